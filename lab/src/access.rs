@@ -1,0 +1,110 @@
+//! How clients get in: tokens, kubeconfigs and `lab.json`.
+
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, anyhow};
+use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
+use serde::{Deserialize, Serialize};
+
+use crate::dir::{self, LabDir};
+use crate::network::Network;
+use crate::pki;
+
+pub const SHOP_USER: &str = "shop-reader";
+pub const TOKEN_FILE: &str = "tokens.csv";
+
+/// The content of `lab.json`. What a lab lacks is null.
+#[derive(Serialize, Deserialize)]
+pub struct Manifest {
+    pub kubeconfig: Option<String>,
+    pub namespace_kubeconfig: Option<String>,
+    pub kubectl: Option<PathBuf>,
+    pub etcdctl: PathBuf,
+    pub etcd: EtcdAccess,
+    pub nodes: Vec<NodeAccess>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct EtcdAccess {
+    pub endpoints: Vec<String>,
+    pub cacert: String,
+    pub cert: String,
+    pub key: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct NodeAccess {
+    pub name: String,
+    pub address: String,
+    pub bird_socket: Option<String>,
+}
+
+impl Manifest {
+    pub fn read(dir: &LabDir) -> Result<Self> {
+        let path = dir.path(dir::MANIFEST);
+        Ok(serde_json::from_slice(&fs::read(&path).with_context(|| format!("cannot read {path}"))?)?)
+    }
+
+    pub fn write(&self, dir: &LabDir) -> Result<()> {
+        dir::write(&dir.path(dir::MANIFEST), serde_json::to_string_pretty(self)? + "\n")
+    }
+
+    pub fn environment(self, dir: &LabDir) -> [(&'static str, String); 6] {
+        [
+            // Set even without an API server, so that nothing falls back to the user's real cluster.
+            ("KUBECONFIG", dir.path(dir::KUBECONFIG)),
+            ("ETCDCTL_ENDPOINTS", self.etcd.endpoints.join(",")),
+            ("ETCDCTL_CACERT", self.etcd.cacert),
+            ("ETCDCTL_CERT", self.etcd.cert),
+            ("ETCDCTL_KEY", self.etcd.key),
+            ("QUORATE_LAB", dir.root().to_owned()),
+        ]
+    }
+}
+
+/// Writes the API server's token file and both kubeconfigs. Returns the token of the lab's own parts.
+pub fn create_users(dir: &LabDir, network: &Network) -> Result<String> {
+    let (lab, admin, shop) = (token()?, token()?, token()?);
+    let users = format!(
+        "{lab},quorate-lab,1,system:masters\n{admin},kubernetes-admin,2,system:masters\n{shop},{SHOP_USER},3\n"
+    );
+    dir::write(&dir.pki(TOKEN_FILE), users)?;
+
+    let ca = BASE64_STANDARD.encode(fs::read(dir.pki("ca.crt"))?);
+    let server = network.front;
+    let kubeconfig = |user: &str, token: &str, namespace: &str| {
+        format!(
+            "\
+apiVersion: v1
+kind: Config
+current-context: practice
+clusters:
+- name: practice
+  cluster:
+    server: https://{server}
+    certificate-authority-data: {ca}
+contexts:
+- name: practice
+  context:
+    cluster: practice
+    user: {user}
+    namespace: {namespace}
+users:
+- name: {user}
+  user:
+    token: \"{token}\"
+"
+        )
+    };
+    dir::write(&dir.path(dir::KUBECONFIG), kubeconfig("kubernetes-admin", &admin, "default"))?;
+    dir::write(&dir.path(dir::SHOP_KUBECONFIG), kubeconfig(SHOP_USER, &shop, "shop"))?;
+    Ok(lab)
+}
+
+fn token() -> Result<String> {
+    let mut bytes = [0; 24];
+    let random = pki::crypto().secure_random;
+    random.fill(&mut bytes).map_err(|_| anyhow!("the system gives no random numbers"))?;
+    Ok(BASE64_URL_SAFE_NO_PAD.encode(bytes))
+}

@@ -1,0 +1,153 @@
+//! A small Kubernetes client. It talks to the API server directly, past the load balancer and its faults.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use http_body_util::BodyExt;
+use hyper::header::{AUTHORIZATION, CONTENT_TYPE, USER_AGENT};
+use hyper::{Method, Request, Response, body::Incoming};
+use serde_json::{Value, json};
+use tokio::sync::Notify;
+use tokio::time::{sleep, timeout};
+
+use crate::http;
+
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
+const RELIST_DELAY: Duration = Duration::from_millis(150);
+
+#[derive(Clone)]
+pub struct Api {
+    pub client: http::Client,
+    pub token: String,
+}
+
+impl Api {
+    pub async fn get(&self, path: &str) -> Result<Value> {
+        Ok(serde_json::from_slice(&self.call(Method::GET, path, "application/json", None).await?)?)
+    }
+
+    pub async fn ready(&self) -> Result<()> {
+        self.call(Method::GET, "/readyz", "application/json", None).await.map(drop)
+    }
+
+    /// Server-side apply: safe to repeat, and spared the 2 s that a create waits when its CRD is new.
+    pub async fn apply(&self, object: &Value) -> Result<()> {
+        let path = format!("{}?fieldManager=quorate-lab&force=true", path_of(object));
+        self.call(Method::PATCH, &path, "application/apply-patch+yaml", Some(object)).await.map(drop)
+    }
+
+    pub async fn merge(&self, path: &str, patch: &Value) -> Result<()> {
+        self.call(Method::PATCH, path, "application/merge-patch+json", Some(patch)).await.map(drop)
+    }
+
+    pub async fn replace_status(&self, path: &str, status: &Value) -> Result<()> {
+        let patch = json!([{"op": "add", "path": "/status", "value": status}]);
+        self.call(Method::PATCH, &format!("{path}/status"), "application/json-patch+json", Some(&patch)).await.map(drop)
+    }
+
+    async fn call(&self, method: Method, path: &str, media: &str, content: Option<&Value>) -> Result<Vec<u8>> {
+        let exchange = async { http::success(self.send(method.clone(), path, media, content).await?).await };
+        let answer = timeout(REQUEST_TIMEOUT, exchange).await.context("the API server does not answer");
+        Ok(answer.flatten().with_context(|| format!("{method} {path}"))?.into())
+    }
+
+    async fn send(
+        &self,
+        method: Method,
+        path: &str,
+        media: &str,
+        content: Option<&Value>,
+    ) -> Result<Response<Incoming>> {
+        let request = Request::builder()
+            .method(method)
+            .uri(path)
+            .header(AUTHORIZATION, format!("Bearer {}", self.token))
+            .header(USER_AGENT, "quorate-lab")
+            .header(CONTENT_TYPE, media)
+            .body(http::body(content.map(Value::to_string).unwrap_or_default()))?;
+        self.client.send(request).await
+    }
+}
+
+/// The string at a JSON pointer; empty when there is none.
+pub fn text<'a>(object: &'a Value, pointer: &str) -> &'a str {
+    object.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
+}
+
+pub fn name_of(object: &Value) -> &str {
+    text(object, "/metadata/name")
+}
+
+pub fn path_of(object: &Value) -> String {
+    let version = text(object, "/apiVersion");
+    let root = if version.contains('/') { "apis" } else { "api" };
+    let scope = match text(object, "/metadata/namespace") {
+        "" => String::new(),
+        namespace => format!("/namespaces/{namespace}"),
+    };
+    format!("/{root}/{version}{scope}/{}/{}", plural(text(object, "/kind")), name_of(object))
+}
+
+pub fn plural(kind: &str) -> String {
+    kind.to_lowercase() + if kind.ends_with('s') { "es" } else { "s" }
+}
+
+/// A copy of one cluster-scoped collection. It keeps its last content while the API server is away.
+#[derive(Default)]
+pub struct Mirror {
+    objects: RefCell<BTreeMap<String, Value>>,
+    watching: Cell<bool>,
+}
+
+impl Mirror {
+    pub fn objects(&self) -> Vec<Value> {
+        self.objects.borrow().values().cloned().collect()
+    }
+
+    pub fn is_watching(&self) -> bool {
+        self.watching.get()
+    }
+
+    pub async fn follow(self: Rc<Self>, api: Api, path: String, changed: Rc<Notify>) {
+        loop {
+            // Failures are the lab's daily business, and all have the same cure.
+            let _ = self.list_and_watch(&api, &path, &changed).await;
+            self.watching.set(false);
+            sleep(RELIST_DELAY).await;
+        }
+    }
+
+    async fn list_and_watch(&self, api: &Api, path: &str, changed: &Notify) -> Result<()> {
+        let list = api.get(path).await?;
+        let items = list["items"].as_array().context("not a list")?;
+        self.objects.replace(items.iter().map(|item| (name_of(item).to_owned(), item.clone())).collect());
+        let watch = format!("{path}?watch=true&resourceVersion={}", text(&list, "/metadata/resourceVersion"));
+        let response = api.send(Method::GET, &watch, "application/json", None).await?;
+        self.watching.set(response.status().is_success());
+        changed.notify_one();
+
+        let mut body = response.into_body();
+        let mut pending = Vec::new();
+        while let Some(frame) = body.frame().await {
+            pending.extend(frame?.into_data().unwrap_or_default());
+            while let Some(end) = pending.iter().position(|&byte| byte == b'\n') {
+                self.take_in(&serde_json::from_slice(pending.drain(..=end).as_slice())?)?;
+                changed.notify_one();
+            }
+        }
+        Ok(())
+    }
+
+    fn take_in(&self, event: &Value) -> Result<()> {
+        let object = &event["object"];
+        match text(event, "/type") {
+            "ADDED" | "MODIFIED" => self.objects.borrow_mut().insert(name_of(object).to_owned(), object.clone()),
+            "DELETED" => self.objects.borrow_mut().remove(name_of(object)),
+            _ => bail!("the watch ended: {event}"),
+        };
+        Ok(())
+    }
+}

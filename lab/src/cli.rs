@@ -1,0 +1,138 @@
+//! The command line.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand};
+use serde::{Deserialize, Serialize};
+
+use crate::tether::Tether;
+
+/// A practice cluster on loopback: real kube-apiserver, etcd and BIRD, with faults by command.
+#[derive(Parser)]
+#[command(version)]
+pub struct Cli {
+    /// The lab's folder [default: ~/.local/state/quorate/lab]
+    #[arg(long, global = true, env = "QUORATE_LAB")]
+    pub dir: Option<PathBuf>,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Start a lab and stay in the foreground
+    Up(Up),
+    #[command(flatten)]
+    Control(Request),
+    #[command(hide = true)]
+    Tether(Tether),
+}
+
+#[derive(Args)]
+pub struct Up {
+    /// Version of the API server
+    #[arg(long, default_value = "1.23", value_parser = ["1.23", "1.24", "1.34"])]
+    pub kubernetes: String,
+    /// Version of etcd
+    #[arg(long, default_value = "3.5", value_parser = ["3.4", "3.5"])]
+    pub etcd: String,
+    /// Major version of BIRD
+    #[arg(long, default_value = "1", value_parser = ["1", "2"])]
+    pub bird: String,
+    /// Leave out Calico's objects, pods and BIRDs
+    #[arg(long)]
+    pub no_calico: bool,
+    /// Start just this part
+    #[arg(long, value_name = "PART", value_parser = ["etcd"])]
+    pub only: Option<String>,
+    /// Run pi-day this long after the lab is ready
+    #[arg(long, value_name = "SECONDS", value_parser = seconds, conflicts_with = "only")]
+    pub break_after: Option<Duration>,
+    /// End the lab when standard input closes
+    #[arg(long, conflicts_with = "command")]
+    pub until_stdin_closes: bool,
+    /// Run this command against the lab, then end with its exit code
+    #[arg(last = true)]
+    pub command: Vec<OsString>,
+}
+
+impl Up {
+    /// The options that describe the cluster, as arguments for another `up`.
+    pub fn cluster_arguments(&self) -> Vec<String> {
+        let mut arguments = vec![
+            format!("--kubernetes={}", self.kubernetes),
+            format!("--etcd={}", self.etcd),
+            format!("--bird={}", self.bird),
+        ];
+        arguments.extend(self.no_calico.then(|| "--no-calico".to_owned()));
+        arguments.extend(self.only.iter().map(|part| format!("--only={part}")));
+        arguments.extend(self.break_after.map(|delay| format!("--break-after={}", delay.as_secs_f64())));
+        arguments
+    }
+}
+
+/// A command for a running lab. It is also the message on the control socket.
+#[derive(Debug, Subcommand, Serialize, Deserialize)]
+pub enum Request {
+    /// Upgrade to 1.24 and take the master label off the route reflectors
+    PiDay,
+    /// Undo the faults and wait for the BGP sessions
+    Heal,
+    /// Kill processes
+    Kill(Targets),
+    /// Stop processes with SIGSTOP
+    Freeze(Targets),
+    /// Thaw or restart processes
+    Revive(Targets),
+    /// Delay and throttle requests at the load balancer
+    Slow {
+        /// Delay of every request
+        #[arg(long, value_name = "SECONDS", default_value = "8", value_parser = seconds)]
+        latency: Duration,
+        /// Answer every Nth request with 429; 0 for none
+        #[arg(long, value_name = "N", default_value_t = 3)]
+        reject_every: u64,
+    },
+    /// Show processes, faults and established sessions
+    Status,
+    /// Print shell lines that point kubectl and etcdctl at the lab
+    Env,
+    /// Print, as JSON, whose pod blocks each BIRD has learned
+    Routes,
+    /// Restart a pod's container
+    RestartPod {
+        #[arg(value_name = "NAMESPACE/NAME")]
+        pod: String,
+    },
+    /// Append lines to a pod's log
+    Say {
+        #[arg(value_name = "NAMESPACE/NAME")]
+        pod: String,
+        text: String,
+        /// Write this many lines, numbered from 1
+        #[arg(long, value_name = "N", default_value_t = 1)]
+        times: u64,
+    },
+    /// Save a snapshot of etcd in the lab's folder
+    EtcdSnapshot,
+    /// Restore that snapshot on all members, without a revision bump
+    EtcdRewind,
+    /// Restart member cp-3 as an empty cluster of its own
+    EtcdSplit,
+    /// End the lab
+    Down,
+}
+
+#[derive(Debug, Args, Serialize, Deserialize)]
+pub struct Targets {
+    /// api, etcd/NODE or bird/NODE
+    #[arg(required = true, value_name = "TARGET")]
+    pub names: Vec<String>,
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let number = text.parse().ok().filter(|number| (0.0..=86_400.0).contains(number));
+    number.map(Duration::from_secs_f64).ok_or("expected seconds, from 0 to 86400")
+}

@@ -1,0 +1,108 @@
+//! The control socket: one request as a JSON line, one reply as a JSON line.
+
+use std::fs::{self, Permissions};
+use std::io::{BufRead, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::rc::Rc;
+
+use anyhow::{Context, Error, Result, ensure};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::net::{UnixListener, UnixStream};
+use tokio::sync::{Mutex, Notify};
+
+use crate::balancer::Slowness;
+use crate::cli::Request;
+use crate::dir::{self, LabDir};
+use crate::journal::note;
+use crate::lab::Lab;
+use crate::{faults, report};
+
+/// What to print, or why the request failed.
+type Reply = Result<Option<String>, String>;
+
+pub fn send(dir: &LabDir, request: &Request) -> Result<()> {
+    let mut stream = std::os::unix::net::UnixStream::connect(dir.path(dir::CONTROL)).with_context(|| {
+        format!("no lab is running in {}; start one with `quorate-lab up` or pass its --dir", dir.root())
+    })?;
+    writeln!(stream, "{}", serde_json::to_string(request)?)?;
+    let mut line = String::new();
+    std::io::BufReader::new(stream).read_line(&mut line).context("the lab ended before it answered")?;
+    ensure!(!line.is_empty(), "the lab ended before it answered");
+    if let Some(output) = serde_json::from_str::<Reply>(&line)?.map_err(Error::msg)? {
+        writeln!(std::io::stdout(), "{output}")?;
+    }
+    if matches!(request, Request::Down) { dir.wait_until_released() } else { Ok(()) }
+}
+
+pub fn bind(dir: &LabDir) -> Result<UnixListener> {
+    let path = dir.path(dir::CONTROL);
+    let listener = UnixListener::bind(&path).with_context(|| format!("cannot listen on {path}"))?;
+    fs::set_permissions(&path, Permissions::from_mode(0o600))?;
+    Ok(listener)
+}
+
+pub struct Controller {
+    lab: Rc<Lab>,
+    /// Faults take turns; questions and `down` do not wait for them.
+    turn: Mutex<()>,
+    down: Notify,
+}
+
+impl Controller {
+    pub fn new(lab: Rc<Lab>) -> Rc<Self> {
+        Rc::new(Self { lab, turn: Mutex::new(()), down: Notify::new() })
+    }
+
+    /// Returns when asked to go down.
+    pub async fn serve(self: &Rc<Self>, listener: &UnixListener) -> Result<()> {
+        loop {
+            tokio::select! {
+                () = self.down.notified() => return Ok(()),
+                accepted = listener.accept() => tokio::task::spawn_local(self.clone().converse(accepted?.0)),
+            };
+        }
+    }
+
+    async fn converse(self: Rc<Self>, mut stream: UnixStream) -> Result<()> {
+        let mut line = String::new();
+        BufReader::new(&mut stream).read_line(&mut line).await?;
+        let request: Request = serde_json::from_str(&line)?;
+        let reply: Reply = self.execute(&request).await.map_err(|error| format!("{error:#}"));
+        let sent = stream.write_all((serde_json::to_string(&reply)? + "\n").as_bytes()).await;
+        if matches!(request, Request::Down) {
+            self.down.notify_one();
+        }
+        Ok(sent?)
+    }
+
+    pub async fn execute(&self, request: &Request) -> Result<Option<String>> {
+        let lab = &*self.lab;
+        let _turn = match request {
+            Request::Status | Request::Env | Request::Routes | Request::Say { .. } | Request::Down => None,
+            _ => {
+                note(format!("command: {}", serde_json::to_string(request)?));
+                Some(self.turn.lock().await)
+            }
+        };
+        match request {
+            Request::Status => return Ok(Some(report::status(lab).await)),
+            Request::Env => return Ok(Some(report::env(lab))),
+            Request::Routes => return report::routes(lab).await.map(Some),
+            Request::EtcdSnapshot => return lab.etcd.snapshot().await.map(Some),
+            Request::PiDay => faults::pi_day(lab).await?,
+            Request::Heal => faults::heal(lab).await?,
+            Request::Kill(targets) => faults::kill(&faults::targets(lab, &targets.names)?).await?,
+            Request::Freeze(targets) => faults::freeze(&faults::targets(lab, &targets.names)?).await?,
+            Request::Revive(targets) => faults::revive(lab, &faults::targets(lab, &targets.names)?).await?,
+            &Request::Slow { latency, reject_every } => {
+                lab.kubernetes()?.balancer.set_slowness(Some(Slowness { latency, reject_every }));
+            }
+            Request::RestartPod { pod } => faults::restart_pod(lab, pod).await?,
+            Request::Say { pod, text, times } => faults::say(lab, pod, text, *times).await?,
+            Request::EtcdRewind => lab.etcd.rewind().await?,
+            Request::EtcdSplit => lab.etcd.split().await?,
+            Request::Down => {}
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,157 @@
+//! One real process that can be killed, frozen and started again.
+
+use std::cell::{Cell, RefCell};
+use std::fs;
+use std::io::Write;
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use anyhow::{Context, Result, bail, ensure};
+use rustix::process::Signal;
+use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::net::unix::pipe;
+use tokio::process::Child;
+use tokio::task::spawn_local;
+
+use crate::container::Container;
+use crate::{dir, tether, wait};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum State {
+    Running,
+    Frozen,
+    Dead,
+}
+
+pub struct Launch {
+    pub program: PathBuf,
+    pub arguments: Vec<String>,
+}
+
+pub enum Role {
+    /// The container's main process: when it starts again, the container restarts.
+    Main,
+    /// One of several processes in the container, whose output is rewritten on its way to the log.
+    Service(fn(&str) -> String),
+}
+
+pub struct Daemon {
+    /// The name by which faults address it.
+    pub name: String,
+    pub container: Rc<Container>,
+    pub launch: RefCell<Launch>,
+    role: Role,
+    output_file: String,
+    child: RefCell<Option<Child>>,
+    frozen: Cell<bool>,
+}
+
+impl Daemon {
+    pub fn new(name: String, launch: Launch, role: Role, output_file: String) -> Self {
+        let (container, launch) = (Container::new(), RefCell::new(launch));
+        Self { name, container, launch, role, output_file, child: RefCell::default(), frozen: Cell::default() }
+    }
+
+    pub fn pid(&self) -> Option<u32> {
+        let mut child = self.child.borrow_mut();
+        let child = child.as_mut()?;
+        if matches!(child.try_wait(), Ok(None)) { child.id() } else { None }
+    }
+
+    pub fn state(&self) -> State {
+        match self.pid() {
+            None => State::Dead,
+            Some(_) if self.frozen.get() => State::Frozen,
+            Some(_) => State::Running,
+        }
+    }
+
+    /// Starts or thaws the process, whichever it needs.
+    pub fn ensure_running(&self) -> Result<()> {
+        match self.state() {
+            State::Running => {}
+            State::Frozen => self.signal(Signal::CONT)?,
+            State::Dead => self.spawn().with_context(|| format!("cannot start {}", self.name))?,
+        }
+        self.frozen.set(false);
+        self.container.ready.set(true);
+        Ok(())
+    }
+
+    fn spawn(&self) -> Result<()> {
+        let mut file = dir::append_to(&self.output_file)?;
+        let (reader, writer) = std::io::pipe()?;
+        let launch = self.launch.borrow();
+        let mut command = tether::isolated(&launch.program);
+        let child = command.args(&launch.arguments).stdout(writer.try_clone()?).stderr(writer).spawn()?;
+        let started_before = self.child.replace(Some(child)).is_some();
+        let rewrite = match self.role {
+            Role::Service(rewrite) => rewrite,
+            Role::Main => {
+                if started_before {
+                    self.container.restart();
+                }
+                str::to_owned
+            }
+        };
+
+        let mut lines = BufReader::new(pipe::Receiver::from_owned_fd(reader.into())?).split(b'\n');
+        let container = self.container.clone();
+        spawn_local(async move {
+            while let Ok(Some(line)) = lines.next_segment().await {
+                let line = String::from_utf8_lossy(&line);
+                // The file is a convenience; the pipe must be drained even when the disk is full.
+                let _ = writeln!(file, "{line}");
+                container.log(rewrite(&line));
+            }
+        });
+        Ok(())
+    }
+
+    pub fn signal(&self, signal: Signal) -> Result<()> {
+        tether::signal(self.child.borrow().as_ref().context("the process never started")?, signal)
+    }
+
+    pub async fn kill(&self) -> Result<()> {
+        if self.state() != State::Dead {
+            self.signal(Signal::KILL)?;
+        }
+        if matches!(self.role, Role::Main) {
+            self.container.ready.set(false);
+        }
+        wait::until(&format!("{} to end", self.name), async || {
+            ensure!(self.state() == State::Dead, "it is still there");
+            Ok(())
+        })
+        .await
+    }
+
+    pub async fn freeze(&self) -> Result<()> {
+        let pid = self.pid().with_context(|| format!("{} is not running; revive it first", self.name))?;
+        self.signal(Signal::STOP)?;
+        self.frozen.set(true);
+        wait::until(&format!("{} to stop", self.name), async || {
+            for thread in fs::read_dir(format!("/proc/{pid}/task"))? {
+                let status = fs::read_to_string(thread?.path().join("status"))?;
+                ensure!(status.contains("State:\tT"), "a thread is still running");
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    /// Waits until `probe` succeeds, but no longer than the process lives.
+    pub async fn wait_for(&self, probe: impl AsyncFn() -> Result<()>) -> Result<()> {
+        let alive = wait::until(&self.name, async || match self.state() {
+            State::Dead => Ok(false),
+            _ => probe().await.map(|()| true),
+        });
+        if !alive.await? {
+            let run = self.container.current();
+            let mut last_words = String::new();
+            run.read(run.written().saturating_sub(3), 3, |line| last_words.extend(["\n  ", &line.text]));
+            bail!("{} ended; its output is in {}{last_words}", self.name, self.output_file);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,18 @@
+//! The objects that the practice cluster starts with.
+
+pub mod calico;
+pub mod cluster;
+pub mod pods;
+
+use jiff::Timestamp;
+
+pub const MASTER_LABEL: &str = "node-role.kubernetes.io/master";
+
+/// A time as Kubernetes writes it.
+pub fn seconds(time: Timestamp) -> String {
+    format!("{time:.0}")
+}
+
+pub fn now() -> String {
+    seconds(Timestamp::now())
+}

@@ -1,0 +1,71 @@
+//! The pods. Those of the control plane show the real flags and the real output of their process.
+
+use serde_json::{Value, json};
+
+use crate::container::Container;
+use crate::daemon::Daemon;
+use crate::network::{Network, Node};
+use crate::real::{bird::Bird, etcd::Member};
+use crate::standin::kubelet::pod::Pod;
+
+pub fn calico_node(bird: &Bird) -> Pod {
+    let letters = b"bcdfghjklmnpqrstvwxz2456789";
+    let suffix: String = (0..5).map(|_| char::from(letters[fastrand::usize(..letters.len())])).collect();
+    let metadata = json!({
+        "name": format!("calico-node-{suffix}"), "generateName": "calico-node-", "namespace": "kube-system",
+        "labels": {"k8s-app": "calico-node"},
+    });
+    let container = json!({
+        "name": "calico-node", "image": "calico/node:v3.25.0", "securityContext": {"privileged": true},
+        "env": [
+            {"name": "DATASTORE_TYPE", "value": "kubernetes"},
+            {
+                "name": "CALICO_NETWORKING_BACKEND",
+                "valueFrom": {"configMapKeyRef": {"name": "calico-config", "key": "calico_backend"}},
+            },
+        ],
+        "readinessProbe": {"exec": {"command": ["/bin/calico-node", "-felix-ready", "-bird-ready"]}},
+    });
+    Pod::new(manifest(metadata, container, &bird.node), &bird.node, bird.daemon.container.clone())
+}
+
+pub fn etcd(member: &Member, version: &str) -> Pod {
+    let annotations = json!({"kubeadm.kubernetes.io/etcd.advertise-client-urls": member.client_url()});
+    static_pod("etcd", format!("etcd:{version}"), annotations, &member.daemon, &member.node)
+}
+
+pub fn api_server(daemon: &Daemon, network: &Network, version: &str) -> Pod {
+    let annotations = json!({"kubeadm.kubernetes.io/kube-apiserver.advertise-address.endpoint": network.api()});
+    static_pod("kube-apiserver", api_server_image(version), annotations, daemon, network.api_node())
+}
+
+pub fn api_server_image(version: &str) -> String {
+    format!("kube-apiserver:v{}", version.trim_start_matches('v'))
+}
+
+pub fn web(node: &Node) -> Pod {
+    let metadata = json!({"name": "web-1", "namespace": "shop", "labels": {"app": "web"}});
+    let container = Container::new();
+    container.log("level=info msg=\"shop is open\"");
+    Pod::new(manifest(metadata, json!({"name": "web", "image": "shop/web:1.0"}), node), node, container)
+}
+
+fn static_pod(component: &str, image: String, mut annotations: Value, daemon: &Daemon, node: &Node) -> Pod {
+    annotations["kubernetes.io/config.source"] = "file".into();
+    let metadata = json!({
+        "name": format!("{component}-{}", node.name), "namespace": "kube-system",
+        "labels": {"component": component, "tier": "control-plane"}, "annotations": annotations,
+    });
+    let mut command = vec![component.to_owned()];
+    command.extend_from_slice(&daemon.launch.borrow().arguments);
+    let container = json!({"name": component, "image": image, "command": command});
+    Pod::new(manifest(metadata, container, node), node, daemon.container.clone())
+}
+
+fn manifest(metadata: Value, mut container: Value, node: &Node) -> Value {
+    container["resources"] = json!({"requests": {"cpu": "100m", "memory": "100Mi"}});
+    json!({
+        "apiVersion": "v1", "kind": "Pod", "metadata": metadata,
+        "spec": {"nodeName": node.name, "hostNetwork": true, "containers": [container]},
+    })
+}

@@ -1,0 +1,209 @@
+//! Three etcd members with mutual TLS.
+
+use std::cell::Cell;
+use std::fs;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use futures::future::try_join_all;
+use hyper::Request;
+use tokio::time::timeout;
+
+use crate::access::EtcdAccess;
+use crate::daemon::{Daemon, Launch, Role, State};
+use crate::dir::{self, LabDir};
+use crate::network::{Network, Node, Ports};
+use crate::{http, pki, tether, tools};
+
+/// A member that has only just started may sit on a health check for seconds; asking again is quicker.
+const HEALTH_TIMEOUT: Duration = Duration::from_secs(1);
+
+pub struct Member {
+    pub node: Node,
+    pub daemon: Daemon,
+    client: http::Client,
+}
+
+impl Member {
+    pub fn client_url(&self) -> String {
+        format!("https://{}", self.client.address)
+    }
+
+    async fn wait_until_listening(&self) -> Result<()> {
+        self.daemon.wait_for(async || http::connect(self.client.address).await.map(drop)).await
+    }
+
+    async fn wait_until_healthy(&self) -> Result<()> {
+        let check =
+            async || http::success(self.client.send(Request::get("/health").body(http::body(""))?).await?).await;
+        self.daemon.wait_for(async || timeout(HEALTH_TIMEOUT, check()).await?.map(drop)).await
+    }
+}
+
+pub struct Etcd {
+    pub members: Vec<Member>,
+    pub etcdctl: PathBuf,
+    dir: LabDir,
+    ports: Ports,
+    split: Cell<bool>,
+}
+
+impl Etcd {
+    pub fn new(dir: &LabDir, network: &Network, version: &str) -> Result<Self> {
+        let program = tools::find(if version == "3.4" { "etcd-3.4" } else { "etcd" })?;
+        let tls = pki::connector(dir, "etcd/ca", Some(pki::ETCD_CLIENT))?;
+        let member = |node: &Node| {
+            let launch = Launch { program: program.clone(), arguments: vec![] };
+            let output = dir.on_node(&node.name, "etcd.log");
+            Member {
+                node: node.clone(),
+                daemon: Daemon::new(format!("etcd/{}", node.name), launch, Role::Main, output),
+                client: http::Client { address: node.at(network.ports.etcd_client), tls: tls.clone() },
+            }
+        };
+        let members = network.control_planes().iter().map(member).collect();
+        let etcd = Self {
+            members,
+            etcdctl: tools::find("etcdctl")?,
+            dir: dir.clone(),
+            ports: network.ports,
+            split: Cell::new(false),
+        };
+        for member in &etcd.members {
+            etcd.configure(member, &etcd.members, etcd.ports.etcd_peer);
+        }
+        Ok(etcd)
+    }
+
+    pub fn access(&self) -> EtcdAccess {
+        EtcdAccess {
+            endpoints: self.members.iter().map(Member::client_url).collect(),
+            cacert: self.dir.pki("etcd/ca.crt"),
+            cert: self.dir.pki(&format!("{}.crt", pki::ETCD_CLIENT)),
+            key: self.dir.pki(&format!("{}.key", pki::ETCD_CLIENT)),
+        }
+    }
+
+    fn data_folder(&self, member: &Member) -> String {
+        self.dir.on_node(&member.node.name, "etcd")
+    }
+
+    /// The flags that a start and a restore share. They determine the member and cluster IDs.
+    fn identity(&self, member: &Member, cluster: &[Member], peer_port: u16) -> Vec<String> {
+        let peer = |member: &Member| format!("{}=https://{}", member.node.name, member.node.at(peer_port));
+        vec![
+            format!("--name={}", member.node.name),
+            format!("--data-dir={}", self.data_folder(member)),
+            format!("--initial-advertise-peer-urls=https://{}", member.node.at(peer_port)),
+            format!("--initial-cluster={}", cluster.iter().map(peer).collect::<Vec<_>>().join(",")),
+            "--initial-cluster-token=etcd-cluster".to_owned(),
+        ]
+    }
+
+    fn configure(&self, member: &Member, cluster: &[Member], peer_port: u16) {
+        let own = |file: &str| self.dir.pki(&format!("etcd/{}/{file}", member.node.name));
+        let ca = self.dir.pki("etcd/ca.crt");
+        let mut arguments = self.identity(member, cluster, peer_port);
+        arguments.extend([
+            format!("--advertise-client-urls={}", member.client_url()),
+            format!("--listen-client-urls={}", member.client_url()),
+            format!("--listen-peer-urls=https://{}", member.node.at(peer_port)),
+            format!("--cert-file={}", own("server.crt")),
+            format!("--key-file={}", own("server.key")),
+            format!("--trusted-ca-file={ca}"),
+            "--client-cert-auth=true".to_owned(),
+            format!("--peer-cert-file={}", own("peer.crt")),
+            format!("--peer-key-file={}", own("peer.key")),
+            format!("--peer-trusted-ca-file={ca}"),
+            "--peer-client-cert-auth=true".to_owned(),
+            "--logger=zap".to_owned(),
+            "--snapshot-count=10000".to_owned(),
+            "--unsafe-no-fsync=true".to_owned(),
+        ]);
+        arguments.sort();
+        member.daemon.launch.borrow_mut().arguments = arguments;
+    }
+
+    /// The running members of the original cluster.
+    fn running(&self) -> impl Iterator<Item = &Member> {
+        let together = &self.members[..self.members.len() - usize::from(self.is_split())];
+        together.iter().filter(|member| member.daemon.state() == State::Running)
+    }
+
+    pub fn majority_runs(&self) -> bool {
+        self.running().count() > self.members.len() / 2
+    }
+
+    pub fn start(&self) -> Result<()> {
+        self.members.iter().try_for_each(|member| member.daemon.ensure_running())
+    }
+
+    pub fn is_split(&self) -> bool {
+        self.split.get()
+    }
+
+    pub async fn wait_until_listening(&self) -> Result<()> {
+        try_join_all(self.members.iter().map(Member::wait_until_listening)).await.map(drop)
+    }
+
+    pub async fn wait_until_healthy(&self) -> Result<()> {
+        try_join_all(self.members.iter().map(Member::wait_until_healthy)).await.map(drop)
+    }
+
+    /// Waits for these members to be healthy; in a minority, where they cannot be, just to listen.
+    pub async fn wait_until_serving(&self, members: Vec<&Member>) -> Result<()> {
+        if self.majority_runs() {
+            try_join_all(members.into_iter().map(Member::wait_until_healthy)).await.map(drop)
+        } else {
+            try_join_all(members.into_iter().map(Member::wait_until_listening)).await.map(drop)
+        }
+    }
+
+    pub async fn snapshot(&self) -> Result<String> {
+        let member = self.running().next().context("no etcd member is running; revive one first")?;
+        let (path, access) = (self.dir.path(dir::SNAPSHOT), self.access());
+        let arguments = [
+            format!("--endpoints={}", member.client_url()),
+            format!("--cacert={}", access.cacert),
+            format!("--cert={}", access.cert),
+            format!("--key={}", access.key),
+            "--command-timeout=30s".to_owned(),
+            "snapshot".to_owned(),
+            "save".to_owned(),
+            path.clone(),
+        ];
+        tether::run(&self.etcdctl, &arguments).await?;
+        Ok(path)
+    }
+
+    pub async fn rewind(&self) -> Result<()> {
+        let snapshot = self.dir.path(dir::SNAPSHOT);
+        ensure!(fs::exists(&snapshot)?, "there is no snapshot; take one with `quorate-lab etcd-snapshot`");
+        let etcdutl = tools::find("etcdutl")?;
+        try_join_all(self.members.iter().map(|member| member.daemon.kill())).await?;
+        for member in &self.members {
+            dir::remove(&self.data_folder(member))?;
+            let mut arguments = vec!["snapshot".to_owned(), "restore".to_owned(), snapshot.clone()];
+            arguments.extend(self.identity(member, &self.members, self.ports.etcd_peer));
+            tether::run(&etcdutl, &arguments).await?;
+            self.configure(member, &self.members, self.ports.etcd_peer);
+        }
+        self.split.set(false);
+        self.start()?;
+        self.wait_until_healthy().await
+    }
+
+    pub async fn split(&self) -> Result<()> {
+        let member = self.members.last().context("etcd has no members")?;
+        member.daemon.kill().await?;
+        dir::remove(&self.data_folder(member))?;
+        // On another peer port, it gets other IDs and its former peers cannot reach it.
+        self.configure(member, std::slice::from_ref(member), self.ports.etcd_split_peer);
+        self.split.set(true);
+        member.daemon.ensure_running()?;
+        member.wait_until_healthy().await?;
+        // The other two may have lost their leader.
+        self.wait_until_serving(self.running().collect()).await
+    }
+}

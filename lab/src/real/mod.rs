@@ -1,0 +1,5 @@
+//! The real programs, and how the lab runs them.
+
+pub mod apiserver;
+pub mod bird;
+pub mod etcd;

@@ -1,0 +1,44 @@
+//! What `status`, `env` and `routes` print.
+
+use anyhow::{Context, Result};
+
+use crate::daemon::State;
+use crate::lab::Lab;
+
+pub async fn status(lab: &Lab) -> String {
+    let mut lines = vec![format!("lab in {}", lab.dir.root())];
+    let mut faults = Vec::new();
+    for daemon in lab.daemons() {
+        let state = match daemon.state() {
+            State::Running => "running",
+            State::Frozen => "frozen",
+            State::Dead => "dead",
+        };
+        let pid = daemon.pid().map(|pid| format!("pid {pid}")).unwrap_or_default();
+        lines.push(format!("  {:<14} {state:<8} {pid}", daemon.name).trim_end().to_owned());
+        faults.extend((daemon.state() != State::Running).then(|| format!("{} {state}", daemon.name)));
+    }
+    if let Some(kubernetes) = &lab.kubernetes {
+        lines.push(format!("kubernetes: {} at https://{}", kubernetes.server.minor_version(), lab.network.front));
+        faults.extend(kubernetes.pi_day.get().then(|| "pi-day".to_owned()));
+        faults.extend((!kubernetes.webhook.is_answering()).then(|| "webhook not answering".to_owned()));
+        faults.extend(kubernetes.balancer.slowness().map(|slow| format!("slow by {:?}", slow.latency)));
+    }
+    faults.extend(lab.etcd.is_split().then(|| "etcd split".to_owned()));
+    if let Some(confd) = &lab.confd {
+        let (established, configured) = confd.sessions().await;
+        lines.push(format!("sessions: {established} established of {configured} configured"));
+    }
+    lines.push(format!("faults: {}", if faults.is_empty() { "none".to_owned() } else { faults.join(", ") }));
+    lines.join("\n")
+}
+
+pub fn env(lab: &Lab) -> String {
+    let export = |(name, value): (&str, String)| format!("export {name}='{}'", value.replace('\'', r"'\''"));
+    lab.manifest().environment(&lab.dir).map(export).join("\n")
+}
+
+pub async fn routes(lab: &Lab) -> Result<String> {
+    let confd = lab.confd.as_ref().context("this lab runs no BIRD")?;
+    Ok(serde_json::to_string(&confd.reach().await)?)
+}

@@ -1,0 +1,94 @@
+//! Stands in for the kubelets: pod status, logs, exec and port-forward.
+
+mod channels;
+mod exec;
+mod logs;
+pub mod pod;
+mod port_forward;
+
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use hyper::{Request, Response, StatusCode, body::Incoming};
+
+use crate::api::Api;
+use crate::dir::LabDir;
+use crate::http::{self, Body};
+use crate::network::Network;
+use crate::pki;
+use pod::Pod;
+
+const STATUS_TICK: Duration = Duration::from_millis(200);
+
+pub struct Kubelet {
+    pub pods: Vec<Pod>,
+    dir: LabDir,
+    /// Absent without Calico.
+    birdcl: Option<PathBuf>,
+}
+
+impl Kubelet {
+    pub async fn start(dir: &LabDir, network: &Network, pods: Vec<Pod>, birdcl: Option<PathBuf>) -> Result<Rc<Self>> {
+        let kubelet = Rc::new(Self { pods, dir: dir.clone(), birdcl });
+        let tls = pki::acceptor(dir, "stand-in", Some("ca"))?;
+        for node in &network.nodes {
+            let (kubelet, tls, name) = (kubelet.clone(), tls.clone(), node.name.clone());
+            let serve = async move |stream| http::serve(stream, &tls, async |it| kubelet.answer(&name, it)).await;
+            http::listen(node.at(network.ports.kubelet), serve).await?;
+        }
+        Ok(kubelet)
+    }
+
+    /// Finds a pod by `namespace/name`.
+    pub fn pod(&self, id: &str) -> Result<&Pod> {
+        self.pods.iter().find(|pod| pod.id() == id).with_context(|| {
+            format!("the lab has no pod {id}; it has {}", self.pods.iter().map(Pod::id).collect::<Vec<_>>().join(", "))
+        })
+    }
+
+    pub async fn report_statuses(self: Rc<Self>, api: Api) {
+        loop {
+            tokio::time::sleep(STATUS_TICK).await;
+            for pod in &self.pods {
+                // What fails now is still unreported at the next tick.
+                let _ = pod.report(&api).await;
+            }
+        }
+    }
+
+    fn answer(&self, node: &str, request: Request<Incoming>) -> Response<Body> {
+        let uri = request.uri().clone();
+        let query = Query(form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes()).into_owned().collect());
+        let not_found = |message: String| http::text(StatusCode::NOT_FOUND, message);
+        let segments: Vec<_> = uri.path().split('/').skip(1).collect();
+        let [endpoint, namespace, name, ..] = segments[..] else { return not_found("404 page not found".into()) };
+        let Some(pod) = self.pod(&format!("{namespace}/{name}")).ok().filter(|pod| pod.node.name == node) else {
+            return not_found(format!("pod {name:?} does not exist"));
+        };
+        let response = match endpoint {
+            "containerLogs" => logs::serve(pod, &query),
+            "exec" => exec::serve(self, pod, &query, request),
+            "portForward" => port_forward::serve(pod, &query, request),
+            _ => return not_found("404 page not found".into()),
+        };
+        response.unwrap_or_else(|error| http::text(StatusCode::BAD_REQUEST, format!("{error:#}")))
+    }
+}
+
+struct Query(Vec<(String, String)>);
+
+impl Query {
+    fn all(&self, key: &str) -> impl Iterator<Item = &str> {
+        self.0.iter().filter(move |(name, _)| name == key).map(|(_, value)| value.as_str())
+    }
+
+    fn flag(&self, key: &str) -> bool {
+        self.all(key).any(|value| matches!(value, "1" | "true"))
+    }
+
+    fn parsed<T: std::str::FromStr>(&self, key: &str) -> Result<Option<T>> {
+        self.all(key).next().map(|value| value.parse().ok().with_context(|| format!("invalid {key}"))).transpose()
+    }
+}

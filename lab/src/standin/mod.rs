@@ -1,0 +1,5 @@
+//! Stand-ins for what cannot run on loopback without root and images.
+
+pub mod confd;
+pub mod kubelet;
+pub mod webhook;
