@@ -78,12 +78,14 @@ protocol static {{ {channel}route {pod_block} blackhole; }}
                 ]
             }
         };
+        // On loopback, two ends that dial at the same moment collide again and again, and the session flaps.
+        let delay = if *address < session.address { 1 } else { 3 };
         lines.extend([
             format!("neighbor {} port {} as {remote_as};", session.address, self.port_of(session)),
             "description \"Connection to BGP peer\";".to_owned(),
             "multihop; graceful restart;".to_owned(),
             // Shorter than Calico's, so that healing takes seconds.
-            "connect delay time 1; connect retry time 2; error wait time 1, 2;".to_owned(),
+            format!("connect delay time {delay}; connect retry time 2; error wait time 1, 2;"),
         ]);
         lines.extend(session.passive.then(|| "passive on;".to_owned()));
         lines.extend(session.reflects_as.map(|id| format!("rr client; rr cluster id {id};")));

@@ -68,7 +68,10 @@ impl Pod {
 
     fn status(&self) -> Value {
         let (run, ready) = (self.container.current(), self.container.ready.get());
-        let condition = |kind: &str, holds: bool, since: Timestamp| json!({"type": kind, "status": if holds { "True" } else { "False" }, "lastTransitionTime": seconds(since)});
+        let condition = |kind: &str, holds: bool, since: Timestamp| {
+            let status = if holds { "True" } else { "False" };
+            json!({"type": kind, "status": status, "lastTransitionTime": seconds(since)})
+        };
         let last_state = self.container.previous().map_or(json!({}), |ended| {
             json!({"terminated": {
                 "containerID": ended.id, "exitCode": 137, "reason": "Error",

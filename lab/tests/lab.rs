@@ -1,0 +1,188 @@
+//! The lab's promises, checked on the real programs.
+
+mod support;
+
+use std::fs;
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+use support::{Lab, assert_fails, eventually, lab_command};
+use tokio_tungstenite::tungstenite::Message;
+
+const ALL_ROUTES: usize = 9 * 8;
+
+#[test]
+fn sigkill_leaves_no_process_not_even_a_frozen_one() -> Result<()> {
+    let mut lab = Lab::up(&["--only", "etcd"])?;
+    lab.run("freeze etcd/cp-2")?;
+    let status = lab.run("status")?;
+    assert!(status.contains("faults: etcd/cp-2 frozen"), "{status}");
+    let pids: Vec<_> = status.lines().filter_map(|line| Some(line.split_once("pid ")?.1)).collect();
+    assert_eq!(pids.len(), 3);
+
+    lab.supervisor.kill()?;
+    // A zombie, which only waits for init, has no command line.
+    let gone = |pid: &&str| fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default().is_empty();
+    eventually("the members end", || Ok(pids.iter().all(gone)))?;
+    assert_fails(lab.run("status"), "no lab is running");
+    Ok(())
+}
+
+#[test]
+fn two_labs_run_at_once_but_not_in_one_folder() -> Result<()> {
+    let (one, other) = (Lab::up(&["--only", "etcd"])?, Lab::up(&["--only", "etcd", "--etcd", "3.4"])?);
+    one.etcdctl(0, "put owner one")?;
+    assert_eq!(other.etcdctl(0, "get owner")?, "");
+    assert_fails(one.run("up --only etcd"), "--dir");
+    assert_fails(one.run("kill api"), "etcd/cp-1");
+
+    one.run("down")?;
+    other.etcdctl(0, "put owner other")?;
+    Ok(())
+}
+
+#[test]
+fn etcd_can_be_killed_rewound_and_split() -> Result<()> {
+    let lab = Lab::up(&["--only", "etcd"])?;
+    let header = |member| -> Result<Value> {
+        Ok(serde_json::from_str::<Value>(&lab.etcdctl(member, "get key -w json")?)?["header"].take())
+    };
+    let before = header(0)?;
+    assert_fails(lab.run("etcd-rewind"), "etcd-snapshot");
+    lab.run("etcd-snapshot")?;
+    lab.run("kill etcd/cp-1 etcd/cp-2")?;
+    lab.run("heal")?;
+    lab.etcdctl(0, "put key value")?;
+
+    lab.run("etcd-rewind")?;
+    let after = header(0)?;
+    assert_eq!((&after["revision"], &after["cluster_id"]), (&before["revision"], &before["cluster_id"]));
+    lab.run("etcd-split")?;
+    assert_ne!(header(2)?["cluster_id"], header(0)?["cluster_id"]);
+    Ok(())
+}
+
+#[test]
+fn a_command_runs_against_the_lab_and_gives_its_exit_code() -> Result<()> {
+    let dir = tempfile::tempdir()?;
+    let script = r#"test -f "$ETCDCTL_CERT" && "$0" kill etcd/cp-1 && echo done >&2 && exit 7"#;
+    let arguments = ["up", "--only", "etcd", "--", "sh", "-c", script, env!("CARGO_BIN_EXE_quorate-lab")];
+    let output = lab_command(&dir).args(arguments).output()?;
+    assert_eq!(output.status.code(), Some(7), "{output:?}");
+    assert!(output.stdout.is_empty() && output.stderr.ends_with(b"done\n"), "{output:?}");
+    assert!(!dir.path().join("lab.json").exists());
+    Ok(())
+}
+
+#[test]
+fn pi_day_takes_routes_and_writes_and_heal_brings_them_back() -> Result<()> {
+    let lab = Lab::up(&[])?;
+    assert!(lab.run("status")?.contains("21 established of 21"));
+    assert_eq!(lab.route_count()?, ALL_ROUTES);
+
+    lab.run("pi-day")?;
+    assert_eq!(lab.kubectl("get nodes -l node-role.kubernetes.io/master -o name")?, "");
+    assert!(lab.kubectl("get --raw /version")?.contains("v1.24."));
+    eventually("the webhook die", || Ok(lab.run("status")?.contains("webhook not answering")))?;
+    assert_eq!(lab.route_count()?, 0);
+    assert_fails(lab.kubectl("create configmap note"), "failed calling webhook");
+    assert!(lab.kubectl("logs -n kube-system -l k8s-app=calico-node --tail 50")?.contains("bird: Removing protocol"));
+
+    lab.run("kill bird/worker-2")?;
+    lab.run("freeze api etcd/cp-3")?;
+    lab.run("heal")?;
+    assert_eq!(lab.route_count()?, ALL_ROUTES);
+    lab.kubectl("create configmap note")?;
+
+    // Outside pi-day, a topology can lose every route and still be edited.
+    lab.kubectl("delete bgppeers --all")?;
+    eventually("the routes go", || Ok(lab.route_count()? == 0))?;
+    lab.kubectl(r#"patch bgpconfiguration default --type merge -p {"spec":{"nodeToNodeMeshEnabled":true}}"#)?;
+    eventually("a mesh of the six workers", || Ok(lab.route_count()? == 6 * 5))
+}
+
+#[test]
+fn pods_are_reached_through_the_api_server() -> Result<()> {
+    let lab = Lab::up(&["--kubernetes", "1.34", "--bird", "2"])?;
+    check_logs(&lab)?;
+    check_node_status(&lab)?;
+    check_port_forward(&lab)?;
+    check_slow(&lab)?;
+    check_exec(&lab)
+}
+
+fn check_logs(lab: &Lab) -> Result<()> {
+    let logs = |options: &str| lab.kubectl(&format!("logs -n shop web-1 {options}"));
+    assert_fails(logs("--previous"), "previous terminated container \"web\" in pod \"web-1\" not found");
+    lab.run("say shop/web-1 order --times 3")?;
+    assert_eq!(logs("--tail 2 --limit-bytes 13")?, "order 2\norder");
+    let stamped = logs("--tail 1 --timestamps")?;
+    assert_eq!(stamped.len(), "2023-03-14T19:00:00.000000000Z order 3\n".len(), "{stamped}");
+    assert_eq!(logs("--since-time 2999-01-01T00:00:00Z")?, "");
+
+    let mut follower = lab.kubectl_command("logs -n shop web-1 --follow --tail 1").stdout(Stdio::piped()).spawn()?;
+    let mut lines = BufReader::new(follower.stdout.take().context("no pipe")?).lines().map_while(Result::ok);
+    assert_eq!(lines.next().as_deref(), Some("order 3"));
+    lab.run("say shop/web-1 bye")?;
+    lab.run("restart-pod shop/web-1")?;
+    assert_eq!(lines.collect::<Vec<_>>(), ["bye"]);
+    assert!(follower.wait()?.success());
+    assert_eq!(logs("--previous --tail 1")?, "bye\n");
+
+    let reader = format!("--kubeconfig {}", lab.setting("/namespace_kubeconfig"));
+    assert_eq!(lab.kubectl(&format!("{reader} get pod web-1 -o jsonpath={{..restartCount}}"))?, "1");
+    assert_fails(lab.kubectl(&format!("{reader} get nodes")), "Forbidden");
+    Ok(())
+}
+
+fn check_node_status(lab: &Lab) -> Result<()> {
+    let file = lab.dir.path().join("status.json");
+    let object = serde_json::json!({
+        "apiVersion": "crd.projectcalico.org/v1", "kind": "CalicoNodeStatus", "metadata": {"name": "cp-1"},
+        "spec": {"node": "cp-1", "classes": ["Agent", "BGP", "Routes"], "updatePeriodSeconds": 1},
+    });
+    fs::write(&file, object.to_string())?;
+    lab.kubectl(&format!("apply --server-side -f {}", file.display()))?;
+    let query = "get caliconodestatus cp-1 -o jsonpath={..birdV4.state},{..numberEstablishedV4}";
+    eventually("the status", || Ok(lab.kubectl(query)? == "Ready,8"))
+}
+
+fn check_port_forward(lab: &Lab) -> Result<()> {
+    let port: u16 = lab.setting("/etcd/endpoints/1").rsplit(':').next().context("no port")?.parse()?;
+    let mut socket = lab.websocket(&format!("kube-system/pods/etcd-cp-2/portforward?ports={port}"))?;
+    for channel in [0, 1] {
+        assert_eq!(socket.read()?.into_data(), [&[channel], &port.to_le_bytes()[..]].concat());
+    }
+    // etcd answers an empty ClientHello with a TLS alert, which is record type 21.
+    socket.send(Message::binary(vec![0, 22, 3, 1, 0, 4, 1, 0, 0, 0]))?;
+    assert_eq!(socket.read()?.into_data()[..2], [0, 21]);
+    Ok(())
+}
+
+fn check_slow(lab: &Lab) -> Result<()> {
+    lab.run("slow --latency 0.3 --reject-every 3")?;
+    let began = Instant::now();
+    check_port_forward(lab)?;
+    assert!(began.elapsed() >= Duration::from_millis(300));
+    assert!(lab.kubectl("get --raw /api/v1/namespaces/kube-system/pods/etcd-cp-1/log")?.contains("raft"));
+    assert_fails(check_port_forward(lab).map(|()| String::new()), "429");
+    lab.run("heal").map(drop)
+}
+
+fn check_exec(lab: &Lab) -> Result<()> {
+    let pod =
+        lab.kubectl("get pods -n kube-system -l k8s-app=calico-node --field-selector spec.nodeName=cp-1 -o name")?;
+    let pod = pod.trim().trim_start_matches("pod/");
+    assert!(lab.exec(pod, "cat /etc/passwd")?[2].contains("executable file not found"));
+    assert!(fs::read_to_string(lab.dir.path().join("exec.log"))?.contains(r#"["cat","/etc/passwd"]"#));
+
+    let [output, error, status] = lab.exec(pod, "birdcl -r -s /var/run/calico/bird.ctl show protocols")?;
+    assert!(status.contains("Success"), "{error}{status}");
+    assert_eq!(output.matches("Established").count(), 8, "{output}");
+    let [_, error, status] = lab.exec(pod, "birdcl -r -s /var/run/calico/bird6.ctl show protocols")?;
+    assert!(error.contains("Unable to connect") && status.contains("NonZeroExitCode"), "{error}{status}");
+    Ok(())
+}
