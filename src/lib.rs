@@ -1,0 +1,17 @@
+//! quorate is a terminal incident console for Kubernetes control planes.
+//!
+//! The library's surface is small on purpose: [`Selector`] parses and evaluates label selectors, and [`run`] is the
+//! whole command line.
+#![warn(missing_docs)]
+
+mod analysis;
+mod backend;
+mod cli;
+mod config;
+mod engine;
+mod model;
+#[cfg(feature = "tui")]
+mod ui;
+
+pub use analysis::selector::{Selector, SelectorError};
+pub use cli::run;

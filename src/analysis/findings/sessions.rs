@@ -1,0 +1,92 @@
+//! Sessions that the configuration expects and BIRD does not have.
+
+use std::collections::BTreeMap;
+
+use crate::analysis::network::Network;
+use crate::analysis::sessions::{DownSession, Sessions};
+use crate::model::text::{clock, count, names};
+use crate::model::{Changed, Finding, Severity, Time, World, seconds_between};
+
+/// confd and BIRD need a moment to follow a change, and a new session one to come up.
+const SETTLE_SECONDS: f64 = 8.0;
+
+pub fn all(world: &World, network: &Network, sessions: &Sessions, now: Time) -> Vec<Finding> {
+    let last_change = world.changes.iter().rev().find(|c| !matches!(c.what, Changed::Version { .. })).map(|c| c.at);
+    let has_lasted = |down: &&DownSession| {
+        let began = down.row.session.as_ref().map_or(last_change, |session| session.since);
+        began.zip(down.row.seen).is_none_or(|(began, seen)| seconds_between(began, seen).abs() >= SETTLE_SECONDS)
+    };
+    let down: Vec<_> = sessions.down.iter().filter(has_lasted).collect();
+    let mut by_node: BTreeMap<&str, Vec<&DownSession>> = BTreeMap::new();
+    for session in &down {
+        for end in [Some(&session.node), session.row.peer_node.as_ref()].into_iter().flatten() {
+            by_node.entry(end).or_default().push(session);
+        }
+    }
+
+    let dead: Vec<_> = sessions.rows.iter().filter(|row| row.bird_is_dead()).map(|row| row.name.as_str()).collect();
+    let isolated: Vec<_> = sessions
+        .rows
+        .iter()
+        .filter(|row| {
+            by_node.get(row.name.as_str()).is_some_and(|down| row.bird_is_dead() || down.len() >= row.expected)
+        })
+        .map(|row| row.name.as_str())
+        .collect();
+    // Graceful restart keeps routes through a restart of calico-node, and a node that is itself down has no pods to reach.
+    let lost_routes = |name: &&str| {
+        let needs_bird = network.planes.iter().any(|plane| {
+            let topology = &plane.topology;
+            topology.nodes.len() > 1
+                && topology.index_of(name).is_some_and(|i| topology.classes[topology.class_of[i]].traits.needs_bird)
+        });
+        let certain =
+            |down: &&DownSession| down.row.session.as_ref().is_some_and(|s| !s.holding_routes && s.since.is_some());
+        needs_bird && world.nodes.get(name).is_some_and(|node| node.ready) && by_node[name].iter().all(certain)
+    };
+    let cut_off: Vec<_> = isolated.iter().copied().filter(lost_routes).collect();
+
+    let (severity, code, node, summary) = if let Some(first) = cut_off.first() {
+        let why = if dead.is_empty() {
+            "no BGP session is up".into()
+        } else {
+            format!("BIRD is not running on {}", names(&dead, 3))
+        };
+        (Severity::Critical, "node-isolated", *first, format!("Pod network cut off from {}: {why}", names(&cut_off, 3)))
+    } else if let Some(first) = dead.first() {
+        (Severity::Warning, "bird-down", *first, format!("BIRD is not running on {}", names(&dead, 3)))
+    } else if let Some((busiest, _)) = by_node.iter().max_by_key(|(name, down)| (down.len(), isolated.contains(name))) {
+        let whose =
+            if isolated.is_empty() { String::new() } else { format!("; none is up on {}", names(&isolated, 3)) };
+        (
+            Severity::Warning,
+            "sessions-down",
+            *busiest,
+            format!("{} not established{whose}", count(down.len(), "expected BGP session")),
+        )
+    } else {
+        return Vec::new();
+    };
+    let mut finding = Finding::new(code, severity, format!("Node/{node}"), summary)
+        .evidence(down.iter().take(12).map(|session| describe(session, now)))
+        .evidence([format!("BIRD was observed on {} of {}.", sessions.nodes_seen, count(sessions.rows.len(), "node"))])
+        .fix(format!(
+            "Check the calico-node pod and its log on {node}, and that the BGP port is open between the nodes."
+        ));
+    finding.since = down.iter().filter_map(|down| down.row.session.as_ref()?.since).min();
+    vec![finding]
+}
+
+fn describe(down: &DownSession, now: Time) -> String {
+    let peer = down.row.peer_node.clone().unwrap_or_else(|| down.row.peer.to_string());
+    let Some(session) = &down.row.session else {
+        return format!(
+            "{} to {peer}: BIRD has no such session, so confd has not applied the configuration.",
+            down.node
+        );
+    };
+    let since = session.since.map(|at| format!(" since {}", clock(at, now))).unwrap_or_default();
+    let error = session.last_error.as_ref().map(|error| format!(" ({error})")).unwrap_or_default();
+    let holding = if session.holding_routes { "; graceful restart still holds its routes" } else { "" };
+    format!("{} to {peer}: {}{since}{error}{holding}.", down.node, session.state)
+}

@@ -1,0 +1,63 @@
+//! Pure functions of a World. Time is an input.
+
+pub mod cause;
+mod findings;
+pub mod network;
+pub mod peering;
+pub mod quorum;
+pub mod reach;
+pub mod report;
+pub mod selector;
+pub mod selector_uses;
+pub mod sessions;
+#[cfg(test)]
+mod tests;
+pub mod unchecked;
+
+use std::sync::Arc;
+
+use crate::model::{Finding, Severity, Time, Unchecked, World};
+use network::Network;
+use quorum::EtcdCluster;
+use sessions::Sessions;
+
+#[derive(Clone, Debug)]
+pub struct Analysis {
+    pub network: Arc<Network>,
+    pub sessions: Sessions,
+    pub etcd: Vec<EtcdCluster>,
+    /// Worst first, each cause before its symptoms.
+    pub findings: Vec<Finding>,
+    pub unchecked: Vec<Unchecked>,
+    /// Sources that have not given their first answer.
+    pub pending: Vec<&'static str>,
+}
+
+impl Analysis {
+    /// `earlier` lends the work that depends only on configuration, if that has not changed.
+    pub fn of(world: &World, now: Time, earlier: Option<&Self>) -> Self {
+        let network = match earlier {
+            Some(earlier) if earlier.network.generation == world.routing_generation => earlier.network.clone(),
+            _ => Arc::new(Network::of(world)),
+        };
+        let sessions = Sessions::of(world, &network, now);
+        let etcd = quorum::clusters(world);
+        Self {
+            findings: findings::all(world, &network, &sessions, &etcd, now),
+            unchecked: unchecked::all(world, &network, &sessions, &etcd, now),
+            pending: unchecked::pending(world, now),
+            network,
+            sessions,
+            etcd,
+        }
+    }
+
+    pub fn has_critical(&self) -> bool {
+        self.findings.iter().any(|finding| finding.severity == Severity::Critical)
+    }
+
+    /// A source that is configured or present could not be read.
+    pub fn has_unread(&self) -> bool {
+        self.unchecked.iter().any(|unchecked| !unchecked.problem.is_absence())
+    }
+}

@@ -1,0 +1,91 @@
+//! What the configuration says about routing, worked out once per change.
+
+use super::cause::{self, Cause};
+use super::peering::Topology;
+use super::reach::Reach;
+use super::selector_uses::{self, SelectorUse};
+use crate::model::{BgpConfig, BgpPeer, Family, IpPool, Node, Objects, Problem, World};
+
+/// The objects that routing depends on. A changed copy answers "what if".
+#[derive(Clone, Debug, Default)]
+pub struct Routing {
+    pub nodes: Objects<Node>,
+    pub peers: Objects<BgpPeer>,
+    pub configs: Objects<BgpConfig>,
+    pub pools: Objects<IpPool>,
+    pub runs_bird: bool,
+}
+
+#[derive(Debug)]
+pub struct Plane {
+    pub topology: Topology,
+    /// `None` when the topology is too intricate to work out.
+    pub reach: Option<Reach>,
+}
+
+#[derive(Debug, Default)]
+pub struct Network {
+    pub generation: u64,
+    pub selectors: Vec<SelectorUse>,
+    /// `None` until everything that decides the sessions has been read.
+    pub routing: Option<Routing>,
+    /// One for each address family in use.
+    pub planes: Vec<Plane>,
+    pub cause: Option<Cause>,
+}
+
+impl Routing {
+    fn of(world: &World) -> Option<Self> {
+        let configs_known =
+            world.bgp_configs.value.is_some() || world.bgp_configs.problem() == Some(Problem::NotInstalled);
+        (configs_known && !world.ip_pools.is_loading()).then_some(())?;
+        Some(Self {
+            nodes: world.nodes.value.clone()?,
+            peers: world.bgp_peers.value.clone()?,
+            configs: world.bgp_configs.objects(),
+            pools: world.ip_pools.objects(),
+            runs_bird: !matches!(world.calico_backend(), Some("vxlan" | "none")),
+        })
+    }
+
+    pub fn mesh(&self) -> bool {
+        self.configs.get("default").and_then(|config| config.mesh).unwrap_or(true)
+    }
+
+    pub fn planes(&self) -> Vec<Plane> {
+        let topologies = Family::BOTH.into_iter().map(|family| Topology::of(self, family));
+        topologies
+            .filter(|topology| !topology.nodes.is_empty())
+            .map(|topology| Plane { reach: Reach::of(&topology), topology })
+            .collect()
+    }
+}
+
+/// Ordered node pairs that certainly lack a route that BIRD must carry, over all families.
+pub fn needed_routes_missing(planes: &[Plane]) -> usize {
+    planes.iter().filter_map(|plane| plane.reach.as_ref()).map(|reach| reach.needed_missing).sum()
+}
+
+impl Network {
+    pub fn of(world: &World) -> Self {
+        let selectors = selector_uses::all(world);
+        let routing = Routing::of(world);
+        let planes = routing.as_ref().map(Routing::planes).unwrap_or_default();
+        let missing = needed_routes_missing(&planes);
+        let cause = routing.as_ref().filter(|_| missing > 0).and_then(|r| cause::find(world, r, &selectors, missing));
+        Self { generation: world.routing_generation, selectors, routing, planes, cause }
+    }
+
+    pub fn plane(&self, family: Family) -> Option<&Plane> {
+        self.planes.iter().find(|plane| plane.topology.family == family)
+    }
+
+    /// Ordered pairs (a, b) where a does not learn b's IPv4 routes; `None` if configuration cannot tell.
+    pub fn missing_routes(&self) -> Option<usize> {
+        self.plane(Family::V4)?.reach.as_ref().filter(|reach| reach.unknowable == 0).map(|reach| reach.missing)
+    }
+
+    pub fn expected_sessions(&self) -> usize {
+        self.planes.iter().map(|plane| plane.topology.session_count()).sum()
+    }
+}

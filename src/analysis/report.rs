@@ -1,0 +1,136 @@
+//! The sentences and table cells that the console and the commands share, so that they cannot disagree.
+
+use super::Analysis;
+use super::network::needed_routes_missing;
+use super::quorum::{DEFAULT_QUOTA, EtcdMember, Quorum};
+use super::selector_uses::SelectorUse;
+use super::sessions::{NodeRow, SessionRow};
+use crate::model::Time;
+use crate::model::text::{age, bytes, clock, count, number};
+
+pub const NOTHING_CHECKED: &str = "Nothing could be checked";
+const NOTHING: &str = "-";
+
+fn or_nothing(cell: Option<String>) -> String {
+    cell.unwrap_or_else(|| NOTHING.into())
+}
+
+/// Names what was looked at, and claims no more.
+pub fn all_clear(analysis: &Analysis) -> Option<String> {
+    let network = &analysis.network;
+    let parts = [
+        ("pod routes", network.missing_routes().is_some()),
+        ("BGP sessions", analysis.sessions.nodes_seen > 0),
+        ("selectors", network.selectors.iter().any(|usage| usage.matches.is_some())),
+        ("etcd", analysis.etcd.iter().any(|cluster| cluster.quorum == Quorum::Held)),
+    ];
+    match parts.into_iter().filter_map(|(part, checked)| checked.then_some(part)).collect::<Vec<_>>().as_slice() {
+        [] => None,
+        [only] => Some(format!("No problem found in {only}")),
+        [rest @ .., last] => Some(format!("No problem found in {} or {last}", rest.join(", "))),
+    }
+}
+
+pub fn reach(analysis: &Analysis) -> String {
+    let network = &analysis.network;
+    match (needed_routes_missing(&network.planes), network.missing_routes()) {
+        (0, Some(0)) => "all routes reach".into(),
+        (0, Some(_)) => "BGP carries no pod routes".into(),
+        (0, None) => "route reach unknown".into(),
+        (missing, _) => format!("{} missing", count(missing, "route")),
+    }
+}
+
+pub fn sessions(analysis: &Analysis) -> String {
+    let (sessions, expected) = (&analysis.sessions, number(analysis.network.expected_sessions()));
+    let up = number(sessions.established);
+    match (analysis.network.routing.is_some(), sessions.nodes_seen) {
+        (true, 0) => format!("{expected} sessions expected, none observed"),
+        (true, seen) if seen == sessions.rows.len() => format!("{up} of {expected} sessions up"),
+        (true, _) => format!("{expected} sessions expected, {up} seen up"),
+        (false, 0) => "no session observed".into(),
+        (false, _) => format!("{} seen up", count(sessions.established, "session")),
+    }
+}
+
+pub fn coverage(analysis: &Analysis) -> String {
+    format!("BIRD seen on {} of {}", number(analysis.sessions.nodes_seen), count(analysis.sessions.rows.len(), "node"))
+}
+
+pub fn selectors(analysis: &Analysis) -> String {
+    let all = &analysis.network.selectors;
+    match all.iter().filter(|usage| usage.is_empty() || usage.parsed.is_err()).count() {
+        _ if all.is_empty() => "none in use".into(),
+        0 if all.iter().all(|usage| usage.matches.is_none()) => format!("{} not counted", number(all.len())),
+        0 => format!("{} in use, none empty", number(all.len())),
+        empty => format!("{} of {} match nothing", number(empty), number(all.len())),
+    }
+}
+
+pub const NODE_COLUMNS: [&str; 6] = ["NODE", "ROLE", "EXPECTED", "UP", "LEARNS", "OBSERVED"];
+
+pub fn node_cells(analysis: &Analysis, row: &NodeRow, now: Time) -> [String; 6] {
+    let latest = row.sightings.iter().max_by_key(|sighting| (sighting.current, sighting.at));
+    let observed = match (latest, &row.failure) {
+        _ if row.bird_is_dead() => "BIRD is not running".into(),
+        (Some(sighting), _) if sighting.current => format!("{} {} ago", sighting.source, age(sighting.at, now)),
+        (Some(sighting), _) => format!("stale: {} ago", age(sighting.at, now)),
+        (None, Some(failure)) => failure.problem.label().into(),
+        (None, None) => "not seen".into(),
+    };
+    [
+        row.name.clone(),
+        if row.reflector { "reflector" } else { NOTHING }.into(),
+        if analysis.network.routing.is_some() { number(row.expected) } else { "?".into() },
+        latest.map_or("?".into(), |_| number(row.up)),
+        or_nothing(row.reach.map(|(learns, lacks)| format!("{}/{}", number(learns), number(learns + lacks)))),
+        observed,
+    ]
+}
+
+pub const SESSION_COLUMNS: [&str; 7] = ["PEER", "NODE", "EXPECTED BY", "STATE", "SINCE", "IN/OUT", "LAST ERROR"];
+
+pub fn session_cells(analysis: &Analysis, row: &SessionRow, now: Time) -> [String; 7] {
+    let session = row.session.as_ref();
+    let unexpected = if analysis.network.routing.is_some() { "nothing" } else { "?" };
+    [
+        row.peer.to_string(),
+        or_nothing(row.peer_node.clone()),
+        row.via.clone().unwrap_or_else(|| unexpected.into()),
+        row.state().into(),
+        or_nothing(session.and_then(|session| session.since).map(|at| clock(at, now))),
+        or_nothing(session.and_then(|session| session.imported.zip(session.exported)).map(|(i, o)| format!("{i}/{o}"))),
+        session.and_then(|session| session.last_error.clone()).unwrap_or_default(),
+    ]
+}
+
+pub const SELECTOR_COLUMNS: [&str; 5] = ["OBJECT", "FIELD", "NODES", "SELECTOR", "CHANGED"];
+
+pub fn selector_cells(usage: &SelectorUse, now: Time) -> [String; 5] {
+    let matches = match (usage.matches, usage.change) {
+        _ if usage.parsed.is_err() => "invalid".into(),
+        (Some(matches), Some(change)) => format!("{}→{}", number(change.from), number(matches)),
+        (Some(matches), None) => number(matches),
+        (None, _) if usage.selects == "nodes" => "?".into(),
+        (None, _) => format!("({})", usage.selects),
+    };
+    let changed = usage.change.map(|change| clock(change.at, now)).unwrap_or_default();
+    [usage.object.to_string(), usage.field.into(), matches, usage.text.clone(), changed]
+}
+
+pub const MEMBER_COLUMNS: [&str; 8] = ["MEMBER", "STATE", "TERM", "LAG", "SIZE/QUOTA", "IN USE", "VERSION", "CERT"];
+
+pub fn member_cells(member: &EtcdMember, now: Time) -> [String; 8] {
+    let status = member.status.as_ref();
+    let quota = member.quota.map_or_else(|| format!("{} assumed", bytes(DEFAULT_QUOTA)), bytes);
+    [
+        member.name.clone(),
+        member.state_word().into(),
+        or_nothing(status.map(|status| status.term.to_string())),
+        or_nothing(member.lag.map(|lag| lag.to_string())),
+        or_nothing(status.map(|status| format!("{}/{quota}", bytes(status.size)))),
+        or_nothing(status.map(|status| bytes(status.size_in_use))),
+        or_nothing(status.map(|status| status.version.clone())),
+        or_nothing(member.certificate_expires.map(|at| if at < now { "expired".into() } else { age(now, at) })),
+    ]
+}

@@ -1,0 +1,241 @@
+//! Sessions observed, laid beside sessions expected.
+
+use std::collections::{BTreeMap, HashMap};
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use super::network::Network;
+use crate::model::{BirdId, BirdSample, Failure, Family, Problem, Session, Time, World, seconds_between};
+
+/// Older samples are shown with their age, but no longer counted.
+const CURRENT_SECONDS: f64 = 60.0;
+
+/// One look at one daemon.
+#[derive(Clone, Debug)]
+pub struct Sighting {
+    pub source: &'static str,
+    pub at: Time,
+    pub current: bool,
+    pub sample: Arc<BirdSample>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct NodeRow {
+    pub name: String,
+    pub reflector: bool,
+    pub expected: usize,
+    /// Other nodes whose routes it learns, and certainly lacks, in the worse family.
+    pub reach: Option<(usize, usize)>,
+    pub sightings: Vec<Sighting>,
+    pub failure: Option<Failure>,
+    /// Neighbours with an established session, expected or not.
+    pub up: usize,
+    /// Expected neighbours seen without one.
+    pub down: usize,
+}
+
+#[derive(Clone, Debug)]
+pub struct SessionRow {
+    pub peer: IpAddr,
+    pub peer_node: Option<String>,
+    /// `mesh` or a BGPPeer's name; `None` if the configuration does not expect it.
+    pub via: Option<String>,
+    /// When the daemon of this family was looked at.
+    pub seen: Option<Time>,
+    pub session: Option<Session>,
+}
+
+/// An expected session that the latest look at either end found not working.
+#[derive(Clone, Debug)]
+pub struct DownSession {
+    pub node: String,
+    pub row: SessionRow,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Sessions {
+    /// Nodes in trouble first, then reflectors.
+    pub rows: Vec<NodeRow>,
+    pub nodes_seen: usize,
+    /// Sessions that current samples show established, each pair once.
+    pub established: usize,
+    pub down: Vec<DownSession>,
+}
+
+impl SessionRow {
+    pub fn is_up(&self) -> bool {
+        self.session.as_ref().is_some_and(Session::is_established)
+    }
+
+    pub fn is_down(&self) -> bool {
+        self.via.is_some() && self.seen.is_some() && !self.is_up()
+    }
+
+    pub fn state(&self) -> &str {
+        match (&self.session, self.seen) {
+            (Some(session), _) => &session.state,
+            (None, Some(_)) => "absent",
+            (None, None) => "not seen",
+        }
+    }
+}
+
+impl NodeRow {
+    pub fn is_seen(&self) -> bool {
+        self.sightings.iter().any(|sighting| sighting.current)
+    }
+
+    pub fn bird_is_dead(&self) -> bool {
+        self.failure.as_ref().is_some_and(|failure| failure.problem == Problem::Refused)
+    }
+
+    pub fn lacks_routes(&self) -> bool {
+        self.reach.is_some_and(|(_, lacks)| lacks > 0)
+    }
+
+    /// The best look at a family: a current one, and then the newest.
+    fn sighting(&self, family: Family) -> Option<&Sighting> {
+        let covering = self.sightings.iter().filter(|sighting| sighting.sample.families.contains(&family));
+        covering.max_by_key(|sighting| (sighting.current, sighting.at))
+    }
+
+    /// One row for each neighbour, however many protocols BIRD holds for it.
+    pub fn sessions(&self, network: &Network) -> Vec<SessionRow> {
+        let mut rows = Vec::new();
+        for family in Family::BOTH {
+            let sighting = self.sighting(family);
+            let seen = sighting.map(|sighting| sighting.at);
+            let mut observed: BTreeMap<IpAddr, &Session> = BTreeMap::new();
+            for session in sighting.iter().flat_map(|s| &s.sample.sessions).filter(|s| Family::of(s.peer) == family) {
+                let best = observed.entry(session.peer).or_insert(session);
+                if session.is_established() {
+                    *best = session;
+                }
+            }
+            let topology = network.plane(family).map(|plane| &plane.topology);
+            let neighbours = topology.and_then(|topology| Some(topology.neighbours(topology.index_of(&self.name)?)));
+            for neighbour in neighbours.into_iter().flatten() {
+                rows.push(SessionRow {
+                    peer: neighbour.address,
+                    peer_node: neighbour.node.map(|node| node.name.clone()),
+                    via: Some(neighbour.via.map_or("mesh", |peer| &peer.name).to_owned()),
+                    seen,
+                    session: observed.remove(&neighbour.address).cloned(),
+                });
+            }
+            let names: HashMap<_, _> = topology
+                .filter(|_| !observed.is_empty())
+                .into_iter()
+                .flat_map(|topology| &topology.nodes)
+                .map(|node| (node.address(family), &node.name))
+                .collect();
+            rows.extend(observed.into_iter().map(|(peer, session)| SessionRow {
+                peer,
+                peer_node: names.get(&Some(peer)).map(|name| (*name).clone()),
+                via: None,
+                seen,
+                session: Some(session.clone()),
+            }));
+        }
+        rows.sort_by_key(|row| (!row.is_down(), row.peer));
+        rows
+    }
+}
+
+impl Sessions {
+    pub fn of(world: &World, network: &Network, now: Time) -> Self {
+        let mut rows = configured_rows(network);
+        add_sightings(&mut rows, world, now);
+
+        let mut sessions = Self::default();
+        let mut counts = Vec::new();
+        for row in rows.values().filter(|row| !row.sightings.is_empty()) {
+            let (mut up, mut down) = (0, 0);
+            for session in row.sessions(network) {
+                up += usize::from(session.is_up());
+                down += usize::from(session.is_down());
+                let looked = |row: &NodeRow| row.sighting(Family::of(session.peer)).filter(|s| s.current).map(|s| s.at);
+                let far = session.peer_node.as_ref().and_then(|name| rows.get(name));
+                // The end that was looked at last speaks for the pair.
+                if looked(row).is_none() || far.is_some_and(|far| (looked(far), &far.name) > (looked(row), &row.name)) {
+                    continue;
+                }
+                if session.is_down() {
+                    sessions.down.push(DownSession { node: row.name.clone(), row: session });
+                } else if session.is_up() && !far.is_some_and(NodeRow::bird_is_dead) {
+                    sessions.established += 1;
+                }
+            }
+            counts.push((row.name.clone(), up, down));
+        }
+        for (name, up, down) in counts {
+            rows.entry(name).and_modify(|row| (row.up, row.down) = (up, down));
+        }
+        sessions.rows = rows.into_values().collect();
+        sessions.nodes_seen = sessions.rows.iter().filter(|row| row.is_seen()).count();
+        sessions.rows.sort_by_key(|row| (!row.bird_is_dead(), row.down == 0, !row.lacks_routes(), !row.reflector));
+        sessions
+    }
+
+    pub fn row(&self, name: &str) -> Option<&NodeRow> {
+        self.rows.iter().find(|row| row.name == name)
+    }
+}
+
+fn row_for<'a>(rows: &'a mut BTreeMap<String, NodeRow>, name: &str) -> &'a mut NodeRow {
+    rows.entry(name.to_owned()).or_insert_with(|| NodeRow { name: name.to_owned(), ..NodeRow::default() })
+}
+
+fn configured_rows(network: &Network) -> BTreeMap<String, NodeRow> {
+    let mut rows = BTreeMap::new();
+    for plane in &network.planes {
+        for (i, node) in plane.topology.nodes.iter().enumerate() {
+            let row = row_for(&mut rows, &node.name);
+            row.reflector = node.cluster_id.is_some();
+            row.expected += plane.topology.neighbour_count(i);
+            let reach = plane.reach.as_ref().map(|reach| reach.classes[plane.topology.class_of[i]]);
+            if let Some(reach) = reach.filter(|reach| row.reach.is_none_or(|(_, lacks)| reach.lacks > lacks)) {
+                row.reach = Some((reach.learns, reach.lacks));
+            }
+        }
+    }
+    rows
+}
+
+fn add_sightings(rows: &mut BTreeMap<String, NodeRow>, world: &World, now: Time) {
+    let api_current = world.api.freshness(now).is_current();
+    for (id, reading) in &world.birds {
+        let (name, source, reachable) = match id {
+            BirdId::Pod { node, .. } if world.nodes.value.is_some() && world.nodes.get(node).is_none() => continue,
+            BirdId::Pod { node, .. } => (node, "exec", api_current),
+            BirdId::Socket(path) => {
+                let router = reading.value.as_ref().and_then(|sample| sample.router_id);
+                let node = world.nodes.iter().find(|node| router.is_some() && node.ipv4 == router);
+                (node.map_or(path, |node| &node.name), "socket", true)
+            }
+        };
+        let Some(at) = reading.at else { continue };
+        let recent = seconds_between(at, now) < CURRENT_SECONDS;
+        let row = row_for(rows, name);
+        if recent && !row.bird_is_dead() && reading.failure.is_some() {
+            row.failure.clone_from(&reading.failure);
+        }
+        if let Some(sample) = reading.value.clone() {
+            row.sightings.push(Sighting {
+                source,
+                at,
+                current: recent && reachable && reading.failure.is_none(),
+                sample,
+            });
+        }
+    }
+    for status in world.node_statuses.iter().filter(|status| !status.families.is_empty()) {
+        let (Some(at), Some(row)) = (status.updated, rows.get_mut(&status.node)) else { continue };
+        if !row.is_seen() && !row.bird_is_dead() {
+            let sample =
+                BirdSample { router_id: None, families: status.families.clone(), sessions: status.sessions.clone() };
+            let current = status.refreshing && world.freshness(&world.node_statuses, now).is_current();
+            row.sightings.push(Sighting { source: "CalicoNodeStatus", at, current, sample: Arc::new(sample) });
+        }
+    }
+}

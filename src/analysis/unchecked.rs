@@ -1,0 +1,184 @@
+//! What could not be checked. None of it may pass for fine.
+
+use super::network::Network;
+use super::quorum::{EtcdCluster, Quorum};
+use super::sessions::Sessions;
+use crate::model::text::{clean, count, names, number};
+use crate::model::{Failure, Freshness, LogSourceState, PodRole, Problem, Time, Unchecked, Watched, World};
+
+pub fn pending(world: &World, now: Time) -> Vec<&'static str> {
+    let loading = |freshness| freshness == Freshness::Loading;
+    let calico = [
+        world.freshness(&world.bgp_peers, now),
+        world.freshness(&world.bgp_configs, now),
+        world.freshness(&world.ip_pools, now),
+    ];
+    [
+        ("Nodes", loading(world.freshness(&world.nodes, now))),
+        ("Calico", calico.into_iter().any(loading)),
+        ("etcd", world.etcd.is_loading()),
+    ]
+    .into_iter()
+    .filter_map(|(source, waiting)| waiting.then_some(source))
+    .collect()
+}
+
+pub fn all(world: &World, network: &Network, sessions: &Sessions, etcd: &[EtcdCluster], now: Time) -> Vec<Unchecked> {
+    let mut unchecked = Vec::new();
+    let mut add =
+        |source: &str, failure: Option<Failure>| unchecked.extend(failure.map(|f| Unchecked::new(source, &f)));
+    let api = failure_of(world.api.freshness(now));
+    if api.is_none() {
+        add("Nodes", unread(world, &world.nodes, now));
+        if world.bgp_peers.problem() == Some(Problem::NotInstalled) {
+            add("Calico", calico_absence(world));
+        } else {
+            add("BGPPeers", unread(world, &world.bgp_peers, now));
+            add("BGPConfigurations", unread(world, &world.bgp_configs, now));
+            add("IPPools", unread(world, &world.ip_pools, now));
+            add("Route reach", reach(network));
+        }
+    }
+    add("BGP sessions", observation(world, network, sessions).filter(|_| api.is_none() || !world.birds.is_empty()));
+    add("etcd", world.etcd.failure.clone());
+    for cluster in etcd.iter().filter(|cluster| cluster.quorum == Quorum::Unknown) {
+        add("etcd quorum", Some(unknown_quorum(cluster)));
+    }
+    unchecked.splice(..0, api.map(|failure| Unchecked::new("API server", &failure)));
+    unchecked
+}
+
+fn failure_of(freshness: Freshness) -> Option<Failure> {
+    match freshness {
+        Freshness::Failed(why) | Freshness::Stale { why, .. } => Some(why),
+        _ => None,
+    }
+}
+
+fn unread<T>(world: &World, kind: &Watched<T>, now: Time) -> Option<Failure> {
+    failure_of(world.freshness(kind, now))
+}
+
+/// Without Calico's CRDs, Calico may still be there, keeping its resources in etcd.
+pub fn calico_absence(world: &World) -> Option<Failure> {
+    let in_etcd = world.calico_settings.iter().any(|settings| settings.etcd_datastore);
+    if in_etcd || world.pods_of(PodRole::Calico).next().is_some() {
+        return Some(Failure::new(
+            Problem::Unreadable,
+            "Calico runs here, but its resources are not in the API server; it may use the etcd datastore",
+            "Sessions are still observed. Check the BGPPeers with calicoctl.",
+        ));
+    }
+    world.bgp_peers.failure.clone()
+}
+
+fn reach(network: &Network) -> Option<Failure> {
+    let routing = network.routing.as_ref()?;
+    let beyond_us = |detail: String, next_step| Some(Failure::new(Problem::NotConfigured, detail, next_step));
+    if !routing.runs_bird {
+        return beyond_us("Calico runs without BGP here, so Felix programs the pod routes".into(), "Nothing to do.");
+    }
+    if network.planes.is_empty() {
+        return beyond_us(
+            "no node has a Calico BGP address".into(),
+            "If Calico should use BGP, check the calico-node pods.",
+        );
+    }
+    let reaches: Option<Vec<_>> = network.planes.iter().map(|plane| plane.reach.as_ref()).collect();
+    let Some(reaches) = reaches else {
+        let detail = "the nodes peer in too many different ways to work out their routes";
+        return Some(Failure::new(Problem::Unreadable, detail, "Go by the observed sessions."));
+    };
+    let unknowable: usize = reaches.iter().map(|reach| reach.unknowable).sum();
+    if unknowable > 0 {
+        let why = if network.planes.iter().any(|plane| plane.topology.bends_as_numbers) {
+            "localASNumber or numAllowedLocalASNumbers, which are not modelled"
+        } else {
+            "routers outside the cluster"
+        };
+        return beyond_us(
+            format!("routes for {} node pairs depend on {why}", number(unknowable)),
+            "Go by the observed sessions and route counts.",
+        );
+    }
+    let filtered = routing.peers.values().filter(|peer| peer.has_filters).count();
+    (filtered > 0).then_some(())?;
+    beyond_us(
+        format!("BGPFilters on {} may hold routes back", count(filtered, "BGPPeer")),
+        "Go by the observed route counts.",
+    )
+}
+
+/// Why no daemon is being observed, or why some attempts fail.
+pub fn observation(world: &World, network: &Network, sessions: &Sessions) -> Option<Failure> {
+    let mut failed = sessions.rows.iter().filter(|row| !row.bird_is_dead() && !row.is_seen());
+    // A node that is down cannot be exec'd into, and that is no gap in what we know.
+    let worth_asking = |name: &str| world.nodes.get(name).is_none_or(|node| node.ready);
+    if let Some(failure) = failed.find_map(|row| row.failure.clone().filter(|_| worth_asking(&row.name))) {
+        return Some(failure);
+    }
+    if sessions.nodes_seen > 0 || network.planes.is_empty() {
+        return None;
+    }
+    let other_ways = "or pass --bird-socket on a node.";
+    if world.exec_disabled {
+        return Some(Failure::new(
+            Problem::NotConfigured,
+            "exec into calico-node is turned off",
+            format!("Leave out --no-exec, {other_ways}"),
+        ));
+    }
+    if world.pods_loading(PodRole::Calico) || world.pods_of(PodRole::Calico).any(|pod| pod.running) {
+        return None;
+    }
+    let mut watches = world.pods.iter().filter(|(query, _)| query.role == PodRole::Calico);
+    watches.find_map(|(_, pods)| pods.failure.clone()).or_else(|| {
+        let detail = "no calico-node pod runs in kube-system or calico-system";
+        Some(Failure::new(Problem::NotInstalled, detail, format!("Check the calico-node DaemonSet, {other_ways}")))
+    })
+}
+
+fn unknown_quorum(cluster: &EtcdCluster) -> Failure {
+    let failures = || cluster.members.iter().flat_map(|member| &member.failure);
+    match failures().find(|failure| !failure.problem.is_transient()).or_else(|| failures().next()) {
+        Some(why) => {
+            Failure { detail: format!("quorum is unknown, which does not mean lost: {}", why.detail), ..why.clone() }
+        }
+        None => Failure::new(
+            Problem::Unreadable,
+            "quorum is unknown: no voting member answers",
+            "Pass a voter's URL in --etcd-endpoints.",
+        ),
+    }
+}
+
+/// The log sources that cannot be read. Those that fail alike are told once.
+pub fn log_gaps(world: &World) -> Vec<Unchecked> {
+    let listings = world.pods.iter().filter_map(|(query, pods)| {
+        let failure = pods.failure.as_ref().filter(|failure| failure.problem != Problem::Throttled)?;
+        Some((format!("pods {} in {}", query.selector, query.namespace), failure))
+    });
+    let streams = world.log_sources.iter().filter_map(|(name, state)| match state {
+        LogSourceState::Failed(failure) => Some((name.clone(), failure)),
+        _ => None,
+    });
+    let mut alike: Vec<(Vec<String>, &Failure)> = Vec::new();
+    for (source, failure) in listings.chain(streams) {
+        match alike.iter_mut().find(|(_, known)| *known == failure) {
+            Some((sources, _)) => sources.push(source),
+            None => alike.push((vec![source], failure)),
+        }
+    }
+    let mut gaps: Vec<_> =
+        alike.into_iter().map(|(sources, failure)| Unchecked::new(clean(&names(&sources, 1)), failure)).collect();
+    for (query, _) in world.pods.iter().filter(|(query, pods)| {
+        query.role == PodRole::Chosen && pods.value.as_ref().is_some_and(|pods| pods.is_empty())
+    }) {
+        let detail = format!("no pod in {} matches", query.namespace);
+        gaps.push(Unchecked::new(
+            clean(&query.selector),
+            &Failure::new(Problem::NotInstalled, detail, "Check the selector and the namespace."),
+        ));
+    }
+    gaps
+}

@@ -1,0 +1,117 @@
+//! Reads the text of `show protocols all`.
+
+use std::net::IpAddr;
+
+use jiff::civil;
+use jiff::tz::Offset;
+
+use crate::model::text::clean;
+use crate::model::{Session, Time};
+
+/// BIRD prints a time of day only for the last 20 hours, so one up to 4 hours ahead is clock skew, not yesterday.
+const SKEW_SECONDS: i64 = 4 * 3_600;
+
+/// `None` unless the text has the table's header. `offset` is the daemon's distance from UTC in seconds.
+pub fn parse<'a>(lines: impl Iterator<Item = &'a str>, now: Time, offset: i64) -> Option<Vec<Session>> {
+    let is_header = |line: &&str| line.to_ascii_lowercase().split_whitespace().take(3).eq(["name", "proto", "table"]);
+    let mut lines = lines.skip_while(|line| !is_header(line)).filter(|line| !line.trim().is_empty()).peekable();
+    lines.next()?;
+    let mut sessions = Vec::new();
+    while let Some(row) = lines.next() {
+        let details: Vec<_> =
+            std::iter::from_fn(|| lines.next_if(|line| line.starts_with(' '))).map(str::trim).collect();
+        sessions.extend(session(row, &details, now, offset));
+    }
+    Some(sessions)
+}
+
+fn session(row: &str, details: &[&str], now: Time, offset: i64) -> Option<Session> {
+    // Long names push the columns, so only the order of the words is reliable.
+    let words: Vec<_> = row.split_whitespace().collect();
+    let [name, "BGP", _table, protocol_state, since, rest @ ..] = words.as_slice() else { return None };
+    let detail = |key: &'static str| details.iter().filter_map(move |line| line.strip_prefix(key)).map(str::trim);
+    let address = detail("Neighbor address:").find_map(|address| address.split('%').next()?.parse().ok());
+    let routes = |kind: &str| {
+        let counts = detail("Routes:").flat_map(|line| line.split(','));
+        counts.filter_map(|count| count.strip_suffix(kind)?.trim().parse::<u32>().ok()).reduce(u32::saturating_add)
+    };
+    Some(Session {
+        peer: address.or_else(|| address_in_name(name))?,
+        state: clean(detail("BGP state:").next().unwrap_or(protocol_state)),
+        since: moment(since, rest.first().copied(), now, offset),
+        last_error: detail("Last error:").next().map(clean),
+        imported: routes("imported"),
+        exported: routes("exported"),
+        holding_routes: details.contains(&"Neighbor graceful restart active"),
+    })
+}
+
+/// Calico names a protocol after its neighbour: `Node_10_7_0_9_port_1179`, `Mesh_fd00_7__9`.
+fn address_in_name(name: &str) -> Option<IpAddr> {
+    let (_, address) = name.split("_port_").next()?.split_once('_')?;
+    address.replace('_', ".").parse().or_else(|_| address.replace('_', ":").parse()).ok()
+}
+
+fn moment(first: &str, second: Option<&str>, now: Time, offset: i64) -> Option<Time> {
+    let zone = Offset::from_seconds(offset.try_into().ok()?).ok()?;
+    let time_of_day = |word: &str| word.parse::<civil::Time>().ok().filter(|_| word.contains(':'));
+    if let Ok(date) = first.parse::<civil::Date>() {
+        return zone.to_timestamp(date.to_datetime(second.and_then(time_of_day).unwrap_or_default())).ok();
+    }
+    let (date, time) = (zone.to_datetime(now).date(), time_of_day(first)?);
+    let candidates = [date.tomorrow().ok()?, date, date.yesterday().ok()?];
+    let mut moments = candidates.into_iter().filter_map(|date| zone.to_timestamp(date.to_datetime(time)).ok());
+    moments.find(|at| at.as_second() - now.as_second() < SKEW_SECONDS)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const LISTING: &str = "BIRD v0.3.3+birdv1.6.8 ready.
+Access restricted
+name     proto    table    state  since       info
+kernel1  Kernel   master   up     2026-02-27
+  Routes:         9 imported, 9 exported, 9 preferred
+
+Node_192_0_2_7_port_1179 BGP      master   up     23:59:58    Established
+  Routes:         8 imported, 2 filtered, 1 exported, 8 preferred
+  BGP state:          Established
+    Neighbor address: 192.0.2.7
+
+Mesh_fd00_7__9 BGP      master   start  2026-02-27  Active        Socket: Connection refused
+  BGP state:          Active
+    Neighbor graceful restart active
+    Last error:       Socket: Connection refused
+";
+
+    #[test]
+    fn sessions_are_read_with_their_state_time_error_and_routes() {
+        let sessions = parse(LISTING.lines(), "2026-03-01T00:00:05Z".parse().unwrap(), 0).unwrap();
+        let up = Session {
+            since: "2026-02-28T23:59:58Z".parse().ok(),
+            imported: Some(8),
+            exported: Some(1),
+            ..Session::new("192.0.2.7".parse().unwrap(), "Established")
+        };
+        let down = Session {
+            since: "2026-02-27T00:00:00Z".parse().ok(),
+            last_error: Some("Socket: Connection refused".into()),
+            holding_routes: true,
+            ..Session::new("fd00:7::9".parse().unwrap(), "Active")
+        };
+        assert_eq!(sessions, [up, down]);
+    }
+
+    #[test]
+    fn an_error_is_not_an_empty_list() {
+        assert_eq!(parse("BIRD 1.6.8 ready.\nAccess denied".lines(), Time::UNIX_EPOCH, 0), None);
+    }
+
+    #[test]
+    fn a_daemons_zone_and_a_fast_clock_are_allowed_for() {
+        let now = "2026-03-01T10:00:00Z".parse().unwrap();
+        assert_eq!(moment("12:59:00.250", Some("Established"), now, 3 * 3_600), "2026-03-01T09:59:00.25Z".parse().ok());
+        assert_eq!(moment("10:00:02", None, now, 0), "2026-03-01T10:00:02Z".parse().ok());
+    }
+}

@@ -1,0 +1,84 @@
+//! BIRD's control socket, versions 1.6 and 2.
+
+use std::io;
+use std::path::Path;
+use std::time::Duration;
+
+use jiff::civil::DateTime;
+use jiff::tz::Offset;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::UnixStream;
+
+use super::protocols;
+use crate::model::{BirdSample, Failure, Family, Problem, Time};
+
+const ANSWER_WITHIN: Duration = Duration::from_secs(3);
+const LARGEST_REPLY: u64 = 32 << 20;
+
+pub async fn sample_socket(path: &Path) -> Result<BirdSample, Failure> {
+    let outcome = tokio::time::timeout(ANSWER_WITHIN, converse(path)).await;
+    outcome.unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into())).map_err(|error| {
+        let (problem, next_step) = match error.kind() {
+            io::ErrorKind::ConnectionRefused => (Problem::Refused, "Check that BIRD is running."),
+            io::ErrorKind::PermissionDenied => (Problem::Forbidden, "Run as root, or join the socket's group."),
+            io::ErrorKind::TimedOut => (Problem::TimedOut, "Check whether BIRD is stuck."),
+            _ => (Problem::Unreadable, "Check the path, and that BIRD is running."),
+        };
+        Failure::new(problem, format!("the BIRD socket {}: {error}", path.display()), next_step)
+    })
+}
+
+async fn converse(path: &Path) -> io::Result<BirdSample> {
+    let mut bird = BufReader::new(UnixStream::connect(path).await?);
+    let greeting = reply(&mut bird).await?.concat();
+    let version = greeting.strip_prefix("BIRD ").ok_or_else(|| io::Error::other("it does not greet like BIRD"))?;
+    ask(&mut bird, "restrict").await?;
+    let status = ask(&mut bird, "show status").await?;
+    let listing = ask(&mut bird, "show protocols all").await?;
+
+    let now = Time::now();
+    let field = |prefix: &str| status.iter().find_map(|line| line.strip_prefix(prefix));
+    // BIRD prints local times with no zone, so its own clock tells us the offset.
+    let clock =
+        field("Current server time is ").and_then(|time| Offset::UTC.to_timestamp(time.parse::<DateTime>().ok()?).ok());
+    let offset = clock.map_or(0, |clock| (clock.as_second() - now.as_second() + 450).div_euclid(900) * 900);
+    let sessions = protocols::parse(listing.iter().map(String::as_str), now, offset)
+        .ok_or_else(|| io::Error::other("its list of protocols has no header"))?;
+    // Version 1, and Calico's fork of it, run one daemon for each family.
+    let named_for_v6 = path.file_name().is_some_and(|name| name.to_string_lossy().contains("bird6"));
+    let families = match sessions.first() {
+        _ if !version.starts_with(['1', 'v']) => Family::BOTH.into(),
+        Some(session) => vec![Family::of(session.peer)],
+        None => vec![if named_for_v6 { Family::V6 } else { Family::V4 }],
+    };
+    Ok(BirdSample { router_id: field("Router ID is ").and_then(|id| id.trim().parse().ok()), families, sessions })
+}
+
+async fn ask(bird: &mut BufReader<UnixStream>, command: &'static str) -> io::Result<Vec<String>> {
+    bird.write_all(format!("{command}\n").as_bytes()).await?;
+    reply(bird).await
+}
+
+/// One reply, without its codes: the same text that birdcl prints.
+async fn reply(bird: &mut BufReader<UnixStream>) -> io::Result<Vec<String>> {
+    let mut limited = bird.take(LARGEST_REPLY);
+    let mut lines = Vec::new();
+    loop {
+        let mut raw = Vec::new();
+        if limited.read_until(b'\n', &mut raw).await? == 0 {
+            return Err(io::Error::other("its reply broke off"));
+        }
+        let line = String::from_utf8_lossy(&raw);
+        let line = line.trim_end_matches('\n');
+        match line.split_at_checked(5).filter(|(code, _)| code.bytes().take(4).all(|byte| byte.is_ascii_digit())) {
+            Some((code, text)) if code.starts_with(['8', '9']) => return Err(io::Error::other(text.to_owned())),
+            Some((code, text)) => {
+                lines.push(text.to_owned());
+                if code.ends_with(' ') {
+                    return Ok(lines);
+                }
+            }
+            None => lines.extend(line.strip_prefix(' ').map(str::to_owned)),
+        }
+    }
+}

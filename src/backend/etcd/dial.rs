@@ -1,0 +1,119 @@
+//! Connections to one etcd address. We do the TLS ourselves, to see the certificate and the true error.
+
+use std::io;
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use hyper_util::rt::TokioIo;
+use rustls::pki_types::ServerName;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::net::TcpStream;
+
+use super::credentials::{Credentials, expiry};
+use crate::model::Time;
+
+const LARGEST_METRICS_PAGE: u64 = 8 << 20;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Address {
+    /// Always `scheme://host:port`, so that equal addresses have equal URLs.
+    pub url: String,
+    pub tls: bool,
+    host: String,
+    port: u16,
+}
+
+impl Address {
+    /// As in etcdctl, the scheme may be left out; `tls` then decides.
+    pub fn parse(text: &str, tls: bool) -> Result<Self, &'static str> {
+        let (tls, rest) = match text.trim().split_once("://") {
+            Some(("https", rest)) => (true, rest),
+            Some(("http", rest)) => (false, rest),
+            Some(_) => return Err("only http and https are supported"),
+            None => (tls, text.trim()),
+        };
+        let authority: http::uri::Authority = rest.trim_end_matches('/').parse().map_err(|_| "it is not HOST:PORT")?;
+        let host = authority.host().to_ascii_lowercase();
+        let port = match authority.port_u16() {
+            _ if host.is_empty() || rest.contains('@') => return Err("it is not HOST:PORT"),
+            Some(port) => port,
+            None if authority.as_str().len() == host.len() => 2379,
+            None => return Err("its port is not a number up to 65535"),
+        };
+        let url = format!("{}://{host}:{port}", if tls { "https" } else { "http" });
+        Ok(Self { url, tls, host: host.trim_matches(['[', ']']).to_owned(), port })
+    }
+
+    pub fn is_loopback(&self) -> bool {
+        self.host == "localhost" || self.host.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback() || ip.is_unspecified())
+    }
+}
+
+trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
+
+/// The stream, and when the server's certificate expires.
+async fn open(
+    address: &Address,
+    credentials: &Credentials,
+    protocol: &[u8],
+) -> io::Result<(Box<dyn Stream>, Option<Time>)> {
+    let tcp = TcpStream::connect((address.host.as_str(), address.port)).await?;
+    tcp.set_nodelay(true)?;
+    if !address.tls {
+        return Ok((Box::new(tcp), None));
+    }
+    let mut config = rustls::ClientConfig::clone(&credentials.tls);
+    config.alpn_protocols = vec![protocol.to_vec()];
+    // A resumed session would go on showing the certificate from before a renewal.
+    config.resumption = rustls::client::Resumption::disabled();
+    let name = ServerName::try_from(address.host.clone()).map_err(io::Error::other)?;
+    let stream = tokio_rustls::TlsConnector::from(Arc::new(config)).connect(name, tcp).await?;
+    let expires = stream.get_ref().1.peer_certificates().and_then(|chain| expiry(chain.first()?));
+    Ok((Box::new(stream), expires))
+}
+
+/// A gRPC channel over one connection. It never reconnects, so that every new connection's outcome is seen.
+pub async fn channel(
+    address: &Address,
+    credentials: &Credentials,
+) -> io::Result<(tonic::transport::Channel, Option<Time>)> {
+    let (stream, expires) = open(address, credentials, b"h2").await?;
+    let mut stream = Some(TokioIo::new(stream));
+    let connector = tower::service_fn(move |_| {
+        std::future::ready(stream.take().ok_or(io::Error::from(io::ErrorKind::ConnectionReset)))
+    });
+    let plain_url = address.url.replacen("https://", "http://", 1);
+    let endpoint = tonic::transport::Endpoint::from_shared(plain_url).map_err(io::Error::other)?;
+    Ok((endpoint.connect_with_connector(connector).await.map_err(io::Error::other)?, expires))
+}
+
+/// Fetches a page from the client port.
+pub async fn page(address: &Address, credentials: &Credentials, path: &'static str) -> io::Result<String> {
+    let (mut stream, _) = open(address, credentials, b"http/1.1").await?;
+    let written = stream.write_all(format!("GET {path} HTTP/1.0\r\nHost: localhost\r\n\r\n").as_bytes()).await;
+    let mut page = Vec::new();
+    // A refused client certificate shows only now, as an alert, so read even after a failed write.
+    let read = stream.take(LARGEST_METRICS_PAGE).read_to_end(&mut page).await;
+    if page.is_empty() {
+        read?;
+        written?;
+    }
+    Ok(String::from_utf8_lossy(&page).into_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn addresses_are_taken_as_etcdctl_takes_them() {
+        let url = |text, tls| Address::parse(text, tls).map(|address| address.url);
+        assert_eq!(url("Etcd-1:2379", true).unwrap(), "https://etcd-1:2379");
+        assert_eq!(url(" http://[::1]/", true).unwrap(), "http://[::1]:2379");
+        assert_eq!(url("127.0.0.1:12379", false).unwrap(), "http://127.0.0.1:12379");
+        for bad in ["", "unix://x", "a:99999", "a b", "https://root:secret@a:2379", "a:1/v3"] {
+            assert!(url(bad, true).is_err(), "{bad}");
+        }
+    }
+}

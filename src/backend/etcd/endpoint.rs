@@ -1,0 +1,221 @@
+//! The questions put to one etcd endpoint in each round.
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use etcd_client::{Channel, Client, ConnectOptions, Error};
+use regex::bytes::Regex;
+use tokio::time::{Instant, sleep_until, timeout};
+use tonic::Code;
+
+use super::{Address, Credentials, dial};
+use crate::backend::transport;
+use crate::model::text::clean;
+use crate::model::{EndpointReport, Failure, Member, MemberStatus, Problem, Time};
+
+/// Longer than an election with etcd's default timeouts.
+const ANSWER_WITHIN: Duration = Duration::from_millis(2_500);
+/// Checking a password is costly for etcd.
+const RETRY_PASSWORD_AFTER: Duration = Duration::from_secs(15);
+const TLS_SETTINGS: &str = "--etcd-cacert, --etcd-cert and --etcd-key";
+/// Reading this key proves quorum, and its value tells which Kubernetes cluster this etcd serves.
+const KUBE_SYSTEM_KEY: &str = "/registry/namespaces/kube-system";
+
+static UID: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new("[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}").ok());
+
+pub struct Endpoint {
+    address: Address,
+    connection: Option<Connection>,
+}
+
+struct Connection {
+    channel: tonic::transport::Channel,
+    /// Logging in needs quorum. Until it works this client is anonymous, which is enough for a status.
+    client: Client,
+    login: Option<(Result<(), Failure>, Instant)>,
+    certificate_expires: Option<Time>,
+    /// `Some` once the metrics have been asked for it.
+    quota: Option<Option<u64>>,
+}
+
+impl Endpoint {
+    pub fn new(address: Address) -> Self {
+        Self { address, connection: None }
+    }
+
+    pub async fn poll(&mut self, credentials: &Credentials) -> EndpointReport {
+        let reused = self.connection.is_some();
+        let mut outcome = self.ask(credentials).await;
+        // An old connection that broke says less than a new attempt does.
+        if reused && outcome.as_ref().is_err_and(|failure| failure.problem == Problem::Unreachable) {
+            outcome = self.ask(credentials).await;
+        }
+        // TLS 1.3 reports a refused client certificate after the handshake, where gRPC loses the cause.
+        if outcome.as_ref().is_err_and(|failure| failure.problem == Problem::Unreachable)
+            && let Ok(Err(error)) = timeout(ANSWER_WITHIN, dial::page(&self.address, credentials, "/version")).await
+        {
+            outcome = Err(transport::failure(&error, &self.address.url, TLS_SETTINGS));
+        }
+        outcome.unwrap_or_else(|failure| EndpointReport {
+            url: self.address.url.clone(),
+            status: Err(failure.clone()),
+            read: Err(failure),
+            members: None,
+            certificate_expires: None,
+            quota: None,
+            kube_system_uid: None,
+        })
+    }
+
+    async fn ask(&mut self, credentials: &Credentials) -> Result<EndpointReport, Failure> {
+        let url = &self.address.url;
+        let mut connection = match self.connection.take() {
+            Some(connection) => connection,
+            None => within(url, Connection::open(&self.address, credentials)).await?,
+        };
+        let began = Instant::now();
+        let mut status = match within(url, connection.client.status()).await {
+            Err(failure) if failure.problem.is_transient() || failure.problem == Problem::Tls => return Err(failure),
+            outcome => outcome,
+        };
+        let login = connection.log_in(url, credentials).await;
+        if status.is_err() {
+            status = within(url, connection.client.status()).await;
+        }
+        let (mut reader, mut lister) = (connection.client.clone(), connection.client.clone());
+        let (read, members) = tokio::join!(
+            async {
+                login?;
+                match within(url, reader.get(KUBE_SYSTEM_KEY, None)).await {
+                    // The key that `etcdctl endpoint health` reads, which narrow roles are often given.
+                    Err(failure) if failure.problem == Problem::Forbidden => {
+                        within(url, reader.get("health", None)).await
+                    }
+                    outcome => outcome,
+                }
+            },
+            within(url, lister.member_list()),
+        );
+        if read.as_ref().is_err_and(|failure| failure.problem == Problem::Unauthorized) {
+            connection.login.take_if(|(outcome, _)| outcome.is_ok());
+        }
+
+        let reported_quota =
+            status.as_ref().ok().and_then(|status| u64::try_from(status.db_size_quota()).ok()).filter(|q| *q > 0);
+        let mut status = status.map(|status| member_status(&status));
+        if let Ok(status) = &mut status
+            && status.leader.is_none()
+            && read.is_err()
+        {
+            sleep_until(began + ANSWER_WITHIN).await;
+            status.leaderless = within(url, connection.client.status()).await.is_ok_and(|again| again.leader() == 0);
+        }
+        if reported_quota.is_none() && connection.quota.is_none() {
+            connection.quota = Some(quota_from_metrics(&self.address, credentials).await);
+        }
+        let stored = read.as_ref().ok().and_then(|read| read.kvs().first());
+        let report = EndpointReport {
+            url: url.clone(),
+            status,
+            kube_system_uid: stored
+                .and_then(|kv| Some(String::from_utf8_lossy(UID.as_ref()?.find(kv.value())?.as_bytes()).into_owned())),
+            read: read.map(|read| read.header().map_or(0, |header| header.revision())),
+            members: members.ok().map(|list| list.members().iter().map(member).collect()),
+            certificate_expires: connection.certificate_expires,
+            quota: reported_quota.or(connection.quota.flatten()),
+        };
+        self.connection = Some(connection);
+        Ok(report)
+    }
+}
+
+impl Connection {
+    async fn open(address: &Address, credentials: &Credentials) -> Result<Self, Error> {
+        let (channel, certificate_expires) = dial::channel(address, credentials).await?;
+        let client = Client::from_channel(Channel::Tonic(channel.clone()), None).await?;
+        Ok(Self { channel, client, login: None, certificate_expires, quota: None })
+    }
+
+    async fn log_in(&mut self, url: &str, credentials: &Credentials) -> Result<(), Failure> {
+        let Some((name, password)) = &credentials.user else { return Ok(()) };
+        match &self.login {
+            Some((Ok(()), _)) => return Ok(()),
+            Some((Err(why), at)) if !why.problem.is_transient() && at.elapsed() < RETRY_PASSWORD_AFTER => {
+                return Err(why.clone());
+            }
+            _ => {}
+        }
+        let options = ConnectOptions::new().with_user(name, password);
+        let outcome = match within(url, Client::from_channel(Channel::Tonic(self.channel.clone()), Some(options))).await
+        {
+            Err(failure) if failure.detail.contains("authentication is not enabled") => Ok(()),
+            outcome => outcome.map(|client| self.client = client),
+        };
+        self.login = Some((outcome.clone(), Instant::now()));
+        outcome
+    }
+}
+
+async fn within<T>(url: &str, call: impl Future<Output = Result<T, Error>>) -> Result<T, Failure> {
+    match timeout(ANSWER_WITHIN, call).await {
+        Ok(outcome) => outcome.map_err(|error| failure(url, &error)),
+        Err(_) => Err(Failure::new(
+            Problem::TimedOut,
+            format!("{url} did not answer in time"),
+            "Check the member on its node, and that this machine can reach it.",
+        )),
+    }
+}
+
+fn failure(url: &str, error: &Error) -> Failure {
+    let status = match error {
+        Error::GRpcStatus(status) if status.message().starts_with("etcdserver:") => status,
+        Error::GRpcStatus(cause) => return transport::failure(cause, url, TLS_SETTINGS),
+        Error::IoError(cause) => return transport::failure(cause, url, TLS_SETTINGS),
+        other => return transport::failure(other, url, TLS_SETTINGS),
+    };
+    let (problem, next_step) = match status.code() {
+        Code::PermissionDenied => (Problem::Forbidden, "Pass --etcd-user with a user who may read the key `health`."),
+        Code::Unauthenticated | Code::InvalidArgument => {
+            (Problem::Unauthorized, "Check --etcd-user and ETCDCTL_PASSWORD.")
+        }
+        _ => (Problem::Unreadable, "Look at that member's log."),
+    };
+    Failure::new(problem, format!("{url} says: {}", status.message()), next_step)
+}
+
+/// Before 3.6 the status does not carry the quota.
+async fn quota_from_metrics(address: &Address, credentials: &Credentials) -> Option<u64> {
+    let page = timeout(ANSWER_WITHIN, dial::page(address, credentials, "/metrics")).await.ok()?.ok()?;
+    let value = page.lines().find_map(|line| line.strip_prefix("etcd_server_quota_backend_bytes "))?;
+    value.parse::<f64>().ok().filter(|bytes| *bytes > 0.0).map(|bytes| bytes as u64)
+}
+
+fn member_status(status: &etcd_client::StatusResponse) -> MemberStatus {
+    // Asking for alarms needs quorum, but the status mentions them without it.
+    let alarms = status.errors().iter().filter_map(|error| error.split_once("alarm:")?.1.split_whitespace().next());
+    MemberStatus {
+        cluster_id: status.header().map_or(0, |header| header.cluster_id()),
+        member_id: status.header().map_or(0, |header| header.member_id()),
+        leader: Some(status.leader()).filter(|id| *id != 0),
+        leaderless: false,
+        version: clean(status.version()),
+        term: status.raft_term(),
+        index: status.raft_index(),
+        applied_index: status.raft_applied_index(),
+        size: status.db_size().try_into().unwrap_or(0),
+        size_in_use: status.raft_used_db_size().try_into().unwrap_or(0),
+        learner: status.is_learner(),
+        alarms: alarms.map(clean).collect(),
+    }
+}
+
+fn member(member: &etcd_client::Member) -> Member {
+    let urls = member.client_urls().iter().filter_map(|url| Address::parse(url, true).ok());
+    Member {
+        id: member.id(),
+        name: clean(member.name()),
+        client_urls: urls.map(|address| address.url).collect(),
+        learner: member.is_learner(),
+    }
+}

@@ -1,0 +1,36 @@
+//! What kubeadm leaves on a control-plane node.
+
+use std::path::Path;
+
+use super::{Address, CredentialFiles};
+
+pub const DEFAULT_FOLDER: &str = "/etc/kubernetes";
+
+/// The certificates for etcd, if this is such a node. They may still be unreadable without root.
+pub fn credential_files(folder: &Path) -> Option<CredentialFiles> {
+    let pki = folder.join("pki");
+    let cacert = Some(pki.join("etcd/ca.crt")).filter(|path| path.exists())?;
+    // The first is there with stacked etcd; with external etcd only the API server's is.
+    ["etcd/healthcheck-client", "apiserver-etcd-client"].into_iter().find_map(|name| {
+        let cert = Some(pki.join(format!("{name}.crt"))).filter(|path| path.exists())?;
+        Some(CredentialFiles {
+            cacert: Some(cacert.clone()),
+            cert: Some(cert),
+            key: Some(pki.join(format!("{name}.key"))),
+        })
+    })
+}
+
+/// The URLs in the node's static pod manifests, which need no API server.
+pub fn endpoints(folder: &Path) -> Vec<Address> {
+    let flags = [("etcd.yaml", "--advertise-client-urls="), ("kube-apiserver.yaml", "--etcd-servers=")];
+    let found = flags.into_iter().find_map(|(manifest, flag)| {
+        let text = std::fs::read_to_string(folder.join("manifests").join(manifest)).ok()?;
+        let pod: serde_json::Value = serde_saphyr::from_str(&text).ok()?;
+        let container = &pod["spec"]["containers"][0];
+        let mut words = ["command", "args"].into_iter().filter_map(|field| container[field].as_array()).flatten();
+        let urls = words.find_map(|word| word.as_str()?.strip_prefix(flag))?;
+        Some(urls.split(',').filter_map(|url| Address::parse(url, true).ok()).collect())
+    });
+    found.unwrap_or_default()
+}

@@ -1,0 +1,114 @@
+//! Asks every etcd member directly, so that it works with the API server down.
+
+mod credentials;
+mod dial;
+mod endpoint;
+pub mod kubeadm;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use futures::future::join_all;
+use tokio::sync::watch;
+
+pub use credentials::{CredentialFiles, Credentials};
+pub use dial::Address;
+use endpoint::Endpoint;
+
+use super::Sink;
+use crate::model::{EndpointReport, EtcdRound, Event, Failure, Member};
+
+const EVERY: Duration = Duration::from_secs(1);
+const MOST_ENDPOINTS: usize = 32;
+
+/// Where to start. The members that these endpoints list are asked too.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Seeds {
+    pub origin: String,
+    pub addresses: Vec<Address>,
+}
+
+/// `None` while it is not yet known where etcd is.
+pub type Whereabouts = Option<Result<Seeds, Failure>>;
+
+/// `members` are those remembered from an earlier run.
+pub async fn monitor(
+    credentials: Credentials,
+    mut whereabouts: watch::Receiver<Whereabouts>,
+    members: Vec<Member>,
+    sink: Sink,
+) {
+    let mut poller = Poller { credentials, endpoints: BTreeMap::new(), members };
+    let mut first = true;
+    loop {
+        let current = whereabouts.borrow_and_update().clone();
+        match current {
+            Some(Ok(seeds)) => {
+                let mut round = poller.round(&seeds).await;
+                // A command that asks once should not mistake an election for an outage.
+                let electing =
+                    round.endpoints.iter().any(|r| r.status.is_ok()) && round.endpoints.iter().all(|r| r.read.is_err());
+                if std::mem::take(&mut first) && electing {
+                    round = poller.round(&seeds).await;
+                }
+                sink.send(Event::Etcd(Ok(round))).await;
+                tokio::time::sleep(EVERY).await;
+                continue;
+            }
+            Some(Err(failure)) => sink.send(Event::Etcd(Err(failure))).await,
+            None => {}
+        }
+        if whereabouts.changed().await.is_err() {
+            return;
+        }
+    }
+}
+
+struct Poller {
+    credentials: Credentials,
+    endpoints: BTreeMap<String, Endpoint>,
+    members: Vec<Member>,
+}
+
+impl Poller {
+    async fn round(&mut self, seeds: &Seeds) -> EtcdRound {
+        let mut reports = Vec::new();
+        // The second pass asks members that the first one learned of.
+        for _ in 0..2 {
+            let wanted = self.wanted(seeds);
+            self.endpoints.retain(|url, _| wanted.iter().any(|address| address.url == *url));
+            for address in wanted {
+                self.endpoints.entry(address.url.clone()).or_insert_with(|| Endpoint::new(address));
+            }
+            let unasked =
+                self.endpoints.iter_mut().filter(|(url, _)| reports.iter().all(|r: &EndpointReport| r.url != **url));
+            let polls: Vec<_> = unasked.map(|(_, endpoint)| endpoint.poll(&self.credentials)).collect();
+            reports.extend(join_all(polls).await);
+            if reports.iter().any(|report| report.members.is_some()) {
+                self.members = reports.iter().flat_map(|report| &report.members).flatten().cloned().collect();
+            }
+        }
+        reports.retain(|report| self.endpoints.contains_key(&report.url));
+        EtcdRound {
+            origin: seeds.origin.clone(),
+            endpoints: reports,
+            client_certificate_expires: self.credentials.expires,
+        }
+    }
+
+    fn wanted(&self, seeds: &Seeds) -> Vec<Address> {
+        // A member's "localhost" is only ours if we reach the cluster over loopback ourselves.
+        let local = seeds.addresses.iter().any(Address::is_loopback);
+        // A password must not follow a member's advice onto a plain connection.
+        let plain = seeds.addresses.iter().any(|address| !address.tls);
+        let advertised =
+            self.members.iter().flat_map(|member| &member.client_urls).filter_map(|url| Address::parse(url, true).ok());
+        let mut wanted = seeds.addresses.clone();
+        for address in advertised.filter(|address| (local || !address.is_loopback()) && (plain || address.tls)) {
+            if wanted.len() < MOST_ENDPOINTS && !wanted.contains(&address) {
+                wanted.push(address);
+            }
+        }
+        wanted
+    }
+}

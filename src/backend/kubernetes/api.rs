@@ -1,0 +1,261 @@
+//! Requests to the API server, each with a time limit and a failure that says what to do.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http_body_util::BodyExt;
+use kube::api::AttachParams;
+use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::sync::{Mutex, Notify};
+use tokio::time::{Instant, sleep, timeout};
+
+use super::Target;
+use super::login::{Login, log_in};
+use crate::backend::{Sink, transport};
+use crate::model::{Event, Failure, Pod, Problem, Time};
+
+const ANSWER_WITHIN: Duration = Duration::from_secs(25);
+const LOGIN_AT_MOST_EVERY: Duration = Duration::from_secs(15);
+const LARGEST_ANSWER: usize = 256 << 20;
+const LARGEST_EXEC_OUTPUT: u64 = 32 << 20;
+const TRIES_WHEN_THROTTLED: usize = 4;
+
+#[derive(Clone)]
+pub struct Api(Arc<Shared>);
+
+struct Shared {
+    target: Target,
+    login: Mutex<(Result<Login, Failure>, Instant)>,
+    recovered: Notify,
+    sink: Sink,
+}
+
+pub struct Body(kube::client::Body);
+
+impl Api {
+    /// Call this before taking over the terminal: a credential plugin may want it.
+    pub async fn connect(target: Target, sink: Sink) -> Self {
+        let login = Mutex::new((log_in(&target.config, true).await, Instant::now()));
+        Self(Arc::new(Shared { target, login, recovered: Notify::new(), sink }))
+    }
+
+    pub fn target(&self) -> &Target {
+        &self.0.target
+    }
+
+    /// Logs in with the terminal, which the caller has given back.
+    pub async fn log_in_again(&self) -> Result<(), Failure> {
+        let login = log_in(&self.0.target.config, true).await?;
+        *self.0.login.lock().await = (Ok(login), Instant::now());
+        self.announce_recovery();
+        Ok(())
+    }
+
+    async fn client(&self) -> Result<kube::Client, Failure> {
+        let mut guard = self.0.login.lock().await;
+        let (login, tried) = &mut *guard;
+        let good = login.as_ref().is_ok_and(|login| login.expires.is_none_or(|at| at > Time::now()));
+        if !good && tried.elapsed() > LOGIN_AT_MOST_EVERY {
+            *tried = Instant::now();
+            *login = log_in(&self.0.target.config, false).await;
+        }
+        login.clone().map(|login| login.client)
+    }
+
+    pub(super) fn announce_recovery(&self) {
+        self.0.recovered.notify_waiters();
+    }
+
+    /// Waits out a backoff, but no longer than until the server is seen to be back.
+    pub async fn pause(&self, wait: Duration) {
+        let _ = timeout(wait, self.0.recovered.notified()).await;
+    }
+
+    /// A GET whose body is read as it comes.
+    pub async fn open(&self, path: &str) -> Result<Body, Failure> {
+        let mut tries = 0;
+        loop {
+            let request = http::Request::get(path).header("accept", "application/json, */*");
+            let request = request.body(kube::client::Body::empty()).map_err(unreadable)?;
+            let client = self.client().await?;
+            let response =
+                timeout(ANSWER_WITHIN, client.send(request)).await.map_err(|_| too_slow())?.map_err(failure)?;
+            let (head, body) = response.into_parts();
+            if head.status.is_success() {
+                return Ok(Body(body));
+            }
+            let refusal = refusal(head.status.as_u16(), &message(&Body(body).whole().await.unwrap_or_default()));
+            tracing::debug!("GET {path}: {}", refusal.detail);
+            self.take_note(&refusal).await;
+            tries += 1;
+            if refusal.problem != Problem::Throttled || tries == TRIES_WHEN_THROTTLED {
+                return Err(refusal);
+            }
+            let asked = head.headers.get("retry-after").and_then(|value| value.to_str().ok()?.parse().ok());
+            sleep(Duration::from_secs(asked.unwrap_or(1).clamp(1, 10)).mul_f64(1.0 + fastrand::f64() / 2.0)).await;
+        }
+    }
+
+    pub async fn get(&self, path: &str) -> Result<Vec<u8>, Failure> {
+        self.open(path).await?.whole().await
+    }
+
+    async fn take_note(&self, refusal: &Failure) {
+        match refusal.problem {
+            Problem::Throttled => self.0.sink.send(Event::Throttled).await,
+            Problem::Unauthorized => {
+                if let (Ok(login), _) = &mut *self.0.login.lock().await {
+                    login.expires = Some(Time::UNIX_EPOCH);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Runs a fixed command, with no shell and no input. Returns its output and its error output.
+    pub async fn exec(
+        &self,
+        pod: &Pod,
+        container: &str,
+        command: &[&'static str],
+        limit: Duration,
+    ) -> Result<(String, String), Failure> {
+        let pods = kube::Api::<k8s_openapi::api::core::v1::Pod>::namespaced(self.client().await?, &pod.namespace);
+        let run = async {
+            let parameters = AttachParams::default().container(container);
+            let mut process = pods.exec(&pod.name, command.to_vec(), &parameters).await.map_err(failure)?;
+            let status = process.take_status();
+            let (output, mut errors) = tokio::join!(read_text(process.stdout()), read_text(process.stderr()));
+            let status = match status {
+                Some(status) => status.await,
+                None => None,
+            };
+            // Without a status the output may be cut short, and missing sessions would look like dead ones.
+            let Some(status) = status else {
+                return Err(Failure::new(
+                    Problem::Unreachable,
+                    format!("exec into {} broke off", pod.name),
+                    "It will be tried again.",
+                ));
+            };
+            errors.extend(status.message);
+            Ok((output, errors))
+        };
+        let outcome = timeout(limit, run).await.unwrap_or_else(|_| {
+            let detail = format!(
+                "{} in {} did not answer in {} s",
+                command.first().unwrap_or(&"exec"),
+                pod.name,
+                limit.as_secs()
+            );
+            Err(Failure::new(Problem::TimedOut, detail, "Check that pod and its node's kubelet."))
+        });
+        if let Err(failure) = &outcome {
+            self.take_note(failure).await;
+        }
+        outcome
+    }
+}
+
+async fn read_text(stream: Option<impl AsyncRead + Unpin>) -> String {
+    let mut bytes = Vec::new();
+    if let Some(stream) = stream {
+        // A broken stream shows in the missing status.
+        let _ = stream.take(LARGEST_EXEC_OUTPUT).read_to_end(&mut bytes).await;
+    }
+    String::from_utf8_lossy(&bytes).into_owned()
+}
+
+impl Body {
+    /// The next piece, or `None` at the end. It may wait for ever, so the caller sets a limit.
+    pub async fn chunk(&mut self) -> Result<Option<Bytes>, Failure> {
+        while let Some(frame) = self.0.frame().await {
+            if let Ok(data) = frame.map_err(failure)?.into_data() {
+                return Ok(Some(data));
+            }
+        }
+        Ok(None)
+    }
+
+    pub async fn chunk_in_time(&mut self) -> Result<Option<Bytes>, Failure> {
+        timeout(ANSWER_WITHIN, self.chunk()).await.map_err(|_| too_slow())?
+    }
+
+    async fn whole(mut self) -> Result<Vec<u8>, Failure> {
+        let mut bytes = Vec::new();
+        while let Some(chunk) = self.chunk_in_time().await? {
+            if bytes.len() + chunk.len() > LARGEST_ANSWER {
+                return Err(unreadable("it is larger than 256 MiB"));
+            }
+            bytes.extend_from_slice(&chunk);
+        }
+        Ok(bytes)
+    }
+}
+
+/// Makes text safe as one path segment or query value.
+pub fn encode(text: &str) -> String {
+    form_urlencoded::byte_serialize(text.as_bytes()).collect()
+}
+
+fn message(body: &[u8]) -> String {
+    let status = serde_json::from_slice::<serde_json::Value>(body).unwrap_or_default();
+    status["message"].as_str().map_or_else(|| String::from_utf8_lossy(body).chars().take(200).collect(), str::to_owned)
+}
+
+pub(super) fn refusal(code: u16, message: &str) -> Failure {
+    match code {
+        401 => Failure::new(
+            Problem::Unauthorized,
+            "the API server does not accept our credentials",
+            "Log in again, or renew the kubeconfig.",
+        ),
+        403 => Failure::new(
+            Problem::Forbidden,
+            message,
+            "Use a context with a wider role; `quorate doctor` lists the permissions needed.",
+        ),
+        404 => Failure::new(Problem::NotInstalled, message, "Check the name and the context."),
+        429 => {
+            Failure::new(Problem::Throttled, "the API server is turning requests away (429)", "Wait: they are retried.")
+        }
+        500.. => Failure::new(
+            Problem::Unreachable,
+            format!("the API server answered {code}: {message}"),
+            "Check what that message names, and etcd's quorum.",
+        ),
+        _ => Failure::new(
+            Problem::Unreadable,
+            format!("the API server answered {code}: {message}"),
+            "Check what was asked for.",
+        ),
+    }
+}
+
+fn failure(error: kube::Error) -> Failure {
+    match error {
+        kube::Error::Api(status) => refusal(status.code, &status.message),
+        kube::Error::Auth(cause) => Failure::new(
+            Problem::Unauthorized,
+            format!("logging in failed: {cause}"),
+            "Log in again, or renew the kubeconfig.",
+        ),
+        other => {
+            transport::failure(&other, "the API server", "the server, CA and client certificate in the kubeconfig")
+        }
+    }
+}
+
+pub(super) fn too_slow() -> Failure {
+    Failure::new(
+        Problem::TimedOut,
+        "the API server did not answer in time",
+        "Check kube-apiserver on the control-plane nodes, and etcd's quorum.",
+    )
+}
+
+pub(super) fn unreadable(cause: impl std::fmt::Display) -> Failure {
+    let next_step = "Check that the kubeconfig's server is a Kubernetes API server.";
+    Failure::new(Problem::Unreadable, format!("the API server's answer cannot be read: {cause}"), next_step)
+}

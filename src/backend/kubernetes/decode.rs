@@ -1,0 +1,140 @@
+//! Nodes and Pods, cut down to what we keep. Unknown fields are skipped, so any server version will do.
+
+use std::collections::BTreeMap;
+use std::net::{IpAddr, Ipv4Addr};
+
+use serde::Deserialize;
+
+use super::calico::as_number;
+use crate::model::text::clean;
+use crate::model::{Labels, Node, Pod};
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Object {
+    metadata: Metadata,
+    spec: Spec,
+    status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Metadata {
+    name: String,
+    namespace: String,
+    uid: String,
+    labels: Labels,
+    annotations: BTreeMap<String, String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    node_name: Option<String>,
+    containers: Vec<Container>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Container {
+    name: String,
+    command: Vec<String>,
+    args: Vec<String>,
+    env: Vec<Variable>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Variable {
+    name: String,
+    value: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    phase: String,
+    conditions: Vec<Condition>,
+    container_statuses: Vec<ContainerStatus>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Condition {
+    #[serde(rename = "type")]
+    kind: String,
+    status: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ContainerStatus {
+    restart_count: u32,
+}
+
+fn clean_labels(labels: &Labels) -> Labels {
+    labels.iter().map(|(key, value)| (clean(key), clean(value))).collect()
+}
+
+/// Calico computes its Node from the annotations, and treats an invalid one as absent.
+pub fn node(json: &str) -> serde_json::Result<Node> {
+    let Object { metadata, status, .. } = serde_json::from_str(json)?;
+    let calico = |key: &str| metadata.annotations.get(&format!("projectcalico.org/{key}"));
+    let address = |key: &str| calico(key)?.split('/').next()?.parse::<IpAddr>().ok();
+    let calico_labels = calico("labels").and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
+    Ok(Node {
+        name: clean(&metadata.name),
+        labels: clean_labels(&metadata.labels),
+        calico_labels: clean_labels(&calico_labels),
+        ipv4: address("IPv4Address").filter(IpAddr::is_ipv4),
+        ipv6: address("IPv6Address").filter(IpAddr::is_ipv6),
+        as_number: calico("ASNumber").and_then(|text| as_number(text)),
+        cluster_id: calico("RouteReflectorClusterID").and_then(|id| id.parse::<Ipv4Addr>().ok()).map(u32::from),
+        only_vxlan_tunnel: calico("IPv4VXLANTunnelAddr").is_some() && calico("IPv4IPIPTunnelAddr").is_none(),
+        ready: status.conditions.iter().any(|condition| condition.kind == "Ready" && condition.status == "True"),
+    })
+}
+
+pub fn pod(json: &str) -> serde_json::Result<Pod> {
+    let Object { metadata, spec, status } = serde_json::from_str(json)?;
+    let words = || spec.containers.iter().flat_map(|container| container.command.iter().chain(&container.args));
+    let flag = |name: &str| words().find_map(|word| word.strip_prefix(name));
+    let etcd_urls = metadata.annotations.get("kubeadm.kubernetes.io/etcd.advertise-client-urls").map(String::as_str);
+    let etcd_urls = etcd_urls.or_else(|| flag("--advertise-client-urls=")).or_else(|| flag("--etcd-servers="));
+    let app =
+        ["component", "k8s-app", "app.kubernetes.io/name", "app"].iter().find_map(|key| metadata.labels.get(*key));
+    let mut variables = spec.containers.iter().flat_map(|container| &container.env);
+    Ok(Pod {
+        name: clean(&metadata.name),
+        namespace: clean(&metadata.namespace),
+        uid: clean(&metadata.uid),
+        node: spec.node_name.as_deref().map(clean),
+        containers: spec.containers.iter().map(|container| clean(&container.name)).collect(),
+        running: status.phase == "Running",
+        restarts: status.container_statuses.iter().fold(0, |sum, status| sum.saturating_add(status.restart_count)),
+        app: clean(app.unwrap_or(&metadata.name)),
+        calico_backend: variables
+            .find(|v| v.name == "CALICO_NETWORKING_BACKEND")
+            .and_then(|v| v.value.as_deref().map(clean)),
+        etcd_urls: etcd_urls.into_iter().flat_map(|urls| urls.split(',')).map(clean).collect(),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_calico_node_comes_from_annotations_and_bad_ones_count_as_absent() {
+        let node = node(
+            r#"{"metadata": {"name": "n", "labels": {"rack": "k8s"}, "annotations": {
+                "projectcalico.org/IPv4Address": "10.7.0.9/24", "projectcalico.org/IPv6Address": "10.7.0.9",
+                "projectcalico.org/ASNumber": "1.10", "projectcalico.org/RouteReflectorClusterID": "1",
+                "projectcalico.org/labels": "{\"rack\": \"calico\", \"rr\": \"\\u001b[2J\"}"}}}"#,
+        )
+        .unwrap();
+        assert_eq!((node.ipv4, node.ipv6), ("10.7.0.9".parse().ok(), None));
+        assert_eq!((node.as_number, node.cluster_id), (Some(65_546), None));
+        assert_eq!((node.calico_label("rack"), node.calico_label("rr")), (Some("k8s"), Some(r"\u{1b}[2J")));
+    }
+}

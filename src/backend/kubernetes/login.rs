@@ -1,0 +1,103 @@
+//! Credential plugins. We run them ourselves, because kube gives them the terminal and no time limit.
+
+use std::io::IsTerminal;
+use std::process::Stdio;
+use std::time::Duration;
+
+use base64::Engine;
+use kube::config::{ExecConfig, ExecInteractiveMode};
+use serde::Deserialize;
+
+use crate::backend::transport;
+use crate::model::{Failure, Problem, Time};
+
+#[derive(Clone)]
+pub struct Login {
+    pub client: kube::Client,
+    pub expires: Option<Time>,
+}
+
+#[derive(Deserialize)]
+struct Answer {
+    status: Credential,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Credential {
+    token: Option<String>,
+    client_certificate_data: Option<String>,
+    client_key_data: Option<String>,
+    expiration_timestamp: Option<Time>,
+}
+
+/// With `terminal`, a plugin may ask the user questions.
+pub async fn log_in(config: &kube::Config, terminal: bool) -> Result<Login, Failure> {
+    let mut config = config.clone();
+    // kube would retry 429 and 5xx fifteen times, writes included.
+    config.default_retry = false;
+    config.connect_timeout = Some(Duration::from_secs(15));
+    let mut expires = None;
+    if let Some(plugin) = config.auth_info.exec.take() {
+        let credential = run(&plugin, terminal).await?;
+        let encoded = |pem: String| base64::engine::general_purpose::STANDARD.encode(pem);
+        expires = credential.expiration_timestamp;
+        config.auth_info.token = credential.token.map(Into::into);
+        if let Some((certificate, key)) = credential.client_certificate_data.zip(credential.client_key_data) {
+            config.auth_info.client_certificate_data = Some(encoded(certificate));
+            config.auth_info.client_key_data = Some(encoded(key).into());
+        }
+    }
+    let client = kube::Client::try_from(config).map_err(|error| {
+        let cause = match transport::root_cause(&error) {
+            cause if cause.contains("UnsupportedCertVersion") => {
+                "its client certificate is X.509 v1; kubectl accepts that, but we need v3".into()
+            }
+            cause => cause,
+        };
+        Failure::new(
+            Problem::Unauthorized,
+            format!("the kubeconfig's credentials cannot be used: {cause}"),
+            "Check the user in the kubeconfig.",
+        )
+    })?;
+    Ok(Login { client, expires })
+}
+
+async fn run(plugin: &ExecConfig, terminal: bool) -> Result<Credential, Failure> {
+    let program = plugin.command.as_deref().unwrap_or_default();
+    let failed = |what: String| {
+        let next_step = "Log in again; in the console, the `login` command does that.";
+        Failure::new(Problem::Unauthorized, format!("the credential plugin {program} {what}"), next_step)
+    };
+    let interactive =
+        terminal && std::io::stdin().is_terminal() && plugin.interactive_mode != Some(ExecInteractiveMode::Never);
+    let mut spec = serde_json::json!({ "interactive": interactive });
+    if plugin.provide_cluster_info {
+        spec["cluster"] = serde_json::to_value(&plugin.cluster).unwrap_or_default();
+    }
+    let request = serde_json::json!({ "apiVersion": plugin.api_version, "kind": "ExecCredential", "spec": spec });
+    let child = tokio::process::Command::new(program)
+        .args(plugin.args.iter().flatten())
+        .envs(plugin.env.iter().flatten().filter_map(|variable| variable.get("name").zip(variable.get("value"))))
+        .env("KUBERNETES_EXEC_INFO", request.to_string())
+        .stdin(if interactive { Stdio::inherit() } else { Stdio::null() })
+        .stderr(if terminal { Stdio::inherit() } else { Stdio::piped() })
+        .stdout(Stdio::piped())
+        .kill_on_drop(true)
+        .spawn()
+        .map_err(|error| failed(format!("could not be started: {error}")))?;
+    let limit = Duration::from_secs(if interactive { 120 } else { 20 });
+    let output = tokio::time::timeout(limit, child.wait_with_output())
+        .await
+        .map_err(|_| failed(format!("did not finish in {} s", limit.as_secs())))?
+        .map_err(|error| failed(format!("failed: {error}")))?;
+    if !output.status.success() {
+        let said = String::from_utf8_lossy(&output.stderr);
+        return Err(failed(format!("ended with {}. {}", output.status, said.lines().last().unwrap_or_default())));
+    }
+    // Its output is a secret, so a parse error must not quote it.
+    let answer: Answer =
+        serde_json::from_slice(&output.stdout).map_err(|_| failed("printed no ExecCredential".into()))?;
+    Ok(answer.status)
+}

@@ -1,0 +1,121 @@
+//! Makes a raw line safe to show, and finds its level and shape.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::{Arc, LazyLock};
+
+use regex::Regex;
+
+use crate::model::{Level, LogLine, LogOrigin, Time, text};
+
+struct Patterns {
+    colour: Regex,
+    secret: Regex,
+    preamble: Regex,
+    level: Regex,
+    trouble: Regex,
+    incidental: Regex,
+}
+
+static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| {
+    let pattern =
+        |text| Regex::new(text).expect("these patterns are fixed, and every test of this module compiles them");
+    Patterns {
+        colour: pattern(r"\x1b\[[0-9;]*m"),
+        secret: pattern(concat!(
+            r#"(?i-u:((?:password|passwd|secret|token|api[_-]?key)\\?"?\s?(?:=|:\s?\\?"|:\s\\?")|password:?\s+\\?"|password:\s+|bearer\s+|authorization:\s*basic\s+)(\\?")?)[^\s",;&\\]{3,}"#,
+            r"|(://[^/\s:@]+:)[^/\s@]+(@)|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]+",
+        )),
+        // Calico's own time stamp, which the line's time already shows.
+        preamble: pattern(r"^\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\.\d+ (\[[A-Z]+\])\[\d+\]"),
+        level: pattern(
+            r#"^([DIWEF])\d{4} |\[(DEBUG|INFO|WARN|ERROR|FATAL|PANIC)|(?i:level"?[=:] ?"?(debug|trace|info|warn|error|fatal|panic))|\b(DEBUG|INFO|WARN|ERROR|FATAL)|^\S+ \S+ ([DIWEC]) \| "#,
+        ),
+        trouble: pattern(
+            r"^bird: .*(Error|Received:|Removing protocol|State changed to (down|stop)|Unexpected connect)",
+        ),
+        incidental: pattern(concat!(
+            r"^[DIWEF]\d{4} [\d:.]+ +\d+|\d{4}-\d\d-\d\d[T ][\d:.]+(Z|[+-][\d:]+)?",
+            r"|\d{1,3}([._]\d{1,3}){3}(:\d+|_port_\d+)?|(Node|Mesh|Global)_[0-9a-f_]+(port_\d+)?|\(port \d+\)",
+        )),
+    }
+});
+
+pub fn line(origin: &Arc<LogOrigin>, time: Time, raw: &str) -> LogLine {
+    let patterns = &*PATTERNS;
+    let plain = patterns.colour.replace_all(raw, "");
+    let plain = patterns.preamble.replace(&plain, "$1");
+    let text = text::clean(&patterns.secret.replace_all(&plain, "$1$2$3[hidden]$4"));
+    let mut shape = DefaultHasher::new();
+    (&origin.source, patterns.incidental.replace_all(&text, "#")).hash(&mut shape);
+    LogLine { time, origin: origin.clone(), level: level(&text), marker: false, shape: shape.finish(), text }
+}
+
+/// Our own note in a source's stream. No level hides it.
+pub fn marker(origin: &Arc<LogOrigin>, time: Time, note: &str) -> LogLine {
+    LogLine { marker: true, level: Level::Warning, ..line(origin, time, &format!("--- {note} ---")) }
+}
+
+fn level(text: &str) -> Level {
+    let head = &text[..text.floor_char_boundary(120)];
+    let word = PATTERNS.level.captures(head).and_then(|found| found.iter().skip(1).flatten().next());
+    match word.and_then(|word| word.as_str().chars().next()).map(|initial| initial.to_ascii_uppercase()) {
+        Some('D' | 'T') => Level::Debug,
+        Some('W') => Level::Warning,
+        Some('E' | 'F' | 'P' | 'C') => Level::Error,
+        None if PATTERNS.trouble.is_match(text) => Level::Warning,
+        _ => Level::Info,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(raw: &str) -> LogLine {
+        line(&Arc::default(), Time::UNIX_EPOCH, raw)
+    }
+
+    #[test]
+    fn levels_are_found_in_the_usual_formats() {
+        for (raw, level) in [
+            ("E0301 08:14:02.117   1 leaderelection.go:330] lease lost", Level::Error),
+            (r#"{"level":"warn","msg":"slow fdatasync"}"#, Level::Warning),
+            ("2026-03-01 08:14:02.117 [DEBUG][71] felix/x.go 1: an ERROR was expected", Level::Debug),
+            ("2026-03-01 08:14:02.117000 W | etcdserver: read took too long", Level::Warning),
+            ("bird: Removing protocol Node_10_7_0_9", Level::Warning),
+            ("plain words", Level::Info),
+        ] {
+            assert_eq!(read(raw).level, level, "{raw}");
+        }
+    }
+
+    #[test]
+    fn secrets_are_hidden_and_ordinary_words_are_not() {
+        for raw in [
+            "password=hunter2 next",
+            r#"{"token":"hunter2"}"#,
+            r#"{\"client_secret\": \"hunter2\"}"#,
+            r#"  password "hunter2";"#,
+            "Authorization: Bearer hunter2",
+            "dial postgres://app:hunter2@db/x",
+            "saw eyJhunter2hunter2.eyJhunter2hunter2.hunter2",
+        ] {
+            let text = read(raw).text;
+            assert!(!text.contains("hunter2") && text.contains("[hidden]"), "{text}");
+        }
+        let innocent = "failed to fetch token: context deadline exceeded";
+        assert_eq!(read(innocent).text, innocent);
+    }
+
+    #[test]
+    fn colours_go_and_other_escapes_become_text() {
+        assert_eq!(read("\x1b[31mred\x1b[0m \x1b[2J").text, r"red \u{1b}[2J");
+    }
+
+    #[test]
+    fn lines_fold_across_addresses_but_not_across_figures() {
+        let shape = |raw| read(raw).shape;
+        assert_eq!(shape("bird: Removing protocol Node_10_7_0_9"), shape("bird: Removing protocol Node_10_7_1_80"));
+        assert_ne!(shape("status 200"), shape("status 500"));
+    }
+}

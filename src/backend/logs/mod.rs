@@ -1,0 +1,80 @@
+//! Log lines from pods, cluster Events and local files.
+
+mod events;
+mod file;
+mod line;
+mod pod;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::mpsc;
+use tokio::time::Instant;
+
+pub use events::follow_events;
+pub use file::follow_file;
+pub use line::{line, marker};
+pub use pod::{Cursor, follow_container, previous_container, sessions_removed_at};
+
+use super::Sink;
+use crate::model::{Event, LogLine, LogOrigin, LogSourceState, Time, text};
+
+const LONGEST_LINE: usize = 8 << 10;
+
+/// How much of each source to read.
+#[derive(Clone, Copy, Debug)]
+pub struct Extent {
+    pub tail: usize,
+    pub follow: bool,
+    /// Read each container's previous run instead.
+    pub previous: bool,
+    /// Lines a second from one source. The rest are dropped, and the drop is marked.
+    pub rate_limit: Option<usize>,
+}
+
+/// One source's way out: its lines and its state.
+pub struct Outlet {
+    name: String,
+    extent: Extent,
+    lines: mpsc::Sender<LogLine>,
+    sink: Sink,
+    window: (Instant, usize),
+    dropped: Option<(Arc<LogOrigin>, usize, Time)>,
+}
+
+impl Outlet {
+    pub fn new(name: String, extent: Extent, lines: mpsc::Sender<LogLine>, sink: Sink) -> Self {
+        Self { name, extent, lines, sink, window: (Instant::now(), 0), dropped: None }
+    }
+
+    async fn line(&mut self, line: LogLine) {
+        if self.window.0.elapsed() > Duration::from_secs(1) {
+            self.window = (Instant::now(), 0);
+            self.own_up().await;
+        }
+        self.window.1 += 1;
+        if self.extent.rate_limit.is_some_and(|limit| self.window.1 > limit.max(self.extent.tail)) {
+            let earlier = self.dropped.take().map_or(0, |(_, count, _)| count);
+            self.dropped = Some((line.origin, earlier + 1, line.time));
+        } else {
+            let _ = self.lines.send(line).await;
+        }
+    }
+
+    /// Marks the lines dropped so far. Sources call it when they fall quiet, too.
+    async fn own_up(&mut self) {
+        if let Some((origin, count, at)) = self.dropped.take() {
+            let note = format!("{} dropped: too many a second", text::count(count, "line"));
+            let _ = self.lines.send(marker(&origin, at, &note)).await;
+        }
+    }
+
+    async fn mark(&mut self, origin: &Arc<LogOrigin>, note: &str) {
+        self.own_up().await;
+        let _ = self.lines.send(marker(origin, Time::now(), note)).await;
+    }
+
+    async fn state(&self, state: LogSourceState) {
+        self.sink.send(Event::LogSource(self.name.clone(), state)).await;
+    }
+}

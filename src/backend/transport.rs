@@ -1,0 +1,62 @@
+//! Names the real cause of a failed connection, which libraries bury at the end of an error chain.
+
+use std::error::Error;
+use std::io;
+
+use crate::model::{Failure, Problem};
+
+fn chain<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    std::iter::successors(Some(error), |error| match error.downcast_ref::<io::Error>().and_then(io::Error::get_ref) {
+        Some(inner) => Some(inner as &dyn Error),
+        None => (*error).source(),
+    })
+}
+
+pub fn root_cause(error: &(dyn Error + 'static)) -> String {
+    chain(error).last().map(ToString::to_string).unwrap_or_default()
+}
+
+/// `who` is the other side, such as `the API server`; `tls_settings` says where its certificates are configured.
+pub fn failure(error: &(dyn Error + 'static), who: &str, tls_settings: &str) -> Failure {
+    if let Some(tls) = chain(error).find_map(|error| error.downcast_ref::<rustls::Error>()) {
+        return Failure::new(
+            Problem::Tls,
+            format!("TLS with {who} failed: {}", explain(tls)),
+            format!("Check {tls_settings}."),
+        );
+    }
+    let is =
+        |kind| chain(error).filter_map(|error| error.downcast_ref::<io::Error>()).any(|error| error.kind() == kind);
+    let check = "Check that it is running, and that this machine can reach it.";
+    if is(io::ErrorKind::ConnectionRefused) {
+        Failure::new(Problem::Refused, format!("{who} refuses connections"), check)
+    } else if is(io::ErrorKind::TimedOut) {
+        Failure::new(Problem::TimedOut, format!("{who} did not answer in time"), check)
+    } else if is(io::ErrorKind::UnexpectedEof) || is(io::ErrorKind::ConnectionReset) {
+        Failure::new(Problem::Unreachable, format!("the connection to {who} was closed"), check)
+    } else {
+        Failure::new(Problem::Unreachable, format!("{who} is unreachable: {}", root_cause(error)), check)
+    }
+}
+
+pub fn explain(error: &rustls::Error) -> String {
+    use rustls::{AlertDescription as Alert, CertificateError as Certificate, Error as Tls};
+    let spelled = format!("{error:?}");
+    match error {
+        _ if spelled.contains("UnsupportedCertVersion") => {
+            "a certificate is X.509 v1; kubectl accepts that, but we need v3".into()
+        }
+        _ if spelled.contains("CaUsedAsEndEntity") => {
+            "it presents a CA as its own certificate; kubectl accepts that, but we need a leaf".into()
+        }
+        Tls::InvalidCertificate(Certificate::UnknownIssuer | Certificate::BadSignature) => {
+            "its certificate is not signed by the CA we were given".into()
+        }
+        Tls::AlertReceived(Alert::CertificateRequired) => "it requires a client certificate".into(),
+        Tls::AlertReceived(Alert::BadCertificate | Alert::UnknownCA | Alert::CertificateExpired) => {
+            "it refused our client certificate, which is missing, expired or from another CA".into()
+        }
+        Tls::InvalidMessage(_) => "it does not speak TLS; try http://".into(),
+        _ => error.to_string(),
+    }
+}

@@ -1,0 +1,136 @@
+//! `quorate doctor`: tries each source, and says what to set or grant.
+
+use serde::Serialize;
+use serde_json::json;
+
+use super::gather::gather_with;
+use super::sources::Sources;
+use super::{Exit, Stop, output};
+use crate::analysis::{report, unchecked};
+use crate::engine::{Extent, Options, View};
+use crate::model::text::count;
+use crate::model::{Failure, Freshness, LogSourceState, PodRole, Problem, Time, Watched, World};
+
+#[derive(Serialize)]
+struct Row {
+    source: String,
+    /// `None` when all is well.
+    problem: Option<Problem>,
+    detail: String,
+    fix: Option<String>,
+    /// The RBAC permission that it takes.
+    needs: Option<&'static str>,
+}
+
+impl Row {
+    fn new(source: &str, needs: Option<&'static str>, outcome: Result<String, Failure>) -> Self {
+        let source = source.to_owned();
+        match outcome {
+            Ok(detail) => Self { source, problem: None, detail, fix: None, needs },
+            Err(Failure { problem, detail, next_step }) => {
+                let grant = needs.filter(|_| problem == Problem::Forbidden).map(|needs| format!("Grant: {needs}."));
+                Self { source, problem: Some(problem), detail, fix: grant.or(Some(next_step)), needs }
+            }
+        }
+    }
+}
+
+pub async fn run(sources: &Sources) -> Result<Exit, Stop> {
+    let logs = sources.logs(Extent { tail: 1, follow: false, previous: false, rate_limit: None })?;
+    let options = Options { logs: Some(logs), ..sources.everything(true).await? };
+    let view = gather_with(sources, options, drop).await?;
+    let rows = rows(&view, Time::now());
+    if sources.wants_json() {
+        output::print_json(&json!({ "sources": rows }))?;
+    } else {
+        let describe = |row: &Row| {
+            let fix = row.fix.as_ref().map(|fix| format!("\n{:36}{fix}", "")).unwrap_or_default();
+            format!("{:<20}{:<16}{}{fix}", row.source, row.problem.map_or("ok", Problem::label), row.detail)
+        };
+        output::print(rows.iter().map(describe).collect::<Vec<_>>().join("\n"))?;
+    }
+    let unread = rows.iter().filter_map(|row| row.problem).any(|problem| !problem.is_absence());
+    Ok(if unread || rows.iter().all(|row| row.problem.is_some()) { Exit::Unread } else { Exit::Fine })
+}
+
+fn rows(view: &View, now: Time) -> Vec<Row> {
+    let (world, analysis) = (&view.world, &view.analysis);
+    let api = match world.api.freshness(now) {
+        Freshness::Failed(why) | Freshness::Stale { why, .. } => Err(why),
+        freshness => {
+            let facts =
+                [&world.context, &world.server, &world.version].into_iter().flatten().cloned().collect::<Vec<_>>();
+            let latency = world.api.probe.value.unwrap_or_default().as_millis();
+            Ok(format!("{}, {} ({latency} ms)", facts.join(" "), freshness.word()))
+        }
+    };
+    let reachable = api.is_ok();
+    let mut rows = vec![Row::new("API server", None, api)];
+    if reachable {
+        rows.extend(kubernetes_rows(world));
+    }
+    match unchecked::observation(world, &analysis.network, &analysis.sessions) {
+        None if analysis.sessions.nodes_seen == 0 => {}
+        gap => rows.push(Row::new(
+            "BIRD",
+            Some("get, create pods/exec in calico-node's namespace"),
+            gap.map_or_else(|| Ok(report::coverage(analysis)), Err),
+        )),
+    }
+    rows.extend(world.etcd.failure.clone().map(|failure| Row::new("etcd", None, Err(failure))));
+    for round in world.etcd.value.iter().filter(|_| world.etcd.failure.is_none()) {
+        rows.extend(round.endpoints.iter().map(|report| {
+            let learner = report.status.as_ref().is_ok_and(|status| status.learner);
+            let outcome = if learner { Ok("a learner") } else { report.read.clone().map(|_| "serves reads") };
+            Row::new(
+                "etcd",
+                None,
+                outcome.map(|state| format!("{} {state} (found through {})", report.url, round.origin)),
+            )
+        }));
+    }
+    let finished = world.log_sources.values().filter(|state| **state == LogSourceState::Finished).count();
+    rows.extend((finished > 0).then(|| Row::new("Logs", None, Ok(format!("{} readable", count(finished, "source"))))));
+    for gap in unchecked::log_gaps(world).into_iter().filter(|gap| reachable || gap.source.starts_with("file ")) {
+        let needs = match gap.source.as_str() {
+            source if source.starts_with("file ") => None,
+            source if source.starts_with("pods ") => Some("list, watch pods in that namespace"),
+            "Events" => Some("list, watch events"),
+            _ => Some("get pods/log"),
+        };
+        rows.push(Row::new(
+            "Logs",
+            needs,
+            Err(Failure::new(gap.problem, format!("{}: {}", gap.source, gap.reason), gap.fix)),
+        ));
+    }
+    rows
+}
+
+fn kubernetes_rows(world: &World) -> Vec<Row> {
+    fn row<T>(source: &str, needs: &'static str, kind: &Watched<T>) -> Row {
+        Row::new(
+            source,
+            Some(needs),
+            kind.failure.clone().map_or_else(|| Ok(format!("{} read", kind.iter().count())), Err),
+        )
+    }
+    let mut rows = vec![row("Nodes", "list, watch nodes", &world.nodes)];
+    if world.bgp_peers.problem() == Some(Problem::NotInstalled) {
+        rows.extend(unchecked::calico_absence(world).map(|failure| Row::new("Calico", None, Err(failure))));
+        return rows;
+    }
+    rows.extend([
+        row("BGPPeers", "list, watch bgppeers.crd.projectcalico.org", &world.bgp_peers),
+        row("BGPConfigurations", "list, watch bgpconfigurations.crd.projectcalico.org", &world.bgp_configs),
+        row("IPPools", "list, watch ippools.crd.projectcalico.org", &world.ip_pools),
+        row("CalicoNodeStatuses", "list, watch caliconodestatuses.crd.projectcalico.org", &world.node_statuses),
+    ]);
+    let pods = world.pods_of(PodRole::Calico).count();
+    rows.extend(
+        (pods > 0).then(|| {
+            Row::new("calico-node pods", Some("list, watch pods in its namespace"), Ok(format!("{pods} read")))
+        }),
+    );
+    rows
+}

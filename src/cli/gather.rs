@@ -1,0 +1,130 @@
+//! Runs the engine until it has an answer, or until waiting is no use.
+
+use std::io::IsTerminal;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::sources::{Sources, require_a_source};
+use super::{Exit, Stop, output};
+use crate::analysis::Analysis;
+use crate::engine::{Engine, Options, View};
+use crate::model::{Event, Failure, LogLine, LogSourceState, Problem, Time, Update, World};
+
+const WAIT: Duration = Duration::from_secs(60);
+/// Longer than a struggling server takes to say anything at all.
+const WAIT_FOR_A_FIRST_WORD: Duration = Duration::from_secs(15);
+const EXPLAIN_WAITING_AFTER: Duration = Duration::from_secs(3);
+
+/// Which answers a command needs.
+#[derive(Clone, Copy)]
+struct Needs {
+    nodes: bool,
+    calico: bool,
+    pods: bool,
+    etcd: bool,
+}
+
+pub async fn gather(sources: &Sources, options: Options) -> Result<Arc<View>, Stop> {
+    require_a_source(&options)?;
+    gather_with(sources, options, drop).await
+}
+
+pub async fn gather_with(
+    sources: &Sources,
+    options: Options,
+    mut each_line: impl FnMut(LogLine),
+) -> Result<Arc<View>, Stop> {
+    let cluster = options.cluster.is_ok();
+    let built_in_logs = options.logs.as_ref().is_some_and(|logs| logs.built_in);
+    let needs = Needs {
+        nodes: cluster && (options.calico || built_in_logs || (options.etcd.is_none() && options.logs.is_none())),
+        calico: cluster && options.calico,
+        pods: options.bird.is_some() || options.logs.is_some(),
+        etcd: options.etcd.is_some(),
+    };
+    let mut engine = Engine::start(options).await;
+    let began = Instant::now();
+    let limit = sources.global.timeout.map(Duration::from_secs);
+    let mut explained = !std::io::stderr().is_terminal();
+    loop {
+        tokio::select! {
+            Some(line) = engine.lines.recv() => {
+                each_line(line);
+                continue;
+            }
+            changed = engine.views.changed() => changed.map_err(|_| engine_stopped())?,
+        }
+        let view = engine.views.borrow_and_update().clone();
+        let (awaited, api) = (needs.awaited(&view), &view.world.api);
+        let silent = awaited == Some("the API server") && api.probe.value.is_none() && api.throttled_at.is_none();
+        if awaited.is_none() || began.elapsed() > limit.unwrap_or(if silent { WAIT_FOR_A_FIRST_WORD } else { WAIT }) {
+            while let Ok(line) = engine.lines.try_recv() {
+                each_line(line);
+            }
+            return Ok(if awaited.is_none() { view } else { Arc::new(needs.give_up(&view, began.elapsed())) });
+        }
+        if began.elapsed() > EXPLAIN_WAITING_AFTER && !std::mem::replace(&mut explained, true) {
+            output::tell(format!("waiting for {}", awaited.unwrap_or_default()));
+        }
+    }
+}
+
+pub fn engine_stopped() -> Stop {
+    Stop(Exit::Unread, Failure::new(Problem::Unreadable, "the analysis stopped unexpectedly", "Report this as a bug."))
+}
+
+impl Needs {
+    fn awaited(self, view: &View) -> Option<&'static str> {
+        let world = &view.world;
+        let calico = [world.bgp_peers.is_loading(), world.bgp_configs.is_loading(), world.ip_pools.is_loading()];
+        let extras = [world.node_statuses.is_loading(), world.calico_settings.is_loading()];
+        // Without endpoints, etcd waits on the pods that name them.
+        let pods_needed = self.pods
+            || (self.etcd && world.etcd.value.is_none() && world.etcd.problem() != Some(Problem::NotConfigured));
+        let api = (self.nodes && (world.nodes.is_loading() || world.api.probe.is_loading()))
+            || (self.calico && (calico.contains(&true) || extras.contains(&true)))
+            || (pods_needed && world.pods.values().any(|pods| pods.is_loading()));
+        let unfinished = |state: &LogSourceState| matches!(state, LogSourceState::Opening | LogSourceState::Following);
+        [
+            ("the API server", api),
+            ("etcd", self.etcd && world.etcd.is_loading()),
+            ("BIRD", view.busy),
+            ("logs", world.log_sources.values().any(unfinished)),
+        ]
+        .into_iter()
+        .find_map(|(source, waiting)| waiting.then_some(source))
+    }
+
+    /// Whatever has not answered is marked as such, so that it cannot pass for empty.
+    fn give_up(self, view: &View, waited: Duration) -> View {
+        let late = Failure::new(
+            Problem::TimedOut,
+            format!("no answer came in {} s", waited.as_secs()),
+            "Try again with a longer --timeout.",
+        );
+        let world: &World = &view.world;
+        let mut events = Vec::new();
+        let mut fail = |loading: bool, event: Event| events.extend(loading.then_some(event));
+        fail(world.nodes.is_loading(), Event::Nodes(Update::Failed(late.clone())));
+        fail(world.bgp_peers.is_loading(), Event::BgpPeers(Update::Failed(late.clone())));
+        fail(world.bgp_configs.is_loading(), Event::BgpConfigs(Update::Failed(late.clone())));
+        fail(world.ip_pools.is_loading(), Event::IpPools(Update::Failed(late.clone())));
+        fail(self.etcd && world.etcd.is_loading(), Event::Etcd(Err(late.clone())));
+        for (query, pods) in &world.pods {
+            fail(pods.is_loading(), Event::Pods(query.clone(), Update::Failed(late.clone())));
+        }
+        for (name, state) in &world.log_sources {
+            let unfinished = matches!(state, LogSourceState::Opening | LogSourceState::Following);
+            fail(unfinished, Event::LogSource(name.clone(), LogSourceState::Failed(late.clone())));
+        }
+        let (mut world, now) = (world.clone(), Time::now());
+        events.into_iter().for_each(|event| world.apply(event, now));
+        let mut analysis = Analysis::of(&world, now, None);
+        if view.busy && analysis.sessions.nodes_seen == 0 {
+            analysis.unchecked.push(crate::model::Unchecked::new("BGP sessions", &late));
+        }
+        View { world, analysis, ..view.clone() }
+    }
+}

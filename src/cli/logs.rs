@@ -1,0 +1,129 @@
+//! `quorate logs`.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use clap::Args;
+
+use super::gather::{engine_stopped, gather_with};
+use super::sources::{Sources, check_log_selector, require_a_source};
+use super::{Exit, Stop, output};
+use crate::analysis::unchecked::log_gaps;
+use crate::config::LogSelector;
+use crate::engine::{Engine, Extent, LogOptions, Options, View};
+use crate::model::text::{clock, count};
+use crate::model::{Level, LogLine, Time};
+
+#[derive(Args)]
+pub struct Arguments {
+    /// Keep printing new lines
+    #[arg(long)]
+    follow: bool,
+    /// Pods to read instead of calico-node, the control plane and Events; may be repeated
+    #[arg(short = 'l', long, value_name = "SELECTOR")]
+    selector: Vec<String>,
+    /// Their namespace [default: the context's]
+    #[arg(short, long, requires = "selector")]
+    namespace: Option<String>,
+    /// A local file to read instead; may be repeated
+    #[arg(long, value_name = "FILE")]
+    log_file: Vec<PathBuf>,
+    /// Earlier lines to print from each source
+    #[arg(long, default_value = "50", value_name = "N", value_parser = clap::value_parser!(u32).range(..=10_000))]
+    tail: u32,
+    /// Read the run before each container's last restart
+    #[arg(long, conflicts_with = "follow")]
+    previous: bool,
+    /// Leave out lines below debug, info, warning or error
+    #[arg(long, default_value = "debug")]
+    level: Level,
+    /// Only lines that hold this text, in any case
+    #[arg(long, value_name = "TEXT")]
+    grep: Option<String>,
+}
+
+pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> {
+    let extent = Extent {
+        tail: arguments.tail as usize,
+        follow: arguments.follow,
+        previous: arguments.previous,
+        rate_limit: None,
+    };
+    let mut logs = sources.logs(extent)?;
+    if !arguments.selector.is_empty() || !arguments.log_file.is_empty() {
+        let chosen =
+            |selector: &String| LogSelector { selector: selector.clone(), namespace: arguments.namespace.clone() };
+        logs = LogOptions {
+            built_in: false,
+            pods: arguments.selector.iter().map(chosen).collect(),
+            files: arguments.log_file,
+            ..logs
+        };
+        logs.pods.iter().try_for_each(check_log_selector)?;
+    }
+    let mut options = Options { logs: Some(logs), ..sources.cluster().await? };
+    require_a_source(&options)?;
+    if options.logs.as_ref().is_some_and(|logs| !logs.built_in && logs.pods.is_empty()) {
+        options.cluster = Err(super::bad_input("only files were asked for", ""));
+    } else if let (Err(failure), false) = (&options.cluster, arguments.selector.is_empty()) {
+        return Err(failure.clone().into());
+    }
+
+    let needle = arguments.grep.unwrap_or_default().to_lowercase();
+    let wanted =
+        |line: &LogLine| line.marker || (line.level >= arguments.level && line.text.to_lowercase().contains(&needle));
+    let print = |line: &LogLine| match sources.wants_json() {
+        true => output::print(serde_json::to_string(line).map_err(output::unwritable)?),
+        false => output::print(format!(
+            "{} {} {} {}",
+            clock(line.time, Time::now()),
+            line.origin.source,
+            line.origin.place,
+            line.text
+        )),
+    };
+    let mut told = BTreeSet::new();
+    if arguments.follow {
+        let mut engine = Engine::start(options).await;
+        loop {
+            tokio::select! {
+                Some(line) = engine.lines.recv() => if wanted(&line) && !print(&line)? {
+                    return Ok(Exit::Fine);
+                },
+                changed = engine.views.changed() => {
+                    changed.map_err(|_| engine_stopped())?;
+                    tell_of_gaps(&engine.views.borrow_and_update().clone(), &mut told);
+                }
+            }
+        }
+    }
+
+    let mut lines = Vec::new();
+    let view = gather_with(sources, options, |line| lines.extend(Some(line).filter(&wanted))).await?;
+    lines.sort_by_key(|line| line.time);
+    for line in &lines {
+        if !print(line)? {
+            break;
+        }
+    }
+    tell_of_gaps(&view, &mut told);
+    let unread = log_gaps(&view.world).iter().any(|gap| !gap.problem.is_absence());
+    if view.world.log_sources.is_empty() && told.is_empty() {
+        output::tell(if arguments.previous { "no such container has restarted" } else { "no pod to read was found" });
+    }
+    Ok(if unread { Exit::Unread } else { Exit::Fine })
+}
+
+/// Says each thing once, until it stops being true.
+fn tell_of_gaps(view: &View, told: &mut BTreeSet<String>) {
+    let mut news: BTreeSet<_> =
+        log_gaps(&view.world).iter().map(|gap| format!("{}: {}. {}", gap.source, gap.reason, gap.fix)).collect();
+    if view.streams_left_out > 0 {
+        news.insert(format!(
+            "{} left out; logs.max_streams in the settings raises the limit",
+            count(view.streams_left_out, "container")
+        ));
+    }
+    news.difference(told).for_each(output::tell);
+    *told = news;
+}

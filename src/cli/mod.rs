@@ -1,0 +1,111 @@
+//! The command line: one file for each subcommand, in text and JSON.
+
+mod check;
+#[cfg(feature = "tui")]
+mod console;
+mod doctor;
+mod gather;
+mod logs;
+mod output;
+mod select;
+mod sources;
+mod status;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::model::Failure;
+
+/// A terminal incident console for Kubernetes control planes. Without a command it opens the console.
+#[derive(Parser)]
+#[command(name = "quorate", version, after_help = EXIT_CODES)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    global: sources::Global,
+}
+
+const EXIT_CODES: &str =
+    "Exit codes: 0 fine, 1 a critical finding, 2 bad usage or input, 3 a source could not be read.";
+
+#[derive(Subcommand)]
+enum Command {
+    /// Report what is wrong, causes first, and what could not be checked
+    Check,
+    /// Print one pane, or a line for each
+    Status(status::Arguments),
+    /// List the nodes that a selector matches
+    Select(select::Arguments),
+    /// Print the merged log tail
+    Logs(logs::Arguments),
+    /// Try each source, and say what to set or grant
+    Doctor,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Exit {
+    Fine = 0,
+    Critical = 1,
+    BadInput = 2,
+    Unread = 3,
+    #[cfg(feature = "tui")]
+    Terminated = 143,
+}
+
+/// Why a command ended without an answer.
+struct Stop(Exit, Failure);
+
+impl From<Failure> for Stop {
+    fn from(failure: Failure) -> Self {
+        Self(Exit::BadInput, failure)
+    }
+}
+
+/// Runs the `quorate` command line. The first argument is the program's name.
+///
+/// It starts an async runtime of its own, so call it from outside one.
+pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> ExitCode {
+    let arguments = match Arguments::try_parse_from(arguments) {
+        Ok(arguments) => arguments,
+        Err(error) => {
+            let _ = error.print();
+            return ExitCode::from(if error.use_stderr() { Exit::BadInput } else { Exit::Fine } as u8);
+        }
+    };
+    let runtime = match tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build() {
+        Ok(runtime) => runtime,
+        Err(error) => {
+            output::tell(format!("cannot start: {error}"));
+            return ExitCode::from(Exit::Unread as u8);
+        }
+    };
+    let exit = runtime.block_on(dispatch(arguments)).unwrap_or_else(|Stop(exit, failure)| {
+        output::tell(format!("{}.\n{}", failure.detail, failure.next_step));
+        exit
+    });
+    // A name lookup that hangs must not hold up the exit.
+    runtime.shutdown_background();
+    ExitCode::from(exit as u8)
+}
+
+async fn dispatch(Arguments { command, global }: Arguments) -> Result<Exit, Stop> {
+    let sources = sources::Sources::new(global)?;
+    match command {
+        Some(Command::Check) => check::run(&sources).await,
+        Some(Command::Status(arguments)) => status::run(&sources, arguments).await,
+        Some(Command::Select(arguments)) => select::run(&sources, arguments).await,
+        Some(Command::Logs(arguments)) => logs::run(&sources, arguments).await,
+        Some(Command::Doctor) => doctor::run(&sources).await,
+        #[cfg(feature = "tui")]
+        None => console::run(&sources).await,
+        #[cfg(not(feature = "tui"))]
+        None => Err(bad_input("this build has no console", "Give a command, such as `quorate check`.").into()),
+    }
+}
+
+fn bad_input(detail: impl AsRef<str>, next_step: impl AsRef<str>) -> Failure {
+    Failure::new(crate::model::Problem::Unreadable, detail, next_step)
+}

@@ -1,0 +1,54 @@
+//! Results go to stdout, everything else to stderr.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use serde::Serialize;
+use unicode_width::UnicodeWidthStr;
+
+use super::{Exit, Stop};
+use crate::model::{Failure, Problem, Unchecked};
+
+pub fn tell(message: impl Display) {
+    let _ = writeln!(io::stderr(), "quorate: {message}");
+}
+
+/// Returns whether anyone is still reading. A closed pipe, as after `| head`, is no error.
+pub fn print(text: impl Display) -> Result<bool, Stop> {
+    match writeln!(io::stdout(), "{text}") {
+        Ok(()) => Ok(true),
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
+        Err(error) => Err(unwritable(error)),
+    }
+}
+
+pub fn print_json(value: &impl Serialize) -> Result<bool, Stop> {
+    print(serde_json::to_string_pretty(value).map_err(unwritable)?)
+}
+
+pub fn unwritable(error: impl Display) -> Stop {
+    Stop(
+        Exit::BadInput,
+        Failure::new(
+            Problem::Unreadable,
+            format!("the answer cannot be written: {error}"),
+            "Check where stdout leads.",
+        ),
+    )
+}
+
+pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
+    let rows: Vec<_> = std::iter::once(header.map(str::to_owned)).chain(rows).collect();
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].width()).max().unwrap_or(0));
+    let line = |row: &[String; N]| {
+        let cells =
+            row.iter().zip(widths).map(|(cell, width)| format!("{cell}{}", " ".repeat(width + 2 - cell.width())));
+        cells.collect::<String>().trim_end().to_owned()
+    };
+    rows.iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
+pub fn unchecked_lines<'a>(all: impl IntoIterator<Item = &'a Unchecked>) -> Vec<String> {
+    all.into_iter().map(|gap| format!("Not checked: {}: {}.\n  {}", gap.source, gap.reason, gap.fix)).collect()
+}

@@ -1,0 +1,67 @@
+//! `quorate select`.
+
+use clap::{Args, ValueEnum};
+use serde_json::json;
+
+use super::gather::gather;
+use super::sources::Sources;
+use super::{Exit, Stop, bad_input, output};
+use crate::Selector;
+use crate::model::text::count;
+use crate::model::{Failure, Node};
+
+#[derive(Args)]
+pub struct Arguments {
+    /// For example: has(rack) && zone == 'a'
+    #[arg(value_name = "EXPR")]
+    expression: String,
+    /// Calico's syntax also sees the labels that only Calico stores
+    #[arg(long, default_value = "calico")]
+    syntax: Syntax,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Syntax {
+    Calico,
+    Kubernetes,
+}
+
+pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> {
+    let selector = parse(&arguments)?;
+    let view = gather(sources, sources.cluster().await?).await?;
+    let nodes = &view.world.nodes;
+    if let (None, Some(failure)) = (&nodes.value, &nodes.failure) {
+        return Err(Stop(
+            Exit::Unread,
+            Failure { detail: format!("the nodes cannot be read: {}", failure.detail), ..failure.clone() },
+        ));
+    }
+    let matches = |node: &Node| match arguments.syntax {
+        Syntax::Calico => selector.selects(node),
+        Syntax::Kubernetes => selector.matches(|key| node.labels.get(key).map(String::as_str)),
+    };
+    let names: Vec<_> = nodes.iter().filter(|node| matches(node)).map(|node| node.name.as_str()).collect();
+    if sources.wants_json() {
+        output::print_json(&json!({ "nodes": names }))?;
+    } else if names.is_empty() {
+        output::tell(format!("it matches none of {}", count(nodes.iter().count(), "node")));
+    } else {
+        output::print(names.join("\n"))?;
+    }
+    Ok(Exit::Fine)
+}
+
+fn parse(Arguments { expression, syntax }: &Arguments) -> Result<Selector, Failure> {
+    let (calico, kubernetes) = (Selector::calico(expression), Selector::kubernetes(expression));
+    let (ours, other, other_name, example) = match syntax {
+        Syntax::Calico => (calico, kubernetes, "kubernetes", "has(rack) && zone == 'a'"),
+        Syntax::Kubernetes => (kubernetes, calico, "calico", "rack,zone=a"),
+    };
+    ours.map_err(|error| {
+        let next_step = match other {
+            Ok(_) => format!("It is valid with --syntax {other_name}."),
+            Err(_) => format!("A selector looks like this: {example}"),
+        };
+        bad_input(format!("the selector is wrong {error}"), next_step)
+    })
+}

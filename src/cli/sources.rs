@@ -1,0 +1,216 @@
+//! Turns flags, the environment and the settings, in that order of weight, into what the engine should read.
+
+use std::path::{Path, PathBuf};
+
+use clap::{Args, ValueEnum};
+
+use super::bad_input;
+use crate::Selector;
+use crate::config::{self, LogSelector, Settings};
+use crate::engine::{
+    Address, BirdOptions, CALICO_SOCKETS, CredentialFiles, Credentials, EtcdOptions, Extent, LogOptions, Options,
+    Seeds, Target, kubeadm,
+};
+use crate::model::{Failure, Problem};
+
+const DEFAULT_STREAMS: usize = 24;
+
+#[derive(Args)]
+#[command(next_help_heading = "Global options")]
+pub struct Global {
+    /// The kubeconfig [default: KUBECONFIG, ~/.kube/config, then the pod's service account]
+    #[arg(long, global = true, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context; it stays fixed for the whole run
+    #[arg(long, global = true, value_name = "NAME")]
+    context: Option<String>,
+    /// etcd's client URLs [default: ETCDCTL_ENDPOINTS, then discovered]
+    #[arg(long, global = true, value_name = "URL,...")]
+    etcd_endpoints: Vec<String>,
+    /// etcd's CA [default: ETCDCTL_CACERT, then kubeadm's]
+    #[arg(long, global = true, value_name = "FILE")]
+    etcd_cacert: Option<PathBuf>,
+    /// A client certificate for etcd [default: ETCDCTL_CERT, then kubeadm's]
+    #[arg(long, global = true, value_name = "FILE")]
+    etcd_cert: Option<PathBuf>,
+    /// Its key [default: ETCDCTL_KEY, then kubeadm's]
+    #[arg(long, global = true, value_name = "FILE")]
+    etcd_key: Option<PathBuf>,
+    /// An etcd user; better give the password in ETCDCTL_PASSWORD [default: ETCDCTL_USER]
+    #[arg(long, global = true, value_name = "NAME[:PASSWORD]")]
+    etcd_user: Option<String>,
+    /// A local BIRD control socket; may be repeated [default: calico-node's, if it is here]
+    #[arg(long, global = true, value_name = "PATH")]
+    bird_socket: Vec<PathBuf>,
+    /// Do not run birdcl in calico-node pods
+    #[arg(long, global = true)]
+    no_exec: bool,
+    /// Change nothing in the cluster
+    #[arg(long, global = true)]
+    read_only: bool,
+    /// The settings [default: $XDG_CONFIG_HOME/quorate/config.toml]
+    #[arg(long, global = true, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// How long a command waits for its sources [default: 60, or 15 for a silent API server]
+    #[arg(long, global = true, value_name = "SECONDS", value_parser = clap::value_parser!(u64).range(1..=3_600))]
+    pub timeout: Option<u64>,
+    /// The form of the answer
+    #[arg(short, long, global = true, default_value = "text")]
+    pub output: Format,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+}
+
+pub struct Sources {
+    pub global: Global,
+    pub settings: Settings,
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+impl Sources {
+    pub fn new(global: Global) -> Result<Self, Failure> {
+        Ok(Self { settings: Settings::load(global.config.as_deref())?, global })
+    }
+
+    pub fn wants_json(&self) -> bool {
+        self.global.output == Format::Json
+    }
+
+    /// The cluster alone. Having no kubeconfig is not yet an error, but having a broken one is.
+    pub async fn cluster(&self) -> Result<Options, Failure> {
+        let cluster = match Target::find(self.global.kubeconfig.as_deref(), self.global.context.as_deref()).await {
+            Err(failure) if failure.problem != Problem::NotConfigured => return Err(failure),
+            found => found,
+        };
+        let state_folder = config::user_folder("XDG_STATE_HOME", ".local/state");
+        Ok(Options { cluster, calico: false, bird: None, etcd: None, logs: None, state_folder })
+    }
+
+    /// Everything but the logs.
+    pub async fn everything(&self, once: bool) -> Result<Options, Failure> {
+        Ok(Options {
+            calico: true,
+            bird: Some(self.bird(once, None)),
+            etcd: Some(self.etcd()?),
+            ..self.cluster().await?
+        })
+    }
+
+    pub fn bird(&self, once: bool, node: Option<String>) -> BirdOptions {
+        // Calico leaves a socket for IPv6 even where it is not in use, so only IPv4's is taken unasked.
+        let on_this_node = || CALICO_SOCKETS.iter().take(1).map(PathBuf::from).filter(|path| path.exists()).collect();
+        let given = Some(self.global.bird_socket.clone()).filter(|sockets| !sockets.is_empty());
+        let sockets = given.or_else(|| self.settings.bgp.sockets.clone()).unwrap_or_else(on_this_node);
+        BirdOptions { exec: !self.global.no_exec && self.settings.bgp.exec != Some(false), sockets, once, node }
+    }
+
+    pub fn etcd(&self) -> Result<EtcdOptions, Failure> {
+        let (flags, settings) = (&self.global, &self.settings.etcd);
+        let file = |flag: &Option<PathBuf>, name, setting: &Option<PathBuf>| {
+            flag.clone().or_else(|| variable(name).map(PathBuf::from)).or_else(|| setting.clone())
+        };
+        let named = CredentialFiles {
+            cacert: file(&flags.etcd_cacert, "ETCDCTL_CACERT", &settings.cacert),
+            cert: file(&flags.etcd_cert, "ETCDCTL_CERT", &settings.cert),
+            key: file(&flags.etcd_key, "ETCDCTL_KEY", &settings.key),
+        };
+        let folder = settings.kubeadm_folder.as_deref().unwrap_or(Path::new(kubeadm::DEFAULT_FOLDER));
+        let found = kubeadm::credential_files(folder).filter(|_| named.is_empty());
+        let files = found.as_ref().unwrap_or(&named);
+        let user = self.etcd_user()?;
+        let has_credentials = !files.is_empty() || user.is_some();
+
+        let lists = [
+            ("--etcd-endpoints", flags.etcd_endpoints.clone()),
+            ("ETCDCTL_ENDPOINTS", variable("ETCDCTL_ENDPOINTS").into_iter().collect()),
+            ("the settings", settings.endpoints.clone()),
+        ];
+        let list = lists.into_iter().find(|(_, urls)| !urls.is_empty());
+        let given = list.map(|(origin, urls)| seeds(origin, &urls, !files.is_empty())).transpose()?;
+        // Files that were only found may be unreadable without that being the user's mistake.
+        let credentials = match Credentials::load(files, user) {
+            Err(failure) if found.is_none() => return Err(failure),
+            Err(_) if given.as_ref().is_some_and(|seeds| seeds.addresses.iter().all(|address| !address.tls)) => {
+                Credentials::load(&named, self.etcd_user()?)
+            }
+            outcome => outcome,
+        };
+        Ok(EtcdOptions { credentials, has_credentials, given, on_this_node: kubeadm::endpoints(folder) })
+    }
+
+    fn etcd_user(&self) -> Result<Option<(String, String)>, Failure> {
+        let settings = &self.settings.etcd;
+        let Some(user) =
+            self.global.etcd_user.clone().or_else(|| variable("ETCDCTL_USER")).or_else(|| settings.user.clone())
+        else {
+            return Ok(None);
+        };
+        let pair = match (variable("ETCDCTL_PASSWORD"), user.split_once(':'), &settings.password_file) {
+            (_, Some((name, password)), _) => (name.to_owned(), password.to_owned()),
+            (Some(password), ..) => (user, password),
+            (None, None, Some(file)) => (user, config::read_text(file)?.trim_end_matches(['\r', '\n']).to_owned()),
+            (None, None, None) => {
+                return Err(bad_input(
+                    format!("the etcd user {user} has no password"),
+                    "Set ETCDCTL_PASSWORD, or etcd.password_file in the settings.",
+                ));
+            }
+        };
+        Ok(Some(pair))
+    }
+
+    /// The built-in sources and those in the settings.
+    pub fn logs(&self, extent: Extent) -> Result<LogOptions, Failure> {
+        let logs = &self.settings.logs;
+        logs.pods.iter().try_for_each(check_log_selector)?;
+        let max_streams = logs.max_streams.unwrap_or(DEFAULT_STREAMS);
+        Ok(LogOptions { built_in: true, pods: logs.pods.clone(), files: logs.files.clone(), max_streams, extent })
+    }
+}
+
+pub fn check_log_selector(chosen: &LogSelector) -> Result<(), Failure> {
+    Selector::kubernetes(&chosen.selector).map(drop).map_err(|error| {
+        bad_input(
+            format!("the pod selector `{}` is wrong {error}", chosen.selector),
+            "Write it as for kubectl -l, such as app=web.",
+        )
+    })
+}
+
+fn seeds(origin: &str, lists: &[String], tls: bool) -> Result<Seeds, Failure> {
+    let mut addresses = Vec::new();
+    let wrong = |why: String| bad_input(why, "Write each endpoint as https://HOST:2379, with commas between.");
+    for (i, url) in lists.iter().flat_map(|list| list.split(',')).filter(|url| !url.trim().is_empty()).enumerate() {
+        // The text is not repeated, because it may hold a password.
+        let address = Address::parse(url, tls)
+            .map_err(|why| wrong(format!("etcd endpoint {} in {origin} is wrong: {why}", i + 1)))?;
+        if !addresses.contains(&address) {
+            addresses.push(address);
+        }
+    }
+    if addresses.is_empty() {
+        return Err(wrong(format!("{origin} names no endpoint")));
+    }
+    Ok(Seeds { origin: origin.into(), addresses })
+}
+
+/// Refuses to run with nothing at all to look at.
+pub fn require_a_source(options: &Options) -> Result<(), Failure> {
+    let etcd = options.etcd.as_ref().is_some_and(|etcd| etcd.given.is_some() || !etcd.on_this_node.is_empty());
+    let bird = options.bird.as_ref().is_some_and(|bird| !bird.sockets.is_empty());
+    let files = options.logs.as_ref().is_some_and(|logs| !logs.files.is_empty());
+    match &options.cluster {
+        Err(failure) if !(etcd || bird || files) => {
+            let alone = if options.etcd.is_some() { " For etcd alone, pass --etcd-endpoints." } else { "" };
+            Err(Failure { next_step: format!("{}{alone}", failure.next_step), ..failure.clone() })
+        }
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,236 @@
+//! `quorate status`: the panes, printed once.
+
+use clap::{Args, Subcommand};
+use serde_json::{Value, json};
+
+use super::gather::gather;
+use super::output::{self, table};
+use super::sources::Sources;
+use super::{Exit, Stop, bad_input};
+use crate::analysis::quorum::{EtcdCluster, EtcdMember};
+use crate::analysis::report;
+use crate::analysis::sessions::{NodeRow, SessionRow};
+use crate::engine::{Options, View};
+use crate::model::text::{clean, names};
+use crate::model::{Time, Unchecked};
+
+#[derive(Args)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pane: Option<Pane>,
+}
+
+#[derive(Subcommand)]
+enum Pane {
+    /// Sessions and route reach
+    Bgp {
+        /// List this node's sessions
+        #[arg(long, value_name = "NAME")]
+        node: Option<String>,
+    },
+    /// Every BGPPeer and IPPool selector, and how many nodes it matches
+    Selectors,
+    /// Quorum, leader and members
+    Etcd,
+}
+
+/// One answer in both forms.
+struct Answer {
+    json: Value,
+    text: Vec<String>,
+}
+
+pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> {
+    let options = match &arguments.pane {
+        None => sources.everything(true).await?,
+        Some(Pane::Bgp { node }) => {
+            Options { calico: true, bird: Some(sources.bird(true, node.clone())), ..sources.cluster().await? }
+        }
+        Some(Pane::Selectors) => Options { calico: true, ..sources.cluster().await? },
+        Some(Pane::Etcd) => Options { etcd: Some(sources.etcd()?), ..sources.cluster().await? },
+    };
+    let view = gather(sources, options).await?;
+    let now = Time::now();
+    let concerns = |gap: &&Unchecked| match &arguments.pane {
+        None => true,
+        Some(Pane::Bgp { .. }) => !gap.source.starts_with("etcd"),
+        Some(Pane::Selectors) => {
+            !["etcd", "BGP sessions", "Route reach"].iter().any(|other| gap.source.starts_with(other))
+        }
+        Some(Pane::Etcd) => gap.source.starts_with("etcd"),
+    };
+    let unchecked: Vec<_> = view.analysis.unchecked.iter().filter(concerns).collect();
+    let mut answer = match &arguments.pane {
+        None => overview(&view, now)?,
+        Some(Pane::Bgp { node }) => bgp(&view, node.as_deref(), now)?,
+        Some(Pane::Selectors) => selectors(&view, now),
+        Some(Pane::Etcd) => etcd(&view, now),
+    };
+    if sources.wants_json() {
+        answer.json["unchecked"] = json!(unchecked);
+        output::print_json(&answer.json)?;
+    } else {
+        answer.text.extend(output::unchecked_lines(unchecked));
+        output::print(answer.text.join("\n"))?;
+    }
+    Ok(Exit::Fine)
+}
+
+fn overview(view: &View, now: Time) -> Result<Answer, Stop> {
+    let mut whole = Answer { json: json!({ "findings": view.analysis.findings }), text: Vec::new() };
+    for (name, part) in [("bgp", bgp(view, None, now)?), ("selectors", selectors(view, now)), ("etcd", etcd(view, now))]
+    {
+        whole.json[name] = part.json;
+        whole.text.extend(part.text.into_iter().next());
+    }
+    let causes = view.analysis.findings.iter().filter(|finding| finding.caused_by.is_none());
+    whole.text.extend(causes.map(|finding| format!("{}: {}", finding.severity.word().to_uppercase(), finding.summary)));
+    Ok(whole)
+}
+
+fn bgp(view: &View, node: Option<&str>, now: Time) -> Result<Answer, Stop> {
+    let (analysis, network) = (&view.analysis, &view.analysis.network);
+    let rows = &analysis.sessions.rows;
+    let node_json = |row: &NodeRow| {
+        let latest = row.sightings.iter().max_by_key(|sighting| (sighting.current, sighting.at));
+        json!({
+            "name": row.name,
+            "reflector": row.reflector,
+            "expected": network.routing.as_ref().map(|_| row.expected),
+            "established": latest.map(|_| row.up),
+            "lacks_routes_of": row.reach.map(|(_, lacks)| lacks),
+            "source": latest.map(|sighting| sighting.source),
+            "observed_at": latest.map(|sighting| sighting.at),
+            "error": row.failure.as_ref().map(|failure| &failure.detail),
+        })
+    };
+    let mut json = json!({
+        "missing_routes": network.missing_routes(),
+        "sessions_expected": network.routing.as_ref().map(|_| network.expected_sessions()),
+        "sessions_established": (analysis.sessions.nodes_seen > 0).then_some(analysis.sessions.established),
+        "nodes_observed": analysis.sessions.nodes_seen,
+        "nodes": rows.iter().map(node_json).collect::<Vec<_>>(),
+    });
+    let mut text = vec![match rows.len() {
+        0 => "BGP: nothing to show".into(),
+        _ => {
+            format!("BGP: {}; {}; {}", report::reach(analysis), report::sessions(analysis), report::coverage(analysis))
+        }
+    }];
+    let Some(name) = node else {
+        let cells = rows.iter().map(|row| report::node_cells(analysis, row, now));
+        text.extend((!rows.is_empty()).then(|| table(report::NODE_COLUMNS, cells)));
+        return Ok(Answer { json, text });
+    };
+    let row = analysis.sessions.row(name);
+    if row.is_none() && view.world.nodes.value.is_some() && view.world.nodes.get(name).is_none() {
+        let known: Vec<_> = view.world.nodes.iter().map(|node| &node.name).collect();
+        return Err(
+            bad_input(format!("there is no node {name}"), format!("The nodes are {}.", names(&known, 12))).into()
+        );
+    }
+    let sessions = row.map(|row| row.sessions(network)).unwrap_or_default();
+    json["sessions"] = sessions.iter().map(session_json).collect();
+    text.extend(row.map(|row| table(report::NODE_COLUMNS, [report::node_cells(analysis, row, now)])));
+    text.push(match sessions.len() {
+        0 => format!("\nNo session of {} is known.", clean(name)),
+        _ => format!(
+            "\n{}",
+            table(report::SESSION_COLUMNS, sessions.iter().map(|row| report::session_cells(analysis, row, now)))
+        ),
+    });
+    Ok(Answer { json, text })
+}
+
+fn session_json(row: &SessionRow) -> Value {
+    let session = row.session.as_ref();
+    json!({
+        "peer_ip": row.peer,
+        "peer_node": row.peer_node,
+        "expected": row.via.is_some(),
+        "expected_by": row.via,
+        "state": session.map(|session| &session.state),
+        "since": session.and_then(|session| session.since),
+        "last_error": session.and_then(|session| session.last_error.as_ref()),
+        "routes_imported": session.and_then(|session| session.imported),
+        "routes_exported": session.and_then(|session| session.exported),
+    })
+}
+
+fn selectors(view: &View, now: Time) -> Answer {
+    let all = &view.analysis.network.selectors;
+    let entries = all.iter().map(|usage| {
+        json!({
+            "subject": usage.object.to_string(),
+            "field": usage.field,
+            "selector": usage.text,
+            "selects": usage.selects,
+            "matches": usage.matches,
+            "error": usage.parsed.as_ref().err().map(ToString::to_string),
+        })
+    });
+    let unread = all.is_empty() && view.world.bgp_peers.value.is_none();
+    let mut text = vec![format!(
+        "Selectors: {}",
+        if unread { "nothing to show".into() } else { report::selectors(&view.analysis) }
+    )];
+    let cells = all.iter().map(|usage| report::selector_cells(usage, now)).map(|[a, b, c, d, _changed]| [a, b, c, d]);
+    let [columns @ .., _changed] = report::SELECTOR_COLUMNS;
+    text.extend((!all.is_empty()).then(|| table(columns, cells)));
+    Answer { json: json!({ "selectors": entries.collect::<Vec<_>>() }), text }
+}
+
+fn etcd(view: &View, now: Time) -> Answer {
+    let clusters = &view.analysis.etcd;
+    let mut text = Vec::new();
+    for cluster in clusters {
+        let leader = cluster.leader().map(|member| format!("; leader {}", member.name)).unwrap_or_default();
+        let alarms: String = cluster.alarms().iter().map(|alarm| format!("; alarm {alarm}")).collect();
+        text.push(format!("{}: {}{leader}{alarms}", cluster.name, cluster.standing()));
+        text.push(table(
+            report::MEMBER_COLUMNS,
+            cluster.members.iter().map(|member| report::member_cells(member, now)),
+        ));
+    }
+    if clusters.is_empty() {
+        text.push("etcd: nothing to show".into());
+    }
+    let origin = view.world.etcd.value.as_ref().map(|round| &round.origin);
+    Answer {
+        json: json!({ "clusters": clusters.iter().map(cluster_json).collect::<Vec<_>>(), "endpoints_from": origin }),
+        text,
+    }
+}
+
+fn cluster_json(cluster: &EtcdCluster) -> Value {
+    let hex = |id: Option<u64>| id.map(|id| format!("{id:x}"));
+    let member_json = |member: &EtcdMember| {
+        let status = member.status.as_ref();
+        json!({
+            "name": member.name,
+            "id": hex(member.id),
+            "endpoint": member.url,
+            "state": member.state,
+            "leader": member.leads,
+            "learner": member.learner,
+            "term": status.map(|status| status.term),
+            "lag": member.lag,
+            "db_size": status.map(|status| status.size),
+            "db_size_in_use": status.map(|status| status.size_in_use),
+            "quota": member.quota,
+            "version": status.map(|status| &status.version),
+            "certificate_expires": member.certificate_expires,
+            "error": member.failure.as_ref().map(|failure| &failure.detail),
+        })
+    };
+    json!({
+        "name": cluster.name,
+        "id": hex(cluster.id),
+        "quorum": cluster.quorum,
+        "leader": cluster.leader().map(|member| &member.name),
+        "can_lose": cluster.can_lose,
+        "revision": cluster.revision,
+        "alarms": cluster.alarms(),
+        "members": cluster.members.iter().map(member_json).collect::<Vec<_>>(),
+    })
+}

@@ -1,0 +1,197 @@
+//! The engine's loop: apply what arrived, analyse, start what is now wanted, publish.
+
+use std::collections::{HashSet, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::{mpsc, watch};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep};
+
+use super::etcd_source::EtcdSource;
+use super::sampling::Sampler;
+use super::tailing::Tailer;
+use super::{Demand, Options, View};
+use crate::analysis::Analysis;
+use crate::analysis::cause::Cause;
+use crate::backend::kubernetes::{self, Api};
+use crate::backend::{Sink, bird, logs};
+use crate::config::LogSelector;
+use crate::model::{ContainerRef, Event, Failure, LogLine, PodQuery, PodRole, Time, World};
+
+const TICK: Duration = Duration::from_millis(500);
+/// Lets a burst of events, such as one label leaving three nodes, be judged as a whole.
+const GATHER: Duration = Duration::from_millis(20);
+const HISTORY_STEP: Duration = Duration::from_secs(2);
+const HISTORY_POINTS: usize = 150;
+
+pub struct Driver {
+    pub world: World,
+    api: Option<Api>,
+    sink: Sink,
+    sources: JoinSet<()>,
+    sampler: Option<Sampler>,
+    tailer: Option<Tailer>,
+    etcd: Option<EtcdSource>,
+    searches: JoinSet<()>,
+    searched: HashSet<String>,
+}
+
+impl Driver {
+    pub fn new(options: Options, api: Result<Api, Failure>, sink: Sink, lines: mpsc::Sender<LogLine>) -> Self {
+        let mut driver = Self {
+            world: World::default(),
+            api: api.as_ref().ok().cloned(),
+            sink: sink.clone(),
+            sources: JoinSet::new(),
+            sampler: None,
+            tailer: None,
+            etcd: None,
+            searches: JoinSet::new(),
+            searched: HashSet::new(),
+        };
+        match api {
+            Ok(api) => {
+                driver.note(Event::Pointed { context: api.target().context.clone(), server: api.target().server() });
+                driver.sources.spawn(kubernetes::probe(api.clone(), sink.clone()));
+                driver.sources.spawn(kubernetes::watch_nodes(api.clone(), sink.clone()));
+                if options.calico {
+                    driver.sources.spawn(kubernetes::watch_calico(api, sink.clone()));
+                }
+            }
+            Err(failure) => driver.note(Event::NoCluster(failure)),
+        }
+        let built_in_logs = options.logs.as_ref().is_some_and(|logs| logs.built_in);
+        if options.bird.is_some() || built_in_logs {
+            for namespace in ["kube-system", "calico-system"] {
+                driver.watch_pods(PodRole::Calico, namespace, "k8s-app in (calico-node,canal)");
+            }
+        }
+        if options.etcd.as_ref().is_some_and(|etcd| etcd.given.is_none()) || built_in_logs {
+            driver.watch_pods(PodRole::ControlPlane, "kube-system", "tier=control-plane");
+        }
+        if let Some(bird) = options.bird {
+            if !bird.exec {
+                driver.note(Event::ExecDisabled);
+            }
+            driver.sampler = Some(Sampler::start(bird, driver.api.clone(), sink.clone()));
+        }
+        if let Some(etcd) = options.etcd {
+            let target = options.cluster.as_ref().ok();
+            driver.etcd = Some(EtcdSource::start(etcd, target, options.state_folder, &mut driver.world, sink.clone()));
+        }
+        if let Some(logs) = options.logs {
+            logs.pods.iter().for_each(|chosen| driver.follow_pods(chosen));
+            driver.tailer = Some(Tailer::start(logs, driver.api.clone(), lines, sink, &mut driver.world));
+        }
+        driver
+    }
+
+    fn note(&mut self, event: Event) {
+        self.world.apply(event, Time::now());
+    }
+
+    fn watch_pods(&mut self, role: PodRole, namespace: &str, selector: &str) {
+        let query = PodQuery { role, namespace: namespace.into(), selector: selector.into() };
+        if let Some(api) = self.api.clone().filter(|_| !self.world.pods.contains_key(&query)) {
+            self.note(Event::PodsWanted(query.clone()));
+            self.sources.spawn(kubernetes::watch_pods(api, query, self.sink.clone()));
+        }
+    }
+
+    fn follow_pods(&mut self, chosen: &LogSelector) {
+        let namespace = chosen.namespace.clone().or_else(|| Some(self.api.as_ref()?.target().namespace().to_owned()));
+        self.watch_pods(PodRole::Chosen, &namespace.unwrap_or_default(), &chosen.selector);
+    }
+
+    pub async fn run(
+        mut self,
+        mut events: mpsc::Receiver<(Event, Time)>,
+        mut demands: mpsc::Receiver<Demand>,
+        views: watch::Sender<Arc<View>>,
+    ) {
+        let mut history = VecDeque::new();
+        let mut next_point = Instant::now();
+        loop {
+            tokio::select! {
+                Some((event, at)) = events.recv() => self.world.apply(event, at),
+                Some(demand) = demands.recv() => self.obey(demand),
+                () = sleep(TICK) => {}
+            }
+            sleep(GATHER).await;
+            // Finished work is counted first, so that what it sent is in this view.
+            while self.searches.try_join_next().is_some() {}
+            self.sampler.iter_mut().for_each(Sampler::reap);
+            for _ in 0..events.len() {
+                if let Ok((event, at)) = events.try_recv() {
+                    self.world.apply(event, at);
+                }
+            }
+
+            let (world, earlier) = (self.world.clone(), views.borrow().clone());
+            let analysing =
+                tokio::task::spawn_blocking(move || Analysis::of(&world, Time::now(), Some(&earlier.analysis)));
+            // Ending closes the views, which tells their readers. A frozen picture would pass for a calm one.
+            let Ok(analysis) = analysing.await else { return };
+
+            self.search_earlier_logs(&analysis);
+            self.sampler.iter_mut().for_each(|sampler| sampler.reconcile(&self.world, &analysis));
+            self.etcd.iter_mut().for_each(|etcd| etcd.reconcile(&mut self.world));
+            let selected = self.sampler.as_ref().and_then(Sampler::selected);
+            let streams_left_out = self.tailer.as_mut().map_or(0, |tailer| tailer.reconcile(&mut self.world, selected));
+
+            if Instant::now() >= next_point && (analysis.sessions.nodes_seen > 0 || !history.is_empty()) {
+                next_point = Instant::now() + HISTORY_STEP;
+                history.push_back((analysis.sessions.nodes_seen > 0).then_some(analysis.sessions.established));
+                history.drain(..history.len().saturating_sub(HISTORY_POINTS));
+            }
+            let busy =
+                !self.searches.is_empty() || self.sampler.as_ref().is_some_and(|sampler| sampler.is_busy(&self.world));
+            views.send_replace(Arc::new(View {
+                world: self.world.clone(),
+                analysis,
+                history: history.clone(),
+                streams_left_out,
+                busy,
+            }));
+        }
+    }
+
+    fn obey(&mut self, demand: Demand) {
+        match demand {
+            Demand::Sample(node) => self.sampler.iter_mut().for_each(|sampler| sampler.select(node.clone())),
+            Demand::FollowPods(chosen) => self.follow_pods(&chosen),
+            Demand::FollowFile(path) => {
+                self.tailer.iter_mut().for_each(|tailer| tailer.add_file(&path, &mut self.world))
+            }
+        }
+    }
+
+    /// Dates an outage that began before we were watching, from the logs of the former reflectors.
+    fn search_earlier_logs(&mut self, analysis: &Analysis) {
+        let (Some(api), Some(Cause::Inferred { former, .. })) = (&self.api, &analysis.network.cause) else {
+            return self.searched.clear();
+        };
+        for pod in self.world.pods_of(PodRole::Calico) {
+            let Some(node) = pod.node.clone().filter(|node| former.iter().take(3).any(|name| name == node)) else {
+                continue;
+            };
+            if !self.searched.insert(node.clone()) {
+                continue;
+            }
+            let container =
+                ContainerRef { namespace: pod.namespace.clone(), pod: pod.name.clone(), name: bird::CONTAINER.into() };
+            let (api, sink, restarted) = (api.clone(), self.sink.clone(), pod.restarts > 0);
+            self.searches.spawn(async move {
+                let mut outcome = logs::sessions_removed_at(&api, &container, restarted).await;
+                if outcome.as_ref().is_err_and(|failure| failure.problem.is_transient()) {
+                    api.pause(Duration::from_secs(2)).await;
+                    outcome = logs::sessions_removed_at(&api, &container, restarted).await;
+                }
+                let at =
+                    outcome.inspect_err(|why| tracing::warn!("earlier logs of {node}: {}", why.detail)).ok().flatten();
+                sink.send(Event::SessionsRemoved { node, at }).await;
+            });
+        }
+    }
+}

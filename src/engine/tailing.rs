@@ -1,0 +1,156 @@
+//! Keeps a bounded set of log streams open, the most telling ones first.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use tokio::sync::mpsc;
+use tokio::task::{AbortHandle, JoinSet};
+
+use super::LogOptions;
+use crate::backend::kubernetes::Api;
+use crate::backend::logs::{self, Cursor, Outlet};
+use crate::backend::{Sink, bird};
+use crate::model::{ContainerRef, Event, LogLine, LogOrigin, LogSourceState, Pod, PodRole, Time, World, text};
+
+const CURSORS_KEPT: usize = 1_024;
+
+pub struct Tailer {
+    options: LogOptions,
+    api: Option<Api>,
+    lines: mpsc::Sender<LogLine>,
+    sink: Sink,
+    tasks: JoinSet<()>,
+    streams: HashMap<String, Stream>,
+    /// By pod UID and container. Kept when a stream closes, so that reopening it repeats nothing.
+    cursors: HashMap<(String, String), Cursor>,
+}
+
+struct Stream {
+    task: AbortHandle,
+    uid: String,
+    restarts: u32,
+}
+
+impl Tailer {
+    pub fn start(
+        options: LogOptions,
+        api: Option<Api>,
+        lines: mpsc::Sender<LogLine>,
+        sink: Sink,
+        world: &mut World,
+    ) -> Self {
+        let files = options.files.clone();
+        let mut tailer =
+            Self { options, api, lines, sink, tasks: JoinSet::new(), streams: HashMap::new(), cursors: HashMap::new() };
+        files.iter().for_each(|path| tailer.add_file(path, world));
+        if let Some(api) = tailer.api.clone().filter(|_| tailer.options.built_in && !tailer.options.extent.previous) {
+            let outlet = tailer.outlet("Events".into(), world);
+            tailer.tasks.spawn(logs::follow_events(api, outlet));
+        }
+        tailer
+    }
+
+    fn outlet(&self, name: String, world: &mut World) -> Outlet {
+        world.apply(Event::LogSource(name.clone(), LogSourceState::Opening), Time::now());
+        Outlet::new(name, self.options.extent, self.lines.clone(), self.sink.clone())
+    }
+
+    pub fn add_file(&mut self, path: &Path, world: &mut World) {
+        let name = text::clean(&format!("file {}", path.display()));
+        if !world.log_sources.contains_key(&name) {
+            let outlet = self.outlet(name, world);
+            self.tasks.spawn(logs::follow_file(path.to_owned(), outlet));
+        }
+    }
+
+    /// Returns how many containers are left out for want of room.
+    pub fn reconcile(&mut self, world: &mut World, selected: Option<&str>) -> usize {
+        // Without the nodes we cannot tell the reflectors from the rest.
+        let Some(api) = self.api.clone().filter(|_| !(self.options.built_in && world.nodes.is_loading())) else {
+            return 0;
+        };
+        let (wanted, left_out) = self.wanted(world, selected);
+        while self.tasks.try_join_next().is_some() {}
+        self.streams.retain(|name, stream| {
+            let keep = wanted.iter().any(|(wanted, pod, _)| wanted == name && pod.uid == stream.uid);
+            if !keep {
+                stream.task.abort();
+                world.apply(Event::LogSourceDropped(name.clone()), Time::now());
+            }
+            keep
+        });
+        if self.cursors.len() > CURSORS_KEPT {
+            self.cursors.retain(|(uid, _), _| wanted.iter().any(|(_, pod, _)| pod.uid == *uid));
+        }
+        for (name, pod, container) in wanted {
+            let restarted = match self.streams.get(&name) {
+                Some(stream) if stream.restarts == pod.restarts || !self.options.extent.follow => continue,
+                Some(stream) => {
+                    stream.task.abort();
+                    true
+                }
+                None => false,
+            };
+            let cursor = self.cursors.entry((pod.uid.clone(), container.clone())).or_default().clone();
+            let outlet = self.outlet(name.clone(), world);
+            let task = self.tasks.spawn(logs::follow_container(
+                api.clone(),
+                origin(&pod, container),
+                cursor,
+                restarted,
+                outlet,
+            ));
+            self.streams.insert(name, Stream { task, uid: pod.uid.clone(), restarts: pod.restarts });
+        }
+        left_out
+    }
+
+    fn wanted(&self, world: &World, selected: Option<&str>) -> (Vec<(String, Arc<Pod>, String)>, usize) {
+        let mut ranked = Vec::new();
+        for (query, pods) in
+            world.pods.iter().filter(|(query, _)| self.options.built_in || query.role == PodRole::Chosen)
+        {
+            for pod in
+                pods.iter().filter(|pod| pod.node.is_some() && (pod.restarts > 0 || !self.options.extent.previous))
+            {
+                let node = pod.node.as_deref();
+                let rank = match query.role {
+                    PodRole::Chosen => 0,
+                    PodRole::Calico if node == selected => 1,
+                    PodRole::ControlPlane => 3,
+                    PodRole::Calico
+                        if node.and_then(|name| world.nodes.get(name)).is_some_and(|n| n.cluster_id.is_some()) =>
+                    {
+                        2
+                    }
+                    PodRole::Calico => 4,
+                };
+                let containers =
+                    pod.containers.iter().filter(|name| query.role != PodRole::Calico || *name == bird::CONTAINER);
+                ranked.extend(containers.map(|container| (rank, pod, container)));
+            }
+        }
+        ranked.sort_by_key(|(rank, ..)| *rank);
+        let mut wanted: Vec<(String, Arc<Pod>, String)> = Vec::new();
+        for (taken, (_, pod, container)) in ranked.iter().enumerate() {
+            if wanted.len() == self.options.max_streams {
+                return (wanted, ranked.len() - taken);
+            }
+            let name = format!("{}/{}/{container}", pod.namespace, pod.name);
+            if wanted.iter().all(|(other, ..)| *other != name) {
+                wanted.push((name, Arc::clone(pod), (*container).clone()));
+            }
+        }
+        (wanted, 0)
+    }
+}
+
+fn origin(pod: &Pod, container: String) -> Arc<LogOrigin> {
+    let source = if pod.containers.len() > 1 { format!("{}/{container}", pod.app) } else { pod.app.clone() };
+    // One pod on each node is best known by its node, and any other by its own name.
+    let system = matches!(pod.namespace.as_str(), "kube-system" | "calico-system");
+    let place = pod.node.clone().filter(|_| system).unwrap_or_else(|| pod.name.clone());
+    let container = ContainerRef { namespace: pod.namespace.clone(), pod: pod.name.clone(), name: container };
+    Arc::new(LogOrigin { source, place, container: Some(container) })
+}

@@ -1,0 +1,113 @@
+//! What etcd's endpoints answered in one round of questions.
+
+use std::collections::BTreeMap;
+
+use super::{Failure, Time};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct EtcdRound {
+    /// Where the endpoints came from.
+    pub origin: String,
+    pub endpoints: Vec<EndpointReport>,
+    pub client_certificate_expires: Option<Time>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct EndpointReport {
+    pub url: String,
+    pub status: Result<MemberStatus, Failure>,
+    /// The revision that a linearizable read returned.
+    pub read: Result<i64, Failure>,
+    pub members: Option<Vec<Member>>,
+    pub certificate_expires: Option<Time>,
+    pub quota: Option<u64>,
+    /// The UID of the kube-system namespace stored there.
+    pub kube_system_uid: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct MemberStatus {
+    pub cluster_id: u64,
+    pub member_id: u64,
+    pub leader: Option<u64>,
+    /// It had no leader both before and after a failed read. An election is over sooner than that.
+    pub leaderless: bool,
+    pub version: String,
+    pub term: u64,
+    pub index: u64,
+    pub applied_index: u64,
+    pub size: u64,
+    pub size_in_use: u64,
+    pub learner: bool,
+    pub alarms: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Member {
+    pub id: u64,
+    /// Empty until the member has started once.
+    pub name: String,
+    pub client_urls: Vec<String>,
+    pub learner: bool,
+}
+
+/// What is known of one etcd cluster from earlier rounds and earlier runs.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct EtcdMemory {
+    pub members: Vec<Member>,
+    /// Which member last answered at which URL.
+    pub answered_at: BTreeMap<String, u64>,
+    pub revision: i64,
+    pub rewind: Option<Rewind>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Rewind {
+    pub from: i64,
+    pub to: i64,
+    pub noticed: Time,
+}
+
+/// Brings the memory of each cluster, by cluster ID, up to date with a round.
+pub fn remember_round(memories: &mut BTreeMap<u64, EtcdMemory>, round: &EtcdRound, at: Time) {
+    let answers = || round.endpoints.iter().filter_map(|report| Some((report, report.status.as_ref().ok()?)));
+    // A restore gives the cluster a new ID, so the revision to compare with follows the URL.
+    let mut revisions: BTreeMap<u64, (i64, i64)> = BTreeMap::new();
+    for (report, status) in answers() {
+        let Ok(revision) = report.read else { continue };
+        let earlier = memories
+            .iter()
+            .filter(|(id, memory)| **id == status.cluster_id || memory.answered_at.contains_key(&report.url))
+            .filter(|(id, _)| **id == status.cluster_id || !answers().any(|(_, other)| other.cluster_id == **id))
+            .map(|(_, memory)| memory.revision)
+            .max();
+        let (before, now) = revisions.entry(status.cluster_id).or_default();
+        *before = earlier.unwrap_or(0).max(*before);
+        *now = revision.max(*now);
+    }
+    for (id, (before, now)) in revisions {
+        let memory = memories.entry(id).or_default();
+        if now < before {
+            memory.rewind = Some(Rewind { from: before, to: now, noticed: at });
+        }
+        memory.revision = now;
+    }
+    // The member furthest along has the newest member list, so it goes last.
+    let mut ordered: Vec<_> = answers().collect();
+    ordered.sort_by_key(|(_, status)| status.applied_index);
+    for (report, status) in ordered {
+        for (id, memory) in memories.iter_mut() {
+            let was_here = memory.answered_at.remove(&report.url).is_some();
+            if was_here && *id != status.cluster_id && memory.answered_at.is_empty() {
+                memory.members.clear();
+                memory.revision = 0;
+            }
+        }
+        let memory = memories.entry(status.cluster_id).or_default();
+        memory.answered_at.insert(report.url.clone(), status.member_id);
+        if let Some(members) = &report.members {
+            memory.members.clone_from(members);
+        }
+    }
+    memories.retain(|_, memory| !memory.answered_at.is_empty());
+}

@@ -1,0 +1,48 @@
+//! Everything a backend can tell the World.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::*;
+
+#[derive(Clone, Debug)]
+pub enum Update<T> {
+    Listed(Vec<T>),
+    Put(T),
+    Deleted(String),
+    /// The watch is connected again and has missed nothing.
+    Resumed,
+    Failed(Failure),
+}
+
+#[derive(Clone, Debug)]
+pub enum Event {
+    Pointed {
+        context: String,
+        server: String,
+    },
+    NoCluster(Failure),
+    Probe(Result<Duration, Failure>),
+    Throttled,
+    Version(String),
+    KubeSystemUid(String),
+    Nodes(Update<Node>),
+    BgpPeers(Update<BgpPeer>),
+    BgpConfigs(Update<BgpConfig>),
+    IpPools(Update<IpPool>),
+    NodeStatuses(Update<NodeStatus>),
+    CalicoSettings(Update<CalicoSettings>),
+    PodsWanted(PodQuery),
+    Pods(PodQuery, Update<Pod>),
+    Bird(BirdId, Result<BirdSample, Failure>),
+    ExecDisabled,
+    /// When a node's earlier logs say that BIRD's sessions were taken away, if they do.
+    SessionsRemoved {
+        node: String,
+        at: Option<Time>,
+    },
+    Etcd(Result<EtcdRound, Failure>),
+    EtcdRecalled(BTreeMap<u64, EtcdMemory>),
+    LogSource(String, LogSourceState),
+    LogSourceDropped(String),
+}

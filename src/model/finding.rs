@@ -1,0 +1,92 @@
+//! The verdicts of analysis.
+
+use serde::Serialize;
+
+use super::{Failure, Problem, Time};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    Critical,
+    Warning,
+    Info,
+}
+
+impl Severity {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Critical => "critical",
+            Self::Warning => "warning",
+            Self::Info => "info",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Finding {
+    pub id: String,
+    pub code: &'static str,
+    pub severity: Severity,
+    /// `Kind/[namespace/]name`.
+    pub subject: String,
+    pub summary: String,
+    pub evidence: Vec<String>,
+    pub fix: String,
+    pub caused_by: Option<String>,
+    /// It comes from a proposed change, not from the cluster as it is.
+    pub introduced: bool,
+    /// Part of the summary was worked out afterwards, not seen to happen.
+    pub inferred: bool,
+    pub since: Option<Time>,
+}
+
+impl Finding {
+    pub fn new(code: &'static str, severity: Severity, subject: impl Into<String>, summary: impl Into<String>) -> Self {
+        let subject = subject.into();
+        Self {
+            id: format!("{code}:{subject}"),
+            code,
+            severity,
+            subject,
+            summary: summary.into(),
+            evidence: Vec::new(),
+            fix: String::new(),
+            caused_by: None,
+            introduced: false,
+            inferred: false,
+            since: None,
+        }
+    }
+
+    /// Tells apart findings of one code about one subject.
+    pub fn part(mut self, part: &str) -> Self {
+        self.id = format!("{}:{part}", self.id);
+        self
+    }
+
+    pub fn evidence(mut self, lines: impl IntoIterator<Item = String>) -> Self {
+        self.evidence.extend(lines);
+        self
+    }
+
+    pub fn fix(mut self, fix: impl Into<String>) -> Self {
+        self.fix = fix.into();
+        self
+    }
+}
+
+/// Something that was not checked, and so is not known to be fine.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Unchecked {
+    pub source: String,
+    pub problem: Problem,
+    pub reason: String,
+    pub fix: String,
+}
+
+impl Unchecked {
+    pub fn new(source: impl Into<String>, failure: &Failure) -> Self {
+        let Failure { problem, detail, next_step } = failure.clone();
+        Self { source: source.into(), problem, reason: detail, fix: next_step }
+    }
+}

@@ -1,0 +1,27 @@
+//! Plain data. Nothing here does I/O or reads a clock.
+
+mod bird;
+mod etcd;
+mod event;
+mod finding;
+mod log;
+mod objects;
+mod reading;
+pub mod text;
+mod world;
+
+pub use bird::*;
+pub use etcd::*;
+pub use event::*;
+pub use finding::*;
+pub use log::*;
+pub use objects::*;
+pub use reading::*;
+pub use world::*;
+
+pub type Time = jiff::Timestamp;
+
+/// Seconds from `earlier` to `later`, negative when the clocks disagree.
+pub fn seconds_between(earlier: Time, later: Time) -> f64 {
+    later.duration_since(earlier).as_secs_f64()
+}

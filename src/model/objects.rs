@@ -1,0 +1,199 @@
+//! The few fields we keep of each watched object.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use serde::Serialize;
+
+use super::{Session, Time};
+
+pub type Labels = BTreeMap<String, String>;
+
+pub trait Named {
+    fn name(&self) -> &str;
+}
+
+macro_rules! named {
+    ($($kind:ty),*) => {
+        $(impl Named for $kind {
+            fn name(&self) -> &str {
+                &self.name
+            }
+        })*
+    };
+}
+
+named!(Node, BgpPeer, BgpConfig, IpPool, NodeStatus, CalicoSettings, Pod);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Family {
+    #[default]
+    V4,
+    V6,
+}
+
+impl Family {
+    pub const BOTH: [Self; 2] = [Self::V4, Self::V6];
+
+    pub fn of(address: IpAddr) -> Self {
+        if address.is_ipv4() { Self::V4 } else { Self::V6 }
+    }
+
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::V4 => "IPv4",
+            Self::V6 => "IPv6",
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Node {
+    pub name: String,
+    pub labels: Labels,
+    /// Labels that only Calico sees. A Kubernetes label of the same key hides one.
+    pub calico_labels: Labels,
+    pub ipv4: Option<IpAddr>,
+    pub ipv6: Option<IpAddr>,
+    pub as_number: Option<u32>,
+    /// Having one is what makes a node a route reflector.
+    pub cluster_id: Option<u32>,
+    pub only_vxlan_tunnel: bool,
+    pub ready: bool,
+}
+
+impl Node {
+    /// A label as Calico's selectors see it.
+    pub fn calico_label(&self, key: &str) -> Option<&str> {
+        self.labels.get(key).or_else(|| self.calico_labels.get(key)).map(String::as_str)
+    }
+
+    pub fn address(&self, family: Family) -> Option<IpAddr> {
+        match family {
+            Family::V4 => self.ipv4,
+            Family::V6 => self.ipv6,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct BgpPeer {
+    pub name: String,
+    pub node: Option<String>,
+    pub node_selector: Option<String>,
+    pub peer_selector: Option<String>,
+    pub workload_selector: Option<String>,
+    pub peer_ip: Option<IpAddr>,
+    pub peer_port: Option<u16>,
+    /// As written; 0 means unset.
+    pub as_number: u32,
+    pub local_as_number: Option<u32>,
+    pub allows_own_as: bool,
+    pub manual_reverse: bool,
+    pub has_filters: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct BgpConfig {
+    pub name: String,
+    pub mesh: Option<bool>,
+    pub as_number: Option<u32>,
+    pub listen_port: Option<u16>,
+    pub program_cluster_routes: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct IpPool {
+    pub name: String,
+    #[serde(skip)]
+    pub family: Family,
+    pub node_selector: Option<String>,
+    pub namespace_selector: Option<String>,
+    pub disabled: bool,
+    pub vxlan: bool,
+    pub ipip: bool,
+    pub exported: bool,
+    pub for_workloads: bool,
+}
+
+/// A CalicoNodeStatus that someone else created.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct NodeStatus {
+    pub name: String,
+    pub node: String,
+    /// Moves only when the content does, so an old one may mean a quiet node or a dead reporter.
+    pub updated: Option<Time>,
+    pub refreshing: bool,
+    /// The families that the report speaks for.
+    pub families: Vec<Family>,
+    pub sessions: Vec<Session>,
+}
+
+/// The ConfigMap of a manifest install.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct CalicoSettings {
+    pub name: String,
+    pub backend: Option<String>,
+    pub etcd_datastore: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Pod {
+    pub name: String,
+    pub namespace: String,
+    pub uid: String,
+    pub node: Option<String>,
+    pub containers: Vec<String>,
+    pub running: bool,
+    pub restarts: u32,
+    /// The name its log lines go by: `calico-node`, `etcd`, `web`.
+    pub app: String,
+    pub calico_backend: Option<String>,
+    /// etcd client URLs that it serves or uses.
+    pub etcd_urls: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum PodRole {
+    Chosen,
+    ControlPlane,
+    Calico,
+}
+
+/// One pod watch. It is always confined to a namespace and a selector.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct PodQuery {
+    pub role: PodRole,
+    pub namespace: String,
+    pub selector: String,
+}
+
+/// An object whose YAML can be fetched.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ObjectRef {
+    Node(String),
+    BgpPeer(String),
+    IpPool(String),
+}
+
+impl ObjectRef {
+    /// From a finding's subject, `Kind/name`.
+    pub fn from_subject(subject: &str) -> Option<Self> {
+        match subject.split_once('/')? {
+            ("Node", name) => Some(Self::Node(name.into())),
+            ("BGPPeer", name) => Some(Self::BgpPeer(name.into())),
+            ("IPPool", name) => Some(Self::IpPool(name.into())),
+            _ => None,
+        }
+    }
+}
+
+impl std::fmt::Display for ObjectRef {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Node(name) => write!(f, "Node/{name}"),
+            Self::BgpPeer(name) => write!(f, "BGPPeer/{name}"),
+            Self::IpPool(name) => write!(f, "IPPool/{name}"),
+        }
+    }
+}

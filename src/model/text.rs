@@ -1,0 +1,110 @@
+//! Making outside text safe to show, and the wording that every view shares.
+
+use std::fmt::Write;
+
+use super::{Time, seconds_between};
+
+/// Spells out control and bidirectional characters, so that outside text cannot steer a terminal.
+pub fn clean(text: &str) -> String {
+    let mut out = String::with_capacity(text.len());
+    for c in text.chars() {
+        match c {
+            '\t' => out.push(' '),
+            c if c.is_control() || reorders_text(c) => {
+                let _ = write!(out, "{}", c.escape_default());
+            }
+            c => out.push(c),
+        }
+    }
+    out
+}
+
+fn reorders_text(c: char) -> bool {
+    matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// One shell word that means exactly `text`.
+pub fn shell_word(text: &str) -> String {
+    if !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./=:,".contains(c)) {
+        text.to_owned()
+    } else {
+        format!("'{}'", text.replace('\'', r"'\''"))
+    }
+}
+
+/// `1203` as `1,203`.
+pub fn number(n: usize) -> String {
+    let digits = n.to_string();
+    let mut out = String::new();
+    for (i, digit) in digits.chars().enumerate() {
+        if i > 0 && (digits.len() - i).is_multiple_of(3) {
+            out.push(',');
+        }
+        out.push(digit);
+    }
+    out
+}
+
+/// `1 node`, `2 nodes`.
+pub fn count(n: usize, noun: &str) -> String {
+    format!("{} {noun}{}", number(n), if n == 1 { "" } else { "s" })
+}
+
+/// The first few names, and how many were left out.
+pub fn names<S: AsRef<str>>(all: &[S], at_most: usize) -> String {
+    let shown = all.iter().take(at_most).map(AsRef::as_ref).collect::<Vec<_>>().join(", ");
+    match all.len().saturating_sub(at_most) {
+        0 => shown,
+        rest => format!("{shown} and {} more", number(rest)),
+    }
+}
+
+/// A moment in UTC, with its date unless that is today's.
+pub fn clock(at: Time, now: Time) -> String {
+    let day = |t: Time| t.as_second().div_euclid(86_400);
+    at.strftime(if day(at) == day(now) { "%H:%M:%SZ" } else { "%Y-%m-%d %H:%M:%SZ" }).to_string()
+}
+
+/// `4s`, `3m`, `5h`, `12d`.
+pub fn age(at: Time, now: Time) -> String {
+    match seconds_between(at, now).max(0.0) as u64 {
+        s @ 0..120 => format!("{s}s"),
+        s @ 120..7_200 => format!("{}m", s / 60),
+        s @ 7_200..172_800 => format!("{}h", s / 3_600),
+        s => format!("{}d", s / 86_400),
+    }
+}
+
+pub fn bytes(n: u64) -> String {
+    let (unit, name) = match n {
+        0..0x10_0000 => (1u64 << 10, "KiB"),
+        0x10_0000..0x4000_0000 => (1 << 20, "MiB"),
+        _ => (1 << 30, "GiB"),
+    };
+    let amount = format!("{:.1}", n as f64 / unit as f64);
+    format!("{} {name}", amount.trim_end_matches(".0"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escape_sequences_and_bidi_controls_become_visible_text() {
+        assert_eq!(clean("a\x1b]52;c;x\x07\u{202e}b\u{9b}\tné\n"), r"a\u{1b}]52;c;x\u{7}\u{202e}b\u{9b} né\n");
+    }
+
+    #[test]
+    fn shell_words_cannot_expand() {
+        assert_eq!(shell_word("example.com/role="), "example.com/role=");
+        assert_eq!(shell_word("a=$(id) 'b'"), r"'a=$(id) '\''b'\'''");
+        assert_eq!(shell_word(""), "''");
+    }
+
+    #[test]
+    fn figures_read_well() {
+        assert_eq!([number(0), number(999), number(12_497_500)], ["0", "999", "12,497,500"]);
+        assert_eq!([bytes(20_480), bytes(2 << 30), bytes(1_181_116_006)], ["20 KiB", "2 GiB", "1.1 GiB"]);
+        assert_eq!(names(&["a", "b", "c"], 2), "a, b and 1 more");
+    }
+}

@@ -1,0 +1,152 @@
+//! The console's state.
+
+use std::sync::Arc;
+
+use ratatui::layout::Rect;
+
+use super::Looks;
+use super::log_tail::LogTail;
+use super::panes::{self, Context};
+use super::prompt::Prompt;
+use super::sheet::Sheet;
+use super::table::Cursor;
+use crate::config::theme::Tone;
+use crate::engine::{Demand, View};
+use crate::model::{Failure, LogLine, LogOrigin, ObjectRef, Time};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Pane {
+    Bgp,
+    Selectors,
+    Etcd,
+    Logs,
+}
+
+impl Pane {
+    pub const ALL: [Self; 4] = [Self::Bgp, Self::Selectors, Self::Etcd, Self::Logs];
+
+    pub fn step(self, forward: bool) -> Self {
+        Self::ALL[(self as usize + if forward { 1 } else { Self::ALL.len() - 1 }) % Self::ALL.len()]
+    }
+}
+
+/// Screens name their subject rather than a row number, so that a list that moves cannot change what is shown.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Screen {
+    Pane(Pane),
+    Findings,
+    Finding(String),
+    Unchecked(String),
+    Node(String),
+    /// A Calico selector, and the object that it comes from.
+    Matches(String, Option<ObjectRef>),
+    Member(String),
+    Lines(Vec<Arc<LogLine>>),
+    Yaml(ObjectRef),
+    Previous(Arc<LogOrigin>),
+    Help,
+    Trace,
+}
+
+pub struct Page {
+    pub screen: Screen,
+    pub cursor: Cursor,
+    pub filter: String,
+    /// The text of a screen that has to be fetched.
+    pub fetched: Option<Result<String, Failure>>,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Effect {
+    Quit,
+    Suspend,
+    LogIn,
+    Redraw,
+    Mouse(bool),
+    Copy(String),
+    Demand(Demand),
+    Fetch(Screen),
+}
+
+/// Where things were last drawn, for the mouse and for paging.
+#[derive(Default)]
+pub struct Places {
+    pub diagnosis: Rect,
+    pub panes: Vec<(Rect, Pane)>,
+    pub rows: Vec<(Rect, String)>,
+    pub body: Rect,
+}
+
+pub struct App {
+    pub view: Arc<View>,
+    pub looks: Looks,
+    pub logs: LogTail,
+    /// Empty on the overview.
+    pub pages: Vec<Page>,
+    pub focus: Pane,
+    pub prompt: Option<Prompt>,
+    /// Shown in place of the hints until the next key.
+    pub notice: Option<(Tone, String)>,
+    pub places: Places,
+}
+
+impl App {
+    pub fn new(view: Arc<View>, looks: Looks) -> Self {
+        let notice = looks.mistake.as_ref().map(|why| (Tone::Warning, format!("Using the defaults. {}", why.detail)));
+        Self {
+            view,
+            looks,
+            logs: LogTail::default(),
+            pages: Vec::new(),
+            focus: Pane::Bgp,
+            prompt: None,
+            notice,
+            places: Places::default(),
+        }
+    }
+
+    pub fn context(&self, now: Time) -> Context<'_> {
+        Context { view: &self.view, logs: &self.logs, looks: &self.looks, now }
+    }
+
+    pub fn screen(&self) -> Option<&Screen> {
+        self.pages.last().map(|page| &page.screen)
+    }
+
+    /// The current page, as it is drawn.
+    pub fn sheet(&self, now: Time) -> Option<Sheet> {
+        let width = self.places.body.width.saturating_sub(4).max(20).into();
+        Some(panes::sheet(self.pages.last()?, &self.context(now), width))
+    }
+
+    pub fn open(&mut self, screen: Screen) -> Option<Effect> {
+        if self.screen() == Some(&screen) {
+            return None;
+        }
+        if let Screen::Pane(pane) = screen {
+            self.pages.clear();
+            self.focus = pane;
+        }
+        let fetch = matches!(screen, Screen::Yaml(_) | Screen::Previous(_)).then(|| Effect::Fetch(screen.clone()));
+        self.pages.push(Page { screen, cursor: Cursor::default(), filter: String::new(), fetched: None });
+        fetch
+    }
+
+    pub fn deliver(&mut self, screen: &Screen, text: &Result<String, Failure>) {
+        self.pages.iter_mut().filter(|page| page.screen == *screen).for_each(|page| page.fetched = Some(text.clone()));
+    }
+
+    /// The node that the user is looking at, which deserves fresh samples.
+    pub fn watched_node(&self) -> Option<String> {
+        self.pages.iter().rev().find_map(|page| match &page.screen {
+            Screen::Node(name) => Some(name.clone()),
+            Screen::Pane(Pane::Bgp) => page.cursor.key.clone(),
+            _ => None,
+        })
+    }
+
+    pub fn tell(&mut self, tone: Tone, text: impl AsRef<str>) -> Option<Effect> {
+        self.notice = Some((tone, crate::model::text::clean(text.as_ref())));
+        None
+    }
+}

@@ -1,0 +1,74 @@
+//! The top line: what is wrong, why, since when, and what to do.
+
+use super::app::Screen;
+use super::panes::severity_tone;
+use crate::analysis::{Analysis, report};
+use crate::config::theme::Tone;
+use crate::model::text::{count, names};
+use crate::model::{Finding, Severity, Unchecked};
+
+pub struct Diagnosis {
+    pub tone: Tone,
+    pub text: String,
+    /// What to do, or what was left out.
+    pub advice: String,
+    /// What else there is to see.
+    pub more: Option<String>,
+    pub explained_by: Screen,
+}
+
+pub fn diagnose(analysis: &Analysis) -> Diagnosis {
+    let causes = || analysis.findings.iter().filter(|f| f.caused_by.is_none() && f.severity < Severity::Info);
+    let gaps = || analysis.unchecked.iter().filter(|gap| !gap.problem.is_absence());
+    // Without the API server or a known quorum we are half blind, which matters more than any warning.
+    let blinding = gaps().find(|gap| matches!(gap.source.as_str(), "API server" | "etcd quorum"));
+    let mut diagnosis = match (causes().next(), blinding, gaps().next()) {
+        (Some(finding), ..) if finding.severity == Severity::Critical => of_finding(finding),
+        (_, Some(gap), _) | (None, None, Some(gap)) => of_gap(gap),
+        (Some(finding), ..) => of_finding(finding),
+        (None, None, None) => return calm(analysis),
+    };
+    let others = (causes().count() + gaps().count()).saturating_sub(1);
+    diagnosis.more = match blinding.filter(|_| diagnosis.tone == Tone::Critical) {
+        Some(gap) if gap.source == "API server" => Some("no API server".into()),
+        _ => (others > 0).then(|| format!("+{others} more")),
+    };
+    diagnosis
+}
+
+fn of_finding(finding: &Finding) -> Diagnosis {
+    Diagnosis {
+        tone: severity_tone(finding.severity),
+        text: finding.summary.clone(),
+        advice: format!("Fix: {}", finding.fix),
+        more: None,
+        explained_by: Screen::Finding(finding.id.clone()),
+    }
+}
+
+fn of_gap(gap: &Unchecked) -> Diagnosis {
+    Diagnosis {
+        tone: Tone::Unknown,
+        text: format!(
+            "Cannot check {}: {}",
+            if gap.source == "API server" { "the cluster" } else { &gap.source },
+            gap.reason
+        ),
+        advice: gap.fix.clone(),
+        more: None,
+        explained_by: Screen::Unchecked(gap.source.clone()),
+    }
+}
+
+fn calm(analysis: &Analysis) -> Diagnosis {
+    let left_out: Vec<_> =
+        analysis.unchecked.iter().map(|gap| format!("{} ({})", gap.source, gap.problem.label())).collect();
+    let advice = if left_out.is_empty() { String::new() } else { format!("Not checked: {}", names(&left_out, 4)) };
+    let (tone, text) = match report::all_clear(analysis) {
+        _ if !analysis.pending.is_empty() => (Tone::Loading, format!("Reading {}", analysis.pending.join(", "))),
+        Some(text) => (Tone::Fine, text),
+        None => (Tone::Absent, report::NOTHING_CHECKED.into()),
+    };
+    let more = (!analysis.findings.is_empty()).then(|| count(analysis.findings.len(), "note"));
+    Diagnosis { tone, text, advice, more, explained_by: Screen::Findings }
+}

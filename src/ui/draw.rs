@@ -1,0 +1,246 @@
+//! Lays out the screen.
+//!
+//! ```text
+//!  quorate  context  version  nodes                        READ-ONLY  clock
+//!  ✖ diagnosis
+//!    fix
+//! ┌1 BGP ───────────────────────────┐┌2 Selectors ─────────────────────────┐
+//! │                                 │└─────────────────────────────────────┘
+//! │                                 │┌3 etcd ──────────────────────────────┐
+//! └─────────────────────────────────┘└─────────────────────────────────────┘
+//! ┌4 Logs ─────────────────────────────────────────────────────────────────┐
+//! └────────────────────────────────────────────────────────────────────────┘
+//!  hints, a notice or the prompt
+//! ```
+
+use ratatui::Frame;
+use ratatui::buffer::Buffer;
+use ratatui::layout::Constraint::{Fill, Length};
+use ratatui::layout::{Layout, Rect};
+use ratatui::text::{Line, Span};
+use ratatui::widgets::{Block, Padding, Widget};
+use unicode_width::UnicodeWidthStr;
+
+use super::app::{App, Pane, Places, Screen};
+use super::diagnosis::diagnose;
+use super::sheet::Sheet;
+use super::table::{self, Cursor};
+use super::words::{clip, pad, sparkline, wrap};
+use super::{Looks, panes, trace};
+use crate::config::keymap::Command;
+use crate::config::theme::{Theme, Tone};
+use crate::model::Time;
+use crate::model::text::{clock, count, number};
+
+/// Narrower than this, the panes become one status line each.
+const WIDE: u16 = 100;
+const TALL: u16 = 18;
+
+pub fn draw(frame: &mut Frame, app: &mut App, now: Time) {
+    let area = frame.area();
+    let diagnosis = diagnosis_lines(app, area);
+    let [header, top, body, footer] =
+        Layout::vertical([Length(1), Length(diagnosis.len() as u16), Fill(1), Length(1)]).areas(area);
+    app.places = Places { diagnosis: top, body, ..Places::default() };
+    let buffer = frame.buffer_mut();
+    header_line(app, header.width, now).render(header, buffer);
+    diagnosis.iter().zip(top.rows()).for_each(|(line, row)| line.render(row, buffer));
+    match (app.sheet(now), app.pages.last_mut()) {
+        (Some(_), Some(page)) if page.screen == Screen::Trace => trace::draw(body, buffer, &app.looks.theme),
+        (Some(sheet), Some(page)) => {
+            app.places.rows = boxed(&sheet, Some(&mut page.cursor), true, body, buffer, &app.looks.theme)
+        }
+        _ => overview(app, body, buffer, now),
+    }
+    match &app.prompt {
+        Some(prompt) => prompt.draw(frame, footer, &app.looks.theme),
+        None => footer_line(app, footer.width).render(footer, frame.buffer_mut()),
+    }
+}
+
+/// `left`, cut if need be, with `right` against the edge.
+fn spread<'a>(mut left: Vec<Span<'a>>, right: Vec<Span<'a>>, width: u16) -> Line<'a> {
+    let mut room = usize::from(width).saturating_sub(right.iter().map(Span::width).sum());
+    for span in &mut left {
+        span.content = clip(&span.content, room).into();
+        room = room.saturating_sub(span.width());
+    }
+    left.push(Span::raw(" ".repeat(room)));
+    Line::from([left, right].concat())
+}
+
+fn header_line(app: &App, width: u16, now: Time) -> Line<'static> {
+    let (world, theme) = (&app.view.world, &app.looks.theme);
+    let nodes = world.nodes.value.as_ref().map(|nodes| count(nodes.len(), "node"));
+    let facts: String = [world.version.clone(), nodes].into_iter().flatten().map(|fact| format!("  {fact}")).collect();
+    let left = vec![
+        Span::styled(" quorate  ", theme.style(Tone::Accent)),
+        Span::styled(world.context.clone().unwrap_or_else(|| "no kubeconfig".into()), theme.style(Tone::Heading)),
+        Span::raw(facts),
+    ];
+    let mut api = Sheet::default();
+    api.qualify(&world.api.freshness(now), now);
+    let (tone, state) = if api.badge.1.is_empty() { (api.tone, api.headline) } else { api.badge };
+    let right = vec![
+        Span::styled(format!("  API {state}"), theme.style(tone)),
+        Span::styled(format!("  READ-ONLY  {} ", clock(now, now)), theme.style(Tone::Faint)),
+    ];
+    spread(left, right, width)
+}
+
+fn diagnosis_lines(app: &App, area: Rect) -> Vec<Line<'static>> {
+    let (diagnosis, theme) = (diagnose(&app.view.analysis), &app.looks.theme);
+    let room = usize::from(area.width).saturating_sub(4);
+    let mut text = wrap(&diagnosis.text, room);
+    let most = usize::from(area.height / 6).clamp(1, 4);
+    if text.len() > most {
+        let rest = text.split_off(most - 1).join(" ");
+        text.push(clip(&rest, room));
+    }
+    let mark = |i| if i == 0 { theme.symbol(diagnosis.tone) } else { " " };
+    let mut lines: Vec<_> = text
+        .iter()
+        .enumerate()
+        .map(|(i, line)| Line::styled(format!(" {} {line}", mark(i)), theme.style(diagnosis.tone)))
+        .collect();
+    let more = diagnosis.more.map(|more| Span::styled(format!("  {more} "), theme.style(Tone::Warning)));
+    lines.push(spread(vec![Span::raw(format!("   {}", diagnosis.advice))], more.into_iter().collect(), area.width));
+    lines
+}
+
+fn overview(app: &mut App, body: Rect, buffer: &mut Buffer, now: Time) {
+    let sheets = Pane::ALL.map(|pane| panes::pane(pane, "", &app.context(now), Some(body.height.into())));
+    let theme = &app.looks.theme;
+    if body.width < WIDE || body.height < TALL {
+        let [lines, rest] = Layout::vertical([Length(sheets.len() as u16), Fill(1)]).areas(body);
+        for ((pane, sheet), row) in Pane::ALL.into_iter().zip(&sheets).zip(lines.rows()) {
+            let name = Span::styled(
+                format!(" {}{}", if pane == app.focus { ">" } else { " " }, pad(&sheet.title, 13)),
+                theme.style(if pane == app.focus { Tone::Accent } else { Tone::Plain }),
+            );
+            spread(vec![name, verdict(sheet, theme)], vec![badge(sheet, theme)], row.width).render(row, buffer);
+            app.places.panes.push((row, pane));
+        }
+        boxed(&sheets[app.focus as usize], None, true, rest, buffer, theme);
+        return app.places.panes.push((rest, app.focus));
+    }
+    let wanted = |pane: Pane| {
+        let sheet = &sheets[pane as usize];
+        (sheet.rows.len() + 2 * sheet.preface.len() + 3).clamp(6, 200) as u16
+    };
+    let upper_height = wanted(Pane::Bgp).max(wanted(Pane::Selectors) + wanted(Pane::Etcd)).min(body.height * 2 / 3);
+    let [upper, logs] = Layout::vertical([Length(upper_height), Fill(1)]).areas(body);
+    let [bgp, right] = Layout::horizontal([Fill(5), Fill(6)]).areas(upper);
+    let [selectors, etcd] =
+        Layout::vertical([Fill(1), Length(wanted(Pane::Etcd).min(upper.height * 3 / 5))]).areas(right);
+    for ((pane, sheet), area) in Pane::ALL.into_iter().zip(&sheets).zip([bgp, selectors, etcd, logs]) {
+        boxed(sheet, None, pane == app.focus, area, buffer, theme);
+        app.places.panes.push((area, pane));
+    }
+}
+
+fn verdict(sheet: &Sheet, theme: &Theme) -> Span<'static> {
+    let text = format!("{} {}", theme.symbol(sheet.tone), sheet.headline);
+    Span::styled(
+        if sheet.headline.is_empty() { String::new() } else { format!("{} ", text.trim_start()) },
+        theme.style(sheet.tone),
+    )
+}
+
+fn badge(sheet: &Sheet, theme: &Theme) -> Span<'static> {
+    let (tone, text) = &sheet.badge;
+    Span::styled(if text.is_empty() { String::new() } else { format!(" {text} ") }, theme.style(*tone))
+}
+
+fn boxed(
+    sheet: &Sheet,
+    cursor: Option<&mut Cursor>,
+    focused: bool,
+    area: Rect,
+    buffer: &mut Buffer,
+    theme: &Theme,
+) -> Vec<(Rect, String)> {
+    let badge = badge(sheet, theme);
+    let room = usize::from(area.width).saturating_sub(badge.width() + 2);
+    let title = clip(&format!(" {} ", sheet.title), room);
+    let mut verdict = verdict(sheet, theme);
+    verdict.content = clip(&verdict.content, room.saturating_sub(title.width())).into();
+    let block = Block::bordered()
+        .border_style(theme.style(if focused { Tone::Accent } else { Tone::Border }))
+        .title_style(ratatui::style::Style::reset())
+        .padding(Padding::horizontal(1))
+        .title(Line::from(vec![Span::styled(title, theme.style(Tone::Heading)), verdict]))
+        .title(Line::from(badge).right_aligned());
+    let mut inner = block.inner(area);
+    block.render(area, buffer);
+
+    let width = usize::from(inner.width);
+    let mut above = Vec::new();
+    if let Some((points, caption)) = &sheet.sparkline {
+        let bars = sparkline(points, width.saturating_sub(caption.width() + 2).clamp(8, 60));
+        above.push(Line::from(vec![Span::styled(format!("{bars}  "), theme.style(Tone::Accent)), Span::raw(caption)]));
+    }
+    for (tone, text) in &sheet.preface {
+        above.extend(wrap(text, width).into_iter().map(|line| Line::styled(line, theme.style(*tone))));
+    }
+    let most = if sheet.rows.is_empty() { inner.height } else { inner.height / 2 };
+    for line in above.iter().take(most.into()) {
+        buffer.set_line(inner.x, inner.y, line, inner.width);
+        inner = Rect { y: inner.y + 1, height: inner.height - 1, ..inner };
+    }
+    let zoomed = cursor.is_some();
+    let drawn = table::draw(sheet, cursor, inner, buffer, theme);
+    if drawn.rows.len() < sheet.rows.len() && (zoomed || !sheet.hide_header) && area.height > 2 {
+        let (first, last) = (number(drawn.first + 1), number(drawn.first + drawn.rows.len()));
+        let range = Line::styled(format!(" {first}-{last} of {} ", number(sheet.rows.len())), theme.style(Tone::Faint));
+        let width = (range.width() as u16).min(area.width.saturating_sub(2));
+        range.render(Rect::new(area.right().saturating_sub(width + 1), area.bottom() - 1, width, 1), buffer);
+    }
+    drawn.rows
+}
+
+fn footer_line(app: &App, width: u16) -> Line<'static> {
+    let Looks { theme, keymap, .. } = &app.looks;
+    if let Some((tone, text)) = &app.notice {
+        return Line::styled(clip(&format!(" {} {text}", theme.symbol(*tone)), width.into()), theme.style(*tone));
+    }
+    use Command::*;
+    let own: &[(Command, &str)] = match app.screen() {
+        None => &[
+            (Open, "why"),
+            (NextPane, "pane"),
+            (Zoom, "zoom"),
+            (Findings, "findings"),
+            (Copy, "copy fix"),
+            (Prompt, "command"),
+        ],
+        Some(Screen::Pane(Pane::Logs)) => &[
+            (Back, "back"),
+            (Pause, "pause"),
+            (Filter, "search"),
+            (Level, "level"),
+            (Wrap, "wrap"),
+            (Previous, "previous"),
+            (Open, "open"),
+            (Fold, "fold"),
+        ],
+        Some(Screen::Pane(_) | Screen::Findings | Screen::Matches(..) | Screen::Node(_)) => {
+            &[(Back, "back"), (Open, "open"), (Filter, "filter"), (Yaml, "yaml"), (Copy, "copy"), (Prompt, "command")]
+        }
+        Some(Screen::Finding(_)) => &[(Back, "back"), (Copy, "copy fix"), (Yaml, "yaml"), (Findings, "findings")],
+        Some(Screen::Trace) => &[(Back, "back")],
+        Some(_) => &[(Back, "back"), (Down, "scroll"), (Filter, "filter"), (Copy, "copy")],
+    };
+    let hint = |(command, what): &(Command, &str)| {
+        let key = keymap.keys(*command).next()?;
+        Some([
+            Span::styled(format!(" {key}"), theme.style(Tone::Accent)),
+            Span::styled(format!(" {what} "), theme.style(Tone::Faint)),
+        ])
+    };
+    let right: Vec<_> = [(Help, "help"), (Quit, "quit")].iter().filter_map(hint).flatten().collect();
+    let mut room = usize::from(width).saturating_sub(right.iter().map(Span::width).sum());
+    let fits =
+        |hint: &[Span; 2]| room.checked_sub(hint.iter().map(Span::width).sum()).map(|left| room = left).is_some();
+    spread(own.iter().filter_map(hint).take_while(fits).flatten().collect(), right, width)
+}

@@ -1,0 +1,213 @@
+//! Keys and the mouse. Nothing here waits: what needs I/O comes back as an Effect.
+
+use crossterm::event::{Event, KeyCode, KeyEventKind, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
+use ratatui::layout::Position;
+
+use super::app::{App, Effect, Pane, Screen};
+use super::diagnosis::diagnose;
+use super::prompt::{self, Prompt};
+use crate::config::keymap::Command;
+use crate::config::theme::Tone;
+use crate::model::text::count;
+use crate::model::{LogLine, Time};
+
+/// Terminals drop longer OSC 52 sequences without a word.
+const LONGEST_COPY: usize = 70_000;
+
+pub fn handle(app: &mut App, event: &Event, now: Time) -> Option<Effect> {
+    match event {
+        Event::Key(key) if key.kind == KeyEventKind::Release => None,
+        Event::Key(key) if key.code == KeyCode::Char('c') && key.modifiers == KeyModifiers::CONTROL => {
+            Some(Effect::Quit)
+        }
+        Event::Key(key)
+            if app.prompt.is_some()
+                && app.looks.keymap.command(*key) == Some(Command::Suspend)
+                && !key.modifiers.is_empty() =>
+        {
+            Some(Effect::Suspend)
+        }
+        Event::Key(_) | Event::Paste(_) if app.prompt.is_some() => prompt::handle(app, event, now),
+        Event::Key(key) => {
+            app.notice = None;
+            run(app, app.looks.keymap.command(*key)?, now)
+        }
+        Event::Mouse(mouse) if app.prompt.is_none() => point(app, *mouse, now),
+        _ => None,
+    }
+}
+
+pub fn run(app: &mut App, command: Command, now: Time) -> Option<Effect> {
+    let page_rows = app.places.body.height.saturating_sub(4).max(1) as isize;
+    match command {
+        Command::Quit => return Some(Effect::Quit),
+        Command::Suspend => return Some(Effect::Suspend),
+        Command::Login => return Some(Effect::LogIn),
+        Command::Redraw => return Some(Effect::Redraw),
+        Command::Mouse => {
+            app.looks.mouse = !app.looks.mouse;
+            app.tell(
+                Tone::Fine,
+                if app.looks.mouse {
+                    "The console has the mouse"
+                } else {
+                    "The terminal has the mouse, for selecting text"
+                },
+            );
+            return Some(Effect::Mouse(app.looks.mouse));
+        }
+        Command::Bgp => return app.open(Screen::Pane(Pane::Bgp)),
+        Command::Selectors => return app.open(Screen::Pane(Pane::Selectors)),
+        Command::Etcd => return app.open(Screen::Pane(Pane::Etcd)),
+        Command::Logs => return app.open(Screen::Pane(Pane::Logs)),
+        Command::Findings => return app.open(Screen::Findings),
+        Command::Help => return app.open(Screen::Help),
+        Command::Trace => return app.open(Screen::Trace),
+        Command::Zoom if app.pages.is_empty() => return app.open(Screen::Pane(app.focus)),
+        Command::Zoom | Command::Overview => app.pages.clear(),
+        Command::NextPane | Command::PreviousPane => {
+            app.focus = app.focus.step(command == Command::NextPane);
+            if !app.pages.is_empty() {
+                return app.open(Screen::Pane(app.focus));
+            }
+        }
+        Command::Open => return open_row(app, now),
+        Command::Back => match app.pages.last_mut() {
+            Some(page) if !page.filter.is_empty() => page.filter.clear(),
+            _ => drop(app.pages.pop()),
+        },
+        Command::Up => step(app, -1, now),
+        Command::Down => step(app, 1, now),
+        Command::PageUp => step(app, -page_rows, now),
+        Command::PageDown => step(app, page_rows, now),
+        Command::Top => step(app, isize::MIN, now),
+        Command::Bottom if app.screen() == Some(&Screen::Pane(Pane::Logs)) => app.logs.pause(false),
+        Command::Bottom => step(app, isize::MAX, now),
+        Command::Filter => {
+            if app.pages.is_empty() {
+                app.open(Screen::Pane(app.focus));
+            }
+            app.prompt = Some(Prompt::filter());
+        }
+        Command::Prompt => app.prompt = Some(Prompt::command()),
+        Command::Yaml => return yaml(app, now),
+        Command::Copy => return copy(app, now),
+        Command::Pause | Command::Level | Command::Wrap | Command::Fold | Command::Previous => {
+            return adjust_logs(app, command, now);
+        }
+    }
+    None
+}
+
+fn step(app: &mut App, by: isize, now: Time) {
+    let (Some(mut sheet), Some(page)) = (app.sheet(now), app.pages.last_mut()) else {
+        app.focus = app.focus.step(by > 0);
+        return;
+    };
+    if sheet.follow {
+        if by > 0 {
+            return;
+        }
+        // The first step up stops the tail and lands on its last line.
+        app.logs.pause(true);
+        page.cursor.step(&sheet, 0);
+        sheet.follow = false;
+        return page.cursor.step(&sheet, by + 1);
+    }
+    page.cursor.step(&sheet, by);
+}
+
+fn open_row(app: &mut App, now: Time) -> Option<Effect> {
+    let Some(sheet) = app.sheet(now) else { return app.open(diagnose(&app.view.analysis).explained_by) };
+    let screen = app.pages.last()?.cursor.row(&sheet)?.opens.clone()?;
+    app.open(screen)
+}
+
+fn yaml(app: &mut App, now: Time) -> Option<Effect> {
+    let object = app
+        .sheet(now)
+        .zip(app.pages.last())
+        .and_then(|(sheet, page)| sheet.object.clone().or_else(|| page.cursor.row(&sheet)?.object.clone()));
+    match object {
+        Some(object) => app.open(Screen::Yaml(object)),
+        None => app.tell(Tone::Absent, "There is YAML for nodes, BGPPeers and IPPools: select one first"),
+    }
+}
+
+fn copy(app: &mut App, now: Time) -> Option<Effect> {
+    let text = match app.sheet(now).zip(app.pages.last()) {
+        Some((sheet, page)) => sheet.clipboard.clone().or_else(|| match sheet.columns.is_empty() {
+            true => Some(sheet.rows.iter().flat_map(|row| row.cells.clone()).collect::<Vec<_>>().join("\n")),
+            false => Some(page.cursor.row(&sheet)?.cells.join("  ").trim().to_owned()),
+        }),
+        None => diagnose(&app.view.analysis).advice.strip_prefix("Fix: ").map(str::to_owned),
+    };
+    match text.filter(|text| !text.is_empty()) {
+        None => app.tell(Tone::Absent, "There is nothing to copy here"),
+        Some(text) if text.len() > LONGEST_COPY => {
+            app.tell(Tone::Warning, "That is too long for a terminal's clipboard")
+        }
+        Some(text) => {
+            app.tell(
+                Tone::Fine,
+                format!("Sent {} to the terminal's clipboard", count(text.chars().count(), "character")),
+            );
+            Some(Effect::Copy(text))
+        }
+    }
+}
+
+fn adjust_logs(app: &mut App, command: Command, now: Time) -> Option<Effect> {
+    if command == Command::Previous {
+        return match line_in_view(app, now).map(|line| line.origin).filter(|origin| origin.container.is_some()) {
+            Some(origin) => app.open(Screen::Previous(origin)),
+            None => app.tell(Tone::Absent, "Select a line of a container in the logs first"),
+        };
+    }
+    // A key pressed by mistake elsewhere must not leave the tail paused or filtered unseen.
+    if app.screen().map_or(app.focus != Pane::Logs, |screen| *screen != Screen::Pane(Pane::Logs)) {
+        return app.tell(Tone::Absent, "That key works in the Logs pane");
+    }
+    match command {
+        Command::Pause => app.logs.pause(app.logs.waiting().is_none()),
+        Command::Level => app.logs.raise_level(),
+        Command::Wrap => app.logs.wrap = !app.logs.wrap,
+        _ => app.logs.unfolded = !app.logs.unfolded,
+    }
+    None
+}
+
+fn line_in_view(app: &App, now: Time) -> Option<LogLine> {
+    let (page, sheet) = (app.pages.last()?, app.sheet(now)?);
+    let mut screens = [page.cursor.row(&sheet).and_then(|row| row.opens.as_ref()), Some(&page.screen)].into_iter();
+    screens.find_map(|screen| match screen? {
+        Screen::Lines(lines) => Some(LogLine::clone(lines.first()?)),
+        _ => None,
+    })
+}
+
+fn point(app: &mut App, mouse: MouseEvent, now: Time) -> Option<Effect> {
+    let at = Position::new(mouse.column, mouse.row);
+    match mouse.kind {
+        MouseEventKind::ScrollUp if !app.pages.is_empty() => step(app, -3, now),
+        MouseEventKind::ScrollDown if !app.pages.is_empty() => step(app, 3, now),
+        MouseEventKind::Down(MouseButton::Right) => return run(app, Command::Back, now),
+        MouseEventKind::Down(MouseButton::Left) if app.places.diagnosis.contains(at) => {
+            return app.open(diagnose(&app.view.analysis).explained_by);
+        }
+        MouseEventKind::Down(MouseButton::Left) => {
+            if let Some((_, pane)) = app.places.panes.iter().find(|(area, _)| area.contains(at)) {
+                return app.open(Screen::Pane(*pane));
+            }
+            let key = app.places.rows.iter().find(|(area, _)| area.contains(at))?.1.clone();
+            if app.screen() == Some(&Screen::Pane(Pane::Logs)) {
+                app.logs.pause(true);
+            }
+            if app.pages.last_mut()?.cursor.key.replace(key.clone()) == Some(key) {
+                return open_row(app, now);
+            }
+        }
+        _ => {}
+    }
+    None
+}

@@ -1,0 +1,135 @@
+//! The merged log: bounded, in time order, with repeats folded.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+
+use crate::model::{Level, LogLine, Time, seconds_between};
+
+const MOST_LINES: usize = 10_000;
+const MOST_BYTES: usize = 8 << 20;
+const FOLD_WITHIN_SECONDS: f64 = 10.0;
+
+#[derive(Clone)]
+struct Entry {
+    serial: u64,
+    /// Its time, unless a fast clock put that in the future, where it would sit on the last row.
+    order: Time,
+    line: Arc<LogLine>,
+}
+
+#[derive(Default)]
+pub struct LogTail {
+    entries: VecDeque<Entry>,
+    bytes: usize,
+    received: u64,
+    /// What was there at the pause, and how many lines had come by then.
+    frozen: Option<(VecDeque<Entry>, u64)>,
+    pub level: Level,
+    pub wrap: bool,
+    pub unfolded: bool,
+}
+
+/// Lines that say the same thing at about the same time.
+pub struct Group {
+    pub serial: u64,
+    pub lines: Vec<Arc<LogLine>>,
+}
+
+impl LogTail {
+    pub fn push(&mut self, line: LogLine, now: Time) {
+        self.received += 1;
+        self.bytes += line.text.len();
+        let entry = Entry { serial: self.received, order: line.time.min(now), line: Arc::new(line) };
+        self.entries.insert(self.entries.partition_point(|other| other.order <= entry.order), entry);
+        while self.entries.len() > MOST_LINES || self.bytes > MOST_BYTES {
+            self.bytes -= self.entries.pop_front().map_or(self.bytes, |oldest| oldest.line.text.len());
+        }
+    }
+
+    /// Lines that had to make room.
+    pub fn evicted(&self) -> usize {
+        self.received as usize - self.entries.len()
+    }
+
+    pub fn pause(&mut self, paused: bool) {
+        self.frozen = paused.then(|| self.frozen.take().unwrap_or_else(|| (self.entries.clone(), self.received)));
+    }
+
+    /// While paused, the number of lines that have come since.
+    pub fn waiting(&self) -> Option<usize> {
+        self.frozen.as_ref().map(|(_, then)| (self.received - then) as usize)
+    }
+
+    pub fn raise_level(&mut self) {
+        self.level = match self.level {
+            Level::Debug => Level::Info,
+            Level::Info => Level::Warning,
+            Level::Warning => Level::Error,
+            Level::Error => Level::Debug,
+        };
+    }
+
+    /// The search sees every line, also those that folding would hide.
+    pub fn groups(&self, search: &str) -> Vec<Group> {
+        let search = search.to_lowercase();
+        let found = |line: &LogLine| {
+            search.is_empty()
+                || format!("{} {} {}", line.origin.source, line.origin.place, line.text)
+                    .to_lowercase()
+                    .contains(&search)
+        };
+        let entries = self.frozen.as_ref().map_or(&self.entries, |(entries, _)| entries);
+        let mut groups: Vec<Group> = Vec::new();
+        let mut open = HashMap::new();
+        for entry in
+            entries.iter().filter(|entry| (entry.line.marker || entry.line.level >= self.level) && found(&entry.line))
+        {
+            match open.get(&entry.line.shape) {
+                Some(&(i, began)) if !self.unfolded && seconds_between(began, entry.order) < FOLD_WITHIN_SECONDS => {
+                    let group: &mut Group = &mut groups[i];
+                    group.lines.push(entry.line.clone());
+                }
+                _ => {
+                    open.insert(entry.line.shape, (groups.len(), entry.order));
+                    groups.push(Group { serial: entry.serial, lines: vec![entry.line.clone()] });
+                }
+            }
+        }
+        groups
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::log_line;
+
+    fn push(tail: &mut LogTail, second: i64, text: &str) {
+        tail.push(log_line(&Arc::default(), Time::from_second(second).unwrap(), text), Time::MAX);
+    }
+
+    fn texts(tail: &LogTail) -> Vec<String> {
+        tail.groups("").iter().map(|group| format!("{}×{}", group.lines[0].text, group.lines.len())).collect()
+    }
+
+    #[test]
+    fn late_lines_take_their_place_in_time_and_a_pause_holds_still() {
+        let mut tail = LogTail::default();
+        [(5, "b"), (1, "a"), (6, "a"), (60, "a")].into_iter().for_each(|(second, text)| push(&mut tail, second, text));
+        tail.pause(true);
+        push(&mut tail, 61, "c");
+        assert_eq!((texts(&tail), tail.waiting()), (["a×2", "b×1", "a×1"].map(String::from).into(), Some(1)));
+        tail.pause(false);
+        assert_eq!(texts(&tail).last().unwrap(), "c×1");
+    }
+
+    #[test]
+    fn memory_is_bounded_by_lines_and_by_bytes() {
+        let line = log_line(&Arc::default(), Time::UNIX_EPOCH, "");
+        for (length, kept) in [(1, MOST_LINES), (8 << 10, 1_024)] {
+            let mut tail = LogTail::default();
+            (0..12_000).for_each(|_| tail.push(LogLine { text: "x".repeat(length), ..line.clone() }, Time::MAX));
+            assert_eq!((tail.entries.len(), tail.evicted()), (kept, 12_000 - kept));
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! The BGP pane, and one node's sessions.
+
+use super::Context;
+use crate::analysis::network::needed_routes_missing;
+use crate::analysis::sessions::{NodeRow, SessionRow};
+use crate::analysis::{report, unchecked};
+use crate::config::theme::Tone;
+use crate::model::text::{age, count, number};
+use crate::model::{Freshness, ObjectRef};
+use crate::ui::app::Screen;
+use crate::ui::sheet::{Row, Sheet, columns, failure_tone};
+
+fn freshness(context: &Context) -> Freshness {
+    let world = &context.view.world;
+    match context.calico_freshness() {
+        known @ Freshness::Failed(_) => known,
+        _ if context.view.analysis.network.routing.is_none() => {
+            match world.freshness(&world.bgp_configs, context.now) {
+                unread @ Freshness::Failed(_) => unread,
+                _ => Freshness::Loading,
+            }
+        }
+        known => known,
+    }
+}
+
+pub fn pane(context: &Context) -> Sheet {
+    let (view, analysis) = (context.view, &context.view.analysis);
+    let mut sheet = Sheet::titled("BGP");
+    let missing = needed_routes_missing(&analysis.network.planes) > 0;
+    let row = |node: &NodeRow| Row {
+        key: node.name.clone(),
+        tone: node_tone(node, missing),
+        cells: report::node_cells(analysis, node, context.now).into(),
+        opens: Some(Screen::Node(node.name.clone())),
+        object: view.world.nodes.get(&node.name).map(|node| ObjectRef::Node(node.name.clone())),
+    };
+    sheet.columns = columns(report::NODE_COLUMNS, [0, 3, 0, 0, 2, 1]);
+    sheet.rows = analysis.sessions.rows.iter().map(row).collect();
+
+    let trouble =
+        context.worst(|code| matches!(code, "routes-missing" | "node-isolated" | "bird-down" | "sessions-down"));
+    let calm = if analysis.sessions.nodes_seen > 0 { Tone::Fine } else { Tone::Unknown };
+    match analysis.sessions.nodes_seen {
+        _ if sheet.rows.is_empty() => {
+            sheet.verdict(Tone::Absent, "BGP is not in use");
+            let why = analysis.unchecked.iter().find(|gap| gap.source == "Route reach");
+            sheet.preface.extend(why.map(|gap| (Tone::Plain, format!("There are no sessions: {}.", gap.reason))));
+        }
+        _ if missing => {
+            sheet.verdict(Tone::Critical, format!("{}; {}", report::reach(analysis), report::sessions(analysis)))
+        }
+        0 => sheet.verdict(trouble.unwrap_or(calm), format!("{} by configuration", report::reach(analysis))),
+        _ => sheet
+            .verdict(trouble.unwrap_or(calm), format!("{}; {}", report::sessions(analysis), report::reach(analysis))),
+    }
+    match freshness(context) {
+        // A local socket goes on answering when the configuration cannot be read.
+        Freshness::Failed(failure) if !sheet.rows.is_empty() => {
+            sheet.verdict(
+                trouble.unwrap_or(Tone::Unknown),
+                format!("{}; expected sessions unknown", report::sessions(analysis)),
+            );
+            sheet.badge = (failure_tone(&failure), failure.problem.label().into());
+        }
+        freshness => sheet.qualify(&freshness, context.now),
+    }
+    if view.history.iter().any(Option::is_some) {
+        sheet.sparkline = Some((view.history.iter().copied().collect(), report::coverage(analysis)));
+    }
+    if let Some(gap) =
+        unchecked::observation(&view.world, &analysis.network, &analysis.sessions).filter(|_| !sheet.rows.is_empty())
+    {
+        sheet.preface.push((failure_tone(&gap), format!("Not observed: {gap}")));
+    }
+    sheet
+}
+
+fn node_tone(node: &NodeRow, routes_needed: bool) -> Tone {
+    match node.reach {
+        Some((0, lacks)) if lacks > 0 && routes_needed => Tone::Critical,
+        _ if node.bird_is_dead() => Tone::Critical,
+        _ if (node.lacks_routes() && routes_needed) || node.down > 0 => Tone::Warning,
+        _ if node.is_seen() => Tone::Fine,
+        _ if node.failure.is_some() => Tone::Unknown,
+        _ => Tone::Plain,
+    }
+}
+
+pub fn node(context: &Context, name: &str) -> Sheet {
+    let (analysis, now) = (&context.view.analysis, context.now);
+    let mut sheet = Sheet::titled(format!("Sessions of {name}"));
+    sheet.object = context.view.world.nodes.get(name).map(|node| ObjectRef::Node(node.name.clone()));
+    let Some(node) = analysis.sessions.row(name) else {
+        sheet.verdict(Tone::Absent, "it takes no part in BGP");
+        return sheet;
+    };
+    let current = node.is_seen();
+    let row = |session: &SessionRow| Row {
+        key: session.peer.to_string(),
+        tone: match session.seen {
+            None => Tone::Plain,
+            Some(_) if !current => Tone::Stale,
+            Some(_) if session.is_down() => Tone::Critical,
+            Some(_) if session.is_up() && (session.via.is_some() || analysis.network.routing.is_none()) => Tone::Fine,
+            Some(_) => Tone::Warning,
+        },
+        cells: report::session_cells(analysis, session, now).into(),
+        opens: session.peer_node.clone().map(Screen::Node),
+        object: None,
+    };
+    sheet.columns = columns(report::SESSION_COLUMNS, [0, 2, 4, 0, 1, 3, 0]);
+    sheet.rows = node.sessions(&analysis.network).iter().map(row).collect();
+
+    let expected = analysis.network.routing.as_ref().map_or("?".into(), |_| number(node.expected));
+    let up = if node.sightings.is_empty() { "not observed".into() } else { format!("{} up", number(node.up)) };
+    sheet.verdict(
+        node_tone(node, needed_routes_missing(&analysis.network.planes) > 0),
+        format!("{expected} expected, {up}"),
+    );
+    if let Some(latest) = node.sightings.iter().max_by_key(|sighting| (sighting.current, sighting.at)) {
+        let (tone, prefix) = if latest.current { (Tone::Faint, "") } else { (Tone::Stale, "stale: ") };
+        sheet.badge = (tone, format!("{prefix}{} {} ago", latest.source, age(latest.at, now)));
+    }
+    if let Some((learns, lacks)) = node.reach {
+        let text = format!(
+            "By configuration it learns the routes of {} and lacks those of {}.",
+            count(learns, "node"),
+            number(lacks)
+        );
+        sheet.preface.push((Tone::Plain, text));
+    }
+    node.failure.iter().for_each(|failure| sheet.explain(failure));
+    sheet
+}

@@ -1,0 +1,118 @@
+//! The etcd pane, and one member in full.
+
+use super::Context;
+use crate::analysis::quorum::{EtcdCluster, EtcdMember, MemberState, Quorum};
+use crate::analysis::report;
+use crate::config::theme::Tone;
+use crate::model::text::{age, bytes, clock, names};
+use crate::model::{Failure, Freshness, Problem, seconds_between};
+use crate::ui::app::Screen;
+use crate::ui::sheet::{Row, Sheet, columns};
+
+/// A round in which every question times out still ends sooner.
+const STALE_AFTER_SECONDS: f64 = 15.0;
+
+fn key(cluster: &EtcdCluster, member: &EtcdMember) -> String {
+    format!("{}/{}", cluster.name, member.name)
+}
+
+fn tone(member: &EtcdMember) -> Tone {
+    match member.state {
+        MemberState::Serving if member.leads => Tone::Accent,
+        MemberState::Serving | MemberState::Learning => Tone::Fine,
+        MemberState::NotServing | MemberState::NoLeader => Tone::Warning,
+        MemberState::Down => Tone::Critical,
+        MemberState::Unseen => Tone::Unknown,
+    }
+}
+
+fn qualify(sheet: &mut Sheet, context: &Context) {
+    let (etcd, now) = (&context.view.world.etcd, context.now);
+    match (&etcd.failure, etcd.at) {
+        (Some(failure), _) => sheet.qualify(&Freshness::Failed(failure.clone()), now),
+        (None, None) => sheet.qualify(&Freshness::Loading, now),
+        (None, Some(since)) if seconds_between(since, now) > STALE_AFTER_SECONDS => {
+            sheet.qualify(&Freshness::Stale { since, why: Failure::new(Problem::TimedOut, "", "") }, now);
+        }
+        (None, Some(at)) => sheet.badge = (Tone::Faint, format!("live {}", age(at, now))),
+    }
+}
+
+pub fn pane(context: &Context) -> Sheet {
+    let analysis = &context.view.analysis;
+    let mut sheet = Sheet::titled("etcd");
+    sheet.columns = columns(report::MEMBER_COLUMNS, [0, 0, 3, 2, 1, 6, 4, 5]);
+    for cluster in &analysis.etcd {
+        for member in &cluster.members {
+            let mut cells = report::member_cells(member, context.now);
+            if analysis.etcd.len() > 1 {
+                cells[0] = key(cluster, member);
+            }
+            let opens = Some(Screen::Member(key(cluster, member)));
+            sheet.rows.push(Row {
+                key: key(cluster, member),
+                tone: tone(member),
+                cells: cells.into(),
+                opens,
+                object: None,
+            });
+        }
+    }
+    let unknown = analysis.etcd.iter().any(|cluster| cluster.quorum == Quorum::Unknown);
+    let tone =
+        context.worst(|code| code.starts_with("etcd-")).unwrap_or(if unknown { Tone::Unknown } else { Tone::Fine });
+    match analysis.etcd.as_slice() {
+        [only] => sheet.verdict(
+            tone,
+            only.standing() + &only.alarms().iter().map(|alarm| format!(", {alarm}")).collect::<String>(),
+        ),
+        several => sheet.verdict(tone, format!("{} separate clusters", several.len())),
+    }
+    // The headline and the rows already tell of quorum and of members that are down.
+    let told = ["etcd-quorum-lost", "etcd-member-down"];
+    let notes =
+        analysis.findings.iter().filter(|finding| finding.code.starts_with("etcd-") && !told.contains(&finding.code));
+    sheet.preface.extend(notes.map(|finding| (super::severity_tone(finding.severity), finding.summary.clone())));
+    let doubt = analysis.unchecked.iter().find(|gap| gap.source == "etcd quorum");
+    sheet.preface.extend(doubt.map(|gap| (Tone::Unknown, gap.reason.clone())));
+    qualify(&mut sheet, context);
+    sheet
+}
+
+pub fn member(context: &Context, wanted: &str, width: usize) -> Sheet {
+    let mut sheet = Sheet::titled(wanted);
+    let mut members =
+        context.view.analysis.etcd.iter().flat_map(|cluster| cluster.members.iter().map(move |m| (cluster, m)));
+    let Some((cluster, member)) = members.find(|(cluster, member)| key(cluster, member) == wanted) else {
+        sheet.verdict(Tone::Absent, "no longer a member");
+        return sheet;
+    };
+    sheet.verdict(tone(member), member.state_word());
+    member.failure.iter().for_each(|failure| sheet.explain(failure));
+    let (status, hex) = (member.status.as_ref(), |id: u64| format!("{id:x}"));
+    let facts = [
+        ("Cluster", Some(cluster.standing())),
+        ("Cluster ID", cluster.id.map(hex)),
+        ("Revision", cluster.revision.map(|revision| revision.to_string())),
+        ("Member ID", member.id.map(hex)),
+        ("Endpoint", member.url.clone()),
+        ("Found through", context.view.world.etcd.value.as_ref().map(|round| round.origin.clone())),
+        ("Votes", member.id.map(|_| if member.learner { "no, it is a learner" } else { "yes" }.into())),
+        ("Version", status.map(|status| status.version.clone())),
+        ("Term", status.map(|status| status.term.to_string())),
+        ("Raft index", status.map(|status| format!("{}, applied {}", status.index, status.applied_index))),
+        ("Lag", member.lag.map(|lag| format!("{lag} entries"))),
+        ("Size", status.map(|status| format!("{}, of which {} in use", bytes(status.size), bytes(status.size_in_use)))),
+        ("Quota", status.map(|_| member.quota.map_or("not reported".into(), bytes))),
+        (
+            "Alarms",
+            status.map(|status| if status.alarms.is_empty() { "none".into() } else { names(&status.alarms, 9) }),
+        ),
+        ("Certificate", member.certificate_expires.map(|at| format!("valid until {}", clock(at, context.now)))),
+    ];
+    for (name, fact) in facts {
+        sheet.write(Tone::Plain, &format!("{name:15}"), fact.as_deref().unwrap_or("unknown"), width);
+    }
+    qualify(&mut sheet, context);
+    sheet
+}

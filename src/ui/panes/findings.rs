@@ -1,0 +1,88 @@
+//! The list of findings and gaps, and each in full.
+
+use super::{Context, severity_tone};
+use crate::analysis::report;
+use crate::config::theme::Tone;
+use crate::model::text::{age, clock, count};
+use crate::model::{ObjectRef, Unchecked};
+use crate::ui::app::Screen;
+use crate::ui::sheet::{Row, Sheet, columns};
+
+fn gap_tone(gap: &Unchecked) -> Tone {
+    if gap.problem.is_absence() { Tone::Absent } else { Tone::Unknown }
+}
+
+pub fn list(context: &Context) -> Sheet {
+    let analysis = &context.view.analysis;
+    let mut sheet = Sheet { columns: columns(["KIND", "WHAT"], [0, 0]), wrap: true, ..Sheet::titled("Findings") };
+    sheet.rows.extend(analysis.findings.iter().map(|finding| Row {
+        key: finding.id.clone(),
+        tone: severity_tone(finding.severity),
+        cells: vec![
+            if finding.caused_by.is_some() { "└ symptom" } else { finding.severity.word() }.into(),
+            finding.summary.clone(),
+        ],
+        opens: Some(Screen::Finding(finding.id.clone())),
+        object: ObjectRef::from_subject(&finding.subject),
+    }));
+    sheet.rows.extend(analysis.unchecked.iter().map(|gap| Row {
+        key: gap.source.clone(),
+        tone: gap_tone(gap),
+        cells: vec!["not checked".into(), format!("{}: {}", gap.source, gap.reason)],
+        opens: Some(Screen::Unchecked(gap.source.clone())),
+        object: None,
+    }));
+    sheet.headline = format!("{}, {} not checked", count(analysis.findings.len(), "finding"), analysis.unchecked.len());
+    if !analysis.pending.is_empty() {
+        sheet.preface.push((Tone::Loading, format!("Still reading {}.", analysis.pending.join(", "))));
+    } else if sheet.rows.is_empty() {
+        sheet.preface.extend(report::all_clear(analysis).map(|text| (Tone::Plain, format!("{text}."))));
+    }
+    sheet
+}
+
+pub fn one(context: &Context, id: &str, width: usize) -> Sheet {
+    let (findings, now) = (&context.view.analysis.findings, context.now);
+    let mut sheet = Sheet::titled("Why");
+    let Some(finding) = findings.iter().find(|finding| finding.id == id) else {
+        sheet.verdict(Tone::Absent, "this finding is no longer reported");
+        return sheet;
+    };
+    sheet.verdict(severity_tone(finding.severity), format!("{} {}", finding.code, finding.subject));
+    sheet.badge = (
+        Tone::Faint,
+        finding.since.map(|at| format!("since {}, {}", clock(at, now), age(at, now))).unwrap_or_default(),
+    );
+    sheet.object = ObjectRef::from_subject(&finding.subject);
+    sheet.clipboard = Some(finding.fix.clone());
+    sheet.write(Tone::Heading, "Fix", "", width);
+    sheet.write(Tone::Accent, "  ", &finding.fix, width);
+    sheet.section("Finding", width);
+    sheet.write(Tone::Plain, "  ", &finding.summary, width);
+    let cause = findings.iter().filter(|other| finding.caused_by.as_ref() == Some(&other.id));
+    let symptoms = findings.iter().filter(|other| other.caused_by.as_deref() == Some(id));
+    let sections: [(&str, Vec<&String>); 3] = [
+        ("Evidence", finding.evidence.iter().collect()),
+        ("Follows from", cause.map(|cause| &cause.summary).collect()),
+        ("Symptoms", symptoms.map(|symptom| &symptom.summary).collect()),
+    ];
+    for (heading, lines) in sections.into_iter().filter(|(_, lines)| !lines.is_empty()) {
+        sheet.section(heading, width);
+        lines.into_iter().for_each(|line| sheet.write(Tone::Plain, "  - ", line, width));
+    }
+    sheet
+}
+
+pub fn gap(context: &Context, source: &str, width: usize) -> Sheet {
+    let mut sheet = Sheet::titled(format!("Not checked: {source}"));
+    let Some(gap) = context.view.analysis.unchecked.iter().find(|gap| gap.source == source) else {
+        sheet.verdict(Tone::Absent, "this is no longer reported");
+        return sheet;
+    };
+    sheet.verdict(gap_tone(gap), gap.problem.label());
+    sheet.write(Tone::Heading, "Why", "", width);
+    sheet.write(Tone::Plain, "  ", &gap.reason, width);
+    sheet.section("What to do", width);
+    sheet.write(Tone::Plain, "  ", &gap.fix, width);
+    sheet
+}

@@ -1,0 +1,133 @@
+//! The Logs pane, and the lines behind one folded row.
+
+use std::sync::Arc;
+
+use super::Context;
+use crate::analysis::unchecked::log_gaps;
+use crate::config::theme::Tone;
+use crate::model::text::{clock, count, number};
+use crate::model::{Freshness, Level, LogLine, LogSourceState, Time};
+use crate::ui::app::Screen;
+use crate::ui::sheet::{Row, Sheet, columns, failure_tone};
+
+const GAPS_SHOWN: usize = 2;
+
+fn row(key: String, lines: Vec<Arc<LogLine>>, now: Time) -> Option<Row> {
+    let first = lines.first()?;
+    let place = match lines.len() {
+        1 => first.origin.place.clone(),
+        n if lines.iter().all(|line| line.origin == first.origin) => format!("{} ×{}", first.origin.place, number(n)),
+        n => format!("×{}", number(n)),
+    };
+    let tone = match first.level {
+        _ if first.marker => Tone::Stale,
+        Level::Debug => Tone::Faint,
+        Level::Info => Tone::Plain,
+        Level::Warning => Tone::Warning,
+        Level::Error => Tone::Critical,
+    };
+    // One long pod name must not push every message off the screen.
+    let place = crate::ui::words::clip(place.trim(), 22);
+    let cells =
+        vec![clock(first.time, now), crate::ui::words::clip(&first.origin.source, 18), place, first.text.clone()];
+    Some(Row { key, tone, cells, opens: Some(Screen::Lines(lines)), object: None })
+}
+
+fn table(title: &str) -> Sheet {
+    Sheet {
+        columns: columns(["TIME", "SOURCE", "FROM", "TEXT"], [0, 1, 0, 0]),
+        hide_header: true,
+        ..Sheet::titled(title)
+    }
+}
+
+pub fn pane(context: &Context, search: &str, last: Option<usize>) -> Sheet {
+    let (world, tail) = (&context.view.world, context.logs);
+    let mut sheet = Sheet { wrap: tail.wrap, follow: tail.waiting().is_none(), ..table("Logs") };
+    let groups = tail.groups(search);
+    let hidden = last.map_or(0, |last| groups.len().saturating_sub(last));
+    sheet.rows = groups
+        .into_iter()
+        .skip(hidden)
+        .filter_map(|group| row(group.serial.to_string(), group.lines, context.now))
+        .collect();
+
+    let following = world.log_sources.values().filter(|state| **state == LogSourceState::Following).count();
+    let gaps = log_gaps(world);
+    let facts = [
+        Some(tail.waiting().map_or_else(
+            || format!("following {}", count(following, "source")),
+            |new| format!("paused, {} new", number(new)),
+        )),
+        (context.view.streams_left_out > 0).then(|| format!("{} left out", number(context.view.streams_left_out))),
+        (tail.level > Level::Debug).then(|| format!("{} and above", tail.level.word())),
+        tail.unfolded.then(|| "unfolded".into()),
+        (tail.evicted() > 0).then(|| format!("{} dropped", count(tail.evicted(), "older line"))),
+    ];
+    let unread = gaps.iter().any(|gap| !gap.problem.is_absence());
+    let tone = if tail.waiting().is_some() {
+        Tone::Stale
+    } else if unread {
+        Tone::Unknown
+    } else {
+        Tone::Fine
+    };
+    sheet.verdict(tone, facts.into_iter().flatten().collect::<Vec<_>>().join(", "));
+
+    let api = world.api.freshness(context.now);
+    let files_only = world.context.is_none() && !world.log_sources.is_empty();
+    let opening = world.log_sources.values().any(|state| *state == LogSourceState::Opening)
+        || world.pods.values().any(|p| p.is_loading());
+    match &api {
+        _ if files_only => sheet.qualify(&Freshness::Live, context.now),
+        Freshness::Failed(why) if following > 0 => {
+            sheet.badge = (failure_tone(why), format!("API {}", why.problem.label()))
+        }
+        Freshness::Live | Freshness::Slow { .. } if following == 0 && opening => {
+            sheet.qualify(&Freshness::Loading, context.now)
+        }
+        _ => sheet.qualify(&api, context.now),
+    }
+    // With the API server away every pod's log fails, and the badge has said so.
+    let worth_telling: Vec<_> = gaps.iter().filter(|gap| api.is_current() || gap.source.starts_with("file ")).collect();
+    for gap in worth_telling.iter().take(GAPS_SHOWN) {
+        let line = format!("Not read ({}): {}: {}.", gap.problem.label(), gap.source, gap.reason);
+        sheet.preface.push((if gap.problem.is_absence() { Tone::Absent } else { Tone::Unknown }, line));
+    }
+    if worth_telling.len() > GAPS_SHOWN {
+        sheet.preface.push((
+            Tone::Faint,
+            format!("And {} more; `quorate doctor` lists them.", worth_telling.len() - GAPS_SHOWN),
+        ));
+    }
+    if sheet.rows.is_empty() && search.is_empty() && sheet.tone != Tone::Loading && api.is_current() {
+        sheet.preface.push((Tone::Faint, "No lines yet. The command `logs app=NAME` follows other pods.".into()));
+    }
+    sheet
+}
+
+pub fn lines(context: &Context, lines: &[Arc<LogLine>], width: usize) -> Sheet {
+    let mut sheet = Sheet { wrap: true, ..table(&count(lines.len(), "log line")) };
+    if let [only] = lines {
+        let container =
+            only.origin.container.as_ref().map(|c| format!(" ({}/{}, container {})", c.namespace, c.pod, c.name));
+        let about = format!(
+            "{} {} from {} {}{}",
+            only.time,
+            only.level.word(),
+            only.origin.source,
+            only.origin.place,
+            container.unwrap_or_default()
+        );
+        sheet = Sheet {
+            preface: vec![(Tone::Faint, about)],
+            clipboard: Some(only.text.clone()),
+            ..Sheet::titled("Log line")
+        };
+        sheet.write(Tone::Plain, "", &only.text, width);
+        return sheet;
+    }
+    sheet.rows =
+        lines.iter().enumerate().filter_map(|(i, line)| row(i.to_string(), vec![line.clone()], context.now)).collect();
+    sheet
+}

@@ -1,0 +1,92 @@
+//! Each screen as a pure function from a View to a Sheet.
+
+mod bgp;
+mod documents;
+mod etcd;
+mod findings;
+mod logs;
+mod selectors;
+
+use super::Looks;
+use super::app::{Page, Pane, Screen};
+use super::log_tail::LogTail;
+use super::sheet::Sheet;
+use crate::analysis::unchecked::calico_absence;
+use crate::config::keymap::Command;
+use crate::config::theme::Tone;
+use crate::engine::View;
+use crate::model::{Freshness, Problem, Severity, Time};
+
+pub struct Context<'a> {
+    pub view: &'a View,
+    pub logs: &'a LogTail,
+    pub looks: &'a Looks,
+    pub now: Time,
+}
+
+pub fn severity_tone(severity: Severity) -> Tone {
+    match severity {
+        Severity::Critical => Tone::Critical,
+        Severity::Warning => Tone::Warning,
+        Severity::Info => Tone::Absent,
+    }
+}
+
+impl Context<'_> {
+    /// The worst finding among some codes, so that a pane never looks calmer than the top line.
+    fn worst(&self, concerns: impl Fn(&str) -> bool) -> Option<Tone> {
+        let findings = self.view.analysis.findings.iter().filter(|finding| concerns(finding.code));
+        findings.map(|finding| finding.severity).min().filter(|worst| *worst < Severity::Info).map(severity_tone)
+    }
+
+    /// Of the nodes and BGPPeers together. Calico's absence is the answer even if the nodes are unread.
+    fn calico_freshness(&self) -> Freshness {
+        let world = &self.view.world;
+        match calico_absence(world).filter(|_| world.bgp_peers.problem() == Some(Problem::NotInstalled)) {
+            Some(absence) => Freshness::Failed(absence),
+            None => world.freshness(&world.bgp_peers, self.now).worse(world.freshness(&world.nodes, self.now)),
+        }
+    }
+}
+
+/// `last` limits a long list to the rows that can be seen.
+pub fn pane(pane: Pane, search: &str, context: &Context, last: Option<usize>) -> Sheet {
+    let (mut sheet, command) = match pane {
+        Pane::Bgp => (bgp::pane(context), Command::Bgp),
+        Pane::Selectors => (selectors::pane(context), Command::Selectors),
+        Pane::Etcd => (etcd::pane(context), Command::Etcd),
+        Pane::Logs => (logs::pane(context, search, last), Command::Logs),
+    };
+    if let Some(key) = context.looks.keymap.keys(command).next() {
+        sheet.title = format!("{key} {}", sheet.title);
+    }
+    sheet
+}
+
+pub fn sheet(page: &Page, context: &Context, width: usize) -> Sheet {
+    let mut sheet = match &page.screen {
+        Screen::Pane(which) => pane(*which, &page.filter, context, None),
+        Screen::Findings => findings::list(context),
+        Screen::Finding(id) => findings::one(context, id, width),
+        Screen::Unchecked(source) => findings::gap(context, source, width),
+        Screen::Node(name) => bgp::node(context, name),
+        Screen::Matches(text, object) => selectors::matches(context, text, object.clone()),
+        Screen::Member(key) => etcd::member(context, key, width),
+        Screen::Lines(lines) => logs::lines(context, lines, width),
+        Screen::Yaml(object) => documents::yaml(context, object, page.fetched.as_ref(), width),
+        Screen::Previous(origin) => documents::previous(origin, page.fetched.as_ref(), width),
+        Screen::Help => documents::help(context, width),
+        Screen::Trace => Sheet::default(),
+    };
+    if !page.filter.is_empty() {
+        if page.screen != Screen::Pane(Pane::Logs) {
+            let wanted = page.filter.to_lowercase();
+            sheet.rows.retain(|row| row.cells.join(" ").to_lowercase().contains(&wanted));
+        }
+        sheet.title = format!("{} /{}", sheet.title, page.filter);
+        if sheet.rows.is_empty() {
+            sheet.preface.push((Tone::Faint, format!("No row holds `{}`.", page.filter)));
+        }
+    }
+    sheet
+}

@@ -1,0 +1,149 @@
+//! The `/` and `:` lines.
+
+use crossterm::event::{Event, KeyCode};
+use ratatui::Frame;
+use ratatui::layout::Rect;
+use ratatui::text::{Line, Span};
+use tui_input::backend::crossterm::EventHandler;
+use tui_input::{Input, InputRequest};
+
+use super::app::{App, Effect, Pane, Screen};
+use super::input;
+use crate::Selector;
+use crate::config::LogSelector;
+use crate::config::keymap::COMMANDS;
+use crate::config::theme::{Theme, Tone};
+use crate::engine::Demand;
+use crate::model::Time;
+use crate::model::text::{clean, names};
+
+const LONGEST_PASTE: usize = 2_000;
+
+/// The commands that take an argument: name, argument, and what they do.
+pub const WITH_ARGUMENT: [(&str, &str, &str); 5] = [
+    ("node", "NAME", "That node's sessions"),
+    ("select", "EXPR", "Try out a Calico selector"),
+    ("logs", "SELECTOR [-n NS]", "Follow those pods too"),
+    ("file", "PATH", "Follow a local file too"),
+    ("level", "LEVEL", "Show debug, info, warning or error and above"),
+];
+
+pub struct Prompt {
+    sign: char,
+    input: Input,
+}
+
+impl Prompt {
+    pub fn filter() -> Self {
+        Self { sign: '/', input: Input::default() }
+    }
+
+    pub fn command() -> Self {
+        Self { sign: ':', input: Input::default() }
+    }
+
+    pub fn draw(&self, frame: &mut Frame, area: Rect, theme: &Theme) {
+        let scroll = self.input.visual_scroll(usize::from(area.width).saturating_sub(4));
+        let typed = self.input.value();
+        let offers =
+            if self.sign == ':' && !typed.contains(' ') { completions(typed).join(" ") } else { String::new() };
+        let line = Line::from(vec![
+            Span::styled(format!(" {}", self.sign), theme.style(Tone::Accent)),
+            Span::raw(clean(&typed.chars().skip(scroll).collect::<String>())),
+            Span::styled(format!("   {offers}"), theme.style(Tone::Faint)),
+        ]);
+        frame.render_widget(line, area);
+        frame.set_cursor_position((area.x + 2 + self.input.visual_cursor().saturating_sub(scroll) as u16, area.y));
+    }
+}
+
+fn completions(start: &str) -> Vec<&'static str> {
+    let mut all: Vec<_> = WITH_ARGUMENT.iter().map(|(name, ..)| *name).collect();
+    all.extend(
+        COMMANDS.iter().map(|(_, name, _)| *name).filter(|name| WITH_ARGUMENT.iter().all(|(other, ..)| other != name)),
+    );
+    all.retain(|name| name.starts_with(start));
+    all
+}
+
+pub fn handle(app: &mut App, event: &Event, now: Time) -> Option<Effect> {
+    let mut prompt = app.prompt.take()?;
+    let code = event.as_key_event().map(|key| key.code);
+    match (event, code) {
+        (_, Some(KeyCode::Enter)) if prompt.sign == ':' => return execute(app, prompt.input.value().trim(), now),
+        (_, Some(KeyCode::Enter)) => return None,
+        (_, Some(KeyCode::Esc)) => prompt.input.reset(),
+        (_, Some(KeyCode::Tab)) if prompt.sign == ':' => {
+            if let Some(name) = completions(prompt.input.value()).first() {
+                prompt.input = Input::new(format!("{name} "));
+            }
+        }
+        (Event::Paste(text), _) => {
+            for c in text.trim().chars().take(LONGEST_PASTE) {
+                prompt.input.handle(InputRequest::InsertChar(if c.is_control() { ' ' } else { c }));
+            }
+        }
+        _ => drop(prompt.input.handle_event(event)),
+    }
+    if let Some(page) = app.pages.last_mut().filter(|_| prompt.sign == '/') {
+        page.filter = clean(prompt.input.value());
+    }
+    app.prompt = Some(prompt).filter(|_| code != Some(KeyCode::Esc));
+    None
+}
+
+fn execute(app: &mut App, line: &str, now: Time) -> Option<Effect> {
+    let (word, argument) = line.split_once(' ').map_or((line, ""), |(word, rest)| (word, rest.trim()));
+    let offers = completions(word);
+    let name = match offers.as_slice() {
+        _ if word.is_empty() => return None,
+        _ if offers.contains(&word) => word,
+        [only] => only,
+        [] => return app.tell(Tone::Warning, format!("There is no command `{word}`; `help` lists them")),
+        several => return app.tell(Tone::Warning, format!("`{word}` could be {}", names(several, 6))),
+    };
+    let plain = COMMANDS.iter().find(|(_, other, _)| *other == name);
+    match (name, plain) {
+        (_, Some((command, ..))) if argument.is_empty() => input::run(app, *command, now),
+        _ if argument.is_empty() => {
+            let (_, wanted, _) = WITH_ARGUMENT.iter().find(|(other, ..)| *other == name)?;
+            app.tell(Tone::Warning, format!("Write it as: {name} {wanted}"))
+        }
+        ("node", _)
+            if app.view.analysis.sessions.row(argument).is_some() || app.view.world.nodes.get(argument).is_some() =>
+        {
+            app.open(Screen::Node(argument.into()))
+        }
+        ("node", _) => app.tell(Tone::Warning, format!("No node `{argument}` is known")),
+        ("select", _) => app.open(Screen::Matches(clean(argument), None)),
+        ("logs", _) => follow_pods(app, argument),
+        ("file", _) => {
+            let at_home = argument.strip_prefix("~/").zip(std::env::home_dir()).map(|(rest, home)| home.join(rest));
+            app.open(Screen::Pane(Pane::Logs));
+            Some(Effect::Demand(Demand::FollowFile(at_home.unwrap_or_else(|| argument.into()))))
+        }
+        ("level", _) => match argument.parse() {
+            Ok(level) => {
+                app.logs.level = level;
+                app.open(Screen::Pane(Pane::Logs))
+            }
+            Err(choices) => app.tell(Tone::Warning, format!("`{argument}` is no level: {choices}")),
+        },
+        _ => app.tell(Tone::Warning, format!("`{name}` takes no argument")),
+    }
+}
+
+fn follow_pods(app: &mut App, argument: &str) -> Option<Effect> {
+    let mut words: Vec<_> = argument.split_whitespace().filter(|word| *word != "-l").collect();
+    let flag = words.iter().position(|word| *word == "-n").filter(|at| at + 1 < words.len());
+    let namespace = flag.and_then(|at| words.drain(at..at + 2).nth(1)).map(clean);
+    let selector = words.join(" ");
+    if app.view.world.context.is_none() {
+        return app.tell(Tone::Warning, "There is no kubeconfig, so there are no pods to follow");
+    }
+    if let Err(error) = Selector::kubernetes(&selector) {
+        return app.tell(Tone::Warning, format!("The selector is wrong {error}"));
+    }
+    app.open(Screen::Pane(Pane::Logs));
+    Some(Effect::Demand(Demand::FollowPods(LogSelector { selector, namespace })))
+}

@@ -1,0 +1,180 @@
+//! The console's loop: the only part of the UI that does I/O.
+
+use std::io;
+use std::time::Duration;
+
+use crossterm::event::EventStream;
+use futures::StreamExt;
+use rustix::process::{self, Signal};
+use tokio::signal::unix::{self, SignalKind, signal};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep_until};
+
+use super::app::{App, Effect, Screen};
+use super::terminal::Terminal;
+use super::{Looks, draw, input, trace};
+use crate::config::theme::Tone;
+use crate::engine::{Demand, Engine, Remote};
+use crate::model::text::clock;
+use crate::model::{Failure, Time};
+
+/// News is drawn at most this often. Keys are drawn at once.
+const FRAME: Duration = Duration::from_millis(50);
+/// Ages and the clock move even when nothing happens.
+const IDLE_FRAME: Duration = Duration::from_millis(500);
+
+pub enum Ended {
+    ByUser,
+    BySignal,
+    EngineStopped,
+}
+
+/// Why the terminal was given back.
+enum Left {
+    Ended(Ended),
+    /// `told` is whether the whole job has been told to stop already.
+    ToSuspend {
+        told: bool,
+    },
+    ToLogIn,
+    ToRedraw,
+}
+
+struct Console {
+    app: App,
+    engine: Engine,
+    own_lines: tokio::sync::mpsc::Receiver<crate::model::LogLine>,
+    fetches: JoinSet<(Screen, Result<String, Failure>)>,
+    sampled: Option<String>,
+    terminate: unix::Signal,
+    hang_up: unix::Signal,
+    interrupt: unix::Signal,
+    stop: unix::Signal,
+}
+
+pub async fn run(engine: Engine, looks: Looks) -> io::Result<Ended> {
+    let view = engine.views.borrow().clone();
+    let mut console = Console {
+        app: App::new(view, looks),
+        engine,
+        own_lines: trace::capture(),
+        fetches: JoinSet::new(),
+        sampled: None,
+        terminate: signal(SignalKind::terminate())?,
+        hang_up: signal(SignalKind::hangup())?,
+        interrupt: signal(SignalKind::interrupt())?,
+        stop: signal(SignalKind::from_raw(Signal::TSTP.as_raw()))?,
+    };
+    loop {
+        match console.hold_terminal().await? {
+            Left::Ended(ended) => return Ok(ended),
+            Left::ToSuspend { told } => console.suspend(told).await?,
+            Left::ToLogIn => console.log_in().await,
+            Left::ToRedraw => {}
+        }
+    }
+}
+
+impl Console {
+    async fn hold_terminal(&mut self) -> io::Result<Left> {
+        let mut terminal = Terminal::take(self.app.looks.mouse)?;
+        let mut events = EventStream::new();
+        let (mut drawn, mut due) = (Instant::now(), Instant::now());
+        loop {
+            tokio::select! {
+                biased;
+                _ = self.terminate.recv() => return Ok(Left::Ended(Ended::BySignal)),
+                _ = self.hang_up.recv() => return Ok(Left::Ended(Ended::BySignal)),
+                _ = self.interrupt.recv() => return Ok(Left::Ended(Ended::ByUser)),
+                _ = self.stop.recv() => return Ok(Left::ToSuspend { told: true }),
+                event = events.next() => {
+                    let Some(event) = event.transpose()? else { return Ok(Left::Ended(Ended::BySignal)) };
+                    if let Some(effect) = input::handle(&mut self.app, &event, Time::now())
+                        && let Some(left) = self.carry_out(effect, &terminal).await?
+                    {
+                        return Ok(left);
+                    }
+                    due = Instant::now();
+                }
+                () = sleep_until(due) => {
+                    terminal.0.draw(|frame| draw::draw(frame, &mut self.app, Time::now()))?;
+                    drawn = Instant::now();
+                    due = drawn + IDLE_FRAME;
+                    self.sample_what_is_watched().await;
+                    continue;
+                }
+                changed = self.engine.views.changed() => {
+                    if changed.is_err() {
+                        return Ok(Left::Ended(Ended::EngineStopped));
+                    }
+                    self.app.view = self.engine.views.borrow_and_update().clone();
+                }
+                Some(Ok((screen, text))) = self.fetches.join_next() => self.app.deliver(&screen, &text),
+                Some(line) = self.own_lines.recv() => self.app.logs.push(line, Time::now()),
+                Some(line) = self.engine.lines.recv() => self.app.logs.push(line, Time::now()),
+            }
+            due = due.min(drawn + FRAME);
+        }
+    }
+
+    async fn carry_out(&mut self, effect: Effect, terminal: &Terminal) -> io::Result<Option<Left>> {
+        match effect {
+            Effect::Quit => return Ok(Some(Left::Ended(Ended::ByUser))),
+            Effect::Suspend => return Ok(Some(Left::ToSuspend { told: false })),
+            Effect::LogIn => return Ok(Some(Left::ToLogIn)),
+            Effect::Redraw => return Ok(Some(Left::ToRedraw)),
+            Effect::Mouse(on) => terminal.set_mouse(on)?,
+            Effect::Copy(text) => terminal.copy(&text)?,
+            Effect::Demand(demand) => self.engine.remote.demand(demand).await,
+            Effect::Fetch(screen) => drop(self.fetches.spawn(fetch(self.engine.remote.clone(), screen))),
+        }
+        Ok(None)
+    }
+
+    async fn sample_what_is_watched(&mut self) {
+        let node = self.app.watched_node();
+        if node != self.sampled {
+            self.sampled.clone_from(&node);
+            self.engine.remote.demand(Demand::Sample(node)).await;
+        }
+    }
+
+    async fn suspend(&mut self, told: bool) -> io::Result<()> {
+        // As after `ssh -t host quorate`: nothing would ever wake us.
+        if process::getsid(None)? == process::getpgrp() {
+            self.app.tell(Tone::Absent, "There is no shell to go back to");
+            return Ok(());
+        }
+        if !told {
+            // Raw mode keeps Ctrl-Z from the rest of the job, such as a script that started us.
+            process::kill_current_process_group(Signal::TSTP)?;
+            self.stop.recv().await;
+        }
+        Ok(process::kill_process(process::getpid(), Signal::STOP)?)
+    }
+
+    async fn log_in(&mut self) {
+        tokio::select! {
+            outcome = self.engine.remote.log_in_again() => match outcome {
+                Ok(()) => self.app.tell(Tone::Fine, "The credentials are renewed"),
+                Err(failure) => self.app.tell(Tone::Warning, failure.detail),
+            },
+            _ = self.interrupt.recv() => self.app.tell(Tone::Absent, "The login was called off"),
+        };
+    }
+}
+
+async fn fetch(remote: Remote, screen: Screen) -> (Screen, Result<String, Failure>) {
+    let text = match &screen {
+        Screen::Yaml(object) => remote.yaml(object).await,
+        Screen::Previous(origin) => remote.previous_container(origin).await.map(|lines| {
+            lines
+                .iter()
+                .map(|line| format!("{} {}", clock(line.time, Time::now()), line.text))
+                .collect::<Vec<_>>()
+                .join("\n")
+        }),
+        _ => Ok(String::new()),
+    };
+    (screen, text)
+}

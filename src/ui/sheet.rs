@@ -1,0 +1,112 @@
+//! What a screen has to say, apart from how it is drawn.
+
+use super::app::Screen;
+use super::words::wrap;
+use crate::config::theme::Tone;
+use crate::model::text::age;
+use crate::model::{Failure, Freshness, ObjectRef, Time};
+
+#[derive(Default)]
+pub struct Sheet {
+    pub title: String,
+    /// The verdict, in a symbol and a few words.
+    pub tone: Tone,
+    pub headline: String,
+    /// How fresh it is.
+    pub badge: (Tone, String),
+    /// Lines above the table.
+    pub preface: Vec<(Tone, String)>,
+    /// Counts over time, oldest first, with a caption.
+    pub sparkline: Option<(Vec<Option<usize>>, String)>,
+    /// Empty for running text, which scrolls but has no cursor.
+    pub columns: Vec<Column>,
+    pub rows: Vec<Row>,
+    pub hide_header: bool,
+    pub wrap: bool,
+    /// The cursor stays on the last row.
+    pub follow: bool,
+    pub object: Option<ObjectRef>,
+    /// What `copy` takes, if not the row.
+    pub clipboard: Option<String>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Column {
+    pub title: &'static str,
+    /// On a narrow screen the highest goes first. Rank 0 always stays.
+    pub rank: u8,
+}
+
+#[derive(Default)]
+pub struct Row {
+    /// The cursor holds on to this, not to a position.
+    pub key: String,
+    pub tone: Tone,
+    pub cells: Vec<String>,
+    pub opens: Option<Screen>,
+    pub object: Option<ObjectRef>,
+}
+
+pub fn columns<const N: usize>(titles: [&'static str; N], ranks: [u8; N]) -> Vec<Column> {
+    titles.into_iter().zip(ranks).map(|(title, rank)| Column { title, rank }).collect()
+}
+
+pub fn failure_tone(failure: &Failure) -> Tone {
+    if failure.problem.is_absence() { Tone::Absent } else { Tone::Unknown }
+}
+
+impl Sheet {
+    pub fn titled(title: impl Into<String>) -> Self {
+        Self { title: title.into(), ..Self::default() }
+    }
+
+    pub fn verdict(&mut self, tone: Tone, headline: impl Into<String>) {
+        (self.tone, self.headline) = (tone, headline.into());
+    }
+
+    pub fn explain(&mut self, failure: &Failure) {
+        let mut letters = failure.detail.chars();
+        // Names such as etcd, and URLs, keep their spelling.
+        let plain_word = ["the ", "no ", "found "].iter().any(|word| failure.detail.starts_with(word));
+        let first = letters.next().map(|c| if plain_word { c.to_ascii_uppercase() } else { c });
+        self.preface.push((Tone::Plain, format!("{}.", first.into_iter().chain(letters).collect::<String>())));
+        self.preface.push((Tone::Faint, failure.next_step.clone()));
+    }
+
+    /// Sets the badge. Where the data cannot be trusted, that overrules the verdict.
+    pub fn qualify(&mut self, freshness: &Freshness, now: Time) {
+        match freshness {
+            Freshness::Live => self.badge = (Tone::Faint, "live".into()),
+            Freshness::Slow { latency, throttled } => {
+                let late = if latency.as_secs() > 0 { format!(" {}s", latency.as_secs()) } else { String::new() };
+                self.badge = (Tone::Warning, format!("slow{late}{}", if *throttled { ", 429s" } else { "" }));
+            }
+            Freshness::Stale { since, .. } => {
+                self.badge = (Tone::Stale, format!("stale {}", age(*since, now)));
+                if self.tone != Tone::Critical {
+                    self.verdict(Tone::Stale, format!("was: {}", self.headline));
+                }
+                self.rows.iter_mut().filter(|row| row.tone == Tone::Fine).for_each(|row| row.tone = Tone::Stale);
+            }
+            Freshness::Loading => self.verdict(Tone::Loading, "loading"),
+            Freshness::Failed(failure) => {
+                self.verdict(failure_tone(failure), failure.problem.label());
+                self.explain(failure);
+            }
+        }
+    }
+
+    /// Adds running text. Lines after the first hang under `lead`.
+    pub fn write(&mut self, tone: Tone, lead: &str, text: &str, width: usize) {
+        let indent = lead.chars().count();
+        for (i, line) in wrap(text, width.saturating_sub(indent)).into_iter().enumerate() {
+            let cells = vec![format!("{:indent$}{line}", if i == 0 { lead } else { "" })];
+            self.rows.push(Row { key: self.rows.len().to_string(), tone, cells, ..Row::default() });
+        }
+    }
+
+    pub fn section(&mut self, heading: &str, width: usize) {
+        self.write(Tone::Plain, "", "", width);
+        self.write(Tone::Heading, "", heading, width);
+    }
+}

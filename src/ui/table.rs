@@ -1,0 +1,159 @@
+//! Draws a sheet's rows, and keeps the cursor on its row while the list changes.
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::text::{Line, Span};
+use unicode_width::UnicodeWidthStr;
+
+use super::sheet::{Row, Sheet};
+use super::words::{clip, pad, wrap};
+use crate::config::theme::{Theme, Tone};
+
+const GAP: usize = 2;
+const WIDEST_COLUMN: usize = 48;
+const NARROWEST_LAST_COLUMN: usize = 24;
+
+#[derive(Clone, Debug, Default)]
+pub struct Cursor {
+    pub key: Option<String>,
+    index: usize,
+    /// The first row shown.
+    top: usize,
+}
+
+impl Cursor {
+    pub fn index(&self, sheet: &Sheet) -> usize {
+        let last = sheet.rows.len().saturating_sub(1);
+        let held = || sheet.rows.iter().position(|row| Some(&row.key) == self.key.as_ref());
+        if sheet.follow { last } else { held().unwrap_or(self.index.min(last)) }
+    }
+
+    pub fn row<'a>(&self, sheet: &'a Sheet) -> Option<&'a Row> {
+        sheet.rows.get(self.index(sheet))
+    }
+
+    pub fn step(&mut self, sheet: &Sheet, by: isize) {
+        let last = sheet.rows.len().saturating_sub(1);
+        if sheet.columns.is_empty() {
+            self.top = self.top.saturating_add_signed(by).min(last);
+        } else {
+            self.index = self.index(sheet).saturating_add_signed(by).min(last);
+            self.key = sheet.rows.get(self.index).map(|row| row.key.clone());
+        }
+    }
+}
+
+/// What was drawn: each row's place and key, and the range of rows.
+pub struct Drawn {
+    pub rows: Vec<(Rect, String)>,
+    pub first: usize,
+}
+
+pub fn draw(sheet: &Sheet, cursor: Option<&mut Cursor>, area: Rect, buffer: &mut Buffer, theme: &Theme) -> Drawn {
+    let is_text = sheet.columns.is_empty();
+    let widths = widths(sheet, usize::from(area.width).saturating_sub(2));
+    let mut y = area.y;
+    if !is_text && !sheet.hide_header && !sheet.rows.is_empty() && area.height > 1 {
+        let titles = widths.iter().map(|(column, width)| pad(sheet.columns[*column].title, *width));
+        let header = format!("  {}", titles.collect::<Vec<_>>().join(&" ".repeat(GAP)));
+        buffer.set_stringn(area.x, y, header, area.width.into(), theme.style(Tone::Faint));
+        y += 1;
+    }
+    let room = usize::from(area.bottom() - y);
+    let lines = |row: &Row| match row.cells.first() {
+        Some(text) if is_text => vec![Line::styled(text.clone(), theme.style(row.tone))],
+        _ => row_lines(sheet, row, &widths, theme),
+    };
+    // The first row from which `last` is still wholly in view.
+    let earliest_top = |last: usize| {
+        let mut used = 0;
+        let fits = |i: &usize| {
+            used += if sheet.wrap { lines(&sheet.rows[*i]).len() } else { 1 };
+            used <= room
+        };
+        (0..sheet.rows.len().min(last + 1)).rev().take_while(fits).last().unwrap_or(last)
+    };
+    let last_top = earliest_top(sheet.rows.len().saturating_sub(1));
+    let (first, selected) = match cursor {
+        None => (if sheet.follow || sheet.hide_header { last_top } else { 0 }, None),
+        Some(cursor) if is_text => {
+            cursor.top = cursor.top.min(last_top);
+            (cursor.top, None)
+        }
+        Some(cursor) => {
+            cursor.step(sheet, 0);
+            cursor.top = cursor.top.min(last_top).min(cursor.index).max(earliest_top(cursor.index));
+            (cursor.top, Some(cursor.index).filter(|_| !sheet.follow))
+        }
+    };
+
+    let mut drawn = Drawn { rows: Vec::new(), first };
+    for (i, row) in sheet.rows.iter().enumerate().skip(first) {
+        if y == area.bottom() {
+            break;
+        }
+        let mut place = Rect { y, height: 0, ..area };
+        for line in lines(row).iter().take(usize::from(area.bottom() - y)) {
+            buffer.set_line(area.x, y, line, area.width);
+            y += 1;
+            place.height += 1;
+        }
+        if selected == Some(i) {
+            buffer.set_style(place, theme.style(Tone::Selected));
+        }
+        drawn.rows.push((place, row.key.clone()));
+    }
+    drawn
+}
+
+fn row_lines(sheet: &Sheet, row: &Row, widths: &[(usize, usize)], theme: &Theme) -> Vec<Line<'static>> {
+    let cell = |column: usize| row.cells.get(column).map_or("", String::as_str);
+    let Some(((last, last_width), leading)) = widths.split_last() else { return vec![Line::default()] };
+    // A healthy row stays calm: only its symbol is coloured.
+    let body = theme.style(if matches!(row.tone, Tone::Fine | Tone::Accent) { Tone::Plain } else { row.tone });
+    let start: String = leading.iter().map(|(column, width)| pad(cell(*column), *width) + &" ".repeat(GAP)).collect();
+    let ends = if sheet.wrap { wrap(cell(*last), *last_width) } else { vec![clip(cell(*last), *last_width)] };
+    let line = |(i, end): (usize, String)| match i {
+        0 => Line::from(vec![
+            Span::styled(format!("{} ", theme.symbol(row.tone)), theme.style(row.tone)),
+            Span::styled(start.clone(), if sheet.hide_header { theme.style(Tone::Faint) } else { body }),
+            Span::styled(end, body),
+        ]),
+        _ => Line::styled(format!("{:1$}{end}", "", start.width() + 2), body),
+    };
+    ends.into_iter().enumerate().map(line).collect()
+}
+
+/// The columns that fit, with their widths. The last takes what is left.
+fn widths(sheet: &Sheet, room: usize) -> Vec<(usize, usize)> {
+    let natural = |(i, column): (usize, &super::sheet::Column)| {
+        let cells = sheet
+            .rows
+            .iter()
+            .filter_map(|row| row.cells.get(i))
+            .map(|cell| cell[..cell.floor_char_boundary(4 * WIDEST_COLUMN)].width());
+        let widest = cells.max().filter(|widest| *widest > 0)?;
+        Some((i, widest.max(if sheet.hide_header { 0 } else { column.title.len() }).min(WIDEST_COLUMN)))
+    };
+    let mut widths: Vec<_> = sheet.columns.iter().enumerate().filter_map(natural).collect();
+    let needed = |widths: &[(usize, usize)]| {
+        let Some(((_, last), leading)) = widths.split_last() else { return 0 };
+        leading.iter().map(|(_, width)| width + GAP).sum::<usize>() + NARROWEST_LAST_COLUMN.min(*last)
+    };
+    while needed(&widths) > room {
+        let rank = |place: &usize| sheet.columns[widths[*place].0].rank;
+        if let Some(least_needed) = (0..widths.len()).max_by_key(rank).filter(|place| rank(place) > 0) {
+            widths.remove(least_needed);
+        } else if let Some((_, widest)) =
+            widths.iter_mut().max_by_key(|(_, width)| *width).filter(|(_, width)| *width > 4)
+        {
+            *widest -= 1;
+        } else {
+            break;
+        }
+    }
+    if let Some(((_, last), leading)) = widths.split_last_mut() {
+        *last = room.saturating_sub(leading.iter().map(|(_, width)| width + GAP).sum());
+    }
+    widths
+}

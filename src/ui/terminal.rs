@@ -1,0 +1,109 @@
+//! Takes the terminal, and gives it back however we leave.
+
+use std::io::{self, Stdout, stdout};
+use std::sync::Once;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use crossterm::clipboard::CopyToClipboard;
+use crossterm::event::{DisableBracketedPaste, DisableMouseCapture, EnableBracketedPaste};
+use crossterm::style::Print;
+use crossterm::terminal::{
+    Clear, ClearType, EnterAlternateScreen, LeaveAlternateScreen, disable_raw_mode, enable_raw_mode,
+};
+use crossterm::{cursor, execute};
+use ratatui::backend::CrosstermBackend;
+
+/// Clicks and the wheel only. Reporting every movement, as crossterm would, floods a slow ssh link.
+const REPORT_CLICKS: &str = "\x1b[?1000h\x1b[?1006h";
+
+static TAKEN: AtomicBool = AtomicBool::new(false);
+
+pub struct Terminal(pub ratatui::Terminal<CrosstermBackend<Stdout>>);
+
+impl Terminal {
+    pub fn take(mouse: bool) -> io::Result<Self> {
+        static HOOK: Once = Once::new();
+        HOOK.call_once(|| {
+            let report = std::panic::take_hook();
+            std::panic::set_hook(Box::new(move |panic| {
+                let was_taken = give_back();
+                report(panic);
+                // Had a background task died, the screen would carry on and show its last data as live.
+                if was_taken {
+                    std::process::exit(101);
+                }
+            }));
+        });
+        let terminal = Self(ratatui::Terminal::new(CrosstermBackend::new(stdout()))?);
+        TAKEN.store(true, Ordering::SeqCst);
+        enable_raw_mode()?;
+        execute!(stdout(), EnterAlternateScreen, Clear(ClearType::All), EnableBracketedPaste)?;
+        terminal.set_mouse(mouse)?;
+        Ok(terminal)
+    }
+
+    pub fn set_mouse(&self, on: bool) -> io::Result<()> {
+        if on { execute!(stdout(), Print(REPORT_CLICKS)) } else { execute!(stdout(), DisableMouseCapture) }
+    }
+
+    pub fn copy(&self, text: &str) -> io::Result<()> {
+        execute!(stdout(), CopyToClipboard::to_clipboard_from(text))
+    }
+}
+
+impl Drop for Terminal {
+    fn drop(&mut self) {
+        give_back();
+    }
+}
+
+/// Returns whether we had it. Errors are ignored: the terminal may be gone.
+fn give_back() -> bool {
+    let taken = TAKEN.swap(false, Ordering::SeqCst);
+    if taken {
+        let _ = execute!(stdout(), DisableMouseCapture, DisableBracketedPaste, LeaveAlternateScreen, cursor::Show);
+        let _ = disable_raw_mode();
+    }
+    taken
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+
+    use portable_pty::{CommandBuilder, PtySize, native_pty_system};
+
+    use super::*;
+
+    const IN_CHILD: &str = "QUORATE_TEST_PANIC";
+
+    /// Runs itself again on a pseudo-terminal, where a background thread panics.
+    #[test]
+    fn a_panic_on_any_thread_gives_the_terminal_back() {
+        if std::env::var_os(IN_CHILD).is_some() {
+            let _terminal = Terminal::take(true).unwrap();
+            let _ = std::thread::spawn(|| panic!("on purpose")).join();
+            return;
+        }
+        let pty = native_pty_system().openpty(PtySize::default()).unwrap();
+        let cooked = pty.master.get_termios().unwrap();
+        let mut command = CommandBuilder::new(std::env::current_exe().unwrap());
+        command.args(["a_panic_on_any_thread_gives_the_terminal_back", "--nocapture"]);
+        command.env(IN_CHILD, "1");
+        command.env("RUST_BACKTRACE", "0");
+        let mut child = pty.slave.spawn_command(command).unwrap();
+        drop(pty.slave);
+        let mut output = Vec::new();
+        pty.master.try_clone_reader().unwrap().read_to_end(&mut output).unwrap();
+        assert_eq!(child.wait().unwrap().exit_code(), 101);
+        assert!(String::from_utf8_lossy(&output).contains("\x1b[?1049h"), "it never took the terminal");
+
+        let mut parser = vt100::Parser::default();
+        parser.process(&output);
+        let screen = parser.screen();
+        assert!(screen.contents().contains("on purpose"), "{}", screen.contents());
+        assert!(!screen.alternate_screen() && !screen.hide_cursor());
+        assert_eq!(screen.mouse_protocol_mode(), vt100::MouseProtocolMode::None);
+        assert_eq!(pty.master.get_termios().unwrap().local_flags, cooked.local_flags);
+    }
+}

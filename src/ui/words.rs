@@ -1,0 +1,71 @@
+//! Fitting text into terminal columns.
+
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+/// The longest start of `text` that fits.
+fn fitting(text: &str, width: usize) -> &str {
+    let mut used = 0;
+    let end = text.char_indices().find(|(_, c)| {
+        used += c.width().unwrap_or(0);
+        used > width
+    });
+    end.map_or(text, |(i, _)| &text[..i])
+}
+
+/// Cuts with an ellipsis, so that a cut is never taken for the whole.
+pub fn clip(text: &str, width: usize) -> String {
+    match fitting(text, width) {
+        whole if whole.len() == text.len() => whole.to_owned(),
+        _ if width == 0 => String::new(),
+        _ => format!("{}…", fitting(text, width - 1)),
+    }
+}
+
+pub fn pad(text: &str, width: usize) -> String {
+    let clipped = clip(text, width);
+    let gap = width.saturating_sub(clipped.width());
+    format!("{clipped}{:gap$}", "")
+}
+
+/// Breaks at spaces where it can. There is always at least one line.
+pub fn wrap(mut text: &str, width: usize) -> Vec<String> {
+    let mut lines = Vec::new();
+    loop {
+        let line = fitting(text, width.max(2));
+        if line.len() == text.len() {
+            lines.push(line.to_owned());
+            return lines;
+        }
+        let at_a_space = text[line.len()..].starts_with(' ');
+        let end = line.rfind(' ').filter(|i| !at_a_space && !line[..*i].trim().is_empty()).unwrap_or(line.len());
+        // No character is wider than the line, but a line must hold one even if that proves wrong.
+        let end = end.max(text.ceil_char_boundary(1));
+        lines.push(text[..end].to_owned());
+        text = text[end..].strip_prefix(' ').unwrap_or(&text[end..]);
+    }
+}
+
+pub fn sparkline(points: &[Option<usize>], width: usize) -> String {
+    const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+    let highest = points.iter().flatten().max().copied().unwrap_or(0).max(1);
+    // Each bar shows the worst of its points, so that a short drop stays visible.
+    let bars = points.chunks(points.len().div_ceil(width.max(1)).max(1)).map(|span| span.iter().flatten().min());
+    bars.map(|low| low.map_or('·', |low| BARS[low * (BARS.len() - 1) / highest])).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn wide_characters_are_measured_in_columns() {
+        assert_eq!(clip("节点节点", 5), "节点…");
+        assert_eq!(pad("节点节点", 6), "节点… ");
+        assert_eq!(wrap("ab cd 节点节点节", 5), ["ab cd", "节点", "节点", "节"]);
+    }
+
+    #[test]
+    fn a_sparkline_keeps_drops_and_gaps() {
+        assert_eq!(sparkline(&[Some(21), Some(21), Some(21), Some(0), None, None], 3), "█▁·");
+    }
+}
