@@ -9,6 +9,8 @@ mod backend;
 mod cli;
 mod config;
 mod engine;
+#[cfg(test)]
+mod fixtures;
 mod model;
 #[cfg(feature = "tui")]
 mod ui;

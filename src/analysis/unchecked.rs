@@ -131,7 +131,8 @@ pub fn observation(world: &World, network: &Network, sessions: &Sessions) -> Opt
     if world.pods_loading(PodRole::Calico) || world.pods_of(PodRole::Calico).any(|pod| pod.running) {
         return None;
     }
-    let mut watches = world.pods.iter().filter(|(query, _)| query.role == PodRole::Calico);
+    let mut watches = world.pods.iter().filter(|(query, _)| query.role == PodRole::Calico).peekable();
+    watches.peek()?;
     watches.find_map(|(_, pods)| pods.failure.clone()).or_else(|| {
         let detail = "no calico-node pod runs in kube-system or calico-system";
         Some(Failure::new(Problem::NotInstalled, detail, format!("Check the calico-node DaemonSet, {other_ways}")))

@@ -140,13 +140,14 @@ impl Driver {
             let selected = self.sampler.as_ref().and_then(Sampler::selected);
             let streams_left_out = self.tailer.as_mut().map_or(0, |tailer| tailer.reconcile(&mut self.world, selected));
 
-            if Instant::now() >= next_point && (analysis.sessions.nodes_seen > 0 || !history.is_empty()) {
+            let busy =
+                !self.searches.is_empty() || self.sampler.as_ref().is_some_and(|sampler| sampler.is_busy(&self.world));
+            // A first sweep that is half done would draw a dip that never was.
+            if Instant::now() >= next_point && ((analysis.sessions.nodes_seen > 0 && !busy) || !history.is_empty()) {
                 next_point = Instant::now() + HISTORY_STEP;
                 history.push_back((analysis.sessions.nodes_seen > 0).then_some(analysis.sessions.established));
                 history.drain(..history.len().saturating_sub(HISTORY_POINTS));
             }
-            let busy =
-                !self.searches.is_empty() || self.sampler.as_ref().is_some_and(|sampler| sampler.is_busy(&self.world));
             views.send_replace(Arc::new(View {
                 world: self.world.clone(),
                 analysis,

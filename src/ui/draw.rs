@@ -25,7 +25,7 @@ use super::app::{App, Pane, Places, Screen};
 use super::diagnosis::diagnose;
 use super::sheet::Sheet;
 use super::table::{self, Cursor};
-use super::words::{clip, pad, sparkline, wrap};
+use super::words::{clip, pad, sparkline, wrap, wrap_at_most};
 use super::{Looks, panes, trace};
 use crate::config::keymap::Command;
 use crate::config::theme::{Theme, Tone};
@@ -91,12 +91,7 @@ fn header_line(app: &App, width: u16, now: Time) -> Line<'static> {
 fn diagnosis_lines(app: &App, area: Rect) -> Vec<Line<'static>> {
     let (diagnosis, theme) = (diagnose(&app.view.analysis), &app.looks.theme);
     let room = usize::from(area.width).saturating_sub(4);
-    let mut text = wrap(&diagnosis.text, room);
-    let most = usize::from(area.height / 6).clamp(1, 4);
-    if text.len() > most {
-        let rest = text.split_off(most - 1).join(" ");
-        text.push(clip(&rest, room));
-    }
+    let text = wrap_at_most(&diagnosis.text, room, usize::from(area.height / 6).clamp(1, 4));
     let mark = |i| if i == 0 { theme.symbol(diagnosis.tone) } else { " " };
     let mut lines: Vec<_> = text
         .iter()
@@ -104,7 +99,11 @@ fn diagnosis_lines(app: &App, area: Rect) -> Vec<Line<'static>> {
         .map(|(i, line)| Line::styled(format!(" {} {line}", mark(i)), theme.style(diagnosis.tone)))
         .collect();
     let more = diagnosis.more.map(|more| Span::styled(format!("  {more} "), theme.style(Tone::Warning)));
-    lines.push(spread(vec![Span::raw(format!("   {}", diagnosis.advice))], more.into_iter().collect(), area.width));
+    let room = room.saturating_sub(more.as_ref().map_or(0, Span::width));
+    let mut more: Vec<_> = more.into_iter().collect();
+    for line in wrap_at_most(&diagnosis.advice, room, if area.height > TALL { 2 } else { 1 }) {
+        lines.push(spread(vec![Span::raw(format!("   {line}"))], std::mem::take(&mut more), area.width));
+    }
     lines
 }
 

@@ -17,6 +17,10 @@ const LONGEST_COPY: usize = 70_000;
 pub fn handle(app: &mut App, event: &Event, now: Time) -> Option<Effect> {
     match event {
         Event::Key(key) if key.kind == KeyEventKind::Release => None,
+        // An Enter typed before the console had the terminal arrives as a line feed.
+        Event::Key(key) if key.code == KeyCode::Char('j') && key.modifiers == KeyModifiers::CONTROL => {
+            handle(app, &Event::Key(KeyCode::Enter.into()), now)
+        }
         Event::Key(key) if key.code == KeyCode::Char('c') && key.modifiers == KeyModifiers::CONTROL => {
             Some(Effect::Quit)
         }

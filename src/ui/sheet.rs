@@ -23,6 +23,8 @@ pub struct Sheet {
     pub rows: Vec<Row>,
     pub hide_header: bool,
     pub wrap: bool,
+    /// The last column keeps its end when it is cut.
+    pub clip_middle: bool,
     /// The cursor stays on the last row.
     pub follow: bool,
     pub object: Option<ObjectRef>,

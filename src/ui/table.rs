@@ -6,7 +6,7 @@ use ratatui::text::{Line, Span};
 use unicode_width::UnicodeWidthStr;
 
 use super::sheet::{Row, Sheet};
-use super::words::{clip, pad, wrap};
+use super::words::{clip, clip_middle, pad, wrap};
 use crate::config::theme::{Theme, Tone};
 
 const GAP: usize = 2;
@@ -112,7 +112,8 @@ fn row_lines(sheet: &Sheet, row: &Row, widths: &[(usize, usize)], theme: &Theme)
     // A healthy row stays calm: only its symbol is coloured.
     let body = theme.style(if matches!(row.tone, Tone::Fine | Tone::Accent) { Tone::Plain } else { row.tone });
     let start: String = leading.iter().map(|(column, width)| pad(cell(*column), *width) + &" ".repeat(GAP)).collect();
-    let ends = if sheet.wrap { wrap(cell(*last), *last_width) } else { vec![clip(cell(*last), *last_width)] };
+    let cut = if sheet.clip_middle { clip_middle } else { clip };
+    let ends = if sheet.wrap { wrap(cell(*last), *last_width) } else { vec![cut(cell(*last), *last_width)] };
     let line = |(i, end): (usize, String)| match i {
         0 => Line::from(vec![
             Span::styled(format!("{} ", theme.symbol(row.tone)), theme.style(row.tone)),

@@ -21,6 +21,16 @@ pub fn clip(text: &str, width: usize) -> String {
     }
 }
 
+/// Cuts the middle, for text whose end tells it from its neighbours.
+pub fn clip_middle(text: &str, width: usize) -> String {
+    if text.width() <= width || width < 3 {
+        return clip(text, width);
+    }
+    let reversed: String = text.chars().rev().collect();
+    let end: String = fitting(&reversed, width / 2).chars().rev().collect();
+    format!("{}…{end}", fitting(text, width - 1 - width / 2))
+}
+
 pub fn pad(text: &str, width: usize) -> String {
     let clipped = clip(text, width);
     let gap = width.saturating_sub(clipped.width());
@@ -45,6 +55,15 @@ pub fn wrap(mut text: &str, width: usize) -> Vec<String> {
     }
 }
 
+pub fn wrap_at_most(text: &str, width: usize, most: usize) -> Vec<String> {
+    let mut lines = wrap(text, width);
+    if lines.len() > most {
+        let rest = lines.split_off(most.saturating_sub(1)).join(" ");
+        lines.push(clip(&rest, width));
+    }
+    lines
+}
+
 pub fn sparkline(points: &[Option<usize>], width: usize) -> String {
     const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
     let highest = points.iter().flatten().max().copied().unwrap_or(0).max(1);
@@ -60,6 +79,7 @@ mod tests {
     #[test]
     fn wide_characters_are_measured_in_columns() {
         assert_eq!(clip("节点节点", 5), "节点…");
+        assert_eq!(clip_middle("has(node-role/master)", 14), "has(no…master)");
         assert_eq!(pad("节点节点", 6), "节点… ");
         assert_eq!(wrap("ab cd 节点节点节", 5), ["ab cd", "节点", "节点", "节"]);
     }

@@ -7,7 +7,7 @@ use crate::model::text::{clock, count, names, number, shell_word};
 use crate::model::{Change, Changed, Edit, Finding, ObjectRef, Severity, Time, World};
 
 const WEBHOOK_ADVICE: &str =
-    "If an admission webhook blocks the write, set its failurePolicy to Ignore until routes are back.";
+    "If an admission webhook on the pod network blocks the fix, set its failurePolicy to Ignore until routes are back.";
 
 /// The BGPPeer selectors that the cause worked through.
 pub fn blamed_selectors(network: &Network) -> Vec<&SelectorUse> {
@@ -93,6 +93,9 @@ pub fn missing(world: &World, network: &Network, now: Time) -> Option<Finding> {
     if network.expected_sessions() == 0 {
         finding.evidence.push("calico-node stays Ready when it has no peers, so its readiness proves nothing.".into());
     }
+    if missing == pairs {
+        finding.evidence.push(WEBHOOK_ADVICE.into());
+    }
     Some(finding)
 }
 
@@ -170,7 +173,6 @@ fn seen(finding: &mut Finding, world: &World, suspect: &Suspect, changes: &[Chan
                 .iter()
                 .map(|edit| (edit.name.as_str(), edit.before.as_ref().and_then(|node| node.calico_label(key))));
             finding.fix = relabel(key, earlier.collect());
-            finding.evidence.push(WEBHOOK_ADVICE.into());
             format!("{key} {} {nodes} {when}", if *removed { "left" } else { "changed on" })
         }
         Suspect::NodeSettings => {
@@ -226,7 +228,6 @@ fn inferred(finding: &mut Finding, world: &World, key: &str, value: &str, former
         }
         None => "at an unknown time".into(),
     };
-    finding.evidence.push(WEBHOOK_ADVICE.into());
     format!("{key} left {} (inferred) {when}", names(former, 3))
 }
 

@@ -33,7 +33,7 @@ async fn read_consistently(api: &Api, sink: &Sink, on_recovery: impl Fn()) {
         "/api/v1/nodes?limit=1".to_owned(),
         format!("/api/v1/namespaces/{}/pods?limit=1", encode(api.target().namespace())),
     ];
-    let (mut rung, mut failing) = (0, false);
+    let (mut rung, mut failing, mut stalled) = (0, false, false);
     let mut backoff = Backoff::up_to(Duration::from_secs(2));
     loop {
         let asked = Instant::now();
@@ -57,10 +57,16 @@ async fn read_consistently(api: &Api, sink: &Sink, on_recovery: impl Fn()) {
                 api.announce_recovery();
                 on_recovery();
             }
+            // A server that is being replaced may hold a request instead of failing it.
+            Ok(latency) if *latency > EVERY && !stalled => {
+                api.announce_recovery();
+                on_recovery();
+            }
             Err(failure) if !failing => tracing::warn!("{}", failure.detail),
             _ => {}
         }
         failing = outcome.is_err();
+        stalled = outcome.as_ref().is_ok_and(|latency| *latency > EVERY);
         sink.send(Event::Probe(outcome)).await;
         if failing {
             // A server that is starting refuses everyone for a moment, which must not count against our role.

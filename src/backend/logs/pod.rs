@@ -124,7 +124,7 @@ async fn read(
         };
         heard = Instant::now();
         let chunk = chunk?;
-        let batch = chunk.as_ref().map_or_else(|| Vec::new(), |chunk| lines.feed(chunk));
+        let batch = chunk.as_ref().map_or_else(Vec::new, |chunk| lines.feed(chunk));
         for raw in batch.into_iter().chain(chunk.is_none().then(|| lines.finish()).flatten()) {
             // A line without a time is the kubelet's own complaint, not the container's.
             let Some((time, text)) = stamped(&raw) else {

@@ -50,6 +50,7 @@ pub fn pane(context: &Context) -> Sheet {
         _ if missing => {
             sheet.verdict(Tone::Critical, format!("{}; {}", report::reach(analysis), report::sessions(analysis)))
         }
+        1.. if trouble.is_some() => sheet.verdict(trouble.unwrap_or(calm), report::sessions(analysis)),
         0 => sheet.verdict(trouble.unwrap_or(calm), format!("{} by configuration", report::reach(analysis))),
         _ => sheet
             .verdict(trouble.unwrap_or(calm), format!("{}; {}", report::sessions(analysis), report::reach(analysis))),

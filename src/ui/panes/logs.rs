@@ -69,6 +69,8 @@ pub fn pane(context: &Context, search: &str, last: Option<usize>) -> Sheet {
         Tone::Stale
     } else if unread {
         Tone::Unknown
+    } else if following == 0 {
+        Tone::Absent
     } else {
         Tone::Fine
     };

@@ -12,7 +12,7 @@ use crate::ui::sheet::{Row, Sheet, columns};
 
 pub fn pane(context: &Context) -> Sheet {
     let (world, analysis) = (&context.view.world, &context.view.analysis);
-    let mut sheet = Sheet::titled("Selectors");
+    let mut sheet = Sheet { clip_middle: true, ..Sheet::titled("Selectors") };
     let row = |usage: &SelectorUse| {
         let id = format!("{}:{}", usage.object, usage.field);
         let tone = match analysis.findings.iter().find(|finding| finding.id.ends_with(&id)) {

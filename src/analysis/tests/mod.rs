@@ -1,0 +1,19 @@
+mod diagnosis;
+mod etcd;
+mod pairwise;
+mod routes;
+
+use super::Analysis;
+use crate::fixtures::*;
+use crate::model::*;
+
+fn analyse(world: &World, second: i64) -> Analysis {
+    let mut world = world.clone();
+    probe(&mut world, second);
+    Analysis::of(&world, at(second), None)
+}
+
+/// The code and severity of each finding that is nobody's symptom.
+fn causes(world: &World, second: i64) -> Vec<(&'static str, Severity)> {
+    analyse(world, second).findings.iter().filter(|f| f.caused_by.is_none()).map(|f| (f.code, f.severity)).collect()
+}

@@ -1,0 +1,96 @@
+use crossterm::event::{KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
+
+use super::*;
+use crate::config::LogSelector;
+use crate::engine::Demand;
+use crate::ui::app::{Pane, Screen};
+
+#[test]
+fn the_cursor_stays_on_its_node_when_the_list_is_reordered() {
+    let mut world = healthy();
+    let mut console = Console::new(&world, 80, 24);
+    console.press("1j");
+    observe(&mut world, "worker-2", Err(failure(Problem::Refused)), NOW);
+    console.show(&world);
+    assert_eq!(console.app.view.analysis.sessions.rows[0].name, "worker-2");
+    console.press("\n");
+    assert_eq!(console.app.screen(), Some(&Screen::Node("cp-2".into())));
+    assert_eq!(console.app.watched_node().as_deref(), Some("cp-2"));
+}
+
+#[test]
+fn a_filter_narrows_the_rows_and_back_clears_it_before_leaving() {
+    let mut console = Console::new(&healthy(), 80, 24);
+    console.press("1/WORKER-2\n");
+    assert!(console.screen().contains("worker-2") && !console.screen().contains("cp-1"));
+    console.press("\x1b");
+    assert_eq!((console.screen().contains("cp-1"), console.app.screen()), (true, Some(&Screen::Pane(Pane::Bgp))));
+}
+
+#[test]
+fn a_log_search_finds_lines_that_folding_hides_and_the_level_hides_the_rest() {
+    let mut console = Console::new(&healthy(), 100, 24).with_logs();
+    console.press("4");
+    assert!(console.screen().contains("×3") && !console.screen().contains("Node_127_9_0_2"));
+    console.press("/worker-2\n");
+    assert!(console.screen().contains("Node_127_9_0_2"));
+    console.press("\x1b:level error\n");
+    assert!(console.screen().contains("[ERROR]") && !console.screen().contains("bird:"));
+}
+
+#[test]
+fn commands_complete_and_mistakes_are_explained() {
+    let mut console = Console::new(&healthy(), 80, 24);
+    let wanted = LogSelector { selector: "app in (a, b)".into(), namespace: Some("shop".into()) };
+    assert_eq!(console.press(":logs -n shop app in (a, b)\n"), Some(Effect::Demand(Demand::FollowPods(wanted))));
+    console.press(":no\tcp-3\n");
+    assert_eq!(console.app.screen(), Some(&Screen::Node("cp-3".into())));
+    for (typed, answer) in
+        [(":nope\n", "no command `nope`"), (":node x\n", "No node `x`"), (":select a=b\n", "column 2")]
+    {
+        console.press(typed);
+        assert!(console.screen().contains(answer), "{}", console.screen());
+    }
+    assert_eq!(console.press(":q\n"), Some(Effect::Quit));
+}
+
+#[test]
+fn the_fix_can_be_copied_from_the_overview() {
+    let effect = Console::new(&pi_day(), 80, 24).press("c");
+    assert_eq!(effect, Some(Effect::Copy(format!("kubectl label --overwrite node cp-1 cp-2 cp-3 {MASTER}="))));
+}
+
+#[test]
+fn clicks_zoom_select_and_open() {
+    let mut console = Console::new(&healthy(), 140, 30);
+    let mut click = |text: &str| {
+        let screen = console.screen();
+        let (row, line) = screen.lines().enumerate().find(|(_, line)| line.contains(text)).unwrap();
+        let column = line[..line.find(text).unwrap()].chars().count() as u16;
+        let mouse = MouseEvent {
+            kind: MouseEventKind::Down(MouseButton::Left),
+            column,
+            row: row as u16,
+            modifiers: KeyModifiers::NONE,
+        };
+        input::handle(&mut console.app, &Input::Mouse(mouse), at(NOW));
+        console.app.screen().cloned()
+    };
+    assert_eq!(click("3 etcd"), Some(Screen::Pane(Pane::Etcd)));
+    assert_eq!(click("cp-3"), Some(Screen::Pane(Pane::Etcd)));
+    assert_eq!(click("cp-3"), Some(Screen::Member("etcd/cp-3".into())));
+}
+
+#[test]
+fn no_keys_on_any_size_of_screen_cause_a_panic_or_let_an_escape_through() {
+    let mut rng = fastrand::Rng::with_seed(7);
+    let keys: Vec<_> = "01234fz\n\n\n\x1b\tjkgG/:yc lWFpT?é".chars().collect();
+    for _ in 0..60 {
+        let mut console = Console::new(&pi_day(), 80, 24).with_logs();
+        for _ in 0..25 {
+            console.size = (rng.choice([0, 1, 3, 9, 40, 99, 100]).unwrap(), rng.choice([0, 1, 2, 5, 9, 24]).unwrap());
+            console.press(&rng.choice(&keys).unwrap().to_string());
+            assert!(!console.screen().contains('\x1b'));
+        }
+    }
+}

@@ -1,0 +1,165 @@
+//! Snapshots. To accept a change: INSTA_UPDATE=always cargo test --lib
+
+use std::time::Duration;
+
+use Behaviour::*;
+
+use super::*;
+
+fn with(mut world: World, events: impl IntoIterator<Item = Event>) -> World {
+    events.into_iter().for_each(|event| world.apply(event, at(NOW)));
+    world
+}
+
+fn all_kinds_fail(problem: Problem) -> World {
+    let query =
+        PodQuery { role: PodRole::Calico, namespace: "kube-system".into(), selector: "k8s-app=calico-node".into() };
+    let why = || failure(problem);
+    let events = [
+        Event::Probe(Ok(Duration::ZERO)),
+        Event::Nodes(Update::Failed(why())),
+        Event::BgpPeers(Update::Failed(why())),
+        Event::BgpConfigs(Update::Failed(why())),
+        Event::IpPools(Update::Failed(why())),
+        Event::Pods(query, Update::Failed(why())),
+    ];
+    with(connected(), events)
+}
+
+/// The states that every pane which depends on the API server can be in.
+fn api_states() -> Vec<(&'static str, World)> {
+    let pointed = || with(World::default(), [Event::Pointed { context: "prod".into(), server: String::new() }]);
+    let mut stale = healthy();
+    probe(&mut stale, NOW - 12);
+    let no_calico = [Event::Probe(Ok(Duration::ZERO)), Event::BgpPeers(Update::Failed(failure(Problem::NotInstalled)))];
+    let empty = [Event::IpPools(Update::Listed(vec![])), Event::Probe(Ok(Duration::ZERO))];
+    vec![
+        ("loading", pointed()),
+        ("not configured", with(World::default(), [Event::NoCluster(failure(Problem::NotConfigured))])),
+        ("not installed", with(connected(), no_calico)),
+        ("forbidden", all_kinds_fail(Problem::Forbidden)),
+        ("unreachable", with(pointed(), [Event::Probe(Err(failure(Problem::Unreachable)))])),
+        ("empty", with(cluster(vec![], vec![], true), empty)),
+        ("slow", with(healthy(), [Event::Probe(Ok(Duration::from_secs(8))), Event::Throttled])),
+        ("stale", stale),
+        ("healthy", healthy()),
+        ("failing", pi_day()),
+    ]
+}
+
+/// One zoomed pane in each state. No two states may look alike.
+fn gallery(key: &str, states: Vec<(&str, World)>) -> String {
+    let mut panes: Vec<(&str, String)> = Vec::new();
+    for (name, world) in states {
+        let mut console = Console::new(&world, 80, 18);
+        if !world.log_sources.is_empty() {
+            console = console.with_logs();
+        }
+        console.press(key);
+        let screen = console.screen();
+        let boxed = screen
+            .lines()
+            .filter(|line| line.starts_with(['┌', '│', '└']) && !line.trim_matches(['│', ' ']).is_empty());
+        let pane = boxed.collect::<Vec<_>>().join("\n");
+        assert_eq!(
+            panes.iter().find(|(_, other)| *other == pane).map(|(other, _)| other),
+            None,
+            "{name} looks the same"
+        );
+        panes.push((name, pane));
+    }
+    panes.iter().map(|(name, pane)| format!("{name}:\n{pane}\n")).collect()
+}
+
+#[test]
+fn bgp_pane_in_each_state() {
+    let mut unobserved = reflected(2, true);
+    probe(&mut unobserved, NOW);
+    observe(&mut unobserved, "cp-1", Err(failure(Problem::Forbidden)), NOW);
+    let mut dead_bird = healthy();
+    observe(&mut dead_bird, "cp-2", Err(failure(Problem::Refused)), NOW);
+    observe(&mut dead_bird, "cp-1", Ok(vec![down(2, 200), up(3), up(11), up(12)]), NOW);
+    let sample = BirdSample { router_id: None, families: vec![Family::V4], sessions: vec![up(2)] };
+    let socket = [
+        Event::NoCluster(failure(Problem::NotConfigured)),
+        Event::Bird(BirdId::Socket("/run/bird.ctl".into()), Ok(sample)),
+    ];
+    let own =
+        [("exec forbidden", unobserved), ("a dead BIRD", dead_bird), ("only a socket", with(World::default(), socket))];
+    insta::assert_snapshot!(gallery("1", api_states().into_iter().chain(own).collect()));
+}
+
+#[test]
+fn selectors_pane_in_each_state() {
+    let invalid = with(healthy(), [Event::BgpPeers(Update::Put(peering("typo", "rack=a", "has(gone)")))]);
+    insta::assert_snapshot!(gallery("2", api_states().into_iter().chain([("invalid and empty", invalid)]).collect()));
+}
+
+#[test]
+fn etcd_pane_in_each_state() {
+    let round = |round: EtcdRound| with(healthy(), [Event::Etcd(Ok(round))]);
+    let altered = |alter: fn(&mut MemberStatus)| {
+        let mut changed = etcd_round(&[Serves; 3]);
+        alter(changed.endpoints[2].status.as_mut().unwrap());
+        changed.endpoints[2].members = None;
+        round(changed)
+    };
+    let mut stale = connected();
+    poll_etcd(&mut stale, etcd_round(&[Serves; 3]), NOW - 40);
+    let states = vec![
+        ("loading", connected()),
+        ("not configured", with(connected(), [Event::Etcd(Err(failure(Problem::NotConfigured)))])),
+        ("forbidden", round(etcd_round(&[Fails(Problem::Forbidden); 3]))),
+        ("stale", stale),
+        ("healthy, with a learner", round(etcd_round(&[Serves, Serves, Serves, Learns]))),
+        ("one down", round(etcd_round(&[Serves, Serves, Fails(Problem::Refused)]))),
+        ("lost", round(etcd_round(&[Leaderless, Fails(Problem::Refused), Fails(Problem::Refused)]))),
+        ("unknown", round(etcd_round(&[Fails(Problem::TimedOut); 3]))),
+        ("out of space", altered(|status| status.alarms = vec!["NOSPACE".into()])),
+        ("split", altered(|status| (status.cluster_id, status.member_id, status.leader) = (0xc2, 9, Some(9)))),
+    ];
+    insta::assert_snapshot!(gallery("3", states));
+}
+
+#[test]
+fn logs_pane_in_each_state() {
+    let mut states = api_states();
+    // Calico's absence and its failure make no difference to this pane.
+    states.retain(|(name, _)| !["not installed", "failing"].contains(name));
+    let broken = Event::LogSource("file /var/log/gone".into(), LogSourceState::Failed(failure(Problem::Unreadable)));
+    states.push(("one source failing", with(healthy(), [broken])));
+    insta::assert_snapshot!(gallery("4", states));
+}
+
+#[test]
+fn overview_narrow_and_wide() {
+    let mut screens = Vec::new();
+    for (world, history) in [(healthy(), [9, 9, 9, 9]), (pi_day(), [9, 9, 0, 0])] {
+        for (width, height) in [(80, 24), (140, 28)] {
+            let mut console = Console::new(&world, width, height).with_logs();
+            Arc::make_mut(&mut console.app.view).history = history.map(Some).into();
+            screens.push(console.screen());
+        }
+    }
+    insta::assert_snapshot!(screens.join("\n\n"));
+}
+
+#[test]
+fn drilling_in() {
+    let walks = [
+        (pi_day(), "\n"),
+        (pi_day(), "f"),
+        (healthy(), "1\n"),
+        (healthy(), "2j\n"),
+        (healthy(), "3\n"),
+        (healthy(), "2y"),
+        (healthy(), "4Wkk\n"),
+        (healthy(), "?"),
+    ];
+    let screens = walks.map(|(world, keys)| {
+        let mut console = Console::new(&world, 80, 24).with_logs();
+        console.press(keys);
+        format!("after {keys:?}:\n{}", console.screen())
+    });
+    insta::assert_snapshot!(screens.join("\n\n"));
+}

@@ -1,0 +1,104 @@
+//! Quorum and trouble on real etcd members, with no API server at all.
+
+use serde_json::{Value, json};
+
+use crate::harness::{Lab, User, assert_holds};
+
+const STATUS: [&str; 2] = ["status", "etcd"];
+
+#[track_caller]
+fn await_quorum(user: &User, quorum: &str, can_lose: &Value) -> Value {
+    let (code, mut answer) =
+        user.eventually(&STATUS, |a| a["clusters"][0]["quorum"] == quorum && a["clusters"][0]["can_lose"] == *can_lose);
+    assert_eq!(code, 0);
+    answer["clusters"][0].take()
+}
+
+fn has_finding(code: &str) -> impl Fn(&Value) -> bool {
+    move |report| report["findings"].as_array().unwrap().iter().any(|finding| finding["code"] == code)
+}
+
+#[test]
+fn quorum_is_held_lost_or_unknown() {
+    let lab = Lab::up(&["--only", "etcd"]);
+    let user = lab.etcd_user(&lab.endpoints());
+    let cluster = await_quorum(&user, "held", &json!(1));
+    let member = &cluster["members"][0];
+    assert!(cluster["leader"].as_str().unwrap().starts_with("cp-") && member["certificate_expires"].is_string());
+    assert_eq!(
+        (&member["name"], &member["quota"], &member["version"]),
+        (&json!("cp-1"), &json!(2u64 << 30), &json!("3.5.16"))
+    );
+    // One endpoint leads to the others.
+    await_quorum(&lab.etcd_user(lab.fact("/etcd/endpoints/1")), "held", &json!(1));
+
+    lab.run(&["kill", "etcd/cp-1"]);
+    await_quorum(&user, "held", &json!(0));
+    assert_eq!(user.run(&["check"]).code, 0);
+
+    lab.run(&["kill", "etcd/cp-2"]);
+    for user in [&user, &lab.etcd_user(&lab.endpoints())] {
+        assert_eq!(await_quorum(user, "lost", &Value::Null)["leader"], Value::Null);
+    }
+    assert_eq!(user.run(&["check"]).code, 1);
+
+    lab.run(&["heal"]);
+    await_quorum(&user, "held", &json!(1));
+    lab.run(&["freeze", "etcd/cp-1", "etcd/cp-2", "etcd/cp-3"]);
+    assert_eq!(user.json(&STATUS).1["clusters"][0]["quorum"], "unknown");
+    let (code, report) = user.json(&["check"]);
+    assert_eq!((code, &report["findings"]), (3, &json!([])));
+}
+
+#[test]
+fn a_rewind_and_a_split_are_spotted_on_etcd_3_4() {
+    let lab = Lab::up(&["--only", "etcd", "--etcd", "3.4"]);
+    let user = lab.etcd_user(&lab.endpoints());
+    lab.run(&["etcd-snapshot"]);
+    (0..3).for_each(|_| drop(lab.etcdctl(&["put", "key", "value"])));
+    await_quorum(&user, "held", &json!(1));
+    lab.run(&["etcd-rewind"]);
+    user.eventually(&["check"], has_finding("etcd-revision-rewound"));
+
+    lab.run(&["etcd-split"]);
+    let (code, report) = user.eventually(&["check"], has_finding("etcd-split"));
+    assert_eq!((code, &report["findings"][0]["code"]), (1, &json!("etcd-split")));
+    assert_eq!(user.json(&STATUS).1["clusters"].as_array().unwrap().len(), 2);
+}
+
+#[test]
+fn credentials_come_from_kubeadm_or_a_password_and_wrong_ones_never_mean_lost() {
+    let lab = Lab::up(&["--only", "etcd"]);
+    let on_a_node = User::new();
+    let manifest = format!(
+        "spec:\n  containers:\n  - command: [etcd, '--advertise-client-urls={}']\n",
+        lab.fact("/etcd/endpoints/0")
+    );
+    on_a_node.write("kubernetes/manifests/etcd.yaml", &manifest);
+    std::os::unix::fs::symlink(lab.path("pki"), on_a_node.path("kubernetes/pki")).unwrap();
+    await_quorum(&on_a_node, "held", &json!(1));
+
+    let unknown_because = |user: &User, arguments: &[&str], cause: &str| {
+        let outcome = user.run(&[&STATUS, arguments].concat());
+        assert_holds(&outcome.out, &["quorum unknown", cause]);
+        assert!(!outcome.out.contains("s3cret"));
+    };
+    let (endpoints, other_ca) = (lab.endpoints(), lab.path("pki/ca.crt"));
+    unknown_because(
+        &User::new(),
+        &["--etcd-endpoints", &endpoints, "--etcd-cacert", lab.fact("/etcd/cacert")],
+        "client certificate",
+    );
+    unknown_because(&lab.etcd_user(&endpoints), &["--etcd-cacert", other_ca.to_str().unwrap()], "not signed by the CA");
+
+    lab.etcdctl(&["user", "add", "root:s3cret"]);
+    lab.etcdctl(&["user", "grant-role", "root", "root"]);
+    lab.etcdctl(&["auth", "enable"]);
+    unknown_because(&lab.etcd_user(&endpoints), &[], "permission denied");
+    unknown_because(&lab.etcd_user(&endpoints), &["--etcd-user", "root:not-s3cret"], "authentication failed");
+    let root = lab.etcd_user(&endpoints).with("ETCDCTL_USER", "root").with("ETCDCTL_PASSWORD", "s3cret");
+    await_quorum(&root, "held", &json!(1));
+    // Logging in needs quorum, and the verdict must not.
+    lab.run(&["kill", "etcd/cp-1", "etcd/cp-2"]);
+    await_quorum(&root, "lost", &Value::Null);
+}

@@ -1,0 +1,132 @@
+//! A running lab, driven through its command line.
+
+use std::io::{BufRead, BufReader, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use super::User;
+
+pub struct Lab {
+    supervisor: Child,
+    folder: TempDir,
+    facts: Value,
+}
+
+fn program() -> PathBuf {
+    let path = Path::new(env!("CARGO_BIN_EXE_quorate")).with_file_name("quorate-lab");
+    assert!(path.exists(), "the lab is not built: run scripts/test, or cargo build --workspace");
+    path
+}
+
+#[track_caller]
+fn output_of(command: &mut Command, input: &str) -> String {
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
+    let output = child.wait_with_output().unwrap();
+    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+impl Lab {
+    pub fn up(options: &[&str]) -> Self {
+        let folder = TempDir::new().unwrap();
+        let mut supervisor = Command::new(program())
+            .args(["up", "--until-stdin-closes", "--dir"])
+            .arg(folder.path())
+            .args(options)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let mut ready = String::new();
+        BufReader::new(supervisor.stdout.as_mut().unwrap()).read_line(&mut ready).unwrap();
+        if ready.trim() != "ready" {
+            panic!(
+                "the lab did not start: {}",
+                String::from_utf8_lossy(&supervisor.wait_with_output().unwrap().stderr)
+            );
+        }
+        let facts = serde_json::from_slice(&std::fs::read(folder.path().join("lab.json")).unwrap()).unwrap();
+        Self { supervisor, folder, facts }
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    /// A string in lab.json.
+    pub fn fact(&self, pointer: &str) -> &str {
+        self.facts.pointer(pointer).and_then(Value::as_str).unwrap()
+    }
+
+    pub fn endpoints(&self) -> String {
+        [0, 1, 2].map(|i| self.fact(&format!("/etcd/endpoints/{i}"))).join(",")
+    }
+
+    #[track_caller]
+    pub fn run(&self, arguments: &[&str]) -> String {
+        output_of(Command::new(program()).arg("--dir").arg(self.folder.path()).args(arguments), "")
+    }
+
+    #[track_caller]
+    pub fn kubectl(&self, arguments: &[&str], input: &str) -> String {
+        let mut command = Command::new(self.fact("/kubectl"));
+        output_of(
+            command
+                .env_clear()
+                .env("HOME", self.folder.path())
+                .env("KUBECONFIG", self.fact("/kubeconfig"))
+                .args(arguments),
+            input,
+        )
+    }
+
+    #[track_caller]
+    pub fn apply(&self, object: &Value) {
+        self.kubectl(&["apply", "--validate=false", "-f", "-"], &object.to_string());
+    }
+
+    #[track_caller]
+    pub fn etcdctl(&self, arguments: &[&str]) -> String {
+        let mut command = Command::new(self.fact("/etcdctl"));
+        command
+            .env_clear()
+            .env("PATH", "/usr/bin:/bin")
+            .envs(self.etcd_credentials())
+            .env("ETCDCTL_ENDPOINTS", self.endpoints());
+        output_of(command.args(arguments), "")
+    }
+
+    fn etcd_credentials(&self) -> [(&str, &str); 3] {
+        [("ETCDCTL_CACERT", "/etcd/cacert"), ("ETCDCTL_CERT", "/etcd/cert"), ("ETCDCTL_KEY", "/etcd/key")]
+            .map(|(name, at)| (name, self.fact(at)))
+    }
+
+    /// Has the kubeconfig and nothing else.
+    pub fn observer(&self) -> User {
+        User::new().with("KUBECONFIG", self.fact("/kubeconfig"))
+    }
+
+    /// Has etcd's certificates too, and leaves its endpoints to be discovered.
+    pub fn admin(&self) -> User {
+        self.etcd_credentials().into_iter().fold(self.observer(), |user, (name, value)| user.with(name, value))
+    }
+
+    /// Has no kubeconfig.
+    pub fn etcd_user(&self, endpoints: &str) -> User {
+        self.etcd_credentials()
+            .into_iter()
+            .fold(User::new().with("ETCDCTL_ENDPOINTS", endpoints), |user, (name, value)| user.with(name, value))
+    }
+}
+
+impl Drop for Lab {
+    fn drop(&mut self) {
+        // Waiting closes its standard input, which ends it.
+        let _ = self.supervisor.wait();
+    }
+}

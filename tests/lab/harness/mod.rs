@@ -1,0 +1,32 @@
+mod lab;
+mod screen;
+mod user;
+
+use std::time::{Duration, Instant};
+
+pub use lab::Lab;
+pub use screen::Terminal;
+pub use user::User;
+
+/// For waits that promise nothing about speed.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Polls until `attempt` succeeds. Its last error is the failure's message.
+#[track_caller]
+pub fn within<T>(limit: Duration, mut attempt: impl FnMut() -> Result<T, String>) -> T {
+    let began = Instant::now();
+    loop {
+        match attempt() {
+            Ok(value) => return value,
+            Err(last) => assert!(began.elapsed() < limit, "not within {limit:?}: {last}"),
+        }
+        std::thread::sleep(Duration::from_millis(50));
+    }
+}
+
+#[track_caller]
+pub fn assert_holds(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "`{part}` is not in:\n{text}");
+    }
+}

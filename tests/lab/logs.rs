@@ -1,0 +1,100 @@
+//! The merged tail, from pods and from files.
+
+use std::fs::{File, OpenOptions};
+use std::io::Write;
+use std::process::Child;
+
+use crate::harness::{Lab, PATIENCE, User, assert_holds, within};
+
+/// `quorate logs --follow`, writing to a file.
+struct Follower<'a>(Child, &'a User);
+
+impl<'a> Follower<'a> {
+    fn start(user: &'a User, arguments: &[&str]) -> Self {
+        let out = File::create(user.path("out")).unwrap();
+        Self(
+            user.command(&[&["logs", "--follow"], arguments].concat())
+                .stderr(out.try_clone().unwrap())
+                .stdout(out)
+                .spawn()
+                .unwrap(),
+            user,
+        )
+    }
+
+    #[track_caller]
+    fn until(&self, text: &str) -> String {
+        within(PATIENCE, || {
+            let out = std::fs::read_to_string(self.1.path("out")).unwrap();
+            if out.contains(text) { Ok(out) } else { Err(format!("no `{text}` in:\n{out}")) }
+        })
+    }
+}
+
+impl Drop for Follower<'_> {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+#[test]
+fn a_tail_survives_restarts_without_repeats_and_owns_up_to_drops() {
+    let lab = Lab::up(&[]);
+    let user = lab.observer();
+    let merged = user.run(&["logs"]);
+    assert_eq!(merged.code, 0, "{}", merged.err);
+    assert_holds(
+        &merged.out,
+        &["calico-node worker-6 bird: ", "etcd cp-2 ", "kube-apiserver cp-1 ", "event Pod/shop/web-1 Started"],
+    );
+
+    let follower = Follower::start(&user, &["-l", "app=web", "-n", "shop"]);
+    lab.run(&["say", "shop/web-1", "first", "--times", "3"]);
+    follower.until("first 3");
+    lab.run(&["kill", "api"]);
+    follower.until("--- interrupted");
+    lab.run(&["say", "shop/web-1", "unseen", "--times", "3"]);
+    lab.run(&["revive", "api"]);
+    follower.until("unseen 3");
+    lab.run(&["restart-pod", "shop/web-1"]);
+    follower.until("--- the container restarted");
+    lab.run(&["say", "shop/web-1", "last \x1b]0;title\x07 password=hunter2"]);
+    let out = follower.until(r"last \u{1b}]0;title\u{7} password=[hidden]");
+    for line in ["first 1", "first 3", "unseen 1", "unseen 3", "last "] {
+        assert_eq!(out.matches(line).count(), 1, "{line} in:\n{out}");
+    }
+    let previous = user.run(&["logs", "-l", "app=web", "-n", "shop", "--previous"]).out;
+    assert!(previous.contains("unseen 3") && !previous.contains("last "), "{previous}");
+
+    user.configure("logs.max_streams = 4");
+    let mut console = user.console(&[]);
+    console.press(":logs app=web -n shop\r/web-1\r");
+    console.line(&["last ", "[hidden]"]);
+    console.line(&["following 5 sources, 10 left out"]);
+    console.press("kp");
+    console.line(&["Previous run of web-1/web"]);
+    console.line(&["unseen 3"]);
+    console.press("4/dropped\rG");
+    lab.run(&["say", "shop/web-1", "flood", "--times", "20000"]);
+    console.line(&["lines dropped: too many a second"]);
+}
+
+#[test]
+fn a_file_is_followed_through_rotation_with_no_cluster() {
+    let user = User::new();
+    let path =
+        user.write("app.log", "2026-03-01T08:00:00Z stderr F E0301 08:00:00.000 1 x.go:1] old error\r\nplain\r\n");
+    assert_eq!(user.run(&["logs", "--log-file", &path, "--level", "error"]).out.lines().count(), 1);
+    assert_eq!(user.run(&["logs", "--log-file", "gone.log"]).code, 3);
+
+    let follower = Follower::start(&user, &["--log-file", &path]);
+    follower.until("plain");
+    let mut old = OpenOptions::new().append(true).open(&path).unwrap();
+    std::fs::rename(&path, user.path("app.log.1")).unwrap();
+    writeln!(old, "last words").unwrap();
+    user.write("app.log", "fresh start\n");
+    let out = follower.until("fresh start");
+    assert_holds(&out, &["2026-03-01 08:00:00Z file app.log E0301", "last words", "rotated"]);
+    assert_eq!(out.matches("plain").count(), 1);
+}

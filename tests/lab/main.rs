@@ -1,0 +1,11 @@
+//! The `quorate` binary against the lab's real API server, etcd and BIRD.
+#![expect(clippy::unwrap_used, reason = "in a test's helpers, a panic is the failure report")]
+
+mod api_faults;
+mod bgp;
+mod etcd;
+mod harness;
+mod logs;
+mod missing;
+mod pi_day;
+mod terminal;
