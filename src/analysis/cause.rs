@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::network::{Routing, needed_routes_missing};
 use super::selector_uses::SelectorUse;
-use crate::model::{Change, Changed, Edit, Node, ObjectRef, Objects, World};
+use crate::model::{Change, Changed, Edit, Node, Objects, World};
 
 const MOST_SUSPECTS: usize = 12;
 
@@ -72,7 +72,7 @@ fn suspects<'a>(what: &'a Changed, selectors: &[SelectorUse]) -> Vec<(Suspect, &
             let labels = keys
                 .into_iter()
                 .filter(|key| before.calico_label(key) != after.calico_label(key))
-                .filter(|key| selectors.iter().any(|usage| usage.text.contains(key.as_str())))
+                .filter(|key| selectors.iter().any(|usage| usage.is_peering() && usage.reads(key)))
                 .map(|key| Suspect::Label { key: key.clone(), removed: after.calico_label(key).is_none() });
             let settings = (before.cluster_id, before.as_number) != (after.cluster_id, after.as_number);
             labels.chain(settings.then_some(Suspect::NodeSettings)).map(|suspect| (suspect, name.as_str())).collect()
@@ -133,7 +133,7 @@ fn alter(routing: &mut Routing, name: &str, edit: impl FnOnce(&mut Node)) {
 fn inferred(routing: &Routing, selectors: &[SelectorUse], missing: usize) -> Option<Cause> {
     let absent: BTreeMap<_, _> = selectors
         .iter()
-        .filter(|usage| usage.is_empty() && matches!(usage.object, ObjectRef::BgpPeer(_)))
+        .filter(|usage| usage.is_empty() && usage.is_peering())
         .flat_map(|usage| usage.parsed.iter().flat_map(|selector| selector.wanted_labels()))
         .filter(|(key, value)| {
             !routing

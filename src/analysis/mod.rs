@@ -2,6 +2,7 @@
 
 pub mod cause;
 mod findings;
+mod flaws;
 pub mod network;
 pub mod peering;
 pub mod quorum;
@@ -12,7 +13,10 @@ pub mod selector_uses;
 pub mod sessions;
 #[cfg(test)]
 mod tests;
+pub mod timeline;
 pub mod unchecked;
+pub mod upgrade;
+pub mod what_if;
 
 use std::sync::Arc;
 
@@ -54,10 +58,5 @@ impl Analysis {
 
     pub fn has_critical(&self) -> bool {
         self.findings.iter().any(|finding| finding.severity == Severity::Critical)
-    }
-
-    /// A source that is configured or present could not be read.
-    pub fn has_unread(&self) -> bool {
-        self.unchecked.iter().any(|unchecked| !unchecked.problem.is_absence())
     }
 }

@@ -1,10 +1,15 @@
 //! What the configuration says about routing, worked out once per change.
 
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+use std::sync::Arc;
+
 use super::cause::{self, Cause};
+use super::flaws;
 use super::peering::Topology;
 use super::reach::Reach;
 use super::selector_uses::{self, SelectorUse};
-use crate::model::{BgpConfig, BgpPeer, Family, IpPool, Node, Objects, Problem, World};
+use crate::model::{BgpConfig, BgpPeer, Family, Finding, IpPool, Node, Objects, Problem, World};
 
 /// The objects that routing depends on. A changed copy answers "what if".
 #[derive(Clone, Debug, Default)]
@@ -14,6 +19,8 @@ pub struct Routing {
     pub configs: Objects<BgpConfig>,
     pub pools: Objects<IpPool>,
     pub runs_bird: bool,
+    /// Addresses of nodes that are gone. A BGPPeer that names one leads nowhere, not to an outside router.
+    pub departed: BTreeSet<IpAddr>,
 }
 
 #[derive(Debug)]
@@ -32,6 +39,7 @@ pub struct Network {
     /// One for each address family in use.
     pub planes: Vec<Plane>,
     pub cause: Option<Cause>,
+    pub flaws: Vec<Finding>,
 }
 
 impl Routing {
@@ -45,7 +53,16 @@ impl Routing {
             configs: world.bgp_configs.objects(),
             pools: world.ip_pools.objects(),
             runs_bird: !matches!(world.calico_backend(), Some("vxlan" | "none")),
+            departed: world.departed.clone(),
         })
+    }
+
+    pub fn with_nodes(&self, nodes: impl Iterator<Item = Arc<Node>>) -> Self {
+        let mut changed =
+            Self { nodes: Arc::new(nodes.map(|node| (node.name.clone(), node)).collect()), ..self.clone() };
+        let gone = self.nodes.values().filter(|node| !changed.nodes.contains_key(&node.name));
+        changed.departed.extend(gone.flat_map(|node| [node.ipv4, node.ipv6]).flatten());
+        changed
     }
 
     pub fn mesh(&self) -> bool {
@@ -61,6 +78,13 @@ impl Routing {
     }
 }
 
+impl Plane {
+    /// The number of nodes whose routes this one certainly lacks.
+    pub fn lacks(&self, node: &str) -> Option<usize> {
+        Some(self.reach.as_ref()?.classes[self.topology.class_of[self.topology.index_of(node)?]].lacks)
+    }
+}
+
 /// Ordered node pairs that certainly lack a route that BIRD must carry, over all families.
 pub fn needed_routes_missing(planes: &[Plane]) -> usize {
     planes.iter().filter_map(|plane| plane.reach.as_ref()).map(|reach| reach.needed_missing).sum()
@@ -73,7 +97,8 @@ impl Network {
         let planes = routing.as_ref().map(Routing::planes).unwrap_or_default();
         let missing = needed_routes_missing(&planes);
         let cause = routing.as_ref().filter(|_| missing > 0).and_then(|r| cause::find(world, r, &selectors, missing));
-        Self { generation: world.routing_generation, selectors, routing, planes, cause }
+        let flaws = routing.as_ref().map(|routing| flaws::all(routing, &planes)).unwrap_or_default();
+        Self { generation: world.routing_generation, selectors, routing, planes, cause, flaws }
     }
 
     pub fn plane(&self, family: Family) -> Option<&Plane> {

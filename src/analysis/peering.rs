@@ -53,7 +53,7 @@ pub struct Entry {
     /// `None` for the mesh.
     pub via: Option<Arc<BgpPeer>>,
     port: Option<u16>,
-    remote_as: u32,
+    pub remote_as: u32,
     /// The far end is our route reflector client.
     pub client: bool,
 }
@@ -137,6 +137,11 @@ impl Topology {
             let remote = match (&peer.peer_selector, peer.peer_ip.filter(|ip| Family::of(*ip) == self.family)) {
                 (Some(selector), _) => matching(selector),
                 (None, None) => continue,
+                (None, Some(address))
+                    if routing.departed.contains(&address) && !by_address.contains_key(&Some(address)) =>
+                {
+                    continue;
+                }
                 (None, Some(address)) => {
                     let Some(node) = by_address.get(&Some(address)) else {
                         for node in local.as_deref().map_or_else(|| (0..nodes.len()).collect(), <[usize]>::to_vec) {

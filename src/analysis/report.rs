@@ -5,8 +5,8 @@ use super::network::needed_routes_missing;
 use super::quorum::{DEFAULT_QUOTA, EtcdMember, Quorum};
 use super::selector_uses::SelectorUse;
 use super::sessions::{NodeRow, SessionRow};
-use crate::model::Time;
 use crate::model::text::{age, bytes, clock, count, number};
+use crate::model::{Selects, Time};
 
 pub const NOTHING_CHECKED: &str = "Nothing could be checked";
 const NOTHING: &str = "-";
@@ -18,9 +18,13 @@ fn or_nothing(cell: Option<String>) -> String {
 /// Names what was looked at, and claims no more.
 pub fn all_clear(analysis: &Analysis) -> Option<String> {
     let network = &analysis.network;
+    let is_read = |source: &str| analysis.unchecked.iter().all(|gap| gap.source != source);
     let parts = [
-        ("pod routes", network.missing_routes().is_some()),
-        ("BGP sessions", analysis.sessions.nodes_seen > 0),
+        ("route configuration", network.missing_routes().is_some()),
+        (
+            "BGP sessions",
+            analysis.sessions.nodes_seen > 0 && analysis.sessions.down.is_empty() && is_read("BGP sessions"),
+        ),
         ("selectors", network.selectors.iter().any(|usage| usage.matches.is_some())),
         ("etcd", analysis.etcd.iter().any(|cluster| cluster.quorum == Quorum::Held)),
     ];
@@ -34,7 +38,7 @@ pub fn all_clear(analysis: &Analysis) -> Option<String> {
 pub fn reach(analysis: &Analysis) -> String {
     let network = &analysis.network;
     match (needed_routes_missing(&network.planes), network.missing_routes()) {
-        (0, Some(0)) => "all routes reach".into(),
+        (0, Some(0)) => "configured for full reach".into(),
         (0, Some(_)) => "BGP carries no pod routes".into(),
         (0, None) => "route reach unknown".into(),
         (missing, _) => format!("{} missing", count(missing, "route")),
@@ -46,8 +50,16 @@ pub fn sessions(analysis: &Analysis) -> String {
     let up = number(sessions.established);
     match (analysis.network.routing.is_some(), sessions.nodes_seen) {
         (true, 0) => format!("{expected} sessions expected, none observed"),
+        (true, _) if sessions.established > analysis.network.expected_sessions() => {
+            format!("{expected} sessions expected, {up} up")
+        }
         (true, seen) if seen == sessions.rows.len() => format!("{up} of {expected} sessions up"),
-        (true, _) => format!("{expected} sessions expected, {up} seen up"),
+        (true, _) => {
+            match analysis.network.expected_sessions().saturating_sub(sessions.established + sessions.down.len()) {
+                0 => format!("{up} of {expected} sessions up"),
+                unseen => format!("{up} of {expected} sessions up, {} not observed", number(unseen)),
+            }
+        }
         (false, 0) => "no session observed".into(),
         (false, _) => format!("{} seen up", count(sessions.established, "session")),
     }
@@ -67,7 +79,7 @@ pub fn selectors(analysis: &Analysis) -> String {
     }
 }
 
-pub const NODE_COLUMNS: [&str; 6] = ["NODE", "ROLE", "EXPECTED", "UP", "LEARNS", "OBSERVED"];
+pub const NODE_COLUMNS: [&str; 6] = ["NODE", "ROLE", "EXPECTED", "UP", "CAN LEARN", "OBSERVED"];
 
 pub fn node_cells(analysis: &Analysis, row: &NodeRow, now: Time) -> [String; 6] {
     let latest = row.sightings.iter().max_by_key(|sighting| (sighting.current, sighting.at));
@@ -104,18 +116,22 @@ pub fn session_cells(analysis: &Analysis, row: &SessionRow, now: Time) -> [Strin
     ]
 }
 
-pub const SELECTOR_COLUMNS: [&str; 5] = ["OBJECT", "FIELD", "NODES", "SELECTOR", "CHANGED"];
+pub const SELECTOR_COLUMNS: [&str; 5] = ["OBJECT", "FIELD", "MATCHES", "SELECTOR", "CHANGED"];
 
 pub fn selector_cells(usage: &SelectorUse, now: Time) -> [String; 5] {
     let matches = match (usage.matches, usage.change) {
         _ if usage.parsed.is_err() => "invalid".into(),
         (Some(matches), Some(change)) => format!("{}→{}", number(change.from), number(matches)),
         (Some(matches), None) => number(matches),
-        (None, _) if usage.selects == "nodes" => "?".into(),
-        (None, _) => format!("({})", usage.selects),
+        (None, _) => "?".into(),
+    };
+    let matches = if usage.dependency.selects > Selects::HostEndpoints {
+        format!("{matches} {}s", usage.dependency.selects.noun())
+    } else {
+        matches
     };
     let changed = usage.change.map(|change| clock(change.at, now)).unwrap_or_default();
-    [usage.object.to_string(), usage.field.into(), matches, usage.text.clone(), changed]
+    [usage.object().to_string(), usage.dependency.field.clone(), matches, usage.text.clone(), changed]
 }
 
 pub const MEMBER_COLUMNS: [&str; 8] = ["MEMBER", "STATE", "TERM", "LAG", "SIZE/QUOTA", "IN USE", "VERSION", "CERT"];

@@ -1,24 +1,23 @@
 //! Every selector in the cluster's objects, with what it matches and how that last changed.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::selector::{Selector, SelectorError};
-use crate::model::{Changed, Node, ObjectRef, Time, World};
+use crate::model::{
+    CALICO_STORAGE, Changed, Dependency, Effect, Node, Object, ObjectRef, Provenance, Selects, Syntax, Term, Time,
+    World, plural_of,
+};
 
 #[derive(Clone, Debug)]
 pub struct SelectorUse {
-    pub object: ObjectRef,
-    pub field: &'static str,
+    pub holder: Arc<Object>,
+    pub dependency: Arc<Dependency>,
     pub text: String,
     pub parsed: Result<Selector, SelectorError>,
-    /// `nodes`, `pods` or `namespaces`.
-    pub selects: &'static str,
-    /// `None` unless it selects nodes and they have been read.
+    /// `None` until what it selects has been read.
     pub matches: Option<usize>,
     pub change: Option<CountChange>,
-    /// False for a disabled pool.
-    pub in_force: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -28,53 +27,153 @@ pub struct CountChange {
 }
 
 impl SelectorUse {
+    pub fn object(&self) -> &ObjectRef {
+        &self.holder.id
+    }
+
     pub fn key(&self) -> String {
-        format!("{} {}", self.object, self.field)
+        format!("{} {}", self.holder.id, self.dependency.field)
+    }
+
+    pub fn is_peering(&self) -> bool {
+        self.dependency.effect == Effect::Peering && self.dependency.selects == Selects::Nodes
+    }
+
+    pub fn reads(&self, label: &str) -> bool {
+        self.parsed.as_ref().is_ok_and(|selector| selector.labels().contains_key(label))
     }
 
     /// It parses, and matches no node though it was meant to.
     pub fn is_empty(&self) -> bool {
-        self.in_force && self.matches == Some(0) && self.parsed.as_ref().is_ok_and(|selector| !selector.is_never())
+        let in_force = !self.holder.idle && self.dependency.selects == Selects::Nodes;
+        in_force && self.matches == Some(0) && self.parsed.as_ref().is_ok_and(|selector| !selector.is_never())
+    }
+
+    /// The pods or namespaces that it could select.
+    pub fn candidates<'a>(&'a self, world: &'a World) -> impl Iterator<Item = &'a Arc<Object>> {
+        let kind = if self.dependency.selects == Selects::Pods { "Pod" } else { "Namespace" };
+        let within = self.holder.id.namespace.as_ref().filter(|_| kind == "Pod");
+        world.objects().filter(move |o| {
+            o.id.kind == kind && !o.idle && within.is_none_or(|ns| o.id.namespace.as_ref() == Some(ns))
+        })
+    }
+
+    pub fn selects_object(&self, object: &Object) -> bool {
+        self.parsed.as_ref().is_ok_and(|selector| selector.matches(|key| object.labels.get(key).map(String::as_str)))
     }
 }
 
-pub fn all(world: &World) -> Vec<SelectorUse> {
-    let mut counted = HashMap::new();
+/// Every dependency, uncounted. That includes pod specs which have no selector and depend only on taints.
+pub fn parsed(world: &World) -> Vec<SelectorUse> {
+    let peers = world.bgp_peers.iter().map(|peer| {
+        let fields = [
+            ("nodeSelector", peer.node_selector.as_deref(), Selects::Nodes),
+            ("peerSelector", peer.peer_selector.as_deref(), Selects::Nodes),
+            ("localWorkloadSelector", peer.workload_selector.as_deref(), Selects::Pods),
+        ];
+        calico_object("BGPPeer", &peer.name, &peer.source, Effect::Peering, false, &fields)
+    });
+    let pools = world.ip_pools.iter().map(|pool| {
+        let fields = [
+            ("nodeSelector", pool.node_selector.as_deref().or(Some("all()")), Selects::Nodes),
+            ("namespaceSelector", pool.namespace_selector.as_deref(), Selects::Namespaces),
+        ];
+        calico_object("IPPool", &pool.name, &pool.source, Effect::Pool, pool.disabled || !pool.for_workloads, &fields)
+    });
     let mut uses = Vec::new();
-    let mut add = |object: &ObjectRef, field, text: Option<&str>, selects, in_force| {
-        let Some(text) = text else { return };
-        let parsed = Selector::calico(text);
-        let (matches, change) = match &parsed {
-            _ if selects != "nodes" || world.nodes.value.is_none() => (None, None),
-            Err(_) => (Some(0), None),
-            Ok(selector) => *counted.entry(text.to_owned()).or_insert_with(|| {
-                let matches = world.nodes.iter().filter(|node| selector.selects(node)).count();
-                (Some(matches), last_change(world, selector, matches))
-            }),
-        };
-        uses.push(SelectorUse {
-            object: object.clone(),
-            field,
-            text: text.into(),
-            parsed,
-            selects,
-            matches,
-            change,
-            in_force,
-        });
+    for holder in peers.chain(pools).chain(world.objects().cloned()) {
+        for dependency in &holder.dependencies {
+            let parsed = Selector::of_terms(&dependency.terms);
+            let text = match (dependency.terms.as_slice(), &parsed) {
+                ([Term { syntax: Syntax::Calico | Syntax::Kubernetes, raw, .. }], _) if raw.is_string() => {
+                    raw.as_str().unwrap_or_default().into()
+                }
+                (_, Ok(selector)) => selector.text(),
+                (terms, Err(_)) => terms.iter().map(|term| term.raw.to_string()).collect(),
+            };
+            uses.push(SelectorUse {
+                holder: holder.clone(),
+                dependency: dependency.clone(),
+                text,
+                parsed,
+                matches: None,
+                change: None,
+            });
+        }
+    }
+    uses
+}
+
+fn calico_object(
+    kind: &str,
+    name: &str,
+    source: &Provenance,
+    effect: Effect,
+    idle: bool,
+    fields: &[(&str, Option<&str>, Selects)],
+) -> Arc<Object> {
+    let dependency = |(field, text, selects): &(&str, Option<&str>, Selects)| {
+        let terms = vec![Term { pointer: format!("/spec/{field}"), syntax: Syntax::Calico, raw: (*text)?.into() }];
+        Some(Arc::new(Dependency { field: (*field).into(), selects: *selects, effect, terms, placement: None }))
     };
-    for peer in world.bgp_peers.iter() {
-        let object = ObjectRef::BgpPeer(peer.name.clone());
-        add(&object, "nodeSelector", peer.node_selector.as_deref(), "nodes", true);
-        add(&object, "peerSelector", peer.peer_selector.as_deref(), "nodes", true);
-        add(&object, "localWorkloadSelector", peer.workload_selector.as_deref(), "pods", true);
+    let id = ObjectRef {
+        api_version: source.api_version.clone().unwrap_or_else(|| CALICO_STORAGE.into()),
+        kind: kind.into(),
+        plural: plural_of(kind),
+        namespace: None,
+        name: name.into(),
+        file: source.file.clone(),
+    };
+    Arc::new(Object { id, dependencies: fields.iter().filter_map(dependency).collect(), idle, ..Object::default() })
+}
+
+/// The selectors worth a row, counted, with those in trouble first.
+pub fn all(world: &World) -> Vec<SelectorUse> {
+    let mut uses = parsed(world);
+    uses.retain(|usage| !usage.dependency.terms.is_empty());
+    // Most policies are about pods. One concerns the hosts only if it reads a label that a node has, or had.
+    if uses.iter().any(|usage| usage.dependency.selects == Selects::HostEndpoints) {
+        let former = world.changes.iter().filter_map(|change| match &change.what {
+            Changed::Node(edit) => edit.before.as_ref(),
+            _ => None,
+        });
+        let keys: BTreeSet<_> = world
+            .nodes
+            .iter()
+            .chain(former)
+            .flat_map(|n| n.labels.keys().chain(n.calico_labels.keys()))
+            .map(String::as_str)
+            .collect();
+        let on_hosts = |selector: &Selector| selector.labels().keys().any(|key| keys.contains(key));
+        uses.retain(|usage| {
+            usage.dependency.selects != Selects::HostEndpoints || usage.parsed.as_ref().ok().is_none_or(on_hosts)
+        });
     }
-    for pool in world.ip_pools.iter() {
-        let object = ObjectRef::IpPool(pool.name.clone());
-        add(&object, "nodeSelector", pool.node_selector.as_deref().or(Some("all()")), "nodes", !pool.disabled);
-        add(&object, "namespaceSelector", pool.namespace_selector.as_deref(), "namespaces", !pool.disabled);
+    let inventory = world.inventory.value.as_deref().filter(|_| !world.is_from_files());
+    let was_read = |kind: &str| {
+        inventory.is_some_and(|i| (i.thorough || kind != "Pod") && i.unread.iter().all(|(unread, _)| unread != kind))
+    };
+    let mut counted = HashMap::new();
+    for usage in &mut uses {
+        (usage.matches, usage.change) = match (&usage.parsed, usage.dependency.selects) {
+            (_, selects @ (Selects::Pods | Selects::Namespaces)) => {
+                let known = was_read(if selects == Selects::Pods { "Pod" } else { "Namespace" });
+                (known.then(|| usage.candidates(world).filter(|object| usage.selects_object(object)).count()), None)
+            }
+            _ if world.nodes.value.is_none() => (None, None),
+            (Err(_), _) => (Some(0), None),
+            (Ok(selector), _) => *counted
+                .entry((usage.text.clone(), usage.dependency.terms[0].syntax == Syntax::Calico))
+                .or_insert_with(|| {
+                    let matches = world.nodes.iter().filter(|node| selector.selects(node)).count();
+                    (Some(matches), last_change(world, selector, matches))
+                }),
+        };
     }
-    uses.sort_by_key(|usage| (usage.parsed.is_ok(), !usage.is_empty()));
+    uses.sort_by_key(|usage| {
+        let urgent = usage.is_empty() && (usage.change.is_some() || usage.dependency.effect <= Effect::Announce);
+        (usage.parsed.is_ok(), !urgent, usage.dependency.selects > Selects::HostEndpoints, usage.dependency.effect)
+    });
     uses
 }
 

@@ -152,17 +152,19 @@ impl Sessions {
         for row in rows.values().filter(|row| !row.sightings.is_empty()) {
             let (mut up, mut down) = (0, 0);
             for session in row.sessions(network) {
-                up += usize::from(session.is_up());
-                down += usize::from(session.is_down());
                 let looked = |row: &NodeRow| row.sighting(Family::of(session.peer)).filter(|s| s.current).map(|s| s.at);
                 let far = session.peer_node.as_ref().and_then(|name| rows.get(name));
+                // An older sample may still show a session to a BIRD that has died since.
+                let ended = session.is_up() && far.is_some_and(NodeRow::bird_is_dead);
+                up += usize::from(session.is_up() && !ended);
+                down += usize::from(session.is_down() || ended);
                 // The end that was looked at last speaks for the pair.
                 if looked(row).is_none() || far.is_some_and(|far| (looked(far), &far.name) > (looked(row), &row.name)) {
                     continue;
                 }
                 if session.is_down() {
                     sessions.down.push(DownSession { node: row.name.clone(), row: session });
-                } else if session.is_up() && !far.is_some_and(NodeRow::bird_is_dead) {
+                } else if session.is_up() && !ended {
                     sessions.established += 1;
                 }
             }

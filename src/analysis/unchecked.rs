@@ -40,12 +40,54 @@ pub fn all(world: &World, network: &Network, sessions: &Sessions, etcd: &[EtcdCl
         }
     }
     add("BGP sessions", observation(world, network, sessions).filter(|_| api.is_none() || !world.birds.is_empty()));
+    add("Calico's etcd", world.calico_store.failure.clone().filter(|failure| !failure.problem.is_absence()));
+    if api.is_none() {
+        add("Workloads", world.inventory.failure.clone());
+        for (source, failure) in other_objects(world) {
+            add(&source, Some(failure));
+        }
+    }
     add("etcd", world.etcd.failure.clone());
     for cluster in etcd.iter().filter(|cluster| cluster.quorum == Quorum::Unknown) {
         add("etcd quorum", Some(unknown_quorum(cluster)));
     }
-    unchecked.splice(..0, api.map(|failure| Unchecked::new("API server", &failure)));
+    unchecked.splice(
+        ..0,
+        api.map(|mut failure| {
+            failure.detail.extend(world.server.iter().map(|server| format!(" ({server})")));
+            Unchecked::new("API server", &failure)
+        }),
+    );
     unchecked
+}
+
+/// Kinds beyond Nodes and Calico's that could not be read, and what files leave open.
+fn other_objects(world: &World) -> Vec<(String, Failure)> {
+    let kinds =
+        world.inventory.value.iter().flat_map(|inventory| &inventory.unread).map(|(kind, why)| (kind.as_str(), why));
+    let mut unread: Vec<_> =
+        kinds.chain(world.vitals.iter().flat_map(|vitals| &vitals.unread).map(|(what, why)| (*what, why))).collect();
+    unread.sort_by_key(|(_, failure)| failure.problem.label());
+    let alike = unread.chunk_by(|a, b| a.1.problem == b.1.problem);
+    let mut gaps: Vec<_> = alike
+        .map(|group| (names(&group.iter().map(|(kind, _)| kind).collect::<Vec<_>>(), 3), group[0].1.clone()))
+        .collect();
+    if world.is_from_files() {
+        let partial = |detail: String| Failure::new(Problem::NotConfigured, detail, "Check the live cluster too.");
+        let has_peers = world.bgp_peers.iter().next().is_some();
+        let assumed = [
+            (world.bgp_configs.get("default").is_none(), "no BGPConfiguration, so the mesh on and AS 64512"),
+            (world.ip_pools.iter().next().is_none(), "no IPPool, so pod routes carried by BIRD"),
+        ];
+        let assumed: String = assumed
+            .iter()
+            .filter(|(absent, _)| *absent && has_peers)
+            .map(|(_, text)| format!("; there is {text} is assumed"))
+            .collect();
+        gaps.push(("The rest of the cluster".into(), partial(format!("files may hold only part of it{assumed}"))));
+        gaps.extend((!world.file_notes.is_empty()).then(|| ("Skipped".into(), partial(names(&world.file_notes, 3)))));
+    }
+    gaps
 }
 
 fn failure_of(freshness: Freshness) -> Option<Failure> {
@@ -66,7 +108,7 @@ pub fn calico_absence(world: &World) -> Option<Failure> {
         return Some(Failure::new(
             Problem::Unreadable,
             "Calico runs here, but its resources are not in the API server; it may use the etcd datastore",
-            "Sessions are still observed. Check the BGPPeers with calicoctl.",
+            "Pass that etcd in --etcd-endpoints, or in [calico.etcd] in the settings.",
         ));
     }
     world.bgp_peers.failure.clone()
@@ -111,13 +153,23 @@ fn reach(network: &Network) -> Option<Failure> {
 
 /// Why no daemon is being observed, or why some attempts fail.
 pub fn observation(world: &World, network: &Network, sessions: &Sessions) -> Option<Failure> {
-    let mut failed = sessions.rows.iter().filter(|row| !row.bird_is_dead() && !row.is_seen());
+    let failed = sessions.rows.iter().filter(|row| !row.bird_is_dead() && !row.is_seen());
     // A node that is down cannot be exec'd into, and that is no gap in what we know.
     let worth_asking = |name: &str| world.nodes.get(name).is_none_or(|node| node.ready);
-    if let Some(failure) = failed.find_map(|row| row.failure.clone().filter(|_| worth_asking(&row.name))) {
-        return Some(failure);
+    let failed: Vec<_> = failed
+        .filter(|row| worth_asking(&row.name))
+        .filter_map(|row| Some((&row.name, row.failure.as_ref()?)))
+        .collect();
+    if let Some((_, failure)) = failed.first() {
+        let nodes = names(&failed.iter().map(|(name, _)| name).collect::<Vec<_>>(), 3);
+        let detail = if failure.problem == Problem::Forbidden {
+            failure.detail.clone()
+        } else {
+            format!("on {nodes}, {}", failure.detail)
+        };
+        return Some(Failure { detail, ..(*failure).clone() });
     }
-    if sessions.nodes_seen > 0 || network.planes.is_empty() {
+    if sessions.nodes_seen > 0 || network.planes.is_empty() || world.is_from_files() {
         return None;
     }
     let other_ways = "or pass --bird-socket on a node.";
@@ -140,11 +192,19 @@ pub fn observation(world: &World, network: &Network, sessions: &Sessions) -> Opt
 }
 
 fn unknown_quorum(cluster: &EtcdCluster) -> Failure {
+    let states: Vec<_> = cluster
+        .members
+        .iter()
+        .filter(|member| member.id.is_some())
+        .map(|member| format!("{}: {}", member.name, member.state_word()))
+        .collect();
+    let states = if states.is_empty() { vec!["no member has answered".into()] } else { states };
     let failures = || cluster.members.iter().flat_map(|member| &member.failure);
     match failures().find(|failure| !failure.problem.is_transient()).or_else(|| failures().next()) {
-        Some(why) => {
-            Failure { detail: format!("quorum is unknown, which does not mean lost: {}", why.detail), ..why.clone() }
-        }
+        Some(why) => Failure {
+            detail: format!("quorum is unknown, which does not mean lost ({}); {}", names(&states, 5), why.detail),
+            ..why.clone()
+        },
         None => Failure::new(
             Problem::Unreadable,
             "quorum is unknown: no voting member answers",

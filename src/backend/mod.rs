@@ -5,6 +5,8 @@ pub mod etcd;
 pub mod kubernetes;
 mod lines;
 pub mod logs;
+pub mod manifests;
+pub mod objects;
 mod transport;
 
 use std::time::Duration;

@@ -1,36 +1,134 @@
 //! `quorate check`.
 
+use clap::Args;
 use serde_json::json;
 
 use super::gather::gather;
 use super::sources::Sources;
-use super::{Exit, Stop, output};
+use super::{Exit, Stop, bad_input, output};
 use crate::analysis::report;
-use crate::model::Finding;
+use crate::analysis::what_if::proposal;
+use crate::engine::Options;
+use crate::model::{Failure, Finding, NodeEdit, Problem, Proposal, Severity, Taint, Unchecked, Version};
 
-pub async fn run(sources: &Sources) -> Result<Exit, Stop> {
-    let view = gather(sources, sources.everything(true).await?).await?;
-    let analysis = &view.analysis;
-    if sources.wants_json() {
-        output::print_json(&json!({ "findings": analysis.findings, "unchecked": analysis.unchecked }))?;
-    } else {
-        let mut blocks: Vec<_> = analysis.findings.iter().map(describe).collect();
-        if blocks.is_empty() {
-            blocks.push(report::all_clear(analysis).unwrap_or_else(|| report::NOTHING_CHECKED.into()));
+#[derive(Args, Default, PartialEq)]
+pub struct Arguments {
+    /// What if kubeadm upgraded the cluster to this version
+    #[arg(long, value_name = "VERSION", value_parser = proposal::version)]
+    upgrade_to: Option<Version>,
+    /// The version it starts from [default: the API server's, or the newest kubelet's in files]
+    #[arg(long, value_name = "VERSION", value_parser = proposal::version, requires = "upgrade_to")]
+    upgrade_from: Option<Version>,
+    /// What if the nodes lost this label; may be repeated, like the next three
+    #[arg(long, value_name = "KEY", value_parser = proposal::key)]
+    remove_label: Vec<String>,
+    /// What if they had this label
+    #[arg(long, value_name = "KEY=VALUE", value_parser = proposal::label)]
+    set_label: Vec<(String, String)>,
+    /// What if they lost this taint
+    #[arg(long, value_name = "KEY[:EFFECT]", value_parser = proposal::taint)]
+    remove_taint: Vec<Taint>,
+    /// What if they had this taint
+    #[arg(long, value_name = "KEY[=VALUE]:EFFECT", value_parser = proposal::whole_taint)]
+    set_taint: Vec<Taint>,
+    /// What if they were taken away
+    #[arg(long, requires = "nodes")]
+    remove_nodes: bool,
+    /// The nodes for those changes, as for kubectl -l [default: all]
+    #[arg(long, value_name = "SELECTOR", value_parser = proposal::nodes)]
+    nodes: Option<String>,
+    /// Also search every other custom resource for the names of the labels that change
+    #[arg(long)]
+    mentions: bool,
+}
+
+impl Arguments {
+    fn proposal(self) -> Result<Option<Proposal>, Failure> {
+        if self == Self::default() {
+            return Ok(None);
         }
-        blocks.extend(output::unchecked_lines(&analysis.unchecked));
+        let edits = (self.remove_label.into_iter().map(NodeEdit::RemoveLabel))
+            .chain(self.set_label.into_iter().map(|(key, value)| NodeEdit::SetLabel(key, value)))
+            .chain(self.remove_taint.into_iter().map(NodeEdit::RemoveTaint))
+            .chain(self.set_taint.into_iter().map(NodeEdit::SetTaint))
+            .chain(self.remove_nodes.then_some(NodeEdit::RemoveNode));
+        let Self { upgrade_to, upgrade_from, nodes, mentions, .. } = self;
+        let proposal = Proposal { edits: edits.collect(), nodes, upgrade_to, upgrade_from, mentions };
+        proposal::check(&proposal).map_err(|why| bad_input(why, "`quorate check --help` lists the changes."))?;
+        Ok(Some(proposal))
+    }
+}
+
+pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> {
+    let proposal = arguments.proposal()?;
+    let options = Options { proposal, ..sources.everything(true).await? };
+    if let (Some(_), Err(failure), None) = (&options.proposal, &options.cluster, &options.survey.files) {
+        options.survey.calico_etcd.as_ref().ok_or_else(|| failure.clone())?;
+    }
+    let view = gather(sources, options).await?;
+    let analysis = &view.analysis;
+    let forecast = view.forecast.as_deref().cloned().transpose()?;
+    let (findings, mut unchecked) = match &forecast {
+        Some(forecast) => (&forecast.findings, forecast.unchecked.clone()),
+        None => (&analysis.findings, analysis.unchecked.clone()),
+    };
+    if forecast.is_none() && view.world.inventory.is_loading() && view.world.api.probe.value.is_some() {
+        let why = Failure::new(
+            Problem::TimedOut,
+            "they were not read, because the API server is slow",
+            "Run this again when it is better.",
+        );
+        unchecked.push(Unchecked::new("Workloads", &why));
+    }
+
+    let steps = forecast.as_ref().map(|forecast| &forecast.steps);
+    if sources.wants_json() {
+        let mut answer = json!({ "findings": findings, "unchecked": unchecked });
+        steps.into_iter().for_each(|steps| answer["steps"] = json!(steps));
+        output::print_json(&answer)?;
+    } else {
+        let mut blocks: Vec<_> =
+            steps.filter(|steps| !steps.is_empty()).map(|steps| steps.join("\n")).into_iter().collect();
+        if forecast.is_some() {
+            let (caused, already): (Vec<_>, Vec<_>) = findings.iter().partition(|finding| finding.introduced);
+            blocks.push(
+                if caused.is_empty() {
+                    "The change causes no problem in what was checked."
+                } else {
+                    "== Caused by the change"
+                }
+                .into(),
+            );
+            blocks.extend(caused.into_iter().map(describe));
+            blocks.extend((!already.is_empty()).then(|| "== Already so".into()));
+            blocks.extend(already.into_iter().map(describe));
+        } else if unchecked.iter().any(|gap| !gap.problem.is_absence()) && !analysis.has_critical() {
+            blocks.push("INCOMPLETE: not everything could be read, so the cluster is not known to be fine.".into());
+            blocks.extend(findings.iter().map(describe));
+        } else if findings.is_empty() {
+            blocks.push(report::all_clear(analysis).unwrap_or_else(|| report::NOTHING_CHECKED.into()));
+        } else {
+            blocks.extend(findings.iter().map(describe));
+        }
+        blocks.extend(output::unchecked_lines(&unchecked));
         output::print(blocks.join("\n\n"))?;
     }
-    Ok(match (analysis.has_critical(), analysis.has_unread()) {
-        (true, _) => Exit::Critical,
-        (false, true) => Exit::Unread,
-        (false, false) => Exit::Fine,
+    // A what-if with no nodes to try it on has answered nothing, whatever the reason.
+    let blind = forecast.is_some() && view.world.nodes.value.is_none() && !view.world.is_from_files();
+    Ok(if findings.iter().any(|finding| finding.severity == Severity::Critical) {
+        Exit::Critical
+    } else if blind || unchecked.iter().any(|gap| !gap.problem.is_absence()) {
+        Exit::Unread
+    } else {
+        Exit::Fine
     })
 }
 
 fn describe(finding: &Finding) -> String {
     let heading = format!("{}: {} [{}]", finding.severity.word().to_uppercase(), finding.summary, finding.code);
-    if finding.caused_by.is_some() {
+    if let Some(reason) = &finding.accepted {
+        return format!("{heading}\n  Accepted: {reason}");
+    } else if finding.caused_by.is_some() {
         return format!("  follows from that: {heading}");
     }
     let evidence = finding.evidence.iter().map(|line| format!("\n  - {line}")).collect::<String>();

@@ -14,13 +14,13 @@ pub async fn run(sources: &Sources) -> Result<Exit, Stop> {
         return Err(bad_input("the console has no JSON form", instead).into());
     }
     if !std::io::stdout().is_terminal()
-        || !std::io::stdin().is_terminal()
+        || !(std::io::stdin().is_terminal() || sources.reads_files())
         || std::env::var("TERM").as_deref() == Ok("dumb")
     {
         return Err(bad_input("the console needs a terminal, and this is not one", instead).into());
     }
     let logs = sources.logs(Extent { tail: 50, follow: true, previous: false, rate_limit: Some(500) })?;
-    let options = Options { logs: Some(logs), ..sources.everything(false).await? };
+    let options = Options { logs: Some(logs).filter(|_| !sources.reads_files()), ..sources.everything(false).await? };
     require_a_source(&options)?;
     let ui = &sources.settings.ui;
     let looks = Looks::load(ui.theme.as_deref(), ui.keymap.as_deref(), ui.mouse.unwrap_or(true));

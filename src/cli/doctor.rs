@@ -36,6 +36,9 @@ impl Row {
 }
 
 pub async fn run(sources: &Sources) -> Result<Exit, Stop> {
+    if sources.reads_files() {
+        return Err(super::bad_input("doctor tries a live cluster", "Use `quorate check -f` for files.").into());
+    }
     let logs = sources.logs(Extent { tail: 1, follow: false, previous: false, rate_limit: None })?;
     let options = Options { logs: Some(logs), ..sources.everything(true).await? };
     let view = gather_with(sources, options, drop).await?;
@@ -45,7 +48,7 @@ pub async fn run(sources: &Sources) -> Result<Exit, Stop> {
     } else {
         let describe = |row: &Row| {
             let fix = row.fix.as_ref().map(|fix| format!("\n{:36}{fix}", "")).unwrap_or_default();
-            format!("{:<20}{:<16}{}{fix}", row.source, row.problem.map_or("ok", Problem::label), row.detail)
+            format!("{:<19} {:<16}{}{fix}", row.source, row.problem.map_or("ok", Problem::label), row.detail)
         };
         output::print(rows.iter().map(describe).collect::<Vec<_>>().join("\n"))?;
     }
@@ -56,7 +59,10 @@ pub async fn run(sources: &Sources) -> Result<Exit, Stop> {
 fn rows(view: &View, now: Time) -> Vec<Row> {
     let (world, analysis) = (&view.world, &view.analysis);
     let api = match world.api.freshness(now) {
-        Freshness::Failed(why) | Freshness::Stale { why, .. } => Err(why),
+        Freshness::Failed(mut why) | Freshness::Stale { mut why, .. } => {
+            why.detail.extend(world.server.iter().map(|server| format!(" ({server})")));
+            Err(why)
+        }
         freshness => {
             let facts =
                 [&world.context, &world.server, &world.version].into_iter().flatten().cloned().collect::<Vec<_>>();
@@ -116,6 +122,26 @@ fn kubernetes_rows(world: &World) -> Vec<Row> {
         )
     }
     let mut rows = vec![row("Nodes", "list, watch nodes", &world.nodes)];
+    rows.extend(world.inventory.failure.clone().map(|failure| Row::new("Workloads", None, Err(failure))));
+    rows.extend(world.inventory.value.iter().map(|inventory| {
+        Row::new("Workloads", None, Ok(format!("{} read", count(inventory.objects.len(), "object"))))
+    }));
+    let kinds = world
+        .inventory
+        .value
+        .iter()
+        .flat_map(|inventory| &inventory.unread)
+        .map(|(kind, why)| (kind.as_str(), "list it in all namespaces", why));
+    let vitals =
+        world.vitals.iter().flat_map(|vitals| &vitals.unread).map(|(what, why)| {
+            (*what, "list webhook configurations and endpointslices; get services and endpoints", why)
+        });
+    rows.extend(kinds.chain(vitals).map(|(source, needs, why)| Row::new(source, Some(needs), Err(why.clone()))));
+    if let Some(store) = &world.calico_store.value {
+        let found = format!("{} in its etcd datastore", count(store.peers.len(), "BGPPeer"));
+        rows.push(Row::new("Calico", None, world.calico_store.failure.clone().map_or(Ok(found), Err)));
+        return rows;
+    }
     if world.bgp_peers.problem() == Some(Problem::NotInstalled) {
         rows.extend(unchecked::calico_absence(world).map(|failure| Row::new("Calico", None, Err(failure))));
         return rows;

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use super::sources::{Sources, require_a_source};
 use super::{Exit, Stop, output};
-use crate::analysis::Analysis;
+use crate::analysis::{Analysis, what_if};
 use crate::engine::{Engine, Options, View};
 use crate::model::{Event, Failure, LogLine, LogSourceState, Problem, Time, Update, World};
 
@@ -91,6 +91,7 @@ impl Needs {
             ("the API server", api),
             ("etcd", self.etcd && world.etcd.is_loading()),
             ("BIRD", view.busy),
+            ("the other objects", view.surveying),
             ("logs", world.log_sources.values().any(unfinished)),
         ]
         .into_iter()
@@ -112,6 +113,7 @@ impl Needs {
         fail(world.bgp_configs.is_loading(), Event::BgpConfigs(Update::Failed(late.clone())));
         fail(world.ip_pools.is_loading(), Event::IpPools(Update::Failed(late.clone())));
         fail(self.etcd && world.etcd.is_loading(), Event::Etcd(Err(late.clone())));
+        fail(view.surveying && world.inventory.is_loading(), Event::Inventory(Err(late.clone())));
         for (query, pods) in &world.pods {
             fail(pods.is_loading(), Event::Pods(query.clone(), Update::Failed(late.clone())));
         }
@@ -125,6 +127,8 @@ impl Needs {
         if view.busy && analysis.sessions.nodes_seen == 0 {
             analysis.unchecked.push(crate::model::Unchecked::new("BGP sessions", &late));
         }
-        View { world, analysis, ..view.clone() }
+        let forecast =
+            view.proposal.as_ref().map(|proposal| Arc::new(what_if::forecast(&world, &analysis, proposal, now)));
+        View { world, analysis, forecast, ..view.clone() }
     }
 }

@@ -43,6 +43,13 @@ pub struct Arguments {
 }
 
 pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> {
+    if sources.reads_files() {
+        return Err(super::bad_input(
+            "-f names manifests, which have no logs",
+            "Use --follow to follow, or --log-file for a file.",
+        )
+        .into());
+    }
     let extent = Extent {
         tail: arguments.tail as usize,
         follow: arguments.follow,
@@ -60,6 +67,9 @@ pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> 
             ..logs
         };
         logs.pods.iter().try_for_each(check_log_selector)?;
+    }
+    if let Some(gone) = logs.files.iter().find(|path| !logs.built_in && !arguments.follow && !path.exists()) {
+        return Err(super::bad_input(format!("{} does not exist", gone.display()), "Check the path.").into());
     }
     let mut options = Options { logs: Some(logs), ..sources.cluster().await? };
     require_a_source(&options)?;

@@ -4,6 +4,7 @@ mod check;
 #[cfg(feature = "tui")]
 mod console;
 mod doctor;
+mod export;
 mod gather;
 mod logs;
 mod output;
@@ -33,8 +34,8 @@ const EXIT_CODES: &str =
 
 #[derive(Subcommand)]
 enum Command {
-    /// Report what is wrong, causes first, and what could not be checked
-    Check,
+    /// Report what is wrong, causes first, now or after a proposed change
+    Check(check::Arguments),
     /// Print one pane, or a line for each
     Status(status::Arguments),
     /// List the nodes that a selector matches
@@ -43,6 +44,8 @@ enum Command {
     Logs(logs::Arguments),
     /// Try each source, and say what to set or grant
     Doctor,
+    /// Print the network objects that nothing owns, as clean YAML
+    Export(export::Arguments),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -94,7 +97,8 @@ pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> 
 async fn dispatch(Arguments { command, global }: Arguments) -> Result<Exit, Stop> {
     let sources = sources::Sources::new(global)?;
     match command {
-        Some(Command::Check) => check::run(&sources).await,
+        Some(Command::Check(arguments)) => check::run(&sources, arguments).await,
+        Some(Command::Export(arguments)) => export::run(&sources, arguments).await,
         Some(Command::Status(arguments)) => status::run(&sources, arguments).await,
         Some(Command::Select(arguments)) => select::run(&sources, arguments).await,
         Some(Command::Logs(arguments)) => logs::run(&sources, arguments).await,

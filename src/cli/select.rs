@@ -7,8 +7,8 @@ use super::gather::gather;
 use super::sources::Sources;
 use super::{Exit, Stop, bad_input, output};
 use crate::Selector;
+use crate::model::Failure;
 use crate::model::text::count;
-use crate::model::{Failure, Node};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -28,19 +28,19 @@ enum Syntax {
 
 pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> {
     let selector = parse(&arguments)?;
-    let view = gather(sources, sources.cluster().await?).await?;
+    let mut options = sources.calico().await?;
+    // Calico's resources matter here only if its Nodes may be in etcd.
+    options.calico = options.survey.calico_etcd.is_some();
+    let view = gather(sources, options).await?;
     let nodes = &view.world.nodes;
     if let (None, Some(failure)) = (&nodes.value, &nodes.failure) {
         return Err(Stop(
-            Exit::Unread,
+            if sources.reads_files() { Exit::BadInput } else { Exit::Unread },
             Failure { detail: format!("the nodes cannot be read: {}", failure.detail), ..failure.clone() },
         ));
     }
-    let matches = |node: &Node| match arguments.syntax {
-        Syntax::Calico => selector.selects(node),
-        Syntax::Kubernetes => selector.matches(|key| node.labels.get(key).map(String::as_str)),
-    };
-    let names: Vec<_> = nodes.iter().filter(|node| matches(node)).map(|node| node.name.as_str()).collect();
+
+    let names: Vec<_> = nodes.iter().filter(|node| selector.selects(node)).map(|node| node.name.as_str()).collect();
     if sources.wants_json() {
         output::print_json(&json!({ "nodes": names }))?;
     } else if names.is_empty() {

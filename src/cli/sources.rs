@@ -1,6 +1,7 @@
 //! Turns flags, the environment and the settings, in that order of weight, into what the engine should read.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use clap::{Args, ValueEnum};
 
@@ -8,8 +9,8 @@ use super::bad_input;
 use crate::Selector;
 use crate::config::{self, LogSelector, Settings};
 use crate::engine::{
-    Address, BirdOptions, CALICO_SOCKETS, CredentialFiles, Credentials, EtcdOptions, Extent, LogOptions, Options,
-    Seeds, Target, kubeadm,
+    Address, BirdOptions, CALICO_SOCKETS, CalicoEtcd, Catalogue, CredentialFiles, Credentials, EtcdOptions, Extent,
+    Files, LogOptions, Options, Seeds, SurveyOptions, Target, kubeadm,
 };
 use crate::model::{Failure, Problem};
 
@@ -24,6 +25,9 @@ pub struct Global {
     /// The kubeconfig's context; it stays fixed for the whole run
     #[arg(long, global = true, value_name = "NAME")]
     context: Option<String>,
+    /// Manifests to read instead of a cluster: a file, a folder, or - for stdin; may be repeated
+    #[arg(short = 'f', long = "filename", global = true, value_name = "PATH", conflicts_with_all = ["kubeconfig", "context", "etcd_endpoints", "bird_socket"])]
+    pub files: Vec<PathBuf>,
     /// etcd's client URLs [default: ETCDCTL_ENDPOINTS, then discovered]
     #[arg(long, global = true, value_name = "URL,...")]
     etcd_endpoints: Vec<String>,
@@ -45,14 +49,14 @@ pub struct Global {
     /// Do not run birdcl in calico-node pods
     #[arg(long, global = true)]
     no_exec: bool,
-    /// Change nothing in the cluster
+    /// Change nothing in the cluster. This release never does, with or without it
     #[arg(long, global = true)]
     read_only: bool,
     /// The settings [default: $XDG_CONFIG_HOME/quorate/config.toml]
     #[arg(long, global = true, value_name = "FILE")]
     config: Option<PathBuf>,
     /// How long a command waits for its sources [default: 60, or 15 for a silent API server]
-    #[arg(long, global = true, value_name = "SECONDS", value_parser = clap::value_parser!(u64).range(1..=3_600))]
+    #[arg(long, global = true, value_name = "SECONDS", value_parser = seconds)]
     pub timeout: Option<u64>,
     /// The form of the answer
     #[arg(short, long, global = true, default_value = "text")]
@@ -70,6 +74,12 @@ pub struct Sources {
     pub settings: Settings,
 }
 
+fn seconds(text: &str) -> Result<u64, &'static str> {
+    let (number, unit) = text.strip_suffix('m').map_or((text.trim_end_matches('s'), 1), |minutes| (minutes, 60));
+    let seconds = number.parse::<u64>().ok().and_then(|number| number.checked_mul(unit));
+    seconds.filter(|seconds| (1..=3_600).contains(seconds)).ok_or("write it as 30, 30s or 2m, up to an hour")
+}
+
 fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
@@ -85,33 +95,83 @@ impl Sources {
 
     /// The cluster alone. Having no kubeconfig is not yet an error, but having a broken one is.
     pub async fn cluster(&self) -> Result<Options, Failure> {
-        let cluster = match Target::find(self.global.kubeconfig.as_deref(), self.global.context.as_deref()).await {
-            Err(failure) if failure.problem != Problem::NotConfigured => return Err(failure),
-            found => found,
+        let mut catalogue = Catalogue::built_in();
+        for path in &self.settings.selectors.files {
+            catalogue.extend(config::read_toml(path)?);
+        }
+        let files = self.reads_files().then(|| Files::load(&self.global.files, &catalogue)).transpose()?;
+        let cluster = match files {
+            Some(_) => {
+                Err(Failure::new(Problem::NotConfigured, "files are being read, not a cluster", "Leave out -f."))
+            }
+            None => match Target::find(self.global.kubeconfig.as_deref(), self.global.context.as_deref()).await {
+                Err(failure) if failure.problem != Problem::NotConfigured => return Err(failure),
+                found => found,
+            },
         };
+        let survey = SurveyOptions { catalogue: Arc::new(catalogue), files, once: true, ..SurveyOptions::default() };
         let state_folder = config::user_folder("XDG_STATE_HOME", ".local/state");
-        Ok(Options { cluster, calico: false, bird: None, etcd: None, logs: None, state_folder })
+        Ok(Options {
+            cluster,
+            calico: false,
+            bird: None,
+            etcd: None,
+            logs: None,
+            survey,
+            proposal: None,
+            accepted: self.settings.accept.clone(),
+            state_folder,
+        })
     }
 
     /// Everything but the logs.
     pub async fn everything(&self, once: bool) -> Result<Options, Failure> {
-        Ok(Options {
-            calico: true,
-            bird: Some(self.bird(once, None)),
-            etcd: Some(self.etcd()?),
-            ..self.cluster().await?
-        })
+        let mut options = Options { bird: self.bird(once, None), etcd: self.etcd()?, ..self.calico().await? };
+        options.survey = SurveyOptions { inventory: true, vitals: true, once, ..options.survey };
+        Ok(options)
     }
 
-    pub fn bird(&self, once: bool, node: Option<String>) -> BirdOptions {
+    /// The cluster and Calico's resources, wherever those are kept.
+    pub async fn calico(&self) -> Result<Options, Failure> {
+        let mut options = Options { calico: true, ..self.cluster().await? };
+        let own = &self.settings.calico.etcd;
+        options.survey.calico_etcd = if self.reads_files() {
+            None
+        } else if own.endpoints.is_empty() {
+            self.etcd()?.and_then(|etcd| {
+                Some(CalicoEtcd { credentials: etcd.credentials.ok()?, addresses: etcd.given?.addresses, named: false })
+            })
+        } else {
+            let files = CredentialFiles { cacert: own.cacert.clone(), cert: own.cert.clone(), key: own.key.clone() };
+            let password = own.password_file.as_deref().map(read_password).transpose()?;
+            let addresses = seeds("[calico.etcd]", &own.endpoints, !files.is_empty())?.addresses;
+            Some(CalicoEtcd {
+                credentials: Credentials::load(&files, own.user.clone().zip(password))?,
+                addresses,
+                named: true,
+            })
+        };
+        Ok(options)
+    }
+
+    /// Files open no socket, whatever the environment and the settings name.
+    pub fn reads_files(&self) -> bool {
+        !self.global.files.is_empty()
+    }
+
+    pub fn bird(&self, once: bool, node: Option<String>) -> Option<BirdOptions> {
         // Calico leaves a socket for IPv6 even where it is not in use, so only IPv4's is taken unasked.
         let on_this_node = || CALICO_SOCKETS.iter().take(1).map(PathBuf::from).filter(|path| path.exists()).collect();
         let given = Some(self.global.bird_socket.clone()).filter(|sockets| !sockets.is_empty());
         let sockets = given.or_else(|| self.settings.bgp.sockets.clone()).unwrap_or_else(on_this_node);
-        BirdOptions { exec: !self.global.no_exec && self.settings.bgp.exec != Some(false), sockets, once, node }
+        let exec = !self.global.no_exec && self.settings.bgp.exec != Some(false);
+        (!self.reads_files()).then_some(BirdOptions { exec, sockets, once, node })
     }
 
-    pub fn etcd(&self) -> Result<EtcdOptions, Failure> {
+    pub fn etcd(&self) -> Result<Option<EtcdOptions>, Failure> {
+        if self.reads_files() {
+            return Ok(None);
+        }
         let (flags, settings) = (&self.global, &self.settings.etcd);
         let file = |flag: &Option<PathBuf>, name, setting: &Option<PathBuf>| {
             flag.clone().or_else(|| variable(name).map(PathBuf::from)).or_else(|| setting.clone())
@@ -142,7 +202,7 @@ impl Sources {
             }
             outcome => outcome,
         };
-        Ok(EtcdOptions { credentials, has_credentials, given, on_this_node: kubeadm::endpoints(folder) })
+        Ok(Some(EtcdOptions { credentials, has_credentials, given, on_this_node: kubeadm::endpoints(folder) }))
     }
 
     fn etcd_user(&self) -> Result<Option<(String, String)>, Failure> {
@@ -155,7 +215,7 @@ impl Sources {
         let pair = match (variable("ETCDCTL_PASSWORD"), user.split_once(':'), &settings.password_file) {
             (_, Some((name, password)), _) => (name.to_owned(), password.to_owned()),
             (Some(password), ..) => (user, password),
-            (None, None, Some(file)) => (user, config::read_text(file)?.trim_end_matches(['\r', '\n']).to_owned()),
+            (None, None, Some(file)) => (user, read_password(file)?),
             (None, None, None) => {
                 return Err(bad_input(
                     format!("the etcd user {user} has no password"),
@@ -173,6 +233,10 @@ impl Sources {
         let max_streams = logs.max_streams.unwrap_or(DEFAULT_STREAMS);
         Ok(LogOptions { built_in: true, pods: logs.pods.clone(), files: logs.files.clone(), max_streams, extent })
     }
+}
+
+fn read_password(file: &Path) -> Result<String, Failure> {
+    Ok(config::read_text(file)?.trim_end_matches(['\r', '\n']).to_owned())
 }
 
 pub fn check_log_selector(chosen: &LogSelector) -> Result<(), Failure> {
@@ -207,7 +271,9 @@ pub fn require_a_source(options: &Options) -> Result<(), Failure> {
     let bird = options.bird.as_ref().is_some_and(|bird| !bird.sockets.is_empty());
     let files = options.logs.as_ref().is_some_and(|logs| !logs.files.is_empty());
     match &options.cluster {
-        Err(failure) if !(etcd || bird || files) => {
+        Err(failure)
+            if !(etcd || bird || files || options.survey.files.is_some() || options.survey.calico_etcd.is_some()) =>
+        {
             let alone = if options.etcd.is_some() { " For etcd alone, pass --etcd-endpoints." } else { "" };
             Err(Failure { next_step: format!("{}{alone}", failure.next_step), ..failure.clone() })
         }

@@ -28,8 +28,12 @@ enum Pane {
         #[arg(long, value_name = "NAME")]
         node: Option<String>,
     },
-    /// Every BGPPeer and IPPool selector, and how many nodes it matches
-    Selectors,
+    /// Every selector, and how many nodes it matches
+    Selectors {
+        /// Also read pods, Jobs, volumes, Services, disruption budgets and webhooks
+        #[arg(long)]
+        all: bool,
+    },
     /// Quorum, leader and members
     Etcd,
 }
@@ -43,18 +47,20 @@ struct Answer {
 pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> {
     let options = match &arguments.pane {
         None => sources.everything(true).await?,
-        Some(Pane::Bgp { node }) => {
-            Options { calico: true, bird: Some(sources.bird(true, node.clone())), ..sources.cluster().await? }
+        Some(Pane::Bgp { node }) => Options { bird: sources.bird(true, node.clone()), ..sources.calico().await? },
+        Some(Pane::Selectors { all }) => {
+            let mut options = sources.calico().await?;
+            (options.survey.inventory, options.survey.thorough) = (true, *all);
+            options
         }
-        Some(Pane::Selectors) => Options { calico: true, ..sources.cluster().await? },
-        Some(Pane::Etcd) => Options { etcd: Some(sources.etcd()?), ..sources.cluster().await? },
+        Some(Pane::Etcd) => Options { etcd: sources.etcd()?, ..sources.cluster().await? },
     };
     let view = gather(sources, options).await?;
     let now = Time::now();
     let concerns = |gap: &&Unchecked| match &arguments.pane {
         None => true,
         Some(Pane::Bgp { .. }) => !gap.source.starts_with("etcd"),
-        Some(Pane::Selectors) => {
+        Some(Pane::Selectors { .. }) => {
             !["etcd", "BGP sessions", "Route reach"].iter().any(|other| gap.source.starts_with(other))
         }
         Some(Pane::Etcd) => gap.source.starts_with("etcd"),
@@ -63,7 +69,7 @@ pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> 
     let mut answer = match &arguments.pane {
         None => overview(&view, now)?,
         Some(Pane::Bgp { node }) => bgp(&view, node.as_deref(), now)?,
-        Some(Pane::Selectors) => selectors(&view, now),
+        Some(Pane::Selectors { .. }) => selectors(&view, now),
         Some(Pane::Etcd) => etcd(&view, now),
     };
     if sources.wants_json() {
@@ -161,10 +167,11 @@ fn selectors(view: &View, now: Time) -> Answer {
     let all = &view.analysis.network.selectors;
     let entries = all.iter().map(|usage| {
         json!({
-            "subject": usage.object.to_string(),
-            "field": usage.field,
+            "subject": usage.object().to_string(),
+            "field": usage.dependency.field,
             "selector": usage.text,
-            "selects": usage.selects,
+            "selects": usage.dependency.selects,
+            "effect": usage.dependency.effect,
             "matches": usage.matches,
             "error": usage.parsed.as_ref().err().map(ToString::to_string),
         })

@@ -41,6 +41,10 @@ pub fn read_text(path: &Path) -> Result<String, Failure> {
     text.ok_or_else(|| mistake(path, "it is not UTF-8 or UTF-16 text"))
 }
 
+pub fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<T, Failure> {
+    parse_toml(path, &read_text(path)?)
+}
+
 fn parse_toml<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T, Failure> {
     toml::from_str(text).map_err(|error| {
         let line = error.span().and_then(|span| text.get(..span.start)).map(|before| before.matches('\n').count() + 1);

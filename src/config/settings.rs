@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-use super::{parse_toml, read_text, user_folder};
-use crate::model::Failure;
+use super::{mistake, read_toml, user_folder};
+use crate::model::{Acceptance, Failure, text};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -14,6 +14,22 @@ pub struct Settings {
     pub bgp: Bgp,
     pub logs: Logs,
     pub ui: Ui,
+    pub calico: Calico,
+    pub selectors: Selectors,
+    pub accept: Vec<Acceptance>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Calico {
+    pub etcd: Etcd,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Selectors {
+    /// More kinds, in the format of assets/selectors.toml.
+    pub files: Vec<PathBuf>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -66,7 +82,13 @@ impl Settings {
         let Some(path) = file.map(Path::to_owned).or_else(|| default().filter(|path| path.exists())) else {
             return Ok(Self::default());
         };
-        let mut settings: Self = parse_toml(&path, &read_text(&path)?)?;
+        let mut settings: Self = read_toml(&path)?;
+        for acceptance in &mut settings.accept {
+            acceptance.reason = text::clean(acceptance.reason.trim());
+            if acceptance.reason.is_empty() {
+                return Err(mistake(&path, format!("accepting {} needs a reason", acceptance.code)));
+            }
+        }
         let folder = path.parent().unwrap_or(Path::new(""));
         for named in settings.paths() {
             let at_home = named.strip_prefix("~").ok().zip(std::env::home_dir()).map(|(rest, home)| home.join(rest));
@@ -76,16 +98,10 @@ impl Settings {
     }
 
     fn paths(&mut self) -> impl Iterator<Item = &mut PathBuf> {
-        let Self { etcd, bgp, logs, ui } = self;
-        let single = [
-            &mut etcd.cacert,
-            &mut etcd.cert,
-            &mut etcd.key,
-            &mut etcd.password_file,
-            &mut etcd.kubeadm_folder,
-            &mut ui.theme,
-            &mut ui.keymap,
-        ];
-        single.into_iter().flatten().chain(bgp.sockets.iter_mut().flatten()).chain(&mut logs.files)
+        let Self { etcd, bgp, logs, ui, calico, selectors, accept: _ } = self;
+        let of_etcd = [etcd, &mut calico.etcd]
+            .map(|e| [&mut e.cacert, &mut e.cert, &mut e.key, &mut e.password_file, &mut e.kubeadm_folder]);
+        let single = of_etcd.into_iter().flatten().chain([&mut ui.theme, &mut ui.keymap]).flatten();
+        single.chain(bgp.sockets.iter_mut().flatten()).chain(&mut logs.files).chain(&mut selectors.files)
     }
 }

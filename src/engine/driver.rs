@@ -10,14 +10,16 @@ use tokio::time::{Instant, sleep};
 
 use super::etcd_source::EtcdSource;
 use super::sampling::Sampler;
+use super::surveying::Surveyor;
 use super::tailing::Tailer;
 use super::{Demand, Options, View};
 use crate::analysis::Analysis;
 use crate::analysis::cause::Cause;
+use crate::analysis::what_if;
 use crate::backend::kubernetes::{self, Api};
 use crate::backend::{Sink, bird, logs};
 use crate::config::LogSelector;
-use crate::model::{ContainerRef, Event, Failure, LogLine, PodQuery, PodRole, Time, World};
+use crate::model::{ContainerRef, Event, Failure, LogLine, PodQuery, PodRole, Proposal, Time, World};
 
 const TICK: Duration = Duration::from_millis(500);
 /// Lets a burst of events, such as one label leaving three nodes, be judged as a whole.
@@ -30,23 +32,32 @@ pub struct Driver {
     api: Option<Api>,
     sink: Sink,
     sources: JoinSet<()>,
+    /// The watches of pods that the user asked to follow.
+    chosen: JoinSet<()>,
     sampler: Option<Sampler>,
     tailer: Option<Tailer>,
     etcd: Option<EtcdSource>,
+    surveyor: Surveyor,
+    proposal: Option<Proposal>,
     searches: JoinSet<()>,
     searched: HashSet<String>,
 }
 
 impl Driver {
-    pub fn new(options: Options, api: Result<Api, Failure>, sink: Sink, lines: mpsc::Sender<LogLine>) -> Self {
+    pub fn new(mut options: Options, api: Result<Api, Failure>, sink: Sink, lines: mpsc::Sender<LogLine>) -> Self {
+        let from_files = options.survey.files.as_mut().map(|files| std::mem::take(&mut files.events));
+        let vitals = options.survey.vitals;
         let mut driver = Self {
             world: World::default(),
             api: api.as_ref().ok().cloned(),
             sink: sink.clone(),
             sources: JoinSet::new(),
+            chosen: JoinSet::new(),
             sampler: None,
             tailer: None,
             etcd: None,
+            surveyor: Surveyor::new(options.survey, api.as_ref().ok().cloned(), sink.clone()),
+            proposal: options.proposal,
             searches: JoinSet::new(),
             searched: HashSet::new(),
         };
@@ -59,15 +70,19 @@ impl Driver {
                     driver.sources.spawn(kubernetes::watch_calico(api, sink.clone()));
                 }
             }
-            Err(failure) => driver.note(Event::NoCluster(failure)),
+            Err(failure) => from_files
+                .unwrap_or_else(|| vec![Event::NoCluster(failure)])
+                .into_iter()
+                .for_each(|event| driver.note(event)),
         }
+        driver.note(Event::Accepted(options.accepted));
         let built_in_logs = options.logs.as_ref().is_some_and(|logs| logs.built_in);
         if options.bird.is_some() || built_in_logs {
             for namespace in ["kube-system", "calico-system"] {
                 driver.watch_pods(PodRole::Calico, namespace, "k8s-app in (calico-node,canal)");
             }
         }
-        if options.etcd.as_ref().is_some_and(|etcd| etcd.given.is_none()) || built_in_logs {
+        if options.etcd.as_ref().is_some_and(|etcd| etcd.given.is_none()) || built_in_logs || vitals {
             driver.watch_pods(PodRole::ControlPlane, "kube-system", "tier=control-plane");
         }
         if let Some(bird) = options.bird {
@@ -95,7 +110,8 @@ impl Driver {
         let query = PodQuery { role, namespace: namespace.into(), selector: selector.into() };
         if let Some(api) = self.api.clone().filter(|_| !self.world.pods.contains_key(&query)) {
             self.note(Event::PodsWanted(query.clone()));
-            self.sources.spawn(kubernetes::watch_pods(api, query, self.sink.clone()));
+            let tasks = if role == PodRole::Chosen { &mut self.chosen } else { &mut self.sources };
+            tasks.spawn(kubernetes::watch_pods(api, query, self.sink.clone()));
         }
     }
 
@@ -121,20 +137,21 @@ impl Driver {
             sleep(GATHER).await;
             // Finished work is counted first, so that what it sent is in this view.
             while self.searches.try_join_next().is_some() {}
-            self.sampler.iter_mut().for_each(Sampler::reap);
+            self.sampler.iter_mut().for_each(|sampler| sampler.reap(&self.world));
+            self.surveyor.reap();
             for _ in 0..events.len() {
                 if let Ok((event, at)) = events.try_recv() {
                     self.world.apply(event, at);
                 }
             }
 
-            let (world, earlier) = (self.world.clone(), views.borrow().clone());
-            let analysing =
-                tokio::task::spawn_blocking(move || Analysis::of(&world, Time::now(), Some(&earlier.analysis)));
+            let (world, proposal, earlier) = (self.world.clone(), self.proposal.clone(), views.borrow().clone());
+            let analysing = tokio::task::spawn_blocking(move || analyse(&world, proposal.as_ref(), &earlier));
             // Ending closes the views, which tells their readers. A frozen picture would pass for a calm one.
-            let Ok(analysis) = analysing.await else { return };
+            let Ok((analysis, forecast)) = analysing.await else { return };
 
             self.search_earlier_logs(&analysis);
+            let surveying = self.surveyor.reconcile(&self.world, &analysis, self.proposal.as_ref());
             self.sampler.iter_mut().for_each(|sampler| sampler.reconcile(&self.world, &analysis));
             self.etcd.iter_mut().for_each(|etcd| etcd.reconcile(&mut self.world));
             let selected = self.sampler.as_ref().and_then(Sampler::selected);
@@ -153,6 +170,9 @@ impl Driver {
                 analysis,
                 history: history.clone(),
                 streams_left_out,
+                proposal: self.proposal.clone(),
+                forecast,
+                surveying,
                 busy,
             }));
         }
@@ -161,6 +181,18 @@ impl Driver {
     fn obey(&mut self, demand: Demand) {
         match demand {
             Demand::Sample(node) => self.sampler.iter_mut().for_each(|sampler| sampler.select(node.clone())),
+            Demand::Unfollow => {
+                self.chosen = JoinSet::new();
+                self.note(Event::ChosenLogsDropped);
+                self.tailer.iter_mut().for_each(Tailer::drop_files);
+            }
+            Demand::Survey => self.surveyor.refresh(),
+            Demand::Propose(proposal) => {
+                if proposal.is_some() {
+                    self.surveyor.refresh();
+                }
+                self.proposal = proposal;
+            }
             Demand::FollowPods(chosen) => self.follow_pods(&chosen),
             Demand::FollowFile(path) => {
                 self.tailer.iter_mut().for_each(|tailer| tailer.add_file(&path, &mut self.world))
@@ -195,4 +227,20 @@ impl Driver {
             });
         }
     }
+}
+
+type SharedForecast = Option<Arc<Result<what_if::Forecast, Failure>>>;
+
+fn analyse(world: &World, proposal: Option<&Proposal>, earlier: &View) -> (Analysis, SharedForecast) {
+    let now = Time::now();
+    let analysis = Analysis::of(world, now, Some(&earlier.analysis));
+    let unchanged = earlier.proposal.as_ref() == proposal
+        && (earlier.world.routing_generation, &earlier.world.version) == (world.routing_generation, &world.version)
+        && (&earlier.analysis.findings, &earlier.analysis.unchecked) == (&analysis.findings, &analysis.unchecked)
+        && earlier.analysis.pending == analysis.pending;
+    let forecast = match proposal {
+        Some(_) if unchanged => earlier.forecast.clone(),
+        proposal => proposal.map(|proposal| Arc::new(what_if::forecast(world, &analysis, proposal, now))),
+    };
+    (analysis, forecast)
 }

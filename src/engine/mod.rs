@@ -4,6 +4,7 @@ mod driver;
 mod etcd_source;
 mod memory;
 mod sampling;
+mod surveying;
 mod tailing;
 
 use std::collections::VecDeque;
@@ -13,15 +14,20 @@ use std::sync::Arc;
 use tokio::sync::{mpsc, watch};
 
 pub use crate::backend::bird::CALICO_SOCKETS;
+pub use crate::backend::etcd::calico::CalicoEtcd;
 pub use crate::backend::etcd::{Address, CredentialFiles, Credentials, Seeds, kubeadm};
 pub use crate::backend::kubernetes::Target;
 pub use crate::backend::logs::{Extent, line as log_line};
+pub use crate::backend::manifests::Files;
+pub use crate::backend::objects::{Catalogue, hide_secrets};
+pub use surveying::SurveyOptions;
 
 use crate::analysis::Analysis;
+use crate::analysis::what_if::Forecast;
 use crate::backend::kubernetes::{self, Api};
 use crate::backend::{Sink, logs};
 use crate::config::LogSelector;
-use crate::model::{Failure, LogLine, LogOrigin, ObjectRef, Time, World};
+use crate::model::{Acceptance, Failure, LogLine, LogOrigin, ObjectRef, Proposal, Time, World};
 
 /// What to read. A part that is `None` is left alone.
 pub struct Options {
@@ -30,6 +36,9 @@ pub struct Options {
     pub bird: Option<BirdOptions>,
     pub etcd: Option<EtcdOptions>,
     pub logs: Option<LogOptions>,
+    pub survey: SurveyOptions,
+    pub proposal: Option<Proposal>,
+    pub accepted: Vec<Acceptance>,
     pub state_folder: Option<PathBuf>,
 }
 
@@ -67,6 +76,12 @@ pub enum Demand {
     Sample(Option<String>),
     FollowPods(LogSelector),
     FollowFile(PathBuf),
+    /// Stop following all chosen pods and files.
+    Unfollow,
+    /// Keep a forecast of this change, or stop.
+    Propose(Option<Proposal>),
+    /// Read the inventory again, the on-demand kinds too.
+    Survey,
 }
 
 /// One consistent picture.
@@ -77,6 +92,10 @@ pub struct View {
     /// Established sessions over the last minutes, oldest first; `None` where nothing was seen.
     pub history: VecDeque<Option<usize>>,
     pub streams_left_out: usize,
+    pub proposal: Option<Proposal>,
+    pub forecast: Option<Arc<Result<Forecast, Failure>>>,
+    /// The inventory that the forecast needs is still being read.
+    pub surveying: bool,
     /// First samples, or a search of earlier logs, are still under way.
     pub busy: bool,
 }
@@ -84,8 +103,23 @@ pub struct View {
 impl View {
     pub fn of(world: World, now: Time) -> Self {
         let analysis = Analysis::of(&world, now, None);
-        Self { world, analysis, history: VecDeque::new(), streams_left_out: 0, busy: true }
+        Self {
+            world,
+            analysis,
+            history: VecDeque::new(),
+            streams_left_out: 0,
+            proposal: None,
+            forecast: None,
+            surveying: false,
+            busy: true,
+        }
     }
+}
+
+/// The objects that configure the network, each with whether something owns it.
+pub async fn network_objects(target: Target, catalogue: &Catalogue) -> Result<Vec<(serde_json::Value, bool)>, Failure> {
+    let (events, _) = mpsc::channel(1);
+    kubernetes::inventory::network_objects(&Api::connect(target, Sink(events)).await, catalogue).await
 }
 
 /// Dropping it stops everything it started.

@@ -43,6 +43,7 @@ pub struct Sampler {
     swept: bool,
     sweeps_due: Vec<Instant>,
     expected_at_sweep: usize,
+    dead_reflectors: usize,
     resting_until: Instant,
 }
 
@@ -63,6 +64,7 @@ impl Sampler {
             swept: false,
             sweeps_due: Vec::new(),
             expected_at_sweep: 0,
+            dead_reflectors: 0,
             resting_until: now,
         }
     }
@@ -80,7 +82,7 @@ impl Sampler {
         !self.queue.is_empty() || !self.tasks.is_empty() || self.options.sockets.iter().any(socket_unread)
     }
 
-    pub fn reap(&mut self) {
+    pub fn reap(&mut self, world: &World) {
         while let Some(Ok((node, problem))) = self.tasks.try_join_next() {
             self.running.remove(&node);
             match problem {
@@ -88,7 +90,9 @@ impl Sampler {
                     self.queue.clear();
                     self.resting_until = Instant::now() + REST_AFTER_FAILURE;
                 }
-                Some(Problem::TimedOut) => drop(self.asked.insert(node, Instant::now() + REST_AFTER_FAILURE)),
+                Some(Problem::TimedOut) if !world.api.is_suspect(Time::now()) => {
+                    self.asked.insert(node, Instant::now() + REST_AFTER_FAILURE);
+                }
                 _ => {}
             }
         }
@@ -139,8 +143,11 @@ impl Sampler {
 
         // BIRD needs a moment to follow a change, so look soon and then again.
         let expected = analysis.network.expected_sessions();
-        if self.swept && !self.options.once && expected.abs_diff(self.expected_at_sweep) * 20 > self.expected_at_sweep {
-            self.sweeps_due = [5_000, 1_000].map(|millis| now + Duration::from_millis(millis)).into();
+        let dead = analysis.sessions.rows.iter().filter(|row| row.reflector && row.bird_is_dead()).count();
+        let changed = std::mem::replace(&mut self.dead_reflectors, dead) != dead
+            || expected.abs_diff(self.expected_at_sweep) * 20 > self.expected_at_sweep;
+        if self.swept && !self.options.once && changed {
+            self.sweeps_due = [9_000, 4_000, 1_000].map(|millis| now + Duration::from_millis(millis)).into();
         }
         self.expected_at_sweep = expected;
         if !std::mem::replace(&mut self.swept, true) || self.sweeps_due.pop_if(|due| *due <= now).is_some() {
@@ -162,7 +169,7 @@ impl Sampler {
             self.want(&node, SELECTED_EVERY);
         }
         let troubled =
-            analysis.sessions.rows.iter().filter(|row| !row.reflector && (row.down > 0 || row.bird_is_dead()));
+            analysis.sessions.rows.iter().filter(|row| !row.reflector && (row.down > 0 || row.failure.is_some()));
         let watched: Vec<_> =
             reflectors.iter().copied().chain(troubled.take(MOST_TROUBLED).map(|row| row.name.as_str())).collect();
         let every = WATCHED_EVERY.max(Duration::from_millis(1_600) * watched.len() as u32);

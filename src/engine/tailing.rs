@@ -21,6 +21,7 @@ pub struct Tailer {
     lines: mpsc::Sender<LogLine>,
     sink: Sink,
     tasks: JoinSet<()>,
+    files: JoinSet<()>,
     streams: HashMap<String, Stream>,
     /// By pod UID and container. Kept when a stream closes, so that reopening it repeats nothing.
     cursors: HashMap<(String, String), Cursor>,
@@ -41,8 +42,16 @@ impl Tailer {
         world: &mut World,
     ) -> Self {
         let files = options.files.clone();
-        let mut tailer =
-            Self { options, api, lines, sink, tasks: JoinSet::new(), streams: HashMap::new(), cursors: HashMap::new() };
+        let mut tailer = Self {
+            options,
+            api,
+            lines,
+            sink,
+            tasks: JoinSet::new(),
+            files: JoinSet::new(),
+            streams: HashMap::new(),
+            cursors: HashMap::new(),
+        };
         files.iter().for_each(|path| tailer.add_file(path, world));
         if let Some(api) = tailer.api.clone().filter(|_| tailer.options.built_in && !tailer.options.extent.previous) {
             let outlet = tailer.outlet("Events".into(), world);
@@ -60,8 +69,12 @@ impl Tailer {
         let name = text::clean(&format!("file {}", path.display()));
         if !world.log_sources.contains_key(&name) {
             let outlet = self.outlet(name, world);
-            self.tasks.spawn(logs::follow_file(path.to_owned(), outlet));
+            self.files.spawn(logs::follow_file(path.to_owned(), outlet));
         }
+    }
+
+    pub fn drop_files(&mut self) {
+        self.files = JoinSet::new();
     }
 
     /// Returns how many containers are left out for want of room.

@@ -22,6 +22,15 @@ pub enum Event {
         server: String,
     },
     NoCluster(Failure),
+    /// The objects come from files, which may hold only part of a cluster. `notes` are what was left out of them.
+    Files {
+        name: String,
+        notes: Vec<String>,
+    },
+    Accepted(Vec<Acceptance>),
+    Inventory(Result<Inventory, Failure>),
+    Vitals(Vitals),
+    CalicoStore(Result<CalicoStore, Failure>),
     Probe(Result<Duration, Failure>),
     Throttled,
     Version(String),
@@ -45,4 +54,5 @@ pub enum Event {
     EtcdRecalled(BTreeMap<u64, EtcdMemory>),
     LogSource(String, LogSourceState),
     LogSourceDropped(String),
+    ChosenLogsDropped,
 }

@@ -38,6 +38,29 @@ pub struct Finding {
     /// Part of the summary was worked out afterwards, not seen to happen.
     pub inferred: bool,
     pub since: Option<Time>,
+    /// Changes that make the subject right both before and after a proposed change.
+    pub patches: Vec<Patch>,
+    /// The reason given in the settings for living with it.
+    pub accepted: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Patch {
+    pub subject: String,
+    /// RFC 6902.
+    pub json_patch: serde_json::Value,
+    /// A command that has to run first.
+    pub prepare: Option<String>,
+    /// `None` where the object is in a file, or cannot be patched.
+    pub command: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, serde::Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Acceptance {
+    pub code: String,
+    pub subject: String,
+    pub reason: String,
 }
 
 impl Finding {
@@ -55,6 +78,8 @@ impl Finding {
             introduced: false,
             inferred: false,
             since: None,
+            patches: Vec::new(),
+            accepted: None,
         }
     }
 

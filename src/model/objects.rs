@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use serde::Serialize;
 
-use super::{Session, Time};
+use super::{Object, Session, Taint, Time};
 
 pub type Labels = BTreeMap<String, String>;
 
@@ -60,9 +60,39 @@ pub struct Node {
     pub cluster_id: Option<u32>,
     pub only_vxlan_tunnel: bool,
     pub ready: bool,
+    /// Without those that only mirror the node's condition, which come and go.
+    pub taints: Vec<Taint>,
+    pub kubelet: Option<String>,
+    /// As in `containerd://1.6.8`.
+    pub runtime: Option<String>,
+    pub runtime_socket: Option<String>,
 }
 
 impl Node {
+    /// This Kubernetes node, with what Calico stores about it in a Node of its own.
+    pub fn with_calico(self, stored: &Self) -> Self {
+        let Self { ipv4, ipv6, as_number, cluster_id, only_vxlan_tunnel, .. } = *stored;
+        // One that Kubernetes has too is a synced copy, and goes when the original does.
+        let own = stored.calico_labels.iter().filter(|(key, _)| !self.labels.contains_key(*key));
+        Self {
+            calico_labels: own.map(|(key, value)| (key.clone(), value.clone())).collect(),
+            ipv4,
+            ipv6,
+            as_number,
+            cluster_id,
+            only_vxlan_tunnel,
+            ..self
+        }
+    }
+
+    /// A stored Calico Node with no Kubernetes one beside it. If it does not say which labels are synced, all may be.
+    pub fn alone(mut self) -> Self {
+        if self.labels.is_empty() {
+            std::mem::swap(&mut self.labels, &mut self.calico_labels);
+        }
+        self
+    }
+
     /// A label as Calico's selectors see it.
     pub fn calico_label(&self, key: &str) -> Option<&str> {
         self.labels.get(key).or_else(|| self.calico_labels.get(key)).map(String::as_str)
@@ -91,6 +121,8 @@ pub struct BgpPeer {
     pub allows_own_as: bool,
     pub manual_reverse: bool,
     pub has_filters: bool,
+    #[serde(skip)]
+    pub source: Provenance,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -114,6 +146,8 @@ pub struct IpPool {
     pub ipip: bool,
     pub exported: bool,
     pub for_workloads: bool,
+    #[serde(skip)]
+    pub source: Provenance,
 }
 
 /// A CalicoNodeStatus that someone else created.
@@ -145,6 +179,7 @@ pub struct Pod {
     pub node: Option<String>,
     pub containers: Vec<String>,
     pub running: bool,
+    pub unready_since: Option<Time>,
     pub restarts: u32,
     /// The name its log lines go by: `calico-node`, `etcd`, `web`.
     pub app: String,
@@ -168,32 +203,19 @@ pub struct PodQuery {
     pub selector: String,
 }
 
-/// An object whose YAML can be fetched.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum ObjectRef {
-    Node(String),
-    BgpPeer(String),
-    IpPool(String),
+/// Calico's resources where it keeps them in etcd rather than in the API server.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct CalicoStore {
+    pub nodes: Vec<Node>,
+    pub peers: Vec<BgpPeer>,
+    pub configs: Vec<BgpConfig>,
+    pub pools: Vec<IpPool>,
+    pub others: Vec<std::sync::Arc<Object>>,
 }
 
-impl ObjectRef {
-    /// From a finding's subject, `Kind/name`.
-    pub fn from_subject(subject: &str) -> Option<Self> {
-        match subject.split_once('/')? {
-            ("Node", name) => Some(Self::Node(name.into())),
-            ("BGPPeer", name) => Some(Self::BgpPeer(name.into())),
-            ("IPPool", name) => Some(Self::IpPool(name.into())),
-            _ => None,
-        }
-    }
-}
-
-impl std::fmt::Display for ObjectRef {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Node(name) => write!(f, "Node/{name}"),
-            Self::BgpPeer(name) => write!(f, "BGPPeer/{name}"),
-            Self::IpPool(name) => write!(f, "IPPool/{name}"),
-        }
-    }
+/// Where a typed object came from.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Provenance {
+    pub api_version: Option<String>,
+    pub file: Option<String>,
 }

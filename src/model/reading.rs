@@ -21,6 +21,8 @@ pub enum Problem {
     Throttled,
     Tls,
     Unreadable,
+    /// The question lies past what we know.
+    NoData,
 }
 
 impl Problem {
@@ -36,6 +38,7 @@ impl Problem {
             Self::Throttled => "throttled",
             Self::Tls => "TLS failed",
             Self::Unreadable => "unreadable",
+            Self::NoData => "no data",
         }
     }
 
@@ -157,6 +160,10 @@ pub struct ApiHealth {
     /// The latency of the last consistent read.
     pub probe: Reading<Duration>,
     pub throttled_at: Option<Time>,
+    /// When a probe last failed or was slow.
+    pub troubled_at: Option<Time>,
+    /// There is no server: what was read from files stays as true as it was.
+    pub offline: bool,
 }
 
 const SLOW_ABOVE: Duration = Duration::from_secs(2);
@@ -164,7 +171,22 @@ const STALE_AFTER_SECONDS: f64 = 4.0;
 const THROTTLING_REMEMBERED_SECONDS: f64 = 15.0;
 
 impl ApiHealth {
+    pub fn record(&mut self, outcome: Result<Duration, Failure>, at: Time) {
+        if !outcome.as_ref().is_ok_and(|latency| *latency <= SLOW_ABOVE) {
+            self.troubled_at = Some(at);
+        }
+        self.probe.record(outcome, at);
+    }
+
+    /// A request that has just failed may have done so through the server's fault, not its target's.
+    pub fn is_suspect(&self, now: Time) -> bool {
+        self.freshness(now) != Freshness::Live || self.troubled_at.is_some_and(|at| seconds_between(at, now) < 10.0)
+    }
+
     pub fn freshness(&self, now: Time) -> Freshness {
+        if self.offline {
+            return Freshness::Live;
+        }
         let throttled = self.throttled_at.is_some_and(|at| seconds_between(at, now) < THROTTLING_REMEMBERED_SECONDS);
         let failure = self.probe.failure.clone().filter(|failure| failure.problem != Problem::Throttled);
         let (Some(latency), Some(answered)) = (self.probe.value, self.probe.at) else {

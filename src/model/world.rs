@@ -1,15 +1,14 @@
 //! Everything known about one cluster. Cloning it is cheap, so views get a copy of their own.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use super::*;
 
-pub type Objects<T> = Arc<BTreeMap<String, Arc<T>>>;
-pub type Watched<T> = Reading<Objects<T>>;
-
 /// Enough to hold a relabelling of every node in the largest cluster, twice.
 const CHANGES_KEPT: usize = 10_000;
+const MOMENTS_KEPT: usize = 2_000;
 const BIRD_SAMPLES_KEPT: usize = 96;
 
 #[derive(Clone, Debug, Default)]
@@ -32,6 +31,15 @@ pub struct World {
     pub etcd: Reading<Arc<EtcdRound>>,
     pub etcd_memory: BTreeMap<u64, EtcdMemory>,
     pub log_sources: BTreeMap<String, LogSourceState>,
+    pub inventory: Reading<Arc<Inventory>>,
+    pub vitals: Option<Vitals>,
+    /// Set only while Calico's resources are not in the API server.
+    pub calico_store: Reading<Arc<CalicoStore>>,
+    /// The addresses of deleted nodes, which a BGPPeer that still names one must not pass off as a router's.
+    pub departed: BTreeSet<IpAddr>,
+    pub file_notes: Vec<String>,
+    pub accepted: Vec<Acceptance>,
+    pub moments: Arc<VecDeque<Moment>>,
     /// Oldest first.
     pub changes: Arc<VecDeque<Change>>,
     /// Rises whenever something that routing depends on is different.
@@ -54,69 +62,6 @@ pub enum Changed {
     Version { from: String, to: String },
 }
 
-#[derive(Clone, Debug)]
-pub struct Edit<T> {
-    pub name: String,
-    pub before: Option<Arc<T>>,
-    pub after: Option<Arc<T>>,
-}
-
-impl<T> Watched<T> {
-    pub fn iter(&self) -> impl Iterator<Item = &Arc<T>> {
-        self.value.iter().flat_map(|objects| objects.values())
-    }
-
-    pub fn get(&self, name: &str) -> Option<&Arc<T>> {
-        self.value.as_ref()?.get(name)
-    }
-
-    pub fn objects(&self) -> Objects<T> {
-        self.value.clone().unwrap_or_default()
-    }
-}
-
-impl<T: Named + PartialEq> Watched<T> {
-    /// Returns what changed. The first list changes nothing: it is where knowledge starts.
-    fn update(&mut self, update: Update<T>, at: Time) -> Vec<Edit<T>> {
-        let mut edits = Vec::new();
-        let mut set = |objects: &mut Objects<T>, name: String, after: Option<Arc<T>>| {
-            let before = objects.get(&name).cloned();
-            if before != after {
-                match &after {
-                    Some(object) => Arc::make_mut(objects).insert(name.clone(), object.clone()),
-                    None => Arc::make_mut(objects).remove(&name),
-                };
-                edits.push(Edit { name, before, after });
-            }
-        };
-        match (update, &mut self.value) {
-            (Update::Failed(failure), value) => {
-                if failure.problem == Problem::NotInstalled {
-                    *value = None;
-                }
-                self.failure = Some(failure);
-                return edits;
-            }
-            (Update::Listed(all), value) => {
-                let listed: BTreeMap<_, _> = all.into_iter().map(|o| (o.name().to_owned(), Arc::new(o))).collect();
-                if let Some(objects) = value {
-                    let gone: Vec<_> = objects.keys().filter(|name| !listed.contains_key(*name)).cloned().collect();
-                    gone.into_iter().for_each(|name| set(objects, name, None));
-                    listed.into_iter().for_each(|(name, object)| set(objects, name, Some(object)));
-                } else {
-                    *value = Some(Arc::new(listed));
-                }
-            }
-            (Update::Put(object), Some(objects)) => set(objects, object.name().to_owned(), Some(Arc::new(object))),
-            (Update::Deleted(name), Some(objects)) => set(objects, name, None),
-            (Update::Resumed, _) | (_, None) => {}
-        }
-        self.at = Some(at);
-        self.failure = None;
-        edits
-    }
-}
-
 impl World {
     pub fn apply(&mut self, event: Event, at: Time) {
         match event {
@@ -125,7 +70,23 @@ impl World {
                 self.api.first_asked = Some(at);
             }
             Event::NoCluster(failure) => self.api.probe.record(Err(failure), at),
+            Event::Files { name, notes } => {
+                (self.context, self.file_notes, self.api.offline) = (Some(name), notes, true)
+            }
+            Event::Accepted(accepted) => self.accepted = accepted,
+            Event::Inventory(outcome) => {
+                self.routing_generation += 1;
+                self.inventory.record(outcome.map(Arc::new), at);
+            }
+            Event::Vitals(vitals) => self.vitals = Some(vitals.following(self.vitals.take().unwrap_or_default(), at)),
+            Event::CalicoStore(outcome) => self.record_calico_store(outcome, at),
+            // The API server goes on saying that it has none of these.
+            Event::BgpPeers(Update::Failed(_))
+            | Event::BgpConfigs(Update::Failed(_))
+            | Event::IpPools(Update::Failed(_))
+                if self.calico_store.value.is_some() => {}
             Event::Probe(outcome) => {
+                self.remark_on_api(&outcome, at);
                 // Watches that are connected are as fresh as the probe, which dates a later gap.
                 if outcome.is_ok() {
                     confirm(&mut self.nodes, at);
@@ -133,7 +94,16 @@ impl World {
                     confirm(&mut self.bgp_configs, at);
                     confirm(&mut self.ip_pools, at);
                 }
-                self.api.probe.record(outcome, at);
+                self.api.record(outcome, at);
+                if self.api.troubled_at == Some(at) {
+                    let pods = self
+                        .birds
+                        .iter_mut()
+                        .filter(|(id, reading)| matches!(id, BirdId::Pod { .. }) && reading.value.is_some());
+                    pods.for_each(|(_, reading)| {
+                        drop(reading.failure.take_if(|failure| failure.problem.is_transient()))
+                    });
+                }
             }
             Event::Throttled => self.api.throttled_at = Some(at),
             Event::Version(to) => {
@@ -142,7 +112,7 @@ impl World {
                 }
             }
             Event::KubeSystemUid(uid) => self.kube_system_uid = Some(uid),
-            Event::Nodes(update) => self.update_routing(|w| &mut w.nodes, update, at, |e| Some(Changed::Node(e))),
+            Event::Nodes(update) => self.update_nodes(update, at),
             Event::BgpPeers(update) => {
                 self.update_routing(|w| &mut w.bgp_peers, update, at, |e| Some(Changed::BgpPeer(e)));
             }
@@ -164,12 +134,86 @@ impl World {
             Event::Etcd(outcome) => {
                 if let Ok(round) = &outcome {
                     remember_round(&mut self.etcd_memory, round, at);
+                    self.remark(
+                        self.etcd.value.iter().flat_map(|before| moments::of_etcd(before, round, at)).collect(),
+                    );
                 }
                 self.etcd.record(outcome.map(Arc::new), at);
             }
             Event::EtcdRecalled(memories) => self.etcd_memory = memories,
             Event::LogSource(name, state) => drop(self.log_sources.insert(name, state)),
+            Event::ChosenLogsDropped => {
+                self.pods.retain(|query, _| query.role != PodRole::Chosen);
+                self.log_sources.retain(|name, _| !name.starts_with("file "));
+            }
             Event::LogSourceDropped(name) => drop(self.log_sources.remove(&name)),
+        }
+    }
+
+    pub fn is_from_files(&self) -> bool {
+        self.api.offline
+    }
+
+    pub fn objects(&self) -> impl Iterator<Item = &Arc<Object>> {
+        let stored = self.calico_store.value.iter().flat_map(|store| &store.others);
+        self.inventory.value.iter().flat_map(|inventory| &inventory.objects).chain(stored)
+    }
+
+    fn update_nodes(&mut self, mut update: Update<Node>, at: Time) {
+        if let Some(store) = &self.calico_store.value {
+            let stored: BTreeMap<_, _> = store.nodes.iter().map(|node| (&node.name, node)).collect();
+            let nodes = match &mut update {
+                Update::Listed(nodes) => nodes.as_mut_slice(),
+                Update::Put(node) => std::slice::from_mut(node),
+                _ => &mut [],
+            };
+            for node in nodes {
+                *node = node.clone().with_calico(stored.get(&node.name).unwrap_or(&&Node::default()));
+            }
+        }
+        self.update_routing(|world| &mut world.nodes, update, at, |edit| Some(Changed::Node(edit)));
+    }
+
+    fn record_calico_store(&mut self, outcome: Result<CalicoStore, Failure>, at: Time) {
+        let earlier = self.calico_store.value.clone();
+        self.calico_store.record(outcome.map(Arc::new), at);
+        let Some(store) = self.calico_store.value.clone().filter(|_| self.calico_store.failure.is_none()) else {
+            return;
+        };
+        // With no API server to ask, Calico's own Nodes are all there is.
+        if self.context.is_none() {
+            self.update_nodes(Update::Listed(store.nodes.iter().cloned().map(Node::alone).collect()), at);
+        } else if self.nodes.value.is_some() && earlier.as_ref().is_none_or(|earlier| earlier.nodes != store.nodes) {
+            let (failure, confirmed, history) = (self.nodes.failure.clone(), self.nodes.at, self.changes.clone());
+            self.update_nodes(Update::Listed(self.nodes.iter().map(|node| Node::clone(node)).collect()), at);
+            (self.nodes.failure, self.nodes.at) = (failure, confirmed);
+            // Learning the addresses for the first time changed nothing in the cluster.
+            if earlier.is_none() {
+                self.changes = history;
+            }
+        }
+        self.routing_generation += u64::from(earlier.is_none_or(|earlier| earlier.others != store.others));
+        self.apply(Event::BgpPeers(Update::Listed(store.peers.clone())), at);
+        self.apply(Event::BgpConfigs(Update::Listed(store.configs.clone())), at);
+        self.apply(Event::IpPools(Update::Listed(store.pools.clone())), at);
+    }
+
+    fn remark(&mut self, news: Vec<Moment>) {
+        if !news.is_empty() {
+            let moments = Arc::make_mut(&mut self.moments);
+            moments.extend(news);
+            moments.drain(..moments.len().saturating_sub(MOMENTS_KEPT));
+        }
+    }
+
+    fn remark_on_api(&mut self, outcome: &Result<std::time::Duration, Failure>, at: Time) {
+        let Freshness::Stale { since, .. } = self.api.freshness(at) else { return };
+        if outcome.is_ok() {
+            let moment = |at, severity, text: &str| Moment { at, topic: "api", severity, text: text.into() };
+            self.remark(vec![
+                moment(since, Severity::Warning, "the API server's last answer before a gap"),
+                moment(at, Severity::Info, "the API server answers again"),
+            ]);
         }
     }
 
@@ -194,6 +238,11 @@ impl World {
     }
 
     fn note(&mut self, change: Change) {
+        if let Changed::Node(Edit { before: Some(node), after: None, .. }) = &change.what
+            && self.departed.len() < CHANGES_KEPT
+        {
+            self.departed.extend([node.ipv4, node.ipv6].into_iter().flatten());
+        }
         let changes = Arc::make_mut(&mut self.changes);
         if changes.len() == CHANGES_KEPT {
             changes.pop_front();
@@ -202,6 +251,20 @@ impl World {
     }
 
     fn record_bird(&mut self, id: BirdId, outcome: Result<BirdSample, Failure>, at: Time) {
+        let (BirdId::Pod { node: name, .. } | BirdId::Socket(name)) = &id;
+        let before = self.birds.get(&id).and_then(|reading| reading.value.as_deref());
+        let in_transit = outcome
+            .as_ref()
+            .is_err_and(|failure| failure.problem.is_transient() && failure.problem != Problem::Refused);
+        if in_transit && before.is_some() && matches!(id, BirdId::Pod { .. }) && self.api.is_suspect(at) {
+            return;
+        }
+        self.remark(
+            before
+                .zip(outcome.as_ref().ok())
+                .map(|(before, after)| moments::of_bird(name, before, after, at))
+                .unwrap_or_default(),
+        );
         let reading = self.birds.entry(id).or_default();
         // A dead daemon has no sessions, whatever it said before. Other failures leave the sample to age.
         if reading.value.is_none() || outcome.as_ref().is_err_and(|failure| failure.problem == Problem::Refused) {
@@ -260,7 +323,7 @@ impl Changed {
     fn can_alter_routes(&self) -> bool {
         match self {
             Self::Node(Edit { before: Some(before), after: Some(after), .. }) => {
-                **before != Node { ready: before.ready, ..Node::clone(after) }
+                **before != Node { ready: before.ready, runtime: before.runtime.clone(), ..Node::clone(after) }
             }
             _ => true,
         }

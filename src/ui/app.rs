@@ -12,7 +12,7 @@ use super::sheet::Sheet;
 use super::table::Cursor;
 use crate::config::theme::Tone;
 use crate::engine::{Demand, View};
-use crate::model::{Failure, LogLine, LogOrigin, ObjectRef, Time};
+use crate::model::{Failure, LogLine, LogOrigin, ObjectRef, Proposal, Time};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Pane {
@@ -38,8 +38,15 @@ pub enum Screen {
     Finding(String),
     Unchecked(String),
     Node(String),
-    /// A Calico selector, and the object that it comes from.
-    Matches(String, Option<ObjectRef>),
+    /// A Calico selector that the user typed.
+    Tried(String),
+    /// A selector in the cluster, by its key.
+    Matches(String),
+    Timeline,
+    /// What the user typed, and the change that it means.
+    WhatIf(Option<(String, Proposal)>),
+    /// A finding of the forecast.
+    Foreseen(String),
     Member(String),
     Lines(Vec<Arc<LogLine>>),
     Yaml(ObjectRef),
@@ -92,7 +99,9 @@ pub struct App {
 
 impl App {
     pub fn new(view: Arc<View>, looks: Looks) -> Self {
-        let notice = looks.mistake.as_ref().map(|why| (Tone::Warning, format!("Using the defaults. {}", why.detail)));
+        let mistakes: Vec<_> = looks.mistakes.iter().map(|why| why.detail.as_str()).collect();
+        let notice =
+            (!mistakes.is_empty()).then(|| (Tone::Warning, format!("Using the defaults. {}", mistakes.join("; "))));
         Self {
             view,
             looks,
@@ -141,6 +150,14 @@ impl App {
         self.pages.iter().rev().find_map(|page| match &page.screen {
             Screen::Node(name) => Some(name.clone()),
             Screen::Pane(Pane::Bgp) => page.cursor.key.clone(),
+            _ => None,
+        })
+    }
+
+    /// The change whose forecast is on screen, or under it.
+    pub fn proposal(&self) -> Option<Proposal> {
+        self.pages.iter().rev().find_map(|page| match &page.screen {
+            Screen::WhatIf(Some((_, proposal))) => Some(proposal.clone()),
             _ => None,
         })
     }

@@ -28,6 +28,13 @@ pub fn diagnose(analysis: &Analysis) -> Diagnosis {
         (Some(finding), ..) => of_finding(finding),
         (None, None, None) => return calm(analysis),
     };
+    // What is wrong with etcd is the likeliest reason for a silent API server.
+    if let Some(etcd) = causes()
+        .find(|finding| finding.code == "etcd-member-down")
+        .filter(|_| diagnosis.tone == Tone::Unknown && blinding.is_some())
+    {
+        diagnosis.advice = format!("Perhaps because of {}", etcd.summary.replacen("etcd ", "etcd: ", 1));
+    }
     let others = (causes().count() + gaps().count()).saturating_sub(1);
     diagnosis.more = match blinding.filter(|_| diagnosis.tone == Tone::Critical) {
         Some(gap) if gap.source == "API server" => Some("no API server".into()),

@@ -82,7 +82,7 @@ fn header_line(app: &App, width: u16, now: Time) -> Line<'static> {
     api.qualify(&world.api.freshness(now), now);
     let (tone, state) = if api.badge.1.is_empty() { (api.tone, api.headline) } else { api.badge };
     let right = vec![
-        Span::styled(format!("  API {state}"), theme.style(tone)),
+        Span::styled(if world.is_from_files() { String::new() } else { format!("  API {state}") }, theme.style(tone)),
         Span::styled(format!("  READ-ONLY  {} ", clock(now, now)), theme.style(Tone::Faint)),
     ];
     spread(left, right, width)
@@ -208,8 +208,9 @@ fn footer_line(app: &App, width: u16) -> Line<'static> {
         None => &[
             (Open, "why"),
             (NextPane, "pane"),
-            (Zoom, "zoom"),
             (Findings, "findings"),
+            (WhatIf, "what-if"),
+            (Timeline, "timeline"),
             (Copy, "copy fix"),
             (Prompt, "command"),
         ],
@@ -223,10 +224,15 @@ fn footer_line(app: &App, width: u16) -> Line<'static> {
             (Open, "open"),
             (Fold, "fold"),
         ],
-        Some(Screen::Pane(_) | Screen::Findings | Screen::Matches(..) | Screen::Node(_)) => {
+        Some(Screen::Pane(_) | Screen::Findings | Screen::Matches(_) | Screen::Tried(_) | Screen::Node(_)) => {
             &[(Back, "back"), (Open, "open"), (Filter, "filter"), (Yaml, "yaml"), (Copy, "copy"), (Prompt, "command")]
         }
-        Some(Screen::Finding(_)) => &[(Back, "back"), (Copy, "copy fix"), (Yaml, "yaml"), (Findings, "findings")],
+        Some(Screen::WhatIf(_)) => {
+            &[(Back, "back"), (Open, "open"), (WhatIf, "change"), (Filter, "filter"), (Yaml, "yaml")]
+        }
+        Some(Screen::Finding(_) | Screen::Foreseen(_)) => {
+            &[(Back, "back"), (Copy, "copy fix"), (Yaml, "yaml"), (Findings, "findings")]
+        }
         Some(Screen::Trace) => &[(Back, "back")],
         Some(_) => &[(Back, "back"), (Down, "scroll"), (Filter, "filter"), (Copy, "copy")],
     };

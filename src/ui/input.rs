@@ -8,6 +8,7 @@ use super::diagnosis::diagnose;
 use super::prompt::{self, Prompt};
 use crate::config::keymap::Command;
 use crate::config::theme::Tone;
+use crate::engine::Demand;
 use crate::model::text::count;
 use crate::model::{LogLine, Time};
 
@@ -65,6 +66,24 @@ pub fn run(app: &mut App, command: Command, now: Time) -> Option<Effect> {
         Command::Etcd => return app.open(Screen::Pane(Pane::Etcd)),
         Command::Logs => return app.open(Screen::Pane(Pane::Logs)),
         Command::Findings => return app.open(Screen::Findings),
+        Command::Unfollow => {
+            app.tell(Tone::Fine, "Only the built-in log sources are followed now");
+            return Some(Effect::Demand(Demand::Unfollow));
+        }
+        Command::Timeline => return app.open(Screen::Timeline),
+        Command::Refresh => {
+            app.tell(Tone::Loading, "Reading the other objects again");
+            return Some(Effect::Demand(Demand::Survey));
+        }
+        Command::WhatIf => {
+            let typed = match app.pages.pop_if(|page| matches!(page.screen, Screen::WhatIf(_))).map(|page| page.screen)
+            {
+                Some(Screen::WhatIf(Some((typed, _)))) => typed,
+                _ => String::new(),
+            };
+            app.prompt = Some(Prompt::what_if(&typed));
+            return app.open(Screen::WhatIf(None));
+        }
         Command::Help => return app.open(Screen::Help),
         Command::Trace => return app.open(Screen::Trace),
         Command::Zoom if app.pages.is_empty() => return app.open(Screen::Pane(app.focus)),
@@ -134,7 +153,7 @@ fn yaml(app: &mut App, now: Time) -> Option<Effect> {
         .and_then(|(sheet, page)| sheet.object.clone().or_else(|| page.cursor.row(&sheet)?.object.clone()));
     match object {
         Some(object) => app.open(Screen::Yaml(object)),
-        None => app.tell(Tone::Absent, "There is YAML for nodes, BGPPeers and IPPools: select one first"),
+        None => app.tell(Tone::Absent, "Select a node, or an object with a selector, first"),
     }
 }
 

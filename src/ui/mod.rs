@@ -29,19 +29,20 @@ pub struct Looks {
     keymap: Keymap,
     mouse: bool,
     /// Why a file of the user's is not in use.
-    mistake: Option<Failure>,
+    mistakes: Vec<Failure>,
 }
 
 impl Looks {
     /// A typo in a theme must not keep anyone out during an incident, so the built-in one stands in.
     pub fn load(theme: Option<&Path>, keymap: Option<&Path>, mouse: bool) -> Self {
         let (theme, keymap) = (theme.map(Theme::load), keymap.map(Keymap::load));
-        let mistake = keymap.clone().and_then(Result::err).or_else(|| theme.clone()?.err());
+        let mistakes =
+            keymap.clone().and_then(Result::err).into_iter().chain(theme.clone().and_then(Result::err)).collect();
         Self {
             theme: theme.and_then(Result::ok).unwrap_or_else(Theme::built_in),
             keymap: keymap.and_then(Result::ok).unwrap_or_else(Keymap::built_in),
             mouse,
-            mistake,
+            mistakes,
         }
     }
 }

@@ -10,6 +10,7 @@ use tui_input::{Input, InputRequest};
 use super::app::{App, Effect, Pane, Screen};
 use super::input;
 use crate::Selector;
+use crate::analysis::what_if::proposal;
 use crate::config::LogSelector;
 use crate::config::keymap::COMMANDS;
 use crate::config::theme::{Theme, Tone};
@@ -20,7 +21,8 @@ use crate::model::text::{clean, names};
 const LONGEST_PASTE: usize = 2_000;
 
 /// The commands that take an argument: name, argument, and what they do.
-pub const WITH_ARGUMENT: [(&str, &str, &str); 5] = [
+pub const WITH_ARGUMENT: [(&str, &str, &str); 6] = [
+    ("what-if", "CHANGE", "Try a change, as in: what-if upgrade 1.24"),
     ("node", "NAME", "That node's sessions"),
     ("select", "EXPR", "Try out a Calico selector"),
     ("logs", "SELECTOR [-n NS]", "Follow those pods too"),
@@ -40,6 +42,10 @@ impl Prompt {
 
     pub fn command() -> Self {
         Self { sign: ':', input: Input::default() }
+    }
+
+    pub fn what_if(change: &str) -> Self {
+        Self { sign: ':', input: Input::new(format!("what-if {change}")) }
     }
 
     pub fn draw(&self, frame: &mut Frame, area: Rect, theme: &Theme) {
@@ -115,7 +121,14 @@ fn execute(app: &mut App, line: &str, now: Time) -> Option<Effect> {
             app.open(Screen::Node(argument.into()))
         }
         ("node", _) => app.tell(Tone::Warning, format!("No node `{argument}` is known")),
-        ("select", _) => app.open(Screen::Matches(clean(argument), None)),
+        ("select", _) => app.open(Screen::Tried(clean(argument))),
+        ("what-if", _) => match proposal::parse(argument) {
+            Ok(proposal) => {
+                app.pages.pop_if(|page| matches!(page.screen, Screen::WhatIf(_)));
+                app.open(Screen::WhatIf(Some((clean(argument), proposal))))
+            }
+            Err(why) => app.tell(Tone::Warning, format!("That cannot be tried: {why}")),
+        },
         ("logs", _) => follow_pods(app, argument),
         ("file", _) => {
             let at_home = argument.strip_prefix("~/").zip(std::env::home_dir()).map(|(rest, home)| home.join(rest));
@@ -138,7 +151,7 @@ fn follow_pods(app: &mut App, argument: &str) -> Option<Effect> {
     let flag = words.iter().position(|word| *word == "-n").filter(|at| at + 1 < words.len());
     let namespace = flag.and_then(|at| words.drain(at..at + 2).nth(1)).map(clean);
     let selector = words.join(" ");
-    if app.view.world.context.is_none() {
+    if app.view.world.server.is_none() {
         return app.tell(Tone::Warning, "There is no kubeconfig, so there are no pods to follow");
     }
     if let Err(error) = Selector::kubernetes(&selector) {

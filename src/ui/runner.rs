@@ -46,6 +46,7 @@ struct Console {
     own_lines: tokio::sync::mpsc::Receiver<crate::model::LogLine>,
     fetches: JoinSet<(Screen, Result<String, Failure>)>,
     sampled: Option<String>,
+    proposed: Option<crate::model::Proposal>,
     terminate: unix::Signal,
     hang_up: unix::Signal,
     interrupt: unix::Signal,
@@ -60,6 +61,7 @@ pub async fn run(engine: Engine, looks: Looks) -> io::Result<Ended> {
         own_lines: trace::capture(),
         fetches: JoinSet::new(),
         sampled: None,
+        proposed: None,
         terminate: signal(SignalKind::terminate())?,
         hang_up: signal(SignalKind::hangup())?,
         interrupt: signal(SignalKind::interrupt())?,
@@ -100,7 +102,7 @@ impl Console {
                     terminal.0.draw(|frame| draw::draw(frame, &mut self.app, Time::now()))?;
                     drawn = Instant::now();
                     due = drawn + IDLE_FRAME;
-                    self.sample_what_is_watched().await;
+                    self.demand_what_is_on_screen().await;
                     continue;
                 }
                 changed = self.engine.views.changed() => {
@@ -131,7 +133,12 @@ impl Console {
         Ok(None)
     }
 
-    async fn sample_what_is_watched(&mut self) {
+    async fn demand_what_is_on_screen(&mut self) {
+        let proposal = self.app.proposal();
+        if proposal != self.proposed {
+            self.proposed.clone_from(&proposal);
+            self.engine.remote.demand(Demand::Propose(proposal)).await;
+        }
         let node = self.app.watched_node();
         if node != self.sampled {
             self.sampled.clone_from(&node);

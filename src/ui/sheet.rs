@@ -81,7 +81,7 @@ impl Sheet {
             Freshness::Live => self.badge = (Tone::Faint, "live".into()),
             Freshness::Slow { latency, throttled } => {
                 let late = if latency.as_secs() > 0 { format!(" {}s", latency.as_secs()) } else { String::new() };
-                self.badge = (Tone::Warning, format!("slow{late}{}", if *throttled { ", 429s" } else { "" }));
+                self.badge = (Tone::Warning, format!("slow{late}{}", if *throttled { ", throttled" } else { "" }));
             }
             Freshness::Stale { since, .. } => {
                 self.badge = (Tone::Stale, format!("stale {}", age(*since, now)));

@@ -56,11 +56,25 @@ pub fn wrap(mut text: &str, width: usize) -> Vec<String> {
 }
 
 pub fn wrap_at_most(text: &str, width: usize, most: usize) -> Vec<String> {
-    let mut lines = wrap(text, width);
+    let mut lines = wrap_command(text, width);
+    if lines.len() > most {
+        lines = wrap(text, width);
+    }
     if lines.len() > most {
         let rest = lines.split_off(most.saturating_sub(1)).join(" ");
         lines.push(clip(&rest, width));
     }
+    lines
+}
+
+/// Like `wrap`, but a shell command stays one command when it is copied off the screen.
+pub fn wrap_command(text: &str, width: usize) -> Vec<String> {
+    let mut lines = wrap(text, width.saturating_sub(2));
+    if !text.trim_start_matches("Fix: ").starts_with("kubectl ") || lines.join(" ") != text || text.width() <= width {
+        return wrap(text, width);
+    }
+    let last = lines.len() - 1;
+    lines[..last].iter_mut().for_each(|line| line.push_str(" \\"));
     lines
 }
 

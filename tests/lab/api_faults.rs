@@ -35,12 +35,12 @@ fn a_frozen_api_server_is_stale_within_five_seconds_while_etcd_stays_live() {
 
     lab.run(&["revive", "api"]);
     for console in [&first, &second] {
-        console.line(&["✔ No problem found in pod routes, BGP sessions, selectors or etcd"]);
+        console.line(&["✔ No problem found in route configuration, BGP sessions, selectors or etcd"]);
         console.title_within(PATIENCE, "2 Selectors", "live");
     }
 
     lab.run(&["kill", "etcd/cp-3"]);
-    first.line(&["▲ etcd quorum held 2/3, can lose 0: cp-3 down"]);
+    first.line(&["etcd quorum held 2/3, can lose 0: cp-3 down"]);
     lab.run(&["kill", "etcd/cp-2"]);
     first.line(&["✖ etcd has lost quorum"]);
     first.title_within(PATIENCE, "1 BGP", "stale");

@@ -86,7 +86,7 @@ fn a_file_is_followed_through_rotation_with_no_cluster() {
     let path =
         user.write("app.log", "2026-03-01T08:00:00Z stderr F E0301 08:00:00.000 1 x.go:1] old error\r\nplain\r\n");
     assert_eq!(user.run(&["logs", "--log-file", &path, "--level", "error"]).out.lines().count(), 1);
-    assert_eq!(user.run(&["logs", "--log-file", "gone.log"]).code, 3);
+    assert_eq!(user.run(&["logs", "--log-file", "gone.log"]).code, 2);
 
     let follower = Follower::start(&user, &["--log-file", &path]);
     follower.until("plain");

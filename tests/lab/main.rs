@@ -1,11 +1,14 @@
-//! The `quorate` binary against the lab's real API server, etcd and BIRD.
+//! The `quorate` binary against the lab's real API server, etcd and BIRD, and on files.
 #![expect(clippy::unwrap_used, reason = "in a test's helpers, a panic is the failure report")]
 
 mod api_faults;
 mod bgp;
 mod etcd;
+mod files;
 mod harness;
 mod logs;
 mod missing;
 mod pi_day;
 mod terminal;
+mod topologies;
+mod upgrade;

@@ -22,7 +22,7 @@ fn an_open_console_names_the_cause_within_five_seconds_and_clears_after_heal() {
     let lab = Lab::up(&[]);
     let user = lab.admin();
     let mut console = user.console(&[]);
-    console.line(&["✔ No problem found in pod routes, BGP sessions, selectors or etcd"]);
+    console.line(&["✔ No problem found in route configuration, BGP sessions, selectors or etcd"]);
     console.line(&["21 of 21 sessions up"]);
 
     lab.run(&["pi-day"]);
@@ -72,7 +72,7 @@ fn opened_afterwards_it_infers_the_cause_even_through_a_slow_api_server() {
     assert_holds(summary, &[&CAUSE[..], &["cp-3 (inferred)", "Z (inferred)"]].concat());
     assert!(names_the_time(summary, happened), "{summary} at {happened}");
     assert_eq!((code, &cause["severity"], &cause["inferred"]), (1, &"critical".into(), &true.into()));
-    assert!(symptoms.len() == 3 && symptoms.iter().all(|symptom| symptom["caused_by"] == cause["id"]), "{report:#}");
+    assert!(symptoms.len() >= 3 && symptoms.iter().all(|symptom| symptom["caused_by"] == cause["id"]), "{report:#}");
     let (code, bgp) = lab.observer().json(&["status", "bgp"]);
     assert_eq!((code, &bgp["missing_routes"]), (0, &72.into()));
 

@@ -1,40 +1,59 @@
 //! Turns what analysis found into findings that a tired person can act on.
 
 mod etcd;
-mod routes;
-mod selectors;
+pub mod routes;
+pub mod selectors;
 mod sessions;
+mod symptoms;
 
 use super::network::Network;
 use super::quorum::EtcdCluster;
 use super::sessions::Sessions;
-use crate::model::{Finding, Time, World};
+use crate::model::{Finding, Severity, Time, World};
 
 pub fn all(world: &World, network: &Network, observed: &Sessions, clusters: &[EtcdCluster], now: Time) -> Vec<Finding> {
     // Among equally severe causes, etcd goes first: nothing else can be mended without it.
     let mut findings = etcd::all(world, clusters, now);
-    let routes = routes::missing(world, network, now);
-    let blamed = routes::blamed_selectors(network);
-    findings.extend(selectors::all(network, now, |usage| {
-        routes
-            .as_ref()
-            .filter(|_| blamed.iter().any(|other| other.object == usage.object))
-            .map(|cause| cause.id.clone())
-    }));
-    findings.extend(routes);
-    findings.extend(routes::nodes_without_address(network));
+    findings.extend(of_configuration(world, network, now));
     findings.extend(sessions::all(world, network, observed, now));
-    causes_first(findings)
+    findings.extend(symptoms::all(world, observed, &findings, now));
+    symptoms::route_the_fix_around_webhooks(world, &mut findings);
+    in_order(world, findings)
 }
 
-fn causes_first(findings: Vec<Finding>) -> Vec<Finding> {
-    let (mut causes, symptoms): (Vec<_>, Vec<_>) = findings.into_iter().partition(|f| f.caused_by.is_none());
-    causes.sort_by_key(|finding| finding.severity);
+/// Those that follow from objects alone, and so can be worked out for nodes that are only imagined.
+pub fn of_configuration(world: &World, network: &Network, now: Time) -> Vec<Finding> {
+    let mut findings: Vec<_> = routes::missing(world, network, now).into_iter().collect();
+    let (cause, blamed) = (findings.first().map(|cause| cause.id.clone()), routes::blamed_selectors(network));
+    findings.extend(selectors::all(world, network, now, |usage| {
+        cause.clone().filter(|_| blamed.iter().any(|other| other.object() == usage.object()))
+    }));
+    findings.extend(network.flaws.iter().cloned());
+    findings.extend(routes::nodes_without_address(network));
+    findings
+}
+
+/// Applies the settings' acceptances, then puts the worst causes first, each before its symptoms.
+pub fn in_order(world: &World, mut findings: Vec<Finding>) -> Vec<Finding> {
+    for finding in &mut findings {
+        if let Some(acceptance) = world.accepted.iter().find(|a| a.code == finding.code && a.subject == finding.subject)
+        {
+            (finding.severity, finding.accepted) = (Severity::Info, Some(acceptance.reason.clone()));
+        }
+    }
+    // A symptom must not hide behind a cause that is gone or accepted.
+    let standing: Vec<_> =
+        findings.iter().filter(|finding| finding.accepted.is_none()).map(|finding| finding.id.clone()).collect();
+    findings.iter_mut().for_each(|finding| drop(finding.caused_by.take_if(|cause| !standing.contains(cause))));
+
+    let (mut pending, mut symptoms): (Vec<_>, Vec<_>) = findings.into_iter().partition(|f| f.caused_by.is_none());
+    pending.sort_by_key(|finding| (finding.severity, !finding.introduced));
+    pending.reverse();
     let mut ordered = Vec::new();
-    for cause in causes {
-        let id = Some(cause.id.clone());
-        ordered.push(cause);
-        ordered.extend(symptoms.iter().filter(|symptom| symptom.caused_by == id).cloned());
+    while let Some(finding) = pending.pop() {
+        let own: Vec<_> = symptoms.extract_if(.., |symptom| symptom.caused_by.as_ref() == Some(&finding.id)).collect();
+        pending.extend(own.into_iter().rev());
+        ordered.push(finding);
     }
     ordered
 }

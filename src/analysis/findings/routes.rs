@@ -4,22 +4,22 @@ use crate::analysis::cause::{Cause, Suspect};
 use crate::analysis::network::{Network, Plane, needed_routes_missing};
 use crate::analysis::selector_uses::SelectorUse;
 use crate::model::text::{clock, count, names, number, shell_word};
-use crate::model::{Change, Changed, Edit, Finding, ObjectRef, Severity, Time, World};
+use crate::model::{Change, Changed, Edit, Finding, Severity, Time, World};
 
 const WEBHOOK_ADVICE: &str =
     "If an admission webhook on the pod network blocks the fix, set its failurePolicy to Ignore until routes are back.";
 
 /// The BGPPeer selectors that the cause worked through.
 pub fn blamed_selectors(network: &Network) -> Vec<&SelectorUse> {
-    let peers = network.selectors.iter().filter(|usage| matches!(usage.object, ObjectRef::BgpPeer(_)));
+    let peers = network.selectors.iter().filter(|usage| usage.is_peering());
     match &network.cause {
         Some(Cause::Seen { suspect: Suspect::Label { key, .. }, .. } | Cause::Inferred { key, .. }) => {
-            peers.filter(|usage| usage.text.contains(key) && (usage.is_empty() || usage.change.is_some())).collect()
+            peers.filter(|usage| usage.reads(key) && (usage.is_empty() || usage.change.is_some())).collect()
         }
         Some(Cause::Seen { changes, .. }) => {
             let touched = |usage: &SelectorUse| {
                 changes.iter().any(|c| {
-                    usage.change.is_some_and(|own| own.at == c.at) || subject_of(c) == usage.object.to_string()
+                    usage.change.is_some_and(|own| own.at == c.at) || subject_of(c) == usage.object().to_string()
                 })
             };
             peers.filter(|usage| (usage.is_empty() || usage.parsed.is_err()) && touched(usage)).collect()
@@ -44,7 +44,7 @@ pub fn missing(world: &World, network: &Network, now: Time) -> Option<Finding> {
 
     let blamed = blamed_selectors(network);
     let subject = match (blamed.first(), &network.cause) {
-        (Some(usage), _) => usage.object.to_string(),
+        (Some(usage), _) => usage.object().to_string(),
         (None, Some(Cause::Seen { changes, .. })) => changes.first().map(subject_of).unwrap_or_default(),
         (None, _) if missing < pairs && !cut_off.is_empty() => format!("Node/{}", cut_off[0]),
         (None, _) => "BGPConfiguration/default".into(),
@@ -57,7 +57,10 @@ pub fn missing(world: &World, network: &Network, now: Time) -> Option<Finding> {
             finding.fix =
                 "Give every node a session to a route reflector that all others share, or turn the node mesh on."
                     .into();
-            if !routing.mesh() && network.expected_sessions() == 0 {
+            if let Some(flaw) = network.flaws.iter().find(|flaw| flaw.severity == Severity::Warning) {
+                finding.fix.clone_from(&flaw.fix);
+                flaw.summary.clone()
+            } else if !routing.mesh() && network.expected_sessions() == 0 {
                 "the node mesh is off and no BGPPeer connects any nodes".into()
             } else {
                 "the configured sessions do not carry routes between all nodes".into()
@@ -93,13 +96,13 @@ pub fn missing(world: &World, network: &Network, now: Time) -> Option<Finding> {
     if network.expected_sessions() == 0 {
         finding.evidence.push("calico-node stays Ready when it has no peers, so its readiness proves nothing.".into());
     }
-    if missing == pairs {
+    if missing == pairs && world.vitals.is_none() && !world.is_from_files() {
         finding.evidence.push(WEBHOOK_ADVICE.into());
     }
     Some(finding)
 }
 
-fn cut_off_nodes(plane: &Plane) -> impl Iterator<Item = &str> {
+pub fn cut_off_nodes(plane: &Plane) -> impl Iterator<Item = &str> {
     let deaf = |class: usize| {
         plane
             .reach
@@ -112,13 +115,7 @@ fn cut_off_nodes(plane: &Plane) -> impl Iterator<Item = &str> {
 
 /// `; BGPPeers a, b match 0 nodes`.
 fn through(blamed: &[&SelectorUse]) -> String {
-    let mut peers: Vec<_> = blamed
-        .iter()
-        .filter_map(|usage| match &usage.object {
-            ObjectRef::BgpPeer(name) => Some(name),
-            _ => None,
-        })
-        .collect();
+    let mut peers: Vec<_> = blamed.iter().map(|usage| &usage.object().name).collect();
     peers.sort();
     peers.dedup();
     let all_empty = blamed.iter().all(|usage| usage.matches == Some(0));

@@ -9,6 +9,10 @@ use crate::model::{Changed, Finding, Severity, Time, World, seconds_between};
 
 /// confd and BIRD need a moment to follow a change, and a new session one to come up.
 const SETTLE_SECONDS: f64 = 8.0;
+/// A calico-node that is only being replaced is back by then.
+const ORDINARY_RESTART_SECONDS: f64 = 20.0;
+/// BIRD's default, which Calico keeps.
+const GRACEFUL_RESTART: jiff::SignedDuration = jiff::SignedDuration::from_secs(120);
 
 pub fn all(world: &World, network: &Network, sessions: &Sessions, now: Time) -> Vec<Finding> {
     let last_change = world.changes.iter().rev().find(|c| !matches!(c.what, Changed::Version { .. })).map(|c| c.at);
@@ -34,17 +38,25 @@ pub fn all(world: &World, network: &Network, sessions: &Sessions, now: Time) -> 
         .map(|row| row.name.as_str())
         .collect();
     // Graceful restart keeps routes through a restart of calico-node, and a node that is itself down has no pods to reach.
-    let lost_routes = |name: &&str| {
+    let matters = |name: &str| {
         let needs_bird = network.planes.iter().any(|plane| {
             let topology = &plane.topology;
             topology.nodes.len() > 1
                 && topology.index_of(name).is_some_and(|i| topology.classes[topology.class_of[i]].traits.needs_bird)
         });
-        let certain =
-            |down: &&DownSession| down.row.session.as_ref().is_some_and(|s| !s.holding_routes && s.since.is_some());
-        needs_bird && world.nodes.get(name).is_some_and(|node| node.ready) && by_node[name].iter().all(certain)
+        needs_bird && world.nodes.get(name).is_some_and(|node| node.ready)
     };
+    let certain =
+        |down: &&DownSession| down.row.session.as_ref().is_some_and(|s| !s.holding_routes && s.since.is_some());
+    let lost_routes = |name: &&str| matters(name) && by_node[name].iter().all(certain);
     let cut_off: Vec<_> = isolated.iter().copied().filter(lost_routes).collect();
+
+    // Living nodes whose every peer is dead keep their routes only until graceful restart runs out.
+    let began = down.iter().filter_map(|down| down.row.session.as_ref()?.since).min();
+    let stranded: Vec<_> = isolated.iter().copied().filter(|name| !dead.contains(name) && matters(name)).collect();
+    let expiring = began
+        .filter(|at| !dead.is_empty() && !stranded.is_empty() && seconds_between(*at, now) > ORDINARY_RESTART_SECONDS);
+    let since = began.map(|at| format!(" since {}", clock(at, now))).unwrap_or_default();
 
     let (severity, code, node, summary) = if let Some(first) = cut_off.first() {
         let why = if dead.is_empty() {
@@ -52,9 +64,22 @@ pub fn all(world: &World, network: &Network, sessions: &Sessions, now: Time) -> 
         } else {
             format!("BIRD is not running on {}", names(&dead, 3))
         };
-        (Severity::Critical, "node-isolated", *first, format!("Pod network cut off from {}: {why}", names(&cut_off, 3)))
+        (
+            Severity::Critical,
+            "node-isolated",
+            *dead.first().unwrap_or(first),
+            format!("Pod network cut off from {}: {why}{since}", names(&cut_off, 3)),
+        )
+    } else if let Some(began) = expiring {
+        let deadline = clock(began.checked_add(GRACEFUL_RESTART).unwrap_or(began), now);
+        let summary = format!(
+            "Pod routes of {} expire at about {deadline}: BIRD is not running on {}{since}",
+            names(&stranded, 3),
+            names(&dead, 3)
+        );
+        (Severity::Critical, "node-isolated", dead[0], summary)
     } else if let Some(first) = dead.first() {
-        (Severity::Warning, "bird-down", *first, format!("BIRD is not running on {}", names(&dead, 3)))
+        (Severity::Warning, "bird-down", *first, format!("BIRD is not running on {}{since}", names(&dead, 3)))
     } else if let Some((busiest, _)) = by_node.iter().max_by_key(|(name, down)| (down.len(), isolated.contains(name))) {
         let whose =
             if isolated.is_empty() { String::new() } else { format!("; none is up on {}", names(&isolated, 3)) };
@@ -73,7 +98,7 @@ pub fn all(world: &World, network: &Network, sessions: &Sessions, now: Time) -> 
         .fix(format!(
             "Check the calico-node pod and its log on {node}, and that the BGP port is open between the nodes."
         ));
-    finding.since = down.iter().filter_map(|down| down.row.session.as_ref()?.since).min();
+    finding.since = began;
     vec![finding]
 }
 

@@ -32,7 +32,7 @@ fn both(input: &mut &str, depth: usize) -> ModalResult<Expr> {
     separated(1.., |i: &mut &str| unary(i, depth), token("&&")).map(|terms| joined(terms, Expr::And)).parse_next(input)
 }
 
-fn joined(terms: Vec<Expr>, join: fn(Vec<Expr>) -> Expr) -> Expr {
+pub fn joined(terms: Vec<Expr>, join: fn(Vec<Expr>) -> Expr) -> Expr {
     <[Expr; 1]>::try_from(terms).map_or_else(join, |[only]| only)
 }
 

@@ -2,6 +2,8 @@
 
 mod calico;
 mod kubernetes;
+mod rewrite;
+mod structured;
 #[cfg(test)]
 mod tests;
 
@@ -20,12 +22,17 @@ use crate::model::{Node, text};
 /// # Ok::<(), quorate::SelectorError>(())
 /// ```
 #[derive(Clone, Debug, PartialEq)]
-pub struct Selector(Expr);
+pub struct Selector {
+    expr: Expr,
+    /// It is Calico's, and so sees the labels that only Calico stores.
+    calico: bool,
+}
 
 /// Why a text is not a selector.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
-#[error("at column {column}: {reason}")]
+#[error("{}{reason}", if *.column == 0 { String::new() } else { format!("at column {}: ", .column) })]
 pub struct SelectorError {
+    /// 0 for a selector that is not a text.
     column: usize,
     reason: &'static str,
 }
@@ -56,40 +63,48 @@ enum Test {
 impl Selector {
     /// Parses Calico's syntax, such as `has(rack) && zone in {'a', 'b'}`.
     pub fn calico(text: &str) -> Result<Self, SelectorError> {
-        parse(calico::selector, text)
+        parse(calico::selector, text).map(|expr| Self { expr, calico: true })
     }
 
     /// Parses the syntax of `kubectl -l`, such as `rack,zone in (a,b)`.
     pub fn kubernetes(text: &str) -> Result<Self, SelectorError> {
-        parse(kubernetes::selector, text)
+        parse(kubernetes::selector, text).map(|expr| Self { expr, calico: false })
     }
 
     /// Whether an object matches. `label` returns the object's value for a key.
     pub fn matches<'a>(&self, label: impl Fn(&str) -> Option<&'a str>) -> bool {
-        self.0.holds(&label)
+        self.expr.holds(&label)
     }
 
     pub(crate) fn selects(&self, node: &Node) -> bool {
-        self.matches(|key| node.calico_label(key))
+        self.matches(|key| self.label_of(node, key))
+    }
+
+    pub(crate) fn label_of<'a>(&self, node: &'a Node, key: &str) -> Option<&'a str> {
+        match key {
+            structured::NAME_FIELD if !self.calico => Some(&node.name),
+            _ if self.calico => node.calico_label(key),
+            _ => node.labels.get(key).map(String::as_str),
+        }
     }
 
     /// The terms that keep a node out: the first that fails in an `&&`, all of them in an `||`.
     pub(crate) fn ruled_out_by(&self, node: &Node) -> Vec<String> {
         let mut terms = Vec::new();
-        self.0.failing_terms(&|key| node.calico_label(key), &mut terms);
+        self.expr.failing_terms(&|key| self.label_of(node, key), &mut terms);
         terms
     }
 
     /// Each label that the selector asks for, with a value that would satisfy it.
     pub(crate) fn wanted_labels(&self) -> Vec<(&str, &str)> {
         let mut wanted = Vec::new();
-        self.0.wanted_labels(true, &mut wanted);
+        self.expr.wanted_labels(true, &mut wanted);
         wanted
     }
 
     /// `!all()`: matching nothing is what its author meant.
     pub(crate) fn is_never(&self) -> bool {
-        matches!(&self.0, Expr::Not(inner) if **inner == Expr::All)
+        matches!(&self.expr, Expr::Not(inner) if **inner == Expr::All)
     }
 }
 
@@ -99,8 +114,8 @@ impl SelectorError {
     }
 }
 
-fn parse(mut grammar: fn(&mut &str) -> ModalResult<Expr>, text: &str) -> Result<Selector, SelectorError> {
-    grammar.parse(text).map(Selector).map_err(|error| {
+fn parse(mut grammar: fn(&mut &str) -> ModalResult<Expr>, text: &str) -> Result<Expr, SelectorError> {
+    grammar.parse(text).map_err(|error| {
         let reason = error.inner().context().find_map(|context| match context {
             StrContext::Label(reason) => Some(*reason),
             _ => None,
@@ -190,10 +205,18 @@ fn quoted(value: &str) -> String {
     format!("{quote}{}{quote}", text::clean(value))
 }
 
+impl Selector {
+    /// In Calico's syntax, which also serves to show the structured selectors of Kubernetes on one line.
+    pub(crate) fn text(&self) -> String {
+        self.expr.to_string()
+    }
+}
+
 impl fmt::Display for Expr {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let grouped = |term: &Self| match term {
-            Self::And(_) | Self::Or(_) | Self::Not(_) => format!("({term})"),
+            Self::And(_) | Self::Or(_) => format!("({term})"),
+            Self::Not(_) if matches!(self, Self::Not(_)) => format!("({term})"),
             _ => term.to_string(),
         };
         let set = |values: &[String]| values.iter().map(|value| quoted(value)).collect::<Vec<_>>().join(", ");

@@ -139,7 +139,7 @@ fn any_printed_selector_parses_back_and_any_damaged_one_is_answered() {
     for _ in 0..2_000 {
         let expr = random_expr(&mut rng, 4);
         let text = expr.to_string();
-        assert_eq!(Selector::calico(&text), Ok(Selector(expr)), "{text}");
+        assert_eq!(Selector::calico(&text), Ok(Selector { expr, calico: true }), "{text}");
 
         let mut damaged: Vec<char> = text.chars().collect();
         let place = rng.usize(..damaged.len());
@@ -148,5 +148,47 @@ fn any_printed_selector_parses_back_and_any_damaged_one_is_answered() {
         for error in [Selector::calico(&damaged), Selector::kubernetes(&damaged)].into_iter().filter_map(Result::err) {
             assert!(error.column() <= damaged.chars().count() + 1, "{damaged}");
         }
+    }
+}
+
+#[test]
+fn kubernetes_text_and_structure_agree_with_a_plain_evaluation() {
+    let mut rng = Rng::with_seed(2023);
+    for _ in 0..2_000 {
+        let (mut texts, mut expressions, mut expected) = (Vec::new(), Vec::new(), true);
+        for _ in 0..rng.usize(1..4) {
+            let (key, value) =
+                (rng.choice(["rack", "cores", "gone", "role"]).unwrap(), rng.choice(["8", "7", "9"]).unwrap());
+            let compared =
+                label(key).and_then(|own| own.parse::<u8>().ok()).map(|own| own.cmp(&value.parse().unwrap()));
+            let (operator, values, text, holds) = match rng.u8(..6) {
+                0 => (
+                    "In",
+                    vec![value, "r12"],
+                    format!("{key} in ({value}, r12)"),
+                    [Some(value), Some("r12")].contains(&label(key)),
+                ),
+                1 => ("NotIn", vec![value], format!("{key}!={value}"), label(key) != Some(value)),
+                2 => ("Exists", vec![], key.to_owned(), label(key).is_some()),
+                3 => ("DoesNotExist", vec![], format!("! {key}"), label(key).is_none()),
+                4 => ("Gt", vec![value], format!("{key}>{value}"), compared.is_some_and(|order| order.is_gt())),
+                _ => ("Lt", vec![value], format!("{key} < {value}"), compared.is_some_and(|order| order.is_lt())),
+            };
+            texts.push(text);
+            expressions.push(serde_json::json!({ "key": key, "operator": operator, "values": values }));
+            expected &= holds;
+        }
+        let raw = serde_json::json!({ "nodeSelectorTerms": [{}, { "matchExpressions": expressions }] });
+        let structured = Selector::of_terms(&[crate::model::Term {
+            pointer: String::new(),
+            syntax: crate::model::Syntax::NodeSelector,
+            raw,
+        }]);
+        let text = texts.join(",");
+        assert_eq!(
+            [Selector::kubernetes(&text), structured].map(|selector| selector.unwrap().matches(label)),
+            [expected; 2],
+            "{text}"
+        );
     }
 }

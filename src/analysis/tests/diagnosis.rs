@@ -83,5 +83,8 @@ fn a_dead_session_is_a_warning_until_a_ready_node_has_really_lost_its_routes() {
 fn of_two_protocols_for_one_neighbour_the_working_one_counts() {
     let mut world = cluster(vec![node("a", 1), node("b", 2)], vec![peering("p", "all()", "all()")], true);
     observe(&mut world, "a", Ok(vec![down(2, -600), up(2)]), 0);
-    assert_eq!((analyse(&world, 0).sessions.established, causes(&world, 0)), (1, vec![]));
+    assert_eq!(
+        (analyse(&world, 0).sessions.established, causes(&world, 0)),
+        (1, vec![("peering-duplicate", Severity::Info)])
+    );
 }

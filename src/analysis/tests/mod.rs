@@ -1,3 +1,4 @@
+mod depth;
 mod diagnosis;
 mod etcd;
 mod pairwise;

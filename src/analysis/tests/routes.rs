@@ -92,7 +92,10 @@ fn nothing_is_concluded_from_half_of_the_configuration() {
     world.apply(Event::IpPools(Update::Listed(vec![pool()])), at(0));
     assert_eq!((causes(&world, 0), analyse(&world, 0).pending.contains(&"Calico")), (vec![], true));
     world.apply(Event::BgpPeers(Update::Failed(failure(Problem::Forbidden))), at(0));
-    assert_eq!((missing(&world), causes(&world, 0), analyse(&world, 0).has_unread()), (None, vec![], true));
+    assert_eq!(
+        (missing(&world), causes(&world, 0), analyse(&world, 0).unchecked.iter().any(|gap| gap.source == "BGPPeers")),
+        (None, vec![], true)
+    );
 }
 
 #[test]

@@ -56,6 +56,12 @@ impl Endpoint {
         {
             outcome = Err(transport::failure(&error, &self.address.url, TLS_SETTINGS));
         }
+        if let Err(failure) = &mut outcome
+            && failure.problem == Problem::Unreachable
+            && !self.address.tls
+        {
+            failure.next_step = "If this etcd uses TLS, write https:// and pass its certificates.".into();
+        }
         outcome.unwrap_or_else(|failure| EndpointReport {
             url: self.address.url.clone(),
             status: Err(failure.clone()),
@@ -156,7 +162,13 @@ impl Connection {
     }
 }
 
-async fn within<T>(url: &str, call: impl Future<Output = Result<T, Error>>) -> Result<T, Failure> {
+/// A client that is logged in, for a reader that needs no more than that.
+pub(super) async fn connect(address: &Address, credentials: &Credentials) -> Result<Client, Failure> {
+    let mut connection = within(&address.url, Connection::open(address, credentials)).await?;
+    connection.log_in(&address.url, credentials).await.map(|()| connection.client)
+}
+
+pub(super) async fn within<T>(url: &str, call: impl Future<Output = Result<T, Error>>) -> Result<T, Failure> {
     match timeout(ANSWER_WITHIN, call).await {
         Ok(outcome) => outcome.map_err(|error| failure(url, &error)),
         Err(_) => Err(Failure::new(

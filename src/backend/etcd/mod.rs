@@ -1,5 +1,6 @@
 //! Asks every etcd member directly, so that it works with the API server down.
 
+pub mod calico;
 mod credentials;
 mod dial;
 mod endpoint;

@@ -34,6 +34,8 @@ struct Shared {
 pub struct Body(kube::client::Body);
 
 impl Api {
+    pub const JSON: &str = "application/json, */*";
+
     /// Call this before taking over the terminal: a credential plugin may want it.
     pub async fn connect(target: Target, sink: Sink) -> Self {
         let login = Mutex::new((log_in(&target.config, true).await, Instant::now()));
@@ -74,9 +76,13 @@ impl Api {
 
     /// A GET whose body is read as it comes.
     pub async fn open(&self, path: &str) -> Result<Body, Failure> {
+        self.open_as(path, Self::JSON).await
+    }
+
+    pub async fn open_as(&self, path: &str, accept: &'static str) -> Result<Body, Failure> {
         let mut tries = 0;
         loop {
-            let request = http::Request::get(path).header("accept", "application/json, */*");
+            let request = http::Request::get(path).header("accept", accept);
             let request = request.body(kube::client::Body::empty()).map_err(unreadable)?;
             let client = self.client().await?;
             let response =
@@ -149,7 +155,7 @@ impl Api {
                 pod.name,
                 limit.as_secs()
             );
-            Err(Failure::new(Problem::TimedOut, detail, "Check that pod and its node's kubelet."))
+            Err(Failure::new(Problem::TimedOut, detail, "Check that pod, its node's kubelet and the API server."))
         });
         if let Err(failure) = &outcome {
             self.take_note(failure).await;
@@ -182,7 +188,7 @@ impl Body {
         timeout(ANSWER_WITHIN, self.chunk()).await.map_err(|_| too_slow())?
     }
 
-    async fn whole(mut self) -> Result<Vec<u8>, Failure> {
+    pub async fn whole(mut self) -> Result<Vec<u8>, Failure> {
         let mut bytes = Vec::new();
         while let Some(chunk) = self.chunk_in_time().await? {
             if bytes.len() + chunk.len() > LARGEST_ANSWER {
@@ -216,7 +222,7 @@ pub(super) fn refusal(code: u16, message: &str) -> Failure {
             message,
             "Use a context with a wider role; `quorate doctor` lists the permissions needed.",
         ),
-        404 => Failure::new(Problem::NotInstalled, message, "Check the name and the context."),
+        404 => Failure::new(Problem::NotInstalled, message, "It may have just been deleted."),
         429 => {
             Failure::new(Problem::Throttled, "the API server is turning requests away (429)", "Wait: they are retried.")
         }

@@ -5,7 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 use serde_json::Value;
 
 use crate::model::text::clean;
-use crate::model::{BgpConfig, BgpPeer, CalicoSettings, Family, IpPool, NodeStatus, Session};
+use crate::model::{BgpConfig, BgpPeer, CalicoSettings, Family, IpPool, Labels, Node, NodeStatus, Provenance, Session};
 
 /// Calico treats an empty string as unset.
 fn text(value: &Value) -> Option<String> {
@@ -24,7 +24,7 @@ pub fn as_number(text: &str) -> Option<u32> {
     }
 }
 
-fn as_field(value: &Value) -> Option<u32> {
+pub fn as_field(value: &Value) -> Option<u32> {
     value.as_str().map_or_else(|| value.as_u64()?.try_into().ok(), as_number)
 }
 
@@ -46,6 +46,7 @@ pub fn bgp_peer(json: &str) -> serde_json::Result<BgpPeer> {
         allows_own_as: spec["numAllowedLocalASNumbers"].as_u64().is_some_and(|allowed| allowed > 0),
         manual_reverse: spec["reversePeering"] == "Manual",
         has_filters: spec["filters"].as_array().is_some_and(|filters| !filters.is_empty()),
+        source: Provenance { api_version: text(&object["apiVersion"]), file: None },
     })
 }
 
@@ -70,6 +71,7 @@ pub fn ip_pool(json: &str) -> serde_json::Result<IpPool> {
         family: if spec["cidr"].as_str().is_some_and(|cidr| cidr.contains(':')) { Family::V6 } else { Family::V4 },
         node_selector: text(&spec["nodeSelector"]),
         namespace_selector: text(&spec["namespaceSelector"]),
+        source: Provenance { api_version: text(&object["apiVersion"]), file: None },
         disabled: spec["disabled"] == true,
         vxlan: on(&spec["vxlanMode"]),
         ipip: on(&spec["ipipMode"]),
@@ -78,6 +80,37 @@ pub fn ip_pool(json: &str) -> serde_json::Result<IpPool> {
             .as_array()
             .is_none_or(|uses| uses.is_empty() || uses.iter().any(|u| u == "Workload")),
     })
+}
+
+/// Calico's own Node kind, as calicoctl prints it and its etcd datastore holds it.
+pub fn stored_node(object: &Value) -> Node {
+    let (metadata, spec, bgp) = (&object["metadata"], &object["spec"], &object["spec"]["bgp"]);
+    let address = |field: &str| bgp[field].as_str()?.split('/').next()?.parse::<IpAddr>().ok();
+    let synced = metadata["annotations"]["projectcalico.org/kube-labels"]
+        .as_str()
+        .and_then(|json| serde_json::from_str::<Labels>(json).ok());
+    let all = metadata["labels"]
+        .as_object()
+        .into_iter()
+        .flatten()
+        .map(|(key, value)| (clean(key), text(value).unwrap_or_default()));
+    let (labels, calico_labels) =
+        all.partition(|(key, _)| synced.as_ref().is_some_and(|synced| synced.contains_key(key)));
+    let in_kubernetes = spec["orchRefs"].as_array().into_iter().flatten().find(|known| known["orchestrator"] == "k8s");
+    Node {
+        name: in_kubernetes.and_then(|known| text(&known["nodeName"])).unwrap_or_else(|| name(object)),
+        labels,
+        calico_labels,
+        ipv4: address("ipv4Address").filter(IpAddr::is_ipv4),
+        ipv6: address("ipv6Address").filter(IpAddr::is_ipv6),
+        as_number: as_field(&bgp["asNumber"]),
+        cluster_id: bgp["routeReflectorClusterID"]
+            .as_str()
+            .and_then(|id| id.parse::<std::net::Ipv4Addr>().ok())
+            .map(u32::from),
+        only_vxlan_tunnel: spec["ipv4VXLANTunnelAddr"].is_string() && !bgp["ipv4IPIPTunnelAddr"].is_string(),
+        ..Node::default()
+    }
 }
 
 pub fn node_status(json: &str) -> serde_json::Result<NodeStatus> {

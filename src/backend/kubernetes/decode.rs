@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::calico::as_number;
 use crate::model::text::clean;
-use crate::model::{Labels, Node, Pod};
+use crate::model::{Labels, Node, Pod, Taint};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -32,6 +32,23 @@ struct Metadata {
 struct Spec {
     node_name: Option<String>,
     containers: Vec<Container>,
+    taints: Vec<NodeTaint>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct NodeTaint {
+    key: String,
+    /// Files may leave a number or a boolean unquoted.
+    value: Option<serde_json::Value>,
+    effect: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct NodeInfo {
+    kubelet_version: String,
+    container_runtime_version: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -54,6 +71,7 @@ struct Variable {
 #[serde(default, rename_all = "camelCase")]
 struct Status {
     phase: String,
+    node_info: NodeInfo,
     conditions: Vec<Condition>,
     container_statuses: Vec<ContainerStatus>,
 }
@@ -63,7 +81,10 @@ struct Status {
 struct Condition {
     #[serde(rename = "type")]
     kind: String,
-    status: String,
+    /// Unquoted in a file, `True` is a boolean.
+    status: serde_json::Value,
+    #[serde(rename = "lastTransitionTime")]
+    since: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -76,9 +97,26 @@ fn clean_labels(labels: &Labels) -> Labels {
     labels.iter().map(|(key, value)| (clean(key), clean(value))).collect()
 }
 
+fn known(text: &str) -> Option<String> {
+    (!text.is_empty()).then(|| clean(text))
+}
+
+/// Taints that mirror a node's condition, or its being drained.
+fn is_passing(key: &str) -> bool {
+    key.starts_with("node.kubernetes.io/")
+        || key.ends_with("ClusterAutoscaler")
+        || key == "node.cloudprovider.kubernetes.io/uninitialized"
+}
+
+fn taint(NodeTaint { key, value, effect }: &NodeTaint) -> Taint {
+    let value =
+        value.as_ref().map(|value| value.as_str().map_or_else(|| value.to_string(), str::to_owned)).unwrap_or_default();
+    Taint { key: clean(key), value: clean(&value), effect: clean(effect) }
+}
+
 /// Calico computes its Node from the annotations, and treats an invalid one as absent.
 pub fn node(json: &str) -> serde_json::Result<Node> {
-    let Object { metadata, status, .. } = serde_json::from_str(json)?;
+    let Object { metadata, spec, status } = serde_json::from_str(json)?;
     let calico = |key: &str| metadata.annotations.get(&format!("projectcalico.org/{key}"));
     let address = |key: &str| calico(key)?.split('/').next()?.parse::<IpAddr>().ok();
     let calico_labels = calico("labels").and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
@@ -91,7 +129,17 @@ pub fn node(json: &str) -> serde_json::Result<Node> {
         as_number: calico("ASNumber").and_then(|text| as_number(text)),
         cluster_id: calico("RouteReflectorClusterID").and_then(|id| id.parse::<Ipv4Addr>().ok()).map(u32::from),
         only_vxlan_tunnel: calico("IPv4VXLANTunnelAddr").is_some() && calico("IPv4IPIPTunnelAddr").is_none(),
-        ready: status.conditions.iter().any(|condition| condition.kind == "Ready" && condition.status == "True"),
+        ready: status
+            .conditions
+            .iter()
+            .any(|condition| condition.kind == "Ready" && (condition.status == "True" || condition.status == true)),
+        taints: spec.taints.iter().filter(|taint| !is_passing(&taint.key)).map(taint).collect(),
+        kubelet: known(&status.node_info.kubelet_version),
+        runtime: known(&status.node_info.container_runtime_version),
+        runtime_socket: metadata
+            .annotations
+            .get("kubeadm.alpha.kubernetes.io/cri-socket")
+            .and_then(|socket| known(socket)),
     })
 }
 
@@ -111,6 +159,11 @@ pub fn pod(json: &str) -> serde_json::Result<Pod> {
         node: spec.node_name.as_deref().map(clean),
         containers: spec.containers.iter().map(|container| clean(&container.name)).collect(),
         running: status.phase == "Running",
+        unready_since: status
+            .conditions
+            .iter()
+            .find(|c| c.kind == "Ready" && c.status == "False")
+            .and_then(|c| c.since.as_ref()?.parse().ok()),
         restarts: status.container_statuses.iter().fold(0, |sum, status| sum.saturating_add(status.restart_count)),
         app: clean(app.unwrap_or(&metadata.name)),
         calico_backend: variables

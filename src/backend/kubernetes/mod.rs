@@ -1,11 +1,13 @@
 //! The Kubernetes API server: connecting, probing and watching.
 
 mod api;
-mod calico;
-mod decode;
+pub(super) mod calico;
+pub(super) mod decode;
+pub mod inventory;
 mod kubeconfig;
 mod login;
 mod probe;
+pub mod vitals;
 mod watch;
 
 pub use api::{Api, encode};
@@ -56,22 +58,17 @@ pub async fn watch_pods(api: Api, query: PodQuery, sink: Sink) {
     watch(&api, pods, decode::pod, |update| sink.send(Event::Pods(query.clone(), update))).await;
 }
 
-/// The whole object as the API server has it now, less the noise of `managedFields`.
+/// The object as the API server has it now, less `managedFields` and what may be secret.
 pub async fn fetch_yaml(api: &Api, object: &ObjectRef) -> Result<String, Failure> {
-    let (collections, name) = match object {
-        ObjectRef::Node(name) => (vec!["/api/v1/nodes".to_owned()], name),
-        ObjectRef::BgpPeer(name) => (calico_paths("bgppeers"), name),
-        ObjectRef::IpPool(name) => (calico_paths("ippools"), name),
-    };
-    for collection in collections {
-        let body = match api.get(&format!("{collection}/{}", encode(name))).await {
-            Err(failure) if failure.problem == Problem::NotInstalled => continue,
-            other => other?,
-        };
-        let mut value: serde_json::Value = serde_json::from_slice(&body).map_err(api::unreadable)?;
-        value.get_mut("metadata").and_then(|metadata| metadata.as_object_mut()?.remove("managedFields"));
-        let yaml = serde_saphyr::to_string(&value).map_err(api::unreadable)?;
-        return Ok(yaml.lines().map(text::clean).collect::<Vec<_>>().join("\n"));
-    }
-    Err(Failure::new(Problem::NotInstalled, format!("{object} does not exist"), "It may have been deleted."))
+    let root = if object.group().is_empty() { "api" } else { "apis" };
+    let version: Vec<_> = object.api_version.split('/').map(encode).collect();
+    let namespace =
+        object.namespace.as_ref().map(|namespace| format!("namespaces/{}/", encode(namespace))).unwrap_or_default();
+    let body = api
+        .get(&format!("/{root}/{}/{namespace}{}/{}", version.join("/"), encode(&object.plural), encode(&object.name)))
+        .await?;
+    let mut value: serde_json::Value = serde_json::from_slice(&body).map_err(api::unreadable)?;
+    super::objects::hide_secrets(&mut value);
+    let yaml = serde_saphyr::to_string(&value).map_err(api::unreadable)?;
+    Ok(yaml.lines().map(text::clean).collect::<Vec<_>>().join("\n"))
 }

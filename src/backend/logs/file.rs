@@ -32,11 +32,7 @@ pub async fn follow_file(path: PathBuf, mut outlet: Outlet) {
                 } else {
                     Problem::Unreadable
                 };
-                let failure = Failure::new(
-                    problem,
-                    format!("{}: {error}", path.display()),
-                    "Check the path and its permissions.",
-                );
+                let failure = Failure::new(problem, error.to_string(), "Check the path and its permissions.");
                 outlet.state(LogSourceState::Failed(failure)).await;
                 if !outlet.extent.follow {
                     return;

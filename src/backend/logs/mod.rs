@@ -14,7 +14,7 @@ use tokio::time::Instant;
 pub use events::follow_events;
 pub use file::follow_file;
 pub use line::{line, marker};
-pub use pod::{Cursor, follow_container, previous_container, sessions_removed_at};
+pub use pod::{Cursor, follow_container, previous_container, scan, sessions_removed_at};
 
 use super::Sink;
 use crate::model::{Event, LogLine, LogOrigin, LogSourceState, Time, text};

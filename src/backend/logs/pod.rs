@@ -152,7 +152,7 @@ async fn read(
     Ok(())
 }
 
-async fn scan(
+pub async fn scan(
     api: &Api,
     container: &ContainerRef,
     parameters: &str,

@@ -33,14 +33,22 @@ pub fn pane(context: &Context) -> Sheet {
         tone: node_tone(node, missing),
         cells: report::node_cells(analysis, node, context.now).into(),
         opens: Some(Screen::Node(node.name.clone())),
-        object: view.world.nodes.get(&node.name).map(|node| ObjectRef::Node(node.name.clone())),
+        object: view.world.nodes.get(&node.name).map(|node| ObjectRef::node(&node.name)),
     };
     sheet.columns = columns(report::NODE_COLUMNS, [0, 3, 0, 0, 2, 1]);
     sheet.rows = analysis.sessions.rows.iter().map(row).collect();
 
     let trouble =
         context.worst(|code| matches!(code, "routes-missing" | "node-isolated" | "bird-down" | "sessions-down"));
-    let calm = if analysis.sessions.nodes_seen > 0 { Tone::Fine } else { Tone::Unknown };
+    let gap =
+        unchecked::observation(&view.world, &analysis.network, &analysis.sessions).filter(|_| !sheet.rows.is_empty());
+    let calm = match analysis.sessions.nodes_seen {
+        0 => Tone::Unknown,
+        _ if gap.is_some() => Tone::Unknown,
+        // Too new to be a finding, but not yet fine.
+        _ if !analysis.sessions.down.is_empty() => Tone::Loading,
+        _ => Tone::Fine,
+    };
     match analysis.sessions.nodes_seen {
         _ if sheet.rows.is_empty() => {
             sheet.verdict(Tone::Absent, "BGP is not in use");
@@ -50,8 +58,10 @@ pub fn pane(context: &Context) -> Sheet {
         _ if missing => {
             sheet.verdict(Tone::Critical, format!("{}; {}", report::reach(analysis), report::sessions(analysis)))
         }
-        1.. if trouble.is_some() => sheet.verdict(trouble.unwrap_or(calm), report::sessions(analysis)),
-        0 => sheet.verdict(trouble.unwrap_or(calm), format!("{} by configuration", report::reach(analysis))),
+        1.. if trouble.is_some() || calm != Tone::Fine => {
+            sheet.verdict(trouble.unwrap_or(calm), report::sessions(analysis))
+        }
+        0 => sheet.verdict(trouble.unwrap_or(calm), format!("{}; no session observed", report::reach(analysis))),
         _ => sheet
             .verdict(trouble.unwrap_or(calm), format!("{}; {}", report::sessions(analysis), report::reach(analysis))),
     }
@@ -69,9 +79,7 @@ pub fn pane(context: &Context) -> Sheet {
     if view.history.iter().any(Option::is_some) {
         sheet.sparkline = Some((view.history.iter().copied().collect(), report::coverage(analysis)));
     }
-    if let Some(gap) =
-        unchecked::observation(&view.world, &analysis.network, &analysis.sessions).filter(|_| !sheet.rows.is_empty())
-    {
+    if let Some(gap) = gap {
         sheet.preface.push((failure_tone(&gap), format!("Not observed: {gap}")));
     }
     sheet
@@ -80,7 +88,7 @@ pub fn pane(context: &Context) -> Sheet {
 fn node_tone(node: &NodeRow, routes_needed: bool) -> Tone {
     match node.reach {
         Some((0, lacks)) if lacks > 0 && routes_needed => Tone::Critical,
-        _ if node.bird_is_dead() => Tone::Critical,
+        _ if node.bird_is_dead() || (node.up == 0 && node.down > 0) => Tone::Critical,
         _ if (node.lacks_routes() && routes_needed) || node.down > 0 => Tone::Warning,
         _ if node.is_seen() => Tone::Fine,
         _ if node.failure.is_some() => Tone::Unknown,
@@ -91,7 +99,7 @@ fn node_tone(node: &NodeRow, routes_needed: bool) -> Tone {
 pub fn node(context: &Context, name: &str) -> Sheet {
     let (analysis, now) = (&context.view.analysis, context.now);
     let mut sheet = Sheet::titled(format!("Sessions of {name}"));
-    sheet.object = context.view.world.nodes.get(name).map(|node| ObjectRef::Node(node.name.clone()));
+    sheet.object = context.view.world.nodes.get(name).map(|node| ObjectRef::node(&node.name));
     let Some(node) = analysis.sessions.row(name) else {
         sheet.verdict(Tone::Absent, "it takes no part in BGP");
         return sheet;

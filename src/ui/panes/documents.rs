@@ -33,12 +33,17 @@ pub fn yaml(context: &Context, object: &ObjectRef, fetched: Fetched, width: usiz
     let world = &context.view.world;
     let mut sheet = document(object.to_string(), fetched, width);
     // An API server that is slow or gone must not take away what we already know.
-    let held = match object {
-        _ if matches!(fetched, Some(Ok(_))) => None,
-        ObjectRef::Node(name) => world.nodes.get(name).map(serde_saphyr::to_string),
-        ObjectRef::BgpPeer(name) => world.bgp_peers.get(name).map(serde_saphyr::to_string),
-        ObjectRef::IpPool(name) => world.ip_pools.get(name).map(serde_saphyr::to_string),
+    let held = match (object.kind.as_str(), object.name.as_str()) {
+        _ if matches!(fetched, Some(Ok(_))) || object.namespace.is_some() => None,
+        ("Node", name) => world.nodes.get(name).map(serde_saphyr::to_string),
+        ("BGPPeer", name) => world.bgp_peers.get(name).map(serde_saphyr::to_string),
+        ("IPPool", name) => world.ip_pools.get(name).map(serde_saphyr::to_string),
+        _ => None,
     };
+    if world.is_from_files() {
+        sheet = Sheet::titled(object.to_string());
+        sheet.preface.extend(object.file.iter().map(|file| (Tone::Plain, format!("It is in {file}."))));
+    }
     if let Some(Ok(text)) = held {
         sheet.preface.push((Tone::Stale, "Below is our own summary of it, not the object itself.".into()));
         fill(&mut sheet, &text, width);

@@ -2,9 +2,10 @@
 
 use super::{Context, severity_tone};
 use crate::analysis::report;
+use crate::analysis::unchecked::log_gaps;
 use crate::config::theme::Tone;
 use crate::model::text::{age, clock, count};
-use crate::model::{ObjectRef, Unchecked};
+use crate::model::{Finding, Unchecked};
 use crate::ui::app::Screen;
 use crate::ui::sheet::{Row, Sheet, columns};
 
@@ -12,27 +13,49 @@ fn gap_tone(gap: &Unchecked) -> Tone {
     if gap.problem.is_absence() { Tone::Absent } else { Tone::Unknown }
 }
 
+pub fn row(context: &Context, finding: &Finding, opens: fn(String) -> Screen) -> Row {
+    let kind = match (&finding.accepted, &finding.caused_by) {
+        (Some(_), _) => "accepted",
+        (None, Some(_)) => "└ symptom",
+        (None, None) => finding.severity.word(),
+    };
+    Row {
+        key: finding.id.clone(),
+        tone: severity_tone(finding.severity),
+        cells: vec![kind.into(), finding.summary.clone()],
+        opens: Some(opens(finding.id.clone())),
+        object: context.object_of(&finding.subject),
+    }
+}
+
+/// With the API server away every pod's log fails too, which is no news.
+fn gaps(context: &Context) -> Vec<Unchecked> {
+    let world = &context.view.world;
+    let logs = log_gaps(world)
+        .into_iter()
+        .filter(|gap| world.api.freshness(context.now).is_current() || gap.source.starts_with("file "));
+    let logs = logs.map(|gap| Unchecked { source: format!("Logs of {}", gap.source), ..gap });
+    context.view.analysis.unchecked.iter().cloned().chain(logs).collect()
+}
+
+pub fn gap_row(gap: &Unchecked) -> Row {
+    let cells = vec!["not checked".into(), format!("{}: {}", gap.source, gap.reason)];
+    Row {
+        key: gap.source.clone(),
+        tone: gap_tone(gap),
+        cells,
+        opens: Some(Screen::Unchecked(gap.source.clone())),
+        object: None,
+    }
+}
+
 pub fn list(context: &Context) -> Sheet {
     let analysis = &context.view.analysis;
     let mut sheet = Sheet { columns: columns(["KIND", "WHAT"], [0, 0]), wrap: true, ..Sheet::titled("Findings") };
-    sheet.rows.extend(analysis.findings.iter().map(|finding| Row {
-        key: finding.id.clone(),
-        tone: severity_tone(finding.severity),
-        cells: vec![
-            if finding.caused_by.is_some() { "└ symptom" } else { finding.severity.word() }.into(),
-            finding.summary.clone(),
-        ],
-        opens: Some(Screen::Finding(finding.id.clone())),
-        object: ObjectRef::from_subject(&finding.subject),
-    }));
-    sheet.rows.extend(analysis.unchecked.iter().map(|gap| Row {
-        key: gap.source.clone(),
-        tone: gap_tone(gap),
-        cells: vec!["not checked".into(), format!("{}: {}", gap.source, gap.reason)],
-        opens: Some(Screen::Unchecked(gap.source.clone())),
-        object: None,
-    }));
-    sheet.headline = format!("{}, {} not checked", count(analysis.findings.len(), "finding"), analysis.unchecked.len());
+    sheet.rows.extend(analysis.findings.iter().map(|finding| row(context, finding, Screen::Finding)));
+    let gaps = gaps(context);
+    sheet.rows.extend(gaps.iter().map(gap_row));
+    sheet.headline = format!("{}, {} not checked", count(analysis.findings.len(), "finding"), gaps.len());
     if !analysis.pending.is_empty() {
         sheet.preface.push((Tone::Loading, format!("Still reading {}.", analysis.pending.join(", "))));
     } else if sheet.rows.is_empty() {
@@ -41,8 +64,8 @@ pub fn list(context: &Context) -> Sheet {
     sheet
 }
 
-pub fn one(context: &Context, id: &str, width: usize) -> Sheet {
-    let (findings, now) = (&context.view.analysis.findings, context.now);
+pub fn one(context: &Context, findings: &[Finding], id: &str, width: usize) -> Sheet {
+    let now = context.now;
     let mut sheet = Sheet::titled("Why");
     let Some(finding) = findings.iter().find(|finding| finding.id == id) else {
         sheet.verdict(Tone::Absent, "this finding is no longer reported");
@@ -53,7 +76,7 @@ pub fn one(context: &Context, id: &str, width: usize) -> Sheet {
         Tone::Faint,
         finding.since.map(|at| format!("since {}, {}", clock(at, now), age(at, now))).unwrap_or_default(),
     );
-    sheet.object = ObjectRef::from_subject(&finding.subject);
+    sheet.object = context.object_of(&finding.subject);
     sheet.clipboard = Some(finding.fix.clone());
     sheet.write(Tone::Heading, "Fix", "", width);
     sheet.write(Tone::Accent, "  ", &finding.fix, width);
@@ -61,7 +84,8 @@ pub fn one(context: &Context, id: &str, width: usize) -> Sheet {
     sheet.write(Tone::Plain, "  ", &finding.summary, width);
     let cause = findings.iter().filter(|other| finding.caused_by.as_ref() == Some(&other.id));
     let symptoms = findings.iter().filter(|other| other.caused_by.as_deref() == Some(id));
-    let sections: [(&str, Vec<&String>); 3] = [
+    let sections: [(&str, Vec<&String>); 4] = [
+        ("Accepted because", finding.accepted.iter().collect()),
         ("Evidence", finding.evidence.iter().collect()),
         ("Follows from", cause.map(|cause| &cause.summary).collect()),
         ("Symptoms", symptoms.map(|symptom| &symptom.summary).collect()),
@@ -75,7 +99,10 @@ pub fn one(context: &Context, id: &str, width: usize) -> Sheet {
 
 pub fn gap(context: &Context, source: &str, width: usize) -> Sheet {
     let mut sheet = Sheet::titled(format!("Not checked: {source}"));
-    let Some(gap) = context.view.analysis.unchecked.iter().find(|gap| gap.source == source) else {
+    let foreseen =
+        context.view.forecast.iter().flat_map(|forecast| forecast.iter()).flat_map(|forecast| &forecast.unchecked);
+    let gaps = gaps(context);
+    let Some(gap) = gaps.iter().chain(foreseen).find(|gap| gap.source == source) else {
         sheet.verdict(Tone::Absent, "this is no longer reported");
         return sheet;
     };

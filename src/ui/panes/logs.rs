@@ -29,8 +29,20 @@ fn row(key: String, lines: Vec<Arc<LogLine>>, now: Time) -> Option<Row> {
     // One long pod name must not push every message off the screen.
     let place = crate::ui::words::clip(place.trim(), 22);
     let cells =
-        vec![clock(first.time, now), crate::ui::words::clip(&first.origin.source, 18), place, first.text.clone()];
+        vec![clock(first.time, now), crate::ui::words::clip(&first.origin.source, 18), place, gist(&first.text)];
     Some(Row { key, tone, cells, opens: Some(Screen::Lines(lines)), object: None })
+}
+
+/// The message first: the time and level that a line begins with are on its row already.
+fn gist(text: &str) -> String {
+    let is_klog =
+        text.starts_with(['I', 'W', 'E', 'F']) && text.bytes().skip(1).take(4).filter(u8::is_ascii_digit).count() == 4;
+    let quoted = text.split_once(r#""msg":""#).filter(|(before, _)| before.starts_with(r#"{"level":"#));
+    match (text.split_once("] ").filter(|_| is_klog), quoted) {
+        (Some((_, message)), _) => message.into(),
+        (None, Some((_, rest))) => rest.trim_end_matches(['}', '"']).replacen(r#"",""#, r#"  ""#, 1),
+        (None, None) => text.into(),
+    }
 }
 
 fn table(title: &str) -> Sheet {
@@ -44,6 +56,10 @@ fn table(title: &str) -> Sheet {
 pub fn pane(context: &Context, search: &str, last: Option<usize>) -> Sheet {
     let (world, tail) = (&context.view.world, context.logs);
     let mut sheet = Sheet { wrap: tail.wrap, follow: tail.waiting().is_none(), ..table("Logs") };
+    if world.is_from_files() {
+        sheet.verdict(Tone::Absent, "manifests have no logs");
+        return sheet;
+    }
     let groups = tail.groups(search);
     let hidden = last.map_or(0, |last| groups.len().saturating_sub(last));
     sheet.rows = groups
@@ -93,7 +109,7 @@ pub fn pane(context: &Context, search: &str, last: Option<usize>) -> Sheet {
     // With the API server away every pod's log fails, and the badge has said so.
     let worth_telling: Vec<_> = gaps.iter().filter(|gap| api.is_current() || gap.source.starts_with("file ")).collect();
     for gap in worth_telling.iter().take(GAPS_SHOWN) {
-        let line = format!("Not read ({}): {}: {}.", gap.problem.label(), gap.source, gap.reason);
+        let line = format!("Not read: {}: {}.", gap.source, gap.reason);
         sheet.preface.push((if gap.problem.is_absence() { Tone::Absent } else { Tone::Unknown }, line));
     }
     if worth_telling.len() > GAPS_SHOWN {

@@ -6,6 +6,8 @@ mod etcd;
 mod findings;
 mod logs;
 mod selectors;
+mod timeline;
+mod what_if;
 
 use super::Looks;
 use super::app::{Page, Pane, Screen};
@@ -15,7 +17,7 @@ use crate::analysis::unchecked::calico_absence;
 use crate::config::keymap::Command;
 use crate::config::theme::Tone;
 use crate::engine::View;
-use crate::model::{Freshness, Problem, Severity, Time};
+use crate::model::{Freshness, ObjectRef, Problem, Severity, Time};
 
 pub struct Context<'a> {
     pub view: &'a View,
@@ -39,6 +41,18 @@ impl Context<'_> {
         findings.map(|finding| finding.severity).min().filter(|worst| *worst < Severity::Info).map(severity_tone)
     }
 
+    fn object_of(&self, subject: &str) -> Option<ObjectRef> {
+        let holders =
+            self.view.analysis.network.selectors.iter().map(|usage| &usage.holder).chain(self.view.world.objects());
+        let held = || {
+            holders
+                .map(|holder| &holder.id)
+                .find(|id| subject.ends_with(&id.name) && id.to_string() == subject)
+                .cloned()
+        };
+        subject.strip_prefix("Node/").map(ObjectRef::node).or_else(held)
+    }
+
     /// Of the nodes and BGPPeers together. Calico's absence is the answer even if the nodes are unread.
     fn calico_freshness(&self) -> Freshness {
         let world = &self.view.world;
@@ -57,6 +71,9 @@ pub fn pane(pane: Pane, search: &str, context: &Context, last: Option<usize>) ->
         Pane::Etcd => (etcd::pane(context), Command::Etcd),
         Pane::Logs => (logs::pane(context, search, last), Command::Logs),
     };
+    if context.view.world.is_from_files() && sheet.badge.1 == "live" {
+        sheet.badge.1 = "from files".into();
+    }
     if let Some(key) = context.looks.keymap.keys(command).next() {
         sheet.title = format!("{key} {}", sheet.title);
     }
@@ -67,10 +84,15 @@ pub fn sheet(page: &Page, context: &Context, width: usize) -> Sheet {
     let mut sheet = match &page.screen {
         Screen::Pane(which) => pane(*which, &page.filter, context, None),
         Screen::Findings => findings::list(context),
-        Screen::Finding(id) => findings::one(context, id, width),
+        Screen::Finding(id) => findings::one(context, &context.view.analysis.findings, id, width),
+        Screen::Foreseen(id) => findings::one(context, what_if::findings(context), id, width),
+        Screen::Timeline => timeline::sheet(context),
+        Screen::WhatIf(None) => what_if::usage(context, width),
+        Screen::WhatIf(Some((typed, proposal))) => what_if::sheet(context, typed, proposal),
+        Screen::Tried(text) => selectors::tried(context, text),
         Screen::Unchecked(source) => findings::gap(context, source, width),
         Screen::Node(name) => bgp::node(context, name),
-        Screen::Matches(text, object) => selectors::matches(context, text, object.clone()),
+        Screen::Matches(key) => selectors::matches(context, key),
         Screen::Member(key) => etcd::member(context, key, width),
         Screen::Lines(lines) => logs::lines(context, lines, width),
         Screen::Yaml(object) => documents::yaml(context, object, page.fetched.as_ref(), width),

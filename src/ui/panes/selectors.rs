@@ -1,34 +1,38 @@
 //! The Selectors pane, and one selector's matches.
 
-use super::Context;
-use crate::Selector;
+use std::collections::HashMap;
+
+use super::{Context, severity_tone};
 use crate::analysis::report;
 use crate::analysis::selector_uses::SelectorUse;
+use crate::config::keymap::Command;
 use crate::config::theme::Tone;
-use crate::model::text::{count, number};
-use crate::model::{Freshness, ObjectRef};
+use crate::model::text::{age, count, number};
+use crate::model::{Freshness, ObjectRef, Selects};
 use crate::ui::app::Screen;
 use crate::ui::sheet::{Row, Sheet, columns};
+use crate::{Selector, SelectorError};
 
 pub fn pane(context: &Context) -> Sheet {
     let (world, analysis) = (&context.view.world, &context.view.analysis);
     let mut sheet = Sheet { clip_middle: true, ..Sheet::titled("Selectors") };
+    let about_selectors = analysis.findings.iter().filter(|finding| finding.code.starts_with("selector-"));
+    let findings: HashMap<_, _> = about_selectors.map(|finding| (&finding.id[finding.code.len()..], finding)).collect();
     let row = |usage: &SelectorUse| {
-        let id = format!("{}:{}", usage.object, usage.field);
-        let tone = match analysis.findings.iter().find(|finding| finding.id.ends_with(&id)) {
+        let tone = match findings.get(format!(":{}:{}", usage.object(), usage.dependency.field).as_str()) {
             Some(finding) if finding.caused_by.is_some() => Tone::Critical,
-            Some(_) => Tone::Warning,
+            Some(finding) => severity_tone(finding.severity),
             None if usage.matches.is_some_and(|matches| matches > 0) => Tone::Fine,
             None => Tone::Plain,
         };
         let [object, field, matches, text, changed] = report::selector_cells(usage, context.now);
-        let opens = (usage.selects == "nodes").then(|| Screen::Matches(usage.text.clone(), Some(usage.object.clone())));
+        let cells = vec![object, field, matches, changed, text];
         Row {
             key: usage.key(),
             tone,
-            cells: vec![object, field, matches, changed, text],
-            opens,
-            object: Some(usage.object.clone()),
+            cells,
+            opens: Some(Screen::Matches(usage.key())),
+            object: Some(usage.object().clone()),
         }
     };
     let [object, field, matches, text, changed] = report::SELECTOR_COLUMNS;
@@ -40,27 +44,79 @@ pub fn pane(context: &Context) -> Sheet {
     sheet.verdict(worst.unwrap_or(Tone::Absent), report::selectors(analysis));
 
     let freshness = match context.calico_freshness() {
+        // Workloads have selectors without Calico, and files without Nodes.
+        Freshness::Failed(why) if why.problem.is_absence() && world.is_from_files() => Freshness::Live,
+        Freshness::Failed(why) if why.problem.is_absence() && !sheet.rows.is_empty() => {
+            world.freshness(&world.nodes, context.now)
+        }
         known @ Freshness::Failed(_) => known,
         known => known.worse(world.freshness(&world.ip_pools, context.now)),
     };
     if sheet.rows.is_empty() && freshness.is_current() {
-        sheet.preface.push((Tone::Plain, "No BGPPeer or IPPool has a selector.".into()));
+        sheet.preface.push((Tone::Plain, "No object that was read has a selector.".into()));
     }
     sheet.qualify(&freshness, context.now);
+    let others =
+        sheet.rows.iter().any(|row| row.object.as_ref().is_some_and(|id| !id.group().ends_with("projectcalico.org")));
+    if let Some(at) = world.inventory.at.filter(|_| others && freshness == Freshness::Live && !world.is_from_files()) {
+        sheet.badge.1 = format!("live; workloads {} old", age(at, context.now));
+    }
     sheet
 }
 
-pub fn matches(context: &Context, text: &str, object: Option<ObjectRef>) -> Sheet {
+pub fn tried(context: &Context, text: &str) -> Sheet {
+    on_nodes(context, Sheet::titled("Selector"), text, &Selector::calico(text))
+}
+
+pub fn matches(context: &Context, key: &str) -> Sheet {
+    let mut sheet = Sheet::titled(key);
+    let Some(usage) = context.view.analysis.network.selectors.iter().find(|usage| usage.key() == key) else {
+        sheet.verdict(Tone::Absent, "it no longer exists");
+        return sheet;
+    };
+    if usage.dependency.selects <= Selects::HostEndpoints || usage.parsed.is_err() {
+        sheet.object = usage.parsed.is_err().then(|| usage.object().clone());
+        return on_nodes(context, sheet, &usage.text, &usage.parsed);
+    }
+    sheet.preface.push((Tone::Heading, usage.text.clone()));
+    let Some(matching) = usage.matches else {
+        let key = context.looks.keymap.keys(Command::Refresh).next().unwrap_or(":refresh");
+        sheet.verdict(Tone::Absent, "not evaluated");
+        sheet.preface.push((Tone::Plain, format!("Pods are read only on demand: press {key}.")));
+        return sheet;
+    };
+    let selected = usage.candidates(&context.view.world).filter(|object| usage.selects_object(object));
+    let row = |id: &ObjectRef, node: String| Row {
+        key: id.to_string(),
+        tone: Tone::Fine,
+        cells: vec![id.to_string(), node],
+        opens: None,
+        object: Some(id.clone()),
+    };
+    sheet.rows = selected.map(|object| row(&object.id, object.node.clone().unwrap_or_default())).collect();
+    sheet.columns = columns(["OBJECT", "NODE"], [0, 1]);
+    sheet.verdict(
+        if matching > 0 { Tone::Fine } else { Tone::Absent },
+        format!("matches {}", count(matching, usage.dependency.selects.noun())),
+    );
+    sheet.badge = (
+        Tone::Faint,
+        context.view.world.inventory.at.map(|at| format!("read {} ago", age(at, context.now))).unwrap_or_default(),
+    );
+    sheet
+}
+
+fn on_nodes(context: &Context, mut sheet: Sheet, text: &str, parsed: &Result<Selector, SelectorError>) -> Sheet {
     let world = &context.view.world;
-    let mut sheet = Sheet::titled(object.as_ref().map_or("Selector".into(), ObjectRef::to_string));
     sheet.preface.push((Tone::Heading, text.to_owned()));
-    let selector = match Selector::calico(text) {
+    let selector = match parsed {
         Ok(selector) => selector,
         Err(error) => {
             sheet.verdict(Tone::Warning, "does not parse, so it matches nothing");
-            sheet.preface.push((Tone::Warning, format!("{:>1$}", "^", error.column())));
-            sheet.preface.push((Tone::Plain, format!("The error is {error}.")));
-            sheet.object = object;
+            sheet
+                .preface
+                .extend((error.column() > 0).then(|| (Tone::Warning, format!("{}^", " ".repeat(error.column() - 1)))));
+            sheet.preface.push((Tone::Plain, format!("The error: {error}.")));
             return sheet;
         }
     };
@@ -72,7 +128,7 @@ pub fn matches(context: &Context, text: &str, object: Option<ObjectRef>) -> Shee
             tone,
             cells: vec![node.name.clone(), verdict.into(), reasons.join(" and ")],
             opens: Some(Screen::Node(node.name.clone())),
-            object: Some(ObjectRef::Node(node.name.clone())),
+            object: Some(ObjectRef::node(&node.name)),
         });
     }
     sheet.rows.sort_by_key(|row| row.tone != Tone::Fine);

@@ -145,6 +145,28 @@ fn overview_narrow_and_wide() {
 }
 
 #[test]
+fn what_if_and_the_timeline() {
+    let world = with(healthy(), [Event::Inventory(Ok(Inventory { thorough: true, ..Inventory::default() }))]);
+    let mut console = Console::new(&world, 80, 24);
+    console.press("w");
+    let mut screens = vec![console.screen()];
+    console.press("upgrade 1.24\n");
+    screens.push(console.screen());
+    let proposal = console.app.proposal();
+    let view = Arc::make_mut(&mut console.app.view);
+    view.forecast =
+        proposal.as_ref().map(|p| Arc::new(crate::analysis::what_if::forecast(&world, &view.analysis, p, at(NOW))));
+    view.proposal = proposal;
+    screens.push(console.screen());
+    console.press("\n");
+    screens.push(console.screen());
+    console.show(&pi_day());
+    console.press("t");
+    screens.push(console.screen());
+    insta::assert_snapshot!(screens.join("\n\n"));
+}
+
+#[test]
 fn drilling_in() {
     let walks = [
         (pi_day(), "\n"),

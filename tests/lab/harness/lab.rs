@@ -74,15 +74,17 @@ impl Lab {
 
     #[track_caller]
     pub fn kubectl(&self, arguments: &[&str], input: &str) -> String {
+        output_of(&mut self.kubectl_command(arguments), input)
+    }
+
+    pub fn try_kubectl(&self, arguments: &[&str]) -> bool {
+        self.kubectl_command(arguments).output().unwrap().status.success()
+    }
+
+    fn kubectl_command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(self.fact("/kubectl"));
-        output_of(
-            command
-                .env_clear()
-                .env("HOME", self.folder.path())
-                .env("KUBECONFIG", self.fact("/kubeconfig"))
-                .args(arguments),
-            input,
-        )
+        command.env_clear().env("HOME", self.folder.path()).env("KUBECONFIG", self.fact("/kubeconfig")).args(arguments);
+        command
     }
 
     #[track_caller]

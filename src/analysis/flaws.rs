@@ -1,0 +1,145 @@
+//! Weaknesses in the peering itself, whether or not routes are missing yet.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::network::{Plane, Routing, needed_routes_missing};
+use super::peering::Topology;
+use crate::model::text::{count, names};
+use crate::model::{Finding, Severity};
+
+const MOST_REFLECTORS_TRIED: usize = 24;
+
+pub fn all(routing: &Routing, planes: &[Plane]) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for topology in planes.iter().map(|plane| &plane.topology).filter(|topology| !topology.too_intricate) {
+        findings.extend(mismatches(topology));
+        findings.extend(split_clients(topology));
+    }
+    findings.extend(single_points(routing, planes));
+    // Both families usually share a flaw.
+    let mut told = BTreeSet::new();
+    findings.retain(|finding| told.insert(finding.id.clone()));
+    findings
+}
+
+fn members(topology: &Topology, classes: impl IntoIterator<Item = usize>) -> String {
+    let nodes =
+        classes.into_iter().flat_map(|class| &topology.classes[class].members).map(|node| &topology.nodes[*node].name);
+    names(&nodes.collect::<BTreeSet<_>>().into_iter().collect::<Vec<_>>(), 3)
+}
+
+/// Sessions that are configured but cannot come up, or are configured twice.
+fn mismatches(topology: &Topology) -> Vec<Finding> {
+    let mut found: BTreeMap<(&'static str, &str), (BTreeSet<usize>, BTreeSet<usize>, String)> = BTreeMap::new();
+    for (from, near) in topology.classes.iter().enumerate() {
+        let linked: BTreeSet<_> = topology.links(from).iter().map(|link| link.to).collect();
+        for (&to, entries) in &near.entries {
+            let far = &topology.classes[to];
+            let Some((entry, peer)) = entries.iter().find_map(|entry| Some((entry, entry.via.as_deref()?))) else {
+                continue;
+            };
+            let answers = far.entries.get(&from);
+            let (code, detail) = if linked.contains(&to) {
+                if entries.iter().all(|entry| entry.via.is_some()) {
+                    continue;
+                }
+                ("peering-duplicate", String::new())
+            } else if topology.bends_as_numbers {
+                continue;
+            } else if entry.remote_as != far.traits.as_number {
+                ("peering-as-mismatch", format!("AS {}, but they are in AS {}", entry.remote_as, far.traits.as_number))
+            } else if answers.is_some_and(|theirs| theirs.iter().all(|entry| entry.remote_as != near.traits.as_number))
+            {
+                // The far side's own entry is the wrong one, and is reported there.
+                continue;
+            } else {
+                (
+                    "peering-one-sided",
+                    if answers.is_some() { "neither end dials the other's port" } else { "they have no session back" }
+                        .into(),
+                )
+            };
+            let (sources, targets, _) =
+                found.entry((code, &peer.name)).or_insert_with(|| (BTreeSet::new(), BTreeSet::new(), detail));
+            sources.insert(from);
+            targets.insert(to);
+        }
+    }
+    let finding =
+        |((code, peer), (from, to, detail)): ((&'static str, &str), (BTreeSet<usize>, BTreeSet<usize>, String))| {
+            let (from, to) = (members(topology, from), members(topology, to));
+            let (severity, summary, fix) = match code {
+                "peering-duplicate" => (
+                    Severity::Info,
+                    format!("BGPPeer {peer} repeats sessions that the node mesh already gives {from}"),
+                    "Turn the mesh off or narrow the BGPPeer. Until then, one session of each pair stays idle.",
+                ),
+                "peering-as-mismatch" => (
+                    Severity::Warning,
+                    format!("BGPPeer {peer} makes {from} expect {to} in {detail}"),
+                    "Correct the BGPPeer's asNumber.",
+                ),
+                _ => (
+                    Severity::Warning,
+                    format!("BGPPeer {peer} makes {from} dial {to}, but {detail}"),
+                    "Add the reverse BGPPeer, or drop reversePeering: Manual, and check the port in peerIP.",
+                ),
+            };
+            Finding::new(code, severity, format!("BGPPeer/{peer}"), summary).fix(fix)
+        };
+    found.into_iter().map(finding).collect()
+}
+
+/// Reflectors with one cluster ID do not pass each other's reflected routes to their clients.
+fn split_clients(topology: &Topology) -> Vec<Finding> {
+    let mut by_id: BTreeMap<u32, Vec<(usize, BTreeSet<usize>)>> = BTreeMap::new();
+    for (class, id) in topology.classes.iter().enumerate().filter_map(|(i, class)| Some((i, class.traits.cluster_id?)))
+    {
+        let clients: BTreeSet<_> =
+            topology.links(class).iter().filter(|link| link.to_is_client).map(|link| link.to).collect();
+        by_id.entry(id).or_default().extend((!clients.is_empty()).then_some((class, clients)));
+    }
+    let finding = |(id, reflectors): (u32, Vec<(usize, BTreeSet<usize>)>)| {
+        let (first, clients) = reflectors.first()?;
+        let (other, others) = reflectors.iter().find(|(_, others)| others != clients)?;
+        let summary = format!(
+            "Reflectors {} and {} share the cluster ID {} but not their clients",
+            members(topology, [*first]),
+            members(topology, [*other]),
+            std::net::Ipv4Addr::from(id)
+        );
+        let subject = format!("Node/{}", topology.nodes[topology.classes[*first].members[0]].name);
+        let finding = Finding::new("reflector-clients-differ", Severity::Warning, subject, summary)
+            .evidence([format!(
+                "Only one side serves {}.",
+                members(topology, clients.symmetric_difference(others).copied())
+            )])
+            .fix(
+                "Peer every client with all reflectors of that ID, or give each group of reflectors an ID of its own.",
+            );
+        Some(finding)
+    };
+    by_id.into_iter().filter_map(finding).collect()
+}
+
+fn single_points(routing: &Routing, planes: &[Plane]) -> Vec<Finding> {
+    let Some(topology) = planes.first().map(|plane| &plane.topology).filter(|_| needed_routes_missing(planes) == 0)
+    else {
+        return Vec::new();
+    };
+    // A reflector with a twin in its class is never the only way.
+    let lone = topology.classes.iter().filter(|class| class.traits.cluster_id.is_some() && class.members.len() == 1);
+    let finding = |node: &Arc<crate::model::Node>| {
+        let lost = needed_routes_missing(
+            &routing.with_nodes(routing.nodes.values().filter(|other| other.name != node.name).cloned()).planes(),
+        );
+        (lost > 0).then(|| {
+            let summary = format!("Reflector {} is a single point of failure for {}", node.name, count(lost, "route"));
+            Finding::new("reflector-single-point", Severity::Warning, format!("Node/{}", node.name), summary)
+                .evidence(["With it taken out of the model, other nodes no longer learn each other's routes.".into()])
+                .fix("Add a second reflector for its clients before you restart or upgrade it.")
+        })
+    };
+    lone.take(MOST_REFLECTORS_TRIED).filter_map(|class| finding(&topology.nodes[class.members[0]])).collect()
+}

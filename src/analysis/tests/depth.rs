@@ -1,0 +1,155 @@
+//! Flaws in the peering, symptoms, and the timeline.
+
+use super::*;
+use crate::analysis::timeline::timeline;
+use crate::analysis::what_if::{forecast, proposal};
+
+fn codes(world: &World) -> Vec<&'static str> {
+    causes(world, 0).into_iter().map(|(code, _)| code).collect()
+}
+
+fn by_address(n: usize, as_number: u32) -> BgpPeer {
+    BgpPeer { name: format!("to-{n}"), peer_ip: Some(address(n)), as_number, ..BgpPeer::default() }
+}
+
+#[test]
+fn a_lone_reflector_is_a_single_point_even_when_it_is_named_by_address() {
+    let nodes = || vec![reflector(1), reflector(2), node("a", 11), node("b", 12)];
+    assert_eq!(codes(&cluster(nodes()[1..].into(), vec![by_address(2, 64_512)], false)), ["reflector-single-point"]);
+    assert_eq!(codes(&cluster(nodes(), vec![by_address(1, 64_512), by_address(2, 64_512)], false)), [""; 0]);
+}
+
+#[test]
+fn sessions_that_cannot_come_up_are_explained() {
+    let with = |peer, mesh| cluster(vec![node("a", 1), node("b", 2)], vec![peer], mesh);
+    let wrong_as = with(by_address(1, 65_000), false);
+    assert_eq!(codes(&wrong_as), ["routes-missing", "peering-as-mismatch"]);
+    assert!(
+        analyse(&wrong_as, 0).findings[0].summary.ends_with("makes b expect a in AS 65000, but they are in AS 64512")
+    );
+    assert_eq!(
+        codes(&with(BgpPeer { manual_reverse: true, ..by_address(1, 64_512) }, false)),
+        ["routes-missing", "peering-one-sided"]
+    );
+    assert_eq!(codes(&with(by_address(1, 64_512), true)), ["peering-duplicate"]);
+}
+
+#[test]
+fn reflectors_that_share_an_id_but_not_their_clients_are_named() {
+    let mut world = reflected(2, true);
+    world.apply(Event::Nodes(Update::Put(labelled(node("edge", 30), "edge", ""))), at(0));
+    world.apply(Event::BgpPeers(Update::Put(peering("rr-clients", "!has(edge)", &format!("has({MASTER})")))), at(0));
+    world.apply(Event::BgpPeers(Update::Put(BgpPeer { node: Some("edge".into()), ..by_address(1, 64_512) })), at(0));
+    assert_eq!(codes(&world), ["reflector-clients-differ", "reflector-single-point"]);
+}
+
+#[test]
+fn taking_nodes_away_is_judged_by_what_remains() {
+    let mut world = reflected(2, true);
+    (1..=3).for_each(|n| {
+        world.apply(Event::Nodes(Update::Put(labelled(labelled(reflector(n), MASTER, ""), "n", &n.to_string()))), at(0))
+    });
+    poll_etcd(&mut world, etcd_round(&[Behaviour::Serves; 3]), 0);
+    let caused = |change: &str| {
+        let forecast = forecast(&world, &analyse(&world, 0), &proposal::parse(change).unwrap(), at(0)).unwrap();
+        forecast.findings.iter().filter(|f| f.introduced && f.caused_by.is_none()).map(|f| f.code).collect::<Vec<_>>()
+    };
+    assert_eq!(caused("remove-nodes on n=1"), [""; 0]);
+    assert_eq!(caused("remove-nodes on n in (1, 2)"), ["etcd-quorum-lost", "reflector-single-point"]);
+    assert_eq!(caused("remove-nodes on n"), ["routes-missing", "etcd-quorum-lost"]);
+}
+
+#[test]
+fn losing_every_reflector_is_critical_before_the_routes_expire() {
+    let mut world = reflected(1, true);
+    (1..=3).for_each(|n| observe(&mut world, &format!("cp-{n}"), Err(failure(Problem::Refused)), 100));
+    observe(
+        &mut world,
+        "worker-1",
+        Ok((1..=3).map(|n| Session { holding_routes: true, ..down(n, 90) }).collect()),
+        100,
+    );
+    assert_eq!(causes(&world, 100), [("bird-down", Severity::Warning)]);
+    let finding = analyse(&world, 115).findings.remove(0);
+    assert_eq!((finding.severity, finding.subject.as_str()), (Severity::Critical, "Node/cp-1"));
+    assert!(finding.summary.starts_with("Pod routes of worker-1 expire at about 19:03:30Z"), "{}", finding.summary);
+}
+
+#[test]
+fn an_exec_that_a_struggling_api_server_lost_is_not_blamed_on_the_pod() {
+    let gaps = |api_latency| {
+        let mut world = reflected(1, true);
+        observe(&mut world, "cp-1", Ok(vec![]), 0);
+        world.apply(Event::Probe(Ok(std::time::Duration::from_secs(api_latency))), at(20));
+        observe(&mut world, "cp-1", Err(failure(Problem::TimedOut)), 20);
+        analyse(&world, 21).unchecked.len()
+    };
+    assert_eq!((gaps(0), gaps(13)), (1, 0));
+}
+
+#[test]
+fn a_symptom_folds_only_where_the_evidence_links_it() {
+    let backend = Backend { service: "a/b".into(), exists: true, unready: 2, ..Backend::default() };
+    let vitals = |backend: Backend, failed_calls| {
+        let hook = Webhook {
+            subject: "Hook/x".into(),
+            name: "x".into(),
+            covers_pods: true,
+            backend: Some(backend),
+            ..Webhook::default()
+        };
+        Event::Vitals(Vitals {
+            webhooks: vec![hook],
+            failed_calls,
+            slow_writes: vec![(at(110), 30.0); 3],
+            ..Vitals::default()
+        })
+    };
+    let call = |unanswered| vec![FailedCall { webhook: "x".into(), at: at(110), unanswered }];
+    let standing = |before: Option<Event>, after: Event| {
+        let mut world = reflected(2, true);
+        before.into_iter().for_each(|event| world.apply(event, at(10)));
+        remove_the_label(&mut world, 100);
+        world.apply(after, at(115));
+        causes(&world, 115).into_iter().map(|(code, _)| code).collect::<Vec<_>>()
+    };
+    assert_eq!(standing(None, vitals(backend.clone(), call(true))), ["routes-missing"]);
+    let dead_before = Some(vitals(backend.clone(), vec![]));
+    assert_eq!(standing(dead_before, vitals(backend.clone(), call(true))), ["routes-missing", "webhook-dead"]);
+    assert_eq!(
+        standing(None, vitals(Backend { exists: false, ..backend.clone() }, call(true))),
+        ["routes-missing", "webhook-dead"]
+    );
+    assert_eq!(
+        standing(None, vitals(Backend { ready: 1, ..backend }, call(false))),
+        ["routes-missing", "webhook-dead", "api-writes-slow"]
+    );
+}
+
+#[test]
+fn the_timeline_orders_versions_labels_drops_and_elections() {
+    let mut world = reflected(1, true);
+    observe(&mut world, "worker-1", Ok((1..=3).map(up).collect()), 0);
+    poll_etcd(&mut world, etcd_round(&[Behaviour::Serves; 3]), 0);
+    world.apply(Event::Version("v1.24.3".into()), at(1));
+    remove_the_label(&mut world, 2);
+    observe(&mut world, "worker-1", Ok(vec![]), 3);
+    let mut round = etcd_round(&[Behaviour::Serves; 3]);
+    round
+        .endpoints
+        .iter_mut()
+        .flat_map(|report| &mut report.status)
+        .for_each(|status| (status.term, status.leader) = (8, Some(2)));
+    poll_etcd(&mut world, round, 4);
+    let texts: Vec<_> = timeline(&world, &analyse(&world, 4)).into_iter().map(|moment| moment.text).collect();
+    let label = format!("{MASTER} left cp-1, cp-2, cp-3");
+    assert_eq!(
+        texts,
+        [
+            "the API server went from v1.23.6 to v1.24.3",
+            &label,
+            "worker-1: 3 sessions dropped (127.9.0.1, 127.9.0.2, 127.9.0.3)",
+            "cp-2 leads in term 8"
+        ]
+    );
+}

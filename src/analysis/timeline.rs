@@ -1,0 +1,97 @@
+//! Everything that was seen to happen, in order.
+
+use std::collections::BTreeSet;
+
+use super::Analysis;
+use crate::model::text::names;
+use crate::model::{Changed, Edit, Moment, Node, Severity, Time, World, seconds_between};
+
+/// The same edit on several nodes within this long is one entry.
+const ONE_BATCH_SECONDS: f64 = 30.0;
+
+pub fn timeline(world: &World, analysis: &Analysis) -> Vec<Moment> {
+    let mut moments: Vec<_> = world.moments.iter().cloned().collect();
+    let mut batches: Vec<(Time, &'static str, Severity, String, Vec<&str>)> = Vec::new();
+    for change in world.changes.iter() {
+        let mut tell = |topic, severity, text| moments.push(Moment { at: change.at, topic, severity, text });
+        match &change.what {
+            Changed::Version { from, to } => {
+                tell("version", Severity::Info, format!("the API server went from {from} to {to}"))
+            }
+            Changed::BgpPeer(edit) => {
+                tell("config", Severity::Info, format!("BGPPeer/{} was {}", edit.name, verb(edit)))
+            }
+            Changed::BgpConfig(edit) => {
+                tell("config", Severity::Info, format!("BGPConfiguration/{} was {}", edit.name, verb(edit)))
+            }
+            Changed::Node(edit) => {
+                for (topic, severity, text) in node_news(edit) {
+                    let mut open = batches
+                        .iter_mut()
+                        .rev()
+                        .take_while(|(at, ..)| seconds_between(*at, change.at) < ONE_BATCH_SECONDS)
+                        .take(64);
+                    match open.find(|(.., other, nodes)| *other == text && !nodes.contains(&edit.name.as_str())) {
+                        Some((.., nodes)) => nodes.push(&edit.name),
+                        None => batches.push((change.at, topic, severity, text, vec![&edit.name])),
+                    }
+                }
+            }
+        }
+    }
+    moments.extend(batches.into_iter().map(|(at, topic, severity, text, nodes)| Moment {
+        at,
+        topic,
+        severity,
+        text: format!("{text} {}", names(&nodes, 4)),
+    }));
+    let inferred = analysis.findings.iter().filter(|finding| finding.inferred);
+    moments.extend(inferred.filter_map(|f| {
+        Some(Moment { at: f.since?, topic: "inferred", severity: f.severity, text: f.summary.clone() })
+    }));
+    moments.sort_by_key(|moment| moment.at);
+    moments
+}
+
+fn verb<T>(edit: &Edit<T>) -> &'static str {
+    match (&edit.before, &edit.after) {
+        (None, _) => "created",
+        (_, None) => "deleted",
+        _ => "changed",
+    }
+}
+
+/// Each ends where the names of the nodes go.
+fn node_news(edit: &Edit<Node>) -> Vec<(&'static str, Severity, String)> {
+    let (Some(before), Some(after)) = (&edit.before, &edit.after) else {
+        return vec![("node", Severity::Info, format!("{}:", verb(edit)))];
+    };
+    let keys: BTreeSet<_> =
+        [before, after].into_iter().flat_map(|node| node.labels.keys().chain(node.calico_labels.keys())).collect();
+    let changed = keys.into_iter().filter(|key| before.calico_label(key) != after.calico_label(key));
+    let mut news: Vec<_> = changed
+        .map(|key| match after.calico_label(key) {
+            Some(value) => ("label", Severity::Info, format!("{key}={value} was set on")),
+            None => ("label", Severity::Warning, format!("{key} left")),
+        })
+        .collect();
+    for (from, to, what) in [(before, after, "left"), (after, before, "was set on")] {
+        news.extend(
+            from.taints
+                .iter()
+                .filter(|taint| !to.taints.contains(taint))
+                .map(|taint| ("taint", Severity::Info, format!("{taint} {what}"))),
+        );
+    }
+    if before.kubelet != after.kubelet {
+        news.extend(
+            after.kubelet.iter().map(|version| ("version", Severity::Info, format!("the kubelet is {version} on"))),
+        );
+    }
+    let bgp = |node: &Node| (node.ipv4, node.ipv6, node.as_number, node.cluster_id);
+    news.extend(
+        (bgp(before) != bgp(after))
+            .then(|| ("config", Severity::Info, "the BGP address, AS or cluster ID changed on".into())),
+    );
+    news
+}

@@ -1,0 +1,189 @@
+//! What a step means for BGP sessions and pod routes.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::dependents::{NO_PATCH, told};
+use super::shift::Shift;
+use super::{Scene, patches};
+use crate::analysis::Analysis;
+use crate::analysis::findings::routes::cut_off_nodes;
+use crate::analysis::network::{Plane, Routing, needed_routes_missing};
+use crate::model::text::{count, names, number};
+use crate::model::{BgpConfig, Finding, NodeEdit, Severity};
+
+struct Outcome {
+    before: Vec<Plane>,
+    after: Vec<Plane>,
+    /// It was worked out with the mesh off, because the files do not say.
+    mesh_assumed_off: bool,
+}
+
+impl Outcome {
+    fn of(scene: &Scene, routing: &Routing, mesh_assumed_off: bool) -> Self {
+        let mut before = routing.with_nodes(scene.before.values().cloned());
+        if mesh_assumed_off {
+            let config = BgpConfig { name: "default".into(), mesh: Some(false), ..BgpConfig::default() };
+            Arc::make_mut(&mut before.configs).insert(config.name.clone(), Arc::new(config));
+        }
+        Self {
+            after: before.with_nodes(scene.after.values().cloned()).planes(),
+            before: before.planes(),
+            mesh_assumed_off,
+        }
+    }
+
+    /// Counted by node, so that mending some routes cannot hide the loss of others.
+    fn loses_routes(&self) -> bool {
+        needed_routes_missing(&self.after) > 0
+            && self.after.iter().any(|plane| {
+                let earlier = self.before.iter().find(|other| other.topology.family == plane.topology.family);
+                plane
+                    .topology
+                    .nodes
+                    .iter()
+                    .any(|node| plane.lacks(&node.name) > earlier.and_then(|other| other.lacks(&node.name)).or(Some(0)))
+            })
+    }
+
+    fn sessions(&self) -> [usize; 2] {
+        [&self.before, &self.after].map(|planes| planes.iter().map(|plane| plane.topology.session_count()).sum())
+    }
+}
+
+pub fn findings(scene: &Scene, present: &Analysis, shifts: &[Shift]) -> Vec<Finding> {
+    let files = scene.world.is_from_files();
+    let routing = present.network.routing.as_ref().filter(|_| !scene.imagine && !present.network.planes.is_empty());
+    let outcome = routing.map(|routing| {
+        let plain = Outcome::of(scene, routing, false);
+        // An assumed default never clears a risk.
+        let doubtful = files && !routing.configs.contains_key("default") && !plain.loses_routes();
+        doubtful.then(|| Outcome::of(scene, routing, true)).filter(Outcome::loses_routes).unwrap_or(plain)
+    });
+    let peerings: Vec<_> = shifts
+        .iter()
+        .filter(|shift| shift.usage.is_peering() && (shift.by_labels() || shift.is_left_empty()))
+        .collect();
+    let mut findings: Vec<_> = peerings
+        .iter()
+        .filter(|shift| !shift.is_mended(scene))
+        .map(|shift| peering(scene, shift, outcome.as_ref()))
+        .collect();
+
+    if let Some(outcome) = outcome.as_ref().filter(|outcome| outcome.loses_routes()) {
+        let cause = outage(scene, outcome, &peerings, &findings);
+        findings.iter_mut().for_each(|finding| finding.caused_by = Some(cause.id.clone()));
+        findings.push(cause);
+    } else if files && carries_pod_routes(scene) {
+        // Only nodes that it selects, and routes that provably survive, show a BGPPeer in files to be harmless.
+        let proven = outcome.is_some_and(|o| {
+            o.after.iter().all(|plane| plane.reach.as_ref().is_some_and(|reach| reach.unknowable == 0))
+        });
+        let unproven = scene.uses.iter().filter(|usage| usage.is_peering()).filter_map(|usage| {
+            let real = peerings.iter().any(|shift| std::ptr::eq(shift.usage, usage) && !shift.imagined);
+            let seen_in_full = real
+                || usage.parsed.as_ref().is_ok_and(|selector| scene.before.values().any(|node| selector.selects(node)));
+            Shift::of(scene, usage, true)
+                .filter(|shift| shift.by_labels() && !shift.is_mended(scene) && !(proven && seen_in_full))
+        });
+        for shift in unproven {
+            let finding = at_risk(scene, &shift);
+            findings.retain(|other| other.id.strip_prefix(other.code) != finding.id.strip_prefix(finding.code));
+            findings.push(finding);
+        }
+    }
+    findings
+}
+
+fn carries_pod_routes(scene: &Scene) -> bool {
+    let mut pools = scene.world.ip_pools.iter().filter(|pool| pool.for_workloads).peekable();
+    !matches!(scene.world.calico_backend(), Some("vxlan" | "none"))
+        && (pools.peek().is_none() || pools.any(|pool| !pool.vxlan))
+}
+
+fn peering(scene: &Scene, shift: &Shift, outcome: Option<&Outcome>) -> Finding {
+    let key = shift.usage.key();
+    let (code, what) = match shift.lost() {
+        _ if shift.is_left_empty() => ("selector-empty", format!("leave {key} matching no node")),
+        lost if lost.is_empty() => {
+            ("selector-starts-matching", format!("make {key} start to match {}", shift.name(&shift.gained)))
+        }
+        lost => ("sessions-lost", format!("end the sessions that {key} gives {}", shift.name(&lost))),
+    };
+    let sessions = outcome
+        .map(Outcome::sessions)
+        .map(|[before, after]| format!("BGP sessions go from {} to {}.", number(before), number(after)));
+    patches::attach(told(scene, shift, code, Severity::Warning, &what).evidence(sessions), scene, shift, NO_PATCH)
+}
+
+fn at_risk(scene: &Scene, shift: &Shift) -> Finding {
+    let labels: Vec<_> = scene.step().labels().filter(|key| shift.usage.reads(key)).collect();
+    let what = format!(
+        "change which nodes {} selects, because it reads {}; pod routes may go with their sessions",
+        shift.usage.key(),
+        names(&labels, 3)
+    );
+    let finding = told(scene, shift, "peering-at-risk", Severity::Critical, &what).evidence([
+        "The files do not show this to be harmless. Add the Nodes, BGPConfiguration and IPPools for a full answer."
+            .into(),
+    ]);
+    patches::attach(finding, scene, shift, NO_PATCH)
+}
+
+fn outage(scene: &Scene, outcome: &Outcome, peerings: &[&Shift], symptoms: &[Finding]) -> Finding {
+    let step = scene.step();
+    let missing = needed_routes_missing(&outcome.after);
+    let pairs: usize = outcome.after.iter().flat_map(|plane| &plane.reach).map(|reach| reach.pairs).sum();
+    let cut_off: Vec<_> = outcome.after.iter().flat_map(cut_off_nodes).collect::<BTreeSet<_>>().into_iter().collect();
+    let lacking = outcome
+        .after
+        .iter()
+        .flat_map(|plane| plane.topology.nodes.iter().filter(|node| plane.lacks(&node.name) > Some(0)));
+    let lacking: Vec<_> = lacking.map(|node| node.name.as_str()).collect::<BTreeSet<_>>().into_iter().collect();
+    let effect = match cut_off.len() {
+        _ if missing == pairs => "take the pod network down".to_owned(),
+        0 => format!("take pod routes from {} node pairs", number(missing)),
+        _ => format!("cut {} off the pod network", names(&cut_off, 3)),
+    };
+
+    let peers: Vec<_> =
+        peerings.iter().map(|shift| &shift.usage.object().name).collect::<BTreeSet<_>>().into_iter().collect();
+    let touched: Vec<_> =
+        scene.before.iter().filter(|(name, node)| scene.after.get(*name) != Some(node)).map(|(name, _)| name).collect();
+    let label = step.rules.iter().find_map(|rule| match &rule.edit {
+        NodeEdit::RemoveLabel(key) if peerings.iter().any(|shift| shift.usage.reads(key)) => {
+            Some(format!("{key} leaves"))
+        }
+        NodeEdit::SetLabel(key, _) if peerings.iter().any(|shift| shift.usage.reads(key)) => {
+            Some(format!("{key} changes on"))
+        }
+        _ => None,
+    });
+    let why = match (label, peers.len()) {
+        (Some(label), 1) => format!("{label} {}, and BGPPeer {} selects by it", names(&touched, 3), peers[0]),
+        (Some(label), _) => format!("{label} {}, and BGPPeers {} select by it", names(&touched, 3), names(&peers, 4)),
+        (None, _) => format!("routes pass through {}", names(&touched, 3)),
+    };
+    let subject = peers.first().map_or_else(
+        || format!("Node/{}", names(&touched[..touched.len().min(1)], 1)),
+        |peer| format!("BGPPeer/{peer}"),
+    );
+    let [before, after] = outcome.sessions();
+    let evidence = [
+        Some(format!("{} would lose routes: {}.", count(lacking.len(), "node"), names(&lacking, 20))),
+        Some(format!("BGP sessions go from {} to {}, and {} of {} ordered node pairs lack a route.", number(before), number(after), number(missing), number(pairs))),
+        step.explanation(),
+        outcome.mesh_assumed_off.then(|| "The files hold no BGPConfiguration. Calico's default mesh would carry the routes, but that is not taken on trust.".into()),
+    ];
+    let mut finding =
+        Finding::new("routes-missing", Severity::Critical, subject, format!("{} would {effect}: {why}", step.title))
+            .part("proposed")
+            .evidence(evidence.into_iter().flatten());
+    finding.patches = symptoms.iter().flat_map(|symptom| symptom.patches.clone()).collect();
+    finding.fix = match finding.patches.as_slice() {
+        [] => "Make other nodes route reflectors for the same clients first.".into(),
+        all if all.iter().all(|patch| patch.command.is_some()) => patches::commands(all),
+        _ => symptoms.iter().map(|symptom| symptom.fix.as_str()).collect::<Vec<_>>().join("; "),
+    };
+    finding
+}

@@ -1,0 +1,119 @@
+//! A proposal as edits to nodes, in the order in which they would happen.
+
+use std::sync::Arc;
+
+use super::proposal;
+use crate::Selector;
+use crate::analysis::upgrade::{NodeChange, Route, data};
+use crate::model::{Node, NodeEdit, Proposal, Taint};
+
+pub struct Step {
+    /// As the subject of a sentence: `Upgrading to 1.24`.
+    pub title: String,
+    pub rules: Vec<Rule>,
+    pub by_kubeadm: bool,
+}
+
+pub struct Rule {
+    pub edit: NodeEdit,
+    pub nodes: Option<Selector>,
+    tainted: Option<Taint>,
+}
+
+/// The explicit edits come first, so that "label these nodes, then upgrade" can be tried.
+pub fn all(proposal: &Proposal, route: Option<&Route>) -> Vec<Step> {
+    let nodes = proposal.nodes.as_deref().and_then(|text| Selector::kubernetes(text).ok());
+    let rules: Vec<_> =
+        proposal.edits.iter().map(|edit| Rule { edit: edit.clone(), nodes: nodes.clone(), tainted: None }).collect();
+    let mut title = proposal.edits.iter().map(describe).collect::<Vec<_>>().join(" and ");
+    title.get_mut(..1).into_iter().for_each(str::make_ascii_uppercase);
+    let mut steps = vec![Step { title, rules, by_kubeadm: false }];
+    if let Some(route) = route.filter(|route| route.other_installer.is_none()) {
+        steps.extend(data().releases(&route.minors()).map(|release| {
+            let patch = route.to.patch.filter(|_| route.to.minor == release.minor);
+            let rules = release.kubeadm.iter().filter_map(|change| rule(change, patch)).collect();
+            Step { title: format!("Upgrading to 1.{}", release.minor), rules, by_kubeadm: true }
+        }));
+    }
+    steps.retain(|step| !step.rules.is_empty());
+    steps
+}
+
+fn rule(change: &NodeChange, patch: Option<u32>) -> Option<Rule> {
+    let taint = |text: &Option<String>| proposal::taint(text.as_ref()?).ok();
+    let edits = [
+        change.remove_label.clone().map(NodeEdit::RemoveLabel),
+        change
+            .set_label
+            .as_deref()
+            .and_then(|text| proposal::label(text).ok())
+            .map(|(key, value)| NodeEdit::SetLabel(key, value)),
+        taint(&change.remove_taint).map(NodeEdit::RemoveTaint),
+        taint(&change.set_taint).map(NodeEdit::SetTaint),
+    ];
+    Some(Rule {
+        edit: edits.into_iter().flatten().next()?,
+        nodes: change.where_label.as_deref().and_then(|key| Selector::kubernetes(key).ok()),
+        tainted: taint(&change.where_taint).filter(|_| patch.is_none() || patch != change.regardless_in_patch),
+    })
+}
+
+pub fn describe(edit: &NodeEdit) -> String {
+    match edit {
+        NodeEdit::RemoveLabel(key) => format!("removing {key}"),
+        NodeEdit::SetLabel(key, value) => format!("setting {key}={value}"),
+        NodeEdit::RemoveTaint(taint) => format!("removing the taint {taint}"),
+        NodeEdit::SetTaint(taint) => format!("adding the taint {taint}"),
+        NodeEdit::RemoveNode => "taking those nodes away".into(),
+    }
+}
+
+impl Step {
+    /// `None` if the node is taken away.
+    pub fn apply(&self, node: &Arc<Node>) -> Option<Arc<Node>> {
+        let mut next = node.clone();
+        let applies = |rule: &&Rule| {
+            rule.nodes.as_ref().is_none_or(|nodes| nodes.selects(node))
+                && rule.tainted.as_ref().is_none_or(|taint| node.taints.contains(taint))
+        };
+        for rule in self.rules.iter().filter(applies) {
+            let is = |taint: &Taint, other: &Taint| {
+                other.key == taint.key && (taint.effect.is_empty() || other.effect == taint.effect)
+            };
+            match &rule.edit {
+                NodeEdit::RemoveLabel(key) if !next.labels.contains_key(key) => {}
+                NodeEdit::RemoveLabel(key) => drop(Arc::make_mut(&mut next).labels.remove(key)),
+                NodeEdit::SetLabel(key, value) => {
+                    drop(Arc::make_mut(&mut next).labels.insert(key.clone(), value.clone()))
+                }
+                NodeEdit::RemoveTaint(taint) => Arc::make_mut(&mut next).taints.retain(|other| !is(taint, other)),
+                NodeEdit::SetTaint(taint) if next.taints.contains(taint) => {}
+                NodeEdit::SetTaint(taint) => {
+                    let taints = &mut Arc::make_mut(&mut next).taints;
+                    taints.retain(|other| !is(taint, other));
+                    taints.push(taint.clone());
+                }
+                NodeEdit::RemoveNode => return None,
+            }
+        }
+        Some(next)
+    }
+
+    pub fn labels(&self) -> impl Iterator<Item = &str> {
+        self.rules.iter().filter_map(|rule| match &rule.edit {
+            NodeEdit::RemoveLabel(key) | NodeEdit::SetLabel(key, _) => Some(key.as_str()),
+            _ => None,
+        })
+    }
+
+    /// A sentence for the evidence, where the title does not already say it all.
+    pub fn explanation(&self) -> Option<String> {
+        let edits: Vec<_> = self.rules.iter().map(|rule| describe(&rule.edit)).collect();
+        self.by_kubeadm.then(|| {
+            format!(
+                "With kubeadm, which is assumed, that means {} on all control-plane nodes at once.",
+                edits.join(" and ")
+            )
+        })
+    }
+}

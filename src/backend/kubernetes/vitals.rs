@@ -1,0 +1,150 @@
+//! Looks for the usual symptoms: dead webhook backends, DNS without endpoints, slow writes.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde_json::Value;
+
+use super::api::unreadable;
+use super::{Api, encode};
+use crate::backend::logs;
+use crate::model::text::clean;
+use crate::model::{Backend, ContainerRef, FailedCall, Failure, Problem, Time, Vitals, Webhook};
+
+const MOST_BACKENDS: usize = 16;
+const SLOW_WRITE_SECONDS: f64 = 2.5;
+
+static FAILED_CALL: LazyLock<Option<Regex>> =
+    LazyLock::new(|| Regex::new(r#"failed calling webhook \\?"([^"\\]+)\\?"(.*)"#).ok());
+static TRACED_WRITE: LazyLock<Option<Regex>> =
+    LazyLock::new(|| Regex::new(r#"Trace\[\d+\]: "(?:Create|Update|Patch|Delete)" .*\(total time: (\d+)ms\)"#).ok());
+
+fn items(value: &Value) -> impl Iterator<Item = &Value> {
+    value.as_array().into_iter().flatten()
+}
+
+/// `Null` for what does not exist.
+async fn fetch(api: &Api, path: &str) -> Result<Value, Failure> {
+    match api.get(path).await {
+        Err(failure) if failure.problem == Problem::NotInstalled => Ok(Value::Null),
+        outcome => serde_json::from_slice(&outcome?).map_err(unreadable),
+    }
+}
+
+pub async fn read(api: &Api, api_servers: &[ContainerRef]) -> Vitals {
+    let mut vitals = Vitals::default();
+    let (dns, webhooks) = tokio::join!(backend(api, "kube-system", "kube-dns"), webhooks(api));
+    match dns {
+        Ok(dns) => vitals.dns = dns.filter(|dns| dns.exists),
+        Err(failure) => vitals.unread.push(("DNS endpoints", failure)),
+    }
+    match webhooks {
+        Ok(webhooks) => vitals.webhooks = webhooks,
+        Err(failure) => vitals.unread.push(("Admission webhooks", failure)),
+    }
+    // Logs and Events only add evidence. The Logs pane says when they cannot be read.
+    for container in api_servers {
+        let _ =
+            logs::scan(api, container, "sinceSeconds=600&tailLines=3000", |at, text| note(&mut vitals, at, text)).await;
+    }
+    if !vitals.webhooks.is_empty() {
+        let events = fetch(api, "/api/v1/events?fieldSelector=type%3DWarning&limit=500").await.unwrap_or_default();
+        for event in items(&events["items"]) {
+            let at = ["lastTimestamp", "eventTime"].into_iter().find_map(|field| event[field].as_str()?.parse().ok());
+            at.zip(event["message"].as_str()).into_iter().for_each(|(at, text)| note(&mut vitals, at, text));
+        }
+    }
+    vitals
+}
+
+fn note(vitals: &mut Vitals, at: Time, text: &str) {
+    if let Some((_, [name, cause])) =
+        FAILED_CALL.as_ref().and_then(|pattern| pattern.captures(text)).map(|found| found.extract())
+    {
+        let unanswered = ["deadline exceeded", "imeout", "no route to host", "no endpoints available"]
+            .iter()
+            .any(|sign| cause.contains(sign));
+        // One failure is logged on several lines.
+        if vitals.failed_calls.last().is_none_or(|last| last.webhook != name || last.at.as_second() != at.as_second()) {
+            vitals.failed_calls.push(FailedCall { webhook: clean(name), at, unanswered });
+        }
+    }
+    let millis = TRACED_WRITE.as_ref().and_then(|pattern| pattern.captures(text)?[1].parse::<f64>().ok());
+    vitals
+        .slow_writes
+        .extend(millis.map(|millis| (at, millis / 1_000.0)).filter(|(_, seconds)| *seconds >= SLOW_WRITE_SECONDS));
+}
+
+async fn webhooks(api: &Api) -> Result<Vec<Webhook>, Failure> {
+    let mut all = Vec::new();
+    let mut backends = BTreeMap::new();
+    for kind in ["ValidatingWebhookConfiguration", "MutatingWebhookConfiguration"] {
+        let list = fetch(api, &format!("/apis/admissionregistration.k8s.io/v1/{}s", kind.to_lowercase())).await?;
+        let hooks: Vec<_> =
+            items(&list["items"]).flat_map(|c| items(&c["webhooks"]).enumerate().map(move |hook| (c, hook))).collect();
+        for (configuration, (index, hook)) in hooks {
+            if hook["failurePolicy"] == "Ignore" || items(&hook["rules"]).next().is_none() {
+                continue;
+            }
+            let service = &hook["clientConfig"]["service"];
+            let service = service["namespace"]
+                .as_str()
+                .zip(service["name"].as_str())
+                .map(|(namespace, name)| (namespace.to_owned(), name.to_owned()));
+            if let Some(key) =
+                service.clone().filter(|key| !backends.contains_key(key) && backends.len() < MOST_BACKENDS)
+            {
+                let found = backend(api, &key.0, &key.1).await?;
+                backends.insert(key, found);
+            }
+            let core = |rule: &&Value| items(&rule["apiGroups"]).any(|group| group == "" || group == "*");
+            let covers = |wanted: &str| {
+                let mut resources = items(&hook["rules"]).filter(core).flat_map(|rule| items(&rule["resources"]));
+                resources.any(|resource| ["*", "*/*", wanted].iter().any(|name| resource == name))
+            };
+            // An object selector usually narrows a webhook to the few objects that ask for it.
+            let opt_in =
+                hook["objectSelector"].as_object().is_some_and(|selector| selector.contains_key("matchLabels"));
+            all.push(Webhook {
+                subject: clean(&format!("{kind}/{}", configuration["metadata"]["name"].as_str().unwrap_or_default())),
+                name: clean(hook["name"].as_str().unwrap_or_default()),
+                index,
+                covers_nodes: !opt_in && covers("nodes"),
+                covers_pods: !opt_in && covers("pods"),
+                backend: service.and_then(|key| backends.get(&key)?.clone()),
+            });
+        }
+    }
+    Ok(all)
+}
+
+/// `None` for a Service that only names an outside host.
+async fn backend(api: &Api, namespace: &str, name: &str) -> Result<Option<Backend>, Failure> {
+    let mut backend = Backend { service: clean(&format!("{namespace}/{name}")), exists: true, ..Backend::default() };
+    let mut count = |ready: bool, endpoint: &Value| {
+        *(if ready { &mut backend.ready } else { &mut backend.unready }) += 1;
+        backend.nodes.extend(endpoint["nodeName"].as_str().map(clean));
+    };
+    let (namespace, name) = (encode(namespace), encode(name));
+    let slices = format!(
+        "/apis/discovery.k8s.io/v1/namespaces/{namespace}/endpointslices?labelSelector=kubernetes.io%2Fservice-name%3D{name}"
+    );
+    let slices = fetch(api, &slices).await?;
+    if items(&slices["items"]).next().is_some() {
+        items(&slices["items"])
+            .flat_map(|slice| items(&slice["endpoints"]))
+            .for_each(|e| count(e["conditions"]["ready"] != false, e));
+        return Ok(Some(backend));
+    }
+    let service = fetch(api, &format!("/api/v1/namespaces/{namespace}/services/{name}")).await?;
+    if !service.is_null() {
+        let endpoints = fetch(api, &format!("/api/v1/namespaces/{namespace}/endpoints/{name}")).await?;
+        for (ready, list) in [(true, "addresses"), (false, "notReadyAddresses")] {
+            items(&endpoints["subsets"])
+                .flat_map(|subset| items(&subset[list]))
+                .for_each(|address| count(ready, address));
+        }
+    }
+    Ok((service["spec"]["type"] != "ExternalName").then_some(Backend { exists: !service.is_null(), ..backend }))
+}

@@ -1,0 +1,135 @@
+//! Objects of any kind, wherever they come from: what they depend on, and what they mention.
+
+mod catalogue;
+mod extract;
+mod pod_spec;
+
+use serde_json::Value;
+
+pub use catalogue::{Catalogue, Kind};
+pub use extract::object;
+
+use crate::model::text::clean;
+use crate::model::{Mention, ObjectRef};
+
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+/// Where Calico's v3 API keeps the labels and annotations of an object that it stores as v1.
+const CALICO_METADATA: &str = "projectcalico.org/metadata";
+
+fn escaped(key: &str) -> String {
+    clean(key).replace('~', "~0").replace('/', "~1")
+}
+
+/// Where the labels are named, outside the object's metadata and status.
+pub fn mentions(id: &ObjectRef, json: &Value, labels: &[String]) -> Vec<Mention> {
+    let names = |text: &str, label: &str| {
+        let continues = |c: Option<char>| c.is_some_and(|c| c.is_ascii_alphanumeric() || "-_/".contains(c));
+        text.match_indices(label).any(|(i, _)| {
+            !continues(text[..i].chars().next_back()) && !continues(text[i + label.len()..].chars().next())
+        })
+    };
+    let body = json
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(key, _)| !["metadata", "status", "apiVersion", "kind"].contains(&key.as_str()));
+    let mut pending: Vec<_> = body.map(|(key, value)| (format!("/{}", escaped(key)), "", value)).collect();
+    let mut found = Vec::new();
+    while let Some((pointer, key, value)) = pending.pop() {
+        let named =
+            labels.iter().filter(|label| key == *label || value.as_str().is_some_and(|text| names(text, label)));
+        found.extend(named.map(|label| Mention { label: label.clone(), object: id.clone(), pointer: pointer.clone() }));
+        match value {
+            Value::Object(map) => pending
+                .extend(map.iter().map(|(key, value)| (format!("{pointer}/{}", escaped(key)), key.as_str(), value))),
+            Value::Array(items) => {
+                pending.extend(items.iter().enumerate().map(|(i, value)| (format!("{pointer}/{i}"), "", value)))
+            }
+            _ => {}
+        }
+    }
+    found
+}
+
+/// Moves what Calico's v3 API tucked away back to where it belongs.
+fn unpack_calico_metadata(json: &mut Value) {
+    let annotations = json.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut);
+    let packed = annotations
+        .and_then(|annotations| serde_json::from_str::<Value>(annotations.remove(CALICO_METADATA)?.as_str()?).ok());
+    let Some((packed, metadata)) = packed.zip(json.get_mut("metadata").and_then(Value::as_object_mut)) else { return };
+    for part in ["labels", "annotations"] {
+        if let Some((theirs, ours)) =
+            packed[part].as_object().zip(metadata.entry(part).or_insert_with(|| serde_json::json!({})).as_object_mut())
+        {
+            ours.extend(theirs.clone());
+        }
+    }
+}
+
+/// The object as someone would keep it in Git: without what the server adds.
+pub fn for_export(mut json: Value) -> Value {
+    unpack_calico_metadata(&mut json);
+    json.as_object_mut().map(|object| object.remove("status"));
+    json.pointer_mut("/metadata/annotations").and_then(|annotations| annotations.as_object_mut()?.remove(LAST_APPLIED));
+    if let Some(metadata) = json.get_mut("metadata").and_then(Value::as_object_mut) {
+        let is_empty = |value: &Value| value.as_object().is_some_and(serde_json::Map::is_empty);
+        metadata.retain(|key, value| {
+            ["name", "namespace", "labels", "annotations"].contains(&key.as_str()) && !is_empty(value)
+        });
+    }
+    json
+}
+
+/// Hides the places where workloads and MetalLB keep secrets in the clear. Returns whether there were any.
+pub fn hide_secrets(json: &mut Value) -> bool {
+    let mut hid = false;
+    let mut pending = vec![(false, json)];
+    while let Some((in_env, value)) = pending.pop() {
+        match value {
+            Value::Array(items) => pending.extend(items.iter_mut().map(|item| (in_env, item))),
+            Value::Object(map) => {
+                map.retain(|key, _| key != LAST_APPLIED && key != "managedFields");
+                for (key, value) in map {
+                    if (value.is_string() && value != "" && (key == "password" || (in_env && key == "value")))
+                        || (value.is_array() && (key == "args" || key == "command"))
+                    {
+                        (*value, hid) = ("[hidden]".into(), true);
+                    } else {
+                        pending.push((key == "env", value));
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+    hid
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_mention_is_the_whole_label_outside_the_metadata() {
+        let object = json!({
+            "metadata": { "labels": { "a/rack": "x" } },
+            "spec": { "on": { "a/rack": "r1" }, "rules": ["has(a/rack)", "a/rack-2", "data/rack"] },
+        });
+        let mut found: Vec<_> =
+            mentions(&ObjectRef::default(), &object, &["a/rack".into()]).into_iter().map(|m| m.pointer).collect();
+        found.sort();
+        assert_eq!(found, ["/spec/on/a~1rack", "/spec/rules/0"]);
+    }
+
+    #[test]
+    fn shown_yaml_holds_no_environment_values_or_passwords() {
+        let mut object = json!({
+            "metadata": { "annotations": { LAST_APPLIED: "s3cret" } },
+            "spec": { "password": "s3cret", "containers": [{ "args": ["s3cret"], "env": [{ "name": "KEY", "value": "s3cret" }] }], "tolerations": [{ "value": "kept" }] },
+        });
+        assert!(hide_secrets(&mut object));
+        assert!(!object.to_string().contains("s3cret") && object.to_string().contains("kept"), "{object}");
+    }
+}

@@ -1,0 +1,172 @@
+//! Schedules the reads that are not watches: the inventory, the vitals and Calico's own etcd.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::task::JoinSet;
+use tokio::time::Instant;
+
+use super::{CalicoEtcd, Catalogue, Files};
+use crate::analysis::upgrade::{Route, data};
+use crate::analysis::{Analysis, what_if};
+use crate::backend::kubernetes::inventory::{self, Survey};
+use crate::backend::kubernetes::{Api, vitals};
+use crate::backend::{Sink, etcd};
+use crate::model::{ContainerRef, Event, Freshness, PodRole, Problem, Proposal, Time, World, group_of};
+
+const INVENTORY_EVERY: Duration = Duration::from_secs(300);
+const RETRY_AFTER: Duration = Duration::from_secs(30);
+const VITALS_EVERY: Duration = Duration::from_secs(30);
+const VITALS_IN_TROUBLE_EVERY: Duration = Duration::from_secs(10);
+
+#[derive(Default)]
+pub struct SurveyOptions {
+    pub catalogue: Arc<Catalogue>,
+    pub inventory: bool,
+    /// Read the on-demand kinds from the start.
+    pub thorough: bool,
+    pub vitals: bool,
+    /// Read each once and stop.
+    pub once: bool,
+    pub calico_etcd: Option<CalicoEtcd>,
+    pub files: Option<Files>,
+}
+
+pub struct Surveyor {
+    options: SurveyOptions,
+    api: Option<Api>,
+    sink: Sink,
+    inventory: JoinSet<()>,
+    surveyed: Option<(Survey, Instant)>,
+    vitals: JoinSet<()>,
+    vitals_read: Option<Instant>,
+    calico_etcd: JoinSet<()>,
+}
+
+impl Surveyor {
+    pub fn new(options: SurveyOptions, api: Option<Api>, sink: Sink) -> Self {
+        Self {
+            options,
+            api,
+            sink,
+            inventory: JoinSet::new(),
+            surveyed: None,
+            vitals: JoinSet::new(),
+            vitals_read: None,
+            calico_etcd: JoinSet::new(),
+        }
+    }
+
+    /// Reads everything again, the on-demand kinds too, unless that has only just been done.
+    pub fn refresh(&mut self) {
+        self.options.thorough = true;
+        self.surveyed.take_if(|(_, at)| at.elapsed() > Duration::from_secs(5));
+    }
+
+    pub fn reap(&mut self) {
+        while self.inventory.try_join_next().or_else(|| self.vitals.try_join_next()).is_some() {}
+    }
+
+    /// Returns whether an answer that a command should wait for is still to come.
+    pub fn reconcile(&mut self, world: &World, analysis: &Analysis, proposal: Option<&Proposal>) -> bool {
+        let survey = self.survey(world, proposal);
+        let is_new = self.surveyed.as_ref().is_none_or(|(done, _)| *done != survey);
+        if let Some(files) = &self.options.files {
+            if is_new && (self.surveyed.is_some() || !survey.mentions.is_empty()) {
+                self.inventory.spawn(self.sink.send(Event::Inventory(Ok(files.searched_for(&survey.mentions)))));
+            }
+            self.surveyed = Some((survey, Instant::now()));
+            return !self.inventory.is_empty();
+        }
+        let no_crds = self.api.is_none() || world.bgp_peers.problem() == Some(Problem::NotInstalled);
+        if let Some(etcd) = self.options.calico_etcd.take_if(|etcd| no_crds || etcd.named) {
+            self.calico_etcd.spawn(etcd::calico::follow(etcd, self.options.catalogue.clone(), self.sink.clone()));
+        }
+        let store_awaited = !self.calico_etcd.is_empty() && world.calico_store.is_loading();
+
+        // The nodes and Calico come first, and a server that is down is left in peace.
+        let api_state = world.api.freshness(Time::now());
+        let Some(api) = self
+            .api
+            .clone()
+            .filter(|_| api_state.is_current() && !world.nodes.is_loading() && !world.bgp_peers.is_loading())
+        else {
+            return store_awaited;
+        };
+        if analysis.has_critical() && api_state != Freshness::Live && proposal.is_none() {
+            return store_awaited;
+        }
+        if proposal.is_some_and(|proposal| proposal.upgrade_to.is_some()) && world.version.is_none() {
+            return true;
+        }
+        let failed = world.inventory.failure.is_some()
+            || world.inventory.value.iter().flat_map(|i| &i.unread).any(|(_, why)| why.problem.is_transient());
+        let is_old = |(_, at): &(Survey, Instant)| {
+            !self.options.once && at.elapsed() > if failed { RETRY_AFTER } else { INVENTORY_EVERY }
+        };
+        if self.options.inventory && (is_new || self.surveyed.as_ref().is_some_and(is_old)) {
+            // Pods are too many to read again unasked.
+            let again = !is_new && proposal.is_none() && std::mem::take(&mut self.options.thorough);
+            let survey = if again { self.survey(world, None) } else { survey };
+            self.surveyed = Some((survey.clone(), Instant::now()));
+            let (api, catalogue, sink) = (api.clone(), self.options.catalogue.clone(), self.sink.clone());
+            self.inventory = JoinSet::new();
+            self.inventory.spawn(async move {
+                sink.send(Event::Inventory(inventory::read(&api, &catalogue, &survey).await)).await
+            });
+        }
+        let in_trouble = analysis
+            .findings
+            .iter()
+            .any(|finding| matches!(finding.code, "routes-missing" | "webhook-dead" | "dns-down"));
+        let is_due = |at: Instant| {
+            !self.options.once && at.elapsed() > if in_trouble { VITALS_IN_TROUBLE_EVERY } else { VITALS_EVERY }
+        };
+        if self.options.vitals
+            && self.vitals.is_empty()
+            && self.vitals_read.is_none_or(is_due)
+            && !world.pods_loading(PodRole::ControlPlane)
+        {
+            self.vitals_read = Some(Instant::now());
+            let servers = world.pods_of(PodRole::ControlPlane).filter(|pod| pod.app == "kube-apiserver").take(3);
+            let container = |pod: &Arc<crate::model::Pod>| {
+                Some(ContainerRef {
+                    namespace: pod.namespace.clone(),
+                    pod: pod.name.clone(),
+                    name: pod.containers.first()?.clone(),
+                })
+            };
+            let (servers, sink) = (servers.filter_map(container).collect::<Vec<_>>(), self.sink.clone());
+            self.vitals.spawn(async move { sink.send(Event::Vitals(vitals::read(&api, &servers).await)).await });
+        }
+        store_awaited || !self.inventory.is_empty() || (self.options.vitals && world.vitals.is_none())
+    }
+
+    fn survey(&self, world: &World, proposal: Option<&Proposal>) -> Survey {
+        let removed = |route: Route| {
+            let minors = route.minors();
+            let removals = data()
+                .releases(&minors)
+                .flat_map(|release| &release.removed)
+                .filter(|removal| removal.stored != Some(false));
+            let mut kinds: Vec<_> = removals
+                .flat_map(|removal| {
+                    removal.kinds.iter().map(|kind| {
+                        (group_of(removal.replacement.as_ref().unwrap_or(&removal.api)).to_owned(), kind.clone())
+                    })
+                })
+                .collect();
+            kinds.sort();
+            kinds.dedup();
+            kinds
+        };
+        Survey {
+            thorough: self.options.thorough || proposal.is_some(),
+            removed: proposal.and_then(|proposal| Route::of(world, proposal)).map(removed),
+            mentions: proposal
+                .filter(|proposal| proposal.mentions)
+                .map(|proposal| what_if::labels_at_stake(world, proposal))
+                .unwrap_or_default(),
+        }
+    }
+}

@@ -1,0 +1,203 @@
+//! Objects of any kind, reduced to what they depend on.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Failure, Labels, Taint};
+
+pub const CALICO_STORAGE: &str = "crd.projectcalico.org/v1";
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ObjectRef {
+    pub api_version: String,
+    pub kind: String,
+    pub plural: String,
+    pub namespace: Option<String>,
+    pub name: String,
+    /// `path:line`, if it came from a file.
+    pub file: Option<String>,
+}
+
+impl ObjectRef {
+    pub fn node(name: &str) -> Self {
+        Self {
+            api_version: "v1".into(),
+            kind: "Node".into(),
+            plural: "nodes".into(),
+            name: name.into(),
+            ..Self::default()
+        }
+    }
+
+    pub fn group(&self) -> &str {
+        group_of(&self.api_version)
+    }
+}
+
+pub fn group_of(api_version: &str) -> &str {
+    api_version.split_once('/').map_or("", |(group, _)| group)
+}
+
+/// The resource name that Kubernetes gives a kind, unless its CRD says otherwise.
+pub fn plural_of(kind: &str) -> String {
+    match kind.to_lowercase() {
+        word if word.ends_with('s') => format!("{word}es"),
+        word if word.ends_with('y') && !word.ends_with("ay") => format!("{}ies", word.trim_end_matches('y')),
+        word => format!("{word}s"),
+    }
+}
+
+impl fmt::Display for ObjectRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let namespace = self.namespace.as_ref().map(|namespace| format!("{namespace}/")).unwrap_or_default();
+        write!(f, "{}/{namespace}{}", self.kind, self.name)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Object {
+    pub id: ObjectRef,
+    pub labels: Labels,
+    pub dependencies: Vec<Arc<Dependency>>,
+    /// Each API version that it was written through, and by what.
+    pub written_as: Vec<(String, String)>,
+    /// The GitOps tool, Helm release or operator that would put it back.
+    pub owner: Option<String>,
+    /// `Kind/name` of its controller.
+    pub controller: Option<String>,
+    /// The node of a pod or of a host endpoint.
+    pub node: Option<String>,
+    /// Scaled to zero, suspended, finished or disabled.
+    pub idle: bool,
+    pub immutable: bool,
+    pub network: bool,
+}
+
+/// One way in which an object depends on labels or taints.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Dependency {
+    pub field: String,
+    pub selects: Selects,
+    pub effect: Effect,
+    /// All of them must hold.
+    pub terms: Vec<Term>,
+    pub placement: Option<Placement>,
+}
+
+/// A selector as it was written, and where.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Term {
+    pub pointer: String,
+    pub syntax: Syntax,
+    pub raw: Value,
+}
+
+/// What else decides where a pod may run.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Placement {
+    /// Of the pod spec.
+    pub pointer: String,
+    pub tolerations: Vec<Toleration>,
+    pub node_name: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Toleration {
+    /// Empty for any key, and likewise the effect.
+    pub key: String,
+    /// `None` for any value.
+    pub value: Option<String>,
+    pub effect: String,
+}
+
+impl Toleration {
+    pub fn tolerates(&self, taint: &Taint) -> bool {
+        (self.key.is_empty() || self.key == taint.key)
+            && (self.effect.is_empty() || self.effect == taint.effect)
+            && self.value.as_ref().is_none_or(|value| *value == taint.value)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Syntax {
+    Calico,
+    Kubernetes,
+    LabelMap,
+    LabelSelector,
+    /// A list, of which any may hold.
+    LabelSelectors,
+    NodeSelector,
+    NodeSelectorTerm,
+    TopologyTerms,
+    TopologyKey,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Selects {
+    #[default]
+    Nodes,
+    /// Calico's automatic ones copy their node's labels.
+    HostEndpoints,
+    Namespaces,
+    Pods,
+}
+
+impl Selects {
+    pub fn noun(self) -> &'static str {
+        match self {
+            Self::Nodes | Self::HostEndpoints => "node",
+            Self::Namespaces => "namespace",
+            Self::Pods => "pod",
+        }
+    }
+}
+
+/// What happens on a node that stops matching.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Effect {
+    #[serde(skip_deserializing)]
+    Peering,
+    Pool,
+    Announce,
+    Policy,
+    Daemon,
+    Schedule,
+    Storage,
+    Pod,
+    #[default]
+    Config,
+    Preference,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Inventory {
+    pub objects: Vec<Arc<Object>>,
+    /// Kinds that exist but could not be read whole.
+    pub unread: Vec<(String, Failure)>,
+    /// The kinds that are read only on demand are in it.
+    pub thorough: bool,
+    /// What the API server's own metric says; `None` if it was not asked.
+    pub deprecated_calls: Option<Result<Vec<DeprecatedCall>, Failure>>,
+    pub mentions: Vec<Mention>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct DeprecatedCall {
+    pub api_version: String,
+    pub resource: String,
+    pub removed_in: u32,
+}
+
+/// A label's name, found in a kind whose meaning we do not know.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Mention {
+    pub label: String,
+    pub object: ObjectRef,
+    pub pointer: String,
+}

@@ -1,0 +1,71 @@
+//! What changed between two readings, for the timeline.
+
+use std::collections::BTreeSet;
+
+use super::text::{count, names};
+use super::{BirdSample, EtcdRound, Severity, Time};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Moment {
+    pub at: Time,
+    pub topic: &'static str,
+    pub severity: Severity,
+    pub text: String,
+}
+
+pub(super) fn of_bird(node: &str, before: &BirdSample, after: &BirdSample, at: Time) -> Vec<Moment> {
+    let up = |sample: &BirdSample| {
+        sample.sessions.iter().filter(|s| s.is_established()).map(|s| s.peer).collect::<BTreeSet<_>>()
+    };
+    let (was, is) = (up(before), up(after));
+    let moment = |(severity, verb, peers): (Severity, &str, Vec<_>)| {
+        // BIRD's own time is better than that of our look, but a removed session leaves none.
+        let dated =
+            after.sessions.iter().filter(|session| peers.contains(&&session.peer)).filter_map(|session| session.since);
+        let addresses: Vec<_> = peers.iter().take(4).map(ToString::to_string).collect();
+        let whom = if peers.len() <= 3 { format!(" ({})", names(&addresses, 3)) } else { String::new() };
+        let text = format!("{node}: {} {verb}{whom}", count(peers.len(), "session"));
+        (!peers.is_empty()).then(|| Moment {
+            at: dated.max().map_or(at, |own| own.min(at)),
+            topic: "bgp",
+            severity,
+            text,
+        })
+    };
+    [
+        (Severity::Warning, "dropped", was.difference(&is).collect()),
+        (Severity::Info, "came up", is.difference(&was).collect()),
+    ]
+    .into_iter()
+    .filter_map(moment)
+    .collect()
+}
+
+pub(super) fn of_etcd(before: &EtcdRound, after: &EtcdRound, at: Time) -> Vec<Moment> {
+    let members =
+        || [after, before].into_iter().flat_map(|round| &round.endpoints).flat_map(|r| r.members.iter().flatten());
+    let name = |id: u64| {
+        members().find(|member| member.id == id).map_or_else(|| format!("{id:x}"), |member| member.name.clone())
+    };
+    let reign = |round: &EtcdRound| {
+        round.endpoints.iter().flat_map(|r| &r.status).filter_map(|s| Some((s.term, s.leader?))).max()
+    };
+    let answering = |round: &EtcdRound| {
+        round.endpoints.iter().flat_map(|r| &r.status).map(|s| s.member_id).collect::<BTreeSet<_>>()
+    };
+    let serves = |round: &EtcdRound| round.endpoints.iter().any(|report| report.read.is_ok());
+
+    let (was, is) = (answering(before), answering(after));
+    let mut news: Vec<_> =
+        was.difference(&is).map(|id| (Severity::Warning, format!("{} stopped answering", name(*id)))).collect();
+    news.extend(is.difference(&was).map(|id| (Severity::Info, format!("{} answers", name(*id)))));
+    if let Some((term, leader)) = reign(after).filter(|now| Some(*now) != reign(before)) {
+        news.push((Severity::Info, format!("{} leads in term {term}", name(leader))));
+    }
+    match (serves(before), serves(after)) {
+        (true, false) => news.push((Severity::Warning, "no member serves reads".into())),
+        (false, true) => news.push((Severity::Info, "reads are served again".into())),
+        _ => {}
+    }
+    news.into_iter().map(|(severity, text)| Moment { at, topic: "etcd", severity, text }).collect()
+}

@@ -1,0 +1,64 @@
+//! Signs of trouble that a network failure brings with it, and that can also stand alone.
+
+use super::{Failure, Time};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Vitals {
+    /// `None` if the cluster has no kube-dns Service.
+    pub dns: Option<Backend>,
+    /// Only those that refuse writes when they fail.
+    pub webhooks: Vec<Webhook>,
+    pub failed_calls: Vec<FailedCall>,
+    /// When each ended, and its seconds.
+    pub slow_writes: Vec<(Time, f64)>,
+    pub unread: Vec<(&'static str, Failure)>,
+}
+
+/// A Service, as its endpoints show it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Backend {
+    /// `namespace/name`.
+    pub service: String,
+    pub exists: bool,
+    pub ready: usize,
+    pub unready: usize,
+    pub nodes: Vec<String>,
+    /// When we first saw it with nothing ready.
+    pub dead_since: Option<Time>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Webhook {
+    /// `Kind/name` of its configuration.
+    pub subject: String,
+    pub name: String,
+    /// Its place in that configuration's list.
+    pub index: usize,
+    pub covers_nodes: bool,
+    pub covers_pods: bool,
+    /// `None` for one that is called by URL.
+    pub backend: Option<Backend>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct FailedCall {
+    pub webhook: String,
+    pub at: Time,
+    /// Nothing came back, as opposed to a refusal or a bad certificate.
+    pub unanswered: bool,
+}
+
+impl Vitals {
+    fn backends(&mut self) -> impl Iterator<Item = &mut Backend> {
+        self.dns.iter_mut().chain(self.webhooks.iter_mut().flat_map(|webhook| &mut webhook.backend))
+    }
+
+    /// Carries over since when each backend has been dead.
+    pub fn following(mut self, mut earlier: Self, at: Time) -> Self {
+        for backend in self.backends().filter(|backend| backend.ready == 0) {
+            let before = earlier.backends().find(|other| other.service == backend.service);
+            backend.dead_since = before.and_then(|other| other.dead_since).or(Some(at));
+        }
+        self
+    }
+}

@@ -1,0 +1,91 @@
+//! What-if: how to ask, and the answer.
+
+use super::{Context, findings, severity_tone};
+use crate::analysis::upgrade::data;
+use crate::analysis::what_if::proposal::WORDS;
+use crate::config::theme::Tone;
+use crate::model::text::count;
+use crate::model::{Finding, Proposal, Severity, Version};
+use crate::ui::app::Screen;
+use crate::ui::sheet::{Sheet, columns};
+
+pub fn findings<'a>(context: &Context<'a>) -> &'a [Finding] {
+    context
+        .view
+        .forecast
+        .as_deref()
+        .and_then(|forecast| forecast.as_ref().ok())
+        .map_or(&[], |forecast| &forecast.findings)
+}
+
+pub fn usage(context: &Context, width: usize) -> Sheet {
+    let mut sheet = Sheet::titled("What if");
+    sheet.write(
+        Tone::Plain,
+        "",
+        "Name a change at the prompt. It is only tried on a model: the cluster is not touched.",
+        width,
+    );
+    sheet.section("Changes", width);
+    for (word, argument, what) in WORDS {
+        sheet.write(Tone::Plain, &format!("  {:30}", format!("{word} {argument}")), what, width);
+    }
+    sheet.section("For example", width);
+    let next = context
+        .view
+        .world
+        .version
+        .as_deref()
+        .and_then(Version::parse)
+        .map_or(data().newest, |now| now.minor.saturating_add(1));
+    for example in [&format!("upgrade 1.{next}"), "remove-label rack on topology.kubernetes.io/zone=a"] {
+        sheet.write(Tone::Accent, "  ", &format!("what-if {example}"), width);
+    }
+    sheet
+}
+
+pub fn sheet(context: &Context, typed: &str, proposal: &Proposal) -> Sheet {
+    let view = context.view;
+    let mut sheet = Sheet {
+        columns: columns(["WHEN", "KIND", "WHAT"], [0, 1, 0]),
+        wrap: true,
+        ..Sheet::titled(format!("What if: {typed}"))
+    };
+    let forecast = match view.forecast.as_deref().filter(|_| view.proposal.as_ref() == Some(proposal)) {
+        Some(Ok(forecast)) => forecast,
+        Some(Err(failure)) => {
+            sheet.verdict(Tone::Warning, "it cannot be tried");
+            sheet.explain(failure);
+            return sheet;
+        }
+        None => {
+            sheet.verdict(Tone::Loading, "working it out");
+            return sheet;
+        }
+    };
+    sheet.preface.extend(forecast.steps.iter().map(|step| (Tone::Plain, step.clone())));
+    let (caused, already): (Vec<_>, Vec<_>) = forecast.findings.iter().partition(|finding| finding.introduced);
+    for (when, list) in [("after", &caused), ("already", &already)] {
+        for mut row in list.iter().map(|finding| findings::row(context, finding, Screen::Foreseen)) {
+            row.cells.insert(0, when.into());
+            sheet.rows.push(row);
+        }
+    }
+    for mut row in forecast.unchecked.iter().map(findings::gap_row) {
+        row.cells.insert(0, "-".into());
+        sheet.rows.push(row);
+    }
+    let problems = caused.iter().filter(|finding| finding.caused_by.is_none() && finding.severity < Severity::Info);
+    match problems.clone().map(|finding| finding.severity).min() {
+        Some(worst) => sheet.verdict(severity_tone(worst), format!("it causes {}", count(problems.count(), "problem"))),
+        None if view.surveying || !view.analysis.pending.is_empty() => sheet.verdict(Tone::Loading, "still reading"),
+        None if forecast.unchecked.iter().any(|gap| !gap.problem.is_absence()) => {
+            sheet.verdict(Tone::Unknown, "not everything could be checked")
+        }
+        None => sheet.verdict(Tone::Fine, "no problem found"),
+    }
+    if !view.world.is_from_files() {
+        sheet.qualify(&view.world.freshness(&view.world.nodes, context.now), context.now);
+    }
+    sheet
+}
