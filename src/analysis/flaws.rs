@@ -29,9 +29,12 @@ fn members(topology: &Topology, classes: impl IntoIterator<Item = usize>) -> Str
     names(&nodes.collect::<BTreeSet<_>>().into_iter().collect::<Vec<_>>(), 3)
 }
 
+/// The classes that dial, those that are dialled, and what is wrong between them.
+type Ends = (BTreeSet<usize>, BTreeSet<usize>, String);
+
 /// Sessions that are configured but cannot come up, or are configured twice.
 fn mismatches(topology: &Topology) -> Vec<Finding> {
-    let mut found: BTreeMap<(&'static str, &str), (BTreeSet<usize>, BTreeSet<usize>, String)> = BTreeMap::new();
+    let mut found: BTreeMap<(&'static str, &str), Ends> = BTreeMap::new();
     for (from, near) in topology.classes.iter().enumerate() {
         let linked: BTreeSet<_> = topology.links(from).iter().map(|link| link.to).collect();
         for (&to, entries) in &near.entries {
@@ -66,28 +69,27 @@ fn mismatches(topology: &Topology) -> Vec<Finding> {
             targets.insert(to);
         }
     }
-    let finding =
-        |((code, peer), (from, to, detail)): ((&'static str, &str), (BTreeSet<usize>, BTreeSet<usize>, String))| {
-            let (from, to) = (members(topology, from), members(topology, to));
-            let (severity, summary, fix) = match code {
-                "peering-duplicate" => (
-                    Severity::Info,
-                    format!("BGPPeer {peer} repeats sessions that the node mesh already gives {from}"),
-                    "Turn the mesh off or narrow the BGPPeer. Until then, one session of each pair stays idle.",
-                ),
-                "peering-as-mismatch" => (
-                    Severity::Warning,
-                    format!("BGPPeer {peer} makes {from} expect {to} in {detail}"),
-                    "Correct the BGPPeer's asNumber.",
-                ),
-                _ => (
-                    Severity::Warning,
-                    format!("BGPPeer {peer} makes {from} dial {to}, but {detail}"),
-                    "Add the reverse BGPPeer, or drop reversePeering: Manual, and check the port in peerIP.",
-                ),
-            };
-            Finding::new(code, severity, format!("BGPPeer/{peer}"), summary).fix(fix)
+    let finding = |((code, peer), (from, to, detail)): ((&'static str, &str), Ends)| {
+        let (from, to) = (members(topology, from), members(topology, to));
+        let (severity, summary, fix) = match code {
+            "peering-duplicate" => (
+                Severity::Info,
+                format!("BGPPeer {peer} repeats sessions that the node mesh already gives {from}"),
+                "Turn the mesh off or narrow the BGPPeer. Until then, one session of each pair stays idle.",
+            ),
+            "peering-as-mismatch" => (
+                Severity::Warning,
+                format!("BGPPeer {peer} makes {from} expect {to} in {detail}"),
+                "Correct the BGPPeer's asNumber.",
+            ),
+            _ => (
+                Severity::Warning,
+                format!("BGPPeer {peer} makes {from} dial {to}, but {detail}"),
+                "Add the reverse BGPPeer, or drop reversePeering: Manual, and check the port in peerIP.",
+            ),
         };
+        Finding::new(code, severity, format!("BGPPeer/{peer}"), summary).fix(fix)
+    };
     found.into_iter().map(finding).collect()
 }
 
@@ -96,8 +98,12 @@ fn split_clients(topology: &Topology) -> Vec<Finding> {
     let mut by_id: BTreeMap<u32, Vec<(usize, BTreeSet<usize>)>> = BTreeMap::new();
     for (class, id) in topology.classes.iter().enumerate().filter_map(|(i, class)| Some((i, class.traits.cluster_id?)))
     {
-        let clients: BTreeSet<_> =
-            topology.links(class).iter().filter(|link| link.to_is_client).map(|link| link.to).collect();
+        let clients: BTreeSet<_> = topology
+            .links(class)
+            .iter()
+            .filter(|link| link.to_is_client && topology.classes[link.to].traits.cluster_id != Some(id))
+            .map(|link| link.to)
+            .collect();
         by_id.entry(id).or_default().extend((!clients.is_empty()).then_some((class, clients)));
     }
     let finding = |(id, reflectors): (u32, Vec<(usize, BTreeSet<usize>)>)| {

@@ -1,7 +1,7 @@
 //! Pure functions of a World. Time is an input.
 
 pub mod cause;
-mod findings;
+pub mod findings;
 mod flaws;
 pub mod network;
 pub mod peering;

@@ -105,9 +105,9 @@ pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> 
         } else if unchecked.iter().any(|gap| !gap.problem.is_absence()) && !analysis.has_critical() {
             blocks.push("INCOMPLETE: not everything could be read, so the cluster is not known to be fine.".into());
             blocks.extend(findings.iter().map(describe));
-        } else if findings.is_empty() {
-            blocks.push(report::all_clear(analysis).unwrap_or_else(|| report::NOTHING_CHECKED.into()));
         } else {
+            let calm = findings.iter().all(|finding| finding.severity == Severity::Info);
+            blocks.extend(calm.then(|| report::all_clear(analysis).unwrap_or_else(|| report::NOTHING_CHECKED.into())));
             blocks.extend(findings.iter().map(describe));
         }
         blocks.extend(output::unchecked_lines(&unchecked));

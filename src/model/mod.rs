@@ -1,5 +1,6 @@
 //! Plain data. Nothing here does I/O or reads a clock.
 
+mod apply;
 mod bird;
 mod etcd;
 mod event;

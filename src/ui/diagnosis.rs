@@ -2,6 +2,7 @@
 
 use super::app::Screen;
 use super::panes::severity_tone;
+use crate::analysis::findings::selectors::NEXT_UPGRADE;
 use crate::analysis::{Analysis, report};
 use crate::config::theme::Tone;
 use crate::model::text::{count, names};
@@ -70,7 +71,10 @@ fn of_gap(gap: &Unchecked) -> Diagnosis {
 fn calm(analysis: &Analysis) -> Diagnosis {
     let left_out: Vec<_> =
         analysis.unchecked.iter().map(|gap| format!("{} ({})", gap.source, gap.problem.label())).collect();
-    let advice = if left_out.is_empty() { String::new() } else { format!("Not checked: {}", names(&left_out, 4)) };
+    let ahead = analysis.findings.iter().find(|finding| finding.code == NEXT_UPGRADE && finding.accepted.is_none());
+    let left_out = (!left_out.is_empty()).then(|| format!("Not checked: {}", names(&left_out, 4)));
+    let advice =
+        left_out.into_iter().chain(ahead.map(|finding| finding.summary.clone())).collect::<Vec<_>>().join(". ");
     let (tone, text) = match report::all_clear(analysis) {
         _ if !analysis.pending.is_empty() => (Tone::Loading, format!("Reading {}", analysis.pending.join(", "))),
         Some(text) => (Tone::Fine, text),

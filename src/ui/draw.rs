@@ -233,6 +233,7 @@ fn footer_line(app: &App, width: u16) -> Line<'static> {
         Some(Screen::Finding(_) | Screen::Foreseen(_)) => {
             &[(Back, "back"), (Copy, "copy fix"), (Yaml, "yaml"), (Findings, "findings")]
         }
+        Some(Screen::Timeline) => &[(Back, "back"), (Filter, "filter"), (Copy, "copy")],
         Some(Screen::Trace) => &[(Back, "back")],
         Some(_) => &[(Back, "back"), (Down, "scroll"), (Filter, "filter"), (Copy, "copy")],
     };

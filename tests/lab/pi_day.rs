@@ -62,7 +62,9 @@ fn an_open_console_names_the_cause_within_five_seconds_and_clears_after_heal() {
 fn opened_afterwards_it_infers_the_cause_even_through_a_slow_api_server() {
     let lab = Lab::up(&[]);
     let (code, report) = lab.admin().json(&["check"]);
-    assert_eq!((code, &report), (0, &serde_json::json!({ "findings": [], "unchecked": [] })));
+    let codes: Vec<_> =
+        report["findings"].as_array().unwrap().iter().map(|finding| finding["code"].as_str().unwrap()).collect();
+    assert_eq!((code, codes, &report["unchecked"]), (0, vec!["label-leaves-next-upgrade"], &serde_json::json!([])));
 
     lab.run(&["pi-day"]);
     let happened = Timestamp::now();

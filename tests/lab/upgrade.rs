@@ -81,7 +81,8 @@ fn live_workloads_apis_and_custom_resources_are_checked_on_a_cluster_without_cal
     }));
     lab.kubectl(&["wait", "--for=condition=established", "crd/geese.example.com"], "");
     lab.apply(&json!({ "apiVersion": "example.com/v1", "kind": "Goose", "metadata": { "name": "one" }, "spec": { "where": "has(node-role.kubernetes.io/master)" } }));
-    assert_eq!(user.json(&["check"]).1["findings"], json!([]));
+    let (_, today) = user.json(&["check"]);
+    assert!(today["findings"].as_array().unwrap().iter().all(|finding| finding["severity"] == "info"), "{today:#}");
 
     let (code, report) = user.json(&["check", "--upgrade-to", "1.25", "--mentions"]);
     assert_eq!(code, 1);

@@ -15,6 +15,7 @@ pub fn all(world: &World, network: &Network, observed: &Sessions, clusters: &[Et
     // Among equally severe causes, etcd goes first: nothing else can be mended without it.
     let mut findings = etcd::all(world, clusters, now);
     findings.extend(of_configuration(world, network, now));
+    findings.extend(selectors::next_upgrade(world, network));
     findings.extend(sessions::all(world, network, observed, now));
     findings.extend(symptoms::all(world, observed, &findings, now));
     symptoms::route_the_fix_around_webhooks(world, &mut findings);

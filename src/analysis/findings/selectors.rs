@@ -2,9 +2,9 @@
 
 use crate::analysis::network::Network;
 use crate::analysis::selector_uses::SelectorUse;
-use crate::analysis::upgrade;
-use crate::model::text::{clock, count};
-use crate::model::{Effect, Finding, Severity, Time, World};
+use crate::analysis::{upgrade, what_if};
+use crate::model::text::{clock, count, names};
+use crate::model::{Changed, Effect, Finding, Proposal, Severity, Time, Version, World};
 
 pub fn about(usage: &SelectorUse, code: &'static str, severity: Severity, summary: String) -> Finding {
     let file = usage.object().file.as_ref().map(|file| format!("It is in {file}."));
@@ -38,6 +38,28 @@ pub fn all(
     network.selectors.iter().filter_map(finding).collect()
 }
 
+pub const NEXT_UPGRADE: &str = "label-leaves-next-upgrade";
+
+/// Nobody runs a check for a danger that they have not heard of, so this one is mentioned unasked.
+pub fn next_upgrade(world: &World, network: &Network) -> Option<Finding> {
+    let current = Version::parse(world.version.as_ref()?)?;
+    let next = Version { minor: current.minor.checked_add(1)?, patch: None, ..current };
+    let labels = what_if::labels_at_stake(world, &Proposal { upgrade_to: Some(next), ..Proposal::default() });
+    let label = upgrade::data().removed_labels().find(|label| labels.iter().any(|at_stake| at_stake == label))?;
+    let successor = upgrade::data().successor(label).unwrap_or_default();
+    let readers = network
+        .selectors
+        .iter()
+        .filter(|usage| usage.reads(label) && !usage.reads(successor) && usage.matches > Some(0));
+    let mut readers: Vec<_> = readers.map(|usage| usage.object().to_string()).collect();
+    readers.dedup();
+    let summary = format!("Upgrading to {next} removes {label}, which is read by {}", names(&readers, 2));
+    Some(
+        Finding::new(NEXT_UPGRADE, Severity::Info, readers.first()?, summary)
+            .fix(format!("quorate check --upgrade-to {next}")),
+    )
+}
+
 /// A workload for a kind of node that is absent is normal, and so are node groups that scale to zero.
 fn emptiness(world: &World, usage: &SelectorUse) -> Option<Severity> {
     usage.is_empty().then_some(())?;
@@ -53,8 +75,6 @@ fn emptiness(world: &World, usage: &SelectorUse) -> Option<Severity> {
 }
 
 fn only_nodes_left(world: &World, usage: &SelectorUse) -> bool {
-    let at_that_time = world.changes.iter().filter(|change| Some(change.at) == usage.change.map(|own| own.at));
-    at_that_time
-        .into_iter()
-        .all(|change| matches!(&change.what, crate::model::Changed::Node(edit) if edit.after.is_none()))
+    let mut at_that_time = world.changes.iter().filter(|change| Some(change.at) == usage.change.map(|own| own.at));
+    at_that_time.all(|change| matches!(&change.what, Changed::Node(edit) if edit.after.is_none()))
 }

@@ -5,6 +5,7 @@ mod pairwise;
 mod routes;
 
 use super::Analysis;
+use super::findings::selectors::NEXT_UPGRADE;
 use crate::fixtures::*;
 use crate::model::*;
 
@@ -14,7 +15,12 @@ fn analyse(world: &World, second: i64) -> Analysis {
     Analysis::of(&world, at(second), None)
 }
 
-/// The code and severity of each finding that is nobody's symptom.
+/// The code and severity of each finding that is nobody's symptom, less the standing note about the next upgrade.
 fn causes(world: &World, second: i64) -> Vec<(&'static str, Severity)> {
-    analyse(world, second).findings.iter().filter(|f| f.caused_by.is_none()).map(|f| (f.code, f.severity)).collect()
+    analyse(world, second)
+        .findings
+        .iter()
+        .filter(|f| f.caused_by.is_none() && f.code != NEXT_UPGRADE)
+        .map(|f| (f.code, f.severity))
+        .collect()
 }

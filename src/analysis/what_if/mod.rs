@@ -134,9 +134,8 @@ fn carry_over(forecast: &mut Forecast, world: &World, present: &Analysis, nodes:
     let outage = forecast.findings.iter().any(|finding| finding.code == "routes-missing");
     let new_flaws = network.flaws.iter().filter(|flaw| !outage && before.iter().all(|other| other.id != flaw.id));
     forecast.findings.extend(new_flaws.map(|flaw| Finding { introduced: true, ..flaw.clone() }));
-    forecast
-        .findings
-        .extend(present.findings.iter().filter(|finding| !mended(finding) && !is_mended_symptom(finding)).cloned());
+    let standing = present.findings.iter().filter(|finding| finding.code != findings::selectors::NEXT_UPGRADE);
+    forecast.findings.extend(standing.filter(|finding| !mended(finding) && !is_mended_symptom(finding)).cloned());
 }
 
 fn mentions(world: &World) -> impl Iterator<Item = Finding> {

@@ -88,7 +88,7 @@ fn dependencies(place: &Place, json: &Value) -> Vec<Dependency> {
             let terms: Vec<_> = term(pointer.clone(), syntax, value).into_iter().collect();
             let field = field_name(&pointer);
             (!terms.is_empty())
-                .then(|| Dependency { field, selects: place.selects, effect: place.effect, terms, placement: None })
+                .then_some(Dependency { field, selects: place.selects, effect: place.effect, terms, placement: None })
                 .into_iter()
                 .collect()
         }

@@ -1,0 +1,237 @@
+//! How each Event changes the World.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::*;
+
+/// Enough to hold a relabelling of every node in the largest cluster, twice.
+const CHANGES_KEPT: usize = 10_000;
+const MOMENTS_KEPT: usize = 2_000;
+const BIRD_SAMPLES_KEPT: usize = 96;
+
+impl World {
+    pub fn apply(&mut self, event: Event, at: Time) {
+        match event {
+            Event::Pointed { context, server } => {
+                (self.context, self.server) = (Some(context), Some(server));
+                self.api.first_asked = Some(at);
+            }
+            Event::NoCluster(failure) => self.api.probe.record(Err(failure), at),
+            Event::Files { name, notes } => {
+                (self.context, self.file_notes, self.api.offline) = (Some(name), notes, true)
+            }
+            Event::Accepted(accepted) => self.accepted = accepted,
+            Event::Inventory(outcome) => {
+                self.routing_generation += 1;
+                self.inventory.record(outcome.map(Arc::new), at);
+            }
+            Event::Vitals(vitals) => self.vitals = Some(vitals.following(self.vitals.take().unwrap_or_default(), at)),
+            Event::CalicoStore(outcome) => self.record_calico_store(outcome, at),
+            // The API server goes on saying that it has none of these.
+            Event::BgpPeers(Update::Failed(_))
+            | Event::BgpConfigs(Update::Failed(_))
+            | Event::IpPools(Update::Failed(_))
+                if self.calico_store.value.is_some() => {}
+            Event::Probe(outcome) => {
+                self.remark_on_api(&outcome, at);
+                // Watches that are connected are as fresh as the probe, which dates a later gap.
+                if outcome.is_ok() {
+                    confirm(&mut self.nodes, at);
+                    confirm(&mut self.bgp_peers, at);
+                    confirm(&mut self.bgp_configs, at);
+                    confirm(&mut self.ip_pools, at);
+                }
+                self.api.record(outcome, at);
+                if self.api.troubled_at == Some(at) {
+                    let pods = self
+                        .birds
+                        .iter_mut()
+                        .filter(|(id, reading)| matches!(id, BirdId::Pod { .. }) && reading.value.is_some());
+                    pods.for_each(|(_, reading)| {
+                        drop(reading.failure.take_if(|failure| failure.problem.is_transient()))
+                    });
+                }
+            }
+            Event::Throttled => self.api.throttled_at = Some(at),
+            Event::Version(to) => {
+                if let Some(from) = self.version.replace(to.clone()).filter(|from| *from != to) {
+                    self.note(Change { at, blind_since: None, what: Changed::Version { from, to } });
+                }
+            }
+            Event::KubeSystemUid(uid) => self.kube_system_uid = Some(uid),
+            Event::Nodes(update) => self.update_nodes(update, at),
+            Event::BgpPeers(update) => {
+                self.update_routing(|w| &mut w.bgp_peers, update, at, |e| Some(Changed::BgpPeer(e)));
+            }
+            Event::BgpConfigs(update) => {
+                self.update_routing(|w| &mut w.bgp_configs, update, at, |e| Some(Changed::BgpConfig(e)));
+            }
+            Event::IpPools(update) => self.update_routing(|w| &mut w.ip_pools, update, at, |_| None),
+            Event::CalicoSettings(update) => self.update_routing(|w| &mut w.calico_settings, update, at, |_| None),
+            Event::NodeStatuses(update) => drop(self.node_statuses.update(update, at)),
+            Event::PodsWanted(query) => drop(self.pods.entry(query).or_default()),
+            Event::Pods(query, update) => {
+                let backend = self.calico_backend().map(str::to_owned);
+                self.pods.entry(query).or_default().update(update, at);
+                self.routing_generation += u64::from(backend.as_deref() != self.calico_backend());
+            }
+            Event::Bird(id, outcome) => self.record_bird(id, outcome, at),
+            Event::ExecDisabled => self.exec_disabled = true,
+            Event::SessionsRemoved { node, at } => drop(self.sessions_removed.insert(node, at)),
+            Event::Etcd(outcome) => {
+                if let Ok(round) = &outcome {
+                    remember_round(&mut self.etcd_memory, round, at);
+                    self.remark(
+                        self.etcd.value.iter().flat_map(|before| moments::of_etcd(before, round, at)).collect(),
+                    );
+                }
+                self.etcd.record(outcome.map(Arc::new), at);
+            }
+            Event::EtcdRecalled(memories) => self.etcd_memory = memories,
+            Event::LogSource(name, state) => drop(self.log_sources.insert(name, state)),
+            Event::ChosenLogsDropped => {
+                self.pods.retain(|query, _| query.role != PodRole::Chosen);
+                self.log_sources.retain(|name, _| !name.starts_with("file "));
+            }
+            Event::LogSourceDropped(name) => drop(self.log_sources.remove(&name)),
+        }
+    }
+
+    fn update_nodes(&mut self, mut update: Update<Node>, at: Time) {
+        if let Some(store) = &self.calico_store.value {
+            let stored: BTreeMap<_, _> = store.nodes.iter().map(|node| (&node.name, node)).collect();
+            let nodes = match &mut update {
+                Update::Listed(nodes) => nodes.as_mut_slice(),
+                Update::Put(node) => std::slice::from_mut(node),
+                _ => &mut [],
+            };
+            for node in nodes {
+                *node = node.clone().with_calico(stored.get(&node.name).unwrap_or(&&Node::default()));
+            }
+        }
+        self.update_routing(|world| &mut world.nodes, update, at, |edit| Some(Changed::Node(edit)));
+    }
+
+    fn record_calico_store(&mut self, outcome: Result<CalicoStore, Failure>, at: Time) {
+        let earlier = self.calico_store.value.clone();
+        self.calico_store.record(outcome.map(Arc::new), at);
+        let Some(store) = self.calico_store.value.clone().filter(|_| self.calico_store.failure.is_none()) else {
+            return;
+        };
+        // With no API server to ask, Calico's own Nodes are all there is.
+        if self.context.is_none() {
+            self.update_nodes(Update::Listed(store.nodes.iter().cloned().map(Node::alone).collect()), at);
+        } else if self.nodes.value.is_some() && earlier.as_ref().is_none_or(|earlier| earlier.nodes != store.nodes) {
+            let (failure, confirmed, history) = (self.nodes.failure.clone(), self.nodes.at, self.changes.clone());
+            self.update_nodes(Update::Listed(self.nodes.iter().map(|node| Node::clone(node)).collect()), at);
+            (self.nodes.failure, self.nodes.at) = (failure, confirmed);
+            // Learning the addresses for the first time changed nothing in the cluster.
+            if earlier.is_none() {
+                self.changes = history;
+            }
+        }
+        self.routing_generation += u64::from(earlier.is_none_or(|earlier| earlier.others != store.others));
+        self.apply(Event::BgpPeers(Update::Listed(store.peers.clone())), at);
+        self.apply(Event::BgpConfigs(Update::Listed(store.configs.clone())), at);
+        self.apply(Event::IpPools(Update::Listed(store.pools.clone())), at);
+    }
+
+    fn remark(&mut self, news: Vec<Moment>) {
+        if !news.is_empty() {
+            let moments = Arc::make_mut(&mut self.moments);
+            moments.extend(news);
+            moments.drain(..moments.len().saturating_sub(MOMENTS_KEPT));
+        }
+    }
+
+    fn remark_on_api(&mut self, outcome: &Result<std::time::Duration, Failure>, at: Time) {
+        let Freshness::Stale { since, .. } = self.api.freshness(at) else { return };
+        if outcome.is_ok() {
+            let moment = |at, severity, text: &str| Moment { at, topic: "api", severity, text: text.into() };
+            self.remark(vec![
+                moment(since, Severity::Warning, "the API server's last answer before a gap"),
+                moment(at, Severity::Info, "the API server answers again"),
+            ]);
+        }
+    }
+
+    fn update_routing<T: Named + PartialEq>(
+        &mut self,
+        kind: fn(&mut Self) -> &mut Watched<T>,
+        update: Update<T>,
+        at: Time,
+        describe: fn(Edit<T>) -> Option<Changed>,
+    ) {
+        let watched = kind(self);
+        let state = |watched: &Watched<T>| (watched.value.is_some(), watched.is_loading());
+        let before = state(watched);
+        let blind_since = watched.at.filter(|seen| seconds_between(*seen, at) > 15.0);
+        let edits = watched.update(update, at);
+        if before != state(watched) || !edits.is_empty() {
+            self.routing_generation += 1;
+        }
+        for what in edits.into_iter().filter_map(describe).filter(Changed::can_alter_routes) {
+            self.note(Change { at, blind_since, what });
+        }
+    }
+
+    fn note(&mut self, change: Change) {
+        if let Changed::Node(Edit { before: Some(node), after: None, .. }) = &change.what
+            && self.departed.len() < CHANGES_KEPT
+        {
+            self.departed.extend([node.ipv4, node.ipv6].into_iter().flatten());
+        }
+        let changes = Arc::make_mut(&mut self.changes);
+        if changes.len() == CHANGES_KEPT {
+            changes.pop_front();
+        }
+        changes.push_back(change);
+    }
+
+    fn record_bird(&mut self, id: BirdId, outcome: Result<BirdSample, Failure>, at: Time) {
+        let (BirdId::Pod { node: name, .. } | BirdId::Socket(name)) = &id;
+        let before = self.birds.get(&id).and_then(|reading| reading.value.as_deref());
+        let in_transit = outcome
+            .as_ref()
+            .is_err_and(|failure| failure.problem.is_transient() && failure.problem != Problem::Refused);
+        if in_transit && before.is_some() && matches!(id, BirdId::Pod { .. }) && self.api.is_suspect(at) {
+            return;
+        }
+        self.remark(
+            before
+                .zip(outcome.as_ref().ok())
+                .map(|(before, after)| moments::of_bird(name, before, after, at))
+                .unwrap_or_default(),
+        );
+        let reading = self.birds.entry(id).or_default();
+        // A dead daemon has no sessions, whatever it said before. Other failures leave the sample to age.
+        if reading.value.is_none() || outcome.as_ref().is_err_and(|failure| failure.problem == Problem::Refused) {
+            (reading.value, reading.at) = (None, Some(at));
+        }
+        reading.record(outcome.map(Arc::new), at);
+        if self.birds.len() > BIRD_SAMPLES_KEPT {
+            let pods = self.birds.iter().filter(|(id, _)| matches!(id, BirdId::Pod { .. }));
+            if let Some(oldest) = pods.min_by_key(|(_, reading)| reading.at).map(|(id, _)| id.clone()) {
+                self.birds.remove(&oldest);
+            }
+        }
+    }
+}
+
+fn confirm<T>(kind: &mut Watched<T>, at: Time) {
+    if kind.value.is_some() && kind.failure.is_none() {
+        kind.at = Some(at);
+    }
+}
+
+impl Changed {
+    fn can_alter_routes(&self) -> bool {
+        match self {
+            Self::Node(Edit { before: Some(before), after: Some(after), .. }) => {
+                **before != Node { ready: before.ready, runtime: before.runtime.clone(), ..Node::clone(after) }
+            }
+            _ => true,
+        }
+    }
+}
