@@ -40,6 +40,8 @@ pub struct Network {
     pub planes: Vec<Plane>,
     pub cause: Option<Cause>,
     pub flaws: Vec<Finding>,
+    /// The picture without outside routers, if some change has left routes to them that did not need them before.
+    pub in_doubt: Option<Box<Network>>,
 }
 
 impl Routing {
@@ -63,6 +65,13 @@ impl Routing {
         let gone = self.nodes.values().filter(|node| !changed.nodes.contains_key(&node.name));
         changed.departed.extend(gone.flat_map(|node| [node.ipv4, node.ipv6]).flatten());
         changed
+    }
+
+    /// As if no router outside the cluster passed a pod route on.
+    pub fn without_outside_help(&self) -> Self {
+        let mut alone = self.clone();
+        alone.departed.extend(self.peers.values().filter_map(|peer| peer.peer_ip));
+        alone
     }
 
     pub fn mesh(&self) -> bool {
@@ -98,7 +107,28 @@ impl Network {
         let missing = needed_routes_missing(&planes);
         let cause = routing.as_ref().filter(|_| missing > 0).and_then(|r| cause::find(world, r, &selectors, missing));
         let flaws = routing.as_ref().map(|routing| flaws::all(routing, &planes)).unwrap_or_default();
-        Self { generation: world.routing_generation, selectors, routing, planes, cause, flaws }
+        let leans_outside =
+            missing == 0 && planes.iter().flat_map(|plane| &plane.reach).any(|reach| reach.unknowable > 0);
+        let in_doubt =
+            routing.as_ref().filter(|_| leans_outside).map(Routing::without_outside_help).and_then(|alone| {
+                let planes = alone.planes();
+                let cause = Some(cause::find(world, &alone, &selectors, needed_routes_missing(&planes))?);
+                Some(Box::new(Self {
+                    selectors: selectors.clone(),
+                    routing: Some(alone),
+                    planes,
+                    cause,
+                    ..Self::default()
+                }))
+            });
+        Self { generation: world.routing_generation, selectors, routing, planes, cause, flaws, in_doubt }
+    }
+
+    /// Files with nodes but none of Calico's BGP objects say nothing about routes that seem to be missing.
+    pub fn peers_may_be_elsewhere(&self, world: &World) -> bool {
+        let unconfigured =
+            self.routing.as_ref().is_some_and(|routing| routing.peers.is_empty() && routing.configs.is_empty());
+        world.is_from_files() && unconfigured && needed_routes_missing(&self.planes) > 0
     }
 
     pub fn plane(&self, family: Family) -> Option<&Plane> {

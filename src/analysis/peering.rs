@@ -170,7 +170,8 @@ impl Topology {
         for (i, (node, membership)) in self.nodes.iter().zip(memberships).enumerate() {
             let own = routing.configs.get(&format!("node.{}", node.name));
             let traits = Traits {
-                as_number: node.as_number.unwrap_or_else(|| global_as(routing)),
+                // In a mesh alone every pair talks directly, so an AS for each node need not make a class for each.
+                as_number: node.as_number.filter(|_| !sides.is_empty()).unwrap_or_else(|| global_as(routing)),
                 cluster_id: node.cluster_id,
                 port: own.and_then(|config| config.listen_port).or(global.and_then(|config| config.listen_port)),
                 peers_outside: !self.outside[i].is_empty(),

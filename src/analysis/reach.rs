@@ -2,11 +2,13 @@
 //!
 //! Calico turns on add-paths, so every valid path is passed on and reach is the existence of one.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 
 use super::peering::{Link, Topology};
 
-const MOST_STEPS: usize = 20_000_000;
+/// In looks at a link. Building a path counts as several.
+const MOST_STEPS: usize = 300_000_000;
+const COST_OF_A_PATH: usize = 16;
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Reach {
@@ -34,6 +36,16 @@ enum Arrival {
     OwnOrExternal,
     FromClient,
     FromPeer,
+}
+
+impl Arrival {
+    fn by(link: Link) -> Self {
+        match (link.external, link.from_is_client) {
+            (true, _) => Self::OwnOrExternal,
+            (false, true) => Self::FromClient,
+            (false, false) => Self::FromPeer,
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -69,7 +81,7 @@ impl Path {
         if self.arrival != Arrival::OwnOrExternal {
             next.cluster_list.extend(near.cluster_id);
         }
-        next.arrival = if link.from_is_client { Arrival::FromClient } else { Arrival::FromPeer };
+        next.arrival = Arrival::by(link);
         (!(link.from_is_client && looped(&next.cluster_list, far.cluster_id))).then_some(next)
     }
 }
@@ -80,31 +92,55 @@ struct Search<'a> {
     steps: usize,
 }
 
+/// Which paths a search keeps.
+#[derive(Clone, Copy, PartialEq)]
+enum Keep {
+    /// For each class, only the first that may go furthest. That can miss routes, but invents none.
+    First,
+    /// The same, forgetting where each has been. That can invent routes, but misses none.
+    FirstIgnoringLoops,
+    Every,
+}
+
 impl Search<'_> {
     /// The classes whose members get a route that starts at one node of `origin`, or else comes from outside.
     fn spread(&mut self, origin: Option<usize>) -> Option<Vec<usize>> {
+        // The two quick bounds nearly always meet, and following every path is costly among many reflectors.
+        let surely = self.spread_keeping(Keep::First, origin)?;
+        if surely.len() == self.topology.classes.len()
+            || surely.len() == self.spread_keeping(Keep::FirstIgnoringLoops, origin)?.len()
+        {
+            return Some(surely);
+        }
+        self.spread_keeping(Keep::Every, origin)
+    }
+
+    fn spread_keeping(&mut self, keep: Keep, origin: Option<usize>) -> Option<Vec<usize>> {
         let classes = &self.topology.classes;
         // The origin stands apart from its class: a class here means its other members.
         let size = |class: usize| classes[class].members.len() - usize::from(origin == Some(class));
         let reachable = classes.len() - usize::from(origin.is_some_and(|class| size(class) == 0));
-        let mut best: HashMap<usize, Vec<Path>> = HashMap::new();
-        let mut queue: VecDeque<_> = origin.map(|class| (class, FRESH, true)).into_iter().collect();
-        if origin.is_none() {
-            for class in (0..classes.len()).filter(|class| classes[*class].traits.peers_outside) {
-                best.insert(class, vec![FRESH]);
-                queue.push_back((class, FRESH, false));
-            }
-        }
-        while let Some((from, path, is_origin)) = queue.pop_front().filter(|_| best.len() < reachable) {
+        let mut best: Vec<Vec<Path>> = vec![Vec::new(); classes.len()];
+        let mut reached: Vec<_> =
+            (0..classes.len()).filter(|class| origin.is_none() && classes[*class].traits.peers_outside).collect();
+        reached.iter().for_each(|class| best[*class].push(FRESH));
+        let starts = origin.map(|class| (class, FRESH, true)).into_iter();
+        let mut queue: VecDeque<_> = starts.chain(reached.iter().map(|class| (*class, FRESH, false))).collect();
+        while let Some((from, path, is_origin)) = queue.pop_front().filter(|_| reached.len() < reachable) {
             self.steps += self.links[from].len();
             for &link in &self.links[from] {
-                if size(link.to) <= usize::from(link.to == from && !is_origin) {
+                let known = &mut best[link.to];
+                let no_better =
+                    keep != Keep::Every && known.last().is_some_and(|last| last.arrival <= Arrival::by(link));
+                if no_better || size(link.to) <= usize::from(link.to == from && !is_origin) {
                     continue;
                 }
                 let Some(next) = path.across(self.topology, from, link) else { continue };
-                let known = best.entry(link.to).or_default();
-                self.steps += known.len();
+                let next =
+                    if keep == Keep::FirstIgnoringLoops { Path { arrival: next.arrival, ..FRESH } } else { next };
+                self.steps += COST_OF_A_PATH + known.len();
                 if !known.iter().any(|path| path.goes_as_far_as(&next)) {
+                    reached.extend(known.is_empty().then_some(link.to));
                     known.push(next.clone());
                     queue.push_back((link.to, next, false));
                 }
@@ -113,7 +149,7 @@ impl Search<'_> {
                 return None;
             }
         }
-        Some(best.into_keys().collect())
+        Some(reached)
     }
 }
 

@@ -20,7 +20,7 @@ pub fn all_clear(analysis: &Analysis) -> Option<String> {
     let network = &analysis.network;
     let is_read = |source: &str| analysis.unchecked.iter().all(|gap| gap.source != source);
     let parts = [
-        ("route configuration", network.missing_routes().is_some()),
+        ("route configuration", network.missing_routes().is_some() && is_read("Route reach")),
         (
             "BGP sessions",
             analysis.sessions.nodes_seen > 0 && analysis.sessions.down.is_empty() && is_read("BGP sessions"),
@@ -95,7 +95,10 @@ pub fn node_cells(analysis: &Analysis, row: &NodeRow, now: Time) -> [String; 6] 
         if row.reflector { "reflector" } else { NOTHING }.into(),
         if analysis.network.routing.is_some() { number(row.expected) } else { "?".into() },
         latest.map_or("?".into(), |_| number(row.up)),
-        or_nothing(row.reach.map(|(learns, lacks)| format!("{}/{}", number(learns), number(learns + lacks)))),
+        or_nothing(row.reach.map(|(learns, lacks)| match learns + lacks {
+            0 => "?".into(),
+            known => format!("{}/{}", number(learns), number(known)),
+        })),
         observed,
     ]
 }

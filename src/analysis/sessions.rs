@@ -179,6 +179,16 @@ impl Sessions {
         sessions
     }
 
+    /// Whether routers outside the cluster are seen to bring routes in. `None` if no such session was looked at.
+    pub fn outside_helps(&self, network: &Network) -> Option<bool> {
+        let seen = self.rows.iter().filter(|row| row.is_seen()).flat_map(|row| row.sessions(network));
+        let outside =
+            seen.filter(|session| session.peer_node.is_none() && session.via.is_some() && session.seen.is_some());
+        outside
+            .map(|row| row.is_up() && row.session.is_some_and(|session| session.imported != Some(0)))
+            .reduce(|a, b| a || b)
+    }
+
     pub fn row(&self, name: &str) -> Option<&NodeRow> {
         self.rows.iter().find(|row| row.name == name)
     }

@@ -36,7 +36,18 @@ pub fn all(world: &World, network: &Network, sessions: &Sessions, etcd: &[EtcdCl
             add("BGPPeers", unread(world, &world.bgp_peers, now));
             add("BGPConfigurations", unread(world, &world.bgp_configs, now));
             add("IPPools", unread(world, &world.ip_pools, now));
-            add("Route reach", reach(network));
+            add(
+                "Route reach",
+                reach(network).or_else(|| {
+                    network.peers_may_be_elsewhere(world).then(|| {
+                        Failure::new(
+                            Problem::NotConfigured,
+                            "the files hold no BGPPeer or BGPConfiguration",
+                            "Add them.",
+                        )
+                    })
+                }),
+            );
         }
     }
     add("BGP sessions", observation(world, network, sessions).filter(|_| api.is_none() || !world.birds.is_empty()));
@@ -114,7 +125,7 @@ pub fn calico_absence(world: &World) -> Option<Failure> {
     world.bgp_peers.failure.clone()
 }
 
-fn reach(network: &Network) -> Option<Failure> {
+pub fn reach(network: &Network) -> Option<Failure> {
     let routing = network.routing.as_ref()?;
     let beyond_us = |detail: String, next_step| Some(Failure::new(Problem::NotConfigured, detail, next_step));
     if !routing.runs_bird {

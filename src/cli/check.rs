@@ -16,7 +16,7 @@ pub struct Arguments {
     /// What if kubeadm upgraded the cluster to this version
     #[arg(long, value_name = "VERSION", value_parser = proposal::version)]
     upgrade_to: Option<Version>,
-    /// The version it starts from [default: the API server's, or the newest kubelet's in files]
+    /// The version it starts from [default: the API server's, or a kubelet's in files]
     #[arg(long, value_name = "VERSION", value_parser = proposal::version, requires = "upgrade_to")]
     upgrade_from: Option<Version>,
     /// What if the nodes lost this label; may be repeated, like the next three
@@ -91,13 +91,10 @@ pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> 
             steps.filter(|steps| !steps.is_empty()).map(|steps| steps.join("\n")).into_iter().collect();
         if forecast.is_some() {
             let (caused, already): (Vec<_>, Vec<_>) = findings.iter().partition(|finding| finding.introduced);
+            let harmless = caused.iter().all(|finding| finding.severity == Severity::Info);
             blocks.push(
-                if caused.is_empty() {
-                    "The change causes no problem in what was checked."
-                } else {
-                    "== Caused by the change"
-                }
-                .into(),
+                if harmless { "The change causes no problem in what was checked." } else { "== Caused by the change" }
+                    .into(),
             );
             blocks.extend(caused.into_iter().map(describe));
             blocks.extend((!already.is_empty()).then(|| "== Already so".into()));

@@ -4,7 +4,7 @@ use clap::Args;
 
 use super::sources::Sources;
 use super::{Exit, Stop, bad_input, output};
-use crate::engine::{self, hide_secrets};
+use crate::engine;
 use crate::model::text::{clean, count};
 
 #[derive(Args)]
@@ -25,7 +25,12 @@ pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> 
     let mut objects: Vec<_> =
         found.into_iter().filter(|(_, owned)| arguments.all || !owned).map(|(json, _)| json).collect();
     for json in &mut objects {
-        if hide_secrets(json) {
+        // Of these kinds only MetalLB's BGPPeer can hold one in the clear. Calico's names a Secret.
+        let spec = json
+            .get_mut("spec")
+            .and_then(|spec| spec.as_object_mut())
+            .filter(|spec| spec.get("password").is_some_and(|p| p.is_string()));
+        if spec.and_then(|spec| spec.remove("password")).is_some() {
             let name = clean(json["metadata"]["name"].as_str().unwrap_or_default());
             output::tell(format!("the password of {name} is left out; put it in a Secret before you apply this"));
         }

@@ -10,7 +10,7 @@ use super::sources::{Sources, require_a_source};
 use super::{Exit, Stop, output};
 use crate::analysis::{Analysis, what_if};
 use crate::engine::{Engine, Options, View};
-use crate::model::{Event, Failure, LogLine, LogSourceState, Problem, Time, Update, World};
+use crate::model::{Event, Failure, LogLine, LogSourceState, Problem, Time, Update, Vitals, World};
 
 const WAIT: Duration = Duration::from_secs(60);
 /// Longer than a struggling server takes to say anything at all.
@@ -24,6 +24,8 @@ struct Needs {
     calico: bool,
     pods: bool,
     etcd: bool,
+    vitals: bool,
+    calico_etcd: bool,
 }
 
 pub async fn gather(sources: &Sources, options: Options) -> Result<Arc<View>, Stop> {
@@ -43,6 +45,8 @@ pub async fn gather_with(
         calico: cluster && options.calico,
         pods: options.bird.is_some() || options.logs.is_some(),
         etcd: options.etcd.is_some(),
+        vitals: options.survey.vitals,
+        calico_etcd: options.survey.calico_etcd.is_some(),
     };
     let mut engine = Engine::start(options).await;
     let began = Instant::now();
@@ -114,6 +118,15 @@ impl Needs {
         fail(world.ip_pools.is_loading(), Event::IpPools(Update::Failed(late.clone())));
         fail(self.etcd && world.etcd.is_loading(), Event::Etcd(Err(late.clone())));
         fail(view.surveying && world.inventory.is_loading(), Event::Inventory(Err(late.clone())));
+        let unread = vec![("DNS and admission webhooks", late.clone())];
+        fail(
+            self.vitals && view.surveying && world.vitals.is_none(),
+            Event::Vitals(Vitals { unread, ..Vitals::default() }),
+        );
+        fail(
+            self.calico_etcd && view.surveying && world.calico_store.is_loading(),
+            Event::CalicoStore(Err(late.clone())),
+        );
         for (query, pods) in &world.pods {
             fail(pods.is_loading(), Event::Pods(query.clone(), Update::Failed(late.clone())));
         }

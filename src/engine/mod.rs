@@ -19,7 +19,7 @@ pub use crate::backend::etcd::{Address, CredentialFiles, Credentials, Seeds, kub
 pub use crate::backend::kubernetes::Target;
 pub use crate::backend::logs::{Extent, line as log_line};
 pub use crate::backend::manifests::Files;
-pub use crate::backend::objects::{Catalogue, hide_secrets};
+pub use crate::backend::objects::Catalogue;
 pub use surveying::SurveyOptions;
 
 use crate::analysis::Analysis;

@@ -74,6 +74,8 @@ pub struct Object {
     pub idle: bool,
     pub immutable: bool,
     pub network: bool,
+    /// It tells Calico to make a host endpoint for every node.
+    pub makes_host_endpoints: bool,
 }
 
 /// One way in which an object depends on labels or taints.

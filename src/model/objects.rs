@@ -132,6 +132,7 @@ pub struct BgpConfig {
     pub as_number: Option<u32>,
     pub listen_port: Option<u16>,
     pub program_cluster_routes: Option<String>,
+    pub announces_services: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]

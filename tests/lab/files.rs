@@ -48,6 +48,16 @@ fn peer() -> Value {
     calico("BGPPeer", "rr", json!({ "nodeSelector": "all()", "peerSelector": format!("has({MASTER})") }))
 }
 
+fn router(node_selector: Value) -> Value {
+    calico("BGPPeer", "router", json!({ "peerIP": "127.9.9.9", "asNumber": 65_000, "nodeSelector": node_selector }))
+}
+
+fn half_upgraded() -> Vec<Value> {
+    let mut nodes = nodes(true);
+    nodes[3]["status"]["nodeInfo"]["kubeletVersion"] = "v1.24.3".into();
+    nodes
+}
+
 fn mesh(on: bool) -> Value {
     calico("BGPConfiguration", "default", json!({ "nodeToNodeMeshEnabled": on }))
 }
@@ -102,6 +112,9 @@ fn a_bgp_peer_on_the_old_label_is_critical_unless_the_files_show_it_harmless() {
         ("with reflectors", with([nodes(true), vec![mesh(false)]].concat()), 1),
         ("with reflectors outside a mesh", with([nodes(true), vec![mesh(true)]].concat()), 1),
         ("with a mesh that is only assumed", with(nodes(false)), 1),
+        ("with one node", with([&nodes(false)[..1], &[mesh(true)]].concat()), 1),
+        ("with a router that may not help", with([nodes(true), vec![mesh(false), router(json!(null))]].concat()), 1),
+        ("half upgraded", with([half_upgraded(), vec![mesh(false)]].concat()), 1),
         ("with a mesh", with([nodes(false), vec![mesh(true)]].concat()), 0),
         ("with VXLAN", with(vec![vxlan]), 0),
     ];
@@ -222,6 +235,32 @@ fn what_is_wrong_already_is_kept_apart_and_a_change_can_mend_it() {
     assert_eq!((code, caused(&report), &report["findings"][0]["code"]), (1, vec![], &json!("routes-missing")));
     let (code, report) = check(&broken, &["--set-label", &format!("{MASTER}="), "--nodes", CONTROL_PLANE]);
     assert_eq!((code, &report["findings"]), (0, &json!([])));
+}
+
+#[test]
+fn partial_files_and_routers_raise_no_false_alarm_and_hide_no_loss() {
+    assert_eq!(check(&nodes(true), &[]).0, 0, "the BGPPeers are just not among the files");
+    let top_of_rack = [nodes(false), vec![mesh(false), router(json!("has(rack)"))]].concat();
+    assert_eq!(check(&top_of_rack, &["--set-label", "rack=a", "--nodes", "cores=16"]).0, 0);
+    assert_eq!(check(&top_of_rack, &UPGRADE).0, 0);
+    let (_, report) = check(&top_of_rack, &["--remove-label", "rack", "--nodes", "cores=16"]);
+    assert_holds(report["findings"][0]["summary"].as_str().unwrap(), &["cut worker-1 off"]);
+
+    let announcing =
+        calico("BGPConfiguration", "default", json!({ "serviceLoadBalancerIPs": [{ "cidr": "198.51.100.0/24" }] }));
+    let uplink = [nodes(false), vec![announcing, router(format!("has({MASTER})").into())]].concat();
+    assert_eq!(caused(&check(&uplink, &UPGRADE).1), ["critical announcement-lost BGPPeer/router"]);
+
+    let untainted = [workload("Deployment", "x", json!({ "nodeSelector": { MASTER: "" } }))];
+    assert_eq!(check(&untainted, &UPGRADE).0, 1);
+    let pools = [("v4", "198.51.100.0/24", "has(rack)"), ("v6", "2001:db8::/64", "all()")];
+    let dual_stack =
+        pools.map(|(name, cidr, selector)| calico("IPPool", name, json!({ "cidr": cidr, "nodeSelector": selector })));
+    assert_eq!(check(&[nodes(false), dual_stack.into()].concat(), &["--remove-label", "rack"]).0, 1);
+
+    let user = User::new();
+    let path = user.write("peer.json", &peer().to_string());
+    assert_eq!(user.run(&["check", "-f", &path, "--remove-nodes", "--nodes", MASTER]).code, 2);
 }
 
 #[test]

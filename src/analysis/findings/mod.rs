@@ -14,7 +14,12 @@ use crate::model::{Finding, Severity, Time, World};
 pub fn all(world: &World, network: &Network, observed: &Sessions, clusters: &[EtcdCluster], now: Time) -> Vec<Finding> {
     // Among equally severe causes, etcd goes first: nothing else can be mended without it.
     let mut findings = etcd::all(world, clusters, now);
-    findings.extend(of_configuration(world, network, now));
+    findings.extend(of_configuration(
+        world,
+        network,
+        network.in_doubt.as_ref().and_then(|_| observed.outside_helps(network)),
+        now,
+    ));
     findings.extend(selectors::next_upgrade(world, network));
     findings.extend(sessions::all(world, network, observed, now));
     findings.extend(symptoms::all(world, observed, &findings, now));
@@ -23,9 +28,14 @@ pub fn all(world: &World, network: &Network, observed: &Sessions, clusters: &[Et
 }
 
 /// Those that follow from objects alone, and so can be worked out for nodes that are only imagined.
-pub fn of_configuration(world: &World, network: &Network, now: Time) -> Vec<Finding> {
-    let mut findings: Vec<_> = routes::missing(world, network, now).into_iter().collect();
-    let (cause, blamed) = (findings.first().map(|cause| cause.id.clone()), routes::blamed_selectors(network));
+pub fn of_configuration(world: &World, network: &Network, outside_helps: Option<bool>, now: Time) -> Vec<Finding> {
+    let judged = network.in_doubt.as_deref().unwrap_or(network);
+    let missing = routes::missing(world, judged, now).filter(|_| !network.peers_may_be_elsewhere(world));
+    let mut findings: Vec<_> = missing
+        .map(|finding| if network.in_doubt.is_some() { routes::in_doubt(finding, outside_helps) } else { finding })
+        .into_iter()
+        .collect();
+    let (cause, blamed) = (findings.first().map(|cause| cause.id.clone()), routes::blamed_selectors(judged));
     findings.extend(selectors::all(world, network, now, |usage| {
         cause.clone().filter(|_| blamed.iter().any(|other| other.object() == usage.object()))
     }));

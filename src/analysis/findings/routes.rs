@@ -102,12 +102,29 @@ pub fn missing(world: &World, network: &Network, now: Time) -> Option<Finding> {
     Some(finding)
 }
 
+/// Qualifies a finding that holds only if no outside router carries the routes.
+pub fn in_doubt(mut finding: Finding, outside_helps: Option<bool>) -> Finding {
+    if outside_helps == Some(false) {
+        return finding.evidence([
+            "Routers outside the cluster could carry the routes, but no session to one brings any in.".into(),
+        ]);
+    }
+    let why = finding.summary.split_once(": ").map_or("", |(_, why)| why);
+    finding.summary = format!("Pod routes now depend on routers outside the cluster: {why}");
+    finding.id = finding.id.replacen(finding.code, "routes-in-doubt", 1);
+    finding.evidence.insert(
+        0,
+        "What follows holds unless those routers pass pod routes on, which cannot be seen from here.".into(),
+    );
+    Finding { code: "routes-in-doubt", severity: Severity::Warning, ..finding }
+}
+
 pub fn cut_off_nodes(plane: &Plane) -> impl Iterator<Item = &str> {
     let deaf = |class: usize| {
         plane
             .reach
             .as_ref()
-            .is_some_and(|r| r.needed_missing > 0 && r.classes[class].learns == 0 && r.classes[class].lacks > 0)
+            .is_some_and(|r| r.needed_missing > 0 && r.classes[class].lacks + 1 == plane.topology.nodes.len())
     };
     let nodes = plane.topology.nodes.iter().zip(&plane.topology.class_of);
     nodes.filter(move |(_, class)| deaf(**class)).map(|(node, _)| node.name.as_str())

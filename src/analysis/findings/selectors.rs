@@ -67,8 +67,8 @@ fn emptiness(world: &World, usage: &SelectorUse) -> Option<Severity> {
     match usage.dependency.effect {
         Effect::Peering | Effect::Pool | Effect::Announce => Some(Severity::Warning),
         Effect::Preference | Effect::Pod => None,
-        _ if world.is_from_files() => None,
         _ if stranded() || (usage.change.is_some() && !only_nodes_left(world, usage)) => Some(Severity::Warning),
+        _ if world.is_from_files() => None,
         Effect::Schedule | Effect::Storage => Some(Severity::Info),
         _ => None,
     }

@@ -56,6 +56,24 @@ fn a_deleted_peer_and_a_mesh_turned_off_are_causes_too() {
 }
 
 #[test]
+fn an_outside_router_softens_the_verdict_only_while_it_may_be_helping() {
+    let mut world = reflected(2, true);
+    let router =
+        BgpPeer { name: "router".into(), peer_ip: Some(address(250)), as_number: 65_000, ..BgpPeer::default() };
+    world.apply(Event::BgpPeers(Update::Put(router)), at(0));
+    remove_the_label(&mut world, 287);
+    assert!(
+        top(&world)
+            .summary
+            .starts_with(&format!("Pod routes now depend on routers outside the cluster: {MASTER} left"))
+    );
+    observe(&mut world, "cp-1", Ok(vec![up(250)]), 299);
+    assert_eq!(causes(&world, 300), [("routes-in-doubt", Severity::Warning)]);
+    observe(&mut world, "cp-1", Ok(vec![Session { imported: Some(0), ..up(250) }]), 299);
+    assert_eq!(causes(&world, 300), [("routes-missing", Severity::Critical)]);
+}
+
+#[test]
 fn a_value_from_the_cluster_cannot_break_out_of_the_fix() {
     let world = cluster(vec![reflector(1), node("w", 2)], vec![peering("p", "all()", "rr == '$(reboot)'")], false);
     assert_eq!(top(&world).fix, "kubectl label --overwrite node cp-1 'rr=$(reboot)'");

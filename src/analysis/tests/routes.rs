@@ -26,6 +26,20 @@ fn a_full_mesh_is_one_class_however_large() {
 }
 
 #[test]
+fn a_hundred_racks_of_reflectors_and_an_as_for_each_node_can_still_be_worked_out() {
+    let in_rack = |n: usize| {
+        let node = labelled(node(&format!("n{n}"), n), "rack", &(n / 4).to_string());
+        if n % 4 < 2 { labelled(Node { cluster_id: Some(n as u32 / 4), ..node }, "rr", "") } else { node }
+    };
+    let rack = |r: usize| peering(&format!("r{r}"), &format!("rack == '{r}'"), &format!("rack == '{r}' && has(rr)"));
+    let peers = (0..100).map(rack).chain([peering("spine", "has(rr)", "has(rr)")]);
+    assert_eq!(missing(&cluster((0..400).map(in_rack).collect(), peers.collect(), false)), Some(0));
+
+    let own_as = (0..).zip(workers(2_000)).map(|(n, node)| Node { as_number: Some(n), ..node });
+    assert_eq!(missing(&cluster(own_as.collect(), vec![], true)), Some(0));
+}
+
+#[test]
 fn a_reflector_that_nothing_selects_is_out_of_the_mesh() {
     let world = cluster([workers(4), vec![reflector(1)]].concat(), vec![], true);
     assert_eq!(missing(&world), Some(8));

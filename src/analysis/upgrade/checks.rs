@@ -178,8 +178,8 @@ fn notes(route: &Route) -> Option<Finding> {
         .releases(&route.minors())
         .flat_map(|r| r.notes.iter().map(|note| format!("1.{}: {note}.", r.minor)))
         .collect();
-    let steps = route.minors().count();
-    if steps > 1 && route.from.is_some() {
+    let steps = route.from.map_or(0, |from| route.to.minor.saturating_sub(from.minor));
+    if steps > 1 {
         notes.insert(
             0,
             format!("This is {steps} upgrades: no minor may be skipped, and the kubelets follow after each."),

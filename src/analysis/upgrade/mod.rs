@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
-use crate::model::{Proposal, Version, World};
+use crate::model::{Node, Proposal, Version, World};
 
 #[derive(Deserialize)]
 pub struct Data {
@@ -112,8 +112,18 @@ pub struct Route {
 impl Route {
     pub fn of(world: &World, proposal: &Proposal) -> Option<Self> {
         let kubelets = || world.nodes.iter().filter_map(|node| node.kubelet.as_ref());
-        // No kubelet is newer than its API server, so in files the newest is the best guess.
-        let guess = || kubelets().filter_map(|text| Version::parse(text)).max().filter(|_| world.is_from_files());
+        // No kubelet is newer than its API server, so in files the newest is the best guess,
+        // unless a node still has a label that only an older release leaves on it.
+        let version = |node: &std::sync::Arc<Node>| Version::parse(node.kubelet.as_ref()?);
+        let behind =
+            || world.nodes.iter().filter(|node| data().removed_labels().any(|label| node.labels.contains_key(label)));
+        let guess = || {
+            behind()
+                .filter_map(version)
+                .min()
+                .or_else(|| world.nodes.iter().filter_map(version).max())
+                .filter(|_| world.is_from_files())
+        };
         let from = proposal.upgrade_from.or_else(|| Version::parse(world.version.as_ref()?)).or_else(guess);
         let marked = |mark: &&String| {
             world.version.iter().chain(kubelets().take(1)).any(|version| version.contains(mark.as_str()))

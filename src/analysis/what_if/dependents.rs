@@ -5,6 +5,7 @@ use super::{Scene, patches};
 use crate::analysis::Analysis;
 use crate::analysis::findings::selectors::about;
 use crate::analysis::quorum::MemberState;
+use crate::analysis::selector_uses::SelectorUse;
 use crate::model::text::{count, names};
 use crate::model::{Effect, Finding, Node, Object, Selects, Severity};
 
@@ -38,7 +39,7 @@ fn loss(scene: &Scene, shift: &Shift) -> Verdict {
         }
         Effect::Daemon if !shift.repelled.is_empty() => (
             "daemon-pods-stranded",
-            Warning,
+            if empty { Critical } else { Warning },
             format!("keep {id} from replacing its pods on {}", shift.name(&shift.repelled)),
         ),
         Effect::Schedule if empty => {
@@ -49,12 +50,26 @@ fn loss(scene: &Scene, shift: &Shift) -> Verdict {
             };
             ("workload-unschedulable", Critical, format!("leave {id} with no node: {when}"))
         }
+        Effect::Pod
+            if shift
+                .usage
+                .holder
+                .node
+                .as_ref()
+                .is_some_and(|node| shift.gone.contains(node) || (evicts && shift.repelled.contains(node))) =>
+        {
+            ("pods-evicted", Warning, format!("delete {id} at once, and no controller would create it again"))
+        }
         Effect::Pod if empty => {
             ("workload-unschedulable", Warning, format!("leave {id} with no node, should it be created again"))
         }
         Effect::Schedule if evicts => ("pods-evicted", Warning, format!("evict any pods of {id} from {anywhere}")),
         Effect::Storage if empty => {
             ("volume-unreachable", Critical, format!("leave {id} with no node that can use it"))
+        }
+        // Retiring a rack retires its own configuration with it.
+        Effect::Announce if empty && !by_labels && others_go_on(scene, shift) => {
+            ("announcement-lost", Warning, format!("leave {id} with no node"))
         }
         Effect::Announce if empty => {
             ("announcement-lost", Critical, format!("stop {id} announcing, at once and from every node"))
@@ -114,14 +129,30 @@ fn gain(scene: &Scene, shift: &Shift) -> Verdict {
     }
 }
 
+fn others_go_on(scene: &Scene, shift: &Shift) -> bool {
+    let mut alike = scene.uses.iter().filter(|usage| {
+        usage.object().kind == shift.usage.object().kind && usage.dependency.effect == Effect::Announce
+    });
+    alike.any(|usage| {
+        usage.parsed.as_ref().is_ok_and(|selector| scene.after.values().any(|node| selector.selects(node)))
+    })
+}
+
 /// A node's labels reach policy only through automatic host endpoints.
 fn policy(scene: &Scene, shift: &Shift, what: String) -> Verdict {
-    let automatic = scene.world.objects().any(|object| is_automatic_host_endpoint(object));
+    // A namespaced policy's rule is about pods, unless it says otherwise in a way that we do not follow.
+    let is_global = shift.usage.object().kind != "NetworkPolicy";
+    let automatic = is_global
+        && scene.world.objects().any(|object| object.makes_host_endpoints || is_automatic_host_endpoint(object));
     Some(match (automatic, shift.usage.dependency.selects) {
         (true, Selects::HostEndpoints) => {
             ("host-policy-changes", Severity::Critical, format!("{what}, which changes the host firewall at once"))
         }
-        _ => ("host-policy-changes", Severity::Warning, format!("{what}, if Calico makes host endpoints for nodes")),
+        _ => (
+            "host-policy-changes",
+            Severity::Warning,
+            format!("{what}, if it reaches host endpoints that copy the node's labels"),
+        ),
     })
 }
 
@@ -129,6 +160,15 @@ fn without_a_pool(scene: &Scene, shift: &Shift) -> Vec<String> {
     let pools = scene.uses.iter().filter(|usage| {
         usage.dependency.effect == Effect::Pool && usage.dependency.selects == Selects::Nodes && !usage.holder.idle
     });
+    let family = |usage: &SelectorUse| {
+        scene
+            .world
+            .ip_pools
+            .get(&usage.object().name)
+            .filter(|_| usage.object().kind == "IPPool")
+            .map(|pool| pool.family)
+    };
+    let pools = pools.filter(|usage| family(usage) == family(shift.usage));
     let covered = |node: &Node| pools.clone().flat_map(|usage| &usage.parsed).any(|selector| selector.selects(node));
     let bare = shift
         .pairs
@@ -157,10 +197,8 @@ pub fn services(scene: &Scene, shifts: &[Shift]) -> Vec<Finding> {
         (scene.before.contains_key(node) && !scene.after.contains_key(node)) || daemons.iter().any(deletes)
     };
     let services = scene.uses.iter().filter(|usage| usage.object().kind == "Service");
-    let finding = |usage| {
-        let pods: Vec<_> = crate::analysis::selector_uses::SelectorUse::candidates(usage, scene.world)
-            .filter(|pod| usage.selects_object(pod))
-            .collect();
+    let finding = |usage: &SelectorUse| {
+        let pods: Vec<_> = usage.candidates(scene.world).filter(|pod| usage.selects_object(pod)).collect();
         (!pods.is_empty() && pods.iter().all(|pod| goes(pod))).then(|| {
             let summary = format!("{} would take every pod from behind {}", scene.step().title, usage.object());
             about(usage, "service-loses-pods", Severity::Warning, summary)

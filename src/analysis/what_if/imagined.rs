@@ -6,14 +6,14 @@ use std::sync::Arc;
 use super::steps::Step;
 use crate::Selector;
 use crate::analysis::upgrade::data;
-use crate::model::{Node, NodeEdit, Taint};
+use crate::model::{Node, NodeEdit, Placement, Taint};
 
 /// A value that no selector names.
 pub const OTHER_VALUE: &str = "\0other";
 const MOST_NODES: usize = 4_096;
 
 /// The nodes as they are just before the last of `steps`.
-pub fn nodes(selector: &Selector, steps: &[Step]) -> Vec<Arc<Node>> {
+pub fn nodes(selector: &Selector, placement: Option<&Placement>, steps: &[Step]) -> Vec<Arc<Node>> {
     let mut labels = selector.labels();
     let mut nodes = vec![Node::default()];
     if steps.iter().any(|step| step.by_kubeadm) {
@@ -22,12 +22,15 @@ pub fn nodes(selector: &Selector, steps: &[Step]) -> Vec<Arc<Node>> {
             let successor = data().successor(old);
             let values: BTreeSet<_> = labels.remove(old).into_iter().flatten().chain([String::new()]).collect();
             successor.and_then(|key| labels.remove(key));
+            // A pod that asks for those nodes without tolerating the taint runs where they are untainted.
+            let taint = Taint { key: old.into(), value: String::new(), effect: "NoSchedule".into() };
+            let tainted = placement.is_none_or(|placement| placement.tolerations.iter().any(|t| t.tolerates(&taint)));
             nodes.extend(values.into_iter().map(|value| {
                 Node {
                     labels: std::iter::once((old.to_owned(), value))
                         .chain(successor.map(|key| (key.to_owned(), String::new())))
                         .collect(),
-                    taints: vec![Taint { key: old.into(), value: String::new(), effect: "NoSchedule".into() }],
+                    taints: tainted.then(|| taint.clone()).into_iter().collect(),
                     ..Node::default()
                 }
             }));

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use super::network::Network;
 use super::selector_uses::{self, SelectorUse};
 use super::upgrade::{Route, checks};
-use super::{Analysis, findings};
+use super::{Analysis, findings, unchecked};
 use crate::model::text::{count, names};
 use crate::model::{Failure, Finding, Node, Objects, Problem, Proposal, Selects, Severity, Time, Unchecked, World};
 use shift::Shift;
@@ -47,25 +47,44 @@ pub fn forecast(world: &World, present: &Analysis, proposal: &Proposal, now: Tim
     for (i, step) in steps.iter().enumerate() {
         let after: Objects<Node> =
             Arc::new(nodes.iter().filter_map(|(name, node)| Some((name.clone(), step.apply(node)?))).collect());
-        let touched: Vec<_> =
-            nodes.iter().filter(|(name, node)| after.get(*name) != Some(node)).map(|(name, _)| name).collect();
+        let pairs = nodes.values().map(|node| (node.clone(), after.get(&node.name).cloned()));
+        let touched: Vec<_> = pairs.filter(|(before, after)| after.as_ref() != Some(before)).collect();
+        let listed = names(&touched.iter().map(|(node, _)| &node.name).collect::<Vec<_>>(), 5);
         // Files may hold no nodes, or only some. Then each selector is tried on nodes imagined for it.
-        let imagine = world.is_from_files() && touched.is_empty();
+        let imagine = world.is_from_files() && touched.is_empty() && !step.names_any_of(&nodes);
         forecast.steps.push(match touched.len() {
             0 if imagine => {
                 format!("{}: no such node is in the files, so each selector is tried on nodes like them.", step.title)
             }
             0 => format!("{}: no node changes.", step.title),
-            n => format!("{}: {} ({}).", step.title, count(n, "node"), names(&touched, 5)),
+            n => format!("{}: {} ({}).", step.title, count(n, "node"), listed),
         });
-        let scene = Scene { world, uses: &uses, steps: &steps[..=i], before: &nodes, after: &after, imagine };
-        let mut caused = scene.consequences(present);
-        caused.retain(|finding| forecast.findings.iter().all(|earlier| earlier.id != finding.id));
-        forecast.findings.extend(caused.into_iter().map(|finding| Finding { introduced: true, ..finding }));
+        let scene = Scene {
+            world,
+            uses: &uses,
+            steps: &steps[..=i],
+            before: &nodes,
+            after: &after,
+            touched: &touched,
+            imagine,
+        };
+        for finding in scene.consequences(present).into_iter().map(|finding| Finding { introduced: true, ..finding }) {
+            match forecast.findings.iter_mut().find(|earlier| earlier.id == finding.id) {
+                Some(earlier) if finding.severity < earlier.severity => *earlier = finding,
+                Some(_) => {}
+                None => forecast.findings.push(finding),
+            }
+        }
         nodes = after;
     }
     forecast.findings.extend(mentions(world));
     if let Some(route) = &route {
+        if let Some(from) = route.from.filter(|from| (from.major, from.minor) == (route.to.major, route.to.minor)) {
+            forecast.steps.push(format!(
+                "The cluster is at {from} already, so no minor release lies on the way to {}.",
+                route.to
+            ));
+        }
         forecast.findings.extend(checks::findings(world, present, &uses, route));
         forecast.unchecked.extend(checks::gaps(world, route));
     }
@@ -73,8 +92,14 @@ pub fn forecast(world: &World, present: &Analysis, proposal: &Proposal, now: Tim
         && world.inventory.value.as_ref().is_none_or(|inventory| !inventory.thorough)
         && world.inventory.failure.is_none()
     {
-        let why =
-            Failure::new(Problem::TimedOut, "pods, volumes and other objects have not been read yet", "Wait for them.");
+        let why = match world.server {
+            Some(_) => Failure::new(
+                Problem::TimedOut,
+                "pods, volumes and other objects have not been read yet",
+                "Wait for them.",
+            ),
+            None => Failure::new(Problem::NotConfigured, "there is no kubeconfig", "Pass --kubeconfig."),
+        };
         forecast.unchecked.push(Unchecked::new("Workloads", &why));
     }
     carry_over(&mut forecast, world, present, nodes, now);
@@ -90,6 +115,7 @@ struct Scene<'a> {
     steps: &'a [Step],
     before: &'a Objects<Node>,
     after: &'a Objects<Node>,
+    touched: &'a [shift::Pair],
     imagine: bool,
 }
 
@@ -122,16 +148,24 @@ fn carry_over(forecast: &mut Forecast, world: &World, present: &Analysis, nodes:
     );
     later.nodes.value = world.nodes.value.as_ref().map(|_| nodes);
     let network = Network::of(&later);
-    let (before, after) =
-        (findings::of_configuration(world, &present.network, now), findings::of_configuration(&later, &network, now));
-    let same = |a: &Finding, b: &Finding| a.id == b.id || (a.code == "routes-missing" && b.code == a.code);
+    let (before, after) = (
+        findings::of_configuration(world, &present.network, None, now),
+        findings::of_configuration(&later, &network, None, now),
+    );
+    let same =
+        |a: &Finding, b: &Finding| a.id == b.id || [a, b].iter().all(|finding| finding.code.starts_with("routes-"));
     let mended = |finding: &Finding| {
-        before.iter().any(|other| other.id == finding.id) && !after.iter().any(|other| same(finding, other))
+        before.iter().any(|other| same(finding, other)) && !after.iter().any(|other| same(finding, other))
     };
-    let is_mended_symptom =
-        |finding: &Finding| before.iter().any(|cause| Some(&cause.id) == finding.caused_by.as_ref() && mended(cause));
+    let is_mended_symptom = |finding: &Finding| {
+        present.findings.iter().any(|cause| Some(&cause.id) == finding.caused_by.as_ref() && mended(cause))
+    };
 
-    let outage = forecast.findings.iter().any(|finding| finding.code == "routes-missing");
+    if let Some(gap) = unchecked::reach(&network).map(|why| Unchecked::new("Route reach", &why)) {
+        forecast.unchecked.retain(|other| other.source != gap.source);
+        forecast.unchecked.extend((!network.planes.is_empty() || present.unchecked.contains(&gap)).then_some(gap));
+    }
+    let outage = forecast.findings.iter().any(|finding| finding.code.starts_with("routes-"));
     let new_flaws = network.flaws.iter().filter(|flaw| !outage && before.iter().all(|other| other.id != flaw.id));
     forecast.findings.extend(new_flaws.map(|flaw| Finding { introduced: true, ..flaw.clone() }));
     let standing = present.findings.iter().filter(|finding| finding.code != findings::selectors::NEXT_UPGRADE);

@@ -110,7 +110,11 @@ fn relabelled(scene: &Scene, shift: &Shift) -> Option<(Vec<Term>, Option<String>
 }
 
 fn copy_of(key: &str) -> String {
-    format!("pinned/{}", key.rsplit('/').next().unwrap_or(key))
+    // The prefix is kept so that two labels cannot share a copy, but not as a domain, which Kubernetes may reserve.
+    match key.split_once('/') {
+        Some((prefix, name)) => format!("{prefix}.pinned/{name}"),
+        None => format!("pinned/{key}"),
+    }
 }
 
 /// Whether the new terms choose, today and on both sides of the step, the nodes that the old ones chose before it.

@@ -108,10 +108,17 @@ pub(super) fn check_against(world: &World, proposal: &Proposal, route: Option<&R
         );
     }
     let chosen = proposal.nodes.as_deref().and_then(|text| Some((text, Selector::kubernetes(text).ok()?)));
-    match chosen.filter(|_| world.nodes.value.is_some() && !world.is_from_files()) {
-        Some((text, selector)) if !world.nodes.iter().any(|node| selector.selects(node)) => {
-            refuse(format!("no node matches {text}"), "Try it with `quorate select --syntax kubernetes`.")
-        }
+    // Nodes that files do not hold can be imagined with a label, but not as gone.
+    let must_be_known = if world.is_from_files() {
+        proposal.edits.contains(&NodeEdit::RemoveNode)
+    } else {
+        world.nodes.value.is_some()
+    };
+    match chosen.filter(|_| must_be_known) {
+        Some((text, selector)) if !world.nodes.iter().any(|node| selector.selects(node)) => refuse(
+            format!("no node matches {text}"),
+            "Try it with `quorate select --syntax kubernetes`. Files must hold the Nodes that are to go.",
+        ),
         _ => Ok(()),
     }
 }

@@ -15,22 +15,48 @@ use crate::model::{BgpConfig, Finding, NodeEdit, Severity};
 struct Outcome {
     before: Vec<Plane>,
     after: Vec<Plane>,
-    /// It was worked out with the mesh off, because the files do not say.
-    mesh_assumed_off: bool,
+    doubt: Option<Doubt>,
+}
+
+/// What might carry the routes after all, but is not taken on trust.
+#[derive(Clone, Copy, PartialEq)]
+enum Doubt {
+    /// The files do not say whether it is on.
+    DefaultMesh,
+    OutsideRouters,
 }
 
 impl Outcome {
-    fn of(scene: &Scene, routing: &Routing, mesh_assumed_off: bool) -> Self {
+    /// An assumption never clears a risk, so each is also tried the other way.
+    fn worst(scene: &Scene, routing: &Routing) -> Self {
+        let plain = Self::of(scene, routing, None);
+        let doubts = [
+            plain
+                .after
+                .iter()
+                .flat_map(|plane| &plane.reach)
+                .any(|reach| reach.unknowable > 0)
+                .then_some(Doubt::OutsideRouters),
+            (scene.world.is_from_files() && !routing.configs.contains_key("default")).then_some(Doubt::DefaultMesh),
+        ];
+        let mut doubted = doubts
+            .into_iter()
+            .flatten()
+            .filter(|_| !plain.loses_routes())
+            .map(|doubt| Self::of(scene, routing, Some(doubt)));
+        doubted.find(Self::loses_routes).unwrap_or(plain)
+    }
+
+    fn of(scene: &Scene, routing: &Routing, doubt: Option<Doubt>) -> Self {
         let mut before = routing.with_nodes(scene.before.values().cloned());
-        if mesh_assumed_off {
+        if doubt.is_some() {
+            before = before.without_outside_help();
+        }
+        if doubt == Some(Doubt::DefaultMesh) {
             let config = BgpConfig { name: "default".into(), mesh: Some(false), ..BgpConfig::default() };
             Arc::make_mut(&mut before.configs).insert(config.name.clone(), Arc::new(config));
         }
-        Self {
-            after: before.with_nodes(scene.after.values().cloned()).planes(),
-            before: before.planes(),
-            mesh_assumed_off,
-        }
+        Self { after: before.with_nodes(scene.after.values().cloned()).planes(), before: before.planes(), doubt }
     }
 
     /// Counted by node, so that mending some routes cannot hide the loss of others.
@@ -52,39 +78,37 @@ impl Outcome {
 }
 
 pub fn findings(scene: &Scene, present: &Analysis, shifts: &[Shift]) -> Vec<Finding> {
-    let files = scene.world.is_from_files();
     let routing = present.network.routing.as_ref().filter(|_| !scene.imagine && !present.network.planes.is_empty());
-    let outcome = routing.map(|routing| {
-        let plain = Outcome::of(scene, routing, false);
-        // An assumed default never clears a risk.
-        let doubtful = files && !routing.configs.contains_key("default") && !plain.loses_routes();
-        doubtful.then(|| Outcome::of(scene, routing, true)).filter(Outcome::loses_routes).unwrap_or(plain)
-    });
+    let outcome = routing.map(|routing| Outcome::worst(scene, routing));
     let peerings: Vec<_> = shifts
         .iter()
         .filter(|shift| shift.usage.is_peering() && (shift.by_labels() || shift.is_left_empty()))
         .collect();
-    let mut findings: Vec<_> = peerings
-        .iter()
-        .filter(|shift| !shift.is_mended(scene))
-        .map(|shift| peering(scene, shift, outcome.as_ref()))
-        .collect();
+    let unmended = peerings.iter().filter(|shift| !shift.is_mended(scene));
+    let mut findings: Vec<_> = unmended.map(|shift| peering(scene, shift, outcome.as_ref())).collect();
 
     if let Some(outcome) = outcome.as_ref().filter(|outcome| outcome.loses_routes()) {
-        let cause = outage(scene, outcome, &peerings, &findings);
+        let mut cause = outage(scene, outcome, &peerings, &findings);
+        if outcome.doubt == Some(Doubt::OutsideRouters)
+            && present.sessions.outside_helps(&present.network) == Some(true)
+        {
+            cause.severity = Severity::Warning;
+            cause.evidence.push(
+                "Those routers do send routes today, though we cannot tell whether pod routes are among them.".into(),
+            );
+        }
         findings.iter_mut().for_each(|finding| finding.caused_by = Some(cause.id.clone()));
         findings.push(cause);
-    } else if files && carries_pod_routes(scene) {
-        // Only nodes that it selects, and routes that provably survive, show a BGPPeer in files to be harmless.
-        let proven = outcome.is_some_and(|o| {
-            o.after.iter().all(|plane| plane.reach.as_ref().is_some_and(|reach| reach.unknowable == 0))
-        });
+    } else if scene.world.is_from_files() && carries_pod_routes(scene) && !scene.step().names_any_of(scene.before) {
+        // To show a BGPPeer harmless, files must hold nodes that it selects, and others whose routes are seen to survive.
+        let has_bystanders = outcome.is_some()
+            && scene.before.len() > 1
+            && (scene.touched.len() < scene.before.len() || peerings.is_empty());
         let unproven = scene.uses.iter().filter(|usage| usage.is_peering()).filter_map(|usage| {
-            let real = peerings.iter().any(|shift| std::ptr::eq(shift.usage, usage) && !shift.imagined);
-            let seen_in_full = real
-                || usage.parsed.as_ref().is_ok_and(|selector| scene.before.values().any(|node| selector.selects(node)));
+            let selects_some =
+                usage.parsed.as_ref().is_ok_and(|selector| scene.before.values().any(|node| selector.selects(node)));
             Shift::of(scene, usage, true)
-                .filter(|shift| shift.by_labels() && !shift.is_mended(scene) && !(proven && seen_in_full))
+                .filter(|shift| shift.by_labels() && !shift.is_mended(scene) && !(has_bystanders && selects_some))
         });
         for shift in unproven {
             let finding = at_risk(scene, &shift);
@@ -103,7 +127,18 @@ fn carries_pod_routes(scene: &Scene) -> bool {
 
 fn peering(scene: &Scene, shift: &Shift, outcome: Option<&Outcome>) -> Finding {
     let key = shift.usage.key();
+    let announces = scene.world.bgp_configs.iter().any(|config| config.announces_services);
+    let has_uplink =
+        |planes: &[Plane]| planes.iter().any(|plane| plane.topology.outside.iter().any(|peers| !peers.is_empty()));
+    let to_router = scene.world.bgp_peers.get(&shift.usage.object().name).is_some_and(|peer| peer.peer_ip.is_some());
+    let silenced = announces
+        && to_router
+        && outcome.is_some_and(|outcome| has_uplink(&outcome.before) && !has_uplink(&outcome.after));
     let (code, what) = match shift.lost() {
+        _ if silenced => (
+            "announcement-lost",
+            format!("end the last session to a router, through {key}, so that no Service is announced"),
+        ),
         _ if shift.is_left_empty() => ("selector-empty", format!("leave {key} matching no node")),
         lost if lost.is_empty() => {
             ("selector-starts-matching", format!("make {key} start to match {}", shift.name(&shift.gained)))
@@ -113,7 +148,13 @@ fn peering(scene: &Scene, shift: &Shift, outcome: Option<&Outcome>) -> Finding {
     let sessions = outcome
         .map(Outcome::sessions)
         .map(|[before, after]| format!("BGP sessions go from {} to {}.", number(before), number(after)));
-    patches::attach(told(scene, shift, code, Severity::Warning, &what).evidence(sessions), scene, shift, NO_PATCH)
+    patches::attach(
+        told(scene, shift, code, if silenced { Severity::Critical } else { Severity::Warning }, &what)
+            .evidence(sessions),
+        scene,
+        shift,
+        NO_PATCH,
+    )
 }
 
 fn at_risk(scene: &Scene, shift: &Shift) -> Finding {
@@ -148,8 +189,7 @@ fn outage(scene: &Scene, outcome: &Outcome, peerings: &[&Shift], symptoms: &[Fin
 
     let peers: Vec<_> =
         peerings.iter().map(|shift| &shift.usage.object().name).collect::<BTreeSet<_>>().into_iter().collect();
-    let touched: Vec<_> =
-        scene.before.iter().filter(|(name, node)| scene.after.get(*name) != Some(node)).map(|(name, _)| name).collect();
+    let touched: Vec<_> = scene.touched.iter().map(|(node, _)| &node.name).collect();
     let label = step.rules.iter().find_map(|rule| match &rule.edit {
         NodeEdit::RemoveLabel(key) if peerings.iter().any(|shift| shift.usage.reads(key)) => {
             Some(format!("{key} leaves"))
@@ -173,10 +213,17 @@ fn outage(scene: &Scene, outcome: &Outcome, peerings: &[&Shift], symptoms: &[Fin
         Some(format!("{} would lose routes: {}.", count(lacking.len(), "node"), names(&lacking, 20))),
         Some(format!("BGP sessions go from {} to {}, and {} of {} ordered node pairs lack a route.", number(before), number(after), number(missing), number(pairs))),
         step.explanation(),
-        outcome.mesh_assumed_off.then(|| "The files hold no BGPConfiguration. Calico's default mesh would carry the routes, but that is not taken on trust.".into()),
+        outcome.doubt.map(|doubt| match doubt {
+            Doubt::DefaultMesh => "The files hold no BGPConfiguration. Calico's default mesh would carry the routes, but that is not taken on trust.".into(),
+            Doubt::OutsideRouters => "That leaves out routers outside the cluster. They might carry the routes, but today nothing rests on them.".into(),
+        }),
     ];
+    let (code, unless) = match outcome.doubt {
+        Some(Doubt::OutsideRouters) => ("routes-in-doubt", ", unless outside routers step in"),
+        _ => ("routes-missing", ""),
+    };
     let mut finding =
-        Finding::new("routes-missing", Severity::Critical, subject, format!("{} would {effect}: {why}", step.title))
+        Finding::new(code, Severity::Critical, subject, format!("{} would {effect}{unless}: {why}", step.title))
             .part("proposed")
             .evidence(evidence.into_iter().flatten());
     finding.patches = symptoms.iter().flat_map(|symptom| symptom.patches.clone()).collect();

@@ -42,10 +42,20 @@ impl<'a> Shift<'a> {
         };
         step.rules.iter().any(|rule| concerns(&rule.edit)).then_some(())?;
         let pairs: Vec<Pair> = if imagined {
-            imagined::nodes(selector, scene.steps).into_iter().map(|node| (node.clone(), step.apply(&node))).collect()
+            imagined::nodes(selector, usage.dependency.placement.as_ref(), scene.steps)
+                .into_iter()
+                .map(|node| (node.clone(), step.apply(&node)))
+                .collect()
         } else {
+            // Most dependencies do not care about the few nodes that change, which is quick to see.
+            Self::over(scene, usage, scene.touched.to_vec(), false)?;
             scene.before.values().map(|node| (node.clone(), scene.after.get(&node.name).cloned())).collect()
         };
+        Self::over(scene, usage, pairs, imagined)
+    }
+
+    fn over(scene: &Scene, usage: &'a SelectorUse, pairs: Vec<Pair>, imagined: bool) -> Option<Self> {
+        let selector = usage.parsed.as_ref().ok()?;
         let own_labels =
             if usage.dependency.selects == Selects::HostEndpoints { host_labels(scene) } else { BTreeMap::new() };
         let placement = usage.dependency.placement.as_ref();
@@ -142,7 +152,11 @@ impl<'a> Shift<'a> {
         };
         let taints: Vec<_> = self.taints.iter().map(ToString::to_string).collect();
         let lines = [
-            Some(format!("{} is {}.{counts}", usage.key(), usage.text)),
+            Some(match usage.dependency.placement.as_ref().and_then(|placement| placement.node_name.as_ref()) {
+                Some(node) => format!("{} is bound to {node} by nodeName.", usage.object()),
+                None if usage.dependency.terms.is_empty() => format!("{} has no selector.{counts}", usage.object()),
+                None => format!("{} is {}.{counts}", usage.key(), usage.text),
+            }),
             (!taints.is_empty()).then(|| format!("It does not tolerate {}.", names(&taints, 5))),
             scene.step().explanation(),
             usage.holder.owner.as_ref().map(|owner| format!("{owner} owns it, and may undo a patch: change it there.")),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::proposal;
 use crate::Selector;
 use crate::analysis::upgrade::{NodeChange, Route, data};
-use crate::model::{Node, NodeEdit, Proposal, Taint};
+use crate::model::{Node, NodeEdit, Objects, Proposal, Taint};
 
 pub struct Step {
     /// As the subject of a sentence: `Upgrading to 1.24`.
@@ -99,6 +99,12 @@ impl Step {
         Some(next)
     }
 
+    /// It is aimed at particular nodes, and some of them are among these.
+    pub fn names_any_of(&self, nodes: &Objects<Node>) -> bool {
+        let mut aims = self.rules.iter().filter(|_| !self.by_kubeadm).flat_map(|rule| &rule.nodes);
+        aims.any(|aim| nodes.values().any(|node| aim.selects(node)))
+    }
+
     pub fn labels(&self) -> impl Iterator<Item = &str> {
         self.rules.iter().filter_map(|rule| match &rule.edit {
             NodeEdit::RemoveLabel(key) | NodeEdit::SetLabel(key, _) => Some(key.as_str()),
@@ -108,10 +114,11 @@ impl Step {
 
     /// A sentence for the evidence, where the title does not already say it all.
     pub fn explanation(&self) -> Option<String> {
-        let edits: Vec<_> = self.rules.iter().map(|rule| describe(&rule.edit)).collect();
+        let condition = |rule: &Rule| if rule.tainted.is_some() { " where the old taint is" } else { "" };
+        let edits: Vec<_> = self.rules.iter().map(|rule| describe(&rule.edit) + condition(rule)).collect();
         self.by_kubeadm.then(|| {
             format!(
-                "With kubeadm, which is assumed, that means {} on all control-plane nodes at once.",
+                "With kubeadm, which is assumed, that changes all control-plane nodes at once, {}.",
                 edits.join(" and ")
             )
         })

@@ -59,7 +59,7 @@ pub async fn follow(etcd: CalicoEtcd, catalogue: Arc<Catalogue>, sink: Sink) {
                     break;
                 }
                 Err(failure) if etcd.named || known.is_some() => outcome = Err(failure),
-                Err(_) => break,
+                Err(_) => {}
             }
         }
         sink.send(Event::CalicoStore(outcome)).await;

@@ -58,6 +58,9 @@ pub fn bgp_config(json: &str) -> serde_json::Result<BgpConfig> {
         mesh: spec["nodeToNodeMeshEnabled"].as_bool(),
         as_number: as_field(&spec["asNumber"]),
         listen_port: spec["listenPort"].as_u64().and_then(|port| port.try_into().ok()).filter(|port| *port != 0),
+        announces_services: ["serviceClusterIPs", "serviceExternalIPs", "serviceLoadBalancerIPs"]
+            .iter()
+            .any(|list| spec[*list].get(0).is_some()),
         program_cluster_routes: text(&spec["programClusterRoutes"]),
     })
 }

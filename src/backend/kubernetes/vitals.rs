@@ -12,7 +12,8 @@ use crate::backend::logs;
 use crate::model::text::clean;
 use crate::model::{Backend, ContainerRef, FailedCall, Failure, Problem, Time, Vitals, Webhook};
 
-const MOST_BACKENDS: usize = 16;
+const MOST_BACKENDS: usize = 40;
+const LOGS_WITHIN: std::time::Duration = std::time::Duration::from_secs(10);
 const SLOW_WRITE_SECONDS: f64 = 2.5;
 
 static FAILED_CALL: LazyLock<Option<Regex>> =
@@ -40,14 +41,26 @@ pub async fn read(api: &Api, api_servers: &[ContainerRef]) -> Vitals {
         Err(failure) => vitals.unread.push(("DNS endpoints", failure)),
     }
     match webhooks {
-        Ok(webhooks) => vitals.webhooks = webhooks,
+        Ok((webhooks, all_seen)) => {
+            let too_many = Failure::new(
+                Problem::Unreadable,
+                format!("only {MOST_BACKENDS} of their Services were looked at"),
+                "Check the rest by hand.",
+            );
+            vitals.unread.extend((!all_seen).then_some(("Admission webhooks", too_many)));
+            vitals.webhooks = webhooks;
+        }
         Err(failure) => vitals.unread.push(("Admission webhooks", failure)),
     }
     // Logs and Events only add evidence. The Logs pane says when they cannot be read.
-    for container in api_servers {
-        let _ =
-            logs::scan(api, container, "sinceSeconds=600&tailLines=3000", |at, text| note(&mut vitals, at, text)).await;
-    }
+    let scans = async {
+        for container in api_servers {
+            let _ =
+                logs::scan(api, container, "sinceSeconds=600&tailLines=3000", |at, text| note(&mut vitals, at, text))
+                    .await;
+        }
+    };
+    let _ = tokio::time::timeout(LOGS_WITHIN, scans).await;
     if !vitals.webhooks.is_empty() {
         let events = fetch(api, "/api/v1/events?fieldSelector=type%3DWarning&limit=500").await.unwrap_or_default();
         for event in items(&events["items"]) {
@@ -76,7 +89,9 @@ fn note(vitals: &mut Vitals, at: Time, text: &str) {
         .extend(millis.map(|millis| (at, millis / 1_000.0)).filter(|(_, seconds)| *seconds >= SLOW_WRITE_SECONDS));
 }
 
-async fn webhooks(api: &Api) -> Result<Vec<Webhook>, Failure> {
+/// Also returns whether every backend was looked at.
+async fn webhooks(api: &Api) -> Result<(Vec<Webhook>, bool), Failure> {
+    let mut all_seen = true;
     let mut all = Vec::new();
     let mut backends = BTreeMap::new();
     for kind in ["ValidatingWebhookConfiguration", "MutatingWebhookConfiguration"] {
@@ -98,6 +113,7 @@ async fn webhooks(api: &Api) -> Result<Vec<Webhook>, Failure> {
                 let found = backend(api, &key.0, &key.1).await?;
                 backends.insert(key, found);
             }
+            all_seen &= service.as_ref().is_none_or(|key| backends.contains_key(key));
             let core = |rule: &&Value| items(&rule["apiGroups"]).any(|group| group == "" || group == "*");
             let covers = |wanted: &str| {
                 let mut resources = items(&hook["rules"]).filter(core).flat_map(|rule| items(&rule["resources"]));
@@ -116,7 +132,7 @@ async fn webhooks(api: &Api) -> Result<Vec<Webhook>, Failure> {
             });
         }
     }
-    Ok(all)
+    Ok((all, all_seen))
 }
 
 /// `None` for a Service that only names an outside host.

@@ -62,7 +62,8 @@ impl Sorted {
             _ => {
                 let known = catalogue.find(&api_version, &kind);
                 let object = objects::object(known.unwrap_or(&Kind::bare(group, &kind)), &api_version, &mut json, file);
-                if known.is_none() && group.contains('.') && kind != "CustomResourceDefinition" {
+                if known.is_none() && (group.contains('.') || kind == "ConfigMap") && kind != "CustomResourceDefinition"
+                {
                     self.unknown.push((object.id.clone(), json));
                 }
                 self.calico.others.push(Arc::new(object));

@@ -64,6 +64,7 @@ pub fn object(kind: &Kind, api_version: &str, json: &mut Value, file: Option<Str
         idle: json["spec"]["replicas"] == 0 || json["spec"]["suspend"] == true || finished || spent,
         immutable: kind.immutable,
         network: kind.network,
+        makes_host_endpoints: json["spec"]["controllers"]["node"]["hostEndpoint"]["autoCreate"] == "Enabled",
         controller,
     }
 }

@@ -80,9 +80,8 @@ pub fn for_export(mut json: Value) -> Value {
     json
 }
 
-/// Hides the places where workloads and MetalLB keep secrets in the clear. Returns whether there were any.
-pub fn hide_secrets(json: &mut Value) -> bool {
-    let mut hid = false;
+/// Hides the places where workloads and MetalLB keep secrets in the clear.
+pub fn hide_secrets(json: &mut Value) {
     let mut pending = vec![(false, json)];
     while let Some((in_env, value)) = pending.pop() {
         match value {
@@ -93,7 +92,7 @@ pub fn hide_secrets(json: &mut Value) -> bool {
                     if (value.is_string() && value != "" && (key == "password" || (in_env && key == "value")))
                         || (value.is_array() && (key == "args" || key == "command"))
                     {
-                        (*value, hid) = ("[hidden]".into(), true);
+                        *value = "[hidden]".into();
                     } else {
                         pending.push((key == "env", value));
                     }
@@ -102,7 +101,6 @@ pub fn hide_secrets(json: &mut Value) -> bool {
             _ => {}
         }
     }
-    hid
 }
 
 #[cfg(test)]
@@ -129,7 +127,7 @@ mod tests {
             "metadata": { "annotations": { LAST_APPLIED: "s3cret" } },
             "spec": { "password": "s3cret", "containers": [{ "args": ["s3cret"], "env": [{ "name": "KEY", "value": "s3cret" }] }], "tolerations": [{ "value": "kept" }] },
         });
-        assert!(hide_secrets(&mut object));
+        hide_secrets(&mut object);
         assert!(!object.to_string().contains("s3cret") && object.to_string().contains("kept"), "{object}");
     }
 }

@@ -38,8 +38,9 @@ pub fn pane(context: &Context) -> Sheet {
     sheet.columns = columns(report::NODE_COLUMNS, [0, 3, 0, 0, 2, 1]);
     sheet.rows = analysis.sessions.rows.iter().map(row).collect();
 
-    let trouble =
-        context.worst(|code| matches!(code, "routes-missing" | "node-isolated" | "bird-down" | "sessions-down"));
+    let trouble = context.worst(|code| {
+        matches!(code, "routes-missing" | "routes-in-doubt" | "node-isolated" | "bird-down" | "sessions-down")
+    });
     let gap =
         unchecked::observation(&view.world, &analysis.network, &analysis.sessions).filter(|_| !sheet.rows.is_empty());
     let calm = match analysis.sessions.nodes_seen {
