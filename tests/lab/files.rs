@@ -344,6 +344,7 @@ fn calicos_own_nodes_and_loose_yaml_are_read_and_mistakes_are_placed() {
         (peer("nodeSelector: {a: b}"), "spec.nodeSelector"),
         (peer("node: a").replace("BGPPeer", "BgpPeer"), "written BGPPeer"),
         (format!("{}---\n{}", peer("node: a"), peer("node: b")), "differs from the one at"),
+        (peer("node: a").replace("BGPPeer", "BGPPeer."), "only letters and digits"),
         (String::new(), "bad.yaml"),
     ];
     for (text, cause) in cases {

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use read::Document;
 
 use super::kubernetes::{calico, decode};
-use super::objects::{self, Catalogue, Kind};
+use super::objects::{self, Catalogue, Kind, is_kind_name};
 use crate::model::text::{clean, names};
 use crate::model::{
     CalicoStore, Event, Failure, Inventory, Mention, Node, ObjectRef, Problem, Provenance, Update, group_of,
@@ -150,6 +150,9 @@ fn vet(
     let mut known = catalogue.kinds.iter().map(|known| known.kind.as_str()).chain(CALICO_KINDS);
     if let Some(meant) = known.find(|known| known.eq_ignore_ascii_case(kind.trim())).filter(|meant| *meant != kind) {
         return Err(format!("the kind should be written {meant}"));
+    }
+    if !is_kind_name(kind) {
+        return Err("a kind has only letters and digits".into());
     }
     let is_calico = group_of(api_version).ends_with("projectcalico.org");
     if !CALICO_KINDS.contains(&kind) || !(is_calico || api_version == "v1") {

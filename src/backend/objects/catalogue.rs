@@ -20,6 +20,7 @@ struct FormatVersion;
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Kind {
+    #[serde(deserialize_with = "kind_name")]
     pub kind: String,
     /// The first that the server has is read.
     pub groups: Vec<String>,
@@ -62,6 +63,16 @@ pub enum Layout {
     /// A pod spec whose tolerations an operator fills in, so that those written say nothing.
     PodSelectors,
     One(Syntax),
+}
+
+/// One that is not could never match, and would be passed over in silence.
+pub fn is_kind_name(text: &str) -> bool {
+    !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
+}
+
+fn kind_name<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+    let name = Some(String::deserialize(deserializer)?).filter(|name| is_kind_name(name));
+    name.ok_or_else(|| serde::de::Error::custom("a kind has only letters and digits"))
 }
 
 impl TryFrom<u32> for FormatVersion {

@@ -6,7 +6,7 @@ mod pod_spec;
 
 use serde_json::Value;
 
-pub use catalogue::{Catalogue, Kind};
+pub use catalogue::{Catalogue, Kind, is_kind_name};
 pub use extract::object;
 
 use crate::model::text::clean;
