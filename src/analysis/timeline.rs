@@ -8,9 +8,10 @@ use crate::model::{Changed, Edit, Moment, Node, Severity, Time, World, seconds_b
 
 /// The same edit on several nodes within this long is one entry.
 const ONE_BATCH_SECONDS: f64 = 30.0;
+const ONE_WAVE_SECONDS: f64 = 5.0;
 
 pub fn timeline(world: &World, analysis: &Analysis) -> Vec<Moment> {
-    let mut moments: Vec<_> = world.moments.iter().cloned().collect();
+    let mut moments = fold_sessions(world.moments.iter());
     let mut batches: Vec<(Time, &'static str, Severity, String, Vec<&str>)> = Vec::new();
     for change in world.changes.iter() {
         let mut tell = |topic, severity, text| moments.push(Moment { at: change.at, topic, severity, text });
@@ -51,6 +52,25 @@ pub fn timeline(world: &World, analysis: &Analysis) -> Vec<Moment> {
     }));
     moments.sort_by_key(|moment| moment.at);
     moments
+}
+
+/// One change drops sessions on every node, and a line for each would bury it.
+fn fold_sessions<'a>(all: impl Iterator<Item = &'a Moment>) -> Vec<Moment> {
+    let (mut sessions, others): (Vec<_>, Vec<_>) = all.cloned().partition(|moment| moment.topic == "bgp");
+    sessions.sort_by_key(|moment| (moment.severity, moment.at));
+    let waves = sessions.chunk_by(|a, b| a.severity == b.severity && seconds_between(a.at, b.at) < ONE_WAVE_SECONDS);
+    let fold = |wave: &[Moment]| {
+        let nodes: BTreeSet<_> = wave.iter().filter_map(|moment| Some(moment.text.split_once(": ")?.0)).collect();
+        if nodes.len() < 3 {
+            return wave.to_vec();
+        }
+        let verb = if wave[0].severity == Severity::Info { "came up" } else { "dropped" };
+        vec![Moment {
+            text: format!("sessions {verb} on {}", names(&nodes.into_iter().collect::<Vec<_>>(), 4)),
+            ..wave[0].clone()
+        }]
+    };
+    waves.flat_map(fold).chain(others).collect()
 }
 
 fn verb<T>(edit: &Edit<T>) -> &'static str {

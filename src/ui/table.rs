@@ -12,6 +12,7 @@ use crate::config::theme::{Theme, Tone};
 const GAP: usize = 2;
 const WIDEST_COLUMN: usize = 48;
 const NARROWEST_LAST_COLUMN: usize = 24;
+const NARROWEST_LOG_TEXT: usize = 40;
 
 #[derive(Clone, Debug, Default)]
 pub struct Cursor {
@@ -139,14 +140,15 @@ fn widths(sheet: &Sheet, room: usize) -> Vec<(usize, usize)> {
     let mut widths: Vec<_> = sheet.columns.iter().enumerate().filter_map(natural).collect();
     let needed = |widths: &[(usize, usize)]| {
         let Some(((_, last), leading)) = widths.split_last() else { return 0 };
-        leading.iter().map(|(_, width)| width + GAP).sum::<usize>() + NARROWEST_LAST_COLUMN.min(*last)
+        leading.iter().map(|(_, width)| width + GAP).sum::<usize>()
+            + if sheet.hide_header { NARROWEST_LOG_TEXT } else { NARROWEST_LAST_COLUMN }.min(*last)
     };
     while needed(&widths) > room {
         let rank = |place: &usize| sheet.columns[widths[*place].0].rank;
         if let Some(least_needed) = (0..widths.len()).max_by_key(rank).filter(|place| rank(place) > 0) {
             widths.remove(least_needed);
         } else if let Some((_, widest)) =
-            widths.iter_mut().max_by_key(|(_, width)| *width).filter(|(_, width)| *width > 4)
+            widths.iter_mut().rev().skip(1).max_by_key(|(_, width)| *width).filter(|(_, width)| *width > 4)
         {
             *widest -= 1;
         } else {

@@ -1,8 +1,11 @@
 //! Quorum and trouble on real etcd members, with no API server at all.
 
+use std::path::Path;
+use std::process::{Command, Stdio};
+
 use serde_json::{Value, json};
 
-use crate::harness::{Lab, User, assert_holds};
+use crate::harness::{Lab, PATIENCE, Running, User, assert_holds, within};
 
 const STATUS: [&str; 2] = ["status", "etcd"];
 
@@ -101,4 +104,44 @@ fn credentials_come_from_kubeadm_or_a_password_and_wrong_ones_never_mean_lost() 
     // Logging in needs quorum, and the verdict must not.
     lab.run(&["kill", "etcd/cp-1", "etcd/cp-2"]);
     await_quorum(&root, "lost", &Value::Null);
+}
+
+#[test]
+fn a_learner_does_not_vote_and_a_full_database_is_critical() {
+    // The lab lends its programs, and an address and ports that nothing else uses once its members are killed.
+    let lab = Lab::up(&["--only", "etcd"]);
+    lab.run(&["kill", "etcd/cp-1", "etcd/cp-2", "etcd/cp-3"]);
+    let port: u16 = lab.fact("/etcd/endpoints/0").rsplit(':').next().unwrap().parse().unwrap();
+    let url = |node: usize| format!("http://{}:{port}", lab.fact(&format!("/nodes/{node}/address")));
+    // A spare address of the same subnet: 127.a.b.11 becomes 127.a.b.110.
+    let peer_url = |node: usize| url(node).replace(&format!(":{port}"), &format!("0:{port}"));
+    let user = User::new().with("ETCDCTL_ENDPOINTS", &url(0));
+    let start = |node: usize, cluster: &str, state: &str| {
+        let mut etcd = Command::new(Path::new(lab.fact("/etcdctl")).with_file_name("etcd"));
+        etcd.env_clear().env("PATH", "/usr/bin:/bin").current_dir(user.path("")).stderr(Stdio::null());
+        etcd.args(["--name", &format!("m{node}"), "--initial-cluster", cluster, "--initial-cluster-state", state]);
+        etcd.args(["--listen-client-urls", &url(node), "--advertise-client-urls", &url(node)]);
+        etcd.args(["--listen-peer-urls", &peer_url(node), "--initial-advertise-peer-urls", &peer_url(node)]);
+        Running(etcd.args(["--quota-backend-bytes=524288", "--unsafe-no-fsync"]).spawn().unwrap())
+    };
+    let etcdctl = |arguments: &[&str]| {
+        let mut command = Command::new(lab.fact("/etcdctl"));
+        command.env_clear().envs(&user.environment).args(arguments).output().unwrap().status.success()
+    };
+
+    let alone = format!("m0={}", peer_url(0));
+    let _voter = start(0, &alone, "new");
+    await_quorum(&user, "held", &json!(0));
+    assert!(etcdctl(&["member", "add", "m1", "--learner", "--peer-urls", &peer_url(1)]));
+    let _learner = start(1, &format!("{alone},m1={}", peer_url(1)), "existing");
+    user.eventually(&STATUS, |answer| answer["clusters"][0]["members"][1]["state"] == "learning");
+    let cluster = await_quorum(&user, "held", &json!(0));
+    assert_eq!((&cluster["leader"], &cluster["members"][0]["quota"]), (&json!("m0"), &json!(524_288)));
+    assert_eq!(user.json(&["check"]).1["findings"], json!([]));
+
+    let large = "x".repeat(100_000);
+    within(PATIENCE, || if etcdctl(&["put", "key", &large]) { Err("it still has room".into()) } else { Ok(()) });
+    let (code, report) = user.eventually(&["check"], has_finding("etcd-alarm"));
+    assert_eq!(code, 1);
+    assert_holds(report["findings"][0]["summary"].as_str().unwrap(), &["NOSPACE"]);
 }

@@ -251,6 +251,10 @@ fn partial_files_and_routers_raise_no_false_alarm_and_hide_no_loss() {
     let uplink = [nodes(false), vec![announcing, router(format!("has({MASTER})").into())]].concat();
     assert_eq!(caused(&check(&uplink, &UPGRADE).1), ["critical announcement-lost BGPPeer/router"]);
 
+    let mut unaddressed = [nodes(true), vec![peer()]].concat();
+    unaddressed.iter_mut().for_each(|object| object["metadata"]["annotations"] = json!({}));
+    assert_eq!(check(&unaddressed, &["--remove-label", MASTER, "--nodes", CONTROL_PLANE]).0, 1);
+
     let untainted = [workload("Deployment", "x", json!({ "nodeSelector": { MASTER: "" } }))];
     assert_eq!(check(&untainted, &UPGRADE).0, 1);
     let pools = [("v4", "198.51.100.0/24", "has(rack)"), ("v6", "2001:db8::/64", "all()")];

@@ -2,39 +2,28 @@
 
 use std::fs::{File, OpenOptions};
 use std::io::Write;
-use std::process::Child;
 
-use crate::harness::{Lab, PATIENCE, User, assert_holds, within};
+use crate::harness::{Lab, PATIENCE, Running, User, assert_holds, within};
 
 /// `quorate logs --follow`, writing to a file.
-struct Follower<'a>(Child, &'a User);
+struct Follower<'a> {
+    _process: Running,
+    user: &'a User,
+}
 
 impl<'a> Follower<'a> {
     fn start(user: &'a User, arguments: &[&str]) -> Self {
         let out = File::create(user.path("out")).unwrap();
-        Self(
-            user.command(&[&["logs", "--follow"], arguments].concat())
-                .stderr(out.try_clone().unwrap())
-                .stdout(out)
-                .spawn()
-                .unwrap(),
-            user,
-        )
+        let mut command = user.command(&[&["logs", "--follow"], arguments].concat());
+        Self { _process: Running(command.stderr(out.try_clone().unwrap()).stdout(out).spawn().unwrap()), user }
     }
 
     #[track_caller]
     fn until(&self, text: &str) -> String {
         within(PATIENCE, || {
-            let out = std::fs::read_to_string(self.1.path("out")).unwrap();
+            let out = std::fs::read_to_string(self.user.path("out")).unwrap();
             if out.contains(text) { Ok(out) } else { Err(format!("no `{text}` in:\n{out}")) }
         })
-    }
-}
-
-impl Drop for Follower<'_> {
-    fn drop(&mut self) {
-        let _ = self.0.kill();
-        let _ = self.0.wait();
     }
 }
 

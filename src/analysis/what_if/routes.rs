@@ -87,6 +87,7 @@ pub fn findings(scene: &Scene, present: &Analysis, shifts: &[Shift]) -> Vec<Find
     let unmended = peerings.iter().filter(|shift| !shift.is_mended(scene));
     let mut findings: Vec<_> = unmended.map(|shift| peering(scene, shift, outcome.as_ref())).collect();
 
+    let judged_on_named_nodes = scene.step().names_any_of(scene.before) && (outcome.is_some() || peerings.is_empty());
     if let Some(outcome) = outcome.as_ref().filter(|outcome| outcome.loses_routes()) {
         let mut cause = outage(scene, outcome, &peerings, &findings);
         if outcome.doubt == Some(Doubt::OutsideRouters)
@@ -99,7 +100,7 @@ pub fn findings(scene: &Scene, present: &Analysis, shifts: &[Shift]) -> Vec<Find
         }
         findings.iter_mut().for_each(|finding| finding.caused_by = Some(cause.id.clone()));
         findings.push(cause);
-    } else if scene.world.is_from_files() && carries_pod_routes(scene) && !scene.step().names_any_of(scene.before) {
+    } else if scene.world.is_from_files() && carries_pod_routes(scene) && !judged_on_named_nodes {
         // To show a BGPPeer harmless, files must hold nodes that it selects, and others whose routes are seen to survive.
         let has_bystanders = outcome.is_some()
             && scene.before.len() > 1

@@ -62,6 +62,9 @@ pub fn pane(context: &Context) -> Sheet {
         1.. if trouble.is_some() || calm != Tone::Fine => {
             sheet.verdict(trouble.unwrap_or(calm), report::sessions(analysis))
         }
+        0 if analysis.sessions.rows.iter().any(|row| !row.sightings.is_empty()) => {
+            sheet.verdict(trouble.unwrap_or(calm), report::reach(analysis))
+        }
         0 => sheet.verdict(trouble.unwrap_or(calm), format!("{}; no session observed", report::reach(analysis))),
         _ => sheet
             .verdict(trouble.unwrap_or(calm), format!("{}; {}", report::sessions(analysis), report::reach(analysis))),

@@ -46,11 +46,7 @@ fn gist(text: &str) -> String {
 }
 
 fn table(title: &str) -> Sheet {
-    Sheet {
-        columns: columns(["TIME", "SOURCE", "FROM", "TEXT"], [0, 1, 0, 0]),
-        hide_header: true,
-        ..Sheet::titled(title)
-    }
+    Sheet { columns: columns(["TIME", "SOURCE", "FROM", "TEXT"], [0; 4]), hide_header: true, ..Sheet::titled(title) }
 }
 
 pub fn pane(context: &Context, search: &str, last: Option<usize>) -> Sheet {

@@ -11,6 +11,16 @@ pub use user::User;
 /// For waits that promise nothing about speed.
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
+/// A process that ends with the test.
+pub struct Running(pub std::process::Child);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
 /// Polls until `attempt` succeeds. Its last error is the failure's message.
 #[track_caller]
 pub fn within<T>(limit: Duration, mut attempt: impl FnMut() -> Result<T, String>) -> T {
