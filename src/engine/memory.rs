@@ -185,6 +185,24 @@ mod tests {
     }
 
     #[test]
+    fn a_file_of_format_1_opens_whole() {
+        let folder = tempfile::tempdir().unwrap();
+        let shelf = Shelf { path: folder.path().join("x.json"), server: "https://api".into() };
+        let stored = r#"{"version": 1, "clusters": [{
+            "server": "https://api", "kube_system_uid": "one", "endpoints": ["https://a:1"],
+            "etcd": [{"cluster_id": 7, "answered_at": {"https://a:1": 2}, "revision": 5, "rewind": [9, 5, "1970-01-01T00:00:00Z"],
+                      "members": [{"id": 2, "name": "a", "client_urls": ["https://a:1"], "learner": true}]}]}]}"#;
+        std::fs::write(&shelf.path, stored).unwrap();
+        let etcd = EtcdMemory {
+            members: vec![Member { id: 2, name: "a".into(), client_urls: vec!["https://a:1".into()], learner: true }],
+            answered_at: [("https://a:1".into(), 2)].into(),
+            revision: 5,
+            rewind: Some(Rewind { from: 9, to: 5, noticed: Time::UNIX_EPOCH }),
+        };
+        assert_eq!(shelf.recall(), Memory { etcd: [(7, etcd)].into(), ..memory("one", "a:1") });
+    }
+
+    #[test]
     fn a_later_releases_file_is_left_alone() {
         let folder = tempfile::tempdir().unwrap();
         let shelf = Shelf { path: folder.path().join("x.json"), server: String::new() };
