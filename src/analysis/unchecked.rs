@@ -87,14 +87,14 @@ fn other_objects(world: &World) -> Vec<(String, Failure)> {
         let partial = |detail: String| Failure::new(Problem::NotConfigured, detail, "Check the live cluster too.");
         let has_peers = world.bgp_peers.iter().next().is_some();
         let assumed = [
-            (world.bgp_configs.get("default").is_none(), "no BGPConfiguration, so the mesh on and AS 64512"),
-            (world.ip_pools.iter().next().is_none(), "no IPPool, so pod routes carried by BIRD"),
+            (
+                world.bgp_configs.get("default").is_none(),
+                "with no BGPConfiguration, the mesh is assumed on and the AS 64512",
+            ),
+            (world.ip_pools.iter().next().is_none(), "with no IPPool, BIRD is assumed to carry pod routes"),
         ];
-        let assumed: String = assumed
-            .iter()
-            .filter(|(absent, _)| *absent && has_peers)
-            .map(|(_, text)| format!("; there is {text} is assumed"))
-            .collect();
+        let assumed: String =
+            assumed.iter().filter(|(absent, _)| *absent && has_peers).map(|(_, text)| format!("; {text}")).collect();
         gaps.push(("The rest of the cluster".into(), partial(format!("files may hold only part of it{assumed}"))));
         gaps.extend((!world.file_notes.is_empty()).then(|| ("Skipped".into(), partial(names(&world.file_notes, 3)))));
     }

@@ -125,7 +125,7 @@ impl Files {
             Event::Inventory(Ok(inventory.clone())),
             Event::Etcd(Err(Failure::new(
                 Problem::NotConfigured,
-                "files say nothing about it",
+                "the files say nothing about it",
                 "Check the live cluster too.",
             ))),
         ];
