@@ -74,7 +74,7 @@ impl Lab {
         let api = Api { client: client.clone(), token: access::create_users(dir, network)? };
         let server = ApiServer::new(dir, network, &options.kubernetes, &etcd.access().endpoints, api.clone())?;
 
-        let mut pods = vec![pods::api_server(&server.daemon, network, &options.kubernetes)];
+        let mut pods = vec![pods::api_server(&server.daemon, network)];
         pods.extend(etcd.members.iter().map(|member| pods::etcd(member, &options.etcd)));
         pods.extend(self.birds().iter().map(pods::calico_node));
         pods.push(pods::web(network.shop_node()));

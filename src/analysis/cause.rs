@@ -65,13 +65,8 @@ fn seen(world: &World, routing: &Routing, selectors: &[SelectorUse], missing: us
 fn suspects<'a>(what: &'a Changed, selectors: &[SelectorUse]) -> Vec<(Suspect, &'a str)> {
     match what {
         Changed::Node(Edit { name, before: Some(before), after: Some(after) }) => {
-            let keys: BTreeSet<_> = [before, after]
-                .into_iter()
-                .flat_map(|node| node.labels.keys().chain(node.calico_labels.keys()))
-                .collect();
-            let labels = keys
-                .into_iter()
-                .filter(|key| before.calico_label(key) != after.calico_label(key))
+            let labels = before
+                .changed_labels(after)
                 .filter(|key| selectors.iter().any(|usage| usage.is_peering() && usage.reads(key)))
                 .map(|key| Suspect::Label { key: key.clone(), removed: after.calico_label(key).is_none() });
             let settings = (before.cluster_id, before.as_number) != (after.cluster_id, after.as_number);

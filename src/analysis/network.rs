@@ -54,7 +54,7 @@ impl Routing {
             peers: world.bgp_peers.value.clone()?,
             configs: world.bgp_configs.objects(),
             pools: world.ip_pools.objects(),
-            runs_bird: !matches!(world.calico_backend(), Some("vxlan" | "none")),
+            runs_bird: world.runs_bird(),
             departed: world.departed.clone(),
         })
     }
@@ -97,6 +97,11 @@ impl Plane {
 /// Ordered node pairs that certainly lack a route that BIRD must carry, over all families.
 pub fn needed_routes_missing(planes: &[Plane]) -> usize {
     planes.iter().filter_map(|plane| plane.reach.as_ref()).map(|reach| reach.needed_missing).sum()
+}
+
+/// Ordered node pairs that were judged, over all families.
+pub fn node_pairs(planes: &[Plane]) -> usize {
+    planes.iter().flat_map(|plane| &plane.reach).map(|reach| reach.pairs).sum()
 }
 
 impl Network {

@@ -82,7 +82,7 @@ pub fn selectors(analysis: &Analysis) -> String {
 pub const NODE_COLUMNS: [&str; 6] = ["NODE", "ROLE", "EXPECTED", "UP", "CAN LEARN", "OBSERVED"];
 
 pub fn node_cells(analysis: &Analysis, row: &NodeRow, now: Time) -> [String; 6] {
-    let latest = row.sightings.iter().max_by_key(|sighting| (sighting.current, sighting.at));
+    let latest = row.latest();
     let observed = match (latest, &row.failure) {
         _ if row.bird_is_dead() => "BIRD is not running".into(),
         (Some(sighting), _) if sighting.current => format!("{} {} ago", sighting.source, age(sighting.at, now)),

@@ -81,6 +81,11 @@ impl SessionRow {
 }
 
 impl NodeRow {
+    /// A current sighting wins over a later stale one.
+    pub fn latest(&self) -> Option<&Sighting> {
+        self.sightings.iter().max_by_key(|sighting| (sighting.current, sighting.at))
+    }
+
     pub fn is_seen(&self) -> bool {
         self.sightings.iter().any(|sighting| sighting.current)
     }

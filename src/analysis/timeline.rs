@@ -86,10 +86,8 @@ fn node_news(edit: &Edit<Node>) -> Vec<(&'static str, Severity, String)> {
     let (Some(before), Some(after)) = (&edit.before, &edit.after) else {
         return vec![("node", Severity::Info, format!("{}:", verb(edit)))];
     };
-    let keys: BTreeSet<_> =
-        [before, after].into_iter().flat_map(|node| node.labels.keys().chain(node.calico_labels.keys())).collect();
-    let changed = keys.into_iter().filter(|key| before.calico_label(key) != after.calico_label(key));
-    let mut news: Vec<_> = changed
+    let mut news: Vec<_> = before
+        .changed_labels(after)
         .map(|key| match after.calico_label(key) {
             Some(value) => ("label", Severity::Info, format!("{key}={value} was set on")),
             None => ("label", Severity::Warning, format!("{key} left")),

@@ -224,6 +224,11 @@ fn unknown_quorum(cluster: &EtcdCluster) -> Failure {
     }
 }
 
+/// With the API server away every pod's log fails too, so only a file's gap is worth telling.
+pub fn is_news(log_gap: &Unchecked, api_answers: bool) -> bool {
+    api_answers || log_gap.source.starts_with("file ")
+}
+
 /// The log sources that cannot be read. Those that fail alike are told once.
 pub fn log_gaps(world: &World) -> Vec<Unchecked> {
     let listings = world.pods.iter().filter_map(|(query, pods)| {

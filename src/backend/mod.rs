@@ -2,6 +2,7 @@
 
 pub mod bird;
 pub mod etcd;
+mod json;
 pub mod kubernetes;
 mod lines;
 pub mod logs;

@@ -97,7 +97,7 @@ fn rows(view: &View, now: Time) -> Vec<Row> {
     }
     let finished = world.log_sources.values().filter(|state| **state == LogSourceState::Finished).count();
     rows.extend((finished > 0).then(|| Row::new("Logs", None, Ok(format!("{} readable", count(finished, "source"))))));
-    for gap in unchecked::log_gaps(world).into_iter().filter(|gap| reachable || gap.source.starts_with("file ")) {
+    for gap in unchecked::log_gaps(world).into_iter().filter(|gap| unchecked::is_news(gap, reachable)) {
         let needs = match gap.source.as_str() {
             source if source.starts_with("file ") => None,
             source if source.starts_with("pods ") => Some("list, watch pods in that namespace"),

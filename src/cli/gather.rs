@@ -90,13 +90,12 @@ impl Needs {
         let api = (self.nodes && (world.nodes.is_loading() || world.api.probe.is_loading()))
             || (self.calico && (calico.contains(&true) || extras.contains(&true)))
             || (pods_needed && world.pods.values().any(|pods| pods.is_loading()));
-        let unfinished = |state: &LogSourceState| matches!(state, LogSourceState::Opening | LogSourceState::Following);
         [
             ("the API server", api),
             ("etcd", self.etcd && world.etcd.is_loading()),
             ("BIRD", view.busy),
             ("the other objects", view.surveying),
-            ("logs", world.log_sources.values().any(unfinished)),
+            ("logs", world.log_sources.values().any(LogSourceState::is_unfinished)),
         ]
         .into_iter()
         .find_map(|(source, waiting)| waiting.then_some(source))
@@ -131,8 +130,7 @@ impl Needs {
             fail(pods.is_loading(), Event::Pods(query.clone(), Update::Failed(late.clone())));
         }
         for (name, state) in &world.log_sources {
-            let unfinished = matches!(state, LogSourceState::Opening | LogSourceState::Following);
-            fail(unfinished, Event::LogSource(name.clone(), LogSourceState::Failed(late.clone())));
+            fail(state.is_unfinished(), Event::LogSource(name.clone(), LogSourceState::Failed(late.clone())));
         }
         let (mut world, now) = (world.clone(), Time::now());
         events.into_iter().for_each(|event| world.apply(event, now));

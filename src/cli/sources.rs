@@ -126,19 +126,29 @@ impl Sources {
 
     /// Everything but the logs.
     pub async fn everything(&self, once: bool) -> Result<Options, Failure> {
-        let mut options = Options { bird: self.bird(once, None), etcd: self.etcd()?, ..self.calico().await? };
+        let etcd = self.etcd()?;
+        let calico = self.calico_beside(|| Ok(etcd.clone())).await?;
+        let mut options = Options { bird: self.bird(once, None), etcd, ..calico };
         options.survey = SurveyOptions { inventory: true, vitals: true, once, ..options.survey };
         Ok(options)
     }
 
     /// The cluster and Calico's resources, wherever those are kept.
     pub async fn calico(&self) -> Result<Options, Failure> {
+        self.calico_beside(|| self.etcd()).await
+    }
+
+    /// The cluster's `etcd` is asked for only if the settings name none for Calico.
+    async fn calico_beside(
+        &self,
+        etcd: impl FnOnce() -> Result<Option<EtcdOptions>, Failure>,
+    ) -> Result<Options, Failure> {
         let mut options = Options { calico: true, ..self.cluster().await? };
         let own = &self.settings.calico.etcd;
         options.survey.calico_etcd = if self.reads_files() {
             None
         } else if own.endpoints.is_empty() {
-            self.etcd()?.and_then(|etcd| {
+            etcd()?.and_then(|etcd| {
                 Some(CalicoEtcd { credentials: etcd.credentials.ok()?, addresses: etcd.given?.addresses, named: false })
             })
         } else {

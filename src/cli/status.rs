@@ -98,7 +98,7 @@ fn bgp(view: &View, node: Option<&str>, now: Time) -> Result<Answer, Stop> {
     let (analysis, network) = (&view.analysis, &view.analysis.network);
     let rows = &analysis.sessions.rows;
     let node_json = |row: &NodeRow| {
-        let latest = row.sightings.iter().max_by_key(|sighting| (sighting.current, sighting.at));
+        let latest = row.latest();
         json!({
             "name": row.name,
             "reflector": row.reflector,

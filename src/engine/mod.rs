@@ -51,6 +51,7 @@ pub struct BirdOptions {
     pub node: Option<String>,
 }
 
+#[derive(Clone)]
 pub struct EtcdOptions {
     pub credentials: Result<Credentials, Failure>,
     /// A CA, a certificate or a user was given or found.

@@ -105,10 +105,10 @@ impl Sampler {
         if matches!(api_state, Freshness::Stale { .. }) || Instant::now() < self.resting_until {
             return self.queue.clear();
         }
-        let has_bird = |pod: &&Arc<Pod>| pod.running && !matches!(world.calico_backend(), Some("vxlan" | "none"));
+        let runs_bird = world.runs_bird();
         let pods: BTreeMap<&str, &Arc<Pod>> = world
             .pods_of(PodRole::Calico)
-            .filter(has_bird)
+            .filter(|pod| runs_bird && pod.running)
             .filter_map(|pod| Some((pod.node.as_deref()?, pod)))
             .collect();
         self.plan(world, analysis, &pods, api_state == Freshness::Live);

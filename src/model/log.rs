@@ -80,3 +80,9 @@ pub enum LogSourceState {
     Finished,
     Failed(Failure),
 }
+
+impl LogSourceState {
+    pub fn is_unfinished(&self) -> bool {
+        matches!(self, Self::Opening | Self::Following)
+    }
+}

@@ -1,6 +1,6 @@
 //! The few fields we keep of each watched object.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use serde::Serialize;
@@ -96,6 +96,13 @@ impl Node {
     /// A label as Calico's selectors see it.
     pub fn calico_label(&self, key: &str) -> Option<&str> {
         self.labels.get(key).or_else(|| self.calico_labels.get(key)).map(String::as_str)
+    }
+
+    /// The keys, in order, whose value Calico sees differently on `other`.
+    pub fn changed_labels<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = &'a String> {
+        let keys: BTreeSet<_> =
+            [self, other].into_iter().flat_map(|node| node.labels.keys().chain(node.calico_labels.keys())).collect();
+        keys.into_iter().filter(|key| self.calico_label(key) != other.calico_label(key))
     }
 
     pub fn address(&self, family: Family) -> Option<IpAddr> {

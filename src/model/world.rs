@@ -99,4 +99,14 @@ impl World {
         let from_pod = self.pods_of(PodRole::Calico).next().and_then(|pod| pod.calico_backend.as_deref());
         from_pod.or_else(|| self.calico_settings.iter().find_map(|settings| settings.backend.as_deref()))
     }
+
+    /// BIRD is Calico's default, so it runs unless the install says otherwise.
+    pub fn runs_bird(&self) -> bool {
+        !matches!(self.calico_backend(), Some("vxlan" | "none"))
+    }
+
+    /// A new Kubernetes version changes no route by itself.
+    pub fn last_routing_change(&self) -> Option<&Change> {
+        self.changes.iter().rev().find(|change| !matches!(change.what, Changed::Version { .. }))
+    }
 }

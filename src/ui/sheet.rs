@@ -4,7 +4,7 @@ use super::app::Screen;
 use super::words::wrap;
 use crate::config::theme::Tone;
 use crate::model::text::age;
-use crate::model::{Failure, Freshness, ObjectRef, Time};
+use crate::model::{Failure, Freshness, ObjectRef, Problem, Time};
 
 #[derive(Default)]
 pub struct Sheet {
@@ -53,8 +53,8 @@ pub fn columns<const N: usize>(titles: [&'static str; N], ranks: [u8; N]) -> Vec
     titles.into_iter().zip(ranks).map(|(title, rank)| Column { title, rank }).collect()
 }
 
-pub fn failure_tone(failure: &Failure) -> Tone {
-    if failure.problem.is_absence() { Tone::Absent } else { Tone::Unknown }
+pub fn problem_tone(problem: Problem) -> Tone {
+    if problem.is_absence() { Tone::Absent } else { Tone::Unknown }
 }
 
 impl Sheet {
@@ -92,7 +92,7 @@ impl Sheet {
             }
             Freshness::Loading => self.verdict(Tone::Loading, "loading"),
             Freshness::Failed(failure) => {
-                self.verdict(failure_tone(failure), failure.problem.label());
+                self.verdict(problem_tone(failure.problem), failure.problem.label());
                 self.explain(failure);
             }
         }

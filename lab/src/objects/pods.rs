@@ -34,13 +34,14 @@ pub fn etcd(member: &Member, version: &str) -> Pod {
     static_pod("etcd", format!("etcd:{version}"), annotations, &member.daemon, &member.node)
 }
 
-pub fn api_server(daemon: &Daemon, network: &Network, version: &str) -> Pod {
+/// Its image is set once the server has told its release.
+pub fn api_server(daemon: &Daemon, network: &Network) -> Pod {
     let annotations = json!({"kubeadm.kubernetes.io/kube-apiserver.advertise-address.endpoint": network.api()});
-    static_pod("kube-apiserver", api_server_image(version), annotations, daemon, network.api_node())
+    static_pod("kube-apiserver", String::new(), annotations, daemon, network.api_node())
 }
 
-pub fn api_server_image(version: &str) -> String {
-    format!("kube-apiserver:v{}", version.trim_start_matches('v'))
+pub fn api_server_image(release: &str) -> String {
+    format!("kube-apiserver:{release}")
 }
 
 pub fn web(node: &Node) -> Pod {

@@ -1,7 +1,7 @@
 //! The finding for missing pod routes, told from its cause.
 
 use crate::analysis::cause::{Cause, Suspect};
-use crate::analysis::network::{Network, Plane, needed_routes_missing};
+use crate::analysis::network::{Network, Plane, needed_routes_missing, node_pairs};
 use crate::analysis::selector_uses::SelectorUse;
 use crate::model::text::{clock, count, names, number, shell_word};
 use crate::model::{Change, Changed, Edit, Finding, Severity, Time, World};
@@ -32,10 +32,8 @@ pub fn missing(world: &World, network: &Network, now: Time) -> Option<Finding> {
     let routing = network.routing.as_ref()?;
     let missing = needed_routes_missing(&network.planes);
     (missing > 0).then_some(())?;
-    let pairs: usize = network.planes.iter().flat_map(|plane| &plane.reach).map(|reach| reach.pairs).sum();
-    let mut cut_off: Vec<_> = network.planes.iter().flat_map(cut_off_nodes).collect();
-    cut_off.sort_unstable();
-    cut_off.dedup();
+    let pairs = node_pairs(&network.planes);
+    let cut_off = cut_off_nodes(&network.planes);
     let effect = match cut_off.len() {
         _ if missing == pairs => "Pod network down".to_owned(),
         0 => format!("Pod routes missing for {} of {} node pairs", number(missing), number(pairs)),
@@ -119,7 +117,15 @@ pub fn in_doubt(mut finding: Finding, outside_helps: Option<bool>) -> Finding {
     Finding { code: "routes-in-doubt", severity: Severity::Warning, ..finding }
 }
 
-pub fn cut_off_nodes(plane: &Plane) -> impl Iterator<Item = &str> {
+/// The nodes that learn no routes in some family, by name.
+pub fn cut_off_nodes(planes: &[Plane]) -> Vec<&str> {
+    let mut nodes: Vec<_> = planes.iter().flat_map(cut_off_in).collect();
+    nodes.sort_unstable();
+    nodes.dedup();
+    nodes
+}
+
+fn cut_off_in(plane: &Plane) -> impl Iterator<Item = &str> {
     let deaf = |class: usize| {
         plane
             .reach

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::analysis::network::Network;
 use crate::analysis::sessions::{DownSession, Sessions};
 use crate::model::text::{clock, count, names};
-use crate::model::{Changed, Finding, Severity, Time, World, seconds_between};
+use crate::model::{Finding, Severity, Time, World, seconds_between};
 
 /// confd and BIRD need a moment to follow a change, and a new session one to come up.
 const SETTLE_SECONDS: f64 = 8.0;
@@ -15,7 +15,7 @@ const ORDINARY_RESTART_SECONDS: f64 = 20.0;
 const GRACEFUL_RESTART: jiff::SignedDuration = jiff::SignedDuration::from_secs(120);
 
 pub fn all(world: &World, network: &Network, sessions: &Sessions, now: Time) -> Vec<Finding> {
-    let last_change = world.changes.iter().rev().find(|c| !matches!(c.what, Changed::Version { .. })).map(|c| c.at);
+    let last_change = world.last_routing_change().map(|change| change.at);
     let has_lasted = |down: &&DownSession| {
         let began = down.row.session.as_ref().map_or(last_change, |session| session.since);
         began.zip(down.row.seen).is_none_or(|(began, seen)| seconds_between(began, seen).abs() >= SETTLE_SECONDS)

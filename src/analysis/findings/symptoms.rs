@@ -2,7 +2,7 @@
 
 use crate::analysis::sessions::Sessions;
 use crate::model::text::{clock, count, names, shell_word};
-use crate::model::{Backend, Changed, Finding, PodRole, Severity, Time, Vitals, Webhook, World, seconds_between};
+use crate::model::{Backend, Finding, PodRole, Severity, Time, Vitals, Webhook, World, seconds_between};
 
 const RECENT_SECONDS: f64 = 60.0;
 /// Our time for a change and a log's time for its effect come from different clocks.
@@ -56,12 +56,7 @@ pub fn all(world: &World, sessions: &Sessions, earlier: &[Finding], now: Time) -
     let outage = earlier.iter().find(|finding| matches!(finding.code, "routes-missing" | "node-isolated"));
     let recent = now
         - jiff::SignedDuration::from_secs_f64(if outage.is_some() { 10.0 * RECENT_SECONDS } else { RECENT_SECONDS });
-    let mended = world
-        .changes
-        .iter()
-        .rev()
-        .find(|change| !matches!(change.what, Changed::Version { .. }))
-        .filter(|_| outage.is_none());
+    let mended = world.last_routing_change().filter(|_| outage.is_none());
     let evidence_from = mended
         .map_or(recent, |change| recent.max(change.at + jiff::SignedDuration::from_secs_f64(CLOCK_SLACK_SECONDS)));
     let scene = Scene { outage, sessions, evidence_from, now };

@@ -9,12 +9,10 @@ use crate::analysis::selector_uses::SelectorUse;
 use crate::model::text::{count, names};
 use crate::model::{Effect, Finding, Node, Object, Selects, Severity};
 
-pub const NO_PATCH: &str = "Add other nodes that it accepts first, or leave these as they are.";
-
 pub fn finding(scene: &Scene, shift: &Shift) -> Option<Finding> {
     let (code, severity, what) = loss(scene, shift).or_else(|| gain(scene, shift))?;
     let severity = if shift.usage.holder.idle { severity.max(Severity::Warning) } else { severity };
-    Some(patches::attach(told(scene, shift, code, severity, &what), scene, shift, NO_PATCH))
+    Some(patches::attach(told(scene, shift, code, severity, &what), scene, shift))
 }
 
 pub fn told(scene: &Scene, shift: &Shift, code: &'static str, severity: Severity, what: &str) -> Finding {

@@ -12,10 +12,12 @@ use crate::analysis::upgrade::data;
 use crate::model::text::shell_word;
 use crate::model::{Finding, Node, Patch, Term};
 
-/// Gives the finding its patch and a fix that applies it, or else `otherwise`.
-pub fn attach(mut finding: Finding, scene: &Scene, shift: &Shift, otherwise: &str) -> Finding {
+const NO_PATCH: &str = "Add other nodes that it accepts first, or leave these as they are.";
+
+/// Gives the finding its patch and a fix that applies it, where there is one.
+pub fn attach(mut finding: Finding, scene: &Scene, shift: &Shift) -> Finding {
     finding.evidence.extend(shift.evidence(scene));
-    let Some(patch) = patch(scene, shift) else { return finding.fix(otherwise) };
+    let Some(patch) = patch(scene, shift) else { return finding.fix(NO_PATCH) };
     let usage = shift.usage;
     let edits = patch.json_patch.as_array().into_iter().flatten().map(|edit| {
         let (path, value) = (edit["path"].as_str().unwrap_or_default(), &edit["value"]);

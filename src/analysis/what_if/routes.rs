@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::dependents::{NO_PATCH, told};
+use super::dependents::told;
 use super::shift::Shift;
 use super::{Scene, patches};
 use crate::analysis::Analysis;
 use crate::analysis::findings::routes::cut_off_nodes;
-use crate::analysis::network::{Plane, Routing, needed_routes_missing};
+use crate::analysis::network::{Plane, Routing, needed_routes_missing, node_pairs};
 use crate::model::text::{count, names, number};
 use crate::model::{BgpConfig, Finding, NodeEdit, Severity};
 
@@ -122,8 +122,7 @@ pub fn findings(scene: &Scene, present: &Analysis, shifts: &[Shift]) -> Vec<Find
 
 fn carries_pod_routes(scene: &Scene) -> bool {
     let mut pools = scene.world.ip_pools.iter().filter(|pool| pool.for_workloads).peekable();
-    !matches!(scene.world.calico_backend(), Some("vxlan" | "none"))
-        && (pools.peek().is_none() || pools.any(|pool| !pool.vxlan))
+    scene.world.runs_bird() && (pools.peek().is_none() || pools.any(|pool| !pool.vxlan))
 }
 
 fn peering(scene: &Scene, shift: &Shift, outcome: Option<&Outcome>) -> Finding {
@@ -154,7 +153,6 @@ fn peering(scene: &Scene, shift: &Shift, outcome: Option<&Outcome>) -> Finding {
             .evidence(sessions),
         scene,
         shift,
-        NO_PATCH,
     )
 }
 
@@ -169,14 +167,14 @@ fn at_risk(scene: &Scene, shift: &Shift) -> Finding {
         "The files do not show this to be harmless. Add the Nodes, BGPConfiguration and IPPools for a full answer."
             .into(),
     ]);
-    patches::attach(finding, scene, shift, NO_PATCH)
+    patches::attach(finding, scene, shift)
 }
 
 fn outage(scene: &Scene, outcome: &Outcome, peerings: &[&Shift], symptoms: &[Finding]) -> Finding {
     let step = scene.step();
     let missing = needed_routes_missing(&outcome.after);
-    let pairs: usize = outcome.after.iter().flat_map(|plane| &plane.reach).map(|reach| reach.pairs).sum();
-    let cut_off: Vec<_> = outcome.after.iter().flat_map(cut_off_nodes).collect::<BTreeSet<_>>().into_iter().collect();
+    let pairs = node_pairs(&outcome.after);
+    let cut_off = cut_off_nodes(&outcome.after);
     let lacking = outcome
         .after
         .iter()

@@ -4,13 +4,9 @@ use std::net::{IpAddr, SocketAddr};
 
 use serde_json::Value;
 
+use crate::backend::json::text;
 use crate::model::text::clean;
 use crate::model::{BgpConfig, BgpPeer, CalicoSettings, Family, IpPool, Labels, Node, NodeStatus, Provenance, Session};
-
-/// Calico treats an empty string as unset.
-fn text(value: &Value) -> Option<String> {
-    value.as_str().filter(|text| !text.is_empty()).map(clean)
-}
 
 fn name(object: &Value) -> String {
     text(&object["metadata"]["name"]).unwrap_or_default()

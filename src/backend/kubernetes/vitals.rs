@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::api::unreadable;
 use super::{Api, encode};
+use crate::backend::json::items;
 use crate::backend::logs;
 use crate::model::text::clean;
 use crate::model::{Backend, ContainerRef, FailedCall, Failure, Problem, Time, Vitals, Webhook};
@@ -20,10 +21,6 @@ static FAILED_CALL: LazyLock<Option<Regex>> =
     LazyLock::new(|| Regex::new(r#"failed calling webhook \\?"([^"\\]+)\\?"(.*)"#).ok());
 static TRACED_WRITE: LazyLock<Option<Regex>> =
     LazyLock::new(|| Regex::new(r#"Trace\[\d+\]: "(?:Create|Update|Patch|Delete)" .*\(total time: (\d+)ms\)"#).ok());
-
-fn items(value: &Value) -> impl Iterator<Item = &Value> {
-    value.as_array().into_iter().flatten()
-}
 
 /// `Null` for what does not exist.
 async fn fetch(api: &Api, path: &str) -> Result<Value, Failure> {
@@ -96,10 +93,12 @@ async fn webhooks(api: &Api) -> Result<(Vec<Webhook>, bool), Failure> {
     let mut backends = BTreeMap::new();
     for kind in ["ValidatingWebhookConfiguration", "MutatingWebhookConfiguration"] {
         let list = fetch(api, &format!("/apis/admissionregistration.k8s.io/v1/{}s", kind.to_lowercase())).await?;
-        let hooks: Vec<_> =
-            items(&list["items"]).flat_map(|c| items(&c["webhooks"]).enumerate().map(move |hook| (c, hook))).collect();
+        let hooks: Vec<_> = items(&list["items"])
+            .iter()
+            .flat_map(|c| items(&c["webhooks"]).iter().enumerate().map(move |hook| (c, hook)))
+            .collect();
         for (configuration, (index, hook)) in hooks {
-            if hook["failurePolicy"] == "Ignore" || items(&hook["rules"]).next().is_none() {
+            if hook["failurePolicy"] == "Ignore" || items(&hook["rules"]).is_empty() {
                 continue;
             }
             let service = &hook["clientConfig"]["service"];
@@ -114,9 +113,10 @@ async fn webhooks(api: &Api) -> Result<(Vec<Webhook>, bool), Failure> {
                 backends.insert(key, found);
             }
             all_seen &= service.as_ref().is_none_or(|key| backends.contains_key(key));
-            let core = |rule: &&Value| items(&rule["apiGroups"]).any(|group| group == "" || group == "*");
+            let core = |rule: &&Value| items(&rule["apiGroups"]).iter().any(|group| group == "" || group == "*");
             let covers = |wanted: &str| {
-                let mut resources = items(&hook["rules"]).filter(core).flat_map(|rule| items(&rule["resources"]));
+                let mut resources =
+                    items(&hook["rules"]).iter().filter(core).flat_map(|rule| items(&rule["resources"]));
                 resources.any(|resource| ["*", "*/*", wanted].iter().any(|name| resource == name))
             };
             // An object selector usually narrows a webhook to the few objects that ask for it.
@@ -147,8 +147,9 @@ async fn backend(api: &Api, namespace: &str, name: &str) -> Result<Option<Backen
         "/apis/discovery.k8s.io/v1/namespaces/{namespace}/endpointslices?labelSelector=kubernetes.io%2Fservice-name%3D{name}"
     );
     let slices = fetch(api, &slices).await?;
-    if items(&slices["items"]).next().is_some() {
+    if !items(&slices["items"]).is_empty() {
         items(&slices["items"])
+            .iter()
             .flat_map(|slice| items(&slice["endpoints"]))
             .for_each(|e| count(e["conditions"]["ready"] != false, e));
         return Ok(Some(backend));
@@ -158,6 +159,7 @@ async fn backend(api: &Api, namespace: &str, name: &str) -> Result<Option<Backen
         let endpoints = fetch(api, &format!("/api/v1/namespaces/{namespace}/endpoints/{name}")).await?;
         for (ready, list) in [(true, "addresses"), (false, "notReadyAddresses")] {
             items(&endpoints["subsets"])
+                .iter()
                 .flat_map(|subset| items(&subset[list]))
                 .for_each(|address| count(ready, address));
         }

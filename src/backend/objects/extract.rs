@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::catalogue::{Kind, Layout, Place};
 use super::{LAST_APPLIED, escaped, pod_spec, unpack_calico_metadata};
+use crate::backend::json::{items, text};
 use crate::model::text::clean;
 use crate::model::{Dependency, Object, ObjectRef, Syntax, Term};
 
@@ -24,14 +25,6 @@ const OWNERS: [(&str, &str); 9] = [
     ("kapp.k14s.io/app", "kapp"),
     ("addonmanager.kubernetes.io/mode", "The add-on manager"),
 ];
-
-pub(super) fn text(value: &Value) -> Option<String> {
-    value.as_str().filter(|text| !text.is_empty()).map(clean)
-}
-
-pub(super) fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
 
 pub fn object(kind: &Kind, api_version: &str, json: &mut Value, file: Option<String>) -> Object {
     unpack_calico_metadata(json);

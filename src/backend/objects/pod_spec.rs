@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use super::extract::{items, term, text};
+use super::extract::term;
+use crate::backend::json::{items, text};
 use crate::model::{Dependency, Effect, Placement, Selects, Syntax, Term, Toleration};
 
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";

@@ -8,7 +8,7 @@ use crate::config::theme::Tone;
 use crate::model::text::{age, count, number};
 use crate::model::{Freshness, ObjectRef};
 use crate::ui::app::Screen;
-use crate::ui::sheet::{Row, Sheet, columns, failure_tone};
+use crate::ui::sheet::{Row, Sheet, columns, problem_tone};
 
 fn freshness(context: &Context) -> Freshness {
     let world = &context.view.world;
@@ -76,7 +76,7 @@ pub fn pane(context: &Context) -> Sheet {
                 trouble.unwrap_or(Tone::Unknown),
                 format!("{}; expected sessions unknown", report::sessions(analysis)),
             );
-            sheet.badge = (failure_tone(&failure), failure.problem.label().into());
+            sheet.badge = (problem_tone(failure.problem), failure.problem.label().into());
         }
         freshness => sheet.qualify(&freshness, context.now),
     }
@@ -84,7 +84,7 @@ pub fn pane(context: &Context) -> Sheet {
         sheet.sparkline = Some((view.history.iter().copied().collect(), report::coverage(analysis)));
     }
     if let Some(gap) = gap {
-        sheet.preface.push((failure_tone(&gap), format!("Not observed: {gap}")));
+        sheet.preface.push((problem_tone(gap.problem), format!("Not observed: {gap}")));
     }
     sheet
 }
@@ -131,7 +131,7 @@ pub fn node(context: &Context, name: &str) -> Sheet {
         node_tone(node, needed_routes_missing(&analysis.network.planes) > 0),
         format!("{expected} expected, {up}"),
     );
-    if let Some(latest) = node.sightings.iter().max_by_key(|sighting| (sighting.current, sighting.at)) {
+    if let Some(latest) = node.latest() {
         let (tone, prefix) = if latest.current { (Tone::Faint, "") } else { (Tone::Stale, "stale: ") };
         sheet.badge = (tone, format!("{prefix}{} {} ago", latest.source, age(latest.at, now)));
     }

@@ -6,7 +6,7 @@ use crate::config::theme::Tone;
 use crate::model::text::clean;
 use crate::model::{Failure, LogOrigin, ObjectRef};
 use crate::ui::prompt::WITH_ARGUMENT;
-use crate::ui::sheet::{Sheet, failure_tone};
+use crate::ui::sheet::{Sheet, problem_tone};
 
 type Fetched<'a> = Option<&'a Result<String, Failure>>;
 
@@ -17,7 +17,7 @@ fn document(title: String, fetched: Fetched, width: usize) -> Sheet {
         Some(Ok(text)) if text.is_empty() => sheet.verdict(Tone::Absent, "empty"),
         Some(Ok(text)) => fill(&mut sheet, text, width),
         Some(Err(failure)) => {
-            sheet.verdict(failure_tone(failure), failure.problem.label());
+            sheet.verdict(problem_tone(failure.problem), failure.problem.label());
             sheet.explain(failure);
         }
     }

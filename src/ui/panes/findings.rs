@@ -2,16 +2,12 @@
 
 use super::{Context, severity_tone};
 use crate::analysis::report;
-use crate::analysis::unchecked::log_gaps;
+use crate::analysis::unchecked::{is_news, log_gaps};
 use crate::config::theme::Tone;
 use crate::model::text::{age, clock, count};
 use crate::model::{Finding, Unchecked};
 use crate::ui::app::Screen;
-use crate::ui::sheet::{Row, Sheet, columns};
-
-fn gap_tone(gap: &Unchecked) -> Tone {
-    if gap.problem.is_absence() { Tone::Absent } else { Tone::Unknown }
-}
+use crate::ui::sheet::{Row, Sheet, columns, problem_tone};
 
 pub fn row(context: &Context, finding: &Finding, opens: fn(String) -> Screen) -> Row {
     let kind = match (&finding.accepted, &finding.caused_by) {
@@ -28,12 +24,9 @@ pub fn row(context: &Context, finding: &Finding, opens: fn(String) -> Screen) ->
     }
 }
 
-/// With the API server away every pod's log fails too, which is no news.
 fn gaps(context: &Context) -> Vec<Unchecked> {
     let world = &context.view.world;
-    let logs = log_gaps(world)
-        .into_iter()
-        .filter(|gap| world.api.freshness(context.now).is_current() || gap.source.starts_with("file "));
+    let logs = log_gaps(world).into_iter().filter(|gap| is_news(gap, world.api.freshness(context.now).is_current()));
     let logs = logs.map(|gap| Unchecked { source: format!("Logs of {}", gap.source), ..gap });
     context.view.analysis.unchecked.iter().cloned().chain(logs).collect()
 }
@@ -42,7 +35,7 @@ pub fn gap_row(gap: &Unchecked) -> Row {
     let cells = vec!["not checked".into(), format!("{}: {}", gap.source, gap.reason)];
     Row {
         key: gap.source.clone(),
-        tone: gap_tone(gap),
+        tone: problem_tone(gap.problem),
         cells,
         opens: Some(Screen::Unchecked(gap.source.clone())),
         object: None,
@@ -106,7 +99,7 @@ pub fn gap(context: &Context, source: &str, width: usize) -> Sheet {
         sheet.verdict(Tone::Absent, "this is no longer reported");
         return sheet;
     };
-    sheet.verdict(gap_tone(gap), gap.problem.label());
+    sheet.verdict(problem_tone(gap.problem), gap.problem.label());
     sheet.write(Tone::Heading, "Why", "", width);
     sheet.write(Tone::Plain, "  ", &gap.reason, width);
     sheet.section("What to do", width);

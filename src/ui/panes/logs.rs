@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use super::Context;
-use crate::analysis::unchecked::log_gaps;
+use crate::analysis::unchecked::{is_news, log_gaps};
 use crate::config::theme::Tone;
 use crate::model::text::{clock, count, number};
 use crate::model::{Freshness, Level, LogLine, LogSourceState, Time};
 use crate::ui::app::Screen;
-use crate::ui::sheet::{Row, Sheet, columns, failure_tone};
+use crate::ui::sheet::{Row, Sheet, columns, problem_tone};
 
 const GAPS_SHOWN: usize = 2;
 
@@ -95,18 +95,17 @@ pub fn pane(context: &Context, search: &str, last: Option<usize>) -> Sheet {
     match &api {
         _ if files_only => sheet.qualify(&Freshness::Live, context.now),
         Freshness::Failed(why) if following > 0 => {
-            sheet.badge = (failure_tone(why), format!("API {}", why.problem.label()))
+            sheet.badge = (problem_tone(why.problem), format!("API {}", why.problem.label()))
         }
         Freshness::Live | Freshness::Slow { .. } if following == 0 && opening => {
             sheet.qualify(&Freshness::Loading, context.now)
         }
         _ => sheet.qualify(&api, context.now),
     }
-    // With the API server away every pod's log fails, and the badge has said so.
-    let worth_telling: Vec<_> = gaps.iter().filter(|gap| api.is_current() || gap.source.starts_with("file ")).collect();
+    let worth_telling: Vec<_> = gaps.iter().filter(|gap| is_news(gap, api.is_current())).collect();
     for gap in worth_telling.iter().take(GAPS_SHOWN) {
         let line = format!("Not read: {}: {}.", gap.source, gap.reason);
-        sheet.preface.push((if gap.problem.is_absence() { Tone::Absent } else { Tone::Unknown }, line));
+        sheet.preface.push((problem_tone(gap.problem), line));
     }
     if worth_telling.len() > GAPS_SHOWN {
         sheet.preface.push((
