@@ -1,6 +1,7 @@
 //! How clients get in: tokens, kubeconfigs and `lab.json`.
 
 use std::fs;
+use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow};
@@ -12,6 +13,14 @@ use crate::network::Network;
 use crate::pki;
 
 pub const SHOP_USER: &str = "shop-reader";
+const ADMIN: &str = "kubernetes-admin";
+/// Everyone but the lab's own parts, each with a kubeconfig.
+pub const USERS: [(&str, &str); 4] = [
+    (ADMIN, dir::KUBECONFIG),
+    (SHOP_USER, dir::SHOP_KUBECONFIG),
+    ("observer", dir::OBSERVER_KUBECONFIG),
+    ("operator", dir::OPERATOR_KUBECONFIG),
+];
 pub const TOKEN_FILE: &str = "tokens.csv";
 
 /// The content of `lab.json`. What a lab lacks is null.
@@ -63,19 +72,25 @@ impl Manifest {
     }
 }
 
-/// Writes the API server's token file and both kubeconfigs. Returns the token of the lab's own parts.
+/// Writes the API server's token file and the kubeconfigs. Returns the token of the lab's own parts.
 pub fn create_users(dir: &LabDir, network: &Network) -> Result<String> {
-    let (lab, admin, shop) = (token()?, token()?, token()?);
-    let users = format!(
-        "{lab},quorate-lab,1,system:masters\n{admin},kubernetes-admin,2,system:masters\n{shop},{SHOP_USER},3\n"
-    );
-    dir::write(&dir.pki(TOKEN_FILE), users)?;
+    let lab = token()?;
+    let mut tokens = format!("{lab},quorate-lab,1,system:masters\n");
+    for (id, (user, file)) in (2..).zip(USERS) {
+        let token = token()?;
+        let groups = if user == ADMIN { ",system:masters" } else { "" };
+        tokens += &format!("{token},{user},{id}{groups}\n");
+        let namespace = if user == SHOP_USER { "shop" } else { "default" };
+        dir::write(&dir.path(file), kubeconfig(dir, network.front, user, &token, namespace)?)?;
+    }
+    dir::write(&dir.pki(TOKEN_FILE), tokens)?;
+    Ok(lab)
+}
 
+pub fn kubeconfig(dir: &LabDir, server: SocketAddr, user: &str, token: &str, namespace: &str) -> Result<String> {
     let ca = BASE64_STANDARD.encode(fs::read(dir.pki("ca.crt"))?);
-    let server = network.front;
-    let kubeconfig = |user: &str, token: &str, namespace: &str| {
-        format!(
-            "\
+    Ok(format!(
+        "\
 apiVersion: v1
 kind: Config
 current-context: practice
@@ -95,11 +110,7 @@ users:
   user:
     token: \"{token}\"
 "
-        )
-    };
-    dir::write(&dir.path(dir::KUBECONFIG), kubeconfig("kubernetes-admin", &admin, "default"))?;
-    dir::write(&dir.path(dir::SHOP_KUBECONFIG), kubeconfig(SHOP_USER, &shop, "shop"))?;
-    Ok(lab)
+    ))
 }
 
 fn token() -> Result<String> {

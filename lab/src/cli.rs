@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, Parser, Subcommand, value_parser};
 use serde::{Deserialize, Serialize};
 
 use crate::tether::Tether;
@@ -47,6 +47,12 @@ pub struct Up {
     /// Start just this part
     #[arg(long, value_name = "PART", value_parser = ["etcd"])]
     pub only: Option<String>,
+    /// How long the API server waits for the webhook
+    #[arg(long, value_name = "SECONDS", default_value_t = 3, value_parser = value_parser!(u8).range(1..=30))]
+    pub webhook_timeout: u8,
+    /// Backend quota of the control plane's etcd members
+    #[arg(long, value_name = "BYTES", value_parser = value_parser!(i64).range(1..))]
+    pub etcd_quota: Option<i64>,
     /// Run pi-day this long after the lab is ready
     #[arg(long, value_name = "SECONDS", value_parser = seconds, conflicts_with = "only")]
     pub break_after: Option<Duration>,
@@ -69,6 +75,8 @@ impl Up {
         arguments.extend(self.no_calico.then(|| "--no-calico".to_owned()));
         arguments.extend(self.only.iter().map(|part| format!("--only={part}")));
         arguments.extend(self.break_after.map(|delay| format!("--break-after={}", delay.as_secs_f64())));
+        arguments.push(format!("--webhook-timeout={}", self.webhook_timeout));
+        arguments.extend(self.etcd_quota.map(|bytes| format!("--etcd-quota={bytes}")));
         arguments
     }
 }
@@ -121,6 +129,11 @@ pub enum Request {
     EtcdRewind,
     /// Restart member cp-3 as an empty cluster of its own
     EtcdSplit,
+    /// Raise an alarm on the control plane's etcd
+    EtcdAlarm {
+        #[arg(value_parser = ["CORRUPT", "NOSPACE"])]
+        alarm: String,
+    },
     /// End the lab
     Down,
 }

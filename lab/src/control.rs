@@ -101,6 +101,7 @@ impl Controller {
             Request::Say { pod, text, times } => faults::say(lab, pod, text, *times).await?,
             Request::EtcdRewind => lab.etcd.rewind().await?,
             Request::EtcdSplit => lab.etcd.split().await?,
+            Request::EtcdAlarm { alarm } => lab.etcd.raise_alarm(alarm).await?,
             Request::Down => {}
         }
         Ok(None)

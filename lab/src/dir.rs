@@ -17,10 +17,26 @@ pub const JOURNAL: &str = "lab.log";
 pub const EXEC_LOG: &str = "exec.log";
 pub const KUBECONFIG: &str = "kubeconfig";
 pub const SHOP_KUBECONFIG: &str = "kubeconfig-shop";
+pub const OBSERVER_KUBECONFIG: &str = "kubeconfig-observer";
+pub const OPERATOR_KUBECONFIG: &str = "kubeconfig-operator";
+pub const AUDIT_LOG: &str = "audit.log";
 pub const SNAPSHOT: &str = "etcd-snapshot.db";
 pub const PKI: &str = "pki";
 const NODES: &str = "nodes";
-const OWNED: [&str; 9] = [CONTROL, MANIFEST, JOURNAL, EXEC_LOG, KUBECONFIG, SHOP_KUBECONFIG, SNAPSHOT, PKI, NODES];
+const OWNED: [&str; 12] = [
+    CONTROL,
+    MANIFEST,
+    JOURNAL,
+    EXEC_LOG,
+    KUBECONFIG,
+    SHOP_KUBECONFIG,
+    OBSERVER_KUBECONFIG,
+    OPERATOR_KUBECONFIG,
+    AUDIT_LOG,
+    SNAPSHOT,
+    PKI,
+    NODES,
+];
 
 const SOCKET_PATH_LIMIT: usize = 107;
 

@@ -45,6 +45,7 @@ pub async fn heal(lab: &Lab) -> Result<()> {
         kubernetes.webhook.set_needs_routes(false);
         kubernetes.balancer.set_slowness(None);
     }
+    lab.etcd.disarm().await?;
     revive(lab, &lab.daemons().collect::<Vec<_>>()).await?;
     let Some(kubernetes) = &lab.kubernetes else { return Ok(()) };
     let masters = lab.network.control_planes();

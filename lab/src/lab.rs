@@ -51,7 +51,7 @@ impl Lab {
     pub async fn prepare(dir: LabDir, options: &Up) -> Result<Self> {
         let network = Network::claim()?;
         pki::generate(&dir, &network)?;
-        let etcd = Etcd::new(&dir, &network, &options.etcd)?;
+        let etcd = Etcd::new(&dir, &network, &options.etcd, options.etcd_quota)?;
         let mut lab = Self { dir, network, etcd, kubernetes: None, confd: None };
         if options.only.is_none() {
             lab.confd = (!options.no_calico).then(|| lab.prepare_calico(options)).transpose()?;
@@ -87,7 +87,11 @@ impl Lab {
             balancer: Balancer::start(network.front, client, pki::acceptor(dir, "apiserver", None)?).await?,
             kubelet: Kubelet::start(dir, network, pods, birdcl).await?,
             webhook: Webhook::start(network.webhook(), pki::acceptor(dir, "stand-in", None)?).await?,
-            webhook_registration: cluster::webhook(network.webhook(), &fs::read(dir.pki("ca.crt"))?),
+            webhook_registration: cluster::webhook(
+                network.webhook(),
+                &fs::read(dir.pki("ca.crt"))?,
+                options.webhook_timeout,
+            ),
             pi_day: Cell::new(false),
             kubectl: tools::find("kubectl")?,
         })

@@ -63,7 +63,7 @@ pub fn shop() -> [Value; 3] {
 }
 
 /// `*` covers every resource but no subresource, so exec and status reports outlive the webhook.
-pub fn webhook(address: SocketAddr, ca: &[u8]) -> Value {
+pub fn webhook(address: SocketAddr, ca: &[u8], timeout: u8) -> Value {
     json!({
         "apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration",
         "metadata": {"name": "policy"},
@@ -74,7 +74,8 @@ pub fn webhook(address: SocketAddr, ca: &[u8]) -> Value {
                 "apiGroups": ["*"], "apiVersions": ["*"], "resources": ["*"],
                 "operations": ["CREATE", "UPDATE", "DELETE"],
             }],
-            "failurePolicy": "Fail", "timeoutSeconds": 3, "sideEffects": "None", "admissionReviewVersions": ["v1"],
+            "failurePolicy": "Fail", "timeoutSeconds": timeout, "sideEffects": "None",
+            "admissionReviewVersions": ["v1"],
         }],
     })
 }

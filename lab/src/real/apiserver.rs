@@ -3,11 +3,12 @@
 use std::cell::RefCell;
 
 use anyhow::Result;
+use serde_json::{Value, json};
 
-use crate::access::TOKEN_FILE;
+use crate::access::{TOKEN_FILE, USERS};
 use crate::api::{self, Api};
 use crate::daemon::{Daemon, Launch, Role};
-use crate::dir::LabDir;
+use crate::dir::{self, LabDir};
 use crate::network::{Network, SERVICE_NETWORK};
 use crate::tools;
 
@@ -20,14 +21,20 @@ pub struct ApiServer {
 impl ApiServer {
     pub fn new(dir: &LabDir, network: &Network, version: &str, etcd_endpoints: &[String], api: Api) -> Result<Self> {
         let node = network.api_node();
+        let policy = dir.on_node(&node.name, "audit-policy.json");
+        dir::write(&policy, audit_policy().to_string())?;
         let mut arguments = vec![
             format!("--advertise-address={}", node.address),
             format!("--bind-address={}", node.address),
             format!("--secure-port={}", network.ports.api),
             "--allow-privileged=true".to_owned(),
+            // Blocking, so that a request is in the log before it has any effect.
+            "--audit-log-mode=blocking".to_owned(),
+            format!("--audit-log-path={}", dir.path(dir::AUDIT_LOG)),
+            format!("--audit-policy-file={policy}"),
             "--authorization-mode=Node,RBAC".to_owned(),
             format!("--client-ca-file={}", dir.pki("ca.crt")),
-            // Both wait for a controller manager, which the lab does not run.
+            // Both wait for controllers that the lab does not run.
             "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition".to_owned(),
             // Endpoints may not hold a loopback address.
             "--endpoint-reconciler-type=none".to_owned(),
@@ -77,4 +84,11 @@ impl ApiServer {
         self.daemon.ensure_running()?;
         self.wait_until_ready().await
     }
+}
+
+fn audit_policy() -> Value {
+    json!({
+        "apiVersion": "audit.k8s.io/v1", "kind": "Policy",
+        "rules": [{"level": "None", "verbs": ["watch"]}, {"level": "Metadata", "users": USERS.map(|(user, _)| user)}],
+    })
 }

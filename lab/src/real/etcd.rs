@@ -1,6 +1,6 @@
 //! Three etcd members with mutual TLS.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::fs;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -8,16 +8,19 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use futures::future::try_join_all;
 use hyper::Request;
+use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use crate::access::EtcdAccess;
 use crate::daemon::{Daemon, Launch, Role, State};
 use crate::dir::{self, LabDir};
 use crate::network::{Network, Node, Ports};
-use crate::{http, pki, tether, tools};
+use crate::{http, pki, tether, tools, wait};
 
 /// A member that has only just started may sit on a health check for seconds; asking again is quicker.
 const HEALTH_TIMEOUT: Duration = Duration::from_secs(1);
+const CALL_TIMEOUT: Duration = Duration::from_secs(10);
+const ALARM: &str = "/v3/maintenance/alarm";
 
 pub struct Member {
     pub node: Node,
@@ -28,6 +31,13 @@ pub struct Member {
 impl Member {
     pub fn client_url(&self) -> String {
         format!("https://{}", self.client.address)
+    }
+
+    /// Calls etcd's JSON gateway.
+    async fn post(&self, path: &str, content: &Value) -> Result<Value> {
+        let request = Request::post(path).body(http::body(content.to_string()))?;
+        let exchange = async { http::success(self.client.send(request).await?).await };
+        Ok(serde_json::from_slice(&timeout(CALL_TIMEOUT, exchange).await.context("etcd does not answer")??)?)
     }
 
     async fn wait_until_listening(&self) -> Result<()> {
@@ -46,11 +56,14 @@ pub struct Etcd {
     pub etcdctl: PathBuf,
     dir: LabDir,
     ports: Ports,
+    quota: Option<i64>,
     split: Cell<bool>,
+    /// The alarms that the lab raised.
+    alarms: RefCell<Vec<Value>>,
 }
 
 impl Etcd {
-    pub fn new(dir: &LabDir, network: &Network, version: &str) -> Result<Self> {
+    pub fn new(dir: &LabDir, network: &Network, version: &str, quota: Option<i64>) -> Result<Self> {
         let program = tools::find(if version == "3.4" { "etcd-3.4" } else { "etcd" })?;
         let tls = pki::connector(dir, "etcd/ca", Some(pki::ETCD_CLIENT))?;
         let member = |node: &Node| {
@@ -68,7 +81,9 @@ impl Etcd {
             etcdctl: tools::find("etcdctl")?,
             dir: dir.clone(),
             ports: network.ports,
+            quota,
             split: Cell::new(false),
+            alarms: RefCell::default(),
         };
         for member in &etcd.members {
             etcd.configure(member, &etcd.members, etcd.ports.etcd_peer);
@@ -121,6 +136,7 @@ impl Etcd {
             "--snapshot-count=10000".to_owned(),
             "--unsafe-no-fsync=true".to_owned(),
         ]);
+        arguments.extend(self.quota.map(|bytes| format!("--quota-backend-bytes={bytes}")));
         arguments.sort();
         member.daemon.launch.borrow_mut().arguments = arguments;
     }
@@ -158,6 +174,27 @@ impl Etcd {
         } else {
             try_join_all(members.into_iter().map(Member::wait_until_listening)).await.map(drop)
         }
+    }
+
+    /// Raises it in the name of the first running member.
+    pub async fn raise_alarm(&self, alarm: &str) -> Result<()> {
+        let member = self.running().next().filter(|_| self.majority_runs());
+        let member = member.context("etcd has no quorum; revive its members first")?;
+        let status = member.post("/v3/maintenance/status", &json!({})).await?;
+        let request = json!({"action": "ACTIVATE", "alarm": alarm, "memberID": status["header"]["member_id"]});
+        member.post(ALARM, &request).await?;
+        self.alarms.borrow_mut().push(request);
+        Ok(())
+    }
+
+    /// Clears the alarms that the lab raised, since no member is healthy under one.
+    pub async fn disarm(&self) -> Result<()> {
+        for mut request in self.alarms.take() {
+            self.start()?;
+            request["action"] = "DEACTIVATE".into();
+            wait::until("the alarm to clear", async || self.members[0].post(ALARM, &request).await).await?;
+        }
+        Ok(())
     }
 
     pub async fn snapshot(&self) -> Result<String> {
