@@ -45,7 +45,19 @@ impl Api {
 
     pub async fn replace_status(&self, path: &str, status: &Value) -> Result<()> {
         let patch = json!([{"op": "add", "path": "/status", "value": status}]);
-        self.call(Method::PATCH, &format!("{path}/status"), "application/json-patch+json", Some(&patch)).await.map(drop)
+        self.edit(&format!("{path}/status"), &patch).await
+    }
+
+    pub async fn edit(&self, path: &str, operations: &Value) -> Result<()> {
+        self.call(Method::PATCH, path, "application/json-patch+json", Some(operations)).await.map(drop)
+    }
+
+    pub async fn post(&self, path: &str, object: &Value) -> Result<()> {
+        self.call(Method::POST, path, "application/json", Some(object)).await.map(drop)
+    }
+
+    pub async fn delete(&self, path: &str, options: &Value) -> Result<()> {
+        self.call(Method::DELETE, path, "application/json", Some(options)).await.map(drop)
     }
 
     async fn call(&self, method: Method, path: &str, media: &str, content: Option<&Value>) -> Result<Vec<u8>> {
@@ -95,16 +107,20 @@ pub fn plural(kind: &str) -> String {
     kind.to_lowercase() + if kind.ends_with('s') { "es" } else { "s" }
 }
 
-/// A copy of one cluster-scoped collection. It keeps its last content while the API server is away.
+/// A copy of one collection whose names are unique. It keeps its last content while the API server is away.
 #[derive(Default)]
 pub struct Mirror {
-    objects: RefCell<BTreeMap<String, Value>>,
+    objects: RefCell<BTreeMap<String, Rc<Value>>>,
     watching: Cell<bool>,
 }
 
 impl Mirror {
     pub fn objects(&self) -> Vec<Value> {
-        self.objects.borrow().values().cloned().collect()
+        self.objects.borrow().values().map(|object| Value::clone(object)).collect()
+    }
+
+    pub fn get(&self, name: &str) -> Option<Rc<Value>> {
+        self.objects.borrow().get(name).cloned()
     }
 
     pub fn is_watching(&self) -> bool {
@@ -123,7 +139,7 @@ impl Mirror {
     async fn list_and_watch(&self, api: &Api, path: &str, changed: &Notify) -> Result<()> {
         let list = api.get(path).await?;
         let items = list["items"].as_array().context("not a list")?;
-        self.objects.replace(items.iter().map(|item| (name_of(item).to_owned(), item.clone())).collect());
+        self.objects.replace(items.iter().map(|item| (name_of(item).to_owned(), Rc::new(item.clone()))).collect());
         let watch = format!("{path}?watch=true&resourceVersion={}", text(&list, "/metadata/resourceVersion"));
         let response = api.send(Method::GET, &watch, "application/json", None).await?;
         self.watching.set(response.status().is_success());
@@ -144,7 +160,9 @@ impl Mirror {
     fn take_in(&self, event: &Value) -> Result<()> {
         let object = &event["object"];
         match text(event, "/type") {
-            "ADDED" | "MODIFIED" => self.objects.borrow_mut().insert(name_of(object).to_owned(), object.clone()),
+            "ADDED" | "MODIFIED" => {
+                self.objects.borrow_mut().insert(name_of(object).to_owned(), Rc::new(object.clone()))
+            }
             "DELETED" => self.objects.borrow_mut().remove(name_of(object)),
             _ => bail!("the watch ended: {event}"),
         };

@@ -134,15 +134,51 @@ pub enum Request {
         #[arg(value_parser = ["CORRUPT", "NOSPACE"])]
         alarm: String,
     },
+    /// Create an etcd cluster as a StatefulSet in the namespace data
+    EtcdPods(EtcdPods),
+    /// Print, as JSON, the direct endpoints of such a cluster
+    EtcdPodsEnv { name: String },
+    /// Write steadily to such a cluster, then count what it lost
+    Writer {
+        #[arg(value_parser = ["start", "stop"])]
+        action: String,
+        name: String,
+    },
     /// End the lab
     Down,
 }
 
 #[derive(Debug, Args, Serialize, Deserialize)]
+pub struct EtcdPods {
+    #[arg(value_parser = cluster_name)]
+    pub name: String,
+    /// Number of members, from 1 to 5
+    #[arg(long, value_name = "N", default_value_t = 3, value_parser = value_parser!(u8).range(1..=5))]
+    pub members: u8,
+    /// Keep the data in an emptyDir instead of a claim
+    #[arg(long)]
+    pub empty_dir: bool,
+    /// Serve https and require client certificates
+    #[arg(long)]
+    pub tls: bool,
+    /// Use the pod management policy OrderedReady
+    #[arg(long)]
+    pub ordered: bool,
+}
+
+#[derive(Debug, Args, Serialize, Deserialize)]
 pub struct Targets {
-    /// api, etcd/NODE or bird/NODE
+    /// api, etcd/NODE, bird/NODE or pod/NAME
     #[arg(required = true, value_name = "TARGET")]
     pub names: Vec<String>,
+}
+
+fn cluster_name(text: &str) -> Result<String, &'static str> {
+    let allowed = text.chars().all(|it| it.is_ascii_lowercase() || it.is_ascii_digit() || it == '-');
+    let valid = allowed && text.len() <= 40 && text.starts_with(char::is_alphabetic) && !text.ends_with('-');
+    valid
+        .then(|| text.to_owned())
+        .ok_or("expected up to 40 lower-case letters, digits and inner dashes, a letter first")
 }
 
 fn seconds(text: &str) -> Result<Duration, &'static str> {

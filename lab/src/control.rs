@@ -12,6 +12,7 @@ use tokio::sync::{Mutex, Notify};
 
 use crate::balancer::Slowness;
 use crate::cli::Request;
+use crate::data::writer;
 use crate::dir::{self, LabDir};
 use crate::journal::note;
 use crate::lab::Lab;
@@ -78,7 +79,12 @@ impl Controller {
     pub async fn execute(&self, request: &Request) -> Result<Option<String>> {
         let lab = &*self.lab;
         let _turn = match request {
-            Request::Status | Request::Env | Request::Routes | Request::Say { .. } | Request::Down => None,
+            Request::Status
+            | Request::Env
+            | Request::Routes
+            | Request::Say { .. }
+            | Request::EtcdPodsEnv { .. }
+            | Request::Down => None,
             _ => {
                 note(format!("command: {}", serde_json::to_string(request)?));
                 Some(self.turn.lock().await)
@@ -91,7 +97,7 @@ impl Controller {
             Request::EtcdSnapshot => return lab.etcd.snapshot().await.map(Some),
             Request::PiDay => faults::pi_day(lab).await?,
             Request::Heal => faults::heal(lab).await?,
-            Request::Kill(targets) => faults::kill(&faults::targets(lab, &targets.names)?).await?,
+            Request::Kill(targets) => faults::kill(lab, &faults::targets(lab, &targets.names)?).await?,
             Request::Freeze(targets) => faults::freeze(&faults::targets(lab, &targets.names)?).await?,
             Request::Revive(targets) => faults::revive(lab, &faults::targets(lab, &targets.names)?).await?,
             &Request::Slow { latency, reject_every } => {
@@ -102,6 +108,17 @@ impl Controller {
             Request::EtcdRewind => lab.etcd.rewind().await?,
             Request::EtcdSplit => lab.etcd.split().await?,
             Request::EtcdAlarm { alarm } => lab.etcd.raise_alarm(alarm).await?,
+            Request::EtcdPods(options) => faults::writable(lab)?.data.create_etcd_pods(options).await?,
+            Request::EtcdPodsEnv { name } => {
+                return Ok(Some(lab.kubernetes()?.data.cluster(name)?.access(&lab.dir).to_string()));
+            }
+            Request::Writer { action, name } => {
+                let cluster = lab.kubernetes()?.data.cluster(name)?;
+                if action == "stop" {
+                    return Ok(Some(writer::stop(&cluster).await?.to_string()));
+                }
+                writer::start(&cluster)?;
+            }
             Request::Down => {}
         }
         Ok(None)

@@ -3,6 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::fs;
 use std::io::Write;
+use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::rc::Rc;
 
@@ -56,6 +57,12 @@ impl Daemon {
         let mut child = self.child.borrow_mut();
         let child = child.as_mut()?;
         if matches!(child.try_wait(), Ok(None)) { child.id() } else { None }
+    }
+
+    /// As a shell gives it. Absent unless the process has ended.
+    pub fn exit_code(&self) -> Option<i32> {
+        let status = self.child.borrow_mut().as_mut()?.try_wait().ok()??;
+        status.code().or(status.signal().map(|signal| 128 + signal))
     }
 
     pub fn state(&self) -> State {

@@ -15,6 +15,7 @@ pub const CONTROL: &str = "control.sock";
 pub const MANIFEST: &str = "lab.json";
 pub const JOURNAL: &str = "lab.log";
 pub const EXEC_LOG: &str = "exec.log";
+pub const PODS_LOG: &str = "pods.log";
 pub const KUBECONFIG: &str = "kubeconfig";
 pub const SHOP_KUBECONFIG: &str = "kubeconfig-shop";
 pub const OBSERVER_KUBECONFIG: &str = "kubeconfig-observer";
@@ -22,12 +23,15 @@ pub const OPERATOR_KUBECONFIG: &str = "kubeconfig-operator";
 pub const AUDIT_LOG: &str = "audit.log";
 pub const SNAPSHOT: &str = "etcd-snapshot.db";
 pub const PKI: &str = "pki";
+const VOLUMES: &str = "volumes";
 const NODES: &str = "nodes";
-const OWNED: [&str; 12] = [
+const OWNED: [&str; 14] = [
     CONTROL,
     MANIFEST,
     JOURNAL,
     EXEC_LOG,
+    PODS_LOG,
+    VOLUMES,
     KUBECONFIG,
     SHOP_KUBECONFIG,
     OBSERVER_KUBECONFIG,
@@ -67,6 +71,11 @@ impl LabDir {
 
     pub fn on_node(&self, node: &str, file: &str) -> String {
         format!("{}/{NODES}/{node}/{file}", self.0)
+    }
+
+    /// The folder behind a claim or an emptyDir, by the UID of the claim or the pod.
+    pub fn volume(&self, uid: &str) -> String {
+        format!("{}/{VOLUMES}/{uid}", self.0)
     }
 
     pub fn bird_socket(&self, node: &str) -> String {

@@ -1,11 +1,14 @@
 //! Breaking the lab and mending it. Each function returns once its effect is in place.
 
+use std::rc::Rc;
+
 use anyhow::{Context, Result, ensure};
 use futures::future::try_join_all;
 use serde_json::{Value, json};
 
 use crate::api::name_of;
 use crate::daemon::{Daemon, State};
+use crate::data::{self, member::Instance};
 use crate::journal::note;
 use crate::lab::{Kubernetes, Lab};
 use crate::network::Node;
@@ -46,7 +49,9 @@ pub async fn heal(lab: &Lab) -> Result<()> {
         kubernetes.balancer.set_slowness(None);
     }
     lab.etcd.disarm().await?;
-    revive(lab, &lab.daemons().collect::<Vec<_>>()).await?;
+    let mut pods: Vec<_> = lab.kubernetes.iter().flat_map(|kubernetes| data::faults::all(&kubernetes.data)).collect();
+    pods.retain(|pod| pod.killed.get() || pod.daemon.state() == State::Frozen);
+    revive(lab, &Targets { daemons: lab.daemons().collect(), pods }).await?;
     let Some(kubernetes) = &lab.kubernetes else { return Ok(()) };
     let masters = lab.network.control_planes();
     for node in masters {
@@ -64,25 +69,40 @@ async fn set_master_label(kubernetes: &Kubernetes, node: &Node, value: Value) ->
     kubernetes.api.merge(&format!("/api/v1/nodes/{}", node.name), &patch).await
 }
 
-pub fn targets<'a>(lab: &'a Lab, names: &[String]) -> Result<Vec<&'a Daemon>> {
+pub struct Targets<'a> {
+    daemons: Vec<&'a Daemon>,
+    pods: Vec<Rc<Instance>>,
+}
+
+pub fn targets<'a>(lab: &'a Lab, names: &[String]) -> Result<Targets<'a>> {
     let find = |name: &String| {
         lab.daemons().find(|daemon| daemon.name == *name).with_context(|| {
             let known: Vec<_> = lab.daemons().map(|daemon| daemon.name.as_str()).collect();
             format!("there is no target {name}; this lab has {}", known.join(", "))
         })
     };
-    names.iter().map(find).collect()
+    let find_pod = |name: &String| data::faults::find(&lab.kubernetes()?.data, name);
+    let (pods, daemons): (Vec<_>, Vec<_>) = names.iter().partition(|name| name.starts_with(data::faults::PREFIX));
+    Ok(Targets {
+        daemons: daemons.into_iter().map(find).collect::<Result<_>>()?,
+        pods: pods.into_iter().map(find_pod).collect::<Result<_>>()?,
+    })
 }
 
-pub async fn kill(daemons: &[&Daemon]) -> Result<()> {
+pub async fn kill(lab: &Lab, Targets { daemons, pods }: &Targets<'_>) -> Result<()> {
+    try_join_all(pods.iter().map(|pod| pod.kill())).await?;
+    if let Ok(Kubernetes { data, .. }) = writable(lab) {
+        try_join_all(pods.iter().map(|pod| data::faults::wait_until_reported(data, pod, "waiting"))).await?;
+    }
     try_join_all(daemons.iter().map(|daemon| daemon.kill())).await.map(drop)
 }
 
-pub async fn freeze(daemons: &[&Daemon]) -> Result<()> {
-    try_join_all(daemons.iter().map(|daemon| daemon.freeze())).await.map(drop)
+pub async fn freeze(Targets { daemons, pods }: &Targets<'_>) -> Result<()> {
+    try_join_all(daemons.iter().copied().chain(pods.iter().map(|pod| &pod.daemon)).map(Daemon::freeze)).await.map(drop)
 }
 
-pub async fn revive(lab: &Lab, daemons: &[&Daemon]) -> Result<()> {
+pub async fn revive(lab: &Lab, Targets { daemons, pods }: &Targets<'_>) -> Result<()> {
+    pods.iter().try_for_each(|pod| data::faults::release(pod))?;
     let chosen = |daemon: &Daemon| daemons.iter().any(|target| target.name == daemon.name);
     if let Some(confd) = &lab.confd {
         confd.start_birds(confd.birds.iter().filter(|bird| chosen(&bird.daemon))).await?;
@@ -99,6 +119,9 @@ pub async fn revive(lab: &Lab, daemons: &[&Daemon]) -> Result<()> {
         if lab.etcd.majority_runs() {
             server.wait_until_ready().await?;
         }
+    }
+    if let Ok(Kubernetes { data, .. }) = writable(lab) {
+        data::faults::wait_until_recovered(data, pods).await?;
     }
     Ok(())
 }
@@ -124,7 +147,7 @@ pub async fn say(lab: &Lab, id: &str, text: &str, times: u64) -> Result<()> {
 }
 
 /// Refuses at once what could only time out.
-fn writable(lab: &Lab) -> Result<&Kubernetes> {
+pub fn writable(lab: &Lab) -> Result<&Kubernetes> {
     let kubernetes = lab.kubernetes()?;
     ensure!(kubernetes.server.daemon.state() == State::Running, "the API server is not running; revive it first");
     ensure!(lab.etcd.majority_runs(), "etcd has no quorum; revive its members first");

@@ -1,7 +1,8 @@
-//! HTTP/1.1 over TLS, for the lab's own clients and servers.
+//! HTTP/1.1, mostly over TLS, for the lab's own clients and servers.
 
 use std::convert::Infallible;
 use std::net::SocketAddr;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use http_body_util::{BodyExt, Full, combinators::UnsyncBoxBody};
@@ -10,8 +11,10 @@ use hyper::header::{CONTENT_TYPE, HOST, HeaderValue};
 use hyper::{Request, Response, StatusCode, client, server, service::service_fn};
 use hyper_util::rt::TokioIo;
 use serde_json::Value;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::spawn_local;
+use tokio::time::timeout;
 use tokio_rustls::{TlsAcceptor, TlsConnector};
 
 use crate::wait;
@@ -46,18 +49,40 @@ pub async fn success(response: Response<Incoming>) -> Result<Bytes> {
 #[derive(Clone)]
 pub struct Client {
     pub address: SocketAddr,
-    pub tls: TlsConnector,
+    /// Absent for plain HTTP.
+    pub tls: Option<TlsConnector>,
 }
 
 impl Client {
     /// Every request gets a connection of its own, so a restarted server needs no special care.
     pub async fn send(&self, mut request: Request<Body>) -> Result<Response<Incoming>> {
         request.headers_mut().entry(HOST).or_insert(self.address.to_string().try_into()?);
-        let stream = self.tls.connect(self.address.ip().into(), connect(self.address).await?).await?;
-        let (mut sender, connection) = client::conn::http1::handshake(TokioIo::new(stream)).await?;
-        spawn_local(connection.with_upgrades());
-        Ok(sender.send_request(request).await?)
+        let stream = connect(self.address).await?;
+        match &self.tls {
+            Some(tls) => exchange(tls.connect(self.address.ip().into(), stream).await?, request).await,
+            None => exchange(stream, request).await,
+        }
     }
+
+    /// The body of a successful response that comes in time.
+    pub async fn fetch(&self, request: Request<Body>, patience: Duration) -> Result<Bytes> {
+        let answer = timeout(patience, async { success(self.send(request).await?).await }).await;
+        answer.with_context(|| format!("{} does not answer", self.address))?
+    }
+
+    pub async fn post(&self, path: &str, content: &Value, patience: Duration) -> Result<Value> {
+        let request = Request::post(path).body(body(content.to_string()))?;
+        Ok(serde_json::from_slice(&self.fetch(request, patience).await?)?)
+    }
+}
+
+async fn exchange(
+    stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+    request: Request<Body>,
+) -> Result<Response<Incoming>> {
+    let (mut sender, connection) = client::conn::http1::handshake(TokioIo::new(stream)).await?;
+    spawn_local(connection.with_upgrades());
+    Ok(sender.send_request(request).await?)
 }
 
 pub async fn connect(address: SocketAddr) -> Result<TcpStream> {

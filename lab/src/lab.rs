@@ -15,6 +15,7 @@ use crate::api::{self, Api};
 use crate::balancer::Balancer;
 use crate::cli::Up;
 use crate::daemon::Daemon;
+use crate::data::Data;
 use crate::dir::{self, LabDir};
 use crate::journal::note;
 use crate::network::{Network, Node};
@@ -40,6 +41,7 @@ pub struct Kubernetes {
     pub server: ApiServer,
     pub balancer: Rc<Balancer>,
     pub kubelet: Rc<Kubelet>,
+    pub data: Rc<Data>,
     pub webhook: Rc<Webhook>,
     pub webhook_registration: Value,
     pub pi_day: Cell<bool>,
@@ -70,7 +72,7 @@ impl Lab {
 
     async fn prepare_kubernetes(&self, options: &Up) -> Result<Kubernetes> {
         let Self { dir, network, etcd, .. } = self;
-        let client = http::Client { address: network.api(), tls: pki::connector(dir, "ca", None)? };
+        let client = http::Client { address: network.api(), tls: Some(pki::connector(dir, "ca", None)?) };
         let api = Api { client: client.clone(), token: access::create_users(dir, network)? };
         let server = ApiServer::new(dir, network, &options.kubernetes, &etcd.access().endpoints, api.clone())?;
 
@@ -80,12 +82,15 @@ impl Lab {
         pods.push(pods::web(network.shop_node()));
         let birdcl = self.confd.as_ref().map(|_| tools::find("birdcl")).transpose()?;
         dir::write(&dir.path(dir::EXEC_LOG), "")?;
+        let kubelet = Kubelet::start(dir, network, pods, birdcl).await?;
+        let data = Data::new(dir, network, &api, &kubelet, options)?;
 
         Ok(Kubernetes {
             api,
             server,
             balancer: Balancer::start(network.front, client, pki::acceptor(dir, "apiserver", None)?).await?,
-            kubelet: Kubelet::start(dir, network, pods, birdcl).await?,
+            kubelet,
+            data,
             webhook: Webhook::start(network.webhook(), pki::acceptor(dir, "stand-in", None)?).await?,
             webhook_registration: cluster::webhook(
                 network.webhook(),
@@ -160,6 +165,7 @@ impl Lab {
     }
 
     pub async fn stop(&self) -> Result<()> {
+        try_join_all(self.kubernetes.iter().map(|kubernetes| kubernetes.data.stop())).await?;
         try_join_all(self.daemons().map(Daemon::kill)).await?;
         dir::remove(&self.dir.path(dir::MANIFEST))
     }

@@ -7,6 +7,7 @@ mod cli;
 mod container;
 mod control;
 mod daemon;
+mod data;
 mod dir;
 mod faults;
 mod foreground;

@@ -41,6 +41,14 @@ pub fn generate(dir: &LabDir, network: &Network) -> Result<()> {
     dir::write(&dir.pki("sa.pub"), service_accounts.public_key_pem())
 }
 
+/// A CA of its own for a cluster of pods, in `folder` under `pki`. The client is `root`, as with KubeDB.
+pub fn generate_for_pods(dir: &LabDir, folder: &str, cluster: &str, server_names: Vec<String>) -> Result<()> {
+    let stem = |name: &str| dir.pki(&format!("{folder}/{name}"));
+    let authority = Authority::create(&stem("ca"), &format!("{cluster}-ca"))?;
+    authority.issue(&stem("server"), cluster, server_names, &[ServerAuth, ClientAuth])?;
+    authority.issue(&stem("client"), "root", vec![], &[ClientAuth])
+}
+
 fn names_of(node: &Node) -> Vec<String> {
     vec![node.name.clone(), "localhost".into(), node.address.to_string(), "127.0.0.1".into(), "::1".into()]
 }

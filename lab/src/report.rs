@@ -3,12 +3,14 @@
 use anyhow::{Context, Result};
 
 use crate::daemon::State;
+use crate::data;
 use crate::lab::Lab;
 
 pub async fn status(lab: &Lab) -> String {
     let mut lines = vec![format!("lab in {}", lab.dir.root())];
     let mut faults = Vec::new();
-    for daemon in lab.daemons() {
+    let pods: Vec<_> = lab.kubernetes.iter().flat_map(|kubernetes| data::faults::all(&kubernetes.data)).collect();
+    for daemon in lab.daemons().chain(pods.iter().map(|pod| &pod.daemon)) {
         let state = match daemon.state() {
             State::Running => "running",
             State::Frozen => "frozen",

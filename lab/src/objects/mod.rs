@@ -2,6 +2,7 @@
 
 pub mod calico;
 pub mod cluster;
+pub mod etcd_pods;
 pub mod pods;
 
 use jiff::Timestamp;

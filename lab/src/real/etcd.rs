@@ -22,6 +22,10 @@ const HEALTH_TIMEOUT: Duration = Duration::from_secs(1);
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 const ALARM: &str = "/v3/maintenance/alarm";
 
+pub fn program(version: &str) -> Result<PathBuf> {
+    tools::find(if version == "3.4" { "etcd-3.4" } else { "etcd" })
+}
+
 pub struct Member {
     pub node: Node,
     pub daemon: Daemon,
@@ -35,9 +39,7 @@ impl Member {
 
     /// Calls etcd's JSON gateway.
     async fn post(&self, path: &str, content: &Value) -> Result<Value> {
-        let request = Request::post(path).body(http::body(content.to_string()))?;
-        let exchange = async { http::success(self.client.send(request).await?).await };
-        Ok(serde_json::from_slice(&timeout(CALL_TIMEOUT, exchange).await.context("etcd does not answer")??)?)
+        self.client.post(path, content, CALL_TIMEOUT).await
     }
 
     async fn wait_until_listening(&self) -> Result<()> {
@@ -64,7 +66,7 @@ pub struct Etcd {
 
 impl Etcd {
     pub fn new(dir: &LabDir, network: &Network, version: &str, quota: Option<i64>) -> Result<Self> {
-        let program = tools::find(if version == "3.4" { "etcd-3.4" } else { "etcd" })?;
+        let program = program(version)?;
         let tls = pki::connector(dir, "etcd/ca", Some(pki::ETCD_CLIENT))?;
         let member = |node: &Node| {
             let launch = Launch { program: program.clone(), arguments: vec![] };
@@ -72,7 +74,7 @@ impl Etcd {
             Member {
                 node: node.clone(),
                 daemon: Daemon::new(format!("etcd/{}", node.name), launch, Role::Main, output),
-                client: http::Client { address: node.at(network.ports.etcd_client), tls: tls.clone() },
+                client: http::Client { address: node.at(network.ports.etcd_client), tls: Some(tls.clone()) },
             }
         };
         let members = network.control_planes().iter().map(member).collect();

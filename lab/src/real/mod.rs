@@ -2,4 +2,5 @@
 
 pub mod apiserver;
 pub mod bird;
+pub mod controller_manager;
 pub mod etcd;

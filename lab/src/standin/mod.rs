@@ -2,4 +2,6 @@
 
 pub mod confd;
 pub mod kubelet;
+mod quantity;
+pub mod scheduler;
 pub mod webhook;

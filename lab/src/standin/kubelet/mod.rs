@@ -1,11 +1,16 @@
-//! Stands in for the kubelets: pod status, logs, exec and port-forward.
+//! Stands in for the kubelets: pod status, logs, exec, port-forward, and the life of etcd pods.
 
 mod channels;
 mod exec;
 mod logs;
 pub mod pod;
 mod port_forward;
+mod resize;
+mod status;
+pub mod worker;
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
@@ -24,6 +29,8 @@ const STATUS_TICK: Duration = Duration::from_millis(200);
 
 pub struct Kubelet {
     pub pods: Vec<Pod>,
+    /// By `namespace/name`. They come and go, and their workers report their status.
+    etcd_pods: RefCell<BTreeMap<String, Rc<Pod>>>,
     dir: LabDir,
     /// Absent without Calico.
     birdcl: Option<PathBuf>,
@@ -31,7 +38,7 @@ pub struct Kubelet {
 
 impl Kubelet {
     pub async fn start(dir: &LabDir, network: &Network, pods: Vec<Pod>, birdcl: Option<PathBuf>) -> Result<Rc<Self>> {
-        let kubelet = Rc::new(Self { pods, dir: dir.clone(), birdcl });
+        let kubelet = Rc::new(Self { pods, etcd_pods: RefCell::default(), dir: dir.clone(), birdcl });
         let tls = pki::acceptor(dir, "stand-in", Some("ca"))?;
         for node in &network.nodes {
             let (kubelet, tls, name) = (kubelet.clone(), tls.clone(), node.name.clone());
@@ -64,7 +71,9 @@ impl Kubelet {
         let not_found = |message: String| http::text(StatusCode::NOT_FOUND, message);
         let segments: Vec<_> = uri.path().split('/').skip(1).collect();
         let [endpoint, namespace, name, ..] = segments[..] else { return not_found("404 page not found".into()) };
-        let Some(pod) = self.pod(&format!("{namespace}/{name}")).ok().filter(|pod| pod.node.name == node) else {
+        let id = format!("{namespace}/{name}");
+        let etcd_pod = self.etcd_pods.borrow().get(&id).cloned();
+        let Some(pod) = etcd_pod.as_deref().or_else(|| self.pod(&id).ok()).filter(|pod| pod.node.name == node) else {
             return not_found(format!("pod {name:?} does not exist"));
         };
         let response = match endpoint {

@@ -1,6 +1,7 @@
 //! A pod of one container, and the status that a kubelet would report for it.
 
 use std::cell::RefCell;
+use std::net::Ipv4Addr;
 use std::rc::Rc;
 
 use anyhow::Result;
@@ -15,6 +16,8 @@ use crate::objects::seconds;
 
 pub struct Pod {
     pub node: Node,
+    /// The node's, unless the pod has its own.
+    pub address: Ipv4Addr,
     pub container: Rc<Container>,
     manifest: RefCell<Value>,
     created: Timestamp,
@@ -25,7 +28,7 @@ pub struct Pod {
 impl Pod {
     pub fn new(manifest: Value, node: &Node, container: Rc<Container>) -> Self {
         let (manifest, created) = (RefCell::new(manifest), container.current().started);
-        Self { node: node.clone(), container, manifest, created, reported: Mutex::default() }
+        Self { node: node.clone(), address: node.address, container, manifest, created, reported: Mutex::default() }
     }
 
     fn field(&self, pointer: &str) -> String {

@@ -1,4 +1,4 @@
-//! `/portForward`, to ports on the node's own address. Each port has a data channel and then an error channel.
+//! `/portForward`, to ports on the pod's own address. Each port has a data channel and then an error channel.
 
 use std::net::SocketAddr;
 
@@ -13,7 +13,9 @@ use super::{Query, pod::Pod};
 use crate::http::{self, Body};
 
 pub fn serve(pod: &Pod, query: &Query, request: Request<Incoming>) -> Result<Response<Body>> {
-    let target = |port: &str| Ok(pod.node.at(port.parse().with_context(|| format!("invalid port {port:?}"))?));
+    let target = |port: &str| {
+        Ok(SocketAddr::new(pod.address.into(), port.parse().with_context(|| format!("invalid port {port:?}"))?))
+    };
     let targets = query.all("port").flat_map(|ports| ports.split(',')).map(target).collect::<Result<Vec<_>>>()?;
     ensure!((1..=100).contains(&targets.len()), "query parameter \"port\" is required, and only WebSocket is spoken");
     channels::accept(request, async move |channels| relay(channels, &targets).await)
