@@ -113,7 +113,7 @@ users:
     ))
 }
 
-fn token() -> Result<String> {
+pub fn token() -> Result<String> {
     let mut bytes = [0; 24];
     let random = pki::crypto().secure_random;
     random.fill(&mut bytes).map_err(|_| anyhow!("the system gives no random numbers"))?;

@@ -43,6 +43,10 @@ impl Api {
         self.call(Method::PATCH, path, "application/merge-patch+json", Some(patch)).await.map(drop)
     }
 
+    pub async fn merge_strategically(&self, path: &str, patch: &Value) -> Result<()> {
+        self.call(Method::PATCH, path, "application/strategic-merge-patch+json", Some(patch)).await.map(drop)
+    }
+
     pub async fn replace_status(&self, path: &str, status: &Value) -> Result<()> {
         let patch = json!([{"op": "add", "path": "/status", "value": status}]);
         self.edit(&format!("{path}/status"), &patch).await
@@ -117,6 +121,10 @@ pub struct Mirror {
 impl Mirror {
     pub fn objects(&self) -> Vec<Value> {
         self.objects.borrow().values().map(|object| Value::clone(object)).collect()
+    }
+
+    pub fn matching(&self, wanted: impl Fn(&Value) -> bool) -> Vec<Rc<Value>> {
+        self.objects.borrow().values().filter(|object| wanted(object)).cloned().collect()
     }
 
     pub fn get(&self, name: &str) -> Option<Rc<Value>> {

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{Args, Parser, Subcommand, value_parser};
+use clap::{Args, Parser, Subcommand, ValueEnum, value_parser};
 use serde::{Deserialize, Serialize};
 
 use crate::tether::Tether;
@@ -144,8 +144,43 @@ pub enum Request {
         action: String,
         name: String,
     },
+    /// Create a KubeDB Etcd in the namespace data, with a stand-in operator
+    Kubedb(Kubedb),
+    /// Set how that operator behaves from now on
+    Operator { mode: Mode },
     /// End the lab
     Down,
+}
+
+#[derive(Debug, Args, Serialize, Deserialize)]
+pub struct Kubedb {
+    #[arg(value_parser = cluster_name)]
+    pub name: String,
+    /// Number of members, from 1 to 5
+    #[arg(long, value_name = "N", default_value_t = 3, value_parser = value_parser!(u8).range(1..=5))]
+    pub members: u8,
+    /// Require client certificates and enable etcd's authentication
+    #[arg(long)]
+    pub secure: bool,
+    /// The request types that the CRD allows
+    #[arg(long, value_name = "A,B,...", value_delimiter = ',')]
+    pub types: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum, Serialize, Deserialize)]
+pub enum Mode {
+    /// One member at a time, the leader last and after a handover
+    Correct,
+    /// Take two members down together, yet report the usual steps
+    TwoDown,
+    /// Restart the leader without moving the leadership
+    NoHandover,
+    /// Pause the database, start the request and go no further
+    Stall,
+    /// Finish, but leave the database paused
+    LeakPause,
+    /// End the request as Failed after the first member
+    Fail,
 }
 
 #[derive(Debug, Args, Serialize, Deserialize)]

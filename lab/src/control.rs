@@ -119,6 +119,8 @@ impl Controller {
                 }
                 writer::start(&cluster)?;
             }
+            Request::Kubedb(options) => faults::writable(lab)?.operator.create(options).await?,
+            &Request::Operator { mode } => lab.kubernetes()?.operator.mode.set(mode),
             Request::Down => {}
         }
         Ok(None)

@@ -7,6 +7,7 @@ use futures::future::try_join_all;
 use serde_json::{Value, json};
 
 use crate::api::name_of;
+use crate::cli::Mode;
 use crate::daemon::{Daemon, State};
 use crate::data::{self, member::Instance};
 use crate::journal::note;
@@ -47,6 +48,7 @@ pub async fn heal(lab: &Lab) -> Result<()> {
     if let Some(kubernetes) = &lab.kubernetes {
         kubernetes.webhook.set_needs_routes(false);
         kubernetes.balancer.set_slowness(None);
+        kubernetes.operator.mode.set(Mode::Correct);
     }
     lab.etcd.disarm().await?;
     let mut pods: Vec<_> = lab.kubernetes.iter().flat_map(|kubernetes| data::faults::all(&kubernetes.data)).collect();

@@ -23,7 +23,7 @@ use crate::objects::{calico, cluster, pods};
 use crate::real::apiserver::ApiServer;
 use crate::real::bird::{self, Bird};
 use crate::real::etcd::Etcd;
-use crate::standin::{confd::Confd, kubelet::Kubelet, kubelet::pod::Pod, webhook::Webhook};
+use crate::standin::{confd::Confd, kubelet::Kubelet, kubelet::pod::Pod, operator::Operator, webhook::Webhook};
 use crate::{http, pki, tools, wait};
 
 pub struct Lab {
@@ -42,6 +42,7 @@ pub struct Kubernetes {
     pub balancer: Rc<Balancer>,
     pub kubelet: Rc<Kubelet>,
     pub data: Rc<Data>,
+    pub operator: Rc<Operator>,
     pub webhook: Rc<Webhook>,
     pub webhook_registration: Value,
     pub pi_day: Cell<bool>,
@@ -90,6 +91,7 @@ impl Lab {
             server,
             balancer: Balancer::start(network.front, client, pki::acceptor(dir, "apiserver", None)?).await?,
             kubelet,
+            operator: Operator::new(&data)?,
             data,
             webhook: Webhook::start(network.webhook(), pki::acceptor(dir, "stand-in", None)?).await?,
             webhook_registration: cluster::webhook(

@@ -1,7 +1,9 @@
 //! What `status`, `env` and `routes` print.
 
 use anyhow::{Context, Result};
+use clap::ValueEnum;
 
+use crate::cli::Mode;
 use crate::daemon::State;
 use crate::data;
 use crate::lab::Lab;
@@ -24,6 +26,8 @@ pub async fn status(lab: &Lab) -> String {
         lines.push(format!("kubernetes: {} at https://{}", kubernetes.server.minor_version(), lab.network.front));
         faults.extend(kubernetes.pi_day.get().then(|| "pi-day".to_owned()));
         faults.extend((!kubernetes.webhook.is_answering()).then(|| "webhook not answering".to_owned()));
+        let mode = Some(kubernetes.operator.mode.get()).filter(|&mode| mode != Mode::Correct);
+        faults.extend(mode.and_then(|mode| mode.to_possible_value()).map(|it| format!("operator {}", it.get_name())));
         faults.extend(kubernetes.balancer.slowness().map(|slow| format!("slow by {:?}", slow.latency)));
     }
     faults.extend(lab.etcd.is_split().then(|| "etcd split".to_owned()));

@@ -53,12 +53,12 @@ pub fn isolated(program: &Path) -> Command {
     command
 }
 
-/// Runs a program to its end. A failure carries what it printed.
-pub async fn run(program: &Path, arguments: &[String]) -> Result<()> {
+/// Runs a program to its end and gives its output. A failure carries its complaint.
+pub async fn run(program: &Path, arguments: &[String]) -> Result<String> {
     let output = isolated(program).args(arguments).output().await?;
     let complaint = String::from_utf8_lossy(&output.stderr);
     ensure!(output.status.success(), "{} failed: {}", program.display(), complaint.trim());
-    Ok(())
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }
 
 pub fn signal(child: &Child, signal: Signal) -> Result<()> {

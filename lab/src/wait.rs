@@ -10,7 +10,11 @@ pub const POLL: Duration = Duration::from_millis(50);
 const PATIENCE: Duration = Duration::from_secs(120);
 
 /// Repeats `attempt` until it succeeds. Giving up reports its last error.
-pub async fn until<T>(what: &str, mut attempt: impl AsyncFnMut() -> Result<T>) -> Result<T> {
+pub async fn until<T>(what: &str, attempt: impl AsyncFnMut() -> Result<T>) -> Result<T> {
+    within(PATIENCE, what, attempt).await
+}
+
+pub async fn within<T>(patience: Duration, what: &str, mut attempt: impl AsyncFnMut() -> Result<T>) -> Result<T> {
     let mut last = anyhow!("no answer");
     let attempts = async {
         loop {
@@ -21,6 +25,6 @@ pub async fn until<T>(what: &str, mut attempt: impl AsyncFnMut() -> Result<T>) -
             sleep(POLL).await;
         }
     };
-    let outcome = timeout(PATIENCE, attempts).await;
-    outcome.map_err(|_| last.context(format!("gave up waiting for {what} after {} s", PATIENCE.as_secs())))
+    let outcome = timeout(patience, attempts).await;
+    outcome.map_err(|_| last.context(format!("gave up waiting for {what} after {} s", patience.as_secs())))
 }

@@ -8,7 +8,7 @@ use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use serde_json::Value;
+use serde_json::{Value, json};
 use support::{Lab, assert_fails, eventually, lab_command};
 use tokio_tungstenite::tungstenite::Message;
 
@@ -140,7 +140,7 @@ fn check_logs(lab: &Lab) -> Result<()> {
 
 fn check_node_status(lab: &Lab) -> Result<()> {
     let file = lab.dir.path().join("status.json");
-    let object = serde_json::json!({
+    let object = json!({
         "apiVersion": "crd.projectcalico.org/v1", "kind": "CalicoNodeStatus", "metadata": {"name": "cp-1"},
         "spec": {"node": "cp-1", "classes": ["Agent", "BGP", "Routes"], "updatePeriodSeconds": 1},
     });
@@ -185,4 +185,67 @@ fn check_exec(lab: &Lab) -> Result<()> {
     let [_, error, status] = lab.exec(pod, "birdcl -r -s /var/run/calico/bird6.ctl show protocols")?;
     assert!(error.contains("Unable to connect") && status.contains("NonZeroExitCode"), "{error}{status}");
     Ok(())
+}
+
+#[test]
+fn etcd_pods_are_rolled_and_judged() -> Result<()> {
+    let lab = Lab::up(&["--kubernetes", "1.34", "--no-calico"])?;
+    check_stateful_set(&lab)?;
+    check_operator(&lab)
+}
+
+fn check_stateful_set(lab: &Lab) -> Result<()> {
+    lab.run("etcd-pods kv")?;
+    lab.run("writer start kv")?;
+    lab.run("kill pod/kv-1")?;
+    assert_eq!(lab.kubectl("get pod -n data kv-1 -o jsonpath={..lastState..reason}")?, "OOMKilled");
+    lab.kubectl("delete pod -n data kv-2")?;
+    assert_eq!(stops(lab, "kv")?[0]["down"], json!(["kv-1"]));
+    lab.run("heal")?;
+    eventually("three Ready", || Ok(lab.kubectl("get pdb -n data kv -o jsonpath={..currentHealthy}")? == "3"))?;
+    let written: Value = serde_json::from_str(&lab.run("writer stop kv")?)?;
+    assert!(written["acknowledged"] != 0 && written["lost"] == 0, "{written}");
+
+    assert!(lab.kubectl("logs -n data kv-2")?.contains("raft"));
+    let mut socket = lab.websocket("data/pods/kv-2/portforward?ports=2379")?;
+    socket.send(Message::binary(&b"\0GET /health HTTP/1.0\r\n\r\n"[..]))?;
+    let [_, _, reply] = [socket.read()?, socket.read()?, socket.read()?];
+    assert!(reply.into_data().starts_with(b"\0HTTP/1.0 200"));
+    Ok(())
+}
+
+fn check_operator(lab: &Lab) -> Result<()> {
+    let carry_out = |name: &str, mut spec: Value| {
+        spec["databaseRef"] = json!({"name": "db"});
+        let request = json!({
+            "apiVersion": "ops.kubedb.com/v1alpha1", "kind": "EtcdOpsRequest", "metadata": {"name": name}, "spec": spec,
+        });
+        let file = lab.dir.path().join("request.json");
+        fs::write(&file, request.to_string())?;
+        lab.kubectl(&format!("create -n data -f {}", file.display()))?;
+        let phase = format!("get etcdops -n data {name} -o jsonpath={{.status.phase}}");
+        eventually("its success", || Ok(lab.kubectl(&phase)? == "Successful"))
+    };
+    lab.run("kubedb db --secure")?;
+    lab.kubectl("annotate pods -n data db-0 db-1 lab/resize=Infeasible")?;
+    let scaling = json!({"mode": "InPlace", "etcd": {"resources": {"requests": {"cpu": "200m"}}}});
+    carry_out("grow", json!({"type": "VerticalScaling", "verticalScaling": scaling}))?;
+    let query = "get pods -n data db-0 db-1 db-2 -o jsonpath={..containerStatuses[0].resources.requests.cpu}";
+    assert_eq!(lab.kubectl(query)?, "200m 200m 200m");
+    let careful = stops(lab, "db")?;
+    assert_eq!(careful.len(), 2, "{careful:?}");
+    assert!(careful.iter().all(|stop| stop["leader"] == false && stop["down"] == json!([])), "{careful:?}");
+
+    lab.run("operator two-down")?;
+    carry_out("reckless", json!({"type": "Restart"}))?;
+    assert!(stops(lab, "db")?.iter().any(|stop| stop["down"] != json!([])));
+    Ok(())
+}
+
+/// A cluster's `stopping` events in `pods.log`.
+fn stops(lab: &Lab, cluster: &str) -> Result<Vec<Value>> {
+    let log = fs::read_to_string(lab.dir.path().join("pods.log"))?;
+    let mut events = log.lines().map(serde_json::from_str).collect::<Result<Vec<Value>, _>>()?;
+    events.retain(|it| it["event"] == "stopping" && it["pod"].as_str().is_some_and(|pod| pod.starts_with(cluster)));
+    Ok(events)
 }

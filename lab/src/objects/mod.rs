@@ -3,6 +3,7 @@
 pub mod calico;
 pub mod cluster;
 pub mod etcd_pods;
+pub mod kubedb;
 pub mod pods;
 
 use jiff::Timestamp;

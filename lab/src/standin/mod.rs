@@ -2,6 +2,7 @@
 
 pub mod confd;
 pub mod kubelet;
+pub mod operator;
 mod quantity;
 pub mod scheduler;
 pub mod webhook;

@@ -1,0 +1,134 @@
+//! One Etcd object: its phase, its pause, and etcdctl pointed at its members.
+
+use std::rc::Rc;
+
+use anyhow::{Context, Result, ensure};
+use futures::future::join_all;
+use serde_json::Value;
+use tokio::time::sleep;
+
+use super::{Operator, TICK, status};
+use crate::data::cluster::Cluster;
+use crate::data::member::{ANSWER_TIMEOUT, Member};
+use crate::data::{Data, NAMESPACE};
+use crate::objects::kubedb::DATABASES;
+use crate::{tether, wait};
+
+pub struct Database {
+    pub operator: Rc<Operator>,
+    pub cluster: Rc<Cluster>,
+}
+
+impl Database {
+    pub fn data(&self) -> &Data {
+        &self.operator.data
+    }
+
+    pub fn path(&self) -> String {
+        format!("{DATABASES}/{}", self.cluster.name)
+    }
+
+    pub fn stateful_set_path(&self) -> String {
+        format!("/apis/apps/v1/namespaces/{NAMESPACE}/statefulsets/{}", self.cluster.name)
+    }
+
+    pub async fn follow_phase(self: Rc<Self>) {
+        loop {
+            let members = self.cluster.members();
+            let ready = members.iter().filter(|member| self.data().pod_is_ready(&member.name)).count();
+            let (complete, serving) = (ready == members.len(), ready > members.len() / 2);
+            let phase = match (complete, serving) {
+                (true, _) => "Ready",
+                (false, true) => "Critical",
+                (false, false) => "NotReady",
+            };
+            let change = |it: &mut Value| {
+                it["phase"] = phase.into();
+                let conditions = [
+                    ("ProvisioningStarted", true),
+                    ("ReplicaReady", complete),
+                    ("AcceptingConnection", serving),
+                    ("Ready", serving),
+                    ("Provisioned", true),
+                ];
+                for (kind, holds) in conditions {
+                    status::set(it, kind, holds, Some(kind), &format!("{kind} is {holds} for {}", self.cluster.name));
+                }
+            };
+            if self.operator.databases.get(&self.cluster.name).is_some_and(|it| it["status"]["phase"] != phase) {
+                // It still differs at the next tick.
+                let _ = status::update(&self.data().api, &self.path(), change).await;
+            }
+            sleep(TICK).await;
+        }
+    }
+
+    pub async fn set_paused(&self, by: Option<&str>) -> Result<()> {
+        let change = |it: &mut Value| match by {
+            Some(request) => status::set(it, "Paused", true, Some("Paused"), &format!("Paused by {request}")),
+            None => status::remove(it, "Paused"),
+        };
+        wait::until("the pause", async || status::update(&self.data().api, &self.path(), change).await).await
+    }
+
+    pub async fn enable_auth(&self, password: &str) -> Result<()> {
+        let member = &self.cluster.members()[0];
+        self.etcdctl(member, &["user", "add", &format!("root:{password}")]).await?;
+        self.etcdctl(member, &["role", "add", "root"]).await?;
+        self.etcdctl(member, &["user", "grant-role", "root", "root"]).await?;
+        self.etcdctl(member, &["auth", "enable"]).await.map(drop)
+    }
+
+    /// The client certificate names `root`, which etcd takes in place of the password.
+    pub async fn etcdctl(&self, member: &Member, words: &[&str]) -> Result<String> {
+        let mut arguments = vec![format!("--endpoints={}", member.client_url())];
+        if self.cluster.shape.tls {
+            let [ca, cert, key] = self.cluster.tls_files(&self.data().dir, "client");
+            arguments.extend([format!("--cacert={ca}"), format!("--cert={cert}"), format!("--key={key}")]);
+        }
+        arguments.extend(words.iter().map(|&word| word.to_owned()));
+        tether::run(&self.operator.etcdctl, &arguments).await
+    }
+
+    pub async fn leader(&self) -> Result<Rc<Member>> {
+        let members = self.cluster.members();
+        let answers = join_all(members.iter().map(|member| member.is_leader())).await;
+        let leader = members.iter().zip(answers).find(|(_, leads)| *leads);
+        Ok(leader.context("the cluster has no leader")?.0.clone())
+    }
+
+    /// Its ID in hexadecimal, if etcd lists it.
+    pub async fn id_of(&self, member: &Member) -> Result<Option<String>> {
+        let list = self.etcdctl(&*self.leader().await?, &["member", "list", "--write-out=json"]).await?;
+        let list: Value = serde_json::from_str(&list)?;
+        let entry = list["members"].as_array().into_iter().flatten().find(|it| it["peerURLs"][0] == member.peer_url());
+        Ok(entry.and_then(|entry| entry["ID"].as_u64()).map(|id| format!("{id:x}")))
+    }
+
+    /// The first Ready member other than this one.
+    pub fn successor(&self, member: &Member) -> Result<Rc<Member>> {
+        let mut others = self.cluster.members().iter().filter(|other| other.name != member.name);
+        let ready = others.find(|other| other.runs() && self.data().pod_is_ready(&other.name));
+        ready.cloned().context("no other member is ready to lead")
+    }
+
+    pub async fn make_leader(&self, member: &Member) -> Result<()> {
+        let leader = self.leader().await?;
+        if leader.name != member.name {
+            let id = self.id_of(member).await?.with_context(|| format!("{} is not a member", member.name))?;
+            self.etcdctl(&leader, &["move-leader", &id]).await?;
+        }
+        ensure!(member.is_leader().await, "{} does not lead", member.name);
+        Ok(())
+    }
+
+    pub async fn take_leadership_from(&self, member: &Member) -> Result<()> {
+        if member.is_leader().await { self.make_leader(&*self.successor(member)?).await } else { Ok(()) }
+    }
+
+    /// A quorum answers, and so does this member. Alarms do not count, or a full cluster could never be mended.
+    pub async fn check_health(&self, member: &Member) -> Result<()> {
+        let healthy = member.health(ANSWER_TIMEOUT).await;
+        if healthy.is_err() && member.is_alarmed().await { Ok(()) } else { healthy }
+    }
+}
