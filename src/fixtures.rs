@@ -52,7 +52,10 @@ pub fn probe(world: &mut World, second: i64) {
 
 pub fn connected() -> World {
     let mut world = World::default();
-    world.apply(Event::Pointed { context: "prod".into(), server: "https://127.0.0.1:6443".into() }, at(0));
+    world.apply(
+        Event::Pointed { context: "prod".into(), server: "https://127.0.0.1:6443".into(), ca_fingerprint: None },
+        at(0),
+    );
     world.apply(Event::Version("v1.23.6".into()), at(0));
     probe(&mut world, 0);
     world
@@ -99,7 +102,7 @@ pub fn observe(world: &mut World, node: &str, outcome: Result<Vec<Session>, Fail
 }
 
 /// How one etcd member behaves in a round.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Behaviour {
     Serves,
     Leaderless,
@@ -153,6 +156,35 @@ pub fn etcd_round(members: &[Behaviour]) -> EtcdRound {
         origin: "--etcd-endpoints".into(),
         endpoints: (1..).zip(members).map(report).collect(),
         client_certificate_expires: None,
+    }
+}
+
+/// A plan to cordon one node, whose guards are `guards`.
+pub fn plan(guards: Vec<Guard>) -> Plan {
+    let field = Field { pointer: "/spec/unschedulable".into(), before: serde_json::Value::Null, after: true.into() };
+    let edit = ObjectEdit { object: ObjectRef::node("cp-1"), uid: "u1".into(), fields: vec![field] };
+    let recipe = Recipe {
+        title: "Cordon cp-1".into(),
+        target: "Node/cp-1".into(),
+        confirm: "cp-1".into(),
+        cluster: connected().cluster_id(),
+        job: Job::Objects { scope: "nodes".into() },
+        steps: vec![Step::new("Cordon Node/cp-1", Op::Edit(edit))],
+        diff: vec!["Node/cp-1 spec.unschedulable: none → true".into()],
+        blast_radius: vec!["1 node of 5 will take no new pods.".into()],
+        undo: Undo::by("`undo` puts it back."),
+        undoes: None,
+    };
+    let lock = Locking::Lease("kube-system/quorate-nodes".into());
+    Plan {
+        recipe,
+        guards,
+        warnings: Vec::new(),
+        first: None,
+        lock,
+        resumes: None,
+        finished: vec![false],
+        in_effect: vec![false],
     }
 }
 

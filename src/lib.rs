@@ -11,7 +11,9 @@ mod config;
 mod engine;
 #[cfg(test)]
 mod fixtures;
+mod gate;
 mod model;
+mod ops;
 #[cfg(feature = "tui")]
 mod ui;
 

@@ -1,5 +1,6 @@
 //! Pure functions of a World. Time is an input.
 
+pub mod briefing;
 pub mod cause;
 pub mod findings;
 mod flaws;
@@ -8,6 +9,7 @@ pub mod peering;
 pub mod quorum;
 pub mod reach;
 pub mod report;
+pub mod requests;
 pub mod selector;
 pub mod selector_uses;
 pub mod sessions;
@@ -23,13 +25,18 @@ use std::sync::Arc;
 use crate::model::{Finding, Severity, Time, Unchecked, World};
 use network::Network;
 use quorum::EtcdCluster;
+use requests::RequestReport;
 use sessions::Sessions;
 
 #[derive(Clone, Debug)]
 pub struct Analysis {
     pub network: Arc<Network>,
     pub sessions: Sessions,
+    /// The control plane's. More than one means a split.
     pub etcd: Vec<EtcdCluster>,
+    /// KubeDB's.
+    pub hosted: Vec<EtcdCluster>,
+    pub requests: Vec<RequestReport>,
     /// Worst first, each cause before its symptoms.
     pub findings: Vec<Finding>,
     pub unchecked: Vec<Unchecked>,
@@ -46,14 +53,22 @@ impl Analysis {
         };
         let sessions = Sessions::of(world, &network, now);
         let etcd = quorum::clusters(world);
-        Self {
-            findings: findings::all(world, &network, &sessions, &etcd, now),
-            unchecked: unchecked::all(world, &network, &sessions, &etcd, now),
-            pending: unchecked::pending(world, now),
-            network,
-            sessions,
-            etcd,
-        }
+        let (hosted, requests) = (quorum::hosted(world, now), requests::all(world, now));
+        let pending = unchecked::pending(world, now);
+        let mut analysis =
+            Self { network, sessions, etcd, hosted, requests, findings: Vec::new(), unchecked: Vec::new(), pending };
+        analysis.findings = findings::all(world, &analysis, now);
+        analysis.unchecked = unchecked::all(world, &analysis, now);
+        analysis
+    }
+
+    /// The control plane's first.
+    pub fn clusters(&self) -> impl Iterator<Item = &EtcdCluster> {
+        self.etcd.iter().chain(&self.hosted)
+    }
+
+    pub fn database(&self, key: &str) -> Option<&EtcdCluster> {
+        self.hosted.iter().find(|cluster| cluster.name == key)
     }
 
     pub fn has_critical(&self) -> bool {

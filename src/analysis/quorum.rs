@@ -1,11 +1,12 @@
 //! etcd's health. Only evidence moves quorum away from unknown: a false "lost" gets a healthy cluster restored.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
 use crate::model::{
-    EndpointReport, EtcdMemory, EtcdRound, Failure, Member, MemberStatus, Problem, Rewind, Time, World,
+    EndpointReport, EtcdMemory, EtcdRound, Failure, HostedEtcd, Member, MemberStatus, Offer, Problem, Rewind, Time,
+    World,
 };
 
 pub const DEFAULT_QUOTA: u64 = 2 << 30;
@@ -52,6 +53,8 @@ pub struct EtcdMember {
 #[derive(Clone, Debug)]
 pub struct EtcdCluster {
     pub name: String,
+    /// The key of its KubeDB database; `None` for the control plane's.
+    pub database: Option<String>,
     pub id: Option<u64>,
     pub quorum: Quorum,
     pub voters: usize,
@@ -94,6 +97,16 @@ impl EtcdMember {
 }
 
 impl EtcdCluster {
+    /// `etcd`, or `etcd data/kv`.
+    pub fn title(&self) -> String {
+        self.database.as_ref().map_or("etcd".into(), |key| format!("etcd {key}"))
+    }
+
+    /// An `etcd` action on this cluster.
+    pub fn offer(&self, title: String, words: &[&str]) -> Offer {
+        Offer::new(title, ["etcd"].iter().chain(words).copied().chain(self.database.as_deref()))
+    }
+
     pub fn leader(&self) -> Option<&EtcdMember> {
         self.members.iter().find(|member| member.leads)
     }
@@ -112,13 +125,31 @@ impl EtcdCluster {
 }
 
 pub fn clusters(world: &World) -> Vec<EtcdCluster> {
-    let Some(round) = world.etcd.value.as_deref().filter(|_| world.etcd.failure.is_none()) else { return Vec::new() };
+    let round = world.etcd.value.as_deref().filter(|_| world.etcd.failure.is_none());
+    round.map(|round| of_round(round, &world.etcd_memory)).unwrap_or_default()
+}
+
+/// KubeDB's clusters, each under its database's key. They are seen through the API server, and only while it answers.
+pub fn hosted(world: &World, now: Time) -> Vec<EtcdCluster> {
+    let named = |(key, etcd): (&String, &HostedEtcd)| {
+        let seen = etcd.reading.value.as_deref().filter(|seen| etcd.reading.failure.is_none() && !seen.pods.is_empty());
+        let mut clusters = seen.map(|seen| of_round(&seen.round, &etcd.memory)).unwrap_or_default();
+        for cluster in &mut clusters {
+            (cluster.name, cluster.database) = (cluster.name.replacen("etcd", key, 1), Some(key.clone()));
+        }
+        clusters
+    };
+    world.kubedb.clusters.iter().filter(|_| world.api.freshness(now).is_current()).flat_map(named).collect()
+}
+
+/// More than one means a split.
+pub fn of_round(round: &EtcdRound, memories: &BTreeMap<u64, EtcdMemory>) -> Vec<EtcdCluster> {
     let answering: BTreeSet<_> =
         round.endpoints.iter().flat_map(|r| &r.status).map(|status| status.cluster_id).collect();
     let silent_at = |memory: &EtcdMemory| {
         round.endpoints.iter().any(|report| report.status.is_err() && memory.answered_at.contains_key(&report.url))
     };
-    let known = world.etcd_memory.iter().filter(|(id, memory)| answering.contains(*id) || silent_at(memory));
+    let known = memories.iter().filter(|(id, memory)| answering.contains(*id) || silent_at(memory));
     let mut clusters: Vec<_> = known.map(|(id, memory)| cluster(Some(*id), memory, round)).collect();
     if clusters.is_empty() {
         clusters.push(cluster(None, &EtcdMemory::default(), round));
@@ -127,7 +158,7 @@ pub fn clusters(world: &World) -> Vec<EtcdCluster> {
 
     let accounted_for = |url: &String| {
         let lists = |memory: &EtcdMemory| memory.members.iter().any(|member| member.client_urls.contains(url));
-        world.etcd_memory.values().any(|memory| memory.answered_at.contains_key(url) || lists(memory))
+        memories.values().any(|memory| memory.answered_at.contains_key(url) || lists(memory))
     };
     let strays = round.endpoints.iter().filter(|report| report.status.is_err() && !accounted_for(&report.url));
     for (i, cluster) in clusters.iter_mut().enumerate().skip(1) {
@@ -180,6 +211,7 @@ fn cluster(id: Option<u64>, memory: &EtcdMemory, round: &EtcdRound) -> EtcdClust
         |report: &EndpointReport| report.members.as_ref().map(|all| all.iter().map(|m| m.id).collect::<BTreeSet<_>>());
     EtcdCluster {
         name: "etcd".into(),
+        database: None,
         id,
         quorum,
         voters,

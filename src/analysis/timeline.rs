@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::Analysis;
-use crate::model::text::names;
-use crate::model::{Changed, Edit, Moment, Node, Severity, Time, World, seconds_between};
+use crate::model::text::{clean, names};
+use crate::model::{Changed, Edit, Moment, Node, RunRecord, Severity, Time, World, seconds_between};
 
 /// The same edit on several nodes within this long is one entry.
 const ONE_BATCH_SECONDS: f64 = 30.0;
@@ -50,8 +50,21 @@ pub fn timeline(world: &World, analysis: &Analysis) -> Vec<Moment> {
     moments.extend(inferred.filter_map(|f| {
         Some(Moment { at: f.since?, topic: "inferred", severity: f.severity, text: f.summary.clone() })
     }));
+    let since = world.api.first_asked.unwrap_or_default();
+    moments.extend(world.runs().flat_map(of_run).filter(|moment| moment.at >= since));
     moments.sort_by_key(|moment| moment.at);
     moments
+}
+
+fn of_run(run: &RunRecord) -> Vec<Moment> {
+    let moment = |at, severity, text: String| Moment { at, topic: "action", severity, text: clean(&text) };
+    let overriding: String =
+        run.overrides.iter().map(|(guard, reason)| format!("; overriding {guard}: {reason}")).collect();
+    let began = moment(run.began, Severity::Info, format!("{} began: {}{overriding}", run.who, run.recipe.title));
+    let severity = if run.is_done() { Severity::Info } else { Severity::Warning };
+    let ended =
+        run.ended.as_ref().map(|(at, ..)| moment(*at, severity, format!("{}: {}", run.state(), run.recipe.title)));
+    [began].into_iter().chain(ended).collect()
 }
 
 /// One change drops sessions on every node, and a line for each would bury it.

@@ -1,10 +1,13 @@
 //! What could not be checked. None of it may pass for fine.
 
+use super::Analysis;
 use super::network::Network;
 use super::quorum::{EtcdCluster, Quorum};
 use super::sessions::Sessions;
 use crate::model::text::{clean, count, names, number};
-use crate::model::{Failure, Freshness, LogSourceState, PodRole, Problem, Time, Unchecked, Watched, World};
+use crate::model::{
+    Failure, Freshness, LogSourceState, MOST_DATABASES, PodRole, Problem, Time, Unchecked, Watched, World,
+};
 
 pub fn pending(world: &World, now: Time) -> Vec<&'static str> {
     let loading = |freshness| freshness == Freshness::Loading;
@@ -17,13 +20,15 @@ pub fn pending(world: &World, now: Time) -> Vec<&'static str> {
         ("Nodes", loading(world.freshness(&world.nodes, now))),
         ("Calico", calico.into_iter().any(loading)),
         ("etcd", world.etcd.is_loading()),
+        ("KubeDB", world.kubedb.is_installed() && world.kubedb.is_loading() && world.api.freshness(now).is_current()),
     ]
     .into_iter()
     .filter_map(|(source, waiting)| waiting.then_some(source))
     .collect()
 }
 
-pub fn all(world: &World, network: &Network, sessions: &Sessions, etcd: &[EtcdCluster], now: Time) -> Vec<Unchecked> {
+pub fn all(world: &World, analysis: &Analysis, now: Time) -> Vec<Unchecked> {
+    let Analysis { network, sessions, etcd, .. } = analysis;
     let mut unchecked = Vec::new();
     let mut add =
         |source: &str, failure: Option<Failure>| unchecked.extend(failure.map(|f| Unchecked::new(source, &f)));
@@ -62,6 +67,7 @@ pub fn all(world: &World, network: &Network, sessions: &Sessions, etcd: &[EtcdCl
     for cluster in etcd.iter().filter(|cluster| cluster.quorum == Quorum::Unknown) {
         add("etcd quorum", Some(unknown_quorum(cluster)));
     }
+    unchecked.extend(kubedb(world, analysis, now).into_iter().filter(|_| api.is_none()));
     unchecked.splice(
         ..0,
         api.map(|mut failure| {
@@ -70,6 +76,33 @@ pub fn all(world: &World, network: &Network, sessions: &Sessions, etcd: &[EtcdCl
         }),
     );
     unchecked
+}
+
+/// Like etcd without credentials, a KubeDB that this role may not read is listed, but counts as not configured.
+fn kubedb(world: &World, analysis: &Analysis, now: Time) -> Vec<Unchecked> {
+    let state = &world.kubedb;
+    let objects = unread(world, &state.requests, now).or_else(|| unread(world, &state.databases, now));
+    let mut gaps = Vec::from_iter(
+        objects.filter(|why| state.is_installed() && !why.problem.is_absence()).map(|why| ("KubeDB".into(), why)),
+    );
+    gaps.extend(
+        state.clusters.iter().filter_map(|(key, etcd)| Some((format!("etcd {key}"), etcd.reading.failure.clone()?))),
+    );
+    gaps.extend(
+        analysis.hosted.iter().filter(|it| it.quorum == Quorum::Unknown).map(|it| (it.title(), unknown_quorum(it))),
+    );
+    if state.databases.iter().filter(|database| !database.halted).count() > MOST_DATABASES {
+        let detail = format!("only the first {MOST_DATABASES} of KubeDB's databases are asked");
+        gaps.push((
+            "etcd in KubeDB".into(),
+            Failure::new(Problem::NotConfigured, detail, "A plan for any other still checks it."),
+        ));
+    }
+    let gap = |(source, why): (String, Failure)| {
+        let problem = if why.problem == Problem::Forbidden { Problem::NotConfigured } else { why.problem };
+        Unchecked::new(source, &Failure { problem, ..why })
+    };
+    gaps.into_iter().map(gap).collect()
 }
 
 /// Kinds beyond Nodes and Calico's that could not be read, and what files leave open.

@@ -2,7 +2,8 @@
 
 pub mod bird;
 pub mod etcd;
-mod json;
+pub mod json;
+pub mod kubedb;
 pub mod kubernetes;
 mod lines;
 pub mod logs;

@@ -18,6 +18,10 @@ pub fn root_cause(error: &(dyn Error + 'static)) -> String {
 
 /// `who` is the other side, such as `the API server`; `tls_settings` says where its certificates are configured.
 pub fn failure(error: &(dyn Error + 'static), who: &str, tls_settings: &str) -> Failure {
+    // Our own layers, the read-only fence and the tunnel, have said it already.
+    if let Some(own) = chain(error).find_map(|error| error.downcast_ref::<Failure>()) {
+        return own.clone();
+    }
     if let Some(tls) = chain(error).find_map(|error| error.downcast_ref::<rustls::Error>()) {
         return Failure::new(
             Problem::Tls,

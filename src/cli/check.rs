@@ -129,5 +129,7 @@ fn describe(finding: &Finding) -> String {
         return format!("  follows from that: {heading}");
     }
     let evidence = finding.evidence.iter().map(|line| format!("\n  - {line}")).collect::<String>();
-    format!("{heading}{evidence}\n  Fix: {}", finding.fix)
+    let offers = finding.actions.iter().filter(|offer| !finding.introduced && !finding.fix.contains(&offer.words()));
+    let actions: String = offers.map(|offer| format!("\n  Action: quorate {}", offer.words())).collect();
+    format!("{heading}{evidence}\n  Fix: {}{actions}", finding.fix)
 }

@@ -24,7 +24,7 @@ pub async fn run(sources: &Sources) -> Result<Exit, Stop> {
     require_a_source(&options)?;
     let ui = &sources.settings.ui;
     let looks = Looks::load(ui.theme.as_deref(), ui.keymap.as_deref(), ui.mouse.unwrap_or(true));
-    match ui::run(Engine::start(options).await, looks).await {
+    match ui::run(Engine::start(sources.for_actions(options)).await, looks).await {
         Ok(Ended::ByUser) => Ok(Exit::Fine),
         Ok(Ended::BySignal) => Ok(Exit::Terminated),
         Ok(Ended::EngineStopped) => Err(engine_stopped()),

@@ -40,17 +40,19 @@ pub async fn run(sources: &Sources) -> Result<Exit, Stop> {
         return Err(super::bad_input("doctor tries a live cluster", "Use `quorate check -f` for files.").into());
     }
     let logs = sources.logs(Extent { tail: 1, follow: false, previous: false, rate_limit: None })?;
-    let options = Options { logs: Some(logs), ..sources.everything(true).await? };
+    let options = sources.for_actions(Options { logs: Some(logs), ..sources.everything(true).await? });
+    let mode = options.read_only.as_ref().map_or("on".into(), |why| format!("read-only: {why}"));
+    let options = Options { read_only: Some(mode.clone()), ..options };
     let view = gather_with(sources, options, drop).await?;
     let rows = rows(&view, Time::now());
     if sources.wants_json() {
-        output::print_json(&json!({ "sources": rows }))?;
+        output::print_json(&json!({ "sources": rows, "actions": mode }))?;
     } else {
         let describe = |row: &Row| {
             let fix = row.fix.as_ref().map(|fix| format!("\n{:36}{fix}", "")).unwrap_or_default();
             format!("{:<19} {:<16}{}{fix}", row.source, row.problem.map_or("ok", Problem::label), row.detail)
         };
-        output::print(rows.iter().map(describe).collect::<Vec<_>>().join("\n"))?;
+        output::print(format!("{}\n\nActions are {mode}.", rows.iter().map(describe).collect::<Vec<_>>().join("\n")))?;
     }
     let unread = rows.iter().filter_map(|row| row.problem).any(|problem| !problem.is_absence());
     Ok(if unread || rows.iter().all(|row| row.problem.is_some()) { Exit::Unread } else { Exit::Fine })
@@ -94,6 +96,24 @@ fn rows(view: &View, now: Time) -> Vec<Row> {
                 outcome.map(|state| format!("{} {state} (found through {})", report.url, round.origin)),
             )
         }));
+    }
+    rows.extend(
+        analysis
+            .hosted
+            .iter()
+            .filter(|it| it.can_lose.is_some())
+            .map(|it| Row::new("KubeDB", None, Ok(format!("{}: {}", it.name, it.standing())))),
+    );
+    for gap in analysis
+        .unchecked
+        .iter()
+        .filter(|gap| gap.source == "KubeDB" || world.kubedb.clusters.keys().any(|key| gap.source.ends_with(key)))
+    {
+        rows.push(Row::new(
+            "KubeDB",
+            None,
+            Err(Failure::new(gap.problem, format!("{}: {}", gap.source, gap.reason), &gap.fix)),
+        ));
     }
     let finished = world.log_sources.values().filter(|state| **state == LogSourceState::Finished).count();
     rows.extend((finished > 0).then(|| Row::new("Logs", None, Ok(format!("{} readable", count(finished, "source"))))));

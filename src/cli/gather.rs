@@ -10,7 +10,7 @@ use super::sources::{Sources, require_a_source};
 use super::{Exit, Stop, output};
 use crate::analysis::{Analysis, what_if};
 use crate::engine::{Engine, Options, View};
-use crate::model::{Event, Failure, LogLine, LogSourceState, Problem, Time, Update, Vitals, World};
+use crate::model::{Event, Failure, Freshness, LogLine, LogSourceState, Problem, Time, Update, Vitals, World};
 
 const WAIT: Duration = Duration::from_secs(60);
 /// Longer than a struggling server takes to say anything at all.
@@ -26,6 +26,8 @@ struct Needs {
     etcd: bool,
     vitals: bool,
     calico_etcd: bool,
+    /// Which cluster it is, or that the API server will not say.
+    identity: bool,
 }
 
 pub async fn gather(sources: &Sources, options: Options) -> Result<Arc<View>, Stop> {
@@ -36,8 +38,17 @@ pub async fn gather(sources: &Sources, options: Options) -> Result<Arc<View>, St
 pub async fn gather_with(
     sources: &Sources,
     options: Options,
-    mut each_line: impl FnMut(LogLine),
+    each_line: impl FnMut(LogLine),
 ) -> Result<Arc<View>, Stop> {
+    Ok(settle(sources, options, each_line).await?.1)
+}
+
+/// Also returns the engine, which keeps running.
+pub async fn settle(
+    sources: &Sources,
+    options: Options,
+    mut each_line: impl FnMut(LogLine),
+) -> Result<(Engine, Arc<View>), Stop> {
     let cluster = options.cluster.is_ok();
     let built_in_logs = options.logs.as_ref().is_some_and(|logs| logs.built_in);
     let needs = Needs {
@@ -47,6 +58,7 @@ pub async fn gather_with(
         etcd: options.etcd.is_some(),
         vitals: options.survey.vitals,
         calico_etcd: options.survey.calico_etcd.is_some(),
+        identity: cluster && options.etcd.is_some(),
     };
     let mut engine = Engine::start(options).await;
     let began = Instant::now();
@@ -67,7 +79,10 @@ pub async fn gather_with(
             while let Ok(line) = engine.lines.try_recv() {
                 each_line(line);
             }
-            return Ok(if awaited.is_none() { view } else { Arc::new(needs.give_up(&view, began.elapsed())) });
+            return Ok((
+                engine,
+                if awaited.is_none() { view } else { Arc::new(needs.give_up(&view, began.elapsed())) },
+            ));
         }
         if began.elapsed() > EXPLAIN_WAITING_AFTER && !std::mem::replace(&mut explained, true) {
             output::tell(format!("waiting for {}", awaited.unwrap_or_default()));
@@ -88,11 +103,13 @@ impl Needs {
         let pods_needed = self.pods
             || (self.etcd && world.etcd.value.is_none() && world.etcd.problem() != Some(Problem::NotConfigured));
         let api = (self.nodes && (world.nodes.is_loading() || world.api.probe.is_loading()))
+            || (self.identity && world.api.freshness(Time::now()) == Freshness::Loading)
             || (self.calico && (calico.contains(&true) || extras.contains(&true)))
             || (pods_needed && world.pods.values().any(|pods| pods.is_loading()));
         [
             ("the API server", api),
             ("etcd", self.etcd && world.etcd.is_loading()),
+            ("KubeDB", world.kubedb.is_loading() && world.api.freshness(Time::now()).is_current()),
             ("BIRD", view.busy),
             ("the other objects", view.surveying),
             ("logs", world.log_sources.values().any(LogSourceState::is_unfinished)),
@@ -126,6 +143,14 @@ impl Needs {
             self.calico_etcd && view.surveying && world.calico_store.is_loading(),
             Event::CalicoStore(Err(late.clone())),
         );
+        fail(
+            world.kubedb.wanted && world.kubedb.requests.is_loading(),
+            Event::OpsRequests(Update::Failed(late.clone())),
+        );
+        for database in world.kubedb.watched() {
+            let unasked = world.kubedb.clusters.get(&database.key).is_none_or(|etcd| etcd.reading.is_loading());
+            fail(unasked, Event::HostedEtcd(database.key.clone(), Err(late.clone())));
+        }
         for (query, pods) in &world.pods {
             fail(pods.is_loading(), Event::Pods(query.clone(), Update::Failed(late.clone())));
         }

@@ -1,11 +1,13 @@
 //! The command line: one file for each subcommand, in text and JSON.
 
+mod action;
 mod check;
 #[cfg(feature = "tui")]
 mod console;
 mod doctor;
 mod export;
 mod gather;
+mod journal;
 mod logs;
 mod output;
 mod select;
@@ -29,8 +31,7 @@ struct Arguments {
     global: sources::Global,
 }
 
-const EXIT_CODES: &str =
-    "Exit codes: 0 fine, 1 a critical finding, 2 bad usage or input, 3 a source could not be read.";
+const EXIT_CODES: &str = "Exit codes: 0 fine, 1 a critical finding or an action that was not done, 2 bad usage or input, 3 a source could not be read.";
 
 #[derive(Subcommand)]
 enum Command {
@@ -46,6 +47,10 @@ enum Command {
     Doctor,
     /// Print the network objects that nothing owns, as clean YAML
     Export(export::Arguments),
+    #[command(flatten)]
+    Action(crate::ops::Request),
+    /// List the actions that were run from this machine
+    Journal(journal::Arguments),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -102,6 +107,8 @@ async fn dispatch(Arguments { command, global }: Arguments) -> Result<Exit, Stop
         Some(Command::Status(arguments)) => status::run(&sources, arguments).await,
         Some(Command::Select(arguments)) => select::run(&sources, arguments).await,
         Some(Command::Logs(arguments)) => logs::run(&sources, arguments).await,
+        Some(Command::Action(request)) => action::run(&sources, request).await,
+        Some(Command::Journal(arguments)) => journal::run(&sources, arguments).await,
         Some(Command::Doctor) => doctor::run(&sources).await,
         #[cfg(feature = "tui")]
         None => console::run(&sources).await,

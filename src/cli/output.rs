@@ -13,6 +13,11 @@ pub fn tell(message: impl Display) {
     let _ = writeln!(io::stderr(), "quorate: {message}");
 }
 
+/// Progress, which needs no name before it.
+pub fn note(message: impl Display) {
+    let _ = writeln!(io::stderr(), "{message}");
+}
+
 /// Returns whether anyone is still reading. A closed pipe, as after `| head`, is no error.
 pub fn print(text: impl Display) -> Result<bool, Stop> {
     match writeln!(io::stdout(), "{text}") {

@@ -7,12 +7,13 @@ use clap::{Args, ValueEnum};
 
 use super::bad_input;
 use crate::Selector;
-use crate::config::{self, LogSelector, Settings};
+use crate::config::{self, LogSelector, Settings, safety};
 use crate::engine::{
     Address, BirdOptions, CALICO_SOCKETS, CalicoEtcd, Catalogue, CredentialFiles, Credentials, EtcdOptions, Extent,
     Files, LogOptions, Options, Seeds, SurveyOptions, Target, kubeadm,
 };
 use crate::model::{Failure, Problem};
+use crate::ops::request::seconds;
 
 const DEFAULT_STREAMS: usize = 24;
 
@@ -49,7 +50,7 @@ pub struct Global {
     /// Do not run birdcl in calico-node pods
     #[arg(long, global = true)]
     no_exec: bool,
-    /// Change nothing in the cluster. This release never does, with or without it
+    /// Change nothing: plans can be previewed, not run [also: QUORATE_READ_ONLY, or the settings]
     #[arg(long, global = true)]
     read_only: bool,
     /// The settings [default: $XDG_CONFIG_HOME/quorate/config.toml]
@@ -72,12 +73,6 @@ pub enum Format {
 pub struct Sources {
     pub global: Global,
     pub settings: Settings,
-}
-
-fn seconds(text: &str) -> Result<u64, &'static str> {
-    let (number, unit) = text.strip_suffix('m').map_or((text.trim_end_matches('s'), 1), |minutes| (minutes, 60));
-    let seconds = number.parse::<u64>().ok().and_then(|number| number.checked_mul(unit));
-    seconds.filter(|seconds| (1..=3_600).contains(seconds)).ok_or("write it as 30, 30s or 2m, up to an hour")
 }
 
 fn variable(name: &str) -> Option<String> {
@@ -116,6 +111,8 @@ impl Sources {
             calico: false,
             bird: None,
             etcd: None,
+            kubedb: false,
+            read_only: Some("this command only reads".into()),
             logs: None,
             survey,
             proposal: None,
@@ -124,11 +121,21 @@ impl Sources {
         })
     }
 
+    /// Opens the gate, unless anything at all says read-only.
+    pub fn for_actions(&self, options: Options) -> Options {
+        let context = options.cluster.as_ref().ok().map(|target| target.context.as_str());
+        let read_only = (self.global.read_only.then(|| "--read-only was given".into()))
+            .or_else(|| safety::in_environment(std::env::var_os(safety::VARIABLE).as_deref()))
+            .or_else(|| self.settings.read_only_in(context))
+            .or_else(|| self.reads_files().then(|| "files are being read".into()));
+        Options { read_only, ..options }
+    }
+
     /// Everything but the logs.
     pub async fn everything(&self, once: bool) -> Result<Options, Failure> {
         let etcd = self.etcd()?;
         let calico = self.calico_beside(|| Ok(etcd.clone())).await?;
-        let mut options = Options { bird: self.bird(once, None), etcd, ..calico };
+        let mut options = Options { bird: self.bird(once, None), etcd, kubedb: true, ..calico };
         options.survey = SurveyOptions { inventory: true, vitals: true, once, ..options.survey };
         Ok(options)
     }

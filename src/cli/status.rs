@@ -9,6 +9,7 @@ use super::sources::Sources;
 use super::{Exit, Stop, bad_input};
 use crate::analysis::quorum::{EtcdCluster, EtcdMember};
 use crate::analysis::report;
+use crate::analysis::requests::RequestReport;
 use crate::analysis::sessions::{NodeRow, SessionRow};
 use crate::engine::{Options, View};
 use crate::model::text::{clean, names};
@@ -36,6 +37,8 @@ enum Pane {
     },
     /// Quorum, leader and members
     Etcd,
+    /// KubeDB's EtcdOpsRequests
+    Ops,
 }
 
 /// One answer in both forms.
@@ -53,7 +56,8 @@ pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> 
             (options.survey.inventory, options.survey.thorough) = (true, *all);
             options
         }
-        Some(Pane::Etcd) => Options { etcd: sources.etcd()?, ..sources.cluster().await? },
+        Some(Pane::Etcd) => Options { etcd: sources.etcd()?, kubedb: true, ..sources.cluster().await? },
+        Some(Pane::Ops) => Options { kubedb: true, ..sources.cluster().await? },
     };
     let view = gather(sources, options).await?;
     let now = Time::now();
@@ -63,7 +67,8 @@ pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> 
         Some(Pane::Selectors { .. }) => {
             !["etcd", "BGP sessions", "Route reach"].iter().any(|other| gap.source.starts_with(other))
         }
-        Some(Pane::Etcd) => gap.source.starts_with("etcd"),
+        Some(Pane::Etcd) => gap.source.starts_with("etcd") || gap.source == "KubeDB",
+        Some(Pane::Ops) => gap.source.starts_with("etcd ") || ["KubeDB", "API server"].contains(&gap.source.as_str()),
     };
     let unchecked: Vec<_> = view.analysis.unchecked.iter().filter(concerns).collect();
     let mut answer = match &arguments.pane {
@@ -71,6 +76,7 @@ pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> 
         Some(Pane::Bgp { node }) => bgp(&view, node.as_deref(), now)?,
         Some(Pane::Selectors { .. }) => selectors(&view, now),
         Some(Pane::Etcd) => etcd(&view, now),
+        Some(Pane::Ops) => ops(&view),
     };
     if sources.wants_json() {
         answer.json["unchecked"] = json!(unchecked);
@@ -89,6 +95,9 @@ fn overview(view: &View, now: Time) -> Result<Answer, Stop> {
         whole.json[name] = part.json;
         whole.text.extend(part.text.into_iter().next());
     }
+    let requests = ops(view);
+    whole.json["ops"] = requests.json;
+    whole.text.extend(requests.text.into_iter().next().filter(|_| view.world.kubedb.is_installed()));
     let causes = view.analysis.findings.iter().filter(|finding| finding.caused_by.is_none());
     whole.text.extend(causes.map(|finding| format!("{}: {}", finding.severity.word().to_uppercase(), finding.summary)));
     Ok(whole)
@@ -188,9 +197,9 @@ fn selectors(view: &View, now: Time) -> Answer {
 }
 
 fn etcd(view: &View, now: Time) -> Answer {
-    let clusters = &view.analysis.etcd;
+    let clusters: Vec<_> = view.analysis.clusters().collect();
     let mut text = Vec::new();
-    for cluster in clusters {
+    for cluster in &clusters {
         let leader = cluster.leader().map(|member| format!("; leader {}", member.name)).unwrap_or_default();
         let alarms: String = cluster.alarms().iter().map(|alarm| format!("; alarm {alarm}")).collect();
         text.push(format!("{}: {}{leader}{alarms}", cluster.name, cluster.standing()));
@@ -204,7 +213,57 @@ fn etcd(view: &View, now: Time) -> Answer {
     }
     let origin = view.world.etcd.value.as_ref().map(|round| &round.origin);
     Answer {
-        json: json!({ "clusters": clusters.iter().map(cluster_json).collect::<Vec<_>>(), "endpoints_from": origin }),
+        json: json!({ "clusters": clusters.into_iter().map(cluster_json).collect::<Vec<_>>(), "endpoints_from": origin }),
+        text,
+    }
+}
+
+fn ops(view: &View) -> Answer {
+    let (analysis, kubedb) = (&view.analysis, &view.world.kubedb);
+    let mut text = vec![match (&kubedb.requests.value, &kubedb.requests.failure) {
+        (Some(_), _) => format!("Ops requests: {}", report::requests(analysis)),
+        (None, why) => format!("Ops requests: {}", why.as_ref().map_or("nothing to show", |why| &why.detail)),
+    }];
+    let rows = analysis.requests.iter().map(|it| report::request_cells(analysis, it));
+    text.extend((!analysis.requests.is_empty()).then(|| table(report::REQUEST_COLUMNS, rows)));
+    for running in analysis.requests.iter().filter(|it| it.request.is_running() && !it.grid.is_empty()) {
+        text.push(format!("\n{}\n{}", running.request.key, report::request_grid(analysis, running).join("\n")));
+    }
+    text.extend(
+        analysis
+            .findings
+            .iter()
+            .filter(|finding| finding.code == "kubedb-paused")
+            .map(|it| format!("WARNING: {}", it.summary)),
+    );
+    let request = |it: &RequestReport| {
+        let steps = |states: &Vec<Option<bool>>| {
+            let known = it
+                .steps
+                .iter()
+                .zip(states)
+                .filter_map(|(step, done)| Some((step.clone(), json!(if (*done)? { "done" } else { "running" }))));
+            known.collect::<serde_json::Map<_, _>>()
+        };
+        json!({
+            "name": it.request.key,
+            "database": it.request.database,
+            "type": it.request.kind,
+            "phase": it.request.phase,
+            "standing": it.standing.word(),
+            "detail": it.detail,
+            "elapsed_seconds": it.span.map(|(from, to)| to.as_second() - from.as_second()),
+            "members": it.grid.iter().map(|(pod, states)| json!({ "pod": pod, "steps": steps(states) })).collect::<Vec<_>>(),
+            "warnings": it.lapses,
+        })
+    };
+    let databases = kubedb
+        .databases
+        .iter()
+        .map(|it| json!({ "name": it.key, "phase": it.phase, "paused": it.paused_since.is_some() }));
+    let requests: Vec<_> = analysis.requests.iter().map(request).collect();
+    Answer {
+        json: json!({ "installed": kubedb.is_installed(), "requests": requests, "databases": databases.collect::<Vec<_>>() }),
         text,
     }
 }
@@ -232,6 +291,7 @@ fn cluster_json(cluster: &EtcdCluster) -> Value {
     };
     json!({
         "name": cluster.name,
+        "database": cluster.database,
         "id": hex(cluster.id),
         "quorum": cluster.quorum,
         "leader": cluster.leader().map(|member| &member.name),

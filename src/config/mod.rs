@@ -2,6 +2,7 @@
 
 #[cfg(feature = "tui")]
 pub mod keymap;
+pub mod safety;
 mod settings;
 #[cfg(feature = "tui")]
 pub mod theme;

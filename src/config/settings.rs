@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-use super::{mistake, read_toml, user_folder};
+use super::{mistake, read_toml, safety, user_folder};
 use crate::model::{Acceptance, Failure, text};
 
 #[derive(Debug, Default, Deserialize)]
@@ -17,6 +17,8 @@ pub struct Settings {
     pub calico: Calico,
     pub selectors: Selectors,
     pub accept: Vec<Acceptance>,
+    read_only: Option<toml::Value>,
+    context: safety::Contexts,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -97,8 +99,13 @@ impl Settings {
         Ok(settings)
     }
 
+    /// Why these settings forbid writes in that context, if they do.
+    pub fn read_only_in(&self, context: Option<&str>) -> Option<String> {
+        safety::in_settings(self.read_only.as_ref(), &self.context, context)
+    }
+
     fn paths(&mut self) -> impl Iterator<Item = &mut PathBuf> {
-        let Self { etcd, bgp, logs, ui, calico, selectors, accept: _ } = self;
+        let Self { etcd, bgp, logs, ui, calico, selectors, .. } = self;
         let of_etcd = [etcd, &mut calico.etcd]
             .map(|e| [&mut e.cacert, &mut e.cert, &mut e.key, &mut e.password_file, &mut e.kubeadm_folder]);
         let single = of_etcd.into_iter().flatten().chain([&mut ui.theme, &mut ui.keymap]).flatten();

@@ -9,16 +9,18 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
 use super::etcd_source::EtcdSource;
+use super::kubedb_source::KubeDbSource;
 use super::sampling::Sampler;
 use super::surveying::Surveyor;
 use super::tailing::Tailer;
-use super::{Demand, Options, View};
+use super::{Demand, Options, View, acting};
 use crate::analysis::Analysis;
 use crate::analysis::cause::Cause;
 use crate::analysis::what_if;
 use crate::backend::kubernetes::{self, Api};
 use crate::backend::{Sink, bird, logs};
 use crate::config::LogSelector;
+use crate::gate::Gate;
 use crate::model::{ContainerRef, Event, Failure, LogLine, PodQuery, PodRole, Proposal, Time, World};
 
 const TICK: Duration = Duration::from_millis(500);
@@ -37,6 +39,7 @@ pub struct Driver {
     sampler: Option<Sampler>,
     tailer: Option<Tailer>,
     etcd: Option<EtcdSource>,
+    kubedb: Option<KubeDbSource>,
     surveyor: Surveyor,
     proposal: Option<Proposal>,
     searches: JoinSet<()>,
@@ -44,7 +47,13 @@ pub struct Driver {
 }
 
 impl Driver {
-    pub fn new(mut options: Options, api: Result<Api, Failure>, sink: Sink, lines: mpsc::Sender<LogLine>) -> Self {
+    pub fn new(
+        mut options: Options,
+        api: Result<Api, Failure>,
+        gate: &Gate,
+        sink: Sink,
+        lines: mpsc::Sender<LogLine>,
+    ) -> Self {
         let from_files = options.survey.files.as_mut().map(|files| std::mem::take(&mut files.events));
         let vitals = options.survey.vitals;
         let mut driver = Self {
@@ -56,6 +65,7 @@ impl Driver {
             sampler: None,
             tailer: None,
             etcd: None,
+            kubedb: None,
             surveyor: Surveyor::new(options.survey, api.as_ref().ok().cloned(), sink.clone()),
             proposal: options.proposal,
             searches: JoinSet::new(),
@@ -63,7 +73,12 @@ impl Driver {
         };
         match api {
             Ok(api) => {
-                driver.note(Event::Pointed { context: api.target().context.clone(), server: api.target().server() });
+                let target = api.target();
+                let (context, server, ca_fingerprint) = (target.context.clone(), target.server(), target.fingerprint());
+                driver.note(Event::Pointed { context, server, ca_fingerprint });
+                if options.kubedb {
+                    driver.obey(Demand::KubeDb);
+                }
                 driver.sources.spawn(kubernetes::probe(api.clone(), sink.clone()));
                 driver.sources.spawn(kubernetes::watch_nodes(api.clone(), sink.clone()));
                 if options.calico {
@@ -76,6 +91,11 @@ impl Driver {
                 .for_each(|event| driver.note(event)),
         }
         driver.note(Event::Accepted(options.accepted));
+        driver.note(Event::ReadOnly(gate.read_only.clone()));
+        if !driver.world.is_from_files() {
+            driver.note(acting::read_journal(&gate.journal));
+            driver.sources.spawn(acting::follow_journal(gate.journal.clone(), sink.clone()));
+        }
         let built_in_logs = options.logs.as_ref().is_some_and(|logs| logs.built_in);
         if options.bird.is_some() || built_in_logs {
             for namespace in ["kube-system", "calico-system"] {
@@ -154,6 +174,7 @@ impl Driver {
             let surveying = self.surveyor.reconcile(&self.world, &analysis, self.proposal.as_ref());
             self.sampler.iter_mut().for_each(|sampler| sampler.reconcile(&self.world, &analysis));
             self.etcd.iter_mut().for_each(|etcd| etcd.reconcile(&mut self.world));
+            self.kubedb.iter_mut().for_each(|kubedb| kubedb.reconcile(&mut self.world));
             let selected = self.sampler.as_ref().and_then(Sampler::selected);
             let streams_left_out = self.tailer.as_mut().map_or(0, |tailer| tailer.reconcile(&mut self.world, selected));
 
@@ -185,6 +206,10 @@ impl Driver {
                 self.chosen = JoinSet::new();
                 self.note(Event::ChosenLogsDropped);
                 self.tailer.iter_mut().for_each(Tailer::drop_files);
+            }
+            Demand::KubeDb => {
+                let start = |api| KubeDbSource::start(api, self.sink.clone(), &mut self.world);
+                self.kubedb = self.kubedb.take().or_else(|| self.api.clone().map(start));
             }
             Demand::Survey => self.surveyor.refresh(),
             Demand::Propose(proposal) => {

@@ -1,13 +1,13 @@
 //! What we keep about a cluster between runs. It holds no secret, and losing it costs only a rediscovery.
 
 use std::collections::BTreeMap;
-use std::fmt::Write;
 use std::io;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 use crate::backend::etcd::Address;
+use crate::backend::kubernetes::fingerprint;
 use crate::model::text::clean;
 use crate::model::{EtcdMemory, Member, Rewind, Time};
 
@@ -72,11 +72,7 @@ struct StoredMember {
 
 impl Shelf {
     pub fn for_cluster(folder: &Path, authority: Option<Vec<u8>>, server: String) -> Self {
-        let digest = ring::digest::digest(&ring::digest::SHA256, authority.as_deref().unwrap_or(server.as_bytes()));
-        let fingerprint = digest.as_ref().iter().take(16).fold(String::new(), |mut hex, byte| {
-            let _ = write!(hex, "{byte:02x}");
-            hex
-        });
+        let fingerprint = fingerprint(authority.as_deref().unwrap_or(server.as_bytes()));
         Self { path: folder.join("clusters").join(format!("{fingerprint}.json")), server }
     }
 

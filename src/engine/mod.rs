@@ -1,7 +1,9 @@
 //! The wiring: owns the sources, the World and its analysis, and hands out Views.
 
+mod acting;
 mod driver;
 mod etcd_source;
+mod kubedb_source;
 mod memory;
 mod sampling;
 mod surveying;
@@ -16,6 +18,8 @@ use tokio::sync::{mpsc, watch};
 pub use crate::backend::bird::CALICO_SOCKETS;
 pub use crate::backend::etcd::calico::CalicoEtcd;
 pub use crate::backend::etcd::{Address, CredentialFiles, Credentials, Seeds, kubeadm};
+#[cfg(feature = "tui")]
+pub use crate::backend::kubedb::request_ref;
 pub use crate::backend::kubernetes::Target;
 pub use crate::backend::logs::{Extent, line as log_line};
 pub use crate::backend::manifests::Files;
@@ -27,7 +31,9 @@ use crate::analysis::what_if::Forecast;
 use crate::backend::kubernetes::{self, Api};
 use crate::backend::{Sink, logs};
 use crate::config::LogSelector;
-use crate::model::{Acceptance, Failure, LogLine, LogOrigin, ObjectRef, Proposal, Time, World};
+use crate::gate::Gate;
+use crate::model::{Acceptance, Failure, LogLine, LogOrigin, ObjectRef, Problem, Proposal, Time, World};
+use crate::ops::Site;
 
 /// What to read. A part that is `None` is left alone.
 pub struct Options {
@@ -35,11 +41,14 @@ pub struct Options {
     pub calico: bool,
     pub bird: Option<BirdOptions>,
     pub etcd: Option<EtcdOptions>,
+    pub kubedb: bool,
     pub logs: Option<LogOptions>,
     pub survey: SurveyOptions,
     pub proposal: Option<Proposal>,
     pub accepted: Vec<Acceptance>,
     pub state_folder: Option<PathBuf>,
+    /// Why nothing may be written. Only `None` opens the gate and the transports.
+    pub read_only: Option<String>,
 }
 
 #[derive(Clone)]
@@ -83,6 +92,8 @@ pub enum Demand {
     Propose(Option<Proposal>),
     /// Read the inventory again, the on-demand kinds too.
     Survey,
+    /// Watch KubeDB from now on.
+    KubeDb,
 }
 
 /// One consistent picture.
@@ -135,7 +146,8 @@ pub struct Engine {
 #[derive(Clone)]
 pub struct Remote {
     demands: mpsc::Sender<Demand>,
-    api: Result<Api, Failure>,
+    site: Site,
+    sink: Sink,
 }
 
 impl Engine {
@@ -145,14 +157,27 @@ impl Engine {
         let (demands, demand_queue) = mpsc::channel(64);
         let (line_sender, lines) = mpsc::channel(1_024);
         let sink = Sink(events);
+        let user = options.cluster.as_ref().ok().and_then(|target| target.user.as_deref());
+        let gate = Gate::new(options.read_only.clone(), options.state_folder.clone(), user);
+        let unasked = || Err(Failure::new(Problem::NotConfigured, "etcd is not being read", "Pass --etcd-endpoints."));
+        let mut etcd = options.etcd.as_ref().map_or_else(unasked, |etcd| etcd.credentials.clone());
+        etcd.iter_mut().for_each(|credentials| credentials.writable = gate.read_only.is_none());
         let api = match options.cluster.clone() {
-            Ok(target) => Ok(Api::connect(target, sink.clone()).await),
+            Ok(mut target) => {
+                target.writable = gate.read_only.is_none();
+                Ok(Api::connect(target, sink.clone()).await)
+            }
             Err(failure) => Err(failure),
         };
-        let driver = driver::Driver::new(options, api.clone(), sink, line_sender);
+        let driver = driver::Driver::new(options, api.clone(), &gate, sink.clone(), line_sender);
         let (publisher, views) = watch::channel(Arc::new(View::of(driver.world.clone(), Time::now())));
         let driver = tokio::spawn(driver.run(event_queue, demand_queue, publisher));
-        Self { views, lines, remote: Remote { demands, api }, driver }
+        let latest = views.clone();
+        let watched = Arc::new(move || {
+            let view = latest.borrow();
+            (view.world.clone(), view.analysis.network.clone())
+        });
+        Self { views, lines, remote: Remote { demands, site: Site { api, etcd, gate, watched }, sink }, driver }
     }
 }
 
@@ -169,14 +194,14 @@ impl Remote {
     }
 
     pub async fn yaml(&self, object: &ObjectRef) -> Result<String, Failure> {
-        kubernetes::fetch_yaml(&self.api.clone()?, object).await
+        kubernetes::fetch_yaml(&self.site.api.clone()?, object).await
     }
 
     pub async fn previous_container(&self, origin: &Arc<LogOrigin>) -> Result<Vec<LogLine>, Failure> {
-        logs::previous_container(&self.api.clone()?, origin).await
+        logs::previous_container(&self.site.api.clone()?, origin).await
     }
 
     pub async fn log_in_again(&self) -> Result<(), Failure> {
-        self.api.clone()?.log_in_again().await
+        self.site.api.clone()?.log_in_again().await
     }
 }

@@ -12,10 +12,13 @@ use crate::analysis::{Analysis, what_if};
 use crate::backend::kubernetes::inventory::{self, Survey};
 use crate::backend::kubernetes::{Api, vitals};
 use crate::backend::{Sink, etcd};
-use crate::model::{ContainerRef, Event, Freshness, PodRole, Problem, Proposal, Time, World, group_of};
+use crate::model::{
+    ContainerRef, Event, Freshness, PodRole, Problem, Proposal, Time, World, group_of, seconds_between,
+};
 
 const INVENTORY_EVERY: Duration = Duration::from_secs(300);
 const RETRY_AFTER: Duration = Duration::from_secs(30);
+const RETRY_SOON_AFTER: Duration = Duration::from_secs(4);
 const VITALS_EVERY: Duration = Duration::from_secs(30);
 const VITALS_IN_TROUBLE_EVERY: Duration = Duration::from_secs(10);
 
@@ -102,7 +105,12 @@ impl Surveyor {
         let failed = world.inventory.failure.is_some()
             || world.inventory.value.iter().flat_map(|i| &i.unread).any(|(_, why)| why.problem.is_transient());
         let is_old = |(_, at): &(Survey, Instant)| {
-            !self.options.once && at.elapsed() > if failed { RETRY_AFTER } else { INVENTORY_EVERY }
+            // What failed while the server was in trouble is worth another try as soon as it is well.
+            let recovered = world.api.troubled_at.is_some_and(|troubled| {
+                (1.0..at.elapsed().as_secs_f64() + 10.0).contains(&seconds_between(troubled, Time::now()))
+            });
+            let retry_after = if recovered { RETRY_SOON_AFTER } else { RETRY_AFTER };
+            !self.options.once && at.elapsed() > if failed { retry_after } else { INVENTORY_EVERY }
         };
         if self.options.inventory && (is_new || self.surveyed.as_ref().is_some_and(is_old)) {
             // Pods are too many to read again unasked.
@@ -119,8 +127,13 @@ impl Surveyor {
             .findings
             .iter()
             .any(|finding| matches!(finding.code, "routes-missing" | "webhook-dead" | "dns-down"));
+        // An action may have left a mark, or taken one away.
+        let last_action = world.runs().filter_map(|run| Some(run.ended.as_ref()?.0)).max();
         let is_due = |at: Instant| {
-            !self.options.once && at.elapsed() > if in_trouble { VITALS_IN_TROUBLE_EVERY } else { VITALS_EVERY }
+            let acted_since = last_action
+                .is_some_and(|ended| (0.0..at.elapsed().as_secs_f64()).contains(&seconds_between(ended, Time::now())));
+            !self.options.once
+                && (acted_since || at.elapsed() > if in_trouble { VITALS_IN_TROUBLE_EVERY } else { VITALS_EVERY })
         };
         if self.options.vitals
             && self.vitals.is_empty()

@@ -13,8 +13,8 @@ const BIRD_SAMPLES_KEPT: usize = 96;
 impl World {
     pub fn apply(&mut self, event: Event, at: Time) {
         match event {
-            Event::Pointed { context, server } => {
-                (self.context, self.server) = (Some(context), Some(server));
+            Event::Pointed { context, server, ca_fingerprint } => {
+                (self.context, self.server, self.ca_fingerprint) = (Some(context), Some(server), ca_fingerprint);
                 self.api.first_asked = Some(at);
             }
             Event::NoCluster(failure) => self.api.probe.record(Err(failure), at),
@@ -41,6 +41,7 @@ impl World {
                     confirm(&mut self.bgp_peers, at);
                     confirm(&mut self.bgp_configs, at);
                     confirm(&mut self.ip_pools, at);
+                    confirm(&mut self.kubedb.requests, at);
                 }
                 self.api.record(outcome, at);
                 if self.api.troubled_at == Some(at) {
@@ -89,6 +90,19 @@ impl World {
                 self.etcd.record(outcome.map(Arc::new), at);
             }
             Event::EtcdRecalled(memories) => self.etcd_memory = memories,
+            Event::KubeDbWanted => self.kubedb.wanted = true,
+            Event::Databases(update) => drop(self.kubedb.databases.update(update, at)),
+            Event::OpsRequests(update) => {
+                let edits = self.kubedb.requests.update(update, at);
+                self.remark(edits.iter().filter_map(|edit| moments::of_request(edit, at)).collect());
+            }
+            Event::OpsTypes(types) => self.kubedb.types = types,
+            Event::HostedEtcd(database, outcome) => self.kubedb.record_round(database, outcome, at),
+            Event::HostedPods(database, pods) => self.kubedb.record_pods(&database, &pods, at),
+            Event::HostedEtcdDropped(database) => drop(self.kubedb.clusters.remove(&database)),
+            Event::ReadOnly(why) => self.read_only = why,
+            Event::Journal(runs) => self.journal = Arc::new(runs),
+            Event::Run(progress) => self.run = Some(Arc::new(progress)),
             Event::LogSource(name, state) => drop(self.log_sources.insert(name, state)),
             Event::ChosenLogsDropped => {
                 self.pods.retain(|query, _| query.role != PodRole::Chosen);

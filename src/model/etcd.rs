@@ -25,6 +25,13 @@ pub struct EndpointReport {
     pub kube_system_uid: Option<String>,
 }
 
+impl EndpointReport {
+    pub fn failed(url: String, failure: Failure) -> Self {
+        let (status, read) = (Err(failure.clone()), Err(failure));
+        Self { url, status, read, members: None, certificate_expires: None, quota: None, kube_system_uid: None }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct MemberStatus {
     pub cluster_id: u64,

@@ -20,6 +20,7 @@ pub enum Event {
     Pointed {
         context: String,
         server: String,
+        ca_fingerprint: Option<String>,
     },
     NoCluster(Failure),
     /// The objects come from files, which may hold only part of a cluster. `notes` are what was left out of them.
@@ -52,6 +53,18 @@ pub enum Event {
     },
     Etcd(Result<EtcdRound, Failure>),
     EtcdRecalled(BTreeMap<u64, EtcdMemory>),
+    KubeDbWanted,
+    Databases(Update<Database>),
+    OpsRequests(Update<OpsRequest>),
+    OpsTypes(Option<Vec<String>>),
+    /// By the database's key.
+    HostedEtcd(String, Result<HostedRound, Failure>),
+    HostedPods(String, Vec<MemberPod>),
+    HostedEtcdDropped(String),
+    /// Why nothing may be written, or `None` if actions are on.
+    ReadOnly(Option<String>),
+    Journal(Vec<RunRecord>),
+    Run(Progress),
     LogSource(String, LogSourceState),
     LogSourceDropped(String),
     ChosenLogsDropped,

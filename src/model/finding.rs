@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Failure, Problem, Time};
+use super::{Failure, Offer, Problem, Time};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -42,6 +42,8 @@ pub struct Finding {
     pub patches: Vec<Patch>,
     /// The reason given in the settings for living with it.
     pub accepted: Option<String>,
+    /// Guarded actions that would mend it, the best first.
+    pub actions: Vec<Offer>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -80,6 +82,7 @@ impl Finding {
             since: None,
             patches: Vec::new(),
             accepted: None,
+            actions: Vec::new(),
         }
     }
 
@@ -91,6 +94,11 @@ impl Finding {
 
     pub fn evidence(mut self, lines: impl IntoIterator<Item = String>) -> Self {
         self.evidence.extend(lines);
+        self
+    }
+
+    pub fn offer(mut self, offers: impl IntoIterator<Item = Offer>) -> Self {
+        self.actions.extend(offers);
         self
     }
 

@@ -10,7 +10,8 @@ use super::{Failure, Labels, Taint};
 
 pub const CALICO_STORAGE: &str = "crd.projectcalico.org/v1";
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+/// The journal stores it, so its field names are fixed.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ObjectRef {
     pub api_version: String,
     pub kind: String,
@@ -18,18 +19,24 @@ pub struct ObjectRef {
     pub namespace: Option<String>,
     pub name: String,
     /// `path:line`, if it came from a file.
+    #[serde(skip)]
     pub file: Option<String>,
 }
 
 impl ObjectRef {
-    pub fn node(name: &str) -> Self {
+    pub fn of(api_version: &str, kind: &str, namespace: Option<&str>, name: &str) -> Self {
         Self {
-            api_version: "v1".into(),
-            kind: "Node".into(),
-            plural: "nodes".into(),
+            api_version: api_version.into(),
+            kind: kind.into(),
+            plural: plural_of(kind),
+            namespace: namespace.map(Into::into),
             name: name.into(),
-            ..Self::default()
+            file: None,
         }
+    }
+
+    pub fn node(name: &str) -> Self {
+        Self::of("v1", "Node", None, name)
     }
 
     pub fn group(&self) -> &str {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::text::{count, names};
-use super::{BirdSample, EtcdRound, Severity, Time};
+use super::{BirdSample, Edit, EtcdRound, OpsRequest, Severity, Time};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Moment {
@@ -39,6 +39,14 @@ pub(super) fn of_bird(node: &str, before: &BirdSample, after: &BirdSample, at: T
     .into_iter()
     .filter_map(moment)
     .collect()
+}
+
+pub(super) fn of_request(edit: &Edit<OpsRequest>, at: Time) -> Option<Moment> {
+    let after =
+        edit.after.as_ref().filter(|after| edit.before.as_ref().is_none_or(|before| before.phase != after.phase))?;
+    let severity = if after.phase == "Failed" { Severity::Warning } else { Severity::Info };
+    let phase = if after.phase.is_empty() { "created" } else { &after.phase };
+    Some(Moment { at, topic: "ops", severity, text: format!("{} {}: {phase}", after.kind, after.key) })
 }
 
 pub(super) fn of_etcd(before: &EtcdRound, after: &EtcdRound, at: Time) -> Vec<Moment> {

@@ -74,6 +74,8 @@ impl fmt::Display for Failure {
     }
 }
 
+impl std::error::Error for Failure {}
+
 /// The last good value outlives a failure. With neither, the source is still loading.
 #[derive(Clone, Debug)]
 pub struct Reading<T> {

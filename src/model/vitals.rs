@@ -11,7 +11,30 @@ pub struct Vitals {
     pub failed_calls: Vec<FailedCall>,
     /// When each ended, and its seconds.
     pub slow_writes: Vec<(Time, f64)>,
+    pub marks: Vec<Mark>,
     pub unread: Vec<(&'static str, Failure)>,
+}
+
+/// An emergency change that is recorded on its object.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Mark {
+    pub kind: MarkKind,
+    pub object_kind: String,
+    /// `[namespace/]name`.
+    pub name: String,
+    /// Who and when, unless the record is damaged.
+    pub made: Option<(String, Time)>,
+    pub original: String,
+    /// False if something has reverted the change and left the record.
+    pub in_force: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum MarkKind {
+    Bypassed,
+    Paused,
+    /// A StatefulSet is on OnDelete while its members are scaled.
+    Held,
 }
 
 /// A Service, as its endpoints show it.

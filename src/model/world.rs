@@ -10,6 +10,7 @@ use super::*;
 pub struct World {
     pub context: Option<String>,
     pub server: Option<String>,
+    pub ca_fingerprint: Option<String>,
     pub version: Option<String>,
     pub kube_system_uid: Option<String>,
     pub api: ApiHealth,
@@ -25,6 +26,13 @@ pub struct World {
     pub sessions_removed: BTreeMap<String, Option<Time>>,
     pub etcd: Reading<Arc<EtcdRound>>,
     pub etcd_memory: BTreeMap<u64, EtcdMemory>,
+    pub kubedb: KubeDb,
+    /// Why nothing may be written, or `None` if actions are on.
+    pub read_only: Option<String>,
+    /// The newest runs in the journal, oldest first and of every cluster.
+    pub journal: Arc<Vec<RunRecord>>,
+    /// The last action that was started here.
+    pub run: Option<Arc<Progress>>,
     pub log_sources: BTreeMap<String, LogSourceState>,
     pub inventory: Reading<Arc<Inventory>>,
     pub vitals: Option<Vitals>,
@@ -60,6 +68,31 @@ pub enum Changed {
 impl World {
     pub fn is_from_files(&self) -> bool {
         self.api.offline
+    }
+
+    /// Without the API server, etcd may still tell which cluster this is.
+    pub fn cluster_id(&self) -> ClusterId {
+        let reports = || self.etcd.value.iter().flat_map(|round| &round.endpoints);
+        let endpoints = || reports().map(|report| report.url.as_str()).collect::<Vec<_>>().join(",");
+        let in_etcd = || reports().find_map(|report| report.kube_system_uid.clone()).filter(|_| self.server.is_none());
+        ClusterId {
+            context: self.context.clone(),
+            server: self.server.clone().unwrap_or_else(endpoints),
+            ca_fingerprint: self.ca_fingerprint.clone(),
+            kube_system_uid: self.kube_system_uid.clone().or_else(in_etcd),
+        }
+    }
+
+    /// Whether a run was made on this cluster, or on its etcd through other endpoints.
+    pub fn owns(&self, run: &RunRecord) -> bool {
+        let is_our_etcd = |id: &String| self.etcd_memory.keys().any(|known| format!("{known:x}") == *id);
+        run.recipe.cluster.is(&self.cluster_id())
+            || matches!(&run.recipe.job, Job::Upkeep { host: None, cluster_id } if is_our_etcd(cluster_id))
+    }
+
+    /// This cluster's part of the journal, oldest first.
+    pub fn runs(&self) -> impl DoubleEndedIterator<Item = &RunRecord> {
+        self.journal.iter().filter(|run| self.owns(run))
     }
 
     pub fn objects(&self) -> impl Iterator<Item = &Arc<Object>> {

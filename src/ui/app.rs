@@ -5,6 +5,7 @@ use std::sync::Arc;
 use ratatui::layout::Rect;
 
 use super::Looks;
+use super::acting::{self, Planning};
 use super::log_tail::LogTail;
 use super::panes::{self, Context};
 use super::prompt::Prompt;
@@ -12,7 +13,8 @@ use super::sheet::Sheet;
 use super::table::Cursor;
 use crate::config::theme::Tone;
 use crate::engine::{Demand, View};
-use crate::model::{Failure, LogLine, LogOrigin, ObjectRef, Proposal, Time};
+use crate::gate::Consent;
+use crate::model::{Failure, LogLine, LogOrigin, ObjectRef, Offer, Pace, Plan, Proposal, Time};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Pane {
@@ -20,14 +22,7 @@ pub enum Pane {
     Selectors,
     Etcd,
     Logs,
-}
-
-impl Pane {
-    pub const ALL: [Self; 4] = [Self::Bgp, Self::Selectors, Self::Etcd, Self::Logs];
-
-    pub fn step(self, forward: bool) -> Self {
-        Self::ALL[(self as usize + if forward { 1 } else { Self::ALL.len() - 1 }) % Self::ALL.len()]
-    }
+    Ops,
 }
 
 /// Screens name their subject rather than a row number, so that a list that moves cannot change what is shown.
@@ -51,6 +46,17 @@ pub enum Screen {
     Lines(Vec<Arc<LogLine>>),
     Yaml(ObjectRef),
     Previous(Arc<LogOrigin>),
+    /// An EtcdOpsRequest, by its key.
+    Request(String),
+    /// With what was offered when it opened.
+    Actions(Vec<Offer>),
+    /// No page, but the prompt with these words in it.
+    Typing(String),
+    /// The words that ask for an action.
+    Plan(Vec<String>),
+    Run,
+    Journal,
+    PastRun(String),
     Help,
     Trace,
 }
@@ -61,6 +67,7 @@ pub struct Page {
     pub filter: String,
     /// The text of a screen that has to be fetched.
     pub fetched: Option<Result<String, Failure>>,
+    pub planning: Planning,
 }
 
 #[derive(Debug, PartialEq)]
@@ -73,6 +80,10 @@ pub enum Effect {
     Copy(String),
     Demand(Demand),
     Fetch(Screen),
+    Plan(Vec<String>),
+    /// With the seconds that a step may take.
+    Start(Arc<Plan>, Consent, u64),
+    Pace(Pace),
 }
 
 /// Where things were last drawn, for the mouse and for paging.
@@ -132,13 +143,37 @@ impl App {
         if self.screen() == Some(&screen) {
             return None;
         }
-        if let Screen::Pane(pane) = screen {
-            self.pages.clear();
-            self.focus = pane;
+        match screen {
+            Screen::Plan(words) => return acting::open_plan(self, words),
+            Screen::Typing(words) => {
+                self.prompt = Some(Prompt::starting(&words));
+                return None;
+            }
+            Screen::Pane(pane) => {
+                self.pages.clear();
+                self.focus = if self.panes().contains(&pane) { pane } else { self.focus };
+            }
+            _ => {}
         }
         let fetch = matches!(screen, Screen::Yaml(_) | Screen::Previous(_)).then(|| Effect::Fetch(screen.clone()));
-        self.pages.push(Page { screen, cursor: Cursor::default(), filter: String::new(), fetched: None });
+        self.push(screen);
         fetch
+    }
+
+    pub fn push(&mut self, screen: Screen) {
+        let (cursor, planning) = Default::default();
+        self.pages.push(Page { screen, cursor, filter: String::new(), fetched: None, planning });
+    }
+
+    /// Those on the overview. Ops requests take room there only where KubeDB is installed.
+    pub fn panes(&self) -> &'static [Pane] {
+        let all = &[Pane::Bgp, Pane::Selectors, Pane::Etcd, Pane::Logs, Pane::Ops];
+        &all[..all.len() - usize::from(!self.view.world.kubedb.is_installed())]
+    }
+
+    pub fn step_focus(&mut self, forward: bool) {
+        let panes = self.panes();
+        self.focus = panes[(self.focus as usize + if forward { 1 } else { panes.len() - 1 }) % panes.len()];
     }
 
     pub fn deliver(&mut self, screen: &Screen, text: &Result<String, Failure>) {

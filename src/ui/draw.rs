@@ -1,7 +1,7 @@
 //! Lays out the screen.
 //!
 //! ```text
-//!  quorate  context  version  nodes                        READ-ONLY  clock
+//!  quorate  context  version  nodes                        ACTIONS ON  clock
 //!  ✖ diagnosis
 //!    fix
 //! ┌1 BGP ───────────────────────────┐┌2 Selectors ─────────────────────────┐
@@ -29,8 +29,8 @@ use super::words::{clip, pad, sparkline, wrap, wrap_at_most};
 use super::{Looks, panes, trace};
 use crate::config::keymap::Command;
 use crate::config::theme::{Theme, Tone};
-use crate::model::Time;
 use crate::model::text::{clock, count, number};
+use crate::model::{Outcome, Time, seconds_between};
 
 /// Narrower than this, the panes become one status line each.
 const WIDE: u16 = 100;
@@ -39,12 +39,17 @@ const TALL: u16 = 18;
 pub fn draw(frame: &mut Frame, app: &mut App, now: Time) {
     let area = frame.area();
     let diagnosis = diagnosis_lines(app, area);
-    let [header, top, body, footer] =
-        Layout::vertical([Length(1), Length(diagnosis.len() as u16), Fill(1), Length(1)]).areas(area);
+    let question = app.prompt.as_ref().and_then(|prompt| prompt.question());
+    let question = question.map(|text| wrap(&text, usize::from(area.width).saturating_sub(2))).unwrap_or_default();
+    let heights = [Length(1), Length(diagnosis.len() as u16), Fill(1), Length(question.len() as u16), Length(1)];
+    let [header, top, body, asked, footer] = Layout::vertical(heights).areas(area);
     app.places = Places { diagnosis: top, body, ..Places::default() };
     let buffer = frame.buffer_mut();
     header_line(app, header.width, now).render(header, buffer);
     diagnosis.iter().zip(top.rows()).for_each(|(line, row)| line.render(row, buffer));
+    for (line, row) in question.iter().zip(asked.rows()) {
+        Line::styled(format!(" {line}"), app.looks.theme.style(Tone::Warning)).render(row, buffer);
+    }
     match (app.sheet(now), app.pages.last_mut()) {
         (Some(_), Some(page)) if page.screen == Screen::Trace => trace::draw(body, buffer, &app.looks.theme),
         (Some(sheet), Some(page)) => {
@@ -81,9 +86,19 @@ fn header_line(app: &App, width: u16, now: Time) -> Line<'static> {
     let mut api = Sheet::default();
     api.qualify(&world.api.freshness(now), now);
     let (tone, state) = if api.badge.1.is_empty() { (api.tone, api.headline) } else { api.badge };
+    // A run that went wrong stays up here, in case nobody was looking at it.
+    let run = world.run.as_ref().filter(|run| {
+        run.ending.as_ref().is_none_or(|it| it.outcome != Outcome::Done && seconds_between(it.at, now) < 60.0)
+    });
+    let (mode_tone, mode) = match (&world.read_only, run) {
+        (Some(_), _) => (Tone::Accent, "read-only".into()),
+        (None, Some(run)) => (Tone::Warning, format!("action {}", panes::run_standing(run).1)),
+        (None, None) => (Tone::Faint, "actions on".into()),
+    };
     let right = vec![
         Span::styled(if world.is_from_files() { String::new() } else { format!("  API {state}") }, theme.style(tone)),
-        Span::styled(format!("  READ-ONLY  {} ", clock(now, now)), theme.style(Tone::Faint)),
+        Span::styled(format!("  {}", mode.to_uppercase()), theme.style(mode_tone)),
+        Span::styled(format!("  {} ", clock(now, now)), theme.style(Tone::Faint)),
     ];
     spread(left, right, width)
 }
@@ -108,13 +123,22 @@ fn diagnosis_lines(app: &App, area: Rect) -> Vec<Line<'static>> {
 }
 
 fn overview(app: &mut App, body: Rect, buffer: &mut Buffer, now: Time) {
-    let sheets = Pane::ALL.map(|pane| panes::pane(pane, "", &app.context(now), Some(body.height.into())));
+    let shown = app.panes();
+    if !shown.contains(&app.focus) {
+        app.focus = Pane::Bgp;
+    }
+    let sheets: Vec<_> =
+        shown.iter().map(|pane| panes::pane(*pane, "", &app.context(now), Some(body.height.into()))).collect();
     let theme = &app.looks.theme;
     if body.width < WIDE || body.height < TALL {
         let [lines, rest] = Layout::vertical([Length(sheets.len() as u16), Fill(1)]).areas(body);
-        for ((pane, sheet), row) in Pane::ALL.into_iter().zip(&sheets).zip(lines.rows()) {
+        for ((pane, sheet), row) in shown.iter().copied().zip(&sheets).zip(lines.rows()) {
             let name = Span::styled(
-                format!(" {}{}", if pane == app.focus { ">" } else { " " }, pad(&sheet.title, 13)),
+                format!(
+                    " {}{}",
+                    if pane == app.focus { ">" } else { " " },
+                    pad(&sheet.title, sheets.iter().map(|it| it.title.width() + 2).max().unwrap_or(0))
+                ),
                 theme.style(if pane == app.focus { Tone::Accent } else { Tone::Plain }),
             );
             spread(vec![name, verdict(sheet, theme)], vec![badge(sheet, theme)], row.width).render(row, buffer);
@@ -128,11 +152,17 @@ fn overview(app: &mut App, body: Rect, buffer: &mut Buffer, now: Time) {
         (sheet.rows.len() + 2 * sheet.preface.len() + 3).clamp(6, 200) as u16
     };
     let upper_height = wanted(Pane::Bgp).max(wanted(Pane::Selectors) + wanted(Pane::Etcd)).min(body.height * 2 / 3);
-    let [upper, logs] = Layout::vertical([Length(upper_height), Fill(1)]).areas(body);
+    let ops_height = sheets
+        .get(Pane::Ops as usize)
+        .map_or(0, |ops| (ops.rows.len() + ops.preface.len() + 3).min(usize::from(body.height / 4)))
+        as u16;
+    let [upper, ops, logs] =
+        Layout::vertical([Length(upper_height.min(body.height - ops_height - 4)), Length(ops_height), Fill(1)])
+            .areas(body);
     let [bgp, right] = Layout::horizontal([Fill(5), Fill(6)]).areas(upper);
     let [selectors, etcd] =
         Layout::vertical([Fill(1), Length(wanted(Pane::Etcd).min(upper.height * 3 / 5))]).areas(right);
-    for ((pane, sheet), area) in Pane::ALL.into_iter().zip(&sheets).zip([bgp, selectors, etcd, logs]) {
+    for ((pane, sheet), area) in shown.iter().copied().zip(&sheets).zip([bgp, selectors, etcd, logs, ops]) {
         boxed(sheet, None, pane == app.focus, area, buffer, theme);
         app.places.panes.push((area, pane));
     }
@@ -207,6 +237,7 @@ fn footer_line(app: &App, width: u16) -> Line<'static> {
     let own: &[(Command, &str)] = match app.screen() {
         None => &[
             (Open, "why"),
+            (Actions, "act"),
             (NextPane, "pane"),
             (Findings, "findings"),
             (WhatIf, "what-if"),
@@ -224,15 +255,37 @@ fn footer_line(app: &App, width: u16) -> Line<'static> {
             (Open, "open"),
             (Fold, "fold"),
         ],
-        Some(Screen::Pane(_) | Screen::Findings | Screen::Matches(_) | Screen::Tried(_) | Screen::Node(_)) => {
-            &[(Back, "back"), (Open, "open"), (Filter, "filter"), (Yaml, "yaml"), (Copy, "copy"), (Prompt, "command")]
-        }
+        Some(Screen::Pane(_) | Screen::Findings | Screen::Matches(_) | Screen::Tried(_) | Screen::Node(_)) => &[
+            (Back, "back"),
+            (Open, "open"),
+            (Actions, "act"),
+            (Filter, "filter"),
+            (Yaml, "yaml"),
+            (Copy, "copy"),
+            (Prompt, "command"),
+        ],
         Some(Screen::WhatIf(_)) => {
             &[(Back, "back"), (Open, "open"), (WhatIf, "change"), (Filter, "filter"), (Yaml, "yaml")]
         }
-        Some(Screen::Finding(_) | Screen::Foreseen(_)) => {
-            &[(Back, "back"), (Copy, "copy fix"), (Yaml, "yaml"), (Findings, "findings")]
+        Some(Screen::Finding(_)) => {
+            &[(Back, "back"), (Actions, "act"), (Copy, "copy fix"), (Yaml, "yaml"), (Findings, "findings")]
         }
+        Some(Screen::Actions(_)) => &[(Back, "back"), (Open, "plan"), (Filter, "filter"), (Journal, "journal")],
+        Some(Screen::Plan(_)) => &[
+            (Back, "back"),
+            (Open, "go on"),
+            (Down, "scroll"),
+            (Refresh, "plan again"),
+            (Override, "override"),
+            (Copy, "copy"),
+        ],
+        Some(Screen::Run) if app.running().is_some() => {
+            &[(Back, "leave it running"), (Pause, "pause"), (Abort, "abort"), (Down, "scroll")]
+        }
+        Some(Screen::Run) => &[(Open, "go on"), (Actions, "act"), (Journal, "journal"), (Down, "scroll")],
+        Some(Screen::Journal) => &[(Back, "back"), (Open, "open"), (Actions, "resume, undo"), (Filter, "filter")],
+        Some(Screen::PastRun(_)) => &[(Back, "back"), (Actions, "resume, undo"), (Down, "scroll")],
+        Some(Screen::Foreseen(_)) => &[(Back, "back"), (Copy, "copy fix"), (Yaml, "yaml"), (Findings, "findings")],
         Some(Screen::Timeline) => &[(Back, "back"), (Filter, "filter"), (Copy, "copy")],
         Some(Screen::Trace) => &[(Back, "back")],
         Some(_) => &[(Back, "back"), (Down, "scroll"), (Filter, "filter"), (Copy, "copy")],

@@ -3,6 +3,7 @@
 use crossterm::event::{Event, KeyCode, KeyEventKind, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
 use ratatui::layout::Position;
 
+use super::acting;
 use super::app::{App, Effect, Pane, Screen};
 use super::diagnosis::diagnose;
 use super::prompt::{self, Prompt};
@@ -10,7 +11,7 @@ use crate::config::keymap::Command;
 use crate::config::theme::Tone;
 use crate::engine::Demand;
 use crate::model::text::count;
-use crate::model::{LogLine, Time};
+use crate::model::{LogLine, Pace, Time};
 
 /// Terminals drop longer OSC 52 sequences without a word.
 const LONGEST_COPY: usize = 70_000;
@@ -27,6 +28,7 @@ pub fn handle(app: &mut App, event: &Event, now: Time) -> Option<Effect> {
         }
         Event::Key(key)
             if app.prompt.is_some()
+                && app.running().is_none()
                 && app.looks.keymap.command(*key) == Some(Command::Suspend)
                 && !key.modifiers.is_empty() =>
         {
@@ -44,7 +46,25 @@ pub fn handle(app: &mut App, event: &Event, now: Time) -> Option<Effect> {
 
 pub fn run(app: &mut App, command: Command, now: Time) -> Option<Effect> {
     let page_rows = app.places.body.height.saturating_sub(4).max(1) as isize;
+    let on_a_plan = matches!(app.screen(), Some(Screen::Plan(_)));
     match command {
+        Command::Quit | Command::Suspend | Command::Login if app.running().is_some() => {
+            app.open(Screen::Run);
+            return app.tell(
+                Tone::Warning,
+                "An action is running. Abort it first; Ctrl-C quits anyway, and leaves it to be resumed",
+            );
+        }
+        Command::Ops => return app.open(Screen::Pane(Pane::Ops)),
+        Command::Actions => return acting::open_actions(app, now),
+        Command::Override => return acting::suggest_override(app),
+        Command::Run => return app.open(Screen::Run),
+        Command::Journal => return app.open(Screen::Journal),
+        Command::Abort => return acting::set_pace(app, Some(Pace::Abort)),
+        Command::Pause if app.screen() == Some(&Screen::Run) => return acting::set_pace(app, None),
+        Command::Open if app.screen() == Some(&Screen::Run) => return acting::leave_run(app),
+        Command::Open if on_a_plan => return acting::proceed(app),
+        Command::Refresh if on_a_plan => return app.plan_again(),
         Command::Quit => return Some(Effect::Quit),
         Command::Suspend => return Some(Effect::Suspend),
         Command::Login => return Some(Effect::LogIn),
@@ -81,7 +101,7 @@ pub fn run(app: &mut App, command: Command, now: Time) -> Option<Effect> {
                 Some(Screen::WhatIf(Some((typed, _)))) => typed,
                 _ => String::new(),
             };
-            app.prompt = Some(Prompt::what_if(&typed));
+            app.prompt = Some(Prompt::starting(&format!("what-if {typed}")));
             return app.open(Screen::WhatIf(None));
         }
         Command::Help => return app.open(Screen::Help),
@@ -89,7 +109,7 @@ pub fn run(app: &mut App, command: Command, now: Time) -> Option<Effect> {
         Command::Zoom if app.pages.is_empty() => return app.open(Screen::Pane(app.focus)),
         Command::Zoom | Command::Overview => app.pages.clear(),
         Command::NextPane | Command::PreviousPane => {
-            app.focus = app.focus.step(command == Command::NextPane);
+            app.step_focus(command == Command::NextPane);
             if !app.pages.is_empty() {
                 return app.open(Screen::Pane(app.focus));
             }
@@ -97,7 +117,10 @@ pub fn run(app: &mut App, command: Command, now: Time) -> Option<Effect> {
         Command::Open => return open_row(app, now),
         Command::Back => match app.pages.last_mut() {
             Some(page) if !page.filter.is_empty() => page.filter.clear(),
-            _ => drop(app.pages.pop()),
+            _ => {
+                app.pages.pop();
+                return app.plan_again();
+            }
         },
         Command::Up => step(app, -1, now),
         Command::Down => step(app, 1, now),
@@ -112,7 +135,7 @@ pub fn run(app: &mut App, command: Command, now: Time) -> Option<Effect> {
             }
             app.prompt = Some(Prompt::filter());
         }
-        Command::Prompt => app.prompt = Some(Prompt::command()),
+        Command::Prompt => app.prompt = Some(Prompt::starting("")),
         Command::Yaml => return yaml(app, now),
         Command::Copy => return copy(app, now),
         Command::Pause | Command::Level | Command::Wrap | Command::Fold | Command::Previous => {
@@ -124,7 +147,7 @@ pub fn run(app: &mut App, command: Command, now: Time) -> Option<Effect> {
 
 fn step(app: &mut App, by: isize, now: Time) {
     let (Some(mut sheet), Some(page)) = (app.sheet(now), app.pages.last_mut()) else {
-        app.focus = app.focus.step(by > 0);
+        app.step_focus(by > 0);
         return;
     };
     if sheet.follow {

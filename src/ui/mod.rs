@@ -1,5 +1,6 @@
 //! The console. Panes only describe a View; keys become Effects, which the runner carries out.
 
+mod acting;
 mod app;
 mod diagnosis;
 mod draw;

@@ -1,4 +1,4 @@
-//! The `/` and `:` lines.
+//! The `/` and `:` lines, and the confirmation of a plan.
 
 use crossterm::event::{Event, KeyCode};
 use ratatui::Frame;
@@ -7,6 +7,7 @@ use ratatui::text::{Line, Span};
 use tui_input::backend::crossterm::EventHandler;
 use tui_input::{Input, InputRequest};
 
+use super::acting::{self, Planning};
 use super::app::{App, Effect, Pane, Screen};
 use super::input;
 use crate::Selector;
@@ -21,7 +22,9 @@ use crate::model::text::{clean, names};
 const LONGEST_PASTE: usize = 2_000;
 
 /// The commands that take an argument: name, argument, and what they do.
-pub const WITH_ARGUMENT: [(&str, &str, &str); 6] = [
+pub const WITH_ARGUMENT: [(&str, &str, &str); 8] = [
+    ("do", "ACTION", "Plan an action, in the words of the command line, as in: do etcd defrag"),
+    ("override", "GUARD REASON", "On a plan: pass that guard"),
     ("what-if", "CHANGE", "Try a change, as in: what-if upgrade 1.24"),
     ("node", "NAME", "That node's sessions"),
     ("select", "EXPR", "Try out a Calico selector"),
@@ -33,19 +36,28 @@ pub const WITH_ARGUMENT: [(&str, &str, &str); 6] = [
 pub struct Prompt {
     sign: char,
     input: Input,
+    /// The plan that is being confirmed. It is fixed when the prompt opens.
+    confirms: Option<Planning>,
 }
 
 impl Prompt {
     pub fn filter() -> Self {
-        Self { sign: '/', input: Input::default() }
+        Self { sign: '/', input: Input::default(), confirms: None }
     }
 
-    pub fn command() -> Self {
-        Self { sign: ':', input: Input::default() }
+    /// The command line, with these words already in it.
+    pub fn starting(words: &str) -> Self {
+        Self { sign: ':', input: Input::new(words.into()), confirms: None }
     }
 
-    pub fn what_if(change: &str) -> Self {
-        Self { sign: ':', input: Input::new(format!("what-if {change}")) }
+    pub fn confirm(planning: Planning) -> Self {
+        Self { sign: '>', input: Input::default(), confirms: Some(planning) }
+    }
+
+    /// What stands above the line that is typed on.
+    pub fn question(&self) -> Option<String> {
+        let recipe = &self.confirms.as_ref()?.ready()?.recipe;
+        Some(clean(&format!("Type {} to run this on {}. Esc leaves it.", recipe.confirm, recipe.cluster.name())))
     }
 
     pub fn draw(&self, frame: &mut Frame, area: Rect, theme: &Theme) {
@@ -77,7 +89,7 @@ pub fn handle(app: &mut App, event: &Event, now: Time) -> Option<Effect> {
     let code = event.as_key_event().map(|key| key.code);
     match (event, code) {
         (_, Some(KeyCode::Enter)) if prompt.sign == ':' => return execute(app, prompt.input.value().trim(), now),
-        (_, Some(KeyCode::Enter)) => return None,
+        (_, Some(KeyCode::Enter)) => return acting::confirm(app, prompt.confirms?, prompt.input.value().trim()),
         (_, Some(KeyCode::Esc)) => prompt.input.reset(),
         (_, Some(KeyCode::Tab)) if prompt.sign == ':' => {
             if let Some(name) = completions(prompt.input.value()).first() {
@@ -115,6 +127,11 @@ fn execute(app: &mut App, line: &str, now: Time) -> Option<Effect> {
             let (_, wanted, _) = WITH_ARGUMENT.iter().find(|(other, ..)| *other == name)?;
             app.tell(Tone::Warning, format!("Write it as: {name} {wanted}"))
         }
+        ("do", _) => match shell_words::split(argument.trim_start_matches("quorate ")) {
+            Ok(words) => acting::open_plan(app, words),
+            Err(_) => app.tell(Tone::Warning, "A quote is not closed"),
+        },
+        ("override", _) => acting::add_override(app, argument),
         ("node", _)
             if app.view.analysis.sessions.row(argument).is_some() || app.view.world.nodes.get(argument).is_some() =>
         {

@@ -1,6 +1,7 @@
 //! The console's loop: the only part of the UI that does I/O.
 
 use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
 use crossterm::event::EventStream;
@@ -15,8 +16,10 @@ use super::terminal::Terminal;
 use super::{Looks, draw, input, trace};
 use crate::config::theme::Tone;
 use crate::engine::{Demand, Engine, Remote};
+use crate::gate::Consent;
 use crate::model::text::clock;
-use crate::model::{Failure, Time};
+use crate::model::{Failure, Plan, Problem, Time};
+use crate::ops::{Controls, Request};
 
 /// News is drawn at most this often. Keys are drawn at once.
 const FRAME: Duration = Duration::from_millis(50);
@@ -40,11 +43,16 @@ enum Left {
     ToRedraw,
 }
 
+/// The words that asked for a plan, and the answer.
+type Planned = (Vec<String>, Result<Arc<Plan>, Failure>);
+
 struct Console {
     app: App,
     engine: Engine,
     own_lines: tokio::sync::mpsc::Receiver<crate::model::LogLine>,
     fetches: JoinSet<(Screen, Result<String, Failure>)>,
+    plans: JoinSet<Planned>,
+    controls: Option<Controls>,
     sampled: Option<String>,
     proposed: Option<crate::model::Proposal>,
     terminate: unix::Signal,
@@ -60,6 +68,8 @@ pub async fn run(engine: Engine, looks: Looks) -> io::Result<Ended> {
         engine,
         own_lines: trace::capture(),
         fetches: JoinSet::new(),
+        plans: JoinSet::new(),
+        controls: None,
         sampled: None,
         proposed: None,
         terminate: signal(SignalKind::terminate())?,
@@ -112,6 +122,7 @@ impl Console {
                     self.app.view = self.engine.views.borrow_and_update().clone();
                 }
                 Some(Ok((screen, text))) = self.fetches.join_next() => self.app.deliver(&screen, &text),
+                Some(Ok((words, plan))) = self.plans.join_next() => self.app.deliver_plan(&words, &plan),
                 Some(line) = self.own_lines.recv() => self.app.logs.push(line, Time::now()),
                 Some(line) = self.engine.lines.recv() => self.app.logs.push(line, Time::now()),
             }
@@ -129,8 +140,31 @@ impl Console {
             Effect::Copy(text) => terminal.copy(&text)?,
             Effect::Demand(demand) => self.engine.remote.demand(demand).await,
             Effect::Fetch(screen) => drop(self.fetches.spawn(fetch(self.engine.remote.clone(), screen))),
+            Effect::Plan(words) => {
+                // An older answer must not pass for the fresh one.
+                self.plans = JoinSet::new();
+                self.plans.spawn(plan(self.engine.remote.clone(), words));
+            }
+            Effect::Start(plan, consent, seconds) => self.start(&plan, &consent, seconds),
+            Effect::Pace(pace) => {
+                self.controls.iter().for_each(|controls| controls.pace.send_modify(|asked| *asked = pace))
+            }
         }
         Ok(None)
+    }
+
+    fn start(&mut self, plan: &Plan, consent: &Consent, seconds: u64) {
+        match self.engine.remote.start(plan.clone(), consent, Duration::from_secs(seconds)) {
+            Ok(controls) => {
+                // Until the engine's next view, the screen would still show how the last run ended.
+                Arc::make_mut(&mut self.app.view).world.run = Some(Arc::new(controls.progress.borrow().clone()));
+                self.controls = Some(controls);
+                self.app.pages.pop();
+                self.app.pages.retain(|page| page.screen != Screen::Run);
+                self.app.push(Screen::Run);
+            }
+            Err(failure) => drop(self.app.tell(Tone::Warning, format!("Not run: {failure}"))),
+        }
     }
 
     async fn demand_what_is_on_screen(&mut self) {
@@ -169,6 +203,14 @@ impl Console {
             _ = self.interrupt.recv() => self.app.tell(Tone::Absent, "The login was called off"),
         };
     }
+}
+
+async fn plan(remote: Remote, words: Vec<String>) -> Planned {
+    let plan = match Request::parse(&words) {
+        Ok(request) => remote.plan(&request).await.map(Arc::new),
+        Err(why) => Err(Failure::new(Problem::Unreadable, why, "Correct the words.")),
+    };
+    (words, plan)
 }
 
 async fn fetch(remote: Remote, screen: Screen) -> (Screen, Result<String, Failure>) {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::analysis::quorum::{EtcdCluster, EtcdMember, MemberState, Quorum};
 use crate::model::text::{age, bytes, clock, names};
-use crate::model::{Finding, Severity, Time, World, seconds_between};
+use crate::model::{Finding, Offer, Severity, Time, World, seconds_between};
 
 const EXPIRY_WARNING_SECONDS: f64 = 30.0 * 86_400.0;
 const REWIND_SHOWN_SECONDS: f64 = 3_600.0;
@@ -13,7 +13,8 @@ pub fn all(world: &World, clusters: &[EtcdCluster], now: Time) -> Vec<Finding> {
     let split = split(clusters);
     let mut findings: Vec<_> = split.iter().cloned().collect();
     for cluster in clusters {
-        let own = [quorum(cluster), rewind(cluster, now), foreign(world, cluster), space(cluster), versions(cluster)];
+        let own =
+            [quorum(world, cluster), rewind(cluster, now), foreign(world, cluster), space(cluster), versions(cluster)];
         for mut finding in own.into_iter().flatten().chain(alarms(cluster)) {
             if matches!(finding.code, "etcd-member-down" | "etcd-revision-rewound") {
                 finding.caused_by = split.as_ref().map(|cause| cause.id.clone());
@@ -25,8 +26,9 @@ pub fn all(world: &World, clusters: &[EtcdCluster], now: Time) -> Vec<Finding> {
     findings
 }
 
+/// The summary's first `etcd` becomes the cluster's title.
 fn about(cluster: &EtcdCluster, code: &'static str, severity: Severity, summary: String) -> Finding {
-    Finding::new(code, severity, format!("Etcd/{}", cluster.name), summary)
+    Finding::new(code, severity, format!("Etcd/{}", cluster.name), summary.replacen("etcd", &cluster.title(), 1))
 }
 
 fn split(clusters: &[EtcdCluster]) -> Option<Finding> {
@@ -49,7 +51,7 @@ fn split(clusters: &[EtcdCluster]) -> Option<Finding> {
     ))
 }
 
-fn quorum(cluster: &EtcdCluster) -> Option<Finding> {
+fn quorum(world: &World, cluster: &EtcdCluster) -> Option<Finding> {
     let unwell: Vec<_> = cluster.members.iter().filter(|member| member.id.is_some() && !member.is_well()).collect();
     let states = |members: &[&EtcdMember]| {
         names(&members.iter().map(|member| format!("{} {}", member.name, member.state_word())).collect::<Vec<_>>(), 5)
@@ -73,7 +75,12 @@ fn quorum(cluster: &EtcdCluster) -> Option<Finding> {
                 "Bring those members back before you restart or upgrade any other."
             };
             let summary = format!("etcd {}: {}", cluster.standing(), states(&unwell));
-            Some(about(cluster, "etcd-member-down", Severity::Warning, summary).evidence(evidence).fix(fix))
+            // One member away is how a request does its work.
+            let expected = unwell.len() == 1 && cluster.database.as_ref().is_some_and(|key| world.kubedb.running(key).is_some());
+            let severity = if expected { Severity::Info } else { Severity::Warning };
+            let dead = unwell.iter().filter(|member| member.state == MemberState::Down && cluster.database.is_none());
+            let removals = dead.map(|it| cluster.offer(format!("Remove {}, if it is gone for good", it.name), &["remove-member", &it.name]));
+            Some(about(cluster, "etcd-member-down", severity, summary).evidence(evidence).fix(fix).offer(removals))
         }
         _ => None,
     }
@@ -82,14 +89,19 @@ fn quorum(cluster: &EtcdCluster) -> Option<Finding> {
 fn alarms(cluster: &EtcdCluster) -> impl Iterator<Item = Finding> {
     cluster.alarms().into_iter().map(|alarm| {
         let fix = match alarm {
-            "NOSPACE" => "Compact, defragment each member in turn, then disarm the alarm. It never clears by itself.",
+            "NOSPACE" => "Compact, defragment each member in turn, then disarm the alarm, as `quorate etcd reclaim` does. It never clears by itself.",
             _ => "Replace the damaged member or restore the cluster, and disarm the alarm last.",
         };
         about(cluster, "etcd-alarm", Severity::Critical, format!("etcd refuses writes: its {alarm} alarm is raised"))
             .part(alarm)
             .evidence(cluster.members.iter().filter_map(usage))
             .fix(fix)
+            .offer((alarm == "NOSPACE").then(|| reclaim(cluster)))
     })
+}
+
+fn reclaim(cluster: &EtcdCluster) -> Offer {
+    cluster.offer(format!("Reclaim space in {}", cluster.title()), &["reclaim"])
 }
 
 fn usage(member: &EtcdMember) -> Option<String> {
@@ -105,6 +117,7 @@ fn space(cluster: &EtcdCluster) -> Option<Finding> {
         about(cluster, "etcd-near-quota", Severity::Warning, format!("etcd's database is at {fullest}% of its quota"))
             .evidence(cluster.members.iter().filter_map(usage))
             .fix("Defragment each member in turn. If the size in use stays high, delete objects or raise the quota.")
+            .offer([reclaim(cluster)])
     })
 }
 
@@ -123,8 +136,11 @@ fn rewind(cluster: &EtcdCluster, now: Time) -> Option<Finding> {
 }
 
 fn foreign(world: &World, cluster: &EtcdCluster) -> Option<Finding> {
-    let (ours, theirs) =
-        world.kube_system_uid.as_ref().zip(cluster.kube_system_uid.as_ref()).filter(|(a, b)| a != b)?;
+    let (ours, theirs) = world
+        .kube_system_uid
+        .as_ref()
+        .zip(cluster.kube_system_uid.as_ref())
+        .filter(|(a, b)| a != b && cluster.database.is_none())?;
     Some(
         about(
             cluster,
@@ -148,7 +164,10 @@ fn versions(cluster: &EtcdCluster) -> Option<Finding> {
 
 fn certificates(world: &World, clusters: &[EtcdCluster], now: Time) -> Option<Finding> {
     let members = clusters.iter().flat_map(|cluster| &cluster.members);
-    let ours = world.etcd.value.as_ref().and_then(|round| round.client_certificate_expires);
+    let ours = match &clusters.first()?.database {
+        None => world.etcd.value.as_ref()?.client_certificate_expires,
+        Some(key) => world.kubedb.clusters.get(key)?.reading.value.as_ref()?.round.client_certificate_expires,
+    };
     let mut expiring: Vec<_> = members
         .filter_map(|member| Some((member.certificate_expires?, format!("{}'s server certificate", member.name))))
         .chain(ours.map(|at| (at, "our client certificate".into())))

@@ -1,19 +1,21 @@
 //! Turns what analysis found into findings that a tired person can act on.
 
 mod etcd;
+mod kubedb;
+mod leftovers;
 pub mod routes;
 pub mod selectors;
 mod sessions;
 mod symptoms;
 
+use super::Analysis;
 use super::network::Network;
-use super::quorum::EtcdCluster;
-use super::sessions::Sessions;
 use crate::model::{Finding, Severity, Time, World};
 
-pub fn all(world: &World, network: &Network, observed: &Sessions, clusters: &[EtcdCluster], now: Time) -> Vec<Finding> {
+pub fn all(world: &World, analysis: &Analysis, now: Time) -> Vec<Finding> {
+    let (network, observed) = (&analysis.network, &analysis.sessions);
     // Among equally severe causes, etcd goes first: nothing else can be mended without it.
-    let mut findings = etcd::all(world, clusters, now);
+    let mut findings = etcd::all(world, &analysis.etcd, now);
     findings.extend(of_configuration(
         world,
         network,
@@ -24,6 +26,10 @@ pub fn all(world: &World, network: &Network, observed: &Sessions, clusters: &[Et
     findings.extend(sessions::all(world, network, observed, now));
     findings.extend(symptoms::all(world, observed, &findings, now));
     symptoms::route_the_fix_around_webhooks(world, &mut findings);
+    findings.extend(kubedb::all(world, &analysis.requests, now));
+    findings
+        .extend(analysis.hosted.chunk_by(|a, b| a.database == b.database).flat_map(|one| etcd::all(world, one, now)));
+    findings.extend(leftovers::all(world, now));
     in_order(world, findings)
 }
 

@@ -2,7 +2,7 @@
 
 use crate::analysis::sessions::Sessions;
 use crate::model::text::{clock, count, names, shell_word};
-use crate::model::{Backend, Finding, PodRole, Severity, Time, Vitals, Webhook, World, seconds_between};
+use crate::model::{Backend, Finding, Offer, PodRole, Severity, Time, Vitals, Webhook, World, seconds_between};
 
 const RECENT_SECONDS: f64 = 60.0;
 /// Our time for a change and a log's time for its effect come from different clocks.
@@ -88,10 +88,10 @@ pub fn route_the_fix_around_webhooks(world: &World, findings: &mut [Finding]) {
     let is_dead = |hook: &&Webhook| {
         findings.iter().any(|finding| finding.id == format!("webhook-dead:{}:{}", hook.subject, hook.name))
     };
+    let is_label = |offer: &Offer| offer.arguments.starts_with(&["node".into(), "label".into()]);
     let (dead, doubtful): (Vec<_>, Vec<_>) = hooks().partition(is_dead);
-    let Some(outage) = findings
-        .iter_mut()
-        .find(|finding| finding.code == "routes-missing" && finding.fix.starts_with("kubectl label"))
+    let Some(outage) =
+        findings.iter_mut().find(|finding| finding.code == "routes-missing" && finding.actions.iter().any(is_label))
     else {
         return;
     };
@@ -105,6 +105,7 @@ pub fn route_the_fix_around_webhooks(world: &World, findings: &mut [Finding]) {
     outage.evidence.splice(..0, warnings);
     if !dead.is_empty() {
         let all = |policy| dead.iter().map(|hook| set_policy(hook, policy)).collect::<Vec<_>>().join(" && ");
+        outage.actions.insert(0, Offer::bypass(dead.iter().map(|hook| (hook.subject.as_str(), hook.name.as_str()))));
         outage.fix = format!("{} && {}; {}", all("Ignore"), outage.fix, all("Fail"));
         outage.evidence.insert(
             0,
@@ -144,7 +145,8 @@ fn webhook(scene: &Scene, hook: &Webhook, vitals: &Vitals) -> Option<Finding> {
     .part(&hook.name)
     .evidence(hook.backend.iter().map(describe))
     .evidence(last.map(|at| format!("{} failed, the last at {}.", count(calls.len(), "call"), clock(at, scene.now))))
-    .fix(format!("Bring its backend back. Until then, this lets writes past it: {}", set_policy(hook, "Ignore")));
+    .fix(format!("Bring its backend back. Until then, this lets writes past it: {}", set_policy(hook, "Ignore")))
+    .offer([Offer::bypass([(hook.subject.as_str(), hook.name.as_str())])]);
     // Calls that went unanswered, and only once the routes were gone, point at the network.
     let began_with_it = calls.iter().all(|call| call.unanswered && !scene.predates_outage(call.at));
     finding.caused_by = scene.cause(match &hook.backend {

@@ -14,11 +14,15 @@ pub const CONTAINER: &str = "calico-node";
 /// Where calico-node keeps its sockets, inside the container and on the host.
 pub const CALICO_SOCKETS: [&str; 2] = ["/var/run/calico/bird.ctl", "/var/run/calico/bird6.ctl"];
 
+/// The only command that is ever run in a pod.
+pub fn command(socket: &'static str) -> [&'static str; 7] {
+    ["birdcl", "-r", "-s", socket, "show", "protocols", "all"]
+}
+
 pub async fn sample_pod(api: &Api, pod: &Pod, family: Family, limit: Duration) -> Result<BirdSample, Failure> {
     let socket = CALICO_SOCKETS[usize::from(family == Family::V6)];
-    let command = ["birdcl", "-r", "-s", socket, "show", "protocols", "all"];
     let (output, errors) =
-        api.exec(pod, CONTAINER, &command, limit).await.map_err(|failure| match failure.problem {
+        api.exec(pod, CONTAINER, &command(socket), limit).await.map_err(|failure| match failure.problem {
             Problem::Forbidden => Failure {
                 next_step: "Allow pods/exec on calico-node, pass --bird-socket on a node, or pass --no-exec.".into(),
                 ..failure

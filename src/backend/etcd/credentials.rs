@@ -7,6 +7,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 
+use super::hosted::Tunnel;
 use crate::model::{Failure, Problem, Time};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -22,6 +23,9 @@ pub struct Credentials {
     pub(super) tls: Arc<rustls::ClientConfig>,
     pub(super) user: Option<(String, String)>,
     pub(super) expires: Option<Time>,
+    pub(super) tunnel: Option<Tunnel>,
+    /// Unless it is set, the transport stops everything but reads.
+    pub writable: bool,
 }
 
 impl CredentialFiles {
@@ -30,12 +34,25 @@ impl CredentialFiles {
     }
 }
 
+/// PEM text, with where it came from and what to check if it is no good.
+pub(super) struct Pem {
+    bytes: Vec<u8>,
+    origin: String,
+    advice: String,
+}
+
 impl Credentials {
     pub fn load(files: &CredentialFiles, user: Option<(String, String)>) -> Result<Self, Failure> {
+        let read = |path: &Option<PathBuf>, flag| path.as_deref().map(|path| Pem::in_file(path, flag)).transpose();
+        let ca = read(&files.cacert, "--etcd-cacert")?;
+        Ok(Self { user, ..Self::from_pem(ca, read(&files.cert, "--etcd-cert")?, read(&files.key, "--etcd-key")?)? })
+    }
+
+    pub(super) fn from_pem(ca: Option<Pem>, cert: Option<Pem>, key: Option<Pem>) -> Result<Self, Failure> {
         let mut roots = rustls::RootCertStore::empty();
-        match &files.cacert {
-            Some(path) if roots.add_parsable_certificates(certificates(path, "--etcd-cacert")?).0 == 0 => {
-                return Err(unusable(path, "--etcd-cacert", "it holds no usable CA certificate"));
+        match ca {
+            Some(ca) if roots.add_parsable_certificates(ca.certificates()?).0 == 0 => {
+                return Err(ca.unusable("it holds no usable CA certificate"));
             }
             Some(_) => {}
             None => drop(roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs)),
@@ -46,19 +63,18 @@ impl Credentials {
             .with_safe_default_protocol_versions()
             .map_err(|error| Failure::new(Problem::Tls, error.to_string(), "Report this as a bug."))?
             .with_root_certificates(roots);
-        let (tls, expires) = match (&files.cert, &files.key) {
+        let (tls, expires) = match (cert, key) {
             (None, None) => (builder.with_no_client_auth(), None),
-            (Some(cert), Some(key_path)) => {
-                let chain = certificates(cert, "--etcd-cert")?;
-                let key = PrivateKeyDer::from_pem_slice(&read(key_path, "--etcd-key")?)
-                    .map_err(|_| unusable(key_path, "--etcd-key", "it holds no unencrypted PEM private key"))?;
-                let key =
-                    provider.key_provider.load_private_key(key).map_err(|e| unusable(key_path, "--etcd-key", e))?;
+            (Some(cert), Some(key)) => {
+                let chain = cert.certificates()?;
+                let der = PrivateKeyDer::from_pem_slice(&key.bytes)
+                    .map_err(|_| key.unusable("it holds no unencrypted PEM private key"))?;
+                let signer = provider.key_provider.load_private_key(der).map_err(|error| key.unusable(error))?;
                 let expires = chain.first().and_then(expiry);
                 // Checked by hand, because rustls' own check also refuses the v1 certificates that etcd accepts.
-                let identity = CertifiedKey::new(chain, key);
+                let identity = CertifiedKey::new(chain, signer);
                 if identity.keys_match() == Err(rustls::InconsistentKeys::KeyMismatch.into()) {
-                    return Err(unusable(key_path, "--etcd-key", format!("it is not the key of {}", cert.display())));
+                    return Err(key.unusable(format!("it is not the key of {}", cert.origin)));
                 }
                 (builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity))), expires)
             }
@@ -67,7 +83,7 @@ impl Credentials {
                 return Err(Failure::new(Problem::Unreadable, detail, "Pass both --etcd-cert and --etcd-key."));
             }
         };
-        Ok(Self { tls: Arc::new(tls), user, expires })
+        Ok(Self { tls: Arc::new(tls), user: None, expires, tunnel: None, writable: false })
     }
 }
 
@@ -76,18 +92,25 @@ pub(super) fn expiry(certificate: &CertificateDer) -> Option<Time> {
     Time::from_second(parsed.validity().not_after.timestamp()).ok()
 }
 
-fn certificates(path: &Path, flag: &str) -> Result<Vec<CertificateDer<'static>>, Failure> {
-    let chain: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(&read(path, flag)?).collect();
-    chain.ok().filter(|chain| !chain.is_empty()).ok_or_else(|| unusable(path, flag, "it holds no PEM certificate"))
-}
+impl Pem {
+    fn in_file(path: &Path, flag: &str) -> Result<Self, Failure> {
+        let advice =
+            format!("Check {flag}. kubeadm's files are in /etc/kubernetes/pki/etcd, and only root can read them.");
+        let empty = Self { bytes: Vec::new(), origin: path.display().to_string(), advice };
+        let bytes = std::fs::read(path).map_err(|error| empty.unusable(error))?;
+        Ok(Self { bytes: bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).to_vec(), ..empty })
+    }
 
-fn read(path: &Path, flag: &str) -> Result<Vec<u8>, Failure> {
-    let bytes = std::fs::read(path).map_err(|error| unusable(path, flag, error))?;
-    Ok(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).to_vec())
-}
+    pub(super) fn in_secret(bytes: Vec<u8>, origin: &str) -> Self {
+        Self { bytes, origin: origin.into(), advice: "Check that Secret.".into() }
+    }
 
-fn unusable(path: &Path, flag: &str, cause: impl std::fmt::Display) -> Failure {
-    let next_step =
-        format!("Check {flag}. kubeadm's files are in /etc/kubernetes/pki/etcd, and only root can read them.");
-    Failure::new(Problem::Unreadable, format!("{} cannot be used: {cause}", path.display()), next_step)
+    fn certificates(&self) -> Result<Vec<CertificateDer<'static>>, Failure> {
+        let chain: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(&self.bytes).collect();
+        chain.ok().filter(|chain| !chain.is_empty()).ok_or_else(|| self.unusable("it holds no PEM certificate"))
+    }
+
+    fn unusable(&self, cause: impl std::fmt::Display) -> Failure {
+        Failure::new(Problem::Unreadable, format!("{} cannot be used: {cause}", self.origin), &self.advice)
+    }
 }

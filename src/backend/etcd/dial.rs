@@ -10,7 +10,8 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 use super::credentials::{Credentials, expiry};
-use crate::model::Time;
+use super::hosted::Tunnel;
+use crate::model::{Time, pod_at};
 
 const LARGEST_METRICS_PAGE: u64 = 8 << 20;
 
@@ -58,19 +59,44 @@ async fn open(
     credentials: &Credentials,
     protocol: &[u8],
 ) -> io::Result<(Box<dyn Stream>, Option<Time>)> {
-    let tcp = TcpStream::connect((address.host.as_str(), address.port)).await?;
-    tcp.set_nodelay(true)?;
     if !address.tls {
-        return Ok((Box::new(tcp), None));
+        return Ok((connect(address, credentials).await?, None));
     }
     let mut config = rustls::ClientConfig::clone(&credentials.tls);
     config.alpn_protocols = vec![protocol.to_vec()];
     // A resumed session would go on showing the certificate from before a renewal.
     config.resumption = rustls::client::Resumption::disabled();
-    let name = ServerName::try_from(address.host.clone()).map_err(io::Error::other)?;
-    let stream = tokio_rustls::TlsConnector::from(Arc::new(config)).connect(name, tcp).await?;
-    let expires = stream.get_ref().1.peer_certificates().and_then(|chain| expiry(chain.first()?));
-    Ok((Box::new(stream), expires))
+    let connector = tokio_rustls::TlsConnector::from(Arc::new(config));
+    let (mut name, mut others) = (address.host.clone(), other_names(address, credentials).into_iter());
+    loop {
+        let server = ServerName::try_from(name).map_err(io::Error::other)?;
+        match connector.connect(server, connect(address, credentials).await?).await {
+            Ok(stream) => {
+                let expires = stream.get_ref().1.peer_certificates().and_then(|chain| expiry(chain.first()?));
+                return Ok((Box::new(stream), expires));
+            }
+            Err(error) if format!("{error:?}").contains("NotValidForName") => name = others.next().ok_or(error)?,
+            Err(error) => return Err(error),
+        }
+    }
+}
+
+/// A tunnel already decides which pod answers, so any name that such a pod usually has will do.
+fn other_names(address: &Address, credentials: &Credentials) -> Vec<String> {
+    let names = [format!("{}.cluster.local", address.host), "localhost".into(), "127.0.0.1".into()];
+    let short = address.host.rsplitn(3, '.').nth(2).map(Into::into);
+    names.into_iter().chain(short).filter(|_| credentials.tunnel.is_some()).collect()
+}
+
+async fn connect(address: &Address, credentials: &Credentials) -> io::Result<Box<dyn Stream>> {
+    if let Some(Tunnel { api, namespace }) = &credentials.tunnel {
+        return Ok(Box::new(
+            api.tunnel(namespace, pod_at(&address.url), address.port).await.map_err(io::Error::other)?,
+        ));
+    }
+    let tcp = TcpStream::connect((address.host.as_str(), address.port)).await?;
+    tcp.set_nodelay(true)?;
+    Ok(Box::new(tcp))
 }
 
 /// A gRPC channel over one connection. It never reconnects, so that every new connection's outcome is seen.

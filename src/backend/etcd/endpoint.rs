@@ -8,7 +8,7 @@ use regex::bytes::Regex;
 use tokio::time::{Instant, sleep_until, timeout};
 use tonic::Code;
 
-use super::{Address, Credentials, dial};
+use super::{Address, Credentials, dial, fence};
 use crate::backend::transport;
 use crate::model::text::clean;
 use crate::model::{EndpointReport, Failure, Member, MemberStatus, Problem, Time};
@@ -26,10 +26,12 @@ static UID: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new("[0-9a-f]{8}(-
 pub struct Endpoint {
     address: Address,
     connection: Option<Connection>,
+    /// Before 3.6 the quota costs a second connection and a page of metrics.
+    pub wants_quota: bool,
 }
 
 struct Connection {
-    channel: tonic::transport::Channel,
+    channel: Channel,
     /// Logging in needs quorum. Until it works this client is anonymous, which is enough for a status.
     client: Client,
     login: Option<(Result<(), Failure>, Instant)>,
@@ -40,7 +42,7 @@ struct Connection {
 
 impl Endpoint {
     pub fn new(address: Address) -> Self {
-        Self { address, connection: None }
+        Self { address, connection: None, wants_quota: true }
     }
 
     pub async fn poll(&mut self, credentials: &Credentials) -> EndpointReport {
@@ -59,18 +61,11 @@ impl Endpoint {
         if let Err(failure) = &mut outcome
             && failure.problem == Problem::Unreachable
             && !self.address.tls
+            && credentials.tunnel.is_none()
         {
             failure.next_step = "If this etcd uses TLS, write https:// and pass its certificates.".into();
         }
-        outcome.unwrap_or_else(|failure| EndpointReport {
-            url: self.address.url.clone(),
-            status: Err(failure.clone()),
-            read: Err(failure),
-            members: None,
-            certificate_expires: None,
-            quota: None,
-            kube_system_uid: None,
-        })
+        outcome.unwrap_or_else(|failure| EndpointReport::failed(self.address.url.clone(), failure))
     }
 
     async fn ask(&mut self, credentials: &Credentials) -> Result<EndpointReport, Failure> {
@@ -116,7 +111,7 @@ impl Endpoint {
             sleep_until(began + ANSWER_WITHIN).await;
             status.leaderless = within(url, connection.client.status()).await.is_ok_and(|again| again.leader() == 0);
         }
-        if reported_quota.is_none() && connection.quota.is_none() {
+        if self.wants_quota && reported_quota.is_none() && connection.quota.is_none() {
             connection.quota = Some(quota_from_metrics(&self.address, credentials).await);
         }
         let stored = read.as_ref().ok().and_then(|read| read.kvs().first());
@@ -138,7 +133,8 @@ impl Endpoint {
 impl Connection {
     async fn open(address: &Address, credentials: &Credentials) -> Result<Self, Error> {
         let (channel, certificate_expires) = dial::channel(address, credentials).await?;
-        let client = Client::from_channel(Channel::Tonic(channel.clone()), None).await?;
+        let channel = fence::channel(channel, credentials.writable);
+        let client = Client::from_channel(channel.clone(), None).await?;
         Ok(Self { channel, client, login: None, certificate_expires, quota: None })
     }
 
@@ -152,8 +148,7 @@ impl Connection {
             _ => {}
         }
         let options = ConnectOptions::new().with_user(name, password);
-        let outcome = match within(url, Client::from_channel(Channel::Tonic(self.channel.clone()), Some(options))).await
-        {
+        let outcome = match within(url, Client::from_channel(self.channel.clone(), Some(options))).await {
             Err(failure) if failure.detail.contains("authentication is not enabled") => Ok(()),
             outcome => outcome.map(|client| self.client = client),
         };
@@ -169,7 +164,15 @@ pub(super) async fn connect(address: &Address, credentials: &Credentials) -> Res
 }
 
 pub(super) async fn within<T>(url: &str, call: impl Future<Output = Result<T, Error>>) -> Result<T, Failure> {
-    match timeout(ANSWER_WITHIN, call).await {
+    limited(url, ANSWER_WITHIN, call).await
+}
+
+pub(super) async fn limited<T>(
+    url: &str,
+    limit: Duration,
+    call: impl Future<Output = Result<T, Error>>,
+) -> Result<T, Failure> {
+    match timeout(limit, call).await {
         Ok(outcome) => outcome.map_err(|error| failure(url, &error)),
         Err(_) => Err(Failure::new(
             Problem::TimedOut,

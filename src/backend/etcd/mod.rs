@@ -1,9 +1,12 @@
 //! Asks every etcd member directly, so that it works with the API server down.
 
+mod admin;
 pub mod calico;
 mod credentials;
 mod dial;
 mod endpoint;
+mod fence;
+pub mod hosted;
 pub mod kubeadm;
 
 use std::collections::BTreeMap;
@@ -12,6 +15,7 @@ use std::time::Duration;
 use futures::future::join_all;
 use tokio::sync::watch;
 
+pub use admin::{Admin, TEST_KEY};
 pub use credentials::{CredentialFiles, Credentials};
 pub use dial::Address;
 use endpoint::Endpoint;
@@ -39,7 +43,7 @@ pub async fn monitor(
     members: Vec<Member>,
     sink: Sink,
 ) {
-    let mut poller = Poller { credentials, endpoints: BTreeMap::new(), members };
+    let mut poller = Poller::new(credentials, members);
     let mut first = true;
     loop {
         let current = whereabouts.borrow_and_update().clone();
@@ -65,14 +69,18 @@ pub async fn monitor(
     }
 }
 
-struct Poller {
-    credentials: Credentials,
+pub struct Poller {
+    pub credentials: Credentials,
     endpoints: BTreeMap<String, Endpoint>,
     members: Vec<Member>,
 }
 
 impl Poller {
-    async fn round(&mut self, seeds: &Seeds) -> EtcdRound {
+    pub fn new(credentials: Credentials, members: Vec<Member>) -> Self {
+        Self { credentials, endpoints: BTreeMap::new(), members }
+    }
+
+    pub async fn round(&mut self, seeds: &Seeds) -> EtcdRound {
         let mut reports = Vec::new();
         // The second pass asks members that the first one learned of.
         for _ in 0..2 {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use http_body_util::BodyExt;
 use kube::api::AttachParams;
-use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::io::{AsyncRead, AsyncReadExt, DuplexStream};
 use tokio::sync::{Mutex, Notify};
 use tokio::time::{Instant, sleep, timeout};
 
@@ -38,7 +38,7 @@ impl Api {
 
     /// Call this before taking over the terminal: a credential plugin may want it.
     pub async fn connect(target: Target, sink: Sink) -> Self {
-        let login = Mutex::new((log_in(&target.config, true).await, Instant::now()));
+        let login = Mutex::new((log_in(&target, true).await, Instant::now()));
         Self(Arc::new(Shared { target, login, recovered: Notify::new(), sink }))
     }
 
@@ -48,7 +48,7 @@ impl Api {
 
     /// Logs in with the terminal, which the caller has given back.
     pub async fn log_in_again(&self) -> Result<(), Failure> {
-        let login = log_in(&self.0.target.config, true).await?;
+        let login = log_in(&self.0.target, true).await?;
         *self.0.login.lock().await = (Ok(login), Instant::now());
         self.announce_recovery();
         Ok(())
@@ -60,7 +60,7 @@ impl Api {
         let good = login.as_ref().is_ok_and(|login| login.expires.is_none_or(|at| at > Time::now()));
         if !good && tried.elapsed() > LOGIN_AT_MOST_EVERY {
             *tried = Instant::now();
-            *login = log_in(&self.0.target.config, false).await;
+            *login = log_in(&self.0.target, false).await;
         }
         login.clone().map(|login| login.client)
     }
@@ -105,6 +105,44 @@ impl Api {
 
     pub async fn get(&self, path: &str) -> Result<Vec<u8>, Failure> {
         self.open(path).await?.whole().await
+    }
+
+    /// One request, sent once. The limit covers the whole answer.
+    pub(super) async fn exchange(
+        &self,
+        request: http::Request<Vec<u8>>,
+        limit: Duration,
+    ) -> Result<(http::StatusCode, Vec<u8>), Failure> {
+        let exchange = async {
+            let (head, body) = self.client().await?.send(request.map(Into::into)).await.map_err(failure)?.into_parts();
+            Ok((head.status, Body(body).whole().await?))
+        };
+        timeout(limit, exchange).await.map_err(|_| too_slow())?
+    }
+
+    /// A connection to a port of a pod.
+    pub async fn tunnel(&self, namespace: &str, pod: &str, port: u16) -> Result<DuplexStream, Failure> {
+        // Whatever went wrong on the way says nothing about what listens in the pod.
+        let on_the_way = |why: Failure| match why.problem {
+            Problem::Forbidden => {
+                Failure { next_step: format!("Grant get and create on pods/portforward in {namespace}."), ..why }
+            }
+            Problem::Refused | Problem::NotInstalled | Problem::Unreadable => {
+                Failure { problem: Problem::Unreachable, ..why }
+            }
+            _ => why,
+        };
+        let pods = kube::Api::<k8s_openapi::api::core::v1::Pod>::namespaced(self.client().await?, namespace);
+        let mut forwarder = pods.portforward(pod, &[port]).await.map_err(|error| on_the_way(failure(error)))?;
+        let stream = forwarder.take_stream(port).ok_or_else(|| unreadable("the tunnel has no stream"))?;
+        let complaint = forwarder.take_error(port);
+        // The kubelet reports a refused port aside and may leave the stream open, which would look like a hang.
+        tokio::spawn(async move {
+            if let Some(complaint) = complaint {
+                complaint.await.inspect(|_| forwarder.abort());
+            }
+        });
+        Ok(stream)
     }
 
     async fn take_note(&self, refusal: &Failure) {
@@ -205,7 +243,7 @@ pub fn encode(text: &str) -> String {
     form_urlencoded::byte_serialize(text.as_bytes()).collect()
 }
 
-fn message(body: &[u8]) -> String {
+pub(super) fn message(body: &[u8]) -> String {
     let status = serde_json::from_slice::<serde_json::Value>(body).unwrap_or_default();
     status["message"].as_str().map_or_else(|| String::from_utf8_lossy(body).chars().take(200).collect(), str::to_owned)
 }

@@ -61,7 +61,7 @@ impl Served {
             } else {
                 ("apis", format!("{}/{}", encode(group), encode(version)))
             };
-            let path = format!("/{root}/{api_version}/{}", encode(&kind.plural()));
+            let path = format!("/{root}/{api_version}/{}?", encode(&kind.plural()));
             match pages(api, &path, accept, |json| each(&api_version, json)).await {
                 Err(failure) if failure.problem == Problem::NotInstalled => {}
                 outcome => return outcome,
@@ -71,10 +71,16 @@ impl Served {
     }
 }
 
-async fn pages(api: &Api, path: &str, accept: &'static str, mut each: impl FnMut(Value)) -> Result<(), Failure> {
+/// `path` ends in a query, which may be empty.
+pub(super) async fn pages(
+    api: &Api,
+    path: &str,
+    accept: &'static str,
+    mut each: impl FnMut(Value),
+) -> Result<(), Failure> {
     let (mut next, mut read) = (String::new(), 0);
     loop {
-        let body = api.open_as(&format!("{path}?limit=500&continue={}", encode(&next)), accept).await?.whole().await?;
+        let body = api.open_as(&format!("{path}&limit=500&continue={}", encode(&next)), accept).await?.whole().await?;
         let mut page: Value = serde_json::from_slice(&body).map_err(unreadable)?;
         let items = page.get_mut("items").and_then(Value::as_array_mut).map(std::mem::take).unwrap_or_default();
         read += items.len();

@@ -9,6 +9,10 @@ use crate::model::{Failure, Problem, text};
 #[derive(Clone)]
 pub struct Target {
     pub context: String,
+    /// The name of the context's user.
+    pub user: Option<String>,
+    /// Unless it is set, the transport stops everything but reads.
+    pub writable: bool,
     pub(super) config: kube::Config,
 }
 
@@ -39,7 +43,9 @@ impl Target {
                 Self::pin(merged, context, path).await
             }
             _ => match kube::Config::incluster() {
-                Ok(config) if context.is_none() => Ok(Self { context: "in-cluster".into(), config }),
+                Ok(config) if context.is_none() => {
+                    Ok(Self { context: "in-cluster".into(), user: None, writable: false, config })
+                }
                 _ => Err(nowhere(&candidates)),
             },
         }
@@ -68,10 +74,12 @@ impl Target {
                 ));
             }
         };
+        let named = kubeconfig.contexts.iter().find(|named| named.name == context);
+        let user = named.and_then(|named| named.context.as_ref()?.user.as_deref().map(text::clean));
         let options = KubeConfigOptions { context: Some(context.clone()), ..KubeConfigOptions::default() };
         let config =
             kube::Config::from_custom_kubeconfig(kubeconfig, &options).await.map_err(|e| unusable(path, &e))?;
-        Ok(Self { context: text::clean(&context), config })
+        Ok(Self { context: text::clean(&context), user, writable: false, config })
     }
 
     /// The server's URL, without any password in it.
@@ -85,11 +93,21 @@ impl Target {
         &self.config.default_namespace
     }
 
+    pub fn fingerprint(&self) -> Option<String> {
+        self.authority().map(|authority| fingerprint(&authority))
+    }
+
     /// The cluster's CA, which identifies it even while the API server is down.
     pub fn authority(&self) -> Option<Vec<u8>> {
         let inline = self.config.root_cert.as_ref().and_then(|chain| chain.first().cloned());
         inline.or_else(|| std::fs::read(self.config.root_cert_file.as_ref()?).ok())
     }
+}
+
+/// The first half of a SHA-256, in hex.
+pub fn fingerprint(bytes: &[u8]) -> String {
+    let digest = ring::digest::digest(&ring::digest::SHA256, bytes);
+    digest.as_ref().iter().take(16).map(|byte| format!("{byte:02x}")).collect()
 }
 
 fn nowhere(candidates: &[PathBuf]) -> Failure {

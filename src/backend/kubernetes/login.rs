@@ -8,6 +8,7 @@ use base64::Engine;
 use kube::config::{ExecConfig, ExecInteractiveMode};
 use serde::Deserialize;
 
+use super::{Target, fence};
 use crate::backend::transport;
 use crate::model::{Failure, Problem, Time};
 
@@ -32,8 +33,8 @@ struct Credential {
 }
 
 /// With `terminal`, a plugin may ask the user questions.
-pub async fn log_in(config: &kube::Config, terminal: bool) -> Result<Login, Failure> {
-    let mut config = config.clone();
+pub async fn log_in(target: &Target, terminal: bool) -> Result<Login, Failure> {
+    let mut config = target.config.clone();
     // kube would retry 429 and 5xx fifteen times, writes included.
     config.default_retry = false;
     config.connect_timeout = Some(Duration::from_secs(15));
@@ -48,7 +49,7 @@ pub async fn log_in(config: &kube::Config, terminal: bool) -> Result<Login, Fail
             config.auth_info.client_key_data = Some(encoded(key).into());
         }
     }
-    let client = kube::Client::try_from(config).map_err(|error| {
+    let builder = kube::client::ClientBuilder::try_from(config).map_err(|error| {
         let cause = match transport::root_cause(&error) {
             cause if cause.contains("UnsupportedCertVersion") => {
                 "its client certificate is X.509 v1; kubectl accepts that, but we need v3".into()
@@ -61,6 +62,10 @@ pub async fn log_in(config: &kube::Config, terminal: bool) -> Result<Login, Fail
             "Check the user in the kubeconfig.",
         )
     })?;
+    let client = match target.writable {
+        true => builder.build(),
+        false => builder.with_layer(&tower::filter::FilterLayer::new(fence::read_only)).build(),
+    };
     Ok(Login { client, expires })
 }
 

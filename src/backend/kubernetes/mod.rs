@@ -3,17 +3,23 @@
 mod api;
 pub(super) mod calico;
 pub(super) mod decode;
+mod fence;
 pub mod inventory;
 mod kubeconfig;
 mod login;
+pub mod marks;
 mod probe;
 pub mod vitals;
 mod watch;
+mod write;
 
 pub use api::{Api, encode};
-pub use kubeconfig::Target;
+pub use kubeconfig::{Target, fingerprint};
 pub use probe::probe;
 pub use watch::{Resource, watch};
+pub use write::{Rejection, WRITE_WITHIN, Write};
+
+use serde_json::Value;
 
 use super::Sink;
 use crate::model::{Event, Failure, ObjectRef, PodQuery, Problem, text};
@@ -58,16 +64,51 @@ pub async fn watch_pods(api: Api, query: PodQuery, sink: Sink) {
     watch(&api, pods, decode::pod, |update| sink.send(Event::Pods(query.clone(), update))).await;
 }
 
-/// The object as the API server has it now, less `managedFields` and what may be secret.
-pub async fn fetch_yaml(api: &Api, object: &ObjectRef) -> Result<String, Failure> {
+fn collection_path(object: &ObjectRef) -> String {
     let root = if object.group().is_empty() { "api" } else { "apis" };
     let version: Vec<_> = object.api_version.split('/').map(encode).collect();
     let namespace =
         object.namespace.as_ref().map(|namespace| format!("namespaces/{}/", encode(namespace))).unwrap_or_default();
-    let body = api
-        .get(&format!("/{root}/{}/{namespace}{}/{}", version.join("/"), encode(&object.plural), encode(&object.name)))
-        .await?;
-    let mut value: serde_json::Value = serde_json::from_slice(&body).map_err(api::unreadable)?;
+    format!("/{root}/{}/{namespace}{}", version.join("/"), encode(&object.plural))
+}
+
+fn object_path(object: &ObjectRef) -> String {
+    format!("{}/{}", collection_path(object), encode(&object.name))
+}
+
+impl Api {
+    /// `None` for what does not exist.
+    pub async fn json(&self, path: &str) -> Result<Option<Value>, Failure> {
+        match self.get(path).await {
+            Err(failure) if failure.problem == Problem::NotInstalled => Ok(None),
+            outcome => serde_json::from_slice(&outcome?).map_err(api::unreadable),
+        }
+    }
+
+    pub async fn object(&self, object: &ObjectRef) -> Result<Option<Value>, Failure> {
+        // An empty name or a dot would ask for the collection, or for what lies above it.
+        if object.name.trim_matches('.').is_empty() {
+            return Ok(None);
+        }
+        self.json(&object_path(object)).await
+    }
+
+    /// The objects of `kind`'s kind and namespace that pass a `labelSelector` or a `fieldSelector`.
+    pub async fn list(&self, kind: &ObjectRef, filter: Option<(&str, &str)>) -> Result<Vec<Value>, Failure> {
+        let filter = filter.map(|(name, selector)| format!("&{name}={}", encode(selector))).unwrap_or_default();
+        let mut all = Vec::new();
+        let path = format!("{}?{filter}", collection_path(kind));
+        match inventory::pages(self, &path, Self::JSON, |object| all.push(object)).await {
+            Err(failure) if failure.problem != Problem::NotInstalled => Err(failure),
+            _ => Ok(all),
+        }
+    }
+}
+
+/// The object as the API server has it now, less `managedFields` and what may be secret.
+pub async fn fetch_yaml(api: &Api, object: &ObjectRef) -> Result<String, Failure> {
+    let body = api.get(&object_path(object)).await?;
+    let mut value: Value = serde_json::from_slice(&body).map_err(api::unreadable)?;
     super::objects::hide_secrets(&mut value);
     let yaml = serde_saphyr::to_string(&value).map_err(api::unreadable)?;
     Ok(yaml.lines().map(text::clean).collect::<Vec<_>>().join("\n"))

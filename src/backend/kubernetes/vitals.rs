@@ -6,12 +6,13 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
-use super::api::unreadable;
-use super::{Api, encode};
+use super::{Api, encode, marks};
 use crate::backend::json::items;
 use crate::backend::logs;
 use crate::model::text::clean;
-use crate::model::{Backend, ContainerRef, FailedCall, Failure, Problem, Time, Vitals, Webhook};
+use crate::model::{
+    Backend, ContainerRef, FailedCall, Failure, Mark, MarkKind, ObjectRef, Problem, Time, Vitals, Webhook,
+};
 
 const MOST_BACKENDS: usize = 40;
 const LOGS_WITHIN: std::time::Duration = std::time::Duration::from_secs(10);
@@ -24,15 +25,25 @@ static TRACED_WRITE: LazyLock<Option<Regex>> =
 
 /// `Null` for what does not exist.
 async fn fetch(api: &Api, path: &str) -> Result<Value, Failure> {
-    match api.get(path).await {
-        Err(failure) if failure.problem == Problem::NotInstalled => Ok(Value::Null),
-        outcome => serde_json::from_slice(&outcome?).map_err(unreadable),
-    }
+    api.json(path).await.map(Option::unwrap_or_default)
 }
 
 pub async fn read(api: &Api, api_servers: &[ContainerRef]) -> Vitals {
     let mut vitals = Vitals::default();
-    let (dns, webhooks) = tokio::join!(backend(api, "kube-system", "kube-dns"), webhooks(api));
+    let (dns, webhooks, paused, held) = tokio::join!(
+        backend(api, "kube-system", "kube-dns"),
+        webhooks(api, &mut vitals.marks),
+        marked(api, "Deployment", MarkKind::Paused),
+        marked(api, "StatefulSet", MarkKind::Held),
+    );
+    for outcome in [paused, held] {
+        match outcome {
+            Ok(marks) => vitals.marks.extend(marks),
+            // The inventory reports that these kinds may not be listed.
+            Err(failure) if failure.problem == Problem::Forbidden => {}
+            Err(failure) => vitals.unread.push(("Paused workloads", failure)),
+        }
+    }
     match dns {
         Ok(dns) => vitals.dns = dns.filter(|dns| dns.exists),
         Err(failure) => vitals.unread.push(("DNS endpoints", failure)),
@@ -86,13 +97,19 @@ fn note(vitals: &mut Vitals, at: Time, text: &str) {
         .extend(millis.map(|millis| (at, millis / 1_000.0)).filter(|(_, seconds)| *seconds >= SLOW_WRITE_SECONDS));
 }
 
+async fn marked(api: &Api, kind: &str, mark: MarkKind) -> Result<Vec<Mark>, Failure> {
+    let all = api.list(&ObjectRef::of("apps/v1", kind, None, ""), Some(("labelSelector", marks::key(mark)))).await?;
+    Ok(all.iter().filter_map(|object| marks::read(object, kind, mark)).collect())
+}
+
 /// Also returns whether every backend was looked at.
-async fn webhooks(api: &Api) -> Result<(Vec<Webhook>, bool), Failure> {
+async fn webhooks(api: &Api, found: &mut Vec<Mark>) -> Result<(Vec<Webhook>, bool), Failure> {
     let mut all_seen = true;
     let mut all = Vec::new();
     let mut backends = BTreeMap::new();
     for kind in ["ValidatingWebhookConfiguration", "MutatingWebhookConfiguration"] {
         let list = fetch(api, &format!("/apis/admissionregistration.k8s.io/v1/{}s", kind.to_lowercase())).await?;
+        found.extend(items(&list["items"]).iter().filter_map(|object| marks::read(object, kind, MarkKind::Bypassed)));
         let hooks: Vec<_> = items(&list["items"])
             .iter()
             .flat_map(|c| items(&c["webhooks"]).iter().enumerate().map(move |hook| (c, hook)))

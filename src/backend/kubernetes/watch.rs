@@ -26,6 +26,8 @@ pub struct Resource {
     /// What to report if no path exists.
     pub absent: Option<Failure>,
     pub first_page_only: bool,
+    /// Its objects go by `namespace/name`.
+    pub across_namespaces: bool,
 }
 
 impl Resource {
@@ -40,6 +42,7 @@ type Decode<T> = fn(&str) -> serde_json::Result<T>;
 #[serde(default, rename_all = "camelCase")]
 struct Metadata {
     name: String,
+    namespace: String,
     resource_version: String,
     #[serde(rename = "continue")]
     next_page: String,
@@ -187,6 +190,10 @@ async fn follow<T, Sent: Future>(
             let envelope: Envelope = serde_json::from_str(notice.object.get()).map_err(unreadable)?;
             let update = match notice.kind {
                 "ADDED" | "MODIFIED" => Some(Update::Put(decode(notice.object.get()).map_err(unreadable)?)),
+                "DELETED" if resource.across_namespaces => Some(Update::Deleted(text::clean(&format!(
+                    "{}/{}",
+                    envelope.metadata.namespace, envelope.metadata.name
+                )))),
                 "DELETED" => Some(Update::Deleted(text::clean(&envelope.metadata.name))),
                 "ERROR" if envelope.code == 410 || envelope.message.contains("Too large resource version") => {
                     return Ok(Ended::TooOld);

@@ -144,7 +144,8 @@ fn written_as(metadata: &Value) -> Vec<(String, String)> {
     all
 }
 
-fn owner(metadata: &Value) -> Option<String> {
+/// The tool that would put the object back as it was.
+pub fn owner(metadata: &Value) -> Option<String> {
     let marked =
         OWNERS.iter().find(|(key, _)| ["labels", "annotations"].iter().any(|part| !metadata[*part][*key].is_null()));
     let by_argo = items(&metadata["managedFields"])

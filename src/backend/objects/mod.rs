@@ -7,7 +7,7 @@ mod pod_spec;
 use serde_json::Value;
 
 pub use catalogue::{Catalogue, Kind, is_kind_name};
-pub use extract::object;
+pub use extract::{object, owner};
 
 use crate::model::text::clean;
 use crate::model::{Mention, ObjectRef};
@@ -16,7 +16,8 @@ const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 /// Where Calico's v3 API keeps the labels and annotations of an object that it stores as v1.
 const CALICO_METADATA: &str = "projectcalico.org/metadata";
 
-fn escaped(key: &str) -> String {
+/// A key as one part of a JSON pointer.
+pub fn escaped(key: &str) -> String {
     clean(key).replace('~', "~0").replace('/', "~1")
 }
 

@@ -2,10 +2,10 @@
 
 use super::Context;
 use crate::analysis::quorum::{EtcdCluster, EtcdMember, MemberState, Quorum};
-use crate::analysis::report;
+use crate::analysis::{Analysis, report};
 use crate::config::theme::Tone;
 use crate::model::text::{age, bytes, clock, names};
-use crate::model::{Failure, Freshness, Problem, seconds_between};
+use crate::model::{Failure, Freshness, Problem, pod_at, seconds_between};
 use crate::ui::app::Screen;
 use crate::ui::sheet::{Row, Sheet, columns};
 
@@ -42,11 +42,13 @@ pub fn pane(context: &Context) -> Sheet {
     let analysis = &context.view.analysis;
     let mut sheet = Sheet::titled("etcd");
     sheet.columns = columns(report::MEMBER_COLUMNS, [0, 0, 3, 2, 1, 6, 4, 5]);
-    for cluster in &analysis.etcd {
+    for cluster in analysis.clusters() {
         for member in &cluster.members {
             let mut cells = report::member_cells(member, context.now);
-            if analysis.etcd.len() > 1 {
+            if analysis.etcd.len() > 1 && cluster.database.is_none() {
                 cells[0] = key(cluster, member);
+            } else if let Some((namespace, _)) = cluster.database.as_ref().and_then(|key| key.split_once('/')) {
+                cells[0] = format!("{namespace}/{}", member.url.as_deref().map_or(member.name.as_str(), pod_at));
             }
             let opens = Some(Screen::Member(key(cluster, member)));
             sheet.rows.push(Row {
@@ -58,7 +60,7 @@ pub fn pane(context: &Context) -> Sheet {
             });
         }
     }
-    let unknown = analysis.etcd.iter().any(|cluster| cluster.quorum == Quorum::Unknown);
+    let unknown = analysis.clusters().any(|cluster| cluster.quorum == Quorum::Unknown);
     let tone =
         context.worst(|code| code.starts_with("etcd-")).unwrap_or(if unknown { Tone::Unknown } else { Tone::Fine });
     match analysis.etcd.as_slice() {
@@ -76,27 +78,56 @@ pub fn pane(context: &Context) -> Sheet {
     let doubt = analysis.unchecked.iter().find(|gap| gap.source == "etcd quorum");
     sheet.preface.extend(doubt.map(|gap| (Tone::Unknown, gap.reason.clone())));
     qualify(&mut sheet, context);
+    add_hosted(&mut sheet, context, tone);
     sheet
+}
+
+/// The headline and the badge are the control plane's. KubeDB's clusters follow them, or stand in where it is not read.
+fn add_hosted(sheet: &mut Sheet, context: &Context, worst: Tone) {
+    let (world, analysis) = (&context.view.world, &context.view.analysis);
+    let all = world.kubedb.watched().count();
+    if all == 0 {
+        return;
+    }
+    let held = analysis.hosted.iter().filter(|cluster| cluster.quorum == Quorum::Held).count();
+    if analysis.etcd.is_empty() {
+        sheet.headline = format!("control plane: {}", sheet.headline);
+        sheet.tone = if worst == Tone::Fine { sheet.tone } else { worst };
+    }
+    sheet.headline = format!("{}; KubeDB {held}/{all} held", sheet.headline);
+    for database in world.kubedb.watched() {
+        let source = format!("etcd {}", database.key);
+        let gap = analysis.unchecked.iter().find(|gap| gap.source == source);
+        sheet.preface.extend(gap.map(|gap| (Tone::Unknown, format!("{}: {}.", database.key, gap.reason))));
+    }
+}
+
+pub fn find_member<'a>(analysis: &'a Analysis, wanted: &str) -> Option<(&'a EtcdCluster, &'a EtcdMember)> {
+    let mut members =
+        analysis.clusters().flat_map(|cluster| cluster.members.iter().map(move |member| (cluster, member)));
+    members.find(|(cluster, member)| key(cluster, member) == wanted)
 }
 
 pub fn member(context: &Context, wanted: &str, width: usize) -> Sheet {
     let mut sheet = Sheet::titled(wanted);
-    let mut members =
-        context.view.analysis.etcd.iter().flat_map(|cluster| cluster.members.iter().map(move |m| (cluster, m)));
-    let Some((cluster, member)) = members.find(|(cluster, member)| key(cluster, member) == wanted) else {
+    let Some((cluster, member)) = find_member(&context.view.analysis, wanted) else {
         sheet.verdict(Tone::Absent, "no longer a member");
         return sheet;
     };
     sheet.verdict(tone(member), member.state_word());
     member.failure.iter().for_each(|failure| sheet.explain(failure));
     let (status, hex) = (member.status.as_ref(), |id: u64| format!("{id:x}"));
+    let origin = match cluster.database {
+        Some(_) => Some("KubeDB, by a port-forward".into()),
+        None => context.view.world.etcd.value.as_ref().map(|round| round.origin.clone()),
+    };
     let facts = [
         ("Cluster", Some(cluster.standing())),
         ("Cluster ID", cluster.id.map(hex)),
         ("Revision", cluster.revision.map(|revision| revision.to_string())),
         ("Member ID", member.id.map(hex)),
         ("Endpoint", member.url.clone()),
-        ("Found through", context.view.world.etcd.value.as_ref().map(|round| round.origin.clone())),
+        ("Found through", origin),
         ("Votes", member.id.map(|_| if member.learner { "no, it is a learner" } else { "yes" }.into())),
         ("Version", status.map(|status| status.version.clone())),
         ("Term", status.map(|status| status.term.to_string())),
@@ -113,6 +144,8 @@ pub fn member(context: &Context, wanted: &str, width: usize) -> Sheet {
     for (name, fact) in facts {
         sheet.write(Tone::Plain, &format!("{name:15}"), fact.as_deref().unwrap_or("unknown"), width);
     }
-    qualify(&mut sheet, context);
+    if cluster.database.is_none() {
+        qualify(&mut sheet, context);
+    }
     sheet
 }

@@ -3,8 +3,9 @@
 use super::{Context, severity_tone};
 use crate::analysis::report;
 use crate::analysis::unchecked::{is_news, log_gaps};
+use crate::config::keymap::Command;
 use crate::config::theme::Tone;
-use crate::model::text::{age, clock, count};
+use crate::model::text::{age, clean, clock, count};
 use crate::model::{Finding, Unchecked};
 use crate::ui::app::Screen;
 use crate::ui::sheet::{Row, Sheet, columns, problem_tone};
@@ -73,6 +74,16 @@ pub fn one(context: &Context, findings: &[Finding], id: &str, width: usize) -> S
     sheet.clipboard = Some(finding.fix.clone());
     sheet.write(Tone::Heading, "Fix", "", width);
     sheet.write(Tone::Accent, "  ", &finding.fix, width);
+    if let Some(key) = context
+        .looks
+        .keymap
+        .keys(Command::Actions)
+        .next()
+        .filter(|_| !finding.actions.is_empty() && !finding.introduced)
+    {
+        sheet.section(&format!("Or from here, with guards: press {key}"), width);
+        finding.actions.iter().for_each(|offer| sheet.write(Tone::Plain, "  - ", &clean(&offer.title), width));
+    }
     sheet.section("Finding", width);
     sheet.write(Tone::Plain, "  ", &finding.summary, width);
     let cause = findings.iter().filter(|other| finding.caused_by.as_ref() == Some(&other.id));

@@ -1,13 +1,18 @@
 //! Each screen as a pure function from a View to a Sheet.
 
+mod actions;
 mod bgp;
 mod documents;
 mod etcd;
 mod findings;
 mod logs;
+mod ops;
 mod selectors;
 mod timeline;
 mod what_if;
+
+pub use actions::standing as run_standing;
+pub use etcd::find_member;
 
 use super::Looks;
 use super::app::{Page, Pane, Screen};
@@ -69,6 +74,7 @@ pub fn pane(pane: Pane, search: &str, context: &Context, last: Option<usize>) ->
         Pane::Bgp => (bgp::pane(context), Command::Bgp),
         Pane::Selectors => (selectors::pane(context), Command::Selectors),
         Pane::Etcd => (etcd::pane(context), Command::Etcd),
+        Pane::Ops => (ops::pane(context, last.is_none()), Command::Ops),
         Pane::Logs => (logs::pane(context, search, last), Command::Logs),
     };
     if context.view.world.is_from_files() && sheet.badge.1 == "live" {
@@ -98,7 +104,13 @@ pub fn sheet(page: &Page, context: &Context, width: usize) -> Sheet {
         Screen::Yaml(object) => documents::yaml(context, object, page.fetched.as_ref(), width),
         Screen::Previous(origin) => documents::previous(origin, page.fetched.as_ref(), width),
         Screen::Help => documents::help(context, width),
-        Screen::Trace => Sheet::default(),
+        Screen::Request(key) => ops::request(context, key, width),
+        Screen::Actions(offers) => actions::list(context, offers),
+        Screen::Plan(words) => actions::plan(context, words, &page.planning, width),
+        Screen::Run => actions::run(context, width),
+        Screen::Journal => actions::journal(context),
+        Screen::PastRun(id) => actions::past_run(context, id, width),
+        Screen::Trace | Screen::Typing(_) => Sheet::default(),
     };
     if !page.filter.is_empty() {
         if page.screen != Screen::Pane(Pane::Logs) {

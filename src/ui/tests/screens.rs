@@ -28,7 +28,9 @@ fn all_kinds_fail(problem: Problem) -> World {
 
 /// The states that every pane which depends on the API server can be in.
 fn api_states() -> Vec<(&'static str, World)> {
-    let pointed = || with(World::default(), [Event::Pointed { context: "prod".into(), server: String::new() }]);
+    let pointed = || {
+        with(World::default(), [Event::Pointed { context: "prod".into(), server: String::new(), ca_fingerprint: None }])
+    };
     let mut stale = healthy();
     probe(&mut stale, NOW - 12);
     let no_calico = [Event::Probe(Ok(Duration::ZERO)), Event::BgpPeers(Update::Failed(failure(Problem::NotInstalled)))];

@@ -77,6 +77,37 @@ impl Lab {
         output_of(&mut self.kubectl_command(arguments), input)
     }
 
+    /// What `kubectl get` prints, as JSON. The words are split at spaces.
+    #[track_caller]
+    pub fn get(&self, words: &str) -> Value {
+        let arguments: Vec<_> = ["get", "-o", "json"].into_iter().chain(words.split(' ')).collect();
+        serde_json::from_str(&self.kubectl(&arguments, "")).unwrap()
+    }
+
+    /// Someone with only the roles in `assets/rbac` that are meant for an `observer`, or for an `operator`.
+    pub fn user_with_role(&self, name: &str) -> User {
+        self.kubectl(&["apply", "-f", concat!(env!("CARGO_MANIFEST_DIR"), "/assets/rbac")], "");
+        let mut bindings = vec!["clusterrolebinding --clusterrole quorate-observer"];
+        if name == "operator" {
+            self.apply(&serde_json::json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "data"}}));
+            bindings.extend([
+                "clusterrolebinding --clusterrole quorate-operator",
+                "rolebinding --clusterrole quorate-operator-system -n kube-system",
+                "rolebinding --clusterrole quorate-operator-etcd -n data",
+            ]);
+        }
+        for (i, binding) in bindings.into_iter().enumerate() {
+            self.kubectl(&format!("create {binding} {name}-{i} --user {name}").split(' ').collect::<Vec<_>>(), "");
+        }
+        User::new().with("KUBECONFIG", self.path(&format!("kubeconfig-{name}")).to_str().unwrap())
+    }
+
+    /// The lines of one of the lab's JSON logs.
+    pub fn log(&self, name: &str) -> Vec<Value> {
+        let text = std::fs::read_to_string(self.path(name)).unwrap();
+        text.lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
+    }
+
     pub fn try_kubectl(&self, arguments: &[&str]) -> bool {
         self.kubectl_command(arguments).output().unwrap().status.success()
     }
@@ -94,13 +125,22 @@ impl Lab {
 
     #[track_caller]
     pub fn etcdctl(&self, arguments: &[&str]) -> String {
+        output_of(&mut self.etcdctl_command(arguments), "")
+    }
+
+    pub fn try_etcdctl(&self, arguments: &[&str]) -> bool {
+        self.etcdctl_command(arguments).output().unwrap().status.success()
+    }
+
+    fn etcdctl_command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(self.fact("/etcdctl"));
         command
             .env_clear()
             .env("PATH", "/usr/bin:/bin")
             .envs(self.etcd_credentials())
-            .env("ETCDCTL_ENDPOINTS", self.endpoints());
-        output_of(command.args(arguments), "")
+            .env("ETCDCTL_ENDPOINTS", self.endpoints())
+            .args(arguments);
+        command
     }
 
     fn etcd_credentials(&self) -> [(&str, &str); 3] {

@@ -1,9 +1,11 @@
+mod acting;
 mod lab;
 mod screen;
 mod user;
 
 use std::time::{Duration, Instant};
 
+pub use acting::{blockers, guard};
 pub use lab::Lab;
 pub use screen::Terminal;
 pub use user::User;

@@ -1,0 +1,85 @@
+# For people who act, on top of observer.yaml. Whoever may patch webhooks or exec in kube-system can take the cluster
+# over, so give this only to those who are trusted with it.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: quorate-operator
+rules:
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [patch]
+  - apiGroups: [crd.projectcalico.org, projectcalico.org]
+    resources: [bgppeers]
+    verbs: [patch]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
+    verbs: [patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: quorate-operator
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: quorate-operator}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "quorate:operators"}
+---
+# Bound below in kube-system. Bind it too where calico-node or the autoscaler runs, if that is elsewhere.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: quorate-operator-system
+rules:
+  - apiGroups: [""]
+    resources: [pods/exec]
+    verbs: [get, create]
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [patch]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [quorate-nodes, quorate-webhooks, quorate-autoscaler, quorate-etcd]
+    verbs: [patch, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: quorate-operator-system
+  namespace: kube-system
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: quorate-operator-system}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "quorate:operators"}
+---
+# Not bound here, since it reads Secrets. In each namespace that has etcd in pods:
+#   kubectl -n NAMESPACE create rolebinding quorate --clusterrole quorate-operator-etcd --group quorate:operators
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: quorate-operator-etcd
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [pods/portforward]
+    verbs: [get, create]
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [pods/resize]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [patch, delete]
+  - apiGroups: [apps]
+    resources: [statefulsets]
+    verbs: [patch]
+  - apiGroups: [ops.kubedb.com]
+    resources: [etcdopsrequests]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create, patch, delete]

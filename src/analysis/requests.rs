@@ -1,0 +1,179 @@
+//! How each EtcdOpsRequest stands: what its operator says, and what etcd was seen to do meanwhile.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::model::text::{age, clock, names};
+use crate::model::{Lapsed, OpsCondition, OpsRequest, Time, World, seconds_between};
+
+/// An operator that is there takes a request up within seconds.
+const PICK_UP_SECONDS: f64 = 60.0;
+/// KubeDB's own limit for one step, unless the request sets another.
+const STEP_SECONDS: f64 = 600.0;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Standing {
+    Running,
+    Queued,
+    /// It waits for a person, or for its database.
+    Waiting,
+    Stuck,
+    Over,
+}
+
+#[derive(Clone, Debug)]
+pub struct RequestReport {
+    pub request: Arc<OpsRequest>,
+    pub standing: Standing,
+    /// The step in flight, what it waits for, or why it failed.
+    pub detail: String,
+    /// From when to when.
+    pub span: Option<(Time, Time)>,
+    /// The per-member steps, in the order in which they first appear.
+    pub steps: Vec<String>,
+    /// For each pod, whether each step is done, in flight or absent.
+    pub grid: BTreeMap<String, Vec<Option<bool>>>,
+    pub members_done: usize,
+    pub lapses: Vec<String>,
+}
+
+impl Standing {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Running => "running",
+            Self::Queued => "queued",
+            Self::Waiting => "waiting",
+            Self::Stuck => "stuck",
+            Self::Over => "over",
+        }
+    }
+}
+
+/// Those that are not over come first, and then the newest.
+pub fn all(world: &World, now: Time) -> Vec<RequestReport> {
+    let mut reports: Vec<_> = world.kubedb.requests.iter().map(|request| report(world, request, now)).collect();
+    reports.sort_by_key(|it| (it.request.is_over(), !it.request.is_running(), std::cmp::Reverse(it.request.created)));
+    reports
+}
+
+fn spelled(condition: &OpsCondition) -> String {
+    format!("{}{}", condition.step, condition.about.as_ref().map(|pod| format!(" {pod}")).unwrap_or_default())
+}
+
+pub fn report(world: &World, request: &OpsRequest, now: Time) -> RequestReport {
+    let last = request.conditions.iter().filter_map(|condition| condition.at).max().or(request.created);
+    let (standing, detail) = standing(world, request, last, now);
+    let name = request.database.split_once('/').map_or("", |(_, name)| name);
+    let of_pods =
+        || request.conditions.iter().filter_map(|it| Some((it, it.about.as_ref().filter(|about| *about != name)?)));
+    let mut steps: Vec<String> = Vec::new();
+    for (condition, _) in of_pods() {
+        if !steps.contains(&condition.step) {
+            steps.push(condition.step.clone());
+        }
+    }
+    // Only the leader has these, and it comes last, but they are the first of its steps.
+    steps.sort_by_key(|step| !step.ends_with("Leader"));
+    let seen = world.kubedb.clusters.get(&request.database).and_then(|etcd| etcd.reading.value.as_ref());
+    let pods = seen
+        .iter()
+        .flat_map(|seen| &seen.pods)
+        .map(|pod| &pod.name)
+        .filter(|_| !request.is_over() && !steps.is_empty());
+    let mut grid: BTreeMap<_, _> =
+        pods.chain(of_pods().map(|(_, pod)| pod)).map(|pod| (pod.clone(), vec![None; steps.len()])).collect();
+    for (condition, pod) in of_pods() {
+        if let Some((row, column)) = grid.get_mut(pod).zip(steps.iter().position(|step| *step == condition.step)) {
+            // A finished request may keep stale False entries.
+            row[column] = Some(condition.holds || request.phase == "Successful");
+        }
+    }
+    let ends_a_turn = |step: &str| ["EtcdClusterHealthy", "CheckInPlaceResizeSettled"].contains(&step);
+    let is_done = |row: &&Vec<Option<bool>>| {
+        let ended = steps.iter().zip(*row).any(|(step, state)| ends_a_turn(step) && state.is_some());
+        !row.contains(&Some(false)) && (ended || request.phase == "Successful")
+    };
+    RequestReport {
+        members_done: grid.values().filter(is_done).count(),
+        request: Arc::new(request.clone()),
+        standing,
+        detail,
+        span: request.created.map(|created| (created, last.filter(|_| request.is_over()).unwrap_or(now))),
+        steps,
+        grid,
+        lapses: lapses(world, request, now),
+    }
+}
+
+fn standing(world: &World, request: &OpsRequest, last: Option<Time>, now: Time) -> (Standing, String) {
+    let idle = |limit: f64| last.filter(|at| seconds_between(*at, now) > limit).map(|at| age(at, now));
+    let in_flight = request.conditions.iter().rev().find(|condition| !condition.holds);
+    let rivals = || {
+        world
+            .kubedb
+            .requests
+            .iter()
+            .filter(|it| it.database == request.database && it.key != request.key && !it.is_over())
+    };
+    let ahead = rivals().find(|it| it.is_running()).or_else(|| rivals().find(|it| it.created < request.created));
+    let database = world.kubedb.databases.get(&request.database);
+    match request.phase.as_str() {
+        "Successful" => (Standing::Over, String::new()),
+        "Skipped" => (Standing::Over, "a newer request of its type took its place".into()),
+        _ if request.is_over() => {
+            let said =
+                request.conditions.iter().rev().find(|it| it.step == request.phase).or(request.conditions.last());
+            (
+                Standing::Over,
+                said.map(|it| it.message.clone())
+                    .filter(|text| !text.is_empty())
+                    .unwrap_or_else(|| "no reason is given".into()),
+            )
+        }
+        "WaitingForApproval" => (Standing::Waiting, "it waits for approval".into()),
+        "Progressing" if in_flight.is_some_and(|it| it.step.ends_with("AwaitingConfirmation")) => {
+            (Standing::Waiting, "it waits for someone to confirm the surviving member".into())
+        }
+        "Progressing" => {
+            let step = in_flight.or(request.conditions.last()).map(spelled).unwrap_or_default();
+            match idle(request.step_seconds.unwrap_or(STEP_SECONDS)) {
+                Some(age) => (Standing::Stuck, format!("no progress for {age}, at {step}")),
+                None => (Standing::Running, step),
+            }
+        }
+        _ => match (ahead, database) {
+            (Some(ahead), _) => (Standing::Queued, format!("behind {}", ahead.key)),
+            (_, Some(database)) if request.only_if_ready && database.phase != "Ready" => (
+                Standing::Waiting,
+                format!(
+                    "it waits for the database to be Ready, and that is {}; a repair needs apply: Always",
+                    database.phase
+                ),
+            ),
+            _ => match idle(PICK_UP_SECONDS) {
+                Some(age) => (Standing::Stuck, format!("no operator has taken it up in {age}")),
+                None => (Standing::Running, "just submitted".into()),
+            },
+        },
+    }
+}
+
+fn lapses(world: &World, request: &OpsRequest, now: Time) -> Vec<String> {
+    let all = world.kubedb.clusters.get(&request.database).into_iter().flat_map(|etcd| &etcd.lapses);
+    let handed_over =
+        |pod: &String| request.conditions.iter().any(|it| it.step == "MoveLeader" && it.about.as_ref() == Some(pod));
+    let mut own: Vec<_> = all.filter(|lapse| lapse.request == request.uid).collect();
+    // One eviction may have been seen both ways.
+    own.dedup_by(|a, b| matches!((&a.what, &b.what), (Lapsed::LeaderDeleted { pod, .. }, Lapsed::LeaderDeleted { pod: other, .. }) if pod == other && !handed_over(pod)));
+    own.into_iter()
+        .filter_map(|lapse| match &lapse.what {
+            Lapsed::MembersDown(pods) => {
+                Some(format!("{} were down together at {}", names(pods, 5), clock(lapse.at, now)))
+            }
+            Lapsed::LeaderDeleted { pod, still_led } if *still_led || !handed_over(pod) => {
+                Some(format!("the leader {pod} was evicted without a handover at {}", clock(lapse.at, now)))
+            }
+            Lapsed::LeaderDeleted { .. } => None,
+        })
+        .collect()
+}

@@ -1,0 +1,89 @@
+//! The calls that change etcd, each made to one member.
+
+use std::time::Duration;
+
+use etcd_client::{AlarmAction, AlarmOptions, AlarmType, Client, CompactionOptions, GetOptions};
+
+use super::endpoint::{connect, limited};
+use super::{Address, Credentials};
+use crate::gate::Permit;
+use crate::model::{Failure, Problem};
+
+/// Longer than the 7 s after which etcd gives a proposal up.
+const PROPOSAL_WITHIN: Duration = Duration::from_secs(10);
+pub const TEST_KEY: &str = "/quorate/write-test";
+
+pub struct Admin {
+    url: String,
+    client: Client,
+}
+
+fn is_compacted(failure: &Failure) -> bool {
+    failure.detail.contains("required revision has been compacted")
+}
+
+impl Admin {
+    pub async fn connect(address: &Address, credentials: &Credentials) -> Result<Self, Failure> {
+        Ok(Self { url: address.url.clone(), client: connect(address, credentials).await? })
+    }
+
+    /// It must be asked of the leader.
+    pub async fn move_leader(&mut self, _: &Permit, to: u64) -> Result<(), Failure> {
+        limited(&self.url, PROPOSAL_WITHIN, self.client.move_leader(to)).await.map(drop)
+    }
+
+    /// Giving up on it does not stop it.
+    pub async fn defragment(&mut self, _: &Permit, limit: Duration) -> Result<(), Failure> {
+        limited(&self.url, limit, self.client.defragment()).await.map(drop)
+    }
+
+    pub async fn compact(&mut self, _: &Permit, revision: i64, limit: Duration) -> Result<(), Failure> {
+        let options = CompactionOptions::new().with_physical();
+        match limited(&self.url, limit, self.client.compact(revision, Some(options))).await {
+            Err(failure) if !is_compacted(&failure) => Err(failure),
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether the history before `revision` is gone.
+    pub async fn is_compacted_to(&mut self, revision: i64) -> Result<bool, Failure> {
+        // Revision 0 would mean the newest.
+        if revision <= 1 {
+            return Ok(true);
+        }
+        let options = GetOptions::new().with_revision(revision - 1);
+        match limited(&self.url, PROPOSAL_WITHIN, self.client.get(TEST_KEY, Some(options))).await {
+            Err(failure) if is_compacted(&failure) => Ok(true),
+            outcome => outcome.map(|_| false),
+        }
+    }
+
+    /// There is no call here that could disarm CORRUPT.
+    pub async fn disarm_nospace(&mut self, _: &Permit) -> Result<(), Failure> {
+        let list = self.client.alarm(AlarmAction::Get, AlarmType::None, None);
+        let raised = limited(&self.url, PROPOSAL_WITHIN, list).await?;
+        for alarm in raised.alarms().iter().filter(|alarm| alarm.alarm() == AlarmType::Nospace) {
+            let mut options = AlarmOptions::new();
+            options.with_member(alarm.member_id());
+            let disarm = self.client.alarm(AlarmAction::Deactivate, AlarmType::Nospace, Some(options));
+            limited(&self.url, PROPOSAL_WITHIN, disarm).await?;
+        }
+        Ok(())
+    }
+
+    /// Writes a key, reads it back and deletes it.
+    pub async fn test_write(&mut self, _: &Permit) -> Result<(), Failure> {
+        let value = format!("{:x}", fastrand::u64(..));
+        limited(&self.url, PROPOSAL_WITHIN, self.client.put(TEST_KEY, value.as_str(), None)).await?;
+        let read = limited(&self.url, PROPOSAL_WITHIN, self.client.get(TEST_KEY, None)).await?;
+        limited(&self.url, PROPOSAL_WITHIN, self.client.delete(TEST_KEY, None)).await?;
+        match read.kvs().first().is_some_and(|stored| stored.value() == value.as_bytes()) {
+            true => Ok(()),
+            false => Err(Failure::new(Problem::Unreadable, "the test key did not read back", "Look at etcd's log.")),
+        }
+    }
+
+    pub async fn remove_member(&mut self, _: &Permit, member: u64) -> Result<(), Failure> {
+        limited(&self.url, PROPOSAL_WITHIN, self.client.member_remove(member)).await.map(drop)
+    }
+}

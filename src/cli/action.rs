@@ -1,0 +1,237 @@
+//! Every action: print the plan, ask, run, report.
+
+use std::io::{IsTerminal, Write};
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::mpsc;
+
+use super::gather::{engine_stopped, settle};
+use super::sources::{Sources, require_a_source};
+use super::{Exit, Stop, bad_input, output};
+use crate::analysis::briefing::{self, blocked_by};
+use crate::engine::{Demand, Options};
+use crate::gate::Consent;
+use crate::model::text::{clean, clock, shell_word};
+use crate::model::{
+    Ending, Failure, Guard, Job, Locking, Outcome, Overrides, Pace, Plan, Problem, Step, Time, blocking,
+};
+use crate::ops::request::{How, NodeAction, With};
+use crate::ops::{Controls, Request};
+
+pub async fn run(sources: &Sources, request: Request) -> Result<Exit, Stop> {
+    let how = request.how();
+    let overrides = how.overrides().map_err(|why| bad_input(why, "Pass --override GUARD --reason TEXT."))?;
+    let (engine, _) = settle(sources, options(sources, &request).await?, drop).await?;
+    let plan = engine.remote.plan(&request).await.map_err(unplanned)?;
+    let mut answer = plan_json(&plan, &overrides);
+    let finish = |answer: &Value, text: String, exit| {
+        if sources.wants_json() { output::print_json(answer) } else { output::print(text) }.map(|_| exit)
+    };
+    if plan.recipe.steps.is_empty() {
+        answer["outcome"] = "unneeded".into();
+        return finish(
+            &answer,
+            clean(&format!("{}: it is already so. Nothing was changed.", plan.recipe.title)),
+            Exit::Fine,
+        );
+    }
+    let text = plan_text(&plan, &overrides);
+    if let Some(guards) = blocked_by(&plan, &overrides) {
+        answer["outcome"] = "blocked".into();
+        return finish(
+            &answer,
+            format!("{text}\n\nBLOCKED by {guards}. Nothing was changed.{}", way_on(&plan, &overrides)),
+            Exit::Critical,
+        );
+    } else if how.dry_run {
+        answer["outcome"] = "planned".into();
+        let confirm = shell_word(&plan.recipe.confirm);
+        return finish(
+            &answer,
+            format!("{text}\n\nNothing was changed. To run it without being asked: --confirm {confirm}"),
+            Exit::Fine,
+        );
+    }
+
+    if matches!(plan.recipe.job, Job::Request { .. }) {
+        engine.remote.demand(Demand::KubeDb).await;
+    }
+    output::note(format!("{text}\n"));
+    let mut lines = std::io::stdin().is_terminal().then(typed_lines);
+    let started = confirmation(how, &plan, lines.as_mut()).await.and_then(|typed| {
+        engine.remote.start(plan.clone(), &Consent { typed, overrides }, Duration::from_secs(how.step_timeout))
+    });
+    let controls = match started {
+        Ok(controls) => controls,
+        Err(failure) => {
+            (answer["outcome"], answer["detail"]) = ("unconfirmed".into(), failure.detail.clone().into());
+            sources.wants_json().then(|| output::print_json(&answer)).transpose()?;
+            return Err(Stop(Exit::Critical, failure));
+        }
+    };
+    let id = controls.progress.borrow().run.clone();
+    let Ending { outcome, detail, next, .. } = attend(controls, lines).await?;
+    for (field, value) in
+        [("run", json!(id)), ("outcome", json!(outcome)), ("detail", json!(detail)), ("next", json!(next))]
+    {
+        answer[field] = value;
+    }
+    let next: String = next.iter().map(|offer| format!("\n  quorate {}", offer.words())).collect();
+    let next = if next.is_empty() {
+        next
+    } else {
+        format!("\n{}{next}", if outcome == Outcome::Done { "To take it back:" } else { "To go on, or back:" })
+    };
+    let text = format!("{}: {detail}{next}", outcome.word().to_uppercase());
+    finish(&answer, text, if outcome == Outcome::Done { Exit::Fine } else { Exit::Critical })
+}
+
+/// Only what the action's guards will look at, so that nothing else can hold it up.
+async fn options(sources: &Sources, request: &Request) -> Result<Options, Failure> {
+    if sources.reads_files() {
+        return Err(bad_input(
+            "an action needs a live cluster",
+            "Leave out -f. To try a change on files, use `quorate check`.",
+        ));
+    }
+    let labels = matches!(request, Request::Node(With { action: NodeAction::Label { .. }, .. }));
+    let of_a_run = matches!(request, Request::Resume(_) | Request::Undo(_));
+    let mut options = match labels || of_a_run || matches!(request, Request::Bgp(_)) {
+        true => sources.calico().await?,
+        false => sources.cluster().await?,
+    };
+    options.survey.inventory = labels;
+    options.etcd = sources.etcd()?;
+    require_a_source(&options)?;
+    Ok(sources.for_actions(options))
+}
+
+fn unplanned(failure: Failure) -> Stop {
+    let exit = match failure.problem {
+        Problem::Unreadable | Problem::NotConfigured | Problem::NotInstalled => Exit::BadInput,
+        Problem::NoData => Exit::Critical,
+        _ => Exit::Unread,
+    };
+    Stop(exit, failure)
+}
+
+fn plan_text(plan: &Plan, overrides: &Overrides) -> String {
+    let recipe = &plan.recipe;
+    let resumed = plan.resumes.as_ref().map(|run| format!("Resume {run}: ")).unwrap_or_default();
+    let mut lines = vec![clean(&format!("{resumed}{}", recipe.title)), clean(&format!("On {}", recipe.cluster.name()))];
+    for section in briefing::sections(plan, overrides) {
+        lines.push(format!("\n{}", section.heading));
+        lines.extend(section.lines.iter().map(|(_, lead, text)| format!("  {lead}{text}")));
+    }
+    lines.join("\n")
+}
+
+fn way_on(plan: &Plan, overrides: &Overrides) -> String {
+    let in_the_way = blocking(&plan.guards, overrides);
+    match &plan.first {
+        Some(offer) => format!("\nFirst: {}\n  quorate {}", clean(&offer.title), clean(&offer.words())),
+        None if in_the_way.iter().all(|guard| guard.overridable) => {
+            let names: Vec<_> = in_the_way.iter().map(|guard| guard.name).collect();
+            format!("\nIf you are sure: --override {} --reason TEXT", names.join(","))
+        }
+        None => String::new(),
+    }
+}
+
+fn plan_json(plan: &Plan, overrides: &Overrides) -> Value {
+    let recipe = &plan.recipe;
+    let step =
+        |(i, step): (usize, &Step)| json!({ "title": step.title, "done": plan.finished[i] || plan.in_effect[i] });
+    let guard = |guard: &Guard| {
+        let mut fields = json!(guard);
+        fields["overridden"] = json!(guard.overridden(overrides));
+        fields
+    };
+    json!({
+        "title": recipe.title,
+        "target": recipe.target,
+        "confirm": recipe.confirm,
+        "context": recipe.cluster.context,
+        "server": recipe.cluster.server,
+        "steps": recipe.steps.iter().enumerate().map(step).collect::<Vec<_>>(),
+        "diff": recipe.diff,
+        "blast_radius": recipe.blast_radius,
+        "warnings": plan.warnings,
+        "guards": plan.guards.iter().map(guard).collect::<Vec<_>>(),
+        "blocked": blocked_by(plan, overrides).is_some(),
+        "first": plan.first,
+        "lock": match &plan.lock {
+            Locking::Lease(lease) => json!({ "kind": "lease", "detail": lease }),
+            Locking::Local(why) => json!({ "kind": "local", "detail": why }),
+        },
+        "undo": { "possible": recipe.undo.possible, "how": recipe.undo.how },
+        "run": plan.resumes,
+    })
+}
+
+/// On a plain thread, because a read from the terminal cannot be called off.
+fn typed_lines() -> mpsc::Receiver<String> {
+    let (sender, lines) = mpsc::channel(8);
+    std::thread::spawn(move || {
+        std::io::stdin().lines().map_while(Result::ok).try_for_each(|line| sender.blocking_send(line))
+    });
+    lines
+}
+
+async fn confirmation(how: &How, plan: &Plan, lines: Option<&mut mpsc::Receiver<String>>) -> Result<String, Failure> {
+    let (recipe, word) = (&plan.recipe, shell_word(&plan.recipe.confirm));
+    match (&how.confirm, lines) {
+        (Some(typed), _) => Ok(typed.clone()),
+        (None, None) => {
+            Err(bad_input("it is not confirmed, and there is no terminal to ask on", format!("Pass --confirm {word}.")))
+        }
+        (None, Some(lines)) => {
+            let place = recipe.cluster.context.as_ref().unwrap_or(&recipe.cluster.server);
+            let _ =
+                write!(std::io::stderr(), "{}", clean(&format!("Type {} to run this on {place}: ", recipe.confirm)));
+            Ok(lines.recv().await.unwrap_or_default())
+        }
+    }
+}
+
+/// Prints progress until the run ends. A signal stops it between steps, and a second one at once.
+async fn attend(
+    Controls { mut progress, pace }: Controls,
+    mut lines: Option<mpsc::Receiver<String>>,
+) -> Result<Ending, Stop> {
+    let listen = |kind| signal(kind).map_err(output::unwritable);
+    let (mut interrupt, mut terminate) = (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
+    let keys = if lines.is_some() { " Enter pauses between steps, and Ctrl-C aborts." } else { "" };
+    output::note(format!("Run {}.{keys}", progress.borrow().run));
+    let mut printed = 0;
+    loop {
+        let now = progress.borrow_and_update().clone();
+        now.log[printed..].iter().for_each(|(at, text)| output::note(format!("{} {text}", clock(*at, Time::now()))));
+        printed = now.log.len();
+        if let Some(ending) = now.ending {
+            return Ok(ending);
+        }
+        let asked = *pace.borrow();
+        let (next, told) = tokio::select! {
+            changed = progress.changed() => {
+                changed.map_err(|_| engine_stopped())?;
+                continue;
+            }
+            Some(_) = async { lines.as_mut()?.recv().await }, if asked != Pace::Abort => match asked {
+                Pace::Go => (Pace::Pause, "It pauses after this step. Enter goes on."),
+                _ => (Pace::Go, "Going on."),
+            },
+            _ = async { tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} } } => {
+                if asked == Pace::Abort {
+                    let next_step = format!("Carry it on with `quorate resume {}`.", now.run);
+                    return Err(Stop(Exit::Critical, bad_input("the run was cut off in the middle of a step", next_step)));
+                }
+                (Pace::Abort, "Aborting once no write is in flight. Once more cuts it off now.")
+            }
+        };
+        pace.send_replace(next);
+        output::note(told);
+    }
+}

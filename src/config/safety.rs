@@ -1,0 +1,90 @@
+//! The settings that make quorate read-only. Whatever cannot be understood here counts as "read-only".
+
+use std::collections::BTreeMap;
+
+use crate::model::text::clean;
+
+pub const VARIABLE: &str = "QUORATE_READ_ONLY";
+
+/// `[context.NAME]` tables. They are read loosely, so that a mistake in one closes the gate instead of the console.
+pub type Contexts = BTreeMap<String, toml::Value>;
+
+/// Why the environment forbids writes, if it does.
+pub fn in_environment(value: Option<&std::ffi::OsStr>) -> Option<String> {
+    let value = value?.to_string_lossy().trim().to_lowercase();
+    (!["", "0", "false", "no", "off"].contains(&value.as_str())).then(|| format!("{VARIABLE} is set"))
+}
+
+fn flag(value: &toml::Value, place: &str) -> Option<String> {
+    match value.as_bool() {
+        Some(on) => on.then(|| format!("{place} says so")),
+        None => Some(format!("{place} is neither true nor false")),
+    }
+}
+
+/// `*` stands for any text.
+fn matches(pattern: &str, name: &str) -> bool {
+    let pattern = pattern.split('*').map(regex::escape).collect::<Vec<_>>().join(".*");
+    regex::Regex::new(&format!("^{pattern}$")).map_or(true, |pattern| pattern.is_match(name))
+}
+
+/// Why the settings forbid writes in this context, if they do.
+pub fn in_settings(everywhere: Option<&toml::Value>, contexts: &Contexts, context: Option<&str>) -> Option<String> {
+    let of_table = |(name, table): (&String, &toml::Value)| {
+        let place = format!("[context.{name}] in the settings");
+        // `[context.a.b]` for a name with a dot, or `[context]` with no name, may well have been meant for this one.
+        let Some(table) = table.as_table().filter(|table| !table.values().any(toml::Value::is_table)) else {
+            return Some(format!("{place} is not understood; write [context.\"NAME\"]"));
+        };
+        context.filter(|context| matches(name, context))?;
+        match table.keys().find(|key| *key != "read_only") {
+            Some(key) => Some(format!("{place} has the unknown key {key}")),
+            None => flag(table.get("read_only")?, &format!("read_only under {place}")),
+        }
+    };
+    let why = everywhere
+        .and_then(|value| flag(value, "read_only in the settings"))
+        .or_else(|| contexts.iter().find_map(of_table));
+    why.map(|why| clean(&why))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::Settings;
+
+    fn is_read_only(toml: &str, context: &str) -> bool {
+        toml::from_str::<Settings>(toml).unwrap().read_only_in(Some(context)).is_some()
+    }
+
+    #[test]
+    fn any_setting_that_says_read_only_wins_and_so_does_a_broken_one() {
+        for toml in [
+            "read_only = true\ncontext.prod-1.read_only = false",
+            "read_only = false\ncontext.prod-1.read_only = true",
+            "context.'prod-*'.read_only = true\ncontext.prod-1.read_only = false",
+            "read_only = 'no'",
+            "context.prod-1.read_only = 0",
+            "context.prod-1.readonly = true",
+            "context.read_only = true",
+            "[context.other.example]\nread_only = true",
+        ] {
+            assert!(is_read_only(toml, "prod-1"), "{toml}");
+        }
+        for toml in [
+            "",
+            "read_only = false",
+            "context.prod.read_only = true",
+            "context.'pro.-1'.read_only = true",
+            "context.prod-1 = {}",
+        ] {
+            assert!(!is_read_only(toml, "prod-1"), "{toml}");
+        }
+    }
+
+    #[test]
+    fn only_a_plain_no_in_the_environment_leaves_writes_on() {
+        let is_on = |value: &str| in_environment(Some(value.as_ref())).is_some();
+        assert_eq!(["1", "true", "ture", "0", "False", ""].map(is_on), [true, true, true, false, false, false]);
+    }
+}

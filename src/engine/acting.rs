@@ -1,0 +1,60 @@
+//! Plans and runs actions for the console and the command line, and keeps the World told of them.
+
+use std::time::Duration;
+
+use super::Remote;
+use crate::backend::Sink;
+use crate::gate::{Consent, Journal};
+use crate::model::{Event, Failure, Plan, Progress};
+use crate::ops::{self, Controls, Request};
+
+const RUNS_KEPT: usize = 200;
+const LOOK_AT_JOURNAL_EVERY: Duration = Duration::from_secs(1);
+
+impl Remote {
+    pub async fn plan(&self, request: &Request) -> Result<Plan, Failure> {
+        ops::plan(&self.site, request).await
+    }
+
+    /// Nothing has been written if this fails.
+    pub fn start(&self, plan: Plan, consent: &Consent, step_timeout: Duration) -> Result<Controls, Failure> {
+        let (controls, run) = ops::start(self.site.clone(), plan, consent, step_timeout)?;
+        tokio::spawn(run);
+        tokio::spawn(report(controls.clone(), self.site.gate.journal.clone(), self.sink.clone()));
+        Ok(controls)
+    }
+}
+
+async fn report(Controls { mut progress, pace }: Controls, journal: Journal, sink: Sink) {
+    let mut asked = pace.subscribe();
+    loop {
+        let now = Progress { pace: *asked.borrow_and_update(), ..progress.borrow_and_update().clone() };
+        if now.ending.is_some() {
+            sink.send(read_journal(&journal)).await;
+            return sink.send(Event::Run(now)).await;
+        }
+        sink.send(Event::Run(now)).await;
+        tokio::select! {
+            changed = progress.changed() => if changed.is_err() { return },
+            _ = asked.changed() => {}
+        }
+    }
+}
+
+pub fn read_journal(journal: &Journal) -> Event {
+    Event::Journal(journal.read(RUNS_KEPT).all)
+}
+
+/// Other processes write to it too. One that dies leaves no line, so a live run is looked at again regardless.
+pub async fn follow_journal(journal: Journal, sink: Sink) {
+    let mut seen = None;
+    loop {
+        tokio::time::sleep(LOOK_AT_JOURNAL_EVERY).await;
+        let extent = Some(journal.extent(RUNS_KEPT));
+        if extent != seen {
+            let runs = journal.read(RUNS_KEPT).all;
+            seen = extent.filter(|_| runs.iter().all(|run| !run.live));
+            sink.send(Event::Journal(runs)).await;
+        }
+    }
+}

@@ -1,0 +1,170 @@
+//! What an action will do, as data.
+//!
+//! The journal stores these types, so that a run can be resumed or undone by a later process. They are its format:
+//! add to them, but never rename or remove. `gate/tests.rs` pins that with a test.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::ObjectRef;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Recipe {
+    pub title: String,
+    /// `Kind/[namespace/]name`.
+    pub target: String,
+    /// What has to be typed: the name of the thing at stake.
+    pub confirm: String,
+    pub cluster: ClusterId,
+    pub job: Job,
+    pub steps: Vec<Step>,
+    pub diff: Vec<String>,
+    pub blast_radius: Vec<String>,
+    pub undo: Undo,
+    /// The run that this one reverses.
+    pub undoes: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ClusterId {
+    pub context: Option<String>,
+    /// The API server, or etcd's endpoints where there is no kubeconfig.
+    pub server: String,
+    pub ca_fingerprint: Option<String>,
+    pub kube_system_uid: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Undo {
+    pub possible: bool,
+    /// What undoing does, or why there is none.
+    pub how: String,
+}
+
+/// The family of an action. It decides the guards and the lock.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+pub enum Job {
+    /// Edits of Kubernetes objects. Those of one `scope` exclude each other.
+    Objects { scope: String },
+    /// Calls to etcd itself. Without a host it is the control plane's.
+    Upkeep { host: Option<Host>, cluster_id: String },
+    /// The pods of a StatefulSet, one at a time. Without `resources` they are only restarted.
+    Roll { host: Host, container: String, resources: Option<Shift>, in_place: bool },
+    /// A request to KubeDB's operator. `change` is of the resources or of the replicas.
+    Request { host: Host, change: Option<Shift> },
+}
+
+/// What runs an etcd cluster in pods.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Host {
+    pub object: ObjectRef,
+    pub uid: String,
+    /// Secrets that the user named, for a StatefulSet.
+    pub tls_secret: Option<String>,
+    pub auth_secret: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Shift {
+    pub before: Value,
+    pub after: Value,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Step {
+    pub title: String,
+    #[serde(flatten)]
+    pub op: Op,
+}
+
+/// Each can be repeated safely: it looks first, and writes only what is still missing. Members are IDs in hex.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "op", rename_all = "kebab-case")]
+pub enum Op {
+    Edit(ObjectEdit),
+    MoveLeader { from: String, to: String },
+    Defragment { member: String },
+    Compact { revision: i64 },
+    Disarm,
+    TestWrite,
+    RemoveMember { member: String },
+    Resize { pod: String },
+    Restart { pod: String, uid: String },
+    Submit { request: Value },
+    Follow { name: String },
+}
+
+/// It applies only to the object with this UID, and only while each field still holds `before`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ObjectEdit {
+    pub object: ObjectRef,
+    pub uid: String,
+    pub fields: Vec<Field>,
+}
+
+/// Null stands for absent. A field that does not change pins a list entry, such as a container by its name.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Field {
+    pub pointer: String,
+    pub before: Value,
+    pub after: Value,
+}
+
+impl ClusterId {
+    /// By the best evidence that both sides have.
+    pub fn is(&self, other: &Self) -> bool {
+        let equal = |a: &Option<String>, b: &Option<String>| a.as_ref().zip(b.as_ref()).map(|(a, b)| a == b);
+        equal(&self.kube_system_uid, &other.kube_system_uid)
+            .or_else(|| equal(&self.ca_fingerprint, &other.ca_fingerprint))
+            .unwrap_or(self.server == other.server)
+    }
+
+    pub fn name(&self) -> String {
+        match &self.context {
+            Some(context) => format!("{context} ({})", self.server),
+            None => self.server.clone(),
+        }
+    }
+}
+
+impl Undo {
+    pub fn by(how: impl Into<String>) -> Self {
+        Self { possible: true, how: how.into() }
+    }
+
+    pub fn none(why: impl Into<String>) -> Self {
+        Self { possible: false, how: why.into() }
+    }
+}
+
+impl Job {
+    pub fn host(&self) -> Option<&Host> {
+        match self {
+            Self::Objects { .. } => None,
+            Self::Upkeep { host, .. } => host.as_ref(),
+            Self::Roll { host, .. } | Self::Request { host, .. } => Some(host),
+        }
+    }
+}
+
+impl Host {
+    pub fn namespace(&self) -> &str {
+        self.object.namespace.as_deref().unwrap_or_default()
+    }
+
+    /// `namespace/name`.
+    pub fn key(&self) -> String {
+        format!("{}/{}", self.namespace(), self.object.name)
+    }
+
+    pub fn is_kubedb(&self) -> bool {
+        self.object.kind == "Etcd"
+    }
+}
+
+impl Step {
+    pub fn new(title: impl Into<String>, op: Op) -> Self {
+        Self { title: title.into(), op }
+    }
+}

@@ -1,0 +1,121 @@
+//! An action under way, and one that the journal remembers.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Offer, Overrides, Recipe, Time};
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Outcome {
+    /// Every step was made and the result was read back.
+    Done,
+    Blocked,
+    Aborted,
+    Failed,
+    /// Contact was lost, so the last write may or may not have happened.
+    #[serde(other)]
+    Interrupted,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum StepState {
+    Waiting,
+    Running,
+    Done,
+    Stopped,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Progress {
+    pub run: String,
+    pub title: String,
+    pub began: Time,
+    pub steps: Vec<(String, StepState)>,
+    /// It only ever grows.
+    pub log: Vec<(Time, String)>,
+    pub pace: Pace,
+    /// It is standing between two steps.
+    pub paused: bool,
+    pub ending: Option<Ending>,
+}
+
+/// What the person at the controls has asked for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Pace {
+    Go,
+    Pause,
+    Abort,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Ending {
+    pub at: Time,
+    pub outcome: Outcome,
+    pub detail: String,
+    /// Resuming and undoing, where they make sense.
+    pub next: Vec<Offer>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct RunRecord {
+    pub id: String,
+    pub began: Time,
+    pub who: String,
+    pub recipe: Recipe,
+    pub overrides: Overrides,
+    /// Writes that were about to be sent. Each may or may not have arrived.
+    pub writes: Vec<(Time, String)>,
+    pub finished: BTreeSet<usize>,
+    /// `None` while it runs, and after a crash.
+    pub ended: Option<(Time, Outcome, String)>,
+    /// Its process is still at work.
+    pub live: bool,
+    /// Why nothing more is to be done about it: it was undone, done again or dismissed.
+    pub settled: Option<String>,
+}
+
+impl Outcome {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Done => "done",
+            Self::Blocked => "blocked",
+            Self::Aborted => "aborted",
+            Self::Failed => "failed",
+            Self::Interrupted => "interrupted",
+        }
+    }
+}
+
+impl RunRecord {
+    pub fn is_done(&self) -> bool {
+        matches!(self.ended, Some((_, Outcome::Done, _)))
+    }
+
+    /// It may have left the cluster half way.
+    pub fn is_unfinished(&self) -> bool {
+        !self.live && !self.is_done() && self.settled.is_none() && !self.writes.is_empty()
+    }
+
+    pub fn can_be_undone(&self) -> bool {
+        !self.live && self.settled.is_none() && !self.writes.is_empty() && self.recipe.undo.possible
+    }
+
+    pub fn state(&self) -> &'static str {
+        match &self.ended {
+            _ if self.live => "running",
+            Some((_, outcome, _)) => outcome.word(),
+            None => Outcome::Interrupted.word(),
+        }
+    }
+
+    pub fn offers(&self) -> Vec<Offer> {
+        let (title, id) = (&self.recipe.title, self.id.as_str());
+        let resume = self.is_unfinished().then(|| Offer::new(format!("Resume: {title}"), ["resume", id]));
+        let verb = if self.is_done() { "Undo" } else { "Roll back" };
+        let undo = self.can_be_undone().then(|| Offer::new(format!("{verb}: {title}"), ["undo", id]));
+        resume.into_iter().chain(undo).collect()
+    }
+}

@@ -1,0 +1,203 @@
+//! The EtcdOpsRequest for each action.
+
+use serde_json::{Value, json};
+
+use crate::backend::kubedb::{REQUESTS, decode};
+use crate::model::text::count;
+use crate::model::{Failure, Host, Job, Op, Recipe, Shift, Step, Undo, resources};
+use crate::ops::Site;
+use crate::ops::edit::Draft;
+use crate::ops::etcd::link::{Link, Sight, pod_of};
+use crate::ops::etcd::{capacity, changed_since, resized, upkeep};
+use crate::ops::request::{EtcdAction, Mode};
+
+pub const CONTAINER: &str = "etcd";
+
+/// A request's type with its block, and what the plan says of it.
+struct Ask {
+    verb: &'static str,
+    kind: &'static str,
+    block: (&'static str, Value),
+    change: Option<Shift>,
+    diff: Vec<String>,
+    effect: String,
+}
+
+pub fn replicas(database: &Value) -> Value {
+    database["spec"]["replicas"].as_u64().unwrap_or(3).into()
+}
+
+pub fn size(database: &Value) -> &Value {
+    capacity::resources_of(&database["spec"]["podTemplate"]["spec"]["containers"], CONTAINER)
+}
+
+fn order(sight: &Sight) -> String {
+    let leader = sight.cluster.leader().filter(|_| sight.cluster.voters > 1).map(|leader| &leader.name);
+    let followers: Vec<_> =
+        sight.pods.iter().map(|(pod, _)| &pod.name).filter(|name| Some(*name) != leader).cloned().collect();
+    format!(
+        "{}{}",
+        followers.join(", "),
+        leader.map(|name| format!(", then the leader {name} after a handover")).unwrap_or_default()
+    )
+}
+
+fn vertical(sight: &Sight, change: Shift, in_place: bool) -> Ask {
+    let mode = if in_place { "InPlace" } else { "Restart" };
+    Ask {
+        verb: "Scale",
+        kind: "VerticalScaling",
+        block: ("verticalScaling", json!({ "mode": mode, CONTAINER: { "resources": change.after } })),
+        diff: resources::differences(&change.before, &change.after),
+        change: Some(change),
+        effect: match in_place {
+            true => format!(
+                "Members keep running. The operator restarts those whose resize is Infeasible: {}.",
+                order(sight)
+            ),
+            false => format!("The operator restarts one member at a time: {}.", order(sight)),
+        },
+    }
+}
+
+fn horizontal(change: Shift) -> Ask {
+    let [before, after] = [&change.before, &change.after].map(|n| n.as_u64().unwrap_or(0) as usize);
+    let how = match after < before {
+        true => "The members with the highest ordinals are removed, and their volumes may be deleted.",
+        false => "New members join as learners, and vote once they have caught up.",
+    };
+    let even = if after % 2 == 0 { " An even number tolerates no more than the odd one below it." } else { "" };
+    Ask {
+        verb: "Scale",
+        kind: "HorizontalScaling",
+        block: ("horizontalScaling", json!({ "replicas": after })),
+        diff: Vec::from_iter((before != after).then(|| format!("replicas: {before} → {after}"))),
+        change: Some(change),
+        effect: format!("{how} With {} it can lose {}.{even}", count(after, "voter"), after.saturating_sub(1) / 2),
+    }
+}
+
+pub async fn recipe(site: &Site, host: Host, database: &Value, action: &EtcdAction) -> Result<Recipe, Failure> {
+    let sight = Link::open(site, Some(&host)).await?.look().await?;
+    let plain = |verb, kind, block, effect: &str| Ask {
+        verb,
+        kind,
+        block,
+        change: None,
+        diff: Vec::new(),
+        effect: effect.into(),
+    };
+    let ask = match action {
+        EtcdAction::Scale { size: wanted, .. } => match wanted.replicas {
+            Some(after) => horizontal(Shift { before: replicas(database), after: after.into() }),
+            None => {
+                let change = Shift { before: size(database).clone(), after: resized(size(database), wanted)? };
+                vertical(&sight, change, wanted.mode == Mode::InPlace)
+            }
+        },
+        EtcdAction::MoveLeader { to, .. } => {
+            let to = to.as_deref().map(|name| upkeep::find(&sight, name)).transpose()?.or(sight.successor());
+            let block = to.and_then(pod_of).map_or(json!({}), |pod| json!({ "newLeader": pod }));
+            let from = sight.cluster.leader().map_or("none", |leader| &leader.name);
+            let diff = vec![format!("leader: {from} → {}", to.map_or("the operator's choice", |to| &to.name))];
+            Ask {
+                diff,
+                ..plain(
+                    "Move the leader of",
+                    "MoveLeader",
+                    ("moveLeader", block),
+                    "Writes stall for the transfer, usually well under a second.",
+                )
+            }
+        }
+        EtcdAction::Defrag { .. } => {
+            let effect = "Each member serves nothing during its turn, so it counts as down. At the end the operator disarms every alarm.";
+            let diff = upkeep::defragment_effect(&sight).into_iter().map(|(_, change)| change).collect();
+            Ask { diff, ..plain("Defragment", "Defragment", ("defragment", json!({})), effect) }
+        }
+        EtcdAction::Compact { revision, .. } => {
+            let block = revision.map_or(json!({}), |revision| json!({ "revision": revision }));
+            plain(
+                "Compact",
+                "Compact",
+                ("compact", block),
+                "History is dropped. Watchers that are behind must list again.",
+            )
+        }
+        _ => plain(
+            "Restart",
+            "Restart",
+            ("restart", json!({})),
+            &format!("The operator restarts one member at a time: {}.", order(&sight)),
+        ),
+    };
+    Ok(ask.recipe(site, host, database))
+}
+
+pub async fn reversal(
+    site: &Site,
+    host: &Host,
+    database: &Value,
+    original: &Recipe,
+    shift: &Shift,
+) -> Result<Recipe, Failure> {
+    let ask = if shift.after.is_u64() {
+        let present = replicas(database);
+        if ![&shift.before, &shift.after].contains(&&present) {
+            return Err(changed_since(host, &format!("it has {present} replicas")));
+        }
+        horizontal(Shift { before: present, after: shift.before.clone() })
+    } else {
+        let present = size(database).clone();
+        if !resources::same(&present, &shift.after) && !resources::same(&present, &shift.before) {
+            return Err(changed_since(host, &resources::differences(&shift.after, &present).join(", ")));
+        }
+        let sight = Link::open(site, Some(host)).await?.look().await?;
+        vertical(
+            &sight,
+            Shift { before: present, after: shift.before.clone() },
+            super::is_in_place(super::request_in(original)),
+        )
+    };
+    Ok(ask.recipe(site, host.clone(), database))
+}
+
+impl Ask {
+    fn recipe(self, site: &Site, host: Host, database: &Value) -> Recipe {
+        // The name is fixed now, so that a resumed run finds its request instead of making a second.
+        let name = format!("{}-{}-{:04x}", host.object.name, self.kind.to_lowercase(), fastrand::u16(..));
+        // By default a request waits for a Ready database, and so could never mend a sick one.
+        let apply = if decode::database(database).phase == "Ready" { "IfReady" } else { "Always" };
+        let request = json!({
+            "apiVersion": REQUESTS, "kind": "EtcdOpsRequest",
+            "metadata": { "name": name, "namespace": host.namespace(), "annotations": { "quorate/who": site.gate.who } },
+            "spec": { "type": self.kind, "databaseRef": { "name": host.object.name }, "apply": apply, self.block.0: self.block.1 },
+        });
+        let mut steps = vec![
+            Step::new(format!("Submit the EtcdOpsRequest {name} ({})", self.kind), Op::Submit { request }),
+            Step::new("Follow it, and check the result against etcd itself", Op::Follow { name }),
+        ];
+        steps.retain(|_| self.change.is_none() || !self.diff.is_empty());
+        let mut blast_radius = vec![
+            "Once submitted it cannot be aborted or paused. Stopping here only stops watching.".into(),
+            self.effect,
+        ];
+        let owned = Draft::new(&host.object.api_version, &host.object.kind, database.clone());
+        blast_radius.extend(owned.owner_warning().filter(|_| self.change.is_some()));
+        Recipe {
+            title: format!("{} etcd {} through KubeDB", self.verb, host.key()),
+            target: host.object.to_string(),
+            confirm: host.object.name.clone(),
+            cluster: site.world().cluster_id(),
+            steps,
+            diff: self.diff.into_iter().map(|line| format!("{} {line}", host.object)).collect(),
+            blast_radius,
+            undo: match self.change {
+                Some(_) => Undo::by("`undo` submits another request, for the size that it has now."),
+                None => Undo::none("There is no request that takes this one back."),
+            },
+            undoes: None,
+            job: Job::Request { host, change: self.change },
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! Actions on etcd: the control plane's, a StatefulSet's or KubeDB's.
+
+mod capacity;
+mod guards;
+mod handover;
+pub mod kubedb;
+pub mod link;
+pub mod roll;
+mod stateful_set;
+pub mod upkeep;
+
+use serde_json::Value;
+
+use super::request::{Cluster, EtcdAction, Mode, Size};
+use super::{Site, edit, mistake};
+use crate::backend::kubedb::{database_ref, is_installed};
+use crate::model::resources::{self, amount};
+use crate::model::{Failure, Host, Job, ObjectRef, Problem, Recipe};
+
+pub async fn recipe(site: &Site, action: &EtcdAction) -> Result<Recipe, Failure> {
+    let cluster = action.cluster();
+    let hosted = match &cluster.name {
+        Some(name) => Some(find(site, name, cluster).await?),
+        None => None,
+    };
+    let needs_pods = matches!(action, EtcdAction::Scale { .. } | EtcdAction::Restart { .. });
+    let has_request = !matches!(action, EtcdAction::Reclaim { .. } | EtcdAction::RemoveMember { .. });
+    match (hosted, action) {
+        (None, _) if needs_pods => Err(mistake(
+            "scaling and restarting need a KubeDB Etcd or a StatefulSet; static pods are not supported",
+            "Name it, as NAMESPACE/NAME.",
+        )),
+        (Some((host, _)), _) if host.is_kubedb() && needs_pods && cluster.direct => {
+            Err(mistake("KubeDB's pods can only be changed through its operator", "Leave out --direct."))
+        }
+        (Some((host, object)), _) if host.is_kubedb() && has_request && !cluster.direct => {
+            kubedb::recipe(site, host, &object, action).await
+        }
+        (Some(_), EtcdAction::Scale { size: Size { replicas: Some(_), .. }, .. }) => Err(mistake(
+            "the number of members can only be changed through KubeDB",
+            "For a StatefulSet, pass --requests or --limits.",
+        )),
+        (Some((host, object)), EtcdAction::Scale { size, .. }) => {
+            let after = resized(stateful_set::StatefulSet::new(&object)?.resources(), size)?;
+            roll::recipe(site, host, object, Some(after), size.mode == Mode::InPlace).await
+        }
+        (Some((host, object)), EtcdAction::Restart { .. }) => roll::recipe(site, host, object, None, false).await,
+        (hosted, _) => upkeep::recipe(site, hosted.map(|(host, _)| host), action).await,
+    }
+}
+
+/// The recipe that takes an etcd action back, made from the cluster as it is now.
+pub async fn reversal(site: &Site, original: &Recipe) -> Result<Recipe, Failure> {
+    match &original.job {
+        Job::Roll { host, resources: Some(shift), in_place, .. } => {
+            let object = read(site, host).await?;
+            let present = stateful_set::StatefulSet::new(&object)?.resources().clone();
+            if !resources::same(&present, &shift.after) && !resources::same(&present, &shift.before) {
+                return Err(changed_since(host, &resources::differences(&shift.after, &present).join(", ")));
+            }
+            roll::recipe(site, host.clone(), object, Some(shift.before.clone()), *in_place).await
+        }
+        Job::Request { host, change: Some(shift) } => {
+            kubedb::reversal(site, host, &read(site, host).await?, original, shift).await
+        }
+        _ => upkeep::reversal(site, original).await,
+    }
+}
+
+/// `NoData` makes it end as a blocked action does, not as a mistake of the user's.
+fn changed_since(host: &Host, how: &str) -> Failure {
+    Failure::new(
+        Problem::NoData,
+        format!("{} has changed since that run: {how}", host.object),
+        "Scale it to what it should be.",
+    )
+}
+
+/// The host's object, as long as it is the one that was planned for.
+async fn read(site: &Site, host: &Host) -> Result<Value, Failure> {
+    let object = site.api()?.object(&host.object).await?.filter(|object| edit::uid(object) == host.uid);
+    object.ok_or_else(|| {
+        Failure::new(Problem::NoData, format!("{} was deleted since the plan was made", host.object), "Plan again.")
+    })
+}
+
+async fn find(site: &Site, wanted: &str, cluster: &Cluster) -> Result<(Host, Value), Failure> {
+    let api = site.api()?;
+    let (namespace, name) = match wanted.split('/').collect::<Vec<_>>()[..] {
+        [name] => (api.target().namespace(), name),
+        // A finding's subject, such as Etcd/data/kv, will do too.
+        [namespace, name] | [_, namespace, name] if !namespace.is_empty() => (namespace, name),
+        _ => return Err(mistake(format!("`{wanted}` is not NAMESPACE/NAME"), "Write it as in data/kv.")),
+    };
+    let kubedb = is_installed(api).await?.then(|| database_ref(namespace, name));
+    let mut refused = None;
+    for object in kubedb.into_iter().chain([ObjectRef::of("apps/v1", "StatefulSet", Some(namespace), name)]) {
+        match api.object(&object).await {
+            Ok(Some(found)) => {
+                let (tls_secret, auth_secret) = (cluster.tls_secret.clone(), cluster.auth_secret.clone());
+                return Ok((Host { object, uid: edit::uid(&found), tls_secret, auth_secret }, found));
+            }
+            Ok(None) => {}
+            Err(failure) if failure.problem == Problem::Forbidden => refused = Some(failure),
+            Err(failure) => return Err(failure),
+        }
+    }
+    Err(refused.unwrap_or_else(|| {
+        let next_step = "Write it as NAMESPACE/NAME, or leave it out for the control plane's etcd.";
+        mistake(format!("there is no KubeDB Etcd or StatefulSet {namespace}/{name}"), next_step)
+    }))
+}
+
+fn resized(present: &Value, size: &Size) -> Result<Value, Failure> {
+    if size.requests.is_empty() && size.limits.is_empty() {
+        return Err(mistake("no new size is given", "Pass --requests or --limits, as in --limits memory=2Gi."));
+    }
+    let mut after = present.clone();
+    for (part, amounts) in resources::PARTS.into_iter().zip([&size.requests, &size.limits]) {
+        amounts.iter().for_each(|(name, value)| resources::set(&mut after, part, name, value.as_str().into()));
+    }
+    for name in resources::COMPUTE {
+        let (request, limit) = (&after["requests"][name], &after["limits"][name]);
+        if amount(request).zip(amount(limit)).is_some_and(|(request, limit)| request > limit) {
+            let detail = format!("the {name} request {request} would be above its limit {limit}");
+            return Err(mistake(detail, format!("Give {name} in both --requests and --limits.")));
+        }
+    }
+    Ok(after)
+}

@@ -1,0 +1,235 @@
+//! Scaling and restarting etcd in a StatefulSet, without an operator.
+//!
+//! The StatefulSet's controller would roll the pods by ordinal, leader or not. So the new template is written together
+//! with `OnDelete`, and the old strategy returns only once every pod carries the new revision.
+
+mod members;
+mod recipe;
+
+use serde_json::Value;
+
+pub use recipe::recipe;
+
+use super::link::{Sight, Turn, pod_ref};
+use super::stateful_set::{StatefulSet, revision_of};
+use super::{capacity, guards, handover};
+use crate::backend::kubernetes::{Api, Write};
+use crate::model::text::names;
+use crate::model::{Failure, Guard, Host, Job, Op, Recipe, Shift, resources};
+use crate::ops::edit::{self, State};
+use crate::ops::runner::{Halt, Run};
+use crate::ops::work::{Assessment, Work};
+use crate::ops::{admission, mistake};
+
+/// The job's own facts.
+#[derive(Clone, Copy)]
+struct Roll<'a> {
+    host: &'a Host,
+    container: &'a str,
+    shift: Option<&'a Shift>,
+    in_place: bool,
+}
+
+impl<'a> Roll<'a> {
+    fn of(recipe: &'a Recipe) -> Result<Self, Failure> {
+        let Job::Roll { host, container, resources, in_place } = &recipe.job else {
+            return Err(mistake("this run is not about a StatefulSet", "Report this as a bug."));
+        };
+        Ok(Self { host, container, shift: resources.as_ref(), in_place: *in_place })
+    }
+
+    /// The revision that the pods should have, once the template is the one that was planned.
+    fn goal(&self, set: &StatefulSet<'a>) -> Option<&'a str> {
+        set.revision().filter(|_| self.shift.is_none_or(|shift| resources::same(set.resources(), &shift.after)))
+    }
+
+    fn has_new_size(&self, pod: &Value) -> bool {
+        self.shift.is_none_or(|shift| {
+            resources::covers(capacity::resources_of(&pod["spec"]["containers"], self.container), &shift.after)
+        })
+    }
+
+    /// Whether a member's step needs no more writes. A pod that is on its way out needs none.
+    fn is_in_effect(&self, op: &Op, goal: Option<&str>, sight: &Sight) -> bool {
+        let (Op::Restart { pod: name, .. } | Op::Resize { pod: name }, Some(goal)) = (op, goal) else { return false };
+        match (sight.pod(name).filter(|(pod, _)| !pod.terminating), op) {
+            (None, op) => matches!(op, Op::Restart { .. }),
+            (Some((_, object)), _) if self.shift.is_some() && revision_of(object) != goal => false,
+            (Some((pod, _)), Op::Restart { uid, .. }) if pod.uid != *uid => true,
+            (Some((_, object)), _) => {
+                self.shift.is_some() && self.has_new_size(object) && members::is_resized(object, self.container)
+            }
+        }
+    }
+}
+
+fn pod_in(op: &Op) -> Option<&str> {
+    if let Op::Restart { pod, .. } | Op::Resize { pod } = op { Some(pod) } else { None }
+}
+
+pub async fn assess(work: &mut Work<'_>, finished: &[bool], whole: bool) -> Result<Assessment, Failure> {
+    let (site, api, steps, roll) = (work.site, work.site.api()?, &work.recipe.steps, Roll::of(work.recipe)?);
+    let object = super::read(site, roll.host).await?;
+    let (set, sight) = (StatefulSet::new(&object)?, work.link().await?.look().await?);
+    let due: Vec<_> = steps.iter().map(|step| &step.op).enumerate().filter(|(i, _)| !finished[*i]).collect();
+    let edit_due = due.first().and_then(|(i, op)| if let Op::Edit(edit) = op { Some((*i, edit)) } else { None });
+    let edit_state = edit_due.map(|(_, edit)| edit::state(edit, Some(object.clone())));
+
+    let in_effect = steps.iter().map(|step| roll.is_in_effect(&step.op, roll.goal(&set), &sight)).collect();
+    let mut found = Assessment { in_effect, ..Assessment::default() };
+    // What is under way is seen out first. Then come the unwell, then resizes, then restarts, with the leader last.
+    let rank = |(i, op): &&(usize, &Op)| {
+        let (turn, restarts) = (sight.turn(pod_in(op).unwrap_or_default()), matches!(op, Op::Restart { .. }));
+        (!found.in_effect[*i], !(restarts && turn < Turn::Follower), restarts, turn)
+    };
+    let member = due.iter().filter(|(_, op)| pod_in(op).is_some()).min_by_key(rank).copied();
+    found.next = member.map(|(i, _)| i).filter(|_| edit_due.is_none());
+
+    found.guards = vec![guards::identity(&sight, None)];
+    let mut writes = Vec::new();
+    if let Some(((i, edit), state)) = edit_due.zip(edit_state.as_ref()) {
+        found.guards.push(edit::unchanged([state]));
+        found.in_effect[i] = matches!(state, State::InEffect);
+        if let State::Pending(present) = state {
+            writes.push((edit::write(edit, present), present["metadata"]["labels"].clone()));
+        }
+    } else if roll.shift.is_some() && member.is_some() {
+        found.guards.push(still_held(&roll, &set));
+    }
+    match member {
+        Some(_) => {
+            let open = due.iter().filter(|(i, _)| !found.in_effect[*i]);
+            let open: Vec<_> = open
+                .filter(|(i, _)| whole || Some(*i) == member.map(|(i, _)| i))
+                .filter_map(|(_, op)| pod_in(op))
+                .collect();
+            let next = member.filter(|(i, _)| !found.in_effect[*i]).map(|(_, op)| op);
+            let (guards, warnings, write) = member_guards(api, &roll, &set, &sight, next, &open).await;
+            found.guards.extend(guards);
+            (found.warnings, _) = (warnings, writes.extend(write));
+        }
+        None if edit_due.is_some() && roll.goal(&set).is_some() => found.guards.push(all_current(&roll, &set, &sight)),
+        None => {}
+    }
+    let admission = admission::judge(site, api, writes).await;
+    let evicted = member.and_then(|(_, op)| sight.pod(pod_in(op)?));
+    if let Some((refusal, (pod, _))) = admission.budget.zip(evicted)
+        && !capacity::is_eviction_granted(api, roll.host.namespace(), &pod.name).await
+    {
+        found.guards.retain(|guard| guard.name != "budget");
+        found
+            .guards
+            .push(Guard::fail("budget", format!("{refusal} Overriding this deletes the pod instead of evicting it.")));
+    }
+    found.guards.extend([admission.dry_run, admission.rbac]);
+    Ok(Assessment { first: admission.first, ..found })
+}
+
+/// The guards of the `next` member's step, which is `None` while one is only being waited for.
+async fn member_guards(
+    api: &Api,
+    roll: &Roll<'_>,
+    set: &StatefulSet<'_>,
+    sight: &Sight,
+    next: Option<&Op>,
+    open: &[&str],
+) -> (Vec<Guard>, Vec<String>, Option<(Write, Value)>) {
+    let name = next.and_then(pod_in);
+    let pod = name.and_then(|name| sight.pod(name));
+    let evicts = matches!(next, Some(Op::Restart { .. }));
+    let restarts = evicts
+        || pod.zip(roll.shift).is_some_and(|((_, pod), shift)| capacity::resize_restarts(pod, roll.container, shift));
+    let mut all = vec![guards::corrupt(&sight.cluster)];
+    all.extend(match name {
+        None => ["quorum", "members"].map(|guard| Guard::pass(guard, "It is checked once the member in hand is back.")),
+        Some(_) if restarts => [guards::without(sight, name), guards::members(sight, name)],
+        Some(_) => [guards::held(sight), guards::members(sight, name)],
+    });
+    all.extend([set.owner(), set.storage(), set.pending_changes(api, &sight.pods, roll.shift.is_some()).await]);
+    let mut warnings = Vec::new();
+    if let Some(shift) = roll.shift {
+        let growing: Vec<_> =
+            sight.pods.iter().filter(|(pod, _)| open.contains(&pod.name.as_str())).map(|(_, object)| object).collect();
+        let pod_spec = growing.first().map_or(set.pod_spec(), |pod| &pod["spec"]);
+        let after = capacity::shifted(capacity::resources_of(&pod_spec["containers"], roll.container), shift);
+        let qos;
+        (qos, warnings) = capacity::qos(pod_spec, roll.container, &after, roll.in_place && !evicts);
+        all.extend([capacity::fit(api, &growing, roll.container, &after).await, qos]);
+    }
+    let mut can_write = true;
+    if roll.in_place {
+        let support = capacity::resize_support(api).await;
+        can_write = evicts || support.passes();
+        all.push(support);
+        if sight.cluster.voters < 3 && !restarts {
+            warnings.push("If a pod cannot be resized, restarting it would be an outage. The run stops there, unless quorum is overridden.".into());
+        }
+    }
+    all.push(match pod.filter(|_| evicts) {
+        Some(pod) => capacity::budget(api, pod).await,
+        None => Guard::pass("budget", "No eviction is due."),
+    });
+    let write = pod.filter(|_| can_write).map(|(pod, object)| {
+        let write = match roll.shift.filter(|_| !evicts) {
+            Some(shift) => members::resize_write(roll, object, shift),
+            None => Write::evict(&pod_ref(roll.host.namespace(), &pod.name), &pod.uid),
+        };
+        (write, object["metadata"]["labels"].clone())
+    });
+    (all, warnings, write)
+}
+
+fn still_held(roll: &Roll, set: &StatefulSet) -> Guard {
+    let is_ours = roll.shift.is_some_and(|shift| resources::same(set.resources(), &shift.after));
+    match is_ours && set.object["spec"]["updateStrategy"]["type"] == "OnDelete" {
+        true => Guard::pass("unchanged", "The StatefulSet is on OnDelete, with the planned template."),
+        false => Guard::fail(
+            "unchanged",
+            "Something has changed the StatefulSet's resources or its update strategy since the run began.",
+        ),
+    }
+    .absolute()
+}
+
+fn all_current(roll: &Roll, set: &StatefulSet, sight: &Sight) -> Guard {
+    let behind =
+        sight.pods.iter().filter(|(_, object)| Some(revision_of(object)) != roll.goal(set)).map(|(pod, _)| &pod.name);
+    match behind.collect::<Vec<_>>().as_slice() {
+        [] => Guard::pass("template", "Every pod has the new revision, so the controller has nothing to roll."),
+        behind => Guard::fail(
+            "template",
+            format!("The controller would at once replace {}, which has an old revision.", names(behind, 5)),
+        ),
+    }
+}
+
+pub async fn perform(work: &mut Work<'_>, op: &Op, run: &mut Run) -> Result<String, Halt> {
+    let (site, roll) = (work.site, Roll::of(work.recipe)?);
+    let Op::Edit(edit) = op else { return members::perform(work, &roll, op, run).await };
+    edit::apply(site.api()?, edit, run).await?;
+    loop {
+        let Some(object) = run.ride_out(super::read(site, roll.host).await).await? else { continue };
+        if StatefulSet::new(&object)?.revision().is_some() {
+            let strategy = object["spec"]["updateStrategy"]["type"].as_str().unwrap_or_default();
+            return Ok(format!("{} is on {strategy}, and its controller has seen that", edit.object));
+        }
+        run.wait("the controller manager to see the change").await?;
+    }
+}
+
+pub async fn verify(work: &mut Work<'_>, run: &mut Run) -> Result<String, Halt> {
+    let (site, roll) = (work.site, Roll::of(work.recipe)?);
+    let sight = handover::await_quorum(work.link().await?, run).await?;
+    let object = super::read(site, roll.host).await?;
+    let set = StatefulSet::new(&object)?;
+    if let Some((pod, _)) = sight.pods.iter().find(|(_, pod)| !roll.has_new_size(pod)) {
+        return Err(Halt::failed(format!(
+            "{} does not have the new size. An admission webhook may set another.",
+            pod.name
+        )));
+    }
+    match all_current(&roll, &set, &sight) {
+        guard if roll.shift.is_some() && !guard.passes() => Err(Halt::failed(guard.detail)),
+        _ => Ok(handover::read_back(&sight)),
+    }
+}

@@ -1,0 +1,144 @@
+//! `webhook bypass` and `webhook restore`.
+//!
+//! `failurePolicy: Ignore` alone would still hold each write for the webhook's whole timeout, so that is cut to 1 s.
+//! The webhook is still called, and so vets writes again as soon as it is back.
+
+use serde_json::{Value, json};
+
+use super::Fix;
+use crate::backend::json::items;
+use crate::backend::kubernetes::Api;
+use crate::backend::kubernetes::marks::{self, StoredMark};
+use crate::model::text::{clock, names};
+use crate::model::{Failure, MarkKind, ObjectRef, Recipe, Time};
+use crate::ops::edit::Draft;
+use crate::ops::request::WebhookAction;
+use crate::ops::{Site, mistake};
+
+const API: &str = "admissionregistration.k8s.io/v1";
+pub const KINDS: [&str; 2] = ["ValidatingWebhookConfiguration", "MutatingWebhookConfiguration"];
+
+fn bypassed() -> [(&'static str, Value); 2] {
+    [("failurePolicy", "Ignore".into()), ("timeoutSeconds", 1.into())]
+}
+
+pub async fn all(api: &Api) -> Result<Vec<Draft>, Failure> {
+    let [validating, mutating] = KINDS.map(|kind| async move {
+        let all = api.list(&ObjectRef::of(API, kind, None, ""), None).await?;
+        Ok::<Vec<_>, Failure>(all.into_iter().map(|object| Draft::new(API, kind, object)).collect())
+    });
+    let (validating, mutating) = tokio::try_join!(validating, mutating)?;
+    Ok(validating.into_iter().chain(mutating).collect())
+}
+
+/// `policy`, `validating/policy` or `ValidatingWebhookConfiguration/policy`.
+fn is_named(draft: &Draft, wanted: &str) -> bool {
+    let (kind, name) = wanted.split_once('/').unwrap_or(("", wanted));
+    draft.edit.object.name == name && draft.edit.object.kind.to_lowercase().starts_with(&kind.to_lowercase())
+}
+
+fn hooks(draft: &Draft) -> Vec<(usize, String)> {
+    items(&draft.read["webhooks"])
+        .iter()
+        .map(|hook| hook["name"].as_str().unwrap_or_default().to_owned())
+        .enumerate()
+        .collect()
+}
+
+fn mark_on(draft: &Draft) -> Result<Option<StoredMark>, Failure> {
+    let damaged = || {
+        let key = marks::key(MarkKind::Bypassed);
+        mistake(
+            format!("the annotation {key} on {} cannot be read", draft.edit.object),
+            "Put the webhook back by hand, and remove it.",
+        )
+    };
+    StoredMark::on(&draft.read, MarkKind::Bypassed)
+        .map(|mark| mark.filter(|mark| mark.original.is_object()).ok_or_else(damaged))
+        .transpose()
+}
+
+pub async fn recipe(site: &Site, action: &WebhookAction) -> Result<Recipe, Failure> {
+    let (WebhookAction::Bypass { names: wanted, .. } | WebhookAction::Restore { names: wanted }) = action;
+    let mut drafts = all(site.api()?).await?;
+    if let Some(unknown) = wanted.iter().find(|name| !drafts.iter().any(|draft| is_named(draft, name))) {
+        let known: Vec<_> = drafts.iter().map(|draft| &draft.edit.object.name).collect();
+        let next_step = if known.is_empty() {
+            "This cluster has none.".into()
+        } else {
+            format!("There are {}.", names(&known, 12))
+        };
+        return Err(mistake(format!("there is no webhook configuration {unknown}"), next_step));
+    }
+    drafts.retain(|draft| match wanted.is_empty() {
+        true => StoredMark::on(&draft.read, MarkKind::Bypassed).is_some(),
+        false => wanted.iter().any(|name| is_named(draft, name)),
+    });
+    let fix = match action {
+        WebhookAction::Bypass { only, .. } => bypass(site, drafts, only)?,
+        WebhookAction::Restore { .. } => restore(drafts)?,
+    };
+    Ok(fix.recipe(site))
+}
+
+fn bypass(site: &Site, mut drafts: Vec<Draft>, only: &[String]) -> Result<Fix, Failure> {
+    let known: Vec<_> = drafts.iter().flat_map(hooks).map(|(_, name)| name).collect();
+    if let Some(unknown) = only.iter().find(|name| !known.contains(name)) {
+        return Err(mistake(format!("there is no webhook {unknown} in it"), format!("It has {}.", names(&known, 12))));
+    }
+    for draft in &mut drafts {
+        let mut mark = mark_on(draft)?.unwrap_or_else(|| StoredMark::new(&site.gate.who, json!({})));
+        for (i, name) in hooks(draft).into_iter().filter(|(_, name)| only.is_empty() || only.contains(name)) {
+            let hook = draft.read["webhooks"][i].clone();
+            if bypassed().iter().all(|(field, value)| hook[field] == *value) {
+                continue;
+            }
+            mark.original[&name] = bypassed().iter().map(|(field, _)| (*field, hook[field].clone())).collect();
+            draft.pin(format!("/webhooks/{i}/name"));
+            bypassed().into_iter().for_each(|(field, value)| draft.set(format!("/webhooks/{i}/{field}"), value));
+            draft.mark(MarkKind::Bypassed, Some(&mark));
+        }
+    }
+    let chosen = if only.is_empty() { &known } else { only };
+    let blast_radius = vec![
+        "Writes that it does not answer within 1 s are let through: not vetted and, if it mutates, not changed.".into(),
+        "It stays a finding on every console until someone puts it back.".into(),
+    ];
+    Ok(Fix {
+        title: format!("Bypass the admission webhook {}", names(chosen, 3)),
+        scope: "webhooks",
+        verb: "Bypass",
+        drafts,
+        blast_radius,
+    })
+}
+
+fn restore(mut drafts: Vec<Draft>) -> Result<Fix, Failure> {
+    let mut blast_radius =
+        vec!["If the webhook is still dead, the writes it covers are held and refused again.".to_owned()];
+    for draft in &mut drafts {
+        let Some(mark) = mark_on(draft)? else { continue };
+        blast_radius.push(format!(
+            "{} bypassed {} at {}.",
+            mark.by,
+            draft.edit.object.name,
+            clock(mark.at, Time::now())
+        ));
+        for (i, name) in hooks(draft).into_iter().filter(|(_, name)| mark.original[name].is_object()) {
+            draft.pin(format!("/webhooks/{i}/name"));
+            for (field, value) in bypassed() {
+                // What someone has set since is theirs.
+                if draft.read["webhooks"][i][field] == value {
+                    draft.set(format!("/webhooks/{i}/{field}"), mark.original[&name][field].clone());
+                }
+            }
+        }
+        draft.mark(MarkKind::Bypassed, None);
+    }
+    let listed: Vec<_> = drafts.iter().map(|draft| &draft.edit.object.name).collect();
+    let title = format!(
+        "Put back the admission webhooks of {}",
+        if listed.is_empty() { "every bypass".into() } else { names(&listed, 3) }
+    );
+    Ok(Fix { title, scope: "webhooks", verb: "Put back", drafts, blast_radius })
+}

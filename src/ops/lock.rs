@@ -1,0 +1,206 @@
+//! Keeps two responders from running conflicting actions: by a Lease where the API server takes one, and always by
+//! a lock on this machine.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+
+use super::Site;
+use super::runner::{Halt, Run};
+use crate::backend::kubernetes::{Api, Rejection, Write};
+use crate::gate::{LocalLock, Permit};
+use crate::model::{Failure, Guard, Job, Locking, ObjectRef, Plan, Recipe, Time, seconds_between};
+
+const LASTS_SECONDS: u32 = 40;
+const RENEW_EVERY: Duration = Duration::from_secs(5);
+
+pub struct Lock {
+    lease: ObjectRef,
+    run: String,
+    held: Option<(Arc<Permit>, JoinSet<()>)>,
+    _local: Option<LocalLock>,
+}
+
+/// All actions on one etcd share a lock. A bypass has its own, so that what it unblocks cannot block it.
+fn lease_of(job: &Job) -> ObjectRef {
+    let (namespace, scope) = match (job, job.host()) {
+        (Job::Objects { scope }, _) => ("kube-system", scope.clone()),
+        (_, Some(host)) => (host.namespace(), format!("etcd-{}", host.object.name)),
+        (_, None) => ("kube-system", "etcd".into()),
+    };
+    ObjectRef::of("coordination.k8s.io/v1", "Lease", Some(namespace), &format!("quorate-{scope}"))
+}
+
+fn name(lease: &ObjectRef) -> String {
+    format!("{}/{}", lease.namespace.as_deref().unwrap_or_default(), lease.name)
+}
+
+/// `Err` if another process holds it. A folder that cannot be written is the `journal` guard's business.
+async fn lock_locally(site: &Site, recipe: &Recipe) -> Result<Option<LocalLock>, Guard> {
+    let cluster = match &recipe.job {
+        Job::Upkeep { host: None, cluster_id } => cluster_id,
+        _ => recipe.cluster.ca_fingerprint.as_ref().unwrap_or(&recipe.cluster.server),
+    };
+    // A preview holds it for an instant.
+    for _ in 0..5 {
+        match site.gate.lock_locally(&format!("{cluster}-{}", name(&lease_of(&recipe.job)))) {
+            Ok(None) => sleep(Duration::from_millis(10)).await,
+            outcome => return Ok(outcome.ok().flatten()),
+        }
+    }
+    Err(Guard::fail("lock", "Another quorate on this machine is running a conflicting action. `journal` shows it."))
+}
+
+async fn read(site: &Site, lease: &ObjectRef) -> Result<Option<Value>, String> {
+    let api = site.api.as_ref().map_err(|_| "there is no kubeconfig")?;
+    let silent = || "the API server does not answer".to_owned();
+    site.api_answers().then_some(()).ok_or_else(silent)?;
+    timeout(site.patience(), api.object(lease)).await.map_err(|_| silent())?.map_err(|failure| failure.detail)
+}
+
+fn is_ours(lease: &Value, run: Option<&str>) -> bool {
+    run.is_some() && lease["spec"]["holderIdentity"].as_str() == run
+}
+
+/// The guard that fails, if someone else holds the Lease. A run that our own journal shows dead holds nothing.
+fn rival(site: &Site, lease: Option<&Value>, run: Option<&str>) -> Option<Guard> {
+    let lease = lease.filter(|lease| !is_ours(lease, run))?;
+    let holder = site.gate.journal.read_one(lease["spec"]["holderIdentity"].as_str()?);
+    holder.is_none_or(|holder| holder.live).then_some(())?;
+    let renewed: Time = lease["spec"]["renewTime"].as_str()?.parse().ok()?;
+    let left = lease["spec"]["leaseDurationSeconds"].as_f64()? - seconds_between(renewed, Time::now());
+    let note = |key: &str| lease["metadata"]["annotations"][key].as_str().unwrap_or("?");
+    (left > 0.0).then(|| {
+        let (who, what) = (note("quorate/who"), note("quorate/what"));
+        Guard::fail("lock", format!("{who} is running: {what}. If that has died, its Lease ends in {left:.0} s."))
+    })
+}
+
+fn micro_time() -> String {
+    format!("{:.6}", Time::now())
+}
+
+fn claim(site: &Site, recipe: &Recipe, run: &str, present: Option<&Value>) -> Write {
+    let lease = lease_of(&recipe.job);
+    let annotations = json!({ "quorate/who": site.gate.who, "quorate/what": recipe.title });
+    let spec = json!({
+        "holderIdentity": run, "leaseDurationSeconds": LASTS_SECONDS, "acquireTime": micro_time(), "renewTime": micro_time(),
+    });
+    let set = |path: &str, value: &Value| json!({ "op": "add", "path": path, "value": value });
+    match present {
+        Some(present) => {
+            Write::patch(&lease, present, vec![set("/spec", &spec), set("/metadata/annotations", &annotations)])
+        }
+        None => {
+            let metadata = json!({ "name": lease.name, "annotations": annotations });
+            Write::create(
+                &lease,
+                json!({ "apiVersion": lease.api_version, "kind": lease.kind, "metadata": metadata, "spec": spec }),
+            )
+        }
+    }
+}
+
+fn why_no_lease(rejection: &Rejection) -> String {
+    match rejection {
+        Rejection::Silent(_) => "writing a Lease gets no answer".into(),
+        Rejection::Refused { code: 403, .. } => "this user may not write Leases".into(),
+        Rejection::Refused { message, .. } if message.contains("webhook") => {
+            "an admission webhook stops the Lease".into()
+        }
+        Rejection::Refused { message, .. } => format!("the Lease is refused: {message}"),
+    }
+}
+
+pub async fn preview(site: &Site, recipe: &Recipe, run: Option<&str>) -> (Locking, Option<Guard>) {
+    let lease = lease_of(&recipe.job);
+    let present = read(site, &lease).await;
+    let taken = rival(site, present.as_ref().ok().and_then(Option::as_ref), run);
+    let taken = taken.or(lock_locally(site, recipe).await.err());
+    let obstacle = match (present, &site.api) {
+        (Err(why), _) => Some(why),
+        (Ok(present), Ok(api)) if site.gate.read_only.is_none() => {
+            let tried = api.dry_run(&claim(site, recipe, "preview", present.as_ref()), site.patience()).await;
+            tried.err().filter(|rejection| rejection.code() != Some(409)).as_ref().map(why_no_lease)
+        }
+        _ => None,
+    };
+    let guard = taken.unwrap_or_else(|| Guard::pass("lock", "No conflicting action is seen to be running."));
+    (obstacle.map_or_else(|| Locking::Lease(name(&lease)), Locking::Local), Some(guard))
+}
+
+impl Lock {
+    /// Overriding the `lock` guard takes the Lease over, which stops its holder before their next step.
+    pub async fn take(site: &Site, plan: &Plan, run: &mut Run) -> Result<Self, Halt> {
+        let (recipe, forced) = (&plan.recipe, run.overrides("lock"));
+        let local = match lock_locally(site, recipe).await {
+            Err(guard) if !forced => return Err(Halt::blocked(&[&guard])),
+            outcome => outcome.ok().flatten(),
+        };
+        let mut lock = Self { lease: lease_of(&recipe.job), run: run.id().to_owned(), held: None, _local: local };
+        let obstacle = match (&plan.lock, read(site, &lock.lease).await, &site.api) {
+            (Locking::Local(why), ..) => why.clone(),
+            (_, Err(why), _) => why,
+            (_, _, Err(Failure { detail, .. })) => detail.clone(),
+            (_, Ok(present), Ok(api)) => {
+                if let Some(guard) = rival(site, present.as_ref(), Some(&lock.run)).filter(|_| !forced) {
+                    return Err(Halt::blocked(&[&guard]));
+                }
+                let permit = Arc::new(run.lease_permit(&name(&lock.lease))?);
+                let written =
+                    api.write(&permit, &claim(site, recipe, &lock.run, present.as_ref()), site.patience()).await;
+                // Even a write that went unanswered may have made the Lease ours.
+                let mut renewal = JoinSet::new();
+                renewal.spawn(renew(api.clone(), permit.clone(), lock.lease.clone(), lock.run.clone()));
+                lock.held = Some((permit, renewal));
+                match written {
+                    Ok(_) => return Ok(lock),
+                    Err(rejection) if rejection.code() == Some(409) => {
+                        return Err(Halt::blocked(&[&Guard::fail(
+                            "lock",
+                            "Someone else took the Lease at the same moment.",
+                        )]));
+                    }
+                    Err(rejection) => why_no_lease(&rejection),
+                }
+            }
+        };
+        run.say(format!("Locked on this machine only, because {obstacle}"));
+        Ok(lock)
+    }
+
+    pub async fn guard(&self, site: &Site) -> Guard {
+        match read(site, &self.lease).await {
+            Ok(present) => rival(site, present.as_ref(), Some(&self.run))
+                .unwrap_or_else(|| Guard::pass("lock", "Nobody else holds it.")),
+            Err(why) => Guard::pass("lock", format!("Only this machine's lock is known, because {why}.")),
+        }
+    }
+
+    /// A Lease that cannot be deleted ends by itself.
+    pub async fn release(mut self, site: &Site) {
+        let (Some((permit, renewal)), Ok(api)) = (self.held.take(), &site.api) else { return };
+        drop(renewal);
+        if let Ok(Some(lease)) = read(site, &self.lease).await
+            && is_ours(&lease, Some(&self.run))
+        {
+            let delete = Write::delete(&self.lease, lease["metadata"]["uid"].as_str().unwrap_or_default());
+            let _ = api.write(&permit, &delete, site.patience()).await;
+        }
+    }
+}
+
+async fn renew(api: Api, permit: Arc<Permit>, lease: ObjectRef, run: String) {
+    loop {
+        sleep(RENEW_EVERY).await;
+        if let Ok(Some(present)) = api.object(&lease).await
+            && is_ours(&present, Some(&run))
+        {
+            let renewal = json!({ "op": "add", "path": "/spec/renewTime", "value": micro_time() });
+            let _ = api.write(&permit, &Write::patch(&lease, &present, vec![renewal]), 4 * RENEW_EVERY).await;
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! Actions. A request becomes a recipe, fresh evidence makes that a plan, and the runner takes it through the gate.
+
+mod admission;
+mod edit;
+mod etcd;
+mod fixes;
+mod lock;
+pub mod request;
+mod runner;
+mod undo;
+mod work;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use request::Request;
+pub use runner::{Controls, start};
+use work::Work;
+
+use crate::analysis::network::Network;
+use crate::backend::etcd::Credentials;
+use crate::backend::kubernetes::Api;
+use crate::gate::Gate;
+use crate::model::{Failure, Freshness, Locking, Plan, Problem, Recipe, RunRecord, Time, World};
+
+/// Everything that an action may use.
+#[derive(Clone)]
+pub struct Site {
+    pub api: Result<Api, Failure>,
+    /// For the control plane's etcd.
+    pub etcd: Result<Credentials, Failure>,
+    pub gate: Gate,
+    /// What the watches show at this moment.
+    pub watched: Arc<dyn Fn() -> (World, Arc<Network>) + Send + Sync>,
+}
+
+impl Site {
+    fn api(&self) -> Result<&Api, Failure> {
+        let api = self.api.as_ref().map_err(Failure::clone)?;
+        // A server that has never answered is not waited for a second time.
+        match self.world().api.freshness(Time::now()) {
+            Freshness::Failed(failure) => Err(failure),
+            _ => Ok(api),
+        }
+    }
+
+    fn world(&self) -> World {
+        (self.watched)().0
+    }
+
+    fn api_answers(&self) -> bool {
+        self.api.is_ok() && self.world().api.freshness(Time::now()).is_current()
+    }
+
+    /// How long a question that passes admission may take. A dead webhook would hold it for up to 30 s.
+    fn patience(&self) -> Duration {
+        Duration::from_secs(3) + 2 * self.world().api.probe.value.unwrap_or_default()
+    }
+}
+
+fn mistake(detail: impl AsRef<str>, next_step: impl AsRef<str>) -> Failure {
+    Failure::new(Problem::Unreadable, detail, next_step)
+}
+
+/// A plan with no steps means that the cluster is already as asked.
+pub async fn plan(site: &Site, request: &Request) -> Result<Plan, Failure> {
+    let recipe = match request {
+        Request::Etcd(with) => etcd::recipe(site, &with.action).await?,
+        Request::Node(with) => fixes::nodes::recipe(site, &with.action).await?,
+        Request::Bgp(with) => fixes::peers::recipe(site, &with.action).await?,
+        Request::Webhook(with) => fixes::webhooks::recipe(site, &with.action).await?,
+        Request::Autoscaler(with) => fixes::autoscaler::recipe(site, &with.action).await?,
+        Request::Undo(of) => undo::recipe(site, &undo::to_undo(site, of.run.as_deref())?).await?,
+        Request::Resume(of) => {
+            let run = undo::to_resume(site, of.run.as_deref())?;
+            return Ok(judge(site, run.recipe.clone(), Some(&run)).await);
+        }
+    };
+    Ok(judge(site, recipe, None).await)
+}
+
+async fn judge(site: &Site, recipe: Recipe, resumed: Option<&RunRecord>) -> Plan {
+    let finished: Vec<_> =
+        (0..recipe.steps.len()).map(|i| resumed.is_some_and(|run| run.finished.contains(&i))).collect();
+    let resumes = resumed.map(|run| run.id.clone());
+    let mut work = Work::new(site, &recipe);
+    let (mut found, (lock, lock_guard)) = match recipe.steps.is_empty() {
+        true => (Default::default(), (Locking::Local("there is nothing to do".into()), None)),
+        false => tokio::join!(work.assess(&finished, true), lock::preview(site, &recipe, resumes.as_deref())),
+    };
+    if let Some(lock_guard) = lock_guard {
+        found.guards.push(lock_guard);
+        found.guards.extend(site.gate.guards());
+    }
+    let world = site.world();
+    let is_other = |run: &&RunRecord| Some(&run.id) != resumes.as_ref() && Some(&run.id) != recipe.undoes.as_ref();
+    let left_open = world.runs().filter(|run| run.is_unfinished()).filter(is_other);
+    found.warnings.extend(left_open.map(|run| {
+        format!(
+            "The run {} did not finish: {}. `resume` carries it on, and `undo` rolls it back.",
+            run.id, run.recipe.title
+        )
+    }));
+    found.in_effect.resize(recipe.steps.len(), false);
+    let work::Assessment { guards, warnings, first, in_effect, .. } = found;
+    Plan { recipe, guards, warnings, first, lock, resumes, finished, in_effect }
+}

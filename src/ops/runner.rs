@@ -1,0 +1,250 @@
+//! Takes a plan through the gate, one step at a time.
+
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tokio::time::{Instant, timeout};
+
+use super::Site;
+use super::lock::Lock;
+use super::work::Work;
+use crate::gate::{Clearance, Consent, Permit};
+use crate::model::text::clean;
+use crate::model::{Ending, Failure, Guard, Outcome, Pace, Plan, Progress, StepState, Time, blocking};
+
+/// After a step, these may lag behind the cluster for a moment.
+const SETTLING: [&str; 5] = ["quorum", "members", "budget", "space", "evidence"];
+pub(super) const SETTLE_WITHIN: Duration = Duration::from_secs(15);
+
+/// A run's two ends: what it reports, and what it is told.
+#[derive(Clone)]
+pub struct Controls {
+    pub progress: watch::Receiver<Progress>,
+    pub pace: watch::Sender<Pace>,
+}
+
+/// Why a run stopped short.
+pub struct Halt(pub Outcome, pub String);
+
+impl From<Failure> for Halt {
+    fn from(failure: Failure) -> Self {
+        Self(if failure.problem.is_transient() { Outcome::Interrupted } else { Outcome::Failed }, failure.to_string())
+    }
+}
+
+impl Halt {
+    pub fn failed(why: impl Into<String>) -> Self {
+        Self(Outcome::Failed, why.into())
+    }
+
+    pub fn blocked(guards: &[&Guard]) -> Self {
+        let each: Vec<_> = guards.iter().map(|guard| format!("{}: {}", guard.name, guard.detail)).collect();
+        Self(Outcome::Blocked, each.join(" "))
+    }
+}
+
+pub struct Run {
+    clearance: Clearance,
+    progress: watch::Sender<Progress>,
+    pace: watch::Receiver<Pace>,
+    step: usize,
+    pub step_timeout: Duration,
+    /// When the present wait began.
+    since: Instant,
+}
+
+/// Nothing has been written if this fails. The run goes on for as long as the future is polled.
+pub fn start(
+    site: Site,
+    plan: Plan,
+    consent: &Consent,
+    step_timeout: Duration,
+) -> Result<(Controls, impl Future<Output = ()> + Send + use<>), Failure> {
+    let clearance = site.gate.admit(&plan, consent)?;
+    let state = |finished: &bool| if *finished { StepState::Done } else { StepState::Waiting };
+    let titles = plan.recipe.steps.iter().map(|step| clean(&step.title));
+    let (progress, reports) = watch::channel(Progress {
+        run: clearance.run.clone(),
+        title: clean(&plan.recipe.title),
+        began: Time::now(),
+        steps: titles.zip(plan.finished.iter().map(state)).collect(),
+        log: Vec::new(),
+        pace: Pace::Go,
+        paused: false,
+        ending: None,
+    });
+    let (orders, pace) = watch::channel(Pace::Go);
+    let mut run = Run { clearance, progress, pace, step: 0, step_timeout, since: Instant::now() };
+    let work = async move {
+        let result = match Lock::take(&site, &plan, &mut run).await {
+            Ok(lock) => {
+                let result = run.all_steps(&site, &plan, &lock).await;
+                lock.release(&site).await;
+                result
+            }
+            Err(halt) => Err(halt),
+        };
+        run.end(&site, result);
+    };
+    Ok((Controls { progress: reports, pace: orders }, work))
+}
+
+impl Run {
+    async fn all_steps(&mut self, site: &Site, plan: &Plan, lock: &Lock) -> Result<String, Halt> {
+        let (mut work, mut finished) = (Work::new(site, &plan.recipe), plan.finished.clone());
+        let mut under_way = plan.resumes.is_some();
+        self.progressed();
+        while let Some(first) = finished.iter().position(|done| !done) {
+            self.between_steps().await?;
+            let (mut found, locked) = tokio::join!(work.assess(&finished, false), lock.guard(site));
+            found.guards.push(locked);
+            if *self.pace.borrow() != Pace::Go {
+                continue;
+            }
+            self.step = found.next.unwrap_or(first);
+            // A step that is in effect is only waited for. It gets no clearance, so it cannot write.
+            if found.in_effect.get(self.step) != Some(&true) {
+                if under_way && self.let_settle(&found.guards).await? {
+                    continue;
+                }
+                self.clear(&found.guards)?;
+            }
+            self.mark(StepState::Running);
+            self.progressed();
+            let result = work.perform(self.step, self).await?;
+            self.clearance.finish_step(self.step, &result)?;
+            (finished[self.step], under_way) = (true, true);
+            self.mark(StepState::Done);
+            self.say(format!("Step {}: {result}", self.step + 1));
+            self.progressed();
+        }
+        work.verify(self).await
+    }
+
+    async fn between_steps(&mut self) -> Result<(), Halt> {
+        loop {
+            let pace = *self.pace.borrow_and_update();
+            let paused = pace == Pace::Pause;
+            if self.progress.send_if_modified(|progress| std::mem::replace(&mut progress.paused, paused) != paused)
+                && paused
+            {
+                self.say("Paused between steps");
+            }
+            match pace {
+                Pace::Go => return Ok(()),
+                Pace::Pause if self.pace.changed().await.is_ok() => self.progressed(),
+                _ => return Err(Halt(Outcome::Aborted, "It was stopped between two steps.".into())),
+            }
+        }
+    }
+
+    /// Waits a little if only guards that may yet settle block. Returns whether to look again.
+    pub async fn let_settle(&mut self, guards: &[Guard]) -> Result<bool, Halt> {
+        let in_the_way = blocking(guards, self.clearance.overrides());
+        let may_settle = in_the_way.iter().all(|guard| SETTLING.contains(&guard.name));
+        match in_the_way
+            .first()
+            .filter(|_| may_settle && self.since.elapsed() < SETTLE_WITHIN.min(self.step_timeout / 2))
+        {
+            Some(guard) => self.wait(&format!("the guard {} to pass", guard.name)).await.map(|()| true),
+            None => Ok(false),
+        }
+    }
+
+    /// Opens the present step for writes, or stops the run.
+    pub fn clear(&mut self, guards: &[Guard]) -> Result<(), Halt> {
+        match self.clearance.clear(self.step, guards)? {
+            true => Ok(()),
+            false => Err(Halt::blocked(&blocking(guards, self.clearance.overrides()))),
+        }
+    }
+
+    pub fn permit(&mut self, write: impl AsRef<str>) -> Result<Permit, Halt> {
+        let permit = self.clearance.permit(write.as_ref())?;
+        self.say(format!("Writing: {}", write.as_ref()));
+        Ok(permit)
+    }
+
+    pub fn lease_permit(&mut self, lease: &str) -> Result<Permit, Halt> {
+        Ok(self.clearance.lease_permit(lease)?)
+    }
+
+    pub fn id(&self) -> &str {
+        &self.clearance.run
+    }
+
+    pub fn overrides(&self, guard: &str) -> bool {
+        self.clearance.overrides().contains_key(guard)
+    }
+
+    /// Adds a line to the run's log, unless it is among the last few.
+    pub fn say(&self, text: impl AsRef<str>) {
+        let text = clean(text.as_ref());
+        self.progress.send_if_modified(|progress| {
+            let is_new = progress.log.iter().rev().take(2).all(|(_, last)| *last != text);
+            progress.log.extend(is_new.then(|| (Time::now(), text)));
+            is_new
+        });
+    }
+
+    /// Starts the step's time limit afresh.
+    pub fn progressed(&mut self) {
+        self.since = Instant::now();
+    }
+
+    pub fn waited(&self) -> Duration {
+        self.since.elapsed()
+    }
+
+    /// One turn of a wait. No write is in flight during it, so an abort need not see it out.
+    pub async fn wait(&mut self, what: &str) -> Result<(), Halt> {
+        self.say(format!("Waiting for {what}"));
+        self.wait_quietly(what).await
+    }
+
+    pub async fn wait_quietly(&mut self, what: &str) -> Result<(), Halt> {
+        if self.waited() > self.step_timeout {
+            return Err(Halt::failed(format!(
+                "After {} s it was still waiting for {what}.",
+                self.step_timeout.as_secs()
+            )));
+        }
+        let turn = (self.waited() / 10).clamp(Duration::from_millis(150), Duration::from_secs(2));
+        match timeout(turn, self.pace.wait_for(|pace| *pace == Pace::Abort)).await {
+            Ok(_) => Err(Halt(Outcome::Aborted, format!("It was stopped while waiting for {what}."))),
+            Err(_) => Ok(()),
+        }
+    }
+
+    /// Rides out a failed read that may pass. `None` means: look again.
+    pub async fn ride_out<T>(&mut self, read: Result<T, Failure>) -> Result<Option<T>, Halt> {
+        match read {
+            Err(failure) if failure.problem.is_transient() && self.waited() <= self.step_timeout => {
+                match self.wait(&format!("an answer: {}", failure.detail)).await {
+                    Err(Halt(Outcome::Failed, _)) => Err(failure.into()),
+                    outcome => outcome.map(|()| None),
+                }
+            }
+            read => Ok(Some(read?)),
+        }
+    }
+
+    fn mark(&self, state: StepState) {
+        self.progress.send_modify(|progress| progress.steps[self.step].1 = state);
+    }
+
+    fn end(self, site: &Site, result: Result<String, Halt>) {
+        let Halt(outcome, detail) = result.map_or_else(|halt| halt, |read_back| Halt(Outcome::Done, read_back));
+        let (id, mut detail) = (self.id().to_owned(), clean(&detail));
+        if let Err(failure) = self.clearance.end(outcome, &detail) {
+            detail = format!("{detail} But {failure}");
+        }
+        let next = site.gate.journal.read_one(&id).map(|run| run.offers()).unwrap_or_default();
+        self.progress.send_modify(|progress| {
+            let running = progress.steps.iter_mut().filter(|(_, state)| *state == StepState::Running);
+            running.for_each(|(_, state)| *state = StepState::Stopped);
+            progress.paused = false;
+            progress.ending = Some(Ending { at: Time::now(), outcome, detail, next });
+        });
+    }
+}

@@ -1,0 +1,69 @@
+//! Finding a run in the journal, and the recipe that reverses it.
+
+use super::{Site, edit, etcd, mistake};
+use crate::model::{Failure, Job, Op, Recipe, RunRecord, Step, Undo};
+
+fn find(site: &Site, id: Option<&str>, verb: &str, allows: fn(&RunRecord) -> bool) -> Result<RunRecord, Failure> {
+    let (runs, world) = (site.gate.journal.read(usize::MAX), site.world());
+    let none = || mistake(format!("this cluster has no run to {verb}"), "`quorate journal` lists the runs.");
+    let run = match id {
+        Some(id) => runs.find(id)?,
+        None => runs.all.iter().rev().find(|run| world.owns(run) && allows(run)).ok_or_else(none)?,
+    };
+    match &run.settled {
+        _ if run.live => Err(mistake(format!("{} is still running", run.id), "Wait for it, or stop it where it runs.")),
+        Some(settled) if !settled.starts_with("dismissed") => {
+            Err(mistake(format!("{} was {settled}", run.id), "Nothing is left to do."))
+        }
+        _ => Ok(run.clone()),
+    }
+}
+
+pub fn to_resume(site: &Site, id: Option<&str>) -> Result<RunRecord, Failure> {
+    let run = find(site, id, "resume", RunRecord::is_unfinished)?;
+    if run.is_done() {
+        return Err(mistake(format!("{} has finished", run.id), "There is nothing to resume."));
+    }
+    Ok(run)
+}
+
+/// Unnamed, it is the latest run that wrote and is not itself an undo, so that undoing twice goes two runs back.
+pub fn to_undo(site: &Site, id: Option<&str>) -> Result<RunRecord, Failure> {
+    let is_candidate = |run: &RunRecord| run.settled.is_none() && !run.writes.is_empty() && run.recipe.undoes.is_none();
+    let run = find(site, id, "undo", is_candidate)?;
+    if !run.recipe.undo.possible {
+        return Err(mistake(format!("{} ({}) cannot be undone", run.id, run.recipe.title), &run.recipe.undo.how));
+    }
+    Ok(run)
+}
+
+pub async fn recipe(site: &Site, run: &RunRecord) -> Result<Recipe, Failure> {
+    let original = &run.recipe;
+    if !site.world().owns(run) {
+        let detail = format!("{} was run on {}, which is another cluster", run.id, original.cluster.name());
+        return Err(mistake(detail, "Pass that cluster's --context."));
+    }
+    let reversal = match &original.job {
+        Job::Objects { .. } => {
+            let edits = original
+                .steps
+                .iter()
+                .rev()
+                .filter_map(|step| if let Op::Edit(edit) = &step.op { Some(edit) } else { None });
+            let edits: Vec<_> = edits.map(edit::inverse).collect();
+            Recipe {
+                diff: edits.iter().flat_map(edit::diff).collect(),
+                steps: edits
+                    .into_iter()
+                    .map(|edit| Step::new(format!("Put {} back", edit.object), Op::Edit(edit)))
+                    .collect(),
+                blast_radius: vec![format!("It takes back what {} did in run {}.", run.who, run.id)],
+                undo: Undo::by("Undoing this run makes the change again."),
+                ..original.clone()
+            }
+        }
+        _ => etcd::reversal(site, original).await?,
+    };
+    let title = format!("{}: {}", if run.is_done() { "Undo" } else { "Roll back" }, original.title);
+    Ok(Recipe { title, undoes: Some(run.id.clone()), cluster: original.cluster.clone(), ..reversal })
+}

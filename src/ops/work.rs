@@ -1,0 +1,101 @@
+//! The three things that every family of actions can do: assess, perform a step, and verify.
+
+use super::etcd::link::Link;
+use super::etcd::{kubedb, roll, upkeep};
+use super::runner::{Halt, Run};
+use super::{Site, fixes};
+use crate::model::{Failure, Guard, Job, Offer, Recipe, World};
+
+/// What fresh evidence says.
+#[derive(Default)]
+pub struct Assessment {
+    /// The steps whose effect the cluster already shows. It may stop short.
+    pub in_effect: Vec<bool>,
+    /// The step to take now, if not simply the first that is unfinished.
+    pub next: Option<usize>,
+    pub guards: Vec<Guard>,
+    pub warnings: Vec<String>,
+    pub first: Option<Offer>,
+}
+
+pub struct Work<'a> {
+    pub site: &'a Site,
+    pub recipe: &'a Recipe,
+    link: Option<Link>,
+}
+
+impl<'a> Work<'a> {
+    pub fn new(site: &'a Site, recipe: &'a Recipe) -> Self {
+        Self { site, recipe, link: None }
+    }
+
+    /// The connections to the job's etcd, kept for the whole run.
+    pub async fn link(&mut self) -> Result<&mut Link, Failure> {
+        let link = match self.link.take() {
+            Some(link) => link,
+            None => Link::open(self.site, self.recipe.job.host()).await?,
+        };
+        Ok(self.link.insert(link))
+    }
+
+    /// With `whole` the guards speak for all that is left, and otherwise for the next step.
+    pub async fn assess(&mut self, finished: &[bool], whole: bool) -> Assessment {
+        let found = match &self.recipe.job {
+            Job::Objects { .. } => fixes::assess(self, finished, whole).await,
+            Job::Upkeep { .. } => upkeep::assess(self, finished).await,
+            Job::Roll { .. } => roll::assess(self, finished, whole).await,
+            Job::Request { .. } => kubedb::assess(self, finished).await,
+        };
+        let mut found = found.unwrap_or_else(|failure| Assessment {
+            guards: vec![Guard::unread("evidence", &failure).absolute()],
+            ..Assessment::default()
+        });
+        let identity = identity(&self.site.world(), self.recipe);
+        match found.guards.iter_mut().find(|guard| guard.name == identity.name) {
+            Some(own) if !identity.passes() => *own = identity,
+            Some(_) => {}
+            None => found.guards.insert(0, identity),
+        }
+        found
+    }
+
+    /// Returns what was read back.
+    pub async fn perform(&mut self, step: usize, run: &mut Run) -> Result<String, Halt> {
+        let op = &self.recipe.steps[step].op;
+        match &self.recipe.job {
+            Job::Objects { .. } => fixes::perform(self, op, run).await,
+            Job::Upkeep { .. } => upkeep::perform(self, op, run).await,
+            Job::Roll { .. } => roll::perform(self, op, run).await,
+            Job::Request { .. } => kubedb::perform(self, op, run).await,
+        }
+    }
+
+    pub async fn verify(&mut self, run: &mut Run) -> Result<String, Halt> {
+        match &self.recipe.job {
+            Job::Objects { .. } => fixes::verify(self).await,
+            Job::Upkeep { .. } => upkeep::verify(self, run).await,
+            Job::Roll { .. } => roll::verify(self, run).await,
+            Job::Request { .. } => kubedb::verify(self, run).await,
+        }
+    }
+}
+
+fn identity(world: &World, recipe: &Recipe) -> Guard {
+    let in_etcd = world.etcd.value.iter().flat_map(|round| &round.endpoints).find_map(|it| it.kube_system_uid.as_ref());
+    // The control plane's etcd is known by its own ID, so a run on it can be resumed with or without a kubeconfig.
+    let by_etcd_id = matches!(recipe.job, Job::Upkeep { host: None, .. });
+    let here = world.cluster_id();
+    let uids_known = here.kube_system_uid.is_some() && recipe.cluster.kube_system_uid.is_some();
+    let guard = match in_etcd.zip(world.kube_system_uid.as_ref()) {
+        Some((theirs, ours)) if theirs != ours => Guard::fail(
+            "identity",
+            "The etcd that was named belongs to another cluster than the kubeconfig. Check --context, --etcd-endpoints and ETCDCTL_ENDPOINTS.",
+        ),
+        _ if !here.is(&recipe.cluster) && (uids_known || !by_etcd_id) => Guard::fail(
+            "identity",
+            format!("This was planned for {}, which is another cluster.", recipe.cluster.name()),
+        ),
+        _ => Guard::pass("identity", "It is the cluster that was planned for."),
+    };
+    guard.absolute()
+}

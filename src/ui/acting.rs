@@ -1,0 +1,199 @@
+//! The way from a key to a write: choose, read the plan, type the confirmation. No single key gets further than a plan.
+
+use std::sync::Arc;
+
+use super::app::{App, Effect, Screen};
+use super::diagnosis::diagnose;
+use super::prompt::Prompt;
+use crate::analysis::briefing::blocked_by;
+use crate::analysis::quorum::MemberState;
+use crate::config::theme::Tone;
+use crate::gate::Consent;
+use crate::model::{Failure, Offer, Overrides, Pace, Plan, Progress, Time, blocking};
+use crate::ops::Request;
+
+/// A plan on a page, or at the confirmation prompt, where nothing can replace it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Planning {
+    pub plan: Option<Result<Arc<Plan>, Failure>>,
+    pub overrides: Overrides,
+    pub step_timeout: u64,
+}
+
+impl Planning {
+    pub fn ready(&self) -> Option<&Arc<Plan>> {
+        self.plan.as_ref()?.as_ref().ok()
+    }
+}
+
+impl App {
+    pub fn running(&self) -> Option<&Progress> {
+        self.view.world.run.as_deref().filter(|run| run.ending.is_none())
+    }
+
+    /// Asks for a fresh plan, if a plan is what is on screen.
+    pub fn plan_again(&mut self) -> Option<Effect> {
+        let page = self.pages.last_mut()?;
+        let Screen::Plan(words) = &page.screen else { return None };
+        page.planning.plan = None;
+        Some(Effect::Plan(words.clone()))
+    }
+
+    pub fn deliver_plan(&mut self, words: &[String], plan: &Result<Arc<Plan>, Failure>) {
+        let waiting = self.pages.iter_mut().filter(|page| matches!(&page.screen, Screen::Plan(own) if own == words));
+        waiting.filter(|page| page.planning.plan.is_none()).for_each(|page| page.planning.plan = Some(plan.clone()));
+    }
+}
+
+/// Opens the plan for an action that was typed or offered.
+pub fn open_plan(app: &mut App, words: Vec<String>) -> Option<Effect> {
+    let how = match Request::parse(&words).map(|request| request.how().clone()) {
+        Ok(how) if how.confirm.is_some() => {
+            return app.tell(Tone::Warning, "Here the confirmation is typed after the plan");
+        }
+        Ok(how) => how,
+        Err(why) => return app.tell(Tone::Warning, format!("That is no action: {why}")),
+    };
+    let overrides = match how.overrides() {
+        Ok(overrides) => overrides,
+        Err(why) => return app.tell(Tone::Warning, format!("That is no action: {why}")),
+    };
+    if app.view.world.is_from_files() {
+        return app.tell(Tone::Absent, "Actions need a live cluster; on files, what-if tries a change");
+    }
+    app.push(Screen::Plan(words));
+    app.pages.last_mut()?.planning = Planning { plan: None, overrides, step_timeout: how.step_timeout };
+    app.plan_again()
+}
+
+/// What is offered for the thing in view. The list is fixed now, so that no row moves under the cursor.
+pub fn open_actions(app: &mut App, now: Time) -> Option<Effect> {
+    let (view, sheet) = (app.view.clone(), app.sheet(now));
+    let row = sheet.as_ref().zip(app.pages.last()).and_then(|(sheet, page)| page.cursor.row(sheet));
+    let explained = diagnose(&view.analysis).explained_by;
+    let screens = [app.screen(), row.and_then(|row| row.opens.as_ref()), Some(&explained)];
+    let mut offers = Vec::new();
+    for screen in screens.into_iter().flatten() {
+        match screen {
+            Screen::Finding(id) => {
+                offers
+                    .extend(view.analysis.findings.iter().filter(|it| it.id == *id).flat_map(|it| it.actions.clone()));
+            }
+            Screen::Node(name) if view.world.nodes.get(name).is_some() => offers.extend(
+                [("Cordon", "cordon"), ("Uncordon", "uncordon")]
+                    .map(|(verb, word)| Offer::new(format!("{verb} {name}"), ["node", word, name])),
+            ),
+            Screen::Member(key) => offers.extend(for_member(app, key)),
+            Screen::PastRun(id) => {
+                offers.extend(view.world.runs().filter(|run| run.id == *id).flat_map(|run| run.offers()))
+            }
+            _ => {}
+        }
+    }
+    offers.extend(view.analysis.findings.iter().flat_map(|finding| finding.actions.clone()));
+    offers.extend(
+        view.world
+            .runs()
+            .rev()
+            .find(|run| run.can_be_undone() && run.recipe.undoes.is_none())
+            .into_iter()
+            .flat_map(|run| run.offers()),
+    );
+    let mut seen = std::collections::BTreeSet::new();
+    offers.retain(|offer| seen.insert(offer.arguments.clone()));
+    app.pages.pop_if(|page| matches!(page.screen, Screen::Actions(_)));
+    app.open(Screen::Actions(offers))
+}
+
+fn for_member(app: &App, key: &str) -> Vec<Offer> {
+    let Some((cluster, member)) = super::panes::find_member(&app.view.analysis, key) else { return Vec::new() };
+    let (name, title) = (member.name.as_str(), cluster.title());
+    let listed = |kind: &str| cluster.database.is_none() || app.view.world.kubedb.lists(kind);
+    let all = [
+        (member.state == MemberState::Serving && !member.leads && listed("MoveLeader"))
+            .then(|| cluster.offer(format!("Move the leader of {title} to {name}"), &["move-leader", "--to", name])),
+        (member.leads && listed("MoveLeader"))
+            .then(|| cluster.offer(format!("Move the leader of {title} off {name}"), &["move-leader"])),
+        listed("Defragment").then(|| cluster.offer(format!("Defragment {title}"), &["defrag"])),
+        (cluster.database.is_some() && listed("Restart"))
+            .then(|| cluster.offer(format!("Restart {title}"), &["restart"])),
+    ];
+    all.into_iter().flatten().collect()
+}
+
+/// Enter on a plan: ask for the confirmation, or go to what has to come first.
+pub fn proceed(app: &mut App) -> Option<Effect> {
+    let planning = app.pages.last()?.planning.clone();
+    let plan = planning.ready()?;
+    if let Some(why) = &app.view.world.read_only {
+        return app.tell(Tone::Warning, format!("Read-only: {why}"));
+    }
+    match (blocked_by(plan, &planning.overrides), &plan.first) {
+        _ if plan.recipe.steps.is_empty() => app.tell(Tone::Fine, "It is already so"),
+        (Some(_), Some(first)) => open_plan(app, first.arguments.clone()),
+        (Some(guards), None) => app.tell(Tone::Warning, format!("Blocked by {guards}")),
+        _ if app.running().is_some() => {
+            app.tell(Tone::Warning, "Another action is running here. Let it end, or abort it")
+        }
+        (None, _) => {
+            app.prompt = Some(Prompt::confirm(planning));
+            None
+        }
+    }
+}
+
+pub fn confirm(app: &mut App, planning: Planning, typed: &str) -> Option<Effect> {
+    let plan = planning.ready()?.clone();
+    if typed != plan.recipe.confirm {
+        return app.tell(Tone::Warning, format!("That was not {}. Nothing was changed", plan.recipe.confirm));
+    }
+    Some(Effect::Start(plan, Consent { typed: typed.into(), overrides: planning.overrides }, planning.step_timeout))
+}
+
+/// The `override` key: fills in the first guard that could be overridden.
+pub fn suggest_override(app: &mut App) -> Option<Effect> {
+    let planning = app.pages.last().map(|page| page.planning.clone()).unwrap_or_default();
+    let Some(plan) = planning.ready() else { return app.tell(Tone::Absent, "That key works on a plan") };
+    match blocking(&plan.guards, &planning.overrides).into_iter().min_by_key(|guard| guard.overridable) {
+        Some(guard) if guard.overridable => app.prompt = Some(Prompt::starting(&format!("override {} ", guard.name))),
+        Some(guard) => return app.tell(Tone::Warning, format!("The guard {} cannot be overridden", guard.name)),
+        None => return app.tell(Tone::Fine, "No guard blocks this plan"),
+    }
+    None
+}
+
+pub fn add_override(app: &mut App, argument: &str) -> Option<Effect> {
+    let (name, reason) = argument.split_once(' ').map_or((argument, ""), |(name, reason)| (name, reason.trim()));
+    let Some(plan) = app.pages.last().and_then(|page| page.planning.ready().cloned()) else {
+        return app.tell(Tone::Absent, "That command works on a plan");
+    };
+    if plan.guards.iter().all(|guard| guard.name != name) {
+        return app.tell(Tone::Warning, format!("This plan has no guard {name}"));
+    } else if blocking(&plan.guards, &Overrides::new()).iter().any(|guard| guard.name == name && !guard.overridable) {
+        return app.tell(Tone::Warning, format!("The guard {name} cannot be overridden"));
+    } else if reason.is_empty() {
+        return app.tell(Tone::Warning, format!("It needs a reason, for the journal: override {name} REASON"));
+    }
+    app.pages.last_mut()?.planning.overrides.insert(name.into(), reason.into());
+    None
+}
+
+/// `None` toggles between pausing and going on.
+pub fn set_pace(app: &mut App, pace: Option<Pace>) -> Option<Effect> {
+    match app.running().map(|run| run.pace) {
+        None => app.tell(Tone::Absent, "No action is running"),
+        Some(_) if app.screen() != Some(&Screen::Run) => app.open(Screen::Run),
+        Some(Pace::Abort) => None,
+        Some(present) => Some(Effect::Pace(pace.unwrap_or(if present == Pace::Go { Pace::Pause } else { Pace::Go }))),
+    }
+}
+
+/// Enter on a run that has ended: back to the plan that was waiting for it, or else to the overview.
+pub fn leave_run(app: &mut App) -> Option<Effect> {
+    app.view.world.run.as_ref()?.ending.as_ref()?;
+    app.pages.pop();
+    app.plan_again().or_else(|| {
+        app.pages.clear();
+        None
+    })
+}

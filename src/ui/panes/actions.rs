@@ -1,0 +1,240 @@
+//! The list of actions, a plan, a run and the journal.
+
+use super::Context;
+use crate::analysis::briefing::{self, Weight, blocked_by};
+use crate::analysis::report;
+use crate::config::keymap::Command;
+use crate::config::theme::Tone;
+use crate::model::text::{age, clean, clock, count};
+use crate::model::{Offer, Outcome, Pace, Progress, RunRecord, StepState, Verdict};
+use crate::ui::acting::Planning;
+use crate::ui::app::Screen;
+use crate::ui::sheet::{Row, Sheet, columns};
+
+/// What each does, its first words, and the words to add.
+const CATALOGUE: [(&str, &str, &str); 15] = [
+    ("Set or remove node labels", "node label", "NODE... KEY=VALUE|KEY-"),
+    ("Cordon nodes", "node cordon", "NODE..."),
+    ("Uncordon nodes", "node uncordon", "NODE..."),
+    ("Rewrite a BGPPeer's selector", "bgp set-selector", "PEER --peer-selector|--node-selector 'EXPR'"),
+    ("Bypass a dead webhook", "webhook bypass", "CONFIGURATION"),
+    ("Put bypassed webhooks back", "webhook restore", ""),
+    ("Pause the cluster autoscaler", "autoscaler pause", ""),
+    ("Resume the cluster autoscaler", "autoscaler resume", ""),
+    ("Scale etcd in pods", "etcd scale", "NAMESPACE/NAME --limits memory=2Gi [--mode in-place]"),
+    ("Restart etcd in pods", "etcd restart", "NAMESPACE/NAME"),
+    ("Move etcd's leader", "etcd move-leader", ""),
+    ("Defragment etcd", "etcd defrag", ""),
+    ("Compact etcd", "etcd compact", ""),
+    ("Get etcd out of NOSPACE", "etcd reclaim", ""),
+    ("Remove a dead etcd member", "etcd remove-member", "MEMBER"),
+];
+
+fn key<'a>(context: &'a Context, command: Command) -> &'a str {
+    context.looks.keymap.keys(command).next().unwrap_or("(no key)")
+}
+
+pub fn list(context: &Context, offers: &[Offer]) -> Sheet {
+    let mut sheet = Sheet { columns: columns(["ACTION", "COMMAND"], [0, 0]), ..Sheet::titled("Actions") };
+    let row = |tone, title: &str, words: String, opens| Row {
+        key: words.clone(),
+        tone,
+        cells: vec![clean(title), clean(&words)],
+        opens: Some(opens),
+        object: None,
+    };
+    sheet.rows.extend(
+        offers
+            .iter()
+            .map(|offer| row(Tone::Accent, &offer.title, offer.words(), Screen::Plan(offer.arguments.clone()))),
+    );
+    for (title, words, rest) in CATALOGUE {
+        let opens = match rest {
+            "" => Screen::Plan(words.split(' ').map(Into::into).collect()),
+            _ => Screen::Typing(format!("do {words} ")),
+        };
+        sheet.rows.push(Row { key: title.into(), ..row(Tone::Plain, title, format!("{words} {rest}"), opens) });
+    }
+    sheet.headline = "each opens a plan, and changes nothing yet".into();
+    sheet.preface.extend(
+        context
+            .view
+            .world
+            .read_only
+            .iter()
+            .map(|why| (Tone::Warning, format!("Read-only: {why}. Plans can only be previewed."))),
+    );
+    sheet
+}
+
+pub fn plan(context: &Context, words: &[String], planning: &Planning, width: usize) -> Sheet {
+    let mut sheet = Sheet::titled("Plan");
+    let plan = match &planning.plan {
+        Some(Ok(plan)) => plan,
+        other => {
+            sheet.preface.push((Tone::Heading, clean(&words.join(" "))));
+            match other {
+                Some(Err(failure)) => {
+                    sheet.verdict(Tone::Warning, "it cannot be planned");
+                    sheet.explain(failure);
+                }
+                _ => sheet.verdict(Tone::Loading, "checking the guards"),
+            }
+            return sheet;
+        }
+    };
+    let (recipe, blocked) = (&plan.recipe, blocked_by(plan, &planning.overrides));
+    sheet.badge = (Tone::Heading, clean(recipe.cluster.context.as_deref().unwrap_or("no kubeconfig")));
+    sheet.clipboard = Some(format!("quorate {}", Offer::new("", words).words()));
+    sheet.preface.push((
+        Tone::Heading,
+        clean(&format!("{}{}", if plan.resumes.is_some() { "Resume: " } else { "" }, recipe.title)),
+    ));
+    if recipe.steps.is_empty() {
+        sheet.verdict(Tone::Fine, "it is already so");
+        return sheet;
+    }
+    match &blocked {
+        _ if context.view.world.read_only.is_some() => {
+            sheet.verdict(Tone::Warning, "a preview: this console is read-only")
+        }
+        Some(guards) => sheet.verdict(Tone::Critical, format!("blocked by {guards}")),
+        None if planning.overrides.is_empty() => sheet.verdict(Tone::Fine, "every guard passes"),
+        None => sheet.verdict(Tone::Warning, format!("ready, with {}", count(planning.overrides.len(), "override"))),
+    }
+    if let Some(first) = plan.first.as_ref().filter(|_| blocked.is_some()) {
+        sheet.preface.push((
+            Tone::Accent,
+            clean(&format!("First: {}. Press {} for that plan.", first.title, key(context, Command::Open))),
+        ));
+    }
+    sheet.write(Tone::Faint, "", &clean(&format!("On {}", recipe.cluster.name())), width);
+    let mut sections = briefing::sections(plan, &planning.overrides);
+    // What stands in the way must not be below the fold.
+    let is_urgent = |weight: &Weight| !matches!(weight, Weight::Plain | Weight::Guard(Verdict::Pass));
+    let urgent: Vec<_> = sections
+        .iter_mut()
+        .flat_map(|it| it.lines.extract_if(.., |line| is_urgent(&line.0)).collect::<Vec<_>>())
+        .collect();
+    let (guards, warnings) = urgent.into_iter().partition(|line| line.0 != Weight::Warning);
+    sections.splice(
+        ..0,
+        [
+            briefing::Section { heading: "Guards that do not pass", lines: guards },
+            briefing::Section { heading: "Mind", lines: warnings },
+        ],
+    );
+    for section in sections.into_iter().filter(|section| !section.lines.is_empty()) {
+        sheet.write(Tone::Heading, "", section.heading, width);
+        for (weight, lead, text) in section.lines {
+            let tone = match weight {
+                Weight::Plain | Weight::Guard(Verdict::Pass) => Tone::Plain,
+                Weight::Warning | Weight::Overridden => Tone::Warning,
+                Weight::Guard(Verdict::Unknown) => Tone::Unknown,
+                Weight::Guard(Verdict::Fail) => Tone::Critical,
+            };
+            sheet.write(tone, &format!("  {lead}"), &text, width);
+        }
+    }
+    sheet
+}
+
+fn outcome_tone(outcome: Outcome) -> Tone {
+    match outcome {
+        Outcome::Done => Tone::Fine,
+        Outcome::Blocked | Outcome::Aborted => Tone::Warning,
+        Outcome::Failed | Outcome::Interrupted => Tone::Critical,
+    }
+}
+
+/// `running 2/5`.
+pub fn standing(run: &Progress) -> (Tone, String) {
+    let (tone, word) = match (&run.ending, run.pace) {
+        (Some(ending), _) => (outcome_tone(ending.outcome), ending.outcome.word()),
+        (None, Pace::Go) => (Tone::Loading, "running"),
+        (None, Pace::Pause) => (Tone::Stale, if run.paused { "paused" } else { "pausing" }),
+        (None, Pace::Abort) => (Tone::Warning, "aborting"),
+    };
+    (
+        tone,
+        format!(
+            "{word} {}/{}",
+            run.steps.iter().filter(|(_, state)| *state == StepState::Done).count(),
+            run.steps.len()
+        ),
+    )
+}
+
+pub fn run(context: &Context, width: usize) -> Sheet {
+    let (mut sheet, now) = (Sheet::titled("Run"), context.now);
+    let Some(run) = &context.view.world.run else {
+        sheet.verdict(Tone::Absent, "no action has been started in this console");
+        return sheet;
+    };
+    (sheet.tone, sheet.headline) = standing(run);
+    sheet.badge =
+        (Tone::Faint, format!("{}, {}", run.run, age(run.began, run.ending.as_ref().map_or(now, |ending| ending.at))));
+    sheet.preface.push((Tone::Heading, run.title.clone()));
+    if let Some(ending) = &run.ending {
+        sheet.preface.push((outcome_tone(ending.outcome), ending.detail.clone()));
+        if ending.outcome != Outcome::Done && !ending.next.is_empty() {
+            sheet.preface.push((
+                Tone::Accent,
+                format!("Press {} to resume it or roll it back.", key(context, Command::Actions)),
+            ));
+        }
+    }
+    // A long list shows the part where the work is.
+    let front = run.steps.iter().position(|(_, state)| *state != StepState::Done).unwrap_or(run.steps.len());
+    for (i, (title, state)) in run.steps.iter().enumerate().skip(front.saturating_sub(8)).take(13) {
+        let (mark, tone) = match state {
+            StepState::Waiting => (Tone::Plain, Tone::Faint),
+            StepState::Running => (Tone::Loading, Tone::Accent),
+            StepState::Done => (Tone::Fine, Tone::Plain),
+            StepState::Stopped => (Tone::Critical, Tone::Critical),
+        };
+        sheet.write(tone, &format!("{:1} {}. ", context.looks.theme.symbol(mark), i + 1), title, width);
+    }
+    sheet.section("Newest first", width);
+    run.log
+        .iter()
+        .rev()
+        .take(500)
+        .for_each(|(at, text)| sheet.write(Tone::Plain, &format!("{} ", clock(*at, now)), text, width));
+    sheet
+}
+
+fn record_tone(run: &RunRecord) -> Tone {
+    match &run.ended {
+        _ if run.live => Tone::Loading,
+        _ if run.is_unfinished() => Tone::Warning,
+        Some((_, Outcome::Done, _)) if run.settled.is_none() => Tone::Fine,
+        _ => Tone::Absent,
+    }
+}
+
+pub fn journal(context: &Context) -> Sheet {
+    let mut sheet = Sheet { columns: columns(report::RUN_COLUMNS, [1, 3, 2, 0, 0]), ..Sheet::titled("Journal") };
+    sheet.rows.extend(context.view.world.runs().rev().map(|run| Row {
+        key: run.id.clone(),
+        tone: record_tone(run),
+        cells: report::run_cells(run).into(),
+        opens: Some(Screen::PastRun(run.id.clone())),
+        object: None,
+    }));
+    sheet.headline = format!("{} from this machine, newest first", count(sheet.rows.len(), "run"));
+    sheet
+}
+
+pub fn past_run(context: &Context, id: &str, width: usize) -> Sheet {
+    let mut sheet = Sheet::titled(format!("Run {id}"));
+    let Some(run) = context.view.world.runs().find(|run| run.id == id) else {
+        sheet.verdict(Tone::Absent, "it is no longer in the journal");
+        return sheet;
+    };
+    sheet.verdict(record_tone(run), run.state());
+    report::run_facts(run, context.now)
+        .iter()
+        .for_each(|(name, fact)| sheet.write(Tone::Plain, &format!("{name:10}"), fact, width));
+    sheet
+}

@@ -1,0 +1,98 @@
+//! The pane of KubeDB's EtcdOpsRequests, and one request in full.
+
+use super::{Context, severity_tone};
+use crate::analysis::report;
+use crate::analysis::requests::{RequestReport, Standing};
+use crate::config::theme::Tone;
+use crate::engine::request_ref;
+use crate::model::text::clock;
+use crate::model::{Failure, Freshness, ObjectRef, Problem};
+use crate::ui::app::Screen;
+use crate::ui::sheet::{Row, Sheet, columns};
+
+fn tone(report: &RequestReport) -> Tone {
+    match (report.standing, report.request.phase.as_str()) {
+        _ if !report.lapses.is_empty() => Tone::Warning,
+        (Standing::Over, "Successful") => Tone::Fine,
+        (Standing::Stuck, _) | (_, "Failed") => Tone::Warning,
+        (Standing::Over, _) => Tone::Absent,
+        (Standing::Running, _) => Tone::Loading,
+        (Standing::Queued | Standing::Waiting, _) => Tone::Stale,
+    }
+}
+
+fn object(report: &RequestReport) -> Option<ObjectRef> {
+    report.request.key.split_once('/').map(|(namespace, name)| request_ref(namespace, name))
+}
+
+fn freshness(context: &Context) -> Freshness {
+    let world = &context.view.world;
+    match world.kubedb.wanted {
+        true => world.freshness(&world.kubedb.requests, context.now),
+        false => Freshness::Failed(Failure::new(
+            Problem::NotConfigured,
+            "there is no live cluster to ask",
+            "Pass --kubeconfig.",
+        )),
+    }
+}
+
+fn is_ours(code: &str) -> bool {
+    code.starts_with("ops-") || code.starts_with("kubedb-")
+}
+
+/// Zoomed, it has room for the grid of each running request.
+pub fn pane(context: &Context, zoomed: bool) -> Sheet {
+    let analysis = &context.view.analysis;
+    let mut sheet =
+        Sheet { columns: columns(report::REQUEST_COLUMNS, [0, 4, 0, 3, 2, 1, 0]), ..Sheet::titled("Ops requests") };
+    sheet.rows.extend(analysis.requests.iter().map(|it| Row {
+        key: it.request.key.clone(),
+        tone: tone(it),
+        cells: report::request_cells(analysis, it).into(),
+        opens: Some(Screen::Request(it.request.key.clone())),
+        object: object(it),
+    }));
+    let running = || analysis.requests.iter().filter(|it| it.request.is_running());
+    let calm = if running().next().is_some() { Tone::Loading } else { Tone::Fine };
+    sheet.verdict(context.worst(is_ours).unwrap_or(calm), report::requests(analysis));
+    let notes = analysis.findings.iter().filter(|finding| is_ours(finding.code) && finding.code != "ops-failed");
+    sheet.preface.extend(notes.map(|finding| (severity_tone(finding.severity), finding.summary.clone())));
+    for it in running().filter(|_| zoomed).take(2) {
+        sheet.preface.extend(report::request_grid(analysis, it).into_iter().map(|line| (Tone::Plain, line)));
+    }
+    sheet.qualify(&freshness(context), context.now);
+    sheet
+}
+
+pub fn request(context: &Context, key: &str, width: usize) -> Sheet {
+    let (analysis, mut sheet) = (&context.view.analysis, Sheet::titled(key));
+    let Some(it) = analysis.requests.iter().find(|it| it.request.key == key) else {
+        sheet.verdict(Tone::Absent, "it no longer exists");
+        return sheet;
+    };
+    let [_, kind, phase, elapsed, ..] = report::request_cells(analysis, it);
+    let shown =
+        analysis.database(&it.request.database).map_or("it cannot be asked".into(), |cluster| cluster.standing());
+    sheet.verdict(tone(it), format!("{kind}, {phase}, {elapsed}"));
+    sheet.object = object(it);
+    it.lapses.iter().for_each(|text| sheet.write(Tone::Warning, "etcd showed    ", text, width));
+    for (name, fact) in [("Database", &it.request.database), ("Operator says", &it.detail), ("etcd shows", &shown)] {
+        if !fact.is_empty() {
+            sheet.write(Tone::Plain, &format!("{name:15}"), fact, width);
+        }
+    }
+    let grid = report::request_grid(analysis, it);
+    if !grid.is_empty() {
+        sheet.section("Members", width);
+        grid.iter().for_each(|line| sheet.write(Tone::Plain, "", line, width));
+    }
+    sheet.section("Conditions", width);
+    for condition in &it.request.conditions {
+        let at = condition.at.map(|at| clock(at, context.now)).unwrap_or_default();
+        let text = format!("{} {}", condition.step, condition.about.as_deref().unwrap_or(&condition.message));
+        sheet.write(if condition.holds { Tone::Plain } else { Tone::Accent }, &format!("{at} "), &text, width);
+    }
+    sheet.qualify(&freshness(context), context.now);
+    sheet
+}

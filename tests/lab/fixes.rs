@@ -1,0 +1,214 @@
+//! The actions that edit objects, from the console and from the command line.
+
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+use crate::harness::{Lab, PATIENCE, Terminal, User, assert_holds, blockers, guard, within};
+
+const LABEL: &str = "node-role.kubernetes.io/master";
+
+fn finding(user: &User, code: &str) -> Option<Value> {
+    user.ask("check").1["findings"].as_array().unwrap().iter().find(|finding| finding["code"] == code).cloned()
+}
+
+/// The object, less what the API server keeps for itself.
+fn content(mut object: Value) -> Value {
+    ["resourceVersion", "generation", "managedFields"]
+        .iter()
+        .for_each(|field| drop(object["metadata"].as_object_mut().unwrap().remove(*field)));
+    object
+}
+
+#[test]
+fn pi_day_is_mended_from_the_console_within_a_minute_through_a_webhook_that_holds_writes_for_30_s() {
+    let lab = Lab::up(&["--webhook-timeout", "30"]);
+    let user = lab.admin();
+    let mut console = user.console(&[]);
+    console.line(&["ACTIONS ON"]);
+    console.line(&["21 of 21 sessions up"]);
+    lab.run(&["pi-day"]);
+    let began = Instant::now();
+    let webhook = content(lab.get("validatingwebhookconfiguration policy"));
+    within(PATIENCE, || {
+        lab.run(&["status"]).contains("webhook not answering").then_some(()).ok_or("it still answers".into())
+    });
+
+    console.line(&["Pod network down"]);
+    console.press("a");
+    console.line(&["Restore the label on cp-1, cp-2, cp-3"]);
+    // Once a write has failed, the bypass is offered above it.
+    console.press("/Restore the label\r\r");
+    console.line(&["blocked by dry-run"]);
+    console.line(&["dry-run", "validate.policy.example.com"]);
+    console.line(&["30 s. Bypass it first"]);
+    console.line(&["First: Bypass the admission webhook"]);
+    console.press("\r");
+    console.line(&["failurePolicy", "Ignore"]);
+    console.line(&["Locked on this machine only, because writing a Lease gets no answer"]);
+    console.press("\r");
+    console.line(&["Type policy to run this on practice"]);
+    console.press("policy\r");
+    console.line(&["done 1/1"]);
+    console.press("\r");
+    console.line(&["Missing pod routes would go from 72 to 0"]);
+    console.line(&["every guard passes"]);
+    console.press("\rcp-1,cp-2,cp-3\r");
+    console.line(&["done 3/3"]);
+    within(Duration::from_secs(60).saturating_sub(began.elapsed()), || {
+        Some(lab.run(&["status"])).filter(|status| !status.contains("21 established of 21")).map_or(Ok(()), Err)
+    });
+
+    console.press("\rt");
+    console.line(&["action", "done: Label cp-1, cp-2, cp-3"]);
+    console.line(&["▲ The admission webhooks of policy are bypassed"]);
+    let elsewhere = finding(&lab.observer(), "webhook-bypassed").unwrap();
+    assert_holds(
+        &elsewhere.to_string(),
+        &["as kubernetes-admin", r#"\"timeoutSeconds\":30"#, r#"["webhook","restore""#],
+    );
+    let runs = user.ask("journal").1["runs"].take();
+    assert!(
+        runs.as_array().unwrap().iter().all(|run| run["state"] == "done" && run["overrides"] == json!({})),
+        "{runs:#}"
+    );
+
+    // The latest run is the label, and taking that back would be the outage again.
+    assert_eq!(blockers(&user.plan("undo")), ["routes"]);
+    user.act(&format!("undo {}", runs[0]["id"].as_str().unwrap()));
+    assert_eq!(content(lab.get("validatingwebhookconfiguration policy")), webhook);
+    console.line(&["✔ No problem found"]);
+}
+
+#[test]
+fn an_operator_can_make_each_fix_and_take_it_back_but_not_over_someone_elses_change() {
+    let lab = Lab::up(&[]);
+    let (operator, colleague) = (lab.user_with_role("operator"), lab.admin());
+    let node = || content(lab.get("node worker-1"));
+    let before = node();
+
+    // Nothing happens without the right word, and a script is told which it is.
+    let unconfirmed = operator.run(&["node", "cordon", "worker-1"]);
+    assert_holds(&unconfirmed.err, &["--confirm worker-1"]);
+    assert_eq!((unconfirmed.code, operator.ask("node cordon worker-1 --confirm worker-2").0), (1, 1));
+    assert_eq!(node(), before);
+    let mut terminal = Terminal::open(&operator, &[&operator.environment["QUORATE"], "node", "cordon", "worker-1"]);
+    terminal.line(&["Type worker-1 to run this on practice"]);
+    terminal.press("worker-1\r");
+    terminal.line(&["DONE"]);
+    assert_eq!(node()["spec"]["unschedulable"], true);
+    assert_eq!(operator.attempt("node cordon worker-1").1["outcome"], "unneeded");
+    operator.act("node uncordon worker-1");
+    assert_eq!(node(), before);
+
+    operator.act("node label -l topology.kubernetes.io/zone=zone-a rack=7 kubernetes.io/os-");
+    lab.kubectl(&["label", "--overwrite", "node", "worker-1", "rack=8"], "");
+    let (code, refused) = operator.attempt("undo --override unchanged --reason anyway");
+    assert_eq!((code, blockers(&refused)), (1, vec!["unchanged"]));
+    assert_holds(guard(&refused, "unchanged")["detail"].as_str().unwrap(), &["Node/worker-1", "rack", "\"8\""]);
+    lab.kubectl(&["label", "--overwrite", "node", "worker-1", "rack=7"], "");
+    operator.act("undo");
+    assert_eq!(node(), before);
+
+    let unlabel = format!("node label cp-1 cp-2 cp-3 {LABEL}-");
+    assert_eq!(blockers(&operator.plan(&unlabel)), ["routes"]);
+    assert_eq!(blockers(&operator.plan("bgp set-selector rr-clients --peer-selector 'has(nothing)'")), ["routes"]);
+    assert_eq!(operator.run(&["bgp", "set-selector", "rr-clients", "--peer-selector", "has("]).code, 2);
+    operator.act(&format!("{unlabel} --override routes --reason 'a drill'"));
+    let outage = finding(&operator, "routes-missing").unwrap();
+    for offer in &outage["actions"].as_array().unwrap()[1..] {
+        operator
+            .act(&shell_words::join(offer["arguments"].as_array().unwrap().iter().map(|word| word.as_str().unwrap())));
+    }
+    assert_eq!(operator.ask("status bgp").1["missing_routes"], 0);
+    assert_holds(&operator.run(&["journal"]).out, &["done, overrides"]);
+
+    let labels = json!({"app": "scaler"});
+    lab.apply(&json!({
+        "apiVersion": "apps/v1", "kind": "Deployment",
+        "metadata": {"name": "scaler", "namespace": "kube-system", "labels": {"kustomize.toolkit.fluxcd.io/name": "base"}},
+        "spec": {"replicas": 2, "selector": {"matchLabels": labels}, "template": {
+            "metadata": {"labels": labels}, "spec": {"containers": [{"name": "a", "image": "cluster-autoscaler:1"}]}}},
+    }));
+    let marked = ["deployment scaler -n kube-system", "validatingwebhookconfiguration policy"];
+    let originals = marked.map(|object| content(lab.get(object)));
+    assert_holds(
+        &operator.act("autoscaler pause")["blast_radius"].to_string(),
+        &["Flux manages Deployment/kube-system/scaler"],
+    );
+    operator.act("webhook bypass policy");
+    assert_eq!(lab.get(marked[0])["spec"]["replicas"], 0);
+    // The colleague has no journal of these. The objects themselves know what they were.
+    assert_holds(finding(&colleague, "autoscaler-paused").unwrap()["summary"].as_str().unwrap(), &["as operator"]);
+    colleague.act("autoscaler resume");
+    colleague.act("webhook restore");
+    assert_eq!(marked.map(|object| content(lab.get(object))), originals);
+
+    let observer = lab.user_with_role("observer");
+    assert_eq!(blockers(&observer.plan("node cordon worker-1")), ["dry-run", "rbac"]);
+    let sources = observer.ask("doctor").1["sources"].take();
+    let forbidden: Vec<_> = sources
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|row| row["problem"] == "forbidden")
+        .map(|row| &row["source"])
+        .collect();
+    assert_eq!(forbidden, ["BIRD"], "{sources:#}");
+    assert_eq!(operator.ask("doctor").0, 0);
+}
+
+#[test]
+fn a_run_can_be_paused_locks_others_out_and_survives_its_own_death_and_the_api_servers() {
+    let lab = Lab::up(&["--no-calico"]);
+    let (user, colleague) = (lab.admin(), lab.admin());
+    let labelled = |label: &str| lab.get(&format!("nodes -l {label}"))["items"].as_array().unwrap().len();
+    let all = "-l kubernetes.io/os";
+
+    let deaths = user.act_through_kills(&format!("node label {all} killed=yes"));
+    assert!(deaths.len() >= 9 && labelled("killed=yes") == 9, "{deaths:#?}");
+
+    // Each request now takes a moment, so that a key can land between two steps.
+    lab.run(&["slow", "--latency", "0.1", "--reject-every", "0"]);
+    let mut console = user.console(&[]);
+    console.line(&["9 nodes"]);
+    console.press(&format!(":do node label {all} step=one\r"));
+    console.line(&["every guard passes"]);
+    console.press("\r9-nodes\r");
+    console.line(&["Step 1: "]);
+    console.press(" ");
+    console.line(&["ACTION PAUSED"]);
+    let so_far = labelled("step=one");
+    let locked = colleague.plan("node cordon worker-1");
+    assert_eq!(blockers(&locked), ["lock"]);
+    assert_holds(guard(&locked, "lock")["detail"].as_str().unwrap(), &["as kubernetes-admin is running: Label"]);
+    assert_eq!(blockers(&user.plan("node cordon worker-1")), ["lock"]);
+    assert!(blockers(&colleague.plan("webhook bypass policy")).is_empty());
+    console.press("q");
+    console.line(&["An action is running"]);
+    console.press("x");
+    console.line(&["Run", "aborted"]);
+    assert!((1..9).contains(&so_far) && labelled("step=one") == so_far);
+    assert!(blockers(&colleague.plan("node cordon worker-1")).is_empty());
+
+    // The next start finds it, and rolls it back.
+    drop(console);
+    let mut console = user.console(&[]);
+    console.line(&["An action did not finish: Label"]);
+    console.press("aj\r");
+    console.line(&["Roll back: Label"]);
+    console.line(&["every guard passes"]);
+    console.press("\r9-nodes\r");
+    console.line(&["done 9/9"]);
+    assert_eq!((labelled("step"), finding(&user, "run-unfinished")), (0, None));
+
+    let (mut process, mut lines) = user.start(&format!("node label {all} step=two --step-timeout 2"));
+    lines.find(|line| line.as_ref().unwrap().contains("Step 2: "));
+    lab.run(&["kill", "api"]);
+    lines.for_each(drop);
+    assert_eq!(process.0.wait().unwrap().code(), Some(1));
+    lab.run(&["heal"]);
+    assert!(finding(&user, "run-unfinished").is_some());
+    user.act("resume");
+    assert_eq!((labelled("step=two"), lab.get("leases -n kube-system")["items"].take()), (9, json!([])));
+}

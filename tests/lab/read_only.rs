@@ -1,0 +1,138 @@
+//! Read-only mode, judged by the API server's audit log and by etcd itself.
+
+use std::process::{Command, ExitCode};
+
+use serde_json::{Value, json};
+
+use crate::harness::{Lab, User, blockers};
+
+/// With the word that confirms each.
+const ACTIONS: [(&str, &str); 21] = [
+    ("node label worker-1 a=b", "worker-1"),
+    ("node cordon worker-2", "worker-2"),
+    ("node uncordon worker-3", "worker-3"),
+    ("bgp set-selector rr-mesh --node-selector all()", "rr-mesh"),
+    ("webhook bypass second", "second"),
+    ("webhook restore", "policy"),
+    ("autoscaler pause kube-system/running", "running"),
+    ("autoscaler resume", "paused"),
+    ("etcd move-leader", "etcd"),
+    ("etcd defrag", "etcd"),
+    ("etcd compact", "etcd"),
+    ("etcd reclaim", "etcd"),
+    ("etcd remove-member cp-3", "cp-3"),
+    ("etcd scale data/kv --limits memory=1Gi", "kv"),
+    ("etcd restart data/kv", "kv"),
+    ("etcd reclaim data/kv", "kv"),
+    ("etcd scale data/db --replicas 5", "db"),
+    ("etcd restart data/db", "db"),
+    ("etcd move-leader data/db --direct", "db"),
+    ("undo", "9-nodes"),
+    ("resume", "9-nodes"),
+];
+const OVERRIDES: &str = "--override read-only,dry-run,dead --reason try";
+const AS_LIBRARY: &str = "QUORATE_TEST_CALLS_THE_LIBRARY";
+
+/// Gives every action something to change.
+fn prepare(lab: &Lab, user: &User) {
+    lab.run(&["etcd-pods", "kv"]);
+    lab.run(&["kubedb", "db"]);
+    let mut second = lab.get("validatingwebhookconfiguration policy");
+    second["metadata"] = json!({"name": "second"});
+    lab.apply(&second);
+    for name in ["running", "paused"] {
+        lab.kubectl(&["create", "deployment", name, "-n", "kube-system", "--image", "none"], "");
+    }
+    for action in ["autoscaler pause paused", "webhook bypass policy", "node cordon worker-3"] {
+        user.act(action);
+    }
+    lab.run(&["slow", "--latency", "0.05", "--reject-every", "0"]);
+    let (process, mut lines) = user.start("node label -l kubernetes.io/os half=done");
+    lines.find(|line| line.as_ref().unwrap().contains("Step 1: "));
+    drop(process);
+    lab.run(&["heal"]);
+}
+
+/// For every member of every cluster: its revision, leader and term.
+fn etcd_state(lab: &Lab) -> Vec<Value> {
+    let of_pods = ["kv", "db"].map(|name| {
+        let endpoints = serde_json::from_str::<Value>(&lab.run(&["etcd-pods-env", name])).unwrap()["endpoints"].take();
+        let endpoints: Vec<_> = endpoints.as_array().unwrap().iter().map(|url| url.as_str().unwrap()).collect();
+        let mut etcdctl = Command::new(lab.fact("/etcdctl"));
+        etcdctl.env_clear().env("PATH", "/usr/bin:/bin").env("ETCDCTL_ENDPOINTS", endpoints.join(","));
+        String::from_utf8(etcdctl.args(["endpoint", "status", "-w", "json"]).output().unwrap().stdout).unwrap()
+    });
+    let all = of_pods.into_iter().chain([lab.etcdctl(&["endpoint", "status", "-w", "json"])]);
+    let members = all.flat_map(|text| serde_json::from_str::<Vec<Value>>(&text).unwrap());
+    members
+        .map(|it| json!([it["Status"]["header"]["revision"], it["Status"]["leader"], it["Status"]["raftTerm"]]))
+        .collect()
+}
+
+#[test]
+fn no_action_changes_anything_by_any_route() {
+    // The library reads its process's environment, so it is called in a copy of this test that has the user's.
+    if let Ok(words) = std::env::var(AS_LIBRARY) {
+        return assert_eq!(quorate::run(["quorate"].into_iter().chain(words.split(' '))), ExitCode::from(1));
+    }
+    let lab = Lab::up(&[]);
+    let user = lab.admin();
+    prepare(&lab, &user);
+    // With the gate open, each of them is a real plan.
+    for (action, confirm) in ACTIONS {
+        let plan = user.plan(&format!("{action} {OVERRIDES}"));
+        assert_eq!((&plan["outcome"], &plan["confirm"]), (&json!("planned"), &json!(confirm)), "{plan:#}");
+    }
+    let (before, audited, journal) = (etcd_state(&lab), lab.log("audit.log").len(), user.ask("journal"));
+
+    let refuses = |user: &User, flag: &str| {
+        for (action, confirm) in ACTIONS {
+            let (code, answer) = user.ask(&format!("{action} --confirm {confirm} {OVERRIDES} {flag}"));
+            assert!(
+                code == 1 && answer["outcome"] == "blocked" && blockers(&answer).contains(&"read-only"),
+                "{answer:#}"
+            );
+        }
+    };
+    refuses(&user, "--read-only");
+    let user = user.with("QUORATE_READ_ONLY", "1");
+    refuses(&user, "");
+    let user = user.with("QUORATE_READ_ONLY", "false");
+    user.configure("context.'prac*'.read_only = true");
+    refuses(&user, "");
+
+    user.configure("context.practice.read_only = 'no'");
+    let mut console = user.console(&[]);
+    console.line(&["READ-ONLY"]);
+    console.line(&["21 of 21 sessions up"]);
+    for (action, confirm) in ACTIONS {
+        let mut library = Command::new(std::env::current_exe().unwrap());
+        library
+            .env_clear()
+            .envs(&user.environment)
+            .env(AS_LIBRARY, format!("{action} --confirm {confirm} {OVERRIDES}"));
+        let called = library.args(["--exact", "read_only::no_action_changes_anything_by_any_route"]).output().unwrap();
+        assert!(
+            called.status.success() && String::from_utf8_lossy(&called.stdout).contains("BLOCKED by read-only"),
+            "{called:?}"
+        );
+
+        console.press(&format!(":do {action} {OVERRIDES}\r"));
+        console.line(&["a preview: this console is read-only"]);
+        console.press("\r");
+        console.line(&["Read-only:", "neither true nor false"]);
+        console.press("0");
+        console.line(&[" 1 BGP "]);
+    }
+
+    assert_eq!((etcd_state(&lab), user.ask("journal")), (before, journal));
+    let audit = lab.log("audit.log").split_off(audited);
+    let is_harmless = |event: &&Value| {
+        let resource = &event["objectRef"]["resource"];
+        event["verb"] == "get" || event["verb"] == "list" || *resource == "selfsubjectaccessreviews"
+    };
+    assert_eq!(audit.iter().find(|event| !is_harmless(event)), None);
+    for seen in ["selfsubjectaccessreviews", "/portforward", "command=birdcl"] {
+        assert!(audit.iter().any(|event| event["requestURI"].as_str().unwrap().contains(seen)), "{seen}");
+    }
+}
