@@ -191,3 +191,57 @@ pub fn plan(guards: Vec<Guard>) -> Plan {
 pub fn poll_etcd(world: &mut World, round: EtcdRound, second: i64) {
     world.apply(Event::Etcd(Ok(round)), at(second));
 }
+
+pub fn member_pods() -> Vec<MemberPod> {
+    let pod =
+        |n| MemberPod { name: format!("kv-{n}"), uid: format!("u{n}"), running: true, ready: true, terminating: false };
+    (0..3).map(pod).collect()
+}
+
+/// Three healthy members in pods, of which kv-0 leads.
+pub fn hosted_round() -> HostedRound {
+    let url = |id: u64| format!("https://kv-{}.kv-pods.data.svc:2379", id - 1);
+    let mut round = etcd_round(&[Behaviour::Serves; 3]);
+    for (id, report) in (1..).zip(&mut round.endpoints) {
+        report.url = url(id);
+        for member in report.members.iter_mut().flatten() {
+            (member.name, member.client_urls) = (format!("kv-{}", member.id - 1), vec![url(member.id)]);
+        }
+    }
+    HostedRound { round, pods: member_pods() }
+}
+
+/// A restart of data/kv. Each condition is a step, a pod, and whether it holds.
+pub fn request(phase: &str, conditions: &[(&str, &str, bool)]) -> OpsRequest {
+    let condition = |(step, pod, holds): &(&str, &str, bool)| OpsCondition {
+        step: (*step).into(),
+        about: Some((*pod).into()),
+        holds: *holds,
+        at: Some(at(10)),
+        message: String::new(),
+    };
+    OpsRequest {
+        key: format!("data/{}", phase.to_lowercase()),
+        uid: phase.into(),
+        database: "data/kv".into(),
+        kind: "Restart".into(),
+        phase: phase.into(),
+        created: Some(at(0)),
+        conditions: conditions.iter().map(condition).collect(),
+        ..OpsRequest::default()
+    }
+}
+
+pub fn with_kubedb(requests: Vec<OpsRequest>) -> World {
+    let database = Database { key: "data/kv".into(), phase: "Ready".into(), ..Database::default() };
+    let mut world = reflected(2, true);
+    for event in [
+        Event::KubeDbWanted,
+        Event::Databases(Update::Listed(vec![database])),
+        Event::OpsRequests(Update::Listed(requests)),
+        Event::HostedEtcd("data/kv".into(), Ok(hosted_round())),
+    ] {
+        world.apply(event, at(10));
+    }
+    world
+}

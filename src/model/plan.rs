@@ -39,7 +39,7 @@ pub enum Verdict {
 }
 
 /// Every guard's name. Scripts pass them to `--override`, so none is ever renamed.
-pub const GUARDS: [&str; 25] = [
+pub const GUARDS: [&str; 26] = [
     "read-only",
     "journal",
     "lock",
@@ -58,6 +58,7 @@ pub const GUARDS: [&str; 25] = [
     "owner",
     "storage",
     "template",
+    "order",
     "fit",
     "qos",
     "resize",

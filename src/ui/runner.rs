@@ -120,6 +120,7 @@ impl Console {
                         return Ok(Left::Ended(Ended::EngineStopped));
                     }
                     self.app.view = self.engine.views.borrow_and_update().clone();
+                    self.show_own_run();
                 }
                 Some(Ok((screen, text))) = self.fetches.join_next() => self.app.deliver(&screen, &text),
                 Some(Ok((words, plan))) = self.plans.join_next() => self.app.deliver_plan(&words, &plan),
@@ -156,14 +157,21 @@ impl Console {
     fn start(&mut self, plan: &Plan, consent: &Consent, seconds: u64) {
         match self.engine.remote.start(plan.clone(), consent, Duration::from_secs(seconds)) {
             Ok(controls) => {
-                // Until the engine's next view, the screen would still show how the last run ended.
-                Arc::make_mut(&mut self.app.view).world.run = Some(Arc::new(controls.progress.borrow().clone()));
                 self.controls = Some(controls);
+                self.show_own_run();
                 self.app.pages.pop();
                 self.app.pages.retain(|page| page.screen != Screen::Run);
                 self.app.push(Screen::Run);
             }
             Err(failure) => drop(self.app.tell(Tone::Warning, format!("Not run: {failure}"))),
+        }
+    }
+
+    /// Until the engine has heard of a new run, its views still show how the last one ended.
+    fn show_own_run(&mut self) {
+        let Some(own) = self.controls.as_ref().map(|controls| controls.progress.borrow()) else { return };
+        if self.app.view.world.run.as_ref().is_none_or(|shown| shown.began != own.began) {
+            Arc::make_mut(&mut self.app.view).world.run = Some(Arc::new(own.clone()));
         }
     }
 

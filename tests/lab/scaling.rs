@@ -230,14 +230,19 @@ fn what_is_unsafe_is_refused_and_a_member_that_is_down_goes_first() {
         detail.contains("spec.containers[0].image").then_some(()).ok_or(detail)
     });
 
-    let scratch = Pods::up(&lab, "scratch", &["--empty-dir"]);
+    let scratch = Pods::up(&lab, "scratch", &["--empty-dir", "--ordered"]);
     assert_eq!(refused(&scratch.scale("--limits memory=1Gi")), "storage");
+    // The survivor is not Ready without quorum, so the controller would never make the next pod again.
+    lab.run(&["kill", "pod/scratch-1", "pod/scratch-2"]);
+    within(PATIENCE, || {
+        Some(refused("etcd restart data/scratch")).filter(|guards| !guards.contains("order")).map_or(Ok(()), Err)
+    });
 
     // With two of three out of memory there is no quorum to protect, and more memory is the cure.
-    let starved = Pods::up(&lab, "starved", &["--ordered", "--tls"]);
+    let starved = Pods::up(&lab, "starved", &["--tls"]);
     let more = starved.scale("--limits memory=1Gi --tls-secret starved-client-cert");
     assert_holds(&user.run(&["etcd", "restart", "data/starved"]).err, &["--tls-secret"]);
     lab.run(&["kill", "pod/starved-1", "pod/starved-2"]);
-    user.act(&format!("{more} --override budget --reason 'it is down anyway'"));
+    user.act(&format!("{more} --override budget --reason 'it is down anyway' --step-timeout 60"));
     starved.assert_has_memory("1Gi");
 }

@@ -2,6 +2,7 @@ mod depth;
 mod diagnosis;
 mod etcd;
 mod pairwise;
+mod requests;
 mod routes;
 
 use super::Analysis;

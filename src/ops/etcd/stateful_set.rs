@@ -140,6 +140,24 @@ impl<'a> StatefulSet<'a> {
         }
     }
 
+    /// Under `OrderedReady` a pod is made again only while all before it are Ready, and without quorum none is.
+    pub fn order(&self, pods: &[(MemberPod, Value)], replaced: &str) -> Guard {
+        let place = self.pods();
+        let is_in_the_way =
+            |pod: &&MemberPod| place.ordinal(&pod.name) < place.ordinal(replaced) && (!pod.ready || pod.terminating);
+        let earlier = pods.iter().map(|(pod, _)| pod).find(is_in_the_way);
+        match earlier.filter(|_| self.object["spec"]["podManagementPolicy"] != "Parallel") {
+            None => Guard::pass("order", "The controller will make the pod again at once."),
+            Some(pod) => Guard::fail(
+                "order",
+                format!(
+                    "Under OrderedReady, {replaced} would not be made again until {} is Ready. To lift that, delete the StatefulSet with --cascade=orphan and create it with podManagementPolicy: Parallel.",
+                    pod.name
+                ),
+            ),
+        }
+    }
+
     /// A new pod gets the whole template, so whatever else waits in it would be rolled out unannounced.
     pub async fn pending_changes(&self, api: &Api, pods: &[(MemberPod, Value)], but_resources: bool) -> Guard {
         let Some(wanted) = self.revision() else {

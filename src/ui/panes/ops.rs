@@ -31,7 +31,7 @@ fn freshness(context: &Context) -> Freshness {
         true => world.freshness(&world.kubedb.requests, context.now),
         false => Freshness::Failed(Failure::new(
             Problem::NotConfigured,
-            "there is no live cluster to ask",
+            "no live cluster is being read",
             "Pass --kubeconfig.",
         )),
     }

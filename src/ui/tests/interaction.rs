@@ -84,7 +84,7 @@ fn clicks_zoom_select_and_open() {
 #[test]
 fn no_keys_on_any_size_of_screen_cause_a_panic_or_let_an_escape_through() {
     let mut rng = fastrand::Rng::with_seed(7);
-    let keys: Vec<_> = "01234fztw\n\n\n\x1b\tjkgG/:yc lWFpT?é".chars().collect();
+    let keys: Vec<_> = "012345aJRfztw\n\n\n\x1b\tjkgG/:yc lWFpT?é".chars().collect();
     for _ in 0..60 {
         let mut console = Console::new(&pi_day(), 80, 24).with_logs();
         for _ in 0..25 {

@@ -1,5 +1,6 @@
 //! Whole screens, without colour: every state has to be readable from its text alone.
 
+mod acting;
 mod interaction;
 mod screens;
 

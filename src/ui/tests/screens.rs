@@ -187,3 +187,25 @@ fn drilling_in() {
     });
     insta::assert_snapshot!(screens.join("\n\n"));
 }
+
+#[test]
+fn ops_pane_in_each_state() {
+    let unread =
+        |problem| with(connected(), [Event::KubeDbWanted, Event::OpsRequests(Update::Failed(failure(problem)))]);
+    let listed = |requests| with(with_kubedb(requests), [Event::Probe(Ok(Duration::ZERO))]);
+    let steps = [("EvictPod", "kv-1", true), ("EtcdClusterHealthy", "kv-1", true), ("EvictPod", "kv-2", false)];
+    let busy = || listed(vec![request("Progressing", &steps), request("Pending", &[]), request("Successful", &steps)]);
+    let mut stale = busy();
+    probe(&mut stale, NOW - 12);
+    let states = vec![
+        ("loading", with(connected(), [Event::KubeDbWanted, Event::Probe(Ok(Duration::ZERO))])),
+        ("not configured", World::default()),
+        ("not installed", unread(Problem::NotInstalled)),
+        ("forbidden", unread(Problem::Forbidden)),
+        ("empty", listed(vec![])),
+        ("running", busy()),
+        ("stale", stale),
+        ("misbehaving", with(busy(), [Event::HostedPods("data/kv".into(), member_pods()[..1].into())])),
+    ];
+    insta::assert_snapshot!(gallery("5", states));
+}

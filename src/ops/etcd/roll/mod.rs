@@ -146,6 +146,7 @@ async fn member_guards(
         Some(_) => [guards::held(sight), guards::members(sight, name)],
     });
     all.extend([set.owner(), set.storage(), set.pending_changes(api, &sight.pods, roll.shift.is_some()).await]);
+    all.extend(name.filter(|_| evicts).map(|name| set.order(&sight.pods, name)));
     let mut warnings = Vec::new();
     if let Some(shift) = roll.shift {
         let growing: Vec<_> =
