@@ -4,6 +4,7 @@ mod acting;
 mod app;
 mod diagnosis;
 mod draw;
+mod hints;
 mod input;
 mod log_tail;
 mod panes;

@@ -3,6 +3,7 @@
 mod etcd;
 mod kubedb;
 mod leftovers;
+mod remedies;
 pub mod routes;
 pub mod selectors;
 mod sessions;

@@ -1,13 +1,18 @@
 //! The sentences and table cells that the console and the commands share, so that they cannot disagree.
 
+mod requests;
+mod runs;
+
+pub use requests::*;
+pub use runs::*;
+
 use super::Analysis;
 use super::network::needed_routes_missing;
 use super::quorum::{DEFAULT_QUOTA, EtcdMember, Quorum};
-use super::requests::{RequestReport, Standing};
 use super::selector_uses::SelectorUse;
 use super::sessions::{NodeRow, SessionRow};
-use crate::model::text::{age, bytes, clean, clock, count, number};
-use crate::model::{RunRecord, Selects, Step, Time, pod_at};
+use crate::model::text::{age, bytes, clock, count, number};
+use crate::model::{Selects, Time};
 
 pub const NOTHING_CHECKED: &str = "Nothing could be checked";
 const NOTHING: &str = "-";
@@ -153,112 +158,4 @@ pub fn member_cells(member: &EtcdMember, now: Time) -> [String; 8] {
         or_nothing(status.map(|status| status.version.clone())),
         or_nothing(member.certificate_expires.map(|at| if at < now { "expired".into() } else { age(now, at) })),
     ]
-}
-
-/// `1 running, 2 queued`.
-pub fn requests(analysis: &Analysis) -> String {
-    let tally = |standing: Standing| {
-        let n = analysis.requests.iter().filter(|it| it.standing == standing).count();
-        (n > 0).then(|| format!("{} {}", number(n), standing.word()))
-    };
-    let parts: Vec<_> = [Standing::Running, Standing::Stuck, Standing::Queued, Standing::Waiting]
-        .into_iter()
-        .filter_map(tally)
-        .collect();
-    match (parts.is_empty(), analysis.requests.len()) {
-        (true, 0) => "none".into(),
-        (true, over) => format!("none running, {} over", number(over)),
-        (false, _) => parts.join(", "),
-    }
-}
-
-pub const REQUEST_COLUMNS: [&str; 7] = ["REQUEST", "TYPE", "PHASE", "ELAPSED", "DONE", "QUORUM", "DETAIL"];
-
-pub fn request_cells(analysis: &Analysis, report: &RequestReport) -> [String; 7] {
-    let request = &report.request;
-    let shown = analysis.database(&request.database).map_or("not seen".into(), |cluster| match cluster.quorum {
-        Quorum::Held => format!("held {}/{}", cluster.confirmed, cluster.voters),
-        other => other.word().into(),
-    });
-    let detail = match (report.lapses.first(), report.standing) {
-        (Some(lapse), _) => lapse.clone(),
-        (None, Standing::Running | Standing::Over) => report.detail.clone(),
-        (None, standing) => format!("{}: {}", standing.word(), report.detail),
-    };
-    [
-        request.key.clone(),
-        request.kind.clone(),
-        if request.phase.is_empty() { "new".into() } else { request.phase.clone() },
-        or_nothing(report.span.map(|(from, to)| age(from, to))),
-        or_nothing((!report.grid.is_empty()).then(|| format!("{}/{}", report.members_done, report.grid.len()))),
-        if request.is_over() { String::new() } else { shown },
-        detail,
-    ]
-}
-
-/// What the operator says of each member, and what etcd shows of it now.
-pub fn request_grid(analysis: &Analysis, report: &RequestReport) -> Vec<String> {
-    let short = |step: &String| {
-        ["Check", "EtcdCluster", "Etcd", "InPlace"].iter().fold(step.clone(), |name, word| name.replace(word, ""))
-    };
-    let titles: Vec<_> = report.steps.iter().map(short).collect();
-    let first = report.grid.keys().map(String::len).max().unwrap_or(0).max(3);
-    let line = |pod: &str, cells: Vec<&str>, last: &str| {
-        let cells: String =
-            cells.iter().zip(&titles).map(|(cell, title)| format!("{cell:0$}  ", title.len().max(4))).collect();
-        format!("{pod:first$}  {cells}{last}")
-    };
-    let members = || analysis.database(&report.request.database).into_iter().flat_map(|cluster| &cluster.members);
-    let rows = report.grid.iter().map(|(pod, states)| {
-        let cells =
-            states.iter().map(|state| state.map_or(NOTHING, |done| if done { "done" } else { "now" })).collect();
-        line(
-            pod,
-            cells,
-            members().find(|it| it.url.as_deref().map(pod_at) == Some(pod)).map_or("not seen", |it| it.state_word()),
-        )
-    });
-    let header =
-        (!report.grid.is_empty()).then(|| line("Pod", titles.iter().map(String::as_str).collect(), "etcd shows"));
-    header.into_iter().chain(rows).collect()
-}
-
-pub const RUN_COLUMNS: [&str; 5] = ["RUN", "WHO", "CLUSTER", "STATE", "WHAT"];
-
-pub fn run_cells(run: &RunRecord) -> [String; 5] {
-    let cluster = &run.recipe.cluster;
-    let after = run.settled.as_deref().and_then(|settled| settled.split(" by ").next());
-    let notes = after.into_iter().chain((!run.overrides.is_empty()).then_some("overrides"));
-    [
-        run.id.clone(),
-        run.who.split(" as ").next().unwrap_or_default().into(),
-        clean(cluster.context.as_ref().unwrap_or(&cluster.server)),
-        std::iter::once(run.state()).chain(notes).collect::<Vec<_>>().join(", "),
-        clean(&run.recipe.title),
-    ]
-}
-
-/// A run in full. A fact that goes on from the one before has no name.
-pub fn run_facts(run: &RunRecord, now: Time) -> Vec<(&'static str, String)> {
-    let recipe = &run.recipe;
-    let step = |(i, step): (usize, &Step)| {
-        format!("{}. {}{}", i + 1, step.title, if run.finished.contains(&i) { " (done)" } else { "" })
-    };
-    let ending =
-        run.ended.as_ref().map(|(at, _, detail)| format!(" at {}: {detail}", clock(*at, now))).unwrap_or_default();
-    let groups: [(_, Vec<String>); 9] = [
-        ("What", vec![recipe.title.clone()]),
-        ("Who", vec![format!("{}, at {}", run.who, clock(run.began, now))]),
-        ("Cluster", vec![recipe.cluster.name()]),
-        ("State", [format!("{}{ending}", run.state())].into_iter().chain(run.settled.clone()).collect()),
-        ("Override", run.overrides.iter().map(|(guard, reason)| format!("{guard}: {reason}")).collect()),
-        ("Changes", recipe.diff.clone()),
-        ("Steps", recipe.steps.iter().enumerate().map(step).collect()),
-        ("Writes", run.writes.iter().map(|(at, write)| format!("{} {write}", clock(*at, now))).collect()),
-        ("Next", run.offers().iter().map(|offer| format!("quorate {}", offer.words())).collect()),
-    ];
-    let named = |(name, facts): (_, Vec<String>)| {
-        facts.into_iter().enumerate().map(move |(i, fact)| (if i == 0 { name } else { "" }, clean(&fact)))
-    };
-    groups.into_iter().flat_map(named).collect()
 }

@@ -1,5 +1,7 @@
 //! `quorate status`: the panes, printed once.
 
+mod ops;
+
 use clap::{Args, Subcommand};
 use serde_json::{Value, json};
 
@@ -9,7 +11,6 @@ use super::sources::Sources;
 use super::{Exit, Stop, bad_input};
 use crate::analysis::quorum::{EtcdCluster, EtcdMember};
 use crate::analysis::report;
-use crate::analysis::requests::RequestReport;
 use crate::analysis::sessions::{NodeRow, SessionRow};
 use crate::engine::{Options, View};
 use crate::model::text::{clean, names};
@@ -76,7 +77,7 @@ pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> 
         Some(Pane::Bgp { node }) => bgp(&view, node.as_deref(), now)?,
         Some(Pane::Selectors { .. }) => selectors(&view, now),
         Some(Pane::Etcd) => etcd(&view, now),
-        Some(Pane::Ops) => ops(&view),
+        Some(Pane::Ops) => ops::answer(&view),
     };
     if sources.wants_json() {
         answer.json["unchecked"] = json!(unchecked);
@@ -95,7 +96,7 @@ fn overview(view: &View, now: Time) -> Result<Answer, Stop> {
         whole.json[name] = part.json;
         whole.text.extend(part.text.into_iter().next());
     }
-    let requests = ops(view);
+    let requests = ops::answer(view);
     whole.json["ops"] = requests.json;
     whole.text.extend(requests.text.into_iter().next().filter(|_| view.world.kubedb.is_installed()));
     let causes = view.analysis.findings.iter().filter(|finding| finding.caused_by.is_none());
@@ -214,56 +215,6 @@ fn etcd(view: &View, now: Time) -> Answer {
     let origin = view.world.etcd.value.as_ref().map(|round| &round.origin);
     Answer {
         json: json!({ "clusters": clusters.into_iter().map(cluster_json).collect::<Vec<_>>(), "endpoints_from": origin }),
-        text,
-    }
-}
-
-fn ops(view: &View) -> Answer {
-    let (analysis, kubedb) = (&view.analysis, &view.world.kubedb);
-    let mut text = vec![match (&kubedb.requests.value, &kubedb.requests.failure) {
-        (Some(_), _) => format!("Ops requests: {}", report::requests(analysis)),
-        (None, why) => format!("Ops requests: {}", why.as_ref().map_or("nothing to show", |why| &why.detail)),
-    }];
-    let rows = analysis.requests.iter().map(|it| report::request_cells(analysis, it));
-    text.extend((!analysis.requests.is_empty()).then(|| table(report::REQUEST_COLUMNS, rows)));
-    for running in analysis.requests.iter().filter(|it| it.request.is_running() && !it.grid.is_empty()) {
-        text.push(format!("\n{}\n{}", running.request.key, report::request_grid(analysis, running).join("\n")));
-    }
-    text.extend(
-        analysis
-            .findings
-            .iter()
-            .filter(|finding| finding.code == "kubedb-paused")
-            .map(|it| format!("WARNING: {}", it.summary)),
-    );
-    let request = |it: &RequestReport| {
-        let steps = |states: &Vec<Option<bool>>| {
-            let known = it
-                .steps
-                .iter()
-                .zip(states)
-                .filter_map(|(step, done)| Some((step.clone(), json!(if (*done)? { "done" } else { "running" }))));
-            known.collect::<serde_json::Map<_, _>>()
-        };
-        json!({
-            "name": it.request.key,
-            "database": it.request.database,
-            "type": it.request.kind,
-            "phase": it.request.phase,
-            "standing": it.standing.word(),
-            "detail": it.detail,
-            "elapsed_seconds": it.span.map(|(from, to)| to.as_second() - from.as_second()),
-            "members": it.grid.iter().map(|(pod, states)| json!({ "pod": pod, "steps": steps(states) })).collect::<Vec<_>>(),
-            "warnings": it.lapses,
-        })
-    };
-    let databases = kubedb
-        .databases
-        .iter()
-        .map(|it| json!({ "name": it.key, "phase": it.phase, "paused": it.paused_since.is_some() }));
-    let requests: Vec<_> = analysis.requests.iter().map(request).collect();
-    Answer {
-        json: json!({ "installed": kubedb.is_installed(), "requests": requests, "databases": databases.collect::<Vec<_>>() }),
         text,
     }
 }

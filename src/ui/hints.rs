@@ -1,0 +1,86 @@
+//! The bottom line: a notice, or the keys that matter on this screen.
+
+use ratatui::text::{Line, Span};
+
+use super::Looks;
+use super::app::{App, Pane, Screen};
+use super::draw::spread;
+use super::words::clip;
+use crate::config::keymap::Command;
+use crate::config::theme::Tone;
+
+pub fn line(app: &App, width: u16) -> Line<'static> {
+    let Looks { theme, keymap, .. } = &app.looks;
+    if let Some((tone, text)) = &app.notice {
+        return Line::styled(clip(&format!(" {} {text}", theme.symbol(*tone)), width.into()), theme.style(*tone));
+    }
+    use Command::*;
+    let own: &[(Command, &str)] = match app.screen() {
+        None => &[
+            (Open, "why"),
+            (Actions, "act"),
+            (NextPane, "pane"),
+            (Findings, "findings"),
+            (WhatIf, "what-if"),
+            (Timeline, "timeline"),
+            (Copy, "copy fix"),
+            (Prompt, "command"),
+        ],
+        Some(Screen::Pane(Pane::Logs)) => &[
+            (Back, "back"),
+            (Pause, "pause"),
+            (Filter, "search"),
+            (Level, "level"),
+            (Wrap, "wrap"),
+            (Previous, "previous"),
+            (Open, "open"),
+            (Fold, "fold"),
+        ],
+        Some(Screen::Pane(_) | Screen::Findings | Screen::Matches(_) | Screen::Tried(_) | Screen::Node(_)) => &[
+            (Back, "back"),
+            (Open, "open"),
+            (Actions, "act"),
+            (Filter, "filter"),
+            (Yaml, "yaml"),
+            (Copy, "copy"),
+            (Prompt, "command"),
+        ],
+        Some(Screen::WhatIf(_)) => {
+            &[(Back, "back"), (Open, "open"), (WhatIf, "change"), (Filter, "filter"), (Yaml, "yaml")]
+        }
+        Some(Screen::Finding(_)) => {
+            &[(Back, "back"), (Actions, "act"), (Copy, "copy fix"), (Yaml, "yaml"), (Findings, "findings")]
+        }
+        Some(Screen::Actions(_)) => &[(Back, "back"), (Open, "plan"), (Filter, "filter"), (Journal, "journal")],
+        Some(Screen::Plan(_)) => &[
+            (Back, "back"),
+            (Open, "go on"),
+            (Down, "scroll"),
+            (Refresh, "plan again"),
+            (Override, "override"),
+            (Copy, "copy"),
+        ],
+        Some(Screen::Run) if app.running().is_some() => {
+            &[(Back, "leave it running"), (Pause, "pause"), (Abort, "abort"), (Down, "scroll")]
+        }
+        Some(Screen::Run) => &[(Open, "go on"), (Actions, "act"), (Journal, "journal"), (Down, "scroll")],
+        Some(Screen::Journal) => &[(Back, "back"), (Open, "open"), (Actions, "resume, undo"), (Filter, "filter")],
+        Some(Screen::PastRun(_)) => &[(Back, "back"), (Actions, "resume, undo"), (Down, "scroll")],
+        Some(Screen::Foreseen(_)) => &[(Back, "back"), (Copy, "copy fix"), (Yaml, "yaml"), (Findings, "findings")],
+        Some(Screen::Timeline) => &[(Back, "back"), (Filter, "filter"), (Copy, "copy")],
+        Some(Screen::Trace) => &[(Back, "back")],
+        Some(_) => &[(Back, "back"), (Down, "scroll"), (Filter, "filter"), (Copy, "copy")],
+    };
+    let hint = |(command, what): &(Command, &str)| {
+        let key = keymap.keys(*command).next()?;
+        Some([
+            Span::styled(format!(" {key}"), theme.style(Tone::Accent)),
+            Span::styled(format!(" {what} "), theme.style(Tone::Faint)),
+        ])
+    };
+    let right: Vec<_> = [(Help, "help"), (Quit, "quit")].iter().filter_map(hint).flatten().collect();
+    let mut room = usize::from(width).saturating_sub(right.iter().map(Span::width).sum());
+    let fits =
+        |hint: &[Span; 2]| room.checked_sub(hint.iter().map(Span::width).sum()).map(|left| room = left).is_some();
+    spread(own.iter().filter_map(hint).take_while(fits).flatten().collect(), right, width)
+}
