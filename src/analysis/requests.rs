@@ -117,6 +117,11 @@ fn standing(world: &World, request: &OpsRequest, last: Option<Time>, now: Time) 
     };
     let ahead = rivals().find(|it| it.is_running()).or_else(|| rivals().find(|it| it.created < request.created));
     let database = world.kubedb.databases.get(&request.database);
+    let has_only_just_come_up = || {
+        let others =
+            world.kubedb.requests.iter().filter(|it| it.database == request.database).flat_map(|it| &it.conditions);
+        others.filter_map(|condition| condition.at).any(|at| seconds_between(at, now) < PICK_UP_SECONDS)
+    };
     match request.phase.as_str() {
         "Successful" => (Standing::Over, String::new()),
         "Skipped" => (Standing::Over, "a newer request of its type took its place".into()),
@@ -150,7 +155,7 @@ fn standing(world: &World, request: &OpsRequest, last: Option<Time>, now: Time) 
                     database.phase
                 ),
             ),
-            _ => match idle(PICK_UP_SECONDS) {
+            _ => match idle(PICK_UP_SECONDS).filter(|_| !has_only_just_come_up()) {
                 Some(age) => (Standing::Stuck, format!("no operator has taken it up in {age}")),
                 None => (Standing::Running, "just submitted".into()),
             },

@@ -205,16 +205,19 @@ impl Runs {
 /// Marks the runs that a later one has undone, or has done over again.
 fn settle(runs: &mut [RunRecord]) {
     for i in 0..runs.len() {
-        let (run, later) = (&runs[i], runs[i + 1..].iter().filter(|later| later.is_done()));
-        let settled = later.rev().find_map(|later| {
+        let (run, later) = (&runs[i], || runs[i + 1..].iter().filter(|later| later.is_done()));
+        let repeats = |later: &&RunRecord| {
             let (theirs, ours) = (&later.recipe, &run.recipe);
-            let repeats = !run.is_done() && (&theirs.title, &theirs.target) == (&ours.title, &ours.target);
-            match theirs.undoes.as_ref() == Some(&run.id) {
-                true => Some(format!("undone by {}", later.id)),
-                false => (repeats && theirs.cluster.is(&ours.cluster)).then(|| format!("done again by {}", later.id)),
-            }
-        });
-        runs[i].settled = settled.or(runs[i].settled.take());
+            !run.is_done()
+                && (&theirs.title, &theirs.target) == (&ours.title, &ours.target)
+                && theirs.cluster.is(&ours.cluster)
+        };
+        let undone = later()
+            .find(|later| later.recipe.undoes.as_ref() == Some(&run.id))
+            .map(|by| format!("undone by {}", by.id));
+        let repeated = later().find(repeats).map(|by| format!("done again by {}", by.id));
+        runs[i].undone = undone.is_some();
+        runs[i].settled = undone.or(repeated).or(runs[i].settled.take());
     }
 }
 
@@ -241,10 +244,12 @@ fn read_run(path: &Path) -> io::Result<Option<RunRecord>> {
                     recipe: *plan,
                     overrides,
                     writes: Vec::new(),
+                    attempted: Default::default(),
                     finished: Default::default(),
                     ended: None,
                     live,
                     settled: None,
+                    undone: false,
                 });
             }
             (_, None) => return Err(io::Error::other("its first line is damaged")),
@@ -252,7 +257,10 @@ fn read_run(path: &Path) -> io::Result<Option<RunRecord>> {
                 run.overrides.extend(overrides);
                 (run.ended, run.settled) = (None, None);
             }
-            (Entry::Intent { write, .. }, Some(run)) => run.writes.push((at, clean(&write))),
+            (Entry::Intent { step, write }, Some(run)) => {
+                run.attempted.insert(step);
+                run.writes.push((at, clean(&write)));
+            }
             (Entry::Step { step, .. }, Some(run)) => drop(run.finished.insert(step)),
             (Entry::End { outcome, detail }, Some(run)) => run.ended = Some((at, outcome, clean(&detail))),
             (Entry::Dismiss { who }, Some(run)) => run.settled = Some(format!("dismissed by {}", clean(&who))),

@@ -126,6 +126,12 @@ impl Clearance {
         Ok(self.step.is_some())
     }
 
+    /// Checks some guards once more. It can close an open step, but never open one.
+    pub fn confirm(&mut self, guards: &[Guard]) -> Result<bool, Failure> {
+        let step = self.step.ok_or_else(|| refusal("the cluster changed while the step began", "Resume the run."))?;
+        self.clear(step, guards)
+    }
+
     /// The intent is on disk before this returns.
     pub fn permit(&mut self, write: &str) -> Result<Permit, Failure> {
         let unguarded = || refusal(format!("the cluster changed under the run before it could {write}"), "Resume it.");

@@ -54,7 +54,7 @@ fn a_read_only_gate_admits_nothing_even_if_the_plan_was_made_elsewhere() {
 fn a_permit_exists_only_within_a_cleared_step_and_after_its_intent_is_on_disk() {
     let (gate, folder) = gate(None);
     let mut clearance = gate.admit(&plan(Vec::new()), &consent("cp-1", &[])).unwrap();
-    assert!(clearance.permit("early").is_err());
+    assert!(clearance.confirm(&[]).is_err() && clearance.permit("early").is_err());
     assert!(!clearance.clear(0, &[Guard::unknown("quorum", "")]).unwrap() && clearance.permit("blocked").is_err());
     assert!(clearance.clear(0, &[Guard::pass("quorum", "")]).unwrap() && clearance.permit("patch it").is_ok());
     let run = gate.journal.read_one(&clearance.run).unwrap();

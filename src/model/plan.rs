@@ -39,7 +39,7 @@ pub enum Verdict {
 }
 
 /// Every guard's name. Scripts pass them to `--override`, so none is ever renamed.
-pub const GUARDS: [&str; 26] = [
+pub const GUARDS: [&str; 27] = [
     "read-only",
     "journal",
     "lock",
@@ -59,6 +59,7 @@ pub const GUARDS: [&str; 26] = [
     "storage",
     "template",
     "order",
+    "node",
     "fit",
     "qos",
     "resize",

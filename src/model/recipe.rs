@@ -92,7 +92,7 @@ pub enum Op {
     Resize { pod: String },
     Restart { pod: String, uid: String },
     Submit { request: Value },
-    Follow { name: String },
+    Follow,
 }
 
 /// It applies only to the object with this UID, and only while each field still holds `before`.
@@ -160,6 +160,12 @@ impl Host {
 
     pub fn is_kubedb(&self) -> bool {
         self.object.kind == "Etcd"
+    }
+}
+
+impl Op {
+    pub fn edit(&self) -> Option<&ObjectEdit> {
+        if let Self::Edit(edit) = self { Some(edit) } else { None }
     }
 }
 

@@ -68,13 +68,16 @@ pub struct RunRecord {
     pub overrides: Overrides,
     /// Writes that were about to be sent. Each may or may not have arrived.
     pub writes: Vec<(Time, String)>,
+    /// The steps that those belong to.
+    pub attempted: BTreeSet<usize>,
     pub finished: BTreeSet<usize>,
     /// `None` while it runs, and after a crash.
     pub ended: Option<(Time, Outcome, String)>,
     /// Its process is still at work.
     pub live: bool,
-    /// Why nothing more is to be done about it: it was undone, done again or dismissed.
+    /// Why it is not to be resumed: it was undone, done again or dismissed.
     pub settled: Option<String>,
+    pub undone: bool,
 }
 
 impl Outcome {
@@ -100,7 +103,7 @@ impl RunRecord {
     }
 
     pub fn can_be_undone(&self) -> bool {
-        !self.live && self.settled.is_none() && !self.writes.is_empty() && self.recipe.undo.possible
+        !self.live && !self.undone && !self.writes.is_empty() && self.recipe.undo.possible
     }
 
     pub fn state(&self) -> &'static str {

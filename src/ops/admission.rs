@@ -3,15 +3,12 @@
 use futures::StreamExt;
 use serde_json::Value;
 
-use super::Site;
 use super::fixes::webhooks;
-use crate::Selector;
+use super::{AT_ONCE, Site, selects};
 use crate::backend::json::items;
 use crate::backend::kubernetes::{Api, Rejection, Write};
 use crate::model::text::names;
-use crate::model::{Guard, Offer, Syntax, Term};
-
-const AT_ONCE: usize = 8;
+use crate::model::{Guard, Offer};
 
 pub struct Admission {
     pub rbac: Guard,
@@ -168,9 +165,7 @@ fn covers(hook: &Value, write: &Write, labels: &Value) -> bool {
         let (resource, below) = entry.split_once('/').unwrap_or((entry, ""));
         ["*", &write.object.plural].contains(&resource) && ["*", write.subresource.unwrap_or_default()].contains(&below)
     };
-    let term = Term { pointer: String::new(), syntax: Syntax::LabelSelector, raw: hook["objectSelector"].clone() };
-    let chosen =
-        term.raw.is_null() || Selector::of_terms(&[term]).map_or(true, |it| it.matches(|key| labels[key].as_str()));
+    let chosen = hook["objectSelector"].is_null() || selects(&hook["objectSelector"], labels);
     chosen
         && items(&hook["rules"]).iter().any(|rule| {
             lists(&rule["apiGroups"], write.object.group())

@@ -10,7 +10,7 @@ use crate::backend::objects::{self, escaped};
 use crate::model::{Failure, Field, Guard, MarkKind, ObjectEdit, ObjectRef, Outcome, resources};
 
 /// A busy object, such as a Node, may change in other fields between our read and our write.
-const TRIES_ON_CONFLICT: usize = 5;
+pub const TRIES_ON_CONFLICT: usize = 5;
 
 /// An edit in the making, with the object as it was read.
 pub struct Draft {
@@ -178,36 +178,30 @@ pub fn write(edit: &ObjectEdit, present: &Value) -> Write {
 
 /// Makes the edit and reads it back. Returns whether a write was needed.
 pub async fn apply(api: &Api, edit: &ObjectEdit, run: &mut Run) -> Result<bool, Halt> {
-    let mut last = None;
-    for tries in 0..=TRIES_ON_CONFLICT {
-        let present = match (look(api, edit).await, last) {
-            (Ok(State::InEffect), _) => return Ok(tries > 0),
-            (Ok(State::Changed(what)), None | Some(Err(409))) => {
-                return Err(Halt::blocked(&[&unchanged([&State::Changed(what)])]));
-            }
-            (Ok(State::Pending(present)), None | Some(Err(409))) => present,
-            (Err(failure), Some(_)) => {
-                return Err(Halt(Outcome::Interrupted, format!("The write could not be read back: {failure}")));
-            }
-            (Err(failure), None) => return Err(failure.into()),
-            (Ok(_), _) => {
-                return Err(Halt::failed(format!(
-                    "{} took the write but does not read back so. Something reverts it.",
-                    edit.object
-                )));
-            }
+    for _ in 0..TRIES_ON_CONFLICT {
+        let present = match look(api, edit).await? {
+            State::InEffect => return Ok(false),
+            State::Pending(present) => present,
+            changed => return Err(Halt::blocked(&[&unchanged([&changed])])),
         };
         let permit = run.permit(format!("patch {}", edit.object))?;
-        last = Some(match api.write(&permit, &write(edit, &present), WRITE_WITHIN).await {
-            Ok(_) => Ok(()),
-            Err(rejection) if rejection.code() == Some(409) => Err(409),
-            // A write that failed late may still have landed.
-            Err(rejection) => match look(api, edit).await {
-                Ok(State::InEffect) => return Ok(true),
-                Ok(_) if rejection.code().is_some() => return Err(Halt::failed(rejection.failure().to_string())),
-                _ => return Err(rejection.failure().into()),
-            },
-        });
+        let written = api.write(&permit, &write(edit, &present), WRITE_WITHIN).await;
+        if written.as_ref().is_err_and(|rejection| rejection.code() == Some(409)) {
+            continue;
+        }
+        // A write that failed late may still have landed.
+        return match (look(api, edit).await, written) {
+            (Ok(State::InEffect), _) => Ok(true),
+            (Err(failure), _) => {
+                Err(Halt(Outcome::Interrupted, format!("The write could not be read back: {failure}")))
+            }
+            (_, Err(rejection)) if rejection.code().is_some() => Err(Halt::failed(rejection.failure().to_string())),
+            (_, Err(rejection)) => Err(rejection.failure().into()),
+            (_, Ok(_)) => Err(Halt::failed(format!(
+                "{} took the write but does not read back so. Something reverts it.",
+                edit.object
+            ))),
+        };
     }
     Err(Halt::failed(format!("{} kept changing under the write.", edit.object)))
 }

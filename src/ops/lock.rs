@@ -21,6 +21,8 @@ pub struct Lock {
     lease: ObjectRef,
     run: String,
     held: Option<(Arc<Permit>, JoinSet<()>)>,
+    /// The API server said that the Lease is ours.
+    acquired: bool,
     _local: Option<LocalLock>,
 }
 
@@ -140,7 +142,8 @@ impl Lock {
             Err(guard) if !forced => return Err(Halt::blocked(&[&guard])),
             outcome => outcome.ok().flatten(),
         };
-        let mut lock = Self { lease: lease_of(&recipe.job), run: run.id().to_owned(), held: None, _local: local };
+        let mut lock =
+            Self { lease: lease_of(&recipe.job), run: run.id().to_owned(), held: None, acquired: false, _local: local };
         let obstacle = match (&plan.lock, read(site, &lock.lease).await, &site.api) {
             (Locking::Local(why), ..) => why.clone(),
             (_, Err(why), _) => why,
@@ -157,7 +160,7 @@ impl Lock {
                 renewal.spawn(renew(api.clone(), permit.clone(), lock.lease.clone(), lock.run.clone()));
                 lock.held = Some((permit, renewal));
                 match written {
-                    Ok(_) => return Ok(lock),
+                    Ok(_) => return Ok(Self { acquired: true, ..lock }),
                     Err(rejection) if rejection.code() == Some(409) => {
                         return Err(Halt::blocked(&[&Guard::fail(
                             "lock",
@@ -174,8 +177,12 @@ impl Lock {
 
     pub async fn guard(&self, site: &Site) -> Guard {
         match read(site, &self.lease).await {
-            Ok(present) => rival(site, present.as_ref(), Some(&self.run))
-                .unwrap_or_else(|| Guard::pass("lock", "Nobody else holds it.")),
+            Ok(present) => rival(site, present.as_ref(), Some(&self.run)).unwrap_or_else(|| {
+                match self.acquired && !present.is_some_and(|lease| is_ours(&lease, Some(&self.run))) {
+                    true => Guard::fail("lock", "Someone has taken the Lease over since, and may have changed things."),
+                    false => Guard::pass("lock", "Nobody else holds it."),
+                }
+            }),
             Err(why) => Guard::pass("lock", format!("Only this machine's lock is known, because {why}.")),
         }
     }

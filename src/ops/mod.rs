@@ -13,15 +13,21 @@ mod work;
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde_json::Value;
+
 pub use request::Request;
 pub use runner::{Controls, start};
 use work::Work;
 
+use crate::Selector;
 use crate::analysis::network::Network;
 use crate::backend::etcd::Credentials;
 use crate::backend::kubernetes::Api;
 use crate::gate::Gate;
-use crate::model::{Failure, Freshness, Locking, Plan, Problem, Recipe, RunRecord, Time, World};
+use crate::model::{Failure, Freshness, Locking, Plan, Problem, Recipe, RunRecord, Syntax, Term, Time, World};
+
+/// Requests that one action has in flight.
+const AT_ONCE: usize = 8;
 
 /// Everything that an action may use.
 #[derive(Clone)]
@@ -60,6 +66,12 @@ impl Site {
 
 fn mistake(detail: impl AsRef<str>, next_step: impl AsRef<str>) -> Failure {
     Failure::new(Problem::Unreadable, detail, next_step)
+}
+
+/// Whether a `LabelSelector` matches a map of labels.
+fn selects(selector: &Value, labels: &Value) -> bool {
+    let term = Term { pointer: String::new(), syntax: Syntax::LabelSelector, raw: selector.clone() };
+    Selector::of_terms(&[term]).is_ok_and(|selector| selector.matches(|key| labels[key].as_str()))
 }
 
 /// A plan with no steps means that the cluster is already as asked.

@@ -107,7 +107,8 @@ impl Run {
                 if under_way && self.let_settle(&found.guards).await? {
                     continue;
                 }
-                self.clear(&found.guards)?;
+                let open = self.clearance.clear(self.step, &found.guards)?;
+                self.go_on_if(open, &found.guards)?;
             }
             self.mark(StepState::Running);
             self.progressed();
@@ -151,12 +152,17 @@ impl Run {
         }
     }
 
-    /// Opens the present step for writes, or stops the run.
-    pub fn clear(&mut self, guards: &[Guard]) -> Result<(), Halt> {
-        match self.clearance.clear(self.step, guards)? {
-            true => Ok(()),
-            false => Err(Halt::blocked(&blocking(guards, self.clearance.overrides()))),
+    /// The last word before a write that takes a member away.
+    pub fn confirm(&mut self, guards: &[Guard]) -> Result<(), Halt> {
+        if *self.pace.borrow() == Pace::Abort {
+            return Err(Halt(Outcome::Aborted, "It was stopped before its next write.".into()));
         }
+        let open = self.clearance.confirm(guards)?;
+        self.go_on_if(open, guards)
+    }
+
+    fn go_on_if(&self, open: bool, guards: &[Guard]) -> Result<(), Halt> {
+        open.then_some(()).ok_or_else(|| Halt::blocked(&blocking(guards, self.clearance.overrides())))
     }
 
     pub fn permit(&mut self, write: impl AsRef<str>) -> Result<Permit, Halt> {

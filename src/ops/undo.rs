@@ -12,9 +12,7 @@ fn find(site: &Site, id: Option<&str>, verb: &str, allows: fn(&RunRecord) -> boo
     };
     match &run.settled {
         _ if run.live => Err(mistake(format!("{} is still running", run.id), "Wait for it, or stop it where it runs.")),
-        Some(settled) if !settled.starts_with("dismissed") => {
-            Err(mistake(format!("{} was {settled}", run.id), "Nothing is left to do."))
-        }
+        Some(settled) if run.undone => Err(mistake(format!("{} was {settled}", run.id), "Nothing is left to do.")),
         _ => Ok(run.clone()),
     }
 }
@@ -29,7 +27,7 @@ pub fn to_resume(site: &Site, id: Option<&str>) -> Result<RunRecord, Failure> {
 
 /// Unnamed, it is the latest run that wrote and is not itself an undo, so that undoing twice goes two runs back.
 pub fn to_undo(site: &Site, id: Option<&str>) -> Result<RunRecord, Failure> {
-    let is_candidate = |run: &RunRecord| run.settled.is_none() && !run.writes.is_empty() && run.recipe.undoes.is_none();
+    let is_candidate = |run: &RunRecord| !run.undone && !run.writes.is_empty() && run.recipe.undoes.is_none();
     let run = find(site, id, "undo", is_candidate)?;
     if !run.recipe.undo.possible {
         return Err(mistake(format!("{} ({}) cannot be undone", run.id, run.recipe.title), &run.recipe.undo.how));
@@ -45,11 +43,8 @@ pub async fn recipe(site: &Site, run: &RunRecord) -> Result<Recipe, Failure> {
     }
     let reversal = match &original.job {
         Job::Objects { .. } => {
-            let edits = original
-                .steps
-                .iter()
-                .rev()
-                .filter_map(|step| if let Op::Edit(edit) = &step.op { Some(edit) } else { None });
+            // A step that never wrote may since have been made by someone else, and is theirs.
+            let edits = run.attempted.iter().rev().filter_map(|step| original.steps.get(*step)?.op.edit());
             let edits: Vec<_> = edits.map(edit::inverse).collect();
             Recipe {
                 diff: edits.iter().flat_map(edit::diff).collect(),

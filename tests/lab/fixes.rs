@@ -191,7 +191,8 @@ fn a_run_can_be_paused_locks_others_out_and_survives_its_own_death_and_the_api_s
     assert!((1..9).contains(&so_far) && labelled("step=one") == so_far);
     assert!(blockers(&colleague.plan("node cordon worker-1")).is_empty());
 
-    // The next start finds it, and rolls it back.
+    // The next start finds it, and rolls back what it did, but not what someone else has done since.
+    lab.kubectl(&["label", "node", "worker-6", "step=one"], "");
     drop(console);
     let mut console = user.console(&[]);
     console.line(&["An action did not finish: Label"]);
@@ -199,8 +200,22 @@ fn a_run_can_be_paused_locks_others_out_and_survives_its_own_death_and_the_api_s
     console.line(&["Roll back: Label"]);
     console.line(&["every guard passes"]);
     console.press("\r9-nodes\r");
-    console.line(&["done 9/9"]);
-    assert_eq!((labelled("step"), finding(&user, "run-unfinished")), (0, None));
+    console.line(&[&format!("done {so_far}/{so_far}")]);
+    assert_eq!((labelled("step"), finding(&user, "run-unfinished")), (1, None));
+
+    // A run whose Lease was taken over stops, even if the other is long done.
+    console.press(&format!(":do node label {all} step=taken\r"));
+    console.line(&["every guard passes"]);
+    console.press("\r9-nodes\r");
+    console.line(&["Step 1: "]);
+    console.press(" ");
+    console.line(&["ACTION PAUSED"]);
+    colleague.act("node cordon worker-1 --override lock --reason urgent");
+    console.press(" ");
+    console.line(&["lock: Someone has taken the Lease over"]);
+    let taken_over = user.ask("journal").1["runs"].as_array().unwrap().last().unwrap()["id"].clone();
+    assert_eq!(user.run(&["journal", taken_over.as_str().unwrap(), "--dismiss"]).code, 0);
+    assert_eq!(finding(&user, "run-unfinished"), None);
 
     let (mut process, mut lines) = user.start(&format!("node label {all} step=two --step-timeout 2"));
     lines.find(|line| line.as_ref().unwrap().contains("Step 2: "));

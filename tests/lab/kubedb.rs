@@ -17,8 +17,17 @@ fn each_request_is_submitted_followed_and_checked_against_etcd() {
     let scaled = user.act("etcd scale data/db --limits memory=512Mi");
     assert_holds(&scaled["blast_radius"].to_string(), &["cannot be aborted", "then the leader"]);
     assert!(memory() == "512Mi" && !scaled["detail"].as_str().unwrap().contains("But"), "{scaled:#}");
-    user.act("etcd scale data/db --limits memory=1Gi --mode in-place");
-    user.act("undo");
+
+    // A request that fails half way has already changed the spec, which must not pass for the result.
+    lab.run(&["operator", "fail"]);
+    let larger = "etcd scale data/db --limits memory=1Gi --mode in-place";
+    let failed = user.attempt(larger).1;
+    assert_eq!(failed["outcome"], "failed");
+    lab.run(&["operator", "correct"]);
+    assert_holds(&user.act(larger)["diff"].to_string(), &["also gets what was set earlier"]);
+    let overtaken = user.run(&["undo", scaled["run"].as_str().unwrap(), "--confirm", "db"]);
+    assert!(overtaken.code == 1 && overtaken.err.contains("has changed since"), "{}", overtaken.err);
+    user.act(&format!("undo {}", failed["run"].as_str().unwrap()));
     assert_eq!(memory(), "512Mi");
 
     let to = if cluster()["leader"] == "db-1" { "db-2" } else { "db-1" };
@@ -45,6 +54,10 @@ fn each_request_is_submitted_followed_and_checked_against_etcd() {
     lab.run(&["kill", "pod/db-0"]);
     let (code, answer) = user.attempt("etcd restart data/db --override quorum,members,budget --reason 'I insist'");
     assert_eq!((code, &answer["outcome"]), (1, &json!("blocked")));
+    // A database that has run out of memory can still be given more.
+    lab.run(&["kill", "pod/lone-0"]);
+    let cure = user.plan("etcd scale data/lone --limits memory=1Gi --mode in-place");
+    assert_eq!(guard(&cure, "quorum")["verdict"], "pass");
 
     // Without Secrets, the pane says which one it lacks, and nothing passes for fine.
     let (code, report) = lab.user_with_role("observer").ask("check");

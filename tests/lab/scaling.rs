@@ -150,6 +150,18 @@ fn each_mode_on_1_3_and_5_members_loses_no_write_and_takes_the_leader_last() {
         assert_holds(&held, &["rollout-held", "data/one"]);
         user.act("resume --override quorum --reason agreed");
         pods.assert_has_memory("2Gi");
+
+        // Something rewrites the template just before the StatefulSet would be released.
+        lab.run(&["slow", "--latency", "0.1", "--reject-every", "0"]);
+        let (process, mut lines) = user.start(&pods.scale("--limits memory=3Gi --mode in-place"));
+        lines.find(|line| line.as_ref().unwrap().contains("needs no restart"));
+        drop(process);
+        lab.run(&["heal"]);
+        let container = json!({"name": "etcd", "resources": {"limits": {"memory": "4Gi"}}});
+        pods.patch(&json!({"spec": {"template": {"spec": {"containers": [container]}}}}));
+        assert_eq!(blockers(&user.plan("resume")), ["template"]);
+        user.act(&pods.scale("--limits memory=3Gi --mode in-place"));
+        pods.assert_has_memory("3Gi");
     });
 }
 
@@ -203,6 +215,11 @@ fn what_is_unsafe_is_refused_and_a_member_that_is_down_goes_first() {
         assert_eq!(user.run(&pods.scale(mistake).split_whitespace().collect::<Vec<_>>()).code, 2, "{mistake}");
     }
 
+    let node = lab.get("pod kv-0 -n data")["spec"]["nodeName"].take();
+    lab.kubectl(&["cordon", node.as_str().unwrap()], "");
+    assert_eq!(refused("etcd restart data/kv"), "node");
+    lab.kubectl(&["uncordon", node.as_str().unwrap()], "");
+
     // Five could lose two, but a healthy member is not touched while another is down.
     lab.run(&["kill", "pod/kv-3"]);
     assert_eq!(refused("etcd defrag data/kv"), "members");
@@ -243,6 +260,6 @@ fn what_is_unsafe_is_refused_and_a_member_that_is_down_goes_first() {
     let more = starved.scale("--limits memory=1Gi --tls-secret starved-client-cert");
     assert_holds(&user.run(&["etcd", "restart", "data/starved"]).err, &["--tls-secret"]);
     lab.run(&["kill", "pod/starved-1", "pod/starved-2"]);
-    user.act(&format!("{more} --override budget --reason 'it is down anyway' --step-timeout 60"));
+    user.act(&format!("{more} --override budget --reason 'it is down anyway'"));
     starved.assert_has_memory("1Gi");
 }

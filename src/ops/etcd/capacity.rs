@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use crate::Selector;
 use crate::backend::json::{items, text};
 use crate::backend::kubernetes::Api;
 use crate::model::resources::{self, COMPUTE, amount, defaulted, qos_class};
 use crate::model::text::{bytes, names};
-use crate::model::{Failure, Guard, MemberPod, ObjectRef, Shift, Syntax, Term};
+use crate::model::{Failure, Guard, MemberPod, ObjectRef, Shift, Taint, Toleration};
+use crate::ops::selects;
+
+const WOULD_STAY_PENDING: &str = "The pod would stay Pending, unless another node can take it and its volume.";
 
 /// The entry of that name in a list of containers or of their statuses, with its place.
 pub fn named<'a>(list: &'a Value, name: &str) -> Option<(usize, &'a Value)> {
@@ -86,11 +88,73 @@ fn requested(resources: &Value, name: &str) -> i128 {
     amount(&defaulted(resources)["requests"][name]).unwrap_or(0)
 }
 
+/// What a container has now. After a resize that is still pending, its spec says more.
+pub fn granted<'a>(pod: &'a Value, container: &str) -> &'a Value {
+    let reported = resources_of(&pod["status"]["containerStatuses"], container);
+    if reported.is_null() { resources_of(&pod["spec"]["containers"], container) } else { reported }
+}
+
+/// The pods that have not yet got even the size that they were `meant` to have, as lines of a diff.
+pub fn lagging(pods: &[(MemberPod, Value)], container: &str, meant: &Value) -> Vec<String> {
+    let behind = pods
+        .iter()
+        .map(|(pod, object)| (pod, granted(object, container)))
+        .filter(|(_, has)| !resources::covers(has, meant));
+    behind
+        .map(|(pod, has)| {
+            format!(
+                "{} also gets what was set earlier: {}",
+                pod.name,
+                resources::differences(has, &defaulted(meant)).join(", ")
+            )
+        })
+        .collect()
+}
+
+/// Whether each pod's node would take its replacement. A running pod outlasts a cordon or a taint; a new one does not.
+pub async fn node(api: &Api, pods: &[&Value]) -> Guard {
+    for (pod, name) in pods.iter().filter_map(|pod| Some((pod, text(&pod["spec"]["nodeName"])?))) {
+        match api.object(&ObjectRef::node(&name)).await {
+            Ok(node) => {
+                if let Some(why) = unwelcoming(pod, &node.unwrap_or_default()) {
+                    return Guard::fail("node", format!("{name} {why}. {WOULD_STAY_PENDING}"));
+                }
+            }
+            Err(failure) => return Guard::unread("node", &failure),
+        }
+    }
+    Guard::pass("node", "The node is Ready, and takes the new pod.")
+}
+
+fn unwelcoming(pod: &Value, node: &Value) -> Option<String> {
+    let field = |entry: &Value, name: &str| text(&entry[name]).unwrap_or_default();
+    let toleration = |it: &Value| Toleration {
+        key: field(it, "key"),
+        value: (it["operator"] != "Exists").then(|| field(it, "value")),
+        effect: field(it, "effect"),
+    };
+    let tolerations: Vec<_> = items(&pod["spec"]["tolerations"]).iter().map(toleration).collect();
+    let taints = items(&node["spec"]["taints"]).iter().map(|it| Taint {
+        key: field(it, "key"),
+        value: field(it, "value"),
+        effect: field(it, "effect"),
+    });
+    let mut repelling =
+        taints.filter(|taint| taint.effect != "PreferNoSchedule" && !tolerations.iter().any(|it| it.tolerates(taint)));
+    if node["spec"]["unschedulable"] == true {
+        Some("is cordoned".into())
+    } else if !items(&node["status"]["conditions"]).iter().any(|it| it["type"] == "Ready" && it["status"] == "True") {
+        Some("is not Ready".into())
+    } else {
+        repelling.next().map(|taint| format!("has the taint {taint}"))
+    }
+}
+
 /// Whether each pod's own node has room for its growth. Its volume often ties it there.
 pub async fn fit(api: &Api, pods: &[&Value], container: &str, after: &Value) -> Guard {
     let mut growth: BTreeMap<String, [i128; 2]> = BTreeMap::new();
     for (pod, node) in pods.iter().filter_map(|pod| Some((pod, text(&pod["spec"]["nodeName"])?))) {
-        let (before, sums) = (resources_of(&pod["spec"]["containers"], container), growth.entry(node).or_default());
+        let (before, sums) = (granted(pod, container), growth.entry(node).or_default());
         sums.iter_mut().zip(COMPUTE).for_each(|(sum, name)| *sum += requested(after, name) - requested(before, name));
     }
     growth.retain(|_, sums| sums.iter().any(|sum| *sum > 0));
@@ -104,7 +168,7 @@ pub async fn fit(api: &Api, pods: &[&Value], container: &str, after: &Value) -> 
             return Guard::fail(
                 "fit",
                 format!(
-                    "{node} has {} of {} free, and needs {} more. The pod would stay Pending, unless another node can take it and its volume.",
+                    "{node} has {} of {} free, and needs {} more. {WOULD_STAY_PENDING}",
                     show(free[short].max(0)),
                     COMPUTE[short],
                     show(sums[short])
@@ -124,13 +188,14 @@ async fn room(api: &Api, node: &str) -> Result<[i128; 2], Failure> {
     let (node, pods) = tokio::try_join!(api.object(&node), api.list(&any_pod, Some(("fieldSelector", &on_it))))?;
     let node = node.unwrap_or_default();
     Ok(COMPUTE.map(|name| {
-        let sidecars = pods
-            .iter()
-            .flat_map(|pod| items(&pod["spec"]["initContainers"]))
-            .filter(|it| it["restartPolicy"] == "Always");
-        let containers = pods.iter().flat_map(|pod| items(&pod["spec"]["containers"])).chain(sidecars);
-        amount(&node["status"]["allocatable"][name]).unwrap_or(0)
-            - containers.map(|it| requested(&it["resources"], name)).sum::<i128>()
+        let of_pod = |pod: &Value| {
+            let sidecars = items(&pod["spec"]["initContainers"]).iter().filter(|it| it["restartPolicy"] == "Always");
+            let own = items(&pod["spec"]["containers"])
+                .iter()
+                .map(|it| granted(pod, it["name"].as_str().unwrap_or_default()));
+            own.chain(sidecars.map(|it| &it["resources"])).map(|resources| requested(resources, name)).sum::<i128>()
+        };
+        amount(&node["status"]["allocatable"][name]).unwrap_or(0) - pods.iter().map(of_pod).sum::<i128>()
     }))
 }
 
@@ -154,11 +219,8 @@ pub async fn budget(api: &Api, (pod, object): &(MemberPod, Value)) -> Guard {
         Ok(budgets) => budgets,
         Err(failure) => return Guard::unread("budget", &failure),
     };
-    budgets.retain(|budget| {
-        let term =
-            Term { pointer: String::new(), syntax: Syntax::LabelSelector, raw: budget["spec"]["selector"].clone() };
-        !term.raw.is_null()
-            && Selector::of_terms(&[term]).is_ok_and(|it| it.matches(|key| object["metadata"]["labels"][key].as_str()))
+    budgets.retain(|it| {
+        !it["spec"]["selector"].is_null() && selects(&it["spec"]["selector"], &object["metadata"]["labels"])
     });
     let name = |budget: &Value| text(&budget["metadata"]["name"]).unwrap_or_default();
     match budgets.as_slice() {
@@ -183,4 +245,25 @@ pub async fn budget(api: &Api, (pod, object): &(MemberPod, Value)) -> Guard {
             )
         }
     }
+}
+
+/// A condition that speaks of the pod's spec as it is now, not of an earlier resize.
+pub fn condition<'a>(pod: &'a Value, kind: &str) -> Option<&'a Value> {
+    let is_current = |it: &&Value| {
+        it["observedGeneration"].as_u64().is_none_or(|seen| Some(seen) >= pod["metadata"]["generation"].as_u64())
+    };
+    items(&pod["status"]["conditions"])
+        .iter()
+        .filter(is_current)
+        .find(|it| it["type"] == kind && it["status"] == "True")
+}
+
+/// The spec is only the wish. Kubelets that cannot resize report no resources, and there the spec is the truth.
+pub fn is_resized(pod: &Value, container: &str) -> bool {
+    let (wish, actual) = (
+        resources_of(&pod["spec"]["containers"], container),
+        resources_of(&pod["status"]["containerStatuses"], container),
+    );
+    ["PodResizePending", "PodResizeInProgress"].iter().all(|kind| condition(pod, kind).is_none())
+        && (actual.is_null() || resources::covers(actual, wish))
 }

@@ -46,6 +46,7 @@ pub fn held(sight: &Sight) -> Guard {
     let cluster = &sight.cluster;
     let why = cluster.members.iter().find_map(|member| member.failure.as_ref()).map(|why| format!(": {why}"));
     match cluster.quorum {
+        Quorum::Held if !sight.roster_known => Guard::unknown("quorum", "No member has given the member list."),
         Quorum::Held => {
             Guard::pass("quorum", format!("{} of {} serve reads.", cluster.confirmed, count(cluster.voters, "voter")))
         }
@@ -67,6 +68,9 @@ pub fn without(sight: &Sight, absent: Option<&str>) -> Guard {
             true => Guard::pass("quorum", format!("{name} is already down, so nothing more is lost.")).absolute(),
             false => held(sight),
         };
+    }
+    if !sight.roster_known {
+        return held(sight);
     }
     let counts = absent.is_none() || member.is_some_and(|member| member.state == MemberState::Serving);
     let (left, voters) = (cluster.confirmed.saturating_sub(counts.into()), cluster.voters);
@@ -117,7 +121,7 @@ pub fn members(sight: &Sight, touched: Option<&str>) -> Guard {
 
 /// The arithmetic of taking voters out for good, one after the other.
 pub fn after_removal(sight: &Sight, removed: &[&EtcdMember]) -> Guard {
-    if sight.cluster.quorum != Quorum::Held {
+    if !held(sight).passes() {
         return held(sight);
     }
     let (before, mut voters, mut serving) = (sight.cluster.voters, sight.cluster.voters, sight.cluster.confirmed);
@@ -175,7 +179,7 @@ mod tests {
         let mut world = World::default();
         poll_etcd(&mut world, etcd_round(&vec![Behaviour::Serves; members.len()]), 0);
         poll_etcd(&mut world, etcd_round(members), 1);
-        Sight { cluster: quorum::clusters(&world).remove(0), split: false, pods: Vec::new() }
+        Sight { cluster: quorum::clusters(&world).remove(0), split: false, roster_known: true, pods: Vec::new() }
     }
 
     /// Every mix of serving, dead and silent members, and each of them as the one to be taken down.

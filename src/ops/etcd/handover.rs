@@ -38,11 +38,12 @@ pub async fn stand_down(link: &mut Link, key: &str, run: &mut Run) -> Result<Sig
     let mut handovers = 0;
     loop {
         let sight = look(link, run).await?;
-        let checks = [guards::without(&sight, Some(key)), guards::members(&sight, Some(key))];
+        let checks =
+            [guards::corrupt(&sight.cluster), guards::without(&sight, Some(key)), guards::members(&sight, Some(key))];
         if run.let_settle(&checks).await? {
             continue;
         }
-        run.clear(&checks)?;
+        run.confirm(&checks)?;
         let Some((leader, successor)) =
             sight.member(key).filter(|_| sight.turn(key) == Turn::Leader).zip(sight.successor())
         else {

@@ -27,6 +27,8 @@ enum Way {
 pub struct Sight {
     pub cluster: EtcdCluster,
     pub split: bool,
+    /// Without a member list, only those that answer are counted, which would flatter every sum.
+    pub roster_known: bool,
     /// In the order of their ordinals. There are none for the control plane's.
     pub pods: Vec<(MemberPod, Value)>,
 }
@@ -99,17 +101,20 @@ impl Link {
             member.state = MemberState::NotServing;
             cluster.confirmed = cluster.confirmed.saturating_sub(1);
         }
-        Ok(Sight { cluster, split, pods })
+        let roster_known =
+            cluster.id.and_then(|id| self.memory.get(&id)).is_some_and(|known| !known.members.is_empty());
+        Ok(Sight { cluster, split, roster_known, pods })
     }
 
     pub async fn admin(&self, member: &EtcdMember) -> Result<Admin, Failure> {
         let address = member.url.as_deref().and_then(|url| Address::parse(url, true).ok());
         let address = address
             .ok_or_else(|| mistake(format!("{} has no address", member.name), "Pass it in --etcd-endpoints."))?;
-        match &self.way {
-            Way::Direct(poller, _) => Admin::connect(&address, &poller.credentials).await,
-            Way::Tunnels(poller, _) => Admin::connect(&address, &poller.credentials).await,
-        }
+        let credentials = match &self.way {
+            Way::Direct(poller, _) => &poller.credentials,
+            Way::Tunnels(poller, _) => &poller.credentials,
+        };
+        Admin::connect(&address, credentials).await
     }
 }
 

@@ -15,7 +15,7 @@ use super::request::{Cluster, EtcdAction, Mode, Size};
 use super::{Site, edit, mistake};
 use crate::backend::kubedb::{database_ref, is_installed};
 use crate::model::resources::{self, amount};
-use crate::model::{Failure, Host, Job, ObjectRef, Problem, Recipe};
+use crate::model::{Failure, Host, Job, ObjectRef, Problem, Recipe, Shift, Version};
 
 pub async fn recipe(site: &Site, action: &EtcdAction) -> Result<Recipe, Failure> {
     let cluster = action.cluster();
@@ -54,17 +54,31 @@ pub async fn reversal(site: &Site, original: &Recipe) -> Result<Recipe, Failure>
     match &original.job {
         Job::Roll { host, resources: Some(shift), in_place, .. } => {
             let object = read(site, host).await?;
-            let present = stateful_set::StatefulSet::new(&object)?.resources().clone();
-            if !resources::same(&present, &shift.after) && !resources::same(&present, &shift.before) {
-                return Err(changed_since(host, &resources::differences(&shift.after, &present).join(", ")));
-            }
-            roll::recipe(site, host.clone(), object, Some(shift.before.clone()), *in_place).await
+            let back = shift_back(host, shift, stateful_set::StatefulSet::new(&object)?.resources())?;
+            roll::recipe(site, host.clone(), object, Some(back.after), *in_place && is_reversible_in_place(site, shift))
+                .await
         }
         Job::Request { host, change: Some(shift) } => {
             kubedb::reversal(site, host, &read(site, host).await?, original, shift).await
         }
         _ => upkeep::reversal(site, original).await,
     }
+}
+
+/// From the `present` resources to those before the shift, unless someone has set others since.
+fn shift_back(host: &Host, shift: &Shift, present: &Value) -> Result<Shift, Failure> {
+    if !resources::same(present, &shift.after) && !resources::same(present, &shift.before) {
+        return Err(changed_since(host, &resources::differences(&shift.after, present).join(", ")));
+    }
+    Ok(Shift { before: present.clone(), after: shift.before.clone() })
+}
+
+/// A running pod cannot lose a request or a limit, and before 1.34 its memory limit cannot go down.
+fn is_reversible_in_place(site: &Site, Shift { before, after }: &Shift) -> bool {
+    let added = resources::entries(after).any(|(part, name, _)| before[part][name].is_null());
+    let grew = amount(&after["limits"]["memory"]) > amount(&before["limits"]["memory"]);
+    let can_shrink = site.world().version.as_deref().and_then(Version::parse).is_none_or(|version| version.minor >= 34);
+    !added && (!grew || can_shrink)
 }
 
 /// `NoData` makes it end as a blocked action does, not as a mistake of the user's.

@@ -108,6 +108,10 @@ impl<'a> StatefulSet<'a> {
                 || volume
                     .is_some_and(|it| ["persistentVolumeClaim", "hostPath"].iter().any(|kind| it[kind].is_object()))
         };
+        let is_on_host = |mount: &Value| {
+            let volume = items(&self.pod_spec()["volumes"]).iter().find(|volume| volume["name"] == mount["name"]);
+            volume.is_some_and(|it| it["hostPath"].is_object()) && self.pod_spec()["nodeName"].is_null()
+        };
         let mounts = items(&self.container()["volumeMounts"]);
         let path = |mount: &'a Value| mount["mountPath"].as_str().unwrap_or_default().trim_end_matches('/');
         let lost = "A member that comes back empty cannot rejoin, and its data is gone.";
@@ -122,6 +126,10 @@ impl<'a> StatefulSet<'a> {
         };
         let holders = mounts.iter().filter(|mount| format!("{folder}/").starts_with(&format!("{}/", path(mount))));
         match holders.max_by_key(|mount| path(mount).len()) {
+            Some(mount) if lasts(mount) && is_on_host(mount) => Guard::unknown(
+                "storage",
+                format!("{folder} is on a host path. Check that each pod can only return to its own node. {lost}"),
+            ),
             Some(mount) if lasts(mount) => Guard::pass("storage", format!("{folder} outlives the pod.")),
             Some(mount) => {
                 Guard::fail("storage", format!("{folder} is on {}, an emptyDir or the like. {lost}", mount["name"]))

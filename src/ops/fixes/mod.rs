@@ -11,12 +11,11 @@ use futures::{StreamExt, TryStreamExt};
 use super::edit::{self, Draft, State};
 use super::runner::{Halt, Run};
 use super::work::{Assessment, Work};
-use super::{Site, admission};
+use super::{AT_ONCE, Site, admission};
 use crate::backend::kubernetes::Api;
 use crate::model::text::count;
 use crate::model::{Failure, Job, ObjectEdit, Op, Recipe, Step, Undo};
 
-const AT_ONCE: usize = 8;
 /// The objects that a preview tries. Each of the rest is tried before its own step.
 const PREVIEWED: usize = 24;
 
@@ -60,11 +59,7 @@ impl Fix {
 }
 
 fn edits(recipe: &Recipe) -> impl Iterator<Item = (usize, &ObjectEdit)> {
-    recipe
-        .steps
-        .iter()
-        .enumerate()
-        .filter_map(|(i, step)| if let Op::Edit(edit) = &step.op { Some((i, edit)) } else { None })
+    recipe.steps.iter().enumerate().filter_map(|(i, step)| Some((i, step.op.edit()?)))
 }
 
 async fn states(api: &Api, edits: &[(usize, &ObjectEdit)]) -> Result<Vec<State>, Failure> {

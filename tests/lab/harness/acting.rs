@@ -39,9 +39,11 @@ impl User {
     }
 
     fn confirmed(&self, words: &str) -> String {
+        // A step that hangs must fail its test in good time.
+        let words = &format!("{words}{}", if words.contains("--step-timeout") { "" } else { " --step-timeout 60" });
         // Planning for pods opens tunnels, so there the word is taken from the cluster's name.
         match words.split(' ').find_map(|word| word.strip_prefix("data/")) {
-            _ if words.contains("--confirm") => words.into(),
+            _ if words.contains("--confirm") => words.clone(),
             Some(name) => format!("{words} --confirm {name}"),
             None => format!("{words} --confirm {}", self.plan(words)["confirm"].as_str().unwrap()),
         }

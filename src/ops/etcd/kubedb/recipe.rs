@@ -2,13 +2,14 @@
 
 use serde_json::{Value, json};
 
+use super::checks::open_request;
 use crate::backend::kubedb::{REQUESTS, decode};
 use crate::model::text::count;
 use crate::model::{Failure, Host, Job, Op, Recipe, Shift, Step, Undo, resources};
 use crate::ops::Site;
 use crate::ops::edit::Draft;
 use crate::ops::etcd::link::{Link, Sight, pod_of};
-use crate::ops::etcd::{capacity, changed_since, resized, upkeep};
+use crate::ops::etcd::{capacity, changed_since, is_reversible_in_place, resized, shift_back, upkeep};
 use crate::ops::request::{EtcdAction, Mode};
 
 pub const CONTAINER: &str = "etcd";
@@ -29,6 +30,14 @@ pub fn replicas(database: &Value) -> Value {
 
 pub fn size(database: &Value) -> &Value {
     capacity::resources_of(&database["spec"]["podTemplate"]["spec"]["containers"], CONTAINER)
+}
+
+/// Whether the members have this size, or are this many.
+pub fn has_come_about(sight: &Sight, wanted: &Value) -> bool {
+    let has_it = |pod: &Value| {
+        resources::covers(capacity::granted(pod, CONTAINER), wanted) && capacity::is_resized(pod, CONTAINER)
+    };
+    if wanted.is_u64() { *wanted == sight.cluster.voters } else { sight.pods.iter().all(|(_, pod)| has_it(pod)) }
 }
 
 fn order(sight: &Sight) -> String {
@@ -131,7 +140,7 @@ pub async fn recipe(site: &Site, host: Host, database: &Value, action: &EtcdActi
             &format!("The operator restarts one member at a time: {}.", order(&sight)),
         ),
     };
-    Ok(ask.recipe(site, host, database))
+    ask.recipe(site, host, database, &sight).await
 }
 
 pub async fn reversal(
@@ -141,6 +150,7 @@ pub async fn reversal(
     original: &Recipe,
     shift: &Shift,
 ) -> Result<Recipe, Failure> {
+    let sight = Link::open(site, Some(host)).await?.look().await?;
     let ask = if shift.after.is_u64() {
         let present = replicas(database);
         if ![&shift.before, &shift.after].contains(&&present) {
@@ -148,22 +158,14 @@ pub async fn reversal(
         }
         horizontal(Shift { before: present, after: shift.before.clone() })
     } else {
-        let present = size(database).clone();
-        if !resources::same(&present, &shift.after) && !resources::same(&present, &shift.before) {
-            return Err(changed_since(host, &resources::differences(&shift.after, &present).join(", ")));
-        }
-        let sight = Link::open(site, Some(host)).await?.look().await?;
-        vertical(
-            &sight,
-            Shift { before: present, after: shift.before.clone() },
-            super::is_in_place(super::request_in(original)),
-        )
+        let in_place = super::is_in_place(super::request_in(original)) && is_reversible_in_place(site, shift);
+        vertical(&sight, shift_back(host, shift, size(database))?, in_place)
     };
-    Ok(ask.recipe(site, host.clone(), database))
+    ask.recipe(site, host.clone(), database, &sight).await
 }
 
 impl Ask {
-    fn recipe(self, site: &Site, host: Host, database: &Value) -> Recipe {
+    async fn recipe(self, site: &Site, host: Host, database: &Value, sight: &Sight) -> Result<Recipe, Failure> {
         // The name is fixed now, so that a resumed run finds its request instead of making a second.
         let name = format!("{}-{}-{:04x}", host.object.name, self.kind.to_lowercase(), fastrand::u16(..));
         // By default a request waits for a Ready database, and so could never mend a sick one.
@@ -175,29 +177,42 @@ impl Ask {
         });
         let mut steps = vec![
             Step::new(format!("Submit the EtcdOpsRequest {name} ({})", self.kind), Op::Submit { request }),
-            Step::new("Follow it, and check the result against etcd itself", Op::Follow { name }),
+            Step::new("Follow it, and check the result against etcd itself", Op::Follow),
         ];
-        steps.retain(|_| self.change.is_none() || !self.diff.is_empty());
+        let mut diff: Vec<_> = self.diff.iter().map(|line| format!("{} {line}", host.object)).collect();
+        if let Some(change) = &self.change {
+            // The operator writes the spec first, so that alone does not show that a request has come about.
+            if diff.is_empty()
+                && has_come_about(sight, &change.after)
+                && open_request(site.api()?, &host).await?.is_none()
+            {
+                steps.clear();
+            }
+            diff.extend(capacity::lagging(&sight.pods, CONTAINER, &change.before));
+        }
         let mut blast_radius = vec![
             "Once submitted it cannot be aborted or paused. Stopping here only stops watching.".into(),
             self.effect,
         ];
         let owned = Draft::new(&host.object.api_version, &host.object.kind, database.clone());
         blast_radius.extend(owned.owner_warning().filter(|_| self.change.is_some()));
-        Recipe {
+        Ok(Recipe {
             title: format!("{} etcd {} through KubeDB", self.verb, host.key()),
             target: host.object.to_string(),
             confirm: host.object.name.clone(),
             cluster: site.world().cluster_id(),
             steps,
-            diff: self.diff.into_iter().map(|line| format!("{} {line}", host.object)).collect(),
+            diff,
             blast_radius,
             undo: match self.change {
+                Some(_) if self.diff.is_empty() => {
+                    Undo::none("Its spec has this size already. Undo the run that gave it, or scale again.")
+                }
                 Some(_) => Undo::by("`undo` submits another request, for the size that it has now."),
                 None => Undo::none("There is no request that takes this one back."),
             },
             undoes: None,
             job: Job::Request { host, change: self.change },
-        }
+        })
     }
 }

@@ -1,5 +1,7 @@
 //! Restarting or resizing one member, and waiting until it is back.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 use super::{Roll, pod_in};
@@ -8,36 +10,16 @@ use crate::backend::json::{items, text};
 use crate::backend::kubernetes::{Api, Rejection, WRITE_WITHIN, Write};
 use crate::model::{Guard, Op, Shift, resources};
 use crate::ops::admission::is_too_large_for_node;
-use crate::ops::edit::{self, Draft};
-use crate::ops::etcd::capacity::{self, resources_of};
+use crate::ops::edit::{self, Draft, TRIES_ON_CONFLICT};
+use crate::ops::etcd::capacity::{self, condition, is_resized, resources_of};
 use crate::ops::etcd::link::{Link, Sight, pod_ref};
 use crate::ops::etcd::stateful_set::{REVISION_LABEL, StatefulSet, revision_of};
 use crate::ops::etcd::{handover, read};
 use crate::ops::runner::{Halt, Run};
 use crate::ops::work::Work;
 
-const TRIES_ON_CONFLICT: usize = 5;
-
-/// A condition that speaks of the pod's spec as it is now, not of an earlier resize.
-fn condition<'a>(pod: &'a Value, kind: &str) -> Option<&'a Value> {
-    let is_current = |it: &&Value| {
-        it["observedGeneration"].as_u64().is_none_or(|seen| Some(seen) >= pod["metadata"]["generation"].as_u64())
-    };
-    items(&pod["status"]["conditions"])
-        .iter()
-        .filter(is_current)
-        .find(|it| it["type"] == kind && it["status"] == "True")
-}
-
-/// The spec is only the wish. Kubelets that cannot resize report no resources, and there the spec is the truth.
-pub fn is_resized(pod: &Value, container: &str) -> bool {
-    let (wish, actual) = (
-        resources_of(&pod["spec"]["containers"], container),
-        resources_of(&pod["status"]["containerStatuses"], container),
-    );
-    ["PodResizePending", "PodResizeInProgress"].iter().all(|kind| condition(pod, kind).is_none())
-        && (actual.is_null() || resources::covers(actual, wish))
-}
+/// On 1.33 a condition does not say which resize it speaks of, so one that was there before gets this long to change.
+const STALE_CONDITION_WITHIN: Duration = Duration::from_secs(5);
 
 pub fn resize_write(roll: &Roll, pod: &Value, shift: &Shift) -> Write {
     let (index, container) = capacity::named(&pod["spec"]["containers"], roll.container).unwrap_or((0, &Value::Null));
@@ -160,7 +142,7 @@ async fn resize(
 ) -> Result<String, Halt> {
     let object = pod_ref(roll.host.namespace(), name);
     let infeasible = |why: &str| Ok(format!("{name} cannot be resized in place ({why}), so it will be restarted"));
-    let (mut tries, mut restarted_at) = (0, None);
+    let (mut tries, mut restarted_at, mut earlier, mut failed) = (0, None, None, None::<Rejection>);
     let pod = loop {
         let Some(pod) = run.ride_out(api.object(&object).await).await? else { continue };
         let Some(pod) = pod.filter(|pod| pod["metadata"]["deletionTimestamp"].is_null()) else {
@@ -168,7 +150,11 @@ async fn resize(
         };
         let wish = resources_of(&pod["spec"]["containers"], roll.container);
         if !resources::same(wish, &capacity::shifted(wish, shift)) {
-            tries += 1;
+            // A write that failed late may still have landed, but this one has not.
+            if let Some(rejection) = failed {
+                return Err(rejection.failure().into());
+            }
+            (tries, earlier) = (tries + 1, condition(&pod, "PodResizePending").cloned());
             if tries > TRIES_ON_CONFLICT {
                 return Err(Halt::failed(format!("{name} does not keep the size that it is given.")));
             }
@@ -180,15 +166,16 @@ async fn resize(
                 .await
             {
                 Err(rejection) if is_too_large_for_node(&rejection) => return infeasible("its node is too small"),
-                Err(rejection) if rejection.code() != Some(409) => return Err(rejection.failure().into()),
-                _ => continue,
+                written => failed = written.err().filter(|rejection| rejection.code() != Some(409)),
             }
+            continue;
         }
         let pending = condition(&pod, "PodResizePending");
         let said = pending
             .or(condition(&pod, "PodResizeInProgress"))
             .and_then(|it| text(&it["message"]).or_else(|| text(&it["reason"])));
-        match pending {
+        let may_be_stale = pending == earlier.as_ref() && run.waited() < STALE_CONDITION_WITHIN;
+        match pending.filter(|_| !may_be_stale) {
             Some(pending) if pending["reason"] == "Infeasible" => return infeasible(&said.unwrap_or_default()),
             _ if is_resized(&pod, roll.container) => break pod,
             _ => {

@@ -3,6 +3,7 @@
 //! The StatefulSet's controller would roll the pods by ordinal, leader or not. So the new template is written together
 //! with `OnDelete`, and the old strategy returns only once every pod carries the new revision.
 
+mod checks;
 mod members;
 mod recipe;
 
@@ -10,12 +11,10 @@ use serde_json::Value;
 
 pub use recipe::recipe;
 
-use super::link::{Sight, Turn, pod_ref};
+use super::link::{Sight, Turn};
 use super::stateful_set::{StatefulSet, revision_of};
 use super::{capacity, guards, handover};
-use crate::backend::kubernetes::{Api, Write};
-use crate::model::text::names;
-use crate::model::{Failure, Guard, Host, Job, Op, Recipe, Shift, resources};
+use crate::model::{Failure, Field, Guard, Host, Job, Op, Recipe, Shift, resources};
 use crate::ops::edit::{self, State};
 use crate::ops::runner::{Halt, Run};
 use crate::ops::work::{Assessment, Work};
@@ -57,7 +56,7 @@ impl<'a> Roll<'a> {
             (Some((_, object)), _) if self.shift.is_some() && revision_of(object) != goal => false,
             (Some((pod, _)), Op::Restart { uid, .. }) if pod.uid != *uid => true,
             (Some((_, object)), _) => {
-                self.shift.is_some() && self.has_new_size(object) && members::is_resized(object, self.container)
+                self.shift.is_some() && self.has_new_size(object) && capacity::is_resized(object, self.container)
             }
         }
     }
@@ -72,15 +71,24 @@ pub async fn assess(work: &mut Work<'_>, finished: &[bool], whole: bool) -> Resu
     let object = super::read(site, roll.host).await?;
     let (set, sight) = (StatefulSet::new(&object)?, work.link().await?.look().await?);
     let due: Vec<_> = steps.iter().map(|step| &step.op).enumerate().filter(|(i, _)| !finished[*i]).collect();
-    let edit_due = due.first().and_then(|(i, op)| if let Op::Edit(edit) = op { Some((*i, edit)) } else { None });
+    let edit_due = due.first().and_then(|(i, op)| Some((*i, op.edit()?)));
     let edit_state = edit_due.map(|(_, edit)| edit::state(edit, Some(object.clone())));
 
     let in_effect = steps.iter().map(|step| roll.is_in_effect(&step.op, roll.goal(&set), &sight)).collect();
     let mut found = Assessment { in_effect, ..Assessment::default() };
-    // What is under way is seen out first. Then come the unwell, then resizes, then restarts, with the leader last.
+    // A member that is down goes even before one that is on its way back, which may be waiting for it. Then come
+    // resizes, then restarts, with the leader last.
     let rank = |(i, op): &&(usize, &Op)| {
-        let (turn, restarts) = (sight.turn(pod_in(op).unwrap_or_default()), matches!(op, Op::Restart { .. }));
-        (!found.in_effect[*i], !(restarts && turn < Turn::Follower), restarts, turn)
+        let pod = pod_in(op).unwrap_or_default();
+        let (turn, restarts) = (sight.turn(pod), matches!(op, Op::Restart { .. }));
+        let is_fallback = due.iter().any(|(_, other)| matches!(other, Op::Resize { pod: resized } if resized == pod));
+        let urgency = match turn {
+            Turn::Down if restarts && !found.in_effect[*i] => 0,
+            _ if found.in_effect[*i] => 1,
+            Turn::Unwell if restarts && !is_fallback => 2,
+            _ => 3,
+        };
+        (urgency, restarts, turn)
     };
     let member = due.iter().filter(|(_, op)| pod_in(op).is_some()).min_by_key(rank).copied();
     found.next = member.map(|(i, _)| i).filter(|_| edit_due.is_none());
@@ -94,7 +102,7 @@ pub async fn assess(work: &mut Work<'_>, finished: &[bool], whole: bool) -> Resu
             writes.push((edit::write(edit, present), present["metadata"]["labels"].clone()));
         }
     } else if roll.shift.is_some() && member.is_some() {
-        found.guards.push(still_held(&roll, &set));
+        found.guards.push(checks::still_held(&roll, &set));
     }
     match member {
         Some(_) => {
@@ -104,11 +112,14 @@ pub async fn assess(work: &mut Work<'_>, finished: &[bool], whole: bool) -> Resu
                 .filter_map(|(_, op)| pod_in(op))
                 .collect();
             let next = member.filter(|(i, _)| !found.in_effect[*i]).map(|(_, op)| op);
-            let (guards, warnings, write) = member_guards(api, &roll, &set, &sight, next, &open).await;
+            let (guards, warnings, write) = checks::of_member(api, &roll, &set, &sight, next, &open).await;
             found.guards.extend(guards);
-            (found.warnings, _) = (warnings, writes.extend(write));
+            found.warnings = warnings;
+            writes.extend(write);
         }
-        None if edit_due.is_some() && roll.goal(&set).is_some() => found.guards.push(all_current(&roll, &set, &sight)),
+        None if matches!(edit_state, Some(State::Pending(_))) => {
+            found.guards.push(checks::all_current(&roll, &set, &sight))
+        }
         None => {}
     }
     let admission = admission::judge(site, api, writes).await;
@@ -125,89 +136,18 @@ pub async fn assess(work: &mut Work<'_>, finished: &[bool], whole: bool) -> Resu
     Ok(Assessment { first: admission.first, ..found })
 }
 
-/// The guards of the `next` member's step, which is `None` while one is only being waited for.
-async fn member_guards(
-    api: &Api,
-    roll: &Roll<'_>,
-    set: &StatefulSet<'_>,
-    sight: &Sight,
-    next: Option<&Op>,
-    open: &[&str],
-) -> (Vec<Guard>, Vec<String>, Option<(Write, Value)>) {
-    let name = next.and_then(pod_in);
-    let pod = name.and_then(|name| sight.pod(name));
-    let evicts = matches!(next, Some(Op::Restart { .. }));
-    let restarts = evicts
-        || pod.zip(roll.shift).is_some_and(|((_, pod), shift)| capacity::resize_restarts(pod, roll.container, shift));
-    let mut all = vec![guards::corrupt(&sight.cluster)];
-    all.extend(match name {
-        None => ["quorum", "members"].map(|guard| Guard::pass(guard, "It is checked once the member in hand is back.")),
-        Some(_) if restarts => [guards::without(sight, name), guards::members(sight, name)],
-        Some(_) => [guards::held(sight), guards::members(sight, name)],
-    });
-    all.extend([set.owner(), set.storage(), set.pending_changes(api, &sight.pods, roll.shift.is_some()).await]);
-    all.extend(name.filter(|_| evicts).map(|name| set.order(&sight.pods, name)));
-    let mut warnings = Vec::new();
-    if let Some(shift) = roll.shift {
-        let growing: Vec<_> =
-            sight.pods.iter().filter(|(pod, _)| open.contains(&pod.name.as_str())).map(|(_, object)| object).collect();
-        let pod_spec = growing.first().map_or(set.pod_spec(), |pod| &pod["spec"]);
-        let after = capacity::shifted(capacity::resources_of(&pod_spec["containers"], roll.container), shift);
-        let qos;
-        (qos, warnings) = capacity::qos(pod_spec, roll.container, &after, roll.in_place && !evicts);
-        all.extend([capacity::fit(api, &growing, roll.container, &after).await, qos]);
-    }
-    let mut can_write = true;
-    if roll.in_place {
-        let support = capacity::resize_support(api).await;
-        can_write = evicts || support.passes();
-        all.push(support);
-        if sight.cluster.voters < 3 && !restarts {
-            warnings.push("If a pod cannot be resized, restarting it would be an outage. The run stops there, unless quorum is overridden.".into());
-        }
-    }
-    all.push(match pod.filter(|_| evicts) {
-        Some(pod) => capacity::budget(api, pod).await,
-        None => Guard::pass("budget", "No eviction is due."),
-    });
-    let write = pod.filter(|_| can_write).map(|(pod, object)| {
-        let write = match roll.shift.filter(|_| !evicts) {
-            Some(shift) => members::resize_write(roll, object, shift),
-            None => Write::evict(&pod_ref(roll.host.namespace(), &pod.name), &pod.uid),
-        };
-        (write, object["metadata"]["labels"].clone())
-    });
-    (all, warnings, write)
-}
-
-fn still_held(roll: &Roll, set: &StatefulSet) -> Guard {
-    let is_ours = roll.shift.is_some_and(|shift| resources::same(set.resources(), &shift.after));
-    match is_ours && set.object["spec"]["updateStrategy"]["type"] == "OnDelete" {
-        true => Guard::pass("unchanged", "The StatefulSet is on OnDelete, with the planned template."),
-        false => Guard::fail(
-            "unchanged",
-            "Something has changed the StatefulSet's resources or its update strategy since the run began.",
-        ),
-    }
-    .absolute()
-}
-
-fn all_current(roll: &Roll, set: &StatefulSet, sight: &Sight) -> Guard {
-    let behind =
-        sight.pods.iter().filter(|(_, object)| Some(revision_of(object)) != roll.goal(set)).map(|(pod, _)| &pod.name);
-    match behind.collect::<Vec<_>>().as_slice() {
-        [] => Guard::pass("template", "Every pod has the new revision, so the controller has nothing to roll."),
-        behind => Guard::fail(
-            "template",
-            format!("The controller would at once replace {}, which has an old revision.", names(behind, 5)),
-        ),
-    }
-}
-
 pub async fn perform(work: &mut Work<'_>, op: &Op, run: &mut Run) -> Result<String, Halt> {
     let (site, roll) = (work.site, Roll::of(work.recipe)?);
     let Op::Edit(edit) = op else { return members::perform(work, &roll, op, run).await };
-    edit::apply(site.api()?, edit, run).await?;
+    let (mut edit, object) = (edit.clone(), super::read(site, roll.host).await?);
+    let is_release = work.recipe.steps.last().is_some_and(|last| last.op == *op);
+    if is_release && matches!(edit::state(&edit, Some(object.clone())), State::Pending(_)) {
+        // It lets the controller loose, so it is bound to the very template that the pods were compared with.
+        run.confirm(&[checks::all_current(&roll, &StatefulSet::new(&object)?, &work.link().await?.look().await?)])?;
+        let template = &object["spec"]["template"];
+        edit.fields.push(Field { pointer: "/spec/template".into(), before: template.clone(), after: template.clone() });
+    }
+    edit::apply(site.api()?, &edit, run).await?;
     loop {
         let Some(object) = run.ride_out(super::read(site, roll.host).await).await? else { continue };
         if StatefulSet::new(&object)?.revision().is_some() {
@@ -229,7 +169,7 @@ pub async fn verify(work: &mut Work<'_>, run: &mut Run) -> Result<String, Halt> 
             pod.name
         )));
     }
-    match all_current(&roll, &set, &sight) {
+    match checks::all_current(&roll, &set, &sight) {
         guard if roll.shift.is_some() && !guard.passes() => Err(Halt::failed(guard.detail)),
         _ => Ok(handover::read_back(&sight)),
     }

@@ -5,8 +5,11 @@ use serde_json::{Value, json};
 use super::Roll;
 use crate::backend::kubernetes::marks::{self, StoredMark};
 use crate::model::text::count;
-use crate::model::{Failure, Field, Host, Job, MarkKind, ObjectEdit, Op, Problem, Recipe, Shift, Step, Undo};
+use crate::model::{
+    Failure, Field, Host, Job, MarkKind, ObjectEdit, Op, Problem, Recipe, Shift, Step, Undo, resources,
+};
 use crate::ops::edit::{self, Draft};
+use crate::ops::etcd::capacity;
 use crate::ops::etcd::link::{Link, Sight, Turn};
 use crate::ops::etcd::stateful_set::StatefulSet;
 use crate::ops::{Site, mistake};
@@ -51,6 +54,8 @@ pub async fn recipe(
     }
     let mut diff = edit::diff(&draft.edit);
     diff.retain(|line| !line.contains("updateStrategy") && !line.contains(marks::key(MarkKind::Held)));
+    diff.extend(shift.iter().flat_map(|shift| capacity::lagging(&sight.pods, &container, &shift.before)));
+    let changes_template = shift.as_ref().map(|shift| !resources::same(&shift.before, &shift.after));
     Ok(Recipe {
         title: match (&shift, in_place) {
             (None, _) => format!("Restart etcd {}", host.key()),
@@ -63,8 +68,9 @@ pub async fn recipe(
         steps,
         diff,
         blast_radius,
-        undo: match shift {
-            Some(_) => Undo::by("`undo` scales back the same way, also from half way."),
+        undo: match changes_template {
+            Some(true) => Undo::by("`undo` scales back, also from half way."),
+            Some(false) => Undo::none("The template has this size already. Undo the run that gave it, or scale again."),
             None => Undo::none("A restart changes nothing that could be put back."),
         },
         undoes: None,

@@ -166,7 +166,7 @@ pub async fn perform(work: &mut Work<'_>, op: &Op, run: &mut Run) -> Result<Stri
             let Some((target, leader)) = sight.member(member).zip(sight.cluster.leader()) else {
                 return Ok("it is no longer a member".into());
             };
-            run.clear(&[guards::after_removal(&sight, &[target]), dead(Some(target))])?;
+            run.confirm(&[guards::after_removal(&sight, &[target]), dead(Some(target))])?;
             let mut admin = link.admin(leader).await?;
             match admin
                 .remove_member(

@@ -112,11 +112,11 @@ fn compact(recipe: &mut Recipe, sight: &Sight, wanted: Option<i64>) -> Result<()
 
 /// What defragmenting would do to each member that answers, in the order of their turns.
 pub fn defragment_effect(sight: &Sight) -> Vec<(&EtcdMember, String)> {
-    let effect = |member| {
-        let status = EtcdMember::clone(member).status?;
-        Some((member, format!("{} size: {} → about {}", member.name, bytes(status.size), bytes(status.size_in_use))))
+    let effect = |member: &EtcdMember| {
+        let status = member.status.as_ref()?;
+        Some(format!("{} size: {} → about {}", member.name, bytes(status.size), bytes(status.size_in_use)))
     };
-    let mut members: Vec<_> = sight.voters().filter_map(effect).collect();
+    let mut members: Vec<_> = sight.voters().filter_map(|member| Some((member, effect(member)?))).collect();
     members.sort_by_key(|(member, _)| sight.turn(&id_of(member)));
     members
 }
