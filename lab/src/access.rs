@@ -78,7 +78,12 @@ pub fn create_users(dir: &LabDir, network: &Network) -> Result<String> {
     let mut tokens = format!("{lab},quorate-lab,1,system:masters\n");
     for (id, (user, file)) in (2..).zip(USERS) {
         let token = token()?;
-        let groups = if user == ADMIN { ",system:masters" } else { "" };
+        let groups = match user {
+            ADMIN => ",system:masters",
+            "observer" => ",quorate:observers",
+            "operator" => ",quorate:operators",
+            _ => "",
+        };
         tokens += &format!("{token},{user},{id}{groups}\n");
         let namespace = if user == SHOP_USER { "shop" } else { "default" };
         dir::write(&dir.path(file), kubeconfig(dir, network.front, user, &token, namespace)?)?;

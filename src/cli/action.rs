@@ -15,7 +15,7 @@ use crate::engine::{Demand, Options};
 use crate::gate::Consent;
 use crate::model::text::{clean, clock, shell_word};
 use crate::model::{
-    Ending, Failure, Guard, Job, Locking, Outcome, Overrides, Pace, Plan, Problem, Step, Time, blocking,
+    Ending, Failure, Guard, Job, Locking, Outcome, Overrides, Pace, Plan, Problem, Step, Time, Verdict, blocking,
 };
 use crate::ops::request::{How, NodeAction, With};
 use crate::ops::{Controls, Request};
@@ -132,7 +132,10 @@ fn way_on(plan: &Plan, overrides: &Overrides) -> String {
     let in_the_way = blocking(&plan.guards, overrides);
     match &plan.first {
         Some(offer) => format!("\nFirst: {}\n  quorate {}", clean(&offer.title), clean(&offer.words())),
-        None if in_the_way.iter().all(|guard| guard.overridable) => {
+        None if in_the_way
+            .iter()
+            .all(|guard| guard.overridable && (guard.name, guard.verdict) != ("rbac", Verdict::Fail)) =>
+        {
             let names: Vec<_> = in_the_way.iter().map(|guard| guard.name).collect();
             format!("\nIf you are sure: --override {} --reason TEXT", names.join(","))
         }

@@ -10,12 +10,14 @@ use super::sources::{Sources, require_a_source};
 use super::{Exit, Stop, output};
 use crate::analysis::{Analysis, what_if};
 use crate::engine::{Engine, Options, View};
-use crate::model::{Event, Failure, Freshness, LogLine, LogSourceState, Problem, Time, Update, Vitals, World};
+use crate::model::{Event, Failure, LogLine, LogSourceState, Problem, Time, Update, Vitals, World, seconds_between};
 
 const WAIT: Duration = Duration::from_secs(60);
 /// Longer than a struggling server takes to say anything at all.
 const WAIT_FOR_A_FIRST_WORD: Duration = Duration::from_secs(15);
 const EXPLAIN_WAITING_AFTER: Duration = Duration::from_secs(3);
+
+const IDENTITY_WITHIN_SECONDS: f64 = 4.0;
 
 /// Which answers a command needs.
 #[derive(Clone, Copy)]
@@ -102,8 +104,10 @@ impl Needs {
         // Without endpoints, etcd waits on the pods that name them.
         let pods_needed = self.pods
             || (self.etcd && world.etcd.value.is_none() && world.etcd.problem() != Some(Problem::NotConfigured));
+        let just_asked =
+            world.api.first_asked.is_some_and(|at| seconds_between(at, Time::now()) < IDENTITY_WITHIN_SECONDS);
         let api = (self.nodes && (world.nodes.is_loading() || world.api.probe.is_loading()))
-            || (self.identity && world.api.freshness(Time::now()) == Freshness::Loading)
+            || (self.identity && world.api.probe.is_loading() && just_asked)
             || (self.calico && (calico.contains(&true) || extras.contains(&true)))
             || (pods_needed && world.pods.values().any(|pods| pods.is_loading()));
         [

@@ -22,10 +22,10 @@ fn flag(value: &toml::Value, place: &str) -> Option<String> {
     }
 }
 
-/// `*` stands for any text.
+/// `*` stands for any text and `?` for one character. Case is ignored, since too wide a match is the safe mistake.
 fn matches(pattern: &str, name: &str) -> bool {
-    let pattern = pattern.split('*').map(regex::escape).collect::<Vec<_>>().join(".*");
-    regex::Regex::new(&format!("^{pattern}$")).map_or(true, |pattern| pattern.is_match(name))
+    let pattern = regex::escape(pattern).replace(r"\*", ".*").replace(r"\?", ".");
+    regex::Regex::new(&format!("(?i)^{pattern}$")).map_or(true, |pattern| pattern.is_match(name))
 }
 
 /// Why the settings forbid writes in this context, if they do.
@@ -63,6 +63,7 @@ mod tests {
             "read_only = true\ncontext.prod-1.read_only = false",
             "read_only = false\ncontext.prod-1.read_only = true",
             "context.'prod-*'.read_only = true\ncontext.prod-1.read_only = false",
+            "context.'Prod-?'.read_only = true",
             "read_only = 'no'",
             "context.prod-1.read_only = 0",
             "context.prod-1.readonly = true",

@@ -12,13 +12,13 @@ use super::Site;
 use super::runner::{Halt, Run};
 use crate::backend::kubernetes::{Api, Rejection, Write};
 use crate::gate::{LocalLock, Permit};
-use crate::model::{Failure, Guard, Job, Locking, ObjectRef, Plan, Recipe, Time, seconds_between};
+use crate::model::{Failure, Freshness, Guard, Job, Locking, ObjectRef, Plan, Recipe, Time, seconds_between};
 
 const LASTS_SECONDS: u32 = 40;
 const RENEW_EVERY: Duration = Duration::from_secs(5);
 
 pub struct Lock {
-    lease: ObjectRef,
+    job: Job,
     run: String,
     held: Option<(Arc<Permit>, JoinSet<()>)>,
     /// The API server said that the Lease is ours.
@@ -34,6 +34,10 @@ fn lease_of(job: &Job) -> ObjectRef {
         (_, None) => ("kube-system", "etcd".into()),
     };
     ObjectRef::of("coordination.k8s.io/v1", "Lease", Some(namespace), &format!("quorate-{scope}"))
+}
+
+pub fn conflict(a: &Job, b: &Job) -> bool {
+    lease_of(a) == lease_of(b)
 }
 
 fn name(lease: &ObjectRef) -> String {
@@ -56,11 +60,15 @@ async fn lock_locally(site: &Site, recipe: &Recipe) -> Result<Option<LocalLock>,
     Err(Guard::fail("lock", "Another quorate on this machine is running a conflicting action. `journal` shows it."))
 }
 
-async fn read(site: &Site, lease: &ObjectRef) -> Result<Option<Value>, String> {
+async fn read(site: &Site, job: &Job) -> Result<Option<Value>, String> {
     let api = site.api.as_ref().map_err(|_| "there is no kubeconfig")?;
     let silent = || "the API server does not answer".to_owned();
     site.api_answers().then_some(()).ok_or_else(silent)?;
-    timeout(site.patience(), api.object(lease)).await.map_err(|_| silent())?.map_err(|failure| failure.detail)
+    // The control plane's etcd may be why the server is slow, and mending it must not wait for that.
+    if matches!(job, Job::Upkeep { host: None, .. }) && site.world().api.freshness(Time::now()) != Freshness::Live {
+        return Err("the API server is slow".into());
+    }
+    timeout(site.patience(), api.object(&lease_of(job))).await.map_err(|_| silent())?.map_err(|failure| failure.detail)
 }
 
 fn is_ours(lease: &Value, run: Option<&str>) -> bool {
@@ -119,7 +127,7 @@ fn why_no_lease(rejection: &Rejection) -> String {
 
 pub async fn preview(site: &Site, recipe: &Recipe, run: Option<&str>) -> (Locking, Option<Guard>) {
     let lease = lease_of(&recipe.job);
-    let present = read(site, &lease).await;
+    let present = read(site, &recipe.job).await;
     let taken = rival(site, present.as_ref().ok().and_then(Option::as_ref), run);
     let taken = taken.or(lock_locally(site, recipe).await.err());
     let obstacle = match (present, &site.api) {
@@ -143,8 +151,8 @@ impl Lock {
             outcome => outcome.ok().flatten(),
         };
         let mut lock =
-            Self { lease: lease_of(&recipe.job), run: run.id().to_owned(), held: None, acquired: false, _local: local };
-        let obstacle = match (&plan.lock, read(site, &lock.lease).await, &site.api) {
+            Self { job: recipe.job.clone(), run: run.id().to_owned(), held: None, acquired: false, _local: local };
+        let obstacle = match (&plan.lock, read(site, &recipe.job).await, &site.api) {
             (Locking::Local(why), ..) => why.clone(),
             (_, Err(why), _) => why,
             (_, _, Err(Failure { detail, .. })) => detail.clone(),
@@ -152,12 +160,12 @@ impl Lock {
                 if let Some(guard) = rival(site, present.as_ref(), Some(&lock.run)).filter(|_| !forced) {
                     return Err(Halt::blocked(&[&guard]));
                 }
-                let permit = Arc::new(run.lease_permit(&name(&lock.lease))?);
+                let permit = Arc::new(run.lease_permit(&name(&lease_of(&lock.job)))?);
                 let written =
                     api.write(&permit, &claim(site, recipe, &lock.run, present.as_ref()), site.patience()).await;
                 // Even a write that went unanswered may have made the Lease ours.
                 let mut renewal = JoinSet::new();
-                renewal.spawn(renew(api.clone(), permit.clone(), lock.lease.clone(), lock.run.clone()));
+                renewal.spawn(renew(api.clone(), permit.clone(), lease_of(&lock.job), lock.run.clone()));
                 lock.held = Some((permit, renewal));
                 match written {
                     Ok(_) => return Ok(Self { acquired: true, ..lock }),
@@ -176,7 +184,7 @@ impl Lock {
     }
 
     pub async fn guard(&self, site: &Site) -> Guard {
-        match read(site, &self.lease).await {
+        match read(site, &self.job).await {
             Ok(present) => rival(site, present.as_ref(), Some(&self.run)).unwrap_or_else(|| {
                 match self.acquired && !present.is_some_and(|lease| is_ours(&lease, Some(&self.run))) {
                     true => Guard::fail("lock", "Someone has taken the Lease over since, and may have changed things."),
@@ -191,10 +199,10 @@ impl Lock {
     pub async fn release(mut self, site: &Site) {
         let (Some((permit, renewal)), Ok(api)) = (self.held.take(), &site.api) else { return };
         drop(renewal);
-        if let Ok(Some(lease)) = read(site, &self.lease).await
+        if let Ok(Some(lease)) = read(site, &self.job).await
             && is_ours(&lease, Some(&self.run))
         {
-            let delete = Write::delete(&self.lease, lease["metadata"]["uid"].as_str().unwrap_or_default());
+            let delete = Write::delete(&lease_of(&self.job), lease["metadata"]["uid"].as_str().unwrap_or_default());
             let _ = api.write(&permit, &delete, site.patience()).await;
         }
     }

@@ -106,7 +106,7 @@ pub enum BgpAction {
 pub enum WebhookAction {
     /// Let writes past after 1 s without an answer
     Bypass {
-        /// Webhook configurations, by name or as KIND/NAME
+        /// Webhooks, or whole configurations by name or as KIND/NAME
         #[arg(required = true, value_name = "CONFIGURATION")]
         names: Vec<String>,
         /// Only this webhook of theirs; may be repeated
@@ -176,6 +176,9 @@ pub enum EtcdAction {
     Reclaim {
         #[command(flatten)]
         cluster: Cluster,
+        /// Take no member down; enough where they are below their quota already
+        #[arg(long)]
+        skip_defrag: bool,
     },
     /// Take a dead member out of the cluster
     RemoveMember {
@@ -297,7 +300,7 @@ impl EtcdAction {
             | Self::MoveLeader { cluster, .. }
             | Self::Defrag { cluster }
             | Self::Compact { cluster, .. }
-            | Self::Reclaim { cluster }
+            | Self::Reclaim { cluster, .. }
             | Self::RemoveMember { cluster, .. } => cluster,
         }
     }

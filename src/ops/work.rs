@@ -44,7 +44,7 @@ impl<'a> Work<'a> {
             Job::Objects { .. } => fixes::assess(self, finished, whole).await,
             Job::Upkeep { .. } => upkeep::assess(self, finished).await,
             Job::Roll { .. } => roll::assess(self, finished, whole).await,
-            Job::Request { .. } => kubedb::assess(self, finished).await,
+            Job::Request { .. } => kubedb::assess(self, finished, whole).await,
         };
         let mut found = found.unwrap_or_else(|failure| Assessment {
             guards: vec![Guard::unread("evidence", &failure).absolute()],

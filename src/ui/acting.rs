@@ -18,6 +18,7 @@ pub struct Planning {
     pub plan: Option<Result<Arc<Plan>, Failure>>,
     pub overrides: Overrides,
     pub step_timeout: u64,
+    pub mistyped: bool,
 }
 
 impl Planning {
@@ -62,7 +63,8 @@ pub fn open_plan(app: &mut App, words: Vec<String>) -> Option<Effect> {
         return app.tell(Tone::Absent, "Actions need a live cluster; on files, what-if tries a change");
     }
     app.push(Screen::Plan(words));
-    app.pages.last_mut()?.planning = Planning { plan: None, overrides, step_timeout: how.step_timeout };
+    app.pages.last_mut()?.planning =
+        Planning { plan: None, overrides, step_timeout: how.step_timeout, mistyped: false };
     app.plan_again()
 }
 
@@ -145,7 +147,9 @@ pub fn proceed(app: &mut App) -> Option<Effect> {
 pub fn confirm(app: &mut App, planning: Planning, typed: &str) -> Option<Effect> {
     let plan = planning.ready()?.clone();
     if typed != plan.recipe.confirm {
-        return app.tell(Tone::Warning, format!("That was not {}. Nothing was changed", plan.recipe.confirm));
+        // The prompt stays, or the second attempt would be taken for keys.
+        app.prompt = Some(Prompt::confirm(Planning { mistyped: true, ..planning }));
+        return None;
     }
     Some(Effect::Start(plan, Consent { typed: typed.into(), overrides: planning.overrides }, planning.step_timeout))
 }

@@ -8,6 +8,7 @@ use super::draw::spread;
 use super::words::clip;
 use crate::config::keymap::Command;
 use crate::config::theme::Tone;
+use crate::model::Pace;
 
 pub fn line(app: &App, width: u16) -> Line<'static> {
     let Looks { theme, keymap, .. } = &app.looks;
@@ -60,6 +61,9 @@ pub fn line(app: &App, width: u16) -> Line<'static> {
             (Override, "override"),
             (Copy, "copy"),
         ],
+        Some(Screen::Run) if app.running().is_some_and(|run| run.pace == Pace::Pause) => {
+            &[(Pause, "go on"), (Abort, "abort"), (Down, "scroll")]
+        }
         Some(Screen::Run) if app.running().is_some() => {
             &[(Back, "leave it running"), (Pause, "pause"), (Abort, "abort"), (Down, "scroll")]
         }

@@ -50,10 +50,7 @@ pub fn run(app: &mut App, command: Command, now: Time) -> Option<Effect> {
     match command {
         Command::Quit | Command::Suspend | Command::Login if app.running().is_some() => {
             app.open(Screen::Run);
-            return app.tell(
-                Tone::Warning,
-                "An action is running. Abort it first; Ctrl-C quits anyway, and leaves it to be resumed",
-            );
+            return app.tell(Tone::Warning, "An action is running. Abort it first, or Ctrl-C and resume it later");
         }
         Command::Ops => return app.open(Screen::Pane(Pane::Ops)),
         Command::Actions => return acting::open_actions(app, now),

@@ -56,8 +56,9 @@ impl Prompt {
 
     /// What stands above the line that is typed on.
     pub fn question(&self) -> Option<String> {
-        let recipe = &self.confirms.as_ref()?.ready()?.recipe;
-        Some(clean(&format!("Type {} to run this on {}. Esc leaves it.", recipe.confirm, recipe.cluster.name())))
+        let planning = self.confirms.as_ref()?;
+        let (recipe, again) = (&planning.ready()?.recipe, if planning.mistyped { "That was not it. " } else { "" });
+        Some(clean(&format!("{again}Type {} to run this on {}. Esc leaves it.", recipe.confirm, recipe.cluster.name())))
     }
 
     pub fn draw(&self, frame: &mut Frame, area: Rect, theme: &Theme) {

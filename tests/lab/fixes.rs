@@ -136,7 +136,7 @@ fn an_operator_can_make_each_fix_and_take_it_back_but_not_over_someone_elses_cha
         &operator.act("autoscaler pause")["blast_radius"].to_string(),
         &["Flux manages Deployment/kube-system/scaler"],
     );
-    operator.act("webhook bypass policy");
+    operator.act("webhook bypass validate.policy.example.com");
     assert_eq!(lab.get(marked[0])["spec"]["replicas"], 0);
     // The colleague has no journal of these. The objects themselves know what they were.
     assert_holds(finding(&colleague, "autoscaler-paused").unwrap()["summary"].as_str().unwrap(), &["as operator"]);
@@ -167,6 +167,10 @@ fn a_run_can_be_paused_locks_others_out_and_survives_its_own_death_and_the_api_s
 
     let deaths = user.act_through_kills(&format!("node label {all} killed=yes"));
     assert!(deaths.len() >= 9 && labelled("killed=yes") == 9, "{deaths:#?}");
+
+    // A 429 proves that nothing was written, so it is the one refusal that is retried.
+    lab.run(&["slow", "--latency", "0"]);
+    assert_eq!(user.ask("node label cp-1 throttled=yes --confirm cp-1").1["outcome"], "done");
 
     // Each request now takes a moment, so that a key can land between two steps.
     lab.run(&["slow", "--latency", "0.1", "--reject-every", "0"]);

@@ -102,7 +102,9 @@ fn the_pane_catches_an_operator_that_misbehaves_and_only_then() {
     console.line(&["data/stalls", "Progressing", "stuck: no progress for"]);
     submit("waits", "UpdateVersion");
     console.line(&["data/waits", "queued: behind data/stalls"]);
-    assert_eq!(blockers(&user.plan("etcd defrag data/db")), ["queue"]);
+    for action in ["etcd defrag data/db", "etcd reclaim data/db"] {
+        assert_eq!(blockers(&user.plan(action)), ["queue"]);
+    }
 
     lab.kubectl(&["delete", "-n", "data", "etcdopsrequest", "waits", "stalls"], "");
     console.line(&["data/db was left Paused"]);

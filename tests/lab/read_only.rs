@@ -30,7 +30,7 @@ const ACTIONS: [(&str, &str); 21] = [
     ("undo", "9-nodes"),
     ("resume", "9-nodes"),
 ];
-const OVERRIDES: &str = "--override read-only,dry-run,dead --reason try";
+const OVERRIDES: &str = "--override read-only,dry-run,dead,node --reason try";
 const AS_LIBRARY: &str = "QUORATE_TEST_CALLS_THE_LIBRARY";
 
 /// Gives every action something to change.

@@ -247,6 +247,13 @@ fn what_is_unsafe_is_refused_and_a_member_that_is_down_goes_first() {
         detail.contains("spec.containers[0].image").then_some(()).ok_or(detail)
     });
 
+    lab.run(&["kill", "pod/kv-4"]);
+    assert_eq!(user.ask("etcd remove-member kv-4 data/kv --confirm kv-4").0, 0);
+    assert_holds(
+        guard(&user.plan("etcd restart data/kv"), "members")["detail"].as_str().unwrap(),
+        &["kv-4 is not a member"],
+    );
+
     let scratch = Pods::up(&lab, "scratch", &["--empty-dir", "--ordered"]);
     assert_eq!(refused(&scratch.scale("--limits memory=1Gi")), "storage");
     // The survivor is not Ready without quorum, so the controller would never make the next pod again.
@@ -260,6 +267,6 @@ fn what_is_unsafe_is_refused_and_a_member_that_is_down_goes_first() {
     let more = starved.scale("--limits memory=1Gi --tls-secret starved-client-cert");
     assert_holds(&user.run(&["etcd", "restart", "data/starved"]).err, &["--tls-secret"]);
     lab.run(&["kill", "pod/starved-1", "pod/starved-2"]);
-    user.act(&format!("{more} --override budget --reason 'it is down anyway'"));
+    user.act(&more);
     starved.assert_has_memory("1Gi");
 }

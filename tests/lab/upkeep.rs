@@ -102,6 +102,7 @@ fn upkeep_works_under_a_frozen_api_server_and_never_costs_quorum() {
             (1, &json!("blocked"), &json!(false))
         );
     }
+    assert_holds(&user.act("etcd reclaim --skip-defrag")["detail"].to_string(), &["quorum held 2/3"]);
     assert_eq!(blockers(&user.plan("etcd move-leader --to cp-1")), ["successor"]);
     let removed = user.act("etcd remove-member cp-1");
     assert_holds(guard(&removed, "quorum")["detail"].as_str().unwrap(), &["Now 2 of 3 serve", "Afterwards 2 of 2"]);

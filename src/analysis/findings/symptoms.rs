@@ -129,24 +129,28 @@ fn webhook(scene: &Scene, hook: &Webhook, vitals: &Vitals) -> Option<Finding> {
     let dead = hook.backend.as_ref().filter(|backend| backend.ready == 0);
     let (severity, what) = match (dead, calls.is_empty()) {
         (None, true) => return None,
-        (None, false) => (Severity::Warning, "fails when called"),
+        // It may be back by now: only its failures are logged.
+        (None, false) => (Severity::Warning, "has failed when called, so the writes it covers may be refused"),
         (Some(_), _) => (
             if hook.covers_nodes || hook.covers_pods { Severity::Critical } else { Severity::Warning },
-            "has no ready backend",
+            "has no ready backend, so the writes it covers are refused",
         ),
     };
     let last = calls.iter().map(|call| call.at).max();
-    let mut finding = Finding::new(
-        "webhook-dead",
-        severity,
-        &hook.subject,
-        format!("Admission webhook {} {what}, so the writes it covers are refused", hook.name),
-    )
-    .part(&hook.name)
-    .evidence(hook.backend.iter().map(describe))
-    .evidence(last.map(|at| format!("{} failed, the last at {}.", count(calls.len(), "call"), clock(at, scene.now))))
-    .fix(format!("Bring its backend back. Until then, this lets writes past it: {}", set_policy(hook, "Ignore")))
-    .offer([Offer::bypass([(hook.subject.as_str(), hook.name.as_str())])]);
+    let is_current =
+        dead.is_some() || scene.outage.is_some() || last.is_some_and(|at| seconds_between(at, scene.now) < 15.0);
+    let mut finding =
+        Finding::new("webhook-dead", severity, &hook.subject, format!("Admission webhook {} {what}", hook.name))
+            .part(&hook.name)
+            .evidence(hook.backend.iter().map(describe))
+            .evidence(
+                last.map(|at| format!("{} failed, the last at {}.", count(calls.len(), "call"), clock(at, scene.now))),
+            )
+            .fix(format!(
+                "Bring its backend back. Until then, this lets writes past it: {}",
+                set_policy(hook, "Ignore")
+            ))
+            .offer(is_current.then(|| Offer::bypass([(hook.subject.as_str(), hook.name.as_str())])));
     // Calls that went unanswered, and only once the routes were gone, point at the network.
     let began_with_it = calls.iter().all(|call| call.unanswered && !scene.predates_outage(call.at));
     finding.caused_by = scene.cause(match &hook.backend {

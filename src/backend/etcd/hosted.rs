@@ -85,7 +85,7 @@ async fn secret(api: &Api, namespace: &str, name: &str) -> Result<BTreeMap<Strin
         Problem::Forbidden => Failure::new(
             Problem::Forbidden,
             format!("the Secret {namespace}/{name} may not be read"),
-            "Grant get on that Secret and on pods/portforward, to see what etcd itself says.",
+            format!("To see what etcd itself says, bind the role quorate-operator-etcd in {namespace}."),
         ),
         _ => failure,
     })?;

@@ -19,7 +19,7 @@ const ANSWER_WITHIN: Duration = Duration::from_secs(25);
 const LOGIN_AT_MOST_EVERY: Duration = Duration::from_secs(15);
 const LARGEST_ANSWER: usize = 256 << 20;
 const LARGEST_EXEC_OUTPUT: u64 = 32 << 20;
-const TRIES_WHEN_THROTTLED: usize = 4;
+pub(super) const TRIES_WHEN_THROTTLED: usize = 4;
 
 #[derive(Clone)]
 pub struct Api(Arc<Shared>);
@@ -124,9 +124,10 @@ impl Api {
     pub async fn tunnel(&self, namespace: &str, pod: &str, port: u16) -> Result<DuplexStream, Failure> {
         // Whatever went wrong on the way says nothing about what listens in the pod.
         let on_the_way = |why: Failure| match why.problem {
-            Problem::Forbidden => {
-                Failure { next_step: format!("Grant get and create on pods/portforward in {namespace}."), ..why }
-            }
+            Problem::Forbidden => Failure {
+                next_step: format!("Bind the role quorate-operator-etcd in {namespace}, which has pods/portforward."),
+                ..why
+            },
             Problem::Refused | Problem::NotInstalled | Problem::Unreadable => {
                 Failure { problem: Problem::Unreachable, ..why }
             }

@@ -1,11 +1,12 @@
-//! Writes to the API server, and the two ways of asking beforehand. Nothing here retries.
+//! Writes to the API server, and the two ways of asking beforehand. Only a 429 is retried, since that
+//! proves that nothing was written.
 
 use std::time::Duration;
 
 use http::Method;
 use serde_json::{Value, json};
 
-use super::api::{message, refusal, unreadable};
+use super::api::{TRIES_WHEN_THROTTLED, message, refusal, unreadable};
 use super::fence::ACCESS_REVIEWS;
 use super::{Api, collection_path, object_path};
 use crate::backend::json::items;
@@ -113,12 +114,24 @@ impl Rejection {
 
 impl Api {
     pub async fn write(&self, _: &Permit, write: &Write, limit: Duration) -> Result<Value, Rejection> {
-        self.submit(write.request(false), limit).await
+        self.persist(write, false, limit).await
     }
 
     /// Authorization, admission and validation all run, but nothing is stored.
     pub async fn dry_run(&self, write: &Write, limit: Duration) -> Result<Value, Rejection> {
-        self.submit(write.request(true), limit).await
+        self.persist(write, true, limit).await
+    }
+
+    async fn persist(&self, write: &Write, dry_run: bool, limit: Duration) -> Result<Value, Rejection> {
+        for _ in 1..TRIES_WHEN_THROTTLED {
+            match self.submit(write.request(dry_run), limit).await {
+                Err(Rejection::Refused { code: 429, by_budget: false, .. }) => {
+                    tokio::time::sleep(Duration::from_secs_f64(1.0 + fastrand::f64() / 2.0)).await;
+                }
+                outcome => return outcome,
+            }
+        }
+        self.submit(write.request(dry_run), limit).await
     }
 
     /// Asks whether RBAC allows the write.

@@ -55,6 +55,10 @@ pub fn qos(pod_spec: &Value, container: &str, after: &Value, in_place: bool) -> 
     let mut warnings = Vec::from_iter(
         lowered.then(|| "The memory limit goes down. A member that needs more will be killed.".to_owned()),
     );
+    let cpu = |resources: &Value| amount(&resources["limits"]["cpu"]);
+    let throttled =
+        cpu(after).is_some_and(|new| cpu(resources_of(&pod_spec["containers"], container)).is_none_or(|old| new < old));
+    warnings.extend(throttled.then(|| "The CPU limit goes down. A member that is throttled misses heartbeats.".into()));
     let guard = match was == is {
         true => Guard::pass("qos", format!("The QoS class stays {is}.")),
         false if in_place => {

@@ -91,6 +91,9 @@ impl Link {
         let split =
             clusters.iter().filter(|cluster| answers(cluster)).count() > 1 || clusters.iter().any(|it| it.diverged);
         let mut cluster = clusters.swap_remove(clusters.iter().position(answers).unwrap_or(0));
+        for stray in cluster.members.iter_mut().filter(|member| member.id.is_none() && !pods.is_empty()) {
+            stray.name = pod_at(&stray.name).to_owned();
+        }
         // A member whose pod is being deleted may still answer, but cannot be counted on.
         let is_leaving = |member: &EtcdMember| {
             pods.iter().any(|(pod, _)| pod.terminating && Some(pod.name.as_str()) == pod_of(member))

@@ -86,7 +86,7 @@ fn changed_since(host: &Host, how: &str) -> Failure {
     Failure::new(
         Problem::NoData,
         format!("{} has changed since that run: {how}", host.object),
-        "Scale it to what it should be.",
+        "Scale it to what it should be. `quorate journal RUN --dismiss` closes an unfinished run.",
     )
 }
 

@@ -73,6 +73,9 @@ async fn read(site: &Site, wanted: &Nodes) -> Result<Vec<Draft>, Failure> {
             return Err(mistake("give either nodes or a selector", "Name the nodes, or pass -l."));
         }
         (None, n) if n > MOST_NODES => return Err(too_many()),
+        (Some(selector), _) if selector.trim().is_empty() => {
+            return Err(mistake("the selector is empty", "For every node, pass -l kubernetes.io/os."));
+        }
         (Some(selector), _) => {
             proposal::nodes(selector).map_err(|why| mistake(why, "Write it as for kubectl -l."))?;
             let found = api.list(&ObjectRef::node(""), Some(("labelSelector", selector))).await?;

@@ -45,6 +45,10 @@ fn hooks(draft: &Draft) -> Vec<(usize, String)> {
         .collect()
 }
 
+fn has_hook(draft: &Draft, wanted: &str) -> bool {
+    hooks(draft).iter().any(|(_, name)| name == wanted)
+}
+
 fn mark_on(draft: &Draft) -> Result<Option<StoredMark>, Failure> {
     let damaged = || {
         let key = marks::key(MarkKind::Bypassed);
@@ -61,7 +65,12 @@ fn mark_on(draft: &Draft) -> Result<Option<StoredMark>, Failure> {
 pub async fn recipe(site: &Site, action: &WebhookAction) -> Result<Recipe, Failure> {
     let (WebhookAction::Bypass { names: wanted, .. } | WebhookAction::Restore { names: wanted }) = action;
     let mut drafts = all(site.api()?).await?;
-    if let Some(unknown) = wanted.iter().find(|name| !drafts.iter().any(|draft| is_named(draft, name))) {
+    // Findings name the webhook, not its configuration, so that name will do too.
+    let is_hook = |name: &String| {
+        !drafts.iter().any(|draft| is_named(draft, name)) && drafts.iter().any(|draft| has_hook(draft, name))
+    };
+    let (hooks, configurations): (Vec<_>, Vec<_>) = wanted.iter().cloned().partition(is_hook);
+    if let Some(unknown) = configurations.iter().find(|name| !drafts.iter().any(|draft| is_named(draft, name))) {
         let known: Vec<_> = drafts.iter().map(|draft| &draft.edit.object.name).collect();
         let next_step = if known.is_empty() {
             "This cluster has none.".into()
@@ -72,10 +81,17 @@ pub async fn recipe(site: &Site, action: &WebhookAction) -> Result<Recipe, Failu
     }
     drafts.retain(|draft| match wanted.is_empty() {
         true => StoredMark::on(&draft.read, MarkKind::Bypassed).is_some(),
-        false => wanted.iter().any(|name| is_named(draft, name)),
+        false => {
+            configurations.iter().any(|name| is_named(draft, name)) || hooks.iter().any(|name| has_hook(draft, name))
+        }
     });
     let fix = match action {
-        WebhookAction::Bypass { only, .. } => bypass(site, drafts, only)?,
+        WebhookAction::Bypass { only, .. } => {
+            let is_whole = |draft: &&Draft| only.is_empty() && configurations.iter().any(|name| is_named(draft, name));
+            let of_whole = drafts.iter().filter(is_whole).flat_map(self::hooks).map(|(_, name)| name);
+            let chosen: Vec<_> = only.iter().cloned().chain(hooks).chain(of_whole).collect();
+            bypass(site, drafts, &chosen)?
+        }
         WebhookAction::Restore { .. } => restore(drafts)?,
     };
     Ok(fix.recipe(site))
@@ -88,7 +104,7 @@ fn bypass(site: &Site, mut drafts: Vec<Draft>, only: &[String]) -> Result<Fix, F
     }
     for draft in &mut drafts {
         let mut mark = mark_on(draft)?.unwrap_or_else(|| StoredMark::new(&site.gate.who, json!({})));
-        for (i, name) in hooks(draft).into_iter().filter(|(_, name)| only.is_empty() || only.contains(name)) {
+        for (i, name) in hooks(draft).into_iter().filter(|(_, name)| only.contains(name)) {
             let hook = draft.read["webhooks"][i].clone();
             if bypassed().iter().all(|(field, value)| hook[field] == *value) {
                 continue;
@@ -99,13 +115,12 @@ fn bypass(site: &Site, mut drafts: Vec<Draft>, only: &[String]) -> Result<Fix, F
             draft.mark(MarkKind::Bypassed, Some(&mark));
         }
     }
-    let chosen = if only.is_empty() { &known } else { only };
     let blast_radius = vec![
         "Writes that it does not answer within 1 s are let through: not vetted and, if it mutates, not changed.".into(),
         "It stays a finding on every console until someone puts it back.".into(),
     ];
     Ok(Fix {
-        title: format!("Bypass the admission webhook {}", names(chosen, 3)),
+        title: format!("Bypass the admission webhook {}", names(only, 3)),
         scope: "webhooks",
         verb: "Bypass",
         drafts,

@@ -214,7 +214,7 @@ fn record_tone(run: &RunRecord) -> Tone {
 }
 
 pub fn journal(context: &Context) -> Sheet {
-    let mut sheet = Sheet { columns: columns(report::RUN_COLUMNS, [1, 3, 2, 0, 0]), ..Sheet::titled("Journal") };
+    let mut sheet = Sheet { columns: columns(report::RUN_COLUMNS, [0, 2, 1, 0, 0]), ..Sheet::titled("Journal") };
     sheet.rows.extend(context.view.world.runs().rev().map(|run| Row {
         key: run.id.clone(),
         tone: record_tone(run),

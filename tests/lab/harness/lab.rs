@@ -87,17 +87,11 @@ impl Lab {
     /// Someone with only the roles in `assets/rbac` that are meant for an `observer`, or for an `operator`.
     pub fn user_with_role(&self, name: &str) -> User {
         self.kubectl(&["apply", "-f", concat!(env!("CARGO_MANIFEST_DIR"), "/assets/rbac")], "");
-        let mut bindings = vec!["clusterrolebinding --clusterrole quorate-observer"];
         if name == "operator" {
             self.apply(&serde_json::json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "data"}}));
-            bindings.extend([
-                "clusterrolebinding --clusterrole quorate-operator",
-                "rolebinding --clusterrole quorate-operator-system -n kube-system",
-                "rolebinding --clusterrole quorate-operator-etcd -n data",
-            ]);
-        }
-        for (i, binding) in bindings.into_iter().enumerate() {
-            self.kubectl(&format!("create {binding} {name}-{i} --user {name}").split(' ').collect::<Vec<_>>(), "");
+            let bind =
+                "-n data create rolebinding quorate --clusterrole quorate-operator-etcd --group quorate:operators";
+            self.kubectl(&bind.split(' ').collect::<Vec<_>>(), "");
         }
         User::new().with("KUBECONFIG", self.path(&format!("kubeconfig-{name}")).to_str().unwrap())
     }

@@ -136,6 +136,18 @@ pub async fn open_request(api: &Api, host: &Host) -> Result<Option<OpsRequest>, 
     Ok(all.iter().map(decode::request).find(|other| other.database == host.key() && !other.is_over()))
 }
 
+/// For calls that go past the operator, which may be taking a member down at the same moment.
+pub async fn operator_is_idle(api: &Api, host: &Host) -> Guard {
+    match open_request(api, host).await {
+        Ok(Some(open)) => Guard::fail(
+            "queue",
+            format!("{} ({}) is not over, and may take a member down meanwhile.", open.key, open.kind),
+        ),
+        Ok(None) => Guard::pass("queue", "No request is waiting or running."),
+        Err(failure) => Guard::unread("queue", &failure),
+    }
+}
+
 pub async fn queue(api: &Api, host: &Host, database: &Value) -> Guard {
     let open = match open_request(api, host).await {
         Ok(open) => open,

@@ -1,6 +1,6 @@
 //! Actions through KubeDB's operator. It cannot be stopped once asked, so everything is weighed before submitting.
 
-mod checks;
+pub mod checks;
 mod recipe;
 
 use std::collections::BTreeSet;
@@ -42,16 +42,21 @@ fn parts(recipe: &Recipe) -> Result<(&Host, Option<&Shift>, ObjectRef), Failure>
     ))
 }
 
-pub async fn assess(work: &mut Work<'_>, finished: &[bool]) -> Result<Assessment, Failure> {
+pub async fn assess(work: &mut Work<'_>, finished: &[bool], whole: bool) -> Result<Assessment, Failure> {
     let (site, api, request) = (work.site, work.site.api()?, request_in(work.recipe));
     let (host, change, place) = parts(work.recipe)?;
     // Following writes nothing, and must not be held up by the very disruption that the request causes.
-    if finished.first() == Some(&true) || api.object(&place).await?.is_some() {
-        return Ok(Assessment {
-            in_effect: vec![true, false],
-            guards: vec![Guard::pass("queue", "It is already submitted.")],
-            ..Assessment::default()
-        });
+    let submitted = api.object(&place).await?.map(|object| decode::request(&object));
+    if finished.first() == Some(&true) || submitted.is_some() {
+        let guard = match submitted.filter(|request| whole && request.is_over() && request.phase != "Successful") {
+            Some(request) => Guard::fail(
+                "queue",
+                format!("{} has ended as {}. Repeat the action to submit another.", request.key, request.phase),
+            )
+            .absolute(),
+            None => Guard::pass("queue", "It is already submitted."),
+        };
+        return Ok(Assessment { in_effect: vec![true, false], guards: vec![guard], ..Assessment::default() });
     }
     let (database, sight) = (super::read(site, host).await?, work.link().await?.look().await?);
     let mut found = Assessment { guards: vec![guards::identity(&sight, None)], ..Assessment::default() };
@@ -67,8 +72,10 @@ pub async fn perform(work: &mut Work<'_>, op: &Op, run: &mut Run) -> Result<Stri
     let (api, (_, _, place)) = (work.site.api()?, parts(work.recipe)?);
     let Op::Submit { request } = op else {
         return follow(work, api, &place, run).await.map_err(|Halt(outcome, why)| match outcome {
-            Outcome::Aborted => Halt(outcome, format!("Only the watching has stopped: {place} goes on.")),
-            _ => Halt(outcome, why),
+            Outcome::Failed if run.waited() <= run.step_timeout => {
+                Halt(outcome, format!("{why} Repeat the action to submit another."))
+            }
+            _ => Halt(outcome, format!("{why} Only the watching has stopped: {place} goes on.")),
         });
     };
     if api.object(&place).await?.is_none() {
@@ -100,7 +107,11 @@ async fn follow(work: &Work<'_>, api: &Api, place: &ObjectRef, run: &mut Run) ->
         match report.standing {
             Standing::Over if request.phase == "Successful" => return Ok("the operator reports success".into()),
             Standing::Over => {
-                return Err(Halt::failed(format!("The request ended as {}: {}", request.phase, report.detail)));
+                return Err(Halt::failed(format!(
+                    "The request ended as {}: {}.",
+                    request.phase,
+                    report.detail.trim_end_matches('.')
+                )));
             }
             Standing::Running => run.wait_quietly("the operator").await?,
             _ => run.wait(&format!("the operator ({})", report.standing.word())).await?,

@@ -6,7 +6,7 @@ use super::{Roll, members, pod_in};
 use crate::backend::kubernetes::{Api, Write};
 use crate::model::text::names;
 use crate::model::{Guard, Op, resources};
-use crate::ops::etcd::link::{Sight, pod_ref};
+use crate::ops::etcd::link::{Sight, Turn, pod_ref};
 use crate::ops::etcd::stateful_set::{StatefulSet, revision_of};
 use crate::ops::etcd::{capacity, guards};
 
@@ -30,6 +30,11 @@ pub async fn of_member(
         Some(_) if restarts => [guards::without(sight, name), guards::members(sight, name)],
         Some(_) => [guards::held(sight), guards::members(sight, name)],
     });
+    if let Some((stranger, guard)) = stranger(sight).zip(all.iter_mut().find(|guard| guard.name == "members")) {
+        let way = "Add it again with `etcdctl member add` and an empty volume, or lower the replicas.";
+        *guard =
+            Guard::fail("members", format!("{stranger} is not a member of the cluster, so it cannot come back. {way}"));
+    }
     all.extend([set.owner(), set.storage(), set.pending_changes(api, &sight.pods, roll.shift.is_some()).await]);
     all.extend(name.filter(|_| evicts).map(|name| set.order(&sight.pods, name)));
     if evicts {
@@ -58,6 +63,9 @@ pub async fn of_member(
         }
     }
     all.push(match pod.filter(|_| evicts) {
+        Some((pod, _)) if sight.turn(&pod.name) == Turn::Down => {
+            Guard::pass("budget", format!("{} is down, so replacing it disrupts nothing.", pod.name))
+        }
         Some(pod) => capacity::budget(api, pod).await,
         None => Guard::pass("budget", "No eviction is due."),
     });
@@ -69,6 +77,16 @@ pub async fn of_member(
         (write, object["metadata"]["labels"].clone())
     });
     (all, warnings, write)
+}
+
+/// A pod that the member list does not have, while every member is accounted for.
+fn stranger(sight: &Sight) -> Option<&str> {
+    (sight.roster_known && sight.voters().all(|member| member.url.is_some())).then_some(())?;
+    sight
+        .pods
+        .iter()
+        .map(|(pod, _)| pod.name.as_str())
+        .find(|pod| sight.member(pod).is_none_or(|member| member.id.is_none()))
 }
 
 pub fn still_held(roll: &Roll, set: &StatefulSet) -> Guard {

@@ -12,7 +12,7 @@ use crate::model::{Guard, Op, Shift, resources};
 use crate::ops::admission::is_too_large_for_node;
 use crate::ops::edit::{self, Draft, TRIES_ON_CONFLICT};
 use crate::ops::etcd::capacity::{self, condition, is_resized, resources_of};
-use crate::ops::etcd::link::{Link, Sight, pod_ref};
+use crate::ops::etcd::link::{Link, Sight, Turn, pod_ref};
 use crate::ops::etcd::stateful_set::{REVISION_LABEL, StatefulSet, revision_of};
 use crate::ops::etcd::{handover, read};
 use crate::ops::runner::{Halt, Run};
@@ -60,6 +60,11 @@ fn applied_index(sight: &Sight) -> u64 {
     sight.cluster.members.iter().flat_map(|member| &member.status).map(|status| status.applied_index).max().unwrap_or(0)
 }
 
+/// Whether the pod may be deleted although a budget refuses its eviction.
+pub async fn is_past_the_budget(api: &Api, roll: &Roll<'_>, sight: &Sight, name: &str) -> bool {
+    sight.turn(name) == Turn::Down || capacity::is_eviction_granted(api, roll.host.namespace(), name).await
+}
+
 async fn evict(api: &Api, link: &mut Link, roll: &Roll<'_>, name: &str, run: &mut Run) -> Result<(), Halt> {
     let sight = handover::stand_down(link, name, run).await?;
     let Some((pod, _)) = sight.pod(name) else { return Ok(()) };
@@ -67,7 +72,7 @@ async fn evict(api: &Api, link: &mut Link, roll: &Roll<'_>, name: &str, run: &mu
     let mut outcome =
         api.write(&run.permit(format!("evict {object}"))?, &Write::evict(&object, &pod.uid), WRITE_WITHIN).await;
     if let Err(Rejection::Refused { by_budget: true, message, .. }) = &outcome {
-        if !run.overrides("budget") && !capacity::is_eviction_granted(api, roll.host.namespace(), name).await {
+        if !run.overrides("budget") && !is_past_the_budget(api, roll, &sight, name).await {
             return Err(Halt::blocked(&[&Guard::fail("budget", message)]));
         }
         outcome =

@@ -125,7 +125,7 @@ pub async fn assess(work: &mut Work<'_>, finished: &[bool], whole: bool) -> Resu
     let admission = admission::judge(site, api, writes).await;
     let evicted = member.and_then(|(_, op)| sight.pod(pod_in(op)?));
     if let Some((refusal, (pod, _))) = admission.budget.zip(evicted)
-        && !capacity::is_eviction_granted(api, roll.host.namespace(), &pod.name).await
+        && !members::is_past_the_budget(api, &roll, &sight, &pod.name).await
     {
         found.guards.retain(|guard| guard.name != "budget");
         found

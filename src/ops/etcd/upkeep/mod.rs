@@ -6,7 +6,7 @@ mod recipes;
 pub use recipes::{defragment_effect, find, recipe, reversal};
 
 use super::link::Sight;
-use super::{guards, handover};
+use super::{guards, handover, kubedb};
 use crate::analysis::quorum::{DEFAULT_QUOTA, EtcdMember, MemberState};
 use crate::model::text::bytes;
 use crate::model::{Failure, Guard, Job, Op, Outcome};
@@ -52,9 +52,14 @@ pub async fn assess(work: &mut Work<'_>, finished: &[bool]) -> Result<Assessment
                 None => found.guards.push(guards::held(&sight)),
             }
             if due.iter().any(|(_, op)| **op == Op::Disarm) {
-                found.guards.push(space(&sight, next == Some(&Op::Disarm)));
+                found.guards.push(space(&sight, to_defragment.is_none()));
+                let stuck = to_defragment.is_some() && !guards::members(&sight, None).passes();
+                found.warnings.extend(stuck.then(|| "If the members are already below their quota, --skip-defrag disarms without taking one down. One that is gone for good can be removed.".into()));
             }
         }
+    }
+    if let Some(host) = recipe.job.host().filter(|host| host.is_kubedb()) {
+        found.guards.push(kubedb::checks::operator_is_idle(work.site.api()?, host).await);
     }
     Ok(found)
 }

@@ -56,9 +56,11 @@ pub async fn recipe(site: &Site, host: Option<Host>, action: &EtcdAction) -> Res
             remove(&mut recipe, member);
             format!("Remove {} from", member.name)
         }
-        EtcdAction::Reclaim { .. } => {
+        EtcdAction::Reclaim { skip_defrag, .. } => {
             compact(&mut recipe, &sight, None)?;
-            defragment(&mut recipe, &sight);
+            if !skip_defrag {
+                defragment(&mut recipe, &sight);
+            }
             recipe.steps.push(Step::new("Disarm NOSPACE, and no other alarm", Op::Disarm));
             recipe.steps.push(Step::new(format!("Write, read and delete the key {TEST_KEY}"), Op::TestWrite));
             recipe.diff.extend(sight.cluster.alarms().contains("NOSPACE").then(|| "alarm: NOSPACE → none".into()));
