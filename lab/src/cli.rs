@@ -148,6 +148,8 @@ pub enum Request {
     Kubedb(Kubedb),
     /// Set how that operator behaves from now on
     Operator { mode: Mode },
+    /// Start an sshd on each control-plane node and print, as JSON, how to log in
+    Ssh,
     /// End the lab
     Down,
 }
@@ -203,7 +205,7 @@ pub struct EtcdPods {
 
 #[derive(Debug, Args, Serialize, Deserialize)]
 pub struct Targets {
-    /// api, etcd/NODE, bird/NODE or pod/NAME
+    /// api, etcd/NODE, bird/NODE, ssh/NODE or pod/NAME
     #[arg(required = true, value_name = "TARGET")]
     pub names: Vec<String>,
 }

@@ -77,8 +77,7 @@ impl Controller {
     }
 
     pub async fn execute(&self, request: &Request) -> Result<Option<String>> {
-        let lab = &*self.lab;
-        let _turn = match request {
+        let turn = match request {
             Request::Status
             | Request::Env
             | Request::Routes
@@ -90,11 +89,20 @@ impl Controller {
                 Some(self.turn.lock().await)
             }
         };
+        let outcome = self.carry_out(request).await;
+        // Even a command that failed may have changed an image or a flag.
+        let refreshed = turn.as_ref().map_or(Ok(()), |_| self.lab.ssh.refresh(&self.lab));
+        outcome.and_then(|output| refreshed.map(|()| output))
+    }
+
+    async fn carry_out(&self, request: &Request) -> Result<Option<String>> {
+        let lab = &*self.lab;
         match request {
             Request::Status => return Ok(Some(report::status(lab).await)),
             Request::Env => return Ok(Some(report::env(lab))),
             Request::Routes => return report::routes(lab).await.map(Some),
             Request::EtcdSnapshot => return lab.etcd.snapshot().await.map(Some),
+            Request::Ssh => return Ok(Some(lab.ssh.start(lab).await?.to_string())),
             Request::PiDay => faults::pi_day(lab).await?,
             Request::Heal => faults::heal(lab).await?,
             Request::Kill(targets) => faults::kill(lab, &faults::targets(lab, &targets.names)?).await?,

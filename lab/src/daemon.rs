@@ -15,7 +15,7 @@ use tokio::process::Child;
 use tokio::task::spawn_local;
 
 use crate::container::Container;
-use crate::{dir, tether, wait};
+use crate::{dir, family, tether, wait};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum State {
@@ -34,6 +34,8 @@ pub enum Role {
     Main,
     /// One of several processes in the container, whose output is rewritten on its way to the log.
     Service(fn(&str) -> String),
+    /// Holds a PID namespace, so faults apply to all that it started.
+    Host,
 }
 
 pub struct Daemon {
@@ -77,7 +79,10 @@ impl Daemon {
     pub fn ensure_running(&self) -> Result<()> {
         match self.state() {
             State::Running => {}
-            State::Frozen => self.signal(Signal::CONT)?,
+            State::Frozen => {
+                family::thaw(&self.descendants()?);
+                self.signal(Signal::CONT)?;
+            }
             State::Dead => self.spawn().with_context(|| format!("cannot start {}", self.name))?,
         }
         self.frozen.set(false);
@@ -94,6 +99,7 @@ impl Daemon {
         let started_before = self.child.replace(Some(child)).is_some();
         let rewrite = match self.role {
             Role::Service(rewrite) => rewrite,
+            Role::Host => str::to_owned,
             Role::Main => {
                 if started_before {
                     self.container.restart();
@@ -119,7 +125,13 @@ impl Daemon {
         tether::signal(self.child.borrow().as_ref().context("the process never started")?, signal)
     }
 
+    fn descendants(&self) -> Result<Vec<family::Process>> {
+        self.pid().filter(|_| matches!(self.role, Role::Host)).map_or(Ok(Vec::new()), family::descendants)
+    }
+
     pub async fn kill(&self) -> Result<()> {
+        // The kernel ends them along with their namespace, but a moment later.
+        let descendants = self.descendants()?;
         if self.state() != State::Dead {
             self.signal(Signal::KILL)?;
         }
@@ -128,6 +140,7 @@ impl Daemon {
         }
         wait::until(&format!("{} to end", self.name), async || {
             ensure!(self.state() == State::Dead, "it is still there");
+            ensure!(descendants.iter().all(family::Process::has_ended), "what it started is still there");
             Ok(())
         })
         .await
@@ -142,6 +155,7 @@ impl Daemon {
                 let status = fs::read_to_string(thread?.path().join("status"))?;
                 ensure!(status.contains("State:\tT"), "a thread is still running");
             }
+            ensure!(family::freeze(&self.descendants()?), "what it started is still running");
             Ok(())
         })
         .await

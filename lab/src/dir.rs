@@ -1,8 +1,8 @@
 //! The lab's folder: what lies where, and who may use it.
 
-use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
+use std::fs::{self, DirBuilder, File, OpenOptions, Permissions, TryLockError};
 use std::io::Write;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf, absolute};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -23,9 +23,10 @@ pub const OPERATOR_KUBECONFIG: &str = "kubeconfig-operator";
 pub const AUDIT_LOG: &str = "audit.log";
 pub const SNAPSHOT: &str = "etcd-snapshot.db";
 pub const PKI: &str = "pki";
+pub const SSH: &str = "ssh";
 const VOLUMES: &str = "volumes";
 const NODES: &str = "nodes";
-const OWNED: [&str; 14] = [
+const OWNED: [&str; 15] = [
     CONTROL,
     MANIFEST,
     JOURNAL,
@@ -39,6 +40,7 @@ const OWNED: [&str; 14] = [
     AUDIT_LOG,
     SNAPSHOT,
     PKI,
+    SSH,
     NODES,
 ];
 
@@ -110,10 +112,22 @@ impl LabDir {
 
 /// Replaces a file in one step, so that no reader sees half of it. Only the owner may read it.
 pub fn write(path: &str, content: impl AsRef<[u8]>) -> Result<()> {
+    write_with_mode(path, content, 0o600)
+}
+
+pub fn write_with_mode(path: &str, content: impl AsRef<[u8]>, mode: u32) -> Result<()> {
     let draft = format!("{path}.quorate-lab-draft");
     remove(&draft)?;
     append_to(&draft)?.write_all(content.as_ref()).with_context(|| format!("cannot write {path}"))?;
+    fs::set_permissions(&draft, Permissions::from_mode(mode))?;
     fs::rename(&draft, path).with_context(|| format!("cannot write {path}"))
+}
+
+/// Makes `path` a symbolic link, in place of whatever was there.
+pub fn link(path: &str, target: impl AsRef<Path>) -> Result<()> {
+    Path::new(path).parent().map(create_private_folder).transpose()?;
+    remove(path)?;
+    symlink(target, path).with_context(|| format!("cannot write {path}"))
 }
 
 pub fn append_to(path: &str) -> Result<File> {

@@ -14,6 +14,7 @@ use crate::journal::note;
 use crate::lab::{Kubernetes, Lab};
 use crate::network::Node;
 use crate::objects::{MASTER_LABEL, pods};
+use crate::real::sshd::Sshd;
 use crate::wait;
 
 const LINES_PER_TURN: u64 = 200;
@@ -109,6 +110,7 @@ pub async fn revive(lab: &Lab, Targets { daemons, pods }: &Targets<'_>) -> Resul
     if let Some(confd) = &lab.confd {
         confd.start_birds(confd.birds.iter().filter(|bird| chosen(&bird.daemon))).await?;
     }
+    try_join_all(lab.ssh.servers().iter().filter(|server| chosen(&server.daemon)).map(Sshd::start)).await?;
     let members: Vec<_> = lab.etcd.members.iter().filter(|member| chosen(&member.daemon)).collect();
     members.iter().try_for_each(|member| member.daemon.ensure_running())?;
     lab.etcd.wait_until_serving(members).await?;

@@ -23,6 +23,7 @@ use crate::objects::{calico, cluster, pods};
 use crate::real::apiserver::ApiServer;
 use crate::real::bird::{self, Bird};
 use crate::real::etcd::Etcd;
+use crate::ssh::Ssh;
 use crate::standin::{confd::Confd, kubelet::Kubelet, kubelet::pod::Pod, operator::Operator, webhook::Webhook};
 use crate::{http, pki, tools, wait};
 
@@ -34,6 +35,7 @@ pub struct Lab {
     pub kubernetes: Option<Kubernetes>,
     /// Absent with `--only etcd` or `--no-calico`.
     pub confd: Option<Rc<Confd>>,
+    pub ssh: Ssh,
 }
 
 pub struct Kubernetes {
@@ -55,7 +57,7 @@ impl Lab {
         let network = Network::claim()?;
         pki::generate(&dir, &network)?;
         let etcd = Etcd::new(&dir, &network, &options.etcd, options.etcd_quota)?;
-        let mut lab = Self { dir, network, etcd, kubernetes: None, confd: None };
+        let mut lab = Self { dir, network, etcd, kubernetes: None, confd: None, ssh: Ssh::default() };
         if options.only.is_none() {
             lab.confd = (!options.no_calico).then(|| lab.prepare_calico(options)).transpose()?;
             lab.kubernetes = Some(lab.prepare_kubernetes(options).await?);
@@ -78,7 +80,7 @@ impl Lab {
         let server = ApiServer::new(dir, network, &options.kubernetes, &etcd.access().endpoints, api.clone())?;
 
         let mut pods = vec![pods::api_server(&server.daemon, network)];
-        pods.extend(etcd.members.iter().map(|member| pods::etcd(member, &options.etcd)));
+        pods.extend(etcd.members.iter().map(|member| pods::etcd(member, &etcd.version)));
         pods.extend(self.birds().iter().map(pods::calico_node));
         pods.push(pods::web(network.shop_node()));
         let birdcl = self.confd.as_ref().map(|_| tools::find("birdcl")).transpose()?;
@@ -183,7 +185,9 @@ impl Lab {
     pub fn daemons(&self) -> impl Iterator<Item = &Daemon> {
         let api = self.kubernetes.iter().map(|kubernetes| &kubernetes.server.daemon);
         let etcd = self.etcd.members.iter().map(|member| &member.daemon);
-        api.chain(etcd).chain(self.birds().iter().map(|bird| &bird.daemon))
+        api.chain(etcd)
+            .chain(self.birds().iter().map(|bird| &bird.daemon))
+            .chain(self.ssh.servers().iter().map(|server| &server.daemon))
     }
 
     pub fn manifest(&self) -> Manifest {

@@ -35,6 +35,7 @@ pub struct Ports {
     pub etcd_peer: u16,
     pub etcd_split_peer: u16,
     pub kubelet: u16,
+    pub ssh: u16,
     pub webhook: u16,
 }
 
@@ -60,9 +61,9 @@ impl Network {
 
         // Below the ephemeral range, so that no outgoing connection takes a port while its daemon is down.
         let first = fastrand::u16(20_000..30_000);
-        let all: [u16; 7] = std::array::from_fn(|offset| first + offset as u16);
+        let all: [u16; 8] = std::array::from_fn(|offset| first + offset as u16);
         all.iter().try_for_each(|&port| TcpListener::bind((host(1), port)).map(drop)).ok()?;
-        let [api, bgp, etcd_client, etcd_peer, etcd_split_peer, kubelet, webhook] = all;
+        let [api, bgp, etcd_client, etcd_peer, etcd_split_peer, kubelet, ssh, webhook] = all;
 
         let node = |index: u8| {
             let control_plane = index < CONTROL_PLANES;
@@ -78,7 +79,7 @@ impl Network {
         };
         Some(Self {
             nodes: (0..CONTROL_PLANES + WORKERS).map(node).collect(),
-            ports: Ports { api, bgp, etcd_client, etcd_peer, etcd_split_peer, kubelet, webhook },
+            ports: Ports { api, bgp, etcd_client, etcd_peer, etcd_split_peer, kubelet, ssh, webhook },
             front: (host(100), api).into(),
             _claim: claim,
         })

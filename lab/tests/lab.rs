@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
-use support::{Lab, assert_fails, eventually, lab_command};
+use support::{Lab, assert_fails, eventually, lab_command, stdout};
 use tokio_tungstenite::tungstenite::Message;
 
 const ALL_ROUTES: usize = 9 * 8;
@@ -17,16 +17,19 @@ const ALL_ROUTES: usize = 9 * 8;
 #[test]
 fn sigkill_leaves_no_process_not_even_a_frozen_one() -> Result<()> {
     let mut lab = Lab::up(&["--only", "etcd"])?;
-    lab.run("freeze etcd/cp-2")?;
+    lab.run("ssh")?;
+    let mut login = lab.open_login("cp-1")?;
+    lab.run("freeze etcd/cp-2 ssh/cp-1")?;
     let status = lab.run("status")?;
-    assert!(status.contains("faults: etcd/cp-2 frozen"), "{status}");
+    assert!(status.contains("faults: etcd/cp-2 frozen, ssh/cp-1 frozen"), "{status}");
     let pids: Vec<_> = status.lines().filter_map(|line| Some(line.split_once("pid ")?.1)).collect();
-    assert_eq!(pids.len(), 3);
+    assert_eq!(pids.len(), 6);
 
     lab.supervisor.kill()?;
     // A zombie, which only waits for init, has no command line.
     let gone = |pid: &&str| fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default().is_empty();
     eventually("the members end", || Ok(pids.iter().all(gone)))?;
+    eventually("the login end", || Ok(login.try_wait()?.is_some()))?;
     assert_fails(lab.run("status"), "no lab is running");
     Ok(())
 }
@@ -83,7 +86,11 @@ fn pi_day_takes_routes_and_writes_and_heal_brings_them_back() -> Result<()> {
     assert!(lab.run("status")?.contains("21 established of 21"));
     assert_eq!(lab.route_count()?, ALL_ROUTES);
 
+    check_logins(&lab)?;
+
     lab.run("pi-day")?;
+    assert!(lab.ssh("cp-1", "sudo -n cat /etc/kubernetes/manifests/kube-apiserver.yaml")?.contains("apiserver:v1.24."));
+    assert_eq!(lab.ssh("cp-1", "cd /var/log/pods/*_kube-apiserver-cp-1_*/kube-apiserver && ls")?, "0.log\n1.log\n");
     assert_eq!(lab.kubectl("get nodes -l node-role.kubernetes.io/master -o name")?, "");
     assert!(lab.kubectl("get --raw /version")?.contains("v1.24."));
     eventually("the webhook die", || Ok(lab.run("status")?.contains("webhook not answering")))?;
@@ -91,17 +98,41 @@ fn pi_day_takes_routes_and_writes_and_heal_brings_them_back() -> Result<()> {
     assert_fails(lab.kubectl("create configmap note"), "failed calling webhook");
     assert!(lab.kubectl("logs -n kube-system -l k8s-app=calico-node --tail 50")?.contains("bird: Removing protocol"));
 
-    lab.run("kill bird/worker-2")?;
+    let mut login = lab.open_login("cp-2")?;
+    lab.run("kill bird/worker-2 ssh/cp-2")?;
+    eventually("the login end", || Ok(login.try_wait()?.is_some()))?;
     lab.run("freeze api etcd/cp-3")?;
     lab.run("heal")?;
     assert_eq!(lab.route_count()?, ALL_ROUTES);
     lab.kubectl("create configmap note")?;
+    lab.ssh("cp-2", "test -S /var/run/calico/bird.ctl")?;
 
     // Outside pi-day, a topology can lose every route and still be edited.
     lab.kubectl("delete bgppeers --all")?;
     eventually("the routes go", || Ok(lab.route_count()? == 0))?;
     lab.kubectl(r#"patch bgpconfiguration default --type merge -p {"spec":{"nodeToNodeMeshEnabled":true}}"#)?;
     eventually("a mesh of the six workers", || Ok(lab.route_count()? == 6 * 5))
+}
+
+fn check_logins(lab: &Lab) -> Result<()> {
+    assert_eq!(lab.run("ssh")?, lab.run("ssh")?);
+    assert!(lab.run("env")?.contains("QUORATE_SSH_COMMAND"));
+    assert_eq!(lab.ssh("cp-2-via-cp-1", "echo $(id -un)@$(hostname)")?, "ops@cp-2\n");
+    let etcd = lab.setting("/etcd/endpoints/0").trim_start_matches("https://");
+    assert_fails(stdout(lab.ssh_command().args(["-W", etcd, "cp-1-locked"])), "administratively prohibited");
+
+    let read_key = "cat /etc/kubernetes/pki/etcd/healthcheck-client.key";
+    assert_fails(lab.ssh("cp-3", read_key), "Permission denied");
+    assert!(lab.ssh("cp-3", &format!("sudo -n -- {read_key}"))?.contains("PRIVATE KEY"));
+    fs::write(lab.dir.path().join("nodes/cp-3/no-sudo"), "")?;
+    assert_fails(lab.ssh("cp-3", "sudo -n true"), "a password is required");
+
+    lab.run("say kube-system/etcd-cp-1 hello")?;
+    let served = lab.kubectl("logs -n kube-system etcd-cp-1 --timestamps")?;
+    let uid = lab.kubectl("get pod -n kube-system etcd-cp-1 -o jsonpath={.metadata.uid}")?;
+    let expected: String = served.split_inclusive('\n').map(|line| line.replacen(' ', " stdout F ", 1)).collect();
+    let read_log = format!("cat /var/log/pods/kube-system_etcd-cp-1_{uid}/etcd/0.log");
+    eventually("the same log on the node", || Ok(lab.ssh("cp-1", &read_log)?.starts_with(&expected)))
 }
 
 #[test]

@@ -55,6 +55,7 @@ impl Member {
 
 pub struct Etcd {
     pub members: Vec<Member>,
+    pub version: String,
     pub etcdctl: PathBuf,
     dir: LabDir,
     ports: Ports,
@@ -80,6 +81,7 @@ impl Etcd {
         let members = network.control_planes().iter().map(member).collect();
         let etcd = Self {
             members,
+            version: version.to_owned(),
             etcdctl: tools::find("etcdctl")?,
             dir: dir.clone(),
             ports: network.ports,

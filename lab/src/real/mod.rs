@@ -4,3 +4,4 @@ pub mod apiserver;
 pub mod bird;
 pub mod controller_manager;
 pub mod etcd;
+pub mod sshd;

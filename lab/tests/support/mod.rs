@@ -75,6 +75,24 @@ impl Lab {
         stdout(command.args(line.split(' ')))
     }
 
+    pub fn ssh_command(&self) -> Command {
+        Command::new(self.dir.path().join("ssh/bin/ssh"))
+    }
+
+    pub fn ssh(&self, host: &str, script: &str) -> Result<String> {
+        stdout(self.ssh_command().args([host, script]))
+    }
+
+    /// A login that is established and stays open.
+    pub fn open_login(&self, host: &str) -> Result<Child> {
+        let mut command = self.ssh_command();
+        let mut login = command.args([host, "echo in; cat"]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+        let mut line = String::new();
+        BufReader::new(login.stdout.as_mut().context("no pipe")?).read_line(&mut line)?;
+        ensure!(line == "in\n", "could not log in to {host}");
+        Ok(login)
+    }
+
     /// Opens a pod's `exec` or `portforward` through the load balancer and the API server.
     #[expect(deprecated, reason = "ring lacks post-quantum key exchange, which a lab on loopback can do without")]
     pub fn websocket(&self, path: &str) -> Result<Socket> {

@@ -20,6 +20,8 @@ pub struct Pod {
     pub address: Ipv4Addr,
     pub container: Rc<Container>,
     manifest: RefCell<Value>,
+    /// The API server's, once the pod is published.
+    uid: RefCell<String>,
     created: Timestamp,
     /// The status that the API server has. Locked during a report, so that an older one cannot land last.
     reported: Mutex<Value>,
@@ -28,7 +30,16 @@ pub struct Pod {
 impl Pod {
     pub fn new(manifest: Value, node: &Node, container: Rc<Container>) -> Self {
         let (manifest, created) = (RefCell::new(manifest), container.current().started);
-        Self { node: node.clone(), address: node.address, container, manifest, created, reported: Mutex::default() }
+        let uid = RefCell::new(format!("{:032x}", fastrand::u128(..)));
+        Self {
+            node: node.clone(),
+            address: node.address,
+            container,
+            manifest,
+            uid,
+            created,
+            reported: Mutex::default(),
+        }
     }
 
     fn field(&self, pointer: &str) -> String {
@@ -47,13 +58,24 @@ impl Pod {
         self.field("/spec/containers/0/name")
     }
 
+    /// Where a kubelet keeps the container's logs, under `/var/log/pods`.
+    pub fn log_folder(&self) -> String {
+        format!("{}_{}/{}", self.id().replace('/', "_"), self.uid.borrow(), self.container_name())
+    }
+
+    pub fn manifest(&self) -> Value {
+        self.manifest.borrow().clone()
+    }
+
     pub fn set_image(&self, image: String) {
         self.manifest.borrow_mut()["spec"]["containers"][0]["image"] = image.into();
     }
 
     pub async fn publish(&self, api: &Api) -> Result<()> {
-        let manifest = self.manifest.borrow().clone();
+        let manifest = self.manifest();
         api.apply(&manifest).await?;
+        let stored = api.get(&api::path_of(&manifest)).await?;
+        self.uid.replace(api::text(&stored, "/metadata/uid").to_owned());
         self.report(api).await
     }
 
