@@ -68,6 +68,7 @@ pub fn sections(plan: &Plan, overrides: &Overrides) -> Vec<Section> {
     });
     let lock = match &plan.lock {
         Locking::Lease(lease) => plain(&format!("The Lease {lease} keeps other responders out.")),
+        Locking::None => plain(&"None is needed.".into()),
         Locking::Local(why) => (
             Weight::Warning,
             String::new(),

@@ -2,6 +2,7 @@
 
 pub mod briefing;
 pub mod cause;
+pub mod diff;
 pub mod findings;
 mod flaws;
 pub mod network;
@@ -42,6 +43,8 @@ pub struct Analysis {
     pub unchecked: Vec<Unchecked>,
     /// Sources that have not given their first answer.
     pub pending: Vec<&'static str>,
+    /// The objects come from etcd, so a silent API server does not leave us blind.
+    pub from_etcd: bool,
 }
 
 impl Analysis {
@@ -55,8 +58,18 @@ impl Analysis {
         let etcd = quorum::clusters(world);
         let (hosted, requests) = (quorum::hosted(world, now), requests::all(world, now));
         let pending = unchecked::pending(world, now);
-        let mut analysis =
-            Self { network, sessions, etcd, hosted, requests, findings: Vec::new(), unchecked: Vec::new(), pending };
+        let from_etcd = world.detour.value.is_some() && world.detour.failure.is_none();
+        let mut analysis = Self {
+            network,
+            sessions,
+            etcd,
+            hosted,
+            requests,
+            findings: Vec::new(),
+            unchecked: Vec::new(),
+            pending,
+            from_etcd,
+        };
         analysis.findings = findings::all(world, &analysis, now);
         analysis.unchecked = unchecked::all(world, &analysis, now);
         analysis

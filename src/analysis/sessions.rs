@@ -225,6 +225,12 @@ fn add_sightings(rows: &mut BTreeMap<String, NodeRow>, world: &World, now: Time)
         let (name, source, reachable) = match id {
             BirdId::Pod { node, .. } if world.nodes.value.is_some() && world.nodes.get(node).is_none() => continue,
             BirdId::Pod { node, .. } => (node, "exec", api_current),
+            BirdId::Host { host, .. } => {
+                let router = reading.value.as_ref().and_then(|sample| sample.router_id);
+                let by_router = || world.nodes.iter().find(|node| router.is_some() && node.ipv4 == router);
+                let is_reached = world.reached_hosts().any(|(name, _)| name == host);
+                (world.node_of_host(host).or_else(by_router).map_or(host, |node| &node.name), "ssh", is_reached)
+            }
             BirdId::Socket(path) => {
                 let router = reading.value.as_ref().and_then(|sample| sample.router_id);
                 let node = world.nodes.iter().find(|node| router.is_some() && node.ipv4 == router);

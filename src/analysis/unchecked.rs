@@ -6,7 +6,7 @@ use super::quorum::{EtcdCluster, Quorum};
 use super::sessions::Sessions;
 use crate::model::text::{clean, count, names, number};
 use crate::model::{
-    Failure, Freshness, LogSourceState, MOST_DATABASES, PodRole, Problem, Time, Unchecked, Watched, World,
+    Failure, Freshness, HOST_LOGS, LogSourceState, MOST_DATABASES, PodRole, Problem, Time, Unchecked, Watched, World,
 };
 
 pub fn pending(world: &World, now: Time) -> Vec<&'static str> {
@@ -19,6 +19,7 @@ pub fn pending(world: &World, now: Time) -> Vec<&'static str> {
     [
         ("Nodes", loading(world.freshness(&world.nodes, now))),
         ("Calico", calico.into_iter().any(loading)),
+        ("ssh", world.hosts_loading()),
         ("etcd", world.etcd.is_loading()),
         ("KubeDB", world.kubedb.is_installed() && world.kubedb.is_loading() && world.api.freshness(now).is_current()),
     ]
@@ -33,7 +34,12 @@ pub fn all(world: &World, analysis: &Analysis, now: Time) -> Vec<Unchecked> {
     let mut add =
         |source: &str, failure: Option<Failure>| unchecked.extend(failure.map(|f| Unchecked::new(source, &f)));
     let api = failure_of(world.api.freshness(now));
-    if api.is_none() {
+    let has_objects = api.is_none() || world.detour.value.is_some();
+    for (host, failure) in host_gaps(world) {
+        add(&format!("Host {host}"), Some(failure.clone()));
+    }
+    add(FROM_ETCD, detour_gap(world));
+    if has_objects && world.detour.failure.is_none() || api.is_none() {
         add("Nodes", unread(world, &world.nodes, now));
         if world.bgp_peers.problem() == Some(Problem::NotInstalled) {
             add("Calico", calico_absence(world));
@@ -55,9 +61,9 @@ pub fn all(world: &World, analysis: &Analysis, now: Time) -> Vec<Unchecked> {
             );
         }
     }
-    add("BGP sessions", observation(world, network, sessions).filter(|_| api.is_none() || !world.birds.is_empty()));
+    add("BGP sessions", observation(world, network, sessions, now).filter(|_| has_objects || !world.birds.is_empty()));
     add("Calico's etcd", world.calico_store.failure.clone().filter(|failure| !failure.problem.is_absence()));
-    if api.is_none() {
+    if has_objects {
         add("Workloads", world.inventory.failure.clone());
         for (source, failure) in other_objects(world) {
             add(&source, Some(failure));
@@ -72,10 +78,41 @@ pub fn all(world: &World, analysis: &Analysis, now: Time) -> Vec<Unchecked> {
         ..0,
         api.map(|mut failure| {
             failure.detail.extend(world.server.iter().map(|server| format!(" ({server})")));
+            if let Some(detour) = world.detour.value.as_ref().filter(|_| world.detour.failure.is_none()) {
+                let member = etcd.iter().flat_map(|it| &it.members).find(|it| it.url.as_ref() == Some(&detour.url));
+                let name = member.map_or(&detour.url, |member| &member.name);
+                failure.detail += &format!("; objects are read from etcd on {name}, without DNS and webhook checks");
+            } else if world.hosts.is_empty() && failure.problem.is_transient() {
+                failure.next_step += " --ssh HOST reads the cluster from a control-plane node.";
+            }
             Unchecked::new("API server", &failure)
         }),
     );
     unchecked
+}
+
+const FROM_ETCD: &str = "Objects in etcd";
+
+pub fn host_gaps(world: &World) -> impl Iterator<Item = (&String, &Failure)> {
+    world.hosts.iter().filter_map(|(name, host)| {
+        Some((name, host.failure.as_ref().or_else(|| host.value.as_ref()?.denied.as_ref())?))
+    })
+}
+
+fn detour_gap(world: &World) -> Option<Failure> {
+    let doubt = |detail, next_step| Some(Failure::new(Problem::NoData, detail, next_step));
+    match (&world.detour.value, &world.detour.failure) {
+        (None, Some(failure)) if failure.problem.is_absence() => None,
+        (_, Some(failure)) => Some(failure.clone()),
+        (Some(detour), _) if detour.unconfirmed => {
+            doubt("nothing shows that this etcd holds the kubeconfig's cluster", "Check the node names, and --context.")
+        }
+        _ if world.detour_may_lag() => doubt(
+            "the member that they come from has no quorum, so it may lack the last writes",
+            "Look at the etcd pane.",
+        ),
+        _ => None,
+    }
 }
 
 /// Like etcd without credentials, a KubeDB that this role may not read is listed, but counts as not configured.
@@ -130,6 +167,15 @@ fn other_objects(world: &World) -> Vec<(String, Failure)> {
             assumed.iter().filter(|(absent, _)| *absent && has_peers).map(|(_, text)| format!("; {text}")).collect();
         gaps.push(("The rest of the cluster".into(), partial(format!("files may hold only part of it{assumed}"))));
         gaps.extend((!world.file_notes.is_empty()).then(|| ("Skipped".into(), partial(names(&world.file_notes, 3)))));
+    }
+    if let Some(snapshot) = &world.snapshot {
+        let taken = snapshot.as_of.map(|at| format!(", as of {}", at.strftime("%F %TZ"))).unwrap_or_default();
+        let unproven = if snapshot.proven { "" } else { ", and its integrity is unproven" };
+        let detail = format!("this is a snapshot at revision {}{taken}{unproven}", number(snapshot.revision as usize));
+        gaps.push((
+            "The live cluster".into(),
+            Failure::new(Problem::NotConfigured, detail, "`quorate diff` compares the two."),
+        ));
     }
     gaps
 }
@@ -196,7 +242,7 @@ pub fn reach(network: &Network) -> Option<Failure> {
 }
 
 /// Why no daemon is being observed, or why some attempts fail.
-pub fn observation(world: &World, network: &Network, sessions: &Sessions) -> Option<Failure> {
+pub fn observation(world: &World, network: &Network, sessions: &Sessions, now: Time) -> Option<Failure> {
     let failed = sessions.rows.iter().filter(|row| !row.bird_is_dead() && !row.is_seen());
     // A node that is down cannot be exec'd into, and that is no gap in what we know.
     let worth_asking = |name: &str| world.nodes.get(name).is_none_or(|node| node.ready);
@@ -213,10 +259,19 @@ pub fn observation(world: &World, network: &Network, sessions: &Sessions) -> Opt
         };
         return Some(Failure { detail, ..(*failure).clone() });
     }
-    if sessions.nodes_seen > 0 || network.planes.is_empty() || world.is_from_files() {
+    if sessions.nodes_seen > 0 || network.planes.is_empty() || world.is_offline() || world.hosts_loading() {
         return None;
     }
-    let other_ways = "or pass --bird-socket on a node.";
+    let other_ways = "or pass --ssh with a node.";
+    if world.detour.value.is_some() && !world.api.freshness(now).is_current() {
+        let is_on_its_way = world.reached_hosts().any(|(_, facts)| !facts.birds.is_empty());
+        let why = Failure::new(
+            Problem::NotConfigured,
+            "no BIRD can be asked without the API server",
+            "Pass --ssh with a reflector.",
+        );
+        return (!is_on_its_way).then_some(why);
+    }
     if world.exec_disabled {
         return Some(Failure::new(
             Problem::NotConfigured,
@@ -257,9 +312,9 @@ fn unknown_quorum(cluster: &EtcdCluster) -> Failure {
     }
 }
 
-/// With the API server away every pod's log fails too, so only a file's gap is worth telling.
+/// With the API server away every pod's log fails too, so only a file's or a host's gap is worth telling.
 pub fn is_news(log_gap: &Unchecked, api_answers: bool) -> bool {
-    api_answers || log_gap.source.starts_with("file ")
+    api_answers || ["file ", HOST_LOGS].iter().any(|start| log_gap.source.starts_with(start))
 }
 
 /// The log sources that cannot be read. Those that fail alike are told once.

@@ -1,7 +1,10 @@
 //! All I/O with the outside, one folder per system. Reads become Events.
 
 pub mod bird;
+pub mod compare;
 pub mod etcd;
+pub mod host;
+pub mod inventory;
 pub mod json;
 pub mod kubedb;
 pub mod kubernetes;
@@ -9,6 +12,8 @@ mod lines;
 pub mod logs;
 pub mod manifests;
 pub mod objects;
+pub mod registry;
+pub mod snapshot;
 mod transport;
 
 use std::time::Duration;

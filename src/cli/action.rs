@@ -13,7 +13,7 @@ use super::{Exit, Stop, bad_input, output};
 use crate::analysis::briefing::{self, blocked_by};
 use crate::engine::{Demand, Options};
 use crate::gate::Consent;
-use crate::model::text::{clean, clock, shell_word};
+use crate::model::text::{clean, clock, meter, shell_word};
 use crate::model::{
     Ending, Failure, Guard, Job, Locking, Outcome, Overrides, Pace, Plan, Problem, Step, Time, Verdict, blocking,
 };
@@ -48,18 +48,24 @@ pub async fn run(sources: &Sources, request: Request) -> Result<Exit, Stop> {
     } else if how.dry_run {
         answer["outcome"] = "planned".into();
         let confirm = shell_word(&plan.recipe.confirm);
-        return finish(
-            &answer,
-            format!("{text}\n\nNothing was changed. To run it without being asked: --confirm {confirm}"),
-            Exit::Fine,
-        );
+        let how = if plan.recipe.job.is_save() {
+            String::new()
+        } else {
+            format!(" To run it without being asked: --confirm {confirm}")
+        };
+        return finish(&answer, format!("{text}\n\nNothing was changed.{how}"), Exit::Fine);
     }
 
     if matches!(plan.recipe.job, Job::Request { .. }) {
         engine.remote.demand(Demand::KubeDb).await;
     }
-    output::note(format!("{text}\n"));
-    let mut lines = std::io::stdin().is_terminal().then(typed_lines);
+    let is_save = plan.recipe.job.is_save();
+    if is_save {
+        plan.warnings.iter().for_each(|warning| output::note(clean(warning)));
+    } else {
+        output::note(format!("{text}\n"));
+    }
+    let mut lines = (std::io::stdin().is_terminal() && !is_save).then(typed_lines);
     let started = confirmation(how, &plan, lines.as_mut()).await.and_then(|typed| {
         engine.remote.start(plan.clone(), &Consent { typed, overrides }, Duration::from_secs(how.step_timeout))
     });
@@ -93,7 +99,7 @@ async fn options(sources: &Sources, request: &Request) -> Result<Options, Failur
     if sources.reads_files() {
         return Err(bad_input(
             "an action needs a live cluster",
-            "Leave out -f. To try a change on files, use `quorate check`.",
+            "Leave out -f and --snapshot. To try a change on files, use `quorate check`.",
         ));
     }
     let labels = matches!(request, Request::Node(With { action: NodeAction::Label { .. }, .. }));
@@ -103,7 +109,7 @@ async fn options(sources: &Sources, request: &Request) -> Result<Options, Failur
         false => sources.cluster().await?,
     };
     options.survey.inventory = labels;
-    options.etcd = sources.etcd()?;
+    (options.etcd, options.detour) = (sources.etcd()?, None);
     require_a_source(&options)?;
     Ok(sources.for_actions(options))
 }
@@ -167,6 +173,7 @@ fn plan_json(plan: &Plan, overrides: &Overrides) -> Value {
         "first": plan.first,
         "lock": match &plan.lock {
             Locking::Lease(lease) => json!({ "kind": "lease", "detail": lease }),
+            Locking::None => json!({ "kind": "none", "detail": "it conflicts with nothing" }),
             Locking::Local(why) => json!({ "kind": "local", "detail": why }),
         },
         "undo": { "possible": recipe.undo.possible, "how": recipe.undo.how },
@@ -187,6 +194,8 @@ async fn confirmation(how: &How, plan: &Plan, lines: Option<&mut mpsc::Receiver<
     let (recipe, word) = (&plan.recipe, shell_word(&plan.recipe.confirm));
     match (&how.confirm, lines) {
         (Some(typed), _) => Ok(typed.clone()),
+        // It changes nothing, and belongs in scripts and timers.
+        (None, _) if recipe.job.is_save() => Ok(recipe.confirm.clone()),
         (None, None) => {
             Err(bad_input("it is not confirmed, and there is no terminal to ask on", format!("Pass --confirm {word}.")))
         }
@@ -208,13 +217,20 @@ async fn attend(
     let (mut interrupt, mut terminate) = (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
     let keys = if lines.is_some() { " Enter pauses between steps, and Ctrl-C aborts." } else { "" };
     output::note(format!("Run {}.{keys}", progress.borrow().run));
-    let mut printed = 0;
+    let (mut printed, mut metered) = (0, None);
     loop {
         let now = progress.borrow_and_update().clone();
+        let has_news = now.log.len() > printed || now.ending.is_some();
+        if has_news && metered.take().is_some() {
+            output::overwrite(&now.meter.map(|(done, total)| meter(done, total) + "\n").unwrap_or_default());
+        }
         now.log[printed..].iter().for_each(|(at, text)| output::note(format!("{} {text}", clock(*at, Time::now()))));
         printed = now.log.len();
         if let Some(ending) = now.ending {
             return Ok(ending);
+        }
+        if let Some((done, total)) = now.meter.filter(|(done, total)| done < total) {
+            output::overwrite(metered.insert(meter(done, total)));
         }
         let asked = *pace.borrow();
         let (next, told) = tokio::select! {
@@ -228,7 +244,10 @@ async fn attend(
             },
             _ = async { tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} } } => {
                 if asked == Pace::Abort {
-                    let next_step = format!("Carry it on with `quorate resume {}`.", now.run);
+                    let next_step = match now.meter {
+                        Some(_) => "Delete the .partial file that it leaves.".into(),
+                        None => format!("Carry it on with `quorate resume {}`.", now.run),
+                    };
                     return Err(Stop(Exit::Critical, bad_input("the run was cut off in the middle of a step", next_step)));
                 }
                 (Pace::Abort, "Aborting once no write is in flight. Once more cuts it off now.")

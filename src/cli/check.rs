@@ -62,7 +62,10 @@ impl Arguments {
 pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> {
     let proposal = arguments.proposal()?;
     let options = Options { proposal, ..sources.everything(true).await? };
-    if let (Some(_), Err(failure), None) = (&options.proposal, &options.cluster, &options.survey.files) {
+    if let (Some(_), Err(failure)) = (&options.proposal, &options.cluster)
+        && !sources.reads_files()
+        && options.hosts.is_empty()
+    {
         options.survey.calico_etcd.as_ref().ok_or_else(|| failure.clone())?;
     }
     let view = gather(sources, options).await?;
@@ -83,7 +86,8 @@ pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> 
 
     let steps = forecast.as_ref().map(|forecast| &forecast.steps);
     if sources.wants_json() {
-        let mut answer = json!({ "findings": findings, "unchecked": unchecked });
+        let mut answer =
+            json!({ "findings": findings, "unchecked": unchecked, "objects_from": view.world.source_name() });
         steps.into_iter().for_each(|steps| answer["steps"] = json!(steps));
         output::print_json(&answer)?;
     } else {

@@ -9,7 +9,7 @@ use super::{Exit, Stop, output};
 use crate::analysis::{report, unchecked};
 use crate::engine::{Extent, Options, View};
 use crate::model::text::count;
-use crate::model::{Failure, Freshness, LogSourceState, PodRole, Problem, Time, Watched, World};
+use crate::model::{Failure, Freshness, HOST_LOGS, HostFacts, LogSourceState, PodRole, Problem, Time, Watched, World};
 
 #[derive(Serialize)]
 struct Row {
@@ -37,7 +37,9 @@ impl Row {
 
 pub async fn run(sources: &Sources) -> Result<Exit, Stop> {
     if sources.reads_files() {
-        return Err(super::bad_input("doctor tries a live cluster", "Use `quorate check -f` for files.").into());
+        return Err(
+            super::bad_input("doctor tries a live cluster", "Use `quorate check` for files and snapshots.").into()
+        );
     }
     let logs = sources.logs(Extent { tail: 1, follow: false, previous: false, rate_limit: None })?;
     let options = sources.for_actions(Options { logs: Some(logs), ..sources.everything(true).await? });
@@ -74,10 +76,13 @@ fn rows(view: &View, now: Time) -> Vec<Row> {
     };
     let reachable = api.is_ok();
     let mut rows = vec![Row::new("API server", None, api)];
-    if reachable {
+    rows.extend(host_rows(world));
+    let from_etcd = world.detour.value.as_ref().map(|detour| Ok(format!("read from etcd at {}", detour.url)));
+    rows.extend(world.detour.failure.clone().map(Err).or(from_etcd).map(|outcome| Row::new("Objects", None, outcome)));
+    if reachable || analysis.from_etcd {
         rows.extend(kubernetes_rows(world));
     }
-    match unchecked::observation(world, &analysis.network, &analysis.sessions) {
+    match unchecked::observation(world, &analysis.network, &analysis.sessions, now) {
         None if analysis.sessions.nodes_seen == 0 => {}
         gap => rows.push(Row::new(
             "BIRD",
@@ -119,7 +124,7 @@ fn rows(view: &View, now: Time) -> Vec<Row> {
     rows.extend((finished > 0).then(|| Row::new("Logs", None, Ok(format!("{} readable", count(finished, "source"))))));
     for gap in unchecked::log_gaps(world).into_iter().filter(|gap| unchecked::is_news(gap, reachable)) {
         let needs = match gap.source.as_str() {
-            source if source.starts_with("file ") => None,
+            source if source.starts_with("file ") || source.starts_with(HOST_LOGS) => None,
             source if source.starts_with("pods ") => Some("list, watch pods in that namespace"),
             "Events" => Some("list, watch events"),
             _ => Some("get pods/log"),
@@ -131,6 +136,31 @@ fn rows(view: &View, now: Time) -> Vec<Row> {
         ));
     }
     rows
+}
+
+fn host_rows(world: &World) -> Vec<Row> {
+    let describe = |name: &str, facts: &HostFacts| {
+        let has = [
+            (count(facts.manifests.len(), "manifest"), !facts.manifests.is_empty()),
+            ("etcd's certificates".into(), facts.has_etcd_certificates),
+            ("BIRD".into(), !facts.birds.is_empty()),
+            ("pod logs".into(), facts.has_logs),
+        ];
+        let has: Vec<_> = has.into_iter().filter_map(|(what, is_there)| is_there.then_some(what)).collect();
+        if has.is_empty() {
+            let detail = format!("{name} has no kubeadm files, BIRD socket or pod logs");
+            return Err(Failure::new(Problem::NotInstalled, detail, "Check that it is a node of the cluster."));
+        }
+        Ok(format!("{name}: {}{}", has.join(", "), if facts.uses_sudo { " (with sudo)" } else { "" }))
+    };
+    let reached = world.reached_hosts().filter(|(_, facts)| facts.denied.is_none());
+    let mut outcomes: Vec<_> = reached.map(|(name, facts)| describe(name, facts)).collect();
+    outcomes.extend(unchecked::host_gaps(world).map(|(_, failure)| Err(failure.clone())));
+    if world.hosts.is_empty() && (world.api.probe.failure.is_some() || world.etcd.failure.is_some()) {
+        let next_step = "Pass --ssh with a control-plane node: it needs no API server, certificates or settings.";
+        outcomes.push(Err(Failure::new(Problem::NotConfigured, "no host was given", next_step)));
+    }
+    outcomes.into_iter().map(|outcome| Row::new("ssh", None, outcome)).collect()
 }
 
 fn kubernetes_rows(world: &World) -> Vec<Row> {
@@ -170,8 +200,10 @@ fn kubernetes_rows(world: &World) -> Vec<Row> {
         row("BGPPeers", "list, watch bgppeers.crd.projectcalico.org", &world.bgp_peers),
         row("BGPConfigurations", "list, watch bgpconfigurations.crd.projectcalico.org", &world.bgp_configs),
         row("IPPools", "list, watch ippools.crd.projectcalico.org", &world.ip_pools),
-        row("CalicoNodeStatuses", "list, watch caliconodestatuses.crd.projectcalico.org", &world.node_statuses),
     ]);
+    let statuses =
+        row("CalicoNodeStatuses", "list, watch caliconodestatuses.crd.projectcalico.org", &world.node_statuses);
+    rows.extend(world.detour.value.is_none().then_some(statuses));
     let pods = world.pods_of(PodRole::Calico).count();
     rows.extend(
         (pods > 0).then(|| {

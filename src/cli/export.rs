@@ -2,10 +2,12 @@
 
 use clap::Args;
 
-use super::sources::Sources;
+use super::gather::settle;
+use super::sources::{Sources, require_a_source};
 use super::{Exit, Stop, bad_input, output};
-use crate::engine;
+use crate::engine::Options;
 use crate::model::text::{clean, count};
+use crate::model::{Freshness, Time};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -15,13 +17,18 @@ pub struct Arguments {
 }
 
 pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> {
-    let options = sources.cluster().await?;
+    let options = Options { detour: sources.etcd().ok().flatten(), ..sources.cluster().await? };
     if options.survey.files.is_some() {
-        return Err(bad_input("export reads a live cluster", "Leave out -f.").into());
+        return Err(bad_input("export reads a live cluster or a snapshot", "Leave out -f.").into());
     }
-    let found = engine::network_objects(options.cluster?, &options.survey.catalogue)
-        .await
-        .map_err(|failure| Stop(Exit::Unread, failure))?;
+    require_a_source(&options)?;
+    let (engine, view) = settle(sources, options, drop).await?;
+    let found = match view.world.source_freshness(Time::now()) {
+        Freshness::Failed(failure) => Err(failure),
+        _ => engine.remote.network_objects().await,
+    };
+    let found = found.map_err(|failure| Stop(Exit::Unread, failure))?;
+    output::tell_of_detour(&view.world);
     let mut objects: Vec<_> =
         found.into_iter().filter(|(_, owned)| arguments.all || !owned).map(|(json, _)| json).collect();
     for json in &mut objects {

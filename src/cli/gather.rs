@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use super::sources::{Sources, require_a_source};
 use super::{Exit, Stop, output};
 use crate::analysis::{Analysis, what_if};
-use crate::engine::{Engine, Options, View};
+use crate::engine::{Engine, Host, Options, View};
 use crate::model::{Event, Failure, LogLine, LogSourceState, Problem, Time, Update, Vitals, World, seconds_between};
 
 const WAIT: Duration = Duration::from_secs(60);
@@ -62,6 +62,7 @@ pub async fn settle(
         calico_etcd: options.survey.calico_etcd.is_some(),
         identity: cluster && options.etcd.is_some(),
     };
+    log_in_where_asked(&options.hosts).await;
     let mut engine = Engine::start(options).await;
     let began = Instant::now();
     let limit = sources.global.timeout.map(Duration::from_secs);
@@ -92,6 +93,16 @@ pub async fn settle(
     }
 }
 
+/// At a terminal, ssh may ask for a password or about a new host key, for one host after the other.
+pub async fn log_in_where_asked(hosts: &[Host]) {
+    for host in hosts.iter().filter(|_| std::io::stdin().is_terminal() && std::io::stderr().is_terminal()) {
+        if host.verdict().await.is_err_and(|failure| failure.problem == Problem::Unauthorized) {
+            // A failure shows among what was not checked.
+            let _ = host.log_in().await;
+        }
+    }
+}
+
 pub fn engine_stopped() -> Stop {
     Stop(Exit::Unread, Failure::new(Problem::Unreadable, "the analysis stopped unexpectedly", "Report this as a bug."))
 }
@@ -112,7 +123,8 @@ impl Needs {
             || (pods_needed && world.pods.values().any(|pods| pods.is_loading()));
         [
             ("the API server", api),
-            ("etcd", self.etcd && world.etcd.is_loading()),
+            ("ssh", world.hosts_loading()),
+            ("etcd", (self.etcd && world.etcd.is_loading()) || view.detouring),
             ("KubeDB", world.kubedb.is_loading() && world.api.freshness(Time::now()).is_current()),
             ("BIRD", view.busy),
             ("the other objects", view.surveying),
@@ -154,6 +166,10 @@ impl Needs {
         for database in world.kubedb.watched() {
             let unasked = world.kubedb.clusters.get(&database.key).is_none_or(|etcd| etcd.reading.is_loading());
             fail(unasked, Event::HostedEtcd(database.key.clone(), Err(late.clone())));
+        }
+        fail(view.detouring, Event::Detour(Err(late.clone())));
+        for (name, host) in &world.hosts {
+            fail(host.is_loading(), Event::Host(name.clone(), Err(late.clone())));
         }
         for (query, pods) in &world.pods {
             fail(pods.is_loading(), Event::Pods(query.clone(), Update::Failed(late.clone())));

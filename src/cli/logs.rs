@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::gather::{engine_stopped, gather_with};
+use super::gather::{engine_stopped, gather_with, log_in_where_asked};
 use super::sources::{Sources, check_log_selector, require_a_source};
 use super::{Exit, Stop, output};
 use crate::analysis::unchecked::log_gaps;
@@ -45,7 +45,7 @@ pub struct Arguments {
 pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> {
     if sources.reads_files() {
         return Err(super::bad_input(
-            "-f names manifests, which have no logs",
+            "manifests and snapshots have no logs",
             "Use --follow to follow, or --log-file for a file.",
         )
         .into());
@@ -74,6 +74,7 @@ pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> 
     let mut options = Options { logs: Some(logs), ..sources.cluster().await? };
     require_a_source(&options)?;
     if options.logs.as_ref().is_some_and(|logs| !logs.built_in && logs.pods.is_empty()) {
+        options.hosts.clear();
         options.cluster = Err(super::bad_input("only files were asked for", ""));
     } else if let (Err(failure), false) = (&options.cluster, arguments.selector.is_empty()) {
         return Err(failure.clone().into());
@@ -94,6 +95,7 @@ pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> 
     };
     let mut told = BTreeSet::new();
     if arguments.follow {
+        log_in_where_asked(&options.hosts).await;
         let mut engine = Engine::start(options).await;
         loop {
             tokio::select! {

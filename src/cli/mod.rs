@@ -4,6 +4,7 @@ mod action;
 mod check;
 #[cfg(feature = "tui")]
 mod console;
+mod diff;
 mod doctor;
 mod export;
 mod gather;
@@ -13,11 +14,12 @@ mod output;
 mod select;
 mod sources;
 mod status;
+mod verify;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::model::Failure;
 
@@ -43,6 +45,8 @@ enum Command {
     Select(select::Arguments),
     /// Print the merged log tail
     Logs(logs::Arguments),
+    /// Compare a snapshot with the cluster, or with another snapshot
+    Diff(diff::Arguments),
     /// Try each source, and say what to set or grant
     Doctor,
     /// Print the network objects that nothing owns, as clean YAML
@@ -51,6 +55,12 @@ enum Command {
     Action(crate::ops::Request),
     /// List the actions that were run from this machine
     Journal(journal::Arguments),
+}
+
+/// `etcd verify` stands apart: it needs no settings, and the console, which shares etcd's actions, cannot run it.
+enum Asked {
+    Verify(Box<verify::Arguments>),
+    OfSources(Box<Arguments>),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -76,8 +86,8 @@ impl From<Failure> for Stop {
 ///
 /// It starts an async runtime of its own, so call it from outside one.
 pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> ExitCode {
-    let arguments = match Arguments::try_parse_from(arguments) {
-        Ok(arguments) => arguments,
+    let asked = match parse(arguments) {
+        Ok(asked) => asked,
         Err(error) => {
             let _ = error.print();
             return ExitCode::from(if error.use_stderr() { Exit::BadInput } else { Exit::Fine } as u8);
@@ -90,7 +100,7 @@ pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> 
             return ExitCode::from(Exit::Unread as u8);
         }
     };
-    let exit = runtime.block_on(dispatch(arguments)).unwrap_or_else(|Stop(exit, failure)| {
+    let exit = runtime.block_on(dispatch(asked)).unwrap_or_else(|Stop(exit, failure)| {
         output::tell(format!("{}.\n{}", failure.detail, failure.next_step));
         exit
     });
@@ -99,10 +109,29 @@ pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> 
     ExitCode::from(exit as u8)
 }
 
-async fn dispatch(Arguments { command, global }: Arguments) -> Result<Exit, Stop> {
+fn parse(words: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> Result<Asked, clap::Error> {
+    let mut grammar = Arguments::command().mut_subcommand("etcd", verify::beside);
+    let matches = grammar.try_get_matches_from_mut(words)?;
+    let asked = match verify::asked_in(&matches) {
+        Some(arguments) => arguments.map(|arguments| Asked::Verify(Box::new(arguments))),
+        None => Arguments::from_arg_matches(&matches).map(|arguments| Asked::OfSources(Box::new(arguments))),
+    };
+    asked.map_err(|error| error.format(&mut grammar))
+}
+
+async fn dispatch(asked: Asked) -> Result<Exit, Stop> {
+    let Arguments { command, mut global } = match asked {
+        Asked::Verify(arguments) => return verify::run(*arguments),
+        Asked::OfSources(arguments) => *arguments,
+    };
+    if let Some(Command::Diff(diff::Arguments { after: Some(after), .. })) = &command {
+        global.snapshot = Some(after.clone());
+        global.ssh.clear();
+    }
     let sources = sources::Sources::new(global)?;
     match command {
         Some(Command::Check(arguments)) => check::run(&sources, arguments).await,
+        Some(Command::Diff(arguments)) => diff::run(&sources, arguments).await,
         Some(Command::Export(arguments)) => export::run(&sources, arguments).await,
         Some(Command::Status(arguments)) => status::run(&sources, arguments).await,
         Some(Command::Select(arguments)) => select::run(&sources, arguments).await,

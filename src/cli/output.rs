@@ -1,13 +1,13 @@
 //! Results go to stdout, everything else to stderr.
 
 use std::fmt::Display;
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
 use super::{Exit, Stop};
-use crate::model::{Failure, Problem, Unchecked};
+use crate::model::{Failure, Problem, Unchecked, World};
 
 pub fn tell(message: impl Display) {
     let _ = writeln!(io::stderr(), "quorate: {message}");
@@ -16,6 +16,13 @@ pub fn tell(message: impl Display) {
 /// Progress, which needs no name before it.
 pub fn note(message: impl Display) {
     let _ = writeln!(io::stderr(), "{message}");
+}
+
+/// Replaces the present line. Only a terminal gets it.
+pub fn overwrite(line: &str) {
+    if io::stderr().is_terminal() {
+        let _ = write!(io::stderr(), "\r{line}\x1b[K");
+    }
 }
 
 /// Returns whether anyone is still reading. A closed pipe, as after `| head`, is no error.
@@ -56,4 +63,9 @@ pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [
 
 pub fn unchecked_lines<'a>(all: impl IntoIterator<Item = &'a Unchecked>) -> Vec<String> {
     all.into_iter().map(|gap| format!("Not checked: {}: {}.\n  {}", gap.source, gap.reason, gap.fix)).collect()
+}
+
+/// For the commands whose answer has no place for its source.
+pub fn tell_of_detour(world: &World) {
+    world.source_label().filter(|_| !world.is_offline()).into_iter().for_each(|label| tell(format!("read {label}")));
 }

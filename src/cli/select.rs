@@ -33,13 +33,15 @@ pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> 
     options.calico = options.survey.calico_etcd.is_some();
     let view = gather(sources, options).await?;
     let nodes = &view.world.nodes;
-    if let (None, Some(failure)) = (&nodes.value, &nodes.failure) {
+    let unread = nodes.failure.as_ref().or(view.world.api.probe.failure.as_ref());
+    if let (None, Some(failure)) = (&nodes.value, unread) {
         return Err(Stop(
             if sources.reads_files() { Exit::BadInput } else { Exit::Unread },
             Failure { detail: format!("the nodes cannot be read: {}", failure.detail), ..failure.clone() },
         ));
     }
 
+    output::tell_of_detour(&view.world);
     let names: Vec<_> = nodes.iter().filter(|node| selector.selects(node)).map(|node| node.name.as_str()).collect();
     if sources.wants_json() {
         output::print_json(&json!({ "nodes": names }))?;

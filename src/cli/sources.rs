@@ -9,13 +9,15 @@ use super::bad_input;
 use crate::Selector;
 use crate::config::{self, LogSelector, Settings, safety};
 use crate::engine::{
-    Address, BirdOptions, CALICO_SOCKETS, CalicoEtcd, Catalogue, CredentialFiles, Credentials, EtcdOptions, Extent,
-    Files, LogOptions, Options, Seeds, SurveyOptions, Target, kubeadm,
+    Address, BirdOptions, CALICO_SOCKETS, CalicoEtcd, Catalogue, Connections, CredentialFiles, Credentials,
+    EtcdOptions, Extent, Files, HostOptions, LogOptions, Options, Seeds, SurveyOptions, Target, is_host_name, kubeadm,
+    open_snapshot,
 };
 use crate::model::{Failure, Problem};
 use crate::ops::request::seconds;
 
 const DEFAULT_STREAMS: usize = 24;
+const MOST_HOSTS: usize = 16;
 
 #[derive(Args)]
 #[command(next_help_heading = "Global options")]
@@ -27,8 +29,17 @@ pub struct Global {
     #[arg(long, global = true, value_name = "NAME")]
     context: Option<String>,
     /// Manifests to read instead of a cluster: a file, a folder, or - for stdin; may be repeated
-    #[arg(short = 'f', long = "filename", global = true, value_name = "PATH", conflicts_with_all = ["kubeconfig", "context", "etcd_endpoints", "bird_socket"])]
+    #[arg(short = 'f', long = "filename", global = true, value_name = "PATH", conflicts_with_all = ["kubeconfig", "context", "etcd_endpoints", "bird_socket", "ssh"])]
     pub files: Vec<PathBuf>,
+    /// An etcd snapshot to read instead of a cluster
+    #[arg(long, global = true, value_name = "FILE", conflicts_with_all = ["files", "kubeconfig", "context", "etcd_endpoints", "bird_socket", "ssh"])]
+    pub snapshot: Option<PathBuf>,
+    /// Nodes to read etcd, BIRD and logs through, with no API server; `local` is this machine
+    #[arg(long, global = true, value_name = "HOST,...", value_delimiter = ',', value_parser = host)]
+    pub ssh: Vec<String>,
+    /// The ssh to use, with its arguments [default: ssh]
+    #[arg(long, global = true, value_name = "COMMAND", env = "QUORATE_SSH_COMMAND", hide_env_values = true)]
+    ssh_command: Option<String>,
     /// etcd's client URLs [default: ETCDCTL_ENDPOINTS, then discovered]
     #[arg(long, global = true, value_name = "URL,...")]
     etcd_endpoints: Vec<String>,
@@ -73,6 +84,36 @@ pub enum Format {
 pub struct Sources {
     pub global: Global,
     pub settings: Settings,
+    connections: Connections,
+}
+
+fn host(text: &str) -> Result<String, &'static str> {
+    let name = Some(text.trim()).filter(|name| is_host_name(name));
+    name.map(Into::into).ok_or("write it as for ssh: HOST, USER@HOST or ssh://USER@HOST:PORT")
+}
+
+fn connections(flags: &Global, settings: &Settings) -> Result<Connections, Failure> {
+    let mut names = Vec::new();
+    flags.ssh.iter().for_each(|name| names.extend((!names.contains(name)).then(|| name.clone())));
+    if names.is_empty() {
+        return Ok(Connections::default());
+    } else if names.len() > MOST_HOSTS {
+        return Err(bad_input(
+            format!("--ssh takes at most {MOST_HOSTS} hosts"),
+            "Name the control plane and a worker or two.",
+        ));
+    }
+    let line = flags.ssh_command.as_ref().or(settings.ssh.command.as_ref()).map_or("ssh", String::as_str);
+    let words =
+        shell_words::split(line).map_err(|_| bad_input("a quote in the ssh command is not closed", "Close it."))?;
+    let folder = settings.etcd.kubeadm_folder.as_ref().map(|folder| folder.display().to_string());
+    let options = HostOptions {
+        command: words.iter().map(|word| config::at_home(Path::new(word)).display().to_string()).collect(),
+        kubeadm_folder: settings.ssh.kubeadm_folder.clone().unwrap_or_else(|| kubeadm::DEFAULT_FOLDER.into()),
+        local_kubeadm_folder: folder.unwrap_or_else(|| kubeadm::DEFAULT_FOLDER.into()),
+        borrows_keys: [&flags.etcd_cacert, &flags.etcd_cert, &flags.etcd_key].iter().all(|file| file.is_none()),
+    };
+    Connections::to(&names, &options)
 }
 
 fn variable(name: &str) -> Option<String> {
@@ -81,7 +122,8 @@ fn variable(name: &str) -> Option<String> {
 
 impl Sources {
     pub fn new(global: Global) -> Result<Self, Failure> {
-        Ok(Self { settings: Settings::load(global.config.as_deref())?, global })
+        let settings = Settings::load(global.config.as_deref())?;
+        Ok(Self { connections: connections(&global, &settings)?, settings, global })
     }
 
     pub fn wants_json(&self) -> bool {
@@ -94,8 +136,16 @@ impl Sources {
         for path in &self.settings.selectors.files {
             catalogue.extend(config::read_toml(path)?);
         }
-        let files = self.reads_files().then(|| Files::load(&self.global.files, &catalogue)).transpose()?;
+        let files = (!self.global.files.is_empty()).then(|| Files::load(&self.global.files, &catalogue)).transpose()?;
+        let snapshot =
+            futures::future::OptionFuture::from(self.global.snapshot.clone().map(open_snapshot)).await.transpose()?;
+        self.connections.open();
         let cluster = match files {
+            None if snapshot.is_some() => Err(Failure::new(
+                Problem::NotConfigured,
+                "a snapshot is being read, not a cluster",
+                "Leave out --snapshot.",
+            )),
             Some(_) => {
                 Err(Failure::new(Problem::NotConfigured, "files are being read, not a cluster", "Leave out -f."))
             }
@@ -104,13 +154,16 @@ impl Sources {
                 found => found,
             },
         };
-        let survey = SurveyOptions { catalogue: Arc::new(catalogue), files, once: true, ..SurveyOptions::default() };
+        let survey =
+            SurveyOptions { catalogue: Arc::new(catalogue), files, snapshot, once: true, ..SurveyOptions::default() };
         let state_folder = config::user_folder("XDG_STATE_HOME", ".local/state");
         Ok(Options {
             cluster,
             calico: false,
             bird: None,
             etcd: None,
+            detour: None,
+            hosts: self.connections.hosts.clone(),
             kubedb: false,
             read_only: Some("this command only reads".into()),
             logs: None,
@@ -135,14 +188,14 @@ impl Sources {
     pub async fn everything(&self, once: bool) -> Result<Options, Failure> {
         let etcd = self.etcd()?;
         let calico = self.calico_beside(|| Ok(etcd.clone())).await?;
-        let mut options = Options { bird: self.bird(once, None), etcd, kubedb: true, ..calico };
+        let mut options = Options { bird: self.bird(once, None), detour: etcd.clone(), etcd, kubedb: true, ..calico };
         options.survey = SurveyOptions { inventory: true, vitals: true, once, ..options.survey };
         Ok(options)
     }
 
     /// The cluster and Calico's resources, wherever those are kept.
     pub async fn calico(&self) -> Result<Options, Failure> {
-        self.calico_beside(|| self.etcd()).await
+        Ok(Options { detour: self.etcd().ok().flatten(), ..self.calico_beside(|| self.etcd()).await? })
     }
 
     /// The cluster's `etcd` is asked for only if the settings name none for Calico.
@@ -171,9 +224,9 @@ impl Sources {
         Ok(options)
     }
 
-    /// Files open no socket, whatever the environment and the settings name.
+    /// Manifests or a snapshot. They open no socket, whatever the environment and the settings name.
     pub fn reads_files(&self) -> bool {
-        !self.global.files.is_empty()
+        !self.global.files.is_empty() || self.global.snapshot.is_some()
     }
 
     pub fn bird(&self, once: bool, node: Option<String>) -> Option<BirdOptions> {
@@ -190,8 +243,10 @@ impl Sources {
             return Ok(None);
         }
         let (flags, settings) = (&self.global, &self.settings.etcd);
+        // The environment and the settings describe a way in from this machine, perhaps to another cluster.
+        let from_here = flags.ssh.is_empty();
         let file = |flag: &Option<PathBuf>, name, setting: &Option<PathBuf>| {
-            flag.clone().or_else(|| variable(name).map(PathBuf::from)).or_else(|| setting.clone())
+            flag.clone().or(variable(name).map(PathBuf::from).or_else(|| setting.clone()).filter(|_| from_here))
         };
         let named = CredentialFiles {
             cacert: file(&flags.etcd_cacert, "ETCDCTL_CACERT", &settings.cacert),
@@ -199,18 +254,18 @@ impl Sources {
             key: file(&flags.etcd_key, "ETCDCTL_KEY", &settings.key),
         };
         let folder = settings.kubeadm_folder.as_deref().unwrap_or(Path::new(kubeadm::DEFAULT_FOLDER));
-        let found = kubeadm::credential_files(folder).filter(|_| named.is_empty());
+        let found = kubeadm::credential_files(folder).filter(|_| named.is_empty() && from_here);
         let files = found.as_ref().unwrap_or(&named);
         let user = self.etcd_user()?;
-        let has_credentials = !files.is_empty() || user.is_some();
+        let has_credentials = !files.is_empty() || (user.is_some() && from_here);
 
         let lists = [
             ("--etcd-endpoints", flags.etcd_endpoints.clone()),
             ("ETCDCTL_ENDPOINTS", variable("ETCDCTL_ENDPOINTS").into_iter().collect()),
             ("the settings", settings.endpoints.clone()),
         ];
-        let list = lists.into_iter().find(|(_, urls)| !urls.is_empty());
-        let given = list.map(|(origin, urls)| seeds(origin, &urls, !files.is_empty())).transpose()?;
+        let list = lists.into_iter().take(if from_here { 3 } else { 1 }).find(|(_, urls)| !urls.is_empty());
+        let given = list.map(|(origin, urls)| seeds(origin, &urls, !files.is_empty() || !from_here)).transpose()?;
         // Files that were only found may be unreadable without that being the user's mistake.
         let credentials = match Credentials::load(files, user) {
             Err(failure) if found.is_none() => return Err(failure),
@@ -219,6 +274,7 @@ impl Sources {
             }
             outcome => outcome,
         };
+        let credentials = credentials.map(|credentials| credentials.through(self.connections.hosts.clone()));
         Ok(Some(EtcdOptions { credentials, has_credentials, given, on_this_node: kubeadm::endpoints(folder) }))
     }
 
@@ -284,14 +340,28 @@ fn seeds(origin: &str, lists: &[String], tls: bool) -> Result<Seeds, Failure> {
 
 /// Refuses to run with nothing at all to look at.
 pub fn require_a_source(options: &Options) -> Result<(), Failure> {
-    let etcd = options.etcd.as_ref().is_some_and(|etcd| etcd.given.is_some() || !etcd.on_this_node.is_empty());
+    let etcd = options
+        .etcd
+        .as_ref()
+        .or(options.detour.as_ref())
+        .is_some_and(|etcd| etcd.given.is_some() || !etcd.on_this_node.is_empty());
     let bird = options.bird.as_ref().is_some_and(|bird| !bird.sockets.is_empty());
     let files = options.logs.as_ref().is_some_and(|logs| !logs.files.is_empty());
+    let offline = options.survey.files.is_some() || options.survey.snapshot.is_some();
     match &options.cluster {
         Err(failure)
-            if !(etcd || bird || files || options.survey.files.is_some() || options.survey.calico_etcd.is_some()) =>
+            if !(etcd
+                || bird
+                || files
+                || offline
+                || !options.hosts.is_empty()
+                || options.survey.calico_etcd.is_some()) =>
         {
-            let alone = if options.etcd.is_some() { " For etcd alone, pass --etcd-endpoints." } else { "" };
+            let alone = if options.etcd.is_some() {
+                " Without one, pass --ssh with a control-plane node, or --etcd-endpoints."
+            } else {
+                ""
+            };
             Err(Failure { next_step: format!("{}{alone}", failure.next_step), ..failure.clone() })
         }
         _ => Ok(()),

@@ -60,3 +60,8 @@ fn mistake(path: &Path, what: impl AsRef<str>) -> Failure {
         "Correct the file; docs/settings.md describes it.",
     )
 }
+
+/// For a path that no shell has seen: `~` at its start is the home folder.
+pub fn at_home(path: &Path) -> PathBuf {
+    path.strip_prefix("~").ok().zip(std::env::home_dir()).map_or_else(|| path.into(), |(rest, home)| home.join(rest))
+}

@@ -4,13 +4,14 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-use super::{mistake, read_toml, safety, user_folder};
+use super::{at_home, mistake, read_toml, safety, user_folder};
 use crate::model::{Acceptance, Failure, text};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     pub etcd: Etcd,
+    pub ssh: Ssh,
     pub bgp: Bgp,
     pub logs: Logs,
     pub ui: Ui,
@@ -44,6 +45,14 @@ pub struct Etcd {
     pub user: Option<String>,
     pub password_file: Option<PathBuf>,
     pub kubeadm_folder: Option<PathBuf>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Ssh {
+    pub command: Option<String>,
+    /// On the hosts, so it is not resolved here.
+    pub kubeadm_folder: Option<String>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -93,8 +102,7 @@ impl Settings {
         }
         let folder = path.parent().unwrap_or(Path::new(""));
         for named in settings.paths() {
-            let at_home = named.strip_prefix("~").ok().zip(std::env::home_dir()).map(|(rest, home)| home.join(rest));
-            *named = at_home.unwrap_or_else(|| folder.join(&named));
+            *named = folder.join(at_home(named));
         }
         Ok(settings)
     }

@@ -1,27 +1,31 @@
 //! The engine's loop: apply what arrived, analyse, start what is now wanted, publish.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
+use futures::future::OptionFuture;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
+use super::dating::Dater;
+use super::detour::{Detourer, api_is_away};
 use super::etcd_source::EtcdSource;
 use super::kubedb_source::KubeDbSource;
 use super::sampling::Sampler;
 use super::surveying::Surveyor;
 use super::tailing::Tailer;
-use super::{Demand, Options, View, acting};
+use super::{Demand, Options, View, acting, watching};
 use crate::analysis::Analysis;
-use crate::analysis::cause::Cause;
 use crate::analysis::what_if;
+use crate::backend::Sink;
 use crate::backend::kubernetes::{self, Api};
-use crate::backend::{Sink, bird, logs};
+use crate::backend::registry::Store;
 use crate::config::LogSelector;
 use crate::gate::Gate;
-use crate::model::{ContainerRef, Event, Failure, LogLine, PodQuery, PodRole, Proposal, Time, World};
+use crate::model::{Event, Failure, LogLine, PodQuery, PodRole, Proposal, Time, World};
 
 const TICK: Duration = Duration::from_millis(500);
 /// Lets a burst of events, such as one label leaving three nodes, be judged as a whole.
@@ -34,6 +38,14 @@ pub struct Driver {
     api: Option<Api>,
     sink: Sink,
     sources: JoinSet<()>,
+    /// The watches of the kinds that can also come from etcd.
+    watches: JoinSet<()>,
+    watched: watching::Kinds,
+    detourer: Option<Detourer>,
+    /// Where the objects come from, if not from the API server.
+    pub store: watch::Sender<Option<Store>>,
+    /// Starts etcd for a command that needs it only if the API server is away.
+    spare_etcd: Option<StartEtcd>,
     /// The watches of pods that the user asked to follow.
     chosen: JoinSet<()>,
     sampler: Option<Sampler>,
@@ -42,25 +54,34 @@ pub struct Driver {
     kubedb: Option<KubeDbSource>,
     surveyor: Surveyor,
     proposal: Option<Proposal>,
-    searches: JoinSet<()>,
-    searched: HashSet<String>,
+    dater: Dater,
 }
 
+type StartEtcd = Box<dyn FnOnce(&mut World) -> EtcdSource + Send>;
+
 impl Driver {
+    /// `known` is what files or a snapshot hold.
     pub fn new(
-        mut options: Options,
+        options: Options,
+        known: Vec<Event>,
         api: Result<Api, Failure>,
         gate: &Gate,
         sink: Sink,
         lines: mpsc::Sender<LogLine>,
     ) -> Self {
-        let from_files = options.survey.files.as_mut().map(|files| std::mem::take(&mut files.events));
-        let vitals = options.survey.vitals;
+        let (watched, hosts) = (watching::Kinds::of(&options), options.hosts);
+        let store = watch::Sender::new(options.survey.snapshot.as_ref().map(|opened| opened.store.clone()));
+        let credentials = options.detour.as_ref().and_then(|etcd| etcd.credentials.clone().ok());
         let mut driver = Self {
             world: World::default(),
             api: api.as_ref().ok().cloned(),
             sink: sink.clone(),
             sources: JoinSet::new(),
+            watches: JoinSet::new(),
+            detourer: credentials.map(|credentials| Detourer::new(credentials, watched.feeds(), store.clone())),
+            watched,
+            store,
+            spare_etcd: None,
             chosen: JoinSet::new(),
             sampler: None,
             tailer: None,
@@ -68,76 +89,87 @@ impl Driver {
             kubedb: None,
             surveyor: Surveyor::new(options.survey, api.as_ref().ok().cloned(), sink.clone()),
             proposal: options.proposal,
-            searches: JoinSet::new(),
-            searched: HashSet::new(),
+            dater: Dater::new(api.as_ref().ok().cloned(), hosts.clone(), sink.clone()),
         };
         match api {
             Ok(api) => {
                 let target = api.target();
                 let (context, server, ca_fingerprint) = (target.context.clone(), target.server(), target.fingerprint());
                 driver.note(Event::Pointed { context, server, ca_fingerprint });
-                if options.kubedb {
-                    driver.obey(Demand::KubeDb);
-                }
                 driver.sources.spawn(kubernetes::probe(api.clone(), sink.clone()));
-                driver.sources.spawn(kubernetes::watch_nodes(api.clone(), sink.clone()));
-                if options.calico {
-                    driver.sources.spawn(kubernetes::watch_calico(api, sink.clone()));
-                }
+                driver.watch();
             }
-            Err(failure) => from_files
-                .unwrap_or_else(|| vec![Event::NoCluster(failure)])
-                .into_iter()
-                .for_each(|event| driver.note(event)),
+            Err(failure) if known.is_empty() => driver.note(Event::NoCluster(failure)),
+            Err(_) => known.into_iter().for_each(|event| driver.note(event)),
         }
         driver.note(Event::Accepted(options.accepted));
         driver.note(Event::ReadOnly(gate.read_only.clone()));
-        if !driver.world.is_from_files() {
+        if !driver.world.is_offline() {
             driver.note(acting::read_journal(&gate.journal));
             driver.sources.spawn(acting::follow_journal(gate.journal.clone(), sink.clone()));
         }
-        let built_in_logs = options.logs.as_ref().is_some_and(|logs| logs.built_in);
-        if options.bird.is_some() || built_in_logs {
-            for namespace in ["kube-system", "calico-system"] {
-                driver.watch_pods(PodRole::Calico, namespace, "k8s-app in (calico-node,canal)");
-            }
-        }
-        if options.etcd.as_ref().is_some_and(|etcd| etcd.given.is_none()) || built_in_logs || vitals {
-            driver.watch_pods(PodRole::ControlPlane, "kube-system", "tier=control-plane");
+        for host in &hosts {
+            driver.note(Event::HostWanted(host.name().into()));
+            driver.sources.spawn(host.clone().report(sink.clone()));
         }
         if let Some(bird) = options.bird {
             if !bird.exec {
                 driver.note(Event::ExecDisabled);
             }
-            driver.sampler = Some(Sampler::start(bird, driver.api.clone(), sink.clone()));
+            driver.sampler = Some(Sampler::start(bird, driver.api.clone(), hosts.clone(), sink.clone()));
         }
-        if let Some(etcd) = options.etcd {
-            let target = options.cluster.as_ref().ok();
-            driver.etcd = Some(EtcdSource::start(etcd, target, options.state_folder, &mut driver.world, sink.clone()));
+        let (target, folder, etcd_sink) = (options.cluster.ok(), options.state_folder, sink.clone());
+        let start = move |etcd, world: &mut World| EtcdSource::start(etcd, target.as_ref(), folder, world, etcd_sink);
+        match (options.etcd, options.detour) {
+            (Some(etcd), _) => driver.etcd = Some(start(etcd, &mut driver.world)),
+            (None, Some(etcd)) => driver.spare_etcd = Some(Box::new(move |world| start(etcd, world))),
+            (None, None) => {}
         }
         if let Some(logs) = options.logs {
             logs.pods.iter().for_each(|chosen| driver.follow_pods(chosen));
-            driver.tailer = Some(Tailer::start(logs, driver.api.clone(), lines, sink, &mut driver.world));
+            driver.tailer = Some(Tailer::start(logs, driver.api.clone(), hosts, lines, sink, &mut driver.world));
         }
         driver
+    }
+
+    /// Begins with whole lists, since what these watches sent during a detour was dropped.
+    fn watch(&mut self) {
+        let Some(api) = self.api.clone() else { return };
+        self.watches = self.watched.watch(&api, &self.sink, &mut self.world);
+        if self.kubedb.take().is_some() || self.watched.kubedb {
+            self.obey(Demand::KubeDb);
+        }
+    }
+
+    fn take(&mut self, event: Event, at: Time) {
+        if self.world.detour.value.is_none() || !event.can_detour() {
+            self.world.apply(event, at);
+        }
+    }
+
+    fn reconcile_etcd(&mut self) {
+        if let Some(start) = self.spare_etcd.take_if(|_| api_is_away(&self.world)) {
+            self.etcd = Some(start(&mut self.world));
+        }
+        let Some(etcd) = &mut self.etcd else { return };
+        etcd.reconcile(&mut self.world);
+        if self.detourer.as_mut().is_some_and(|it| it.reconcile(&mut self.world, etcd.remembered_uid())) {
+            self.watch();
+        }
     }
 
     fn note(&mut self, event: Event) {
         self.world.apply(event, Time::now());
     }
 
-    fn watch_pods(&mut self, role: PodRole, namespace: &str, selector: &str) {
-        let query = PodQuery { role, namespace: namespace.into(), selector: selector.into() };
-        if let Some(api) = self.api.clone().filter(|_| !self.world.pods.contains_key(&query)) {
-            self.note(Event::PodsWanted(query.clone()));
-            let tasks = if role == PodRole::Chosen { &mut self.chosen } else { &mut self.sources };
-            tasks.spawn(kubernetes::watch_pods(api, query, self.sink.clone()));
-        }
-    }
-
     fn follow_pods(&mut self, chosen: &LogSelector) {
-        let namespace = chosen.namespace.clone().or_else(|| Some(self.api.as_ref()?.target().namespace().to_owned()));
-        self.watch_pods(PodRole::Chosen, &namespace.unwrap_or_default(), &chosen.selector);
+        let Some(api) = self.api.clone() else { return };
+        let namespace = chosen.namespace.clone().unwrap_or_else(|| api.target().namespace().to_owned());
+        let query = PodQuery { role: PodRole::Chosen, namespace, selector: chosen.selector.clone() };
+        if !self.world.pods.contains_key(&query) {
+            self.note(Event::PodsWanted(query.clone()));
+            self.chosen.spawn(kubernetes::watch_pods(api, query, self.sink.clone()));
+        }
     }
 
     pub async fn run(
@@ -150,36 +182,43 @@ impl Driver {
         let mut next_point = Instant::now();
         loop {
             tokio::select! {
-                Some((event, at)) = events.recv() => self.world.apply(event, at),
+                Some((event, at)) = events.recv() => self.take(event, at),
+                Some(news) = OptionFuture::from(self.detourer.as_mut().map(Detourer::news)) => {
+                    news.into_iter().for_each(|event| self.note(event));
+                }
                 Some(demand) = demands.recv() => self.obey(demand),
                 () = sleep(TICK) => {}
             }
             sleep(GATHER).await;
             // Finished work is counted first, so that what it sent is in this view.
-            while self.searches.try_join_next().is_some() {}
+            self.dater.reap();
             self.sampler.iter_mut().for_each(|sampler| sampler.reap(&self.world));
             self.surveyor.reap();
             for _ in 0..events.len() {
                 if let Ok((event, at)) = events.try_recv() {
-                    self.world.apply(event, at);
+                    self.take(event, at);
                 }
             }
+            while let Some(news) = self.detourer.as_mut().and_then(|it| it.news().now_or_never()) {
+                news.into_iter().for_each(|event| self.note(event));
+            }
+            self.reconcile_etcd();
 
             let (world, proposal, earlier) = (self.world.clone(), self.proposal.clone(), views.borrow().clone());
             let analysing = tokio::task::spawn_blocking(move || analyse(&world, proposal.as_ref(), &earlier));
             // Ending closes the views, which tells their readers. A frozen picture would pass for a calm one.
             let Ok((analysis, forecast)) = analysing.await else { return };
 
-            self.search_earlier_logs(&analysis);
-            let surveying = self.surveyor.reconcile(&self.world, &analysis, self.proposal.as_ref());
+            self.dater.reconcile(&self.world, &analysis);
+            let store = self.store.borrow().clone().filter(|_| self.world.source_label().is_some());
+            let surveying = self.surveyor.reconcile(&self.world, &analysis, self.proposal.as_ref(), store);
             self.sampler.iter_mut().for_each(|sampler| sampler.reconcile(&self.world, &analysis));
-            self.etcd.iter_mut().for_each(|etcd| etcd.reconcile(&mut self.world));
             self.kubedb.iter_mut().for_each(|kubedb| kubedb.reconcile(&mut self.world));
             let selected = self.sampler.as_ref().and_then(Sampler::selected);
             let streams_left_out = self.tailer.as_mut().map_or(0, |tailer| tailer.reconcile(&mut self.world, selected));
 
             let busy =
-                !self.searches.is_empty() || self.sampler.as_ref().is_some_and(|sampler| sampler.is_busy(&self.world));
+                self.dater.is_busy() || self.sampler.as_ref().is_some_and(|sampler| sampler.is_busy(&self.world));
             // A first sweep that is half done would draw a dip that never was.
             if Instant::now() >= next_point && ((analysis.sessions.nodes_seen > 0 && !busy) || !history.is_empty()) {
                 next_point = Instant::now() + HISTORY_STEP;
@@ -194,6 +233,7 @@ impl Driver {
                 proposal: self.proposal.clone(),
                 forecast,
                 surveying,
+                detouring: self.detourer.as_ref().is_some_and(|detourer| detourer.is_awaited(&self.world)),
                 busy,
             }));
         }
@@ -222,34 +262,6 @@ impl Driver {
             Demand::FollowFile(path) => {
                 self.tailer.iter_mut().for_each(|tailer| tailer.add_file(&path, &mut self.world))
             }
-        }
-    }
-
-    /// Dates an outage that began before we were watching, from the logs of the former reflectors.
-    fn search_earlier_logs(&mut self, analysis: &Analysis) {
-        let (Some(api), Some(Cause::Inferred { former, .. })) = (&self.api, &analysis.network.cause) else {
-            return self.searched.clear();
-        };
-        for pod in self.world.pods_of(PodRole::Calico) {
-            let Some(node) = pod.node.clone().filter(|node| former.iter().take(3).any(|name| name == node)) else {
-                continue;
-            };
-            if !self.searched.insert(node.clone()) {
-                continue;
-            }
-            let container =
-                ContainerRef { namespace: pod.namespace.clone(), pod: pod.name.clone(), name: bird::CONTAINER.into() };
-            let (api, sink, restarted) = (api.clone(), self.sink.clone(), pod.restarts > 0);
-            self.searches.spawn(async move {
-                let mut outcome = logs::sessions_removed_at(&api, &container, restarted).await;
-                if outcome.as_ref().is_err_and(|failure| failure.problem.is_transient()) {
-                    api.pause(Duration::from_secs(2)).await;
-                    outcome = logs::sessions_removed_at(&api, &container, restarted).await;
-                }
-                let at =
-                    outcome.inspect_err(|why| tracing::warn!("earlier logs of {node}: {}", why.detail)).ok().flatten();
-                sink.send(Event::SessionsRemoved { node, at }).await;
-            });
         }
     }
 }

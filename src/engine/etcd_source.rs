@@ -16,8 +16,7 @@ use crate::model::text::count;
 use crate::model::{Event, Failure, Freshness, PodRole, Problem, Time, World};
 
 const SAVE_REVISION_EVERY: Duration = Duration::from_secs(30);
-const PASS_CREDENTIALS: &str =
-    "Pass --etcd-cacert, --etcd-cert and --etcd-key, or run as root on a control-plane node.";
+const PASS_CREDENTIALS: &str = "Pass --ssh with a control-plane node, or --etcd-cacert, --etcd-cert and --etcd-key.";
 
 pub struct EtcdSource {
     options: EtcdOptions,
@@ -39,8 +38,10 @@ impl EtcdSource {
         sink: Sink,
     ) -> Self {
         let named = options.given.as_ref().map_or(&options.on_this_node, |seeds| &seeds.addresses);
+        let hosts: Vec<_> = world.hosts.keys().map(|host| format!("ssh://{host}")).collect();
         let shelf = folder.and_then(|folder| match target {
             Some(target) => Some(Shelf::for_cluster(&folder, target.authority(), target.server())),
+            None if !world.hosts.is_empty() => Some(Shelf::for_cluster(&folder, None, hosts.join(","))),
             None => (!named.is_empty()).then(|| Shelf::for_endpoints(&folder, named)),
         });
         let memory = shelf.as_ref().map(Shelf::recall).unwrap_or_default();
@@ -65,6 +66,10 @@ impl EtcdSource {
         let mut source = Self { options, server_is_local, whereabouts, _monitor: monitor, shelf, memory, saved: None };
         source.reconcile(world);
         source
+    }
+
+    pub fn remembered_uid(&self) -> Option<&String> {
+        self.memory.kube_system_uid.as_ref()
     }
 
     pub fn reconcile(&mut self, world: &mut World) {
@@ -107,7 +112,9 @@ impl EtcdSource {
     }
 
     fn locate(&self, world: &World, discovered: Vec<Address>, remembered: &[Address]) -> Whereabouts {
-        if let Some(seeds) = &self.options.given {
+        if !world.hosts.is_empty() {
+            return self.locate_from_hosts(world, discovered, remembered);
+        } else if let Some(seeds) = &self.options.given {
             return Some(Ok(seeds.clone()));
         }
         let candidates = [
@@ -133,7 +140,42 @@ impl EtcdSource {
             Some(_) => (Problem::NotConfigured, "no control-plane pod names it"),
             None => (Problem::NotConfigured, "there is no cluster to ask"),
         };
-        let next_step = "Pass --etcd-endpoints, with --etcd-cacert, --etcd-cert and --etcd-key.";
+        let next_step =
+            "Pass --ssh with a control-plane node, or --etcd-endpoints with --etcd-cacert, --etcd-cert and --etcd-key.";
         Some(Err(Failure::new(problem, format!("etcd's address is not known: {why}"), next_step)))
+    }
+
+    fn locate_from_hosts(&self, world: &World, discovered: Vec<Address>, remembered: &[Address]) -> Whereabouts {
+        let facts = || world.hosts.values().filter_map(|host| host.value.as_ref());
+        let mut named: Vec<_> =
+            facts().flat_map(|it| &it.etcd_urls).filter_map(|url| Address::parse(url, true).ok()).collect();
+        named.sort_by(|a, b| a.url.cmp(&b.url));
+        named.dedup();
+        let candidates = [
+            ("the nodes' manifests, over ssh", named),
+            ("the control-plane pods, over ssh", discovered),
+            ("memory of an earlier run, over ssh", remembered.to_vec()),
+        ];
+        let found = candidates.into_iter().find(|(_, addresses)| !addresses.is_empty());
+        let seeds =
+            self.options.given.clone().or(found.map(|(origin, addresses)| Seeds { origin: origin.into(), addresses }));
+        let is_open = |seeds: &Seeds| {
+            self.options.has_credentials
+                || facts().any(|it| it.has_etcd_certificates)
+                || seeds.addresses.iter().any(|address| !address.tls)
+        };
+        match seeds.filter(|seeds| is_open(seeds) && world.reached_hosts().next().is_some()) {
+            Some(seeds) => Some(Ok(seeds)),
+            None if world.hosts_loading() => None,
+            None => {
+                let denied = facts().find_map(|it| it.denied.clone());
+                let failure = denied.or_else(|| world.hosts.values().find_map(|host| host.failure.clone()));
+                Some(Err(failure.unwrap_or_else(|| {
+                    let detail = "no host has kubeadm's manifests and certificates for etcd";
+                    let next_step = "Add a control-plane node to --ssh, or pass --etcd-endpoints and the certificates.";
+                    Failure::new(Problem::NotConfigured, detail, next_step)
+                })))
+            }
+        }
     }
 }

@@ -1,6 +1,9 @@
 //! The wiring: owns the sources, the World and its analysis, and hands out Views.
 
 mod acting;
+mod comparing;
+mod dating;
+mod detour;
 mod driver;
 mod etcd_source;
 mod kubedb_source;
@@ -8,6 +11,7 @@ mod memory;
 mod sampling;
 mod surveying;
 mod tailing;
+mod watching;
 
 use std::collections::VecDeque;
 use std::path::PathBuf;
@@ -18,18 +22,24 @@ use tokio::sync::{mpsc, watch};
 pub use crate::backend::bird::CALICO_SOCKETS;
 pub use crate::backend::etcd::calico::CalicoEtcd;
 pub use crate::backend::etcd::{Address, CredentialFiles, Credentials, Seeds, kubeadm};
+pub use crate::backend::host::{Connections, Host, HostOptions, is_host_name};
 #[cfg(feature = "tui")]
 pub use crate::backend::kubedb::request_ref;
 pub use crate::backend::kubernetes::Target;
 pub use crate::backend::logs::{Extent, line as log_line};
 pub use crate::backend::manifests::Files;
 pub use crate::backend::objects::Catalogue;
+pub use crate::backend::snapshot::side::read_beside as side_file_beside;
+pub use crate::backend::snapshot::verify as verify_snapshot;
+pub use comparing::open_snapshot;
 pub use surveying::SurveyOptions;
 
 use crate::analysis::Analysis;
 use crate::analysis::what_if::Forecast;
+use crate::backend::inventory::{self, Origin};
 use crate::backend::kubernetes::{self, Api};
-use crate::backend::{Sink, logs};
+use crate::backend::registry::Store;
+use crate::backend::{Sink, logs, objects};
 use crate::config::LogSelector;
 use crate::gate::Gate;
 use crate::model::{Acceptance, Failure, LogLine, LogOrigin, ObjectRef, Problem, Proposal, Time, World};
@@ -41,6 +51,9 @@ pub struct Options {
     pub calico: bool,
     pub bird: Option<BirdOptions>,
     pub etcd: Option<EtcdOptions>,
+    /// Where to read the objects if the API server is away. It is not dialled before, unless `etcd` is set too.
+    pub detour: Option<EtcdOptions>,
+    pub hosts: Vec<Host>,
     pub kubedb: bool,
     pub logs: Option<LogOptions>,
     pub survey: SurveyOptions,
@@ -108,6 +121,8 @@ pub struct View {
     pub forecast: Option<Arc<Result<Forecast, Failure>>>,
     /// The inventory that the forecast needs is still being read.
     pub surveying: bool,
+    /// The API server is away, and etcd may yet give the objects.
+    pub detouring: bool,
     /// First samples, or a search of earlier logs, are still under way.
     pub busy: bool,
 }
@@ -123,15 +138,10 @@ impl View {
             proposal: None,
             forecast: None,
             surveying: false,
+            detouring: false,
             busy: true,
         }
     }
-}
-
-/// The objects that configure the network, each with whether something owns it.
-pub async fn network_objects(target: Target, catalogue: &Catalogue) -> Result<Vec<(serde_json::Value, bool)>, Failure> {
-    let (events, _) = mpsc::channel(1);
-    kubernetes::inventory::network_objects(&Api::connect(target, Sink(events)).await, catalogue).await
 }
 
 /// Dropping it stops everything it started.
@@ -147,12 +157,14 @@ pub struct Engine {
 pub struct Remote {
     demands: mpsc::Sender<Demand>,
     site: Site,
+    catalogue: Arc<Catalogue>,
+    store: watch::Receiver<Option<Store>>,
     sink: Sink,
 }
 
 impl Engine {
     /// A credential plugin may use the terminal during this call. Nothing waits for the network.
-    pub async fn start(options: Options) -> Self {
+    pub async fn start(mut options: Options) -> Self {
         let (events, event_queue) = mpsc::channel(1_024);
         let (demands, demand_queue) = mpsc::channel(64);
         let (line_sender, lines) = mpsc::channel(1_024);
@@ -169,7 +181,13 @@ impl Engine {
             }
             Err(failure) => Err(failure),
         };
-        let driver = driver::Driver::new(options, api.clone(), &gate, sink.clone(), line_sender);
+        let known = match &options.survey.snapshot {
+            Some(opened) => watching::Kinds::of(&options).in_snapshot(opened).await,
+            None => options.survey.files.as_mut().map(|files| std::mem::take(&mut files.events)).unwrap_or_default(),
+        };
+        let (hosts, catalogue) = (options.hosts.clone(), options.survey.catalogue.clone());
+        let driver = driver::Driver::new(options, known, api.clone(), &gate, sink.clone(), line_sender);
+        let store = driver.store.subscribe();
         let (publisher, views) = watch::channel(Arc::new(View::of(driver.world.clone(), Time::now())));
         let driver = tokio::spawn(driver.run(event_queue, demand_queue, publisher));
         let latest = views.clone();
@@ -177,7 +195,12 @@ impl Engine {
             let view = latest.borrow();
             (view.world.clone(), view.analysis.network.clone())
         });
-        Self { views, lines, remote: Remote { demands, site: Site { api, etcd, gate, watched }, sink }, driver }
+        Self {
+            views,
+            lines,
+            remote: Remote { demands, site: Site { api, etcd, hosts, gate, watched }, catalogue, store, sink },
+            driver,
+        }
     }
 }
 
@@ -193,15 +216,44 @@ impl Remote {
         let _ = self.demands.send(demand).await;
     }
 
+    fn origin(&self) -> Result<Origin, Failure> {
+        let store = self.store.borrow().clone();
+        store.map_or_else(|| self.site.api.clone().map(Origin::Api), |store| Ok(Origin::Store(store)))
+    }
+
     pub async fn yaml(&self, object: &ObjectRef) -> Result<String, Failure> {
-        kubernetes::fetch_yaml(&self.site.api.clone()?, object).await
+        let json = match self.origin()? {
+            Origin::Api(api) => kubernetes::fetch(&api, object).await,
+            Origin::Store(store) => store.object(object).await,
+        };
+        json.map(objects::shown_as_yaml)
+    }
+
+    /// The objects that configure the network, each with whether something owns it.
+    pub async fn network_objects(&self) -> Result<Vec<(serde_json::Value, bool)>, Failure> {
+        inventory::network_objects(&self.origin()?, &self.catalogue).await
     }
 
     pub async fn previous_container(&self, origin: &Arc<LogOrigin>) -> Result<Vec<LogLine>, Failure> {
-        logs::previous_container(&self.site.api.clone()?, origin).await
+        let is_there =
+            |host: &&Host| host.facts().is_some_and(|it| it.summary.has_logs && it.summary.is_node(&origin.place));
+        let container = origin.container.as_ref().filter(|it| logs::ON_HOSTS.contains(&it.name.as_str()));
+        match self.site.hosts.iter().find(is_there).zip(container) {
+            Some((host, container)) => logs::previous_on_host(host, container).await,
+            None => logs::previous_container(&self.site.api.clone()?, origin).await,
+        }
     }
 
+    /// ssh and the kubeconfig's credential plugin may use the terminal meanwhile.
     pub async fn log_in_again(&self) -> Result<(), Failure> {
-        self.site.api.clone()?.log_in_again().await
+        let mut outcome = Ok(());
+        for host in &self.site.hosts {
+            outcome = outcome.and(host.log_in().await);
+        }
+        match &self.site.api {
+            Ok(api) => outcome.and(api.log_in_again().await),
+            Err(failure) if self.site.hosts.is_empty() => Err(failure.clone()),
+            _ => outcome,
+        }
     }
 }

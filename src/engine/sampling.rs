@@ -1,6 +1,6 @@
 //! Decides which BIRDs to look at, and when. Each exec costs the API server, so their rate is bounded.
 
-use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 use std::ops::Bound;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -10,7 +10,9 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
 use super::BirdOptions;
+use super::detour::api_is_away;
 use crate::analysis::Analysis;
+use crate::backend::host::Host;
 use crate::backend::kubernetes::Api;
 use crate::backend::{Sink, bird};
 use crate::model::{BirdId, Event, Family, Freshness, Pod, PodRole, Problem, Time, World};
@@ -32,7 +34,9 @@ pub struct Sampler {
     api: Option<Api>,
     sink: Sink,
     /// Held so that the socket readers stop when we do.
-    _sockets: JoinSet<()>,
+    sockets: JoinSet<()>,
+    hosts: Vec<Host>,
+    on_hosts: BTreeSet<BirdId>,
     tasks: JoinSet<(String, Option<Problem>)>,
     running: HashSet<String>,
     asked: HashMap<String, Instant>,
@@ -48,10 +52,12 @@ pub struct Sampler {
 }
 
 impl Sampler {
-    pub fn start(options: BirdOptions, api: Option<Api>, sink: Sink) -> Self {
+    pub fn start(options: BirdOptions, api: Option<Api>, hosts: Vec<Host>, sink: Sink) -> Self {
         let now = Instant::now();
         Self {
-            _sockets: options.sockets.iter().map(|path| read_socket(path.clone(), sink.clone())).collect(),
+            hosts,
+            on_hosts: BTreeSet::new(),
+            sockets: options.sockets.iter().map(|path| read_socket(path.clone(), sink.clone())).collect(),
             api: api.filter(|_| options.exec),
             options,
             sink,
@@ -79,7 +85,24 @@ impl Sampler {
 
     pub fn is_busy(&self, world: &World) -> bool {
         let socket_unread = |path: &PathBuf| !world.birds.contains_key(&socket_id(path));
-        !self.queue.is_empty() || !self.tasks.is_empty() || self.options.sockets.iter().any(socket_unread)
+        !self.queue.is_empty()
+            || !self.tasks.is_empty()
+            || self.options.sockets.iter().any(socket_unread)
+            || self.on_hosts.iter().any(|id| !world.birds.contains_key(id))
+    }
+
+    fn follow_hosts(&mut self, world: &World) {
+        for host in &self.hosts {
+            let families =
+                world.hosts.get(host.name()).and_then(|it| it.value.as_ref()).into_iter().flat_map(|it| &it.birds);
+            // Calico leaves a socket for IPv6 even where it is not in use.
+            let has_ipv6 = || world.node_of_host(host.name()).is_some_and(|node| node.ipv6.is_some());
+            for family in families.copied().filter(|family| *family == Family::V4 || has_ipv6()) {
+                if world.runs_bird() && self.on_hosts.insert(BirdId::Host { host: host.name().into(), family }) {
+                    self.sockets.spawn(bird::follow_host(host.clone(), family, self.sink.clone()));
+                }
+            }
+        }
     }
 
     pub fn reap(&mut self, world: &World) {
@@ -99,10 +122,13 @@ impl Sampler {
     }
 
     pub fn reconcile(&mut self, world: &World, analysis: &Analysis) {
+        self.follow_hosts(world);
         let api_state = world.api.freshness(Time::now());
         let waiting = world.nodes.is_loading() || world.pods_loading(PodRole::Calico);
         let Some(api) = self.api.clone().filter(|_| !waiting) else { return };
-        if matches!(api_state, Freshness::Stale { .. }) || Instant::now() < self.resting_until {
+        if api_is_away(world) && (world.api.probe.value.is_some() || world.detour.value.is_some())
+            || Instant::now() < self.resting_until
+        {
             return self.queue.clear();
         }
         let runs_bird = world.runs_bird();

@@ -9,8 +9,10 @@ use tokio::time::Instant;
 use super::{CalicoEtcd, Catalogue, Files};
 use crate::analysis::upgrade::{Route, data};
 use crate::analysis::{Analysis, what_if};
-use crate::backend::kubernetes::inventory::{self, Survey};
+use crate::backend::inventory::{self, Origin, Survey};
 use crate::backend::kubernetes::{Api, vitals};
+use crate::backend::registry::Store;
+use crate::backend::snapshot::Opened;
 use crate::backend::{Sink, etcd};
 use crate::model::{
     ContainerRef, Event, Freshness, PodRole, Problem, Proposal, Time, World, group_of, seconds_between,
@@ -33,6 +35,7 @@ pub struct SurveyOptions {
     pub once: bool,
     pub calico_etcd: Option<CalicoEtcd>,
     pub files: Option<Files>,
+    pub snapshot: Option<Opened>,
 }
 
 pub struct Surveyor {
@@ -41,6 +44,7 @@ pub struct Surveyor {
     sink: Sink,
     inventory: JoinSet<()>,
     surveyed: Option<(Survey, Instant)>,
+    surveyed_store: bool,
     vitals: JoinSet<()>,
     vitals_read: Option<Instant>,
     calico_etcd: JoinSet<()>,
@@ -54,6 +58,7 @@ impl Surveyor {
             sink,
             inventory: JoinSet::new(),
             surveyed: None,
+            surveyed_store: false,
             vitals: JoinSet::new(),
             vitals_read: None,
             calico_etcd: JoinSet::new(),
@@ -71,7 +76,13 @@ impl Surveyor {
     }
 
     /// Returns whether an answer that a command should wait for is still to come.
-    pub fn reconcile(&mut self, world: &World, analysis: &Analysis, proposal: Option<&Proposal>) -> bool {
+    pub fn reconcile(
+        &mut self,
+        world: &World,
+        analysis: &Analysis,
+        proposal: Option<&Proposal>,
+        store: Option<Store>,
+    ) -> bool {
         let survey = self.survey(world, proposal);
         let is_new = self.surveyed.as_ref().is_none_or(|(done, _)| *done != survey);
         if let Some(files) = &self.options.files {
@@ -81,7 +92,8 @@ impl Surveyor {
             self.surveyed = Some((survey, Instant::now()));
             return !self.inventory.is_empty();
         }
-        let no_crds = self.api.is_none() || world.bgp_peers.problem() == Some(Problem::NotInstalled);
+        let no_crds = (self.api.is_none() && world.bgp_peers.value.is_none())
+            || world.bgp_peers.problem() == Some(Problem::NotInstalled);
         if let Some(etcd) = self.options.calico_etcd.take_if(|etcd| no_crds || etcd.named) {
             self.calico_etcd.spawn(etcd::calico::follow(etcd, self.options.catalogue.clone(), self.sink.clone()));
         }
@@ -89,19 +101,19 @@ impl Surveyor {
 
         // The nodes and Calico come first, and a server that is down is left in peace.
         let api_state = world.api.freshness(Time::now());
-        let Some(api) = self
-            .api
-            .clone()
-            .filter(|_| api_state.is_current() && !world.nodes.is_loading() && !world.bgp_peers.is_loading())
-        else {
+        let api = self.api.clone().filter(|_| api_state.is_current());
+        let origin = store.map(Origin::Store).or(api.clone().map(Origin::Api));
+        let Some(origin) = origin.filter(|_| !world.nodes.is_loading() && !world.bgp_peers.is_loading()) else {
             return store_awaited;
         };
-        if analysis.has_critical() && api_state != Freshness::Live && proposal.is_none() {
+        let from_store = matches!(origin, Origin::Store(_));
+        if !from_store && analysis.has_critical() && api_state != Freshness::Live && proposal.is_none() {
             return store_awaited;
         }
-        if proposal.is_some_and(|proposal| proposal.upgrade_to.is_some()) && world.version.is_none() {
+        if !from_store && proposal.is_some_and(|proposal| proposal.upgrade_to.is_some()) && world.version.is_none() {
             return true;
         }
+        let is_new = std::mem::replace(&mut self.surveyed_store, from_store) != from_store || is_new;
         let failed = world.inventory.failure.is_some()
             || world.inventory.value.iter().flat_map(|i| &i.unread).any(|(_, why)| why.problem.is_transient());
         let is_old = |(_, at): &(Survey, Instant)| {
@@ -117,12 +129,15 @@ impl Surveyor {
             let again = !is_new && proposal.is_none() && std::mem::take(&mut self.options.thorough);
             let survey = if again { self.survey(world, None) } else { survey };
             self.surveyed = Some((survey.clone(), Instant::now()));
-            let (api, catalogue, sink) = (api.clone(), self.options.catalogue.clone(), self.sink.clone());
+            let (catalogue, sink) = (self.options.catalogue.clone(), self.sink.clone());
             self.inventory = JoinSet::new();
             self.inventory.spawn(async move {
-                sink.send(Event::Inventory(inventory::read(&api, &catalogue, &survey).await)).await
+                sink.send(Event::Inventory(inventory::read(&origin, &catalogue, &survey).await)).await
             });
         }
+        let Some(api) = api.filter(|_| !from_store || api_state == Freshness::Live || self.options.once) else {
+            return store_awaited || !self.inventory.is_empty();
+        };
         let in_trouble = analysis
             .findings
             .iter()

@@ -8,12 +8,13 @@ use tokio::sync::mpsc;
 use tokio::task::{AbortHandle, JoinSet};
 
 use super::LogOptions;
+use crate::backend::host::Host;
 use crate::backend::kubernetes::Api;
-use crate::backend::logs::{self, Cursor, Outlet};
+use crate::backend::logs::{self, Cursors, Outlet};
 use crate::backend::{Sink, bird};
-use crate::model::{ContainerRef, Event, LogLine, LogOrigin, LogSourceState, Pod, PodRole, Time, World, text};
-
-const CURSORS_KEPT: usize = 1_024;
+use crate::model::{
+    ContainerRef, Event, HOST_LOGS, LogLine, LogOrigin, LogSourceState, Pod, PodRole, Time, World, text,
+};
 
 pub struct Tailer {
     options: LogOptions,
@@ -23,8 +24,9 @@ pub struct Tailer {
     tasks: JoinSet<()>,
     files: JoinSet<()>,
     streams: HashMap<String, Stream>,
-    /// By pod UID and container. Kept when a stream closes, so that reopening it repeats nothing.
-    cursors: HashMap<(String, String), Cursor>,
+    /// Those whose logs are not being read yet.
+    hosts: Vec<Host>,
+    cursors: Cursors,
 }
 
 struct Stream {
@@ -37,12 +39,14 @@ impl Tailer {
     pub fn start(
         options: LogOptions,
         api: Option<Api>,
+        hosts: Vec<Host>,
         lines: mpsc::Sender<LogLine>,
         sink: Sink,
         world: &mut World,
     ) -> Self {
         let files = options.files.clone();
         let mut tailer = Self {
+            hosts: if options.built_in { hosts } else { Vec::new() },
             options,
             api,
             lines,
@@ -50,7 +54,7 @@ impl Tailer {
             tasks: JoinSet::new(),
             files: JoinSet::new(),
             streams: HashMap::new(),
-            cursors: HashMap::new(),
+            cursors: Cursors::default(),
         };
         files.iter().for_each(|path| tailer.add_file(path, world));
         if let Some(api) = tailer.api.clone().filter(|_| tailer.options.built_in && !tailer.options.extent.previous) {
@@ -79,8 +83,14 @@ impl Tailer {
 
     /// Returns how many containers are left out for want of room.
     pub fn reconcile(&mut self, world: &mut World, selected: Option<&str>) -> usize {
-        // Without the nodes we cannot tell the reflectors from the rest.
-        let Some(api) = self.api.clone().filter(|_| !(self.options.built_in && world.nodes.is_loading())) else {
+        let has_logs = |host: &mut Host| world.reached_hosts().any(|(name, it)| name == host.name() && it.has_logs);
+        for host in self.hosts.extract_if(.., has_logs).collect::<Vec<_>>() {
+            let outlet = self.outlet(source_name(host.name()), world);
+            self.tasks.spawn(logs::follow_host(host, self.cursors.clone(), outlet));
+        }
+        // Without the nodes we cannot tell the reflectors from the rest, nor without the hosts what they cover.
+        let is_early = self.options.built_in && (world.nodes.is_loading() || world.hosts_loading());
+        let Some(api) = self.api.clone().filter(|_| !is_early) else {
             return 0;
         };
         let (wanted, left_out) = self.wanted(world, selected);
@@ -93,9 +103,6 @@ impl Tailer {
             }
             keep
         });
-        if self.cursors.len() > CURSORS_KEPT {
-            self.cursors.retain(|(uid, _), _| wanted.iter().any(|(_, pod, _)| pod.uid == *uid));
-        }
         for (name, pod, container) in wanted {
             let restarted = match self.streams.get(&name) {
                 Some(stream) if stream.restarts == pod.restarts || !self.options.extent.follow => continue,
@@ -105,8 +112,8 @@ impl Tailer {
                 }
                 None => false,
             };
-            let cursor = self.cursors.entry((pod.uid.clone(), container.clone())).or_default().clone();
-            let outlet = self.outlet(name.clone(), world);
+            let container = ContainerRef { namespace: pod.namespace.clone(), pod: pod.name.clone(), name: container };
+            let (cursor, outlet) = (self.cursors.of(&container), self.outlet(name.clone(), world));
             let task = self.tasks.spawn(logs::follow_container(
                 api.clone(),
                 origin(&pod, container),
@@ -141,7 +148,9 @@ impl Tailer {
                 };
                 let containers =
                     pod.containers.iter().filter(|name| query.role != PodRole::Calico || *name == bird::CONTAINER);
-                ranked.extend(containers.map(|container| (rank, pod, container)));
+                ranked.extend(
+                    containers.filter(|name| !comes_over_ssh(world, pod, name)).map(|container| (rank, pod, container)),
+                );
             }
         }
         ranked.sort_by_key(|(rank, ..)| *rank);
@@ -159,11 +168,26 @@ impl Tailer {
     }
 }
 
-fn origin(pod: &Pod, container: String) -> Arc<LogOrigin> {
-    let source = if pod.containers.len() > 1 { format!("{}/{container}", pod.app) } else { pod.app.clone() };
+fn source_name(host: &str) -> String {
+    format!("{HOST_LOGS}{host}")
+}
+
+/// Whether ssh brings this container's log already.
+fn comes_over_ssh(world: &World, pod: &Pod, container: &str) -> bool {
+    let is_read = |host: &str| {
+        world.log_sources.get(&source_name(host)).is_some_and(|state| !matches!(state, LogSourceState::Failed(_)))
+    };
+    logs::ON_HOSTS.contains(&container)
+        && ["kube-system", "calico-system"].contains(&pod.namespace.as_str())
+        && world
+            .reached_hosts()
+            .any(|(host, it)| is_read(host) && pod.node.as_ref().is_some_and(|node| it.is_node(node)))
+}
+
+fn origin(pod: &Pod, container: ContainerRef) -> Arc<LogOrigin> {
+    let source = if pod.containers.len() > 1 { format!("{}/{}", pod.app, container.name) } else { pod.app.clone() };
     // One pod on each node is best known by its node, and any other by its own name.
     let system = matches!(pod.namespace.as_str(), "kube-system" | "calico-system");
     let place = pod.node.clone().filter(|_| system).unwrap_or_else(|| pod.name.clone());
-    let container = ContainerRef { namespace: pod.namespace.clone(), pod: pod.name.clone(), name: container };
     Arc::new(LogOrigin { source, place, container: Some(container) })
 }

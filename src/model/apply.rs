@@ -21,6 +21,19 @@ impl World {
             Event::Files { name, notes } => {
                 (self.context, self.file_notes, self.api.offline) = (Some(name), notes, true)
             }
+            Event::Snapshot(snapshot) => {
+                (self.context, self.api.offline) = (Some(snapshot.name.clone()), true);
+                self.snapshot = Some(snapshot);
+            }
+            Event::Detour(outcome) => {
+                if outcome.is_ok() {
+                    self.confirm_watches(at);
+                }
+                self.detour.record(outcome, at);
+            }
+            Event::DetourEnded => self.detour = Reading::default(),
+            Event::HostWanted(host) => drop(self.hosts.entry(host).or_default()),
+            Event::Host(host, outcome) => self.hosts.entry(host).or_default().record(outcome, at),
             Event::Accepted(accepted) => self.accepted = accepted,
             Event::Inventory(outcome) => {
                 self.routing_generation += 1;
@@ -35,13 +48,8 @@ impl World {
                 if self.calico_store.value.is_some() => {}
             Event::Probe(outcome) => {
                 self.remark_on_api(&outcome, at);
-                // Watches that are connected are as fresh as the probe, which dates a later gap.
                 if outcome.is_ok() {
-                    confirm(&mut self.nodes, at);
-                    confirm(&mut self.bgp_peers, at);
-                    confirm(&mut self.bgp_configs, at);
-                    confirm(&mut self.ip_pools, at);
-                    confirm(&mut self.kubedb.requests, at);
+                    self.confirm_watches(at);
                 }
                 self.api.record(outcome, at);
                 if self.api.troubled_at == Some(at) {
@@ -110,6 +118,15 @@ impl World {
             }
             Event::LogSourceDropped(name) => drop(self.log_sources.remove(&name)),
         }
+    }
+
+    /// Watches that are connected are as fresh as the probe, which dates a later gap.
+    fn confirm_watches(&mut self, at: Time) {
+        confirm(&mut self.nodes, at);
+        confirm(&mut self.bgp_peers, at);
+        confirm(&mut self.bgp_configs, at);
+        confirm(&mut self.ip_pools, at);
+        confirm(&mut self.kubedb.requests, at);
     }
 
     fn update_nodes(&mut self, mut update: Update<Node>, at: Time) {
@@ -204,7 +221,7 @@ impl World {
     }
 
     fn record_bird(&mut self, id: BirdId, outcome: Result<BirdSample, Failure>, at: Time) {
-        let (BirdId::Pod { node: name, .. } | BirdId::Socket(name)) = &id;
+        let (BirdId::Pod { node: name, .. } | BirdId::Host { host: name, .. } | BirdId::Socket(name)) = &id;
         let before = self.birds.get(&id).and_then(|reading| reading.value.as_deref());
         let in_transit = outcome
             .as_ref()

@@ -6,7 +6,15 @@ use super::{Family, Time};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum BirdId {
-    Pod { node: String, family: Family },
+    Pod {
+        node: String,
+        family: Family,
+    },
+    /// By the name that ssh was given.
+    Host {
+        host: String,
+        family: Family,
+    },
     Socket(String),
 }
 

@@ -58,6 +58,14 @@ pub struct Member {
     pub learner: bool,
 }
 
+/// The member that objects are read from while the API server is away.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Detour {
+    pub url: String,
+    /// There is a kubeconfig, and nothing shows that this etcd belongs to its cluster.
+    pub unconfirmed: bool,
+}
+
 /// What is known of one etcd cluster from earlier rounds and earlier runs.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct EtcdMemory {

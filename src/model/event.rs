@@ -28,6 +28,11 @@ pub enum Event {
         name: String,
         notes: Vec<String>,
     },
+    Snapshot(OpenSnapshot),
+    Detour(Result<Detour, Failure>),
+    DetourEnded,
+    HostWanted(String),
+    Host(String, Result<HostFacts, Failure>),
     Accepted(Vec<Acceptance>),
     Inventory(Result<Inventory, Failure>),
     Vitals(Vitals),
@@ -68,4 +73,32 @@ pub enum Event {
     LogSource(String, LogSourceState),
     LogSourceDropped(String),
     ChosenLogsDropped,
+}
+
+impl Event {
+    pub fn is_failed_update(&self) -> bool {
+        use Update::Failed;
+        matches!(
+            self,
+            Self::Nodes(Failed(_))
+                | Self::BgpPeers(Failed(_))
+                | Self::BgpConfigs(Failed(_))
+                | Self::IpPools(Failed(_))
+                | Self::CalicoSettings(Failed(_))
+                | Self::Pods(_, Failed(_))
+                | Self::Databases(Failed(_))
+                | Self::OpsRequests(Failed(_))
+        )
+    }
+
+    /// Of a kind that is read from etcd while the API server is away.
+    pub fn can_detour(&self) -> bool {
+        match self {
+            Self::Pods(query, _) => query.role != PodRole::Chosen,
+            Self::Nodes(_) | Self::BgpPeers(_) | Self::BgpConfigs(_) | Self::IpPools(_) | Self::CalicoSettings(_) => {
+                true
+            }
+            _ => matches!(self, Self::Databases(_) | Self::OpsRequests(_)),
+        }
+    }
 }

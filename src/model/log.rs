@@ -72,6 +72,9 @@ pub struct LogLine {
     pub shape: u64,
 }
 
+/// How the name of a log source begins if it is a host's.
+pub const HOST_LOGS: &str = "/var/log/pods on ";
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum LogSourceState {
     Opening,

@@ -2,9 +2,11 @@
 
 mod apply;
 mod bird;
+mod difference;
 mod etcd;
 mod event;
 mod finding;
+mod host;
 mod inventory;
 mod kubedb;
 mod log;
@@ -16,15 +18,18 @@ mod reading;
 mod recipe;
 pub mod resources;
 mod run;
+mod snapshot;
 pub mod text;
 mod vitals;
 mod watched;
 mod world;
 
 pub use bird::*;
+pub use difference::*;
 pub use etcd::*;
 pub use event::*;
 pub use finding::*;
+pub use host::*;
 pub use inventory::*;
 pub use kubedb::*;
 pub use log::*;
@@ -35,6 +40,7 @@ pub use proposal::*;
 pub use reading::*;
 pub use recipe::*;
 pub use run::*;
+pub use snapshot::*;
 pub use vitals::*;
 pub use watched::*;
 pub use world::*;

@@ -28,6 +28,8 @@ pub enum Locking {
     Lease(String),
     /// Only on this machine, for this reason.
     Local(String),
+    /// It conflicts with nothing.
+    None,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -39,7 +41,7 @@ pub enum Verdict {
 }
 
 /// Every guard's name. Scripts pass them to `--override`, so none is ever renamed.
-pub const GUARDS: [&str; 27] = [
+pub const GUARDS: [&str; 28] = [
     "read-only",
     "journal",
     "lock",
@@ -67,6 +69,7 @@ pub const GUARDS: [&str; 27] = [
     "supported",
     "queue",
     "redundancy",
+    "file",
 ];
 
 #[derive(Clone, Debug, PartialEq, Serialize)]

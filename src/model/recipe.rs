@@ -53,6 +53,8 @@ pub enum Job {
     Roll { host: Host, container: String, resources: Option<Shift>, in_place: bool },
     /// A request to KubeDB's operator. `change` is of the resources or of the replicas.
     Request { host: Host, change: Option<Shift> },
+    /// A snapshot. It changes nothing in the cluster, so it needs no lock and leaves nothing half done.
+    Save { host: Option<Host>, cluster_id: String },
 }
 
 /// What runs an etcd cluster in pods.
@@ -93,6 +95,7 @@ pub enum Op {
     Restart { pod: String, uid: String },
     Submit { request: Value },
     Follow,
+    Save { file: String },
 }
 
 /// It applies only to the object with this UID, and only while each field still holds `before`.
@@ -139,10 +142,14 @@ impl Undo {
 }
 
 impl Job {
+    pub fn is_save(&self) -> bool {
+        matches!(self, Self::Save { .. })
+    }
+
     pub fn host(&self) -> Option<&Host> {
         match self {
             Self::Objects { .. } => None,
-            Self::Upkeep { host, .. } => host.as_ref(),
+            Self::Upkeep { host, .. } | Self::Save { host, .. } => host.as_ref(),
             Self::Roll { host, .. } | Self::Request { host, .. } => Some(host),
         }
     }

@@ -36,6 +36,8 @@ pub struct Progress {
     pub steps: Vec<(String, StepState)>,
     /// It only ever grows.
     pub log: Vec<(Time, String)>,
+    /// Bytes done and in all, while a step copies something.
+    pub meter: Option<(u64, u64)>,
     pub pace: Pace,
     /// It is standing between two steps.
     pub paused: bool,
@@ -97,9 +99,13 @@ impl RunRecord {
         matches!(self.ended, Some((_, Outcome::Done, _)))
     }
 
+    pub fn may_have_changed_things(&self) -> bool {
+        !self.writes.is_empty() && !self.recipe.job.is_save()
+    }
+
     /// It may have left the cluster half way.
     pub fn is_unfinished(&self) -> bool {
-        !self.live && !self.is_done() && self.settled.is_none() && !self.writes.is_empty()
+        !self.live && !self.is_done() && self.settled.is_none() && self.may_have_changed_things()
     }
 
     pub fn can_be_undone(&self) -> bool {

@@ -75,6 +75,18 @@ pub fn age(at: Time, now: Time) -> String {
     }
 }
 
+/// `[####------] 40%, 8 MiB of 20 MiB`.
+pub fn meter(done: u64, total: u64) -> String {
+    const WIDTH: usize = 30;
+    let share = (done as f64 / total.max(1) as f64).min(1.0);
+    let bar = "#".repeat((share * WIDTH as f64) as usize);
+    format!("[{bar:-<WIDTH$}] {}%, {} of {}", (share * 100.0) as u8, bytes(done), bytes(total))
+}
+
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
 pub fn bytes(n: u64) -> String {
     let (unit, name) = match n {
         0..0x10_0000 => (1u64 << 10, "KiB"),

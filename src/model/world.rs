@@ -14,6 +14,11 @@ pub struct World {
     pub version: Option<String>,
     pub kube_system_uid: Option<String>,
     pub api: ApiHealth,
+    /// Has a value while the objects come from etcd instead of the API server.
+    pub detour: Reading<Detour>,
+    pub snapshot: Option<OpenSnapshot>,
+    /// By the name that ssh was given.
+    pub hosts: BTreeMap<String, Reading<HostFacts>>,
     pub nodes: Watched<Node>,
     pub bgp_peers: Watched<BgpPeer>,
     pub bgp_configs: Watched<BgpConfig>,
@@ -67,7 +72,47 @@ pub enum Changed {
 
 impl World {
     pub fn is_from_files(&self) -> bool {
+        self.api.offline && self.snapshot.is_none()
+    }
+
+    /// Files or a snapshot.
+    pub fn is_offline(&self) -> bool {
         self.api.offline
+    }
+
+    /// The member that the objects come from cannot vouch that it has the newest.
+    pub fn detour_may_lag(&self) -> bool {
+        let reports = self.etcd.value.iter().flat_map(|round| &round.endpoints);
+        let mut serving = reports.filter(|report| report.read.is_ok());
+        self.detour.value.as_ref().is_some_and(|detour| !serving.any(|report| report.url == detour.url))
+    }
+
+    pub fn source_name(&self) -> &'static str {
+        match &self.snapshot {
+            Some(_) => "snapshot",
+            None if self.api.offline => "files",
+            None if self.detour.value.is_some() => "etcd",
+            None => "api-server",
+        }
+    }
+
+    /// Where the objects come from, if not from the API server.
+    pub fn source_label(&self) -> Option<&'static str> {
+        match &self.detour.value {
+            Some(_) if self.detour_may_lag() => Some("from etcd, may lag"),
+            Some(_) => Some("from etcd"),
+            None if self.snapshot.is_some() => Some("from snapshot"),
+            None => self.api.offline.then_some("from files"),
+        }
+    }
+
+    /// Of whatever the objects come from now.
+    pub fn source_freshness(&self, now: Time) -> Freshness {
+        match (self.detour.at, &self.detour.failure) {
+            (None, _) => self.api.freshness(now),
+            (Some(since), Some(why)) => Freshness::Stale { since, why: why.clone() },
+            (Some(_), None) => Freshness::Live,
+        }
     }
 
     /// Without the API server, etcd may still tell which cluster this is.
@@ -87,7 +132,7 @@ impl World {
     pub fn owns(&self, run: &RunRecord) -> bool {
         let is_our_etcd = |id: &String| self.etcd_memory.keys().any(|known| format!("{known:x}") == *id);
         run.recipe.cluster.is(&self.cluster_id())
-            || matches!(&run.recipe.job, Job::Upkeep { host: None, cluster_id } if is_our_etcd(cluster_id))
+            || matches!(&run.recipe.job, Job::Upkeep { host: None, cluster_id } | Job::Save { host: None, cluster_id } if is_our_etcd(cluster_id))
     }
 
     /// This cluster's part of the journal, oldest first.
@@ -100,9 +145,9 @@ impl World {
         self.inventory.value.iter().flat_map(|inventory| &inventory.objects).chain(stored)
     }
 
-    /// How far a kind that comes from the API server can be trusted.
+    /// How far a watched kind can be trusted.
     pub fn freshness<T>(&self, kind: &Watched<T>, now: Time) -> Freshness {
-        let api = self.api.freshness(now);
+        let api = self.source_freshness(now);
         let failure = kind.failure.clone().filter(|failure| failure.problem != Problem::Throttled);
         match (kind.at.filter(|_| kind.value.is_some()), failure, api) {
             (None, Some(why), _) | (None, None, Freshness::Failed(why) | Freshness::Stale { why, .. }) => {

@@ -37,7 +37,7 @@ fn lease_of(job: &Job) -> ObjectRef {
 }
 
 pub fn conflict(a: &Job, b: &Job) -> bool {
-    lease_of(a) == lease_of(b)
+    !a.is_save() && !b.is_save() && lease_of(a) == lease_of(b)
 }
 
 fn name(lease: &ObjectRef) -> String {
@@ -61,6 +61,9 @@ async fn lock_locally(site: &Site, recipe: &Recipe) -> Result<Option<LocalLock>,
 }
 
 async fn read(site: &Site, job: &Job) -> Result<Option<Value>, String> {
+    if job.is_save() {
+        return Ok(None);
+    }
     let api = site.api.as_ref().map_err(|_| "there is no kubeconfig")?;
     let silent = || "the API server does not answer".to_owned();
     site.api_answers().then_some(()).ok_or_else(silent)?;
@@ -126,6 +129,9 @@ fn why_no_lease(rejection: &Rejection) -> String {
 }
 
 pub async fn preview(site: &Site, recipe: &Recipe, run: Option<&str>) -> (Locking, Option<Guard>) {
+    if recipe.job.is_save() {
+        return (Locking::None, None);
+    }
     let lease = lease_of(&recipe.job);
     let present = read(site, &recipe.job).await;
     let taken = rival(site, present.as_ref().ok().and_then(Option::as_ref), run);
@@ -146,12 +152,16 @@ impl Lock {
     /// Overriding the `lock` guard takes the Lease over, which stops its holder before their next step.
     pub async fn take(site: &Site, plan: &Plan, run: &mut Run) -> Result<Self, Halt> {
         let (recipe, forced) = (&plan.recipe, run.overrides("lock"));
+        let unheld =
+            Self { job: recipe.job.clone(), run: run.id().to_owned(), held: None, acquired: false, _local: None };
+        if plan.lock == Locking::None {
+            return Ok(unheld);
+        }
         let local = match lock_locally(site, recipe).await {
             Err(guard) if !forced => return Err(Halt::blocked(&[&guard])),
             outcome => outcome.ok().flatten(),
         };
-        let mut lock =
-            Self { job: recipe.job.clone(), run: run.id().to_owned(), held: None, acquired: false, _local: local };
+        let mut lock = Self { _local: local, ..unheld };
         let obstacle = match (&plan.lock, read(site, &recipe.job).await, &site.api) {
             (Locking::Local(why), ..) => why.clone(),
             (_, Err(why), _) => why,

@@ -22,6 +22,7 @@ use work::Work;
 use crate::Selector;
 use crate::analysis::network::Network;
 use crate::backend::etcd::Credentials;
+use crate::backend::host::Host;
 use crate::backend::kubernetes::Api;
 use crate::gate::Gate;
 use crate::model::{Failure, Freshness, Locking, Plan, Problem, Recipe, RunRecord, Syntax, Term, Time, World};
@@ -35,6 +36,7 @@ pub struct Site {
     pub api: Result<Api, Failure>,
     /// For the control plane's etcd.
     pub etcd: Result<Credentials, Failure>,
+    pub hosts: Vec<Host>,
     pub gate: Gate,
     /// What the watches show at this moment.
     pub watched: Arc<dyn Fn() -> (World, Arc<Network>) + Send + Sync>,
@@ -100,8 +102,8 @@ async fn judge(site: &Site, recipe: Recipe, resumed: Option<&RunRecord>) -> Plan
         true => (Default::default(), (Locking::Local("there is nothing to do".into()), None)),
         false => tokio::join!(work.assess(&finished, true), lock::preview(site, &recipe, resumes.as_deref())),
     };
-    if let Some(lock_guard) = lock_guard {
-        found.guards.push(lock_guard);
+    if !recipe.steps.is_empty() {
+        found.guards.extend(lock_guard);
         found.guards.extend(site.gate.guards());
     }
     let world = site.world();

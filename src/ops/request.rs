@@ -8,7 +8,7 @@ use crate::model::{GUARDS, Overrides};
 
 #[derive(Clone, Debug, PartialEq, Subcommand)]
 pub enum Request {
-    /// Scale, restart and maintain etcd
+    /// Scale, restart and maintain etcd, and save and check its snapshots
     Etcd(With<EtcdAction>),
     /// Label, cordon and uncordon nodes
     Node(With<NodeAction>),
@@ -180,6 +180,13 @@ pub enum EtcdAction {
         #[arg(long)]
         skip_defrag: bool,
     },
+    /// Save a verified snapshot and its side file; it asks for no confirmation
+    Save {
+        /// A new file, or a folder
+        file: std::path::PathBuf,
+        #[command(flatten)]
+        cluster: Cluster,
+    },
     /// Take a dead member out of the cluster
     RemoveMember {
         /// Its name, or its ID in hex
@@ -300,6 +307,7 @@ impl EtcdAction {
             | Self::MoveLeader { cluster, .. }
             | Self::Defrag { cluster }
             | Self::Compact { cluster, .. }
+            | Self::Save { cluster, .. }
             | Self::Reclaim { cluster, .. }
             | Self::RemoveMember { cluster, .. } => cluster,
         }

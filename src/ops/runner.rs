@@ -49,6 +49,7 @@ pub struct Run {
     pace: watch::Receiver<Pace>,
     step: usize,
     pub step_timeout: Duration,
+    pub last_result: String,
     /// When the present wait began.
     since: Instant,
 }
@@ -69,12 +70,14 @@ pub fn start(
         began: Time::now(),
         steps: titles.zip(plan.finished.iter().map(state)).collect(),
         log: Vec::new(),
+        meter: None,
         pace: Pace::Go,
         paused: false,
         ending: None,
     });
     let (orders, pace) = watch::channel(Pace::Go);
-    let mut run = Run { clearance, progress, pace, step: 0, step_timeout, since: Instant::now() };
+    let mut run =
+        Run { clearance, progress, pace, step: 0, step_timeout, last_result: String::new(), since: Instant::now() };
     let work = async move {
         let result = match Lock::take(&site, &plan, &mut run).await {
             Ok(lock) => {
@@ -116,7 +119,10 @@ impl Run {
             self.clearance.finish_step(self.step, &result)?;
             (finished[self.step], under_way) = (true, true);
             self.mark(StepState::Done);
-            self.say(format!("Step {}: {result}", self.step + 1));
+            if !plan.recipe.job.is_save() {
+                self.say(format!("Step {}: {result}", self.step + 1));
+            }
+            self.last_result = result;
             self.progressed();
         }
         work.verify(self).await
@@ -191,6 +197,16 @@ impl Run {
             progress.log.extend(is_new.then(|| (Time::now(), text)));
             is_new
         });
+    }
+
+    /// Reports how far a copy has come. An abort need not see it out.
+    pub fn measure(&self, done: u64, total: u64) -> Result<(), Halt> {
+        let step = |(done, total): (u64, u64)| (done >> 20, done == total);
+        self.progress.send_if_modified(|it| it.meter.replace((done, total)).map(step) != Some(step((done, total))));
+        match *self.pace.borrow() {
+            Pace::Abort => Err(Halt(Outcome::Aborted, "It was stopped, and nothing was kept.".into())),
+            _ => Ok(()),
+        }
     }
 
     /// Starts the step's time limit afresh.

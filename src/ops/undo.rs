@@ -27,7 +27,7 @@ pub fn to_resume(site: &Site, id: Option<&str>) -> Result<RunRecord, Failure> {
 
 /// Unnamed, it is the latest run that wrote and is not itself an undo, so that undoing twice goes two runs back.
 pub fn to_undo(site: &Site, id: Option<&str>) -> Result<RunRecord, Failure> {
-    let is_candidate = |run: &RunRecord| !run.undone && !run.writes.is_empty() && run.recipe.undoes.is_none();
+    let is_candidate = |run: &RunRecord| !run.undone && run.may_have_changed_things() && run.recipe.undoes.is_none();
     let run = find(site, id, "undo", is_candidate)?;
     if !run.recipe.undo.possible {
         return Err(mistake(format!("{} ({}) cannot be undone", run.id, run.recipe.title), &run.recipe.undo.how));

@@ -1,7 +1,7 @@
 //! The three things that every family of actions can do: assess, perform a step, and verify.
 
 use super::etcd::link::Link;
-use super::etcd::{kubedb, roll, upkeep};
+use super::etcd::{kubedb, roll, save, upkeep};
 use super::runner::{Halt, Run};
 use super::{Site, fixes};
 use crate::model::{Failure, Guard, Job, Offer, Recipe, World};
@@ -45,6 +45,7 @@ impl<'a> Work<'a> {
             Job::Upkeep { .. } => upkeep::assess(self, finished).await,
             Job::Roll { .. } => roll::assess(self, finished, whole).await,
             Job::Request { .. } => kubedb::assess(self, finished, whole).await,
+            Job::Save { cluster_id, .. } => save::assess(self, cluster_id).await,
         };
         let mut found = found.unwrap_or_else(|failure| Assessment {
             guards: vec![Guard::unread("evidence", &failure).absolute()],
@@ -67,6 +68,7 @@ impl<'a> Work<'a> {
             Job::Upkeep { .. } => upkeep::perform(self, op, run).await,
             Job::Roll { .. } => roll::perform(self, op, run).await,
             Job::Request { .. } => kubedb::perform(self, op, run).await,
+            Job::Save { .. } => save::perform(self, op, run).await,
         }
     }
 
@@ -76,6 +78,8 @@ impl<'a> Work<'a> {
             Job::Upkeep { .. } => upkeep::verify(self, run).await,
             Job::Roll { .. } => roll::verify(self, run).await,
             Job::Request { .. } => kubedb::verify(self, run).await,
+            // Its one step reads the file back before it gives it its name.
+            Job::Save { .. } => Ok(std::mem::take(&mut run.last_result)),
         }
     }
 }
@@ -83,7 +87,7 @@ impl<'a> Work<'a> {
 fn identity(world: &World, recipe: &Recipe) -> Guard {
     let in_etcd = world.etcd.value.iter().flat_map(|round| &round.endpoints).find_map(|it| it.kube_system_uid.as_ref());
     // The control plane's etcd is known by its own ID, so a run on it can be resumed with or without a kubeconfig.
-    let by_etcd_id = matches!(recipe.job, Job::Upkeep { host: None, .. });
+    let by_etcd_id = matches!(recipe.job, Job::Upkeep { host: None, .. } | Job::Save { host: None, .. });
     let here = world.cluster_id();
     let uids_known = here.kube_system_uid.is_some() && recipe.cluster.kube_system_uid.is_some();
     let guard = match in_etcd.zip(world.kube_system_uid.as_ref()) {

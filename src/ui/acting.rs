@@ -59,7 +59,7 @@ pub fn open_plan(app: &mut App, words: Vec<String>) -> Option<Effect> {
         Ok(overrides) => overrides,
         Err(why) => return app.tell(Tone::Warning, format!("That is no action: {why}")),
     };
-    if app.view.world.is_from_files() {
+    if app.view.world.is_offline() {
         return app.tell(Tone::Absent, "Actions need a live cluster; on files, what-if tries a change");
     }
     app.push(Screen::Plan(words));

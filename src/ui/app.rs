@@ -11,6 +11,7 @@ use super::panes::{self, Context};
 use super::prompt::Prompt;
 use super::sheet::Sheet;
 use super::table::Cursor;
+use crate::analysis::diff::Diff;
 use crate::config::theme::Tone;
 use crate::engine::{Demand, View};
 use crate::gate::Consent;
@@ -57,6 +58,10 @@ pub enum Screen {
     Run,
     Journal,
     PastRun(String),
+    /// Against the snapshot at this path.
+    Diff(String),
+    /// A title and its text.
+    Text(&'static str, String),
     Help,
     Trace,
 }
@@ -67,6 +72,7 @@ pub struct Page {
     pub filter: String,
     /// The text of a screen that has to be fetched.
     pub fetched: Option<Result<String, Failure>>,
+    pub diff: Option<Result<Diff, Failure>>,
     pub planning: Planning,
 }
 
@@ -155,14 +161,15 @@ impl App {
             }
             _ => {}
         }
-        let fetch = matches!(screen, Screen::Yaml(_) | Screen::Previous(_)).then(|| Effect::Fetch(screen.clone()));
+        let fetch = matches!(screen, Screen::Yaml(_) | Screen::Previous(_) | Screen::Diff(_))
+            .then(|| Effect::Fetch(screen.clone()));
         self.push(screen);
         fetch
     }
 
     pub fn push(&mut self, screen: Screen) {
         let (cursor, planning) = Default::default();
-        self.pages.push(Page { screen, cursor, filter: String::new(), fetched: None, planning });
+        self.pages.push(Page { screen, cursor, filter: String::new(), fetched: None, diff: None, planning });
     }
 
     /// Those on the overview. Ops requests take room there only where KubeDB is installed.
@@ -178,6 +185,15 @@ impl App {
 
     pub fn deliver(&mut self, screen: &Screen, text: &Result<String, Failure>) {
         self.pages.iter_mut().filter(|page| page.screen == *screen).for_each(|page| page.fetched = Some(text.clone()));
+    }
+
+    pub fn deliver_diff(&mut self, file: String, diff: Result<Diff, Failure>) {
+        let screen = Screen::Diff(file);
+        self.pages
+            .iter_mut()
+            .rfind(|page| page.screen == screen)
+            .into_iter()
+            .for_each(|page| page.diff = Some(diff.clone()));
     }
 
     /// The node that the user is looking at, which deserves fresh samples.

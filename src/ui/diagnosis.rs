@@ -25,7 +25,7 @@ pub fn diagnose(analysis: &Analysis) -> Diagnosis {
     let blinding = gaps().find(|gap| matches!(gap.source.as_str(), "API server" | "etcd quorum"));
     let mut diagnosis = match (causes().next(), blinding, gaps().next()) {
         (Some(finding), ..) if finding.severity == Severity::Critical => of_finding(finding),
-        (_, Some(gap), _) | (None, None, Some(gap)) => of_gap(gap),
+        (_, Some(gap), _) | (None, None, Some(gap)) => of_gap(gap, analysis.from_etcd),
         (Some(finding), ..) => of_finding(finding),
         (None, None, None) => return calm(analysis),
     };
@@ -54,12 +54,16 @@ fn of_finding(finding: &Finding) -> Diagnosis {
     }
 }
 
-fn of_gap(gap: &Unchecked) -> Diagnosis {
+fn of_gap(gap: &Unchecked, from_etcd: bool) -> Diagnosis {
     Diagnosis {
         tone: Tone::Unknown,
         text: format!(
             "Cannot check {}: {}",
-            if gap.source == "API server" { "the cluster" } else { &gap.source },
+            match gap.source.as_str() {
+                "API server" if from_etcd => "everything",
+                "API server" => "the cluster",
+                source => source,
+            },
             gap.reason
         ),
         advice: gap.fix.clone(),

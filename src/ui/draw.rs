@@ -28,7 +28,7 @@ use super::table::{self, Cursor};
 use super::words::{clip, pad, sparkline, wrap, wrap_at_most};
 use super::{hints, panes, trace};
 use crate::config::theme::{Theme, Tone};
-use crate::model::text::{clock, count, number};
+use crate::model::text::{age, clock, count, names, number};
 use crate::model::{Outcome, Time, seconds_between};
 
 /// Narrower than this, the panes become one status line each.
@@ -77,9 +77,13 @@ fn header_line(app: &App, width: u16, now: Time) -> Line<'static> {
     let (world, theme) = (&app.view.world, &app.looks.theme);
     let nodes = world.nodes.value.as_ref().map(|nodes| count(nodes.len(), "node"));
     let facts: String = [world.version.clone(), nodes].into_iter().flatten().map(|fact| format!("  {fact}")).collect();
+    let hosts = (!world.hosts.is_empty()).then(|| format!("ssh {}", names(&world.hosts.keys().collect::<Vec<_>>(), 3)));
     let left = vec![
         Span::styled(" quorate  ", theme.style(Tone::Accent)),
-        Span::styled(world.context.clone().unwrap_or_else(|| "no kubeconfig".into()), theme.style(Tone::Heading)),
+        Span::styled(
+            world.context.clone().or(hosts).unwrap_or_else(|| "no kubeconfig".into()),
+            theme.style(Tone::Heading),
+        ),
         Span::raw(facts),
     ];
     let mut api = Sheet::default();
@@ -94,8 +98,17 @@ fn header_line(app: &App, width: u16, now: Time) -> Line<'static> {
         (None, Some(run)) => (Tone::Warning, format!("action {}", panes::run_standing(run).1)),
         (None, None) => (Tone::Faint, "actions on".into()),
     };
+    let (tone, source) = match &world.snapshot {
+        Some(it) if it.proven => {
+            (Tone::Stale, it.as_of.map_or("  snapshot".into(), |at| format!("  snapshot {} old", age(at, now))))
+        }
+        Some(_) => (Tone::Warning, "  unproven snapshot".into()),
+        None if world.is_from_files() => (tone, String::new()),
+        None if world.server.is_none() && !world.hosts.is_empty() => (tone, "  no kubeconfig".into()),
+        None => (tone, format!("  API {state}")),
+    };
     let right = vec![
-        Span::styled(if world.is_from_files() { String::new() } else { format!("  API {state}") }, theme.style(tone)),
+        Span::styled(source, theme.style(tone)),
         Span::styled(format!("  {}", mode.to_uppercase()), theme.style(mode_tone)),
         Span::styled(format!("  {} ", clock(now, now)), theme.style(Tone::Faint)),
     ];

@@ -71,6 +71,9 @@ pub fn line(app: &App, width: u16) -> Line<'static> {
         Some(Screen::Journal) => &[(Back, "back"), (Open, "open"), (Actions, "resume, undo"), (Filter, "filter")],
         Some(Screen::PastRun(_)) => &[(Back, "back"), (Actions, "resume, undo"), (Down, "scroll")],
         Some(Screen::Foreseen(_)) => &[(Back, "back"), (Copy, "copy fix"), (Yaml, "yaml"), (Findings, "findings")],
+        Some(Screen::Diff(_)) => {
+            &[(Back, "back"), (Open, "open"), (Filter, "filter"), (Refresh, "compare again"), (Yaml, "yaml")]
+        }
         Some(Screen::Timeline) => &[(Back, "back"), (Filter, "filter"), (Copy, "copy")],
         Some(Screen::Trace) => &[(Back, "back")],
         Some(_) => &[(Back, "back"), (Down, "scroll"), (Filter, "filter"), (Copy, "copy")],

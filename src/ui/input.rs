@@ -11,7 +11,7 @@ use crate::config::keymap::Command;
 use crate::config::theme::Tone;
 use crate::engine::Demand;
 use crate::model::text::count;
-use crate::model::{LogLine, Pace, Time};
+use crate::model::{LogLine, Op, Pace, Time};
 
 /// Terminals drop longer OSC 52 sequences without a word.
 const LONGEST_COPY: usize = 70_000;
@@ -88,6 +88,19 @@ pub fn run(app: &mut App, command: Command, now: Time) -> Option<Effect> {
             return Some(Effect::Demand(Demand::Unfollow));
         }
         Command::Timeline => return app.open(Screen::Timeline),
+        Command::Diff => {
+            let saved = app.view.world.runs().rev().filter(|run| run.is_done()).find_map(|run| {
+                match &run.recipe.steps.first()?.op {
+                    Op::Save { file } if run.recipe.job.host().is_none() => Some(file.as_str()),
+                    _ => None,
+                }
+            });
+            app.prompt = Some(Prompt::starting(&format!("diff {}", saved.unwrap_or_default())));
+        }
+        Command::Refresh if matches!(app.screen(), Some(Screen::Diff(_))) => {
+            let screen = app.pages.pop()?.screen;
+            return app.open(screen);
+        }
         Command::Refresh => {
             app.tell(Tone::Loading, "Reading the other objects again");
             return Some(Effect::Demand(Demand::Survey));

@@ -12,9 +12,9 @@ use super::app::{App, Effect, Pane, Screen};
 use super::input;
 use crate::Selector;
 use crate::analysis::what_if::proposal;
-use crate::config::LogSelector;
 use crate::config::keymap::COMMANDS;
 use crate::config::theme::{Theme, Tone};
+use crate::config::{LogSelector, at_home};
 use crate::engine::Demand;
 use crate::model::Time;
 use crate::model::text::{clean, names};
@@ -22,10 +22,11 @@ use crate::model::text::{clean, names};
 const LONGEST_PASTE: usize = 2_000;
 
 /// The commands that take an argument: name, argument, and what they do.
-pub const WITH_ARGUMENT: [(&str, &str, &str); 8] = [
+pub const WITH_ARGUMENT: [(&str, &str, &str); 9] = [
     ("do", "ACTION", "Plan an action, in the words of the command line, as in: do etcd defrag"),
     ("override", "GUARD REASON", "On a plan: pass that guard"),
     ("what-if", "CHANGE", "Try a change, as in: what-if upgrade 1.24"),
+    ("diff", "SNAPSHOT", "What has changed since that file was saved"),
     ("node", "NAME", "That node's sessions"),
     ("select", "EXPR", "Try out a Calico selector"),
     ("logs", "SELECTOR [-n NS]", "Follow those pods too"),
@@ -139,6 +140,13 @@ fn execute(app: &mut App, line: &str, now: Time) -> Option<Effect> {
             app.open(Screen::Node(argument.into()))
         }
         ("node", _) => app.tell(Tone::Warning, format!("No node `{argument}` is known")),
+        ("diff", _) if app.view.world.is_from_files() => {
+            app.tell(Tone::Absent, "A snapshot cannot be compared with manifests")
+        }
+        ("diff", _) => {
+            app.pages.retain(|page| !matches!(page.screen, Screen::Diff(_)));
+            app.open(Screen::Diff(argument.into()))
+        }
         ("select", _) => app.open(Screen::Tried(clean(argument))),
         ("what-if", _) => match proposal::parse(argument) {
             Ok(proposal) => {
@@ -149,9 +157,8 @@ fn execute(app: &mut App, line: &str, now: Time) -> Option<Effect> {
         },
         ("logs", _) => follow_pods(app, argument),
         ("file", _) => {
-            let at_home = argument.strip_prefix("~/").zip(std::env::home_dir()).map(|(rest, home)| home.join(rest));
             app.open(Screen::Pane(Pane::Logs));
-            Some(Effect::Demand(Demand::FollowFile(at_home.unwrap_or_else(|| argument.into()))))
+            Some(Effect::Demand(Demand::FollowFile(at_home(argument.as_ref()))))
         }
         ("level", _) => match argument.parse() {
             Ok(level) => {

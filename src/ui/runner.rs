@@ -1,6 +1,7 @@
 //! The console's loop: the only part of the UI that does I/O.
 
 use std::io;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,8 +15,10 @@ use tokio::time::{Instant, sleep_until};
 use super::app::{App, Effect, Screen};
 use super::terminal::Terminal;
 use super::{Looks, draw, input, trace};
+use crate::analysis::diff::Diff;
+use crate::config::at_home;
 use crate::config::theme::Tone;
-use crate::engine::{Demand, Engine, Remote};
+use crate::engine::{Demand, Engine, Remote, open_snapshot};
 use crate::gate::Consent;
 use crate::model::text::clock;
 use crate::model::{Failure, Plan, Problem, Time};
@@ -52,6 +55,7 @@ struct Console {
     own_lines: tokio::sync::mpsc::Receiver<crate::model::LogLine>,
     fetches: JoinSet<(Screen, Result<String, Failure>)>,
     plans: JoinSet<Planned>,
+    diffs: JoinSet<(String, Result<Diff, Failure>)>,
     controls: Option<Controls>,
     sampled: Option<String>,
     proposed: Option<crate::model::Proposal>,
@@ -69,6 +73,7 @@ pub async fn run(engine: Engine, looks: Looks) -> io::Result<Ended> {
         own_lines: trace::capture(),
         fetches: JoinSet::new(),
         plans: JoinSet::new(),
+        diffs: JoinSet::new(),
         controls: None,
         sampled: None,
         proposed: None,
@@ -124,6 +129,7 @@ impl Console {
                 }
                 Some(Ok((screen, text))) = self.fetches.join_next() => self.app.deliver(&screen, &text),
                 Some(Ok((words, plan))) = self.plans.join_next() => self.app.deliver_plan(&words, &plan),
+                Some(Ok((file, diff))) = self.diffs.join_next() => self.app.deliver_diff(file, diff),
                 Some(line) = self.own_lines.recv() => self.app.logs.push(line, Time::now()),
                 Some(line) = self.engine.lines.recv() => self.app.logs.push(line, Time::now()),
             }
@@ -140,6 +146,10 @@ impl Console {
             Effect::Mouse(on) => terminal.set_mouse(on)?,
             Effect::Copy(text) => terminal.copy(&text)?,
             Effect::Demand(demand) => self.engine.remote.demand(demand).await,
+            Effect::Fetch(Screen::Diff(file)) => {
+                self.diffs = JoinSet::new();
+                self.diffs.spawn(diff(self.engine.remote.clone(), file));
+            }
             Effect::Fetch(screen) => drop(self.fetches.spawn(fetch(self.engine.remote.clone(), screen))),
             Effect::Plan(words) => {
                 // An older answer must not pass for the fresh one.
@@ -219,6 +229,11 @@ async fn plan(remote: Remote, words: Vec<String>) -> Planned {
         Err(why) => Err(Failure::new(Problem::Unreadable, why, "Correct the words.")),
     };
     (words, plan)
+}
+
+async fn diff(remote: Remote, file: String) -> (String, Result<Diff, Failure>) {
+    let diff = async { remote.diff(&open_snapshot(at_home(Path::new(&file))).await?).await }.await;
+    (file, diff)
 }
 
 async fn fetch(remote: Remote, screen: Screen) -> (Screen, Result<String, Failure>) {

@@ -2,6 +2,7 @@
 #![expect(clippy::unwrap_used, reason = "in a test's helpers, a panic is the failure report")]
 
 mod api_faults;
+mod backups;
 mod bgp;
 mod etcd;
 mod files;
@@ -10,9 +11,11 @@ mod harness;
 mod kubedb;
 mod logs;
 mod missing;
+mod no_api;
 mod pi_day;
 mod read_only;
 mod scaling;
+mod snapshots;
 mod terminal;
 mod topologies;
 mod upgrade;

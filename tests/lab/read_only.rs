@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::harness::{Lab, User, blockers};
 
 /// With the word that confirms each.
-const ACTIONS: [(&str, &str); 21] = [
+const ACTIONS: [(&str, &str); 22] = [
     ("node label worker-1 a=b", "worker-1"),
     ("node cordon worker-2", "worker-2"),
     ("node uncordon worker-3", "worker-3"),
@@ -21,6 +21,7 @@ const ACTIONS: [(&str, &str); 21] = [
     ("etcd compact", "etcd"),
     ("etcd reclaim", "etcd"),
     ("etcd remove-member cp-3", "cp-3"),
+    ("etcd save /tmp", "etcd"),
     ("etcd scale data/kv --limits memory=1Gi", "kv"),
     ("etcd restart data/kv", "kv"),
     ("etcd reclaim data/kv", "kv"),

@@ -97,7 +97,7 @@ pub fn missing(world: &World, network: &Network, now: Time) -> Option<Finding> {
     if network.expected_sessions() == 0 {
         finding.evidence.push("calico-node stays Ready when it has no peers, so its readiness proves nothing.".into());
     }
-    if missing == pairs && world.vitals.is_none() && !world.is_from_files() {
+    if missing == pairs && world.vitals.is_none() && !world.is_offline() {
         finding.evidence.push(WEBHOOK_ADVICE.into());
     }
     Some(finding)

@@ -196,6 +196,7 @@ fn dns(scene: &Scene, backend: &Backend) -> Option<Finding> {
 
 fn unready_calico(world: &World, sessions: &Sessions, earlier: &[Finding], now: Time) -> Option<Finding> {
     // A pod is unready for a while at each restart, and for good on a node that is down.
+    let now = world.snapshot.as_ref().map_or(Some(now), |snapshot| snapshot.as_of)?;
     let unready: Vec<_> = world
         .pods_of(PodRole::Calico)
         .filter(|pod| pod.unready_since.is_some_and(|at| seconds_between(at, now) > RECENT_SECONDS))

@@ -122,7 +122,7 @@ impl Route {
                 .filter_map(version)
                 .min()
                 .or_else(|| world.nodes.iter().filter_map(version).max())
-                .filter(|_| world.is_from_files())
+                .filter(|_| world.source_label().is_some())
         };
         let from = proposal.upgrade_from.or_else(|| Version::parse(world.version.as_ref()?)).or_else(guess);
         let marked = |mark: &&String| {

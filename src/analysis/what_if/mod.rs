@@ -92,13 +92,13 @@ pub fn forecast(world: &World, present: &Analysis, proposal: &Proposal, now: Tim
         && world.inventory.value.as_ref().is_none_or(|inventory| !inventory.thorough)
         && world.inventory.failure.is_none()
     {
-        let why = match world.server {
-            Some(_) => Failure::new(
+        let why = match world.server.is_some() || world.source_label().is_some() {
+            true => Failure::new(
                 Problem::TimedOut,
                 "pods, volumes and other objects have not been read yet",
                 "Wait for them.",
             ),
-            None => Failure::new(Problem::NotConfigured, "there is no kubeconfig", "Pass --kubeconfig."),
+            false => Failure::new(Problem::NotConfigured, "there is no kubeconfig", "Pass --kubeconfig."),
         };
         forecast.unchecked.push(Unchecked::new("Workloads", &why));
     }

@@ -1,10 +1,12 @@
 //! Asks BIRD for its sessions, always in its read-only mode. bird.cfg holds passwords and is never read.
 
+mod host;
 mod protocols;
 mod socket;
 
 use std::time::Duration;
 
+pub use host::follow_host;
 pub use socket::sample_socket;
 
 use super::kubernetes::Api;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use jiff::civil::DateTime;
 use jiff::tz::Offset;
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 
 use super::protocols;
@@ -29,44 +29,70 @@ pub async fn sample_socket(path: &Path) -> Result<BirdSample, Failure> {
 }
 
 async fn converse(path: &Path) -> io::Result<BirdSample> {
-    let mut bird = BufReader::new(UnixStream::connect(path).await?);
-    let greeting = reply(&mut bird).await?.concat();
-    let version = greeting.strip_prefix("BIRD ").ok_or_else(|| io::Error::other("it does not greet like BIRD"))?;
-    ask(&mut bird, "restrict").await?;
-    let status = ask(&mut bird, "show status").await?;
-    let listing = ask(&mut bird, "show protocols all").await?;
-
-    let now = Time::now();
-    let field = |prefix: &str| status.iter().find_map(|line| line.strip_prefix(prefix));
-    // BIRD prints local times with no zone, so its own clock tells us the offset.
-    let clock =
-        field("Current server time is ").and_then(|time| Offset::UTC.to_timestamp(time.parse::<DateTime>().ok()?).ok());
-    let offset = clock.map_or(0, |clock| (clock.as_second() - now.as_second() + 450).div_euclid(900) * 900);
-    let sessions = protocols::parse(listing.iter().map(String::as_str), now, offset)
-        .ok_or_else(|| io::Error::other("its list of protocols has no header"))?;
-    // Version 1, and Calico's fork of it, run one daemon for each family.
     let named_for_v6 = path.file_name().is_some_and(|name| name.to_string_lossy().contains("bird6"));
-    let families = match sessions.first() {
-        _ if !version.starts_with(['1', 'v']) => Family::BOTH.into(),
-        Some(session) => vec![Family::of(session.peer)],
-        None => vec![if named_for_v6 { Family::V6 } else { Family::V4 }],
-    };
-    Ok(BirdSample { router_id: field("Router ID is ").and_then(|id| id.trim().parse().ok()), families, sessions })
+    Conversation::over(UnixStream::connect(path).await?)
+        .sample(if named_for_v6 { Family::V6 } else { Family::V4 })
+        .await
 }
 
-async fn ask(bird: &mut BufReader<UnixStream>, command: &'static str) -> io::Result<Vec<String>> {
-    bird.write_all(format!("{command}\n").as_bytes()).await?;
-    reply(bird).await
+pub struct Conversation<S> {
+    bird: BufReader<S>,
+    /// Known once it has greeted us and been restricted.
+    version: Option<String>,
+}
+
+impl<S: AsyncRead + AsyncWrite + Unpin> Conversation<S> {
+    pub fn over(stream: S) -> Self {
+        Self { bird: BufReader::new(stream), version: None }
+    }
+
+    pub fn into_stream(self) -> S {
+        self.bird.into_inner()
+    }
+
+    async fn ask(&mut self, command: &'static str) -> io::Result<Vec<String>> {
+        self.bird.write_all(format!("{command}\n").as_bytes()).await?;
+        reply(&mut self.bird).await
+    }
+
+    /// `family` is assumed for a daemon of version 1 that has no session.
+    pub async fn sample(&mut self, family: Family) -> io::Result<BirdSample> {
+        if self.version.is_none() {
+            let greeting = reply(&mut self.bird).await?.concat();
+            let version =
+                greeting.strip_prefix("BIRD ").ok_or_else(|| io::Error::other("it does not greet like BIRD"))?;
+            self.ask("restrict").await?;
+            self.version = Some(version.into());
+        }
+        let status = self.ask("show status").await?;
+        let listing = self.ask("show protocols all").await?;
+
+        let now = Time::now();
+        let field = |prefix: &str| status.iter().find_map(|line| line.strip_prefix(prefix));
+        // BIRD prints local times with no zone, so its own clock tells us the offset.
+        let clock = field("Current server time is ")
+            .and_then(|time| Offset::UTC.to_timestamp(time.parse::<DateTime>().ok()?).ok());
+        let offset = clock.map_or(0, |clock| (clock.as_second() - now.as_second() + 450).div_euclid(900) * 900);
+        let sessions = protocols::parse(listing.iter().map(String::as_str), now, offset)
+            .ok_or_else(|| io::Error::other("its list of protocols has no header"))?;
+        // Version 1, and Calico's fork of it, run one daemon for each family.
+        let families = match sessions.first() {
+            _ if self.version.as_ref().is_some_and(|version| !version.starts_with(['1', 'v'])) => Family::BOTH.into(),
+            Some(session) => vec![Family::of(session.peer)],
+            None => vec![family],
+        };
+        Ok(BirdSample { router_id: field("Router ID is ").and_then(|id| id.trim().parse().ok()), families, sessions })
+    }
 }
 
 /// One reply, without its codes: the same text that birdcl prints.
-async fn reply(bird: &mut BufReader<UnixStream>) -> io::Result<Vec<String>> {
+async fn reply(bird: &mut BufReader<impl AsyncRead + Unpin>) -> io::Result<Vec<String>> {
     let mut limited = bird.take(LARGEST_REPLY);
     let mut lines = Vec::new();
     loop {
         let mut raw = Vec::new();
         if limited.read_until(b'\n', &mut raw).await? == 0 {
-            return Err(io::Error::other("its reply broke off"));
+            return Err(io::Error::new(io::ErrorKind::UnexpectedEof, "its reply broke off"));
         }
         let line = String::from_utf8_lossy(&raw);
         let line = line.trim_end_matches('\n');

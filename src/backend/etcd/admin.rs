@@ -1,8 +1,8 @@
-//! The calls that change etcd, each made to one member.
+//! The calls that change etcd or copy all of it, each made to one member.
 
 use std::time::Duration;
 
-use etcd_client::{AlarmAction, AlarmOptions, AlarmType, Client, CompactionOptions, GetOptions};
+use etcd_client::{AlarmAction, AlarmOptions, AlarmType, Client, CompactionOptions, GetOptions, SnapshotStreaming};
 
 use super::endpoint::{connect, limited};
 use super::{Address, Credentials};
@@ -11,11 +11,25 @@ use crate::model::{Failure, Problem};
 
 /// Longer than the 7 s after which etcd gives a proposal up.
 const PROPOSAL_WITHIN: Duration = Duration::from_secs(10);
+const PART_WITHIN: Duration = Duration::from_secs(20);
 pub const TEST_KEY: &str = "/quorate/write-test";
 
 pub struct Admin {
     url: String,
     client: Client,
+}
+
+pub struct Download {
+    url: String,
+    stream: SnapshotStreaming,
+}
+
+impl Download {
+    /// The next part, and how many bytes are left. The digest comes after that has reached 0.
+    pub async fn next(&mut self) -> Result<Option<(Vec<u8>, u64)>, Failure> {
+        let part = limited(&self.url, PART_WITHIN, self.stream.message()).await?;
+        Ok(part.map(|part| (part.blob().to_vec(), part.remaining_bytes())))
+    }
 }
 
 fn is_compacted(failure: &Failure) -> bool {
@@ -25,6 +39,10 @@ fn is_compacted(failure: &Failure) -> bool {
 impl Admin {
     pub async fn connect(address: &Address, credentials: &Credentials) -> Result<Self, Failure> {
         Ok(Self { url: address.url.clone(), client: connect(address, credentials).await? })
+    }
+
+    pub async fn snapshot(&mut self, _: &Permit) -> Result<Download, Failure> {
+        Ok(Download { stream: limited(&self.url, PART_WITHIN, self.client.snapshot()).await?, url: self.url.clone() })
     }
 
     /// It must be asked of the leader.

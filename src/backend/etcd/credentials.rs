@@ -8,6 +8,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 
 use super::hosted::Tunnel;
+use crate::backend::host::Host;
 use crate::model::{Failure, Problem, Time};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -24,6 +25,8 @@ pub struct Credentials {
     pub(super) user: Option<(String, String)>,
     pub(super) expires: Option<Time>,
     pub(super) tunnel: Option<Tunnel>,
+    /// If there are any, etcd is dialled from one of them, and their certificates come before ours.
+    pub(super) hosts: Vec<Host>,
     /// Unless it is set, the transport stops everything but reads.
     pub writable: bool,
 }
@@ -83,7 +86,36 @@ impl Credentials {
                 return Err(Failure::new(Problem::Unreadable, detail, "Pass both --etcd-cert and --etcd-key."));
             }
         };
-        Ok(Self { tls: Arc::new(tls), user: None, expires, tunnel: None, writable: false })
+        Ok(Self { tls: Arc::new(tls), user: None, expires, tunnel: None, hosts: Vec::new(), writable: false })
+    }
+
+    pub fn through(self, hosts: Vec<Host>) -> Self {
+        Self { hosts, ..self }
+    }
+
+    /// The host to dial from: the one whose manifest names the address, or else any that is reached.
+    pub(super) async fn host_for(&self, url: &str) -> Result<Option<&Host>, Failure> {
+        let reached = || self.hosts.iter().filter_map(|host| Some((host, host.facts()?)));
+        let own = reached().find(|(_, facts)| facts.summary.etcd_urls.iter().any(|own| own == url));
+        match (own.or_else(|| reached().next()), self.hosts.first()) {
+            (Some((host, _)), _) => Ok(Some(host)),
+            (None, Some(first)) => first.verdict().await.map(|_| Some(first)),
+            (None, None) => Ok(None),
+        }
+    }
+
+    /// With a node's certificates in place of ours, if one lends them. That of `first` is preferred.
+    pub(super) fn borrowed(&self, first: Option<&Host>) -> Result<Self, Failure> {
+        for (host, facts) in first.into_iter().chain(&self.hosts).filter_map(|host| Some((host, host.facts()?))) {
+            let Some(files) = facts.etcd_client() else { continue };
+            let [ca, cert, key] = files.map(|(path, bytes)| {
+                let advice = "Check it there, or pass --etcd-cacert, --etcd-cert and --etcd-key.".into();
+                Some(Pem { bytes: bytes.clone(), origin: format!("{path} on {}", host.name()), advice })
+            });
+            let Self { tls, expires, .. } = Self::from_pem(ca, cert, key)?;
+            return Ok(Self { tls, expires, ..self.clone() });
+        }
+        Ok(self.clone())
     }
 }
 

@@ -5,12 +5,13 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use hyper_util::rt::TokioIo;
-use rustls::pki_types::ServerName;
+use rustls::pki_types::{CertificateDer, ServerName};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 use super::credentials::{Credentials, expiry};
 use super::hosted::Tunnel;
+use crate::backend::host::Host;
 use crate::model::{Time, pod_at};
 
 const LARGEST_METRICS_PAGE: u64 = 8 << 20;
@@ -53,29 +54,38 @@ impl Address {
 trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
-/// The stream, and when the server's certificate expires.
+/// The stream, and the server's certificate.
 async fn open(
     address: &Address,
     credentials: &Credentials,
     protocol: &[u8],
-) -> io::Result<(Box<dyn Stream>, Option<Time>)> {
+) -> io::Result<(Box<dyn Stream>, Option<CertificateDer<'static>>)> {
+    let host = credentials.host_for(&address.url).await.map_err(io::Error::other)?;
+    let via = host.filter(|host| !host.is_local());
     if !address.tls {
-        return Ok((connect(address, credentials).await?, None));
+        return Ok((connect(address, credentials, via).await?, None));
     }
-    let mut config = rustls::ClientConfig::clone(&credentials.tls);
+    let mut config = rustls::ClientConfig::clone(&credentials.borrowed(host).map_err(io::Error::other)?.tls);
     config.alpn_protocols = vec![protocol.to_vec()];
     // A resumed session would go on showing the certificate from before a renewal.
     config.resumption = rustls::client::Resumption::disabled();
     let connector = tokio_rustls::TlsConnector::from(Arc::new(config));
     let (mut name, mut others) = (address.host.clone(), other_names(address, credentials).into_iter());
+    // Forwarding is tried first, because sshd allows only ten commands at once on a connection.
+    let mut forwarded = via.and_then(|host| host.forward(&address.host, address.port));
     loop {
-        let server = ServerName::try_from(name).map_err(io::Error::other)?;
-        match connector.connect(server, connect(address, credentials).await?).await {
+        let server = ServerName::try_from(name.clone()).map_err(io::Error::other)?;
+        let (stream, is_forwarded): (Box<dyn Stream>, _) = match forwarded.take() {
+            Some(session) => (Box::new(session), true),
+            None => (connect(address, credentials, via).await?, false),
+        };
+        match connector.connect(server, stream).await {
             Ok(stream) => {
-                let expires = stream.get_ref().1.peer_certificates().and_then(|chain| expiry(chain.first()?));
-                return Ok((Box::new(stream), expires));
+                let certificate = stream.get_ref().1.peer_certificates().and_then(|chain| chain.first().cloned());
+                return Ok((Box::new(stream), certificate));
             }
             Err(error) if format!("{error:?}").contains("NotValidForName") => name = others.next().ok_or(error)?,
+            Err(error) if is_forwarded && error.kind() != io::ErrorKind::InvalidData => {}
             Err(error) => return Err(error),
         }
     }
@@ -88,7 +98,10 @@ fn other_names(address: &Address, credentials: &Credentials) -> Vec<String> {
     names.into_iter().chain(short).filter(|_| credentials.tunnel.is_some()).collect()
 }
 
-async fn connect(address: &Address, credentials: &Credentials) -> io::Result<Box<dyn Stream>> {
+async fn connect(address: &Address, credentials: &Credentials, via: Option<&Host>) -> io::Result<Box<dyn Stream>> {
+    if let Some(host) = via {
+        return Ok(Box::new(host.relay(&address.host, address.port).await.map_err(io::Error::other)?));
+    }
     if let Some(Tunnel { api, namespace }) = &credentials.tunnel {
         return Ok(Box::new(
             api.tunnel(namespace, pod_at(&address.url), address.port).await.map_err(io::Error::other)?,
@@ -104,7 +117,8 @@ pub async fn channel(
     address: &Address,
     credentials: &Credentials,
 ) -> io::Result<(tonic::transport::Channel, Option<Time>)> {
-    let (stream, expires) = open(address, credentials, b"h2").await?;
+    let (stream, certificate) = open(address, credentials, b"h2").await?;
+    let expires = certificate.as_ref().and_then(expiry);
     let mut stream = Some(TokioIo::new(stream));
     let connector = tower::service_fn(move |_| {
         std::future::ready(stream.take().ok_or(io::Error::from(io::ErrorKind::ConnectionReset)))
@@ -112,6 +126,12 @@ pub async fn channel(
     let plain_url = address.url.replacen("https://", "http://", 1);
     let endpoint = tonic::transport::Endpoint::from_shared(plain_url).map_err(io::Error::other)?;
     Ok((endpoint.connect_with_connector(connector).await.map_err(io::Error::other)?, expires))
+}
+
+/// In DER.
+pub async fn certificate(address: &Address, credentials: &Credentials) -> Option<Vec<u8>> {
+    let opened = tokio::time::timeout(std::time::Duration::from_secs(5), open(address, credentials, b"h2")).await;
+    Some(opened.ok()?.ok()?.1?.to_vec())
 }
 
 /// Fetches a page from the client port.

@@ -72,7 +72,7 @@ impl Endpoint {
         let url = &self.address.url;
         let mut connection = match self.connection.take() {
             Some(connection) => connection,
-            None => within(url, Connection::open(&self.address, credentials)).await?,
+            None => Connection::open_in_time(&self.address, credentials).await?,
         };
         let began = Instant::now();
         let mut status = match within(url, connection.client.status()).await {
@@ -131,6 +131,12 @@ impl Endpoint {
 }
 
 impl Connection {
+    async fn open_in_time(address: &Address, credentials: &Credentials) -> Result<Self, Failure> {
+        // Through ssh it takes up to three times as many round trips.
+        let limit = ANSWER_WITHIN * if credentials.hosts.is_empty() { 1 } else { 2 };
+        limited(&address.url, limit, Self::open(address, credentials)).await
+    }
+
     async fn open(address: &Address, credentials: &Credentials) -> Result<Self, Error> {
         let (channel, certificate_expires) = dial::channel(address, credentials).await?;
         let channel = fence::channel(channel, credentials.writable);
@@ -159,7 +165,7 @@ impl Connection {
 
 /// A client that is logged in, for a reader that needs no more than that.
 pub(super) async fn connect(address: &Address, credentials: &Credentials) -> Result<Client, Failure> {
-    let mut connection = within(&address.url, Connection::open(address, credentials)).await?;
+    let mut connection = Connection::open_in_time(address, credentials).await?;
     connection.log_in(&address.url, credentials).await.map(|()| connection.client)
 }
 

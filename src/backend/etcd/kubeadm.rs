@@ -23,9 +23,14 @@ pub fn credential_files(folder: &Path) -> Option<CredentialFiles> {
 
 /// The URLs in the node's static pod manifests, which need no API server.
 pub fn endpoints(folder: &Path) -> Vec<Address> {
-    let flags = [("etcd.yaml", "--advertise-client-urls="), ("kube-apiserver.yaml", "--etcd-servers=")];
-    let found = flags.into_iter().find_map(|(manifest, flag)| {
-        let text = std::fs::read_to_string(folder.join("manifests").join(manifest)).ok()?;
+    endpoints_in(|name| std::fs::read_to_string(folder.join(format!("manifests/{name}.yaml"))).ok())
+}
+
+/// `manifest` gives the text of a component's.
+pub fn endpoints_in(manifest: impl Fn(&str) -> Option<String>) -> Vec<Address> {
+    let flags = [("etcd", "--advertise-client-urls="), ("kube-apiserver", "--etcd-servers=")];
+    let found = flags.into_iter().find_map(|(component, flag)| {
+        let text = manifest(component)?;
         let pod: serde_json::Value = serde_saphyr::from_str(&text).ok()?;
         let container = &pod["spec"]["containers"][0];
         let mut words = ["command", "args"].into_iter().filter_map(|field| container[field].as_array()).flatten();

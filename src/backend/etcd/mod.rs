@@ -8,6 +8,7 @@ mod endpoint;
 mod fence;
 pub mod hosted;
 pub mod kubeadm;
+pub mod objects;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -17,7 +18,7 @@ use tokio::sync::watch;
 
 pub use admin::{Admin, TEST_KEY};
 pub use credentials::{CredentialFiles, Credentials};
-pub use dial::Address;
+pub use dial::{Address, certificate};
 use endpoint::Endpoint;
 
 use super::Sink;
@@ -101,7 +102,7 @@ impl Poller {
         EtcdRound {
             origin: seeds.origin.clone(),
             endpoints: reports,
-            client_certificate_expires: self.credentials.expires,
+            client_certificate_expires: self.credentials.borrowed(None).ok().and_then(|it| it.expires),
         }
     }
 

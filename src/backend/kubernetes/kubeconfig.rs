@@ -107,7 +107,7 @@ impl Target {
 /// The first half of a SHA-256, in hex.
 pub fn fingerprint(bytes: &[u8]) -> String {
     let digest = ring::digest::digest(&ring::digest::SHA256, bytes);
-    digest.as_ref().iter().take(16).map(|byte| format!("{byte:02x}")).collect()
+    text::hex(&digest.as_ref()[..16])
 }
 
 fn nowhere(candidates: &[PathBuf]) -> Failure {

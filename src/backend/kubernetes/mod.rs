@@ -4,11 +4,12 @@ mod api;
 pub(super) mod calico;
 pub(super) mod decode;
 mod fence;
-pub mod inventory;
 mod kubeconfig;
+pub(super) mod listing;
 mod login;
 pub mod marks;
 mod probe;
+pub(super) mod resources;
 pub mod vitals;
 mod watch;
 mod write;
@@ -22,7 +23,7 @@ pub use write::{Rejection, WRITE_WITHIN, Write};
 use serde_json::Value;
 
 use super::Sink;
-use crate::model::{Event, Failure, ObjectRef, PodQuery, Problem, text};
+use crate::model::{Event, Failure, ObjectRef, PodQuery, Problem};
 
 /// The storage group comes first: the aggregated v3 server may sit on the pod network that just failed.
 fn calico_paths(plural: &str) -> Vec<String> {
@@ -98,18 +99,13 @@ impl Api {
         let filter = filter.map(|(name, selector)| format!("&{name}={}", encode(selector))).unwrap_or_default();
         let mut all = Vec::new();
         let path = format!("{}?{filter}", collection_path(kind));
-        match inventory::pages(self, &path, Self::JSON, |object| all.push(object)).await {
+        match listing::pages(self, &path, Self::JSON, |object| all.push(object)).await {
             Err(failure) if failure.problem != Problem::NotInstalled => Err(failure),
             _ => Ok(all),
         }
     }
 }
 
-/// The object as the API server has it now, less `managedFields` and what may be secret.
-pub async fn fetch_yaml(api: &Api, object: &ObjectRef) -> Result<String, Failure> {
-    let body = api.get(&object_path(object)).await?;
-    let mut value: Value = serde_json::from_slice(&body).map_err(api::unreadable)?;
-    super::objects::hide_secrets(&mut value);
-    let yaml = serde_saphyr::to_string(&value).map_err(api::unreadable)?;
-    Ok(yaml.lines().map(text::clean).collect::<Vec<_>>().join("\n"))
+pub async fn fetch(api: &Api, object: &ObjectRef) -> Result<Value, Failure> {
+    serde_json::from_slice(&api.get(&object_path(object)).await?).map_err(api::unreadable)
 }

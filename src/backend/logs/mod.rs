@@ -1,9 +1,12 @@
-//! Log lines from pods, cluster Events and local files.
+//! Log lines from pods, nodes, cluster Events and local files.
 
+mod cursor;
 mod events;
 mod file;
+mod host;
 mod line;
 mod pod;
+mod removal;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,10 +14,12 @@ use std::time::Duration;
 use tokio::sync::mpsc;
 use tokio::time::Instant;
 
+pub use cursor::Cursors;
 pub use events::follow_events;
 pub use file::follow_file;
+pub use host::{ON_HOSTS, follow_host, previous_on_host, sessions_removed_on_host};
 pub use line::{line, marker};
-pub use pod::{Cursor, follow_container, previous_container, scan, sessions_removed_at};
+pub use pod::{follow_container, previous_container, scan, sessions_removed_at};
 
 use super::Sink;
 use crate::model::{Event, LogLine, LogOrigin, LogSourceState, Time, text};

@@ -1,60 +1,20 @@
 //! A container's log, through the API server.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::{Instant, timeout};
 
+use super::cursor::{Cursor, Resumed};
+use super::removal::{LINES_SEARCHED, Removal};
 use super::{LONGEST_LINE, Outlet, line};
 use crate::backend::Backoff;
 use crate::backend::kubernetes::{Api, encode};
 use crate::backend::lines::Lines;
-use crate::model::{ContainerRef, Failure, LogLine, LogOrigin, LogSourceState, Problem, Time, seconds_between};
+use crate::model::{ContainerRef, Failure, LogLine, LogOrigin, LogSourceState, Problem, Time};
 
 /// A dead connection looks like a quiet log, so a long silence ends it. The cursor makes that harmless.
 const LONGEST_SILENCE: Duration = Duration::from_secs(120);
-const LINES_SEARCHED: usize = 20_000;
-const ONE_BURST_SECONDS: f64 = 30.0;
-
-/// How far a container's log has been read. It outlives connections, so that none repeats a line.
-#[derive(Clone, Default)]
-pub struct Cursor(Arc<Mutex<Option<Position>>>);
-
-#[derive(Clone, Copy)]
-struct Position {
-    time: Time,
-    /// Lines read that carry exactly this time.
-    lines: usize,
-}
-
-impl Cursor {
-    fn get(&self) -> Option<Position> {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn advance(&self, time: Time) {
-        match &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner) {
-            Some(position) if position.time > time => {}
-            Some(position) if position.time == time => position.lines += 1,
-            position => *position = Some(Position { time, lines: 1 }),
-        }
-    }
-}
-
-/// The server resumes at a whole second, so a new connection starts with lines that we have.
-fn is_repeat(resuming: &mut Option<Position>, time: Time) -> bool {
-    match resuming {
-        Some(position) if time < position.time => true,
-        Some(position) if time == position.time && position.lines > 0 => {
-            position.lines -= 1;
-            true
-        }
-        _ => {
-            *resuming = None;
-            false
-        }
-    }
-}
 
 fn path(container: &ContainerRef, parameters: &str) -> String {
     let [namespace, pod, name] = [&container.namespace, &container.pod, &container.name].map(|text| encode(text));
@@ -69,7 +29,7 @@ fn stamped(raw: &str) -> Option<(Time, &str)> {
 /// With `restarted`, the end of the run before is fetched first, in case the restart cut it off.
 pub async fn follow_container(api: Api, origin: Arc<LogOrigin>, cursor: Cursor, restarted: bool, mut outlet: Outlet) {
     if restarted {
-        if cursor.get().is_some() {
+        if cursor.has_begun() {
             let _ = read(&api, &origin, &cursor, "previous=true", &mut outlet, &mut false).await;
         }
         outlet.mark(&origin, "the container restarted").await;
@@ -83,7 +43,7 @@ pub async fn follow_container(api: Api, origin: Arc<LogOrigin>, cursor: Cursor, 
             Ok(()) if !outlet.extent.follow => return outlet.state(LogSourceState::Finished).await,
             Ok(()) => {}
             Err(failure) => {
-                if outlet.extent.follow && cursor.get().is_some() && !std::mem::replace(&mut interrupted, true) {
+                if outlet.extent.follow && cursor.has_begun() && !std::mem::replace(&mut interrupted, true) {
                     outlet.mark(&origin, &format!("interrupted: {}", failure.detail)).await;
                 }
                 outlet.state(LogSourceState::Failed(failure)).await;
@@ -108,15 +68,14 @@ async fn read(
     interrupted: &mut bool,
 ) -> Result<(), Failure> {
     let Some(container) = &origin.container else { return Ok(()) };
-    let mut resuming = cursor.get();
-    let start = match resuming {
-        Some(position) => format!("sinceTime={}", position.time.strftime("%Y-%m-%dT%H:%M:%SZ")),
+    let start = match cursor.time() {
+        Some(time) => format!("sinceTime={}", time.strftime("%Y-%m-%dT%H:%M:%SZ")),
         None => format!("tailLines={}", outlet.extent.tail),
     };
     let mut body = api.open(&path(container, &format!("{mode}&{start}"))).await?;
     outlet.state(LogSourceState::Following).await;
-    let was_interrupted = std::mem::take(interrupted);
-    let (mut lines, mut heard, mut overlapped) = (Lines::up_to(LONGEST_LINE), Instant::now(), !was_interrupted);
+    let mut resumed = Resumed::at(cursor.clone(), std::mem::take(interrupted));
+    let (mut lines, mut heard) = (Lines::up_to(LONGEST_LINE), Instant::now());
     while heard.elapsed() < LONGEST_SILENCE {
         let Ok(chunk) = timeout(Duration::from_secs(1), body.chunk()).await else {
             outlet.own_up().await;
@@ -134,15 +93,7 @@ async fn read(
                     "It will be tried again.",
                 ));
             };
-            if is_repeat(&mut resuming, time) {
-                overlapped = true;
-                continue;
-            }
-            if !std::mem::replace(&mut overlapped, true) {
-                outlet.line(super::marker(origin, time, "gap: lines before this one may be missing")).await;
-            }
-            outlet.line(line(origin, time, text)).await;
-            cursor.advance(time);
+            resumed.pass(origin, time, text, outlet).await;
         }
         if chunk.is_none() {
             break;
@@ -186,59 +137,9 @@ pub async fn sessions_removed_at(
         let mut removal = Removal::default();
         let parameters = format!("previous={previous}&tailLines={LINES_SEARCHED}");
         scan(api, container, &parameters, |time, text| removal.read(time, text)).await?;
-        if let Some((began, _)) = removal.burst {
+        if let Some(began) = removal.began() {
             return Ok(Some(began));
         }
     }
     Ok(None)
-}
-
-#[derive(Default)]
-struct Removal {
-    /// The first and last line of the latest run of removals, unless sessions came up after it.
-    burst: Option<(Time, Time)>,
-}
-
-impl Removal {
-    fn read(&mut self, time: Time, text: &str) {
-        let removes = ["Node_", "Global_"]
-            .iter()
-            .any(|kind| text.split("Removing protocol ").nth(1).is_some_and(|name| name.starts_with(kind)));
-        let recent = self.burst.filter(|(_, last)| seconds_between(*last, time) < ONE_BURST_SECONDS);
-        if removes {
-            self.burst = Some((recent.map_or(time, |(first, _)| first), time));
-        } else if text.contains("Adding protocol Node_") || text.contains("Adding protocol Global_") {
-            self.burst = None;
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn second(n: i64) -> Time {
-        Time::from_second(n).unwrap()
-    }
-
-    #[test]
-    fn a_resumed_stream_skips_exactly_what_was_read() {
-        let cursor = Cursor::default();
-        [1, 2, 2].into_iter().for_each(|n| cursor.advance(second(n)));
-        let mut resuming = cursor.get();
-        let repeats = [1, 2, 2, 2, 1, 3].map(|n| is_repeat(&mut resuming, second(n)));
-        assert_eq!(repeats, [true, true, true, false, false, false]);
-    }
-
-    #[test]
-    fn the_outage_is_dated_by_the_last_burst_of_removals() {
-        let mut removal = Removal::default();
-        removal.read(second(10), "bird: Removing protocol Node_192_0_2_9");
-        removal.read(second(500), "bird: Removing protocol Node_192_0_2_1");
-        removal.read(second(502), "bird: Removing protocol Node_192_0_2_2");
-        removal.read(second(900), "bird: Removing protocol static1");
-        assert_eq!(removal.burst, Some((second(500), second(502))));
-        removal.read(second(901), "bird: Adding protocol Node_192_0_2_1");
-        assert_eq!(removal.burst, None);
-    }
 }

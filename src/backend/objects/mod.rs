@@ -12,7 +12,7 @@ pub use extract::{object, owner};
 use crate::model::text::clean;
 use crate::model::{Mention, ObjectRef};
 
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 /// Where Calico's v3 API keeps the labels and annotations of an object that it stores as v1.
 const CALICO_METADATA: &str = "projectcalico.org/metadata";
 
@@ -79,6 +79,13 @@ pub fn for_export(mut json: Value) -> Value {
         });
     }
     json
+}
+
+/// Less `managedFields` and what may be secret.
+pub fn shown_as_yaml(mut json: Value) -> String {
+    hide_secrets(&mut json);
+    let yaml = serde_saphyr::to_string(&json).unwrap_or_else(|_| format!("{json:#}"));
+    yaml.lines().map(clean).collect::<Vec<_>>().join("\n")
 }
 
 /// Hides the places where workloads and MetalLB keep secrets in the clear.

@@ -81,6 +81,7 @@ pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> 
     };
     if sources.wants_json() {
         answer.json["unchecked"] = json!(unchecked);
+        answer.json["objects_from"] = json!(view.world.source_name());
         output::print_json(&answer.json)?;
     } else {
         answer.text.extend(output::unchecked_lines(unchecked));

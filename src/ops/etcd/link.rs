@@ -7,7 +7,8 @@ use serde_json::Value;
 use super::stateful_set::StatefulSet;
 use crate::analysis::quorum::{self, EtcdCluster, EtcdMember, MemberState, Quorum};
 use crate::backend::etcd::hosted::{PodPoller, Pods, member_pod};
-use crate::backend::etcd::{Address, Admin, Poller, Seeds};
+use crate::backend::etcd::objects::Reader;
+use crate::backend::etcd::{Address, Admin, Credentials, Poller, Seeds, certificate};
 use crate::backend::kubedb;
 use crate::backend::kubernetes::Api;
 use crate::model::{EtcdMemory, Failure, Host, MemberPod, ObjectRef, Problem, Time, pod_at, remember_round};
@@ -19,7 +20,7 @@ pub struct Link {
 }
 
 enum Way {
-    Direct(Poller, Seeds),
+    Direct(Box<Poller>, Seeds),
     Tunnels(Box<PodPoller>, Api),
 }
 
@@ -52,7 +53,7 @@ impl Link {
             let addresses =
                 round.endpoints.iter().filter_map(|report| Address::parse(&report.url, true).ok()).collect();
             let way = Way::Direct(
-                Poller::new(site.etcd.clone()?, Vec::new()),
+                Box::new(Poller::new(site.etcd.clone()?, Vec::new())),
                 Seeds { origin: round.origin.clone(), addresses },
             );
             return Ok(Self { way, memory: world.etcd_memory });
@@ -110,6 +111,21 @@ impl Link {
     }
 
     pub async fn admin(&self, member: &EtcdMember) -> Result<Admin, Failure> {
+        let (address, credentials) = self.way_to(member)?;
+        Admin::connect(&address, credentials).await
+    }
+
+    pub async fn reader(&self, member: &EtcdMember) -> Result<Reader, Failure> {
+        let (address, credentials) = self.way_to(member)?;
+        Reader::connect(&address, credentials).await
+    }
+
+    pub async fn certificate(&self, member: &EtcdMember) -> Option<Vec<u8>> {
+        let (address, credentials) = self.way_to(member).ok()?;
+        certificate(&address, credentials).await
+    }
+
+    fn way_to(&self, member: &EtcdMember) -> Result<(Address, &Credentials), Failure> {
         let address = member.url.as_deref().and_then(|url| Address::parse(url, true).ok());
         let address = address
             .ok_or_else(|| mistake(format!("{} has no address", member.name), "Pass it in --etcd-endpoints."))?;
@@ -117,7 +133,7 @@ impl Link {
             Way::Direct(poller, _) => &poller.credentials,
             Way::Tunnels(poller, _) => &poller.credentials,
         };
-        Admin::connect(&address, credentials).await
+        Ok((address, credentials))
     }
 }
 

@@ -6,6 +6,7 @@ mod handover;
 pub mod kubedb;
 pub mod link;
 pub mod roll;
+pub mod save;
 mod stateful_set;
 pub mod upkeep;
 
@@ -26,6 +27,7 @@ pub async fn recipe(site: &Site, action: &EtcdAction) -> Result<Recipe, Failure>
     let needs_pods = matches!(action, EtcdAction::Scale { .. } | EtcdAction::Restart { .. });
     let has_request = !matches!(action, EtcdAction::Reclaim { .. } | EtcdAction::RemoveMember { .. });
     match (hosted, action) {
+        (hosted, EtcdAction::Save { file, .. }) => save::recipe(site, hosted.map(|(host, _)| host), file).await,
         (None, _) if needs_pods => Err(mistake(
             "scaling and restarting need a KubeDB Etcd or a StatefulSet; static pods are not supported",
             "Name it, as NAMESPACE/NAME.",

@@ -5,14 +5,14 @@ use crate::analysis::briefing::{self, Weight, blocked_by};
 use crate::analysis::report;
 use crate::config::keymap::Command;
 use crate::config::theme::Tone;
-use crate::model::text::{age, clean, clock, count};
+use crate::model::text::{age, clean, clock, count, meter};
 use crate::model::{Offer, Outcome, Pace, Progress, RunRecord, StepState, Verdict};
 use crate::ui::acting::Planning;
 use crate::ui::app::Screen;
 use crate::ui::sheet::{Row, Sheet, columns};
 
 /// What each does, its first words, and the words to add.
-const CATALOGUE: [(&str, &str, &str); 15] = [
+const CATALOGUE: [(&str, &str, &str); 16] = [
     ("Set or remove node labels", "node label", "NODE... KEY=VALUE|KEY-"),
     ("Cordon nodes", "node cordon", "NODE..."),
     ("Uncordon nodes", "node uncordon", "NODE..."),
@@ -23,6 +23,7 @@ const CATALOGUE: [(&str, &str, &str); 15] = [
     ("Resume the cluster autoscaler", "autoscaler resume", ""),
     ("Scale etcd in pods", "etcd scale", "NAMESPACE/NAME --limits memory=2Gi [--mode in-place]"),
     ("Restart etcd in pods", "etcd restart", "NAMESPACE/NAME"),
+    ("Save a snapshot of etcd", "etcd save", "FILE"),
     ("Move etcd's leader", "etcd move-leader", ""),
     ("Defragment etcd", "etcd defrag", ""),
     ("Compact etcd", "etcd compact", ""),
@@ -195,6 +196,7 @@ pub fn run(context: &Context, width: usize) -> Sheet {
         };
         sheet.write(tone, &format!("{:1} {}. ", context.looks.theme.symbol(mark), i + 1), title, width);
     }
+    run.meter.iter().for_each(|(done, total)| sheet.write(Tone::Accent, "     ", &meter(*done, *total), width));
     sheet.section("Newest first", width);
     run.log
         .iter()

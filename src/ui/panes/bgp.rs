@@ -41,8 +41,8 @@ pub fn pane(context: &Context) -> Sheet {
     let trouble = context.worst(|code| {
         matches!(code, "routes-missing" | "routes-in-doubt" | "node-isolated" | "bird-down" | "sessions-down")
     });
-    let gap =
-        unchecked::observation(&view.world, &analysis.network, &analysis.sessions).filter(|_| !sheet.rows.is_empty());
+    let gap = unchecked::observation(&view.world, &analysis.network, &analysis.sessions, context.now)
+        .filter(|_| !sheet.rows.is_empty());
     let calm = match analysis.sessions.nodes_seen {
         0 => Tone::Unknown,
         _ if gap.is_some() => Tone::Unknown,

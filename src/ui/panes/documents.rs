@@ -10,7 +10,7 @@ use crate::ui::sheet::{Sheet, problem_tone};
 
 type Fetched<'a> = Option<&'a Result<String, Failure>>;
 
-fn document(title: String, fetched: Fetched, width: usize) -> Sheet {
+pub fn document(title: String, fetched: Fetched, width: usize) -> Sheet {
     let mut sheet = Sheet::titled(title);
     match fetched {
         None => sheet.verdict(Tone::Loading, "loading"),

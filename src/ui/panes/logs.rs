@@ -6,7 +6,7 @@ use super::Context;
 use crate::analysis::unchecked::{is_news, log_gaps};
 use crate::config::theme::Tone;
 use crate::model::text::{clock, count, number};
-use crate::model::{Freshness, Level, LogLine, LogSourceState, Time};
+use crate::model::{Freshness, HOST_LOGS, Level, LogLine, LogSourceState, Time};
 use crate::ui::app::Screen;
 use crate::ui::sheet::{Row, Sheet, columns, problem_tone};
 
@@ -52,8 +52,11 @@ fn table(title: &str) -> Sheet {
 pub fn pane(context: &Context, search: &str, last: Option<usize>) -> Sheet {
     let (world, tail) = (&context.view.world, context.logs);
     let mut sheet = Sheet { wrap: tail.wrap, follow: tail.waiting().is_none(), ..table("Logs") };
-    if world.is_from_files() {
-        sheet.verdict(Tone::Absent, "manifests have no logs");
+    if world.is_offline() {
+        sheet.verdict(
+            Tone::Absent,
+            if world.is_from_files() { "manifests have no logs" } else { "a snapshot has no logs" },
+        );
         return sheet;
     }
     let groups = tail.groups(search);
@@ -90,10 +93,15 @@ pub fn pane(context: &Context, search: &str, last: Option<usize>) -> Sheet {
 
     let api = world.api.freshness(context.now);
     let files_only = world.context.is_none() && !world.log_sources.is_empty();
+    let is_host =
+        |(name, state): (&String, &LogSourceState)| name.starts_with(HOST_LOGS) && *state == LogSourceState::Following;
+    let over_ssh = world.log_sources.iter().any(is_host);
     let opening = world.log_sources.values().any(|state| *state == LogSourceState::Opening)
         || world.pods.values().any(|p| p.is_loading());
     match &api {
-        _ if files_only => sheet.qualify(&Freshness::Live, context.now),
+        _ if over_ssh && !api.is_current() => sheet.badge = (Tone::Faint, "live over ssh".into()),
+        _ if world.hosts_loading() && following == 0 => sheet.qualify(&Freshness::Loading, context.now),
+        _ if files_only && (following > 0 || world.hosts.is_empty()) => sheet.qualify(&Freshness::Live, context.now),
         Freshness::Failed(why) if following > 0 => {
             sheet.badge = (problem_tone(why.problem), format!("API {}", why.problem.label()))
         }

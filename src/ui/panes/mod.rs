@@ -2,6 +2,7 @@
 
 mod actions;
 mod bgp;
+mod diff;
 mod documents;
 mod etcd;
 mod findings;
@@ -46,6 +47,13 @@ impl Context<'_> {
         findings.map(|finding| finding.severity).min().filter(|worst| *worst < Severity::Info).map(severity_tone)
     }
 
+    fn label_source(&self, sheet: &mut Sheet) {
+        let world = &self.view.world;
+        if let Some(label) = world.source_label().filter(|_| sheet.badge.1 == "live") {
+            sheet.badge = (if world.detour_may_lag() { Tone::Warning } else { Tone::Faint }, label.into());
+        }
+    }
+
     fn object_of(&self, subject: &str) -> Option<ObjectRef> {
         let holders =
             self.view.analysis.network.selectors.iter().map(|usage| &usage.holder).chain(self.view.world.objects());
@@ -77,8 +85,14 @@ pub fn pane(pane: Pane, search: &str, context: &Context, last: Option<usize>) ->
         Pane::Ops => (ops::pane(context, last.is_none()), Command::Ops),
         Pane::Logs => (logs::pane(context, search, last), Command::Logs),
     };
-    if context.view.world.is_from_files() && sheet.badge.1 == "live" {
-        sheet.badge.1 = "from files".into();
+    let world = &context.view.world;
+    let unread = matches!(sheet.tone, Tone::Unknown | Tone::Absent) && sheet.rows.is_empty();
+    let is_blind = !world.api.freshness(context.now).is_current() && world.hosts.is_empty() && pane != Pane::Ops;
+    if unread && is_blind && sheet.preface.iter().all(|(_, line)| !line.contains("--ssh")) {
+        sheet.preface.push((Tone::Accent, "quorate --ssh HOST reads this from a control-plane node.".into()));
+    }
+    if pane != Pane::Logs {
+        context.label_source(&mut sheet);
     }
     if let Some(key) = context.looks.keymap.keys(command).next() {
         sheet.title = format!("{key} {}", sheet.title);
@@ -103,6 +117,8 @@ pub fn sheet(page: &Page, context: &Context, width: usize) -> Sheet {
         Screen::Lines(lines) => logs::lines(context, lines, width),
         Screen::Yaml(object) => documents::yaml(context, object, page.fetched.as_ref(), width),
         Screen::Previous(origin) => documents::previous(origin, page.fetched.as_ref(), width),
+        Screen::Diff(file) => diff::sheet(file, page.diff.as_ref()),
+        Screen::Text(title, text) => documents::document(title.to_string(), Some(&Ok(text.clone())), width),
         Screen::Help => documents::help(context, width),
         Screen::Request(key) => ops::request(context, key, width),
         Screen::Actions(offers) => actions::list(context, offers),
@@ -112,6 +128,9 @@ pub fn sheet(page: &Page, context: &Context, width: usize) -> Sheet {
         Screen::PastRun(id) => actions::past_run(context, id, width),
         Screen::Trace | Screen::Typing(_) => Sheet::default(),
     };
+    if page.screen != Screen::Pane(Pane::Logs) {
+        context.label_source(&mut sheet);
+    }
     if !page.filter.is_empty() {
         if page.screen != Screen::Pane(Pane::Logs) {
             let wanted = page.filter.to_lowercase();

@@ -58,7 +58,9 @@ pub fn pane(context: &Context) -> Sheet {
     sheet.qualify(&freshness, context.now);
     let others =
         sheet.rows.iter().any(|row| row.object.as_ref().is_some_and(|id| !id.group().ends_with("projectcalico.org")));
-    if let Some(at) = world.inventory.at.filter(|_| others && freshness == Freshness::Live && !world.is_from_files()) {
+    if let Some(at) =
+        world.inventory.at.filter(|_| others && freshness == Freshness::Live && world.source_label().is_none())
+    {
         sheet.badge.1 = format!("live; workloads {} old", age(at, context.now));
     }
     sheet

@@ -84,7 +84,7 @@ pub fn sheet(context: &Context, typed: &str, proposal: &Proposal) -> Sheet {
         }
         None => sheet.verdict(Tone::Fine, "no problem found"),
     }
-    if !view.world.is_from_files() {
+    if !view.world.is_offline() {
         sheet.qualify(&view.world.freshness(&view.world.nodes, context.now), context.now);
     }
     sheet

@@ -42,6 +42,7 @@ fn running(ending: Option<Ending>) -> World {
     let mut world = healthy();
     world.apply(
         Event::Run(Progress {
+            meter: None,
             run,
             title,
             began: at(290),

@@ -122,6 +122,11 @@ impl Lab {
         output_of(&mut self.etcdctl_command(arguments), "")
     }
 
+    pub fn etcdctl_on_one_member(&self, arguments: &[&str]) -> String {
+        let endpoints = self.endpoints();
+        output_of(self.etcdctl_command(arguments).env("ETCDCTL_ENDPOINTS", endpoints.split(',').next().unwrap()), "")
+    }
+
     pub fn try_etcdctl(&self, arguments: &[&str]) -> bool {
         self.etcdctl_command(arguments).output().unwrap().status.success()
     }
@@ -150,6 +155,12 @@ impl Lab {
     /// Has etcd's certificates too, and leaves its endpoints to be discovered.
     pub fn admin(&self) -> User {
         self.etcd_credentials().into_iter().fold(self.observer(), |user, (name, value)| user.with(name, value))
+    }
+
+    /// Can log in to the control-plane nodes, and has nothing else.
+    pub fn ssh_user(&self) -> User {
+        let access: Value = self.run(&["ssh"]).parse().unwrap();
+        User::new().with("QUORATE_SSH_COMMAND", access["command"].as_str().unwrap())
     }
 
     /// Has no kubeconfig.

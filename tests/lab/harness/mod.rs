@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 pub use acting::{blockers, guard};
 pub use lab::Lab;
 pub use screen::Terminal;
-pub use user::User;
+pub use user::{QUORATE, User};
 
 /// For waits that promise nothing about speed.
 pub const PATIENCE: Duration = Duration::from_secs(60);

@@ -1,0 +1,94 @@
+//! What a node has: its manifests, certificates, sockets and logs. It is kept in memory only.
+
+use std::collections::BTreeMap;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+
+use super::{Host, Script};
+use crate::backend::bird::CALICO_SOCKETS;
+use crate::backend::etcd::kubeadm;
+use crate::model::text::{clean, names};
+use crate::model::{Failure, Family, HostFacts, Problem};
+
+const SCRIPT: Script = Script { shell: "sh", text: include_str!("facts.sh") };
+const MOST_LINES: usize = 64;
+
+/// It has no `Debug`, so that a key cannot reach a log.
+#[derive(Default)]
+pub struct Facts {
+    pub summary: HostFacts,
+    /// By their path in kubeadm's folder.
+    pub files: BTreeMap<String, Vec<u8>>,
+    denied: Vec<String>,
+}
+
+impl Facts {
+    /// sudo is tried only if something needs it, and not again once it has refused: each refusal may be reported.
+    pub(super) async fn read(host: &Host, earlier: Option<&Self>) -> Result<Self, Failure> {
+        let mut facts = Self::ask(host, false).await?;
+        if facts.denied.is_empty() {
+            return Ok(facts);
+        }
+        facts.summary.denied = match earlier.and_then(|earlier| earlier.summary.denied.clone()) {
+            Some(refusal) => Some(refusal),
+            None => match Self::ask(host, true).await {
+                Err(why) if why.problem == Problem::Forbidden => {
+                    let detail = format!("{}, and only root may read {}", why.detail, names(&facts.denied, 1));
+                    Some(Failure::new(why.problem, detail, why.next_step))
+                }
+                outcome => return outcome,
+            },
+        };
+        Ok(facts)
+    }
+
+    async fn ask(host: &Host, with_sudo: bool) -> Result<Self, Failure> {
+        let options = &host.0.options;
+        let folder = if host.is_local() { &options.local_kubeadm_folder } else { &options.kubeadm_folder };
+        let arguments =
+            [&[folder.as_str(), if options.borrows_keys { "keys" } else { "" }], &CALICO_SOCKETS[..]].concat();
+        let mut session = host.start(&SCRIPT, &arguments, with_sudo).await?;
+        let mut facts = Self::default();
+        for _ in 0..MOST_LINES {
+            let line = host.in_time(session.line()).await?;
+            if line == "end" {
+                break;
+            }
+            facts.take(&line);
+        }
+        let summary = &mut facts.summary;
+        summary.uses_sudo = with_sudo;
+        summary.manifests = facts.files.keys().filter_map(|path| path.strip_prefix("manifests/")).map(clean).collect();
+        let manifest = |name: &str| {
+            let found = facts.files.iter().find(|(path, _)| path.starts_with(&format!("manifests/{name}.")));
+            found.map(|(_, bytes)| String::from_utf8_lossy(bytes).into_owned())
+        };
+        summary.etcd_urls = kubeadm::endpoints_in(manifest).into_iter().map(|address| address.url).collect();
+        facts.summary.has_etcd_certificates = facts.etcd_client().is_some();
+        Ok(facts)
+    }
+
+    fn take(&mut self, line: &str) {
+        match line.split_once(' ').unwrap_or((line, "")) {
+            ("hostname", name) => self.summary.hostname = clean(name),
+            ("denied", path) => self.denied.push(clean(path)),
+            ("logs", _) => self.summary.has_logs = true,
+            ("socket", path) => {
+                self.summary.birds.push(if path == CALICO_SOCKETS[0] { Family::V4 } else { Family::V6 })
+            }
+            ("file", rest) => {
+                let file =
+                    rest.split_once(' ').and_then(|(it, path)| Some((path.into(), BASE64_STANDARD.decode(it).ok()?)));
+                self.files.extend(file);
+            }
+            _ => {}
+        }
+    }
+
+    /// The CA, a client's certificate and its key, each with its path.
+    pub fn etcd_client(&self) -> Option<[(&String, &Vec<u8>); 3]> {
+        let key = self.files.iter().find(|(path, _)| path.ends_with(".key"))?;
+        let certificate = self.files.get_key_value(&key.0.replace(".key", ".crt"))?;
+        Some([self.files.get_key_value("pki/etcd/ca.crt")?, certificate, key])
+    }
+}

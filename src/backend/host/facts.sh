@@ -1,0 +1,54 @@
+#!/bin/sh
+# Says what a node has. Arguments: kubeadm's folder, `keys` if etcd's client key is wanted, and BIRD's sockets.
+folder=$1 keys=$2
+shift 2
+echo "hostname $(uname -n)"
+open() {
+  [ -d "$1" ] || return 1
+  [ -r "$1" ] && [ -x "$1" ] && return 0
+  echo "denied $1"
+  return 1
+}
+send() {
+  [ -f "$folder/$1" ] || return 1
+  if [ -r "$folder/$1" ]; then
+    echo "file $(head -c 262144 "$folder/$1" | base64 | tr -dc 'A-Za-z0-9+/=') $1"
+  else
+    echo "denied $folder/$1"
+  fi
+}
+if open "$folder"; then
+  if open "$folder/manifests"; then
+    for name in etcd kube-apiserver kube-controller-manager kube-scheduler; do
+      for ending in yaml yml json manifest; do
+        send "manifests/$name.$ending" && break
+      done
+    done
+  fi
+  if open "$folder/pki" && open "$folder/pki/etcd"; then
+    for name in etcd/ca etcd/server etcd/peer apiserver; do
+      send "pki/$name.crt"
+    done
+    # The first is there with stacked etcd; with external etcd only the API server's is.
+    for name in etcd/healthcheck-client apiserver-etcd-client; do
+      [ "$keys" = keys ] && send "pki/$name.crt" && send "pki/$name.key" && break
+    done
+  fi
+fi
+for socket in "$@"; do
+  if open "${socket%/*}" && [ -S "$socket" ]; then
+    if [ -w "$socket" ]; then echo "socket $socket"; else echo "denied $socket"; fi
+  fi
+done
+if open /var/log/pods; then
+  echo logs
+  for container in /var/log/pods/kube-system_*/* /var/log/pods/calico-system_*/*; do
+    for log in "$container"/*.log; do
+      if [ -L "$log" ] || [ -e "$log" ] && [ ! -r "$log" ]; then echo "denied /var/log/pods" && break 2; fi
+    done
+  done
+  for pod in /var/log/pods/kube-system_* /var/log/pods/calico-system_*; do
+    [ ! -d "$pod" ] || open "$pod" || break
+  done
+fi
+echo end

@@ -1,0 +1,28 @@
+#!/bin/sh
+# Prints the last $2 lines of the log of each container in the list $3.
+# $1 is `once`, `previous` or `follow`. Following says `again` when there is a newer file to follow.
+mode=$1 lines=$2 containers=$3 nth=1
+[ "$mode" != previous ] || nth=2
+newest() {
+  for name in $containers; do
+    # shellcheck disable=SC2012 # Kubernetes names hold no white space.
+    ls -tL /var/log/pods/kube-system_*/"$name"/*.log /var/log/pods/calico-system_*/"$name"/*.log 2>/dev/null |
+      sed -n "${nth}p"
+  done
+}
+files=$(newest)
+# shellcheck disable=SC2086
+set -- $files
+if [ "$mode" != follow ]; then
+  [ $# = 0 ] || tail -v -n "$lines" "$@" || exit
+  echo
+  echo end
+  exit
+fi
+tail -v -n "$lines" -F /dev/null "$@" &
+tail=$!
+while sleep 1; do
+  [ "$(newest)" = "$files" ] || { echo && echo again; }
+done &
+cat >/dev/null
+kill "$tail" $!

@@ -1,0 +1,102 @@
+//! One running command on a node, as a stream. Each ends by itself when its input closes.
+
+use std::io;
+use std::pin::Pin;
+use std::process::Stdio;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, BufReader, ReadBuf};
+use tokio::process::{Child, ChildStdin, ChildStdout, Command};
+use tokio::sync::watch;
+use tokio::time::timeout;
+
+use super::ssh;
+use crate::model::{Failure, Problem};
+
+/// What a login shell prints before this line is not ours.
+pub const BEGINS: &str = "quorate-begins";
+const LONGEST_LINE: u64 = 1 << 20;
+const COMPLAINT_KEPT: usize = 4 << 10;
+
+pub struct Session {
+    host: String,
+    input: ChildStdin,
+    output: BufReader<ChildStdout>,
+    complaint: watch::Receiver<Vec<u8>>,
+    _child: Child,
+}
+
+impl Session {
+    pub fn spawn(host: &str, mut command: Command) -> Result<Self, Failure> {
+        let program = command.as_std().get_program().to_string_lossy().into_owned();
+        let unrunnable = |error: io::Error| {
+            let next_step = "Install OpenSSH's client, or check --ssh-command.";
+            Failure::new(Problem::Unreadable, format!("{program} cannot be run: {error}"), next_step)
+        };
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut child = command.spawn().map_err(unrunnable)?;
+        let (Some(input), Some(output), Some(mut errors)) =
+            (child.stdin.take(), child.stdout.take(), child.stderr.take())
+        else {
+            return Err(unrunnable(io::ErrorKind::BrokenPipe.into()));
+        };
+        let (said, complaint) = watch::channel(Vec::new());
+        tokio::spawn(async move {
+            let mut buffer = [0; 1_024];
+            while let Ok(n @ 1..) = errors.read(&mut buffer).await {
+                said.send_modify(|said| {
+                    said.extend(&buffer[..n]);
+                    said.drain(..said.len().saturating_sub(COMPLAINT_KEPT));
+                });
+            }
+        });
+        Ok(Self { host: host.into(), input, output: BufReader::new(output), complaint, _child: child })
+    }
+
+    /// Fails at the end of the output, with what the command said. A longer line comes in pieces.
+    pub async fn line(&mut self) -> Result<String, Failure> {
+        let mut line = Vec::new();
+        match (&mut self.output).take(LONGEST_LINE).read_until(b'\n', &mut line).await {
+            Ok(1..) => Ok(String::from_utf8_lossy(&line).trim_end_matches(['\n', '\r']).into()),
+            _ => Err(self.failure().await),
+        }
+    }
+
+    /// Returns when there is output to read, or none will come. Nothing is lost if it is cancelled.
+    pub async fn readable(&mut self) {
+        let _ = self.output.fill_buf().await;
+    }
+
+    pub async fn skip_to(&mut self, wanted: &str) -> Result<(), Failure> {
+        while self.line().await? != wanted {}
+        Ok(())
+    }
+
+    /// Why it ended.
+    pub async fn failure(&mut self) -> Failure {
+        let closed = async { while self.complaint.changed().await.is_ok() {} };
+        let _ = timeout(Duration::from_millis(300), closed).await;
+        ssh::failure(&self.host, &String::from_utf8_lossy(&self.complaint.borrow()))
+    }
+}
+
+impl AsyncRead for Session {
+    fn poll_read(mut self: Pin<&mut Self>, context: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.output).poll_read(context, buffer)
+    }
+}
+
+impl AsyncWrite for Session {
+    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.input).poll_write(context, bytes)
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.input).poll_flush(context)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.input).poll_shutdown(context)
+    }
+}

@@ -1,0 +1,152 @@
+//! etcd's snapshot files, read without etcd. Any byte of one may be wrong.
+
+mod bolt;
+mod container;
+pub mod draft;
+mod identity;
+mod index;
+pub mod side;
+mod store;
+#[cfg(test)]
+mod tests;
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use ring::digest;
+
+pub use index::Index;
+use index::Places;
+
+use super::registry::Store;
+use crate::model::text::{clean, hex};
+use crate::model::{DEFAULT_PREFIX, Damage, DamageCause, Failure, Integrity, OpenSnapshot, Problem, Snapshot};
+
+const DIGEST_BYTES: u64 = 32;
+
+enum Fault {
+    Damaged(Damage),
+    /// It is something else, or past a limit: why, and the next step.
+    Refused(String, &'static str),
+    Io(io::Error),
+}
+
+impl Fault {
+    fn damaged(cause: DamageCause, detail: impl Into<String>) -> Self {
+        Self::Damaged(Damage { cause, detail: detail.into() })
+    }
+
+    fn structure(detail: impl Into<String>) -> Self {
+        Self::damaged(DamageCause::Structure, detail)
+    }
+
+    fn into_failure(self, path: &Path) -> Failure {
+        let (why, next_step) = match self {
+            Self::Damaged(damage) => (damage.to_string(), "Fetch it again, or use another snapshot."),
+            Self::Refused(why, next_step) => (why, next_step),
+            Self::Io(error) => (format!("cannot be read: {error}"), "Check the path, and that this user may read it."),
+        };
+        Failure::new(Problem::Unreadable, format!("{} {why}", path.display()), next_step)
+    }
+}
+
+impl From<io::Error> for Fault {
+    fn from(error: io::Error) -> Self {
+        Self::Io(error)
+    }
+}
+
+/// Reads the whole file. A damaged snapshot is an answer; a file that is no snapshot is a failure.
+pub fn verify(path: &Path) -> Result<Snapshot, Failure> {
+    let mut gzipped = false;
+    let integrity = match read(path, &mut gzipped, None) {
+        Ok((integrity, _)) => integrity,
+        Err(Fault::Damaged(damage)) => Integrity::Damaged(damage),
+        Err(fault) => return Err(fault.into_failure(path)),
+    };
+    Ok(Snapshot { gzipped, integrity })
+}
+
+/// A snapshot that passed `verify`, to read objects from.
+#[derive(Clone)]
+pub struct Opened {
+    pub facts: OpenSnapshot,
+    pub store: Store,
+}
+
+pub fn open(path: &Path) -> Result<Opened, Failure> {
+    let mut places = Places::default();
+    let opened = read(path, &mut false, Some(&mut places)).and_then(|(integrity, file)| {
+        let (proven, contents) = match integrity {
+            Integrity::Proven { contents, .. } => (true, contents),
+            Integrity::Unproven(contents) => (false, contents),
+            Integrity::Damaged(damage) => return Err(Fault::Damaged(damage)),
+        };
+        let refused = |why: String| Err(Fault::Refused(why, "`quorate etcd verify` says what it holds."));
+        let cluster = match (contents.cluster(), contents.clusters.as_slice()) {
+            _ if places.overflowed => return refused("has too many keys to open".into()),
+            (Some(cluster), _) => cluster,
+            (None, []) => return refused("holds no Kubernetes cluster".into()),
+            (None, _) => return refused(format!("holds several clusters, and none in {DEFAULT_PREFIX}")),
+        };
+        let facts = OpenSnapshot {
+            name: clean(&path.to_string_lossy()),
+            proven,
+            revision: contents.revision,
+            as_of: contents.last_heartbeat,
+            kube_system_uid: cluster.kube_system_uid.clone(),
+        };
+        let index = Index { file, places, prefix: format!("{}/", cluster.prefix) };
+        Ok(Opened { facts, store: Store::Snapshot(index.into()) })
+    });
+    opened.map_err(|fault| fault.into_failure(path))
+}
+
+fn read(path: &Path, gzipped: &mut bool, places: Option<&mut Places>) -> Result<(Integrity, File), Fault> {
+    let file = container::open(path)?;
+    *gzipped = container::is_gzip(&file)?;
+    let file = if *gzipped { container::unpack(file)? } else { file };
+    Ok((judge(&file, places)?, file))
+}
+
+fn judge(file: &File, places: Option<&mut Places>) -> Result<Integrity, Fault> {
+    let size = file.metadata()?.len();
+    container::require_a_database(&container::head(file)?)?;
+    container::require_within_limit(size)?;
+    let database = bolt::Database::open(file, size)?;
+    let tail = size % database.page_size;
+    match tail {
+        0 => store::read(database, size, places).map(Integrity::Unproven),
+        DIGEST_BYTES => std::thread::scope(|scope| {
+            let hashing = scope.spawn(|| matching_digest(file, size - tail));
+            let contents = store::read(database, size - tail, places);
+            // The digest speaks first: bad pages under a good digest were bad in etcd already.
+            let sha256 = hashing.join().map_err(|_| io::Error::other("hashing stopped"))??;
+            Ok(Integrity::Proven { sha256, contents: contents? })
+        }),
+        1..DIGEST_BYTES => {
+            Err(Fault::damaged(DamageCause::Truncated, format!("it ends after {tail} of its digest's 32 bytes")))
+        }
+        _ => Err(Fault::structure(format!("it ends {tail} bytes into a page, so something was cut off or added"))),
+    }
+}
+
+fn matching_digest(file: &File, length: u64) -> Result<String, Fault> {
+    let mut hash = digest::Context::new(&digest::SHA256);
+    let mut buffer = vec![0; 256 << 10];
+    for at in (0..length).step_by(buffer.len()) {
+        let part = (length - at).min(buffer.len() as u64) as usize;
+        file.read_exact_at(&mut buffer[..part], at)?;
+        hash.update(&buffer[..part]);
+    }
+    let mut stated = [0; DIGEST_BYTES as usize];
+    file.read_exact_at(&mut stated, length)?;
+    match hash.finish().as_ref() == stated {
+        true => Ok(hex(&stated)),
+        false => {
+            Err(Fault::damaged(DamageCause::Digest, "its bytes do not match the SHA-256 that etcd put at its end"))
+        }
+    }
+}

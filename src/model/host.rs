@@ -1,0 +1,48 @@
+//! A node that is reached over ssh.
+
+use std::sync::Arc;
+
+use super::{Failure, Family, Node, World};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct HostFacts {
+    /// What it calls itself.
+    pub hostname: String,
+    pub etcd_urls: Vec<String>,
+    pub has_etcd_certificates: bool,
+    /// Those that it has a BIRD socket for.
+    pub birds: Vec<Family>,
+    pub manifests: Vec<String>,
+    pub has_logs: bool,
+    pub uses_sudo: bool,
+    /// Why some of that could not be read.
+    pub denied: Option<Failure>,
+}
+
+impl HostFacts {
+    /// Node and host names often differ only in their domain.
+    pub fn is_node(&self, name: &str) -> bool {
+        let short = |name: &str| name.split('.').next().map(str::to_ascii_lowercase);
+        self.hostname.eq_ignore_ascii_case(name)
+            || (self.hostname.contains('.') != name.contains('.') && short(&self.hostname) == short(name))
+    }
+}
+
+impl World {
+    /// Those that answer now.
+    pub fn reached_hosts(&self) -> impl Iterator<Item = (&String, &HostFacts)> {
+        self.hosts
+            .iter()
+            .filter(|(_, it)| it.failure.is_none())
+            .filter_map(|(name, it)| Some((name, it.value.as_ref()?)))
+    }
+
+    pub fn hosts_loading(&self) -> bool {
+        self.hosts.values().any(|host| host.is_loading())
+    }
+
+    pub fn node_of_host(&self, host: &str) -> Option<&Arc<Node>> {
+        let facts = self.hosts.get(host)?.value.as_ref()?;
+        self.nodes.get(&facts.hostname).or_else(|| self.nodes.iter().find(|node| facts.is_node(&node.name)))
+    }
+}

@@ -1,0 +1,71 @@
+//! What has changed since a snapshot, and one such change in full.
+
+use super::severity_tone;
+use crate::analysis::diff::Diff;
+use crate::config::theme::Tone;
+use crate::model::text::clean;
+use crate::model::{Failure, Severity, Verb};
+use crate::ui::app::Screen;
+use crate::ui::sheet::{Row, Sheet, columns, problem_tone};
+
+const MOST_OBJECTS: usize = 2_000;
+
+fn detail(title: &str, lines: impl Iterator<Item = String>, objects: &[String]) -> Screen {
+    let listed =
+        (objects.len() > 1).then(|| [String::new()].into_iter().chain(objects.iter().take(MOST_OBJECTS).cloned()));
+    let lines: Vec<_> = [title.to_owned()].into_iter().chain(lines).chain(listed.into_iter().flatten()).collect();
+    Screen::Text("Change", lines.join("\n"))
+}
+
+pub fn sheet(file: &str, diff: Option<&Result<Diff, Failure>>) -> Sheet {
+    let mut sheet = Sheet { columns: columns(["WHEN", "WHAT"], [0, 0]), wrap: true, ..Sheet::titled("Diff") };
+    let diff = match diff {
+        Some(Ok(diff)) => diff,
+        Some(Err(failure)) => {
+            sheet.verdict(problem_tone(failure.problem), "it cannot be compared");
+            sheet.explain(failure);
+            return sheet;
+        }
+        None => {
+            sheet.verdict(Tone::Loading, format!("reading {}", clean(file)));
+            return sheet;
+        }
+    };
+    let worst = diff.changes.first().map(|it| it.severity).filter(|worst| *worst < Severity::Info).map(severity_tone);
+    sheet.verdict(worst.unwrap_or(if diff.is_whole() { Tone::Plain } else { Tone::Unknown }), diff.headline());
+    sheet.preface.push((Tone::Faint, format!("From {} to {}", diff.before.describe(), diff.after.describe())));
+    sheet.preface.extend(diff.warnings.iter().map(|warning| (Tone::Warning, warning.clone())));
+    let gaps = diff.unchecked.iter();
+    sheet
+        .preface
+        .extend(gaps.map(|it| (problem_tone(it.problem), format!("Not compared: {}: {}.", it.source, it.reason))));
+    let changes = diff.changes.iter().map(|change| {
+        let why = change.effect.clone().or_else(|| Some(change.fields.first()?.to_string()));
+        let lines = change.effect.iter().cloned().chain(change.fields.iter().map(ToString::to_string));
+        Row {
+            key: change.summary.clone(),
+            tone: if change.routine {
+                Tone::Faint
+            } else if change.severity == Severity::Info {
+                Tone::Plain
+            } else {
+                severity_tone(change.severity)
+            },
+            cells: vec!["since".into(), why.map_or(change.summary.clone(), |why| format!("{}. {why}", change.summary))],
+            opens: Some(detail(&change.summary, lines, &change.objects)),
+            object: change.first.clone().filter(|it| change.verb != Verb::Deleted && it.kind != "Secret"),
+        }
+    });
+    let losses = diff.restore.iter().map(|loss| Row {
+        key: loss.code.into(),
+        tone: Tone::Accent,
+        cells: vec!["restore".into(), loss.summary.clone()],
+        opens: Some(detail(&loss.summary, std::iter::empty(), &loss.objects)),
+        object: None,
+    });
+    sheet.rows = changes.collect();
+    // What a restore would do must not lie below hundreds of lesser changes.
+    let mattering = diff.changes.partition_point(|change| change.severity < Severity::Info);
+    sheet.rows.splice(mattering..mattering, losses);
+    sheet
+}
