@@ -149,7 +149,11 @@ pub enum Request {
     /// Set how that operator behaves from now on
     Operator { mode: Mode },
     /// Start an sshd on each control-plane node and print, as JSON, how to log in
-    Ssh,
+    Ssh {
+        /// Run etcd as a systemd service instead of a static pod
+        #[arg(long)]
+        etcd_service: bool,
+    },
     /// End the lab
     Down,
 }
@@ -205,7 +209,7 @@ pub struct EtcdPods {
 
 #[derive(Debug, Args, Serialize, Deserialize)]
 pub struct Targets {
-    /// api, etcd/NODE, bird/NODE, ssh/NODE or pod/NAME
+    /// api, etcd/NODE, bird/NODE, ssh/NODE, host/NODE or pod/NAME
     #[arg(required = true, value_name = "TARGET")]
     pub names: Vec<String>,
 }

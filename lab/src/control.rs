@@ -77,7 +77,7 @@ impl Controller {
     }
 
     pub async fn execute(&self, request: &Request) -> Result<Option<String>> {
-        let turn = match request {
+        let _turn = match request {
             Request::Status
             | Request::Env
             | Request::Routes
@@ -89,10 +89,9 @@ impl Controller {
                 Some(self.turn.lock().await)
             }
         };
-        let outcome = self.carry_out(request).await;
-        // Even a command that failed may have changed an image or a flag.
-        let refreshed = turn.as_ref().map_or(Ok(()), |_| self.lab.ssh.refresh(&self.lab));
-        outcome.and_then(|output| refreshed.map(|()| output))
+        // A command should find the effect of a manifest that a login changed a moment ago.
+        self.lab.ssh.hosts().iter().for_each(|host| host.tick(&self.lab));
+        self.carry_out(request).await
     }
 
     async fn carry_out(&self, request: &Request) -> Result<Option<String>> {
@@ -102,9 +101,11 @@ impl Controller {
             Request::Env => return Ok(Some(report::env(lab))),
             Request::Routes => return report::routes(lab).await.map(Some),
             Request::EtcdSnapshot => return lab.etcd.snapshot().await.map(Some),
-            Request::Ssh => return Ok(Some(lab.ssh.start(lab).await?.to_string())),
+            &Request::Ssh { etcd_service } => {
+                return Ok(Some(lab.ssh.start(&self.lab, etcd_service).await?.to_string()));
+            }
             Request::PiDay => faults::pi_day(lab).await?,
-            Request::Heal => faults::heal(lab).await?,
+            Request::Heal => return faults::heal(lab).await,
             Request::Kill(targets) => faults::kill(lab, &faults::targets(lab, &targets.names)?).await?,
             Request::Freeze(targets) => faults::freeze(&faults::targets(lab, &targets.names)?).await?,
             Request::Revive(targets) => faults::revive(lab, &faults::targets(lab, &targets.names)?).await?,
@@ -113,8 +114,8 @@ impl Controller {
             }
             Request::RestartPod { pod } => faults::restart_pod(lab, pod).await?,
             Request::Say { pod, text, times } => faults::say(lab, pod, text, *times).await?,
-            Request::EtcdRewind => lab.etcd.rewind().await?,
-            Request::EtcdSplit => lab.etcd.split().await?,
+            Request::EtcdRewind => faults::reconfigure_etcd(lab, lab.etcd.rewind()).await?,
+            Request::EtcdSplit => faults::reconfigure_etcd(lab, lab.etcd.split()).await?,
             Request::EtcdAlarm { alarm } => lab.etcd.raise_alarm(alarm).await?,
             Request::EtcdPods(options) => faults::writable(lab)?.data.create_etcd_pods(options).await?,
             Request::EtcdPodsEnv { name } => {

@@ -1,6 +1,7 @@
 //! One real process that can be killed, frozen and started again.
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 use std::fs;
 use std::io::Write;
 use std::os::unix::process::ExitStatusExt;
@@ -27,6 +28,13 @@ pub enum State {
 pub struct Launch {
     pub program: PathBuf,
     pub arguments: Vec<String>,
+    pub environment: BTreeMap<String, String>,
+}
+
+impl Launch {
+    pub fn new(program: PathBuf, arguments: Vec<String>) -> Self {
+        Self { program, arguments, environment: BTreeMap::new() }
+    }
 }
 
 pub enum Role {
@@ -43,6 +51,10 @@ pub struct Daemon {
     pub name: String,
     pub container: Rc<Container>,
     pub launch: RefCell<Launch>,
+    /// False while its host is down, or no manifest or unit asks for it. Nothing may start it then.
+    pub called_for: Cell<bool>,
+    /// Tells a fault, which lasts, from an exit, after which a kubelet starts it again.
+    pub killed: Cell<bool>,
     role: Role,
     output_file: String,
     child: RefCell<Option<Child>>,
@@ -52,7 +64,17 @@ pub struct Daemon {
 impl Daemon {
     pub fn new(name: String, launch: Launch, role: Role, output_file: String) -> Self {
         let (container, launch) = (Container::new(), RefCell::new(launch));
-        Self { name, container, launch, role, output_file, child: RefCell::default(), frozen: Cell::default() }
+        let (killed, child, frozen) = Default::default();
+        Self { name, container, launch, called_for: Cell::new(true), killed, role, output_file, child, frozen }
+    }
+
+    pub fn is_main(&self) -> bool {
+        matches!(self.role, Role::Main)
+    }
+
+    /// Running, and not about to be stopped for good.
+    pub fn is_up(&self) -> bool {
+        self.state() == State::Running && self.called_for.get()
     }
 
     pub fn pid(&self) -> Option<u32> {
@@ -83,9 +105,11 @@ impl Daemon {
                 family::thaw(&self.descendants()?);
                 self.signal(Signal::CONT)?;
             }
+            State::Dead if !self.called_for.get() => bail!("no manifest or unit calls for {}", self.name),
             State::Dead => self.spawn().with_context(|| format!("cannot start {}", self.name))?,
         }
         self.frozen.set(false);
+        self.killed.set(false);
         self.container.ready.set(true);
         Ok(())
     }
@@ -95,7 +119,8 @@ impl Daemon {
         let (reader, writer) = std::io::pipe()?;
         let launch = self.launch.borrow();
         let mut command = tether::isolated(&launch.program);
-        let child = command.args(&launch.arguments).stdout(writer.try_clone()?).stderr(writer).spawn()?;
+        command.args(&launch.arguments).envs(&launch.environment);
+        let child = command.stdout(writer.try_clone()?).stderr(writer).spawn()?;
         let started_before = self.child.replace(Some(child)).is_some();
         let rewrite = match self.role {
             Role::Service(rewrite) => rewrite,
@@ -132,10 +157,11 @@ impl Daemon {
     pub async fn kill(&self) -> Result<()> {
         // The kernel ends them along with their namespace, but a moment later.
         let descendants = self.descendants()?;
+        self.killed.set(true);
         if self.state() != State::Dead {
             self.signal(Signal::KILL)?;
         }
-        if matches!(self.role, Role::Main) {
+        if self.is_main() {
             self.container.ready.set(false);
         }
         wait::until(&format!("{} to end", self.name), async || {

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use futures::future::try_join_all;
 use serde_json::{Value, json};
 
@@ -10,6 +10,7 @@ use crate::api::name_of;
 use crate::cli::Mode;
 use crate::daemon::{Daemon, State};
 use crate::data::{self, member::Instance};
+use crate::host::{self, Host};
 use crate::journal::note;
 use crate::lab::{Kubernetes, Lab};
 use crate::network::Node;
@@ -30,31 +31,60 @@ pub async fn pi_day(lab: &Lab) -> Result<()> {
         note("replacing kube-apiserver 1.23 with 1.24");
         server.replace_with("1.24").await?;
         let pod = kubernetes.api_server_pod();
-        pod.set_image(pods::api_server_image(&server.release().await?));
-        pod.publish(api).await?;
+        let image = pods::api_server_image(&server.release().await?);
+        lab.ssh.hosts().iter().try_for_each(|host| host.kubelet.record_api_server_image(&image))?;
+        pod.set_image(image);
+        pod.mirror(api).await?;
+        pod.report(api).await?;
     }
     if let Some(confd) = &lab.confd {
         confd.catch_up(|_| true).await?;
     }
-    kubernetes.pi_day.set(true);
     for node in lab.network.control_planes() {
         set_master_label(kubernetes, node, Value::Null).await?;
+        kubernetes.pi_day.set(true);
     }
     webhook.set_needs_routes(true);
     note(format!("removed {MASTER_LABEL} from the control plane"));
     Ok(())
 }
 
-pub async fn heal(lab: &Lab) -> Result<()> {
+/// Says what it left alone, which is whatever a login has stopped.
+pub async fn heal(lab: &Lab) -> Result<Option<String>> {
     if let Some(kubernetes) = &lab.kubernetes {
         kubernetes.webhook.set_needs_routes(false);
         kubernetes.balancer.set_slowness(None);
         kubernetes.operator.mode.set(Mode::Correct);
     }
+    lab.ssh.hosts().iter().try_for_each(|host| host.switch_on(lab))?;
     lab.etcd.disarm().await?;
     let mut pods: Vec<_> = lab.kubernetes.iter().flat_map(|kubernetes| data::faults::all(&kubernetes.data)).collect();
     pods.retain(|pod| pod.killed.get() || pod.daemon.state() == State::Frozen);
-    revive(lab, &Targets { daemons: lab.daemons().collect(), pods }).await?;
+    let (mut daemons, left): (Vec<_>, Vec<_>) = lab.daemons().partition(|daemon| daemon.called_for.get());
+    if left.is_empty() {
+        revive(lab, &Targets { daemons, pods, hosts: vec![] }).await?;
+        return restore_routes(lab).await.map(|()| None);
+    }
+
+    // Whether the API server can run shows only once etcd does.
+    let api = daemons.extract_if(.., |daemon| daemon.name == "api").collect();
+    revive(lab, &Targets { daemons, pods, hosts: vec![] }).await?;
+    if lab.etcd.majority_runs() {
+        revive(lab, &Targets { daemons: api, pods: vec![], hosts: vec![] }).await?;
+    } else {
+        api.into_iter().try_for_each(Daemon::ensure_running)?;
+    }
+    let names: Vec<_> = left.iter().map(|daemon| daemon.name.as_str()).collect();
+    let mut remark = format!("no manifest or unit calls for {}", names.join(", "));
+    if writable(lab).is_ok() {
+        restore_routes(lab).await?;
+    } else if lab.kubernetes.is_some() {
+        remark += "; without the API, the labels stay as they are";
+    }
+    Ok(Some(remark))
+}
+
+async fn restore_routes(lab: &Lab) -> Result<()> {
     let Some(kubernetes) = &lab.kubernetes else { return Ok(()) };
     let masters = lab.network.control_planes();
     for node in masters {
@@ -72,9 +102,18 @@ async fn set_master_label(kubernetes: &Kubernetes, node: &Node, value: Value) ->
     kubernetes.api.merge(&format!("/api/v1/nodes/{}", node.name), &patch).await
 }
 
+/// Runs a fault that sets the members' flags, and keeps the nodes' files true to them.
+pub async fn reconfigure_etcd(lab: &Lab, fault: impl Future<Output = Result<()>>) -> Result<()> {
+    lab.ssh.hosts().iter().try_for_each(|host| host.ensure_etcd_is_the_labs(lab))?;
+    let outcome = fault.await;
+    // Even a fault that failed may have changed a flag.
+    outcome.and(lab.ssh.hosts().iter().try_for_each(|host| host.record_etcd(lab)))
+}
+
 pub struct Targets<'a> {
     daemons: Vec<&'a Daemon>,
     pods: Vec<Rc<Instance>>,
+    hosts: Vec<&'a Host>,
 }
 
 pub fn targets<'a>(lab: &'a Lab, names: &[String]) -> Result<Targets<'a>> {
@@ -86,31 +125,50 @@ pub fn targets<'a>(lab: &'a Lab, names: &[String]) -> Result<Targets<'a>> {
     };
     let find_pod = |name: &String| data::faults::find(&lab.kubernetes()?.data, name);
     let (pods, daemons): (Vec<_>, Vec<_>) = names.iter().partition(|name| name.starts_with(data::faults::PREFIX));
+    let find_host = |name: &String| {
+        ensure!(!lab.ssh.hosts().is_empty(), "there is no target {name} before `quorate-lab ssh`");
+        let host = lab.ssh.hosts().iter().find(|host| name.strip_prefix(host::PREFIX) == Some(&host.name));
+        host.with_context(|| format!("there is no target {name}; only the control-plane nodes are hosts"))
+    };
+    let (hosts, daemons): (Vec<_>, Vec<_>) = daemons.into_iter().partition(|name| name.starts_with(host::PREFIX));
     Ok(Targets {
+        hosts: hosts.into_iter().map(find_host).collect::<Result<_>>()?,
         daemons: daemons.into_iter().map(find).collect::<Result<_>>()?,
         pods: pods.into_iter().map(find_pod).collect::<Result<_>>()?,
     })
 }
 
-pub async fn kill(lab: &Lab, Targets { daemons, pods }: &Targets<'_>) -> Result<()> {
+pub async fn kill(lab: &Lab, Targets { daemons, pods, hosts }: &Targets<'_>) -> Result<()> {
     try_join_all(pods.iter().map(|pod| pod.kill())).await?;
     if let Ok(Kubernetes { data, .. }) = writable(lab) {
         try_join_all(pods.iter().map(|pod| data::faults::wait_until_reported(data, pod, "waiting"))).await?;
     }
-    try_join_all(daemons.iter().map(|daemon| daemon.kill())).await.map(drop)
+    hosts.iter().for_each(|host| host.switch_off(lab));
+    let daemons = daemons.iter().copied().chain(hosts.iter().flat_map(|host| host.daemons(lab)));
+    try_join_all(daemons.map(Daemon::kill)).await.map(drop)
 }
 
-pub async fn freeze(Targets { daemons, pods }: &Targets<'_>) -> Result<()> {
+pub async fn freeze(Targets { daemons, pods, hosts }: &Targets<'_>) -> Result<()> {
+    ensure!(hosts.is_empty(), "a host cannot be frozen; name its processes");
     try_join_all(daemons.iter().copied().chain(pods.iter().map(|pod| &pod.daemon)).map(Daemon::freeze)).await.map(drop)
 }
 
-pub async fn revive(lab: &Lab, Targets { daemons, pods }: &Targets<'_>) -> Result<()> {
-    pods.iter().try_for_each(|pod| data::faults::release(pod))?;
+pub async fn revive(lab: &Lab, Targets { daemons, pods, hosts }: &Targets<'_>) -> Result<()> {
     let chosen = |daemon: &Daemon| daemons.iter().any(|target| target.name == daemon.name);
-    if let Some(confd) = &lab.confd {
-        confd.start_birds(confd.birds.iter().filter(|bird| chosen(&bird.daemon))).await?;
+    hosts.iter().try_for_each(|host| host.switch_on(lab))?;
+    if let Some(host) = lab.ssh.hosts().iter().find(|host| !host.is_on() && host.daemons(lab).any(chosen)) {
+        bail!("{}{} is down; revive it first", host::PREFIX, host.name);
     }
-    try_join_all(lab.ssh.servers().iter().filter(|server| chosen(&server.daemon)).map(Sshd::start)).await?;
+    pods.iter().try_for_each(|pod| data::faults::release(pod))?;
+
+    // Of a host, only sshd and BIRD are waited for, because the rest may need other hosts.
+    let booted: Vec<_> = hosts.iter().flat_map(|host| host.daemons(lab)).filter(|it| it.called_for.get()).collect();
+    booted.iter().filter(|daemon| daemon.is_main()).try_for_each(|daemon| daemon.ensure_running())?;
+    let wanted = |daemon: &Daemon| chosen(daemon) || booted.iter().any(|it| it.name == daemon.name);
+    if let Some(confd) = &lab.confd {
+        confd.start_birds(confd.birds.iter().filter(|bird| wanted(&bird.daemon))).await?;
+    }
+    try_join_all(lab.ssh.servers().iter().filter(|server| wanted(&server.daemon)).map(Sshd::start)).await?;
     let members: Vec<_> = lab.etcd.members.iter().filter(|member| chosen(&member.daemon)).collect();
     members.iter().try_for_each(|member| member.daemon.ensure_running())?;
     lab.etcd.wait_until_serving(members).await?;
@@ -153,7 +211,7 @@ pub async fn say(lab: &Lab, id: &str, text: &str, times: u64) -> Result<()> {
 /// Refuses at once what could only time out.
 pub fn writable(lab: &Lab) -> Result<&Kubernetes> {
     let kubernetes = lab.kubernetes()?;
-    ensure!(kubernetes.server.daemon.state() == State::Running, "the API server is not running; revive it first");
+    ensure!(kubernetes.server.daemon.is_up(), "the API server is not running; revive it first");
     ensure!(lab.etcd.majority_runs(), "etcd has no quorum; revive its members first");
     Ok(kubernetes)
 }

@@ -12,6 +12,7 @@ mod dir;
 mod family;
 mod faults;
 mod foreground;
+mod host;
 mod http;
 mod journal;
 mod lab;

@@ -11,6 +11,10 @@ use crate::lab::Lab;
 pub async fn status(lab: &Lab) -> String {
     let mut lines = vec![format!("lab in {}", lab.dir.root())];
     let mut faults = Vec::new();
+    for host in lab.ssh.hosts() {
+        faults.extend((!host.is_on()).then(|| format!("host/{} down", host.name)));
+        faults.extend((host.is_on() && !host.kubelet.active.get()).then(|| format!("kubelet/{} stopped", host.name)));
+    }
     let pods: Vec<_> = lab.kubernetes.iter().flat_map(|kubernetes| data::faults::all(&kubernetes.data)).collect();
     for daemon in lab.daemons().chain(pods.iter().map(|pod| &pod.daemon)) {
         let state = match daemon.state() {

@@ -18,6 +18,7 @@ const ALL_ROUTES: usize = 9 * 8;
 fn sigkill_leaves_no_process_not_even_a_frozen_one() -> Result<()> {
     let mut lab = Lab::up(&["--only", "etcd"])?;
     lab.run("ssh")?;
+    check_static_pods(&lab)?;
     let mut login = lab.open_login("cp-1")?;
     lab.run("freeze etcd/cp-2 ssh/cp-1")?;
     let status = lab.run("status")?;
@@ -34,6 +35,30 @@ fn sigkill_leaves_no_process_not_even_a_frozen_one() -> Result<()> {
     Ok(())
 }
 
+fn check_static_pods(lab: &Lab) -> Result<()> {
+    let on_node = |script: &str| lab.ssh("cp-3", &format!("cd /etc/kubernetes && {script}"));
+    // The brackets keep the search from finding itself.
+    let search =
+        format!("grep -sal -e '--[l]isten-client-urls={}' /proc/[0-9]*/cmdline", lab.setting("/etcd/endpoints/2"));
+    let process = || on_node(&format!("{search} || true"));
+    assert_ne!(process()?, "");
+    on_node("sudo mv manifests/etcd.yaml . && sudo sed -i s/count=10000/count=9999/ etcd.yaml")?;
+    eventually("etcd stop", || Ok(process()?.is_empty()))?;
+    assert!(lab.run("heal")?.contains("calls for etcd/cp-3"));
+    assert_fails(lab.run("etcd-split"), "a login has");
+
+    on_node("sudo mv etcd.yaml manifests")?;
+    eventually("the new flag", || Ok(on_node(&format!("grep -a count=9999 /dev/null $({search})")).is_ok()))?;
+    lab.run("kill host/cp-3")?;
+    assert_fails(lab.run("revive etcd/cp-3"), "host/cp-3 is down");
+    lab.run("revive host/cp-3")?;
+
+    fs::write(lab.dir.path().join("nodes/cp-3/disk-free"), "42\n")?;
+    assert_eq!(on_node("sudo df -Pk . | awk 'NR == 2 { print $4 }'")?, "42\n");
+    assert_fails(on_node("systemctl cat etcd"), "No files found");
+    Ok(())
+}
+
 #[test]
 fn two_labs_run_at_once_but_not_in_one_folder() -> Result<()> {
     let (one, other) = (Lab::up(&["--only", "etcd"])?, Lab::up(&["--only", "etcd", "--etcd", "3.4"])?);
@@ -44,7 +69,25 @@ fn two_labs_run_at_once_but_not_in_one_folder() -> Result<()> {
 
     one.run("down")?;
     other.etcdctl(0, "put owner other")?;
-    Ok(())
+    check_etcd_service(&other)
+}
+
+fn check_etcd_service(lab: &Lab) -> Result<()> {
+    lab.run("ssh --etcd-service")?;
+    let pid = || lab.ssh("cp-1", "systemctl show etcd -p MainPID --value");
+    let facts = lab.ssh("cp-1", "systemctl cat etcd; cat /etc/default/etcd; etcdctl version; ls /etc/kubernetes/*")?;
+    for fact in ["EnvironmentFile=-/etc/default/etcd", "ETCD_NAME=\"cp-1\"", "version: 3.4"] {
+        assert!(facts.contains(fact) && !facts.contains("etcd.yaml"), "{facts}");
+    }
+    assert_fails(lab.ssh("cp-1", "systemctl stop etcd"), "authentication required");
+    lab.ssh("cp-1", "sudo systemctl disable --now etcd")?;
+    assert_eq!(pid()?, "0\n");
+    lab.run("kill host/cp-1")?;
+    lab.run("revive host/cp-1")?;
+    assert_eq!(pid()?, "0\n");
+    lab.ssh("cp-1", "sudo systemctl start etcd")?;
+    assert_ne!(pid()?, "0\n");
+    eventually("the member serve", || Ok(lab.etcdctl(0, "get owner").is_ok()))
 }
 
 #[test]

@@ -59,7 +59,7 @@ impl ApiServer {
             let gates = "TranslateStreamCloseWebsocketRequests=false,PortForwardWebsockets=false";
             arguments.push(format!("--feature-gates={gates}"));
         }
-        let launch = Launch { program: tools::find(&format!("kube-apiserver-{version}"))?, arguments };
+        let launch = Launch::new(tools::find(&format!("kube-apiserver-{version}"))?, arguments);
         let daemon = Daemon::new("api".into(), launch, Role::Main, dir.on_node(&node.name, "kube-apiserver.log"));
         Ok(Self { daemon, api, minor_version: RefCell::new(version.to_owned()) })
     }
@@ -77,9 +77,15 @@ impl ApiServer {
         self.daemon.wait_for(async || self.api.ready().await).await
     }
 
-    pub async fn replace_with(&self, version: &str) -> Result<()> {
+    /// Sets the minor version of the next start.
+    pub fn select(&self, version: &str) -> Result<()> {
         self.daemon.launch.borrow_mut().program = tools::find(&format!("kube-apiserver-{version}"))?;
         self.minor_version.replace(version.to_owned());
+        Ok(())
+    }
+
+    pub async fn replace_with(&self, version: &str) -> Result<()> {
+        self.select(version)?;
         self.daemon.kill().await?;
         self.daemon.ensure_running()?;
         self.wait_until_ready().await

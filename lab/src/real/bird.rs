@@ -46,10 +46,8 @@ pub struct Route {
 impl Bird {
     pub fn new(dir: &LabDir, node: &Node, version: Version) -> Result<Self> {
         let (config_file, socket) = (dir.on_node(&node.name, "bird.cfg"), dir.bird_socket(&node.name));
-        let launch = Launch {
-            program: tools::find(if version == Version::One { "bird" } else { "bird2" })?,
-            arguments: ["-f", "-c", &config_file, "-s", &socket].map(str::to_owned).into(),
-        };
+        let program = tools::find(if version == Version::One { "bird" } else { "bird2" })?;
+        let launch = Launch::new(program, ["-f", "-c", &config_file, "-s", &socket].map(str::to_owned).into());
         let output = dir.on_node(&node.name, "bird.log");
         let daemon = Daemon::new(format!("bird/{}", node.name), launch, Role::Service(as_calico_logs), output);
         Ok(Self { node: node.clone(), version, daemon, config_file, socket })

@@ -24,6 +24,6 @@ pub fn prepare(dir: &LabDir, api: &Api, server_version: &str) -> Result<Daemon> 
         "--leader-elect=false".to_owned(),
         "--secure-port=0".to_owned(),
     ];
-    let launch = Launch { program: tools::find(&format!("kube-controller-manager-{version}"))?, arguments };
+    let launch = Launch::new(tools::find(&format!("kube-controller-manager-{version}"))?, arguments);
     Ok(Daemon::new("controller-manager".into(), launch, Role::Main, dir.on_node(NODE, "kube-controller-manager.log")))
 }

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use crate::access::EtcdAccess;
-use crate::daemon::{Daemon, Launch, Role, State};
+use crate::daemon::{Daemon, Launch, Role};
 use crate::dir::{self, LabDir};
 use crate::network::{Network, Node, Ports};
 use crate::{http, pki, tether, tools, wait};
@@ -61,6 +61,8 @@ pub struct Etcd {
     ports: Ports,
     quota: Option<i64>,
     split: Cell<bool>,
+    /// A login has left a cluster of one member.
+    alone: Cell<bool>,
     /// The alarms that the lab raised.
     alarms: RefCell<Vec<Value>>,
 }
@@ -70,7 +72,7 @@ impl Etcd {
         let program = program(version)?;
         let tls = pki::connector(dir, "etcd/ca", Some(pki::ETCD_CLIENT))?;
         let member = |node: &Node| {
-            let launch = Launch { program: program.clone(), arguments: vec![] };
+            let launch = Launch::new(program.clone(), vec![]);
             let output = dir.on_node(&node.name, "etcd.log");
             Member {
                 node: node.clone(),
@@ -87,6 +89,7 @@ impl Etcd {
             ports: network.ports,
             quota,
             split: Cell::new(false),
+            alone: Cell::new(false),
             alarms: RefCell::default(),
         };
         for member in &etcd.members {
@@ -142,21 +145,35 @@ impl Etcd {
         ]);
         arguments.extend(self.quota.map(|bytes| format!("--quota-backend-bytes={bytes}")));
         arguments.sort();
-        member.daemon.launch.borrow_mut().arguments = arguments;
+        member.daemon.launch.replace_with(|old| Launch::new(old.program.clone(), arguments));
     }
 
     /// The running members of the original cluster.
     fn running(&self) -> impl Iterator<Item = &Member> {
         let together = &self.members[..self.members.len() - usize::from(self.is_split())];
-        together.iter().filter(|member| member.daemon.state() == State::Running)
+        together.iter().filter(|member| member.daemon.is_up())
     }
 
     pub fn majority_runs(&self) -> bool {
-        self.running().count() > self.members.len() / 2
+        self.running().count() > if self.alone.get() { 0 } else { self.members.len() / 2 }
+    }
+
+    /// Two running members are a majority of any cluster here. Whether one is, only that member can tell.
+    pub async fn learn_whether_alone(&self) {
+        match self.running().collect::<Vec<_>>()[..] {
+            [] => {}
+            [member] => {
+                if let Ok(list) = member.client.post("/v3/cluster/member/list", &json!({}), HEALTH_TIMEOUT).await {
+                    self.alone.set(list["members"].as_array().is_some_and(|members| members.len() == 1));
+                }
+            }
+            _ => self.alone.set(false),
+        }
     }
 
     pub fn start(&self) -> Result<()> {
-        self.members.iter().try_for_each(|member| member.daemon.ensure_running())
+        let daemons = self.members.iter().map(|member| &member.daemon);
+        daemons.filter(|daemon| daemon.called_for.get()).try_for_each(Daemon::ensure_running)
     }
 
     pub fn is_split(&self) -> bool {
@@ -193,10 +210,14 @@ impl Etcd {
 
     /// Clears the alarms that the lab raised, since no member is healthy under one.
     pub async fn disarm(&self) -> Result<()> {
+        if self.alarms.borrow().is_empty() {
+            return Ok(());
+        }
+        self.start()?;
+        let Some(member) = self.running().next().filter(|_| self.majority_runs()) else { return Ok(()) };
         for mut request in self.alarms.take() {
-            self.start()?;
             request["action"] = "DEACTIVATE".into();
-            wait::until("the alarm to clear", async || self.members[0].post(ALARM, &request).await).await?;
+            wait::until("the alarm to clear", async || member.post(ALARM, &request).await).await?;
         }
         Ok(())
     }

@@ -12,8 +12,8 @@ use crate::ssh::{self, files, keys};
 use crate::{http, tools};
 
 /// With `--kill-child`, the end of `unshare` is that of the namespace's first process, and so of all the others.
-const NAMESPACES: [&str; 7] =
-    ["--map-root-user", "--mount", "--uts", "--pid", "--mount-proc", "--fork", "--kill-child"];
+/// `/proc` stays the machine's, so that a login sees etcd and the API server.
+const NAMESPACES: [&str; 6] = ["--map-root-user", "--mount", "--uts", "--pid", "--fork", "--kill-child"];
 
 pub struct Sshd {
     pub daemon: Daemon,
@@ -31,7 +31,7 @@ impl Sshd {
         let sshd = sshd.to_str().context("the path of sshd must be valid UTF-8")?;
         let boot = ["sh", &script, name, &root, dir.root(), sshd, "-D", "-e", "-f", &config_file];
         let arguments = NAMESPACES.into_iter().chain(boot).map(str::to_owned).collect();
-        let launch = Launch { program: "unshare".into(), arguments };
+        let launch = Launch::new("unshare".into(), arguments);
         let daemon = Daemon::new(format!("ssh/{name}"), launch, Role::Host, dir.on_node(name, "sshd.log"));
         Ok(Self { daemon, address })
     }

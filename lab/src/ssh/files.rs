@@ -7,12 +7,17 @@ use anyhow::Result;
 use crate::dir::{self, LabDir};
 use crate::lab::Lab;
 use crate::network::Node;
+use crate::real::etcd;
+use crate::tools;
 
 /// First on a login's `PATH`.
 pub const PROGRAMS: &str = "/run/quorate-lab/bin";
 /// `ops` owns every file, so only this mode keeps one for `sudo`.
 pub const ROOT_ONLY: u32 = 0o000;
 pub const PUBLIC: u32 = 0o644;
+
+const STAND_INS: [(&str, &str); 3] =
+    [("sudo", include_str!("sudo.sh")), ("systemctl", include_str!("systemctl.sh")), ("df", include_str!("df.sh"))];
 
 const SHARED_PKI: [&str; 7] = [
     "ca.crt",
@@ -50,8 +55,20 @@ pub fn write(lab: &Lab, node: &Node) -> Result<()> {
         put(&format!("/etc/kubernetes/pki/{file}"), &fs::read_to_string(dir.pki(&source))?, mode)?;
     }
 
-    put(&format!("{PROGRAMS}/sudo"), include_str!("sudo.sh"), 0o755)?;
-    dir::link(&format!("{root}/run/quorate-lab/no-sudo"), dir.on_node(name, "no-sudo"))?;
+    for (program, script) in STAND_INS {
+        put(&format!("{PROGRAMS}/{program}"), script, 0o755)?;
+    }
+    for switch in ["no-sudo", "disk-free"] {
+        dir::link(&format!("{root}/run/quorate-lab/{switch}"), dir.on_node(name, switch))?;
+    }
+    let install = |program: &str, path| dir::link(&format!("{root}{PROGRAMS}/{program}"), path);
+    install("etcd", etcd::program(&lab.etcd.version)?)?;
+    if lab.etcd.version == "3.4" {
+        install("etcdctl", tools::find("etcdctl-3.4")?)?;
+    } else {
+        install("etcdctl", tools::find("etcdctl")?)?;
+        install("etcdutl", tools::find("etcdutl")?)?;
+    }
     if lab.confd.is_some() {
         // A link, because each start of BIRD makes a new socket and a mount would keep the old one.
         dir::link(&format!("{root}/run/calico/bird.ctl"), dir.bird_socket(name))?;

@@ -3,20 +3,23 @@
 mod client;
 pub mod files;
 pub mod keys;
-mod manifests;
+pub mod manifests;
 mod pod_logs;
 mod yaml;
 
 use std::cell::OnceCell;
+use std::rc::Rc;
 
 use anyhow::{Context, Result, ensure};
 use futures::future::try_join_all;
 use serde_json::{Value, json};
 
+use crate::daemon::State;
 use crate::dir::{self, LabDir};
+use crate::faults;
+use crate::host::{self, Host};
 use crate::lab::Lab;
 use crate::real::sshd::Sshd;
-use manifests::Manifests;
 
 pub fn path(dir: &LabDir, file: &str) -> String {
     dir.path(&format!("{}/{file}", dir::SSH))
@@ -26,12 +29,16 @@ pub fn path(dir: &LabDir, file: &str) -> String {
 pub struct Ssh {
     /// Set once all of them run, so that `heal` does not retry what this machine cannot do.
     servers: OnceCell<Vec<Sshd>>,
-    manifests: Manifests,
+    hosts: OnceCell<Vec<Host>>,
 }
 
 impl Ssh {
     pub fn servers(&self) -> &[Sshd] {
         self.servers.get().map_or(&[], Vec::as_slice)
+    }
+
+    pub fn hosts(&self) -> &[Host] {
+        self.hosts.get().map_or(&[], Vec::as_slice)
     }
 
     /// The client to run, once there is something to log in to.
@@ -40,16 +47,26 @@ impl Ssh {
     }
 
     /// Says how to log in. Only the first call starts anything, so later ones leave faults in place.
-    pub async fn start(&self, lab: &Lab) -> Result<Value> {
+    pub async fn start(&self, lab: &Rc<Lab>, etcd_service: bool) -> Result<Value> {
         if self.servers.get().is_none() {
-            let servers = self.boot(lab).await?;
+            let servers = Self::boot(lab).await?;
+            let members = 0..lab.etcd.members.len();
+            let hosts = members.map(|member| Host::new(lab, member, etcd_service)).collect::<Result<_>>()?;
+            pod_logs::start(lab, etcd_service)?;
             self.servers.get_or_init(|| servers);
+            self.hosts.get_or_init(|| hosts);
+            host::follow(lab);
+            if etcd_service {
+                self.hand_etcd_to_systemd(lab).await?;
+            }
         }
+        let granted = !etcd_service || self.hosts().iter().all(Host::has_etcd_service);
+        ensure!(granted, "etcd is a static pod already; pass --etcd-service to a lab's first ssh");
         let hosts: Vec<_> = lab.network.control_planes().iter().map(|node| &node.name).collect();
         Ok(json!({"command": self.command(&lab.dir), "config": path(&lab.dir, client::CONFIG), "hosts": hosts}))
     }
 
-    async fn boot(&self, lab: &Lab) -> Result<Vec<Sshd>> {
+    async fn boot(lab: &Lab) -> Result<Vec<Sshd>> {
         let Lab { dir, network, .. } = lab;
         // ssh puts the path of its configuration, unquoted, into the shell command of a jump.
         let plain = dir.root().chars().all(|it| it.is_alphanumeric() || "/._-+@".contains(it));
@@ -59,17 +76,27 @@ impl Ssh {
         client::write(dir, network)?;
         let nodes = network.control_planes();
         nodes.iter().try_for_each(|node| files::write(lab, node))?;
-        self.manifests.write(lab)?;
         let servers: Vec<_> =
             nodes.iter().map(|node| Sshd::new(dir, node, network.ports.ssh)).collect::<Result<_>>()?;
         let started = try_join_all(servers.iter().map(Sshd::start)).await;
         started.context("cannot start the nodes' sshds, which need unprivileged user namespaces")?;
-        pod_logs::start(lab)?;
         Ok(servers)
     }
 
-    /// Brings the static pods' files up to date.
-    pub fn refresh(&self, lab: &Lab) -> Result<()> {
-        self.servers.get().map_or(Ok(()), |_| self.manifests.write(lab))
+    /// Restarts the running members, so that their settings come from the environment and not from flags.
+    async fn hand_etcd_to_systemd(&self, lab: &Lab) -> Result<()> {
+        let members: Vec<_> = lab.etcd.members.iter().filter(|it| it.daemon.state() == State::Running).collect();
+        try_join_all(members.iter().map(|member| member.daemon.kill())).await?;
+        // A tick reads the settings of a member that is down.
+        self.hosts().iter().for_each(|host| host.tick(lab));
+        members.iter().try_for_each(|member| member.daemon.ensure_running())?;
+        lab.etcd.wait_until_serving(members).await?;
+        // Writes need a quorum, and may be cut off; the pods then go later.
+        if let Ok(kubernetes) = faults::writable(lab) {
+            for pod in kubernetes.kubelet.pods.iter().filter(|pod| pod.is_withdrawn()) {
+                let _ = pod.mirror(&kubernetes.api).await;
+            }
+        }
+        Ok(())
     }
 }

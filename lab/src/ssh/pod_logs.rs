@@ -16,7 +16,7 @@ use crate::standin::kubelet::pod::Pod;
 const LINES_PER_WRITE: usize = 1024;
 
 /// Writes what the control plane's pods have logged so far, and follows them from then on.
-pub fn start(lab: &Lab) -> Result<()> {
+pub fn start(lab: &Lab, etcd_service: bool) -> Result<()> {
     let unpublished: Vec<_>;
     let pods = match &lab.kubernetes {
         Some(kubernetes) => &kubernetes.kubelet.pods,
@@ -25,7 +25,8 @@ pub fn start(lab: &Lab) -> Result<()> {
             &unpublished
         }
     };
-    let copies = pods.iter().filter(|pod| pod.node.control_plane).map(|pod| LogCopy::begin(lab, pod));
+    let is_pod = |pod: &&Pod| !etcd_service || pod.container_name() != "etcd";
+    let copies = pods.iter().filter(|pod| pod.node.control_plane).filter(is_pod).map(|pod| LogCopy::begin(lab, pod));
     for copy in copies.collect::<Result<Vec<_>>>()? {
         tokio::task::spawn_local(copy.follow());
     }

@@ -10,7 +10,7 @@ mod status;
 pub mod worker;
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
@@ -31,6 +31,8 @@ pub struct Kubelet {
     pub pods: Vec<Pod>,
     /// By `namespace/name`. They come and go, and their workers report their status.
     etcd_pods: RefCell<BTreeMap<String, Rc<Pod>>>,
+    /// The nodes whose host is down.
+    unreachable: RefCell<BTreeSet<String>>,
     dir: LabDir,
     /// Absent without Calico.
     birdcl: Option<PathBuf>,
@@ -38,14 +40,28 @@ pub struct Kubelet {
 
 impl Kubelet {
     pub async fn start(dir: &LabDir, network: &Network, pods: Vec<Pod>, birdcl: Option<PathBuf>) -> Result<Rc<Self>> {
-        let kubelet = Rc::new(Self { pods, etcd_pods: RefCell::default(), dir: dir.clone(), birdcl });
+        let (etcd_pods, unreachable) = Default::default();
+        let kubelet = Rc::new(Self { pods, etcd_pods, unreachable, dir: dir.clone(), birdcl });
         let tls = pki::acceptor(dir, "stand-in", Some("ca"))?;
         for node in &network.nodes {
             let (kubelet, tls, name) = (kubelet.clone(), tls.clone(), node.name.clone());
-            let serve = async move |stream| http::serve(stream, &tls, async |it| kubelet.answer(&name, it)).await;
+            let serve = async move |stream| {
+                if !kubelet.unreachable.borrow().contains(&name) {
+                    http::serve(stream, &tls, async |it| kubelet.answer(&name, it)).await;
+                }
+            };
             http::listen(node.at(network.ports.kubelet), serve).await?;
         }
         Ok(kubelet)
+    }
+
+    pub fn set_reachable(&self, node: &str, reachable: bool) {
+        let mut unreachable = self.unreachable.borrow_mut();
+        if reachable {
+            unreachable.remove(node);
+        } else {
+            unreachable.insert(node.to_owned());
+        }
     }
 
     /// Finds a pod by `namespace/name`.

@@ -1,6 +1,6 @@
 //! A pod of one container, and the status that a kubelet would report for it.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::net::Ipv4Addr;
 use std::rc::Rc;
 
@@ -23,6 +23,8 @@ pub struct Pod {
     /// The API server's, once the pod is published.
     uid: RefCell<String>,
     created: Timestamp,
+    /// A static pod without a manifest.
+    withdrawn: Cell<bool>,
     /// The status that the API server has. Locked during a report, so that an older one cannot land last.
     reported: Mutex<Value>,
 }
@@ -38,6 +40,7 @@ impl Pod {
             manifest,
             uid,
             created,
+            withdrawn: Cell::new(false),
             reported: Mutex::default(),
         }
     }
@@ -79,11 +82,54 @@ impl Pod {
         self.report(api).await
     }
 
+    pub fn is_static(&self) -> bool {
+        self.field("/metadata/annotations/kubernetes.io~1config.source") == "file"
+    }
+
+    pub fn is_withdrawn(&self) -> bool {
+        self.withdrawn.get()
+    }
+
+    /// Takes over what a mirror pod shows of a static pod's manifest, which is `Null` when there is none.
+    pub fn follow(&self, file: &Value) {
+        self.withdrawn.set(file.is_null());
+        let Some(container) = file.pointer("/spec/containers/0") else { return };
+        let mut manifest = self.manifest.borrow_mut();
+        for key in ["image", "command", "resources"] {
+            manifest["spec"]["containers"][0][key] = container[key].clone();
+        }
+        let mut annotations = file["metadata"]["annotations"].as_object().cloned().unwrap_or_default();
+        annotations.insert("kubernetes.io/config.source".into(), "file".into());
+        manifest["metadata"]["annotations"] = annotations.into();
+    }
+
+    /// Makes the API server's copy match. It writes only if it must, because the webhook may be cut off.
+    pub async fn mirror(&self, api: &Api) -> Result<()> {
+        let manifest = self.manifest();
+        let path = api::path_of(&manifest);
+        if let Ok(stored) = api.get(&path).await {
+            let same = |pointer| stored.pointer(pointer) == manifest.pointer(pointer);
+            let immutable = ["/spec/containers/0/command", "/spec/containers/0/resources"];
+            if self.is_withdrawn() || !immutable.into_iter().all(same) {
+                api.delete(&path, &json!({"gracePeriodSeconds": 0})).await?;
+                self.forget_report().await;
+            } else if same("/spec/containers/0/image") && same("/metadata/annotations") {
+                return Ok(());
+            }
+        }
+        if self.is_withdrawn() { Ok(()) } else { self.publish(api).await }
+    }
+
+    /// For when the API server may have lost the status.
+    pub async fn forget_report(&self) {
+        self.reported.lock().await.take();
+    }
+
     /// Sends the status, unless the API server has it already.
     pub async fn report(&self, api: &Api) -> Result<()> {
         let mut reported = self.reported.lock().await;
         let status = self.status();
-        if *reported != status {
+        if *reported != status && !self.is_withdrawn() {
             let path = api::path_of(&self.manifest.borrow());
             api.replace_status(&path, &status).await?;
             *reported = status;

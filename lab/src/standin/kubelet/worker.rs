@@ -105,7 +105,7 @@ impl Worker {
             joins: member.joins.get(),
         });
         arguments.push("--unsafe-no-fsync=true".to_owned());
-        let launch = Launch { program: data.etcd.clone(), arguments };
+        let launch = Launch::new(data.etcd.clone(), arguments);
         let output = data.dir.on_node(&node.name, &format!("{}.log", member.name));
         let instance = Rc::new(Instance {
             uid: uid_of(pod).to_owned(),

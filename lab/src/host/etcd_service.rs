@@ -1,0 +1,99 @@
+//! etcd as a systemd service, set up through `/etc/default/etcd` as on Debian.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+
+use super::keeper::Keeper;
+use super::reader::Reader;
+use crate::daemon::Daemon;
+use crate::dir;
+use crate::lab::Lab;
+use crate::ssh::files;
+
+type Variables = BTreeMap<String, String>;
+
+pub struct EtcdService {
+    pub enabled: Cell<bool>,
+    member: usize,
+    file: String,
+    reader: Reader<Variables>,
+    keeper: Keeper,
+    /// The file as the lab last wrote it.
+    own: RefCell<Variables>,
+}
+
+impl EtcdService {
+    pub fn new(lab: &Lab, member: usize) -> Result<Self> {
+        let file = format!("{}/etc/default/etcd", files::root(&lab.dir, &lab.etcd.members[member].node.name));
+        let (keeper, own) = Default::default();
+        let service = Self { enabled: Cell::new(true), member, file, reader: Reader::new(parse), keeper, own };
+        service.record(lab)?;
+        Ok(service)
+    }
+
+    pub fn daemon<'a>(&self, lab: &'a Lab) -> &'a Daemon {
+        &lab.etcd.members[self.member].daemon
+    }
+
+    /// Writes the file from the settings that the process has.
+    pub fn record(&self, lab: &Lab) -> Result<()> {
+        let launch = self.daemon(lab).launch.borrow();
+        let variable = |flag: &String| {
+            let (name, value) = flag.strip_prefix("--")?.split_once('=')?;
+            Some((format!("ETCD_{}", name.to_uppercase().replace('-', "_")), value.to_owned()))
+        };
+        let mut variables = launch.environment.clone();
+        variables.extend(launch.arguments.iter().filter_map(variable));
+        if *self.own.borrow() != variables {
+            let lines: String = variables.iter().map(|(name, value)| format!("{name}=\"{value}\"\n")).collect();
+            dir::write_with_mode(&self.file, lines, files::PUBLIC)?;
+            self.own.replace(variables);
+        }
+        Ok(())
+    }
+
+    pub fn is_untouched(&self, lab: &Lab) -> bool {
+        self.daemon(lab).called_for.get() && self.reader.read(&self.file).is_some_and(|it| *it == *self.own.borrow())
+    }
+
+    pub fn boot(&self, lab: &Lab) {
+        self.replace(lab, self.enabled.get());
+    }
+
+    /// Ends the present process, and says whether another is to follow.
+    pub fn replace(&self, lab: &Lab, another: bool) {
+        self.keeper.replace(self.daemon(lab), another);
+        self.tick(lab);
+    }
+
+    pub fn is_stopping(&self, lab: &Lab) -> bool {
+        self.keeper.is_stopping(self.daemon(lab))
+    }
+
+    pub fn tick(&self, lab: &Lab) {
+        let daemon = self.daemon(lab);
+        // systemd reads the file at each start.
+        if daemon.pid().is_none() && daemon.called_for.get() {
+            let mut variables = Variables::clone(&self.reader.read(&self.file).unwrap_or_default());
+            let arguments = variables.remove("DAEMON_ARGS").unwrap_or_default();
+            // Left to its defaults, etcd would take the machine's port 2379 and write to the lab's working folder.
+            daemon.called_for.set(variables.contains_key("ETCD_DATA_DIR") || arguments.contains("--data-dir"));
+            let mut launch = daemon.launch.borrow_mut();
+            launch.arguments = arguments.split_whitespace().map(str::to_owned).collect();
+            launch.environment = variables;
+        }
+        self.keeper.tick(daemon, true);
+    }
+}
+
+fn parse(_path: &str, content: &str) -> Variables {
+    let assignment = |line: &str| {
+        let (name, value) = line.split_once('=').filter(|_| !line.starts_with(['#', ';']))?;
+        let value = value.trim();
+        let unquoted = ['"', '\''].into_iter().find_map(|quote| value.strip_prefix(quote)?.strip_suffix(quote));
+        Some((name.trim().to_owned(), unquoted.unwrap_or(value).to_owned()))
+    };
+    content.lines().map(str::trim).filter_map(assignment).collect()
+}
