@@ -225,6 +225,7 @@ fn add_sightings(rows: &mut BTreeMap<String, NodeRow>, world: &World, now: Time)
         let (name, source, reachable) = match id {
             BirdId::Pod { node, .. } if world.nodes.value.is_some() && world.nodes.get(node).is_none() => continue,
             BirdId::Pod { node, .. } => (node, "exec", api_current),
+            BirdId::Host { .. } if world.hosts_are_foreign() => continue,
             BirdId::Host { host, .. } => {
                 let router = reading.value.as_ref().and_then(|sample| sample.router_id);
                 let by_router = || world.nodes.iter().find(|node| router.is_some() && node.ipv4 == router);

@@ -38,6 +38,14 @@ pub fn all(world: &World, analysis: &Analysis, now: Time) -> Vec<Unchecked> {
     for (host, failure) in host_gaps(world) {
         add(&format!("Host {host}"), Some(failure.clone()));
     }
+    let foreign = || {
+        Failure::new(
+            Problem::NoData,
+            "they belong to another cluster than the kubeconfig, and their logs are mixed in",
+            "Check --ssh and --context.",
+        )
+    };
+    add("The ssh hosts", world.hosts_are_foreign().then(foreign));
     add(FROM_ETCD, detour_gap(world));
     if has_objects && world.detour.failure.is_none() || api.is_none() {
         add("Nodes", unread(world, &world.nodes, now));
@@ -102,6 +110,9 @@ pub fn host_gaps(world: &World) -> impl Iterator<Item = (&String, &Failure)> {
 fn detour_gap(world: &World) -> Option<Failure> {
     let doubt = |detail, next_step| Some(Failure::new(Problem::NoData, detail, next_step));
     match (&world.detour.value, &world.detour.failure) {
+        (None, _) if world.etcd_is_foreign() && world.kube_system_uid.is_none() && world.hosts.is_empty() => {
+            doubt("that etcd holds another cluster than the kubeconfig did", "Check --etcd-endpoints and --context.")
+        }
         (None, Some(failure)) if failure.problem.is_absence() => None,
         (_, Some(failure)) => Some(failure.clone()),
         (Some(detour), _) if detour.unconfirmed => {
@@ -171,6 +182,7 @@ fn other_objects(world: &World) -> Vec<(String, Failure)> {
     if let Some(snapshot) = &world.snapshot {
         let taken = snapshot.as_of.map(|at| format!(", as of {}", at.strftime("%F %TZ"))).unwrap_or_default();
         let unproven = if snapshot.proven { "" } else { ", and its integrity is unproven" };
+        let unproven = if snapshot.possibly_stale { ", saved without quorum and possibly stale" } else { unproven };
         let detail = format!("this is a snapshot at revision {}{taken}{unproven}", number(snapshot.revision as usize));
         gaps.push((
             "The live cluster".into(),

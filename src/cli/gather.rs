@@ -4,8 +4,10 @@ use std::io::IsTerminal;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::Instant;
+use futures::future::join_all;
+use tokio::time::{Instant, timeout};
 
+use super::hosts::log_in_where_asked;
 use super::sources::{Sources, require_a_source};
 use super::{Exit, Stop, output};
 use crate::analysis::{Analysis, what_if};
@@ -63,9 +65,10 @@ pub async fn settle(
         identity: cluster && options.etcd.is_some(),
     };
     log_in_where_asked(&options.hosts).await;
+    let (began, limit) = (Instant::now(), sources.global.timeout.map(Duration::from_secs));
+    // An answer that is given once must rest on every host that there is.
+    let _ = timeout(limit.unwrap_or(WAIT) / 2, join_all(options.hosts.iter().map(Host::verdict))).await;
     let mut engine = Engine::start(options).await;
-    let began = Instant::now();
-    let limit = sources.global.timeout.map(Duration::from_secs);
     let mut explained = !std::io::stderr().is_terminal();
     loop {
         tokio::select! {
@@ -89,16 +92,6 @@ pub async fn settle(
         }
         if began.elapsed() > EXPLAIN_WAITING_AFTER && !std::mem::replace(&mut explained, true) {
             output::tell(format!("waiting for {}", awaited.unwrap_or_default()));
-        }
-    }
-}
-
-/// At a terminal, ssh may ask for a password or about a new host key, for one host after the other.
-pub async fn log_in_where_asked(hosts: &[Host]) {
-    for host in hosts.iter().filter(|_| std::io::stdin().is_terminal() && std::io::stderr().is_terminal()) {
-        if host.verdict().await.is_err_and(|failure| failure.problem == Problem::Unauthorized) {
-            // A failure shows among what was not checked.
-            let _ = host.log_in().await;
         }
     }
 }

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::gather::{engine_stopped, gather_with, log_in_where_asked};
+use super::gather::{engine_stopped, gather_with};
+use super::hosts::log_in_where_asked;
 use super::sources::{Sources, check_log_selector, require_a_source};
 use super::{Exit, Stop, output};
 use crate::analysis::unchecked::log_gaps;
@@ -46,7 +47,7 @@ pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> 
     if sources.reads_files() {
         return Err(super::bad_input(
             "manifests and snapshots have no logs",
-            "Use --follow to follow, or --log-file for a file.",
+            "Leave out -f and --snapshot. --follow follows, and --log-file reads a file.",
         )
         .into());
     }

@@ -8,6 +8,7 @@ mod diff;
 mod doctor;
 mod export;
 mod gather;
+mod hosts;
 mod journal;
 mod logs;
 mod output;
@@ -126,7 +127,6 @@ async fn dispatch(asked: Asked) -> Result<Exit, Stop> {
     };
     if let Some(Command::Diff(diff::Arguments { after: Some(after), .. })) = &command {
         global.snapshot = Some(after.clone());
-        global.ssh.clear();
     }
     let sources = sources::Sources::new(global)?;
     match command {

@@ -10,14 +10,12 @@ use crate::Selector;
 use crate::config::{self, LogSelector, Settings, safety};
 use crate::engine::{
     Address, BirdOptions, CALICO_SOCKETS, CalicoEtcd, Catalogue, Connections, CredentialFiles, Credentials,
-    EtcdOptions, Extent, Files, HostOptions, LogOptions, Options, Seeds, SurveyOptions, Target, is_host_name, kubeadm,
-    open_snapshot,
+    EtcdOptions, Extent, Files, LogOptions, Options, Seeds, SurveyOptions, Target, kubeadm, open_snapshot,
 };
 use crate::model::{Failure, Problem};
 use crate::ops::request::seconds;
 
 const DEFAULT_STREAMS: usize = 24;
-const MOST_HOSTS: usize = 16;
 
 #[derive(Args)]
 #[command(next_help_heading = "Global options")]
@@ -35,23 +33,23 @@ pub struct Global {
     #[arg(long, global = true, value_name = "FILE", conflicts_with_all = ["files", "kubeconfig", "context", "etcd_endpoints", "bird_socket", "ssh"])]
     pub snapshot: Option<PathBuf>,
     /// Nodes to read etcd, BIRD and logs through, with no API server; `local` is this machine
-    #[arg(long, global = true, value_name = "HOST,...", value_delimiter = ',', value_parser = host)]
+    #[arg(long, global = true, value_name = "HOST,...", value_delimiter = ',', value_parser = super::hosts::name)]
     pub ssh: Vec<String>,
     /// The ssh to use, with its arguments [default: ssh]
     #[arg(long, global = true, value_name = "COMMAND", env = "QUORATE_SSH_COMMAND", hide_env_values = true)]
-    ssh_command: Option<String>,
+    pub ssh_command: Option<String>,
     /// etcd's client URLs [default: ETCDCTL_ENDPOINTS, then discovered]
     #[arg(long, global = true, value_name = "URL,...")]
     etcd_endpoints: Vec<String>,
     /// etcd's CA [default: ETCDCTL_CACERT, then kubeadm's]
     #[arg(long, global = true, value_name = "FILE")]
-    etcd_cacert: Option<PathBuf>,
+    pub etcd_cacert: Option<PathBuf>,
     /// A client certificate for etcd [default: ETCDCTL_CERT, then kubeadm's]
     #[arg(long, global = true, value_name = "FILE")]
-    etcd_cert: Option<PathBuf>,
+    pub etcd_cert: Option<PathBuf>,
     /// Its key [default: ETCDCTL_KEY, then kubeadm's]
     #[arg(long, global = true, value_name = "FILE")]
-    etcd_key: Option<PathBuf>,
+    pub etcd_key: Option<PathBuf>,
     /// An etcd user; better give the password in ETCDCTL_PASSWORD [default: ETCDCTL_USER]
     #[arg(long, global = true, value_name = "NAME[:PASSWORD]")]
     etcd_user: Option<String>,
@@ -87,35 +85,6 @@ pub struct Sources {
     connections: Connections,
 }
 
-fn host(text: &str) -> Result<String, &'static str> {
-    let name = Some(text.trim()).filter(|name| is_host_name(name));
-    name.map(Into::into).ok_or("write it as for ssh: HOST, USER@HOST or ssh://USER@HOST:PORT")
-}
-
-fn connections(flags: &Global, settings: &Settings) -> Result<Connections, Failure> {
-    let mut names = Vec::new();
-    flags.ssh.iter().for_each(|name| names.extend((!names.contains(name)).then(|| name.clone())));
-    if names.is_empty() {
-        return Ok(Connections::default());
-    } else if names.len() > MOST_HOSTS {
-        return Err(bad_input(
-            format!("--ssh takes at most {MOST_HOSTS} hosts"),
-            "Name the control plane and a worker or two.",
-        ));
-    }
-    let line = flags.ssh_command.as_ref().or(settings.ssh.command.as_ref()).map_or("ssh", String::as_str);
-    let words =
-        shell_words::split(line).map_err(|_| bad_input("a quote in the ssh command is not closed", "Close it."))?;
-    let folder = settings.etcd.kubeadm_folder.as_ref().map(|folder| folder.display().to_string());
-    let options = HostOptions {
-        command: words.iter().map(|word| config::at_home(Path::new(word)).display().to_string()).collect(),
-        kubeadm_folder: settings.ssh.kubeadm_folder.clone().unwrap_or_else(|| kubeadm::DEFAULT_FOLDER.into()),
-        local_kubeadm_folder: folder.unwrap_or_else(|| kubeadm::DEFAULT_FOLDER.into()),
-        borrows_keys: [&flags.etcd_cacert, &flags.etcd_cert, &flags.etcd_key].iter().all(|file| file.is_none()),
-    };
-    Connections::to(&names, &options)
-}
-
 fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
@@ -123,7 +92,7 @@ fn variable(name: &str) -> Option<String> {
 impl Sources {
     pub fn new(global: Global) -> Result<Self, Failure> {
         let settings = Settings::load(global.config.as_deref())?;
-        Ok(Self { connections: connections(&global, &settings)?, settings, global })
+        Ok(Self { connections: super::hosts::connections(&global, &settings)?, settings, global })
     }
 
     pub fn wants_json(&self) -> bool {

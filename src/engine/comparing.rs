@@ -24,7 +24,7 @@ fn side(world: &World, source: &'static str, revision: Option<i64>) -> Side {
         name: id.context.unwrap_or_else(|| "the cluster".into()),
         source,
         revision: snapshot.map(|it| it.revision).or(revision),
-        as_of: snapshot.and_then(|it| it.as_of),
+        as_of: snapshot.map_or_else(|| Some(Time::now()), |it| it.as_of),
         version: world.version.clone(),
         kube_system_uid: snapshot.map_or(id.kube_system_uid, |it| it.kube_system_uid.clone()),
     }
@@ -50,12 +50,12 @@ impl Remote {
     pub async fn diff(&self, before: &Opened) -> Result<Diff, Failure> {
         let world = (self.site.watched)().0;
         if let Freshness::Failed(why) | Freshness::Stale { why, .. } = world.source_freshness(Time::now()) {
-            return Err(world
-                .detour
-                .failure
-                .clone()
-                .or(world.etcd.failure.clone().filter(|_| world.server.is_none()))
-                .unwrap_or(why));
+            let mut statuses = world.etcd.value.iter().flat_map(|round| &round.endpoints).map(|it| it.status.clone());
+            let of_etcd = world.etcd.failure.clone().or_else(|| statuses.find_map(Result::err));
+            return Err(world.detour.failure.clone().or(of_etcd.filter(|_| world.server.is_none())).unwrap_or(why));
+        } else if world.hosts_are_foreign() {
+            let detail = "the hosts belong to another cluster than the kubeconfig";
+            return Err(Failure::new(Problem::NoData, detail, "Check --ssh and --context."));
         }
         let reader = match self.origin()? {
             Origin::Store(Store::Etcd(reader)) => Some(*reader),

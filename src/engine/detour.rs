@@ -69,10 +69,10 @@ impl Detourer {
         api_is_away(world) && world.detour.is_loading() && (self.following.is_some() || world.etcd.is_loading())
     }
 
-    /// `remembered_uid` is what the API server said in an earlier run. Returns whether it has taken over again.
-    pub fn reconcile(&mut self, world: &mut World, remembered_uid: Option<&String>) -> bool {
+    /// Returns whether the API server has taken over again.
+    pub fn reconcile(&mut self, world: &mut World) -> bool {
         let now = Time::now();
-        let uid = world.kube_system_uid.as_ref().or(remembered_uid).cloned();
+        let uid = world.kubeconfig_uid().cloned();
         let is_foreign =
             |report: &&EndpointReport| report.kube_system_uid.as_ref().zip(uid.as_ref()).is_some_and(|(a, b)| a != b);
         let reports = || world.etcd.value.iter().flat_map(|round| &round.endpoints);
@@ -90,7 +90,10 @@ impl Detourer {
         }
         let rank = |report: &&EndpointReport| {
             let is_kept = self.following.as_ref().is_some_and(|it| it.url == report.url);
-            let has_failed = self.failed.as_ref().is_some_and(|(url, _)| *url == report.url);
+            let has_failed = self
+                .failed
+                .as_ref()
+                .is_some_and(|(url, again)| *url == report.url && again.elapsed() < RETRY_ABSENT_AFTER);
             let applied = report.status.as_ref().map_or(0, |status| status.applied_index);
             // Among those that serve, the one in use stays. Among the others, the furthest along wins.
             let serves = report.read.is_ok();

@@ -153,7 +153,7 @@ impl Driver {
         }
         let Some(etcd) = &mut self.etcd else { return };
         etcd.reconcile(&mut self.world);
-        if self.detourer.as_mut().is_some_and(|it| it.reconcile(&mut self.world, etcd.remembered_uid())) {
+        if self.detourer.as_mut().is_some_and(|it| it.reconcile(&mut self.world)) {
             self.watch();
         }
     }

@@ -16,6 +16,7 @@ use crate::model::text::count;
 use crate::model::{Event, Failure, Freshness, PodRole, Problem, Time, World};
 
 const SAVE_REVISION_EVERY: Duration = Duration::from_secs(30);
+const AWAIT_HOSTS: Duration = Duration::from_secs(2);
 const PASS_CREDENTIALS: &str = "Pass --ssh with a control-plane node, or --etcd-cacert, --etcd-cert and --etcd-key.";
 
 pub struct EtcdSource {
@@ -27,6 +28,7 @@ pub struct EtcdSource {
     shelf: Option<Shelf>,
     memory: Memory,
     saved: Option<Instant>,
+    began: Instant,
 }
 
 impl EtcdSource {
@@ -46,6 +48,7 @@ impl EtcdSource {
         });
         let memory = shelf.as_ref().map(Shelf::recall).unwrap_or_default();
         world.apply(Event::EtcdRecalled(memory.etcd.clone()), Time::now());
+        world.apply(Event::UidRecalled(memory.kube_system_uid.clone().filter(|_| target.is_some())), Time::now());
 
         // Remembered members are asked from the start only if they belong with the endpoints that were named.
         let belongs = |known: &&crate::model::EtcdMemory| {
@@ -63,13 +66,9 @@ impl EtcdSource {
         }
         let server = target.and_then(|target| Address::parse(&target.server(), true).ok());
         let server_is_local = server.is_some_and(|server| server.is_loopback());
-        let mut source = Self { options, server_is_local, whereabouts, _monitor: monitor, shelf, memory, saved: None };
+        let mut source = Self { options, server_is_local, whereabouts, _monitor: monitor, shelf, memory, saved: None, began: Instant::now() };
         source.reconcile(world);
         source
-    }
-
-    pub fn remembered_uid(&self) -> Option<&String> {
-        self.memory.kube_system_uid.as_ref()
     }
 
     pub fn reconcile(&mut self, world: &mut World) {
@@ -146,6 +145,10 @@ impl EtcdSource {
     }
 
     fn locate_from_hosts(&self, world: &World, discovered: Vec<Address>, remembered: &[Address]) -> Whereabouts {
+        // A round that asked only the first host's member would call a known quorum unknown.
+        if world.hosts_loading() && self.began.elapsed() < AWAIT_HOSTS {
+            return None;
+        }
         let facts = || world.hosts.values().filter_map(|host| host.value.as_ref());
         let mut named: Vec<_> =
             facts().flat_map(|it| &it.etcd_urls).filter_map(|url| Address::parse(url, true).ok()).collect();

@@ -178,6 +178,7 @@ fn comes_over_ssh(world: &World, pod: &Pod, container: &str) -> bool {
         world.log_sources.get(&source_name(host)).is_some_and(|state| !matches!(state, LogSourceState::Failed(_)))
     };
     logs::ON_HOSTS.contains(&container)
+        && !world.hosts_are_foreign()
         && ["kube-system", "calico-system"].contains(&pod.namespace.as_str())
         && world
             .reached_hosts()

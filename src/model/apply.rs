@@ -29,6 +29,10 @@ impl World {
                 if outcome.is_ok() {
                     self.confirm_watches(at);
                 }
+                // Nothing renews these without the API server, so they would pass for current.
+                if let Some(vitals) = self.vitals.as_mut().filter(|_| outcome.is_ok() && self.detour.value.is_none()) {
+                    *vitals = Vitals { marks: std::mem::take(&mut vitals.marks), ..Vitals::default() };
+                }
                 self.detour.record(outcome, at);
             }
             Event::DetourEnded => self.detour = Reading::default(),
@@ -98,6 +102,7 @@ impl World {
                 self.etcd.record(outcome.map(Arc::new), at);
             }
             Event::EtcdRecalled(memories) => self.etcd_memory = memories,
+            Event::UidRecalled(uid) => self.remembered_uid = uid,
             Event::KubeDbWanted => self.kubedb.wanted = true,
             Event::Databases(update) => drop(self.kubedb.databases.update(update, at)),
             Event::OpsRequests(update) => {

@@ -58,6 +58,7 @@ pub enum Event {
     },
     Etcd(Result<EtcdRound, Failure>),
     EtcdRecalled(BTreeMap<u64, EtcdMemory>),
+    UidRecalled(Option<String>),
     KubeDbWanted,
     Databases(Update<Database>),
     OpsRequests(Update<OpsRequest>),

@@ -14,6 +14,8 @@ pub struct HostFacts {
     pub birds: Vec<Family>,
     pub manifests: Vec<String>,
     pub has_logs: bool,
+    /// `None` if it has no manifest for one, or its ports cannot be read.
+    pub api_server_listens: Option<bool>,
     pub uses_sudo: bool,
     /// Why some of that could not be read.
     pub denied: Option<Failure>,
@@ -35,6 +37,11 @@ impl World {
             .iter()
             .filter(|(_, it)| it.failure.is_none())
             .filter_map(|(name, it)| Some((name, it.value.as_ref()?)))
+    }
+
+    /// Their etcd holds another cluster than the API server, so a node of the same name is another node.
+    pub fn hosts_are_foreign(&self) -> bool {
+        !self.hosts.is_empty() && self.etcd_is_foreign()
     }
 
     pub fn hosts_loading(&self) -> bool {

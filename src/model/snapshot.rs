@@ -105,6 +105,7 @@ impl std::fmt::Display for Damage {
 pub struct OpenSnapshot {
     pub name: String,
     pub proven: bool,
+    pub possibly_stale: bool,
     pub revision: i64,
     pub as_of: Option<Time>,
     pub kube_system_uid: Option<String>,

@@ -13,6 +13,8 @@ pub struct World {
     pub ca_fingerprint: Option<String>,
     pub version: Option<String>,
     pub kube_system_uid: Option<String>,
+    /// What the API server gave for it in an earlier run.
+    pub remembered_uid: Option<String>,
     pub api: ApiHealth,
     /// Has a value while the objects come from etcd instead of the API server.
     pub detour: Reading<Detour>,
@@ -73,6 +75,15 @@ pub enum Changed {
 impl World {
     pub fn is_from_files(&self) -> bool {
         self.api.offline && self.snapshot.is_none()
+    }
+
+    pub fn kubeconfig_uid(&self) -> Option<&String> {
+        self.kube_system_uid.as_ref().or(self.remembered_uid.as_ref())
+    }
+
+    pub fn etcd_is_foreign(&self) -> bool {
+        let mut uids = self.etcd.value.iter().flat_map(|round| &round.endpoints).flat_map(|it| &it.kube_system_uid);
+        self.kubeconfig_uid().is_some_and(|ours| uids.any(|theirs| theirs != ours))
     }
 
     /// Files or a snapshot.

@@ -90,10 +90,10 @@ fn identity(world: &World, recipe: &Recipe) -> Guard {
     let by_etcd_id = matches!(recipe.job, Job::Upkeep { host: None, .. } | Job::Save { host: None, .. });
     let here = world.cluster_id();
     let uids_known = here.kube_system_uid.is_some() && recipe.cluster.kube_system_uid.is_some();
-    let guard = match in_etcd.zip(world.kube_system_uid.as_ref()) {
+    let guard = match in_etcd.zip(world.kubeconfig_uid()) {
         Some((theirs, ours)) if theirs != ours => Guard::fail(
             "identity",
-            "The etcd that was named belongs to another cluster than the kubeconfig. Check --context, --etcd-endpoints and ETCDCTL_ENDPOINTS.",
+            "The etcd that was named belongs to another cluster than the kubeconfig. Check --context, --ssh, --etcd-endpoints and ETCDCTL_ENDPOINTS.",
         ),
         _ if !here.is(&recipe.cluster) && (uids_known || !by_etcd_id) => Guard::fail(
             "identity",

@@ -99,6 +99,7 @@ fn header_line(app: &App, width: u16, now: Time) -> Line<'static> {
         (None, None) => (Tone::Faint, "actions on".into()),
     };
     let (tone, source) = match &world.snapshot {
+        Some(it) if it.possibly_stale => (Tone::Warning, "  possibly stale snapshot".into()),
         Some(it) if it.proven => {
             (Tone::Stale, it.as_of.map_or("  snapshot".into(), |at| format!("  snapshot {} old", age(at, now))))
         }

@@ -66,7 +66,7 @@ fn a_snapshot_from_before_pi_day_shows_the_lost_label_first() {
             "{diff:#}"
         );
         assert_eq!(first["summary"], format!("Node label {MASTER} left cp-1, cp-2, cp-3"));
-        assert_holds(&column(&diff["changes"], "summary")[1], &["Kubernetes went from v1.23.6 to v1.24"]);
+        assert_holds(column(&diff["changes"], "summary")[1], &["Kubernetes went from v1.23.6 to v1.24"]);
         let losses = column(&diff["restore"], "summary").join("\n");
         assert_holds(
             &losses,

@@ -59,6 +59,9 @@ fn a_first_launch_over_ssh_names_the_cause_and_rides_out_a_lost_host() {
     lab.run(&["revive", "ssh/cp-3"]);
     console.line(&["BIRD seen on 3 of 9 nodes"]);
 
+    console.press("f");
+    console.line(&["kube-apiserver is not running on cp-1"]);
+    console.press("0");
     lab.run(&["heal"]);
     console.line(&["21 of 21 sessions up"]);
     lab.run(&["kill", "bird/cp-3", "etcd/cp-2"]);
@@ -76,13 +79,13 @@ fn a_first_launch_over_ssh_names_the_cause_and_rides_out_a_lost_host() {
         std::process::Command::new(&user.environment["QUORATE_SSH_COMMAND"]).args(["cp-1", command]).output().unwrap()
     };
     within(PATIENCE, || {
-        let commands = String::from_utf8_lossy(&ssh("cat /proc/[0-9]*/comm").stdout).into_owned();
+        let commands = String::from_utf8_lossy(&ssh("for p in /proc/[0-9]*; do [ $p/ns/pid -ef /proc/self/ns/pid ] && cat $p/comm; done").stdout).into_owned();
         if ["tail", "perl", "socat", "sleep"].iter().any(|it| commands.contains(it)) { Err(commands) } else { Ok(()) }
     });
     let on_the_node = ssh(&format!("HOME={} {QUORATE} --ssh local doctor", user.path("").display()));
     assert_holds(
         &String::from_utf8_lossy(&on_the_node.stdout),
-        &["local: 2 manifests, etcd's certificates, BIRD, pod logs"],
+        &["local: etcd.yaml, kube-apiserver.yaml, etcd's certificates, BIRD, pod logs"],
     );
 }
 
@@ -98,6 +101,10 @@ fn what_ssh_cannot_do_is_named_and_it_prompts_only_when_asked() {
     assert_eq!(gap(&answer, "Host cp-2")["problem"], "unreachable");
     // One host's certificates serve for all.
     assert_holds(&user.run(&["status", "etcd", "--ssh", "cp-1,cp-3"]).out, &["quorum held 3/3"]);
+
+    lab.run(&["kill", "etcd/cp-1", "etcd/cp-2"]);
+    assert_eq!(user.json(&["check", "--ssh", "cp-1,cp-3"]).1["findings"][0]["code"], "etcd-quorum-lost");
+    lab.run(&["revive", "etcd/cp-1", "etcd/cp-2"]);
 
     let refused = user.run(&["check", "--ssh=-oProxyCommand=id"]);
     assert_eq!(refused.code, 2);

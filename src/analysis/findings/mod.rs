@@ -1,6 +1,7 @@
 //! Turns what analysis found into findings that a tired person can act on.
 
 mod etcd;
+mod hosts;
 mod kubedb;
 mod leftovers;
 mod remedies;
@@ -23,6 +24,7 @@ pub fn all(world: &World, analysis: &Analysis, now: Time) -> Vec<Finding> {
         network.in_doubt.as_ref().and_then(|_| observed.outside_helps(network)),
         now,
     ));
+    findings.extend(hosts::api_server_down(world));
     findings.extend(selectors::next_upgrade(world, network));
     findings.extend(sessions::all(world, network, observed, now));
     findings.extend(symptoms::all(world, observed, &findings, now));

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Map, Value};
 
-use crate::backend::objects::{LAST_APPLIED, hide_secrets};
+use crate::backend::objects::LAST_APPLIED;
 use crate::backend::registry::schema;
 use crate::model::FieldChange;
 use crate::model::text::{clean, count};
@@ -13,14 +13,16 @@ const MOST_FIELDS: usize = 40;
 const LONGEST_VALUE: usize = 160;
 const BOOKKEEPING: [&str; 6] =
     ["uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink"];
-const NOISY_ANNOTATIONS: [&str; 4] = [
+const NOISY_ANNOTATIONS: [&str; 6] = [
     LAST_APPLIED,
+    "autoscaling.alpha.kubernetes.io/conditions",
+    "autoscaling.alpha.kubernetes.io/current-metrics",
     "control-plane.alpha.kubernetes.io/leader",
     "deployment.kubernetes.io/revision",
     "deprecated.daemonset.template.generation",
 ];
 /// A value below a key that holds one of these may be a secret.
-const SECRET_WORDS: [&str; 5] = ["password", "passwd", "token", "secret", "credential"];
+const SECRET_WORDS: [&str; 5] = ["pass", "pwd", "token", "secret", "credential"];
 
 /// What someone asked for. Of the status, only a node's versions count.
 fn intent(json: &Value, ignores_body: bool) -> Value {
@@ -47,9 +49,10 @@ pub fn between(before: &Value, after: &Value) -> Vec<FieldChange> {
     let (mut found, is_converted) = (Vec::new(), before["apiVersion"] != after["apiVersion"]);
     walk(&mut Vec::new(), &intent(before, is_converted), &intent(after, is_converted), &mut found);
     let [old, new] = [before, after].map(|json| json["metadata"]["generation"].as_i64());
-    if is_converted && (old != new || old.is_none()) {
-        let why = Some("the two are of different API versions".to_owned());
-        found.push(FieldChange { path: vec!["spec".into()], before: why.clone(), after: why });
+    // A field that is newer than our schema shows only in the generation.
+    if (is_converted && old.is_none()) || (old != new && (is_converted || found.is_empty())) {
+        let why = if is_converted { "the two are of different API versions" } else { "no field that we know differs" };
+        found.push(FieldChange { path: vec!["spec".into()], before: Some(why.into()), after: Some(why.into()) });
     }
     found
 }
@@ -80,29 +83,49 @@ fn walk(path: &mut Vec<String>, before: &Value, after: &Value, found: &mut Vec<F
             Some((old, new)) => walk(path, &old.into(), &new.into(), found),
             None if old.len() == new.len() => (0..old.len()).for_each(|i| below(&i.to_string(), &old[i], &new[i])),
             None => {
-                found.push(FieldChange { before: shown(path, before), after: shown(path, after), path: path.clone() })
+                // Only the items that left, and those that came.
+                let only_in = |own: &[Value], other: &[Value]| {
+                    let items: Vec<_> = own.iter().filter(|item| !other.contains(item)).cloned().collect();
+                    shown(path, &items.into()).filter(|text| text != "[]")
+                };
+                found.push(FieldChange { before: only_in(old, new), after: only_in(new, old), path: path.clone() })
             }
         },
         _ => found.push(FieldChange { before: shown(path, before), after: shown(path, after), path: path.clone() }),
     }
 }
 
+fn hides(key: &str) -> bool {
+    let lower = key.to_lowercase();
+    // A bare `key` is a label's or a taint's.
+    let is_key = lower.ends_with("key") && !["key", "topologykey"].contains(&lower.as_str());
+    is_key || ["env", "args", "command"].contains(&key) || SECRET_WORDS.iter().any(|word| lower.contains(word))
+}
+
+fn has_login(text: &str) -> bool {
+    text.split_once("://").is_some_and(|(_, rest)| rest.contains('@'))
+}
+
+fn without_secrets(value: &Value) -> Value {
+    match value {
+        Value::Array(items) => items.iter().map(without_secrets).collect(),
+        Value::Object(map) => {
+            map.iter().map(|(key, it)| (key, if hides(key) { "hidden".into() } else { without_secrets(it) })).collect()
+        }
+        Value::String(text) if has_login(text) => "hidden".into(),
+        other => other.clone(),
+    }
+}
+
 fn shown(path: &[String], value: &Value) -> Option<String> {
     let is_label = path.get(1).is_some_and(|part| part == "labels");
-    let hides = |key: &String| {
-        ["env", "args", "command"].contains(&key.as_str())
-            || SECRET_WORDS.iter().any(|word| key.to_lowercase().contains(word))
-    };
     let text = match value {
         Value::Null => return None,
-        _ if !is_label && (path.iter().any(hides) || path[0] == "binaryData") => "hidden".into(),
+        _ if !is_label && (path.iter().any(|key| hides(key)) || path[0] == "binaryData") => "hidden".into(),
         Value::String(text) if text.trim_end().contains('\n') => count(text.lines().count(), "line"),
+        Value::String(text) if has_login(text) => "hidden".into(),
         Value::String(text) => text.clone(),
-        other => {
-            let mut other = other.clone();
-            hide_secrets(&mut other);
-            other.to_string()
-        }
+        other => without_secrets(other).to_string(),
     };
     let end = text.floor_char_boundary(LONGEST_VALUE);
     Some(clean(&text[..end]) + if end < text.len() { "…" } else { "" })
@@ -135,5 +158,9 @@ mod tests {
             "spec.template.spec.containers.web.image: a → b",
         ];
         assert_eq!(found, expected);
+
+        let custom = |receivers: Value| json!({"metadata": {}, "spec": {"receivers": receivers}});
+        let found = between(&custom(json!([{"url": "a"}])), &custom(json!([{"url": "a"}, {"API_KEY": "s3cret", "url": "db://u:s3cret@h"}])));
+        assert_eq!(found[0].to_string(), r#"spec.receivers: none → [{"API_KEY":"hidden","url":"hidden"}]"#);
     }
 }

@@ -16,6 +16,7 @@ use super::snapshot::Index;
 use crate::model::text::clean;
 use crate::model::{Comparison, Failure, ObjectChange, ObjectRef, Problem, Verb};
 
+const MOST_SILENT: usize = 5;
 const MOST_CHANGES: usize = 200_000;
 /// Compared by name alone: folder, API version and kind. All but Secrets come and go as a matter of course.
 const BY_NAME: [(&str, &str, &str); 4] = [
@@ -74,7 +75,13 @@ pub async fn compare(before: &Store, after: &Origin) -> Result<Comparison, Failu
         // What was not listed whole must not pass for deleted.
         match listed.and_then(|()| folder.finish()) {
             Ok(()) => {}
-            Err(failure) if failure.problem.is_transient() => return Err(failure),
+            // One kind may hang on a dead conversion webhook. Several mean that the server has gone.
+            Err(failure)
+                if found.unread.iter().filter(|(_, why)| why.problem.is_transient()).count() >= MOST_SILENT =>
+            {
+                found.unread.push((format!("{} and all after it", plural(name)), failure));
+                break;
+            }
             Err(failure) => found.unread.push((plural(name), failure)),
         }
     }

@@ -95,6 +95,9 @@ impl Credentials {
 
     /// The host to dial from: the one whose manifest names the address, or else any that is reached.
     pub(super) async fn host_for(&self, url: &str) -> Result<Option<&Host>, Failure> {
+        if self.tunnel.is_some() {
+            return Ok(None);
+        }
         let reached = || self.hosts.iter().filter_map(|host| Some((host, host.facts()?)));
         let own = reached().find(|(_, facts)| facts.summary.etcd_urls.iter().any(|own| own == url));
         match (own.or_else(|| reached().next()), self.hosts.first()) {

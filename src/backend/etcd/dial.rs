@@ -21,8 +21,8 @@ pub struct Address {
     /// Always `scheme://host:port`, so that equal addresses have equal URLs.
     pub url: String,
     pub tls: bool,
-    host: String,
-    port: u16,
+    pub host: String,
+    pub port: u16,
 }
 
 impl Address {

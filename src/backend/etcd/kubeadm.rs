@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::{Address, CredentialFiles};
+use crate::backend::host::Manifest;
 
 pub const DEFAULT_FOLDER: &str = "/etc/kubernetes";
 
@@ -23,19 +24,12 @@ pub fn credential_files(folder: &Path) -> Option<CredentialFiles> {
 
 /// The URLs in the node's static pod manifests, which need no API server.
 pub fn endpoints(folder: &Path) -> Vec<Address> {
-    endpoints_in(|name| std::fs::read_to_string(folder.join(format!("manifests/{name}.yaml"))).ok())
+    endpoints_in(|name| Manifest::parse(&std::fs::read_to_string(folder.join(format!("manifests/{name}.yaml"))).ok()?))
 }
 
-/// `manifest` gives the text of a component's.
-pub fn endpoints_in(manifest: impl Fn(&str) -> Option<String>) -> Vec<Address> {
-    let flags = [("etcd", "--advertise-client-urls="), ("kube-apiserver", "--etcd-servers=")];
-    let found = flags.into_iter().find_map(|(component, flag)| {
-        let text = manifest(component)?;
-        let pod: serde_json::Value = serde_saphyr::from_str(&text).ok()?;
-        let container = &pod["spec"]["containers"][0];
-        let mut words = ["command", "args"].into_iter().filter_map(|field| container[field].as_array()).flatten();
-        let urls = words.find_map(|word| word.as_str()?.strip_prefix(flag))?;
-        Some(urls.split(',').filter_map(|url| Address::parse(url, true).ok()).collect())
-    });
-    found.unwrap_or_default()
+/// `manifest` gives a component's.
+pub fn endpoints_in(manifest: impl Fn(&str) -> Option<Manifest>) -> Vec<Address> {
+    let flags = [("etcd", "advertise-client-urls"), ("kube-apiserver", "etcd-servers")];
+    let urls = flags.into_iter().find_map(|(component, flag)| manifest(component)?.flag(flag));
+    urls.iter().flat_map(|urls| urls.split(',')).filter_map(|url| Address::parse(url, true).ok()).collect()
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use super::{Host, Script};
+use super::{Host, Manifest, Script};
 use crate::backend::bird::CALICO_SOCKETS;
 use crate::backend::etcd::kubeadm;
 use crate::model::text::{clean, names};
@@ -14,7 +14,7 @@ const SCRIPT: Script = Script { shell: "sh", text: include_str!("facts.sh") };
 const MOST_LINES: usize = 64;
 
 /// It has no `Debug`, so that a key cannot reach a log.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Facts {
     pub summary: HostFacts,
     /// By their path in kubeadm's folder.
@@ -32,9 +32,13 @@ impl Facts {
         facts.summary.denied = match earlier.and_then(|earlier| earlier.summary.denied.clone()) {
             Some(refusal) => Some(refusal),
             None => match Self::ask(host, true).await {
-                Err(why) if why.problem == Problem::Forbidden => {
+                Err(why) if why.problem != Problem::TimedOut => {
                     let detail = format!("{}, and only root may read {}", why.detail, names(&facts.denied, 1));
-                    Some(Failure::new(why.problem, detail, why.next_step))
+                    Some(Failure::new(
+                        Problem::Forbidden,
+                        detail,
+                        "Allow sudo without a password there, or log in as root.",
+                    ))
                 }
                 outcome => return outcome,
             },
@@ -43,10 +47,9 @@ impl Facts {
     }
 
     async fn ask(host: &Host, with_sudo: bool) -> Result<Self, Failure> {
-        let options = &host.0.options;
-        let folder = if host.is_local() { &options.local_kubeadm_folder } else { &options.kubeadm_folder };
         let arguments =
-            [&[folder.as_str(), if options.borrows_keys { "keys" } else { "" }], &CALICO_SOCKETS[..]].concat();
+            [&[host.kubeadm_folder(), if host.0.options.borrows_keys { "keys" } else { "" }], &CALICO_SOCKETS[..]]
+                .concat();
         let mut session = host.start(&SCRIPT, &arguments, with_sudo).await?;
         let mut facts = Self::default();
         for _ in 0..MOST_LINES {
@@ -59,11 +62,8 @@ impl Facts {
         let summary = &mut facts.summary;
         summary.uses_sudo = with_sudo;
         summary.manifests = facts.files.keys().filter_map(|path| path.strip_prefix("manifests/")).map(clean).collect();
-        let manifest = |name: &str| {
-            let found = facts.files.iter().find(|(path, _)| path.starts_with(&format!("manifests/{name}.")));
-            found.map(|(_, bytes)| String::from_utf8_lossy(bytes).into_owned())
-        };
-        summary.etcd_urls = kubeadm::endpoints_in(manifest).into_iter().map(|address| address.url).collect();
+        let endpoints = kubeadm::endpoints_in(|name| Some(facts.manifest(name)?.1));
+        facts.summary.etcd_urls = endpoints.into_iter().map(|address| address.url).collect();
         facts.summary.has_etcd_certificates = facts.etcd_client().is_some();
         Ok(facts)
     }
@@ -83,6 +83,12 @@ impl Facts {
             }
             _ => {}
         }
+    }
+
+    /// With the name of its file.
+    pub fn manifest(&self, component: &str) -> Option<(String, Manifest)> {
+        let (path, bytes) = self.files.iter().find(|(path, _)| path.starts_with(&format!("manifests/{component}.")))?;
+        Some((clean(path.strip_prefix("manifests/")?), Manifest::parse(&String::from_utf8_lossy(bytes))?))
     }
 
     /// The CA, a client's certificate and its key, each with its path.

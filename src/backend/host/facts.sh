@@ -2,6 +2,7 @@
 # Says what a node has. Arguments: kubeadm's folder, `keys` if etcd's client key is wanted, and BIRD's sockets.
 folder=$1 keys=$2
 shift 2
+me=$(id -u)
 echo "hostname $(uname -n)"
 open() {
   [ -d "$1" ] || return 1
@@ -40,15 +41,19 @@ for socket in "$@"; do
     if [ -w "$socket" ]; then echo "socket $socket"; else echo "denied $socket"; fi
   fi
 done
-if open /var/log/pods; then
-  echo logs
-  for container in /var/log/pods/kube-system_*/* /var/log/pods/calico-system_*/*; do
-    for log in "$container"/*.log; do
-      if [ -L "$log" ] || [ -e "$log" ] && [ ! -r "$log" ]; then echo "denied /var/log/pods" && break 2; fi
+logs_are_open() {
+  open /var/log/pods || return
+  for pod in /var/log/pods/kube-system_* /var/log/pods/calico-system_*; do
+    [ -d "$pod" ] || continue
+    open "$pod" || return
+    for log in "$pod"/*/*.log; do
+      # To root, a link that cannot be read only dangles.
+      if [ "$me" != 0 ] && [ ! -r "$log" ] && { [ -L "$log" ] || [ -e "$log" ]; }; then
+        echo "denied /var/log/pods"
+        return 1
+      fi
     done
   done
-  for pod in /var/log/pods/kube-system_* /var/log/pods/calico-system_*; do
-    [ ! -d "$pod" ] || open "$pod" || break
-  done
-fi
+}
+! logs_are_open || echo logs
 echo end

@@ -10,10 +10,18 @@ use crate::model::{Failure, Problem};
 /// Whatever ssh_config says: no terminal, no agent or X11 on the node, and none of the user's tunnels or commands.
 const ALWAYS: &str = "-T -a -x -oClearAllForwardings=yes -oRemoteCommand=none -oPermitLocalCommand=no \
                       -oControlPersist=no -oLogLevel=ERROR";
-/// A connection that has fallen silent ends within eight seconds.
-const MASTER: &str = "-oControlMaster=yes -oConnectTimeout=10 -oServerAliveInterval=2 -oServerAliveCountMax=3";
+const MASTER: &str = "-oControlMaster=yes -oConnectTimeout=10 -oServerAliveInterval=2";
 /// Without the shared connection it fails, rather than log in by itself.
 const SHARING: &str = "-oControlMaster=no -oProxyCommand=false";
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Manner {
+    /// It gives up after about eight seconds of silence.
+    Brisk,
+    Patient,
+    /// Patient, and with the terminal.
+    Prompting,
+}
 
 pub struct Ssh {
     /// The program, then its own arguments.
@@ -47,8 +55,11 @@ impl Ssh {
         command
     }
 
-    pub fn master(&self, words: &[&str], may_prompt: bool) -> Command {
-        self.running(self.with(MASTER, may_prompt), words)
+    pub fn master(&self, words: &[&str], manner: Manner) -> Command {
+        let mut command = self.with(MASTER, manner == Manner::Prompting);
+        // It also limits each step of the login, which a slow name lookup or a second factor can exceed.
+        command.arg(if manner == Manner::Brisk { "-oServerAliveCountMax=3" } else { "-oServerAliveCountMax=30" });
+        self.running(command, words)
     }
 
     pub fn session(&self, words: &[&str]) -> Command {
@@ -71,8 +82,6 @@ pub fn failure(host: &str, said: &str) -> Failure {
         return Failure::new(Problem::Tls, detail, format!("Find out why. `ssh {host}` says more."));
     } else if says(&["Permission denied (", "Host key verification failed", "authentication failures"]) {
         (Problem::Unauthorized, format!("{by_hand} If it asks something, press L in the console to answer."))
-    } else if says(&["sudo:", "sudoers"]) {
-        (Problem::Forbidden, format!("Allow sudo without a password there, or pass --ssh root@{}.", bare(host)))
     } else if says(&["timed out", "not responding"]) {
         (Problem::TimedOut, by_hand)
     } else {
@@ -83,10 +92,6 @@ pub fn failure(host: &str, said: &str) -> Failure {
     lines.reverse();
     let said = if lines.is_empty() { "the connection was closed".into() } else { lines.join(" ") };
     Failure::new(problem, format!("ssh {host}: {}", said.trim_start_matches("ssh: ")), next_step)
-}
-
-fn bare(host: &str) -> &str {
-    host.rsplit('@').next().unwrap_or(host)
 }
 
 #[cfg(test)]

@@ -94,6 +94,7 @@ pub fn open(path: &Path) -> Result<Opened, Failure> {
         let facts = OpenSnapshot {
             name: clean(&path.to_string_lossy()),
             proven,
+            possibly_stale: false,
             revision: contents.revision,
             as_of: contents.last_heartbeat,
             kube_system_uid: cluster.kube_system_uid.clone(),

@@ -37,8 +37,12 @@ fn size_of(member: &EtcdMember) -> u64 {
 }
 
 pub async fn recipe(site: &Site, host: Option<Host>, file: &Path) -> Result<Recipe, Failure> {
-    let mut path = std::path::absolute(crate::config::at_home(file)).ok().filter(|_| file != "-");
-    if let Some(folder) = path.as_mut().filter(|path| path.is_dir()) {
+    let typed = file.to_string_lossy();
+    if typed == "-" || typed.ends_with(".gz") {
+        return Err(mistake("a snapshot is saved as a plain file, so that it can be verified", "Name one, and gzip it afterwards."));
+    }
+    let mut path = std::path::absolute(crate::config::at_home(file)).ok();
+    if let Some(folder) = path.as_mut().filter(|path| path.is_dir() || typed.ends_with('/')) {
         folder.push(Time::now().strftime("etcd-%Y%m%d-%H%M%S.db").to_string());
     }
     let file = path.as_deref().and_then(Path::to_str);

@@ -1,0 +1,53 @@
+//! `--ssh`.
+
+use std::io::IsTerminal;
+use std::path::Path;
+
+use super::bad_input;
+use super::sources::Global;
+use crate::config::{self, Settings};
+use crate::engine::{Connections, Host, HostOptions, is_host_name, kubeadm};
+use crate::model::{Failure, Problem};
+
+const MOST_HOSTS: usize = 16;
+
+pub fn name(text: &str) -> Result<String, &'static str> {
+    let name = Some(text.trim()).filter(|name| is_host_name(name));
+    name.map(Into::into).ok_or("write it as for ssh: HOST, USER@HOST or ssh://USER@HOST:PORT")
+}
+
+pub fn connections(flags: &Global, settings: &Settings) -> Result<Connections, Failure> {
+    let mut names = Vec::new();
+    flags.ssh.iter().for_each(|name| names.extend((!names.contains(name)).then(|| name.clone())));
+    if names.is_empty() {
+        return Ok(Connections::default());
+    } else if flags.snapshot.is_some() || !flags.files.is_empty() {
+        return Err(bad_input("--ssh reads a live cluster", "Leave it out, or leave out the snapshot or the files."));
+    } else if names.len() > MOST_HOSTS {
+        return Err(bad_input(
+            format!("--ssh takes at most {MOST_HOSTS} hosts"),
+            "Name the control plane and a worker or two.",
+        ));
+    }
+    let line = flags.ssh_command.as_ref().or(settings.ssh.command.as_ref()).map_or("ssh", String::as_str);
+    let words =
+        shell_words::split(line).map_err(|_| bad_input("a quote in the ssh command is not closed", "Close it."))?;
+    let folder = settings.etcd.kubeadm_folder.as_ref().map(|folder| folder.display().to_string());
+    let options = HostOptions {
+        command: words.iter().map(|word| config::at_home(Path::new(word)).display().to_string()).collect(),
+        kubeadm_folder: settings.ssh.kubeadm_folder.clone().unwrap_or_else(|| kubeadm::DEFAULT_FOLDER.into()),
+        local_kubeadm_folder: folder.unwrap_or_else(|| kubeadm::DEFAULT_FOLDER.into()),
+        borrows_keys: [&flags.etcd_cacert, &flags.etcd_cert, &flags.etcd_key].iter().all(|file| file.is_none()),
+    };
+    Connections::to(&names, &options)
+}
+
+/// At a terminal, ssh may ask for a password or about a new host key, for one host after the other.
+pub async fn log_in_where_asked(hosts: &[Host]) {
+    for host in hosts.iter().filter(|_| std::io::stdin().is_terminal() && std::io::stderr().is_terminal()) {
+        if host.verdict().await.is_err_and(|failure| failure.problem == Problem::Unauthorized) {
+            // A failure shows among what was not checked.
+            let _ = host.log_in().await;
+        }
+    }
+}
