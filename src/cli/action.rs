@@ -37,7 +37,7 @@ pub async fn run(sources: &Sources, request: Request) -> Result<Exit, Stop> {
             Exit::Fine,
         );
     }
-    let text = plan_text(&plan, &overrides);
+    let text = plan_text(&plan, &overrides) + &if how.dry_run { runbook(&plan) } else { String::new() };
     if let Some(guards) = blocked_by(&plan, &overrides) {
         answer["outcome"] = "blocked".into();
         return finish(
@@ -134,6 +134,20 @@ fn plan_text(plan: &Plan, overrides: &Overrides) -> String {
     lines.join("\n")
 }
 
+fn runbook(plan: &Plan) -> String {
+    let due = plan.recipe.steps.iter().enumerate().filter(|(i, step)| !plan.finished[*i] && !step.by_hand.is_empty());
+    let step = |(i, step): (usize, &Step)| {
+        let lines: String = step.by_hand.iter().map(|line| format!("\n{}", clean(line))).collect();
+        format!("\n\n## {}. {}{lines}", i + 1, clean(&step.title))
+    };
+    let steps: String = due.map(step).collect();
+    if steps.is_empty() {
+        steps
+    } else {
+        format!("\n\nRunbook: the same by hand. Stop at the first command that fails.{steps}")
+    }
+}
+
 fn way_on(plan: &Plan, overrides: &Overrides) -> String {
     let in_the_way = blocking(&plan.guards, overrides);
     match &plan.first {
@@ -151,8 +165,7 @@ fn way_on(plan: &Plan, overrides: &Overrides) -> String {
 
 fn plan_json(plan: &Plan, overrides: &Overrides) -> Value {
     let recipe = &plan.recipe;
-    let step =
-        |(i, step): (usize, &Step)| json!({ "title": step.title, "done": plan.finished[i] || plan.in_effect[i] });
+    let step = |(i, step): (usize, &Step)| json!({ "title": step.title, "done": plan.finished[i] || plan.in_effect[i], "by_hand": step.by_hand });
     let guard = |guard: &Guard| {
         let mut fields = json!(guard);
         fields["overridden"] = json!(guard.overridden(overrides));

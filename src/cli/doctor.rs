@@ -156,7 +156,8 @@ fn host_rows(world: &World) -> Vec<Row> {
     let reached = world.reached_hosts().filter(|(_, facts)| facts.denied.is_none());
     let mut outcomes: Vec<_> = reached.map(|(name, facts)| describe(name, facts)).collect();
     outcomes.extend(unchecked::host_gaps(world).map(|(_, failure)| Err(failure.clone())));
-    let foreign = || Failure::new(Problem::NoData, "the hosts belong to another cluster than the kubeconfig", "Check --context.");
+    let foreign =
+        || Failure::new(Problem::NoData, "the hosts belong to another cluster than the kubeconfig", "Check --context.");
     outcomes.extend(world.hosts_are_foreign().then(|| Err(foreign())));
     if world.hosts.is_empty() && (world.api.probe.failure.is_some() || world.etcd.failure.is_some()) {
         let next_step = "Pass --ssh with a control-plane node: it needs no API server, certificates or settings.";

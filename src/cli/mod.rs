@@ -12,6 +12,7 @@ mod hosts;
 mod journal;
 mod logs;
 mod output;
+mod rehearse;
 mod select;
 mod sources;
 mod status;
@@ -20,7 +21,7 @@ mod verify;
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::model::Failure;
 
@@ -58,8 +59,9 @@ enum Command {
     Journal(journal::Arguments),
 }
 
-/// `etcd verify` stands apart: it needs no settings, and the console, which shares etcd's actions, cannot run it.
+/// `etcd verify` and `etcd rehearse` stand apart: they are no actions, so the console cannot run them.
 enum Asked {
+    Rehearse(Box<rehearse::Arguments>),
     Verify(Box<verify::Arguments>),
     OfSources(Box<Arguments>),
 }
@@ -111,11 +113,23 @@ pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> 
 }
 
 fn parse(words: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> Result<Asked, clap::Error> {
-    let mut grammar = Arguments::command().mut_subcommand("etcd", verify::beside);
+    let mut grammar = Arguments::command().mut_subcommand("etcd", |actions| {
+        // The options of actions are kept out of their help, and for `verify` those of sources too.
+        let hidden: Vec<_> = actions.get_arguments().map(|option| option.clone().hide(true)).collect();
+        let verify = verify::Arguments::augment_args(clap::Command::new("verify")).mut_args(|option| {
+            let is_of_no_use = option.is_global_set() && option.get_id() != "output";
+            option.hide(is_of_no_use)
+        });
+        let rehearse = rehearse::Arguments::augment_args(clap::Command::new("rehearse"));
+        actions
+            .subcommand(verify.args(&hidden).about(verify::ABOUT).after_help(verify::EXIT_CODES))
+            .subcommand(rehearse.args(&hidden).about(rehearse::ABOUT).after_help(rehearse::EXIT_CODES))
+    });
     let matches = grammar.try_get_matches_from_mut(words)?;
-    let asked = match verify::asked_in(&matches) {
-        Some(arguments) => arguments.map(|arguments| Asked::Verify(Box::new(arguments))),
-        None => Arguments::from_arg_matches(&matches).map(|arguments| Asked::OfSources(Box::new(arguments))),
+    let asked = match matches.subcommand_matches("etcd").and_then(|etcd| etcd.subcommand()) {
+        Some(("verify", own)) => FromArgMatches::from_arg_matches(own).map(Asked::Verify),
+        Some(("rehearse", own)) => FromArgMatches::from_arg_matches(own).map(Asked::Rehearse),
+        _ => FromArgMatches::from_arg_matches(&matches).map(Asked::OfSources),
     };
     asked.map_err(|error| error.format(&mut grammar))
 }
@@ -123,6 +137,7 @@ fn parse(words: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> Result
 async fn dispatch(asked: Asked) -> Result<Exit, Stop> {
     let Arguments { command, mut global } = match asked {
         Asked::Verify(arguments) => return verify::run(*arguments),
+        Asked::Rehearse(arguments) => return rehearse::run(*arguments).await,
         Asked::OfSources(arguments) => *arguments,
     };
     if let Some(Command::Diff(diff::Arguments { after: Some(after), .. })) = &command {

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use clap::{ArgMatches, Args, Command, FromArgMatches};
+use clap::Args;
 use serde_json::json;
 
 use super::sources::{Format, Global};
@@ -11,7 +11,8 @@ use crate::engine::{side_file_beside, verify_snapshot};
 use crate::model::text::{age, bytes, clean, count, names, number};
 use crate::model::{Contents, Integrity, SideFile, Snapshot, Time};
 
-const EXIT_CODES: &str =
+pub const ABOUT: &str = "Check a snapshot file, and say whose it is";
+pub const EXIT_CODES: &str =
     "Exit codes: 0 intact, 1 damaged or saved under the CORRUPT alarm, 2 not a snapshot, 3 integrity unproven.";
 
 #[derive(Args)]
@@ -20,21 +21,6 @@ pub struct Arguments {
     file: PathBuf,
     #[command(flatten)]
     global: Global,
-}
-
-/// Adds it beside etcd's actions. It is none itself, so their options are kept out of its help.
-pub fn beside(actions: Command) -> Command {
-    let hidden: Vec<_> = actions.get_arguments().map(|option| option.clone().hide(true)).collect();
-    let verify = Arguments::augment_args(Command::new("verify")).mut_args(|option| {
-        let is_of_no_use = option.is_global_set() && option.get_id() != "output";
-        option.hide(is_of_no_use)
-    });
-    let about = "Check a snapshot file, and say whose it is";
-    actions.subcommand(verify.args(hidden).about(about).after_help(EXIT_CODES))
-}
-
-pub fn asked_in(matches: &ArgMatches) -> Option<Result<Arguments, clap::Error>> {
-    matches.subcommand_matches("etcd")?.subcommand_matches("verify").map(Arguments::from_arg_matches)
 }
 
 pub fn run(Arguments { file, global }: Arguments) -> Result<Exit, Stop> {

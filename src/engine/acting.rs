@@ -1,5 +1,6 @@
 //! Plans and runs actions for the console and the command line, and keeps the World told of them.
 
+use std::path::Path;
 use std::time::Duration;
 
 use super::Remote;
@@ -14,6 +15,10 @@ const LOOK_AT_JOURNAL_EVERY: Duration = Duration::from_secs(1);
 impl Remote {
     pub async fn plan(&self, request: &Request) -> Result<Plan, Failure> {
         ops::plan(&self.site, request).await
+    }
+
+    pub async fn rehearse(&self, file: &Path, tools: Option<&Path>) -> Result<ops::Rehearsal, Failure> {
+        ops::rehearse(&self.site, file, tools).await
     }
 
     /// Nothing has been written if this fails.

@@ -1,7 +1,5 @@
 //! Compares a snapshot with the cluster that the engine is reading.
 
-use std::path::PathBuf;
-
 use super::watching::Kinds;
 use super::{Catalogue, Remote};
 use crate::analysis::diff::{Diff, Side};
@@ -10,13 +8,8 @@ use crate::backend::etcd::Address;
 use crate::backend::etcd::objects::Reader;
 use crate::backend::inventory::{self, Origin, Survey};
 use crate::backend::registry::Store;
-use crate::backend::snapshot::{self, Opened};
+use crate::backend::snapshot::Opened;
 use crate::model::{Event, Failure, Freshness, Problem, Time, World};
-
-pub async fn open_snapshot(path: PathBuf) -> Result<Opened, Failure> {
-    let opened = tokio::task::spawn_blocking(move || snapshot::open(&path)).await;
-    opened.unwrap_or_else(|error| Err(Failure::new(Problem::Unreadable, error.to_string(), "Report this as a bug.")))
-}
 
 fn side(world: &World, source: &'static str, revision: Option<i64>) -> Side {
     let (snapshot, id) = (world.snapshot.as_ref(), world.cluster_id());

@@ -66,7 +66,16 @@ impl EtcdSource {
         }
         let server = target.and_then(|target| Address::parse(&target.server(), true).ok());
         let server_is_local = server.is_some_and(|server| server.is_loopback());
-        let mut source = Self { options, server_is_local, whereabouts, _monitor: monitor, shelf, memory, saved: None, began: Instant::now() };
+        let mut source = Self {
+            options,
+            server_is_local,
+            whereabouts,
+            _monitor: monitor,
+            shelf,
+            memory,
+            saved: None,
+            began: Instant::now(),
+        };
         source.reconcile(world);
         source
     }

@@ -30,8 +30,7 @@ pub use crate::backend::logs::{Extent, line as log_line};
 pub use crate::backend::manifests::Files;
 pub use crate::backend::objects::Catalogue;
 pub use crate::backend::snapshot::side::read_beside as side_file_beside;
-pub use crate::backend::snapshot::verify as verify_snapshot;
-pub use comparing::open_snapshot;
+pub use crate::backend::snapshot::{open_in_background as open_snapshot, verify as verify_snapshot};
 pub use surveying::SurveyOptions;
 
 use crate::analysis::Analysis;

@@ -70,6 +70,10 @@ impl Gate {
         }]
     }
 
+    pub fn folder(&self) -> Option<&PathBuf> {
+        self.folder.as_ref()
+    }
+
     /// `Ok(None)` if another process on this machine holds it.
     pub fn lock_locally(&self, name: &str) -> std::io::Result<Option<LocalLock>> {
         LocalLock::take(&self.folder.clone().ok_or(std::io::ErrorKind::NotFound)?.join("locks"), name)

@@ -41,7 +41,7 @@ pub enum Verdict {
 }
 
 /// Every guard's name. Scripts pass them to `--override`, so none is ever renamed.
-pub const GUARDS: [&str; 28] = [
+pub const GUARDS: [&str; 38] = [
     "read-only",
     "journal",
     "lock",
@@ -70,6 +70,16 @@ pub const GUARDS: [&str; 28] = [
     "queue",
     "redundancy",
     "file",
+    "hosts",
+    "alone",
+    "stopped",
+    "snapshot",
+    "version",
+    "encryption",
+    "tools",
+    "runtime",
+    "certificates",
+    "calm",
 ];
 
 #[derive(Clone, Debug, PartialEq, Serialize)]

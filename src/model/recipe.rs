@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::ObjectRef;
+use super::{Machine, ObjectRef, Rebuild, Task};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Recipe {
@@ -55,6 +55,12 @@ pub enum Job {
     Request { host: Host, change: Option<Shift> },
     /// A snapshot. It changes nothing in the cluster, so it needs no lock and leaves nothing half done.
     Save { host: Option<Host>, cluster_id: String },
+    /// A new cluster for the control plane, or the way back to the old one.
+    Rebuild(Box<Rebuild>),
+    /// Starts members that have stopped.
+    Revive { machines: Vec<Machine> },
+    /// The manifests of the control plane's members, one at a time.
+    StaticPods { token: String, cluster_id: String, machines: Vec<Machine> },
 }
 
 /// What runs an etcd cluster in pods.
@@ -76,6 +82,9 @@ pub struct Shift {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Step {
     pub title: String,
+    /// The same step as a person would take it, for a shell.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub by_hand: Vec<String>,
     #[serde(flatten)]
     pub op: Op,
 }
@@ -96,6 +105,11 @@ pub enum Op {
     Submit { request: Value },
     Follow,
     Save { file: String },
+    OnHost { host: String, task: Task },
+    AwaitStop,
+    CheckEtcd,
+    Revive { host: String },
+    Rewrite { host: String, member: String, resources: Option<Shift> },
 }
 
 /// It applies only to the object with this UID, and only while each field still holds `before`.
@@ -142,13 +156,31 @@ impl Undo {
 }
 
 impl Job {
+    /// The ID of the control plane's etcd, if the job is on that and leaves it the same cluster.
+    pub fn etcd_id(&self) -> Option<&String> {
+        match self {
+            Self::Upkeep { host: None, cluster_id }
+            | Self::Save { host: None, cluster_id }
+            | Self::StaticPods { cluster_id, .. } => Some(cluster_id),
+            _ => None,
+        }
+    }
+
+    pub fn machines(&self) -> &[Machine] {
+        match self {
+            Self::Rebuild(rebuild) => &rebuild.machines,
+            Self::Revive { machines } | Self::StaticPods { machines, .. } => machines,
+            _ => &[],
+        }
+    }
+
     pub fn is_save(&self) -> bool {
         matches!(self, Self::Save { .. })
     }
 
     pub fn host(&self) -> Option<&Host> {
         match self {
-            Self::Objects { .. } => None,
+            Self::Objects { .. } | Self::Rebuild(_) | Self::Revive { .. } | Self::StaticPods { .. } => None,
             Self::Upkeep { host, .. } | Self::Save { host, .. } => host.as_ref(),
             Self::Roll { host, .. } | Self::Request { host, .. } => Some(host),
         }
@@ -171,6 +203,10 @@ impl Host {
 }
 
 impl Op {
+    pub fn task(&self) -> Option<Task> {
+        if let Self::OnHost { task, .. } = self { Some(*task) } else { None }
+    }
+
     pub fn edit(&self) -> Option<&ObjectEdit> {
         if let Self::Edit(edit) = self { Some(edit) } else { None }
     }
@@ -178,6 +214,6 @@ impl Op {
 
 impl Step {
     pub fn new(title: impl Into<String>, op: Op) -> Self {
-        Self { title: title.into(), op }
+        Self { title: title.into(), by_hand: Vec::new(), op }
     }
 }

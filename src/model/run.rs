@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Offer, Overrides, Recipe, Time};
+use super::{Job, Offer, Overrides, Recipe, Task, Time};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -100,7 +100,15 @@ impl RunRecord {
     }
 
     pub fn may_have_changed_things(&self) -> bool {
-        !self.writes.is_empty() && !self.recipe.job.is_save()
+        !self.writes.is_empty() && !matches!(self.recipe.job, Job::Save { .. } | Job::Revive { .. })
+    }
+
+    /// An API server may have served the new data, so that putting the old back would lose writes.
+    pub fn is_past_return(&self) -> bool {
+        self.attempted
+            .iter()
+            .filter_map(|i| self.recipe.steps.get(*i)?.op.task())
+            .any(|task| task >= Task::StartApiServer)
     }
 
     /// It may have left the cluster half way.
@@ -109,7 +117,7 @@ impl RunRecord {
     }
 
     pub fn can_be_undone(&self) -> bool {
-        !self.live && !self.undone && !self.writes.is_empty() && self.recipe.undo.possible
+        !self.live && !self.undone && !self.writes.is_empty() && self.recipe.undo.possible && !self.is_past_return()
     }
 
     pub fn state(&self) -> &'static str {

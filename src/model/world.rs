@@ -139,11 +139,19 @@ impl World {
         }
     }
 
-    /// Whether a run was made on this cluster, or on its etcd through other endpoints.
+    /// Whether a run was made on this cluster, or on its etcd or its nodes by another way.
     pub fn owns(&self, run: &RunRecord) -> bool {
         let is_our_etcd = |id: &String| self.etcd_memory.keys().any(|known| format!("{known:x}") == *id);
+        let is_our_host = |it: &Machine| {
+            self.hosts
+                .get(&it.host)
+                .and_then(|host| host.value.as_ref())
+                .is_some_and(|facts| facts.hostname == it.hostname)
+        };
+        let job = &run.recipe.job;
         run.recipe.cluster.is(&self.cluster_id())
-            || matches!(&run.recipe.job, Job::Upkeep { host: None, cluster_id } | Job::Save { host: None, cluster_id } if is_our_etcd(cluster_id))
+            || job.etcd_id().is_some_and(is_our_etcd)
+            || job.machines().iter().any(is_our_host)
     }
 
     /// This cluster's part of the journal, oldest first.

@@ -7,7 +7,8 @@ use crate::backend::json::{items, text};
 use crate::backend::kubernetes::marks::{self, StoredMark};
 use crate::backend::kubernetes::{Api, WRITE_WITHIN, Write};
 use crate::backend::objects::{self, escaped};
-use crate::model::{Failure, Field, Guard, MarkKind, ObjectEdit, ObjectRef, Outcome, resources};
+use crate::backend::registry::{Store, keys};
+use crate::model::{Failure, Field, Guard, MarkKind, ObjectEdit, ObjectRef, Outcome, group_of, plural_of, resources};
 
 /// A busy object, such as a Node, may change in other fields between our read and our write.
 pub const TRIES_ON_CONFLICT: usize = 5;
@@ -44,6 +45,17 @@ impl Draft {
             metadata["name"].as_str().unwrap_or_default(),
         );
         Self { edit: ObjectEdit { object, uid: uid(&read), fields: Vec::new() }, read }
+    }
+
+    /// One for each object of a kind that can be read in a store.
+    pub async fn stored(store: &Store, api_version: &str, kind: &str) -> Vec<Self> {
+        let (folder, mut all) = (keys::folder(group_of(api_version), &plural_of(kind)), Vec::new());
+        let keep = |object| {
+            all.push(Self::new(api_version, kind, object));
+            true
+        };
+        let _ = store.objects(&folder, keep).await;
+        all
     }
 
     pub fn set(&mut self, pointer: impl Into<String>, after: impl Into<Value>) {

@@ -46,10 +46,9 @@ fn name(lease: &ObjectRef) -> String {
 
 /// `Err` if another process holds it. A folder that cannot be written is the `journal` guard's business.
 async fn lock_locally(site: &Site, recipe: &Recipe) -> Result<Option<LocalLock>, Guard> {
-    let cluster = match &recipe.job {
-        Job::Upkeep { host: None, cluster_id } => cluster_id,
-        _ => recipe.cluster.ca_fingerprint.as_ref().unwrap_or(&recipe.cluster.server),
-    };
+    let by_host = recipe.job.machines().iter().map(|machine| &machine.hostname).min();
+    let cluster =
+        recipe.job.etcd_id().or(by_host).or(recipe.cluster.ca_fingerprint.as_ref()).unwrap_or(&recipe.cluster.server);
     // A preview holds it for an instant.
     for _ in 0..5 {
         match site.gate.lock_locally(&format!("{cluster}-{}", name(&lease_of(&recipe.job)))) {
@@ -63,12 +62,14 @@ async fn lock_locally(site: &Site, recipe: &Recipe) -> Result<Option<LocalLock>,
 async fn read(site: &Site, job: &Job) -> Result<Option<Value>, String> {
     if job.is_save() {
         return Ok(None);
+    } else if matches!(job, Job::Rebuild(_) | Job::Revive { .. }) {
+        return Err("a Lease would be in the etcd that is being mended".into());
     }
     let api = site.api.as_ref().map_err(|_| "there is no kubeconfig")?;
     let silent = || "the API server does not answer".to_owned();
     site.api_answers().then_some(()).ok_or_else(silent)?;
     // The control plane's etcd may be why the server is slow, and mending it must not wait for that.
-    if matches!(job, Job::Upkeep { host: None, .. }) && site.world().api.freshness(Time::now()) != Freshness::Live {
+    if job.etcd_id().is_some() && site.world().api.freshness(Time::now()) != Freshness::Live {
         return Err("the API server is slow".into());
     }
     timeout(site.patience(), api.object(&lease_of(job))).await.map_err(|_| silent())?.map_err(|failure| failure.detail)

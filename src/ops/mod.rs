@@ -15,6 +15,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+pub use etcd::rebuild::rehearsal::{Rehearsal, rehearse};
 pub use request::Request;
 pub use runner::{Controls, start};
 use work::Work;
@@ -84,10 +85,13 @@ pub async fn plan(site: &Site, request: &Request) -> Result<Plan, Failure> {
         Request::Bgp(with) => fixes::peers::recipe(site, &with.action).await?,
         Request::Webhook(with) => fixes::webhooks::recipe(site, &with.action).await?,
         Request::Autoscaler(with) => fixes::autoscaler::recipe(site, &with.action).await?,
-        Request::Undo(of) => undo::recipe(site, &undo::to_undo(site, of.run.as_deref())?).await?,
+        Request::Undo(of) => {
+            let recipe = undo::recipe(site, &undo::to_undo(site, of.run.as_deref())?).await?;
+            undo::with_fenced(site, recipe, &of.fenced.fenced)?
+        }
         Request::Resume(of) => {
             let run = undo::to_resume(site, of.run.as_deref())?;
-            return Ok(judge(site, run.recipe.clone(), Some(&run)).await);
+            return Ok(judge(site, undo::with_fenced(site, run.recipe.clone(), &of.fenced.fenced)?, Some(&run)).await);
         }
     };
     Ok(judge(site, recipe, None).await)

@@ -8,7 +8,7 @@ use crate::model::{GUARDS, Overrides};
 
 #[derive(Clone, Debug, PartialEq, Subcommand)]
 pub enum Request {
-    /// Scale, restart and maintain etcd, and save and check its snapshots
+    /// Scale, maintain, save, restore and recover etcd
     Etcd(With<EtcdAction>),
     /// Label, cordon and uncordon nodes
     Node(With<NodeAction>),
@@ -36,6 +36,8 @@ pub struct With<T: Subcommand> {
 pub struct OfRun {
     /// The run's ID, or the end of it [default: this cluster's latest that allows it]
     pub run: Option<String>,
+    #[command(flatten)]
+    pub fenced: Fenced,
     #[command(flatten)]
     how: How,
 }
@@ -187,6 +189,16 @@ pub enum EtcdAction {
         #[command(flatten)]
         cluster: Cluster,
     },
+    /// Restore the control plane's etcd from a snapshot, on the nodes in --ssh
+    Restore(Restore),
+    /// Get quorum back without a snapshot: start the stopped members, or rebuild from a survivor
+    Recover {
+        /// Rebuild although a stopped member's host answers
+        #[arg(long)]
+        rebuild: bool,
+        #[command(flatten)]
+        fenced: Fenced,
+    },
     /// Take a dead member out of the cluster
     RemoveMember {
         /// Its name, or its ID in hex
@@ -194,6 +206,32 @@ pub enum EtcdAction {
         #[command(flatten)]
         cluster: Cluster,
     },
+}
+
+#[derive(Clone, Debug, PartialEq, Args)]
+pub struct Restore {
+    pub file: std::path::PathBuf,
+    /// Restore on this host alone, and let the other members join as learners
+    #[arg(long, value_name = "HOST")]
+    pub onto: Option<String>,
+    /// Start the API servers and controllers from the manifests that were saved with the snapshot
+    #[arg(long)]
+    pub saved_manifests: bool,
+    /// Also bypass this admission webhook before the controllers start; may be repeated
+    #[arg(long, value_name = "WEBHOOK")]
+    pub bypass: Vec<String>,
+    /// Do not bypass again the webhooks that are bypassed now
+    #[arg(long)]
+    pub no_bypass: bool,
+    #[command(flatten)]
+    pub fenced: Fenced,
+}
+
+#[derive(Clone, Debug, PartialEq, Args)]
+pub struct Fenced {
+    /// For a restore or recovery: hosts or members that you have made sure stay off
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    pub fenced: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Args)]
@@ -300,7 +338,7 @@ impl How {
 }
 
 impl EtcdAction {
-    pub fn cluster(&self) -> &Cluster {
+    pub fn cluster(&self) -> Option<&Cluster> {
         match self {
             Self::Scale { cluster, .. }
             | Self::Restart { cluster }
@@ -309,7 +347,8 @@ impl EtcdAction {
             | Self::Compact { cluster, .. }
             | Self::Save { cluster, .. }
             | Self::Reclaim { cluster, .. }
-            | Self::RemoveMember { cluster, .. } => cluster,
+            | Self::RemoveMember { cluster, .. } => Some(cluster),
+            Self::Restore(_) | Self::Recover { .. } => None,
         }
     }
 }

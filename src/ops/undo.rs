@@ -29,7 +29,7 @@ pub fn to_resume(site: &Site, id: Option<&str>) -> Result<RunRecord, Failure> {
 pub fn to_undo(site: &Site, id: Option<&str>) -> Result<RunRecord, Failure> {
     let is_candidate = |run: &RunRecord| !run.undone && run.may_have_changed_things() && run.recipe.undoes.is_none();
     let run = find(site, id, "undo", is_candidate)?;
-    if !run.recipe.undo.possible {
+    if !run.recipe.undo.possible || run.is_past_return() {
         return Err(mistake(format!("{} ({}) cannot be undone", run.id, run.recipe.title), &run.recipe.undo.how));
     }
     Ok(run)
@@ -39,7 +39,7 @@ pub async fn recipe(site: &Site, run: &RunRecord) -> Result<Recipe, Failure> {
     let original = &run.recipe;
     if !site.world().owns(run) {
         let detail = format!("{} was run on {}, which is another cluster", run.id, original.cluster.name());
-        return Err(mistake(detail, "Pass that cluster's --context."));
+        return Err(mistake(detail, "Pass that cluster's --context, or the same --ssh."));
     }
     let reversal = match &original.job {
         Job::Objects { .. } => {
@@ -57,8 +57,23 @@ pub async fn recipe(site: &Site, run: &RunRecord) -> Result<Recipe, Failure> {
                 ..original.clone()
             }
         }
+        Job::Rebuild(rebuild) => etcd::rebuild::recipe::rollback(run, rebuild),
+        Job::StaticPods { cluster_id, machines, .. } => etcd::static_pods::reversal(run, cluster_id, machines),
         _ => etcd::reversal(site, original).await?,
     };
     let title = format!("{}: {}", if run.is_done() { "Undo" } else { "Roll back" }, original.title);
     Ok(Recipe { title, undoes: Some(run.id.clone()), cluster: original.cluster.clone(), ..reversal })
+}
+
+/// A host that was lost during a run is fenced when the run is resumed or rolled back.
+pub fn with_fenced(site: &Site, mut recipe: Recipe, fenced: &[String]) -> Result<Recipe, Failure> {
+    match &mut recipe.job {
+        Job::Rebuild(rebuild) => {
+            etcd::rebuild::survey::check_fenced(site, fenced, &rebuild.absent, &rebuild.machines)?;
+            rebuild.fenced.extend(fenced.iter().cloned());
+        }
+        _ if fenced.is_empty() => {}
+        _ => return Err(mistake("only a restore or a recovery has hosts to fence", "Leave out --fenced.")),
+    }
+    Ok(recipe)
 }

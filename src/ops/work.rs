@@ -1,9 +1,10 @@
 //! The three things that every family of actions can do: assess, perform a step, and verify.
 
 use super::etcd::link::Link;
-use super::etcd::{kubedb, roll, save, upkeep};
+use super::etcd::{kubedb, rebuild, roll, save, static_pods, upkeep};
 use super::runner::{Halt, Run};
 use super::{Site, fixes};
+use crate::backend::snapshot::Opened;
 use crate::model::{Failure, Guard, Job, Offer, Recipe, World};
 
 /// What fresh evidence says.
@@ -22,11 +23,13 @@ pub struct Work<'a> {
     pub site: &'a Site,
     pub recipe: &'a Recipe,
     link: Option<Link>,
+    /// Opening it reads the whole file, so it is kept for the run.
+    pub snapshot: Option<Opened>,
 }
 
 impl<'a> Work<'a> {
     pub fn new(site: &'a Site, recipe: &'a Recipe) -> Self {
-        Self { site, recipe, link: None }
+        Self { site, recipe, link: None, snapshot: None }
     }
 
     /// The connections to the job's etcd, kept for the whole run.
@@ -46,11 +49,18 @@ impl<'a> Work<'a> {
             Job::Roll { .. } => roll::assess(self, finished, whole).await,
             Job::Request { .. } => kubedb::assess(self, finished, whole).await,
             Job::Save { cluster_id, .. } => save::assess(self, cluster_id).await,
+            Job::Rebuild(job) => rebuild::assess(self, job, finished, whole).await,
+            Job::Revive { machines } => rebuild::assess_revival(self.site, machines).await,
+            Job::StaticPods { cluster_id, .. } => static_pods::assess(self, cluster_id, finished, whole).await,
         };
         let mut found = found.unwrap_or_else(|failure| Assessment {
             guards: vec![Guard::unread("evidence", &failure).absolute()],
             ..Assessment::default()
         });
+        // A rebuild changes which cluster etcd is. Once under way, it is known by its hosts and its folders there.
+        if matches!(&self.recipe.job, Job::Rebuild(job) if job.is_rollback || finished.contains(&true)) {
+            return found;
+        }
         let identity = identity(&self.site.world(), self.recipe);
         match found.guards.iter_mut().find(|guard| guard.name == identity.name) {
             Some(own) if !identity.passes() => *own = identity,
@@ -69,6 +79,9 @@ impl<'a> Work<'a> {
             Job::Roll { .. } => roll::perform(self, op, run).await,
             Job::Request { .. } => kubedb::perform(self, op, run).await,
             Job::Save { .. } => save::perform(self, op, run).await,
+            Job::Rebuild(job) => rebuild::perform(self, job, op, run).await,
+            Job::Revive { machines } => rebuild::revive(self.site, machines, op, run).await,
+            Job::StaticPods { .. } => static_pods::perform(self, op, run).await,
         }
     }
 
@@ -78,6 +91,9 @@ impl<'a> Work<'a> {
             Job::Upkeep { .. } => upkeep::verify(self, run).await,
             Job::Roll { .. } => roll::verify(self, run).await,
             Job::Request { .. } => kubedb::verify(self, run).await,
+            Job::Rebuild(job) => rebuild::verify(self.site, job, run).await,
+            Job::Revive { machines } => rebuild::verify_revival(self.site, machines, run).await,
+            Job::StaticPods { .. } => static_pods::verify(self, run).await,
             // Its one step reads the file back before it gives it its name.
             Job::Save { .. } => Ok(std::mem::take(&mut run.last_result)),
         }
@@ -87,7 +103,7 @@ impl<'a> Work<'a> {
 fn identity(world: &World, recipe: &Recipe) -> Guard {
     let in_etcd = world.etcd.value.iter().flat_map(|round| &round.endpoints).find_map(|it| it.kube_system_uid.as_ref());
     // The control plane's etcd is known by its own ID, so a run on it can be resumed with or without a kubeconfig.
-    let by_etcd_id = matches!(recipe.job, Job::Upkeep { host: None, .. } | Job::Save { host: None, .. });
+    let by_etcd_id = recipe.job.etcd_id().is_some() || !recipe.job.machines().is_empty();
     let here = world.cluster_id();
     let uids_known = here.kube_system_uid.is_some() && recipe.cluster.kube_system_uid.is_some();
     let guard = match in_etcd.zip(world.kubeconfig_uid()) {

@@ -14,6 +14,8 @@ mod missing;
 mod no_api;
 mod pi_day;
 mod read_only;
+mod real_node;
+mod restoring;
 mod scaling;
 mod snapshots;
 mod terminal;

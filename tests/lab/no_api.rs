@@ -79,7 +79,10 @@ fn a_first_launch_over_ssh_names_the_cause_and_rides_out_a_lost_host() {
         std::process::Command::new(&user.environment["QUORATE_SSH_COMMAND"]).args(["cp-1", command]).output().unwrap()
     };
     within(PATIENCE, || {
-        let commands = String::from_utf8_lossy(&ssh("for p in /proc/[0-9]*; do [ $p/ns/pid -ef /proc/self/ns/pid ] && cat $p/comm; done").stdout).into_owned();
+        let commands = String::from_utf8_lossy(
+            &ssh("for p in /proc/[0-9]*; do [ $p/ns/pid -ef /proc/self/ns/pid ] && cat $p/comm; done").stdout,
+        )
+        .into_owned();
         if ["tail", "perl", "socat", "sleep"].iter().any(|it| commands.contains(it)) { Err(commands) } else { Ok(()) }
     });
     let on_the_node = ssh(&format!("HOME={} {QUORATE} --ssh local doctor", user.path("").display()));

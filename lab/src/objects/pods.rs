@@ -59,8 +59,12 @@ fn static_pod(component: &str, image: String, mut annotations: Value, daemon: &D
     });
     let mut command = vec![component.to_owned()];
     command.extend_from_slice(&daemon.launch.borrow().arguments);
-    let container = json!({"name": component, "image": image, "command": command});
-    Pod::new(manifest(metadata, container, node), node, daemon.container.clone())
+    // The process sees the machine's files, and the manifest says so.
+    let mounts = json!([{"name": "machine", "mountPath": "/"}]);
+    let container = json!({"name": component, "image": image, "command": command, "volumeMounts": mounts});
+    let mut pod = manifest(metadata, container, node);
+    pod["spec"]["volumes"] = json!([{"name": "machine", "hostPath": {"path": "/"}}]);
+    Pod::new(pod, node, daemon.container.clone())
 }
 
 fn manifest(metadata: Value, mut container: Value, node: &Node) -> Value {

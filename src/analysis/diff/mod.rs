@@ -129,7 +129,10 @@ impl Diff {
                 is_reversed && !is_other,
                 "The first has the higher revision: it is the newer, or etcd was restored since.",
             ),
-            (worlds.iter().flat_map(|it| &it.snapshot).any(|it| it.possibly_stale), "A snapshot was saved without quorum, so it is possibly stale."),
+            (
+                worlds.iter().flat_map(|it| &it.snapshot).any(|it| it.possibly_stale),
+                "A snapshot was saved without quorum, so it is possibly stale.",
+            ),
             (is_unproven, "A snapshot has no digest, so its integrity is unproven."),
             (worlds[1].detour_may_lag(), "etcd has no quorum, so the live side may lack the last writes."),
         ];

@@ -116,11 +116,14 @@ impl Scene {
         let (severity, effect) = if routine { (Severity::Info, None) } else { self.weigh(&objects, field, verb) };
         let is_stopped = |it: &FieldChange| it.path == ["spec", "replicas"] && it.after.as_deref() == Some("0");
         let outage = match group {
-            [only] if only.balancer[0].is_some() && only.balancer[1].is_none() => Some("Its load balancer went with it"),
+            [only] if only.balancer[0].is_some() && only.balancer[1].is_none() => {
+                Some("Its load balancer went with it")
+            }
             [only] if only.fields.iter().any(is_stopped) => Some("It was scaled to zero"),
             _ => None,
         };
-        let (severity, effect) = outage.filter(|_| effect.is_none()).map_or((severity, effect), |why| (Severity::Warning, Some(why.into())));
+        let (severity, effect) =
+            outage.filter(|_| effect.is_none()).map_or((severity, effect), |why| (Severity::Warning, Some(why.into())));
         let fields = match (field, group) {
             (Some(field), _) => vec![field.clone()],
             (None, [only]) => only.fields.clone(),

@@ -65,7 +65,8 @@ fn quorum(world: &World, cluster: &EtcdCluster) -> Option<Finding> {
             about(cluster, "etcd-quorum-lost", Severity::Critical, format!("etcd has lost quorum: {}", states(&unwell)))
                 .evidence(evidence)
                 .evidence([format!("No member served a linearizable read, and {} of {} voters are needed.", cluster.voters / 2 + 1, cluster.voters)])
-                .fix("Start the stopped members again with their data. Restore a snapshot only if a majority cannot come back."),
+                .fix("Start the stopped members again with their data. Restore a snapshot only if a majority cannot come back.")
+                .offer(cluster.database.is_none().then(|| recovery(world))),
         ),
         Quorum::Held if !unwell.is_empty() => {
             let only_unseen = unwell.iter().all(|member| member.state == MemberState::Unseen);
@@ -84,6 +85,11 @@ fn quorum(world: &World, cluster: &EtcdCluster) -> Option<Finding> {
         }
         _ => None,
     }
+}
+
+fn recovery(world: &World) -> Offer {
+    let title = if world.hosts.is_empty() { "Get quorum back (it needs --ssh)" } else { "Get quorum back" };
+    Offer::new(title, ["etcd", "recover"])
 }
 
 fn alarms(cluster: &EtcdCluster) -> impl Iterator<Item = Finding> {

@@ -160,7 +160,10 @@ mod tests {
         assert_eq!(found, expected);
 
         let custom = |receivers: Value| json!({"metadata": {}, "spec": {"receivers": receivers}});
-        let found = between(&custom(json!([{"url": "a"}])), &custom(json!([{"url": "a"}, {"API_KEY": "s3cret", "url": "db://u:s3cret@h"}])));
+        let found = between(
+            &custom(json!([{"url": "a"}])),
+            &custom(json!([{"url": "a"}, {"API_KEY": "s3cret", "url": "db://u:s3cret@h"}])),
+        );
         assert_eq!(found[0].to_string(), r#"spec.receivers: none → [{"API_KEY":"hidden","url":"hidden"}]"#);
     }
 }

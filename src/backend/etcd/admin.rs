@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use etcd_client::{AlarmAction, AlarmOptions, AlarmType, Client, CompactionOptions, GetOptions, SnapshotStreaming};
+use etcd_client::{
+    AlarmAction, AlarmOptions, AlarmType, Client, CompactionOptions, GetOptions, MemberAddOptions, SnapshotStreaming,
+};
 
 use super::endpoint::{connect, limited};
 use super::{Address, Credentials};
@@ -17,6 +19,13 @@ pub const TEST_KEY: &str = "/quorate/write-test";
 pub struct Admin {
     url: String,
     client: Client,
+}
+
+pub struct Peer {
+    pub id: u64,
+    pub name: String,
+    pub url: String,
+    pub learner: bool,
 }
 
 pub struct Download {
@@ -99,6 +108,24 @@ impl Admin {
             true => Ok(()),
             false => Err(Failure::new(Problem::Unreadable, "the test key did not read back", "Look at etcd's log.")),
         }
+    }
+
+    pub async fn peers(&mut self) -> Result<Vec<Peer>, Failure> {
+        let list = limited(&self.url, PROPOSAL_WITHIN, self.client.member_list()).await?;
+        let peer = |it: &etcd_client::Member| {
+            let url = Address::parse(it.peer_urls().first()?, true).ok()?.url;
+            Some(Peer { id: it.id(), name: crate::model::text::clean(it.name()), url, learner: it.is_learner() })
+        };
+        Ok(list.members().iter().filter_map(peer).collect())
+    }
+
+    pub async fn add_learner(&mut self, _: &Permit, peer_url: &str) -> Result<(), Failure> {
+        let add = self.client.member_add([peer_url], Some(MemberAddOptions::new().with_is_learner()));
+        limited(&self.url, PROPOSAL_WITHIN, add).await.map(drop)
+    }
+
+    pub async fn promote(&mut self, _: &Permit, member: u64) -> Result<(), Failure> {
+        limited(&self.url, PROPOSAL_WITHIN, self.client.member_promote(member)).await.map(drop)
     }
 
     pub async fn remove_member(&mut self, _: &Permit, member: u64) -> Result<(), Failure> {

@@ -27,6 +27,7 @@ pub struct Credentials {
     pub(super) tunnel: Option<Tunnel>,
     /// If there are any, etcd is dialled from one of them, and their certificates come before ours.
     pub(super) hosts: Vec<Host>,
+    borrows: bool,
     /// Unless it is set, the transport stops everything but reads.
     pub writable: bool,
 }
@@ -86,11 +87,25 @@ impl Credentials {
                 return Err(Failure::new(Problem::Unreadable, detail, "Pass both --etcd-cert and --etcd-key."));
             }
         };
-        Ok(Self { tls: Arc::new(tls), user: None, expires, tunnel: None, hosts: Vec::new(), writable: false })
+        Ok(Self {
+            tls: Arc::new(tls),
+            user: None,
+            expires,
+            tunnel: None,
+            hosts: Vec::new(),
+            borrows: false,
+            writable: false,
+        })
     }
 
     pub fn through(self, hosts: Vec<Host>) -> Self {
-        Self { hosts, ..self }
+        Self { hosts, borrows: true, ..self }
+    }
+
+    /// Anonymous, from that host, and trusting the cluster's own CA rather than etcd's.
+    pub(super) fn for_api_server(host: &Host, ca: Vec<u8>) -> Result<Self, Failure> {
+        let ca = Pem { bytes: ca, origin: format!("pki/ca.crt on {}", host.name()), advice: "Check it there.".into() };
+        Ok(Self { hosts: vec![host.clone()], ..Self::from_pem(Some(ca), None, None)? })
     }
 
     /// The host to dial from: the one whose manifest names the address, or else any that is reached.
@@ -110,7 +125,7 @@ impl Credentials {
     /// With a node's certificates in place of ours, if one lends them. That of `first` is preferred.
     pub(super) fn borrowed(&self, first: Option<&Host>) -> Result<Self, Failure> {
         for (host, facts) in first.into_iter().chain(&self.hosts).filter_map(|host| Some((host, host.facts()?))) {
-            let Some(files) = facts.etcd_client() else { continue };
+            let Some(files) = facts.etcd_client().filter(|_| self.borrows) else { continue };
             let [ca, cert, key] = files.map(|(path, bytes)| {
                 let advice = "Check it there, or pass --etcd-cacert, --etcd-cert and --etcd-key.".into();
                 Some(Pem { bytes: bytes.clone(), origin: format!("{path} on {}", host.name()), advice })

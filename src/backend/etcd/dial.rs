@@ -12,7 +12,7 @@ use tokio::net::TcpStream;
 use super::credentials::{Credentials, expiry};
 use super::hosted::Tunnel;
 use crate::backend::host::Host;
-use crate::model::{Time, pod_at};
+use crate::model::{Failure, Time, pod_at};
 
 const LARGEST_METRICS_PAGE: u64 = 8 << 20;
 
@@ -132,6 +132,20 @@ pub async fn channel(
 pub async fn certificate(address: &Address, credentials: &Credentials) -> Option<Vec<u8>> {
     let opened = tokio::time::timeout(std::time::Duration::from_secs(5), open(address, credentials, b"h2")).await;
     Some(opened.ok()?.ok()?.1?.to_vec())
+}
+
+/// It is asked from its own node, so it needs no kubeconfig. One that turns strangers away has at least started.
+pub async fn api_server_is_ready(host: &Host, url: &str) -> Result<bool, Failure> {
+    let ca = host.verdict().await?.files.get("pki/ca.crt").cloned();
+    let Some((ca, address)) = ca.zip(Address::parse(url, true).ok()) else {
+        return Ok(host.listening().await?.serves(url));
+    };
+    let credentials = Credentials::for_api_server(host, ca)?;
+    let answer = tokio::time::timeout(std::time::Duration::from_secs(8), page(&address, &credentials, "/readyz")).await;
+    Ok(answer
+        .ok()
+        .and_then(Result::ok)
+        .is_some_and(|page| matches!(page.split(' ').nth(1), Some("200" | "401" | "403"))))
 }
 
 /// Fetches a page from the client port.

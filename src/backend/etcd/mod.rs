@@ -9,6 +9,7 @@ mod fence;
 pub mod hosted;
 pub mod kubeadm;
 pub mod objects;
+pub mod scratch;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -16,9 +17,9 @@ use std::time::Duration;
 use futures::future::join_all;
 use tokio::sync::watch;
 
-pub use admin::{Admin, TEST_KEY};
+pub use admin::{Admin, Peer, TEST_KEY};
 pub use credentials::{CredentialFiles, Credentials};
-pub use dial::{Address, certificate};
+pub use dial::{Address, api_server_is_ready, certificate};
 use endpoint::Endpoint;
 
 use super::Sink;

@@ -20,6 +20,7 @@ pub struct Facts {
     /// By their path in kubeadm's folder.
     pub files: BTreeMap<String, Vec<u8>>,
     denied: Vec<String>,
+    pub(super) logs_in_as_root: bool,
 }
 
 impl Facts {
@@ -64,6 +65,7 @@ impl Facts {
         summary.manifests = facts.files.keys().filter_map(|path| path.strip_prefix("manifests/")).map(clean).collect();
         let endpoints = kubeadm::endpoints_in(|name| Some(facts.manifest(name)?.1));
         facts.summary.etcd_urls = endpoints.into_iter().map(|address| address.url).collect();
+        facts.logs_in_as_root &= !with_sudo;
         facts.summary.has_etcd_certificates = facts.etcd_client().is_some();
         Ok(facts)
     }
@@ -72,6 +74,7 @@ impl Facts {
         match line.split_once(' ').unwrap_or((line, "")) {
             ("hostname", name) => self.summary.hostname = clean(name),
             ("denied", path) => self.denied.push(clean(path)),
+            ("user", id) => self.logs_in_as_root = id == "0",
             ("logs", _) => self.summary.has_logs = true,
             ("socket", path) => {
                 self.summary.birds.push(if path == CALICO_SOCKETS[0] { Family::V4 } else { Family::V6 })

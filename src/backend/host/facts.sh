@@ -3,6 +3,7 @@
 folder=$1 keys=$2
 shift 2
 me=$(id -u)
+echo "user $me"
 echo "hostname $(uname -n)"
 open() {
   [ -d "$1" ] || return 1
@@ -27,7 +28,7 @@ if open "$folder"; then
     done
   fi
   if open "$folder/pki" && open "$folder/pki/etcd"; then
-    for name in etcd/ca etcd/server etcd/peer apiserver; do
+    for name in ca etcd/ca etcd/server etcd/peer apiserver; do
       send "pki/$name.crt"
     done
     # The first is there with stacked etcd; with external etcd only the API server's is.

@@ -1,9 +1,12 @@
 //! Nodes, through the system's ssh. Everything on one of them shares a connection.
 
+mod change;
 mod connection;
 mod facts;
+mod inspect;
 mod manifest;
 mod session;
+mod setup;
 mod sockets;
 mod ssh;
 
@@ -14,8 +17,10 @@ use tokio::process::Command;
 use tokio::sync::{mpsc, watch};
 use tokio::time::timeout;
 
+pub use change::Change;
 pub use connection::Connections;
 pub use facts::Facts;
+pub use inspect::State;
 pub use manifest::Manifest;
 pub use session::Session;
 pub use ssh::is_host_name;
@@ -29,7 +34,7 @@ const TCP: Script = Script { shell: "bash", text: include_str!("tcp.sh") };
 pub const UNIX: Script = Script { shell: "sh", text: include_str!("unix.sh") };
 pub const LOGS: Script = Script { shell: "sh", text: include_str!("logs.sh") };
 
-/// These are all that is ever run on a node. What varies goes into arguments.
+/// What varies goes into its arguments.
 pub struct Script {
     shell: &'static str,
     text: &'static str,
@@ -45,13 +50,13 @@ pub struct HostOptions {
 }
 
 /// `None` before the first attempt has ended.
-type State = Option<Result<Arc<Facts>, Failure>>;
+type Standing = Option<Result<Arc<Facts>, Failure>>;
 
 struct Shared {
     name: String,
     options: HostOptions,
     ssh: Option<ssh::Ssh>,
-    state: watch::Sender<State>,
+    state: watch::Sender<Standing>,
     /// Two attempts at once would fight over the socket.
     connecting: tokio::sync::Mutex<()>,
     /// Wakes the keeper, with a connection that the user has logged in to if one was needed.
@@ -103,6 +108,10 @@ impl Host {
     /// With sudo, if the node's files needed it.
     pub async fn run(&self, script: &Script, arguments: &[&str]) -> Result<Session, Failure> {
         self.start(script, arguments, self.verdict().await?.summary.uses_sudo).await
+    }
+
+    async fn as_root(&self, script: &Script, arguments: &[&str]) -> Result<Session, Failure> {
+        self.start(script, arguments, !self.verdict().await?.logs_in_as_root).await
     }
 
     async fn start(&self, script: &Script, arguments: &[&str], with_sudo: bool) -> Result<Session, Failure> {

@@ -21,7 +21,7 @@ const COMPLAINT_KEPT: usize = 4 << 10;
 
 pub struct Session {
     host: String,
-    input: ChildStdin,
+    input: Option<ChildStdin>,
     output: BufReader<ChildStdout>,
     complaint: watch::Receiver<Vec<u8>>,
     _child: Child,
@@ -51,7 +51,7 @@ impl Session {
                 });
             }
         });
-        Ok(Self { host: host.into(), input, output: BufReader::new(output), complaint, _child: child })
+        Ok(Self { host: host.into(), input: Some(input), output: BufReader::new(output), complaint, _child: child })
     }
 
     /// Fails at the end of the output, with what the command said. A longer line comes in pieces.
@@ -73,11 +73,28 @@ impl Session {
         Ok(())
     }
 
+    pub fn close_input(&mut self) {
+        self.input = None;
+    }
+
+    fn input(&mut self) -> io::Result<Pin<&mut ChildStdin>> {
+        self.input.as_mut().map(Pin::new).ok_or(io::ErrorKind::BrokenPipe.into())
+    }
+
     /// Why it ended.
     pub async fn failure(&mut self) -> Failure {
+        let said = self.complaint().await;
+        ssh::failure(&self.host, &said)
+    }
+
+    pub async fn last_words(&mut self) -> String {
+        self.complaint().await.lines().rfind(|line| !line.trim().is_empty()).unwrap_or("it said nothing").into()
+    }
+
+    async fn complaint(&mut self) -> String {
         let closed = async { while self.complaint.changed().await.is_ok() {} };
         let _ = timeout(Duration::from_millis(300), closed).await;
-        ssh::failure(&self.host, &String::from_utf8_lossy(&self.complaint.borrow()))
+        String::from_utf8_lossy(&self.complaint.borrow()).into()
     }
 }
 
@@ -89,14 +106,14 @@ impl AsyncRead for Session {
 
 impl AsyncWrite for Session {
     fn poll_write(mut self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.input).poll_write(context, bytes)
+        self.input()?.poll_write(context, bytes)
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.input).poll_flush(context)
+        self.input()?.poll_flush(context)
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.input).poll_shutdown(context)
+        self.input()?.poll_shutdown(context)
     }
 }

@@ -20,9 +20,12 @@ pub fn authority(config_map: &Value, (from, field): (&'static str, &str)) -> Opt
     Some(Authority { subject, sha256: hex(digest::digest(&digest::SHA256, &first.contents).as_ref()), from })
 }
 
-/// The tag of a pod's first image, if that is a version.
-pub fn image_version(pod: &Value) -> Option<String> {
-    let image = text(&items(&pod["spec"]["containers"]).first()?["image"])?;
+fn image_version(pod: &Value) -> Option<String> {
+    tag_version(&text(&items(&pod["spec"]["containers"]).first()?["image"])?)
+}
+
+/// An image's tag, if that is a version.
+pub fn tag_version(image: &str) -> Option<String> {
     let (_, tag) = image.split('@').next()?.rsplit_once(':')?;
     Version::parse(tag).map(|_| tag.to_owned())
 }

@@ -15,7 +15,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 pub use feed::Feed;
-pub use identity::{AUTHORITIES, KUBE_SYSTEM, authority};
+pub use identity::{AUTHORITIES, KUBE_SYSTEM, authority, tag_version};
 
 use super::etcd::objects::Reader;
 use super::snapshot::Index;
@@ -38,6 +38,12 @@ pub enum Sealed {
 
 pub fn is_encrypted(stored: &[u8]) -> bool {
     stored.starts_with(b"k8s:enc:")
+}
+
+/// The name of the key in `k8s:enc:PROVIDER:VERSION:NAME:`.
+pub fn encryption_key(stored: &[u8]) -> Option<&str> {
+    let name = stored.strip_prefix(b"k8s:enc:")?.splitn(4, |byte| *byte == b':').nth(2)?;
+    str::from_utf8(name).ok().filter(|name| name.len() <= 253)
 }
 
 pub fn decode(stored: &[u8]) -> Result<Value, Sealed> {

@@ -1,6 +1,6 @@
 //! Where each live object lies in the file. Values stay on disk until they are asked for.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::ops::Bound;
 use std::os::unix::fs::FileExt;
@@ -9,6 +9,7 @@ use prost::Message;
 
 use super::store::KeyValue;
 use crate::backend::registry::{Depth, Entry, keys};
+use crate::model::text::clean;
 use crate::model::{Failure, Problem};
 
 const MOST_BYTES: usize = 150 << 20;
@@ -19,16 +20,32 @@ const BYTES_PER_KEY: usize = 72;
 pub struct Place {
     pub at: u64,
     pub length: u32,
+    /// Which of the encryption keys sealed it.
+    pub sealed_by: Option<u8>,
 }
 
 #[derive(Default)]
 pub struct Places {
     by_key: BTreeMap<Box<str>, Place>,
     bytes: usize,
+    encryption_keys: Vec<String>,
     pub overflowed: bool,
 }
 
 impl Places {
+    pub fn number_of(&mut self, encryption_key: &str) -> Option<u8> {
+        let known = self.encryption_keys.iter().position(|known| known == encryption_key);
+        let number = u8::try_from(known.unwrap_or(self.encryption_keys.len())).ok()?;
+        self.encryption_keys.extend(known.is_none().then(|| encryption_key.into()));
+        Some(number)
+    }
+
+    /// Those that a live value needs.
+    pub fn encryption_keys(&self) -> Vec<String> {
+        let used: BTreeSet<_> = self.by_key.values().filter_map(|place| place.sealed_by).collect();
+        used.into_iter().filter_map(|number| Some(clean(self.encryption_keys.get(usize::from(number))?))).collect()
+    }
+
     /// Takes each write in the order of revisions. A deletion has no place.
     pub fn take(&mut self, key: &[u8], place: Option<Place>) {
         let is_passing = |key: &&str| key.split_once("/registry/").is_some_and(|(_, rest)| keys::is_passing(rest));

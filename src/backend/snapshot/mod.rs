@@ -5,6 +5,7 @@ mod container;
 pub mod draft;
 mod identity;
 mod index;
+mod opened;
 pub mod side;
 mod store;
 #[cfg(test)]
@@ -19,10 +20,12 @@ use ring::digest;
 
 pub use index::Index;
 use index::Places;
+#[cfg(test)]
+pub use opened::open;
+pub use opened::{Opened, open_in_background};
 
-use super::registry::Store;
-use crate::model::text::{clean, hex};
-use crate::model::{DEFAULT_PREFIX, Damage, DamageCause, Failure, Integrity, OpenSnapshot, Problem, Snapshot};
+use crate::model::text::hex;
+use crate::model::{Damage, DamageCause, Failure, Integrity, Problem, Snapshot};
 
 const DIGEST_BYTES: u64 = 32;
 
@@ -67,42 +70,6 @@ pub fn verify(path: &Path) -> Result<Snapshot, Failure> {
         Err(fault) => return Err(fault.into_failure(path)),
     };
     Ok(Snapshot { gzipped, integrity })
-}
-
-/// A snapshot that passed `verify`, to read objects from.
-#[derive(Clone)]
-pub struct Opened {
-    pub facts: OpenSnapshot,
-    pub store: Store,
-}
-
-pub fn open(path: &Path) -> Result<Opened, Failure> {
-    let mut places = Places::default();
-    let opened = read(path, &mut false, Some(&mut places)).and_then(|(integrity, file)| {
-        let (proven, contents) = match integrity {
-            Integrity::Proven { contents, .. } => (true, contents),
-            Integrity::Unproven(contents) => (false, contents),
-            Integrity::Damaged(damage) => return Err(Fault::Damaged(damage)),
-        };
-        let refused = |why: String| Err(Fault::Refused(why, "`quorate etcd verify` says what it holds."));
-        let cluster = match (contents.cluster(), contents.clusters.as_slice()) {
-            _ if places.overflowed => return refused("has too many keys to open".into()),
-            (Some(cluster), _) => cluster,
-            (None, []) => return refused("holds no Kubernetes cluster".into()),
-            (None, _) => return refused(format!("holds several clusters, and none in {DEFAULT_PREFIX}")),
-        };
-        let facts = OpenSnapshot {
-            name: clean(&path.to_string_lossy()),
-            proven,
-            possibly_stale: false,
-            revision: contents.revision,
-            as_of: contents.last_heartbeat,
-            kube_system_uid: cluster.kube_system_uid.clone(),
-        };
-        let index = Index { file, places, prefix: format!("{}/", cluster.prefix) };
-        Ok(Opened { facts, store: Store::Snapshot(index.into()) })
-    });
-    opened.map_err(|fault| fault.into_failure(path))
 }
 
 fn read(path: &Path, gzipped: &mut bool, places: Option<&mut Places>) -> Result<(Integrity, File), Fault> {

@@ -10,7 +10,7 @@ use super::bolt::Database;
 use super::identity::Identity;
 use super::index::{Place, Places};
 use crate::backend::json::{items, text};
-use crate::backend::registry::is_encrypted;
+use crate::backend::registry::{encryption_key, is_encrypted};
 use crate::model::text::clean;
 use crate::model::{Contents, SavedMember};
 
@@ -138,7 +138,8 @@ impl Replay<'_> {
         }
         self.identity.take(&entry.key, (!is_deletion).then_some(&entry.value));
         if let Some(places) = &mut self.places {
-            places.take(&entry.key, (!is_deletion).then_some(Place { at, length: stored.len() as u32 }));
+            let sealed_by = encryption_key(&entry.value).and_then(|name| places.number_of(name));
+            places.take(&entry.key, (!is_deletion).then_some(Place { at, length: stored.len() as u32, sealed_by }));
         }
         self.live.take_if(|live| live.len() > MOST_KEYS);
         if let Some(live) = &mut self.live {

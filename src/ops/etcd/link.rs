@@ -70,6 +70,12 @@ impl Link {
         Ok(Self { way: Way::Tunnels(Box::new(poller), api.clone()), memory: BTreeMap::new() })
     }
 
+    /// To the control plane's members at these addresses, with no memory of what was there before.
+    pub fn at(site: &Site, addresses: Vec<Address>) -> Result<Self, Failure> {
+        let (poller, origin) = (Poller::new(site.etcd.clone()?, Vec::new()), "the plan".into());
+        Ok(Self { way: Way::Direct(poller.into(), Seeds { origin, addresses }), memory: BTreeMap::new() })
+    }
+
     /// From now on, each look also has the members' quotas.
     pub fn with_quotas(&mut self) -> &mut Self {
         if let Way::Tunnels(poller, _) = &mut self.way {

@@ -5,9 +5,11 @@ mod guards;
 mod handover;
 pub mod kubedb;
 pub mod link;
+pub mod rebuild;
 pub mod roll;
 pub mod save;
 mod stateful_set;
+pub mod static_pods;
 pub mod upkeep;
 
 use serde_json::Value;
@@ -19,7 +21,12 @@ use crate::model::resources::{self, amount};
 use crate::model::{Failure, Host, Job, ObjectRef, Problem, Recipe, Shift, Version};
 
 pub async fn recipe(site: &Site, action: &EtcdAction) -> Result<Recipe, Failure> {
-    let cluster = action.cluster();
+    let cluster = match (action, action.cluster()) {
+        (_, Some(cluster)) => cluster,
+        (EtcdAction::Restore(asked), _) => return rebuild::recipe::restore(site, asked).await,
+        (EtcdAction::Recover { rebuild, fenced }, _) => return rebuild::recipe::recover(site, fenced, *rebuild).await,
+        _ => return Err(mistake("this action names no etcd", "Report this as a bug.")),
+    };
     let hosted = match &cluster.name {
         Some(name) => Some(find(site, name, cluster).await?),
         None => None,
@@ -28,10 +35,12 @@ pub async fn recipe(site: &Site, action: &EtcdAction) -> Result<Recipe, Failure>
     let has_request = !matches!(action, EtcdAction::Reclaim { .. } | EtcdAction::RemoveMember { .. });
     match (hosted, action) {
         (hosted, EtcdAction::Save { file, .. }) => save::recipe(site, hosted.map(|(host, _)| host), file).await,
-        (None, _) if needs_pods => Err(mistake(
-            "scaling and restarting need a KubeDB Etcd or a StatefulSet; static pods are not supported",
-            "Name it, as NAMESPACE/NAME.",
+        (None, _) if needs_pods && site.hosts.is_empty() => Err(mistake(
+            "the control plane's etcd is scaled and restarted on its nodes",
+            "Name them in --ssh, or name a KubeDB Etcd or a StatefulSet as NAMESPACE/NAME.",
         )),
+        (None, EtcdAction::Scale { size, .. }) => static_pods::recipe(site, Some(size)).await,
+        (None, EtcdAction::Restart { .. }) => static_pods::recipe(site, None).await,
         (Some((host, _)), _) if host.is_kubedb() && needs_pods && cluster.direct => {
             Err(mistake("KubeDB's pods can only be changed through its operator", "Leave out --direct."))
         }

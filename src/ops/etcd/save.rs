@@ -39,7 +39,10 @@ fn size_of(member: &EtcdMember) -> u64 {
 pub async fn recipe(site: &Site, host: Option<Host>, file: &Path) -> Result<Recipe, Failure> {
     let typed = file.to_string_lossy();
     if typed == "-" || typed.ends_with(".gz") {
-        return Err(mistake("a snapshot is saved as a plain file, so that it can be verified", "Name one, and gzip it afterwards."));
+        return Err(mistake(
+            "a snapshot is saved as a plain file, so that it can be verified",
+            "Name one, and gzip it afterwards.",
+        ));
     }
     let mut path = std::path::absolute(crate::config::at_home(file)).ok();
     if let Some(folder) = path.as_mut().filter(|path| path.is_dir() || typed.ends_with('/')) {

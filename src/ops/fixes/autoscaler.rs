@@ -6,6 +6,7 @@ use super::Fix;
 use crate::backend::json::items;
 use crate::backend::kubernetes::Api;
 use crate::backend::kubernetes::marks::{self, StoredMark};
+use crate::backend::registry::Store;
 use crate::model::text::{clock, names};
 use crate::model::{Failure, MarkKind, ObjectEdit, ObjectRef, Recipe, Time};
 use crate::ops::edit::Draft;
@@ -52,6 +53,19 @@ async fn find(api: &Api, named: Option<&str>, paused: bool) -> Result<Draft, Fai
     }
 }
 
+/// Those that would run, if the store were the cluster's.
+pub async fn stored(store: &Store) -> Vec<Draft> {
+    let all = Draft::stored(store, "apps/v1", "Deployment").await.into_iter();
+    all.filter(|draft| is_autoscaler(&draft.read) && draft.read["spec"]["replicas"] != 0).collect()
+}
+
+pub fn paused(site: &Site, mut draft: Draft) -> Draft {
+    let original = json!({ "replicas": draft.read["spec"]["replicas"] });
+    draft.set("/spec/replicas", 0);
+    draft.mark(MarkKind::Paused, Some(&StoredMark::new(&site.gate.who, original)));
+    draft
+}
+
 pub async fn recipe(site: &Site, action: &AutoscalerAction) -> Result<Recipe, Failure> {
     let (AutoscalerAction::Pause(wanted) | AutoscalerAction::Resume(wanted)) = action;
     let pause = matches!(action, AutoscalerAction::Pause(_));
@@ -59,8 +73,7 @@ pub async fn recipe(site: &Site, action: &AutoscalerAction) -> Result<Recipe, Fa
     let (replicas, mark) = (draft.read["spec"]["replicas"].clone(), StoredMark::on(&draft.read, MarkKind::Paused));
     let mut blast_radius = Vec::new();
     if pause && replicas != 0 {
-        draft.set("/spec/replicas", 0);
-        draft.mark(MarkKind::Paused, Some(&StoredMark::new(&site.gate.who, json!({ "replicas": replicas }))));
+        draft = paused(site, draft);
         blast_radius.push("No node is added or removed while it is paused, however many pods are pending.".into());
         blast_radius.push("It stays a finding on every console until someone resumes it.".into());
     } else if !pause && (mark.is_some() || replicas == 0) {

@@ -19,13 +19,13 @@ use crate::model::{Failure, Job, ObjectEdit, Op, Recipe, Step, Undo};
 /// The objects that a preview tries. Each of the rest is tried before its own step.
 const PREVIEWED: usize = 24;
 
-struct Fix {
+pub struct Fix {
     title: String,
     /// Runs of one scope exclude each other.
     scope: &'static str,
     /// Goes before each object's name, as a step's title.
     verb: &'static str,
-    drafts: Vec<Draft>,
+    pub drafts: Vec<Draft>,
     blast_radius: Vec<String>,
 }
 

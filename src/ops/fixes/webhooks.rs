@@ -9,6 +9,7 @@ use super::Fix;
 use crate::backend::json::items;
 use crate::backend::kubernetes::Api;
 use crate::backend::kubernetes::marks::{self, StoredMark};
+use crate::backend::registry::Store;
 use crate::model::text::{clock, names};
 use crate::model::{Failure, MarkKind, ObjectRef, Recipe, Time};
 use crate::ops::edit::Draft;
@@ -31,6 +32,12 @@ pub async fn all(api: &Api) -> Result<Vec<Draft>, Failure> {
     Ok(validating.into_iter().chain(mutating).collect())
 }
 
+/// Those that can be read in a store.
+pub async fn stored(store: &Store) -> Vec<Draft> {
+    let [validating, mutating] = KINDS;
+    Draft::stored(store, API, validating).await.into_iter().chain(Draft::stored(store, API, mutating).await).collect()
+}
+
 /// `policy`, `validating/policy` or `ValidatingWebhookConfiguration/policy`.
 fn is_named(draft: &Draft, wanted: &str) -> bool {
     let (kind, name) = wanted.split_once('/').unwrap_or(("", wanted));
@@ -45,7 +52,7 @@ fn hooks(draft: &Draft) -> Vec<(usize, String)> {
         .collect()
 }
 
-fn has_hook(draft: &Draft, wanted: &str) -> bool {
+pub fn has_hook(draft: &Draft, wanted: &str) -> bool {
     hooks(draft).iter().any(|(_, name)| name == wanted)
 }
 
@@ -97,7 +104,7 @@ pub async fn recipe(site: &Site, action: &WebhookAction) -> Result<Recipe, Failu
     Ok(fix.recipe(site))
 }
 
-fn bypass(site: &Site, mut drafts: Vec<Draft>, only: &[String]) -> Result<Fix, Failure> {
+pub fn bypass(site: &Site, mut drafts: Vec<Draft>, only: &[String]) -> Result<Fix, Failure> {
     let known: Vec<_> = drafts.iter().flat_map(hooks).map(|(_, name)| name).collect();
     if let Some(unknown) = only.iter().find(|name| !known.contains(name)) {
         return Err(mistake(format!("there is no webhook {unknown} in it"), format!("It has {}.", names(&known, 12))));

@@ -12,7 +12,7 @@ use crate::ui::app::Screen;
 use crate::ui::sheet::{Row, Sheet, columns};
 
 /// What each does, its first words, and the words to add.
-const CATALOGUE: [(&str, &str, &str); 16] = [
+const CATALOGUE: [(&str, &str, &str); 18] = [
     ("Set or remove node labels", "node label", "NODE... KEY=VALUE|KEY-"),
     ("Cordon nodes", "node cordon", "NODE..."),
     ("Uncordon nodes", "node uncordon", "NODE..."),
@@ -21,9 +21,11 @@ const CATALOGUE: [(&str, &str, &str); 16] = [
     ("Put bypassed webhooks back", "webhook restore", ""),
     ("Pause the cluster autoscaler", "autoscaler pause", ""),
     ("Resume the cluster autoscaler", "autoscaler resume", ""),
-    ("Scale etcd in pods", "etcd scale", "NAMESPACE/NAME --limits memory=2Gi [--mode in-place]"),
-    ("Restart etcd in pods", "etcd restart", "NAMESPACE/NAME"),
+    ("Scale etcd", "etcd scale", "[NAMESPACE/NAME] --limits memory=2Gi [--mode in-place]"),
+    ("Restart etcd", "etcd restart", "[NAMESPACE/NAME]"),
     ("Save a snapshot of etcd", "etcd save", "FILE"),
+    ("Restore etcd from a snapshot", "etcd restore", "FILE"),
+    ("Get etcd's quorum back", "etcd recover", ""),
     ("Move etcd's leader", "etcd move-leader", ""),
     ("Defragment etcd", "etcd defrag", ""),
     ("Compact etcd", "etcd compact", ""),

@@ -127,6 +127,12 @@ impl Lab {
         output_of(self.etcdctl_command(arguments).env("ETCDCTL_ENDPOINTS", endpoints.split(',').next().unwrap()), "")
     }
 
+    /// `None` if it fails.
+    pub fn etcdctl_at(&self, endpoints: &str, arguments: &[&str]) -> Option<String> {
+        let output = self.etcdctl_command(arguments).env("ETCDCTL_ENDPOINTS", endpoints).output().unwrap();
+        output.status.success().then(|| String::from_utf8(output.stdout).unwrap())
+    }
+
     pub fn try_etcdctl(&self, arguments: &[&str]) -> bool {
         self.etcdctl_command(arguments).output().unwrap().status.success()
     }

@@ -1,0 +1,209 @@
+//! What a control-plane node runs and has, as root sees it. Nothing here changes it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+
+use super::manifest::flag_in;
+use super::sockets::Listening;
+use super::{Host, Script};
+use crate::model::text::clean;
+use crate::model::{EtcdSetup, Failure, Machine, Runner, StaticPod, Tool};
+
+const SCRIPT: Script = Script { shell: "sh", text: include_str!("inspect.sh") };
+const MOST_LINES: usize = 2_000;
+
+/// Lines of a word and its value.
+pub(super) struct Answer(Vec<(String, String)>);
+
+impl Answer {
+    pub fn all<'a>(&'a self, word: &'a str) -> impl Iterator<Item = &'a str> {
+        self.0.iter().filter(move |(own, _)| own == word).map(|(_, value)| value.as_str())
+    }
+
+    pub fn first<'a>(&'a self, word: &'a str) -> Option<&'a str> {
+        self.all(word).next()
+    }
+
+    fn number(&self, word: &str) -> Option<u64> {
+        self.first(word)?.trim().parse().ok()
+    }
+
+    fn set(&self, word: &str) -> BTreeSet<String> {
+        self.all(word).map(clean).collect()
+    }
+}
+
+pub(super) fn decoded(text: &str) -> String {
+    String::from_utf8_lossy(&BASE64_STANDARD.decode(text).unwrap_or_default()).into()
+}
+
+pub struct State {
+    pub hostname: String,
+    /// By process ID, the words of those that may belong to a control plane.
+    processes: BTreeMap<u64, Vec<String>>,
+    service_pid: Option<u64>,
+    service_is_active: bool,
+    pub listening: Listening,
+    pub manifests: BTreeSet<String>,
+    /// The files in this run's folders.
+    pub marks: BTreeSet<String>,
+    /// The tokens of runs that began here and have not ended.
+    pub open_runs: BTreeSet<String>,
+    /// The highest that an earlier restore started from.
+    pub revision: i64,
+    pub free_bytes: Option<u64>,
+    pub memory_bytes: Option<u64>,
+    pub cores: Option<u64>,
+}
+
+impl State {
+    /// Any process of the program counts, unless its flags show that it is another's.
+    pub fn processes_of(&self, pod: &StaticPod) -> Vec<u64> {
+        let is_it = |words: &[String]| {
+            words.first().and_then(|path| path.rsplit('/').next()).is_some_and(|name| name.starts_with(&pod.program))
+                && pod.mark.as_ref().is_none_or(|(flag, value)| flag_in(words, flag) == Some(value))
+        };
+        self.processes.iter().filter(|(_, words)| is_it(words)).map(|(pid, _)| *pid).collect()
+    }
+
+    pub fn kubelet_runs(&self) -> bool {
+        let is_kubelet = |words: &Vec<String>| words.first().is_some_and(|path| path.ends_with("kubelet"));
+        self.service_is_active || self.processes.values().any(is_kubelet)
+    }
+
+    /// What shows that it is not stopped for good, if anything does.
+    pub fn sign_of_life(&self, pod: &StaticPod, urls: &[&String]) -> Option<String> {
+        let manifest = self.manifests.contains(&pod.file).then(|| format!("{} is in the manifests folder", pod.file));
+        let process = self.processes_of(pod).first().map(|pid| format!("{} runs as process {pid}", pod.program));
+        process.or(manifest).or_else(|| self.open_port(urls))
+    }
+
+    pub fn sign_of_etcd(&self, etcd: &EtcdSetup) -> Option<String> {
+        let urls = [&etcd.client_url, &etcd.peer_url];
+        match (&etcd.runner, self.service_pid) {
+            (Runner::Pod(pod), _) => self.sign_of_life(pod, &urls),
+            (Runner::Service { .. }, Some(0)) => self.open_port(&urls),
+            (Runner::Service { unit, .. }, Some(pid)) => Some(format!("{unit} runs as process {pid}")),
+            (Runner::Service { unit, .. }, None) => Some(format!("systemd does not say whether {unit} runs")),
+        }
+    }
+
+    pub fn sign_of_api_server(&self, machine: &Machine) -> Option<String> {
+        let api = machine.api_server.as_ref()?;
+        self.sign_of_life(&api.pod, &Vec::from_iter(&api.url))
+    }
+
+    fn open_port(&self, urls: &[&String]) -> Option<String> {
+        urls.iter().find(|url| self.listening.serves(url)).map(|url| format!("something listens at {url}"))
+    }
+}
+
+impl Host {
+    pub(super) async fn inspect(&self, question: &str, arguments: &[&str]) -> Result<Answer, Failure> {
+        let mut session = self.as_root(&SCRIPT, &[&[question], arguments].concat()).await?;
+        let mut lines = Vec::new();
+        while lines.len() < MOST_LINES {
+            match self.within(3 * super::ANSWER_WITHIN, session.line()).await?.as_str() {
+                "end" => break,
+                line => {
+                    lines.push(line.split_once(' ').map_or((line.into(), String::new()), |(a, b)| (a.into(), b.into())))
+                }
+            }
+        }
+        Ok(Answer(lines))
+    }
+
+    pub async fn state(&self, machine: &Machine, token: &str) -> Result<State, Failure> {
+        let (data, unit) = match &machine.etcd {
+            Some(EtcdSetup { data, runner: Runner::Service { unit, .. }, .. }) => (data.as_str(), unit.as_str()),
+            Some(etcd) => (etcd.data.as_str(), ""),
+            None => ("", ""),
+        };
+        let answer = self.inspect("state", &[&machine.folder, token, data, unit]).await?;
+        let process = |line: &str| {
+            let (pid, words) = line.split_once(' ')?;
+            Some((pid.parse().ok()?, decoded(words).split_terminator('\0').map(Into::into).collect()))
+        };
+        Ok(State {
+            hostname: clean(answer.first("hostname").unwrap_or_default()),
+            processes: answer.all("process").filter_map(process).collect(),
+            service_pid: answer.number("service"),
+            service_is_active: answer.first("kubelet").is_some(),
+            listening: self.listening().await?,
+            manifests: answer.set("manifest"),
+            marks: answer.set("mark"),
+            open_runs: answer.set("open"),
+            revision: answer.all("revision").filter_map(|it| it.trim().parse().ok()).max().unwrap_or(0),
+            free_bytes: answer.number("free").map(|kib| kib.saturating_mul(1_024)),
+            memory_bytes: answer.number("memory").map(|kib| kib.saturating_mul(1_024)),
+            cores: answer.number("cores"),
+        })
+    }
+
+    /// Those that exist, by path.
+    pub async fn files(&self, paths: &[&str]) -> Result<BTreeMap<String, String>, Failure> {
+        let file = |line: &str| line.split_once(' ').map(|(text, path)| (path.to_owned(), decoded(text)));
+        Ok(self.inspect("files", paths).await?.all("file").filter_map(file).collect())
+    }
+
+    /// Those of the words that a file holds.
+    pub async fn mentions(&self, path: &str, words: &[&str]) -> Result<BTreeSet<String>, Failure> {
+        Ok(self.inspect("mentions", &[&[path], words].concat()).await?.set("mentions"))
+    }
+
+    /// One of etcd's own minor release, from the node or else from etcd's image. The error says what was tried.
+    pub async fn find_tool(&self, etcd: &EtcdSetup, token: &str) -> Result<Result<Tool, String>, Failure> {
+        let found = self.inspect("programs", &["etcdutl", "etcdctl", "ctr", "docker", "podman"]).await?.set("program");
+        let data = &etcd.data;
+        let ways = |tool: &str| {
+            let mut ways = vec![vec![tool.to_owned()]];
+            if let Runner::Pod(StaticPod { image, .. }) = &etcd.runner {
+                let (mount, volume) =
+                    (format!("type=bind,src={data},dst={data},options=rbind:rw"), format!("{data}:{data}"));
+                ways.push(
+                    ["ctr", "-n", "k8s.io", "run", "--rm", "--mount", &mount, image, token, tool]
+                        .map(Into::into)
+                        .into(),
+                );
+                let run = |runtime| {
+                    [
+                        runtime,
+                        "run",
+                        "--rm",
+                        "--pull=never",
+                        "--network=none",
+                        "-v",
+                        &volume,
+                        "--entrypoint",
+                        tool,
+                        image,
+                    ]
+                };
+                ways.extend(["docker", "podman"].map(|runtime| run(runtime).map(Into::into).into()));
+            }
+            ways
+        };
+        let (mut tried, mut without_bump) = (Vec::new(), None);
+        for words in ["etcdutl", "etcdctl"].into_iter().flat_map(ways).filter(|words| found.contains(&words[0])) {
+            let answer = self.inspect("tool", &words.iter().map(String::as_str).collect::<Vec<_>>()).await?;
+            let (said, flags) = (clean(answer.first("version").unwrap_or_default()), answer.set("flag"));
+            let version = said.split_once("version: ").map(|(_, version)| version.trim().to_owned());
+            let minor = |version: &str| crate::model::Version::parse(version).map(|it| (it.major, it.minor));
+            let fits = |version: &String| {
+                etcd.version.as_deref().and_then(minor).is_none_or(|own| minor(version) == Some(own))
+            };
+            match version.filter(fits).filter(|_| flags.contains("--initial-cluster-token")) {
+                Some(version) if flags.contains("--bump-revision") => {
+                    return Ok(Ok(Tool { words, version, can_bump: true }));
+                }
+                Some(version) => drop(without_bump.get_or_insert(Tool { words, version, can_bump: false })),
+                None => tried.push(format!("{}: {said}", words[0])),
+            }
+        }
+        Ok(without_bump.ok_or_else(|| match tried.is_empty() {
+            true => "it has no etcdutl, etcdctl, ctr, docker or podman".into(),
+            false => tried.join("; "),
+        }))
+    }
+}

@@ -1,0 +1,64 @@
+#!/bin/sh
+# Answers one question about a control-plane node, and changes nothing. $1 is the question.
+question=$1
+shift
+PATH=$PATH:/usr/local/bin:/usr/local/sbin:/opt/bin
+encoded() { head -c 262144 | base64 | tr -dc 'A-Za-z0-9+/='; }
+case $question in
+service)
+  for unit in etcd etcd-member; do
+    text=$(systemctl cat "$unit" 2>/dev/null) || continue
+    echo "unit $unit"
+    echo "text $(printf %s "$text" | encoded)"
+    ! systemctl is-enabled "$unit" >/dev/null 2>&1 || echo enabled
+    echo "version $(etcd --version 2>/dev/null | head -n 1)"
+    break
+  done
+  ;;
+files)
+  for file in "$@"; do
+    [ ! -r "$file" ] || echo "file $(encoded <"$file") $file"
+  done
+  ;;
+# The names of the keys are looked for here, so that the keys stay here.
+mentions)
+  file=$1
+  shift
+  for name in "$@"; do
+    ! grep -qwF -e "$name" "$file" || echo "mentions $name"
+  done
+  ;;
+# The arguments are a way to run etcdutl or etcdctl.
+tool)
+  export ETCDCTL_API=3
+  echo "version $("$@" version 2>&1 </dev/null | head -n 1)"
+  "$@" snapshot restore --help 2>&1 </dev/null | grep -oE -e '--(bump-revision|initial-cluster-token)' | sed 's/^/flag /'
+  ;;
+programs)
+  for program in "$@"; do
+    ! command -v "$program" >/dev/null || echo "program $program"
+  done
+  ;;
+# The arguments are kubeadm's folder, the run's token, etcd's data folder and its unit, if it has those.
+state)
+  folder=$1 token=$2 data=$3 unit=$4
+  echo "hostname $(uname -n)"
+  grep -slE '^(etcd$|kubelet$|kube-(apis|cont|sche))' /proc/[0-9]*/comm | while read -r name; do
+    process=${name%/comm}
+    echo "process ${process#/proc/} $(encoded 2>/dev/null <"$process/cmdline")"
+  done
+  [ -z "$unit" ] || echo "service $(systemctl show "$unit" -p MainPID --value)"
+  ! systemctl is-active kubelet >/dev/null 2>&1 || echo kubelet
+  for file in "$folder"/manifests/*; do echo "manifest ${file##*/}"; done
+  for file in "$folder/$token"/* "$data/$token"/*; do [ ! -e "$file" ] || echo "mark ${file##*/}"; done
+  for run in "$folder"/quorate-*; do
+    [ ! -d "$run" ] || [ -e "$run/done" ] || echo "open ${run##*/}"
+    [ ! -f "$run/revision" ] || echo "revision $(cat "$run/revision")"
+  done
+  while [ -n "$data" ] && [ ! -d "$data" ]; do data=$(dirname "$data"); done
+  [ -z "$data" ] || echo "free $(df -Pk "$data" | awk 'NR == 2 { print $4 }')"
+  echo "memory $(awk '/^MemTotal/ { print $2 }' /proc/meminfo)"
+  echo "cores $(nproc)"
+  ;;
+esac
+echo end

@@ -1,0 +1,62 @@
+//! `quorate etcd rehearse`: would this snapshot restore, and how long would it take?
+
+use std::path::PathBuf;
+
+use clap::Args;
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::gather::settle;
+use super::sources::{Global, Sources};
+use super::{Exit, Stop, bad_input, output};
+use crate::engine::Options;
+use crate::model::text::clean;
+
+pub const ABOUT: &str = "Restore a snapshot into a scratch etcd on this machine, and with --ssh check the hosts";
+pub const EXIT_CODES: &str = "Exit codes: 0 passed, 1 failed, 2 it could not begin.";
+
+#[derive(Args)]
+pub struct Arguments {
+    file: PathBuf,
+    /// The folder with etcd, and etcdutl or etcdctl [default: the PATH]
+    #[arg(long, value_name = "FOLDER")]
+    tools: Option<PathBuf>,
+    #[command(flatten)]
+    global: Global,
+}
+
+pub async fn run(Arguments { file, tools, global }: Arguments) -> Result<Exit, Stop> {
+    let sources = Sources::new(global)?;
+    let mut options = sources.cluster().await?;
+    if options.hosts.is_empty() {
+        options.cluster = Err(bad_input("only the data is rehearsed", ""));
+    } else {
+        options = Options { etcd: sources.etcd()?, ..options };
+    }
+    let (engine, _) = settle(&sources, options, drop).await?;
+    let tools = tools.map(|folder| std::path::absolute(&folder).unwrap_or(folder));
+    let listen = |kind| signal(kind).map_err(output::unwritable);
+    let (mut interrupt, mut terminate, mut hang_up) =
+        (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?, listen(SignalKind::hangup())?);
+    // Dropping it stops the scratch etcd and removes its folder, which dying of the signal would not.
+    let rehearsal = tokio::select! {
+        rehearsal = engine.remote.rehearse(&file, tools.as_deref()) => rehearsal?,
+        _ = async { tokio::select! { it = interrupt.recv() => it, it = terminate.recv() => it, it = hang_up.recv() => it } } => {
+            return Err(Stop(Exit::Critical, bad_input("the rehearsal was called off", "Its scratch folder is gone.")));
+        }
+    };
+    if sources.wants_json() {
+        output::print_json(&rehearsal)?;
+    } else {
+        let steps = rehearsal.steps.iter().map(|step| {
+            format!(
+                "{} {:10} {:5.1} s  {}\n",
+                if step.passed { "✔" } else { "✖" },
+                step.title,
+                step.seconds,
+                clean(&step.detail)
+            )
+        });
+        output::print(format!("{}\nThe rehearsal {}.", steps.collect::<String>(), rehearsal.summary()))?;
+    }
+    Ok(if rehearsal.passed { Exit::Fine } else { Exit::Critical })
+}

@@ -1,0 +1,99 @@
+//! The guards that keep two clusters from ever running. None can be overridden: a host is fenced by name instead.
+
+use futures::future::join_all;
+
+use super::States;
+use super::commands::SET_ASIDE;
+use super::survey::host;
+use crate::model::text::names;
+use crate::model::{Guard, Machine, Rebuild, Task};
+use crate::ops::Site;
+
+fn how_to_fence(missing: &[&String]) -> String {
+    let all: Vec<_> = missing.iter().map(|name| name.as_str()).collect();
+    format!("If you have made sure that it stays off, pass --fenced {}.", all.join(","))
+}
+
+/// Reads every one of `machines`, and says whether that and the fenced ones account for the control plane.
+pub async fn hosts<'a>(site: &Site, rebuild: &Rebuild, machines: Vec<&'a Machine>) -> (States<'a>, Guard) {
+    let read = join_all(machines.iter().map(async |it| host(site, &it.host)?.state(it, &rebuild.token).await)).await;
+    let (mut states, mut guard) = (Vec::new(), None);
+    for (machine, state) in machines.into_iter().zip(read) {
+        match state {
+            Ok(state) if state.hostname == machine.hostname => states.push((machine, state)),
+            Ok(state) => {
+                guard = Some(Guard::fail(
+                    "hosts",
+                    format!("{} is now {}, not {}.", machine.host, state.hostname, machine.hostname),
+                ))
+            }
+            Err(why) => guard = Some(Guard::unknown("hosts", format!("{why} {}", how_to_fence(&[&machine.host])))),
+        }
+    }
+    let missing: Vec<_> =
+        rebuild.absent.iter().map(|it| &it.name).filter(|name| !rebuild.fenced.contains(name)).collect();
+    let unaccounted = (!missing.is_empty()).then(|| {
+        let detail =
+            format!("{} may run etcd or an API server, and is not reached. Add it to --ssh.", names(&missing, 6));
+        Guard::unknown("hosts", format!("{detail} {}", how_to_fence(&missing)))
+    });
+    let fine = || Guard::pass("hosts", "Every member and API server is on a host that answers, or is fenced.");
+    (states, alive_though_fenced(site, rebuild).or(guard).or(unaccounted).unwrap_or_else(fine).absolute())
+}
+
+fn alive_though_fenced(site: &Site, rebuild: &Rebuild) -> Option<Guard> {
+    let fenced = rebuild
+        .machines
+        .iter()
+        .filter(|it| rebuild.is_fenced(it))
+        .filter_map(|it| Some((&it.host, &it.etcd.as_ref()?.client_url)));
+    let absent = rebuild.absent.iter().flat_map(|it| it.client_urls.iter().map(|url| (&it.name, url)));
+    let round = site.world().etcd.value?;
+    let answers = |url: &String| round.endpoints.iter().any(|report| report.url == *url && report.status.is_ok());
+    let (name, url) =
+        fenced.chain(absent.filter(|(name, _)| rebuild.fenced.contains(name))).find(|(_, url)| answers(url))?;
+    Some(Guard::fail("hosts", format!("{name} is declared fenced, but its etcd answers at {url}.")))
+}
+
+/// Another run's folder on a host is the one lock that works with the API server down.
+pub fn alone(rebuild: &Rebuild, states: &States) -> Guard {
+    let other = states
+        .iter()
+        .find_map(|(machine, state)| Some((machine, state.open_runs.iter().find(|it| **it != rebuild.token)?)));
+    match other {
+        None => Guard::pass("alone", "No other run has begun on these hosts."),
+        Some((machine, token)) => Guard::fail(
+            "alone",
+            format!(
+                "Another run began on {} and has not ended. If it was dealt with: touch {}/{token}/done",
+                machine.host, machine.folder
+            ),
+        ),
+    }
+}
+
+/// Before data is moved, nothing may run on it. Before a member starts, nothing of the other cluster may run.
+pub fn stopped(rebuild: &Rebuild, states: &States, task: Task, own: &Machine) -> Guard {
+    let mut signs = Vec::new();
+    for (machine, state) in states {
+        let is_ours = state.marks.contains(SET_ASIDE) != rebuild.is_rollback;
+        let starts = matches!(task, Task::StartEtcd | Task::Join);
+        let etcd = machine.etcd.as_ref().filter(|_| !(starts && is_ours)).and_then(|etcd| state.sign_of_etcd(etcd));
+        let wrong_data = (starts && !is_ours && *machine == own).then(|| "its data is not the right one".into());
+        // In a rollback, an API server that was never stopped belongs with the old data.
+        let api = state.sign_of_api_server(machine).filter(|_| !rebuild.is_rollback);
+        signs.extend(etcd.or(wrong_data).or(api).map(|sign| format!("On {}, {sign}.", machine.host)));
+    }
+    match signs.is_empty() {
+        true => Guard::pass("stopped", "Nothing of the other cluster has a process, a port or a manifest."),
+        false => Guard::fail("stopped", signs.join(" ")),
+    }
+    .absolute()
+}
+
+/// Founders that were fenced after the data was made still count as members.
+pub fn enough(rebuild: &Rebuild) -> Option<Guard> {
+    let left = rebuild.members().filter(|(machine, _)| rebuild.founders.contains(&machine.host)).count();
+    let detail = "Too few of the new members are left for a quorum. Roll back, and plan again with --fenced.";
+    (!rebuild.is_rollback && left * 2 <= rebuild.founders.len()).then(|| Guard::fail("members", detail).absolute())
+}

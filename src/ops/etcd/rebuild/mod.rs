@@ -1,0 +1,223 @@
+//! `etcd restore` and `etcd recover`: a new etcd cluster on the old one's machines, made over ssh.
+
+pub mod commands;
+mod fencing;
+mod grow;
+pub mod perform;
+mod preflight;
+pub mod recipe;
+pub mod rehearsal;
+pub mod runbook;
+pub mod survey;
+
+use std::time::Duration;
+
+use perform::OnHost;
+
+use super::handover::{look, read_back};
+use super::link::Link;
+use crate::analysis::quorum::Quorum;
+use crate::backend::etcd::Address;
+use crate::backend::host::State;
+use crate::backend::snapshot::{self, Opened};
+use crate::model::{Failure, Guard, Machine, ObjectEdit, Op, Problem, Rebuild, Source, StaticPod, Task};
+use crate::ops::runner::{Halt, Run};
+use crate::ops::work::{Assessment, Work};
+use crate::ops::{Site, edit};
+
+type States<'a> = Vec<(&'a Machine, State)>;
+
+/// Longer than a kubelet takes to start a pod, and an election after that.
+const QUORUM_WITHIN: Duration = Duration::from_secs(45);
+
+/// A file that cannot be used ends the action as a guard would.
+async fn open(file: &str) -> Result<Opened, Failure> {
+    snapshot::open_in_background(file.into()).await.map_err(|failure| Failure { problem: Problem::NoData, ..failure })
+}
+
+fn saved_manifest<'a>(opened: &'a Opened, machine: &Machine, pod: &StaticPod) -> Option<&'a str> {
+    let saved = opened.side.as_ref()?.hosts.values().find(|host| host.hostname.as_ref() == Some(&machine.hostname))?;
+    saved.manifests.get(&pod.file).map(String::as_str)
+}
+
+/// The snapshot that was planned with, opened once for the whole run.
+async fn planned_snapshot(work: &mut Work<'_>, rebuild: &Rebuild) -> Result<Option<Opened>, Failure> {
+    let Source::Snapshot { file, sha256, bytes } = &rebuild.source else { return Ok(None) };
+    let opened = match work.snapshot.take() {
+        Some(opened) => opened,
+        None => open(file).await?,
+    };
+    if (&opened.sha256, opened.bytes, opened.facts.revision) != (sha256, *bytes, rebuild.expected.revision) {
+        return Err(Failure::new(
+            Problem::NoData,
+            format!("{file} is no longer the snapshot that was planned with"),
+            "Put it back, or roll back.",
+        ));
+    }
+    Ok(Some(work.snapshot.insert(opened).clone()))
+}
+
+pub async fn assess(
+    work: &mut Work<'_>,
+    rebuild: &Rebuild,
+    finished: &[bool],
+    whole: bool,
+) -> Result<Assessment, Failure> {
+    let (site, steps) = (work.site, &work.recipe.steps);
+    let machine_of = |op: &Op| if let Op::OnHost { host, .. } = op { rebuild.machine(host) } else { None };
+    let in_effect: Vec<_> =
+        steps.iter().map(|step| machine_of(&step.op).is_some_and(|it| rebuild.is_fenced(it))).collect();
+    let Some(next) = (0..steps.len()).find(|i| !finished[*i] && !in_effect[*i]) else {
+        return Ok(Assessment { in_effect, ..Assessment::default() });
+    };
+    let (op, done) =
+        (&steps[next].op, || steps.iter().zip(finished).filter(|(_, done)| **done).map(|(step, _)| &step.op));
+    let is_late = steps[..next].iter().any(|step| step.op.task() >= Some(Task::StartApiServer));
+    // Once an API server runs, one silent host must not keep the others' from starting.
+    let needed = if is_late { machine_of(op).into_iter().collect() } else { rebuild.present().collect() };
+    let (states, hosts) = fencing::hosts(site, rebuild, needed).await;
+    let (is_reached, mut found) = (hosts.passes(), Assessment::default());
+    let nothing_stopped = !rebuild.is_rollback && done().all(|op| op.task() == Some(Task::Stage));
+    if nothing_stopped && (whole || done().next().is_none()) && states.len() == rebuild.present().count() {
+        let opened = planned_snapshot(work, rebuild).await?;
+        found = preflight::check(site, rebuild, &states, opened.as_ref()).await?;
+    }
+    found.guards.extend([hosts, fencing::alone(rebuild, &states)].into_iter().chain(fencing::enough(rebuild)));
+    let moves_data = steps.iter().any(|step| step.op.task() == Some(Task::Swap));
+    match (op.task(), machine_of(op)) {
+        (Some(Task::Stage), _) if nothing_stopped => {}
+        (Some(task @ (Task::Stage | Task::Swap | Task::StartEtcd | Task::Join)), Some(own))
+            if is_reached && moves_data =>
+        {
+            found.guards.push(fencing::stopped(rebuild, &states, task, own));
+        }
+        (Some(Task::StartApiServer), Some(own)) if !rebuild.is_rollback => {
+            let sight = grow::link(site, rebuild)?.look().await?;
+            let is_new =
+                states.iter().all(|(it, state)| it.etcd.is_none() || state.marks.contains(commands::SET_ASIDE));
+            found.guards.extend([super::guards::held(&sight), super::guards::identity(&sight, None)]);
+            found.guards.extend((!is_new).then(|| {
+                Guard::fail(
+                    "stopped",
+                    format!("The old data is back, so {} cannot go on. Finish the rollback.", own.host),
+                )
+                .absolute()
+            }));
+        }
+        _ => {}
+    }
+    Ok(Assessment { in_effect, ..found })
+}
+
+/// A restored API server has no controller manager yet, so only the write itself is waited for.
+async fn calm(site: &Site, change: &ObjectEdit, run: &mut Run) -> Result<String, Halt> {
+    let attempt = async {
+        let api = site.api.as_ref().map_err(Failure::clone)?;
+        while run.ride_out(edit::look(api, change).await).await?.is_none() {}
+        edit::apply(api, change, run).await
+    };
+    match attempt.await {
+        Ok(_) => Ok(format!("{} reads back as planned", change.object)),
+        Err(Halt(_, why)) if run.overrides("calm") => Ok(format!("{} was left as it is: {why}", change.object)),
+        Err(Halt(outcome, why)) => Err(Halt(
+            outcome,
+            format!(
+                "{why} The controllers are still stopped. If a webhook is in the way, bypass it and resume; `--override calm` goes on without this step."
+            ),
+        )),
+    }
+}
+
+pub async fn perform(work: &mut Work<'_>, rebuild: &Rebuild, op: &Op, run: &mut Run) -> Result<String, Halt> {
+    let site = work.site;
+    let (machine, task) = match op {
+        Op::AwaitStop => {
+            for machine in rebuild.present() {
+                OnHost::new(site, &rebuild.token, machine)?.await_stop(run).await?;
+            }
+            return Ok("no process or port of the old cluster is left".into());
+        }
+        Op::CheckEtcd => return grow::check(site, rebuild, run).await,
+        Op::Edit(change) => return calm(site, change, run).await,
+        Op::OnHost { host, task } => (rebuild.machine(host), *task),
+        _ => (None, Task::Finish),
+    };
+    let machine = machine.ok_or_else(|| Halt::failed("This step belongs to another kind of action."))?;
+    if rebuild.is_fenced(machine) {
+        return Ok(format!("{} is fenced, so it is skipped", machine.host));
+    }
+    let is_start = matches!(task, Task::StartApiServer | Task::StartControllers);
+    let opened = match task == Task::Stage || (is_start && rebuild.uses_saved_manifests) {
+        true => planned_snapshot(work, rebuild).await?,
+        false => None,
+    };
+    OnHost::new(site, &rebuild.token, machine)?.perform(task, rebuild, opened.as_ref(), run).await
+}
+
+/// The last look, at quorum if that comes in time.
+async fn settled(link: &mut Link, expects_quorum: bool, run: &mut Run) -> Result<(bool, String), Halt> {
+    loop {
+        let sight = look(link, run).await?;
+        let is_held = sight.cluster.quorum == Quorum::Held && sight.cluster.leader().is_some();
+        if is_held || !expects_quorum || run.waited() > QUORUM_WITHIN.min(run.step_timeout / 2) {
+            return Ok((is_held, read_back(&sight)));
+        }
+        run.wait("quorum").await?;
+    }
+}
+
+pub async fn verify(site: &Site, rebuild: &Rebuild, run: &mut Run) -> Result<String, Halt> {
+    let (is_held, state) =
+        settled(&mut grow::link(site, rebuild)?, !rebuild.is_rollback || rebuild.had_quorum, run).await?;
+    let fenced_late: Vec<_> =
+        rebuild.machines.iter().filter(|it| rebuild.is_fenced(it)).map(|it| it.host.as_str()).collect();
+    let fenced_late = (!fenced_late.is_empty()).then(|| {
+        format!(
+            "Keep {} off until it is wiped, and take its member out with `etcd remove-member`.",
+            fenced_late.join(", ")
+        )
+    });
+    let left = fenced_late
+        .iter()
+        .chain(&rebuild.afterwards)
+        .enumerate()
+        .map(|(i, it)| format!(" ({}) {it}", i + 1))
+        .collect::<String>();
+    match (is_held, rebuild.is_rollback) {
+        (false, false) => Err(Halt::failed(state)),
+        (_, true) => Ok(format!("The old data is in place. {state}{left}")),
+        (true, false) => Ok(format!("{state} Left to do:{left}")),
+    }
+}
+
+pub async fn assess_revival(site: &Site, machines: &[Machine]) -> Result<Assessment, Failure> {
+    let mut guards = Vec::new();
+    for machine in machines {
+        let state = survey::host(site, &machine.host)?.state(machine, "none").await?;
+        // A member that a restore has stopped must stay so.
+        guards.extend(state.open_runs.first().map(|token| {
+            Guard::fail("alone", format!("The run {token} began on {} and has not ended.", machine.host))
+        }));
+    }
+    guards.truncate(1);
+    Ok(Assessment { guards, ..Assessment::default() })
+}
+
+pub async fn revive(site: &Site, machines: &[Machine], op: &Op, run: &mut Run) -> Result<String, Halt> {
+    for machine in machines.iter().filter(|machine| *op == Op::Revive { host: machine.host.clone() }) {
+        let on = OnHost::new(site, "", machine)?;
+        on.run("start etcd", &Vec::from_iter(machine.etcd.iter().map(|etcd| on.commands.revive(etcd))), "", run)
+            .await?;
+    }
+    Ok("it was told to start".into())
+}
+
+pub async fn verify_revival(site: &Site, machines: &[Machine], run: &mut Run) -> Result<String, Halt> {
+    let urls = machines.iter().filter_map(|machine| Address::parse(&machine.etcd.as_ref()?.client_url, true).ok());
+    match settled(&mut Link::at(site, urls.collect())?, true, run).await? {
+        (true, state) => Ok(state),
+        (false, state) => Err(Halt::failed(format!(
+            "Quorum has not returned: {state} The Logs pane may say why. `etcd recover --rebuild` makes a new cluster from a survivor."
+        ))),
+    }
+}

@@ -1,0 +1,159 @@
+//! Carries out one task on one host, and waits until the host shows it done.
+
+use std::time::Duration;
+
+use tokio::task::block_in_place;
+
+use super::commands::Commands;
+use super::survey::host;
+use super::{grow, saved_manifest};
+use crate::backend::etcd::api_server_is_ready;
+use crate::backend::host::{Host, State};
+use crate::backend::snapshot::Opened;
+use crate::model::{Machine, Rebuild, StaticPod, Task};
+use crate::ops::Site;
+use crate::ops::runner::{Halt, Run};
+
+const PART: u64 = 1 << 20;
+const PART_WITHIN: Duration = Duration::from_secs(60);
+
+pub struct OnHost<'a> {
+    pub site: &'a Site,
+    pub host: &'a Host,
+    pub commands: Commands<'a>,
+}
+
+impl<'a> OnHost<'a> {
+    pub fn new(site: &'a Site, token: &'a str, machine: &'a Machine) -> Result<Self, Halt> {
+        Ok(Self { site, host: host(site, &machine.host)?, commands: Commands { token, machine } })
+    }
+
+    async fn begin(
+        &self,
+        what: &str,
+        commands: &[String],
+        run: &mut Run,
+    ) -> Result<crate::backend::host::Change, Halt> {
+        let machine = self.commands.machine;
+        let permit = run.permit(format!("{what} on {}", machine.host))?;
+        // An etcd host may have no kubeadm folder.
+        let lock = if machine.pods().next().is_some() {
+            &machine.folder
+        } else {
+            machine.etcd.as_ref().map_or(&machine.folder, |it| &it.data)
+        };
+        Ok(self.host.change(&permit, lock, commands).await?)
+    }
+
+    pub async fn run(&self, what: &str, commands: &[String], input: &str, run: &mut Run) -> Result<(), Halt> {
+        let mut change = self.begin(what, commands, run).await?;
+        change.feed(input.as_bytes(), PART_WITHIN).await?;
+        Ok(change.finish(run.step_timeout).await?)
+    }
+
+    pub async fn install(&self, pod: &StaticPod, text: &str, run: &mut Run) -> Result<(), Halt> {
+        self.run(&format!("write {}", pod.file), &self.commands.install(pod, text), text, run).await
+    }
+
+    pub async fn state(&self) -> Result<State, Halt> {
+        Ok(self.host.state(self.commands.machine, self.commands.token).await?)
+    }
+
+    pub async fn await_stop(&self, run: &mut Run) -> Result<(), Halt> {
+        let machine = self.commands.machine;
+        loop {
+            let state = self.state().await?;
+            let controller = machine.controllers.iter().find_map(|pod| state.sign_of_life(pod, &[]));
+            let etcd = machine.etcd.as_ref().and_then(|etcd| state.sign_of_etcd(etcd));
+            let Some(sign) = etcd.or(state.sign_of_api_server(machine)).or(controller) else { return Ok(()) };
+            run.wait(&format!("a stop on {}, where {sign}", machine.host)).await?;
+        }
+    }
+
+    async fn upload(&self, commands: &[String], opened: &Opened, run: &mut Run) -> Result<(), Halt> {
+        let mut change = self.begin("restore the snapshot beside the old data", commands, run).await?;
+        for at in (0..opened.bytes).step_by(PART as usize) {
+            let part = block_in_place(|| opened.read(at, PART.min(opened.bytes - at)))?;
+            if !change.feed(&part, PART_WITHIN).await? {
+                break;
+            }
+            run.measure(at + part.len() as u64, opened.bytes)?;
+        }
+        Ok(change.finish(run.step_timeout).await?)
+    }
+
+    async fn start(
+        &self,
+        pods: Vec<&StaticPod>,
+        task: Task,
+        rebuild: &Rebuild,
+        opened: Option<&Opened>,
+        run: &mut Run,
+    ) -> Result<(), Halt> {
+        if !rebuild.uses_saved_manifests {
+            return self.run("put the manifests back", &self.commands.of(task, rebuild), "", run).await;
+        }
+        for pod in pods {
+            let text = opened.and_then(|opened| saved_manifest(opened, self.commands.machine, pod));
+            let text = text
+                .ok_or_else(|| Halt::failed(format!("The side file has no {} of {}.", pod.file, self.host.name())))?;
+            self.install(pod, text, run).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn perform(
+        &self,
+        task: Task,
+        rebuild: &Rebuild,
+        opened: Option<&Opened>,
+        run: &mut Run,
+    ) -> Result<String, Halt> {
+        let (machine, commands) = (self.commands.machine, self.commands.of(task, rebuild));
+        let done = match (task, opened) {
+            (Task::Stage, Some(opened)) => {
+                self.upload(&commands, opened, run).await.map(|()| "the new data is ready")?
+            }
+            (Task::Stage, None) => {
+                self.run("copy the database", &commands, "", run).await.map(|()| "the new data is ready")?
+            }
+            (Task::StopApiServer, _) => {
+                self.run("move the manifests away", &commands, "", run).await.map(|()| "they are told to stop")?
+            }
+            (Task::StopEtcd, _) => self.run("stop etcd", &commands, "", run).await.map(|()| "it is told to stop")?,
+            (Task::Swap, _) => self.run("move the data", &commands, "", run).await.map(|()| "the data is moved")?,
+            (Task::StartEtcd, _) => self.run("start etcd", &commands, "", run).await.map(|()| "etcd is set to run")?,
+            (Task::Join, _) => grow::join(self, rebuild, run).await.map(|()| "it votes")?,
+            (Task::StartApiServer, _) => {
+                self.start(machine.api_server.iter().map(|api| &api.pod).collect(), task, rebuild, opened, run).await?;
+                let url = machine.api_server.as_ref().and_then(|api| api.url.as_ref());
+                // What is rolled back may never have been well.
+                let Some(url) = url.filter(|_| !rebuild.is_rollback) else {
+                    return Ok(format!("{}: its manifest is back", machine.host));
+                };
+                while !api_server_is_ready(self.host, url).await? {
+                    run.wait(&format!("{url} to be ready; the Logs pane has its log")).await?;
+                }
+                "the API server is ready"
+            }
+            (Task::StartControllers, _) => {
+                self.start(machine.controllers.iter().collect(), task, rebuild, opened, run).await?;
+                while !rebuild.is_rollback {
+                    let state = self.state().await?;
+                    let Some(pod) = machine.controllers.iter().find(|pod| state.processes_of(pod).is_empty()) else {
+                        break;
+                    };
+                    run.wait(&format!("{} to start on {}", pod.program, machine.host)).await?;
+                }
+                "their manifests are back"
+            }
+            (Task::RestartKubelet, _) => {
+                self.run("restart the kubelet", &commands, "", run).await.map(|()| "it is restarted")?
+            }
+            (Task::Finish, _) => {
+                self.run("remove the scratch files", &commands, "", run).await.map(|()| "it is clean")?
+            }
+        };
+        Ok(format!("{}: {done}", machine.host))
+    }
+}
