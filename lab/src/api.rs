@@ -108,7 +108,10 @@ pub fn path_of(object: &Value) -> String {
 }
 
 pub fn plural(kind: &str) -> String {
-    kind.to_lowercase() + if kind.ends_with('s') { "es" } else { "s" }
+    match kind.strip_suffix('y') {
+        Some(stem) => stem.to_lowercase() + "ies",
+        None => kind.to_lowercase() + if kind.ends_with('s') { "es" } else { "s" },
+    }
 }
 
 /// A copy of one collection whose names are unique. It keeps its last content while the API server is away.

@@ -168,6 +168,9 @@ pub struct Kubedb {
     /// Require client certificates and enable etcd's authentication
     #[arg(long)]
     pub secure: bool,
+    /// Add a stand-in KubeStash that takes snapshots on demand
+    #[arg(long)]
+    pub archiver: bool,
     /// The request types that the CRD allows
     #[arg(long, value_name = "A,B,...", value_delimiter = ',')]
     pub types: Vec<String>,
@@ -187,6 +190,8 @@ pub enum Mode {
     LeakPause,
     /// End the request as Failed after the first member
     Fail,
+    /// Report a Restore as Successful, but leave the database empty
+    EmptyRestore,
 }
 
 #[derive(Debug, Args, Serialize, Deserialize)]

@@ -8,8 +8,17 @@ use crate::data::cluster::Cluster;
 
 pub const DATABASES: &str = "/apis/kubedb.com/v1alpha2/namespaces/data/etcds";
 pub const REQUESTS: &str = "/apis/ops.kubedb.com/v1alpha1/namespaces/data/etcdopsrequests";
-pub const DEFAULT_TYPES: [&str; 7] =
-    ["VerticalScaling", "HorizontalScaling", "Restart", "MoveLeader", "Defragment", "Compact", "UpdateVersion"];
+pub const DEFAULT_TYPES: [&str; 9] = [
+    "VerticalScaling",
+    "HorizontalScaling",
+    "Restart",
+    "MoveLeader",
+    "Defragment",
+    "Compact",
+    "Restore",
+    "RecoverFromQuorumLoss",
+    "UpdateVersion",
+];
 
 pub fn definitions(types: &[String]) -> [Value; 2] {
     let mut request = open(json!({
@@ -18,22 +27,22 @@ pub fn definitions(types: &[String]) -> [Value; 2] {
     }));
     request["required"] = json!(["databaseRef", "type"]);
     [
-        definition("kubedb.com", "v1alpha2", "Etcd", "etcd", open(json!({}))),
-        definition("ops.kubedb.com", "v1alpha1", "EtcdOpsRequest", "etcdops", request),
+        definition("kubedb.com", "v1alpha2", "Etcd", &["etcd"], open(json!({}))),
+        definition("ops.kubedb.com", "v1alpha1", "EtcdOpsRequest", &["etcdops"], request),
     ]
 }
 
-fn open(properties: Value) -> Value {
+pub fn open(properties: Value) -> Value {
     json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true, "properties": properties})
 }
 
-fn definition(group: &str, version: &str, kind: &str, short_name: &str, spec: Value) -> Value {
+pub fn definition(group: &str, version: &str, kind: &str, short_names: &[&str], spec: Value) -> Value {
     json!({
         "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
         "metadata": {"name": format!("{}.{group}", plural(kind))},
         "spec": {
             "group": group, "scope": "Namespaced",
-            "names": {"kind": kind, "plural": plural(kind), "shortNames": [short_name]},
+            "names": {"kind": kind, "plural": plural(kind), "shortNames": short_names},
             "versions": [{
                 "name": version, "served": true, "storage": true, "subresources": {"status": {}},
                 "schema": {"openAPIV3Schema": open(json!({"spec": spec, "status": open(json!({}))}))},

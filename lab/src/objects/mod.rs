@@ -4,6 +4,7 @@ pub mod calico;
 pub mod cluster;
 pub mod etcd_pods;
 pub mod kubedb;
+pub mod kubestash;
 pub mod pods;
 
 use jiff::Timestamp;

@@ -1,22 +1,26 @@
 //! One Etcd object: its phase, its pause, and etcdctl pointed at its members.
 
+use std::cell::Cell;
 use std::rc::Rc;
 
 use anyhow::{Context, Result, ensure};
 use futures::future::join_all;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::time::sleep;
 
+use super::rejoin::Regrowth;
 use super::{Operator, TICK, status};
 use crate::data::cluster::Cluster;
 use crate::data::member::{ANSWER_TIMEOUT, Member};
-use crate::data::{Data, NAMESPACE};
+use crate::data::{Data, NAMESPACE, condition};
 use crate::objects::kubedb::DATABASES;
 use crate::{tether, wait};
 
 pub struct Database {
     pub operator: Rc<Operator>,
     pub cluster: Rc<Cluster>,
+    /// Set from a rebuild until all members vote again.
+    pub regrowth: Cell<Option<Regrowth>>,
 }
 
 impl Database {
@@ -32,11 +36,26 @@ impl Database {
         format!("/apis/apps/v1/namespaces/{NAMESPACE}/statefulsets/{}", self.cluster.name)
     }
 
+    /// Scales the StatefulSet, and leaves the Etcd's `replicas` alone.
+    pub async fn set_pods(&self, count: usize) -> Result<()> {
+        self.data().api.merge(&self.stateful_set_path(), &json!({"spec": {"replicas": count}})).await
+    }
+
+    /// As the Etcd object says.
+    pub fn has_lost_quorum(&self) -> bool {
+        self.operator.databases.get(&self.cluster.name).is_some_and(|it| condition(&it, "QuorumLost").is_some())
+    }
+
     pub async fn follow_phase(self: Rc<Self>) {
+        let mut lost = false;
         loop {
-            let members = self.cluster.members();
+            let regrowth = self.regrowth.get();
+            let members = &self.cluster.slots[..regrowth.map_or(self.cluster.size.get(), |it| it.voters)];
             let ready = members.iter().filter(|member| self.data().pod_is_ready(&member.name)).count();
-            let (complete, serving) = (ready == members.len(), ready > members.len() / 2);
+            let (complete, serving) = (ready == members.len() && regrowth.is_none(), ready > members.len() / 2);
+            let killed = members.iter().filter(|member| member.instance().is_some_and(|it| it.killed.get())).count();
+            // It outlasts the killed pods, which a recovery deletes long before anything serves.
+            lost = !serving && (lost || members.len() - killed <= members.len() / 2);
             let phase = match (complete, serving) {
                 (true, _) => "Ready",
                 (false, true) => "Critical",
@@ -54,8 +73,20 @@ impl Database {
                 for (kind, holds) in conditions {
                     status::set(it, kind, holds, Some(kind), &format!("{kind} is {holds} for {}", self.cluster.name));
                 }
+                if lost {
+                    status::set(
+                        it,
+                        "QuorumLost",
+                        true,
+                        Some("RaftQuorumLost"),
+                        "Too few members are left for a quorum",
+                    );
+                } else {
+                    status::remove(it, "QuorumLost");
+                }
             };
-            if self.operator.databases.get(&self.cluster.name).is_some_and(|it| it["status"]["phase"] != phase) {
+            let current = self.operator.databases.get(&self.cluster.name);
+            if current.is_some_and(|it| it["status"]["phase"] != phase || self.has_lost_quorum() != lost) {
                 // It still differs at the next tick.
                 let _ = status::update(&self.data().api, &self.path(), change).await;
             }
@@ -103,6 +134,15 @@ impl Database {
         let list: Value = serde_json::from_str(&list)?;
         let entry = list["members"].as_array().into_iter().flatten().find(|it| it["peerURLs"][0] == member.peer_url());
         Ok(entry.and_then(|entry| entry["ID"].as_u64()).map(|id| format!("{id:x}")))
+    }
+
+    /// Gives its ID. etcd refuses until all members have been connected for five seconds.
+    pub async fn add_learner(&self, member: &Member) -> Result<String> {
+        if self.id_of(member).await?.is_none() {
+            let urls = format!("--peer-urls={}", member.peer_url());
+            self.etcdctl(&*self.leader().await?, &["member", "add", &member.name, "--learner", &urls]).await?;
+        }
+        self.id_of(member).await?.context("etcd does not list the learner")
     }
 
     /// The first Ready member other than this one.

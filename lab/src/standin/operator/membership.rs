@@ -25,15 +25,7 @@ pub async fn scale(task: &Task<'_>) -> Result<()> {
 async fn add(task: &Task<'_>, member: &Member) -> Result<()> {
     let database = task.database;
     task.reached("EtcdMemberAdded", &format!("Adding {} as a learner", member.name)).await?;
-    // etcd refuses until all members have been connected for five seconds.
-    let id = task.step("EtcdMemberListReady", None, async || {
-        if database.id_of(member).await?.is_none() {
-            let urls = format!("--peer-urls={}", member.peer_url());
-            database.etcdctl(&*database.leader().await?, &["member", "add", &member.name, "--learner", &urls]).await?;
-        }
-        database.id_of(member).await?.context("etcd does not list the learner")
-    });
-    let id = id.await?;
+    let id = task.step("EtcdMemberListReady", None, async || database.add_learner(member).await).await?;
     member.joins.set(true);
     set_size(task, database.cluster.size.get() + 1).await?;
     task.step("EtcdLearnerPromoted", None, async || {

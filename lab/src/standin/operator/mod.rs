@@ -1,8 +1,13 @@
 //! Stands in for the KubeDB operator: creates databases and takes their requests one at a time.
 
+mod archiver;
 mod database;
 mod maintenance;
 mod membership;
+mod rebuild;
+mod recover;
+mod rejoin;
+mod restore;
 mod roll;
 mod status;
 mod task;
@@ -53,7 +58,8 @@ impl Operator {
         self.install(&options.types).await?;
         let shape = Shape { tls: options.secure, kubedb: true, ..Shape::default() };
         let cluster = data.admit(&options.name, options.members, shape).await?;
-        let database = Rc::new(Database { operator: self.clone(), cluster: cluster.clone() });
+        let database =
+            Rc::new(Database { operator: self.clone(), cluster: cluster.clone(), regrowth: Cell::default() });
 
         let password = access::token()?;
         data.api.apply(&kubedb::auth_secret(&cluster, &password)).await?;
@@ -63,6 +69,9 @@ impl Operator {
         data.launch(&cluster, stateful_set).await?;
         if options.secure {
             database.enable_auth(&password).await?;
+        }
+        if options.archiver {
+            archiver::start(&database).await?;
         }
         spawn_local(database.clone().follow_phase());
         spawn_local(self.clone().serve(database));
@@ -116,6 +125,7 @@ impl Operator {
         let mut taken = HashSet::new();
         loop {
             sleep(TICK).await;
+            rejoin::run(&database).await.unwrap_or_else(|error| note(format!("operator: {error:#}")));
             let ready = self.phase_of(&database.cluster) == "Ready";
             let waiting = self.requests.matching(|request| {
                 request["status"]["phase"] == "Pending"

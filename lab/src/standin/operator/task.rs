@@ -1,5 +1,6 @@
 //! One request, from `Running` to `Successful` or `Failed`.
 
+use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
@@ -8,7 +9,7 @@ use serde_json::Value;
 use tokio::time::sleep;
 
 use super::database::Database;
-use super::{TICK, maintenance, membership, roll, status};
+use super::{TICK, maintenance, membership, recover, restore, roll, status};
 use crate::api::{name_of, text};
 use crate::cli::Mode;
 use crate::data::member::Member;
@@ -35,10 +36,20 @@ impl<'a> Task<'a> {
         self.database.operator.mode.get()
     }
 
+    /// The request as it is now, where `spec` is as it was at the start.
+    pub fn current(&self) -> Option<Rc<Value>> {
+        self.database.operator.requests.get(self.name)
+    }
+
+    pub fn require_timeout(&self) -> Result<()> {
+        ensure!(!text(self.spec, "/timeout").is_empty(), "spec.timeout is required for {}", text(self.spec, "/type"));
+        Ok(())
+    }
+
     pub async fn run(&self) -> Result<()> {
         let kind = text(self.spec, "/type");
-        let pauses =
-            matches!(kind, "VerticalScaling" | "Restart") || matches!(self.mode(), Mode::Stall | Mode::LeakPause);
+        let pauses = matches!(kind, "VerticalScaling" | "Restart" | "Restore" | "RecoverFromQuorumLoss")
+            || matches!(self.mode(), Mode::Stall | Mode::LeakPause);
         self.enter("Progressing", "Running", &format!("Etcd ops-request has started {kind}")).await?;
         if pauses {
             self.database.set_paused(Some(self.name)).await?;
@@ -57,7 +68,7 @@ impl<'a> Task<'a> {
 
     async fn carry_out(&self, kind: &str) -> Result<()> {
         // These have no first member to fail after.
-        if matches!(kind, "MoveLeader" | "Compact" | "HorizontalScaling") {
+        if matches!(kind, "MoveLeader" | "Compact" | "HorizontalScaling" | "Restore" | "RecoverFromQuorumLoss") {
             self.fail_if_told()?;
         }
         match kind {
@@ -67,6 +78,8 @@ impl<'a> Task<'a> {
             "Defragment" => maintenance::defragment(self).await,
             "Compact" => maintenance::compact(self).await,
             "HorizontalScaling" => membership::scale(self).await,
+            "Restore" => restore::run(self).await,
+            "RecoverFromQuorumLoss" => recover::run(self).await,
             _ => bail!("the lab's operator does not carry out {kind}"),
         }
     }
@@ -98,6 +111,11 @@ impl<'a> Task<'a> {
     /// Writes the condition of a whole step.
     pub async fn reached(&self, kind: &str, message: &str) -> Result<()> {
         self.write(|it| status::set(it, kind, true, Some(kind), message)).await
+    }
+
+    /// Writes it as False, until `reached`.
+    pub async fn awaits(&self, kind: &str, message: &str) -> Result<()> {
+        self.write(|it| status::set(it, kind, false, Some(kind), message)).await
     }
 
     /// Repeats `attempt` until it succeeds or the request's timeout is over.

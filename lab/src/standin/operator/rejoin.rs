@@ -1,0 +1,38 @@
+//! Grows a rebuilt database back to its size, one learner at a time and outside any request.
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use tokio::time::sleep;
+
+use super::database::Database;
+use crate::wait;
+
+/// Lets a client see the single member that a successful request leaves.
+const ALONE_FOR: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy)]
+pub struct Regrowth {
+    pub voters: usize,
+    pub wanted: usize,
+}
+
+/// Takes up where an earlier call failed.
+pub async fn run(database: &Database) -> Result<()> {
+    let Some(Regrowth { voters, wanted }) = database.regrowth.get() else { return Ok(()) };
+    sleep(ALONE_FOR).await;
+    for (member, size) in database.cluster.slots[voters..wanted].iter().zip(voters + 1..) {
+        let id = wait::until("a learner", async || database.add_learner(member).await).await?;
+        member.joins.set(true);
+        database.cluster.size.set(size);
+        wait::until("the replicas", async || database.set_pods(size).await).await?;
+        wait::until("a promotion", async || {
+            ensure!(database.data().pod_is_ready(&member.name), "{} is not Ready", member.name);
+            database.etcdctl(&*database.leader().await?, &["member", "promote", &id]).await
+        })
+        .await?;
+        database.regrowth.set(Some(Regrowth { voters: size, wanted }));
+    }
+    database.regrowth.set(None);
+    Ok(())
+}
