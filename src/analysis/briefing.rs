@@ -64,7 +64,7 @@ pub fn sections(plan: &Plan, overrides: &Overrides) -> Vec<Section> {
             }
             None => (Weight::Guard(guard.verdict), guard.verdict.word(), " It cannot be overridden.".into()),
         };
-        (weight, format!("{word:9}{:11}", guard.name), format!("{}{more}", guard.detail))
+        (weight, format!("{word:9}{:10} ", guard.name), format!("{}{more}", guard.detail))
     });
     let lock = match &plan.lock {
         Locking::Lease(lease) => plain(&format!("The Lease {lease} keeps other responders out.")),

@@ -25,6 +25,10 @@ pub async fn run(sources: &Sources, request: Request) -> Result<Exit, Stop> {
     let overrides = how.overrides().map_err(|why| bad_input(why, "Pass --override GUARD --reason TEXT."))?;
     let (engine, _) = settle(sources, options(sources, &request).await?, drop).await?;
     let plan = engine.remote.plan(&request).await.map_err(unplanned)?;
+    // A command that is offered has to work when it is pasted.
+    let mut hosts = String::from_iter(
+        (!sources.global.ssh.is_empty()).then(|| format!(" --ssh {}", shell_word(&sources.global.ssh.join(",")))),
+    );
     let mut answer = plan_json(&plan, &overrides);
     let finish = |answer: &Value, text: String, exit| {
         if sources.wants_json() { output::print_json(answer) } else { output::print(text) }.map(|_| exit)
@@ -42,7 +46,7 @@ pub async fn run(sources: &Sources, request: Request) -> Result<Exit, Stop> {
         answer["outcome"] = "blocked".into();
         return finish(
             &answer,
-            format!("{text}\n\nBLOCKED by {guards}. Nothing was changed.{}", way_on(&plan, &overrides)),
+            format!("{text}\n\nBLOCKED by {guards}. Nothing was changed.{}", way_on(&plan, &overrides, &hosts)),
             Exit::Critical,
         );
     } else if how.dry_run {
@@ -84,7 +88,10 @@ pub async fn run(sources: &Sources, request: Request) -> Result<Exit, Stop> {
     {
         answer[field] = value;
     }
-    let next: String = next.iter().map(|offer| format!("\n  quorate {}", offer.words())).collect();
+    if let Job::Rebuild(rebuild) = &plan.recipe.job {
+        hosts.extend(rebuild.fenced.iter().map(|name| format!(" --fenced {}", shell_word(name))));
+    }
+    let next: String = next.iter().map(|offer| format!("\n  quorate {}{hosts}", offer.words())).collect();
     let next = if next.is_empty() {
         next
     } else {
@@ -148,10 +155,10 @@ fn runbook(plan: &Plan) -> String {
     }
 }
 
-fn way_on(plan: &Plan, overrides: &Overrides) -> String {
+fn way_on(plan: &Plan, overrides: &Overrides, hosts: &str) -> String {
     let in_the_way = blocking(&plan.guards, overrides);
     match &plan.first {
-        Some(offer) => format!("\nFirst: {}\n  quorate {}", clean(&offer.title), clean(&offer.words())),
+        Some(offer) => format!("\nFirst: {}\n  quorate {}{hosts}", clean(&offer.title), clean(&offer.words())),
         None if in_the_way
             .iter()
             .all(|guard| guard.overridable && (guard.name, guard.verdict) != ("rbac", Verdict::Fail)) =>

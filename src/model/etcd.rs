@@ -124,5 +124,11 @@ pub fn remember_round(memories: &mut BTreeMap<u64, EtcdMemory>, round: &EtcdRoun
             memory.members.clone_from(members);
         }
     }
+    // A silent URL that a live cluster lists is that one's now, as after a restore that we did not see.
+    let listed = answers().flat_map(|(report, _)| report.members.iter().flatten()).flat_map(|it| &it.client_urls);
+    for url in listed {
+        let silent = memories.iter_mut().filter(|(id, _)| answers().all(|(_, status)| status.cluster_id != **id));
+        silent.for_each(|(_, memory)| memory.answered_at.retain(|known, _| known != url));
+    }
     memories.retain(|_, memory| !memory.answered_at.is_empty());
 }

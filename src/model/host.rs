@@ -16,6 +16,8 @@ pub struct HostFacts {
     pub has_logs: bool,
     /// `None` if it has no manifest for one, or its ports cannot be read.
     pub api_server_listens: Option<bool>,
+    /// The folder of a restore that has begun there and not ended.
+    pub open_restore: Option<String>,
     pub uses_sudo: bool,
     /// Why some of that could not be read.
     pub denied: Option<Failure>,

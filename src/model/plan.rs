@@ -41,7 +41,7 @@ pub enum Verdict {
 }
 
 /// Every guard's name. Scripts pass them to `--override`, so none is ever renamed.
-pub const GUARDS: [&str; 38] = [
+pub const GUARDS: [&str; 39] = [
     "read-only",
     "journal",
     "lock",
@@ -80,6 +80,7 @@ pub const GUARDS: [&str; 38] = [
     "runtime",
     "certificates",
     "calm",
+    "ready",
 ];
 
 #[derive(Clone, Debug, PartialEq, Serialize)]

@@ -42,7 +42,7 @@ pub enum Source {
 /// What the new cluster must show.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Expected {
-    /// Before the bump.
+    /// Before the bump. 0 if the source is a member that does not answer.
     pub revision: i64,
     pub kube_system_uid: Option<String>,
     pub nodes: Option<usize>,

@@ -55,6 +55,8 @@ pub enum Job {
     Request { host: Host, change: Option<Shift> },
     /// A snapshot. It changes nothing in the cluster, so it needs no lock and leaves nothing half done.
     Save { host: Option<Host>, cluster_id: String },
+    /// A BackupSession for a KubeDB database.
+    Backup { host: Host },
     /// A new cluster for the control plane, or the way back to the old one.
     Rebuild(Box<Rebuild>),
     /// Starts members that have stopped.
@@ -182,7 +184,7 @@ impl Job {
         match self {
             Self::Objects { .. } | Self::Rebuild(_) | Self::Revive { .. } | Self::StaticPods { .. } => None,
             Self::Upkeep { host, .. } | Self::Save { host, .. } => host.as_ref(),
-            Self::Roll { host, .. } | Self::Request { host, .. } => Some(host),
+            Self::Roll { host, .. } | Self::Request { host, .. } | Self::Backup { host } => Some(host),
         }
     }
 }

@@ -100,7 +100,8 @@ impl RunRecord {
     }
 
     pub fn may_have_changed_things(&self) -> bool {
-        !self.writes.is_empty() && !matches!(self.recipe.job, Job::Save { .. } | Job::Revive { .. })
+        !self.writes.is_empty()
+            && !matches!(self.recipe.job, Job::Save { .. } | Job::Backup { .. } | Job::Revive { .. })
     }
 
     /// An API server may have served the new data, so that putting the old back would lose writes.

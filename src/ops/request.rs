@@ -189,13 +189,24 @@ pub enum EtcdAction {
         #[command(flatten)]
         cluster: Cluster,
     },
+    /// Back up a KubeDB Etcd to its KubeStash repository
+    Backup {
+        #[arg(value_name = "NAMESPACE/NAME")]
+        kubedb: String,
+    },
     /// Restore the control plane's etcd from a snapshot, on the nodes in --ssh
     Restore(Restore),
     /// Get quorum back without a snapshot: start the stopped members, or rebuild from a survivor
     Recover {
+        /// A KubeDB Etcd [default: the control plane's etcd]
+        #[arg(value_name = "NAMESPACE/NAME", conflicts_with_all = ["rebuild", "from", "fenced"])]
+        kubedb: Option<String>,
         /// Rebuild although a stopped member's host answers
         #[arg(long)]
         rebuild: bool,
+        /// Rebuild from the data on this host, even if its member does not answer
+        #[arg(long, value_name = "HOST")]
+        from: Option<String>,
         #[command(flatten)]
         fenced: Fenced,
     },
@@ -210,7 +221,8 @@ pub enum EtcdAction {
 
 #[derive(Clone, Debug, PartialEq, Args)]
 pub struct Restore {
-    pub file: std::path::PathBuf,
+    #[arg(required_unless_present = "kubedb")]
+    pub file: Option<std::path::PathBuf>,
     /// Restore on this host alone, and let the other members join as learners
     #[arg(long, value_name = "HOST")]
     pub onto: Option<String>,
@@ -225,6 +237,21 @@ pub struct Restore {
     pub no_bypass: bool,
     #[command(flatten)]
     pub fenced: Fenced,
+    #[command(flatten)]
+    pub from_backup: FromBackup,
+}
+
+#[derive(Clone, Debug, PartialEq, Args)]
+pub struct FromBackup {
+    /// Restore this KubeDB Etcd from its backups, instead of the control plane's from a file
+    #[arg(long, value_name = "NAMESPACE/NAME", conflicts_with_all = ["file", "onto", "saved_manifests", "bypass", "no_bypass", "fenced"])]
+    pub kubedb: Option<String>,
+    /// With --kubedb: the newest backup up to then, as in 2023-03-14T19:00:00Z [default: now]
+    #[arg(long, value_name = "TIME", conflicts_with = "file")]
+    pub at: Option<crate::model::Time>,
+    /// With --kubedb: its KubeStash repository [default: NAME-full]
+    #[arg(long, value_name = "NAME", conflicts_with = "file")]
+    pub repository: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Args)]
@@ -234,7 +261,7 @@ pub struct Fenced {
     pub fenced: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Args)]
+#[derive(Clone, Debug, Default, PartialEq, Args)]
 pub struct Cluster {
     /// A KubeDB Etcd or a StatefulSet [default: the control plane's etcd]
     #[arg(value_name = "NAMESPACE/NAME")]
@@ -348,7 +375,7 @@ impl EtcdAction {
             | Self::Save { cluster, .. }
             | Self::Reclaim { cluster, .. }
             | Self::RemoveMember { cluster, .. } => Some(cluster),
-            Self::Restore(_) | Self::Recover { .. } => None,
+            Self::Backup { .. } | Self::Restore(_) | Self::Recover { .. } => None,
         }
     }
 }

@@ -13,8 +13,21 @@ fn find(site: &Site, id: Option<&str>, verb: &str, allows: fn(&RunRecord) -> boo
     match &run.settled {
         _ if run.live => Err(mistake(format!("{} is still running", run.id), "Wait for it, or stop it where it runs.")),
         Some(settled) if run.undone => Err(mistake(format!("{} was {settled}", run.id), "Nothing is left to do.")),
-        _ => Ok(run.clone()),
+        _ => match runs.all.iter().find(|other| is_rolling_back(other, run)) {
+            Some(rollback) => {
+                let next_step = format!("Finish that: `quorate resume {}`.", rollback.id);
+                Err(mistake(format!("{} is being rolled back", run.id), next_step))
+            }
+            None => Ok(run.clone()),
+        },
     }
+}
+
+/// Going both ways at once could start some members on the old data and some on the new.
+fn is_rolling_back(other: &RunRecord, run: &RunRecord) -> bool {
+    matches!(run.recipe.job, Job::Rebuild(_))
+        && other.recipe.undoes.as_ref() == Some(&run.id)
+        && (other.live || other.is_unfinished())
 }
 
 pub fn to_resume(site: &Site, id: Option<&str>) -> Result<RunRecord, Failure> {

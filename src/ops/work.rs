@@ -49,6 +49,7 @@ impl<'a> Work<'a> {
             Job::Roll { .. } => roll::assess(self, finished, whole).await,
             Job::Request { .. } => kubedb::assess(self, finished, whole).await,
             Job::Save { cluster_id, .. } => save::assess(self, cluster_id).await,
+            Job::Backup { host } => kubedb::backup::assess(self, host, finished).await,
             Job::Rebuild(job) => rebuild::assess(self, job, finished, whole).await,
             Job::Revive { machines } => rebuild::assess_revival(self.site, machines).await,
             Job::StaticPods { cluster_id, .. } => static_pods::assess(self, cluster_id, finished, whole).await,
@@ -79,6 +80,7 @@ impl<'a> Work<'a> {
             Job::Roll { .. } => roll::perform(self, op, run).await,
             Job::Request { .. } => kubedb::perform(self, op, run).await,
             Job::Save { .. } => save::perform(self, op, run).await,
+            Job::Backup { host } => kubedb::backup::perform(self, host, op, run).await,
             Job::Rebuild(job) => rebuild::perform(self, job, op, run).await,
             Job::Revive { machines } => rebuild::revive(self.site, machines, op, run).await,
             Job::StaticPods { .. } => static_pods::perform(self, op, run).await,
@@ -94,8 +96,8 @@ impl<'a> Work<'a> {
             Job::Rebuild(job) => rebuild::verify(self.site, job, run).await,
             Job::Revive { machines } => rebuild::verify_revival(self.site, machines, run).await,
             Job::StaticPods { .. } => static_pods::verify(self, run).await,
-            // Its one step reads the file back before it gives it its name.
-            Job::Save { .. } => Ok(std::mem::take(&mut run.last_result)),
+            // Their last step is the reading back.
+            Job::Save { .. } | Job::Backup { .. } => Ok(std::mem::take(&mut run.last_result)),
         }
     }
 }

@@ -110,3 +110,40 @@ fn the_pane_catches_an_operator_that_misbehaves_and_only_then() {
     console.line(&["data/db was left Paused"]);
     within(PATIENCE, || Some(console.screen()).filter(|screen| screen.contains("data/stalls")).map_or(Ok(()), Err));
 }
+
+#[test]
+fn a_restore_and_a_recovery_end_only_when_every_member_is_back_with_the_data() {
+    let lab = Lab::up(&["--no-calico"]);
+    let user = lab.user_with_role("operator");
+    lab.run(&["kubedb", "db", "--archiver"]);
+    let etcdctl = |words: &[&str]| {
+        let access: serde_json::Value = lab.run(&["etcd-pods-env", "db"]).parse().unwrap();
+        let endpoints: Vec<_> =
+            access["endpoints"].as_array().unwrap().iter().map(|url| url.as_str().unwrap()).collect();
+        let mut command = std::process::Command::new(lab.fact("/etcdctl"));
+        command.env_clear().env("PATH", "/usr/bin:/bin").env("ETCDCTL_ENDPOINTS", endpoints.join(","));
+        String::from_utf8(command.args(words).output().unwrap().stdout).unwrap()
+    };
+    let assert_whole_with = |word: &str| {
+        assert_eq!(etcdctl(&["get", "word", "--print-value-only"]).trim(), word);
+        assert_eq!(etcdctl(&["member", "list"]).matches(", false").count(), 3);
+    };
+    assert_holds(&user.run(&["etcd", "restore", "--kubedb", "data/db"]).err, &["has no full backup"]);
+    etcdctl(&["put", "word", "saved"]);
+    user.act("etcd backup data/db");
+    etcdctl(&["put", "word", "later"]);
+    assert_eq!(blockers(&user.plan("etcd recover data/db")), ["quorum"]);
+    user.act("etcd restore --kubedb data/db");
+    assert_whole_with("saved");
+
+    etcdctl(&["put", "word", "last"]);
+    lab.run(&["kill", "pod/db-0", "pod/db-2"]);
+    user.eventually(&["etcd", "recover", "data/db", "--dry-run"], |plan| plan["blocked"] == false);
+    assert_holds(&user.act("etcd recover data/db")["diff"].to_string(), &["that of db-1"]);
+    assert_whole_with("last");
+
+    lab.run(&["operator", "empty-restore"]);
+    let (code, empty) = user.attempt("etcd restore --kubedb data/db");
+    assert_eq!(code, 1);
+    assert_holds(empty["detail"].as_str().unwrap(), &["reports success, but the database holds no key"]);
+}

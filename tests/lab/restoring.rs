@@ -92,7 +92,9 @@ fn a_restore_undoes_pi_day_and_never_moves_the_revision_back() {
     let before = revision(&lab);
     let done = user.act(&format!("{restore} --confirm restore"));
     assert_eq!(done["next"], json!([]), "there is no way back past an API server");
-    within(PATIENCE, || Some(lab.run(&["status"])).filter(|it| it.contains("21 established")).ok_or("no sessions".into()));
+    within(PATIENCE, || {
+        Some(lab.run(&["status"])).filter(|it| it.contains("21 established")).ok_or("no sessions".into())
+    });
     assert_holds(&lab.kubectl(&["get", "--raw", "/version"], ""), &["v1.23"]);
     assert_eq!(lab.get("deployment cluster-autoscaler -n kube-system")["spec"]["replicas"], 0);
     assert_eq!(lab.get("validatingwebhookconfiguration policy")["webhooks"][0]["failurePolicy"], "Ignore");
@@ -146,6 +148,26 @@ fn recovery_starts_what_has_stopped_and_else_rebuilds_from_the_survivor() {
         lab.try_kubectl(&["get", "configmap", "last-word", "-n", "shop"]).then_some(()).ok_or("no answer".into())
     });
     assert_eq!(old_data(&lab, "cp-1").len(), 1);
+}
+
+#[test]
+fn a_survivor_that_has_restarted_can_be_named_as_the_source() {
+    let lab = Lab::up(&["--only", "etcd"]);
+    let user = lab.ssh_user();
+    bare_cluster(&lab, "ours");
+    lab.etcdctl(&["put", "/word", "kept"]);
+    // A snapshot makes a member write out what it has applied.
+    lab.etcdctl_at(lab.fact("/etcd/endpoints/1"), &["get", "/word"]).unwrap();
+    lab.etcdctl_at(lab.fact("/etcd/endpoints/1"), &["snapshot", "save", user.path("flushed").to_str().unwrap()])
+        .unwrap();
+    let before = revision(&lab);
+    lab.run(&["kill", "host/cp-1", "host/cp-2", "host/cp-3"]);
+    lab.run(&["revive", "host/cp-2"]);
+    let recover = format!("etcd recover {SSH} --fenced cp-1,cp-3 --confirm recover");
+    let refused = user.run(&format!("{recover} --rebuild").split(' ').collect::<Vec<_>>());
+    assert_holds(&refused.err, &["--from HOST"]);
+    user.act(&format!("{recover} --from cp-2"));
+    assert!(value(&lab, "/word") == "kept" && revision(&lab) > before);
 }
 
 #[test]
@@ -225,10 +247,21 @@ fn a_host_lost_at_any_step_leaves_one_cluster_and_a_way_on_or_back() {
         assert_one_cluster(&lab);
     }
 
+    // A rollback that has begun closes the way on.
+    let cut_off = |words: &str, cue: &str| {
+        let (_process, mut lines) = user.start(words);
+        lines.find(|line| line.as_ref().unwrap().contains(cue)).unwrap().unwrap();
+    };
+    cut_off(&restore, "Step 8: ");
+    let run =
+        user.ask("journal --all").1["runs"].as_array().unwrap().last().unwrap()["id"].as_str().unwrap().to_owned();
+    assert_eq!(user.ask(&format!("check {SSH}")).1["findings"][0]["code"], "restore-open");
+    cut_off(&format!("undo {SSH} --confirm rollback"), "Step 1: ");
+    assert_holds(&user.run(&["resume", &run, "--ssh", "cp-1,cp-2,cp-3"]).err, &["is being rolled back"]);
+    user.act(&format!("resume {SSH} --confirm rollback"));
+
     // One that never returns is fenced.
-    let (process, mut lines) = user.start(&restore);
-    lines.find(|line| line.as_ref().unwrap().contains("Step 7: ")).unwrap().unwrap();
-    drop(process);
+    cut_off(&restore, "Step 7: ");
     lab.run(&["kill", "host/cp-3"]);
     assert_eq!(blockers(&user.plan(&format!("resume {SSH}"))), ["hosts"]);
     let done = user.act(&format!("resume {SSH} --fenced cp-3 --confirm restore"));

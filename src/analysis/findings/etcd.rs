@@ -66,7 +66,7 @@ fn quorum(world: &World, cluster: &EtcdCluster) -> Option<Finding> {
                 .evidence(evidence)
                 .evidence([format!("No member served a linearizable read, and {} of {} voters are needed.", cluster.voters / 2 + 1, cluster.voters)])
                 .fix("Start the stopped members again with their data. Restore a snapshot only if a majority cannot come back.")
-                .offer(cluster.database.is_none().then(|| recovery(world))),
+                .offer([recovery(world, cluster)]),
         ),
         Quorum::Held if !unwell.is_empty() => {
             let only_unseen = unwell.iter().all(|member| member.state == MemberState::Unseen);
@@ -87,9 +87,9 @@ fn quorum(world: &World, cluster: &EtcdCluster) -> Option<Finding> {
     }
 }
 
-fn recovery(world: &World) -> Offer {
-    let title = if world.hosts.is_empty() { "Get quorum back (it needs --ssh)" } else { "Get quorum back" };
-    Offer::new(title, ["etcd", "recover"])
+fn recovery(world: &World, cluster: &EtcdCluster) -> Offer {
+    let needs = if world.hosts.is_empty() && cluster.database.is_none() { " (it needs --ssh)" } else { "" };
+    cluster.offer(format!("Get quorum back{needs}"), &["recover"])
 }
 
 fn alarms(cluster: &EtcdCluster) -> impl Iterator<Item = Finding> {

@@ -25,6 +25,7 @@ pub fn all(world: &World, analysis: &Analysis, now: Time) -> Vec<Finding> {
         now,
     ));
     findings.extend(hosts::api_server_down(world));
+    hosts::restore_open(world, &mut findings);
     findings.extend(selectors::next_upgrade(world, network));
     findings.extend(sessions::all(world, network, observed, now));
     findings.extend(symptoms::all(world, observed, &findings, now));

@@ -110,6 +110,11 @@ impl Admin {
         }
     }
 
+    pub async fn count_keys(&mut self) -> Result<usize, Failure> {
+        let all = self.client.get("", Some(GetOptions::new().with_all_keys().with_count_only()));
+        Ok(limited(&self.url, PROPOSAL_WITHIN, all).await?.count().try_into().unwrap_or(0))
+    }
+
     pub async fn peers(&mut self) -> Result<Vec<Peer>, Failure> {
         let list = limited(&self.url, PROPOSAL_WITHIN, self.client.member_list()).await?;
         let peer = |it: &etcd_client::Member| {

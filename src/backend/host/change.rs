@@ -13,7 +13,10 @@ const SCRIPT: Script = Script {
     shell: "sh",
     text: r#"trap 'echo; echo "quorate-ended $?"' EXIT
         set -e; umask 077; export ETCDCTL_API=3 PATH="$PATH:/usr/local/bin:/usr/local/sbin:/opt/bin"
-        if command -v flock >/dev/null; then exec 9<"$1"; flock 9; fi
+        if [ -d "$1" ] && command -v flock >/dev/null; then
+            exec 9<"$1"
+            flock -w 45 9 || { echo "an earlier attempt still locks $1; end the process that lslocks names" >&2; exit 1; }
+        fi
         sh -ec "$2" 9<&-"#,
 };
 

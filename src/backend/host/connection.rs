@@ -153,14 +153,18 @@ impl Host {
         let mut read_at = Instant::now();
         loop {
             let url = facts.manifest("kube-apiserver").and_then(|(_, manifest)| manifest.api_server_url());
-            facts.summary.api_server_listens = match url {
+            let listens = match url {
                 Some(url) => self.listening().await.ok().map(|listening| listening.serves(&url)),
                 None => None,
             };
+            let has_stopped = std::mem::replace(&mut facts.summary.api_server_listens, listens) == Some(true)
+                && listens == Some(false);
+            let is_changing = has_stopped || facts.summary.open_restore.is_some();
             self.0.state.send_replace(Some(Ok(Arc::new(facts.clone()))));
             let is_asked = timeout(PORT_EVERY, retries.recv()).await.is_ok();
-            if is_asked || read_at.elapsed() > FACTS_EVERY {
+            if is_asked || is_changing || read_at.elapsed() > FACTS_EVERY {
                 facts = Facts::read(self, Some(&facts).filter(|_| !is_asked)).await.unwrap_or(facts);
+                facts.summary.api_server_listens = listens;
                 read_at = Instant::now();
             }
         }

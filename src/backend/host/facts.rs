@@ -11,7 +11,7 @@ use crate::model::text::{clean, names};
 use crate::model::{Failure, Family, HostFacts, Problem};
 
 const SCRIPT: Script = Script { shell: "sh", text: include_str!("facts.sh") };
-const MOST_LINES: usize = 64;
+const MOST_LINES: usize = 4_096;
 
 /// It has no `Debug`, so that a key cannot reach a log.
 #[derive(Clone, Default)]
@@ -75,6 +75,7 @@ impl Facts {
             ("hostname", name) => self.summary.hostname = clean(name),
             ("denied", path) => self.denied.push(clean(path)),
             ("user", id) => self.logs_in_as_root = id == "0",
+            ("restore", folder) => self.summary.open_restore = Some(clean(folder)),
             ("logs", _) => self.summary.has_logs = true,
             ("socket", path) => {
                 self.summary.birds.push(if path == CALICO_SOCKETS[0] { Family::V4 } else { Family::V6 })

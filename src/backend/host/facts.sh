@@ -20,6 +20,9 @@ send() {
   fi
 }
 if open "$folder"; then
+  for run in "$folder"/quorate-*; do
+    ! open "$run" || [ -e "$run/done" ] || echo "restore $run"
+  done
   if open "$folder/manifests"; then
     for name in etcd kube-apiserver kube-controller-manager kube-scheduler; do
       for ending in yaml yml json manifest; do

@@ -7,6 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use super::manifest::flag_in;
 use super::sockets::Listening;
 use super::{Host, Script};
+use crate::backend::etcd::Address;
 use crate::model::text::clean;
 use crate::model::{EtcdSetup, Failure, Machine, Runner, StaticPod, Tool};
 
@@ -50,8 +51,10 @@ pub struct State {
     pub marks: BTreeSet<String>,
     /// The tokens of runs that began here and have not ended.
     pub open_runs: BTreeSet<String>,
-    /// The highest that an earlier restore started from.
-    pub revision: i64,
+    /// By the token of each restore, the revision that it started from.
+    pub restores: BTreeMap<String, i64>,
+    pub has_data_folder: bool,
+    pub database_bytes: Option<u64>,
     pub free_bytes: Option<u64>,
     pub memory_bytes: Option<u64>,
     pub cores: Option<u64>,
@@ -65,6 +68,20 @@ impl State {
                 && pod.mark.as_ref().is_none_or(|(flag, value)| flag_in(words, flag) == Some(value))
         };
         self.processes.iter().filter(|(_, words)| is_it(words)).map(|(pid, _)| *pid).collect()
+    }
+
+    /// One that uses these members and that none of the manifests accounts for, as under systemd.
+    pub fn stray_api_server(&self, members: &[&String], known: &[&StaticPod]) -> Option<u64> {
+        let is_member = |url: &str| {
+            let Ok(used) = Address::parse(url, true) else { return false };
+            let mut members = members.iter().filter_map(|url| Address::parse(url, true).ok());
+            members.any(|member| member.url == used.url || (member.port == used.port && used.is_loopback()))
+        };
+        let is_stray = |(pid, words): &(&u64, &Vec<String>)| {
+            flag_in(words, "etcd-servers").is_some_and(|urls| urls.split(',').any(is_member))
+                && known.iter().all(|pod| !self.processes_of(pod).contains(pid))
+        };
+        self.processes.iter().find(is_stray).map(|(pid, _)| *pid)
     }
 
     pub fn kubelet_runs(&self) -> bool {
@@ -125,6 +142,9 @@ impl Host {
             let (pid, words) = line.split_once(' ')?;
             Some((pid.parse().ok()?, decoded(words).split_terminator('\0').map(Into::into).collect()))
         };
+        let restore = |line: &str| {
+            line.split_once(' ').and_then(|(revision, token)| Some((clean(token), revision.parse().ok()?)))
+        };
         Ok(State {
             hostname: clean(answer.first("hostname").unwrap_or_default()),
             processes: answer.all("process").filter_map(process).collect(),
@@ -134,7 +154,9 @@ impl Host {
             manifests: answer.set("manifest"),
             marks: answer.set("mark"),
             open_runs: answer.set("open"),
-            revision: answer.all("revision").filter_map(|it| it.trim().parse().ok()).max().unwrap_or(0),
+            restores: answer.all("revision").filter_map(restore).collect(),
+            has_data_folder: answer.first("data").is_some(),
+            database_bytes: answer.number("database"),
             free_bytes: answer.number("free").map(|kib| kib.saturating_mul(1_024)),
             memory_bytes: answer.number("memory").map(|kib| kib.saturating_mul(1_024)),
             cores: answer.number("cores"),

@@ -53,8 +53,10 @@ state)
   for file in "$folder/$token"/* "$data/$token"/*; do [ ! -e "$file" ] || echo "mark ${file##*/}"; done
   for run in "$folder"/quorate-*; do
     [ ! -d "$run" ] || [ -e "$run/done" ] || echo "open ${run##*/}"
-    [ ! -f "$run/revision" ] || echo "revision $(cat "$run/revision")"
+    [ ! -f "$run/revision" ] || echo "revision $(cat "$run/revision") ${run##*/}"
   done
+  [ ! -d "$data" ] || echo data
+  [ ! -f "$data/member/snap/db" ] || echo "database $(wc -c <"$data/member/snap/db")"
   while [ -n "$data" ] && [ ! -d "$data" ]; do data=$(dirname "$data"); done
   [ -z "$data" ] || echo "free $(df -Pk "$data" | awk 'NR == 2 { print $4 }')"
   echo "memory $(awk '/^MemTotal/ { print $2 }' /proc/meminfo)"

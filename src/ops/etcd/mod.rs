@@ -14,19 +14,14 @@ pub mod upkeep;
 
 use serde_json::Value;
 
-use super::request::{Cluster, EtcdAction, Mode, Size};
+use super::request::{Cluster, EtcdAction, FromBackup, Mode, Restore, Size};
 use super::{Site, edit, mistake};
 use crate::backend::kubedb::{database_ref, is_installed};
 use crate::model::resources::{self, amount};
 use crate::model::{Failure, Host, Job, ObjectRef, Problem, Recipe, Shift, Version};
 
 pub async fn recipe(site: &Site, action: &EtcdAction) -> Result<Recipe, Failure> {
-    let cluster = match (action, action.cluster()) {
-        (_, Some(cluster)) => cluster,
-        (EtcdAction::Restore(asked), _) => return rebuild::recipe::restore(site, asked).await,
-        (EtcdAction::Recover { rebuild, fenced }, _) => return rebuild::recipe::recover(site, fenced, *rebuild).await,
-        _ => return Err(mistake("this action names no etcd", "Report this as a bug.")),
-    };
+    let Some(cluster) = action.cluster() else { return replacing_data(site, action).await };
     let hosted = match &cluster.name {
         Some(name) => Some(find(site, name, cluster).await?),
         None => None,
@@ -57,6 +52,29 @@ pub async fn recipe(site: &Site, action: &EtcdAction) -> Result<Recipe, Failure>
         }
         (Some((host, object)), EtcdAction::Restart { .. }) => roll::recipe(site, host, object, None, false).await,
         (hosted, _) => upkeep::recipe(site, hosted.map(|(host, _)| host), action).await,
+    }
+}
+
+/// Those for the control plane and for KubeDB alone: a plain StatefulSet has no procedure to follow.
+async fn replacing_data(site: &Site, action: &EtcdAction) -> Result<Recipe, Failure> {
+    let name = match action {
+        EtcdAction::Restore(asked @ Restore { file: Some(file), .. }) => {
+            return rebuild::recipe::restore(site, file, asked).await;
+        }
+        EtcdAction::Recover { kubedb: None, rebuild, from, fenced } => {
+            return rebuild::recipe::recover(site, fenced, *rebuild, from.as_deref()).await;
+        }
+        EtcdAction::Restore(Restore { from_backup: FromBackup { kubedb, .. }, .. })
+        | EtcdAction::Recover { kubedb, .. } => kubedb.as_deref(),
+        EtcdAction::Backup { kubedb } => Some(kubedb.as_str()),
+        _ => None,
+    };
+    match find(site, name.unwrap_or_default(), &Cluster::default()).await? {
+        (host, _) if !host.is_kubedb() => {
+            Err(mistake(format!("{} is not KubeDB's", host.object), "`etcd save` takes a snapshot of it."))
+        }
+        (host, _) if matches!(action, EtcdAction::Backup { .. }) => Ok(kubedb::backup::recipe(site, host)),
+        (host, object) => kubedb::recipe(site, host, &object, action).await,
     }
 }
 

@@ -12,7 +12,7 @@ use crate::ui::app::Screen;
 use crate::ui::sheet::{Row, Sheet, columns};
 
 /// What each does, its first words, and the words to add.
-const CATALOGUE: [(&str, &str, &str); 18] = [
+const CATALOGUE: [(&str, &str, &str); 19] = [
     ("Set or remove node labels", "node label", "NODE... KEY=VALUE|KEY-"),
     ("Cordon nodes", "node cordon", "NODE..."),
     ("Uncordon nodes", "node uncordon", "NODE..."),
@@ -24,7 +24,8 @@ const CATALOGUE: [(&str, &str, &str); 18] = [
     ("Scale etcd", "etcd scale", "[NAMESPACE/NAME] --limits memory=2Gi [--mode in-place]"),
     ("Restart etcd", "etcd restart", "[NAMESPACE/NAME]"),
     ("Save a snapshot of etcd", "etcd save", "FILE"),
-    ("Restore etcd from a snapshot", "etcd restore", "FILE"),
+    ("Restore etcd from a snapshot", "etcd restore", "FILE | --kubedb NAMESPACE/NAME"),
+    ("Back up KubeDB's etcd", "etcd backup", "NAMESPACE/NAME"),
     ("Get etcd's quorum back", "etcd recover", ""),
     ("Move etcd's leader", "etcd move-leader", ""),
     ("Defragment etcd", "etcd defrag", ""),

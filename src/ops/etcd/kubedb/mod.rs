@@ -1,6 +1,8 @@
 //! Actions through KubeDB's operator. It cannot be stopped once asked, so everything is weighed before submitting.
 
+pub mod backup;
 pub mod checks;
+mod rebuilding;
 mod recipe;
 
 use std::collections::BTreeSet;
@@ -62,7 +64,10 @@ pub async fn assess(work: &mut Work<'_>, finished: &[bool], whole: bool) -> Resu
     let mut found = Assessment { guards: vec![guards::identity(&sight, None)], ..Assessment::default() };
     found.guards.extend(change.map(|change| checks::unchanged(&database, change)));
     found.guards.extend([checks::supported(api, request).await, checks::queue(api, host, &database).await]);
-    checks::of_members(api, &mut found, request, change, &database, &sight).await;
+    match rebuilding::is_rebuild(&request["spec"]["type"]) {
+        true => found.guards.extend(rebuilding::guards(request, &database, &sight)),
+        false => checks::of_members(api, &mut found, request, change, &database, &sight).await,
+    }
     let admission = admission::judge(site, api, vec![(Write::create(&place, request.clone()), Value::Null)]).await;
     found.guards.extend([admission.dry_run, admission.rbac]);
     Ok(Assessment { first: admission.first, ..found })
@@ -78,12 +83,16 @@ pub async fn perform(work: &mut Work<'_>, op: &Op, run: &mut Run) -> Result<Stri
             _ => Halt(outcome, format!("{why} Only the watching has stopped: {place} goes on.")),
         });
     };
-    if api.object(&place).await?.is_none() {
+    submit(api, &place, request, run).await
+}
+
+async fn submit(api: &Api, place: &ObjectRef, request: &Value, run: &mut Run) -> Result<String, Halt> {
+    if api.object(place).await?.is_none() {
         let written = api
-            .write(&run.permit(format!("create {place}"))?, &Write::create(&place, request.clone()), WRITE_WITHIN)
+            .write(&run.permit(format!("create {place}"))?, &Write::create(place, request.clone()), WRITE_WITHIN)
             .await;
         // A write that failed late may still have landed.
-        if let (Err(rejection), None) = (written, api.object(&place).await?) {
+        if let (Err(rejection), None) = (written, api.object(place).await?) {
             return Err(rejection.failure().into());
         }
     }
@@ -121,7 +130,10 @@ async fn follow(work: &Work<'_>, api: &Api, place: &ObjectRef, run: &mut Run) ->
 
 /// Success is only the operator's word until etcd and the pods agree.
 pub async fn verify(work: &mut Work<'_>, run: &mut Run) -> Result<String, Halt> {
-    let (site, request, (_, change, place)) = (work.site, request_in(work.recipe), parts(work.recipe)?);
+    let (site, request, (host, change, place)) = (work.site, request_in(work.recipe), parts(work.recipe)?);
+    if rebuilding::is_rebuild(&request["spec"]["type"]) {
+        return rebuilding::verify(site, host, run).await;
+    }
     let (link, submitted) = (work.link().await?, site.api()?.object(&place).await?.unwrap_or_default());
     loop {
         let sight = handover::await_quorum(link, run).await?;

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::checks::open_request;
+use super::rebuilding;
 use crate::backend::kubedb::{REQUESTS, decode};
 use crate::model::text::count;
 use crate::model::{Failure, Host, Job, Op, Recipe, Shift, Step, Undo, resources};
@@ -15,13 +16,13 @@ use crate::ops::request::{EtcdAction, Mode};
 pub const CONTAINER: &str = "etcd";
 
 /// A request's type with its block, and what the plan says of it.
-struct Ask {
-    verb: &'static str,
-    kind: &'static str,
-    block: (&'static str, Value),
-    change: Option<Shift>,
-    diff: Vec<String>,
-    effect: String,
+pub struct Ask {
+    pub verb: &'static str,
+    pub kind: &'static str,
+    pub block: (&'static str, Value),
+    pub change: Option<Shift>,
+    pub diff: Vec<String>,
+    pub effect: String,
 }
 
 pub fn replicas(database: &Value) -> Value {
@@ -119,6 +120,8 @@ pub async fn recipe(site: &Site, host: Host, database: &Value, action: &EtcdActi
                 )
             }
         }
+        EtcdAction::Restore(asked) => rebuilding::restore(site.api()?, &host, &asked.from_backup).await?,
+        EtcdAction::Recover { .. } => rebuilding::recover(&sight)?,
         EtcdAction::Defrag { .. } => {
             let effect = "Each member serves nothing during its turn, so it counts as down. At the end the operator disarms every alarm.";
             let diff = upkeep::defragment_effect(&sight).into_iter().map(|(_, change)| change).collect();
@@ -170,11 +173,14 @@ impl Ask {
         let name = format!("{}-{}-{:04x}", host.object.name, self.kind.to_lowercase(), fastrand::u16(..));
         // By default a request waits for a Ready database, and so could never mend a sick one.
         let apply = if decode::database(database).phase == "Ready" { "IfReady" } else { "Always" };
-        let request = json!({
+        let mut request = json!({
             "apiVersion": REQUESTS, "kind": "EtcdOpsRequest",
             "metadata": { "name": name, "namespace": host.namespace(), "annotations": { "quorate/who": site.gate.who } },
             "spec": { "type": self.kind, "databaseRef": { "name": host.object.name }, "apply": apply, self.block.0: self.block.1 },
         });
+        if rebuilding::is_rebuild(&request["spec"]["type"]) {
+            (request["spec"]["apply"], request["spec"]["timeout"]) = ("Always".into(), "10m".into());
+        }
         let mut steps = vec![
             Step::new(format!("Submit the EtcdOpsRequest {name} ({})", self.kind), Op::Submit { request }),
             Step::new("Follow it, and check the result against etcd itself", Op::Follow),

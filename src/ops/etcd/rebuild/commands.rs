@@ -34,6 +34,10 @@ impl Commands<'_> {
         format!("touch {}", word(&self.parked(mark)))
     }
 
+    pub fn note_revision(&self, revision: i64) -> String {
+        format!("echo {revision} > {}", word(&self.parked("revision")))
+    }
+
     pub fn keep_a_copy(&self, pod: &StaticPod) -> String {
         format!("[ -e {copy} ] || cp -p {} {copy}", self.manifest(pod), copy = word(&self.parked(&pod.file)))
     }
@@ -97,12 +101,15 @@ impl Commands<'_> {
         );
         restore.extend(rebuild.bump.map(|bump| format!(" --bump-revision {bump} --mark-compacted")));
         restore.extend((!has_digest).then_some(" --skip-hash-check"));
+        // A reboot leaves the last attempt's container behind.
+        let is_ctr = tool.first().is_some_and(|program| program == "ctr");
+        all.extend(is_ctr.then(|| format!("ctr -n k8s.io containers rm {} 2>/dev/null || true", word(self.token))));
         all.extend([
             format!("rm -rf {restoring} {restored}"),
             restore,
             format!(r#"chown -R "$(stat -c %u:%g {})" {restoring}"#, word(&etcd.data)),
             format!("mv {restoring} {restored}"),
-            format!("echo {} > {}", rebuild.revision(), word(&self.parked("revision"))),
+            self.note_revision(rebuild.revision()),
         ]);
         all
     }

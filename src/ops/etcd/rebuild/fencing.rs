@@ -15,7 +15,12 @@ fn how_to_fence(missing: &[&String]) -> String {
 }
 
 /// Reads every one of `machines`, and says whether that and the fenced ones account for the control plane.
-pub async fn hosts<'a>(site: &Site, rebuild: &Rebuild, machines: Vec<&'a Machine>) -> (States<'a>, Guard) {
+pub async fn hosts<'a>(
+    site: &Site,
+    rebuild: &Rebuild,
+    machines: Vec<&'a Machine>,
+    moves_data: bool,
+) -> (States<'a>, Guard) {
     let read = join_all(machines.iter().map(async |it| host(site, &it.host)?.state(it, &rebuild.token).await)).await;
     let (mut states, mut guard) = (Vec::new(), None);
     for (machine, state) in machines.into_iter().zip(read) {
@@ -27,18 +32,49 @@ pub async fn hosts<'a>(site: &Site, rebuild: &Rebuild, machines: Vec<&'a Machine
                     format!("{} is now {}, not {}.", machine.host, state.hostname, machine.hostname),
                 ))
             }
-            Err(why) => guard = Some(Guard::unknown("hosts", format!("{why} {}", how_to_fence(&[&machine.host])))),
+            Err(why) => {
+                guard = Some({
+                    let fence = if why.problem.is_absence() { String::new() } else { how_to_fence(&[&machine.host]) };
+                    Guard::unknown("hosts", format!("{why} {fence}").trim_end())
+                })
+            }
         }
     }
     let missing: Vec<_> =
         rebuild.absent.iter().map(|it| &it.name).filter(|name| !rebuild.fenced.contains(name)).collect();
     let unaccounted = (!missing.is_empty()).then(|| {
         let detail =
-            format!("{} may run etcd or an API server, and is not reached. Add it to --ssh.", names(&missing, 6));
+            format!("{} may run etcd or an API server, and no host of --ssh answers for it.", names(&missing, 6));
         Guard::unknown("hosts", format!("{detail} {}", how_to_fence(&missing)))
     });
     let fine = || Guard::pass("hosts", "Every member and API server is on a host that answers, or is fenced.");
-    (states, alive_though_fenced(site, rebuild).or(guard).or(unaccounted).unwrap_or_else(fine).absolute())
+    let alive = alive_though_fenced(site, rebuild)
+        .filter(|_| moves_data)
+        .or_else(|| stray(rebuild, &states).filter(|_| moves_data));
+    (states, alive.or(guard).or(unaccounted).unwrap_or_else(fine).absolute())
+}
+
+fn stray(rebuild: &Rebuild, states: &States) -> Option<Guard> {
+    let members: Vec<_> = rebuild.machines.iter().filter_map(|it| Some(&it.etcd.as_ref()?.client_url)).collect();
+    let known: Vec<_> = rebuild.present().filter_map(|it| Some(&it.api_server.as_ref()?.pod)).collect();
+    let (host, pid) =
+        states.iter().find_map(|(it, state)| Some((&it.host, state.stray_api_server(&members, &known)?)))?;
+    Some(Guard::fail(
+        "hosts",
+        format!("On {host}, process {pid} is an API server with no manifest that we know. Stop it by hand first."),
+    ))
+}
+
+/// A run that has ended on a host, or that a later restore has overtaken, must not touch what runs there now.
+pub fn current(rebuild: &Rebuild, states: &States, task: Option<Task>) -> Option<Guard> {
+    let why = |(machine, state): &(&Machine, crate::backend::host::State)| {
+        let later = state.restores.keys().find(|token| **token > rebuild.token && !state.open_runs.contains(*token));
+        let ended = (state.marks.contains("done") && task != Some(Task::Finish)).then(|| "this run has ended".into());
+        let why: String = ended
+            .or(later.filter(|_| !state.marks.is_empty()).map(|token| format!("the later run {token} has ended")))?;
+        Some(format!("On {}, {why}. `quorate journal RUN --dismiss` closes this one.", machine.host))
+    };
+    states.iter().find_map(why).map(|detail| Guard::fail("unchanged", detail).absolute())
 }
 
 fn alive_though_fenced(site: &Site, rebuild: &Rebuild) -> Option<Guard> {
@@ -57,9 +93,11 @@ fn alive_though_fenced(site: &Site, rebuild: &Rebuild) -> Option<Guard> {
 
 /// Another run's folder on a host is the one lock that works with the API server down.
 pub fn alone(rebuild: &Rebuild, states: &States) -> Guard {
-    let other = states
-        .iter()
-        .find_map(|(machine, state)| Some((machine, state.open_runs.iter().find(|it| **it != rebuild.token)?)));
+    // A host that was fenced never heard of its run's end.
+    let has_ended =
+        |token: &String| states.iter().any(|(_, it)| it.restores.contains_key(token) && !it.open_runs.contains(token));
+    let is_other = |token: &&String| **token != rebuild.token && !has_ended(token);
+    let other = states.iter().find_map(|(machine, state)| Some((machine, state.open_runs.iter().find(is_other)?)));
     match other {
         None => Guard::pass("alone", "No other run has begun on these hosts."),
         Some((machine, token)) => Guard::fail(
@@ -80,8 +118,9 @@ pub fn stopped(rebuild: &Rebuild, states: &States, task: Task, own: &Machine) ->
         let starts = matches!(task, Task::StartEtcd | Task::Join);
         let etcd = machine.etcd.as_ref().filter(|_| !(starts && is_ours)).and_then(|etcd| state.sign_of_etcd(etcd));
         let wrong_data = (starts && !is_ours && *machine == own).then(|| "its data is not the right one".into());
-        // In a rollback, an API server that was never stopped belongs with the old data.
-        let api = state.sign_of_api_server(machine).filter(|_| !rebuild.is_rollback);
+        // Once the old data is back, an API server that was never stopped belongs with it.
+        let api = state.sign_of_api_server(machine).filter(|_| !(rebuild.is_rollback && starts));
+        let etcd = etcd.filter(|_| task != Task::StopEtcd);
         signs.extend(etcd.or(wrong_data).or(api).map(|sign| format!("On {}, {sign}.", machine.host)));
     }
     match signs.is_empty() {

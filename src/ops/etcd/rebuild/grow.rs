@@ -13,9 +13,7 @@ use crate::ops::runner::{Halt, Run};
 
 /// It remembers nothing of the cluster that was there before.
 pub fn link(site: &Site, rebuild: &Rebuild) -> Result<Link, Failure> {
-    let founders =
-        rebuild.members().filter(|(machine, _)| rebuild.is_rollback || rebuild.founders.contains(&machine.host));
-    Link::at(site, founders.filter_map(|(_, etcd)| Address::parse(&etcd.client_url, true).ok()).collect())
+    Link::at(site, rebuild.members().filter_map(|(_, etcd)| Address::parse(&etcd.client_url, true).ok()).collect())
 }
 
 pub async fn check(site: &Site, rebuild: &Rebuild, run: &mut Run) -> Result<String, Halt> {
@@ -37,13 +35,24 @@ pub async fn check(site: &Site, rebuild: &Rebuild, run: &mut Run) -> Result<Stri
     let reader = link.reader(leader).await?;
     let revision = reader.newest_revision().await?;
     let data = super::survey::Data::of(&crate::backend::registry::Store::Etcd(reader.into())).await?;
+    if rebuild.expected.revision == 0 {
+        // It was not known when the plan was made, and a later restore has to pass it.
+        for (machine, _) in founders() {
+            let on = OnHost::new(site, &rebuild.token, machine)?;
+            on.run("note the revision", &[on.commands.note_revision(revision)], "", run).await?;
+        }
+    }
     let (expected, nodes) = (&rebuild.expected, data.nodes.len());
     let wrong = match () {
         () if sight.cluster.voters != rebuild.founders.len() => {
             format!("{}, not {}", count(sight.cluster.voters, "voter"), rebuild.founders.len())
         }
         () if revision < rebuild.revision() => format!("revision {revision}, not {}", rebuild.revision()),
-        () if data.kube_system_uid != expected.kube_system_uid => "another kube-system UID".into(),
+        () if sight.cluster.alarms().contains("CORRUPT") => "the CORRUPT alarm".into(),
+        () if data.kube_system_uid.is_none() && data.nodes.is_empty() => "no cluster in it".into(),
+        () if expected.kube_system_uid.as_ref().is_some_and(|uid| data.kube_system_uid.as_ref() != Some(uid)) => {
+            "another kube-system UID".into()
+        }
         () if expected.nodes.is_some_and(|expected| expected != nodes) => {
             format!("{}, which is not as planned", count(nodes, "Node"))
         }

@@ -57,6 +57,11 @@ async fn planned_snapshot(work: &mut Work<'_>, rebuild: &Rebuild) -> Result<Opti
     Ok(Some(work.snapshot.insert(opened).clone()))
 }
 
+fn no_api_server(rebuild: &Rebuild) -> Option<String> {
+    let text = "No host that is left has a manifest for an API server, so none is started.";
+    rebuild.present().all(|machine| machine.api_server.is_none()).then(|| text.into())
+}
+
 pub async fn assess(
     work: &mut Work<'_>,
     rebuild: &Rebuild,
@@ -75,21 +80,26 @@ pub async fn assess(
     let is_late = steps[..next].iter().any(|step| step.op.task() >= Some(Task::StartApiServer));
     // Once an API server runs, one silent host must not keep the others' from starting.
     let needed = if is_late { machine_of(op).into_iter().collect() } else { rebuild.present().collect() };
-    let (states, hosts) = fencing::hosts(site, rebuild, needed).await;
+    let is_past_etcd = is_late || op.task() >= Some(Task::StartApiServer);
+    let moves_data = !is_past_etcd && steps.iter().any(|step| step.op.task() == Some(Task::Swap));
+    let (states, hosts) = fencing::hosts(site, rebuild, needed, moves_data || (!is_late && !rebuild.is_rollback)).await;
     let (is_reached, mut found) = (hosts.passes(), Assessment::default());
     let nothing_stopped = !rebuild.is_rollback && done().all(|op| op.task() == Some(Task::Stage));
     if nothing_stopped && (whole || done().next().is_none()) && states.len() == rebuild.present().count() {
         let opened = planned_snapshot(work, rebuild).await?;
         found = preflight::check(site, rebuild, &states, opened.as_ref()).await?;
     }
-    found.guards.extend([hosts, fencing::alone(rebuild, &states)].into_iter().chain(fencing::enough(rebuild)));
-    let moves_data = steps.iter().any(|step| step.op.task() == Some(Task::Swap));
+    found.guards.extend([hosts, fencing::alone(rebuild, &states)]);
+    found.warnings.extend(no_api_server(rebuild));
+    found.guards.extend(fencing::enough(rebuild).filter(|_| !is_past_etcd));
+    found.guards.extend(fencing::current(rebuild, &states, op.task()));
     match (op.task(), machine_of(op)) {
         (Some(Task::Stage), _) if nothing_stopped => {}
-        (Some(task @ (Task::Stage | Task::Swap | Task::StartEtcd | Task::Join)), Some(own))
-            if is_reached && moves_data =>
-        {
+        (Some(task @ (Task::Stage | Task::Swap | Task::StartEtcd | Task::Join)), Some(own)) if is_reached => {
             found.guards.push(fencing::stopped(rebuild, &states, task, own));
+        }
+        (Some(Task::StopEtcd), Some(own)) if is_reached && rebuild.is_rollback => {
+            found.guards.push(fencing::stopped(rebuild, &states, Task::StopEtcd, own));
         }
         (Some(Task::StartApiServer), Some(own)) if !rebuild.is_rollback => {
             let sight = grow::link(site, rebuild)?.look().await?;
@@ -155,11 +165,17 @@ pub async fn perform(work: &mut Work<'_>, rebuild: &Rebuild, op: &Op, run: &mut 
 }
 
 /// The last look, at quorum if that comes in time.
-async fn settled(link: &mut Link, expects_quorum: bool, run: &mut Run) -> Result<(bool, String), Halt> {
+async fn settled(
+    link: &mut Link,
+    expects_quorum: bool,
+    started: &[Machine],
+    run: &mut Run,
+) -> Result<(bool, String), Halt> {
     loop {
         let sight = look(link, run).await?;
         let is_held = sight.cluster.quorum == Quorum::Held && sight.cluster.leader().is_some();
-        if is_held || !expects_quorum || run.waited() > QUORUM_WITHIN.min(run.step_timeout / 2) {
+        let are_back = started.iter().filter_map(|it| it.etcd.as_ref()).all(|etcd| sight.is_well(&etcd.name));
+        if (is_held && are_back) || !expects_quorum || run.waited() > QUORUM_WITHIN.min(run.step_timeout / 2) {
             return Ok((is_held, read_back(&sight)));
         }
         run.wait("quorum").await?;
@@ -168,21 +184,12 @@ async fn settled(link: &mut Link, expects_quorum: bool, run: &mut Run) -> Result
 
 pub async fn verify(site: &Site, rebuild: &Rebuild, run: &mut Run) -> Result<String, Halt> {
     let (is_held, state) =
-        settled(&mut grow::link(site, rebuild)?, !rebuild.is_rollback || rebuild.had_quorum, run).await?;
-    let fenced_late: Vec<_> =
-        rebuild.machines.iter().filter(|it| rebuild.is_fenced(it)).map(|it| it.host.as_str()).collect();
-    let fenced_late = (!fenced_late.is_empty()).then(|| {
-        format!(
-            "Keep {} off until it is wiped, and take its member out with `etcd remove-member`.",
-            fenced_late.join(", ")
-        )
+        settled(&mut grow::link(site, rebuild)?, !rebuild.is_rollback || rebuild.had_quorum, &[], run).await?;
+    let fenced_late = rebuild.machines.iter().filter(|it| rebuild.is_fenced(it)).map(|it| {
+        format!("Keep {} off until it is wiped: it may hold either data. `etcd remove-member` takes its member out, by ID if it never started.", it.host)
     });
-    let left = fenced_late
-        .iter()
-        .chain(&rebuild.afterwards)
-        .enumerate()
-        .map(|(i, it)| format!(" ({}) {it}", i + 1))
-        .collect::<String>();
+    let left = no_api_server(rebuild).into_iter().chain(fenced_late).chain(rebuild.afterwards.iter().cloned());
+    let left: String = left.enumerate().map(|(i, it)| format!(" ({}) {it}", i + 1)).collect();
     match (is_held, rebuild.is_rollback) {
         (false, false) => Err(Halt::failed(state)),
         (_, true) => Ok(format!("The old data is in place. {state}{left}")),
@@ -214,7 +221,7 @@ pub async fn revive(site: &Site, machines: &[Machine], op: &Op, run: &mut Run) -
 
 pub async fn verify_revival(site: &Site, machines: &[Machine], run: &mut Run) -> Result<String, Halt> {
     let urls = machines.iter().filter_map(|machine| Address::parse(&machine.etcd.as_ref()?.client_url, true).ok());
-    match settled(&mut Link::at(site, urls.collect())?, true, run).await? {
+    match settled(&mut Link::at(site, urls.collect())?, true, machines, run).await? {
         (true, state) => Ok(state),
         (false, state) => Err(Halt::failed(format!(
             "Quorum has not returned: {state} The Logs pane may say why. `etcd recover --rebuild` makes a new cluster from a survivor."

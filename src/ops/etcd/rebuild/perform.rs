@@ -14,6 +14,7 @@ use crate::model::{Machine, Rebuild, StaticPod, Task};
 use crate::ops::Site;
 use crate::ops::runner::{Halt, Run};
 
+const WITHOUT: &str = "(`resume --override ready` does not wait)";
 const PART: u64 = 1 << 20;
 const PART_WITHIN: Duration = Duration::from_secs(60);
 
@@ -93,7 +94,9 @@ impl<'a> OnHost<'a> {
         if !rebuild.uses_saved_manifests {
             return self.run("put the manifests back", &self.commands.of(task, rebuild), "", run).await;
         }
-        for pod in pods {
+        // One that is there already may have been repaired by hand.
+        let present = self.state().await?.manifests;
+        for pod in pods.into_iter().filter(|pod| !present.contains(&pod.file)) {
             let text = opened.and_then(|opened| saved_manifest(opened, self.commands.machine, pod));
             let text = text
                 .ok_or_else(|| Halt::failed(format!("The side file has no {} of {}.", pod.file, self.host.name())))?;
@@ -110,6 +113,8 @@ impl<'a> OnHost<'a> {
         run: &mut Run,
     ) -> Result<String, Halt> {
         let (machine, commands) = (self.commands.machine, self.commands.of(task, rebuild));
+        // What is rolled back may never have been well.
+        let awaits_start = !rebuild.is_rollback && !run.overrides("ready");
         let done = match (task, opened) {
             (Task::Stage, Some(opened)) => {
                 self.upload(&commands, opened, run).await.map(|()| "the new data is ready")?
@@ -127,23 +132,20 @@ impl<'a> OnHost<'a> {
             (Task::StartApiServer, _) => {
                 self.start(machine.api_server.iter().map(|api| &api.pod).collect(), task, rebuild, opened, run).await?;
                 let url = machine.api_server.as_ref().and_then(|api| api.url.as_ref());
-                // What is rolled back may never have been well.
-                let Some(url) = url.filter(|_| !rebuild.is_rollback) else {
+                let Some(url) = url.filter(|_| awaits_start) else {
                     return Ok(format!("{}: its manifest is back", machine.host));
                 };
                 while !api_server_is_ready(self.host, url).await? {
-                    run.wait(&format!("{url} to be ready; the Logs pane has its log")).await?;
+                    run.wait(&format!("{url} to be ready {WITHOUT}")).await?;
                 }
                 "the API server is ready"
             }
             (Task::StartControllers, _) => {
                 self.start(machine.controllers.iter().collect(), task, rebuild, opened, run).await?;
-                while !rebuild.is_rollback {
-                    let state = self.state().await?;
-                    let Some(pod) = machine.controllers.iter().find(|pod| state.processes_of(pod).is_empty()) else {
-                        break;
-                    };
-                    run.wait(&format!("{} to start on {}", pod.program, machine.host)).await?;
+                let is_missing =
+                    |state: State| machine.controllers.iter().any(|pod| state.processes_of(pod).is_empty());
+                while awaits_start && is_missing(self.state().await?) {
+                    run.wait(&format!("the controllers to start on {} {WITHOUT}", machine.host)).await?;
                 }
                 "their manifests are back"
             }

@@ -56,14 +56,18 @@ pub async fn check(
     Ok(found)
 }
 
-fn lost(live: &Live) -> [Guard; 2] {
+/// If no member answers, the alarm is looked for once the new cluster runs.
+fn lost(live: &Live) -> Vec<Guard> {
     let cluster = live.sight.as_ref().map(|sight| &sight.cluster);
     let quorum = match cluster.map(|cluster| cluster.quorum) {
         Some(Quorum::Held) => Guard::fail("quorum", "etcd has quorum, so nothing needs rebuilding."),
         _ => Guard::pass("quorum", "No member serves reads."),
     };
-    let unknown = || Guard::unknown("corrupt", "No member answers.");
-    [quorum.absolute(), cluster.map_or_else(unknown, crate::ops::etcd::guards::corrupt)]
+    let answering = live.sight.iter().filter(|sight| sight.silence().is_none());
+    [quorum.absolute()]
+        .into_iter()
+        .chain(answering.map(|sight| crate::ops::etcd::guards::corrupt(&sight.cluster)))
+        .collect()
 }
 
 fn snapshot(opened: &Opened) -> Guard {
@@ -134,7 +138,10 @@ async fn version(rebuild: &Rebuild, opened: &Opened) -> Result<(Guard, Option<Of
             crate::backend::registry::tag_version(&api.pod.image)
         };
         faults.extend((!fits(&version)).then(|| match version {
-            None if rebuild.uses_saved_manifests => format!("The side file lacks the manifests of {}.", machine.host),
+            None if rebuild.uses_saved_manifests => format!(
+                "The snapshot was not saved with {} in --ssh, so its manifests are not in the side file.",
+                machine.host
+            ),
             version => format!("{} would run {}.", machine.host, version.as_deref().unwrap_or("an unknown version")),
         }));
     }
@@ -146,10 +153,11 @@ async fn version(rebuild: &Rebuild, opened: &Opened) -> Result<(Guard, Option<Of
     }
     let (Source::Snapshot { file, .. }, true) = (&rebuild.source, servers().all(|(machine, _)| fits(&saved(machine))))
     else {
-        let remedy = format!(
-            "On each, as root: sed -i -E 's/(image: .*:)v[0-9][^ ]*/\\1{wanted}/' {}/manifests/kube-*.yaml",
-            shell_word(rebuild.machines.first().map_or("", |it| &it.folder))
-        );
+        let files = |it: &Machine| {
+            it.pods().map(|pod| shell_word(&format!("{}/manifests/{}", it.folder, pod.file))).collect::<Vec<_>>()
+        };
+        let files = servers().next().map(|(machine, _)| files(machine).join(" ")).unwrap_or_default();
+        let remedy = format!("On each, as root: sed -i -E 's/(image: .*:)v[0-9][^ ]*/\\1{wanted}/' {files}");
         return Ok((
             Guard::fail("version", format!("The snapshot is of {wanted}. {} {remedy}", faults.join(" "))),
             None,
@@ -239,6 +247,13 @@ fn space(rebuild: &Rebuild, states: &States) -> Guard {
         let needed = size
             .saturating_mul(if rebuild.founders.contains(&machine.host) { copies } else { 1 })
             .saturating_add(LOG_BYTES);
+        if !state.has_data_folder {
+            faults.push(format!(
+                "{} has no {data}: install -d -m 700 -o ETCDS_USER {data}",
+                machine.host,
+                data = shell_word(&etcd.data)
+            ));
+        }
         let free = state.free_bytes.unwrap_or(0);
         faults.extend((free < needed).then(|| {
             format!(

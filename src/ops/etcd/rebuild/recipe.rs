@@ -9,7 +9,7 @@ use super::survey::{Data, Survey, check_fenced, host};
 use super::{open, rehearsal, runbook};
 use crate::analysis::quorum::{EtcdMember, Quorum};
 use crate::backend::snapshot::Opened;
-use crate::model::text::{age, clock, count, names, number};
+use crate::model::text::{count, names, number};
 use crate::model::{
     EtcdSetup, Expected, Failure, Job, Machine, ObjectEdit, Op, Problem, Rebuild, Recipe, RunRecord, Runner, Source,
     Step, Task, Time, Undo,
@@ -31,7 +31,7 @@ async fn blank(site: &Site, survey: &Survey, source: Source, expected: Expected)
     let (token, mut machines) = (new_token(), survey.machines.clone());
     let examine = async |machine: &mut Machine| {
         let host = host(site, &machine.host)?;
-        let revision = host.state(machine, &token).await?.revision;
+        let revision = host.state(machine, &token).await?.restores.into_values().max().unwrap_or(0);
         if let Some(etcd) = &mut machine.etcd {
             etcd.tool = host.find_tool(etcd, &token).await?.ok();
         }
@@ -157,11 +157,10 @@ fn finish(site: &Site, mut rebuild: Rebuild, title: String, edits: Vec<(String, 
         rebuild.members().map(|(_, etcd)| etcd.name.clone()).filter(|name| !left_out.contains(name)).collect();
     let mut diff = vec![
         format!("etcd: a new cluster of {}", names(&members, 9)),
-        format!(
-            "revision: the data of {}, numbered {}",
-            number(rebuild.expected.revision as usize),
-            number(rebuild.revision() as usize)
-        ),
+        match rebuild.expected.revision as usize {
+            0 => format!("revision: raised by {}", number(rebuild.revision() as usize)),
+            own => format!("revision: the data of {}, numbered {}", number(own), number(rebuild.revision() as usize)),
+        },
     ];
     diff.extend(rebuild.members().map(|(it, etcd)| {
         format!("{}: {data}/member → {data}/{}/old-member", it.host, rebuild.token, data = etcd.data)
@@ -205,9 +204,8 @@ async fn calming(
     Ok(edits.map(|(verb, draft)| (format!("{verb} {}", draft.edit.object), draft.edit)).collect())
 }
 
-pub async fn restore(site: &Site, asked: &Restore) -> Result<Recipe, Failure> {
-    let path =
-        std::path::absolute(crate::config::at_home(&asked.file)).ok().and_then(|it| it.to_str().map(String::from));
+pub async fn restore(site: &Site, file: &Path, asked: &Restore) -> Result<Recipe, Failure> {
+    let path = std::path::absolute(crate::config::at_home(file)).ok().and_then(|it| it.to_str().map(String::from));
     let file = path.ok_or_else(|| mistake("the snapshot needs a UTF-8 name", "Rename it."))?;
     let (opened, fenced) = (open(&file).await?, &asked.fenced.fenced);
     let (survey, saved) = (Survey::of(site, fenced).await?, Data::of(&opened.store).await?);
@@ -238,7 +236,9 @@ pub async fn restore(site: &Site, asked: &Restore) -> Result<Recipe, Failure> {
             .map(|it| format!("Delete the Nodes {}, which no longer exist.", names(&it, 8))),
     );
     todo.extend(live.is_none().then(|| "Compare the Nodes with the machines that exist.".into()));
-    todo.extend(asked.saved_manifests.then(|| "Downgrade every kubelet that is now newer than the API server.".into()));
+    todo.extend(
+        asked.saved_manifests.then(|| "If that took the API server back a release, take the kubelets back too.".into()),
+    );
     let mut edits = calming(site, &opened, live, asked).await?;
     let titles = names(&edits.iter().map(|(title, _)| title).collect::<Vec<_>>(), 4);
     let unreachable = (site.api.is_err() && !edits.is_empty())
@@ -254,10 +254,7 @@ pub async fn restore(site: &Site, asked: &Restore) -> Result<Recipe, Failure> {
 
     let name = Path::new(&file).file_name().unwrap_or_default().to_string_lossy();
     let mut recipe = finish(site, rebuild, format!("Restore the control plane's etcd from {name}"), edits);
-    let since = opened
-        .facts
-        .as_of
-        .map_or("the snapshot".into(), |at| format!("{} ({} ago)", clock(at, Time::now()), age(at, Time::now())));
+    let since = opened.facts.as_of.map_or("the snapshot".into(), |at| at.strftime("%F %TZ").to_string());
     recipe.blast_radius.insert(0, format!("Every change since {since} is lost. `quorate diff` lists them."));
     recipe.blast_radius.extend(unreachable);
     recipe.blast_radius.push(rehearsal::last(site, saved.kube_system_uid.as_deref(), opened.sha256.as_deref()));
@@ -289,7 +286,12 @@ fn revival(site: &Site, machines: Vec<Machine>) -> Recipe {
     }
 }
 
-pub async fn recover(site: &Site, Fenced { fenced }: &Fenced, rebuilds: bool) -> Result<Recipe, Failure> {
+pub async fn recover(
+    site: &Site,
+    Fenced { fenced }: &Fenced,
+    rebuilds: bool,
+    from: Option<&str>,
+) -> Result<Recipe, Failure> {
     let survey = Survey::of(site, fenced).await?;
     let sight = survey.live.sight.as_ref();
     if sight.is_some_and(|sight| sight.cluster.quorum == Quorum::Held) {
@@ -302,40 +304,54 @@ pub async fn recover(site: &Site, Fenced { fenced }: &Fenced, rebuilds: bool) ->
     let answering = |machine: &Machine| member_on(sight?, machine.etcd.as_ref()?);
     let stopped: Vec<_> =
         survey.machines.iter().filter(|it| it.etcd.is_some() && answering(it).is_none()).cloned().collect();
-    if !stopped.is_empty() && !rebuilds {
+    if !stopped.is_empty() && !rebuilds && from.is_none() {
         return Ok(revival(site, stopped));
     }
-    let survivors = survey.machines.iter().filter_map(|machine| Some((machine, answering(machine)?.status.as_ref()?)));
-    let best = survivors.filter(|(_, status)| !status.learner).max_by_key(|(_, status)| status.applied_index);
-    let none = || {
-        Failure::new(
-            Problem::NoData,
-            "no member on these hosts answers, so none is known to have usable data",
-            "Start one, or use `quorate etcd restore`.",
-        )
+    let progress =
+        |machine: &&Machine| Some(answering(machine)?.status.as_ref().filter(|it| !it.learner)?.applied_index);
+    let best = survey.machines.iter().filter(|it| progress(it).is_some()).max_by_key(progress);
+    let named = |name: &str| {
+        let found = survey.machines.iter().find(|it| it.etcd.is_some() && it.is_named(name));
+        found.ok_or_else(|| mistake(format!("{name} is no host with an etcd member"), "Name one of --ssh in --from."))
     };
-    let ((survivor, status), data) = best.zip(survey.live.data.as_ref()).ok_or_else(none)?;
-    let expected = Expected {
+    let none = || {
+        let next_step =
+            "A member that was restarted without quorum does not. Choose one with --from HOST, or use `etcd restore`.";
+        Failure::new(Problem::NoData, "no member on these hosts answers, so their progress is unknown", next_step)
+    };
+    let survivor = from.map(named).transpose()?.or(best).ok_or_else(none)?;
+    let bytes = host(site, &survivor.host)?.state(survivor, "none").await?.database_bytes;
+    let bytes = bytes.ok_or_else(|| {
+        Failure::new(Problem::NoData, format!("{} has no etcd data", survivor.host), "Choose another with --from.")
+    })?;
+    let expected = survey.live.data.as_ref().filter(|_| Some(survivor) == best).map(|data| Expected {
         revision: survey.live.revision,
         kube_system_uid: data.kube_system_uid.clone(),
         nodes: Some(data.nodes.len()),
-    };
-    let mut rebuild = blank(site, &survey, Source::Survivor { bytes: status.size }, expected).await?;
+    });
+    let mut rebuild = blank(site, &survey, Source::Survivor { bytes }, expected.unwrap_or_default()).await?;
     (rebuild.absent, rebuild.fenced) = (survey.absent(None), fenced.clone());
     check_fenced(site, fenced, &rebuild.absent, &[])?;
     found_on(&mut rebuild, &survivor.host)?;
 
+    let revision = rebuild.expected.revision;
     let seen =
         site.world().etcd_memory.values().map(|it| it.revision).max().filter(|seen| *seen > survey.live.revision);
     let lost =
         seen.map_or("may be lost".into(), |seen| format!("are lost: revision {} was seen", number(seen as usize)));
-    let lost = format!("Writes that the others took after revision {} {lost}.", number(survey.live.revision as usize));
     let mut recipe = finish(
         site,
         rebuild,
         format!("Rebuild the control plane's etcd from the data on {}", survivor.host),
         Vec::new(),
     );
+    let lost = match (revision, best) {
+        (0, Some(best)) => {
+            format!("{} is the furthest along that answers. Writes that {} lacks are lost.", best.host, survivor.host)
+        }
+        (0, None) => format!("Nobody can say how far {} had come. Writes that it lacks are lost.", survivor.host),
+        _ => format!("Writes that the others took after revision {} {lost}.", number(revision as usize)),
+    };
     recipe.blast_radius.insert(0, lost);
     Ok(recipe)
 }

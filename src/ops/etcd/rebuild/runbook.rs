@@ -7,7 +7,19 @@ use crate::model::text::{number, shell_word as word};
 use crate::model::{Machine, ObjectEdit, Rebuild, Runner, Source, Task};
 
 pub fn on_host(machine: &Machine, commands: Vec<String>) -> Vec<String> {
-    [vec![format!("# On {}, as root:", machine.host)], commands].concat()
+    let mut lines = vec![format!("# On {}, as root:", machine.host)];
+    // As in the run, a command that fails stops those after it.
+    for part in commands.chunk_by(|a, b| a.starts_with('#') == b.starts_with('#')) {
+        let is_code = !part[0].starts_with('#');
+        lines.extend(
+            is_code
+                .then(|| "(set -e; umask 077".into())
+                .into_iter()
+                .chain(part.iter().cloned())
+                .chain(is_code.then(|| ")".into())),
+        );
+    }
+    lines
 }
 
 fn etcdctl(rebuild: &Rebuild) -> String {
@@ -49,14 +61,22 @@ pub fn of_task(rebuild: &Rebuild, machine: &Machine, task: Task) -> Vec<String> 
         }
         (Task::StartApiServer | Task::StartControllers, ..) if rebuild.uses_saved_manifests => {
             let pods = machine.pods().filter(|pod| (pod.program == "kube-apiserver") == (task == Task::StartApiServer));
-            lines = pods
-                .map(|pod| {
+            let Source::Snapshot { file, .. } = &rebuild.source else { return Vec::new() };
+            let copy = |pod: &crate::model::StaticPod| {
+                let part =
+                    format!(".hosts[] | select(.hostname == {:?}) | .manifests[{:?}]", machine.hostname, pod.file);
+                let (side, next) =
+                    (word(&format!("{}.quorate.json", file.trim_end_matches(".gz"))), word(&commands.parked("next")));
+                [
                     format!(
-                        "# Write this host's {} from the snapshot's side file into {}/manifests.",
-                        pod.file, machine.folder
-                    )
-                })
-                .collect();
+                        "# From your machine: jq -j {} {side} | ssh {} sudo tee {next} >/dev/null",
+                        word(&part),
+                        machine.host
+                    ),
+                    format!("mv {next} {}", word(&format!("{}/manifests/{}", machine.folder, pod.file))),
+                ]
+            };
+            lines = pods.flat_map(copy).collect();
         }
         _ => {}
     }

@@ -130,7 +130,8 @@ impl Survey {
         let named = |name: &String| Absent { name: name.clone(), client_urls: Vec::new() };
         let mut all: Vec<_> = match self.live.sight.as_ref().filter(|sight| sight.roster_known) {
             Some(sight) => {
-                let members = sight.cluster.members.iter().filter(|member| member.id.is_some());
+                // One that has no URL has never started.
+                let members = sight.cluster.members.iter().filter(|member| member.id.is_some() && member.url.is_some());
                 members
                     .map(|it| Absent { name: it.name.clone(), client_urls: it.url.iter().cloned().collect() })
                     .collect()
