@@ -49,6 +49,8 @@ pub fn command(program: impl AsRef<OsStr>, signal: Signal) -> Command {
 pub fn isolated(program: &Path) -> Command {
     let mut command = command(program, Signal::KILL);
     command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path))).env("TZ", "UTC");
+    // Left alone, the Go programs spend much of their time collecting garbage and waking idle threads.
+    command.env("GOGC", "400").env("GOMAXPROCS", "1");
     command.process_group(0).stdin(Stdio::null()).kill_on_drop(true);
     command
 }

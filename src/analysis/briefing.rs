@@ -55,6 +55,7 @@ pub fn sections(plan: &Plan, overrides: &Overrides) -> Vec<Section> {
     });
     let mut guards: Vec<_> = plan.guards.iter().collect();
     guards.sort_by_key(|guard| std::cmp::Reverse(guard.verdict));
+    let widest = guards.iter().map(|guard| guard.name.len()).fold(10, usize::max);
     let guards = guards.into_iter().map(|guard| {
         let reason = guard.overridden(overrides);
         let (weight, word, more) = match reason {
@@ -64,7 +65,7 @@ pub fn sections(plan: &Plan, overrides: &Overrides) -> Vec<Section> {
             }
             None => (Weight::Guard(guard.verdict), guard.verdict.word(), " It cannot be overridden.".into()),
         };
-        (weight, format!("{word:9}{:10} ", guard.name), format!("{}{more}", guard.detail))
+        (weight, format!("{word:9}{:widest$} ", guard.name), format!("{}{more}", guard.detail))
     });
     let lock = match &plan.lock {
         Locking::Lease(lease) => plain(&format!("The Lease {lease} keeps other responders out.")),

@@ -85,10 +85,26 @@ impl From<Failure> for Stop {
     }
 }
 
+/// Unoptimised, an action needs more than the 2 MiB that a caller's thread may have.
+const STACK: usize = 8 << 20;
+
 /// Runs the `quorate` command line. The first argument is the program's name.
 ///
-/// It starts an async runtime of its own, so call it from outside one.
+/// It blocks until the command ends, with threads and an async runtime of its own.
 pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> ExitCode {
+    let arguments: Vec<OsString> = arguments.into_iter().map(Into::into).collect();
+    match std::thread::Builder::new().stack_size(STACK).spawn(|| run_here(arguments)) {
+        Ok(thread) => thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+        Err(error) => cannot_start(&error),
+    }
+}
+
+fn cannot_start(error: &std::io::Error) -> ExitCode {
+    output::tell(format!("cannot start: {error}"));
+    ExitCode::from(Exit::Unread as u8)
+}
+
+fn run_here(arguments: Vec<OsString>) -> ExitCode {
     let asked = match parse(arguments) {
         Ok(asked) => asked,
         Err(error) => {
@@ -96,12 +112,14 @@ pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> 
             return ExitCode::from(if error.use_stderr() { Exit::BadInput } else { Exit::Fine } as u8);
         }
     };
-    let runtime = match tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build() {
+    let runtime = match tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(2)
+        .thread_stack_size(STACK)
+        .enable_all()
+        .build()
+    {
         Ok(runtime) => runtime,
-        Err(error) => {
-            output::tell(format!("cannot start: {error}"));
-            return ExitCode::from(Exit::Unread as u8);
-        }
+        Err(error) => return cannot_start(&error),
     };
     let exit = runtime.block_on(dispatch(asked)).unwrap_or_else(|Stop(exit, failure)| {
         output::tell(format!("{}.\n{}", failure.detail, failure.next_step));

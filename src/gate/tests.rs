@@ -91,7 +91,7 @@ fn a_journal_that_cannot_be_written_blocks_until_that_is_overridden() {
     assert!(clearance.clear(0, &[]).unwrap() && clearance.permit("patch it").is_ok());
 }
 
-/// Every entry, job and operation of format 1. This text must never change.
+/// Every entry, job and operation of format 1. Add lines to it, but never change one.
 const FORMAT_1: &str = include_str!("format-1.jsonl");
 
 #[test]
@@ -100,10 +100,10 @@ fn a_journal_of_format_1_opens_whole() {
     std::fs::create_dir(folder.path().join("journal")).unwrap();
     let (begins, rest): (Vec<_>, Vec<_>) = FORMAT_1.lines().partition(|line| line.contains(r#""entry":"begin""#));
     for (i, begin) in begins.iter().enumerate() {
-        std::fs::write(file_of(&folder, &i.to_string()), format!("{begin}\n{}\n", rest.join("\n"))).unwrap();
+        std::fs::write(file_of(&folder, &format!("{i:02}")), format!("{begin}\n{}\n", rest.join("\n"))).unwrap();
     }
-    let runs = gate.journal.read(9);
-    assert_eq!((runs.all.len(), runs.unread.len()), (4, 0));
+    let runs = gate.journal.read(99);
+    assert_eq!((runs.all.len(), runs.unread.len()), (begins.len(), 0));
     for (run, begin) in runs.all.iter().zip(begins) {
         assert_eq!(serde_json::to_value(&run.recipe).unwrap(), serde_json::from_str::<Value>(begin).unwrap()["plan"]);
         assert_eq!(

@@ -10,13 +10,13 @@ fn no_calico_no_etcd_credentials_and_a_narrow_role() {
     assert_eq!(check.code, 0, "{}", check.out);
     assert_holds(
         &check.out,
-        &["Nothing could be checked", "no Calico bgppeers", "3 endpoints, but no credentials", "Pass --etcd-cacert"],
+        &["Nothing could be checked", "no Calico bgppeers", "3 endpoints, but no credentials", "or --etcd-cacert"],
     );
     assert!(user.json(&["status", "bgp"]).1["missing_routes"].is_null());
     let console = user.console(&[]);
     console.title_within(PATIENCE, "1 BGP", "not installed");
     console.title_within(PATIENCE, "3 etcd", "not configured");
-    console.line(&["Pass --etcd-cacert"]);
+    console.line(&["or --etcd-cacert"]);
     let doctor = lab.admin().run(&["doctor"]);
     assert_eq!((doctor.code, doctor.out.matches("serves reads").count()), (0, 3), "{}", doctor.out);
 

@@ -122,8 +122,9 @@ fn recovery_starts_what_has_stopped_and_else_rebuilds_from_the_survivor() {
     assert_holds(scaled["detail"].as_str().unwrap(), &["quorum held 3/3", "--patches"]);
     for host in HOSTS {
         within(PATIENCE, || {
-            let pod = lab.get(&format!("pod -n kube-system etcd-{host}"));
-            (pod["spec"]["containers"][0]["resources"]["limits"]["memory"] == "1Gi")
+            // A mirror pod is replaced, so for a moment there is none.
+            let pod = lab.get(&format!("pods -n kube-system --field-selector metadata.name=etcd-{host}"));
+            (pod["items"][0]["spec"]["containers"][0]["resources"]["limits"]["memory"] == "1Gi")
                 .then_some(())
                 .ok_or(pod.to_string())
         });

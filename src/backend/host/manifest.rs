@@ -21,10 +21,9 @@ pub fn flag_in<'a>(words: &'a [String], name: &str) -> Option<&'a str> {
 
 impl Manifest {
     pub fn parse(text: &str) -> Option<Self> {
-        serde_saphyr::from_str(text)
-            .ok()
-            .map(Self)
-            .filter(|manifest| manifest.container().is_object() && manifest.0["metadata"].is_object())
+        serde_saphyr::from_str(text).ok().map(Self).filter(|manifest| {
+            manifest.container().is_object() && matches!(manifest.0["metadata"], Value::Object(_) | Value::Null)
+        })
     }
 
     fn container(&self) -> &Value {

@@ -108,7 +108,8 @@ impl Lab {
 
     fn kubectl_command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(self.fact("/kubectl"));
-        command.env_clear().env("HOME", self.folder.path()).env("KUBECONFIG", self.fact("/kubeconfig")).args(arguments);
+        command.env_clear().env("HOME", self.folder.path()).env("KUBECONFIG", self.fact("/kubeconfig"));
+        command.env("GOGC", "off").args(arguments);
         command
     }
 

@@ -182,3 +182,20 @@ pub async fn rehearse(site: &Site, file: &Path, tools: Option<&Path>) -> Result<
     }
     Ok(record)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::Rehearsal;
+
+    #[test]
+    fn a_record_of_format_1_opens_whole() {
+        let stored = serde_json::json!({
+            "version": 1, "at": "2026-01-02T03:04:05Z", "file": "f", "sha256": "s", "kube_system_uid": "u",
+            "passed": true, "hosts_checked": false,
+            "steps": [{"title": "t", "seconds": 1.5, "passed": true, "detail": "d"}],
+        });
+        let opened: Rehearsal = serde_json::from_value(stored.clone()).unwrap();
+        assert_eq!(opened.summary(), "passed in 1.5 s; data only, hosts not checked");
+        assert_eq!(serde_json::to_value(&opened).unwrap(), stored);
+    }
+}
