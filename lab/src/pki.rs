@@ -36,7 +36,7 @@ pub fn generate(dir: &LabDir, network: &Network) -> Result<()> {
         }
     }
 
-    let service_accounts = KeyPair::generate()?;
+    let service_accounts = new_key()?;
     dir::write(&dir.pki("sa.key"), service_accounts.serialize_pem())?;
     dir::write(&dir.pki("sa.pub"), service_accounts.public_key_pem())
 }
@@ -60,7 +60,7 @@ impl Authority {
         let mut params = params(common_name, vec![], 3650)?;
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.key_usages.push(KeyUsagePurpose::KeyCertSign);
-        let issuer = CertifiedIssuer::self_signed(params, KeyPair::generate()?)?;
+        let issuer = CertifiedIssuer::self_signed(params, new_key()?)?;
         save(stem, issuer.pem(), issuer.key())?;
         Ok(Self(issuer))
     }
@@ -69,7 +69,7 @@ impl Authority {
         let mut params = params(common_name, names, 365)?;
         params.extended_key_usages = uses.to_vec();
         params.use_authority_key_identifier_extension = true;
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         save(stem, params.signed_by(&key, &self.0)?.pem(), &key)
     }
 }
@@ -89,9 +89,15 @@ fn save(stem: &str, certificate: String, key: &KeyPair) -> Result<()> {
     dir::write(&format!("{stem}.key"), key.serialize_pem())
 }
 
+/// P-256, since the default P-384 took most of API server 1.23's time.
+fn new_key() -> Result<KeyPair> {
+    Ok(KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?)
+}
+
 #[expect(deprecated, reason = "ring lacks post-quantum key exchange, which a lab on loopback can do without")]
 pub fn crypto() -> Arc<CryptoProvider> {
-    rustls::crypto::ring::default_provider().into()
+    let kx_groups = vec![rustls::crypto::ring::kx_group::X25519, rustls::crypto::ring::kx_group::SECP256R1];
+    CryptoProvider { kx_groups, ..rustls::crypto::ring::default_provider() }.into()
 }
 
 /// A TLS client that trusts `ca` and may present `identity`. Both are file names under `pki`, without extension.

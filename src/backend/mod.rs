@@ -14,6 +14,7 @@ pub mod manifests;
 pub mod objects;
 pub mod registry;
 pub mod snapshot;
+mod tls;
 mod transport;
 
 use std::time::Duration;

@@ -61,8 +61,7 @@ impl Credentials {
             Some(_) => {}
             None => drop(roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs)),
         }
-        #[expect(deprecated, reason = "ring has no post-quantum key exchange, but it builds without a C++ toolchain")]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let provider = Arc::new(crate::backend::tls::provider());
         let builder = rustls::ClientConfig::builder_with_provider(provider.clone())
             .with_safe_default_protocol_versions()
             .map_err(|error| Failure::new(Problem::Tls, error.to_string(), "Report this as a bug."))?

@@ -49,6 +49,8 @@ pub async fn log_in(target: &Target, terminal: bool) -> Result<Login, Failure> {
             config.auth_info.client_key_data = Some(encoded(key).into());
         }
     }
+    // kube takes the process's. One that the calling program has installed stays.
+    let _ = crate::backend::tls::provider().install_default();
     let builder = kube::client::ClientBuilder::try_from(config).map_err(|error| {
         let cause = match transport::root_cause(&error) {
             cause if cause.contains("UnsupportedCertVersion") => {
