@@ -209,7 +209,8 @@ impl Console {
             process::kill_current_process_group(Signal::TSTP)?;
             self.stop.recv().await;
         }
-        Ok(process::kill_process(process::getpid(), Signal::STOP)?)
+        // Sent to the process, it would stop another thread first, and this one would take the terminal again.
+        signal_hook::low_level::raise(Signal::STOP.as_raw())
     }
 
     async fn log_in(&mut self) {
