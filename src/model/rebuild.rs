@@ -156,6 +156,11 @@ impl Rebuild {
         self.present().filter_map(|machine| Some((machine, machine.etcd.as_ref()?)))
     }
 
+    /// The founders that are not fenced.
+    pub fn founding_members(&self) -> impl Iterator<Item = (&Machine, &EtcdSetup)> {
+        self.members().filter(|(machine, _)| self.founders.contains(&machine.host))
+    }
+
     pub fn machine(&self, host: &str) -> Option<&Machine> {
         self.machines.iter().find(|machine| machine.host == host)
     }

@@ -224,6 +224,7 @@ fn a_host_lost_at_any_step_leaves_one_cluster_and_a_way_on_or_back() {
     });
     for ((i, host), resumes) in trials {
         let (host, word) = (format!("host/{}", host.as_deref().unwrap_or("cp-1")), format!("live-{i}"));
+        println!("losing {host} at {}", steps[i]["title"]);
         lab.etcdctl(&["put", "/word", &word]);
         let (mut process, mut lines) = user.start(&restore);
         let cue = if i == 0 { "Writing: ".into() } else { format!("Step {i}: ") };
@@ -236,6 +237,13 @@ fn a_host_lost_at_any_step_leaves_one_cluster_and_a_way_on_or_back() {
         assert!(!process.0.wait().unwrap().success(), "step {i}: {said:#?}");
         lab.run(&["revive", &host]);
         assert_one_cluster(&lab);
+        // Cleaning up removes what a rollback needs, so from then on the only way is forward.
+        let is_past_return = steps[..i].iter().any(|step| step["title"].as_str().unwrap().contains("Clean up"))
+            || said.iter().any(|line| line.contains("Writing: remove the scratch files"));
+        if is_past_return {
+            assert_holds(&user.run(&["undo", "--ssh", "cp-1,cp-2,cp-3"]).err, &["cannot be undone"]);
+        }
+        let resumes = resumes || is_past_return;
         user.act(&if resumes {
             format!("resume {SSH} --confirm restore")
         } else {

@@ -12,6 +12,7 @@ use crate::backend::etcd::{Address, Admin, Credentials, Poller, Seeds, certifica
 use crate::backend::kubedb;
 use crate::backend::kubernetes::Api;
 use crate::model::{EtcdMemory, Failure, Host, MemberPod, ObjectRef, Problem, Time, pod_at, remember_round};
+use crate::ops::runner::Halt;
 use crate::ops::{Site, mistake};
 
 pub struct Link {
@@ -172,6 +173,10 @@ impl Sight {
             .find(|member| member.id.is_some() && id_of(member) == key)
             .or_else(|| members().find(|member| !self.pods.is_empty() && pod_of(member) == Some(key)))
             .or_else(|| members().find(|member| member.name == key))
+    }
+
+    pub fn leader(&self) -> Result<&EtcdMember, Halt> {
+        self.cluster.leader().ok_or_else(|| Halt::failed("There is no leader."))
     }
 
     pub fn voters(&self) -> impl Iterator<Item = &EtcdMember> {

@@ -199,7 +199,8 @@ pub fn run(context: &Context, width: usize) -> Sheet {
         };
         sheet.write(tone, &format!("{:1} {}. ", context.looks.theme.symbol(mark), i + 1), title, width);
     }
-    run.meter.iter().for_each(|(done, total)| sheet.write(Tone::Accent, "     ", &meter(*done, *total), width));
+    let copying = run.meter.iter().filter(|(done, total)| done < total);
+    copying.for_each(|(done, total)| sheet.write(Tone::Accent, "     ", &meter(*done, *total), width));
     sheet.section("Newest first", width);
     run.log
         .iter()

@@ -119,7 +119,7 @@ pub async fn verify(site: &Site, host: &Host, run: &mut Run) -> Result<String, H
     let mut back = 0;
     loop {
         let sight = handover::await_quorum(&mut link, run).await?;
-        let leader = sight.cluster.leader().ok_or_else(|| Halt::failed("There is no leader."))?;
+        let leader = sight.leader()?;
         let counted = async { link.admin(leader).await?.count_keys().await }.await;
         let Some(keys) = run.ride_out(counted).await? else { continue };
         if keys == 0 {

@@ -48,9 +48,7 @@ pub async fn hosts<'a>(
         Guard::unknown("hosts", format!("{detail} {}", how_to_fence(&missing)))
     });
     let fine = || Guard::pass("hosts", "Every member and API server is on a host that answers, or is fenced.");
-    let alive = alive_though_fenced(site, rebuild)
-        .filter(|_| moves_data)
-        .or_else(|| stray(rebuild, &states).filter(|_| moves_data));
+    let alive = moves_data.then(|| alive_though_fenced(site, rebuild).or_else(|| stray(rebuild, &states))).flatten();
     (states, alive.or(guard).or(unaccounted).unwrap_or_else(fine).absolute())
 }
 
@@ -132,7 +130,7 @@ pub fn stopped(rebuild: &Rebuild, states: &States, task: Task, own: &Machine) ->
 
 /// Founders that were fenced after the data was made still count as members.
 pub fn enough(rebuild: &Rebuild) -> Option<Guard> {
-    let left = rebuild.members().filter(|(machine, _)| rebuild.founders.contains(&machine.host)).count();
+    let left = rebuild.founding_members().count();
     let detail = "Too few of the new members are left for a quorum. Roll back, and plan again with --fenced.";
     (!rebuild.is_rollback && left * 2 <= rebuild.founders.len()).then(|| Guard::fail("members", detail).absolute())
 }

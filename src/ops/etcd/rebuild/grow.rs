@@ -18,10 +18,9 @@ pub fn link(site: &Site, rebuild: &Rebuild) -> Result<Link, Failure> {
 
 pub async fn check(site: &Site, rebuild: &Rebuild, run: &mut Run) -> Result<String, Halt> {
     let mut link = link(site, rebuild)?;
-    let founders = || rebuild.members().filter(|(machine, _)| rebuild.founders.contains(&machine.host));
     let sight = loop {
         let sight = look(&mut link, run).await?;
-        match founders().find(|(_, etcd)| !sight.is_well(&etcd.name)) {
+        match rebuild.founding_members().find(|(_, etcd)| !sight.is_well(&etcd.name)) {
             _ if sight.split => return Err(Halt::failed("The members answer as more than one cluster. Roll back.")),
             None if sight.cluster.quorum == Quorum::Held && sight.cluster.leader().is_some() => break sight,
             None => run.wait("a leader").await?,
@@ -31,13 +30,13 @@ pub async fn check(site: &Site, rebuild: &Rebuild, run: &mut Run) -> Result<Stri
             }
         }
     };
-    let leader = sight.cluster.leader().ok_or_else(|| Halt::failed("There is no leader."))?;
+    let leader = sight.leader()?;
     let reader = link.reader(leader).await?;
     let revision = reader.newest_revision().await?;
     let data = super::survey::Data::of(&crate::backend::registry::Store::Etcd(reader.into())).await?;
     if rebuild.expected.revision == 0 {
         // It was not known when the plan was made, and a later restore has to pass it.
-        for (machine, _) in founders() {
+        for (machine, _) in rebuild.founding_members() {
             let on = OnHost::new(site, &rebuild.token, machine)?;
             on.run("note the revision", &[on.commands.note_revision(revision)], "", run).await?;
         }
@@ -76,7 +75,7 @@ pub async fn join(on: &OnHost<'_>, rebuild: &Rebuild, run: &mut Run) -> Result<(
     loop {
         let state = on.state().await?;
         let sight = await_quorum(&mut link, run).await?;
-        let mut admin = link.admin(sight.cluster.leader().ok_or_else(|| Halt::failed("There is no leader."))?).await?;
+        let mut admin = link.admin(sight.leader()?).await?;
         let peers = admin.peers().await?;
         let refusal = match peers.iter().find(|peer| peer.url == etcd.peer_url) {
             Some(own) if !own.learner && sight.is_well(&etcd.name) => return Ok(()),

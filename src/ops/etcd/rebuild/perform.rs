@@ -115,19 +115,16 @@ impl<'a> OnHost<'a> {
         let (machine, commands) = (self.commands.machine, self.commands.of(task, rebuild));
         // What is rolled back may never have been well.
         let awaits_start = !rebuild.is_rollback && !run.overrides("ready");
+        let plainly = async |what, done, run: &mut Run| self.run(what, &commands, "", run).await.map(|()| done);
         let done = match (task, opened) {
             (Task::Stage, Some(opened)) => {
                 self.upload(&commands, opened, run).await.map(|()| "the new data is ready")?
             }
-            (Task::Stage, None) => {
-                self.run("copy the database", &commands, "", run).await.map(|()| "the new data is ready")?
-            }
-            (Task::StopApiServer, _) => {
-                self.run("move the manifests away", &commands, "", run).await.map(|()| "they are told to stop")?
-            }
-            (Task::StopEtcd, _) => self.run("stop etcd", &commands, "", run).await.map(|()| "it is told to stop")?,
-            (Task::Swap, _) => self.run("move the data", &commands, "", run).await.map(|()| "the data is moved")?,
-            (Task::StartEtcd, _) => self.run("start etcd", &commands, "", run).await.map(|()| "etcd is set to run")?,
+            (Task::Stage, None) => plainly("copy the database", "the new data is ready", run).await?,
+            (Task::StopApiServer, _) => plainly("move the manifests away", "they are told to stop", run).await?,
+            (Task::StopEtcd, _) => plainly("stop etcd", "it is told to stop", run).await?,
+            (Task::Swap, _) => plainly("move the data", "the data is moved", run).await?,
+            (Task::StartEtcd, _) => plainly("start etcd", "etcd is set to run", run).await?,
             (Task::Join, _) => grow::join(self, rebuild, run).await.map(|()| "it votes")?,
             (Task::StartApiServer, _) => {
                 self.start(machine.api_server.iter().map(|api| &api.pod).collect(), task, rebuild, opened, run).await?;
@@ -149,12 +146,8 @@ impl<'a> OnHost<'a> {
                 }
                 "their manifests are back"
             }
-            (Task::RestartKubelet, _) => {
-                self.run("restart the kubelet", &commands, "", run).await.map(|()| "it is restarted")?
-            }
-            (Task::Finish, _) => {
-                self.run("remove the scratch files", &commands, "", run).await.map(|()| "it is clean")?
-            }
+            (Task::RestartKubelet, _) => plainly("restart the kubelet", "it is restarted", run).await?,
+            (Task::Finish, _) => plainly("remove the scratch files", "it is clean", run).await?,
         };
         Ok(format!("{}: {done}", machine.host))
     }

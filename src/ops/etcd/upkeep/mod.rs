@@ -135,7 +135,7 @@ pub async fn perform(work: &mut Work<'_>, op: &Op, run: &mut Run) -> Result<Stri
         }
     }
     let sight = handover::await_quorum(link, run).await?;
-    let leader = sight.cluster.leader().ok_or_else(|| Halt::failed("There is no leader."))?;
+    let leader = sight.leader()?;
     match op {
         Op::MoveLeader { to, .. } => {
             let to = named(&sight, to)?;
