@@ -52,6 +52,9 @@ rules:
   - apiGroups: [cilium.io]
     resources: [ciliumbgpclusterconfigs, ciliumbgppeeringpolicies, ciliuml2announcementpolicies]
     verbs: *read
+  - apiGroups: [gateway.networking.k8s.io]
+    resources: [httproutes]
+    verbs: *read
   - apiGroups: [metallb.io]
     resources: [bgppeers, bgpadvertisements, l2advertisements]
     verbs: *read

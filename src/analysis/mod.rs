@@ -1,5 +1,6 @@
 //! Pure functions of a World. Time is an input.
 
+pub mod balancers;
 pub mod briefing;
 pub mod cause;
 pub mod diff;
@@ -17,8 +18,10 @@ pub mod sessions;
 #[cfg(test)]
 mod tests;
 pub mod timeline;
+pub mod traffic;
 pub mod unchecked;
 pub mod upgrade;
+pub mod weights;
 pub mod what_if;
 
 use std::sync::Arc;
@@ -38,6 +41,7 @@ pub struct Analysis {
     /// KubeDB's.
     pub hosted: Vec<EtcdCluster>,
     pub requests: Vec<RequestReport>,
+    pub balancers: balancers::Bindings,
     /// Worst first, each cause before its symptoms.
     pub findings: Vec<Finding>,
     pub unchecked: Vec<Unchecked>,
@@ -65,12 +69,17 @@ impl Analysis {
             etcd,
             hosted,
             requests,
+            balancers: Default::default(),
             findings: Vec::new(),
             unchecked: Vec::new(),
             pending,
             from_etcd,
         };
-        analysis.findings = findings::all(world, &analysis, now);
+        let mut found = findings::all(world, &analysis, now);
+        let outage = found.iter().find(|it| it.code == "routes-missing" && it.severity == Severity::Critical);
+        analysis.balancers = balancers::Bindings::of(world, outage, now);
+        found.extend(analysis.balancers.findings.iter().cloned().chain(traffic::findings(world)));
+        analysis.findings = findings::in_order(world, found);
         analysis.unchecked = unchecked::all(world, &analysis, now);
         analysis
     }

@@ -21,6 +21,7 @@ pub fn pending(world: &World, now: Time) -> Vec<&'static str> {
         ("Calico", calico.into_iter().any(loading)),
         ("ssh", world.hosts_loading()),
         ("etcd", world.etcd.is_loading()),
+        ("load balancers", world.balancers_loading(now)),
         ("KubeDB", world.kubedb.is_installed() && world.kubedb.is_loading() && world.api.freshness(now).is_current()),
     ]
     .into_iter()
@@ -82,6 +83,8 @@ pub fn all(world: &World, analysis: &Analysis, now: Time) -> Vec<Unchecked> {
         add("etcd quorum", Some(unknown_quorum(cluster)));
     }
     unchecked.extend(kubedb(world, analysis, now).into_iter().filter(|_| api.is_none()));
+    unchecked.extend(super::balancers::gaps(world, api.is_none()));
+    unchecked.extend(super::traffic::gaps(world));
     unchecked.splice(
         ..0,
         api.map(|mut failure| {

@@ -4,6 +4,7 @@ pub mod bird;
 pub mod compare;
 pub mod etcd;
 pub mod host;
+pub mod http;
 pub mod inventory;
 pub mod json;
 pub mod kubedb;
@@ -15,7 +16,9 @@ pub mod objects;
 pub mod registry;
 pub mod snapshot;
 mod tls;
+pub mod traffic;
 mod transport;
+pub mod yandex;
 
 use std::time::Duration;
 

@@ -43,6 +43,14 @@ pub fn failure(error: &(dyn Error + 'static), who: &str, tls_settings: &str) -> 
     }
 }
 
+pub fn too_slow(who: &str, limit: std::time::Duration) -> Failure {
+    Failure::new(
+        Problem::TimedOut,
+        format!("{who} did not answer in {} s", limit.as_secs()),
+        "Check that it can be reached.",
+    )
+}
+
 pub fn explain(error: &rustls::Error) -> String {
     use rustls::{AlertDescription as Alert, CertificateError as Certificate, Error as Tls};
     let spelled = format!("{error:?}");

@@ -8,22 +8,22 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 
 use super::gather::{engine_stopped, settle};
-use super::sources::{Sources, require_a_source};
-use super::{Exit, Stop, bad_input, output};
+use super::sources::Sources;
+use super::{Exit, Stop, bad_input, output, scope};
 use crate::analysis::briefing::{self, blocked_by};
-use crate::engine::{Demand, Options};
+use crate::engine::Demand;
 use crate::gate::Consent;
 use crate::model::text::{clean, clock, meter, shell_word};
 use crate::model::{
-    Ending, Failure, Guard, Job, Locking, Outcome, Overrides, Pace, Plan, Problem, Step, Time, Verdict, blocking,
+    Ending, Failure, Guard, Job, Locking, Nudge, Outcome, Overrides, Pace, Plan, Problem, Step, Time, Verdict, blocking,
 };
-use crate::ops::request::{How, NodeAction, With};
+use crate::ops::request::How;
 use crate::ops::{Controls, Request};
 
 pub async fn run(sources: &Sources, request: Request) -> Result<Exit, Stop> {
     let how = request.how();
     let overrides = how.overrides().map_err(|why| bad_input(why, "Pass --override GUARD --reason TEXT."))?;
-    let (engine, _) = settle(sources, options(sources, &request).await?, drop).await?;
+    let (engine, _) = settle(sources, scope::options(sources, &request).await?, drop).await?;
     let plan = engine.remote.plan(&request).await.map_err(unplanned)?;
     // A command that is offered has to work when it is pasted.
     let mut hosts = String::from_iter(
@@ -69,7 +69,14 @@ pub async fn run(sources: &Sources, request: Request) -> Result<Exit, Stop> {
     } else {
         output::note(format!("{text}\n"));
     }
-    let mut lines = (std::io::stdin().is_terminal() && !is_save).then(typed_lines);
+    let traffic = plan.recipe.job.traffic();
+    // A pipe may answer for a person, but it never confirms.
+    let is_piped = how.confirm.is_some() && traffic.is_some_and(|traffic| traffic.needs_a_person());
+    let mut lines = (is_piped || (std::io::stdin().is_terminal() && !is_save)).then(typed_lines);
+    let keys = match traffic.filter(|it| it.gates.is_some() || it.needs_a_person()) {
+        Some(_) => " Type `advance` or `back`. Enter holds, and Ctrl-C stops where it is.",
+        None => " Enter pauses between steps, and Ctrl-C aborts.",
+    };
     let started = confirmation(how, &plan, lines.as_mut()).await.and_then(|typed| {
         engine.remote.start(plan.clone(), &Consent { typed, overrides }, Duration::from_secs(how.step_timeout))
     });
@@ -82,7 +89,7 @@ pub async fn run(sources: &Sources, request: Request) -> Result<Exit, Stop> {
         }
     };
     let id = controls.progress.borrow().run.clone();
-    let Ending { outcome, detail, next, .. } = attend(controls, lines).await?;
+    let Ending { outcome, detail, next, .. } = attend(controls, lines, keys).await?;
     for (field, value) in
         [("run", json!(id)), ("outcome", json!(outcome)), ("detail", json!(detail)), ("next", json!(next))]
     {
@@ -99,26 +106,6 @@ pub async fn run(sources: &Sources, request: Request) -> Result<Exit, Stop> {
     };
     let text = format!("{}: {detail}{next}", outcome.word().to_uppercase());
     finish(&answer, text, if outcome == Outcome::Done { Exit::Fine } else { Exit::Critical })
-}
-
-/// Only what the action's guards will look at, so that nothing else can hold it up.
-async fn options(sources: &Sources, request: &Request) -> Result<Options, Failure> {
-    if sources.reads_files() {
-        return Err(bad_input(
-            "an action needs a live cluster",
-            "Leave out -f and --snapshot. To try a change on files, use `quorate check`.",
-        ));
-    }
-    let labels = matches!(request, Request::Node(With { action: NodeAction::Label { .. }, .. }));
-    let of_a_run = matches!(request, Request::Resume(_) | Request::Undo(_));
-    let mut options = match labels || of_a_run || matches!(request, Request::Bgp(_)) {
-        true => sources.calico().await?,
-        false => sources.cluster().await?,
-    };
-    options.survey.inventory = labels;
-    (options.etcd, options.detour) = (sources.etcd()?, None);
-    require_a_source(&options)?;
-    Ok(sources.for_actions(options))
 }
 
 fn unplanned(failure: Failure) -> Stop {
@@ -229,13 +216,11 @@ async fn confirmation(how: &How, plan: &Plan, lines: Option<&mut mpsc::Receiver<
 }
 
 /// Prints progress until the run ends. A signal stops it between steps, and a second one at once.
-async fn attend(
-    Controls { mut progress, pace }: Controls,
-    mut lines: Option<mpsc::Receiver<String>>,
-) -> Result<Ending, Stop> {
+async fn attend(controls: Controls, mut lines: Option<mpsc::Receiver<String>>, keys: &str) -> Result<Ending, Stop> {
+    let (mut progress, pace) = (controls.progress.clone(), &controls.pace);
     let listen = |kind| signal(kind).map_err(output::unwritable);
     let (mut interrupt, mut terminate) = (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
-    let keys = if lines.is_some() { " Enter pauses between steps, and Ctrl-C aborts." } else { "" };
+    let keys = if lines.is_some() { keys } else { "" };
     output::note(format!("Run {}.{keys}", progress.borrow().run));
     let (mut printed, mut metered) = (0, None);
     loop {
@@ -258,7 +243,13 @@ async fn attend(
                 changed.map_err(|_| engine_stopped())?;
                 continue;
             }
-            Some(_) = async { lines.as_mut()?.recv().await }, if asked != Pace::Abort => match asked {
+            Some(line) = async { lines.as_mut()?.recv().await }, if asked != Pace::Abort => match asked {
+                _ if now.ramp.is_some() && !line.trim().is_empty() => {
+                    let is_taken = Nudge::named(&line).is_some_and(|nudge| controls.nudge(None, nudge));
+                    (!is_taken).then(|| output::note(format!("That did nothing.{keys}")));
+                    continue;
+                }
+                Pace::Go if now.ramp.is_some() => (Pace::Pause, "It holds at this step, and its gates still watch. Enter goes on."),
                 Pace::Go => (Pace::Pause, "It pauses after this step. Enter goes on."),
                 _ => (Pace::Go, "Going on."),
             },

@@ -6,7 +6,7 @@ use serde_json::json;
 use super::gather::gather_with;
 use super::sources::Sources;
 use super::{Exit, Stop, output};
-use crate::analysis::{report, unchecked};
+use crate::analysis::{balancers, report, traffic, unchecked};
 use crate::engine::{Extent, Options, View};
 use crate::model::text::count;
 use crate::model::{Failure, Freshness, HOST_LOGS, HostFacts, LogSourceState, PodRole, Problem, Time, Watched, World};
@@ -82,6 +82,7 @@ fn rows(view: &View, now: Time) -> Vec<Row> {
     if reachable || analysis.from_etcd {
         rows.extend(kubernetes_rows(world));
     }
+    rows.extend(balancer_rows(world));
     match unchecked::observation(world, &analysis.network, &analysis.sessions, now) {
         None if analysis.sessions.nodes_seen == 0 => {}
         gap => rows.push(Row::new(
@@ -213,5 +214,26 @@ fn kubernetes_rows(world: &World) -> Vec<Row> {
             Row::new("calico-node pods", Some("list, watch pods in its namespace"), Ok(format!("{pods} read")))
         }),
     );
+    rows
+}
+
+fn balancer_rows(world: &World) -> Vec<Row> {
+    let mut rows = Vec::new();
+    if let Some(it) = &world.exposure.value {
+        rows.push(Row::new("Services", None, Ok(format!("{} of type LoadBalancer", it.services.len()))));
+    }
+    if let Some(it) = &world.cloud.value {
+        rows.push(Row::new(
+            balancers::CLOUD,
+            None,
+            Ok(format!("{} in {}", count(it.balancers.len(), "balancer"), it.folder)),
+        ));
+    }
+    let gaps = balancers::gaps(world, true).into_iter().chain(traffic::gaps(world));
+    rows.extend(gaps.map(|gap| Row::new(&gap.source, None, Err(Failure::new(gap.problem, gap.reason, gap.fix)))));
+    let read = traffic::rows(world).into_iter().filter(|(is_read, _)| *is_read);
+    rows.extend(read.map(|(_, [name, place, share, ..])| {
+        Row::new(&format!("Traffic {name}"), None, Ok(format!("{share} on {place}")))
+    }));
     rows
 }

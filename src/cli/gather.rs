@@ -30,6 +30,7 @@ struct Needs {
     etcd: bool,
     vitals: bool,
     calico_etcd: bool,
+    balancers: bool,
     /// Which cluster it is, or that the API server will not say.
     identity: bool,
 }
@@ -62,6 +63,7 @@ pub async fn settle(
         etcd: options.etcd.is_some(),
         vitals: options.survey.vitals,
         calico_etcd: options.survey.calico_etcd.is_some(),
+        balancers: options.balancers.as_ref().is_some_and(|it| it.insist),
         identity: cluster && options.etcd.is_some(),
     };
     log_in_where_asked(&options.hosts).await;
@@ -119,6 +121,7 @@ impl Needs {
             ("ssh", world.hosts_loading()),
             ("etcd", (self.etcd && world.etcd.is_loading()) || view.detouring),
             ("KubeDB", world.kubedb.is_loading() && world.api.freshness(Time::now()).is_current()),
+            ("the load balancers", world.balancers_loading(Time::now()) || (self.balancers && !world.wants_balancers)),
             ("BIRD", view.busy),
             ("the other objects", view.surveying),
             ("logs", world.log_sources.values().any(LogSourceState::is_unfinished)),
@@ -159,6 +162,14 @@ impl Needs {
         for database in world.kubedb.watched() {
             let unasked = world.kubedb.clusters.get(&database.key).is_none_or(|etcd| etcd.reading.is_loading());
             fail(unasked, Event::HostedEtcd(database.key.clone(), Err(late.clone())));
+        }
+        fail(world.wants_balancers && world.exposure.is_loading(), Event::Exposure(Err(late.clone())));
+        fail(world.wants_balancers && world.cloud.is_loading(), Event::Cloud(Err(late.clone())));
+        for (name, (_, reading)) in &world.traffic {
+            fail(
+                reading.is_loading(),
+                Event::Route { name: name.clone(), reading: vec![Err(late.clone())], asked: Time::now() },
+            );
         }
         fail(view.detouring, Event::Detour(Err(late.clone())));
         for (name, host) in &world.hosts {

@@ -13,10 +13,13 @@ mod journal;
 mod logs;
 mod output;
 mod rehearse;
+mod scope;
 mod select;
 mod sources;
 mod status;
 mod verify;
+mod why;
+mod yandex;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -59,10 +62,11 @@ enum Command {
     Journal(journal::Arguments),
 }
 
-/// `etcd verify` and `etcd rehearse` stand apart: they are no actions, so the console cannot run them.
+/// `etcd verify`, `etcd rehearse` and `lb why` stand apart: they are no actions, so the console cannot run them.
 enum Asked {
     Rehearse(Box<rehearse::Arguments>),
     Verify(Box<verify::Arguments>),
+    Why(Box<why::Arguments>),
     OfSources(Box<Arguments>),
 }
 
@@ -131,9 +135,12 @@ fn run_here(arguments: Vec<OsString>) -> ExitCode {
 }
 
 fn parse(words: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> Result<Asked, clap::Error> {
-    let mut grammar = Arguments::command().mut_subcommand("etcd", |actions| {
+    let hidden = |actions: &clap::Command| -> Vec<_> {
+        actions.get_arguments().map(|option| option.clone().hide(true)).collect()
+    };
+    let grammar = Arguments::command().mut_subcommand("etcd", |actions| {
         // The options of actions are kept out of their help, and for `verify` those of sources too.
-        let hidden: Vec<_> = actions.get_arguments().map(|option| option.clone().hide(true)).collect();
+        let hidden = hidden(&actions);
         let verify = verify::Arguments::augment_args(clap::Command::new("verify")).mut_args(|option| {
             let is_of_no_use = option.is_global_set() && option.get_id() != "output";
             option.hide(is_of_no_use)
@@ -143,10 +150,15 @@ fn parse(words: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> Result
             .subcommand(verify.args(&hidden).about(verify::ABOUT).after_help(verify::EXIT_CODES))
             .subcommand(rehearse.args(&hidden).about(rehearse::ABOUT).after_help(rehearse::EXIT_CODES))
     });
+    let mut grammar = grammar.mut_subcommand("lb", |actions| {
+        let why = why::Arguments::augment_args(clap::Command::new("why")).args(hidden(&actions));
+        actions.subcommand(why.about(why::ABOUT).after_help(why::EXIT_CODES))
+    });
     let matches = grammar.try_get_matches_from_mut(words)?;
-    let asked = match matches.subcommand_matches("etcd").and_then(|etcd| etcd.subcommand()) {
+    let asked = match matches.subcommand().and_then(|(_, family)| family.subcommand()) {
         Some(("verify", own)) => FromArgMatches::from_arg_matches(own).map(Asked::Verify),
         Some(("rehearse", own)) => FromArgMatches::from_arg_matches(own).map(Asked::Rehearse),
+        Some(("why", own)) => FromArgMatches::from_arg_matches(own).map(Asked::Why),
         _ => FromArgMatches::from_arg_matches(&matches).map(Asked::OfSources),
     };
     asked.map_err(|error| error.format(&mut grammar))
@@ -156,6 +168,7 @@ async fn dispatch(asked: Asked) -> Result<Exit, Stop> {
     let Arguments { command, mut global } = match asked {
         Asked::Verify(arguments) => return verify::run(*arguments),
         Asked::Rehearse(arguments) => return rehearse::run(*arguments).await,
+        Asked::Why(arguments) => return why::run(*arguments).await,
         Asked::OfSources(arguments) => *arguments,
     };
     if let Some(Command::Diff(diff::Arguments { after: Some(after), .. })) = &command {

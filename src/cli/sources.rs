@@ -9,11 +9,10 @@ use super::bad_input;
 use crate::Selector;
 use crate::config::{self, LogSelector, Settings, safety};
 use crate::engine::{
-    Address, BirdOptions, CALICO_SOCKETS, CalicoEtcd, Catalogue, Connections, CredentialFiles, Credentials,
-    EtcdOptions, Extent, Files, LogOptions, Options, Seeds, SurveyOptions, Target, kubeadm, open_snapshot,
+    Access, Address, BalancerOptions, BirdOptions, CALICO_SOCKETS, CalicoEtcd, Catalogue, Connections, CredentialFiles,
+    Credentials, EtcdOptions, Extent, Files, LogOptions, Options, Seeds, SurveyOptions, Target, kubeadm, open_snapshot,
 };
-use crate::model::{Failure, Problem};
-use crate::ops::request::seconds;
+use crate::model::{Failure, Problem, Route, parse_seconds};
 
 const DEFAULT_STREAMS: usize = 24;
 
@@ -66,11 +65,13 @@ pub struct Global {
     #[arg(long, global = true, value_name = "FILE")]
     config: Option<PathBuf>,
     /// How long a command waits for its sources [default: 60, or 15 for a silent API server]
-    #[arg(long, global = true, value_name = "SECONDS", value_parser = seconds)]
+    #[arg(long, global = true, value_name = "SECONDS", value_parser = parse_seconds)]
     pub timeout: Option<u64>,
     /// The form of the answer
     #[arg(short, long, global = true, default_value = "text")]
     pub output: Format,
+    #[command(flatten)]
+    yandex: super::yandex::Flags,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -85,7 +86,7 @@ pub struct Sources {
     connections: Connections,
 }
 
-fn variable(name: &str) -> Option<String> {
+pub fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
@@ -125,22 +126,52 @@ impl Sources {
         };
         let survey =
             SurveyOptions { catalogue: Arc::new(catalogue), files, snapshot, once: true, ..SurveyOptions::default() };
-        let state_folder = config::user_folder("XDG_STATE_HOME", ".local/state");
-        Ok(Options {
-            cluster,
+        Ok(Options { cluster, survey, hosts: self.connections.hosts.clone(), ..self.nothing() })
+    }
+
+    /// No cluster and no host.
+    pub fn nothing(&self) -> Options {
+        Options {
+            cluster: Err(Failure::new(Problem::NotConfigured, "no cluster is being read", "Pass --kubeconfig.")),
             calico: false,
             bird: None,
             etcd: None,
             detour: None,
-            hosts: self.connections.hosts.clone(),
+            hosts: Vec::new(),
             kubedb: false,
+            balancers: None,
+            cloud: self.cloud(false),
+            routes: self.settings.traffic.clone(),
             read_only: Some("this command only reads".into()),
             logs: None,
-            survey,
+            survey: SurveyOptions { once: true, ..SurveyOptions::default() },
             proposal: None,
             accepted: self.settings.accept.clone(),
-            state_folder,
-        })
+            state_folder: config::user_folder("XDG_STATE_HOME", ".local/state"),
+        }
+    }
+
+    /// `wanted` where the command is about the cloud.
+    pub fn cloud(&self, wanted: bool) -> Result<Access, Failure> {
+        let has_alb = self.settings.traffic.values().any(|route| route.backend_group.is_some());
+        self.global.yandex.access(&self.settings.yandex, wanted || has_alb)
+    }
+
+    /// The routes in the settings that are whole. Flags may complete the others.
+    pub fn routes(&self) -> Vec<Route> {
+        self.settings.traffic.iter().filter_map(|(name, route)| route.route(name).ok()).collect()
+    }
+
+    /// For a command that is about the load balancers.
+    pub fn with_balancers(&self, options: Options) -> Result<Options, Failure> {
+        if self.reads_files() {
+            return Err(bad_input("load balancers are read from a live cluster", "Leave out -f and --snapshot."));
+        }
+        let cloud = match self.cloud(true) {
+            Err(failure) if !failure.problem.is_absence() => return Err(failure),
+            outcome => outcome,
+        };
+        Ok(Options { balancers: Some(BalancerOptions { insist: true, routes: Vec::new() }), cloud, ..options })
     }
 
     /// Opens the gate, unless anything at all says read-only.
@@ -159,6 +190,8 @@ impl Sources {
         let calico = self.calico_beside(|| Ok(etcd.clone())).await?;
         let mut options = Options { bird: self.bird(once, None), detour: etcd.clone(), etcd, kubedb: true, ..calico };
         options.survey = SurveyOptions { inventory: true, vitals: true, once, ..options.survey };
+        let insist = self.global.yandex.are_given(&self.settings.yandex);
+        options.balancers = (!self.reads_files()).then(|| BalancerOptions { insist, routes: self.routes() });
         Ok(options)
     }
 
@@ -307,25 +340,23 @@ fn seeds(origin: &str, lists: &[String], tls: bool) -> Result<Seeds, Failure> {
     Ok(Seeds { origin: origin.into(), addresses })
 }
 
+pub fn reads_a_cluster(options: &Options) -> bool {
+    let etcd = options.etcd.as_ref().or(options.detour.as_ref());
+    options.cluster.is_ok()
+        || etcd.is_some_and(|etcd| etcd.given.is_some() || !etcd.on_this_node.is_empty())
+        || !options.hosts.is_empty()
+        || options.survey.calico_etcd.is_some()
+}
+
 /// Refuses to run with nothing at all to look at.
 pub fn require_a_source(options: &Options) -> Result<(), Failure> {
-    let etcd = options
-        .etcd
-        .as_ref()
-        .or(options.detour.as_ref())
-        .is_some_and(|etcd| etcd.given.is_some() || !etcd.on_this_node.is_empty());
     let bird = options.bird.as_ref().is_some_and(|bird| !bird.sockets.is_empty());
     let files = options.logs.as_ref().is_some_and(|logs| !logs.files.is_empty());
     let offline = options.survey.files.is_some() || options.survey.snapshot.is_some();
+    let edges =
+        options.balancers.as_ref().is_some_and(|it| !it.routes.is_empty() || (it.insist && options.cloud.is_ok()));
     match &options.cluster {
-        Err(failure)
-            if !(etcd
-                || bird
-                || files
-                || offline
-                || !options.hosts.is_empty()
-                || options.survey.calico_etcd.is_some()) =>
-        {
+        Err(failure) if !(reads_a_cluster(options) || bird || files || offline || edges) => {
             let alone = if options.etcd.is_some() {
                 " Without one, pass --ssh with a control-plane node, or --etcd-endpoints."
             } else {

@@ -6,13 +6,15 @@ pub mod safety;
 mod settings;
 #[cfg(feature = "tui")]
 pub mod theme;
+mod traffic;
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 
-pub use settings::{LogSelector, Settings};
+pub use settings::{LogSelector, Routes, Settings, YandexSettings};
+pub use traffic::{RampSettings, RouteSettings};
 
 use crate::model::{Failure, Problem};
 

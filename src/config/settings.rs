@@ -1,10 +1,11 @@
 //! config.toml. A misspelt key is refused, so that a setting never silently fails to apply.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-use super::{at_home, mistake, read_toml, safety, user_folder};
+use super::{RouteSettings, at_home, mistake, read_toml, safety, user_folder};
 use crate::model::{Acceptance, Failure, text};
 
 #[derive(Debug, Default, Deserialize)]
@@ -17,9 +18,24 @@ pub struct Settings {
     pub ui: Ui,
     pub calico: Calico,
     pub selectors: Selectors,
+    pub yandex: YandexSettings,
+    pub traffic: Routes,
     pub accept: Vec<Acceptance>,
     read_only: Option<toml::Value>,
     context: safety::Contexts,
+}
+
+pub type Routes = BTreeMap<String, RouteSettings>;
+
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct YandexSettings {
+    pub folder: Option<String>,
+    pub cluster_name: Option<String>,
+    pub key_file: Option<PathBuf>,
+    pub profile: Option<String>,
+    pub metadata: bool,
+    pub endpoint: Option<String>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -104,6 +120,7 @@ impl Settings {
         for named in settings.paths() {
             *named = folder.join(at_home(named));
         }
+        settings.traffic.values_mut().for_each(|route| route.resolve_paths(folder));
         Ok(settings)
     }
 
@@ -113,10 +130,11 @@ impl Settings {
     }
 
     fn paths(&mut self) -> impl Iterator<Item = &mut PathBuf> {
-        let Self { etcd, bgp, logs, ui, calico, selectors, .. } = self;
+        let Self { etcd, bgp, logs, ui, calico, selectors, yandex, .. } = self;
         let of_etcd = [etcd, &mut calico.etcd]
             .map(|e| [&mut e.cacert, &mut e.cert, &mut e.key, &mut e.password_file, &mut e.kubeadm_folder]);
-        let single = of_etcd.into_iter().flatten().chain([&mut ui.theme, &mut ui.keymap]).flatten();
+        let single =
+            of_etcd.into_iter().flatten().chain([&mut ui.theme, &mut ui.keymap, &mut yandex.key_file]).flatten();
         single.chain(bgp.sockets.iter_mut().flatten()).chain(&mut logs.files).chain(&mut selectors.files)
     }
 }

@@ -30,7 +30,7 @@ impl Remote {
     }
 }
 
-async fn report(Controls { mut progress, pace }: Controls, journal: Journal, sink: Sink) {
+async fn report(Controls { mut progress, pace, .. }: Controls, journal: Journal, sink: Sink) {
     let mut asked = pace.subscribe();
     loop {
         let now = Progress { pace: *asked.borrow_and_update(), ..progress.borrow_and_update().clone() };

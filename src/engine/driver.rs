@@ -10,6 +10,7 @@ use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
+use super::balancer_source::BalancerSource;
 use super::dating::Dater;
 use super::detour::{Detourer, api_is_away};
 use super::etcd_source::EtcdSource;
@@ -23,6 +24,7 @@ use crate::analysis::what_if;
 use crate::backend::Sink;
 use crate::backend::kubernetes::{self, Api};
 use crate::backend::registry::Store;
+use crate::backend::traffic::Edges;
 use crate::config::LogSelector;
 use crate::gate::Gate;
 use crate::model::{Event, Failure, LogLine, PodQuery, PodRole, Proposal, Time, World};
@@ -52,6 +54,7 @@ pub struct Driver {
     tailer: Option<Tailer>,
     etcd: Option<EtcdSource>,
     kubedb: Option<KubeDbSource>,
+    balancers: Option<BalancerSource>,
     surveyor: Surveyor,
     proposal: Option<Proposal>,
     dater: Dater,
@@ -64,11 +67,12 @@ impl Driver {
     pub fn new(
         options: Options,
         known: Vec<Event>,
-        api: Result<Api, Failure>,
+        edges: Edges,
         gate: &Gate,
         sink: Sink,
         lines: mpsc::Sender<LogLine>,
     ) -> Self {
+        let api = edges.api.clone();
         let (watched, hosts) = (watching::Kinds::of(&options), options.hosts);
         let store = watch::Sender::new(options.survey.snapshot.as_ref().map(|opened| opened.store.clone()));
         let credentials = options.detour.as_ref().and_then(|etcd| etcd.credentials.clone().ok());
@@ -87,6 +91,7 @@ impl Driver {
             tailer: None,
             etcd: None,
             kubedb: None,
+            balancers: None,
             surveyor: Surveyor::new(options.survey, api.as_ref().ok().cloned(), sink.clone()),
             proposal: options.proposal,
             dater: Dater::new(api.as_ref().ok().cloned(), hosts.clone(), sink.clone()),
@@ -118,6 +123,8 @@ impl Driver {
             }
             driver.sampler = Some(Sampler::start(bird, driver.api.clone(), hosts.clone(), sink.clone()));
         }
+        driver.balancers =
+            options.balancers.map(|it| BalancerSource::start(it, edges, sink.clone(), &mut driver.world));
         let (target, folder, etcd_sink) = (options.cluster.ok(), options.state_folder, sink.clone());
         let start = move |etcd, world: &mut World| EtcdSource::start(etcd, target.as_ref(), folder, world, etcd_sink);
         match (options.etcd, options.detour) {
@@ -142,6 +149,9 @@ impl Driver {
     }
 
     fn take(&mut self, event: Event, at: Time) {
+        if matches!(&event, Event::Run(run) if run.ending.is_some()) {
+            self.balancers.iter().for_each(BalancerSource::refresh);
+        }
         if self.world.detour.value.is_none() || !event.can_detour() {
             self.world.apply(event, at);
         }
@@ -203,6 +213,7 @@ impl Driver {
                 news.into_iter().for_each(|event| self.note(event));
             }
             self.reconcile_etcd();
+            self.balancers.iter_mut().for_each(|balancers| balancers.reconcile(&mut self.world));
 
             let (world, proposal, earlier) = (self.world.clone(), self.proposal.clone(), views.borrow().clone());
             let analysing = tokio::task::spawn_blocking(move || analyse(&world, proposal.as_ref(), &earlier));
@@ -251,7 +262,11 @@ impl Driver {
                 let start = |api| KubeDbSource::start(api, self.sink.clone(), &mut self.world);
                 self.kubedb = self.kubedb.take().or_else(|| self.api.clone().map(start));
             }
-            Demand::Survey => self.surveyor.refresh(),
+
+            Demand::Survey => {
+                self.surveyor.refresh();
+                self.balancers.iter().for_each(BalancerSource::refresh);
+            }
             Demand::Propose(proposal) => {
                 if proposal.is_some() {
                     self.surveyor.refresh();

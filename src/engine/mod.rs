@@ -1,6 +1,7 @@
 //! The wiring: owns the sources, the World and its analysis, and hands out Views.
 
 mod acting;
+mod balancer_source;
 mod comparing;
 mod dating;
 mod detour;
@@ -31,6 +32,8 @@ pub use crate::backend::manifests::Files;
 pub use crate::backend::objects::Catalogue;
 pub use crate::backend::snapshot::side::read_beside as side_file_beside;
 pub use crate::backend::snapshot::{open_in_background as open_snapshot, verify as verify_snapshot};
+pub use crate::backend::yandex::{Access, Identity, Profile};
+pub use balancer_source::BalancerOptions;
 pub use surveying::SurveyOptions;
 
 use crate::analysis::Analysis;
@@ -38,8 +41,9 @@ use crate::analysis::what_if::Forecast;
 use crate::backend::inventory::{self, Origin};
 use crate::backend::kubernetes::{self, Api};
 use crate::backend::registry::Store;
-use crate::backend::{Sink, logs, objects};
-use crate::config::LogSelector;
+use crate::backend::traffic::Edges;
+use crate::backend::{Sink, logs, objects, yandex};
+use crate::config::{LogSelector, Routes};
 use crate::gate::Gate;
 use crate::model::{Acceptance, Failure, LogLine, LogOrigin, ObjectRef, Problem, Proposal, Time, World};
 use crate::ops::Site;
@@ -54,6 +58,10 @@ pub struct Options {
     pub detour: Option<EtcdOptions>,
     pub hosts: Vec<Host>,
     pub kubedb: bool,
+    pub balancers: Option<BalancerOptions>,
+    /// It is dialled only for `balancers`, or by an action.
+    pub cloud: Result<Access, Failure>,
+    pub routes: Routes,
     pub logs: Option<LogOptions>,
     pub survey: SurveyOptions,
     pub proposal: Option<Proposal>,
@@ -185,7 +193,11 @@ impl Engine {
             None => options.survey.files.as_mut().map(|files| std::mem::take(&mut files.events)).unwrap_or_default(),
         };
         let (hosts, catalogue) = (options.hosts.clone(), options.survey.catalogue.clone());
-        let driver = driver::Driver::new(options, known, api.clone(), &gate, sink.clone(), line_sender);
+        let writable = gate.read_only.is_none();
+        let cloud = options.cloud.clone().map(|access| yandex::Client::new(Access { writable, ..access }));
+        let (edges, routes) =
+            (Edges { api: api.clone(), cloud: cloud.clone(), writable: false }, Arc::new(options.routes.clone()));
+        let driver = driver::Driver::new(options, known, edges, &gate, sink.clone(), line_sender);
         let store = driver.store.subscribe();
         let (publisher, views) = watch::channel(Arc::new(View::of(driver.world.clone(), Time::now())));
         let driver = tokio::spawn(driver.run(event_queue, demand_queue, publisher));
@@ -194,12 +206,10 @@ impl Engine {
             let view = latest.borrow();
             (view.world.clone(), view.analysis.network.clone())
         });
-        Self {
-            views,
-            lines,
-            remote: Remote { demands, site: Site { api, etcd, hosts, gate, watched }, catalogue, store, sink },
-            driver,
-        }
+        let latest = views.clone();
+        let findings = Arc::new(move || latest.borrow().analysis.findings.clone());
+        let site = Site { api, etcd, hosts, cloud, routes, gate, watched, findings };
+        Self { views, lines, remote: Remote { demands, site, catalogue, store, sink }, driver }
     }
 }
 

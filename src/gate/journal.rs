@@ -208,8 +208,10 @@ fn settle(runs: &mut [RunRecord]) {
         let (run, later) = (&runs[i], || runs[i + 1..].iter().filter(|later| later.is_done()));
         let repeats = |later: &&RunRecord| {
             let (theirs, ours) = (&later.recipe, &run.recipe);
+            // Any later share of a route is the last word on it.
             !run.is_done()
-                && (&theirs.title, &theirs.target) == (&ours.title, &ours.target)
+                && (theirs.title == ours.title || ours.job.traffic().is_some())
+                && theirs.target == ours.target
                 && theirs.cluster.is(&ours.cluster)
         };
         let undone = later()

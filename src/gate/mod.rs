@@ -80,7 +80,11 @@ impl Gate {
     }
 
     pub fn admit(&self, plan: &Plan, consent: &Consent) -> Result<Clearance, Failure> {
-        let Consent { typed, overrides } = consent;
+        let (typed, mut overrides) = (&consent.typed, consent.overrides.clone());
+        if plan.recipe.job.is_retreat() && self.journal.check().is_err() {
+            overrides.insert("journal".into(), "nothing blocks a step down".into());
+        }
+        let overrides = &overrides;
         if let Some(why) = &self.read_only {
             return Err(refusal(format!("quorate is read-only: {why}"), "Nothing was changed."));
         }

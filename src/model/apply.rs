@@ -113,6 +113,13 @@ impl World {
             Event::HostedEtcd(database, outcome) => self.kubedb.record_round(database, outcome, at),
             Event::HostedPods(database, pods) => self.kubedb.record_pods(&database, &pods, at),
             Event::HostedEtcdDropped(database) => drop(self.kubedb.clusters.remove(&database)),
+            Event::BalancersWanted => self.wants_balancers = true,
+            Event::Exposure(outcome) => self.exposure.record(outcome.map(Arc::new), at),
+            Event::Cloud(outcome) => self.cloud.record(outcome.map(Arc::new), at),
+            Event::RouteWanted(route) => drop(self.traffic.insert(route.name.clone(), (route, Reading::default()))),
+            Event::Route { name, reading, asked } => {
+                self.traffic.entry(name).and_modify(|(_, known)| known.record(Ok(Arc::new(reading)), asked));
+            }
             Event::ReadOnly(why) => self.read_only = why,
             Event::Journal(runs) => self.journal = Arc::new(runs),
             Event::Run(progress) => self.run = Some(Arc::new(progress)),
@@ -265,7 +272,8 @@ impl Changed {
     fn can_alter_routes(&self) -> bool {
         match self {
             Self::Node(Edit { before: Some(before), after: Some(after), .. }) => {
-                **before != Node { ready: before.ready, runtime: before.runtime.clone(), ..Node::clone(after) }
+                let (ready, runtime, cloud) = (before.ready, before.runtime.clone(), before.cloud.clone());
+                **before != Node { ready, runtime, cloud, ..Node::clone(after) }
             }
             _ => true,
         }

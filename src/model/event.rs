@@ -67,6 +67,15 @@ pub enum Event {
     HostedEtcd(String, Result<HostedRound, Failure>),
     HostedPods(String, Vec<MemberPod>),
     HostedEtcdDropped(String),
+    BalancersWanted,
+    Exposure(Result<Exposure, Failure>),
+    Cloud(Result<Cloud, Failure>),
+    RouteWanted(Route),
+    Route {
+        name: String,
+        reading: EdgeReading,
+        asked: Time,
+    },
     /// Why nothing may be written, or `None` if actions are on.
     ReadOnly(Option<String>),
     Journal(Vec<RunRecord>),

@@ -2,9 +2,11 @@
 
 mod apply;
 mod bird;
+mod cloud;
 mod difference;
 mod etcd;
 mod event;
+mod exposure;
 mod finding;
 mod host;
 mod inventory;
@@ -21,14 +23,17 @@ pub mod resources;
 mod run;
 mod snapshot;
 pub mod text;
+mod traffic;
 mod vitals;
 mod watched;
 mod world;
 
 pub use bird::*;
+pub use cloud::*;
 pub use difference::*;
 pub use etcd::*;
 pub use event::*;
+pub use exposure::*;
 pub use finding::*;
 pub use host::*;
 pub use inventory::*;
@@ -43,6 +48,7 @@ pub use rebuild::*;
 pub use recipe::*;
 pub use run::*;
 pub use snapshot::*;
+pub use traffic::*;
 pub use vitals::*;
 pub use watched::*;
 pub use world::*;
@@ -52,4 +58,10 @@ pub type Time = jiff::Timestamp;
 /// Seconds from `earlier` to `later`, negative when the clocks disagree.
 pub fn seconds_between(earlier: Time, later: Time) -> f64 {
     later.duration_since(earlier).as_secs_f64()
+}
+
+pub fn parse_seconds(text: &str) -> Result<u64, &'static str> {
+    let (number, unit) = text.strip_suffix('m').map_or((text.trim_end_matches('s'), 1), |minutes| (minutes, 60));
+    let seconds = number.parse::<u64>().ok().and_then(|number| number.checked_mul(unit));
+    seconds.filter(|seconds| (1..=3_600).contains(seconds)).ok_or("write it as 30, 30s or 2m, up to an hour")
 }

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use serde::Serialize;
 
-use super::{Object, Session, Taint, Time};
+use super::{NodeInCloud, Object, Session, Taint, Time};
 
 pub type Labels = BTreeMap<String, String>;
 
@@ -66,6 +66,8 @@ pub struct Node {
     /// As in `containerd://1.6.8`.
     pub runtime: Option<String>,
     pub runtime_socket: Option<String>,
+    #[serde(skip)]
+    pub cloud: NodeInCloud,
 }
 
 impl Node {

@@ -41,7 +41,7 @@ pub enum Verdict {
 }
 
 /// Every guard's name. Scripts pass them to `--override`, so none is ever renamed.
-pub const GUARDS: [&str; 39] = [
+pub const GUARDS: [&str; 45] = [
     "read-only",
     "journal",
     "lock",
@@ -81,6 +81,12 @@ pub const GUARDS: [&str; 39] = [
     "certificates",
     "calm",
     "ready",
+    "targets",
+    "controller",
+    "edge",
+    "standby",
+    "share",
+    "gates",
 ];
 
 #[derive(Clone, Debug, PartialEq, Serialize)]

@@ -3,10 +3,12 @@
 //! The journal stores these types, so that a run can be resumed or undone by a later process. They are its format:
 //! add to them, but never rename or remove. `gate/tests.rs` pins that with a test.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Machine, ObjectRef, Rebuild, Task};
+use super::{Machine, ObjectRef, Rebuild, Split, Target, Task, Traffic};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Recipe {
@@ -63,6 +65,10 @@ pub enum Job {
     Revive { machines: Vec<Machine> },
     /// The manifests of the control plane's members, one at a time.
     StaticPods { token: String, cluster_id: String, machines: Vec<Machine> },
+    /// The members of a target group in Yandex Cloud, by its ID.
+    Targets { group: String },
+    /// The share of a route's traffic that its live side gets.
+    Traffic(Box<Traffic>),
 }
 
 /// What runs an etcd cluster in pods.
@@ -112,6 +118,8 @@ pub enum Op {
     CheckEtcd,
     Revive { host: String },
     Rewrite { host: String, member: String, resources: Option<Shift> },
+    Targets { targets: BTreeSet<Target>, adds: bool },
+    Share(Split),
 }
 
 /// It applies only to the object with this UID, and only while each field still holds `before`.
@@ -128,6 +136,15 @@ pub struct Field {
     pub pointer: String,
     pub before: Value,
     pub after: Value,
+}
+
+impl Recipe {
+    /// The splits that may hold while a step is unfinished. The first is the one that it steps back to.
+    pub fn splits_around<'a>(&'a self, traffic: &'a Traffic, step: usize) -> Vec<&'a Split> {
+        let of = |step: usize| self.steps.get(step).and_then(|step| step.op.split());
+        let before = step.checked_sub(1).and_then(of).map_or(vec![&traffic.floor, &traffic.from], |it| vec![it]);
+        before.into_iter().chain(of(step)).collect()
+    }
 }
 
 impl ClusterId {
@@ -180,8 +197,21 @@ impl Job {
         matches!(self, Self::Save { .. })
     }
 
+    pub fn traffic(&self) -> Option<&Traffic> {
+        if let Self::Traffic(traffic) = self { Some(traffic) } else { None }
+    }
+
+    pub fn is_retreat(&self) -> bool {
+        self.traffic().is_some_and(|traffic| traffic.is_retreat)
+    }
+
+    pub fn is_outside_the_cluster(&self) -> bool {
+        self.traffic().is_some_and(|traffic| !traffic.route.edge.is_in_cluster())
+    }
+
     pub fn host(&self) -> Option<&Host> {
         match self {
+            Self::Targets { .. } | Self::Traffic(_) => None,
             Self::Objects { .. } | Self::Rebuild(_) | Self::Revive { .. } | Self::StaticPods { .. } => None,
             Self::Upkeep { host, .. } | Self::Save { host, .. } => host.as_ref(),
             Self::Roll { host, .. } | Self::Request { host, .. } | Self::Backup { host } => Some(host),
@@ -207,6 +237,10 @@ impl Host {
 impl Op {
     pub fn task(&self) -> Option<Task> {
         if let Self::OnHost { task, .. } = self { Some(*task) } else { None }
+    }
+
+    pub fn split(&self) -> Option<&Split> {
+        if let Self::Share(split) = self { Some(split) } else { None }
     }
 
     pub fn edit(&self) -> Option<&ObjectEdit> {

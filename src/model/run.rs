@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Job, Offer, Overrides, Recipe, Task, Time};
+use super::{Job, Offer, Overrides, RampProgress, Recipe, Task, Time};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -38,6 +38,7 @@ pub struct Progress {
     pub log: Vec<(Time, String)>,
     /// Bytes done and in all, while a step copies something.
     pub meter: Option<(u64, u64)>,
+    pub ramp: Option<RampProgress>,
     pub pace: Pace,
     /// It is standing between two steps.
     pub paused: bool,
@@ -94,6 +95,12 @@ impl Outcome {
     }
 }
 
+impl Progress {
+    pub fn running_step(&self) -> Option<usize> {
+        self.steps.iter().position(|(_, state)| *state == StepState::Running)
+    }
+}
+
 impl RunRecord {
     pub fn is_done(&self) -> bool {
         matches!(self.ended, Some((_, Outcome::Done, _)))
@@ -115,6 +122,11 @@ impl RunRecord {
     /// It may have left the cluster half way.
     pub fn is_unfinished(&self) -> bool {
         !self.live && !self.is_done() && self.settled.is_none() && self.may_have_changed_things()
+    }
+
+    /// Whether a plain `undo` would take it, if it were the latest.
+    pub fn is_next_to_undo(&self) -> bool {
+        !self.undone && self.may_have_changed_things() && self.recipe.undoes.is_none()
     }
 
     pub fn can_be_undone(&self) -> bool {

@@ -45,6 +45,11 @@ pub fn number(n: usize) -> String {
     out
 }
 
+/// `35%`, `0.39%`.
+pub fn percent(share: f64) -> String {
+    format!("{}%", (share * 100.0).round() / 100.0 + 0.0)
+}
+
 /// `1 node`, `2 nodes`.
 pub fn count(n: usize, noun: &str) -> String {
     format!("{} {noun}{}", number(n), if n == 1 { "" } else { "s" })

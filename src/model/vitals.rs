@@ -46,6 +46,7 @@ pub struct Backend {
     pub ready: usize,
     pub unready: usize,
     pub nodes: Vec<String>,
+    pub ready_nodes: Vec<String>,
     /// When we first saw it with nothing ready.
     pub dead_since: Option<Time>,
 }

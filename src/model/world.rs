@@ -34,6 +34,11 @@ pub struct World {
     pub etcd: Reading<Arc<EtcdRound>>,
     pub etcd_memory: BTreeMap<u64, EtcdMemory>,
     pub kubedb: KubeDb,
+    pub wants_balancers: bool,
+    pub exposure: Reading<Arc<Exposure>>,
+    pub cloud: Reading<Arc<Cloud>>,
+    /// The routes in the settings, by name.
+    pub traffic: BTreeMap<String, (Route, Reading<Arc<EdgeReading>>)>,
     /// Why nothing may be written, or `None` if actions are on.
     pub read_only: Option<String>,
     /// The newest runs in the journal, oldest first and of every cluster.
@@ -150,6 +155,7 @@ impl World {
         };
         let job = &run.recipe.job;
         run.recipe.cluster.is(&self.cluster_id())
+            || job.is_outside_the_cluster()
             || job.etcd_id().is_some_and(is_our_etcd)
             || job.machines().iter().any(is_our_host)
     }
@@ -181,6 +187,12 @@ impl World {
             (Some(_), None, api @ Freshness::Slow { .. }) => api,
             (Some(_), None, _) => Freshness::Live,
         }
+    }
+
+    pub fn balancers_loading(&self, now: Time) -> bool {
+        let of_services = self.exposure.is_loading() && self.api.freshness(now).is_current();
+        (self.wants_balancers && (of_services || (self.cloud.value.is_none() && self.cloud.failure.is_none())))
+            || self.traffic.values().any(|(_, reading)| reading.is_loading())
     }
 
     pub fn pods_of(&self, role: PodRole) -> impl Iterator<Item = &Arc<Pod>> {

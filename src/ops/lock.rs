@@ -30,6 +30,8 @@ pub struct Lock {
 fn lease_of(job: &Job) -> ObjectRef {
     let (namespace, scope) = match (job, job.host()) {
         (Job::Objects { scope }, _) => ("kube-system", scope.clone()),
+        (Job::Targets { .. }, _) => ("kube-system", "nodes".into()),
+        (Job::Traffic(traffic), _) => ("kube-system", format!("traffic-{}", traffic.route.name)),
         (_, Some(host)) => (host.namespace(), format!("etcd-{}", host.object.name)),
         (_, None) => ("kube-system", "etcd".into()),
     };
@@ -37,7 +39,12 @@ fn lease_of(job: &Job) -> ObjectRef {
 }
 
 pub fn conflict(a: &Job, b: &Job) -> bool {
-    !a.is_save() && !b.is_save() && lease_of(a) == lease_of(b)
+    !a.is_save() && !needs_none(b) && lease_of(a) == lease_of(b)
+}
+
+/// A step down must get past a ramp that is running, which then sees the change and stops.
+fn needs_none(job: &Job) -> bool {
+    job.is_save() || job.is_retreat()
 }
 
 fn name(lease: &ObjectRef) -> String {
@@ -60,8 +67,10 @@ async fn lock_locally(site: &Site, recipe: &Recipe) -> Result<Option<LocalLock>,
 }
 
 async fn read(site: &Site, job: &Job) -> Result<Option<Value>, String> {
-    if job.is_save() {
+    if needs_none(job) {
         return Ok(None);
+    } else if job.traffic().is_some() {
+        return Err("traffic must not depend on the cluster's Leases".into());
     } else if matches!(job, Job::Rebuild(_) | Job::Revive { .. }) {
         return Err("a Lease would be in the etcd that is being mended".into());
     }
@@ -130,7 +139,7 @@ fn why_no_lease(rejection: &Rejection) -> String {
 }
 
 pub async fn preview(site: &Site, recipe: &Recipe, run: Option<&str>) -> (Locking, Option<Guard>) {
-    if recipe.job.is_save() {
+    if needs_none(&recipe.job) {
         return (Locking::None, None);
     }
     let lease = lease_of(&recipe.job);

@@ -1,12 +1,14 @@
 //! Actions. A request becomes a recipe, fresh evidence makes that a plan, and the runner takes it through the gate.
 
 mod admission;
+mod balancers;
 mod edit;
 mod etcd;
 mod fixes;
 mod lock;
 pub mod request;
 mod runner;
+pub mod traffic;
 mod undo;
 mod work;
 
@@ -25,8 +27,11 @@ use crate::analysis::network::Network;
 use crate::backend::etcd::Credentials;
 use crate::backend::host::Host;
 use crate::backend::kubernetes::Api;
+use crate::backend::traffic::Edges;
+use crate::backend::yandex;
+use crate::config::Routes;
 use crate::gate::Gate;
-use crate::model::{Failure, Freshness, Locking, Plan, Problem, Recipe, RunRecord, Syntax, Term, Time, World};
+use crate::model::{Failure, Finding, Freshness, Locking, Plan, Problem, Recipe, RunRecord, Syntax, Term, Time, World};
 
 /// Requests that one action has in flight.
 const AT_ONCE: usize = 8;
@@ -38,9 +43,12 @@ pub struct Site {
     /// For the control plane's etcd.
     pub etcd: Result<Credentials, Failure>,
     pub hosts: Vec<Host>,
+    pub cloud: Result<yandex::Client, Failure>,
+    pub routes: Arc<Routes>,
     pub gate: Gate,
     /// What the watches show at this moment.
     pub watched: Arc<dyn Fn() -> (World, Arc<Network>) + Send + Sync>,
+    pub findings: Arc<dyn Fn() -> Vec<Finding> + Send + Sync>,
 }
 
 impl Site {
@@ -51,6 +59,10 @@ impl Site {
             Freshness::Failed(failure) => Err(failure),
             _ => Ok(api),
         }
+    }
+
+    fn edges(&self) -> Edges {
+        Edges { api: self.api.clone(), cloud: self.cloud.clone(), writable: self.gate.read_only.is_none() }
     }
 
     fn world(&self) -> World {
@@ -85,6 +97,8 @@ pub async fn plan(site: &Site, request: &Request) -> Result<Plan, Failure> {
         Request::Bgp(with) => fixes::peers::recipe(site, &with.action).await?,
         Request::Webhook(with) => fixes::webhooks::recipe(site, &with.action).await?,
         Request::Autoscaler(with) => fixes::autoscaler::recipe(site, &with.action).await?,
+        Request::Lb(with) => balancers::recipe(site, &with.action).await?,
+        Request::Traffic(with) => traffic::recipe(site, &with.action).await?,
         Request::Undo(of) => {
             let recipe = undo::recipe(site, &undo::to_undo(site, of.run.as_deref())?).await?;
             undo::with_fenced(site, recipe, &of.fenced.fenced)?
@@ -108,7 +122,12 @@ async fn judge(site: &Site, recipe: Recipe, resumed: Option<&RunRecord>) -> Plan
     };
     if !recipe.steps.is_empty() {
         found.guards.extend(lock_guard);
-        found.guards.extend(site.gate.guards());
+        for guard in site.gate.guards() {
+            match guard.name == "journal" && !guard.passes() && recipe.job.is_retreat() {
+                true => found.warnings.push(guard.detail),
+                false => found.guards.push(guard),
+            }
+        }
     }
     let world = site.world();
     let is_other = |run: &&RunRecord| Some(&run.id) != resumes.as_ref() && Some(&run.id) != recipe.undoes.as_ref();

@@ -10,7 +10,9 @@ use super::lock::Lock;
 use super::work::Work;
 use crate::gate::{Clearance, Consent, Permit};
 use crate::model::text::clean;
-use crate::model::{Ending, Failure, Guard, Outcome, Pace, Plan, Progress, StepState, Time, blocking};
+use crate::model::{
+    Ending, Failure, Guard, Nudge, Outcome, Pace, Plan, Progress, RampProgress, StepState, Time, blocking,
+};
 
 /// After a step, these may lag behind the cluster for a moment.
 const SETTLING: [&str; 5] = ["quorum", "members", "budget", "space", "evidence"];
@@ -21,6 +23,23 @@ pub(super) const SETTLE_WITHIN: Duration = Duration::from_secs(15);
 pub struct Controls {
     pub progress: watch::Receiver<Progress>,
     pub pace: watch::Sender<Pace>,
+    /// With the step that it is meant for, so that a late word cannot pass the next.
+    nudges: watch::Sender<Option<(usize, Nudge)>>,
+}
+
+impl Controls {
+    /// Returns whether a step of a ramp was there to take it.
+    pub fn nudge(&self, step: Option<usize>, nudge: Nudge) -> bool {
+        let progress = self.progress.borrow();
+        let running = progress.running_step().filter(|own| progress.ramp.is_some() && step.is_none_or(|it| it == *own));
+        running
+            .inspect(|step| {
+                self.nudges.send_replace(Some((*step, nudge)));
+                self.pace
+                    .send_if_modified(|pace| *pace == Pace::Pause && std::mem::replace(pace, Pace::Go) == Pace::Pause);
+            })
+            .is_some()
+    }
 }
 
 /// Why a run stopped short.
@@ -47,6 +66,7 @@ pub struct Run {
     clearance: Clearance,
     progress: watch::Sender<Progress>,
     pace: watch::Receiver<Pace>,
+    nudges: watch::Receiver<Option<(usize, Nudge)>>,
     step: usize,
     pub step_timeout: Duration,
     pub last_result: String,
@@ -71,13 +91,22 @@ pub fn start(
         steps: titles.zip(plan.finished.iter().map(state)).collect(),
         log: Vec::new(),
         meter: None,
+        ramp: None,
         pace: Pace::Go,
         paused: false,
         ending: None,
     });
-    let (orders, pace) = watch::channel(Pace::Go);
-    let mut run =
-        Run { clearance, progress, pace, step: 0, step_timeout, last_result: String::new(), since: Instant::now() };
+    let ((orders, pace), (nudging, nudges)) = (watch::channel(Pace::Go), watch::channel(None));
+    let mut run = Run {
+        clearance,
+        progress,
+        pace,
+        nudges,
+        step: 0,
+        step_timeout,
+        last_result: String::new(),
+        since: Instant::now(),
+    };
     let work = async move {
         let result = match Lock::take(&site, &plan, &mut run).await {
             Ok(lock) => {
@@ -89,7 +118,7 @@ pub fn start(
         };
         run.end(&site, result);
     };
-    Ok((Controls { progress: reports, pace: orders }, work))
+    Ok((Controls { progress: reports, pace: orders, nudges: nudging }, work))
 }
 
 impl Run {
@@ -206,6 +235,29 @@ impl Run {
         match *self.pace.borrow() {
             Pace::Abort => Err(Halt(Outcome::Aborted, "It was stopped, and nothing was kept.".into())),
             _ => Ok(()),
+        }
+    }
+
+    pub fn show_ramp(&self, change: impl FnOnce(&mut RampProgress)) {
+        self.progress.send_modify(|progress| change(progress.ramp.get_or_insert_default()));
+    }
+
+    pub fn is_held(&self) -> bool {
+        *self.pace.borrow() == Pace::Pause
+    }
+
+    /// Each is given once.
+    pub fn nudge(&mut self) -> Option<Nudge> {
+        let latest = self.nudges.borrow_and_update();
+        latest.filter(|(step, _)| latest.has_changed() && *step == self.step).map(|(_, nudge)| nudge)
+    }
+
+    /// Sleeps, but wakes for a nudge. Returns false on an abort.
+    pub async fn rest(&mut self, wait: Duration) -> bool {
+        let mut nudges = self.nudges.clone();
+        tokio::select! {
+            _ = self.pace.wait_for(|pace| *pace == Pace::Abort) => false,
+            _ = timeout(wait, nudges.changed()) => true,
         }
     }
 

@@ -1,6 +1,6 @@
 //! Finding a run in the journal, and the recipe that reverses it.
 
-use super::{Site, edit, etcd, mistake};
+use super::{Site, balancers, edit, etcd, mistake, traffic};
 use crate::model::{Failure, Job, Op, Recipe, RunRecord, Step, Undo};
 
 fn find(site: &Site, id: Option<&str>, verb: &str, allows: fn(&RunRecord) -> bool) -> Result<RunRecord, Failure> {
@@ -40,8 +40,7 @@ pub fn to_resume(site: &Site, id: Option<&str>) -> Result<RunRecord, Failure> {
 
 /// Unnamed, it is the latest run that wrote and is not itself an undo, so that undoing twice goes two runs back.
 pub fn to_undo(site: &Site, id: Option<&str>) -> Result<RunRecord, Failure> {
-    let is_candidate = |run: &RunRecord| !run.undone && run.may_have_changed_things() && run.recipe.undoes.is_none();
-    let run = find(site, id, "undo", is_candidate)?;
+    let run = find(site, id, "undo", RunRecord::is_next_to_undo)?;
     if !run.recipe.undo.possible || run.is_past_return() {
         return Err(mistake(format!("{} ({}) cannot be undone", run.id, run.recipe.title), &run.recipe.undo.how));
     }
@@ -72,6 +71,8 @@ pub async fn recipe(site: &Site, run: &RunRecord) -> Result<Recipe, Failure> {
         }
         Job::Rebuild(rebuild) => etcd::rebuild::recipe::rollback(run, rebuild),
         Job::StaticPods { cluster_id, machines, .. } => etcd::static_pods::reversal(run, cluster_id, machines),
+        Job::Targets { .. } => balancers::sync::reversal(run),
+        Job::Traffic(job) => traffic::reversal(site, job).await?,
         _ => etcd::reversal(site, original).await?,
     };
     let title = format!("{}: {}", if run.is_done() { "Undo" } else { "Roll back" }, original.title);

@@ -3,7 +3,7 @@
 use super::etcd::link::Link;
 use super::etcd::{kubedb, rebuild, roll, save, static_pods, upkeep};
 use super::runner::{Halt, Run};
-use super::{Site, fixes};
+use super::{Site, balancers, fixes, traffic};
 use crate::backend::snapshot::Opened;
 use crate::model::{Failure, Guard, Job, Offer, Recipe, World};
 
@@ -53,13 +53,17 @@ impl<'a> Work<'a> {
             Job::Rebuild(job) => rebuild::assess(self, job, finished, whole).await,
             Job::Revive { machines } => rebuild::assess_revival(self.site, machines).await,
             Job::StaticPods { cluster_id, .. } => static_pods::assess(self, cluster_id, finished, whole).await,
+            Job::Targets { group } => balancers::sync::assess(self, group, finished, whole).await,
+            Job::Traffic(job) => traffic::assess(self, job, finished, whole).await,
         };
         let mut found = found.unwrap_or_else(|failure| Assessment {
             guards: vec![Guard::unread("evidence", &failure).absolute()],
             ..Assessment::default()
         });
         // A rebuild changes which cluster etcd is. Once under way, it is known by its hosts and its folders there.
-        if matches!(&self.recipe.job, Job::Rebuild(job) if job.is_rollback || finished.contains(&true)) {
+        if matches!(&self.recipe.job, Job::Rebuild(job) if job.is_rollback || finished.contains(&true))
+            || self.recipe.job.is_outside_the_cluster()
+        {
             return found;
         }
         let identity = identity(&self.site.world(), self.recipe);
@@ -84,20 +88,23 @@ impl<'a> Work<'a> {
             Job::Rebuild(job) => rebuild::perform(self, job, op, run).await,
             Job::Revive { machines } => rebuild::revive(self.site, machines, op, run).await,
             Job::StaticPods { .. } => static_pods::perform(self, op, run).await,
+            Job::Targets { group } => balancers::sync::perform(self, group, op, run).await,
+            Job::Traffic(job) => traffic::perform(self, job, step, run).await,
         }
     }
 
     pub async fn verify(&mut self, run: &mut Run) -> Result<String, Halt> {
         match &self.recipe.job {
-            Job::Objects { .. } => fixes::verify(self).await,
+            Job::Objects { .. } => fixes::verify(self, run).await,
             Job::Upkeep { .. } => upkeep::verify(self, run).await,
             Job::Roll { .. } => roll::verify(self, run).await,
             Job::Request { .. } => kubedb::verify(self, run).await,
             Job::Rebuild(job) => rebuild::verify(self.site, job, run).await,
             Job::Revive { machines } => rebuild::verify_revival(self.site, machines, run).await,
             Job::StaticPods { .. } => static_pods::verify(self, run).await,
+            Job::Targets { group } => balancers::sync::verify(self, group).await,
             // Their last step is the reading back.
-            Job::Save { .. } | Job::Backup { .. } => Ok(std::mem::take(&mut run.last_result)),
+            Job::Traffic(_) | Job::Save { .. } | Job::Backup { .. } => Ok(std::mem::take(&mut run.last_result)),
         }
     }
 }

@@ -9,7 +9,7 @@ use crate::analysis::briefing::blocked_by;
 use crate::analysis::quorum::MemberState;
 use crate::config::theme::Tone;
 use crate::gate::Consent;
-use crate::model::{Failure, Offer, Overrides, Pace, Plan, Progress, Time, blocking};
+use crate::model::{EXCLUDED_FROM_BALANCERS, Failure, Nudge, Offer, Overrides, Pace, Plan, Progress, Time, blocking};
 use crate::ops::Request;
 
 /// A plan on a page, or at the confirmation prompt, where nothing can replace it.
@@ -81,10 +81,7 @@ pub fn open_actions(app: &mut App, now: Time) -> Option<Effect> {
                 offers
                     .extend(view.analysis.findings.iter().filter(|it| it.id == *id).flat_map(|it| it.actions.clone()));
             }
-            Screen::Node(name) if view.world.nodes.get(name).is_some() => offers.extend(
-                [("Cordon", "cordon"), ("Uncordon", "uncordon")]
-                    .map(|(verb, word)| Offer::new(format!("{verb} {name}"), ["node", word, name])),
-            ),
+            Screen::Node(name) => offers.extend(for_node(app, name)),
             Screen::Member(key) => offers.extend(for_member(app, key)),
             Screen::PastRun(id) => {
                 offers.extend(view.world.runs().filter(|run| run.id == *id).flat_map(|run| run.offers()))
@@ -93,6 +90,10 @@ pub fn open_actions(app: &mut App, now: Time) -> Option<Effect> {
         }
     }
     offers.extend(view.analysis.findings.iter().flat_map(|finding| finding.actions.clone()));
+    for name in view.world.traffic.keys() {
+        offers.push(Offer::new(format!("Send all of {name} to its standby"), ["traffic", "set", name, "0"]));
+        offers.push(Offer::new(format!("Ramp {name} up"), ["traffic", "ramp", name]));
+    }
     offers.extend(
         view.world
             .runs()
@@ -105,6 +106,21 @@ pub fn open_actions(app: &mut App, now: Time) -> Option<Effect> {
     offers.retain(|offer| seen.insert(offer.arguments.clone()));
     app.pages.pop_if(|page| matches!(page.screen, Screen::Actions(_)));
     app.open(Screen::Actions(offers))
+}
+
+fn for_node(app: &App, name: &str) -> Vec<Offer> {
+    let Some(node) = app.view.world.nodes.get(name) else { return Vec::new() };
+    let in_balancers =
+        app.view.world.wants_balancers.then(|| match node.labels.contains_key(EXCLUDED_FROM_BALANCERS) {
+            true => Offer::new(format!("Put {name} back in the load balancers"), ["lb", "include", name]),
+            false => Offer::new(format!("Take {name} out of the load balancers"), ["lb", "exclude", name]),
+        });
+    let for_pods = [("Cordon", "cordon"), ("Uncordon", "uncordon")];
+    for_pods
+        .map(|(verb, word)| Offer::new(format!("{verb} {name}"), ["node", word, name]))
+        .into_iter()
+        .chain(in_balancers)
+        .collect()
 }
 
 fn for_member(app: &App, key: &str) -> Vec<Offer> {
@@ -190,6 +206,22 @@ pub fn set_pace(app: &mut App, pace: Option<Pace>) -> Option<Effect> {
         Some(Pace::Abort) => None,
         Some(present) => Some(Effect::Pace(pace.unwrap_or(if present == Pace::Go { Pace::Pause } else { Pace::Go }))),
     }
+}
+
+/// The step is fixed now, so that the answer cannot fall on the next one.
+pub fn ask_to_nudge(app: &mut App, nudge: Nudge) -> Option<Effect> {
+    let Some((step, run)) =
+        app.running().filter(|run| run.ramp.is_some()).and_then(|run| run.running_step().zip(Some(run)))
+    else {
+        return app.tell(Tone::Absent, "No ramp is at a step");
+    };
+    let share = run.steps[step].0.split(':').next().unwrap_or_default();
+    let question = match nudge {
+        Nudge::Advance => format!("Enter lets {share} pass, without the rest of its soak and gates. Esc leaves it."),
+        Nudge::Back => format!("Enter steps back from {share}, and ends the ramp. Esc leaves it."),
+    };
+    app.prompt = Some(Prompt::asking(question, Effect::Nudge(step, nudge)));
+    app.open(Screen::Run)
 }
 
 /// Enter on a run that has ended: back to the plan that was waiting for it, or else to the overview.

@@ -15,7 +15,7 @@ use crate::analysis::diff::Diff;
 use crate::config::theme::Tone;
 use crate::engine::{Demand, View};
 use crate::gate::Consent;
-use crate::model::{Failure, LogLine, LogOrigin, ObjectRef, Offer, Pace, Plan, Proposal, Time};
+use crate::model::{Failure, LogLine, LogOrigin, Nudge, ObjectRef, Offer, Pace, Plan, Proposal, Time};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Pane {
@@ -24,6 +24,7 @@ pub enum Pane {
     Etcd,
     Logs,
     Ops,
+    Balancers,
 }
 
 /// Screens name their subject rather than a row number, so that a list that moves cannot change what is shown.
@@ -49,6 +50,8 @@ pub enum Screen {
     Previous(Arc<LogOrigin>),
     /// An EtcdOpsRequest, by its key.
     Request(String),
+    /// A Service of type LoadBalancer, by its key.
+    Service(String),
     /// With what was offered when it opened.
     Actions(Vec<Offer>),
     /// No page, but the prompt with these words in it.
@@ -90,6 +93,8 @@ pub enum Effect {
     /// With the seconds that a step may take.
     Start(Arc<Plan>, Consent, u64),
     Pace(Pace),
+    /// For this step of a ramp.
+    Nudge(usize, Nudge),
 }
 
 /// Where things were last drawn, for the mouse and for paging.
@@ -172,15 +177,18 @@ impl App {
         self.pages.push(Page { screen, cursor, filter: String::new(), fetched: None, diff: None, planning });
     }
 
-    /// Those on the overview. Ops requests take room there only where KubeDB is installed.
-    pub fn panes(&self) -> &'static [Pane] {
-        let all = &[Pane::Bgp, Pane::Selectors, Pane::Etcd, Pane::Logs, Pane::Ops];
-        &all[..all.len() - usize::from(!self.view.world.kubedb.is_installed())]
+    /// Those on the overview. The last two take room there only where they have something to show.
+    pub fn panes(&self) -> Vec<Pane> {
+        let (world, mut all) = (&self.view.world, vec![Pane::Bgp, Pane::Selectors, Pane::Etcd, Pane::Logs]);
+        all.extend(world.kubedb.is_installed().then_some(Pane::Ops));
+        all.extend((world.wants_balancers || !world.traffic.is_empty()).then_some(Pane::Balancers));
+        all
     }
 
     pub fn step_focus(&mut self, forward: bool) {
         let panes = self.panes();
-        self.focus = panes[(self.focus as usize + if forward { 1 } else { panes.len() - 1 }) % panes.len()];
+        let at = panes.iter().position(|pane| *pane == self.focus).unwrap_or(0);
+        self.focus = panes[(at + if forward { 1 } else { panes.len() - 1 }) % panes.len()];
     }
 
     pub fn deliver(&mut self, screen: &Screen, text: &Result<String, Failure>) {

@@ -157,7 +157,8 @@ fn overview(app: &mut App, body: Rect, buffer: &mut Buffer, now: Time) {
             spread(vec![name, verdict(sheet, theme)], vec![badge(sheet, theme)], row.width).render(row, buffer);
             app.places.panes.push((row, pane));
         }
-        boxed(&sheets[app.focus as usize], None, true, rest, buffer, theme);
+        let focused = shown.iter().position(|pane| *pane == app.focus).unwrap_or(0);
+        boxed(&sheets[focused], None, true, rest, buffer, theme);
         return app.places.panes.push((rest, app.focus));
     }
     let wanted = |pane: Pane| {
@@ -165,17 +166,19 @@ fn overview(app: &mut App, body: Rect, buffer: &mut Buffer, now: Time) {
         (sheet.rows.len() + 2 * sheet.preface.len() + 3).clamp(6, 200) as u16
     };
     let upper_height = wanted(Pane::Bgp).max(wanted(Pane::Selectors) + wanted(Pane::Etcd)).min(body.height * 2 / 3);
-    let ops_height = sheets
-        .get(Pane::Ops as usize)
-        .map_or(0, |ops| (ops.rows.len() + ops.preface.len() + 3).min(usize::from(body.height / 4)))
-        as u16;
-    let [upper, ops, logs] =
-        Layout::vertical([Length(upper_height.min(body.height - ops_height - 4)), Length(ops_height), Fill(1)])
+    let extras = &sheets[Pane::Ops as usize..];
+    let extra_height = extras.iter().map(|it| it.rows.len() + it.preface.len() + 3 - usize::from(it.hide_header)).max();
+    let extra_height = extra_height.unwrap_or(0).min(usize::from(body.height / 4)) as u16;
+    let [upper, middle, logs] =
+        Layout::vertical([Length(upper_height.min(body.height - extra_height - 4)), Length(extra_height), Fill(1)])
             .areas(body);
+    let extras = Layout::horizontal(vec![Fill(1); extras.len()]).split(middle);
     let [bgp, right] = Layout::horizontal([Fill(5), Fill(6)]).areas(upper);
     let [selectors, etcd] =
         Layout::vertical([Fill(1), Length(wanted(Pane::Etcd).min(upper.height * 3 / 5))]).areas(right);
-    for ((pane, sheet), area) in shown.iter().copied().zip(&sheets).zip([bgp, selectors, etcd, logs, ops]) {
+    for ((pane, sheet), area) in
+        shown.iter().copied().zip(&sheets).zip([bgp, selectors, etcd, logs].into_iter().chain(extras.iter().copied()))
+    {
         boxed(sheet, None, pane == app.focus, area, buffer, theme);
         app.places.panes.push((area, pane));
     }

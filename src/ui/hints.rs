@@ -61,6 +61,16 @@ pub fn line(app: &App, width: u16) -> Line<'static> {
             (Override, "override"),
             (Copy, "copy"),
         ],
+        Some(Screen::Run) if app.running().is_some_and(|run| run.ramp.is_some()) => &[
+            (Pause, if app.running().is_some_and(|run| run.pace == Pace::Pause) { "go on" } else { "hold" }),
+            (Advance, "advance"),
+            (StepBack, "roll back"),
+            (Abort, "stop here"),
+            (Back, "back"),
+        ],
+        Some(Screen::Service(_)) => {
+            &[(Back, "back"), (Down, "scroll"), (Copy, "copy fix"), (Yaml, "yaml"), (Refresh, "read again")]
+        }
         Some(Screen::Run) if app.running().is_some_and(|run| run.pace == Pace::Pause) => {
             &[(Pause, "go on"), (Abort, "abort"), (Down, "scroll")]
         }

@@ -11,7 +11,7 @@ use crate::config::keymap::Command;
 use crate::config::theme::Tone;
 use crate::engine::Demand;
 use crate::model::text::count;
-use crate::model::{LogLine, Op, Pace, Time};
+use crate::model::{LogLine, Nudge, Op, Pace, Time};
 
 /// Terminals drop longer OSC 52 sequences without a word.
 const LONGEST_COPY: usize = 70_000;
@@ -53,6 +53,9 @@ pub fn run(app: &mut App, command: Command, now: Time) -> Option<Effect> {
             return app.tell(Tone::Warning, "An action is running. Abort it first, or Ctrl-C and resume it later");
         }
         Command::Ops => return app.open(Screen::Pane(Pane::Ops)),
+        Command::Balancers => return app.open(Screen::Pane(Pane::Balancers)),
+        Command::Advance => return acting::ask_to_nudge(app, Nudge::Advance),
+        Command::StepBack => return acting::ask_to_nudge(app, Nudge::Back),
         Command::Actions => return acting::open_actions(app, now),
         Command::Override => return acting::suggest_override(app),
         Command::Run => return app.open(Screen::Run),

@@ -39,24 +39,33 @@ pub struct Prompt {
     input: Input,
     /// The plan that is being confirmed. It is fixed when the prompt opens.
     confirms: Option<Planning>,
+    /// A question that Enter alone answers.
+    asks: Option<(String, Effect)>,
 }
 
 impl Prompt {
     pub fn filter() -> Self {
-        Self { sign: '/', input: Input::default(), confirms: None }
+        Self { sign: '/', input: Input::default(), confirms: None, asks: None }
     }
 
     /// The command line, with these words already in it.
     pub fn starting(words: &str) -> Self {
-        Self { sign: ':', input: Input::new(words.into()), confirms: None }
+        Self { sign: ':', input: Input::new(words.into()), confirms: None, asks: None }
     }
 
     pub fn confirm(planning: Planning) -> Self {
-        Self { sign: '>', input: Input::default(), confirms: Some(planning) }
+        Self { sign: '>', input: Input::default(), confirms: Some(planning), asks: None }
+    }
+
+    pub fn asking(question: String, effect: Effect) -> Self {
+        Self { sign: '>', input: Input::default(), confirms: None, asks: Some((question, effect)) }
     }
 
     /// What stands above the line that is typed on.
     pub fn question(&self) -> Option<String> {
+        if let Some((question, _)) = &self.asks {
+            return Some(question.clone());
+        }
         let planning = self.confirms.as_ref()?;
         let (recipe, again) = (&planning.ready()?.recipe, if planning.mistyped { "That was not it. " } else { "" });
         Some(clean(&format!("{again}Type {} to run this on {}. Esc leaves it.", recipe.confirm, recipe.cluster.name())))
@@ -91,6 +100,13 @@ pub fn handle(app: &mut App, event: &Event, now: Time) -> Option<Effect> {
     let code = event.as_key_event().map(|key| key.code);
     match (event, code) {
         (_, Some(KeyCode::Enter)) if prompt.sign == ':' => return execute(app, prompt.input.value().trim(), now),
+        // Whoever types something, such as "no", has not said yes.
+        (_, Some(KeyCode::Enter)) if prompt.asks.is_some() => {
+            return prompt
+                .asks
+                .filter(|_| ["", "y", "yes"].contains(&prompt.input.value().trim()))
+                .map(|(_, effect)| effect);
+        }
         (_, Some(KeyCode::Enter)) => return acting::confirm(app, prompt.confirms?, prompt.input.value().trim()),
         (_, Some(KeyCode::Esc)) => prompt.input.reset(),
         (_, Some(KeyCode::Tab)) if prompt.sign == ':' => {

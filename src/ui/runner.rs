@@ -157,6 +157,11 @@ impl Console {
                 self.plans.spawn(plan(self.engine.remote.clone(), words));
             }
             Effect::Start(plan, consent, seconds) => self.start(&plan, &consent, seconds),
+            Effect::Nudge(step, nudge) => {
+                if !self.controls.as_ref().is_some_and(|controls| controls.nudge(Some(step), nudge)) {
+                    self.app.tell(Tone::Warning, "The ramp has left that step, so nothing was done");
+                }
+            }
             Effect::Pace(pace) => {
                 self.controls.iter().for_each(|controls| controls.pace.send_modify(|asked| *asked = pace))
             }

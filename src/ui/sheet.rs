@@ -102,9 +102,13 @@ impl Sheet {
     pub fn write(&mut self, tone: Tone, lead: &str, text: &str, width: usize) {
         let indent = lead.chars().count();
         for (i, line) in wrap(text, width.saturating_sub(indent)).into_iter().enumerate() {
-            let cells = vec![format!("{:indent$}{line}", if i == 0 { lead } else { "" })];
-            self.rows.push(Row { key: self.rows.len().to_string(), tone, cells, ..Row::default() });
+            self.add_line(tone, format!("{:indent$}{line}", if i == 0 { lead } else { "" }));
         }
+    }
+
+    /// As it is, with its spaces.
+    pub fn add_line(&mut self, tone: Tone, line: String) {
+        self.rows.push(Row { key: self.rows.len().to_string(), tone, cells: vec![line], ..Row::default() });
     }
 
     pub fn section(&mut self, heading: &str, width: usize) {

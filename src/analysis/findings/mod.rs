@@ -34,7 +34,7 @@ pub fn all(world: &World, analysis: &Analysis, now: Time) -> Vec<Finding> {
     findings
         .extend(analysis.hosted.chunk_by(|a, b| a.database == b.database).flat_map(|one| etcd::all(world, one, now)));
     findings.extend(leftovers::all(world, now));
-    in_order(world, findings)
+    findings
 }
 
 /// Those that follow from objects alone, and so can be worked out for nodes that are only imagined.

@@ -33,6 +33,7 @@ pub fn all_clear(analysis: &Analysis) -> Option<String> {
         ),
         ("selectors", network.selectors.iter().any(|usage| usage.matches.is_some())),
         ("etcd", analysis.etcd.iter().any(|cluster| cluster.quorum == Quorum::Held)),
+        ("load balancers", analysis.balancers.services.iter().any(|it| it.balancer.is_some())),
     ];
     match parts.into_iter().filter_map(|(part, checked)| checked.then_some(part)).collect::<Vec<_>>().as_slice() {
         [] => None,

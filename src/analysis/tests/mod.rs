@@ -4,6 +4,7 @@ mod etcd;
 mod pairwise;
 mod requests;
 mod routes;
+mod weights;
 
 use super::Analysis;
 use super::findings::selectors::NEXT_UPGRADE;

@@ -6,12 +6,13 @@ use std::sync::Arc;
 
 use hyper_util::rt::TokioIo;
 use rustls::pki_types::{CertificateDer, ServerName};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 use super::credentials::{Credentials, expiry};
 use super::hosted::Tunnel;
 use crate::backend::host::Host;
+use crate::backend::tls::Stream;
 use crate::model::{Failure, Time, pod_at};
 
 const LARGEST_METRICS_PAGE: u64 = 8 << 20;
@@ -50,9 +51,6 @@ impl Address {
         self.host == "localhost" || self.host.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback() || ip.is_unspecified())
     }
 }
-
-trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
 /// The stream, and the server's certificate.
 async fn open(

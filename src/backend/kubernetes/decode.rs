@@ -7,7 +7,9 @@ use serde::Deserialize;
 
 use super::calico::as_number;
 use crate::model::text::clean;
-use crate::model::{Labels, Node, Pod, Taint};
+use crate::model::{Labels, Node, NodeInCloud, Pod, Taint};
+
+const UNINITIALIZED: &str = "node.cloudprovider.kubernetes.io/uninitialized";
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -25,6 +27,8 @@ struct Metadata {
     uid: String,
     labels: Labels,
     annotations: BTreeMap<String, String>,
+    #[serde(rename = "deletionTimestamp")]
+    deleted: Option<serde::de::IgnoredAny>,
 }
 
 #[derive(Default, Deserialize)]
@@ -33,6 +37,18 @@ struct Spec {
     node_name: Option<String>,
     containers: Vec<Container>,
     taints: Vec<NodeTaint>,
+    #[serde(rename = "providerID")]
+    provider_id: Option<String>,
+    #[serde(rename = "podCIDR")]
+    pod_cidr: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct NodeAddress {
+    #[serde(rename = "type")]
+    kind: String,
+    address: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -72,6 +88,7 @@ struct Variable {
 struct Status {
     phase: String,
     node_info: NodeInfo,
+    addresses: Option<Vec<NodeAddress>>,
     conditions: Vec<Condition>,
     container_statuses: Vec<ContainerStatus>,
 }
@@ -103,9 +120,7 @@ fn known(text: &str) -> Option<String> {
 
 /// Taints that mirror a node's condition, or its being drained.
 fn is_passing(key: &str) -> bool {
-    key.starts_with("node.kubernetes.io/")
-        || key.ends_with("ClusterAutoscaler")
-        || key == "node.cloudprovider.kubernetes.io/uninitialized"
+    key.starts_with("node.kubernetes.io/") || key.ends_with("ClusterAutoscaler") || key == UNINITIALIZED
 }
 
 fn taint(NodeTaint { key, value, effect }: &NodeTaint) -> Taint {
@@ -120,7 +135,20 @@ pub fn node(json: &str) -> serde_json::Result<Node> {
     let calico = |key: &str| metadata.annotations.get(&format!("projectcalico.org/{key}"));
     let address = |key: &str| calico(key)?.split('/').next()?.parse::<IpAddr>().ok();
     let calico_labels = calico("labels").and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
+    let has_taint = |key: &str| spec.taints.iter().any(|taint| taint.key == key);
+    let internal = status.addresses.iter().flatten().find(|it| it.kind == "InternalIP" && !it.address.contains(':'));
+    let prefix = metadata.annotations.get("yandex.cpi.flant.com/target-group-name-prefix");
+    let cloud = NodeInCloud {
+        provider_id: spec.provider_id.as_deref().and_then(known),
+        internal_ip: internal.and_then(|it| known(&it.address)),
+        pod_cidr: spec.pod_cidr.as_deref().and_then(known),
+        uninitialized: has_taint(UNINITIALIZED),
+        leaving: metadata.deleted.is_some() || has_taint("ToBeDeletedByClusterAutoscaler"),
+        // The controller cuts it there.
+        group_prefix: prefix.and_then(|prefix| known(&prefix.chars().take(36).collect::<String>())),
+    };
     Ok(Node {
+        cloud,
         name: clean(&metadata.name),
         labels: clean_labels(&metadata.labels),
         calico_labels: clean_labels(&calico_labels),

@@ -3,6 +3,7 @@
 mod api;
 pub(super) mod calico;
 pub(super) mod decode;
+pub mod exposure;
 mod fence;
 mod kubeconfig;
 pub(super) mod listing;

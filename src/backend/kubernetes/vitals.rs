@@ -153,11 +153,13 @@ async fn webhooks(api: &Api, found: &mut Vec<Mark>) -> Result<(Vec<Webhook>, boo
 }
 
 /// `None` for a Service that only names an outside host.
-async fn backend(api: &Api, namespace: &str, name: &str) -> Result<Option<Backend>, Failure> {
+pub async fn backend(api: &Api, namespace: &str, name: &str) -> Result<Option<Backend>, Failure> {
     let mut backend = Backend { service: clean(&format!("{namespace}/{name}")), exists: true, ..Backend::default() };
     let mut count = |ready: bool, endpoint: &Value| {
         *(if ready { &mut backend.ready } else { &mut backend.unready }) += 1;
-        backend.nodes.extend(endpoint["nodeName"].as_str().map(clean));
+        let node = endpoint["nodeName"].as_str().map(clean);
+        backend.ready_nodes.extend(node.clone().filter(|_| ready));
+        backend.nodes.extend(node);
     };
     let (namespace, name) = (encode(namespace), encode(name));
     let slices = format!(

@@ -1,18 +1,20 @@
 //! `quorate status`: the panes, printed once.
 
+mod balancers;
 mod ops;
 
 use clap::{Args, Subcommand};
 use serde_json::{Value, json};
 
-use super::gather::gather;
+use super::gather::{gather, gather_with};
 use super::output::{self, table};
 use super::sources::Sources;
 use super::{Exit, Stop, bad_input};
+use crate::analysis::balancers::is_about_balancers;
 use crate::analysis::quorum::{EtcdCluster, EtcdMember};
 use crate::analysis::report;
 use crate::analysis::sessions::{NodeRow, SessionRow};
-use crate::engine::{Options, View};
+use crate::engine::{BalancerOptions, Options, View};
 use crate::model::text::{clean, names};
 use crate::model::{Time, Unchecked};
 
@@ -40,6 +42,10 @@ enum Pane {
     Etcd,
     /// KubeDB's EtcdOpsRequests
     Ops,
+    /// From each Service to its load balancer, targets, VMs and nodes
+    Lb,
+    /// The share of each traffic route in the settings
+    Traffic,
 }
 
 /// One answer in both forms.
@@ -58,9 +64,25 @@ pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> 
             options
         }
         Some(Pane::Etcd) => Options { etcd: sources.etcd()?, kubedb: true, ..sources.cluster().await? },
+        Some(Pane::Lb) => Options { detour: None, ..sources.with_balancers(sources.calico().await?)? },
+        Some(Pane::Traffic) => {
+            for (name, route) in &sources.settings.traffic {
+                crate::ops::traffic::route(&Default::default(), name, route)?;
+            }
+            let routes = sources.routes();
+            let rest = if routes.iter().any(|it| it.edge.is_in_cluster()) {
+                sources.cluster().await?
+            } else {
+                sources.nothing()
+            };
+            Options { balancers: Some(BalancerOptions { insist: false, routes }), ..rest }
+        }
         Some(Pane::Ops) => Options { kubedb: true, ..sources.cluster().await? },
     };
-    let view = gather(sources, options).await?;
+    let view = match &arguments.pane {
+        Some(Pane::Traffic) => gather_with(sources, options, drop).await?,
+        _ => gather(sources, options).await?,
+    };
     let now = Time::now();
     let concerns = |gap: &&Unchecked| match &arguments.pane {
         None => true,
@@ -68,6 +90,8 @@ pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> 
         Some(Pane::Selectors { .. }) => {
             !["etcd", "BGP sessions", "Route reach"].iter().any(|other| gap.source.starts_with(other))
         }
+        Some(Pane::Lb) => is_about_balancers(gap) || ["API server", "Nodes"].contains(&gap.source.as_str()),
+        Some(Pane::Traffic) => gap.source.starts_with("Traffic "),
         Some(Pane::Etcd) => gap.source.starts_with("etcd") || gap.source == "KubeDB",
         Some(Pane::Ops) => gap.source.starts_with("etcd ") || ["KubeDB", "API server"].contains(&gap.source.as_str()),
     };
@@ -78,6 +102,8 @@ pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> 
         Some(Pane::Selectors { .. }) => selectors(&view, now),
         Some(Pane::Etcd) => etcd(&view, now),
         Some(Pane::Ops) => ops::answer(&view),
+        Some(Pane::Lb) => balancers::answer(&view),
+        Some(Pane::Traffic) => balancers::routes(&view),
     };
     if sources.wants_json() {
         answer.json["unchecked"] = json!(unchecked);
@@ -100,6 +126,9 @@ fn overview(view: &View, now: Time) -> Result<Answer, Stop> {
     let requests = ops::answer(view);
     whole.json["ops"] = requests.json;
     whole.text.extend(requests.text.into_iter().next().filter(|_| view.world.kubedb.is_installed()));
+    let bindings = balancers::answer(view);
+    (whole.json["lb"], whole.json["traffic"]) = (bindings.json, balancers::routes(view).json);
+    whole.text.extend(bindings.text.into_iter().next().filter(|_| view.world.wants_balancers));
     let causes = view.analysis.findings.iter().filter(|finding| finding.caused_by.is_none());
     whole.text.extend(causes.map(|finding| format!("{}: {}", finding.severity.word().to_uppercase(), finding.summary)));
     Ok(whole)

@@ -8,6 +8,7 @@ pub mod webhooks;
 
 use futures::{StreamExt, TryStreamExt};
 
+use super::balancers::exclusion;
 use super::edit::{self, Draft, State};
 use super::runner::{Halt, Run};
 use super::work::{Assessment, Work};
@@ -20,17 +21,17 @@ use crate::model::{Failure, Job, ObjectEdit, Op, Recipe, Step, Undo};
 const PREVIEWED: usize = 24;
 
 pub struct Fix {
-    title: String,
+    pub title: String,
     /// Runs of one scope exclude each other.
-    scope: &'static str,
+    pub scope: &'static str,
     /// Goes before each object's name, as a step's title.
-    verb: &'static str,
+    pub verb: &'static str,
     pub drafts: Vec<Draft>,
-    blast_radius: Vec<String>,
+    pub blast_radius: Vec<String>,
 }
 
 impl Fix {
-    fn recipe(mut self, site: &Site) -> Recipe {
+    pub fn recipe(mut self, site: &Site) -> Recipe {
         let objects: Vec<_> = self.drafts.iter().map(|draft| &draft.edit.object).collect();
         let mut names: Vec<_> = objects.iter().map(|object| object.name.as_str()).collect();
         names.dedup();
@@ -83,11 +84,13 @@ pub async fn assess(work: &Work<'_>, finished: &[bool], whole: bool) -> Result<A
             _ => {}
         }
     }
-    let admission = admission::judge(site, api, writes).await;
-    let routes = routes::guard(site, &edits(work.recipe).map(|(_, edit)| edit).collect::<Vec<_>>());
+    let (all, mut warnings) = (edits(work.recipe).map(|(_, edit)| edit).collect::<Vec<_>>(), Vec::new());
+    let (admission, targets) =
+        tokio::join!(admission::judge(site, api, writes), exclusion::assess(site, &all, &mut warnings));
+    let routes = routes::guard(site, &all).into_iter().chain(targets);
     let guards =
         [edit::unchanged(&states)].into_iter().chain(routes).chain([admission.dry_run, admission.rbac]).collect();
-    Ok(Assessment { in_effect, guards, first: admission.first, ..Assessment::default() })
+    Ok(Assessment { in_effect, guards, warnings, first: admission.first, ..Assessment::default() })
 }
 
 pub async fn perform(work: &Work<'_>, op: &Op, run: &mut Run) -> Result<String, Halt> {
@@ -97,11 +100,15 @@ pub async fn perform(work: &Work<'_>, op: &Op, run: &mut Run) -> Result<String, 
     Ok(format!("{} {}", edit.object, if wrote { "reads back as planned" } else { "was already so" }))
 }
 
-pub async fn verify(work: &Work<'_>) -> Result<String, Halt> {
+pub async fn verify(work: &Work<'_>, run: &mut Run) -> Result<String, Halt> {
     let all: Vec<_> = edits(work.recipe).collect();
     let states = states(work.site.api()?, &all).await?;
     match all.iter().zip(&states).find(|(_, state)| !matches!(state, State::InEffect)) {
         Some(((_, edit), _)) => Err(Halt::failed(format!("{} has been changed again since its step.", edit.object))),
-        None => Ok(format!("Read back as planned: {}.", count(all.len(), "object"))),
+        None => {
+            let edits: Vec<_> = all.iter().map(|(_, edit)| *edit).collect();
+            let targets = exclusion::await_controller(work.site, &edits, run).await;
+            Ok(format!("Read back as planned: {}.{targets}", count(all.len(), "object")))
+        }
     }
 }

@@ -33,7 +33,7 @@ pub async fn recipe(site: &Site, action: &NodeAction) -> Result<Recipe, Failure>
     Ok(fix.recipe(site))
 }
 
-fn listed(drafts: &[Draft]) -> String {
+pub fn listed(drafts: &[Draft]) -> String {
     names(&drafts.iter().map(|draft| &draft.edit.object.name).collect::<Vec<_>>(), 3)
 }
 
@@ -61,7 +61,7 @@ async fn label(site: &Site, words: &[String], selector: &Option<String>) -> Resu
     Ok(Fix { title, scope: "nodes", verb: "Label", drafts, blast_radius })
 }
 
-async fn read(site: &Site, wanted: &Nodes) -> Result<Vec<Draft>, Failure> {
+pub async fn read(site: &Site, wanted: &Nodes) -> Result<Vec<Draft>, Failure> {
     let api = site.api()?;
     let mut chosen: Vec<_> =
         wanted.names.iter().flat_map(|list| list.split(',')).filter(|name| !name.is_empty()).collect();

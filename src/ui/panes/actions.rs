@@ -12,7 +12,7 @@ use crate::ui::app::Screen;
 use crate::ui::sheet::{Row, Sheet, columns};
 
 /// What each does, its first words, and the words to add.
-const CATALOGUE: [(&str, &str, &str); 19] = [
+const CATALOGUE: [(&str, &str, &str); 24] = [
     ("Set or remove node labels", "node label", "NODE... KEY=VALUE|KEY-"),
     ("Cordon nodes", "node cordon", "NODE..."),
     ("Uncordon nodes", "node uncordon", "NODE..."),
@@ -32,6 +32,11 @@ const CATALOGUE: [(&str, &str, &str); 19] = [
     ("Compact etcd", "etcd compact", ""),
     ("Get etcd out of NOSPACE", "etcd reclaim", ""),
     ("Remove a dead etcd member", "etcd remove-member", "MEMBER"),
+    ("Take nodes out of the balancers", "lb exclude", "NODE..."),
+    ("Put nodes back in the balancers", "lb include", "NODE..."),
+    ("Bring a target group in line", "lb sync", ""),
+    ("Set a route's share of traffic", "traffic set", "NAME PERCENT"),
+    ("Ramp a route's traffic up", "traffic ramp", "NAME"),
 ];
 
 fn key<'a>(context: &'a Context, command: Command) -> &'a str {
@@ -88,7 +93,8 @@ pub fn plan(context: &Context, words: &[String], planning: &Planning, width: usi
         }
     };
     let (recipe, blocked) = (&plan.recipe, blocked_by(plan, &planning.overrides));
-    sheet.badge = (Tone::Heading, clean(recipe.cluster.context.as_deref().unwrap_or("no kubeconfig")));
+    let nowhere = if recipe.job.is_outside_the_cluster() { "" } else { "no kubeconfig" };
+    sheet.badge = (Tone::Heading, clean(recipe.cluster.context.as_deref().unwrap_or(nowhere)));
     sheet.clipboard = Some(format!("quorate {}", Offer::new("", words).words()));
     sheet.preface.push((
         Tone::Heading,
@@ -188,6 +194,20 @@ pub fn run(context: &Context, width: usize) -> Sheet {
             ));
         }
     }
+    match &run.ramp {
+        Some(ramp) => super::ramp::write(context, run, ramp, &mut sheet, width),
+        None => write_steps(context, run, &mut sheet, width),
+    }
+    sheet.section("Newest first", width);
+    run.log
+        .iter()
+        .rev()
+        .take(500)
+        .for_each(|(at, text)| sheet.write(Tone::Plain, &format!("{} ", clock(*at, now)), text, width));
+    sheet
+}
+
+fn write_steps(context: &Context, run: &Progress, sheet: &mut Sheet, width: usize) {
     // A long list shows the part where the work is.
     let front = run.steps.iter().position(|(_, state)| *state != StepState::Done).unwrap_or(run.steps.len());
     for (i, (title, state)) in run.steps.iter().enumerate().skip(front.saturating_sub(8)).take(13) {
@@ -201,13 +221,6 @@ pub fn run(context: &Context, width: usize) -> Sheet {
     }
     let copying = run.meter.iter().filter(|(done, total)| done < total);
     copying.for_each(|(done, total)| sheet.write(Tone::Accent, "     ", &meter(*done, *total), width));
-    sheet.section("Newest first", width);
-    run.log
-        .iter()
-        .rev()
-        .take(500)
-        .for_each(|(at, text)| sheet.write(Tone::Plain, &format!("{} ", clock(*at, now)), text, width));
-    sheet
 }
 
 fn record_tone(run: &RunRecord) -> Tone {

@@ -1,6 +1,7 @@
 //! Each screen as a pure function from a View to a Sheet.
 
 mod actions;
+mod balancers;
 mod bgp;
 mod diff;
 mod documents;
@@ -8,6 +9,7 @@ mod etcd;
 mod findings;
 mod logs;
 mod ops;
+mod ramp;
 mod selectors;
 mod timeline;
 mod what_if;
@@ -83,15 +85,18 @@ pub fn pane(pane: Pane, search: &str, context: &Context, last: Option<usize>) ->
         Pane::Selectors => (selectors::pane(context), Command::Selectors),
         Pane::Etcd => (etcd::pane(context), Command::Etcd),
         Pane::Ops => (ops::pane(context, last.is_none()), Command::Ops),
+        Pane::Balancers => (balancers::pane(context, last.is_none()), Command::Balancers),
         Pane::Logs => (logs::pane(context, search, last), Command::Logs),
     };
     let world = &context.view.world;
     let unread = matches!(sheet.tone, Tone::Unknown | Tone::Absent) && sheet.rows.is_empty();
-    let is_blind = !world.api.freshness(context.now).is_current() && world.hosts.is_empty() && pane != Pane::Ops;
+    let is_blind = !world.api.freshness(context.now).is_current()
+        && world.hosts.is_empty()
+        && !matches!(pane, Pane::Ops | Pane::Balancers);
     if unread && is_blind && sheet.preface.iter().all(|(_, line)| !line.contains("--ssh")) {
         sheet.preface.push((Tone::Accent, "quorate --ssh HOST reads this from a control-plane node.".into()));
     }
-    if pane != Pane::Logs {
+    if !matches!(pane, Pane::Logs | Pane::Balancers) {
         context.label_source(&mut sheet);
     }
     if let Some(key) = context.looks.keymap.keys(command).next() {
@@ -121,6 +126,7 @@ pub fn sheet(page: &Page, context: &Context, width: usize) -> Sheet {
         Screen::Text(title, text) => documents::document(title.to_string(), Some(&Ok(text.clone())), width),
         Screen::Help => documents::help(context, width),
         Screen::Request(key) => ops::request(context, key, width),
+        Screen::Service(key) => balancers::service(context, key, width),
         Screen::Actions(offers) => actions::list(context, offers),
         Screen::Plan(words) => actions::plan(context, words, &page.planning, width),
         Screen::Run => actions::run(context, width),

@@ -43,6 +43,7 @@ fn running(ending: Option<Ending>) -> World {
     world.apply(
         Event::Run(Progress {
             meter: None,
+            ramp: None,
             run,
             title,
             began: at(290),

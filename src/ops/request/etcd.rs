@@ -1,142 +1,8 @@
-//! What can be asked for. The command line, the console's prompt and the offers in findings share this one grammar.
+//! The words of the actions on etcd.
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{Args, Subcommand, ValueEnum};
 
 use crate::model::resources::quantity;
-use crate::model::text::clean;
-use crate::model::{GUARDS, Overrides};
-
-#[derive(Clone, Debug, PartialEq, Subcommand)]
-pub enum Request {
-    /// Scale, maintain, save, restore and recover etcd
-    Etcd(With<EtcdAction>),
-    /// Label, cordon and uncordon nodes
-    Node(With<NodeAction>),
-    /// Rewrite a BGPPeer's selectors
-    Bgp(With<BgpAction>),
-    /// Bypass a dead admission webhook, and put it back
-    Webhook(With<WebhookAction>),
-    /// Pause and resume the cluster autoscaler
-    Autoscaler(With<AutoscalerAction>),
-    /// Carry on with a run that did not finish
-    Resume(OfRun),
-    /// Reverse a run, or roll back one that did not finish
-    Undo(OfRun),
-}
-
-#[derive(Clone, Debug, PartialEq, Args)]
-pub struct With<T: Subcommand> {
-    #[command(subcommand)]
-    pub action: T,
-    #[command(flatten)]
-    how: How,
-}
-
-#[derive(Clone, Debug, PartialEq, Args)]
-pub struct OfRun {
-    /// The run's ID, or the end of it [default: this cluster's latest that allows it]
-    pub run: Option<String>,
-    #[command(flatten)]
-    pub fenced: Fenced,
-    #[command(flatten)]
-    how: How,
-}
-
-#[derive(Clone, Debug, PartialEq, Args)]
-#[command(next_help_heading = "Options of every action")]
-pub struct How {
-    /// Print the plan and its guards, and change nothing
-    #[arg(long, global = true)]
-    pub dry_run: bool,
-    /// Confirm without being asked; --dry-run prints the TARGET
-    #[arg(long, global = true, value_name = "TARGET")]
-    pub confirm: Option<String>,
-    /// Pass this guard although it blocks; may be repeated
-    #[arg(long = "override", global = true, value_name = "GUARD", value_delimiter = ',', value_parser = GUARDS, hide_possible_values = true)]
-    pub overrides: Vec<String>,
-    /// Why, for the journal
-    #[arg(long, global = true, value_name = "TEXT")]
-    pub reason: Option<String>,
-    /// How long one step may wait for its effect
-    #[arg(long, global = true, value_name = "SECONDS", default_value = "10m", value_parser = seconds)]
-    pub step_timeout: u64,
-}
-
-#[derive(Clone, Debug, PartialEq, Subcommand)]
-pub enum NodeAction {
-    /// Set or remove labels
-    #[command(override_usage = "quorate node label [OPTIONS] <NODE>... <KEY=VALUE|KEY->...")]
-    Label {
-        /// Nodes, then KEY=VALUE to set a label and KEY- to remove one
-        #[arg(required = true, value_name = "NODE|CHANGE")]
-        words: Vec<String>,
-        /// The nodes, as for kubectl -l
-        #[arg(short = 'l', long)]
-        selector: Option<String>,
-    },
-    /// Keep new pods off nodes
-    Cordon(Nodes),
-    /// Let them back on
-    Uncordon(Nodes),
-}
-
-#[derive(Clone, Debug, PartialEq, Args)]
-pub struct Nodes {
-    #[arg(value_name = "NODE")]
-    pub names: Vec<String>,
-    /// The nodes, as for kubectl -l
-    #[arg(short = 'l', long)]
-    pub selector: Option<String>,
-}
-
-#[derive(Clone, Debug, PartialEq, Subcommand)]
-pub enum BgpAction {
-    /// Give a BGPPeer other selectors, in Calico's syntax
-    #[command(group(clap::ArgGroup::new("selectors").required(true).multiple(true)))]
-    SetSelector {
-        peer: String,
-        /// The nodes that have this peering
-        #[arg(long, value_name = "EXPR", group = "selectors")]
-        node_selector: Option<String>,
-        /// The nodes that they peer with
-        #[arg(long, value_name = "EXPR", group = "selectors")]
-        peer_selector: Option<String>,
-    },
-}
-
-#[derive(Clone, Debug, PartialEq, Subcommand)]
-pub enum WebhookAction {
-    /// Let writes past after 1 s without an answer
-    Bypass {
-        /// Webhooks, or whole configurations by name or as KIND/NAME
-        #[arg(required = true, value_name = "CONFIGURATION")]
-        names: Vec<String>,
-        /// Only this webhook of theirs; may be repeated
-        #[arg(long, value_name = "WEBHOOK")]
-        only: Vec<String>,
-    },
-    /// Put back what a bypass changed, whoever made it
-    Restore {
-        /// [default: all that are bypassed]
-        #[arg(value_name = "CONFIGURATION")]
-        names: Vec<String>,
-    },
-}
-
-#[derive(Clone, Debug, PartialEq, Subcommand)]
-pub enum AutoscalerAction {
-    /// Scale it to zero
-    Pause(Autoscaler),
-    /// Give it its replicas back, whoever paused it
-    Resume(Autoscaler),
-}
-
-#[derive(Clone, Debug, PartialEq, Args)]
-pub struct Autoscaler {
-    /// Its Deployment [default: the one there is]
-    #[arg(value_name = "NAMESPACE/NAME")]
-    pub deployment: Option<String>,
-}
 
 #[derive(Clone, Debug, PartialEq, Subcommand)]
 pub enum EtcdAction {
@@ -300,12 +166,6 @@ pub enum Mode {
     InPlace,
 }
 
-pub fn seconds(text: &str) -> Result<u64, &'static str> {
-    let (number, unit) = text.strip_suffix('m').map_or((text.trim_end_matches('s'), 1), |minutes| (minutes, 60));
-    let seconds = number.parse::<u64>().ok().and_then(|number| number.checked_mul(unit));
-    seconds.filter(|seconds| (1..=3_600).contains(seconds)).ok_or("write it as 30, 30s or 2m, up to an hour")
-}
-
 fn amount(text: &str) -> Result<(String, String), &'static str> {
     let (name, value) = text.split_once('=').ok_or("write it as cpu=500m or memory=2Gi")?;
     let (name, value) = (name.trim(), value.trim());
@@ -315,52 +175,6 @@ fn amount(text: &str) -> Result<(String, String), &'static str> {
         ("cpu", _) => Err("that is not between 1m and 1024 cores"),
         ("memory", _) => Err("that is under 16Mi; megabytes are written Mi or M"),
         _ => Err("only cpu and memory can be scaled"),
-    }
-}
-
-#[derive(Parser)]
-#[command(name = "do", no_binary_name = true, disable_help_flag = true, disable_help_subcommand = true)]
-struct Line {
-    #[command(subcommand)]
-    request: Request,
-}
-
-impl Request {
-    /// The error is one line.
-    pub fn parse(words: &[String]) -> Result<Self, String> {
-        Line::try_parse_from(words).map(|line| line.request).map_err(|error| {
-            if error.kind() == clap::error::ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand {
-                return "it needs more words; the list of actions shows them".into();
-            }
-            let text = error.to_string();
-            let lines = text.lines().take_while(|line| !line.is_empty()).map(str::trim);
-            clean(lines.collect::<Vec<_>>().join(" ").trim_start_matches("error: "))
-        })
-    }
-
-    pub fn how(&self) -> &How {
-        match self {
-            Self::Etcd(With { how, .. })
-            | Self::Node(With { how, .. })
-            | Self::Bgp(With { how, .. })
-            | Self::Webhook(With { how, .. })
-            | Self::Autoscaler(With { how, .. })
-            | Self::Resume(OfRun { how, .. })
-            | Self::Undo(OfRun { how, .. }) => how,
-        }
-    }
-}
-
-impl How {
-    pub fn overrides(&self) -> Result<Overrides, &'static str> {
-        match (self.reason.as_deref().map(str::trim).filter(|reason| !reason.is_empty()), self.overrides.is_empty()) {
-            (None, true) => Ok(Overrides::new()),
-            (None, false) => Err("an override needs a reason"),
-            (Some(_), true) => Err("a reason is given, but no guard to override"),
-            (Some(reason), false) => {
-                Ok(self.overrides.iter().map(|guard| (guard.clone(), reason.to_owned())).collect())
-            }
-        }
     }
 }
 

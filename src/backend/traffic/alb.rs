@@ -1,0 +1,145 @@
+//! The backend weights of a Yandex Application Load Balancer.
+//!
+//! All weights go in one `Update`, so no mixed share ever holds. That call replaces the backends whole, so they are
+//! edited as bytes: decoding them would drop every setting that `proto/` does not know.
+
+use prost::Message;
+use prost::encoding::{self, DecodeContext, WireType};
+
+use super::{Reweighing, overtaken, unfit};
+use crate::backend::yandex::Client;
+use crate::backend::yandex::api::apploadbalancer::v1::{
+    self as alb, BackendGroup, HttpBackend, backend_group::Backend as Read, http_backend::BackendType,
+    target_state::Status, update_backend_group_request::Backend as Written,
+};
+use crate::gate::Permit;
+use crate::model::text::clean;
+use crate::model::{Failure, Instance, Server, Weights};
+
+const BACKENDS: u32 = 1;
+const WEIGHT: u32 = 2;
+
+struct Field<'a> {
+    number: u32,
+    whole: &'a [u8],
+    content: &'a [u8],
+}
+
+fn garbled(error: prost::DecodeError) -> Failure {
+    unfit(format!("the backend group cannot be decoded: {error}"), "Report this as a bug.")
+}
+
+fn fields(mut rest: &[u8]) -> Result<Vec<Field<'_>>, Failure> {
+    let mut all = Vec::new();
+    while !rest.is_empty() {
+        let start = rest;
+        let (number, kind) = encoding::decode_key(&mut rest).map_err(garbled)?;
+        let value = rest;
+        encoding::skip_field(kind, number, &mut rest, DecodeContext::default()).map_err(garbled)?;
+        let mut content = &value[..value.len() - rest.len()];
+        if kind == WireType::LengthDelimited {
+            encoding::decode_varint(&mut content).map_err(garbled)?;
+        }
+        all.push(Field { number, whole: &start[..start.len() - rest.len()], content });
+    }
+    Ok(all)
+}
+
+/// Also returns the name of the field that holds the backends, and its bytes.
+async fn fetch(client: &Client, id: &str) -> Result<(BackendGroup, &'static str, Vec<u8>), Failure> {
+    let mut group =
+        client.read(&alb::BACKENDGROUP_GET, alb::GetBackendGroupRequest { backend_group_id: id.into() }).await?;
+    match group.backend.take() {
+        Some(Read::Http(bytes)) => Ok((group, "http", bytes)),
+        Some(Read::Grpc(bytes)) => Ok((group, "grpc", bytes)),
+        Some(Read::Stream(bytes)) => Ok((group, "stream", bytes)),
+        None => Err(unfit(format!("the backend group {id} has no backends"), "Check its ID.")),
+    }
+}
+
+fn backends(group: &[u8]) -> Result<Vec<HttpBackend>, Failure> {
+    let listed = fields(group)?.into_iter().filter(|field| field.number == BACKENDS);
+    listed.map(|field| HttpBackend::decode(field.content).map_err(garbled)).collect()
+}
+
+/// Where none has a weight, they share alike.
+fn weight(backend: &HttpBackend) -> u32 {
+    backend.backend_weight.map_or(1, |weight| weight.clamp(0, u32::MAX.into()) as u32)
+}
+
+pub async fn read(client: &Client, id: &str, load_balancer: Option<&str>) -> Result<Instance, Failure> {
+    let (.., group) = fetch(client, id).await?;
+    let mut instance = Instance::default();
+    if fields(&group)?.iter().any(|field| (2..=4).contains(&field.number)) {
+        instance.cautions.push("session affinity is off while more than one backend has a weight".into());
+    }
+    for backend in backends(&group)? {
+        let up = match (&backend.backend_type, load_balancer) {
+            // A bucket.
+            (None, _) => Some(true),
+            (Some(BackendType::TargetGroups(groups)), Some(balancer)) => {
+                let health = has_healthy_target(client, balancer, id, &groups.target_group_ids).await;
+                health.map_err(|why| instance.cautions.push(why.detail)).ok()
+            }
+            (Some(_), None) => None,
+        };
+        instance.servers.insert(clean(&backend.name), Server { weight: weight(&backend), up, ..Server::default() });
+    }
+    Ok(instance)
+}
+
+async fn has_healthy_target(client: &Client, balancer: &str, id: &str, groups: &[String]) -> Result<bool, Failure> {
+    for group in groups {
+        let request = alb::GetTargetStatesRequest {
+            load_balancer_id: balancer.into(),
+            backend_group_id: id.into(),
+            target_group_id: group.clone(),
+        };
+        let states = client.read(&alb::LOADBALANCER_GET_TARGET_STATES, request).await?.target_states;
+        let mut zones = states.iter().flat_map(|state| &state.status).flat_map(|status| &status.zone_statuses);
+        if zones.any(|zone| matches!(zone.status(), Status::Healthy | Status::PartiallyHealthy)) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// Every backend ends up with a weight, as the API wants of all or none.
+fn reweighed(group: &[u8], weights: &Weights) -> Result<Vec<u8>, Failure> {
+    let mut out = Vec::new();
+    for field in fields(group)? {
+        if field.number != BACKENDS {
+            out.extend(field.whole);
+            continue;
+        }
+        let backend = HttpBackend::decode(field.content).map_err(garbled)?;
+        let kept = fields(field.content)?.into_iter().filter(|field| field.number != WEIGHT);
+        let mut bytes: Vec<u8> = kept.flat_map(|field| field.whole).copied().collect();
+        let weight = weights.get(&backend.name).copied().unwrap_or(weight(&backend));
+        encoding::message::encode(WEIGHT, &i64::from(weight), &mut bytes);
+        encoding::bytes::encode(BACKENDS, &bytes, &mut out);
+    }
+    Ok(out)
+}
+
+pub async fn write(permit: &Permit, client: &Client, id: &str, change: &Reweighing<'_>) -> Result<(), Failure> {
+    let (BackendGroup { name, description, labels, .. }, kind, group) = fetch(client, id).await?;
+    if backends(&group)?.iter().any(|it| change.before.get(&it.name).is_some_and(|before| *before != weight(it))) {
+        return Err(overtaken());
+    }
+    let bytes = reweighed(&group, &change.writes.iter().cloned().collect())?;
+    let request = alb::UpdateBackendGroupRequest {
+        backend_group_id: id.into(),
+        update_mask: Some(prost_types::FieldMask { paths: vec![kind.into()] }),
+        // The mask leaves these alone. They are sent so that nothing rests on that.
+        name,
+        description,
+        labels,
+        backend: Some(match kind {
+            "http" => Written::Http(bytes),
+            "grpc" => Written::Grpc(bytes),
+            _ => Written::Stream(bytes),
+        }),
+    };
+    client.see_out(client.change(permit, &alb::BACKENDGROUP_UPDATE, request).await?, change.limit).await
+}

@@ -1,0 +1,78 @@
+//! `quorate lb why`.
+
+use clap::Args;
+use serde_json::json;
+
+use super::gather::gather;
+use super::sources::{Global, Sources};
+use super::{Exit, Stop, bad_input, output};
+use crate::analysis::balancers::{LinkState, is_about_balancers};
+use crate::engine::Options;
+use crate::model::text::{clean, names};
+
+pub const ABOUT: &str = "Name the first broken link between a Service and its clients";
+pub const EXIT_CODES: &str = "Exit codes: 0 no link is broken, 1 one is, 2 bad usage, 3 a source could not be read.";
+
+#[derive(Args)]
+pub struct Arguments {
+    #[arg(value_name = "NAMESPACE/NAME")]
+    service: String,
+    #[command(flatten)]
+    global: Global,
+}
+
+pub async fn run(Arguments { service, global }: Arguments) -> Result<Exit, Stop> {
+    let sources = Sources::new(global)?;
+    let options = Options { detour: None, ..sources.with_balancers(sources.calico().await?)? };
+    let view = gather(&sources, options).await?;
+    let (world, all) = (&view.world, &view.analysis.balancers.services);
+    if world.exposure.value.is_none() || world.nodes.value.is_none() {
+        let why = world.exposure.failure.clone().or(world.nodes.failure.clone()).or(world.api.probe.failure.clone());
+        return Err(Stop(
+            Exit::Unread,
+            why.unwrap_or_else(|| bad_input("the Services are unread", "Run `quorate doctor`.")),
+        ));
+    }
+    let wanted = service.trim_start_matches("svc/").trim_start_matches("service/").trim_start_matches("Service/");
+    let mut fitting =
+        all.iter().filter(|it| it.service.key == wanted || it.service.key.split('/').nth(1) == Some(wanted));
+    let (Some(binding), None) = (fitting.next(), fitting.next()) else {
+        let known = if all.is_empty() {
+            "none".into()
+        } else {
+            names(&all.iter().map(|it| &it.service.key).collect::<Vec<_>>(), 12)
+        };
+        return Err(bad_input(
+            format!("{} is no single Service of type LoadBalancer", clean(wanted)),
+            format!("There are: {known}."),
+        )
+        .into());
+    };
+    let unchecked: Vec<_> = view.analysis.unchecked.iter().filter(|gap| is_about_balancers(gap)).collect();
+    let weakest = binding.weakest();
+    let (key, state) = (&binding.service.key, weakest.map_or(LinkState::Fine, |link| link.state));
+    if sources.wants_json() {
+        let answer =
+            json!({ "service": key, "state": state, "first": weakest, "links": binding.links, "unchecked": unchecked });
+        output::print_json(&answer)?;
+    } else {
+        let verdict = match weakest {
+            Some(link) if state < LinkState::Unread => {
+                let fix = link.fix.as_ref().map(|fix| format!("\n  Fix: {fix}")).unwrap_or_default();
+                format!("{} at {}: {}.{fix}", state.word().to_uppercase(), link.name, link.detail)
+            }
+            Some(_) => format!("No broken link found for {key}, but not all could be read."),
+            None => format!("No broken link found for {key}."),
+        };
+        let rows = binding.links.iter().map(|link| [link.name.into(), link.state.word().into(), link.detail.clone()]);
+        let lines = [format!("{verdict}\n"), output::table(["LINK", "STATE", "WHAT IS SEEN"], rows)];
+        output::print(
+            lines.into_iter().chain(output::unchecked_lines(unchecked.clone())).collect::<Vec<_>>().join("\n"),
+        )?;
+    }
+    Ok(match state {
+        LinkState::Broken => Exit::Critical,
+        _ if unchecked.iter().any(|gap| !gap.problem.is_absence()) => Exit::Unread,
+        _ => Exit::Fine,
+    })
+}

@@ -1,0 +1,54 @@
+//! `lb exclude`, `lb include` and `lb sync`.
+
+pub mod exclusion;
+pub mod sync;
+
+use super::Site;
+use super::request::LbAction;
+use crate::analysis::balancers::{Scene, last_healthy};
+use crate::backend::kubernetes::exposure;
+use crate::backend::yandex::Surveyor;
+use crate::model::text::names;
+use crate::model::{Cloud, Exposure, Failure, Guard, Node, Objects, Problem, Recipe, Target, Time};
+
+pub async fn recipe(site: &Site, action: &LbAction) -> Result<Recipe, Failure> {
+    match action {
+        LbAction::Exclude(nodes) => exclusion::recipe(site, nodes, true).await,
+        LbAction::Include(nodes) => exclusion::recipe(site, nodes, false).await,
+        LbAction::Sync { group, add_only } => sync::recipe(site, group.as_deref(), *add_only).await,
+    }
+}
+
+/// Both halves, read for this one decision.
+struct Evidence {
+    exposure: Exposure,
+    cloud: Result<Cloud, Failure>,
+    nodes: Objects<Node>,
+}
+
+impl Evidence {
+    async fn read(site: &Site) -> Result<Self, Failure> {
+        let (api, world) = (site.api()?, site.world());
+        let unread = || Failure::new(Problem::NoData, "the Nodes are not being read", "Run `quorate doctor`.");
+        let nodes = world.nodes.value.clone().filter(|_| world.freshness(&world.nodes, Time::now()).is_current());
+        let nodes = nodes.ok_or_else(unread)?;
+        let cloud = async { Surveyor::new(site.cloud.clone()?).read(&nodes).await };
+        let (exposure, cloud) = tokio::join!(exposure::read(api), cloud);
+        Ok(Self { exposure: exposure?, cloud, nodes })
+    }
+
+    fn scene(&self) -> Scene<'_> {
+        Scene::new(&self.exposure, self.cloud.as_ref().ok(), &self.nodes, Time::now())
+    }
+}
+
+/// `group` is the one that they leave; `None` for all.
+fn targets_guard<'a>(scene: &Scene, group: Option<&str>, leaving: impl IntoIterator<Item = &'a Target>) -> Guard {
+    match last_healthy(scene, group, &leaving.into_iter().collect()) {
+        Ok(none) if none.is_empty() => Guard::pass("targets", "Each Service that has a healthy target keeps one."),
+        Ok(stranded) => {
+            Guard::fail("targets", format!("It takes the last healthy target of {}.", names(&stranded, 8))).absolute()
+        }
+        Err(service) => Guard::unknown("targets", format!("The health of the targets of {service} cannot be read.")),
+    }
+}

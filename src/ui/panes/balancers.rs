@@ -1,0 +1,154 @@
+//! The pane of load balancers and traffic routes, and one Service's links.
+
+use super::{Context, severity_tone};
+use crate::analysis::balancers::report::{self, Branch};
+use crate::analysis::balancers::{LinkState, cloud_gap};
+use crate::analysis::traffic;
+use crate::config::theme::Tone;
+use crate::model::text::age;
+use crate::model::{Failure, Freshness, ObjectRef, Problem};
+use crate::ui::app::Screen;
+use crate::ui::sheet::{Row, Sheet, columns, problem_tone};
+
+/// Under each Service in the pane. Its own page lists all.
+const TARGETS_SHOWN: usize = 12;
+
+fn tone(state: LinkState) -> Tone {
+    match state {
+        LinkState::Broken => Tone::Critical,
+        LinkState::Suspect => Tone::Warning,
+        LinkState::Unread => Tone::Unknown,
+        LinkState::Fine => Tone::Fine,
+    }
+}
+
+fn service_ref(key: &str) -> Option<ObjectRef> {
+    key.split_once('/').map(|(namespace, name)| ObjectRef::of("v1", "Service", Some(namespace), name))
+}
+
+fn row(Branch { state, cells, service, node }: Branch) -> Row {
+    Row {
+        key: format!("{} {}", service.as_deref().unwrap_or_default(), cells[0]),
+        tone: state.map_or(Tone::Plain, tone),
+        object: node.as_deref().map(ObjectRef::node).or_else(|| service_ref(service.as_ref()?)),
+        opens: node.map(Screen::Node).or(service.map(Screen::Service)),
+        cells: cells.into(),
+    }
+}
+
+/// Both halves are polled, so the badge is the age of the older.
+fn qualify(context: &Context, sheet: &mut Sheet) {
+    let world = &context.view.world;
+    let freshness = match (world.exposure.at, &world.exposure.failure) {
+        _ if !world.wants_balancers && world.nodes.is_loading() && !world.is_offline() => Freshness::Loading,
+        _ if !world.wants_balancers => {
+            let next_step = "For a live cluster there, pass --yandex-folder; docs/load-balancers.md has the rest.";
+            Freshness::Failed(Failure::new(Problem::NotConfigured, "no node is seen to be in Yandex Cloud", next_step))
+        }
+        (None, None) => Freshness::Loading,
+        (None, Some(why)) => Freshness::Failed(why.clone()),
+        (Some(since), Some(why)) => Freshness::Stale { since, why: why.clone() },
+        (Some(_), None) => world.api.freshness(context.now),
+    };
+    sheet.qualify(&freshness, context.now);
+    if let Some(at) =
+        [world.exposure.at, world.cloud.at].into_iter().flatten().min().filter(|_| freshness == Freshness::Live)
+    {
+        sheet.badge = (Tone::Faint, age(at, context.now));
+    }
+}
+
+pub fn pane(context: &Context, zoomed: bool) -> Sheet {
+    let (world, analysis) = (&context.view.world, &context.view.analysis);
+    let (bindings, routes) = (&analysis.balancers, traffic::rows(world));
+    let mut sheet = Sheet {
+        columns: columns(report::COLUMNS, [0, 0, 1, 2]),
+        hide_header: !zoomed,
+        ..Sheet::titled("Load balancers")
+    };
+    let shares: Vec<_> = routes.iter().map(|(_, cells)| format!("{} at {}", cells[0], cells[2])).collect();
+    let is_all_read = routes.iter().all(|(is_read, _)| *is_read);
+    sheet.rows.extend(routes.into_iter().map(|(is_read, [name, place, share, weights, note])| Row {
+        key: format!("{name} {place}"),
+        tone: if !is_read {
+            Tone::Unknown
+        } else if note.is_empty() {
+            Tone::Plain
+        } else {
+            Tone::Warning
+        },
+        opens: Some(Screen::Typing(format!("do traffic set {name} "))),
+        cells: vec![format!("traffic {name}"), [share, weights, note].join("  ").trim().into(), place, String::new()],
+        object: None,
+    }));
+    sheet.rows.extend(report::tree(world, bindings, None, if zoomed { TARGETS_SHOWN } else { 0 }).into_iter().map(row));
+
+    let is_ours = |code: &str| code == "traffic-changed" || bindings.findings.iter().any(|it| it.code == code);
+    let notes = analysis.findings.iter().filter(|it| is_ours(it.code) && !it.subject.starts_with("Service/"));
+    sheet.preface.extend(notes.map(|it| (severity_tone(it.severity), it.summary.clone())));
+    if !world.wants_balancers && !shares.is_empty() {
+        let calm = if is_all_read { Tone::Plain } else { Tone::Unknown };
+        sheet.verdict(context.worst(is_ours).unwrap_or(calm), crate::model::text::names(&dedup(shares), 3));
+        return sheet;
+    }
+    let is_cut_off = bindings.services.iter().any(|it| it.links.iter().any(|link| link.name == "pod network"));
+    let gap = cloud_gap(world);
+    let calm = match &gap {
+        _ if is_cut_off => Tone::Critical,
+        Some(why) => problem_tone(why.problem),
+        None if world.cloud.value.is_none() => Tone::Loading,
+        None => Tone::Fine,
+    };
+    sheet.verdict(context.worst(is_ours).filter(|_| !is_cut_off).unwrap_or(calm), report::headline(bindings));
+    if let Some(why) = gap {
+        sheet.headline += &format!("; cloud {}", why.problem.label());
+        if zoomed {
+            sheet.explain(&why);
+        }
+    }
+    qualify(context, &mut sheet);
+    sheet
+}
+
+fn dedup(mut all: Vec<String>) -> Vec<String> {
+    all.dedup();
+    all
+}
+
+pub fn service(context: &Context, key: &str, width: usize) -> Sheet {
+    let (world, bindings, mut sheet) = (&context.view.world, &context.view.analysis.balancers, Sheet::titled(key));
+    let Some(binding) = bindings.services.iter().find(|it| it.service.key == key) else {
+        sheet.verdict(Tone::Absent, "it no longer asks for a load balancer");
+        return sheet;
+    };
+    match binding.weakest() {
+        Some(link) => sheet.verdict(tone(link.state), format!("{} at {}", link.state.word(), link.name)),
+        None => sheet.verdict(Tone::Fine, "no broken link"),
+    }
+    (sheet.object, sheet.clipboard) = (service_ref(key), binding.weakest().and_then(|link| link.fix.clone()));
+    sheet.preface.extend(sheet.clipboard.iter().map(|fix| (Tone::Accent, format!("Fix: {fix}"))));
+    for link in &binding.links {
+        let lead = format!("{:1} {:16}", context.looks.theme.symbol(tone(link.state)), link.name);
+        sheet.write(
+            if link.state == LinkState::Fine { Tone::Plain } else { tone(link.state) },
+            &lead,
+            &link.detail,
+            width,
+        );
+    }
+    let tree = report::tree(world, bindings, Some(key), usize::MAX);
+    if tree.len() > 1 {
+        sheet.section("In the cloud", width);
+    }
+    for Branch { state, cells: [name, rest @ ..], .. } in tree.into_iter().skip(1) {
+        let rest: Vec<_> = rest.into_iter().filter(|cell| !cell.is_empty()).collect();
+        sheet.write(
+            state.filter(|it| *it != LinkState::Fine).map_or(Tone::Plain, tone),
+            &format!("{name}  "),
+            &rest.join(", "),
+            width,
+        );
+    }
+    qualify(context, &mut sheet);
+    sheet
+}
