@@ -154,8 +154,61 @@ pub enum Request {
         #[arg(long)]
         etcd_service: bool,
     },
+    /// Start HAProxy, servers, load and Prometheus, and print, as JSON, how to reach them
+    Edge(EdgeOptions),
+    #[command(flatten)]
+    OnEdge(EdgeCommand),
+    /// Start a stand-in for Yandex Cloud and its controller, and print, as JSON, how to log in
+    Cloud {
+        /// Behave as Managed Service for Kubernetes
+        #[arg(long)]
+        managed: bool,
+    },
+    /// Print the cloud's state, after applying a JSON merge patch to it
+    CloudState { patch: Option<String> },
     /// End the lab
     Down,
+}
+
+#[derive(Debug, Args, Serialize, Deserialize)]
+pub struct EdgeOptions {
+    /// Servers on the live side
+    #[arg(long, value_name = "N", default_value_t = 2, value_parser = value_parser!(u8).range(1..=20))]
+    pub live: u8,
+    /// Servers with a maintenance page
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u8).range(1..=20))]
+    pub standby: u8,
+    /// Instances of HAProxy
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u8).range(1..=5))]
+    pub instances: u8,
+    /// Requests a second
+    #[arg(long, value_name = "N", default_value_t = 200)]
+    pub rate: u32,
+    /// Leave out Prometheus
+    #[arg(long)]
+    pub no_prometheus: bool,
+}
+
+#[derive(Debug, Subcommand, Serialize, Deserialize)]
+#[expect(clippy::enum_variant_names, reason = "they are the names of the commands")]
+pub enum EdgeCommand {
+    /// Set the requests a second
+    EdgeLoad { rate: u32 },
+    /// Send that many requests, and print, as JSON, how many each server got
+    EdgeMeasure { requests: u32 },
+    /// Let the live side answer 500 while it has more than this share
+    EdgeFragile { percent: u8 },
+    /// Reload an instance of HAProxy
+    EdgeReload {
+        #[arg(default_value_t = 0)]
+        index: usize,
+    },
+    /// Let a server pass or fail its health check
+    EdgeServer {
+        name: String,
+        #[arg(value_parser = ["up", "down"])]
+        state: String,
+    },
 }
 
 #[derive(Debug, Args, Serialize, Deserialize)]
@@ -214,7 +267,7 @@ pub struct EtcdPods {
 
 #[derive(Debug, Args, Serialize, Deserialize)]
 pub struct Targets {
-    /// api, etcd/NODE, bird/NODE, ssh/NODE, host/NODE or pod/NAME
+    /// api, etcd/NODE, bird/NODE, ssh/NODE, host/NODE, pod/NAME, haproxy/INDEX or prometheus
     #[arg(required = true, value_name = "TARGET")]
     pub names: Vec<String>,
 }

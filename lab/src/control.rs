@@ -14,8 +14,10 @@ use crate::balancer::Slowness;
 use crate::cli::Request;
 use crate::data::writer;
 use crate::dir::{self, LabDir};
+use crate::edge::Edge;
 use crate::journal::note;
 use crate::lab::Lab;
+use crate::standin::cloud::Cloud;
 use crate::{faults, report};
 
 /// What to print, or why the request failed.
@@ -130,6 +132,30 @@ impl Controller {
             }
             Request::Kubedb(options) => faults::writable(lab)?.operator.create(options).await?,
             &Request::Operator { mode } => lab.kubernetes()?.operator.mode.set(mode),
+            Request::Edge(options) => {
+                if lab.edge.get().is_none() {
+                    let _ = lab.edge.set(Edge::start(&lab.dir, &lab.network, options).await?);
+                }
+                return Ok(lab.edge.get().map(|edge| edge.access().to_string()));
+            }
+            Request::OnEdge(command) => {
+                return lab.edge.get().context("run `quorate-lab edge` first")?.obey(command).await;
+            }
+            &Request::Cloud { managed } => {
+                if lab.cloud.get().is_none() {
+                    let _ = lab.cloud.set(Cloud::start(lab, managed).await?);
+                }
+                return Ok(lab.cloud.get().map(|cloud| cloud.access.to_string()));
+            }
+            Request::CloudState { patch } => {
+                return lab
+                    .cloud
+                    .get()
+                    .context("run `quorate-lab cloud` first")?
+                    .patch(patch.as_deref())
+                    .await
+                    .map(Some);
+            }
             Request::Down => {}
         }
         Ok(None)

@@ -24,9 +24,13 @@ pub const AUDIT_LOG: &str = "audit.log";
 pub const SNAPSHOT: &str = "etcd-snapshot.db";
 pub const PKI: &str = "pki";
 pub const SSH: &str = "ssh";
+pub const EDGE: &str = "edge";
+pub const CLOUD: &str = "cloud";
 const VOLUMES: &str = "volumes";
 const NODES: &str = "nodes";
-const OWNED: [&str; 15] = [
+const OWNED: [&str; 17] = [
+    EDGE,
+    CLOUD,
     CONTROL,
     MANIFEST,
     JOURNAL,

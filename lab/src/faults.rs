@@ -160,6 +160,7 @@ pub async fn revive(lab: &Lab, Targets { daemons, pods, hosts }: &Targets<'_>) -
         bail!("{}{} is down; revive it first", host::PREFIX, host.name);
     }
     pods.iter().try_for_each(|pod| data::faults::release(pod))?;
+    lab.outside_daemons().filter(|daemon| chosen(daemon)).try_for_each(Daemon::ensure_running)?;
 
     // Of a host, only sshd and BIRD are waited for, because the rest may need other hosts.
     let booted: Vec<_> = hosts.iter().flat_map(|host| host.daemons(lab)).filter(|it| it.called_for.get()).collect();

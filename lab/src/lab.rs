@@ -1,6 +1,6 @@
 //! The parts of a lab, and the order in which they come up.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::fs;
 use std::path::PathBuf;
 use std::rc::Rc;
@@ -17,6 +17,7 @@ use crate::cli::Up;
 use crate::daemon::Daemon;
 use crate::data::Data;
 use crate::dir::{self, LabDir};
+use crate::edge::Edge;
 use crate::journal::note;
 use crate::network::{Network, Node};
 use crate::objects::{calico, cluster, pods};
@@ -24,6 +25,7 @@ use crate::real::apiserver::ApiServer;
 use crate::real::bird::{self, Bird};
 use crate::real::etcd::Etcd;
 use crate::ssh::Ssh;
+use crate::standin::cloud::Cloud;
 use crate::standin::{confd::Confd, kubelet::Kubelet, kubelet::pod::Pod, operator::Operator, webhook::Webhook};
 use crate::{http, pki, tools, wait};
 
@@ -36,6 +38,8 @@ pub struct Lab {
     /// Absent with `--only etcd` or `--no-calico`.
     pub confd: Option<Rc<Confd>>,
     pub ssh: Ssh,
+    pub edge: OnceCell<Edge>,
+    pub cloud: OnceCell<Cloud>,
 }
 
 pub struct Kubernetes {
@@ -57,7 +61,8 @@ impl Lab {
         let network = Network::claim()?;
         pki::generate(&dir, &network)?;
         let etcd = Etcd::new(&dir, &network, &options.etcd, options.etcd_quota)?;
-        let mut lab = Self { dir, network, etcd, kubernetes: None, confd: None, ssh: Ssh::default() };
+        let (ssh, edge, cloud) = Default::default();
+        let mut lab = Self { dir, network, etcd, kubernetes: None, confd: None, ssh, edge, cloud };
         if options.only.is_none() {
             lab.confd = (!options.no_calico).then(|| lab.prepare_calico(options)).transpose()?;
             lab.kubernetes = Some(lab.prepare_kubernetes(options).await?);
@@ -188,6 +193,12 @@ impl Lab {
         api.chain(etcd)
             .chain(self.birds().iter().map(|bird| &bird.daemon))
             .chain(self.ssh.servers().iter().map(|server| &server.daemon))
+            .chain(self.outside_daemons())
+    }
+
+    /// The edge's and the cloud's.
+    pub fn outside_daemons(&self) -> impl Iterator<Item = &Daemon> {
+        self.edge.get().into_iter().flat_map(Edge::daemons).chain(self.cloud.get().map(|cloud| &cloud.daemon))
     }
 
     pub fn manifest(&self) -> Manifest {

@@ -9,6 +9,7 @@ mod control;
 mod daemon;
 mod data;
 mod dir;
+mod edge;
 mod family;
 mod faults;
 mod foreground;

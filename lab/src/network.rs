@@ -102,6 +102,12 @@ impl Network {
         self.api_node().at(self.ports.api)
     }
 
+    /// For what runs beside the cluster. `port` counts on from the lab's other ports.
+    pub fn outside(&self, host: u8, port: u16) -> SocketAddr {
+        let [a, b, c, _] = self.nodes[0].address.octets();
+        ([a, b, c, host], self.ports.webhook + 1 + port).into()
+    }
+
     pub fn webhook(&self) -> SocketAddr {
         self.shop_node().at(self.ports.webhook)
     }

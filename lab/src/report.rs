@@ -46,7 +46,8 @@ pub async fn status(lab: &Lab) -> String {
 pub fn env(lab: &Lab) -> String {
     let export = |(name, value): (&str, String)| format!("export {name}='{}'", value.replace('\'', r"'\''"));
     let ssh = lab.ssh.command(&lab.dir).map(|command| ("QUORATE_SSH_COMMAND", command));
-    lab.manifest().environment(&lab.dir).into_iter().chain(ssh).map(export).collect::<Vec<_>>().join("\n")
+    let cloud = lab.cloud.get().into_iter().flat_map(|cloud| cloud.environment());
+    lab.manifest().environment(&lab.dir).into_iter().chain(ssh).chain(cloud).map(export).collect::<Vec<_>>().join("\n")
 }
 
 pub async fn routes(lab: &Lab) -> Result<String> {

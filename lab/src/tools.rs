@@ -11,7 +11,11 @@ pub fn find(name: &str) -> Result<PathBuf> {
         None => xdg("XDG_CACHE_HOME", ".cache").context("set QUORATE_TOOLS or HOME")?.join("quorate/tools"),
     };
     let path = absolute(folder.join("bin").join(name))?;
-    ensure!(path.is_file(), "{name} is missing at {}; install it with `scripts/install-tools lab`", path.display());
+    ensure!(
+        path.is_file(),
+        "{name} is missing at {}; install it with `scripts/install-tools lab outside`",
+        path.display()
+    );
     Ok(path)
 }
 

@@ -3,7 +3,10 @@
 
 mod api_faults;
 mod backups;
+mod balancers;
 mod bgp;
+mod cloud;
+mod drivers;
 mod etcd;
 mod files;
 mod fixes;
@@ -20,5 +23,6 @@ mod scaling;
 mod snapshots;
 mod terminal;
 mod topologies;
+mod traffic;
 mod upgrade;
 mod upkeep;

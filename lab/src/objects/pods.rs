@@ -48,7 +48,8 @@ pub fn web(node: &Node) -> Pod {
     let metadata = json!({"name": "web-1", "namespace": "shop", "labels": {"app": "web"}});
     let container = Container::new();
     container.log("level=info msg=\"shop is open\"");
-    Pod::new(manifest(metadata, json!({"name": "web", "image": "shop/web:1.0"}), node), node, container)
+    let web = json!({"name": "web", "image": "shop/web:1.0", "ports": [{"name": "http", "containerPort": 8080}]});
+    Pod::new(manifest(metadata, web, node), node, container)
 }
 
 fn static_pod(component: &str, image: String, mut annotations: Value, daemon: &Daemon, node: &Node) -> Pod {

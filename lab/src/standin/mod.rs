@@ -1,5 +1,6 @@
 //! Stand-ins for what cannot run on loopback without root and images.
 
+pub mod cloud;
 pub mod confd;
 pub mod kubelet;
 pub mod operator;

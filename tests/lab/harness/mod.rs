@@ -1,5 +1,6 @@
 mod acting;
 mod lab;
+mod outside;
 mod screen;
 mod user;
 
@@ -7,6 +8,7 @@ use std::time::{Duration, Instant};
 
 pub use acting::{blockers, guard};
 pub use lab::Lab;
+pub use outside::{joined, text};
 pub use screen::Terminal;
 pub use user::{QUORATE, User};
 

@@ -1,0 +1,60 @@
+//! `cloud`: runs the stand-in for Yandex Cloud, which is in Python so that it can stand on the official stubs.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use serde_json::{Value, json};
+
+use crate::daemon::{Daemon, Launch, Role};
+use crate::lab::Lab;
+use crate::{dir, faults, http, tools};
+
+const SOURCES: [(&str, &str); 5] = [
+    ("main.py", include_str!("../../cloud/main.py")),
+    ("controller.py", include_str!("../../cloud/controller.py")),
+    ("iam.py", include_str!("../../cloud/iam.py")),
+    ("services.py", include_str!("../../cloud/services.py")),
+    ("state.py", include_str!("../../cloud/state.py")),
+];
+const PATIENCE: Duration = Duration::from_secs(30);
+
+pub struct Cloud {
+    pub daemon: Daemon,
+    pub access: Value,
+    control: http::Client,
+}
+
+impl Cloud {
+    pub async fn start(lab: &Lab, managed: bool) -> Result<Self> {
+        let (api, network) = (&faults::writable(lab)?.api, &lab.network);
+        let file = |name: &str| lab.dir.path(&format!("{}/{name}", dir::CLOUD));
+        SOURCES.iter().try_for_each(|(name, text)| dir::write(&file(name), text))?;
+        // The stand-ins' certificate names the nodes' addresses.
+        let [plain, tls, control] = [0, 1, 2].map(|port| network.outside(21, port));
+        let settings = json!({
+            "folder": lab.dir.path(dir::CLOUD), "managed": managed, "plain": plain, "tls": tls, "control": control,
+            "certificate": lab.dir.pki("stand-in.crt"), "key": lab.dir.pki("stand-in.key"), "ca": lab.dir.pki("ca.crt"),
+            "api": format!("https://{}", api.client.address), "api_token": api.token,
+        });
+        dir::write(&file("settings.json"), settings.to_string())?;
+        let launch = Launch::new(tools::find("python-cloud")?, vec![file("main.py"), file("settings.json")]);
+        let daemon = Daemon::new("cloud".into(), launch, Role::Main, file("output.log"));
+        let control = http::Client { address: control, tls: None };
+        daemon.ensure_running()?;
+        daemon.wait_for(async || control.post("/access", &Value::Null, PATIENCE).await.map(drop)).await?;
+        Ok(Self { access: control.post("/access", &Value::Null, PATIENCE).await?, daemon, control })
+    }
+
+    pub async fn patch(&self, patch: Option<&str>) -> Result<String> {
+        let patch: Value = patch.unwrap_or("{}").parse().context("the patch is not JSON")?;
+        if !patch.is_object() {
+            bail!("the patch must be a JSON object");
+        }
+        Ok(format!("{:#}", self.control.post("/state", &patch, PATIENCE).await?))
+    }
+
+    pub fn environment(&self) -> [(&'static str, String); 3] {
+        [("YC_ENDPOINT", "endpoint"), ("YC_SERVICE_ACCOUNT_KEY_FILE", "key_file"), ("YC_FOLDER_ID", "folder")]
+            .map(|(name, key)| (name, self.access[key].as_str().unwrap_or_default().into()))
+    }
+}

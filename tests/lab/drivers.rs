@@ -1,0 +1,132 @@
+//! The other edges: an HTTPRoute on the real API server, the stand-in cloud's backend group, a command and a person.
+
+use std::io::{BufRead, BufReader, Write};
+use std::process::Stdio;
+
+use serde_json::{Value, json};
+
+use crate::harness::{Lab, PATIENCE, Running, User, assert_holds, blockers, text, within};
+
+/// With a real Gateway there would be more; the weights and the status are all that we touch.
+fn install_httproute(lab: &Lab) {
+    let group = "gateway.networking.k8s.io";
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    lab.apply(&json!({
+        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
+        "metadata": {"name": format!("httproutes.{group}"), "annotations": {"api-approved.kubernetes.io": "unapproved, a test"}},
+        "spec": {
+            "group": group, "scope": "Namespaced", "names": {"plural": "httproutes", "kind": "HTTPRoute"},
+            "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema, "subresources": {"status": {}}}],
+        },
+    }));
+    within(PATIENCE, || lab.try_kubectl(&["get", "httproutes"]).then_some(()).ok_or("not served".into()));
+    let rules = json!([{"backendRefs": [{"name": "front"}]}, {"backendRefs": [{"name": "edge", "port": 80}, {"name": "front", "weight": 0}]}]);
+    lab.apply(&json!({
+        "apiVersion": format!("{group}/v1"), "kind": "HTTPRoute", "metadata": {"name": "web", "namespace": "shop"}, "spec": {"rules": rules},
+    }));
+}
+
+fn an_httproute_takes_all_weights_in_one_write(lab: &Lab, user: &User) {
+    install_httproute(lab);
+    let route = "--httproute shop/web --live front --standby edge --confirm web";
+    let rules = || lab.get("httproute web -n shop")["spec"]["rules"].take();
+    let done = user.act(&format!("traffic set web 35 {route}"));
+    assert_holds(text(&done["detail"]), &["reads back at 35%", "no gateway has accepted"]);
+    let weighted = json!([{"name": "edge", "port": 80, "weight": 13}, {"name": "front", "weight": 7}]);
+    assert_eq!(rules(), json!([{"backendRefs": [{"name": "front"}]}, {"backendRefs": weighted}]));
+
+    let refused =
+        json!({"type": "ResolvedRefs", "status": "False", "reason": "BackendNotFound", "observedGeneration": 2});
+    let status = json!({"status": {"parents": [{"conditions": [refused]}]}});
+    lab.change(&format!("patch httproute web -n shop --subresource status --type merge -p '{status}'"));
+    assert_eq!(blockers(&user.plan(&format!("traffic set web 55 {route}"))), ["edge"]);
+    user.act("undo --confirm web");
+    assert_eq!(rules()[1]["backendRefs"][1]["weight"], 0);
+}
+
+fn a_backend_group_keeps_all_but_its_weights(lab: &Lab, user: &User) {
+    let route = "--backend-group bg1 --live app --standby sorry --confirm shop";
+    let group = || lab.cloud_state(json!({}))["backend_groups"]["bg1"].take();
+    let mut expected = group();
+    assert_eq!(blockers(&user.plan(&format!("traffic set shop 20 {route}"))), ["standby"]);
+    user.act(&format!("traffic set shop 20 {route} --load-balancer alb1"));
+    let backends = &mut expected["http"]["backends"];
+    assert!(backends[0]["tls"].is_object() && backends[0]["healthchecks"].is_array());
+    (backends[0]["backend_weight"], backends[1]["backend_weight"]) = ("1".into(), "4".into());
+    assert_eq!(group(), expected);
+
+    lab.cloud_state(json!({"alb_health": {"atg-sorry": "UNHEALTHY"}}));
+    assert_eq!(blockers(&user.plan(&format!("traffic set shop 35 {route} --load-balancer alb1"))), ["standby"]);
+    user.act(&format!("traffic set shop 0 {route} --load-balancer alb1"));
+    assert_eq!(group()["http"]["backends"][0]["backend_weight"], "0");
+}
+
+fn a_new_critical_finding_takes_a_ramp_back(lab: &Lab, user: &User) {
+    let share = user.write("share", "0");
+    let edge = format!("--set-command \"sh -c 'echo {{percent}} > {share}'\" --get-command 'cat {share}' --rejects");
+    let (mut process, mut lines) = user.start(&format!("traffic ramp any {edge} --soak 1 --steps 5 --confirm any"));
+    lines.find(|line| line.as_ref().unwrap().contains("Holding at 5%: person")).unwrap().unwrap();
+    lab.run(&["pi-day"]);
+    let result = std::io::read_to_string(process.0.stdout.take().unwrap()).unwrap();
+    assert_holds(&result, &["a gate failed: findings: Pod network down", "Stepped back to 0%"]);
+    assert_eq!(std::fs::read_to_string(share).unwrap(), "0\n");
+}
+
+#[test]
+fn the_edges_that_need_a_cluster_or_the_cloud() {
+    let lab = Lab::up(&[]);
+    let (_, user) = lab.cloud(&[]);
+    an_httproute_takes_all_weights_in_one_write(&lab, &user);
+    a_backend_group_keeps_all_but_its_weights(&lab, &user);
+    a_new_critical_finding_takes_a_ramp_back(&lab, &user);
+
+    // The health checks still pass, and must not pass for calm.
+    let (code, why) = user.ask("lb why shop/front");
+    assert_eq!((code, &why["first"]["name"]), (1, &json!("pod network")), "{why:#}");
+    assert_holds(&why.to_string(), &["9 of 9 healthy", "healthy targets prove little"]);
+}
+
+#[test]
+fn a_command_is_run_without_a_shell_and_is_read_back() {
+    let user = User::new();
+    let share = user.write("share", "10%\n");
+    user.write("set", "echo \"$QUORATE_PERCENT\" > share; printf %s \"$1\" > argument");
+    user.configure(
+        "[traffic.cdn]\ndriver = 'command'\nset_command = 'sh set $(id);{percent}'\nget_command = 'cat share'",
+    );
+    assert_eq!(blockers(&user.plan("traffic set cdn 12.5")), ["standby"]);
+    user.act("traffic set cdn 12.5% --rejects --confirm cdn");
+    assert_eq!(std::fs::read_to_string(share).unwrap(), "12.5\n");
+    assert_eq!(std::fs::read_to_string(user.path("argument")).unwrap(), "$(id);12.5");
+
+    let (code, answer) = user.ask("traffic set cdn 1 --set-command true --confirm cdn");
+    assert!(code == 1 && text(&answer["detail"]).contains("does not read back"), "{answer:#}");
+    for (wrong, why) in
+        [("set cdn 101", "from 0 to 100"), ("set web 5", "not among"), ("ramp cdn --steps 5,5", "must rise")]
+    {
+        let refused = user.run(&format!("traffic {wrong}").split(' ').collect::<Vec<_>>());
+        assert!(refused.code == 2 && refused.err.contains(why), "{}", refused.err);
+    }
+}
+
+#[test]
+fn a_person_sets_each_step_and_judges_it() {
+    let user = User::new();
+    let words = "traffic ramp dns --driver manual --rejects --steps 10,100 --soak 1 --confirm dns -o json";
+    let mut command = user.command(&words.split(' ').collect::<Vec<_>>());
+    let mut process =
+        Running(command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap());
+    let mut lines = BufReader::new(process.0.stderr.take().unwrap()).lines().map(Result::unwrap);
+    let dialogue = [
+        ("you to set dns to 10%", "advance"),
+        ("Holding at 10%", "advance"),
+        ("you to set dns to 100%", "advance"),
+        ("Holding at 100%", "back"),
+    ];
+    for (cue, answer) in dialogue {
+        lines.find(|line| line.contains(cue)).unwrap();
+        writeln!(process.0.stdin.as_mut().unwrap(), "{answer}").unwrap();
+    }
+    let answer: Value = serde_json::from_reader(process.0.stdout.take().unwrap()).unwrap();
+    assert_holds(text(&answer["detail"]), &["Set dns back to 10% by hand"]);
+}
