@@ -290,6 +290,8 @@ impl Chain<'_> {
 
     fn firewall(&self, balancer: &Balancer) -> Link {
         let (name, mut judged, mut blocked) = ("security groups", 0, Vec::new());
+        // Opening the port of a wrong listener would mend nothing.
+        let is_right = |it: &&Listener| self.service.ports.iter().any(|port| port.node_port == Some(it.target_port));
         for attachment in &balancer.attached {
             for target in
                 self.scene.cloud.and_then(|cloud| cloud.group(&attachment.group)).iter().flat_map(|it| &it.targets)
@@ -299,7 +301,11 @@ impl Chain<'_> {
                 let is_healthy =
                     attachment.states.as_ref().and_then(|it| it.get(target)).is_some_and(|it| it.is_healthy());
                 let check = attachment.check_port.filter(|port| !is_healthy && !firewall.admits_health_checks(*port));
-                let shut = balancer.listeners.iter().find(|it| !firewall.admits_clients(&it.protocol, it.target_port));
+                let shut = balancer
+                    .listeners
+                    .iter()
+                    .filter(is_right)
+                    .find(|it| !firewall.admits_clients(&it.protocol, it.target_port));
                 let what = (check.map(|port| {
                     (
                         format!("health checks on port {port}"),
