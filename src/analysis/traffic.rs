@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::weights::real_share;
 use crate::model::text::{clock, names, percent};
 use crate::model::{
-    EdgeReading, Finding, Instance, Job, Offer, Reading, Route, RunRecord, Severity, Split, Time, Unchecked, Weights,
-    World, seconds_between,
+    EdgeReading, Finding, Instance, Job, Offer, Outcome, Reading, Route, RunRecord, Severity, Split, Time, Unchecked,
+    Weights, World, seconds_between,
 };
 
 /// After that, whoever changes the weights has moved on from the incident.
@@ -18,7 +18,7 @@ pub fn spelled(weights: &Weights) -> String {
 }
 
 pub fn share_text(route: &Route, instance: &Instance) -> String {
-    real_share(route, instance, &instance.weights(route)).map_or("no share, as nothing takes traffic".into(), percent)
+    real_share(route, instance, &instance.weights(route)).map_or("no share (no server takes traffic)".into(), percent)
 }
 
 /// A write may have stopped half way, so each server may hold its weight of any of `splits`.
@@ -37,15 +37,11 @@ pub fn how_changed(route: &Route, index: usize, instance: &Instance) -> String {
 }
 
 /// The last run that wrote to this edge.
-pub fn last_run<'a>(world: &'a World, route: &Route) -> Option<&'a RunRecord> {
+pub fn last_run<'a>(runs: impl Iterator<Item = &'a RunRecord>, route: &Route) -> Option<&'a RunRecord> {
     let is_same =
         |other: &Route| other.edge == route.edge && (other.name == route.name || !route.edge.knows_only_percent());
     let is_on_it = |run: &&RunRecord| matches!(&run.recipe.job, Job::Traffic(it) if is_same(&it.route));
-    world
-        .runs()
-        .filter(is_on_it)
-        .filter(|run| !run.writes.is_empty())
-        .max_by_key(|run| run.writes.last().map(|(at, _)| *at))
+    runs.filter(is_on_it).filter(|run| !run.writes.is_empty()).max_by_key(|run| run.writes.last().map(|(at, _)| *at))
 }
 
 /// The splits that a run may have left, the lowest first.
@@ -57,10 +53,21 @@ pub fn left_by(run: &RunRecord) -> Vec<&Split> {
     }
 }
 
+/// Those of them that it meant to leave. A ramp that stepped back did not mean the step that failed.
+pub fn meant_by(run: &RunRecord) -> Vec<&Split> {
+    let (all, last_write) = (left_by(run), run.writes.last().map_or("", |(_, write)| write));
+    let was_written = |split: &&Split| {
+        let mut spellings = split.weights.iter().map(spelled).chain(split.percent.map(percent));
+        spellings.any(|what| last_write.ends_with(&format!(" to {what}")))
+    };
+    let is_orderly = run.ended.as_ref().is_some_and(|(_, outcome, _)| *outcome != Outcome::Interrupted);
+    all.iter().copied().find(was_written).filter(|_| is_orderly).map_or(all, |only| vec![only])
+}
+
 pub fn drift(world: &World, route: &Route, reading: &EdgeReading, read_at: Time) -> Option<Finding> {
-    let run = last_run(world, route).filter(|run| !run.live)?;
+    let run = last_run(world.runs(), route).filter(|run| !run.live)?;
     let ended = run.ended.as_ref().map(|(at, ..)| *at).or(run.writes.last().map(|(at, _)| *at))?;
-    let (splits, since) = (left_by(run), seconds_between(ended, read_at));
+    let (splits, since) = (meant_by(run), seconds_between(ended, read_at));
     let asked = splits.first()?.percent.filter(|asked| *asked < 100.0 && (0.0..REMEMBERED_SECONDS).contains(&since))?;
     let instances = reading.iter().enumerate().filter_map(|(i, instance)| Some((i, instance.as_ref().ok()?)));
     let changed: Vec<_> = instances.filter(|(i, it)| !is_among(route, *i, it, &splits)).collect();
@@ -80,8 +87,25 @@ pub fn drift(world: &World, route: &Route, reading: &EdgeReading, read_at: Time)
     Some(finding.offer([offer]))
 }
 
+fn unserved(route: &Route, reading: &EdgeReading) -> Option<Finding> {
+    let takes_none = |it: &Instance| it.servers.values().all(|server| server.weight == 0 || server.up == Some(false));
+    let places = route.edge.instances().into_iter().zip(reading);
+    let (place, instance) =
+        places.filter_map(|(place, it)| Some((place, it.as_ref().ok()?))).find(|(_, it)| takes_none(it))?;
+    let down: Vec<_> = route.servers().filter(|name| instance.is_down(name)).collect();
+    let summary = format!("Traffic {}: on {place}, no server that has a weight is up", route.name);
+    let finding = Finding::new("traffic-unserved", Severity::Critical, route.subject(), summary)
+        .evidence([format!("The weights are {}.", spelled(&instance.weights(route)))])
+        .evidence((!down.is_empty()).then(|| format!("Down: {}.", names(&down, 8))));
+    Some(finding.fix(format!(
+        "Bring a server back, or give the weight to a side that is up: quorate traffic set {} PERCENT",
+        route.name
+    )))
+}
+
 pub fn findings(world: &World) -> impl Iterator<Item = Finding> {
-    world.traffic.values().filter_map(|(route, reading)| drift(world, route, reading.value.as_ref()?, reading.at?))
+    let read = world.traffic.values().filter_map(|(route, it)| Some((route, it.value.as_ref()?, it.at?)));
+    read.flat_map(|(route, reading, at)| [unserved(route, reading), drift(world, route, reading, at)]).flatten()
 }
 
 pub fn gaps(world: &World) -> Vec<Unchecked> {

@@ -10,7 +10,7 @@ use tokio::sync::mpsc;
 use super::gather::{engine_stopped, settle};
 use super::sources::Sources;
 use super::{Exit, Stop, bad_input, output, scope};
-use crate::analysis::briefing::{self, blocked_by};
+use crate::analysis::briefing::{self, Weight, blocked_by};
 use crate::engine::Demand;
 use crate::gate::Consent;
 use crate::model::text::{clean, clock, meter, shell_word};
@@ -123,7 +123,8 @@ fn plan_text(plan: &Plan, overrides: &Overrides) -> String {
     let mut lines = vec![clean(&format!("{resumed}{}", recipe.title)), clean(&format!("On {}", recipe.cluster.name()))];
     for section in briefing::sections(plan, overrides) {
         lines.push(format!("\n{}", section.heading));
-        lines.extend(section.lines.iter().map(|(_, lead, text)| format!("  {lead}{text}")));
+        let mark = |weight: &Weight| if *weight == Weight::Warning { "! " } else { "  " };
+        lines.extend(section.lines.iter().map(|(weight, lead, text)| format!("{}{lead}{text}", mark(weight))));
     }
     lines.join("\n")
 }

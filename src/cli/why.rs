@@ -43,7 +43,7 @@ pub async fn run(Arguments { service, global }: Arguments) -> Result<Exit, Stop>
             names(&all.iter().map(|it| &it.service.key).collect::<Vec<_>>(), 12)
         };
         return Err(bad_input(
-            format!("{} is no single Service of type LoadBalancer", clean(wanted)),
+            format!("{} does not name exactly one Service of type LoadBalancer", clean(wanted)),
             format!("There are: {known}."),
         )
         .into());

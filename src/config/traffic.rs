@@ -141,17 +141,21 @@ impl RouteSettings {
 
     pub fn or(&self, other: &Self) -> Self {
         let text = |field: fn(&Self) -> &Option<String>| field(self).clone().or(field(other).clone());
+        let has_left = |driver| self.driver.is_some_and(|own| own != driver);
+        let key = |field: fn(&Self) -> &Option<String>, driver| {
+            if has_left(driver) { field(self).clone() } else { text(field) }
+        };
         Self {
             driver: self.driver.or(other.driver),
             live: list_or(&self.live, &other.live),
             standby: list_or(&self.standby, &other.standby),
-            sockets: list_or(&self.sockets, &other.sockets),
+            sockets: list_or(&self.sockets, if has_left(Driver::Haproxy) { &[] } else { &other.sockets }),
             backend: text(|it| &it.backend),
-            backend_group: text(|it| &it.backend_group),
+            backend_group: key(|it| &it.backend_group, Driver::YandexAlb),
             load_balancer: text(|it| &it.load_balancer),
-            httproute: text(|it| &it.httproute),
+            httproute: key(|it| &it.httproute, Driver::Httproute),
             rule: self.rule.or(other.rule),
-            set_command: text(|it| &it.set_command),
+            set_command: key(|it| &it.set_command, Driver::Command),
             get_command: text(|it| &it.get_command),
             standby_probe: text(|it| &it.standby_probe),
             rejects: self.rejects || other.rejects,
@@ -169,6 +173,9 @@ impl RouteSettings {
         let implied: Vec<_> = implied.into_iter().filter_map(|(is_given, driver)| is_given.then_some(driver)).collect();
         let driver =
             self.driver.or(implied.first().copied().filter(|_| implied.len() == 1)).ok_or("it needs a `driver`")?;
+        if implied.iter().any(|other| *other != driver) {
+            return Err("it mixes the keys of several drivers".into());
+        }
         let needed = |value: &Option<String>, key: &str| value.as_deref().map(clean).ok_or(format!("it needs `{key}`"));
         let words = |line: &String| match shell_words::split(line) {
             Ok(words) if !words.is_empty() => Ok(words),

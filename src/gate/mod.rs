@@ -14,6 +14,8 @@ pub use local_lock::LocalLock;
 use crate::model::text::clean;
 use crate::model::{Failure, Guard, Outcome, Overrides, Plan, Problem, Time, blocking};
 
+const RETREAT: &str = "nothing blocks a step down";
+
 /// Proof that a write was confirmed, has passed its guards and is in the journal.
 pub struct Permit(());
 
@@ -82,7 +84,7 @@ impl Gate {
     pub fn admit(&self, plan: &Plan, consent: &Consent) -> Result<Clearance, Failure> {
         let (typed, mut overrides) = (&consent.typed, consent.overrides.clone());
         if plan.recipe.job.is_retreat() && self.journal.check().is_err() {
-            overrides.insert("journal".into(), "nothing blocks a step down".into());
+            overrides.insert("journal".into(), RETREAT.into());
         }
         let overrides = &overrides;
         if let Some(why) = &self.read_only {
@@ -117,6 +119,11 @@ fn new_run_id() -> String {
 impl Clearance {
     pub fn overrides(&self) -> &Overrides {
         &self.overrides
+    }
+
+    /// From here on it only steps traffic down, which a failing journal must not stop.
+    pub fn retreat(&mut self) {
+        self.overrides.insert("journal".into(), RETREAT.into());
     }
 
     fn record(&mut self, entry: Entry) -> Result<(), Failure> {

@@ -125,6 +125,12 @@ impl Cloud {
     }
 }
 
+impl Vm {
+    pub fn is_halted(&self) -> bool {
+        ["STOPPING", "STOPPED", "ERROR", "CRASHED"].contains(&self.status.as_str())
+    }
+}
+
 impl TargetState {
     pub fn is_healthy(&self) -> bool {
         self.status == "HEALTHY"

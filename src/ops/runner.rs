@@ -206,6 +206,10 @@ impl Run {
         Ok(permit)
     }
 
+    pub fn retreat(&mut self) {
+        self.clearance.retreat();
+    }
+
     pub fn lease_permit(&mut self, lease: &str) -> Result<Permit, Halt> {
         Ok(self.clearance.lease_permit(lease)?)
     }
@@ -249,7 +253,8 @@ impl Run {
     /// Each is given once.
     pub fn nudge(&mut self) -> Option<Nudge> {
         let latest = self.nudges.borrow_and_update();
-        latest.filter(|(step, _)| latest.has_changed() && *step == self.step).map(|(_, nudge)| nudge)
+        let is_meant = |(step, nudge): &(usize, Nudge)| *step == self.step || *nudge == Nudge::Back;
+        latest.filter(|it| latest.has_changed() && is_meant(it)).map(|(_, nudge)| nudge)
     }
 
     /// Sleeps, but wakes for a nudge. Returns false on an abort.

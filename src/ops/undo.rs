@@ -72,7 +72,7 @@ pub async fn recipe(site: &Site, run: &RunRecord) -> Result<Recipe, Failure> {
         Job::Rebuild(rebuild) => etcd::rebuild::recipe::rollback(run, rebuild),
         Job::StaticPods { cluster_id, machines, .. } => etcd::static_pods::reversal(run, cluster_id, machines),
         Job::Targets { .. } => balancers::sync::reversal(run),
-        Job::Traffic(job) => traffic::reversal(site, job).await?,
+        Job::Traffic(job) => traffic::reversal(site, run, job).await?,
         _ => etcd::reversal(site, original).await?,
     };
     let title = format!("{}: {}", if run.is_done() { "Undo" } else { "Roll back" }, original.title);

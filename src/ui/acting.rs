@@ -208,7 +208,7 @@ pub fn set_pace(app: &mut App, pace: Option<Pace>) -> Option<Effect> {
     }
 }
 
-/// The step is fixed now, so that the answer cannot fall on the next one.
+/// An advance is tied to this step, so that it cannot fall on the next one.
 pub fn ask_to_nudge(app: &mut App, nudge: Nudge) -> Option<Effect> {
     let Some((step, run)) =
         app.running().filter(|run| run.ramp.is_some()).and_then(|run| run.running_step().zip(Some(run)))
@@ -218,9 +218,9 @@ pub fn ask_to_nudge(app: &mut App, nudge: Nudge) -> Option<Effect> {
     let share = run.steps[step].0.split(':').next().unwrap_or_default();
     let question = match nudge {
         Nudge::Advance => format!("Enter lets {share} pass, without the rest of its soak and gates. Esc leaves it."),
-        Nudge::Back => format!("Enter steps back from {share}, and ends the ramp. Esc leaves it."),
+        Nudge::Back => "Enter steps back from the share that it has then, and ends the ramp. Esc leaves it.".into(),
     };
-    app.prompt = Some(Prompt::asking(question, Effect::Nudge(step, nudge)));
+    app.prompt = Some(Prompt::asking(question, Effect::Nudge(Some(step).filter(|_| nudge == Nudge::Advance), nudge)));
     app.open(Screen::Run)
 }
 

@@ -93,8 +93,8 @@ pub enum Effect {
     /// With the seconds that a step may take.
     Start(Arc<Plan>, Consent, u64),
     Pace(Pace),
-    /// For this step of a ramp.
-    Nudge(usize, Nudge),
+    /// For this step of a ramp, or for whichever it is at.
+    Nudge(Option<usize>, Nudge),
 }
 
 /// Where things were last drawn, for the mouse and for paging.

@@ -158,7 +158,7 @@ impl Console {
             }
             Effect::Start(plan, consent, seconds) => self.start(&plan, &consent, seconds),
             Effect::Nudge(step, nudge) => {
-                if !self.controls.as_ref().is_some_and(|controls| controls.nudge(Some(step), nudge)) {
+                if !self.controls.as_ref().is_some_and(|controls| controls.nudge(step, nudge)) {
                     self.app.tell(Tone::Warning, "The ramp has left that step, so nothing was done");
                 }
             }

@@ -122,6 +122,14 @@ fn each_fault_in_the_cloud_is_found_and_named() {
     it.with_cloud(group(targets[1..].into()), || {
         it.finds(&["lb-target-missing"], &["lacks 1 target", "Restart the cloud controller"])
     });
+    let address = &state["instances"]["vm-worker-1"]["network_interfaces"][0]["primary_v4_address"]["address"];
+    it.with_cloud(group(targets.iter().filter(|it| it["address"] != *address).cloned().collect()), || {
+        it.why("shop/edge", "target group", "broken");
+        it.finds(&["lb-target-missing", "lb-unhealthy"], &["worker-1"]);
+    });
+    it.with_cloud(json!({"instances": {"vm-worker-1": {"status": "STOPPED"}}}), || {
+        it.why("shop/edge", "nodes", "broken")
+    });
     let mut claimed = group(targets[1..].into());
     claimed["target_groups"]["tg2"] = json!({"name": "api", "targets": [targets[0]]});
     it.with_cloud(claimed, || it.finds(&["lb-target-claimed"], &["api holds it"]));
@@ -130,7 +138,7 @@ fn each_fault_in_the_cloud_is_found_and_named() {
             .concat(),
     );
     surplus["instances"] = json!({"vm-db": vm("db", subnet, &["127.250.0.2".into()])});
-    it.with_cloud(surplus, || it.finds(&["lb-unhealthy", "lb-target-stale", "lb-target-foreign"], &[]));
+    it.with_cloud(surplus, || it.finds(&["lb-target-stale", "lb-target-foreign", "lb-unhealthy"], &[]));
     let crowd: Vec<_> = (1..=250).map(|n| format!("127.251.0.{n}")).collect();
     let mut interfaces = vm("", subnet, &crowd)["network_interfaces"].take();
     interfaces.as_array_mut().unwrap().push(state["instances"]["vm-cp-1"]["network_interfaces"][0].clone());
@@ -143,7 +151,7 @@ fn each_fault_in_the_cloud_is_found_and_named() {
         it.finds(&["vm-stopped", "lb-unhealthy"], &["instance start vm-cp-1"])
     });
     it.with_cloud(of_cp_1(Value::Null), || {
-        it.finds(&["vm-gone", "lb-unhealthy", "lb-target-stale"], &["vm-cp-1, which does not exist"])
+        it.finds(&["vm-gone", "lb-target-stale", "lb-unhealthy"], &["vm-cp-1, which does not exist"])
     });
     it.with_cloud(of_cp_1(json!({"zone_id": "elsewhere"})), || {
         it.finds(&["node-zone"], &["topology.kubernetes.io/zone=elsewhere"])

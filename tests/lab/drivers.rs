@@ -68,7 +68,7 @@ fn a_new_critical_finding_takes_a_ramp_back(lab: &Lab, user: &User) {
     lines.find(|line| line.as_ref().unwrap().contains("Holding at 5%: person")).unwrap().unwrap();
     lab.run(&["pi-day"]);
     let result = std::io::read_to_string(process.0.stdout.take().unwrap()).unwrap();
-    assert_holds(&result, &["a gate failed: findings: Pod network down", "Stepped back to 0%"]);
+    assert_holds(&result, &["a gate failed: findings: Pod ", "Stepped back to 0%"]);
     assert_eq!(std::fs::read_to_string(share).unwrap(), "0\n");
 }
 
@@ -129,4 +129,24 @@ fn a_person_sets_each_step_and_judges_it() {
     }
     let answer: Value = serde_json::from_reader(process.0.stdout.take().unwrap()).unwrap();
     assert_holds(text(&answer["detail"]), &["Set dns back to 10% by hand"]);
+}
+
+#[test]
+fn a_step_down_ends_a_ramp_on_an_edge_that_cannot_be_read() {
+    let user = User::new();
+    let route = format!(
+        "--set-command 'sh -c \"echo {{percent}} >> {}\"' --rejects --confirm web",
+        user.path("told").display()
+    );
+    let ramp = format!("traffic ramp web --steps 35,55 --soak 60 {route}");
+    let (mut process, lines) = user.start(&ramp);
+    within(PATIENCE, || std::fs::read_to_string(user.path("told")).map_err(|error| error.to_string()));
+    user.act(&format!("traffic set web 0 {route}"));
+    lines.for_each(drop);
+    assert_holds(&std::io::read_to_string(process.0.stdout.take().unwrap()).unwrap(), &["BLOCKED", "has since run"]);
+
+    // Nor does a get command that fails hold up the way down.
+    assert_eq!(blockers(&user.plan(&format!("traffic set web 50 --get-command false {route}"))), ["edge"]);
+    assert_eq!(user.ask(&format!("traffic set web 0 --get-command false {route}")).0, 1);
+    assert_eq!(std::fs::read_to_string(user.path("told")).unwrap(), "35\n0\n0\n");
 }

@@ -75,6 +75,16 @@ fn a_backend_that_fails_at_35_takes_the_ramp_back_to_20() {
     assert_eq!(user.ask(RAMP).1["outcome"], "unneeded");
     user.act("undo --confirm web");
     assert_eq!(lab.measured_share(200), 0.0);
+
+    // After a failed ramp from the configured weights, a reload to them is not taken for our own doing.
+    lab.run(&["edge-reload"]);
+    lab.run(&["edge-fragile", "27"]);
+    ends(&user, &format!("{RAMP} --steps 50,100"), "failed", &["Stepped back to 0%"]);
+    lab.run(&["edge-reload"]);
+    assert_holds(&user.ask("check").1["findings"].to_string(), &["was set to 0%", "as after a reload"]);
+    assert_eq!(user.plan("traffic ramp web")["steps"].as_array().unwrap().len(), 8);
+    user.act("traffic set web 100 --confirm web");
+    assert_eq!(user.ask("check").1["findings"], json!([]));
 }
 
 #[test]
@@ -96,11 +106,14 @@ fn up_needs_a_standby_down_needs_nothing_and_other_hands_are_noticed() {
 
     lab.run(&["edge-server", "sorry1", "down"]);
     assert_holds(text(&guard(&user.plan("traffic set web 35"), "standby")["detail"]), &["gets everything"]);
-    assert_holds(
-        &user.act("traffic set web 5 --confirm web")["warnings"].to_string(),
-        &["The standby (sorry1) is down"],
-    );
+    assert_holds(&user.plan("traffic set web 5")["warnings"].to_string(), &["The standby (sorry1) is down"]);
+    ends(&user, "traffic set web 5 --confirm web", "failed", &["The weights are set", "gets 100%, not 5%"]);
+    user.act("traffic set web 0 --confirm web");
+    assert_eq!(user.ask("check").1["findings"][0]["code"], "traffic-unserved");
     lab.run(&["edge-server", "sorry1", "up"]);
+    let first = user.act("traffic set web 10 --confirm web")["run"].take();
+    user.act("traffic set web 5 --confirm web");
+    assert_holds(&user.run(&["undo", text(&first), "--confirm", "web"]).err, &["was changed since"]);
 
     lab.run(&["edge-reload", "1"]);
     let finding = user.ask("check").1["findings"][0].take();
@@ -197,7 +210,7 @@ fn the_console_charts_a_ramp_and_holds_advances_and_rolls_it_back() {
     console.press("\r");
     console.line(&["holding at 50%"]);
     console.press("<");
-    console.line(&["Enter steps back from 50%"]);
+    console.line(&["Enter steps back"]);
     console.press("\r");
     console.line(&["A person ended it at 50%. Stepped back to 10%"]);
     assert_eq!(shares(&user), [10.0]);

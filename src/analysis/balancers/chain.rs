@@ -1,82 +1,28 @@
 //! The links that one Service's traffic depends on.
 
-use serde::Serialize;
-
-use super::firewall::{Firewall, HEALTH_CHECKS_FROM};
+use super::groups::Comparison;
+use super::link::Link;
+use super::link::LinkState::{Broken, Fine, Suspect, Unread};
 use super::nodes::Eligible;
-use super::{Binding, Scene, computed_name};
+use super::{Scene, computed_name};
 use crate::model::text::{count, names, shell_word};
-use crate::model::{Balancer, Finding, Listener, Service, ServicePort, Severity, Target, seconds_between};
+use crate::model::{Balancer, Finding, Listener, Service, ServicePort, Severity, seconds_between};
 
 /// The time that a controller gets for a new Service.
 const PENDING_SECONDS: f64 = 180.0;
 const MOST_LISTENERS: usize = 10;
 
-/// Worst first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum LinkState {
-    Broken,
-    /// Partly broken, or only by inference.
-    Suspect,
-    Unread,
-    Fine,
+pub struct Chain<'a> {
+    pub scene: &'a Scene<'a>,
+    pub service: &'a Service,
 }
 
-#[derive(Clone, Debug, Serialize)]
-pub struct Link {
-    pub name: &'static str,
-    pub state: LinkState,
-    pub detail: String,
-    pub fix: Option<String>,
-    /// The finding that it makes. A link that another finding tells of has none.
-    #[serde(skip)]
-    raises: Option<(&'static str, Severity)>,
-    #[serde(skip)]
-    cause: Option<String>,
-}
-
-use LinkState::{Broken, Fine, Suspect, Unread};
-
-impl Link {
-    fn new(name: &'static str, state: LinkState, detail: impl Into<String>) -> Self {
-        Self { name, state, detail: detail.into(), fix: None, raises: None, cause: None }
-    }
-
-    fn raising(self, code: &'static str, severity: Severity, fix: impl Into<String>) -> Self {
-        Self { raises: Some((code, severity)), fix: Some(fix.into()), ..self }
-    }
-
-    fn told_by(name: &'static str, state: LinkState, finding: &Finding) -> Self {
-        Self {
-            fix: Some(finding.fix.clone()),
-            cause: Some(finding.id.clone()),
-            ..Self::new(name, state, &finding.summary)
-        }
-    }
-}
-
-impl LinkState {
-    pub fn word(self) -> &'static str {
-        match self {
-            Broken => "broken",
-            Suspect => "suspect",
-            Unread => "unread",
-            Fine => "fine",
-        }
-    }
-}
-
-struct Chain<'a> {
-    scene: &'a Scene<'a>,
-    service: &'a Service,
-}
-
-/// `others` are the findings about the controller and the nodes.
+/// `others` are the findings about the controller, the nodes and the target groups.
 pub fn links(
     scene: &Scene,
     service: &Service,
     bound: Option<(&Balancer, &str)>,
+    groups: &[Comparison],
     others: &[Finding],
     outage: Option<&Finding>,
 ) -> Vec<Link> {
@@ -96,18 +42,30 @@ pub fn links(
         (None, Some(it)) => Some(Link::new("controller", Fine, format!("{} runs", it.subject))),
         (None, None) => None,
     });
-    links.push(chain.nodes(other(&["node-uninitialized", "node-provider-id", "vm-gone"]), lacks_balancer));
+    let halted = other(&["vm-stopped"])
+        .filter(|_| chain.depends_on(|node| scene.fleet.vm(node).is_some_and(|(vm, _)| vm.is_halted())));
+    links.push(match halted {
+        Some(finding) => Link::told_by("nodes", Broken, finding),
+        None => {
+            chain.nodes(other(&["node-uninitialized", "node-provider-id", "vm-gone", "vm-stopped"]), lacks_balancer)
+        }
+    });
     let mut exists = chain.balancer(bound, links.iter().any(|link| link.state == Broken));
     exists.cause = links.iter().find(|link| link.state == Broken).and_then(|link| link.cause.clone());
     links.push(exists);
     if let Some((balancer, _)) = bound {
-        links.extend([chain.listeners(balancer), chain.group(balancer)]);
+        links.extend([
+            chain.listeners(balancer),
+            chain.absentees(balancer, groups, others).unwrap_or_else(|| chain.group(balancer)),
+        ]);
         links.extend(chain.zones(balancer));
         links.push(chain.firewall(balancer));
     }
     links.extend(chain.target_ports());
     links.push(chain.endpoints());
-    links.extend(bound.map(|(balancer, _)| chain.health(balancer)));
+    let is_about_nodes = |link: &&Link| link.state == Broken && ["nodes", "target group"].contains(&link.name);
+    let cause = links.iter().find(is_about_nodes).and_then(|link| link.cause.clone());
+    links.extend(bound.map(|(balancer, _)| Link { cause, ..chain.health(balancer) }));
     links.extend(outage.map(|finding| Link {
         detail: "it is down, and health checks do not cross it: healthy targets prove little".into(),
         ..Link::told_by("pod network", Broken, finding)
@@ -121,7 +79,7 @@ impl Chain<'_> {
         format!("kubectl -n {} {verb} service {}", shell_word(namespace), shell_word(name))
     }
 
-    fn resync(&self) -> String {
+    pub fn resync(&self) -> String {
         format!(
             "Any change of the Service makes the controller look again: {} --overwrite resync=$(date +%s)",
             self.kubectl("annotate")
@@ -184,6 +142,10 @@ impl Chain<'_> {
                 format!("the controller says: {said}"),
                 advice(said).map_or_else(|| self.kubectl("describe"), Into::into),
             ),
+            // The cloud may have been read before the Service got its address.
+            _ if is_young && !cannot_be_built && (addresses.is_empty() || self.scene.cloud_lags) => {
+                return Link::new(name, Suspect, "the Service is new, and its balancer may be on the way");
+            }
             // The wrong folder would look the same, for every Service at once.
             (_, Some(cloud))
                 if !addresses.is_empty()
@@ -200,7 +162,6 @@ impl Chain<'_> {
                 self.resync(),
             ),
             _ if cannot_be_built => ("the controller cannot build one".into(), self.kubectl("describe")),
-            _ if is_young => return Link::new(name, Suspect, "the Service is new, and its balancer may be on the way"),
             _ => {
                 ("no controller has taken it up".into(), "Check that a cloud controller runs, and read its log.".into())
             }
@@ -247,103 +208,6 @@ impl Chain<'_> {
         }
     }
 
-    fn group(&self, balancer: &Balancer) -> Link {
-        let groups: Vec<_> = balancer.attached.iter().filter_map(|it| self.scene.cloud?.group(&it.group)).collect();
-        let targets: usize = groups.iter().map(|group| group.targets.len()).sum();
-        let all = names(&groups.iter().map(|group| &group.name).collect::<Vec<_>>(), 3);
-        let broken = |detail: String, fix: String| {
-            Link::new("target group", Broken, detail).raising("lb-no-targets", Severity::Critical, fix)
-        };
-        match (balancer.attached.len(), groups.len(), targets) {
-            (0, ..) => broken("no target group is attached to its balancer".into(), self.resync()),
-            (_, 0, _) => Link::new("target group", Unread, "it is in another folder"),
-            (.., 0) => broken(
-                format!("its target group {all} is empty"),
-                "Restart the cloud controller, or: quorate lb sync".into(),
-            ),
-            _ => Link::new("target group", Fine, format!("{all}, with {}", count(targets, "target"))),
-        }
-    }
-
-    fn zones(&self, balancer: &Balancer) -> Option<Link> {
-        let zones = Some(balancer.disabled_zones.join(",")).filter(|zones| !zones.is_empty())?;
-        let states = || balancer.attached.iter().flat_map(|it| it.states.iter().flatten()).map(|(_, state)| state);
-        let fix = format!(
-            "yc load-balancer network-load-balancer enable-zones {} --zones {}",
-            shell_word(&balancer.id),
-            shell_word(&zones)
-        );
-        Some(
-            match states().any(|it| it.zone_shifted)
-                && !states().any(|it| it.takes_traffic())
-                && states().any(|it| it.is_healthy())
-            {
-                true => Link::new("zones", Broken, format!("every healthy target is in a disabled zone: {zones}"))
-                    .raising("lb-zone-disabled", Severity::Critical, fix),
-                false => {
-                    Link::new("zones", Suspect, format!("its balancer sends nothing to {zones}, which is disabled"))
-                        .raising("lb-zone-disabled", Severity::Warning, fix)
-                }
-            },
-        )
-    }
-
-    fn firewall(&self, balancer: &Balancer) -> Link {
-        let (name, mut judged, mut blocked) = ("security groups", 0, Vec::new());
-        // Opening the port of a wrong listener would mend nothing.
-        let is_right = |it: &&Listener| self.service.ports.iter().any(|port| port.node_port == Some(it.target_port));
-        for attachment in &balancer.attached {
-            for target in
-                self.scene.cloud.and_then(|cloud| cloud.group(&attachment.group)).iter().flat_map(|it| &it.targets)
-            {
-                let Some(firewall) = Firewall::of(self.scene, target) else { continue };
-                // A check that passes has evidently got through.
-                let is_healthy =
-                    attachment.states.as_ref().and_then(|it| it.get(target)).is_some_and(|it| it.is_healthy());
-                let check = attachment.check_port.filter(|port| !is_healthy && !firewall.admits_health_checks(*port));
-                let shut = balancer
-                    .listeners
-                    .iter()
-                    .filter(is_right)
-                    .find(|it| !firewall.admits_clients(&it.protocol, it.target_port));
-                let what = (check.map(|port| {
-                    (
-                        format!("health checks on port {port}"),
-                        format!("TCP {port} from {}", HEALTH_CHECKS_FROM.join(" and ")),
-                    )
-                }))
-                .or(shut.map(|it| {
-                    (
-                        format!("clients on port {}", it.target_port),
-                        format!("{} {} from the clients", it.protocol, it.target_port),
-                    )
-                }));
-                judged += 1;
-                blocked.extend(what.map(|what| (target, names(&firewall.groups, 3), what)));
-            }
-        }
-        let Some((_, groups, (what, rule))) = blocked.first() else {
-            return if judged == 0 {
-                Link::new(name, Unread, "none could be read")
-            } else {
-                Link::new(name, Fine, "they admit health checks and the nodePorts")
-            };
-        };
-        let is_blocked = |target: &Target| blocked.iter().any(|(own, ..)| *own == target);
-        let is_total = balancer.attached.iter().all(|it| it.states.is_some() && it.serving().all(is_blocked));
-        let who = names(&blocked.iter().map(|(target, ..)| self.scene.fleet.describe(target)).collect::<Vec<_>>(), 2);
-        let (state, severity) = if is_total && blocked.len() == judged {
-            (Broken, Severity::Critical)
-        } else {
-            (Suspect, Severity::Warning)
-        };
-        Link::new(name, state, format!("the security group {groups} blocks {what} at {who}")).raising(
-            "lb-security-group",
-            severity,
-            format!("Add an ingress rule to {groups}: {rule}."),
-        )
-    }
-
     fn target_ports(&self) -> Option<Link> {
         let pods = self.service.pods.as_ref().filter(|pods| pods.count > 0)?;
         let declared = names(&pods.ports.iter().collect::<Vec<_>>(), 6);
@@ -385,60 +249,6 @@ impl Chain<'_> {
             self.kubectl("describe"),
         )
     }
-
-    fn health(&self, balancer: &Balancer) -> Link {
-        let (name, service, fleet) = ("target health", self.service, &self.scene.fleet);
-        if balancer.attached.iter().any(|it| it.states.is_none()) {
-            return Link::new(name, Unread, "it could not be read");
-        }
-        let states: Vec<_> = balancer.attached.iter().flat_map(|it| it.states.iter().flatten()).collect();
-        let has_a_pod = |target: &Target| {
-            fleet
-                .behind(target)
-                .1
-                .zip(service.endpoints.as_ref())
-                .is_some_and(|(node, it)| it.ready_nodes.contains(&node.name))
-        };
-        let sick = states
-            .iter()
-            .filter(|(target, state)| state.status == "UNHEALTHY" && (!service.is_local || has_a_pod(target)));
-        let sick: Vec<_> = sick.map(|(target, _)| fleet.describe(target)).collect();
-        let healthy = states.iter().filter(|(_, state)| state.is_healthy()).count();
-        let port = balancer
-            .attached
-            .iter()
-            .find_map(|it| it.check_port)
-            .map_or("its health check".into(), |port| format!("port {port}"));
-        let (tally, fix) = (
-            format!("{healthy} of {} healthy", states.len()),
-            format!("Check that kube-proxy answers /healthz on {port} there."),
-        );
-        match healthy {
-            0 if states.iter().any(|(_, state)| state.status == "INITIAL") => {
-                Link::new(name, Suspect, "the first checks are still running")
-            }
-            0 if service.is_local && sick.is_empty() => {
-                Link::new(name, Broken, "no target is healthy: under Local one needs a ready pod, and none has")
-                    .raising(
-                        "lb-unhealthy",
-                        Severity::Critical,
-                        "Run its pods on nodes that are targets, or put their nodes back: quorate lb include NODE",
-                    )
-            }
-            0 => Link::new(name, Broken, format!("no target is healthy, of {}", states.len())).raising(
-                "lb-unhealthy",
-                Severity::Critical,
-                fix,
-            ),
-            _ if !sick.is_empty() => Link::new(name, Suspect, format!("{tally}; failing: {}", names(&sick, 3)))
-                .raising("lb-unhealthy", Severity::Warning, fix),
-            _ if service.is_local && healthy < states.len() => {
-                Link::new(name, Fine, format!("{tally}; under Local, nodes without a pod are rightly unhealthy"))
-            }
-            _ if service.is_local => Link::new(name, Fine, tally),
-            _ => Link::new(name, Fine, format!("{tally}, which shows only that kube-proxy answers")),
-        }
-    }
 }
 
 pub fn spelled(listener: &Listener) -> String {
@@ -461,31 +271,4 @@ fn advice(said: &str) -> Option<&'static str> {
         ("Quota limit", "Delete a balancer that is not used, or have that quota raised."),
     ];
     known.into_iter().find_map(|(sign, advice)| said.contains(sign).then_some(advice))
-}
-
-/// Unhealthy targets and missing endpoints follow from an earlier link that explains them.
-pub fn findings(binding: &Binding) -> Vec<Finding> {
-    let (key, mut all) = (&binding.service.key, Vec::<(Finding, LinkState)>::new());
-    for link in &binding.links {
-        let Some((code, severity)) = link.raises else { continue };
-        let explains = |(earlier, state): &&(Finding, LinkState)| match (code, earlier.code) {
-            ("lb-unhealthy", "lb-security-group") => *state <= link.state,
-            ("lb-unhealthy", "lb-no-endpoints") => binding.service.is_local,
-            ("lb-unhealthy", "lb-stopped" | "lb-no-targets") | ("lb-no-endpoints", "lb-target-port") => {
-                *state == Broken
-            }
-            _ => false,
-        };
-        let cause = all.iter().find(explains).map(|(cause, _)| cause);
-        let severity = cause.map_or(severity, |cause| severity.max(cause.severity));
-        let rest = binding.links.iter().map(|it| format!("{}: {}.", it.name, it.detail));
-        let finding = Finding::new(code, severity, format!("Service/{key}"), format!("Service {key}: {}", link.detail));
-        let finding = Finding {
-            caused_by: cause.map(|cause| cause.id.clone()).or(link.cause.clone()),
-            inferred: severity == Severity::Info,
-            ..finding.evidence(rest).fix(link.fix.clone().unwrap_or_default())
-        };
-        all.push((finding, link.state));
-    }
-    all.into_iter().map(|(finding, _)| finding).collect()
 }

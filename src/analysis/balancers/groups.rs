@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::nodes::Eligible;
 use super::{Scene, is_settling};
 use crate::model::text::{count, names, number};
-use crate::model::{Cloud, Finding, MOST_TARGETS, Offer, Severity, Target, TargetGroup, Time, World};
+use crate::model::{Cloud, Finding, MOST_TARGETS, Offer, ProviderId, Severity, Target, TargetGroup, Time, World};
 
 #[derive(Clone, Debug, Default)]
 pub struct Comparison {
@@ -85,6 +85,13 @@ fn fill(scene: &Scene, cloud: &Cloud, found: &mut Comparison, prefix: &str, netw
     }
     for target in found.group.targets.iter().filter(|target| !tolerated.contains(target)) {
         match fleet.behind(target) {
+            // Its VM may be in another folder.
+            (None, Some(node))
+                if fleet.eligible(node) != Eligible::No
+                    && matches!(node.provider_id(), ProviderId::Named { folder, .. } if folder != cloud.folder) =>
+            {
+                false
+            }
             (Some(_), None) => found.foreign.insert(target.clone()),
             _ => found.stale.insert(target.clone()),
         };
@@ -95,10 +102,11 @@ fn fill(scene: &Scene, cloud: &Cloud, found: &mut Comparison, prefix: &str, netw
 /// The Services that have a target that takes traffic, and would have none without `leaving`.
 /// The error is a Service whose targets' health is unread.
 pub fn last_healthy(scene: &Scene, group: Option<&str>, leaving: &BTreeSet<&Target>) -> Result<Vec<String>, String> {
-    let mut stranded = Vec::new();
+    let (mut stranded, mut unread) = (Vec::new(), None);
     for (service, balancer) in scene.balancers() {
         if balancer.attached.iter().any(|it| it.states.is_none()) {
-            return Err(service.key.clone());
+            unread = Some(service.key.clone());
+            continue;
         }
         let serving = || balancer.attached.iter().flat_map(|it| it.serving().map(move |target| (&it.group, target)));
         let leaves = |(own, target): (&String, &Target)| group.is_none_or(|id| id == own) && leaving.contains(target);
@@ -106,7 +114,7 @@ pub fn last_healthy(scene: &Scene, group: Option<&str>, leaving: &BTreeSet<&Targ
             stranded.push(service.key.clone());
         }
     }
-    Ok(stranded)
+    unread.filter(|_| stranded.is_empty()).map_or(Ok(stranded), Err)
 }
 
 pub fn findings(

@@ -4,13 +4,15 @@ mod chain;
 mod controller;
 mod firewall;
 mod groups;
+mod link;
 mod nodes;
 mod orphans;
 pub mod report;
+mod targets;
 
-pub use chain::{Link, LinkState};
 pub use controller::finding as controller_finding;
 pub use groups::{Comparison, compare as groups_of, last_healthy};
+pub use link::{Link, LinkState};
 pub use nodes::Fleet;
 
 use crate::model::{
@@ -43,7 +45,9 @@ pub struct Scene<'a> {
     pub cloud: Option<&'a Cloud>,
     pub fleet: Fleet<'a>,
     pub bound: Vec<Option<(&'a Balancer, &'static str)>>,
-    pub now: Time,
+    now: Time,
+    /// The cloud was read well before the Services.
+    cloud_lags: bool,
 }
 
 /// The name that the open-source controller gives a Service's balancer.
@@ -62,7 +66,14 @@ fn bind<'a>(cloud: &'a Cloud, service: &Service) -> Option<(&'a Balancer, &'stat
 impl<'a> Scene<'a> {
     pub fn new(exposure: &'a Exposure, cloud: Option<&'a Cloud>, nodes: &'a Objects<Node>, now: Time) -> Self {
         let bound = exposure.services.iter().map(|it| bind(cloud?, it).filter(|_| it.class.is_none())).collect();
-        Self { exposure, cloud, fleet: Fleet::new(nodes, cloud, exposure.controller.as_ref()), bound, now }
+        Self {
+            exposure,
+            cloud,
+            fleet: Fleet::new(nodes, cloud, exposure.controller.as_ref()),
+            bound,
+            now,
+            cloud_lags: false,
+        }
     }
 
     pub fn balancers(&self) -> impl Iterator<Item = (&'a Service, &'a Balancer)> {
@@ -89,25 +100,30 @@ impl Bindings {
         let is_current = |at: Option<Time>, failure: &Option<Failure>| {
             at.is_some_and(|at| seconds_between(at, now) < if failure.is_some() { 0.0 } else { STALE_AFTER_SECONDS })
         };
-        let cloud = world.cloud.value.as_deref().filter(|_| is_current(world.cloud.at, &world.cloud.failure));
-        let scene = Scene::new(exposure, cloud, nodes, world.exposure.at.unwrap_or(now));
+        let is_old = world.exposure.at.is_some_and(|at| seconds_between(at, now) > STALE_AFTER_SECONDS);
+        let cloud =
+            world.cloud.value.as_deref().filter(|_| !is_old && is_current(world.cloud.at, &world.cloud.failure));
+        let read_at = world.exposure.at.unwrap_or(now);
+        let cloud_lags = world.cloud.at.is_some_and(|at| seconds_between(at, read_at) > 2.0);
+        let scene = Scene { cloud_lags, ..Scene::new(exposure, cloud, nodes, read_at) };
         let (groups, controller) = (groups::compare(&scene), controller::finding(&scene));
         let mut findings = Vec::from_iter(controller.clone());
         findings.extend(nodes::findings(&scene, controller.as_ref()));
-        let node_findings = findings.len();
+        let is_whole = is_current(world.exposure.at, &world.exposure.failure);
+        let of_groups = groups.iter().filter(|_| is_whole);
+        findings.extend(of_groups.flat_map(|it| groups::findings(&scene, it, world, controller.as_ref(), now)));
         let services: Vec<_> = exposure
             .services
             .iter()
             .zip(&scene.bound)
             .map(|(service, bound)| Binding {
-                links: chain::links(&scene, service, *bound, &findings[..node_findings], outage),
+                links: chain::links(&scene, service, *bound, &groups, &findings, outage),
                 service: service.clone(),
                 balancer: bound.map(|(balancer, rule)| (balancer.clone(), rule)),
             })
             .collect();
-        findings.extend(services.iter().flat_map(chain::findings));
-        if is_current(world.exposure.at, &world.exposure.failure) {
-            findings.extend(groups.iter().flat_map(|it| groups::findings(&scene, it, world, controller.as_ref(), now)));
+        findings.extend(services.iter().flat_map(link::findings));
+        if is_whole {
             findings.extend(orphans::balancers(&scene, &groups));
             findings.extend(orphans::routes(&scene, world, now));
         }

@@ -144,7 +144,7 @@ pub fn findings(scene: &Scene, controller: Option<&Finding>) -> Vec<Finding> {
         format!("kubectl delete node {}", shell_word(&node.name))
     });
     let halted = those(&|node| {
-        let vm = vm(node).filter(|vm| ["STOPPING", "STOPPED", "ERROR", "CRASHED"].contains(&vm.status.as_str()))?;
+        let vm = vm(node).filter(|vm| vm.is_halted())?;
         Some(format!("is the VM {}, which is {}", vm.id, vm.status))
     });
     let take_out = halted.iter().find(|(node, _)| fleet.eligible(node) != Eligible::No).map(|(node, _)| {

@@ -116,6 +116,12 @@ fn below<'a>(
             [&format!("  └ {name}"), &tally, &attachment.group, compared.map_or("being attached", |it| it.rule)],
         ));
         // What is out of the ordinary comes first, so that a long list can be cut.
+        for target in compared.iter().flat_map(|it| it.missing.iter().chain(it.claimed.keys())).take(most) {
+            rows.push(branch(
+                Some(LinkState::Suspect),
+                [&format!("    · {}", fleet.describe(target)), "expected, but missing", "", ""],
+            ));
+        }
         all.sort_by_key(|it| (it.state.is_some_and(TargetState::takes_traffic) != may_be_unhealthy, it.node));
         for it in all.iter().take(most) {
             let health = it.state.map_or("unread".into(), |it| {
@@ -136,12 +142,6 @@ fn below<'a>(
         rows.extend(
             (all.len() > most).then(|| branch(None, [&format!("    · and {} more", all.len() - most), "", "", ""])),
         );
-        for target in compared.iter().flat_map(|it| it.missing.iter().chain(it.claimed.keys())).take(most) {
-            rows.push(branch(
-                Some(LinkState::Suspect),
-                [&format!("    · {}", fleet.describe(target)), "expected, but missing", "", ""],
-            ));
-        }
     }
     rows
 }

@@ -90,13 +90,16 @@ fn parse(answer: &str, route: &Route) -> Result<Instance, String> {
                 if number("bck") > 0 {
                     instance.flaws.push(format!("{name} is a `backup`, which gets nothing while another server is up"));
                 }
-                let errors =
-                    ["hrsp_5xx", "econ", "eresp", "wredis"].map(number).into_iter().fold(0, u64::saturating_add);
+                let sum = |names: &[&str]| names.iter().copied().map(number).fold(0, u64::saturating_add);
+                let errors = sum(&["hrsp_5xx", "econ", "eresp", "wredis"]);
+                // Requests that hang have no error yet, and must not count as good ones. TCP mode counts no answers.
+                let answered = errors.saturating_add(sum(&["hrsp_2xx", "hrsp_3xx", "hrsp_4xx", "hrsp_other"]));
+                let requests = if cell("hrsp_2xx").is_empty() { number("stot") } else { answered };
                 let server = Server {
                     weight: cell("weight").parse().unwrap_or(0),
                     configured: None,
                     up: (cell("status") != "no check").then(|| cell("status").starts_with("UP")),
-                    counters: Some(Counters { requests: number("stot"), errors }),
+                    counters: Some(Counters { requests, errors }),
                 };
                 instance.servers.insert(name, server);
             }

@@ -47,6 +47,9 @@ pub async fn recipe(site: &Site, wanted: &Nodes, out: bool) -> Result<Recipe, Fa
         let serving: Vec<_> = bound.iter().flat_map(|(it, _)| &it.attached).flat_map(|it| it.serving()).collect();
         let left = serving.iter().filter(|target| !own.contains(*target)).count();
         blast_radius.push(match (bound, out) {
+            (Some((it, _)), true) if it.attached.iter().any(|it| it.states.is_none()) => {
+                format!("{} shares the group. How many healthy targets it keeps is not known.", service.key)
+            }
             (Some(_), true) => format!(
                 "{} shares the group, and keeps {left} of {}.",
                 service.key,

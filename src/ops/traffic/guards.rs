@@ -6,7 +6,7 @@ use crate::analysis::traffic::drift;
 use crate::analysis::weights::{order, real_share, tolerance};
 use crate::backend::traffic::{httproute, probe, prometheus};
 use crate::model::text::{names, percent};
-use crate::model::{Edge, EdgeReading, Failure, Gates, Guard, Problem, Route, Split, Time, Traffic};
+use crate::model::{Edge, EdgeReading, Failure, Gates, Guard, Instance, Problem, Route, Split, Time, Traffic};
 use crate::ops::admission;
 use crate::ops::work::{Assessment, Work};
 
@@ -21,7 +21,7 @@ pub async fn assess(work: &Work<'_>, traffic: &Traffic, finished: &[bool], whole
     found.warnings.extend(drift(&site.world(), route, &reading, Time::now()).map(|it| format!("{}.", it.summary)));
     found.warnings.extend(cautions(route, &reading, next));
 
-    if traffic.is_retreat && goes_down(route, &reading, &traffic.from, next) {
+    if traffic.is_retreat && goes_down(route, &reading, next) {
         found.guards.push(Guard::pass("share", "It steps down, which nothing blocks."));
         found.warnings.extend((!edge.passes()).then_some(edge.detail));
         match standby.passes() {
@@ -37,6 +37,12 @@ pub async fn assess(work: &Work<'_>, traffic: &Traffic, finished: &[bool], whole
         found.guards.extend([unchanged(route, &reading, &splits), share(route, &reading, &due)]);
     }
     if let Some(gates) = traffic.gates.as_ref().filter(|_| whole) {
+        // Its ramp may be this one's, under a mistyped name.
+        let partial = site.routes.iter().filter(|(name, it)| **name != route.name && it.route(name).is_err());
+        found.warnings.extend(
+            partial
+                .map(|(name, _)| format!("[traffic.{name}] in the settings is no whole route, and is not used here.")),
+        );
         found.guards.extend(query(gates, &mut found.warnings).await);
     }
     if let (Edge::Httproute { .. }, [Ok(instance)], [after]) = (&route.edge, &reading[..], &next.weights[..]) {
@@ -49,15 +55,20 @@ pub async fn assess(work: &Work<'_>, traffic: &Traffic, finished: &[bool], whole
     Ok(found)
 }
 
+/// The servers that take traffic, and that the route does not name.
+pub fn strangers<'a>(route: &Route, instance: &'a Instance) -> Vec<&'a String> {
+    let others =
+        instance.servers.iter().filter(|(name, it)| it.weight > 0 && route.servers().all(|ours| ours != *name));
+    others.map(|(name, _)| name).filter(|name| !instance.is_down(name)).collect()
+}
+
 fn edge(route: &Route, reading: &EdgeReading) -> Guard {
     for (place, outcome) in route.edge.instances().iter().zip(reading) {
         let instance = match outcome {
             Ok(instance) => instance,
             Err(failure) => return Guard::unread("edge", failure).absolute(),
         };
-        let strangers =
-            instance.servers.iter().filter(|(name, it)| it.weight > 0 && route.servers().all(|ours| ours != *name));
-        let strangers: Vec<_> = strangers.map(|(name, _)| name).filter(|name| !instance.is_down(name)).collect();
+        let strangers = strangers(route, instance);
         if let Some(flaw) = instance.flaws.first() {
             return Guard::fail("edge", format!("On {place}, {flaw}."));
         } else if !strangers.is_empty() {
@@ -89,7 +100,7 @@ pub async fn standby(route: &Route, reading: &EdgeReading) -> Guard {
             if it.fails_over { "a live side with any weight gets everything" } else { "its share gets errors" };
         return Guard::fail(name, format!("The standby ({all}) is down on {place}, so {effect}."));
     }
-    let is_seen_up = |it: &crate::model::Instance| route.standby.iter().any(|name| it.servers[name].up == Some(true));
+    let is_seen_up = |it: &Instance| route.standby.iter().any(|name| it.servers[name].up == Some(true));
     match &route.standby_probe {
         // A maintenance page rightly answers 503.
         Some(url) => match probe(url).await {
@@ -100,11 +111,9 @@ pub async fn standby(route: &Route, reading: &EdgeReading) -> Guard {
         None if instances().count() > 0 && instances().all(|(_, it)| is_seen_up(it)) => {
             Guard::pass(name, format!("It is up: {all}."))
         }
-        None if matches!(route.edge, Edge::Haproxy { .. }) => {
-            Guard::pass(name, "HAProxy does not check it, and so sends it its share whether or not it is alive.")
-        }
         None => {
             let other = match route.edge {
+                Edge::Haproxy { .. } => ", or give its servers a `check`",
                 Edge::YandexAlb { .. } => ", or --load-balancer",
                 Edge::Command { .. } | Edge::Manual => ", or --rejects if the edge turns the rest away itself",
                 _ => "",

@@ -11,11 +11,13 @@ pub use recipe::{recipe, reversal, route};
 use super::Site;
 use super::runner::{Halt, Run};
 use super::work::Work;
-use crate::analysis::traffic::{how_changed, is_among, share_text, spelled};
-use crate::analysis::weights::order;
+use crate::analysis::traffic::{how_changed, is_among, last_run, share_text, spelled};
+use crate::analysis::weights::{order, real_share, tolerance};
 use crate::backend::traffic::Reweighing;
 use crate::model::text::{names, percent};
-use crate::model::{Edge, EdgeReading, Guard, Nudge, Route, Split, Traffic, Weights};
+use crate::model::{Edge, EdgeReading, Guard, Instance, Nudge, Route, Split, Traffic, Weights};
+
+const RUNS_SEARCHED: usize = 20;
 
 fn asked(split: &Split) -> String {
     split.percent.map_or("an unknown share".into(), percent)
@@ -31,17 +33,46 @@ fn unchanged(route: &Route, reading: &EdgeReading, splits: &[&Split]) -> Guard {
     .absolute()
 }
 
+/// On an edge that cannot be read, only the journal shows that someone has stepped in since our last write.
+fn is_still_ours(site: &Site, route: &Route, run: &Run) -> Result<(), Halt> {
+    let runs = if route.edge.can_be_read() { Vec::new() } else { site.gate.journal.read(RUNS_SEARCHED).all };
+    let has_written = runs.iter().any(|it| it.id == run.id() && !it.writes.is_empty());
+    last_run(runs.iter(), route).filter(|last| has_written && last.id != run.id()).map_or(Ok(()), |last| {
+        let detail = format!("{} has since run: {}. Plan afresh from there.", last.who, last.recipe.title);
+        Err(Halt::blocked(&[&Guard::fail("unchanged", detail).absolute()]))
+    })
+}
+
+/// No guard holds up a step down, so afterwards it has to own up if it took no load off.
+fn shortfall(route: &Route, reading: &EdgeReading, to: &Split) -> Option<String> {
+    let most = to.percent.map(|wanted| wanted + tolerance(wanted) + 1e-9)?;
+    reading.iter().flatten().find_map(|it| match real_share(route, it, &it.weights(route)) {
+        Some(real) if real > most => {
+            Some(format!("with servers down the live side gets {}, not {}", percent(real), asked(to)))
+        }
+        _ => Some(guards::strangers(route, it))
+            .filter(|all| !all.is_empty())
+            .map(|all| format!("traffic also goes to {}, which the route does not name", names(&all, 6))),
+    })
+}
+
 pub async fn perform(work: &Work<'_>, traffic: &Traffic, step: usize, run: &mut Run) -> Result<String, Halt> {
     let (site, route) = (work.site, &traffic.route);
     let to = work.recipe.steps[step].op.split().ok_or_else(|| Halt::failed("This step sets no share."))?;
     let around = work.recipe.splits_around(traffic, step);
     let reading = site.edges().read(route).await;
-    let still = unchanged(route, &reading, &around);
-    if !traffic.is_retreat && !still.passes() {
-        return Err(Halt::blocked(&[&still]));
+    if !traffic.is_retreat {
+        let still = unchanged(route, &reading, &around);
+        still.passes().then_some(()).ok_or_else(|| Halt::blocked(&[&still]))?;
+        reading.iter().find_map(|it| it.as_ref().err()).map_or(Ok(()), |failure| Err(failure.clone()))?;
     }
+    is_still_ours(site, route, run)?;
     let read_back = set(site, route, reading, to, run).await?;
     match &traffic.gates {
+        None if traffic.is_retreat => match shortfall(route, &site.edges().read(route).await, to) {
+            Some(why) => Err(Halt::failed(format!("The weights are set, but {why}."))),
+            None => Ok(read_back),
+        },
         Some(gates) => soak::Soak::new(site, route, gates, to, around[0]).see_through(run).await,
         None => Ok(read_back),
     }
@@ -53,15 +84,20 @@ async fn set(site: &Site, route: &Route, reading: EdgeReading, to: &Split, run: 
         return set_by_hand(route, to, run).await;
     }
     let (edges, places, mut trouble) = (site.edges(), route.edge.instances(), Vec::new());
+    let is_at = |(it, after): (&Result<Instance, _>, &Weights)| it.as_ref().is_ok_and(|it| it.weights(route) == *after);
+    let is_already_so = !reading.is_empty() && reading.iter().zip(&to.weights).all(is_at);
     for (instance, (place, after)) in places.iter().zip(&to.weights).enumerate() {
         let before = match reading.get(instance) {
             Some(Ok(it)) => it.weights(route),
-            Some(Err(_)) => continue,
-            None => Weights::new(),
+            Some(Err(_)) if !route.edge.knows_only_percent() => continue,
+            _ => Weights::new(),
         };
         let writes = order(route, &before, after);
-        if !writes.is_empty() {
-            let what = if route.edge.knows_only_percent() { asked(to) } else { spelled(after) };
+        let what = if route.edge.knows_only_percent() { asked(to) } else { spelled(after) };
+        if is_already_so {
+            // The journal then has this share as the last word on the route.
+            run.permit(format!("leave {place} set to {what}"))?;
+        } else if !writes.is_empty() {
             let permit = run.permit(format!("set {place} to {what}"))?;
             let change = Reweighing { instance, before, writes: &writes, limit: run.step_timeout };
             trouble.extend(edges.write(&permit, route, &change).await.err().map(|failure| (instance, failure)));

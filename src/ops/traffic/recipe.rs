@@ -1,15 +1,15 @@
 //! The steps of a change of share, with their weights.
 
 use super::asked;
-use crate::analysis::traffic::{is_among, last_run, left_by, share_text, spelled};
+use crate::analysis::traffic::{drift, is_among, last_run, left_by, meant_by, share_text, spelled};
 use crate::analysis::weights::{choose, is_downward, nominal_share, order, real_share, tolerance};
 use crate::backend::http::parse_url;
 use crate::backend::traffic::is_haproxy_name;
 use crate::config::{RampSettings, RouteSettings, Routes};
 use crate::model::text::{count, names, percent, shell_word};
 use crate::model::{
-    ClusterId, Edge, EdgeReading, Failure, Gates, Instance, Job, Op, Prometheus, Recipe, Route, Split, Step, Traffic,
-    Undo, Weights, sides,
+    ClusterId, Edge, EdgeReading, Failure, Gates, Instance, Job, Op, Prometheus, Recipe, Route, RunRecord, Split, Step,
+    Time, Traffic, Undo, Weights, sides,
 };
 use crate::ops::request::TrafficAction;
 use crate::ops::{Site, mistake};
@@ -46,7 +46,11 @@ pub fn route(routes: &Routes, name: &str, flags: &RouteSettings) -> Result<(Rout
 }
 
 fn check_url(name: &str, key: &str, url: &Option<String>) -> Result<(), Failure> {
-    url.as_deref().map(parse_url).transpose().map(drop).map_err(|why| wrong(name, format!("of `{key}`, {why}")))
+    url.as_deref()
+        .map(parse_url)
+        .transpose()
+        .map(drop)
+        .map_err(|why| wrong(name, format!("its `{key}` is wrong: {why}")))
 }
 
 fn gates(site: &Site, route: &Route, ramp: RampSettings) -> Result<Gates, Failure> {
@@ -85,15 +89,23 @@ struct Start {
     from: Split,
     /// The weights are those that our last run left.
     is_ours: bool,
+    /// The lowest share that the journal allows for.
+    at_least: f64,
 }
 
 impl Start {
     async fn read(site: &Site, route: Route) -> Result<Self, Failure> {
-        let (reading, world) = (site.edges().read(&route).await, site.world());
-        if let Some(Err(failure)) = reading.first().filter(|_| reading.iter().all(Result::is_err)) {
-            return Err(failure.clone());
+        let (mut reading, world) = (site.edges().read(&route).await, site.world());
+        match reading.first().filter(|_| reading.iter().all(Result::is_err)) {
+            // The set command may still work, and the `edge` guard stops a step up.
+            Some(Err(_)) if route.edge.knows_only_percent() => reading.clear(),
+            Some(Err(failure)) => return Err(failure.clone()),
+            _ => {}
         }
-        let left = last_run(&world, &route).map(left_by).unwrap_or_default();
+        let last = last_run(world.runs(), &route);
+        let left = last.map(meant_by).unwrap_or_default();
+        let at_least =
+            last.into_iter().flat_map(left_by).map(|it| it.percent.unwrap_or(0.0)).reduce(f64::min).unwrap_or(0.0);
         let read = || reading.iter().enumerate().filter_map(|(i, it)| Some((i, it.as_ref().ok()?)));
         let is_ours = !left.is_empty() && read().all(|(i, it)| is_among(&route, i, it, &left));
         let from = match left[..] {
@@ -107,7 +119,9 @@ impl Start {
                 Split { percent: as_asked.or(read().map(|(_, it)| share(it)).reduce(f64::max)), weights }
             }
         };
-        Ok(Self { route, reading, from, is_ours })
+        // After a run that did not finish, 100% is more likely a reload's doing than ours.
+        let is_ours = is_ours && (from.percent < Some(100.0) || last.is_some_and(|run| run.is_done()));
+        Ok(Self { route, reading, from, is_ours, at_least })
     }
 
     fn first(&self) -> Option<&Instance> {
@@ -128,7 +142,7 @@ impl Start {
         if let Some((instance, weights)) =
             self.first().zip(split.weights.first()).filter(|_| !route.edge.knows_only_percent())
         {
-            let real = real_share(route, instance, weights).map_or("nothing".into(), percent);
+            let real = real_share(route, instance, weights).map_or("no server any traffic".into(), percent);
             title += &format!(
                 ": {}{}",
                 spelled(weights),
@@ -151,7 +165,9 @@ impl Start {
     fn recipe(self, site: &Site, title: String, splits: Vec<Split>, gates: Option<Gates>) -> Recipe {
         let befores = [&self.from].into_iter().chain(&splits);
         let steps: Vec<_> = befores.zip(&splits).map(|(before, split)| self.step(before, split.clone())).collect();
-        let starts_downward = splits.first().is_some_and(|to| goes_down(&self.route, &self.reading, &self.from, to));
+        let starts_downward = splits.first().is_some_and(|to| {
+            goes_down(&self.route, &self.reading, to) && (!self.reading.is_empty() || to.percent <= Some(self.at_least))
+        });
         let floor = if starts_downward || self.from.percent.is_none() { self.split(0.0) } else { self.from.clone() };
         let (route, last) = (&self.route, splits.last().map(asked).unwrap_or_default());
         let places = route.edge.instances().into_iter().enumerate();
@@ -173,11 +189,8 @@ impl Start {
         if let Some(first) =
             splits.first().filter(|to| gates.is_some() && starts_downward && to.weights != self.from.weights)
         {
-            blast_radius.push(format!(
-                "It begins by LOWERING the share from {} to {}.",
-                asked(&self.from),
-                asked(first)
-            ));
+            blast_radius
+                .insert(0, format!("It begins by LOWERING the share from {} to {}.", asked(&self.from), asked(first)));
         }
         if matches!(route.edge, Edge::Haproxy { .. }) {
             blast_radius
@@ -196,7 +209,7 @@ impl Start {
             diff: diff.collect(),
             blast_radius,
             undo: match is_known {
-                true => Undo::by(format!("`undo` goes back to {} in one step.", asked(&self.from))),
+                true => Undo::by(format!("`undo` puts the weights for {} back in one step.", asked(&self.from))),
                 false => Undo::none("The present share is not known everywhere. `traffic set` sets any."),
             },
             undoes: None,
@@ -211,14 +224,9 @@ impl Start {
     }
 }
 
-/// Of an edge that cannot be read we know only what we last told it.
-pub fn goes_down(route: &Route, reading: &EdgeReading, from: &Split, to: &Split) -> bool {
-    match reading.is_empty() {
-        true => to.percent <= from.percent.or(Some(0.0)),
-        false => {
-            reading.iter().zip(&to.weights).all(|(it, weights)| it.iter().all(|it| is_downward(route, it, weights)))
-        }
-    }
+/// On every instance that answers.
+pub fn goes_down(route: &Route, reading: &EdgeReading, to: &Split) -> bool {
+    reading.iter().zip(&to.weights).all(|(it, weights)| it.iter().all(|it| is_downward(route, it, weights)))
 }
 
 fn describe(route: &Route, gates: &Gates) -> String {
@@ -245,8 +253,10 @@ pub async fn recipe(site: &Site, action: &TrafficAction) -> Result<Recipe, Failu
     match action {
         TrafficAction::Set { percent: share, .. } => {
             let start = Start::read(site, route).await?;
-            let to =
-                Some(start.split(*share)).filter(|to| start.reading.is_empty() || to.weights != start.from.weights);
+            // Setting the share that someone else left accepts it.
+            let has_drifted = drift(&site.world(), &start.route, &start.reading, Time::now()).is_some();
+            let is_needed = |to: &Split| start.reading.is_empty() || has_drifted || to.weights != start.from.weights;
+            let to = Some(start.split(*share)).filter(is_needed);
             let title = format!("Set traffic {} to {}", start.route.name, percent(*share));
             Ok(start.recipe(site, title, to.into_iter().collect(), None))
         }
@@ -274,7 +284,13 @@ pub async fn recipe(site: &Site, action: &TrafficAction) -> Result<Recipe, Failu
     }
 }
 
-pub async fn reversal(site: &Site, traffic: &Traffic) -> Result<Recipe, Failure> {
+pub async fn reversal(site: &Site, run: &RunRecord, traffic: &Traffic) -> Result<Recipe, Failure> {
+    let world = site.world();
+    let standing = world.runs().filter(|it| it.id == run.id || (!it.undone && it.recipe.undoes.is_none()));
+    if let Some(later) = last_run(standing, &traffic.route).filter(|last| last.id != run.id) {
+        let detail = format!("the route was changed since, by {} ({})", later.id, later.recipe.title);
+        return Err(mistake(detail, "Undo that first, or name a share with `quorate traffic set`."));
+    }
     let start = Start::read(site, traffic.route.clone()).await?;
     Ok(start.recipe(site, String::new(), vec![traffic.from.clone()], None))
 }

@@ -6,7 +6,7 @@ use futures::future::OptionFuture;
 use tokio::time::Instant;
 
 use super::gates::{self, Tally, reading};
-use super::{asked, set, unchanged};
+use super::{asked, is_still_ours, set, unchanged};
 use crate::analysis::traffic::how_changed;
 use crate::analysis::weights::is_downward;
 use crate::backend::traffic::prometheus;
@@ -42,6 +42,7 @@ impl<'a> Soak<'a> {
         let mut told = (String::new(), Instant::now());
         loop {
             let now = self.site.edges().read(self.route).await;
+            is_still_ours(self.site, self.route, run)?;
             if self.mend_reload(&now, run).await? {
                 continue;
             }
@@ -83,7 +84,7 @@ impl<'a> Soak<'a> {
                 None if open.is_empty() => return Ok(format!("{share} passed{}. {}", measured(&point), listed(&all))),
                 None if run.waited() > run.step_timeout => {
                     return Err(Halt::failed(format!(
-                        "It stays at {share}: after {} s it still held for {open}.",
+                        "It stays at {share}: after {} s it was still waiting on {open}.",
                         run.waited().as_secs()
                     )));
                 }
@@ -152,7 +153,10 @@ impl<'a> Soak<'a> {
     async fn step_back(&self, outcome: Outcome, why: String, run: &mut Run) -> Halt {
         let (route, back) = (self.route, asked(self.back));
         run.say(&why);
-        if route.edge == Edge::Manual {
+        run.retreat();
+        if let Err(overtaken) = is_still_ours(self.site, route, run) {
+            return overtaken;
+        } else if route.edge == Edge::Manual {
             return Halt(outcome, format!("{why} Set {} back to {back} by hand, NOW.", route.name));
         }
         // A gate may have taken seconds, in which someone may have gone further down.

@@ -162,6 +162,7 @@ pub fn standing(run: &Progress) -> (Tone, String) {
     let (tone, word) = match (&run.ending, run.pace) {
         (Some(ending), _) => (outcome_tone(ending.outcome), ending.outcome.word()),
         (None, Pace::Go) => (Tone::Loading, "running"),
+        (None, Pace::Pause) if run.ramp.is_some() => (Tone::Stale, "held"),
         (None, Pace::Pause) => (Tone::Stale, if run.paused { "paused" } else { "pausing" }),
         (None, Pace::Abort) => (Tone::Warning, "aborting"),
     };

@@ -12,6 +12,7 @@ use crate::ui::sheet::{Row, Sheet, columns, problem_tone};
 
 /// Under each Service in the pane. Its own page lists all.
 const TARGETS_SHOWN: usize = 12;
+const NOTES_SHOWN: usize = 2;
 
 fn tone(state: LinkState) -> Tone {
     match state {
@@ -83,9 +84,12 @@ pub fn pane(context: &Context, zoomed: bool) -> Sheet {
     }));
     sheet.rows.extend(report::tree(world, bindings, None, if zoomed { TARGETS_SHOWN } else { 0 }).into_iter().map(row));
 
-    let is_ours = |code: &str| code == "traffic-changed" || bindings.findings.iter().any(|it| it.code == code);
+    let is_ours = |code: &str| code.starts_with("traffic-") || bindings.findings.iter().any(|it| it.code == code);
     let notes = analysis.findings.iter().filter(|it| is_ours(it.code) && !it.subject.starts_with("Service/"));
-    sheet.preface.extend(notes.map(|it| (severity_tone(it.severity), it.summary.clone())));
+    let notes: Vec<_> = notes.map(|it| (severity_tone(it.severity), it.summary.clone())).collect();
+    let rest = notes.len().saturating_sub(NOTES_SHOWN);
+    sheet.preface.extend(notes.into_iter().take(NOTES_SHOWN));
+    sheet.preface.extend((rest > 0).then(|| (Tone::Faint, format!("And {rest} more among the findings."))));
     if !world.wants_balancers && !shares.is_empty() {
         let calm = if is_all_read { Tone::Plain } else { Tone::Unknown };
         sheet.verdict(context.worst(is_ours).unwrap_or(calm), crate::model::text::names(&dedup(shares), 3));
@@ -97,6 +101,7 @@ pub fn pane(context: &Context, zoomed: bool) -> Sheet {
         _ if is_cut_off => Tone::Critical,
         Some(why) => problem_tone(why.problem),
         None if world.cloud.value.is_none() => Tone::Loading,
+        None if !is_all_read => Tone::Unknown,
         None => Tone::Fine,
     };
     sheet.verdict(context.worst(is_ours).filter(|_| !is_cut_off).unwrap_or(calm), report::headline(bindings));

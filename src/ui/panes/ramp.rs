@@ -58,7 +58,8 @@ pub fn write(context: &Context, run: &Progress, ramp: &RampProgress, sheet: &mut
             sheet.add_line(tone, format!("{lead:LEAD$}│{row}"));
         }
     }
-    for gate in &ramp.gates {
+    // Once it has ended, a gate that passed speaks of a share that may be gone.
+    for gate in ramp.gates.iter().filter(|gate| run.ending.is_none() || gate.verdict != Verdict::Pass) {
         let tone = match gate.verdict {
             Verdict::Pass => Tone::Fine,
             Verdict::Unknown => Tone::Unknown,

@@ -209,3 +209,64 @@ fn ops_pane_in_each_state() {
     ];
     insta::assert_snapshot!(gallery("5", states));
 }
+
+#[test]
+fn balancers_without_the_cloud_and_a_route_beside_them() {
+    let mut world = healthy();
+    let endpoints = |ready| Some(Backend { exists: true, ready, unready: 2 - ready, ..Backend::default() });
+    let service = |key: &str, ready| Service {
+        key: key.into(),
+        addresses: vec!["192.0.2.1".into()],
+        endpoints: endpoints(ready),
+        ..Service::default()
+    };
+    let exposure =
+        Exposure { services: vec![service("shop/front", 2), service("shop/cart", 0)], ..Exposure::default() };
+    let [live, standby] = SIDES.map(|side| vec![side.to_owned()]);
+    let route = Route { name: "web".into(), edge: Edge::Manual, live, standby, standby_probe: None, rejects: true };
+    for event in [
+        Event::BalancersWanted,
+        Event::Exposure(Ok(exposure)),
+        Event::Cloud(Err(failure(Problem::Forbidden))),
+        Event::RouteWanted(route),
+        Event::Route { name: "web".into(), reading: Vec::new(), asked: at(NOW) },
+    ] {
+        world.apply(event, at(NOW - 3));
+    }
+    let mut console = Console::new(&world, 80, 24);
+    console.press("6");
+    insta::assert_snapshot!(console.screen());
+}
+
+#[test]
+fn a_ramp_that_holds() {
+    let point = |n: i64| {
+        let asked = [1.0, 5.0, 10.0, 20.0][n as usize / 10];
+        RampPoint { at: at(200 + n), asked, measured: (n % 10 > 0).then_some(asked * 0.9), errors: Some(asked / 10.0) }
+    };
+    let gate =
+        GateReading { name: "prometheus".into(), verdict: Verdict::Unknown, detail: "the query gives NaN".into() };
+    let ramp =
+        RampProgress { points: (0..40).map(point).collect(), gates: vec![gate], standing: "holding at 20%".into() };
+    let states = [StepState::Done, StepState::Done, StepState::Done, StepState::Running, StepState::Waiting];
+    let steps = ["1%", "5%", "10%", "20%", "100%"].map(String::from).into_iter().zip(states).collect();
+    let (run, title, log) =
+        ("run-1".into(), "Ramp traffic web to 100%".into(), vec![(at(240), "Holding at 20%".into())]);
+    let mut world = healthy();
+    let progress = Progress {
+        run,
+        title,
+        began: at(200),
+        steps,
+        log,
+        meter: None,
+        ramp: Some(ramp),
+        pace: Pace::Go,
+        paused: false,
+        ending: None,
+    };
+    world.apply(Event::Run(progress), at(NOW));
+    let mut console = Console::new(&world, 80, 24);
+    console.press("R");
+    insta::assert_snapshot!(console.screen());
+}
