@@ -14,8 +14,10 @@ mod fixtures;
 mod gate;
 mod model;
 mod ops;
+mod recording;
 #[cfg(feature = "tui")]
 mod ui;
+mod walkthrough;
 
 pub use analysis::selector::{Selector, SelectorError};
 pub use cli::run;

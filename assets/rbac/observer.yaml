@@ -10,7 +10,7 @@ rules:
     verbs: &read [get, list, watch]
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [calico-config]
+    resourceNames: [calico-config, kubeadm-config]
     verbs: *read
   - apiGroups: [apps]
     resources: [daemonsets, deployments, statefulsets, controllerrevisions]

@@ -86,6 +86,9 @@ impl Up {
 pub enum Request {
     /// Upgrade to 1.24 and take the master label off the route reflectors
     PiDay,
+    /// Take the same upgrade node by node, as with kubeadm
+    #[command(subcommand)]
+    Kubeadm(Kubeadm),
     /// Undo the faults and wait for the BGP sessions
     Heal,
     /// Kill processes
@@ -168,6 +171,19 @@ pub enum Request {
     CloudState { patch: Option<String> },
     /// End the lab
     Down,
+}
+
+#[derive(Debug, Subcommand, Serialize, Deserialize)]
+pub enum Kubeadm {
+    /// Add kubeadm's ConfigMap, and what a drain needs
+    Init,
+    /// Stands for `kubeadm upgrade apply` on cp-1, and for `kubeadm upgrade node` on the others
+    Upgrade { node: String },
+    /// Stands for installing and restarting the new kubelet
+    Kubelet {
+        #[arg(required = true)]
+        nodes: Vec<String>,
+    },
 }
 
 #[derive(Debug, Args, Serialize, Deserialize)]

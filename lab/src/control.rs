@@ -18,6 +18,7 @@ use crate::edge::Edge;
 use crate::journal::note;
 use crate::lab::Lab;
 use crate::standin::cloud::Cloud;
+use crate::standin::kubeadm;
 use crate::{faults, report};
 
 /// What to print, or why the request failed.
@@ -107,6 +108,7 @@ impl Controller {
                 return Ok(Some(lab.ssh.start(&self.lab, etcd_service).await?.to_string()));
             }
             Request::PiDay => faults::pi_day(lab).await?,
+            Request::Kubeadm(command) => kubeadm::obey(lab, command).await?,
             Request::Heal => return faults::heal(lab).await,
             Request::Kill(targets) => faults::kill(lab, &faults::targets(lab, &targets.names)?).await?,
             Request::Freeze(targets) => faults::freeze(&faults::targets(lab, &targets.names)?).await?,

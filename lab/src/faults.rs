@@ -20,13 +20,8 @@ use crate::wait;
 
 const LINES_PER_TURN: u64 = 200;
 
-/// What `kubeadm upgrade apply` to 1.24 did.
-pub async fn pi_day(lab: &Lab) -> Result<()> {
-    let kubernetes = writable(lab)?;
-    let Kubernetes { api, server, webhook, .. } = kubernetes;
-    // Nothing may be cut off until the last label is gone.
-    webhook.set_needs_routes(false);
-    api.apply(&kubernetes.webhook_registration).await?;
+pub async fn upgrade_api_server(lab: &Lab) -> Result<()> {
+    let kubernetes @ Kubernetes { api, server, .. } = lab.kubernetes()?;
     if server.minor_version() == "1.23" {
         note("replacing kube-apiserver 1.23 with 1.24");
         server.replace_with("1.24").await?;
@@ -37,6 +32,17 @@ pub async fn pi_day(lab: &Lab) -> Result<()> {
         pod.mirror(api).await?;
         pod.report(api).await?;
     }
+    Ok(())
+}
+
+/// What `kubeadm upgrade apply` to 1.24 did.
+pub async fn pi_day(lab: &Lab) -> Result<()> {
+    let kubernetes = writable(lab)?;
+    let Kubernetes { api, webhook, .. } = kubernetes;
+    // Nothing may be cut off until the last label is gone.
+    webhook.set_needs_routes(false);
+    api.apply(&kubernetes.webhook_registration).await?;
+    upgrade_api_server(lab).await?;
     if let Some(confd) = &lab.confd {
         confd.catch_up(|_| true).await?;
     }

@@ -8,6 +8,7 @@ pub mod findings;
 mod flaws;
 pub mod network;
 pub mod peering;
+pub mod postmortem;
 pub mod quorum;
 pub mod reach;
 pub mod report;

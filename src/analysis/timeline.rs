@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::Analysis;
 use crate::model::text::{clean, names};
-use crate::model::{Changed, Edit, Moment, Node, RunRecord, Severity, Time, World, seconds_between};
+use crate::model::{Changed, Edit, Moment, Node, Note, RunRecord, Severity, Time, World, seconds_between};
 
 /// The same edit on several nodes within this long is one entry.
 const ONE_BATCH_SECONDS: f64 = 30.0;
@@ -52,6 +52,13 @@ pub fn timeline(world: &World, analysis: &Analysis) -> Vec<Moment> {
     }));
     let since = world.api.first_asked.unwrap_or_default();
     moments.extend(world.runs().flat_map(of_run).filter(|moment| moment.at >= since));
+    let note = |it: &Note| Moment {
+        at: it.at,
+        topic: "note",
+        severity: Severity::Info,
+        text: format!("{}: {}", it.who, it.text),
+    };
+    moments.extend(world.notes.iter().map(note));
     moments.sort_by_key(|moment| moment.at);
     moments
 }

@@ -11,7 +11,7 @@ use super::gather::{engine_stopped, settle};
 use super::sources::Sources;
 use super::{Exit, Stop, bad_input, output, scope};
 use crate::analysis::briefing::{self, Weight, blocked_by};
-use crate::engine::Demand;
+use crate::engine::{Demand, Engine};
 use crate::gate::Consent;
 use crate::model::text::{clean, clock, meter, shell_word};
 use crate::model::{
@@ -21,10 +21,25 @@ use crate::ops::request::How;
 use crate::ops::{Controls, Request};
 
 pub async fn run(sources: &Sources, request: Request) -> Result<Exit, Stop> {
-    let how = request.how();
-    let overrides = how.overrides().map_err(|why| bad_input(why, "Pass --override GUARD --reason TEXT."))?;
+    overrides(&request)?;
     let (engine, _) = settle(sources, scope::options(sources, &request).await?, drop).await?;
-    let plan = engine.remote.plan(&request).await.map_err(unplanned)?;
+    carry_out(sources, &engine, &request, None, drop).await
+}
+
+fn overrides(request: &Request) -> Result<Overrides, Failure> {
+    request.how().overrides().map_err(|why| bad_input(why, "Pass --override GUARD --reason TEXT."))
+}
+
+/// `typed` is stdin, if someone reads it already. `began` hears of the run's ID, or that none is needed.
+pub async fn carry_out(
+    sources: &Sources,
+    engine: &Engine,
+    request: &Request,
+    typed: Option<&mut mpsc::Receiver<String>>,
+    began: impl FnOnce(Option<String>),
+) -> Result<Exit, Stop> {
+    let (how, overrides) = (request.how(), overrides(request)?);
+    let plan = engine.remote.plan(request).await.map_err(unplanned)?;
     // A command that is offered has to work when it is pasted.
     let mut hosts = String::from_iter(
         (!sources.global.ssh.is_empty()).then(|| format!(" --ssh {}", shell_word(&sources.global.ssh.join(",")))),
@@ -34,6 +49,7 @@ pub async fn run(sources: &Sources, request: Request) -> Result<Exit, Stop> {
         if sources.wants_json() { output::print_json(answer) } else { output::print(text) }.map(|_| exit)
     };
     if plan.recipe.steps.is_empty() {
+        began(None);
         answer["outcome"] = "unneeded".into();
         return finish(
             &answer,
@@ -72,12 +88,13 @@ pub async fn run(sources: &Sources, request: Request) -> Result<Exit, Stop> {
     let traffic = plan.recipe.job.traffic();
     // A pipe may answer for a person, but it never confirms.
     let is_piped = how.confirm.is_some() && traffic.is_some_and(|traffic| traffic.needs_a_person());
-    let mut lines = (is_piped || (std::io::stdin().is_terminal() && !is_save)).then(typed_lines);
+    let mut own = (typed.is_none() && (is_piped || (std::io::stdin().is_terminal() && !is_save))).then(typed_lines);
+    let mut lines = typed.filter(|_| !is_save).or(own.as_mut());
     let keys = match traffic.filter(|it| it.gates.is_some() || it.needs_a_person()) {
         Some(_) => " Type `advance` or `back`. Enter holds, and Ctrl-C stops where it is.",
         None => " Enter pauses between steps, and Ctrl-C aborts.",
     };
-    let started = confirmation(how, &plan, lines.as_mut()).await.and_then(|typed| {
+    let started = confirmation(how, &plan, lines.as_deref_mut()).await.and_then(|typed| {
         engine.remote.start(plan.clone(), &Consent { typed, overrides }, Duration::from_secs(how.step_timeout))
     });
     let controls = match started {
@@ -89,6 +106,7 @@ pub async fn run(sources: &Sources, request: Request) -> Result<Exit, Stop> {
         }
     };
     let id = controls.progress.borrow().run.clone();
+    began(Some(id.clone()));
     let Ending { outcome, detail, next, .. } = attend(controls, lines, keys).await?;
     for (field, value) in
         [("run", json!(id)), ("outcome", json!(outcome)), ("detail", json!(detail)), ("next", json!(next))]
@@ -190,7 +208,7 @@ fn plan_json(plan: &Plan, overrides: &Overrides) -> Value {
 }
 
 /// On a plain thread, because a read from the terminal cannot be called off.
-fn typed_lines() -> mpsc::Receiver<String> {
+pub fn typed_lines() -> mpsc::Receiver<String> {
     let (sender, lines) = mpsc::channel(8);
     std::thread::spawn(move || {
         std::io::stdin().lines().map_while(Result::ok).try_for_each(|line| sender.blocking_send(line))
@@ -217,7 +235,11 @@ async fn confirmation(how: &How, plan: &Plan, lines: Option<&mut mpsc::Receiver<
 }
 
 /// Prints progress until the run ends. A signal stops it between steps, and a second one at once.
-async fn attend(controls: Controls, mut lines: Option<mpsc::Receiver<String>>, keys: &str) -> Result<Ending, Stop> {
+async fn attend(
+    controls: Controls,
+    mut lines: Option<&mut mpsc::Receiver<String>>,
+    keys: &str,
+) -> Result<Ending, Stop> {
     let (mut progress, pace) = (controls.progress.clone(), &controls.pace);
     let listen = |kind| signal(kind).map_err(output::unwritable);
     let (mut interrupt, mut terminate) = (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);

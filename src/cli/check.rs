@@ -84,6 +84,11 @@ pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> 
         unchecked.push(Unchecked::new("Workloads", &why));
     }
 
+    let early = Failure::new(Problem::NoData, "the recording had no answer from it yet", "Name a later moment.");
+    unchecked.extend(
+        analysis.pending.iter().filter(|_| view.world.is_recorded).map(|source| Unchecked::new(*source, &early)),
+    );
+
     let steps = forecast.as_ref().map(|forecast| &forecast.steps);
     if sources.wants_json() {
         let mut answer =

@@ -8,7 +8,7 @@ use super::gather::settle;
 use super::sources::{Sources, require_a_source};
 use super::{Exit, Stop, bad_input, output};
 use crate::analysis::diff::{Diff, Difference};
-use crate::engine::{Options, open_snapshot};
+use crate::engine::{Earlier, Options};
 use crate::model::Severity;
 use crate::model::text::count;
 
@@ -19,11 +19,11 @@ const MOST_FIELDS: usize = 6;
 #[derive(Args)]
 #[command(after_help = "Exit codes: 0 compared, whatever has changed; 2 bad input; 3 not everything could be read.")]
 pub struct Arguments {
-    /// The earlier snapshot
-    #[arg(value_name = "SNAPSHOT")]
+    /// The earlier snapshot or recording; RECORDING@start or @19:04:47 is that moment of it
+    #[arg(value_name = "FILE")]
     before: PathBuf,
     /// A later one [default: the live cluster]
-    #[arg(value_name = "OTHER", conflicts_with = "snapshot")]
+    #[arg(value_name = "OTHER", conflicts_with_all = ["snapshot", "recording"])]
     pub after: Option<PathBuf>,
     /// List every change and field
     #[arg(long)]
@@ -34,7 +34,7 @@ pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> 
     if !sources.global.files.is_empty() {
         return Err(bad_input("diff compares a snapshot with a cluster or another snapshot", "Leave out -f.").into());
     }
-    let before = open_snapshot(arguments.before).await?;
+    let before = Earlier::open(&arguments.before).await?;
     let mut options = Options { etcd: sources.etcd()?, ..sources.calico().await? };
     options.survey.inventory = true;
     require_a_source(&options)?;

@@ -46,7 +46,7 @@ pub async fn run(sources: &Sources) -> Result<Exit, Stop> {
     let mode = options.read_only.as_ref().map_or("on".into(), |why| format!("read-only: {why}"));
     let options = Options { read_only: Some(mode.clone()), ..options };
     let view = gather_with(sources, options, drop).await?;
-    let rows = rows(&view, Time::now());
+    let rows = rows(&view, view.now());
     if sources.wants_json() {
         output::print_json(&json!({ "sources": rows, "actions": mode }))?;
     } else {

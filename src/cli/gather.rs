@@ -54,6 +54,16 @@ pub async fn settle(
     options: Options,
     mut each_line: impl FnMut(LogLine),
 ) -> Result<(Engine, Arc<View>), Stop> {
+    if options.playback.is_some() {
+        let engine = Engine::start(options).await;
+        let view = engine.views.borrow().clone();
+        if let Some(playhead) = &view.playhead {
+            output::tell(format!("{}, as of {}", playhead.name, view.at.strftime("%FT%TZ")));
+            playhead.flaw.iter().for_each(output::tell);
+            playhead.lines.iter().flat_map(|(lines, _)| lines.iter()).for_each(|line| each_line(LogLine::clone(line)));
+        }
+        return Ok((engine, view));
+    }
     let cluster = options.cluster.is_ok();
     let built_in_logs = options.logs.as_ref().is_some_and(|logs| logs.built_in);
     let needs = Needs {

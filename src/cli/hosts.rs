@@ -4,7 +4,7 @@ use std::io::IsTerminal;
 use std::path::Path;
 
 use super::bad_input;
-use super::sources::Global;
+use super::global::Global;
 use crate::config::{self, Settings};
 use crate::engine::{Connections, Host, HostOptions, is_host_name, kubeadm};
 use crate::model::{Failure, Problem};
@@ -16,12 +16,19 @@ pub fn name(text: &str) -> Result<String, &'static str> {
     name.map(Into::into).ok_or("write it as for ssh: HOST, USER@HOST or ssh://USER@HOST:PORT")
 }
 
+pub fn ssh_command(flags: &Global, settings: &Settings) -> Result<Vec<String>, Failure> {
+    let line = flags.ssh_command.as_ref().or(settings.ssh.command.as_ref()).map_or("ssh", String::as_str);
+    let words =
+        shell_words::split(line).map_err(|_| bad_input("a quote in the ssh command is not closed", "Close it."))?;
+    Ok(words.iter().map(|word| config::at_home(Path::new(word)).display().to_string()).collect())
+}
+
 pub fn connections(flags: &Global, settings: &Settings) -> Result<Connections, Failure> {
     let mut names = Vec::new();
     flags.ssh.iter().for_each(|name| names.extend((!names.contains(name)).then(|| name.clone())));
     if names.is_empty() {
         return Ok(Connections::default());
-    } else if flags.snapshot.is_some() || !flags.files.is_empty() {
+    } else if flags.snapshot.is_some() || flags.recording.is_some() || !flags.files.is_empty() {
         return Err(bad_input("--ssh reads a live cluster", "Leave it out, or leave out the snapshot or the files."));
     } else if names.len() > MOST_HOSTS {
         return Err(bad_input(
@@ -29,12 +36,9 @@ pub fn connections(flags: &Global, settings: &Settings) -> Result<Connections, F
             "Name the control plane and a worker or two.",
         ));
     }
-    let line = flags.ssh_command.as_ref().or(settings.ssh.command.as_ref()).map_or("ssh", String::as_str);
-    let words =
-        shell_words::split(line).map_err(|_| bad_input("a quote in the ssh command is not closed", "Close it."))?;
     let folder = settings.etcd.kubeadm_folder.as_ref().map(|folder| folder.display().to_string());
     let options = HostOptions {
-        command: words.iter().map(|word| config::at_home(Path::new(word)).display().to_string()).collect(),
+        command: ssh_command(flags, settings)?,
         kubeadm_folder: settings.ssh.kubeadm_folder.clone().unwrap_or_else(|| kubeadm::DEFAULT_FOLDER.into()),
         local_kubeadm_folder: folder.unwrap_or_else(|| kubeadm::DEFAULT_FOLDER.into()),
         borrows_keys: [&flags.etcd_cacert, &flags.etcd_cert, &flags.etcd_key].iter().all(|file| file.is_none()),

@@ -44,10 +44,20 @@ pub struct Arguments {
 }
 
 pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> {
-    if sources.reads_files() {
+    if sources.reads_files() && sources.global.recording.is_none() {
         return Err(super::bad_input(
             "manifests and snapshots have no logs",
             "Leave out -f and --snapshot. --follow follows, and --log-file reads a file.",
+        )
+        .into());
+    }
+    let is_recorded = sources.global.recording.is_some();
+    if is_recorded
+        && (arguments.follow || arguments.previous || !arguments.selector.is_empty() || !arguments.log_file.is_empty())
+    {
+        return Err(super::bad_input(
+            "a recording holds only the lines that were read",
+            "Use --level and --grep alone.",
         )
         .into());
     }
@@ -113,6 +123,9 @@ pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> 
 
     let mut lines = Vec::new();
     let view = gather_with(sources, options, |line| lines.extend(Some(line).filter(&wanted))).await?;
+    if view.playhead.as_ref().is_some_and(|it| it.lines.is_none()) {
+        return Err(super::bad_input("log text is not in this recording", "It takes --record-logs at the time.").into());
+    }
     lines.sort_by_key(|line| line.time);
     for line in &lines {
         if !print(line)? {

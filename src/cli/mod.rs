@@ -7,14 +7,21 @@ mod console;
 mod diff;
 mod doctor;
 mod export;
+mod etcd_access;
 mod gather;
+mod global;
+mod guide;
 mod hosts;
 mod journal;
 mod logs;
 mod output;
+mod record;
+mod recorders;
 mod rehearse;
+mod report;
 mod scope;
 mod select;
+mod signals;
 mod sources;
 mod status;
 mod verify;
@@ -36,12 +43,20 @@ struct Arguments {
     command: Option<Command>,
     #[command(flatten)]
     global: sources::Global,
+    /// With --recording: stay at its end as it grows [default for stdin, and for one that is growing]
+    #[arg(long, requires = "recording", help_heading = "Recording")]
+    follow: bool,
+    #[command(flatten)]
+    recording_flags: recorders::ConsoleFlags,
 }
 
 const EXIT_CODES: &str = "Exit codes: 0 fine, 1 a critical finding or an action that was not done, 2 bad usage or input, 3 a source could not be read.";
 
 #[derive(Subcommand)]
 enum Command {
+    /// Open the console on a built-in recording of an outage; it needs no cluster
+    #[cfg(feature = "tui")]
+    Demo,
     /// Report what is wrong, causes first, now or after a proposed change
     Check(check::Arguments),
     /// Print one pane, or a line for each
@@ -50,7 +65,7 @@ enum Command {
     Select(select::Arguments),
     /// Print the merged log tail
     Logs(logs::Arguments),
-    /// Compare a snapshot with the cluster, or with another snapshot
+    /// Compare a snapshot or a recording with the cluster, or with another
     Diff(diff::Arguments),
     /// Try each source, and say what to set or grant
     Doctor,
@@ -60,6 +75,14 @@ enum Command {
     Action(crate::ops::Request),
     /// List the actions that were run from this machine
     Journal(journal::Arguments),
+    /// Walk through an upgrade, a restore or another procedure
+    Guide(guide::Arguments),
+    /// Record the cluster without a screen, and print findings as they come and go
+    Record(record::Arguments),
+    /// Add a note to the timeline
+    Note(record::Note),
+    /// Draft a postmortem in Markdown from a recording and the journal
+    Report(report::Arguments),
 }
 
 /// `etcd verify`, `etcd rehearse` and `lb why` stand apart: they are no actions, so the console cannot run them.
@@ -165,14 +188,22 @@ fn parse(words: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> Result
 }
 
 async fn dispatch(asked: Asked) -> Result<Exit, Stop> {
-    let Arguments { command, mut global } = match asked {
+    let Arguments { command, mut global, follow, recording_flags } = match asked {
         Asked::Verify(arguments) => return verify::run(*arguments),
         Asked::Rehearse(arguments) => return rehearse::run(*arguments).await,
         Asked::Why(arguments) => return why::run(*arguments).await,
         Asked::OfSources(arguments) => *arguments,
     };
     if let Some(Command::Diff(diff::Arguments { after: Some(after), .. })) = &command {
-        global.snapshot = Some(after.clone());
+        let is_recording = crate::recording::source::is_recording(after);
+        *(if is_recording { &mut global.recording } else { &mut global.snapshot }) = Some(after.clone());
+    }
+    if command.is_some() && (follow || recording_flags != Default::default()) {
+        return Err(bad_input(
+            "an option of the console stands before a command",
+            "Put it after the command, if that takes it.",
+        )
+        .into());
     }
     let sources = sources::Sources::new(global)?;
     match command {
@@ -185,8 +216,14 @@ async fn dispatch(asked: Asked) -> Result<Exit, Stop> {
         Some(Command::Action(request)) => action::run(&sources, request).await,
         Some(Command::Journal(arguments)) => journal::run(&sources, arguments).await,
         Some(Command::Doctor) => doctor::run(&sources).await,
+        Some(Command::Guide(arguments)) => guide::run(&sources, arguments).await,
+        Some(Command::Record(arguments)) => record::run(&sources, arguments).await,
+        Some(Command::Note(note)) => record::note(&sources, note).await,
+        Some(Command::Report(arguments)) => report::run(&sources, arguments).await,
         #[cfg(feature = "tui")]
-        None => console::run(&sources).await,
+        Some(Command::Demo) => console::demo(&sources).await,
+        #[cfg(feature = "tui")]
+        None => console::run(&sources, &recording_flags, follow, None).await,
         #[cfg(not(feature = "tui"))]
         None => Err(bad_input("this build has no console", "Give a command, such as `quorate check`.").into()),
     }

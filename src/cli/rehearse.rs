@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use tokio::signal::unix::{SignalKind, signal};
 
 use super::gather::settle;
-use super::sources::{Global, Sources};
-use super::{Exit, Stop, bad_input, output};
+use super::global::Global;
+use super::sources::Sources;
+use super::{Exit, Stop, bad_input, output, signals};
 use crate::engine::Options;
 use crate::model::text::clean;
 
@@ -34,13 +34,11 @@ pub async fn run(Arguments { file, tools, global }: Arguments) -> Result<Exit, S
     }
     let (engine, _) = settle(&sources, options, drop).await?;
     let tools = tools.map(|folder| std::path::absolute(&folder).unwrap_or(folder));
-    let listen = |kind| signal(kind).map_err(output::unwritable);
-    let (mut interrupt, mut terminate, mut hang_up) =
-        (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?, listen(SignalKind::hangup())?);
+    let signal = signals::any()?;
     // Dropping it stops the scratch etcd and removes its folder, which dying of the signal would not.
     let rehearsal = tokio::select! {
         rehearsal = engine.remote.rehearse(&file, tools.as_deref()) => rehearsal?,
-        _ = async { tokio::select! { it = interrupt.recv() => it, it = terminate.recv() => it, it = hang_up.recv() => it } } => {
+        () = signal => {
             return Err(Stop(Exit::Critical, bad_input("the rehearsal was called off", "Its scratch folder is gone.")));
         }
     };

@@ -12,7 +12,7 @@ pub async fn options(sources: &Sources, request: &Request) -> Result<Options, Fa
     if sources.reads_files() {
         return Err(bad_input(
             "an action needs a live cluster",
-            "Leave out -f and --snapshot. To try a change on files, use `quorate check`.",
+            "Leave out -f, --snapshot and --recording. To try a change on files, use `quorate check`.",
         ));
     }
     if let Some((edge, is_ramp)) = edge_of(sources, request)? {

@@ -3,87 +3,24 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use clap::{Args, ValueEnum};
-
 use super::bad_input;
+use super::global::{Format, Global};
 use crate::Selector;
 use crate::config::{self, LogSelector, Settings, safety};
 use crate::engine::{
-    Access, Address, BalancerOptions, BirdOptions, CALICO_SOCKETS, CalicoEtcd, Catalogue, Connections, CredentialFiles,
-    Credentials, EtcdOptions, Extent, Files, LogOptions, Options, Seeds, SurveyOptions, Target, kubeadm, open_snapshot,
+    Access, BalancerOptions, BirdOptions, CALICO_SOCKETS, Catalogue, Connections, 
+    Extent, Files, GuideOptions, LogOptions, Options, Playback, SurveyOptions, Target,
+    fingerprint, open_snapshot,
 };
-use crate::model::{Failure, Problem, Route, parse_seconds};
+use crate::model::{Failure, Problem, Route};
+use crate::recording::source;
 
 const DEFAULT_STREAMS: usize = 24;
-
-#[derive(Args)]
-#[command(next_help_heading = "Global options")]
-pub struct Global {
-    /// The kubeconfig [default: KUBECONFIG, ~/.kube/config, then the pod's service account]
-    #[arg(long, global = true, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
-    /// The kubeconfig's context; it stays fixed for the whole run
-    #[arg(long, global = true, value_name = "NAME")]
-    context: Option<String>,
-    /// Manifests to read instead of a cluster: a file, a folder, or - for stdin; may be repeated
-    #[arg(short = 'f', long = "filename", global = true, value_name = "PATH", conflicts_with_all = ["kubeconfig", "context", "etcd_endpoints", "bird_socket", "ssh"])]
-    pub files: Vec<PathBuf>,
-    /// An etcd snapshot to read instead of a cluster
-    #[arg(long, global = true, value_name = "FILE", conflicts_with_all = ["files", "kubeconfig", "context", "etcd_endpoints", "bird_socket", "ssh"])]
-    pub snapshot: Option<PathBuf>,
-    /// Nodes to read etcd, BIRD and logs through, with no API server; `local` is this machine
-    #[arg(long, global = true, value_name = "HOST,...", value_delimiter = ',', value_parser = super::hosts::name)]
-    pub ssh: Vec<String>,
-    /// The ssh to use, with its arguments [default: ssh]
-    #[arg(long, global = true, value_name = "COMMAND", env = "QUORATE_SSH_COMMAND", hide_env_values = true)]
-    pub ssh_command: Option<String>,
-    /// etcd's client URLs [default: ETCDCTL_ENDPOINTS, then discovered]
-    #[arg(long, global = true, value_name = "URL,...")]
-    etcd_endpoints: Vec<String>,
-    /// etcd's CA [default: ETCDCTL_CACERT, then kubeadm's]
-    #[arg(long, global = true, value_name = "FILE")]
-    pub etcd_cacert: Option<PathBuf>,
-    /// A client certificate for etcd [default: ETCDCTL_CERT, then kubeadm's]
-    #[arg(long, global = true, value_name = "FILE")]
-    pub etcd_cert: Option<PathBuf>,
-    /// Its key [default: ETCDCTL_KEY, then kubeadm's]
-    #[arg(long, global = true, value_name = "FILE")]
-    pub etcd_key: Option<PathBuf>,
-    /// An etcd user; better give the password in ETCDCTL_PASSWORD [default: ETCDCTL_USER]
-    #[arg(long, global = true, value_name = "NAME[:PASSWORD]")]
-    etcd_user: Option<String>,
-    /// A local BIRD control socket; may be repeated [default: calico-node's, if it is here]
-    #[arg(long, global = true, value_name = "PATH")]
-    bird_socket: Vec<PathBuf>,
-    /// Do not run birdcl in calico-node pods
-    #[arg(long, global = true)]
-    no_exec: bool,
-    /// Change nothing: plans can be previewed, not run [also: QUORATE_READ_ONLY, or the settings]
-    #[arg(long, global = true)]
-    read_only: bool,
-    /// The settings [default: $XDG_CONFIG_HOME/quorate/config.toml]
-    #[arg(long, global = true, value_name = "FILE")]
-    config: Option<PathBuf>,
-    /// How long a command waits for its sources [default: 60, or 15 for a silent API server]
-    #[arg(long, global = true, value_name = "SECONDS", value_parser = parse_seconds)]
-    pub timeout: Option<u64>,
-    /// The form of the answer
-    #[arg(short, long, global = true, default_value = "text")]
-    pub output: Format,
-    #[command(flatten)]
-    yandex: super::yandex::Flags,
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub enum Format {
-    Text,
-    Json,
-}
 
 pub struct Sources {
     pub global: Global,
     pub settings: Settings,
-    connections: Connections,
+    pub(super) connections: Connections,
 }
 
 pub fn variable(name: &str) -> Option<String> {
@@ -102,6 +39,9 @@ impl Sources {
 
     /// The cluster alone. Having no kubeconfig is not yet an error, but having a broken one is.
     pub async fn cluster(&self) -> Result<Options, Failure> {
+        if let Some(playback) = self.playback(false)? {
+            return Ok(Options { playback: Some(playback), ..self.nothing() });
+        }
         let mut catalogue = Catalogue::built_in();
         for path in &self.settings.selectors.files {
             catalogue.extend(config::read_toml(path)?);
@@ -126,7 +66,38 @@ impl Sources {
         };
         let survey =
             SurveyOptions { catalogue: Arc::new(catalogue), files, snapshot, once: true, ..SurveyOptions::default() };
-        Ok(Options { cluster, survey, hosts: self.connections.hosts.clone(), ..self.nothing() })
+        let guide = self.guide(cluster.as_ref().ok());
+        Ok(Options { cluster, survey, guide, hosts: self.connections.hosts.clone(), ..self.nothing() })
+    }
+
+    /// If it `goes_on`, it is followed as it grows.
+    pub fn playback(&self, goes_on: bool) -> Result<Option<Playback>, Failure> {
+        let Some((path, time)) = self.global.recording.as_deref().map(source::split) else { return Ok(None) };
+        let is_stdin = path == Path::new("-");
+        if is_stdin && std::io::IsTerminal::is_terminal(&std::io::stdin()) {
+            return Err(bad_input("--recording - reads a pipe, and this is a terminal", "Pipe a feed into it."));
+        }
+        let feed = source::open(&path, goes_on)?;
+        let at = time.map(|time| source::moment(&feed.reel, &time)).transpose()?;
+        Ok(Some(Playback { feed, at, follows: is_stdin, is_demo: false }))
+    }
+
+    fn guide(&self, target: Option<&Target>) -> GuideOptions {
+        let flags = &self.global;
+        let flag = |name: &str, value: Option<String>| {
+            value.into_iter().flat_map(|it| [format!("--{name}"), it]).collect::<Vec<_>>()
+        };
+        let path = |path: &Option<PathBuf>| Some(std::path::absolute(path.as_ref()?).ok()?.display().to_string());
+        let list = |all: &[String]| (!all.is_empty()).then(|| all.join(","));
+        let kubectl =
+            [flag("kubeconfig", path(&flags.kubeconfig)), flag("context", target.map(|it| it.context.clone()))]
+                .concat();
+        let quorate = [kubectl.clone(), flag("config", path(&flags.config)), flag("ssh", list(&flags.ssh))].concat();
+        let mut ways = [&flags.ssh[..], &flags.etcd_endpoints].concat();
+        ways.sort();
+        let way = target.map_or_else(|| ways.join(","), Target::server);
+        let cluster = target.and_then(Target::fingerprint).unwrap_or_else(|| fingerprint(way.as_bytes()));
+        GuideOptions { cluster: cluster.chars().take(12).collect(), flags: [kubectl, quorate] }
     }
 
     /// No cluster and no host.
@@ -148,6 +119,9 @@ impl Sources {
             proposal: None,
             accepted: self.settings.accept.clone(),
             state_folder: config::user_folder("XDG_STATE_HOME", ".local/state"),
+            playback: None,
+            record: Default::default(),
+            guide: Default::default(),
         }
     }
 
@@ -164,7 +138,9 @@ impl Sources {
 
     /// For a command that is about the load balancers.
     pub fn with_balancers(&self, options: Options) -> Result<Options, Failure> {
-        if self.reads_files() {
+        if options.playback.is_some() {
+            return Ok(options);
+        } else if self.reads_files() {
             return Err(bad_input("load balancers are read from a live cluster", "Leave out -f and --snapshot."));
         }
         let cloud = match self.cloud(true) {
@@ -200,35 +176,9 @@ impl Sources {
         Ok(Options { detour: self.etcd().ok().flatten(), ..self.calico_beside(|| self.etcd()).await? })
     }
 
-    /// The cluster's `etcd` is asked for only if the settings name none for Calico.
-    async fn calico_beside(
-        &self,
-        etcd: impl FnOnce() -> Result<Option<EtcdOptions>, Failure>,
-    ) -> Result<Options, Failure> {
-        let mut options = Options { calico: true, ..self.cluster().await? };
-        let own = &self.settings.calico.etcd;
-        options.survey.calico_etcd = if self.reads_files() {
-            None
-        } else if own.endpoints.is_empty() {
-            etcd()?.and_then(|etcd| {
-                Some(CalicoEtcd { credentials: etcd.credentials.ok()?, addresses: etcd.given?.addresses, named: false })
-            })
-        } else {
-            let files = CredentialFiles { cacert: own.cacert.clone(), cert: own.cert.clone(), key: own.key.clone() };
-            let password = own.password_file.as_deref().map(read_password).transpose()?;
-            let addresses = seeds("[calico.etcd]", &own.endpoints, !files.is_empty())?.addresses;
-            Some(CalicoEtcd {
-                credentials: Credentials::load(&files, own.user.clone().zip(password))?,
-                addresses,
-                named: true,
-            })
-        };
-        Ok(options)
-    }
-
-    /// Manifests or a snapshot. They open no socket, whatever the environment and the settings name.
+    /// Manifests, a snapshot or a recording. They open no socket, whatever the environment and the settings name.
     pub fn reads_files(&self) -> bool {
-        !self.global.files.is_empty() || self.global.snapshot.is_some()
+        !self.global.files.is_empty() || self.global.snapshot.is_some() || self.global.recording.is_some()
     }
 
     pub fn bird(&self, once: bool, node: Option<String>) -> Option<BirdOptions> {
@@ -240,65 +190,8 @@ impl Sources {
         (!self.reads_files()).then_some(BirdOptions { exec, sockets, once, node })
     }
 
-    pub fn etcd(&self) -> Result<Option<EtcdOptions>, Failure> {
-        if self.reads_files() {
-            return Ok(None);
-        }
-        let (flags, settings) = (&self.global, &self.settings.etcd);
-        // The environment and the settings describe a way in from this machine, perhaps to another cluster.
-        let from_here = flags.ssh.is_empty();
-        let file = |flag: &Option<PathBuf>, name, setting: &Option<PathBuf>| {
-            flag.clone().or(variable(name).map(PathBuf::from).or_else(|| setting.clone()).filter(|_| from_here))
-        };
-        let named = CredentialFiles {
-            cacert: file(&flags.etcd_cacert, "ETCDCTL_CACERT", &settings.cacert),
-            cert: file(&flags.etcd_cert, "ETCDCTL_CERT", &settings.cert),
-            key: file(&flags.etcd_key, "ETCDCTL_KEY", &settings.key),
-        };
-        let folder = settings.kubeadm_folder.as_deref().unwrap_or(Path::new(kubeadm::DEFAULT_FOLDER));
-        let found = kubeadm::credential_files(folder).filter(|_| named.is_empty() && from_here);
-        let files = found.as_ref().unwrap_or(&named);
-        let user = self.etcd_user()?;
-        let has_credentials = !files.is_empty() || (user.is_some() && from_here);
-
-        let lists = [
-            ("--etcd-endpoints", flags.etcd_endpoints.clone()),
-            ("ETCDCTL_ENDPOINTS", variable("ETCDCTL_ENDPOINTS").into_iter().collect()),
-            ("the settings", settings.endpoints.clone()),
-        ];
-        let list = lists.into_iter().take(if from_here { 3 } else { 1 }).find(|(_, urls)| !urls.is_empty());
-        let given = list.map(|(origin, urls)| seeds(origin, &urls, !files.is_empty() || !from_here)).transpose()?;
-        // Files that were only found may be unreadable without that being the user's mistake.
-        let credentials = match Credentials::load(files, user) {
-            Err(failure) if found.is_none() => return Err(failure),
-            Err(_) if given.as_ref().is_some_and(|seeds| seeds.addresses.iter().all(|address| !address.tls)) => {
-                Credentials::load(&named, self.etcd_user()?)
-            }
-            outcome => outcome,
-        };
-        let credentials = credentials.map(|credentials| credentials.through(self.connections.hosts.clone()));
-        Ok(Some(EtcdOptions { credentials, has_credentials, given, on_this_node: kubeadm::endpoints(folder) }))
-    }
-
-    fn etcd_user(&self) -> Result<Option<(String, String)>, Failure> {
-        let settings = &self.settings.etcd;
-        let Some(user) =
-            self.global.etcd_user.clone().or_else(|| variable("ETCDCTL_USER")).or_else(|| settings.user.clone())
-        else {
-            return Ok(None);
-        };
-        let pair = match (variable("ETCDCTL_PASSWORD"), user.split_once(':'), &settings.password_file) {
-            (_, Some((name, password)), _) => (name.to_owned(), password.to_owned()),
-            (Some(password), ..) => (user, password),
-            (None, None, Some(file)) => (user, read_password(file)?),
-            (None, None, None) => {
-                return Err(bad_input(
-                    format!("the etcd user {user} has no password"),
-                    "Set ETCDCTL_PASSWORD, or etcd.password_file in the settings.",
-                ));
-            }
-        };
-        Ok(Some(pair))
+    pub fn followed_logs(&self) -> Result<LogOptions, Failure> {
+        self.logs(Extent { tail: 50, follow: true, previous: false, rate_limit: Some(500) })
     }
 
     /// The built-in sources and those in the settings.
@@ -310,10 +203,6 @@ impl Sources {
     }
 }
 
-fn read_password(file: &Path) -> Result<String, Failure> {
-    Ok(config::read_text(file)?.trim_end_matches(['\r', '\n']).to_owned())
-}
-
 pub fn check_log_selector(chosen: &LogSelector) -> Result<(), Failure> {
     Selector::kubernetes(&chosen.selector).map(drop).map_err(|error| {
         bad_input(
@@ -321,23 +210,6 @@ pub fn check_log_selector(chosen: &LogSelector) -> Result<(), Failure> {
             "Write it as for kubectl -l, such as app=web.",
         )
     })
-}
-
-fn seeds(origin: &str, lists: &[String], tls: bool) -> Result<Seeds, Failure> {
-    let mut addresses = Vec::new();
-    let wrong = |why: String| bad_input(why, "Write each endpoint as https://HOST:2379, with commas between.");
-    for (i, url) in lists.iter().flat_map(|list| list.split(',')).filter(|url| !url.trim().is_empty()).enumerate() {
-        // The text is not repeated, because it may hold a password.
-        let address = Address::parse(url, tls)
-            .map_err(|why| wrong(format!("etcd endpoint {} in {origin} is wrong: {why}", i + 1)))?;
-        if !addresses.contains(&address) {
-            addresses.push(address);
-        }
-    }
-    if addresses.is_empty() {
-        return Err(wrong(format!("{origin} names no endpoint")));
-    }
-    Ok(Seeds { origin: origin.into(), addresses })
 }
 
 pub fn reads_a_cluster(options: &Options) -> bool {
@@ -352,7 +224,7 @@ pub fn reads_a_cluster(options: &Options) -> bool {
 pub fn require_a_source(options: &Options) -> Result<(), Failure> {
     let bird = options.bird.as_ref().is_some_and(|bird| !bird.sockets.is_empty());
     let files = options.logs.as_ref().is_some_and(|logs| !logs.files.is_empty());
-    let offline = options.survey.files.is_some() || options.survey.snapshot.is_some();
+    let offline = options.survey.files.is_some() || options.survey.snapshot.is_some() || options.playback.is_some();
     let edges =
         options.balancers.as_ref().is_some_and(|it| !it.routes.is_empty() || (it.insist && options.cloud.is_ok()));
     match &options.cluster {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 use serde_json::json;
 
-use super::sources::{Format, Global};
+use super::global::{Format, Global};
 use super::{Exit, Stop, output};
 use crate::engine::{side_file_beside, verify_snapshot};
 use crate::model::text::{age, bytes, clean, count, names, number};

@@ -4,7 +4,8 @@ use clap::Args;
 use serde_json::json;
 
 use super::gather::gather;
-use super::sources::{Global, Sources};
+use super::global::Global;
+use super::sources::Sources;
 use super::{Exit, Stop, bad_input, output};
 use crate::analysis::balancers::{LinkState, is_about_balancers};
 use crate::engine::Options;

@@ -48,7 +48,7 @@ pub fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<T, Failure> {
     parse_toml(path, &read_text(path)?)
 }
 
-fn parse_toml<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T, Failure> {
+pub fn parse_toml<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T, Failure> {
     toml::from_str(text).map_err(|error| {
         let line = error.span().and_then(|span| text.get(..span.start)).map(|before| before.matches('\n').count() + 1);
         mistake(path, format!("{}{}", line.map(|line| format!("line {line}: ")).unwrap_or_default(), error.message()))

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 
 use super::{RouteSettings, at_home, mistake, read_toml, safety, user_folder};
+use crate::model::resources::quantity;
 use crate::model::{Acceptance, Failure, text};
 
 #[derive(Debug, Default, Deserialize)]
@@ -16,6 +17,7 @@ pub struct Settings {
     pub bgp: Bgp,
     pub logs: Logs,
     pub ui: Ui,
+    pub recording: Recording,
     pub calico: Calico,
     pub selectors: Selectors,
     pub yandex: YandexSettings,
@@ -100,6 +102,40 @@ pub struct Ui {
     pub theme: Option<PathBuf>,
     pub keymap: Option<PathBuf>,
     pub mouse: Option<bool>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Recording {
+    pub enabled: Option<bool>,
+    pub logs: bool,
+    max_size: Option<Size>,
+    keep_size: Option<Size>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(try_from = "String")]
+struct Size(u64);
+
+impl TryFrom<String> for Size {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let bytes = quantity(text.replace(' ', "").trim_end_matches('B')).and_then(|it| u64::try_from(it / 1_000).ok());
+        bytes.filter(|bytes| *bytes >= 16 << 10).map(Self).ok_or("write a size as in 64Mi, and at least 16Ki")
+    }
+}
+
+impl Recording {
+    /// Of one recording.
+    pub fn cap(&self) -> u64 {
+        self.max_size.map_or(64 << 20, |size| size.0)
+    }
+
+    /// Of all that are kept in the state folder.
+    pub fn kept(&self) -> u64 {
+        self.keep_size.map_or(512 << 20, |size| size.0)
+    }
 }
 
 impl Settings {

@@ -17,6 +17,11 @@ impl Remote {
         ops::plan(&self.site, request).await
     }
 
+    /// Lets observers see a plan that the responder is looking at.
+    pub fn show(&self, words: &[String], plan: &std::sync::Arc<Plan>) {
+        self.recorders.note_plan(words, plan);
+    }
+
     pub async fn rehearse(&self, file: &Path, tools: Option<&Path>) -> Result<ops::Rehearsal, Failure> {
         ops::rehearse(&self.site, file, tools).await
     }

@@ -6,11 +6,12 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 
+use super::ledger::Ledger;
 use crate::backend::Sink;
 use crate::backend::kubernetes::{Api, exposure};
 use crate::backend::traffic::Edges;
 use crate::backend::yandex::{Client, Surveyor};
-use crate::model::{Edge, Event, Failure, Freshness, Node, Objects, Route, Time, World};
+use crate::model::{Edge, Event, Failure, Freshness, Node, Objects, Route, Time};
 
 const POLL_EVERY: Duration = Duration::from_secs(20);
 /// A slow source is asked for no more than one part in this many of the time.
@@ -35,7 +36,7 @@ pub struct BalancerSource {
 }
 
 impl BalancerSource {
-    pub fn start(options: BalancerOptions, edges: Edges, sink: Sink, world: &mut World) -> Self {
+    pub fn start(options: BalancerOptions, edges: Edges, sink: Sink, world: &mut Ledger) -> Self {
         let mut tasks = JoinSet::new();
         for route in options.routes {
             world.apply(Event::RouteWanted(route.clone()), Time::now());
@@ -64,7 +65,7 @@ impl BalancerSource {
         self.refresh.send_replace(());
     }
 
-    pub fn reconcile(&mut self, world: &mut World) {
+    pub fn reconcile(&mut self, world: &mut Ledger) {
         let has_nodes_or_never = world.freshness(&world.nodes, Time::now()) != Freshness::Loading;
         if world.wants_balancers {
             self.nodes.send_replace(world.nodes.objects());

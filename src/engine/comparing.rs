@@ -1,8 +1,12 @@
-//! Compares a snapshot with the cluster that the engine is reading.
+//! Compares a snapshot or a recording with the cluster that the engine is reading.
+
+use std::path::Path;
+
+use tokio::task::block_in_place;
 
 use super::watching::Kinds;
-use super::{Catalogue, Remote};
-use crate::analysis::diff::{Diff, Side};
+use super::{Catalogue, Remote, open_snapshot};
+use crate::analysis::diff::{Diff, Side, worlds};
 use crate::backend::compare::compare;
 use crate::backend::etcd::Address;
 use crate::backend::etcd::objects::Reader;
@@ -10,14 +14,15 @@ use crate::backend::inventory::{self, Origin, Survey};
 use crate::backend::registry::Store;
 use crate::backend::snapshot::Opened;
 use crate::model::{Event, Failure, Freshness, Problem, Time, World};
+use crate::recording::{Cursor, source};
 
-fn side(world: &World, source: &'static str, revision: Option<i64>) -> Side {
+fn side(world: &World, source: &'static str, revision: Option<i64>, now: Time) -> Side {
     let (snapshot, id) = (world.snapshot.as_ref(), world.cluster_id());
     Side {
         name: id.context.unwrap_or_else(|| "the cluster".into()),
         source,
         revision: snapshot.map(|it| it.revision).or(revision),
-        as_of: snapshot.map_or_else(|| Some(Time::now()), |it| it.as_of),
+        as_of: snapshot.map_or(Some(now), |it| it.as_of),
         version: world.version.clone(),
         kube_system_uid: snapshot.map_or(id.kube_system_uid, |it| it.kube_system_uid.clone()),
     }
@@ -31,6 +36,41 @@ async fn world_of(opened: &Opened, catalogue: &Catalogue) -> World {
     world
 }
 
+/// What the cluster is compared with.
+pub enum Earlier {
+    Snapshot(Box<Opened>),
+    Recorded(Box<World>, Time),
+}
+
+impl Earlier {
+    /// A snapshot, or a recording with perhaps `@TIME`.
+    pub async fn open(argument: &Path) -> Result<Self, Failure> {
+        if !source::is_recording(argument) {
+            return open_snapshot(argument.into()).await.map(|opened| Self::Snapshot(opened.into()));
+        }
+        block_in_place(|| {
+            let (path, time) = source::split(argument);
+            let reel = source::open(&path, false)?.reel;
+            let Cursor { world, at, .. } = Cursor::at(&reel, source::moment(&reel, time.as_deref().unwrap_or("end"))?);
+            Ok(Self::Recorded(world.into(), at))
+        })
+    }
+
+    async fn world(&self, catalogue: &Catalogue) -> (World, Time) {
+        match self {
+            Self::Snapshot(opened) => (world_of(opened, catalogue).await, Time::now()),
+            Self::Recorded(world, at) => (World::clone(world), *at),
+        }
+    }
+}
+
+fn compare_recorded(before: (World, Time), after: (World, Time)) -> Diff {
+    let sides = [&before, &after].map(|(world, at)| side(world, world.source_name(), None, *at));
+    // Only what changed between the two may be blamed.
+    let earlier = World { changes: Default::default(), ..before.0 };
+    Diff::of(sides, [&earlier, &after.0], &worlds::compare([&earlier, &after.0]))
+}
+
 impl Remote {
     /// etcd comes first where it can be read: it shows one moment, and it names the Secrets.
     async fn live_reader(&self, world: &World) -> Option<Reader> {
@@ -40,9 +80,12 @@ impl Remote {
         Reader::connect(&address, self.site.etcd.as_ref().ok()?).await.ok()
     }
 
-    pub async fn diff(&self, before: &Opened) -> Result<Diff, Failure> {
-        let world = (self.site.watched)().0;
-        if let Freshness::Failed(why) | Freshness::Stale { why, .. } = world.source_freshness(Time::now()) {
+    pub async fn diff(&self, before: &Earlier) -> Result<Diff, Failure> {
+        let view = self.views.borrow().clone();
+        let (world, now) = (view.world.clone(), view.now());
+        if world.is_recorded {
+            return Ok(compare_recorded(before.world(&self.catalogue).await, (world, now)));
+        } else if let Freshness::Failed(why) | Freshness::Stale { why, .. } = world.source_freshness(now) {
             let mut statuses = world.etcd.value.iter().flat_map(|round| &round.endpoints).map(|it| it.status.clone());
             let of_etcd = world.etcd.failure.clone().or_else(|| statuses.find_map(Result::err));
             return Err(world.detour.failure.clone().or(of_etcd.filter(|_| world.server.is_none())).unwrap_or(why));
@@ -50,6 +93,9 @@ impl Remote {
             let detail = "the hosts belong to another cluster than the kubeconfig";
             return Err(Failure::new(Problem::NoData, detail, "Check --ssh and --context."));
         }
+        let Earlier::Snapshot(before) = before else {
+            return Ok(compare_recorded(before.world(&self.catalogue).await, (world, now)));
+        };
         let reader = match self.origin()? {
             Origin::Store(Store::Etcd(reader)) => Some(*reader),
             Origin::Store(Store::Snapshot(_)) => None,
@@ -58,11 +104,11 @@ impl Remote {
         let (origin, after) = match reader {
             Some(reader) => {
                 let revision = reader.newest_revision().await?;
-                (Origin::Store(Store::Etcd(reader.at(revision).into())), side(&world, "etcd", Some(revision)))
+                (Origin::Store(Store::Etcd(reader.at(revision).into())), side(&world, "etcd", Some(revision), now))
             }
-            None => (self.origin()?, side(&world, world.source_name(), None)),
+            None => (self.origin()?, side(&world, world.source_name(), None, now)),
         };
         let (earlier, comparison) = (world_of(before, &self.catalogue).await, compare(&before.store, &origin).await?);
-        Ok(Diff::of([side(&earlier, "snapshot", None), after], [&earlier, &world], &comparison))
+        Ok(Diff::of([side(&earlier, "snapshot", None, now), after], [&earlier, &world], &comparison))
     }
 }

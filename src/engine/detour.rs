@@ -6,6 +6,7 @@ use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
+use super::ledger::Ledger;
 use crate::backend::etcd::objects::Reader;
 use crate::backend::etcd::{Address, Credentials};
 use crate::backend::registry::{Feed, Store};
@@ -70,7 +71,7 @@ impl Detourer {
     }
 
     /// Returns whether the API server has taken over again.
-    pub fn reconcile(&mut self, world: &mut World) -> bool {
+    pub fn reconcile(&mut self, world: &mut Ledger) -> bool {
         let now = Time::now();
         let uid = world.kubeconfig_uid().cloned();
         let is_foreign =

@@ -15,6 +15,8 @@ use super::dating::Dater;
 use super::detour::{Detourer, api_is_away};
 use super::etcd_source::EtcdSource;
 use super::kubedb_source::KubeDbSource;
+use super::ledger::Ledger;
+use super::recording::{LastKnown, Recorders, follow_notes};
 use super::sampling::Sampler;
 use super::surveying::Surveyor;
 use super::tailing::Tailer;
@@ -27,16 +29,15 @@ use crate::backend::registry::Store;
 use crate::backend::traffic::Edges;
 use crate::config::LogSelector;
 use crate::gate::Gate;
-use crate::model::{Event, Failure, LogLine, PodQuery, PodRole, Proposal, Time, World};
+use crate::model::{Event, Failure, LogLine, PodQuery, PodRole, Proposal, SESSION_HISTORY_POINTS, Time, World};
 
 const TICK: Duration = Duration::from_millis(500);
 /// Lets a burst of events, such as one label leaving three nodes, be judged as a whole.
 const GATHER: Duration = Duration::from_millis(20);
 const HISTORY_STEP: Duration = Duration::from_secs(2);
-const HISTORY_POINTS: usize = 150;
 
 pub struct Driver {
-    pub world: World,
+    pub world: Ledger,
     api: Option<Api>,
     sink: Sink,
     sources: JoinSet<()>,
@@ -58,9 +59,11 @@ pub struct Driver {
     surveyor: Surveyor,
     proposal: Option<Proposal>,
     dater: Dater,
+    recorders: Arc<Recorders>,
+    last_known: LastKnown,
 }
 
-type StartEtcd = Box<dyn FnOnce(&mut World) -> EtcdSource + Send>;
+type StartEtcd = Box<dyn FnOnce(&mut Ledger) -> EtcdSource + Send>;
 
 impl Driver {
     /// `known` is what files or a snapshot hold.
@@ -71,13 +74,14 @@ impl Driver {
         gate: &Gate,
         sink: Sink,
         lines: mpsc::Sender<LogLine>,
+        recorders: Arc<Recorders>,
     ) -> Self {
-        let api = edges.api.clone();
+        let (api, notebook, lines) = (edges.api.clone(), options.notebook(), recorders.tap(lines));
         let (watched, hosts) = (watching::Kinds::of(&options), options.hosts);
         let store = watch::Sender::new(options.survey.snapshot.as_ref().map(|opened| opened.store.clone()));
         let credentials = options.detour.as_ref().and_then(|etcd| etcd.credentials.clone().ok());
         let mut driver = Self {
-            world: World::default(),
+            world: Ledger::new(recorders.are_on()),
             api: api.as_ref().ok().cloned(),
             sink: sink.clone(),
             sources: JoinSet::new(),
@@ -95,6 +99,8 @@ impl Driver {
             surveyor: Surveyor::new(options.survey, api.as_ref().ok().cloned(), sink.clone()),
             proposal: options.proposal,
             dater: Dater::new(api.as_ref().ok().cloned(), hosts.clone(), sink.clone()),
+            recorders,
+            last_known: LastKnown::among(options.record.earlier),
         };
         match api {
             Ok(api) => {
@@ -112,6 +118,7 @@ impl Driver {
         if !driver.world.is_offline() {
             driver.note(acting::read_journal(&gate.journal));
             driver.sources.spawn(acting::follow_journal(gate.journal.clone(), sink.clone()));
+            driver.sources.spawn(follow_notes(notebook, sink.clone()));
         }
         for host in &hosts {
             driver.note(Event::HostWanted(host.name().into()));
@@ -126,7 +133,7 @@ impl Driver {
         driver.balancers =
             options.balancers.map(|it| BalancerSource::start(it, edges, sink.clone(), &mut driver.world));
         let (target, folder, etcd_sink) = (options.cluster.ok(), options.state_folder, sink.clone());
-        let start = move |etcd, world: &mut World| EtcdSource::start(etcd, target.as_ref(), folder, world, etcd_sink);
+        let start = move |etcd, world: &mut Ledger| EtcdSource::start(etcd, target.as_ref(), folder, world, etcd_sink);
         match (options.etcd, options.detour) {
             (Some(etcd), _) => driver.etcd = Some(start(etcd, &mut driver.world)),
             (None, Some(etcd)) => driver.spare_etcd = Some(Box::new(move |world| start(etcd, world))),
@@ -216,7 +223,8 @@ impl Driver {
             self.balancers.iter_mut().for_each(|balancers| balancers.reconcile(&mut self.world));
 
             let (world, proposal, earlier) = (self.world.clone(), self.proposal.clone(), views.borrow().clone());
-            let analysing = tokio::task::spawn_blocking(move || analyse(&world, proposal.as_ref(), &earlier));
+            let at = Time::now();
+            let analysing = tokio::task::spawn_blocking(move || analyse(&world, proposal.as_ref(), Some(&earlier), at));
             // Ending closes the views, which tells their readers. A frozen picture would pass for a calm one.
             let Ok((analysis, forecast)) = analysing.await else { return };
 
@@ -231,14 +239,14 @@ impl Driver {
             let busy =
                 self.dater.is_busy() || self.sampler.as_ref().is_some_and(|sampler| sampler.is_busy(&self.world));
             // A first sweep that is half done would draw a dip that never was.
-            if Instant::now() >= next_point && ((analysis.sessions.nodes_seen > 0 && !busy) || !history.is_empty()) {
+            let is_charted = (analysis.sessions.nodes_seen > 0 && !busy) || !history.is_empty();
+            let history_grows = Instant::now() >= next_point && is_charted;
+            if history_grows {
                 next_point = Instant::now() + HISTORY_STEP;
                 history.push_back((analysis.sessions.nodes_seen > 0).then_some(analysis.sessions.established));
-                history.drain(..history.len().saturating_sub(HISTORY_POINTS));
+                history.drain(..history.len().saturating_sub(SESSION_HISTORY_POINTS));
             }
-            views.send_replace(Arc::new(View {
-                world: self.world.clone(),
-                analysis,
+            let view = View {
                 history: history.clone(),
                 streams_left_out,
                 proposal: self.proposal.clone(),
@@ -246,7 +254,12 @@ impl Driver {
                 surveying,
                 detouring: self.detourer.as_ref().is_some_and(|detourer| detourer.is_awaited(&self.world)),
                 busy,
-            }));
+                recorders: self.recorders.states(),
+                last_known: self.last_known.reconcile(&self.world),
+                ..View::with(self.world.clone(), analysis, at)
+            };
+            self.recorders.record(self.world.take_unrecorded(), &view, history_grows);
+            views.send_replace(Arc::new(view));
         }
     }
 
@@ -273,6 +286,7 @@ impl Driver {
                 }
                 self.proposal = proposal;
             }
+            Demand::Steer(_) => {}
             Demand::FollowPods(chosen) => self.follow_pods(&chosen),
             Demand::FollowFile(path) => {
                 self.tailer.iter_mut().for_each(|tailer| tailer.add_file(&path, &mut self.world))
@@ -283,16 +297,23 @@ impl Driver {
 
 type SharedForecast = Option<Arc<Result<what_if::Forecast, Failure>>>;
 
-fn analyse(world: &World, proposal: Option<&Proposal>, earlier: &View) -> (Analysis, SharedForecast) {
-    let now = Time::now();
-    let analysis = Analysis::of(world, now, Some(&earlier.analysis));
-    let unchanged = earlier.proposal.as_ref() == proposal
-        && (earlier.world.routing_generation, &earlier.world.version) == (world.routing_generation, &world.version)
-        && (&earlier.analysis.findings, &earlier.analysis.unchecked) == (&analysis.findings, &analysis.unchecked)
-        && earlier.analysis.pending == analysis.pending;
-    let forecast = match proposal {
-        Some(_) if unchanged => earlier.forecast.clone(),
-        proposal => proposal.map(|proposal| Arc::new(what_if::forecast(world, &analysis, proposal, now))),
+/// `earlier` lends the work that nothing has outdated.
+pub fn analyse(
+    world: &World,
+    proposal: Option<&Proposal>,
+    earlier: Option<&View>,
+    now: Time,
+) -> (Analysis, SharedForecast) {
+    let analysis = Analysis::of(world, now, earlier.map(|it| &it.analysis));
+    let unchanged = earlier.filter(|earlier| {
+        earlier.proposal.as_ref() == proposal
+            && (earlier.world.routing_generation, &earlier.world.version) == (world.routing_generation, &world.version)
+            && (&earlier.analysis.findings, &earlier.analysis.unchecked) == (&analysis.findings, &analysis.unchecked)
+            && earlier.analysis.pending == analysis.pending
+    });
+    let forecast = match unchanged {
+        Some(earlier) => earlier.forecast.clone(),
+        None => proposal.map(|proposal| Arc::new(what_if::forecast(world, &analysis, proposal, now))),
     };
     (analysis, forecast)
 }

@@ -8,6 +8,7 @@ use tokio::task::JoinSet;
 use tokio::time::Instant;
 
 use super::EtcdOptions;
+use super::ledger::Ledger;
 use super::memory::{Memory, Shelf};
 use crate::backend::Sink;
 use crate::backend::etcd::{self, Address, Seeds, Whereabouts};
@@ -36,7 +37,7 @@ impl EtcdSource {
         options: EtcdOptions,
         target: Option<&Target>,
         folder: Option<PathBuf>,
-        world: &mut World,
+        world: &mut Ledger,
         sink: Sink,
     ) -> Self {
         let named = options.given.as_ref().map_or(&options.on_this_node, |seeds| &seeds.addresses);
@@ -80,7 +81,7 @@ impl EtcdSource {
         source
     }
 
-    pub fn reconcile(&mut self, world: &mut World) {
+    pub fn reconcile(&mut self, world: &mut Ledger) {
         let mut next = self.memory.clone();
         if let Some(uid) = &world.kube_system_uid
             && next.kube_system_uid.replace(uid.clone()).is_some_and(|remembered| remembered != *uid)

@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
+use super::ledger::Ledger;
 use crate::backend::kubernetes::Api;
 use crate::backend::{Sink, kubedb};
-use crate::model::{Database, Event, Time, World};
+use crate::model::{Database, Event, Time};
 
 pub struct KubeDbSource {
     api: Api,
@@ -29,14 +30,14 @@ fn access(database: &Database) -> (&str, &Option<String>, &str) {
 }
 
 impl KubeDbSource {
-    pub fn start(api: Api, sink: Sink, world: &mut World) -> Self {
+    pub fn start(api: Api, sink: Sink, world: &mut Ledger) -> Self {
         world.apply(Event::KubeDbWanted, Time::now());
         let mut watches = JoinSet::new();
         watches.spawn(kubedb::watch_objects(api.clone(), sink.clone()));
         Self { api, sink, _watches: watches, monitors: BTreeMap::new() }
     }
 
-    pub fn reconcile(&mut self, world: &mut World) {
+    pub fn reconcile(&mut self, world: &mut Ledger) {
         let wanted: Vec<_> = world.kubedb.watched().cloned().collect();
         self.monitors.retain(|key, own| wanted.iter().any(|it| it.key == *key && access(it) == access(&own.database)));
         let dropped: Vec<_> =

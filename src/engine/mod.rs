@@ -7,14 +7,20 @@ mod dating;
 mod detour;
 mod driver;
 mod etcd_source;
+mod exporting;
+mod guiding;
+mod inquiring;
 mod kubedb_source;
+mod ledger;
 mod memory;
+mod recording;
+mod replaying;
 mod sampling;
 mod surveying;
 mod tailing;
+mod view;
 mod watching;
 
-use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -26,7 +32,7 @@ pub use crate::backend::etcd::{Address, CredentialFiles, Credentials, Seeds, kub
 pub use crate::backend::host::{Connections, Host, HostOptions, is_host_name};
 #[cfg(feature = "tui")]
 pub use crate::backend::kubedb::request_ref;
-pub use crate::backend::kubernetes::Target;
+pub use crate::backend::kubernetes::{Target, fingerprint};
 pub use crate::backend::logs::{Extent, line as log_line};
 pub use crate::backend::manifests::Files;
 pub use crate::backend::objects::Catalogue;
@@ -34,19 +40,26 @@ pub use crate::backend::snapshot::side::read_beside as side_file_beside;
 pub use crate::backend::snapshot::{open_in_background as open_snapshot, verify as verify_snapshot};
 pub use crate::backend::yandex::{Access, Identity, Profile};
 pub use balancer_source::BalancerOptions;
+pub use comparing::Earlier;
+pub use guiding::{GuideOptions, Guiding, Opening};
+pub use recording::RecordOptions;
+pub use replaying::Playback;
+#[cfg(feature = "tui")]
+pub use replaying::{Motion, Playhead, Steer};
 pub use surveying::SurveyOptions;
+pub use view::View;
 
-use crate::analysis::Analysis;
-use crate::analysis::what_if::Forecast;
-use crate::backend::inventory::{self, Origin};
+use crate::backend::inventory::Origin;
 use crate::backend::kubernetes::{self, Api};
 use crate::backend::registry::Store;
 use crate::backend::traffic::Edges;
 use crate::backend::{Sink, logs, objects, yandex};
 use crate::config::{LogSelector, Routes};
 use crate::gate::Gate;
-use crate::model::{Acceptance, Failure, LogLine, LogOrigin, ObjectRef, Problem, Proposal, Time, World};
+use crate::model::{Acceptance, ClusterId, Failure, LogLine, LogOrigin, ObjectRef, Problem, Proposal, Time};
 use crate::ops::Site;
+use crate::recording::notes::Notebook;
+use recording::Recorders;
 
 /// What to read. A part that is `None` is left alone.
 pub struct Options {
@@ -69,6 +82,18 @@ pub struct Options {
     pub state_folder: Option<PathBuf>,
     /// Why nothing may be written. Only `None` opens the gate and the transports.
     pub read_only: Option<String>,
+    /// It is read instead of all the above.
+    pub playback: Option<Playback>,
+    pub record: RecordOptions,
+    pub guide: GuideOptions,
+}
+
+impl Options {
+    pub fn notebook(&self) -> Notebook {
+        let id =
+            |it: &Target| ClusterId { server: it.server(), ca_fingerprint: it.fingerprint(), ..ClusterId::default() };
+        Notebook::new(self.state_folder.as_deref(), self.cluster.as_ref().ok().map(id))
+    }
 }
 
 #[derive(Clone)]
@@ -114,41 +139,7 @@ pub enum Demand {
     Survey,
     /// Watch KubeDB from now on.
     KubeDb,
-}
-
-/// One consistent picture.
-#[derive(Clone, Debug)]
-pub struct View {
-    pub world: World,
-    pub analysis: Analysis,
-    /// Established sessions over the last minutes, oldest first; `None` where nothing was seen.
-    pub history: VecDeque<Option<usize>>,
-    pub streams_left_out: usize,
-    pub proposal: Option<Proposal>,
-    pub forecast: Option<Arc<Result<Forecast, Failure>>>,
-    /// The inventory that the forecast needs is still being read.
-    pub surveying: bool,
-    /// The API server is away, and etcd may yet give the objects.
-    pub detouring: bool,
-    /// First samples, or a search of earlier logs, are still under way.
-    pub busy: bool,
-}
-
-impl View {
-    pub fn of(world: World, now: Time) -> Self {
-        let analysis = Analysis::of(&world, now, None);
-        Self {
-            world,
-            analysis,
-            history: VecDeque::new(),
-            streams_left_out: 0,
-            proposal: None,
-            forecast: None,
-            surveying: false,
-            detouring: false,
-            busy: true,
-        }
-    }
+    Steer(replaying::Steer),
 }
 
 /// Dropping it stops everything it started.
@@ -167,6 +158,10 @@ pub struct Remote {
     catalogue: Arc<Catalogue>,
     store: watch::Receiver<Option<Store>>,
     sink: Sink,
+    views: watch::Receiver<Arc<View>>,
+    recorders: Arc<Recorders>,
+    notebook: Notebook,
+    guide_options: GuideOptions,
 }
 
 impl Engine {
@@ -197,10 +192,21 @@ impl Engine {
         let cloud = options.cloud.clone().map(|access| yandex::Client::new(Access { writable, ..access }));
         let (edges, routes) =
             (Edges { api: api.clone(), cloud: cloud.clone(), writable: false }, Arc::new(options.routes.clone()));
-        let driver = driver::Driver::new(options, known, edges, &gate, sink.clone(), line_sender);
-        let store = driver.store.subscribe();
-        let (publisher, views) = watch::channel(Arc::new(View::of(driver.world.clone(), Time::now())));
-        let driver = tokio::spawn(driver.run(event_queue, demand_queue, publisher));
+        let recorders = Arc::new(Recorders::new(std::mem::take(&mut options.record.recorders), options.record.logs));
+        let (notebook, guide_options) = (options.notebook(), options.guide.clone());
+        let (views, store, driver) = match options.playback.take() {
+            Some(playback) => {
+                let mut player = replaying::Player::new(playback, options.proposal);
+                let (publisher, views) = watch::channel(Arc::new(player.view(None)));
+                (views, watch::channel(None).1, tokio::spawn(player.run(demand_queue, publisher)))
+            }
+            None => {
+                let driver =
+                    driver::Driver::new(options, known, edges, &gate, sink.clone(), line_sender, recorders.clone());
+                let (publisher, views) = watch::channel(Arc::new(View::of(driver.world.clone(), Time::now())));
+                (views, driver.store.subscribe(), tokio::spawn(driver.run(event_queue, demand_queue, publisher)))
+            }
+        };
         let latest = views.clone();
         let watched = Arc::new(move || {
             let view = latest.borrow();
@@ -209,13 +215,16 @@ impl Engine {
         let latest = views.clone();
         let findings = Arc::new(move || latest.borrow().analysis.findings.clone());
         let site = Site { api, etcd, hosts, cloud, routes, gate, watched, findings };
-        Self { views, lines, remote: Remote { demands, site, catalogue, store, sink }, driver }
+        let remote =
+            Remote { demands, site, catalogue, store, sink, views: views.clone(), recorders, notebook, guide_options };
+        Self { views, lines, remote, driver }
     }
 }
 
 impl Drop for Engine {
     fn drop(&mut self) {
         self.driver.abort();
+        self.remote.recorders.close();
     }
 }
 
@@ -238,9 +247,12 @@ impl Remote {
         json.map(objects::shown_as_yaml)
     }
 
-    /// The objects that configure the network, each with whether something owns it.
-    pub async fn network_objects(&self) -> Result<Vec<(serde_json::Value, bool)>, Failure> {
-        inventory::network_objects(&self.origin()?, &self.catalogue).await
+    pub fn publishes(&self) -> bool {
+        self.recorders.states().iter().any(|it| it.invitation.is_some())
+    }
+
+    pub fn note(&self, text: &str) -> Result<(), Failure> {
+        self.notebook.add(&self.site.gate.who, text)
     }
 
     pub async fn previous_container(&self, origin: &Arc<LogOrigin>) -> Result<Vec<LogLine>, Failure> {

@@ -83,7 +83,7 @@ impl Surveyor {
         proposal: Option<&Proposal>,
         store: Option<Store>,
     ) -> bool {
-        let survey = self.survey(world, proposal);
+        let survey = survey_for(world, proposal, self.options.thorough);
         let is_new = self.surveyed.as_ref().is_none_or(|(done, _)| *done != survey);
         if let Some(files) = &self.options.files {
             if is_new && (self.surveyed.is_some() || !survey.mentions.is_empty()) {
@@ -127,7 +127,7 @@ impl Surveyor {
         if self.options.inventory && (is_new || self.surveyed.as_ref().is_some_and(is_old)) {
             // Pods are too many to read again unasked.
             let again = !is_new && proposal.is_none() && std::mem::take(&mut self.options.thorough);
-            let survey = if again { self.survey(world, None) } else { survey };
+            let survey = if again { survey_for(world, None, false) } else { survey };
             self.surveyed = Some((survey.clone(), Instant::now()));
             let (catalogue, sink) = (self.options.catalogue.clone(), self.sink.clone());
             self.inventory = JoinSet::new();
@@ -169,32 +169,32 @@ impl Surveyor {
         }
         store_awaited || !self.inventory.is_empty() || (self.options.vitals && world.vitals.is_none())
     }
+}
 
-    fn survey(&self, world: &World, proposal: Option<&Proposal>) -> Survey {
-        let removed = |route: Route| {
-            let minors = route.minors();
-            let removals = data()
-                .releases(&minors)
-                .flat_map(|release| &release.removed)
-                .filter(|removal| removal.stored != Some(false));
-            let mut kinds: Vec<_> = removals
-                .flat_map(|removal| {
-                    removal.kinds.iter().map(|kind| {
-                        (group_of(removal.replacement.as_ref().unwrap_or(&removal.api)).to_owned(), kind.clone())
-                    })
+pub fn survey_for(world: &World, proposal: Option<&Proposal>, thorough: bool) -> Survey {
+    let removed = |route: Route| {
+        let minors = route.minors();
+        let removals = data()
+            .releases(&minors)
+            .flat_map(|release| &release.removed)
+            .filter(|removal| removal.stored != Some(false));
+        let mut kinds: Vec<_> = removals
+            .flat_map(|removal| {
+                removal.kinds.iter().map(|kind| {
+                    (group_of(removal.replacement.as_ref().unwrap_or(&removal.api)).to_owned(), kind.clone())
                 })
-                .collect();
-            kinds.sort();
-            kinds.dedup();
-            kinds
-        };
-        Survey {
-            thorough: self.options.thorough || proposal.is_some(),
-            removed: proposal.and_then(|proposal| Route::of(world, proposal)).map(removed),
-            mentions: proposal
-                .filter(|proposal| proposal.mentions)
-                .map(|proposal| what_if::labels_at_stake(world, proposal))
-                .unwrap_or_default(),
-        }
+            })
+            .collect();
+        kinds.sort();
+        kinds.dedup();
+        kinds
+    };
+    Survey {
+        thorough: thorough || proposal.is_some(),
+        removed: proposal.and_then(|proposal| Route::of(world, proposal)).map(removed),
+        mentions: proposal
+            .filter(|proposal| proposal.mentions)
+            .map(|proposal| what_if::labels_at_stake(world, proposal))
+            .unwrap_or_default(),
     }
 }

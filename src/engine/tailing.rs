@@ -8,6 +8,7 @@ use tokio::sync::mpsc;
 use tokio::task::{AbortHandle, JoinSet};
 
 use super::LogOptions;
+use super::ledger::Ledger;
 use crate::backend::host::Host;
 use crate::backend::kubernetes::Api;
 use crate::backend::logs::{self, Cursors, Outlet};
@@ -42,7 +43,7 @@ impl Tailer {
         hosts: Vec<Host>,
         lines: mpsc::Sender<LogLine>,
         sink: Sink,
-        world: &mut World,
+        world: &mut Ledger,
     ) -> Self {
         let files = options.files.clone();
         let mut tailer = Self {
@@ -64,12 +65,12 @@ impl Tailer {
         tailer
     }
 
-    fn outlet(&self, name: String, world: &mut World) -> Outlet {
+    fn outlet(&self, name: String, world: &mut Ledger) -> Outlet {
         world.apply(Event::LogSource(name.clone(), LogSourceState::Opening), Time::now());
         Outlet::new(name, self.options.extent, self.lines.clone(), self.sink.clone())
     }
 
-    pub fn add_file(&mut self, path: &Path, world: &mut World) {
+    pub fn add_file(&mut self, path: &Path, world: &mut Ledger) {
         let name = text::clean(&format!("file {}", path.display()));
         if !world.log_sources.contains_key(&name) {
             let outlet = self.outlet(name, world);
@@ -82,7 +83,7 @@ impl Tailer {
     }
 
     /// Returns how many containers are left out for want of room.
-    pub fn reconcile(&mut self, world: &mut World, selected: Option<&str>) -> usize {
+    pub fn reconcile(&mut self, world: &mut Ledger, selected: Option<&str>) -> usize {
         let has_logs = |host: &mut Host| world.reached_hosts().any(|(name, it)| name == host.name() && it.has_logs);
         for host in self.hosts.extract_if(.., has_logs).collect::<Vec<_>>() {
             let outlet = self.outlet(source_name(host.name()), world);

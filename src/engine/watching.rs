@@ -3,12 +3,13 @@
 use tokio::task::JoinSet;
 
 use super::Options;
+use super::ledger::Ledger;
 use crate::Selector;
 use crate::backend::Sink;
 use crate::backend::kubernetes::{self, Api};
 use crate::backend::registry::Feed;
 use crate::backend::snapshot::Opened;
-use crate::model::{Event, Failure, Labels, PodQuery, PodRole, Problem, Time, World};
+use crate::model::{Event, Failure, Labels, PodQuery, PodRole, Problem, Time};
 
 pub struct Kinds {
     calico: bool,
@@ -41,7 +42,7 @@ impl Kinds {
         Self { calico: true, kubedb: false, pods: Vec::new() }
     }
 
-    pub fn watch(&self, api: &Api, sink: &Sink, world: &mut World) -> JoinSet<()> {
+    pub fn watch(&self, api: &Api, sink: &Sink, world: &mut Ledger) -> JoinSet<()> {
         let mut watches = JoinSet::new();
         watches.spawn(kubernetes::watch_nodes(api.clone(), sink.clone()));
         if self.calico {

@@ -7,12 +7,12 @@ use std::path::Path;
 
 pub struct LocalLock(#[expect(dead_code, reason = "it is held for the lock on it")] File);
 
-pub(super) fn private_folder(folder: &Path) -> io::Result<()> {
+pub fn private_folder(folder: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(folder)
 }
 
 impl LocalLock {
-    pub(super) fn take(folder: &Path, name: &str) -> io::Result<Option<Self>> {
+    pub fn take(folder: &Path, name: &str) -> io::Result<Option<Self>> {
         private_folder(folder)?;
         let name = name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
         let file = OpenOptions::new().create(true).append(true).mode(0o600).open(folder.join(name))?;

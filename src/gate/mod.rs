@@ -9,7 +9,7 @@ use std::path::PathBuf;
 
 pub use journal::Journal;
 use journal::{Entry, RunLog};
-pub use local_lock::LocalLock;
+pub use local_lock::{LocalLock, private_folder};
 
 use crate::model::text::clean;
 use crate::model::{Failure, Guard, Outcome, Overrides, Plan, Problem, Time, blocking};

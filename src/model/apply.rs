@@ -128,6 +128,9 @@ impl World {
                 self.pods.retain(|query, _| query.role != PodRole::Chosen);
                 self.log_sources.retain(|name, _| !name.starts_with("file "));
             }
+            Event::Notes(notes) => self.notes = Arc::new(notes),
+            Event::Guide(guide) => self.guide = guide.map(Arc::new),
+            Event::Remark(moment) => self.remark(vec![moment]),
             Event::LogSourceDropped(name) => drop(self.log_sources.remove(&name)),
         }
     }
@@ -273,7 +276,7 @@ impl Changed {
         match self {
             Self::Node(Edit { before: Some(before), after: Some(after), .. }) => {
                 let (ready, runtime, cloud) = (before.ready, before.runtime.clone(), before.cloud.clone());
-                **before != Node { ready, runtime, cloud, ..Node::clone(after) }
+                **before != Node { ready, runtime, cloud, cordoned: before.cordoned, ..Node::clone(after) }
             }
             _ => true,
         }

@@ -83,6 +83,9 @@ pub enum Event {
     LogSource(String, LogSourceState),
     LogSourceDropped(String),
     ChosenLogsDropped,
+    Notes(Vec<Note>),
+    Guide(Option<Guide>),
+    Remark(Moment),
 }
 
 impl Event {

@@ -8,10 +8,12 @@ mod etcd;
 mod event;
 mod exposure;
 mod finding;
+mod guide;
 mod host;
 mod inventory;
 mod kubedb;
 mod log;
+pub mod markdown;
 mod moments;
 mod objects;
 mod plan;
@@ -35,11 +37,12 @@ pub use etcd::*;
 pub use event::*;
 pub use exposure::*;
 pub use finding::*;
+pub use guide::*;
 pub use host::*;
 pub use inventory::*;
 pub use kubedb::*;
 pub use log::*;
-pub use moments::Moment;
+pub use moments::{Moment, Note};
 pub use objects::*;
 pub use plan::*;
 pub use proposal::*;
@@ -54,6 +57,9 @@ pub use watched::*;
 pub use world::*;
 
 pub type Time = jiff::Timestamp;
+
+/// The counts of established sessions that are kept for the chart.
+pub const SESSION_HISTORY_POINTS: usize = 150;
 
 /// Seconds from `earlier` to `later`, negative when the clocks disagree.
 pub fn seconds_between(earlier: Time, later: Time) -> f64 {

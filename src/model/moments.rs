@@ -13,6 +13,14 @@ pub struct Moment {
     pub text: String,
 }
 
+/// What a responder wrote for the timeline.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Note {
+    pub at: Time,
+    pub who: String,
+    pub text: String,
+}
+
 pub(super) fn of_bird(node: &str, before: &BirdSample, after: &BirdSample, at: Time) -> Vec<Moment> {
     let up = |sample: &BirdSample| {
         sample.sessions.iter().filter(|s| s.is_established()).map(|s| s.peer).collect::<BTreeSet<_>>()

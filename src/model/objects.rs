@@ -68,9 +68,26 @@ pub struct Node {
     pub runtime_socket: Option<String>,
     #[serde(skip)]
     pub cloud: NodeInCloud,
+    #[serde(skip)]
+    pub cordoned: bool,
+    #[serde(skip)]
+    pub packages: Option<Packages>,
+}
+
+/// The package manager that a node's operating system suggests.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Packages {
+    Apt,
+    Dnf,
 }
 
 impl Node {
+    pub fn is_control_plane(&self) -> bool {
+        ["control-plane", "master"]
+            .iter()
+            .any(|role| self.labels.contains_key(&format!("node-role.kubernetes.io/{role}")))
+    }
+
     /// This Kubernetes node, with what Calico stores about it in a Node of its own.
     pub fn with_calico(self, stored: &Self) -> Self {
         let Self { ipv4, ipv6, as_number, cluster_id, only_vxlan_tunnel, .. } = *stored;

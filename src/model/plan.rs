@@ -167,6 +167,19 @@ impl Offer {
         Self::new(format!("Bypass the admission webhook {}", names(&hooks, 3)), arguments)
     }
 
+    /// Each selector is given as its pointer in the BGPPeer, and its new text.
+    pub fn set_selectors<'a>(
+        title: String,
+        peer: &str,
+        selectors: impl IntoIterator<Item = (&'a str, &'a serde_json::Value)>,
+    ) -> Self {
+        let flag =
+            |pointer: &str| if pointer.ends_with("nodeSelector") { "--node-selector" } else { "--peer-selector" };
+        let flags =
+            selectors.into_iter().flat_map(|(pointer, text)| [flag(pointer), text.as_str().unwrap_or_default()]);
+        Self::new(title, ["bgp", "set-selector", peer].into_iter().chain(flags.collect::<Vec<_>>()))
+    }
+
     /// The arguments, quoted for a shell.
     pub fn words(&self) -> String {
         self.arguments.iter().map(|word| shell_word(word)).collect::<Vec<_>>().join(" ")

@@ -72,7 +72,11 @@ pub fn clock(at: Time, now: Time) -> String {
 
 /// `4s`, `3m`, `5h`, `12d`.
 pub fn age(at: Time, now: Time) -> String {
-    match seconds_between(at, now).max(0.0) as u64 {
+    span(seconds_between(at, now).max(0.0) as u64)
+}
+
+pub fn span(seconds: u64) -> String {
+    match seconds {
         s @ 0..120 => format!("{s}s"),
         s @ 120..7_200 => format!("{}m", s / 60),
         s @ 7_200..172_800 => format!("{}h", s / 3_600),

@@ -59,6 +59,11 @@ pub struct World {
     pub changes: Arc<VecDeque<Change>>,
     /// Rises whenever something that routing depends on is different.
     pub routing_generation: u64,
+    pub notes: Arc<Vec<Note>>,
+    /// The walkthrough that is open.
+    pub guide: Option<Arc<Guide>>,
+    /// It comes from a recording, so nothing more can be asked.
+    pub is_recorded: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -105,6 +110,7 @@ impl World {
 
     pub fn source_name(&self) -> &'static str {
         match &self.snapshot {
+            _ if self.is_recorded => "recording",
             Some(_) => "snapshot",
             None if self.api.offline => "files",
             None if self.detour.value.is_some() => "etcd",

@@ -17,7 +17,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-pub use etcd::rebuild::rehearsal::{Rehearsal, rehearse};
+pub use etcd::rebuild::rehearsal::{Rehearsal, kept as last_rehearsal, rehearse};
 pub use request::Request;
 pub use runner::{Controls, start};
 use work::Work;
@@ -84,7 +84,7 @@ fn mistake(detail: impl AsRef<str>, next_step: impl AsRef<str>) -> Failure {
 }
 
 /// Whether a `LabelSelector` matches a map of labels.
-fn selects(selector: &Value, labels: &Value) -> bool {
+pub fn selects(selector: &Value, labels: &Value) -> bool {
     let term = Term { pointer: String::new(), syntax: Syntax::LabelSelector, raw: selector.clone() };
     Selector::of_terms(&[term]).is_ok_and(|selector| selector.matches(|key| labels[key].as_str()))
 }

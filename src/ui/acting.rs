@@ -28,8 +28,9 @@ impl Planning {
 }
 
 impl App {
+    /// In this console. One in a recording is only watched.
     pub fn running(&self) -> Option<&Progress> {
-        self.view.world.run.as_deref().filter(|run| run.ending.is_none())
+        self.view.world.run.as_deref().filter(|run| run.ending.is_none() && !self.view.world.is_recorded)
     }
 
     /// Asks for a fresh plan, if a plan is what is on screen.
@@ -74,7 +75,7 @@ pub fn open_actions(app: &mut App, now: Time) -> Option<Effect> {
     let row = sheet.as_ref().zip(app.pages.last()).and_then(|(sheet, page)| page.cursor.row(sheet));
     let explained = diagnose(&view.analysis).explained_by;
     let screens = [app.screen(), row.and_then(|row| row.opens.as_ref()), Some(&explained)];
-    let mut offers = Vec::new();
+    let mut offers = app.due_step().map(|step| step.offers.clone()).unwrap_or_default();
     for screen in screens.into_iter().flatten() {
         match screen {
             Screen::Finding(id) => {
@@ -102,6 +103,10 @@ pub fn open_actions(app: &mut App, now: Time) -> Option<Effect> {
             .into_iter()
             .flat_map(|run| run.offers()),
     );
+    if let Some(playhead) = &view.playhead {
+        offers.retain(|offer| playhead.plan(&offer.arguments, now).is_some());
+        offers.extend(playhead.plans.iter().map(|it| Offer::new(&it.plan.recipe.title, &it.words)));
+    }
     let mut seen = std::collections::BTreeSet::new();
     offers.retain(|offer| seen.insert(offer.arguments.clone()));
     app.pages.pop_if(|page| matches!(page.screen, Screen::Actions(_)));
@@ -143,7 +148,9 @@ fn for_member(app: &App, key: &str) -> Vec<Offer> {
 pub fn proceed(app: &mut App) -> Option<Effect> {
     let planning = app.pages.last()?.planning.clone();
     let plan = planning.ready()?;
-    if let Some(why) = &app.view.world.read_only {
+    if let Some(first) = plan.first.as_ref().filter(|_| app.view.world.is_recorded) {
+        return open_plan(app, first.arguments.clone());
+    } else if let Some(why) = &app.view.world.read_only {
         return app.tell(Tone::Warning, format!("Read-only: {why}"));
     }
     match (blocked_by(plan, &planning.overrides), &plan.first) {
@@ -224,12 +231,12 @@ pub fn ask_to_nudge(app: &mut App, nudge: Nudge) -> Option<Effect> {
     app.open(Screen::Run)
 }
 
-/// Enter on a run that has ended: back to the plan that was waiting for it, or else to the overview.
+/// Enter on a run that has ended: back to the plan that was waiting for it, or else to the walkthrough or the overview.
 pub fn leave_run(app: &mut App) -> Option<Effect> {
     app.view.world.run.as_ref()?.ending.as_ref()?;
     app.pages.pop();
     app.plan_again().or_else(|| {
-        app.pages.clear();
+        app.pages.truncate(app.pages.iter().position(|page| page.screen == Screen::Guide).map_or(0, |at| at + 1));
         None
     })
 }

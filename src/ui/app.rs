@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ratatui::layout::Rect;
 
 use super::Looks;
-use super::acting::{self, Planning};
+use super::acting::Planning;
 use super::log_tail::LogTail;
 use super::panes::{self, Context};
 use super::prompt::Prompt;
@@ -16,6 +16,7 @@ use crate::config::theme::Tone;
 use crate::engine::{Demand, View};
 use crate::gate::Consent;
 use crate::model::{Failure, LogLine, LogOrigin, Nudge, ObjectRef, Offer, Pace, Plan, Proposal, Time};
+use crate::walkthrough::Order;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Pane {
@@ -65,6 +66,11 @@ pub enum Screen {
     Diff(String),
     /// A title and its text.
     Text(&'static str, String),
+    Guides(Vec<panes::Listed>),
+    /// No page, but the opening of the walkthrough with this name and these inputs.
+    Opening(Vec<String>),
+    Guide,
+    Recording,
     Help,
     Trace,
 }
@@ -93,6 +99,12 @@ pub enum Effect {
     /// With the seconds that a step may take.
     Start(Arc<Plan>, Consent, u64),
     Pace(Pace),
+    Note(String),
+    ListGuides,
+    /// Its name, then its inputs.
+    OpenGuide(Vec<String>),
+    Order(Order),
+    Task(Vec<String>),
     /// For this step of a ramp, or for whichever it is at.
     Nudge(Option<usize>, Nudge),
 }
@@ -117,6 +129,10 @@ pub struct App {
     /// Shown in place of the hints until the next key.
     pub notice: Option<(Tone, String)>,
     pub places: Places,
+    /// The name of the walkthrough that this console has open.
+    pub guide: Option<String>,
+    /// A recording's jumps and log lines, as far as they are in `logs`.
+    pub replayed: (usize, usize),
 }
 
 impl App {
@@ -133,6 +149,8 @@ impl App {
             prompt: None,
             notice,
             places: Places::default(),
+            guide: None,
+            replayed: (0, 0),
         }
     }
 
@@ -155,7 +173,11 @@ impl App {
             return None;
         }
         match screen {
-            Screen::Plan(words) => return acting::open_plan(self, words),
+            Screen::Plan(words) => return super::guiding::take_up(self, words),
+            Screen::Opening(_) if self.view.world.is_offline() || self.view.world.is_recorded => {
+                return self.tell(Tone::Absent, "A walkthrough needs a live cluster");
+            }
+            Screen::Opening(words) => return Some(Effect::OpenGuide(words)),
             Screen::Typing(words) => {
                 self.prompt = Some(Prompt::starting(&words));
                 return None;

@@ -5,8 +5,9 @@ use super::panes::severity_tone;
 use crate::analysis::findings::selectors::NEXT_UPGRADE;
 use crate::analysis::{Analysis, report};
 use crate::config::theme::Tone;
-use crate::model::text::{count, names};
-use crate::model::{Finding, Severity, Unchecked};
+use crate::engine::{Motion, View};
+use crate::model::text::{age, clock, count, names, span};
+use crate::model::{Finding, Severity, Time, Unchecked};
 
 pub struct Diagnosis {
     pub tone: Tone,
@@ -16,6 +17,28 @@ pub struct Diagnosis {
     /// What else there is to see.
     pub more: Option<String>,
     pub explained_by: Screen,
+}
+
+/// With what an old source takes away from it, or can add.
+pub fn of_view(view: &View, now: Time) -> Diagnosis {
+    let mut diagnosis = diagnose(&view.analysis);
+    if let Some(Motion::Silent { seconds, is_closed }) = view.playhead.as_ref().map(|it| it.motion) {
+        let how = if is_closed { "The responder closed the feed" } else { "The feed fell silent" };
+        let text = format!("{how} {} ago, so all of this is as of {}", span(seconds), clock(view.at, view.at));
+        return Diagnosis {
+            tone: Tone::Stale,
+            text,
+            advice: format!("Then: {}", diagnosis.text),
+            more: None,
+            ..diagnosis
+        };
+    }
+    let last =
+        view.last_known.as_deref().filter(|last| last.analysis.has_critical() && diagnosis.tone == Tone::Unknown);
+    if let Some(last) = last {
+        diagnosis.advice = format!("Last known, {} ago: {}", age(last.at, now), diagnose(&last.analysis).text);
+    }
+    diagnosis
 }
 
 pub fn diagnose(analysis: &Analysis) -> Diagnosis {

@@ -22,33 +22,34 @@ use ratatui::widgets::{Block, Padding, Widget};
 use unicode_width::UnicodeWidthStr;
 
 use super::app::{App, Pane, Places, Screen};
-use super::diagnosis::diagnose;
 use super::sheet::Sheet;
 use super::table::{self, Cursor};
-use super::words::{clip, pad, sparkline, wrap, wrap_at_most};
-use super::{hints, panes, trace};
+use super::words::{clip, pad, sparkline, wrap};
+use super::{header, hints, panes, trace};
 use crate::config::theme::{Theme, Tone};
-use crate::model::text::{age, clock, count, names, number};
-use crate::model::{Outcome, Time, seconds_between};
+use crate::model::Time;
+use crate::model::text::number;
 
 /// Narrower than this, the panes become one status line each.
 const WIDE: u16 = 100;
-const TALL: u16 = 18;
+pub const TALL: u16 = 18;
+const ROOM_FOR_BOTH: u16 = 140;
 
 pub fn draw(frame: &mut Frame, app: &mut App, now: Time) {
     let area = frame.area();
-    let diagnosis = diagnosis_lines(app, area);
+    let diagnosis = header::diagnosis_lines(app, area, now);
     let question = app.prompt.as_ref().and_then(|prompt| prompt.question());
     let question = question.map(|text| wrap(&text, usize::from(area.width).saturating_sub(2))).unwrap_or_default();
     let heights = [Length(1), Length(diagnosis.len() as u16), Fill(1), Length(question.len() as u16), Length(1)];
-    let [header, top, body, asked, footer] = Layout::vertical(heights).areas(area);
+    let [first, top, body, asked, footer] = Layout::vertical(heights).areas(area);
     app.places = Places { diagnosis: top, body, ..Places::default() };
     let buffer = frame.buffer_mut();
-    header_line(app, header.width, now).render(header, buffer);
+    header::line(app, first.width, now).render(first, buffer);
     diagnosis.iter().zip(top.rows()).for_each(|(line, row)| line.render(row, buffer));
     for (line, row) in question.iter().zip(asked.rows()) {
         Line::styled(format!(" {line}"), app.looks.theme.style(Tone::Warning)).render(row, buffer);
     }
+    let body = if app.screen() == Some(&Screen::Guide) { beside_the_panes(app, body, buffer, now) } else { body };
     match (app.sheet(now), app.pages.last_mut()) {
         (Some(_), Some(page)) if page.screen == Screen::Trace => trace::draw(body, buffer, &app.looks.theme),
         (Some(sheet), Some(page)) => {
@@ -73,66 +74,16 @@ pub fn spread<'a>(mut left: Vec<Span<'a>>, right: Vec<Span<'a>>, width: u16) -> 
     Line::from([left, right].concat())
 }
 
-fn header_line(app: &App, width: u16, now: Time) -> Line<'static> {
-    let (world, theme) = (&app.view.world, &app.looks.theme);
-    let nodes = world.nodes.value.as_ref().map(|nodes| count(nodes.len(), "node"));
-    let facts: String = [world.version.clone(), nodes].into_iter().flatten().map(|fact| format!("  {fact}")).collect();
-    let hosts = (!world.hosts.is_empty()).then(|| format!("ssh {}", names(&world.hosts.keys().collect::<Vec<_>>(), 3)));
-    let left = vec![
-        Span::styled(" quorate  ", theme.style(Tone::Accent)),
-        Span::styled(
-            world.context.clone().or(hosts).unwrap_or_else(|| "no kubeconfig".into()),
-            theme.style(Tone::Heading),
-        ),
-        Span::raw(facts),
-    ];
-    let mut api = Sheet::default();
-    api.qualify(&world.api.freshness(now), now);
-    let (tone, state) = if api.badge.1.is_empty() { (api.tone, api.headline) } else { api.badge };
-    // A run that went wrong stays up here, in case nobody was looking at it.
-    let run = world.run.as_ref().filter(|run| {
-        run.ending.as_ref().is_none_or(|it| it.outcome != Outcome::Done && seconds_between(it.at, now) < 60.0)
-    });
-    let (mode_tone, mode) = match (&world.read_only, run) {
-        (Some(_), _) => (Tone::Accent, "read-only".into()),
-        (None, Some(run)) => (Tone::Warning, format!("action {}", panes::run_standing(run).1)),
-        (None, None) => (Tone::Faint, "actions on".into()),
+/// Draws the live panes, and returns the room that is left for a walkthrough.
+fn beside_the_panes(app: &mut App, body: Rect, buffer: &mut Buffer, now: Time) -> Rect {
+    let [panes, guide] = match body.width >= ROOM_FOR_BOTH {
+        true => Layout::horizontal([Fill(1), Fill(1)]).areas(body),
+        false => Layout::vertical([Length(if body.height < TALL - 4 { 0 } else { app.panes().len() as u16 }), Fill(1)])
+            .areas(body),
     };
-    let (tone, source) = match &world.snapshot {
-        Some(it) if it.possibly_stale => (Tone::Warning, "  possibly stale snapshot".into()),
-        Some(it) if it.proven => {
-            (Tone::Stale, it.as_of.map_or("  snapshot".into(), |at| format!("  snapshot {} old", age(at, now))))
-        }
-        Some(_) => (Tone::Warning, "  unproven snapshot".into()),
-        None if world.is_from_files() => (tone, String::new()),
-        None if world.server.is_none() && !world.hosts.is_empty() => (tone, "  no kubeconfig".into()),
-        None => (tone, format!("  API {state}")),
-    };
-    let right = vec![
-        Span::styled(source, theme.style(tone)),
-        Span::styled(format!("  {}", mode.to_uppercase()), theme.style(mode_tone)),
-        Span::styled(format!("  {} ", clock(now, now)), theme.style(Tone::Faint)),
-    ];
-    spread(left, right, width)
-}
-
-fn diagnosis_lines(app: &App, area: Rect) -> Vec<Line<'static>> {
-    let (diagnosis, theme) = (diagnose(&app.view.analysis), &app.looks.theme);
-    let room = usize::from(area.width).saturating_sub(4);
-    let text = wrap_at_most(&diagnosis.text, room, usize::from(area.height / 6).clamp(1, 4));
-    let mark = |i| if i == 0 { theme.symbol(diagnosis.tone) } else { " " };
-    let mut lines: Vec<_> = text
-        .iter()
-        .enumerate()
-        .map(|(i, line)| Line::styled(format!(" {} {line}", mark(i)), theme.style(diagnosis.tone)))
-        .collect();
-    let more = diagnosis.more.map(|more| Span::styled(format!("  {more} "), theme.style(Tone::Warning)));
-    let room = room.saturating_sub(more.as_ref().map_or(0, Span::width));
-    let mut more: Vec<_> = more.into_iter().collect();
-    for line in wrap_at_most(&diagnosis.advice, room, if area.height > TALL { 2 } else { 1 }) {
-        lines.push(spread(vec![Span::raw(format!("   {line}"))], std::mem::take(&mut more), area.width));
-    }
-    lines
+    overview(app, panes, buffer, now);
+    app.places.body = guide;
+    guide
 }
 
 fn overview(app: &mut App, body: Rect, buffer: &mut Buffer, now: Time) {

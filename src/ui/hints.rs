@@ -8,6 +8,7 @@ use super::draw::spread;
 use super::words::clip;
 use crate::config::keymap::Command;
 use crate::config::theme::Tone;
+use crate::engine::Motion;
 use crate::model::Pace;
 
 pub fn line(app: &App, width: u16) -> Line<'static> {
@@ -17,6 +18,28 @@ pub fn line(app: &App, width: u16) -> Line<'static> {
     }
     use Command::*;
     let own: &[(Command, &str)] = match app.screen() {
+        None if let Some(playhead) = &app.view.playhead => &[
+            (Pause, if playhead.motion == Motion::Paused { "play" } else { "pause" }),
+            (Open, "why"),
+            (NextFinding, "next finding"),
+            (Actions, "plans"),
+            (WhatIf, "what-if"),
+            (Timeline, "timeline"),
+            (Later, "step"),
+            (Faster, "faster"),
+            (Run, "run"),
+            (Guides, "guide"),
+        ],
+        Some(Screen::Guide) if app.view.playhead.is_none() => &[
+            (Open, "go on"),
+            (Actions, "act"),
+            (Copy, "copy"),
+            (Skip, "skip"),
+            (Down, "scroll"),
+            (Back, "back"),
+            (Guides, "others"),
+        ],
+        Some(Screen::Guides(_)) => &[(Back, "back"), (Open, "open"), (Filter, "filter")],
         None => &[
             (Open, "why"),
             (Actions, "act"),
@@ -24,6 +47,7 @@ pub fn line(app: &App, width: u16) -> Line<'static> {
             (Findings, "findings"),
             (WhatIf, "what-if"),
             (Timeline, "timeline"),
+            (Guides, "guides"),
             (Copy, "copy fix"),
             (Prompt, "command"),
         ],
@@ -84,7 +108,7 @@ pub fn line(app: &App, width: u16) -> Line<'static> {
         Some(Screen::Diff(_)) => {
             &[(Back, "back"), (Open, "open"), (Filter, "filter"), (Refresh, "compare again"), (Yaml, "yaml")]
         }
-        Some(Screen::Timeline) => &[(Back, "back"), (Filter, "filter"), (Copy, "copy")],
+        Some(Screen::Timeline) => &[(Back, "back"), (Note, "note"), (Filter, "filter"), (Copy, "copy")],
         Some(Screen::Trace) => &[(Back, "back")],
         Some(_) => &[(Back, "back"), (Down, "scroll"), (Filter, "filter"), (Copy, "copy")],
     };

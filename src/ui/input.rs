@@ -3,13 +3,14 @@
 use crossterm::event::{Event, KeyCode, KeyEventKind, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
 use ratatui::layout::Position;
 
-use super::acting;
 use super::app::{App, Effect, Pane, Screen};
 use super::diagnosis::diagnose;
 use super::prompt::{self, Prompt};
+use super::replaying::steer;
+use super::{acting, guiding};
 use crate::config::keymap::Command;
 use crate::config::theme::Tone;
-use crate::engine::Demand;
+use crate::engine::{Demand, Steer};
 use crate::model::text::count;
 use crate::model::{LogLine, Nudge, Op, Pace, Time};
 
@@ -52,6 +53,18 @@ pub fn run(app: &mut App, command: Command, now: Time) -> Option<Effect> {
             app.open(Screen::Run);
             return app.tell(Tone::Warning, "An action is running. Abort it first, or Ctrl-C and resume it later");
         }
+        Command::Pause if app.view.playhead.is_some() => return steer(app, Steer::PauseOrPlay),
+        Command::NextFinding | Command::PriorFinding => {
+            return steer(app, Steer::Jump(command == Command::NextFinding));
+        }
+        Command::Later | Command::Earlier => return steer(app, Steer::Step(command == Command::Later)),
+        Command::Faster => return steer(app, Steer::Faster),
+        Command::Slower => return steer(app, Steer::Slower),
+        Command::Guides => return guiding::open(app),
+        Command::Skip => return guiding::ask_to_skip(app, ""),
+        Command::Open if app.screen() == Some(&Screen::Guide) => return guiding::proceed(app),
+        Command::Note => app.prompt = Some(Prompt::starting("note ")),
+        Command::Recording => return app.open(Screen::Recording),
         Command::Ops => return app.open(Screen::Pane(Pane::Ops)),
         Command::Balancers => return app.open(Screen::Pane(Pane::Balancers)),
         Command::Advance => return acting::ask_to_nudge(app, Nudge::Advance),

@@ -36,6 +36,11 @@ pub struct Group {
 }
 
 impl LogTail {
+    /// Empty, and set up as the other is.
+    pub fn like(other: &Self) -> Self {
+        Self { level: other.level, wrap: other.wrap, unfolded: other.unfolded, ..Self::default() }
+    }
+
     pub fn push(&mut self, line: LogLine, now: Time) {
         self.received += 1;
         self.bytes += line.text.len();

@@ -9,24 +9,29 @@ use tui_input::{Input, InputRequest};
 
 use super::acting::{self, Planning};
 use super::app::{App, Effect, Pane, Screen};
-use super::input;
+use super::{guiding, input, replaying};
 use crate::Selector;
 use crate::analysis::what_if::proposal;
 use crate::config::keymap::COMMANDS;
 use crate::config::theme::{Theme, Tone};
 use crate::config::{LogSelector, at_home};
-use crate::engine::Demand;
-use crate::model::Time;
+use crate::engine::{Demand, Steer};
 use crate::model::text::{clean, names};
+use crate::model::{GuideStep, Time};
+use crate::walkthrough::Order;
 
 const LONGEST_PASTE: usize = 2_000;
 
 /// The commands that take an argument: name, argument, and what they do.
-pub const WITH_ARGUMENT: [(&str, &str, &str); 9] = [
+pub const WITH_ARGUMENT: [(&str, &str, &str); 13] = [
     ("do", "ACTION", "Plan an action, in the words of the command line, as in: do etcd defrag"),
     ("override", "GUARD REASON", "On a plan: pass that guard"),
     ("what-if", "CHANGE", "Try a change, as in: what-if upgrade 1.24"),
-    ("diff", "SNAPSHOT", "What has changed since that file was saved"),
+    ("diff", "FILE", "What has changed since that snapshot or recording"),
+    ("guide", "NAME [INPUT=VALUE]", "Open that walkthrough, as in: guide upgrade to=1.24"),
+    ("skip", "REASON", "On a walkthrough: skip the step"),
+    ("note", "TEXT", "Add that to the timeline"),
+    ("seek", "TIME", "On a recording: go to 19:04:47, start or end"),
     ("node", "NAME", "That node's sessions"),
     ("select", "EXPR", "Try out a Calico selector"),
     ("logs", "SELECTOR [-n NS]", "Follow those pods too"),
@@ -34,6 +39,7 @@ pub const WITH_ARGUMENT: [(&str, &str, &str); 9] = [
     ("level", "LEVEL", "Show debug, info, warning or error and above"),
 ];
 
+#[derive(Default)]
 pub struct Prompt {
     sign: char,
     input: Input,
@@ -41,30 +47,38 @@ pub struct Prompt {
     confirms: Option<Planning>,
     /// A question that Enter alone answers.
     asks: Option<(String, Effect)>,
+    /// The step for which a reason is being typed.
+    skips: Option<GuideStep>,
 }
 
 impl Prompt {
     pub fn filter() -> Self {
-        Self { sign: '/', input: Input::default(), confirms: None, asks: None }
+        Self { sign: '/', ..Self::default() }
     }
 
     /// The command line, with these words already in it.
     pub fn starting(words: &str) -> Self {
-        Self { sign: ':', input: Input::new(words.into()), confirms: None, asks: None }
+        Self { sign: ':', input: Input::new(words.into()), ..Self::default() }
     }
 
     pub fn confirm(planning: Planning) -> Self {
-        Self { sign: '>', input: Input::default(), confirms: Some(planning), asks: None }
+        Self { sign: '>', confirms: Some(planning), ..Self::default() }
     }
 
     pub fn asking(question: String, effect: Effect) -> Self {
-        Self { sign: '>', input: Input::default(), confirms: None, asks: Some((question, effect)) }
+        Self { sign: '>', asks: Some((question, effect)), ..Self::default() }
+    }
+
+    pub fn skipping(step: GuideStep) -> Self {
+        Self { sign: '>', skips: Some(step), ..Self::default() }
     }
 
     /// What stands above the line that is typed on.
     pub fn question(&self) -> Option<String> {
         if let Some((question, _)) = &self.asks {
             return Some(question.clone());
+        } else if let Some(step) = &self.skips {
+            return Some(format!("Why is \"{}\" to be skipped? The reason is kept. Esc leaves it.", step.title));
         }
         let planning = self.confirms.as_ref()?;
         let (recipe, again) = (&planning.ready()?.recipe, if planning.mistyped { "That was not it. " } else { "" });
@@ -100,6 +114,9 @@ pub fn handle(app: &mut App, event: &Event, now: Time) -> Option<Effect> {
     let code = event.as_key_event().map(|key| key.code);
     match (event, code) {
         (_, Some(KeyCode::Enter)) if prompt.sign == ':' => return execute(app, prompt.input.value().trim(), now),
+        (_, Some(KeyCode::Enter)) if prompt.skips.is_some() => {
+            return Some(Effect::Order(Order::Skip(prompt.skips?.id, prompt.input.value().into())));
+        }
         // Whoever types something, such as "no", has not said yes.
         (_, Some(KeyCode::Enter)) if prompt.asks.is_some() => {
             return prompt
@@ -149,6 +166,17 @@ fn execute(app: &mut App, line: &str, now: Time) -> Option<Effect> {
             Ok(words) => acting::open_plan(app, words),
             Err(_) => app.tell(Tone::Warning, "A quote is not closed"),
         },
+        ("guide", _) => match shell_words::split(argument) {
+            Ok(words) => app.open(Screen::Opening(words)),
+            Err(_) => app.tell(Tone::Warning, "A quote is not closed"),
+        },
+        ("skip", _) => guiding::ask_to_skip(app, argument),
+        ("note", _) if app.view.world.is_offline() || app.view.world.is_recorded => {
+            app.tell(Tone::Absent, "Notes are added on a live cluster")
+        }
+        ("note", _) => Some(Effect::Note(argument.into())),
+        ("seek", _) => replaying::steer(app, Steer::To(clean(argument))),
+        ("logs" | "file", _) if app.view.world.is_recorded => app.tell(Tone::Absent, "A recording has no more logs"),
         ("override", _) => acting::add_override(app, argument),
         ("node", _)
             if app.view.analysis.sessions.row(argument).is_some() || app.view.world.nodes.get(argument).is_some() =>

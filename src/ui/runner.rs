@@ -7,22 +7,25 @@ use std::time::Duration;
 
 use crossterm::event::EventStream;
 use futures::StreamExt;
+use futures::future::OptionFuture;
 use rustix::process::{self, Signal};
 use tokio::signal::unix::{self, SignalKind, signal};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
 use super::app::{App, Effect, Screen};
+use super::guiding::{listed, opening};
 use super::terminal::Terminal;
 use super::{Looks, draw, input, trace};
 use crate::analysis::diff::Diff;
 use crate::config::at_home;
 use crate::config::theme::Tone;
-use crate::engine::{Demand, Engine, Remote, open_snapshot};
+use crate::engine::{Demand, Earlier, Engine, Guiding, Opening, Remote};
 use crate::gate::Consent;
 use crate::model::text::clock;
 use crate::model::{Failure, Plan, Problem, Time};
 use crate::ops::{Controls, Request};
+use crate::walkthrough::{Order, listing};
 
 /// News is drawn at most this often. Keys are drawn at once.
 const FRAME: Duration = Duration::from_millis(50);
@@ -57,6 +60,9 @@ struct Console {
     plans: JoinSet<Planned>,
     diffs: JoinSet<(String, Result<Diff, Failure>)>,
     controls: Option<Controls>,
+    guiding: Option<Guiding>,
+    opening: JoinSet<Result<Guiding, Failure>>,
+    orders: JoinSet<Result<(), &'static str>>,
     sampled: Option<String>,
     proposed: Option<crate::model::Proposal>,
     terminate: unix::Signal,
@@ -65,7 +71,7 @@ struct Console {
     stop: unix::Signal,
 }
 
-pub async fn run(engine: Engine, looks: Looks) -> io::Result<Ended> {
+pub async fn run(engine: Engine, looks: Looks, guide: Option<Opening>) -> io::Result<Ended> {
     let view = engine.views.borrow().clone();
     let mut console = Console {
         app: App::new(view, looks),
@@ -75,6 +81,9 @@ pub async fn run(engine: Engine, looks: Looks) -> io::Result<Ended> {
         plans: JoinSet::new(),
         diffs: JoinSet::new(),
         controls: None,
+        guiding: None,
+        opening: JoinSet::new(),
+        orders: JoinSet::new(),
         sampled: None,
         proposed: None,
         terminate: signal(SignalKind::terminate())?,
@@ -82,6 +91,11 @@ pub async fn run(engine: Engine, looks: Looks) -> io::Result<Ended> {
         interrupt: signal(SignalKind::interrupt())?,
         stop: signal(SignalKind::from_raw(Signal::TSTP.as_raw()))?,
     };
+    console.app.catch_up_on_lines();
+    if console.engine.remote.publishes() {
+        console.app.push(Screen::Recording);
+    }
+    guide.into_iter().for_each(|guide| console.open_guide(Ok(guide)));
     loop {
         match console.hold_terminal().await? {
             Left::Ended(ended) => return Ok(ended),
@@ -106,7 +120,8 @@ impl Console {
                 _ = self.stop.recv() => return Ok(Left::ToSuspend { told: true }),
                 event = events.next() => {
                     let Some(event) = event.transpose()? else { return Ok(Left::Ended(Ended::BySignal)) };
-                    if let Some(effect) = input::handle(&mut self.app, &event, Time::now())
+                    let now = self.app.view.now();
+                    if let Some(effect) = input::handle(&mut self.app, &event, now)
                         && let Some(left) = self.carry_out(effect, &terminal).await?
                     {
                         return Ok(left);
@@ -114,7 +129,8 @@ impl Console {
                     due = Instant::now();
                 }
                 () = sleep_until(due) => {
-                    terminal.0.draw(|frame| draw::draw(frame, &mut self.app, Time::now()))?;
+                    let now = self.app.view.now();
+                    terminal.0.draw(|frame| draw::draw(frame, &mut self.app, now))?;
                     drawn = Instant::now();
                     due = drawn + IDLE_FRAME;
                     self.demand_what_is_on_screen().await;
@@ -126,9 +142,17 @@ impl Console {
                     }
                     self.app.view = self.engine.views.borrow_and_update().clone();
                     self.show_own_run();
+                    self.app.catch_up_on_lines();
                 }
+                Some(Ok(opened)) = self.opening.join_next() => self.keep_guide(opened),
+                Some(Ok(Err(refusal))) = self.orders.join_next() => drop(self.app.tell(Tone::Warning, refusal)),
                 Some(Ok((screen, text))) = self.fetches.join_next() => self.app.deliver(&screen, &text),
-                Some(Ok((words, plan))) = self.plans.join_next() => self.app.deliver_plan(&words, &plan),
+                Some(Ok((words, plan))) = self.plans.join_next() => {
+                    if plan.as_ref().is_ok_and(|plan| plan.recipe.steps.is_empty()) {
+                        self.order(Order::Ran(words.clone(), None));
+                    }
+                    self.app.deliver_plan(&words, &plan);
+                }
                 Some(Ok((file, diff))) = self.diffs.join_next() => self.app.deliver_diff(file, diff),
                 Some(line) = self.own_lines.recv() => self.app.logs.push(line, Time::now()),
                 Some(line) = self.engine.lines.recv() => self.app.logs.push(line, Time::now()),
@@ -151,6 +175,25 @@ impl Console {
                 self.diffs.spawn(diff(self.engine.remote.clone(), file));
             }
             Effect::Fetch(screen) => drop(self.fetches.spawn(fetch(self.engine.remote.clone(), screen))),
+            Effect::Plan(words) if let Some(playhead) = &self.app.view.playhead => {
+                let absent = || {
+                    Failure::new(
+                        Problem::NotConfigured,
+                        "the responder did not look at this plan",
+                        "A new one takes a live cluster.",
+                    )
+                };
+                let plan = playhead.plan(&words, self.app.view.at).map(|it| it.plan.clone()).ok_or_else(absent);
+                self.app.deliver_plan(&words, &plan);
+            }
+            Effect::Note(text) => drop(match self.engine.remote.note(&text) {
+                Ok(()) => self.app.tell(Tone::Fine, "The note is in the timeline"),
+                Err(failure) => self.app.tell(Tone::Warning, failure.to_string()),
+            }),
+            Effect::ListGuides => drop(self.app.open(Screen::Guides(listing().into_iter().map(listed).collect()))),
+            Effect::OpenGuide(words) => self.open_guide(opening(&words)),
+            Effect::Order(order) => self.order(order),
+            Effect::Task(words) => drop(self.guiding.as_ref().map(|guiding| guiding.takes_on(&words))),
             Effect::Plan(words) => {
                 // An older answer must not pass for the fresh one.
                 self.plans = JoinSet::new();
@@ -169,12 +212,39 @@ impl Console {
         Ok(None)
     }
 
+    fn open_guide(&mut self, opening: Result<Opening, Failure>) {
+        let (remote, closing) = (self.engine.remote.clone(), opening.is_ok().then(|| self.guiding.take()).flatten());
+        self.app.guide.take_if(|_| closing.is_some());
+        self.app.pages.retain(|page| matches!(page.screen, Screen::Recording));
+        self.app.push(Screen::Guide);
+        self.opening = JoinSet::new();
+        self.opening.spawn(async move {
+            OptionFuture::from(closing.map(Guiding::close)).await;
+            remote.guide(opening?).await
+        });
+    }
+
+    fn keep_guide(&mut self, opened: Result<Guiding, Failure>) {
+        let name = opened.as_ref().map(|it| it.guide.borrow().name.clone()).map_err(Failure::clone);
+        self.app.deliver(&Screen::Guide, &name);
+        if let Ok(guiding) = opened {
+            (self.guiding, self.app.guide) = (Some(guiding), name.ok());
+        }
+    }
+
+    fn order(&mut self, order: Order) {
+        self.guiding.iter().for_each(|guiding| drop(self.orders.spawn(guiding.order(order.clone()))));
+    }
+
     fn start(&mut self, plan: &Plan, consent: &Consent, seconds: u64) {
         match self.engine.remote.start(plan.clone(), consent, Duration::from_secs(seconds)) {
             Ok(controls) => {
+                let run = controls.progress.borrow().run.clone();
                 self.controls = Some(controls);
                 self.show_own_run();
-                self.app.pages.pop();
+                if let Some(Screen::Plan(words)) = self.app.pages.pop().map(|page| page.screen) {
+                    self.order(Order::Ran(words, Some(run)));
+                }
                 self.app.pages.retain(|page| page.screen != Screen::Run);
                 self.app.push(Screen::Run);
             }
@@ -231,14 +301,14 @@ impl Console {
 
 async fn plan(remote: Remote, words: Vec<String>) -> Planned {
     let plan = match Request::parse(&words) {
-        Ok(request) => remote.plan(&request).await.map(Arc::new),
+        Ok(request) => remote.plan(&request).await.map(Arc::new).inspect(|plan| remote.show(&words, plan)),
         Err(why) => Err(Failure::new(Problem::Unreadable, why, "Correct the words.")),
     };
     (words, plan)
 }
 
 async fn diff(remote: Remote, file: String) -> (String, Result<Diff, Failure>) {
-    let diff = async { remote.diff(&open_snapshot(at_home(Path::new(&file))).await?).await }.await;
+    let diff = async { remote.diff(&Earlier::open(&at_home(Path::new(&file))).await?).await }.await;
     (file, diff)
 }
 

@@ -83,19 +83,22 @@ impl Sheet {
                 let late = if latency.as_secs() > 0 { format!(" {}s", latency.as_secs()) } else { String::new() };
                 self.badge = (Tone::Warning, format!("slow{late}{}", if *throttled { ", throttled" } else { "" }));
             }
-            Freshness::Stale { since, .. } => {
-                self.badge = (Tone::Stale, format!("stale {}", age(*since, now)));
-                if self.tone != Tone::Critical {
-                    self.verdict(Tone::Stale, format!("was: {}", self.headline));
-                }
-                self.rows.iter_mut().filter(|row| row.tone == Tone::Fine).for_each(|row| row.tone = Tone::Stale);
-            }
+            Freshness::Stale { since, .. } => self.outdate(format!("stale {}", age(*since, now))),
             Freshness::Loading => self.verdict(Tone::Loading, "loading"),
             Freshness::Failed(failure) => {
                 self.verdict(problem_tone(failure.problem), failure.problem.label());
                 self.explain(failure);
             }
         }
+    }
+
+    /// It was true once. Only what is critical keeps its weight.
+    pub fn outdate(&mut self, badge: String) {
+        self.badge = (Tone::Stale, badge);
+        if self.tone != Tone::Critical && !self.headline.starts_with("was: ") {
+            self.verdict(Tone::Stale, format!("was: {}", self.headline));
+        }
+        self.rows.iter_mut().filter(|row| row.tone == Tone::Fine).for_each(|row| row.tone = Tone::Stale);
     }
 
     /// Adds running text. Lines after the first hang under `lead`.

@@ -69,8 +69,20 @@ pub fn wrap_at_most(text: &str, width: usize, most: usize) -> Vec<String> {
 
 /// Like `wrap`, but a shell command stays one command when it is copied off the screen.
 pub fn wrap_command(text: &str, width: usize) -> Vec<String> {
+    if text.trim_start_matches("Fix: ").starts_with("kubectl ") { continued(text, width) } else { wrap(text, width) }
+}
+
+/// For any command. One that would break inside quotes or a comment is only wrapped.
+pub fn wrap_shell(text: &str, width: usize) -> Vec<String> {
+    let lines = wrap(text, width.saturating_sub(2));
+    let is_sound =
+        (1..lines.len()).map(|n| lines[..n].join(" ")).all(|it| !it.contains('#') && shell_words::split(&it).is_ok());
+    if is_sound { continued(text, width) } else { wrap(text, width) }
+}
+
+fn continued(text: &str, width: usize) -> Vec<String> {
     let mut lines = wrap(text, width.saturating_sub(2));
-    if !text.trim_start_matches("Fix: ").starts_with("kubectl ") || lines.join(" ") != text || text.width() <= width {
+    if lines.join(" ") != text || text.width() <= width {
         return wrap(text, width);
     }
     let last = lines.len() - 1;

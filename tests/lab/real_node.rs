@@ -31,6 +31,10 @@ fn etcd_is_restored_and_scaled_on_a_kubeadm_node() {
         String::from_utf8(output.stdout).unwrap()
     };
     on_node("kubectl create configmap saved");
+    let step = "[[step]]\nid = 'a'\ntitle = 'a'\nback = 'a'\ncheck = ['no-hand-edits']";
+    user.write("edits.toml", &format!("version = 1\ntitle = 'a'\n{step}"));
+    let hand_edits = || user.ask("guide edits.toml --start-over --ssh node-1").1;
+    assert_eq!(hand_edits()["done"], 1, "{:#}", hand_edits());
     assert_eq!(user.ask("etcd save before.db --ssh node-1").0, 0);
     on_node("kubectl create configmap later");
 
@@ -47,5 +51,6 @@ fn etcd_is_restored_and_scaled_on_a_kubeadm_node() {
         &on_node(&format!("ctr -n k8s.io containers info {container}")),
         &[&format!("\"limit\": {}", 700 << 20)],
     );
+    assert_holds(&hand_edits().to_string(), &["node-1: etcd has the limits memory=700Mi"]);
     assert!(node.wait().unwrap().success());
 }

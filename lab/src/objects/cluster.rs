@@ -39,7 +39,7 @@ pub fn node_status(node: &Node, kubelet_port: u16, release: &str) -> Value {
             "type": "Ready", "status": "True", "reason": "KubeletReady", "message": "kubelet is posting ready status",
             "lastHeartbeatTime": now(), "lastTransitionTime": now(),
         }],
-        "nodeInfo": {"kubeletVersion": release, "kubeProxyVersion": release, "operatingSystem": "linux"},
+        "nodeInfo": {"kubeletVersion": release, "kubeProxyVersion": release, "operatingSystem": "linux", "osImage": "Debian GNU/Linux 12"},
     })
 }
 

@@ -8,6 +8,8 @@ use crate::network::{Network, Node};
 use crate::real::{bird::Bird, etcd::Member};
 use crate::standin::kubelet::pod::Pod;
 
+pub const MIRROR: &str = "kubernetes.io/config.mirror";
+
 pub fn calico_node(bird: &Bird) -> Pod {
     let letters = b"bcdfghjklmnpqrstvwxz2456789";
     let suffix: String = (0..5).map(|_| char::from(letters[fastrand::usize(..letters.len())])).collect();
@@ -49,11 +51,15 @@ pub fn web(node: &Node) -> Pod {
     let container = Container::new();
     container.log("level=info msg=\"shop is open\"");
     let web = json!({"name": "web", "image": "shop/web:1.0", "ports": [{"name": "http", "containerPort": 8080}]});
-    Pod::new(manifest(metadata, web, node), node, container)
+    let mut pod = manifest(metadata, web, node);
+    // Nothing would finish its eviction.
+    pod["spec"]["terminationGracePeriodSeconds"] = 0.into();
+    Pod::new(pod, node, container)
 }
 
 fn static_pod(component: &str, image: String, mut annotations: Value, daemon: &Daemon, node: &Node) -> Pod {
     annotations["kubernetes.io/config.source"] = "file".into();
+    annotations[MIRROR] = "lab".into();
     let metadata = json!({
         "name": format!("{component}-{}", node.name), "namespace": "kube-system",
         "labels": {"component": component, "tier": "control-plane"}, "annotations": annotations,

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::{files, yaml};
 use crate::dir;
+use crate::objects::pods::MIRROR;
 use crate::standin::kubelet::pod::Pod;
 
 pub fn write(path: &str, manifest: &Value) -> Result<()> {
@@ -16,7 +17,8 @@ pub fn before_mirroring(pod: &Pod) -> Value {
     let mut manifest = pod.manifest();
     manifest["metadata"]["name"] = pod.container_name().into();
     manifest["status"] = json!({});
-    for (parent, key) in [("/metadata/annotations", "kubernetes.io/config.source"), ("/spec", "nodeName")] {
+    let annotations = "/metadata/annotations";
+    for (parent, key) in [(annotations, "kubernetes.io/config.source"), (annotations, MIRROR), ("/spec", "nodeName")] {
         if let Some(parent) = manifest.pointer_mut(parent).and_then(Value::as_object_mut) {
             parent.remove(key);
         }

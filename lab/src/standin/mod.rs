@@ -2,6 +2,7 @@
 
 pub mod cloud;
 pub mod confd;
+pub mod kubeadm;
 pub mod kubelet;
 pub mod operator;
 mod quantity;

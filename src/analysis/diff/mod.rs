@@ -2,6 +2,7 @@
 
 mod restore;
 mod weight;
+pub mod worlds;
 
 use std::collections::BTreeMap;
 
@@ -57,7 +58,8 @@ impl Side {
             self.version.clone(),
             self.revision.map(|revision| format!("revision {}", number(revision as usize))),
             self.as_of.map(|at| at.strftime("%F %TZ").to_string()),
-            (self.source != "snapshot").then(|| format!("read from {}", self.source.replace("api-", "the API "))),
+            (!["snapshot", "recording"].contains(&self.source))
+                .then(|| format!("read from {}", self.source.replace("api-", "the API "))),
         ];
         format!("{} ({})", self.name, facts.into_iter().flatten().collect::<Vec<_>>().join(", "))
     }
@@ -143,7 +145,11 @@ impl Diff {
         };
         Self {
             warnings: warnings.into_iter().filter(|(holds, _)| *holds).map(|(_, text)| text.into()).collect(),
-            restore: restore::losses(&comparison.changes, versions),
+            restore: if worlds.iter().any(|it| it.is_recorded) {
+                Vec::new()
+            } else {
+                restore::losses(&comparison.changes, versions)
+            },
             unchecked: unread.chunk_by(|a, b| a.1.problem == b.1.problem).map(gap).collect(),
             before,
             after,

@@ -37,14 +37,10 @@ pub fn rewrites(network: &Network, blamed: &[&SelectorUse]) -> Option<Vec<Offer>
     network.routing.as_ref()?.nodes.values().find(|node| node.labels.contains_key(successor))?;
     let offer = |fields: &[&SelectorUse]| {
         let peer = &fields[0].object().name;
-        let mut arguments = vec!["bgp".into(), "set-selector".into(), peer.clone()];
-        for term in fields.iter().flat_map(|usage| &usage.dependency.terms) {
-            arguments.push(
-                if term.pointer.ends_with("nodeSelector") { "--node-selector" } else { "--peer-selector" }.into(),
-            );
-            arguments.extend(Selector::renamed(term, key, successor, true).raw.as_str().map(String::from));
-        }
-        Offer::new(format!("Let BGPPeer {peer} accept the new label too"), arguments)
+        let terms = fields.iter().flat_map(|usage| &usage.dependency.terms);
+        let terms: Vec<_> = terms.map(|term| Selector::renamed(term, key, successor, true)).collect();
+        let title = format!("Let BGPPeer {peer} accept the new label too");
+        Offer::set_selectors(title, peer, terms.iter().map(|term| (term.pointer.as_str(), &term.raw)))
     };
     Some(blamed.chunk_by(|a, b| a.object() == b.object()).map(offer).collect())
 }

@@ -1,5 +1,6 @@
 //! The sentences and table cells that the console and the commands share, so that they cannot disagree.
 
+pub mod guide;
 mod requests;
 mod runs;
 

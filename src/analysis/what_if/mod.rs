@@ -93,6 +93,11 @@ pub fn forecast(world: &World, present: &Analysis, proposal: &Proposal, now: Tim
         && world.inventory.failure.is_none()
     {
         let why = match world.server.is_some() || world.source_label().is_some() {
+            _ if world.is_recorded => Failure::new(
+                Problem::NotConfigured,
+                "pods, volumes and other objects were not being read at this moment of the recording",
+                "Try it on the cluster.",
+            ),
             true => Failure::new(
                 Problem::TimedOut,
                 "pods, volumes and other objects have not been read yet",

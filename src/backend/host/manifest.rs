@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use crate::backend::json::{items, text};
 use crate::backend::registry::tag_version;
 
+#[derive(Clone)]
 pub struct Manifest(Value);
 
 /// As `--name=value` or as `--name value`. The last one counts.
@@ -24,6 +25,10 @@ impl Manifest {
         serde_saphyr::from_str(text).ok().map(Self).filter(|manifest| {
             manifest.container().is_object() && matches!(manifest.0["metadata"], Value::Object(_) | Value::Null)
         })
+    }
+
+    pub fn spec(&self) -> &Value {
+        &self.0["spec"]
     }
 
     fn container(&self) -> &Value {

@@ -23,7 +23,7 @@ pub use facts::Facts;
 pub use inspect::State;
 pub use manifest::Manifest;
 pub use session::Session;
-pub use ssh::is_host_name;
+pub use ssh::{is_host_name, lone_command};
 
 use super::Sink;
 use crate::model::{Event, Failure, Problem};

@@ -73,6 +73,13 @@ impl Ssh {
     }
 }
 
+/// On a connection of its own, for a host that is no node.
+pub fn lone_command(command: &[String], host: &str, words: &[&str], may_prompt: bool) -> std::process::Command {
+    let ssh = Ssh { command: command.into(), host: host.into(), socket: "none".into() };
+    let role = "-oControlMaster=no -oConnectTimeout=10 -oServerAliveInterval=3 -oServerAliveCountMax=10";
+    ssh.running(ssh.with(role, may_prompt), words).into_std()
+}
+
 /// Never `Refused`: that would pass for news about what runs on the node.
 pub fn failure(host: &str, said: &str) -> Failure {
     let says = |words: &[&str]| words.iter().any(|word| said.contains(word));

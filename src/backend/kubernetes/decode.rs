@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::calico::as_number;
 use crate::model::text::clean;
-use crate::model::{Labels, Node, NodeInCloud, Pod, Taint};
+use crate::model::{Labels, Node, NodeInCloud, Packages, Pod, Taint};
 
 const UNINITIALIZED: &str = "node.cloudprovider.kubernetes.io/uninitialized";
 
@@ -37,6 +37,7 @@ struct Spec {
     node_name: Option<String>,
     containers: Vec<Container>,
     taints: Vec<NodeTaint>,
+    unschedulable: serde_json::Value,
     #[serde(rename = "providerID")]
     provider_id: Option<String>,
     #[serde(rename = "podCIDR")]
@@ -64,6 +65,7 @@ struct NodeTaint {
 #[serde(default, rename_all = "camelCase")]
 struct NodeInfo {
     kubelet_version: String,
+    os_image: String,
     container_runtime_version: String,
 }
 
@@ -129,6 +131,13 @@ fn taint(NodeTaint { key, value, effect }: &NodeTaint) -> Taint {
     Taint { key: clean(key), value: clean(&value), effect: clean(effect) }
 }
 
+fn packages(system: &str) -> Option<Packages> {
+    let is_one_of = |names: &[&str]| names.iter().any(|name| system.starts_with(name));
+    let with_dnf =
+        is_one_of(&["Red Hat Enterprise Linux", "CentOS Stream", "Rocky", "AlmaLinux", "Oracle Linux", "Fedora Linux"]);
+    is_one_of(&["Debian", "Ubuntu"]).then_some(Packages::Apt).or(with_dnf.then_some(Packages::Dnf))
+}
+
 /// Calico computes its Node from the annotations, and treats an invalid one as absent.
 pub fn node(json: &str) -> serde_json::Result<Node> {
     let Object { metadata, spec, status } = serde_json::from_str(json)?;
@@ -149,6 +158,8 @@ pub fn node(json: &str) -> serde_json::Result<Node> {
     };
     Ok(Node {
         cloud,
+        cordoned: spec.unschedulable == true,
+        packages: packages(&status.node_info.os_image),
         name: clean(&metadata.name),
         labels: clean_labels(&metadata.labels),
         calico_labels: clean_labels(&calico_labels),

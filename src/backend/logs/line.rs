@@ -40,11 +40,16 @@ static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| {
     }
 });
 
+/// Only those that look like one.
+pub fn hide_secrets(text: &str) -> std::borrow::Cow<'_, str> {
+    PATTERNS.secret.replace_all(text, "$1$2$3[hidden]$4")
+}
+
 pub fn line(origin: &Arc<LogOrigin>, time: Time, raw: &str) -> LogLine {
     let patterns = &*PATTERNS;
     let plain = patterns.colour.replace_all(raw, "");
     let plain = patterns.preamble.replace(&plain, "$1");
-    let text = text::clean(&patterns.secret.replace_all(&plain, "$1$2$3[hidden]$4"));
+    let text = text::clean(&hide_secrets(&plain));
     let mut shape = DefaultHasher::new();
     (&origin.source, patterns.incidental.replace_all(&text, "#")).hash(&mut shape);
     LogLine { time, origin: origin.clone(), level: level(&text), marker: false, shape: shape.finish(), text }

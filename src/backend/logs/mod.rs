@@ -4,7 +4,7 @@ mod cursor;
 mod events;
 mod file;
 mod host;
-mod line;
+pub mod line;
 mod pod;
 mod removal;
 

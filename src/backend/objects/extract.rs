@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::catalogue::{Kind, Layout, Place};
 use super::{LAST_APPLIED, escaped, pod_spec, unpack_calico_metadata};
-use crate::backend::json::{items, text};
+use crate::backend::json::{cleaned, items, text};
 use crate::model::text::clean;
 use crate::model::{Dependency, Object, ObjectRef, Syntax, Term};
 
@@ -118,15 +118,6 @@ pub(super) fn term(pointer: String, syntax: Syntax, raw: &Value) -> Option<Term>
         _ => false,
     };
     (!unset).then(|| Term { pointer, syntax, raw: cleaned(raw) })
-}
-
-fn cleaned(value: &Value) -> Value {
-    match value {
-        Value::String(text) => clean(text).into(),
-        Value::Array(items) => items.iter().map(cleaned).collect(),
-        Value::Object(map) => Value::Object(map.iter().map(|(key, value)| (clean(key), cleaned(value))).collect()),
-        other => other.clone(),
-    }
 }
 
 fn written_as(metadata: &Value) -> Vec<(String, String)> {

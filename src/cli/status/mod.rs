@@ -70,7 +70,7 @@ pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> 
                 crate::ops::traffic::route(&Default::default(), name, route)?;
             }
             let routes = sources.routes();
-            let rest = if routes.iter().any(|it| it.edge.is_in_cluster()) {
+            let rest = if routes.iter().any(|it| it.edge.is_in_cluster()) || sources.global.recording.is_some() {
                 sources.cluster().await?
             } else {
                 sources.nothing()
@@ -83,7 +83,7 @@ pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> 
         Some(Pane::Traffic) => gather_with(sources, options, drop).await?,
         _ => gather(sources, options).await?,
     };
-    let now = Time::now();
+    let now = view.now();
     let concerns = |gap: &&Unchecked| match &arguments.pane {
         None => true,
         Some(Pane::Bgp { .. }) => !gap.source.starts_with("etcd"),

@@ -1,5 +1,7 @@
 //! The list of actions, a plan, a run and the journal.
 
+use std::sync::Arc;
+
 use super::Context;
 use crate::analysis::briefing::{self, Weight, blocked_by};
 use crate::analysis::report;
@@ -39,10 +41,6 @@ const CATALOGUE: [(&str, &str, &str); 24] = [
     ("Ramp a route's traffic up", "traffic ramp", "NAME"),
 ];
 
-fn key<'a>(context: &'a Context, command: Command) -> &'a str {
-    context.looks.keymap.keys(command).next().unwrap_or("(no key)")
-}
-
 pub fn list(context: &Context, offers: &[Offer]) -> Sheet {
     let mut sheet = Sheet { columns: columns(["ACTION", "COMMAND"], [0, 0]), ..Sheet::titled("Actions") };
     let row = |tone, title: &str, words: String, opens| Row {
@@ -57,6 +55,10 @@ pub fn list(context: &Context, offers: &[Offer]) -> Sheet {
             .iter()
             .map(|offer| row(Tone::Accent, &offer.title, offer.words(), Screen::Plan(offer.arguments.clone()))),
     );
+    if context.view.playhead.is_some() {
+        sheet.headline = format!("{} that the responder looked at", count(offers.len(), "plan"));
+        return sheet;
+    }
     for (title, words, rest) in CATALOGUE {
         let opens = match rest {
             "" => Screen::Plan(words.split(' ').map(Into::into).collect()),
@@ -104,7 +106,11 @@ pub fn plan(context: &Context, words: &[String], planning: &Planning, width: usi
         sheet.verdict(Tone::Fine, "it is already so");
         return sheet;
     }
+    let recorded = context.view.playhead.iter().flat_map(|it| it.plans.iter()).find(|it| Arc::ptr_eq(&it.plan, plan));
     match &blocked {
+        _ if let Some(it) = recorded => {
+            sheet.verdict(Tone::Stale, format!("as it was planned at {}", clock(it.at, context.now)))
+        }
         _ if context.view.world.read_only.is_some() => {
             sheet.verdict(Tone::Warning, "a preview: this console is read-only")
         }
@@ -115,7 +121,7 @@ pub fn plan(context: &Context, words: &[String], planning: &Planning, width: usi
     if let Some(first) = plan.first.as_ref().filter(|_| blocked.is_some()) {
         sheet.preface.push((
             Tone::Accent,
-            clean(&format!("First: {}. Press {} for that plan.", first.title, key(context, Command::Open))),
+            clean(&format!("First: {}. Press {} for that plan.", first.title, context.key(Command::Open))),
         ));
     }
     sheet.write(Tone::Faint, "", &clean(&format!("On {}", recipe.cluster.name())), width);
@@ -178,7 +184,12 @@ pub fn standing(run: &Progress) -> (Tone, String) {
 
 pub fn run(context: &Context, width: usize) -> Sheet {
     let (mut sheet, now) = (Sheet::titled("Run"), context.now);
-    let Some(run) = &context.view.world.run else {
+    let own = context.view.world.run.as_ref();
+    let is_elsewhere = |run: &&RunRecord| run.live && own.is_none_or(|own| own.ending.is_some() && own.run != run.id);
+    if let Some(other) = context.view.world.runs().rfind(is_elsewhere) {
+        return past_run(context, &other.id, width);
+    }
+    let Some(run) = own else {
         sheet.verdict(Tone::Absent, "no action has been started in this console");
         return sheet;
     };
@@ -189,10 +200,9 @@ pub fn run(context: &Context, width: usize) -> Sheet {
     if let Some(ending) = &run.ending {
         sheet.preface.push((outcome_tone(ending.outcome), ending.detail.clone()));
         if ending.outcome != Outcome::Done && !ending.next.is_empty() {
-            sheet.preface.push((
-                Tone::Accent,
-                format!("Press {} to resume it or roll it back.", key(context, Command::Actions)),
-            ));
+            sheet
+                .preface
+                .push((Tone::Accent, format!("Press {} to resume it or roll it back.", context.key(Command::Actions))));
         }
     }
     match &run.ramp {

@@ -40,7 +40,13 @@ pub fn yaml(context: &Context, object: &ObjectRef, fetched: Fetched, width: usiz
         ("IPPool", name) => world.ip_pools.get(name).map(serde_saphyr::to_string),
         _ => None,
     };
-    if world.is_from_files() {
+    if world.is_recorded {
+        sheet = Sheet {
+            tone: Tone::Absent,
+            headline: "a recording holds no YAML".into(),
+            ..Sheet::titled(object.to_string())
+        };
+    } else if world.is_from_files() {
         sheet = Sheet::titled(object.to_string());
         sheet.preface.extend(object.file.iter().map(|file| (Tone::Plain, format!("It is in {file}."))));
     }

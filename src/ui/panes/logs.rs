@@ -59,6 +59,10 @@ pub fn pane(context: &Context, search: &str, last: Option<usize>) -> Sheet {
         );
         return sheet;
     }
+    if context.view.playhead.as_ref().is_some_and(|it| it.lines.is_none()) {
+        sheet.verdict(Tone::Absent, "log text is not in this recording");
+        return sheet;
+    }
     let groups = tail.groups(search);
     let hidden = last.map_or(0, |last| groups.len().saturating_sub(last));
     sheet.rows = groups

@@ -7,15 +7,18 @@ mod diff;
 mod documents;
 mod etcd;
 mod findings;
+mod guide;
 mod logs;
 mod ops;
 mod ramp;
+mod recording;
 mod selectors;
 mod timeline;
 mod what_if;
 
 pub use actions::standing as run_standing;
 pub use etcd::find_member;
+pub use guide::Listed;
 
 use super::Looks;
 use super::app::{Page, Pane, Screen};
@@ -24,7 +27,8 @@ use super::sheet::Sheet;
 use crate::analysis::unchecked::calico_absence;
 use crate::config::keymap::Command;
 use crate::config::theme::Tone;
-use crate::engine::View;
+use crate::engine::{Motion, View};
+use crate::model::text::{age, clock, span};
 use crate::model::{Freshness, ObjectRef, Problem, Severity, Time};
 
 pub struct Context<'a> {
@@ -43,6 +47,35 @@ pub fn severity_tone(severity: Severity) -> Tone {
 }
 
 impl Context<'_> {
+    fn key(&self, command: Command) -> &str {
+        self.looks.keymap.keys(command).next().unwrap_or("(no key)")
+    }
+
+    /// A sheet that the cluster leaves empty is drawn from the last recording, and says so.
+    fn or_last_known(&self, draw: impl Fn(&Context) -> Sheet) -> Sheet {
+        let live = draw(self);
+        let last = self.view.last_known.as_deref().filter(|_| live.rows.is_empty());
+        let old = last.map(|view| (draw(&Context { view, now: view.at, ..*self }), view.at));
+        let Some((mut sheet, at)) = old.filter(|(sheet, _)| !sheet.rows.is_empty()) else { return live };
+        sheet.outdate(format!("last known, {} old", age(at, self.now)));
+        sheet.preface.insert(
+            0,
+            (
+                Tone::Stale,
+                format!("From the last recording, as of {}. It may have changed since.", clock(at, self.now)),
+            ),
+        );
+        sheet
+    }
+
+    fn label_recording(&self, sheet: &mut Sheet) {
+        match self.view.playhead.as_ref().map(|it| it.motion) {
+            Some(Motion::Silent { seconds, .. }) => sheet.outdate(format!("stale {}", span(seconds))),
+            None | Some(Motion::Following(_)) => {}
+            Some(_) => sheet.badge.1 = sheet.badge.1.replacen("live", "recorded", 1),
+        }
+    }
+
     /// The worst finding among some codes, so that a pane never looks calmer than the top line.
     fn worst(&self, concerns: impl Fn(&str) -> bool) -> Option<Tone> {
         let findings = self.view.analysis.findings.iter().filter(|finding| concerns(finding.code));
@@ -81,9 +114,9 @@ impl Context<'_> {
 /// `last` limits a long list to the rows that can be seen.
 pub fn pane(pane: Pane, search: &str, context: &Context, last: Option<usize>) -> Sheet {
     let (mut sheet, command) = match pane {
-        Pane::Bgp => (bgp::pane(context), Command::Bgp),
-        Pane::Selectors => (selectors::pane(context), Command::Selectors),
-        Pane::Etcd => (etcd::pane(context), Command::Etcd),
+        Pane::Bgp => (context.or_last_known(bgp::pane), Command::Bgp),
+        Pane::Selectors => (context.or_last_known(selectors::pane), Command::Selectors),
+        Pane::Etcd => (context.or_last_known(etcd::pane), Command::Etcd),
         Pane::Ops => (ops::pane(context, last.is_none()), Command::Ops),
         Pane::Balancers => (balancers::pane(context, last.is_none()), Command::Balancers),
         Pane::Logs => (logs::pane(context, search, last), Command::Logs),
@@ -99,6 +132,7 @@ pub fn pane(pane: Pane, search: &str, context: &Context, last: Option<usize>) ->
     if !matches!(pane, Pane::Logs | Pane::Balancers) {
         context.label_source(&mut sheet);
     }
+    context.label_recording(&mut sheet);
     if let Some(key) = context.looks.keymap.keys(command).next() {
         sheet.title = format!("{key} {}", sheet.title);
     }
@@ -111,14 +145,14 @@ pub fn sheet(page: &Page, context: &Context, width: usize) -> Sheet {
         Screen::Findings => findings::list(context),
         Screen::Finding(id) => findings::one(context, &context.view.analysis.findings, id, width),
         Screen::Foreseen(id) => findings::one(context, what_if::findings(context), id, width),
-        Screen::Timeline => timeline::sheet(context),
+        Screen::Timeline => context.or_last_known(timeline::sheet),
         Screen::WhatIf(None) => what_if::usage(context, width),
         Screen::WhatIf(Some((typed, proposal))) => what_if::sheet(context, typed, proposal),
         Screen::Tried(text) => selectors::tried(context, text),
         Screen::Unchecked(source) => findings::gap(context, source, width),
-        Screen::Node(name) => bgp::node(context, name),
-        Screen::Matches(key) => selectors::matches(context, key),
-        Screen::Member(key) => etcd::member(context, key, width),
+        Screen::Node(name) => context.or_last_known(|it| bgp::node(it, name)),
+        Screen::Matches(key) => context.or_last_known(|it| selectors::matches(it, key)),
+        Screen::Member(key) => context.or_last_known(|it| etcd::member(it, key, width)),
         Screen::Lines(lines) => logs::lines(context, lines, width),
         Screen::Yaml(object) => documents::yaml(context, object, page.fetched.as_ref(), width),
         Screen::Previous(origin) => documents::previous(origin, page.fetched.as_ref(), width),
@@ -132,10 +166,16 @@ pub fn sheet(page: &Page, context: &Context, width: usize) -> Sheet {
         Screen::Run => actions::run(context, width),
         Screen::Journal => actions::journal(context),
         Screen::PastRun(id) => actions::past_run(context, id, width),
-        Screen::Trace | Screen::Typing(_) => Sheet::default(),
+        Screen::Guides(all) => guide::list(context, all),
+        Screen::Guide => guide::sheet(context, page.fetched.as_ref(), width),
+        Screen::Recording => recording::sheet(context, width),
+        Screen::Trace | Screen::Typing(_) | Screen::Opening(_) => Sheet::default(),
     };
     if page.screen != Screen::Pane(Pane::Logs) {
         context.label_source(&mut sheet);
+    }
+    if !matches!(page.screen, Screen::Pane(_) | Screen::Help | Screen::Recording) {
+        context.label_recording(&mut sheet);
     }
     if !page.filter.is_empty() {
         if page.screen != Screen::Pane(Pane::Logs) {

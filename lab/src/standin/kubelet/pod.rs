@@ -100,6 +100,7 @@ impl Pod {
         }
         let mut annotations = file["metadata"]["annotations"].as_object().cloned().unwrap_or_default();
         annotations.insert("kubernetes.io/config.source".into(), "file".into());
+        annotations.insert(crate::objects::pods::MIRROR.into(), "lab".into());
         manifest["metadata"]["annotations"] = annotations.into();
     }
 

@@ -62,10 +62,14 @@ fn path(site: &Site, uid: Option<&str>) -> Option<PathBuf> {
     Some(site.gate.folder()?.join("rehearsals").join(format!("{}.json", fingerprint(uid?.as_bytes()))))
 }
 
+pub fn kept(site: &Site, uid: Option<&str>) -> Option<Rehearsal> {
+    let last = serde_json::from_slice::<Rehearsal>(&std::fs::read(path(site, uid)?).ok()?).ok();
+    last.filter(|last| last.version <= VERSION)
+}
+
 /// A sentence for the plan of a restore.
 pub fn last(site: &Site, uid: Option<&str>, sha256: Option<&str>) -> String {
-    let read = || serde_json::from_slice::<Rehearsal>(&std::fs::read(path(site, uid)?).ok()?).ok();
-    match read().filter(|last| last.version <= VERSION) {
+    match kept(site, uid) {
         None => {
             "A restore of this cluster was never rehearsed on this machine. `quorate etcd rehearse` does that.".into()
         }

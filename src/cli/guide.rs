@@ -1,0 +1,216 @@
+//! `quorate guide`: walkthroughs in the console, in a plain terminal, once, or as Markdown.
+
+use std::io::IsTerminal;
+use std::time::Duration;
+
+use clap::Args;
+use serde_json::json;
+use tokio::sync::mpsc;
+
+use super::gather::{engine_stopped, settle};
+use super::hosts::log_in_where_asked;
+use super::sources::{Sources, reads_a_cluster, require_a_source};
+use super::{Exit, Stop, action, bad_input, output, recorders};
+use crate::analysis::report::guide::step_lines;
+use crate::engine::{Engine, Guiding, Opening, Options};
+use crate::model::text::clean;
+use crate::model::{Guide, GuideStep, Stage};
+use crate::ops::Request;
+use crate::walkthrough::{Definition, Order, listing, markdown, parse_inputs};
+
+const WAIT: Duration = Duration::from_secs(60);
+
+#[derive(Args)]
+#[command(after_help = "Exit codes: 0 finished or waiting, 1 blocked or stopped, 2 bad input.")]
+pub struct Arguments {
+    /// Its name, or a TOML file [default: list them]
+    name: Option<String>,
+    /// Its inputs, as in to=1.24
+    #[arg(value_name = "NAME=VALUE")]
+    inputs: Vec<String>,
+    /// Line by line, without the console
+    #[arg(long, requires = "name")]
+    plain: bool,
+    /// Go as far as the cluster allows, print the step that is due, and end [default without a terminal]
+    #[arg(long, requires = "name", conflicts_with = "plain")]
+    once: bool,
+    /// Print every step as Markdown, and change nothing
+    #[arg(long, requires = "name", conflicts_with_all = ["plain", "once", "start_over"])]
+    markdown: bool,
+    /// Set the progress so far aside
+    #[arg(long, requires = "name")]
+    start_over: bool,
+    #[command(flatten)]
+    recording: recorders::ConsoleFlags,
+}
+
+pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> {
+    let Some(name) = &arguments.name else { return list(sources) };
+    let opening = Opening {
+        definition: Definition::find(name)?,
+        inputs: parse_inputs(&arguments.inputs)?,
+        starts_over: arguments.start_over,
+    };
+    opening.definition.typed(&opening.inputs)?;
+    if arguments.markdown {
+        return export(sources, opening).await;
+    } else if sources.reads_files() {
+        return Err(
+            bad_input("a walkthrough follows a live cluster", "Leave out the files, or pass --markdown.").into()
+        );
+    }
+    let is_once = arguments.once || sources.wants_json() || !std::io::stdin().is_terminal();
+    #[cfg(feature = "tui")]
+    if !is_once && !arguments.plain && super::console::has_a_screen() {
+        return super::console::run(sources, &arguments.recording, false, Some(opening)).await;
+    }
+    let options = sources.for_actions(sources.everything(false).await?);
+    require_a_source(&options)?;
+    let record = if is_once { Default::default() } else { arguments.recording.open(sources, &options)? };
+    let logs = record.logs.then(|| sources.followed_logs()).transpose()?;
+    log_in_where_asked(&options.hosts).await;
+    let mut engine = Engine::start(Options { record, logs, ..options }).await;
+    let mut lines = std::mem::replace(&mut engine.lines, mpsc::channel(1).1);
+    tokio::spawn(async move { while lines.recv().await.is_some() {} });
+    let guiding = engine.remote.guide(opening).await?;
+    if is_once { once(sources, guiding).await } else { converse(sources, &engine, guiding).await }
+}
+
+fn list(sources: &Sources) -> Result<Exit, Stop> {
+    let (mut rows, mut answers) = (Vec::new(), Vec::new());
+    for (name, definition) in listing() {
+        let title = definition.as_ref().map_or_else(|why| why.detail.clone(), |it| clean(&it.title));
+        let inputs: Vec<_> = definition.iter().flat_map(|it| &it.inputs).map(|it| clean(it.name.as_ref())).collect();
+        answers.push(json!({ "name": name, "title": title, "inputs": inputs, "valid": definition.is_ok() }));
+        rows.push([name, title, inputs.join(", ")]);
+    }
+    match sources.wants_json() {
+        true => output::print_json(&json!({ "walkthroughs": answers })),
+        false => output::print(output::table(["NAME", "WHAT", "INPUTS"], rows)),
+    }
+    .map(|_| Exit::Fine)
+}
+
+async fn export(sources: &Sources, opening: Opening) -> Result<Exit, Stop> {
+    let (about, options) = (opening.definition.about.clone(), sources.calico().await?);
+    let guide = if reads_a_cluster(&options) {
+        let (engine, view) = settle(sources, sources.everything(true).await?, drop).await?;
+        engine.remote.whole_guide(opening, &view)?
+    } else {
+        output::tell("there is no cluster to go by, so the placeholders stay");
+        opening.definition.outline(&opening.inputs)?
+    };
+    if sources.wants_json() { output::print_json(&guide) } else { output::print(markdown::runbook(&guide, &about)) }
+        .map(|_| Exit::Fine)
+}
+
+fn exit(guide: &Guide) -> Exit {
+    if guide.step().is_some_and(|it| matches!(it.state, Stage::Blocked | Stage::Stopped)) {
+        Exit::Critical
+    } else {
+        Exit::Fine
+    }
+}
+
+fn heading(guide: &Guide) -> String {
+    let inputs =
+        guide.inputs.iter().filter(|(_, value)| !value.is_empty()).map(|(name, value)| format!("\n  {name}={value}"));
+    let preview = guide.preview.iter().map(|why| format!("\nA preview, so nothing is kept or run: {why}."));
+    clean(&guide.title) + &inputs.chain(preview).collect::<String>()
+}
+
+fn described(guide: &Guide) -> Vec<String> {
+    let Some(step) = guide.step() else { return vec![format!("{}: {}.", guide.title, guide.standing())] };
+    let lines = step_lines(step).into_iter().map(|line| format!("  {}{}", line.lead(), line.text));
+    [format!("== {} ({})", step.title, guide.standing())].into_iter().chain(lines).collect()
+}
+
+async fn once(sources: &Sources, mut guiding: Guiding) -> Result<Exit, Stop> {
+    let is_settled = |guide: &Guide| guide.step().is_none_or(|step| step.is_judged());
+    let limit = sources.global.timeout.map_or(WAIT, Duration::from_secs);
+    let _ = tokio::time::timeout(limit, async { guiding.guide.wait_for(is_settled).await.map(drop) }).await;
+    let guide = guiding.guide.borrow().clone();
+    if sources.wants_json() {
+        output::print_json(&guide)
+    } else {
+        output::print(format!("{}\n\n{}", heading(&guide), described(&guide).join("\n")))
+    }?;
+    Ok(exit(&guide))
+}
+
+fn keys(step: &GuideStep) -> String {
+    let enter = match step.offers.len() {
+        _ if step.by_word => "Enter goes on. ",
+        0 => "",
+        1 => "Enter takes up 1. ",
+        _ => "Enter takes up 1, a number another. ",
+    };
+    format!("{enter}Or type: skip REASON, do ACTION, quit.")
+}
+
+async fn converse(sources: &Sources, engine: &Engine, mut guiding: Guiding) -> Result<Exit, Stop> {
+    let (mut lines, mut shown, mut told) = (action::typed_lines(), Guide::default(), Vec::new());
+    output::print(heading(&guiding.guide.borrow()))?;
+    loop {
+        let guide = guiding.guide.borrow_and_update().clone();
+        let has_moved = guide.step().map(|it| &it.id) != shown.step().map(|it| &it.id) || guide.step().is_none();
+        if guide.step().is_none_or(|it| it.state != Stage::Ahead && !it.is_being_read()) {
+            let mut now = described(&guide);
+            now.extend(guide.step().filter(|it| it.state != Stage::Waiting).map(keys));
+            let is_new = |it: &&GuideStep| {
+                it.state == Stage::Done && shown.steps.iter().any(|old| old.id == it.id && old.state != Stage::Done)
+            };
+            let done = guide.steps.iter().filter(is_new).map(|it| format!("Done: {}", it.title));
+            let news: Vec<_> =
+                done.chain(now.iter().filter(|line| has_moved || !told.contains(*line)).cloned()).collect();
+            if !news.is_empty() {
+                output::print(format!("{}{}", if has_moved { "\n" } else { "" }, news.join("\n")))?;
+            }
+            (shown, told) = (guide, now);
+            if shown.step().is_none() {
+                return Ok(Exit::Fine);
+            }
+        }
+        // A run takes over Ctrl-C for good, so it has to be listened for.
+        let line = tokio::select! {
+            changed = guiding.guide.changed() => { changed.map_err(|_| engine_stopped())?; continue }
+            line = lines.recv() => line,
+            () = super::signals::any()? => None,
+        };
+        let (word, rest) =
+            line.as_deref().map_or(("quit", ""), |line| line.trim().split_once(' ').unwrap_or((line.trim(), "")));
+        let Some(step) = shown.step().filter(|_| !["q", "quit"].contains(&word)) else { return Ok(exit(&shown)) };
+        let offer = |n: usize| step.offers.get(n.checked_sub(1)?).map(|it| it.arguments.clone());
+        let words = match word {
+            "" if step.by_word => Err(guiding.order(Order::Confirm(step.id.clone())).await.err()),
+            "skip" => Err(guiding.order(Order::Skip(step.id.clone(), rest.into())).await.err()),
+            "do" => shell_words::split(rest).map_err(|_| Some("A quote is not closed")),
+            _ => offer(if word.is_empty() { 1 } else { word.parse().unwrap_or(0) }).ok_or(Some("That did nothing")),
+        };
+        match words.map(|words| (guiding.takes_on(&words), words)) {
+            Err(refusal) => refusal.into_iter().for_each(|why| output::note(format!("{why}. {}", keys(step)))),
+            Ok((true, _)) => {}
+            Ok((false, words)) => {
+                act(sources, engine, &guiding, words, &mut lines).await;
+                told.retain(|line| *line != keys(step));
+            }
+        }
+    }
+}
+
+async fn act(
+    sources: &Sources,
+    engine: &Engine,
+    guiding: &Guiding,
+    words: Vec<String>,
+    lines: &mut mpsc::Receiver<String>,
+) {
+    let request = match Request::parse(&words) {
+        Ok(request) => request,
+        Err(why) => return output::note(format!("That is no action: {why}")),
+    };
+    let tell = |run| drop(guiding.order(Order::Ran(words.clone(), run)));
+    if let Err(Stop(_, failure)) = action::carry_out(sources, engine, &request, Some(lines), tell).await {
+        output::tell(failure);
+    }
+}

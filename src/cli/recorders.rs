@@ -1,0 +1,109 @@
+//! The flags and settings that say where a console or `record` writes.
+
+use std::io::IsTerminal;
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+
+use super::sources::Sources;
+use super::{bad_input, hosts, output};
+use crate::engine::{Options, RecordOptions};
+use crate::model::Failure;
+use crate::model::text::clean;
+use crate::recording::shelf::Shelf;
+use crate::recording::{Bastion, CappedFile, Recorder, RecorderState, Stdout};
+
+#[derive(Args, Default, PartialEq)]
+#[command(next_help_heading = "Recording")]
+pub struct RecordFlags {
+    /// Record log text too; secrets in it are hidden only as far as they are recognised
+    #[arg(long)]
+    pub record_logs: bool,
+    /// Also keep a feed on that host, over ssh, and print the line that observers paste
+    #[arg(long, value_name = "HOST[:PATH]")]
+    publish: Option<String>,
+}
+
+#[derive(Args, Default, PartialEq)]
+#[command(next_help_heading = "Recording")]
+pub struct ConsoleFlags {
+    /// Record to this new file [default: one in $XDG_STATE_HOME/quorate/recordings]
+    #[arg(long, value_name = "FILE")]
+    record: Option<PathBuf>,
+    /// Record nothing on this machine
+    #[arg(long, conflicts_with = "record")]
+    no_record: bool,
+    #[command(flatten)]
+    common: RecordFlags,
+}
+
+impl ConsoleFlags {
+    pub fn open(&self, sources: &Sources, options: &Options) -> Result<RecordOptions, Failure> {
+        if sources.reads_files() {
+            let refusal = || bad_input("only a live cluster is recorded", "Leave out the options for recording.");
+            return (*self == Self::default() || self.no_record).then(RecordOptions::default).ok_or_else(refusal);
+        } else if self.record.as_deref() == Some(Path::new("-")) {
+            return Err(bad_input("the console needs stdout for itself", "Use `quorate record -`."));
+        }
+        let is_wanted = self.record.is_some() || (!self.no_record && sources.settings.recording.enabled != Some(false));
+        self.common.open(sources, options, self.record.as_deref(), is_wanted)
+    }
+}
+
+impl RecordFlags {
+    /// ssh may use the terminal during this call.
+    pub fn open(
+        &self,
+        sources: &Sources,
+        options: &Options,
+        file: Option<&Path>,
+        is_wanted: bool,
+    ) -> Result<RecordOptions, Failure> {
+        let (settings, cluster) = (&sources.settings.recording, &options.guide.cluster);
+        let (shelf, cap) = (options.state_folder.as_deref().map(Shelf::in_state), settings.cap());
+        let earlier = shelf.iter().flat_map(|shelf| shelf.of(Some(cluster))).collect();
+        let bastion = self.publish.as_deref().map(|place| {
+            Bastion::new(hosts::ssh_command(&sources.global, &sources.settings)?, place)
+                .map_err(|why| bad_input(format!("--publish {} is wrong", clean(place)), format!("As for scp, {why}.")))
+        });
+        let (bastion, mut recorders) = (bastion.transpose()?, Vec::new());
+        let path = match file {
+            Some(file) if file == Path::new("-") => {
+                recorders.push(Recorder::start(
+                    Stdout,
+                    cap,
+                    RecorderState { place: "stdout".into(), ..RecorderState::default() },
+                ));
+                None
+            }
+            Some(file) => Some(new_file(file)?),
+            None => {
+                shelf.filter(|_| is_wanted).inspect(|shelf| shelf.prune(settings.kept())).map(|it| it.new_path(cluster))
+            }
+        };
+        if let Some(path) = path {
+            let state = RecorderState { place: clean(&path.to_string_lossy()), ..RecorderState::default() };
+            recorders.push(Recorder::start(CappedFile::at(path), cap, state));
+        }
+        if let Some(mut bastion) = bastion {
+            let trouble = bastion.connect(std::io::stdin().is_terminal()).err().map(|error| clean(&error.to_string()));
+            output::tell(format!("observers paste:\n{}", bastion.invitation()));
+            let state = RecorderState { place: bastion.place(), invitation: Some(bastion.invitation()), trouble };
+            recorders.push(Recorder::start(bastion, cap, state));
+        }
+        Ok(RecordOptions { recorders, logs: self.record_logs || settings.logs, earlier })
+    }
+}
+
+fn new_file(file: &Path) -> Result<PathBuf, Failure> {
+    let path = std::path::absolute(file).map_err(|error| bad_input(error.to_string(), "Name a new file."))?;
+    match path.parent() {
+        _ if path.symlink_metadata().is_ok() => {
+            Err(bad_input(format!("{} exists", file.display()), "Name a new file."))
+        }
+        Some(folder) if !folder.is_dir() => {
+            Err(bad_input(format!("there is no folder {}", folder.display()), "Make it first."))
+        }
+        _ => Ok(path),
+    }
+}

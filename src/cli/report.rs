@@ -1,0 +1,92 @@
+//! `quorate report`: a postmortem draft from a recording and the journal.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use clap::Args;
+use serde_json::json;
+
+use super::sources::Sources;
+use super::{Exit, Stop, bad_input, output};
+use crate::analysis::postmortem::{Episodes, Postmortem};
+use crate::gate::Journal;
+use crate::model::text::{clean, clock};
+use crate::model::{Time, World, seconds_between};
+use crate::recording::notes::Notebook;
+use crate::recording::shelf::Shelf;
+use crate::recording::{Cursor, Reel, source};
+
+const GAP_SECONDS: f64 = 15.0;
+
+#[derive(Args)]
+pub struct Arguments {
+    /// With @TIME, only up to then [default: this cluster's newest]
+    #[arg(value_name = "RECORDING", conflicts_with = "recording")]
+    file: Option<PathBuf>,
+}
+
+pub async fn run(sources: &Sources, Arguments { file }: Arguments) -> Result<Exit, Stop> {
+    let (path, time) = match file.or(sources.global.recording.clone()) {
+        Some(file) => source::split(&file),
+        None => (newest(sources).await?, None),
+    };
+    let reel = source::open(&path, false)?.reel;
+    let mut draft = replay(&reel, source::moment(&reel, time.as_deref().unwrap_or("end"))?)?;
+    add_from_this_machine(&mut draft.world, draft.span, sources.nothing().state_folder);
+    if sources.wants_json() {
+        let moments = draft.moments().into_iter().map(|it| json!({ "at": it.at, "about": it.topic, "severity": it.severity, "text": it.text }));
+        let (began, ends, timeline) = (draft.span.0, draft.span.1, moments.collect::<Vec<_>>());
+        output::print_json(&json!({ "began": began, "ends": ends, "findings": draft.episodes, "timeline": timeline, "gaps": draft.gaps }))
+    } else {
+        output::print(draft.markdown())
+    }
+    .map(|_| Exit::Fine)
+}
+
+async fn newest(sources: &Sources) -> Result<PathBuf, Stop> {
+    let options = sources.cluster().await?;
+    let cluster = (options.cluster.is_ok() || !options.hosts.is_empty()).then_some(options.guide.cluster.as_str());
+    let found = options.state_folder.as_deref().and_then(|state| Shelf::in_state(state).of(cluster).into_iter().next());
+    let path = found
+        .ok_or_else(|| bad_input("this machine has no recording of this cluster", "Name one: quorate report FILE."))?;
+    output::tell(format!("from {}", clean(&path.to_string_lossy())));
+    Ok(path)
+}
+
+fn replay(reel: &Reel, until: Time) -> Result<Postmortem, Stop> {
+    let began = reel.span()?.0;
+    let (mut cursor, mut episodes, mut gaps) = (Cursor::at(reel, began), Episodes::default(), Vec::new());
+    episodes.see(&cursor.findings, began);
+    if cursor.world.api.first_asked.is_some_and(|opened| seconds_between(opened, began) > GAP_SECONDS) {
+        gaps.push(format!("Findings before {} went to keep the file under its cap.", clock(began, began)));
+    }
+    loop {
+        let (before, seen) = (cursor.at, cursor.findings.clone());
+        if !cursor.step(reel, until) {
+            break;
+        } else if !Arc::ptr_eq(&seen, &cursor.findings) {
+            episodes.see(&cursor.findings, cursor.at);
+        }
+        if seconds_between(before, cursor.at) > GAP_SECONDS {
+            gaps.push(format!("Nothing was recorded from {} to {}.", clock(before, began), clock(cursor.at, began)));
+        }
+    }
+    gaps.extend(reel.flaw(&cursor));
+    Ok(Postmortem { span: (began, cursor.at), world: cursor.world, episodes: episodes.0, gaps })
+}
+
+/// The journal knows how a run ended after the recording did, and notes may have been added since.
+fn add_from_this_machine(world: &mut World, (began, ends): (Time, Time), state: Option<PathBuf>) {
+    let mut runs = Journal::in_folder(state.as_deref()).read(usize::MAX).all;
+    runs.retain(|run| run.began <= ends);
+    let recorded: Vec<_> = world.journal.iter().filter(|it| runs.iter().all(|own| own.id != it.id)).cloned().collect();
+    runs.extend(recorded);
+    runs.sort_by_key(|run| run.began);
+    world.journal = Arc::new(runs);
+    let notes = Notebook::new(state.as_deref(), Some(world.cluster_id())).since(began);
+    let is_new = |note: &crate::model::Note| {
+        seconds_between(ends, note.at) < 86_400.0 && world.notes.iter().all(|it| it.at != note.at)
+    };
+    let later: Vec<_> = notes.into_iter().filter(is_new).collect();
+    Arc::make_mut(&mut world.notes).extend(later);
+}

@@ -1,0 +1,70 @@
+//! What the engine hands out.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use super::replaying::Playhead;
+use crate::analysis::Analysis;
+use crate::analysis::what_if::Forecast;
+use crate::model::{Failure, Proposal, Time, World};
+use crate::recording::RecorderState;
+
+/// One consistent picture.
+#[derive(Clone, Debug)]
+pub struct View {
+    pub world: World,
+    pub analysis: Analysis,
+    /// Established sessions over the last minutes, oldest first; `None` where nothing was seen.
+    pub history: VecDeque<Option<usize>>,
+    pub streams_left_out: usize,
+    pub proposal: Option<Proposal>,
+    pub forecast: Option<Arc<Result<Forecast, Failure>>>,
+    /// The inventory that the forecast needs is still being read.
+    pub surveying: bool,
+    /// The API server is away, and etcd may yet give the objects.
+    pub detouring: bool,
+    /// First samples, or a search of earlier logs, are still under way.
+    pub busy: bool,
+    /// When it was analysed.
+    pub at: Time,
+    pub recorders: Vec<RecorderState>,
+    /// Set if it comes from a recording.
+    pub playhead: Option<Playhead>,
+    /// The end of the last recording, while the cluster has not been read at all.
+    pub last_known: Option<Arc<View>>,
+}
+
+impl View {
+    pub fn of(world: World, now: Time) -> Self {
+        let analysis = Analysis::of(&world, now, None);
+        Self::with(world, analysis, now)
+    }
+
+    /// On a recording, ages are as they were.
+    pub fn now(&self) -> Time {
+        if self.world.is_recorded { self.at } else { Time::now() }
+    }
+
+    /// Every source has given its first answer.
+    pub fn is_settled(&self) -> bool {
+        self.analysis.pending.is_empty() && !self.busy && !self.surveying
+    }
+
+    pub(super) fn with(world: World, analysis: Analysis, at: Time) -> Self {
+        Self {
+            world,
+            analysis,
+            history: VecDeque::new(),
+            streams_left_out: 0,
+            proposal: None,
+            forecast: None,
+            surveying: false,
+            detouring: false,
+            busy: true,
+            at,
+            recorders: Vec::new(),
+            playhead: None,
+            last_known: None,
+        }
+    }
+}

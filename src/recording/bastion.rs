@@ -1,0 +1,110 @@
+//! A feed that is published to another machine over ssh, for observers to follow from there.
+
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::process::{Child, Stdio};
+
+use super::Outlet;
+use crate::backend::host::{is_host_name, lone_command};
+use crate::model::text::{clean, shell_word};
+
+pub struct Bastion {
+    ssh: Vec<String>,
+    host: String,
+    path: String,
+    connection: Option<Child>,
+    length: u64,
+}
+
+impl Bastion {
+    /// From `HOST` or `HOST:PATH`.
+    pub fn new(ssh: Vec<String>, place: &str) -> Result<Self, &'static str> {
+        let scheme = if place.starts_with("ssh://") { "ssh://".len() } else { 0 };
+        let after_host = place.find(']').unwrap_or(scheme);
+        let is_port =
+            |at: &usize| scheme > 0 && place[at + 1..].split(':').next().is_some_and(|it| it.parse::<u16>().is_ok());
+        let colon = place.match_indices(':').map(|(at, _)| at).find(|at| *at >= after_host && !is_port(at));
+        let (host, path) = colon.map_or((place, ""), |at| (&place[..at], &place[at + 1..]));
+        if !is_host_name(host) || path != clean(path) {
+            return Err("write it as HOST or HOST:PATH");
+        }
+        let name = format!("quorate-{:08x}.feed", fastrand::u32(..));
+        let path = match path.strip_prefix("~/").unwrap_or(path) {
+            "" if path.is_empty() => format!("/tmp/{name}"),
+            folder if folder.is_empty() || folder.ends_with('/') => format!("{folder}{name}"),
+            file => file.into(),
+        };
+        let path = if path.starts_with('/') { path } else { format!("./{path}") };
+        Ok(Self { ssh, host: host.into(), path, connection: None, length: 0 })
+    }
+
+    pub fn place(&self) -> String {
+        format!("{}:{}", self.host, self.path)
+    }
+
+    /// Observers log in as themselves. `-n` leaves the keyboard to the console.
+    pub fn invitation(&self) -> String {
+        let scheme = if self.host.starts_with("ssh://") { "ssh://" } else { "" };
+        let host = self.host.split_once('@').map_or(self.host.clone(), |(_, host)| format!("{scheme}{host}"));
+        let tail = format!("tail -c +1 -F {} 2>/dev/null", shell_word(&self.path));
+        format!("ssh -n {} {} | quorate --recording -", shell_word(&host), shell_word(&tail))
+    }
+
+    /// With `may_prompt`, ssh can use the terminal during this call.
+    pub fn connect(&mut self, may_prompt: bool) -> io::Result<()> {
+        let words = ["sh", "-c", include_str!("bastion.sh"), "quorate", &self.path];
+        let mut command = lone_command(&self.ssh, &self.host, &words, may_prompt);
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+        let mut said = child.stdout.take().into_iter().flat_map(|out| BufReader::new(out.take(1 << 20)).lines());
+        let path = said.find_map(|line| line.ok()?.strip_prefix("ready ").map(clean));
+        (self.connection, self.length) = (Some(child), 0);
+        self.path = path.ok_or_else(|| self.hang_up())?;
+        Ok(())
+    }
+
+    /// Returns ssh's complaint.
+    fn hang_up(&mut self) -> io::Error {
+        let output = self.connection.take().and_then(|child| child.wait_with_output().ok());
+        let said = output.map(|it| String::from_utf8_lossy(&it.stderr).into_owned()).unwrap_or_default();
+        io::Error::other(said.lines().rfind(|line| !line.trim().is_empty()).unwrap_or("the connection was closed"))
+    }
+}
+
+impl Outlet for Bastion {
+    fn begin(&mut self, text: &str, room: u64) -> io::Result<()> {
+        if self.connection.is_none() {
+            self.connect(false)?;
+        } else if self.length + text.len() as u64 > room {
+            self.append("anew\n")?;
+            self.length = 0;
+        }
+        self.append(text)
+    }
+
+    fn append(&mut self, line: &str) -> io::Result<()> {
+        let pipe = self.connection.as_mut().and_then(|child| child.stdin.as_mut());
+        self.length += line.len() as u64;
+        pipe.and_then(|pipe| pipe.write_all(line.as_bytes()).ok()).ok_or_else(|| self.hang_up())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_place_is_written_as_for_scp() {
+        let parts = |place| Bastion::new(Vec::new(), place).map(|it| (it.host, it.path));
+        for (place, host, path) in [
+            ("ops@jump:/srv/a:b", "ops@jump", "/srv/a:b"),
+            ("jump:~/feed", "jump", "./feed"),
+            ("jump:-rf", "jump", "./-rf"),
+            ("ssh://ops@[::1]:2222:/feed", "ssh://ops@[::1]:2222", "/feed"),
+        ] {
+            assert_eq!(parts(place), Ok((host.into(), path.into())));
+        }
+        assert!(parts("ssh://jump:22").is_ok_and(|(host, path)| host == "ssh://jump:22" && path.starts_with("/tmp/")));
+        assert!(parts("-oProxyCommand=id").is_err() && parts(":feed").is_err() && parts("jump:a\nb").is_err());
+        let invitation = Bastion::new(Vec::new(), "me@jump:/a $(b)").unwrap().invitation();
+        assert_eq!(invitation, r"ssh -n jump 'tail -c +1 -F '\''/a $(b)'\'' 2>/dev/null' | quorate --recording -");
+    }
+}

@@ -1,0 +1,96 @@
+//! The lines above the panes: which cluster this is, the diagnosis, and a recording's caption.
+
+use ratatui::layout::Rect;
+use ratatui::text::{Line, Span};
+
+use super::app::App;
+use super::diagnosis::of_view;
+use super::draw::{TALL, spread};
+use super::sheet::Sheet;
+use super::words::wrap_at_most;
+use super::{panes, replaying};
+use crate::config::theme::Tone;
+use crate::engine::Motion;
+use crate::model::text::{age, clock, count, names};
+use crate::model::{Outcome, Time, seconds_between};
+
+pub fn line(app: &App, width: u16, now: Time) -> Line<'static> {
+    let (world, theme) = (&app.view.world, &app.looks.theme);
+    let nodes = world.nodes.value.as_ref().map(|nodes| count(nodes.len(), "node"));
+    let facts: String = [world.version.clone(), nodes].into_iter().flatten().map(|fact| format!("  {fact}")).collect();
+    let hosts = (!world.hosts.is_empty()).then(|| format!("ssh {}", names(&world.hosts.keys().collect::<Vec<_>>(), 3)));
+    let left = vec![
+        Span::styled(" quorate  ", theme.style(Tone::Accent)),
+        Span::styled(
+            world.context.clone().or(hosts).unwrap_or_else(|| "no kubeconfig".into()),
+            theme.style(Tone::Heading),
+        ),
+        Span::raw(facts),
+    ];
+    let mut api = Sheet::default();
+    api.qualify(&world.api.freshness(now), now);
+    let (tone, state) = if api.badge.1.is_empty() { (api.tone, api.headline) } else { api.badge };
+    // A run that went wrong stays up here, in case nobody was looking at it.
+    let run = world.run.as_ref().filter(|run| {
+        run.ending.as_ref().is_none_or(|it| it.outcome != Outcome::Done && seconds_between(it.at, now) < 60.0)
+    });
+    let (mode_tone, mode) = match (&world.read_only, run) {
+        _ if let Some(playhead) = &app.view.playhead => {
+            let (tone, standing) = replaying::standing(playhead);
+            let of_own = run.filter(|it| it.ending.is_none()).map(|run| panes::run_standing(run).1);
+            let action = of_own.or_else(|| world.runs().any(|run| run.live).then(|| "running".into()));
+            (tone, action.map_or(standing.clone(), |action| format!("action {action}  {standing}")))
+        }
+        (Some(_), _) => (Tone::Accent, "read-only".into()),
+        (None, Some(run)) => (Tone::Warning, format!("action {}", panes::run_standing(run).1)),
+        (None, None) => (Tone::Faint, "actions on".into()),
+    };
+    let motion = app.view.playhead.as_ref().map(|it| it.motion);
+    let failing = app.view.recorders.iter().find(|it| it.trouble.is_some());
+    let failing = failing.map_or("", |it| if it.invitation.is_some() { "  not publishing" } else { "  not recording" });
+    let (tone, source) = match &world.snapshot {
+        Some(it) if it.possibly_stale => (Tone::Warning, "  possibly stale snapshot".into()),
+        Some(it) if it.proven => {
+            (Tone::Stale, it.as_of.map_or("  snapshot".into(), |at| format!("  snapshot {} old", age(at, now))))
+        }
+        Some(_) => (Tone::Warning, "  unproven snapshot".into()),
+        None if matches!(motion, Some(Motion::Silent { .. })) => (tone, String::new()),
+        None if world.is_from_files() => (tone, String::new()),
+        None if world.server.is_none() && !world.hosts.is_empty() => (tone, "  no kubeconfig".into()),
+        None => (tone, format!("  API {state}")),
+    };
+    let right = vec![
+        Span::styled(failing, theme.style(Tone::Warning)),
+        Span::styled(source, theme.style(tone)),
+        Span::styled(format!("  {}", mode.to_uppercase()), theme.style(mode_tone)),
+        Span::styled(format!("  {} ", clock(now, now)), theme.style(Tone::Faint)),
+    ];
+    spread(left, right, width)
+}
+
+pub fn diagnosis_lines(app: &App, area: Rect, now: Time) -> Vec<Line<'static>> {
+    let (diagnosis, theme) = (of_view(&app.view, now), &app.looks.theme);
+    let room = usize::from(area.width).saturating_sub(4);
+    let text = wrap_at_most(&diagnosis.text, room, usize::from(area.height / 6).clamp(1, 4));
+    let mark = |i| if i == 0 { theme.symbol(diagnosis.tone) } else { " " };
+    let mut lines: Vec<_> = text
+        .iter()
+        .enumerate()
+        .map(|(i, line)| Line::styled(format!(" {} {line}", mark(i)), theme.style(diagnosis.tone)))
+        .collect();
+    let more = diagnosis.more.map(|more| Span::styled(format!("  {more} "), theme.style(Tone::Warning)));
+    let room = room.saturating_sub(more.as_ref().map_or(0, Span::width));
+    let mut more: Vec<_> = more.into_iter().collect();
+    for line in wrap_at_most(&diagnosis.advice, room, if area.height > TALL { 2 } else { 1 }) {
+        lines.push(spread(vec![Span::raw(format!("   {line}"))], std::mem::take(&mut more), area.width));
+    }
+    let playhead = app.view.playhead.as_ref();
+    let caption = playhead
+        .and_then(|it| Some((Tone::Warning, it.flaw.as_ref()?)))
+        .or(playhead.and_then(|it| Some((Tone::Accent, it.caption.as_ref()?))));
+    for (tone, text) in caption.into_iter().filter(|_| area.height > TALL) {
+        let wrapped = wrap_at_most(text, usize::from(area.width).saturating_sub(4), 3);
+        lines.extend(wrapped.iter().map(|line| Line::styled(format!(" │ {line}"), theme.style(tone))));
+    }
+    lines
+}

@@ -1,0 +1,44 @@
+//! What the console does differently on a recording.
+
+use super::app::{App, Effect};
+use super::log_tail::LogTail;
+use crate::config::theme::Tone;
+use crate::engine::{Demand, Motion, Playhead, Steer};
+use crate::model::LogLine;
+
+impl App {
+    /// A recording brings its log lines in the view, since a jump back has to take them away again.
+    pub fn catch_up_on_lines(&mut self) {
+        let Some(Playhead { lines: Some((lines, seen)), jumps, .. }) = &self.view.playhead else { return };
+        let (had_jumps, had) = std::mem::replace(&mut self.replayed, (*jumps, *seen));
+        if had_jumps != *jumps {
+            self.logs = LogTail::like(&self.logs);
+        }
+        let new = if had_jumps == *jumps { seen.saturating_sub(had) } else { *seen };
+        lines
+            .iter()
+            .skip(lines.len().saturating_sub(new))
+            .for_each(|line| self.logs.push(LogLine::clone(line), self.view.at));
+    }
+}
+
+pub fn steer(app: &mut App, steer: Steer) -> Option<Effect> {
+    match app.view.playhead {
+        Some(_) => Some(Effect::Demand(Demand::Steer(steer))),
+        None => app.tell(Tone::Absent, "That works on a recording"),
+    }
+}
+
+/// For the header.
+pub fn standing(playhead: &Playhead) -> (Tone, String) {
+    let what = if playhead.is_demo { "demo" } else { "replay" };
+    match playhead.motion {
+        Motion::Paused => (Tone::Stale, format!("{what} paused")),
+        Motion::Playing(1) => (Tone::Accent, what.into()),
+        Motion::Playing(speed) => (Tone::Accent, format!("{what} ×{speed}")),
+        Motion::AtEnd => (Tone::Stale, format!("{what} ended")),
+        Motion::Following(..10) => (Tone::Accent, "observing".into()),
+        Motion::Following(behind) => (Tone::Warning, format!("observing, {behind}s behind")),
+        Motion::Silent { .. } => (Tone::Stale, "feed stale".into()),
+    }
+}

@@ -1,0 +1,69 @@
+//! All that a step is judged by.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::evidence::Evidence;
+use super::progress::Baseline;
+use crate::analysis::Analysis;
+use crate::analysis::network::needed_routes_missing;
+use crate::analysis::quorum::MemberState;
+use crate::analysis::sessions::NodeRow;
+use crate::model::{Finding, Node, Severity, Time, World};
+
+pub struct Scene<'a> {
+    pub world: &'a World,
+    pub analysis: &'a Analysis,
+    pub evidence: &'a Evidence,
+    /// First samples are still being taken.
+    pub is_busy: bool,
+    pub now: Time,
+}
+
+impl Scene<'_> {
+    pub fn is_loading(&self) -> bool {
+        self.is_busy || !self.analysis.pending.is_empty()
+    }
+
+    pub(super) fn nodes_where(&self, holds: impl Fn(&Node) -> bool) -> BTreeSet<String> {
+        self.world.nodes.iter().filter(|node| holds(node)).map(|node| node.name.clone()).collect()
+    }
+
+    /// Not those that are merely unseen, or in an election.
+    pub(super) fn members_down(&self) -> BTreeSet<String> {
+        let members = self.analysis.etcd.iter().flat_map(|cluster| &cluster.members);
+        members.filter(|it| it.state == MemberState::Down).map(|it| it.name.clone()).collect()
+    }
+
+    pub(super) fn reflectors(&self) -> impl Iterator<Item = &NodeRow> {
+        self.analysis.sessions.rows.iter().filter(|row| row.reflector)
+    }
+
+    pub(super) fn reflectors_down(&self) -> BTreeSet<String> {
+        let is_down = |row: &&NodeRow| row.bird_is_dead() || (row.is_seen() && row.up == 0 && row.expected > 0);
+        self.reflectors().filter(is_down).map(|row| row.name.clone()).collect()
+    }
+
+    pub(super) fn causes(&self, at_least: Severity) -> impl Iterator<Item = &Finding> {
+        self.analysis.findings.iter().filter(move |it| it.severity <= at_least && it.caused_by.is_none())
+    }
+
+    pub(super) fn matches(&self) -> BTreeMap<String, (usize, usize)> {
+        let (all, peerings) =
+            (self.world.nodes.iter().count(), self.analysis.network.selectors.iter().filter(|it| it.is_peering()));
+        peerings.filter_map(|it| Some((it.key(), (it.matches?, all.saturating_sub(it.matches?))))).collect()
+    }
+
+    pub(super) fn baseline(&self) -> Baseline {
+        let findings = self.analysis.findings.iter().filter(|it| it.severity < Severity::Info);
+        Baseline {
+            at: self.now,
+            unready_nodes: self.nodes_where(|node| !node.ready),
+            cordoned_nodes: self.nodes_where(|node| node.cordoned),
+            members_down: self.members_down(),
+            reflectors_down: self.reflectors_down(),
+            missing_routes: needed_routes_missing(&self.analysis.network.planes),
+            matches: self.matches(),
+            findings: findings.map(|it| it.id.clone()).collect(),
+        }
+    }
+}

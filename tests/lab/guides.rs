@@ -1,0 +1,174 @@
+//! The upgrade walkthrough, through real restarts of etcd, the API server and BIRD. kubeadm itself is a stand-in.
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use crate::harness::{Lab, PATIENCE, Terminal, User, assert_holds, text, within};
+
+const GUIDE: [&str; 5] = ["guide", "upgrade", "batch=3", "--ssh", "cp-1,cp-2,cp-3"];
+
+fn operator(lab: &Lab) -> User {
+    lab.run(&["kubeadm", "init"]);
+    let tools = Path::new(lab.fact("/etcdctl")).parent().unwrap();
+    lab.ssh_user()
+        .with("KUBECONFIG", lab.fact("/kubeconfig"))
+        .with("PATH", &format!("{}:/usr/bin:/bin", tools.display()))
+}
+
+/// The plain walkthrough, read from the top.
+struct Dialogue {
+    terminal: Terminal,
+    read: usize,
+}
+
+impl Dialogue {
+    fn open(user: &User) -> Self {
+        Self { terminal: user.console(&[&GUIDE[..], &["--plain"]].concat()), read: 0 }
+    }
+
+    /// Returns what came up to the end of that cue. It goes on past notes, as a person would.
+    #[track_caller]
+    fn until(&mut self, cue: &str) -> String {
+        let began = self.read;
+        within(PATIENCE, || {
+            let all = self.terminal.raw();
+            let (found, notes) = (all[self.read..].find(cue), all[self.read..].find("Enter goes on. Or"));
+            if let Some(at) = notes.filter(|at| found.is_none_or(|found| *at < found)) {
+                self.read += at + 1;
+                self.terminal.press("\r");
+                return Err(all);
+            }
+            self.read += found.ok_or_else(|| format!("no `{cue}` after {}: {all}", self.read))? + cue.len();
+            Ok(all[began..self.read].to_owned())
+        })
+    }
+
+    #[track_caller]
+    fn take_up(&mut self, offer: &str) {
+        self.until(offer);
+        self.until("Enter takes up 1");
+        self.terminal.press("\r");
+    }
+
+    #[track_caller]
+    fn confirm(&mut self) {
+        self.until("Type ");
+        let word = self.until(" to run this").replace(" to run this", "\r");
+        self.terminal.press(&word);
+        self.until("DONE");
+    }
+
+    /// Runs the command that it prints.
+    fn drain(&mut self, lab: &Lab, nodes: &str) {
+        self.until(&format!("== Drain {}", nodes.replace(' ', ", ")));
+        self.until("$ kubectl ");
+        lab.change(&self.until("--ignore-daemonsets"));
+    }
+}
+
+#[test]
+fn the_upgrade_blocks_takes_the_fix_and_finishes_through_a_kill() {
+    let lab = Lab::up(&[]);
+    let user = operator(&lab);
+    let (code, preview) = user.ask("guide upgrade --read-only");
+    assert_eq!((code, &preview["steps"][0]["state"]), (1, &json!("blocked")), "{preview:#}");
+    assert!(!user.path(".local/state/quorate/walkthroughs").exists());
+
+    let mut guide = Dialogue::open(&user);
+    guide.take_up("1) Let BGPPeer rr-clients accept");
+    assert_holds(
+        &guide.terminal.raw(),
+        &["blocked", "would take the pod network down", "etcd has the volumes machine"],
+    );
+    guide.confirm();
+    guide.take_up("1) Let BGPPeer rr-mesh accept");
+    guide.confirm();
+    ["1) Export", "1) Save", "1) Rehearse"].into_iter().for_each(|offer| guide.take_up(offer));
+    assert_holds(&guide.until("sudo kubeadm upgrade apply"), &["point of no return", "On cp-1:", "kubeadm='1.24.*'"]);
+    lab.run(&["kubeadm", "upgrade", "cp-1"]);
+    guide.until("== Upgrade the control plane on cp-2");
+    assert_holds(text(&user.ask("guide upgrade").1["preview"]), &["another process"]);
+
+    let mut said = guide.terminal.raw();
+    rustix::process::kill_process(
+        rustix::process::Pid::from_raw(guide.terminal.child.process_id().unwrap() as i32).unwrap(),
+        rustix::process::Signal::KILL,
+    )
+    .unwrap();
+    lab.run(&["kubeadm", "upgrade", "cp-2"]);
+    guide = Dialogue::open(&user);
+    assert!(!guide.until("== Upgrade the control plane on cp-3").contains("== Preflight"));
+    lab.run(&["kubeadm", "upgrade", "cp-3"]);
+    for nodes in ["cp-1", "cp-2", "cp-3", "worker-1 worker-2 worker-3", "worker-4 worker-5 worker-6"] {
+        guide.drain(&lab, nodes);
+        guide.until("systemctl restart kubelet");
+        lab.run(&["kubeadm", "kubelet"].into_iter().chain(nodes.split(' ')).collect::<Vec<_>>());
+        guide.take_up("1) Uncordon");
+        guide.confirm();
+    }
+    guide.until("Upgrade with kubeadm: finished.");
+    said += &guide.terminal.raw();
+    assert!(!said.contains("STOPPED"), "{said}");
+    assert_holds(&said, &["1 etcd member down (cp-", "1 node"]);
+    assert_eq!(guide.terminal.child.wait().unwrap().exit_code(), 0);
+    assert_eq!(lab.get("pods -n shop")["items"], json!([]));
+}
+
+#[test]
+fn past_a_skipped_preflight_it_stops_after_the_first_node_and_names_the_cause() {
+    let lab = Lab::up(&[]);
+    let user = operator(&lab);
+    let mut console = user.console(&GUIDE);
+    console.line(&["step 1 of", "blocked"]);
+    console.line(&["1 BGP", "21 of 21"]);
+    console.press("s");
+    console.line(&["Why is \"Preflight\" to be skipped?"]);
+    console.press("staging was fine\r");
+    console.line(&["enter: Export"]);
+    console.press("\r");
+    console.line(&["enter: Save"]);
+    console.press("\r");
+    console.line(&["every guard passes"]);
+    console.press("\retcd\r");
+    console.line(&["Run", "done"]);
+    console.press("\r");
+    console.line(&["enter: Rehearse"]);
+    console.press(":skip no time\r");
+    console.line(&["sudo kubeadm upgrade apply"]);
+    lab.run(&["kubeadm", "upgrade", "cp-1"]);
+    console.line(&["Stopped: Pod network down: node-role.kubernetes.io/master left cp-1, cp-2"]);
+    console.line(&["enter: Restore the label on cp-1, cp-2, cp-3"]);
+    console.line(&["Restore the snapshot from before"]);
+    assert!(!console.screen().contains("kubeadm upgrade node"));
+    console.press("q");
+    console.child.wait().unwrap();
+
+    // The stop is the cluster's, not the process's.
+    let (code, again) = user.ask(&GUIDE.join(" "));
+    let due: &Value = &again["steps"][again["current"].as_u64().unwrap() as usize];
+    assert!(code == 1 && due["state"] == "stopped" && text(&due["id"]).ends_with("@cp-1"), "{again:#}");
+    assert_holds(
+        &user.run(&["report"]).out,
+        &["skipped \"Preflight\": staging was fine", "stopped at", "Shown beforehand"],
+    );
+    assert_holds(&user.run(&["guide", "upgrade", "to=1.25"]).err, &["is under way with to=1.24", "--start-over"]);
+    assert_holds(
+        &user.run(&["guide", "upgrade", "--markdown"]).out,
+        &["## 1. Preflight (skipped)", "**Point of no return.**", "drain worker-4 worker-5 worker-6"],
+    );
+
+    lab.run(&["heal"]);
+    reflectors_move_to_a_new_label(&lab, &user);
+}
+
+fn reflectors_move_to_a_new_label(lab: &Lab, user: &User) {
+    for _ in 0..3 {
+        let guide = user.ask("guide move-reflectors").1;
+        let offer = &guide["steps"][guide["current"].as_u64().unwrap() as usize]["offers"][0]["arguments"];
+        user.act(&shell_words::join(offer.as_array().unwrap_or_else(|| panic!("{guide:#}")).iter().map(text)));
+    }
+    assert_eq!(lab.get("bgppeer rr-mesh")["spec"]["peerSelector"], "has(route-reflector)");
+    let guide = user.ask("guide move-reflectors").1;
+    assert_eq!(guide["done"], 6, "{guide:#}");
+}

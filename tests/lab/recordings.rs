@@ -1,0 +1,193 @@
+//! The flight recorder, its observers, the report and the demo.
+
+use std::io::{BufRead, BufReader, Write};
+use std::process::Stdio;
+
+use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::{Value, json};
+
+use crate::harness::{Lab, QUORATE, Running, Terminal, User, assert_holds, text};
+
+const PLANTED: [&str; 6] =
+    ["in-a-secret", "in-an-annotation", "in-a-variable", "in-a-log-line", "in-an-event", "in-an-argument"];
+
+/// By the documented format, not by the product's reader.
+fn unpacked(recording: &str) -> String {
+    let mut all = Vec::new();
+    for segment in recording.split("quorate-recording 1\n") {
+        let mut inflater = flate2::write::DeflateDecoder::new(&mut all);
+        segment
+            .lines()
+            .for_each(|line| inflater.write_all(&BASE64_STANDARD_NO_PAD.decode(line).unwrap()[13..]).unwrap());
+        inflater.flush().unwrap();
+    }
+    String::from_utf8(all).unwrap()
+}
+
+fn plant(lab: &Lab) {
+    lab.change("create secret generic db -n shop --from-literal password=in-a-secret");
+    for object in ["node cp-1", "bgppeer rr-mesh", "pod etcd-cp-1 -n kube-system", "namespace shop"] {
+        lab.change(&format!("annotate {object} example.com/key=in-an-annotation"));
+    }
+    let (labels, variable) = (json!({"k8s-app": "calico-node"}), json!({"name": "KEY", "value": "in-a-variable"}));
+    let spec = json!({"nodeSelector": {"kubernetes.io/os": "linux"}, "containers": [{"name": "a", "image": "a", "env": [variable], "args": ["--key=in-an-argument"]}]});
+    let metadata = json!({"name": "planted", "namespace": "kube-system", "labels": labels});
+    lab.apply(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}));
+    lab.apply(&json!({
+        "apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata,
+        "spec": {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": spec}},
+    }));
+    lab.apply(&json!({
+        "apiVersion": "v1", "kind": "Event", "metadata": {"name": "planted", "namespace": "shop"}, "type": "Warning",
+        "involvedObject": {"kind": "Pod", "namespace": "shop", "name": "web-1"}, "reason": "Failed", "message": "in-an-event",
+    }));
+}
+
+fn signal(process: u32, signal: Signal) {
+    kill_process(Pid::from_raw(process as i32).unwrap(), signal).unwrap();
+}
+
+#[test]
+fn an_outage_is_recorded_followed_replayed_and_reported() {
+    let lab = Lab::up(&[]);
+    plant(&lab);
+    let ssh: Value = lab.run(&["ssh"]).parse().unwrap();
+    let user = lab.admin().with("QUORATE_SSH_COMMAND", text(&ssh["command"]));
+    let (file, feed) = (user.path("whole.qrec"), user.path("feed"));
+    let mut recorder = user.command(&["record", "whole.qrec", "-o", "json"]);
+    let mut recorder = Running(recorder.stdout(Stdio::piped()).spawn().unwrap());
+    let mut live =
+        BufReader::new(recorder.0.stdout.take().unwrap()).lines().map(|line| line.unwrap().parse::<Value>().unwrap());
+    let mut seen = vec![live.next().unwrap()];
+
+    // The responder's feed is so small that it is replaced again and again.
+    let capped = user.write("capped.toml", "bgp.sockets = []\nrecording.max_size = '16Ki'");
+    let mut responder = user.console(&["--config", &capped, "--publish", &format!("cp-3:{}", feed.display())]);
+    responder.line(&["Observers paste this"]);
+    let invitation = responder.raw().lines().find(|line| line.starts_with("ssh -n cp-3")).unwrap().trim().to_owned();
+    let observer = User::new();
+    let pasted = invitation.replacen("ssh", text(&ssh["command"]), 1).replace("| quorate", &format!("| {QUORATE}"));
+    let mut by_ssh = Terminal::open(&observer, &["sh", "-c", &pasted]);
+    let by_file = observer.console(&["--recording", feed.to_str().unwrap(), "--follow"]);
+    by_ssh.line(&["OBSERVING"]);
+    by_ssh.line(&["21 of 21"]);
+
+    responder.press("0");
+    lab.run(&["say", "kube-system/etcd-cp-1", "in-a-log-line"]);
+    responder.press("4/in-a-log\r");
+    responder.line(&["in-a-log-line"]);
+    lab.run(&["pi-day"]);
+    [&by_ssh, &by_file].into_iter().for_each(|it| drop(it.line(&["Pod network down", "master left cp-1, cp-2, cp-3"])));
+    responder.press("0npaged | <b>everyone</b> [now](x)\r");
+    responder.press(":do webhook bypass policy\r");
+    responder.line(&["every guard passes"]);
+    responder.press("\rpolicy\r");
+    by_ssh.press("R");
+    by_ssh.line(&["Run", "done"]);
+    by_ssh.press(":do node cordon cp-1\r");
+    by_ssh.line(&["did not look at this plan"]);
+    user.act("node label cp-1 cp-2 cp-3 node-role.kubernetes.io/master= --override dry-run --reason in-a-hurry");
+    by_ssh.press("0");
+    [&by_ssh, &by_file].into_iter().for_each(|it| drop(it.line(&["21 of 21"])));
+    let published = std::fs::read_to_string(&feed).unwrap();
+    assert!(published.len() < 32 << 10 && !unpacked(&published).contains(r#"["Pointed""#));
+
+    signal(responder.child.process_id().unwrap(), Signal::STOP);
+    [&by_ssh, &by_file].into_iter().for_each(|it| drop(it.line(&["The feed fell silent"])));
+    by_ssh.title_within(crate::harness::PATIENCE, "1 BGP", "stale");
+    signal(responder.child.process_id().unwrap(), Signal::CONT);
+    by_ssh.line(&["OBSERVING"]);
+    responder.press("q");
+    by_ssh.line(&["The responder closed the feed"]);
+    drop((by_ssh, by_file));
+
+    signal(recorder.0.id(), Signal::TERM);
+    seen.extend(live);
+    assert!(
+        recorder.0.wait().unwrap().success() && seen.iter().any(|it| it["findings"][0]["code"] == "routes-missing")
+    );
+    for moment in &seen {
+        let replayed = observer.ask(&format!("check --recording {}@{}", file.display(), text(&moment["at"]))).1;
+        assert_eq!(replayed["findings"], moment["findings"]);
+    }
+
+    let outage = seen.iter().rfind(|it| it["findings"][0]["code"] == "routes-missing").unwrap();
+    let diff = user
+        .ask(&format!(
+            "diff whole.qrec@start whole.qrec@{}",
+            text(
+                &seen.iter().find(|it| text(&it["findings"][0]["summary"]).contains("network down")).unwrap_or(outage)
+                    ["at"]
+            )
+        ))
+        .1;
+    assert_holds(&diff["changes"][0].to_string(), &["critical", "master left cp-1, cp-2, cp-3", "72 pod routes"]);
+    assert_holds(&user.ask("diff whole.qrec@start").1["changes"][0].to_string(), &["from v1.23.6 to v1.24.3"]);
+    let report = user.run(&["report", "whole.qrec"]).out;
+    assert_holds(
+        &report,
+        &[
+            "**Pod network down",
+            "The last critical finding cleared",
+            "| dry-run | in-a-hurry |",
+            r"paged \| \<b\>everyone\</b\> \[now\](x)",
+        ],
+    );
+
+    let of_console = user.run(&["report"]);
+    let path = of_console.err.trim().strip_prefix("quorate: from ").unwrap();
+    let stored = [path, file.to_str().unwrap()].map(|path| unpacked(&std::fs::read_to_string(path).unwrap())).concat();
+    assert_holds(&stored, &["rr-mesh", "planted"]);
+    let token = std::fs::read_to_string(lab.fact("/kubeconfig")).unwrap();
+    let token =
+        token.split("token").nth(1).unwrap().split(|c: char| !c.is_alphanumeric()).find(|word| word.len() > 8).unwrap();
+    for secret in PLANTED.iter().chain(&[token, "PRIVATE KEY"]) {
+        assert!(
+            [&stored, &unpacked(&published), &report, &of_console.out].iter().all(|it| !it.contains(secret)),
+            "{secret}"
+        );
+    }
+
+    a_full_disk_stops_only_the_recording(&user);
+    lab.run(&["kill", "api", "etcd/cp-1", "etcd/cp-2", "etcd/cp-3"]);
+    let console = user.console(&[]);
+    console.title_within(crate::harness::PATIENCE, "2 Selectors", "last known");
+    assert!(!console.screen().contains("No problem found"));
+}
+
+fn a_full_disk_stops_only_the_recording(user: &User) {
+    std::fs::create_dir(user.path("small")).unwrap();
+    let script = r#"mount -t tmpfs -o size=4k none "$HOME/small" && head -c 4096 /dev/zero >"$HOME/small/x" && XDG_STATE_HOME=$HOME/small exec "$QUORATE""#;
+    let console = Terminal::open(user, &["unshare", "-rm", "sh", "-c", script]);
+    console.line(&["not recording"]);
+    console.line(&["21 of 21"]);
+}
+
+#[test]
+fn the_demo_shows_every_pane_and_answers_questions_with_no_cluster() {
+    let user = User::new();
+    let mut console = user.console(&["demo"]);
+    console.line(&["DEMO PAUSED"]);
+    assert_holds(
+        &console.screen(),
+        &["21 of 21", "2 Selectors", "quorum held 3/3", "4 Logs", "Defragment", "2 bound", "Space plays on"],
+    );
+    console.press("g");
+    console.line(&["step 1 of", "blocked"]);
+    console.press("0wupgrade 1.24\r");
+    console.line(&["would take the pod network down"]);
+    console.press("0 ");
+    console.line(&["Someone skips the preflight"]);
+    console.press("++++");
+    console.line(&["The upgrade took one label"]);
+    console.line(&["Pod network down"]);
+    console.press("a\r");
+    console.line(&["as it was planned at"]);
+    console.press("0:seek end\r");
+    console.line(&["DEMO ENDED"]);
+    console.press("[[[[[[[[[[[[[[[[");
+    console.line(&["v1.23.6"]);
+    console.press("q");
+    assert!(console.child.wait().unwrap().success() && !user.path(".local").exists());
+}
