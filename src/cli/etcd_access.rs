@@ -95,7 +95,6 @@ impl Sources {
         };
         Ok(Some(pair))
     }
-
 }
 
 fn read_password(file: &Path) -> Result<String, Failure> {
@@ -118,4 +117,3 @@ fn seeds(origin: &str, lists: &[String], tls: bool) -> Result<Seeds, Failure> {
     }
     Ok(Seeds { origin: origin.into(), addresses })
 }
-

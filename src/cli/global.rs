@@ -72,4 +72,3 @@ pub enum Format {
     Text,
     Json,
 }
-

@@ -6,8 +6,8 @@ mod check;
 mod console;
 mod diff;
 mod doctor;
-mod export;
 mod etcd_access;
+mod export;
 mod gather;
 mod global;
 mod guide;
@@ -42,7 +42,7 @@ struct Arguments {
     #[command(subcommand)]
     command: Option<Command>,
     #[command(flatten)]
-    global: sources::Global,
+    global: global::Global,
     /// With --recording: stay at its end as it grows [default for stdin, and for one that is growing]
     #[arg(long, requires = "recording", help_heading = "Recording")]
     follow: bool,

@@ -14,9 +14,10 @@ use crate::model::text::{clean, clock};
 use crate::model::{Time, World, seconds_between};
 use crate::recording::notes::Notebook;
 use crate::recording::shelf::Shelf;
-use crate::recording::{Cursor, Reel, source};
+use crate::recording::{Cursor, Reel, as_recorded, source};
 
 const GAP_SECONDS: f64 = 15.0;
+const NOTES_WITHIN_SECONDS: f64 = 86_400.0;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -32,7 +33,7 @@ pub async fn run(sources: &Sources, Arguments { file }: Arguments) -> Result<Exi
     };
     let reel = source::open(&path, false)?.reel;
     let mut draft = replay(&reel, source::moment(&reel, time.as_deref().unwrap_or("end"))?)?;
-    add_from_this_machine(&mut draft.world, draft.span, sources.nothing().state_folder);
+    add_from_this_machine(&mut draft.world, draft.span, if time.is_some() { 0.0 } else { NOTES_WITHIN_SECONDS }, sources.nothing().state_folder);
     if sources.wants_json() {
         let moments = draft.moments().into_iter().map(|it| json!({ "at": it.at, "about": it.topic, "severity": it.severity, "text": it.text }));
         let (began, ends, timeline) = (draft.span.0, draft.span.1, moments.collect::<Vec<_>>());
@@ -76,17 +77,17 @@ fn replay(reel: &Reel, until: Time) -> Result<Postmortem, Stop> {
 }
 
 /// The journal knows how a run ended after the recording did, and notes may have been added since.
-fn add_from_this_machine(world: &mut World, (began, ends): (Time, Time), state: Option<PathBuf>) {
+fn add_from_this_machine(world: &mut World, (began, ends): (Time, Time), notes_within: f64, state: Option<PathBuf>) {
     let mut runs = Journal::in_folder(state.as_deref()).read(usize::MAX).all;
     runs.retain(|run| run.began <= ends);
     let recorded: Vec<_> = world.journal.iter().filter(|it| runs.iter().all(|own| own.id != it.id)).cloned().collect();
     runs.extend(recorded);
     runs.sort_by_key(|run| run.began);
-    world.journal = Arc::new(runs);
+    world.journal = Arc::new(runs.into_iter().map(as_recorded).collect());
     let notes = Notebook::new(state.as_deref(), Some(world.cluster_id())).since(began);
     let is_new = |note: &crate::model::Note| {
-        seconds_between(ends, note.at) < 86_400.0 && world.notes.iter().all(|it| it.at != note.at)
+        seconds_between(ends, note.at) < notes_within && world.notes.iter().all(|it| it.at != note.at)
     };
-    let later: Vec<_> = notes.into_iter().filter(is_new).collect();
+    let later: Vec<_> = notes.into_iter().filter(is_new).map(as_recorded).collect();
     Arc::make_mut(&mut world.notes).extend(later);
 }

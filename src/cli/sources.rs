@@ -8,9 +8,8 @@ use super::global::{Format, Global};
 use crate::Selector;
 use crate::config::{self, LogSelector, Settings, safety};
 use crate::engine::{
-    Access, BalancerOptions, BirdOptions, CALICO_SOCKETS, Catalogue, Connections, 
-    Extent, Files, GuideOptions, LogOptions, Options, Playback, SurveyOptions, Target,
-    fingerprint, open_snapshot,
+    Access, BalancerOptions, BirdOptions, CALICO_SOCKETS, Catalogue, Connections, Extent, Files, GuideOptions,
+    LogOptions, Options, Playback, SurveyOptions, Target, fingerprint, open_snapshot,
 };
 use crate::model::{Failure, Problem, Route};
 use crate::recording::source;

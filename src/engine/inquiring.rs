@@ -13,7 +13,7 @@ use tokio::time::{Instant, timeout};
 use super::surveying::survey_for;
 use super::{Remote, View, open_snapshot};
 use crate::analysis::what_if;
-use crate::backend::inventory;
+use crate::backend::inventory::{self, Origin};
 use crate::backend::json::items;
 use crate::backend::kubernetes::encode;
 use crate::model::text::{bytes, clock, number};
@@ -101,7 +101,10 @@ impl Remote {
             Question::Budgets => self.listed("/apis/policy/v1/poddisruptionbudgets?resourceVersion=0").await,
             Question::KubeadmConfig => {
                 let id = ObjectRef::of("v1", "ConfigMap", Some("kube-system"), "kubeadm-config");
-                let map = in_time(self.site.api.clone()?.object(&id)).await?;
+                let map = match self.origin()? {
+                    Origin::Api(api) => in_time(api.object(&id)).await?,
+                    Origin::Store(store) => Some(in_time(store.object(&id)).await?),
+                };
                 let config = map.and_then(|map| {
                     serde_saphyr::from_str::<Value>(map["data"]["ClusterConfiguration"].as_str()?).ok()
                 });

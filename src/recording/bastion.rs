@@ -13,6 +13,8 @@ pub struct Bastion {
     path: String,
     connection: Option<Child>,
     length: u64,
+    /// We made the file, so a new connection may replace it.
+    is_ours: bool,
 }
 
 impl Bastion {
@@ -34,7 +36,7 @@ impl Bastion {
             file => file.into(),
         };
         let path = if path.starts_with('/') { path } else { format!("./{path}") };
-        Ok(Self { ssh, host: host.into(), path, connection: None, length: 0 })
+        Ok(Self { ssh, host: host.into(), path, connection: None, length: 0, is_ours: false })
     }
 
     pub fn place(&self) -> String {
@@ -51,13 +53,14 @@ impl Bastion {
 
     /// With `may_prompt`, ssh can use the terminal during this call.
     pub fn connect(&mut self, may_prompt: bool) -> io::Result<()> {
-        let words = ["sh", "-c", include_str!("bastion.sh"), "quorate", &self.path];
+        let words = ["sh", "-c", include_str!("bastion.sh"), "quorate", &self.path, if self.is_ours { "ours" } else { "new" }];
         let mut command = lone_command(&self.ssh, &self.host, &words, may_prompt);
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
         let mut said = child.stdout.take().into_iter().flat_map(|out| BufReader::new(out.take(1 << 20)).lines());
         let path = said.find_map(|line| line.ok()?.strip_prefix("ready ").map(clean));
         (self.connection, self.length) = (Some(child), 0);
         self.path = path.ok_or_else(|| self.hang_up())?;
+        self.is_ours = true;
         Ok(())
     }
 

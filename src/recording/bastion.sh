@@ -1,8 +1,8 @@
 #!/bin/sh
 # Copies a feed from standard input to the file that is named. The line `anew` replaces that file with an empty one.
 path=$1
-if [ -e "$path" ] && { [ ! -f "$path" ] || head -n 1 "$path" | grep -qv '^quorate-recording '; }; then
-  echo "$path is there already, and is not a feed" >&2
+if [ -e "$path" ] && [ "$2" != ours ]; then
+  echo "$path is there already; remove it, or name another" >&2
   exit 1
 fi
 anew() {

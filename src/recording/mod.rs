@@ -20,3 +20,4 @@ pub use cursor::Cursor;
 pub use frame::{Marks, Planned};
 pub use recorder::{Outlet, Recorder, RecorderState, Stdout, Turn};
 pub use reel::Reel;
+pub use wire::as_recorded;

@@ -84,6 +84,8 @@ impl Reel {
         let (began, mut chain) = match self.place {
             Place::Segment(began, chain) if !line.is_empty() => (Some(began), chain),
             Place::AfterHeader if !line.is_empty() => (None, 0),
+            // A checkpoint whose header is damaged or gone.
+            Place::Preamble if Packed::of_line(line, &mut 0).is_some() => (None, 0),
             _ => return Ok(()),
         };
         let Some(packed) = Packed::of_line(line, &mut chain) else {

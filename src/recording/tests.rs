@@ -190,6 +190,14 @@ fn text_is_cleaned_on_the_way_in_and_secrets_are_left_out() {
         Event::RouteWanted(route),
         Event::Journal(vec![elsewhere]),
         Event::Cloud(Err(failure)),
+        Event::Guide(Some(Guide {
+            inputs: vec![("options".into(), "--set-command 'curl -u a:hunter2'".into())],
+            steps: vec![GuideStep {
+                offers: vec![Offer::new("Ramp", ["traffic", "--get-command", "curl -u a:hunter2"])],
+                ..GuideStep::default()
+            }],
+            ..Guide::default()
+        })),
         Event::Version("\x1b[2J".into()),
     ] {
         turn.world.apply(event, at(0));

@@ -20,6 +20,8 @@ pub struct Out {
     pub text: String,
     /// Free text is being written, which may quote a secret.
     pub hides: bool,
+    /// The last word was an option that takes a command, whose arguments may hold anything.
+    is_before_command: bool,
 }
 
 pub trait Wire: Sized {
@@ -31,6 +33,13 @@ pub trait Wire: Sized {
     fn is_blank(&self) -> bool {
         false
     }
+}
+
+/// Without what a recording would leave out or hide.
+pub fn as_recorded<T: Wire>(value: T) -> T {
+    let mut out = Out::default();
+    value.write(&mut out);
+    serde_json::from_str(&out.text).ok().and_then(|json| T::read(&json)).unwrap_or(value)
 }
 
 impl Out {
@@ -57,7 +66,14 @@ impl Out {
     }
 
     fn string(&mut self, text: &str) {
-        let text = if self.hides { hide_secrets(text) } else { text.into() };
+        let option = ["--set-command", "--get-command"].iter().filter_map(|it| Some(text.find(it)? + it.len())).min();
+        let is_command = std::mem::replace(&mut self.is_before_command, self.hides && option == Some(text.len()));
+        let text = match option.filter(|end| *end < text.len()) {
+            _ if !self.hides => text.into(),
+            _ if is_command => "[hidden]".into(),
+            Some(end) => format!("{} [hidden]", hide_secrets(&text[..end])).into(),
+            None => hide_secrets(text),
+        };
         self.text += &serde_json::to_string(&text).unwrap_or_default();
     }
 }

@@ -109,6 +109,10 @@ impl Condition {
         )
     }
 
+    pub fn is_of_a_file(&self) -> bool {
+        matches!(self, Self::Exported(_) | Self::Snapshot(_) | Self::Rehearsed(_))
+    }
+
     pub fn questions(&self) -> Vec<Question> {
         let pods = |nodes: &[String]| nodes.iter().cloned().map(Question::Pods).collect::<Vec<_>>();
         match self {

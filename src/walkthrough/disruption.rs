@@ -32,6 +32,11 @@ fn has_lasted(since: &mut Option<Time>, holds: bool, now: Time) -> f64 {
 }
 
 impl Watch {
+    /// More is down than expected, though not yet for long enough to stop.
+    pub fn is_in_doubt(&self) -> bool {
+        self.excessive_since.is_some()
+    }
+
     /// `own` are the step's nodes.
     pub fn look(&mut self, scene: &Scene, expect: &Expectation, own: &[String], before: &Baseline) -> Option<Stop> {
         let is_others = |name: &String| !own.is_empty() && !own.contains(name) && scene.world.nodes.get(name).is_some();
@@ -59,6 +64,7 @@ impl Watch {
         let is_excessive = has_lasted(&mut self.excessive_since, excess.is_some(), scene.now) >= EXCESS_FOR_SECONDS;
         let is_expected = |it: &Finding| {
             it.code == "node-isolated"
+                && scene.isolated().all(|node| own.contains(node) || before.unready_nodes.contains(node))
                 && it.subject.strip_prefix("Node/").is_some_and(|node| own.iter().any(|own| own == node))
         };
         let patience = if api_is_away && !expect.api {

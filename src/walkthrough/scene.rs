@@ -43,6 +43,14 @@ impl Scene<'_> {
         self.reflectors().filter(is_down).map(|row| row.name.clone()).collect()
     }
 
+    pub(super) fn isolated(&self) -> impl Iterator<Item = &String> {
+        let mut down: BTreeMap<&String, usize> = BTreeMap::new();
+        let ends = self.analysis.sessions.down.iter().flat_map(|it| [Some(&it.node), it.row.peer_node.as_ref()]);
+        ends.flatten().for_each(|end| *down.entry(end).or_default() += 1);
+        let rows = self.analysis.sessions.rows.iter();
+        rows.filter(move |row| down.get(&row.name).is_some_and(|down| *down >= row.expected)).map(|row| &row.name)
+    }
+
     pub(super) fn causes(&self, at_least: Severity) -> impl Iterator<Item = &Finding> {
         self.analysis.findings.iter().filter(move |it| it.severity <= at_least && it.caused_by.is_none())
     }

@@ -1,6 +1,6 @@
 //! A walkthrough laid out for one cluster: its inputs settled, its rounds unrolled and its commands exact.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
@@ -273,6 +273,14 @@ impl StepDefinition {
 }
 
 impl Step {
+    /// Those nodes were cordoned before, for reasons of their own.
+    pub fn leave_cordoned(&mut self, nodes: &BTreeSet<String>) {
+        let Some(words) = self.action.as_mut().filter(|it| it.len() > 2 && it[..2] == ["node", "uncordon"]) else { return };
+        let before = shell_words::join(&*words);
+        words.retain(|word| !nodes.contains(word));
+        self.shown.commands.iter_mut().for_each(|it| *it = it.replace(&before, &shell_words::join(&*words)));
+    }
+
     pub fn offer(&self) -> Option<Offer> {
         Some(Offer::new(&self.shown.title, self.action.clone()?))
     }

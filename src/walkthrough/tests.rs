@@ -64,7 +64,7 @@ fn every_built_in_walkthrough_lays_out_with_no_placeholder_left() {
     for (name, inputs) in all {
         let (_, text) = definition::BUILT_IN.iter().find(|(own, _)| *own == name).unwrap();
         let guide = Bench::of(Definition::parse(Path::new(name), text).unwrap(), inputs, None).walk.guide(None, true);
-        let runbook = markdown::runbook(&guide, "");
+        let runbook = super::markdown::runbook(&guide, "");
         assert!(template::placeholders(&runbook).next().is_none(), "{runbook}");
         assert_eq!(guide.steps.iter().any(|it| it.is_point_of_no_return), ["upgrade", "restore"].contains(&name));
         if name == "upgrade" {
@@ -120,7 +120,8 @@ fn only_more_than_the_expected_disruption_stops_it() {
     assert!(late.state == Stage::Stopped && late.commands.is_empty() && late.remark.unwrap().contains("for over 60 s"));
     assert_eq!(it.at(64, [Serves; 3]).commands, ["reboot"]);
 
-    assert_eq!(it.at(65, [Serves, DOWN, Serves]).state, Stage::Asking);
+    let doubtful = it.at(65, [Serves, DOWN, Serves]);
+    assert!(!doubtful.is_judged() && doubtful.commands.is_empty());
     assert!(it.at(71, [Serves, DOWN, Serves]).remark.unwrap().contains("touches only cp-1"));
     let lost = it.at(72, [DOWN, DOWN, Electing]);
     assert_eq!(
@@ -203,5 +204,36 @@ fn an_edit_is_what_neither_kubeadm_nor_its_config_would_write() {
             hand_edits::of("etcd", &manifest, &json!({"etcd": {"local": {"extraArgs": extra}}})),
             ["etcd has the flags --snapshot-count, --log-level, --metrics", "etcd has the requests memory=2Gi"]
         );
+    }
+}
+
+#[test]
+fn a_node_that_was_cordoned_before_stays_so() {
+    let uncordon = "action = 'node uncordon worker-1 worker-2'\nuntil = ['uncordoned worker-1 worker-2']";
+    let steps = step("baseline", "check = ['baseline']") + &step("drain", "run = []") + &step("back", uncordon);
+    let mut it = Bench::of(parse(&steps).unwrap(), &[], None);
+    for n in [1, 2] {
+        it.world.apply(Event::Nodes(Update::Put(Node { cordoned: true, ..node(&format!("worker-{n}"), 10 + n) })), at(1));
+        it.at(1, [Serves; 3]);
+    }
+    it.walk.obey(Order::Confirm("drain".into()), at(1)).unwrap();
+    let due = it.at(2, [Serves; 3]);
+    assert_eq!((due.offers[0].arguments.join(" "), &*due.commands[0]), ("node uncordon worker-2".into(), "quorate node uncordon worker-2"));
+}
+
+#[test]
+fn a_lost_snapshot_is_saved_again_only_before_the_point_of_no_return() {
+    let steps = step("save", "action = 'etcd save /a'\nuntil = ['snapshot /a']")
+        + &step("apply", "run = []\npoint_of_no_return = true")
+        + &step("next", "run = []");
+    let file = |is_there| Evidence(vec![(Question::Snapshot("/a".into()), Ok(Answer::File(is_there, String::new())))]);
+    let mut it = Bench::of(parse(&steps).unwrap(), &[], None);
+    it.evidence = file(true);
+    for due in ["save", "next"] {
+        it.at(1, [Serves; 3]);
+        let mut resumed = Bench::of(parse(&steps).unwrap(), &[], Some(it.walk.progress.clone()));
+        resumed.evidence = file(false);
+        assert_eq!(resumed.at(2, [Serves; 3]).id, due);
+        let _ = it.walk.obey(Order::Confirm("apply".into()), at(1));
     }
 }

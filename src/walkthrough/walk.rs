@@ -174,12 +174,19 @@ impl Walk {
             let Some(worst) = lasting.map(|it| self.judge(scene).judge(it)).max_by_key(|it| it.verdict) else {
                 continue;
             };
+            // Saved again now, it would pass for the state from before.
+            let is_passed = |it: &Step| it.shown.is_point_of_no_return && self.progress.settled.contains_key(&it.shown.id);
+            let is_too_late = self.steps[i].conditions.iter().any(Condition::is_of_a_file) && self.steps[i..].iter().any(is_passed);
             let shown = &mut self.steps[i].shown;
             match worst.verdict {
                 Judgement::Awaited => continue,
                 Judgement::Holds | Judgement::Mind => {}
                 Judgement::Unknown => {
                     shown.remark = Some(format!("Done earlier, and not confirmed now. {}", worst.detail))
+                }
+                Judgement::Fails if is_too_late => {
+                    shown.remark = Some(format!("Done earlier, and too late to do again. {}", worst.detail));
+                    self.news.push((Severity::Warning, format!("no longer there: {}. {}", shown.title, worst.detail)));
                 }
                 Judgement::Fails => {
                     self.news.push((Severity::Warning, format!("due again: {}. {}", shown.title, worst.detail)));
@@ -222,7 +229,9 @@ impl Walk {
 
     /// The restore of the snapshot that an earlier step saved.
     fn restore(&self, before: usize) -> Option<Offer> {
-        let saved = |step: &&Step| self.progress.settled.get(&step.shown.id).is_some_and(|it| it.skipped.is_none());
+        let saved = |step: &&Step| {
+            step.shown.remark.is_none() && self.progress.settled.get(&step.shown.id).is_some_and(|it| it.skipped.is_none())
+        };
         self.steps[..before].iter().rev().filter(saved).flat_map(|step| &step.conditions).find_map(|it| match it {
             Condition::Snapshot(file) => {
                 Some(Offer::new("Restore the snapshot from before", ["etcd", "restore", file, "--saved-manifests"]))
@@ -233,6 +242,7 @@ impl Walk {
 
     fn assess(&mut self, i: usize, scene: &Scene) -> GuideStep {
         let stop = self.stop(i, scene);
+        self.progress.baseline.iter().for_each(|before| self.steps[i].leave_cordoned(&before.cordoned_nodes));
         let (step, mut judge) = (&self.steps[i], self.judge(scene));
         let mut due = step.shown.clone();
         if let Some(Stop { why, cause }) = stop {
@@ -242,8 +252,13 @@ impl Walk {
             due.offers = cause.into_iter().flat_map(|it| it.actions).chain(self.restore(i)).collect();
             self.holding_since = None;
             return due;
-        } else if !self.unchecked.is_empty() {
-            due.conditions.push(Judged::new(Judgement::Awaited, "Checking the earlier steps against the cluster."));
+        } else if !self.unchecked.is_empty() || self.watch.is_in_doubt() {
+            let why = match self.watch.is_in_doubt() {
+                true => format!("More than expected: {}. Looking whether it lasts.", self.watch.down.join(", ")),
+                false => "Checking the earlier steps against the cluster.".into(),
+            };
+            due.conditions.push(Judged::new(Judgement::Awaited, why));
+            self.holding_since = None;
             return GuideStep { state: Stage::Waiting, commands: Vec::new(), place: None, ..due };
         }
         due.conditions = step.conditions.iter().map(|it| judge.judge(it)).collect();

@@ -130,7 +130,7 @@ fn no_action_changes_anything_by_any_route() {
     let audit = lab.log("audit.log").split_off(audited);
     let is_harmless = |event: &&Value| {
         let resource = &event["objectRef"]["resource"];
-        event["verb"] == "get" || event["verb"] == "list" || *resource == "selfsubjectaccessreviews"
+        ["get", "list", "watch"].iter().any(|verb| event["verb"] == *verb) || *resource == "selfsubjectaccessreviews"
     };
     assert_eq!(audit.iter().find(|event| !is_harmless(event)), None);
     for seen in ["selfsubjectaccessreviews", "/portforward", "command=birdcl"] {

@@ -124,12 +124,14 @@ fn an_outage_is_recorded_followed_replayed_and_reported() {
         .1;
     assert_holds(&diff["changes"][0].to_string(), &["critical", "master left cp-1, cp-2, cp-3", "72 pod routes"]);
     assert_holds(&user.ask("diff whole.qrec@start").1["changes"][0].to_string(), &["from v1.23.6 to v1.24.3"]);
+    user.run(&["note", "it was password=in-a-secret"]);
     let report = user.run(&["report", "whole.qrec"]).out;
     assert_holds(
         &report,
         &[
             "**Pod network down",
             "The last critical finding cleared",
+            r"it was password=\[hidden\]",
             "| dry-run | in-a-hurry |",
             r"paged \| \<b\>everyone\</b\> \[now\](x)",
         ],
@@ -169,10 +171,9 @@ fn the_demo_shows_every_pane_and_answers_questions_with_no_cluster() {
     let user = User::new();
     let mut console = user.console(&["demo"]);
     console.line(&["DEMO PAUSED"]);
-    assert_holds(
-        &console.screen(),
-        &["21 of 21", "2 Selectors", "quorum held 3/3", "4 Logs", "Defragment", "2 bound", "Space plays on"],
-    );
+    for part in ["21 of 21", "2 Selectors", "quorum held 3/3", "4 Logs", "Defragment", "2 bound", "Space plays on"] {
+        console.line(&[part]);
+    }
     console.press("g");
     console.line(&["step 1 of", "blocked"]);
     console.press("0wupgrade 1.24\r");

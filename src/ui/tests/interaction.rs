@@ -43,7 +43,7 @@ fn commands_complete_and_mistakes_are_explained() {
     let mut console = Console::new(&healthy(), 80, 24);
     let wanted = LogSelector { selector: "app in (a, b)".into(), namespace: Some("shop".into()) };
     assert_eq!(console.press(":logs -n shop app in (a, b)\n"), Some(Effect::Demand(Demand::FollowPods(wanted))));
-    console.press(":no\tcp-3\n");
+    console.press(":nod\tcp-3\n");
     assert_eq!(console.app.screen(), Some(&Screen::Node("cp-3".into())));
     for (typed, answer) in
         [(":nope\n", "no command `nope`"), (":node x\n", "No node `x`"), (":select a=b\n", "column 2")]
