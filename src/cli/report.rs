@@ -33,7 +33,12 @@ pub async fn run(sources: &Sources, Arguments { file }: Arguments) -> Result<Exi
     };
     let reel = source::open(&path, false)?.reel;
     let mut draft = replay(&reel, source::moment(&reel, time.as_deref().unwrap_or("end"))?)?;
-    add_from_this_machine(&mut draft.world, draft.span, if time.is_some() { 0.0 } else { NOTES_WITHIN_SECONDS }, sources.nothing().state_folder);
+    add_from_this_machine(
+        &mut draft.world,
+        draft.span,
+        if time.is_some() { 0.0 } else { NOTES_WITHIN_SECONDS },
+        sources.nothing().state_folder,
+    );
     if sources.wants_json() {
         let moments = draft.moments().into_iter().map(|it| json!({ "at": it.at, "about": it.topic, "severity": it.severity, "text": it.text }));
         let (began, ends, timeline) = (draft.span.0, draft.span.1, moments.collect::<Vec<_>>());

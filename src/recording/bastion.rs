@@ -53,7 +53,8 @@ impl Bastion {
 
     /// With `may_prompt`, ssh can use the terminal during this call.
     pub fn connect(&mut self, may_prompt: bool) -> io::Result<()> {
-        let words = ["sh", "-c", include_str!("bastion.sh"), "quorate", &self.path, if self.is_ours { "ours" } else { "new" }];
+        let words =
+            ["sh", "-c", include_str!("bastion.sh"), "quorate", &self.path, if self.is_ours { "ours" } else { "new" }];
         let mut command = lone_command(&self.ssh, &self.host, &words, may_prompt);
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
         let mut said = child.stdout.take().into_iter().flat_map(|out| BufReader::new(out.take(1 << 20)).lines());

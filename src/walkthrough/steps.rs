@@ -275,7 +275,9 @@ impl StepDefinition {
 impl Step {
     /// Those nodes were cordoned before, for reasons of their own.
     pub fn leave_cordoned(&mut self, nodes: &BTreeSet<String>) {
-        let Some(words) = self.action.as_mut().filter(|it| it.len() > 2 && it[..2] == ["node", "uncordon"]) else { return };
+        let Some(words) = self.action.as_mut().filter(|it| it.len() > 2 && it[..2] == ["node", "uncordon"]) else {
+            return;
+        };
         let before = shell_words::join(&*words);
         words.retain(|word| !nodes.contains(word));
         self.shown.commands.iter_mut().for_each(|it| *it = it.replace(&before, &shell_words::join(&*words)));

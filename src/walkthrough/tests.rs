@@ -213,12 +213,16 @@ fn a_node_that_was_cordoned_before_stays_so() {
     let steps = step("baseline", "check = ['baseline']") + &step("drain", "run = []") + &step("back", uncordon);
     let mut it = Bench::of(parse(&steps).unwrap(), &[], None);
     for n in [1, 2] {
-        it.world.apply(Event::Nodes(Update::Put(Node { cordoned: true, ..node(&format!("worker-{n}"), 10 + n) })), at(1));
+        it.world
+            .apply(Event::Nodes(Update::Put(Node { cordoned: true, ..node(&format!("worker-{n}"), 10 + n) })), at(1));
         it.at(1, [Serves; 3]);
     }
     it.walk.obey(Order::Confirm("drain".into()), at(1)).unwrap();
     let due = it.at(2, [Serves; 3]);
-    assert_eq!((due.offers[0].arguments.join(" "), &*due.commands[0]), ("node uncordon worker-2".into(), "quorate node uncordon worker-2"));
+    assert_eq!(
+        (due.offers[0].arguments.join(" "), &*due.commands[0]),
+        ("node uncordon worker-2".into(), "quorate node uncordon worker-2")
+    );
 }
 
 #[test]

@@ -175,8 +175,10 @@ impl Walk {
                 continue;
             };
             // Saved again now, it would pass for the state from before.
-            let is_passed = |it: &Step| it.shown.is_point_of_no_return && self.progress.settled.contains_key(&it.shown.id);
-            let is_too_late = self.steps[i].conditions.iter().any(Condition::is_of_a_file) && self.steps[i..].iter().any(is_passed);
+            let is_passed =
+                |it: &Step| it.shown.is_point_of_no_return && self.progress.settled.contains_key(&it.shown.id);
+            let is_too_late =
+                self.steps[i].conditions.iter().any(Condition::is_of_a_file) && self.steps[i..].iter().any(is_passed);
             let shown = &mut self.steps[i].shown;
             match worst.verdict {
                 Judgement::Awaited => continue,
@@ -230,7 +232,8 @@ impl Walk {
     /// The restore of the snapshot that an earlier step saved.
     fn restore(&self, before: usize) -> Option<Offer> {
         let saved = |step: &&Step| {
-            step.shown.remark.is_none() && self.progress.settled.get(&step.shown.id).is_some_and(|it| it.skipped.is_none())
+            step.shown.remark.is_none()
+                && self.progress.settled.get(&step.shown.id).is_some_and(|it| it.skipped.is_none())
         };
         self.steps[..before].iter().rev().filter(saved).flat_map(|step| &step.conditions).find_map(|it| match it {
             Condition::Snapshot(file) => {
