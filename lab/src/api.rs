@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use http_body_util::BodyExt;
-use hyper::header::{AUTHORIZATION, CONTENT_TYPE, USER_AGENT};
+use hyper::header::{AUTHORIZATION, CONTENT_TYPE, HOST, USER_AGENT};
 use hyper::{Method, Request, Response, body::Incoming};
 use serde_json::{Value, json};
 use tokio::sync::Notify;
@@ -77,14 +77,35 @@ impl Api {
         media: &str,
         content: Option<&Value>,
     ) -> Result<Response<Incoming>> {
-        let request = Request::builder()
+        self.client.send(self.request(method, path, media, content)?).await
+    }
+
+    fn request(&self, method: Method, path: &str, media: &str, content: Option<&Value>) -> Result<Request<http::Body>> {
+        Ok(Request::builder()
+            .header(HOST, self.client.address.to_string())
             .method(method)
             .uri(path)
             .header(AUTHORIZATION, format!("Bearer {}", self.token))
             .header(USER_AGENT, "quorate-lab")
             .header(CONTENT_TYPE, media)
-            .body(http::body(content.map(Value::to_string).unwrap_or_default()))?;
-        self.client.send(request).await
+            .body(http::body(content.map(Value::to_string).unwrap_or_default()))?)
+    }
+}
+
+/// For writes by the thousand, which a handshake each would slow down.
+pub struct Connection(Api, http::Sender);
+
+impl Connection {
+    pub async fn open(api: &Api) -> Result<Self> {
+        Ok(Self(api.clone(), api.client.open().await?))
+    }
+
+    /// A patch is a strategic one.
+    pub async fn send(&mut self, method: Method, path: &str, content: &Value) -> Result<()> {
+        let media = if method == Method::PATCH { "application/strategic-merge-patch+json" } else { "application/json" };
+        self.1.ready().await?;
+        let response = self.1.send_request(self.0.request(method, path, media, Some(content))?).await?;
+        http::success(response).await.map(drop).with_context(|| path.to_owned())
     }
 }
 
@@ -148,10 +169,11 @@ impl Mirror {
     }
 
     async fn list_and_watch(&self, api: &Api, path: &str, changed: &Notify) -> Result<()> {
+        let path = &format!("{path}?labelSelector=!{}", crate::crowd::LABEL);
         let list = api.get(path).await?;
         let items = list["items"].as_array().context("not a list")?;
         self.objects.replace(items.iter().map(|item| (name_of(item).to_owned(), Rc::new(item.clone()))).collect());
-        let watch = format!("{path}?watch=true&resourceVersion={}", text(&list, "/metadata/resourceVersion"));
+        let watch = format!("{path}&watch=true&resourceVersion={}", text(&list, "/metadata/resourceVersion"));
         let response = api.send(Method::GET, &watch, "application/json", None).await?;
         self.watching.set(response.status().is_success());
         changed.notify_one();

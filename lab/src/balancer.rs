@@ -1,6 +1,7 @@
 //! The load balancer in front of the API server: a plain TCP relay, until it is told to be slow.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::collections::{HashMap, HashSet};
 use std::net::SocketAddr;
 use std::rc::Rc;
 use std::time::Duration;
@@ -11,13 +12,15 @@ use hyper::header::{HeaderValue, RETRY_AFTER};
 use hyper::{Request, Response, StatusCode, body::Incoming, upgrade};
 use hyper_util::rt::TokioIo;
 use serde_json::json;
-use tokio::io::copy_bidirectional;
+use tokio::io::{AsyncReadExt, AsyncWriteExt, copy, copy_bidirectional};
 use tokio::net::TcpStream;
 use tokio::sync::watch;
 use tokio::task::spawn_local;
 use tokio_rustls::TlsAcceptor;
 
 use crate::http::{self, Body};
+
+pub const TRAP_BYTES: usize = 100 << 10;
 
 #[derive(Clone, Copy, PartialEq)]
 pub struct Slowness {
@@ -30,11 +33,16 @@ pub struct Balancer {
     tls: TlsAcceptor,
     slowness: watch::Sender<Option<Slowness>>,
     requests: Cell<u64>,
+    /// While it is set: the bytes that each connection, by its client, has carried since.
+    trap: RefCell<Option<HashMap<SocketAddr, usize>>>,
+    /// While watches expire: those that have had their 410.
+    expired: RefCell<Option<HashSet<String>>>,
 }
 
 impl Balancer {
     pub async fn start(address: SocketAddr, upstream: http::Client, tls: TlsAcceptor) -> Result<Rc<Self>> {
-        let balancer = Rc::new(Self { upstream, tls, slowness: watch::Sender::new(None), requests: Cell::new(0) });
+        let (slowness, requests, trap, expired) = Default::default();
+        let balancer = Rc::new(Self { upstream, tls, slowness, requests, trap, expired });
         let shared = balancer.clone();
         http::listen(address, async move |stream| shared.carry(stream).await).await?;
         Ok(balancer)
@@ -48,7 +56,65 @@ impl Balancer {
     pub fn set_slowness(&self, slowness: Option<Slowness>) {
         if slowness != self.slowness() {
             self.requests.set(0);
+            self.expired.take();
             self.slowness.send_replace(slowness);
+        }
+    }
+
+    pub fn expire_watches(&self) {
+        self.expired.replace(Some(HashSet::new()));
+        self.slowness.send_replace(Some(Slowness { latency: Duration::ZERO, reject_every: 0 }));
+    }
+
+    /// The next connection to carry that much falls silent for good, and stays open.
+    pub fn set_trap(&self) {
+        self.trap.replace(Some(HashMap::new()));
+    }
+
+    pub fn has_trapped(&self) -> bool {
+        self.trap.borrow().is_none()
+    }
+
+    fn springs_trap(&self, client: SocketAddr, bytes: usize) -> bool {
+        let is_sprung = |carried: &mut HashMap<_, usize>| {
+            *carried.entry(client).and_modify(|it| *it += bytes).or_insert(bytes) > TRAP_BYTES
+        };
+        self.trap.borrow_mut().take_if(is_sprung).is_some()
+    }
+
+    async fn relay(&self, client: &mut TcpStream, server: &mut TcpStream) -> std::io::Result<()> {
+        let (name, mut buffer) = (client.peer_addr()?, vec![0; 64 << 10]);
+        let ((mut from_client, mut to_client), (mut from_server, mut to_server)) = (client.split(), server.split());
+        let down = async {
+            loop {
+                match from_server.read(&mut buffer).await? {
+                    0 => return Ok(false),
+                    bytes if self.springs_trap(name, bytes) => return Ok(true),
+                    bytes => to_client.write_all(&buffer[..bytes]).await?,
+                }
+            }
+        };
+        let is_trapped: std::io::Result<bool> = tokio::select! {
+            is_trapped = down => is_trapped,
+            sent = copy(&mut from_client, &mut to_server) => sent.map(|_| false),
+        };
+        if is_trapped? { copy(&mut from_client, &mut tokio::io::sink()).await.map(drop) } else { Ok(()) }
+    }
+
+    /// Asks for a revision that is long gone, so that the refusal is the API server's own.
+    fn expire(&self, request: &mut Request<Incoming>) {
+        let uri = request.uri().to_string();
+        let Some((before, after)) = uri.split_once("resourceVersion=").filter(|_| uri.contains("watch=true")) else {
+            return;
+        };
+        let rest = after.trim_start_matches(|c: char| c.is_ascii_digit());
+        let is_first = self
+            .expired
+            .borrow_mut()
+            .as_mut()
+            .is_some_and(|done| done.insert(format!("{}{rest}", request.uri().path())));
+        if let Some(uri) = format!("{before}resourceVersion=1{rest}").parse().ok().filter(|_| is_first) {
+            *request.uri_mut() = uri;
         }
     }
 
@@ -58,7 +124,7 @@ impl Balancer {
             if let Some(slowness) = self.slowness() {
                 http::serve(client, &self.tls, async |request| self.answer(request, slowness).await).await;
             } else if let Ok(mut server) = http::connect(self.upstream.address).await {
-                let _ = copy_bidirectional(&mut client, &mut server).await;
+                let _ = self.relay(&mut client, &mut server).await;
             }
         };
         tokio::select! {
@@ -78,6 +144,7 @@ impl Balancer {
     }
 
     async fn forward(&self, mut request: Request<Incoming>) -> Result<Response<Body>> {
+        self.expire(&mut request);
         let client = upgrade::on(&mut request);
         let mut response = self.upstream.send(request.map(BodyExt::boxed_unsync)).await?;
         if response.status() == StatusCode::SWITCHING_PROTOCOLS {

@@ -106,6 +106,16 @@ pub enum Request {
         #[arg(long, value_name = "N", default_value_t = 3)]
         reject_every: u64,
     },
+    /// Silently drop all packets of the connection that carries a watch of the Nodes
+    StallWatch,
+    /// Cut every watch, and have the API server answer 410 Gone when it is taken up again
+    ExpireWatches,
+    /// Add nodes with BGP sessions, workloads and pods
+    Fill(Fill),
+    /// Update those nodes this often a second; 0 stops it
+    Churn { rate: u32 },
+    /// Let the reflectors' pods log this many lines a second; 0 stops it
+    Chatter { rate: u32 },
     /// Show processes, faults and established sessions
     Status,
     /// Print shell lines that point kubectl and etcdctl at the lab
@@ -184,6 +194,19 @@ pub enum Kubeadm {
         #[arg(required = true)]
         nodes: Vec<String>,
     },
+}
+
+#[derive(Debug, Args, Serialize, Deserialize)]
+pub struct Fill {
+    /// Nodes in all
+    #[arg(long, value_name = "N", default_value_t = 5_000, value_parser = value_parser!(u16).range(10..=10_000))]
+    pub nodes: u16,
+    /// Deployments
+    #[arg(long, value_name = "N", default_value_t = 2_000, value_parser = value_parser!(u16).range(1..))]
+    pub workloads: u16,
+    /// Pods in all, with one calico-node for each node
+    #[arg(long, value_name = "N", default_value_t = 20_000)]
+    pub pods: u32,
 }
 
 #[derive(Debug, Args, Serialize, Deserialize)]

@@ -116,6 +116,11 @@ impl Controller {
             &Request::Slow { latency, reject_every } => {
                 lab.kubernetes()?.balancer.set_slowness(Some(Slowness { latency, reject_every }));
             }
+            Request::StallWatch => faults::stall_watch(lab).await?,
+            Request::ExpireWatches => lab.kubernetes()?.balancer.expire_watches(),
+            Request::Fill(wanted) => lab.crowd.fill(lab, wanted).await?,
+            &Request::Churn { rate } => lab.crowd.churn(lab, rate)?,
+            &Request::Chatter { rate } => lab.crowd.chatter(lab, rate),
             Request::RestartPod { pod } => faults::restart_pod(lab, pod).await?,
             Request::Say { pod, text, times } => faults::say(lab, pod, text, *times).await?,
             Request::EtcdRewind => faults::reconfigure_etcd(lab, lab.etcd.rewind()).await?,

@@ -195,6 +195,19 @@ pub async fn revive(lab: &Lab, Targets { daemons, pods, hosts }: &Targets<'_>) -
     Ok(())
 }
 
+/// The balancer sees no more than a real one: it tells the connection by a change that is too large to miss.
+pub async fn stall_watch(lab: &Lab) -> Result<()> {
+    let Kubernetes { api, balancer, .. } = writable(lab)?;
+    ensure!(balancer.slowness().is_none(), "the load balancer is slow; heal it first");
+    let path = format!("/api/v1/nodes/{}", lab.network.crowd_node().name);
+    let bait = |value: Value| json!({"metadata": {"annotations": {"lab/bait": value}}});
+    balancer.set_trap();
+    api.merge(&path, &bait("x".repeat(2 * crate::balancer::TRAP_BYTES).into())).await?;
+    wait::until("a watch of the Nodes", async || balancer.has_trapped().then_some(()).context("nobody has one"))
+        .await?;
+    api.merge(&path, &bait(Value::Null)).await
+}
+
 pub async fn restart_pod(lab: &Lab, id: &str) -> Result<()> {
     let kubernetes = writable(lab)?;
     let pod = kubernetes.kubelet.pod(id)?;

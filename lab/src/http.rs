@@ -20,6 +20,7 @@ use tokio_rustls::{TlsAcceptor, TlsConnector};
 use crate::wait;
 
 pub type Body = UnsyncBoxBody<Bytes, hyper::Error>;
+pub type Sender = client::conn::http1::SendRequest<Body>;
 
 pub fn body(content: impl Into<Bytes>) -> Body {
     Full::new(content.into()).map_err(|never| match never {}).boxed_unsync()
@@ -57,10 +58,14 @@ impl Client {
     /// Every request gets a connection of its own, so a restarted server needs no special care.
     pub async fn send(&self, mut request: Request<Body>) -> Result<Response<Incoming>> {
         request.headers_mut().entry(HOST).or_insert(self.address.to_string().try_into()?);
+        Ok(self.open().await?.send_request(request).await?)
+    }
+
+    pub async fn open(&self) -> Result<Sender> {
         let stream = connect(self.address).await?;
         match &self.tls {
-            Some(tls) => exchange(tls.connect(self.address.ip().into(), stream).await?, request).await,
-            None => exchange(stream, request).await,
+            Some(tls) => handshake(tls.connect(self.address.ip().into(), stream).await?).await,
+            None => handshake(stream).await,
         }
     }
 
@@ -76,13 +81,10 @@ impl Client {
     }
 }
 
-async fn exchange(
-    stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
-    request: Request<Body>,
-) -> Result<Response<Incoming>> {
-    let (mut sender, connection) = client::conn::http1::handshake(TokioIo::new(stream)).await?;
+async fn handshake(stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static) -> Result<Sender> {
+    let (sender, connection) = client::conn::http1::handshake(TokioIo::new(stream)).await?;
     spawn_local(connection.with_upgrades());
-    Ok(sender.send_request(request).await?)
+    Ok(sender)
 }
 
 pub async fn connect(address: SocketAddr) -> Result<TcpStream> {

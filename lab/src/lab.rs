@@ -7,6 +7,7 @@ use std::rc::Rc;
 
 use anyhow::{Context, Result};
 use futures::future::try_join_all;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::Value;
 use tokio::task::spawn_local;
 
@@ -14,6 +15,7 @@ use crate::access::{self, Manifest, NodeAccess};
 use crate::api::{self, Api};
 use crate::balancer::Balancer;
 use crate::cli::Up;
+use crate::crowd::Crowd;
 use crate::daemon::Daemon;
 use crate::data::Data;
 use crate::dir::{self, LabDir};
@@ -40,6 +42,7 @@ pub struct Lab {
     pub ssh: Ssh,
     pub edge: OnceCell<Edge>,
     pub cloud: OnceCell<Cloud>,
+    pub crowd: Crowd,
 }
 
 pub struct Kubernetes {
@@ -58,11 +61,14 @@ pub struct Kubernetes {
 impl Lab {
     /// Finds the programs, writes the files and opens the stand-ins' ports. Starts no process.
     pub async fn prepare(dir: LabDir, options: &Up) -> Result<Self> {
+        // A filled lab has a socket for each BGP session, and so have the BIRDs that inherit this.
+        let maximum = getrlimit(Resource::Nofile).maximum;
+        setrlimit(Resource::Nofile, Rlimit { current: maximum.map(|it| it.min(1 << 16)), maximum })?;
         let network = Network::claim()?;
         pki::generate(&dir, &network)?;
         let etcd = Etcd::new(&dir, &network, &options.etcd, options.etcd_quota)?;
-        let (ssh, edge, cloud) = Default::default();
-        let mut lab = Self { dir, network, etcd, kubernetes: None, confd: None, ssh, edge, cloud };
+        let (ssh, edge, cloud, crowd) = Default::default();
+        let mut lab = Self { dir, network, etcd, kubernetes: None, confd: None, ssh, edge, cloud, crowd };
         if options.only.is_none() {
             lab.confd = (!options.no_calico).then(|| lab.prepare_calico(options)).transpose()?;
             lab.kubernetes = Some(lab.prepare_kubernetes(options).await?);

@@ -6,6 +6,7 @@ mod balancer;
 mod cli;
 mod container;
 mod control;
+mod crowd;
 mod daemon;
 mod data;
 mod dir;

@@ -98,6 +98,11 @@ impl Network {
         &self.nodes[usize::from(CONTROL_PLANES)]
     }
 
+    /// The worker that answers for the nodes which `fill` adds.
+    pub fn crowd_node(&self) -> &Node {
+        &self.nodes[self.nodes.len() - 1]
+    }
+
     pub fn api(&self) -> SocketAddr {
         self.api_node().at(self.ports.api)
     }

@@ -95,6 +95,6 @@ impl ApiServer {
 fn audit_policy() -> Value {
     json!({
         "apiVersion": "audit.k8s.io/v1", "kind": "Policy",
-        "rules": [{"level": "None", "verbs": ["watch"]}, {"level": "Metadata", "users": USERS.map(|(user, _)| user)}],
+        "rules": [{"level": "Metadata", "users": USERS.map(|(user, _)| user)}],
     })
 }

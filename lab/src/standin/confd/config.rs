@@ -30,6 +30,17 @@ impl Plan {
         }
     }
 
+    pub fn add_crowd(&mut self, model: Ipv4Addr, crowd: &[Ipv4Addr]) {
+        let Some(model) = self.sessions.iter().find(|session| session.address == model).cloned() else { return };
+        let in_name = |address: Ipv4Addr| address.to_string().replace('.', "_");
+        self.sessions.extend(crowd.iter().map(|&address| Session {
+            name: model.name.replace(&in_name(model.address), &in_name(address)),
+            address,
+            passive: true,
+            ..model.clone()
+        }));
+    }
+
     /// Whether both ends are configured for each other and agree on ports and AS numbers.
     pub fn pairs_with(&self, other: &Self) -> bool {
         let agree =

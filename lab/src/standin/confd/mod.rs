@@ -5,8 +5,9 @@ mod node_status;
 mod peering;
 mod selector;
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeMap;
+use std::net::Ipv4Addr;
 use std::rc::Rc;
 
 use anyhow::{Result, ensure};
@@ -40,13 +41,15 @@ pub struct Confd {
     plans: RefCell<BTreeMap<String, Plan>>,
     /// Held while a BIRD starts: a SIGHUP would kill it before it has set its handler.
     reloads: Mutex<()>,
+    /// A real node's address, and those of the nodes that peer just as it does.
+    crowd: OnceCell<(Ipv4Addr, Rc<[Ipv4Addr]>)>,
 }
 
 impl Confd {
     /// Configures the BIRDs from the objects about to be created, so sessions come up while the API server boots.
     pub fn new(birds: Vec<Bird>, default_port: u16, seed: Inputs) -> Result<Rc<Self>> {
-        let (mirrors, inputs, plans, reloads) = Default::default();
-        let confd = Self { birds, default_port, mirrors, inputs, plans, reloads };
+        let (mirrors, inputs, plans, reloads, crowd) = Default::default();
+        let confd = Self { birds, default_port, mirrors, inputs, plans, reloads, crowd };
         confd.log_everywhere("INFO", "confd/run.go", "Starting calico-confd");
         confd.configure(&seed)?;
         confd.inputs.replace(seed);
@@ -82,6 +85,18 @@ impl Confd {
                 tokio::time::sleep(wait::POLL).await;
             }
         });
+    }
+
+    pub async fn add_crowd(&self, model: Ipv4Addr, crowd: Rc<[Ipv4Addr]>) -> Result<()> {
+        let _turn = self.reloads.lock().await;
+        self.crowd.get_or_init(|| (model, crowd));
+        self.configure(&self.inputs.borrow())
+    }
+
+    /// Where that node's BIRD awaits the crowd, if it does.
+    pub fn crowd_port(&self, node: &str) -> Option<u16> {
+        let (plans, (model, _)) = (self.plans.borrow(), self.crowd.get()?);
+        plans.get(node).filter(|plan| plan.sessions.iter().any(|it| it.address == *model)).map(|plan| plan.port)
     }
 
     fn is_watching(&self) -> bool {
@@ -120,7 +135,8 @@ impl Confd {
         }
         let mut plans = self.plans.borrow_mut();
         for bird in &self.birds {
-            let plan = Plan::new(&topology, &bird.node, self.default_port);
+            let mut plan = Plan::new(&topology, &bird.node, self.default_port);
+            self.crowd.get().into_iter().for_each(|(model, crowd)| plan.add_crowd(*model, crowd));
             let render = |plan: &Plan| plan.render(bird.version, &bird.node.pod_block);
             let config = render(&plan);
             if plans.get(&bird.node.name).is_some_and(|current| render(current) == config) {

@@ -1,0 +1,139 @@
+//! Makes the cluster large and busy. The added nodes have no processes: one real worker answers for them all.
+
+mod objects;
+mod speakers;
+
+use std::cell::{Cell, RefCell};
+use std::net::Ipv4Addr;
+use std::rc::Rc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use futures::future::try_join_all;
+use hyper::Method;
+use serde_json::{Value, json};
+use tokio::task::{JoinSet, spawn_local};
+use tokio::time::{MissedTickBehavior, interval};
+
+use crate::api::{self, Api, Connection};
+use crate::cli::Fill;
+use crate::faults;
+use crate::lab::Lab;
+
+/// The stand-ins leave alone what has this label.
+pub const LABEL: &str = "lab/crowd";
+pub const CALICO_POD: &str = "calico-node-crowd-";
+const WRITERS: usize = 8;
+const LOG_BURSTS_A_SECOND: u32 = 100;
+
+#[derive(Default)]
+pub struct Crowd {
+    nodes: Cell<usize>,
+    churn: RefCell<JoinSet<Result<()>>>,
+    chatter: RefCell<JoinSet<()>>,
+}
+
+fn address(index: usize) -> Ipv4Addr {
+    Ipv4Addr::new(127, 251, (index / 250) as u8, (index % 250) as u8 + 1)
+}
+
+/// A request's method, path and content.
+type Write = (Method, String, Value);
+
+fn creation(object: Value) -> Write {
+    let path = api::path_of(&object);
+    (Method::POST, path.rsplit_once('/').unwrap_or_default().0.into(), object)
+}
+
+async fn write_all(api: &Api, count: usize, nth: impl Fn(usize) -> Write) -> Result<()> {
+    let writer = async |first: usize| {
+        let mut connection = Connection::open(api).await?;
+        for (method, path, content) in (first..count).step_by(WRITERS).map(&nth) {
+            connection.send(method, &path, &content).await?;
+        }
+        anyhow::Ok(())
+    };
+    try_join_all((0..WRITERS).map(writer)).await.map(drop)
+}
+
+impl Crowd {
+    pub async fn fill(&self, lab: &Lab, wanted: &Fill) -> Result<()> {
+        let (kubernetes, confd) = (faults::writable(lab)?, lab.confd.as_ref().context("it takes a lab with Calico")?);
+        ensure!(self.nodes.get() == 0, "this lab is filled already");
+        let (api, model) = (&kubernetes.api, lab.network.crowd_node());
+        let nodes = usize::from(wanted.nodes) - lab.network.nodes.len();
+        let workloads = usize::from(wanted.workloads);
+        let pods = (wanted.pods as usize).saturating_sub(nodes + kubernetes.kubelet.pods.len());
+        self.nodes.set(nodes);
+
+        // It would double the time that each write takes.
+        api.delete(&api::path_of(&kubernetes.webhook_registration), &json!({})).await?;
+        let release = kubernetes.server.release().await?;
+        let status = crate::objects::cluster::node_status(model, lab.network.ports.kubelet, &release);
+        write_all(api, nodes, |i| creation(objects::node(i, address(i), &status))).await?;
+        write_all(api, objects::NAMESPACES, |i| creation(objects::namespace(i))).await?;
+        write_all(api, workloads, |i| creation(objects::deployment(i))).await?;
+        write_all(api, pods, |i| creation(objects::pod(i, i % workloads, i % nodes))).await?;
+        write_all(api, nodes, |i| creation(objects::calico_pod(i))).await?;
+        let running = |i| (Method::PATCH, api::path_of(&objects::calico_pod(i)) + "/status", objects::running());
+        write_all(api, nodes, running).await?;
+        api.apply(&kubernetes.webhook_registration).await?;
+
+        let addresses: Rc<[_]> = (0..nodes).map(address).collect();
+        confd.add_crowd(model.address, addresses.clone()).await?;
+        for reflector in lab.network.control_planes() {
+            spawn_local(speakers::keep_sessions(confd.clone(), reflector.clone(), addresses.clone()));
+        }
+        speakers::wait_for_sessions(confd, lab.network.control_planes(), nodes).await
+    }
+
+    /// Kubelets' heartbeats. One update in a hundred changes a label instead.
+    pub fn churn(&self, lab: &Lab, rate: u32) -> Result<()> {
+        let (api, nodes, mut tasks) = (faults::writable(lab)?.api.clone(), self.nodes.get(), JoinSet::new());
+        ensure!(nodes > 0, "run `quorate-lab fill` first");
+        for _ in (0..WRITERS).filter(|_| rate > 0) {
+            let api = api.clone();
+            tasks.spawn_local(async move {
+                let period = Duration::from_secs(WRITERS as u64) / rate;
+                tokio::time::sleep(period.mul_f64(fastrand::f64())).await;
+                let (mut connection, mut ticks) = (Connection::open(&api).await?, interval(period));
+                loop {
+                    ticks.tick().await;
+                    let node = format!("/api/v1/nodes/{}", objects::node_name(fastrand::usize(..nodes)));
+                    let (path, patch) = match fastrand::u8(..100) {
+                        0 => (
+                            node,
+                            json!({"metadata": {"labels": {"example.com/rollout": fastrand::u32(..).to_string()}}}),
+                        ),
+                        _ => (node + "/status", objects::heartbeat()),
+                    };
+                    connection.send(Method::PATCH, &path, &patch).await?;
+                }
+            });
+        }
+        self.churn.replace(tasks);
+        Ok(())
+    }
+
+    /// Spread over the reflectors' calico-node pods. No two lines are alike.
+    pub fn chatter(&self, lab: &Lab, rate: u32) {
+        let logs: Vec<_> =
+            lab.birds().iter().filter(|it| it.node.control_plane).map(|it| it.daemon.container.clone()).collect();
+        let mut tasks = JoinSet::new();
+        tasks.spawn_local(async move {
+            let (mut ticks, began, mut written) =
+                (interval(Duration::from_secs(1) / LOG_BURSTS_A_SECOND), tokio::time::Instant::now(), 0);
+            ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
+            while rate > 0 {
+                let due = ((ticks.tick().await - began).as_secs_f64() * f64::from(rate)) as usize;
+                for (number, log) in (written..due).zip(logs.iter().cycle()) {
+                    log.log(format!(
+                        "[INFO][71] felix/int_dataplane.go 1836: Received a workload endpoint update, number {number}"
+                    ));
+                }
+                written = due;
+            }
+        });
+        self.chatter.replace(tasks);
+    }
+}
