@@ -21,7 +21,7 @@ pub fn node(name: &str, n: usize) -> Node {
 }
 
 pub fn labelled(mut node: Node, key: &str, value: &str) -> Node {
-    node.labels.insert(key.into(), value.into());
+    node.labels.set(key, Some(value));
     node
 }
 

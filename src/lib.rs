@@ -11,6 +11,9 @@ mod config;
 mod engine;
 #[cfg(test)]
 mod fixtures;
+#[cfg(any(test, fuzzing))]
+#[doc(hidden)]
+pub mod fuzzing;
 mod gate;
 mod model;
 mod ops;

@@ -46,6 +46,7 @@ if [[ ! -d $images ]]; then
   rm -rf "$images.partial"
   image pause:3.10.1 '"busybox", "sleep", "inf"' "$tools/packages/busybox-1.35/bin/busybox"
   image etcd:3.5.16-0 '"etcd"' "$tools"/packages/etcd-3.5.16/usr/bin/etcd{,ctl,utl}
+  image bird:1.6.8 '"bird"' "$tools"/packages/{busybox-1.35/bin/busybox,bird-1.6.8/usr/sbin/bird,bird-2.0.12/usr/sbin/birdcl}
   for name in kube-apiserver kube-controller-manager kube-scheduler; do
     image "$name:v1.34.3" "\"$name\"" "$tools/bin/$name-1.34"
   done

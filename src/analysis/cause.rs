@@ -68,7 +68,7 @@ fn suspects<'a>(what: &'a Changed, selectors: &[SelectorUse]) -> Vec<(Suspect, &
             let labels = before
                 .changed_labels(after)
                 .filter(|key| selectors.iter().any(|usage| usage.is_peering() && usage.reads(key)))
-                .map(|key| Suspect::Label { key: key.clone(), removed: after.calico_label(key).is_none() });
+                .map(|key| Suspect::Label { key: key.into(), removed: after.calico_label(key).is_none() });
             let settings = (before.cluster_id, before.as_number) != (after.cluster_id, after.as_number);
             labels.chain(settings.then_some(Suspect::NodeSettings)).map(|suspect| (suspect, name.as_str())).collect()
         }
@@ -100,9 +100,8 @@ fn undone(routing: &Routing, suspect: &Suspect, changes: &[Change]) -> Routing {
         match (&change.what, suspect) {
             (Changed::Node(Edit { name, before: Some(before), .. }), Suspect::Label { key, .. }) => {
                 alter(&mut routing, name, |node| {
-                    node.labels.remove(key);
-                    node.calico_labels.remove(key);
-                    node.labels.extend(before.calico_label(key).map(|value| (key.clone(), value.to_owned())));
+                    node.labels.set(key, before.calico_label(key));
+                    node.calico_labels.set(key, None);
                 });
             }
             (Changed::Node(Edit { name, before: Some(before), .. }), Suspect::NodeSettings) => {
@@ -142,7 +141,7 @@ fn inferred(routing: &Routing, selectors: &[SelectorUse], missing: usize) -> Opt
     let missing_with = |key: &str, value: &str, nodes: &[String]| {
         let mut trial = routing.clone();
         for name in nodes {
-            alter(&mut trial, name, |node| drop(node.labels.insert(key.into(), value.into())));
+            alter(&mut trial, name, |node| node.labels.set(key, Some(value)));
         }
         needed_routes_missing(&trial.planes())
     };

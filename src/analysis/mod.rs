@@ -36,7 +36,7 @@ use sessions::Sessions;
 #[derive(Clone, Debug)]
 pub struct Analysis {
     pub network: Arc<Network>,
-    pub sessions: Sessions,
+    pub sessions: Arc<Sessions>,
     /// The control plane's. More than one means a split.
     pub etcd: Vec<EtcdCluster>,
     /// KubeDB's.
@@ -55,11 +55,9 @@ pub struct Analysis {
 impl Analysis {
     /// `earlier` lends the work that depends only on configuration, if that has not changed.
     pub fn of(world: &World, now: Time, earlier: Option<&Self>) -> Self {
-        let network = match earlier {
-            Some(earlier) if earlier.network.generation == world.routing_generation => earlier.network.clone(),
-            _ => Arc::new(Network::of(world)),
-        };
-        let sessions = Sessions::of(world, &network, now);
+        let earlier = earlier.filter(|earlier| earlier.network.generation == world.routing_generation);
+        let network = earlier.map_or_else(|| Arc::new(Network::of(world)), |earlier| earlier.network.clone());
+        let sessions = Sessions::of(world, &network, now, earlier.map(|earlier| &earlier.sessions));
         let etcd = quorum::clusters(world);
         let (hosted, requests) = (quorum::hosted(world, now), requests::all(world, now));
         let pending = unchecked::pending(world, now);
@@ -80,6 +78,7 @@ impl Analysis {
         let outage = found.iter().find(|it| it.code == "routes-missing" && it.severity == Severity::Critical);
         analysis.balancers = balancers::Bindings::of(world, outage, now);
         found.extend(analysis.balancers.findings.iter().cloned().chain(traffic::findings(world)));
+        debug_assert_eq!(found.iter().map(|it| it.code).find(|code| !findings::is_code(code)), None);
         analysis.findings = findings::in_order(world, found);
         analysis.unchecked = unchecked::all(world, &analysis, now);
         analysis

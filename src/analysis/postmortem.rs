@@ -5,6 +5,7 @@ use serde::Serialize;
 use super::Analysis;
 use super::findings::selectors::NEXT_UPGRADE;
 use super::timeline::timeline;
+use super::upgrade;
 use crate::model::markdown::{code_block, plain, table};
 use crate::model::text::{clock, count};
 use crate::model::{Finding, Moment, RunRecord, Severity, Time, World, seconds_between};
@@ -121,7 +122,12 @@ impl Postmortem {
             let warned = self
                 .episodes
                 .iter()
-                .filter(|it| it.finding.code == NEXT_UPGRADE && it.from < *from && finding.code == "routes-missing");
+                .filter(|it| it.finding.code == NEXT_UPGRADE && it.from < *from && finding.code == "routes-missing")
+                .find(|it| {
+                    upgrade::data()
+                        .removed_labels()
+                        .any(|label| it.finding.summary.contains(label) && finding.summary.contains(label))
+                });
             let lines = [format!("Shown from {}, {span}.", clock(*from, self.span.0))]
                 .into_iter()
                 .chain(finding.evidence.iter().cloned());

@@ -35,6 +35,12 @@ impl SelectorUse {
         format!("{} {}", self.holder.id, self.dependency.field)
     }
 
+    pub fn has_key(&self, key: &str) -> bool {
+        key.strip_suffix(&self.dependency.field)
+            .is_some_and(|it| it.trim_end().ends_with(self.holder.id.name.trim_end()))
+            && self.key() == key
+    }
+
     pub fn is_peering(&self) -> bool {
         self.dependency.effect == Effect::Peering && self.dependency.selects == Selects::Nodes
     }
@@ -59,7 +65,7 @@ impl SelectorUse {
     }
 
     pub fn selects_object(&self, object: &Object) -> bool {
-        self.parsed.as_ref().is_ok_and(|selector| selector.matches(|key| object.labels.get(key).map(String::as_str)))
+        self.parsed.as_ref().is_ok_and(|selector| selector.matches(|key| object.labels.get(key)))
     }
 }
 
@@ -137,13 +143,8 @@ pub fn all(world: &World) -> Vec<SelectorUse> {
             Changed::Node(edit) => edit.before.as_ref(),
             _ => None,
         });
-        let keys: BTreeSet<_> = world
-            .nodes
-            .iter()
-            .chain(former)
-            .flat_map(|n| n.labels.keys().chain(n.calico_labels.keys()))
-            .map(String::as_str)
-            .collect();
+        let keys: BTreeSet<_> =
+            world.nodes.iter().chain(former).flat_map(|n| n.labels.keys().chain(n.calico_labels.keys())).collect();
         let on_hosts = |selector: &Selector| selector.labels().keys().any(|key| keys.contains(key));
         uses.retain(|usage| {
             usage.dependency.selects != Selects::HostEndpoints || usage.parsed.as_ref().ok().is_none_or(on_hosts)

@@ -1,5 +1,6 @@
 //! Sessions observed, laid beside sessions expected.
 
+use std::borrow::Borrow;
 use std::collections::{BTreeMap, HashMap};
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -11,7 +12,7 @@ use crate::model::{BirdId, BirdSample, Failure, Family, Problem, Session, Time, 
 const CURRENT_SECONDS: f64 = 60.0;
 
 /// One look at one daemon.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Sighting {
     pub source: &'static str,
     pub at: Time,
@@ -19,7 +20,7 @@ pub struct Sighting {
     pub sample: Arc<BirdSample>,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct NodeRow {
     pub name: String,
     pub reflector: bool,
@@ -35,15 +36,18 @@ pub struct NodeRow {
 }
 
 #[derive(Clone, Debug)]
-pub struct SessionRow {
+pub struct SessionRow<Text = String, Seen = Session> {
     pub peer: IpAddr,
-    pub peer_node: Option<String>,
+    pub peer_node: Option<Text>,
     /// `mesh` or a BGPPeer's name; `None` if the configuration does not expect it.
-    pub via: Option<String>,
+    pub via: Option<Text>,
     /// When the daemon of this family was looked at.
     pub seen: Option<Time>,
-    pub session: Option<Session>,
+    pub session: Option<Seen>,
 }
+
+/// A reflector has thousands, so they are copied only where they are kept or shown.
+pub type BorrowedRow<'a> = SessionRow<&'a str, &'a Session>;
 
 /// An expected session that the latest look at either end found not working.
 #[derive(Clone, Debug)]
@@ -60,11 +64,26 @@ pub struct Sessions {
     /// Sessions that current samples show established, each pair once.
     pub established: usize,
     pub down: Vec<DownSession>,
+    /// The rows of the nodes that were looked at, before anything was counted.
+    looks: BTreeMap<String, NodeRow>,
 }
 
-impl SessionRow {
+impl BorrowedRow<'_> {
+    pub fn owned(&self) -> SessionRow {
+        let Self { peer, peer_node, via, seen, session } = *self;
+        SessionRow {
+            peer,
+            peer_node: peer_node.map(Into::into),
+            via: via.map(Into::into),
+            seen,
+            session: session.cloned(),
+        }
+    }
+}
+
+impl<Text, Seen: Borrow<Session>> SessionRow<Text, Seen> {
     pub fn is_up(&self) -> bool {
-        self.session.as_ref().is_some_and(Session::is_established)
+        self.session.as_ref().is_some_and(|session| session.borrow().is_established())
     }
 
     pub fn is_down(&self) -> bool {
@@ -73,7 +92,7 @@ impl SessionRow {
 
     pub fn state(&self) -> &str {
         match (&self.session, self.seen) {
-            (Some(session), _) => &session.state,
+            (Some(session), _) => &session.borrow().state,
             (None, Some(_)) => "absent",
             (None, None) => "not seen",
         }
@@ -106,12 +125,22 @@ impl NodeRow {
 
     /// One row for each neighbour, however many protocols BIRD holds for it.
     pub fn sessions(&self, network: &Network) -> Vec<SessionRow> {
-        let mut rows = Vec::new();
+        self.borrowed_sessions(network).iter().map(BorrowedRow::owned).collect()
+    }
+
+    pub fn borrowed_sessions<'a>(&'a self, network: &'a Network) -> Vec<BorrowedRow<'a>> {
+        let mut rows = self.unsorted_sessions(network);
+        rows.sort_by_cached_key(|row| (!row.is_down(), row.peer));
+        rows
+    }
+
+    fn unsorted_sessions<'a>(&'a self, network: &'a Network) -> Vec<BorrowedRow<'a>> {
+        let mut rows = Vec::with_capacity(self.expected);
         for family in Family::BOTH {
             let sighting = self.sighting(family);
-            let seen = sighting.map(|sighting| sighting.at);
-            let mut observed: BTreeMap<IpAddr, &Session> = BTreeMap::new();
-            for session in sighting.iter().flat_map(|s| &s.sample.sessions).filter(|s| Family::of(s.peer) == family) {
+            let (seen, all) = (sighting.map(|it| it.at), sighting.map_or(&[][..], |it| &it.sample.sessions));
+            let mut observed: HashMap<IpAddr, &Session> = HashMap::with_capacity(all.len());
+            for session in all.iter().filter(|session| Family::of(session.peer) == family) {
                 let best = observed.entry(session.peer).or_insert(session);
                 if session.is_established() {
                     *best = session;
@@ -119,46 +148,42 @@ impl NodeRow {
             }
             let topology = network.plane(family).map(|plane| &plane.topology);
             let neighbours = topology.and_then(|topology| Some(topology.neighbours(topology.index_of(&self.name)?)));
-            for neighbour in neighbours.into_iter().flatten() {
-                rows.push(SessionRow {
-                    peer: neighbour.address,
-                    peer_node: neighbour.node.map(|node| node.name.clone()),
-                    via: Some(neighbour.via.map_or("mesh", |peer| &peer.name).to_owned()),
-                    seen,
-                    session: observed.remove(&neighbour.address).cloned(),
-                });
-            }
-            let names: HashMap<_, _> = topology
-                .filter(|_| !observed.is_empty())
-                .into_iter()
-                .flat_map(|topology| &topology.nodes)
-                .map(|node| (node.address(family), &node.name))
-                .collect();
+            rows.extend(neighbours.into_iter().flatten().map(|neighbour| SessionRow {
+                peer: neighbour.address,
+                peer_node: neighbour.node.map(|node| node.name.as_str()),
+                via: Some(neighbour.via.map_or("mesh", |peer| &peer.name)),
+                seen,
+                session: observed.remove(&neighbour.address),
+            }));
+            let nodes = topology.filter(|_| !observed.is_empty()).into_iter().flat_map(|topology| &topology.nodes);
+            let names = nodes.filter_map(|node| Some((node.address(family)?, node.name.as_str())));
+            let names: HashMap<_, _> = names.filter(|(address, _)| observed.contains_key(address)).collect();
             rows.extend(observed.into_iter().map(|(peer, session)| SessionRow {
                 peer,
-                peer_node: names.get(&Some(peer)).map(|name| (*name).clone()),
+                peer_node: names.get(&peer).copied(),
                 via: None,
                 seen,
-                session: Some(session.clone()),
+                session: Some(session),
             }));
         }
-        rows.sort_by_key(|row| (!row.is_down(), row.peer));
         rows
     }
 }
 
 impl Sessions {
-    pub fn of(world: &World, network: &Network, now: Time) -> Self {
-        let mut rows = configured_rows(network);
-        add_sightings(&mut rows, world, now);
-
-        let mut sessions = Self::default();
-        let mut counts = Vec::new();
-        for row in rows.values().filter(|row| !row.sightings.is_empty()) {
-            let (mut up, mut down) = (0, 0);
-            for session in row.sessions(network) {
+    /// `earlier` must be of the same network. It serves again if no daemon has been looked at since.
+    pub fn of(world: &World, network: &Network, now: Time, earlier: Option<&Arc<Self>>) -> Arc<Self> {
+        let looks = looks(world, network, now);
+        if let Some(earlier) = earlier.filter(|earlier| earlier.looks == looks) {
+            return earlier.clone();
+        }
+        let (mut sessions, mut rows) = (Self::default(), looks.clone());
+        let by_name: HashMap<_, _> = looks.iter().map(|(name, row)| (name.as_str(), row)).collect();
+        for row in rows.values_mut().filter(|row| !row.sightings.is_empty()) {
+            let (mut up, mut down, first_down) = (0, 0, sessions.down.len());
+            for session in row.unsorted_sessions(network) {
                 let looked = |row: &NodeRow| row.sighting(Family::of(session.peer)).filter(|s| s.current).map(|s| s.at);
-                let far = session.peer_node.as_ref().and_then(|name| rows.get(name));
+                let far = session.peer_node.and_then(|name| by_name.get(name).copied());
                 // An older sample may still show a session to a BIRD that has died since.
                 let ended = session.is_up() && far.is_some_and(NodeRow::bird_is_dead);
                 up += usize::from(session.is_up() && !ended);
@@ -168,25 +193,25 @@ impl Sessions {
                     continue;
                 }
                 if session.is_down() {
-                    sessions.down.push(DownSession { node: row.name.clone(), row: session });
+                    sessions.down.push(DownSession { node: row.name.clone(), row: session.owned() });
                 } else if session.is_up() && !ended {
                     sessions.established += 1;
                 }
             }
-            counts.push((row.name.clone(), up, down));
+            sessions.down[first_down..].sort_by_key(|down| down.row.peer);
+            (row.up, row.down) = (up, down);
         }
-        for (name, up, down) in counts {
-            rows.entry(name).and_modify(|row| (row.up, row.down) = (up, down));
-        }
-        sessions.rows = rows.into_values().collect();
-        sessions.nodes_seen = sessions.rows.iter().filter(|row| row.is_seen()).count();
-        sessions.rows.sort_by_key(|row| (!row.bird_is_dead(), row.down == 0, !row.lacks_routes(), !row.reflector));
+        sessions.nodes_seen = rows.values().filter(|row| row.is_seen()).count();
+        sessions.rows = with_configuration(rows, network);
         sessions
+            .rows
+            .sort_by_cached_key(|row| (!row.bird_is_dead(), row.down == 0, !row.lacks_routes(), !row.reflector));
+        Arc::new(Self { looks, ..sessions })
     }
 
     /// Whether routers outside the cluster are seen to bring routes in. `None` if no such session was looked at.
     pub fn outside_helps(&self, network: &Network) -> Option<bool> {
-        let seen = self.rows.iter().filter(|row| row.is_seen()).flat_map(|row| row.sessions(network));
+        let seen = self.rows.iter().filter(|row| row.is_seen()).flat_map(|row| row.unsorted_sessions(network));
         let outside =
             seen.filter(|session| session.peer_node.is_none() && session.via.is_some() && session.seen.is_some());
         outside
@@ -203,23 +228,32 @@ fn row_for<'a>(rows: &'a mut BTreeMap<String, NodeRow>, name: &str) -> &'a mut N
     rows.entry(name.to_owned()).or_insert_with(|| NodeRow { name: name.to_owned(), ..NodeRow::default() })
 }
 
-fn configured_rows(network: &Network) -> BTreeMap<String, NodeRow> {
-    let mut rows = BTreeMap::new();
+/// By name.
+fn with_configuration(observed: BTreeMap<String, NodeRow>, network: &Network) -> Vec<NodeRow> {
+    let mut rows: Vec<_> = observed.into_values().collect();
     for plane in &network.planes {
+        // Both are in the order of their names.
+        let mut earlier = std::mem::take(&mut rows).into_iter().peekable();
+        rows.reserve(plane.topology.nodes.len());
         for (i, node) in plane.topology.nodes.iter().enumerate() {
-            let row = row_for(&mut rows, &node.name);
+            rows.extend(std::iter::from_fn(|| earlier.next_if(|row| row.name < node.name)));
+            let known = earlier.next_if(|row| row.name == node.name);
+            let mut row = known.unwrap_or_else(|| NodeRow { name: node.name.clone(), ..NodeRow::default() });
             row.reflector = node.cluster_id.is_some();
             row.expected += plane.topology.neighbour_count(i);
             let reach = plane.reach.as_ref().map(|reach| reach.classes[plane.topology.class_of[i]]);
             if let Some(reach) = reach.filter(|reach| row.reach.is_none_or(|(_, lacks)| reach.lacks > lacks)) {
                 row.reach = Some((reach.learns, reach.lacks));
             }
+            rows.push(row);
         }
+        rows.extend(earlier);
     }
     rows
 }
 
-fn add_sightings(rows: &mut BTreeMap<String, NodeRow>, world: &World, now: Time) {
+fn looks(world: &World, network: &Network, now: Time) -> BTreeMap<String, NodeRow> {
+    let mut rows = BTreeMap::new();
     let api_current = world.api.freshness(now).is_current();
     for (id, reading) in &world.birds {
         let (name, source, reachable) = match id {
@@ -240,7 +274,7 @@ fn add_sightings(rows: &mut BTreeMap<String, NodeRow>, world: &World, now: Time)
         };
         let Some(at) = reading.at else { continue };
         let recent = seconds_between(at, now) < CURRENT_SECONDS;
-        let row = row_for(rows, name);
+        let row = row_for(&mut rows, name);
         if recent && !row.bird_is_dead() && reading.failure.is_some() {
             row.failure.clone_from(&reading.failure);
         }
@@ -254,7 +288,9 @@ fn add_sightings(rows: &mut BTreeMap<String, NodeRow>, world: &World, now: Time)
         }
     }
     for status in world.node_statuses.iter().filter(|status| !status.families.is_empty()) {
-        let (Some(at), Some(row)) = (status.updated, rows.get_mut(&status.node)) else { continue };
+        let takes_part = network.planes.iter().any(|plane| plane.topology.index_of(&status.node).is_some());
+        let Some(at) = status.updated.filter(|_| takes_part || rows.contains_key(&status.node)) else { continue };
+        let row = row_for(&mut rows, &status.node);
         if !row.is_seen() && !row.bird_is_dead() {
             let sample =
                 BirdSample { router_id: None, families: status.families.clone(), sessions: status.sessions.clone() };
@@ -262,4 +298,5 @@ fn add_sightings(rows: &mut BTreeMap<String, NodeRow>, world: &World, now: Time)
             row.sightings.push(Sighting { source: "CalicoNodeStatus", at, current, sample: Arc::new(sample) });
         }
     }
+    rows
 }

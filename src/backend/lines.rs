@@ -13,12 +13,14 @@ impl Lines {
 
     pub fn feed(&mut self, bytes: &[u8]) -> Vec<String> {
         let mut lines = Vec::new();
-        for piece in bytes.split_inclusive(|byte| *byte == b'\n') {
-            let room = self.longest - self.partial.len();
+        let mut start = 0;
+        for end in memchr::memchr_iter(b'\n', bytes).map(|at| at + 1).chain([bytes.len()]) {
+            let (piece, room) = (&bytes[start..end], self.longest - self.partial.len());
             self.partial.extend_from_slice(&piece[..piece.len().min(room)]);
             if piece.ends_with(b"\n") {
                 lines.extend(self.finish());
             }
+            start = end;
         }
         lines
     }
@@ -26,7 +28,11 @@ impl Lines {
     /// The last line, if it had no line end.
     pub fn finish(&mut self) -> Option<String> {
         let line = std::mem::take(&mut self.partial);
-        (!line.is_empty()).then(|| String::from_utf8_lossy(&line).trim_end_matches(['\n', '\r']).to_owned())
+        (!line.is_empty()).then(|| {
+            let mut text = String::from_utf8(line).unwrap_or_else(|it| String::from_utf8_lossy(it.as_bytes()).into());
+            text.truncate(text.trim_end_matches(['\n', '\r']).len());
+            text
+        })
     }
 }
 

@@ -34,7 +34,9 @@ pub fn failure(error: &(dyn Error + 'static), who: &str, tls_settings: &str) -> 
     let check = "Check that it is running, and that this machine can reach it.";
     if is(io::ErrorKind::ConnectionRefused) {
         Failure::new(Problem::Refused, format!("{who} refuses connections"), check)
-    } else if is(io::ErrorKind::TimedOut) {
+    } else if is(io::ErrorKind::TimedOut)
+        || chain(error).filter_map(|it| it.downcast_ref()).any(hyper::Error::is_timeout)
+    {
         Failure::new(Problem::TimedOut, format!("{who} did not answer in time"), check)
     } else if is(io::ErrorKind::UnexpectedEof) || is(io::ErrorKind::ConnectionReset) {
         Failure::new(Problem::Unreachable, format!("the connection to {who} was closed"), check)

@@ -30,7 +30,7 @@ fn require_a_terminal(sources: &Sources) -> Result<(), Failure> {
 
 pub async fn run(sources: &Sources, flags: &ConsoleFlags, follows: bool, guide: Option<Opening>) -> Result<Exit, Stop> {
     require_a_terminal(sources)?;
-    let options = match sources.playback(true)? {
+    let mut options = match sources.playback(true)? {
         Some(it) => Options { playback: Some(Playback { follows: it.follows || follows, ..it }), ..sources.nothing() },
         None => {
             let logs = Some(sources.followed_logs()?).filter(|_| !sources.reads_files());
@@ -38,6 +38,7 @@ pub async fn run(sources: &Sources, flags: &ConsoleFlags, follows: bool, guide: 
         }
     };
     require_a_source(&options)?;
+    options.cluster.iter_mut().for_each(|target| target.lists_from_cache = true);
     show(sources, Options { record: flags.open(sources, &options)?, ..options }, guide).await
 }
 

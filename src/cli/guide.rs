@@ -82,7 +82,12 @@ fn list(sources: &Sources) -> Result<Exit, Stop> {
         let title = definition.as_ref().map_or_else(|why| why.detail.clone(), |it| clean(&it.title));
         let inputs: Vec<_> = definition.iter().flat_map(|it| &it.inputs).map(|it| clean(it.name.as_ref())).collect();
         answers.push(json!({ "name": name, "title": title, "inputs": inputs, "valid": definition.is_ok() }));
-        rows.push([name, title, inputs.join(", ")]);
+        // The last column is not padded, so a long complaint does not widen the table.
+        rows.push(if definition.is_ok() {
+            [name, title, inputs.join(", ")]
+        } else {
+            [name, "cannot be used:".into(), title]
+        });
     }
     match sources.wants_json() {
         true => output::print_json(&json!({ "walkthroughs": answers })),

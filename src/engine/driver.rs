@@ -8,7 +8,7 @@ use futures::FutureExt;
 use futures::future::OptionFuture;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, sleep_until};
 
 use super::balancer_source::BalancerSource;
 use super::dating::Dater;
@@ -28,8 +28,10 @@ use crate::backend::kubernetes::{self, Api};
 use crate::backend::registry::Store;
 use crate::backend::traffic::Edges;
 use crate::config::LogSelector;
-use crate::gate::Gate;
-use crate::model::{Event, Failure, LogLine, PodQuery, PodRole, Proposal, SESSION_HISTORY_POINTS, Time, World};
+use crate::gate::{Gate, Journal};
+use crate::model::{
+    Event, Failure, LogLine, PodQuery, PodRole, Proposal, Reading, SESSION_HISTORY_POINTS, Time, World,
+};
 
 const TICK: Duration = Duration::from_millis(500);
 /// Lets a burst of events, such as one label leaving three nodes, be judged as a whole.
@@ -61,6 +63,7 @@ pub struct Driver {
     dater: Dater,
     recorders: Arc<Recorders>,
     last_known: LastKnown,
+    journal: Journal,
 }
 
 type StartEtcd = Box<dyn FnOnce(&mut Ledger) -> EtcdSource + Send>;
@@ -100,6 +103,7 @@ impl Driver {
             proposal: options.proposal,
             dater: Dater::new(api.as_ref().ok().cloned(), hosts.clone(), sink.clone()),
             recorders,
+            journal: gate.journal.clone(),
             last_known: LastKnown::among(options.record.earlier),
         };
         match api {
@@ -156,10 +160,21 @@ impl Driver {
     }
 
     fn take(&mut self, event: Event, at: Time) {
+        // New weights may be the work of a run that the journal has only just been told of.
+        if let Event::Route { name, reading, .. } = &event
+            && let Some((route, Reading { value: Some(known), .. })) = self.world.traffic.get(name)
+            && !known
+                .iter()
+                .flatten()
+                .map(|it| it.weights(route))
+                .eq(reading.iter().flatten().map(|it| it.weights(route)))
+        {
+            self.note(acting::read_journal(&self.journal));
+        }
         if matches!(&event, Event::Run(run) if run.ending.is_some()) {
             self.balancers.iter().for_each(BalancerSource::refresh);
         }
-        if self.world.detour.value.is_none() || !event.can_detour() {
+        if (self.world.detour.value.is_none() || !event.can_detour()) && !self.world.knows_already(&event) {
             self.world.apply(event, at);
         }
     }
@@ -197,16 +212,21 @@ impl Driver {
     ) {
         let mut history = VecDeque::new();
         let mut next_point = Instant::now();
+        let mut tick = Instant::now() + TICK;
         loop {
             tokio::select! {
-                Some((event, at)) = events.recv() => self.take(event, at),
+                Some((event, at)) = events.recv() => match self.world.knows_already(&event) {
+                    true => continue,
+                    false => self.take(event, at),
+                },
                 Some(news) = OptionFuture::from(self.detourer.as_mut().map(Detourer::news)) => {
                     news.into_iter().for_each(|event| self.note(event));
                 }
                 Some(demand) = demands.recv() => self.obey(demand),
-                () = sleep(TICK) => {}
+                () = sleep_until(tick) => {}
             }
             sleep(GATHER).await;
+            tick = Instant::now() + TICK;
             // Finished work is counted first, so that what it sent is in this view.
             self.dater.reap();
             self.sampler.iter_mut().for_each(|sampler| sampler.reap(&self.world));
@@ -265,7 +285,9 @@ impl Driver {
 
     fn obey(&mut self, demand: Demand) {
         match demand {
-            Demand::Sample(node) => self.sampler.iter_mut().for_each(|sampler| sampler.select(node.clone())),
+            Demand::Sample(node, peer) => {
+                self.sampler.iter_mut().for_each(|sampler| sampler.select(node.clone(), peer))
+            }
             Demand::Unfollow => {
                 self.chosen = JoinSet::new();
                 self.note(Event::ChosenLogsDropped);

@@ -42,7 +42,7 @@ impl Remote {
 
 impl Export {
     pub fn yaml(&self) -> Result<String, Failure> {
-        let documents: Result<Vec<_>, _> = self.objects.iter().map(serde_saphyr::to_string).collect();
+        let documents: Result<Vec<_>, _> = self.objects.iter().map(crate::backend::objects::as_yaml).collect();
         documents
             .map(|all| all.join("---\n"))
             .map_err(|error| Failure::new(Problem::Unreadable, error.to_string(), "Try -o json."))

@@ -30,8 +30,11 @@ const COMPONENTS: [&str; 4] = ["etcd", "kube-apiserver", "kube-controller-manage
 #[derive(Default)]
 struct Kept {
     inventory: Mutex<Option<(Proposal, Instant, Inventory)>>,
-    snapshot: Mutex<Option<((String, Option<Duration>), Answer)>>,
+    snapshot: Mutex<Option<(FileVersion, Answer)>>,
 }
+
+/// A path, and when it was last written.
+type FileVersion = (String, Option<Duration>);
 
 pub struct Inquirer {
     remote: Remote,
@@ -101,6 +104,10 @@ impl Remote {
             Question::Budgets => self.listed("/apis/policy/v1/poddisruptionbudgets?resourceVersion=0").await,
             Question::KubeadmConfig => {
                 let id = ObjectRef::of("v1", "ConfigMap", Some("kube-system"), "kubeadm-config");
+                if view.detouring || self.site.api.is_err() {
+                    let _ =
+                        tokio::time::timeout(API_ANSWERS_WITHIN, self.store.clone().wait_for(Option::is_some)).await;
+                }
                 let map = match self.origin()? {
                     Origin::Api(api) => in_time(api.object(&id)).await?,
                     Origin::Store(store) => Some(in_time(store.object(&id)).await?),

@@ -23,6 +23,13 @@ impl Ledger {
     }
 
     pub fn apply(&mut self, event: Event, at: Time) {
+        let known = |id| self.world.birds.get(id)?.value.as_ref();
+        let event = match &event {
+            Event::Bird(id, Ok(sample)) if known(id).is_some_and(|it| it.says_the_same(sample)) => {
+                Event::BirdUnchanged(id.clone())
+            }
+            _ => event,
+        };
         self.unrecorded.iter_mut().for_each(|events| events.push((event.clone(), at)));
         self.world.apply(event, at);
     }

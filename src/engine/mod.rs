@@ -127,8 +127,8 @@ pub struct LogOptions {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Demand {
-    /// Keep a close eye on this node.
-    Sample(Option<String>),
+    /// Keep a close eye on this node, and on its session with this peer.
+    Sample(Option<String>, Option<std::net::IpAddr>),
     FollowPods(LogSelector),
     FollowFile(PathBuf),
     /// Stop following all chosen pods and files.

@@ -209,6 +209,10 @@ impl Player {
             }
             Steer::Step(true) => self.reel.times().find(|it| seconds_between(at, *it) >= 1.0),
             Steer::Step(false) => self.reel.times().rfind(|it| seconds_between(*it, at) >= 1.0).or(self.reel.start()),
+            Steer::Jump(true) if self.is_demo => self.reel.marked(Marks::NOTE).find(|it| *it > at),
+            Steer::Jump(false) if self.is_demo => {
+                self.reel.marked(Marks::NOTE).rfind(|it| *it < at).or(self.reel.start())
+            }
             Steer::Jump(true) => self.stops().into_iter().find(|it| *it > at),
             Steer::Jump(false) => self.stops().into_iter().rfind(|it| *it < at).or(self.reel.start()),
             Steer::To(text) => {

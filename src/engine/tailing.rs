@@ -14,7 +14,7 @@ use crate::backend::kubernetes::Api;
 use crate::backend::logs::{self, Cursors, Outlet};
 use crate::backend::{Sink, bird};
 use crate::model::{
-    ContainerRef, Event, HOST_LOGS, LogLine, LogOrigin, LogSourceState, Pod, PodRole, Time, World, text,
+    ContainerRef, Event, HOST_LOGS, HostFacts, LogLine, LogOrigin, LogSourceState, Pod, PodRole, Time, World, text,
 };
 
 pub struct Tailer {
@@ -28,7 +28,12 @@ pub struct Tailer {
     /// Those whose logs are not being read yet.
     hosts: Vec<Host>,
     cursors: Cursors,
+    /// What the streams were last chosen by, and how many that left out.
+    choice: (Grounds, usize),
 }
+
+/// The generations of nodes and pods, the selected node, and the hosts whose logs come over ssh.
+type Grounds = ([u64; 2], Option<String>, Vec<HostFacts>);
 
 struct Stream {
     task: AbortHandle,
@@ -56,6 +61,7 @@ impl Tailer {
             files: JoinSet::new(),
             streams: HashMap::new(),
             cursors: Cursors::default(),
+            choice: Default::default(),
         };
         files.iter().for_each(|path| tailer.add_file(path, world));
         if let Some(api) = tailer.api.clone().filter(|_| tailer.options.built_in && !tailer.options.extent.previous) {
@@ -94,8 +100,14 @@ impl Tailer {
         let Some(api) = self.api.clone().filter(|_| !is_early) else {
             return 0;
         };
-        let (wanted, left_out) = self.wanted(world, selected);
         while self.tasks.try_join_next().is_some() {}
+        let grounds =
+            ([world.routing_generation, world.pod_generation], selected.map(str::to_owned), logging_hosts(world));
+        if grounds == self.choice.0 {
+            return self.choice.1;
+        }
+        let (wanted, left_out) = self.wanted(world, selected, &grounds.2);
+        self.choice = (grounds, left_out);
         self.streams.retain(|name, stream| {
             let keep = wanted.iter().any(|(wanted, pod, _)| wanted == name && pod.uid == stream.uid);
             if !keep {
@@ -127,7 +139,12 @@ impl Tailer {
         left_out
     }
 
-    fn wanted(&self, world: &World, selected: Option<&str>) -> (Vec<(String, Arc<Pod>, String)>, usize) {
+    fn wanted(
+        &self,
+        world: &World,
+        selected: Option<&str>,
+        hosts: &[HostFacts],
+    ) -> (Vec<(String, Arc<Pod>, String)>, usize) {
         let mut ranked = Vec::new();
         for (query, pods) in
             world.pods.iter().filter(|(query, _)| self.options.built_in || query.role == PodRole::Chosen)
@@ -150,7 +167,7 @@ impl Tailer {
                 let containers =
                     pod.containers.iter().filter(|name| query.role != PodRole::Calico || *name == bird::CONTAINER);
                 ranked.extend(
-                    containers.filter(|name| !comes_over_ssh(world, pod, name)).map(|container| (rank, pod, container)),
+                    containers.filter(|name| !comes_over_ssh(hosts, pod, name)).map(|container| (rank, pod, container)),
                 );
             }
         }
@@ -173,17 +190,19 @@ fn source_name(host: &str) -> String {
     format!("{HOST_LOGS}{host}")
 }
 
-/// Whether ssh brings this container's log already.
-fn comes_over_ssh(world: &World, pod: &Pod, container: &str) -> bool {
+fn logging_hosts(world: &World) -> Vec<HostFacts> {
     let is_read = |host: &str| {
         world.log_sources.get(&source_name(host)).is_some_and(|state| !matches!(state, LogSourceState::Failed(_)))
     };
-    logs::ON_HOSTS.contains(&container)
-        && !world.hosts_are_foreign()
+    let read = world.reached_hosts().filter(|(host, _)| is_read(host) && !world.hosts_are_foreign());
+    read.map(|(_, facts)| facts.clone()).collect()
+}
+
+/// Whether ssh brings this container's log already.
+fn comes_over_ssh(hosts: &[HostFacts], pod: &Pod, container: &str) -> bool {
+    hosts.iter().any(|host| pod.node.as_ref().is_some_and(|node| host.is_node(node)))
+        && logs::ON_HOSTS.contains(&container)
         && ["kube-system", "calico-system"].contains(&pod.namespace.as_str())
-        && world
-            .reached_hosts()
-            .any(|(host, it)| is_read(host) && pod.node.as_ref().is_some_and(|node| it.is_node(node)))
 }
 
 fn origin(pod: &Pod, container: ContainerRef) -> Arc<LogOrigin> {

@@ -58,7 +58,7 @@ impl Kinds {
     pub fn feeds(&self) -> Vec<Feed> {
         let pods = self.pods.iter().filter_map(|query| {
             let selector = Selector::kubernetes(&query.selector).ok()?;
-            let selects = move |labels: &Labels| selector.matches(|key| labels.get(key).map(String::as_str));
+            let selects = move |labels: &Labels| selector.matches(|key| labels.get(key));
             Some(Feed::pods(query.clone(), selects))
         });
         let calico = Feed::calico().into_iter().filter(|_| self.calico);

@@ -86,10 +86,15 @@ impl World {
             Event::PodsWanted(query) => drop(self.pods.entry(query).or_default()),
             Event::Pods(query, update) => {
                 let backend = self.calico_backend().map(str::to_owned);
-                self.pods.entry(query).or_default().update(update, at);
+                let is_list = matches!(update, Update::Listed(_) | Update::Failed(_));
+                let edits = self.pods.entry(query).or_default().update(update, at);
+                self.pod_generation += u64::from(is_list || !edits.is_empty());
                 self.routing_generation += u64::from(backend.as_deref() != self.calico_backend());
             }
             Event::Bird(id, outcome) => self.record_bird(id, outcome, at),
+            Event::BirdUnchanged(id) => {
+                self.birds.entry(id).and_modify(|reading| (reading.at, reading.failure) = (Some(at), None));
+            }
             Event::ExecDisabled => self.exec_disabled = true,
             Event::SessionsRemoved { node, at } => drop(self.sessions_removed.insert(node, at)),
             Event::Etcd(outcome) => {
@@ -125,6 +130,7 @@ impl World {
             Event::Run(progress) => self.run = Some(Arc::new(progress)),
             Event::LogSource(name, state) => drop(self.log_sources.insert(name, state)),
             Event::ChosenLogsDropped => {
+                self.pod_generation += 1;
                 self.pods.retain(|query, _| query.role != PodRole::Chosen);
                 self.log_sources.retain(|name, _| !name.starts_with("file "));
             }
@@ -132,6 +138,19 @@ impl World {
             Event::Guide(guide) => self.guide = guide.map(Arc::new),
             Event::Remark(moment) => self.remark(vec![moment]),
             Event::LogSourceDropped(name) => drop(self.log_sources.remove(&name)),
+        }
+    }
+
+    /// Most updates of a node or a pod are heartbeats, which change nothing that we keep.
+    pub fn knows_already(&self, event: &Event) -> bool {
+        fn holds<T: Named + PartialEq>(kind: &Watched<T>, object: &T) -> bool {
+            kind.failure.is_none() && kind.get(object.name()).is_some_and(|known| **known == *object)
+        }
+        match event {
+            Event::Nodes(Update::Put(node)) => holds(&self.nodes, node),
+            Event::Pods(query, Update::Put(pod)) => self.pods.get(query).is_some_and(|pods| holds(pods, pod)),
+            Event::KubeSystemUid(uid) => self.kube_system_uid.as_ref() == Some(uid),
+            _ => false,
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use super::{Family, Time};
+use super::{Family, Time, seconds_between};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum BirdId {
@@ -18,7 +18,7 @@ pub enum BirdId {
     Socket(String),
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct BirdSample {
     pub router_id: Option<IpAddr>,
     /// The families this daemon speaks for. A session of another family is unseen, not absent.
@@ -26,7 +26,7 @@ pub struct BirdSample {
     pub sessions: Vec<Session>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Session {
     pub peer: IpAddr,
     pub state: String,
@@ -36,12 +36,39 @@ pub struct Session {
     pub exported: Option<u32>,
     /// Graceful restart is holding on to the peer's routes.
     pub holding_routes: bool,
+    /// From the one-line listing, which has no route counts and says nothing of graceful restart.
+    pub is_brief: bool,
+}
+
+impl BirdSample {
+    /// BIRD works its times out anew for each listing, so they waver by a second.
+    pub fn says_the_same(&self, other: &Self) -> bool {
+        fn facts(it: &Session) -> impl PartialEq + '_ {
+            let Session { peer, state, since, last_error, imported, exported, holding_routes, is_brief } = it;
+            (peer, state, since.is_some(), last_error, imported, exported, holding_routes, is_brief)
+        }
+        let is_same = |(a, b): (&Session, &Session)| {
+            facts(a) == facts(b) && a.since.zip(b.since).is_none_or(|(a, b)| seconds_between(a, b).abs() <= 1.0)
+        };
+        (self.router_id, &self.families, self.sessions.len())
+            == (other.router_id, &other.families, other.sessions.len())
+            && self.sessions.iter().zip(&other.sessions).all(is_same)
+    }
 }
 
 impl Session {
     pub fn new(peer: IpAddr, state: impl Into<String>) -> Self {
         let state = state.into();
-        Self { peer, state, since: None, last_error: None, imported: None, exported: None, holding_routes: false }
+        Self {
+            peer,
+            state,
+            since: None,
+            last_error: None,
+            imported: None,
+            exported: None,
+            holding_routes: false,
+            is_brief: false,
+        }
     }
 
     pub fn is_established(&self) -> bool {

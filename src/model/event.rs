@@ -50,6 +50,8 @@ pub enum Event {
     PodsWanted(PodQuery),
     Pods(PodQuery, Update<Pod>),
     Bird(BirdId, Result<BirdSample, Failure>),
+    /// It says what it said before, which a recording need not hold again.
+    BirdUnchanged(BirdId),
     ExecDisabled,
     /// When a node's earlier logs say that BIRD's sessions were taken away, if they do.
     SessionsRemoved {

@@ -16,6 +16,16 @@ pub fn plain(text: &str) -> String {
     out.trim().replace("://", "\\://").replace("www.", "www\\.").replace('@', "@<!---->")
 }
 
+/// As `plain`, but what stands between two backticks is code, in which nothing is markup either.
+pub fn prose(text: &str) -> String {
+    let (escaped, cleaned) = (plain(text), clean(text));
+    let (plain_parts, parts): (Vec<_>, Vec<_>) = (escaped.split("\\`").collect(), cleaned.split('`').collect());
+    if parts.len() != plain_parts.len() || parts.len().is_multiple_of(2) || text.contains("``") {
+        return escaped;
+    }
+    (0..parts.len()).map(|i| if i.is_multiple_of(2) { plain_parts[i] } else { parts[i] }).collect::<Vec<_>>().join("`")
+}
+
 /// Its fence is longer than any in the lines.
 pub fn code_block(language: &str, lines: &[String]) -> String {
     let body = lines.iter().map(|line| clean(line)).collect::<Vec<_>>().join("\n");

@@ -28,8 +28,11 @@ pub(super) fn of_bird(node: &str, before: &BirdSample, after: &BirdSample, at: T
     let (was, is) = (up(before), up(after));
     let moment = |(severity, verb, peers): (Severity, &str, Vec<_>)| {
         // BIRD's own time is better than that of our look, but a removed session leaves none.
-        let dated =
-            after.sessions.iter().filter(|session| peers.contains(&&session.peer)).filter_map(|session| session.since);
+        let dated = after
+            .sessions
+            .iter()
+            .filter(|session| peers.binary_search(&&session.peer).is_ok())
+            .filter_map(|session| session.since);
         let addresses: Vec<_> = peers.iter().take(4).map(ToString::to_string).collect();
         let whom = if peers.len() <= 3 { format!(" ({})", names(&addresses, 3)) } else { String::new() };
         let text = format!("{node}: {} {verb}{whom}", count(peers.len(), "session"));

@@ -1,13 +1,11 @@
 //! The few fields we keep of each watched object.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use serde::Serialize;
 
-use super::{NodeInCloud, Object, Session, Taint, Time};
-
-pub type Labels = BTreeMap<String, String>;
+use super::{Labels, NodeInCloud, Object, Session, Taint, Time};
 
 pub trait Named {
     fn name(&self) -> &str;
@@ -92,16 +90,8 @@ impl Node {
     pub fn with_calico(self, stored: &Self) -> Self {
         let Self { ipv4, ipv6, as_number, cluster_id, only_vxlan_tunnel, .. } = *stored;
         // One that Kubernetes has too is a synced copy, and goes when the original does.
-        let own = stored.calico_labels.iter().filter(|(key, _)| !self.labels.contains_key(*key));
-        Self {
-            calico_labels: own.map(|(key, value)| (key.clone(), value.clone())).collect(),
-            ipv4,
-            ipv6,
-            as_number,
-            cluster_id,
-            only_vxlan_tunnel,
-            ..self
-        }
+        let own = stored.calico_labels.iter().filter(|(key, _)| !self.labels.contains_key(key));
+        Self { calico_labels: own.collect(), ipv4, ipv6, as_number, cluster_id, only_vxlan_tunnel, ..self }
     }
 
     /// A stored Calico Node with no Kubernetes one beside it. If it does not say which labels are synced, all may be.
@@ -114,11 +104,11 @@ impl Node {
 
     /// A label as Calico's selectors see it.
     pub fn calico_label(&self, key: &str) -> Option<&str> {
-        self.labels.get(key).or_else(|| self.calico_labels.get(key)).map(String::as_str)
+        self.labels.get(key).or_else(|| self.calico_labels.get(key))
     }
 
     /// The keys, in order, whose value Calico sees differently on `other`.
-    pub fn changed_labels<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = &'a String> {
+    pub fn changed_labels<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = &'a str> {
         let keys: BTreeSet<_> =
             [self, other].into_iter().flat_map(|node| node.labels.keys().chain(node.calico_labels.keys())).collect();
         keys.into_iter().filter(|key| self.calico_label(key) != other.calico_label(key))

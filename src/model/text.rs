@@ -6,6 +6,9 @@ use super::{Time, seconds_between};
 
 /// Spells out control and bidirectional characters, so that outside text cannot steer a terminal.
 pub fn clean(text: &str) -> String {
+    if text.bytes().fold(true, |is_plain, byte| is_plain & (b' '..=b'~').contains(&byte)) {
+        return text.to_owned();
+    }
     let mut out = String::with_capacity(text.len());
     for c in text.chars() {
         match c {
@@ -19,7 +22,7 @@ pub fn clean(text: &str) -> String {
     out
 }
 
-fn reorders_text(c: char) -> bool {
+pub fn reorders_text(c: char) -> bool {
     matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 

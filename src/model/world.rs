@@ -59,6 +59,8 @@ pub struct World {
     pub changes: Arc<VecDeque<Change>>,
     /// Rises whenever something that routing depends on is different.
     pub routing_generation: u64,
+    /// Rises whenever the pods are different.
+    pub pod_generation: u64,
     pub notes: Arc<Vec<Note>>,
     /// The walkthrough that is open.
     pub guide: Option<Arc<Guide>>,

@@ -15,7 +15,7 @@ record! {
         ip_pools node_statuses calico_settings pods birds exec_disabled sessions_removed etcd etcd_memory kubedb
         wants_balancers exposure cloud traffic read_only journal run log_sources inventory vitals calico_store departed
         file_notes accepted moments changes routing_generation notes guide
-    } hiding { server } without { is_recorded },
+    } hiding { server } without { is_recorded pod_generation },
     Reading<T> { value at failure },
     Failure { problem } hiding { detail next_step },
     ApiHealth { first_asked probe throttled_at troubled_at offline },
@@ -50,7 +50,7 @@ record! {
     CalicoSettings { name backend etcd_datastore },
     CalicoStore { nodes peers configs pools others },
     BirdSample { router_id families sessions },
-    Session { peer state since imported exported holding_routes } hiding { last_error },
+    Session { peer state since imported exported holding_routes is_brief } hiding { last_error },
 
     Inventory { objects unread thorough deprecated_calls mentions },
     Object { id labels dependencies written_as owner controller node idle immutable network makes_host_endpoints },
@@ -131,7 +131,7 @@ choice! {
         Pointed { context server ca_fingerprint } NoCluster(why) Files { name notes } Snapshot(it) Detour(it) DetourEnded
         HostWanted(host) Host(host it) Accepted(it) Inventory(it) Vitals(it) CalicoStore(it) Probe(it) Throttled Version(it)
         KubeSystemUid(it) Nodes(it) BgpPeers(it) BgpConfigs(it) IpPools(it) NodeStatuses(it) CalicoSettings(it)
-        PodsWanted(query) Pods(query it) Bird(id it) ExecDisabled SessionsRemoved { node at } Etcd(it) EtcdRecalled(it)
+        PodsWanted(query) Pods(query it) Bird(id it) BirdUnchanged(id) ExecDisabled SessionsRemoved { node at } Etcd(it) EtcdRecalled(it)
         UidRecalled(it) KubeDbWanted Databases(it) OpsRequests(it) OpsTypes(it) HostedEtcd(key it) HostedPods(key it)
         HostedEtcdDropped(key) BalancersWanted Exposure(it) Cloud(it) RouteWanted(it) Route { name reading asked }
         ReadOnly(why) Journal(it) Run(it) LogSource(name it) LogSourceDropped(name) ChosenLogsDropped Notes(it) Guide(it)

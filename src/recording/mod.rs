@@ -4,7 +4,7 @@ mod bastion;
 mod capped_file;
 mod cursor;
 mod fields;
-mod frame;
+pub mod frame;
 pub mod notes;
 mod recorder;
 mod reel;

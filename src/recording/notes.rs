@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use crate::backend::logs::line::hide_secrets;
 use crate::gate::private_folder;
 use crate::model::text::clean;
 use crate::model::{ClusterId, Failure, Note, Problem, Time};
@@ -46,10 +47,12 @@ impl Notebook {
             ));
         }
         let (who, cluster) = (who.into(), self.cluster.clone());
-        self.append(&Line { version: VERSION, at: Time::now(), who, cluster, text: text.into() }).map_err(|error| {
-            let next_step = "Make room in the state folder, or set XDG_STATE_HOME to another.";
-            Failure::new(Problem::Unreadable, format!("the note cannot be kept: {error}"), next_step)
-        })
+        self.append(&Line { version: VERSION, at: Time::now(), who, cluster, text: hide_secrets(text).into() }).map_err(
+            |error| {
+                let next_step = "Make room in the state folder, or set XDG_STATE_HOME to another.";
+                Failure::new(Problem::Unreadable, format!("the note cannot be kept: {error}"), next_step)
+            },
+        )
     }
 
     fn append(&self, line: &Line) -> io::Result<()> {

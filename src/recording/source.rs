@@ -91,6 +91,9 @@ pub fn open(path: &Path, goes_on: bool) -> Result<Feed, Failure> {
     let is_file = file.metadata().is_ok_and(|it| it.is_file());
     while is_file || !goes_on || reel.span().is_err() {
         match chunk(&mut file).map_err(|error| unreadable(path, &error))? {
+            bytes if bytes.is_empty() && goes_on && reel.span().is_err() && is_fresh(&file) => {
+                std::thread::sleep(LOOK_EVERY)
+            }
             bytes if bytes.is_empty() => break,
             bytes => reel.take(&bytes)?,
         }
@@ -102,6 +105,12 @@ pub fn open(path: &Path, goes_on: bool) -> Result<Feed, Failure> {
         more
     });
     Ok(Feed { reel, more })
+}
+
+/// A feed that has just been replaced has yet to get its first checkpoint.
+fn is_fresh(file: &File) -> bool {
+    let written = file.metadata().ok().filter(|it| it.is_file()).and_then(|it| it.modified().ok()?.elapsed().ok());
+    written.is_some_and(|ago| ago < Duration::from_secs(5))
 }
 
 fn follow(mut file: File, path: Option<&Path>, is_file: bool, sender: &mpsc::Sender<Vec<u8>>) -> Option<()> {

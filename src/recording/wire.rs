@@ -12,8 +12,8 @@ use std::time::Duration;
 use serde_json::Value;
 
 use crate::backend::logs::line::hide_secrets;
-use crate::model::Time;
 use crate::model::text::clean;
+use crate::model::{Labels, Time};
 
 #[derive(Default)]
 pub struct Out {
@@ -52,7 +52,7 @@ impl Out {
     pub fn field(&mut self, name: &str, value: &impl Wire, hides: bool) {
         if !value.is_blank() {
             self.comma();
-            let _ = write!(self.text, "\"{name}\":");
+            self.text.extend(["\"", name, "\":"]);
             let outer = self.hides;
             self.hides |= hides;
             value.write(self);
@@ -66,15 +66,19 @@ impl Out {
     }
 
     fn string(&mut self, text: &str) {
-        let option = ["--set-command", "--get-command"].iter().filter_map(|it| Some(text.find(it)? + it.len())).min();
-        let is_command = std::mem::replace(&mut self.is_before_command, self.hides && option == Some(text.len()));
+        let end_of_option = |option: &&str| Some(text.find(option)? + option.len());
+        let option = ["--set-command", "--get-command"].iter().filter(|_| self.hides).filter_map(end_of_option).min();
+        let is_command = std::mem::replace(&mut self.is_before_command, option == Some(text.len()));
         let text = match option.filter(|end| *end < text.len()) {
             _ if !self.hides => text.into(),
             _ if is_command => "[hidden]".into(),
             Some(end) => format!("{} [hidden]", hide_secrets(&text[..end])).into(),
             None => hide_secrets(text),
         };
-        self.text += &serde_json::to_string(&text).unwrap_or_default();
+        match text.bytes().all(|byte| byte >= b' ' && byte != b'"' && byte != b'\\') {
+            true => self.text.extend(["\"", &text, "\""]),
+            false => self.text += &serde_json::to_string(&text).unwrap_or_default(),
+        }
     }
 }
 
@@ -239,6 +243,29 @@ impl<K: Wire + Ord, V: Wire> Wire for BTreeMap<K, V> {
 
     fn read(value: &Value) -> Option<Self> {
         Vec::read(value).map(Self::from_iter)
+    }
+
+    fn is_blank(&self) -> bool {
+        self.is_empty()
+    }
+}
+
+impl Wire for Labels {
+    fn write(&self, out: &mut Out) {
+        out.text.push('[');
+        for (key, value) in self.iter() {
+            out.comma();
+            out.text.push('[');
+            out.string(key);
+            out.comma();
+            out.string(value);
+            out.text.push(']');
+        }
+        out.text.push(']');
+    }
+
+    fn read(value: &Value) -> Option<Self> {
+        Vec::<(String, String)>::read(value).map(Self::from_iter)
     }
 
     fn is_blank(&self) -> bool {

@@ -1,5 +1,6 @@
 //! The console's state.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use ratatui::layout::Rect;
@@ -9,7 +10,7 @@ use super::acting::Planning;
 use super::log_tail::LogTail;
 use super::panes::{self, Context};
 use super::prompt::Prompt;
-use super::sheet::Sheet;
+use super::sheet::{Focus, Sheet};
 use super::table::Cursor;
 use crate::analysis::diff::Diff;
 use crate::config::theme::Tone;
@@ -155,7 +156,8 @@ impl App {
     }
 
     pub fn context(&self, now: Time) -> Context<'_> {
-        Context { view: &self.view, logs: &self.logs, looks: &self.looks, now }
+        let focus = Some(Focus { key: None, index: 0, reach: usize::from(self.places.body.height) + 1 });
+        Context { view: &self.view, logs: &self.logs, looks: &self.looks, now, focus }
     }
 
     pub fn screen(&self) -> Option<&Screen> {
@@ -226,13 +228,14 @@ impl App {
             .for_each(|page| page.diff = Some(diff.clone()));
     }
 
-    /// The node that the user is looking at, which deserves fresh samples.
-    pub fn watched_node(&self) -> Option<String> {
-        self.pages.iter().rev().find_map(|page| match &page.screen {
-            Screen::Node(name) => Some(name.clone()),
-            Screen::Pane(Pane::Bgp) => page.cursor.key.clone(),
+    /// The node that the user is looking at, which deserves fresh samples, and the peer under the cursor.
+    pub fn watched(&self) -> (Option<String>, Option<IpAddr>) {
+        let watched = self.pages.iter().rev().find_map(|page| match (&page.screen, &page.cursor.key) {
+            (Screen::Node(name), peer) => Some((Some(name.clone()), peer.as_ref().and_then(|peer| peer.parse().ok()))),
+            (Screen::Pane(Pane::Bgp), Some(name)) => Some((Some(name.clone()), None)),
             _ => None,
-        })
+        });
+        watched.unwrap_or_default()
     }
 
     /// The change whose forecast is on screen, or under it.

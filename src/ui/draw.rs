@@ -91,8 +91,7 @@ fn overview(app: &mut App, body: Rect, buffer: &mut Buffer, now: Time) {
     if !shown.contains(&app.focus) {
         app.focus = Pane::Bgp;
     }
-    let sheets: Vec<_> =
-        shown.iter().map(|pane| panes::pane(*pane, "", &app.context(now), Some(body.height.into()))).collect();
+    let sheets: Vec<_> = shown.iter().map(|pane| panes::pane(*pane, "", &app.context(now), false)).collect();
     let theme = &app.looks.theme;
     if body.width < WIDE || body.height < TALL {
         let [lines, rest] = Layout::vertical([Length(sheets.len() as u16), Fill(1)]).areas(body);
@@ -114,7 +113,7 @@ fn overview(app: &mut App, body: Rect, buffer: &mut Buffer, now: Time) {
     }
     let wanted = |pane: Pane| {
         let sheet = &sheets[pane as usize];
-        (sheet.rows.len() + 2 * sheet.preface.len() + 3).clamp(6, 200) as u16
+        (sheet.row_count() + 2 * sheet.preface.len() + 3).clamp(6, 200) as u16
     };
     let upper_height = wanted(Pane::Bgp).max(wanted(Pane::Selectors) + wanted(Pane::Etcd)).min(body.height * 2 / 3);
     let extras = &sheets[Pane::Ops as usize..];
@@ -186,9 +185,10 @@ fn boxed(
     }
     let zoomed = cursor.is_some();
     let drawn = table::draw(sheet, cursor, inner, buffer, theme);
-    if drawn.rows.len() < sheet.rows.len() && (zoomed || !sheet.hide_header) && area.height > 2 {
+    if drawn.rows.len() < sheet.row_count() && (zoomed || !sheet.hide_header) && area.height > 2 {
         let (first, last) = (number(drawn.first + 1), number(drawn.first + drawn.rows.len()));
-        let range = Line::styled(format!(" {first}-{last} of {} ", number(sheet.rows.len())), theme.style(Tone::Faint));
+        let range =
+            Line::styled(format!(" {first}-{last} of {} ", number(sheet.row_count())), theme.style(Tone::Faint));
         let width = (range.width() as u16).min(area.width.saturating_sub(2));
         range.render(Rect::new(area.right().saturating_sub(width + 1), area.bottom() - 1, width, 1), buffer);
     }

@@ -111,7 +111,9 @@ pub fn run(app: &mut App, command: Command, now: Time) -> Option<Effect> {
                     _ => None,
                 }
             });
-            app.prompt = Some(Prompt::starting(&format!("diff {}", saved.unwrap_or_default())));
+            let inputs = app.view.world.guide.iter().flat_map(|guide| &guide.inputs);
+            let chosen = inputs.filter(|(name, _)| name == "snapshot").map(|(_, file)| file.as_str()).next();
+            app.prompt = Some(Prompt::starting(&format!("diff {}", chosen.or(saved).unwrap_or_default())));
         }
         Command::Refresh if matches!(app.screen(), Some(Screen::Diff(_))) => {
             let screen = app.pages.pop()?.screen;

@@ -1,6 +1,8 @@
 //! The merged log: bounded, in time order, with repeats folded.
 
+use std::cell::RefCell;
 use std::collections::{HashMap, VecDeque};
+use std::rc::Rc;
 use std::sync::Arc;
 
 use crate::model::{Level, LogLine, Time, seconds_between};
@@ -27,7 +29,12 @@ pub struct LogTail {
     pub level: Level,
     pub wrap: bool,
     pub unfolded: bool,
+    /// The last answer of `groups`, which most frames can use again.
+    grouped: RefCell<Option<(Grouping, Rc<[Group]>)>>,
 }
+
+/// The lines received, the level, whether unfolded, and the search.
+type Grouping = (u64, Level, bool, String);
 
 /// Lines that say the same thing at about the same time.
 pub struct Group {
@@ -74,8 +81,16 @@ impl LogTail {
         };
     }
 
+    pub fn groups(&self, search: &str) -> Rc<[Group]> {
+        let received = self.frozen.as_ref().map_or(self.received, |(_, then)| *then);
+        let grouping = (received, self.level, self.unfolded, search.to_owned());
+        let mut last = self.grouped.borrow_mut();
+        last.take_if(|(earlier, _)| *earlier != grouping);
+        last.get_or_insert_with(|| (grouping, self.group(search).into())).1.clone()
+    }
+
     /// The search sees every line, also those that folding would hide.
-    pub fn groups(&self, search: &str) -> Vec<Group> {
+    fn group(&self, search: &str) -> Vec<Group> {
         let search = search.to_lowercase();
         let found = |line: &LogLine| {
             search.is_empty()

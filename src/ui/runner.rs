@@ -63,7 +63,7 @@ struct Console {
     guiding: Option<Guiding>,
     opening: JoinSet<Result<Guiding, Failure>>,
     orders: JoinSet<Result<(), &'static str>>,
-    sampled: Option<String>,
+    sampled: (Option<String>, Option<std::net::IpAddr>),
     proposed: Option<crate::model::Proposal>,
     terminate: unix::Signal,
     hang_up: unix::Signal,
@@ -84,7 +84,7 @@ pub async fn run(engine: Engine, looks: Looks, guide: Option<Opening>) -> io::Re
         guiding: None,
         opening: JoinSet::new(),
         orders: JoinSet::new(),
-        sampled: None,
+        sampled: (None, None),
         proposed: None,
         terminate: signal(SignalKind::terminate())?,
         hang_up: signal(SignalKind::hangup())?,
@@ -120,6 +120,10 @@ impl Console {
                 _ = self.stop.recv() => return Ok(Left::ToSuspend { told: true }),
                 event = events.next() => {
                     let Some(event) = event.transpose()? else { return Ok(Left::Ended(Ended::BySignal)) };
+                    // Back at its old size, it would otherwise keep the holes that the small one left.
+                    if event.is_resize() {
+                        terminal.repaint()?;
+                    }
                     let now = self.app.view.now();
                     if let Some(effect) = input::handle(&mut self.app, &event, now)
                         && let Some(left) = self.carry_out(effect, &terminal).await?
@@ -128,7 +132,7 @@ impl Console {
                     }
                     due = Instant::now();
                 }
-                () = sleep_until(due) => {
+                () = until(due) => {
                     let now = self.app.view.now();
                     terminal.0.draw(|frame| draw::draw(frame, &mut self.app, now))?;
                     drawn = Instant::now();
@@ -140,7 +144,13 @@ impl Console {
                     if changed.is_err() {
                         return Ok(Left::Ended(Ended::EngineStopped));
                     }
-                    self.app.view = self.engine.views.borrow_and_update().clone();
+                    let earlier = std::mem::replace(&mut self.app.view, self.engine.views.borrow_and_update().clone());
+                    // A credential plugin may have written on the terminal meanwhile.
+                    let [was, is] = [&earlier, &self.app.view].map(|view| &view.world.api.probe.failure);
+                    if was != is && [was, is].into_iter().flatten().any(|it| it.problem == Problem::Unauthorized) {
+                        terminal.repaint()?;
+                        due = Instant::now();
+                    }
                     self.show_own_run();
                     self.app.catch_up_on_lines();
                 }
@@ -243,6 +253,8 @@ impl Console {
                 self.controls = Some(controls);
                 self.show_own_run();
                 if let Some(Screen::Plan(words)) = self.app.pages.pop().map(|page| page.screen) {
+                    // The plan that led here has been carried out, and must not come up as the next step.
+                    self.app.pages.retain(|page| !matches!(&page.screen, Screen::Plan(led) if words.starts_with(led)));
                     self.order(Order::Ran(words, Some(run)));
                 }
                 self.app.pages.retain(|page| page.screen != Screen::Run);
@@ -266,10 +278,10 @@ impl Console {
             self.proposed.clone_from(&proposal);
             self.engine.remote.demand(Demand::Propose(proposal)).await;
         }
-        let node = self.app.watched_node();
-        if node != self.sampled {
-            self.sampled.clone_from(&node);
-            self.engine.remote.demand(Demand::Sample(node)).await;
+        let watched = self.app.watched();
+        if watched != self.sampled {
+            self.sampled.clone_from(&watched);
+            self.engine.remote.demand(Demand::Sample(watched.0, watched.1)).await;
         }
     }
 
@@ -296,6 +308,13 @@ impl Console {
             },
             _ = self.interrupt.recv() => self.app.tell(Tone::Absent, "The login was called off"),
         };
+    }
+}
+
+/// Timers run on the engine's threads, which a key must not wait for.
+async fn until(due: Instant) {
+    if due > Instant::now() {
+        sleep_until(due).await;
     }
 }
 

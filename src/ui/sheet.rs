@@ -21,6 +21,8 @@ pub struct Sheet {
     /// Empty for running text, which scrolls but has no cursor.
     pub columns: Vec<Column>,
     pub rows: Vec<Row>,
+    /// How many more there are before `rows` and after them, too far from the cursor to be worth making.
+    pub unmade: (usize, usize),
     pub hide_header: bool,
     pub wrap: bool,
     /// The last column keeps its end when it is cut.
@@ -49,6 +51,14 @@ pub struct Row {
     pub object: Option<ObjectRef>,
 }
 
+/// Where a table's cursor is, and how many rows around it may be drawn.
+#[derive(Clone, Copy)]
+pub struct Focus<'a> {
+    pub key: Option<&'a str>,
+    pub index: usize,
+    pub reach: usize,
+}
+
 pub fn columns<const N: usize>(titles: [&'static str; N], ranks: [u8; N]) -> Vec<Column> {
     titles.into_iter().zip(ranks).map(|(title, rank)| Column { title, rank }).collect()
 }
@@ -60,6 +70,33 @@ pub fn problem_tone(problem: Problem) -> Tone {
 impl Sheet {
     pub fn titled(title: impl Into<String>) -> Self {
         Self { title: title.into(), ..Self::default() }
+    }
+
+    /// Makes the rows that are in reach of the cursor, or all if there is no `focus`.
+    pub fn fill<T>(
+        &mut self,
+        items: &[T],
+        focus: Option<Focus>,
+        has_key: impl Fn(&T, &str) -> bool,
+        row: impl Fn(&T) -> Row,
+    ) {
+        let made = focus.map_or(0..items.len(), |Focus { key, index, reach }| {
+            let has_moved = key.filter(|key| !self.follow && !items.get(index).is_some_and(|item| has_key(item, key)));
+            let found = has_moved.and_then(|key| items.iter().position(|item| has_key(item, key)));
+            let centre = found.unwrap_or(if self.follow { items.len() } else { index.min(items.len()) });
+            centre.saturating_sub(reach)..items.len().min(centre + reach)
+        });
+        self.unmade = (made.start, items.len() - made.end);
+        self.rows = items[made].iter().map(row).collect();
+    }
+
+    /// With those that were not made.
+    pub fn row_count(&self) -> usize {
+        self.unmade.0 + self.rows.len() + self.unmade.1
+    }
+
+    pub fn row(&self, index: usize) -> Option<&Row> {
+        self.rows.get(index.checked_sub(self.unmade.0)?)
     }
 
     pub fn verdict(&mut self, tone: Tone, headline: impl Into<String>) {

@@ -5,7 +5,7 @@ use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
 use unicode_width::UnicodeWidthStr;
 
-use super::sheet::{Row, Sheet};
+use super::sheet::{Focus, Row, Sheet};
 use super::words::{clip, clip_middle, pad, wrap};
 use crate::config::theme::{Theme, Tone};
 
@@ -23,23 +23,27 @@ pub struct Cursor {
 }
 
 impl Cursor {
+    pub fn focus(&self, reach: usize) -> Focus<'_> {
+        Focus { key: self.key.as_deref(), index: self.index, reach }
+    }
+
     pub fn index(&self, sheet: &Sheet) -> usize {
-        let last = sheet.rows.len().saturating_sub(1);
-        let held = || sheet.rows.iter().position(|row| Some(&row.key) == self.key.as_ref());
+        let last = sheet.row_count().saturating_sub(1);
+        let held = || sheet.rows.iter().position(|row| Some(&row.key) == self.key.as_ref()).map(|i| sheet.unmade.0 + i);
         if sheet.follow { last } else { held().unwrap_or(self.index.min(last)) }
     }
 
     pub fn row<'a>(&self, sheet: &'a Sheet) -> Option<&'a Row> {
-        sheet.rows.get(self.index(sheet))
+        sheet.row(self.index(sheet))
     }
 
     pub fn step(&mut self, sheet: &Sheet, by: isize) {
-        let last = sheet.rows.len().saturating_sub(1);
+        let last = sheet.row_count().saturating_sub(1);
         if sheet.columns.is_empty() {
             self.top = self.top.saturating_add_signed(by).min(last);
         } else {
             self.index = self.index(sheet).saturating_add_signed(by).min(last);
-            self.key = sheet.rows.get(self.index).map(|row| row.key.clone());
+            self.key = sheet.row(self.index).map(|row| row.key.clone());
         }
     }
 }
@@ -69,12 +73,12 @@ pub fn draw(sheet: &Sheet, cursor: Option<&mut Cursor>, area: Rect, buffer: &mut
     let earliest_top = |last: usize| {
         let mut used = 0;
         let fits = |i: &usize| {
-            used += if sheet.wrap { lines(&sheet.rows[*i]).len() } else { 1 };
+            used += sheet.row(*i).filter(|_| sheet.wrap).map_or(1, |row| lines(row).len());
             used <= room
         };
-        (0..sheet.rows.len().min(last + 1)).rev().take_while(fits).last().unwrap_or(last)
+        (0..sheet.row_count().min(last + 1)).rev().take_while(fits).last().unwrap_or(last)
     };
-    let last_top = earliest_top(sheet.rows.len().saturating_sub(1));
+    let last_top = earliest_top(sheet.row_count().saturating_sub(1));
     let (first, selected) = match cursor {
         None => (if sheet.follow || sheet.hide_header { last_top } else { 0 }, None),
         Some(cursor) if is_text => {
@@ -89,7 +93,7 @@ pub fn draw(sheet: &Sheet, cursor: Option<&mut Cursor>, area: Rect, buffer: &mut
     };
 
     let mut drawn = Drawn { rows: Vec::new(), first };
-    for (i, row) in sheet.rows.iter().enumerate().skip(first) {
+    for (i, row) in (sheet.unmade.0..).zip(&sheet.rows).skip_while(|(i, _)| *i < first) {
         if y == area.bottom() {
             break;
         }

@@ -46,6 +46,12 @@ impl Terminal {
         if on { execute!(stdout(), Print(REPORT_CLICKS)) } else { execute!(stdout(), DisableMouseCapture) }
     }
 
+    /// The next frame is drawn whole.
+    pub fn repaint(&mut self) -> io::Result<()> {
+        self.0.swap_buffers();
+        execute!(stdout(), Clear(ClearType::All))
+    }
+
     pub fn copy(&self, text: &str) -> io::Result<()> {
         execute!(stdout(), CopyToClipboard::to_clipboard_from(text))
     }

@@ -1,6 +1,7 @@
 //! What a step can wait for or check, and what that takes beyond the World.
 
 use super::evidence::Question;
+use crate::analysis::findings;
 use crate::analysis::what_if::proposal;
 use crate::model::{Proposal, Version, parse_percent};
 
@@ -68,7 +69,10 @@ impl Condition {
         Ok(match (name.as_str(), rest) {
             ("api", []) => Self::Api,
             ("healthy", []) => Self::Healthy,
-            ("no-finding", [code]) => Self::NoFinding(code.clone()),
+            ("no-finding", [code]) if findings::is_code(code) => Self::NoFinding(code.clone()),
+            ("no-finding", [code]) => {
+                return Err(format!("no finding has the code `{code}`; docs/findings.md lists them"));
+            }
             ("quorum", [] | [_]) => Self::Quorum(rest.first().cloned()),
             ("reflectors", []) => Self::Reflectors,
             ("nodes-ready", _) => Self::NodesReady(rest.into()),
@@ -107,6 +111,11 @@ impl Condition {
                 | LabelCopied(..)
                 | PeersMoved(..)
         )
+    }
+
+    /// It is expected to fail until the action that it offers has run.
+    pub fn is_a_change(&self) -> bool {
+        matches!(self, Self::LabelCopied(..) | Self::PeersMoved(..))
     }
 
     pub fn is_of_a_file(&self) -> bool {

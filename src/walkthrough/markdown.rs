@@ -1,6 +1,6 @@
 //! A walkthrough as a runbook.
 
-use crate::model::markdown::{code_block, plain};
+use crate::model::markdown::{code_block, plain, prose};
 use crate::model::{Guide, Stage};
 
 pub fn runbook(guide: &Guide, about: &str) -> String {
@@ -16,15 +16,19 @@ pub fn runbook(guide: &Guide, about: &str) -> String {
             .map(|it| format!(" ({})", it.word()));
         blocks.push(format!("## {number}. {}{}", plain(&step.title), state.unwrap_or_default()));
         blocks.extend(step.is_point_of_no_return.then(|| "**Point of no return.**".into()));
-        blocks.push(plain(&step.text));
+        blocks.push(prose(&step.text));
         blocks.extend(step.remark.as_deref().map(plain));
         blocks.extend(step.place.iter().map(|place| format!("On {}:", plain(place))));
         blocks.extend((!step.commands.is_empty()).then(|| code_block("sh", &step.commands)));
+        let is_checked = step.commands.is_empty() && !step.until.is_empty();
+        blocks.extend(
+            is_checked.then(|| "The walkthrough checks this, and offers the action for what does not hold.".into()),
+        );
         let until = step.until.iter().map(|it| plain(it)).collect::<Vec<_>>().join("; ");
         let facts = [
             ("Done when", Some(until).filter(|it| !it.is_empty())),
             ("Expect", step.expects.as_deref().map(plain)),
-            ("To go back", Some(plain(&step.back))),
+            ("To go back", Some(prose(&step.back))),
         ];
         blocks.push(
             facts

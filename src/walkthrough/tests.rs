@@ -241,3 +241,24 @@ fn a_lost_snapshot_is_saved_again_only_before_the_point_of_no_return() {
         let _ = it.walk.obey(Order::Confirm("apply".into()), at(1));
     }
 }
+
+#[test]
+fn a_preflight_has_to_hold_until_the_first_action_and_until_then_inputs_can_be_corrected() {
+    let steps = step("first", "check = ['quorum']") + &step("act", "action = 'node uncordon {node}'");
+    let definition = || parse(&format!("[[input]]\nname = 'node'\nabout = 'a'\n{steps}")).unwrap();
+    let mut it = Bench::of(definition(), &["node=wroker-1"], None);
+    assert_eq!(
+        [it.at(1, [Serves; 3]).id, it.at(2, [Serves, Serves, DOWN]).id, it.at(3, [Serves; 3]).id],
+        ["act", "first", "act"]
+    );
+    let mut it = Bench::of(definition(), &["node=worker-1"], Some(it.walk.progress));
+    assert_eq!(it.at(4, [Serves; 3]).commands, ["quorate node uncordon worker-1"]);
+}
+
+#[test]
+fn a_mistyped_code_or_node_never_passes() {
+    let refusal = parse(&step("a", "check = ['no-finding webhook-bypased']")).err().unwrap();
+    assert!(refusal.detail.contains("no finding has the code `webhook-bypased`"), "{refusal}");
+    let due = Bench::of(parse(&step("a", "check = ['nodes-ready wroker-1']")).unwrap(), &[], None).at(1, [Serves; 3]);
+    assert_eq!((due.state, due.by_word), (Stage::Blocked, false));
+}

@@ -59,18 +59,25 @@ impl Walk {
         let is_coming = world.nodes.is_loading() || world.bgp_peers.is_loading() || world.version.is_none();
         (api != Freshness::Loading && !(api.is_current() && is_coming)).then_some(())?;
         let uid = world.cluster_id().kube_system_uid;
+        let differing = |stored: &Progress| {
+            let typed = definition.typed(inputs).unwrap_or_default();
+            typed.into_iter().find(|(name, words)| stored.layout.values.get(name) != Some(words)).map(|(name, _)| name)
+        };
+        let first_checks =
+            definition.steps.iter().take_while(|step| !step.check.is_empty() && step.expect.is_none()).count();
+        // Until something has been done, other inputs only correct the earlier ones.
+        let stored =
+            stored.filter(|it| differing(it).is_none() || !it.runs.is_empty() || it.settled.len() > first_checks);
         Some(match stored {
             Some(stored) if stored.kube_system_uid.as_ref().zip(uid.as_ref()).is_some_and(|(a, b)| a != b) => {
                 Err(refusal(format!("the progress of {} belongs to another cluster with the same CA", definition.name)))
             }
-            Some(stored) => definition.typed(inputs).and_then(|typed| {
-                let differing = typed.iter().find(|(name, words)| stored.layout.values.get(*name) != Some(words));
-                match differing.map(|(name, _)| (name, stored.layout.values.get(name).cloned().unwrap_or_default())) {
-                    Some((name, words)) => {
-                        Err(refusal(format!("{} is under way with {name}={}", definition.name, words.join(" "))))
-                    }
-                    None => Ok(stored),
+            Some(stored) => definition.typed(inputs).and_then(|_| match differing(&stored) {
+                Some(name) => {
+                    let words = stored.layout.values.get(&name).cloned().unwrap_or_default();
+                    Err(refusal(format!("{} is under way with {name}={}", definition.name, words.join(" "))))
                 }
+                None => Ok(stored),
             }),
             None if definition.needs_nodes() && !is_read => {
                 Err(Failure::new(Problem::Unreachable, "the nodes cannot be read", "`quorate doctor` says why."))
@@ -201,9 +208,29 @@ impl Walk {
         }
     }
 
+    /// A preflight that passed an hour ago says nothing now, so it has to hold until the first action begins.
+    fn recheck_preflight(&mut self, scene: &Scene) {
+        let Some(due) = self.current().filter(|i| self.steps[*i].action.is_some()) else { return };
+        let has_begun = !self.progress.runs.is_empty() || scene.world.runs().any(|run| run.live);
+        if has_begun || !self.steps[..due].iter().all(|step| step.is_check) {
+            return;
+        }
+        for step in &self.steps[..due] {
+            let was_skipped = self.progress.settled.get(&step.shown.id).is_some_and(|it| it.skipped.is_some());
+            let passing = step.conditions.iter().filter(|it| !was_skipped && !it.lasts() && it.questions().is_empty());
+            if let Some(failed) =
+                passing.map(|it| self.judge(scene).judge(it)).find(|it| it.verdict == Judgement::Fails)
+            {
+                self.news.push((Severity::Warning, format!("due again: {}. {}", step.shown.title, failed.detail)));
+                self.progress.settled.remove(&step.shown.id);
+            }
+        }
+    }
+
     /// Moves on as far as the scene allows.
     pub fn advance(&mut self, scene: &Scene) {
         self.recheck(scene);
+        self.recheck_preflight(scene);
         while let Some(i) = self.current() {
             let due = self.assess(i, scene);
             if due.state != Stage::Done {
@@ -283,6 +310,7 @@ impl Walk {
             Some(Judgement::Awaited) if is_check || is_action => Stage::Waiting,
             // What a step expects to be down is only waited for.
             Some(_) if is_check && !self.watch.down.is_empty() => Stage::Waiting,
+            Some(Judgement::Fails) if step.conditions.iter().all(Condition::is_a_change) => Stage::Asking,
             Some(_) if is_check => Stage::Blocked,
             _ => Stage::Asking,
         };

@@ -1,9 +1,10 @@
 //! The console outlives the API server.
 
-use std::os::unix::fs::PermissionsExt;
-use std::time::Duration;
+use std::time::Instant;
 
-use crate::harness::{Lab, PATIENCE, assert_holds};
+use serde_json::json;
+
+use crate::harness::{FIVE_SECONDS, Lab, PATIENCE, assert_holds, within};
 
 #[test]
 fn a_frozen_api_server_is_stale_within_five_seconds_while_etcd_stays_live() {
@@ -14,7 +15,7 @@ fn a_frozen_api_server_is_stale_within_five_seconds_while_etcd_stays_live() {
     first.line(&["quorum held 3/3"]);
 
     lab.run(&["freeze", "api"]);
-    first.title_within(Duration::from_secs(5), "1 BGP", "stale");
+    first.title_within(FIVE_SECONDS, "1 BGP", "stale");
     assert_holds(&first.title("2 Selectors"), &["stale"]);
     assert_holds(&first.title("4 Logs"), &["stale"]);
     assert_holds(&first.title("3 etcd"), &["quorum held 3/3", "live"]);
@@ -47,34 +48,63 @@ fn a_frozen_api_server_is_stale_within_five_seconds_while_etcd_stays_live() {
 }
 
 #[test]
-fn a_recent_api_server_works_through_a_credential_plugin() {
-    let lab = Lab::up(&["--kubernetes", "1.34", "--bird", "2"]);
-    let user = lab.admin();
-    let mut kubeconfig: serde_json::Value =
-        serde_json::from_str(&lab.kubectl(&["config", "view", "--raw", "-o", "json"], "")).unwrap();
-    let credential = serde_json::json!({ "status": { "token": kubeconfig["users"][0]["user"]["token"] } });
-    let plugin = user.write(
-        "plugin",
-        &format!("#!/bin/sh\ntest -e ~/session || {{ echo expired >&2; exit 1; }}\necho '{credential}'\n"),
-    );
-    std::fs::set_permissions(&plugin, PermissionsExt::from_mode(0o755)).unwrap();
-    kubeconfig["users"][0]["user"] =
-        serde_json::json!({ "exec": { "apiVersion": "client.authentication.k8s.io/v1", "command": plugin } });
-    let path = user.write("kubeconfig", &kubeconfig.to_string());
+fn no_broken_watch_passes_for_a_quiet_cluster() {
+    let lab = Lab::up(&[]);
+    let add_node = |name| lab.apply(&json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name}}));
+    let console = lab.user_with_role("observer").console(&["--no-exec"]);
+    let is_live = || console.title_within(PATIENCE, "2 Selectors", " live");
+    console.line(&["5 in use"]);
+    lab.run(&["etcd-snapshot"]);
 
-    let mut console = user.console(&["--kubeconfig", &path]);
-    console.line(&["Cannot check the cluster: the credential plugin"]);
-    user.write("session", "");
-    console.press("L");
-    console.line(&["v1.34.3", "9 nodes"]);
-    console.line(&["21 of 21 sessions up"]);
+    // The probe is on another connection, and goes on answering.
+    lab.run(&["stall-watch"]);
+    let began = Instant::now();
+    add_node("added-1");
+    within(FIVE_SECONDS.saturating_sub(began.elapsed()), || {
+        let is_truthful = console.screen().contains("10 nodes") || console.title("1 BGP").contains("stale");
+        is_truthful.then_some(()).ok_or_else(|| console.screen())
+    });
+    console.line(&["10 nodes", "API live"]);
 
-    let socket = lab.fact("/nodes/3/bird_socket");
-    let (_, bgp) = user.json(&["status", "bgp", "--node", "worker-1", "--no-exec", "--bird-socket", socket]);
-    let sessions = bgp["sessions"].as_array().unwrap();
-    assert!(
-        sessions.len() == 3
-            && sessions.iter().all(|s| s["state"] == "Established" && s["routes_imported"].as_u64() > Some(0)),
-        "{bgp:#}"
-    );
+    let lists = || {
+        let is_list = |uri: &str| uri.starts_with("/api/v1/nodes?limit=500");
+        lab.log("audit.log").iter().filter(|entry| entry["requestURI"].as_str().is_some_and(is_list)).count()
+    };
+    let before = lists();
+    lab.run(&["expire-watches"]);
+    add_node("added-2");
+    console.line(&["11 nodes"]);
+    within(PATIENCE, || (lists() > before).then_some(()).ok_or("410 Gone brought no new list".into()));
+
+    lab.run(&["slow", "--latency", "2.5"]);
+    console.line(&["API slow"]);
+    lab.run(&["heal"]);
+
+    // Only a new list can show that the revision went back: the API server would accept the old watch.
+    lab.run(&["kill", "api"]);
+    console.title_within(FIVE_SECONDS, "1 BGP", "stale");
+    lab.run(&["etcd-rewind"]);
+    lab.run(&["revive", "api"]);
+    console.line(&[" 9 nodes", "API live"]);
+    is_live();
+
+    let mut definition = lab.get("crd bgppeers.crd.projectcalico.org");
+    definition["metadata"] = json!({"name": definition["metadata"]["name"]});
+    lab.kubectl(&["delete", "crd", "bgppeers.crd.projectcalico.org"], "");
+    within(FIVE_SECONDS, || {
+        (!console.title("2 Selectors").contains("5 in use") || console.title("2 Selectors").contains("stale"))
+            .then_some(())
+            .ok_or_else(|| console.screen())
+    });
+    console.title_within(PATIENCE, "1 BGP", "not installed");
+    lab.apply(&definition);
+    console.title_within(PATIENCE, "1 BGP", "routes missing");
+
+    // An open watch outlives its permission and stays true, so the balancer cuts it.
+    lab.kubectl(&["delete", "clusterrolebinding", "quorate-observer"], "");
+    lab.run(&["expire-watches"]);
+    console.title_within(FIVE_SECONDS, "1 BGP", "stale");
+    console.line(&["cannot", "User \"observer\""]);
+    lab.user_with_role("observer");
+    is_live();
 }

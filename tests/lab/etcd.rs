@@ -1,11 +1,10 @@
 //! Quorum and trouble on real etcd members, with no API server at all.
 
-use std::path::Path;
 use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
 
-use crate::harness::{Lab, PATIENCE, Running, User, assert_holds, within};
+use crate::harness::{FIVE_SECONDS, Lab, PATIENCE, Running, User, assert_holds, within};
 
 const STATUS: [&str; 2] = ["status", "etcd"];
 
@@ -117,7 +116,7 @@ fn a_learner_does_not_vote_and_a_full_database_is_critical() {
     let peer_url = |node: usize| url(node).replace(&format!(":{port}"), &format!("0:{port}"));
     let user = User::new().with("ETCDCTL_ENDPOINTS", &url(0));
     let start = |node: usize, cluster: &str, state: &str| {
-        let mut etcd = Command::new(Path::new(lab.fact("/etcdctl")).with_file_name("etcd"));
+        let mut etcd = lab.tool("etcd");
         etcd.env_clear().env("PATH", "/usr/bin:/bin").current_dir(user.path("")).stderr(Stdio::null());
         etcd.args(["--name", &format!("m{node}"), "--initial-cluster", cluster, "--initial-cluster-state", state]);
         etcd.args(["--listen-client-urls", &url(node), "--advertise-client-urls", &url(node)]);
@@ -144,4 +143,40 @@ fn a_learner_does_not_vote_and_a_full_database_is_critical() {
     let (code, report) = user.eventually(&["check"], has_finding("etcd-alarm"));
     assert_eq!(code, 1);
     assert_holds(report["findings"][0]["summary"].as_str().unwrap(), &["NOSPACE"]);
+}
+
+#[test]
+fn an_open_console_follows_each_fault_and_never_guesses() {
+    let lab = Lab::up(&["--only", "etcd"]);
+    let console = lab.etcd_user(&lab.endpoints()).console(&[]);
+    let recovers = || {
+        lab.run(&["heal"]);
+        console.title_within(PATIENCE, "3 etcd", "✔ quorum held 3/3");
+    };
+    let loses_its_tick = || {
+        within(FIVE_SECONDS, || (!console.title("3 etcd").contains('✔')).then_some(()).ok_or_else(|| console.screen()))
+    };
+    recovers();
+
+    lab.run(&["freeze", "etcd/cp-3"]);
+    loses_its_tick();
+    console.title_within(PATIENCE, "3 etcd", "quorum held 2/3");
+    recovers();
+
+    // As from the small side of a partition: one member has no leader, and the others might have one.
+    lab.run(&["freeze", "etcd/cp-1", "etcd/cp-2"]);
+    loses_its_tick();
+    console.line(&["cp-3", "no leader"]);
+    assert_holds(&console.title("3 etcd"), &["quorum unknown"]);
+    recovers();
+
+    lab.run(&["etcd-alarm", "NOSPACE"]);
+    console.line_within(FIVE_SECONDS, &["✖", "NOSPACE"]);
+    for (columns, rows) in [(1, 1), (2, 40), (170, 2), (170, 40)] {
+        console.resize(columns, rows);
+    }
+    recovers();
+
+    lab.run(&["etcd-split"]);
+    console.line_within(FIVE_SECONDS, &["✖", "2 separate clusters"]);
 }

@@ -1,31 +1,9 @@
 //! The merged tail, from pods and from files.
 
-use std::fs::{File, OpenOptions};
+use std::fs::OpenOptions;
 use std::io::Write;
 
-use crate::harness::{Lab, PATIENCE, Running, User, assert_holds, within};
-
-/// `quorate logs --follow`, writing to a file.
-struct Follower<'a> {
-    _process: Running,
-    user: &'a User,
-}
-
-impl<'a> Follower<'a> {
-    fn start(user: &'a User, arguments: &[&str]) -> Self {
-        let out = File::create(user.path("out")).unwrap();
-        let mut command = user.command(&[&["logs", "--follow"], arguments].concat());
-        Self { _process: Running(command.stderr(out.try_clone().unwrap()).stdout(out).spawn().unwrap()), user }
-    }
-
-    #[track_caller]
-    fn until(&self, text: &str) -> String {
-        within(PATIENCE, || {
-            let out = std::fs::read_to_string(self.user.path("out")).unwrap();
-            if out.contains(text) { Ok(out) } else { Err(format!("no `{text}` in:\n{out}")) }
-        })
-    }
-}
+use crate::harness::{Follower, Lab, User, assert_holds};
 
 #[test]
 fn a_tail_survives_restarts_without_repeats_and_owns_up_to_drops() {

@@ -1,56 +1,178 @@
 //! Under a real kubelet and containerd, on what kubeadm wrote.
 
 use std::io::{BufRead, BufReader, Write};
-use std::process::{Command, Stdio};
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
 
-use crate::harness::{User, assert_holds, guard};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::harness::{Follower, PATIENCE, Running, User, assert_holds, free_port, guard, within};
 
 const SKIPPED: i32 = 77;
 
-#[test]
-fn etcd_is_restored_and_scaled_on_a_kubeadm_node() {
-    let folder = tempfile::tempdir().unwrap();
-    let mut up = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/lab/real-node/up.sh"));
-    let log = std::fs::File::create(folder.path().join("said")).unwrap();
-    let mut node =
-        up.arg(folder.path().join("node")).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(log).spawn().unwrap();
-    if BufReader::new(node.stdout.take().unwrap()).lines().next().is_none() {
-        let (code, said) = (node.wait().unwrap().code(), std::fs::read_to_string(folder.path().join("said")).unwrap());
+struct Node {
+    keeper: Child,
+    folder: TempDir,
+}
+
+impl Node {
+    fn up() -> Option<Self> {
+        let folder = tempfile::tempdir().unwrap();
+        let mut up = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/lab/real-node/up.sh"));
+        let log = std::fs::File::create(folder.path().join("said")).unwrap();
+        up.arg(folder.path().join("node")).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(log);
+        let mut node = Self { keeper: up.spawn().unwrap(), folder };
+        if BufReader::new(node.keeper.stdout.take().unwrap()).lines().next().is_some() {
+            return Some(node);
+        }
+        let said = std::fs::read_to_string(node.folder.path().join("said")).unwrap();
+        let code = node.keeper.wait().unwrap().code();
         assert!(code == Some(SKIPPED) && std::env::var_os("QUORATE_SKIP_NOTHING").is_none(), "{said}");
         // Past the test harness, which would swallow it.
-        return writeln!(std::io::stderr(), "SKIPPED real_node: {}", said.trim()).unwrap();
+        std::io::stderr().write_all(format!("SKIPPED real_node: {said}").as_bytes()).unwrap();
+        None
     }
-    let ssh = folder.path().join("node/ssh");
-    let user = User::new().with("QUORATE_SSH_COMMAND", ssh.to_str().unwrap());
-    let on_node = |command: &str| {
-        let output = Command::new(&ssh)
-            .args(["node-1", &format!("export KUBECONFIG=/etc/kubernetes/admin.conf; {command}")])
-            .output()
-            .unwrap();
+
+    fn ssh(&self) -> PathBuf {
+        self.folder.path().join("node/ssh")
+    }
+
+    #[track_caller]
+    fn run(&self, command: &str) -> String {
+        let command = format!("export KUBECONFIG=/etc/kubernetes/admin.conf; {command}");
+        let output = Command::new(self.ssh()).args(["node-1", &command]).output().unwrap();
         assert!(output.status.success(), "{output:?}");
         String::from_utf8(output.stdout).unwrap()
-    };
-    on_node("kubectl create configmap saved");
+    }
+
+    #[track_caller]
+    fn create(&self, object: &Value) {
+        self.run(&format!("echo {} | kubectl create -f -", shell_words::quote(&object.to_string())));
+    }
+
+    /// Reaches the API server through a forwarded port.
+    fn api_user(&self) -> (User, Running) {
+        let (user, port) = (User::new(), free_port());
+        let mut kubeconfig: Value = self.run("kubectl config view --raw -o json").parse().unwrap();
+        kubeconfig["clusters"][0]["cluster"]["server"] = format!("https://127.0.0.1:{port}").into();
+        kubeconfig["clusters"][0]["cluster"]["tls-server-name"] = "kubernetes".into();
+        user.write(".kube/config", &kubeconfig.to_string());
+        let mut forward = Command::new(self.ssh());
+        forward.args(["-N", "-L", &format!("127.0.0.1:{port}:192.0.2.10:6443"), "node-1"]).stdin(Stdio::null());
+        (user, Running(forward.spawn().unwrap()))
+    }
+}
+
+impl Drop for Node {
+    fn drop(&mut self) {
+        // Waiting closes its standard input, which ends it.
+        let _ = self.keeper.wait();
+    }
+}
+
+fn pod_spec(container: &Value) -> Value {
+    json!({
+        "nodeName": "node-1", "hostNetwork": true, "automountServiceAccountToken": false, "terminationGracePeriodSeconds": 2,
+        "volumes": [{"name": "data", "hostPath": {"path": "/var/lib/kv"}}], "containers": [container],
+    })
+}
+
+#[test]
+fn a_kubeadm_node_serves_exec_logs_and_tunnels_and_its_etcd_is_restored_and_scaled() {
+    let Some(node) = Node::up() else { return };
+    let (user, _forward) = node.api_user();
+    start_bird_and_etcd(&node);
+    bird_is_observed_and_its_log_followed_across_a_restart(&node, &user);
+    an_etcd_pod_is_evicted_and_an_infeasible_resize_is_told(&node, &user);
+    node.run("kubectl delete statefulset/kv --wait=false");
+    static_pods_are_restored_and_scaled(&node);
+}
+
+fn start_bird_and_etcd(node: &Node) {
+    let config =
+        "router id 192.0.2.10; protocol bgp Node_192_0_2_11 { local as 64512; neighbor 192.0.2.11 as 64512; passive; }";
+    let script = format!(
+        "echo run $RANDOM$RANDOM began; busybox mkdir -p /var/run/calico; echo '{config}' >/tmp/bird.cfg
+        bird -f -c /tmp/bird.cfg -s /var/run/calico/bird.ctl; echo last words"
+    );
+    let bird = json!({"name": "calico-node", "image": "registry.k8s.io/bird:1.6.8", "command": ["busybox", "sh", "-c", script]});
+    let metadata = json!({"name": "calico-node", "namespace": "kube-system", "labels": {"k8s-app": "calico-node"}});
+    within(PATIENCE, || {
+        let accounts = node.run("kubectl get serviceaccounts -A --field-selector metadata.name=default");
+        (accounts.contains("kube-system") && accounts.contains("\ndefault")).then_some(()).ok_or(accounts)
+    });
+    node.create(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": pod_spec(&bird)}));
+
+    let flags = "etcd --name=kv-0 --data-dir=/data/kv --listen-client-urls=http://127.0.0.1:3379 \
+        --advertise-client-urls=http://127.0.0.1:3379 --listen-peer-urls=http://127.0.0.1:3380";
+    let etcd = json!({
+        "name": "etcd", "image": "registry.k8s.io/etcd:3.5.16-0", "command": flags.split(' ').collect::<Vec<_>>(),
+        "volumeMounts": [{"name": "data", "mountPath": "/data"}], "resources": {"requests": {"cpu": "10m"}},
+    });
+    let labels = json!({"app": "kv"});
+    let spec = json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod_spec(&etcd)}});
+    node.create(&json!({"apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": {"name": "kv"}, "spec": spec}));
+}
+
+fn bird_is_observed_and_its_log_followed_across_a_restart(node: &Node, user: &User) {
+    let (_, bgp) =
+        user.eventually(&["status", "bgp", "--node", "node-1"], |it| it["sessions"][0]["state"] == "Passive");
+    assert_eq!(bgp["sessions"][0]["peer_ip"], "192.0.2.11");
+
+    let follower = Follower::start(user, &["-l", "k8s-app=calico-node", "-n", "kube-system"]);
+    follower.until("began");
+    node.run("for p in /proc/[0-9]*; do [ \"$(cat $p/comm)\" != bird ] || kill ${p#/proc/}; done");
+    follower.until("--- the container restarted");
+    let out = within(PATIENCE, || {
+        Some(follower.until("last words"))
+            .filter(|it| it.matches("began").count() > 1)
+            .ok_or_else(|| follower.until(""))
+    });
+    assert_eq!([out.matches("began").count(), out.matches("last words").count()], [2, 1], "{out}");
+}
+
+fn an_etcd_pod_is_evicted_and_an_infeasible_resize_is_told(node: &Node, user: &User) {
+    let pod = || node.run("kubectl get pod kv-0 -o json").parse::<Value>().unwrap();
+    node.run("kubectl rollout status statefulset/kv --timeout 60s");
+    let (before, alone) = (pod(), "--override quorum --reason alone --confirm kv");
+    user.act(&format!("etcd scale default/kv --requests cpu=20m {alone}"));
+    assert_ne!(pod()["metadata"]["uid"], before["metadata"]["uid"]);
+    assert_eq!(pod()["spec"]["containers"][0]["resources"]["requests"]["cpu"], "20m");
+
+    let too_much = "etcd scale default/kv --requests cpu=999 --mode in-place";
+    assert_eq!(guard(&user.plan(too_much), "capacity")["verdict"], "fail");
+    let (_run, progress) = user.start(&format!("{too_much} --override capacity {alone}"));
+    let mut said = Vec::new();
+    let is_told = progress.map(Result::unwrap).any(|line| {
+        said.push(line.clone());
+        line.contains("kv-0 cannot be resized in place (Node didn't have enough capacity")
+    });
+    assert!(is_told, "{said:#?}");
+}
+
+fn static_pods_are_restored_and_scaled(node: &Node) {
+    let user = User::new().with("QUORATE_SSH_COMMAND", node.ssh().to_str().unwrap());
+    node.run("kubectl create configmap saved");
     let step = "[[step]]\nid = 'a'\ntitle = 'a'\nback = 'a'\ncheck = ['no-hand-edits']";
     user.write("edits.toml", &format!("version = 1\ntitle = 'a'\n{step}"));
     let hand_edits = || user.ask("guide edits.toml --start-over --ssh node-1").1;
     assert_eq!(hand_edits()["done"], 1, "{:#}", hand_edits());
     assert_eq!(user.ask("etcd save before.db --ssh node-1").0, 0);
-    on_node("kubectl create configmap later");
+    node.run("kubectl create configmap later");
 
     let done = user.act("etcd restore before.db --ssh node-1 --confirm restore --step-timeout 150");
     assert_holds(guard(&done, "tools")["detail"].as_str().unwrap(), &["node-1: ctr 3.5"]);
-    let names = on_node("kubectl get configmaps -o name");
+    let names = node.run("kubectl get configmaps -o name");
     assert!(names.contains("saved") && !names.contains("later"), "{names}");
-    on_node("ls /var/lib/etcd/quorate-*/old-member/snap/db");
+    node.run("ls /var/lib/etcd/quorate-*/old-member/snap/db");
 
     user.act("etcd scale --limits memory=700Mi --ssh node-1 --override quorum --reason alone --confirm etcd --step-timeout 150");
     let etcd = "for p in /proc/[0-9]*; do [ \"$(cat $p/comm)\" != etcd ] || grep :memory: $p/cgroup; done";
-    let container = on_node(etcd).trim().rsplit('/').next().unwrap().to_owned();
+    let container = node.run(etcd).trim().rsplit('/').next().unwrap().to_owned();
     assert_holds(
-        &on_node(&format!("ctr -n k8s.io containers info {container}")),
+        &node.run(&format!("ctr -n k8s.io containers info {container}")),
         &[&format!("\"limit\": {}", 700 << 20)],
     );
     assert_holds(&hand_edits().to_string(), &["node-1: etcd has the limits memory=700Mi"]);
-    assert!(node.wait().unwrap().success());
 }

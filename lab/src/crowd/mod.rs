@@ -124,7 +124,7 @@ impl Crowd {
             let (mut ticks, began, mut written) =
                 (interval(Duration::from_secs(1) / LOG_BURSTS_A_SECOND), tokio::time::Instant::now(), 0);
             ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
-            while rate > 0 {
+            loop {
                 let due = ((ticks.tick().await - began).as_secs_f64() * f64::from(rate)) as usize;
                 for (number, log) in (written..due).zip(logs.iter().cycle()) {
                     log.log(format!(
@@ -134,6 +134,6 @@ impl Crowd {
                 written = due;
             }
         });
-        self.chatter.replace(tasks);
+        self.chatter.replace(if rate > 0 { tasks } else { JoinSet::new() });
     }
 }

@@ -78,7 +78,7 @@ impl<'a> Fleet<'a> {
             _ if before(21)
                 && ["node-role.kubernetes.io/master", EXCLUDED_FROM_BALANCERS]
                     .iter()
-                    .any(|it| node.labels.contains_key(*it)) =>
+                    .any(|it| node.labels.contains_key(it)) =>
             {
                 Eligible::Perhaps
             }

@@ -17,7 +17,7 @@ fn path(parts: &[&str]) -> Vec<String> {
 }
 
 fn of_node(node: &Node) -> Fields {
-    let labels = node.labels.iter().map(|(key, value)| (path(&["metadata", "labels", key]), value.clone()));
+    let labels = node.labels.iter().map(|(key, value)| (path(&["metadata", "labels", key]), value.to_owned()));
     let taints = node.taints.iter().map(|it| (path(&["spec", "taints", &it.key]), it.to_string()));
     let calico = |key: &str| path(&["metadata", "annotations", &format!("projectcalico.org/{key}")]);
     let others = [

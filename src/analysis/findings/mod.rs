@@ -14,6 +14,23 @@ use super::Analysis;
 use super::network::Network;
 use crate::model::{Finding, Severity, Time, World};
 
+const CODES: &str = "
+    api-server-down api-writes-slow autoscaler-paused bird-down calico-not-ready controller-leaderless
+    controller-unschedulable dns-down etcd-alarm etcd-certificate-expiring etcd-foreign etcd-member-down
+    etcd-mixed-versions etcd-near-quota etcd-quorum-lost etcd-revision-rewound etcd-split kubedb-paused
+    label-leaves-next-upgrade lb-listener lb-missing lb-no-endpoints lb-no-nodes lb-no-targets lb-orphan
+    lb-security-group lb-stopped lb-sync-failed lb-target-claimed lb-target-foreign lb-target-limit lb-target-missing
+    lb-target-port lb-target-stale lb-unhealthy lb-zone-disabled no-bgp-address node-isolated node-provider-id
+    node-uninitialized node-zone ops-failed ops-stuck ops-unsafe peering-as-mismatch peering-duplicate
+    peering-one-sided reflector-clients-differ reflector-single-point restore-open rollout-held routes-in-doubt
+    routes-missing run-unfinished selector-empty selector-invalid sessions-down traffic-changed traffic-unserved
+    vm-gone vm-stopped vpc-route-stale webhook-bypassed webhook-dead";
+
+/// Whether a cluster can have such a finding. Those that only a what-if gives are not among them.
+pub fn is_code(word: &str) -> bool {
+    CODES.split_whitespace().any(|code| code == word)
+}
+
 pub fn all(world: &World, analysis: &Analysis, now: Time) -> Vec<Finding> {
     let (network, observed) = (&analysis.network, &analysis.sessions);
     // Among equally severe causes, etcd goes first: nothing else can be mended without it.

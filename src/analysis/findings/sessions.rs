@@ -1,11 +1,11 @@
 //! Sessions that the configuration expects and BIRD does not have.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::analysis::network::Network;
 use crate::analysis::sessions::{DownSession, Sessions};
 use crate::model::text::{clock, count, names};
-use crate::model::{Finding, Severity, Time, World, seconds_between};
+use crate::model::{Finding, Session, Severity, Time, World, seconds_between};
 
 /// confd and BIRD need a moment to follow a change, and a new session one to come up.
 const SETTLE_SECONDS: f64 = 8.0;
@@ -37,6 +37,7 @@ pub fn all(world: &World, network: &Network, sessions: &Sessions, now: Time) -> 
         })
         .map(|row| row.name.as_str())
         .collect();
+    let isolated_names: BTreeSet<_> = isolated.iter().copied().collect();
     // Graceful restart keeps routes through a restart of calico-node, and a node that is itself down has no pods to reach.
     let matters = |name: &str| {
         let needs_bird = network.planes.iter().any(|plane| {
@@ -46,9 +47,21 @@ pub fn all(world: &World, network: &Network, sessions: &Sessions, now: Time) -> 
         });
         needs_bird && world.nodes.get(name).is_some_and(|node| node.ready)
     };
-    let certain =
-        |down: &&DownSession| down.row.session.as_ref().is_some_and(|s| !s.holding_routes && s.since.is_some());
-    let lost_routes = |name: &&str| matters(name) && by_node[name].iter().all(certain);
+    let seen: BTreeMap<_, _> =
+        sessions.rows.iter().filter(|row| row.is_seen()).map(|row| (row.name.as_str(), row)).collect();
+    let lost_routes = |name: &&str| {
+        // A one-line listing does not say whether routes are held. The node's own BIRD does, and so does time.
+        let holds_none = || {
+            let own = seen.get(name).and_then(|row| row.latest());
+            own.is_some_and(|it| it.sample.sessions.iter().all(|it| !it.is_brief && !it.holding_routes))
+        };
+        let is_certain = |session: &Session| {
+            let has_run_out = |since| now.duration_since(since) > GRACEFUL_RESTART;
+            !session.holding_routes
+                && session.since.is_some_and(|since| !session.is_brief || has_run_out(since) || holds_none())
+        };
+        matters(name) && by_node[name].iter().all(|down| down.row.session.as_ref().is_some_and(is_certain))
+    };
     let cut_off: Vec<_> = isolated.iter().copied().filter(lost_routes).collect();
 
     // Living nodes whose every peer is dead keep their routes only until graceful restart runs out.
@@ -80,7 +93,9 @@ pub fn all(world: &World, network: &Network, sessions: &Sessions, now: Time) -> 
         (Severity::Critical, "node-isolated", dead[0], summary)
     } else if let Some(first) = dead.first() {
         (Severity::Warning, "bird-down", *first, format!("BIRD is not running on {}{since}", names(&dead, 3)))
-    } else if let Some((busiest, _)) = by_node.iter().max_by_key(|(name, down)| (down.len(), isolated.contains(name))) {
+    } else if let Some((busiest, _)) =
+        by_node.iter().max_by_key(|(name, down)| (down.len(), isolated_names.contains(*name)))
+    {
         let whose =
             if isolated.is_empty() { String::new() } else { format!("; none is up on {}", names(&isolated, 3)) };
         (

@@ -84,7 +84,7 @@ impl Selector {
         match key {
             structured::NAME_FIELD if !self.calico => Some(&node.name),
             _ if self.calico => node.calico_label(key),
-            _ => node.labels.get(key).map(String::as_str),
+            _ => node.labels.get(key),
         }
     }
 

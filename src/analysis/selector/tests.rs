@@ -109,7 +109,7 @@ fn kubernetes_selectors_mean_what_kubectl_means() {
 
 #[test]
 fn the_term_that_rules_a_node_out_is_named() {
-    let node = Node { labels: [("zone".into(), "b".into())].into(), ..Node::default() };
+    let node = Node { labels: [("zone", "b")].into_iter().collect(), ..Node::default() };
     let selector = Selector::calico("has(zone) && (zone == 'a' || has(edge)) && has(rack)").unwrap();
     assert_eq!(selector.ruled_out_by(&node), ["zone == 'a' (it is 'b')", "has(edge)"]);
 }

@@ -49,7 +49,9 @@ pub fn nodes(selector: &Selector, placement: Option<&Placement>, steps: &[Step])
         let values: Vec<_> = values.into_iter().chain([OTHER_VALUE.into()]).collect();
         let with = |node: &Node, value: &String| {
             let mut node = node.clone();
-            node.labels.entry(key.into()).or_insert_with(|| value.clone());
+            if !node.labels.contains_key(key) {
+                node.labels.set(key, Some(value));
+            }
             node
         };
         if nodes.len() * (values.len() + 1) <= MOST_NODES {

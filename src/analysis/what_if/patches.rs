@@ -97,7 +97,7 @@ fn relabelled(scene: &Scene, shift: &Shift) -> Option<(Vec<Term>, Option<String>
     let terms = rewritten(&|old| Some(copy_of(old)), false).filter(|terms| fits(scene, shift, terms, &keys))?;
     let mut commands = BTreeSet::new();
     for (key, (node, _)) in keys.iter().flat_map(|key| shift.pairs.iter().map(move |pair| (key, pair))) {
-        let (from, to) = match node.labels.get(*key).map(String::as_str) {
+        let (from, to) = match node.labels.get(key) {
             None => continue,
             // Any value will do for a selector that names none.
             Some(OTHER_VALUE) if shift.selector()?.labels().get(key).is_some_and(BTreeSet::is_empty) => {
@@ -123,9 +123,7 @@ fn copy_of(key: &str) -> String {
 fn fits(scene: &Scene, shift: &Shift, terms: &[Term], copied: &[&str]) -> bool {
     let (Ok(new), Some(old)) = (Selector::of_terms(terms), shift.selector()) else { return false };
     let agrees = |before: &Node, node: &Node| {
-        let copy = |key: &str| {
-            copied.iter().find(|old| copy_of(old) == key).and_then(|old| before.labels.get(*old)).map(String::as_str)
-        };
+        let copy = |key: &str| copied.iter().find(|old| copy_of(old) == key).and_then(|old| before.labels.get(old));
         new.matches(|key| copy(key).or_else(|| new.label_of(node, key))) == old.selects(before)
     };
     let today = shift.imagined || scene.world.nodes.iter().all(|node| agrees(node, node));

@@ -60,7 +60,7 @@ impl<'a> Shift<'a> {
             if usage.dependency.selects == Selects::HostEndpoints { host_labels(scene) } else { BTreeMap::new() };
         let placement = usage.dependency.placement.as_ref();
         let matches = |node: &Node| {
-            let own = |key: &str| own_labels.get(node.name.as_str())?.get(key).map(String::as_str);
+            let own = |key: &str| own_labels.get(node.name.as_str())?.get(key);
             let pinned_elsewhere =
                 placement.and_then(|p| p.node_name.as_ref()).is_some_and(|name| !imagined && *name != node.name);
             !pinned_elsewhere && selector.matches(|key| own(key).or_else(|| selector.label_of(node, key)))
@@ -175,7 +175,7 @@ fn host_labels<'a>(scene: &Scene<'a>) -> BTreeMap<&'a str, Labels> {
     let own = |endpoint: &'a Arc<crate::model::Object>| {
         let node = scene.world.nodes.get(endpoint.node.as_ref()?)?;
         let beyond = endpoint.labels.iter().filter(|(key, value)| node.calico_label(key) != Some(value));
-        Some((node.name.as_str(), beyond.map(|(key, value)| (key.clone(), value.clone())).collect()))
+        Some((node.name.as_str(), beyond.collect()))
     };
     endpoints.filter_map(own).collect()
 }

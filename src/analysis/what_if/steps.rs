@@ -82,10 +82,8 @@ impl Step {
             };
             match &rule.edit {
                 NodeEdit::RemoveLabel(key) if !next.labels.contains_key(key) => {}
-                NodeEdit::RemoveLabel(key) => drop(Arc::make_mut(&mut next).labels.remove(key)),
-                NodeEdit::SetLabel(key, value) => {
-                    drop(Arc::make_mut(&mut next).labels.insert(key.clone(), value.clone()))
-                }
+                NodeEdit::RemoveLabel(key) => Arc::make_mut(&mut next).labels.set(key, None),
+                NodeEdit::SetLabel(key, value) => Arc::make_mut(&mut next).labels.set(key, Some(value)),
                 NodeEdit::RemoveTaint(taint) => Arc::make_mut(&mut next).taints.retain(|other| !is(taint, other)),
                 NodeEdit::SetTaint(taint) if next.taints.contains(taint) => {}
                 NodeEdit::SetTaint(taint) => {

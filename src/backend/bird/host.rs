@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
-use super::CALICO_SOCKETS;
 use super::socket::Conversation;
+use super::{CALICO_SOCKETS, Detail};
 use crate::backend::Sink;
 use crate::backend::host::{Host, Session, UNIX};
 use crate::model::{BirdId, BirdSample, Event, Failure, Family, Problem};
@@ -15,11 +16,12 @@ const EVERY: Duration = Duration::from_secs(2);
 const RETRY_AFTER: Duration = Duration::from_secs(3);
 const ANSWER_WITHIN: Duration = Duration::from_secs(6);
 
-pub async fn follow_host(host: Host, family: Family, sink: Sink) {
+pub async fn follow_host(host: Host, family: Family, detail: watch::Receiver<Detail>, sink: Sink) {
     let mut conversation = None;
     loop {
         let reused = conversation.is_some();
-        let outcome = sample(&host, family, &mut conversation).await;
+        let detail = *detail.borrow();
+        let outcome = sample(&host, family, detail, &mut conversation).await;
         // An old connection that broke says less than a new attempt does.
         if reused && outcome.is_err() {
             continue;
@@ -30,13 +32,18 @@ pub async fn follow_host(host: Host, family: Family, sink: Sink) {
     }
 }
 
-async fn sample(host: &Host, family: Family, kept: &mut Option<Conversation<Session>>) -> Result<BirdSample, Failure> {
+async fn sample(
+    host: &Host,
+    family: Family,
+    detail: Detail,
+    kept: &mut Option<Conversation<Session>>,
+) -> Result<BirdSample, Failure> {
     let socket = CALICO_SOCKETS[usize::from(family == Family::V6)];
     let mut bird = match kept.take() {
         Some(bird) => bird,
         None => Conversation::over(host.run(&UNIX, &[socket]).await?),
     };
-    let (problem, cause) = match timeout(ANSWER_WITHIN, bird.sample(family)).await {
+    let (problem, cause) = match timeout(ANSWER_WITHIN, bird.sample(family, detail)).await {
         Ok(Ok(sample)) => {
             *kept = Some(bird);
             return Ok(sample);

@@ -1,30 +1,84 @@
 //! Asks BIRD for its sessions, always in its read-only mode. bird.cfg holds passwords and is never read.
 
 mod host;
-mod protocols;
-mod socket;
+pub mod protocols;
+pub mod socket;
 
+use std::net::IpAddr;
 use std::time::Duration;
 
 pub use host::follow_host;
 pub use socket::sample_socket;
 
 use super::kubernetes::Api;
-use crate::model::{BirdSample, Failure, Family, Pod, Problem, Time};
+use crate::model::{BirdSample, Failure, Family, Pod, Problem, Session, Time};
 
 pub const CONTAINER: &str = "calico-node";
 /// Where calico-node keeps its sockets, inside the container and on the host.
 pub const CALICO_SOCKETS: [&str; 2] = ["/var/run/calico/bird.ctl", "/var/run/calico/bird6.ctl"];
 
-/// The only command that is ever run in a pod.
-pub fn command(socket: &'static str) -> [&'static str; 7] {
-    ["birdcl", "-r", "-s", socket, "show", "protocols", "all"]
+/// With more sessions, their details would keep BIRD from its work: it writes about 1 kB for each.
+pub const MOST_IN_DETAIL: usize = 64;
+
+/// The sessions whose details are wanted from a daemon that has many.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Detail {
+    All,
+    Of(Option<IpAddr>),
 }
 
-pub async fn sample_pod(api: &Api, pod: &Pod, family: Family, limit: Duration) -> Result<BirdSample, Failure> {
+fn command<'a>(socket: &'a str, more: &[&'a str]) -> Vec<&'a str> {
+    [&["birdcl", "-r", "-s", socket, "show", "protocols"], more].concat()
+}
+
+/// Whether it is the only command that is ever run in a pod, in one of its three forms.
+pub fn is_command(words: &[&str]) -> bool {
+    let is_form =
+        |more: &[&str]| matches!(more, [] | ["all"]) || matches!(more, ["all", name] if protocols::is_name(name));
+    CALICO_SOCKETS.iter().any(|socket| words.strip_prefix(&command(socket, &[])[..]).is_some_and(is_form))
+}
+
+fn name_of<'a>(peer: Option<IpAddr>, listing: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    let peer = Some(peer?);
+    protocols::names(listing).find(|(_, address)| *address == peer).map(|(name, _)| name)
+}
+
+fn add_detail(sessions: &mut [Session], detailed: Vec<Session>) {
+    for session in detailed {
+        if let Some(brief) = sessions.iter_mut().find(|brief| brief.peer == session.peer) {
+            *brief = session;
+        }
+    }
+}
+
+pub async fn sample_pod(
+    api: &Api,
+    pod: &Pod,
+    family: Family,
+    detail: Detail,
+    limit: Duration,
+) -> Result<BirdSample, Failure> {
+    let (listing, mut sessions) =
+        ask_pod(api, pod, family, if detail == Detail::All { &["all"] } else { &[] }, limit).await?;
+    if let Detail::Of(peer) = detail
+        && let Some(name) = name_of(peer, listing.lines())
+        && let Ok((_, detailed)) = ask_pod(api, pod, family, &["all", name], limit).await
+    {
+        add_detail(&mut sessions, detailed);
+    }
+    Ok(BirdSample { router_id: None, families: vec![family], sessions })
+}
+
+async fn ask_pod(
+    api: &Api,
+    pod: &Pod,
+    family: Family,
+    more: &[&str],
+    limit: Duration,
+) -> Result<(String, Vec<Session>), Failure> {
     let socket = CALICO_SOCKETS[usize::from(family == Family::V6)];
     let (output, errors) =
-        api.exec(pod, CONTAINER, &command(socket), limit).await.map_err(|failure| match failure.problem {
+        api.exec(pod, CONTAINER, &command(socket, more), limit).await.map_err(|failure| match failure.problem {
             Problem::Forbidden => Failure {
                 next_step: "Allow pods/exec on calico-node, pass --bird-socket on a node, or pass --no-exec.".into(),
                 ..failure
@@ -35,7 +89,7 @@ pub async fn sample_pod(api: &Api, pod: &Pod, family: Family, limit: Duration) -
         })?;
     // calico-node's clock is UTC.
     if let Some(sessions) = protocols::parse(output.lines(), Time::now(), 0) {
-        return Ok(BirdSample { router_id: None, families: vec![family], sessions });
+        return Ok((output, sessions));
     }
     let said = format!("{} {}", errors.trim(), output.trim());
     let next_step = format!("Look at the log of {}/{}.", pod.namespace, pod.name);

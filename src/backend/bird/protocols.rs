@@ -1,4 +1,4 @@
-//! Reads the text of `show protocols all`.
+//! Reads the text of `show protocols`, with or without `all`.
 
 use std::net::IpAddr;
 
@@ -10,6 +10,8 @@ use crate::model::{Session, Time};
 
 /// BIRD prints a time of day only for the last 20 hours, so one up to 4 hours ahead is clock skew, not yesterday.
 const SKEW_SECONDS: i64 = 4 * 3_600;
+
+const STATES: [&str; 8] = ["Established", "Idle", "Connect", "Active", "Passive", "OpenSent", "OpenConfirm", "Close"];
 
 /// `None` unless the text has the table's header. `offset` is the daemon's distance from UTC in seconds.
 pub fn parse<'a>(lines: impl Iterator<Item = &'a str>, now: Time, offset: i64) -> Option<Vec<Session>> {
@@ -35,15 +37,35 @@ fn session(row: &str, details: &[&str], now: Time, offset: i64) -> Option<Sessio
         let counts = detail("Routes:").flat_map(|line| line.split(','));
         counts.filter_map(|count| count.strip_suffix(kind)?.trim().parse::<u32>().ok()).reduce(u32::saturating_add)
     };
+    let has_time = rest.first().is_some_and(|word| word.starts_with(|c: char| c.is_ascii_digit()));
+    let info = &rest[usize::from(has_time)..];
+    let state = info.first().copied().filter(|word| STATES.contains(word));
+    let error =
+        Some(info[usize::from(state.is_some())..].join(" ")).filter(|error| details.is_empty() && !error.is_empty());
     Some(Session {
+        is_brief: details.is_empty(),
         peer: address.or_else(|| address_in_name(name))?,
-        state: clean(detail("BGP state:").next().unwrap_or(protocol_state)),
+        state: clean(detail("BGP state:").next().or(state).unwrap_or(protocol_state)),
         since: moment(since, rest.first().copied(), now, offset),
-        last_error: detail("Last error:").next().map(clean),
+        last_error: detail("Last error:").next().or(error.as_deref()).map(clean),
         imported: routes("imported"),
         exported: routes("exported"),
         holding_routes: details.contains(&"Neighbor graceful restart active"),
     })
+}
+
+/// The names of the BGP protocols in a listing, each with the neighbour that it is named after, if it is.
+pub fn names<'a>(lines: impl Iterator<Item = &'a str>) -> impl Iterator<Item = (&'a str, Option<IpAddr>)> {
+    lines.filter_map(|row| {
+        let mut words = row.split_whitespace();
+        let name = words.next().filter(|_| !row.starts_with(' ') && words.next() == Some("BGP"))?;
+        Some((name, address_in_name(name).filter(|_| is_name(name))))
+    })
+}
+
+/// It cannot be more than one word of a command.
+pub fn is_name(word: &str) -> bool {
+    !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
 }
 
 /// Calico names a protocol after its neighbour: `Node_10_7_0_9_port_1179`, `Mesh_fd00_7__9`.
@@ -101,6 +123,16 @@ Mesh_fd00_7__9 BGP      master   start  2026-02-27  Active        Socket: Connec
             ..Session::new("fd00:7::9".parse().unwrap(), "Active")
         };
         assert_eq!(sessions, [up, down]);
+    }
+
+    #[test]
+    fn the_one_line_listing_gives_the_same_without_the_details() {
+        let read = |text: &str| parse(text.lines(), "2026-03-01T00:00:05Z".parse().unwrap(), 0).unwrap();
+        let brief = |it| Session { imported: None, exported: None, holding_routes: false, is_brief: true, ..it };
+        let rows: Vec<_> = LISTING.lines().filter(|line| !line.starts_with(' ')).collect();
+        assert_eq!(read(&rows.join("\n")), read(LISTING).into_iter().map(brief).collect::<Vec<_>>());
+        let long_time = "Name Proto Table\nNode_192_0_2_7 BGP --- up 2026-02-27 10:00:00 Established";
+        assert!(read(long_time)[0].is_established() && read(long_time)[0].last_error.is_none());
     }
 
     #[test]

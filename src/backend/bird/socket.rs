@@ -9,14 +9,14 @@ use jiff::tz::Offset;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 
-use super::protocols;
+use super::{Detail, MOST_IN_DETAIL, add_detail, name_of, protocols};
 use crate::model::{BirdSample, Failure, Family, Problem, Time};
 
 const ANSWER_WITHIN: Duration = Duration::from_secs(3);
 const LARGEST_REPLY: u64 = 32 << 20;
 
-pub async fn sample_socket(path: &Path) -> Result<BirdSample, Failure> {
-    let outcome = tokio::time::timeout(ANSWER_WITHIN, converse(path)).await;
+pub async fn sample_socket(path: &Path, detail: Detail) -> Result<BirdSample, Failure> {
+    let outcome = tokio::time::timeout(ANSWER_WITHIN, converse(path, detail)).await;
     outcome.unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into())).map_err(|error| {
         let (problem, next_step) = match error.kind() {
             io::ErrorKind::ConnectionRefused => (Problem::Refused, "Check that BIRD is running."),
@@ -28,10 +28,10 @@ pub async fn sample_socket(path: &Path) -> Result<BirdSample, Failure> {
     })
 }
 
-async fn converse(path: &Path) -> io::Result<BirdSample> {
+async fn converse(path: &Path, detail: Detail) -> io::Result<BirdSample> {
     let named_for_v6 = path.file_name().is_some_and(|name| name.to_string_lossy().contains("bird6"));
     Conversation::over(UnixStream::connect(path).await?)
-        .sample(if named_for_v6 { Family::V6 } else { Family::V4 })
+        .sample(if named_for_v6 { Family::V6 } else { Family::V4 }, detail)
         .await
 }
 
@@ -50,13 +50,13 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Conversation<S> {
         self.bird.into_inner()
     }
 
-    async fn ask(&mut self, command: &'static str) -> io::Result<Vec<String>> {
+    async fn ask(&mut self, command: &str) -> io::Result<Vec<String>> {
         self.bird.write_all(format!("{command}\n").as_bytes()).await?;
         reply(&mut self.bird).await
     }
 
     /// `family` is assumed for a daemon of version 1 that has no session.
-    pub async fn sample(&mut self, family: Family) -> io::Result<BirdSample> {
+    pub async fn sample(&mut self, family: Family, detail: Detail) -> io::Result<BirdSample> {
         if self.version.is_none() {
             let greeting = reply(&mut self.bird).await?.concat();
             let version =
@@ -65,7 +65,18 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Conversation<S> {
             self.version = Some(version.into());
         }
         let status = self.ask("show status").await?;
-        let listing = self.ask("show protocols all").await?;
+        let mut listing = self.ask("show protocols").await?;
+        let peers: Vec<_> = protocols::names(listing.iter().map(String::as_str)).map(|(_, peer)| peer).collect();
+        let mut detailed = Vec::new();
+        match detail {
+            // Only Calico's names tell the neighbour.
+            Detail::Of(peer) if peers.len() > MOST_IN_DETAIL && !peers.contains(&None) => {
+                if let Some(name) = name_of(peer, listing.iter().map(String::as_str)) {
+                    detailed = self.ask(&format!("show protocols all {name}")).await?;
+                }
+            }
+            _ => listing = self.ask("show protocols all").await?,
+        }
 
         let now = Time::now();
         let field = |prefix: &str| status.iter().find_map(|line| line.strip_prefix(prefix));
@@ -73,8 +84,9 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Conversation<S> {
         let clock = field("Current server time is ")
             .and_then(|time| Offset::UTC.to_timestamp(time.parse::<DateTime>().ok()?).ok());
         let offset = clock.map_or(0, |clock| (clock.as_second() - now.as_second() + 450).div_euclid(900) * 900);
-        let sessions = protocols::parse(listing.iter().map(String::as_str), now, offset)
-            .ok_or_else(|| io::Error::other("its list of protocols has no header"))?;
+        let parse = |lines: &[String]| protocols::parse(lines.iter().map(String::as_str), now, offset);
+        let mut sessions = parse(&listing).ok_or_else(|| io::Error::other("its list of protocols has no header"))?;
+        add_detail(&mut sessions, parse(&detailed).unwrap_or_default());
         // Version 1, and Calico's fork of it, run one daemon for each family.
         let families = match sessions.first() {
             _ if self.version.as_ref().is_some_and(|version| !version.starts_with(['1', 'v'])) => Family::BOTH.into(),

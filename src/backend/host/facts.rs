@@ -70,7 +70,7 @@ impl Facts {
         Ok(facts)
     }
 
-    fn take(&mut self, line: &str) {
+    pub fn take(&mut self, line: &str) {
         match line.split_once(' ').unwrap_or((line, "")) {
             ("hostname", name) => self.summary.hostname = clean(name),
             ("denied", path) => self.denied.push(clean(path)),

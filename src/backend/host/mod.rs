@@ -7,7 +7,7 @@ mod inspect;
 mod manifest;
 mod session;
 mod setup;
-mod sockets;
+pub mod sockets;
 mod ssh;
 
 use std::sync::Arc;

@@ -12,7 +12,7 @@ const MOST_SOCKETS: usize = 70_000;
 pub struct Listening(Vec<SocketAddr>);
 
 /// The kernel prints an address as little-endian words.
-fn socket(text: &str) -> Option<SocketAddr> {
+pub fn socket(text: &str) -> Option<SocketAddr> {
     let (address, port) = text.split_once(':')?;
     let word = |at| Some(u32::from_str_radix(address.get(at..at + 8)?, 16).ok()?.to_le_bytes());
     let bytes = (0..address.len()).step_by(8).map(word).collect::<Option<Vec<_>>>()?.concat();

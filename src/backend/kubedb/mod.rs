@@ -60,7 +60,9 @@ pub async fn watch_objects(api: Api, sink: Sink) {
         sink.send(Event::OpsRequests(Update::Failed(failure))).await;
         api.pause(wait).await;
     }
-    let all = |path: String| Resource { absent: Some(absent.clone()), across_namespaces: true, ..Resource::at(path) };
+    fn all<T>(path: String, absent: &Failure) -> Resource<T> {
+        Resource { absent: Some(absent.clone()), across_namespaces: true, ..Resource::at(path) }
+    }
     let types = async {
         let definition = api.object(&definition_ref()).await.ok().flatten();
         sink.send(Event::OpsTypes(definition.as_ref().and_then(decode::request_types))).await;
@@ -69,13 +71,13 @@ pub async fn watch_objects(api: Api, sink: Sink) {
         types,
         kubernetes::watch(
             &api,
-            all(format!("/apis/{DATABASES}/etcds")),
+            all(format!("/apis/{DATABASES}/etcds"), &absent),
             |json| Ok(decode::database(&serde_json::from_str(json)?)),
             |update| sink.send(Event::Databases(update)),
         ),
         kubernetes::watch(
             &api,
-            all(format!("/apis/{REQUESTS}/etcdopsrequests")),
+            all(format!("/apis/{REQUESTS}/etcdopsrequests"), &absent),
             |json| Ok(decode::request(&serde_json::from_str(json)?)),
             |update| sink.send(Event::OpsRequests(update)),
         ),

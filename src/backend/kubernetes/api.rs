@@ -7,15 +7,18 @@ use bytes::Bytes;
 use http_body_util::BodyExt;
 use kube::api::AttachParams;
 use tokio::io::{AsyncRead, AsyncReadExt, DuplexStream};
-use tokio::sync::{Mutex, Notify};
+use tokio::sync::{Mutex, Notify, SetOnce};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::Target;
+use super::client::Clients;
 use super::login::{Login, log_in};
 use crate::backend::{Sink, transport};
 use crate::model::{Event, Failure, Pod, Problem, Time};
 
 const ANSWER_WITHIN: Duration = Duration::from_secs(25);
+/// On such a link, compressing a list takes the server longer than sending it whole.
+const NEAR: Duration = Duration::from_millis(40);
 const LOGIN_AT_MOST_EVERY: Duration = Duration::from_secs(15);
 const LARGEST_ANSWER: usize = 256 << 20;
 const LARGEST_EXEC_OUTPUT: u64 = 32 << 20;
@@ -28,10 +31,24 @@ struct Shared {
     target: Target,
     login: Mutex<(Result<Login, Failure>, Instant)>,
     recovered: Notify,
+    /// How long the first answer took, with connecting.
+    first_answer: SetOnce<Duration>,
     sink: Sink,
 }
 
-pub struct Body(kube::client::Body);
+pub struct Body {
+    content: kube::client::Body,
+    pub is_binary: bool,
+    /// It comes over HTTP/2.
+    pub is_pinged: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Way {
+    Plain,
+    Uncompressed,
+    Watch,
+}
 
 impl Api {
     pub const JSON: &str = "application/json, */*";
@@ -39,7 +56,7 @@ impl Api {
     /// Call this before taking over the terminal: a credential plugin may want it.
     pub async fn connect(target: Target, sink: Sink) -> Self {
         let login = Mutex::new((log_in(&target, true).await, Instant::now()));
-        Self(Arc::new(Shared { target, login, recovered: Notify::new(), sink }))
+        Self(Arc::new(Shared { target, login, recovered: Notify::new(), first_answer: SetOnce::new(), sink }))
     }
 
     pub fn target(&self) -> &Target {
@@ -55,14 +72,19 @@ impl Api {
     }
 
     async fn client(&self) -> Result<kube::Client, Failure> {
+        self.clients().await.map(|clients| clients.requests)
+    }
+
+    async fn clients(&self) -> Result<Clients, Failure> {
         let mut guard = self.0.login.lock().await;
         let (login, tried) = &mut *guard;
         let good = login.as_ref().is_ok_and(|login| login.expires.is_none_or(|at| at > Time::now()));
         if !good && tried.elapsed() > LOGIN_AT_MOST_EVERY {
             *tried = Instant::now();
             *login = log_in(&self.0.target, false).await;
+            *tried = Instant::now();
         }
-        login.clone().map(|login| login.client)
+        login.clone().map(|login| login.clients)
     }
 
     pub(super) fn announce_recovery(&self) {
@@ -80,18 +102,36 @@ impl Api {
     }
 
     pub async fn open_as(&self, path: &str, accept: &'static str) -> Result<Body, Failure> {
+        self.open_by(Way::Plain, path, accept).await
+    }
+
+    pub(super) async fn open_list(&self, path: &str, accept: &'static str) -> Result<Body, Failure> {
+        let is_near = timeout(NEAR, self.0.first_answer.wait()).await.is_ok_and(|took| *took < NEAR);
+        self.open_by(if is_near { Way::Uncompressed } else { Way::Plain }, path, accept).await
+    }
+
+    pub(super) async fn open_watch(&self, path: &str) -> Result<Body, Failure> {
+        self.open_by(Way::Watch, path, Self::JSON).await
+    }
+
+    async fn open_by(&self, way: Way, path: &str, accept: &'static str) -> Result<Body, Failure> {
         let mut tries = 0;
         loop {
-            let request = http::Request::get(path).header("accept", accept);
+            let mut request = http::Request::get(path).header("accept", accept);
+            if way != Way::Plain {
+                request = request.header("accept-encoding", "identity");
+            }
             let request = request.body(kube::client::Body::empty()).map_err(unreadable)?;
-            let client = self.client().await?;
+            let (clients, asked) = (self.clients().await?, Instant::now());
+            let client = if way == Way::Watch { clients.watches } else { clients.requests };
             let response =
                 timeout(ANSWER_WITHIN, client.send(request)).await.map_err(|_| too_slow())?.map_err(failure)?;
-            let (head, body) = response.into_parts();
+            let _ = self.0.first_answer.set(asked.elapsed());
+            let (head, body) = Body::of(response);
             if head.status.is_success() {
-                return Ok(Body(body));
+                return Ok(body);
             }
-            let refusal = refusal(head.status.as_u16(), &message(&Body(body).whole().await.unwrap_or_default()));
+            let refusal = refusal(head.status.as_u16(), &message(&body.whole().await.unwrap_or_default()));
             tracing::debug!("GET {path}: {}", refusal.detail);
             self.take_note(&refusal).await;
             tries += 1;
@@ -114,8 +154,8 @@ impl Api {
         limit: Duration,
     ) -> Result<(http::StatusCode, Vec<u8>), Failure> {
         let exchange = async {
-            let (head, body) = self.client().await?.send(request.map(Into::into)).await.map_err(failure)?.into_parts();
-            Ok((head.status, Body(body).whole().await?))
+            let (head, body) = Body::of(self.client().await?.send(request.map(Into::into)).await.map_err(failure)?);
+            Ok((head.status, body.whole().await?))
         };
         timeout(limit, exchange).await.map_err(|_| too_slow())?
     }
@@ -158,12 +198,12 @@ impl Api {
         }
     }
 
-    /// Runs a fixed command, with no shell and no input. Returns its output and its error output.
+    /// Runs a command, with no shell and no input. Returns its output and its error output.
     pub async fn exec(
         &self,
         pod: &Pod,
         container: &str,
-        command: &[&'static str],
+        command: &[&str],
         limit: Duration,
     ) -> Result<(String, String), Failure> {
         let pods = kube::Api::<k8s_openapi::api::core::v1::Pod>::namespaced(self.client().await?, &pod.namespace);
@@ -213,9 +253,17 @@ async fn read_text(stream: Option<impl AsyncRead + Unpin>) -> String {
 }
 
 impl Body {
+    fn of(response: http::Response<kube::client::Body>) -> (http::response::Parts, Self) {
+        let (head, content) = response.into_parts();
+        let kind = head.headers.get("content-type").and_then(|value| value.to_str().ok()).unwrap_or_default();
+        let body =
+            Self { content, is_binary: kind.contains("protobuf"), is_pinged: head.version == http::Version::HTTP_2 };
+        (head, body)
+    }
+
     /// The next piece, or `None` at the end. It may wait for ever, so the caller sets a limit.
     pub async fn chunk(&mut self) -> Result<Option<Bytes>, Failure> {
-        while let Some(frame) = self.0.frame().await {
+        while let Some(frame) = self.content.frame().await {
             if let Ok(data) = frame.map_err(failure)?.into_data() {
                 return Ok(Some(data));
             }
@@ -245,7 +293,8 @@ pub fn encode(text: &str) -> String {
 }
 
 pub(super) fn message(body: &[u8]) -> String {
-    let status = serde_json::from_slice::<serde_json::Value>(body).unwrap_or_default();
+    let status = serde_json::from_slice::<serde_json::Value>(body).ok().or_else(|| super::binary::status(body));
+    let status = status.unwrap_or_default();
     status["message"].as_str().map_or_else(|| String::from_utf8_lossy(body).chars().take(200).collect(), str::to_owned)
 }
 

@@ -93,13 +93,13 @@ pub fn stored_node(object: &Value) -> Node {
         .into_iter()
         .flatten()
         .map(|(key, value)| (clean(key), text(value).unwrap_or_default()));
-    let (labels, calico_labels) =
+    let (labels, calico_labels): (Vec<_>, Vec<_>) =
         all.partition(|(key, _)| synced.as_ref().is_some_and(|synced| synced.contains_key(key)));
     let in_kubernetes = spec["orchRefs"].as_array().into_iter().flatten().find(|known| known["orchestrator"] == "k8s");
     Node {
         name: in_kubernetes.and_then(|known| text(&known["nodeName"])).unwrap_or_else(|| name(object)),
-        labels,
-        calico_labels,
+        labels: labels.into_iter().collect(),
+        calico_labels: calico_labels.into_iter().collect(),
         ipv4: address("ipv4Address").filter(IpAddr::is_ipv4),
         ipv6: address("ipv6Address").filter(IpAddr::is_ipv6),
         as_number: as_field(&bgp["asNumber"]),

@@ -30,8 +30,7 @@ fn allows(method: &Method, path: &str, query: &str) -> bool {
             let pairs: Vec<_> = form_urlencoded::parse(query.as_bytes()).collect();
             let words: Vec<_> =
                 pairs.iter().filter(|(key, _)| key == "command").map(|(_, word)| word.as_ref()).collect();
-            pairs.iter().all(|(key, _)| key != "stdin")
-                && bird::CALICO_SOCKETS.iter().any(|socket| words == bird::command(socket))
+            pairs.iter().all(|(key, _)| key != "stdin") && bird::is_command(&words)
         }
         _ => false,
     }
@@ -49,10 +48,14 @@ mod tests {
         let passes =
             |method: &str, uri: &str| read_only(Request::builder().method(method).uri(uri).body(()).unwrap()).is_ok();
         let pod = "/api/v1/namespaces/a/pods/b";
-        let birdcl: String = bird::command(bird::CALICO_SOCKETS[0]).map(|word| format!("&command={word}")).concat();
-        for uri in
-            [pod.into(), format!("{pod}/log"), format!("{pod}/portforward?ports=2379"), format!("{pod}/exec?{birdcl}")]
-        {
+        let birdcl = " birdcl -r -s /var/run/calico/bird.ctl show protocols".replace(' ', "&command=");
+        for uri in [
+            pod.into(),
+            format!("{pod}/log"),
+            format!("{pod}/portforward?ports=2379"),
+            format!("{pod}/exec?{birdcl}"),
+            format!("{pod}/exec?{birdcl}&command=all&command=Node_10_7_0_9"),
+        ] {
             assert!(passes("GET", &uri), "{uri}");
         }
         assert!(passes("POST", ACCESS_REVIEWS));
@@ -63,6 +66,7 @@ mod tests {
             ("PUT", ACCESS_REVIEWS.into()),
             ("GET", format!("{pod}/exec?command=sh")),
             ("GET", format!("{pod}/exec?{birdcl}&command=x")),
+            ("GET", format!("{pod}/exec?{birdcl}&command=all&command=x%0Adown")),
             ("GET", format!("{pod}/exec?{birdcl}&stdin=true")),
             ("GET", format!("{pod}/attach")),
             ("GET", "/api/v1/nodes/a/proxy/run".into()),
@@ -75,7 +79,7 @@ mod tests {
     async fn a_client_is_fenced_unless_it_is_made_writable() {
         let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         let config = kube::Config::new(format!("http://{}", listener.local_addr().unwrap()).parse().unwrap());
-        let target = Target { context: String::new(), user: None, writable: false, config };
+        let target = Target { context: String::new(), user: None, writable: false, lists_from_cache: false, config };
         let api = Api::connect(target, Sink(tokio::sync::mpsc::channel(1).0)).await;
         let write = Write::delete(&ObjectRef::node("a"), "uid");
         let stopped = api.dry_run(&write, std::time::Duration::from_secs(5)).await.unwrap_err().failure();

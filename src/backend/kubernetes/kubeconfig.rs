@@ -13,6 +13,8 @@ pub struct Target {
     pub user: Option<String>,
     /// Unless it is set, the transport stops everything but reads.
     pub writable: bool,
+    /// First lists may come from the API server's cache, which is faster and may lag. The watches catch up.
+    pub lists_from_cache: bool,
     pub(super) config: kube::Config,
 }
 
@@ -43,9 +45,13 @@ impl Target {
                 Self::pin(merged, context, path).await
             }
             _ => match kube::Config::incluster() {
-                Ok(config) if context.is_none() => {
-                    Ok(Self { context: "in-cluster".into(), user: None, writable: false, config })
-                }
+                Ok(config) if context.is_none() => Ok(Self {
+                    context: "in-cluster".into(),
+                    user: None,
+                    writable: false,
+                    lists_from_cache: false,
+                    config,
+                }),
                 _ => Err(nowhere(&candidates)),
             },
         }
@@ -79,7 +85,7 @@ impl Target {
         let options = KubeConfigOptions { context: Some(context.clone()), ..KubeConfigOptions::default() };
         let config =
             kube::Config::from_custom_kubeconfig(kubeconfig, &options).await.map_err(|e| unusable(path, &e))?;
-        Ok(Self { context: text::clean(&context), user, writable: false, config })
+        Ok(Self { context: text::clean(&context), user, writable: false, lists_from_cache: false, config })
     }
 
     /// The server's URL, without any password in it.

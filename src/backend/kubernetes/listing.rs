@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::api::unreadable;
+use super::watch::json_page;
 use super::{Api, encode};
 use crate::backend::inventory::{MOST_OF_A_KIND, too_many};
 use crate::backend::lines::Lines;
@@ -62,12 +63,14 @@ impl Served {
 pub async fn pages(api: &Api, path: &str, accept: &'static str, mut each: impl FnMut(Value)) -> Result<(), Failure> {
     let (mut next, mut read) = (String::new(), 0);
     loop {
-        let body = api.open_as(&format!("{path}&limit=500&continue={}", encode(&next)), accept).await?.whole().await?;
-        let mut page: Value = serde_json::from_slice(&body).map_err(unreadable)?;
-        let items = page.get_mut("items").and_then(Value::as_array_mut).map(std::mem::take).unwrap_or_default();
+        let body =
+            api.open_list(&format!("{path}&limit=500&continue={}", encode(&next)), accept).await?.whole().await?;
+        // One object at a time: as values, a whole page takes ten times its size.
+        let decode =
+            |json: &str| serde_json::from_str(json).map(|object: Value| object.is_object().then(|| each(object)));
+        let mut items = Vec::new();
+        next = json_page(&body, decode, &mut items).map_err(unreadable)?.next_page;
         read += items.len();
-        items.into_iter().filter(Value::is_object).for_each(&mut each);
-        next = page["metadata"]["continue"].as_str().unwrap_or_default().to_owned();
         if next.is_empty() {
             return Ok(());
         } else if read >= MOST_OF_A_KIND {
@@ -86,7 +89,7 @@ pub async fn deprecated_calls(api: &Api) -> Result<Vec<DeprecatedCall>, Failure>
     Ok(calls)
 }
 
-fn deprecated_call(line: &str) -> Option<DeprecatedCall> {
+pub fn deprecated_call(line: &str) -> Option<DeprecatedCall> {
     let (labels, _) = line.strip_prefix("apiserver_requested_deprecated_apis{")?.split_once('}')?;
     let label = |name: &str| {
         labels.split(',').find_map(|pair| Some(clean(pair.strip_prefix(name)?.strip_prefix('=')?.trim_matches('"'))))

@@ -5,16 +5,24 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use base64::Engine;
+use http::header::{HeaderValue, USER_AGENT};
 use kube::config::{ExecConfig, ExecInteractiveMode};
+use rustix::process::{Pid, Signal, kill_process_group};
 use serde::Deserialize;
+use tokio::time::timeout;
 
-use super::{Target, fence};
+use super::Target;
+use super::client::Clients;
 use crate::backend::transport;
+use crate::model::text::clean;
 use crate::model::{Failure, Problem, Time};
+
+/// A blank terminal for longer would look like our own hang.
+const SILENT_FOR: Duration = Duration::from_secs(8);
 
 #[derive(Clone)]
 pub struct Login {
-    pub client: kube::Client,
+    pub clients: Clients,
     pub expires: Option<Time>,
 }
 
@@ -35,9 +43,8 @@ struct Credential {
 /// With `terminal`, a plugin may ask the user questions.
 pub async fn log_in(target: &Target, terminal: bool) -> Result<Login, Failure> {
     let mut config = target.config.clone();
-    // kube would retry 429 and 5xx fifteen times, writes included.
-    config.default_retry = false;
-    config.connect_timeout = Some(Duration::from_secs(15));
+    // So that an audit log, or a rule of flow control, can tell us from others.
+    config.headers.push((USER_AGENT, HeaderValue::from_static(concat!("quorate/", env!("CARGO_PKG_VERSION")))));
     let mut expires = None;
     if let Some(plugin) = config.auth_info.exec.take() {
         let credential = run(&plugin, terminal).await?;
@@ -51,8 +58,8 @@ pub async fn log_in(target: &Target, terminal: bool) -> Result<Login, Failure> {
     }
     // kube takes the process's. One that the calling program has installed stays.
     let _ = crate::backend::tls::provider().install_default();
-    let builder = kube::client::ClientBuilder::try_from(config).map_err(|error| {
-        let cause = match transport::root_cause(&error) {
+    let clients = Clients::new(&config, target.writable).map_err(|error| {
+        let cause = match transport::root_cause(&*error) {
             cause if cause.contains("UnsupportedCertVersion") => {
                 "its client certificate is X.509 v1; kubectl accepts that, but we need v3".into()
             }
@@ -60,15 +67,11 @@ pub async fn log_in(target: &Target, terminal: bool) -> Result<Login, Failure> {
         };
         Failure::new(
             Problem::Unauthorized,
-            format!("the kubeconfig's credentials cannot be used: {cause}"),
-            "Check the user in the kubeconfig.",
+            format!("the kubeconfig cannot be used: {cause}"),
+            "Check its user and its cluster.",
         )
     })?;
-    let client = match target.writable {
-        true => builder.build(),
-        false => builder.with_layer(&tower::filter::FilterLayer::new(fence::read_only)).build(),
-    };
-    Ok(Login { client, expires })
+    Ok(Login { clients, expires })
 }
 
 async fn run(plugin: &ExecConfig, terminal: bool) -> Result<Credential, Failure> {
@@ -84,7 +87,12 @@ async fn run(plugin: &ExecConfig, terminal: bool) -> Result<Credential, Failure>
         spec["cluster"] = serde_json::to_value(&plugin.cluster).unwrap_or_default();
     }
     let request = serde_json::json!({ "apiVersion": plugin.api_version, "kind": "ExecCredential", "spec": spec });
-    let child = tokio::process::Command::new(program)
+    let mut command = tokio::process::Command::new(program);
+    // In the background, it cannot take the console's keys even by opening the terminal itself.
+    if !terminal {
+        command.process_group(0);
+    }
+    let child = command
         .args(plugin.args.iter().flatten())
         .envs(plugin.env.iter().flatten().filter_map(|variable| variable.get("name").zip(variable.get("value"))))
         .env("KUBERNETES_EXEC_INFO", request.to_string())
@@ -95,8 +103,20 @@ async fn run(plugin: &ExecConfig, terminal: bool) -> Result<Credential, Failure>
         .spawn()
         .map_err(|error| failed(format!("could not be started: {error}")))?;
     let limit = Duration::from_secs(if interactive { 120 } else { 20 });
-    let output = tokio::time::timeout(limit, child.wait_with_output())
-        .await
+    let group = child.id().filter(|_| !terminal).and_then(|id| Pid::from_raw(id.try_into().ok()?));
+    let mut ended = std::pin::pin!(child.wait_with_output());
+    let output = match timeout(SILENT_FOR, &mut ended).await {
+        Err(_) if terminal && std::io::stderr().is_terminal() => {
+            eprintln!("\nquorate: waiting up to {} s for the credential plugin {}", limit.as_secs(), clean(program));
+            timeout(limit - SILENT_FOR, &mut ended).await
+        }
+        Err(_) => timeout(limit - SILENT_FOR, &mut ended).await,
+        in_time => in_time,
+    };
+    let output = output
+        .inspect_err(|_| {
+            let _ = group.map(|group| kill_process_group(group, Signal::KILL));
+        })
         .map_err(|_| failed(format!("did not finish in {} s", limit.as_secs())))?
         .map_err(|error| failed(format!("failed: {error}")))?;
     if !output.status.success() {

@@ -1,16 +1,19 @@
 //! The Kubernetes API server: connecting, probing and watching.
 
 mod api;
+pub mod binary;
 pub(super) mod calico;
-pub(super) mod decode;
+mod client;
+pub mod decode;
 pub mod exposure;
 mod fence;
 mod kubeconfig;
-pub(super) mod listing;
+pub mod listing;
 mod login;
 pub mod marks;
 mod probe;
 pub(super) mod resources;
+mod shapes;
 pub mod vitals;
 mod watch;
 mod write;
@@ -31,17 +34,18 @@ fn calico_paths(plural: &str) -> Vec<String> {
     ["crd.projectcalico.org/v1", "projectcalico.org/v3"].map(|group| format!("/apis/{group}/{plural}")).into()
 }
 
-fn calico_resource(plural: &str) -> Resource {
+fn calico_resource<T>(plural: &str) -> Resource<T> {
     let absent = Failure::new(
         Problem::NotInstalled,
         format!("the API server has no Calico {plural}"),
         "If this cluster should run Calico, check --context.",
     );
-    Resource { paths: calico_paths(plural), absent: Some(absent), ..Resource::default() }
+    Resource { absent: Some(absent), ..Resource::among(calico_paths(plural)) }
 }
 
 pub async fn watch_nodes(api: Api, sink: Sink) {
-    watch(&api, Resource::at("/api/v1/nodes"), decode::node, |update| sink.send(Event::Nodes(update))).await;
+    let nodes = Resource { binary: Some(decode::binary_node), ..Resource::at("/api/v1/nodes") };
+    watch(&api, nodes, decode::node, |update| sink.send(Event::Nodes(update))).await;
 }
 
 pub async fn watch_calico(api: Api, sink: Sink) {
@@ -61,6 +65,7 @@ pub async fn watch_calico(api: Api, sink: Sink) {
 pub async fn watch_pods(api: Api, query: PodQuery, sink: Sink) {
     let pods = Resource {
         filter: format!("labelSelector={}", encode(&query.selector)),
+        binary: Some(decode::binary_pod),
         ..Resource::at(format!("/api/v1/namespaces/{}/pods", encode(&query.namespace)))
     };
     watch(&api, pods, decode::pod, |update| sink.send(Event::Pods(query.clone(), update))).await;

@@ -6,7 +6,8 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::{Instant, timeout_at};
 
-use super::api::{refusal, too_slow, unreadable};
+use super::api::{Body, refusal, too_slow, unreadable};
+use super::binary::{self, ListMetadata, ListReader};
 use super::{Api, encode};
 use crate::backend::Backoff;
 use crate::backend::lines::Lines;
@@ -17,8 +18,7 @@ const LARGEST_OBJECT: usize = 16 << 20;
 /// A restarting server denies for a moment that a kind exists or that we may read it.
 const DENIALS_BEFORE_BELIEF: usize = 4;
 
-#[derive(Default)]
-pub struct Resource {
+pub struct Resource<T> {
     /// Tried in order, until one exists.
     pub paths: Vec<String>,
     /// An encoded `labelSelector` or `fieldSelector` parameter.
@@ -28,15 +28,29 @@ pub struct Resource {
     pub first_page_only: bool,
     /// Its objects go by `namespace/name`.
     pub across_namespaces: bool,
+    /// Reads an item of a list in protobuf, for a kind of which there may be thousands.
+    pub binary: Option<DecodeBinary<T>>,
 }
 
-impl Resource {
+impl<T> Resource<T> {
     pub fn at(path: impl Into<String>) -> Self {
-        Self { paths: vec![path.into()], ..Self::default() }
+        Self::among(vec![path.into()])
+    }
+
+    pub fn among(paths: Vec<String>) -> Self {
+        Self {
+            paths,
+            filter: String::new(),
+            absent: None,
+            first_page_only: false,
+            across_namespaces: false,
+            binary: None,
+        }
     }
 }
 
 type Decode<T> = fn(&str) -> serde_json::Result<T>;
+type DecodeBinary<T> = fn(&[u8]) -> Option<T>;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -45,11 +59,12 @@ struct Metadata {
     namespace: String,
     resource_version: String,
     #[serde(rename = "continue")]
-    next_page: String,
+    next_page: Option<String>,
 }
 
 #[derive(Deserialize)]
 struct Page<'a> {
+    #[serde(default)]
     metadata: Metadata,
     #[serde(borrow)]
     items: Option<Vec<&'a RawValue>>,
@@ -75,25 +90,31 @@ struct Envelope {
 struct Position {
     path: String,
     version: String,
+    /// Pings vouch for the connection, so a watch can last longer.
+    is_pinged: bool,
+    /// Since the last watch was opened.
+    failures: usize,
 }
 
 /// Runs until it is dropped.
 pub async fn watch<T, Sent: Future>(
     api: &Api,
-    resource: Resource,
+    resource: Resource<T>,
     decode: Decode<T>,
     mut emit: impl FnMut(Update<T>) -> Sent,
 ) {
     let mut backoff = Backoff::up_to(Duration::from_secs(30));
     let mut position = None;
     let mut doubts_left = 0;
+    // Only at first: another server's cache may be behind what we have seen since.
+    let mut from_cache = api.target().lists_from_cache && resource.binary.is_some();
     loop {
         let began = Instant::now();
         let outcome = match &mut position {
-            None => match list(api, &resource, decode).await {
+            None => match list(api, &resource, decode, from_cache).await {
                 Ok((objects, listed_at)) => {
                     emit(Update::Listed(objects)).await;
-                    (position, doubts_left) = (Some(listed_at), DENIALS_BEFORE_BELIEF);
+                    (position, doubts_left, from_cache) = (Some(listed_at), DENIALS_BEFORE_BELIEF, false);
                     continue;
                 }
                 Err(failure) => Err(failure),
@@ -111,6 +132,11 @@ pub async fn watch<T, Sent: Future>(
                 if matches!(failure.problem, Problem::NotInstalled | Problem::Unreadable) {
                     position = None;
                 }
+                // A server that was away may be back with a restored etcd, and would not object to a revision ahead of it.
+                position.take_if(|it| {
+                    it.failures += usize::from(failure.problem != Problem::Throttled);
+                    it.failures > 1
+                });
                 if failure.problem == Problem::NotInstalled && doubts_left > 0 {
                     doubts_left -= 1;
                     failure.problem = Problem::Unreachable;
@@ -122,10 +148,15 @@ pub async fn watch<T, Sent: Future>(
     }
 }
 
-async fn list<T>(api: &Api, resource: &Resource, decode: Decode<T>) -> Result<(Vec<T>, Position), Failure> {
+async fn list<T>(
+    api: &Api,
+    resource: &Resource<T>,
+    decode: Decode<T>,
+    from_cache: bool,
+) -> Result<(Vec<T>, Position), Failure> {
     let mut first_refusal = None;
     for path in &resource.paths {
-        match list_at(api, resource, path, decode).await {
+        match list_at(api, resource, path, decode, from_cache).await {
             Err(failure) if matches!(failure.problem, Problem::NotInstalled | Problem::Forbidden) => {
                 first_refusal.get_or_insert(failure);
             }
@@ -143,22 +174,62 @@ async fn list<T>(api: &Api, resource: &Resource, decode: Decode<T>) -> Result<(V
 
 async fn list_at<T>(
     api: &Api,
-    resource: &Resource,
+    resource: &Resource<T>,
     path: &str,
     decode: Decode<T>,
+    from_cache: bool,
 ) -> Result<(Vec<T>, Position), Failure> {
-    let (mut objects, mut next_page) = (Vec::new(), String::new());
+    let (mut objects, mut next_page, mut binary) = (Vec::new(), String::new(), resource.binary);
     loop {
-        let body = api.get(&format!("{path}?limit={PAGE}&continue={}&{}", encode(&next_page), resource.filter)).await?;
-        let page: Page = serde_json::from_slice(&body).map_err(unreadable)?;
-        for item in page.items.unwrap_or_default() {
-            objects.push(decode(item.get()).map_err(unreadable)?);
+        let start = match next_page.as_str() {
+            "" if from_cache && binary.is_some() => "resourceVersion=0".into(),
+            token => format!("limit={PAGE}&continue={}", encode(token)),
+        };
+        let (page, before) = (format!("{path}?{start}&{}", resource.filter), objects.len());
+        let body = api.open_list(&page, if binary.is_some() { binary::ACCEPT } else { Api::JSON }).await?;
+        let metadata = match binary.filter(|_| body.is_binary) {
+            Some(decode) => binary_page(body, decode, &mut objects).await?,
+            None => Some(json_page(&body.whole().await?, decode, &mut objects).map_err(unreadable)?),
+        };
+        match metadata {
+            // Such as text that is not UTF-8, which the server mends for JSON.
+            None => {
+                objects.truncate(before);
+                binary = None;
+            }
+            Some(last) if last.next_page.is_empty() || resource.first_page_only => {
+                let (path, version) = (path.to_owned(), last.resource_version);
+                return Ok((objects, Position { path, version, is_pinged: false, failures: 0 }));
+            }
+            Some(metadata) => next_page = metadata.next_page,
         }
-        if page.metadata.next_page.is_empty() || resource.first_page_only {
-            return Ok((objects, Position { path: path.to_owned(), version: page.metadata.resource_version }));
-        }
-        next_page = page.metadata.next_page;
     }
+}
+
+pub(super) fn json_page<T>(
+    json: &[u8],
+    mut decode: impl FnMut(&str) -> serde_json::Result<T>,
+    objects: &mut Vec<T>,
+) -> serde_json::Result<ListMetadata> {
+    let Page { metadata, items } = serde_json::from_slice(json)?;
+    for item in items.unwrap_or_default() {
+        objects.push(decode(item.get())?);
+    }
+    Ok(ListMetadata { resource_version: metadata.resource_version, next_page: metadata.next_page.unwrap_or_default() })
+}
+
+async fn binary_page<T>(
+    mut body: Body,
+    decode: DecodeBinary<T>,
+    objects: &mut Vec<T>,
+) -> Result<Option<ListMetadata>, Failure> {
+    let mut reader = ListReader::default();
+    while let Some(chunk) = body.chunk_in_time().await? {
+        if reader.feed(&chunk, |item| decode(item).map(|object| objects.push(object))).is_none() {
+            return Ok(None);
+        }
+    }
+    Ok(reader.finish())
 }
 
 enum Ended {
@@ -169,18 +240,19 @@ enum Ended {
 
 async fn follow<T, Sent: Future>(
     api: &Api,
-    resource: &Resource,
+    resource: &Resource<T>,
     position: &mut Position,
     decode: Decode<T>,
     emit: &mut impl FnMut(Update<T>) -> Sent,
 ) -> Result<Ended, Failure> {
     // The server ends each watch by then. One that outlasts it is dead, though it looks like a quiet one.
-    let seconds = fastrand::u64(30..45);
+    let seconds = fastrand::u64(30..45) * if position.is_pinged { 3 } else { 1 };
     let query = format!(
         "watch=true&allowWatchBookmarks=true&timeoutSeconds={seconds}&resourceVersion={}",
         encode(&position.version)
     );
-    let mut body = api.open(&format!("{}?{query}&{}", position.path, resource.filter)).await?;
+    let mut body = api.open_watch(&format!("{}?{query}&{}", position.path, resource.filter)).await?;
+    (position.is_pinged, position.failures) = (body.is_pinged, 0);
     let deadline = Instant::now() + Duration::from_secs(seconds + 5);
     emit(Update::Resumed).await;
     let mut lines = Lines::up_to(LARGEST_OBJECT);

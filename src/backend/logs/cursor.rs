@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use super::{Outlet, line, marker};
+use super::{Outlet, marker};
 use crate::model::{ContainerRef, LogOrigin, Time};
 
 const CURSORS_KEPT: usize = 1_024;
@@ -90,7 +90,7 @@ impl Resumed {
         if may_have_missed {
             outlet.line(marker(origin, time, "gap: lines before this one may be missing")).await;
         }
-        outlet.line(line(origin, time, text)).await;
+        outlet.text(origin, time, text).await;
         self.cursor.advance(time);
     }
 }

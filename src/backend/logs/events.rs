@@ -19,7 +19,7 @@ pub async fn follow_events(api: Api, mut outlet: Outlet) {
     // A narrow role may still read its own namespace's.
     let paths =
         vec!["/api/v1/events".into(), format!("/api/v1/namespaces/{}/events", encode(api.target().namespace()))];
-    let resource = Resource { paths, first_page_only: true, ..Resource::default() };
+    let resource = Resource { first_page_only: true, ..Resource::among(paths) };
     let (sender, mut updates) = mpsc::channel(64);
     let watching = watch(&api, resource, decode, |update| sender.send(update));
 

@@ -89,7 +89,7 @@ async fn read(path: &Path, origin: &Arc<LogOrigin>, from_start: bool, outlet: &m
 }
 
 /// A line without a leading time takes that of the line before, which keeps a stack trace together.
-fn dated(origin: &Arc<LogOrigin>, raw: &str, clock: &mut Option<Time>, fallback: Time) -> LogLine {
+pub fn dated(origin: &Arc<LogOrigin>, raw: &str, clock: &mut Option<Time>, fallback: Time) -> LogLine {
     match raw.split_once(' ').and_then(|(stamp, rest)| Some((stamp.parse().ok()?, rest))) {
         Some((time, rest)) => {
             // Container runtimes put the stream and a flag after the time.

@@ -20,7 +20,7 @@ pub const ON_HOSTS: [&str; 5] =
 
 /// Tells apart the files in tail's output, and the two formats that container runtimes write.
 #[derive(Default)]
-struct Reader {
+pub struct Reader {
     node: String,
     /// The container whose file is being printed, and the file's path.
     current: Option<(Arc<LogOrigin>, String)>,
@@ -40,7 +40,7 @@ impl Reader {
         Some(Arc::new(LogOrigin { source: name, place: self.node.clone(), container: Some(container) }))
     }
 
-    fn take(&mut self, raw: &str) -> Option<(Arc<LogOrigin>, Time, String)> {
+    pub fn take(&mut self, raw: &str) -> Option<(Arc<LogOrigin>, Time, String)> {
         if let Some(path) = raw.strip_prefix("==> ").and_then(|rest| rest.strip_suffix(" <==")) {
             (self.current, self.is_cut) = (self.origin(path).map(|origin| (origin, path.into())), false);
             return None;

@@ -2,8 +2,8 @@
 
 mod cursor;
 mod events;
-mod file;
-mod host;
+pub mod file;
+pub mod host;
 pub mod line;
 mod pod;
 mod removal;
@@ -53,17 +53,30 @@ impl Outlet {
     }
 
     async fn line(&mut self, line: LogLine) {
+        if self.has_room(&line.origin, line.time).await {
+            let _ = self.lines.send(line).await;
+        }
+    }
+
+    /// A line that is dropped is not looked into, so a flood costs little.
+    async fn text(&mut self, origin: &Arc<LogOrigin>, time: Time, text: &str) {
+        if self.has_room(origin, time).await {
+            let _ = self.lines.send(line(origin, time, text)).await;
+        }
+    }
+
+    async fn has_room(&mut self, origin: &Arc<LogOrigin>, time: Time) -> bool {
         if self.window.0.elapsed() > Duration::from_secs(1) {
             self.window = (Instant::now(), 0);
             self.own_up().await;
         }
         self.window.1 += 1;
-        if self.extent.rate_limit.is_some_and(|limit| self.window.1 > limit.max(self.extent.tail)) {
+        let is_over = self.extent.rate_limit.is_some_and(|limit| self.window.1 > limit.max(self.extent.tail));
+        if is_over {
             let earlier = self.dropped.take().map_or(0, |(_, count, _)| count);
-            self.dropped = Some((line.origin, earlier + 1, line.time));
-        } else {
-            let _ = self.lines.send(line).await;
+            self.dropped = Some((origin.clone(), earlier + 1, time));
         }
+        !is_over
     }
 
     /// Marks the lines dropped so far. Sources call it when they fall quiet, too.

@@ -14,7 +14,7 @@ use crate::backend::lines::Lines;
 use crate::model::{ContainerRef, Failure, LogLine, LogOrigin, LogSourceState, Problem, Time};
 
 /// A dead connection looks like a quiet log, so a long silence ends it. The cursor makes that harmless.
-const LONGEST_SILENCE: Duration = Duration::from_secs(120);
+const LONGEST_SILENCE: Duration = Duration::from_secs(300);
 
 fn path(container: &ContainerRef, parameters: &str) -> String {
     let [namespace, pod, name] = [&container.namespace, &container.pod, &container.name].map(|text| encode(text));
@@ -77,7 +77,8 @@ async fn read(
     let mut resumed = Resumed::at(cursor.clone(), std::mem::take(interrupted));
     let (mut lines, mut heard) = (Lines::up_to(LONGEST_LINE), Instant::now());
     while heard.elapsed() < LONGEST_SILENCE {
-        let Ok(chunk) = timeout(Duration::from_secs(1), body.chunk()).await else {
+        let patience = if outlet.dropped.is_some() { Duration::from_secs(1) } else { LONGEST_SILENCE };
+        let Ok(chunk) = timeout(patience, body.chunk()).await else {
             outlet.own_up().await;
             continue;
         };

@@ -9,7 +9,7 @@ use serde_json::Value;
 pub use catalogue::{Catalogue, Kind, is_kind_name};
 pub use extract::{object, owner};
 
-use crate::model::text::clean;
+use crate::model::text::{clean, reorders_text};
 use crate::model::{Mention, ObjectRef};
 
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
@@ -81,6 +81,21 @@ pub fn for_export(mut json: Value) -> Value {
     json
 }
 
+/// YAML that is safe to print and still means the same: it lets bidirectional controls stand, so we escape them.
+pub fn as_yaml(json: &Value) -> Result<String, Box<dyn std::error::Error>> {
+    let (text, mut marked) = (json.to_string(), String::new());
+    // A control character before each forces the double quotes in which an escape works.
+    text.chars()
+        .for_each(|c| marked.extend(reorders_text(c).then_some(r"\u0001").into_iter().flat_map(str::chars).chain([c])));
+    let mut yaml = serde_saphyr::to_string(&serde_json::from_str::<Value>(&marked)?)?;
+    for c in text.chars().filter(|c| reorders_text(*c)).collect::<std::collections::BTreeSet<_>>() {
+        let forms = [c.to_string(), r"\L".into(), r"\P".into()];
+        let form = &forms[['\u{2028}', '\u{2029}'].iter().position(|it| *it == c).map_or(0, |at| at + 1)];
+        yaml = yaml.replace(&format!(r"\x01{form}"), &format!(r"\u{:04x}", u32::from(c)));
+    }
+    Ok(yaml)
+}
+
 /// Less `managedFields` and what may be secret.
 pub fn shown_as_yaml(mut json: Value) -> String {
     hide_secrets(&mut json);
@@ -137,5 +152,13 @@ mod tests {
         });
         hide_secrets(&mut object);
         assert!(!object.to_string().contains("s3cret") && object.to_string().contains("kept"), "{object}");
+    }
+
+    #[test]
+    fn yaml_holds_no_bidirectional_control_and_reads_back_the_same() {
+        let object = serde_json::json!({"a\u{202e}": ["b\u{2066}\n\u{2028}c\u{2029}", "\u{1}\u{200f}", r"\x01"]});
+        let yaml = as_yaml(&object).unwrap();
+        assert!(!yaml.contains(reorders_text), "{yaml:?}");
+        assert_eq!(serde_saphyr::from_str::<Value>(&yaml).unwrap(), object);
     }
 }

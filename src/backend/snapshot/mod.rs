@@ -20,7 +20,7 @@ use ring::digest;
 
 pub use index::Index;
 use index::Places;
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 pub use opened::open;
 pub use opened::{Opened, open_in_background};
 

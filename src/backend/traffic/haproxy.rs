@@ -60,7 +60,7 @@ pub async fn read(socket: &str, backend: &str, route: &Route) -> Result<Instance
 }
 
 /// The error is what stood in place of the table.
-fn parse(answer: &str, route: &Route) -> Result<Instance, String> {
+pub fn parse(answer: &str, route: &Route) -> Result<Instance, String> {
     let mut parts = answer.split("\n\n").map(str::trim);
     let [info, level, table] = std::array::from_fn(|_| parts.next().unwrap_or_default());
     let unexpected =

@@ -2,7 +2,7 @@
 
 mod alb;
 mod command;
-mod haproxy;
+pub mod haproxy;
 pub mod httproute;
 pub mod prometheus;
 

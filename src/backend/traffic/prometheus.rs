@@ -69,7 +69,7 @@ pub async fn value(source: &Prometheus, query: &str) -> Result<f64, Failure> {
         .ok_or_else(|| no_data(format!("the query gives {spelled}")))
 }
 
-fn selectors(query: &str) -> Vec<&str> {
+pub fn selectors(query: &str) -> Vec<&str> {
     let found = TOKEN.iter().flat_map(|token| token.captures_iter(query)).filter_map(|it| Some(it.get(1)?.as_str()));
     found.filter(|name| !OPERATORS.contains(name)).collect()
 }

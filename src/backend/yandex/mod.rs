@@ -12,7 +12,7 @@ pub use client::Client;
 pub use credentials::{Access, Identity, Profile};
 pub use survey::Surveyor;
 
-#[expect(clippy::module_inception, reason = "generated from proto/")]
+#[expect(clippy::module_inception, clippy::enum_variant_names, reason = "generated from proto/")]
 mod generated {
     include!(concat!(env!("OUT_DIR"), "/yandex.rs"));
 }

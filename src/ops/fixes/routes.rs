@@ -23,8 +23,8 @@ fn relabelled(mut nodes: Objects<Node>, edits: &[&ObjectEdit]) -> Objects<Node> 
     for (edit, (key, value)) in edits.iter().flat_map(|edit| labels(edit).map(move |label| (edit, label))) {
         if let Some(node) = Arc::make_mut(&mut nodes).get_mut(&edit.object.name).map(Arc::make_mut) {
             match value {
-                Some(value) => node.labels.insert(key, value.into()),
-                None => node.labels.remove(&key),
+                Some(value) => node.labels.set(&key, Some(value)),
+                None => node.labels.set(&key, None),
             };
         }
     }

@@ -19,6 +19,11 @@ pub async fn assess(work: &Work<'_>, traffic: &Traffic, finished: &[bool], whole
     let reading = site.edges().read(route).await;
     let (edge, standby) = (edge(route, &reading), standby(route, &reading).await);
     found.warnings.extend(drift(&site.world(), route, &reading, Time::now()).map(|it| format!("{}.", it.summary)));
+    let critical =
+        super::gates::critical_findings(site).unwrap_or_default().into_iter().filter(|it| it.caused_by.is_none());
+    found
+        .warnings
+        .extend(critical.take(3).map(|it| format!("Critical already, so no gate will stop for it: {}.", it.summary)));
     found.warnings.extend(cautions(route, &reading, next));
 
     if traffic.is_retreat && goes_down(route, &reading, next) {

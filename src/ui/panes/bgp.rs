@@ -2,7 +2,7 @@
 
 use super::Context;
 use crate::analysis::network::needed_routes_missing;
-use crate::analysis::sessions::{NodeRow, SessionRow};
+use crate::analysis::sessions::{BorrowedRow, NodeRow};
 use crate::analysis::{report, unchecked};
 use crate::config::theme::Tone;
 use crate::model::text::{age, count, number};
@@ -36,7 +36,7 @@ pub fn pane(context: &Context) -> Sheet {
         object: view.world.nodes.get(&node.name).map(|node| ObjectRef::node(&node.name)),
     };
     sheet.columns = columns(report::NODE_COLUMNS, [0, 3, 0, 0, 2, 1]);
-    sheet.rows = analysis.sessions.rows.iter().map(row).collect();
+    sheet.fill(&analysis.sessions.rows, context.focus, |node, key| node.name == key, row);
 
     let trouble = context.worst(|code| {
         matches!(code, "routes-missing" | "routes-in-doubt" | "node-isolated" | "bird-down" | "sessions-down")
@@ -109,7 +109,7 @@ pub fn node(context: &Context, name: &str) -> Sheet {
         return sheet;
     };
     let current = node.is_seen();
-    let row = |session: &SessionRow| Row {
+    let row = |session: &BorrowedRow| Row {
         key: session.peer.to_string(),
         tone: match session.seen {
             None => Tone::Plain,
@@ -118,12 +118,12 @@ pub fn node(context: &Context, name: &str) -> Sheet {
             Some(_) if session.is_up() && (session.via.is_some() || analysis.network.routing.is_none()) => Tone::Fine,
             Some(_) => Tone::Warning,
         },
-        cells: report::session_cells(analysis, session, now).into(),
-        opens: session.peer_node.clone().map(Screen::Node),
+        cells: report::session_cells(analysis, &session.owned(), now).into(),
+        opens: session.peer_node.map(|name| Screen::Node(name.into())),
         object: None,
     };
     sheet.columns = columns(report::SESSION_COLUMNS, [0, 2, 4, 0, 1, 3, 0]);
-    sheet.rows = node.sessions(&analysis.network).iter().map(row).collect();
+    sheet.fill(&node.borrowed_sessions(&analysis.network), context.focus, |it, key| key.parse() == Ok(it.peer), row);
 
     let expected = analysis.network.routing.as_ref().map_or("?".into(), |_| number(node.expected));
     let up = if node.sightings.is_empty() { "not observed".into() } else { format!("{} up", number(node.up)) };
@@ -142,6 +142,11 @@ pub fn node(context: &Context, name: &str) -> Sheet {
             number(lacks)
         );
         sheet.preface.push((Tone::Plain, text));
+    }
+    if node.latest().is_some_and(|it| it.sample.sessions.iter().any(|session| session.is_brief)) {
+        sheet
+            .preface
+            .push((Tone::Faint, "With so many sessions, route counts are read only for the selected one.".into()));
     }
     node.failure.iter().for_each(|failure| sheet.explain(failure));
     sheet

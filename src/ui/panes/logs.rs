@@ -8,12 +8,13 @@ use crate::config::theme::Tone;
 use crate::model::text::{clock, count, number};
 use crate::model::{Freshness, HOST_LOGS, Level, LogLine, LogSourceState, Time};
 use crate::ui::app::Screen;
+use crate::ui::log_tail::Group;
 use crate::ui::sheet::{Row, Sheet, columns, problem_tone};
 
 const GAPS_SHOWN: usize = 2;
 
-fn row(key: String, lines: Vec<Arc<LogLine>>, now: Time) -> Option<Row> {
-    let first = lines.first()?;
+fn row(key: String, lines: Vec<Arc<LogLine>>, now: Time) -> Row {
+    let Some(first) = lines.first() else { return Row::default() };
     let place = match lines.len() {
         1 => first.origin.place.clone(),
         n if lines.iter().all(|line| line.origin == first.origin) => format!("{} ×{}", first.origin.place, number(n)),
@@ -30,7 +31,7 @@ fn row(key: String, lines: Vec<Arc<LogLine>>, now: Time) -> Option<Row> {
     let place = crate::ui::words::clip(place.trim(), 22);
     let cells =
         vec![clock(first.time, now), crate::ui::words::clip(&first.origin.source, 18), place, gist(&first.text)];
-    Some(Row { key, tone, cells, opens: Some(Screen::Lines(lines)), object: None })
+    Row { key, tone, cells, opens: Some(Screen::Lines(lines)), object: None }
 }
 
 /// The message first: the time and level that a line begins with are on its row already.
@@ -49,7 +50,7 @@ fn table(title: &str) -> Sheet {
     Sheet { columns: columns(["TIME", "SOURCE", "FROM", "TEXT"], [0; 4]), hide_header: true, ..Sheet::titled(title) }
 }
 
-pub fn pane(context: &Context, search: &str, last: Option<usize>) -> Sheet {
+pub fn pane(context: &Context, search: &str) -> Sheet {
     let (world, tail) = (&context.view.world, context.logs);
     let mut sheet = Sheet { wrap: tail.wrap, follow: tail.waiting().is_none(), ..table("Logs") };
     if world.is_offline() {
@@ -63,13 +64,8 @@ pub fn pane(context: &Context, search: &str, last: Option<usize>) -> Sheet {
         sheet.verdict(Tone::Absent, "log text is not in this recording");
         return sheet;
     }
-    let groups = tail.groups(search);
-    let hidden = last.map_or(0, |last| groups.len().saturating_sub(last));
-    sheet.rows = groups
-        .into_iter()
-        .skip(hidden)
-        .filter_map(|group| row(group.serial.to_string(), group.lines, context.now))
-        .collect();
+    let row = |group: &Group| row(group.serial.to_string(), group.lines.clone(), context.now);
+    sheet.fill(&tail.groups(search), context.focus, |group, key| key.parse() == Ok(group.serial), row);
 
     let following = world.log_sources.values().filter(|state| **state == LogSourceState::Following).count();
     let gaps = log_gaps(world);
@@ -152,7 +148,7 @@ pub fn lines(context: &Context, lines: &[Arc<LogLine>], width: usize) -> Sheet {
         sheet.write(Tone::Plain, "", &only.text, width);
         return sheet;
     }
-    sheet.rows =
-        lines.iter().enumerate().filter_map(|(i, line)| row(i.to_string(), vec![line.clone()], context.now)).collect();
+    let row = |(i, line): &(usize, &Arc<LogLine>)| row(i.to_string(), vec![Arc::clone(line)], context.now);
+    sheet.fill(&lines.iter().enumerate().collect::<Vec<_>>(), context.focus, |(i, _), key| key.parse() == Ok(*i), row);
     sheet
 }

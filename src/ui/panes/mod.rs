@@ -23,7 +23,7 @@ pub use guide::Listed;
 use super::Looks;
 use super::app::{Page, Pane, Screen};
 use super::log_tail::LogTail;
-use super::sheet::Sheet;
+use super::sheet::{Focus, Sheet};
 use crate::analysis::unchecked::calico_absence;
 use crate::config::keymap::Command;
 use crate::config::theme::Tone;
@@ -36,6 +36,8 @@ pub struct Context<'a> {
     pub logs: &'a LogTail,
     pub looks: &'a Looks,
     pub now: Time,
+    /// `None` if all rows are needed.
+    pub focus: Option<Focus<'a>>,
 }
 
 pub fn severity_tone(severity: Severity) -> Tone {
@@ -111,15 +113,14 @@ impl Context<'_> {
     }
 }
 
-/// `last` limits a long list to the rows that can be seen.
-pub fn pane(pane: Pane, search: &str, context: &Context, last: Option<usize>) -> Sheet {
+pub fn pane(pane: Pane, search: &str, context: &Context, is_zoomed: bool) -> Sheet {
     let (mut sheet, command) = match pane {
         Pane::Bgp => (context.or_last_known(bgp::pane), Command::Bgp),
         Pane::Selectors => (context.or_last_known(selectors::pane), Command::Selectors),
         Pane::Etcd => (context.or_last_known(etcd::pane), Command::Etcd),
-        Pane::Ops => (ops::pane(context, last.is_none()), Command::Ops),
-        Pane::Balancers => (balancers::pane(context, last.is_none()), Command::Balancers),
-        Pane::Logs => (logs::pane(context, search, last), Command::Logs),
+        Pane::Ops => (ops::pane(context, is_zoomed), Command::Ops),
+        Pane::Balancers => (balancers::pane(context, is_zoomed), Command::Balancers),
+        Pane::Logs => (logs::pane(context, search), Command::Logs),
     };
     let world = &context.view.world;
     let unread = matches!(sheet.tone, Tone::Unknown | Tone::Absent) && sheet.rows.is_empty();
@@ -140,8 +141,12 @@ pub fn pane(pane: Pane, search: &str, context: &Context, last: Option<usize>) ->
 }
 
 pub fn sheet(page: &Page, context: &Context, width: usize) -> Sheet {
+    let is_filtered_here = !page.filter.is_empty() && page.screen != Screen::Pane(Pane::Logs);
+    // Wide enough that columns keep their widths while the cursor moves.
+    let focus = context.focus.filter(|_| !is_filtered_here).map(|focus| page.cursor.focus(focus.reach + 150));
+    let context = &Context { focus, ..*context };
     let mut sheet = match &page.screen {
-        Screen::Pane(which) => pane(*which, &page.filter, context, None),
+        Screen::Pane(which) => pane(*which, &page.filter, context, true),
         Screen::Findings => findings::list(context),
         Screen::Finding(id) => findings::one(context, &context.view.analysis.findings, id, width),
         Screen::Foreseen(id) => findings::one(context, what_if::findings(context), id, width),
@@ -178,7 +183,7 @@ pub fn sheet(page: &Page, context: &Context, width: usize) -> Sheet {
         context.label_recording(&mut sheet);
     }
     if !page.filter.is_empty() {
-        if page.screen != Screen::Pane(Pane::Logs) {
+        if is_filtered_here {
             let wanted = page.filter.to_lowercase();
             sheet.rows.retain(|row| row.cells.join(" ").to_lowercase().contains(&wanted));
         }

@@ -1,6 +1,7 @@
 //! The Selectors pane, and one selector's matches.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use super::{Context, severity_tone};
 use crate::analysis::report;
@@ -8,7 +9,7 @@ use crate::analysis::selector_uses::SelectorUse;
 use crate::config::keymap::Command;
 use crate::config::theme::Tone;
 use crate::model::text::{age, count, number};
-use crate::model::{Freshness, ObjectRef, Selects};
+use crate::model::{Freshness, Node, ObjectRef, Selects};
 use crate::ui::app::Screen;
 use crate::ui::sheet::{Row, Sheet, columns};
 use crate::{Selector, SelectorError};
@@ -18,18 +19,22 @@ pub fn pane(context: &Context) -> Sheet {
     let mut sheet = Sheet { clip_middle: true, ..Sheet::titled("Selectors") };
     let about_selectors = analysis.findings.iter().filter(|finding| finding.code.starts_with("selector-"));
     let findings: HashMap<_, _> = about_selectors.map(|finding| (&finding.id[finding.code.len()..], finding)).collect();
-    let row = |usage: &SelectorUse| {
-        let tone = match findings.get(format!(":{}:{}", usage.object(), usage.dependency.field).as_str()) {
+    let in_trouble: HashSet<_> = findings.values().filter_map(|finding| finding.subject.rsplit('/').next()).collect();
+    let tone = |usage: &SelectorUse| {
+        let finding = || findings.get(format!(":{}:{}", usage.object(), usage.dependency.field).as_str());
+        match usage.object().name.rsplit('/').next().filter(|name| in_trouble.contains(name)).and_then(|_| finding()) {
             Some(finding) if finding.caused_by.is_some() => Tone::Critical,
             Some(finding) => severity_tone(finding.severity),
             None if usage.matches.is_some_and(|matches| matches > 0) => Tone::Fine,
             None => Tone::Plain,
-        };
+        }
+    };
+    let row = |usage: &SelectorUse| {
         let [object, field, matches, text, changed] = report::selector_cells(usage, context.now);
         let cells = vec![object, field, matches, changed, text];
         Row {
             key: usage.key(),
-            tone,
+            tone: tone(usage),
             cells,
             opens: Some(Screen::Matches(usage.key())),
             object: Some(usage.object().clone()),
@@ -37,10 +42,10 @@ pub fn pane(context: &Context) -> Sheet {
     };
     let [object, field, matches, text, changed] = report::SELECTOR_COLUMNS;
     sheet.columns = columns([object, field, matches, changed, text], [0, 1, 0, 2, 0]);
-    sheet.rows = analysis.network.selectors.iter().map(row).collect();
-    let worst = [Tone::Critical, Tone::Warning, Tone::Fine]
-        .into_iter()
-        .find(|tone| sheet.rows.iter().any(|row| row.tone == *tone));
+    let all = &analysis.network.selectors;
+    sheet.fill(all, context.focus, SelectorUse::has_key, row);
+    let tones: Vec<_> = all.iter().map(tone).collect();
+    let worst = [Tone::Critical, Tone::Warning, Tone::Fine].into_iter().find(|tone| tones.contains(tone));
     sheet.verdict(worst.unwrap_or(Tone::Absent), report::selectors(analysis));
 
     let freshness = match context.calico_freshness() {
@@ -56,8 +61,7 @@ pub fn pane(context: &Context) -> Sheet {
         sheet.preface.push((Tone::Plain, "No object that was read has a selector.".into()));
     }
     sheet.qualify(&freshness, context.now);
-    let others =
-        sheet.rows.iter().any(|row| row.object.as_ref().is_some_and(|id| !id.group().ends_with("projectcalico.org")));
+    let others = all.iter().any(|usage| !usage.object().group().ends_with("projectcalico.org"));
     if let Some(at) =
         world.inventory.at.filter(|_| others && freshness == Freshness::Live && world.source_label().is_none())
     {
@@ -72,7 +76,7 @@ pub fn tried(context: &Context, text: &str) -> Sheet {
 
 pub fn matches(context: &Context, key: &str) -> Sheet {
     let mut sheet = Sheet::titled(key);
-    let Some(usage) = context.view.analysis.network.selectors.iter().find(|usage| usage.key() == key) else {
+    let Some(usage) = context.view.analysis.network.selectors.iter().find(|usage| usage.has_key(key)) else {
         sheet.verdict(Tone::Absent, "it no longer exists");
         return sheet;
     };
@@ -122,22 +126,24 @@ fn on_nodes(context: &Context, mut sheet: Sheet, text: &str, parsed: &Result<Sel
             return sheet;
         }
     };
-    for node in world.nodes.iter() {
+    let (mut nodes, others): (Vec<_>, Vec<_>) = world.nodes.iter().partition(|node| selector.selects(node));
+    let matching = nodes.len();
+    nodes.extend(others);
+    let row = |node: &&Arc<Node>| {
         let reasons = selector.ruled_out_by(node);
         let (tone, verdict) = if reasons.is_empty() { (Tone::Fine, "yes") } else { (Tone::Absent, "no") };
-        sheet.rows.push(Row {
+        Row {
             key: node.name.clone(),
             tone,
             cells: vec![node.name.clone(), verdict.into(), reasons.join(" and ")],
             opens: Some(Screen::Node(node.name.clone())),
             object: Some(ObjectRef::node(&node.name)),
-        });
-    }
-    sheet.rows.sort_by_key(|row| row.tone != Tone::Fine);
+        }
+    };
+    sheet.fill(&nodes, context.focus, |node, key| node.name == key, row);
     sheet.columns = columns(["NODE", "MATCHES", "RULED OUT BY"], [0, 0, 0]);
     sheet.wrap = true;
-    let matching = sheet.rows.iter().filter(|row| row.tone == Tone::Fine).count();
-    let headline = format!("matches {} of {}", number(matching), count(sheet.rows.len(), "node"));
+    let headline = format!("matches {} of {}", number(matching), count(nodes.len(), "node"));
     sheet.verdict(if matching > 0 { Tone::Fine } else { Tone::Warning }, headline);
     sheet.qualify(&world.freshness(&world.nodes, context.now), context.now);
     sheet

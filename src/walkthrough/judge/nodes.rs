@@ -20,7 +20,9 @@ impl Judge<'_> {
         let behind = self.scene.nodes_where(|it| (wanted.is_empty() || wanted.contains(&it.name)) && !holds(it));
         let absent: Vec<_> = wanted.iter().filter(|name| self.scene.world.nodes.get(name).is_none()).collect();
         if behind.is_empty() && !absent.is_empty() {
-            return Ok(Judged::new(Mind, format!("There is no node {}.", listed(absent))));
+            // With none of them there, it is more likely a typing mistake.
+            let verdict = if absent.len() == wanted.len() { Unknown } else { Mind };
+            return Ok(Judged::new(verdict, format!("There is no node {}.", listed(absent))));
         }
         let who = if wanted.is_empty() { "Every node".into() } else { listed(wanted) };
         either(behind.is_empty(), format!("{who}: {what}."), format!("{}: not yet {what}.", listed(&behind)))

@@ -63,6 +63,11 @@ impl Lab {
         self.facts.pointer(pointer).and_then(Value::as_str).unwrap()
     }
 
+    /// A program that `scripts/install-tools` has fetched.
+    pub fn tool(&self, name: &str) -> Command {
+        Command::new(Path::new(self.fact("/etcdctl")).with_file_name(name))
+    }
+
     pub fn endpoints(&self) -> String {
         [0, 1, 2].map(|i| self.fact(&format!("/etcd/endpoints/{i}"))).join(",")
     }

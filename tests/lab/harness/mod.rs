@@ -1,4 +1,5 @@
 mod acting;
+mod follower;
 mod lab;
 mod outside;
 mod screen;
@@ -7,6 +8,7 @@ mod user;
 use std::time::{Duration, Instant};
 
 pub use acting::{blockers, guard};
+pub use follower::Follower;
 pub use lab::Lab;
 pub use outside::{joined, text};
 pub use screen::Terminal;
@@ -14,6 +16,9 @@ pub use user::{QUORATE, User};
 
 /// For waits that promise nothing about speed.
 pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// The time in which the console must mark what is stale.
+pub const FIVE_SECONDS: Duration = Duration::from_secs(5);
 
 /// A process that ends with the test.
 pub struct Running(pub std::process::Child);
@@ -23,6 +28,10 @@ impl Drop for Running {
         let _ = self.0.kill();
         let _ = self.0.wait();
     }
+}
+
+pub fn free_port() -> u16 {
+    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
 
 /// Polls until `attempt` succeeds. Its last error is the failure's message.

@@ -1,0 +1,214 @@
+//! quorate, sofka and k9s side by side on a filled lab. `scripts/bench` runs it, and docs/performance.md explains it.
+
+mod files;
+mod stage;
+mod terminal;
+mod usage;
+
+use std::process::{Command, Stdio};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use clap::{Parser, ValueEnum};
+use serde_json::{Value, json};
+
+use stage::{CONSOLES, NODES, Stage};
+use terminal::Terminal;
+
+const ROUNDS: usize = 5;
+const KEYS: usize = 600;
+const MASTER: &str = "node-role.kubernetes.io/master";
+
+#[derive(Parser)]
+struct Arguments {
+    #[command(flatten)]
+    stage: Stage,
+    /// The length of the idle and of the busy measurement
+    #[arg(long, default_value_t = 120)]
+    seconds: u64,
+    #[arg(default_values = ["start", "load", "keys", "what-if", "files", "label"])]
+    parts: Vec<Part>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Part {
+    Start,
+    Load,
+    Keys,
+    WhatIf,
+    Files,
+    /// It ends every BGP session, so it goes last
+    Label,
+    Soak,
+}
+
+fn main() -> Result<()> {
+    let Arguments { stage, seconds, parts } = Arguments::parse();
+    parts.into_iter().try_for_each(|part| match part {
+        Part::Start => start(&stage),
+        Part::Load => load(&stage, Duration::from_secs(seconds)),
+        Part::Keys => keys(&stage),
+        Part::WhatIf => what_if(&stage),
+        Part::Files => from_files(&stage),
+        Part::Label => label(&stage),
+        Part::Soak => soak(&stage),
+    })
+}
+
+fn print_times(what: &str, mut times: Vec<Duration>) {
+    times.sort();
+    let at = |share: f64| times[((times.len() - 1) as f64 * share).round() as usize].as_secs_f64() * 1_000.0;
+    let tail = if times.len() >= 100 { format!(", 99th percentile {:.1}", at(0.99)) } else { String::new() };
+    println!("{what:<52} median {:.1} ms ({:.1} to {:.1}{tail})", at(0.5), at(0.0), at(1.0));
+}
+
+fn print_each(what: &str, figures: impl IntoIterator<Item = f64>) {
+    let figures: Vec<_> = CONSOLES.iter().zip(figures).map(|(it, figure)| format!("{} {figure:.2}", it.name)).collect();
+    println!("{what:<52} {}", figures.join(", "));
+}
+
+/// Lets the API server finish with what came before.
+fn rest() {
+    sleep(Duration::from_secs(2));
+}
+
+fn start(stage: &Stage) -> Result<()> {
+    for (what, query) in [("Raw download", ""), ("Raw download from the cache", "?resourceVersion=0")] {
+        let times = (0..ROUNDS).map(|_| stage.download(&format!("/api/v1/nodes{query}")).inspect(|_| rest()));
+        print_times(what, times.collect::<Result<_>>()?);
+    }
+    for console in &CONSOLES {
+        let (mut first, mut complete) = (Vec::new(), Vec::new());
+        for _ in 0..ROUNDS {
+            let mut terminal = stage.open(console.name, &[])?;
+            let began = terminal.press("\r")?;
+            first.push(terminal.shows(&[console.first_frame])? - began);
+            complete.push(terminal.shows(console.complete)? - began);
+            drop(terminal);
+            rest();
+        }
+        print_times(&format!("{}: first frame", console.name), first);
+        print_times(&format!("{}: complete", console.name), complete);
+    }
+    Ok(())
+}
+
+fn load(stage: &Stage, span: Duration) -> Result<()> {
+    let terminals = CONSOLES.iter().map(|console| stage.started(console)).collect::<Result<Vec<_>>>()?;
+    let pids: Vec<_> = terminals.iter().map(|terminal| terminal.pid).collect();
+    let peaks = || pids.iter().map(|pid| usage::mebibytes(*pid, "VmHWM")).collect::<Result<Vec<_>>>();
+    sleep(Duration::from_secs(10));
+    let asked = stage.requests()?;
+    print_each("Idle, % of a core", usage::load(&pids, || sleep(span))?);
+    let rates =
+        stage.requests()?.into_iter().zip(asked).map(|(after, before)| (after - before) as f64 / span.as_secs_f64());
+    print_each("Idle, requests a second", rates);
+    print_each("Peak memory so far, MiB", peaks()?);
+    stage.order(&["churn", "100"])?;
+    print_each("100 node updates a second, % of a core", usage::load(&pids, || sleep(span))?);
+    stage.order(&["churn", "0"])?;
+    print_each("Peak memory so far, MiB", peaks()?);
+    Ok(())
+}
+
+/// Each key draws another pane, which is the most that a key can ask for.
+fn press_keys(terminal: &mut Terminal, mut before_each: impl FnMut(usize) -> Result<()>) -> Result<Vec<Duration>> {
+    let panes = [("1", "┌ 1 BGP"), ("2", "┌ 2 Selectors"), ("4", "┌ 4 Logs")];
+    let press = |(i, (key, title)): (usize, (&str, &str))| {
+        before_each(i)?;
+        sleep(Duration::from_millis(fastrand::u64(20..40)));
+        let pressed = terminal.press(key)?;
+        Ok(terminal.until(|screen| screen.contains(title) && screen.matches('┌').count() == 1)? - pressed)
+    };
+    panes.into_iter().cycle().take(KEYS).enumerate().map(press).collect()
+}
+
+fn keys(stage: &Stage) -> Result<()> {
+    let mut terminal = stage.started(&CONSOLES[0])?;
+    rest();
+    print_times("Key to frame, idle", press_keys(&mut terminal, |_| Ok(()))?);
+    stage.order(&["chatter", "50000"])?;
+    print_times("Key to frame, 50,000 log lines a second", press_keys(&mut terminal, |_| Ok(()))?);
+    stage.order(&["chatter", "0"])?;
+    let relist = |i: usize| if i.is_multiple_of(100) { stage.order(&["expire-watches"]).map(drop) } else { Ok(()) };
+    print_times("Key to frame, with a relist every 100 keys", press_keys(&mut terminal, relist)?);
+    print_each("Peak memory after that, MiB", [usage::mebibytes(terminal.pid, "VmHWM")?]);
+    stage.order(&["heal"]).map(drop)
+}
+
+fn what_if(stage: &Stage) -> Result<()> {
+    let mut mesh = stage.open("quorate", &["-f", "mesh.json"])?;
+    files::write(stage, &mesh.home().join("mesh.json"), 1, true)?;
+    mesh.press("\r")?;
+    mesh.shows(&["12,497,500 sessions expected"])?;
+    for (name, mut terminal) in [("full mesh", mesh), ("reflectors", stage.started(&CONSOLES[0])?)] {
+        let mut times = Vec::new();
+        // Live, the first one also reads every pod.
+        for round in 0..=ROUNDS {
+            terminal.press(&format!(":what-if remove-label {MASTER}"))?;
+            rest();
+            let pressed = terminal.press("\r")?;
+            times.push(terminal.shows(&["What if", "3 nodes (cp-1"])? - pressed);
+            if round == 0 {
+                print_times(&format!("What-if, {name}, the first"), std::mem::take(&mut times));
+            }
+            terminal.press("0")?;
+        }
+        print_times(&format!("What-if, {name}"), times);
+        print_each("Peak memory after that, MiB", [usage::mebibytes(terminal.pid, "VmHWM")?]);
+    }
+    Ok(())
+}
+
+fn from_files(stage: &Stage) -> Result<()> {
+    let home = tempfile::tempdir()?;
+    for times in [1, 10] {
+        let (path, mut peak, mut spans) = (home.path().join("cluster.json"), 0.0, Vec::new());
+        files::write(stage, &path, times, false)?;
+        for _ in 0..3 {
+            let (mut check, began) = (Command::new(&stage.quorate), Instant::now());
+            check.env_clear().env("HOME", home.path()).args(["check", "--upgrade-to", "1.24", "-f"]).arg(&path);
+            let mut check = check.stdout(Stdio::null()).spawn()?;
+            while let Ok(so_far) = usage::mebibytes(check.id(), "VmHWM") {
+                peak = so_far;
+                sleep(Duration::from_millis(5));
+            }
+            ensure!(check.wait()?.code() == Some(1), "the check did not find the fault");
+            spans.push(began.elapsed());
+        }
+        print_times(&format!("Upgrade check of {} nodes from files, {peak:.0} MiB", NODES * times as usize), spans);
+    }
+    Ok(())
+}
+
+/// The outage begins when the last reflector loses the label.
+fn label(stage: &Stage) -> Result<()> {
+    let set = |node: &str, value: Value| {
+        stage.patch(&format!("/api/v1/nodes/{node}"), &json!({"metadata": {"labels": {MASTER: value}}}))
+    };
+    let (mut terminal, mut times) = (stage.started(&CONSOLES[0])?, Vec::new());
+    set("cp-1", Value::Null).and(set("cp-2", Value::Null))?;
+    for _ in 0..ROUNDS {
+        terminal.until(|screen| !screen.contains("Pod network down"))?;
+        sleep(Duration::from_secs(5));
+        terminal.catch_up();
+        let began = set("cp-3", Value::Null)?;
+        times.push(terminal.shows(&["Pod network down", "master left"])? - began);
+        set("cp-3", "".into())?;
+    }
+    print_times("Label removed to cause on screen", times);
+    set("cp-1", "".into()).and(set("cp-2", "".into())).map(drop)
+}
+
+fn soak(stage: &Stage) -> Result<()> {
+    let mut terminal = stage.started(&CONSOLES[0])?;
+    stage.order(&["churn", "100"]).and(stage.order(&["chatter", "100"]))?;
+    for minute in 1..=30 {
+        sleep(Duration::from_secs(60));
+        terminal.catch_up();
+        terminal.shows(&["5,000 nodes", "API live"])?;
+        println!("Minute {minute:>2}: {:.1} MiB", usage::mebibytes(terminal.pid, "VmRSS")?);
+    }
+    stage.order(&["churn", "0"]).and(stage.order(&["chatter", "0"])).map(drop)
+}

@@ -1,0 +1,138 @@
+//! The filled lab, and the three consoles on it.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+
+use crate::terminal::Terminal;
+
+pub const NODES: usize = 5_000;
+
+#[derive(clap::Args)]
+pub struct Stage {
+    /// The folder of a running lab that has been filled
+    #[arg(long)]
+    lab: PathBuf,
+    #[arg(long)]
+    lab_program: PathBuf,
+    #[arg(long)]
+    pub quorate: String,
+    /// The folder with k9s and sofka
+    #[arg(long)]
+    peers: PathBuf,
+}
+
+pub struct Console {
+    pub name: &'static str,
+    pub first_frame: &'static str,
+    /// What the screen holds once it has all that it shows at start.
+    pub complete: &'static [&'static str],
+}
+
+pub const CONSOLES: [Console; 3] = [
+    Console {
+        name: "quorate",
+        first_frame: "1 BGP",
+        complete: &["14,994 of 14,994 sessions up", "in use, none empty", "Deployment/"],
+    },
+    Console { name: "sofka", first_frame: "nodes", complete: &["[5000]"] },
+    Console { name: "k9s", first_frame: "|", complete: &["[5000]"] },
+];
+
+fn output(command: &mut Command) -> Result<Vec<u8>> {
+    let output = command.stderr(Stdio::inherit()).output()?;
+    ensure!(output.status.success(), "{:?} failed", command.get_program());
+    Ok(output.stdout)
+}
+
+impl Stage {
+    pub fn order(&self, words: &[&str]) -> Result<String> {
+        Ok(String::from_utf8(output(Command::new(&self.lab_program).arg("--dir").arg(&self.lab).args(words))?)?)
+    }
+
+    fn facts(&self) -> Result<Value> {
+        Ok(serde_json::from_slice(&std::fs::read(self.lab.join("lab.json"))?)?)
+    }
+
+    pub fn open(&self, name: &str, arguments: &[&str]) -> Result<Terminal> {
+        let peer = self.peers.join(name).to_string_lossy().into_owned();
+        let words = match name {
+            "k9s" => vec![&peer, "--splashless", "--command", "nodes"],
+            "sofka" => vec![&peer, "nodes"],
+            _ => vec![self.quorate.as_str()],
+        };
+        let facts = self.facts()?;
+        let places = [
+            ("KUBECONFIG", "/kubeconfig"),
+            ("ETCDCTL_CACERT", "/etcd/cacert"),
+            ("ETCDCTL_CERT", "/etcd/cert"),
+            ("ETCDCTL_KEY", "/etcd/key"),
+        ];
+        let fact = |at| facts.pointer(at).and_then(Value::as_str).unwrap_or_default().to_owned();
+        let files = [
+            (".config/quorate/config.toml", "etcd.kubeadm_folder = '~/none'\nbgp.sockets = []"),
+            (".config/k9s/config.yaml", "k9s:\n  skipLatestRevCheck: true"),
+            (".config/sofka/config.toml", "update_check = false"),
+        ];
+        let words: Vec<_> = words.iter().chain(arguments).map(|word| (*word).to_owned()).collect();
+        Terminal::open(&words, &places.map(|(name, at)| (name.into(), fact(at))), &files)
+    }
+
+    pub fn started(&self, console: &Console) -> Result<Terminal> {
+        let mut terminal = self.open(console.name, &[])?;
+        terminal.press("\r")?;
+        terminal.shows(console.complete)?;
+        Ok(terminal)
+    }
+
+    /// A request to the API server, all set up but for more options.
+    pub fn curl(&self, path: &str) -> Result<Command> {
+        let kubeconfig: Value = serde_saphyr::from_str(&std::fs::read_to_string(self.lab.join("kubeconfig"))?)?;
+        let text = |at| kubeconfig.pointer(at).and_then(Value::as_str).context("the lab's kubeconfig has changed");
+        let mut curl = Command::new("curl");
+        curl.env_clear().args(["--silent", "--show-error", "--fail", "--cacert"]).arg(self.lab.join("pki/ca.crt"));
+        curl.args([
+            "--oauth2-bearer",
+            text("/users/0/user/token")?,
+            &format!("{}{path}", text("/clusters/0/cluster/server")?),
+        ]);
+        Ok(curl)
+    }
+
+    pub fn get(&self, path: &str) -> Result<Value> {
+        Ok(serde_json::from_slice(&output(&mut self.curl(path)?)?)?)
+    }
+
+    pub fn download(&self, path: &str) -> Result<Duration> {
+        let (mut curl, began) = (self.curl(path)?, Instant::now());
+        output(curl.args(["--output", "/dev/null"]))?;
+        Ok(began.elapsed())
+    }
+
+    /// Returns when the request began.
+    pub fn patch(&self, path: &str, patch: &Value) -> Result<Instant> {
+        let (mut curl, began) = (self.curl(path)?, Instant::now());
+        output(curl.args([
+            "-X",
+            "PATCH",
+            "-H",
+            "content-type: application/merge-patch+json",
+            "-d",
+            &patch.to_string(),
+        ]))?;
+        Ok(began)
+    }
+
+    /// What the API server has been asked so far, by each of the consoles.
+    pub fn requests(&self) -> Result<[usize; 3]> {
+        let log = std::fs::read_to_string(Path::new(&self.lab).join("audit.log"))?;
+        let received: Vec<_> = log.lines().filter(|line| line.contains(r#""stage":"RequestReceived""#)).collect();
+        Ok(CONSOLES.map(|it| {
+            let agent = format!(r#""userAgent":"{}"#, it.name);
+            received.iter().filter(|line| line.contains(&agent)).count()
+        }))
+    }
+}

@@ -1,0 +1,32 @@
+//! What a process has used, as Linux counts it.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+
+/// `field` is `VmHWM` for the peak, or `VmRSS`.
+pub fn mebibytes(pid: u32, field: &str) -> Result<f64> {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status"))?;
+    let line = status.lines().find(|line| line.starts_with(field)).context("the process has ended")?;
+    Ok(line.split_whitespace().nth(1).unwrap_or_default().parse::<f64>()? / 1_024.0)
+}
+
+/// Of all its threads, in the kernel too.
+fn processor_time(pid: u32) -> Result<Duration> {
+    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat"))?;
+    let fields = stat.rsplit(')').next().unwrap_or_default().split_whitespace();
+    let hundredths: u64 = fields.skip(11).take(2).map(str::parse::<u64>).sum::<Result<_, _>>()?;
+    Ok(Duration::from_millis(hundredths * 10))
+}
+
+/// The percent of a core that each process takes while `meanwhile` runs.
+pub fn load(pids: &[u32], meanwhile: impl FnOnce()) -> Result<Vec<f64>> {
+    let times = || pids.iter().copied().map(processor_time).collect::<Result<Vec<_>>>();
+    let (before, began) = (times()?, Instant::now());
+    meanwhile();
+    Ok(times()?
+        .into_iter()
+        .zip(before)
+        .map(|(after, before)| 100.0 * (after - before).div_duration_f64(began.elapsed()))
+        .collect())
+}
