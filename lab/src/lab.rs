@@ -130,6 +130,7 @@ impl Lab {
     async fn start_kubernetes(&self, kubernetes: &Kubernetes) -> Result<()> {
         let Kubernetes { api, server, kubelet, webhook, .. } = kubernetes;
         self.etcd.wait_until_listening().await?;
+        self.etcd.leave_the_first_revision().await?;
         note(format!("starting kube-apiserver {} behind https://{}", server.minor_version(), self.network.front));
         server.daemon.ensure_running()?;
         if let Some(confd) = &self.confd {

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::cause::{self, Cause};
-use super::flaws;
 use super::peering::Topology;
 use super::reach::Reach;
 use super::selector_uses::{self, SelectorUse};
+use super::sessions::Configured;
+use super::{flaws, upgrade};
 use crate::model::{BgpConfig, BgpPeer, Family, Finding, IpPool, Node, Objects, Problem, World};
 
 /// The objects that routing depends on. A changed copy answers "what if".
@@ -42,6 +43,15 @@ pub struct Network {
     pub flaws: Vec<Finding>,
     /// The picture without outside routers, if some change has left routes to them that did not need them before.
     pub in_doubt: Option<Box<Network>>,
+    pub derived: Derived,
+}
+
+/// What each turn would otherwise search thousands of nodes or selectors for.
+#[derive(Debug, Default)]
+pub struct Derived {
+    rows: OnceLock<Arc<Configured>>,
+    in_trouble: OnceLock<Vec<usize>>,
+    on_removed_labels: OnceLock<Vec<usize>>,
 }
 
 impl Routing {
@@ -126,7 +136,42 @@ impl Network {
                     ..Self::default()
                 }))
             });
-        Self { generation: world.routing_generation, selectors, routing, planes, cause, flaws, in_doubt }
+        Self {
+            generation: world.routing_generation,
+            selectors,
+            routing,
+            planes,
+            cause,
+            flaws,
+            in_doubt,
+            ..Self::default()
+        }
+    }
+
+    pub fn rows(&self) -> &Arc<Configured> {
+        self.derived.rows.get_or_init(|| Arc::new(Configured::of(self)))
+    }
+
+    /// Those that do not parse, or match no node.
+    pub fn selectors_in_trouble(&self) -> impl ExactSizeIterator<Item = &SelectorUse> {
+        self.selectors_where(&self.derived.in_trouble, |usage| usage.parsed.is_err() || usage.is_empty())
+    }
+
+    /// Those that read a label which some upgrade removes.
+    pub fn selectors_on_removed_labels(&self) -> impl Iterator<Item = &SelectorUse> {
+        let removed: Vec<_> = upgrade::data().removed_labels().collect();
+        self.selectors_where(&self.derived.on_removed_labels, move |usage| {
+            removed.iter().any(|label| usage.reads(label))
+        })
+    }
+
+    fn selectors_where<'a>(
+        &'a self,
+        kept: &'a OnceLock<Vec<usize>>,
+        holds: impl Fn(&SelectorUse) -> bool,
+    ) -> impl ExactSizeIterator<Item = &'a SelectorUse> {
+        let found = kept.get_or_init(|| (0..self.selectors.len()).filter(|i| holds(&self.selectors[*i])).collect());
+        found.iter().map(|i| &self.selectors[*i])
     }
 
     /// Files with nodes but none of Calico's BGP objects say nothing about routes that seem to be missing.

@@ -41,6 +41,10 @@ impl SelectorUse {
             && self.key() == key
     }
 
+    fn spelling(&self) -> (&str, bool) {
+        (&self.text, self.dependency.terms[0].syntax == Syntax::Calico)
+    }
+
     pub fn is_peering(&self) -> bool {
         self.dependency.effect == Effect::Peering && self.dependency.selects == Selects::Nodes
     }
@@ -154,28 +158,40 @@ pub fn all(world: &World) -> Vec<SelectorUse> {
     let was_read = |kind: &str| {
         inventory.is_some_and(|i| (i.thorough || kind != "Pod") && i.unread.iter().all(|(unread, _)| unread != kind))
     };
-    let mut counted = HashMap::new();
-    for usage in &mut uses {
-        (usage.matches, usage.change) = match (&usage.parsed, usage.dependency.selects) {
-            (_, selects @ (Selects::Pods | Selects::Namespaces)) => {
-                let known = was_read(if selects == Selects::Pods { "Pod" } else { "Namespace" });
-                (known.then(|| usage.candidates(world).filter(|object| usage.selects_object(object)).count()), None)
-            }
-            _ if world.nodes.value.is_none() => (None, None),
-            (Err(_), _) => (Some(0), None),
-            (Ok(selector), _) => *counted
-                .entry((usage.text.clone(), usage.dependency.terms[0].syntax == Syntax::Calico))
-                .or_insert_with(|| {
-                    let matches = world.nodes.iter().filter(|node| selector.selects(node)).count();
-                    (Some(matches), last_change(world, selector, matches))
-                }),
-        };
-    }
-    uses.sort_by_key(|usage| {
+    let counted = count_nodes(world, &uses);
+    let count = |usage: &SelectorUse| match (&usage.parsed, usage.dependency.selects) {
+        (_, selects @ (Selects::Pods | Selects::Namespaces)) => {
+            let known = was_read(if selects == Selects::Pods { "Pod" } else { "Namespace" });
+            (known.then(|| usage.candidates(world).filter(|object| usage.selects_object(object)).count()), None)
+        }
+        _ if world.nodes.value.is_none() => (None, None),
+        (Err(_), _) => (Some(0), None),
+        (Ok(_), _) => counted.get(&usage.spelling()).copied().unwrap_or_default(),
+    };
+    let counts: Vec<_> = uses.iter().map(count).collect();
+    uses.iter_mut().zip(counts).for_each(|(usage, count)| (usage.matches, usage.change) = count);
+    uses.sort_by_cached_key(|usage| {
         let urgent = usage.is_empty() && (usage.change.is_some() || usage.dependency.effect <= Effect::Announce);
         (usage.parsed.is_ok(), !urgent, usage.dependency.selects > Selects::HostEndpoints, usage.dependency.effect)
     });
     uses
+}
+
+type Count = (Option<usize>, Option<CountChange>);
+
+/// Each different selector once, and node by node, so that a node is fetched from memory once.
+fn count_nodes<'a>(world: &World, uses: &'a [SelectorUse]) -> HashMap<(&'a str, bool), Count> {
+    let of_nodes = uses.iter().filter(|usage| usage.dependency.selects <= Selects::HostEndpoints);
+    let different: HashMap<_, _> =
+        of_nodes.filter_map(|usage| Some((usage.spelling(), usage.parsed.as_ref().ok()?))).collect();
+    let mut counts: Vec<_> = different.into_iter().map(|(spelling, selector)| (spelling, selector, 0)).collect();
+    for node in world.nodes.iter() {
+        counts.iter_mut().for_each(|(_, selector, matches)| *matches += usize::from(selector.selects(node)));
+    }
+    counts
+        .into_iter()
+        .map(|(spelling, selector, matches)| (spelling, (Some(matches), last_change(world, selector, matches))))
+        .collect()
 }
 
 /// The count before its latest run of moves in one direction, so three removals read as 3→0.

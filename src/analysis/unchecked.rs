@@ -258,7 +258,7 @@ pub fn reach(network: &Network) -> Option<Failure> {
 
 /// Why no daemon is being observed, or why some attempts fail.
 pub fn observation(world: &World, network: &Network, sessions: &Sessions, now: Time) -> Option<Failure> {
-    let failed = sessions.rows.iter().filter(|row| !row.bird_is_dead() && !row.is_seen());
+    let failed = sessions.rows.observed().filter(|row| !row.bird_is_dead() && !row.is_seen());
     // A node that is down cannot be exec'd into, and that is no gap in what we know.
     let worth_asking = |name: &str| world.nodes.get(name).is_none_or(|node| node.ready);
     let failed: Vec<_> = failed

@@ -29,6 +29,8 @@ pub struct BalancerOptions {
 pub struct BalancerSource {
     edges: Edges,
     insist: bool,
+    /// The World's, when its nodes were last searched for one in the cloud.
+    generation: u64,
     sink: Sink,
     nodes: watch::Sender<Objects<Node>>,
     refresh: watch::Sender<()>,
@@ -54,6 +56,7 @@ impl BalancerSource {
         Self {
             edges,
             insist: options.insist,
+            generation: 0,
             sink,
             nodes: watch::Sender::default(),
             refresh: watch::Sender::new(()),
@@ -67,9 +70,12 @@ impl BalancerSource {
 
     pub fn reconcile(&mut self, world: &mut Ledger) {
         let has_nodes_or_never = world.freshness(&world.nodes, Time::now()) != Freshness::Loading;
+        let is_changed = std::mem::replace(&mut self.generation, world.routing_generation) != world.routing_generation;
         if world.wants_balancers {
             self.nodes.send_replace(world.nodes.objects());
-        } else if (self.insist && has_nodes_or_never) || world.nodes.iter().any(|node| node.is_in_yandex()) {
+        } else if (self.insist && has_nodes_or_never)
+            || (is_changed && world.nodes.iter().any(|node| node.is_in_yandex()))
+        {
             world.apply(Event::BalancersWanted, Time::now());
             self.nodes.send_replace(world.nodes.objects());
             self.tasks.spawn(poll_services(self.edges.api.clone(), self.refresh.subscribe(), self.sink.clone()));

@@ -30,10 +30,14 @@ use crate::backend::traffic::Edges;
 use crate::config::LogSelector;
 use crate::gate::{Gate, Journal};
 use crate::model::{
-    Event, Failure, LogLine, PodQuery, PodRole, Proposal, Reading, SESSION_HISTORY_POINTS, Time, World,
+    Event, Failure, LogLine, PodQuery, PodRole, Proposal, Reading, SESSION_HISTORY_POINTS, Time, World, seconds_between,
 };
 
 const TICK: Duration = Duration::from_millis(500);
+/// While nothing is awaited. It is just longer than a round of etcd, which starts a turn itself.
+const TICK_AT_REST: Duration = Duration::from_millis(1_100);
+/// A probe that is older is about to be missed.
+const AT_REST_WITHIN_SECONDS: f64 = 2.0;
 /// Lets a burst of events, such as one label leaving three nodes, be judged as a whole.
 const GATHER: Duration = Duration::from_millis(20);
 const HISTORY_STEP: Duration = Duration::from_secs(2);
@@ -215,10 +219,13 @@ impl Driver {
         let mut tick = Instant::now() + TICK;
         loop {
             tokio::select! {
-                Some((event, at)) = events.recv() => match self.world.knows_already(&event) {
-                    true => continue,
-                    false => self.take(event, at),
-                },
+                Some((event, at)) = events.recv() => {
+                    let can_wait = self.world.knows_already(&event) || self.world.is_routine(&event);
+                    self.take(event, at);
+                    if can_wait {
+                        continue;
+                    }
+                }
                 Some(news) = OptionFuture::from(self.detourer.as_mut().map(Detourer::news)) => {
                     news.into_iter().for_each(|event| self.note(event));
                 }
@@ -226,7 +233,6 @@ impl Driver {
                 () = sleep_until(tick) => {}
             }
             sleep(GATHER).await;
-            tick = Instant::now() + TICK;
             // Finished work is counted first, so that what it sent is in this view.
             self.dater.reap();
             self.sampler.iter_mut().for_each(|sampler| sampler.reap(&self.world));
@@ -262,7 +268,7 @@ impl Driver {
             let is_charted = (analysis.sessions.nodes_seen > 0 && !busy) || !history.is_empty();
             let history_grows = Instant::now() >= next_point && is_charted;
             if history_grows {
-                next_point = Instant::now() + HISTORY_STEP;
+                next_point = (next_point + HISTORY_STEP).max(Instant::now() + HISTORY_STEP / 2);
                 history.push_back((analysis.sessions.nodes_seen > 0).then_some(analysis.sessions.established));
                 history.drain(..history.len().saturating_sub(SESSION_HISTORY_POINTS));
             }
@@ -278,6 +284,9 @@ impl Driver {
                 last_known: self.last_known.reconcile(&self.world),
                 ..View::with(self.world.clone(), analysis, at)
             };
+            let is_answering =
+                self.world.api.probe.at.is_none_or(|last| seconds_between(last, at) < AT_REST_WITHIN_SECONDS);
+            tick = Instant::now() + if view.is_settled() && is_answering { TICK_AT_REST } else { TICK };
             self.recorders.record(self.world.take_unrecorded(), &view, history_grows);
             views.send_replace(Arc::new(view));
         }

@@ -1,12 +1,16 @@
 //! The engine's World. It changes only by Events, so a recorder cannot miss one.
 
-use crate::model::{Event, Time, World};
+use crate::model::{Event, Time, Update, World};
+
+const LONGEST_LIST_COPIED: usize = 500;
 
 #[derive(Default)]
 pub struct Ledger {
     world: World,
     /// `None` if nothing records.
     unrecorded: Option<Vec<(Event, Time)>>,
+    /// An Event was too large to copy, so a checkpoint has to stand for it.
+    has_gap: bool,
 }
 
 impl std::ops::Deref for Ledger {
@@ -30,11 +34,18 @@ impl Ledger {
             }
             _ => event,
         };
-        self.unrecorded.iter_mut().for_each(|events| events.push((event.clone(), at)));
+        self.has_gap |= match &event {
+            Event::Nodes(Update::Listed(all)) => all.len() > LONGEST_LIST_COPIED,
+            Event::Pods(_, Update::Listed(all)) => all.len() > LONGEST_LIST_COPIED,
+            _ => false,
+        };
+        self.unrecorded.iter_mut().filter(|_| !self.has_gap).for_each(|events| events.push((event.clone(), at)));
         self.world.apply(event, at);
     }
 
-    pub fn take_unrecorded(&mut self) -> Vec<(Event, Time)> {
-        self.unrecorded.as_mut().map(std::mem::take).unwrap_or_default()
+    /// `None` if only the whole World can tell what has happened.
+    pub fn take_unrecorded(&mut self) -> Option<Vec<(Event, Time)>> {
+        let events = self.unrecorded.as_mut().map(std::mem::take).unwrap_or_default();
+        (!std::mem::take(&mut self.has_gap)).then_some(events)
     }
 }

@@ -9,11 +9,12 @@ use tokio::task::JoinSet;
 
 use super::View;
 use crate::backend::Sink;
-use crate::model::{Event, Freshness, LogLine, Plan, Time, World};
+use crate::model::{Event, Freshness, LogLine, Plan, Time, World, seconds_between};
 use crate::recording::notes::Notebook;
 use crate::recording::{Cursor, Marks, Planned, Recorder, RecorderState, Turn, source};
 
 const LINES_IN_A_TURN: usize = 2_000;
+const LONGEST_GAP_SECONDS: f64 = 2.0;
 const RECORDINGS_SEARCHED: usize = 8;
 const LOOK_FOR_NOTES_EVERY: Duration = Duration::from_millis(500);
 
@@ -31,11 +32,13 @@ pub struct Recorders {
     all: Vec<Recorder>,
     has_logs: bool,
     next: Mutex<Turn>,
+    /// Since when turns have been left out.
+    gap_since: Mutex<Option<Time>>,
 }
 
 impl Recorders {
     pub fn new(all: Vec<Recorder>, has_logs: bool) -> Self {
-        Self { has_logs: has_logs && !all.is_empty(), all, next: Mutex::default() }
+        Self { has_logs: has_logs && !all.is_empty(), all, ..Self::default() }
     }
 
     pub fn are_on(&self) -> bool {
@@ -75,9 +78,20 @@ impl Recorders {
         sender
     }
 
-    pub fn record(&self, events: Vec<(Event, Time)>, view: &View, history_grew: bool) {
+    pub fn record(&self, events: Option<Vec<(Event, Time)>>, view: &View, history_grew: bool) {
         let Some(mut next) = self.next.lock().ok().filter(|_| self.are_on()) else { return };
-        let following = Turn { number: next.number + 1, ..Turn::default() };
+        // A number that is left out calls for a checkpoint. One is enough for all the lists of a start or a relist.
+        if events.is_none() {
+            next.number += 1;
+        }
+        if let Ok(mut gap) = self.gap_since.lock() {
+            *gap = gap.or(events.is_none().then_some(view.at));
+            gap.take_if(|since| view.is_settled() || seconds_between(*since, view.at) > LONGEST_GAP_SECONDS);
+            if gap.is_some() {
+                return;
+            }
+        }
+        let (events, following) = (events.unwrap_or_default(), Turn { number: next.number + 1, ..Turn::default() });
         let turn = Arc::new(Turn {
             at: view.at,
             events,

@@ -57,6 +57,8 @@ pub struct Sampler {
     detail: watch::Sender<Detail>,
     /// The running calico-node pods by node, and the World's count of pod changes when they were gathered.
     pods: (Arc<Pods>, u64),
+    /// With the World's count of routing changes when they were gathered.
+    reflectors: (Vec<String>, u64),
     restless_until: Instant,
     swept: bool,
     sweeps_due: Vec<Instant>,
@@ -90,6 +92,7 @@ impl Sampler {
             selected_asked: None,
             detail,
             pods: Default::default(),
+            reflectors: Default::default(),
             restless_until: now,
             swept: false,
             sweeps_due: Vec::new(),
@@ -193,18 +196,17 @@ impl Sampler {
     /// A struggling API server is asked only about the reflectors and the selected node.
     fn plan(&mut self, world: &World, analysis: &Analysis, pods: &Pods, api_is_well: bool) {
         let now = Instant::now();
-        let reflectors: Vec<_> = world
-            .nodes
-            .iter()
-            .filter(|n| n.cluster_id.is_some())
-            .take(MOST_REFLECTORS)
-            .map(|n| n.name.as_str())
-            .collect();
+        if self.reflectors.1 != world.routing_generation {
+            let reflectors = world.nodes.iter().filter(|node| node.cluster_id.is_some()).take(MOST_REFLECTORS);
+            self.reflectors = (reflectors.map(|node| node.name.clone()).collect(), world.routing_generation);
+        }
+        let reflectors = self.reflectors.0.clone();
+        let reflectors: Vec<_> = reflectors.iter().map(String::as_str).collect();
         let selected = self.options.node.clone();
 
         // BIRD needs a moment to follow a change, so look soon and then again.
         let expected = analysis.network.expected_sessions();
-        let dead = analysis.sessions.rows.iter().filter(|row| row.reflector && row.bird_is_dead()).count();
+        let dead = analysis.sessions.rows.observed().filter(|row| row.reflector && row.bird_is_dead()).count();
         let changed = std::mem::replace(&mut self.dead_reflectors, dead) != dead
             || expected.abs_diff(self.expected_at_sweep) * 20 > self.expected_at_sweep;
         if self.swept && !self.options.once && changed {
@@ -273,8 +275,12 @@ fn has_many_sessions(analysis: &Analysis, node: &str) -> bool {
 
 /// Those seen in trouble, then the far ends of sessions that are down. The rotation would take hours to reach them.
 fn troubled<'a>(world: &World, analysis: &'a Analysis) -> Vec<&'a str> {
-    let seen =
-        analysis.sessions.rows.iter().filter(|row| row.down > 0 || row.failure.is_some()).map(|row| row.name.as_str());
+    let seen = analysis
+        .sessions
+        .rows
+        .observed()
+        .filter(|row| row.down > 0 || row.failure.is_some())
+        .map(|row| row.name.as_str());
     let far_ends = analysis.sessions.down.iter().filter_map(|down| down.row.peer_node.as_deref());
     let mut troubled = Vec::new();
     for name in seen.chain(far_ends) {

@@ -50,6 +50,21 @@ impl View {
         self.analysis.pending.is_empty() && !self.busy && !self.surveying
     }
 
+    /// Whether it differs in more than ages and counters, and so should not wait for the clock to be drawn.
+    pub fn is_news_after(&self, earlier: &Self) -> bool {
+        fn gist(view: &View) -> impl PartialEq + '_ {
+            let (world, analysis) = (&view.world, &view.analysis);
+            let of_sessions = (analysis.sessions.established, analysis.sessions.down.len());
+            let verdicts = (&analysis.findings, &analysis.unchecked, of_sessions, world.api.freshness(view.at).word());
+            let parts = (world.moments.back(), &world.log_sources, world.notes.len(), &view.recorders);
+            (verdicts, parts, world.routing_generation, view.is_settled())
+        }
+        let is_followed = |view: &View| {
+            view.playhead.is_some() || view.proposal.is_some() || view.world.guide.is_some() || view.world.run.is_some()
+        };
+        !self.is_settled() || is_followed(self) || is_followed(earlier) || gist(self) != gist(earlier)
+    }
+
     pub(super) fn with(world: World, analysis: Analysis, at: Time) -> Self {
         Self {
             world,

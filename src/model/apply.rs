@@ -154,6 +154,23 @@ impl World {
         }
     }
 
+    /// It says only that what is fine is still so, which can wait for the next turn.
+    pub fn is_routine(&self, event: &Event) -> bool {
+        let is_quick = |latency: &std::time::Duration| latency.as_millis() < 500;
+        match event {
+            Event::Probe(Ok(latency)) => {
+                is_quick(latency)
+                    && self.api.probe.failure.is_none()
+                    && self.api.probe.value.as_ref().is_some_and(is_quick)
+            }
+            Event::Bird(id, Ok(sample)) => self
+                .birds
+                .get(id)
+                .is_some_and(|it| it.failure.is_none() && it.value.as_ref().is_some_and(|it| it.says_the_same(sample))),
+            _ => false,
+        }
+    }
+
     /// Watches that are connected are as fresh as the probe, which dates a later gap.
     fn confirm_watches(&mut self, at: Time) {
         confirm(&mut self.nodes, at);

@@ -100,21 +100,23 @@ impl Packed {
 
 /// For one segment. Its frames share one deflate stream, since each is much like the last.
 pub struct Packer {
-    deflater: DeflateEncoder<Vec<u8>>,
+    out: Out,
     chain: u32,
 }
 
 impl Packer {
     pub fn new() -> Self {
-        Self { deflater: DeflateEncoder::new(Vec::new(), flate2::Compression::default()), chain: 0 }
+        let mut out = Out::default();
+        out.deflater = Some(DeflateEncoder::new(Vec::new(), flate2::Compression::default()));
+        Self { out, chain: 0 }
     }
 
     pub fn line(&mut self, at: Time, marks: Marks, frame: &Frame) -> io::Result<String> {
-        let mut out = Out::default();
-        frame.write(&mut out);
-        self.deflater.write_all(out.text.as_bytes())?;
-        self.deflater.flush()?;
-        let deflated = std::mem::take(self.deflater.get_mut());
+        frame.write(&mut self.out);
+        let deflater = self.out.deflater.as_mut().ok_or(io::ErrorKind::BrokenPipe)?;
+        deflater.write_all(std::mem::take(&mut self.out.text).as_bytes())?;
+        deflater.flush()?;
+        let deflated = std::mem::take(deflater.get_mut());
         let body = [&(at.as_nanosecond() as i64).to_be_bytes()[..], &[marks.0], &deflated].concat();
         self.chain = checksum(self.chain, &body);
         Ok(BASE64.encode([&self.chain.to_be_bytes()[..], &body].concat()) + "\n")

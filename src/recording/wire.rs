@@ -9,15 +9,20 @@ use std::net::IpAddr;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use flate2::write::DeflateEncoder;
 use serde_json::Value;
 
 use crate::backend::logs::line::hide_secrets;
 use crate::model::text::clean;
 use crate::model::{Labels, Time};
 
+const PIECE: usize = 32 << 10;
+
 #[derive(Default)]
 pub struct Out {
     pub text: String,
+    /// If set, it takes the text piece by piece, since a checkpoint can be tens of megabytes.
+    pub deflater: Option<DeflateEncoder<Vec<u8>>>,
     /// Free text is being written, which may quote a secret.
     pub hides: bool,
     /// The last word was an option that takes a command, whose arguments may hold anything.
@@ -45,6 +50,11 @@ pub fn as_recorded<T: Wire>(value: T) -> T {
 impl Out {
     pub fn comma(&mut self) {
         if !self.text.ends_with(['{', '[']) {
+            if let Some(deflater) = self.deflater.as_mut().filter(|_| self.text.len() > PIECE) {
+                // Writing to memory cannot fail.
+                let _ = std::io::Write::write_all(deflater, self.text.as_bytes());
+                self.text.clear();
+            }
             self.text.push(',');
         }
     }

@@ -28,9 +28,7 @@ use crate::ops::{Controls, Request};
 use crate::walkthrough::{Order, listing};
 
 /// News is drawn at most this often. Keys are drawn at once.
-const FRAME: Duration = Duration::from_millis(50);
-/// Ages and the clock move even when nothing happens.
-const IDLE_FRAME: Duration = Duration::from_millis(500);
+const FRAME: Duration = Duration::from_millis(33);
 
 pub enum Ended {
     ByUser,
@@ -136,7 +134,8 @@ impl Console {
                     let now = self.app.view.now();
                     terminal.0.draw(|frame| draw::draw(frame, &mut self.app, now))?;
                     drawn = Instant::now();
-                    due = drawn + IDLE_FRAME;
+                    // Ages and the clock move even when nothing happens.
+                    due = drawn + Duration::from_millis(1_001 - u64::from(Time::now().subsec_millisecond().unsigned_abs()));
                     self.demand_what_is_on_screen().await;
                     continue;
                 }
@@ -153,6 +152,9 @@ impl Console {
                     }
                     self.show_own_run();
                     self.app.catch_up_on_lines();
+                    if !self.app.view.is_news_after(&earlier) {
+                        continue;
+                    }
                 }
                 Some(Ok(opened)) = self.opening.join_next() => self.keep_guide(opened),
                 Some(Ok(Err(refusal))) = self.orders.join_next() => drop(self.app.tell(Tone::Warning, refusal)),

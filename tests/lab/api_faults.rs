@@ -96,7 +96,7 @@ fn no_broken_watch_passes_for_a_quiet_cluster() {
             .then_some(())
             .ok_or_else(|| console.screen())
     });
-    console.title_within(PATIENCE, "1 BGP", "not installed");
+    console.line(&["Cannot check Calico", "not in the API server"]);
     lab.apply(&definition);
     console.title_within(PATIENCE, "1 BGP", "routes missing");
 

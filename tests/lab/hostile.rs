@@ -42,12 +42,12 @@ pub fn text_stays_text_on_the_screen_and_on_stdout(lab: &Lab) {
     let mut console = user.console(&[]);
     console.line(&["BGPPeer/odd", "title"]);
     console.press("4/app.log\r");
-    console.line(&["bytes \u{fffd}\u{fffd}"]);
     console.line(&[SPELLED]);
     console.line(&["after the megabyte"]);
     console.press(":node cp-1\ry");
     console.line(&["note:"]);
     assert_is_text(&console.raw());
+    assert!(console.raw().contains("\u{fffd}\u{fffd}"));
 }
 
 #[test]

@@ -73,7 +73,8 @@ impl Drop for Node {
 
 fn pod_spec(container: &Value) -> Value {
     json!({
-        "nodeName": "node-1", "hostNetwork": true, "automountServiceAccountToken": false, "terminationGracePeriodSeconds": 2,
+        "nodeName": "node-1", "tolerations": [{"operator": "Exists"}],
+        "hostNetwork": true, "automountServiceAccountToken": false, "terminationGracePeriodSeconds": 2,
         "volumes": [{"name": "data", "hostPath": {"path": "/var/lib/kv"}}], "containers": [container],
     })
 }
@@ -141,8 +142,8 @@ fn an_etcd_pod_is_evicted_and_an_infeasible_resize_is_told(node: &Node, user: &U
     assert_eq!(pod()["spec"]["containers"][0]["resources"]["requests"]["cpu"], "20m");
 
     let too_much = "etcd scale default/kv --requests cpu=999 --mode in-place";
-    assert_eq!(guard(&user.plan(too_much), "capacity")["verdict"], "fail");
-    let (_run, progress) = user.start(&format!("{too_much} --override capacity {alone}"));
+    assert_eq!(guard(&user.plan(too_much), "fit")["verdict"], "fail");
+    let (_run, progress) = user.start(&format!("{too_much} --override fit {alone}"));
     let mut said = Vec::new();
     let is_told = progress.map(Result::unwrap).any(|line| {
         said.push(line.clone());

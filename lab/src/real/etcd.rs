@@ -176,6 +176,15 @@ impl Etcd {
         daemons.filter(|daemon| daemon.called_for.get()).try_for_each(Daemon::ensure_running)
     }
 
+    /// An API server that starts afterwards takes revision 1 for expired, which `expire-watches` needs.
+    pub async fn leave_the_first_revision(&self) -> Result<()> {
+        for path in ["/v3/kv/put", "/v3/kv/deleterange"] {
+            let write = async || self.members[0].post(path, &json!({"key": "bGFi"})).await.map(drop);
+            self.members[0].daemon.wait_for(write).await?;
+        }
+        Ok(())
+    }
+
     pub fn is_split(&self) -> bool {
         self.split.get()
     }

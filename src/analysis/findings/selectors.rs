@@ -35,7 +35,7 @@ pub fn all(
         finding.caused_by = cause_of(usage);
         Some(finding)
     };
-    network.selectors.iter().filter_map(finding).collect()
+    network.selectors_in_trouble().filter_map(finding).collect()
 }
 
 pub const NEXT_UPGRADE: &str = "label-leaves-next-upgrade";
@@ -48,8 +48,7 @@ pub fn next_upgrade(world: &World, network: &Network) -> Option<Finding> {
     let label = upgrade::data().removed_labels().find(|label| labels.iter().any(|at_stake| at_stake == label))?;
     let successor = upgrade::data().successor(label).unwrap_or_default();
     let readers = network
-        .selectors
-        .iter()
+        .selectors_on_removed_labels()
         .filter(|usage| usage.reads(label) && !usage.reads(successor) && usage.matches > Some(0));
     let mut readers: Vec<_> = readers.map(|usage| usage.object().to_string()).collect();
     readers.dedup();

@@ -28,7 +28,10 @@ pub fn all(world: &World, network: &Network, sessions: &Sessions, now: Time) -> 
         }
     }
 
-    let dead: Vec<_> = sessions.rows.iter().filter(|row| row.bird_is_dead()).map(|row| row.name.as_str()).collect();
+    let dead: Vec<_> = sessions.rows.observed().filter(|row| row.bird_is_dead()).map(|row| row.name.as_str()).collect();
+    if down.is_empty() && dead.is_empty() {
+        return Vec::new();
+    }
     let isolated: Vec<_> = sessions
         .rows
         .iter()
@@ -47,12 +50,10 @@ pub fn all(world: &World, network: &Network, sessions: &Sessions, now: Time) -> 
         });
         needs_bird && world.nodes.get(name).is_some_and(|node| node.ready)
     };
-    let seen: BTreeMap<_, _> =
-        sessions.rows.iter().filter(|row| row.is_seen()).map(|row| (row.name.as_str(), row)).collect();
     let lost_routes = |name: &&str| {
         // A one-line listing does not say whether routes are held. The node's own BIRD does, and so does time.
         let holds_none = || {
-            let own = seen.get(name).and_then(|row| row.latest());
+            let own = sessions.row(name).and_then(|row| row.latest()).filter(|sighting| sighting.current);
             own.is_some_and(|it| it.sample.sessions.iter().all(|it| !it.is_brief && !it.holding_routes))
         };
         let is_certain = |session: &Session| {

@@ -79,7 +79,7 @@ pub fn coverage(analysis: &Analysis) -> String {
 
 pub fn selectors(analysis: &Analysis) -> String {
     let all = &analysis.network.selectors;
-    match all.iter().filter(|usage| usage.is_empty() || usage.parsed.is_err()).count() {
+    match analysis.network.selectors_in_trouble().len() {
         _ if all.is_empty() => "none in use".into(),
         0 if all.iter().all(|usage| usage.matches.is_none()) => format!("{} not counted", number(all.len())),
         0 => format!("{} in use, none empty", number(all.len())),

@@ -36,7 +36,8 @@ pub fn pane(context: &Context) -> Sheet {
         object: view.world.nodes.get(&node.name).map(|node| ObjectRef::node(&node.name)),
     };
     sheet.columns = columns(report::NODE_COLUMNS, [0, 3, 0, 0, 2, 1]);
-    sheet.fill(&analysis.sessions.rows, context.focus, |node, key| node.name == key, row);
+    let nodes: Vec<_> = analysis.sessions.rows.iter().collect();
+    sheet.fill(&nodes, context.focus, |node, key| node.name == key, |node| row(node));
 
     let trouble = context.worst(|code| {
         matches!(code, "routes-missing" | "routes-in-doubt" | "node-isolated" | "bird-down" | "sessions-down")
@@ -62,7 +63,7 @@ pub fn pane(context: &Context) -> Sheet {
         1.. if trouble.is_some() || calm != Tone::Fine => {
             sheet.verdict(trouble.unwrap_or(calm), report::sessions(analysis))
         }
-        0 if analysis.sessions.rows.iter().any(|row| !row.sightings.is_empty()) => {
+        0 if analysis.sessions.rows.observed().any(|row| !row.sightings.is_empty()) => {
             sheet.verdict(trouble.unwrap_or(calm), report::reach(analysis))
         }
         0 => sheet.verdict(trouble.unwrap_or(calm), format!("{}; no session observed", report::reach(analysis))),

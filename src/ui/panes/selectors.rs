@@ -1,6 +1,6 @@
 //! The Selectors pane, and one selector's matches.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::{Context, severity_tone};
@@ -19,16 +19,13 @@ pub fn pane(context: &Context) -> Sheet {
     let mut sheet = Sheet { clip_middle: true, ..Sheet::titled("Selectors") };
     let about_selectors = analysis.findings.iter().filter(|finding| finding.code.starts_with("selector-"));
     let findings: HashMap<_, _> = about_selectors.map(|finding| (&finding.id[finding.code.len()..], finding)).collect();
-    let in_trouble: HashSet<_> = findings.values().filter_map(|finding| finding.subject.rsplit('/').next()).collect();
-    let tone = |usage: &SelectorUse| {
-        let finding = || findings.get(format!(":{}:{}", usage.object(), usage.dependency.field).as_str());
-        match usage.object().name.rsplit('/').next().filter(|name| in_trouble.contains(name)).and_then(|_| finding()) {
+    let tone =
+        |usage: &SelectorUse| match findings.get(format!(":{}:{}", usage.object(), usage.dependency.field).as_str()) {
             Some(finding) if finding.caused_by.is_some() => Tone::Critical,
             Some(finding) => severity_tone(finding.severity),
             None if usage.matches.is_some_and(|matches| matches > 0) => Tone::Fine,
             None => Tone::Plain,
-        }
-    };
+        };
     let row = |usage: &SelectorUse| {
         let [object, field, matches, text, changed] = report::selector_cells(usage, context.now);
         let cells = vec![object, field, matches, changed, text];
@@ -44,7 +41,8 @@ pub fn pane(context: &Context) -> Sheet {
     sheet.columns = columns([object, field, matches, changed, text], [0, 1, 0, 2, 0]);
     let all = &analysis.network.selectors;
     sheet.fill(all, context.focus, SelectorUse::has_key, row);
-    let tones: Vec<_> = all.iter().map(tone).collect();
+    let tones: Vec<_> =
+        analysis.network.selectors_in_trouble().chain(all.iter().find(|it| it.matches > Some(0))).map(tone).collect();
     let worst = [Tone::Critical, Tone::Warning, Tone::Fine].into_iter().find(|tone| tones.contains(tone));
     sheet.verdict(worst.unwrap_or(Tone::Absent), report::selectors(analysis));
 

@@ -12,7 +12,7 @@ fn the_cursor_stays_on_its_node_when_the_list_is_reordered() {
     console.press("1j");
     observe(&mut world, "worker-2", Err(failure(Problem::Refused)), NOW);
     console.show(&world);
-    assert_eq!(console.app.view.analysis.sessions.rows[0].name, "worker-2");
+    assert_eq!(console.app.view.analysis.sessions.rows.iter().next().unwrap().name, "worker-2");
     console.press("\n");
     assert_eq!(console.app.screen(), Some(&Screen::Node("cp-2".into())));
     assert_eq!(console.app.watched().0.as_deref(), Some("cp-2"));

@@ -1,15 +1,17 @@
 //! Sessions observed, laid beside sessions expected.
 
+mod looks;
+mod rows;
+
 use std::borrow::Borrow;
 use std::collections::{BTreeMap, HashMap};
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use super::network::Network;
-use crate::model::{BirdId, BirdSample, Failure, Family, Problem, Session, Time, World, seconds_between};
+pub use rows::{Configured, Rows};
 
-/// Older samples are shown with their age, but no longer counted.
-const CURRENT_SECONDS: f64 = 60.0;
+use super::network::Network;
+use crate::model::{BirdSample, Failure, Family, Problem, Session, Time, World};
 
 /// One look at one daemon.
 #[derive(Clone, Debug, PartialEq)]
@@ -58,14 +60,37 @@ pub struct DownSession {
 
 #[derive(Clone, Debug, Default)]
 pub struct Sessions {
-    /// Nodes in trouble first, then reflectors.
-    pub rows: Vec<NodeRow>,
+    pub rows: Rows,
     pub nodes_seen: usize,
     /// Sessions that current samples show established, each pair once.
     pub established: usize,
     pub down: Vec<DownSession>,
     /// The rows of the nodes that were looked at, before anything was counted.
     looks: BTreeMap<String, NodeRow>,
+    tallies: BTreeMap<String, Arc<Tally>>,
+}
+
+/// What a node's samples come to. It holds for as long as they say the same.
+#[derive(Debug)]
+struct Tally {
+    samples: [Option<Arc<BirdSample>>; 2],
+    /// In order, so IPv4 first.
+    up: Vec<IpAddr>,
+    down: Vec<SessionRow>,
+}
+
+impl Tally {
+    fn of(row: &NodeRow, network: &Network, earlier: Option<&Arc<Self>>) -> Arc<Self> {
+        let samples = Family::BOTH.map(|family| row.sighting(family).map(|it| it.sample.clone()));
+        earlier.filter(|earlier| earlier.samples == samples).cloned().unwrap_or_else(|| {
+            let all = row.unsorted_sessions(network);
+            let mut up: Vec<_> = all.iter().filter(|it| it.is_up()).map(|it| it.peer).collect();
+            let mut down: Vec<_> = all.iter().filter(|it| it.is_down()).map(BorrowedRow::owned).collect();
+            up.sort_unstable();
+            down.sort_by_key(|it| it.peer);
+            Arc::new(Self { samples, up, down })
+        })
+    }
 }
 
 impl BorrowedRow<'_> {
@@ -135,7 +160,7 @@ impl NodeRow {
     }
 
     fn unsorted_sessions<'a>(&'a self, network: &'a Network) -> Vec<BorrowedRow<'a>> {
-        let mut rows = Vec::with_capacity(self.expected);
+        let mut rows = Vec::with_capacity(self.latest().map_or(self.expected, |it| it.sample.sessions.len()));
         for family in Family::BOTH {
             let sighting = self.sighting(family);
             let (seen, all) = (sighting.map(|it| it.at), sighting.map_or(&[][..], |it| &it.sample.sessions));
@@ -173,45 +198,50 @@ impl NodeRow {
 impl Sessions {
     /// `earlier` must be of the same network. It serves again if no daemon has been looked at since.
     pub fn of(world: &World, network: &Network, now: Time, earlier: Option<&Arc<Self>>) -> Arc<Self> {
-        let looks = looks(world, network, now);
+        let looks = looks::looks(world, network, now);
         if let Some(earlier) = earlier.filter(|earlier| earlier.looks == looks) {
             return earlier.clone();
         }
-        let (mut sessions, mut rows) = (Self::default(), looks.clone());
-        let by_name: HashMap<_, _> = looks.iter().map(|(name, row)| (name.as_str(), row)).collect();
-        for row in rows.values_mut().filter(|row| !row.sightings.is_empty()) {
-            let (mut up, mut down, first_down) = (0, 0, sessions.down.len());
-            for session in row.unsorted_sessions(network) {
-                let looked = |row: &NodeRow| row.sighting(Family::of(session.peer)).filter(|s| s.current).map(|s| s.at);
-                let far = session.peer_node.and_then(|name| by_name.get(name).copied());
-                // An older sample may still show a session to a BIRD that has died since.
-                let ended = session.is_up() && far.is_some_and(NodeRow::bird_is_dead);
-                up += usize::from(session.is_up() && !ended);
-                down += usize::from(session.is_down() || ended);
-                // The end that was looked at last speaks for the pair.
-                if looked(row).is_none() || far.is_some_and(|far| (looked(far), &far.name) > (looked(row), &row.name)) {
-                    continue;
-                }
-                if session.is_down() {
-                    sessions.down.push(DownSession { node: row.name.clone(), row: session.owned() });
-                } else if session.is_up() && !ended {
-                    sessions.established += 1;
-                }
-            }
-            sessions.down[first_down..].sort_by_key(|down| down.row.peer);
-            (row.up, row.down) = (up, down);
+        let (mut sessions, mut observed) = (Self::default(), Vec::from_iter(looks.values().cloned()));
+        let addresses = |row: &NodeRow| {
+            let planes = network.planes.iter().map(|plane| &plane.topology);
+            planes.filter_map(|it| it.nodes[it.index_of(&row.name)?].address(it.family)).collect::<Vec<_>>()
+        };
+        let by_address: BTreeMap<_, _> =
+            looks.values().flat_map(|row| addresses(row).into_iter().map(move |it| (it, row))).collect();
+        for row in observed.iter_mut().filter(|row| !row.sightings.is_empty()) {
+            let tally = Tally::of(row, network, earlier.and_then(|earlier| earlier.tallies.get(&row.name)));
+            let looked = |row: &NodeRow, peer| row.sighting(Family::of(peer)).filter(|it| it.current).map(|it| it.at);
+            // The end that was looked at last speaks for the pair.
+            let speaks = |peer| {
+                let is_later = |far: &&NodeRow| (looked(far, peer), &far.name) > (looked(row, peer), &row.name);
+                looked(row, peer).is_some() && !by_address.get(&peer).is_some_and(is_later)
+            };
+            let both_seen = || by_address.iter().filter(|(peer, _)| tally.up.binary_search(peer).is_ok());
+            // An older sample may still show a session to a BIRD that has died since.
+            let ended = both_seen().filter(|(_, far)| far.bird_is_dead()).count();
+            let families = <[_; 2]>::from(tally.up.split_at(tally.up.partition_point(IpAddr::is_ipv4)));
+            let current =
+                families.iter().filter(|peers| peers.first().is_some_and(|peer| looked(row, *peer).is_some()));
+            let is_counted_here =
+                |peer, far: &NodeRow| looked(row, peer).is_none() || (speaks(peer) && !far.bird_is_dead());
+            sessions.established += current.map(|peers| peers.len()).sum::<usize>();
+            sessions.established -= both_seen().filter(|(peer, far)| !is_counted_here(**peer, far)).count();
+            sessions.down.extend(tally.down.iter().filter(|down| speaks(down.peer)).map(|down| DownSession {
+                node: row.name.clone(),
+                row: SessionRow { seen: looked(row, down.peer), ..down.clone() },
+            }));
+            (row.up, row.down) = (tally.up.len() - ended, tally.down.len() + ended);
+            sessions.tallies.insert(row.name.clone(), tally);
         }
-        sessions.nodes_seen = rows.values().filter(|row| row.is_seen()).count();
-        sessions.rows = with_configuration(rows, network);
-        sessions
-            .rows
-            .sort_by_cached_key(|row| (!row.bird_is_dead(), row.down == 0, !row.lacks_routes(), !row.reflector));
-        Arc::new(Self { looks, ..sessions })
+        sessions.nodes_seen = observed.iter().filter(|row| row.is_seen()).count();
+        let rows = Rows::new(network.rows().clone(), observed);
+        Arc::new(Self { rows, looks, ..sessions })
     }
 
     /// Whether routers outside the cluster are seen to bring routes in. `None` if no such session was looked at.
     pub fn outside_helps(&self, network: &Network) -> Option<bool> {
-        let seen = self.rows.iter().filter(|row| row.is_seen()).flat_map(|row| row.unsorted_sessions(network));
+        let seen = self.rows.observed().filter(|row| row.is_seen()).flat_map(|row| row.unsorted_sessions(network));
         let outside =
             seen.filter(|session| session.peer_node.is_none() && session.via.is_some() && session.seen.is_some());
         outside
@@ -220,83 +250,6 @@ impl Sessions {
     }
 
     pub fn row(&self, name: &str) -> Option<&NodeRow> {
-        self.rows.iter().find(|row| row.name == name)
+        self.rows.get(name)
     }
-}
-
-fn row_for<'a>(rows: &'a mut BTreeMap<String, NodeRow>, name: &str) -> &'a mut NodeRow {
-    rows.entry(name.to_owned()).or_insert_with(|| NodeRow { name: name.to_owned(), ..NodeRow::default() })
-}
-
-/// By name.
-fn with_configuration(observed: BTreeMap<String, NodeRow>, network: &Network) -> Vec<NodeRow> {
-    let mut rows: Vec<_> = observed.into_values().collect();
-    for plane in &network.planes {
-        // Both are in the order of their names.
-        let mut earlier = std::mem::take(&mut rows).into_iter().peekable();
-        rows.reserve(plane.topology.nodes.len());
-        for (i, node) in plane.topology.nodes.iter().enumerate() {
-            rows.extend(std::iter::from_fn(|| earlier.next_if(|row| row.name < node.name)));
-            let known = earlier.next_if(|row| row.name == node.name);
-            let mut row = known.unwrap_or_else(|| NodeRow { name: node.name.clone(), ..NodeRow::default() });
-            row.reflector = node.cluster_id.is_some();
-            row.expected += plane.topology.neighbour_count(i);
-            let reach = plane.reach.as_ref().map(|reach| reach.classes[plane.topology.class_of[i]]);
-            if let Some(reach) = reach.filter(|reach| row.reach.is_none_or(|(_, lacks)| reach.lacks > lacks)) {
-                row.reach = Some((reach.learns, reach.lacks));
-            }
-            rows.push(row);
-        }
-        rows.extend(earlier);
-    }
-    rows
-}
-
-fn looks(world: &World, network: &Network, now: Time) -> BTreeMap<String, NodeRow> {
-    let mut rows = BTreeMap::new();
-    let api_current = world.api.freshness(now).is_current();
-    for (id, reading) in &world.birds {
-        let (name, source, reachable) = match id {
-            BirdId::Pod { node, .. } if world.nodes.value.is_some() && world.nodes.get(node).is_none() => continue,
-            BirdId::Pod { node, .. } => (node, "exec", api_current),
-            BirdId::Host { .. } if world.hosts_are_foreign() => continue,
-            BirdId::Host { host, .. } => {
-                let router = reading.value.as_ref().and_then(|sample| sample.router_id);
-                let by_router = || world.nodes.iter().find(|node| router.is_some() && node.ipv4 == router);
-                let is_reached = world.reached_hosts().any(|(name, _)| name == host);
-                (world.node_of_host(host).or_else(by_router).map_or(host, |node| &node.name), "ssh", is_reached)
-            }
-            BirdId::Socket(path) => {
-                let router = reading.value.as_ref().and_then(|sample| sample.router_id);
-                let node = world.nodes.iter().find(|node| router.is_some() && node.ipv4 == router);
-                (node.map_or(path, |node| &node.name), "socket", true)
-            }
-        };
-        let Some(at) = reading.at else { continue };
-        let recent = seconds_between(at, now) < CURRENT_SECONDS;
-        let row = row_for(&mut rows, name);
-        if recent && !row.bird_is_dead() && reading.failure.is_some() {
-            row.failure.clone_from(&reading.failure);
-        }
-        if let Some(sample) = reading.value.clone() {
-            row.sightings.push(Sighting {
-                source,
-                at,
-                current: recent && reachable && reading.failure.is_none(),
-                sample,
-            });
-        }
-    }
-    for status in world.node_statuses.iter().filter(|status| !status.families.is_empty()) {
-        let takes_part = network.planes.iter().any(|plane| plane.topology.index_of(&status.node).is_some());
-        let Some(at) = status.updated.filter(|_| takes_part || rows.contains_key(&status.node)) else { continue };
-        let row = row_for(&mut rows, &status.node);
-        if !row.is_seen() && !row.bird_is_dead() {
-            let sample =
-                BirdSample { router_id: None, families: status.families.clone(), sessions: status.sessions.clone() };
-            let current = status.refreshing && world.freshness(&world.node_statuses, now).is_current();
-            row.sightings.push(Sighting { source: "CalicoNodeStatus", at, current, sample: Arc::new(sample) });
-        }
-    }
-    rows
 }
