@@ -55,8 +55,9 @@ pub struct Analysis {
 impl Analysis {
     /// `earlier` lends the work that depends only on configuration, if that has not changed.
     pub fn of(world: &World, now: Time, earlier: Option<&Self>) -> Self {
-        let earlier = earlier.filter(|earlier| earlier.network.generation == world.routing_generation);
-        let network = earlier.map_or_else(|| Arc::new(Network::of(world)), |earlier| earlier.network.clone());
+        let kept = earlier.map(|it| &it.network).filter(|network| network.generation == world.routing_generation);
+        let network = kept.map_or_else(|| Arc::new(Network::of(world)), Arc::clone);
+        let earlier = earlier.filter(|earlier| kept.is_some() || network.peers_like(&earlier.network));
         let sessions = Sessions::of(world, &network, now, earlier.map(|earlier| &earlier.sessions));
         let etcd = quorum::clusters(world);
         let (hosted, requests) = (quorum::hosted(world, now), requests::all(world, now));

@@ -8,7 +8,6 @@ use super::cause::{self, Cause};
 use super::peering::Topology;
 use super::reach::Reach;
 use super::selector_uses::{self, SelectorUse};
-use super::sessions::Configured;
 use super::{flaws, upgrade};
 use crate::model::{BgpConfig, BgpPeer, Family, Finding, IpPool, Node, Objects, Problem, World};
 
@@ -49,7 +48,7 @@ pub struct Network {
 /// What each turn would otherwise search thousands of nodes or selectors for.
 #[derive(Debug, Default)]
 pub struct Derived {
-    rows: OnceLock<Arc<Configured>>,
+    without_address: OnceLock<Vec<String>>,
     in_trouble: OnceLock<Vec<usize>>,
     on_removed_labels: OnceLock<Vec<usize>>,
 }
@@ -148,8 +147,16 @@ impl Network {
         }
     }
 
-    pub fn rows(&self) -> &Arc<Configured> {
-        self.derived.rows.get_or_init(|| Arc::new(Configured::of(self)))
+    pub fn peers_like(&self, other: &Self) -> bool {
+        self.planes.len() == other.planes.len()
+            && self.planes.iter().zip(&other.planes).all(|(a, b)| a.topology.is_like(&b.topology))
+    }
+
+    pub fn nodes_without_address(&self) -> &[String] {
+        self.derived.without_address.get_or_init(|| {
+            let nodes = self.routing.iter().flat_map(|routing| routing.nodes.values());
+            nodes.filter(|node| node.ipv4.or(node.ipv6).is_none()).map(|node| node.name.clone()).collect()
+        })
     }
 
     /// Those that do not parse, or match no node.

@@ -30,7 +30,7 @@ pub struct Topology {
     pub bends_as_numbers: bool,
 }
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub struct Class {
     pub members: Vec<usize>,
     pub traits: Traits,
@@ -48,7 +48,7 @@ pub struct Traits {
     pub needs_bird: bool,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Entry {
     /// `None` for the mesh.
     pub via: Option<Arc<BgpPeer>>,
@@ -105,6 +105,17 @@ impl Topology {
             });
         }
         topology
+    }
+
+    /// Whether the same nodes have the same sessions, as after most changes of a label.
+    pub fn is_like(&self, other: &Self) -> bool {
+        let Self { family, nodes, class_of, classes, outside, too_intricate, bends_as_numbers } = self;
+        let is_same = |(a, b): (&Arc<Node>, &Arc<Node>)| {
+            Arc::ptr_eq(a, b) || (&a.name, a.address(*family)) == (&b.name, b.address(*family))
+        };
+        (family, class_of, classes, outside) == (&other.family, &other.class_of, &other.classes, &other.outside)
+            && (*too_intricate, *bends_as_numbers) == (other.too_intricate, other.bends_as_numbers)
+            && nodes.iter().zip(&other.nodes).all(is_same)
     }
 
     fn traits(&self, class: usize) -> Traits {

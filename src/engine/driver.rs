@@ -216,6 +216,7 @@ impl Driver {
     ) {
         let mut history = VecDeque::new();
         let mut next_point = Instant::now();
+        let (mut reflectors, mut generation) = (Vec::new(), 0);
         let mut tick = Instant::now() + TICK;
         loop {
             tokio::select! {
@@ -225,14 +226,15 @@ impl Driver {
                     if can_wait {
                         continue;
                     }
+                    sleep(GATHER).await;
                 }
                 Some(news) = OptionFuture::from(self.detourer.as_mut().map(Detourer::news)) => {
                     news.into_iter().for_each(|event| self.note(event));
+                    sleep(GATHER).await;
                 }
                 Some(demand) = demands.recv() => self.obey(demand),
                 () = sleep_until(tick) => {}
             }
-            sleep(GATHER).await;
             // Finished work is counted first, so that what it sent is in this view.
             self.dater.reap();
             self.sampler.iter_mut().for_each(|sampler| sampler.reap(&self.world));
@@ -257,10 +259,15 @@ impl Driver {
             self.dater.reconcile(&self.world, &analysis);
             let store = self.store.borrow().clone().filter(|_| self.world.source_label().is_some());
             let surveying = self.surveyor.reconcile(&self.world, &analysis, self.proposal.as_ref(), store);
-            self.sampler.iter_mut().for_each(|sampler| sampler.reconcile(&self.world, &analysis));
+            if std::mem::replace(&mut generation, self.world.routing_generation) != generation {
+                let all = self.world.nodes.iter().filter(|node| node.cluster_id.is_some());
+                reflectors = all.map(|node| node.name.clone()).collect();
+            }
+            self.sampler.iter_mut().for_each(|sampler| sampler.reconcile(&self.world, &analysis, &reflectors));
             self.kubedb.iter_mut().for_each(|kubedb| kubedb.reconcile(&mut self.world));
             let selected = self.sampler.as_ref().and_then(Sampler::selected);
-            let streams_left_out = self.tailer.as_mut().map_or(0, |tailer| tailer.reconcile(&mut self.world, selected));
+            let streams_left_out =
+                self.tailer.as_mut().map_or(0, |tailer| tailer.reconcile(&mut self.world, selected, &reflectors));
 
             let busy =
                 self.dater.is_busy() || self.sampler.as_ref().is_some_and(|sampler| sampler.is_busy(&self.world));
@@ -308,12 +315,13 @@ impl Driver {
             }
 
             Demand::Survey => {
-                self.surveyor.refresh();
+                self.surveyor.refresh(Duration::from_secs(5));
                 self.balancers.iter().for_each(BalancerSource::refresh);
             }
             Demand::Propose(proposal) => {
                 if proposal.is_some() {
-                    self.surveyor.refresh();
+                    // Trying one change after another must not list every pod each time.
+                    self.surveyor.refresh(Duration::from_secs(60));
                 }
                 self.proposal = proposal;
             }

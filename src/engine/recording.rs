@@ -16,7 +16,7 @@ use crate::recording::{Cursor, Marks, Planned, Recorder, RecorderState, Turn, so
 const LINES_IN_A_TURN: usize = 2_000;
 const LONGEST_GAP_SECONDS: f64 = 2.0;
 const RECORDINGS_SEARCHED: usize = 8;
-const LOOK_FOR_NOTES_EVERY: Duration = Duration::from_millis(500);
+const LOOK_FOR_NOTES_EVERY: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct RecordOptions {

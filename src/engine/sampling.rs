@@ -57,8 +57,6 @@ pub struct Sampler {
     detail: watch::Sender<Detail>,
     /// The running calico-node pods by node, and the World's count of pod changes when they were gathered.
     pods: (Arc<Pods>, u64),
-    /// With the World's count of routing changes when they were gathered.
-    reflectors: (Vec<String>, u64),
     restless_until: Instant,
     swept: bool,
     sweeps_due: Vec<Instant>,
@@ -92,7 +90,6 @@ impl Sampler {
             selected_asked: None,
             detail,
             pods: Default::default(),
-            reflectors: Default::default(),
             restless_until: now,
             swept: false,
             sweeps_due: Vec::new(),
@@ -154,7 +151,7 @@ impl Sampler {
         }
     }
 
-    pub fn reconcile(&mut self, world: &World, analysis: &Analysis) {
+    pub fn reconcile(&mut self, world: &World, analysis: &Analysis, reflectors: &[String]) {
         self.follow_hosts(world);
         let api_state = world.api.freshness(Time::now());
         let waiting = world.nodes.is_loading() || world.pods_loading(PodRole::Calico);
@@ -170,7 +167,7 @@ impl Sampler {
             self.pods = (Arc::new(by_node.collect()), world.pod_generation);
         }
         let pods = if world.runs_bird() { self.pods.0.clone() } else { Arc::default() };
-        self.plan(world, analysis, &pods, api_state == Freshness::Live);
+        self.plan(world, analysis, reflectors, &pods, api_state == Freshness::Live);
 
         let latency = world.api.probe.value.unwrap_or(Duration::from_secs(8));
         let limit = (Duration::from_secs(6) + 2 * latency).min(Duration::from_secs(30));
@@ -183,7 +180,8 @@ impl Sampler {
             let addressed = |family: &Family| known.map_or(*family == Family::V4, |it| it.address(*family).is_some());
             let families = Family::BOTH.into_iter().filter(addressed).collect();
             let detail = match *self.detail.borrow() {
-                _ if !has_many_sessions(analysis, &node) => Detail::All,
+                // Whether outside routers help is told by their route counts.
+                _ if !has_many_sessions(analysis, &node) || analysis.network.in_doubt.is_some() => Detail::All,
                 wanted if self.options.node.as_ref() == Some(&node) => wanted,
                 _ => Detail::Of(None),
             };
@@ -194,14 +192,9 @@ impl Sampler {
     }
 
     /// A struggling API server is asked only about the reflectors and the selected node.
-    fn plan(&mut self, world: &World, analysis: &Analysis, pods: &Pods, api_is_well: bool) {
+    fn plan(&mut self, world: &World, analysis: &Analysis, reflectors: &[String], pods: &Pods, api_is_well: bool) {
         let now = Instant::now();
-        if self.reflectors.1 != world.routing_generation {
-            let reflectors = world.nodes.iter().filter(|node| node.cluster_id.is_some()).take(MOST_REFLECTORS);
-            self.reflectors = (reflectors.map(|node| node.name.clone()).collect(), world.routing_generation);
-        }
-        let reflectors = self.reflectors.0.clone();
-        let reflectors: Vec<_> = reflectors.iter().map(String::as_str).collect();
+        let reflectors: Vec<_> = reflectors.iter().take(MOST_REFLECTORS).map(String::as_str).collect();
         let selected = self.options.node.clone();
 
         // BIRD needs a moment to follow a change, so look soon and then again.

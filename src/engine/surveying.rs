@@ -65,10 +65,10 @@ impl Surveyor {
         }
     }
 
-    /// Reads everything again, the on-demand kinds too, unless that has only just been done.
-    pub fn refresh(&mut self) {
+    /// Reads everything again, the on-demand kinds too, unless that was done within that time.
+    pub fn refresh(&mut self, unless_within: Duration) {
         self.options.thorough = true;
-        self.surveyed.take_if(|(_, at)| at.elapsed() > Duration::from_secs(5));
+        self.surveyed.take_if(|(_, at)| at.elapsed() > unless_within);
     }
 
     pub fn reap(&mut self) {

@@ -32,8 +32,14 @@ pub struct Tailer {
     choice: (Grounds, usize),
 }
 
-/// The generations of nodes and pods, the selected node, and the hosts whose logs come over ssh.
-type Grounds = ([u64; 2], Option<String>, Vec<HostFacts>);
+#[derive(Default, PartialEq)]
+struct Grounds {
+    pod_generation: u64,
+    selected: Option<String>,
+    reflectors: Vec<String>,
+    /// Those whose logs come over ssh.
+    hosts: Vec<HostFacts>,
+}
 
 struct Stream {
     task: AbortHandle,
@@ -89,7 +95,7 @@ impl Tailer {
     }
 
     /// Returns how many containers are left out for want of room.
-    pub fn reconcile(&mut self, world: &mut Ledger, selected: Option<&str>) -> usize {
+    pub fn reconcile(&mut self, world: &mut Ledger, selected: Option<&str>, reflectors: &[String]) -> usize {
         let has_logs = |host: &mut Host| world.reached_hosts().any(|(name, it)| name == host.name() && it.has_logs);
         for host in self.hosts.extract_if(.., has_logs).collect::<Vec<_>>() {
             let outlet = self.outlet(source_name(host.name()), world);
@@ -101,12 +107,16 @@ impl Tailer {
             return 0;
         };
         while self.tasks.try_join_next().is_some() {}
-        let grounds =
-            ([world.routing_generation, world.pod_generation], selected.map(str::to_owned), logging_hosts(world));
+        let grounds = Grounds {
+            pod_generation: world.pod_generation,
+            selected: selected.map(Into::into),
+            reflectors: reflectors.into(),
+            hosts: logging_hosts(world),
+        };
         if grounds == self.choice.0 {
             return self.choice.1;
         }
-        let (wanted, left_out) = self.wanted(world, selected, &grounds.2);
+        let (wanted, left_out) = self.wanted(world, &grounds);
         self.choice = (grounds, left_out);
         self.streams.retain(|name, stream| {
             let keep = wanted.iter().any(|(wanted, pod, _)| wanted == name && pod.uid == stream.uid);
@@ -139,12 +149,7 @@ impl Tailer {
         left_out
     }
 
-    fn wanted(
-        &self,
-        world: &World,
-        selected: Option<&str>,
-        hosts: &[HostFacts],
-    ) -> (Vec<(String, Arc<Pod>, String)>, usize) {
+    fn wanted(&self, world: &World, grounds: &Grounds) -> (Vec<(String, Arc<Pod>, String)>, usize) {
         let mut ranked = Vec::new();
         for (query, pods) in
             world.pods.iter().filter(|(query, _)| self.options.built_in || query.role == PodRole::Chosen)
@@ -155,19 +160,17 @@ impl Tailer {
                 let node = pod.node.as_deref();
                 let rank = match query.role {
                     PodRole::Chosen => 0,
-                    PodRole::Calico if node == selected => 1,
+                    PodRole::Calico if node == grounds.selected.as_deref() => 1,
                     PodRole::ControlPlane => 3,
-                    PodRole::Calico
-                        if node.and_then(|name| world.nodes.get(name)).is_some_and(|n| n.cluster_id.is_some()) =>
-                    {
-                        2
-                    }
+                    PodRole::Calico if pod.node.as_ref().is_some_and(|node| grounds.reflectors.contains(node)) => 2,
                     PodRole::Calico => 4,
                 };
                 let containers =
                     pod.containers.iter().filter(|name| query.role != PodRole::Calico || *name == bird::CONTAINER);
                 ranked.extend(
-                    containers.filter(|name| !comes_over_ssh(hosts, pod, name)).map(|container| (rank, pod, container)),
+                    containers
+                        .filter(|name| !comes_over_ssh(&grounds.hosts, pod, name))
+                        .map(|container| (rank, pod, container)),
                 );
             }
         }

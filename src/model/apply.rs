@@ -88,7 +88,11 @@ impl World {
                 let backend = self.calico_backend().map(str::to_owned);
                 let is_list = matches!(update, Update::Listed(_) | Update::Failed(_));
                 let edits = self.pods.entry(query).or_default().update(update, at);
-                self.pod_generation += u64::from(is_list || !edits.is_empty());
+                if is_list || !edits.is_empty() {
+                    self.pod_generation += 1;
+                    let unready = self.pods_of(PodRole::Calico).filter(|pod| pod.unready_since.is_some());
+                    self.unready_calico = Arc::new(unready.cloned().collect());
+                }
                 self.routing_generation += u64::from(backend.as_deref() != self.calico_backend());
             }
             Event::Bird(id, outcome) => self.record_bird(id, outcome, at),

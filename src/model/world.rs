@@ -61,6 +61,8 @@ pub struct World {
     pub routing_generation: u64,
     /// Rises whenever the pods are different.
     pub pod_generation: u64,
+    /// The calico-node pods that are not Ready, which spares each turn a search of thousands.
+    pub unready_calico: Arc<Vec<Arc<Pod>>>,
     pub notes: Arc<Vec<Note>>,
     /// The walkthrough that is open.
     pub guide: Option<Arc<Guide>>,

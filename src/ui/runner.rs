@@ -13,7 +13,7 @@ use tokio::signal::unix::{self, SignalKind, signal};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
-use super::app::{App, Effect, Screen};
+use super::app::{App, Effect, Pane, Screen};
 use super::guiding::{listed, opening};
 use super::terminal::Terminal;
 use super::{Looks, draw, input, trace};
@@ -167,7 +167,13 @@ impl Console {
                 }
                 Some(Ok((file, diff))) = self.diffs.join_next() => self.app.deliver_diff(file, diff),
                 Some(line) = self.own_lines.recv() => self.app.logs.push(line, Time::now()),
-                Some(line) = self.engine.lines.recv() => self.app.logs.push(line, Time::now()),
+                Some(line) = self.engine.lines.recv() => {
+                    self.app.logs.push(line, Time::now());
+                    // Elsewhere a busy log would have the whole screen drawn all the time.
+                    if self.app.screen() != Some(&Screen::Pane(Pane::Logs)) && self.app.view.is_settled() {
+                        continue;
+                    }
+                }
             }
             due = due.min(drawn + FRAME);
         }

@@ -273,6 +273,10 @@ impl StepDefinition {
 }
 
 impl Step {
+    pub fn is_run_by(&self, words: &[String]) -> bool {
+        self.action.as_ref().is_some_and(|own| words.starts_with(own))
+    }
+
     /// Those nodes were cordoned before, for reasons of their own.
     pub fn leave_cordoned(&mut self, nodes: &BTreeSet<String>) {
         let Some(words) = self.action.as_mut().filter(|it| it.len() > 2 && it[..2] == ["node", "uncordon"]) else {

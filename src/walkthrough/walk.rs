@@ -162,8 +162,12 @@ impl Walk {
             Order::Confirm(_) => self.settle(i, None, now),
             Order::Skip(_, reason) if reason.trim().is_empty() => return Err("Skipping needs a reason"),
             Order::Skip(_, reason) => self.settle(i, Some(clean(reason.trim())), now),
-            Order::Ran(words, _) if !self.steps[i].action.as_ref().is_some_and(|own| words.starts_with(own)) => {}
-            Order::Ran(_, Some(run)) => drop(self.progress.runs.insert(due.id.clone(), run)),
+            // A check before it may have become due again while its plan was open.
+            Order::Ran(words, Some(run)) => {
+                let next = self.steps[i..].iter().find(|step| !step.is_check).filter(|step| step.is_run_by(&words));
+                self.progress.runs.extend(next.map(|step| (step.shown.id.clone(), run)));
+            }
+            Order::Ran(words, _) if !self.steps[i].is_run_by(&words) => {}
             Order::Ran(_, None) if self.steps[i].conditions.is_empty() => self.settle(i, None, now),
             Order::Ran(..) => {}
         }
@@ -218,8 +222,9 @@ impl Walk {
         for step in &self.steps[..due] {
             let was_skipped = self.progress.settled.get(&step.shown.id).is_some_and(|it| it.skipped.is_some());
             let passing = step.conditions.iter().filter(|it| !was_skipped && !it.lasts() && it.questions().is_empty());
-            if let Some(failed) =
-                passing.map(|it| self.judge(scene).judge(it)).find(|it| it.verdict == Judgement::Fails)
+            if let Some(failed) = passing
+                .map(|it| self.judge(scene).judge(it))
+                .find(|it| matches!(it.verdict, Judgement::Fails | Judgement::Unknown))
             {
                 self.news.push((Severity::Warning, format!("due again: {}. {}", step.shown.title, failed.detail)));
                 self.progress.settled.remove(&step.shown.id);

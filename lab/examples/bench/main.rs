@@ -24,7 +24,7 @@ const MASTER: &str = "node-role.kubernetes.io/master";
 struct Arguments {
     #[command(flatten)]
     stage: Stage,
-    /// The length of the idle and of the busy measurement
+    /// The length of each idle measurement. The busy one takes half that
     #[arg(long, default_value_t = 120)]
     seconds: u64,
     #[arg(default_values = ["start", "load", "keys", "what-if", "files", "label"])]
@@ -63,9 +63,9 @@ fn print_times(what: &str, mut times: Vec<Duration>) {
     println!("{what:<52} median {:.1} ms ({:.1} to {:.1}{tail})", at(0.5), at(0.0), at(1.0));
 }
 
-fn print_each(what: &str, figures: impl IntoIterator<Item = f64>) {
-    let figures: Vec<_> = CONSOLES.iter().zip(figures).map(|(it, figure)| format!("{} {figure:.2}", it.name)).collect();
-    println!("{what:<52} {}", figures.join(", "));
+fn print_peak(terminal: &Terminal) -> Result<()> {
+    println!("  Peak memory so far: {:.1} MiB", usage::mebibytes(terminal.pid, "VmHWM")?);
+    Ok(())
 }
 
 /// Lets the API server finish with what came before.
@@ -95,20 +95,20 @@ fn start(stage: &Stage) -> Result<()> {
 }
 
 fn load(stage: &Stage, span: Duration) -> Result<()> {
-    let terminals = CONSOLES.iter().map(|console| stage.started(console)).collect::<Result<Vec<_>>>()?;
-    let pids: Vec<_> = terminals.iter().map(|terminal| terminal.pid).collect();
-    let peaks = || pids.iter().map(|pid| usage::mebibytes(*pid, "VmHWM")).collect::<Result<Vec<_>>>();
-    sleep(Duration::from_secs(10));
-    let asked = stage.requests()?;
-    print_each("Idle, % of a core", usage::load(&pids, || sleep(span))?);
-    let rates =
-        stage.requests()?.into_iter().zip(asked).map(|(after, before)| (after - before) as f64 / span.as_secs_f64());
-    print_each("Idle, requests a second", rates);
-    print_each("Peak memory so far, MiB", peaks()?);
-    stage.order(&["churn", "100"])?;
-    print_each("100 node updates a second, % of a core", usage::load(&pids, || sleep(span))?);
-    stage.order(&["churn", "0"])?;
-    print_each("Peak memory so far, MiB", peaks()?);
+    for console in &CONSOLES {
+        let (terminal, name) = (stage.started(console)?, console.name);
+        sleep(Duration::from_secs(10));
+        let asked = stage.requests(name)?;
+        let idle = usage::load(terminal.pid, span)?;
+        let rate = (stage.requests(name)? - asked) as f64 / span.as_secs_f64();
+        stage.order(&["churn", "100"])?;
+        let busy = usage::load(terminal.pid, span / 2)?;
+        stage.order(&["churn", "0"])?;
+        println!(
+            "{name}: idle {idle:.1}% of a core and {rate:.2} requests a second; {busy:.1}% with 100 node updates a second"
+        );
+        print_peak(&terminal)?;
+    }
     Ok(())
 }
 
@@ -133,7 +133,7 @@ fn keys(stage: &Stage) -> Result<()> {
     stage.order(&["chatter", "0"])?;
     let relist = |i: usize| if i.is_multiple_of(100) { stage.order(&["expire-watches"]).map(drop) } else { Ok(()) };
     print_times("Key to frame, with a relist every 100 keys", press_keys(&mut terminal, relist)?);
-    print_each("Peak memory after that, MiB", [usage::mebibytes(terminal.pid, "VmHWM")?]);
+    print_peak(&terminal)?;
     stage.order(&["heal"]).map(drop)
 }
 
@@ -141,7 +141,7 @@ fn what_if(stage: &Stage) -> Result<()> {
     let mut mesh = stage.open("quorate", &["-f", "mesh.json"])?;
     files::write(stage, &mesh.home().join("mesh.json"), 1, true)?;
     mesh.press("\r")?;
-    mesh.shows(&["12,497,500 sessions expected"])?;
+    mesh.shows(&["configured for full reach"])?;
     for (name, mut terminal) in [("full mesh", mesh), ("reflectors", stage.started(&CONSOLES[0])?)] {
         let mut times = Vec::new();
         // Live, the first one also reads every pod.
@@ -156,7 +156,7 @@ fn what_if(stage: &Stage) -> Result<()> {
             terminal.press("0")?;
         }
         print_times(&format!("What-if, {name}"), times);
-        print_each("Peak memory after that, MiB", [usage::mebibytes(terminal.pid, "VmHWM")?]);
+        print_peak(&terminal)?;
     }
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! The filled lab, and the three consoles on it.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -39,7 +39,7 @@ pub const CONSOLES: [Console; 3] = [
         complete: &["14,994 of 14,994 sessions up", "in use, none empty", "Deployment/"],
     },
     Console { name: "sofka", first_frame: "nodes", complete: &["[5000]"] },
-    Console { name: "k9s", first_frame: "|", complete: &["[5000]"] },
+    Console { name: "k9s", first_frame: "Context:", complete: &["[5,000]"] },
 ];
 
 fn output(command: &mut Command) -> Result<Vec<u8>> {
@@ -126,13 +126,9 @@ impl Stage {
         Ok(began)
     }
 
-    /// What the API server has been asked so far, by each of the consoles.
-    pub fn requests(&self) -> Result<[usize; 3]> {
-        let log = std::fs::read_to_string(Path::new(&self.lab).join("audit.log"))?;
-        let received: Vec<_> = log.lines().filter(|line| line.contains(r#""stage":"RequestReceived""#)).collect();
-        Ok(CONSOLES.map(|it| {
-            let agent = format!(r#""userAgent":"{}"#, it.name);
-            received.iter().filter(|line| line.contains(&agent)).count()
-        }))
+    /// How often a console has asked the API server so far.
+    pub fn requests(&self, name: &str) -> Result<usize> {
+        let (log, agent) = (std::fs::read_to_string(self.lab.join("audit.log"))?, format!(r#""userAgent":"{name}"#));
+        Ok(log.lines().filter(|line| line.contains(r#""stage":"RequestReceived""#) && line.contains(&agent)).count())
     }
 }

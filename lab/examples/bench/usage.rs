@@ -1,6 +1,6 @@
 //! What a process has used, as Linux counts it.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 
@@ -19,14 +19,9 @@ fn processor_time(pid: u32) -> Result<Duration> {
     Ok(Duration::from_millis(hundredths * 10))
 }
 
-/// The percent of a core that each process takes while `meanwhile` runs.
-pub fn load(pids: &[u32], meanwhile: impl FnOnce()) -> Result<Vec<f64>> {
-    let times = || pids.iter().copied().map(processor_time).collect::<Result<Vec<_>>>();
-    let (before, began) = (times()?, Instant::now());
-    meanwhile();
-    Ok(times()?
-        .into_iter()
-        .zip(before)
-        .map(|(after, before)| 100.0 * (after - before).div_duration_f64(began.elapsed()))
-        .collect())
+/// The percent of a core that it takes from now on.
+pub fn load(pid: u32, span: Duration) -> Result<f64> {
+    let before = processor_time(pid)?;
+    std::thread::sleep(span);
+    Ok(100.0 * (processor_time(pid)? - before).div_duration_f64(span))
 }

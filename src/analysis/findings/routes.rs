@@ -256,10 +256,8 @@ fn inferred(finding: &mut Finding, world: &World, key: &str, value: &str, former
 
 /// Such nodes take no part in reach, which would otherwise cry wolf at every node that joins.
 pub fn nodes_without_address(network: &Network) -> Option<Finding> {
-    let routing = network.routing.as_ref().filter(|_| !network.planes.is_empty())?;
-    let bare: Vec<_> =
-        routing.nodes.values().filter(|n| n.ipv4.is_none() && n.ipv6.is_none()).map(|n| &n.name).collect();
-    let summary = format!("No BGP address, and so no sessions, on {}", names(&bare, 3));
+    let bare = Some(network.nodes_without_address()).filter(|_| !network.planes.is_empty())?;
+    let summary = format!("No BGP address, and so no sessions, on {}", names(bare, 3));
     let finding = Finding::new("no-bgp-address", Severity::Info, format!("Node/{}", bare.first()?), summary);
     Some(
         finding

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::analysis::network::Network;
-use crate::analysis::sessions::{DownSession, Sessions};
+use crate::analysis::sessions::{DownSession, NODE_STATUS, Sessions};
 use crate::model::text::{clock, count, names};
 use crate::model::{Finding, Session, Severity, Time, World, seconds_between};
 
@@ -52,14 +52,15 @@ pub fn all(world: &World, network: &Network, sessions: &Sessions, now: Time) -> 
     };
     let lost_routes = |name: &&str| {
         // A one-line listing does not say whether routes are held. The node's own BIRD does, and so does time.
-        let holds_none = || {
-            let own = sessions.row(name).and_then(|row| row.latest()).filter(|sighting| sighting.current);
-            own.is_some_and(|it| it.sample.sessions.iter().all(|it| !it.is_brief && !it.holding_routes))
+        let holds_none = |since: Time| {
+            let own = sessions.row(name).and_then(|row| row.latest()).filter(|it| it.current && it.at > since);
+            let is_lost = |it: &Session| !it.is_established() && !it.is_brief && !it.holding_routes;
+            own.is_some_and(|it| it.source != NODE_STATUS && it.sample.sessions.iter().all(is_lost))
         };
         let is_certain = |session: &Session| {
             let has_run_out = |since| now.duration_since(since) > GRACEFUL_RESTART;
             !session.holding_routes
-                && session.since.is_some_and(|since| !session.is_brief || has_run_out(since) || holds_none())
+                && session.since.is_some_and(|since| !session.is_brief || has_run_out(since) || holds_none(since))
         };
         matters(name) && by_node[name].iter().all(|down| down.row.session.as_ref().is_some_and(is_certain))
     };

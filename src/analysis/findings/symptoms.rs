@@ -2,7 +2,7 @@
 
 use crate::analysis::sessions::Sessions;
 use crate::model::text::{clock, count, names, shell_word};
-use crate::model::{Backend, Finding, Offer, PodRole, Severity, Time, Vitals, Webhook, World, seconds_between};
+use crate::model::{Backend, Finding, Offer, Severity, Time, Vitals, Webhook, World, seconds_between};
 
 const RECENT_SECONDS: f64 = 60.0;
 /// Our time for a change and a log's time for its effect come from different clocks.
@@ -198,7 +198,8 @@ fn unready_calico(world: &World, sessions: &Sessions, earlier: &[Finding], now: 
     // A pod is unready for a while at each restart, and for good on a node that is down.
     let now = world.snapshot.as_ref().map_or(Some(now), |snapshot| snapshot.as_of)?;
     let unready: Vec<_> = world
-        .pods_of(PodRole::Calico)
+        .unready_calico
+        .iter()
         .filter(|pod| pod.unready_since.is_some_and(|at| seconds_between(at, now) > RECENT_SECONDS))
         .filter_map(|pod| Some((pod, world.nodes.get(pod.node.as_ref()?).filter(|node| node.ready)?.name.as_str())))
         .collect();

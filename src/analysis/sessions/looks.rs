@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{NodeRow, Sighting};
+use super::{NODE_STATUS, NodeRow, Sighting};
 use crate::analysis::network::Network;
 use crate::model::{BirdId, BirdSample, Time, World, seconds_between};
 
@@ -58,7 +58,7 @@ pub fn looks(world: &World, network: &Network, now: Time) -> BTreeMap<String, No
             let sample =
                 BirdSample { router_id: None, families: status.families.clone(), sessions: status.sessions.clone() };
             let current = status.refreshing && world.freshness(&world.node_statuses, now).is_current();
-            row.sightings.push(Sighting { source: "CalicoNodeStatus", at, current, sample: Arc::new(sample) });
+            row.sightings.push(Sighting { source: NODE_STATUS, at, current, sample: Arc::new(sample) });
         }
     }
     rows

@@ -8,10 +8,13 @@ use std::collections::{BTreeMap, HashMap};
 use std::net::IpAddr;
 use std::sync::Arc;
 
-pub use rows::{Configured, Rows};
+use rows::Configured;
+pub use rows::Rows;
 
 use super::network::Network;
 use crate::model::{BirdSample, Failure, Family, Problem, Session, Time, World};
+
+pub const NODE_STATUS: &str = "CalicoNodeStatus";
 
 /// One look at one daemon.
 #[derive(Clone, Debug, PartialEq)]
@@ -196,7 +199,7 @@ impl NodeRow {
 }
 
 impl Sessions {
-    /// `earlier` must be of the same network. It serves again if no daemon has been looked at since.
+    /// `earlier` must be of a network that peers alike. It serves again if no daemon has been looked at since.
     pub fn of(world: &World, network: &Network, now: Time, earlier: Option<&Arc<Self>>) -> Arc<Self> {
         let looks = looks::looks(world, network, now);
         if let Some(earlier) = earlier.filter(|earlier| earlier.looks == looks) {
@@ -235,18 +238,22 @@ impl Sessions {
             sessions.tallies.insert(row.name.clone(), tally);
         }
         sessions.nodes_seen = observed.iter().filter(|row| row.is_seen()).count();
-        let rows = Rows::new(network.rows().clone(), observed);
+        let configured = earlier.map_or_else(|| Arc::new(Configured::of(network)), |it| it.rows.configured.clone());
+        let rows = Rows::new(configured, observed);
         Arc::new(Self { rows, looks, ..sessions })
     }
 
-    /// Whether routers outside the cluster are seen to bring routes in. `None` if no such session was looked at.
+    /// Whether routers outside the cluster are seen to bring routes in. `None` if their route counts were not read.
     pub fn outside_helps(&self, network: &Network) -> Option<bool> {
         let seen = self.rows.observed().filter(|row| row.is_seen()).flat_map(|row| row.unsorted_sessions(network));
         let outside =
             seen.filter(|session| session.peer_node.is_none() && session.via.is_some() && session.seen.is_some());
-        outside
-            .map(|row| row.is_up() && row.session.is_some_and(|session| session.imported != Some(0)))
-            .reduce(|a, b| a || b)
+        let helps = |row: BorrowedRow| match row.session.filter(|_| row.is_up()) {
+            Some(session) if session.is_brief => None,
+            session => Some(session.is_some_and(|session| session.imported != Some(0))),
+        };
+        let answers: Vec<_> = outside.map(helps).collect();
+        [Some(true), None, Some(false)].into_iter().find(|answer| answers.contains(answer))?
     }
 
     pub fn row(&self, name: &str) -> Option<&NodeRow> {

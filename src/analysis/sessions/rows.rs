@@ -15,7 +15,7 @@ pub struct Configured {
 
 #[derive(Clone, Debug, Default)]
 pub struct Rows {
-    configured: Arc<Configured>,
+    pub(super) configured: Arc<Configured>,
     /// In the order of all rows.
     observed: Vec<NodeRow>,
     /// Into the configured rows, and past their end into the observed ones.

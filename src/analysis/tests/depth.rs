@@ -153,3 +153,21 @@ fn the_timeline_orders_versions_labels_drops_and_elections() {
         ]
     );
 }
+
+#[test]
+fn a_brief_listing_proves_no_loss_of_routes_until_the_node_itself_or_time_does() {
+    let mut world = reflected(1, true);
+    let worst = |world: &mut World, second| {
+        probe(world, second);
+        (1..=3).for_each(|n| {
+            let others = (1..=3).filter(|other| *other != n).map(up);
+            let sessions = others.chain([down(11, 100)]).map(|it| Session { is_brief: true, ..it });
+            observe(world, &format!("cp-{n}"), Ok(sessions.collect()), second);
+        });
+        causes(world, second)[0].0
+    };
+    observe(&mut world, "worker-1", Ok((1..=3).map(up).collect()), 95);
+    assert_eq!([worst(&mut world, 115), worst(&mut world.clone(), 230)], ["sessions-down", "node-isolated"]);
+    observe(&mut world, "worker-1", Ok((1..=3).map(|n| down(n, 100)).collect()), 116);
+    assert_eq!(worst(&mut world, 117), "node-isolated");
+}

@@ -1,5 +1,6 @@
 //! Reads the text of `show protocols`, with or without `all`.
 
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use jiff::civil;
@@ -18,19 +19,27 @@ pub fn parse<'a>(lines: impl Iterator<Item = &'a str>, now: Time, offset: i64) -
     let is_header = |line: &&str| line.to_ascii_lowercase().split_whitespace().take(3).eq(["name", "proto", "table"]);
     let mut lines = lines.skip_while(|line| !is_header(line)).filter(|line| !line.trim().is_empty()).peekable();
     lines.next()?;
-    let mut sessions = Vec::new();
+    let (mut sessions, mut words, mut moments) = (Vec::new(), Vec::new(), BTreeMap::new());
     while let Some(row) = lines.next() {
         let details: Vec<_> =
             std::iter::from_fn(|| lines.next_if(|line| line.starts_with(' '))).map(str::trim).collect();
-        sessions.extend(session(row, &details, now, offset));
+        // Long names push the columns, so only the order of the words is reliable.
+        words.clear();
+        words.extend(row.split_ascii_whitespace());
+        // Thousands of sessions share a few times.
+        let moment =
+            |first, second| *moments.entry((first, second)).or_insert_with(|| moment(first, second, now, offset));
+        sessions.extend(session(&words, &details, moment));
     }
     Some(sessions)
 }
 
-fn session(row: &str, details: &[&str], now: Time, offset: i64) -> Option<Session> {
-    // Long names push the columns, so only the order of the words is reliable.
-    let words: Vec<_> = row.split_whitespace().collect();
-    let [name, "BGP", _table, protocol_state, since, rest @ ..] = words.as_slice() else { return None };
+fn session<'a>(
+    words: &[&'a str],
+    details: &[&str],
+    mut moment: impl FnMut(&'a str, Option<&'a str>) -> Option<Time>,
+) -> Option<Session> {
+    let [name, "BGP", _table, protocol_state, since, rest @ ..] = words else { return None };
     let detail = |key: &'static str| details.iter().filter_map(move |line| line.strip_prefix(key)).map(str::trim);
     let address = detail("Neighbor address:").find_map(|address| address.split('%').next()?.parse().ok());
     let routes = |kind: &str| {
@@ -46,7 +55,7 @@ fn session(row: &str, details: &[&str], now: Time, offset: i64) -> Option<Sessio
         is_brief: details.is_empty(),
         peer: address.or_else(|| address_in_name(name))?,
         state: clean(detail("BGP state:").next().or(state).unwrap_or(protocol_state)),
-        since: moment(since, rest.first().copied(), now, offset),
+        since: moment(since, rest.first().copied().filter(|_| has_time)),
         last_error: detail("Last error:").next().or(error.as_deref()).map(clean),
         imported: routes("imported"),
         exported: routes("exported"),
@@ -70,8 +79,13 @@ pub fn is_name(word: &str) -> bool {
 
 /// Calico names a protocol after its neighbour: `Node_10_7_0_9_port_1179`, `Mesh_fd00_7__9`.
 fn address_in_name(name: &str) -> Option<IpAddr> {
-    let (_, address) = name.split("_port_").next()?.split_once('_')?;
-    address.replace('_', ".").parse().or_else(|_| address.replace('_', ":").parse()).ok()
+    let (_, address) = name.split_once('_')?;
+    let address = address.find('p').map_or(Some(address), |port| address[..port].strip_suffix('_'))?;
+    let mut octets = address.split('_').map(str::parse::<u8>);
+    match std::array::from_fn(|_| octets.next()) {
+        [Some(Ok(a)), Some(Ok(b)), Some(Ok(c)), Some(Ok(d)), None] => Some([a, b, c, d].into()),
+        _ => address.replace('_', ":").parse().ok(),
+    }
 }
 
 fn moment(first: &str, second: Option<&str>, now: Time, offset: i64) -> Option<Time> {

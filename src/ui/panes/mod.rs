@@ -120,7 +120,11 @@ pub fn pane(pane: Pane, search: &str, context: &Context, is_zoomed: bool) -> She
         Pane::Etcd => (context.or_last_known(etcd::pane), Command::Etcd),
         Pane::Ops => (ops::pane(context, is_zoomed), Command::Ops),
         Pane::Balancers => (balancers::pane(context, is_zoomed), Command::Balancers),
-        Pane::Logs => (logs::pane(context, search), Command::Logs),
+        Pane::Logs => {
+            // The overview shows the last lines even while the tail is paused.
+            let focus = context.focus.map(|focus| if is_zoomed { focus } else { Focus { index: usize::MAX, ..focus } });
+            (logs::pane(&Context { focus, ..*context }, search), Command::Logs)
+        }
     };
     let world = &context.view.world;
     let unread = matches!(sheet.tone, Tone::Unknown | Tone::Absent) && sheet.rows.is_empty();

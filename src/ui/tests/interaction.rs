@@ -94,3 +94,15 @@ fn no_keys_on_any_size_of_screen_cause_a_panic_or_let_an_escape_through() {
         }
     }
 }
+
+#[test]
+fn long_lists_show_the_right_rows_though_only_some_are_made() {
+    let mut console = Console::new(&healthy(), 140, 30);
+    (0..900).for_each(|n| console.app.logs.push(log_line(&Arc::default(), at(1), &format!("line {n}.")), at(NOW)));
+    console.press("4kk");
+    assert_eq!(console.press("c"), Some(Effect::Copy(format!("{}      line 898.", text::clock(at(1), at(NOW))))));
+    input::handle(&mut console.app, &Input::Key(KeyCode::Home.into()), at(NOW));
+    assert!(console.screen().contains("line 0."), "{}", console.screen());
+    console.press("\x1b");
+    assert!(console.screen().contains("line 899."), "{}", console.screen());
+}
