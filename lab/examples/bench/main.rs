@@ -25,7 +25,7 @@ struct Arguments {
     #[command(flatten)]
     stage: Stage,
     /// The length of each idle measurement. The busy one takes half that
-    #[arg(long, default_value_t = 120)]
+    #[arg(long, default_value_t = 60)]
     seconds: u64,
     #[arg(default_values = ["start", "load", "keys", "what-if", "files", "label"])]
     parts: Vec<Part>,
@@ -204,11 +204,14 @@ fn label(stage: &Stage) -> Result<()> {
 fn soak(stage: &Stage) -> Result<()> {
     let mut terminal = stage.started(&CONSOLES[0])?;
     stage.order(&["churn", "100"]).and(stage.order(&["chatter", "100"]))?;
+    let asked = stage.requests("quorate")?;
     for minute in 1..=30 {
         sleep(Duration::from_secs(60));
         terminal.catch_up();
         terminal.shows(&["5,000 nodes", "API live"])?;
         println!("Minute {minute:>2}: {:.1} MiB", usage::mebibytes(terminal.pid, "VmRSS")?);
     }
+    println!("{:.2} requests a second", (stage.requests("quorate")? - asked) as f64 / 1_800.0);
+    print_peak(&terminal)?;
     stage.order(&["churn", "0"]).and(stage.order(&["chatter", "0"])).map(drop)
 }
