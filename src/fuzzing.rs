@@ -9,7 +9,7 @@ use crate::analysis::{Analysis, what_if};
 use crate::backend::kubernetes::{binary, decode, listing};
 use crate::backend::objects::Catalogue;
 use crate::backend::{bird, etcd, host, logs, manifests, registry, snapshot, traffic, yandex};
-use crate::config::{Settings, keymap::Keymap, parse_toml, theme::Theme};
+use crate::config::{Scope, Settings, keymap::Keymap, layers::Layered, parse_toml, theme::Theme};
 use crate::model::*;
 use crate::recording::{Cursor, Reel, frame::Frame};
 use crate::{Selector, gate, walkthrough};
@@ -117,9 +117,9 @@ fn journal(bytes: &[u8]) {
 fn settings(bytes: &[u8], text: &str) {
     let path = file("a.toml", bytes);
     let failures = [
-        Settings::load(Some(&path)).err(),
-        Keymap::load(&path).err(),
-        Theme::load(&path).err(),
+        Settings::load(Some(&path), Scope { context: Some("prod"), is_visited: bytes.len().is_multiple_of(2) }).err(),
+        Keymap::find(&path, &path).err(),
+        Theme::find(&path, &path).err(),
         parse_toml::<Catalogue>(&path, text).err(),
         walkthrough::Definition::find(&path.to_string_lossy()).and_then(|it| it.outline(&Default::default())).err(),
         yandex::Profile::find(text, &path, None).and_then(|it| it.identity()).err(),

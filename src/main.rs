@@ -1,6 +1,8 @@
 fn main() -> std::process::ExitCode {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     give_large_buffers_back();
+    #[cfg(all(target_os = "linux", target_env = "gnu", target_feature = "crt-static"))]
+    load_no_library_of_the_host();
     quorate::run(std::env::args_os())
 }
 
@@ -13,5 +15,18 @@ fn give_large_buffers_back() {
     {
         // SAFETY: it takes two numbers, and no other thread exists yet.
         unsafe { libc::mallopt(setting, value) };
+    }
+}
+
+/// A static glibc would still load the modules that nsswitch.conf names, and crash on those of another version.
+#[cfg(all(target_os = "linux", target_env = "gnu", target_feature = "crt-static"))]
+#[expect(unsafe_code, reason = "glibc can be told so only through this function of nss.h")]
+fn load_no_library_of_the_host() {
+    unsafe extern "C" {
+        fn __nss_configure_lookup(database: *const libc::c_char, services: *const libc::c_char) -> libc::c_int;
+    }
+    for (database, built_in) in [(c"hosts", c"files dns"), (c"passwd", c"files")] {
+        // SAFETY: it takes two C strings, which live for good, and no other thread exists yet.
+        unsafe { __nss_configure_lookup(database.as_ptr(), built_in.as_ptr()) };
     }
 }

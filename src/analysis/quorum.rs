@@ -11,11 +11,15 @@ use crate::model::{
 
 pub const DEFAULT_QUOTA: u64 = 2 << 30;
 
+/// Whether an etcd cluster can take writes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Quorum {
+    /// A member has served a linearizable read.
     Held,
+    /// There is evidence that it cannot.
     Lost,
+    /// Too few members could be asked.
     Unknown,
 }
 
@@ -69,7 +73,7 @@ pub struct EtcdCluster {
 }
 
 impl Quorum {
-    pub fn word(self) -> &'static str {
+    pub(crate) fn word(self) -> &'static str {
         match self {
             Self::Held => "held",
             Self::Lost => "lost",

@@ -8,8 +8,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 
 use super::gather::{engine_stopped, settle};
-use super::sources::Sources;
-use super::{Exit, Stop, bad_input, output, scope};
+use super::{Exit, Stop, bad_input, output};
 use crate::analysis::briefing::{self, Weight, blocked_by};
 use crate::engine::{Demand, Engine};
 use crate::gate::Consent;
@@ -19,10 +18,11 @@ use crate::model::{
 };
 use crate::ops::request::How;
 use crate::ops::{Controls, Request};
+use crate::sources::Sources;
 
 pub async fn run(sources: &Sources, request: Request) -> Result<Exit, Stop> {
     overrides(&request)?;
-    let (engine, _) = settle(sources, scope::options(sources, &request).await?, drop).await?;
+    let (engine, _) = settle(sources, sources.for_request(&request).await?, drop).await?;
     carry_out(sources, &engine, &request, None, drop).await
 }
 

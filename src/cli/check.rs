@@ -4,12 +4,11 @@ use clap::Args;
 use serde_json::json;
 
 use super::gather::gather;
-use super::sources::Sources;
 use super::{Exit, Stop, bad_input, output};
 use crate::analysis::report;
 use crate::analysis::what_if::proposal;
-use crate::engine::Options;
-use crate::model::{Failure, Finding, NodeEdit, Problem, Proposal, Severity, Taint, Unchecked, Version};
+use crate::model::{Failure, Finding, NodeEdit, Proposal, Severity, Taint, Version};
+use crate::sources::{Checked, Sources, Verdict};
 
 #[derive(Args, Default, PartialEq)]
 pub struct Arguments {
@@ -60,36 +59,9 @@ impl Arguments {
 }
 
 pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> {
-    let proposal = arguments.proposal()?;
-    let options = Options { proposal, ..sources.everything(true).await? };
-    if let (Some(_), Err(failure)) = (&options.proposal, &options.cluster)
-        && !sources.reads_files()
-        && options.hosts.is_empty()
-    {
-        options.survey.calico_etcd.as_ref().ok_or_else(|| failure.clone())?;
-    }
-    let view = gather(sources, options).await?;
-    let analysis = &view.analysis;
-    let forecast = view.forecast.as_deref().cloned().transpose()?;
-    let (findings, mut unchecked) = match &forecast {
-        Some(forecast) => (&forecast.findings, forecast.unchecked.clone()),
-        None => (&analysis.findings, analysis.unchecked.clone()),
-    };
-    if forecast.is_none() && view.world.inventory.is_loading() && view.world.api.probe.value.is_some() {
-        let why = Failure::new(
-            Problem::TimedOut,
-            "they were not read, because the API server is slow",
-            "Run this again when it is better.",
-        );
-        unchecked.push(Unchecked::new("Workloads", &why));
-    }
-
-    let early = Failure::new(Problem::NoData, "the recording had no answer from it yet", "Name a later moment.");
-    unchecked.extend(
-        analysis.pending.iter().filter(|_| view.world.is_recorded).map(|source| Unchecked::new(*source, &early)),
-    );
-
-    let steps = forecast.as_ref().map(|forecast| &forecast.steps);
+    let view = gather(sources, sources.for_check(arguments.proposal()?).await?).await?;
+    let (analysis, Checked { findings, unchecked, forecast, verdict }) = (&view.analysis, Checked::of(&view)?);
+    let steps = forecast.map(|forecast| &forecast.steps);
     if sources.wants_json() {
         let mut answer =
             json!({ "findings": findings, "unchecked": unchecked, "objects_from": view.world.source_name() });
@@ -119,14 +91,10 @@ pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> 
         blocks.extend(output::unchecked_lines(&unchecked));
         output::print(blocks.join("\n\n"))?;
     }
-    // A what-if with no nodes to try it on has answered nothing, whatever the reason.
-    let blind = forecast.is_some() && view.world.nodes.value.is_none() && !view.world.is_from_files();
-    Ok(if findings.iter().any(|finding| finding.severity == Severity::Critical) {
-        Exit::Critical
-    } else if blind || unchecked.iter().any(|gap| !gap.problem.is_absence()) {
-        Exit::Unread
-    } else {
-        Exit::Fine
+    Ok(match verdict {
+        Verdict::Fine => Exit::Fine,
+        Verdict::Critical => Exit::Critical,
+        Verdict::Incomplete => Exit::Unread,
     })
 }
 

@@ -4,13 +4,13 @@ use std::io::IsTerminal;
 
 use super::gather::engine_stopped;
 use super::recorders::ConsoleFlags;
-use super::sources::{Sources, require_a_source};
-use super::{Exit, Stop, bad_input, output};
+use super::{Exit, Stop, bad_input, cannot_start, looks, output};
 use crate::engine::{Engine, Opening, Options, Playback};
 use crate::model::Failure;
 use crate::recording::Reel;
 use crate::recording::source::Feed;
-use crate::ui::{self, Ended, Looks};
+use crate::sources::{Sources, Worker, require_a_source};
+use crate::ui::{self, Arrival, Ended};
 
 const INSTEAD: &str = "For a script use `quorate check` or `quorate status`; over ssh, use ssh -t.";
 
@@ -28,10 +28,45 @@ fn require_a_terminal(sources: &Sources) -> Result<(), Failure> {
     }
 }
 
-pub async fn run(sources: &Sources, flags: &ConsoleFlags, follows: bool, guide: Option<Opening>) -> Result<Exit, Stop> {
-    require_a_terminal(sources)?;
+pub struct Start {
+    pub guide: Option<Opening>,
+    pub follows: bool,
+    pub recording: ConsoleFlags,
+}
+
+/// Each context gets a console, sources and a runtime of its own, so that nothing of one outlives it.
+pub fn run(home: &Sources, mut start: Start, flags: &looks::Flags) -> Result<Exit, Stop> {
+    require_a_terminal(home)?;
+    let (mut context, mut way_back, mut notice) = (home.context().map(String::from), None, None);
+    let mut is_first = true;
+    loop {
+        let worker = Worker::new().map_err(cannot_start)?;
+        let ended = worker.wait(async || {
+            let visited = (!is_first).then(|| home.visit(context.as_deref())).transpose()?;
+            let sources = visited.as_ref().unwrap_or(home);
+            let options = options(sources, &start).await?;
+            let arrival = Arrival { guide: start.guide.take(), contexts: sources.contexts(), notice: notice.take() };
+            Ok::<_, Failure>(show(sources, options, flags, arrival).await)
+        });
+        match (ended.map_err(cannot_start)?, way_back.take()) {
+            (Ok(Ok(Ended::ToVisit(next))), _) => way_back = Some(context.replace(next)),
+            (Ok(ended), _) => return exit(ended),
+            (Err(failure), None) => return Err(failure.into()),
+            (Err(failure), Some(earlier)) => {
+                notice = std::mem::replace(&mut context, earlier).map(|it| format!("{it} was not opened: {failure}"));
+            }
+        }
+        worker.finish();
+        start.recording.leave();
+        is_first = false;
+    }
+}
+
+async fn options(sources: &Sources, start: &Start) -> Result<Options, Failure> {
     let mut options = match sources.playback(true)? {
-        Some(it) => Options { playback: Some(Playback { follows: it.follows || follows, ..it }), ..sources.nothing() },
+        Some(it) => {
+            Options { playback: Some(Playback { follows: it.follows || start.follows, ..it }), ..sources.nothing() }
+        }
         None => {
             let logs = Some(sources.followed_logs()?).filter(|_| !sources.reads_files());
             sources.for_actions(Options { logs, ..sources.everything(false).await? })
@@ -39,23 +74,23 @@ pub async fn run(sources: &Sources, flags: &ConsoleFlags, follows: bool, guide: 
     };
     require_a_source(&options)?;
     options.cluster.iter_mut().for_each(|target| target.lists_from_cache = true);
-    show(sources, Options { record: flags.open(sources, &options)?, ..options }, guide).await
+    Ok(Options { record: start.recording.open(sources, &options)?, ..options })
 }
 
-pub async fn demo(sources: &Sources) -> Result<Exit, Stop> {
+pub fn demo(sources: &Sources, flags: &looks::Flags) -> Result<Exit, Stop> {
     require_a_terminal(sources)?;
     let mut reel = Reel::named("The demo");
     reel.take(include_bytes!("../../assets/demo.qrec"))?;
     let playback = Playback { feed: Feed { reel, more: None }, at: None, follows: false, is_demo: true };
-    show(sources, Options { playback: Some(playback), ..sources.nothing() }, None).await
+    let options = Options { playback: Some(playback), ..sources.nothing() };
+    super::wait(async || exit(show(sources, options, flags, Arrival::default()).await))
 }
 
-async fn show(sources: &Sources, options: Options, guide: Option<Opening>) -> Result<Exit, Stop> {
-    let ui = &sources.settings.ui;
-    let looks = Looks::load(ui.theme.as_deref(), ui.keymap.as_deref(), ui.mouse.unwrap_or(true));
+async fn show(sources: &Sources, options: Options, flags: &looks::Flags, arrival: Arrival) -> std::io::Result<Ended> {
+    let looks = flags.looks(&sources.settings);
     let engine = Engine::start(options).await;
     let views = engine.views.clone();
-    let ended = ui::run(engine, looks, guide).await;
+    let ended = ui::run(engine, looks, arrival).await;
     let view = views.borrow().clone();
     let has_a_story = !view.world.moments.is_empty() || !view.world.changes.is_empty() || !view.world.notes.is_empty();
     if let Some(kept) =
@@ -63,8 +98,12 @@ async fn show(sources: &Sources, options: Options, guide: Option<Opening>) -> Re
     {
         output::tell(format!("the recording is {}", kept.place));
     }
+    ended
+}
+
+fn exit(ended: std::io::Result<Ended>) -> Result<Exit, Stop> {
     match ended {
-        Ok(Ended::ByUser) => Ok(Exit::Fine),
+        Ok(Ended::ByUser | Ended::ToVisit(_)) => Ok(Exit::Fine),
         Ok(Ended::BySignal) => Ok(Exit::Terminated),
         Ok(Ended::EngineStopped) => Err(engine_stopped()),
         Err(error) => Err(bad_input(format!("the terminal failed: {error}"), INSTEAD).into()),

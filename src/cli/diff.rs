@@ -5,12 +5,12 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::gather::settle;
-use super::sources::{Sources, require_a_source};
 use super::{Exit, Stop, bad_input, output};
 use crate::analysis::diff::{Diff, Difference};
 use crate::engine::{Earlier, Options};
 use crate::model::Severity;
 use crate::model::text::count;
+use crate::sources::{Sources, require_a_source};
 
 /// Beyond these, the changes that do not matter are only counted.
 const MOST_LISTED: usize = 40;

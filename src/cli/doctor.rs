@@ -4,12 +4,12 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::gather::gather_with;
-use super::sources::Sources;
 use super::{Exit, Stop, output};
 use crate::analysis::{balancers, report, traffic, unchecked};
 use crate::engine::{Extent, Options, View};
 use crate::model::text::count;
 use crate::model::{Failure, Freshness, HOST_LOGS, HostFacts, LogSourceState, PodRole, Problem, Time, Watched, World};
+use crate::sources::Sources;
 
 #[derive(Serialize)]
 struct Row {
@@ -47,6 +47,10 @@ pub async fn run(sources: &Sources) -> Result<Exit, Stop> {
     let options = Options { read_only: Some(mode.clone()), ..options };
     let view = gather_with(sources, options, drop).await?;
     let rows = rows(&view, view.now());
+    #[cfg(feature = "tui")]
+    for mistake in super::looks::Flags::default().looks(&sources.settings).mistakes {
+        output::tell(format!("the console will use its default instead of {mistake}"));
+    }
     if sources.wants_json() {
         output::print_json(&json!({ "sources": rows, "actions": mode }))?;
     } else {

@@ -3,11 +3,11 @@
 use clap::Args;
 
 use super::gather::settle;
-use super::sources::{Sources, require_a_source};
 use super::{Exit, Stop, bad_input, output};
 use crate::engine::Options;
 use crate::model::text::count;
 use crate::model::{Freshness, Time};
+use crate::sources::{Sources, require_a_source};
 
 #[derive(Args)]
 pub struct Arguments {

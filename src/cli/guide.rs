@@ -7,15 +7,15 @@ use clap::Args;
 use serde_json::json;
 use tokio::sync::mpsc;
 
+use super::gather::log_in_where_asked;
 use super::gather::{engine_stopped, settle};
-use super::hosts::log_in_where_asked;
-use super::sources::{Sources, reads_a_cluster, require_a_source};
 use super::{Exit, Stop, action, bad_input, output, recorders};
 use crate::analysis::report::guide::step_lines;
 use crate::engine::{Engine, Guiding, Opening, Options};
 use crate::model::text::clean;
-use crate::model::{Guide, GuideStep, Stage};
+use crate::model::{Failure, Guide, GuideStep, Stage};
 use crate::ops::Request;
+use crate::sources::{Format, Global, Sources, reads_a_cluster, require_a_source};
 use crate::walkthrough::{Definition, Order, listing, markdown, parse_inputs};
 
 const WAIT: Duration = Duration::from_secs(60);
@@ -41,17 +41,33 @@ pub struct Arguments {
     #[arg(long, requires = "name")]
     start_over: bool,
     #[command(flatten)]
-    recording: recorders::ConsoleFlags,
+    pub recording: recorders::ConsoleFlags,
+    #[cfg(feature = "tui")]
+    #[command(flatten)]
+    pub looks: super::looks::Flags,
+}
+
+impl Arguments {
+    pub fn opening(&self) -> Result<Option<Opening>, Failure> {
+        let Some(name) = &self.name else { return Ok(None) };
+        let (definition, inputs) = (Definition::find(name)?, parse_inputs(&self.inputs)?);
+        definition.typed(&inputs)?;
+        Ok(Some(Opening { definition, inputs, starts_over: self.start_over }))
+    }
+
+    fn is_once(&self, global: &Global) -> bool {
+        self.once || global.output == Format::Json || !std::io::stdin().is_terminal()
+    }
+
+    #[cfg(feature = "tui")]
+    pub fn wants_the_console(&self, global: &Global) -> bool {
+        let is_text = self.name.is_none() || self.plain || self.markdown || self.is_once(global);
+        !is_text && !global.reads_files() && super::console::has_a_screen()
+    }
 }
 
 pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> {
-    let Some(name) = &arguments.name else { return list(sources) };
-    let opening = Opening {
-        definition: Definition::find(name)?,
-        inputs: parse_inputs(&arguments.inputs)?,
-        starts_over: arguments.start_over,
-    };
-    opening.definition.typed(&opening.inputs)?;
+    let Some(opening) = arguments.opening()? else { return list(sources) };
     if arguments.markdown {
         return export(sources, opening).await;
     } else if sources.reads_files() {
@@ -59,11 +75,7 @@ pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> 
             bad_input("a walkthrough follows a live cluster", "Leave out the files, or pass --markdown.").into()
         );
     }
-    let is_once = arguments.once || sources.wants_json() || !std::io::stdin().is_terminal();
-    #[cfg(feature = "tui")]
-    if !is_once && !arguments.plain && super::console::has_a_screen() {
-        return super::console::run(sources, &arguments.recording, false, Some(opening)).await;
-    }
+    let is_once = arguments.is_once(&sources.global);
     let options = sources.for_actions(sources.everything(false).await?);
     require_a_source(&options)?;
     let record = if is_once { Default::default() } else { arguments.recording.open(sources, &options)? };

@@ -3,11 +3,11 @@
 use clap::Args;
 use serde_json::{Value, json};
 
-use super::sources::Sources;
 use super::{Exit, Stop, bad_input, output};
 use crate::analysis::report;
 use crate::gate::Gate;
 use crate::model::{RunRecord, Time};
+use crate::sources::Sources;
 
 #[derive(Args)]
 pub struct Arguments {

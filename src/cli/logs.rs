@@ -5,15 +5,15 @@ use std::path::PathBuf;
 
 use clap::Args;
 
+use super::gather::log_in_where_asked;
 use super::gather::{engine_stopped, gather_with};
-use super::hosts::log_in_where_asked;
-use super::sources::{Sources, check_log_selector, require_a_source};
 use super::{Exit, Stop, output};
 use crate::analysis::unchecked::log_gaps;
 use crate::config::LogSelector;
 use crate::engine::{Engine, Extent, LogOptions, Options, View};
 use crate::model::text::{clock, count};
 use crate::model::{Level, LogLine, Time};
+use crate::sources::{Sources, check_log_selector, require_a_source};
 
 #[derive(Args)]
 pub struct Arguments {

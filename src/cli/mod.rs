@@ -6,27 +6,25 @@ mod check;
 mod console;
 mod diff;
 mod doctor;
-mod etcd_access;
 mod export;
 mod gather;
-mod global;
 mod guide;
-mod hosts;
 mod journal;
 mod logs;
+#[cfg(feature = "tui")]
+mod looks;
+mod manual;
 mod output;
+mod print;
 mod record;
 mod recorders;
 mod rehearse;
 mod report;
-mod scope;
 mod select;
 mod signals;
-mod sources;
 mod status;
 mod verify;
 mod why;
-mod yandex;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -34,6 +32,7 @@ use std::process::ExitCode;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::model::Failure;
+use crate::sources::{Global, Sources, Worker, bad_input, on_a_large_stack};
 
 /// A terminal incident console for Kubernetes control planes. Without a command it opens the console.
 #[derive(Parser)]
@@ -42,12 +41,15 @@ struct Arguments {
     #[command(subcommand)]
     command: Option<Command>,
     #[command(flatten)]
-    global: global::Global,
+    global: Global,
     /// With --recording: stay at its end as it grows [default for stdin, and for one that is growing]
     #[arg(long, requires = "recording", help_heading = "Recording")]
     follow: bool,
     #[command(flatten)]
     recording_flags: recorders::ConsoleFlags,
+    #[cfg(feature = "tui")]
+    #[command(flatten)]
+    looks: looks::Flags,
 }
 
 const EXIT_CODES: &str = "Exit codes: 0 fine, 1 a critical finding or an action that was not done, 2 bad usage or input, 3 a source could not be read.";
@@ -56,7 +58,7 @@ const EXIT_CODES: &str = "Exit codes: 0 fine, 1 a critical finding or an action 
 enum Command {
     /// Open the console on a built-in recording of an outage; it needs no cluster
     #[cfg(feature = "tui")]
-    Demo,
+    Demo(looks::Flags),
     /// Report what is wrong, causes first, now or after a proposed change
     Check(check::Arguments),
     /// Print one pane, or a line for each
@@ -83,6 +85,13 @@ enum Command {
     Note(record::Note),
     /// Draft a postmortem in Markdown from a recording and the journal
     Report(report::Arguments),
+    /// Print the sample settings, a theme or a keymap, to start a file from
+    #[command(subcommand)]
+    Print(print::Which),
+    /// Print the script that completes quorate's words in a shell
+    Completions { shell: clap_complete::Shell },
+    /// Write the man pages into a folder
+    Man { folder: std::path::PathBuf },
 }
 
 /// `etcd verify`, `etcd rehearse` and `lb why` stand apart: they are no actions, so the console cannot run them.
@@ -112,52 +121,34 @@ impl From<Failure> for Stop {
     }
 }
 
-/// Unoptimised, an action needs more than the 2 MiB that a caller's thread may have.
-const STACK: usize = 8 << 20;
-
 /// Runs the `quorate` command line. The first argument is the program's name.
 ///
 /// It blocks until the command ends, with threads and an async runtime of its own.
 pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> ExitCode {
     let arguments: Vec<OsString> = arguments.into_iter().map(Into::into).collect();
-    match std::thread::Builder::new().stack_size(STACK).spawn(|| run_here(arguments)) {
-        Ok(thread) => thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
-        Err(error) => cannot_start(&error),
-    }
-}
-
-fn cannot_start(error: &std::io::Error) -> ExitCode {
-    output::tell(format!("cannot start: {error}"));
-    ExitCode::from(Exit::Unread as u8)
-}
-
-fn run_here(arguments: Vec<OsString>) -> ExitCode {
-    let asked = match parse(arguments) {
-        Ok(asked) => asked,
+    let ended = on_a_large_stack(|| match parse(arguments) {
+        Ok(asked) => dispatch(asked),
         Err(error) => {
             let _ = error.print();
-            return ExitCode::from(if error.use_stderr() { Exit::BadInput } else { Exit::Fine } as u8);
+            Ok(if error.use_stderr() { Exit::BadInput } else { Exit::Fine })
         }
-    };
-    let runtime = match tokio::runtime::Builder::new_multi_thread()
-        .worker_threads(2)
-        .thread_stack_size(STACK)
-        .enable_all()
-        .build()
-    {
-        Ok(runtime) => runtime,
-        Err(error) => return cannot_start(&error),
-    };
-    let exit = runtime.block_on(dispatch(asked)).unwrap_or_else(|Stop(exit, failure)| {
+    });
+    let exit = ended.map_err(cannot_start).flatten().unwrap_or_else(|Stop(exit, failure)| {
         output::tell(format!("{}.\n{}", failure.detail, failure.next_step));
         exit
     });
-    // A name lookup that hangs must not hold up the exit.
-    runtime.shutdown_background();
     ExitCode::from(exit as u8)
 }
 
-fn parse(words: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> Result<Asked, clap::Error> {
+fn cannot_start(failure: Failure) -> Stop {
+    Stop(Exit::Unread, failure)
+}
+
+fn wait<F: Future<Output = Result<Exit, Stop>>>(command: impl FnOnce() -> F + Send) -> Result<Exit, Stop> {
+    Worker::new().and_then(|worker| worker.wait(command)).map_err(cannot_start)?
+}
+
+fn grammar() -> clap::Command {
     let hidden = |actions: &clap::Command| -> Vec<_> {
         actions.get_arguments().map(|option| option.clone().hide(true)).collect()
     };
@@ -173,10 +164,14 @@ fn parse(words: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> Result
             .subcommand(verify.args(&hidden).about(verify::ABOUT).after_help(verify::EXIT_CODES))
             .subcommand(rehearse.args(&hidden).about(rehearse::ABOUT).after_help(rehearse::EXIT_CODES))
     });
-    let mut grammar = grammar.mut_subcommand("lb", |actions| {
+    grammar.mut_subcommand("lb", |actions| {
         let why = why::Arguments::augment_args(clap::Command::new("why")).args(hidden(&actions));
         actions.subcommand(why.about(why::ABOUT).after_help(why::EXIT_CODES))
-    });
+    })
+}
+
+fn parse(words: Vec<OsString>) -> Result<Asked, clap::Error> {
+    let mut grammar = grammar();
     let matches = grammar.try_get_matches_from_mut(words)?;
     let asked = match matches.subcommand().and_then(|(_, family)| family.subcommand()) {
         Some(("verify", own)) => FromArgMatches::from_arg_matches(own).map(Asked::Verify),
@@ -187,13 +182,14 @@ fn parse(words: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> Result
     asked.map_err(|error| error.format(&mut grammar))
 }
 
-async fn dispatch(asked: Asked) -> Result<Exit, Stop> {
-    let Arguments { command, mut global, follow, recording_flags } = match asked {
+fn dispatch(asked: Asked) -> Result<Exit, Stop> {
+    let arguments = match asked {
         Asked::Verify(arguments) => return verify::run(*arguments),
-        Asked::Rehearse(arguments) => return rehearse::run(*arguments).await,
-        Asked::Why(arguments) => return why::run(*arguments).await,
+        Asked::Rehearse(arguments) => return wait(|| rehearse::run(*arguments)),
+        Asked::Why(arguments) => return wait(|| why::run(*arguments)),
         Asked::OfSources(arguments) => *arguments,
     };
+    let Arguments { command, mut global, follow, recording_flags, .. } = arguments;
     if let Some(Command::Diff(diff::Arguments { after: Some(after), .. })) = &command {
         let is_recording = crate::recording::source::is_recording(after);
         *(if is_recording { &mut global.recording } else { &mut global.snapshot }) = Some(after.clone());
@@ -205,30 +201,37 @@ async fn dispatch(asked: Asked) -> Result<Exit, Stop> {
         )
         .into());
     }
-    let sources = sources::Sources::new(global)?;
+    let sources = || Sources::new(global.clone());
     match command {
-        Some(Command::Check(arguments)) => check::run(&sources, arguments).await,
-        Some(Command::Diff(arguments)) => diff::run(&sources, arguments).await,
-        Some(Command::Export(arguments)) => export::run(&sources, arguments).await,
-        Some(Command::Status(arguments)) => status::run(&sources, arguments).await,
-        Some(Command::Select(arguments)) => select::run(&sources, arguments).await,
-        Some(Command::Logs(arguments)) => logs::run(&sources, arguments).await,
-        Some(Command::Action(request)) => action::run(&sources, request).await,
-        Some(Command::Journal(arguments)) => journal::run(&sources, arguments).await,
-        Some(Command::Doctor) => doctor::run(&sources).await,
-        Some(Command::Guide(arguments)) => guide::run(&sources, arguments).await,
-        Some(Command::Record(arguments)) => record::run(&sources, arguments).await,
-        Some(Command::Note(note)) => record::note(&sources, note).await,
-        Some(Command::Report(arguments)) => report::run(&sources, arguments).await,
+        Some(Command::Check(arguments)) => wait(async || check::run(&sources()?, arguments).await),
+        Some(Command::Diff(arguments)) => wait(async || diff::run(&sources()?, arguments).await),
+        Some(Command::Export(arguments)) => wait(async || export::run(&sources()?, arguments).await),
+        Some(Command::Status(arguments)) => wait(async || status::run(&sources()?, arguments).await),
+        Some(Command::Select(arguments)) => wait(async || select::run(&sources()?, arguments).await),
+        Some(Command::Logs(arguments)) => wait(async || logs::run(&sources()?, arguments).await),
+        Some(Command::Action(request)) => wait(async || action::run(&sources()?, request).await),
+        Some(Command::Journal(arguments)) => wait(async || journal::run(&sources()?, arguments).await),
+        Some(Command::Doctor) => wait(async || doctor::run(&sources()?).await),
         #[cfg(feature = "tui")]
-        Some(Command::Demo) => console::demo(&sources).await,
+        Some(Command::Guide(own)) if own.wants_the_console(&global) => {
+            let start = console::Start { guide: own.opening()?, follows: false, recording: own.recording };
+            console::run(&sources()?, start, &own.looks.or(arguments.looks))
+        }
+        Some(Command::Guide(arguments)) => wait(async || guide::run(&sources()?, arguments).await),
+        Some(Command::Record(arguments)) => wait(async || record::run(&sources()?, arguments).await),
+        Some(Command::Note(note)) => wait(async || record::note(&sources()?, note).await),
+        Some(Command::Report(arguments)) => wait(async || report::run(&sources()?, arguments).await),
+        Some(Command::Print(which)) => print::run(which),
+        Some(Command::Completions { shell }) => manual::completions(grammar(), shell),
+        Some(Command::Man { folder }) => manual::pages(grammar(), &folder),
         #[cfg(feature = "tui")]
-        None => console::run(&sources, &recording_flags, follow, None).await,
+        Some(Command::Demo(own)) => console::demo(&Sources::without_a_cluster(global)?, &own.or(arguments.looks)),
+        #[cfg(feature = "tui")]
+        None => {
+            let start = console::Start { guide: None, follows: follow, recording: recording_flags };
+            console::run(&sources()?, start, &arguments.looks)
+        }
         #[cfg(not(feature = "tui"))]
         None => Err(bad_input("this build has no console", "Give a command, such as `quorate check`.").into()),
     }
-}
-
-fn bad_input(detail: impl AsRef<str>, next_step: impl AsRef<str>) -> Failure {
-    Failure::new(crate::model::Problem::Unreadable, detail, next_step)
 }

@@ -7,13 +7,13 @@ use clap::Args;
 use serde_json::json;
 
 use super::gather::engine_stopped;
-use super::hosts::log_in_where_asked;
-use super::sources::{Sources, require_a_source};
+use super::gather::log_in_where_asked;
 use super::{Exit, Stop, bad_input, output, recorders, signals};
 use crate::engine::{Engine, Options};
 use crate::gate::Gate;
 use crate::model::Severity;
 use crate::model::text::clock;
+use crate::sources::{Sources, require_a_source};
 
 #[derive(Args)]
 pub struct Arguments {

@@ -5,15 +5,15 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 
-use super::sources::Sources;
-use super::{bad_input, hosts, output};
+use super::{bad_input, output};
 use crate::engine::{Options, RecordOptions};
 use crate::model::Failure;
 use crate::model::text::clean;
 use crate::recording::shelf::Shelf;
 use crate::recording::{Bastion, CappedFile, Recorder, RecorderState, Stdout};
+use crate::sources::Sources;
 
-#[derive(Args, Default, PartialEq)]
+#[derive(Args, Clone, Default, PartialEq)]
 #[command(next_help_heading = "Recording")]
 pub struct RecordFlags {
     /// Record log text too; secrets in it are hidden only as far as they are recognised
@@ -24,7 +24,7 @@ pub struct RecordFlags {
     publish: Option<String>,
 }
 
-#[derive(Args, Default, PartialEq)]
+#[derive(Args, Clone, Default, PartialEq)]
 #[command(next_help_heading = "Recording")]
 pub struct ConsoleFlags {
     /// Record to this new file [default: one in $XDG_STATE_HOME/quorate/recordings]
@@ -38,6 +38,12 @@ pub struct ConsoleFlags {
 }
 
 impl ConsoleFlags {
+    /// A named file and a feed hold one cluster, so they end when the console leaves it.
+    #[cfg(feature = "tui")]
+    pub fn leave(&mut self) {
+        (self.record, self.common.publish) = (None, None);
+    }
+
     pub fn open(&self, sources: &Sources, options: &Options) -> Result<RecordOptions, Failure> {
         if sources.reads_files() {
             let refusal = || bad_input("only a live cluster is recorded", "Leave out the options for recording.");
@@ -63,7 +69,7 @@ impl RecordFlags {
         let (shelf, cap) = (options.state_folder.as_deref().map(Shelf::in_state), settings.cap());
         let earlier = shelf.iter().flat_map(|shelf| shelf.of(Some(cluster))).collect();
         let bastion = self.publish.as_deref().map(|place| {
-            Bastion::new(hosts::ssh_command(&sources.global, &sources.settings)?, place)
+            Bastion::new(sources.ssh_command()?, place)
                 .map_err(|why| bad_input(format!("--publish {} is wrong", clean(place)), format!("As for scp, {why}.")))
         });
         let (bastion, mut recorders) = (bastion.transpose()?, Vec::new());

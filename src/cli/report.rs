@@ -6,7 +6,6 @@ use std::sync::Arc;
 use clap::Args;
 use serde_json::json;
 
-use super::sources::Sources;
 use super::{Exit, Stop, bad_input, output};
 use crate::analysis::postmortem::{Episodes, Postmortem};
 use crate::gate::Journal;
@@ -15,6 +14,7 @@ use crate::model::{Time, World, seconds_between};
 use crate::recording::notes::Notebook;
 use crate::recording::shelf::Shelf;
 use crate::recording::{Cursor, Reel, as_recorded, source};
+use crate::sources::Sources;
 
 const GAP_SECONDS: f64 = 15.0;
 const NOTES_WITHIN_SECONDS: f64 = 86_400.0;

@@ -4,11 +4,11 @@ use clap::{Args, ValueEnum};
 use serde_json::json;
 
 use super::gather::gather;
-use super::sources::Sources;
 use super::{Exit, Stop, bad_input, output};
 use crate::Selector;
 use crate::model::Failure;
 use crate::model::text::count;
+use crate::sources::Sources;
 
 #[derive(Args)]
 pub struct Arguments {

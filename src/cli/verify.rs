@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use clap::Args;
 use serde_json::json;
 
-use super::global::{Format, Global};
 use super::{Exit, Stop, output};
 use crate::engine::{side_file_beside, verify_snapshot};
 use crate::model::text::{age, bytes, clean, count, names, number};
 use crate::model::{Contents, Integrity, SideFile, Snapshot, Time};
+use crate::sources::{Format, Global};
 
 pub const ABOUT: &str = "Check a snapshot file, and say whose it is";
 pub const EXIT_CODES: &str =

@@ -4,12 +4,12 @@ use clap::Args;
 use serde_json::json;
 
 use super::gather::gather;
-use super::global::Global;
-use super::sources::Sources;
 use super::{Exit, Stop, bad_input, output};
 use crate::analysis::balancers::{LinkState, is_about_balancers};
 use crate::engine::Options;
 use crate::model::text::{clean, names};
+use crate::sources::Global;
+use crate::sources::Sources;
 
 pub const ABOUT: &str = "Name the first broken link between a Service and its clients";
 pub const EXIT_CODES: &str = "Exit codes: 0 no link is broken, 1 one is, 2 bad usage, 3 a source could not be read.";

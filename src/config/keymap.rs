@@ -1,94 +1,35 @@
-//! The console's commands and their keys. Dispatch, hints and help all come from this one list.
+//! Which key runs which command.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use crokey::KeyCombination;
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use serde::Deserialize;
+use serde::de::IgnoredAny;
+use toml::Spanned;
 
-use super::{mistake, parse_toml, read_text};
+use super::commands::{COMMANDS, Command};
+use super::layers::{Layered, Place};
 use crate::model::Failure;
+use crate::model::text::clean;
 
-macro_rules! commands {
-    ($($variant:ident $name:literal $help:literal,)*) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
-        pub enum Command {
-            $(#[serde(rename = $name)] $variant,)*
-        }
-
-        /// Each command, its name and what it does.
-        pub const COMMANDS: &[(Command, &str, &str)] = &[$((Command::$variant, $name, $help),)*];
-    };
-}
-
-commands! {
-    Overview "overview" "All panes",
-    Bgp "bgp" "Sessions and route reach",
-    Selectors "selectors" "What each selector matches",
-    Etcd "etcd" "Quorum and members",
-    Logs "logs" "The merged log tail",
-    Ops "ops" "KubeDB's EtcdOpsRequests",
-    Balancers "balancers" "Load balancers and traffic routes",
-    Findings "findings" "Every finding, and what was not checked",
-    Timeline "timeline" "What was seen to happen, in order",
-    WhatIf "what-if" "Try a change to the nodes, or an upgrade",
-    Diff "diff" "Compare with a snapshot, and see what a restore would lose",
-    Actions "actions" "What can be done, beginning with the fix for what is in view",
-    Override "override" "Plan: pass a guard, with a reason",
-    Run "run" "The action that is running, or the last one",
-    Abort "abort" "Run: stop once no write is in flight",
-    Advance "advance" "Ramp: go on to the next step, whatever holds this one",
-    StepBack "step-back" "Ramp: go back one step, and end there",
-    Journal "journal" "Earlier actions, to resume or undo",
-    Guides "guide" "The walkthrough that is open, or the list of them",
-    Skip "skip" "Walkthrough: skip the step, with a reason",
-    Note "note" "Add a note to the timeline",
-    Recording "recording" "Where this is recorded, and the line for observers",
-    NextFinding "next-finding" "Replay: jump to the next change in the findings",
-    PriorFinding "prior-finding" "Replay: jump to the one before",
-    Later "later" "Replay: one second on",
-    Earlier "earlier" "Replay: one second back",
-    Faster "faster" "Replay: twice the speed",
-    Slower "slower" "Replay: half the speed",
-    Refresh "refresh" "Read the other objects again, pods and Services too; on a plan, plan again",
-    NextPane "next-pane" "Go to the next pane",
-    PreviousPane "previous-pane" "Go to the pane before",
-    Zoom "zoom" "Zoom the focused pane, or leave it",
-    Open "open" "Drill into the row; on the overview, explain the top line",
-    Back "back" "Clear the filter, or go back",
-    Up "up" "One row up",
-    Down "down" "One row down",
-    PageUp "page-up" "One page up",
-    PageDown "page-down" "One page down",
-    Top "top" "The first row",
-    Bottom "bottom" "The last row; in the logs, follow again",
-    Filter "filter" "Show only rows that hold a text",
-    Prompt "command" "Run a command by its name",
-    Yaml "yaml" "The object's YAML",
-    Copy "copy" "Copy the row, the fix or the text (OSC 52)",
-    Pause "pause" "Logs, run, replay: pause or go on; ramp: hold",
-    Level "level" "Logs: raise the lowest level shown",
-    Wrap "wrap" "Logs: wrap long lines",
-    Fold "fold" "Logs: fold repeats, or show each",
-    Previous "previous" "Logs: the container's run before its last restart",
-    Unfollow "unfollow" "Logs: stop following the pods and files that you added",
-    Trace "trace" "The console's own trace, in full",
-    Login "login" "Leave the screen to log in to the cluster and the ssh hosts again",
-    Mouse "mouse" "Give the mouse to the terminal, or take it back",
-    Redraw "redraw" "Draw the whole screen afresh",
-    Suspend "suspend" "Go to the shell; fg returns",
-    Help "help" "This list",
-    Quit "quit" "Quit",
-}
+/// Keys that never reach a keymap.
+const RESERVED: [(&str, &str); 4] = [
+    ("ctrl-c", "always quits"),
+    ("ctrl-i", "is tab to a terminal"),
+    ("ctrl-j", "is enter to a terminal"),
+    ("ctrl-m", "is enter to a terminal"),
+];
 
 #[derive(Clone, Debug, Default)]
 pub struct Keymap(BTreeMap<Command, Vec<(KeyCombination, String)>>);
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-struct KeymapFile {
-    keys: BTreeMap<Command, Keys>,
+pub struct KeymapFile {
+    #[serde(rename = "base")]
+    _base: IgnoredAny,
+    keys: BTreeMap<String, Spanned<Keys>>,
 }
 
 #[derive(Deserialize)]
@@ -98,40 +39,49 @@ enum Keys {
     Many(Vec<String>),
 }
 
-impl Keymap {
-    pub fn built_in() -> Self {
-        let text = include_str!("../../keymaps/default.toml");
-        Self::default()
-            .patched(Path::new("keymaps/default.toml"), text)
-            .expect("every screen test loads the built-in keymap")
-    }
+impl Layered for Keymap {
+    const KIND: &str = "keymap";
+    const BUILT_IN: &[(&str, &str)] = &[
+        ("default", include_str!("../../keymaps/default.toml")),
+        ("vim", include_str!("../../keymaps/vim.toml")),
+        ("emacs", include_str!("../../keymaps/emacs.toml")),
+    ];
+    type File = KeymapFile;
 
-    pub fn load(path: &Path) -> Result<Self, Failure> {
-        Self::built_in().patched(path, &read_text(path)?)
-    }
-
-    /// A key in the file is taken from whichever built-in command had it.
-    fn patched(mut self, path: &Path, toml: &str) -> Result<Self, Failure> {
+    /// A key in the file is taken from whichever command had it in the base.
+    fn apply(&mut self, file: KeymapFile, place: &Place) -> Result<(), Failure> {
+        let mut entries = Vec::from_iter(file.keys);
+        entries.sort_by_key(|(_, keys)| keys.span().start);
         let mut taken = Vec::new();
-        for (command, keys) in parse_toml::<KeymapFile>(path, toml)?.keys {
-            let names = match keys {
-                Keys::One(name) => vec![name],
-                Keys::Many(names) => names,
+        for (title, keys) in &entries {
+            let wrong = |what| place.mistake(keys.span(), what);
+            let Some((command, ..)) = COMMANDS.iter().find(|(_, name, _)| name == title) else {
+                return Err(wrong(format!("`{title}` is not a command; `quorate print keymap` lists them")));
             };
-            self.0.insert(command, Vec::new());
-            for name in names {
-                let key = parse_key(&name).ok_or_else(|| mistake(path, format!("`{name}` is not a key")))?;
-                if taken.contains(&key) {
-                    return Err(mistake(path, format!("`{name}` is bound twice")));
+            self.0.insert(*command, Vec::new());
+            for name in match keys.get_ref() {
+                Keys::One(name) => std::slice::from_ref(name),
+                Keys::Many(names) => names,
+            } {
+                let key = parse_key(name).ok_or_else(|| wrong(format!("`{name}` is not a key")))?;
+                if let Some((_, other)) = taken.iter().find(|(other, _)| *other == key) {
+                    return Err(wrong(format!("`{name}` is bound twice, to {other} and to {title}")));
                 }
-                taken.push(key);
+                taken.push((key, title));
+                // Naming a reserved key for what it does anyway is no mistake.
+                let is_harmless = [Command::Quit, Command::Open, Command::NextPane].contains(command);
+                if let Some((_, why)) = RESERVED.iter().find(|(it, _)| parse_key(it) == Some(key) && !is_harmless) {
+                    return Err(wrong(format!("`{name}` {why}")));
+                }
                 self.0.values_mut().for_each(|keys| keys.retain(|(other, _)| *other != key));
-                self.0.entry(command).or_default().push((key, crate::model::text::clean(&name)));
+                self.0.entry(*command).or_default().push((key, clean(name)));
             }
         }
-        Ok(self)
+        Ok(())
     }
+}
 
+impl Keymap {
     pub fn command(&self, mut event: KeyEvent) -> Option<Command> {
         // Some terminals report the shift that it took to type a symbol.
         if matches!(event.code, KeyCode::Char(c) if !c.is_alphabetic()) {
@@ -156,23 +106,45 @@ fn parse_key(name: &str) -> Option<KeyCombination> {
 
 #[cfg(test)]
 mod tests {
+    use std::path::Path;
+
     use super::*;
 
+    fn keymap(toml: &str) -> Result<Keymap, String> {
+        Keymap::parse(Path::new("mine.toml"), toml).map_err(|failure| failure.detail)
+    }
+
     #[test]
-    fn every_command_has_a_built_in_key() {
-        let keymap = Keymap::built_in();
-        for (command, name, _) in COMMANDS {
-            assert!(keymap.keys(*command).next().is_some(), "{name}");
+    fn every_command_has_a_key_in_every_built_in_keymap() {
+        for (title, text) in Keymap::BUILT_IN {
+            let keymap = keymap(text).unwrap();
+            for (command, name, _) in COMMANDS {
+                assert!(keymap.keys(*command).next().is_some(), "{title}: {name}");
+            }
         }
     }
 
     #[test]
-    fn a_keymap_may_take_a_built_in_key_but_not_bind_one_twice() {
-        let patch = |toml| Keymap::built_in().patched(Path::new("mine.toml"), toml);
-        let keymap = patch("keys.quit = 'G'").unwrap();
-        assert_eq!(keymap.command(KeyEvent::new(KeyCode::Char('G'), KeyModifiers::SHIFT)), Some(Command::Quit));
-        assert_eq!(keymap.command(KeyCode::Char('q').into()), None);
-        assert_eq!(keymap.keys(Command::Bottom).collect::<Vec<_>>(), ["end"]);
-        assert_eq!(patch("[keys]\nquit = 'x'\nhelp = ['x']").unwrap_err().detail, "mine.toml: `x` is bound twice");
+    fn a_keymap_takes_keys_from_its_base() {
+        let own = keymap("base = 'emacs'\nkeys.quit = 'end'\nkeys.help = 'G'").unwrap();
+        assert_eq!(own.command(KeyEvent::new(KeyCode::Char('G'), KeyModifiers::SHIFT)), Some(Command::Help));
+        assert_eq!(own.command(KeyEvent::new(KeyCode::Char('<'), KeyModifiers::ALT)), Some(Command::Top));
+        assert_eq!(own.command(KeyCode::Char('q').into()), None);
+        assert_eq!(own.keys(Command::Bottom).collect::<Vec<_>>(), ["alt->"]);
+    }
+
+    #[test]
+    fn unknown_names_and_clashes_are_named_by_line() {
+        for (line, detail) in [
+            ("help = ['x']", "`x` is bound twice, to quit and to help"),
+            ("hlep = 'h'", "`hlep` is not a command; `quorate print keymap` lists them"),
+            ("help = 'hyper-h'", "`hyper-h` is not a key"),
+            ("copy = 'Ctrl-c'", "`Ctrl-c` always quits"),
+        ] {
+            assert_eq!(
+                keymap(&format!("[keys]\nquit = 'x'\n{line}")).unwrap_err(),
+                format!("mine.toml: line 3: {detail}")
+            );
+        }
     }
 }

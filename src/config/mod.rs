@@ -1,19 +1,30 @@
 //! Files that users write: settings, themes and keymaps.
 
 #[cfg(feature = "tui")]
+pub mod commands;
+mod contexts;
+#[cfg(feature = "tui")]
+pub mod depth;
+#[cfg(feature = "tui")]
 pub mod keymap;
+#[cfg(feature = "tui")]
+pub mod layers;
 pub mod safety;
+#[cfg(test)]
+mod sample_test;
 mod settings;
 #[cfg(feature = "tui")]
 pub mod theme;
 mod traffic;
 
 use std::io::Read;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 
-pub use settings::{LogSelector, Routes, Settings, YandexSettings};
+pub use contexts::Scope;
+pub use settings::{Depth, LogSelector, Routes, SAMPLE, Settings, YandexSettings};
 pub use traffic::{RampSettings, RouteSettings};
 
 use crate::model::{Failure, Problem};
@@ -49,10 +60,17 @@ pub fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<T, Failure> {
 }
 
 pub fn parse_toml<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T, Failure> {
-    toml::from_str(text).map_err(|error| {
-        let line = error.span().and_then(|span| text.get(..span.start)).map(|before| before.matches('\n').count() + 1);
-        mistake(path, format!("{}{}", line.map(|line| format!("line {line}: ")).unwrap_or_default(), error.message()))
-    })
+    toml::from_str(text).map_err(|error| mistake_at(path, text, error.span(), error.message()))
+}
+
+fn mistake_at(path: &Path, text: &str, span: Option<Range<usize>>, what: &str) -> Failure {
+    let line = span.and_then(|span| text.get(..span.start)).map(|before| before.matches('\n').count() + 1);
+    mistake(path, format!("{}{what}", line.map(|line| format!("line {line}: ")).unwrap_or_default()))
+}
+
+/// A theme or a keymap is a file if it has a folder or an extension, and otherwise a name.
+fn is_a_path(choice: &Path) -> bool {
+    choice.extension().is_some() || choice.components().count() > 1
 }
 
 fn mistake(path: &Path, what: impl AsRef<str>) -> Failure {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::contexts::{is_a_section, matches};
 use crate::model::text::clean;
 
 pub const VARIABLE: &str = "QUORATE_READ_ONLY";
@@ -22,10 +23,9 @@ fn flag(value: &toml::Value, place: &str) -> Option<String> {
     }
 }
 
-/// `*` stands for any text and `?` for one character. Case is ignored, since too wide a match is the safe mistake.
-fn matches(pattern: &str, name: &str) -> bool {
-    let pattern = regex::escape(pattern).replace(r"\*", ".*").replace(r"\?", ".");
-    regex::Regex::new(&format!("(?i)^{pattern}$")).map_or(true, |pattern| pattern.is_match(name))
+/// Whether `read_only` stands anywhere in it.
+fn names_it(value: &toml::Value) -> bool {
+    value.as_table().is_some_and(|table| table.contains_key("read_only") || table.values().any(names_it))
 }
 
 /// Why the settings forbid writes in this context, if they do.
@@ -33,11 +33,13 @@ pub fn in_settings(everywhere: Option<&toml::Value>, contexts: &Contexts, contex
     let of_table = |(name, table): (&String, &toml::Value)| {
         let place = format!("[context.{name}] in the settings");
         // `[context.a.b]` for a name with a dot, or `[context]` with no name, may well have been meant for this one.
-        let Some(table) = table.as_table().filter(|table| !table.values().any(toml::Value::is_table)) else {
+        let is_astray =
+            |(key, value): (&String, &toml::Value)| value.is_table() && (!is_a_section(key) || names_it(value));
+        let Some(table) = table.as_table().filter(|table| !table.iter().any(is_astray)) else {
             return Some(format!("{place} is not understood; write [context.\"NAME\"]"));
         };
         context.filter(|context| matches(name, context))?;
-        match table.keys().find(|key| *key != "read_only") {
+        match table.keys().find(|key| *key != "read_only" && !is_a_section(key)) {
             Some(key) => Some(format!("{place} has the unknown key {key}")),
             None => flag(table.get("read_only")?, &format!("read_only under {place}")),
         }
@@ -69,6 +71,7 @@ mod tests {
             "context.prod-1.readonly = true",
             "context.read_only = true",
             "[context.other.example]\nread_only = true",
+            "[context.other.etcd]\nread_only = true",
         ] {
             assert!(is_read_only(toml, "prod-1"), "{toml}");
         }
@@ -78,6 +81,7 @@ mod tests {
             "context.prod.read_only = true",
             "context.'pro.-1'.read_only = true",
             "context.prod-1 = {}",
+            "context.prod-1.ui.theme = 'production'",
         ] {
             assert!(!is_read_only(toml, "prod-1"), "{toml}");
         }

@@ -3,11 +3,14 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use clap::ValueEnum;
 use serde::Deserialize;
 
-use super::{RouteSettings, at_home, mistake, read_toml, safety, user_folder};
+use super::{RouteSettings, Scope, at_home, contexts, is_a_path, mistake, mistake_at, read_text, safety, user_folder};
 use crate::model::resources::quantity;
 use crate::model::{Acceptance, Failure, text};
+
+pub const SAMPLE: &str = include_str!("../../assets/config.toml");
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -25,6 +28,9 @@ pub struct Settings {
     pub accept: Vec<Acceptance>,
     read_only: Option<toml::Value>,
     context: safety::Contexts,
+    /// Where the file is, or would be.
+    #[serde(skip)]
+    pub folder: PathBuf,
 }
 
 pub type Routes = BTreeMap<String, RouteSettings>;
@@ -102,6 +108,31 @@ pub struct Ui {
     pub theme: Option<PathBuf>,
     pub keymap: Option<PathBuf>,
     pub mouse: Option<bool>,
+    #[serde(alias = "colors")]
+    pub colours: Option<Depth>,
+    pub ascii: Option<bool>,
+}
+
+/// How many colours a terminal shows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, ValueEnum)]
+#[serde(try_from = "toml::Value")]
+pub enum Depth {
+    None,
+    #[value(name = "16")]
+    Sixteen,
+    #[value(name = "256")]
+    Indexed,
+    #[default]
+    #[value(alias = "truecolor")]
+    Full,
+}
+
+impl TryFrom<toml::Value> for Depth {
+    type Error = &'static str;
+
+    fn try_from(value: toml::Value) -> Result<Self, Self::Error> {
+        Self::from_str(value.as_str().unwrap_or(&value.to_string()), true).or(Err(r#"write "none", 16, 256 or "full""#))
+    }
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -140,16 +171,21 @@ impl Recording {
 
 impl Settings {
     /// Only a file that was asked for has to exist.
-    pub fn load(file: Option<&Path>) -> Result<Self, Failure> {
+    pub fn load(file: Option<&Path>, scope: Scope) -> Result<Self, Failure> {
         let default = || user_folder("XDG_CONFIG_HOME", ".config").map(|folder| folder.join("config.toml"));
-        let Some(path) = file.map(Path::to_owned).or_else(|| default().filter(|path| path.exists())) else {
-            return Ok(Self::default());
-        };
-        let mut settings: Self = read_toml(&path)?;
+        let path = file.map(Path::to_owned).or_else(default).unwrap_or_default();
+        let text = if file.is_some() || path.exists() { read_text(&path)? } else { String::new() };
+        Self::parse(&path, &text, scope)
+    }
+
+    pub(super) fn parse(path: &Path, text: &str, scope: Scope) -> Result<Self, Failure> {
+        let mut settings = toml::de::DeTable::parse(text)
+            .and_then(|file| Self::deserialize(toml::de::Deserializer::from(contexts::narrow(file, scope))))
+            .map_err(|error| mistake_at(path, text, error.span(), error.message()))?;
         for acceptance in &mut settings.accept {
             acceptance.reason = text::clean(acceptance.reason.trim());
             if acceptance.reason.is_empty() {
-                return Err(mistake(&path, format!("accepting {} needs a reason", acceptance.code)));
+                return Err(mistake(path, format!("accepting {} needs a reason", acceptance.code)));
             }
         }
         let folder = path.parent().unwrap_or(Path::new(""));
@@ -157,6 +193,13 @@ impl Settings {
             *named = folder.join(at_home(named));
         }
         settings.traffic.values_mut().for_each(|route| route.resolve_paths(folder));
+        for choice in [&mut settings.ui.theme, &mut settings.ui.keymap].into_iter().flatten() {
+            let beside = folder.join(at_home(choice));
+            if is_a_path(choice) || beside.is_file() {
+                *choice = Path::new(".").join(beside).components().collect();
+            }
+        }
+        settings.folder = folder.into();
         Ok(settings)
     }
 
@@ -166,11 +209,10 @@ impl Settings {
     }
 
     fn paths(&mut self) -> impl Iterator<Item = &mut PathBuf> {
-        let Self { etcd, bgp, logs, ui, calico, selectors, yandex, .. } = self;
+        let Self { etcd, bgp, logs, calico, selectors, yandex, .. } = self;
         let of_etcd = [etcd, &mut calico.etcd]
             .map(|e| [&mut e.cacert, &mut e.cert, &mut e.key, &mut e.password_file, &mut e.kubeadm_folder]);
-        let single =
-            of_etcd.into_iter().flatten().chain([&mut ui.theme, &mut ui.keymap, &mut yandex.key_file]).flatten();
+        let single = of_etcd.into_iter().flatten().chain([&mut yandex.key_file]).flatten();
         single.chain(bgp.sockets.iter_mut().flatten()).chain(&mut logs.files).chain(&mut selectors.files)
     }
 }

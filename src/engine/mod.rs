@@ -32,7 +32,7 @@ pub use crate::backend::etcd::{Address, CredentialFiles, Credentials, Seeds, kub
 pub use crate::backend::host::{Connections, Host, HostOptions, is_host_name};
 #[cfg(feature = "tui")]
 pub use crate::backend::kubedb::request_ref;
-pub use crate::backend::kubernetes::{Target, fingerprint};
+pub use crate::backend::kubernetes::{Contexts, Target, fingerprint};
 pub use crate::backend::logs::{Extent, line as log_line};
 pub use crate::backend::manifests::Files;
 pub use crate::backend::objects::Catalogue;

@@ -4,16 +4,20 @@ use serde::Serialize;
 
 use super::{Failure, Offer, Problem, Time};
 
+/// How much a finding matters. The worst sorts first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
+    /// Something is broken. It fails a check.
     Critical,
+    /// Something is at risk.
     Warning,
+    /// It is worth knowing, or has been accepted.
     Info,
 }
 
 impl Severity {
-    pub fn word(self) -> &'static str {
+    pub(crate) fn word(self) -> &'static str {
         match self {
             Self::Critical => "critical",
             Self::Warning => "warning",

@@ -6,13 +6,18 @@ use serde::{Deserialize, Serialize};
 
 use super::{Job, Offer, Overrides, RampProgress, Recipe, Task, Time};
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+/// How a run ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Outcome {
     /// Every step was made and the result was read back.
     Done,
+    /// A guard stopped it before a step.
     Blocked,
+    /// It was told to stop.
     Aborted,
+    /// A step was refused, or did not take effect.
     Failed,
     /// Contact was lost, so the last write may or may not have happened.
     #[serde(other)]
@@ -84,7 +89,7 @@ pub struct RunRecord {
 }
 
 impl Outcome {
-    pub fn word(self) -> &'static str {
+    pub(crate) fn word(self) -> &'static str {
         match self {
             Self::Done => "done",
             Self::Blocked => "blocked",

@@ -165,7 +165,7 @@ impl World {
         };
         let job = &run.recipe.job;
         run.recipe.cluster.is(&self.cluster_id())
-            || job.is_outside_the_cluster()
+            || (job.is_outside_the_cluster() && (run.recipe.cluster.context.is_none() || self.context.is_none()))
             || job.etcd_id().is_some_and(is_our_etcd)
             || job.machines().iter().any(is_our_host)
     }

@@ -240,3 +240,13 @@ pub fn leave_run(app: &mut App) -> Option<Effect> {
         None
     })
 }
+
+/// Says so if an action is running, which leaving would cut off.
+pub fn is_busy(app: &mut App) -> bool {
+    let is_running = app.running().is_some();
+    if is_running {
+        app.open(Screen::Run);
+        app.tell(Tone::Warning, "An action is running. Abort it first, or Ctrl-C and resume it later");
+    }
+    is_running
+}

@@ -72,6 +72,9 @@ pub enum Screen {
     Opening(Vec<String>),
     Guide,
     Recording,
+    Contexts(Vec<[String; 3]>),
+    /// No page, but the way to the context with this name.
+    Visiting(String),
     Help,
     Trace,
 }
@@ -89,6 +92,8 @@ pub struct Page {
 #[derive(Debug, PartialEq)]
 pub enum Effect {
     Quit,
+    Visit(String),
+    Theme(String),
     Suspend,
     LogIn,
     Redraw,
@@ -134,6 +139,8 @@ pub struct App {
     pub guide: Option<String>,
     /// A recording's jumps and log lines, as far as they are in `logs`.
     pub replayed: (usize, usize),
+    /// Each context's name, cluster and user.
+    pub contexts: Vec<[String; 3]>,
 }
 
 impl App {
@@ -152,6 +159,7 @@ impl App {
             places: Places::default(),
             guide: None,
             replayed: (0, 0),
+            contexts: Vec::new(),
         }
     }
 
@@ -180,6 +188,7 @@ impl App {
                 return self.tell(Tone::Absent, "A walkthrough needs a live cluster");
             }
             Screen::Opening(words) => return Some(Effect::OpenGuide(words)),
+            Screen::Visiting(context) => return super::visiting::go(self, context),
             Screen::Typing(words) => {
                 self.prompt = Some(Prompt::starting(&words));
                 return None;

@@ -25,7 +25,7 @@ use super::app::{App, Pane, Places, Screen};
 use super::sheet::Sheet;
 use super::table::{self, Cursor};
 use super::words::{clip, pad, sparkline, wrap};
-use super::{header, hints, panes, trace};
+use super::{finish, header, hints, panes, trace};
 use crate::config::theme::{Theme, Tone};
 use crate::model::Time;
 use crate::model::text::number;
@@ -49,6 +49,7 @@ pub fn draw(frame: &mut Frame, app: &mut App, now: Time) {
     for (line, row) in question.iter().zip(asked.rows()) {
         Line::styled(format!(" {line}"), app.looks.theme.style(Tone::Warning)).render(row, buffer);
     }
+    let whole_body = body;
     let body = if app.screen() == Some(&Screen::Guide) { beside_the_panes(app, body, buffer, now) } else { body };
     match (app.sheet(now), app.pages.last_mut()) {
         (Some(_), Some(page)) if page.screen == Screen::Trace => trace::draw(body, buffer, &app.looks.theme),
@@ -58,9 +59,10 @@ pub fn draw(frame: &mut Frame, app: &mut App, now: Time) {
         _ => overview(app, body, buffer, now),
     }
     match &app.prompt {
-        Some(prompt) => prompt.draw(frame, footer, &app.looks.theme),
+        Some(prompt) => prompt.draw(frame, footer, whole_body, &app.looks),
         None => hints::line(app, footer.width).render(footer, frame.buffer_mut()),
     }
+    finish::finish(frame.buffer_mut(), &app.looks);
 }
 
 /// `left`, cut if need be, with `right` against the edge.

@@ -19,13 +19,11 @@ pub fn line(app: &App, width: u16, now: Time) -> Line<'static> {
     let nodes = world.nodes.value.as_ref().map(|nodes| count(nodes.len(), "node"));
     let facts: String = [world.version.clone(), nodes].into_iter().flatten().map(|fact| format!("  {fact}")).collect();
     let hosts = (!world.hosts.is_empty()).then(|| format!("ssh {}", names(&world.hosts.keys().collect::<Vec<_>>(), 3)));
+    let (name, band) = (world.context.clone().or(hosts), theme.style(Tone::Header));
     let left = vec![
-        Span::styled(" quorate  ", theme.style(Tone::Accent)),
-        Span::styled(
-            world.context.clone().or(hosts).unwrap_or_else(|| "no kubeconfig".into()),
-            theme.style(Tone::Heading),
-        ),
-        Span::raw(facts),
+        Span::styled(" quorate  ", theme.style(Tone::Accent).patch(band)),
+        Span::styled(name.unwrap_or_else(|| "no kubeconfig".into()), theme.style(Tone::Heading).patch(band)),
+        Span::styled(facts + " ", band),
     ];
     let mut api = Sheet::default();
     api.qualify(&world.api.freshness(now), now);

@@ -6,7 +6,7 @@ use super::Looks;
 use super::app::{App, Pane, Screen};
 use super::draw::spread;
 use super::words::clip;
-use crate::config::keymap::Command;
+use crate::config::commands::Command;
 use crate::config::theme::Tone;
 use crate::engine::Motion;
 use crate::model::Pace;
@@ -39,7 +39,7 @@ pub fn line(app: &App, width: u16) -> Line<'static> {
             (Back, "back"),
             (Guides, "others"),
         ],
-        Some(Screen::Guides(_)) => &[(Back, "back"), (Open, "open"), (Filter, "filter")],
+        Some(Screen::Guides(_) | Screen::Contexts(_)) => &[(Back, "back"), (Open, "open"), (Filter, "filter")],
         None => &[
             (Open, "why"),
             (Actions, "act"),

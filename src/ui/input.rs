@@ -7,8 +7,8 @@ use super::app::{App, Effect, Pane, Screen};
 use super::diagnosis::diagnose;
 use super::prompt::{self, Prompt};
 use super::replaying::steer;
-use super::{acting, guiding};
-use crate::config::keymap::Command;
+use super::{acting, guiding, visiting};
+use crate::config::commands::Command;
 use crate::config::theme::Tone;
 use crate::engine::{Demand, Steer};
 use crate::model::text::count;
@@ -35,6 +35,14 @@ pub fn handle(app: &mut App, event: &Event, now: Time) -> Option<Effect> {
         {
             Some(Effect::Suspend)
         }
+        // As Ctrl-G does in the emacs keymap.
+        Event::Key(key)
+            if app.prompt.is_some()
+                && key.modifiers.contains(KeyModifiers::CONTROL)
+                && app.looks.keymap.command(*key) == Some(Command::Back) =>
+        {
+            prompt::handle(app, &Event::Key(KeyCode::Esc.into()), now)
+        }
         Event::Key(_) | Event::Paste(_) if app.prompt.is_some() => prompt::handle(app, event, now),
         Event::Key(key) => {
             app.notice = None;
@@ -49,10 +57,8 @@ pub fn run(app: &mut App, command: Command, now: Time) -> Option<Effect> {
     let page_rows = app.places.body.height.saturating_sub(4).max(1) as isize;
     let on_a_plan = matches!(app.screen(), Some(Screen::Plan(_)));
     match command {
-        Command::Quit | Command::Suspend | Command::Login if app.running().is_some() => {
-            app.open(Screen::Run);
-            return app.tell(Tone::Warning, "An action is running. Abort it first, or Ctrl-C and resume it later");
-        }
+        Command::Quit | Command::Suspend | Command::Login if acting::is_busy(app) => {}
+        Command::Contexts => return visiting::pick(app, ""),
         Command::Pause if app.view.playhead.is_some() => return steer(app, Steer::PauseOrPlay),
         Command::NextFinding | Command::PriorFinding => {
             return steer(app, Steer::Jump(command == Command::NextFinding));

@@ -9,11 +9,10 @@ use tui_input::{Input, InputRequest};
 
 use super::acting::{self, Planning};
 use super::app::{App, Effect, Pane, Screen};
-use super::{guiding, input, replaying};
+use super::{Looks, guiding, input, palette, replaying, visiting};
 use crate::Selector;
 use crate::analysis::what_if::proposal;
-use crate::config::keymap::COMMANDS;
-use crate::config::theme::{Theme, Tone};
+use crate::config::theme::Tone;
 use crate::config::{LogSelector, at_home};
 use crate::engine::{Demand, Steer};
 use crate::model::text::{clean, names};
@@ -21,23 +20,6 @@ use crate::model::{GuideStep, Time};
 use crate::walkthrough::Order;
 
 const LONGEST_PASTE: usize = 2_000;
-
-/// The commands that take an argument: name, argument, and what they do.
-pub const WITH_ARGUMENT: [(&str, &str, &str); 13] = [
-    ("do", "ACTION", "Plan an action, in the words of the command line, as in: do etcd defrag"),
-    ("override", "GUARD REASON", "On a plan: pass that guard"),
-    ("what-if", "CHANGE", "Try a change, as in: what-if upgrade 1.24"),
-    ("diff", "FILE", "What has changed since that snapshot or recording"),
-    ("guide", "NAME [INPUT=VALUE]", "Open that walkthrough, as in: guide upgrade to=1.24"),
-    ("skip", "REASON", "On a walkthrough: skip the step"),
-    ("note", "TEXT", "Add that to the timeline"),
-    ("seek", "TIME", "On a recording: go to 19:04:47, start or end"),
-    ("node", "NAME", "That node's sessions"),
-    ("select", "EXPR", "Try out a Calico selector"),
-    ("logs", "SELECTOR [-n NS]", "Follow those pods too"),
-    ("file", "PATH", "Follow a local file too"),
-    ("level", "LEVEL", "Show debug, info, warning or error and above"),
-];
 
 #[derive(Default)]
 pub struct Prompt {
@@ -49,6 +31,8 @@ pub struct Prompt {
     asks: Option<(String, Effect)>,
     /// The step for which a reason is being typed.
     skips: Option<GuideStep>,
+    /// The palette's row, once an arrow has picked one.
+    chosen: Option<usize>,
 }
 
 impl Prompt {
@@ -85,34 +69,37 @@ impl Prompt {
         Some(clean(&format!("{again}Type {} to run this on {}. Esc leaves it.", recipe.confirm, recipe.cluster.name())))
     }
 
-    pub fn draw(&self, frame: &mut Frame, area: Rect, theme: &Theme) {
+    /// The palette covers the bottom of `body`.
+    pub fn draw(&self, frame: &mut Frame, area: Rect, body: Rect, looks: &Looks) {
+        palette::draw(&self.offers(), self.chosen, body, frame.buffer_mut(), looks);
         let scroll = self.input.visual_scroll(usize::from(area.width).saturating_sub(4));
-        let typed = self.input.value();
-        let offers =
-            if self.sign == ':' && !typed.contains(' ') { completions(typed).join(" ") } else { String::new() };
         let line = Line::from(vec![
-            Span::styled(format!(" {}", self.sign), theme.style(Tone::Accent)),
-            Span::raw(clean(&typed.chars().skip(scroll).collect::<String>())),
-            Span::styled(format!("   {offers}"), theme.style(Tone::Faint)),
+            Span::styled(format!(" {}", self.sign), looks.theme.style(Tone::Accent)),
+            Span::raw(clean(&self.input.value().chars().skip(scroll).collect::<String>())),
         ]);
         frame.render_widget(line, area);
         frame.set_cursor_position((area.x + 2 + self.input.visual_cursor().saturating_sub(scroll) as u16, area.y));
     }
-}
 
-fn completions(start: &str) -> Vec<&'static str> {
-    let mut all: Vec<_> = WITH_ARGUMENT.iter().map(|(name, ..)| *name).collect();
-    all.extend(
-        COMMANDS.iter().map(|(_, name, _)| *name).filter(|name| WITH_ARGUMENT.iter().all(|(other, ..)| other != name)),
-    );
-    all.retain(|name| name.starts_with(start));
-    all
+    fn offers(&self) -> Vec<palette::Entry> {
+        if self.sign == ':' { palette::offers(self.input.value()) } else { Vec::new() }
+    }
 }
 
 pub fn handle(app: &mut App, event: &Event, now: Time) -> Option<Effect> {
     let mut prompt = app.prompt.take()?;
     let code = event.as_key_event().map(|key| key.code);
+    let offers = if prompt.input.value().trim_start().contains(' ') { Vec::new() } else { prompt.offers() };
+    let (chosen, last) = (prompt.chosen.take(), offers.len().saturating_sub(1));
     match (event, code) {
+        (_, Some(KeyCode::Down)) if !offers.is_empty() => prompt.chosen = Some(chosen.map_or(0, |at| last.min(at + 1))),
+        (_, Some(KeyCode::Up)) if !offers.is_empty() => {
+            prompt.chosen = Some(chosen.map_or(last, |at| at.saturating_sub(1)))
+        }
+        (_, Some(KeyCode::Enter)) if let Some(entry) = chosen.and_then(|at| offers.get(at)) => match entry.command {
+            Some(command) => return input::run(app, command, now),
+            None => prompt.input = Input::new(format!("{} ", entry.name)),
+        },
         (_, Some(KeyCode::Enter)) if prompt.sign == ':' => return execute(app, prompt.input.value().trim(), now),
         (_, Some(KeyCode::Enter)) if prompt.skips.is_some() => {
             return Some(Effect::Order(Order::Skip(prompt.skips?.id, prompt.input.value().into())));
@@ -127,8 +114,8 @@ pub fn handle(app: &mut App, event: &Event, now: Time) -> Option<Effect> {
         (_, Some(KeyCode::Enter)) => return acting::confirm(app, prompt.confirms?, prompt.input.value().trim()),
         (_, Some(KeyCode::Esc)) => prompt.input.reset(),
         (_, Some(KeyCode::Tab)) if prompt.sign == ':' => {
-            if let Some(name) = completions(prompt.input.value()).first() {
-                prompt.input = Input::new(format!("{name} "));
+            if let Some(entry) = offers.get(chosen.unwrap_or(0)) {
+                prompt.input = Input::new(format!("{} ", entry.name));
             }
         }
         (Event::Paste(text), _) => {
@@ -147,21 +134,20 @@ pub fn handle(app: &mut App, event: &Event, now: Time) -> Option<Effect> {
 
 fn execute(app: &mut App, line: &str, now: Time) -> Option<Effect> {
     let (word, argument) = line.split_once(' ').map_or((line, ""), |(word, rest)| (word, rest.trim()));
-    let offers = completions(word);
-    let name = match offers.as_slice() {
+    let palette::Entry { name, command, argument: wanted, .. } = match palette::named(word).as_slice() {
         _ if word.is_empty() => return None,
-        _ if offers.contains(&word) => word,
-        [only] => only,
+        [only] => *only,
         [] => return app.tell(Tone::Warning, format!("There is no command `{word}`; `help` lists them")),
-        several => return app.tell(Tone::Warning, format!("`{word}` could be {}", names(several, 6))),
-    };
-    let plain = COMMANDS.iter().find(|(_, other, _)| *other == name);
-    match (name, plain) {
-        (_, Some((command, ..))) if argument.is_empty() => input::run(app, *command, now),
-        _ if argument.is_empty() => {
-            let (_, wanted, _) = WITH_ARGUMENT.iter().find(|(other, ..)| *other == name)?;
-            app.tell(Tone::Warning, format!("Write it as: {name} {wanted}"))
+        several => {
+            let several: Vec<_> = several.iter().map(|entry| entry.name).collect();
+            return app.tell(Tone::Warning, format!("`{word}` could be {}", names(&several, 6)));
         }
+    };
+    match (name, command) {
+        (_, Some(command)) if argument.is_empty() => input::run(app, command, now),
+        _ if argument.is_empty() => app.tell(Tone::Warning, format!("Write it as: {name} {}", wanted?)),
+        ("context", _) => visiting::pick(app, argument),
+        ("theme", _) => Some(Effect::Theme(argument.into())),
         ("do", _) => match shell_words::split(argument.trim_start_matches("quorate ")) {
             Ok(words) => acting::open_plan(app, words),
             Err(_) => app.tell(Tone::Warning, "A quote is not closed"),

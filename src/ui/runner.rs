@@ -34,6 +34,16 @@ pub enum Ended {
     ByUser,
     BySignal,
     EngineStopped,
+    /// Another context was picked.
+    ToVisit(String),
+}
+
+#[derive(Default)]
+pub struct Arrival {
+    pub guide: Option<Opening>,
+    /// Each context's name, cluster and user.
+    pub contexts: Vec<[String; 3]>,
+    pub notice: Option<String>,
 }
 
 /// Why the terminal was given back.
@@ -69,10 +79,10 @@ struct Console {
     stop: unix::Signal,
 }
 
-pub async fn run(engine: Engine, looks: Looks, guide: Option<Opening>) -> io::Result<Ended> {
+pub async fn run(engine: Engine, looks: Looks, Arrival { guide, contexts, notice }: Arrival) -> io::Result<Ended> {
     let view = engine.views.borrow().clone();
     let mut console = Console {
-        app: App::new(view, looks),
+        app: App { contexts, ..App::new(view, looks) },
         engine,
         own_lines: trace::capture(),
         fetches: JoinSet::new(),
@@ -89,6 +99,7 @@ pub async fn run(engine: Engine, looks: Looks, guide: Option<Opening>) -> io::Re
         interrupt: signal(SignalKind::interrupt())?,
         stop: signal(SignalKind::from_raw(Signal::TSTP.as_raw()))?,
     };
+    notice.into_iter().for_each(|text| drop(console.app.tell(Tone::Warning, text)));
     console.app.catch_up_on_lines();
     if console.engine.remote.publishes() {
         console.app.push(Screen::Recording);
@@ -106,7 +117,7 @@ pub async fn run(engine: Engine, looks: Looks, guide: Option<Opening>) -> io::Re
 
 impl Console {
     async fn hold_terminal(&mut self) -> io::Result<Left> {
-        let mut terminal = Terminal::take(self.app.looks.mouse)?;
+        let mut terminal = Terminal::take(&self.app.looks)?;
         let mut events = EventStream::new();
         let (mut drawn, mut due) = (Instant::now(), Instant::now());
         loop {
@@ -182,6 +193,12 @@ impl Console {
     async fn carry_out(&mut self, effect: Effect, terminal: &Terminal) -> io::Result<Option<Left>> {
         match effect {
             Effect::Quit => return Ok(Some(Left::Ended(Ended::ByUser))),
+            Effect::Visit(context) => return Ok(Some(Left::Ended(Ended::ToVisit(context)))),
+            Effect::Theme(choice) => {
+                if let Err(failure) = self.app.looks.change_theme(Path::new(&choice)) {
+                    self.app.tell(Tone::Warning, failure.to_string());
+                }
+            }
             Effect::Suspend => return Ok(Some(Left::ToSuspend { told: false })),
             Effect::LogIn => return Ok(Some(Left::ToLogIn)),
             Effect::Redraw => return Ok(Some(Left::ToRedraw)),

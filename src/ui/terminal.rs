@@ -1,6 +1,6 @@
 //! Takes the terminal, and gives it back however we leave.
 
-use std::io::{self, Stdout, stdout};
+use std::io::{self, stdout};
 use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -13,15 +13,19 @@ use crossterm::terminal::{
 use crossterm::{cursor, execute};
 use ratatui::backend::CrosstermBackend;
 
+use super::Looks;
+use super::wire::Wire;
+use crate::config::Depth;
+
 /// Clicks and the wheel only. Reporting every movement, as crossterm would, floods a slow ssh link.
 const REPORT_CLICKS: &str = "\x1b[?1000h\x1b[?1006h";
 
 static TAKEN: AtomicBool = AtomicBool::new(false);
 
-pub struct Terminal(pub ratatui::Terminal<CrosstermBackend<Stdout>>);
+pub struct Terminal(pub ratatui::Terminal<CrosstermBackend<Wire>>);
 
 impl Terminal {
-    pub fn take(mouse: bool) -> io::Result<Self> {
+    pub fn take(looks: &Looks) -> io::Result<Self> {
         static HOOK: Once = Once::new();
         HOOK.call_once(|| {
             let report = std::panic::take_hook();
@@ -34,11 +38,14 @@ impl Terminal {
                 }
             }));
         });
-        let terminal = Self(ratatui::Terminal::new(CrosstermBackend::new(stdout()))?);
+        // NO_COLOR has had its say in the theme's depth.
+        crossterm::style::force_color_output(true);
+        let wire = Wire::new(looks.theme.depth == Depth::Sixteen);
+        let terminal = Self(ratatui::Terminal::new(CrosstermBackend::new(wire))?);
         TAKEN.store(true, Ordering::SeqCst);
         enable_raw_mode()?;
         execute!(stdout(), EnterAlternateScreen, Clear(ClearType::All), EnableBracketedPaste)?;
-        terminal.set_mouse(mouse)?;
+        terminal.set_mouse(looks.mouse)?;
         Ok(terminal)
     }
 
@@ -87,7 +94,7 @@ mod tests {
     #[test]
     fn a_panic_on_any_thread_gives_the_terminal_back() {
         if std::env::var_os(IN_CHILD).is_some() {
-            let _terminal = Terminal::take(true).unwrap();
+            let _terminal = Terminal::take(&Looks::load(None, None, "".as_ref())).unwrap();
             let _ = std::thread::spawn(|| panic!("on purpose")).join();
             return;
         }

@@ -1,7 +1,7 @@
 //! The console's own tracing: all of it in a view of its own, and what matters in the merged log.
 
 use std::fmt::Debug;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
@@ -16,7 +16,10 @@ use crate::config::theme::{Theme, Tone};
 use crate::engine::log_line;
 use crate::model::{Level, LogLine, LogOrigin, Time};
 
-struct ToLogTail(mpsc::Sender<LogLine>, Arc<LogOrigin>);
+/// Of the console that is open now. The subscriber outlives it.
+static LOG_TAIL: Mutex<Option<mpsc::Sender<LogLine>>> = Mutex::new(None);
+
+struct ToLogTail(Arc<LogOrigin>);
 
 impl<S: tracing::Subscriber> Layer<S> for ToLogTail {
     fn on_event(&self, event: &tracing::Event<'_>, _: Context<'_, S>) {
@@ -29,19 +32,23 @@ impl<S: tracing::Subscriber> Layer<S> for ToLogTail {
         let mut message = String::new();
         event.record(&mut |_: &Field, value: &dyn Debug| message.push_str(&format!("{value:?}")));
         // Tracing must never wait. The full trace still has what does not fit here.
-        let _ = self.0.try_send(LogLine { level, ..log_line(&self.1, Time::now(), &message) });
+        if let Some(tail) = LOG_TAIL.lock().ok().and_then(|tail| tail.clone()) {
+            let _ = tail.try_send(LogLine { level, ..log_line(&self.0, Time::now(), &message) });
+        }
     }
 }
 
 pub fn capture() -> mpsc::Receiver<LogLine> {
     let (sender, lines) = mpsc::channel(256);
     tui_logger::set_default_level(LevelFilter::Debug);
+    // A new buffer, so that nothing traced about another context stays.
+    tui_logger::move_events();
     tui_logger::set_buffer_depth(2_000);
+    LOG_TAIL.lock().iter_mut().for_each(|tail| **tail = Some(sender.clone()));
     let origin = Arc::new(LogOrigin { source: "quorate".into(), ..LogOrigin::default() });
     // Only our own events: those of libraries may hold headers and tokens.
     let ours = Targets::new().with_target("quorate", tracing::Level::DEBUG);
-    let subscriber =
-        tracing_subscriber::registry().with(ours).with(TuiTracingSubscriberLayer).with(ToLogTail(sender, origin));
+    let subscriber = tracing_subscriber::registry().with(ours).with(TuiTracingSubscriberLayer).with(ToLogTail(origin));
     // A program that embeds us may have its own subscriber, and then keeps it.
     let _ = tracing::subscriber::set_global_default(subscriber);
     lines

@@ -18,9 +18,19 @@ pub struct Target {
     pub(super) config: kube::Config,
 }
 
-impl Target {
-    /// `NotConfigured` when there is no kubeconfig at all; anything else is a mistake in the one there is.
-    pub async fn find(file: Option<&Path>, context: Option<&str>) -> Result<Self, Failure> {
+/// The kubeconfig as it was when it was read. It may have been a pipe, so that happens once.
+pub struct Contexts {
+    merged: Kubeconfig,
+    candidates: Vec<PathBuf>,
+    /// The first file that is there.
+    first: Option<PathBuf>,
+    is_named: bool,
+}
+
+const IN_CLUSTER: &str = "in-cluster";
+
+impl Contexts {
+    pub fn read(file: Option<&Path>) -> Result<Self, Failure> {
         let listed: Vec<_> = std::env::var_os("KUBECONFIG")
             .iter()
             .flat_map(std::env::split_paths)
@@ -33,61 +43,58 @@ impl Target {
             }
             None => listed,
         };
-        let present: Vec<_> = candidates.iter().filter(|path| file.is_some() || path.exists()).collect();
-        let mut merged = Kubeconfig::default();
-        for path in &present {
+        let (mut merged, mut first) = (Kubeconfig::default(), None);
+        for path in candidates.iter().filter(|path| file.is_some() || path.exists()) {
             let mut next = Kubeconfig::read_from(path).map_err(|error| unusable(path, &error))?;
             next.current_context = next.current_context.filter(|name| !name.is_empty());
             merged = merged.merge(next).map_err(|error| unusable(path, &error))?;
+            first.get_or_insert_with(|| path.clone());
         }
-        match present.first() {
-            Some(path) if file.is_some() || context.is_some() || !merged.contexts.is_empty() => {
-                Self::pin(merged, context, path).await
-            }
-            _ => match kube::Config::incluster() {
-                Ok(config) if context.is_none() => Ok(Self {
-                    context: "in-cluster".into(),
-                    user: None,
-                    writable: false,
-                    lists_from_cache: false,
-                    config,
-                }),
-                _ => Err(nowhere(&candidates)),
-            },
-        }
+        Ok(Self { merged, candidates, first, is_named: file.is_some() })
     }
 
-    async fn pin(kubeconfig: Kubeconfig, wanted: Option<&str>, path: &Path) -> Result<Self, Failure> {
-        let known: Vec<_> = kubeconfig.contexts.iter().map(|context| context.name.clone()).collect();
-        let choose = match known.len() {
-            0 => "It has no contexts: pass another file with --kubeconfig.".into(),
-            _ => format!("Pass --context with one of: {}.", text::names(&known, 12)),
-        };
-        let context = match wanted.or(kubeconfig.current_context.as_deref()) {
-            Some(name) if known.iter().any(|known| known == name) => name.to_owned(),
-            Some(name) => {
-                return Err(Failure::new(
-                    Problem::Unreadable,
-                    format!("{} has no context {name}", path.display()),
-                    choose,
-                ));
-            }
-            None => {
-                return Err(Failure::new(
-                    Problem::Unreadable,
-                    format!("{} names no current context", path.display()),
-                    choose,
-                ));
-            }
-        };
-        let named = kubeconfig.contexts.iter().find(|named| named.name == context);
-        let user = named.and_then(|named| named.context.as_ref()?.user.as_deref().map(text::clean));
-        let options = KubeConfigOptions { context: Some(context.clone()), ..KubeConfigOptions::default() };
-        let config =
-            kube::Config::from_custom_kubeconfig(kubeconfig, &options).await.map_err(|e| unusable(path, &e))?;
-        Ok(Self { context: text::clean(&context), user, writable: false, lists_from_cache: false, config })
+    /// The name that [`Self::target`] will have, if it succeeds.
+    pub fn chosen<'a>(&'a self, wanted: Option<&'a str>) -> Option<&'a str> {
+        let in_a_pod = self.merged.contexts.is_empty() && std::env::var_os("KUBERNETES_SERVICE_HOST").is_some();
+        wanted.or(self.merged.current_context.as_deref()).or(in_a_pod.then_some(IN_CLUSTER))
     }
 
+    /// Each context's name, cluster and user, as the file spells them.
+    #[cfg(feature = "tui")]
+    pub fn listed(&self) -> Vec<[String; 3]> {
+        let row = |named: &kube::config::NamedContext| {
+            let context = named.context.clone().unwrap_or_default();
+            [named.name.clone(), context.cluster, context.user.unwrap_or_default()]
+        };
+        self.merged.contexts.iter().map(row).collect()
+    }
+
+    /// `NotConfigured` when there is no kubeconfig at all; anything else is a mistake in the one there is.
+    pub async fn target(&self, wanted: Option<&str>) -> Result<Target, Failure> {
+        let target = |context, user, config| Target { context, user, writable: false, lists_from_cache: false, config };
+        let is_meant = self.is_named || wanted.is_some() || !self.merged.contexts.is_empty();
+        let Some(path) = self.first.as_deref().filter(|_| is_meant) else {
+            let config = kube::Config::incluster().ok().filter(|_| wanted.is_none());
+            return config.map(|it| target(IN_CLUSTER.into(), None, it)).ok_or_else(|| nowhere(&self.candidates));
+        };
+        let wanted = wanted.or(self.merged.current_context.as_deref());
+        let Some(named) = self.merged.contexts.iter().find(|named| Some(named.name.as_str()) == wanted) else {
+            let known: Vec<_> = self.merged.contexts.iter().map(|context| &context.name).collect();
+            let choose = match known.len() {
+                0 => "It has no contexts: pass another file with --kubeconfig.".into(),
+                _ => format!("Pass --context with one of: {}.", text::names(&known, 12)),
+            };
+            let lack = wanted.map_or("names no current context".into(), |name| format!("has no context {name}"));
+            return Err(Failure::new(Problem::Unreadable, format!("{} {lack}", path.display()), choose));
+        };
+        let user = named.context.as_ref().and_then(|context| context.user.as_deref().map(text::clean));
+        let options = KubeConfigOptions { context: Some(named.name.clone()), ..KubeConfigOptions::default() };
+        let config = kube::Config::from_custom_kubeconfig(self.merged.clone(), &options).await;
+        Ok(target(text::clean(&named.name), user, config.map_err(|error| unusable(path, &error))?))
+    }
+}
+
+impl Target {
     /// The server's URL, without any password in it.
     pub fn server(&self) -> String {
         let url = &self.config.cluster_url;

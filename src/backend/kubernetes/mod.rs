@@ -19,7 +19,7 @@ mod watch;
 mod write;
 
 pub use api::{Api, encode};
-pub use kubeconfig::{Target, fingerprint};
+pub use kubeconfig::{Contexts, Target, fingerprint};
 pub use probe::probe;
 pub use watch::{Resource, watch};
 pub use write::{Rejection, WRITE_WITHIN, Write};

@@ -8,7 +8,6 @@ use serde_json::{Value, json};
 
 use super::gather::{gather, gather_with};
 use super::output::{self, table};
-use super::sources::Sources;
 use super::{Exit, Stop, bad_input};
 use crate::analysis::balancers::is_about_balancers;
 use crate::analysis::quorum::{EtcdCluster, EtcdMember};
@@ -17,6 +16,7 @@ use crate::analysis::sessions::{NodeRow, SessionRow};
 use crate::engine::{BalancerOptions, Options, View};
 use crate::model::text::{clean, names};
 use crate::model::{Time, Unchecked};
+use crate::sources::Sources;
 
 #[derive(Args)]
 pub struct Arguments {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Context;
 use crate::analysis::briefing::{self, Weight, blocked_by};
 use crate::analysis::report;
-use crate::config::keymap::Command;
+use crate::config::commands::Command;
 use crate::config::theme::Tone;
 use crate::model::text::{age, clean, clock, count, meter};
 use crate::model::{Offer, Outcome, Pace, Progress, RunRecord, StepState, Verdict};

@@ -1,11 +1,10 @@
 //! Screens of running text: YAML, an earlier log, and the help.
 
 use super::Context;
-use crate::config::keymap::COMMANDS;
+use crate::config::commands::{COMMANDS, WITH_ARGUMENT};
 use crate::config::theme::Tone;
 use crate::model::text::clean;
 use crate::model::{Failure, LogOrigin, ObjectRef};
-use crate::ui::prompt::WITH_ARGUMENT;
 use crate::ui::sheet::{Sheet, problem_tone};
 
 type Fetched<'a> = Option<&'a Result<String, Failure>>;

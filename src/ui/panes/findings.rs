@@ -3,7 +3,7 @@
 use super::{Context, severity_tone};
 use crate::analysis::report;
 use crate::analysis::unchecked::{is_news, log_gaps};
-use crate::config::keymap::Command;
+use crate::config::commands::Command;
 use crate::config::theme::Tone;
 use crate::model::text::{age, clean, clock, count};
 use crate::model::{Finding, Unchecked};

@@ -2,7 +2,7 @@
 
 use super::Context;
 use crate::analysis::report::guide::{Part, step_lines};
-use crate::config::keymap::Command;
+use crate::config::commands::Command;
 use crate::config::theme::Tone;
 use crate::model::{Failure, GuideStep, Judgement, Stage};
 use crate::ui::app::Screen;

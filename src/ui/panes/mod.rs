@@ -3,6 +3,7 @@
 mod actions;
 mod balancers;
 mod bgp;
+mod contexts;
 mod diff;
 mod documents;
 mod etcd;
@@ -25,7 +26,7 @@ use super::app::{Page, Pane, Screen};
 use super::log_tail::LogTail;
 use super::sheet::{Focus, Sheet};
 use crate::analysis::unchecked::calico_absence;
-use crate::config::keymap::Command;
+use crate::config::commands::Command;
 use crate::config::theme::Tone;
 use crate::engine::{Motion, View};
 use crate::model::text::{age, clock, span};
@@ -178,7 +179,8 @@ pub fn sheet(page: &Page, context: &Context, width: usize) -> Sheet {
         Screen::Guides(all) => guide::list(context, all),
         Screen::Guide => guide::sheet(context, page.fetched.as_ref(), width),
         Screen::Recording => recording::sheet(context, width),
-        Screen::Trace | Screen::Typing(_) | Screen::Opening(_) => Sheet::default(),
+        Screen::Contexts(all) => contexts::list(context, all),
+        Screen::Trace | Screen::Typing(_) | Screen::Opening(_) | Screen::Visiting(_) => Sheet::default(),
     };
     if page.screen != Screen::Pane(Pane::Logs) {
         context.label_source(&mut sheet);

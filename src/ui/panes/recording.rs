@@ -1,7 +1,7 @@
 //! Where the console records and publishes, or which recording it plays.
 
 use super::Context;
-use crate::config::keymap::Command;
+use crate::config::commands::Command;
 use crate::config::theme::Tone;
 use crate::model::text::clock;
 use crate::ui::sheet::Sheet;

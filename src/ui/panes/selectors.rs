@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{Context, severity_tone};
 use crate::analysis::report;
 use crate::analysis::selector_uses::SelectorUse;
-use crate::config::keymap::Command;
+use crate::config::commands::Command;
 use crate::config::theme::Tone;
 use crate::model::text::{age, count, number};
 use crate::model::{Freshness, Node, ObjectRef, Selects};

@@ -106,3 +106,17 @@ fn long_lists_show_the_right_rows_though_only_some_are_made() {
     console.press("\x1b");
     assert!(console.screen().contains("line 899."), "{}", console.screen());
 }
+
+#[test]
+fn the_palette_finds_a_command_by_what_it_does_and_runs_only_a_chosen_one() {
+    let mut console = Console::new(&healthy(), 80, 24);
+    console.press(":quorum");
+    let screen = console.screen();
+    assert!(screen.lines().any(|line| line.starts_with("│ etcd ") && line.contains(" 3 ")), "{screen}");
+    console.press("\n");
+    assert!(console.screen().contains("There is no command `quorum`"));
+    console.press(":quorum");
+    input::handle(&mut console.app, &Input::Key(KeyCode::Down.into()), at(NOW));
+    console.press("\n");
+    assert_eq!(console.app.screen(), Some(&Screen::Pane(Pane::Etcd)));
+}

@@ -26,7 +26,7 @@ struct Console {
 impl Console {
     fn new(world: &World, width: u16, height: u16) -> Self {
         let mut console = Self {
-            app: App::new(Arc::new(View::of(world.clone(), at(NOW))), Looks::load(None, None, true)),
+            app: App::new(Arc::new(View::of(world.clone(), at(NOW))), Looks::load(None, None, "".as_ref())),
             size: (width, height),
         };
         console.screen();

@@ -2,8 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::bad_input;
-use super::sources::{Sources, variable};
+use super::{Sources, bad_input};
 use crate::config;
 use crate::engine::{Address, CalicoEtcd, CredentialFiles, Credentials, EtcdOptions, Options, Seeds, kubeadm};
 use crate::model::Failure;
@@ -43,22 +42,27 @@ impl Sources {
         // The environment and the settings describe a way in from this machine, perhaps to another cluster.
         let from_here = flags.ssh.is_empty();
         let file = |flag: &Option<PathBuf>, name, setting: &Option<PathBuf>| {
-            flag.clone().or(variable(name).map(PathBuf::from).or_else(|| setting.clone()).filter(|_| from_here))
+            flag.clone().or(self
+                .local_variable(name)
+                .map(PathBuf::from)
+                .or_else(|| setting.clone())
+                .filter(|_| from_here))
         };
         let named = CredentialFiles {
             cacert: file(&flags.etcd_cacert, "ETCDCTL_CACERT", &settings.cacert),
             cert: file(&flags.etcd_cert, "ETCDCTL_CERT", &settings.cert),
             key: file(&flags.etcd_key, "ETCDCTL_KEY", &settings.key),
         };
-        let folder = settings.kubeadm_folder.as_deref().unwrap_or(Path::new(kubeadm::DEFAULT_FOLDER));
-        let found = kubeadm::credential_files(folder).filter(|_| named.is_empty() && from_here);
+        let usual = Some(Path::new(kubeadm::DEFAULT_FOLDER)).filter(|_| !self.is_visited);
+        let folder = settings.kubeadm_folder.as_deref().or(usual);
+        let found = folder.and_then(kubeadm::credential_files).filter(|_| named.is_empty() && from_here);
         let files = found.as_ref().unwrap_or(&named);
         let user = self.etcd_user()?;
         let has_credentials = !files.is_empty() || (user.is_some() && from_here);
 
         let lists = [
             ("--etcd-endpoints", flags.etcd_endpoints.clone()),
-            ("ETCDCTL_ENDPOINTS", variable("ETCDCTL_ENDPOINTS").into_iter().collect()),
+            ("ETCDCTL_ENDPOINTS", self.local_variable("ETCDCTL_ENDPOINTS").into_iter().collect()),
             ("the settings", settings.endpoints.clone()),
         ];
         let list = lists.into_iter().take(if from_here { 3 } else { 1 }).find(|(_, urls)| !urls.is_empty());
@@ -72,17 +76,22 @@ impl Sources {
             outcome => outcome,
         };
         let credentials = credentials.map(|credentials| credentials.through(self.connections.hosts.clone()));
-        Ok(Some(EtcdOptions { credentials, has_credentials, given, on_this_node: kubeadm::endpoints(folder) }))
+        let on_this_node = folder.map(kubeadm::endpoints).unwrap_or_default();
+        Ok(Some(EtcdOptions { credentials, has_credentials, given, on_this_node }))
     }
 
     fn etcd_user(&self) -> Result<Option<(String, String)>, Failure> {
         let settings = &self.settings.etcd;
-        let Some(user) =
-            self.global.etcd_user.clone().or_else(|| variable("ETCDCTL_USER")).or_else(|| settings.user.clone())
+        let Some(user) = self
+            .global
+            .etcd_user
+            .clone()
+            .or_else(|| self.local_variable("ETCDCTL_USER"))
+            .or_else(|| settings.user.clone())
         else {
             return Ok(None);
         };
-        let pair = match (variable("ETCDCTL_PASSWORD"), user.split_once(':'), &settings.password_file) {
+        let pair = match (self.local_variable("ETCDCTL_PASSWORD"), user.split_once(':'), &settings.password_file) {
             (_, Some((name, password)), _) => (name.to_owned(), password.to_owned()),
             (Some(password), ..) => (user, password),
             (None, None, Some(file)) => (user, read_password(file)?),

@@ -6,13 +6,13 @@ use clap::{Args, ValueEnum};
 
 use crate::model::parse_seconds;
 
-#[derive(Args)]
+#[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Global options")]
 pub struct Global {
     /// The kubeconfig [default: KUBECONFIG, ~/.kube/config, then the pod's service account]
     #[arg(long, global = true, value_name = "FILE")]
     pub kubeconfig: Option<PathBuf>,
-    /// The kubeconfig's context; it stays fixed for the whole run
+    /// The kubeconfig's context [default: its current one, at the start]
     #[arg(long, global = true, value_name = "NAME")]
     pub context: Option<String>,
     /// Manifests to read instead of a cluster: a file, a folder, or - for stdin; may be repeated
@@ -54,7 +54,7 @@ pub struct Global {
     /// Change nothing: plans can be previewed, not run [also: QUORATE_READ_ONLY, or the settings]
     #[arg(long, global = true)]
     pub read_only: bool,
-    /// The settings [default: $XDG_CONFIG_HOME/quorate/config.toml]
+    /// The settings [default: QUORATE_CONFIG, then $XDG_CONFIG_HOME/quorate/config.toml]
     #[arg(long, global = true, value_name = "FILE")]
     pub config: Option<PathBuf>,
     /// How long a command waits for its sources [default: 60, or 15 for a silent API server]
@@ -67,8 +67,15 @@ pub struct Global {
     pub yandex: super::yandex::Flags,
 }
 
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
+impl Global {
+    pub fn reads_files(&self) -> bool {
+        !self.files.is_empty() || self.snapshot.is_some() || self.recording.is_some()
+    }
+}
+
+#[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
 pub enum Format {
+    #[default]
     Text,
     Json,
 }

@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 
-use super::sources::variable;
 use crate::config::{self, YandexSettings};
 use crate::engine::{Access, Identity, Profile};
 use crate::model::text::clean;
@@ -12,7 +11,7 @@ use crate::model::{Failure, Problem};
 
 const METADATA_ADDRESS: &str = "169.254.169.254";
 
-#[derive(Args)]
+#[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Yandex Cloud")]
 pub struct Flags {
     /// The folder of the cluster's VMs and balancers [default: YC_FOLDER_ID, then the profile's]
@@ -43,7 +42,12 @@ impl Flags {
     }
 
     /// It reads files, and dials nothing. `wanted` lets yc's current profile stand in although no folder is named.
-    pub fn access(&self, settings: &YandexSettings, wanted: bool) -> Result<Access, Failure> {
+    pub fn access(
+        &self,
+        settings: &YandexSettings,
+        wanted: bool,
+        variable: impl Fn(&str) -> Option<String>,
+    ) -> Result<Access, Failure> {
         let folder = self.yandex_folder.clone().or_else(|| variable("YC_FOLDER_ID")).or(settings.folder.clone());
         let of_this_vm = || Ok(Identity::Metadata(variable("YC_METADATA_ADDR").unwrap_or(METADATA_ADDRESS.into())));
         let in_environment = || {

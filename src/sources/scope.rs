@@ -1,35 +1,36 @@
 //! What an action reads: only what its guards will look at, so that nothing else can hold it up.
 
-use super::bad_input;
-use super::sources::{Sources, reads_a_cluster, require_a_source};
+use super::{Sources, bad_input, reads_a_cluster, require_a_source};
 use crate::engine::Options;
 use crate::gate::Journal;
 use crate::model::{Edge, Failure, RunRecord};
 use crate::ops::request::{NodeAction, OfRun, TrafficAction, With};
 use crate::ops::{Request, traffic};
 
-pub async fn options(sources: &Sources, request: &Request) -> Result<Options, Failure> {
-    if sources.reads_files() {
-        return Err(bad_input(
-            "an action needs a live cluster",
-            "Leave out -f, --snapshot and --recording. To try a change on files, use `quorate check`.",
-        ));
+impl Sources {
+    pub async fn for_request(&self, request: &Request) -> Result<Options, Failure> {
+        if self.reads_files() {
+            return Err(bad_input(
+                "an action needs a live cluster",
+                "Leave out -f, --snapshot and --recording. To try a change on files, use `quorate check`.",
+            ));
+        }
+        if let Some((edge, is_ramp)) = edge_of(self, request)? {
+            return for_traffic(self, &edge, is_ramp).await;
+        }
+        let is_lb = matches!(request, Request::Lb(_));
+        let labels = is_lb || matches!(request, Request::Node(With { action: NodeAction::Label { .. }, .. }));
+        let of_a_run = matches!(request, Request::Resume(_) | Request::Undo(_));
+        let mut options = match labels || of_a_run || matches!(request, Request::Bgp(_)) {
+            true => self.calico().await?,
+            false => self.cluster().await?,
+        };
+        options.survey.inventory = labels;
+        (options.etcd, options.detour) = (self.etcd()?, None);
+        options.cloud = self.cloud(is_lb || of_a_run);
+        require_a_source(&options)?;
+        Ok(self.for_actions(options))
     }
-    if let Some((edge, is_ramp)) = edge_of(sources, request)? {
-        return for_traffic(sources, &edge, is_ramp).await;
-    }
-    let is_lb = matches!(request, Request::Lb(_));
-    let labels = is_lb || matches!(request, Request::Node(With { action: NodeAction::Label { .. }, .. }));
-    let of_a_run = matches!(request, Request::Resume(_) | Request::Undo(_));
-    let mut options = match labels || of_a_run || matches!(request, Request::Bgp(_)) {
-        true => sources.calico().await?,
-        false => sources.cluster().await?,
-    };
-    options.survey.inventory = labels;
-    (options.etcd, options.detour) = (sources.etcd()?, None);
-    options.cloud = sources.cloud(is_lb || of_a_run);
-    require_a_source(&options)?;
-    Ok(sources.for_actions(options))
 }
 
 /// The edge that the request is about, if any, and whether it ramps.

@@ -1,15 +1,29 @@
 //! Turns flags, the environment and the settings, in that order of weight, into what the engine should read.
 
+mod etcd;
+mod global;
+mod hosts;
+mod scope;
+mod settling;
+mod verdict;
+#[cfg(feature = "tui")]
+mod visiting;
+mod worker;
+mod yandex;
+
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::bad_input;
-use super::global::{Format, Global};
+pub use global::{Format, Global};
+pub use settling::{Meanwhile, engine_stopped};
+pub use verdict::{Checked, Verdict};
+pub use worker::{Worker, on_a_large_stack};
+
 use crate::Selector;
-use crate::config::{self, LogSelector, Settings, safety};
+use crate::config::{self, LogSelector, Scope, Settings, safety};
 use crate::engine::{
-    Access, BalancerOptions, BirdOptions, CALICO_SOCKETS, Catalogue, Connections, Extent, Files, GuideOptions,
-    LogOptions, Options, Playback, SurveyOptions, Target, fingerprint, open_snapshot,
+    Access, BalancerOptions, BirdOptions, CALICO_SOCKETS, Catalogue, Connections, Contexts, Extent, Files,
+    GuideOptions, LogOptions, Options, Playback, SurveyOptions, Target, fingerprint, open_snapshot,
 };
 use crate::model::{Failure, Problem, Route};
 use crate::recording::source;
@@ -19,17 +33,43 @@ const DEFAULT_STREAMS: usize = 24;
 pub struct Sources {
     pub global: Global,
     pub settings: Settings,
-    pub(super) connections: Connections,
+    connections: Connections,
+    /// A mistake in it matters only to the commands that need a cluster.
+    kubeconfig: Result<Arc<Contexts>, Failure>,
+    /// The context was picked in the console. The environment and this machine then describe another cluster.
+    is_visited: bool,
 }
 
 pub fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
+pub fn bad_input(detail: impl AsRef<str>, next_step: impl AsRef<str>) -> Failure {
+    Failure::new(Problem::Unreadable, detail, next_step)
+}
+
 impl Sources {
     pub fn new(global: Global) -> Result<Self, Failure> {
-        let settings = Settings::load(global.config.as_deref())?;
-        Ok(Self { connections: super::hosts::connections(&global, &settings)?, settings, global })
+        let instead = |detail, next_step| Err(Failure::new(Problem::NotConfigured, detail, next_step));
+        let kubeconfig = match &global {
+            it if !it.files.is_empty() => instead("files are being read, not a cluster", "Leave out -f."),
+            it if it.snapshot.is_some() => instead("a snapshot is being read, not a cluster", "Leave out --snapshot."),
+            it if it.recording.is_some() => Err(no_cluster()),
+            it => Contexts::read(it.kubeconfig.as_deref()).map(Arc::new),
+        };
+        Self::of(global, kubeconfig, false)
+    }
+
+    fn of(global: Global, kubeconfig: Result<Arc<Contexts>, Failure>, is_visited: bool) -> Result<Self, Failure> {
+        let context = kubeconfig.as_ref().ok().and_then(|all| all.chosen(global.context.as_deref()));
+        let file = global.config.clone().or_else(|| variable("QUORATE_CONFIG").map(PathBuf::from));
+        let settings = Settings::load(file.as_deref(), Scope { context, is_visited })?;
+        Ok(Self { connections: hosts::connections(&global, &settings)?, settings, global, kubeconfig, is_visited })
+    }
+
+    /// One of the variables that lead to a cluster.
+    fn local_variable(&self, name: &str) -> Option<String> {
+        variable(name).filter(|_| !self.is_visited)
     }
 
     pub fn wants_json(&self) -> bool {
@@ -49,19 +89,13 @@ impl Sources {
         let snapshot =
             futures::future::OptionFuture::from(self.global.snapshot.clone().map(open_snapshot)).await.transpose()?;
         self.connections.open();
-        let cluster = match files {
-            None if snapshot.is_some() => Err(Failure::new(
-                Problem::NotConfigured,
-                "a snapshot is being read, not a cluster",
-                "Leave out --snapshot.",
-            )),
-            Some(_) => {
-                Err(Failure::new(Problem::NotConfigured, "files are being read, not a cluster", "Leave out -f."))
-            }
-            None => match Target::find(self.global.kubeconfig.as_deref(), self.global.context.as_deref()).await {
-                Err(failure) if failure.problem != Problem::NotConfigured => return Err(failure),
-                found => found,
-            },
+        let cluster = match &self.kubeconfig {
+            Ok(contexts) => contexts.target(self.global.context.as_deref()).await,
+            Err(failure) => Err(failure.clone()),
+        };
+        let cluster = match cluster {
+            Err(failure) if failure.problem != Problem::NotConfigured => return Err(failure),
+            found => found,
         };
         let survey =
             SurveyOptions { catalogue: Arc::new(catalogue), files, snapshot, once: true, ..SurveyOptions::default() };
@@ -102,7 +136,7 @@ impl Sources {
     /// No cluster and no host.
     pub fn nothing(&self) -> Options {
         Options {
-            cluster: Err(Failure::new(Problem::NotConfigured, "no cluster is being read", "Pass --kubeconfig.")),
+            cluster: Err(no_cluster()),
             calico: false,
             bird: None,
             etcd: None,
@@ -127,7 +161,9 @@ impl Sources {
     /// `wanted` where the command is about the cloud.
     pub fn cloud(&self, wanted: bool) -> Result<Access, Failure> {
         let has_alb = self.settings.traffic.values().any(|route| route.backend_group.is_some());
-        self.global.yandex.access(&self.settings.yandex, wanted || has_alb)
+        // yc's current profile is no more about a picked context than the environment is.
+        let wanted = (wanted || has_alb) && !self.is_visited;
+        self.global.yandex.access(&self.settings.yandex, wanted, |name| self.local_variable(name))
     }
 
     /// The routes in the settings that are whole. Flags may complete the others.
@@ -177,12 +213,13 @@ impl Sources {
 
     /// Manifests, a snapshot or a recording. They open no socket, whatever the environment and the settings name.
     pub fn reads_files(&self) -> bool {
-        !self.global.files.is_empty() || self.global.snapshot.is_some() || self.global.recording.is_some()
+        self.global.reads_files()
     }
 
     pub fn bird(&self, once: bool, node: Option<String>) -> Option<BirdOptions> {
         // Calico leaves a socket for IPv6 even where it is not in use, so only IPv4's is taken unasked.
-        let on_this_node = || CALICO_SOCKETS.iter().take(1).map(PathBuf::from).filter(|path| path.exists()).collect();
+        let usual = CALICO_SOCKETS.iter().take(1).map(PathBuf::from);
+        let on_this_node = || usual.filter(|path| !self.is_visited && path.exists()).collect();
         let given = Some(self.global.bird_socket.clone()).filter(|sockets| !sockets.is_empty());
         let sockets = given.or_else(|| self.settings.bgp.sockets.clone()).unwrap_or_else(on_this_node);
         let exec = !self.global.no_exec && self.settings.bgp.exec != Some(false);
@@ -200,6 +237,10 @@ impl Sources {
         let max_streams = logs.max_streams.unwrap_or(DEFAULT_STREAMS);
         Ok(LogOptions { built_in: true, pods: logs.pods.clone(), files: logs.files.clone(), max_streams, extent })
     }
+}
+
+fn no_cluster() -> Failure {
+    Failure::new(Problem::NotConfigured, "no cluster is being read", "Pass --kubeconfig.")
 }
 
 pub fn check_log_selector(chosen: &LogSelector) -> Result<(), Failure> {

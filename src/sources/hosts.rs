@@ -1,13 +1,11 @@
 //! `--ssh`.
 
-use std::io::IsTerminal;
 use std::path::Path;
 
-use super::bad_input;
-use super::global::Global;
+use super::{Global, Sources, bad_input};
 use crate::config::{self, Settings};
-use crate::engine::{Connections, Host, HostOptions, is_host_name, kubeadm};
-use crate::model::{Failure, Problem};
+use crate::engine::{Connections, HostOptions, is_host_name, kubeadm};
+use crate::model::Failure;
 
 const MOST_HOSTS: usize = 16;
 
@@ -16,7 +14,13 @@ pub fn name(text: &str) -> Result<String, &'static str> {
     name.map(Into::into).ok_or("write it as for ssh: HOST, USER@HOST or ssh://USER@HOST:PORT")
 }
 
-pub fn ssh_command(flags: &Global, settings: &Settings) -> Result<Vec<String>, Failure> {
+impl Sources {
+    pub fn ssh_command(&self) -> Result<Vec<String>, Failure> {
+        ssh_command(&self.global, &self.settings)
+    }
+}
+
+fn ssh_command(flags: &Global, settings: &Settings) -> Result<Vec<String>, Failure> {
     let line = flags.ssh_command.as_ref().or(settings.ssh.command.as_ref()).map_or("ssh", String::as_str);
     let words =
         shell_words::split(line).map_err(|_| bad_input("a quote in the ssh command is not closed", "Close it."))?;
@@ -28,7 +32,7 @@ pub fn connections(flags: &Global, settings: &Settings) -> Result<Connections, F
     flags.ssh.iter().for_each(|name| names.extend((!names.contains(name)).then(|| name.clone())));
     if names.is_empty() {
         return Ok(Connections::default());
-    } else if flags.snapshot.is_some() || flags.recording.is_some() || !flags.files.is_empty() {
+    } else if flags.reads_files() {
         return Err(bad_input("--ssh reads a live cluster", "Leave it out, or leave out the snapshot or the files."));
     } else if names.len() > MOST_HOSTS {
         return Err(bad_input(
@@ -44,14 +48,4 @@ pub fn connections(flags: &Global, settings: &Settings) -> Result<Connections, F
         borrows_keys: [&flags.etcd_cacert, &flags.etcd_cert, &flags.etcd_key].iter().all(|file| file.is_none()),
     };
     Connections::to(&names, &options)
-}
-
-/// At a terminal, ssh may ask for a password or about a new host key, for one host after the other.
-pub async fn log_in_where_asked(hosts: &[Host]) {
-    for host in hosts.iter().filter(|_| std::io::stdin().is_terminal() && std::io::stderr().is_terminal()) {
-        if host.verdict().await.is_err_and(|failure| failure.problem == Problem::Unauthorized) {
-            // A failure shows among what was not checked.
-            let _ = host.log_in().await;
-        }
-    }
 }

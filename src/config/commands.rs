@@ -1,0 +1,95 @@
+//! The console's commands. Keymaps, hints, help and the palette all come from this one list.
+
+use serde::Deserialize;
+
+macro_rules! commands {
+    ($($variant:ident $name:literal $help:literal,)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+        pub enum Command {
+            $(#[serde(rename = $name)] $variant,)*
+        }
+
+        /// Each command, its name and what it does.
+        pub const COMMANDS: &[(Command, &str, &str)] = &[$((Command::$variant, $name, $help),)*];
+    };
+}
+
+commands! {
+    Overview "overview" "All panes",
+    Bgp "bgp" "Sessions and route reach",
+    Selectors "selectors" "What each selector matches",
+    Etcd "etcd" "Quorum and members",
+    Logs "logs" "The merged log tail",
+    Ops "ops" "KubeDB's EtcdOpsRequests",
+    Balancers "balancers" "Load balancers and traffic routes",
+    Findings "findings" "Every finding, and what was not checked",
+    Timeline "timeline" "What was seen to happen, in order",
+    WhatIf "what-if" "Try a change to the nodes, or an upgrade",
+    Diff "diff" "Compare with a snapshot, and see what a restore would lose",
+    Actions "actions" "What can be done, beginning with the fix for what is in view",
+    Override "override" "Plan: pass a guard, with a reason",
+    Run "run" "The action that is running, or the last one",
+    Abort "abort" "Run: stop once no write is in flight",
+    Advance "advance" "Ramp: go on to the next step, whatever holds this one",
+    StepBack "step-back" "Ramp: go back one step, and end there",
+    Journal "journal" "Earlier actions, to resume or undo",
+    Guides "guide" "The walkthrough that is open, or the list of them",
+    Skip "skip" "Walkthrough: skip the step, with a reason",
+    Note "note" "Add a note to the timeline",
+    Recording "recording" "Where this is recorded, and the line for observers",
+    NextFinding "next-finding" "Replay: jump to the next change in the findings",
+    PriorFinding "prior-finding" "Replay: jump to the one before",
+    Later "later" "Replay: one second on",
+    Earlier "earlier" "Replay: one second back",
+    Faster "faster" "Replay: twice the speed",
+    Slower "slower" "Replay: half the speed",
+    Contexts "context" "Go to another cluster of the kubeconfig",
+    Refresh "refresh" "Read the other objects again, pods and Services too; on a plan, plan again",
+    NextPane "next-pane" "Go to the next pane",
+    PreviousPane "previous-pane" "Go to the pane before",
+    Zoom "zoom" "Zoom the focused pane, or leave it",
+    Open "open" "Drill into the row; on the overview, explain the top line",
+    Back "back" "Clear the filter, or go back",
+    Up "up" "One row up",
+    Down "down" "One row down",
+    PageUp "page-up" "One page up",
+    PageDown "page-down" "One page down",
+    Top "top" "The first row",
+    Bottom "bottom" "The last row; in the logs, follow again",
+    Filter "filter" "Show only rows that hold a text",
+    Prompt "command" "Find a command by its name, or by what it does",
+    Yaml "yaml" "The object's YAML",
+    Copy "copy" "Copy the row, the fix or the text (OSC 52)",
+    Pause "pause" "Logs, run, replay: pause or go on; ramp: hold",
+    Level "level" "Logs: raise the lowest level shown",
+    Wrap "wrap" "Logs: wrap long lines",
+    Fold "fold" "Logs: fold repeats, or show each",
+    Previous "previous" "Logs: the container's run before its last restart",
+    Unfollow "unfollow" "Logs: stop following the pods and files that you added",
+    Trace "trace" "The console's own trace, in full",
+    Login "login" "Leave the screen to log in to the cluster and the ssh hosts again",
+    Mouse "mouse" "Give the mouse to the terminal, or take it back",
+    Redraw "redraw" "Draw the whole screen afresh",
+    Suspend "suspend" "Go to the shell; fg returns",
+    Help "help" "This list",
+    Quit "quit" "Quit",
+}
+
+/// The commands that take an argument: name, argument, and what they do.
+pub const WITH_ARGUMENT: &[(&str, &str, &str)] = &[
+    ("do", "ACTION", "Plan an action, in the words of the command line, as in: do etcd defrag"),
+    ("override", "GUARD REASON", "On a plan: pass that guard"),
+    ("what-if", "CHANGE", "Try a change, as in: what-if upgrade 1.24"),
+    ("diff", "FILE", "What has changed since that snapshot or recording"),
+    ("guide", "NAME [INPUT=VALUE]", "Open that walkthrough, as in: guide upgrade to=1.24"),
+    ("skip", "REASON", "On a walkthrough: skip the step"),
+    ("note", "TEXT", "Add that to the timeline"),
+    ("seek", "TIME", "On a recording: go to 19:04:47, start or end"),
+    ("context", "NAME", "Go to that cluster of the kubeconfig"),
+    ("theme", "NAME", "Try a theme: dark, light, high-contrast, colour-blind, monochrome or a file"),
+    ("node", "NAME", "That node's sessions"),
+    ("select", "EXPR", "Try out a Calico selector"),
+    ("logs", "SELECTOR [-n NS]", "Follow those pods too"),
+    ("file", "PATH", "Follow a local file too"),
+    ("level", "LEVEL", "Show debug, info, warning or error and above"),
+];

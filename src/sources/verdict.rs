@@ -1,0 +1,69 @@
+//! What a check reads, and what it comes to.
+
+use super::{Sources, require_a_source};
+use crate::analysis::what_if::Forecast;
+use crate::engine::{Options, View};
+use crate::model::{Failure, Finding, Problem, Proposal, Severity, Unchecked};
+
+/// What a check comes to. Only `Fine` means that nothing critical is there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    /// Every source that is there was read, and no finding is critical.
+    Fine,
+    /// A finding is critical.
+    Critical,
+    /// No finding is critical, but a source could not be read.
+    Incomplete,
+}
+
+pub struct Checked<'a> {
+    pub findings: &'a [Finding],
+    pub unchecked: Vec<Unchecked>,
+    pub forecast: Option<&'a Forecast>,
+    pub verdict: Verdict,
+}
+
+impl Sources {
+    pub async fn for_check(&self, proposal: Option<Proposal>) -> Result<Options, Failure> {
+        let options = Options { proposal, ..self.everything(true).await? };
+        if let (Some(_), Err(failure)) = (&options.proposal, &options.cluster)
+            && !self.reads_files()
+            && options.hosts.is_empty()
+        {
+            options.survey.calico_etcd.as_ref().ok_or_else(|| failure.clone())?;
+        }
+        require_a_source(&options).map(|()| options)
+    }
+}
+
+impl<'a> Checked<'a> {
+    pub fn of(view: &'a View) -> Result<Self, Failure> {
+        let (world, analysis) = (&view.world, &view.analysis);
+        let forecast = view.forecast.as_deref().map(Result::as_ref).transpose().map_err(Failure::clone)?;
+        let (findings, mut unchecked) = match forecast {
+            Some(forecast) => (&forecast.findings, forecast.unchecked.clone()),
+            None => (&analysis.findings, analysis.unchecked.clone()),
+        };
+        if forecast.is_none() && world.inventory.is_loading() && world.api.probe.value.is_some() {
+            let why = Failure::new(
+                Problem::TimedOut,
+                "they were not read, because the API server is slow",
+                "Run this again when it is better.",
+            );
+            unchecked.push(Unchecked::new("Workloads", &why));
+        }
+        let early = Failure::new(Problem::NoData, "the recording had no answer from it yet", "Name a later moment.");
+        unchecked.extend(analysis.pending.iter().filter(|_| world.is_recorded).map(|it| Unchecked::new(*it, &early)));
+
+        // A what-if with no nodes to try it on has answered nothing, whatever the reason.
+        let is_blind = forecast.is_some() && world.nodes.value.is_none() && !world.is_from_files();
+        let verdict = if findings.iter().any(|finding| finding.severity == Severity::Critical) {
+            Verdict::Critical
+        } else if is_blind || unchecked.iter().any(|gap| !gap.problem.is_absence()) {
+            Verdict::Incomplete
+        } else {
+            Verdict::Fine
+        };
+        Ok(Self { findings, unchecked, forecast, verdict })
+    }
+}
