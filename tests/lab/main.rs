@@ -20,6 +20,7 @@ mod kubedb;
 mod library;
 mod logs;
 mod looks;
+mod manual;
 mod missing;
 mod no_api;
 mod pi_day;
