@@ -15,6 +15,7 @@ pub mod manifests;
 pub mod objects;
 pub mod registry;
 pub mod snapshot;
+pub mod text_file;
 mod tls;
 pub mod traffic;
 mod transport;

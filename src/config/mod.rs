@@ -17,7 +17,6 @@ mod settings;
 pub mod theme;
 mod traffic;
 
-use std::io::Read;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
@@ -27,32 +26,13 @@ pub use contexts::Scope;
 pub use settings::{Depth, LogSelector, Routes, SAMPLE, Settings, YandexSettings};
 pub use traffic::{RampSettings, RouteSettings};
 
+use crate::backend::text_file::read_text;
 use crate::model::{Failure, Problem};
-
-const LARGEST_FILE: u64 = 1 << 20;
 
 /// Our folder under an XDG base directory, such as `XDG_STATE_HOME`.
 pub fn user_folder(variable: &str, under_home: &str) -> Option<PathBuf> {
     let base = std::env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
     Some(base.or_else(|| Some(std::env::home_dir()?.join(under_home)))?.join("quorate"))
-}
-
-/// A small text file in UTF-8 or, as PowerShell writes it, UTF-16.
-pub fn read_text(path: &Path) -> Result<String, Failure> {
-    let mut bytes = Vec::new();
-    std::fs::File::open(path).and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes)).map_err(
-        |error| Failure::new(Problem::Unreadable, format!("{}: {error}", path.display()), "Check the path."),
-    )?;
-    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16(&rest.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>()).ok()
-    };
-    let text = match bytes.as_slice() {
-        _ if bytes.len() as u64 > LARGEST_FILE => return Err(mistake(path, "it is larger than 1 MiB")),
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8(rest.to_vec()).ok(),
-    };
-    text.ok_or_else(|| mistake(path, "it is not UTF-8 or UTF-16 text"))
 }
 
 pub fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<T, Failure> {

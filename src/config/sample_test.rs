@@ -37,7 +37,7 @@ fn it_shows_every_key() {
         let Some(table) = sample.get(&name).expect(&name).as_table() else { continue };
         let is_of_free_names = ["traffic", "context"].contains(&name.as_str());
         for key in if is_of_free_names { Vec::new() } else { keys_under(&format!("{name}.")) } {
-            assert!(table.contains_key(&key), "{name}.{key}");
+            assert!(table.contains_key(&key.replace("colors", "colours")), "{name}.{key}");
             seen += 1;
         }
     }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::{Sources, bad_input};
-use crate::config;
+use crate::backend::text_file::read_text;
 use crate::engine::{Address, CalicoEtcd, CredentialFiles, Credentials, EtcdOptions, Options, Seeds, kubeadm};
 use crate::model::Failure;
 
@@ -107,7 +107,7 @@ impl Sources {
 }
 
 fn read_password(file: &Path) -> Result<String, Failure> {
-    Ok(config::read_text(file)?.trim_end_matches(['\r', '\n']).to_owned())
+    Ok(read_text(file)?.trim_end_matches(['\r', '\n']).to_owned())
 }
 
 fn seeds(origin: &str, lists: &[String], tls: bool) -> Result<Seeds, Failure> {

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 
-use crate::config::{self, YandexSettings};
+use crate::backend::text_file::read_text;
+use crate::config::{YandexSettings, at_home};
 use crate::engine::{Access, Identity, Profile};
 use crate::model::text::clean;
 use crate::model::{Failure, Problem};
@@ -65,9 +66,9 @@ impl Flags {
         let direct = direct.or_else(|| in_environment().filter(|_| self.yandex_profile.is_none())).transpose()?;
 
         let name = self.yandex_profile.as_ref().or(settings.profile.as_ref());
-        let file = config::at_home(Path::new("~/.config/yandex-cloud/config.yaml"));
+        let file = at_home(Path::new("~/.config/yandex-cloud/config.yaml"));
         let profile = match name.is_some() || (direct.is_none() && (wanted || folder.is_some()) && file.exists()) {
-            true => Profile::find(&config::read_text(&file)?, &file, name.map(String::as_str))?,
+            true => Profile::find(&read_text(&file)?, &file, name.map(String::as_str))?,
             false => Profile::default(),
         };
         let identity = direct.map_or_else(|| profile.identity(), |it| Ok(Some(it)))?.ok_or_else(|| {
@@ -86,5 +87,5 @@ impl Flags {
 }
 
 fn key(file: &Path) -> Result<Identity, Failure> {
-    Identity::of_key(&config::read_text(file)?, &file.display().to_string())
+    Identity::of_key(&read_text(file)?, &file.display().to_string())
 }

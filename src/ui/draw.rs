@@ -49,7 +49,8 @@ pub fn draw(frame: &mut Frame, app: &mut App, now: Time) {
     for (line, row) in question.iter().zip(asked.rows()) {
         Line::styled(format!(" {line}"), app.looks.theme.style(Tone::Warning)).render(row, buffer);
     }
-    let whole_body = body;
+    // That page explains the line already, and the palette would cover its examples.
+    let for_palette = if app.screen() == Some(&Screen::WhatIf(None)) { Rect::ZERO } else { body };
     let body = if app.screen() == Some(&Screen::Guide) { beside_the_panes(app, body, buffer, now) } else { body };
     match (app.sheet(now), app.pages.last_mut()) {
         (Some(_), Some(page)) if page.screen == Screen::Trace => trace::draw(body, buffer, &app.looks.theme),
@@ -59,7 +60,7 @@ pub fn draw(frame: &mut Frame, app: &mut App, now: Time) {
         _ => overview(app, body, buffer, now),
     }
     match &app.prompt {
-        Some(prompt) => prompt.draw(frame, footer, whole_body, &app.looks),
+        Some(prompt) => prompt.draw(frame, footer, for_palette, &app.looks),
         None => hints::line(app, footer.width).render(footer, frame.buffer_mut()),
     }
     finish::finish(frame.buffer_mut(), &app.looks);

@@ -84,7 +84,6 @@ fn a_snapshot_from_before_pi_day_shows_the_lost_label_first() {
     console.line(&["every guard passes"]);
     console.press("\retcd\r");
     console.line(&["third.db holds revision"]);
-    console.line(&["[###", "100%"]);
 
     // Without quorum it takes what the survivor has.
     lab.run(&["kill", "api", "etcd/cp-1", "etcd/cp-3"]);

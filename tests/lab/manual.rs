@@ -149,6 +149,7 @@ fn the_pages_about_looking_and_upgrading_work_as_written() {
     reader.types(r#"quorate-lab ssh && eval "$(quorate-lab env)""#);
     reader
         .types("mkdir manifests && kubectl get nodes,bgppeers,bgpconfigurations,ippools -o yaml > manifests/all.yaml");
+    reader.types("kubectl label node worker-1 rack=r1 zone=a");
     reader.follows(ON_A_WHOLE_CLUSTER);
 }
 

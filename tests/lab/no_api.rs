@@ -72,8 +72,9 @@ fn a_first_launch_over_ssh_names_the_cause_and_rides_out_a_lost_host() {
     console.press("q");
     assert!(console.child.wait().unwrap().success());
 
-    // Only the remembered members are left: no certificate, and no socket.
-    let left = files_under(&user.path(""));
+    // Only the recording and the remembered members are left: no certificate, and no socket.
+    let mut left = files_under(&user.path(""));
+    left.retain(|file| file.extension() != Some("qrec".as_ref()));
     assert!(left.len() == 1 && !std::fs::read_to_string(&left[0]).unwrap().contains("BEGIN"), "{left:?}");
     let ssh = |command: &str| {
         std::process::Command::new(&user.environment["QUORATE_SSH_COMMAND"]).args(["cp-1", command]).output().unwrap()

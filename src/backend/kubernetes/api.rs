@@ -22,7 +22,7 @@ const NEAR: Duration = Duration::from_millis(40);
 const LOGIN_AT_MOST_EVERY: Duration = Duration::from_secs(15);
 const LARGEST_ANSWER: usize = 256 << 20;
 const LARGEST_EXEC_OUTPUT: u64 = 32 << 20;
-pub(super) const TRIES_WHEN_THROTTLED: usize = 4;
+pub(super) const TRIES_WHEN_THROTTLED: usize = 7;
 
 #[derive(Clone)]
 pub struct Api(Arc<Shared>);

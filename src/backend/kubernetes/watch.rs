@@ -17,6 +17,7 @@ const PAGE: usize = 500;
 const LARGEST_OBJECT: usize = 16 << 20;
 /// A restarting server denies for a moment that a kind exists or that we may read it.
 const DENIALS_BEFORE_BELIEF: usize = 4;
+const BETWEEN_DENIALS: Duration = Duration::from_millis(1_500);
 
 pub struct Resource<T> {
     /// Tried in order, until one exists.
@@ -124,6 +125,7 @@ pub async fn watch<T, Sent: Future>(
         if began.elapsed() > Duration::from_secs(5) && position.is_some() {
             backoff.reset();
         }
+        let mut pause = None;
         match outcome {
             Ok(Ended::InTime) if began.elapsed() > Duration::from_secs(5) => continue,
             Ok(Ended::InTime) => {}
@@ -138,13 +140,14 @@ pub async fn watch<T, Sent: Future>(
                     it.failures > 1
                 });
                 if failure.problem == Problem::NotInstalled && doubts_left > 0 {
-                    doubts_left -= 1;
+                    (doubts_left, pause) = (doubts_left - 1, Some(BETWEEN_DENIALS));
+                    backoff.reset();
                     failure.problem = Problem::Unreachable;
                 }
                 emit(Update::Failed(failure)).await;
             }
         }
-        api.pause(backoff.step()).await;
+        api.pause(pause.unwrap_or_else(|| backoff.step())).await;
     }
 }
 

@@ -9,6 +9,7 @@ use serde_json::Value;
 use crate::backend::http;
 use crate::backend::json::items;
 use crate::backend::kubernetes::encode;
+use crate::backend::text_file::read_text;
 use crate::model::{Failure, Problem, Prometheus};
 
 const ANSWER_WITHIN: Duration = Duration::from_secs(5);
@@ -32,7 +33,7 @@ fn no_data(detail: impl AsRef<str>) -> Failure {
 }
 
 pub async fn value(source: &Prometheus, query: &str) -> Result<f64, Failure> {
-    let token = source.token_file.as_deref().map(crate::config::read_text).transpose()?;
+    let token = source.token_file.as_deref().map(read_text).transpose()?;
     let bearer = token.map(|token| format!("Bearer {}", token.trim()));
     let headers = Vec::from_iter(bearer.as_deref().map(|bearer| ("authorization", bearer)));
     let url = format!("{}/api/v1/query?query={}", source.url.trim_end_matches('/'), encode(query));

@@ -265,8 +265,13 @@ fn a_ramp_that_holds() {
         paused: false,
         ending: None,
     };
-    world.apply(Event::Run(progress), at(NOW));
+    world.apply(Event::Run(progress.clone()), at(NOW));
     let mut console = Console::new(&world, 80, 24);
     console.press("R");
     insta::assert_snapshot!(console.screen());
+
+    // A step that copies has a meter in the chart's place.
+    world.apply(Event::Run(Progress { meter: Some((8 << 20, 20 << 20)), ramp: None, ..progress }), at(NOW));
+    console.show(&world);
+    assert!(console.screen().contains("#-") && console.screen().contains("40%"), "{}", console.screen());
 }
