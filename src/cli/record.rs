@@ -67,6 +67,9 @@ pub async fn run(sources: &Sources, Arguments { file, flags }: Arguments) -> Res
         if is_piped || alarms.as_ref().map_or(!view.is_settled(), |before| *before == now) {
             continue;
         }
+        if alarms.is_none() {
+            output::tell("the first reading is in; findings follow as they come and go");
+        }
         let (before, time) = (alarms.replace(now.clone()).unwrap_or_default(), clock(view.at, view.at));
         let came = findings
             .filter(|it| before.get(&it.id) != Some(&it.severity))

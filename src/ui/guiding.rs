@@ -39,6 +39,8 @@ pub fn take_up(app: &mut App, words: Vec<String>) -> Option<Effect> {
     if Task::of(&words).is_some() && app.guide.is_some() {
         app.pages.pop_if(|page| matches!(page.screen, Screen::Actions(_)));
         return Some(Effect::Task(words));
+    } else if Task::of(&words).is_some() && app.view.playhead.is_some() {
+        return app.tell(Tone::Absent, "That step needs a live cluster, and this is a recording");
     }
     acting::open_plan(app, words)
 }

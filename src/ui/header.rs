@@ -17,13 +17,11 @@ use crate::model::{Outcome, Time, seconds_between};
 pub fn line(app: &App, width: u16, now: Time) -> Line<'static> {
     let (world, theme) = (&app.view.world, &app.looks.theme);
     let nodes = world.nodes.value.as_ref().map(|nodes| count(nodes.len(), "node"));
-    let facts: String = [world.version.clone(), nodes].into_iter().flatten().map(|fact| format!("  {fact}")).collect();
     let hosts = (!world.hosts.is_empty()).then(|| format!("ssh {}", names(&world.hosts.keys().collect::<Vec<_>>(), 3)));
     let (name, band) = (world.context.clone().or(hosts), theme.style(Tone::Header));
-    let left = vec![
+    let mut left = vec![
         Span::styled(" quorate  ", theme.style(Tone::Accent).patch(band)),
         Span::styled(name.unwrap_or_else(|| "no kubeconfig".into()), theme.style(Tone::Heading).patch(band)),
-        Span::styled(facts + " ", band),
     ];
     let mut api = Sheet::default();
     api.qualify(&world.api.freshness(now), now);
@@ -63,6 +61,14 @@ pub fn line(app: &App, width: u16, now: Time) -> Line<'static> {
         Span::styled(format!("  {}", mode.to_uppercase()), theme.style(mode_tone)),
         Span::styled(format!("  {} ", clock(now, now)), theme.style(Tone::Faint)),
     ];
+    // A fact is shown whole or not at all: a cut number would be a wrong one.
+    for fact in [world.version.clone(), nodes].into_iter().flatten().map(|fact| Span::styled(format!("  {fact}"), band))
+    {
+        if left.iter().chain(&right).chain([&fact]).map(Span::width).sum::<usize>() <= width.into() {
+            left.push(fact);
+        }
+    }
+    left.push(Span::styled(" ", band));
     spread(left, right, width)
 }
 

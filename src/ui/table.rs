@@ -2,6 +2,7 @@
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
+use ratatui::style::{Color, Style};
 use ratatui::text::{Line, Span};
 use unicode_width::UnicodeWidthStr;
 
@@ -10,6 +11,7 @@ use super::words::{clip, clip_middle, pad, wrap};
 use crate::config::theme::{Theme, Tone};
 
 const GAP: usize = 2;
+/// Unless every cell fits whole.
 const WIDEST_COLUMN: usize = 48;
 const NARROWEST_LAST_COLUMN: usize = 24;
 const NARROWEST_LOG_TEXT: usize = 40;
@@ -104,18 +106,24 @@ pub fn draw(sheet: &Sheet, cursor: Option<&mut Cursor>, area: Rect, buffer: &mut
             place.height += 1;
         }
         if selected == Some(i) {
-            buffer.set_style(place, theme.style(Tone::Selected));
+            // One colour from edge to edge, since reversing would turn each cell's own into a patch.
+            let even = Style::new().fg(Color::Reset).patch(body_style(row, theme));
+            buffer.set_style(place, even.patch(theme.style(Tone::Selected)));
         }
         drawn.rows.push((place, row.key.clone()));
     }
     drawn
 }
 
+/// A healthy row stays calm: only its symbol is coloured.
+fn body_style(row: &Row, theme: &Theme) -> Style {
+    theme.style(if matches!(row.tone, Tone::Fine | Tone::Accent) { Tone::Plain } else { row.tone })
+}
+
 fn row_lines(sheet: &Sheet, row: &Row, widths: &[(usize, usize)], theme: &Theme) -> Vec<Line<'static>> {
     let cell = |column: usize| row.cells.get(column).map_or("", String::as_str);
     let Some(((last, last_width), leading)) = widths.split_last() else { return vec![Line::default()] };
-    // A healthy row stays calm: only its symbol is coloured.
-    let body = theme.style(if matches!(row.tone, Tone::Fine | Tone::Accent) { Tone::Plain } else { row.tone });
+    let body = body_style(row, theme);
     let start: String = leading.iter().map(|(column, width)| pad(cell(*column), *width) + &" ".repeat(GAP)).collect();
     let cut = if sheet.clip_middle { clip_middle } else { clip };
     let ends = if sheet.wrap { wrap(cell(*last), *last_width) } else { vec![cut(cell(*last), *last_width)] };
@@ -139,9 +147,12 @@ fn widths(sheet: &Sheet, room: usize) -> Vec<(usize, usize)> {
             .filter_map(|row| row.cells.get(i))
             .map(|cell| cell[..cell.floor_char_boundary(4 * WIDEST_COLUMN)].width());
         let widest = cells.max().filter(|widest| *widest > 0)?;
-        Some((i, widest.max(if sheet.hide_header { 0 } else { column.title.len() }).min(WIDEST_COLUMN)))
+        Some((i, widest.max(if sheet.hide_header { 0 } else { column.title.len() })))
     };
     let mut widths: Vec<_> = sheet.columns.iter().enumerate().filter_map(natural).collect();
+    if widths.iter().map(|(_, width)| width + GAP).sum::<usize>() > room + GAP {
+        widths.iter_mut().for_each(|(_, width)| *width = WIDEST_COLUMN.min(*width));
+    }
     let needed = |widths: &[(usize, usize)]| {
         let Some(((_, last), leading)) = widths.split_last() else { return 0 };
         leading.iter().map(|(_, width)| width + GAP).sum::<usize>()

@@ -37,7 +37,7 @@ fn the_check_fails_before_the_upgrade_and_its_patches_keep_every_real_session() 
     console.press("wupgrade 1.24\r");
     console.line(&["after", "critical", "would take the pod network down"]);
     paste(&lab, &cause["fix"]);
-    console.line(&["What if: upgrade 1.24", "no problem found"]);
+    console.line(&["What if: upgrade 1.24", "it causes no problem"]);
     let (code, report) = user.json(&UPGRADE);
     assert_eq!(code, 0, "{report:#}");
 

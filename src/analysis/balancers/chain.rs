@@ -67,7 +67,7 @@ pub fn links(
     let cause = links.iter().find(is_about_nodes).and_then(|link| link.cause.clone());
     links.extend(bound.map(|(balancer, _)| Link { cause, ..chain.health(balancer) }));
     links.extend(outage.map(|finding| Link {
-        detail: "it is down, and health checks do not cross it: healthy targets prove little".into(),
+        detail: "the pod network is down; health checks do not cross it, so healthy targets prove little".into(),
         ..Link::told_by("pod network", Broken, finding)
     }));
     links

@@ -137,7 +137,7 @@ pub fn selector_cells(usage: &SelectorUse, now: Time) -> [String; 5] {
         (None, _) => "?".into(),
     };
     let matches = if usage.dependency.selects > Selects::HostEndpoints {
-        format!("{matches} {}s", usage.dependency.selects.noun())
+        format!("{matches} {}{}", usage.dependency.selects.noun(), if usage.matches == Some(1) { "" } else { "s" })
     } else {
         matches
     };

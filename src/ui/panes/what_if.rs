@@ -82,7 +82,7 @@ pub fn sheet(context: &Context, typed: &str, proposal: &Proposal) -> Sheet {
         None if forecast.unchecked.iter().any(|gap| !gap.problem.is_absence()) => {
             sheet.verdict(Tone::Unknown, "not everything could be checked")
         }
-        None => sheet.verdict(Tone::Fine, "no problem found"),
+        None => sheet.verdict(Tone::Fine, "it causes no problem"),
     }
     if !view.world.is_offline() {
         sheet.qualify(&view.world.freshness(&view.world.nodes, context.now), context.now);
