@@ -19,9 +19,13 @@ pub fn line(app: &App, width: u16) -> Line<'static> {
     use Command::*;
     let own: &[(Command, &str)] = match app.screen() {
         None if let Some(playhead) = &app.view.playhead => &[
-            (Pause, if playhead.motion == Motion::Paused { "play" } else { "pause" }),
+            match playhead.motion {
+                Motion::Paused => (Pause, "play"),
+                Motion::AtEnd => (Earlier, "step back"),
+                _ => (Pause, "pause"),
+            },
             (Open, "why"),
-            (NextFinding, "next finding"),
+            if playhead.motion == Motion::AtEnd { (PriorFinding, "rewind") } else { (NextFinding, "next finding") },
             (Actions, "plans"),
             (WhatIf, "what-if"),
             (Timeline, "timeline"),
@@ -77,6 +81,7 @@ pub fn line(app: &App, width: u16) -> Line<'static> {
             &[(Back, "back"), (Actions, "act"), (Copy, "copy fix"), (Yaml, "yaml"), (Findings, "findings")]
         }
         Some(Screen::Actions(_)) => &[(Back, "back"), (Open, "plan"), (Filter, "filter"), (Journal, "journal")],
+        Some(Screen::Plan(_)) if app.view.playhead.is_some() => &[(Back, "back"), (Down, "scroll"), (Copy, "copy")],
         Some(Screen::Plan(_)) => &[
             (Back, "back"),
             (Open, "go on"),
@@ -85,6 +90,8 @@ pub fn line(app: &App, width: u16) -> Line<'static> {
             (Override, "override"),
             (Copy, "copy"),
         ],
+        // The run is somebody else's.
+        Some(Screen::Run) if app.view.playhead.is_some() => &[(Back, "back"), (Down, "scroll"), (Timeline, "timeline")],
         Some(Screen::Run) if app.running().is_some_and(|run| run.ramp.is_some()) => &[
             (Pause, if app.running().is_some_and(|run| run.pace == Pace::Pause) { "go on" } else { "hold" }),
             (Advance, "advance"),

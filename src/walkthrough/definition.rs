@@ -245,6 +245,7 @@ impl StepDefinition {
             _ if kinds.iter().filter(|is| **is).count() != 1 => Some("a step has one of `check`, `action` and `run`"),
             _ if kinds[0] && !self.until.is_empty() => Some("a check has no `until`"),
             _ if self.on.is_some() && !kinds[2] => Some("`on` goes with `run`"),
+            _ if self.title.as_ref().trim().is_empty() => Some("`title` is empty"),
             _ if self.back.as_ref().trim().is_empty() => Some("`back` has to say how to go back"),
             Some(it) if it.seconds == 0 && *it != Expectation::default() => {
                 Some("`expect` has to say for how many `seconds`")

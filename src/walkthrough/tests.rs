@@ -94,6 +94,8 @@ fn each_mistake_is_told_with_its_line() {
         assert!(why.contains(told), "{why}");
     }
     assert!(parse(&step("a", "run = []").repeat(2)).err().unwrap().detail.contains("line 9: each step needs"));
+    let untitled = step("a", "run = []").replace("title = 'a'", "title = ' '");
+    assert!(parse(&untitled).err().unwrap().detail.contains("line 4: `title` is empty"));
     assert!(Definition::parse(Path::new("a"), "version = 2\nnovel = 1").err().unwrap().detail.contains("format 2"));
 }
 

@@ -200,6 +200,7 @@ fn a_run_can_be_paused_locks_others_out_and_survives_its_own_death_and_the_api_s
     drop(console);
     let mut console = user.console(&[]);
     console.line(&["An action did not finish: Label"]);
+    console.line(&["9 nodes", "API live"]);
     console.press("aj\r");
     console.line(&["Roll back: Label"]);
     console.line(&["every guard passes"]);
