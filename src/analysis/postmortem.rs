@@ -157,7 +157,7 @@ impl Postmortem {
         });
         let overrides: Vec<_> = overrides.collect();
         match self.runs().next() {
-            None => vec!["No action was run through quorate on this machine.".into()],
+            None => vec!["No action was run through quorate on this machine in that time.".into()],
             Some(_) => vec![
                 table(["Began", "Who", "What", "Outcome", "Took", "Run"], self.runs().map(row)),
                 if overrides.is_empty() {

@@ -51,6 +51,10 @@ pub async fn run(sources: &Sources) -> Result<Exit, Stop> {
     for mistake in super::looks::Flags::default().looks(&sources.settings).mistakes {
         output::tell(format!("the console will use its default instead of {mistake}"));
     }
+    let contexts = sources.contexts();
+    for name in sources.settings.idle_tables(&contexts.iter().map(|[name, ..]| name.as_str()).collect::<Vec<_>>()) {
+        output::tell(format!("[context.{name:?}] in the settings matches no context of the kubeconfig"));
+    }
     if sources.wants_json() {
         output::print_json(&json!({ "sources": rows, "actions": mode }))?;
     } else {

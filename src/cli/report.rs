@@ -12,7 +12,7 @@ use crate::gate::Journal;
 use crate::model::text::{clean, clock};
 use crate::model::{Time, World, seconds_between};
 use crate::recording::notes::Notebook;
-use crate::recording::shelf::Shelf;
+use crate::recording::shelf::{self, Shelf};
 use crate::recording::{Cursor, Reel, as_recorded, source};
 use crate::sources::Sources;
 
@@ -21,7 +21,7 @@ const NOTES_WITHIN_SECONDS: f64 = 86_400.0;
 
 #[derive(Args)]
 pub struct Arguments {
-    /// With @TIME, only up to then [default: this cluster's newest]
+    /// With @TIME, only up to then [default: the one that saw this cluster's last incident]
     #[arg(value_name = "RECORDING", conflicts_with = "recording")]
     file: Option<PathBuf>,
 }
@@ -29,7 +29,7 @@ pub struct Arguments {
 pub async fn run(sources: &Sources, Arguments { file }: Arguments) -> Result<Exit, Stop> {
     let (path, time) = match file.or(sources.global.recording.clone()) {
         Some(file) => source::split(&file),
-        None => (newest(sources).await?, None),
+        None => (likeliest(sources).await?, None),
     };
     let reel = source::open(&path, false)?.reel;
     let mut draft = replay(&reel, source::moment(&reel, time.as_deref().unwrap_or("end"))?)?;
@@ -49,14 +49,15 @@ pub async fn run(sources: &Sources, Arguments { file }: Arguments) -> Result<Exi
     .map(|_| Exit::Fine)
 }
 
-async fn newest(sources: &Sources) -> Result<PathBuf, Stop> {
+async fn likeliest(sources: &Sources) -> Result<PathBuf, Stop> {
     let options = sources.cluster().await?;
     let cluster = (options.cluster.is_ok() || !options.hosts.is_empty()).then_some(options.guide.cluster.as_str());
-    let found = options.state_folder.as_deref().and_then(|state| Shelf::in_state(state).of(cluster).into_iter().next());
-    let path = found
+    let all = options.state_folder.as_deref().map(|state| Shelf::in_state(state).of(cluster)).unwrap_or_default();
+    let path = shelf::of_the_last_incident(&all)
         .ok_or_else(|| bad_input("this machine has no recording of this cluster", "Name one: quorate report FILE."))?;
-    output::tell(format!("from {}", clean(&path.to_string_lossy())));
-    Ok(path)
+    let others = (all.len() > 1).then(|| format!("; {} more can be named instead", all.len() - 1));
+    output::tell(format!("from {}{}", clean(&path.to_string_lossy()), others.unwrap_or_default()));
+    Ok(path.clone())
 }
 
 fn replay(reel: &Reel, until: Time) -> Result<Postmortem, Stop> {

@@ -208,6 +208,11 @@ impl Settings {
         safety::in_settings(self.read_only.as_ref(), &self.context, context)
     }
 
+    /// The names of the `[context.NAME]` tables that apply to none of these contexts.
+    pub fn idle_tables(&self, contexts: &[&str]) -> impl Iterator<Item = &String> {
+        self.context.keys().filter(|pattern| !contexts.iter().any(|name| super::contexts::matches(pattern, name)))
+    }
+
     fn paths(&mut self) -> impl Iterator<Item = &mut PathBuf> {
         let Self { etcd, bgp, logs, calico, selectors, yandex, .. } = self;
         let of_etcd = [etcd, &mut calico.etcd]

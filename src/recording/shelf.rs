@@ -3,9 +3,13 @@
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use crate::model::Time;
+use super::frame::Marks;
+use super::source;
+use crate::model::{Time, seconds_between};
 
 pub const ENDING: &str = "qrec";
+const ONE_INCIDENT_SECONDS: f64 = 86_400.0;
+const MOST_COMPARED: usize = 30;
 
 pub struct Shelf(PathBuf);
 
@@ -23,6 +27,33 @@ fn newest_first(folders: impl Iterator<Item = PathBuf>) -> Vec<PathBuf> {
     let mut all: Vec<_> = folders.flat_map(|folder| entries(&folder)).filter(is_ours).collect();
     all.sort_by_cached_key(|path| std::cmp::Reverse(path.metadata().and_then(|it| it.modified()).ok()));
     all
+}
+
+/// Several consoles are open in an incident, and the last to close may have seen none of it.
+pub fn of_the_last_incident(newest_first: &[PathBuf]) -> Option<&PathBuf> {
+    let witness = |path| {
+        let reel = source::open(path, false).ok()?.reel;
+        let changes = reel.marked(Marks::FINDING).filter(|at| Some(*at) > reel.start()).count();
+        Some(Witness { span: reel.span().ok()?, changes })
+    };
+    let (paths, witnesses): (Vec<_>, Vec<_>) =
+        newest_first.iter().take(MOST_COMPARED).filter_map(|path| Some((path, witness(path)?))).unzip();
+    best(&witnesses).map(|i| paths[i]).or(newest_first.first())
+}
+
+struct Witness {
+    span: (Time, Time),
+    /// How often findings came or went.
+    changes: usize,
+}
+
+/// Of those that ran beside the newest one with a change, the one with the most.
+fn best(newest_first: &[Witness]) -> Option<usize> {
+    let end = newest_first.first()?.span.1;
+    let last =
+        newest_first.iter().find(|it| it.changes > 0 && seconds_between(it.span.1, end) < ONE_INCIDENT_SECONDS)?;
+    let beside = newest_first.iter().enumerate().filter(|(_, it)| it.span.1 >= last.span.0);
+    beside.rev().max_by_key(|(_, it)| it.changes).map(|(i, _)| i)
 }
 
 impl Shelf {
@@ -50,5 +81,28 @@ impl Shelf {
                 let _ = std::fs::remove_file(path);
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn best_of(recordings: &[(i64, i64, usize)]) -> Option<usize> {
+        let at = |minute: i64| Time::from_second(minute * 60).unwrap();
+        best(
+            &recordings
+                .iter()
+                .map(|&(from, to, changes)| Witness { span: (at(from), at(to)), changes })
+                .collect::<Vec<_>>(),
+        )
+    }
+
+    #[test]
+    fn a_report_is_not_made_from_a_console_that_only_looked_in() {
+        assert_eq!(best_of(&[(70, 71, 0), (0, 60, 9)]), Some(1), "opened afterwards");
+        assert_eq!(best_of(&[(50, 61, 1), (0, 60, 9)]), Some(1), "opened near the end");
+        assert_eq!(best_of(&[(90, 99, 2), (0, 60, 9)]), Some(0), "a second incident");
+        assert_eq!(best_of(&[(9_000, 9_001, 0), (0, 60, 9)]), None, "days later");
     }
 }

@@ -6,7 +6,7 @@ use crate::analysis::findings::selectors::NEXT_UPGRADE;
 use crate::analysis::{Analysis, report};
 use crate::config::theme::Tone;
 use crate::engine::{Motion, View};
-use crate::model::text::{age, clock, count, names, span};
+use crate::model::text::{age, clean, clock, count, names, span};
 use crate::model::{Finding, Severity, Time, Unchecked};
 
 pub struct Diagnosis {
@@ -14,6 +14,8 @@ pub struct Diagnosis {
     pub text: String,
     /// What to do, or what was left out.
     pub advice: String,
+    /// The action to name where the advice is too long to show whole.
+    pub action: Option<String>,
     /// What else there is to see.
     pub more: Option<String>,
     pub explained_by: Screen,
@@ -29,6 +31,7 @@ pub fn of_view(view: &View, now: Time) -> Diagnosis {
             tone: Tone::Stale,
             text,
             advice: format!("Then: {}", diagnosis.text),
+            action: None,
             more: None,
             ..diagnosis
         };
@@ -72,6 +75,7 @@ fn of_finding(finding: &Finding) -> Diagnosis {
         tone: severity_tone(finding.severity),
         text: finding.summary.clone(),
         advice: format!("Fix: {}", finding.fix),
+        action: finding.actions.first().map(|offer| clean(&offer.title)),
         more: None,
         explained_by: Screen::Finding(finding.id.clone()),
     }
@@ -90,6 +94,7 @@ fn of_gap(gap: &Unchecked, from_etcd: bool) -> Diagnosis {
             gap.reason
         ),
         advice: gap.fix.clone(),
+        action: None,
         more: None,
         explained_by: Screen::Unchecked(gap.source.clone()),
     }
@@ -108,5 +113,5 @@ fn calm(analysis: &Analysis) -> Diagnosis {
         None => (Tone::Absent, report::NOTHING_CHECKED.into()),
     };
     let more = (!analysis.findings.is_empty()).then(|| count(analysis.findings.len(), "note"));
-    Diagnosis { tone, text, advice, more, explained_by: Screen::Findings }
+    Diagnosis { tone, text, advice, action: None, more, explained_by: Screen::Findings }
 }

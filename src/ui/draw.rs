@@ -34,13 +34,16 @@ use crate::model::text::number;
 const WIDE: u16 = 100;
 pub const TALL: u16 = 18;
 const ROOM_FOR_BOTH: u16 = 140;
+const SHORTEST_GUIDE: u16 = 12;
 
 pub fn draw(frame: &mut Frame, app: &mut App, now: Time) {
     let area = frame.area();
     let diagnosis = header::diagnosis_lines(app, area, now);
     let question = app.prompt.as_ref().and_then(|prompt| prompt.question());
     let question = question.map(|text| wrap(&text, usize::from(area.width).saturating_sub(2))).unwrap_or_default();
-    let heights = [Length(1), Length(diagnosis.len() as u16), Fill(1), Length(question.len() as u16), Length(1)];
+    let hints = if app.prompt.is_some() { vec![Line::default()] } else { hints::lines(app, area) };
+    let [above, asking, below] = [diagnosis.len(), question.len(), hints.len()].map(|lines| Length(lines as u16));
+    let heights = [Length(1), above, Fill(1), asking, below];
     let [first, top, body, asked, footer] = Layout::vertical(heights).areas(area);
     app.places = Places { diagnosis: top, body, ..Places::default() };
     let buffer = frame.buffer_mut();
@@ -61,7 +64,7 @@ pub fn draw(frame: &mut Frame, app: &mut App, now: Time) {
     }
     match &app.prompt {
         Some(prompt) => prompt.draw(frame, footer, for_palette, &app.looks),
-        None => hints::line(app, footer.width).render(footer, frame.buffer_mut()),
+        None => hints.iter().zip(footer.rows()).for_each(|(line, row)| line.render(row, frame.buffer_mut())),
     }
     finish::finish(frame.buffer_mut(), &app.looks);
 }
@@ -81,8 +84,10 @@ pub fn spread<'a>(mut left: Vec<Span<'a>>, right: Vec<Span<'a>>, width: u16) -> 
 fn beside_the_panes(app: &mut App, body: Rect, buffer: &mut Buffer, now: Time) -> Rect {
     let [panes, guide] = match body.width >= ROOM_FOR_BOTH {
         true => Layout::horizontal([Fill(1), Fill(1)]).areas(body),
-        false => Layout::vertical([Length(if body.height < TALL - 4 { 0 } else { app.panes().len() as u16 }), Fill(1)])
-            .areas(body),
+        false => {
+            let lines = Some(app.panes().len() as u16).filter(|lines| body.height >= lines + SHORTEST_GUIDE);
+            Layout::vertical([Length(lines.unwrap_or(0)), Fill(1)]).areas(body)
+        }
     };
     overview(app, panes, buffer, now);
     app.places.body = guide;

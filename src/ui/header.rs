@@ -7,8 +7,9 @@ use super::app::App;
 use super::diagnosis::of_view;
 use super::draw::{TALL, spread};
 use super::sheet::Sheet;
-use super::words::wrap_at_most;
+use super::words::{wrap, wrap_at_most};
 use super::{panes, replaying};
+use crate::config::commands::Command;
 use crate::config::theme::Tone;
 use crate::engine::Motion;
 use crate::model::text::{age, clock, count, names};
@@ -84,9 +85,18 @@ pub fn diagnosis_lines(app: &App, area: Rect, now: Time) -> Vec<Line<'static>> {
         .collect();
     let more = diagnosis.more.map(|more| Span::styled(format!("  {more} "), theme.style(Tone::Warning)));
     let room = room.saturating_sub(more.as_ref().map_or(0, Span::width));
-    let mut more: Vec<_> = more.into_iter().collect();
-    for line in wrap_at_most(&diagnosis.advice, room, if area.height > TALL { 2 } else { 1 }) {
-        lines.push(spread(vec![Span::raw(format!("   {line}"))], std::mem::take(&mut more), area.width));
+    let most = if area.height > TALL { 2 } else { 1 };
+    // Half a command is of no use.
+    let advice = match (diagnosis.action, app.looks.keymap.keys(Command::Actions).next()) {
+        (Some(action), Some(key)) if wrap(&diagnosis.advice, room).len() > most => {
+            format!("Fix: press {key}. {action}.")
+        }
+        _ => diagnosis.advice,
+    };
+    let advice = wrap_at_most(&advice, room, most);
+    for (line, left) in advice.iter().zip((0..advice.len()).rev()) {
+        let more = more.iter().filter(|_| left == 0).cloned().collect();
+        lines.push(spread(vec![Span::raw(format!("   {line}"))], more, area.width));
     }
     let playhead = app.view.playhead.as_ref();
     let caption = playhead

@@ -1,21 +1,29 @@
-//! The bottom line: a notice, or the keys that matter on this screen.
+//! The bottom of the screen: a notice, or the keys that matter on this screen.
 
+use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
 
 use super::Looks;
 use super::app::{App, Pane, Screen};
 use super::draw::spread;
-use super::words::clip;
+use super::words::wrap_at_most;
 use crate::config::commands::Command;
 use crate::config::theme::Tone;
 use crate::engine::Motion;
 use crate::model::Pace;
 
-pub fn line(app: &App, width: u16) -> Line<'static> {
+const MOST_NOTICE_LINES: u16 = 4;
+
+pub fn lines(app: &App, area: Rect) -> Vec<Line<'static>> {
+    let Some((tone, text)) = &app.notice else { return vec![keys(app, area.width)] };
+    let (theme, most) = (&app.looks.theme, (area.height / 6).clamp(1, MOST_NOTICE_LINES));
+    let text = wrap_at_most(text, usize::from(area.width).saturating_sub(3), most.into());
+    let mark = |i| if i == 0 { theme.symbol(*tone) } else { " " };
+    text.iter().enumerate().map(|(i, line)| Line::styled(format!(" {} {line}", mark(i)), theme.style(*tone))).collect()
+}
+
+fn keys(app: &App, width: u16) -> Line<'static> {
     let Looks { theme, keymap, .. } = &app.looks;
-    if let Some((tone, text)) = &app.notice {
-        return Line::styled(clip(&format!(" {} {text}", theme.symbol(*tone)), width.into()), theme.style(*tone));
-    }
     use Command::*;
     let own: &[(Command, &str)] = match app.screen() {
         None if let Some(playhead) = &app.view.playhead => &[

@@ -1,5 +1,7 @@
 //! The list of commands that stands above the `:` line.
 
+use std::sync::LazyLock;
+
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
@@ -9,6 +11,7 @@ use super::Looks;
 use super::words::{clip, pad};
 use crate::config::commands::{COMMANDS, Command, WITH_ARGUMENT};
 use crate::config::theme::Tone;
+use crate::ops::Request;
 
 const MOST_ROWS: u16 = 8;
 /// As k9s has them.
@@ -35,6 +38,12 @@ fn entries() -> impl Iterator<Item = Entry> {
     plain.chain(others.filter(|entry| COMMANDS.iter().all(|(_, name, _)| *name != entry.name)))
 }
 
+fn actions() -> impl Iterator<Item = Entry> {
+    static ALL: LazyLock<Vec<(String, String)>> =
+        LazyLock::new(|| Request::all().into_iter().map(|(words, does)| (format!("do {words}"), does)).collect());
+    ALL.iter().map(|(name, does)| Entry { name, command: None, argument: None, does })
+}
+
 /// The command with that name, or else all whose name starts so.
 pub fn named(word: &str) -> Vec<Entry> {
     let word = SHORT_NAMES.iter().find(|(short, _)| *short == word).map_or(word, |(_, name)| name);
@@ -54,6 +63,9 @@ pub fn offers(line: &str) -> Vec<Entry> {
     let tells_of = |entry: &Entry| entry.name.contains(&word) || entry.does.to_lowercase().contains(&word);
     let others: Vec<_> = entries().filter(|it| tells_of(it) && all.iter().all(|seen| seen.name != it.name)).collect();
     all.extend(others);
+    let (by_name, by_effect): (Vec<_>, Vec<_>) =
+        actions().filter(|it| word.len() > "do".len() && tells_of(it)).partition(|it| it.name.contains(&word));
+    all.extend(by_name.into_iter().chain(by_effect));
     all
 }
 

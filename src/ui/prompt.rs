@@ -137,7 +137,11 @@ fn execute(app: &mut App, line: &str, now: Time) -> Option<Effect> {
     let palette::Entry { name, command, argument: wanted, .. } = match palette::named(word).as_slice() {
         _ if word.is_empty() => return None,
         [only] => *only,
-        [] => return app.tell(Tone::Warning, format!("There is no command `{word}`; `help` lists them")),
+        [] => {
+            let near: Vec<_> = palette::offers(word).iter().map(|entry| format!("`{}`", entry.name)).collect();
+            let hint = if near.is_empty() { "`help` lists them".into() } else { format!("try {}", names(&near, 3)) };
+            return app.tell(Tone::Warning, format!("There is no command `{word}`; {hint}"));
+        }
         several => {
             let several: Vec<_> = several.iter().map(|entry| entry.name).collect();
             return app.tell(Tone::Warning, format!("`{word}` could be {}", names(&several, 6)));

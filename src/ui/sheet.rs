@@ -25,7 +25,7 @@ pub struct Sheet {
     pub unmade: (usize, usize),
     pub hide_header: bool,
     pub wrap: bool,
-    /// The last column keeps its end when it is cut.
+    /// A cell keeps its end when it is cut.
     pub clip_middle: bool,
     /// The cursor stays on the last row.
     pub follow: bool,

@@ -124,8 +124,8 @@ fn row_lines(sheet: &Sheet, row: &Row, widths: &[(usize, usize)], theme: &Theme)
     let cell = |column: usize| row.cells.get(column).map_or("", String::as_str);
     let Some(((last, last_width), leading)) = widths.split_last() else { return vec![Line::default()] };
     let body = body_style(row, theme);
-    let start: String = leading.iter().map(|(column, width)| pad(cell(*column), *width) + &" ".repeat(GAP)).collect();
     let cut = if sheet.clip_middle { clip_middle } else { clip };
+    let start: String = leading.iter().map(|(column, width)| pad(&cut(cell(*column), *width), width + GAP)).collect();
     let ends = if sheet.wrap { wrap(cell(*last), *last_width) } else { vec![cut(cell(*last), *last_width)] };
     let line = |(i, end): (usize, String)| match i {
         0 => Line::from(vec![

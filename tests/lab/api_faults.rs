@@ -36,7 +36,7 @@ fn a_frozen_api_server_is_stale_within_five_seconds_while_etcd_stays_live() {
 
     lab.run(&["revive", "api"]);
     for console in [&first, &second] {
-        console.line(&["✔ No problem found in route configuration, BGP sessions, selectors or etcd"]);
+        console.line(&["✔ No problem found in BGP config, sessions, selectors or control-plane etcd"]);
         console.title_within(PATIENCE, "2 Selectors", "live");
     }
 

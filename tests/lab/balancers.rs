@@ -71,7 +71,8 @@ fn each_fault_in_the_cloud_is_found_and_named() {
     it.finds(&[], &[]);
     let (code, why) = it.user.ask("lb why edge");
     assert!(
-        code == 0 && why.to_string().contains("1 of 9 healthy; under Local, nodes without a pod are rightly unhealthy"),
+        code == 0
+            && why.to_string().contains("1 of 9 healthy, rightly: under Local, nodes without a pod fail the check"),
         "{why:#}"
     );
     it.lab.cloud_state(json!({"controller": "stopped"}));

@@ -39,7 +39,7 @@ fn pi_day_is_mended_from_the_console_within_a_minute_through_a_webhook_that_hold
     console.line(&["Restore the label on cp-1, cp-2, cp-3"]);
     // Once a write has failed, the bypass is offered above it.
     console.press("/Restore the label\r\r");
-    console.line(&["blocked by dry-run"]);
+    console.line(&["blocked until another action has run"]);
     console.line(&["dry-run", "validate.policy.example.com"]);
     console.line(&["30 s. Bypass it first"]);
     console.line(&["First: Bypass the admission webhook"]);

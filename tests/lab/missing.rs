@@ -17,7 +17,10 @@ fn no_calico_no_etcd_credentials_and_a_narrow_role() {
     console.title_within(PATIENCE, "1 BGP", "not installed");
     console.title_within(PATIENCE, "3 etcd", "not configured");
     console.line(&["or --etcd-cacert"]);
-    let doctor = lab.admin().run(&["doctor"]);
+    let careful = lab.admin();
+    careful.configure("context.practise.read_only = true\ncontext.'prac*'.ui.mouse = false");
+    let doctor = careful.run(&["doctor"]);
+    assert!(doctor.err.contains(r#"[context."practise"] in the settings matches no"#) && !doctor.err.contains("prac*"));
     assert_eq!((doctor.code, doctor.out.matches("serves reads").count()), (0, 3), "{}", doctor.out);
 
     let narrow = User::new().with("KUBECONFIG", lab.fact("/namespace_kubeconfig"));

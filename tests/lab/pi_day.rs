@@ -22,7 +22,7 @@ fn an_open_console_names_the_cause_within_five_seconds_and_clears_after_heal() {
     let lab = Lab::up(&[]);
     let user = lab.admin();
     let mut console = user.console(&[]);
-    console.line(&["✔ No problem found in route configuration, BGP sessions, selectors or etcd"]);
+    console.line(&["✔ No problem found in BGP config, sessions, selectors or control-plane etcd"]);
     console.line(&["21 of 21 sessions up"]);
 
     lab.run(&["pi-day"]);

@@ -138,7 +138,7 @@ fn an_outage_is_recorded_followed_replayed_and_reported() {
     );
 
     let of_console = user.run(&["report"]);
-    let path = of_console.err.trim().strip_prefix("quorate: from ").unwrap();
+    let path = of_console.err.trim().strip_prefix("quorate: from ").unwrap().split(';').next().unwrap();
     let stored = [path, file.to_str().unwrap()].map(|path| unpacked(&std::fs::read_to_string(path).unwrap())).concat();
     assert_holds(&stored, &["rr-mesh", "planted"]);
     let token = std::fs::read_to_string(lab.fact("/kubeconfig")).unwrap();

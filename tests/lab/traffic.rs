@@ -61,6 +61,8 @@ fn a_backend_that_fails_at_35_takes_the_ramp_back_to_20() {
         &["At 35% a gate failed: haproxy:", "Stepped back to 20%"],
     );
     assert!((lab.measured_share(1_000) - 20.0).abs() <= 1.0);
+    let left = user.ask("check").1["findings"].to_string();
+    assert_holds(&left, &["The ramp of web stepped back to 20%. At 35% a gate failed", "It can stay at 20%"]);
 
     // Killed in a step, it goes on from that step, and another ramp is kept out meanwhile.
     lab.run(&["edge-fragile", "100"]);

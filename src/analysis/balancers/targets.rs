@@ -176,7 +176,7 @@ impl Chain<'_> {
             _ if !sick.is_empty() => Link::new(name, Suspect, format!("{tally}; failing: {}", names(&sick, 3)))
                 .raising("lb-unhealthy", Severity::Warning, fix),
             _ if service.is_local && healthy < states.len() => {
-                Link::new(name, Fine, format!("{tally}; under Local, nodes without a pod are rightly unhealthy"))
+                Link::new(name, Fine, format!("{tally}, rightly: under Local, nodes without a pod fail the check"))
             }
             _ if service.is_local => Link::new(name, Fine, tally),
             _ => Link::new(name, Fine, format!("{tally}, which shows only that kube-proxy answers")),

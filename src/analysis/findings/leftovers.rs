@@ -1,7 +1,8 @@
 //! What actions have left behind: emergency changes that are still in force, and runs that did not finish.
 
-use crate::model::text::{clean, clock, count};
-use crate::model::{Finding, Mark, MarkKind, Offer, RunRecord, Severity, Time, World};
+use crate::analysis::traffic;
+use crate::model::text::{clean, clock, count, percent};
+use crate::model::{Finding, Job, Mark, MarkKind, Offer, RunRecord, Severity, Time, World};
 
 pub fn all(world: &World, now: Time) -> Vec<Finding> {
     let unfinished = world.runs().filter(|run| run.is_unfinished());
@@ -22,6 +23,8 @@ fn of_run(run: &RunRecord, now: Time) -> Finding {
     } else {
         String::new()
     };
+    let (summary, fix) =
+        of_traffic(run).unwrap_or((summary, format!("Carry it on with `quorate resume {}`{undo}.", run.id)));
     let finding = Finding::new("run-unfinished", Severity::Warning, clean(&run.recipe.target), summary)
         .part(&run.id)
         .evidence([format!("{} began it at {}.", run.who, clock(run.began, now))])
@@ -30,9 +33,19 @@ fn of_run(run: &RunRecord, now: Time) -> Finding {
         )
         .evidence(run.ended.iter().map(|(_, _, detail)| detail.clone()))
         .evidence([format!("If it was dealt with otherwise: quorate journal --dismiss {}", run.id)])
-        .fix(format!("Carry it on with `quorate resume {}`{undo}.", run.id))
+        .fix(fix)
         .offer(run.offers());
     Finding { since: Some(run.began), ..finding }
+}
+
+/// A ramp that ended in good order holds a share, and to stay there is often the best choice.
+fn of_traffic(run: &RunRecord) -> Option<(String, String)> {
+    let (Job::Traffic(job), [left]) = (&run.recipe.job, &traffic::meant_by(run)[..]) else { return None };
+    let (share, (_, _, why)) = (percent(left.percent?), run.ended.as_ref()?);
+    // Any other ending may have left some instance elsewhere.
+    let why = why.split_once(" Stepped back to ")?.0;
+    let fix = format!("It can stay at {share}. Once the cause is mended: `quorate resume {}`.", run.id);
+    Some((clean(&format!("The ramp of {} stepped back to {share}. {why}", job.route.name)), fix))
 }
 
 fn of_mark(mark: &Mark, now: Time) -> Finding {
@@ -50,7 +63,8 @@ fn of_mark(mark: &Mark, now: Time) -> Finding {
         ),
         MarkKind::Held => ("rollout-held", format!("The StatefulSet {name} is held on OnDelete for scaling"), None),
     };
-    let made = mark.made.as_ref().map(|(by, at)| format!(", by {by} at {}", clock(*at, now))).unwrap_or_default();
+    let made =
+        mark.made.as_ref().map(|(by, at)| format!(", as {by} planned at {}", clock(*at, now))).unwrap_or_default();
     let (severity, summary) = match mark.in_force {
         true => (Severity::Warning, format!("{what}{made}")),
         false => (

@@ -26,14 +26,15 @@ fn or_nothing(cell: Option<String>) -> String {
 pub fn all_clear(analysis: &Analysis) -> Option<String> {
     let network = &analysis.network;
     let is_read = |source: &str| analysis.unchecked.iter().all(|gap| gap.source != source);
+    let has_config = network.missing_routes().is_some() && is_read("Route reach");
     let parts = [
-        ("route configuration", network.missing_routes().is_some() && is_read("Route reach")),
+        ("BGP config", has_config),
         (
-            "BGP sessions",
+            if has_config { "sessions" } else { "BGP sessions" },
             analysis.sessions.nodes_seen > 0 && analysis.sessions.down.is_empty() && is_read("BGP sessions"),
         ),
         ("selectors", network.selectors.iter().any(|usage| usage.matches.is_some())),
-        ("etcd", analysis.etcd.iter().any(|cluster| cluster.quorum == Quorum::Held)),
+        ("control-plane etcd", analysis.etcd.iter().any(|cluster| cluster.quorum == Quorum::Held)),
         ("load balancers", analysis.balancers.services.iter().any(|it| it.balancer.is_some())),
     ];
     match parts.into_iter().filter_map(|(part, checked)| checked.then_some(part)).collect::<Vec<_>>().as_slice() {

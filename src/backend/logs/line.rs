@@ -60,6 +60,28 @@ pub fn marker(origin: &Arc<LogOrigin>, time: Time, note: &str) -> LogLine {
     LogLine { marker: true, level: Level::Warning, ..line(origin, time, &format!("--- {note} ---")) }
 }
 
+/// The API server traces each log stream that ends as a slow request. Ours would fill the pane, and look like trouble.
+#[derive(Default)]
+pub struct OwnTraces {
+    /// The ID with which each further line of the last one starts.
+    last: Option<String>,
+}
+
+impl OwnTraces {
+    pub fn holds(&mut self, line: &str) -> bool {
+        let Some((before, trace)) =
+            line.split_once("Trace[").and_then(|(before, rest)| Some((before, rest.split_once(']')?.0)))
+        else {
+            return false;
+        };
+        if before.is_empty() {
+            return self.last.as_deref() == Some(trace);
+        }
+        self.last = (line.contains("/log,") && line.contains("user-agent:quorate/")).then(|| trace.into());
+        self.last.is_some()
+    }
+}
+
 fn level(text: &str) -> Level {
     let head = &text[..text.floor_char_boundary(120)];
     let word = PATTERNS.level.captures(head).and_then(|found| found.iter().skip(1).flatten().next());
@@ -122,5 +144,24 @@ mod tests {
         let shape = |raw| read(raw).shape;
         assert_eq!(shape("bird: Removing protocol Node_10_7_0_9"), shape("bird: Removing protocol Node_10_7_1_80"));
         assert_ne!(shape("status 200"), shape("status 500"));
+    }
+
+    #[test]
+    fn only_the_traces_of_our_own_log_streams_are_left_out() {
+        let head = |id: u8, url: &str, agent: &str| {
+            format!(
+                "I0314 19:04:47.1 1 trace.go:205] Trace[{id}]: \"Get\" url:/api/v1/{url},user-agent:{agent}/1,client:::1"
+            )
+        };
+        let lines = [
+            head(1, "pods/a/log", "quorate"),
+            "Trace[1]: [14.2s] [14.2s] END".into(),
+            "E0314 etcdserver: request timed out".into(),
+            head(2, "nodes", "quorate"),
+            "Trace[2]: [3.1s] [3.1s] END".into(),
+            head(3, "pods/a/log", "kubectl"),
+        ];
+        let mut traces = OwnTraces::default();
+        assert_eq!(lines.map(|line| traces.holds(&line)), [true, true, false, false, false, false]);
     }
 }

@@ -45,11 +45,12 @@ pub struct Outlet {
     sink: Sink,
     window: (Instant, usize),
     dropped: Option<(Arc<LogOrigin>, usize, Time)>,
+    own_traces: line::OwnTraces,
 }
 
 impl Outlet {
     pub fn new(name: String, extent: Extent, lines: mpsc::Sender<LogLine>, sink: Sink) -> Self {
-        Self { name, extent, lines, sink, window: (Instant::now(), 0), dropped: None }
+        Self { name, extent, lines, sink, window: (Instant::now(), 0), dropped: None, own_traces: Default::default() }
     }
 
     async fn line(&mut self, line: LogLine) {
@@ -60,7 +61,7 @@ impl Outlet {
 
     /// A line that is dropped is not looked into, so a flood costs little.
     async fn text(&mut self, origin: &Arc<LogOrigin>, time: Time, text: &str) {
-        if self.has_room(origin, time).await {
+        if !self.own_traces.holds(text) && self.has_room(origin, time).await {
             let _ = self.lines.send(line(origin, time, text)).await;
         }
     }

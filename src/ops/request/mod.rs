@@ -209,6 +209,20 @@ impl Request {
         })
     }
 
+    /// The words of each action, with what it does.
+    #[cfg(feature = "tui")]
+    pub fn all() -> Vec<(String, String)> {
+        let about = |command: &clap::Command| command.get_about().map(ToString::to_string).unwrap_or_default();
+        let line = <Line as clap::CommandFactory>::command();
+        let of_family = |family: &clap::Command| {
+            let own =
+                family.get_subcommands().map(|it| (format!("{} {}", family.get_name(), it.get_name()), about(it)));
+            own.chain((!family.has_subcommands()).then(|| (family.get_name().into(), about(family))))
+                .collect::<Vec<_>>()
+        };
+        line.get_subcommands().flat_map(of_family).collect()
+    }
+
     pub fn how(&self) -> &How {
         match self {
             Self::Etcd(With { how, .. })

@@ -114,6 +114,7 @@ pub fn plan(context: &Context, words: &[String], planning: &Planning, width: usi
         _ if context.view.world.read_only.is_some() => {
             sheet.verdict(Tone::Warning, "a preview: this console is read-only")
         }
+        Some(_) if plan.first.is_some() => sheet.verdict(Tone::Critical, "blocked until another action has run"),
         Some(guards) => sheet.verdict(Tone::Critical, format!("blocked by {guards}")),
         None if planning.overrides.is_empty() => sheet.verdict(Tone::Fine, "every guard passes"),
         None => sheet.verdict(Tone::Warning, format!("ready, with {}", count(planning.overrides.len(), "override"))),

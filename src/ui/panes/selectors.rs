@@ -38,7 +38,7 @@ pub fn pane(context: &Context) -> Sheet {
         }
     };
     let [object, field, matches, text, changed] = report::SELECTOR_COLUMNS;
-    sheet.columns = columns([object, field, matches, changed, text], [0, 1, 0, 2, 0]);
+    sheet.columns = columns([object, field, matches, changed, text], [0, 0, 0, 1, 0]);
     let all = &analysis.network.selectors;
     sheet.fill(all, context.focus, SelectorUse::has_key, row);
     let tones: Vec<_> =

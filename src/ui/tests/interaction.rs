@@ -119,4 +119,6 @@ fn the_palette_finds_a_command_by_what_it_does_and_runs_only_a_chosen_one() {
     input::handle(&mut console.app, &Input::Key(KeyCode::Down.into()), at(NOW));
     console.press("\n");
     assert_eq!(console.app.screen(), Some(&Screen::Pane(Pane::Etcd)));
+    console.press(":cordon\n");
+    assert!(console.screen().contains("try `do node cordon`"), "{}", console.screen());
 }

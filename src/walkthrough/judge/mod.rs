@@ -146,7 +146,8 @@ impl<'a> Judge<'a> {
         let gaps = scene.analysis.unchecked.iter().filter(|gap| !gap.problem.is_absence());
         let notes: Vec<_> =
             warnings.chain(gaps.map(|gap| format!("Not checked: {} ({}).", gap.source, gap.problem.label()))).collect();
-        Ok(listing(Judged::new(if notes.is_empty() { Holds } else { Mind }, "Nothing critical was found."), notes))
+        let (judgement, but) = if notes.is_empty() { (Holds, ".") } else { (Mind, ", but mind this:") };
+        Ok(listing(Judged::new(judgement, format!("Nothing critical was found{but}")), notes))
     }
 
     fn no_finding(&mut self, code: &str) -> Verdict {

@@ -254,7 +254,10 @@ pub async fn restore(site: &Site, file: &Path, asked: &Restore) -> Result<Recipe
 
     let name = Path::new(&file).file_name().unwrap_or_default().to_string_lossy();
     let mut recipe = finish(site, rebuild, format!("Restore the control plane's etcd from {name}"), edits);
-    let since = opened.facts.as_of.map_or("the snapshot".into(), |at| at.strftime("%F %TZ").to_string());
+    // Without a side file, the last Lease in it is the closest time that is known.
+    let saved_at = opened.side.as_ref().filter(|side| !side.possibly_stale).map(|side| side.saved_at);
+    let since =
+        saved_at.or(opened.facts.as_of).map_or("the snapshot".into(), |at| format!("about {}", at.strftime("%F %TZ")));
     recipe.blast_radius.insert(0, format!("Every change since {since} is lost. `quorate diff` lists them."));
     recipe.blast_radius.extend(unreachable);
     recipe.blast_radius.push(rehearsal::last(site, saved.kube_system_uid.as_deref(), opened.sha256.as_deref()));
