@@ -76,6 +76,11 @@ impl Sources {
         self.global.output == Format::Json
     }
 
+    /// Each context's name, cluster and user.
+    pub fn contexts(&self) -> Vec<[String; 3]> {
+        self.kubeconfig.iter().flat_map(|all| all.listed()).collect()
+    }
+
     /// The cluster alone. Having no kubeconfig is not yet an error, but having a broken one is.
     pub async fn cluster(&self) -> Result<Options, Failure> {
         if let Some(playback) = self.playback(false)? {

@@ -13,11 +13,6 @@ impl Sources {
         self.kubeconfig.as_ref().ok()?.chosen(self.global.context.as_deref())
     }
 
-    /// Each context's name, cluster and user.
-    pub fn contexts(&self) -> Vec<[String; 3]> {
-        self.kubeconfig.iter().flat_map(|all| all.listed()).collect()
-    }
-
     /// `self` is where the console began. Only there do the flags that lead to a cluster hold.
     pub fn visit(&self, context: Option<&str>) -> Result<Self, Failure> {
         if context == self.context() {

@@ -60,7 +60,6 @@ impl Contexts {
     }
 
     /// Each context's name, cluster and user, as the file spells them.
-    #[cfg(feature = "tui")]
     pub fn listed(&self) -> Vec<[String; 3]> {
         let row = |named: &kube::config::NamedContext| {
             let context = named.context.clone().unwrap_or_default();
