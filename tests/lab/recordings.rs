@@ -151,7 +151,11 @@ fn an_outage_is_recorded_followed_replayed_and_reported() {
         );
     }
 
+    // The responder's tiny cap may have kept only the moments after its freeze, in which nothing was current.
+    let earlier = user.console(&[]);
+    earlier.line(&["21 of 21"]);
     a_full_disk_stops_only_the_recording(&user);
+    drop(earlier);
     lab.run(&["kill", "api", "etcd/cp-1", "etcd/cp-2", "etcd/cp-3"]);
     let console = user.console(&[]);
     console.title_within(crate::harness::PATIENCE, "2 Selectors", "last known");
