@@ -68,7 +68,9 @@ impl Inquirer {
         (self.evidence, self.due, self.asking) = Default::default();
     }
 
-    pub fn pursue(&mut self, questions: Vec<Question>, view: &Arc<View>) {
+    pub fn pursue(&mut self, mut questions: Vec<Question>, view: &Arc<View>) {
+        // A forecast for a half-read cluster would be judged once the rest is in, and could clear a change that is not safe.
+        questions.retain(|question| !matches!(question, Question::Forecast(_)) || view.analysis.pending.is_empty());
         self.evidence.0.retain(|(question, _)| questions.contains(question));
         self.due.retain(|(question, at)| at.is_none_or(|at| at > Instant::now() && questions.contains(question)));
         for question in questions {
