@@ -4,11 +4,14 @@
 
 use std::process::ExitCode;
 
-use quorate::{Cluster, Outcome};
+use quorate::{Cluster, Etcd, Outcome, Quorum};
 
 fn step_down(name: &str) -> Result<String, Box<dyn std::error::Error>> {
     let cluster = Cluster::new();
-    let members = cluster.etcd()?.members;
+    let Etcd { quorum, members, .. } = cluster.etcd()?;
+    if quorum != Quorum::Held {
+        return Err("quorum is not seen to be held, so nobody can say who leads".into());
+    }
     if !members.iter().find(|member| member.name == name).ok_or("there is no such member")?.leads {
         return Ok(format!("{name} does not lead"));
     }

@@ -79,6 +79,13 @@ fn suspects<'a>(what: &'a Changed, selectors: &[SelectorUse]) -> Vec<(Suspect, &
     }
 }
 
+pub fn may_mend(what: &Changed, selectors: &[SelectorUse]) -> bool {
+    match what {
+        Changed::Node(Edit { before: None, after: Some(node), .. }) => node.cluster_id.is_some(),
+        _ => suspects(what, selectors).iter().any(|(suspect, _)| *suspect != Suspect::NodesDeleted),
+    }
+}
+
 /// A change that has since been reversed explains nothing.
 fn still_holds(suspect: &Suspect, what: &Changed, routing: &Routing) -> bool {
     let Changed::Node(edit) = what else { return true };

@@ -27,7 +27,7 @@ pub mod what_if;
 
 use std::sync::Arc;
 
-use crate::model::{Finding, Severity, Time, Unchecked, World};
+use crate::model::{About, Finding, Severity, Time, Unchecked, World};
 use network::Network;
 use quorum::EtcdCluster;
 use requests::RequestReport;
@@ -92,6 +92,10 @@ impl Analysis {
 
     pub fn database(&self, key: &str) -> Option<&EtcdCluster> {
         self.hosted.iter().find(|cluster| cluster.name == key)
+    }
+
+    pub fn gap(&self, about: &About) -> Option<&Unchecked> {
+        self.unchecked.iter().find(|gap| gap.about == *about)
     }
 
     pub fn has_critical(&self) -> bool {

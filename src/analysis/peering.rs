@@ -163,7 +163,8 @@ impl Topology {
                     Rc::from([*node])
                 }
             };
-            self.bends_as_numbers |= !remote.is_empty() && (peer.local_as_number.is_some() || peer.allows_own_as);
+            let has_sessions = !remote.is_empty() && local.as_ref().is_none_or(|local| !local.is_empty());
+            self.bends_as_numbers |= has_sessions && (peer.local_as_number.is_some() || peer.allows_own_as);
             sides.push(Sides { peer: peer.clone(), local, remote });
         }
         sides

@@ -63,6 +63,8 @@ pub struct EtcdCluster {
     pub quorum: Quorum,
     pub voters: usize,
     pub confirmed: usize,
+    /// Without a member list, only those that answer are counted, which would flatter every sum.
+    pub roster_known: bool,
     pub can_lose: Option<usize>,
     pub revision: Option<i64>,
     pub members: Vec<EtcdMember>,
@@ -70,6 +72,11 @@ pub struct EtcdCluster {
     pub diverged: bool,
     pub rewind: Option<Rewind>,
     pub kube_system_uid: Option<String>,
+}
+
+/// The voters that a quorum takes.
+pub fn needed(voters: usize) -> usize {
+    voters / 2 + 1
 }
 
 impl Quorum {
@@ -123,6 +130,7 @@ impl EtcdCluster {
     pub fn standing(&self) -> String {
         match (self.can_lose, self.quorum) {
             (Some(spare), _) => format!("quorum held {}/{}, can lose {spare}", self.confirmed, self.voters),
+            (None, Quorum::Held) => "quorum held, but no member has given the member list".into(),
             (None, quorum) => format!("quorum {}", quorum.word()),
         }
     }
@@ -202,7 +210,7 @@ fn cluster(id: Option<u64>, memory: &EtcdMemory, round: &EtcdRound) -> EtcdClust
 
     let voters_in = |states: &[MemberState]| members.iter().filter(|m| !m.learner && states.contains(&m.state)).count();
     let voters = members.iter().filter(|member| !member.learner).count();
-    let (needed, confirmed) = (voters / 2 + 1, voters_in(&[MemberState::Serving]));
+    let (needed, confirmed) = (needed(voters), voters_in(&[MemberState::Serving]));
     let roster_known = !memory.members.is_empty();
     let quorum = if !serving.is_empty() {
         Quorum::Held
@@ -220,7 +228,8 @@ fn cluster(id: Option<u64>, memory: &EtcdMemory, round: &EtcdRound) -> EtcdClust
         quorum,
         voters,
         confirmed,
-        can_lose: (quorum == Quorum::Held).then_some(confirmed.saturating_sub(needed)),
+        roster_known,
+        can_lose: (quorum == Quorum::Held && roster_known).then_some(confirmed.saturating_sub(needed)),
         revision: serving.iter().filter_map(|(report, _)| report.read.as_ref().ok().copied()).max(),
         diverged: serving.windows(2).any(|pair| {
             pair[0].1.leader != pair[1].1.leader && ids(pair[0].0).zip(ids(pair[1].0)).is_some_and(|(a, b)| a != b)

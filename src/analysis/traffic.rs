@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::weights::real_share;
 use crate::model::text::{clock, names, percent};
 use crate::model::{
-    EdgeReading, Finding, Instance, Job, Offer, Outcome, Reading, Route, RunRecord, Severity, Split, Time, Unchecked,
-    Weights, World, seconds_between,
+    About, EdgeReading, Finding, Instance, Job, Offer, Outcome, Reading, Route, RunRecord, Severity, Split, Time,
+    Unchecked, Weights, World, seconds_between,
 };
 
 /// After that, whoever changes the weights has moved on from the incident.
@@ -111,7 +111,7 @@ pub fn findings(world: &World) -> impl Iterator<Item = Finding> {
 pub fn gaps(world: &World) -> Vec<Unchecked> {
     let unread = |(route, reading): &(Route, Reading<Arc<EdgeReading>>)| {
         let failure = reading.value.as_ref()?.iter().find_map(|instance| instance.as_ref().err())?;
-        Some(Unchecked::new(format!("Traffic {}", route.name), failure))
+        Some(Unchecked::new(About::Traffic, format!("Traffic {}", route.name), failure))
     };
     world.traffic.values().filter_map(unread).collect()
 }

@@ -6,7 +6,8 @@ use super::quorum::{EtcdCluster, Quorum};
 use super::sessions::Sessions;
 use crate::model::text::{clean, count, names, number};
 use crate::model::{
-    Failure, Freshness, HOST_LOGS, LogSourceState, MOST_DATABASES, PodRole, Problem, Time, Unchecked, Watched, World,
+    About, EVENT_LOGS, FILE_LOGS, Failure, Freshness, HOST_LOGS, LogSourceState, MOST_DATABASES, PodRole, Problem,
+    Time, Unchecked, Watched, World,
 };
 
 pub fn pending(world: &World, now: Time) -> Vec<&'static str> {
@@ -32,31 +33,26 @@ pub fn pending(world: &World, now: Time) -> Vec<&'static str> {
 pub fn all(world: &World, analysis: &Analysis, now: Time) -> Vec<Unchecked> {
     let Analysis { network, sessions, etcd, .. } = analysis;
     let mut unchecked = Vec::new();
-    let mut add =
-        |source: &str, failure: Option<Failure>| unchecked.extend(failure.map(|f| Unchecked::new(source, &f)));
+    let mut add = |about, source: &str, failure: Option<Failure>| {
+        unchecked.extend(failure.map(|f| Unchecked::new(about, source, &f)))
+    };
     let api = failure_of(world.api.freshness(now));
     let has_objects = api.is_none() || world.detour.value.is_some();
     for (host, failure) in host_gaps(world) {
-        add(&format!("Host {host}"), Some(failure.clone()));
+        add(About::Hosts, &format!("Host {host}"), Some(failure.clone()));
     }
-    let foreign = || {
-        Failure::new(
-            Problem::NoData,
-            "they belong to another cluster than the kubeconfig, and their logs are mixed in",
-            "Check --ssh and --context.",
-        )
-    };
-    add("The ssh hosts", world.hosts_are_foreign().then(foreign));
-    add(FROM_ETCD, detour_gap(world));
+    add(About::Hosts, "The ssh hosts", foreign_hosts(world));
+    add(About::Other, "Objects in etcd", detour_gap(world));
     if has_objects && world.detour.failure.is_none() || api.is_none() {
-        add("Nodes", unread(world, &world.nodes, now));
+        add(About::Nodes, "Nodes", unread(world, &world.nodes, now));
         if world.bgp_peers.problem() == Some(Problem::NotInstalled) {
-            add("Calico", calico_absence(world));
+            add(About::Calico, "Calico", calico_absence(world));
         } else {
-            add("BGPPeers", unread(world, &world.bgp_peers, now));
-            add("BGPConfigurations", unread(world, &world.bgp_configs, now));
-            add("IPPools", unread(world, &world.ip_pools, now));
+            add(About::Calico, "BGPPeers", unread(world, &world.bgp_peers, now));
+            add(About::Calico, "BGPConfigurations", unread(world, &world.bgp_configs, now));
+            add(About::Calico, "IPPools", unread(world, &world.ip_pools, now));
             add(
+                About::Reach,
                 "Route reach",
                 reach(network).or_else(|| {
                     network.peers_may_be_elsewhere(world).then(|| {
@@ -70,18 +66,29 @@ pub fn all(world: &World, analysis: &Analysis, now: Time) -> Vec<Unchecked> {
             );
         }
     }
-    add("BGP sessions", observation(world, network, sessions, now).filter(|_| has_objects || !world.birds.is_empty()));
-    add("Calico's etcd", world.calico_store.failure.clone().filter(|failure| !failure.problem.is_absence()));
+    add(
+        About::Sessions,
+        "BGP sessions",
+        observation(world, network, sessions, now).filter(|_| has_objects || !world.birds.is_empty()),
+    );
+    add(
+        About::Calico,
+        "Calico's etcd",
+        world.calico_store.failure.clone().filter(|failure| !failure.problem.is_absence()),
+    );
     if has_objects {
-        add("Workloads", world.inventory.failure.clone());
+        add(About::Other, "Workloads", world.inventory.failure.clone());
         for (source, failure) in other_objects(world) {
-            add(&source, Some(failure));
+            add(About::Other, &source, Some(failure));
         }
     }
-    add("etcd", world.etcd.failure.clone());
+    add(About::Etcd, "etcd", world.etcd.failure.clone());
     for cluster in etcd.iter().filter(|cluster| cluster.quorum == Quorum::Unknown) {
-        add("etcd quorum", Some(unknown_quorum(cluster)));
+        add(About::Quorum, "etcd quorum", Some(unknown_quorum(cluster)));
     }
+    // The file may be of any cluster, so it is listed but fails no check.
+    let journal = world.journal_unread.clone().map(|why| Failure { problem: Problem::NotConfigured, ..why });
+    add(About::Other, "A run in the journal", journal);
     unchecked.extend(kubedb(world, analysis, now).into_iter().filter(|_| api.is_none()));
     unchecked.extend(super::balancers::gaps(world, api.is_none()));
     unchecked.extend(super::traffic::gaps(world));
@@ -96,13 +103,16 @@ pub fn all(world: &World, analysis: &Analysis, now: Time) -> Vec<Unchecked> {
             } else if world.hosts.is_empty() && failure.problem.is_transient() {
                 failure.next_step += " --ssh HOST reads the cluster from a control-plane node.";
             }
-            Unchecked::new("API server", &failure)
+            Unchecked::new(About::ApiServer, "API server", &failure)
         }),
     );
     unchecked
 }
 
-const FROM_ETCD: &str = "Objects in etcd";
+pub fn foreign_hosts(world: &World) -> Option<Failure> {
+    let detail = "they belong to another cluster than the kubeconfig, and their logs are mixed in";
+    world.hosts_are_foreign().then(|| Failure::new(Problem::NoData, detail, "Check --ssh and --context."))
+}
 
 pub fn host_gaps(world: &World) -> impl Iterator<Item = (&String, &Failure)> {
     world.hosts.iter().filter_map(|(name, host)| {
@@ -134,24 +144,31 @@ fn kubedb(world: &World, analysis: &Analysis, now: Time) -> Vec<Unchecked> {
     let state = &world.kubedb;
     let objects = unread(world, &state.requests, now).or_else(|| unread(world, &state.databases, now));
     let mut gaps = Vec::from_iter(
-        objects.filter(|why| state.is_installed() && !why.problem.is_absence()).map(|why| ("KubeDB".into(), why)),
+        objects
+            .filter(|why| state.is_installed() && !why.problem.is_absence())
+            .map(|why| (About::KubeDb, "KubeDB".into(), why)),
     );
+    gaps.extend(state.clusters.iter().filter_map(|(key, etcd)| {
+        Some((About::Database(key.clone()), format!("etcd {key}"), etcd.reading.failure.clone()?))
+    }));
     gaps.extend(
-        state.clusters.iter().filter_map(|(key, etcd)| Some((format!("etcd {key}"), etcd.reading.failure.clone()?))),
-    );
-    gaps.extend(
-        analysis.hosted.iter().filter(|it| it.quorum == Quorum::Unknown).map(|it| (it.title(), unknown_quorum(it))),
+        analysis
+            .hosted
+            .iter()
+            .filter(|it| it.quorum == Quorum::Unknown)
+            .map(|it| (About::Database(it.database.clone().unwrap_or_default()), it.title(), unknown_quorum(it))),
     );
     if state.databases.iter().filter(|database| !database.halted).count() > MOST_DATABASES {
         let detail = format!("only the first {MOST_DATABASES} of KubeDB's databases are asked");
         gaps.push((
+            About::KubeDb,
             "etcd in KubeDB".into(),
             Failure::new(Problem::NotConfigured, detail, "A plan for any other still checks it."),
         ));
     }
-    let gap = |(source, why): (String, Failure)| {
+    let gap = |(about, source, why): (About, String, Failure)| {
         let problem = if why.problem == Problem::Forbidden { Problem::NotConfigured } else { why.problem };
-        Unchecked::new(source, &Failure { problem, ..why })
+        Unchecked::new(about, source, &Failure { problem, ..why })
     };
     gaps.into_iter().map(gap).collect()
 }
@@ -329,33 +346,41 @@ fn unknown_quorum(cluster: &EtcdCluster) -> Failure {
 
 /// With the API server away every pod's log fails too, so only a file's or a host's gap is worth telling.
 pub fn is_news(log_gap: &Unchecked, api_answers: bool) -> bool {
-    api_answers || ["file ", HOST_LOGS].iter().any(|start| log_gap.source.starts_with(start))
+    api_answers || log_gap.about == About::DirectLogs
 }
 
 /// The log sources that cannot be read. Those that fail alike are told once.
 pub fn log_gaps(world: &World) -> Vec<Unchecked> {
     let listings = world.pods.iter().filter_map(|(query, pods)| {
         let failure = pods.failure.as_ref().filter(|failure| failure.problem != Problem::Throttled)?;
-        Some((format!("pods {} in {}", query.selector, query.namespace), failure))
+        Some((About::LoggedPods, format!("pods {} in {}", query.selector, query.namespace), failure))
     });
+    let about = |name: &str| match name {
+        EVENT_LOGS => About::Events,
+        _ if [FILE_LOGS, HOST_LOGS].iter().any(|start| name.starts_with(start)) => About::DirectLogs,
+        _ => About::PodLogs,
+    };
     let streams = world.log_sources.iter().filter_map(|(name, state)| match state {
-        LogSourceState::Failed(failure) => Some((name.clone(), failure)),
+        LogSourceState::Failed(failure) => Some((about(name), name.clone(), failure)),
         _ => None,
     });
-    let mut alike: Vec<(Vec<String>, &Failure)> = Vec::new();
-    for (source, failure) in listings.chain(streams) {
-        match alike.iter_mut().find(|(_, known)| *known == failure) {
-            Some((sources, _)) => sources.push(source),
-            None => alike.push((vec![source], failure)),
+    let mut alike: Vec<(About, Vec<String>, &Failure)> = Vec::new();
+    for (about, source, failure) in listings.chain(streams) {
+        match alike.iter_mut().find(|(.., known)| *known == failure) {
+            Some((_, sources, _)) => sources.push(source),
+            None => alike.push((about, vec![source], failure)),
         }
     }
-    let mut gaps: Vec<_> =
-        alike.into_iter().map(|(sources, failure)| Unchecked::new(clean(&names(&sources, 1)), failure)).collect();
+    let mut gaps: Vec<_> = alike
+        .into_iter()
+        .map(|(about, sources, failure)| Unchecked::new(about, clean(&names(&sources, 1)), failure))
+        .collect();
     for (query, _) in world.pods.iter().filter(|(query, pods)| {
         query.role == PodRole::Chosen && pods.value.as_ref().is_some_and(|pods| pods.is_empty())
     }) {
         let detail = format!("no pod in {} matches", query.namespace);
         gaps.push(Unchecked::new(
+            About::LoggedPods,
             clean(&query.selector),
             &Failure::new(Problem::NotInstalled, detail, "Check the selector and the namespace."),
         ));

@@ -10,6 +10,15 @@ pub fn tolerance(asked: f64) -> f64 {
     (asked / 4.0).min(1.0)
 }
 
+/// The highest share that still counts as the one asked for.
+pub fn ceiling(asked: f64) -> f64 {
+    asked + tolerance(asked) + 1e-9
+}
+
+pub fn is_near(real: f64, asked: f64) -> bool {
+    (real - asked).abs() <= ceiling(asked) - asked
+}
+
 /// The live side's, counting only the servers that pass `counts`. Those that the route does not name take theirs too.
 fn share_among(route: &Route, instance: &Instance, weights: &Weights, counts: impl Fn(&str) -> bool) -> Option<f64> {
     let weight = |name: &String| {

@@ -4,10 +4,10 @@ use std::io::{IsTerminal, Write};
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 
 use super::gather::{engine_stopped, settle};
+use super::signals::{Heard, Listener};
 use super::{Exit, Stop, bad_input, output};
 use crate::analysis::briefing::{self, Weight, blocked_by};
 use crate::engine::{Demand, Engine};
@@ -39,7 +39,11 @@ pub async fn carry_out(
     began: impl FnOnce(Option<String>),
 ) -> Result<Exit, Stop> {
     let (how, overrides) = (request.how(), overrides(request)?);
-    let plan = engine.remote.plan(request).await.map_err(unplanned)?;
+    let (mut signals, called_off) = (Listener::new()?, || bad_input("it was called off", "Nothing was changed."));
+    let plan = tokio::select! {
+        plan = engine.remote.plan(request) => plan.map_err(unplanned)?,
+        _ = signals.next() => return Err(Stop(Exit::Critical, called_off())),
+    };
     // A command that is offered has to work when it is pasted.
     let mut hosts = String::from_iter(
         (!sources.global.ssh.is_empty()).then(|| format!(" --ssh {}", shell_word(&sources.global.ssh.join(",")))),
@@ -94,7 +98,12 @@ pub async fn carry_out(
         Some(_) => " Type `advance` or `back`. Enter holds, and Ctrl-C stops where it is.",
         None => " Enter pauses between steps, and Ctrl-C aborts.",
     };
-    let started = confirmation(how, &plan, lines.as_deref_mut()).await.and_then(|typed| {
+    let confirmed = tokio::select! {
+        biased;
+        _ = signals.next() => Err(called_off()),
+        typed = confirmation(how, &plan, lines.as_deref_mut()) => typed,
+    };
+    let started = confirmed.and_then(|typed| {
         engine.remote.start(plan.clone(), &Consent { typed, overrides }, Duration::from_secs(how.step_timeout))
     });
     let controls = match started {
@@ -107,7 +116,7 @@ pub async fn carry_out(
     };
     let id = controls.progress.borrow().run.clone();
     began(Some(id.clone()));
-    let Ending { outcome, detail, next, .. } = attend(controls, lines, keys).await?;
+    let Ending { outcome, detail, next, .. } = attend(controls, lines, keys, signals).await?;
     for (field, value) in
         [("run", json!(id)), ("outcome", json!(outcome)), ("detail", json!(detail)), ("next", json!(next))]
     {
@@ -239,10 +248,9 @@ async fn attend(
     controls: Controls,
     mut lines: Option<&mut mpsc::Receiver<String>>,
     keys: &str,
+    mut signals: Listener,
 ) -> Result<Ending, Stop> {
     let (mut progress, pace) = (controls.progress.clone(), &controls.pace);
-    let listen = |kind| signal(kind).map_err(output::unwritable);
-    let (mut interrupt, mut terminate) = (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
     let keys = if lines.is_some() { keys } else { "" };
     output::note(format!("Run {}.{keys}", progress.borrow().run));
     let (mut printed, mut metered) = (0, None);
@@ -276,8 +284,9 @@ async fn attend(
                 Pace::Go => (Pace::Pause, "It pauses after this step. Enter goes on."),
                 _ => (Pace::Go, "Going on."),
             },
-            _ = async { tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} } } => {
-                if asked == Pace::Abort {
+            heard = signals.next() => {
+                // One hang-up can come twice: from the shell, and from the kernel.
+                if asked == Pace::Abort && heard == Heard::Stop {
                     let next_step = match now.meter {
                         Some(_) => "Delete the .partial file that it leaves.".into(),
                         None => format!("Carry it on with `quorate resume {}`.", now.run),

@@ -99,7 +99,7 @@ pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> 
 }
 
 fn describe(finding: &Finding) -> String {
-    let heading = format!("{}: {} [{}]", finding.severity.word().to_uppercase(), finding.summary, finding.code);
+    let heading = format!("{} [{}]", output::finding_line(finding), finding.code);
     if let Some(reason) = &finding.accepted {
         return format!("{heading}\n  Accepted: {reason}");
     } else if finding.caused_by.is_some() {

@@ -5,10 +5,11 @@ use serde_json::json;
 
 use super::gather::gather_with;
 use super::{Exit, Stop, output};
+use crate::analysis::quorum::Quorum;
 use crate::analysis::{balancers, report, traffic, unchecked};
 use crate::engine::{Extent, Options, View};
 use crate::model::text::count;
-use crate::model::{Failure, Freshness, HOST_LOGS, HostFacts, LogSourceState, PodRole, Problem, Time, Watched, World};
+use crate::model::{About, Failure, Freshness, HostFacts, LogSourceState, PodRole, Problem, Time, Watched, World};
 use crate::sources::Sources;
 
 #[derive(Serialize)]
@@ -115,14 +116,10 @@ fn rows(view: &View, now: Time) -> Vec<Row> {
         analysis
             .hosted
             .iter()
-            .filter(|it| it.can_lose.is_some())
+            .filter(|it| it.quorum == Quorum::Held)
             .map(|it| Row::new("KubeDB", None, Ok(format!("{}: {}", it.name, it.standing())))),
     );
-    for gap in analysis
-        .unchecked
-        .iter()
-        .filter(|gap| gap.source == "KubeDB" || world.kubedb.clusters.keys().any(|key| gap.source.ends_with(key)))
-    {
+    for gap in analysis.unchecked.iter().filter(|gap| gap.about.is_kubedb()) {
         rows.push(Row::new(
             "KubeDB",
             None,
@@ -132,10 +129,10 @@ fn rows(view: &View, now: Time) -> Vec<Row> {
     let finished = world.log_sources.values().filter(|state| **state == LogSourceState::Finished).count();
     rows.extend((finished > 0).then(|| Row::new("Logs", None, Ok(format!("{} readable", count(finished, "source"))))));
     for gap in unchecked::log_gaps(world).into_iter().filter(|gap| unchecked::is_news(gap, reachable)) {
-        let needs = match gap.source.as_str() {
-            source if source.starts_with("file ") || source.starts_with(HOST_LOGS) => None,
-            source if source.starts_with("pods ") => Some("list, watch pods in that namespace"),
-            "Events" => Some("list, watch events"),
+        let needs = match gap.about {
+            About::DirectLogs => None,
+            About::LoggedPods => Some("list, watch pods in that namespace"),
+            About::Events => Some("list, watch events"),
             _ => Some("get pods/log"),
         };
         rows.push(Row::new(
@@ -165,9 +162,8 @@ fn host_rows(world: &World) -> Vec<Row> {
     let reached = world.reached_hosts().filter(|(_, facts)| facts.denied.is_none());
     let mut outcomes: Vec<_> = reached.map(|(name, facts)| describe(name, facts)).collect();
     outcomes.extend(unchecked::host_gaps(world).map(|(_, failure)| Err(failure.clone())));
-    let foreign =
-        || Failure::new(Problem::NoData, "the hosts belong to another cluster than the kubeconfig", "Check --context.");
-    outcomes.extend(world.hosts_are_foreign().then(|| Err(foreign())));
+    let foreign = unchecked::foreign_hosts(world);
+    outcomes.extend(foreign.map(|why| Err(Failure { detail: format!("the hosts: {}", why.detail), ..why })));
     if world.hosts.is_empty() && (world.api.probe.failure.is_some() || world.etcd.failure.is_some()) {
         let next_step = "Pass --ssh with a control-plane node: it needs no API server, certificates or settings.";
         outcomes.push(Err(Failure::new(Problem::NotConfigured, "no host was given", next_step)));

@@ -7,7 +7,7 @@ use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
 use super::{Exit, Stop};
-use crate::model::{Failure, Problem, Unchecked, World};
+use crate::model::{Failure, Finding, Problem, Unchecked, World};
 
 pub fn tell(message: impl Display) {
     let _ = writeln!(io::stderr(), "quorate: {message}");
@@ -59,6 +59,10 @@ pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [
         cells.collect::<String>().trim_end().to_owned()
     };
     rows.iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
+pub fn finding_line(finding: &Finding) -> String {
+    format!("{}: {}", finding.severity.word().to_uppercase(), finding.summary)
 }
 
 pub fn unchecked_lines<'a>(all: impl IntoIterator<Item = &'a Unchecked>) -> Vec<String> {

@@ -1,6 +1,6 @@
 //! `quorate record` and `quorate note`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use clap::Args;
@@ -9,10 +9,12 @@ use serde_json::json;
 use super::gather::engine_stopped;
 use super::gather::log_in_where_asked;
 use super::{Exit, Stop, bad_input, output, recorders, signals};
+use crate::analysis::Analysis;
 use crate::engine::{Engine, Options};
 use crate::gate::Gate;
 use crate::model::Severity;
 use crate::model::text::clock;
+use crate::recording::RecorderState;
 use crate::sources::{Sources, require_a_source};
 
 #[derive(Args)]
@@ -47,7 +49,7 @@ pub async fn run(sources: &Sources, Arguments { file, flags }: Arguments) -> Res
     log_in_where_asked(&options.hosts).await;
     let mut stop = std::pin::pin!(signals::any()?);
     let mut engine = Engine::start(Options { record, logs, ..options }).await;
-    let (mut states, mut alarms) = (Vec::new(), None);
+    let (mut states, mut told) = (Vec::new(), None);
     loop {
         tokio::select! {
             () = &mut stop => return Ok(Exit::Fine),
@@ -55,33 +57,66 @@ pub async fn run(sources: &Sources, Arguments { file, flags }: Arguments) -> Res
             changed = engine.views.changed() => changed.map_err(|_| engine_stopped())?,
         }
         let view = engine.views.borrow_and_update().clone();
-        for state in view.recorders.iter().filter(|state| !states.contains(*state)) {
+        let is_news = |state: &&RecorderState| !(states.contains(*state) || (is_piped && state.trouble.is_some()));
+        for state in view.recorders.iter().filter(is_news) {
             output::tell(state.describe());
         }
         states.clone_from(&view.recorders);
-        if is_piped && states.first().is_some_and(|state| state.trouble.is_some()) {
-            return Ok(Exit::Fine);
+        match states.first().filter(|_| is_piped) {
+            Some(RecorderState { is_unheard: true, .. }) => return Ok(Exit::Fine),
+            Some(RecorderState { trouble: Some(why), .. }) => return Err(output::unwritable(why)),
+            _ => {}
         }
-        let findings = view.analysis.findings.iter().filter(|it| it.severity < Severity::Info);
-        let now: BTreeMap<_, _> = findings.clone().map(|it| (it.id.clone(), it.severity)).collect();
-        if is_piped || alarms.as_ref().map_or(!view.is_settled(), |before| *before == now) {
+        let now = Standing::of(&view.analysis);
+        if is_piped || told.as_ref().map_or(!view.is_settled(), |before| *before == now) {
             continue;
         }
-        if alarms.is_none() {
+        if told.is_none() {
             output::tell("the first reading is in; findings follow as they come and go");
         }
-        let (before, time) = (alarms.replace(now.clone()).unwrap_or_default(), clock(view.at, view.at));
-        let came = findings
-            .filter(|it| before.get(&it.id) != Some(&it.severity))
-            .map(|it| format!("{time} {}: {}", it.severity.word(), it.summary));
-        let lines: Vec<_> = came
-            .chain(before.keys().filter(|id| !now.contains_key(*id)).map(|id| format!("{time} cleared: {id}")))
-            .collect();
+        let (analysis, before) = (&view.analysis, told.replace(now).unwrap_or_default());
         if sources.wants_json() {
-            output::print(json!({ "at": view.at, "findings": view.analysis.findings }))?;
-        } else if !lines.is_empty() {
-            output::print(lines.join("\n"))?;
+            output::print(json!({ "at": view.at, "findings": analysis.findings, "unchecked": analysis.unchecked }))?;
+        } else {
+            for line in before.news(analysis) {
+                output::print(format!("{} {line}", clock(view.at, view.at)))?;
+            }
         }
+    }
+}
+
+/// The warnings and critical findings by their IDs, and the sources that fail.
+#[derive(Default, PartialEq)]
+struct Standing {
+    alarms: BTreeMap<String, Severity>,
+    gaps: BTreeSet<String>,
+}
+
+impl Standing {
+    fn of(analysis: &Analysis) -> Self {
+        let alarms = analysis.findings.iter().filter(|it| it.severity < Severity::Info);
+        let gaps = analysis.unchecked.iter().filter(|gap| !gap.problem.is_absence());
+        Self {
+            alarms: alarms.map(|it| (it.id.clone(), it.severity)).collect(),
+            gaps: gaps.map(|gap| gap.source.clone()).collect(),
+        }
+    }
+
+    fn news(&self, analysis: &Analysis) -> Vec<String> {
+        let now = Self::of(analysis);
+        let lost =
+            analysis.unchecked.iter().filter(|it| now.gaps.contains(&it.source) && !self.gaps.contains(&it.source));
+        let came = analysis
+            .findings
+            .iter()
+            .filter(|it| it.severity < Severity::Info && self.alarms.get(&it.id) != Some(&it.severity));
+        // A finding also goes when its source does.
+        let verb = if now.gaps.is_empty() { "cleared" } else { "no longer seen" };
+        lost.map(|gap| format!("not checked: {}: {}", gap.source, gap.reason))
+            .chain(self.gaps.difference(&now.gaps).map(|source| format!("no longer failing: {source}")))
+            .chain(came.map(|it| format!("{}: {}", it.severity.word(), it.summary)))
+            .chain(self.alarms.keys().filter(|id| !now.alarms.contains_key(*id)).map(|id| format!("{verb}: {id}")))
+            .collect()
     }
 }
 

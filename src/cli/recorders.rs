@@ -94,7 +94,12 @@ impl RecordFlags {
         if let Some(mut bastion) = bastion {
             let trouble = bastion.connect(std::io::stdin().is_terminal()).err().map(|error| clean(&error.to_string()));
             output::tell(format!("observers paste:\n{}", bastion.invitation()));
-            let state = RecorderState { place: bastion.place(), invitation: Some(bastion.invitation()), trouble };
+            let state = RecorderState {
+                place: bastion.place(),
+                invitation: Some(bastion.invitation()),
+                trouble,
+                is_unheard: false,
+            };
             recorders.push(Recorder::start(bastion, cap, state));
         }
         Ok(RecordOptions { recorders, logs: self.record_logs || settings.logs, earlier })

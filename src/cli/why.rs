@@ -5,8 +5,9 @@ use serde_json::json;
 
 use super::gather::gather;
 use super::{Exit, Stop, bad_input, output};
-use crate::analysis::balancers::{LinkState, is_about_balancers};
+use crate::analysis::balancers::LinkState;
 use crate::engine::Options;
+use crate::model::About;
 use crate::model::text::{clean, names};
 use crate::sources::Global;
 use crate::sources::Sources;
@@ -49,7 +50,7 @@ pub async fn run(Arguments { service, global }: Arguments) -> Result<Exit, Stop>
         )
         .into());
     };
-    let unchecked: Vec<_> = view.analysis.unchecked.iter().filter(|gap| is_about_balancers(gap)).collect();
+    let unchecked: Vec<_> = view.analysis.unchecked.iter().filter(|gap| gap.about == About::Balancers).collect();
     let weakest = binding.weakest();
     let (key, state) = (&binding.service.key, weakest.map_or(LinkState::Fine, |link| link.state));
     if sources.wants_json() {

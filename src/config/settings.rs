@@ -31,6 +31,9 @@ pub struct Settings {
     /// Where the file is, or would be.
     #[serde(skip)]
     pub folder: PathBuf,
+    /// The file may be there, but cannot be reached.
+    #[serde(skip)]
+    is_out_of_reach: bool,
 }
 
 pub type Routes = BTreeMap<String, RouteSettings>;
@@ -175,7 +178,10 @@ impl Settings {
         let default = || user_folder("XDG_CONFIG_HOME", ".config").map(|folder| folder.join("config.toml"));
         let path = file.map(Path::to_owned).or_else(default).unwrap_or_default();
         let text = if file.is_some() || path.exists() { read_text(&path)? } else { String::new() };
-        Self::parse(&path, &text, scope)
+        let leads_nowhere = |part: &Path| part.is_symlink() && !part.exists();
+        let is_denied = path.try_exists().is_err_and(|error| error.kind() != std::io::ErrorKind::NotADirectory);
+        let is_out_of_reach = is_denied || path.ancestors().any(leads_nowhere);
+        Ok(Self { is_out_of_reach, ..Self::parse(&path, &text, scope)? })
     }
 
     pub(super) fn parse(path: &Path, text: &str, scope: Scope) -> Result<Self, Failure> {
@@ -205,7 +211,15 @@ impl Settings {
 
     /// Why these settings forbid writes in that context, if they do.
     pub fn read_only_in(&self, context: Option<&str>) -> Option<String> {
+        let unread = || text::clean(&format!("the settings in {} cannot be reached", self.folder.display()));
         safety::in_settings(self.read_only.as_ref(), &self.context, context)
+            .or_else(|| self.is_out_of_reach.then(unread))
+    }
+
+    /// For when the context is not known.
+    pub fn read_only_anywhere(&self) -> Option<String> {
+        let why = self.context.keys().find_map(|pattern| self.read_only_in(Some(pattern)))?;
+        Some(format!("the kubeconfig cannot be read, and {why}; name the context in --context"))
     }
 
     /// The names of the `[context.NAME]` tables that apply to none of these contexts.

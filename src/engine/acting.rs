@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::Remote;
 use crate::backend::Sink;
-use crate::gate::{Consent, Journal};
+use crate::gate::{Consent, Journal, Runs};
 use crate::model::{Event, Failure, Plan, Progress};
 use crate::ops::{self, Controls, Request};
 
@@ -40,7 +40,9 @@ async fn report(Controls { mut progress, pace, .. }: Controls, journal: Journal,
     loop {
         let now = Progress { pace: *asked.borrow_and_update(), ..progress.borrow_and_update().clone() };
         if now.ending.is_some() {
-            sink.send(read_journal(&journal)).await;
+            for event in read_journal(&journal) {
+                sink.send(event).await;
+            }
             return sink.send(Event::Run(now)).await;
         }
         sink.send(Event::Run(now)).await;
@@ -51,8 +53,12 @@ async fn report(Controls { mut progress, pace, .. }: Controls, journal: Journal,
     }
 }
 
-pub fn read_journal(journal: &Journal) -> Event {
-    Event::Journal(journal.read(RUNS_KEPT).all)
+pub fn read_journal(journal: &Journal) -> [Event; 2] {
+    news(journal.read(RUNS_KEPT))
+}
+
+fn news(Runs { all, mut unread }: Runs) -> [Event; 2] {
+    [Event::Journal(all), Event::JournalUnread(unread.pop())]
 }
 
 /// Other processes write to it too. One that dies leaves no line, so a live run is looked at again regardless.
@@ -62,9 +68,11 @@ pub async fn follow_journal(journal: Journal, sink: Sink) {
         tokio::time::sleep(LOOK_AT_JOURNAL_EVERY).await;
         let extent = Some(journal.extent(RUNS_KEPT));
         if extent != seen {
-            let runs = journal.read(RUNS_KEPT).all;
-            seen = extent.filter(|_| runs.iter().all(|run| !run.live));
-            sink.send(Event::Journal(runs)).await;
+            let runs = journal.read(RUNS_KEPT);
+            seen = extent.filter(|_| runs.all.iter().all(|run| !run.live));
+            for event in news(runs) {
+                sink.send(event).await;
+            }
         }
     }
 }

@@ -159,7 +159,8 @@ async fn follow(
     loop {
         let revision = reader.newest_revision().await?;
         let (store, mut news) = (Store::Etcd(reader.at(revision).into()), Vec::new());
-        for feed in feeds {
+        let feeds = futures::future::try_join_all(feeds.iter().map(|feed| feed.found_in(&store))).await?;
+        for feed in &feeds {
             news.push(feed.list(&store).await?);
         }
         if !expected.knows_version {

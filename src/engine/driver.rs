@@ -124,7 +124,7 @@ impl Driver {
         driver.note(Event::Accepted(options.accepted));
         driver.note(Event::ReadOnly(gate.read_only.clone()));
         if !driver.world.is_offline() {
-            driver.note(acting::read_journal(&gate.journal));
+            driver.read_journal();
             driver.sources.spawn(acting::follow_journal(gate.journal.clone(), sink.clone()));
             driver.sources.spawn(follow_notes(notebook, sink.clone()));
         }
@@ -173,7 +173,7 @@ impl Driver {
                 .map(|it| it.weights(route))
                 .eq(reading.iter().flatten().map(|it| it.weights(route)))
         {
-            self.note(acting::read_journal(&self.journal));
+            self.read_journal();
         }
         if matches!(&event, Event::Run(run) if run.ending.is_some()) {
             self.balancers.iter().for_each(BalancerSource::refresh);
@@ -181,6 +181,10 @@ impl Driver {
         if (self.world.detour.value.is_none() || !event.can_detour()) && !self.world.knows_already(&event) {
             self.world.apply(event, at);
         }
+    }
+
+    fn read_journal(&mut self) {
+        acting::read_journal(&self.journal).into_iter().for_each(|event| self.take(event, Time::now()));
     }
 
     fn reconcile_etcd(&mut self) {
@@ -269,8 +273,8 @@ impl Driver {
             let streams_left_out =
                 self.tailer.as_mut().map_or(0, |tailer| tailer.reconcile(&mut self.world, selected, &reflectors));
 
-            let busy =
-                self.dater.is_busy() || self.sampler.as_ref().is_some_and(|sampler| sampler.is_busy(&self.world));
+            let sampling = self.sampler.as_ref().is_some_and(|sampler| sampler.is_busy(&self.world));
+            let busy = sampling || self.dater.is_busy();
             // A first sweep that is half done would draw a dip that never was.
             let is_charted = (analysis.sessions.nodes_seen > 0 && !busy) || !history.is_empty();
             let history_grows = Instant::now() >= next_point && is_charted;
@@ -287,6 +291,7 @@ impl Driver {
                 surveying,
                 detouring: self.detourer.as_ref().is_some_and(|detourer| detourer.is_awaited(&self.world)),
                 busy,
+                sampling,
                 recorders: self.recorders.states(),
                 last_known: self.last_known.reconcile(&self.world),
                 ..View::with(self.world.clone(), analysis, at)

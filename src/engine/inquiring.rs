@@ -1,5 +1,6 @@
 //! Answers a walkthrough's questions, each again after a while and only while it is asked.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -17,7 +18,7 @@ use crate::backend::inventory::{self, Origin};
 use crate::backend::json::items;
 use crate::backend::kubernetes::encode;
 use crate::model::text::{bytes, clock, number};
-use crate::model::{Event, Failure, Inventory, ObjectRef, Problem, Proposal, Time};
+use crate::model::{Event, Failure, Inventory, ObjectRef, OpenSnapshot, Problem, Proposal, Time};
 use crate::ops;
 use crate::walkthrough::evidence::{Answer, Evidence, Question};
 
@@ -30,11 +31,11 @@ const COMPONENTS: [&str; 4] = ["etcd", "kube-apiserver", "kube-controller-manage
 #[derive(Default)]
 struct Kept {
     inventory: Mutex<Option<(Proposal, Instant, Inventory)>>,
-    snapshot: Mutex<Option<(FileVersion, Answer)>>,
+    snapshot: Mutex<Option<(FileVersion, Result<OpenSnapshot, Failure>)>>,
 }
 
-/// A path, and when it was last written.
-type FileVersion = (String, Option<Duration>);
+/// A path, and when its contents or permissions last changed.
+type FileVersion = (String, Option<(i64, i64)>);
 
 pub struct Inquirer {
     remote: Remote,
@@ -139,8 +140,7 @@ impl Remote {
             }),
             Question::Snapshot(file) => Ok(snapshot(file, &view, kept).await),
             Question::Rehearsal(file) => {
-                let (uid, saved) =
-                    (view.world.cluster_id().kube_system_uid.or(view.world.remembered_uid.clone()), modified(file));
+                let (uid, saved) = (view.world.known_uid(), modified(file));
                 let is_of_it = |it: &ops::Rehearsal| {
                     Path::new(&it.file).file_name() == Path::new(file).file_name()
                         && saved.is_some_and(|saved| saved.as_secs() as i64 <= it.at.as_second())
@@ -191,23 +191,21 @@ fn modified(file: &str) -> Option<Duration> {
 }
 
 async fn snapshot(file: &str, view: &View, kept: &Kept) -> Answer {
-    let (key, mut kept) = ((file.to_owned(), modified(file)), kept.snapshot.lock().await);
-    if let Some((_, answer)) = kept.as_ref().filter(|(own, _)| *own == key) {
-        return answer.clone();
-    } else if key.1.is_none() {
-        return Answer::File(false, format!("There is no {file} yet."));
-    }
-    let ours = view.world.cluster_id().kube_system_uid.or(view.world.remembered_uid.clone());
-    let answer = match open_snapshot(file.into()).await.map(|opened| opened.facts) {
-        Err(why) => Answer::File(false, why.to_string()),
-        Ok(it) if ours.zip(it.kube_system_uid.clone()).is_some_and(|(a, b)| a != b) => {
-            Answer::File(false, format!("{file} is of another cluster."))
-        }
-        Ok(it) => {
-            let as_of = it.as_of.map(|at| format!(", as of {}", clock(at, Time::now()))).unwrap_or_default();
-            let state = if it.proven { "intact" } else { "sound, though it has no digest" };
-            Answer::File(true, format!("The snapshot is {state}: revision {}{as_of}.", number(it.revision as usize)))
-        }
+    let changed = Path::new(file).metadata().ok().map(|it| (it.ctime(), it.ctime_nsec()));
+    let (key, mut kept) = ((file.to_owned(), changed), kept.snapshot.lock().await);
+    let facts = match kept.take().filter(|(own, _)| *own == key) {
+        Some((_, facts)) => facts,
+        None if key.1.is_none() => return Answer::File(false, format!("There is no {file} yet.")),
+        None => open_snapshot(file.into()).await.map(|opened| opened.facts),
     };
-    kept.insert((key, answer)).1.clone()
+    let it = match &kept.insert((key, facts)).1 {
+        Ok(facts) => facts,
+        Err(why) => return Answer::File(false, why.to_string()),
+    };
+    if view.world.known_uid().zip(it.kube_system_uid.clone()).is_some_and(|(ours, theirs)| ours != theirs) {
+        return Answer::File(false, format!("{file} is of another cluster."));
+    }
+    let as_of = it.as_of.map(|at| format!(", as of {}", clock(at, Time::now()))).unwrap_or_default();
+    let state = if it.proven { "intact" } else { "sound, though it has no digest" };
+    Answer::File(true, format!("The snapshot is {state}: revision {}{as_of}.", number(it.revision as usize)))
 }

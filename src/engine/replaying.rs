@@ -93,7 +93,10 @@ pub struct Player {
     heard: (Instant, Instant),
     plans: (Arc<Vec<Planned>>, Option<Time>),
     proposal: Option<Proposal>,
+    /// Why the feed was given up.
     refusal: Option<Failure>,
+    /// What was wrong with the last key or command.
+    mistake: Option<Failure>,
     checkpoints: usize,
 }
 
@@ -114,6 +117,7 @@ impl Player {
             resumes_at: 1,
             plans: Default::default(),
             refusal: None,
+            mistake: None,
             checkpoints: 0,
             reel,
             more,
@@ -165,7 +169,12 @@ impl Player {
             lines: cursor.has_logs.then(|| (cursor.lines.clone(), cursor.lines_seen)),
             jumps: cursor.jumps,
             plans: self.plans.0.clone(),
-            flaw: self.refusal.as_ref().map(ToString::to_string).or_else(|| self.reel.flaw(cursor)),
+            flaw: self
+                .mistake
+                .as_ref()
+                .or(self.refusal.as_ref())
+                .map(ToString::to_string)
+                .or_else(|| self.reel.flaw(cursor)),
         };
         let (history, proposal) = (cursor.history.clone(), self.proposal.clone());
         View {
@@ -260,7 +269,7 @@ impl Player {
                 Some(demand) = demands.recv() => match demand {
                     Demand::Propose(proposal) => self.proposal = proposal,
                     Demand::Steer(steer) => {
-                        self.refusal = self.steer(steer).err();
+                        self.mistake = self.steer(steer).err();
                         played = Instant::now();
                     }
                     _ => {}

@@ -72,7 +72,11 @@ impl Surveyor {
     }
 
     pub fn reap(&mut self) {
-        while self.inventory.try_join_next().or_else(|| self.vitals.try_join_next()).is_some() {}
+        // The pause before the next survey counts from the end of this one, however long it took.
+        while self.inventory.try_join_next().is_some() {
+            self.surveyed.iter_mut().for_each(|(_, at)| *at = Instant::now());
+        }
+        while self.vitals.try_join_next().is_some() {}
     }
 
     /// Returns whether an answer that a command should wait for is still to come.
@@ -124,7 +128,9 @@ impl Surveyor {
             let retry_after = if recovered { RETRY_SOON_AFTER } else { RETRY_AFTER };
             !self.options.once && at.elapsed() > if failed { retry_after } else { INVENTORY_EVERY }
         };
-        if self.options.inventory && (is_new || self.surveyed.as_ref().is_some_and(is_old)) {
+        if self.options.inventory
+            && (is_new || (self.inventory.is_empty() && self.surveyed.as_ref().is_some_and(is_old)))
+        {
             // Pods are too many to read again unasked.
             let again = !is_new && proposal.is_none() && std::mem::take(&mut self.options.thorough);
             let survey = if again { survey_for(world, None, false) } else { survey };

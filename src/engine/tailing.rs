@@ -14,7 +14,8 @@ use crate::backend::kubernetes::Api;
 use crate::backend::logs::{self, Cursors, Outlet};
 use crate::backend::{Sink, bird};
 use crate::model::{
-    ContainerRef, Event, HOST_LOGS, HostFacts, LogLine, LogOrigin, LogSourceState, Pod, PodRole, Time, World, text,
+    ContainerRef, EVENT_LOGS, Event, FILE_LOGS, HOST_LOGS, HostFacts, LogLine, LogOrigin, LogSourceState, Pod, PodRole,
+    Time, World, text,
 };
 
 pub struct Tailer {
@@ -71,7 +72,7 @@ impl Tailer {
         };
         files.iter().for_each(|path| tailer.add_file(path, world));
         if let Some(api) = tailer.api.clone().filter(|_| tailer.options.built_in && !tailer.options.extent.previous) {
-            let outlet = tailer.outlet("Events".into(), world);
+            let outlet = tailer.outlet(EVENT_LOGS.into(), world);
             tailer.tasks.spawn(logs::follow_events(api, outlet));
         }
         tailer
@@ -83,7 +84,7 @@ impl Tailer {
     }
 
     pub fn add_file(&mut self, path: &Path, world: &mut Ledger) {
-        let name = text::clean(&format!("file {}", path.display()));
+        let name = text::clean(&format!("{FILE_LOGS}{}", path.display()));
         if !world.log_sources.contains_key(&name) {
             let outlet = self.outlet(name, world);
             self.files.spawn(logs::follow_file(path.to_owned(), outlet));

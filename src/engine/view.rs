@@ -25,6 +25,8 @@ pub struct View {
     pub detouring: bool,
     /// First samples, or a search of earlier logs, are still under way.
     pub busy: bool,
+    /// Of those, the samples.
+    pub sampling: bool,
     /// When it was analysed.
     pub at: Time,
     pub recorders: Vec<RecorderState>,
@@ -76,6 +78,7 @@ impl View {
             surveying: false,
             detouring: false,
             busy: true,
+            sampling: false,
             at,
             recorders: Vec::new(),
             playhead: None,

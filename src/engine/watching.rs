@@ -73,6 +73,7 @@ impl Kinds {
         let mut events = vec![Event::Snapshot(opened.facts.clone()), Event::Etcd(Err(no_etcd))];
         events.extend(opened.store.versions().await.into_iter().flatten().next().map(Event::Version));
         for feed in (Self { kubedb: false, ..self }).feeds() {
+            let feed = feed.found_in(&opened.store).await.unwrap_or(feed);
             events.push(feed.list(&opened.store).await.unwrap_or_else(|failure| feed.failed(failure)));
         }
         events

@@ -204,7 +204,8 @@ impl Runs {
 
 /// Marks the runs that a later one has undone, or has done over again.
 fn settle(runs: &mut [RunRecord]) {
-    for i in 0..runs.len() {
+    // Newest first, since an undo that was itself undone no longer counts.
+    for i in (0..runs.len()).rev() {
         let (run, later) = (&runs[i], || runs[i + 1..].iter().filter(|later| later.is_done()));
         let repeats = |later: &&RunRecord| {
             let (theirs, ours) = (&later.recipe, &run.recipe);
@@ -215,7 +216,7 @@ fn settle(runs: &mut [RunRecord]) {
                 && theirs.cluster.is(&ours.cluster)
         };
         let undone = later()
-            .find(|later| later.recipe.undoes.as_ref() == Some(&run.id))
+            .find(|later| !later.undone && later.recipe.undoes.as_ref() == Some(&run.id))
             .map(|by| format!("undone by {}", by.id));
         let repeated = later().find(repeats).map(|by| format!("done again by {}", by.id));
         runs[i].undone = undone.is_some();

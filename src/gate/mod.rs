@@ -7,8 +7,8 @@ mod tests;
 
 use std::path::PathBuf;
 
-pub use journal::Journal;
 use journal::{Entry, RunLog};
+pub use journal::{Journal, Runs};
 pub use local_lock::{LocalLock, private_folder};
 
 use crate::model::text::clean;

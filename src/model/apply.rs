@@ -131,12 +131,13 @@ impl World {
             }
             Event::ReadOnly(why) => self.read_only = why,
             Event::Journal(runs) => self.journal = Arc::new(runs),
+            Event::JournalUnread(why) => self.journal_unread = why,
             Event::Run(progress) => self.run = Some(Arc::new(progress)),
             Event::LogSource(name, state) => drop(self.log_sources.insert(name, state)),
             Event::ChosenLogsDropped => {
                 self.pod_generation += 1;
                 self.pods.retain(|query, _| query.role != PodRole::Chosen);
-                self.log_sources.retain(|name, _| !name.starts_with("file "));
+                self.log_sources.retain(|name, _| !name.starts_with(FILE_LOGS));
             }
             Event::Notes(notes) => self.notes = Arc::new(notes),
             Event::Guide(guide) => self.guide = guide.map(Arc::new),
@@ -153,6 +154,7 @@ impl World {
         match event {
             Event::Nodes(Update::Put(node)) => holds(&self.nodes, node),
             Event::Pods(query, Update::Put(pod)) => self.pods.get(query).is_some_and(|pods| holds(pods, pod)),
+            Event::JournalUnread(why) => self.journal_unread == *why,
             Event::KubeSystemUid(uid) => self.kube_system_uid.as_ref() == Some(uid),
             _ => false,
         }
@@ -290,6 +292,10 @@ impl World {
                 .map(|(before, after)| moments::of_bird(name, before, after, at))
                 .unwrap_or_default(),
         );
+        match outcome {
+            Ok(_) => self.birds_failed.remove(&id),
+            Err(_) => self.birds_failed.insert(id.clone(), at),
+        };
         let reading = self.birds.entry(id).or_default();
         // A dead daemon has no sessions, whatever it said before. Other failures leave the sample to age.
         if reading.value.is_none() || outcome.as_ref().is_err_and(|failure| failure.problem == Problem::Refused) {
@@ -300,6 +306,7 @@ impl World {
             let pods = self.birds.iter().filter(|(id, _)| matches!(id, BirdId::Pod { .. }));
             if let Some(oldest) = pods.min_by_key(|(_, reading)| reading.at).map(|(id, _)| id.clone()) {
                 self.birds.remove(&oldest);
+                self.birds_failed.remove(&oldest);
             }
         }
     }

@@ -29,6 +29,19 @@ pub struct Cloud {
     pub unread: Vec<(String, Failure)>,
 }
 
+impl Cloud {
+    // Recordings hold these names, in `unread`.
+    pub const VMS: &str = "VMs";
+    pub const OTHER_VMS: &str = "VMs outside the folder";
+    pub const SUBNETS: &str = "subnets";
+
+    /// Without that, no target can be called missing or stale.
+    pub fn places_every_vm(&self) -> bool {
+        let needed = [Self::VMS, Self::OTHER_VMS, Self::SUBNETS];
+        self.vms.is_some() && self.unread.iter().all(|(what, _)| !needed.contains(&what.as_str()))
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Balancer {
     pub id: String,

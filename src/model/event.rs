@@ -81,6 +81,7 @@ pub enum Event {
     /// Why nothing may be written, or `None` if actions are on.
     ReadOnly(Option<String>),
     Journal(Vec<RunRecord>),
+    JournalUnread(Option<Failure>),
     Run(Progress),
     LogSource(String, LogSourceState),
     LogSourceDropped(String),

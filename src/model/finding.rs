@@ -119,11 +119,53 @@ pub struct Unchecked {
     pub problem: Problem,
     pub reason: String,
     pub fix: String,
+    #[serde(skip)]
+    pub about: About,
+}
+
+/// What a gap hides. Decisions go by this, and `source` is only for reading.
+#[derive(Clone, Debug, PartialEq)]
+pub enum About {
+    ApiServer,
+    Hosts,
+    Nodes,
+    Calico,
+    Reach,
+    Sessions,
+    Etcd,
+    Quorum,
+    KubeDb,
+    /// One of KubeDB's, by its key.
+    Database(String),
+    Balancers,
+    Traffic,
+    /// Logs that need no API server: a file's or a host's.
+    DirectLogs,
+    /// The list of the pods whose logs are wanted.
+    LoggedPods,
+    PodLogs,
+    Events,
+    Other,
+}
+
+impl About {
+    pub fn is_kubedb(&self) -> bool {
+        matches!(self, Self::KubeDb | Self::Database(_))
+    }
+
+    /// The control plane's or KubeDB's.
+    pub fn is_etcd(&self) -> bool {
+        matches!(self, Self::Etcd | Self::Quorum) || self.is_kubedb()
+    }
+
+    pub fn is_bgp(&self) -> bool {
+        matches!(self, Self::Calico | Self::Reach | Self::Sessions)
+    }
 }
 
 impl Unchecked {
-    pub fn new(source: impl Into<String>, failure: &Failure) -> Self {
+    pub fn new(about: About, source: impl Into<String>, failure: &Failure) -> Self {
         let Failure { problem, detail, next_step } = failure.clone();
-        Self { source: source.into(), problem, reason: detail, fix: next_step }
+        Self { source: source.into(), problem, reason: detail, fix: next_step, about }
     }
 }

@@ -9,6 +9,8 @@ use serde_json::Value;
 use super::{Failure, Labels, Taint};
 
 pub const CALICO_STORAGE: &str = "crd.projectcalico.org/v1";
+/// The second is an aggregated server's, or where Calico stores it natively.
+pub const CALICO_APIS: [&str; 2] = [CALICO_STORAGE, "projectcalico.org/v3"];
 
 /// The journal stores it, so its field names are fixed.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

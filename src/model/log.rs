@@ -74,6 +74,8 @@ pub struct LogLine {
 
 /// How the name of a log source begins if it is a host's.
 pub const HOST_LOGS: &str = "/var/log/pods on ";
+pub const FILE_LOGS: &str = "file ";
+pub const EVENT_LOGS: &str = "Events";
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum LogSourceState {

@@ -29,6 +29,8 @@ pub struct World {
     pub calico_settings: Watched<CalicoSettings>,
     pub pods: BTreeMap<PodQuery, Watched<Pod>>,
     pub birds: BTreeMap<BirdId, Reading<Arc<BirdSample>>>,
+    /// When each last failed. A reading's own time stays that of its sample.
+    pub birds_failed: BTreeMap<BirdId, Time>,
     pub exec_disabled: bool,
     pub sessions_removed: BTreeMap<String, Option<Time>>,
     pub etcd: Reading<Arc<EtcdRound>>,
@@ -43,6 +45,8 @@ pub struct World {
     pub read_only: Option<String>,
     /// The newest runs in the journal, oldest first and of every cluster.
     pub journal: Arc<Vec<RunRecord>>,
+    /// Why a file in it holds no run that can be read.
+    pub journal_unread: Option<Failure>,
     /// The last action that was started here.
     pub run: Option<Arc<Progress>>,
     pub log_sources: BTreeMap<String, LogSourceState>,
@@ -152,6 +156,10 @@ impl World {
             ca_fingerprint: self.ca_fingerprint.clone(),
             kube_system_uid: self.kube_system_uid.clone().or_else(in_etcd),
         }
+    }
+
+    pub fn known_uid(&self) -> Option<String> {
+        self.cluster_id().kube_system_uid.or_else(|| self.remembered_uid.clone())
     }
 
     /// Whether a run was made on this cluster, or on its etcd or its nodes by another way.

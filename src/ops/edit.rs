@@ -47,15 +47,15 @@ impl Draft {
         Self { edit: ObjectEdit { object, uid: uid(&read), fields: Vec::new() }, read }
     }
 
-    /// One for each object of a kind that can be read in a store.
-    pub async fn stored(store: &Store, api_version: &str, kind: &str) -> Vec<Self> {
+    /// One for each object of a kind that can be read in a store, and why the others cannot.
+    pub async fn stored(store: &Store, api_version: &str, kind: &str) -> (Vec<Self>, Option<Failure>) {
         let (folder, mut all) = (keys::folder(group_of(api_version), &plural_of(kind)), Vec::new());
         let keep = |object| {
             all.push(Self::new(api_version, kind, object));
             true
         };
-        let _ = store.objects(&folder, keep).await;
-        all
+        let unread = store.objects(&folder, keep).await.err();
+        (all, unread)
     }
 
     pub fn set(&mut self, pointer: impl Into<String>, after: impl Into<Value>) {

@@ -1,6 +1,7 @@
 //! Keeps two responders from running conflicting actions: by a Lease where the API server takes one, and always by
 //! a lock on this machine.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -23,7 +24,7 @@ pub struct Lock {
     held: Option<(Arc<Permit>, JoinSet<()>)>,
     /// The API server said that the Lease is ours.
     acquired: bool,
-    _local: Option<LocalLock>,
+    _local: Vec<LocalLock>,
 }
 
 /// All actions on one etcd share a lock. A bypass has its own, so that what it unblocks cannot block it.
@@ -52,15 +53,17 @@ fn name(lease: &ObjectRef) -> String {
 }
 
 /// `Err` if another process holds it. A folder that cannot be written is the `journal` guard's business.
-async fn lock_locally(site: &Site, recipe: &Recipe) -> Result<Option<LocalLock>, Guard> {
+async fn lock_locally(site: &Site, recipe: &Recipe) -> Result<Vec<LocalLock>, Guard> {
+    // Each kind of action knows the cluster by other names, so each name is locked.
     let by_host = recipe.job.machines().iter().map(|machine| &machine.hostname).min();
-    let cluster =
-        recipe.job.etcd_id().or(by_host).or(recipe.cluster.ca_fingerprint.as_ref()).unwrap_or(&recipe.cluster.server);
-    // A preview holds it for an instant.
+    let by_address = recipe.cluster.ca_fingerprint.as_ref().unwrap_or(&recipe.cluster.server);
+    let clusters: BTreeSet<_> = [recipe.job.etcd_id(), by_host, Some(by_address)].into_iter().flatten().collect();
+    let take = |cluster| site.gate.lock_locally(&format!("{cluster}-{}", name(&lease_of(&recipe.job)))).ok();
+    // A preview holds them for an instant.
     for _ in 0..5 {
-        match site.gate.lock_locally(&format!("{cluster}-{}", name(&lease_of(&recipe.job)))) {
-            Ok(None) => sleep(Duration::from_millis(10)).await,
-            outcome => return Ok(outcome.ok().flatten()),
+        match clusters.iter().filter_map(take).collect() {
+            Some(locks) => return Ok(locks),
+            None => sleep(Duration::from_millis(10)).await,
         }
     }
     Err(Guard::fail("lock", "Another quorate on this machine is running a conflicting action. `journal` shows it."))
@@ -163,13 +166,13 @@ impl Lock {
     pub async fn take(site: &Site, plan: &Plan, run: &mut Run) -> Result<Self, Halt> {
         let (recipe, forced) = (&plan.recipe, run.overrides("lock"));
         let unheld =
-            Self { job: recipe.job.clone(), run: run.id().to_owned(), held: None, acquired: false, _local: None };
+            Self { job: recipe.job.clone(), run: run.id().to_owned(), held: None, acquired: false, _local: Vec::new() };
         if plan.lock == Locking::None {
             return Ok(unheld);
         }
         let local = match lock_locally(site, recipe).await {
             Err(guard) if !forced => return Err(Halt::blocked(&[&guard])),
-            outcome => outcome.ok().flatten(),
+            outcome => outcome.unwrap_or_default(),
         };
         let mut lock = Self { _local: local, ..unheld };
         let obstacle = match (&plan.lock, read(site, &recipe.job).await, &site.api) {

@@ -19,6 +19,7 @@ use serde_json::Value;
 
 pub use etcd::rebuild::rehearsal::{Rehearsal, kept as last_rehearsal, rehearse};
 pub use request::Request;
+use request::{EtcdAction, With};
 pub use runner::{Controls, start};
 use work::Work;
 
@@ -108,7 +109,16 @@ pub async fn plan(site: &Site, request: &Request) -> Result<Plan, Failure> {
             return Ok(judge(site, undo::with_fenced(site, run.recipe.clone(), &of.fenced.fenced)?, Some(&run)).await);
         }
     };
-    Ok(judge(site, recipe, None).await)
+    let mut plan = judge(site, recipe, None).await;
+    // The recipe holds only the edits that came of these flags, so an offer made from it would lose them.
+    if let Request::Etcd(With { action: EtcdAction::Restore(asked), .. }) = request
+        && let Some(offer) =
+            plan.first.as_mut().filter(|it| it.arguments.starts_with(&["etcd".into(), "restore".into()]))
+    {
+        offer.arguments.extend(asked.bypass.iter().map(|webhook| format!("--bypass={webhook}")));
+        offer.arguments.extend(asked.no_bypass.then(|| "--no-bypass".into()));
+    }
+    Ok(plan)
 }
 
 async fn judge(site: &Site, recipe: Recipe, resumed: Option<&RunRecord>) -> Plan {

@@ -14,7 +14,7 @@ record! {
         context ca_fingerprint version kube_system_uid remembered_uid api detour snapshot hosts nodes bgp_peers bgp_configs
         ip_pools node_statuses calico_settings pods birds exec_disabled sessions_removed etcd etcd_memory kubedb
         wants_balancers exposure cloud traffic read_only journal run log_sources inventory vitals calico_store departed
-        file_notes accepted moments changes routing_generation unready_calico notes guide
+        file_notes accepted moments changes routing_generation unready_calico notes guide birds_failed journal_unread
     } hiding { server } without { is_recorded pod_generation },
     Reading<T> { value at failure },
     Failure { problem } hiding { detail next_step },
@@ -135,7 +135,7 @@ choice! {
         UidRecalled(it) KubeDbWanted Databases(it) OpsRequests(it) OpsTypes(it) HostedEtcd(key it) HostedPods(key it)
         HostedEtcdDropped(key) BalancersWanted Exposure(it) Cloud(it) RouteWanted(it) Route { name reading asked }
         ReadOnly(why) Journal(it) Run(it) LogSource(name it) LogSourceDropped(name) ChosenLogsDropped Notes(it) Guide(it)
-        Remark(it)
+        Remark(it) JournalUnread(why)
     },
     Update<T> { Listed(all) Put(it) Deleted(name) Resumed Failed(why) },
     Changed { Node(edit) BgpPeer(edit) BgpConfig(edit) Version { from to } },

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::backend::logs::line::hide_secrets;
+use crate::backend::secrets::hide_secrets;
 use crate::gate::private_folder;
 use crate::model::text::clean;
 use crate::model::{ClusterId, Failure, Note, Problem, Time};

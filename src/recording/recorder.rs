@@ -59,6 +59,8 @@ pub struct RecorderState {
     /// For a feed: the line that observers paste.
     pub invitation: Option<String>,
     pub trouble: Option<String>,
+    /// The trouble is that the reader of a pipe has gone.
+    pub is_unheard: bool,
 }
 
 impl RecorderState {
@@ -87,9 +89,12 @@ impl Recorder {
             let mut failed: Option<Instant> = None;
             for turn in queue.iter().map_while(|turn| turn) {
                 if failed.is_none_or(|at| at.elapsed() > RETRY_AFTER) {
-                    let trouble = writer.write(&turn).err().map(|error| clean(&error.to_string()));
-                    failed = trouble.as_ref().map(|_| Instant::now());
-                    shared.lock().into_iter().for_each(|mut state| state.trouble.clone_from(&trouble));
+                    let error = writer.write(&turn).err();
+                    failed = error.as_ref().map(|_| Instant::now());
+                    if let Ok(mut state) = shared.lock() {
+                        state.is_unheard = error.as_ref().is_some_and(|it| it.kind() == io::ErrorKind::BrokenPipe);
+                        state.trouble = error.map(|error| clean(&error.to_string()));
+                    }
                 }
             }
             writer.close();

@@ -12,7 +12,7 @@ use std::time::Duration;
 use flate2::write::DeflateEncoder;
 use serde_json::Value;
 
-use crate::backend::logs::line::hide_secrets;
+use crate::backend::secrets::hide_secrets;
 use crate::model::text::clean;
 use crate::model::{Labels, Time};
 

@@ -72,6 +72,10 @@ impl Sources {
         variable(name).filter(|_| !self.is_visited)
     }
 
+    pub fn context(&self) -> Option<&str> {
+        self.kubeconfig.as_ref().ok()?.chosen(self.global.context.as_deref())
+    }
+
     pub fn wants_json(&self) -> bool {
         self.global.output == Format::Json
     }
@@ -192,10 +196,13 @@ impl Sources {
 
     /// Opens the gate, unless anything at all says read-only.
     pub fn for_actions(&self, options: Options) -> Options {
-        let context = options.cluster.as_ref().ok().map(|target| target.context.as_str());
+        // A cluster that cannot be opened is still the one that the user has in mind.
+        let context = self.context().or(self.global.context.as_deref());
+        let is_unknown = context.is_none() && self.kubeconfig.as_ref().is_err_and(|why| !why.problem.is_absence());
         let read_only = (self.global.read_only.then(|| "--read-only was given".into()))
             .or_else(|| safety::in_environment(std::env::var_os(safety::VARIABLE).as_deref()))
             .or_else(|| self.settings.read_only_in(context))
+            .or_else(|| self.settings.read_only_anywhere().filter(|_| is_unknown))
             .or_else(|| self.reads_files().then(|| "files are being read".into()));
         Options { read_only, ..options }
     }

@@ -60,11 +60,7 @@ async fn for_traffic(sources: &Sources, edge: &Edge, is_ramp: bool) -> Result<Op
     let options = match whole.filter(reads_a_cluster) {
         Some(whole) => sources.for_actions(whole),
         None if edge.is_in_cluster() => sources.for_actions(sources.cluster().await?),
-        None => {
-            // The context may be one that the settings make read-only.
-            let cluster = sources.cluster().await.unwrap_or_else(|_| sources.nothing());
-            Options { read_only: sources.for_actions(cluster).read_only, ..sources.nothing() }
-        }
+        None => sources.for_actions(sources.nothing()),
     };
     Ok(Options { cloud: sources.cloud(matches!(edge, Edge::YandexAlb { .. })), ..options })
 }

@@ -9,7 +9,9 @@ use tokio::time::{Instant, timeout};
 use super::Sources;
 use crate::analysis::{Analysis, what_if};
 use crate::engine::{Engine, Host, Options, View};
-use crate::model::{Event, Failure, LogLine, LogSourceState, Problem, Time, Update, Vitals, World, seconds_between};
+use crate::model::{
+    About, Event, Failure, LogLine, LogSourceState, Problem, Time, Unchecked, Update, Vitals, World, seconds_between,
+};
 
 const WAIT: Duration = Duration::from_secs(60);
 /// Longer than a struggling server takes to say anything at all.
@@ -77,7 +79,7 @@ impl Sources {
             }
             let view = engine.views.borrow_and_update().clone();
             let (awaited, api) = (needs.awaited(&view), &view.world.api);
-            let silent = awaited == Some("the API server") && api.probe.value.is_none() && api.throttled_at.is_none();
+            let silent = needs.awaits_api(&view.world) && api.probe.value.is_none() && api.throttled_at.is_none();
             if awaited.is_none() || began.elapsed() > limit.unwrap_or(if silent { WAIT_FOR_A_FIRST_WORD } else { WAIT })
             {
                 while let Ok(line) = engine.lines.try_recv() {
@@ -100,8 +102,7 @@ pub fn engine_stopped() -> Failure {
 }
 
 impl Needs {
-    fn awaited(self, view: &View) -> Option<&'static str> {
-        let world = &view.world;
+    fn awaits_api(self, world: &World) -> bool {
         let calico = [world.bgp_peers.is_loading(), world.bgp_configs.is_loading(), world.ip_pools.is_loading()];
         let extras = [world.node_statuses.is_loading(), world.calico_settings.is_loading()];
         // Without endpoints, etcd waits on the pods that name them.
@@ -109,12 +110,16 @@ impl Needs {
             || (self.etcd && world.etcd.value.is_none() && world.etcd.problem() != Some(Problem::NotConfigured));
         let just_asked =
             world.api.first_asked.is_some_and(|at| seconds_between(at, Time::now()) < IDENTITY_WITHIN_SECONDS);
-        let api = (self.nodes && (world.nodes.is_loading() || world.api.probe.is_loading()))
+        (self.nodes && (world.nodes.is_loading() || world.api.probe.is_loading()))
             || (self.identity && world.api.probe.is_loading() && just_asked)
             || (self.calico && (calico.contains(&true) || extras.contains(&true)))
-            || (pods_needed && world.pods.values().any(|pods| pods.is_loading()));
+            || (pods_needed && world.pods.values().any(|pods| pods.is_loading()))
+    }
+
+    fn awaited(self, view: &View) -> Option<&'static str> {
+        let world = &view.world;
         [
-            ("the API server", api),
+            ("the API server", self.awaits_api(world)),
             ("ssh", world.hosts_loading()),
             ("etcd", (self.etcd && world.etcd.is_loading()) || view.detouring),
             ("KubeDB", world.kubedb.is_loading() && world.api.freshness(Time::now()).is_current()),
@@ -181,8 +186,8 @@ impl Needs {
         let (mut world, now) = (world.clone(), Time::now());
         events.into_iter().for_each(|event| world.apply(event, now));
         let mut analysis = Analysis::of(&world, now, None);
-        if view.busy && analysis.sessions.nodes_seen == 0 {
-            analysis.unchecked.push(crate::model::Unchecked::new("BGP sessions", &late));
+        if view.sampling && analysis.gap(&About::Sessions).is_none() {
+            analysis.unchecked.push(Unchecked::new(About::Sessions, "BGP sessions", &late));
         }
         let forecast =
             view.proposal.as_ref().map(|proposal| Arc::new(what_if::forecast(&world, &analysis, proposal, now)));

@@ -3,7 +3,7 @@
 use super::{Sources, require_a_source};
 use crate::analysis::what_if::Forecast;
 use crate::engine::{Options, View};
-use crate::model::{Failure, Finding, Problem, Proposal, Severity, Unchecked};
+use crate::model::{About, Failure, Finding, Problem, Proposal, Severity, Unchecked};
 
 /// What a check comes to. Only `Fine` means that nothing critical is there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,10 +50,12 @@ impl<'a> Checked<'a> {
                 "they were not read, because the API server is slow",
                 "Run this again when it is better.",
             );
-            unchecked.push(Unchecked::new("Workloads", &why));
+            unchecked.push(Unchecked::new(About::Other, "Workloads", &why));
         }
         let early = Failure::new(Problem::NoData, "the recording had no answer from it yet", "Name a later moment.");
-        unchecked.extend(analysis.pending.iter().filter(|_| world.is_recorded).map(|it| Unchecked::new(*it, &early)));
+        unchecked.extend(
+            analysis.pending.iter().filter(|_| world.is_recorded).map(|it| Unchecked::new(About::Other, *it, &early)),
+        );
 
         // A what-if with no nodes to try it on has answered nothing, whatever the reason.
         let is_blind = forecast.is_some() && world.nodes.value.is_none() && !world.is_from_files();

@@ -9,10 +9,6 @@ impl Sources {
         Self::of(global, Err(no_cluster()), false)
     }
 
-    pub fn context(&self) -> Option<&str> {
-        self.kubeconfig.as_ref().ok()?.chosen(self.global.context.as_deref())
-    }
-
     /// `self` is where the console began. Only there do the flags that lead to a cluster hold.
     pub fn visit(&self, context: Option<&str>) -> Result<Self, Failure> {
         if context == self.context() {

@@ -18,6 +18,7 @@ pub struct Planning {
     pub plan: Option<Result<Arc<Plan>, Failure>>,
     pub overrides: Overrides,
     pub step_timeout: u64,
+    pub is_dry_run: bool,
     pub mistyped: bool,
 }
 
@@ -65,7 +66,7 @@ pub fn open_plan(app: &mut App, words: Vec<String>) -> Option<Effect> {
     }
     app.push(Screen::Plan(words));
     app.pages.last_mut()?.planning =
-        Planning { plan: None, overrides, step_timeout: how.step_timeout, mistyped: false };
+        Planning { plan: None, overrides, step_timeout: how.step_timeout, is_dry_run: how.dry_run, mistyped: false };
     app.plan_again()
 }
 
@@ -152,6 +153,8 @@ pub fn proceed(app: &mut App) -> Option<Effect> {
         return open_plan(app, first.arguments.clone());
     } else if let Some(why) = &app.view.world.read_only {
         return app.tell(Tone::Warning, format!("Read-only: {why}"));
+    } else if planning.is_dry_run {
+        return app.tell(Tone::Warning, "It is a dry run. To run it, leave out --dry-run");
     }
     match (blocked_by(plan, &planning.overrides), &plan.first) {
         _ if plan.recipe.steps.is_empty() => app.tell(Tone::Fine, "It is already so"),

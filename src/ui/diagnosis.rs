@@ -7,7 +7,7 @@ use crate::analysis::{Analysis, report};
 use crate::config::theme::Tone;
 use crate::engine::{Motion, View};
 use crate::model::text::{age, clean, clock, count, names, span};
-use crate::model::{Finding, Severity, Time, Unchecked};
+use crate::model::{About, Finding, Severity, Time, Unchecked};
 
 pub struct Diagnosis {
     pub tone: Tone,
@@ -48,7 +48,7 @@ pub fn diagnose(analysis: &Analysis) -> Diagnosis {
     let causes = || analysis.findings.iter().filter(|f| f.caused_by.is_none() && f.severity < Severity::Info);
     let gaps = || analysis.unchecked.iter().filter(|gap| !gap.problem.is_absence());
     // Without the API server or a known quorum we are half blind, which matters more than any warning.
-    let blinding = gaps().find(|gap| matches!(gap.source.as_str(), "API server" | "etcd quorum"));
+    let blinding = gaps().find(|gap| matches!(gap.about, About::ApiServer | About::Quorum));
     let mut diagnosis = match (causes().next(), blinding, gaps().next()) {
         (Some(finding), ..) if finding.severity == Severity::Critical => of_finding(finding),
         (_, Some(gap), _) | (None, None, Some(gap)) => of_gap(gap, analysis.from_etcd),
@@ -64,7 +64,7 @@ pub fn diagnose(analysis: &Analysis) -> Diagnosis {
     }
     let others = (causes().count() + gaps().count()).saturating_sub(1);
     diagnosis.more = match blinding.filter(|_| diagnosis.tone == Tone::Critical) {
-        Some(gap) if gap.source == "API server" => Some("no API server".into()),
+        Some(gap) if gap.about == About::ApiServer => Some("no API server".into()),
         _ => (others > 0).then(|| format!("+{others} more")),
     };
     diagnosis
@@ -86,10 +86,10 @@ fn of_gap(gap: &Unchecked, from_etcd: bool) -> Diagnosis {
         tone: Tone::Unknown,
         text: format!(
             "Cannot check {}: {}",
-            match gap.source.as_str() {
-                "API server" if from_etcd => "everything",
-                "API server" => "the cluster",
-                source => source,
+            match gap.about {
+                About::ApiServer if from_etcd => "everything",
+                About::ApiServer => "the cluster",
+                _ => &gap.source,
             },
             gap.reason
         ),

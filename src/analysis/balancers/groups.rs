@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::nodes::Eligible;
-use super::{Scene, is_settling};
+use super::{Scene, is_settling, recent_edits};
 use crate::model::text::{count, names, number};
 use crate::model::{Cloud, Finding, MOST_TARGETS, Offer, ProviderId, Severity, Target, TargetGroup, Time, World};
 
@@ -46,11 +46,9 @@ pub fn compare(scene: &Scene) -> Vec<Comparison> {
         let services = users.iter().map(|service| service.key.clone()).collect();
         let mut found = Comparison { group: group.clone(), rule, services, ..Comparison::default() };
         let only_network = networks.first().copied().filter(|_| networks.len() == 1);
-        let is_whole =
-            cloud.vms.is_some() && cloud.unread.iter().all(|(what, _)| !what.starts_with("VMs") && what != "subnets");
         network
             .or(only_network)
-            .filter(|_| is_whole)
+            .filter(|_| cloud.places_every_vm())
             .into_iter()
             .for_each(|it| fill(scene, cloud, &mut found, prefix, it));
         Some(found)
@@ -143,14 +141,9 @@ pub fn findings(
     }
     let settled = |targets: &mut dyn Iterator<Item = &Target>| -> Vec<_> {
         let just_left = |target: &Target| {
-            let recent =
-                world.changes.iter().rev().take_while(|change| crate::model::seconds_between(change.at, now) < 60.0);
-            recent.into_iter().any(|change| match &change.what {
-                crate::model::Changed::Node(edit) => {
-                    edit.before.iter().any(|it| it.cloud.internal_ip.as_ref() == Some(&target.address))
-                }
-                _ => false,
-            })
+            recent_edits(world, now)
+                .flat_map(|edit| &edit.before)
+                .any(|it| it.cloud.internal_ip.as_ref() == Some(&target.address))
         };
         let is_due = |target: &&Target| {
             controller.is_some()

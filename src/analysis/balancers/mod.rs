@@ -16,8 +16,8 @@ pub use link::{Link, LinkState};
 pub use nodes::Fleet;
 
 use crate::model::{
-    Balancer, Cloud, Exposure, Failure, Finding, Node, Objects, Problem, Service, Time, Unchecked, World,
-    seconds_between,
+    About, Balancer, Changed, Cloud, Edit, Exposure, Failure, Finding, Node, Objects, Problem, Service, Time,
+    Unchecked, World, seconds_between,
 };
 
 /// A reading that has not been renewed for this long is stale, although nothing has failed.
@@ -138,13 +138,17 @@ impl Binding {
     }
 }
 
-/// The controller has had no time yet to follow a change of this node.
-fn is_settling(world: &World, node: &str, now: Time) -> bool {
-    let recent = world.changes.iter().rev().take_while(|change| seconds_between(change.at, now) < 60.0);
-    recent.into_iter().any(|change| matches!(&change.what, crate::model::Changed::Node(edit) if edit.name == node))
+/// Those that the controller has had no time yet to follow.
+fn recent_edits(world: &World, now: Time) -> impl Iterator<Item = &Edit<Node>> {
+    let recent = world.changes.iter().rev().take_while(move |change| seconds_between(change.at, now) < 60.0);
+    recent.filter_map(|change| if let Changed::Node(edit) = &change.what { Some(edit) } else { None })
 }
 
-pub const SERVICES: &str = "Services with balancers";
+fn is_settling(world: &World, node: &str, now: Time) -> bool {
+    recent_edits(world, now).any(|edit| edit.name == node)
+}
+
+const SERVICES: &str = "Services with balancers";
 pub const CLOUD: &str = "Yandex Cloud";
 
 /// Where the cloud is not configured, says how: with what the controller's own settings hold.
@@ -175,10 +179,6 @@ pub fn gaps(world: &World, api_answers: bool) -> Vec<Unchecked> {
     let of_services = world.exposure.value.iter().flat_map(|it| &it.unread).filter(|_| api_answers);
     let parts = of_services.chain(world.cloud.value.iter().flat_map(|it| &it.unread));
     let whole = [(SERVICES, world.exposure.failure.clone().filter(|_| api_answers)), (CLOUD, cloud_gap(world))];
-    let whole = whole.into_iter().filter_map(|(source, why)| Some(Unchecked::new(source, &why?)));
-    whole.chain(parts.map(|(what, why)| Unchecked::new(format!("Balancers: {what}"), why))).collect()
-}
-
-pub fn is_about_balancers(gap: &Unchecked) -> bool {
-    [SERVICES, CLOUD].contains(&gap.source.as_str()) || gap.source.starts_with("Balancers: ")
+    let whole = whole.into_iter().filter_map(|(source, why)| Some(Unchecked::new(About::Balancers, source, &why?)));
+    whole.chain(parts.map(|(what, why)| Unchecked::new(About::Balancers, format!("Balancers: {what}"), why))).collect()
 }

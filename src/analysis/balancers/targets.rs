@@ -140,6 +140,8 @@ impl Chain<'_> {
                 .zip(service.endpoints.as_ref())
                 .is_some_and(|(node, it)| it.ready_nodes.contains(&node.name))
         };
+        // Under Local, only the nodes with a pod should pass. Which those are may be unread.
+        let is_selective = service.is_local && service.endpoints.is_some();
         let sick = states
             .iter()
             .filter(|(target, state)| state.status == "UNHEALTHY" && (!service.is_local || has_a_pod(target)));
@@ -161,7 +163,7 @@ impl Chain<'_> {
             0 if states.iter().any(|(_, state)| state.status == "INITIAL") => {
                 Link::new(name, Suspect, "the first checks are still running")
             }
-            0 if service.is_local && !states.iter().any(|(target, _)| has_a_pod(target)) => {
+            0 if is_selective && !states.iter().any(|(target, _)| has_a_pod(target)) => {
                 Link::new(name, Broken, "no target has a ready pod, which Local needs").raising(
                     "lb-unhealthy",
                     Severity::Critical,
@@ -175,7 +177,10 @@ impl Chain<'_> {
             ),
             _ if !sick.is_empty() => Link::new(name, Suspect, format!("{tally}; failing: {}", names(&sick, 3)))
                 .raising("lb-unhealthy", Severity::Warning, fix),
-            _ if service.is_local && healthy < states.len() => {
+            _ if service.is_local && !is_selective && healthy < states.len() => {
+                Link::new(name, Unread, format!("{tally}; whether the others should be depends on its endpoints"))
+            }
+            _ if is_selective && healthy < states.len() => {
                 Link::new(name, Fine, format!("{tally}, rightly: under Local, nodes without a pod fail the check"))
             }
             _ if service.is_local => Link::new(name, Fine, tally),

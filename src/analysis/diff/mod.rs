@@ -13,7 +13,7 @@ use weight::Scene;
 
 use crate::model::text::{count, names, number};
 use crate::model::{
-    Comparison, Failure, FieldChange, ObjectChange, ObjectRef, Severity, Time, Unchecked, Verb, Version, World,
+    About, Comparison, Failure, FieldChange, ObjectChange, ObjectRef, Severity, Time, Unchecked, Verb, Version, World,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -141,7 +141,7 @@ impl Diff {
         let mut unread: Vec<_> = comparison.unread.iter().collect();
         unread.sort_by_key(|(_, why)| why.problem.label());
         let gap = |alike: &[&(String, Failure)]| {
-            Unchecked::new(names(&alike.iter().map(|(name, _)| name).collect::<Vec<_>>(), 4), &alike[0].1)
+            Unchecked::new(About::Other, names(&alike.iter().map(|(name, _)| name).collect::<Vec<_>>(), 4), &alike[0].1)
         };
         Self {
             warnings: warnings.into_iter().filter(|(holds, _)| *holds).map(|(_, text)| text.into()).collect(),

@@ -75,10 +75,18 @@ fn changes(before: &Side, after: &Side) -> Vec<ObjectChange> {
 pub fn compare(worlds: [&World; 2]) -> Comparison {
     // A kind that only one side has read would look created or deleted whole.
     let kinds = worlds.map(|world| world.objects().map(|it| &it.id.kind).collect::<BTreeSet<_>>());
+    let extents = worlds.map(|world| {
+        let inventory = world.inventory.value.as_ref();
+        (inventory.map(|it| (it.thorough, it.deprecated_calls.is_some())), world.calico_store.value.is_some())
+    });
+    let unread: BTreeSet<_> =
+        worlds.iter().flat_map(|it| &it.inventory.value).flat_map(|it| &it.unread).map(|(kind, _)| kind).collect();
+    let is_read_by_both = |kind: &String| {
+        kinds.iter().all(|own| own.contains(kind)) || (extents[0] == extents[1] && !unread.contains(kind))
+    };
     let others = |world: &World| {
         world.inventory.value.as_ref().filter(|it| it.unread.iter().all(|(_, why)| !why.problem.is_transient()))?;
-        let shared =
-            world.objects().filter(|it| it.controller.is_none() && kinds.iter().all(|own| own.contains(&it.id.kind)));
+        let shared = world.objects().filter(|it| it.controller.is_none() && is_read_by_both(&it.id.kind));
         Some(shared.map(|it| (it.id.to_string(), (it.id.clone(), of_object(it)))).collect())
     };
     let all = [

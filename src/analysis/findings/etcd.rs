@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::analysis::quorum::{EtcdCluster, EtcdMember, MemberState, Quorum};
+use crate::analysis::quorum::{EtcdCluster, EtcdMember, MemberState, Quorum, needed};
 use crate::model::text::{age, bytes, clock, names};
 use crate::model::{Finding, Offer, Severity, Time, World, seconds_between};
 
@@ -64,7 +64,7 @@ fn quorum(world: &World, cluster: &EtcdCluster) -> Option<Finding> {
         Quorum::Lost => Some(
             about(cluster, "etcd-quorum-lost", Severity::Critical, format!("etcd has lost quorum: {}", states(&unwell)))
                 .evidence(evidence)
-                .evidence([format!("No member served a linearizable read, and {} of {} voters are needed.", cluster.voters / 2 + 1, cluster.voters)])
+                .evidence([format!("No member served a linearizable read, and {} of {} voters are needed.", needed(cluster.voters), cluster.voters)])
                 .fix("Start the stopped members again with their data. Restore a snapshot only if a majority cannot come back.")
                 .offer([recovery(world, cluster)]),
         ),

@@ -18,11 +18,8 @@ pub fn all(world: &World, now: Time) -> Vec<Finding> {
 fn of_run(run: &RunRecord, now: Time) -> Finding {
     let steps = format!("{} of {}", run.finished.len(), count(run.recipe.steps.len(), "step"));
     let summary = clean(&format!("An action did not finish: {} ({} after {steps})", run.recipe.title, run.state()));
-    let undo = if run.recipe.undo.possible {
-        format!(", or roll it back with `quorate undo {}`", run.id)
-    } else {
-        String::new()
-    };
+    let undo =
+        if run.can_be_undone() { format!(", or roll it back with `quorate undo {}`", run.id) } else { String::new() };
     let (summary, fix) =
         of_traffic(run).unwrap_or((summary, format!("Carry it on with `quorate resume {}`{undo}.", run.id)));
     let finding = Finding::new("run-unfinished", Severity::Warning, clean(&run.recipe.target), summary)

@@ -1,5 +1,6 @@
 //! Turns what analysis found into findings that a tired person can act on.
 
+mod codes;
 mod etcd;
 mod hosts;
 mod kubedb;
@@ -10,26 +11,11 @@ pub mod selectors;
 mod sessions;
 mod symptoms;
 
+pub use codes::{Area, area, is_code};
+
 use super::Analysis;
 use super::network::Network;
 use crate::model::{Finding, Severity, Time, World};
-
-const CODES: &str = "
-    api-server-down api-writes-slow autoscaler-paused bird-down calico-not-ready controller-leaderless
-    controller-unschedulable dns-down etcd-alarm etcd-certificate-expiring etcd-foreign etcd-member-down
-    etcd-mixed-versions etcd-near-quota etcd-quorum-lost etcd-revision-rewound etcd-split kubedb-paused
-    label-leaves-next-upgrade lb-listener lb-missing lb-no-endpoints lb-no-nodes lb-no-targets lb-orphan
-    lb-security-group lb-stopped lb-sync-failed lb-target-claimed lb-target-foreign lb-target-limit lb-target-missing
-    lb-target-port lb-target-stale lb-unhealthy lb-zone-disabled no-bgp-address node-isolated node-provider-id
-    node-uninitialized node-zone ops-failed ops-stuck ops-unsafe peering-as-mismatch peering-duplicate
-    peering-one-sided reflector-clients-differ reflector-single-point restore-open rollout-held routes-in-doubt
-    routes-missing run-unfinished selector-empty selector-invalid sessions-down traffic-changed traffic-unserved
-    vm-gone vm-stopped vpc-route-stale webhook-bypassed webhook-dead";
-
-/// Whether a cluster can have such a finding. Those that only a what-if gives are not among them.
-pub fn is_code(word: &str) -> bool {
-    CODES.split_whitespace().any(|code| code == word)
-}
 
 pub fn all(world: &World, analysis: &Analysis, now: Time) -> Vec<Finding> {
     let (network, observed) = (&analysis.network, &analysis.sessions);
@@ -45,7 +31,7 @@ pub fn all(world: &World, analysis: &Analysis, now: Time) -> Vec<Finding> {
     hosts::restore_open(world, &mut findings);
     findings.extend(selectors::next_upgrade(world, network));
     findings.extend(sessions::all(world, network, observed, now));
-    findings.extend(symptoms::all(world, observed, &findings, now));
+    findings.extend(symptoms::all(world, network, observed, &findings, now));
     symptoms::route_the_fix_around_webhooks(world, &mut findings);
     findings.extend(kubedb::all(world, &analysis.requests, now));
     findings

@@ -1,5 +1,7 @@
 //! Trouble that a network failure brings with it. Each folds under that failure only if the evidence links them.
 
+use crate::analysis::cause;
+use crate::analysis::network::Network;
 use crate::analysis::sessions::Sessions;
 use crate::model::text::{clock, count, names, shell_word};
 use crate::model::{Backend, Finding, Offer, Severity, Time, Vitals, Webhook, World, seconds_between};
@@ -52,13 +54,20 @@ impl Scene<'_> {
     }
 }
 
-pub fn all(world: &World, sessions: &Sessions, earlier: &[Finding], now: Time) -> Vec<Finding> {
+/// The last change since then that may have brought routes back.
+fn last_mend(world: &World, network: &Network, since: Time) -> Option<Time> {
+    world.vitals.as_ref().filter(|it| !it.failed_calls.is_empty() || !it.slow_writes.is_empty())?;
+    let mut recent = world.changes.iter().rev().take_while(|it| seconds_between(it.at, since) < CLOCK_SLACK_SECONDS);
+    recent.find(|change| cause::may_mend(&change.what, &network.selectors)).map(|change| change.at)
+}
+
+pub fn all(world: &World, network: &Network, sessions: &Sessions, earlier: &[Finding], now: Time) -> Vec<Finding> {
     let outage = earlier.iter().find(|finding| matches!(finding.code, "routes-missing" | "node-isolated"));
     let recent = now
         - jiff::SignedDuration::from_secs_f64(if outage.is_some() { 10.0 * RECENT_SECONDS } else { RECENT_SECONDS });
-    let mended = world.last_routing_change().filter(|_| outage.is_none());
-    let evidence_from = mended
-        .map_or(recent, |change| recent.max(change.at + jiff::SignedDuration::from_secs_f64(CLOCK_SLACK_SECONDS)));
+    let mended = outage.is_none().then(|| last_mend(world, network, recent)).flatten();
+    let evidence_from =
+        mended.map_or(recent, |at| recent.max(at + jiff::SignedDuration::from_secs_f64(CLOCK_SLACK_SECONDS)));
     let scene = Scene { outage, sessions, evidence_from, now };
 
     let mut findings = Vec::new();

@@ -13,7 +13,7 @@ use super::quorum::{DEFAULT_QUOTA, EtcdMember, Quorum};
 use super::selector_uses::SelectorUse;
 use super::sessions::{NodeRow, SessionRow};
 use crate::model::text::{age, bytes, clock, count, number};
-use crate::model::{Selects, Time};
+use crate::model::{About, Selects, Time};
 
 pub const NOTHING_CHECKED: &str = "Nothing could be checked";
 const NOTHING: &str = "-";
@@ -25,13 +25,13 @@ fn or_nothing(cell: Option<String>) -> String {
 /// Names what was looked at, and claims no more.
 pub fn all_clear(analysis: &Analysis) -> Option<String> {
     let network = &analysis.network;
-    let is_read = |source: &str| analysis.unchecked.iter().all(|gap| gap.source != source);
-    let has_config = network.missing_routes().is_some() && is_read("Route reach");
+    let is_read = |about| analysis.gap(&about).is_none();
+    let has_config = network.missing_routes().is_some() && is_read(About::Reach);
     let parts = [
         ("BGP config", has_config),
         (
             if has_config { "sessions" } else { "BGP sessions" },
-            analysis.sessions.nodes_seen > 0 && analysis.sessions.down.is_empty() && is_read("BGP sessions"),
+            analysis.sessions.nodes_seen > 0 && analysis.sessions.down.is_empty() && is_read(About::Sessions),
         ),
         ("selectors", network.selectors.iter().any(|usage| usage.matches.is_some())),
         ("control-plane etcd", analysis.etcd.iter().any(|cluster| cluster.quorum == Quorum::Held)),

@@ -38,7 +38,8 @@ pub fn looks(world: &World, network: &Network, now: Time) -> BTreeMap<String, No
         let Some(at) = reading.at else { continue };
         let recent = seconds_between(at, now) < CURRENT_SECONDS;
         let row = row_for(&mut rows, name);
-        if recent && !row.bird_is_dead() && reading.failure.is_some() {
+        let failed_at = world.birds_failed.get(id).copied().unwrap_or(at);
+        if reading.failure.is_some() && seconds_between(failed_at, now) < CURRENT_SECONDS && !row.bird_is_dead() {
             row.failure.clone_from(&reading.failure);
         }
         if let Some(sample) = reading.value.clone() {

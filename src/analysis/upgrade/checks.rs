@@ -7,7 +7,7 @@ use crate::analysis::Analysis;
 use crate::analysis::findings::selectors::about;
 use crate::analysis::selector_uses::SelectorUse;
 use crate::model::text::{count, names};
-use crate::model::{Failure, Finding, Node, Problem, Severity, Unchecked, Version, World};
+use crate::model::{About, Failure, Finding, Node, Problem, Severity, Unchecked, Version, World};
 
 const CLUSTER: &str = "Cluster/kubernetes";
 
@@ -31,6 +31,7 @@ pub fn gaps(world: &World, route: &Route) -> Vec<Unchecked> {
     let (oldest, newest) = (data().oldest, data().newest);
     let no_data = |detail: String| {
         Unchecked::new(
+            About::Other,
             "Upgrade",
             &Failure::new(Problem::NoData, detail, "Read the release notes: no data does not mean safe."),
         )
@@ -45,6 +46,7 @@ pub fn gaps(world: &World, route: &Route) -> Vec<Unchecked> {
     if route.from.is_none() {
         let detail = format!("the current version is not known, so every release from 1.{oldest} is walked");
         gaps.push(Unchecked::new(
+            About::Other,
             "Current version",
             &Failure::new(Problem::NotConfigured, detail, "Pass --upgrade-from."),
         ));
@@ -52,13 +54,14 @@ pub fn gaps(world: &World, route: &Route) -> Vec<Unchecked> {
     if let Some(mark) = route.other_installer {
         let detail = format!("the version has `{mark}` in it, so kubeadm's label and taint changes are not applied");
         gaps.push(Unchecked::new(
+            About::Other,
             "Node labels",
             &Failure::new(Problem::NotInstalled, detail, "Check your distribution's notes, and try --remove-label."),
         ));
     }
     let metric =
         world.inventory.value.as_ref().and_then(|inventory| inventory.deprecated_calls.as_ref()?.as_ref().err());
-    gaps.extend(metric.map(|failure| Unchecked::new("Calls to removed APIs", failure)));
+    gaps.extend(metric.map(|failure| Unchecked::new(About::Other, "Calls to removed APIs", failure)));
     gaps
 }
 

@@ -4,7 +4,7 @@ use super::shift::{Shift, is_automatic_host_endpoint};
 use super::{Scene, patches};
 use crate::analysis::Analysis;
 use crate::analysis::findings::selectors::about;
-use crate::analysis::quorum::MemberState;
+use crate::analysis::quorum::{MemberState, needed};
 use crate::analysis::selector_uses::SelectorUse;
 use crate::model::text::{count, names};
 use crate::model::{Effect, Finding, Node, Object, Selects, Severity};
@@ -210,11 +210,19 @@ pub fn services(scene: &Scene, shifts: &[Shift]) -> Vec<Finding> {
 /// kubeadm names each member after its node.
 pub fn etcd(scene: &Scene, present: &Analysis) -> Option<Finding> {
     let cluster = present.etcd.first()?;
-    let voters =
-        cluster.members.iter().filter(|member| member.state == MemberState::Serving).map(|member| &member.name);
-    let gone: Vec<_> =
-        voters.filter(|name| scene.before.contains_key(*name) && !scene.after.contains_key(*name)).collect();
-    let spare = cluster.can_lose.filter(|spare| gone.len() > *spare)?;
+    cluster.can_lose?;
+    // One that we cannot ask may well be serving, as when there is a tunnel to only one member.
+    let voters_in = |states: &[MemberState]| -> Vec<_> {
+        let voters = cluster.members.iter().filter(|it| it.id.is_some() && !it.learner && states.contains(&it.state));
+        voters.map(|member| &member.name).collect()
+    };
+    let goes = |name: &&String| scene.before.contains_key(*name) && !scene.after.contains_key(*name);
+    let costs_quorum = |able: Vec<_>| {
+        let spare = able.len().saturating_sub(needed(cluster.voters));
+        Some((able.into_iter().filter(goes).collect::<Vec<_>>(), spare)).filter(|(gone, spare)| gone.len() > *spare)
+    };
+    let (gone, spare) = costs_quorum(voters_in(&[MemberState::Serving]))
+        .or_else(|| costs_quorum(voters_in(&[MemberState::Serving, MemberState::Unseen])))?;
     let summary = format!(
         "{} would cost etcd its quorum: {} go, and it can lose {}",
         scene.step().title,

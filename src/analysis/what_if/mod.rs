@@ -16,7 +16,9 @@ use super::selector_uses::{self, SelectorUse};
 use super::upgrade::{Route, checks};
 use super::{Analysis, findings, unchecked};
 use crate::model::text::{count, names};
-use crate::model::{Failure, Finding, Node, Objects, Problem, Proposal, Selects, Severity, Time, Unchecked, World};
+use crate::model::{
+    About, Failure, Finding, Node, Objects, Problem, Proposal, Selects, Severity, Time, Unchecked, World,
+};
 use shift::Shift;
 use steps::Step;
 
@@ -105,7 +107,7 @@ pub fn forecast(world: &World, present: &Analysis, proposal: &Proposal, now: Tim
             ),
             false => Failure::new(Problem::NotConfigured, "there is no kubeconfig", "Pass --kubeconfig."),
         };
-        forecast.unchecked.push(Unchecked::new("Workloads", &why));
+        forecast.unchecked.push(Unchecked::new(About::Other, "Workloads", &why));
     }
     carry_over(&mut forecast, world, present, nodes, now);
     forecast.findings = findings::in_order(world, forecast.findings);
@@ -166,8 +168,8 @@ fn carry_over(forecast: &mut Forecast, world: &World, present: &Analysis, nodes:
         present.findings.iter().any(|cause| Some(&cause.id) == finding.caused_by.as_ref() && mended(cause))
     };
 
-    if let Some(gap) = unchecked::reach(&network).map(|why| Unchecked::new("Route reach", &why)) {
-        forecast.unchecked.retain(|other| other.source != gap.source);
+    if let Some(gap) = unchecked::reach(&network).map(|why| Unchecked::new(About::Reach, "Route reach", &why)) {
+        forecast.unchecked.retain(|other| other.about != About::Reach);
         forecast.unchecked.extend((!network.planes.is_empty() || present.unchecked.contains(&gap)).then_some(gap));
     }
     let outage = forecast.findings.iter().any(|finding| finding.code.starts_with("routes-"));

@@ -6,6 +6,7 @@ use serde_json::{Map, Value};
 
 use crate::backend::objects::LAST_APPLIED;
 use crate::backend::registry::schema;
+use crate::backend::secrets::{has_login, is_secret_key};
 use crate::model::FieldChange;
 use crate::model::text::{clean, count};
 
@@ -21,8 +22,6 @@ const NOISY_ANNOTATIONS: [&str; 6] = [
     "deployment.kubernetes.io/revision",
     "deprecated.daemonset.template.generation",
 ];
-/// A value below a key that holds one of these may be a secret.
-const SECRET_WORDS: [&str; 5] = ["pass", "pwd", "token", "secret", "credential"];
 
 /// What someone asked for. Of the status, only a node's versions count.
 fn intent(json: &Value, ignores_body: bool) -> Value {
@@ -96,14 +95,7 @@ fn walk(path: &mut Vec<String>, before: &Value, after: &Value, found: &mut Vec<F
 }
 
 fn hides(key: &str) -> bool {
-    let lower = key.to_lowercase();
-    // A bare `key` is a label's or a taint's.
-    let is_key = lower.ends_with("key") && !["key", "topologykey"].contains(&lower.as_str());
-    is_key || ["env", "args", "command"].contains(&key) || SECRET_WORDS.iter().any(|word| lower.contains(word))
-}
-
-fn has_login(text: &str) -> bool {
-    text.split_once("://").is_some_and(|(_, rest)| rest.contains('@'))
+    ["env", "args", "command"].contains(&key) || is_secret_key(key)
 }
 
 fn without_secrets(value: &Value) -> Value {

@@ -36,16 +36,20 @@ pub struct CalicoEtcd {
 /// For each kind, how many there are and the last revision that touched one.
 type Signature = Vec<(i64, i64)>;
 
-pub async fn follow(etcd: CalicoEtcd, catalogue: Arc<Catalogue>, sink: Sink) {
+pub async fn follow(mut etcd: CalicoEtcd, catalogue: Arc<Catalogue>, sink: Sink) {
     let mut known: Option<(Signature, CalicoStore)> = None;
     let mut connection = None;
     loop {
-        let mut outcome = Err(Failure::new(
-            Problem::NotInstalled,
-            "etcd holds no Calico resources",
-            "Check [calico.etcd] in the settings.",
-        ));
-        for address in &etcd.addresses {
+        let absent = || {
+            Failure::new(
+                Problem::NotInstalled,
+                "etcd holds no Calico resources",
+                "Check [calico.etcd] in the settings.",
+            )
+        };
+        let mut outcome = Err(absent());
+        for _ in 0..etcd.addresses.len() {
+            let address = &etcd.addresses[0];
             let attempt = async {
                 let mut client = match connection.take() {
                     Some(client) => client,
@@ -55,12 +59,14 @@ pub async fn follow(etcd: CalicoEtcd, catalogue: Arc<Catalogue>, sink: Sink) {
             };
             match attempt.await {
                 Ok(()) => {
-                    outcome = known.as_ref().map(|(_, store)| store.clone()).ok_or(()).or(outcome);
+                    outcome = known.as_ref().map(|(_, store)| store.clone()).ok_or_else(absent);
                     break;
                 }
                 Err(failure) if etcd.named || known.is_some() => outcome = Err(failure),
                 Err(_) => {}
             }
+            // The kept connection is always to the first.
+            etcd.addresses.rotate_left(1);
         }
         sink.send(Event::CalicoStore(outcome)).await;
         tokio::time::sleep(if known.is_some() || etcd.named { EVERY } else { WHEN_ABSENT_EVERY }).await;

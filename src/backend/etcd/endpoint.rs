@@ -200,6 +200,9 @@ fn failure(url: &str, error: &Error) -> Failure {
         Code::Unauthenticated | Code::InvalidArgument => {
             (Problem::Unauthorized, "Check --etcd-user and ETCDCTL_PASSWORD.")
         }
+        Code::Unavailable if ["leader", "timed out"].iter().any(|sign| status.message().contains(sign)) => {
+            (Problem::TimedOut, "Look at that member's log.")
+        }
         _ => (Problem::Unreadable, "Look at that member's log."),
     };
     Failure::new(problem, format!("{url} says: {}", status.message()), next_step)

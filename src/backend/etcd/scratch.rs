@@ -12,6 +12,7 @@ use tokio::time::{Instant, sleep};
 
 use super::objects::Reader;
 use super::{Address, CredentialFiles, Credentials};
+use crate::backend::process::last_words;
 use crate::backend::snapshot::Opened;
 use crate::model::text::clean;
 use crate::model::{Failure, Problem};
@@ -20,10 +21,6 @@ const START_WITHIN: Duration = Duration::from_secs(300);
 
 fn failed(what: &str, why: impl std::fmt::Display) -> Failure {
     Failure::new(Problem::Unreadable, format!("{what}: {why}"), "Check the tools, and the room in TMPDIR.")
-}
-
-fn last_line(output: &[u8]) -> String {
-    clean(String::from_utf8_lossy(output).lines().last().unwrap_or("it said nothing"))
 }
 
 /// etcd reads its settings from variables too, and those are meant for another.
@@ -117,7 +114,7 @@ impl Scratch {
         let output = restore.output().await.map_err(|error| failed(&tools.describe(), error))?;
         match output.status.success() {
             true => Ok(Self { process: None, folder, client_url, peer_url }),
-            false => Err(failed(&tools.describe(), last_line(&output.stderr))),
+            false => Err(failed(&tools.describe(), last_words(&output.stderr))),
         }
     }
 
@@ -149,7 +146,7 @@ impl Scratch {
             match answer {
                 Ok(_) => return Ok(self.client_url.clone()),
                 Err(_) if has_ended => {
-                    return Err(failed("etcd ended", last_line(&std::fs::read(&log).unwrap_or_default())));
+                    return Err(failed("etcd ended", last_words(&std::fs::read(&log).unwrap_or_default())));
                 }
                 Err(failure) if began.elapsed() > START_WITHIN || !failure.problem.is_transient() => {
                     return Err(failure);

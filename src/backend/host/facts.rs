@@ -51,15 +51,9 @@ impl Facts {
         let arguments =
             [&[host.kubeadm_folder(), if host.0.options.borrows_keys { "keys" } else { "" }], &CALICO_SOCKETS[..]]
                 .concat();
-        let mut session = host.start(&SCRIPT, &arguments, with_sudo).await?;
+        let session = host.start(&SCRIPT, &arguments, with_sudo).await?;
         let mut facts = Self::default();
-        for _ in 0..MOST_LINES {
-            let line = host.in_time(session.line()).await?;
-            if line == "end" {
-                break;
-            }
-            facts.take(&line);
-        }
+        host.answer(session, MOST_LINES, super::ANSWER_WITHIN).await?.iter().for_each(|line| facts.take(line));
         let summary = &mut facts.summary;
         summary.uses_sudo = with_sudo;
         summary.manifests = facts.files.keys().filter_map(|path| path.strip_prefix("manifests/")).map(clean).collect();

@@ -118,17 +118,10 @@ impl State {
 
 impl Host {
     pub(super) async fn inspect(&self, question: &str, arguments: &[&str]) -> Result<Answer, Failure> {
-        let mut session = self.as_root(&SCRIPT, &[&[question], arguments].concat()).await?;
-        let mut lines = Vec::new();
-        while lines.len() < MOST_LINES {
-            match self.within(3 * super::ANSWER_WITHIN, session.line()).await?.as_str() {
-                "end" => break,
-                line => {
-                    lines.push(line.split_once(' ').map_or((line.into(), String::new()), |(a, b)| (a.into(), b.into())))
-                }
-            }
-        }
-        Ok(Answer(lines))
+        let session = self.as_root(&SCRIPT, &[&[question], arguments].concat()).await?;
+        let lines = self.answer(session, MOST_LINES, 3 * super::ANSWER_WITHIN).await?;
+        let pairs = lines.iter().map(|line| line.split_once(' ').unwrap_or((line, "")));
+        Ok(Answer(pairs.map(|(word, value)| (word.into(), value.into())).collect()))
     }
 
     pub async fn state(&self, machine: &Machine, token: &str) -> Result<State, Failure> {

@@ -105,6 +105,19 @@ impl Host {
         self.within(ANSWER_WITHIN, call).await
     }
 
+    /// The lines before `end`. A part of them would pass for the whole, so more than `most` is a failure.
+    async fn answer(&self, mut session: Session, most: usize, each_within: Duration) -> Result<Vec<String>, Failure> {
+        let mut lines = Vec::new();
+        while lines.len() <= most {
+            match self.within(each_within, session.line()).await? {
+                line if line == "end" => return Ok(lines),
+                line => lines.push(line),
+            }
+        }
+        let detail = format!("{} answered with more than {most} lines", self.name());
+        Err(Failure::new(Problem::Unreadable, detail, "Look at that node by hand."))
+    }
+
     /// With sudo, if the node's files needed it.
     pub async fn run(&self, script: &Script, arguments: &[&str]) -> Result<Session, Failure> {
         self.start(script, arguments, self.verdict().await?.summary.uses_sudo).await

@@ -88,7 +88,7 @@ impl Session {
     }
 
     pub async fn last_words(&mut self) -> String {
-        self.complaint().await.lines().rfind(|line| !line.trim().is_empty()).unwrap_or("it said nothing").into()
+        crate::backend::process::last_words(self.complaint().await.as_bytes())
     }
 
     async fn complaint(&mut self) -> String {

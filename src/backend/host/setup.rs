@@ -122,7 +122,12 @@ impl Host {
             flag_in(&words, flag).or(variable.map(String::as_str)).map(str::to_owned)
         };
         let config = match given("config-file") {
-            Some(path) => self.files(&[&path]).await?.remove(&path).and_then(|text| serde_saphyr::from_str(&text).ok()),
+            Some(path) => {
+                let config =
+                    self.files(&[&path]).await?.remove(&path).and_then(|text| serde_saphyr::from_str(&text).ok());
+                let detail = format!("etcd's config file {path} on {} cannot be read as YAML", self.name());
+                Some(config.ok_or_else(|| Failure::new(Problem::Unreadable, detail, "Correct it there."))?)
+            }
             None => None,
         };
         // With a config file, etcd ignores its flags and variables.

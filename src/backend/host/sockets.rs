@@ -33,14 +33,8 @@ impl Listening {
 
 impl Host {
     pub async fn listening(&self) -> Result<Listening, Failure> {
-        let (mut session, mut all) = (self.start(&SCRIPT, &[], false).await?, Vec::new());
-        for _ in 0..MOST_SOCKETS {
-            match self.in_time(session.line()).await?.as_str() {
-                "end" => break,
-                line => all.extend(socket(line)),
-            }
-        }
-        Ok(Listening(all))
+        let lines = self.answer(self.start(&SCRIPT, &[], false).await?, MOST_SOCKETS, super::ANSWER_WITHIN).await?;
+        Ok(Listening(lines.iter().filter_map(|line| socket(line)).collect()))
     }
 }
 

@@ -7,12 +7,12 @@ use std::time::Duration;
 use base64::Engine;
 use http::header::{HeaderValue, USER_AGENT};
 use kube::config::{ExecConfig, ExecInteractiveMode};
-use rustix::process::{Pid, Signal, kill_process_group};
 use serde::Deserialize;
 use tokio::time::timeout;
 
 use super::Target;
 use super::client::Clients;
+use crate::backend::process::{Group, last_words};
 use crate::backend::transport;
 use crate::model::text::clean;
 use crate::model::{Failure, Problem, Time};
@@ -103,7 +103,7 @@ async fn run(plugin: &ExecConfig, terminal: bool) -> Result<Credential, Failure>
         .spawn()
         .map_err(|error| failed(format!("could not be started: {error}")))?;
     let limit = Duration::from_secs(if interactive { 120 } else { 20 });
-    let group = child.id().filter(|_| !terminal).and_then(|id| Pid::from_raw(id.try_into().ok()?));
+    let group = (!terminal).then(|| Group::led_by(&child));
     let mut ended = std::pin::pin!(child.wait_with_output());
     let output = match timeout(SILENT_FOR, &mut ended).await {
         Err(_) if terminal && std::io::stderr().is_terminal() => {
@@ -114,14 +114,13 @@ async fn run(plugin: &ExecConfig, terminal: bool) -> Result<Credential, Failure>
         in_time => in_time,
     };
     let output = output
-        .inspect_err(|_| {
-            let _ = group.map(|group| kill_process_group(group, Signal::KILL));
-        })
         .map_err(|_| failed(format!("did not finish in {} s", limit.as_secs())))?
         .map_err(|error| failed(format!("failed: {error}")))?;
+    group.into_iter().for_each(Group::release);
     if !output.status.success() {
-        let said = String::from_utf8_lossy(&output.stderr);
-        return Err(failed(format!("ended with {}. {}", output.status, said.lines().last().unwrap_or_default())));
+        // On a terminal, it has spoken for itself.
+        let said = if terminal { String::new() } else { last_words(&output.stderr) };
+        return Err(failed(format!("ended with {}. {said}", output.status)));
     }
     // Its output is a secret, so a parse error must not quote it.
     let answer: Answer =

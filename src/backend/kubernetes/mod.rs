@@ -27,11 +27,11 @@ pub use write::{Rejection, WRITE_WITHIN, Write};
 use serde_json::Value;
 
 use super::Sink;
-use crate::model::{Event, Failure, ObjectRef, PodQuery, Problem};
+use crate::model::{CALICO_APIS, Event, Failure, ObjectRef, PodQuery, Problem};
 
 /// The storage group comes first: the aggregated v3 server may sit on the pod network that just failed.
 fn calico_paths(plural: &str) -> Vec<String> {
-    ["crd.projectcalico.org/v1", "projectcalico.org/v3"].map(|group| format!("/apis/{group}/{plural}")).into()
+    CALICO_APIS.map(|group| format!("/apis/{group}/{plural}")).into()
 }
 
 fn calico_resource<T>(plural: &str) -> Resource<T> {

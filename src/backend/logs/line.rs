@@ -5,11 +5,11 @@ use std::sync::{Arc, LazyLock};
 
 use regex::Regex;
 
+use crate::backend::secrets::hide_secrets;
 use crate::model::{Level, LogLine, LogOrigin, Time, text};
 
 struct Patterns {
     colour: Regex,
-    secret: Regex,
     preamble: Regex,
     level: Regex,
     trouble: Regex,
@@ -21,10 +21,6 @@ static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| {
         |text| Regex::new(text).expect("these patterns are fixed, and every test of this module compiles them");
     Patterns {
         colour: pattern(r"\x1b\[[0-9;]*m"),
-        secret: pattern(concat!(
-            r#"(?i-u:((?:password|passwd|secret|token|api[_-]?key)\\?"?\s?(?:=|:\s?\\?"|:\s\\?")|password:?\s+\\?"|password:\s+|bearer\s+|authorization:\s*basic\s+)(\\?")?)[^\s",;&\\]{3,}"#,
-            r"|(://[^/\s:@]+:)[^/\s@]+(@)|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]+",
-        )),
         // Calico's own time stamp, which the line's time already shows.
         preamble: pattern(r"^\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\.\d+ (\[[A-Z]+\])\[\d+\]"),
         level: pattern(
@@ -39,11 +35,6 @@ static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| {
         )),
     }
 });
-
-/// Only those that look like one.
-pub fn hide_secrets(text: &str) -> std::borrow::Cow<'_, str> {
-    PATTERNS.secret.replace_all(text, "$1$2$3[hidden]$4")
-}
 
 pub fn line(origin: &Arc<LogOrigin>, time: Time, raw: &str) -> LogLine {
     let patterns = &*PATTERNS;

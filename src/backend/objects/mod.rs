@@ -9,6 +9,7 @@ use serde_json::Value;
 pub use catalogue::{Catalogue, Kind, is_kind_name};
 pub use extract::{object, owner};
 
+use crate::backend::secrets::{has_login, is_secret_key};
 use crate::model::text::{clean, reorders_text};
 use crate::model::{Mention, ObjectRef};
 
@@ -103,7 +104,7 @@ pub fn shown_as_yaml(mut json: Value) -> String {
     yaml.lines().map(clean).collect::<Vec<_>>().join("\n")
 }
 
-/// Hides the places where workloads and MetalLB keep secrets in the clear.
+/// Hides the places where secrets are kept in the clear. Labels stay, since selectors read them.
 pub fn hide_secrets(json: &mut Value) {
     let mut pending = vec![(false, json)];
     while let Some((in_env, value)) = pending.pop() {
@@ -112,11 +113,12 @@ pub fn hide_secrets(json: &mut Value) {
             Value::Object(map) => {
                 map.retain(|key, _| key != LAST_APPLIED && key != "managedFields");
                 for (key, value) in map {
-                    if (value.is_string() && value != "" && (key == "password" || (in_env && key == "value")))
+                    let is_secret = |text: &str| is_secret_key(key) || has_login(text) || (in_env && key == "value");
+                    if value.as_str().is_some_and(|text| !text.is_empty() && is_secret(text))
                         || (value.is_array() && (key == "args" || key == "command"))
                     {
                         *value = "[hidden]".into();
-                    } else {
+                    } else if !["labels", "matchLabels", "nodeSelector"].contains(&key.as_str()) {
                         pending.push((key == "env", value));
                     }
                 }
@@ -148,7 +150,7 @@ mod tests {
     fn shown_yaml_holds_no_environment_values_or_passwords() {
         let mut object = json!({
             "metadata": { "annotations": { LAST_APPLIED: "s3cret" } },
-            "spec": { "password": "s3cret", "containers": [{ "args": ["s3cret"], "env": [{ "name": "KEY", "value": "s3cret" }] }], "tolerations": [{ "value": "kept" }] },
+            "spec": { "password": "s3cret", "apiKey": "s3cret", "url": "db://me:s3cret@db", "containers": [{ "args": ["s3cret"], "env": [{ "name": "KEY", "value": "s3cret" }] }], "tolerations": [{ "value": "kept" }] },
         });
         hide_secrets(&mut object);
         assert!(!object.to_string().contains("s3cret") && object.to_string().contains("kept"), "{object}");

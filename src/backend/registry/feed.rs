@@ -8,9 +8,7 @@ use super::{Entry, Skipped, Store, keys};
 use crate::backend::kubedb;
 use crate::backend::kubernetes::{calico, decode};
 use crate::model::text::clean;
-use crate::model::{Event, Failure, Labels, PodQuery, Problem, Update};
-
-const CALICO: &str = "crd.projectcalico.org";
+use crate::model::{CALICO_APIS, Event, Failure, Labels, PodQuery, Problem, Update, group_of};
 
 type Wanted = dyn Fn(&Value) -> bool + Send + Sync;
 
@@ -20,6 +18,8 @@ pub struct Feed {
     pub start: String,
     /// The CRD without which the kind does not exist.
     definition: Option<String>,
+    /// Another group that may hold the kind, with its plural.
+    alternative: Option<(&'static str, &'static str)>,
     is_wanted: Arc<Wanted>,
     event: Arc<dyn Fn(Update<String>) -> Event + Send + Sync>,
 }
@@ -44,7 +44,7 @@ impl Feed {
         event: impl Fn(Update<T>) -> Event + Send + Sync + 'static,
     ) -> Self {
         let event = Arc::new(move |update| event(typed(update, decode)));
-        Self { start, definition: None, is_wanted: Arc::new(|_| true), event }
+        Self { start, definition: None, alternative: None, is_wanted: Arc::new(|_| true), event }
     }
 
     fn custom<T: 'static>(
@@ -56,6 +56,30 @@ impl Feed {
         Self { definition: Some(format!("{plural}.{group}")), ..Self::new(keys::folder(group, plural), decode, event) }
     }
 
+    fn of_calico<T: 'static>(
+        plural: &'static str,
+        decode: fn(&str) -> serde_json::Result<T>,
+        event: fn(Update<T>) -> Event,
+    ) -> Self {
+        let [usual, native] = CALICO_APIS.map(group_of);
+        Self { alternative: Some((native, plural)), ..Self::custom(usual, plural, decode, event) }
+    }
+
+    /// For the group that this store has the kind in.
+    pub async fn found_in(&self, store: &Store) -> Result<Self, Failure> {
+        let Some((group, plural)) = self.alternative else { return Ok(self.clone()) };
+        let other =
+            Self { definition: Some(format!("{plural}.{group}")), start: keys::folder(group, plural), ..self.clone() };
+        let is_moved = self.lacking(store).await?.is_some() && other.lacking(store).await?.is_none();
+        Ok(if is_moved { other } else { self.clone() })
+    }
+
+    /// Its CRD, if the store has none.
+    async fn lacking(&self, store: &Store) -> Result<Option<&String>, Failure> {
+        let Some(name) = &self.definition else { return Ok(None) };
+        Ok(store.entry(&format!("{}{name}", keys::DEFINITIONS)).await?.is_none().then_some(name))
+    }
+
     pub fn nodes() -> Self {
         Self::new(keys::folder("", "nodes"), decode::node, Event::Nodes)
     }
@@ -64,9 +88,9 @@ impl Feed {
         let settings =
             Self::new("configmaps/kube-system/calico-config".into(), calico::settings, Event::CalicoSettings);
         [
-            Self::custom(CALICO, "bgppeers", calico::bgp_peer, Event::BgpPeers),
-            Self::custom(CALICO, "bgpconfigurations", calico::bgp_config, Event::BgpConfigs),
-            Self::custom(CALICO, "ippools", calico::ip_pool, Event::IpPools),
+            Self::of_calico("bgppeers", calico::bgp_peer, Event::BgpPeers),
+            Self::of_calico("bgpconfigurations", calico::bgp_config, Event::BgpConfigs),
+            Self::of_calico("ippools", calico::ip_pool, Event::IpPools),
             Self { is_wanted: Arc::new(|json| json["metadata"]["name"] == "calico-config"), ..settings },
         ]
     }
@@ -91,9 +115,7 @@ impl Feed {
 
     /// Fails only if the store does. A kind that cannot be decoded whole is reported in its Event.
     pub async fn list(&self, store: &Store) -> Result<Event, Failure> {
-        if let Some(name) = &self.definition
-            && store.entry(&format!("{}{name}", keys::DEFINITIONS)).await?.is_none()
-        {
+        if let Some(name) = self.lacking(store).await? {
             let absent = Failure::new(Problem::NotInstalled, format!("etcd holds no CRD {name}"), "Nothing to do.");
             return Ok(self.failed(absent));
         }

@@ -4,6 +4,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use super::{Reweighing, unfit};
+use crate::backend::process::{Group, last_words};
 use crate::backend::transport;
 use crate::gate::Permit;
 use crate::model::text::percent;
@@ -17,13 +18,20 @@ async fn run(words: &[String], route: &Route, share: Option<&str>, limit: Durati
     let mut command = tokio::process::Command::new(&program);
     command.args(words).env("QUORATE_ROUTE", &route.name).envs(share.map(|share| ("QUORATE_PERCENT", share)));
     // In a group of its own, Ctrl-C does not cut a write in half.
-    let running = command.stdin(Stdio::null()).process_group(0).kill_on_drop(true).output();
-    let output = tokio::time::timeout(limit, running).await.map_err(|_| transport::too_slow(&program, limit))?;
-    let output = output.map_err(|error| unfit(format!("{program} cannot be run: {error}"), "Check the command."))?;
+    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
+    let unrunnable = |error| unfit(format!("{program} cannot be run: {error}"), "Check the command.");
+    let child = command.spawn().map_err(unrunnable)?;
+    let group = Group::led_by(&child);
+    let output = tokio::time::timeout(limit, child.wait_with_output())
+        .await
+        .map_err(|_| transport::too_slow(&program, limit))?;
+    group.release();
+    let output = output.map_err(unrunnable)?;
     if !output.status.success() {
-        let said = String::from_utf8_lossy(&output.stderr);
-        let last = said.trim().lines().next_back().unwrap_or("it says nothing");
-        return Err(unfit(format!("{program} failed ({}): {last}", output.status), "Run it by hand."));
+        return Err(unfit(
+            format!("{program} failed ({}): {}", output.status, last_words(&output.stderr)),
+            "Run it by hand.",
+        ));
     }
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }

@@ -50,7 +50,7 @@ impl Surveyor {
         let (balancers, groups) = (balancers.map_err(wrong)?, groups.map_err(wrong)?);
         let mut cloud =
             Cloud { folder, cluster_name: access.cluster_name.clone(), balancers, groups, ..Cloud::default() };
-        cloud.vms = vms.map_err(|why| cloud.unread.push(("VMs".into(), wrong(why)))).ok();
+        cloud.vms = vms.map_err(|why| cloud.unread.push((Cloud::VMS.into(), wrong(why)))).ok();
         read_health(client, &mut cloud).await;
         find_other_vms(client, &mut cloud, nodes).await;
 
@@ -209,7 +209,7 @@ async fn find_other_vms(client: &Client, cloud: &mut Cloud, nodes: &Objects<Node
             outcome => outcome.map(|instance| Some(vm(instance))),
         }
     };
-    for (id, found) in each("VMs outside the folder", unlisted.collect(), &mut cloud.unread, read).await {
+    for (id, found) in each(Cloud::OTHER_VMS, unlisted.collect(), &mut cloud.unread, read).await {
         match found {
             Some(vm) => vms.push(vm),
             None => drop(cloud.gone_vms.insert(id)),
@@ -227,7 +227,7 @@ async fn read_networks(client: &Client, cloud: &mut Cloud, nodes: &Objects<Node>
     let targets = interfaces.iter().map(|it| &it.target).chain(cloud.groups.iter().flat_map(|group| &group.targets));
     let wanted = targets.map(|it| it.subnet.clone()).filter(|id| !cloud.subnets.contains_key(id)).collect();
     let read = |subnet_id| client.read(&vpc::SUBNET_GET, vpc::GetSubnetRequest { subnet_id });
-    for (id, it) in each("subnets", wanted, &mut cloud.unread, read).await {
+    for (id, it) in each(Cloud::SUBNETS, wanted, &mut cloud.unread, read).await {
         cloud.subnets.insert(id, Subnet { network: clean(&it.network_id), route_table: named(&it.route_table_id) });
     }
 

@@ -6,15 +6,11 @@ use super::Answer;
 use crate::analysis::balancers::{Binding, Fleet, LinkState, report};
 use crate::analysis::traffic;
 use crate::analysis::weights::real_share;
-use crate::cli::output::table;
+use crate::cli::output::{finding_line, table};
 use crate::engine::View;
-use crate::model::{Attachment, Finding, Instance, Route};
+use crate::model::{Attachment, Instance, Route};
 
 const TARGETS_SHOWN: usize = 20;
-
-fn told(finding: &Finding) -> String {
-    format!("{}: {}", finding.severity.word().to_uppercase(), finding.summary)
-}
 
 pub(super) fn answer(view: &View) -> Answer {
     let (world, bindings) = (&view.world, &view.analysis.balancers);
@@ -25,7 +21,7 @@ pub(super) fn answer(view: &View) -> Answer {
     text.extend((!rows.is_empty()).then(|| table(report::COLUMNS, rows.into_iter().map(|row| row.cells))));
     let findings: Vec<_> =
         view.analysis.findings.iter().filter(|it| bindings.findings.iter().any(|own| own.id == it.id)).collect();
-    text.extend(findings.iter().map(|it| told(it)));
+    text.extend(findings.iter().map(|it| finding_line(it)));
 
     let nodes = world.nodes.objects();
     let fleet = Fleet::new(&nodes, world.cloud.value.as_deref(), None);
@@ -71,7 +67,7 @@ pub(super) fn routes(view: &View) -> Answer {
         0 => "Traffic: the settings have no [traffic.NAME]".into(),
         _ => table(traffic::COLUMNS, rows.into_iter().map(|(_, cells)| cells)),
     }];
-    text.extend(findings.iter().map(told));
+    text.extend(findings.iter().map(finding_line));
     let instance = |route: &Route, place: String, outcome: Option<&Result<Instance, _>>| match outcome {
         Some(Ok(it)) => {
             let down: Vec<_> = route.servers().filter(|name| it.is_down(name)).collect();

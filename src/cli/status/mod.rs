@@ -9,13 +9,13 @@ use serde_json::{Value, json};
 use super::gather::{gather, gather_with};
 use super::output::{self, table};
 use super::{Exit, Stop, bad_input};
-use crate::analysis::balancers::is_about_balancers;
+use crate::analysis::findings::{Area, area};
 use crate::analysis::quorum::{EtcdCluster, EtcdMember};
 use crate::analysis::report;
 use crate::analysis::sessions::{NodeRow, SessionRow};
 use crate::engine::{BalancerOptions, Options, View};
 use crate::model::text::{clean, names};
-use crate::model::{Time, Unchecked};
+use crate::model::{About, Time, Unchecked};
 use crate::sources::Sources;
 
 #[derive(Args)]
@@ -86,14 +86,14 @@ pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> 
     let now = view.now();
     let concerns = |gap: &&Unchecked| match &arguments.pane {
         None => true,
-        Some(Pane::Bgp { .. }) => !gap.source.starts_with("etcd"),
-        Some(Pane::Selectors { .. }) => {
-            !["etcd", "BGP sessions", "Route reach"].iter().any(|other| gap.source.starts_with(other))
-        }
-        Some(Pane::Lb) => is_about_balancers(gap) || ["API server", "Nodes"].contains(&gap.source.as_str()),
-        Some(Pane::Traffic) => gap.source.starts_with("Traffic "),
-        Some(Pane::Etcd) => gap.source.starts_with("etcd") || gap.source == "KubeDB",
-        Some(Pane::Ops) => gap.source.starts_with("etcd ") || ["KubeDB", "API server"].contains(&gap.source.as_str()),
+        Some(Pane::Bgp { .. }) => !gap.about.is_etcd(),
+        Some(Pane::Selectors { .. }) => !gap.about.is_etcd() && !matches!(gap.about, About::Sessions | About::Reach),
+        Some(Pane::Lb) => matches!(gap.about, About::Balancers | About::ApiServer | About::Nodes),
+        Some(Pane::Traffic) => gap.about == About::Traffic,
+        // KubeDB's clusters are found through the API server.
+        Some(Pane::Etcd) if gap.about == About::ApiServer => !gap.problem.is_absence(),
+        Some(Pane::Etcd) => gap.about.is_etcd() || gap.about == About::Hosts,
+        Some(Pane::Ops) => gap.about.is_kubedb() || gap.about == About::ApiServer,
     };
     let unchecked: Vec<_> = view.analysis.unchecked.iter().filter(concerns).collect();
     let mut answer = match &arguments.pane {
@@ -130,7 +130,7 @@ fn overview(view: &View, now: Time) -> Result<Answer, Stop> {
     (whole.json["lb"], whole.json["traffic"]) = (bindings.json, balancers::routes(view).json);
     whole.text.extend(bindings.text.into_iter().next().filter(|_| view.world.wants_balancers));
     let causes = view.analysis.findings.iter().filter(|finding| finding.caused_by.is_none());
-    whole.text.extend(causes.map(|finding| format!("{}: {}", finding.severity.word().to_uppercase(), finding.summary)));
+    whole.text.extend(causes.map(output::finding_line));
     Ok(whole)
 }
 
@@ -242,9 +242,11 @@ fn etcd(view: &View, now: Time) -> Answer {
     if clusters.is_empty() {
         text.push("etcd: nothing to show".into());
     }
+    let findings: Vec<_> = view.analysis.findings.iter().filter(|it| area(it.code) == Some(Area::Etcd)).collect();
+    text.extend(findings.iter().copied().map(output::finding_line));
     let origin = view.world.etcd.value.as_ref().map(|round| &round.origin);
     Answer {
-        json: json!({ "clusters": clusters.into_iter().map(cluster_json).collect::<Vec<_>>(), "endpoints_from": origin }),
+        json: json!({ "clusters": clusters.into_iter().map(cluster_json).collect::<Vec<_>>(), "endpoints_from": origin, "findings": findings }),
         text,
     }
 }

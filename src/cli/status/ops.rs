@@ -5,7 +5,7 @@ use serde_json::json;
 use super::Answer;
 use crate::analysis::report;
 use crate::analysis::requests::RequestReport;
-use crate::cli::output::table;
+use crate::cli::output::{finding_line, table};
 use crate::engine::View;
 
 pub(super) fn answer(view: &View) -> Answer {
@@ -19,13 +19,7 @@ pub(super) fn answer(view: &View) -> Answer {
     for running in analysis.requests.iter().filter(|it| it.request.is_running() && !it.grid.is_empty()) {
         text.push(format!("\n{}\n{}", running.request.key, report::request_grid(analysis, running).join("\n")));
     }
-    text.extend(
-        analysis
-            .findings
-            .iter()
-            .filter(|finding| finding.code == "kubedb-paused")
-            .map(|it| format!("WARNING: {}", it.summary)),
-    );
+    text.extend(analysis.findings.iter().filter(|finding| finding.code == "kubedb-paused").map(finding_line));
     let request = |it: &RequestReport| {
         let steps = |states: &Vec<Option<bool>>| {
             let known = it

@@ -1,13 +1,9 @@
 //! What may be done to an etcd cluster in the state that it is seen in.
 
 use super::link::{Sight, Turn};
-use crate::analysis::quorum::{EtcdCluster, EtcdMember, MemberState, Quorum};
+use crate::analysis::quorum::{EtcdCluster, EtcdMember, MemberState, Quorum, needed};
 use crate::model::text::{count, names};
 use crate::model::{Guard, Verdict, Version};
-
-fn needed(voters: usize) -> usize {
-    voters / 2 + 1
-}
 
 fn states<'a>(members: impl Iterator<Item = &'a EtcdMember>) -> String {
     names(&members.map(|member| format!("{} ({})", member.name, member.state_word())).collect::<Vec<_>>(), 5)
@@ -46,7 +42,7 @@ pub fn held(sight: &Sight) -> Guard {
     let cluster = &sight.cluster;
     let why = cluster.members.iter().find_map(|member| member.failure.as_ref()).map(|why| format!(": {why}"));
     match cluster.quorum {
-        Quorum::Held if !sight.roster_known => Guard::unknown("quorum", "No member has given the member list."),
+        Quorum::Held if !sight.cluster.roster_known => Guard::unknown("quorum", "No member has given the member list."),
         Quorum::Held => {
             Guard::pass("quorum", format!("{} of {} serve reads.", cluster.confirmed, count(cluster.voters, "voter")))
         }
@@ -69,7 +65,7 @@ pub fn without(sight: &Sight, absent: Option<&str>) -> Guard {
             false => held(sight),
         };
     }
-    if !sight.roster_known {
+    if !sight.cluster.roster_known {
         return held(sight);
     }
     let counts = absent.is_none() || member.is_some_and(|member| member.state == MemberState::Serving);
@@ -179,7 +175,7 @@ mod tests {
         let mut world = World::default();
         poll_etcd(&mut world, etcd_round(&vec![Behaviour::Serves; members.len()]), 0);
         poll_etcd(&mut world, etcd_round(members), 1);
-        Sight { cluster: quorum::clusters(&world).remove(0), split: false, roster_known: true, pods: Vec::new() }
+        Sight { cluster: quorum::clusters(&world).remove(0), split: false, pods: Vec::new() }
     }
 
     /// Every mix of serving, dead and silent members, and each of them as the one to be taken down.

@@ -29,8 +29,6 @@ enum Way {
 pub struct Sight {
     pub cluster: EtcdCluster,
     pub split: bool,
-    /// Without a member list, only those that answer are counted, which would flatter every sum.
-    pub roster_known: bool,
     /// In the order of their ordinals. There are none for the control plane's.
     pub pods: Vec<(MemberPod, Value)>,
 }
@@ -112,9 +110,7 @@ impl Link {
             member.state = MemberState::NotServing;
             cluster.confirmed = cluster.confirmed.saturating_sub(1);
         }
-        let roster_known =
-            cluster.id.and_then(|id| self.memory.get(&id)).is_some_and(|known| !known.members.is_empty());
-        Ok(Sight { cluster, split, roster_known, pods })
+        Ok(Sight { cluster, split, pods })
     }
 
     pub async fn admin(&self, member: &EtcdMember) -> Result<Admin, Failure> {

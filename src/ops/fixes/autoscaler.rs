@@ -54,9 +54,10 @@ async fn find(api: &Api, named: Option<&str>, paused: bool) -> Result<Draft, Fai
 }
 
 /// Those that would run, if the store were the cluster's.
-pub async fn stored(store: &Store) -> Vec<Draft> {
-    let all = Draft::stored(store, "apps/v1", "Deployment").await.into_iter();
-    all.filter(|draft| is_autoscaler(&draft.read) && draft.read["spec"]["replicas"] != 0).collect()
+pub async fn stored(store: &Store) -> (Vec<Draft>, Option<Failure>) {
+    let (mut all, unread) = Draft::stored(store, "apps/v1", "Deployment").await;
+    all.retain(|draft| is_autoscaler(&draft.read) && draft.read["spec"]["replicas"] != 0);
+    (all, unread)
 }
 
 pub fn paused(site: &Site, mut draft: Draft) -> Draft {

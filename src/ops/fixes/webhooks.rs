@@ -33,9 +33,10 @@ pub async fn all(api: &Api) -> Result<Vec<Draft>, Failure> {
 }
 
 /// Those that can be read in a store.
-pub async fn stored(store: &Store) -> Vec<Draft> {
-    let [validating, mutating] = KINDS;
-    Draft::stored(store, API, validating).await.into_iter().chain(Draft::stored(store, API, mutating).await).collect()
+pub async fn stored(store: &Store) -> (Vec<Draft>, Option<Failure>) {
+    let [validating, mutating] = KINDS.map(|kind| Draft::stored(store, API, kind));
+    let (validating, mutating) = (validating.await, mutating.await);
+    (validating.0.into_iter().chain(mutating.0).collect(), validating.1.or(mutating.1))
 }
 
 /// `policy`, `validating/policy` or `ValidatingWebhookConfiguration/policy`.
@@ -104,6 +105,14 @@ pub async fn recipe(site: &Site, action: &WebhookAction) -> Result<Recipe, Failu
     Ok(fix.recipe(site))
 }
 
+/// A field that an earlier bypass set, and that nobody has put back, keeps the value from before that.
+fn original(hook: &Value, earlier: &Value) -> Value {
+    let field = |(field, value): (&'static str, Value)| {
+        (field, earlier.get(field).filter(|_| hook[field] == value).unwrap_or(&hook[field]).clone())
+    };
+    bypassed().into_iter().map(field).collect()
+}
+
 pub fn bypass(site: &Site, mut drafts: Vec<Draft>, only: &[String]) -> Result<Fix, Failure> {
     let known: Vec<_> = drafts.iter().flat_map(hooks).map(|(_, name)| name).collect();
     if let Some(unknown) = only.iter().find(|name| !known.contains(name)) {
@@ -116,7 +125,7 @@ pub fn bypass(site: &Site, mut drafts: Vec<Draft>, only: &[String]) -> Result<Fi
             if bypassed().iter().all(|(field, value)| hook[field] == *value) {
                 continue;
             }
-            mark.original[&name] = bypassed().iter().map(|(field, _)| (*field, hook[field].clone())).collect();
+            mark.original[&name] = original(&hook, &mark.original[&name]);
             draft.pin(format!("/webhooks/{i}/name"));
             bypassed().into_iter().for_each(|(field, value)| draft.set(format!("/webhooks/{i}/{field}"), value));
             draft.mark(MarkKind::Bypassed, Some(&mark));

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::analysis::weights::{real_share, tolerance};
+use crate::analysis::weights::{is_near, real_share};
 use crate::backend::traffic::{probe, prometheus};
 use crate::model::text::{count, names, number, percent};
 use crate::model::{
@@ -91,7 +91,7 @@ pub fn edge(route: &Route, now: &EdgeReading, at: &Split) -> Option<GateReading>
             _ if route.live.iter().all(|name| down.contains(&name)) => {
                 (Verdict::Fail, "every live server is down".into())
             }
-            _ if (real - asked).abs() > tolerance(asked) + 1e-9 && !down.is_empty() => {
+            _ if !is_near(real, asked) && !down.is_empty() => {
                 (Verdict::Unknown, format!("with {} down, the live side gets {}", names(&down, 4), percent(real)))
             }
             Some(why) => (Verdict::Unknown, why.clone()),

@@ -3,7 +3,7 @@
 use super::recipe::goes_down;
 use super::{asked, unchanged};
 use crate::analysis::traffic::drift;
-use crate::analysis::weights::{order, real_share, tolerance};
+use crate::analysis::weights::{is_near, order, real_share};
 use crate::backend::traffic::{httproute, probe, prometheus};
 use crate::model::text::{names, percent};
 use crate::model::{Edge, EdgeReading, Failure, Gates, Guard, Instance, Problem, Route, Split, Time, Traffic};
@@ -139,7 +139,7 @@ fn share(route: &Route, reading: &EdgeReading, due: &[&Split]) -> Guard {
             due.iter().filter(|_| has_standby).filter_map(|split| Some((split, split.weights.get(i)?)))
         {
             let (real, wanted) = (real_share(route, instance, weights).unwrap_or(0.0), split.percent.unwrap_or(0.0));
-            if (real - wanted).abs() > tolerance(wanted) + 1e-9 {
+            if !is_near(real, wanted) {
                 let advice = "Plan again if a server has come or gone; finer shares need more standby servers.";
                 return Guard::fail(
                     "share",

@@ -12,7 +12,7 @@ use super::Site;
 use super::runner::{Halt, Run};
 use super::work::Work;
 use crate::analysis::traffic::{how_changed, is_among, last_run, share_text, spelled};
-use crate::analysis::weights::{order, real_share, tolerance};
+use crate::analysis::weights::{ceiling, order, real_share};
 use crate::backend::traffic::Reweighing;
 use crate::model::text::{names, percent};
 use crate::model::{Edge, EdgeReading, Guard, Instance, Nudge, Route, Split, Traffic, Weights};
@@ -45,7 +45,7 @@ fn is_still_ours(site: &Site, route: &Route, run: &Run) -> Result<(), Halt> {
 
 /// No guard holds up a step down, so afterwards it has to own up if it took no load off.
 fn shortfall(route: &Route, reading: &EdgeReading, to: &Split) -> Option<String> {
-    let most = to.percent.map(|wanted| wanted + tolerance(wanted) + 1e-9)?;
+    let most = to.percent.map(ceiling)?;
     reading.iter().flatten().find_map(|it| match real_share(route, it, &it.weights(route)) {
         Some(real) if real > most => {
             Some(format!("with servers down the live side gets {}, not {}", percent(real), asked(to)))

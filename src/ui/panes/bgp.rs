@@ -1,12 +1,13 @@
 //! The BGP pane, and one node's sessions.
 
 use super::Context;
+use crate::analysis::findings::{Area, area};
 use crate::analysis::network::needed_routes_missing;
 use crate::analysis::sessions::{BorrowedRow, NodeRow};
 use crate::analysis::{report, unchecked};
 use crate::config::theme::Tone;
 use crate::model::text::{age, count, number};
-use crate::model::{Freshness, ObjectRef};
+use crate::model::{About, Freshness, ObjectRef};
 use crate::ui::app::Screen;
 use crate::ui::sheet::{Row, Sheet, columns, problem_tone};
 
@@ -39,9 +40,7 @@ pub fn pane(context: &Context) -> Sheet {
     let nodes: Vec<_> = analysis.sessions.rows.iter().collect();
     sheet.fill(&nodes, context.focus, |node, key| node.name == key, |node| row(node));
 
-    let trouble = context.worst(|code| {
-        matches!(code, "routes-missing" | "routes-in-doubt" | "node-isolated" | "bird-down" | "sessions-down")
-    });
+    let trouble = context.worst(|code| area(code) == Some(Area::Bgp));
     let gap = unchecked::observation(&view.world, &analysis.network, &analysis.sessions, context.now)
         .filter(|_| !sheet.rows.is_empty());
     let calm = match analysis.sessions.nodes_seen {
@@ -54,7 +53,7 @@ pub fn pane(context: &Context) -> Sheet {
     match analysis.sessions.nodes_seen {
         _ if sheet.rows.is_empty() => {
             sheet.verdict(Tone::Absent, "BGP is not in use");
-            let why = analysis.unchecked.iter().find(|gap| gap.source == "Route reach");
+            let why = analysis.gap(&About::Reach);
             sheet.preface.extend(why.map(|gap| (Tone::Plain, format!("There are no sessions: {}.", gap.reason))));
         }
         _ if missing => {

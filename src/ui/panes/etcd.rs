@@ -1,11 +1,12 @@
 //! The etcd pane, and one member in full.
 
 use super::Context;
+use crate::analysis::findings::{Area, area};
 use crate::analysis::quorum::{EtcdCluster, EtcdMember, MemberState, Quorum};
 use crate::analysis::{Analysis, report};
 use crate::config::theme::Tone;
 use crate::model::text::{age, bytes, clock, names};
-use crate::model::{Failure, Freshness, Problem, pod_at, seconds_between};
+use crate::model::{About, Failure, Freshness, Problem, pod_at, seconds_between};
 use crate::ui::app::Screen;
 use crate::ui::sheet::{Row, Sheet, columns};
 
@@ -61,8 +62,11 @@ pub fn pane(context: &Context) -> Sheet {
         }
     }
     let unknown = analysis.clusters().any(|cluster| cluster.quorum == Quorum::Unknown);
-    let tone =
-        context.worst(|code| code.starts_with("etcd-")).unwrap_or(if unknown { Tone::Unknown } else { Tone::Fine });
+    let tone = context.worst(|code| area(code) == Some(Area::Etcd)).unwrap_or(if unknown {
+        Tone::Unknown
+    } else {
+        Tone::Fine
+    });
     match analysis.etcd.as_slice() {
         [only] => sheet.verdict(
             tone,
@@ -72,10 +76,12 @@ pub fn pane(context: &Context) -> Sheet {
     }
     // The headline and the rows already tell of quorum and of members that are down.
     let told = ["etcd-quorum-lost", "etcd-member-down"];
-    let notes =
-        analysis.findings.iter().filter(|finding| finding.code.starts_with("etcd-") && !told.contains(&finding.code));
+    let notes = analysis
+        .findings
+        .iter()
+        .filter(|finding| area(finding.code) == Some(Area::Etcd) && !told.contains(&finding.code));
     sheet.preface.extend(notes.map(|finding| (super::severity_tone(finding.severity), finding.summary.clone())));
-    let doubt = analysis.unchecked.iter().find(|gap| gap.source == "etcd quorum");
+    let doubt = analysis.gap(&About::Quorum);
     sheet.preface.extend(doubt.map(|gap| (Tone::Unknown, gap.reason.clone())));
     qualify(&mut sheet, context);
     add_hosted(&mut sheet, context, tone);
@@ -96,8 +102,10 @@ fn add_hosted(sheet: &mut Sheet, context: &Context, worst: Tone) {
     }
     sheet.headline = format!("{}; KubeDB {held}/{all} held", sheet.headline);
     for database in world.kubedb.watched() {
-        let source = format!("etcd {}", database.key);
-        let gap = analysis.unchecked.iter().find(|gap| gap.source == source);
+        let gap = analysis.gap(&About::Database(database.key.clone()));
+        if sheet.tone == Tone::Fine && gap.is_some_and(|gap| !gap.problem.is_absence()) {
+            sheet.tone = Tone::Unknown;
+        }
         sheet.preface.extend(gap.map(|gap| (Tone::Unknown, format!("{}: {}.", database.key, gap.reason))));
     }
 }

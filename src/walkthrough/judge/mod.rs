@@ -11,11 +11,12 @@ use super::condition::Condition;
 use super::evidence::{Answer, Question};
 use super::progress::Baseline;
 use super::scene::Scene;
+use crate::analysis::findings::area;
 use crate::analysis::quorum::Quorum;
-use crate::analysis::weights::{real_share, tolerance};
+use crate::analysis::weights::{is_near, real_share};
 use crate::model::Judgement::{Awaited, Fails, Holds, Mind, Unknown};
 use crate::model::text::{count, names, number, percent};
-use crate::model::{Finding, Freshness, Judged, Node, Offer, Problem, Severity, Version, Watched};
+use crate::model::{About, Finding, Freshness, Judged, Node, Offer, Problem, Severity, Unchecked, Version, Watched};
 
 const MOST_LISTED: usize = 8;
 
@@ -161,6 +162,10 @@ impl<'a> Judge<'a> {
                 .collect::<Vec<_>>(),
         )?;
         self.loaded().and(self.current(&scene.world.nodes))?;
+        let hides = |gap: &&Unchecked| area(code).is_some_and(|area| area.is_hidden_by(&gap.about));
+        if let Some(gap) = scene.analysis.unchecked.iter().find(hides) {
+            return Ok(Judged::new(Mind, format!("No {code} was found, but {}: {}.", gap.source, gap.problem.label())));
+        }
         match scene.world.vitals.as_ref().map(|vitals| vitals.unread.first()) {
             None => Err(Judged::new(Awaited, "Reading the cluster.")),
             Some(Some((what, why))) => {
@@ -207,6 +212,11 @@ impl<'a> Judge<'a> {
         self.loaded()?;
         if world.bgp_peers.problem() != Some(Problem::NotInstalled) {
             self.current(&world.bgp_peers)?;
+        }
+        let unread =
+            scene.analysis.unchecked.iter().find(|gap| gap.about == About::Calico && !gap.problem.is_absence());
+        if let Some(gap) = unread.filter(|_| scene.analysis.network.routing.is_none()) {
+            return Err(Judged::new(Unknown, format!("Not known: {}: {}.", gap.source, gap.reason)));
         }
         let (mut short, mut unseen) = (Vec::new(), Vec::new());
         // A client that was down before is not waited for.
@@ -267,7 +277,7 @@ impl<'a> Judge<'a> {
         for instance in reading.iter() {
             let instance = instance.as_ref().map_err(|why| unknown(why.to_string()))?;
             let share = real_share(route, instance, &instance.weights(route));
-            if share.is_none_or(|share| (share - wanted).abs() > tolerance(wanted)) {
+            if share.is_none_or(|share| !is_near(share, wanted)) {
                 return Ok(Judged::new(Fails, format!("{name} is at {}.", share.map_or("no share".into(), percent))));
             }
         }

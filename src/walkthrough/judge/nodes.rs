@@ -40,6 +40,11 @@ impl Judge<'_> {
                 })
                 .collect();
             pods.first().ok_or_else(|| Judged::new(Unknown, format!("{node} shows no pod of the control plane.")))?;
+            // kubeadm replaces them in this order, and each pod is gone for a moment.
+            let [.., last] = COMPONENTS;
+            if pods.iter().all(|(component, _)| *component != last) {
+                return Ok(Judged::new(Fails, format!("{last} on {node} has no pod.")));
+            }
             for (component, pod) in pods {
                 let version = text(&pod["spec"]["containers"][0]["image"]).and_then(|image| tag_version(&image));
                 let is_ready = items(&pod["status"]["conditions"])

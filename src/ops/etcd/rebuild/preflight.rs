@@ -47,6 +47,8 @@ pub async fn check(
         }
         None => found.guards.extend(lost(&live)),
     }
+    // A healthy cluster would look lost, and the new one could not be verified.
+    found.guards.extend(live.refusal(site).map(|why| Guard::unread("evidence", &why)));
     found.guards.extend([
         tools(site, rebuild).await?,
         runtime(states),
@@ -121,6 +123,8 @@ fn minor(version: &str) -> Option<(u32, u32)> {
 async fn version(rebuild: &Rebuild, opened: &Opened) -> Result<(Guard, Option<Offer>), Failure> {
     let mut written_by = opened.store.versions().await?;
     written_by.extend(opened.side.iter().flat_map(|side| side.kubernetes_versions.clone()));
+    // It goes into a command for root.
+    written_by.retain(|it| it.chars().all(|c| c.is_ascii_alphanumeric() || ".+_-".contains(c)));
     let Some(wanted) = written_by.iter().max_by_key(|it| minor(it)) else {
         return Ok((Guard::unknown("version", "The snapshot does not say which Kubernetes wrote it."), None));
     };

@@ -187,21 +187,29 @@ fn finish(site: &Site, mut rebuild: Rebuild, title: String, edits: Vec<(String, 
 }
 
 /// The snapshot undoes emergency changes, so they are made again before any controller runs.
+/// Also returns what it could not find out.
 async fn calming(
     site: &Site,
     opened: &Opened,
     live: Option<&Data>,
     asked: &Restore,
-) -> Result<Vec<(String, ObjectEdit)>, Failure> {
-    let drafts = webhooks::stored(&opened.store).await;
+) -> Result<(Vec<(String, ObjectEdit)>, Vec<String>), Failure> {
+    let (drafts, webhooks_unread) = webhooks::stored(&opened.store).await;
+    let (autoscalers, deployments_unread) = autoscaler::stored(&opened.store).await;
+    let is_blind = live.is_none_or(|data| data.webhooks_unread.is_some()) && !drafts.is_empty() && !asked.no_bypass;
+    let notes = [
+        is_blind.then(|| "etcd does not say which webhooks are bypassed now. Name any in --bypass.".into()),
+        webhooks_unread.map(|why| format!("Some webhooks cannot be bypassed in this run: {}.", why.detail)),
+        deployments_unread.map(|why| format!("An autoscaler may be left running: {}.", why.detail)),
+    ];
     let again = live.iter().flat_map(|data| &data.bypassed).filter(|_| !asked.no_bypass);
     let again = again.filter(|name| drafts.iter().any(|draft| webhooks::has_hook(draft, name)));
     let hooks: Vec<_> = again.chain(&asked.bypass).cloned().collect();
     let bypasses = webhooks::bypass(site, drafts, &hooks)?.drafts.into_iter().map(|draft| ("Bypass", draft));
-    let pauses =
-        autoscaler::stored(&opened.store).await.into_iter().map(|draft| ("Pause", autoscaler::paused(site, draft)));
+    let pauses = autoscalers.into_iter().map(|draft| ("Pause", autoscaler::paused(site, draft)));
     let edits = bypasses.chain(pauses).filter(|(_, draft)| draft.changes_anything());
-    Ok(edits.map(|(verb, draft)| (format!("{verb} {}", draft.edit.object), draft.edit)).collect())
+    let edits = edits.map(|(verb, draft)| (format!("{verb} {}", draft.edit.object), draft.edit));
+    Ok((edits.collect(), notes.into_iter().flatten().collect()))
 }
 
 pub async fn restore(site: &Site, file: &Path, asked: &Restore) -> Result<Recipe, Failure> {
@@ -239,7 +247,7 @@ pub async fn restore(site: &Site, file: &Path, asked: &Restore) -> Result<Recipe
     todo.extend(
         asked.saved_manifests.then(|| "If that took the API server back a release, take the kubelets back too.".into()),
     );
-    let mut edits = calming(site, &opened, live, asked).await?;
+    let (mut edits, unknown) = calming(site, &opened, live, asked).await?;
     let titles = names(&edits.iter().map(|(title, _)| title).collect::<Vec<_>>(), 4);
     let unreachable = (site.api.is_err() && !edits.is_empty())
         .then(|| format!("There is no kubeconfig, so this is left to you: {titles}."));
@@ -259,7 +267,7 @@ pub async fn restore(site: &Site, file: &Path, asked: &Restore) -> Result<Recipe
     let since =
         saved_at.or(opened.facts.as_of).map_or("the snapshot".into(), |at| format!("about {}", at.strftime("%F %TZ")));
     recipe.blast_radius.insert(0, format!("Every change since {since} is lost. `quorate diff` lists them."));
-    recipe.blast_radius.extend(unreachable);
+    recipe.blast_radius.extend(unreachable.into_iter().chain(unknown));
     recipe.blast_radius.push(rehearsal::last(site, saved.kube_system_uid.as_deref(), opened.sha256.as_deref()));
     Ok(recipe)
 }
@@ -303,6 +311,9 @@ pub async fn recover(
             "etcd has quorum, so there is nothing to recover",
             "See `quorate status etcd`.",
         ));
+    }
+    if let Some(why) = survey.live.refusal(site).filter(|_| from.is_none()) {
+        return Err(Failure { detail: format!("etcd may be well, but cannot be asked: {}", why.detail), ..why });
     }
     let answering = |machine: &Machine| member_on(sight?, machine.etcd.as_ref()?);
     let stopped: Vec<_> =

@@ -37,6 +37,8 @@ pub struct Data {
     pub api_servers: Vec<String>,
     /// The names of the webhooks.
     pub bypassed: Vec<String>,
+    /// Why some may be missing from those.
+    pub webhooks_unread: Option<Failure>,
 }
 
 pub fn host<'a>(site: &'a Site, name: &str) -> Result<&'a Host, Failure> {
@@ -57,7 +59,8 @@ impl Data {
     pub async fn of(store: &Store) -> Result<Self, Failure> {
         let namespace = store.get(KUBE_SYSTEM).await?.unwrap_or_default();
         let mut bypassed = Vec::new();
-        for configuration in webhooks::stored(store).await {
+        let (configurations, webhooks_unread) = webhooks::stored(store).await;
+        for configuration in configurations {
             let mark = StoredMark::on(&configuration.read, MarkKind::Bypassed).flatten();
             bypassed.extend(mark.iter().filter_map(|mark| mark.original.as_object()).flat_map(|it| it.keys().cloned()));
         }
@@ -67,11 +70,21 @@ impl Data {
             nodes: names_in(store, &keys::folder("", "nodes")).await?,
             api_servers: names_in(store, "pods/kube-system/kube-apiserver-").await?,
             bypassed,
+            webhooks_unread,
         })
     }
 }
 
 impl Live {
+    /// Why etcd will not talk to us, if it is there and that is all we know of it.
+    pub fn refusal(&self, site: &Site) -> Option<Failure> {
+        let unheard = self.sight.iter().filter(|sight| sight.silence().is_some());
+        let mut failures = unheard.flat_map(|sight| &sight.cluster.members).flat_map(|member| &member.failure);
+        let refused =
+            failures.find(|why| matches!(why.problem, Problem::Tls | Problem::Unauthorized | Problem::Forbidden));
+        refused.or(site.etcd.as_ref().err().filter(|why| !why.problem.is_absence())).cloned()
+    }
+
     pub async fn read(site: &Site) -> Self {
         let Ok(mut link) = Link::open(site, None).await else { return Self::default() };
         let Ok(sight) = link.look().await else { return Self::default() };
@@ -128,7 +141,7 @@ impl Survey {
     /// The members and API servers that are on no machine. Where etcd cannot say which there are, `saved` does.
     pub fn absent(&self, saved: Option<(&[String], &Data)>) -> Vec<Absent> {
         let named = |name: &String| Absent { name: name.clone(), client_urls: Vec::new() };
-        let mut all: Vec<_> = match self.live.sight.as_ref().filter(|sight| sight.roster_known) {
+        let mut all: Vec<_> = match self.live.sight.as_ref().filter(|sight| sight.cluster.roster_known) {
             Some(sight) => {
                 // One that has no URL has never started.
                 let members = sight.cluster.members.iter().filter(|member| member.id.is_some() && member.url.is_some());

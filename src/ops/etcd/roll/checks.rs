@@ -81,7 +81,7 @@ pub async fn of_member(
 
 /// A pod that the member list does not have, while every member is accounted for.
 fn stranger(sight: &Sight) -> Option<&str> {
-    (sight.roster_known && sight.voters().all(|member| member.url.is_some())).then_some(())?;
+    (sight.cluster.roster_known && sight.voters().all(|member| member.url.is_some())).then_some(())?;
     sight
         .pods
         .iter()

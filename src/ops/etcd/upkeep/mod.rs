@@ -101,6 +101,15 @@ fn space(sight: &Sight, now: bool) -> Guard {
         .find_map(|member| Some((member, size_of(member).filter(|(size, quota)| size >= quota)?)));
     match full {
         _ if !now => Guard::pass("space", "It is checked after defragmenting, before the alarm is disarmed."),
+        Some((member, (size, quota))) if member.quota.is_none() => Guard::unknown(
+            "space",
+            format!(
+                "{} holds {}. Its quota cannot be read, and the default is {}.",
+                member.name,
+                bytes(size),
+                bytes(quota)
+            ),
+        ),
         Some((member, (size, quota))) => Guard::fail(
             "space",
             format!(
@@ -110,6 +119,9 @@ fn space(sight: &Sight, now: bool) -> Guard {
                 bytes(quota)
             ),
         ),
+        None if sight.voters().any(|member| member.status.is_none()) => {
+            Guard::pass("space", "Every member that answers is below its quota.")
+        }
         None => Guard::pass("space", "Every member is below its quota."),
     }
 }
