@@ -5,8 +5,6 @@ use std::time::Duration;
 
 use crate::model::*;
 
-pub const MASTER: &str = "node-role.kubernetes.io/master";
-
 /// Seconds after 19:00:00 on 14 March 2023.
 pub fn at(second: i64) -> Time {
     Time::from_second(1_678_820_400 + second).unwrap()

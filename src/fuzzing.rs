@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::analysis::{Analysis, what_if};
 use crate::backend::kubernetes::{binary, decode, listing};
 use crate::backend::objects::Catalogue;
-use crate::backend::{bird, etcd, host, logs, manifests, registry, snapshot, traffic, yandex};
+use crate::backend::{bird, etcd, host, logs, manifests, snapshot, stored, traffic, yandex};
 use crate::config::{Scope, Settings, keymap::Keymap, layers::Layered, parse_toml, theme::Theme};
 use crate::model::*;
 use crate::recording::{Cursor, Reel, frame::Frame};
@@ -86,7 +86,7 @@ fn manifests(bytes: &[u8]) {
 }
 
 fn stored(bytes: &[u8]) {
-    drop((registry::decode(bytes).ok(), binary::status(bytes)));
+    drop((stored::decode(bytes).ok(), binary::status(bytes)));
     let mut list = binary::ListReader::default();
     let mut item = |item: &[u8]| decode::binary_node(item).map(drop).or(decode::binary_pod(item).map(drop));
     bytes.chunks(100).try_for_each(|chunk| list.feed(chunk, &mut item));

@@ -16,6 +16,8 @@ use tokio::time::{sleep, timeout};
 use crate::http;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
+/// The stand-ins leave alone what has this label.
+pub const CROWD_LABEL: &str = "lab/crowd";
 const RELIST_DELAY: Duration = Duration::from_millis(150);
 
 #[derive(Clone)]
@@ -169,7 +171,7 @@ impl Mirror {
     }
 
     async fn list_and_watch(&self, api: &Api, path: &str, changed: &Notify) -> Result<()> {
-        let path = &format!("{path}?labelSelector=!{}", crate::crowd::LABEL);
+        let path = &format!("{path}?labelSelector=!{}", CROWD_LABEL);
         let list = api.get(path).await?;
         let items = list["items"].as_array().context("not a list")?;
         self.objects.replace(items.iter().map(|item| (name_of(item).to_owned(), Rc::new(item.clone()))).collect());

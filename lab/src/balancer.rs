@@ -71,6 +71,10 @@ impl Balancer {
         self.trap.replace(Some(HashMap::new()));
     }
 
+    pub fn clear_trap(&self) {
+        self.trap.take();
+    }
+
     pub fn has_trapped(&self) -> bool {
         self.trap.borrow().is_none()
     }

@@ -126,7 +126,7 @@ impl Controller {
             Request::EtcdRewind => faults::reconfigure_etcd(lab, lab.etcd.rewind()).await?,
             Request::EtcdSplit => faults::reconfigure_etcd(lab, lab.etcd.split()).await?,
             Request::EtcdAlarm { alarm } => lab.etcd.raise_alarm(alarm).await?,
-            Request::EtcdPods(options) => faults::writable(lab)?.data.create_etcd_pods(options).await?,
+            Request::EtcdPods(options) => lab.writable()?.data.create_etcd_pods(options).await?,
             Request::EtcdPodsEnv { name } => {
                 return Ok(Some(lab.kubernetes()?.data.cluster(name)?.access(&lab.dir).to_string()));
             }
@@ -137,7 +137,7 @@ impl Controller {
                 }
                 writer::start(&cluster)?;
             }
-            Request::Kubedb(options) => faults::writable(lab)?.operator.create(options).await?,
+            Request::Kubedb(options) => lab.writable()?.operator.create(options).await?,
             &Request::Operator { mode } => lab.kubernetes()?.operator.mode.set(mode),
             Request::Edge(options) => {
                 if lab.edge.get().is_none() {

@@ -37,7 +37,7 @@ pub async fn upgrade_api_server(lab: &Lab) -> Result<()> {
 
 /// What `kubeadm upgrade apply` to 1.24 did.
 pub async fn pi_day(lab: &Lab) -> Result<()> {
-    let kubernetes = writable(lab)?;
+    let kubernetes = lab.writable()?;
     let Kubernetes { api, webhook, .. } = kubernetes;
     // Nothing may be cut off until the last label is gone.
     webhook.set_needs_routes(false);
@@ -60,6 +60,7 @@ pub async fn heal(lab: &Lab) -> Result<Option<String>> {
     if let Some(kubernetes) = &lab.kubernetes {
         kubernetes.webhook.set_needs_routes(false);
         kubernetes.balancer.set_slowness(None);
+        kubernetes.balancer.clear_trap();
         kubernetes.operator.mode.set(Mode::Correct);
     }
     lab.ssh.hosts().iter().try_for_each(|host| host.switch_on(lab))?;
@@ -82,7 +83,7 @@ pub async fn heal(lab: &Lab) -> Result<Option<String>> {
     }
     let names: Vec<_> = left.iter().map(|daemon| daemon.name.as_str()).collect();
     let mut remark = format!("no manifest or unit calls for {}", names.join(", "));
-    if writable(lab).is_ok() {
+    if lab.writable().is_ok() {
         restore_routes(lab).await?;
     } else if lab.kubernetes.is_some() {
         remark += "; without the API, the labels stay as they are";
@@ -146,7 +147,7 @@ pub fn targets<'a>(lab: &'a Lab, names: &[String]) -> Result<Targets<'a>> {
 
 pub async fn kill(lab: &Lab, Targets { daemons, pods, hosts }: &Targets<'_>) -> Result<()> {
     try_join_all(pods.iter().map(|pod| pod.kill())).await?;
-    if let Ok(Kubernetes { data, .. }) = writable(lab) {
+    if let Ok(Kubernetes { data, .. }) = lab.writable() {
         try_join_all(pods.iter().map(|pod| data::faults::wait_until_reported(data, pod, "waiting"))).await?;
     }
     hosts.iter().for_each(|host| host.switch_off(lab));
@@ -189,7 +190,7 @@ pub async fn revive(lab: &Lab, Targets { daemons, pods, hosts }: &Targets<'_>) -
             server.wait_until_ready().await?;
         }
     }
-    if let Ok(Kubernetes { data, .. }) = writable(lab) {
+    if let Ok(Kubernetes { data, .. }) = lab.writable() {
         data::faults::wait_until_recovered(data, pods).await?;
     }
     Ok(())
@@ -197,7 +198,7 @@ pub async fn revive(lab: &Lab, Targets { daemons, pods, hosts }: &Targets<'_>) -
 
 /// The balancer sees no more than a real one: it tells the connection by a change that is too large to miss.
 pub async fn stall_watch(lab: &Lab) -> Result<()> {
-    let Kubernetes { api, balancer, .. } = writable(lab)?;
+    let Kubernetes { api, balancer, .. } = lab.writable()?;
     ensure!(balancer.slowness().is_none(), "the load balancer is slow; heal it first");
     let path = format!("/api/v1/nodes/{}", lab.network.crowd_node().name);
     let bait = |value: Value| json!({"metadata": {"annotations": {"lab/bait": value}}});
@@ -209,7 +210,7 @@ pub async fn stall_watch(lab: &Lab) -> Result<()> {
 }
 
 pub async fn restart_pod(lab: &Lab, id: &str) -> Result<()> {
-    let kubernetes = writable(lab)?;
+    let kubernetes = lab.writable()?;
     let pod = kubernetes.kubelet.pod(id)?;
     pod.container.restart();
     pod.report(&kubernetes.api).await
@@ -226,12 +227,4 @@ pub async fn say(lab: &Lab, id: &str, text: &str, times: u64) -> Result<()> {
         }
     }
     Ok(())
-}
-
-/// Refuses at once what could only time out.
-pub fn writable(lab: &Lab) -> Result<&Kubernetes> {
-    let kubernetes = lab.kubernetes()?;
-    ensure!(kubernetes.server.daemon.is_up(), "the API server is not running; revive it first");
-    ensure!(lab.etcd.majority_runs(), "etcd has no quorum; revive its members first");
-    Ok(kubernetes)
 }

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::rc::Rc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use futures::future::try_join_all;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::Value;
@@ -188,6 +188,14 @@ impl Lab {
 
     pub fn kubernetes(&self) -> Result<&Kubernetes> {
         self.kubernetes.as_ref().context("this lab runs only etcd")
+    }
+
+    /// Refuses at once what could only time out.
+    pub fn writable(&self) -> Result<&Kubernetes> {
+        let kubernetes = self.kubernetes()?;
+        ensure!(kubernetes.server.daemon.is_up(), "the API server is not running; revive it first");
+        ensure!(self.etcd.majority_runs(), "etcd has no quorum; revive its members first");
+        Ok(kubernetes)
     }
 
     pub fn birds(&self) -> &[Bird] {

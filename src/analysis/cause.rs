@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::network::{Routing, needed_routes_missing};
+use super::planes::needed_routes_missing;
+use super::routing::Routing;
 use super::selector_uses::SelectorUse;
 use crate::model::{Change, Changed, Edit, Node, Objects, World};
 

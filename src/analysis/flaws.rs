@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::network::{Plane, Routing, needed_routes_missing};
 use super::peering::Topology;
+use super::planes::{Plane, needed_routes_missing};
+use super::routing::Routing;
 use crate::model::text::{count, names};
 use crate::model::{Finding, Severity};
 

@@ -1,34 +1,13 @@
 //! What the configuration says about routing, worked out once per change.
 
-use std::collections::BTreeSet;
-use std::net::IpAddr;
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 
 use super::cause::{self, Cause};
-use super::peering::Topology;
-use super::reach::Reach;
+use super::planes::{Plane, needed_routes_missing};
+use super::routing::Routing;
 use super::selector_uses::{self, SelectorUse};
 use super::{flaws, upgrade};
-use crate::model::{BgpConfig, BgpPeer, Family, Finding, IpPool, Node, Objects, Problem, World};
-
-/// The objects that routing depends on. A changed copy answers "what if".
-#[derive(Clone, Debug, Default)]
-pub struct Routing {
-    pub nodes: Objects<Node>,
-    pub peers: Objects<BgpPeer>,
-    pub configs: Objects<BgpConfig>,
-    pub pools: Objects<IpPool>,
-    pub runs_bird: bool,
-    /// Addresses of nodes that are gone. A BGPPeer that names one leads nowhere, not to an outside router.
-    pub departed: BTreeSet<IpAddr>,
-}
-
-#[derive(Debug)]
-pub struct Plane {
-    pub topology: Topology,
-    /// `None` when the topology is too intricate to work out.
-    pub reach: Option<Reach>,
-}
+use crate::model::{Family, Finding, World};
 
 #[derive(Debug, Default)]
 pub struct Network {
@@ -51,66 +30,6 @@ pub struct Derived {
     without_address: OnceLock<Vec<String>>,
     in_trouble: OnceLock<Vec<usize>>,
     on_removed_labels: OnceLock<Vec<usize>>,
-}
-
-impl Routing {
-    fn of(world: &World) -> Option<Self> {
-        let configs_known =
-            world.bgp_configs.value.is_some() || world.bgp_configs.problem() == Some(Problem::NotInstalled);
-        (configs_known && !world.ip_pools.is_loading()).then_some(())?;
-        Some(Self {
-            nodes: world.nodes.value.clone()?,
-            peers: world.bgp_peers.value.clone()?,
-            configs: world.bgp_configs.objects(),
-            pools: world.ip_pools.objects(),
-            runs_bird: world.runs_bird(),
-            departed: world.departed.clone(),
-        })
-    }
-
-    pub fn with_nodes(&self, nodes: impl Iterator<Item = Arc<Node>>) -> Self {
-        let mut changed =
-            Self { nodes: Arc::new(nodes.map(|node| (node.name.clone(), node)).collect()), ..self.clone() };
-        let gone = self.nodes.values().filter(|node| !changed.nodes.contains_key(&node.name));
-        changed.departed.extend(gone.flat_map(|node| [node.ipv4, node.ipv6]).flatten());
-        changed
-    }
-
-    /// As if no router outside the cluster passed a pod route on.
-    pub fn without_outside_help(&self) -> Self {
-        let mut alone = self.clone();
-        alone.departed.extend(self.peers.values().filter_map(|peer| peer.peer_ip));
-        alone
-    }
-
-    pub fn mesh(&self) -> bool {
-        self.configs.get("default").and_then(|config| config.mesh).unwrap_or(true)
-    }
-
-    pub fn planes(&self) -> Vec<Plane> {
-        let topologies = Family::BOTH.into_iter().map(|family| Topology::of(self, family));
-        topologies
-            .filter(|topology| !topology.nodes.is_empty())
-            .map(|topology| Plane { reach: Reach::of(&topology), topology })
-            .collect()
-    }
-}
-
-impl Plane {
-    /// The number of nodes whose routes this one certainly lacks.
-    pub fn lacks(&self, node: &str) -> Option<usize> {
-        Some(self.reach.as_ref()?.classes[self.topology.class_of[self.topology.index_of(node)?]].lacks)
-    }
-}
-
-/// Ordered node pairs that certainly lack a route that BIRD must carry, over all families.
-pub fn needed_routes_missing(planes: &[Plane]) -> usize {
-    planes.iter().filter_map(|plane| plane.reach.as_ref()).map(|reach| reach.needed_missing).sum()
-}
-
-/// Ordered node pairs that were judged, over all families.
-pub fn node_pairs(planes: &[Plane]) -> usize {
-    planes.iter().flat_map(|plane| &plane.reach).map(|reach| reach.pairs).sum()
 }
 
 impl Network {

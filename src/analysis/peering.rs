@@ -7,7 +7,7 @@ use std::net::IpAddr;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::network::Routing;
+use super::routing::Routing;
 use super::selector::Selector;
 use crate::model::{BgpPeer, Family, IpPool, Node};
 

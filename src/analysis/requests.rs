@@ -85,13 +85,13 @@ pub fn report(world: &World, request: &OpsRequest, now: Time) -> RequestReport {
     for (condition, pod) in of_pods() {
         if let Some((row, column)) = grid.get_mut(pod).zip(steps.iter().position(|step| *step == condition.step)) {
             // A finished request may keep stale False entries.
-            row[column] = Some(condition.holds || request.phase == "Successful");
+            row[column] = Some(condition.holds || request.has_succeeded());
         }
     }
     let ends_a_turn = |step: &str| ["EtcdClusterHealthy", "CheckInPlaceResizeSettled"].contains(&step);
     let is_done = |row: &&Vec<Option<bool>>| {
         let ended = steps.iter().zip(*row).any(|(step, state)| ends_a_turn(step) && state.is_some());
-        !row.contains(&Some(false)) && (ended || request.phase == "Successful")
+        !row.contains(&Some(false)) && (ended || request.has_succeeded())
     };
     RequestReport {
         members_done: grid.values().filter(is_done).count(),

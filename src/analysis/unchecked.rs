@@ -4,7 +4,7 @@ use super::Analysis;
 use super::network::Network;
 use super::quorum::{EtcdCluster, Quorum};
 use super::sessions::Sessions;
-use crate::model::text::{clean, count, names, number};
+use crate::model::text::{clean, count, date_time, names, number};
 use crate::model::{
     About, EVENT_LOGS, FILE_LOGS, Failure, Freshness, HOST_LOGS, LogSourceState, MOST_DATABASES, PodRole, Problem,
     Time, Unchecked, Watched, World,
@@ -200,7 +200,7 @@ fn other_objects(world: &World) -> Vec<(String, Failure)> {
         gaps.extend((!world.file_notes.is_empty()).then(|| ("Skipped".into(), partial(names(&world.file_notes, 3)))));
     }
     if let Some(snapshot) = &world.snapshot {
-        let taken = snapshot.as_of.map(|at| format!(", as of {}", at.strftime("%F %TZ"))).unwrap_or_default();
+        let taken = snapshot.as_of.map(|at| format!(", as of {}", date_time(at))).unwrap_or_default();
         let unproven = if snapshot.proven { "" } else { ", and its integrity is unproven" };
         let unproven = if snapshot.possibly_stale { ", saved without quorum and possibly stale" } else { unproven };
         let detail = format!("this is a snapshot at revision {}{taken}{unproven}", number(snapshot.revision as usize));

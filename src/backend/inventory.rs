@@ -6,14 +6,14 @@ use futures::StreamExt;
 use serde_json::Value;
 
 use super::kubernetes::Api;
-use super::kubernetes::listing::{METADATA_ONLY, Served, deprecated_calls};
+use super::kubernetes::listing::{METADATA_ONLY, MOST_OF_A_KIND, Served, deprecated_calls, too_many};
 use super::objects::{self, Catalogue, Kind};
-use super::registry::{Store, keys};
-use crate::model::text::{clean, number};
+use super::registry::Store;
+use crate::backend::stored::keys;
+use crate::model::text::clean;
 use crate::model::{Failure, Inventory, Mention, Object, Problem};
 
 const AT_ONCE: usize = 4;
-pub(super) const MOST_OF_A_KIND: usize = 50_000;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Survey {
@@ -30,11 +30,6 @@ pub struct Survey {
 pub enum Origin {
     Api(Api),
     Store(Store),
-}
-
-pub(super) fn too_many() -> Failure {
-    let detail = format!("only the first {} were read", number(MOST_OF_A_KIND));
-    Failure::new(Problem::Unreadable, detail, "Check their manifests with -f.")
 }
 
 enum Lister<'a> {

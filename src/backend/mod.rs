@@ -1,6 +1,8 @@
 //! All I/O with the outside, one folder per system. Reads become Events.
 
+pub mod address;
 pub mod bird;
+pub mod birdcl;
 pub mod compare;
 pub mod etcd;
 pub mod host;
@@ -17,10 +19,12 @@ mod process;
 pub mod registry;
 pub mod secrets;
 pub mod snapshot;
+pub mod stored;
 pub mod text_file;
 mod tls;
 pub mod traffic;
 mod transport;
+pub mod vitals;
 pub mod yandex;
 
 use std::time::Duration;

@@ -126,3 +126,21 @@ pub async fn note(sources: &Sources, Note { text }: Note) -> Result<Exit, Stop> 
     options.notebook().add(&Gate::new(None, None, user).who, &text.join(" "))?;
     Ok(Exit::Fine)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_finding_that_goes_with_its_source_is_not_called_cleared() {
+        use crate::fixtures::{at, reflected};
+        let calm = |second| Analysis::of(&reflected(1, true), at(second), None);
+        let before = Standing { alarms: [("bird-down:x".into(), Severity::Warning)].into(), ..Standing::default() };
+        assert_eq!(before.news(&calm(0)), ["cleared: bird-down:x"]);
+        let blind = before.news(&calm(60));
+        assert!(
+            blind[0].starts_with("not checked: API server") && blind[1] == "no longer seen: bird-down:x",
+            "{blind:?}"
+        );
+    }
+}

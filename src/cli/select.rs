@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::gather::gather;
 use super::{Exit, Stop, bad_input, output};
-use crate::Selector;
+use crate::analysis::selector::Selector;
 use crate::model::Failure;
 use crate::model::text::count;
 use crate::sources::Sources;

@@ -7,8 +7,8 @@ use serde_json::json;
 
 use super::{Exit, Stop, output};
 use crate::engine::{side_file_beside, verify_snapshot};
-use crate::model::text::{age, bytes, clean, count, names, number};
-use crate::model::{Contents, Integrity, SideFile, Snapshot, Time};
+use crate::model::text::{age, bytes, clean, count, date_time, names, number};
+use crate::model::{CORRUPT, Contents, Integrity, SideFile, Snapshot, Time};
 use crate::sources::{Format, Global};
 
 pub const ABOUT: &str = "Check a snapshot file, and say whose it is";
@@ -55,7 +55,7 @@ pub fn run(Arguments { file, global }: Arguments) -> Result<Exit, Stop> {
 }
 
 fn was_corrupt(contents: &Contents) -> bool {
-    contents.alarms.contains(&"CORRUPT")
+    contents.alarms.contains(&CORRUPT)
 }
 
 fn verdict(name: &str, integrity: &Integrity) -> String {
@@ -89,7 +89,7 @@ fn facts(contents: &Contents, now: Time) -> Vec<(&'static str, String)> {
     facts.extend(
         contents
             .last_heartbeat
-            .map(|at| ("As of", format!("{}, {} ago, by its last Lease", at.strftime("%F %TZ"), age(at, now)))),
+            .map(|at| ("As of", format!("{}, {} ago, by its last Lease", date_time(at), age(at, now)))),
     );
     let keys = contents.keys.map_or("too many keys to count".into(), |keys| count(keys, "key"));
     let revision = number(contents.revision as usize);
@@ -120,10 +120,7 @@ fn side_facts(side: Result<SideFile, String>) -> Vec<(&'static str, String)> {
     let hosts: Vec<_> =
         side.hosts.iter().filter(|(_, host)| !host.manifests.is_empty()).map(|(name, _)| name).collect();
     let facts = [
-        (
-            "Saved",
-            format!("{} from {}{node}, etcd {}", side.saved_at.strftime("%F %TZ"), side.member, side.etcd_version),
-        ),
+        ("Saved", format!("{} from {}{node}, etcd {}", date_time(side.saved_at), side.member, side.etcd_version)),
         ("Kubernetes", side.kubernetes_versions.join(" and ")),
         ("Manifests", names(&hosts, 7)),
         ("Mind", if side.possibly_stale { "possibly stale: it was saved without quorum" } else { "" }.into()),

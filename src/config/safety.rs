@@ -92,4 +92,15 @@ mod tests {
         let is_on = |value: &str| in_environment(Some(value.as_ref())).is_some();
         assert_eq!(["1", "true", "ture", "0", "False", ""].map(is_on), [true, true, true, false, false, false]);
     }
+
+    #[test]
+    fn settings_behind_a_broken_link_leave_writes_off() {
+        let home = tempfile::TempDir::new().unwrap();
+        let is_read_only = |folder: &str| {
+            let file = home.path().join(folder).join("config.toml");
+            Settings::if_there(&file, Default::default()).unwrap().read_only_in(None).is_some()
+        };
+        std::os::unix::fs::symlink("unmounted", home.path().join("linked")).unwrap();
+        assert!(is_read_only("linked") && !is_read_only("absent"));
+    }
 }

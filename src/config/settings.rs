@@ -176,12 +176,18 @@ impl Settings {
     /// Only a file that was asked for has to exist.
     pub fn load(file: Option<&Path>, scope: Scope) -> Result<Self, Failure> {
         let default = || user_folder("XDG_CONFIG_HOME", ".config").map(|folder| folder.join("config.toml"));
-        let path = file.map(Path::to_owned).or_else(default).unwrap_or_default();
-        let text = if file.is_some() || path.exists() { read_text(&path)? } else { String::new() };
+        match file {
+            Some(path) => Self::parse(path, &read_text(path)?, scope),
+            None => Self::if_there(&default().unwrap_or_default(), scope),
+        }
+    }
+
+    pub(super) fn if_there(path: &Path, scope: Scope) -> Result<Self, Failure> {
+        let text = if path.exists() { read_text(path)? } else { String::new() };
         let leads_nowhere = |part: &Path| part.is_symlink() && !part.exists();
         let is_denied = path.try_exists().is_err_and(|error| error.kind() != std::io::ErrorKind::NotADirectory);
         let is_out_of_reach = is_denied || path.ancestors().any(leads_nowhere);
-        Ok(Self { is_out_of_reach, ..Self::parse(&path, &text, scope)? })
+        Ok(Self { is_out_of_reach, ..Self::parse(path, &text, scope)? })
     }
 
     pub(super) fn parse(path: &Path, text: &str, scope: Scope) -> Result<Self, Failure> {

@@ -11,7 +11,7 @@ use crate::analysis::cause::Cause;
 use crate::backend::host::Host;
 use crate::backend::kubernetes::Api;
 use crate::backend::{Sink, bird, logs};
-use crate::model::{ContainerRef, Event, Failure, Pod, PodRole, Time, World};
+use crate::model::{Event, Failure, Pod, PodRole, Time, World};
 
 const MOST_NODES: usize = 3;
 
@@ -43,8 +43,7 @@ impl Dater {
             if self.searched.len() == MOST_NODES || self.searched.contains(node) {
                 continue;
             }
-            let is_there =
-                |host: &&Host| host.facts().is_some_and(|it| it.summary.has_logs && it.summary.is_node(node));
+            let is_there = |host: &&Host| host.facts().is_some_and(|it| it.summary.has_logs_of(node));
             let pod = world.pods_of(PodRole::Calico).find(|pod| pod.node.as_ref() == Some(node));
             if let Some(host) = self.hosts.iter().find(is_there).cloned() {
                 self.search(node.clone(), async move { logs::sessions_removed_on_host(&host).await });
@@ -66,8 +65,7 @@ impl Dater {
 }
 
 async fn through_api(api: &Api, pod: &Pod) -> Result<Option<Time>, Failure> {
-    let container =
-        ContainerRef { namespace: pod.namespace.clone(), pod: pod.name.clone(), name: bird::CONTAINER.into() };
+    let container = pod.container(bird::CONTAINER);
     match logs::sessions_removed_at(api, &container, pod.restarts > 0).await {
         Err(failure) if failure.problem.is_transient() => {
             api.pause(Duration::from_secs(2)).await;

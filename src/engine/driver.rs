@@ -85,7 +85,7 @@ impl Driver {
     ) -> Self {
         let (api, notebook, lines) = (edges.api.clone(), options.notebook(), recorders.tap(lines));
         let (watched, hosts) = (watching::Kinds::of(&options), options.hosts);
-        let store = watch::Sender::new(options.survey.snapshot.as_ref().map(|opened| opened.store.clone()));
+        let store = watch::Sender::new(options.survey.snapshot.as_ref().map(|opened| opened.store()));
         let credentials = options.detour.as_ref().and_then(|etcd| etcd.credentials.clone().ok());
         let mut driver = Self {
             world: Ledger::new(recorders.are_on()),

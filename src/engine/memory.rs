@@ -151,10 +151,7 @@ impl Shelf {
         file.clusters.truncate(CLUSTERS_KEPT);
         file.version = VERSION;
 
-        self.path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
-        let partial = self.path.with_extension(format!("{}.partial", std::process::id()));
-        std::fs::write(&partial, serde_json::to_vec_pretty(&file)?)?;
-        std::fs::rename(partial, &self.path)
+        crate::gate::replace_json(&self.path, &file)
     }
 }
 

@@ -26,7 +26,7 @@ use std::sync::Arc;
 
 use tokio::sync::{mpsc, watch};
 
-pub use crate::backend::bird::CALICO_SOCKETS;
+pub use crate::backend::birdcl::CALICO_SOCKETS;
 pub use crate::backend::etcd::calico::CalicoEtcd;
 pub use crate::backend::etcd::{Address, CredentialFiles, Credentials, Seeds, kubeadm};
 pub use crate::backend::host::{Connections, Host, HostOptions, is_host_name};
@@ -45,9 +45,11 @@ pub use guiding::{GuideOptions, Guiding, Opening};
 pub use recording::RecordOptions;
 pub use replaying::Playback;
 #[cfg(feature = "tui")]
-pub use replaying::{Motion, Playhead, Steer};
+pub use replaying::Steer;
 pub use surveying::SurveyOptions;
 pub use view::View;
+#[cfg(feature = "tui")]
+pub use view::{Motion, Playhead};
 
 use crate::backend::inventory::Origin;
 use crate::backend::kubernetes::{self, Api};
@@ -256,8 +258,7 @@ impl Remote {
     }
 
     pub async fn previous_container(&self, origin: &Arc<LogOrigin>) -> Result<Vec<LogLine>, Failure> {
-        let is_there =
-            |host: &&Host| host.facts().is_some_and(|it| it.summary.has_logs && it.summary.is_node(&origin.place));
+        let is_there = |host: &&Host| host.facts().is_some_and(|it| it.summary.has_logs_of(&origin.place));
         let container = origin.container.as_ref().filter(|it| logs::ON_HOSTS.contains(&it.name.as_str()));
         match self.site.hosts.iter().find(is_there).zip(container) {
             Some((host, container)) => logs::previous_on_host(host, container).await,

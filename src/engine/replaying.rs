@@ -1,6 +1,5 @@
 //! Plays a recording, or follows one that is growing, in place of the live driver. It opens no socket.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,8 +9,9 @@ use tokio::task::block_in_place;
 use tokio::time::{Instant, sleep};
 
 use super::driver::analyse;
+use super::view::{Motion, Playhead};
 use super::{Demand, View};
-use crate::model::{Failure, LogLine, Proposal, Time, seconds_between};
+use crate::model::{Failure, Proposal, Time, seconds_between};
 use crate::recording::source::Feed;
 use crate::recording::{Cursor, Marks, Planned, Reel};
 
@@ -41,41 +41,6 @@ pub enum Steer {
     /// To the next change in the findings, or the one before.
     Jump(bool),
     To(String),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Motion {
-    Paused,
-    Playing(u32),
-    AtEnd,
-    /// With the seconds by which the feed is behind our clock.
-    Following(u64),
-    Silent {
-        seconds: u64,
-        is_closed: bool,
-    },
-}
-
-#[derive(Clone, Debug)]
-pub struct Playhead {
-    pub name: String,
-    pub span: (Time, Time),
-    pub motion: Motion,
-    pub is_demo: bool,
-    pub caption: Option<String>,
-    /// `None` if log text was not recorded. With the number that came since the last jump, of which these are the newest.
-    pub lines: Option<(Arc<VecDeque<Arc<LogLine>>>, usize)>,
-    pub jumps: usize,
-    pub plans: Arc<Vec<Planned>>,
-    /// Why a part of it cannot be shown.
-    pub flaw: Option<String>,
-}
-
-impl Playhead {
-    /// The one with these words that was made closest to that time.
-    pub fn plan(&self, words: &[String], at: Time) -> Option<&Planned> {
-        self.plans.iter().filter(|it| it.words == words).min_by_key(|it| it.at.duration_since(at).abs())
-    }
 }
 
 pub struct Player {

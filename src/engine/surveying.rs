@@ -10,13 +10,11 @@ use super::{CalicoEtcd, Catalogue, Files};
 use crate::analysis::upgrade::{Route, data};
 use crate::analysis::{Analysis, what_if};
 use crate::backend::inventory::{self, Origin, Survey};
-use crate::backend::kubernetes::{Api, vitals};
+use crate::backend::kubernetes::Api;
 use crate::backend::registry::Store;
 use crate::backend::snapshot::Opened;
-use crate::backend::{Sink, etcd};
-use crate::model::{
-    ContainerRef, Event, Freshness, PodRole, Problem, Proposal, Time, World, group_of, seconds_between,
-};
+use crate::backend::{Sink, etcd, vitals};
+use crate::model::{Event, Freshness, PodRole, Problem, Proposal, Time, World, group_of, seconds_between};
 
 const INVENTORY_EVERY: Duration = Duration::from_secs(300);
 const RETRY_AFTER: Duration = Duration::from_secs(30);
@@ -163,13 +161,7 @@ impl Surveyor {
         {
             self.vitals_read = Some(Instant::now());
             let servers = world.pods_of(PodRole::ControlPlane).filter(|pod| pod.app == "kube-apiserver").take(3);
-            let container = |pod: &Arc<crate::model::Pod>| {
-                Some(ContainerRef {
-                    namespace: pod.namespace.clone(),
-                    pod: pod.name.clone(),
-                    name: pod.containers.first()?.clone(),
-                })
-            };
+            let container = |pod: &Arc<crate::model::Pod>| Some(pod.container(pod.containers.first()?));
             let (servers, sink) = (servers.filter_map(container).collect::<Vec<_>>(), self.sink.clone());
             self.vitals.spawn(async move { sink.send(Event::Vitals(vitals::read(&api, &servers).await)).await });
         }

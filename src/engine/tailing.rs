@@ -14,8 +14,8 @@ use crate::backend::kubernetes::Api;
 use crate::backend::logs::{self, Cursors, Outlet};
 use crate::backend::{Sink, bird};
 use crate::model::{
-    ContainerRef, EVENT_LOGS, Event, FILE_LOGS, HOST_LOGS, HostFacts, LogLine, LogOrigin, LogSourceState, Pod, PodRole,
-    Time, World, text,
+    CALICO_NAMESPACES, ContainerRef, EVENT_LOGS, Event, FILE_LOGS, HOST_LOGS, HostFacts, LogLine, LogOrigin,
+    LogSourceState, Pod, PodRole, Time, World, text,
 };
 
 pub struct Tailer {
@@ -136,7 +136,7 @@ impl Tailer {
                 }
                 None => false,
             };
-            let container = ContainerRef { namespace: pod.namespace.clone(), pod: pod.name.clone(), name: container };
+            let container = pod.container(&container);
             let (cursor, outlet) = (self.cursors.of(&container), self.outlet(name.clone(), world));
             let task = self.tasks.spawn(logs::follow_container(
                 api.clone(),
@@ -206,13 +206,13 @@ fn logging_hosts(world: &World) -> Vec<HostFacts> {
 fn comes_over_ssh(hosts: &[HostFacts], pod: &Pod, container: &str) -> bool {
     hosts.iter().any(|host| pod.node.as_ref().is_some_and(|node| host.is_node(node)))
         && logs::ON_HOSTS.contains(&container)
-        && ["kube-system", "calico-system"].contains(&pod.namespace.as_str())
+        && CALICO_NAMESPACES.contains(&pod.namespace.as_str())
 }
 
 fn origin(pod: &Pod, container: ContainerRef) -> Arc<LogOrigin> {
     let source = if pod.containers.len() > 1 { format!("{}/{}", pod.app, container.name) } else { pod.app.clone() };
     // One pod on each node is best known by its node, and any other by its own name.
-    let system = matches!(pod.namespace.as_str(), "kube-system" | "calico-system");
+    let system = CALICO_NAMESPACES.contains(&pod.namespace.as_str());
     let place = pod.node.clone().filter(|_| system).unwrap_or_else(|| pod.name.clone());
     Arc::new(LogOrigin { source, place, container: Some(container) })
 }

@@ -3,11 +3,10 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::replaying::Playhead;
 use crate::analysis::Analysis;
 use crate::analysis::what_if::Forecast;
-use crate::model::{Failure, Proposal, Time, World};
-use crate::recording::RecorderState;
+use crate::model::{Failure, LogLine, Proposal, Time, World};
+use crate::recording::{Planned, RecorderState};
 
 /// One consistent picture.
 #[derive(Clone, Debug)]
@@ -84,5 +83,40 @@ impl View {
             playhead: None,
             last_known: None,
         }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Motion {
+    Paused,
+    Playing(u32),
+    AtEnd,
+    /// With the seconds by which the feed is behind our clock.
+    Following(u64),
+    Silent {
+        seconds: u64,
+        is_closed: bool,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub struct Playhead {
+    pub name: String,
+    pub span: (Time, Time),
+    pub motion: Motion,
+    pub is_demo: bool,
+    pub caption: Option<String>,
+    /// `None` if log text was not recorded. With the number that came since the last jump, of which these are the newest.
+    pub lines: Option<(Arc<VecDeque<Arc<LogLine>>>, usize)>,
+    pub jumps: usize,
+    pub plans: Arc<Vec<Planned>>,
+    /// Why a part of it cannot be shown.
+    pub flaw: Option<String>,
+}
+
+impl Playhead {
+    /// The one with these words that was made closest to that time.
+    pub fn plan(&self, words: &[String], at: Time) -> Option<&Planned> {
+        self.plans.iter().filter(|it| it.words == words).min_by_key(|it| it.at.duration_since(at).abs())
     }
 }

@@ -4,12 +4,12 @@ use tokio::task::JoinSet;
 
 use super::Options;
 use super::ledger::Ledger;
-use crate::Selector;
+use crate::analysis::selector::Selector;
 use crate::backend::Sink;
 use crate::backend::kubernetes::{self, Api};
 use crate::backend::registry::Feed;
 use crate::backend::snapshot::Opened;
-use crate::model::{Event, Failure, Labels, PodQuery, PodRole, Problem, Time};
+use crate::model::{CALICO_NAMESPACES, Event, Failure, Labels, PodQuery, PodRole, Problem, Time};
 
 pub struct Kinds {
     calico: bool,
@@ -27,7 +27,7 @@ impl Kinds {
         let built_in_logs = options.logs.as_ref().is_some_and(|logs| logs.built_in);
         let mut pods = Vec::new();
         if options.bird.is_some() || built_in_logs || options.survey.snapshot.is_some() {
-            let namespaces = ["kube-system", "calico-system"];
+            let namespaces = CALICO_NAMESPACES;
             pods.extend(
                 namespaces.map(|namespace| query(PodRole::Calico, namespace, "k8s-app in (calico-node,canal)")),
             );
@@ -71,10 +71,10 @@ impl Kinds {
         let no_etcd =
             Failure::new(Problem::NotConfigured, "a snapshot has no members to ask", "Check the live cluster too.");
         let mut events = vec![Event::Snapshot(opened.facts.clone()), Event::Etcd(Err(no_etcd))];
-        events.extend(opened.store.versions().await.into_iter().flatten().next().map(Event::Version));
+        events.extend(opened.store().versions().await.into_iter().flatten().next().map(Event::Version));
         for feed in (Self { kubedb: false, ..self }).feeds() {
-            let feed = feed.found_in(&opened.store).await.unwrap_or(feed);
-            events.push(feed.list(&opened.store).await.unwrap_or_else(|failure| feed.failed(failure)));
+            let feed = feed.found_in(&opened.store()).await.unwrap_or(feed);
+            events.push(feed.list(&opened.store()).await.unwrap_or_else(|failure| feed.failed(failure)));
         }
         events
     }

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::local_lock::private_folder;
+use super::private_folder;
 use crate::model::text::{clean, names};
 use crate::model::{Failure, Guard, Outcome, Overrides, Plan, Problem, Recipe, RunRecord, Time};
 

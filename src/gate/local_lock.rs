@@ -1,15 +1,12 @@
 //! A lock among the processes of one user on one machine. The kernel releases it however its holder ends.
 
-use std::fs::{DirBuilder, File, OpenOptions, TryLockError};
+use super::private::private_folder;
+use std::fs::{File, OpenOptions, TryLockError};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 pub struct LocalLock(#[expect(dead_code, reason = "it is held for the lock on it")] File);
-
-pub fn private_folder(folder: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(folder)
-}
 
 impl LocalLock {
     pub fn take(folder: &Path, name: &str) -> io::Result<Option<Self>> {

@@ -2,6 +2,7 @@
 
 mod journal;
 mod local_lock;
+mod private;
 #[cfg(test)]
 mod tests;
 
@@ -9,9 +10,10 @@ use std::path::PathBuf;
 
 use journal::{Entry, RunLog};
 pub use journal::{Journal, Runs};
-pub use local_lock::{LocalLock, private_folder};
+pub use local_lock::LocalLock;
+pub use private::{private_folder, replace_json};
 
-use crate::model::text::clean;
+use crate::model::text::{clean, stamp};
 use crate::model::{Failure, Guard, Outcome, Overrides, Plan, Problem, Time, blocking};
 
 const RETREAT: &str = "nothing blocks a step down";
@@ -100,7 +102,7 @@ impl Gate {
             let detail = format!("the confirmation is `{}`, not `{}`", plan.recipe.confirm, typed.trim());
             return Err(refusal(detail, "Nothing was changed."));
         }
-        let run = plan.resumes.clone().unwrap_or_else(new_run_id);
+        let run = plan.resumes.clone().unwrap_or_else(|| stamp(Time::now(), fastrand::u16(..)));
         let log = match self.journal.open(&run, &self.who, plan, overrides) {
             Err(failure) if failure.problem == Problem::Refused || !overrides.contains_key("journal") => {
                 return Err(failure);
@@ -109,11 +111,6 @@ impl Gate {
         };
         Ok(Clearance { run, log, overrides: overrides.clone(), step: None })
     }
-}
-
-/// It sorts by time, and its end is short enough to type.
-fn new_run_id() -> String {
-    format!("{}-{:04x}", Time::now().strftime("%Y%m%d-%H%M%S"), fastrand::u16(..))
 }
 
 impl Clearance {

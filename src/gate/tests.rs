@@ -124,3 +124,17 @@ fn a_later_releases_run_is_reported_and_left_alone() {
     let runs = gate.journal.read(9);
     assert!(runs.all.is_empty() && runs.unread[0].detail.contains("a later release wrote it"));
 }
+
+#[test]
+fn an_undo_that_was_undone_no_longer_counts() {
+    let (gate, _folder) = gate(None);
+    let mut last = None;
+    for _ in 0..3 {
+        let mut plan = plan(Vec::new());
+        plan.recipe.undoes = last.take();
+        let clearance = gate.admit(&plan, &consent("cp-1", &[])).unwrap();
+        last = Some(clearance.run.clone());
+        clearance.end(crate::model::Outcome::Done, "").unwrap();
+    }
+    assert_eq!(gate.journal.read(9).all.iter().map(|run| run.undone).collect::<Vec<_>>(), [false, true, false]);
+}

@@ -132,3 +132,11 @@ pub fn remember_round(memories: &mut BTreeMap<u64, EtcdMemory>, round: &EtcdRoun
     }
     memories.retain(|_, memory| !memory.answered_at.is_empty());
 }
+
+pub const NOSPACE: &str = "NOSPACE";
+pub const CORRUPT: &str = "CORRUPT";
+
+/// A cluster's or a member's ID, as etcdctl and the journal spell it.
+pub fn hex_id(id: u64) -> String {
+    format!("{id:x}")
+}

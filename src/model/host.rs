@@ -24,6 +24,10 @@ pub struct HostFacts {
 }
 
 impl HostFacts {
+    pub fn has_logs_of(&self, node: &str) -> bool {
+        self.has_logs && self.is_node(node)
+    }
+
     /// Node and host names often differ only in their domain.
     pub fn is_node(&self, name: &str) -> bool {
         let short = |name: &str| name.split('.').next().map(str::to_ascii_lowercase);

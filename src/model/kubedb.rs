@@ -119,6 +119,10 @@ impl OpsRequest {
         matches!(self.phase.as_str(), "Successful" | "Failed" | "Skipped" | "Denied")
     }
 
+    pub fn has_succeeded(&self) -> bool {
+        self.phase == "Successful"
+    }
+
     pub fn is_running(&self) -> bool {
         self.phase == "Progressing"
     }

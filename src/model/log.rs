@@ -91,3 +91,9 @@ impl LogSourceState {
         matches!(self, Self::Opening | Self::Following)
     }
 }
+
+impl super::Pod {
+    pub fn container(&self, name: &str) -> ContainerRef {
+        ContainerRef { namespace: self.namespace.clone(), pod: self.name.clone(), name: name.into() }
+    }
+}

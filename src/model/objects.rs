@@ -81,9 +81,7 @@ pub enum Packages {
 
 impl Node {
     pub fn is_control_plane(&self) -> bool {
-        ["control-plane", "master"]
-            .iter()
-            .any(|role| self.labels.contains_key(&format!("node-role.kubernetes.io/{role}")))
+        [MASTER, CONTROL_PLANE].iter().any(|role| self.labels.contains_key(role))
     }
 
     /// This Kubernetes node, with what Calico stores about it in a Node of its own.
@@ -236,3 +234,8 @@ pub struct Provenance {
     pub api_version: Option<String>,
     pub file: Option<String>,
 }
+
+pub const MASTER: &str = "node-role.kubernetes.io/master";
+pub const CONTROL_PLANE: &str = "node-role.kubernetes.io/control-plane";
+
+pub const CALICO_NAMESPACES: [&str; 2] = ["kube-system", "calico-system"];

@@ -62,3 +62,9 @@ impl fmt::Display for Version {
         write!(f, "{}.{}{}", self.major, self.minor, self.patch.map(|patch| format!(".{patch}")).unwrap_or_default())
     }
 }
+
+/// An image's tag, if that is a version.
+pub fn tag_version(image: &str) -> Option<String> {
+    let (_, tag) = image.split('@').next()?.rsplit_once(':')?;
+    Version::parse(tag).map(|_| tag.to_owned())
+}

@@ -66,6 +66,10 @@ impl Failure {
         let detail: String = detail.as_ref().trim().trim_end_matches('.').chars().take(600).collect();
         Self { problem, detail: text::clean(&detail), next_step: text::clean(next_step.as_ref()) }
     }
+
+    pub fn stopped_by_read_only(what: impl fmt::Display) -> Self {
+        Self::new(Problem::Forbidden, format!("read-only mode stopped {what}"), "Nothing was sent.")
+    }
 }
 
 impl fmt::Display for Failure {

@@ -109,6 +109,15 @@ pub fn bytes(n: u64) -> String {
     format!("{} {name}", amount.trim_end_matches(".0"))
 }
 
+pub fn date_time(at: Time) -> String {
+    at.strftime("%F %TZ").to_string()
+}
+
+/// A name that sorts by time, and whose end is short enough to type.
+pub fn stamp(at: Time, random: u16) -> String {
+    format!("{}-{random:04x}", at.strftime("%Y%m%d-%H%M%S"))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -164,7 +164,7 @@ impl World {
 
     /// Whether a run was made on this cluster, or on its etcd or its nodes by another way.
     pub fn owns(&self, run: &RunRecord) -> bool {
-        let is_our_etcd = |id: &String| self.etcd_memory.keys().any(|known| format!("{known:x}") == *id);
+        let is_our_etcd = |id: &String| self.etcd_memory.keys().any(|known| hex_id(*known) == *id);
         let is_our_host = |it: &Machine| {
             self.hosts
                 .get(&it.host)

@@ -3,12 +3,15 @@
 use futures::StreamExt;
 use serde_json::Value;
 
-use super::fixes::webhooks;
+use super::edit::Draft;
 use super::{AT_ONCE, Site, selects};
 use crate::backend::json::items;
 use crate::backend::kubernetes::{Api, Rejection, Write};
 use crate::model::text::names;
-use crate::model::{Guard, Offer};
+use crate::model::{Failure, Guard, ObjectRef, Offer};
+
+pub const API: &str = "admissionregistration.k8s.io/v1";
+pub const KINDS: [&str; 2] = ["ValidatingWebhookConfiguration", "MutatingWebhookConfiguration"];
 
 pub struct Admission {
     pub rbac: Guard,
@@ -136,11 +139,11 @@ struct Hook {
 /// The webhooks that the API server calls for this write. Namespace selectors and match conditions are not weighed.
 async fn covering(site: &Site, api: &Api, write: &Write, labels: &Value) -> Vec<Hook> {
     // The API server never calls a webhook about webhook configurations, which is what makes a bypass possible.
-    if webhooks::KINDS.contains(&write.object.kind.as_str()) {
+    if KINDS.contains(&write.object.kind.as_str()) {
         return Vec::new();
     }
     let vitals = site.world().vitals.unwrap_or_default();
-    let configurations = tokio::time::timeout(site.patience(), webhooks::all(api)).await;
+    let configurations = tokio::time::timeout(site.patience(), configurations(api)).await;
     let mut hooks = Vec::new();
     for draft in configurations.into_iter().flatten().flatten() {
         for hook in items(&draft.read["webhooks"]).iter().filter(|hook| covers(hook, write, labels)) {
@@ -172,4 +175,13 @@ fn covers(hook: &Value, write: &Write, labels: &Value) -> bool {
                 && lists(&rule["operations"], write.verb().1)
                 && items(&rule["resources"]).iter().any(names_it)
         })
+}
+
+pub async fn configurations(api: &Api) -> Result<Vec<Draft>, Failure> {
+    let [validating, mutating] = KINDS.map(|kind| async move {
+        let all = api.list(&ObjectRef::of(API, kind, None, ""), None).await?;
+        Ok::<Vec<_>, Failure>(all.into_iter().map(|object| Draft::new(API, kind, object)).collect())
+    });
+    let (validating, mutating) = tokio::try_join!(validating, mutating)?;
+    Ok(validating.into_iter().chain(mutating).collect())
 }

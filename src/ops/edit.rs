@@ -2,12 +2,13 @@
 
 use serde_json::{Value, json};
 
-use super::runner::{Halt, Run};
-use crate::backend::json::{items, text};
+use super::run::{Halt, Run};
+use crate::backend::json::{controller, text};
 use crate::backend::kubernetes::marks::{self, StoredMark};
 use crate::backend::kubernetes::{Api, WRITE_WITHIN, Write};
 use crate::backend::objects::{self, escaped};
-use crate::backend::registry::{Store, keys};
+use crate::backend::registry::Store;
+use crate::backend::stored::keys;
 use crate::model::{Failure, Field, Guard, MarkKind, ObjectEdit, ObjectRef, Outcome, group_of, plural_of, resources};
 
 /// A busy object, such as a Node, may change in other fields between our read and our write.
@@ -92,19 +93,13 @@ impl Draft {
     }
 }
 
-/// `Kind/name`.
-pub fn controller(object: &Value) -> Option<String> {
-    let owner = items(&object["metadata"]["ownerReferences"]).iter().find(|owner| owner["controller"] == true)?;
-    Some(format!("{}/{}", text(&owner["kind"])?, text(&owner["name"])?))
-}
-
 fn holds(field: &Field, actual: &Value, expected: &Value) -> bool {
     if field.pointer.ends_with("/resources") { resources::same(actual, expected) } else { actual == expected }
 }
 
 /// `metadata.labels.zone`.
 fn spelled(pointer: &str) -> String {
-    pointer.trim_start_matches('/').replace('/', ".").replace("~1", "/").replace("~0", "~")
+    objects::unescaped(&pointer.trim_start_matches('/').replace('/', "."))
 }
 
 fn shown(value: &Value) -> String {

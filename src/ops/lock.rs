@@ -10,7 +10,7 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use super::Site;
-use super::runner::{Halt, Run};
+use super::run::{Halt, Run};
 use crate::backend::kubernetes::{Api, Rejection, Write};
 use crate::gate::{LocalLock, Permit};
 use crate::model::{Failure, Freshness, Guard, Job, Locking, ObjectRef, Plan, Recipe, Time, seconds_between};

@@ -2,11 +2,13 @@
 
 mod admission;
 mod balancers;
+mod dispatch;
 mod edit;
 mod etcd;
 mod fixes;
 mod lock;
 pub mod request;
+mod run;
 mod runner;
 pub mod traffic;
 mod undo;
@@ -19,12 +21,13 @@ use serde_json::Value;
 
 pub use etcd::rebuild::rehearsal::{Rehearsal, kept as last_rehearsal, rehearse};
 pub use request::Request;
-use request::{EtcdAction, With};
-pub use runner::{Controls, start};
+use request::{EtcdAction, LbAction, With};
+pub use run::Controls;
+pub use runner::start;
 use work::Work;
 
-use crate::Selector;
 use crate::analysis::network::Network;
+use crate::analysis::selector::Selector;
 use crate::backend::etcd::Credentials;
 use crate::backend::host::Host;
 use crate::backend::kubernetes::Api;
@@ -98,7 +101,11 @@ pub async fn plan(site: &Site, request: &Request) -> Result<Plan, Failure> {
         Request::Bgp(with) => fixes::peers::recipe(site, &with.action).await?,
         Request::Webhook(with) => fixes::webhooks::recipe(site, &with.action).await?,
         Request::Autoscaler(with) => fixes::autoscaler::recipe(site, &with.action).await?,
-        Request::Lb(with) => balancers::recipe(site, &with.action).await?,
+        Request::Lb(with) => match &with.action {
+            LbAction::Exclude(nodes) => fixes::exclusion::recipe(site, nodes, true).await?,
+            LbAction::Include(nodes) => fixes::exclusion::recipe(site, nodes, false).await?,
+            LbAction::Sync { group, add_only } => balancers::sync::recipe(site, group.as_deref(), *add_only).await?,
+        },
         Request::Traffic(with) => traffic::recipe(site, &with.action).await?,
         Request::Undo(of) => {
             let recipe = undo::recipe(site, &undo::to_undo(site, of.run.as_deref())?).await?;

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::frame::Marks;
 use super::source;
+use crate::model::text::stamp;
 use crate::model::{Time, seconds_between};
 
 pub const ENDING: &str = "qrec";
@@ -62,7 +63,7 @@ impl Shelf {
     }
 
     pub fn new_path(&self, cluster: &str) -> PathBuf {
-        let name = format!("{}-{:04x}.{ENDING}", Time::now().strftime("%Y%m%d-%H%M%S"), fastrand::u16(..));
+        let name = format!("{}.{ENDING}", stamp(Time::now(), fastrand::u16(..)));
         self.0.join(cluster).join(name)
     }
 

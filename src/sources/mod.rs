@@ -19,7 +19,7 @@ pub use settling::{Meanwhile, engine_stopped};
 pub use verdict::{Checked, Verdict};
 pub use worker::{Worker, on_a_large_stack};
 
-use crate::Selector;
+use crate::analysis::selector::Selector;
 use crate::config::{self, LogSelector, Scope, Settings, safety};
 use crate::engine::{
     Access, BalancerOptions, BirdOptions, CALICO_SOCKETS, Catalogue, Connections, Contexts, Extent, Files,

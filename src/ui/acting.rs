@@ -2,31 +2,16 @@
 
 use std::sync::Arc;
 
-use super::app::{App, Effect, Screen};
+use super::app::{App, Effect};
 use super::diagnosis::diagnose;
 use super::prompt::Prompt;
+use super::screen::{Planning, Screen};
 use crate::analysis::briefing::blocked_by;
 use crate::analysis::quorum::MemberState;
 use crate::config::theme::Tone;
 use crate::gate::Consent;
 use crate::model::{EXCLUDED_FROM_BALANCERS, Failure, Nudge, Offer, Overrides, Pace, Plan, Progress, Time, blocking};
 use crate::ops::Request;
-
-/// A plan on a page, or at the confirmation prompt, where nothing can replace it.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Planning {
-    pub plan: Option<Result<Arc<Plan>, Failure>>,
-    pub overrides: Overrides,
-    pub step_timeout: u64,
-    pub is_dry_run: bool,
-    pub mistyped: bool,
-}
-
-impl Planning {
-    pub fn ready(&self) -> Option<&Arc<Plan>> {
-        self.plan.as_ref()?.as_ref().ok()
-    }
-}
 
 impl App {
     /// In this console. One in a recording is only watched.

@@ -6,88 +6,18 @@ use std::sync::Arc;
 use ratatui::layout::Rect;
 
 use super::Looks;
-use super::acting::Planning;
 use super::log_tail::LogTail;
+use super::page::Page;
 use super::panes::{self, Context};
 use super::prompt::Prompt;
+use super::screen::{Pane, Screen};
 use super::sheet::{Focus, Sheet};
-use super::table::Cursor;
 use crate::analysis::diff::Diff;
 use crate::config::theme::Tone;
 use crate::engine::{Demand, View};
 use crate::gate::Consent;
-use crate::model::{Failure, LogLine, LogOrigin, Nudge, ObjectRef, Offer, Pace, Plan, Proposal, Time};
+use crate::model::{Failure, Nudge, Pace, Plan, Proposal, Time};
 use crate::walkthrough::Order;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Pane {
-    Bgp,
-    Selectors,
-    Etcd,
-    Logs,
-    Ops,
-    Balancers,
-}
-
-/// Screens name their subject rather than a row number, so that a list that moves cannot change what is shown.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Screen {
-    Pane(Pane),
-    Findings,
-    Finding(String),
-    Unchecked(String),
-    Node(String),
-    /// A Calico selector that the user typed.
-    Tried(String),
-    /// A selector in the cluster, by its key.
-    Matches(String),
-    Timeline,
-    /// What the user typed, and the change that it means.
-    WhatIf(Option<(String, Proposal)>),
-    /// A finding of the forecast.
-    Foreseen(String),
-    Member(String),
-    Lines(Vec<Arc<LogLine>>),
-    Yaml(ObjectRef),
-    Previous(Arc<LogOrigin>),
-    /// An EtcdOpsRequest, by its key.
-    Request(String),
-    /// A Service of type LoadBalancer, by its key.
-    Service(String),
-    /// With what was offered when it opened.
-    Actions(Vec<Offer>),
-    /// No page, but the prompt with these words in it.
-    Typing(String),
-    /// The words that ask for an action.
-    Plan(Vec<String>),
-    Run,
-    Journal,
-    PastRun(String),
-    /// Against the snapshot at this path.
-    Diff(String),
-    /// A title and its text.
-    Text(&'static str, String),
-    Guides(Vec<panes::Listed>),
-    /// No page, but the opening of the walkthrough with this name and these inputs.
-    Opening(Vec<String>),
-    Guide,
-    Recording,
-    Contexts(Vec<[String; 3]>),
-    /// No page, but the way to the context with this name.
-    Visiting(String),
-    Help,
-    Trace,
-}
-
-pub struct Page {
-    pub screen: Screen,
-    pub cursor: Cursor,
-    pub filter: String,
-    /// The text of a screen that has to be fetched.
-    pub fetched: Option<Result<String, Failure>>,
-    pub diff: Option<Result<Diff, Failure>>,
-    pub planning: Planning,
-}
 
 #[derive(Debug, PartialEq)]
 pub enum Effect {

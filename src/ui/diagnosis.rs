@@ -1,7 +1,7 @@
 //! The top line: what is wrong, why, since when, and what to do.
 
-use super::app::Screen;
 use super::panes::severity_tone;
+use super::screen::Screen;
 use crate::analysis::findings::selectors::NEXT_UPGRADE;
 use crate::analysis::{Analysis, report};
 use crate::config::theme::Tone;

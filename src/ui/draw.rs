@@ -21,10 +21,12 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, Padding, Widget};
 use unicode_width::UnicodeWidthStr;
 
-use super::app::{App, Pane, Places, Screen};
+use super::app::{App, Places};
+use super::header::TALL;
+use super::screen::{Pane, Screen};
 use super::sheet::Sheet;
 use super::table::{self, Cursor};
-use super::words::{clip, pad, sparkline, wrap};
+use super::words::{clip, pad, sparkline, spread, wrap};
 use super::{finish, header, hints, panes, trace};
 use crate::config::theme::{Theme, Tone};
 use crate::model::Time;
@@ -32,7 +34,7 @@ use crate::model::text::number;
 
 /// Narrower than this, the panes become one status line each.
 const WIDE: u16 = 100;
-pub const TALL: u16 = 18;
+
 const ROOM_FOR_BOTH: u16 = 140;
 const SHORTEST_GUIDE: u16 = 12;
 
@@ -67,17 +69,6 @@ pub fn draw(frame: &mut Frame, app: &mut App, now: Time) {
         None => hints.iter().zip(footer.rows()).for_each(|(line, row)| line.render(row, frame.buffer_mut())),
     }
     finish::finish(frame.buffer_mut(), &app.looks);
-}
-
-/// `left`, cut if need be, with `right` against the edge.
-pub fn spread<'a>(mut left: Vec<Span<'a>>, right: Vec<Span<'a>>, width: u16) -> Line<'a> {
-    let mut room = usize::from(width).saturating_sub(right.iter().map(Span::width).sum());
-    for span in &mut left {
-        span.content = clip(&span.content, room).into();
-        room = room.saturating_sub(span.width());
-    }
-    left.push(Span::raw(" ".repeat(room)));
-    Line::from([left, right].concat())
 }
 
 /// Draws the live panes, and returns the room that is left for a walkthrough.

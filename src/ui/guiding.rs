@@ -1,9 +1,9 @@
 //! Keys on a walkthrough. None of them gets further than a plan.
 
 use super::acting;
-use super::app::{App, Effect, Screen};
-use super::panes::Listed;
+use super::app::{App, Effect};
 use super::prompt::Prompt;
+use super::screen::{Listed, Screen};
 use crate::config::theme::Tone;
 use crate::engine::Opening;
 use crate::model::text::clean;

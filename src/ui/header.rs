@@ -5,9 +5,8 @@ use ratatui::text::{Line, Span};
 
 use super::app::App;
 use super::diagnosis::of_view;
-use super::draw::{TALL, spread};
 use super::sheet::Sheet;
-use super::words::{wrap, wrap_at_most};
+use super::words::{spread, wrap, wrap_at_most};
 use super::{panes, replaying};
 use crate::config::commands::Command;
 use crate::config::theme::Tone;
@@ -108,3 +107,6 @@ pub fn diagnosis_lines(app: &App, area: Rect, now: Time) -> Vec<Line<'static>> {
     }
     lines
 }
+
+/// A screen with fewer rows gets the short forms.
+pub const TALL: u16 = 18;

@@ -4,9 +4,9 @@ use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
 
 use super::Looks;
-use super::app::{App, Pane, Screen};
-use super::draw::spread;
-use super::words::wrap_at_most;
+use super::app::App;
+use super::screen::{Pane, Screen};
+use super::words::{spread, wrap_at_most};
 use crate::config::commands::Command;
 use crate::config::theme::Tone;
 use crate::engine::Motion;

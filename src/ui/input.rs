@@ -3,10 +3,11 @@
 use crossterm::event::{Event, KeyCode, KeyEventKind, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
 use ratatui::layout::Position;
 
-use super::app::{App, Effect, Pane, Screen};
+use super::app::{App, Effect};
 use super::diagnosis::diagnose;
 use super::prompt::{self, Prompt};
 use super::replaying::steer;
+use super::screen::{Pane, Screen};
 use super::{acting, guiding, visiting};
 use crate::config::commands::Command;
 use crate::config::theme::Tone;

@@ -7,10 +7,11 @@ use ratatui::text::{Line, Span};
 use tui_input::backend::crossterm::EventHandler;
 use tui_input::{Input, InputRequest};
 
-use super::acting::{self, Planning};
-use super::app::{App, Effect, Pane, Screen};
+use super::acting::{self};
+use super::app::{App, Effect};
+use super::screen::{Pane, Planning, Screen};
 use super::{Looks, guiding, input, palette, replaying, visiting};
-use crate::Selector;
+use crate::analysis::selector::Selector;
 use crate::analysis::what_if::proposal;
 use crate::config::theme::Tone;
 use crate::config::{LogSelector, at_home};

@@ -13,8 +13,9 @@ use tokio::signal::unix::{self, SignalKind, signal};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
-use super::app::{App, Effect, Pane, Screen};
+use super::app::{App, Effect};
 use super::guiding::{listed, opening};
+use super::screen::{Pane, Screen};
 use super::terminal::Terminal;
 use super::{Looks, draw, input, trace};
 use crate::analysis::diff::Diff;

@@ -1,6 +1,6 @@
 //! What a screen has to say, apart from how it is drawn.
 
-use super::app::Screen;
+use super::screen::Screen;
 use super::words::wrap;
 use crate::config::theme::Tone;
 use crate::model::text::age;

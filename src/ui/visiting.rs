@@ -1,8 +1,9 @@
 //! The context picker.
 
 use super::acting::is_busy;
-use super::app::{App, Effect, Screen};
+use super::app::{App, Effect};
 use super::prompt::Prompt;
+use super::screen::Screen;
 use crate::config::theme::Tone;
 use crate::model::text::clean;
 

@@ -1,5 +1,6 @@
 //! Fitting text into terminal columns.
 
+use ratatui::text::{Line, Span};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 /// The longest start of `text` that fits.
@@ -96,6 +97,17 @@ pub fn sparkline(points: &[Option<usize>], width: usize) -> String {
     // Each bar shows the worst of its points, so that a short drop stays visible.
     let bars = points.chunks(points.len().div_ceil(width.max(1)).max(1)).map(|span| span.iter().flatten().min());
     bars.map(|low| low.map_or('·', |low| BARS[low * (BARS.len() - 1) / highest])).collect()
+}
+
+/// `left`, cut if need be, with `right` against the edge.
+pub fn spread<'a>(mut left: Vec<Span<'a>>, right: Vec<Span<'a>>, width: u16) -> Line<'a> {
+    let mut room = usize::from(width).saturating_sub(right.iter().map(Span::width).sum());
+    for span in &mut left {
+        span.content = clip(&span.content, room).into();
+        room = room.saturating_sub(span.width());
+    }
+    left.push(Span::raw(" ".repeat(room)));
+    Line::from([left, right].concat())
 }
 
 #[cfg(test)]

@@ -7,7 +7,6 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::condition::{Condition, usage};
-use super::steps::{FACTS, Task};
 use super::template::{self, Values};
 use crate::analysis::what_if::proposal;
 use crate::backend::text_file::read_text;
@@ -271,5 +270,26 @@ impl StepDefinition {
                 check_action(words).or_else(|why| if is_literal || is_unknown(&why) { Err(why) } else { Ok(()) })
             })
         })
+    }
+}
+
+/// The placeholders that the cluster fills in.
+pub const FACTS: [&str; 8] =
+    ["kubectl", "quorate", "next_minor", "folder", "stamp", "batch_size", "reflector_label", "route"];
+
+/// Work that changes nothing in the cluster, and so needs no plan.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Task {
+    Export(String),
+    Rehearse(String),
+}
+
+impl Task {
+    pub fn of(words: &[String]) -> Option<Self> {
+        match &words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+            ["export", file] => Some(Self::Export((*file).into())),
+            ["etcd", "rehearse", file] => Some(Self::Rehearse((*file).into())),
+            _ => None,
+        }
     }
 }

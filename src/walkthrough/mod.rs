@@ -15,8 +15,9 @@ mod template;
 mod tests;
 mod walk;
 
+pub use definition::Task;
 pub use definition::{Definition, listing};
 pub use progress::Keeper;
 pub use scene::Scene;
-pub use steps::{Inputs, Task, parse_inputs};
+pub use steps::{Inputs, parse_inputs};
 pub use walk::{Order, Walk};

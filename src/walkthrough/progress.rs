@@ -1,14 +1,14 @@
 //! What is kept of a walkthrough between runs. Add fields with a default, but never rename or remove one.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{self, Write};
+use std::io::{self};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 use super::steps::Layout;
 use crate::backend::json::cleaned;
-use crate::gate::{LocalLock, private_folder};
+use crate::gate::{LocalLock, replace_json};
 use crate::model::{Failure, Problem, Time};
 
 pub const VERSION: u32 = 1;
@@ -108,10 +108,6 @@ impl Keeper {
         if self.lock.is_none() {
             return Ok(());
         }
-        private_folder(&self.folder)?;
-        let mut file = tempfile::NamedTempFile::new_in(&self.folder)?;
-        file.write_all(&serde_json::to_vec_pretty(progress)?)?;
-        file.as_file().sync_data()?;
-        Ok(file.persist(self.path()).map(drop)?)
+        replace_json(&self.path(), progress)
     }
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::evidence::Evidence;
 use super::progress::Baseline;
 use crate::analysis::Analysis;
-use crate::analysis::network::needed_routes_missing;
+use crate::analysis::planes::needed_routes_missing;
 use crate::analysis::quorum::MemberState;
 use crate::analysis::sessions::NodeRow;
 use crate::model::{Finding, Node, Severity, Time, World};

@@ -13,9 +13,6 @@ use crate::analysis::Analysis;
 use crate::model::text::{count, names};
 use crate::model::{Failure, GuideStep, Node, Offer, Packages, Problem, Time, Version, World};
 
-/// The placeholders that the cluster fills in.
-pub const FACTS: [&str; 8] =
-    ["kubectl", "quorate", "next_minor", "folder", "stamp", "batch_size", "reflector_label", "route"];
 const LARGEST_BATCH: usize = 10;
 
 /// As they were typed, by name.
@@ -29,13 +26,6 @@ pub struct Layout {
     pub batches: Vec<Vec<String>>,
 }
 
-/// Work that changes nothing in the cluster, and so needs no plan.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Task {
-    Export(String),
-    Rehearse(String),
-}
-
 pub struct Step {
     pub shown: GuideStep,
     pub is_check: bool,
@@ -47,16 +37,6 @@ pub struct Step {
     /// Steps of one group and round are shown together.
     pub group: usize,
     pub round: usize,
-}
-
-impl Task {
-    pub fn of(words: &[String]) -> Option<Self> {
-        match &words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-            ["export", file] => Some(Self::Export((*file).into())),
-            ["etcd", "rehearse", file] => Some(Self::Rehearse((*file).into())),
-            _ => None,
-        }
-    }
 }
 
 /// `flags` lead to this cluster, for kubectl and for quorate.

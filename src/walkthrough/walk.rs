@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::condition::Condition;
-use super::definition::Definition;
+use super::definition::{Definition, Task};
 use super::disruption::{Stop, Watch};
 use super::evidence::Question;
 use super::judge::Judge;
 use super::progress::{Baseline, Progress, Settled, VERSION};
 use super::scene::Scene;
-use super::steps::{Inputs, Step, Task, tools};
+use super::steps::{Inputs, Step, tools};
 use crate::model::text::clean;
 use crate::model::{
     Failure, Freshness, Guide, GuideStep, Judged, Judgement, Offer, Problem, Severity, Stage, Time, seconds_between,

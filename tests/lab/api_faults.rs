@@ -50,7 +50,7 @@ fn a_frozen_api_server_is_stale_within_five_seconds_while_etcd_stays_live() {
 #[test]
 fn no_broken_watch_passes_for_a_quiet_cluster() {
     let lab = Lab::up(&[]);
-    let add_node = |name| lab.apply(&json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name}}));
+    let add_node = |name| lab.create(&json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name}}));
     let console = lab.user_with_role("observer").console(&["--no-exec"]);
     let is_live = || console.title_within(PATIENCE, "2 Selectors", " live");
     console.line(&["5 in use"]);
@@ -97,7 +97,7 @@ fn no_broken_watch_passes_for_a_quiet_cluster() {
             .ok_or_else(|| console.screen())
     });
     console.line(&["Cannot check Calico", "not in the API server"]);
-    lab.apply(&definition);
+    lab.create(&definition);
     console.title_within(PATIENCE, "1 BGP", "routes missing");
 
     // An open watch outlives its permission and stays true, so the balancer cuts it.

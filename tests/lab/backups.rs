@@ -4,9 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use serde_json::{Value, json};
 
-use crate::harness::{Lab, PATIENCE, assert_holds, blockers};
-
-const MASTER: &str = "node-role.kubernetes.io/master";
+use crate::harness::{Lab, MASTER, PATIENCE, assert_holds, blockers};
 
 fn column<'a>(list: &'a Value, field: &str) -> Vec<&'a str> {
     list.as_array().unwrap().iter().map(|it| it[field].as_str().unwrap()).collect()
@@ -22,7 +20,7 @@ fn a_snapshot_from_before_pi_day_shows_the_lost_label_first() {
     let lab = Lab::up(&[]);
     let user = lab.ssh_user();
     let over_ssh = |words: &str| user.json(&words.split(' ').chain(["--ssh", "cp-1,cp-2,cp-3"]).collect::<Vec<_>>());
-    lab.apply(&balancer("old"));
+    lab.create(&balancer("old"));
     lab.kubectl(&["create", "secret", "generic", "kept", "-n", "shop", "--from-literal", "key=s3cret"], "");
     let (code, saved) = over_ssh("etcd save before.db");
     assert_eq!((code, &saved["outcome"]), (0, &json!("done")), "{saved:#}");
@@ -49,7 +47,7 @@ fn a_snapshot_from_before_pi_day_shows_the_lost_label_first() {
     for (code, same) in [over_ssh("diff before.db"), observer.json(&["diff", &file])] {
         assert_eq!((code, &same["changes"], &same["restore"]), (0, &json!([]), &json!([])), "{same:#}");
     }
-    lab.apply(&balancer("new"));
+    lab.create(&balancer("new"));
     lab.kubectl(&["delete", "-n", "shop", "service/old", "secret/kept"], "");
     lab.kubectl(&["delete", "node", "worker-6"], "");
     lab.kubectl(&["label", "node", "worker-1", "a=b"], "");

@@ -56,7 +56,7 @@ impl Bench {
     }
 
     fn add_node(&self, name: &str, spec: Value) {
-        self.lab.apply(&json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name}, "spec": spec}));
+        self.lab.create(&json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name}, "spec": spec}));
     }
 }
 
@@ -191,7 +191,7 @@ fn each_fault_in_the_cluster_is_found_and_named(it: &Bench) {
     it.lab.change("create service loadbalancer new -n shop --tcp 80");
     it.why("shop/new", "endpoints", "broken");
     let uid = it.lab.get("service new -n shop")["metadata"]["uid"].take();
-    it.lab.apply(&json!({
+    it.lab.create(&json!({
         "apiVersion": "v1", "kind": "Event", "metadata": {"name": "new.1", "namespace": "shop"}, "type": "Warning",
         "involvedObject": {"kind": "Service", "namespace": "shop", "name": "new", "uid": uid},
         "reason": "SyncLoadBalancerFailed", "message": "Quota limit ylb.networkLoadBalancers.count exceeded",

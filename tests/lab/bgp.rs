@@ -26,7 +26,7 @@ fn sessions_are_observed_in_three_ways_and_a_dead_bird_is_named() {
     let (_, by_socket) =
         user.json(&[&with(&["--no-exec", "--bird-socket"])[..], &[lab.fact("/nodes/4/bird_socket")]].concat());
     assert_eq!(states(&by_socket), all_up);
-    lab.apply(&json!({
+    lab.create(&json!({
         "apiVersion": "crd.projectcalico.org/v1", "kind": "CalicoNodeStatus", "metadata": { "name": "look" },
         "spec": { "node": "worker-2", "classes": ["Agent", "BGP"], "updatePeriodSeconds": 1 },
     }));

@@ -27,7 +27,7 @@ fn with_both(user: User, staging: &Lab, prod: &Lab) -> User {
 
 #[test]
 fn nothing_of_one_cluster_shows_or_runs_on_the_next() {
-    let (staging, prod) = (Lab::up(&[]), Lab::up(&["--no-calico"]));
+    let (staging, prod) = (Lab::up(&["--kubernetes", "1.24"]), Lab::up(&["--no-calico"]));
     let user = with_both(staging.admin().with("ETCDCTL_ENDPOINTS", &staging.endpoints()), &staging, &prod);
     user.configure(
         "traffic.edge-of-staging.driver = 'manual'\n[context.prod]\nread_only = true\nui.theme = 'production'",

@@ -1,6 +1,6 @@
 //! A cluster too large to read in full detail.
 
-use crate::harness::{Lab, assert_holds};
+use crate::harness::{Lab, assert_holds, text};
 use crate::hostile::text_stays_text_on_the_screen_and_on_stdout;
 
 #[test]
@@ -15,9 +15,15 @@ fn a_busy_reflector_is_read_in_brief_and_hostile_text_stays_text() {
     console.line(&["-250 of 250"]);
     console.press(":node cp-1\r/worker-2\r");
     console.line(&["worker-2", "Established", " 1/"]);
-    let execs = lab.log("exec.log");
-    let on_reflectors = execs.iter().filter(|it| it["pod"].as_str().unwrap().contains("cp-"));
-    assert!(on_reflectors.map(|it| it["command"].as_array().unwrap()).all(|words| words.last().unwrap() != "all"));
+    let pods = lab.get("pods -n kube-system -l k8s-app=calico-node");
+    let pods = pods["items"].as_array().unwrap().iter().filter(|it| text(&it["spec"]["nodeName"]).starts_with("cp-"));
+    let pods: Vec<_> = pods.map(|it| text(&it["metadata"]["name"])).collect();
+    let mut execs = lab.log("exec.log");
+    execs.retain(|it| pods.iter().any(|pod| text(&it["pod"]).ends_with(pod)));
+    assert!(
+        execs.len() >= 3 && execs.iter().all(|it| it["command"].as_array().unwrap().last().unwrap() != "all"),
+        "{execs:#?}"
+    );
 
     // The rotation would take 20 minutes to get there.
     console.press("0");

@@ -5,13 +5,13 @@ use std::process::Stdio;
 
 use serde_json::{Value, json};
 
-use crate::harness::{Lab, PATIENCE, Running, User, assert_holds, blockers, text, within};
+use crate::harness::{Lab, PATIENCE, QUORATE, Running, User, assert_holds, blockers, signal, text, until, within};
 
 /// With a real Gateway there would be more; the weights and the status are all that we touch.
 fn install_httproute(lab: &Lab) {
     let group = "gateway.networking.k8s.io";
     let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-    lab.apply(&json!({
+    lab.create(&json!({
         "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
         "metadata": {"name": format!("httproutes.{group}"), "annotations": {"api-approved.kubernetes.io": "unapproved, a test"}},
         "spec": {
@@ -21,7 +21,7 @@ fn install_httproute(lab: &Lab) {
     }));
     within(PATIENCE, || lab.try_kubectl(&["get", "httproutes"]).then_some(()).ok_or("not served".into()));
     let rules = json!([{"backendRefs": [{"name": "front"}]}, {"backendRefs": [{"name": "edge", "port": 80}, {"name": "front", "weight": 0}]}]);
-    lab.apply(&json!({
+    lab.create(&json!({
         "apiVersion": format!("{group}/v1"), "kind": "HTTPRoute", "metadata": {"name": "web", "namespace": "shop"}, "spec": {"rules": rules},
     }));
 }
@@ -65,7 +65,7 @@ fn a_new_critical_finding_takes_a_ramp_back(lab: &Lab, user: &User) {
     let share = user.write("share", "0");
     let edge = format!("--set-command \"sh -c 'echo {{percent}} > {share}'\" --get-command 'cat {share}' --rejects");
     let (mut process, mut lines) = user.start(&format!("traffic ramp any {edge} --soak 1 --steps 5 --confirm any"));
-    lines.find(|line| line.as_ref().unwrap().contains("Holding at 5%: person")).unwrap().unwrap();
+    until(&mut lines, "Holding at 5%: person");
     lab.run(&["pi-day"]);
     let result = std::io::read_to_string(process.0.stdout.take().unwrap()).unwrap();
     assert_holds(&result, &["a gate failed: findings: Pod ", "Stepped back to 0%"]);
@@ -74,7 +74,7 @@ fn a_new_critical_finding_takes_a_ramp_back(lab: &Lab, user: &User) {
 
 #[test]
 fn the_edges_that_need_a_cluster_or_the_cloud() {
-    let lab = Lab::up(&[]);
+    let lab = Lab::up(&["--kubernetes", "1.24"]);
     let (_, user) = lab.cloud(&[]);
     an_httproute_takes_all_weights_in_one_write(&lab, &user);
     a_backend_group_keeps_all_but_its_weights(&lab, &user);
@@ -149,4 +149,49 @@ fn a_step_down_ends_a_ramp_on_an_edge_that_cannot_be_read() {
     assert_eq!(blockers(&user.plan(&format!("traffic set web 50 --get-command false {route}"))), ["edge"]);
     assert_eq!(user.ask(&format!("traffic set web 0 --get-command false {route}")).0, 1);
     assert_eq!(std::fs::read_to_string(user.path("told")).unwrap(), "35\n0\n0\n");
+}
+
+#[test]
+fn a_read_only_context_holds_even_if_its_cluster_cannot_be_opened() {
+    let user = User::new();
+    user.configure("[context.prod]\nread_only = true");
+    let lacking_its_ca = "current-context: prod\ncontexts: [{name: prod, context: {cluster: c}}]
+clusters: [{name: c, cluster: {server: 'https://127.0.0.1:1', certificate-authority: gone.crt}}]";
+    for kubeconfig in [lacking_its_ca, "contexts: ["] {
+        user.write(".kube/config", kubeconfig);
+        let (code, answer) = user.ask("traffic set web 0 --set-command 'touch written' --confirm web");
+        assert!(code == 1 && blockers(&answer).contains(&"read-only"), "{answer:#}");
+    }
+    assert!(!user.path("written").exists());
+}
+
+#[test]
+fn a_command_that_times_out_leaves_no_child_to_write_later() {
+    let user = User::new();
+    user.write("set", "sleep 600 & echo $! >child; wait");
+    let (code, answer) = user.ask("traffic set web 0 --set-command 'sh set' --step-timeout 1 --confirm web");
+    assert_eq!(code, 1, "{answer:#}");
+    let stat = format!("/proc/{}/stat", std::fs::read_to_string(user.path("child")).unwrap().trim());
+    within(PATIENCE, || std::fs::read_to_string(&stat).ok().filter(|it| !it.contains(") Z")).map_or(Ok(()), Err));
+}
+
+#[test]
+fn a_hang_up_ends_a_run_in_good_order_unless_it_runs_under_nohup() {
+    let user = User::new();
+    let ramp = "traffic ramp web --set-command true --rejects --steps 50,100 --soak 1 --confirm web";
+    for (launcher, ending) in [("env", "ABORTED"), ("nohup", "DONE")] {
+        let mut command = std::process::Command::new(launcher);
+        command.env_clear().envs(&user.environment).arg(QUORATE).args(ramp.split(' '));
+        let mut process =
+            Running(command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap());
+        let mut lines = BufReader::new(process.0.stderr.take().unwrap()).lines();
+        until(&mut lines, "Holding at 50%");
+        signal(process.0.id(), rustix::process::Signal::HUP);
+        if launcher == "nohup" {
+            writeln!(process.0.stdin.as_mut().unwrap(), "advance").unwrap();
+            until(&mut lines, "Holding at 100%");
+            writeln!(process.0.stdin.as_mut().unwrap(), "advance").unwrap();
+        }
+        assert_holds(&std::io::read_to_string(process.0.stdout.take().unwrap()).unwrap(), &[ending]);
+    }
 }

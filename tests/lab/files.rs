@@ -2,9 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{User, assert_holds};
+use crate::harness::{MASTER, User, assert_holds};
 
-const MASTER: &str = "node-role.kubernetes.io/master";
 const CONTROL_PLANE: &str = "node-role.kubernetes.io/control-plane";
 const UPGRADE: [&str; 2] = ["--upgrade-to", "1.24"];
 

@@ -4,9 +4,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use crate::harness::{Lab, PATIENCE, Terminal, User, assert_holds, blockers, guard, within};
-
-const LABEL: &str = "node-role.kubernetes.io/master";
+use crate::harness::{Lab, MASTER, PATIENCE, Terminal, User, assert_holds, blockers, guard, until, within};
 
 fn finding(user: &User, code: &str) -> Option<Value> {
     user.ask("check").1["findings"].as_array().unwrap().iter().find(|finding| finding["code"] == code).cloned()
@@ -110,7 +108,7 @@ fn an_operator_can_make_each_fix_and_take_it_back_but_not_over_someone_elses_cha
     operator.act("undo");
     assert_eq!(node(), before);
 
-    let unlabel = format!("node label cp-1 cp-2 cp-3 {LABEL}-");
+    let unlabel = format!("node label cp-1 cp-2 cp-3 {MASTER}-");
     assert_eq!(blockers(&operator.plan(&unlabel)), ["routes"]);
     assert_eq!(blockers(&operator.plan("bgp set-selector rr-clients --peer-selector 'has(nothing)'")), ["routes"]);
     assert_eq!(operator.run(&["bgp", "set-selector", "rr-clients", "--peer-selector", "has("]).code, 2);
@@ -124,7 +122,7 @@ fn an_operator_can_make_each_fix_and_take_it_back_but_not_over_someone_elses_cha
     assert_holds(&operator.run(&["journal"]).out, &["done, overrides"]);
 
     let labels = json!({"app": "scaler"});
-    lab.apply(&json!({
+    lab.create(&json!({
         "apiVersion": "apps/v1", "kind": "Deployment",
         "metadata": {"name": "scaler", "namespace": "kube-system", "labels": {"kustomize.toolkit.fluxcd.io/name": "base"}},
         "spec": {"replicas": 2, "selector": {"matchLabels": labels}, "template": {
@@ -223,7 +221,7 @@ fn a_run_can_be_paused_locks_others_out_and_survives_its_own_death_and_the_api_s
     assert_eq!(finding(&user, "run-unfinished"), None);
 
     let (mut process, mut lines) = user.start(&format!("node label {all} step=two --step-timeout 2"));
-    lines.find(|line| line.as_ref().unwrap().contains("Step 2: "));
+    until(&mut lines, "Step 2: ");
     lab.run(&["kill", "api"]);
     lines.for_each(drop);
     assert_eq!(process.0.wait().unwrap().code(), Some(1));

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use crate::harness::{Lab, PATIENCE, Terminal, User, assert_holds, text, within};
+use crate::harness::{Lab, PATIENCE, Terminal, User, assert_holds, signal, text, within};
 
 const GUIDE: [&str; 5] = ["guide", "upgrade", "batch=3", "--ssh", "cp-1,cp-2,cp-3"];
 
@@ -91,11 +91,7 @@ fn the_upgrade_blocks_takes_the_fix_and_finishes_through_a_kill() {
     assert_holds(text(&user.ask("guide upgrade").1["preview"]), &["another process"]);
 
     let mut said = guide.terminal.raw();
-    rustix::process::kill_process(
-        rustix::process::Pid::from_raw(guide.terminal.child.process_id().unwrap() as i32).unwrap(),
-        rustix::process::Signal::KILL,
-    )
-    .unwrap();
+    signal(guide.terminal.child.process_id().unwrap(), rustix::process::Signal::KILL);
     lab.run(&["kubeadm", "upgrade", "cp-2"]);
     guide = Dialogue::open(&user);
     assert!(!guide.until("== Upgrade the control plane on cp-3").contains("== Preflight"));

@@ -19,10 +19,10 @@ pub fn text_stays_text_on_the_screen_and_on_stdout(lab: &Lab) {
     let patch = user.write("patch", &json!({"metadata": {"annotations": annotations}}).to_string());
     lab.kubectl(&["patch", "node", "cp-1", "--patch-file", &patch], "");
     let spec = json!({"nodeSelector": format!("zone == '{HOSTILE}'"), "peerSelector": "all()"});
-    lab.apply(&json!({"apiVersion": "crd.projectcalico.org/v1", "kind": "BGPPeer", "metadata": {"name": "odd"}, "spec": spec}));
+    lab.create(&json!({"apiVersion": "crd.projectcalico.org/v1", "kind": "BGPPeer", "metadata": {"name": "odd"}, "spec": spec}));
     // RBAC's names are free text.
     let about = json!({"kind": "ClusterRole", "name": HOSTILE});
-    lab.apply(&json!({"apiVersion": "v1", "kind": "Event", "metadata": {"name": "odd"}, "involvedObject": about, "reason": "Odd", "message": HOSTILE}));
+    lab.create(&json!({"apiVersion": "v1", "kind": "Event", "metadata": {"name": "odd"}, "involvedObject": about, "reason": "Odd", "message": HOSTILE}));
     let file = user.path("app.log");
     std::fs::write(
         &file,
@@ -48,21 +48,4 @@ pub fn text_stays_text_on_the_screen_and_on_stdout(lab: &Lab) {
     console.line(&["note:"]);
     assert_is_text(&console.raw());
     assert!(console.raw().contains("\u{fffd}\u{fffd}"));
-}
-
-#[test]
-fn a_full_disk_stops_only_the_recording_and_only_while_it_is_full() {
-    let lab = Lab::up(&["--only", "etcd"]);
-    let user = lab.etcd_user(&lab.endpoints());
-    let script = "mkdir -p ~/.local/state && mount -t tmpfs -o size=80m none ~/.local/state
-        head -c 81m /dev/zero >~/.local/state/ballast; exec \"$0\"";
-    let console = Terminal::open(&user, &["unshare", "--map-root-user", "--mount", "sh", "-c", script, QUORATE]);
-    console.line(&["not recording"]);
-    console.line(&["quorum held 3/3"]);
-    lab.run(&["kill", "etcd/cp-1"]);
-    console.line(&["quorum held 2/3"]);
-
-    let ballast = user.path(".local/state/ballast");
-    std::fs::remove_file(format!("/proc/{}/root{}", console.child.process_id().unwrap(), ballast.display())).unwrap();
-    within(PATIENCE, || (!console.screen().contains("not recording")).then_some(()).ok_or_else(|| console.screen()));
 }

@@ -74,7 +74,7 @@ fn the_pane_catches_an_operator_that_misbehaves_and_only_then() {
     console.line(&["data/db-2"]);
     console.press("5");
     let submit = |name: &str, kind: &str| {
-        lab.apply(&json!({
+        lab.create(&json!({
             "apiVersion": "ops.kubedb.com/v1alpha1", "kind": "EtcdOpsRequest", "metadata": {"name": name, "namespace": "data"},
             "spec": {"type": kind, "databaseRef": {"name": "db"}, "timeout": if name == "stalls" { "2s" } else { "5m" }},
         }));
@@ -116,14 +116,7 @@ fn a_restore_and_a_recovery_end_only_when_every_member_is_back_with_the_data() {
     let lab = Lab::up(&["--no-calico"]);
     let user = lab.user_with_role("operator");
     lab.run(&["kubedb", "db", "--archiver"]);
-    let etcdctl = |words: &[&str]| {
-        let access: serde_json::Value = lab.run(&["etcd-pods-env", "db"]).parse().unwrap();
-        let endpoints: Vec<_> =
-            access["endpoints"].as_array().unwrap().iter().map(|url| url.as_str().unwrap()).collect();
-        let mut command = std::process::Command::new(lab.fact("/etcdctl"));
-        command.env_clear().env("PATH", "/usr/bin:/bin").env("ETCDCTL_ENDPOINTS", endpoints.join(","));
-        String::from_utf8(command.args(words).output().unwrap().stdout).unwrap()
-    };
+    let etcdctl = |words: &[&str]| lab.etcdctl_on_pods("db", words);
     let assert_whole_with = |word: &str| {
         assert_eq!(etcdctl(&["get", "word", "--print-value-only"]).trim(), word);
         assert_eq!(etcdctl(&["member", "list"]).matches(", false").count(), 3);

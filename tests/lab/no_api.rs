@@ -4,9 +4,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::harness::{Lab, PATIENCE, QUORATE, Terminal, User, assert_holds, within};
-
-const MASTER: &str = "node-role.kubernetes.io/master";
+use crate::harness::{Lab, MASTER, PATIENCE, QUORATE, Terminal, User, assert_holds, within};
 
 fn gap<'a>(answer: &'a Value, source: &str) -> &'a Value {
     let found = answer["unchecked"].as_array().unwrap().iter().find(|gap| gap["source"] == source);
@@ -20,13 +18,12 @@ fn files_under(folder: &std::path::Path) -> Vec<std::path::PathBuf> {
 
 #[test]
 fn a_first_launch_over_ssh_names_the_cause_and_rides_out_a_lost_host() {
-    let lab = Lab::up(&[]);
+    let lab = Lab::up(&["--kubernetes", "1.24"]);
     let user = lab.ssh_user();
     let user = {
         let temporary = user.path("").to_str().unwrap().to_owned();
         user.with("TMPDIR", &temporary)
     };
-    std::fs::remove_dir_all(user.path(".config")).unwrap();
     lab.run(&["pi-day"]);
     lab.run(&["kill", "api"]);
 
@@ -72,9 +69,9 @@ fn a_first_launch_over_ssh_names_the_cause_and_rides_out_a_lost_host() {
     console.press("q");
     assert!(console.child.wait().unwrap().success());
 
-    // Only the recording and the remembered members are left: no certificate, and no socket.
+    // Only the settings, the recording and the remembered members are left: no certificate, and no socket.
     let mut left = files_under(&user.path(""));
-    left.retain(|file| file.extension() != Some("qrec".as_ref()));
+    left.retain(|file| file.extension() != Some("qrec".as_ref()) && !file.ends_with("config.toml"));
     assert!(left.len() == 1 && !std::fs::read_to_string(&left[0]).unwrap().contains("BEGIN"), "{left:?}");
     let ssh = |command: &str| {
         std::process::Command::new(&user.environment["QUORATE_SSH_COMMAND"]).args(["cp-1", command]).output().unwrap()

@@ -5,10 +5,9 @@ use std::time::Duration;
 use base64::Engine;
 use jiff::Timestamp;
 
-use crate::harness::{Lab, PATIENCE, assert_holds, within};
+use crate::harness::{Lab, MASTER, PATIENCE, assert_holds, within};
 
-const LABEL: &str = "node-role.kubernetes.io/master";
-const CAUSE: [&str; 5] = ["Pod network down", LABEL, "cp-1, cp-2, cp-3", "rr-clients", "rr-mesh"];
+const CAUSE: [&str; 5] = ["Pod network down", MASTER, "cp-1, cp-2, cp-3", "rr-clients", "rr-mesh"];
 
 /// Whether the line names a second in the few before `moment`, or just after it.
 fn names_the_time(line: &str, moment: Timestamp) -> bool {
@@ -35,7 +34,7 @@ fn an_open_console_names_the_cause_within_five_seconds_and_clears_after_heal() {
 
     console.press("c");
     let fix = base64::engine::general_purpose::STANDARD
-        .encode(format!("kubectl label --overwrite node cp-1 cp-2 cp-3 {LABEL}="));
+        .encode(format!("kubectl label --overwrite node cp-1 cp-2 cp-3 {MASTER}="));
     within(PATIENCE, || {
         console.raw().contains(&format!("\x1b]52;c;{fix}")).then_some(()).ok_or("nothing was copied".into())
     });

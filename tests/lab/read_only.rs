@@ -4,7 +4,7 @@ use std::process::{Command, ExitCode};
 
 use serde_json::{Value, json};
 
-use crate::harness::{Lab, User, blockers};
+use crate::harness::{Lab, User, blockers, until};
 
 /// With the word that confirms each.
 const ACTIONS: [(&str, &str); 22] = [
@@ -40,7 +40,7 @@ fn prepare(lab: &Lab, user: &User) {
     lab.run(&["kubedb", "db"]);
     let mut second = lab.get("validatingwebhookconfiguration policy");
     second["metadata"] = json!({"name": "second"});
-    lab.apply(&second);
+    lab.create(&second);
     for name in ["running", "paused"] {
         lab.kubectl(&["create", "deployment", name, "-n", "kube-system", "--image", "none"], "");
     }
@@ -49,20 +49,14 @@ fn prepare(lab: &Lab, user: &User) {
     }
     lab.run(&["slow", "--latency", "0.05", "--reject-every", "0"]);
     let (process, mut lines) = user.start("node label -l kubernetes.io/os half=done");
-    lines.find(|line| line.as_ref().unwrap().contains("Step 1: "));
+    until(&mut lines, "Step 1: ");
     drop(process);
     lab.run(&["heal"]);
 }
 
 /// For every member of every cluster: its revision, leader and term.
 fn etcd_state(lab: &Lab) -> Vec<Value> {
-    let of_pods = ["kv", "db"].map(|name| {
-        let endpoints = serde_json::from_str::<Value>(&lab.run(&["etcd-pods-env", name])).unwrap()["endpoints"].take();
-        let endpoints: Vec<_> = endpoints.as_array().unwrap().iter().map(|url| url.as_str().unwrap()).collect();
-        let mut etcdctl = Command::new(lab.fact("/etcdctl"));
-        etcdctl.env_clear().env("PATH", "/usr/bin:/bin").env("ETCDCTL_ENDPOINTS", endpoints.join(","));
-        String::from_utf8(etcdctl.args(["endpoint", "status", "-w", "json"]).output().unwrap().stdout).unwrap()
-    });
+    let of_pods = ["kv", "db"].map(|name| lab.etcdctl_on_pods(name, &["endpoint", "status", "-w", "json"]));
     let all = of_pods.into_iter().chain([lab.etcdctl(&["endpoint", "status", "-w", "json"])]);
     let members = all.flat_map(|text| serde_json::from_str::<Vec<Value>>(&text).unwrap());
     members

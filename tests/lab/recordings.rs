@@ -4,10 +4,10 @@ use std::io::{BufRead, BufReader, Write};
 use std::process::Stdio;
 
 use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::harness::{Lab, QUORATE, Running, Terminal, User, assert_holds, text};
+use crate::harness::{Lab, QUORATE, Running, Terminal, User, assert_holds, signal, text};
 
 const PLANTED: [&str; 6] =
     ["in-a-secret", "in-an-annotation", "in-a-variable", "in-a-log-line", "in-an-event", "in-an-argument"];
@@ -33,19 +33,15 @@ fn plant(lab: &Lab) {
     let (labels, variable) = (json!({"k8s-app": "calico-node"}), json!({"name": "KEY", "value": "in-a-variable"}));
     let spec = json!({"nodeSelector": {"kubernetes.io/os": "linux"}, "containers": [{"name": "a", "image": "a", "env": [variable], "args": ["--key=in-an-argument"]}]});
     let metadata = json!({"name": "planted", "namespace": "kube-system", "labels": labels});
-    lab.apply(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}));
-    lab.apply(&json!({
+    lab.create(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}));
+    lab.create(&json!({
         "apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata,
         "spec": {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": spec}},
     }));
-    lab.apply(&json!({
+    lab.create(&json!({
         "apiVersion": "v1", "kind": "Event", "metadata": {"name": "planted", "namespace": "shop"}, "type": "Warning",
         "involvedObject": {"kind": "Pod", "namespace": "shop", "name": "web-1"}, "reason": "Failed", "message": "in-an-event",
     }));
-}
-
-fn signal(process: u32, signal: Signal) {
-    kill_process(Pid::from_raw(process as i32).unwrap(), signal).unwrap();
 }
 
 #[test]
@@ -62,7 +58,8 @@ fn an_outage_is_recorded_followed_replayed_and_reported() {
     let mut seen = vec![live.next().unwrap()];
 
     // The responder's feed is so small that it is replaced again and again.
-    let capped = user.write("capped.toml", "bgp.sockets = []\nrecording.max_size = '16Ki'");
+    let capped =
+        user.write("capped.toml", "etcd.kubeadm_folder = '~/none'\nbgp.sockets = []\nrecording.max_size = '16Ki'");
     let mut responder = user.console(&["--config", &capped, "--publish", &format!("cp-3:{}", feed.display())]);
     responder.line(&["Observers paste this"]);
     let invitation = responder.raw().lines().find(|line| line.starts_with("ssh -n cp-3")).unwrap().trim().to_owned();
@@ -142,8 +139,7 @@ fn an_outage_is_recorded_followed_replayed_and_reported() {
     let stored = [path, file.to_str().unwrap()].map(|path| unpacked(&std::fs::read_to_string(path).unwrap())).concat();
     assert_holds(&stored, &["rr-mesh", "planted"]);
     let token = std::fs::read_to_string(lab.fact("/kubeconfig")).unwrap();
-    let token =
-        token.split("token").nth(1).unwrap().split(|c: char| !c.is_alphanumeric()).find(|word| word.len() > 8).unwrap();
+    let token = token.split_once("token: ").unwrap().1.lines().next().unwrap().trim_matches('"');
     for secret in PLANTED.iter().chain(&[token, "PRIVATE KEY"]) {
         assert!(
             [&stored, &unpacked(&published), &report, &of_console.out].iter().all(|it| !it.contains(secret)),
@@ -154,20 +150,12 @@ fn an_outage_is_recorded_followed_replayed_and_reported() {
     // The responder's tiny cap may have kept only the moments after its freeze, in which nothing was current.
     let earlier = user.console(&[]);
     earlier.line(&["21 of 21"]);
-    a_full_disk_stops_only_the_recording(&user);
+    within(PATIENCE, || user.run(&["status", "bgp"]).out.contains("21 of 21").then_some(()).ok_or("not yet".into()));
     drop(earlier);
     lab.run(&["kill", "api", "etcd/cp-1", "etcd/cp-2", "etcd/cp-3"]);
     let console = user.console(&[]);
     console.title_within(crate::harness::PATIENCE, "2 Selectors", "last known");
     assert!(!console.screen().contains("No problem found"));
-}
-
-fn a_full_disk_stops_only_the_recording(user: &User) {
-    std::fs::create_dir(user.path("small")).unwrap();
-    let script = r#"mount -t tmpfs -o size=4k none "$HOME/small" && head -c 4096 /dev/zero >"$HOME/small/x" && XDG_STATE_HOME=$HOME/small exec "$QUORATE""#;
-    let console = Terminal::open(user, &["unshare", "-rm", "sh", "-c", script]);
-    console.line(&["not recording"]);
-    console.line(&["21 of 21"]);
 }
 
 #[test]
@@ -195,4 +183,21 @@ fn the_demo_shows_every_pane_and_answers_questions_with_no_cluster() {
     console.line(&["v1.23.6"]);
     console.press("q");
     assert!(console.child.wait().unwrap().success() && !user.path(".local").exists());
+}
+
+#[test]
+fn a_full_disk_stops_only_the_recording_and_only_while_it_is_full() {
+    let lab = Lab::up(&["--only", "etcd"]);
+    let user = lab.etcd_user(&lab.endpoints());
+    let script = "mkdir -p ~/.local/state && mount -t tmpfs -o size=80m none ~/.local/state
+        head -c 81m /dev/zero >~/.local/state/ballast; exec \"$0\"";
+    let console = Terminal::open(&user, &["unshare", "--map-root-user", "--mount", "sh", "-c", script, QUORATE]);
+    console.line(&["not recording"]);
+    console.line(&["quorum held 3/3"]);
+    lab.run(&["kill", "etcd/cp-1"]);
+    console.line(&["quorum held 2/3"]);
+
+    let ballast = user.path(".local/state/ballast");
+    std::fs::remove_file(format!("/proc/{}/root{}", console.child.process_id().unwrap(), ballast.display())).unwrap();
+    within(PATIENCE, || (!console.screen().contains("not recording")).then_some(()).ok_or_else(|| console.screen()));
 }

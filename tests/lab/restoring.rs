@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
-use crate::harness::{Lab, PATIENCE, User, assert_holds, blockers, guard, within};
+use crate::harness::{Lab, PATIENCE, User, assert_holds, blockers, guard, until, within};
 
 const SSH: &str = "--ssh cp-1,cp-2,cp-3";
 const HOSTS: [&str; 3] = ["cp-1", "cp-2", "cp-3"];
@@ -228,7 +228,7 @@ fn a_host_lost_at_any_step_leaves_one_cluster_and_a_way_on_or_back() {
         lab.etcdctl(&["put", "/word", &word]);
         let (mut process, mut lines) = user.start(&restore);
         let cue = if i == 0 { "Writing: ".into() } else { format!("Step {i}: ") };
-        lines.find(|line| line.as_ref().unwrap().contains(&cue)).unwrap().unwrap();
+        until(&mut lines, &cue);
         let pid = Pid::from_child(&process.0);
         kill_process(pid, Signal::STOP).unwrap();
         lab.run(&["kill", &host]);
@@ -253,13 +253,14 @@ fn a_host_lost_at_any_step_leaves_one_cluster_and_a_way_on_or_back() {
         within(PATIENCE, || {
             lab.try_etcdctl(&["endpoint", "health"]).then_some(()).ok_or(format!("unwell after step {i}"))
         });
+        within(PATIENCE, || (statuses(&lab).len() == 3).then_some(()).ok_or(format!("silent after step {i}")));
         assert_one_cluster(&lab);
     }
 
     // A rollback that has begun closes the way on.
     let cut_off = |words: &str, cue: &str| {
         let (_process, mut lines) = user.start(words);
-        lines.find(|line| line.as_ref().unwrap().contains(cue)).unwrap().unwrap();
+        until(&mut lines, cue);
     };
     cut_off(&restore, "Step 8: ");
     let run =

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Lab, PATIENCE, User, assert_holds, blockers, guard, within};
+use crate::harness::{Lab, PATIENCE, User, assert_holds, blockers, guard, until, within};
 
 /// One cluster of pods, and how far its log has been read.
 struct Pods<'a> {
@@ -154,7 +154,7 @@ fn each_mode_on_1_3_and_5_members_loses_no_write_and_takes_the_leader_last() {
         // Something rewrites the template just before the StatefulSet would be released.
         lab.run(&["slow", "--latency", "0.1", "--reject-every", "0"]);
         let (process, mut lines) = user.start(&pods.scale("--limits memory=3Gi --mode in-place"));
-        lines.find(|line| line.as_ref().unwrap().contains("needs no restart"));
+        until(&mut lines, "needs no restart");
         drop(process);
         lab.run(&["heal"]);
         let container = json!({"name": "etcd", "resources": {"limits": {"memory": "4Gi"}}});
@@ -187,7 +187,7 @@ fn a_run_that_is_killed_at_every_step_ends_like_an_undisturbed_one() {
     // Killed half way and rolled back instead, it leaves the members that it never reached alone.
     let before = killed.settled();
     let (process, mut lines) = user.start(&killed.scale("--limits memory=2Gi"));
-    lines.find(|line| line.as_ref().unwrap().contains("Waiting for the old pod"));
+    until(&mut lines, "Waiting for the old pod");
     drop(process);
     within(PATIENCE, || {
         Some(user.plan("undo")).filter(|plan| plan["blocked"] == true).map_or(Ok(()), |plan| Err(format!("{plan:#}")))
@@ -225,7 +225,7 @@ fn what_is_unsafe_is_refused_and_a_member_that_is_down_goes_first() {
     assert_eq!(refused("etcd defrag data/kv"), "members");
     pods.writing(|pods| {
         let (mut process, mut lines) = user.start(&pods.scale("--limits memory=512Mi --step-timeout 8"));
-        lines.find(|line| line.as_ref().unwrap().contains("kv-3 is back"));
+        until(&mut lines, "kv-3 is back");
         process.0.kill().unwrap();
         process.0.wait().unwrap();
     });

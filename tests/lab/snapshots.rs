@@ -41,7 +41,9 @@ fn ours_restores_with_etcds_tools(lab: &Lab, user: &User, etcd: &str) {
 fn says_whose_it_is(lab: &Lab, user: &User, etcd: &str) -> Vec<u8> {
     let renewed = json!({"renewTime": "2023-03-14T19:00:00.000000Z"});
     let metadata = json!({"name": "beat", "namespace": "kube-system"});
-    lab.apply(&json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata, "spec": renewed}));
+    lab.create(
+        &json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata, "spec": renewed}),
+    );
     lab.etcdctl(&["put", "/elsewhere/large", &"x".repeat(100_000)]);
     lab.etcdctl(&["put", "/elsewhere/sealed", "k8s:enc:aescbc:v1:one:..."]);
     lab.etcdctl(&["put", "/elsewhere/gone", "x"]);

@@ -3,7 +3,7 @@
 use std::net::TcpListener;
 use std::process::Command;
 
-use crate::harness::{PATIENCE, Terminal, User, within};
+use crate::harness::{PATIENCE, Terminal, User, signal, within};
 
 /// A user whose etcd accepts connections and never answers.
 fn user_of_a_silent_etcd() -> (User, TcpListener) {
@@ -30,8 +30,7 @@ fn after_sigterm() {
     terminal.press("\x1a");
     terminal.line(&["no shell to go back to"]);
 
-    let pid = terminal.child.process_id().unwrap().to_string();
-    assert!(Command::new("sh").args(["-c", "kill -TERM $0", &pid]).status().unwrap().success());
+    signal(terminal.child.process_id().unwrap(), rustix::process::Signal::TERM);
     assert_eq!(terminal.child.wait().unwrap().exit_code(), 143);
     await_restored(&terminal, &settings);
 }

@@ -1,9 +1,13 @@
 //! Predicted route reach, held against what real BIRDs learn on generated topologies.
 
+use std::time::{Duration, Instant};
+
 use fastrand::Rng;
 use serde_json::{Value, json};
 
 use crate::harness::{Lab, PATIENCE, within};
+
+const STEADY_FOR: Duration = Duration::from_secs(3);
 
 const ZONES: [&str; 3] = ["zone-a", "zone-b", "zone-c"];
 
@@ -37,7 +41,7 @@ fn generate(lab: &Lab, rng: &mut Rng) {
         _ => json!({ "node": rng.choice(&names), "peerSelector": "rr == 'true'" }),
     });
     let peer = |(i, spec)| json!({ "apiVersion": "crd.projectcalico.org/v1", "kind": "BGPPeer", "metadata": { "name": format!("p{i}") }, "spec": spec });
-    lab.apply(&json!({ "apiVersion": "v1", "kind": "List", "items": specs.into_iter().enumerate().map(peer).collect::<Vec<_>>() }));
+    lab.create(&json!({ "apiVersion": "v1", "kind": "List", "items": specs.into_iter().enumerate().map(peer).collect::<Vec<_>>() }));
 }
 
 #[test]
@@ -47,22 +51,20 @@ fn real_birds_learn_exactly_the_routes_that_are_predicted() {
     let mut totals = Vec::new();
     for seed in 0..8 {
         generate(&lab, &mut Rng::with_seed(seed));
-        // While routes still spread, the counts could agree by chance. They must go on agreeing while BIRD is sampled.
-        let mut agreed = 0;
-        let missing = within(PATIENCE, || {
-            let (_, ours) = user.json(&["status", "bgp"]);
+        let (_, ours) = user.json(&["status", "bgp"]);
+        // While routes still spread, the counts could agree by chance, so they must go on agreeing.
+        let mut differed = Instant::now();
+        within(PATIENCE, || {
             let real: Value = lab.run(&["routes"]).parse().unwrap();
             let agrees = |node: &Value| {
                 node["lacks_routes_of"] == 8 - real[node["name"].as_str().unwrap()].as_array().unwrap().len()
             };
-            agreed = if ours["nodes"].as_array().unwrap().iter().all(agrees) { agreed + 1 } else { 0 };
-            if agreed == 8 {
-                Ok(ours["missing_routes"].as_u64().unwrap())
-            } else {
-                Err(format!("seed {seed}: {ours:#}\n{real:#}"))
+            if !ours["nodes"].as_array().unwrap().iter().all(agrees) {
+                differed = Instant::now();
             }
+            (differed.elapsed() > STEADY_FOR).then_some(()).ok_or_else(|| format!("seed {seed}: {ours:#}\n{real:#}"))
         });
-        totals.push(missing);
+        totals.push(ours["missing_routes"].as_u64().unwrap());
     }
     totals.sort_unstable();
     totals.dedup();

@@ -5,7 +5,7 @@ use std::os::unix::net::UnixStream;
 
 use serde_json::{Value, json};
 
-use crate::harness::{Lab, User, assert_holds, blockers, guard, joined, text};
+use crate::harness::{Lab, User, assert_holds, blockers, guard, joined, text, until};
 
 const RAMP: &str = "traffic ramp web --soak 1 --confirm web";
 
@@ -17,14 +17,6 @@ fn shares(user: &User) -> Vec<f64> {
         .iter()
         .map(|it| it["percent"].as_f64().unwrap().round())
         .collect()
-}
-
-fn until(lines: &mut impl Iterator<Item = std::io::Result<String>>, cue: &str) {
-    let mut said = Vec::new();
-    assert!(
-        lines.map(Result::unwrap).inspect(|line| said.push(line.clone())).any(|line| line.contains(cue)),
-        "no `{cue}`: {said:#?}"
-    );
 }
 
 #[track_caller]

@@ -72,15 +72,15 @@ fn live_workloads_apis_and_custom_resources_are_checked_on_a_cluster_without_cal
     let user = lab.observer();
     let template = |selector: Value| json!({ "metadata": { "labels": { "app": "x" } }, "spec": { "nodeSelector": selector, "restartPolicy": "Always", "containers": [{ "name": "c", "image": "c" }] } });
     let daemon = |name: &str, selector| json!({ "apiVersion": "apps/v1", "kind": "DaemonSet", "metadata": { "name": name, "namespace": "shop" }, "spec": { "selector": { "matchLabels": { "app": "x" } }, "template": template(selector) } });
-    lab.apply(&daemon("gpu", json!({ "gpu": "true" })));
-    lab.apply(&daemon("agent", json!({ "node-role.kubernetes.io/master": "" })));
-    lab.apply(&json!({ "apiVersion": "policy/v1beta1", "kind": "PodDisruptionBudget", "metadata": { "name": "web", "namespace": "shop" }, "spec": { "minAvailable": 1, "selector": { "matchLabels": { "app": "web" } } } }));
-    lab.apply(&json!({
+    lab.create(&daemon("gpu", json!({ "gpu": "true" })));
+    lab.create(&daemon("agent", json!({ "node-role.kubernetes.io/master": "" })));
+    lab.create(&json!({ "apiVersion": "policy/v1beta1", "kind": "PodDisruptionBudget", "metadata": { "name": "web", "namespace": "shop" }, "spec": { "minAvailable": 1, "selector": { "matchLabels": { "app": "web" } } } }));
+    lab.create(&json!({
         "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": { "name": "geese.example.com" },
         "spec": { "group": "example.com", "scope": "Cluster", "names": { "kind": "Goose", "plural": "geese" }, "versions": [{ "name": "v1", "served": true, "storage": true, "schema": { "openAPIV3Schema": { "type": "object", "x-kubernetes-preserve-unknown-fields": true } } }] },
     }));
     lab.kubectl(&["wait", "--for=condition=established", "crd/geese.example.com"], "");
-    lab.apply(&json!({ "apiVersion": "example.com/v1", "kind": "Goose", "metadata": { "name": "one" }, "spec": { "where": "has(node-role.kubernetes.io/master)" } }));
+    lab.create(&json!({ "apiVersion": "example.com/v1", "kind": "Goose", "metadata": { "name": "one" }, "spec": { "where": "has(node-role.kubernetes.io/master)" } }));
     let (_, today) = user.json(&["check"]);
     assert!(today["findings"].as_array().unwrap().iter().all(|finding| finding["severity"] == "info"), "{today:#}");
 
@@ -132,8 +132,8 @@ fn a_dead_webhook_folds_under_the_outage_but_stands_alone_on_a_healthy_network()
     let lab = Lab::up(&[]);
     let user = lab.admin();
     let service = |namespace, name| json!({ "apiVersion": "v1", "kind": "Service", "metadata": { "name": name, "namespace": namespace }, "spec": { "clusterIP": "None", "ports": [{ "port": 443 }] } });
-    lab.apply(&service("shop", "vet"));
-    lab.apply(&json!({
+    lab.create(&service("shop", "vet"));
+    lab.create(&json!({
         "apiVersion": "admissionregistration.k8s.io/v1", "kind": "MutatingWebhookConfiguration", "metadata": { "name": "vet" },
         "webhooks": [{
             "name": "vet.example.com", "admissionReviewVersions": ["v1"], "sideEffects": "None",
@@ -150,7 +150,7 @@ fn a_dead_webhook_folds_under_the_outage_but_stands_alone_on_a_healthy_network()
     );
     lab.kubectl(&["delete", "mutatingwebhookconfiguration", "vet"], "");
 
-    lab.apply(&service("kube-system", "kube-dns"));
+    lab.create(&service("kube-system", "kube-dns"));
     lab.run(&["pi-day"]);
     // The lab's own webhook is called by URL, so only a failed write can show that it is dead.
     within(PATIENCE, || {

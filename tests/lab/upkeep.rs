@@ -38,15 +38,12 @@ fn reclaim_gets_out_of_nospace_even_if_it_is_killed_and_never_touches_corrupt() 
     lab.etcdctl(&["put", "key", "value"]);
 
     // Live data cannot be reclaimed, so the alarm is left as it is.
-    fill(&|n| format!("live/{n}"));
-    lab.etcdctl(&["alarm", "list"]);
-    let (code, full) = user.attempt("etcd reclaim --step-timeout 4");
-    if code == 0 {
-        // Defragmenting freed just enough; one more value makes it certain.
-        fill(&|n| format!("more/{n}"));
-    } else {
-        assert_holds(full["detail"].as_str().unwrap(), &["Delete keys or raise the quota"]);
-    }
+    // Defragmenting may free just enough, in which case more is added.
+    let refusal = (0..4).find_map(|round| {
+        fill(&|n| format!("live/{round}/{n}"));
+        Some(user.attempt("etcd reclaim --step-timeout 4")).filter(|(code, _)| *code != 0)
+    });
+    assert_holds(refusal.unwrap().1["detail"].as_str().unwrap(), &["Delete keys or raise the quota"]);
     lab.etcdctl(&["del", "live", "--prefix"]);
     user.act("etcd reclaim");
 

@@ -17,12 +17,8 @@ use tokio::time::{MissedTickBehavior, interval};
 
 use crate::api::{self, Api, Connection};
 use crate::cli::Fill;
-use crate::faults;
 use crate::lab::Lab;
 
-/// The stand-ins leave alone what has this label.
-pub const LABEL: &str = "lab/crowd";
-pub const CALICO_POD: &str = "calico-node-crowd-";
 const WRITERS: usize = 8;
 const LOG_BURSTS_A_SECOND: u32 = 100;
 
@@ -58,7 +54,7 @@ async fn write_all(api: &Api, count: usize, nth: impl Fn(usize) -> Write) -> Res
 
 impl Crowd {
     pub async fn fill(&self, lab: &Lab, wanted: &Fill) -> Result<()> {
-        let (kubernetes, confd) = (faults::writable(lab)?, lab.confd.as_ref().context("it takes a lab with Calico")?);
+        let (kubernetes, confd) = (lab.writable()?, lab.confd.as_ref().context("it takes a lab with Calico")?);
         ensure!(self.nodes.get() == 0, "this lab is filled already");
         let (api, model) = (&kubernetes.api, lab.network.crowd_node());
         let nodes = usize::from(wanted.nodes) - lab.network.nodes.len();
@@ -89,7 +85,7 @@ impl Crowd {
 
     /// Kubelets' heartbeats. One update in a hundred changes a label instead.
     pub fn churn(&self, lab: &Lab, rate: u32) -> Result<()> {
-        let (api, nodes, mut tasks) = (faults::writable(lab)?.api.clone(), self.nodes.get(), JoinSet::new());
+        let (api, nodes, mut tasks) = (lab.writable()?.api.clone(), self.nodes.get(), JoinSet::new());
         ensure!(nodes > 0, "run `quorate-lab fill` first");
         for _ in (0..WRITERS).filter(|_| rate > 0) {
             let api = api.clone();

@@ -16,7 +16,6 @@ use serde_json::{Value, json};
 
 use crate::daemon::State;
 use crate::dir::{self, LabDir};
-use crate::faults;
 use crate::host::{self, Host};
 use crate::lab::Lab;
 use crate::real::sshd::Sshd;
@@ -92,7 +91,7 @@ impl Ssh {
         members.iter().try_for_each(|member| member.daemon.ensure_running())?;
         lab.etcd.wait_until_serving(members).await?;
         // Writes need a quorum, and may be cut off; the pods then go later.
-        if let Ok(kubernetes) = faults::writable(lab) {
+        if let Ok(kubernetes) = lab.writable() {
             for pod in kubernetes.kubelet.pods.iter().filter(|pod| pod.is_withdrawn()) {
                 let _ = pod.mirror(&kubernetes.api).await;
             }

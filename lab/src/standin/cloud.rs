@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::daemon::{Daemon, Launch, Role};
 use crate::lab::Lab;
-use crate::{dir, faults, http, tools};
+use crate::{dir, http, tools};
 
 const SOURCES: [(&str, &str); 5] = [
     ("main.py", include_str!("../../cloud/main.py")),
@@ -26,7 +26,7 @@ pub struct Cloud {
 
 impl Cloud {
     pub async fn start(lab: &Lab, managed: bool) -> Result<Self> {
-        let (api, network) = (&faults::writable(lab)?.api, &lab.network);
+        let (api, network) = (&lab.writable()?.api, &lab.network);
         let file = |name: &str| lab.dir.path(&format!("{}/{name}", dir::CLOUD));
         SOURCES.iter().try_for_each(|(name, text)| dir::write(&file(name), text))?;
         // The stand-ins' certificate names the nodes' addresses.

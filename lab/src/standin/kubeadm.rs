@@ -17,18 +17,17 @@ const CONFIG: &str = "/api/v1/namespaces/kube-system/configmaps/kubeadm-config";
 const DOWN_FOR: Duration = Duration::from_secs(2);
 
 pub async fn obey(lab: &Lab, command: &Kubeadm) -> Result<()> {
-    let api = &faults::writable(lab)?.api;
-    if let Kubeadm::Init = command {
-        return init(lab, api).await;
+    let api = &lab.writable()?.api;
+    if !matches!(command, Kubeadm::Init) {
+        api.get(CONFIG).await.context("run `quorate-lab kubeadm init` first")?;
     }
-    api.get(CONFIG).await.context("run `quorate-lab kubeadm init` first")?;
     let find = |name: &String| {
         lab.network.nodes.iter().find(|node| node.name == *name).with_context(|| format!("there is no node {name}"))
     };
     match command {
         Kubeadm::Upgrade { node } => upgrade(lab, api, find(node)?).await,
         Kubeadm::Kubelet { nodes } => kubelets(lab, api, &nodes.iter().map(find).collect::<Result<Vec<_>>>()?).await,
-        Kubeadm::Init => Ok(()),
+        Kubeadm::Init => init(lab, api).await,
     }
 }
 

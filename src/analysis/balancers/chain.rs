@@ -68,7 +68,7 @@ pub fn links(
     links.extend(bound.map(|(balancer, _)| Link { cause, ..chain.health(balancer) }));
     links.extend(outage.map(|finding| Link {
         detail: "the pod network is down; health checks do not cross it, so healthy targets prove little".into(),
-        ..Link::told_by("pod network", Broken, finding)
+        ..Link::told_by(Link::POD_NETWORK, Broken, finding)
     }));
     links
 }

@@ -2,10 +2,7 @@
 
 use super::Scene;
 use crate::model::text::shell_word;
-use crate::model::{Finding, Node, Offer, Severity};
-
-const MASTER: &str = "node-role.kubernetes.io/master";
-const CONTROL_PLANE: &str = "node-role.kubernetes.io/control-plane";
+use crate::model::{CONTROL_PLANE, Finding, MASTER, Node, Offer, Severity};
 
 pub fn finding(scene: &Scene) -> Option<Finding> {
     let (controller, nodes) = (scene.exposure.controller.as_ref()?, scene.fleet.nodes);

@@ -32,6 +32,9 @@ pub struct Link {
 use LinkState::{Broken, Fine, Suspect, Unread};
 
 impl Link {
+    pub const HEALTH: &str = "target health";
+    pub const POD_NETWORK: &str = "pod network";
+
     pub(super) fn new(name: &'static str, state: LinkState, detail: impl Into<String>) -> Self {
         Self { name, state, detail: detail.into(), fix: None, raises: None, cause: None }
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::Scene;
 use crate::model::text::{names, shell_word};
 use crate::model::{
-    Cloud, Controller, EXCLUDED_FROM_BALANCERS, Finding, Node, Objects, Offer, ProviderId, Severity, Target, Vm,
+    Cloud, Controller, EXCLUDED_FROM_BALANCERS, Finding, MASTER, Node, Objects, Offer, ProviderId, Severity, Target, Vm,
 };
 
 const ZONE: &str = "topology.kubernetes.io/zone";
@@ -75,11 +75,7 @@ impl<'a> Fleet<'a> {
             _ if node.labels.contains_key(EXCLUDED_FROM_BALANCERS) && !before(21) => Eligible::No,
             ProviderId::Empty | ProviderId::Other(_) => Eligible::Perhaps,
             _ if node.cloud.leaving || (!node.ready && may_skip_unready) => Eligible::Perhaps,
-            _ if before(21)
-                && ["node-role.kubernetes.io/master", EXCLUDED_FROM_BALANCERS]
-                    .iter()
-                    .any(|it| node.labels.contains_key(it)) =>
-            {
+            _ if before(21) && [MASTER, EXCLUDED_FROM_BALANCERS].iter().any(|it| node.labels.contains_key(it)) => {
                 Eligible::Perhaps
             }
             _ => Eligible::Yes,

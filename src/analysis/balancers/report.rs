@@ -34,7 +34,7 @@ pub fn headline(bindings: &Bindings) -> String {
 }
 
 pub fn verdict(binding: &Binding) -> (LinkState, String) {
-    let of_health = binding.links.iter().find(|link| link.name == "target health");
+    let of_health = binding.links.iter().find(|link| link.name == super::Link::HEALTH);
     let link = binding.weakest().filter(|link| link.state < LinkState::Unread || of_health.is_none()).or(of_health);
     (binding.weakest().map_or(LinkState::Fine, |it| it.state), link.map(|link| link.detail.clone()).unwrap_or_default())
 }

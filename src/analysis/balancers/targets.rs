@@ -128,7 +128,7 @@ impl Chain<'_> {
     }
 
     pub(super) fn health(&self, balancer: &Balancer) -> Link {
-        let (name, service, fleet) = ("target health", self.service, &self.scene.fleet);
+        let (name, service, fleet) = (Link::HEALTH, self.service, &self.scene.fleet);
         if balancer.attached.iter().any(|it| it.states.is_none()) {
             return Link::new(name, Unread, "the health of its targets could not be read");
         }

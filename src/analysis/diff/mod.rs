@@ -11,7 +11,7 @@ use serde::Serialize;
 pub use restore::Loss;
 use weight::Scene;
 
-use crate::model::text::{count, names, number};
+use crate::model::text::{count, date_time, names, number};
 use crate::model::{
     About, Comparison, Failure, FieldChange, ObjectChange, ObjectRef, Severity, Time, Unchecked, Verb, Version, World,
 };
@@ -57,7 +57,7 @@ impl Side {
         let facts = [
             self.version.clone(),
             self.revision.map(|revision| format!("revision {}", number(revision as usize))),
-            self.as_of.map(|at| at.strftime("%F %TZ").to_string()),
+            self.as_of.map(date_time),
             (!["snapshot", "recording"].contains(&self.source))
                 .then(|| format!("read from {}", self.source.replace("api-", "the API "))),
         ];

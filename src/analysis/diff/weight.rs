@@ -2,7 +2,8 @@
 
 use super::Difference;
 use crate::analysis::cause::{Cause, Suspect};
-use crate::analysis::network::{Network, needed_routes_missing};
+use crate::analysis::network::Network;
+use crate::analysis::planes::needed_routes_missing;
 use crate::analysis::selector_uses::SelectorUse;
 use crate::model::text::{count, names};
 use crate::model::{

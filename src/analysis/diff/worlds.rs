@@ -113,3 +113,24 @@ pub fn compare(worlds: [&World; 2]) -> Comparison {
     }
     comparison
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_last_object_of_a_kind_is_missed_only_if_one_side_did_not_read_that_kind() {
+        use crate::fixtures::{at, reflected};
+        use crate::model::{Event, Inventory};
+        let with = |inventory| {
+            let mut world = reflected(1, true);
+            world.apply(Event::Inventory(Ok(inventory)), at(0));
+            world
+        };
+        let agent = Object { id: ObjectRef::of("apps/v1", "DaemonSet", Some("a"), "agent"), ..Object::default() };
+        let before = with(Inventory { objects: vec![agent.into()], ..Inventory::default() });
+        assert_eq!(compare([&before, &with(Inventory::default())]).changes[0].verb, Verb::Deleted);
+        let unread = vec![("DaemonSet".into(), crate::fixtures::failure(Problem::Forbidden))];
+        assert!(compare([&before, &with(Inventory { unread, ..Inventory::default() })]).changes.is_empty());
+    }
+}

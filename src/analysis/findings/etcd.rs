@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::analysis::quorum::{EtcdCluster, EtcdMember, MemberState, Quorum, needed};
 use crate::model::text::{age, bytes, clock, names};
-use crate::model::{Finding, Offer, Severity, Time, World, seconds_between};
+use crate::model::{Finding, NOSPACE, Offer, Severity, Time, World, seconds_between};
 
 const EXPIRY_WARNING_SECONDS: f64 = 30.0 * 86_400.0;
 const REWIND_SHOWN_SECONDS: f64 = 3_600.0;
@@ -95,14 +95,14 @@ fn recovery(world: &World, cluster: &EtcdCluster) -> Offer {
 fn alarms(cluster: &EtcdCluster) -> impl Iterator<Item = Finding> {
     cluster.alarms().into_iter().map(|alarm| {
         let fix = match alarm {
-            "NOSPACE" => "Compact, defragment each member in turn, then disarm the alarm, as `quorate etcd reclaim` does. It never clears by itself.",
+            NOSPACE => "Compact, defragment each member in turn, then disarm the alarm, as `quorate etcd reclaim` does. It never clears by itself.",
             _ => "Replace the damaged member or restore the cluster, and disarm the alarm last.",
         };
         about(cluster, "etcd-alarm", Severity::Critical, format!("etcd refuses writes: its {alarm} alarm is raised"))
             .part(alarm)
             .evidence(cluster.members.iter().filter_map(usage))
             .fix(fix)
-            .offer((alarm == "NOSPACE").then(|| reclaim(cluster)))
+            .offer((alarm == NOSPACE).then(|| reclaim(cluster)))
     })
 }
 
@@ -119,7 +119,7 @@ fn usage(member: &EtcdMember) -> Option<String> {
 fn space(cluster: &EtcdCluster) -> Option<Finding> {
     let percent = |member: &EtcdMember| member.status.as_ref()?.size.saturating_mul(100).checked_div(member.quota?);
     let fullest = cluster.members.iter().filter_map(percent).max().filter(|percent| *percent >= 80)?;
-    (!cluster.alarms().contains("NOSPACE")).then(|| {
+    (!cluster.alarms().contains(NOSPACE)).then(|| {
         about(cluster, "etcd-near-quota", Severity::Warning, format!("etcd's database is at {fullest}% of its quota"))
             .evidence(cluster.members.iter().filter_map(usage))
             .fix("Defragment each member in turn. If the size in use stays high, delete objects or raise the quota.")

@@ -58,7 +58,7 @@ fn of_request(report: &RequestReport, all: &[RequestReport], now: Time) -> Vec<F
     let is_made_good = all.iter().map(|it| &it.request).any(|later| {
         (&later.database, &later.kind) == (&request.database, &request.kind)
             && later.created > request.created
-            && later.phase == "Successful"
+            && later.has_succeeded()
     });
     if report.standing == Standing::Stuck {
         let finding = about("ops-stuck", Severity::Warning, &report.detail)

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::Selector;
 use crate::analysis::cause::{Cause, Suspect};
 use crate::analysis::network::Network;
+use crate::analysis::selector::Selector;
 use crate::analysis::selector_uses::SelectorUse;
 use crate::analysis::upgrade;
 use crate::model::text::{names, shell_word};

@@ -2,7 +2,8 @@
 
 use super::remedies::{pause_autoscaler, relabel, rewrites};
 use crate::analysis::cause::{Cause, Suspect};
-use crate::analysis::network::{Network, Plane, needed_routes_missing, node_pairs};
+use crate::analysis::network::Network;
+use crate::analysis::planes::{Plane, needed_routes_missing, node_pairs};
 use crate::analysis::selector_uses::SelectorUse;
 use crate::model::text::{clock, count, names, number};
 use crate::model::{Change, Changed, Edit, Finding, Severity, Time, World};

@@ -2,7 +2,7 @@
 
 use crate::analysis::network::Network;
 use crate::analysis::selector_uses::SelectorUse;
-use crate::analysis::{upgrade, what_if};
+use crate::analysis::upgrade;
 use crate::model::text::{clock, count, names};
 use crate::model::{Changed, Effect, Finding, Proposal, Severity, Time, Version, World};
 
@@ -44,8 +44,10 @@ pub const NEXT_UPGRADE: &str = "label-leaves-next-upgrade";
 pub fn next_upgrade(world: &World, network: &Network) -> Option<Finding> {
     let current = Version::parse(world.version.as_ref()?)?;
     let next = Version { minor: current.minor.checked_add(1)?, patch: None, ..current };
-    let labels = what_if::labels_at_stake(world, &Proposal { upgrade_to: Some(next), ..Proposal::default() });
-    let label = upgrade::data().removed_labels().find(|label| labels.iter().any(|at_stake| at_stake == label))?;
+    let route = upgrade::Route::of(world, &Proposal { upgrade_to: Some(next), ..Proposal::default() })?;
+    let releases =
+        upgrade::data().releases(&route.minors()).filter(|_| route.other_installer.is_none()).collect::<Vec<_>>();
+    let label = releases.iter().flat_map(|it| &it.kubeadm).find_map(|change| change.remove_label.as_deref())?;
     let successor = upgrade::data().successor(label).unwrap_or_default();
     let readers = network
         .selectors_on_removed_labels()

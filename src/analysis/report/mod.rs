@@ -8,7 +8,7 @@ pub use requests::*;
 pub use runs::*;
 
 use super::Analysis;
-use super::network::needed_routes_missing;
+use super::planes::needed_routes_missing;
 use super::quorum::{DEFAULT_QUOTA, EtcdMember, Quorum};
 use super::selector_uses::SelectorUse;
 use super::sessions::{NodeRow, SessionRow};

@@ -171,3 +171,44 @@ fn a_brief_listing_proves_no_loss_of_routes_until_the_node_itself_or_time_does()
     observe(&mut world, "worker-1", Ok((1..=3).map(|n| down(n, 100)).collect()), 116);
     assert_eq!(worst(&mut world, 117), "node-isolated");
 }
+
+#[test]
+fn a_peering_that_selects_no_node_leaves_no_doubt_about_as_numbers() {
+    let peer = BgpPeer { allows_own_as: true, ..peering("rr", &format!("has({MASTER})"), "all()") };
+    let world = cluster(vec![reflector(1), node("worker-1", 11), node("worker-2", 12)], vec![peer], false);
+    assert_eq!(causes(&world, 0), [("routes-missing", Severity::Critical)]);
+}
+
+#[test]
+fn members_that_cannot_be_asked_still_count_when_their_nodes_would_go() {
+    let mut world =
+        cluster((1..=3).map(|n| labelled(node(&format!("cp-{n}"), n), "n", &n.to_string())).collect(), vec![], true);
+    let silent = Behaviour::Fails(Problem::TimedOut);
+    poll_etcd(&mut world, etcd_round(&[Behaviour::Serves, silent, silent]), 0);
+    let loses_quorum = |change: &str| {
+        let forecast = forecast(&world, &analyse(&world, 0), &proposal::parse(change).unwrap(), at(0)).unwrap();
+        forecast.findings.iter().any(|it| it.code == "etcd-quorum-lost")
+    };
+    assert!(loses_quorum("remove-nodes on n in (2, 3)") && !loses_quorum("remove-nodes on n=3"));
+}
+
+#[test]
+fn a_bird_that_goes_on_failing_goes_on_being_a_gap() {
+    let mut world = reflected(1, true);
+    observe(&mut world, "cp-1", Ok(vec![]), 0);
+    probe(&mut world, 200);
+    observe(&mut world, "cp-1", Err(failure(Problem::Forbidden)), 200);
+    assert!(analyse(&world, 201).gap(&About::Sessions).is_some());
+}
+
+#[test]
+fn only_a_change_that_routes_depend_on_outdates_slow_writes() {
+    let mut world = reflected(1, true);
+    world.apply(Event::Vitals(Vitals { slow_writes: vec![(at(10), 9.0); 3], ..Vitals::default() }), at(10));
+    let mut is_reported_after = |node| {
+        world.apply(Event::Nodes(Update::Put(node)), at(12));
+        causes(&world, 13).contains(&("api-writes-slow", Severity::Warning))
+    };
+    assert!(is_reported_after(labelled(node("worker-9", 19), "team", "a")));
+    assert!(!is_reported_after(labelled(reflector(4), MASTER, "")));
+}

@@ -75,3 +75,12 @@ fn a_full_database_an_old_certificate_and_a_strangers_etcd_are_found() {
     let codes: Vec<_> = causes(&world, 0).into_iter().map(|(code, _)| code).collect();
     assert_eq!(codes, ["etcd-foreign", "etcd-near-quota", "etcd-certificate-expiring"]);
 }
+
+#[test]
+fn no_margin_is_claimed_without_a_member_list() {
+    let (mut world, mut round) = (connected(), etcd_round(&[Serves; 3]));
+    round.endpoints.iter_mut().for_each(|report| report.members = None);
+    poll_etcd(&mut world, round, 0);
+    let cluster = analyse(&world, 0).etcd.remove(0);
+    assert_eq!((cluster.quorum, cluster.can_lose), (Held, None));
+}

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use fastrand::Rng;
 
 use super::*;
-use crate::Selector;
+use crate::analysis::selector::Selector;
 
 const AS: u32 = 64_512;
 

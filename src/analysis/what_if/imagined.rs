@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::steps::Step;
-use crate::Selector;
+use crate::analysis::selector::Selector;
 use crate::analysis::upgrade::data;
 use crate::model::{Node, NodeEdit, Placement, Taint};
 

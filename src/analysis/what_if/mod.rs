@@ -7,13 +7,14 @@ pub mod proposal;
 mod routes;
 mod shift;
 mod steps;
+mod upgrade;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::network::Network;
 use super::selector_uses::{self, SelectorUse};
-use super::upgrade::{Route, checks};
+use super::upgrade::Route;
 use super::{Analysis, findings, unchecked};
 use crate::model::text::{count, names};
 use crate::model::{
@@ -87,8 +88,8 @@ pub fn forecast(world: &World, present: &Analysis, proposal: &Proposal, now: Tim
                 route.to
             ));
         }
-        forecast.findings.extend(checks::findings(world, present, &uses, route));
-        forecast.unchecked.extend(checks::gaps(world, route));
+        forecast.findings.extend(upgrade::findings(world, present, &uses, route));
+        forecast.unchecked.extend(upgrade::gaps(world, route));
     }
     if !world.is_from_files()
         && world.inventory.value.as_ref().is_none_or(|inventory| !inventory.thorough)

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::Scene;
 use super::imagined::OTHER_VALUE;
 use super::shift::Shift;
-use crate::Selector;
+use crate::analysis::selector::Selector;
 use crate::analysis::upgrade::data;
 use crate::model::text::shell_word;
 use crate::model::{Finding, Node, Patch, Term};

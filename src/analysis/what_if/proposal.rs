@@ -1,6 +1,6 @@
 //! Reads and checks the parts of a proposal, for flags and for the console alike.
 
-use crate::Selector;
+use crate::analysis::selector::Selector;
 use crate::analysis::upgrade::Route;
 use crate::model::text::clean;
 use crate::model::{Failure, NodeEdit, Problem, Proposal, Taint, Version, World};

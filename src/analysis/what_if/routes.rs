@@ -8,7 +8,8 @@ use super::shift::Shift;
 use super::{Scene, patches};
 use crate::analysis::Analysis;
 use crate::analysis::findings::routes::cut_off_nodes;
-use crate::analysis::network::{Plane, Routing, needed_routes_missing, node_pairs};
+use crate::analysis::planes::{Plane, needed_routes_missing, node_pairs};
+use crate::analysis::routing::Routing;
 use crate::model::text::{count, names, number};
 use crate::model::{BgpConfig, Finding, NodeEdit, Severity};
 

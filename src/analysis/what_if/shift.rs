@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::{Scene, imagined};
-use crate::Selector;
+use crate::analysis::selector::Selector;
 use crate::analysis::selector_uses::SelectorUse;
 use crate::model::text::{count, names};
 use crate::model::{Labels, Node, NodeEdit, Selects, Taint};

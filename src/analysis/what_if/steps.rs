@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::proposal;
-use crate::Selector;
+use crate::analysis::selector::Selector;
 use crate::analysis::upgrade::{NodeChange, Route, data};
 use crate::model::{Node, NodeEdit, Objects, Proposal, Taint};
 

@@ -5,9 +5,10 @@ use std::time::Duration;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
+use super::Detail;
 use super::socket::Conversation;
-use super::{CALICO_SOCKETS, Detail};
 use crate::backend::Sink;
+use crate::backend::birdcl::CALICO_SOCKETS;
 use crate::backend::host::{Host, Session, UNIX};
 use crate::model::{BirdId, BirdSample, Event, Failure, Family, Problem};
 

@@ -10,12 +10,11 @@ use std::time::Duration;
 pub use host::follow_host;
 pub use socket::sample_socket;
 
+use super::birdcl::{CALICO_SOCKETS, command};
 use super::kubernetes::Api;
 use crate::model::{BirdSample, Failure, Family, Pod, Problem, Session, Time};
 
 pub const CONTAINER: &str = "calico-node";
-/// Where calico-node keeps its sockets, inside the container and on the host.
-pub const CALICO_SOCKETS: [&str; 2] = ["/var/run/calico/bird.ctl", "/var/run/calico/bird6.ctl"];
 
 /// With more sessions, their details would keep BIRD from its work: it writes about 1 kB for each.
 pub const MOST_IN_DETAIL: usize = 64;
@@ -25,17 +24,6 @@ pub const MOST_IN_DETAIL: usize = 64;
 pub enum Detail {
     All,
     Of(Option<IpAddr>),
-}
-
-fn command<'a>(socket: &'a str, more: &[&'a str]) -> Vec<&'a str> {
-    [&["birdcl", "-r", "-s", socket, "show", "protocols"], more].concat()
-}
-
-/// Whether it is the only command that is ever run in a pod, in one of its three forms.
-pub fn is_command(words: &[&str]) -> bool {
-    let is_form =
-        |more: &[&str]| matches!(more, [] | ["all"]) || matches!(more, ["all", name] if protocols::is_name(name));
-    CALICO_SOCKETS.iter().any(|socket| words.strip_prefix(&command(socket, &[])[..]).is_some_and(is_form))
 }
 
 fn name_of<'a>(peer: Option<IpAddr>, listing: impl Iterator<Item = &'a str>) -> Option<&'a str> {

@@ -6,6 +6,7 @@ use std::net::IpAddr;
 use jiff::civil;
 use jiff::tz::Offset;
 
+use crate::backend::birdcl::is_name;
 use crate::model::text::clean;
 use crate::model::{Session, Time};
 
@@ -70,11 +71,6 @@ pub fn names<'a>(lines: impl Iterator<Item = &'a str>) -> impl Iterator<Item = (
         let name = words.next().filter(|_| !row.starts_with(' ') && words.next() == Some("BGP"))?;
         Some((name, address_in_name(name).filter(|_| is_name(name))))
     })
-}
-
-/// It cannot be more than one word of a command.
-pub fn is_name(word: &str) -> bool {
-    !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
 }
 
 /// Calico names a protocol after its neighbour: `Node_10_7_0_9_port_1179`, `Mesh_fd00_7__9`.

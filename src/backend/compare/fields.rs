@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use serde_json::{Map, Value};
 
 use crate::backend::objects::LAST_APPLIED;
-use crate::backend::registry::schema;
 use crate::backend::secrets::{has_login, is_secret_key};
+use crate::backend::stored::schema;
 use crate::model::FieldChange;
 use crate::model::text::{clean, count};
 

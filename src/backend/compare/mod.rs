@@ -1,6 +1,7 @@
 //! Compares a snapshot with another store or with an API server, one resource at a time.
 
 mod fields;
+pub(super) mod resources;
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -10,11 +11,11 @@ use super::inventory::Origin;
 use super::json::{items, text};
 use super::kubernetes::Api;
 use super::kubernetes::listing::{METADATA_ONLY, pages};
-use super::kubernetes::resources::{self, Resource};
-use super::registry::{Depth, Entry, Store, keys};
-use super::snapshot::Index;
+use super::snapshot::{Index, Opened};
+use crate::backend::stored::{Depth, Entry, keys};
 use crate::model::text::clean;
 use crate::model::{Comparison, Failure, ObjectChange, ObjectRef, Problem, Verb};
+use resources::Resource;
 
 const MOST_SILENT: usize = 5;
 const MOST_CHANGES: usize = 200_000;
@@ -46,8 +47,8 @@ struct Folder<'a> {
     failure: Option<Failure>,
 }
 
-pub async fn compare(before: &Store, after: &Origin) -> Result<Comparison, Failure> {
-    let Store::Snapshot(index) = before else { return Ok(Comparison::default()) };
+pub async fn compare(before: &Opened, after: &Origin) -> Result<Comparison, Failure> {
+    let (index, before) = (&before.index, &before.store());
     let (mut found, mut names) = (Comparison::default(), BTreeSet::from_iter(before.folders().await?));
     let (mut served, mut is_whole) = (Vec::new(), true);
     match after {

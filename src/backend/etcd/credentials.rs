@@ -7,8 +7,8 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 
-use super::hosted::Tunnel;
 use crate::backend::host::Host;
+use crate::backend::kubernetes::Api;
 use crate::model::{Failure, Problem, Time};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -162,4 +162,11 @@ impl Pem {
     fn unusable(&self, cause: impl std::fmt::Display) -> Failure {
         Failure::new(Problem::Unreadable, format!("{} cannot be used: {cause}", self.origin), &self.advice)
     }
+}
+
+/// A way to pods' ports. The pod is the first label of the host name that is dialled.
+#[derive(Clone)]
+pub(super) struct Tunnel {
+    pub api: Api,
+    pub namespace: String,
 }

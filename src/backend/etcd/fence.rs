@@ -5,7 +5,7 @@ use tower::ServiceExt;
 use tower::filter::Filter;
 use tower::util::BoxCloneSyncService;
 
-use crate::model::{Failure, Problem};
+use crate::model::Failure;
 
 const READS: [&str; 5] = [
     "/etcdserverpb.KV/Range",
@@ -24,7 +24,7 @@ pub fn channel(channel: tonic::transport::Channel, writable: bool) -> Channel {
         if READS.contains(&call) {
             return Ok(request);
         }
-        Err(Failure::new(Problem::Forbidden, format!("read-only mode stopped {call}"), "Nothing was sent."))
+        Err(Failure::stopped_by_read_only(call))
     };
     Channel::Custom(BoxCloneSyncService::new(Filter::new(channel.map_err(tower::BoxError::from), reads_only)))
 }

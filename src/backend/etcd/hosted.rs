@@ -6,10 +6,10 @@ use base64::Engine;
 use futures::future::join_all;
 use serde_json::Value;
 
-use super::credentials::Pem;
+use super::credentials::{Pem, Tunnel};
 use super::endpoint::Endpoint;
 use super::{Address, Credentials};
-use crate::backend::json::{items, text};
+use crate::backend::json::{is_ready, items, text};
 use crate::backend::kubernetes::Api;
 use crate::model::{EndpointReport, EtcdRound, Failure, HostedRound, Member, MemberPod, ObjectRef, Problem, pod_at};
 
@@ -24,13 +24,6 @@ pub struct Pods {
     pub container: String,
     pub port: u16,
     pub tls: bool,
-}
-
-/// A way to pods' ports. The pod is the first label of the host name that is dialled.
-#[derive(Clone)]
-pub(super) struct Tunnel {
-    pub api: Api,
-    pub namespace: String,
 }
 
 pub struct PodPoller {
@@ -73,7 +66,7 @@ pub fn member_pod(pod: &Value, container: &str) -> MemberPod {
         name: text(&metadata["name"]).unwrap_or_default(),
         uid: text(&metadata["uid"]).unwrap_or_default(),
         running: own.is_some_and(|status| status["state"]["running"].is_object()),
-        ready: items(&status["conditions"]).iter().any(|it| it["type"] == "Ready" && it["status"] == "True"),
+        ready: is_ready(pod),
         terminating: metadata["deletionTimestamp"].is_string(),
     }
 }

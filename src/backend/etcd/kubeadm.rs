@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::{Address, CredentialFiles};
-use crate::backend::host::Manifest;
+use crate::backend::host::{Manifest, endpoints_in};
 
 pub const DEFAULT_FOLDER: &str = "/etc/kubernetes";
 
@@ -25,11 +25,4 @@ pub fn credential_files(folder: &Path) -> Option<CredentialFiles> {
 /// The URLs in the node's static pod manifests, which need no API server.
 pub fn endpoints(folder: &Path) -> Vec<Address> {
     endpoints_in(|name| Manifest::parse(&std::fs::read_to_string(folder.join(format!("manifests/{name}.yaml"))).ok()?))
-}
-
-/// `manifest` gives a component's.
-pub fn endpoints_in(manifest: impl Fn(&str) -> Option<Manifest>) -> Vec<Address> {
-    let flags = [("etcd", "advertise-client-urls"), ("kube-apiserver", "etcd-servers")];
-    let urls = flags.into_iter().find_map(|(component, flag)| manifest(component)?.flag(flag));
-    urls.iter().flat_map(|urls| urls.split(',')).filter_map(|url| Address::parse(url, true).ok()).collect()
 }

@@ -17,9 +17,10 @@ use std::time::Duration;
 use futures::future::join_all;
 use tokio::sync::watch;
 
+pub use super::address::Address;
 pub use admin::{Admin, Peer, TEST_KEY};
 pub use credentials::{CredentialFiles, Credentials};
-pub use dial::{Address, api_server_is_ready, certificate};
+pub use dial::{api_server_is_ready, certificate};
 use endpoint::Endpoint;
 
 use super::Sink;

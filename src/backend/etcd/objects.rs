@@ -6,7 +6,7 @@ use etcd_client::{Client, EventType, GetOptions, GetResponse, KeyValue, WatchOpt
 
 use super::endpoint::{connect, limited, within};
 use super::{Address, Credentials};
-use crate::backend::registry::{Depth, Entry};
+use crate::backend::stored::{Depth, Entry};
 use crate::model::{DEFAULT_PREFIX, Failure, Problem};
 
 const PAGE: i64 = 200;

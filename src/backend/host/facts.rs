@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::{Host, Manifest, Script};
-use crate::backend::bird::CALICO_SOCKETS;
-use crate::backend::etcd::kubeadm;
+use crate::backend::birdcl::CALICO_SOCKETS;
 use crate::model::text::{clean, names};
 use crate::model::{Failure, Family, HostFacts, Problem};
 
@@ -57,7 +56,7 @@ impl Facts {
         let summary = &mut facts.summary;
         summary.uses_sudo = with_sudo;
         summary.manifests = facts.files.keys().filter_map(|path| path.strip_prefix("manifests/")).map(clean).collect();
-        let endpoints = kubeadm::endpoints_in(|name| Some(facts.manifest(name)?.1));
+        let endpoints = super::endpoints_in(|name| Some(facts.manifest(name)?.1));
         facts.summary.etcd_urls = endpoints.into_iter().map(|address| address.url).collect();
         facts.logs_in_as_root &= !with_sudo;
         facts.summary.has_etcd_certificates = facts.etcd_client().is_some();

@@ -7,7 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use super::manifest::flag_in;
 use super::sockets::Listening;
 use super::{Host, Script};
-use crate::backend::etcd::Address;
+use crate::backend::address::Address;
 use crate::model::text::clean;
 use crate::model::{EtcdSetup, Failure, Machine, Runner, StaticPod, Tool};
 

@@ -4,8 +4,9 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
+use crate::backend::address::Address;
 use crate::backend::json::{items, text};
-use crate::backend::registry::tag_version;
+use crate::model::tag_version;
 
 #[derive(Clone)]
 pub struct Manifest(Value);
@@ -98,4 +99,11 @@ impl Manifest {
         let (address, port) = (self.flag("advertise-address")?.parse().ok()?, self.flag("secure-port"));
         Some(format!("https://{}", std::net::SocketAddr::new(address, port.map_or(Some(6443), |it| it.parse().ok())?)))
     }
+}
+
+/// etcd's URLs. `manifest` gives a component's.
+pub fn endpoints_in(manifest: impl Fn(&str) -> Option<Manifest>) -> Vec<Address> {
+    let flags = [("etcd", "advertise-client-urls"), ("kube-apiserver", "etcd-servers")];
+    let urls = flags.into_iter().find_map(|(component, flag)| manifest(component)?.flag(flag));
+    urls.iter().flat_map(|urls| urls.split(',')).filter_map(|url| Address::parse(url, true).ok()).collect()
 }

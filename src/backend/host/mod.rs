@@ -21,7 +21,7 @@ pub use change::Change;
 pub use connection::Connections;
 pub use facts::Facts;
 pub use inspect::State;
-pub use manifest::Manifest;
+pub use manifest::{Manifest, endpoints_in};
 pub use session::Session;
 pub use ssh::{is_host_name, lone_command};
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::inspect::decoded;
 use super::manifest::{Manifest, flag_in};
 use super::{Facts, Host};
-use crate::backend::etcd::Address;
+use crate::backend::address::Address;
 use crate::model::text::clean;
 use crate::model::{ApiSetup, EtcdSetup, Failure, Machine, Problem, Runner, StaticPod};
 

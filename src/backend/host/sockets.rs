@@ -3,7 +3,7 @@
 use std::net::{IpAddr, SocketAddr};
 
 use super::{Host, Script};
-use crate::backend::etcd::Address;
+use crate::backend::address::Address;
 use crate::model::Failure;
 
 const SCRIPT: Script = Script { shell: "sh", text: include_str!("sockets.sh") };

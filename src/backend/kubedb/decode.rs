@@ -2,12 +2,8 @@
 
 use serde_json::Value;
 
-use crate::backend::json::{items, text};
-use crate::model::{Database, OpsCondition, OpsRequest, Time};
-
-fn time(value: &Value) -> Option<Time> {
-    value.as_str()?.parse().ok()
-}
+use crate::backend::json::{items, text, time};
+use crate::model::{Database, OpsCondition, OpsRequest};
 
 fn key(object: &Value, name: &Value) -> String {
     format!("{}/{}", text(&object["metadata"]["namespace"]).unwrap_or_default(), text(name).unwrap_or_default())

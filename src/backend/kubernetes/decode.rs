@@ -7,6 +7,7 @@ use prost::Message;
 
 use super::calico::as_number;
 use super::shapes;
+use crate::backend::json::known;
 use crate::model::text::clean;
 use crate::model::{Labels, Node, NodeInCloud, Packages, Pod, Taint};
 
@@ -14,10 +15,6 @@ const UNINITIALIZED: &str = "node.cloudprovider.kubernetes.io/uninitialized";
 
 fn clean_labels(labels: &BTreeMap<String, String>) -> Labels {
     labels.iter().map(|(key, value)| (clean(key), clean(value))).collect()
-}
-
-fn known(text: &str) -> Option<String> {
-    (!text.is_empty()).then(|| clean(text))
 }
 
 /// Taints that mirror a node's condition, or its being drained.

@@ -3,12 +3,11 @@
 use futures::StreamExt;
 use serde_json::Value;
 
-use super::{Api, encode, vitals};
-use crate::backend::json::{items, text};
+use super::{Api, encode, endpoints};
+use crate::backend::json::{items, labels, text, time};
 use crate::model::text::clean;
 use crate::model::{
-    Controller, Exposure, Failure, Labels, ObjectRef, Problem, SelectedPods, Service, ServicePort, Time,
-    seconds_between,
+    Controller, Exposure, Failure, ObjectRef, Problem, SelectedPods, Service, ServicePort, Time, seconds_between,
 };
 
 const MOST_SERVICES: usize = 100;
@@ -51,14 +50,6 @@ pub async fn read(api: &Api) -> Result<Exposure, Failure> {
 
 fn port(value: &Value) -> Option<u16> {
     value.as_u64()?.try_into().ok().filter(|port| *port > 0)
-}
-
-fn time(value: &Value) -> Option<Time> {
-    value.as_str()?.parse().ok()
-}
-
-fn labels(map: &Value) -> Labels {
-    map.as_object().into_iter().flatten().map(|(key, value)| (clean(key), text(value).unwrap_or_default())).collect()
 }
 
 fn selector(map: &Value) -> String {
@@ -111,7 +102,7 @@ type Read<T> = Result<Option<T>, Failure>;
 
 async fn behind(api: &Api, object: &Value) -> (Read<crate::model::Backend>, Read<SelectedPods>) {
     let ((namespace, name), selector) = (place(object), selector(&object["spec"]["selector"]));
-    let endpoints = vitals::backend(api, namespace, name).await;
+    let endpoints = endpoints::backend(api, namespace, name).await;
     if selector.is_empty() {
         return (endpoints, Ok(None));
     }

@@ -2,8 +2,8 @@
 
 use http::{Method, Request};
 
-use crate::backend::bird;
-use crate::model::{Failure, Problem};
+use crate::backend::birdcl;
+use crate::model::Failure;
 
 pub const ACCESS_REVIEWS: &str = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
 
@@ -11,8 +11,7 @@ pub fn read_only<B>(request: Request<B>) -> Result<Request<B>, Failure> {
     if allows(request.method(), request.uri().path(), request.uri().query().unwrap_or_default()) {
         return Ok(request);
     }
-    let detail = format!("read-only mode stopped {} {}", request.method(), request.uri().path());
-    Err(Failure::new(Problem::Forbidden, detail, "Nothing was sent."))
+    Err(Failure::stopped_by_read_only(format!("{} {}", request.method(), request.uri().path())))
 }
 
 fn allows(method: &Method, path: &str, query: &str) -> bool {
@@ -30,7 +29,7 @@ fn allows(method: &Method, path: &str, query: &str) -> bool {
             let pairs: Vec<_> = form_urlencoded::parse(query.as_bytes()).collect();
             let words: Vec<_> =
                 pairs.iter().filter(|(key, _)| key == "command").map(|(_, word)| word.as_ref()).collect();
-            pairs.iter().all(|(key, _)| key != "stdin") && bird::is_command(&words)
+            pairs.iter().all(|(key, _)| key != "stdin") && birdcl::is_command(&words)
         }
         _ => false,
     }

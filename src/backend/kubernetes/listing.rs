@@ -6,13 +6,13 @@ use serde_json::Value;
 
 use super::api::unreadable;
 use super::watch::json_page;
-use super::{Api, encode};
-use crate::backend::inventory::{MOST_OF_A_KIND, too_many};
+use super::{Api, api_root, encode};
 use crate::backend::lines::Lines;
 use crate::backend::objects::Kind;
-use crate::model::text::clean;
+use crate::model::text::{clean, number};
 use crate::model::{DeprecatedCall, Failure, Problem, Version};
 
+pub const MOST_OF_A_KIND: usize = 50_000;
 pub const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1, application/json";
 
 /// The versions of each group, the preferred one first.
@@ -44,12 +44,9 @@ impl Served {
             return Ok(());
         };
         for version in versions {
-            let (root, api_version) = if group.is_empty() {
-                ("api", encode(version))
-            } else {
-                ("apis", format!("{}/{}", encode(group), encode(version)))
-            };
-            let path = format!("/{root}/{api_version}/{}?", encode(&kind.plural()));
+            let api_version =
+                if group.is_empty() { encode(version) } else { format!("{}/{}", encode(group), encode(version)) };
+            let path = format!("{}/{}?", api_root(&api_version), encode(&kind.plural()));
             match pages(api, &path, accept, |json| each(&api_version, json)).await {
                 Err(failure) if failure.problem == Problem::NotInstalled => {}
                 outcome => return outcome,
@@ -98,4 +95,9 @@ pub fn deprecated_call(line: &str) -> Option<DeprecatedCall> {
     // It has no successor, so we list it through this very version ourselves. Its objects are reported instead.
     let resource = label("resource").filter(|resource| resource != "podsecuritypolicies")?;
     Some(DeprecatedCall { api_version, resource, removed_in: Version::parse(&label("removed_release")?)?.minor })
+}
+
+pub fn too_many() -> Failure {
+    let detail = format!("only the first {} were read", number(MOST_OF_A_KIND));
+    Failure::new(Problem::Unreadable, detail, "Check their manifests with -f.")
 }

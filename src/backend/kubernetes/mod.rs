@@ -5,6 +5,7 @@ pub mod binary;
 pub(super) mod calico;
 mod client;
 pub mod decode;
+pub mod endpoints;
 pub mod exposure;
 mod fence;
 mod kubeconfig;
@@ -12,9 +13,7 @@ pub mod listing;
 mod login;
 pub mod marks;
 mod probe;
-pub(super) mod resources;
 mod shapes;
-pub mod vitals;
 mod watch;
 mod write;
 
@@ -71,12 +70,16 @@ pub async fn watch_pods(api: Api, query: PodQuery, sink: Sink) {
     watch(&api, pods, decode::pod, |update| sink.send(Event::Pods(query.clone(), update))).await;
 }
 
+/// `/api/v1`, or `/apis/GROUP/VERSION`.
+pub fn api_root(api_version: &str) -> String {
+    let parts: Vec<_> = api_version.split('/').map(encode).collect();
+    format!("/{}/{}", if parts.len() == 1 { "api" } else { "apis" }, parts.join("/"))
+}
+
 fn collection_path(object: &ObjectRef) -> String {
-    let root = if object.group().is_empty() { "api" } else { "apis" };
-    let version: Vec<_> = object.api_version.split('/').map(encode).collect();
     let namespace =
         object.namespace.as_ref().map(|namespace| format!("namespaces/{}/", encode(namespace))).unwrap_or_default();
-    format!("/{root}/{}/{namespace}{}", version.join("/"), encode(&object.plural))
+    format!("{}/{namespace}{}", api_root(&object.api_version), encode(&object.plural))
 }
 
 fn object_path(object: &ObjectRef) -> String {

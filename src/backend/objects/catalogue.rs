@@ -88,7 +88,7 @@ impl TryFrom<String> for Path {
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
         let rest = text.strip_prefix('/').ok_or("a path starts with a slash, as in /spec/nodeSelector")?;
-        Ok(Self(rest.split('/').map(|part| part.replace("~1", "/").replace("~0", "~")).collect()))
+        Ok(Self(rest.split('/').map(super::unescaped).collect()))
     }
 }
 

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::catalogue::{Kind, Layout, Place};
-use super::{LAST_APPLIED, escaped, pod_spec, unpack_calico_metadata};
-use crate::backend::json::{cleaned, items, text};
+use super::{LAST_APPLIED, escaped, pod_spec, term, unpack_calico_metadata};
+use crate::backend::json::{controller, items, text};
 use crate::model::text::clean;
-use crate::model::{Dependency, Object, ObjectRef, Syntax, Term};
+use crate::model::{Dependency, Object, ObjectRef};
 
 /// Kinds that other objects select by label.
 const SELECTED_KINDS: [&str; 3] = ["Pod", "Namespace", "HostEndpoint"];
@@ -29,8 +29,7 @@ const OWNERS: [(&str, &str); 9] = [
 pub fn object(kind: &Kind, api_version: &str, json: &mut Value, file: Option<String>) -> Object {
     unpack_calico_metadata(json);
     let (json, metadata) = (&*json, &json["metadata"]);
-    let controller = items(&metadata["ownerReferences"]).iter().find(|owner| owner["controller"] == true);
-    let controller = controller.and_then(|owner| Some(format!("{}/{}", text(&owner["kind"])?, text(&owner["name"])?)));
+    let controller = controller(json);
     let labels =
         metadata["labels"].as_object().filter(|_| SELECTED_KINDS.contains(&kind.kind.as_str())).into_iter().flatten();
     let places = kind.selectors.iter().filter(|_| !kind.unless_controlled || controller.is_none());
@@ -100,24 +99,8 @@ fn dependencies(place: &Place, json: &Value) -> Vec<Dependency> {
 
 fn field_name(pointer: &str) -> String {
     let short = pointer.strip_prefix("/spec/").or_else(|| pointer.strip_prefix("/metadata/")).unwrap_or(pointer);
-    short
-        .trim_start_matches('/')
-        .replace('/', ".")
-        .replace("~1", "/")
-        .replace("~0", "~")
+    super::unescaped(&short.trim_start_matches('/').replace('/', "."))
         .replace("requiredDuringSchedulingIgnoredDuringExecution", "required")
-}
-
-/// `None` for a selector that is unset or empty, and so restricts nothing.
-pub(super) fn term(pointer: String, syntax: Syntax, raw: &Value) -> Option<Term> {
-    let unset = match raw {
-        Value::Null => true,
-        Value::String(text) => text.is_empty(),
-        Value::Array(items) => items.is_empty(),
-        Value::Object(map) => map.is_empty() && !matches!(syntax, Syntax::NodeSelector | Syntax::NodeSelectorTerm),
-        _ => false,
-    };
-    (!unset).then(|| Term { pointer, syntax, raw: cleaned(raw) })
 }
 
 fn written_as(metadata: &Value) -> Vec<(String, String)> {

@@ -8,10 +8,12 @@ use serde_json::Value;
 
 pub use catalogue::{Catalogue, Kind, is_kind_name};
 pub use extract::{object, owner};
+pub use pod_spec::toleration;
 
+use crate::backend::json::cleaned;
 use crate::backend::secrets::{has_login, is_secret_key};
 use crate::model::text::{clean, reorders_text};
-use crate::model::{Mention, ObjectRef};
+use crate::model::{Mention, ObjectRef, Syntax, Term};
 
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 /// Where Calico's v3 API keeps the labels and annotations of an object that it stores as v1.
@@ -20,6 +22,10 @@ const CALICO_METADATA: &str = "projectcalico.org/metadata";
 /// A key as one part of a JSON pointer.
 pub fn escaped(key: &str) -> String {
     clean(key).replace('~', "~0").replace('/', "~1")
+}
+
+pub fn unescaped(part: &str) -> String {
+    part.replace("~1", "/").replace("~0", "~")
 }
 
 /// Where the labels are named, outside the object's metadata and status.
@@ -126,6 +132,18 @@ pub fn hide_secrets(json: &mut Value) {
             _ => {}
         }
     }
+}
+
+/// `None` for a selector that is unset or empty, and so restricts nothing.
+fn term(pointer: String, syntax: Syntax, raw: &Value) -> Option<Term> {
+    let unset = match raw {
+        Value::Null => true,
+        Value::String(text) => text.is_empty(),
+        Value::Array(items) => items.is_empty(),
+        Value::Object(map) => map.is_empty() && !matches!(syntax, Syntax::NodeSelector | Syntax::NodeSelectorTerm),
+        _ => false,
+    };
+    (!unset).then(|| Term { pointer, syntax, raw: cleaned(raw) })
 }
 
 #[cfg(test)]

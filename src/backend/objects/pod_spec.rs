@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::extract::term;
+use super::term;
 use crate::backend::json::{items, text};
 use crate::model::{Dependency, Effect, Placement, Selects, Syntax, Term, Toleration};
 
@@ -67,7 +67,7 @@ pub fn dependencies(pointer: &str, prefix: &str, spec: &Value, effect: Effect, w
     std::iter::once(main).chain(preferred.into_iter().flatten().enumerate().map(preference)).collect()
 }
 
-fn toleration(json: &Value) -> Toleration {
+pub fn toleration(json: &Value) -> Toleration {
     let value = match &json["value"] {
         unquoted @ (Value::Bool(_) | Value::Number(_)) => unquoted.to_string(),
         other => text(other).unwrap_or_default(),

@@ -7,8 +7,9 @@ use std::process::{Command, Stdio};
 
 use serde_json::Value;
 
-use super::{Depth, keys, schema};
-use crate::backend::kubernetes::{Api, Contexts, resources};
+use crate::backend::compare::resources;
+use crate::backend::kubernetes::{Api, Contexts};
+use crate::backend::stored::{Depth, keys, schema};
 use crate::backend::{Sink, snapshot};
 
 /// Where they differ. The API server prints some zeros that mean nothing, and we print none.
@@ -47,7 +48,7 @@ async fn decodes_as_the_api_server_does(version: &str) {
     assert!(applied.status.success(), "{applied:?}");
     assert!(lab(&["etcd-snapshot"]).wait().unwrap().success());
 
-    let store = snapshot::open(&folder.path().join("etcd-snapshot.db")).unwrap().store;
+    let store = snapshot::open(&folder.path().join("etcd-snapshot.db")).unwrap().store();
     let target = Contexts::read(Some(Path::new(kubeconfig))).unwrap().target(None).await.unwrap();
     let api = Api::connect(target, Sink(tokio::sync::mpsc::channel(1).0)).await;
     let (served, mut kinds, mut found) = (resources::discover(&api).await.unwrap().0, BTreeSet::new(), Vec::new());

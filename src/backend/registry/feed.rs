@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{Entry, Skipped, Store, keys};
+use super::{Skipped, Store};
 use crate::backend::kubedb;
 use crate::backend::kubernetes::{calico, decode};
+use crate::backend::stored::{Entry, keys};
 use crate::model::text::clean;
 use crate::model::{CALICO_APIS, Event, Failure, Labels, PodQuery, Problem, Update, group_of};
 
@@ -125,7 +126,7 @@ impl Feed {
             all.extend(object.filter(|json| (self.is_wanted)(json)).map(slim));
             true
         };
-        store.scan(&self.start, super::Depth::Values, keep).await?;
+        store.scan(&self.start, crate::backend::stored::Depth::Values, keep).await?;
         Ok((self.event)(skipped.outcome(&self.start).map_or_else(Update::Failed, |()| Update::Listed(all))))
     }
 

@@ -1,33 +1,15 @@
 //! Which cluster a store holds, and which Kubernetes wrote it.
 
-use ring::digest;
 use serde_json::Value;
-use x509_parser::pem::Pem;
 
-use super::{Store, keys};
+use super::Store;
 use crate::backend::json::{items, text};
-use crate::model::text::{clean, hex};
-use crate::model::{Authority, Failure, Version};
-
-pub const KUBE_SYSTEM: &str = "namespaces/kube-system";
-/// The first is what pods trust the API server by. The second is the clients' CA, which under kubeadm is the same.
-pub const AUTHORITIES: [(&str, &str); 2] =
-    [("kube-root-ca.crt", "ca.crt"), ("extension-apiserver-authentication", "client-ca-file")];
-
-pub fn authority(config_map: &Value, (from, field): (&'static str, &str)) -> Option<Authority> {
-    let first = Pem::iter_from_buffer(config_map["data"][field].as_str()?.as_bytes()).next()?.ok()?;
-    let subject = clean(&first.parse_x509().ok()?.subject().to_string());
-    Some(Authority { subject, sha256: hex(digest::digest(&digest::SHA256, &first.contents).as_ref()), from })
-}
+use crate::backend::stored::{AUTHORITIES, KUBE_SYSTEM, authority, keys};
+use crate::model::text::clean;
+use crate::model::{Authority, Failure, Version, tag_version};
 
 fn image_version(pod: &Value) -> Option<String> {
     tag_version(&text(&items(&pod["spec"]["containers"]).first()?["image"])?)
-}
-
-/// An image's tag, if that is a version.
-pub fn tag_version(image: &str) -> Option<String> {
-    let (_, tag) = image.split('@').next()?.rsplit_once(':')?;
-    Version::parse(tag).map(|_| tag.to_owned())
 }
 
 impl Store {
@@ -48,7 +30,7 @@ impl Store {
     pub async fn versions(&self) -> Result<Vec<String>, Failure> {
         let mut versions = Vec::new();
         let start = format!("{}kube-system/kube-apiserver-", keys::folder("", "pods"));
-        self.scan(&start, super::Depth::Values, |entry| {
+        self.scan(&start, crate::backend::stored::Depth::Values, |entry| {
             versions.extend(entry.object().ok().as_ref().and_then(image_version));
             versions.len() < 64
         })

@@ -4,65 +4,18 @@
 mod against_the_api;
 mod feed;
 mod identity;
-pub mod keys;
-mod protobuf;
-pub mod schema;
-#[cfg(test)]
-mod tests;
 
 use std::sync::Arc;
 
 use serde_json::Value;
 
 pub use feed::Feed;
-pub use identity::{AUTHORITIES, KUBE_SYSTEM, authority, tag_version};
 
 use super::etcd::objects::Reader;
-use super::snapshot::Index;
+use super::snapshot::{Index, Opened};
+use super::stored::{Depth, Entry, Sealed, keys};
 use crate::model::text::{clean, count};
 use crate::model::{Failure, ObjectRef, Problem};
-
-/// One stored object. Its key is relative to the cluster's prefix.
-pub struct Entry {
-    pub key: String,
-    pub revision: i64,
-    /// Empty where only keys were asked for.
-    pub value: Vec<u8>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Sealed {
-    Encrypted,
-    Undecodable,
-}
-
-pub fn is_encrypted(stored: &[u8]) -> bool {
-    stored.starts_with(b"k8s:enc:")
-}
-
-/// The name of the key in `k8s:enc:PROVIDER:VERSION:NAME:`.
-pub fn encryption_key(stored: &[u8]) -> Option<&str> {
-    let name = stored.strip_prefix(b"k8s:enc:")?.splitn(4, |byte| *byte == b':').nth(2)?;
-    str::from_utf8(name).ok().filter(|name| name.len() <= 253)
-}
-
-pub fn decode(stored: &[u8]) -> Result<Value, Sealed> {
-    let json = match stored.strip_prefix(b"k8s\0") {
-        Some(wrapped) => protobuf::object(wrapped),
-        None if is_encrypted(stored) => return Err(Sealed::Encrypted),
-        None => serde_json::from_slice(stored).ok(),
-    };
-    json.filter(|json| json["metadata"].is_object()).ok_or(Sealed::Undecodable)
-}
-
-impl Entry {
-    pub fn object(&self) -> Result<Value, Sealed> {
-        let mut json = decode(&self.value)?;
-        // The API server does not store it, but takes it from etcd's revision.
-        json["metadata"]["resourceVersion"] = self.revision.to_string().into();
-        Ok(json)
-    }
-}
 
 /// Counts the values that had to be skipped.
 #[derive(Default)]
@@ -93,11 +46,10 @@ pub enum Store {
     Snapshot(Arc<Index>),
 }
 
-/// How much of a folder to fetch.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Depth {
-    Keys,
-    Values,
+impl Opened {
+    pub fn store(&self) -> Store {
+        Store::Snapshot(self.index.clone())
+    }
 }
 
 impl Store {

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use crate::backend::json::text;
-use crate::backend::registry::{self, AUTHORITIES, KUBE_SYSTEM, authority};
+use crate::backend::stored;
+use crate::backend::stored::{AUTHORITIES, KUBE_SYSTEM, authority};
 use crate::model::text::clean;
 use crate::model::{Authority, StoredCluster, Time};
 
@@ -15,7 +16,7 @@ const LARGEST_OBJECT: usize = 128 << 10;
 const LONGEST_KEY: usize = 1_024;
 
 fn of_kind(stored: &[u8], kind: &str) -> Option<Value> {
-    registry::decode(stored).ok().filter(|json| json["kind"] == kind)
+    stored::decode(stored).ok().filter(|json| json["kind"] == kind)
 }
 
 #[derive(Default)]
@@ -39,7 +40,7 @@ impl Identity {
         let (Some(key), value) = (key, value.filter(|value| value.len() <= LARGEST_OBJECT)) else { return };
         if let Some(prefix) = key.strip_suffix(KUBE_SYSTEM).and_then(|prefix| prefix.strip_suffix('/')) {
             let uid = value.and_then(|stored| text(&of_kind(stored, "Namespace")?["metadata"]["uid"]));
-            let has_kube_system = uid.is_some() || value.is_some_and(registry::is_encrypted);
+            let has_kube_system = uid.is_some() || value.is_some_and(stored::is_encrypted);
             if let Some(found) = self.under(prefix) {
                 (found.has_kube_system, found.uid) = (has_kube_system, uid);
             }

@@ -7,8 +7,7 @@ use std::os::unix::fs::FileExt;
 
 use prost::Message;
 
-use super::store::KeyValue;
-use crate::backend::registry::{Depth, Entry, keys};
+use crate::backend::stored::{Depth, Entry, keys};
 use crate::model::text::clean;
 use crate::model::{Failure, Problem};
 
@@ -101,4 +100,14 @@ impl Index {
         }
         Ok(())
     }
+}
+
+#[derive(Message)]
+pub struct KeyValue {
+    #[prost(bytes, tag = "1")]
+    pub key: Vec<u8>,
+    #[prost(int64, tag = "3")]
+    pub mod_revision: i64,
+    #[prost(bytes, tag = "5")]
+    pub value: Vec<u8>,
 }

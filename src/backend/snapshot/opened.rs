@@ -8,14 +8,12 @@ use std::sync::Arc;
 
 use super::index::{Index, Places};
 use super::{Fault, read, side};
-use crate::backend::registry::Store;
 use crate::model::text::clean;
 use crate::model::{DEFAULT_PREFIX, Failure, Integrity, OpenSnapshot, Problem, SideFile};
 
 #[derive(Clone)]
 pub struct Opened {
     pub facts: OpenSnapshot,
-    pub store: Store,
     pub sha256: Option<String>,
     /// Unpacked, with its digest.
     pub bytes: u64,
@@ -24,7 +22,7 @@ pub struct Opened {
     pub encryption_keys: Vec<String>,
     /// Only one that belongs to it.
     pub side: Option<Arc<SideFile>>,
-    index: Arc<Index>,
+    pub index: Arc<Index>,
 }
 
 pub fn open(path: &Path) -> Result<Opened, Failure> {
@@ -53,8 +51,8 @@ pub fn open(path: &Path) -> Result<Opened, Failure> {
         };
         let (bytes, encryption_keys) = (file.metadata()?.len(), places.encryption_keys());
         let index = Arc::new(Index { file, places, prefix: format!("{}/", cluster.prefix) });
-        let (store, members, alarms) = (Store::Snapshot(index.clone()), contents.members, contents.alarms);
-        Ok(Opened { facts, store, sha256, bytes, members, alarms, encryption_keys, side: side.map(Arc::new), index })
+        let (members, alarms) = (contents.members, contents.alarms);
+        Ok(Opened { facts, sha256, bytes, members, alarms, encryption_keys, side: side.map(Arc::new), index })
     });
     opened.map_err(|fault| fault.into_failure(path))
 }

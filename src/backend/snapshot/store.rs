@@ -8,26 +8,16 @@ use prost::Message;
 use super::Fault;
 use super::bolt::Database;
 use super::identity::Identity;
-use super::index::{Place, Places};
+use super::index::{KeyValue, Place, Places};
 use crate::backend::json::{items, text};
-use crate::backend::registry::{encryption_key, is_encrypted};
+use crate::backend::stored::{encryption_key, is_encrypted};
 use crate::model::text::clean;
-use crate::model::{Contents, SavedMember};
+use crate::model::{CORRUPT, Contents, NOSPACE, SavedMember};
 
 /// Counting these takes about 100 MiB.
 const MOST_KEYS: usize = 3_000_000;
 const MOST_MEMBERS: usize = 64;
 const LONGEST_NOTE: usize = 64 << 10;
-
-#[derive(Message)]
-pub struct KeyValue {
-    #[prost(bytes, tag = "1")]
-    pub key: Vec<u8>,
-    #[prost(int64, tag = "3")]
-    pub mod_revision: i64,
-    #[prost(bytes, tag = "5")]
-    pub value: Vec<u8>,
-}
 
 #[derive(Message)]
 struct Alarm {
@@ -111,8 +101,8 @@ impl Replay<'_> {
             }
             (b"alarm", _) => {
                 let name = match Alarm::decode(key).map_err(|_| "has an unreadable alarm")?.kind {
-                    1 => "NOSPACE",
-                    2 => "CORRUPT",
+                    1 => NOSPACE,
+                    2 => CORRUPT,
                     _ => return Ok(()),
                 };
                 if !contents.alarms.contains(&name) {

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use prost::Message;
 
-use super::store::KeyValue;
+use super::index::KeyValue;
 use super::*;
 use crate::model::Contents;
 

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{overtaken, unfit};
 use crate::backend::json::{items, text};
-use crate::backend::kubernetes::{Api, Write, vitals};
+use crate::backend::kubernetes::{Api, Write, endpoints};
 use crate::model::{Edge, Failure, Instance, ObjectRef, Route, Server, Weights};
 
 struct Rule {
@@ -51,7 +51,7 @@ pub async fn read(api: &Api, route: &Route) -> Result<Instance, Failure> {
         let name = text(&backend["name"]).unwrap_or_default();
         let namespace = backend["namespace"].as_str().or(rule.id.namespace.as_deref()).unwrap_or_default();
         let up = match backend["kind"].as_str().unwrap_or("Service") {
-            "Service" => vitals::backend(api, namespace, &name).await.ok().flatten().map(|it| it.ready > 0),
+            "Service" => endpoints::backend(api, namespace, &name).await.ok().flatten().map(|it| it.ready > 0),
             _ => None,
         };
         if instance.servers.insert(name.clone(), Server { weight: weight(backend), up, ..Server::default() }).is_some()

@@ -64,7 +64,7 @@ impl Edges {
 
     pub async fn write(&self, permit: &Permit, route: &Route, change: &Reweighing<'_>) -> Result<(), Failure> {
         if !self.writable {
-            return Err(Failure::new(Problem::Forbidden, "read-only mode stopped the write", "Nothing was sent."));
+            return Err(Failure::stopped_by_read_only("the write"));
         }
         match &route.edge {
             Edge::Haproxy { sockets, backend } => {

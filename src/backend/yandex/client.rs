@@ -20,7 +20,7 @@ const MOST_PAGES: usize = 200;
 pub struct Client(pub(super) Arc<Session>);
 
 fn stopped(call: &str) -> Failure {
-    Failure::new(Problem::Forbidden, format!("read-only mode stopped {call}"), "Nothing was sent.")
+    Failure::stopped_by_read_only(call)
 }
 
 impl Client {

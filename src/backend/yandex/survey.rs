@@ -10,6 +10,7 @@ use super::Client;
 use super::api::compute::v1 as compute;
 use super::api::loadbalancer::v1::{self as nlb, health_check::Options as Check};
 use super::api::vpc::v1::{self as vpc, security_group_rule as rule, static_route};
+use crate::backend::json::known;
 use crate::model::text::clean;
 use crate::model::{
     Attachment, Balancer, Cloud, Failure, IngressRule, Interface, Listener, Node, NodeRoute, Objects, Problem,
@@ -100,10 +101,6 @@ fn port(number: i64) -> u16 {
 
 fn target(subnet: &str, address: &str) -> Target {
     Target { subnet: clean(subnet), address: clean(address) }
-}
-
-fn named(id: &str) -> Option<String> {
-    (!id.is_empty()).then(|| clean(id))
 }
 
 async fn balancers(client: &Client, folder: &str) -> Result<Vec<Balancer>, Failure> {
@@ -228,7 +225,7 @@ async fn read_networks(client: &Client, cloud: &mut Cloud, nodes: &Objects<Node>
     let wanted = targets.map(|it| it.subnet.clone()).filter(|id| !cloud.subnets.contains_key(id)).collect();
     let read = |subnet_id| client.read(&vpc::SUBNET_GET, vpc::GetSubnetRequest { subnet_id });
     for (id, it) in each(Cloud::SUBNETS, wanted, &mut cloud.unread, read).await {
-        cloud.subnets.insert(id, Subnet { network: clean(&it.network_id), route_table: named(&it.route_table_id) });
+        cloud.subnets.insert(id, Subnet { network: clean(&it.network_id), route_table: known(&it.route_table_id) });
     }
 
     let bare = interfaces.iter().filter(|it| it.security_groups.is_empty());
@@ -236,7 +233,7 @@ async fn read_networks(client: &Client, cloud: &mut Cloud, nodes: &Objects<Node>
     let wanted = networks.filter(|id| !cloud.default_groups.contains_key(id)).collect();
     let read = |network_id| client.read(&vpc::NETWORK_GET, vpc::GetNetworkRequest { network_id });
     for (id, it) in each("networks", wanted, &mut cloud.unread, read).await {
-        cloud.default_groups.insert(id, named(&it.default_security_group_id));
+        cloud.default_groups.insert(id, known(&it.default_security_group_id));
     }
 
     let wanted = interfaces.iter().flat_map(|it| &it.security_groups).chain(cloud.default_groups.values().flatten());

@@ -15,7 +15,7 @@ use crate::analysis::report;
 use crate::analysis::sessions::{NodeRow, SessionRow};
 use crate::engine::{BalancerOptions, Options, View};
 use crate::model::text::{clean, names};
-use crate::model::{About, Time, Unchecked};
+use crate::model::{About, Time, Unchecked, hex_id};
 use crate::sources::Sources;
 
 #[derive(Args)]
@@ -252,12 +252,11 @@ fn etcd(view: &View, now: Time) -> Answer {
 }
 
 fn cluster_json(cluster: &EtcdCluster) -> Value {
-    let hex = |id: Option<u64>| id.map(|id| format!("{id:x}"));
     let member_json = |member: &EtcdMember| {
         let status = member.status.as_ref();
         json!({
             "name": member.name,
-            "id": hex(member.id),
+            "id": member.id.map(hex_id),
             "endpoint": member.url,
             "state": member.state,
             "leader": member.leads,
@@ -275,7 +274,7 @@ fn cluster_json(cluster: &EtcdCluster) -> Value {
     json!({
         "name": cluster.name,
         "database": cluster.database,
-        "id": hex(cluster.id),
+        "id": cluster.id.map(hex_id),
         "quorum": cluster.quorum,
         "leader": cluster.leader().map(|member| &member.name),
         "can_lose": cluster.can_lose,

@@ -6,16 +6,14 @@ use std::time::Duration;
 use super::{Evidence, targets_guard};
 use crate::analysis::balancers::{Scene, controller_finding, groups_of};
 use crate::backend::objects::escaped;
-use crate::model::text::{count, names};
-use crate::model::{EXCLUDED_FROM_BALANCERS, Failure, Guard, ObjectEdit, Recipe, Target};
+use crate::model::text::names;
+use crate::model::{EXCLUDED_FROM_BALANCERS, Failure, Guard, ObjectEdit, Target};
 use crate::ops::Site;
-use crate::ops::fixes::{Fix, nodes};
-use crate::ops::request::Nodes;
-use crate::ops::runner::Run;
+use crate::ops::run::Run;
 
 const FOLLOWS_WITHIN: Duration = Duration::from_secs(30);
 
-fn pointer() -> String {
+pub fn pointer() -> String {
     format!("/metadata/labels/{}", escaped(EXCLUDED_FROM_BALANCERS))
 }
 
@@ -29,45 +27,9 @@ fn moved<'a>(edits: &[&'a ObjectEdit], out: bool) -> Vec<&'a String> {
 }
 
 /// Without the VMs, a node is known by its address.
-fn targets_of<'a>(scene: &Scene<'a>, is_meant: impl Fn(&String) -> bool) -> BTreeSet<&'a Target> {
+pub fn targets_of<'a>(scene: &Scene<'a>, is_meant: impl Fn(&String) -> bool) -> BTreeSet<&'a Target> {
     let all = scene.cloud.into_iter().flat_map(|cloud| &cloud.groups).flat_map(|group| &group.targets);
     all.filter(|target| scene.fleet.behind(target).1.is_some_and(|node| is_meant(&node.name))).collect()
-}
-
-pub async fn recipe(site: &Site, wanted: &Nodes, out: bool) -> Result<Recipe, Failure> {
-    let (mut drafts, evidence) = (nodes::read(site, wanted).await?, Evidence::read(site).await?);
-    for draft in &mut drafts {
-        let present = draft.read.pointer(&pointer()).cloned();
-        draft.set(pointer(), out.then(|| present.unwrap_or("".into())));
-    }
-    let (scene, who) = (evidence.scene(), nodes::listed(&drafts));
-    let own = targets_of(&scene, |name| drafts.iter().any(|draft| draft.edit.object.name == *name));
-    let mut blast_radius = Vec::new();
-    for (service, bound) in evidence.exposure.services.iter().zip(&scene.bound).filter(|(it, _)| it.class.is_none()) {
-        let serving: Vec<_> = bound.iter().flat_map(|(it, _)| &it.attached).flat_map(|it| it.serving()).collect();
-        let left = serving.iter().filter(|target| !own.contains(*target)).count();
-        blast_radius.push(match (bound, out) {
-            (Some((it, _)), true) if it.attached.iter().any(|it| it.states.is_none()) => {
-                format!("{} shares the group. How many healthy targets it keeps is not known.", service.key)
-            }
-            (Some(_), true) => format!(
-                "{} shares the group, and keeps {left} of {}.",
-                service.key,
-                count(serving.len(), "healthy target")
-            ),
-            (Some(_), false) => {
-                format!("{} shares the group, and has {}.", service.key, count(serving.len(), "healthy target"))
-            }
-            (None, _) => format!("{} may share the group.", service.key),
-        });
-    }
-    blast_radius
-        .extend(out.then(|| "Open connections through those targets are cut. Pods stay where they are.".into()));
-    let (title, verb) = match out {
-        true => (format!("Take {who} out of the load balancers"), "Exclude"),
-        false => (format!("Put {who} back in the load balancers"), "Include"),
-    };
-    Ok(Fix { title, scope: "nodes", verb, drafts, blast_radius }.recipe(site))
 }
 
 /// For any edit of the label, by whichever action, in a cluster that Yandex Cloud may serve.

@@ -1,33 +1,24 @@
-//! `lb exclude`, `lb include` and `lb sync`.
+//! What taking targets away does to the load balancers.
 
 pub mod exclusion;
 pub mod sync;
 
 use super::Site;
-use super::request::LbAction;
 use crate::analysis::balancers::{Scene, last_healthy};
 use crate::backend::kubernetes::exposure;
 use crate::backend::yandex::Surveyor;
 use crate::model::text::names;
-use crate::model::{Cloud, Exposure, Failure, Guard, Node, Objects, Problem, Recipe, Target, Time};
-
-pub async fn recipe(site: &Site, action: &LbAction) -> Result<Recipe, Failure> {
-    match action {
-        LbAction::Exclude(nodes) => exclusion::recipe(site, nodes, true).await,
-        LbAction::Include(nodes) => exclusion::recipe(site, nodes, false).await,
-        LbAction::Sync { group, add_only } => sync::recipe(site, group.as_deref(), *add_only).await,
-    }
-}
+use crate::model::{Cloud, Exposure, Failure, Guard, Node, Objects, Problem, Target, Time};
 
 /// Both halves, read for this one decision.
-struct Evidence {
-    exposure: Exposure,
+pub struct Evidence {
+    pub exposure: Exposure,
     cloud: Result<Cloud, Failure>,
     nodes: Objects<Node>,
 }
 
 impl Evidence {
-    async fn read(site: &Site) -> Result<Self, Failure> {
+    pub async fn read(site: &Site) -> Result<Self, Failure> {
         let (api, world) = (site.api()?, site.world());
         let unread = || Failure::new(Problem::NoData, "the Nodes are not being read", "Run `quorate doctor`.");
         let nodes = world.nodes.value.clone().filter(|_| world.freshness(&world.nodes, Time::now()).is_current());
@@ -37,7 +28,7 @@ impl Evidence {
         Ok(Self { exposure: exposure?, cloud, nodes })
     }
 
-    fn scene(&self) -> Scene<'_> {
+    pub fn scene(&self) -> Scene<'_> {
         Scene::new(&self.exposure, self.cloud.as_ref().ok(), &self.nodes, Time::now())
     }
 }

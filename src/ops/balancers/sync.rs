@@ -6,7 +6,7 @@ use super::{Evidence, targets_guard};
 use crate::analysis::balancers::{Comparison, Scene, controller_finding, groups_of};
 use crate::model::text::{count, names};
 use crate::model::{Failure, Guard, Job, MOST_TARGETS, Op, Problem, Recipe, RunRecord, Step, Target, Undo};
-use crate::ops::runner::{Halt, Run};
+use crate::ops::run::{Halt, Run};
 use crate::ops::work::{Assessment, Work};
 use crate::ops::{Site, mistake};
 

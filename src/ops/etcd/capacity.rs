@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use crate::backend::json::{items, text};
+use crate::backend::json::{is_ready, items, text};
 use crate::backend::kubernetes::Api;
+use crate::backend::objects::toleration;
 use crate::model::resources::{self, COMPUTE, amount, defaulted, qos_class};
 use crate::model::text::{bytes, names};
-use crate::model::{Failure, Guard, MemberPod, ObjectRef, Shift, Taint, Toleration};
+use crate::model::{Failure, Guard, MemberPod, ObjectRef, Shift, Taint};
 use crate::ops::selects;
 
 const WOULD_STAY_PENDING: &str = "The pod would stay Pending, unless another node can take it and its volume.";
@@ -132,11 +133,6 @@ pub async fn node(api: &Api, pods: &[&Value]) -> Guard {
 
 fn unwelcoming(pod: &Value, node: &Value) -> Option<String> {
     let field = |entry: &Value, name: &str| text(&entry[name]).unwrap_or_default();
-    let toleration = |it: &Value| Toleration {
-        key: field(it, "key"),
-        value: (it["operator"] != "Exists").then(|| field(it, "value")),
-        effect: field(it, "effect"),
-    };
     let tolerations: Vec<_> = items(&pod["spec"]["tolerations"]).iter().map(toleration).collect();
     let taints = items(&node["spec"]["taints"]).iter().map(|it| Taint {
         key: field(it, "key"),
@@ -147,7 +143,7 @@ fn unwelcoming(pod: &Value, node: &Value) -> Option<String> {
         taints.filter(|taint| taint.effect != "PreferNoSchedule" && !tolerations.iter().any(|it| it.tolerates(taint)));
     if node["spec"]["unschedulable"] == true {
         Some("is cordoned".into())
-    } else if !items(&node["status"]["conditions"]).iter().any(|it| it["type"] == "Ready" && it["status"] == "True") {
+    } else if !is_ready(node) {
         Some("is not Ready".into())
     } else {
         repelling.next().map(|taint| format!("has the taint {taint}"))

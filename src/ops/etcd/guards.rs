@@ -3,7 +3,7 @@
 use super::link::{Sight, Turn};
 use crate::analysis::quorum::{EtcdCluster, EtcdMember, MemberState, Quorum, needed};
 use crate::model::text::{count, names};
-use crate::model::{Guard, Verdict, Version};
+use crate::model::{CORRUPT, Guard, Verdict, Version, hex_id};
 
 fn states<'a>(members: impl Iterator<Item = &'a EtcdMember>) -> String {
     names(&members.map(|member| format!("{} ({})", member.name, member.state_word())).collect::<Vec<_>>(), 5)
@@ -11,7 +11,7 @@ fn states<'a>(members: impl Iterator<Item = &'a EtcdMember>) -> String {
 
 /// `planned` is the cluster's ID in hex, where the plan is bound to one.
 pub fn identity(sight: &Sight, planned: Option<&str>) -> Guard {
-    let seen = sight.cluster.id.map(|id| format!("{id:x}"));
+    let seen = sight.cluster.id.map(hex_id);
     let guard = match (planned, &seen) {
         _ if sight.split => {
             Guard::fail("identity", "The endpoints answer as more than one cluster. Name only those of one.")
@@ -27,7 +27,7 @@ pub fn identity(sight: &Sight, planned: Option<&str>) -> Guard {
 }
 
 pub fn corrupt(cluster: &EtcdCluster) -> Guard {
-    match cluster.alarms().contains("CORRUPT") {
+    match cluster.alarms().contains(CORRUPT) {
         true => Guard::fail(
             "corrupt",
             "The CORRUPT alarm is raised. Replace the damaged member or restore the cluster first.",
@@ -160,6 +160,20 @@ pub fn defragment_warning(cluster: &EtcdCluster) -> Option<String> {
     let bugs: Vec<_> = open.map(|(minor, patch, what)| format!("{what} (fixed in 3.{minor}.{patch})")).collect();
     (!bugs.is_empty())
         .then(|| format!("etcd {oldest} has known defragment bugs: {}. Have a fresh snapshot.", bugs.join("; ")))
+}
+
+pub fn successor(member: Option<&EtcdMember>) -> Guard {
+    match member {
+        Some(member) if member.state == MemberState::Serving => {
+            Guard::pass("successor", format!("{} votes and is caught up.", member.name))
+        }
+        // etcd does not check this itself, and takes no writes while it waits for the transfer.
+        Some(member) => Guard::fail(
+            "successor",
+            format!("{} is not a caught-up voter: it is {}.", member.name, member.state_word()),
+        ),
+        None => Guard::fail("successor", "It is no longer a member."),
+    }
 }
 
 #[cfg(test)]

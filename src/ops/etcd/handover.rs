@@ -3,7 +3,7 @@
 use super::guards;
 use super::link::{Link, Sight, Turn, id_of};
 use crate::analysis::quorum::{EtcdMember, Quorum};
-use crate::ops::runner::{Halt, Run};
+use crate::ops::run::{Halt, Run};
 
 const MOST_HANDOVERS: usize = 3;
 

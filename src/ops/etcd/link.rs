@@ -11,8 +11,9 @@ use crate::backend::etcd::objects::Reader;
 use crate::backend::etcd::{Address, Admin, Credentials, Poller, Seeds, certificate};
 use crate::backend::kubedb;
 use crate::backend::kubernetes::Api;
-use crate::model::{EtcdMemory, Failure, Host, MemberPod, ObjectRef, Problem, Time, pod_at, remember_round};
-use crate::ops::runner::Halt;
+use crate::model::text::{bytes, names};
+use crate::model::{EtcdMemory, Failure, Host, MemberPod, ObjectRef, Problem, Time, hex_id, pod_at, remember_round};
+use crate::ops::run::Halt;
 use crate::ops::{Site, mistake};
 
 pub struct Link {
@@ -158,10 +159,14 @@ pub fn pod_of(member: &EtcdMember) -> Option<&str> {
 
 /// Empty for an endpoint that no member accounts for.
 pub fn id_of(member: &EtcdMember) -> String {
-    member.id.map(|id| format!("{id:x}")).unwrap_or_default()
+    member.id.map(hex_id).unwrap_or_default()
 }
 
 impl Sight {
+    pub fn id(&self) -> String {
+        hex_id(self.cluster.id.unwrap_or_default())
+    }
+
     /// By its ID in hex, its pod or its name.
     pub fn member(&self, key: &str) -> Option<&EtcdMember> {
         let members = || self.cluster.members.iter();
@@ -169,6 +174,25 @@ impl Sight {
             .find(|member| member.id.is_some() && id_of(member) == key)
             .or_else(|| members().find(|member| !self.pods.is_empty() && pod_of(member) == Some(key)))
             .or_else(|| members().find(|member| member.name == key))
+    }
+
+    pub fn find(&self, key: &str) -> Result<&EtcdMember, Failure> {
+        self.member(key).filter(|member| member.id.is_some()).ok_or_else(|| {
+            let known: Vec<_> =
+                self.cluster.members.iter().filter(|member| member.id.is_some()).map(|member| &member.name).collect();
+            mistake(format!("etcd has no member {key}"), format!("Its members are {}.", names(&known, 9)))
+        })
+    }
+
+    /// What defragmenting would do to each member that answers, in the order of their turns.
+    pub fn defragment_effect(&self) -> Vec<(&EtcdMember, String)> {
+        let effect = |member: &EtcdMember| {
+            let status = member.status.as_ref()?;
+            Some(format!("{} size: {} → about {}", member.name, bytes(status.size), bytes(status.size_in_use)))
+        };
+        let mut members: Vec<_> = self.voters().filter_map(|member| Some((member, effect(member)?))).collect();
+        members.sort_by_key(|(member, _)| self.turn(&id_of(member)));
+        members
     }
 
     pub fn leader(&self) -> Result<&EtcdMember, Halt> {

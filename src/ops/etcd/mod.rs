@@ -171,3 +171,13 @@ fn resized(present: &Value, size: &Size) -> Result<Value, Failure> {
     }
     Ok(after)
 }
+
+const CONTROL_PLANE: &str = "Etcd/etcd";
+
+/// What a plan calls that etcd: in its title, as its target, and as the word that confirms it.
+fn naming(host: Option<&Host>) -> [String; 3] {
+    match host {
+        Some(host) => [format!("etcd {}", host.key()), host.object.to_string(), host.object.name.clone()],
+        None => ["the control plane's etcd", CONTROL_PLANE, "etcd"].map(Into::into),
+    }
+}

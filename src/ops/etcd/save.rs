@@ -17,7 +17,7 @@ use crate::model::{
     Contents, Failure, Guard, Host, Integrity, Job, Op, Recipe, SIDE_FILE_VERSION, SavedHost, SideFile, Step, Time,
     Undo,
 };
-use crate::ops::runner::{Halt, Run};
+use crate::ops::run::{Halt, Run};
 use crate::ops::work::{Assessment, Work};
 use crate::ops::{Site, mistake};
 
@@ -52,13 +52,13 @@ pub async fn recipe(site: &Site, host: Option<Host>, file: &Path) -> Result<Reci
     let file = file.ok_or_else(|| mistake("a snapshot needs a file with a UTF-8 name", "Name one, or a folder."))?;
     let sight = Link::open(site, host.as_ref()).await?.look().await?;
     let size = bytes(size_of(source(&sight)?));
-    let name = host.as_ref().map_or("the control plane's etcd".into(), |host| format!("etcd {}", host.key()));
+    let [name, target, confirm] = super::naming(host.as_ref());
     Ok(Recipe {
         title: format!("Save a snapshot of {name}"),
-        target: host.as_ref().map_or("Etcd/etcd".into(), |host| host.object.to_string()),
-        confirm: host.as_ref().map_or("etcd".into(), |host| host.object.name.clone()),
+        target,
+        confirm,
         cluster: site.world().cluster_id(),
-        job: Job::Save { host, cluster_id: format!("{:x}", sight.cluster.id.unwrap_or_default()) },
+        job: Job::Save { host, cluster_id: sight.id() },
         steps: vec![Step::new("Fetch it, verify it and write it", Op::Save { file: file.into() })],
         diff: vec![format!("new: {file} ({size})"), format!("new: {}", side::path_beside(Path::new(file)).display())],
         blast_radius: vec!["The cluster is only read. The file holds every Secret, so only you may read it.".into()],
@@ -159,7 +159,7 @@ fn describe(sight: &Sight, member: &EtcdMember, sha256: String, contents: &Conte
         possibly_stale: member.state != MemberState::Serving,
         member: member.name.clone(),
         node: None,
-        etcd_cluster_id: format!("{:x}", sight.cluster.id.unwrap_or_default()),
+        etcd_cluster_id: sight.id(),
         etcd_version: member.status.as_ref().map(|status| status.version.clone()).unwrap_or_default(),
         kubernetes_versions: Vec::new(),
         kube_system_uid: contents.cluster().and_then(|cluster| cluster.kube_system_uid.clone()),
@@ -175,8 +175,7 @@ async fn add_nodes(site: &Site, link: &Link, member: &EtcdMember, facts: &mut Si
         let store = Store::Etcd(reader.into());
         facts.kubernetes_versions = store.versions().await.unwrap_or_default();
         // kubeadm names a member after its node.
-        let node =
-            store.entry(&format!("{}{}", crate::backend::registry::keys::folder("", "nodes"), member.name)).await;
+        let node = store.entry(&format!("{}{}", crate::backend::stored::keys::folder("", "nodes"), member.name)).await;
         facts.node = node.ok().flatten().map(|_| member.name.clone());
     }
     if facts.kubernetes_versions.is_empty() {

@@ -7,7 +7,7 @@ use crate::backend::json::{items, text};
 use crate::backend::kubernetes::Api;
 use crate::model::text::names;
 use crate::model::{Failure, Guard, MemberPod, ObjectRef};
-use crate::ops::{edit, mistake};
+use crate::ops::mistake;
 
 pub const REVISION_LABEL: &str = "controller-revision-hash";
 
@@ -139,7 +139,7 @@ impl<'a> StatefulSet<'a> {
     }
 
     pub fn owner(&self) -> Guard {
-        match edit::controller(self.object) {
+        match crate::backend::json::controller(self.object) {
             Some(owner) => Guard::fail(
                 "owner",
                 format!("{owner} controls it, and may revert it or roll the pods in its own order."),

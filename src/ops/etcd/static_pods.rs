@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::link::{Sight, id_of};
 use super::rebuild::commands::Commands;
-use super::rebuild::perform::OnHost;
+use super::rebuild::on_host::OnHost;
 use super::rebuild::recipe::new_token;
 use super::rebuild::survey::{Survey, host};
 use super::{guards, handover, resized};
@@ -14,8 +14,9 @@ use crate::model::text::{bytes, names};
 use crate::model::{
     EtcdSetup, Failure, Guard, Job, Machine, Op, Recipe, RunRecord, Runner, Shift, StaticPod, Step, Undo,
 };
+use crate::ops::etcd::CONTROL_PLANE;
 use crate::ops::request::{Mode, Size};
-use crate::ops::runner::{Halt, Run};
+use crate::ops::run::{Halt, Run};
 use crate::ops::work::{Assessment, Work};
 use crate::ops::{Site, mistake};
 
@@ -90,14 +91,10 @@ pub async fn recipe(site: &Site, size: Option<&Size>) -> Result<Recipe, Failure>
     }
     Ok(Recipe {
         title: format!("{} the control plane's etcd", if size.is_some() { "Scale" } else { "Restart" }),
-        target: "Etcd/etcd".into(),
+        target: CONTROL_PLANE.into(),
         confirm: "etcd".into(),
         cluster: site.world().cluster_id(),
-        job: Job::StaticPods {
-            token: new_token(),
-            cluster_id: format!("{:x}", sight.cluster.id.unwrap_or_default()),
-            machines,
-        },
+        job: Job::StaticPods { token: new_token(), cluster_id: sight.id(), machines },
         diff: diff(&steps),
         steps,
         blast_radius: vec![

@@ -11,7 +11,7 @@ use crate::model::text::{clock, names};
 use crate::model::{Failure, MarkKind, ObjectEdit, ObjectRef, Recipe, Time};
 use crate::ops::edit::Draft;
 use crate::ops::request::AutoscalerAction;
-use crate::ops::runner::{Halt, Run};
+use crate::ops::run::{Halt, Run};
 use crate::ops::{Site, mistake};
 
 fn deployment(namespace: Option<&str>, name: &str) -> ObjectRef {

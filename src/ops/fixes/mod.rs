@@ -1,6 +1,7 @@
 //! Actions that are only edits of Kubernetes objects: the fixes that a lost label and its aftermath need.
 
 pub mod autoscaler;
+pub mod exclusion;
 pub mod nodes;
 pub mod peers;
 mod routes;
@@ -8,11 +9,10 @@ pub mod webhooks;
 
 use futures::{StreamExt, TryStreamExt};
 
-use super::balancers::exclusion;
 use super::edit::{self, Draft, State};
-use super::runner::{Halt, Run};
+use super::run::{Halt, Run};
 use super::work::{Assessment, Work};
-use super::{AT_ONCE, Site, admission};
+use super::{AT_ONCE, Site, admission, balancers};
 use crate::backend::kubernetes::Api;
 use crate::model::text::count;
 use crate::model::{Failure, Job, ObjectEdit, Op, Recipe, Step, Undo};
@@ -86,7 +86,7 @@ pub async fn assess(work: &Work<'_>, finished: &[bool], whole: bool) -> Result<A
     }
     let (all, mut warnings) = (edits(work.recipe).map(|(_, edit)| edit).collect::<Vec<_>>(), Vec::new());
     let (admission, targets) =
-        tokio::join!(admission::judge(site, api, writes), exclusion::assess(site, &all, &mut warnings));
+        tokio::join!(admission::judge(site, api, writes), balancers::exclusion::assess(site, &all, &mut warnings));
     let routes = routes::guard(site, &all).into_iter().chain(targets);
     let guards =
         [edit::unchanged(&states)].into_iter().chain(routes).chain([admission.dry_run, admission.rbac]).collect();
@@ -107,7 +107,7 @@ pub async fn verify(work: &Work<'_>, run: &mut Run) -> Result<String, Halt> {
         Some(((_, edit), _)) => Err(Halt::failed(format!("{} has been changed again since its step.", edit.object))),
         None => {
             let edits: Vec<_> = all.iter().map(|(_, edit)| *edit).collect();
-            let targets = exclusion::await_controller(work.site, &edits, run).await;
+            let targets = balancers::exclusion::await_controller(work.site, &edits, run).await;
             Ok(format!("Read back as planned: {}.{targets}", count(all.len(), "object")))
         }
     }

@@ -1,7 +1,7 @@
 //! `bgp set-selector`.
 
 use super::Fix;
-use crate::Selector;
+use crate::analysis::selector::Selector;
 use crate::model::text::{count, names};
 use crate::model::{CALICO_STORAGE, Failure, ObjectRef, Recipe};
 use crate::ops::edit::Draft;

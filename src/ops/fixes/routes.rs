@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::analysis::network::{Routing, needed_routes_missing};
+use crate::analysis::planes::needed_routes_missing;
+use crate::analysis::routing::Routing;
+use crate::backend::objects::unescaped;
 use crate::model::text::{count, number};
 use crate::model::{Freshness, Guard, Node, ObjectEdit, Objects, Problem, Selects, Time};
 use crate::ops::Site;
@@ -11,12 +13,10 @@ const SELECTORS_SHOWN: usize = 8;
 
 /// Each label that an edit of a Node sets or removes.
 fn labels(edit: &ObjectEdit) -> impl Iterator<Item = (String, Option<&str>)> {
-    edit.fields.iter().filter(|_| edit.object.kind == "Node").filter_map(|field| {
-        Some((
-            field.pointer.strip_prefix("/metadata/labels/")?.replace("~1", "/").replace("~0", "~"),
-            field.after.as_str(),
-        ))
-    })
+    edit.fields
+        .iter()
+        .filter(|_| edit.object.kind == "Node")
+        .filter_map(|field| Some((unescaped(field.pointer.strip_prefix("/metadata/labels/")?), field.after.as_str())))
 }
 
 fn relabelled(mut nodes: Objects<Node>, edits: &[&ObjectEdit]) -> Objects<Node> {

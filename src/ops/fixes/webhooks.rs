@@ -7,29 +7,17 @@ use serde_json::{Value, json};
 
 use super::Fix;
 use crate::backend::json::items;
-use crate::backend::kubernetes::Api;
 use crate::backend::kubernetes::marks::{self, StoredMark};
 use crate::backend::registry::Store;
 use crate::model::text::{clock, names};
-use crate::model::{Failure, MarkKind, ObjectRef, Recipe, Time};
+use crate::model::{Failure, MarkKind, Recipe, Time};
+use crate::ops::admission::{API, KINDS, configurations};
 use crate::ops::edit::Draft;
 use crate::ops::request::WebhookAction;
 use crate::ops::{Site, mistake};
 
-const API: &str = "admissionregistration.k8s.io/v1";
-pub const KINDS: [&str; 2] = ["ValidatingWebhookConfiguration", "MutatingWebhookConfiguration"];
-
 fn bypassed() -> [(&'static str, Value); 2] {
     [("failurePolicy", "Ignore".into()), ("timeoutSeconds", 1.into())]
-}
-
-pub async fn all(api: &Api) -> Result<Vec<Draft>, Failure> {
-    let [validating, mutating] = KINDS.map(|kind| async move {
-        let all = api.list(&ObjectRef::of(API, kind, None, ""), None).await?;
-        Ok::<Vec<_>, Failure>(all.into_iter().map(|object| Draft::new(API, kind, object)).collect())
-    });
-    let (validating, mutating) = tokio::try_join!(validating, mutating)?;
-    Ok(validating.into_iter().chain(mutating).collect())
 }
 
 /// Those that can be read in a store.
@@ -72,7 +60,7 @@ fn mark_on(draft: &Draft) -> Result<Option<StoredMark>, Failure> {
 
 pub async fn recipe(site: &Site, action: &WebhookAction) -> Result<Recipe, Failure> {
     let (WebhookAction::Bypass { names: wanted, .. } | WebhookAction::Restore { names: wanted }) = action;
-    let mut drafts = all(site.api()?).await?;
+    let mut drafts = configurations(site.api()?).await?;
     // Findings name the webhook, not its configuration, so that name will do too.
     let is_hook = |name: &String| {
         !drafts.iter().any(|draft| is_named(draft, name)) && drafts.iter().any(|draft| has_hook(draft, name))
@@ -172,4 +160,17 @@ fn restore(mut drafts: Vec<Draft>) -> Result<Fix, Failure> {
         if listed.is_empty() { "every bypass".into() } else { names(&listed, 3) }
     );
     Ok(Fix { title, scope: "webhooks", verb: "Put back", drafts, blast_radius })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_second_bypass_keeps_what_the_first_found() {
+        let earlier = json!({ "failurePolicy": "Fail", "timeoutSeconds": 10 });
+        let half_reset = json!({ "failurePolicy": "Ignore", "timeoutSeconds": 5 });
+        assert_eq!(original(&half_reset, &earlier), json!({ "failurePolicy": "Fail", "timeoutSeconds": 5 }));
+        assert_eq!(original(&half_reset, &Value::Null), half_reset);
+    }
 }

@@ -9,7 +9,7 @@ pub use guards::assess;
 pub use recipe::{recipe, reversal, route};
 
 use super::Site;
-use super::runner::{Halt, Run};
+use super::run::{Halt, Run};
 use super::work::Work;
 use crate::analysis::traffic::{how_changed, is_among, last_run, share_text, spelled};
 use crate::analysis::weights::{ceiling, order, real_share};

@@ -12,7 +12,7 @@ use crate::analysis::weights::is_downward;
 use crate::backend::traffic::prometheus;
 use crate::model::{Edge, EdgeReading, GateReading, Gates, Nudge, Outcome, RampPoint, Route, Split, Time, Verdict};
 use crate::ops::Site;
-use crate::ops::runner::{Halt, Run};
+use crate::ops::run::{Halt, Run};
 
 const POINTS_KEPT: usize = 600;
 const TELL_EVERY: Duration = Duration::from_secs(15);

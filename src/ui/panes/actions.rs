@@ -9,8 +9,7 @@ use crate::config::commands::Command;
 use crate::config::theme::Tone;
 use crate::model::text::{age, clean, clock, count, meter};
 use crate::model::{Offer, Outcome, Pace, Progress, RunRecord, StepState, Verdict};
-use crate::ui::acting::Planning;
-use crate::ui::app::Screen;
+use crate::ui::screen::{Planning, Screen};
 use crate::ui::sheet::{Row, Sheet, columns};
 
 /// What each does, its first words, and the words to add.
@@ -268,4 +267,19 @@ pub fn past_run(context: &Context, id: &str, width: usize) -> Sheet {
         .iter()
         .for_each(|(name, fact)| sheet.write(Tone::Plain, &format!("{name:10}"), fact, width));
     sheet
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_catalogue_holds_every_action_that_starts_a_run() {
+        let mut all: Vec<_> = crate::ops::Request::all().into_iter().map(|(words, _)| words).collect();
+        all.retain(|words| !["resume", "undo"].contains(&words.as_str()));
+        all.sort();
+        let mut listed = CATALOGUE.map(|(_, words, _)| words);
+        listed.sort_unstable();
+        assert_eq!(all, listed);
+    }
 }

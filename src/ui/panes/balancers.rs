@@ -2,12 +2,12 @@
 
 use super::{Context, severity_tone};
 use crate::analysis::balancers::report::{self, Branch};
-use crate::analysis::balancers::{LinkState, cloud_gap};
+use crate::analysis::balancers::{Link, LinkState, cloud_gap};
 use crate::analysis::traffic;
 use crate::config::theme::Tone;
 use crate::model::text::age;
 use crate::model::{Failure, Freshness, ObjectRef, Problem};
-use crate::ui::app::Screen;
+use crate::ui::screen::Screen;
 use crate::ui::sheet::{Row, Sheet, columns, problem_tone};
 
 /// Under each Service in the pane. Its own page lists all.
@@ -95,7 +95,7 @@ pub fn pane(context: &Context, zoomed: bool) -> Sheet {
         sheet.verdict(context.worst(is_ours).unwrap_or(calm), crate::model::text::names(&dedup(shares), 3));
         return sheet;
     }
-    let is_cut_off = bindings.services.iter().any(|it| it.links.iter().any(|link| link.name == "pod network"));
+    let is_cut_off = bindings.services.iter().any(|it| it.links.iter().any(|link| link.name == Link::POD_NETWORK));
     let gap = cloud_gap(world);
     let calm = match &gap {
         _ if is_cut_off => Tone::Critical,

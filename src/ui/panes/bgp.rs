@@ -2,13 +2,13 @@
 
 use super::Context;
 use crate::analysis::findings::{Area, area};
-use crate::analysis::network::needed_routes_missing;
+use crate::analysis::planes::needed_routes_missing;
 use crate::analysis::sessions::{BorrowedRow, NodeRow};
 use crate::analysis::{report, unchecked};
 use crate::config::theme::Tone;
 use crate::model::text::{age, count, number};
 use crate::model::{About, Freshness, ObjectRef};
-use crate::ui::app::Screen;
+use crate::ui::screen::Screen;
 use crate::ui::sheet::{Row, Sheet, columns, problem_tone};
 
 fn freshness(context: &Context) -> Freshness {

@@ -3,7 +3,7 @@
 use super::Context;
 use crate::config::theme::Tone;
 use crate::model::text::clean;
-use crate::ui::app::Screen;
+use crate::ui::screen::Screen;
 use crate::ui::sheet::{Row, Sheet, columns};
 
 pub fn list(context: &Context, all: &[[String; 3]]) -> Sheet {

@@ -5,7 +5,7 @@ use crate::analysis::diff::Diff;
 use crate::config::theme::Tone;
 use crate::model::text::clean;
 use crate::model::{Failure, Severity, Verb};
-use crate::ui::app::Screen;
+use crate::ui::screen::Screen;
 use crate::ui::sheet::{Row, Sheet, columns, problem_tone};
 
 const MOST_OBJECTS: usize = 2_000;

@@ -7,7 +7,7 @@ use crate::analysis::{Analysis, report};
 use crate::config::theme::Tone;
 use crate::model::text::{age, bytes, clock, names};
 use crate::model::{About, Failure, Freshness, Problem, pod_at, seconds_between};
-use crate::ui::app::Screen;
+use crate::ui::screen::Screen;
 use crate::ui::sheet::{Row, Sheet, columns};
 
 /// A round in which every question times out still ends sooner.

@@ -7,7 +7,7 @@ use crate::config::commands::Command;
 use crate::config::theme::Tone;
 use crate::model::text::{age, clean, clock, count};
 use crate::model::{Finding, Unchecked};
-use crate::ui::app::Screen;
+use crate::ui::screen::Screen;
 use crate::ui::sheet::{Row, Sheet, columns, problem_tone};
 
 pub fn row(context: &Context, finding: &Finding, opens: fn(String) -> Screen) -> Row {

@@ -5,12 +5,9 @@ use crate::analysis::report::guide::{Part, step_lines};
 use crate::config::commands::Command;
 use crate::config::theme::Tone;
 use crate::model::{Failure, GuideStep, Judgement, Stage};
-use crate::ui::app::Screen;
+use crate::ui::screen::{Listed, Screen};
 use crate::ui::sheet::{Row, Sheet, columns};
 use crate::ui::words::wrap_shell;
-
-/// A walkthrough's name and title, and the words to type if it cannot open without inputs.
-pub type Listed = (String, String, Option<String>);
 
 pub fn list(context: &Context, all: &[Listed]) -> Sheet {
     let mut sheet = Sheet { columns: columns(["NAME", "WHAT"], [0, 0]), ..Sheet::titled("Walkthroughs") };

@@ -7,8 +7,8 @@ use crate::analysis::unchecked::{is_news, log_gaps};
 use crate::config::theme::Tone;
 use crate::model::text::{clock, count, number};
 use crate::model::{Freshness, HOST_LOGS, Level, LogLine, LogSourceState, Time};
-use crate::ui::app::Screen;
 use crate::ui::log_tail::Group;
+use crate::ui::screen::Screen;
 use crate::ui::sheet::{Row, Sheet, columns, problem_tone};
 
 const GAPS_SHOWN: usize = 2;

@@ -19,11 +19,11 @@ mod what_if;
 
 pub use actions::standing as run_standing;
 pub use etcd::find_member;
-pub use guide::Listed;
 
 use super::Looks;
-use super::app::{Page, Pane, Screen};
 use super::log_tail::LogTail;
+use super::page::Page;
+use super::screen::{Pane, Screen};
 use super::sheet::{Focus, Sheet};
 use crate::analysis::unchecked::calico_absence;
 use crate::config::commands::Command;

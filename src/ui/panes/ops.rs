@@ -7,7 +7,7 @@ use crate::config::theme::Tone;
 use crate::engine::request_ref;
 use crate::model::text::clock;
 use crate::model::{Failure, Freshness, ObjectRef, Problem};
-use crate::ui::app::Screen;
+use crate::ui::screen::Screen;
 use crate::ui::sheet::{Row, Sheet, columns};
 
 fn tone(report: &RequestReport) -> Tone {

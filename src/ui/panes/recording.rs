@@ -3,14 +3,14 @@
 use super::Context;
 use crate::config::commands::Command;
 use crate::config::theme::Tone;
-use crate::model::text::clock;
+use crate::model::text::{clock, date_time};
 use crate::ui::sheet::Sheet;
 use crate::ui::words::wrap_shell;
 
 pub fn sheet(context: &Context, width: usize) -> Sheet {
     let (view, mut sheet) = (context.view, Sheet::titled("Recording"));
     if let Some(playhead) = &view.playhead {
-        let [from, to] = [playhead.span.0, playhead.span.1].map(|at| at.strftime("%F %TZ"));
+        let [from, to] = [playhead.span.0, playhead.span.1].map(date_time);
         sheet.headline = format!("at {}", clock(view.at, view.at));
         sheet.write(Tone::Plain, "", &format!("{} runs from {from} to {to}.", playhead.name), width);
         playhead.flaw.iter().for_each(|flaw| sheet.write(Tone::Warning, "", flaw, width));

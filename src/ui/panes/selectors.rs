@@ -10,7 +10,7 @@ use crate::config::commands::Command;
 use crate::config::theme::Tone;
 use crate::model::text::{age, count, number};
 use crate::model::{Freshness, Node, ObjectRef, Selects};
-use crate::ui::app::Screen;
+use crate::ui::screen::Screen;
 use crate::ui::sheet::{Row, Sheet, columns};
 use crate::{Selector, SelectorError};
 

@@ -6,7 +6,7 @@ use crate::analysis::what_if::proposal::WORDS;
 use crate::config::theme::Tone;
 use crate::model::text::count;
 use crate::model::{Finding, Proposal, Severity, Version};
-use crate::ui::app::Screen;
+use crate::ui::screen::Screen;
 use crate::ui::sheet::{Sheet, columns};
 
 pub fn findings<'a>(context: &Context<'a>) -> &'a [Finding] {

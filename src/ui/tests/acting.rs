@@ -146,3 +146,12 @@ fn text_from_a_cluster_stays_text_in_a_plan() {
     console.size = (200, 50);
     assert_eq!(console.screen().matches(r"a\u{1b}[2Jb").count(), 5);
 }
+
+#[test]
+fn a_dry_run_gets_no_further_than_its_plan() {
+    let mut console = Console::new(&healthy(), 80, 24);
+    let Some(Effect::Plan(words)) = console.press(":do node cordon cp-1 --dry-run\n") else { panic!() };
+    console.app.deliver_plan(&words, &Ok(Arc::new(passing())));
+    console.press("\n");
+    assert!(console.app.prompt.is_none() && console.screen().contains("It is a dry run"));
+}

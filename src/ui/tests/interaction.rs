@@ -3,7 +3,7 @@ use crossterm::event::{KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
 use super::*;
 use crate::config::LogSelector;
 use crate::engine::Demand;
-use crate::ui::app::{Pane, Screen};
+use crate::ui::screen::{Pane, Screen};
 
 #[test]
 fn the_cursor_stays_on_its_node_when_the_list_is_reordered() {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::{Judge, Verdict, either, listed, listing};
-use crate::Selector;
+use crate::analysis::selector::Selector;
 use crate::analysis::upgrade::Route;
 use crate::backend::json::items;
 use crate::model::Judgement::{Awaited, Fails, Holds, Mind, Unknown};

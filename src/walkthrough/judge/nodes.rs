@@ -3,11 +3,10 @@
 use serde_json::Value;
 
 use super::{Judge, Verdict, either, listed, listing, reaches};
-use crate::backend::json::{items, text};
-use crate::backend::registry::tag_version;
+use crate::backend::json::{controlling_owner, is_ready, items, text};
 use crate::model::Judgement::{Fails, Holds, Mind, Unknown};
 use crate::model::text::{count, names};
-use crate::model::{Judged, Node, Version};
+use crate::model::{Judged, Node, Version, tag_version};
 use crate::ops::selects;
 use crate::walkthrough::evidence::Question;
 
@@ -47,15 +46,12 @@ impl Judge<'_> {
             }
             for (component, pod) in pods {
                 let version = text(&pod["spec"]["containers"][0]["image"]).and_then(|image| tag_version(&image));
-                let is_ready = items(&pod["status"]["conditions"])
-                    .iter()
-                    .any(|it| it["type"] == "Ready" && it["status"] == "True");
                 if !reaches(version.as_deref().and_then(Version::parse), wanted) {
                     return Ok(Judged::new(
                         Fails,
                         format!("{component} on {node} is at {}.", version.unwrap_or("an unknown version".into())),
                     ));
-                } else if !is_ready {
+                } else if !is_ready(pod) {
                     return Ok(Judged::new(Fails, format!("{component} on {node} is not Ready.")));
                 }
             }
@@ -92,7 +88,7 @@ impl Judge<'_> {
                 Some(budget) => {
                     Some(format!("The budget {} allows no eviction of {} now. Do not force it.", key(budget), key(pod)))
                 }
-                None if controller(pod).is_none() => {
+                None if controlling_owner(pod).is_none() => {
                     Some(format!("{} has no controller, so nothing would replace it.", key(pod)))
                 }
                 None if items(&pod["spec"]["volumes"]).iter().any(|it| it["emptyDir"].is_object()) => {
@@ -114,13 +110,9 @@ impl Judge<'_> {
     }
 }
 
-fn controller(pod: &Value) -> Option<&Value> {
-    items(&pod["metadata"]["ownerReferences"]).iter().find(|owner| owner["controller"] == true)
-}
-
 /// As `kubectl drain --ignore-daemonsets` sees it.
 fn is_evictable(pod: &Value) -> bool {
     pod["metadata"]["annotations"]["kubernetes.io/config.mirror"].is_null()
-        && controller(pod).is_none_or(|owner| owner["kind"] != "DaemonSet")
+        && controlling_owner(pod).is_none_or(|owner| owner["kind"] != "DaemonSet")
         && !["Succeeded", "Failed"].iter().any(|phase| pod["status"]["phase"] == *phase)
 }

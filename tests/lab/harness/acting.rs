@@ -20,6 +20,16 @@ pub fn blockers(plan: &Value) -> Vec<&str> {
     guards.map(|guard| guard["name"].as_str().unwrap()).collect::<BTreeSet<_>>().into_iter().collect()
 }
 
+/// Reads on to the line that holds `cue`.
+#[track_caller]
+pub fn until(lines: &mut impl Iterator<Item = std::io::Result<String>>, cue: &str) {
+    let mut said = Vec::new();
+    assert!(
+        lines.map(Result::unwrap).inspect(|line| said.push(line.clone())).any(|line| line.contains(cue)),
+        "no `{cue}`: {said:#?}"
+    );
+}
+
 fn split(words: &str) -> Vec<String> {
     shell_words::split(words).unwrap()
 }

@@ -33,23 +33,20 @@ fn output_of(command: &mut Command, input: &str) -> String {
 impl Lab {
     pub fn up(options: &[&str]) -> Self {
         let folder = TempDir::new().unwrap();
+        // Nobody would drain a pipe, and the lab would stop once it was full.
+        let notes = tempfile::NamedTempFile::new().unwrap();
         let mut supervisor = Command::new(program())
             .args(["up", "--until-stdin-closes", "--dir"])
             .arg(folder.path())
             .args(options)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
+            .stderr(notes.reopen().unwrap())
             .spawn()
             .unwrap();
         let mut ready = String::new();
         BufReader::new(supervisor.stdout.as_mut().unwrap()).read_line(&mut ready).unwrap();
-        if ready.trim() != "ready" {
-            panic!(
-                "the lab did not start: {}",
-                String::from_utf8_lossy(&supervisor.wait_with_output().unwrap().stderr)
-            );
-        }
+        assert!(ready.trim() == "ready", "the lab did not start: {}", std::fs::read_to_string(&notes).unwrap());
         let facts = serde_json::from_slice(&std::fs::read(folder.path().join("lab.json")).unwrap()).unwrap();
         Self { supervisor, folder, facts }
     }
@@ -91,9 +88,9 @@ impl Lab {
 
     /// Someone with only the roles in `assets/rbac` that are meant for an `observer`, or for an `operator`.
     pub fn user_with_role(&self, name: &str) -> User {
-        self.kubectl(&["apply", "-f", concat!(env!("CARGO_MANIFEST_DIR"), "/assets/rbac")], "");
+        self.kubectl(&["auth", "reconcile", "-f", concat!(env!("CARGO_MANIFEST_DIR"), "/assets/rbac")], "");
         if name == "operator" {
-            self.apply(&serde_json::json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "data"}}));
+            self.create(&serde_json::json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "data"}}));
             let bind =
                 "-n data create rolebinding quorate --clusterrole quorate-operator-etcd --group quorate:operators";
             self.kubectl(&bind.split(' ').collect::<Vec<_>>(), "");
@@ -119,8 +116,9 @@ impl Lab {
     }
 
     #[track_caller]
-    pub fn apply(&self, object: &Value) {
-        self.kubectl(&["apply", "--validate=false", "-f", "-"], &object.to_string());
+    pub fn create(&self, object: &Value) {
+        // `apply` would first load the server's whole OpenAPI document.
+        self.kubectl(&["create", "--save-config", "--validate=false", "-f", "-"], &object.to_string());
     }
 
     #[track_caller]
@@ -131,6 +129,15 @@ impl Lab {
     pub fn etcdctl_on_one_member(&self, arguments: &[&str]) -> String {
         let endpoints = self.endpoints();
         output_of(self.etcdctl_command(arguments).env("ETCDCTL_ENDPOINTS", endpoints.split(',').next().unwrap()), "")
+    }
+
+    /// On the members of an etcd in pods.
+    pub fn etcdctl_on_pods(&self, name: &str, arguments: &[&str]) -> String {
+        let access: Value = self.run(&["etcd-pods-env", name]).parse().unwrap();
+        let endpoints: Vec<_> = access["endpoints"].as_array().unwrap().iter().map(super::text).collect();
+        let mut command = Command::new(self.fact("/etcdctl"));
+        command.env_clear().env("PATH", "/usr/bin:/bin").env("ETCDCTL_ENDPOINTS", endpoints.join(","));
+        String::from_utf8(command.args(arguments).output().unwrap().stdout).unwrap()
     }
 
     /// `None` if it fails.

@@ -7,7 +7,9 @@ mod user;
 
 use std::time::{Duration, Instant};
 
-pub use acting::{blockers, guard};
+use rustix::process::{Pid, Signal, kill_process};
+
+pub use acting::{blockers, guard, until};
 pub use follower::Follower;
 pub use lab::Lab;
 pub use outside::{joined, text};
@@ -20,6 +22,8 @@ pub const PATIENCE: Duration = Duration::from_secs(60);
 /// The time in which the console must mark what is stale.
 pub const FIVE_SECONDS: Duration = Duration::from_secs(5);
 
+pub const MASTER: &str = "node-role.kubernetes.io/master";
+
 /// A process that ends with the test.
 pub struct Running(pub std::process::Child);
 
@@ -28,6 +32,10 @@ impl Drop for Running {
         let _ = self.0.kill();
         let _ = self.0.wait();
     }
+}
+
+pub fn signal(process: u32, signal: Signal) {
+    kill_process(Pid::from_raw(process as i32).unwrap(), signal).unwrap();
 }
 
 pub fn free_port() -> u16 {
@@ -39,11 +47,13 @@ pub fn free_port() -> u16 {
 pub fn within<T>(limit: Duration, mut attempt: impl FnMut() -> Result<T, String>) -> T {
     let began = Instant::now();
     loop {
+        let asked = Instant::now();
         match attempt() {
             Ok(value) => return value,
             Err(last) => assert!(began.elapsed() < limit, "not within {limit:?}: {last}"),
         }
-        std::thread::sleep(Duration::from_millis(50));
+        // An attempt may start programs, which must leave the machine to what is being waited for.
+        std::thread::sleep(asked.elapsed().clamp(Duration::from_millis(50), Duration::from_secs(1)));
     }
 }
 

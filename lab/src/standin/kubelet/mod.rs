@@ -90,7 +90,9 @@ impl Kubelet {
         let id = format!("{namespace}/{name}");
         let etcd_pod = self.etcd_pods.borrow().get(&id).cloned();
         let of_crowd = |pod: &&Pod| {
-            name.starts_with(crate::crowd::CALICO_POD) && pod.node.name == node && pod.container_name() == "calico-node"
+            name.starts_with(crate::objects::CROWD_CALICO_POD)
+                && pod.node.name == node
+                && pod.container_name() == "calico-node"
         };
         let listed = || self.pod(&id).ok().or_else(|| self.pods.iter().find(of_crowd));
         let Some(pod) = etcd_pod.as_deref().or_else(listed).filter(|pod| pod.node.name == node) else {

@@ -4,7 +4,6 @@ use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
 use super::task::Task;
-use crate::data::CORE;
 use crate::data::cluster::MOST_MEMBERS;
 use crate::data::member::Member;
 
@@ -48,16 +47,11 @@ async fn remove(task: &Task<'_>, member: &Member) -> Result<()> {
     })
     .await?;
     set_size(task, database.cluster.size.get() - 1).await?;
-    // With its old data, it could never join again.
-    let claim = format!("{CORE}/persistentvolumeclaims/data-{}", member.name);
-    task.retry("the claim to go", async || {
-        ensure!(data.pods.get(&member.name).is_none(), "its pod is still there");
-        let gone =
-            data.api.delete(&claim, &json!({})).await.is_err_and(|it| format!("{it:#}").contains("404 Not Found"));
-        ensure!(gone, "it is still there");
-        Ok(())
+    task.retry("its pod to go", async || {
+        data.pods.get(&member.name).is_none().then_some(()).context("it is still there")
     })
-    .await
+    .await?;
+    super::rebuild::discard(task, member).await
 }
 
 async fn set_size(task: &Task<'_>, size: usize) -> Result<()> {

@@ -7,7 +7,7 @@ use crate::backend::json::{items, text};
 use crate::backend::kubernetes::{Api, Write};
 use crate::model::{Failure, Guard, Host, Job, ObjectRef, Op, Recipe, Step, Time, Undo};
 use crate::ops::etcd::guards;
-use crate::ops::runner::{Halt, Run};
+use crate::ops::run::{Halt, Run};
 use crate::ops::work::{Assessment, Work};
 use crate::ops::{Site, admission};
 

@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
+use super::ask::{CONTAINER, replicas, size};
 use super::is_in_place;
-use super::recipe::{CONTAINER, replicas, size};
 use crate::analysis::quorum::Quorum;
 use crate::backend::json::items;
 use crate::backend::kubedb::{decode, definition_ref, request_ref};
@@ -11,7 +11,7 @@ use crate::backend::kubernetes::Api;
 use crate::model::text::names;
 use crate::model::{Failure, Guard, Host, OpsRequest, Shift, resources};
 use crate::ops::etcd::link::{Sight, Turn, pod_of};
-use crate::ops::etcd::{capacity, guards, upkeep};
+use crate::ops::etcd::{capacity, guards};
 use crate::ops::work::Assessment;
 
 pub async fn of_members(
@@ -25,7 +25,7 @@ pub async fn of_members(
     let kind = request["spec"]["type"].as_str().unwrap_or_default();
     if kind == "MoveLeader" {
         let to = request["spec"]["moveLeader"]["newLeader"].as_str().and_then(|pod| sight.member(pod));
-        return found.guards.extend([guards::held(sight), upkeep::successor(to)]);
+        return found.guards.extend([guards::held(sight), guards::successor(to)]);
     }
     found.guards.push(guards::corrupt(&sight.cluster));
     let vertical = change.filter(|_| kind == "VerticalScaling");

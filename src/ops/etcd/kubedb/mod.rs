@@ -1,5 +1,6 @@
 //! Actions through KubeDB's operator. It cannot be stopped once asked, so everything is weighed before submitting.
 
+mod ask;
 pub mod backup;
 pub mod checks;
 mod rebuilding;
@@ -18,7 +19,7 @@ use crate::analysis::requests::{self, Standing};
 use crate::backend::kubedb::{decode, request_ref};
 use crate::backend::kubernetes::{Api, WRITE_WITHIN, Write};
 use crate::model::{Failure, Guard, Host, Job, ObjectRef, Op, Outcome, Recipe, Shift, Time};
-use crate::ops::runner::{Halt, Run};
+use crate::ops::run::{Halt, Run};
 use crate::ops::work::{Assessment, Work};
 use crate::ops::{admission, mistake};
 
@@ -50,7 +51,7 @@ pub async fn assess(work: &mut Work<'_>, finished: &[bool], whole: bool) -> Resu
     // Following writes nothing, and must not be held up by the very disruption that the request causes.
     let submitted = api.object(&place).await?.map(|object| decode::request(&object));
     if finished.first() == Some(&true) || submitted.is_some() {
-        let guard = match submitted.filter(|request| whole && request.is_over() && request.phase != "Successful") {
+        let guard = match submitted.filter(|request| whole && request.is_over() && !request.has_succeeded()) {
             Some(request) => Guard::fail(
                 "queue",
                 format!("{} has ended as {}. Repeat the action to submit another.", request.key, request.phase),
@@ -114,7 +115,7 @@ async fn follow(work: &Work<'_>, api: &Api, place: &ObjectRef, run: &mut Run) ->
             }
         }
         match report.standing {
-            Standing::Over if request.phase == "Successful" => return Ok("the operator reports success".into()),
+            Standing::Over if request.has_succeeded() => return Ok("the operator reports success".into()),
             Standing::Over => {
                 return Err(Halt::failed(format!(
                     "The request ended as {}: {}.",
@@ -165,7 +166,7 @@ pub async fn verify(work: &mut Work<'_>, run: &mut Run) -> Result<String, Halt> 
                 let warnings: String = lapses.iter().map(|text| format!(" But {text}.")).collect();
                 return Ok(handover::read_back(&sight) + &warnings);
             }
-            Some(what) if run.waited() > crate::ops::runner::SETTLE_WITHIN => {
+            Some(what) if run.waited() > crate::ops::run::SETTLE_WITHIN => {
                 return Err(Halt::failed(format!("The operator reports success, but {what}.")));
             }
             Some(_) => run.wait("etcd to show what the operator reports").await?,

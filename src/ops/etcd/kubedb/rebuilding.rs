@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
+use super::ask::{Ask, replicas};
 use super::backup::{repository, restorable};
-use super::recipe::{Ask, replicas};
 use crate::analysis::quorum::Quorum;
 use crate::backend::json::items;
 use crate::backend::kubernetes::Api;
@@ -12,7 +12,7 @@ use crate::model::{Failure, Guard, Host, Problem, Time};
 use crate::ops::etcd::link::{Link, Sight, pod_of};
 use crate::ops::etcd::{guards, handover};
 use crate::ops::request::FromBackup;
-use crate::ops::runner::{Halt, Run};
+use crate::ops::run::{Halt, Run};
 use crate::ops::{Site, mistake};
 
 const RESTORE: &str = "Restore";

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::ask::{Ask, CONTAINER, replicas, size};
 use super::checks::open_request;
 use super::rebuilding;
 use crate::backend::kubedb::{REQUESTS, decode};
@@ -10,28 +11,8 @@ use crate::model::{Failure, Host, Job, Op, Recipe, Shift, Step, Undo, resources}
 use crate::ops::Site;
 use crate::ops::edit::Draft;
 use crate::ops::etcd::link::{Link, Sight, pod_of};
-use crate::ops::etcd::{capacity, changed_since, is_reversible_in_place, resized, shift_back, upkeep};
+use crate::ops::etcd::{capacity, changed_since, is_reversible_in_place, resized, shift_back};
 use crate::ops::request::{EtcdAction, Mode};
-
-pub const CONTAINER: &str = "etcd";
-
-/// A request's type with its block, and what the plan says of it.
-pub struct Ask {
-    pub verb: &'static str,
-    pub kind: &'static str,
-    pub block: (&'static str, Value),
-    pub change: Option<Shift>,
-    pub diff: Vec<String>,
-    pub effect: String,
-}
-
-pub fn replicas(database: &Value) -> Value {
-    database["spec"]["replicas"].as_u64().unwrap_or(3).into()
-}
-
-pub fn size(database: &Value) -> &Value {
-    capacity::resources_of(&database["spec"]["podTemplate"]["spec"]["containers"], CONTAINER)
-}
 
 /// Whether the members have this size, or are this many.
 pub fn has_come_about(sight: &Sight, wanted: &Value) -> bool {
@@ -106,7 +87,7 @@ pub async fn recipe(site: &Site, host: Host, database: &Value, action: &EtcdActi
             }
         },
         EtcdAction::MoveLeader { to, .. } => {
-            let to = to.as_deref().map(|name| upkeep::find(&sight, name)).transpose()?.or(sight.successor());
+            let to = to.as_deref().map(|name| sight.find(name)).transpose()?.or(sight.successor());
             let block = to.and_then(pod_of).map_or(json!({}), |pod| json!({ "newLeader": pod }));
             let from = sight.cluster.leader().map_or("none", |leader| &leader.name);
             let diff = vec![format!("leader: {from} → {}", to.map_or("the operator's choice", |to| &to.name))];
@@ -124,7 +105,7 @@ pub async fn recipe(site: &Site, host: Host, database: &Value, action: &EtcdActi
         EtcdAction::Recover { .. } => rebuilding::recover(&sight)?,
         EtcdAction::Defrag { .. } => {
             let effect = "Each member serves nothing during its turn, so it counts as down. At the end the operator disarms every alarm.";
-            let diff = upkeep::defragment_effect(&sight).into_iter().map(|(_, change)| change).collect();
+            let diff = sight.defragment_effect().into_iter().map(|(_, change)| change).collect();
             Ask { diff, ..plain("Defragment", "Defragment", ("defragment", json!({})), effect) }
         }
         EtcdAction::Compact { revision, .. } => {

@@ -1,15 +1,15 @@
 //! The new cluster as its members show it, and its growth by one learner.
 
-use super::perform::OnHost;
+use super::on_host::OnHost;
 use crate::analysis::quorum::Quorum;
 use crate::backend::etcd::Address;
 use crate::backend::host::Manifest;
 use crate::model::text::{count, number};
-use crate::model::{Failure, Rebuild, Runner};
+use crate::model::{CORRUPT, Failure, Rebuild, Runner};
 use crate::ops::Site;
 use crate::ops::etcd::handover::{await_quorum, look};
 use crate::ops::etcd::link::Link;
-use crate::ops::runner::{Halt, Run};
+use crate::ops::run::{Halt, Run};
 
 /// It remembers nothing of the cluster that was there before.
 pub fn link(site: &Site, rebuild: &Rebuild) -> Result<Link, Failure> {
@@ -47,7 +47,7 @@ pub async fn check(site: &Site, rebuild: &Rebuild, run: &mut Run) -> Result<Stri
             format!("{}, not {}", count(sight.cluster.voters, "voter"), rebuild.founders.len())
         }
         () if revision < rebuild.revision() => format!("revision {revision}, not {}", rebuild.revision()),
-        () if sight.cluster.alarms().contains("CORRUPT") => "the CORRUPT alarm".into(),
+        () if sight.cluster.alarms().contains(CORRUPT) => "the CORRUPT alarm".into(),
         () if data.kube_system_uid.is_none() && data.nodes.is_empty() => "no cluster in it".into(),
         () if expected.kube_system_uid.as_ref().is_some_and(|uid| data.kube_system_uid.as_ref() != Some(uid)) => {
             "another kube-system UID".into()

@@ -3,7 +3,8 @@
 pub mod commands;
 mod fencing;
 mod grow;
-pub mod perform;
+pub mod on_host;
+mod perform;
 mod preflight;
 pub mod recipe;
 pub mod rehearsal;
@@ -12,7 +13,7 @@ pub mod survey;
 
 use std::time::Duration;
 
-use perform::OnHost;
+use on_host::OnHost;
 
 use super::handover::{look, read_back};
 use super::link::Link;
@@ -21,7 +22,7 @@ use crate::backend::etcd::Address;
 use crate::backend::host::State;
 use crate::backend::snapshot::{self, Opened};
 use crate::model::{Failure, Guard, Machine, ObjectEdit, Op, Problem, Rebuild, Source, StaticPod, Task};
-use crate::ops::runner::{Halt, Run};
+use crate::ops::run::{Halt, Run};
 use crate::ops::work::{Assessment, Work};
 use crate::ops::{Site, edit};
 

@@ -1,76 +1,19 @@
 //! Carries out one task on one host, and waits until the host shows it done.
 
-use std::time::Duration;
-
 use tokio::task::block_in_place;
 
-use super::commands::Commands;
-use super::survey::host;
+use super::on_host::{OnHost, PART_WITHIN};
 use super::{grow, saved_manifest};
 use crate::backend::etcd::api_server_is_ready;
-use crate::backend::host::{Host, State};
+use crate::backend::host::State;
 use crate::backend::snapshot::Opened;
-use crate::model::{Machine, Rebuild, StaticPod, Task};
-use crate::ops::Site;
-use crate::ops::runner::{Halt, Run};
+use crate::model::{Rebuild, StaticPod, Task};
+use crate::ops::run::{Halt, Run};
 
 const WITHOUT: &str = "(`resume --override ready` does not wait)";
 const PART: u64 = 1 << 20;
-const PART_WITHIN: Duration = Duration::from_secs(60);
 
-pub struct OnHost<'a> {
-    pub site: &'a Site,
-    pub host: &'a Host,
-    pub commands: Commands<'a>,
-}
-
-impl<'a> OnHost<'a> {
-    pub fn new(site: &'a Site, token: &'a str, machine: &'a Machine) -> Result<Self, Halt> {
-        Ok(Self { site, host: host(site, &machine.host)?, commands: Commands { token, machine } })
-    }
-
-    async fn begin(
-        &self,
-        what: &str,
-        commands: &[String],
-        run: &mut Run,
-    ) -> Result<crate::backend::host::Change, Halt> {
-        let machine = self.commands.machine;
-        let permit = run.permit(format!("{what} on {}", machine.host))?;
-        // An etcd host may have no kubeadm folder.
-        let lock = if machine.pods().next().is_some() {
-            &machine.folder
-        } else {
-            machine.etcd.as_ref().map_or(&machine.folder, |it| &it.data)
-        };
-        Ok(self.host.change(&permit, lock, commands).await?)
-    }
-
-    pub async fn run(&self, what: &str, commands: &[String], input: &str, run: &mut Run) -> Result<(), Halt> {
-        let mut change = self.begin(what, commands, run).await?;
-        change.feed(input.as_bytes(), PART_WITHIN).await?;
-        Ok(change.finish(run.step_timeout).await?)
-    }
-
-    pub async fn install(&self, pod: &StaticPod, text: &str, run: &mut Run) -> Result<(), Halt> {
-        self.run(&format!("write {}", pod.file), &self.commands.install(pod, text), text, run).await
-    }
-
-    pub async fn state(&self) -> Result<State, Halt> {
-        Ok(self.host.state(self.commands.machine, self.commands.token).await?)
-    }
-
-    pub async fn await_stop(&self, run: &mut Run) -> Result<(), Halt> {
-        let machine = self.commands.machine;
-        loop {
-            let state = self.state().await?;
-            let controller = machine.controllers.iter().find_map(|pod| state.sign_of_life(pod, &[]));
-            let etcd = machine.etcd.as_ref().and_then(|etcd| state.sign_of_etcd(etcd));
-            let Some(sign) = etcd.or(state.sign_of_api_server(machine)).or(controller) else { return Ok(()) };
-            run.wait(&format!("a stop on {}, where {sign}", machine.host)).await?;
-        }
-    }
-
+impl OnHost<'_> {
     async fn upload(&self, commands: &[String], opened: &Opened, run: &mut Run) -> Result<(), Halt> {
         let mut change = self.begin("restore the snapshot beside the old data", commands, run).await?;
         for at in (0..opened.bytes).step_by(PART as usize) {

@@ -10,7 +10,7 @@ use crate::backend::host::Manifest;
 use crate::backend::snapshot::Opened;
 use crate::backend::snapshot::side::certificate_names;
 use crate::model::text::{bytes, hex, names, shell_word};
-use crate::model::{Failure, Guard, Machine, Offer, Rebuild, Runner, Source, Time, Version};
+use crate::model::{CORRUPT, Failure, Guard, Machine, NOSPACE, Offer, Rebuild, Runner, Source, Time, Version};
 use crate::ops::Site;
 use crate::ops::work::Assessment;
 
@@ -37,7 +37,7 @@ pub async fn check(
             found.warnings.extend(
                 opened
                     .alarms
-                    .contains(&"NOSPACE")
+                    .contains(&NOSPACE)
                     .then(|| "The snapshot carries the NOSPACE alarm. Run `etcd reclaim` afterwards.".into()),
             );
             let is_stale = opened.side.as_ref().is_some_and(|side| side.possibly_stale);
@@ -74,7 +74,7 @@ fn lost(live: &Live) -> Vec<Guard> {
 
 fn snapshot(opened: &Opened) -> Guard {
     match &opened.sha256 {
-        _ if opened.alarms.contains(&"CORRUPT") => {
+        _ if opened.alarms.contains(&CORRUPT) => {
             Guard::fail("snapshot", "It was saved under the CORRUPT alarm. Use an earlier one.").absolute()
         }
         Some(_) => Guard::pass("snapshot", "Its SHA-256 matches, and its pages are sound."),
@@ -85,7 +85,7 @@ fn snapshot(opened: &Opened) -> Guard {
 }
 
 async fn identity(site: &Site, rebuild: &Rebuild, opened: &Opened, live: &Live) -> Result<Guard, Failure> {
-    let (ours, authorities) = (opened.facts.kube_system_uid.as_ref(), opened.store.authorities().await?);
+    let (ours, authorities) = (opened.facts.kube_system_uid.as_ref(), opened.store().authorities().await?);
     let mut same_ca = Vec::new();
     for machine in rebuild.present().filter(|_| !authorities.is_empty()) {
         let facts = host(site, &machine.host)?.verdict().await?;
@@ -121,7 +121,7 @@ fn minor(version: &str) -> Option<(u32, u32)> {
 
 /// Also offers the same restore with the saved manifests, where those would do.
 async fn version(rebuild: &Rebuild, opened: &Opened) -> Result<(Guard, Option<Offer>), Failure> {
-    let mut written_by = opened.store.versions().await?;
+    let mut written_by = opened.store().versions().await?;
     written_by.extend(opened.side.iter().flat_map(|side| side.kubernetes_versions.clone()));
     // It goes into a command for root.
     written_by.retain(|it| it.chars().all(|c| c.is_ascii_alphanumeric() || ".+_-".contains(c)));
@@ -136,11 +136,8 @@ async fn version(rebuild: &Rebuild, opened: &Opened) -> Result<(Guard, Option<Of
     let servers = || rebuild.present().filter_map(|machine| Some((machine, machine.api_server.as_ref()?)));
     let mut faults = Vec::new();
     for (machine, api) in servers() {
-        let version = if rebuild.uses_saved_manifests {
-            saved(machine)
-        } else {
-            crate::backend::registry::tag_version(&api.pod.image)
-        };
+        let version =
+            if rebuild.uses_saved_manifests { saved(machine) } else { crate::model::tag_version(&api.pod.image) };
         faults.extend((!fits(&version)).then(|| match version {
             None if rebuild.uses_saved_manifests => format!(
                 "The snapshot was not saved with {} in --ssh, so its manifests are not in the side file.",

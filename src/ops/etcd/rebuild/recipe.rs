@@ -9,11 +9,12 @@ use super::survey::{Data, Survey, check_fenced, host};
 use super::{open, rehearsal, runbook};
 use crate::analysis::quorum::{EtcdMember, Quorum};
 use crate::backend::snapshot::Opened;
-use crate::model::text::{count, names, number};
+use crate::model::text::{count, date_time, names, number, stamp};
 use crate::model::{
     EtcdSetup, Expected, Failure, Job, Machine, ObjectEdit, Op, Problem, Rebuild, Recipe, RunRecord, Runner, Source,
     Step, Task, Time, Undo,
 };
+use crate::ops::etcd::CONTROL_PLANE;
 use crate::ops::etcd::link::Sight;
 use crate::ops::fixes::{autoscaler, webhooks};
 use crate::ops::request::{Fenced, Restore};
@@ -23,7 +24,7 @@ use crate::ops::{Site, edit, mistake};
 const MARGIN: i64 = 1_000_000_000;
 
 pub fn new_token() -> String {
-    format!("quorate-{}-{:04x}", Time::now().strftime("%Y%m%d-%H%M%S"), fastrand::u16(..))
+    format!("quorate-{}", stamp(Time::now(), fastrand::u16(..)))
 }
 
 /// A rebuild with every member as a founder.
@@ -172,7 +173,7 @@ fn finish(site: &Site, mut rebuild: Rebuild, title: String, edits: Vec<(String, 
     ));
     Recipe {
         title,
-        target: "Etcd/etcd".into(),
+        target: CONTROL_PLANE.into(),
         confirm: if matches!(rebuild.source, Source::Snapshot { .. }) { "restore" } else { "recover" }.into(),
         cluster: site.world().cluster_id(),
         steps: steps(&rebuild, edits),
@@ -194,8 +195,8 @@ async fn calming(
     live: Option<&Data>,
     asked: &Restore,
 ) -> Result<(Vec<(String, ObjectEdit)>, Vec<String>), Failure> {
-    let (drafts, webhooks_unread) = webhooks::stored(&opened.store).await;
-    let (autoscalers, deployments_unread) = autoscaler::stored(&opened.store).await;
+    let (drafts, webhooks_unread) = webhooks::stored(&opened.store()).await;
+    let (autoscalers, deployments_unread) = autoscaler::stored(&opened.store()).await;
     let is_blind = live.is_none_or(|data| data.webhooks_unread.is_some()) && !drafts.is_empty() && !asked.no_bypass;
     let notes = [
         is_blind.then(|| "etcd does not say which webhooks are bypassed now. Name any in --bypass.".into()),
@@ -216,7 +217,7 @@ pub async fn restore(site: &Site, file: &Path, asked: &Restore) -> Result<Recipe
     let path = std::path::absolute(crate::config::at_home(file)).ok().and_then(|it| it.to_str().map(String::from));
     let file = path.ok_or_else(|| mistake("the snapshot needs a UTF-8 name", "Rename it."))?;
     let (opened, fenced) = (open(&file).await?, &asked.fenced.fenced);
-    let (survey, saved) = (Survey::of(site, fenced).await?, Data::of(&opened.store).await?);
+    let (survey, saved) = (Survey::of(site, fenced).await?, Data::of(&opened.store()).await?);
     let source = Source::Snapshot { file: file.clone(), sha256: opened.sha256.clone(), bytes: opened.bytes };
     let expected = Expected {
         revision: opened.facts.revision,
@@ -264,8 +265,7 @@ pub async fn restore(site: &Site, file: &Path, asked: &Restore) -> Result<Recipe
     let mut recipe = finish(site, rebuild, format!("Restore the control plane's etcd from {name}"), edits);
     // Without a side file, the last Lease in it is the closest time that is known.
     let saved_at = opened.side.as_ref().filter(|side| !side.possibly_stale).map(|side| side.saved_at);
-    let since =
-        saved_at.or(opened.facts.as_of).map_or("the snapshot".into(), |at| format!("about {}", at.strftime("%F %TZ")));
+    let since = saved_at.or(opened.facts.as_of).map_or("the snapshot".into(), |at| format!("about {}", date_time(at)));
     recipe.blast_radius.insert(0, format!("Every change since {since} is lost. `quorate diff` lists them."));
     recipe.blast_radius.extend(unreachable.into_iter().chain(unknown));
     recipe.blast_radius.push(rehearsal::last(site, saved.kube_system_uid.as_deref(), opened.sha256.as_deref()));
@@ -285,7 +285,7 @@ fn revival(site: &Site, machines: Vec<Machine>) -> Recipe {
     };
     Recipe {
         title: format!("Bring back {} of etcd", count(machines.len(), "stopped member")),
-        target: "Etcd/etcd".into(),
+        target: CONTROL_PLANE.into(),
         confirm: "etcd".into(),
         cluster: site.world().cluster_id(),
         steps: machines.iter().map(step).collect(),

@@ -86,17 +86,13 @@ pub fn last(site: &Site, uid: Option<&str>, sha256: Option<&str>) -> String {
 
 fn keep(site: &Site, rehearsal: &Rehearsal) -> std::io::Result<()> {
     let Some(path) = path(site, rehearsal.kube_system_uid.as_deref()) else { return Ok(()) };
-    let folder = path.parent().unwrap_or(&path);
-    std::fs::create_dir_all(folder)?;
-    let file = tempfile::NamedTempFile::new_in(folder)?;
-    serde_json::to_writer_pretty(&file, rehearsal)?;
-    Ok(file.persist(&path).map(drop)?)
+    crate::gate::replace_json(&path, rehearsal)
 }
 
 async fn read_back(scratch: &Scratch, opened: &Opened) -> Result<((), String), Failure> {
     let reader = scratch.reader().await?;
     let revision = reader.newest_revision().await?;
-    let (saved, found) = (Data::of(&opened.store).await?, Data::of(&Store::Etcd(reader.into())).await?);
+    let (saved, found) = (Data::of(&opened.store()).await?, Data::of(&Store::Etcd(reader.into())).await?);
     if revision < opened.facts.revision
         || (&saved.kube_system_uid, &saved.nodes) != (&found.kube_system_uid, &found.nodes)
     {

@@ -5,7 +5,8 @@ use futures::future::join_all;
 use crate::backend::host::Host;
 use crate::backend::json::text;
 use crate::backend::kubernetes::marks::StoredMark;
-use crate::backend::registry::{Depth, KUBE_SYSTEM, Store, keys};
+use crate::backend::registry::Store;
+use crate::backend::stored::{Depth, KUBE_SYSTEM, keys};
 use crate::model::text::names;
 use crate::model::{Absent, Failure, Machine, MarkKind, Problem, Time};
 use crate::ops::etcd::link::{Link, Sight};
@@ -48,7 +49,7 @@ pub fn host<'a>(site: &'a Site, name: &str) -> Result<&'a Host, Failure> {
 
 async fn names_in(store: &Store, start: &str) -> Result<Vec<String>, Failure> {
     let mut all = Vec::new();
-    let keep = |entry: crate::backend::registry::Entry| {
+    let keep = |entry: crate::backend::stored::Entry| {
         all.push(crate::model::text::clean(&entry.key[start.len()..]));
         true
     };

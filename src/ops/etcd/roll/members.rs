@@ -15,7 +15,7 @@ use crate::ops::etcd::capacity::{self, condition, is_resized, resources_of};
 use crate::ops::etcd::link::{Link, Sight, Turn, pod_ref};
 use crate::ops::etcd::stateful_set::{REVISION_LABEL, StatefulSet, revision_of};
 use crate::ops::etcd::{handover, read};
-use crate::ops::runner::{Halt, Run};
+use crate::ops::run::{Halt, Run};
 use crate::ops::work::Work;
 
 /// On 1.33 a condition does not say which resize it speaks of, so one that was there before gets this long to change.

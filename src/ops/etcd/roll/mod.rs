@@ -16,7 +16,7 @@ use super::stateful_set::{StatefulSet, revision_of};
 use super::{capacity, guards, handover};
 use crate::model::{Failure, Field, Guard, Host, Job, Op, Recipe, Shift, resources};
 use crate::ops::edit::{self, State};
-use crate::ops::runner::{Halt, Run};
+use crate::ops::run::{Halt, Run};
 use crate::ops::work::{Assessment, Work};
 use crate::ops::{admission, mistake};
 

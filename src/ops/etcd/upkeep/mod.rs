@@ -3,14 +3,14 @@
 
 mod recipes;
 
-pub use recipes::{defragment_effect, find, recipe, reversal};
+pub use recipes::{recipe, reversal};
 
 use super::link::Sight;
 use super::{guards, handover, kubedb};
 use crate::analysis::quorum::{DEFAULT_QUOTA, EtcdMember, MemberState};
 use crate::model::text::bytes;
-use crate::model::{Failure, Guard, Job, Op, Outcome};
-use crate::ops::runner::{Halt, Run, SETTLE_WITHIN};
+use crate::model::{Failure, Guard, Job, NOSPACE, Op, Outcome};
+use crate::ops::run::{Halt, Run, SETTLE_WITHIN};
 use crate::ops::work::{Assessment, Work};
 
 fn is_in_effect(sight: &Sight, op: &Op) -> bool {
@@ -36,7 +36,9 @@ pub async fn assess(work: &mut Work<'_>, finished: &[bool]) -> Result<Assessment
     };
     match due.first().map(|(_, op)| *op) {
         Some(op) if is_in_effect(&sight, op) => found.guards.push(guards::held(&sight)),
-        Some(Op::MoveLeader { to, .. }) => found.guards.extend([guards::held(&sight), successor(sight.member(to))]),
+        Some(Op::MoveLeader { to, .. }) => {
+            found.guards.extend([guards::held(&sight), guards::successor(sight.member(to))])
+        }
         Some(Op::RemoveMember { member }) => {
             let member = sight.member(member);
             found.guards.extend([guards::after_removal(&sight, member.as_slice()), dead(member)]);
@@ -62,20 +64,6 @@ pub async fn assess(work: &mut Work<'_>, finished: &[bool]) -> Result<Assessment
         found.guards.push(kubedb::checks::operator_is_idle(work.site.api()?, host).await);
     }
     Ok(found)
-}
-
-pub fn successor(member: Option<&EtcdMember>) -> Guard {
-    match member {
-        Some(member) if member.state == MemberState::Serving => {
-            Guard::pass("successor", format!("{} votes and is caught up.", member.name))
-        }
-        // etcd does not check this itself, and takes no writes while it waits for the transfer.
-        Some(member) => Guard::fail(
-            "successor",
-            format!("{} is not a caught-up voter: it is {}.", member.name, member.state_word()),
-        ),
-        None => Guard::fail("successor", "It is no longer a member."),
-    }
 }
 
 fn dead(member: Option<&EtcdMember>) -> Guard {
@@ -166,7 +154,7 @@ pub async fn perform(work: &mut Work<'_>, op: &Op, run: &mut Run) -> Result<Stri
         }
         Op::Disarm => {
             link.admin(leader).await?.disarm_nospace(&run.permit("disarm NOSPACE")?).await?;
-            while handover::look(link, run).await?.cluster.alarms().contains("NOSPACE") {
+            while handover::look(link, run).await?.cluster.alarms().contains(NOSPACE) {
                 if run.waited() > SETTLE_WITHIN {
                     return Err(Halt::failed("NOSPACE was raised again. Delete keys or raise the quota."));
                 }

@@ -2,8 +2,8 @@
 
 use crate::analysis::quorum::EtcdMember;
 use crate::backend::etcd::TEST_KEY;
-use crate::model::text::{bytes, names};
-use crate::model::{Failure, Host, Job, Op, Problem, Recipe, Step, Undo};
+use crate::model::text::names;
+use crate::model::{Failure, Host, Job, NOSPACE, Op, Problem, Recipe, Step, Undo};
 use crate::ops::etcd::link::{Link, Sight, id_of};
 use crate::ops::request::EtcdAction;
 use crate::ops::{Site, mistake};
@@ -12,12 +12,13 @@ use crate::ops::{Site, mistake};
 async fn blank(site: &Site, host: Option<Host>) -> Result<(Recipe, Sight), Failure> {
     let sight = Link::open(site, host.as_ref()).await?.look().await?;
     sight.silence().map_or(Ok(()), Err)?;
+    let [title, target, confirm] = crate::ops::etcd::naming(host.as_ref());
     let recipe = Recipe {
-        title: host.as_ref().map_or("the control plane's etcd".into(), |host| format!("etcd {}", host.key())),
-        target: host.as_ref().map_or("Etcd/etcd".into(), |host| host.object.to_string()),
-        confirm: host.as_ref().map_or("etcd".into(), |host| host.object.name.clone()),
+        title,
+        target,
+        confirm,
         cluster: site.world().cluster_id(),
-        job: Job::Upkeep { host, cluster_id: format!("{:x}", sight.cluster.id.unwrap_or_default()) },
+        job: Job::Upkeep { host, cluster_id: sight.id() },
         steps: Vec::new(),
         diff: Vec::new(),
         blast_radius: Vec::new(),
@@ -27,21 +28,13 @@ async fn blank(site: &Site, host: Option<Host>) -> Result<(Recipe, Sight), Failu
     Ok((recipe, sight))
 }
 
-pub fn find<'a>(sight: &'a Sight, key: &str) -> Result<&'a EtcdMember, Failure> {
-    sight.member(key).filter(|member| member.id.is_some()).ok_or_else(|| {
-        let known: Vec<_> =
-            sight.cluster.members.iter().filter(|member| member.id.is_some()).map(|member| &member.name).collect();
-        mistake(format!("etcd has no member {key}"), format!("Its members are {}.", names(&known, 9)))
-    })
-}
-
 pub async fn recipe(site: &Site, host: Option<Host>, action: &EtcdAction) -> Result<Recipe, Failure> {
     let (mut recipe, sight) = blank(site, host).await?;
     let verb = match action {
         EtcdAction::MoveLeader { to, .. } => {
             let lone = || mistake("etcd has no other voter", "There is nobody to hand over to.");
             let to = match to {
-                Some(name) => find(&sight, name)?,
+                Some(name) => sight.find(name)?,
                 None => sight.successor().or_else(|| sight.voters().find(|member| !member.leads)).ok_or_else(lone)?,
             };
             move_leader(&mut recipe, &sight, to);
@@ -52,7 +45,7 @@ pub async fn recipe(site: &Site, host: Option<Host>, action: &EtcdAction) -> Res
             "Compact".into()
         }
         EtcdAction::RemoveMember { member, .. } => {
-            let member = find(&sight, member)?;
+            let member = sight.find(member)?;
             remove(&mut recipe, member);
             format!("Remove {} from", member.name)
         }
@@ -63,7 +56,7 @@ pub async fn recipe(site: &Site, host: Option<Host>, action: &EtcdAction) -> Res
             }
             recipe.steps.push(Step::new("Disarm NOSPACE, and no other alarm", Op::Disarm));
             recipe.steps.push(Step::new(format!("Write, read and delete the key {TEST_KEY}"), Op::TestWrite));
-            recipe.diff.extend(sight.cluster.alarms().contains("NOSPACE").then(|| "alarm: NOSPACE → none".into()));
+            recipe.diff.extend(sight.cluster.alarms().contains(NOSPACE).then(|| "alarm: NOSPACE → none".into()));
             "Reclaim space in".into()
         }
         _ => {
@@ -83,7 +76,7 @@ pub async fn reversal(site: &Site, original: &Recipe) -> Result<Recipe, Failure>
         let detail = format!("leadership has moved on since that run, to {}", leader.name);
         return Err(Failure::new(Problem::NoData, detail, "Use `etcd move-leader --to NAME`."));
     }
-    move_leader(&mut recipe, &sight, find(&sight, from)?);
+    move_leader(&mut recipe, &sight, sight.find(from)?);
     Ok(Recipe { job: original.job.clone(), ..recipe })
 }
 
@@ -112,19 +105,8 @@ fn compact(recipe: &mut Recipe, sight: &Sight, wanted: Option<i64>) -> Result<()
     Ok(())
 }
 
-/// What defragmenting would do to each member that answers, in the order of their turns.
-pub fn defragment_effect(sight: &Sight) -> Vec<(&EtcdMember, String)> {
-    let effect = |member: &EtcdMember| {
-        let status = member.status.as_ref()?;
-        Some(format!("{} size: {} → about {}", member.name, bytes(status.size), bytes(status.size_in_use)))
-    };
-    let mut members: Vec<_> = sight.voters().filter_map(|member| Some((member, effect(member)?))).collect();
-    members.sort_by_key(|(member, _)| sight.turn(&id_of(member)));
-    members
-}
-
 fn defragment(recipe: &mut Recipe, sight: &Sight) {
-    for (member, change) in defragment_effect(sight) {
+    for (member, change) in sight.defragment_effect() {
         let role = if member.leads && sight.cluster.voters > 1 { ", the leader, after a handover" } else { "" };
         recipe
             .steps

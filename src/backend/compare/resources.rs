@@ -2,10 +2,10 @@
 
 use serde_json::Value;
 
-use super::listing::{Served, pages};
-use super::{Api, encode};
 use crate::backend::json::{items, text};
-use crate::backend::registry::{keys, schema};
+use crate::backend::kubernetes::listing::{Served, pages};
+use crate::backend::kubernetes::{Api, api_root, encode};
+use crate::backend::stored::{keys, schema};
 use crate::model::{Failure, group_of};
 
 /// The API server's own, but stored as custom resources are.
@@ -23,13 +23,8 @@ pub struct Resource {
 impl Resource {
     /// It ends in an empty query.
     pub fn path(&self, api_version: &str) -> String {
-        format!("{}/{}?", root(api_version), encode(&self.plural))
+        format!("{}/{}?", api_root(api_version), encode(&self.plural))
     }
-}
-
-fn root(api_version: &str) -> String {
-    let parts: Vec<_> = api_version.split('/').map(encode).collect();
-    format!("/{}/{}", if parts.len() == 1 { "api" } else { "apis" }, parts.join("/"))
 }
 
 fn add(all: &mut Vec<Resource>, api_version: String, kind: &Value, plural: &Value) {
@@ -50,7 +45,7 @@ pub async fn discover(api: &Api) -> Result<(Vec<Resource>, Vec<(String, Failure)
         for api_version in
             versions.iter().map(|version| format!("{group}/{version}").trim_start_matches('/').to_owned())
         {
-            let listing = api.json(&root(&api_version)).await?.unwrap_or_default();
+            let listing = api.json(&api_root(&api_version)).await?.unwrap_or_default();
             // What cannot be watched is computed, not stored.
             let is_stored = |it: &&Value| items(&it["verbs"]).iter().any(|verb| verb == "watch");
             for resource in items(&listing["resources"]).iter().filter(is_stored) {

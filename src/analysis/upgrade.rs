@@ -1,7 +1,5 @@
 //! What we know about upgrades, from assets/upgrades.toml.
 
-pub mod checks;
-
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::sync::LazyLock;
@@ -14,19 +12,19 @@ use crate::model::{Node, Proposal, Version, World};
 pub struct Data {
     pub oldest: u32,
     pub newest: u32,
-    not_kubeadm: Vec<String>,
-    deprecated_labels: BTreeMap<String, String>,
-    etcd_floor: Vec<EtcdFloor>,
-    release: Vec<Release>,
+    pub not_kubeadm: Vec<String>,
+    pub deprecated_labels: BTreeMap<String, String>,
+    pub etcd_floor: Vec<EtcdFloor>,
+    pub release: Vec<Release>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct EtcdFloor {
-    version: String,
+pub struct EtcdFloor {
+    pub version: String,
     /// It applies only to an upgrade to this minor.
-    before: Option<u32>,
-    why: String,
+    pub before: Option<u32>,
+    pub why: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -35,8 +33,8 @@ pub struct Release {
     pub minor: u32,
     pub kubeadm: Vec<NodeChange>,
     pub removed: Vec<Removal>,
-    runtimes: Vec<RuntimeRule>,
-    notes: Vec<String>,
+    pub runtimes: Vec<RuntimeRule>,
+    pub notes: Vec<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -60,24 +58,24 @@ pub struct Removal {
     pub kinds: Vec<String>,
     #[serde(rename = "use")]
     pub replacement: Option<String>,
-    note: Option<String>,
+    pub note: Option<String>,
     /// False for kinds that are not worth listing: reviews and Events.
     pub stored: Option<bool>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct RuntimeRule {
-    name: String,
-    below: Option<String>,
-    unless_socket: Option<String>,
-    sure_socket: Option<String>,
-    why: String,
+pub struct RuntimeRule {
+    pub name: String,
+    pub below: Option<String>,
+    pub unless_socket: Option<String>,
+    pub sure_socket: Option<String>,
+    pub why: String,
 }
 
 pub fn data() -> &'static Data {
     static DATA: LazyLock<Data> = LazyLock::new(|| {
-        toml::from_str(include_str!("../../../assets/upgrades.toml")).expect("every upgrade test loads this file")
+        toml::from_str(include_str!("../../assets/upgrades.toml")).expect("every upgrade test loads this file")
     });
     &DATA
 }

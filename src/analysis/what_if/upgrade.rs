@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::{Release, Route, RuntimeRule, data};
 use crate::analysis::Analysis;
 use crate::analysis::findings::selectors::about;
 use crate::analysis::selector_uses::SelectorUse;
+use crate::analysis::upgrade::{Release, Route, RuntimeRule, data};
 use crate::model::text::{count, names};
 use crate::model::{About, Failure, Finding, Node, Problem, Severity, Unchecked, Version, World};
 

@@ -6,13 +6,12 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
-use super::{Api, encode, marks};
+use super::kubernetes::endpoints::backend;
+use super::kubernetes::{Api, marks};
 use crate::backend::json::items;
 use crate::backend::logs;
 use crate::model::text::clean;
-use crate::model::{
-    Backend, ContainerRef, FailedCall, Failure, Mark, MarkKind, ObjectRef, Problem, Time, Vitals, Webhook,
-};
+use crate::model::{ContainerRef, FailedCall, Failure, Mark, MarkKind, ObjectRef, Problem, Time, Vitals, Webhook};
 
 const MOST_BACKENDS: usize = 40;
 const LOGS_WITHIN: std::time::Duration = std::time::Duration::from_secs(10);
@@ -22,11 +21,6 @@ static FAILED_CALL: LazyLock<Option<Regex>> =
     LazyLock::new(|| Regex::new(r#"failed calling webhook \\?"([^"\\]+)\\?"(.*)"#).ok());
 static TRACED_WRITE: LazyLock<Option<Regex>> =
     LazyLock::new(|| Regex::new(r#"Trace\[\d+\]: "(?:Create|Update|Patch|Delete)" .*\(total time: (\d+)ms\)"#).ok());
-
-/// `Null` for what does not exist.
-async fn fetch(api: &Api, path: &str) -> Result<Value, Failure> {
-    api.json(path).await.map(Option::unwrap_or_default)
-}
 
 pub async fn read(api: &Api, api_servers: &[ContainerRef]) -> Vitals {
     let mut vitals = Vitals::default();
@@ -70,7 +64,8 @@ pub async fn read(api: &Api, api_servers: &[ContainerRef]) -> Vitals {
     };
     let _ = tokio::time::timeout(LOGS_WITHIN, scans).await;
     if !vitals.webhooks.is_empty() {
-        let events = fetch(api, "/api/v1/events?fieldSelector=type%3DWarning&limit=500").await.unwrap_or_default();
+        let events =
+            api.json("/api/v1/events?fieldSelector=type%3DWarning&limit=500").await.ok().flatten().unwrap_or_default();
         for event in items(&events["items"]) {
             let at = ["lastTimestamp", "eventTime"].into_iter().find_map(|field| event[field].as_str()?.parse().ok());
             at.zip(event["message"].as_str()).into_iter().for_each(|(at, text)| note(&mut vitals, at, text));
@@ -108,7 +103,10 @@ async fn webhooks(api: &Api, found: &mut Vec<Mark>) -> Result<(Vec<Webhook>, boo
     let mut all = Vec::new();
     let mut backends = BTreeMap::new();
     for kind in ["ValidatingWebhookConfiguration", "MutatingWebhookConfiguration"] {
-        let list = fetch(api, &format!("/apis/admissionregistration.k8s.io/v1/{}s", kind.to_lowercase())).await?;
+        let list = api
+            .json(&format!("/apis/admissionregistration.k8s.io/v1/{}s", kind.to_lowercase()))
+            .await?
+            .unwrap_or_default();
         found.extend(items(&list["items"]).iter().filter_map(|object| marks::read(object, kind, MarkKind::Bypassed)));
         let hooks: Vec<_> = items(&list["items"])
             .iter()
@@ -150,38 +148,4 @@ async fn webhooks(api: &Api, found: &mut Vec<Mark>) -> Result<(Vec<Webhook>, boo
         }
     }
     Ok((all, all_seen))
-}
-
-/// `None` for a Service that only names an outside host.
-pub async fn backend(api: &Api, namespace: &str, name: &str) -> Result<Option<Backend>, Failure> {
-    let mut backend = Backend { service: clean(&format!("{namespace}/{name}")), exists: true, ..Backend::default() };
-    let mut count = |ready: bool, endpoint: &Value| {
-        *(if ready { &mut backend.ready } else { &mut backend.unready }) += 1;
-        let node = endpoint["nodeName"].as_str().map(clean);
-        backend.ready_nodes.extend(node.clone().filter(|_| ready));
-        backend.nodes.extend(node);
-    };
-    let (namespace, name) = (encode(namespace), encode(name));
-    let slices = format!(
-        "/apis/discovery.k8s.io/v1/namespaces/{namespace}/endpointslices?labelSelector=kubernetes.io%2Fservice-name%3D{name}"
-    );
-    let slices = fetch(api, &slices).await?;
-    if !items(&slices["items"]).is_empty() {
-        items(&slices["items"])
-            .iter()
-            .flat_map(|slice| items(&slice["endpoints"]))
-            .for_each(|e| count(e["conditions"]["ready"] != false, e));
-        return Ok(Some(backend));
-    }
-    let service = fetch(api, &format!("/api/v1/namespaces/{namespace}/services/{name}")).await?;
-    if !service.is_null() {
-        let endpoints = fetch(api, &format!("/api/v1/namespaces/{namespace}/endpoints/{name}")).await?;
-        for (ready, list) in [(true, "addresses"), (false, "notReadyAddresses")] {
-            items(&endpoints["subsets"])
-                .iter()
-                .flat_map(|subset| items(&subset[list]))
-                .for_each(|address| count(ready, address));
-        }
-    }
-    Ok((service["spec"]["type"] != "ExternalName").then_some(Backend { exists: !service.is_null(), ..backend }))
 }

@@ -1,0 +1,40 @@
+//! The sessions and the reach of each address family.
+
+use super::peering::Topology;
+use super::reach::Reach;
+use super::routing::Routing;
+use crate::model::Family;
+
+#[derive(Debug)]
+pub struct Plane {
+    pub topology: Topology,
+    /// `None` when the topology is too intricate to work out.
+    pub reach: Option<Reach>,
+}
+
+impl Routing {
+    pub fn planes(&self) -> Vec<Plane> {
+        let topologies = Family::BOTH.into_iter().map(|family| Topology::of(self, family));
+        topologies
+            .filter(|topology| !topology.nodes.is_empty())
+            .map(|topology| Plane { reach: Reach::of(&topology), topology })
+            .collect()
+    }
+}
+
+impl Plane {
+    /// The number of nodes whose routes this one certainly lacks.
+    pub fn lacks(&self, node: &str) -> Option<usize> {
+        Some(self.reach.as_ref()?.classes[self.topology.class_of[self.topology.index_of(node)?]].lacks)
+    }
+}
+
+/// Ordered node pairs that certainly lack a route that BIRD must carry, over all families.
+pub fn needed_routes_missing(planes: &[Plane]) -> usize {
+    planes.iter().filter_map(|plane| plane.reach.as_ref()).map(|reach| reach.needed_missing).sum()
+}
+
+/// Ordered node pairs that were judged, over all families.
+pub fn node_pairs(planes: &[Plane]) -> usize {
+    planes.iter().flat_map(|plane| &plane.reach).map(|reach| reach.pairs).sum()
+}

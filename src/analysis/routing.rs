@@ -1,0 +1,54 @@
+//! The input of every question about routes.
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use crate::model::{BgpConfig, BgpPeer, IpPool, Node, Objects, Problem, World};
+
+/// The objects that routing depends on. A changed copy answers "what if".
+#[derive(Clone, Debug, Default)]
+pub struct Routing {
+    pub nodes: Objects<Node>,
+    pub peers: Objects<BgpPeer>,
+    pub configs: Objects<BgpConfig>,
+    pub pools: Objects<IpPool>,
+    pub runs_bird: bool,
+    /// Addresses of nodes that are gone. A BGPPeer that names one leads nowhere, not to an outside router.
+    pub departed: BTreeSet<IpAddr>,
+}
+
+impl Routing {
+    pub(super) fn of(world: &World) -> Option<Self> {
+        let configs_known =
+            world.bgp_configs.value.is_some() || world.bgp_configs.problem() == Some(Problem::NotInstalled);
+        (configs_known && !world.ip_pools.is_loading()).then_some(())?;
+        Some(Self {
+            nodes: world.nodes.value.clone()?,
+            peers: world.bgp_peers.value.clone()?,
+            configs: world.bgp_configs.objects(),
+            pools: world.ip_pools.objects(),
+            runs_bird: world.runs_bird(),
+            departed: world.departed.clone(),
+        })
+    }
+
+    pub fn with_nodes(&self, nodes: impl Iterator<Item = Arc<Node>>) -> Self {
+        let mut changed =
+            Self { nodes: Arc::new(nodes.map(|node| (node.name.clone(), node)).collect()), ..self.clone() };
+        let gone = self.nodes.values().filter(|node| !changed.nodes.contains_key(&node.name));
+        changed.departed.extend(gone.flat_map(|node| [node.ipv4, node.ipv6]).flatten());
+        changed
+    }
+
+    /// As if no router outside the cluster passed a pod route on.
+    pub fn without_outside_help(&self) -> Self {
+        let mut alone = self.clone();
+        alone.departed.extend(self.peers.values().filter_map(|peer| peer.peer_ip));
+        alone
+    }
+
+    pub fn mesh(&self) -> bool {
+        self.configs.get("default").and_then(|config| config.mesh).unwrap_or(true)
+    }
+}

@@ -1,0 +1,16 @@
+//! A screen that is open, with what the user has done on it.
+
+use super::screen::{Planning, Screen};
+use super::table::Cursor;
+use crate::analysis::diff::Diff;
+use crate::model::Failure;
+
+pub struct Page {
+    pub screen: Screen,
+    pub cursor: Cursor,
+    pub filter: String,
+    /// The text of a screen that has to be fetched.
+    pub fetched: Option<Result<String, Failure>>,
+    pub diff: Option<Result<Diff, Failure>>,
+    pub planning: Planning,
+}
