@@ -3,6 +3,8 @@ fn main() -> std::process::ExitCode {
     give_large_buffers_back();
     #[cfg(all(target_os = "linux", target_env = "gnu", target_feature = "crt-static"))]
     load_no_library_of_the_host();
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    std::thread::spawn(give_free_pages_back);
     quorate::run(std::env::args_os())
 }
 
@@ -15,6 +17,17 @@ fn give_large_buffers_back() {
     {
         // SAFETY: it takes two numbers, and no other thread exists yet.
         unsafe { libc::mallopt(setting, value) };
+    }
+}
+
+/// Answers pile up while a server stalls. glibc would keep the pages that they took, since live objects lie behind them.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+#[expect(unsafe_code, reason = "glibc does so only in malloc_trim")]
+fn give_free_pages_back() {
+    loop {
+        std::thread::sleep(std::time::Duration::from_secs(20));
+        // SAFETY: it takes a number, and locks each arena itself.
+        unsafe { libc::malloc_trim(0) };
     }
 }
 
