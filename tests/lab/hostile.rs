@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::harness::{Lab, PATIENCE, QUORATE, Terminal, assert_holds, within};
+use crate::harness::{Lab, assert_holds};
 
 const HOSTILE: &str = "\x1b]0;title\x07\u{9b}2J\u{202e}広";
 const SPELLED: &str = r"\u{1b}]0;title\u{7}\u{9b}2J\u{202e}広";

@@ -7,7 +7,7 @@ use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::harness::{Lab, QUORATE, Running, Terminal, User, assert_holds, signal, text};
+use crate::harness::{Lab, PATIENCE, QUORATE, Running, Terminal, User, assert_holds, signal, text, within};
 
 const PLANTED: [&str; 6] =
     ["in-a-secret", "in-an-annotation", "in-a-variable", "in-a-log-line", "in-an-event", "in-an-argument"];
@@ -23,6 +23,17 @@ fn unpacked(recording: &str) -> String {
         inflater.flush().unwrap();
     }
     String::from_utf8(all).unwrap()
+}
+
+fn newest_ends_with_current_nodes(user: &User) -> bool {
+    const NODES_ARE_CURRENT: u8 = 32;
+    let folders = std::fs::read_dir(user.path(".local/state/quorate/recordings")).unwrap();
+    let files =
+        folders.flat_map(|folder| std::fs::read_dir(folder.unwrap().path())).flatten().map(|file| file.unwrap().path());
+    let newest = files.filter(|file| file.extension() == Some("qrec".as_ref())).max().unwrap();
+    let text = std::fs::read_to_string(newest).unwrap();
+    let last = BASE64_STANDARD_NO_PAD.decode(text.lines().last().unwrap_or_default()).unwrap_or_default();
+    last.get(12).is_some_and(|marks| marks & NODES_ARE_CURRENT != 0)
 }
 
 fn plant(lab: &Lab) {
@@ -92,7 +103,7 @@ fn an_outage_is_recorded_followed_replayed_and_reported() {
 
     signal(responder.child.process_id().unwrap(), Signal::STOP);
     [&by_ssh, &by_file].into_iter().for_each(|it| drop(it.line(&["The feed fell silent"])));
-    by_ssh.title_within(crate::harness::PATIENCE, "1 BGP", "stale");
+    by_ssh.title_within(PATIENCE, "1 BGP", "stale");
     signal(responder.child.process_id().unwrap(), Signal::CONT);
     by_ssh.line(&["OBSERVING"]);
     responder.press("q");
@@ -150,11 +161,11 @@ fn an_outage_is_recorded_followed_replayed_and_reported() {
     // The responder's tiny cap may have kept only the moments after its freeze, in which nothing was current.
     let earlier = user.console(&[]);
     earlier.line(&["21 of 21"]);
-    within(PATIENCE, || user.run(&["status", "bgp"]).out.contains("21 of 21").then_some(()).ok_or("not yet".into()));
+    within(PATIENCE, || newest_ends_with_current_nodes(&user).then_some(()).ok_or("it has not settled".into()));
     drop(earlier);
     lab.run(&["kill", "api", "etcd/cp-1", "etcd/cp-2", "etcd/cp-3"]);
     let console = user.console(&[]);
-    console.title_within(crate::harness::PATIENCE, "2 Selectors", "last known");
+    console.title_within(PATIENCE, "2 Selectors", "last known");
     assert!(!console.screen().contains("No problem found"));
 }
 

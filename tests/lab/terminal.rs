@@ -1,7 +1,6 @@
 //! The terminal comes back as it was. The panic's case is a unit test, since the binary has no way to ask for one.
 
 use std::net::TcpListener;
-use std::process::Command;
 
 use crate::harness::{PATIENCE, Terminal, User, signal, within};
 
