@@ -181,7 +181,7 @@ impl Sampler {
             let families = Family::BOTH.into_iter().filter(addressed).collect();
             let detail = match *self.detail.borrow() {
                 // Whether outside routers help is told by their route counts.
-                _ if !has_many_sessions(analysis, &node) || analysis.network.in_doubt.is_some() => Detail::All,
+                _ if !has_many_sessions(world, analysis, &node) || analysis.network.in_doubt.is_some() => Detail::All,
                 wanted if self.options.node.as_ref() == Some(&node) => wanted,
                 _ => Detail::Of(None),
             };
@@ -223,7 +223,7 @@ impl Sampler {
         // Scrolling through nodes must not become a stream of execs.
         if let Some(node) = selected.filter(|_| self.selected_asked.is_none_or(|at| now - at > SELECTED_EVERY / 2)) {
             self.selected_asked = Some(now);
-            self.want(&node, if has_many_sessions(analysis, &node) { WATCHED_EVERY } else { SELECTED_EVERY });
+            self.want(&node, if has_many_sessions(world, analysis, &node) { WATCHED_EVERY } else { SELECTED_EVERY });
         }
         let troubled = troubled(world, analysis);
         let [watched_gap, others_gap] =
@@ -261,9 +261,15 @@ impl Sampler {
     }
 }
 
-fn has_many_sessions(analysis: &Analysis, node: &str) -> bool {
-    let seen = |row: &NodeRow| row.latest().map_or(0, |sighting| sighting.sample.sessions.len());
-    analysis.sessions.row(node).is_some_and(|row| row.expected.max(seen(row)) > bird::MOST_IN_DETAIL)
+fn has_many_sessions(world: &World, analysis: &Analysis, node: &str) -> bool {
+    let row = analysis.sessions.row(node);
+    let seen = row.and_then(NodeRow::latest).map(|sighting| sighting.sample.sessions.len());
+    // Until the peerings or the node itself have been read, it may peer with every other.
+    let expected = match analysis.network.routing {
+        None if seen.is_none() => world.nodes.iter().count(),
+        _ => row.map_or(0, |row| row.expected),
+    };
+    expected.max(seen.unwrap_or(0)) > bird::MOST_IN_DETAIL
 }
 
 /// Those seen in trouble, then the far ends of sessions that are down. The rotation would take hours to reach them.
