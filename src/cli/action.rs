@@ -39,7 +39,7 @@ pub async fn carry_out(
     began: impl FnOnce(Option<String>),
 ) -> Result<Exit, Stop> {
     let (how, overrides) = (request.how(), overrides(request)?);
-    let (mut signals, called_off) = (Listener::new()?, || bad_input("it was called off", "Nothing was changed."));
+    let (mut signals, called_off) = (Listener::for_a_run()?, || bad_input("it was called off", "Nothing was changed."));
     let plan = tokio::select! {
         plan = engine.remote.plan(request) => plan.map_err(unplanned)?,
         _ = signals.next() => return Err(Stop(Exit::Critical, called_off())),

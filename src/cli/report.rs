@@ -78,7 +78,7 @@ fn replay(reel: &Reel, until: Time) -> Result<Postmortem, Stop> {
             gaps.push(format!("Nothing was recorded from {} to {}.", clock(before, began), clock(cursor.at, began)));
         }
     }
-    gaps.extend(reel.flaw(&cursor));
+    gaps.extend(cursor.flaw(reel));
     Ok(Postmortem { span: (began, cursor.at), world: cursor.world, episodes: episodes.0, gaps })
 }
 

@@ -139,7 +139,7 @@ impl Player {
                 .as_ref()
                 .or(self.refusal.as_ref())
                 .map(ToString::to_string)
-                .or_else(|| self.reel.flaw(cursor)),
+                .or_else(|| cursor.flaw(&self.reel)),
         };
         let (history, proposal) = (cursor.history.clone(), self.proposal.clone());
         View {

@@ -41,12 +41,13 @@ pub enum Verdict {
 }
 
 /// Every guard's name. Scripts pass them to `--override`, so none is ever renamed.
-pub const GUARDS: [&str; 45] = [
+pub const GUARDS: [&str; 46] = [
     "read-only",
     "journal",
     "lock",
     "identity",
     "evidence",
+    "credentials",
     "unchanged",
     "rbac",
     "dry-run",

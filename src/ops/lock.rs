@@ -54,10 +54,13 @@ fn name(lease: &ObjectRef) -> String {
 
 /// `Err` if another process holds it. A folder that cannot be written is the `journal` guard's business.
 async fn lock_locally(site: &Site, recipe: &Recipe) -> Result<Vec<LocalLock>, Guard> {
-    // Each kind of action knows the cluster by other names, so each name is locked.
+    // Each kind of action knows the cluster by other names, so each is locked. Host names recur between clusters,
+    // so they count only where nothing better ties a restart to a restore.
+    let (etcd_id, authority) = (recipe.job.etcd_id(), recipe.cluster.ca_fingerprint.as_ref());
     let by_host = recipe.job.machines().iter().map(|machine| &machine.hostname).min();
-    let by_address = recipe.cluster.ca_fingerprint.as_ref().unwrap_or(&recipe.cluster.server);
-    let clusters: BTreeSet<_> = [recipe.job.etcd_id(), by_host, Some(by_address)].into_iter().flatten().collect();
+    let by_host = by_host.filter(|_| etcd_id.is_none() || authority.is_none());
+    let by_address = authority.or(Some(&recipe.cluster.server).filter(|it| !it.is_empty() || by_host.is_none()));
+    let clusters: BTreeSet<_> = [etcd_id, by_host, by_address].into_iter().flatten().collect();
     let take = |cluster| site.gate.lock_locally(&format!("{cluster}-{}", name(&lease_of(&recipe.job)))).ok();
     // A preview holds them for an instant.
     for _ in 0..5 {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::frame::{Frame, Unpacker};
 use super::reel::Reel;
+use crate::model::text::clock;
 use crate::model::{Finding, LogLine, SESSION_HISTORY_POINTS, Time, World};
 
 const LINES_KEPT: usize = 5_000;
@@ -92,5 +93,13 @@ impl Cursor {
             lines.extend(frame.lines);
             lines.drain(..lines.len().saturating_sub(LINES_KEPT));
         }
+    }
+
+    /// What could not be read of that recording.
+    pub fn flaw(&self, reel: &Reel) -> Option<String> {
+        let place =
+            reel.damage.first().map(|at| at.map_or("at its start".into(), |at| format!("after {}", clock(at, at))));
+        let place = place.or(self.met_nonsense.then(|| "in places".into()))?;
+        Some(format!("{} is damaged {place}. It goes on at its next checkpoint.", reel.name))
     }
 }

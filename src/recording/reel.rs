@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::Cursor;
 use super::frame::{Frame, LARGEST_FRAME, MAGIC, Marks, Packed, Planned, Unpacker, VERSION};
-use crate::model::text::{clean, clock};
+use crate::model::text::clean;
 use crate::model::{Failure, Problem, Time};
 
 /// Past this, the oldest segments make room.
@@ -30,7 +29,7 @@ pub struct Reel {
     /// By the time of their checkpoint. None is empty.
     pub(super) segments: BTreeMap<Time, Vec<Packed>>,
     /// The last whole frame before each damaged part.
-    damage: Vec<Option<Time>>,
+    pub(super) damage: Vec<Option<Time>>,
     unfinished_line: Vec<u8>,
     place: Place,
     received: usize,
@@ -138,14 +137,6 @@ impl Reel {
     pub fn after(&self, time: Time) -> Option<Time> {
         let own = self.segments.range(..=time).next_back().map_or(time, |(began, _)| *began);
         self.segments.range(own..).flat_map(|(_, frames)| frames).map(|it| it.at).find(|at| *at > time)
-    }
-
-    /// What could not be read, up to the cursor.
-    pub fn flaw(&self, cursor: &Cursor) -> Option<String> {
-        let place =
-            self.damage.first().map(|at| at.map_or("at its start".into(), |at| format!("after {}", clock(at, at))));
-        let place = place.or(cursor.met_nonsense.then(|| "in places".into()))?;
-        Some(format!("{} is damaged {place}. It goes on at its next checkpoint.", self.name))
     }
 
     pub fn marked(&self, mark: Marks) -> impl DoubleEndedIterator<Item = Time> {

@@ -85,7 +85,7 @@ fn cut_at_any_byte_it_opens_up_to_the_cut() {
         frames += usize::from(is_new);
         match reel(&text[..cut]) {
             Ok(reel) if is_new => assert_replays(&reel, &turns[frames - 1]),
-            Ok(reel) => assert_eq!((reel.times().count(), reel.flaw(&Cursor::default())), (frames, None)),
+            Ok(reel) => assert_eq!((reel.times().count(), Cursor::default().flaw(&reel)), (frames, None)),
             Err(why) => assert!(frames == 0 && (why.detail.contains("before its first") || cut == 0), "{cut}: {why}"),
         }
     }
@@ -103,7 +103,7 @@ fn damage_costs_only_the_rest_of_its_segment_and_is_told() {
         let reel = reel(bytes).unwrap();
         reel.times().for_each(|time| assert_replays(&reel, turns.iter().find(|turn| turn.at == time).unwrap()));
         assert_eq!(reel.span().unwrap().1, turns[29].at);
-        assert!(reel.flaw(&Cursor::default()).is_some() || reel.times().count() == 30, "{at}");
+        assert!(Cursor::default().flaw(&reel).is_some() || reel.times().count() == 30, "{at}");
     }
 }
 
@@ -135,7 +135,7 @@ fn a_file_stays_under_its_cap_and_a_follower_misses_nothing() {
             reel.take(&more.blocking_recv().unwrap()).unwrap();
         }
     }
-    assert_eq!((reel.times().count(), reel.flaw(&Cursor::default())), (400, None));
+    assert_eq!((reel.times().count(), Cursor::default().flaw(&reel)), (400, None));
     let kept = source::open(&path, false).unwrap().reel;
     assert!(kept.span().unwrap().0 > at(100));
     [&reel, &kept].into_iter().for_each(|reel| assert_replays(reel, &turns[399]));
@@ -242,7 +242,7 @@ fn a_recording_of_format_1_opens_whole() {
         }
     }
     let world = &cursor.world;
-    assert!(outages > 0 && reel.is_closed() && reel.flaw(&cursor).is_none());
+    assert!(outages > 0 && reel.is_closed() && cursor.flaw(&reel).is_none());
     assert_eq!((world.nodes.iter().count(), world.notes.len(), world.runs().count()), (9, 5, 6));
     assert!(
         world.cloud.value.is_some() && world.guide.is_some() && cursor.lines_seen > 100 && reel.plans(None).len() > 5

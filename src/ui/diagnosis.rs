@@ -14,6 +14,8 @@ pub struct Diagnosis {
     pub text: String,
     /// What to do, or what was left out.
     pub advice: String,
+    /// The fix in that advice, to copy.
+    pub fix: Option<String>,
     /// The action to name where the advice is too long to show whole.
     pub action: Option<String>,
     /// What else there is to see.
@@ -75,6 +77,7 @@ fn of_finding(finding: &Finding) -> Diagnosis {
         tone: severity_tone(finding.severity),
         text: finding.summary.clone(),
         advice: format!("Fix: {}", finding.fix),
+        fix: Some(finding.fix.clone()),
         action: finding.actions.first().map(|offer| clean(&offer.title)),
         more: None,
         explained_by: Screen::Finding(finding.id.clone()),
@@ -94,6 +97,7 @@ fn of_gap(gap: &Unchecked, from_etcd: bool) -> Diagnosis {
             gap.reason
         ),
         advice: gap.fix.clone(),
+        fix: None,
         action: None,
         more: None,
         explained_by: Screen::Unchecked(gap.source.clone()),
@@ -113,5 +117,5 @@ fn calm(analysis: &Analysis) -> Diagnosis {
         None => (Tone::Absent, report::NOTHING_CHECKED.into()),
     };
     let more = (!analysis.findings.is_empty()).then(|| count(analysis.findings.len(), "note"));
-    Diagnosis { tone, text, advice, action: None, more, explained_by: Screen::Findings }
+    Diagnosis { tone, text, advice, fix: None, action: None, more, explained_by: Screen::Findings }
 }

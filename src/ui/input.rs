@@ -221,7 +221,7 @@ fn copy(app: &mut App, now: Time) -> Option<Effect> {
             true => Some(sheet.rows.iter().flat_map(|row| row.cells.clone()).collect::<Vec<_>>().join("\n")),
             false => Some(page.cursor.row(&sheet)?.cells.join("  ").trim().to_owned()),
         }),
-        None => diagnose(&app.view.analysis).advice.strip_prefix("Fix: ").map(str::to_owned),
+        None => diagnose(&app.view.analysis).fix,
     };
     match text.filter(|text| !text.is_empty()) {
         None => app.tell(Tone::Absent, "There is nothing to copy here"),

@@ -177,11 +177,10 @@ fn a_command_that_times_out_leaves_no_child_to_write_later() {
 
 #[test]
 fn a_hang_up_ends_a_run_in_good_order_unless_it_runs_under_nohup() {
-    let user = User::new();
-    let ramp = "traffic ramp web --set-command true --rejects --steps 50,100 --soak 1 --confirm web";
-    for (launcher, ending) in [("env", "ABORTED"), ("nohup", "DONE")] {
-        let mut command = std::process::Command::new(launcher);
-        command.env_clear().envs(&user.environment).arg(QUORATE).args(ramp.split(' '));
+    let ramp = "traffic ramp web --set-command true --rejects --steps 50,100 --soak 1 --step-timeout 30 --confirm web";
+    for (launcher, ending) in [("env --default-signal=HUP", "ABORTED"), ("nohup", "DONE")] {
+        let (user, mut command) = (User::new(), std::process::Command::new("env"));
+        command.env_clear().envs(&user.environment).args(launcher.split(' ')).arg(QUORATE).args(ramp.split(' '));
         let mut process =
             Running(command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap());
         let mut lines = BufReader::new(process.0.stderr.take().unwrap()).lines();

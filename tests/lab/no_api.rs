@@ -18,7 +18,7 @@ fn files_under(folder: &std::path::Path) -> Vec<std::path::PathBuf> {
 
 #[test]
 fn a_first_launch_over_ssh_names_the_cause_and_rides_out_a_lost_host() {
-    let lab = Lab::up(&["--kubernetes", "1.24"]);
+    let lab = Lab::up(&[]);
     let user = lab.ssh_user();
     let user = {
         let temporary = user.path("").to_str().unwrap().to_owned();
@@ -83,7 +83,8 @@ fn a_first_launch_over_ssh_names_the_cause_and_rides_out_a_lost_host() {
         .into_owned();
         if ["tail", "perl", "socat", "sleep"].iter().any(|it| commands.contains(it)) { Err(commands) } else { Ok(()) }
     });
-    let on_the_node = ssh(&format!("HOME={} {QUORATE} --ssh local doctor", user.path("").display()));
+    // There, kubeadm's usual folder is the lab's, so it needs no settings.
+    let on_the_node = ssh(&format!("HOME={} {QUORATE} --ssh local doctor", user.path("bare").display()));
     assert_holds(
         &String::from_utf8_lossy(&on_the_node.stdout),
         &["local: etcd.yaml, kube-apiserver.yaml, etcd's certificates, BIRD, pod logs"],

@@ -164,13 +164,10 @@ fn a_survivor_that_has_restarted_can_be_named_as_the_source() {
     let before = revision(&lab);
 
     // With the wrong CA, a healthy cluster is as silent as a lost one.
-    let stranger = lab.ssh_user().with("ETCDCTL_CACERT", lab.path("pki/ca.crt").to_str().unwrap());
-    let stranger = stranger.with("ETCDCTL_CERT", lab.fact("/etcd/cert")).with("ETCDCTL_KEY", lab.fact("/etcd/key"));
-    assert_holds(
-        &stranger.run(&format!("etcd recover {SSH}").split(' ').collect::<Vec<_>>()).err,
-        &["cannot be asked"],
-    );
-    assert!(blockers(&stranger.plan(&format!("etcd recover {SSH} --from cp-2"))).contains(&"evidence"));
+    let (ca, cert, key) = (lab.path("pki/ca.crt"), lab.fact("/etcd/cert"), lab.fact("/etcd/key"));
+    let blind = format!("etcd recover {SSH} --etcd-cacert {} --etcd-cert {cert} --etcd-key {key}", ca.display());
+    assert_holds(&user.run(&blind.split(' ').collect::<Vec<_>>()).err, &["cannot be asked"]);
+    assert!(blockers(&user.plan(&format!("{blind} --from cp-2"))).contains(&"credentials"));
 
     lab.run(&["kill", "host/cp-1", "host/cp-2", "host/cp-3"]);
     lab.run(&["revive", "host/cp-2"]);

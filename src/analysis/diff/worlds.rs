@@ -81,12 +81,15 @@ pub fn compare(worlds: [&World; 2]) -> Comparison {
     });
     let unread: BTreeSet<_> =
         worlds.iter().flat_map(|it| &it.inventory.value).flat_map(|it| &it.unread).map(|(kind, _)| kind).collect();
-    let is_read_by_both = |kind: &String| {
-        kinds.iter().all(|own| own.contains(kind)) || (extents[0] == extents[1] && !unread.contains(kind))
+    // Settings can add custom kinds, and a what-if reads those that its upgrade removes.
+    let are_alike = extents[0] == extents[1] && extents[0].0.is_some_and(|(_, is_for_upgrade)| !is_for_upgrade);
+    let is_read_by_both = |it: &ObjectRef| {
+        let is_built_in = !it.group().contains('.') || it.group().ends_with("projectcalico.org");
+        kinds.iter().all(|own| own.contains(&it.kind)) || (are_alike && is_built_in && !unread.contains(&it.kind))
     };
     let others = |world: &World| {
         world.inventory.value.as_ref().filter(|it| it.unread.iter().all(|(_, why)| !why.problem.is_transient()))?;
-        let shared = world.objects().filter(|it| it.controller.is_none() && is_read_by_both(&it.id.kind));
+        let shared = world.objects().filter(|it| it.controller.is_none() && is_read_by_both(&it.id));
         Some(shared.map(|it| (it.id.to_string(), (it.id.clone(), of_object(it)))).collect())
     };
     let all = [

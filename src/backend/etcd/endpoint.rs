@@ -81,7 +81,11 @@ impl Endpoint {
         };
         let login = connection.log_in(url, credentials).await;
         if status.is_err() {
-            status = within(url, connection.client.status()).await;
+            status = match &login {
+                // Without a leader nobody can log in, and etcd's refusal would pass for a wrong password.
+                Err(why) if why.problem.is_transient() => Err(why.clone()),
+                _ => within(url, connection.client.status()).await,
+            };
         }
         let (mut reader, mut lister) = (connection.client.clone(), connection.client.clone());
         let (read, members) = tokio::join!(

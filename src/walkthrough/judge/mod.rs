@@ -216,7 +216,9 @@ impl<'a> Judge<'a> {
         let unread =
             scene.analysis.unchecked.iter().find(|gap| gap.about == About::Calico && !gap.problem.is_absence());
         if let Some(gap) = unread.filter(|_| scene.analysis.network.routing.is_none()) {
-            return Err(Judged::new(Unknown, format!("Not known: {}: {}.", gap.source, gap.reason)));
+            // With Calico's own etcd not given, waiting would not help.
+            let verdict = if world.bgp_peers.problem() == Some(Problem::NotInstalled) { Mind } else { Unknown };
+            return Err(Judged::new(verdict, format!("Not known: {}: {}.", gap.source, gap.reason)));
         }
         let (mut short, mut unseen) = (Vec::new(), Vec::new());
         // A client that was down before is not waited for.

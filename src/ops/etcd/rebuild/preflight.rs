@@ -48,7 +48,7 @@ pub async fn check(
         None => found.guards.extend(lost(&live)),
     }
     // A healthy cluster would look lost, and the new one could not be verified.
-    found.guards.extend(live.refusal(site).map(|why| Guard::unread("evidence", &why)));
+    found.guards.extend(live.refusal(site).map(|why| Guard::unread("credentials", &why)));
     found.guards.extend([
         tools(site, rebuild).await?,
         runtime(states),

@@ -2,6 +2,7 @@
 
 use futures::future::join_all;
 
+use crate::analysis::quorum::Quorum;
 use crate::backend::host::Host;
 use crate::backend::json::text;
 use crate::backend::kubernetes::marks::StoredMark;
@@ -79,7 +80,8 @@ impl Data {
 impl Live {
     /// Why etcd will not talk to us, if it is there and that is all we know of it.
     pub fn refusal(&self, site: &Site) -> Option<Failure> {
-        let unheard = self.sight.iter().filter(|sight| sight.silence().is_some());
+        let unheard =
+            self.sight.iter().filter(|sight| sight.silence().is_some() && sight.cluster.quorum != Quorum::Lost);
         let mut failures = unheard.flat_map(|sight| &sight.cluster.members).flat_map(|member| &member.failure);
         let refused =
             failures.find(|why| matches!(why.problem, Problem::Tls | Problem::Unauthorized | Problem::Forbidden));
