@@ -1,5 +1,8 @@
 //! Upkeep of real etcd members, with no help from an API server.
 
+use std::io::Write;
+use std::process::Stdio;
+
 use serde_json::{Value, json};
 
 use crate::harness::{Lab, PATIENCE, User, assert_holds, blockers, guard, within};
@@ -14,23 +17,33 @@ fn writes(user: &User) -> Vec<String> {
     run["writes"].as_array().unwrap().iter().map(|write| write["write"].as_str().unwrap().to_owned()).collect()
 }
 
+/// etcd checks its quota as a write arrives, so only writes that arrive together take it past that.
+fn overfill(lab: &Lab) {
+    let start = |n| {
+        let mut command = lab.etcdctl_command(&["put", &format!("live/{n}")]);
+        let mut writer = command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+        writer.stdin.as_mut().unwrap().write_all(&vec![b'x'; 1_200_000]).unwrap();
+        writer
+    };
+    let mut writers: Vec<_> = (0..6).map(start).collect();
+    writers.iter_mut().for_each(|writer| writer.stdin = None);
+    writers.iter_mut().for_each(|writer| drop(writer.wait()));
+    lab.run(&["etcd-alarm", "NOSPACE"]);
+}
+
 #[test]
 fn reclaim_gets_out_of_nospace_even_if_it_is_killed_and_never_touches_corrupt() {
     let lab = Lab::up(&["--only", "etcd", "--etcd-quota", "2000000"]);
     let user = lab.etcd_user(&lab.endpoints());
-    let large = "x".repeat(100_000);
-    let fill = |key: &dyn Fn(usize) -> String| {
-        let mut written = 0..;
-        within(PATIENCE, || match lab.try_etcdctl(&["put", &key(written.next().unwrap()), &large]) {
-            true => Err("it still has room".into()),
-            false => Ok(()),
-        });
+    let reclaim_is_offered = || {
         user.eventually(&["check"], |report| {
             report["findings"][0]["actions"][0]["arguments"] == json!(["etcd", "reclaim"])
         });
     };
 
-    fill(&|_| "history".into());
+    let large = "x".repeat(100_000);
+    within(PATIENCE, || if lab.try_etcdctl(&["put", "history", &large]) { Err("it has room".into()) } else { Ok(()) });
+    reclaim_is_offered();
     assert_holds(&user.plan("etcd reclaim")["warnings"].to_string(), &["3.5.16 has known defragment bugs", "3.5.23"]);
     assert!(user.act_through_kills("etcd reclaim").len() >= 6);
     assert_eq!(cluster(&user)["alarms"], json!([]));
@@ -38,12 +51,18 @@ fn reclaim_gets_out_of_nospace_even_if_it_is_killed_and_never_touches_corrupt() 
     lab.etcdctl(&["put", "key", "value"]);
 
     // Live data cannot be reclaimed, so the alarm is left as it is.
-    // Defragmenting may free just enough, in which case more is added.
-    let refusal = (0..4).find_map(|round| {
-        fill(&|n| format!("live/{round}/{n}"));
-        Some(user.attempt("etcd reclaim --step-timeout 4")).filter(|(code, _)| *code != 0)
+    let refusal = (0..4).find_map(|_| {
+        overfill(&lab);
+        reclaim_is_offered();
+        let refusal = Some(user.attempt("etcd reclaim --step-timeout 4")).filter(|(code, _)| *code != 0);
+        if refusal.is_none() {
+            lab.etcdctl(&["del", "live", "--prefix"]);
+            user.act("etcd reclaim");
+        }
+        refusal
     });
-    assert_holds(refusal.unwrap().1["detail"].as_str().unwrap(), &["Delete keys or raise the quota"]);
+    let (_, refusal) = refusal.expect("the writes never took etcd past its quota");
+    assert_holds(refusal["detail"].as_str().unwrap(), &["Delete keys or raise the quota"]);
     lab.etcdctl(&["del", "live", "--prefix"]);
     user.act("etcd reclaim");
 

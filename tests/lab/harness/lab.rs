@@ -150,7 +150,7 @@ impl Lab {
         self.etcdctl_command(arguments).output().unwrap().status.success()
     }
 
-    fn etcdctl_command(&self, arguments: &[&str]) -> Command {
+    pub fn etcdctl_command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(self.fact("/etcdctl"));
         command
             .env_clear()
