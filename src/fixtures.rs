@@ -181,6 +181,7 @@ pub fn plan(guards: Vec<Guard>) -> Plan {
         first: None,
         lock,
         resumes: None,
+        adopted: None,
         finished: vec![false],
         in_effect: vec![false],
     }

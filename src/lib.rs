@@ -39,6 +39,8 @@ mod library;
 mod model;
 mod ops;
 mod recording;
+#[cfg(test)]
+mod released_formats;
 mod sources;
 #[cfg(feature = "tui")]
 mod ui;

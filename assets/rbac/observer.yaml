@@ -40,6 +40,7 @@ rules:
       - bgpfilters
       - ippools
       - caliconodestatuses
+      - clusterinformations
       - felixconfigurations
       - kubecontrollersconfigurations
       - hostendpoints
@@ -67,6 +68,9 @@ rules:
     verbs: [get]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
+    verbs: [get, list]
+  # /metrics says which deprecated APIs are still called. Most clusters let every user read the others.
+  - nonResourceURLs: [/metrics, /version, /api, /api/*, /apis, /apis/*]
     verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

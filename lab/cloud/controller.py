@@ -166,7 +166,7 @@ class Controller:
             if "healthCheckNodePort" in spec:
                 self.state.local_pods[check_port] = {address_of(it) for it in nodes if it["metadata"]["name"] in hosts}
             if key not in self.state.document["balancers"]:
-                balancer |= {"status": "ACTIVE", "created_at": moment(timedelta(hours=1))}
+                balancer |= {"status": "ACTIVE", "type": "EXTERNAL", "created_at": moment(timedelta(hours=1))}
             self.state.patch({"balancers": {key: balancer}})
         path = "/api/v1/namespaces/{namespace}/services/{name}/status".format(**metadata)
         self.call("PATCH", path, {"status": {"loadBalancer": {"ingress": [{"ip": address}]}}})

@@ -28,6 +28,7 @@ Call = Callable[[Any], Any]
 class Pending:
     operation: Any
     make: Callable[[], None]
+    backend_group: str
     looks: int = 0
 
 
@@ -67,6 +68,7 @@ class Services:
             "apploadbalancer.v1.backend_group": {
                 "Get": get("backend_groups", "backend_group_id"),
                 "Update": self.update_backend_group,
+                "ListOperations": self.backend_group_operations,
             },
             "apploadbalancer.v1.load_balancer": {"GetTargetStates": self.backend_states},
         }
@@ -114,14 +116,30 @@ class Services:
             def fail() -> None:
                 raise fault
 
-            operation = Operation(id=f"operation{len(self.operations) + 1}")
-            self.operations[operation.id] = Pending(operation, fail if when == "operation" else answer)
+            make = fail if when == "operation" else answer
+            operation = self.begin(make, getattr(request, "backend_group_id", ""), "lab").operation
             if key:
                 self.by_key[key] = operation.id
             answer = operation
         if when == "after":
             raise fault
         return answer
+
+    def begin(self, make: Callable[[], None], backend_group: str, who: str) -> Pending:
+        operation = Operation(id=f"operation{len(self.operations) + 1}", created_by=who)
+        self.operations[operation.id] = Pending(operation, make, backend_group)
+        return self.operations[operation.id]
+
+    def finish(self, pending: Pending) -> None:
+        pending.operation.done = True
+        try:
+            pending.make()
+            pending.operation.response.SetInParent()
+            if pending.backend_group:
+                pending.operation.response.Pack(self.state.get("backend_groups", pending.backend_group))
+        except RefusedError as refusal:
+            pending.operation.error.code = grpc.StatusCode[refusal.code].value[0]
+            pending.operation.error.message = str(refusal)
 
     def fault(self, method: str) -> tuple[str, RefusedError]:
         faults = self.state.document["faults"]
@@ -139,13 +157,7 @@ class Services:
         if not pending or pending.looks == 1:
             raise RefusedError("NOT_FOUND", "Operation not found")
         if not pending.operation.done:
-            pending.operation.done = True
-            try:
-                pending.make()
-                pending.operation.response.SetInParent()
-            except RefusedError as refusal:
-                pending.operation.error.code = grpc.StatusCode[refusal.code].value[0]
-                pending.operation.error.message = str(refusal)
+            self.finish(pending)
         return pending.operation
 
     def pages(self, kind: str, field: str) -> Call:
@@ -176,8 +188,17 @@ class Services:
             group.targets.remove(target)
         return lambda: self.state.put("target_groups", group)
 
+    def backend_group_operations(self, request: Any) -> Json:
+        found = [it.operation for it in self.operations.values() if it.backend_group == request.backend_group_id][::-1]
+        start = int(request.page_token or 0)
+        items = [json_format.MessageToDict(it) for it in found[start : start + PAGE]]
+        return {"operations": items, "next_page_token": str(start + PAGE) if start + PAGE < len(found) else ""}
+
     def update_backend_group(self, request: Any) -> Callable[[], None]:
-        group = self.state.get("backend_groups", request.backend_group_id)
+        key = request.backend_group_id
+        if edit := self.state.document["concurrent_edits"].pop(key, None):
+            self.finish(self.begin(lambda: self.state.patch({"backend_groups": {key: edit}}), key, "colleague"))
+        group = self.state.get("backend_groups", key)
         fields = ["name", "description", "labels", "http", "grpc", "stream"]
         given = {field.name: value for field, value in request.ListFields()}
         for path in request.update_mask.paths or fields:

@@ -60,7 +60,7 @@ def as_json(message: Any) -> Json:
 class State:
     def __init__(self) -> None:
         self.lock = threading.RLock()
-        self.document: Json = {kind: {} for kind in [*KINDS, "health", "alb_health", "faults"]}
+        self.document: Json = {kind: {} for kind in [*KINDS, "health", "alb_health", "faults", "concurrent_edits"]}
         self.document |= {"controller": "running", "token_seconds": 43200}
         # By a Local Service's health check port: the addresses of the nodes that have one of its pods.
         self.local_pods: dict[int, set[str]] = {}

@@ -1,23 +1,26 @@
 //! Weaknesses in the peering itself, whether or not routes are missing yet.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 use std::sync::Arc;
 
-use super::peering::Topology;
+use super::peering::{Entry, Topology};
 use super::planes::{Plane, needed_routes_missing};
 use super::routing::Routing;
 use crate::model::text::{count, names};
-use crate::model::{Finding, Severity};
+use crate::model::{BgpPeer, Finding, Node, Severity, World};
 
 const MOST_REFLECTORS_TRIED: usize = 24;
 
-pub fn all(routing: &Routing, planes: &[Plane]) -> Vec<Finding> {
+pub fn all(world: &World, routing: &Routing, planes: &[Plane]) -> Vec<Finding> {
     let mut findings = Vec::new();
     for topology in planes.iter().map(|plane| &plane.topology).filter(|topology| !topology.too_intricate) {
         findings.extend(mismatches(topology));
         findings.extend(split_clients(topology));
     }
+    findings.extend(planes.iter().flat_map(|plane| shared_addresses(&plane.topology)));
     findings.extend(single_points(routing, planes));
+    findings.extend(ignored_local_as(world, routing, planes));
     // Both families usually share a flaw.
     let mut told = BTreeSet::new();
     findings.retain(|finding| told.insert(finding.id.clone()));
@@ -44,17 +47,21 @@ fn mismatches(topology: &Topology) -> Vec<Finding> {
                 continue;
             };
             let answers = far.entries.get(&from);
+            let presented =
+                |theirs: &Vec<Entry>| theirs.iter().map(|it| it.local_as).min_by_key(|it| *it != entry.remote_as);
+            let their_as = answers.and_then(presented).unwrap_or(far.traits.as_number);
             let (code, detail) = if linked.contains(&to) {
                 if entries.iter().all(|entry| entry.via.is_some()) {
                     continue;
                 }
                 ("peering-duplicate", String::new())
-            } else if topology.bends_as_numbers {
-                continue;
-            } else if entry.remote_as != far.traits.as_number {
-                ("peering-as-mismatch", format!("AS {}, but they are in AS {}", entry.remote_as, far.traits.as_number))
-            } else if answers.is_some_and(|theirs| theirs.iter().all(|entry| entry.remote_as != near.traits.as_number))
-            {
+            } else if entry.remote_as != their_as {
+                let reply = answers.and_then(|theirs| theirs.first()).filter(|_| their_as != far.traits.as_number);
+                let by =
+                    reply.and_then(|it| Some(format!(" by the localASNumber of BGPPeer {}", it.via.as_ref()?.name)));
+                let detail = format!("AS {}, but they are in AS {their_as}{}", entry.remote_as, by.unwrap_or_default());
+                ("peering-as-mismatch", detail)
+            } else if answers.is_some_and(|theirs| theirs.iter().all(|it| it.remote_as != entry.local_as)) {
                 // The far side's own entry is the wrong one, and is reported there.
                 continue;
             } else {
@@ -81,7 +88,7 @@ fn mismatches(topology: &Topology) -> Vec<Finding> {
             "peering-as-mismatch" => (
                 Severity::Warning,
                 format!("BGPPeer {peer} makes {from} expect {to} in {detail}"),
-                "Correct the BGPPeer's asNumber.",
+                "Make the asNumber at each end agree with the AS, or the localASNumber, of the other.",
             ),
             _ => (
                 Severity::Warning,
@@ -92,6 +99,49 @@ fn mismatches(topology: &Topology) -> Vec<Finding> {
         Finding::new(code, severity, format!("BGPPeer/{peer}"), summary).fix(fix)
     };
     found.into_iter().map(finding).collect()
+}
+
+/// Such nodes cannot peer with each other, and the rest cannot tell them apart.
+fn shared_addresses(topology: &Topology) -> Vec<Finding> {
+    let mut by_address: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    topology.nodes.iter().for_each(|node| by_address.entry(node.address(topology.family)).or_default().push(node));
+    let finding = |(address, nodes): (Option<IpAddr>, Vec<&Arc<Node>>)| {
+        let all: Vec<_> = nodes.iter().map(|node| &node.name).collect();
+        // Usually one is what is left of a machine that was replaced.
+        let both_run = nodes.iter().filter(|node| node.ready).count() > 1;
+        let severity = if both_run { Severity::Critical } else { Severity::Warning };
+        let summary = format!("{} have the same Calico address, {}", names(&all, 3), address?);
+        let finding = Finding::new("bgp-address-duplicate", severity, format!("Node/{}", all[0]), summary)
+            .also_about("Node", all)
+            .fix("Delete the Node that no longer exists, or correct calico-node's IP_AUTODETECTION_METHOD.");
+        Some(finding)
+    };
+    by_address.into_iter().filter(|(_, nodes)| nodes.len() > 1).filter_map(finding).collect()
+}
+
+/// Calico's documentation applies it, and confd up to 3.32 does not. Nodes that peer only by that omission are at risk.
+fn ignored_local_as(world: &World, routing: &Routing, planes: &[Plane]) -> Option<Finding> {
+    let is_ignored = |peer: &&Arc<BgpPeer>| peer.peer_selector.is_some() && peer.local_as_number > Some(0);
+    let peer = routing.peers.values().find(is_ignored)?;
+    let as_written = Routing { local_as_with_selectors: true, ..routing.clone() }.planes();
+    let lost =
+        needed_routes_missing(&as_written).checked_sub(needed_routes_missing(planes)).filter(|lost| *lost > 0)?;
+    let summary = format!(
+        "BGPPeer {} has the localASNumber {}, which its peers do not expect: as written, it loses {}",
+        peer.name,
+        peer.local_as_number?,
+        count(lost, "pod route")
+    );
+    // A cluster's sessions show whether it has come to that. Files cannot.
+    let severity = if world.is_from_files() { Severity::Critical } else { Severity::Warning };
+    let finding = Finding::new("peering-as-mismatch", severity, format!("BGPPeer/{}", peer.name), summary)
+        .part("localASNumber")
+        .evidence([
+            "Calico 3.31 and 3.32 ignore localASNumber beside a peerSelector, so there the sessions still come up."
+                .into(),
+        ])
+        .fix("Remove localASNumber, or peer by peerIP with the matching asNumber at the other end.");
+    Some(finding)
 }
 
 /// Reflectors with one cluster ID do not pass each other's reflected routes to their clients.
@@ -137,7 +187,7 @@ fn single_points(routing: &Routing, planes: &[Plane]) -> Vec<Finding> {
     };
     // A reflector with a twin in its class is never the only way.
     let lone = topology.classes.iter().filter(|class| class.traits.cluster_id.is_some() && class.members.len() == 1);
-    let finding = |node: &Arc<crate::model::Node>| {
+    let finding = |node: &Arc<Node>| {
         let lost = needed_routes_missing(
             &routing.with_nodes(routing.nodes.values().filter(|other| other.name != node.name).cloned()).planes(),
         );

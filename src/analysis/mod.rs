@@ -6,9 +6,11 @@ pub mod cause;
 pub mod diff;
 pub mod findings;
 mod flaws;
+pub mod install;
 pub mod network;
 pub mod peering;
 pub mod planes;
+mod pools;
 pub mod postmortem;
 pub mod quorum;
 pub mod reach;
@@ -52,6 +54,8 @@ pub struct Analysis {
     pub pending: Vec<&'static str>,
     /// The objects come from etcd, so a silent API server does not leave us blind.
     pub from_etcd: bool,
+    /// The settings have traffic routes.
+    pub has_routes: bool,
 }
 
 impl Analysis {
@@ -76,6 +80,7 @@ impl Analysis {
             unchecked: Vec::new(),
             pending,
             from_etcd,
+            has_routes: !world.traffic.is_empty(),
         };
         let mut found = findings::all(world, &analysis, now);
         let outage = found.iter().find(|it| it.code == "routes-missing" && it.severity == Severity::Critical);

@@ -6,7 +6,7 @@ use super::cause::{self, Cause};
 use super::planes::{Plane, needed_routes_missing};
 use super::routing::Routing;
 use super::selector_uses::{self, SelectorUse};
-use super::{flaws, upgrade};
+use super::{flaws, pools, upgrade};
 use crate::model::{Family, Finding, World};
 
 #[derive(Debug, Default)]
@@ -19,6 +19,8 @@ pub struct Network {
     pub planes: Vec<Plane>,
     pub cause: Option<Cause>,
     pub flaws: Vec<Finding>,
+    /// What is wrong with the IPPools themselves.
+    pub pool_faults: Vec<Finding>,
     /// The picture without outside routers, if some change has left routes to them that did not need them before.
     pub in_doubt: Option<Box<Network>>,
     pub derived: Derived,
@@ -39,7 +41,8 @@ impl Network {
         let planes = routing.as_ref().map(Routing::planes).unwrap_or_default();
         let missing = needed_routes_missing(&planes);
         let cause = routing.as_ref().filter(|_| missing > 0).and_then(|r| cause::find(world, r, &selectors, missing));
-        let flaws = routing.as_ref().map(|routing| flaws::all(routing, &planes)).unwrap_or_default();
+        let flaws = routing.as_ref().map(|routing| flaws::all(world, routing, &planes)).unwrap_or_default();
+        let pool_faults = routing.as_ref().map(|routing| pools::findings(world, routing)).unwrap_or_default();
         let leans_outside =
             missing == 0 && planes.iter().flat_map(|plane| &plane.reach).any(|reach| reach.unknowable > 0);
         let in_doubt =
@@ -61,6 +64,7 @@ impl Network {
             planes,
             cause,
             flaws,
+            pool_faults,
             in_doubt,
             ..Self::default()
         }
@@ -105,6 +109,11 @@ impl Network {
         let unconfigured =
             self.routing.as_ref().is_some_and(|routing| routing.peers.is_empty() && routing.configs.is_empty());
         world.is_from_files() && unconfigured && needed_routes_missing(&self.planes) > 0
+    }
+
+    /// Some pool's routes are programmed by nobody.
+    pub fn has_unrouted_pool(&self) -> bool {
+        self.pool_faults.iter().any(|it| it.code == "routes-missing")
     }
 
     pub fn plane(&self, family: Family) -> Option<&Plane> {

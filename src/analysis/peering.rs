@@ -7,6 +7,7 @@ use std::net::IpAddr;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use super::install::Programmer;
 use super::routing::Routing;
 use super::selector::Selector;
 use crate::model::{BgpPeer, Family, IpPool, Node};
@@ -26,8 +27,6 @@ pub struct Topology {
     pub outside: Vec<BTreeMap<IpAddr, Arc<BgpPeer>>>,
     /// More class pairs than we are willing to hold; the entries are incomplete.
     pub too_intricate: bool,
-    /// A peering between nodes bends AS numbers in a way that reach does not model.
-    pub bends_as_numbers: bool,
 }
 
 #[derive(Debug, PartialEq)]
@@ -53,7 +52,10 @@ pub struct Entry {
     /// `None` for the mesh.
     pub via: Option<Arc<BgpPeer>>,
     port: Option<u16>,
+    pub local_as: u32,
     pub remote_as: u32,
+    /// It takes routes that have been through its own AS.
+    allows_own_as: bool,
     /// The far end is our route reflector client.
     pub client: bool,
 }
@@ -62,9 +64,18 @@ pub struct Entry {
 #[derive(Clone, Copy, Debug)]
 pub struct Link {
     pub to: usize,
-    pub external: bool,
+    pub local_as: u32,
+    pub remote_as: u32,
+    /// The far end takes routes that have been through its own AS.
+    pub allows_loops: bool,
     pub to_is_client: bool,
     pub from_is_client: bool,
+}
+
+impl Link {
+    pub fn is_external(self) -> bool {
+        self.local_as != self.remote_as
+    }
 }
 
 pub struct Neighbour<'a> {
@@ -86,7 +97,7 @@ impl Topology {
         let nodes: Vec<_> = routing
             .nodes
             .values()
-            .filter(|node| routing.runs_bird && node.address(family).is_some())
+            .filter(|node| routing.install.runs_bird() && node.address(family).is_some())
             .cloned()
             .collect();
         let mut topology = Self { family, outside: vec![BTreeMap::new(); nodes.len()], nodes, ..Self::default() };
@@ -97,10 +108,12 @@ impl Topology {
             let meshed: Vec<_> =
                 (0..topology.classes.len()).filter(|c| topology.traits(*c).cluster_id.is_none()).collect();
             let mut budget = MOST_ENTRIES;
-            topology.connect(&meshed, &meshed, &mut budget, |_, far| Entry {
+            topology.connect(&meshed, &meshed, &mut budget, |near, far| Entry {
                 via: None,
                 port: far.port,
+                local_as: near.as_number,
                 remote_as: far.as_number,
+                allows_own_as: false,
                 client: false,
             });
         }
@@ -109,12 +122,12 @@ impl Topology {
 
     /// Whether the same nodes have the same sessions, as after most changes of a label.
     pub fn is_like(&self, other: &Self) -> bool {
-        let Self { family, nodes, class_of, classes, outside, too_intricate, bends_as_numbers } = self;
+        let Self { family, nodes, class_of, classes, outside, too_intricate } = self;
         let is_same = |(a, b): (&Arc<Node>, &Arc<Node>)| {
             Arc::ptr_eq(a, b) || (&a.name, a.address(*family)) == (&b.name, b.address(*family))
         };
         (family, class_of, classes, outside) == (&other.family, &other.class_of, &other.classes, &other.outside)
-            && (*too_intricate, *bends_as_numbers) == (other.too_intricate, other.bends_as_numbers)
+            && *too_intricate == other.too_intricate
             && nodes.iter().zip(&other.nodes).all(is_same)
     }
 
@@ -163,8 +176,6 @@ impl Topology {
                     Rc::from([*node])
                 }
             };
-            let has_sessions = !remote.is_empty() && local.as_ref().is_none_or(|local| !local.is_empty());
-            self.bends_as_numbers |= has_sessions && (peer.local_as_number.is_some() || peer.allows_own_as);
             sides.push(Sides { peer: peer.clone(), local, remote });
         }
         sides
@@ -208,10 +219,15 @@ impl Topology {
         for Sides { peer, local, remote } in global.into_iter().chain(scoped) {
             let (from, to) = (self.classes_of(local.as_deref()), self.classes_of(Some(remote)));
             self.connect(&from, &to, &mut budget, |near, far| match peer.peer_selector {
+                Some(_) if routing.local_as_with_selectors => {
+                    explicit(peer, in_local_as(peer, near), far.port, far.as_number, far.cluster_id)
+                }
+                // confd reads localASNumber and numAllowedLocalASNumbers only beside a peerIP.
                 Some(_) => explicit(peer, near, far.port, far.as_number, far.cluster_id),
                 None => {
                     let port = peer.peer_port.or(far.port.filter(|_| names_as(peer, far)));
-                    explicit(peer, near, port, peer.as_number, None)
+                    let entry = explicit(peer, in_local_as(peer, near), port, peer.as_number, None);
+                    Entry { allows_own_as: peer.allows_own_as, ..entry }
                 }
             });
         }
@@ -267,13 +283,19 @@ impl Topology {
                 |entry: &Entry, end: &Class| entry.port.unwrap_or(BGP_PORT) == end.traits.port.unwrap_or(BGP_PORT);
             let (ours, theirs) = ours.iter().flat_map(|ours| theirs.iter().map(move |theirs| (ours, theirs))).find(
                 |(ours, theirs)| {
-                    ours.remote_as == far.traits.as_number
-                        && theirs.remote_as == near.traits.as_number
+                    ours.remote_as == theirs.local_as
+                        && theirs.remote_as == ours.local_as
                         && (dials(ours, far) || dials(theirs, near))
                 },
             )?;
-            let external = near.traits.as_number != far.traits.as_number;
-            Some(Link { to, external, to_is_client: ours.client, from_is_client: theirs.client })
+            Some(Link {
+                to,
+                local_as: ours.local_as,
+                remote_as: ours.remote_as,
+                allows_loops: theirs.allows_own_as,
+                to_is_client: ours.client,
+                from_is_client: theirs.client,
+            })
         };
         near.entries.iter().filter_map(link).collect()
     }
@@ -318,9 +340,13 @@ fn global_as(routing: &Routing) -> u32 {
     routing.configs.get("default").and_then(|config| config.as_number).unwrap_or(DEFAULT_AS)
 }
 
+fn in_local_as(peer: &BgpPeer, node: Traits) -> Traits {
+    Traits { as_number: peer.local_as_number.filter(|number| *number != 0).unwrap_or(node.as_number), ..node }
+}
+
 fn explicit(peer: &Arc<BgpPeer>, near: Traits, port: Option<u16>, remote_as: u32, cluster_id: Option<u32>) -> Entry {
     let client = near.cluster_id.is_some() && remote_as == near.as_number && cluster_id != near.cluster_id;
-    Entry { via: Some(peer.clone()), port, remote_as, client }
+    Entry { via: Some(peer.clone()), port, local_as: near.as_number, remote_as, allows_own_as: false, client }
 }
 
 /// The pools that pods take addresses from, each with whether its routes are BIRD's to carry.
@@ -328,12 +354,7 @@ struct Pools(Vec<(Option<Selector>, bool)>);
 
 impl Pools {
     fn of(routing: &Routing, family: Family) -> Self {
-        let felix_routes = routing.configs.get("default").and_then(|config| config.program_cluster_routes.as_deref());
-        let by_bird = |pool: &IpPool| {
-            let by_felix =
-                felix_routes == Some("Disabled") || (felix_routes == Some("EnabledNoEncapOnly") && pool.ipip);
-            pool.exported && !pool.vxlan && !by_felix
-        };
+        let by_bird = |pool: &IpPool| routing.programmer(pool) == Programmer::Bird;
         let usable = || routing.pools.values().filter(|pool| pool.for_workloads);
         let mut pools: Vec<_> = usable().filter(|pool| pool.family == family).collect();
         if pools.iter().any(|pool| !pool.disabled) {

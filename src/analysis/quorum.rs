@@ -94,6 +94,12 @@ impl EtcdMember {
         matches!(self.state, MemberState::Serving | MemberState::Learning)
     }
 
+    /// It is certainly no part of a quorum. One that merely has no leader may be holding an election.
+    pub fn is_out(&self) -> bool {
+        let outlasted_an_election = self.status.as_ref().is_some_and(|status| status.leaderless);
+        self.state == MemberState::Down || (self.state == MemberState::NoLeader && outlasted_an_election)
+    }
+
     pub fn state_word(&self) -> &'static str {
         match self.state {
             MemberState::Serving if self.leads => "leader",
@@ -214,7 +220,7 @@ fn cluster(id: Option<u64>, memory: &EtcdMemory, round: &EtcdRound) -> EtcdClust
     let roster_known = !memory.members.is_empty();
     let quorum = if !serving.is_empty() {
         Quorum::Held
-    } else if roster_known && voters_in(&[MemberState::Down, MemberState::NoLeader]) >= needed {
+    } else if roster_known && members.iter().filter(|member| !member.learner && member.is_out()).count() >= needed {
         Quorum::Lost
     } else {
         Quorum::Unknown
@@ -252,7 +258,7 @@ fn member_health(
         let state = match report.read {
             _ if status.learner => MemberState::Learning,
             Ok(_) => MemberState::Serving,
-            Err(_) if status.leaderless => MemberState::NoLeader,
+            Err(_) if status.leader.is_none() => MemberState::NoLeader,
             Err(_) => MemberState::NotServing,
         };
         return EtcdMember {

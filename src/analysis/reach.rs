@@ -40,7 +40,7 @@ enum Arrival {
 
 impl Arrival {
     fn by(link: Link) -> Self {
-        match (link.external, link.from_is_client) {
+        match (link.is_external(), link.from_is_client) {
             (true, _) => Self::OwnOrExternal,
             (false, true) => Self::FromClient,
             (false, false) => Self::FromPeer,
@@ -67,9 +67,10 @@ impl Path {
 
     fn across(&self, topology: &Topology, from: usize, link: Link) -> Option<Self> {
         let (near, far) = (topology.classes[from].traits, topology.classes[link.to].traits);
-        if link.external {
-            let as_path = [&self.as_path[..], &[near.as_number]].concat();
-            return (!as_path.contains(&far.as_number)).then_some(Self { as_path, ..FRESH });
+        if !link.allows_loops && self.as_path.contains(&link.remote_as) {
+            return None;
+        } else if link.is_external() {
+            return Some(Self { as_path: [&self.as_path[..], &[link.local_as]].concat(), ..FRESH });
         }
         let looped = |list: &[u32], id: Option<u32>| id.is_some_and(|id| list.contains(&id));
         if (self.arrival == Arrival::FromPeer && !link.to_is_client)
@@ -203,9 +204,7 @@ impl Reach {
         let mut reach = Self { pairs: nodes * nodes.saturating_sub(1), ..Self::default() };
         for ((class, heard), hears_outside) in classes.iter().zip(heard).zip(hears_outside) {
             let (unheard, needed) = (everyone.all - heard.all, everyone.needed - heard.needed);
-            let (unknowable, needed_unknowable) = if topology.bends_as_numbers {
-                (unheard, needed)
-            } else if hears_outside {
+            let (unknowable, needed_unknowable) = if hears_outside {
                 (everyone.leave - heard.leave, everyone.needed_and_leave - heard.needed_and_leave)
             } else {
                 (0, 0)

@@ -10,6 +10,8 @@ use crate::model::{Lapsed, OpsCondition, OpsRequest, Time, World, seconds_betwee
 const PICK_UP_SECONDS: f64 = 60.0;
 /// KubeDB's own limit for one step, unless the request sets another.
 const STEP_SECONDS: f64 = 600.0;
+/// The steps that hold once every member has had its turn.
+const ENDS_A_ROLL: [&str; 2] = ["RestartEtcdPods", "VerticalScale"];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Standing {
@@ -88,13 +90,18 @@ pub fn report(world: &World, request: &OpsRequest, now: Time) -> RequestReport {
             row[column] = Some(condition.holds || request.has_succeeded());
         }
     }
-    let ends_a_turn = |step: &str| ["EtcdClusterHealthy", "CheckInPlaceResizeSettled"].contains(&step);
-    let is_done = |row: &&Vec<Option<bool>>| {
-        let ended = steps.iter().zip(*row).any(|(step, state)| ends_a_turn(step) && state.is_some());
-        !row.contains(&Some(false)) && (ended || request.has_succeeded())
+    // A step that succeeds at once may leave no condition, so a turn is also over once the operator has moved on.
+    let is_done = |(pod, row): &(&String, &Vec<Option<bool>>)| {
+        let is_own = |condition: &OpsCondition| condition.about.as_ref() == Some(pod);
+        let ends_a_turn = |it: &OpsCondition| ["EtcdClusterHealthy", "CheckInPlaceResizeSettled"].contains(&&*it.step);
+        let own_last = request.conditions.iter().rposition(is_own);
+        let moved_on = own_last.is_some_and(|last| request.conditions[last + 1..].iter().any(|it| it.about.is_some()));
+        let ended = moved_on || request.conditions.iter().any(|it| is_own(it) && ends_a_turn(it));
+        let all_ended = request.conditions.iter().any(|it| it.holds && ENDS_A_ROLL.contains(&&*it.step));
+        request.has_succeeded() || all_ended || (ended && !row.contains(&Some(false)))
     };
     RequestReport {
-        members_done: grid.values().filter(is_done).count(),
+        members_done: grid.iter().filter(is_done).count(),
         request: Arc::new(request.clone()),
         standing,
         detail,
@@ -165,17 +172,20 @@ fn standing(world: &World, request: &OpsRequest, last: Option<Time>, now: Time) 
 
 fn lapses(world: &World, request: &OpsRequest, now: Time) -> Vec<String> {
     let all = world.kubedb.clusters.get(&request.database).into_iter().flat_map(|etcd| &etcd.lapses);
-    let handed_over =
-        |pod: &String| request.conditions.iter().any(|it| it.step == "MoveLeader" && it.about.as_ref() == Some(pod));
+    let has = |step: &str, pod: &String| {
+        request.conditions.iter().any(|it| it.step == step && it.about.as_ref() == Some(pod))
+    };
+    // A missing step proves something only where the operator has listed the quick steps on either side of it.
+    let skipped_handover = |pod: &String| has("GetLeader", pod) && has("EvictPod", pod) && !has("MoveLeader", pod);
     let mut own: Vec<_> = all.filter(|lapse| lapse.request == request.uid).collect();
     // One eviction may have been seen both ways.
-    own.dedup_by(|a, b| matches!((&a.what, &b.what), (Lapsed::LeaderDeleted { pod, .. }, Lapsed::LeaderDeleted { pod: other, .. }) if pod == other && !handed_over(pod)));
+    own.dedup_by(|a, b| matches!((&a.what, &b.what), (Lapsed::LeaderDeleted { pod, .. }, Lapsed::LeaderDeleted { pod: other, .. }) if pod == other && skipped_handover(pod)));
     own.into_iter()
         .filter_map(|lapse| match &lapse.what {
             Lapsed::MembersDown(pods) => {
                 Some(format!("{} were down together at {}", names(pods, 5), clock(lapse.at, now)))
             }
-            Lapsed::LeaderDeleted { pod, still_led } if *still_led || !handed_over(pod) => {
+            Lapsed::LeaderDeleted { pod, still_led } if *still_led || skipped_handover(pod) => {
                 Some(format!("the leader {pod} was evicted without a handover at {}", clock(lapse.at, now)))
             }
             Lapsed::LeaderDeleted { .. } => None,

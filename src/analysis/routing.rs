@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use super::install::{Install, Programmer};
 use crate::model::{BgpConfig, BgpPeer, IpPool, Node, Objects, Problem, World};
 
 /// The objects that routing depends on. A changed copy answers "what if".
@@ -13,7 +14,9 @@ pub struct Routing {
     pub peers: Objects<BgpPeer>,
     pub configs: Objects<BgpConfig>,
     pub pools: Objects<IpPool>,
-    pub runs_bird: bool,
+    pub install: Install,
+    /// As if Calico applied a `localASNumber` beside a `peerSelector`, as its documentation says.
+    pub local_as_with_selectors: bool,
     /// Addresses of nodes that are gone. A BGPPeer that names one leads nowhere, not to an outside router.
     pub departed: BTreeSet<IpAddr>,
 }
@@ -28,7 +31,8 @@ impl Routing {
             peers: world.bgp_peers.value.clone()?,
             configs: world.bgp_configs.objects(),
             pools: world.ip_pools.objects(),
-            runs_bird: world.runs_bird(),
+            install: Install::of(world),
+            local_as_with_selectors: false,
             departed: world.departed.clone(),
         })
     }
@@ -46,6 +50,16 @@ impl Routing {
         let mut alone = self.clone();
         alone.departed.extend(self.peers.values().filter_map(|peer| peer.peer_ip));
         alone
+    }
+
+    pub fn programmer(&self, pool: &IpPool) -> Programmer {
+        self.install.programmer(pool, self.configs.get("default").map(Arc::as_ref))
+    }
+
+    /// Said where a finding rests on it.
+    pub fn assumed_version(&self) -> Option<String> {
+        let matters = self.install.version.is_none() && self.pools.values().any(|pool| pool.ipip);
+        matters.then(|| "Calico's version is not known. From 3.33, Felix programs IPIP routes by default.".into())
     }
 
     pub fn mesh(&self) -> bool {

@@ -14,7 +14,11 @@ pub fn timeline(world: &World, analysis: &Analysis) -> Vec<Moment> {
     let mut moments = fold_sessions(world.moments.iter());
     let mut batches: Vec<(Time, &'static str, Severity, String, Vec<&str>)> = Vec::new();
     for change in world.changes.iter() {
-        let mut tell = |topic, severity, text| moments.push(Moment { at: change.at, topic, severity, text });
+        // It is listed under the time when it was seen.
+        let late = change.blind_since.map(|since| format!("after {} (seen late): ", since.strftime("%H:%M:%SZ")));
+        let dated = |text: String| format!("{}{text}", late.as_deref().unwrap_or_default());
+        let mut tell =
+            |topic, severity, text| moments.push(Moment { at: change.at, topic, severity, text: dated(text) });
         match &change.what {
             Changed::Version { from, to } => {
                 tell("version", Severity::Info, format!("the API server went from {from} to {to}"))
@@ -27,6 +31,7 @@ pub fn timeline(world: &World, analysis: &Analysis) -> Vec<Moment> {
             }
             Changed::Node(edit) => {
                 for (topic, severity, text) in node_news(edit) {
+                    let text = dated(text);
                     let mut open = batches
                         .iter_mut()
                         .rev()

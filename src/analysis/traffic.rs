@@ -1,12 +1,13 @@
 //! What a route's edge shows now, against what the journal says we left there.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::weights::real_share;
-use crate::model::text::{clock, names, percent};
+use super::weights::{share_by_weight, share_doubt};
+use crate::model::text::{clock, names, percent, shell_word};
 use crate::model::{
-    About, EdgeReading, Finding, Instance, Job, Offer, Outcome, Reading, Route, RunRecord, Severity, Split, Time,
-    Unchecked, Weights, World, seconds_between,
+    About, EdgeReading, Failure, Finding, Instance, Job, Offer, Outcome, Problem, Reading, Route, RunRecord, Severity,
+    Split, Time, Unchecked, Weights, World, seconds_between,
 };
 
 /// After that, whoever changes the weights has moved on from the incident.
@@ -18,7 +19,14 @@ pub fn spelled(weights: &Weights) -> String {
 }
 
 pub fn share_text(route: &Route, instance: &Instance) -> String {
-    real_share(route, instance, &instance.weights(route)).map_or("no share (no server takes traffic)".into(), percent)
+    let weights = instance.weights(route);
+    match share_by_weight(route, instance, &weights).map(percent) {
+        None => "no share (no server takes traffic)".into(),
+        Some(share) if share_doubt(route, instance, &weights).is_some() => {
+            format!("an unknown share ({share} by weight)")
+        }
+        Some(share) => share,
+    }
 }
 
 /// A write may have stopped half way, so each server may hold its weight of any of `splits`.
@@ -38,8 +46,9 @@ pub fn how_changed(route: &Route, index: usize, instance: &Instance) -> String {
 
 /// The last run that wrote to this edge.
 pub fn last_run<'a>(runs: impl Iterator<Item = &'a RunRecord>, route: &Route) -> Option<&'a RunRecord> {
+    let edge = route.edge.redacted();
     let is_same =
-        |other: &Route| other.edge == route.edge && (other.name == route.name || !route.edge.knows_only_percent());
+        |other: &Route| other.edge.redacted() == edge && (other.name == route.name || !route.edge.knows_only_percent());
     let is_on_it = |run: &&RunRecord| matches!(&run.recipe.job, Job::Traffic(it) if is_same(&it.route));
     runs.filter(is_on_it).filter(|run| !run.writes.is_empty()).max_by_key(|run| run.writes.last().map(|(at, _)| *at))
 }
@@ -84,7 +93,9 @@ pub fn drift(world: &World, route: &Route, reading: &EdgeReading, read_at: Time)
             names(&changed.iter().map(|(i, _)| &places[*i]).collect::<Vec<_>>(), 6)
         )])
         .fix(format!("Unless that was meant: quorate {}", offer.words()));
-    Some(finding.offer([offer]))
+    // Someone may have stepped down on purpose, and then the way back is not to be recommended.
+    let is_higher = |it: &Instance| share_by_weight(route, it, &it.weights(route)) >= Some(asked);
+    Some(finding.offer(changed.iter().all(|(_, it)| is_higher(it)).then_some(offer)))
 }
 
 fn unserved(route: &Route, reading: &EdgeReading) -> Option<Finding> {
@@ -103,15 +114,89 @@ fn unserved(route: &Route, reading: &EdgeReading) -> Option<Finding> {
     )))
 }
 
+fn reduced_finding(route: &Route, summary: String) -> Finding {
+    Finding::new("traffic-reduced", Severity::Warning, route.subject(), summary)
+}
+
+/// It offers no action, since the route may have been stepped down on purpose.
+fn with_ramp(finding: Finding, world: &World, route: &Route) -> Finding {
+    finding.fix(match last_run(world.runs(), route).filter(|run| run.live) {
+        Some(run) => format!("Wait for the run {}: {}.", run.id, run.recipe.title),
+        None => format!("When the live side is healthy: quorate traffic ramp {}", shell_word(&route.name)),
+    })
+}
+
+fn reduced(world: &World, route: &Route, reading: &EdgeReading) -> Option<Finding> {
+    let uses_standby = |it: &Instance| {
+        let weights = it.weights(route);
+        route.standby.iter().any(|name| weights.get(name) > Some(&0) && !(it.fails_over && it.is_down(name)))
+    };
+    let places = route.edge.instances().into_iter().zip(reading);
+    let reduced: Vec<_> =
+        places.filter_map(|(place, it)| Some((place, it.as_ref().ok().filter(|it| uses_standby(it))?))).collect();
+    let share = |it: &Instance| share_by_weight(route, it, &it.weights(route)).unwrap_or(0.0);
+    let (_, lowest) = reduced.iter().min_by(|a, b| share(a.1).total_cmp(&share(b.1)))?;
+    let summary = format!("Traffic {} is at {}; the rest goes to its standby", route.name, share_text(route, lowest));
+    let weights =
+        reduced.iter().map(|(place, it)| format!("On {place} the weights are {}.", spelled(&it.weights(route))));
+    Some(with_ramp(reduced_finding(route, summary).evidence(weights), world, route))
+}
+
+/// The routes that we do not read: their edge cannot be read, or they were given only as flags.
+fn reduced_by_journal(world: &World) -> Vec<Finding> {
+    let is_read = |route: &Route| {
+        let mut known = world.traffic.values().map(|(known, _)| known).filter(|known| known.edge.can_be_read());
+        known.any(|known| known.name == route.name || (known.edge == route.edge && !route.edge.knows_only_percent()))
+    };
+    let mut seen = BTreeSet::new();
+    let written = world.runs().rev().filter(|run| !run.writes.is_empty());
+    let routes = written.filter_map(|run| Some(&run.recipe.job.traffic()?.route));
+    let finding = |route: &Route| {
+        let run = last_run(world.runs(), route).filter(|run| !run.is_unfinished())?;
+        let share = meant_by(run).first()?.percent.filter(|share| *share < 100.0)?;
+        let finding =
+            reduced_finding(route, format!("Traffic {} was last set to {}", route.name, percent(share))).evidence([
+                format!("{} set it in run {}. This is from the journal; the edge is not read.", run.who, run.id),
+            ]);
+        let finding = Finding { inferred: true, ..finding };
+        Some(match world.traffic.contains_key(&route.name) {
+            true => with_ramp(finding, world, route),
+            false => finding.fix(format!(
+                "Run `quorate traffic ramp {0}` with the options of that run, or `quorate traffic set {0} 100` if it is back already.",
+                route.name
+            )),
+        })
+    };
+    routes.filter(|route| seen.insert(route.name.clone()) && !is_read(route)).filter_map(finding).collect()
+}
+
 pub fn findings(world: &World) -> impl Iterator<Item = Finding> {
     let read = world.traffic.values().filter_map(|(route, it)| Some((route, it.value.as_ref()?, it.at?)));
-    read.flat_map(|(route, reading, at)| [unserved(route, reading), drift(world, route, reading, at)]).flatten()
+    let of_edges = read.flat_map(|(route, reading, at)| {
+        let (unserved, changed) = (unserved(route, reading), drift(world, route, reading, at));
+        let reduced = reduced(world, route, reading).filter(|_| unserved.is_none());
+        [unserved, changed, reduced]
+    });
+    of_edges.flatten().chain(reduced_by_journal(world))
 }
 
 pub fn gaps(world: &World) -> Vec<Unchecked> {
+    let why = |outcome: &Result<Instance, Failure>| match outcome {
+        Err(failure) => Some(failure.clone()),
+        Ok(Instance { unconfirmed: Some(why), .. }) => {
+            Some(Failure::new(Problem::NoData, why, "Check the HTTPRoute's status and the gateway's controller."))
+        }
+        Ok(Instance { health_unread: Some(why), .. }) => {
+            Some(Failure::new(Problem::NoData, why, "Without that, the health of its servers is not known."))
+        }
+        Ok(_) => None,
+    };
     let unread = |(route, reading): &(Route, Reading<Arc<EdgeReading>>)| {
-        let failure = reading.value.as_ref()?.iter().find_map(|instance| instance.as_ref().err())?;
-        Some(Unchecked::new(About::Traffic, format!("Traffic {}", route.name), failure))
+        let failure = match route.edge.can_be_read() {
+            true => reading.value.as_ref()?.iter().find_map(why)?,
+            false => Failure::new(Problem::NotConfigured, "its edge cannot be read", "Check its share by hand."),
+        };
+        Some(Unchecked::new(About::Traffic, format!("Traffic {}", route.name), &failure))
     };
     world.traffic.values().filter_map(unread).collect()
 }
@@ -126,7 +211,9 @@ pub fn rows(world: &World) -> Vec<(bool, [String; 5])> {
             let (share, weights, note) = match reading.value.as_ref().map(|all| all.get(i)) {
                 Some(Some(Ok(it))) => {
                     let down: Vec<_> = route.servers().filter(|name| it.is_down(name)).collect();
-                    let note = if down.is_empty() { String::new() } else { format!("down: {}", names(&down, 4)) };
+                    let down = (!down.is_empty()).then(|| format!("down: {}", names(&down, 4)));
+                    let doubt = share_doubt(route, it, &it.weights(route)).cloned();
+                    let note = down.into_iter().chain(doubt).collect::<Vec<_>>().join("; ");
                     (Some(share_text(route, it)), spelled(&it.weights(route)), note)
                 }
                 Some(Some(Err(why))) => (None, String::new(), why.detail.clone()),

@@ -1,6 +1,7 @@
 //! What could not be checked. None of it may pass for fine.
 
 use super::Analysis;
+use super::install::Programmer;
 use super::network::Network;
 use super::quorum::{EtcdCluster, Quorum};
 use super::sessions::Sessions;
@@ -42,6 +43,7 @@ pub fn all(world: &World, analysis: &Analysis, now: Time) -> Vec<Unchecked> {
         add(About::Hosts, &format!("Host {host}"), Some(failure.clone()));
     }
     add(About::Hosts, "The ssh hosts", foreign_hosts(world));
+    add(About::Hosts, "The other API servers", unseen_api_servers(world, now));
     add(About::Other, "Objects in etcd", detour_gap(world));
     if has_objects && world.detour.failure.is_none() || api.is_none() {
         add(About::Nodes, "Nodes", unread(world, &world.nodes, now));
@@ -86,9 +88,7 @@ pub fn all(world: &World, analysis: &Analysis, now: Time) -> Vec<Unchecked> {
     for cluster in etcd.iter().filter(|cluster| cluster.quorum == Quorum::Unknown) {
         add(About::Quorum, "etcd quorum", Some(unknown_quorum(cluster)));
     }
-    // The file may be of any cluster, so it is listed but fails no check.
-    let journal = world.journal_unread.clone().map(|why| Failure { problem: Problem::NotConfigured, ..why });
-    add(About::Other, "A run in the journal", journal);
+    add(About::Journal, "A run in the journal", world.journal_unread.clone());
     unchecked.extend(kubedb(world, analysis, now).into_iter().filter(|_| api.is_none()));
     unchecked.extend(super::balancers::gaps(world, api.is_none()));
     unchecked.extend(super::traffic::gaps(world));
@@ -112,6 +112,28 @@ pub fn all(world: &World, analysis: &Analysis, now: Time) -> Vec<Unchecked> {
 pub fn foreign_hosts(world: &World) -> Option<Failure> {
     let detail = "they belong to another cluster than the kubeconfig, and their logs are mixed in";
     world.hosts_are_foreign().then(|| Failure::new(Problem::NoData, detail, "Check --ssh and --context."))
+}
+
+/// Every API server that was looked at is down, and there may be others.
+pub fn unseen_api_servers(world: &World, now: Time) -> Option<Failure> {
+    let asked = || world.reached_hosts().filter(|(_, facts)| facts.api_server_listens.is_some());
+    let all_down = asked().next().is_some() && asked().all(|(_, facts)| facts.api_server_listens == Some(false));
+    (all_down && !world.api.freshness(now).is_current()).then_some(())?;
+    let with_a_pod = world.pods_of(PodRole::ControlPlane).filter(|pod| pod.app == "kube-apiserver");
+    let mut others: Vec<_> = with_a_pod.filter_map(|pod| pod.node.as_ref()).collect();
+    if others.is_empty() {
+        others.extend(world.nodes.iter().filter(|node| node.is_control_plane()).map(|node| &node.name));
+    }
+    others.retain(|node| !asked().any(|(_, facts)| facts.is_node(node)));
+    let members = world.etcd_memory.values().map(|known| known.members.len()).max();
+    let detail = match world.nodes.value {
+        Some(_) if others.is_empty() => return None,
+        Some(_) => format!("it is not known whether kube-apiserver runs on {}", names(&others, 3)),
+        None if members.is_none() => "it is not known how many control-plane nodes there are".into(),
+        None if members <= Some(asked().count()) => return None,
+        None => "etcd has more members than --ssh has control-plane nodes".into(),
+    };
+    Some(Failure::new(Problem::NoData, detail, "Pass every control-plane node in --ssh."))
 }
 
 pub fn host_gaps(world: &World) -> impl Iterator<Item = (&String, &Failure)> {
@@ -239,8 +261,13 @@ pub fn calico_absence(world: &World) -> Option<Failure> {
 pub fn reach(network: &Network) -> Option<Failure> {
     let routing = network.routing.as_ref()?;
     let beyond_us = |detail: String, next_step| Some(Failure::new(Problem::NotConfigured, detail, next_step));
-    if !routing.runs_bird {
-        return beyond_us("Calico runs without BGP here, so Felix programs the pod routes".into(), "Nothing to do.");
+    for pool in routing.pools.values().filter(|pool| pool.for_workloads) {
+        if let Programmer::Unknown(why) = routing.programmer(pool) {
+            return Some(why);
+        }
+    }
+    if !routing.install.runs_bird() {
+        return Some(Failure::new(Problem::NotConfigured, "Calico runs without BGP here", "Nothing to do."));
     }
     if network.planes.is_empty() {
         return beyond_us(
@@ -255,13 +282,8 @@ pub fn reach(network: &Network) -> Option<Failure> {
     };
     let unknowable: usize = reaches.iter().map(|reach| reach.unknowable).sum();
     if unknowable > 0 {
-        let why = if network.planes.iter().any(|plane| plane.topology.bends_as_numbers) {
-            "localASNumber or numAllowedLocalASNumbers, which are not modelled"
-        } else {
-            "routers outside the cluster"
-        };
         return beyond_us(
-            format!("routes for {} node pairs depend on {why}", number(unknowable)),
+            format!("routes for {} node pairs depend on routers outside the cluster", number(unknowable)),
             "Go by the observed sessions and route counts.",
         );
     }

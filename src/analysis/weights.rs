@@ -34,15 +34,30 @@ pub fn nominal_share(route: &Route, instance: &Instance, weights: &Weights) -> O
     share_among(route, instance, weights, |_| true)
 }
 
-/// With the servers' present health. `None` if nothing would take traffic.
+/// Why these weights may not give the share that they add up to.
+pub fn share_doubt<'a>(route: &Route, instance: &'a Instance, weights: &Weights) -> Option<&'a String> {
+    instance.unconfirmed.as_ref().or(why_inexact(route, instance, weights))
+}
+
+pub fn why_inexact<'a>(route: &Route, instance: &'a Instance, weights: &Weights) -> Option<&'a String> {
+    let is_split = share_by_weight(route, instance, weights).is_some_and(|share| share > 0.0 && share < 100.0);
+    instance.inexact.as_ref().filter(|_| is_split)
+}
+
+/// What the live side really gets. `None` if that is not known, or if nothing would take traffic.
 pub fn real_share(route: &Route, instance: &Instance, weights: &Weights) -> Option<f64> {
+    share_by_weight(route, instance, weights).filter(|_| share_doubt(route, instance, weights).is_none())
+}
+
+/// With the servers' present health. `None` if nothing would take traffic.
+pub fn share_by_weight(route: &Route, instance: &Instance, weights: &Weights) -> Option<f64> {
     share_among(route, instance, weights, |name| !(instance.fails_over && instance.is_down(name)))
 }
 
 /// Whether going to `weights` sends the live side nothing more, both now and once every server is up.
 pub fn is_downward(route: &Route, instance: &Instance, weights: &Weights) -> bool {
     let present = instance.weights(route);
-    [nominal_share, real_share].iter().all(|share| {
+    [nominal_share, share_by_weight].iter().all(|share| {
         let [before, after] = [&present, weights].map(|weights| share(route, instance, weights).unwrap_or(0.0));
         after <= before + 1e-9
     })
@@ -87,7 +102,8 @@ pub fn choose(route: &Route, instance: &Instance, percent: f64) -> Weights {
     let mut weights: Weights = route.servers().map(|name| (name.clone(), 0)).collect();
     if is_whole {
         let side = if percent > 0.0 { live } else { standby };
-        let is_plain = side.iter().all(|(_, size)| *size == 1);
+        // HAProxy's static algorithms refuse every weight but 0 and the configured one.
+        let is_plain = instance.inexact.is_none() && side.iter().all(|(_, size)| *size == 1);
         weights.extend(side.into_iter().map(|(name, size)| (name.clone(), if is_plain { 100 } else { size })));
         return weights;
     }

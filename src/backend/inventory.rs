@@ -6,12 +6,13 @@ use futures::StreamExt;
 use serde_json::Value;
 
 use super::kubernetes::Api;
+use super::kubernetes::calico::install;
 use super::kubernetes::listing::{METADATA_ONLY, MOST_OF_A_KIND, Served, deprecated_calls, too_many};
 use super::objects::{self, Catalogue, Kind};
 use super::registry::Store;
 use crate::backend::stored::keys;
 use crate::model::text::clean;
-use crate::model::{Failure, Inventory, Mention, Object, Problem};
+use crate::model::{CALICO_APIS, CALICO_STORAGE, Failure, Inventory, Mention, Object, Problem, group_of};
 
 const AT_ONCE: usize = 4;
 
@@ -32,24 +33,37 @@ pub enum Origin {
     Store(Store),
 }
 
-enum Lister<'a> {
+struct Lister<'a> {
+    way: Way<'a>,
+    /// The API group that Calico has migrated away from. Its objects are still there, but nothing reads them.
+    dead_group: Option<&'static str>,
+}
+
+enum Way<'a> {
     Api(&'a Api, Served),
     Store(&'a Store),
 }
 
 impl<'a> Lister<'a> {
     async fn of(origin: &'a Origin) -> Result<Self, Failure> {
-        Ok(match origin {
-            Origin::Api(api) => Self::Api(api, Served::discover(api).await?),
-            Origin::Store(store) => Self::Store(store),
-        })
+        let (way, has_migrated) = match origin {
+            Origin::Api(api) => {
+                let served = Served::discover(api).await?;
+                let serves_both = CALICO_APIS.iter().all(|it| served.0.contains_key(group_of(it)));
+                (Way::Api(api, served), serves_both && install::uses_v3_crds(api).await?)
+            }
+            Origin::Store(store) => (Way::Store(store), store.uses_v3_crds().await?),
+        };
+        Ok(Self { way, dead_group: has_migrated.then(|| group_of(CALICO_STORAGE)) })
     }
 
     /// Calls `each` with every object of a kind and its API version.
     async fn each(&self, kind: &Kind, accept: &'static str, mut each: impl FnMut(&str, Value)) -> Result<(), Failure> {
-        let store = match self {
-            Self::Api(api, served) => return served.each(api, kind, accept, each).await,
-            Self::Store(store) => store,
+        let mut kind = kind.clone();
+        kind.groups.retain(|group| Some(group.as_str()) != self.dead_group);
+        let store = match &self.way {
+            Way::Api(api, served) => return served.each(api, &kind, accept, each).await,
+            Way::Store(store) => store,
         };
         let mut read = 0;
         // Later groups are other names for the first.

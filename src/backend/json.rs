@@ -2,12 +2,18 @@
 
 use serde_json::Value;
 
+use super::secrets::hide_secrets;
 use crate::model::text::clean;
 use crate::model::{Labels, Time};
 
 /// An empty string counts as unset, as it does for Kubernetes and Calico.
 pub fn text(value: &Value) -> Option<String> {
     known(value.as_str()?)
+}
+
+/// Free text from a controller, which may quote a secret.
+pub fn message(value: &Value) -> Option<String> {
+    known(&hide_secrets(value.as_str()?))
 }
 
 pub fn known(text: &str) -> Option<String> {

@@ -12,6 +12,11 @@ fn chain<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn 
     })
 }
 
+/// The first error of that type in the chain.
+pub fn find<'a, E: Error + 'static>(error: &'a (dyn Error + 'static)) -> Option<&'a E> {
+    chain(error).find_map(|error| error.downcast_ref())
+}
+
 pub fn root_cause(error: &(dyn Error + 'static)) -> String {
     chain(error).last().map(ToString::to_string).unwrap_or_default()
 }
@@ -19,10 +24,10 @@ pub fn root_cause(error: &(dyn Error + 'static)) -> String {
 /// `who` is the other side, such as `the API server`; `tls_settings` says where its certificates are configured.
 pub fn failure(error: &(dyn Error + 'static), who: &str, tls_settings: &str) -> Failure {
     // Our own layers, the read-only fence and the tunnel, have said it already.
-    if let Some(own) = chain(error).find_map(|error| error.downcast_ref::<Failure>()) {
+    if let Some(own) = find::<Failure>(error) {
         return own.clone();
     }
-    if let Some(tls) = chain(error).find_map(|error| error.downcast_ref::<rustls::Error>()) {
+    if let Some(tls) = find::<rustls::Error>(error) {
         return Failure::new(
             Problem::Tls,
             format!("TLS with {who} failed: {}", explain(tls)),
@@ -55,14 +60,8 @@ pub fn too_slow(who: &str, limit: std::time::Duration) -> Failure {
 
 pub fn explain(error: &rustls::Error) -> String {
     use rustls::{AlertDescription as Alert, CertificateError as Certificate, Error as Tls};
-    let spelled = format!("{error:?}");
     match error {
-        _ if spelled.contains("UnsupportedCertVersion") => {
-            "a certificate is X.509 v1; kubectl accepts that, but we need v3".into()
-        }
-        _ if spelled.contains("CaUsedAsEndEntity") => {
-            "it presents a CA as its own certificate; kubectl accepts that, but we need a leaf".into()
-        }
+        Tls::InvalidCertificate(Certificate::Other(reason)) => reason.to_string(),
         Tls::InvalidCertificate(Certificate::UnknownIssuer | Certificate::BadSignature) => {
             "its certificate is not signed by the CA we were given".into()
         }

@@ -77,6 +77,8 @@ pub async fn read(api: &Api, api_servers: &[ContainerRef]) -> Vitals {
 fn note(vitals: &mut Vitals, at: Time, text: &str) {
     if let Some((_, [name, cause])) =
         FAILED_CALL.as_ref().and_then(|pattern| pattern.captures(text)).map(|found| found.extract())
+        // The client hung up, which says nothing about the webhook.
+        && !cause.contains("context canceled")
     {
         let unanswered = ["deadline exceeded", "imeout", "no route to host", "no endpoints available"]
             .iter()
@@ -148,4 +150,20 @@ async fn webhooks(api: &Api, found: &mut Vec<Mark>) -> Result<(Vec<Webhook>, boo
         }
     }
     Ok((all, all_seen))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_client_that_hangs_up_is_not_a_failed_webhook_call() {
+        let failures = |cause: &str| {
+            let mut vitals = Vitals::default();
+            let line = format!(r#"failed calling webhook "policy": failed to call webhook: Post "https://a": {cause}"#);
+            note(&mut vitals, Time::default(), &line);
+            vitals.failed_calls.len()
+        };
+        assert_eq!(["context canceled", "context deadline exceeded", "connection refused"].map(failures), [0, 1, 1]);
+    }
 }

@@ -60,7 +60,8 @@ impl Arguments {
 
 pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> {
     let view = gather(sources, sources.for_check(arguments.proposal()?).await?).await?;
-    let (analysis, Checked { findings, unchecked, forecast, verdict }) = (&view.analysis, Checked::of(&view)?);
+    let (analysis, Checked { findings, unchecked, forecast, verdict, is_empty }) =
+        (&view.analysis, Checked::of(&view)?);
     let steps = forecast.map(|forecast| &forecast.steps);
     if sources.wants_json() {
         let mut answer =
@@ -70,7 +71,9 @@ pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> 
     } else {
         let mut blocks: Vec<_> =
             steps.filter(|steps| !steps.is_empty()).map(|steps| steps.join("\n")).into_iter().collect();
-        if forecast.is_some() {
+        if is_empty {
+            blocks.push(report::NOTHING_CHECKED.into());
+        } else if forecast.is_some() {
             let (caused, already): (Vec<_>, Vec<_>) = findings.iter().partition(|finding| finding.introduced);
             let harmless = caused.iter().all(|finding| finding.severity == Severity::Info);
             blocks.push(
@@ -85,7 +88,7 @@ pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> 
             blocks.extend(findings.iter().map(describe));
         } else {
             let calm = findings.iter().all(|finding| finding.severity == Severity::Info);
-            blocks.extend(calm.then(|| report::all_clear(analysis).unwrap_or_else(|| report::NOTHING_CHECKED.into())));
+            blocks.extend(report::all_clear(analysis).filter(|_| calm));
             blocks.extend(findings.iter().map(describe));
         }
         blocks.extend(output::unchecked_lines(&unchecked));

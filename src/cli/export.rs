@@ -4,7 +4,6 @@ use clap::Args;
 
 use super::gather::settle;
 use super::{Exit, Stop, bad_input, output};
-use crate::engine::Options;
 use crate::model::text::count;
 use crate::model::{Freshness, Time};
 use crate::sources::{Sources, require_a_source};
@@ -17,7 +16,7 @@ pub struct Arguments {
 }
 
 pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> {
-    let options = Options { detour: sources.etcd().ok().flatten(), ..sources.cluster().await? };
+    let options = sources.calico().await?;
     if options.survey.files.is_some() || options.playback.is_some() {
         return Err(bad_input("export reads a live cluster or a snapshot", "Leave out -f and --recording.").into());
     }
@@ -36,5 +35,5 @@ pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> 
     } else if !export.objects.is_empty() {
         output::print(export.yaml()?.trim_end())?;
     }
-    Ok(Exit::Fine)
+    export.unread.map_or(Ok(Exit::Fine), |why| Err(Stop(Exit::Unread, why)))
 }

@@ -13,7 +13,7 @@ use super::{Exit, Stop, action, bad_input, output, recorders};
 use crate::analysis::report::guide::step_lines;
 use crate::engine::{Engine, Guiding, Opening, Options};
 use crate::model::text::clean;
-use crate::model::{Failure, Guide, GuideStep, Stage};
+use crate::model::{Failure, Guide, GuideStep, Judged, Judgement, Stage};
 use crate::ops::Request;
 use crate::sources::{Format, Global, Sources, reads_a_cluster, require_a_source};
 use crate::walkthrough::{Definition, Order, listing, markdown, parse_inputs};
@@ -21,7 +21,9 @@ use crate::walkthrough::{Definition, Order, listing, markdown, parse_inputs};
 const WAIT: Duration = Duration::from_secs(60);
 
 #[derive(Args)]
-#[command(after_help = "Exit codes: 0 finished or waiting, 1 blocked or stopped, 2 bad input.")]
+#[command(
+    after_help = "Exit codes: 0 finished or waiting, 1 blocked or stopped, 2 bad input, 3 a condition of the step could not be read."
+)]
 pub struct Arguments {
     /// Its name, or a TOML file [default: list them]
     name: Option<String>,
@@ -122,10 +124,11 @@ async fn export(sources: &Sources, opening: Opening) -> Result<Exit, Stop> {
 }
 
 fn exit(guide: &Guide) -> Exit {
-    if guide.step().is_some_and(|it| matches!(it.state, Stage::Blocked | Stage::Stopped)) {
-        Exit::Critical
-    } else {
-        Exit::Fine
+    let is_unread = |it: &Judged| matches!(it.verdict, Judgement::Awaited | Judgement::Unknown);
+    match guide.step() {
+        Some(step) if matches!(step.state, Stage::Blocked | Stage::Stopped) => Exit::Critical,
+        Some(step) if step.state == Stage::Ahead || step.conditions.iter().any(is_unread) => Exit::Unread,
+        _ => Exit::Fine,
     }
 }
 

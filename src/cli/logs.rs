@@ -8,11 +8,11 @@ use clap::Args;
 use super::gather::log_in_where_asked;
 use super::gather::{engine_stopped, gather_with};
 use super::{Exit, Stop, output};
-use crate::analysis::unchecked::log_gaps;
+use crate::analysis::unchecked::{host_gaps, log_gaps};
 use crate::config::LogSelector;
 use crate::engine::{Engine, Extent, LogOptions, Options, View};
 use crate::model::text::{clock, count};
-use crate::model::{Level, LogLine, Time};
+use crate::model::{About, Level, LogLine, Time, Unchecked, World};
 use crate::sources::{Sources, check_log_selector, require_a_source};
 
 #[derive(Args)]
@@ -133,17 +133,25 @@ pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> 
         }
     }
     tell_of_gaps(&view, &mut told);
-    let unread = log_gaps(&view.world).iter().any(|gap| !gap.problem.is_absence());
+    // Without a selector, a large cluster is only sampled.
+    let is_cut = view.streams_left_out > 0 && !arguments.selector.is_empty();
+    let unread = is_cut || gaps(&view.world).iter().any(|gap| !gap.problem.is_absence());
     if view.world.log_sources.is_empty() && told.is_empty() {
         output::tell(if arguments.previous { "no such container has restarted" } else { "no pod to read was found" });
     }
     Ok(if unread { Exit::Unread } else { Exit::Fine })
 }
 
+/// A host that is not reached never becomes a log source.
+fn gaps(world: &World) -> Vec<Unchecked> {
+    let hosts = host_gaps(world).map(|(name, why)| Unchecked::new(About::Hosts, format!("Host {name}"), why));
+    log_gaps(world).into_iter().chain(hosts).collect()
+}
+
 /// Says each thing once, until it stops being true.
 fn tell_of_gaps(view: &View, told: &mut BTreeSet<String>) {
     let mut news: BTreeSet<_> =
-        log_gaps(&view.world).iter().map(|gap| format!("{}: {}. {}", gap.source, gap.reason, gap.fix)).collect();
+        gaps(&view.world).iter().map(|gap| format!("{}: {}. {}", gap.source, gap.reason, gap.fix)).collect();
     if view.streams_left_out > 0 {
         news.insert(format!(
             "{} left out; logs.max_streams in the settings raises the limit",

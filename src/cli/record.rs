@@ -49,10 +49,10 @@ pub async fn run(sources: &Sources, Arguments { file, flags }: Arguments) -> Res
     log_in_where_asked(&options.hosts).await;
     let mut stop = std::pin::pin!(signals::any()?);
     let mut engine = Engine::start(Options { record, logs, ..options }).await;
-    let (mut states, mut told) = (Vec::new(), None);
+    let (mut states, mut told) = (Vec::<RecorderState>::new(), None);
     loop {
         tokio::select! {
-            () = &mut stop => return Ok(Exit::Fine),
+            () = &mut stop => return outcome(&states),
             Some(_) = engine.lines.recv() => continue,
             changed = engine.views.changed() => changed.map_err(|_| engine_stopped())?,
         }
@@ -83,6 +83,13 @@ pub async fn run(sources: &Sources, Arguments { file, flags }: Arguments) -> Res
             }
         }
     }
+}
+
+/// A script must not take a recording that was not written for one that was.
+fn outcome(recorders: &[RecorderState]) -> Result<Exit, Stop> {
+    let failing =
+        recorders.iter().find_map(|it| Some(format!("{} was not written: {}", it.place, it.trouble.as_ref()?)));
+    failing.map_or(Ok(Exit::Fine), |detail| Err(bad_input(detail, "Fix that, and record again.").into()))
 }
 
 /// The warnings and critical findings by their IDs, and the sources that fail.

@@ -22,6 +22,9 @@ pub struct RecordFlags {
     /// Also keep a feed on that host, over ssh, and print the line that observers paste
     #[arg(long, value_name = "HOST[:PATH]")]
     publish: Option<String>,
+    /// Let the members of this group on that host read the feed [default: only your account]
+    #[arg(long, value_name = "GROUP", requires = "publish", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    publish_group: Option<String>,
 }
 
 #[derive(Args, Clone, Default, PartialEq)]
@@ -41,7 +44,7 @@ impl ConsoleFlags {
     /// A named file and a feed hold one cluster, so they end when the console leaves it.
     #[cfg(feature = "tui")]
     pub fn leave(&mut self) {
-        (self.record, self.common.publish) = (None, None);
+        (self.record, self.common.publish, self.common.publish_group) = (None, None, None);
     }
 
     pub fn open(&self, sources: &Sources, options: &Options) -> Result<RecordOptions, Failure> {
@@ -69,7 +72,7 @@ impl RecordFlags {
         let (shelf, cap) = (options.state_folder.as_deref().map(Shelf::in_state), settings.cap());
         let earlier = shelf.iter().flat_map(|shelf| shelf.of(Some(cluster))).collect();
         let bastion = self.publish.as_deref().map(|place| {
-            Bastion::new(sources.ssh_command()?, place)
+            Bastion::new(sources.ssh_command()?, place, self.publish_group.clone())
                 .map_err(|why| bad_input(format!("--publish {} is wrong", clean(place)), format!("As for scp, {why}.")))
         });
         let (bastion, mut recorders) = (bastion.transpose()?, Vec::new());
@@ -93,10 +96,12 @@ impl RecordFlags {
         }
         if let Some(mut bastion) = bastion {
             let trouble = bastion.connect(std::io::stdin().is_terminal()).err().map(|error| clean(&error.to_string()));
+            output::tell(bastion.readers());
             output::tell(format!("observers paste:\n{}", bastion.invitation()));
             let state = RecorderState {
                 place: bastion.place(),
                 invitation: Some(bastion.invitation()),
+                readers: Some(bastion.readers()),
                 trouble,
                 is_unheard: false,
             };

@@ -10,7 +10,7 @@ use super::{Exit, Stop, bad_input, output};
 use crate::analysis::postmortem::{Episodes, Postmortem};
 use crate::gate::Journal;
 use crate::model::text::{clean, clock};
-use crate::model::{Time, World, seconds_between};
+use crate::model::{Failure, Time, World, seconds_between};
 use crate::recording::notes::Notebook;
 use crate::recording::shelf::{self, Shelf};
 use crate::recording::{Cursor, Reel, as_recorded, source};
@@ -32,13 +32,15 @@ pub async fn run(sources: &Sources, Arguments { file }: Arguments) -> Result<Exi
         None => (likeliest(sources).await?, None),
     };
     let reel = source::open(&path, false)?.reel;
-    let mut draft = replay(&reel, source::moment(&reel, time.as_deref().unwrap_or("end"))?)?;
-    add_from_this_machine(
+    let (mut draft, is_damaged) = replay(&reel, source::moment(&reel, time.as_deref().unwrap_or("end"))?)?;
+    let unread = add_from_this_machine(
         &mut draft.world,
         draft.span,
         if time.is_some() { 0.0 } else { NOTES_WITHIN_SECONDS },
         sources.nothing().state_folder,
     );
+    let is_whole = unread.is_empty() && !is_damaged;
+    draft.gaps.extend(unread.iter().map(|why| format!("An action may be missing: {}.", why.detail)));
     if sources.wants_json() {
         let moments = draft.moments().into_iter().map(|it| json!({ "at": it.at, "about": it.topic, "severity": it.severity, "text": it.text }));
         let (began, ends, timeline) = (draft.span.0, draft.span.1, moments.collect::<Vec<_>>());
@@ -46,7 +48,7 @@ pub async fn run(sources: &Sources, Arguments { file }: Arguments) -> Result<Exi
     } else {
         output::print(draft.markdown())
     }
-    .map(|_| Exit::Fine)
+    .map(|_| if is_whole { Exit::Fine } else { Exit::Unread })
 }
 
 async fn likeliest(sources: &Sources) -> Result<PathBuf, Stop> {
@@ -60,7 +62,8 @@ async fn likeliest(sources: &Sources) -> Result<PathBuf, Stop> {
     Ok(path.clone())
 }
 
-fn replay(reel: &Reel, until: Time) -> Result<Postmortem, Stop> {
+/// Also returns whether the recording is damaged.
+fn replay(reel: &Reel, until: Time) -> Result<(Postmortem, bool), Stop> {
     let began = reel.span()?.0;
     let (mut cursor, mut episodes, mut gaps) = (Cursor::at(reel, began), Episodes::default(), Vec::new());
     episodes.see(&cursor.findings, began);
@@ -78,13 +81,21 @@ fn replay(reel: &Reel, until: Time) -> Result<Postmortem, Stop> {
             gaps.push(format!("Nothing was recorded from {} to {}.", clock(before, began), clock(cursor.at, began)));
         }
     }
-    gaps.extend(cursor.flaw(reel));
-    Ok(Postmortem { span: (began, cursor.at), world: cursor.world, episodes: episodes.0, gaps })
+    let flaw = cursor.flaw(reel);
+    gaps.extend(flaw.clone());
+    Ok((Postmortem { span: (began, cursor.at), world: cursor.world, episodes: episodes.0, gaps }, flaw.is_some()))
 }
 
 /// The journal knows how a run ended after the recording did, and notes may have been added since.
-fn add_from_this_machine(world: &mut World, (began, ends): (Time, Time), notes_within: f64, state: Option<PathBuf>) {
-    let mut runs = Journal::in_folder(state.as_deref()).read(usize::MAX).all;
+/// Returns why parts of the journal could not be read.
+fn add_from_this_machine(
+    world: &mut World,
+    (began, ends): (Time, Time),
+    notes_within: f64,
+    state: Option<PathBuf>,
+) -> Vec<Failure> {
+    let journal = Journal::in_folder(state.as_deref()).read(usize::MAX);
+    let mut runs = journal.all;
     runs.retain(|run| run.began <= ends);
     let recorded: Vec<_> = world.journal.iter().filter(|it| runs.iter().all(|own| own.id != it.id)).cloned().collect();
     runs.extend(recorded);
@@ -96,4 +107,5 @@ fn add_from_this_machine(world: &mut World, (began, ends): (Time, Time), notes_w
     };
     let later: Vec<_> = notes.into_iter().filter(is_new).map(as_recorded).collect();
     Arc::make_mut(&mut world.notes).extend(later);
+    journal.unread
 }

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::gather::gather;
 use super::{Exit, Stop, bad_input, output};
-use crate::analysis::balancers::LinkState;
+use crate::analysis::balancers::{Link, LinkState};
 use crate::engine::Options;
 use crate::model::About;
 use crate::model::text::{clean, names};
@@ -13,7 +13,8 @@ use crate::sources::Global;
 use crate::sources::Sources;
 
 pub const ABOUT: &str = "Name the first broken link between a Service and its clients";
-pub const EXIT_CODES: &str = "Exit codes: 0 no link is broken, 1 one is, 2 bad usage, 3 a source could not be read.";
+pub const EXIT_CODES: &str =
+    "Exit codes: 0 no link is broken, 1 one is, 2 bad usage, 3 not every link could be checked.";
 
 #[derive(Args)]
 pub struct Arguments {
@@ -51,6 +52,8 @@ pub async fn run(Arguments { service, global }: Arguments) -> Result<Exit, Stop>
         .into());
     };
     let unchecked: Vec<_> = view.analysis.unchecked.iter().filter(|gap| gap.about == About::Balancers).collect();
+    // The question is about the cloud, so a cloud that is not configured counts too.
+    let is_incomplete = !unchecked.is_empty() || binding.links.iter().any(Link::lacks_evidence);
     let weakest = binding.weakest();
     let (key, state) = (&binding.service.key, weakest.map_or(LinkState::Fine, |link| link.state));
     if sources.wants_json() {
@@ -63,8 +66,10 @@ pub async fn run(Arguments { service, global }: Arguments) -> Result<Exit, Stop>
                 let fix = link.fix.as_ref().map(|fix| format!("\n  Fix: {fix}")).unwrap_or_default();
                 format!("{} at {}: {}.{fix}", state.word().to_uppercase(), link.name, link.detail)
             }
-            Some(_) => format!("No broken link found for {key}, but not all could be read."),
-            None => format!("No broken link found for {key}."),
+            _ if is_incomplete => {
+                format!("UNKNOWN: not every link of {key} could be checked. The others are not broken.")
+            }
+            _ => format!("No broken link found for {key}."),
         };
         let rows = binding.links.iter().map(|link| [link.name.into(), link.state.word().into(), link.detail.clone()]);
         let lines = [format!("{verdict}\n"), output::table(["LINK", "STATE", "WHAT IS SEEN"], rows)];
@@ -74,7 +79,7 @@ pub async fn run(Arguments { service, global }: Arguments) -> Result<Exit, Stop>
     }
     Ok(match state {
         LinkState::Broken => Exit::Critical,
-        _ if unchecked.iter().any(|gap| !gap.problem.is_absence()) => Exit::Unread,
+        _ if is_incomplete => Exit::Unread,
         _ => Exit::Fine,
     })
 }

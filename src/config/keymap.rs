@@ -68,9 +68,7 @@ impl Layered for Keymap {
                     return Err(wrong(format!("`{name}` is bound twice, to {other} and to {title}")));
                 }
                 taken.push((key, title));
-                // Naming a reserved key for what it does anyway is no mistake.
-                let is_harmless = [Command::Quit, Command::Open, Command::NextPane].contains(command);
-                if let Some((_, why)) = RESERVED.iter().find(|(it, _)| parse_key(it) == Some(key) && !is_harmless) {
+                if let Some((_, why)) = RESERVED.iter().find(|(it, _)| parse_key(it) == Some(key)) {
                     return Err(wrong(format!("`{name}` {why}")));
                 }
                 self.0.values_mut().for_each(|keys| keys.retain(|(other, _)| *other != key));
@@ -139,6 +137,7 @@ mod tests {
             ("help = ['x']", "`x` is bound twice, to quit and to help"),
             ("hlep = 'h'", "`hlep` is not a command; `quorate print keymap` lists them"),
             ("help = 'hyper-h'", "`hyper-h` is not a key"),
+            ("open = 'ctrl-m'", "`ctrl-m` is enter to a terminal"),
             ("copy = 'Ctrl-c'", "`Ctrl-c` always quits"),
         ] {
             assert_eq!(

@@ -50,6 +50,18 @@ pub fn in_settings(everywhere: Option<&toml::Value>, contexts: &Contexts, contex
     why.map(|why| clean(&why))
 }
 
+/// Whether this table would forbid writes in a context that it matched.
+pub fn is_read_only(contexts: &Contexts, pattern: &str) -> bool {
+    let alone = Contexts::from_iter(contexts.get(pattern).map(|table| (pattern.to_owned(), table.clone())));
+    in_settings(None, &alone, Some(pattern)).is_some()
+}
+
+/// Whether a table for this context says `read_only = false`.
+pub fn is_exempt(contexts: &Contexts, context: &str) -> bool {
+    let says_false = |table: &toml::Value| table.get("read_only").and_then(toml::Value::as_bool) == Some(false);
+    contexts.iter().any(|(pattern, table)| matches(pattern, context) && says_false(table))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -222,10 +222,20 @@ impl Settings {
             .or_else(|| self.is_out_of_reach.then(unread))
     }
 
-    /// For when the context is not known.
-    pub fn read_only_anywhere(&self) -> Option<String> {
-        let why = self.context.keys().find_map(|pattern| self.read_only_in(Some(pattern)))?;
-        Some(format!("the kubeconfig cannot be read, and {why}; name the context in --context"))
+    /// A read-only rule that matches none of the `known` contexts may be meant for the cluster in use.
+    pub fn read_only_in_doubt(&self, context: Option<&str>, known: &[&str]) -> Option<String> {
+        let is_exempt = |name| safety::is_exempt(&self.context, name);
+        let is_read_only = |pattern: &&String| safety::is_read_only(&self.context, pattern);
+        let pattern = self.idle_tables(known).find(is_read_only).filter(|_| !context.is_some_and(is_exempt))?;
+        let rule = format!("the read-only rule [context.{pattern:?}] in the settings");
+        Some(text::clean(&match context {
+            Some(name) => format!(
+                "{rule} matches no context; correct its name, or set read_only = false under [context.{name:?}]"
+            ),
+            None => format!(
+                "{rule} may be for this cluster; if not, pass --context NAME and set read_only = false under [context.NAME]"
+            ),
+        }))
     }
 
     /// The names of the `[context.NAME]` tables that apply to none of these contexts.

@@ -178,6 +178,9 @@ impl RouteSettings {
         }
         let needed = |value: &Option<String>, key: &str| value.as_deref().map(clean).ok_or(format!("it needs `{key}`"));
         let words = |line: &String| match shell_words::split(line) {
+            Ok(words) if words.first().is_some_and(|program| program.contains('=') && !Path::new(program).exists()) => {
+                Err("a command of it begins with NAME=VALUE, but no shell runs it; export the variable instead")
+            }
             Ok(words) if !words.is_empty() => Ok(words),
             _ => Err("a command of it is empty, or has a quote that is not closed"),
         };

@@ -68,7 +68,7 @@ fn compare_recorded(before: (World, Time), after: (World, Time)) -> Diff {
     let sides = [&before, &after].map(|(world, at)| side(world, world.source_name(), None, *at));
     // Only what changed between the two may be blamed.
     let earlier = World { changes: Default::default(), ..before.0 };
-    Diff::of(sides, [&earlier, &after.0], &worlds::compare([&earlier, &after.0]))
+    Diff::of(sides, [&earlier, &after.0], &worlds::compare([&earlier, &after.0], [before.1, after.1]))
 }
 
 impl Remote {

@@ -184,6 +184,11 @@ impl EtcdSource {
                 let denied = facts().find_map(|it| it.denied.clone());
                 let failure = denied.or_else(|| world.hosts.values().find_map(|host| host.failure.clone()));
                 Some(Err(failure.unwrap_or_else(|| {
+                    // An etcd that a host names is there, so not reading it is a gap.
+                    if facts().any(|it| !it.etcd_urls.is_empty()) {
+                        let detail = "the hosts use an etcd with TLS, but none has a client certificate for it";
+                        return Failure::new(Problem::Unreadable, detail, PASS_CREDENTIALS);
+                    }
                     let detail = "no host has kubeadm's manifests and certificates for etcd";
                     let next_step = "Add a control-plane node to --ssh, or pass --etcd-endpoints and the certificates.";
                     Failure::new(Problem::NotConfigured, detail, next_step)

@@ -7,14 +7,17 @@ use serde_json::Value;
 
 use super::Remote;
 use crate::backend::inventory;
+use crate::backend::secrets::remove_secrets;
 use crate::backend::snapshot::draft::folder_of;
 use crate::model::text::clean;
-use crate::model::{Failure, Problem};
+use crate::model::{Failure, Problem, World};
 
 pub struct Export {
     pub objects: Vec<Value>,
     /// What was left out of them.
     pub notes: Vec<String>,
+    /// Why objects may be missing.
+    pub unread: Option<Failure>,
 }
 
 impl Remote {
@@ -22,22 +25,27 @@ impl Remote {
     pub async fn export(&self, all: bool) -> Result<Export, Failure> {
         let found = inventory::network_objects(&self.origin()?, &self.catalogue).await?;
         let objects = found.into_iter().filter(|(_, owned)| all || !owned).map(|(json, _)| json).collect();
-        let mut export = Export { objects, notes: Vec::new() };
+        let mut export = Export { objects, notes: Vec::new(), unread: unread(&self.views.borrow().world) };
         for json in &mut export.objects {
-            // Of these kinds only MetalLB's BGPPeer can hold one in the clear. Calico's names a Secret.
-            let spec = json
-                .get_mut("spec")
-                .and_then(Value::as_object_mut)
-                .filter(|spec| spec.get("password").is_some_and(Value::is_string));
-            if spec.and_then(|spec| spec.remove("password")).is_some() {
-                let name = clean(json["metadata"]["name"].as_str().unwrap_or_default());
-                export
-                    .notes
-                    .push(format!("the password of {name} is left out; put it in a Secret before you apply this"));
-            }
+            let name = clean(json["metadata"]["name"].as_str().unwrap_or_default());
+            export.notes.extend(remove_secrets(json).iter().map(|path| match path.as_str() {
+                "spec.password" => {
+                    format!("the password of {name} is left out; put it in a Secret before you apply this")
+                }
+                _ => format!("{} of {name} is left out, because it may hold a secret", clean(path)),
+            }));
         }
         Ok(export)
     }
+}
+
+fn unread(world: &World) -> Option<Failure> {
+    if world.calico_store.value.is_some() || world.calico_settings.iter().any(|it| it.etcd_datastore) {
+        let detail = "Calico keeps its objects in its own etcd, so they are not exported";
+        return Some(Failure::new(Problem::NoData, detail, "Save them with `calicoctl get KIND -o yaml`."));
+    }
+    let detail = "the etcd member that was read has no quorum, so the last writes may be missing";
+    world.detour_may_lag().then(|| Failure::new(Problem::NoData, detail, "Export again when etcd has quorum."))
 }
 
 impl Export {

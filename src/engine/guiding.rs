@@ -61,7 +61,7 @@ impl Guiding {
 }
 
 fn scene<'a>(view: &'a View, evidence: &'a Evidence) -> Scene<'a> {
-    let is_busy = view.busy && view.history.is_empty();
+    let is_busy = view.detouring || (view.busy && view.history.is_empty());
     Scene { world: &view.world, analysis: &view.analysis, evidence, is_busy, now: view.at }
 }
 
@@ -192,7 +192,10 @@ impl Driver {
 
 async fn perform(remote: Remote, task: Task) -> Result<(), Failure> {
     match task {
-        Task::Export(file) => remote.export(false).await?.save(file.as_ref()),
+        Task::Export(file) => {
+            let export = remote.export(false).await?;
+            export.unread.clone().map_or_else(|| export.save(file.as_ref()), Err)
+        }
         Task::Rehearse(file) => {
             let rehearsal = remote.rehearse(file.as_ref(), None).await?;
             let failed = rehearsal.steps.iter().find(|step| !step.passed);

@@ -13,12 +13,13 @@ use tokio::time::{Instant, timeout};
 
 use super::surveying::survey_for;
 use super::{Remote, View, open_snapshot};
+use crate::analysis::quorum::EtcdCluster;
 use crate::analysis::what_if;
 use crate::backend::inventory::{self, Origin};
 use crate::backend::json::items;
 use crate::backend::kubernetes::encode;
-use crate::model::text::{bytes, clock, number};
-use crate::model::{Event, Failure, Inventory, ObjectRef, OpenSnapshot, Problem, Proposal, Time};
+use crate::model::text::bytes;
+use crate::model::{Event, Failure, Inventory, ObjectRef, OpenSnapshot, Problem, Proposal};
 use crate::ops;
 use crate::walkthrough::evidence::{Answer, Evidence, Question};
 
@@ -31,8 +32,11 @@ const COMPONENTS: [&str; 4] = ["etcd", "kube-apiserver", "kube-controller-manage
 #[derive(Default)]
 struct Kept {
     inventory: Mutex<Option<(Proposal, Instant, Inventory)>>,
-    snapshot: Mutex<Option<(FileVersion, Result<OpenSnapshot, Failure>)>>,
+    snapshot: Mutex<Option<(FileVersion, Result<Verified, Failure>)>>,
 }
+
+/// A snapshot, and its digest if it has one.
+type Verified = (OpenSnapshot, Option<String>);
 
 /// A path, and when its contents or permissions last changed.
 type FileVersion = (String, Option<(i64, i64)>);
@@ -49,7 +53,7 @@ pub struct Inquirer {
 fn rest_after(question: &Question) -> Duration {
     Duration::from_secs(match question {
         Question::Manifests => 15,
-        Question::Budgets => 5,
+        Question::Budgets | Question::StaticPods | Question::Quorum(_) => 5,
         Question::Pods(_) | Question::KubeadmConfig => 2,
         _ => 1,
     })
@@ -104,6 +108,15 @@ impl Remote {
                 ))
                 .await
             }
+            Question::StaticPods => {
+                let selector = encode(&format!("component in ({})", COMPONENTS.join(",")));
+                self.listed(&format!("/api/v1/namespaces/kube-system/pods?resourceVersion=0&labelSelector={selector}"))
+                    .await
+            }
+            Question::Quorum(name) => {
+                let sight = self.site.ask_etcd(name).await?;
+                Ok(Answer::Etcd(EtcdCluster { database: Some(name.clone()), ..sight.cluster }.into(), sight.split))
+            }
             Question::Budgets => self.listed("/apis/policy/v1/poddisruptionbudgets?resourceVersion=0").await,
             Question::KubeadmConfig => {
                 let id = ObjectRef::of("v1", "ConfigMap", Some("kube-system"), "kubeadm-config");
@@ -115,10 +128,15 @@ impl Remote {
                     Origin::Api(api) => in_time(api.object(&id)).await?,
                     Origin::Store(store) => Some(in_time(store.object(&id)).await?),
                 };
-                let config = map.and_then(|map| {
-                    serde_saphyr::from_str::<Value>(map["data"]["ClusterConfiguration"].as_str()?).ok()
-                });
-                Ok(Answer::Objects(config.into_iter().collect()))
+                let parse = |map: Value| {
+                    let config =
+                        map["data"]["ClusterConfiguration"].as_str().and_then(|it| serde_saphyr::from_str(it).ok());
+                    config.filter(Value::is_object).ok_or_else(|| {
+                        let detail = "kubeadm-config has no readable ClusterConfiguration";
+                        Failure::new(Problem::Unreadable, detail, "Correct that ConfigMap in kube-system.")
+                    })
+                };
+                Ok(Answer::Objects(map.map(parse).transpose()?.into_iter().collect()))
             }
             Question::Manifests => {
                 let hosts = self.site.hosts.iter().filter(|_| !view.world.hosts_are_foreign());
@@ -138,12 +156,22 @@ impl Remote {
                 Some(it) => Answer::File(true, format!("{file} holds {}.", bytes(it.len().max(1 << 10)))),
                 None => Answer::File(false, "It is not exported yet.".into()),
             }),
-            Question::Snapshot(file) => Ok(snapshot(file, &view, kept).await),
+            Question::Snapshot(file) => Ok(match verified(file, kept).await {
+                Ok((facts, _)) => Answer::Snapshot(facts),
+                Err(why) => Answer::File(false, why),
+            }),
             Question::Rehearsal(file) => {
-                let (uid, saved) = (view.world.known_uid(), modified(file));
-                let is_of_it = |it: &ops::Rehearsal| {
-                    Path::new(&it.file).file_name() == Path::new(file).file_name()
-                        && saved.is_some_and(|saved| saved.as_secs() as i64 <= it.at.as_second())
+                let (facts, digest) = match verified(file, kept).await {
+                    Ok(verified) => verified,
+                    Err(why) => return Ok(Answer::File(false, why)),
+                };
+                let (uid, saved) = (facts.kube_system_uid, modified(file));
+                let is_of_it = |it: &ops::Rehearsal| match digest {
+                    Some(_) => it.sha256 == digest,
+                    None => {
+                        Path::new(&it.file).file_name() == Path::new(file).file_name()
+                            && saved.is_some_and(|saved| saved.as_secs() as i64 <= it.at.as_second())
+                    }
                 };
                 Ok(match ops::last_rehearsal(&self.site, uid.as_deref()).filter(is_of_it) {
                     Some(it) => Answer::File(it.passed, format!("The rehearsal {}.", it.summary())),
@@ -190,22 +218,21 @@ fn modified(file: &str) -> Option<Duration> {
     Path::new(file).metadata().and_then(|it| it.modified()).ok()?.duration_since(SystemTime::UNIX_EPOCH).ok()
 }
 
-async fn snapshot(file: &str, view: &View, kept: &Kept) -> Answer {
+/// The error says why the file cannot be restored.
+async fn verified(file: &str, kept: &Kept) -> Result<Verified, String> {
     let changed = Path::new(file).metadata().ok().map(|it| (it.ctime(), it.ctime_nsec()));
     let (key, mut kept) = ((file.to_owned(), changed), kept.snapshot.lock().await);
-    let facts = match kept.take().filter(|(own, _)| *own == key) {
-        Some((_, facts)) => facts,
-        None if key.1.is_none() => return Answer::File(false, format!("There is no {file} yet.")),
-        None => open_snapshot(file.into()).await.map(|opened| opened.facts),
+    let outcome = match kept.take().filter(|(own, _)| *own == key) {
+        Some((_, outcome)) => outcome,
+        None if key.1.is_none() => return Err(format!("There is no {file} yet.")),
+        None => open_snapshot(file.into()).await.and_then(|opened| match opened.alarms.contains(&"CORRUPT") {
+            true => Err(Failure::new(
+                Problem::Unreadable,
+                format!("{file} was saved under the CORRUPT alarm"),
+                "Use another.",
+            )),
+            false => Ok((opened.facts, opened.sha256)),
+        }),
     };
-    let it = match &kept.insert((key, facts)).1 {
-        Ok(facts) => facts,
-        Err(why) => return Answer::File(false, why.to_string()),
-    };
-    if view.world.known_uid().zip(it.kube_system_uid.clone()).is_some_and(|(ours, theirs)| ours != theirs) {
-        return Answer::File(false, format!("{file} is of another cluster."));
-    }
-    let as_of = it.as_of.map(|at| format!(", as of {}", clock(at, Time::now()))).unwrap_or_default();
-    let state = if it.proven { "intact" } else { "sound, though it has no digest" };
-    Answer::File(true, format!("The snapshot is {state}: revision {}{as_of}.", number(it.revision as usize)))
+    kept.insert((key, outcome)).1.clone().map_err(|why| why.to_string())
 }

@@ -158,6 +158,7 @@ impl Shelf {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::released_formats;
 
     fn memory(uid: &str, endpoint: &str) -> Memory {
         let endpoints = vec![Address::parse(endpoint, true).unwrap()];
@@ -193,6 +194,13 @@ mod tests {
             rewind: Some(Rewind { from: 9, to: 5, noticed: Time::UNIX_EPOCH }),
         };
         assert_eq!(shelf.recall(), Memory { etcd: [(7, etcd)].into(), ..memory("one", "a:1") });
+    }
+
+    #[test]
+    fn what_the_first_release_wrote_opens_whole() {
+        let path = released_formats::path("clusters/a710386331f17dbf3be168d18cc65236.json");
+        let stored = serde_json::from_slice(&std::fs::read(&path).unwrap()).unwrap();
+        released_formats::assert_whole(&stored, &Shelf { path, server: String::new() }.read());
     }
 
     #[test]

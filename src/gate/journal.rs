@@ -10,8 +10,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::private_folder;
+use crate::model::text::secrets::hide_secrets;
 use crate::model::text::{clean, names};
-use crate::model::{Failure, Guard, Outcome, Overrides, Plan, Problem, Recipe, RunRecord, Time};
+use crate::model::{Failure, Guard, Outcome, Overrides, Plan, Problem, Recipe, RunRecord, Time, is_run_id};
 
 const VERSION: u32 = 1;
 const LARGEST_FILE: u64 = 64 << 20;
@@ -54,6 +55,37 @@ impl Entry {
     pub(super) fn checked(step: usize, guards: &[Guard]) -> Self {
         Self::Guards { step, guards: stored(guards) }
     }
+
+    /// Free text may quote a command's output or a URL.
+    fn hide_secrets(&mut self) {
+        let hide_in = |guards: &mut Vec<StoredGuard>| guards.iter_mut().for_each(|guard| hide(&mut guard.detail));
+        match self {
+            Self::Begin { plan, guards, overrides, .. } => {
+                hide_secrets_in(plan);
+                hide_in(guards);
+                overrides.values_mut().for_each(hide);
+            }
+            Self::Resume { guards, overrides, .. } => {
+                hide_in(guards);
+                overrides.values_mut().for_each(hide);
+            }
+            Self::Guards { guards, .. } => hide_in(guards),
+            Self::Intent { write: text, .. } | Self::Step { result: text, .. } | Self::End { detail: text, .. } => {
+                hide(text)
+            }
+            Self::Lock { .. } | Self::Dismiss { .. } => {}
+        }
+    }
+}
+
+fn hide(text: &mut String) {
+    *text = hide_secrets(text).into_owned();
+}
+
+/// Only in its words. What the steps write must stay exact, or the run could not be resumed.
+pub fn hide_secrets_in(recipe: &mut Recipe) {
+    let titles = recipe.steps.iter_mut().map(|step| &mut step.title).chain([&mut recipe.title, &mut recipe.undo.how]);
+    titles.chain(&mut recipe.diff).chain(&mut recipe.blast_radius).for_each(hide);
 }
 
 #[derive(Clone)]
@@ -81,7 +113,12 @@ fn unwritable(path: &Path, error: impl std::fmt::Display) -> Failure {
 
 impl RunLog {
     pub(super) fn append(&mut self, entry: Entry) -> Result<(), Failure> {
-        let line = serde_json::to_string(&Line { version: VERSION, at: Time::now(), entry }).map_err(io::Error::from);
+        self.append_at(Time::now(), entry)
+    }
+
+    fn append_at(&mut self, at: Time, mut entry: Entry) -> Result<(), Failure> {
+        entry.hide_secrets();
+        let line = serde_json::to_string(&Line { version: VERSION, at, entry }).map_err(io::Error::from);
         line.and_then(|line| self.file.write_all(format!("{line}\n").as_bytes()))
             .and_then(|()| self.file.sync_data())
             .map_err(|error| unwritable(&self.path, error))
@@ -135,7 +172,23 @@ impl Journal {
         Ok(RunLog { file, path })
     }
 
+    /// Copies a run that was begun with another journal, unless another process has just done so.
+    fn adopt(&self, run: &RunRecord) -> Result<(), Failure> {
+        if self.read_one(&run.id).is_some() {
+            return Ok(());
+        }
+        let mut log = self.lock(&run.id, !self.folder()?.join(format!("{}.jsonl", run.id)).exists())?;
+        let (who, plan) = (run.who.clone(), Box::new(run.recipe.clone()));
+        log.append_at(run.began, Entry::Begin { who, plan, guards: Vec::new(), overrides: Overrides::new() })?;
+        // It may have begun its first step, even if no effect shows.
+        let steps = run.attempted.iter().copied().chain(run.attempted.is_empty().then_some(0));
+        steps
+            .map(|step| (step, format!("take step {}, with another journal", step.saturating_add(1))))
+            .try_for_each(|(step, write)| log.append_at(run.began, Entry::Intent { step, write }))
+    }
+
     pub(super) fn open(&self, run: &str, who: &str, plan: &Plan, overrides: &Overrides) -> Result<RunLog, Failure> {
+        plan.adopted.iter().try_for_each(|run| self.adopt(run))?;
         let mut log = self.lock(run, plan.resumes.is_none())?;
         let (who, guards, overrides) = (who.to_owned(), stored(&plan.guards), overrides.clone());
         log.append(match plan.resumes {
@@ -164,20 +217,31 @@ impl Journal {
     }
 
     pub fn read_one(&self, run: &str) -> Option<RunRecord> {
-        run.chars().all(|c| c.is_ascii_alphanumeric() || c == '-').then_some(())?;
+        is_run_id(run).then_some(())?;
         read_run(&self.folder.as_ref()?.join(format!("{run}.jsonl"))).ok()?
     }
 
     /// The `newest` runs, of every cluster.
     pub fn read(&self, newest: usize) -> Runs {
         let mut runs = Runs::default();
+        if let Some(folder) = &self.folder
+            && let Err(error) = std::fs::read_dir(folder)
+            && error.kind() != io::ErrorKind::NotFound
+        {
+            let detail = format!("the journal at {} cannot be read: {error}", folder.display());
+            runs.unread.push(Failure::new(
+                Problem::Unreadable,
+                detail,
+                "Make it a folder that you can read, or move it away.",
+            ));
+        }
         for path in &self.files(newest) {
             match read_run(path) {
                 Ok(run) => runs.all.extend(run),
                 Err(why) => runs.unread.push(Failure::new(
                     Problem::Unreadable,
                     format!("{} cannot be read: {why}", path.display()),
-                    "Use the release that wrote it, or read it as text.",
+                    "Use the release that wrote it, or read it as text and then move it away.",
                 )),
             }
         }

@@ -9,12 +9,12 @@ mod tests;
 use std::path::PathBuf;
 
 use journal::{Entry, RunLog};
-pub use journal::{Journal, Runs};
+pub use journal::{Journal, Runs, hide_secrets_in};
 pub use local_lock::LocalLock;
 pub use private::{private_folder, replace_json};
 
 use crate::model::text::{clean, stamp};
-use crate::model::{Failure, Guard, Outcome, Overrides, Plan, Problem, Time, blocking};
+use crate::model::{Failure, Guard, Outcome, Overrides, Plan, Problem, Recipe, SharedRun, Time, blocking};
 
 const RETREAT: &str = "nothing blocks a step down";
 
@@ -72,6 +72,20 @@ impl Gate {
             }
             _ => Guard::pass("journal", "Each write is recorded first."),
         }]
+    }
+
+    /// A run under way, for others to find. One that was adopted keeps the name of whoever began it.
+    pub fn shared(&self, id: &str, recipe: &Recipe) -> SharedRun {
+        let begun = self.journal.read_one(id).map(|run| (run.who, run.began));
+        let ((who, began), mut plan) = (begun.unwrap_or_else(|| (self.who.clone(), Time::now())), recipe.clone());
+        hide_secrets_in(&mut plan);
+        SharedRun { version: SharedRun::VERSION, id: id.into(), who, began, plan, attempted: None }
+    }
+
+    /// Tells this journal from those of other users and machines.
+    pub fn journal_place(&self) -> String {
+        let login = self.who.split(" as ").next().unwrap_or_default();
+        format!("{login}:{}", self.folder.as_ref().map(|folder| folder.to_string_lossy()).unwrap_or_default())
     }
 
     pub fn folder(&self) -> Option<&PathBuf> {

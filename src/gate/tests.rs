@@ -85,6 +85,7 @@ fn a_run_that_died_in_mid_line_is_unfinished_and_only_one_process_resumes_it() {
 fn a_journal_that_cannot_be_written_blocks_until_that_is_overridden() {
     let (gate, folder) = gate(None);
     std::fs::write(folder.path().join("journal"), "").unwrap();
+    assert_eq!(gate.journal.read(9).unread.len(), 1);
     let plan = plan(gate.guards());
     assert!(gate.admit(&plan, &consent("cp-1", &[])).is_err());
     let mut clearance = gate.admit(&plan, &consent("cp-1", &[("journal", "the disk is full")])).unwrap();
@@ -137,4 +138,18 @@ fn an_undo_that_was_undone_no_longer_counts() {
         clearance.end(crate::model::Outcome::Done, "").unwrap();
     }
     assert_eq!(gate.journal.read(9).all.iter().map(|run| run.undone).collect::<Vec<_>>(), [false, true, false]);
+}
+
+#[test]
+fn free_text_loses_its_secrets_on_the_way_into_the_journal() {
+    let (gate, folder) = gate(None);
+    let said = "it printed password=hunter2";
+    let mut plan = plan(vec![Guard::fail("members", said)]);
+    plan.recipe.blast_radius.push(said.into());
+    let mut clearance = gate.admit(&plan, &consent("cp-1", &[("members", said)])).unwrap();
+    let path = file_of(&folder, &clearance.run);
+    clearance.clear(0, &plan.guards).and_then(|_| clearance.permit(said)).unwrap();
+    clearance.finish_step(0, said).and_then(|()| clearance.end(Outcome::Failed, said)).unwrap();
+    let text = std::fs::read_to_string(path).unwrap();
+    assert_eq!((text.matches("it printed").count(), text.matches("hunter2").count()), (7, 0), "{text}");
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::*;
 
@@ -9,6 +10,9 @@ use super::*;
 const CHANGES_KEPT: usize = 10_000;
 const MOMENTS_KEPT: usize = 2_000;
 const BIRD_SAMPLES_KEPT: usize = 96;
+/// The probe goes on confirming a silent watch until the silence is noticed.
+const SILENCE_NOTICED_WITHIN: Duration = Duration::from_secs(7);
+const BACKLOG_ARRIVES_WITHIN_SECONDS: f64 = 2.0;
 
 impl World {
     pub fn apply(&mut self, event: Event, at: Time) {
@@ -49,6 +53,7 @@ impl World {
             Event::BgpPeers(Update::Failed(_))
             | Event::BgpConfigs(Update::Failed(_))
             | Event::IpPools(Update::Failed(_))
+            | Event::CalicoPart(CalicoPart::ClusterInformation | CalicoPart::FelixConfiguration, Update::Failed(_))
                 if self.calico_store.value.is_some() => {}
             Event::Probe(outcome) => {
                 self.remark_on_api(&outcome, at);
@@ -82,10 +87,17 @@ impl World {
             }
             Event::IpPools(update) => self.update_routing(|w| &mut w.ip_pools, update, at, |_| None),
             Event::CalicoSettings(update) => self.update_routing(|w| &mut w.calico_settings, update, at, |_| None),
+            Event::CalicoPart(part, update) => {
+                let known = self.calico_parts.entry(part).or_default();
+                let was_read = known.value.is_some();
+                let has_changed = !known.update(update, at).is_empty() || was_read != known.value.is_some();
+                self.routing_generation += u64::from(has_changed);
+            }
             Event::NodeStatuses(update) => drop(self.node_statuses.update(update, at)),
             Event::PodsWanted(query) => drop(self.pods.entry(query).or_default()),
             Event::Pods(query, update) => {
-                let backend = self.calico_backend().map(str::to_owned);
+                let install = |world: &Self| (world.calico_backend().map(str::to_owned), world.has_calico_node());
+                let before = install(self);
                 let is_list = matches!(update, Update::Listed(_) | Update::Failed(_));
                 let edits = self.pods.entry(query).or_default().update(update, at);
                 if is_list || !edits.is_empty() {
@@ -93,7 +105,7 @@ impl World {
                     let unready = self.pods_of(PodRole::Calico).filter(|pod| pod.unready_since.is_some());
                     self.unready_calico = Arc::new(unready.cloned().collect());
                 }
-                self.routing_generation += u64::from(backend.as_deref() != self.calico_backend());
+                self.routing_generation += u64::from(before != install(self));
             }
             Event::Bird(id, outcome) => self.record_bird(id, outcome, at),
             Event::BirdUnchanged(id) => {
@@ -162,7 +174,7 @@ impl World {
 
     /// It says only that what is fine is still so, which can wait for the next turn.
     pub fn is_routine(&self, event: &Event) -> bool {
-        let is_quick = |latency: &std::time::Duration| latency.as_millis() < 500;
+        let is_quick = |latency: &Duration| latency.as_millis() < 500;
         match event {
             Event::Probe(Ok(latency)) => {
                 is_quick(latency)
@@ -220,6 +232,8 @@ impl World {
             }
         }
         self.routing_generation += u64::from(earlier.is_none_or(|earlier| earlier.others != store.others));
+        self.apply(store.listed(CalicoPart::ClusterInformation), at);
+        self.apply(store.listed(CalicoPart::FelixConfiguration), at);
         self.apply(Event::BgpPeers(Update::Listed(store.peers.clone())), at);
         self.apply(Event::BgpConfigs(Update::Listed(store.configs.clone())), at);
         self.apply(Event::IpPools(Update::Listed(store.pools.clone())), at);
@@ -233,7 +247,7 @@ impl World {
         }
     }
 
-    fn remark_on_api(&mut self, outcome: &Result<std::time::Duration, Failure>, at: Time) {
+    fn remark_on_api(&mut self, outcome: &Result<Duration, Failure>, at: Time) {
         let Freshness::Stale { since, .. } = self.api.freshness(at) else { return };
         if outcome.is_ok() {
             let moment = |at, severity, text: &str| Moment { at, topic: "api", severity, text: text.into() };
@@ -251,10 +265,13 @@ impl World {
         at: Time,
         describe: fn(Edit<T>) -> Option<Changed>,
     ) {
+        let Reading { at: seen, failure, .. } = kind(self);
+        let (seen, ended) =
+            (*seen, failure.as_ref().filter(|_| !matches!(update, Update::Failed(_))).map(|it| it.problem));
+        let blind_since = self.blind_since(seen, ended, at);
         let watched = kind(self);
         let state = |watched: &Watched<T>| (watched.value.is_some(), watched.is_loading());
         let before = state(watched);
-        let blind_since = watched.at.filter(|seen| seconds_between(*seen, at) > 15.0);
         let edits = watched.update(update, at);
         if before != state(watched) || !edits.is_empty() {
             self.routing_generation += 1;
@@ -262,6 +279,18 @@ impl World {
         for what in edits.into_iter().filter_map(describe).filter(Changed::can_alter_routes) {
             self.note(Change { at, blind_since, what });
         }
+    }
+
+    /// Since when a watch that was last `seen` to work may have missed changes. `ended` is a failure that is now over.
+    fn blind_since(&mut self, seen: Option<Time>, ended: Option<Problem>, at: Time) -> Option<Time> {
+        let unnoticed = if ended == Some(Problem::TimedOut) { SILENCE_NOTICED_WITHIN } else { Duration::ZERO };
+        let began = seen.filter(|_| ended.is_some()).and_then(|seen| seen.checked_sub(unnoticed).ok());
+        let recent = self.watch_gap.filter(|(_, until)| seconds_between(*until, at) < BACKLOG_ARRIVES_WITHIN_SECONDS);
+        let gap = began.into_iter().chain(recent.map(|(from, _)| from)).min();
+        if began.is_some() {
+            self.watch_gap = gap.map(|from| (from, at));
+        }
+        gap.into_iter().chain(seen.filter(|seen| seconds_between(*seen, at) > 15.0)).min()
     }
 
     fn note(&mut self, change: Change) {

@@ -49,6 +49,8 @@ pub struct Balancer {
     pub labels: Labels,
     /// As the API spells it: `ACTIVE`, `STOPPED`.
     pub status: String,
+    /// `None` if the API does not say, and in older recordings.
+    pub is_internal: Option<bool>,
     pub created: Option<Time>,
     pub listeners: Vec<Listener>,
     pub attached: Vec<Attachment>,
@@ -117,6 +119,7 @@ pub struct IngressRule {
     /// `None` for any.
     pub protocol: Option<String>,
     pub ports: (u16, u16),
+    /// Empty for a rule that names a security group or the health checks.
     pub cidrs: Vec<String>,
     pub from_health_checks: bool,
 }

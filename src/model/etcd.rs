@@ -37,7 +37,7 @@ pub struct MemberStatus {
     pub cluster_id: u64,
     pub member_id: u64,
     pub leader: Option<u64>,
-    /// It had no leader both before and after a failed read. An election is over sooner than that.
+    /// It had no leader both before and after a read that it gave up itself. An election is over sooner than that.
     pub leaderless: bool,
     pub version: String,
     pub term: u64,

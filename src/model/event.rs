@@ -47,6 +47,7 @@ pub enum Event {
     IpPools(Update<IpPool>),
     NodeStatuses(Update<NodeStatus>),
     CalicoSettings(Update<CalicoSettings>),
+    CalicoPart(CalicoPart, Update<CalicoSettings>),
     PodsWanted(PodQuery),
     Pods(PodQuery, Update<Pod>),
     Bird(BirdId, Result<BirdSample, Failure>),
@@ -91,6 +92,13 @@ pub enum Event {
     Remark(Moment),
 }
 
+impl CalicoStore {
+    pub fn listed(&self, part: CalicoPart) -> Event {
+        let own = self.parts.iter().filter(|(of, _)| *of == part);
+        Event::CalicoPart(part, Update::Listed(own.map(|(_, settings)| settings.clone()).collect()))
+    }
+}
+
 impl Event {
     pub fn is_failed_update(&self) -> bool {
         use Update::Failed;
@@ -101,6 +109,7 @@ impl Event {
                 | Self::BgpConfigs(Failed(_))
                 | Self::IpPools(Failed(_))
                 | Self::CalicoSettings(Failed(_))
+                | Self::CalicoPart(_, Failed(_))
                 | Self::Pods(_, Failed(_))
                 | Self::Databases(Failed(_))
                 | Self::OpsRequests(Failed(_))
@@ -114,7 +123,7 @@ impl Event {
             Self::Nodes(_) | Self::BgpPeers(_) | Self::BgpConfigs(_) | Self::IpPools(_) | Self::CalicoSettings(_) => {
                 true
             }
-            _ => matches!(self, Self::Databases(_) | Self::OpsRequests(_)),
+            _ => matches!(self, Self::CalicoPart(..) | Self::Databases(_) | Self::OpsRequests(_)),
         }
     }
 }

@@ -33,6 +33,9 @@ pub struct Finding {
     pub severity: Severity,
     /// `Kind/[namespace/]name`.
     pub subject: String,
+    /// The others that it speaks for. It is accepted only if they all are.
+    #[serde(skip)]
+    pub other_subjects: Vec<String>,
     pub summary: String,
     pub evidence: Vec<String>,
     pub fix: String,
@@ -77,6 +80,7 @@ impl Finding {
             code,
             severity,
             subject,
+            other_subjects: Vec::new(),
             summary: summary.into(),
             evidence: Vec::new(),
             fix: String::new(),
@@ -93,6 +97,11 @@ impl Finding {
     /// Tells apart findings of one code about one subject.
     pub fn part(mut self, part: &str) -> Self {
         self.id = format!("{}:{part}", self.id);
+        self
+    }
+
+    pub fn also_about(mut self, kind: &str, names: impl IntoIterator<Item = impl std::fmt::Display>) -> Self {
+        self.other_subjects.extend(names.into_iter().map(|name| format!("{kind}/{name}")));
         self
     }
 
@@ -139,6 +148,7 @@ pub enum About {
     Database(String),
     Balancers,
     Traffic,
+    Journal,
     /// Logs that need no API server: a file's or a host's.
     DirectLogs,
     /// The list of the pods whose logs are wanted.
@@ -156,10 +166,6 @@ impl About {
     /// The control plane's or KubeDB's.
     pub fn is_etcd(&self) -> bool {
         matches!(self, Self::Etcd | Self::Quorum) || self.is_kubedb()
-    }
-
-    pub fn is_bgp(&self) -> bool {
-        matches!(self, Self::Calico | Self::Reach | Self::Sessions)
     }
 }
 

@@ -18,6 +18,8 @@ pub struct HostFacts {
     pub api_server_listens: Option<bool>,
     /// The folder of a restore that has begun there and not ended.
     pub open_restore: Option<String>,
+    /// Who began that, if it left a note.
+    pub open_restore_by: Option<String>,
     pub uses_sudo: bool,
     /// Why some of that could not be read.
     pub denied: Option<Failure>,

@@ -161,6 +161,9 @@ pub struct IpPool {
     pub ipip: bool,
     pub exported: bool,
     pub for_workloads: bool,
+    /// Pods get its addresses only when they ask for it by name.
+    #[serde(skip)]
+    pub manual: bool,
     #[serde(skip)]
     pub source: Provenance,
 }
@@ -178,12 +181,29 @@ pub struct NodeStatus {
     pub sessions: Vec<Session>,
 }
 
-/// The ConfigMap of a manifest install.
+/// What one object says about how Calico is installed.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct CalicoSettings {
     pub name: String,
     pub backend: Option<String>,
     pub etcd_datastore: bool,
+    pub version: Option<String>,
+    /// Felix's `programClusterRoutes`.
+    pub felix_routes: Option<String>,
+    /// calico-node reads `projectcalico.org/v3`. What is left in `crd.projectcalico.org` is a dead copy.
+    pub uses_v3_crds: bool,
+}
+
+/// The kinds that hold [`CalicoSettings`], besides the ConfigMap of a manifest install.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum CalicoPart {
+    DaemonSet,
+    ClusterInformation,
+    FelixConfiguration,
+}
+
+impl CalicoPart {
+    pub const ALL: [Self; 3] = [Self::DaemonSet, Self::ClusterInformation, Self::FelixConfiguration];
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -225,6 +245,7 @@ pub struct CalicoStore {
     pub peers: Vec<BgpPeer>,
     pub configs: Vec<BgpConfig>,
     pub pools: Vec<IpPool>,
+    pub parts: Vec<(CalicoPart, CalicoSettings)>,
     pub others: Vec<std::sync::Arc<Object>>,
 }
 

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::text::{clean, names, shell_word};
-use super::{Failure, Recipe};
+use super::{Failure, Recipe, RunRecord};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Plan {
@@ -15,7 +15,9 @@ pub struct Plan {
     pub lock: Locking,
     /// The unfinished run that this carries on.
     pub resumes: Option<String>,
-    /// The steps that the journal has as finished.
+    /// The run that this resumes or undoes, if it was found outside the journal. It is copied there once this runs.
+    pub adopted: Option<RunRecord>,
+    /// The steps that are finished. What the cluster shows counts for more than the journal.
     pub finished: Vec<bool>,
     /// The steps whose effect the cluster already shows.
     pub in_effect: Vec<bool>,
@@ -41,7 +43,7 @@ pub enum Verdict {
 }
 
 /// Every guard's name. Scripts pass them to `--override`, so none is ever renamed.
-pub const GUARDS: [&str; 46] = [
+pub const GUARDS: [&str; 48] = [
     "read-only",
     "journal",
     "lock",
@@ -76,6 +78,8 @@ pub const GUARDS: [&str; 46] = [
     "stopped",
     "snapshot",
     "version",
+    "etcd-version",
+    "manifests",
     "encryption",
     "tools",
     "runtime",

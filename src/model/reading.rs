@@ -63,7 +63,8 @@ pub struct Failure {
 
 impl Failure {
     pub fn new(problem: Problem, detail: impl AsRef<str>, next_step: impl AsRef<str>) -> Self {
-        let detail: String = detail.as_ref().trim().trim_end_matches('.').chars().take(600).collect();
+        let detail: String =
+            text::secrets::hide_secrets(detail.as_ref()).trim().trim_end_matches('.').chars().take(600).collect();
         Self { problem, detail: text::clean(&detail), next_step: text::clean(next_step.as_ref()) }
     }
 
@@ -240,6 +241,12 @@ mod tests {
         let mut health = ApiHealth { first_asked: Some(second(0)), ..ApiHealth::default() };
         health.probe.record(Ok(Duration::from_millis(latency_ms)), second(100));
         health
+    }
+
+    #[test]
+    fn an_error_shows_no_secret() {
+        let failure = Failure::new(Problem::Refused, "http://a:hunter2@b/?key=hunter2 was refused", "");
+        assert_eq!(failure.detail, "http://a:[hidden]@b/?key=[hidden] was refused");
     }
 
     #[test]

@@ -62,6 +62,9 @@ pub struct Machine {
     /// kubeadm's.
     pub folder: String,
     pub etcd: Option<EtcdSetup>,
+    /// The CA, certificate and key for etcd, where they are not kubeadm's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub etcd_client: Option<[String; 3]>,
     pub api_server: Option<ApiSetup>,
     pub controllers: Vec<StaticPod>,
 }

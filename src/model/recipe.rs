@@ -116,6 +116,7 @@ pub enum Op {
     OnHost { host: String, task: Task },
     AwaitStop,
     CheckEtcd,
+    CreateKey { key: String, value: String },
     Revive { host: String },
     Rewrite { host: String, member: String, resources: Option<Shift> },
     Targets { targets: BTreeSet<Target>, adds: bool },

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
+use super::text::clean;
 use super::{Job, Offer, Overrides, RampProgress, Recipe, Task, Time};
 
 /// How a run ended.
@@ -86,6 +87,50 @@ pub struct RunRecord {
     /// Why it is not to be resumed: it was undone, done again or dismissed.
     pub settled: Option<String>,
     pub undone: bool,
+}
+
+/// A run as it is noted on its hosts or in its Lease, so that a colleague can resume it or undo it.
+/// It is stored: add fields with a default, but never rename or remove one.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SharedRun {
+    pub version: u32,
+    pub id: String,
+    pub who: String,
+    pub began: Time,
+    pub plan: Recipe,
+    /// The steps that wrote. `None` while it runs, and after a crash.
+    pub attempted: Option<BTreeSet<usize>>,
+}
+
+impl SharedRun {
+    pub const VERSION: u32 = 1;
+
+    /// `None` if it is damaged, or a later release wrote it.
+    pub fn parse(json: &[u8]) -> Option<Self> {
+        serde_json::from_slice(json).ok().filter(|run: &Self| run.version <= Self::VERSION && is_run_id(&run.id))
+    }
+
+    pub fn into_record(self) -> RunRecord {
+        RunRecord {
+            id: self.id,
+            began: self.began,
+            who: clean(&self.who),
+            recipe: self.plan,
+            overrides: Overrides::new(),
+            writes: vec![(self.began, "begin the run, with another journal".into())],
+            ended: self.attempted.is_some().then(|| (self.began, Outcome::Interrupted, "It did not finish.".into())),
+            attempted: self.attempted.unwrap_or_default(),
+            finished: BTreeSet::new(),
+            live: false,
+            settled: None,
+            undone: false,
+        }
+    }
+}
+
+/// An ID becomes the name of a file.
+pub fn is_run_id(text: &str) -> bool {
+    (1..=50).contains(&text.len()) && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
 }
 
 impl Outcome {

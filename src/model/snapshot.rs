@@ -8,7 +8,8 @@ use super::Time;
 
 /// Where an API server keeps its keys, unless it is told otherwise.
 pub const DEFAULT_PREFIX: &str = "/registry";
-pub const SIDE_FILE_VERSION: u32 = 1;
+/// In version 2, a manifest has hidden values.
+pub const SIDE_FILE_VERSION: u32 = 2;
 
 #[derive(Debug)]
 pub struct Snapshot {

@@ -1,5 +1,7 @@
 //! Making outside text safe to show, and the wording that every view shares.
 
+pub mod secrets;
+
 use std::fmt::Write;
 
 use super::{Time, seconds_between};

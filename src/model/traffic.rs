@@ -1,11 +1,15 @@
 //! A route whose traffic is split by weights, and the stepping of that split. The journal stores the first half.
 
+mod redact;
+
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
 use super::{Failure, Time, Verdict};
+
+pub use redact::{is_redacted, public_url, redact_command, redact_url};
 
 /// The two sides of an edge that knows only a percentage. Their weights are hundredths of a point.
 pub const SIDES: [&str; 2] = ["live", "standby"];
@@ -45,6 +49,7 @@ pub struct Split {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Traffic {
+    /// Redacted, as are the gates.
     pub route: Route,
     pub from: Split,
     /// Where a failed first step goes back to.
@@ -53,6 +58,9 @@ pub struct Traffic {
     pub gates: Option<Gates>,
     /// It only lowers the live side's share, so nothing may block it.
     pub is_retreat: bool,
+    /// The route and the gates as they were given. They may hold secrets, so only the process that planned has them.
+    #[serde(skip)]
+    pub unredacted: Option<(Route, Option<Gates>)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -92,6 +100,10 @@ pub struct Instance {
     pub cautions: Vec<String>,
     /// Why the weights may not be in effect yet.
     pub unconfirmed: Option<String>,
+    /// Why weights decide the share only at 0% and 100%.
+    pub inexact: Option<String>,
+    /// Why the health of some server could not be read, although the edge checks it.
+    pub health_unread: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -27,6 +27,7 @@ pub struct World {
     pub ip_pools: Watched<IpPool>,
     pub node_statuses: Watched<NodeStatus>,
     pub calico_settings: Watched<CalicoSettings>,
+    pub calico_parts: BTreeMap<CalicoPart, Watched<CalicoSettings>>,
     pub pods: BTreeMap<PodQuery, Watched<Pod>>,
     pub birds: BTreeMap<BirdId, Reading<Arc<BirdSample>>>,
     /// When each last failed. A reading's own time stays that of its sample.
@@ -61,6 +62,8 @@ pub struct World {
     pub moments: Arc<VecDeque<Moment>>,
     /// Oldest first.
     pub changes: Arc<VecDeque<Change>>,
+    /// The last time that a watch was down: from when, and until it came back. Its backlog arrives just after that.
+    pub watch_gap: Option<(Time, Time)>,
     /// Rises whenever something that routing depends on is different.
     pub routing_generation: u64,
     /// Rises whenever the pods are different.
@@ -224,7 +227,17 @@ impl World {
     /// `bird`, `vxlan` or `none`, if the install says.
     pub fn calico_backend(&self) -> Option<&str> {
         let from_pod = self.pods_of(PodRole::Calico).next().and_then(|pod| pod.calico_backend.as_deref());
-        from_pod.or_else(|| self.calico_settings.iter().find_map(|settings| settings.backend.as_deref()))
+        let mut settings = self.calico_part(CalicoPart::DaemonSet).chain(self.calico_settings.iter());
+        from_pod.or_else(|| settings.find_map(|settings| settings.backend.as_deref()))
+    }
+
+    pub fn calico_part(&self, part: CalicoPart) -> impl Iterator<Item = &Arc<CalicoSettings>> {
+        self.calico_parts.get(&part).into_iter().flat_map(|all| all.iter())
+    }
+
+    /// Its CRDs and its annotations on the nodes may outlast Calico itself.
+    pub fn has_calico_node(&self) -> bool {
+        self.calico_part(CalicoPart::DaemonSet).next().is_some() || self.pods_of(PodRole::Calico).next().is_some()
     }
 
     /// BIRD is Calico's default, so it runs unless the install says otherwise.

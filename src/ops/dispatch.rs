@@ -4,7 +4,7 @@ use super::etcd::{kubedb, rebuild, roll, save, static_pods, upkeep};
 use super::run::{Halt, Run};
 use super::work::{Assessment, Work};
 use super::{balancers, fixes, traffic};
-use crate::model::{Guard, Job, Recipe, World};
+use crate::model::{Failure, Guard, Job, Op, Recipe, Verdict, World};
 
 impl Work<'_> {
     /// With `whole` the guards speak for all that is left, and otherwise for the next step.
@@ -39,6 +39,44 @@ impl Work<'_> {
             None => found.guards.insert(0, identity),
         }
         found
+    }
+
+    /// For each step, whether the cluster shows its effect. `None` for the kinds whose steps leave no such trace.
+    pub async fn effects(&mut self) -> Result<Option<Vec<bool>>, Failure> {
+        let none = vec![false; self.recipe.steps.len()];
+        let found = match &self.recipe.job {
+            Job::Objects { .. } => fixes::assess(self, &none, true).await?,
+            Job::StaticPods { cluster_id, .. } => static_pods::assess(self, cluster_id, &none, true).await?,
+            Job::Targets { group } => balancers::sync::assess(self, group, &none, true).await?,
+            _ => return Ok(None),
+        };
+        // Its rollback is another run, which would not meet this lock.
+        if let Some(held) = found.guards.iter().find(|it| it.name == "lock" && it.verdict == Verdict::Fail) {
+            let who_runs_it = held.detail.split(". ").next().unwrap_or_default();
+            return Err(super::mistake(who_runs_it, "Wait for it, or take it over with `quorate resume`."));
+        }
+        Ok(Some(found.in_effect))
+    }
+
+    /// The steps that are finished, going by the cluster rather than by what the journal `recorded`.
+    pub async fn confirm_finished(&mut self, recorded: &[bool]) -> Vec<bool> {
+        let (recipe, mut finished) = (self.recipe, recorded.to_vec());
+        if let Job::Rebuild(job) = &recipe.job {
+            return rebuild::progress::finished(self.site, job, &recipe.steps, recorded).await;
+        }
+        // If nothing can be read, the guards block.
+        if recorded.contains(&true)
+            && let Ok(Some(effects)) = self.effects().await
+        {
+            finished.iter_mut().zip(effects).for_each(|(done, shows)| *done &= shows);
+        }
+        // Where the last step is what reads the result back, it is taken again.
+        let reads_back = match recipe.steps.last().map(|step| &step.op) {
+            Some(Op::MoveLeader { .. } | Op::RemoveMember { .. }) => true,
+            _ => matches!(recipe.job, Job::Traffic(_) | Job::Save { .. } | Job::Backup { .. }),
+        };
+        finished.last_mut().filter(|_| reads_back).into_iter().for_each(|done| *done = false);
+        finished
     }
 
     /// Returns what was read back.

@@ -5,18 +5,23 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use super::Site;
+use super::lease_runs::{self, lease_of};
 use super::run::{Halt, Run};
-use crate::backend::kubernetes::{Api, Rejection, Write};
+use crate::backend::kubernetes::{Api, Rejection, Write, fingerprint};
 use crate::gate::{LocalLock, Permit};
-use crate::model::{Failure, Freshness, Guard, Job, Locking, ObjectRef, Plan, Recipe, Time, seconds_between};
+use crate::model::{
+    Failure, Freshness, Guard, Job, Locking, ObjectRef, Plan, Recipe, SharedRun, Time, seconds_between,
+};
 
 const LASTS_SECONDS: u32 = 40;
 const RENEW_EVERY: Duration = Duration::from_secs(5);
+/// Which journal the holder writes. Two people may be at work on the same run.
+const JOURNAL: &str = "quorate/journal";
 
 pub struct Lock {
     job: Job,
@@ -25,18 +30,6 @@ pub struct Lock {
     /// The API server said that the Lease is ours.
     acquired: bool,
     _local: Vec<LocalLock>,
-}
-
-/// All actions on one etcd share a lock. A bypass has its own, so that what it unblocks cannot block it.
-fn lease_of(job: &Job) -> ObjectRef {
-    let (namespace, scope) = match (job, job.host()) {
-        (Job::Objects { scope }, _) => ("kube-system", scope.clone()),
-        (Job::Targets { .. }, _) => ("kube-system", "nodes".into()),
-        (Job::Traffic(traffic), _) => ("kube-system", format!("traffic-{}", traffic.route.name)),
-        (_, Some(host)) => (host.namespace(), format!("etcd-{}", host.object.name)),
-        (_, None) => ("kube-system", "etcd".into()),
-    };
-    ObjectRef::of("coordination.k8s.io/v1", "Lease", Some(namespace), &format!("quorate-{scope}"))
 }
 
 pub fn conflict(a: &Job, b: &Job) -> bool {
@@ -78,27 +71,36 @@ async fn read(site: &Site, job: &Job) -> Result<Option<Value>, String> {
     } else if job.traffic().is_some() {
         return Err("traffic must not depend on the cluster's Leases".into());
     } else if matches!(job, Job::Rebuild(_) | Job::Revive { .. }) {
-        return Err("a Lease would be in the etcd that is being mended".into());
+        return Err("a Lease would be in the etcd that is being replaced".into());
     }
     let api = site.api.as_ref().map_err(|_| "there is no kubeconfig")?;
     let silent = || "the API server does not answer".to_owned();
     site.api_answers().then_some(()).ok_or_else(silent)?;
-    // The control plane's etcd may be why the server is slow, and mending it must not wait for that.
+    // The control plane's etcd may be why the server is slow, and fixing it must not wait for that.
     if job.etcd_id().is_some() && site.world().api.freshness(Time::now()) != Freshness::Live {
         return Err("the API server is slow".into());
     }
     timeout(site.patience(), api.object(&lease_of(job))).await.map_err(|_| silent())?.map_err(|failure| failure.detail)
 }
 
-fn is_ours(lease: &Value, run: Option<&str>) -> bool {
-    run.is_some() && lease["spec"]["holderIdentity"].as_str() == run
+fn journal_id(site: &Site) -> String {
+    fingerprint(site.gate.journal_place().as_bytes())
+}
+
+fn is_of_journal(lease: &Value, journal: &str) -> bool {
+    lease["metadata"]["annotations"][JOURNAL].as_str().is_none_or(|theirs| theirs == journal)
+}
+
+fn is_ours(lease: &Value, run: Option<&str>, journal: &str) -> bool {
+    run.is_some() && lease["spec"]["holderIdentity"].as_str() == run && is_of_journal(lease, journal)
 }
 
 /// The guard that fails, if someone else holds the Lease. A run that our own journal shows dead holds nothing.
 fn rival(site: &Site, lease: Option<&Value>, run: Option<&str>) -> Option<Guard> {
-    let lease = lease.filter(|lease| !is_ours(lease, run))?;
+    let journal = journal_id(site);
+    let lease = lease.filter(|lease| !is_ours(lease, run, &journal))?;
     let holder = site.gate.journal.read_one(lease["spec"]["holderIdentity"].as_str()?);
-    holder.is_none_or(|holder| holder.live).then_some(())?;
+    (holder.is_none_or(|holder| holder.live) || !is_of_journal(lease, &journal)).then_some(())?;
     let renewed: Time = lease["spec"]["renewTime"].as_str()?.parse().ok()?;
     let left = lease["spec"]["leaseDurationSeconds"].as_f64()? - seconds_between(renewed, Time::now());
     let note = |key: &str| lease["metadata"]["annotations"][key].as_str().unwrap_or("?");
@@ -112,19 +114,36 @@ fn micro_time() -> String {
     format!("{:.6}", Time::now())
 }
 
+/// The Lease's unfinished runs, less this one and those that our journal knows to be dealt with.
+fn other_runs(site: &Site, lease: Option<&Value>, own: &str) -> Vec<SharedRun> {
+    let mut runs = lease.map(lease_runs::runs_in).unwrap_or_default();
+    let is_closed = |id: &str| site.gate.journal.read_one(id).is_some_and(|run| run.is_done() || run.settled.is_some());
+    runs.retain(|run| run.id != own && !is_closed(&run.id));
+    runs
+}
+
+fn set(path: &str, value: &Value) -> Value {
+    json!({ "op": "add", "path": path, "value": value })
+}
+
 fn claim(site: &Site, recipe: &Recipe, run: &str, present: Option<&Value>) -> Write {
-    let lease = lease_of(&recipe.job);
-    let annotations = json!({ "quorate/who": site.gate.who, "quorate/what": recipe.title });
+    let (lease, mut runs) = (lease_of(&recipe.job), other_runs(site, present, run));
+    runs.extend(lease_runs::may_be_kept(recipe).then(|| site.gate.shared(run, recipe)));
+    let notes = [("quorate/who", &site.gate.who), ("quorate/what", &recipe.title), (JOURNAL, &journal_id(site))];
+    let notes = notes.map(|(key, text)| (key.to_owned(), json!(text)));
+    let annotations = Value::from(lease_runs::annotations(&runs).into_iter().chain(notes).collect::<Map<_, _>>());
+    let labels = json!({ lease_runs::LABEL: "true" });
     let spec = json!({
         "holderIdentity": run, "leaseDurationSeconds": LASTS_SECONDS, "acquireTime": micro_time(), "renewTime": micro_time(),
     });
-    let set = |path: &str, value: &Value| json!({ "op": "add", "path": path, "value": value });
     match present {
-        Some(present) => {
-            Write::patch(&lease, present, vec![set("/spec", &spec), set("/metadata/annotations", &annotations)])
-        }
+        Some(present) => Write::patch(
+            &lease,
+            present,
+            vec![set("/spec", &spec), set("/metadata/annotations", &annotations), set("/metadata/labels", &labels)],
+        ),
         None => {
-            let metadata = json!({ "name": lease.name, "annotations": annotations });
+            let metadata = json!({ "name": lease.name, "labels": labels, "annotations": annotations });
             Write::create(
                 &lease,
                 json!({ "apiVersion": lease.api_version, "kind": lease.kind, "metadata": metadata, "spec": spec }),
@@ -191,7 +210,13 @@ impl Lock {
                     api.write(&permit, &claim(site, recipe, &lock.run, present.as_ref()), site.patience()).await;
                 // Even a write that went unanswered may have made the Lease ours.
                 let mut renewal = JoinSet::new();
-                renewal.spawn(renew(api.clone(), permit.clone(), lease_of(&lock.job), lock.run.clone()));
+                renewal.spawn(renew(
+                    api.clone(),
+                    permit.clone(),
+                    lease_of(&lock.job),
+                    lock.run.clone(),
+                    journal_id(site),
+                ));
                 lock.held = Some((permit, renewal));
                 match written {
                     Ok(_) => return Ok(Self { acquired: true, ..lock }),
@@ -209,38 +234,65 @@ impl Lock {
         Ok(lock)
     }
 
-    pub async fn guard(&self, site: &Site) -> Guard {
+    /// Until the run is `under_way`, the answer that gave us the Lease is fresh enough.
+    pub async fn guard(&self, site: &Site, under_way: bool) -> Guard {
         match read(site, &self.job).await {
             Ok(present) => rival(site, present.as_ref(), Some(&self.run)).unwrap_or_else(|| {
-                match self.acquired && !present.is_some_and(|lease| is_ours(&lease, Some(&self.run))) {
+                match self.acquired && !present.is_some_and(|lease| is_ours(&lease, Some(&self.run), &journal_id(site)))
+                {
                     true => Guard::fail("lock", "Someone has taken the Lease over since, and may have changed things."),
                     false => Guard::pass("lock", "Nobody else holds it."),
                 }
             }),
+            // Work on the control plane's etcd takes the API server away itself, and has to go on without it.
+            Err(why) if under_way && self.acquired && self.job.etcd_id().is_none() => {
+                Guard::unknown("evidence", format!("The run's Lease cannot be read: {why}.")).absolute()
+            }
             Err(why) => Guard::pass("lock", format!("Only this machine's lock is known, because {why}.")),
         }
     }
 
-    /// A Lease that cannot be deleted ends by itself.
-    pub async fn release(mut self, site: &Site) {
+    /// The runs that the Lease has to keep, now that this one has ended.
+    fn unfinished(&self, site: &Site, lease: &Value, recipe: &Recipe, is_done: bool) -> Vec<SharedRun> {
+        let (mut runs, mut own) = (other_runs(site, Some(lease), &self.run), site.gate.shared(&self.run, recipe));
+        if is_done {
+            let is_repeated =
+                |run: &SharedRun| (&run.plan.title, &run.plan.target) == (&own.plan.title, &recipe.target);
+            runs.retain(|run| recipe.undoes.as_ref() != Some(&run.id) && !is_repeated(run));
+        } else if lease_runs::may_be_kept(recipe) {
+            own.attempted = site.gate.journal.read_one(&self.run).map(|run| run.attempted);
+            runs.extend(Some(own).filter(|own| own.attempted.as_ref().is_none_or(|steps| !steps.is_empty())));
+        }
+        runs
+    }
+
+    /// A Lease that keeps a run stays, without a holder. One that cannot be released ends by itself.
+    pub async fn release(mut self, site: &Site, recipe: &Recipe, is_done: bool) {
         let (Some((permit, renewal)), Ok(api)) = (self.held.take(), &site.api) else { return };
         drop(renewal);
         if let Ok(Some(lease)) = read(site, &self.job).await
-            && is_ours(&lease, Some(&self.run))
+            && is_ours(&lease, Some(&self.run), &journal_id(site))
         {
-            let delete = Write::delete(&lease_of(&self.job), lease["metadata"]["uid"].as_str().unwrap_or_default());
-            let _ = api.write(&permit, &delete, site.patience()).await;
+            let (place, kept) = (lease_of(&self.job), self.unfinished(site, &lease, recipe, is_done));
+            let release = match kept.is_empty() {
+                true => Write::delete(&place, lease["metadata"]["uid"].as_str().unwrap_or_default()),
+                false => {
+                    let annotations = set("/metadata/annotations", &lease_runs::annotations(&kept).into());
+                    Write::patch(&place, &lease, vec![set("/spec", &json!({})), annotations])
+                }
+            };
+            let _ = api.write(&permit, &release, site.patience()).await;
         }
     }
 }
 
-async fn renew(api: Api, permit: Arc<Permit>, lease: ObjectRef, run: String) {
+async fn renew(api: Api, permit: Arc<Permit>, lease: ObjectRef, run: String, journal: String) {
     loop {
         sleep(RENEW_EVERY).await;
         if let Ok(Some(present)) = api.object(&lease).await
-            && is_ours(&present, Some(&run))
+            && is_ours(&present, Some(&run), &journal)
         {
-            let renewal = json!({ "op": "add", "path": "/spec/renewTime", "value": micro_time() });
+            let renewal = set("/spec/renewTime", &micro_time().into());
             let _ = api.write(&permit, &Write::patch(&lease, &present, vec![renewal]), 4 * RENEW_EVERY).await;
         }
     }

@@ -6,6 +6,7 @@ mod dispatch;
 mod edit;
 mod etcd;
 mod fixes;
+mod lease_runs;
 mod lock;
 pub mod request;
 mod run;
@@ -35,7 +36,9 @@ use crate::backend::traffic::Edges;
 use crate::backend::yandex;
 use crate::config::Routes;
 use crate::gate::Gate;
-use crate::model::{Failure, Finding, Freshness, Locking, Plan, Problem, Recipe, RunRecord, Syntax, Term, Time, World};
+use crate::model::{
+    Failure, Finding, Freshness, Job, Locking, Plan, Problem, Recipe, RunRecord, Syntax, Term, Time, World,
+};
 
 /// Requests that one action has in flight.
 const AT_ONCE: usize = 8;
@@ -108,12 +111,21 @@ pub async fn plan(site: &Site, request: &Request) -> Result<Plan, Failure> {
         },
         Request::Traffic(with) => traffic::recipe(site, &with.action).await?,
         Request::Undo(of) => {
-            let recipe = undo::recipe(site, &undo::to_undo(site, of.run.as_deref())?).await?;
-            undo::with_fenced(site, recipe, &of.fenced.fenced)?
+            let mut found = undo::to_undo(site, of.run.as_deref()).await?;
+            let plan = judge(site, undo::recipe(site, &mut found.run, &of.fenced.fenced).await?, None).await;
+            return Ok(found.add_to(plan));
         }
         Request::Resume(of) => {
-            let run = undo::to_resume(site, of.run.as_deref())?;
-            return Ok(judge(site, undo::with_fenced(site, run.recipe.clone(), &of.fenced.fenced)?, Some(&run)).await);
+            let mut found = undo::to_resume(site, of.run.as_deref()).await?;
+            let recipe = undo::with_fenced(site, found.run.recipe.clone(), &of.fenced.fenced)?;
+            let plan = judge(site, recipe, Some(&found.run)).await;
+            if found.run.ended.is_none() {
+                // A restore counts the steps of a fenced host as in effect, though nobody took them.
+                let effects_count = !matches!(plan.recipe.job, Job::Rebuild(_));
+                let is_taken = |i: &usize| plan.finished[*i] || (effects_count && plan.in_effect[*i]);
+                found.run.attempted.extend((0..plan.finished.len()).filter(is_taken));
+            }
+            return Ok(found.add_to(plan));
         }
     };
     let mut plan = judge(site, recipe, None).await;
@@ -129,16 +141,20 @@ pub async fn plan(site: &Site, request: &Request) -> Result<Plan, Failure> {
 }
 
 async fn judge(site: &Site, recipe: Recipe, resumed: Option<&RunRecord>) -> Plan {
-    let finished: Vec<_> =
+    let mut finished: Vec<_> =
         (0..recipe.steps.len()).map(|i| resumed.is_some_and(|run| run.finished.contains(&i))).collect();
     let resumes = resumed.map(|run| run.id.clone());
     let mut work = Work::new(site, &recipe);
+    if resumed.is_some() {
+        finished = work.confirm_finished(&finished).await;
+    }
     let (mut found, (lock, lock_guard)) = match recipe.steps.is_empty() {
         true => (Default::default(), (Locking::Local("there is nothing to do".into()), None)),
         false => tokio::join!(work.assess(&finished, true), lock::preview(site, &recipe, resumes.as_deref())),
     };
     if !recipe.steps.is_empty() {
-        found.guards.extend(lock_guard);
+        let is_held_on_a_host = found.guards.iter().any(|guard| guard.name == "lock");
+        found.guards.extend(lock_guard.filter(|_| !is_held_on_a_host));
         for guard in site.gate.guards() {
             match guard.name == "journal" && !guard.passes() && recipe.job.is_retreat() {
                 true => found.warnings.push(guard.detail),
@@ -163,5 +179,5 @@ async fn judge(site: &Site, recipe: Recipe, resumed: Option<&RunRecord>) -> Plan
     );
     found.in_effect.resize(recipe.steps.len(), false);
     let work::Assessment { guards, warnings, first, in_effect, .. } = found;
-    Plan { recipe, guards, warnings, first, lock, resumes, finished, in_effect }
+    Plan { recipe, guards, warnings, first, lock, resumes, adopted: None, finished, in_effect }
 }

@@ -22,7 +22,7 @@ pub fn start(
         let result = match Lock::take(&site, &plan, &mut run).await {
             Ok(lock) => {
                 let result = run.all_steps(&site, &plan, &lock).await;
-                lock.release(&site).await;
+                lock.release(&site, &plan.recipe, result.is_ok()).await;
                 result
             }
             Err(halt) => Err(halt),
@@ -36,10 +36,14 @@ impl Run {
     async fn all_steps(&mut self, site: &Site, plan: &Plan, lock: &Lock) -> Result<String, Halt> {
         let (mut work, mut finished) = (Work::new(site, &plan.recipe), plan.finished.clone());
         let mut under_way = plan.resumes.is_some();
+        if under_way {
+            // The plan may have waited long for its confirmation.
+            finished = work.confirm_finished(&finished).await;
+        }
         self.progressed();
         while let Some(first) = finished.iter().position(|done| !done) {
             self.between_steps().await?;
-            let (mut found, locked) = tokio::join!(work.assess(&finished, false), lock.guard(site));
+            let (mut found, locked) = tokio::join!(work.assess(&finished, false), lock.guard(site, under_way));
             found.guards.push(locked);
             if *self.pace.borrow() != Pace::Go {
                 continue;

@@ -1,13 +1,65 @@
-//! Finding a run in the journal, and the recipe that reverses it.
+//! Finding a run, in the journal or where a colleague left it, and the recipe that reverses it.
 
-use super::{Site, balancers, edit, etcd, mistake, traffic};
-use crate::model::{Failure, Job, Op, Recipe, RunRecord, Step, Undo};
+use super::etcd::rebuild::{progress, record};
+use super::work::Work;
+use super::{Site, balancers, edit, etcd, lease_runs, mistake, traffic};
+use crate::model::text::date_time;
+use crate::model::{Failure, Guard, Job, Op, Plan, Recipe, RunRecord, SharedRun, Step, Undo};
 
-fn find(site: &Site, id: Option<&str>, verb: &str, allows: fn(&RunRecord) -> bool) -> Result<RunRecord, Failure> {
-    let (runs, world) = (site.gate.journal.read(usize::MAX), site.world());
-    let none = || mistake(format!("this cluster has no run to {verb}"), "`quorate journal` lists the runs.");
+pub struct Found {
+    pub run: RunRecord,
+    /// It is not in our journal.
+    is_adopted: bool,
+}
+
+impl Found {
+    pub fn add_to(self, mut plan: Plan) -> Plan {
+        let Self { run, is_adopted: true } = self else { return plan };
+        let (id, who, at) = (&run.id, &run.who, date_time(run.began));
+        // Only their journal knows whether it was submitted, and a second restore would wipe the volumes again.
+        if plan.resumes.is_some() && matches!(run.recipe.job, Job::Request { .. }) && !plan.in_effect.contains(&true) {
+            let detail = "Its request was not found, and may have run already. Plan the action again.";
+            plan.guards.retain(|guard| guard.name != "queue");
+            plan.guards.push(Guard::fail("queue", detail).absolute());
+        }
+        plan.warnings.insert(0, format!("{who} began the run {id} at {at}. It is not in your journal."));
+        Plan { adopted: Some(run), ..plan }
+    }
+}
+
+async fn find(site: &Site, id: Option<&str>, verb: &str, allows: fn(&RunRecord) -> bool) -> Result<Found, Failure> {
+    let (mut runs, mut adopted) = (site.gate.journal.read(usize::MAX), Vec::new());
+    // Taking traffic back must not wait for hosts or an API server that hang, and neither holds such a run.
+    let (on_hosts, in_leases) = match id.and_then(|id| runs.find(id).ok()?.recipe.job.traffic()) {
+        Some(_) => (Vec::new(), Ok(Vec::new())),
+        None => tokio::join!(record::find(site), lease_runs::find(site)),
+    };
+    let unread =
+        in_leases.as_ref().err().map(|why| format!(" A colleague's run may be in a Lease, but {}.", why.detail));
+    let world = site.world();
+    for theirs in on_hosts.into_iter().chain(in_leases.into_iter().flatten().map(SharedRun::into_record)) {
+        match runs.all.iter_mut().find(|own| own.id == theirs.id) {
+            Some(own) if own.recipe.job.machines().is_empty() => {}
+            // Its note on a host is a write, whatever the journal says.
+            Some(own) => {
+                record::rename_hosts(site, &mut own.recipe);
+                own.writes.extend(own.writes.is_empty().then_some(theirs.writes).into_iter().flatten());
+            }
+            None => {
+                adopted.push(theirs.id.clone());
+                runs.all.push(theirs);
+            }
+        }
+    }
+    // Unnamed, a colleague's finished run is taken only if there is no other.
+    runs.all.sort_by_key(|run| (!(run.is_done() && adopted.contains(&run.id)), run.began));
+    let next_step = format!(
+        "`quorate journal` lists your runs. A colleague's run on the nodes needs --ssh.{}",
+        unread.unwrap_or_default()
+    );
+    let none = || mistake(format!("this cluster has no run to {verb}"), &next_step);
     let run = match id {
-        Some(id) => runs.find(id)?,
+        Some(id) => runs.find(id).map_err(|why| mistake(why.detail, &next_step))?,
         None => runs.all.iter().rev().find(|run| world.owns(run) && allows(run)).ok_or_else(none)?,
     };
     match &run.settled {
@@ -18,7 +70,7 @@ fn find(site: &Site, id: Option<&str>, verb: &str, allows: fn(&RunRecord) -> boo
                 let next_step = format!("Finish that: `quorate resume {}`.", rollback.id);
                 Err(mistake(format!("{} is being rolled back", run.id), next_step))
             }
-            None => Ok(run.clone()),
+            None => Ok(Found { run: run.clone(), is_adopted: adopted.contains(&run.id) }),
         },
     }
 }
@@ -30,29 +82,40 @@ fn is_rolling_back(other: &RunRecord, run: &RunRecord) -> bool {
         && (other.live || other.is_unfinished())
 }
 
-pub fn to_resume(site: &Site, id: Option<&str>) -> Result<RunRecord, Failure> {
-    let run = find(site, id, "resume", RunRecord::is_unfinished)?;
-    if run.is_done() {
-        return Err(mistake(format!("{} has finished", run.id), "There is nothing to resume."));
+pub async fn to_resume(site: &Site, id: Option<&str>) -> Result<Found, Failure> {
+    let found = find(site, id, "resume", RunRecord::is_unfinished).await?;
+    if found.run.is_done() {
+        return Err(mistake(format!("{} has finished", found.run.id), "There is nothing to resume."));
     }
-    Ok(run)
+    Ok(found)
+}
+
+fn irreversible(run: &RunRecord) -> Failure {
+    mistake(format!("{} ({}) cannot be undone", run.id, run.recipe.title), &run.recipe.undo.how)
 }
 
 /// Unnamed, it is the latest run that wrote and is not itself an undo, so that undoing twice goes two runs back.
-pub fn to_undo(site: &Site, id: Option<&str>) -> Result<RunRecord, Failure> {
-    let run = find(site, id, "undo", RunRecord::is_next_to_undo)?;
-    if !run.recipe.undo.possible || run.is_past_return() {
-        return Err(mistake(format!("{} ({}) cannot be undone", run.id, run.recipe.title), &run.recipe.undo.how));
+pub async fn to_undo(site: &Site, id: Option<&str>) -> Result<Found, Failure> {
+    let found = find(site, id, "undo", RunRecord::is_next_to_undo).await?;
+    if !found.run.recipe.undo.possible || found.run.is_past_return() {
+        return Err(irreversible(&found.run));
     }
-    Ok(run)
+    Ok(found)
 }
 
-pub async fn recipe(site: &Site, run: &RunRecord) -> Result<Recipe, Failure> {
-    let original = &run.recipe;
+/// It adds the steps that it finds in effect to the run's `attempted`.
+pub async fn recipe(site: &Site, run: &mut RunRecord, fenced: &[String]) -> Result<Recipe, Failure> {
+    let original = &with_fenced(site, run.recipe.clone(), fenced)?;
     if !site.world().owns(run) {
         let detail = format!("{} was run on {}, which is another cluster", run.id, original.cluster.name());
         return Err(mistake(detail, "Pass that cluster's --context, or the same --ssh."));
     }
+    // Only a run that ended in order has a full record of what it wrote.
+    if run.ended.is_none() && run.attempted.len() < original.steps.len() {
+        let effects = Work::new(site, original).effects().await?.unwrap_or_default();
+        run.attempted.extend(effects.iter().enumerate().filter(|(_, shows)| **shows).map(|(step, _)| step));
+    }
+    let run = &*run;
     let reversal = match &original.job {
         Job::Objects { .. } => {
             // A step that never wrote may since have been made by someone else, and is theirs.
@@ -69,7 +132,7 @@ pub async fn recipe(site: &Site, run: &RunRecord) -> Result<Recipe, Failure> {
                 ..original.clone()
             }
         }
-        Job::Rebuild(rebuild) => etcd::rebuild::recipe::rollback(run, rebuild),
+        Job::Rebuild(rebuild) => progress::rollback(site, original, rebuild).await.ok_or_else(|| irreversible(run))?,
         Job::StaticPods { cluster_id, machines, .. } => etcd::static_pods::reversal(run, cluster_id, machines),
         Job::Targets { .. } => balancers::sync::reversal(run),
         Job::Traffic(job) => traffic::reversal(site, run, job).await?,

@@ -1,7 +1,10 @@
 //! What a family of actions is handed, and what it finds.
 
+use std::collections::BTreeMap;
+
 use super::Site;
 use super::etcd::link::Link;
+use crate::backend::host::Session;
 use crate::backend::snapshot::Opened;
 use crate::model::{Failure, Guard, Offer, Recipe};
 
@@ -23,11 +26,16 @@ pub struct Work<'a> {
     link: Option<Link>,
     /// Opening it reads the whole file, so it is kept for the run.
     pub snapshot: Option<Opened>,
+    /// The hosts on which this process has noted the run, each with the session that shows it to be alive.
+    pub held: BTreeMap<String, Session>,
+    /// What those notes call this process.
+    pub holder: String,
 }
 
 impl<'a> Work<'a> {
     pub fn new(site: &'a Site, recipe: &'a Recipe) -> Self {
-        Self { site, recipe, link: None, snapshot: None }
+        let holder = format!("{:08x} {}", fastrand::u32(..), site.gate.who);
+        Self { site, recipe, link: None, snapshot: None, held: BTreeMap::new(), holder }
     }
 
     /// The connections to the job's etcd, kept for the whole run.

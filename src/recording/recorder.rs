@@ -58,6 +58,8 @@ pub struct RecorderState {
     pub place: String,
     /// For a feed: the line that observers paste.
     pub invitation: Option<String>,
+    /// For a feed: who can read it.
+    pub readers: Option<String>,
     pub trouble: Option<String>,
     /// The trouble is that the reader of a pipe has gone.
     pub is_unheard: bool,
@@ -98,6 +100,7 @@ impl Recorder {
                 }
             }
             writer.close();
+            drop(writer);
             let _ = closing.send(());
         });
         Self { turns, state, closed: Mutex::new(closed) }

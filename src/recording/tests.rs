@@ -198,6 +198,7 @@ fn text_is_cleaned_on_the_way_in_and_secrets_are_left_out() {
             }],
             ..Guide::default()
         })),
+        Event::Detour(Ok(Detour { url: "https://a:hunter2@b".into(), unconfirmed: false })),
         Event::Version("\x1b[2J".into()),
     ] {
         turn.world.apply(event, at(0));

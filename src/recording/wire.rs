@@ -1,7 +1,7 @@
 //! How values are spelled in a frame: JSON, without what is blank.
 //!
 //! It is not serde's derive, because the model's `Serialize` is the command line's JSON, because nothing may be recorded
-//! that `fields.rs` does not name, and because every text that is read has to be cleaned.
+//! that `fields` does not name, and because every text that is read has to be cleaned.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::fmt::Write;
@@ -12,7 +12,7 @@ use std::time::Duration;
 use flate2::write::DeflateEncoder;
 use serde_json::Value;
 
-use crate::backend::secrets::hide_secrets;
+use crate::backend::secrets::{HIDDEN, hide_secrets};
 use crate::model::text::clean;
 use crate::model::{Labels, Time};
 
@@ -80,9 +80,10 @@ impl Out {
         let option = ["--set-command", "--get-command"].iter().filter(|_| self.hides).filter_map(end_of_option).min();
         let is_command = std::mem::replace(&mut self.is_before_command, option == Some(text.len()));
         let text = match option.filter(|end| *end < text.len()) {
-            _ if !self.hides => text.into(),
-            _ if is_command => "[hidden]".into(),
-            Some(end) => format!("{} [hidden]", hide_secrets(&text[..end])).into(),
+            // Any address may have a login or a query.
+            _ if !self.hides && !text.contains("://") => text.into(),
+            _ if is_command && self.hides => HIDDEN.into(),
+            Some(end) => format!("{} {HIDDEN}", hide_secrets(&text[..end])).into(),
             None => hide_secrets(text),
         };
         match text.bytes().all(|byte| byte >= b' ' && byte != b'"' && byte != b'\\') {

@@ -19,13 +19,14 @@ pub use settling::{Meanwhile, engine_stopped};
 pub use verdict::{Checked, Verdict};
 pub use worker::{Worker, on_a_large_stack};
 
+use crate::analysis::findings::codes;
 use crate::analysis::selector::Selector;
 use crate::config::{self, LogSelector, Scope, Settings, safety};
 use crate::engine::{
     Access, BalancerOptions, BirdOptions, CALICO_SOCKETS, Catalogue, Connections, Contexts, Extent, Files,
     GuideOptions, LogOptions, Options, Playback, SurveyOptions, Target, fingerprint, open_snapshot,
 };
-use crate::model::{Failure, Problem, Route};
+use crate::model::{Acceptance, Failure, Problem, Route};
 use crate::recording::source;
 
 const DEFAULT_STREAMS: usize = 24;
@@ -64,6 +65,7 @@ impl Sources {
         let context = kubeconfig.as_ref().ok().and_then(|all| all.chosen(global.context.as_deref()));
         let file = global.config.clone().or_else(|| variable("QUORATE_CONFIG").map(PathBuf::from));
         let settings = Settings::load(file.as_deref(), Scope { context, is_visited })?;
+        settings.accept.iter().try_for_each(check_acceptance)?;
         Ok(Self { connections: hosts::connections(&global, &settings)?, settings, global, kubeconfig, is_visited })
     }
 
@@ -104,7 +106,10 @@ impl Sources {
         };
         let cluster = match cluster {
             Err(failure) if failure.problem != Problem::NotConfigured => return Err(failure),
-            found => found,
+            found => found.map(|mut target| {
+                target.timeout = self.global.timeout.map(std::time::Duration::from_secs);
+                target
+            }),
         };
         let survey =
             SurveyOptions { catalogue: Arc::new(catalogue), files, snapshot, once: true, ..SurveyOptions::default() };
@@ -198,11 +203,16 @@ impl Sources {
     pub fn for_actions(&self, options: Options) -> Options {
         // A cluster that cannot be opened is still the one that the user has in mind.
         let context = self.context().or(self.global.context.as_deref());
-        let is_unknown = context.is_none() && self.kubeconfig.as_ref().is_err_and(|why| !why.problem.is_absence());
+        let known = self.contexts();
+        let known: Vec<_> = known.iter().map(|[name, ..]| name.as_str()).collect();
+        let has_kubeconfig = !self.kubeconfig.as_ref().is_err_and(|why| why.problem.is_absence());
+        let is_about_a_cluster = has_kubeconfig || context.is_some() || reads_a_cluster(&options);
+        // With no context in use, any of them may be this cluster's.
+        let known = if context.is_some() { &known[..] } else { &[] };
         let read_only = (self.global.read_only.then(|| "--read-only was given".into()))
             .or_else(|| safety::in_environment(std::env::var_os(safety::VARIABLE).as_deref()))
             .or_else(|| self.settings.read_only_in(context))
-            .or_else(|| self.settings.read_only_anywhere().filter(|_| is_unknown))
+            .or_else(|| self.settings.read_only_in_doubt(context, known).filter(|_| is_about_a_cluster))
             .or_else(|| self.reads_files().then(|| "files are being read".into()));
         Options { read_only, ..options }
     }
@@ -253,6 +263,20 @@ impl Sources {
 
 fn no_cluster() -> Failure {
     Failure::new(Problem::NotConfigured, "no cluster is being read", "Pass --kubeconfig.")
+}
+
+fn check_acceptance(Acceptance { code, .. }: &Acceptance) -> Result<(), Failure> {
+    if codes::all().any(|known| known == code) {
+        return Ok(());
+    }
+    let shared =
+        |known: &str| known.split('-').filter(|word| code.to_lowercase().contains(word)).map(str::len).sum::<usize>();
+    let nearest = codes::all().max_by_key(|known| shared(known)).filter(|known| shared(known) > 0);
+    let hint = nearest.map(|known| format!("Did you mean {known}? ")).unwrap_or_default();
+    Err(bad_input(
+        format!("[[accept]] in the settings names the code {code}, which no finding has"),
+        format!("{hint}`quorate check` prints each finding's code in brackets."),
+    ))
 }
 
 pub fn check_log_selector(chosen: &LogSelector) -> Result<(), Failure> {

@@ -1,9 +1,10 @@
 //! What a check reads, and what it comes to.
 
 use super::{Sources, require_a_source};
+use crate::analysis::report;
 use crate::analysis::what_if::Forecast;
 use crate::engine::{Options, View};
-use crate::model::{About, Failure, Finding, Problem, Proposal, Severity, Unchecked};
+use crate::model::{About, Failure, Finding, Problem, Proposal, Severity, Unchecked, World};
 
 /// What a check comes to. Only `Fine` means that nothing critical is there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,6 +22,8 @@ pub struct Checked<'a> {
     pub unchecked: Vec<Unchecked>,
     pub forecast: Option<&'a Forecast>,
     pub verdict: Verdict,
+    /// The sources that answered held nothing to judge.
+    pub is_empty: bool,
 }
 
 impl Sources {
@@ -57,6 +60,20 @@ impl<'a> Checked<'a> {
             analysis.pending.iter().filter(|_| world.is_recorded).map(|it| Unchecked::new(About::Other, *it, &early)),
         );
 
+        let is_empty = unchecked.iter().all(|gap| gap.problem.is_absence())
+            && match forecast {
+                Some(_) => world.is_from_files() && holds_no_object(world),
+                None => findings.is_empty() && report::all_clear(analysis).is_none(),
+            };
+        if is_empty {
+            let why = match world.is_from_files() {
+                true if holds_no_object(world) => ("the files hold no object", "Check the command that wrote them."),
+                true => ("nothing in the files can be judged by itself", "Add the Nodes, or pass --upgrade-to."),
+                false => ("none of what quorate checks was found", "`quorate doctor` says what each source needs."),
+            };
+            unchecked.push(Unchecked::new(About::Other, "Everything", &Failure::new(Problem::NoData, why.0, why.1)));
+        }
+
         // A what-if with no nodes to try it on has answered nothing, whatever the reason.
         let is_blind = forecast.is_some() && world.nodes.value.is_none() && !world.is_from_files();
         let verdict = if findings.iter().any(|finding| finding.severity == Severity::Critical) {
@@ -66,6 +83,11 @@ impl<'a> Checked<'a> {
         } else {
             Verdict::Fine
         };
-        Ok(Self { findings, unchecked, forecast, verdict })
+        Ok(Self { findings, unchecked, forecast, verdict, is_empty })
     }
+}
+
+fn holds_no_object(world: &World) -> bool {
+    let of_calico = [world.bgp_peers.iter().count(), world.bgp_configs.iter().count(), world.ip_pools.iter().count()];
+    of_calico == [0; 3] && world.nodes.iter().next().is_none() && world.objects().next().is_none()
 }

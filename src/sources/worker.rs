@@ -32,6 +32,7 @@ impl Drop for Worker {
     /// A name lookup that hangs must not hold up the caller.
     fn drop(&mut self) {
         self.0.take().into_iter().for_each(Runtime::shutdown_background);
+        crate::backend::kubernetes::wait_for_token_refresh();
     }
 }
 

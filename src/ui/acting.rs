@@ -126,6 +126,8 @@ fn for_member(app: &App, key: &str) -> Vec<Offer> {
         listed("Defragment").then(|| cluster.offer(format!("Defragment {title}"), &["defrag"])),
         (cluster.database.is_some() && listed("Restart"))
             .then(|| cluster.offer(format!("Restart {title}"), &["restart"])),
+        (member.state == MemberState::Down && cluster.database.is_none())
+            .then(|| cluster.offer(format!("Remove {name}, if it is gone for good"), &["remove-member", name])),
     ];
     all.into_iter().flatten().collect()
 }

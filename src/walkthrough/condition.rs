@@ -13,6 +13,7 @@ pub enum Condition {
     Quorum(Option<String>),
     Reflectors,
     NodesReady(Vec<String>),
+    MostNodesReady,
     Safe(Proposal),
     NextMinor(Version),
     NoHandEdits,
@@ -31,13 +32,14 @@ pub enum Condition {
 }
 
 /// Each name, and its arguments.
-pub const CONDITIONS: [(&str, &str); 21] = [
+pub const CONDITIONS: [(&str, &str); 22] = [
     ("api", ""),
     ("healthy", ""),
     ("no-finding", "CODE"),
     ("quorum", "[NAMESPACE/NAME]"),
     ("reflectors", ""),
     ("nodes-ready", "[NODE...]"),
+    ("most-nodes-ready", ""),
     ("safe", "CHANGE..."),
     ("next-minor", "VERSION"),
     ("no-hand-edits", ""),
@@ -76,6 +78,7 @@ impl Condition {
             ("quorum", [] | [_]) => Self::Quorum(rest.first().cloned()),
             ("reflectors", []) => Self::Reflectors,
             ("nodes-ready", _) => Self::NodesReady(rest.into()),
+            ("most-nodes-ready", []) => Self::MostNodesReady,
             ("safe", [_, ..]) => Self::Safe(proposal::parse(&rest.join(" "))?),
             ("next-minor", [version]) => Self::NextMinor(proposal::version(version)?),
             ("no-hand-edits", []) => Self::NoHandEdits,
@@ -126,7 +129,9 @@ impl Condition {
         let pods = |nodes: &[String]| nodes.iter().cloned().map(Question::Pods).collect::<Vec<_>>();
         match self {
             Self::Safe(proposal) => vec![Question::Forecast(proposal.clone())],
-            Self::NoHandEdits => vec![Question::KubeadmConfig, Question::Manifests],
+            Self::Quorum(Some(cluster)) => vec![Question::Quorum(cluster.clone())],
+            Self::NextMinor(_) => vec![Question::StaticPods],
+            Self::NoHandEdits => vec![Question::KubeadmConfig, Question::Manifests, Question::StaticPods],
             Self::ControlPlaneAt(_, nodes) => [pods(nodes), vec![Question::KubeadmConfig]].concat(),
             Self::Drained(nodes) => [pods(nodes), vec![Question::Budgets]].concat(),
             Self::Exported(file) => vec![Question::Export(file.clone())],

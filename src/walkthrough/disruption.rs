@@ -54,9 +54,13 @@ impl Watch {
         };
         weigh("etcd member", scene.members_down(), &before.members_down, expect.members);
         weigh("reflector", scene.reflectors_down(), &before.reflectors_down, expect.reflectors);
-        // Elsewhere in a large cluster, some node is always coming or going.
         let unready = scene.nodes_where(|node| !node.ready && own.contains(&node.name));
         weigh("node", unready, &before.unready_nodes, own.len());
+        let is_elsewhere = |name: &String| !own.contains(name) && !before.unready_nodes.contains(name);
+        if let Some(told) = scene.too_many_unready(&scene.nodes_where(|node| !node.ready && is_elsewhere(&node.name))) {
+            excess.get_or_insert(format!("{told}, which this step does not expect"));
+            self.down.push(told);
+        }
         let api_is_away = !scene.is_loading() && !scene.world.api.freshness(scene.now).is_current();
         self.down.extend(api_is_away.then(|| "the API server away".into()));
 

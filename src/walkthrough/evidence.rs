@@ -4,15 +4,20 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use crate::analysis::quorum::EtcdCluster;
 use crate::analysis::what_if::Forecast;
 use crate::backend::host::Manifest;
-use crate::model::{Failure, Proposal};
+use crate::model::{Failure, OpenSnapshot, Proposal};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Question {
     Forecast(Proposal),
     /// On this node.
     Pods(String),
+    /// Of the control plane, as the kubelets publish them.
+    StaticPods,
+    /// Of an etcd in pods, by `namespace/name`.
+    Quorum(String),
     Budgets,
     KubeadmConfig,
     Manifests,
@@ -30,6 +35,10 @@ pub enum Answer {
     Manifests(Vec<(String, Result<Manifests, Failure>)>),
     /// Whether the file will do, and a sentence about it.
     File(bool, String),
+    /// One that is not damaged.
+    Snapshot(OpenSnapshot),
+    /// One cluster, and whether its members are split into several.
+    Etcd(Box<EtcdCluster>, bool),
 }
 
 pub type Manifests = Vec<(&'static str, Manifest)>;

@@ -8,7 +8,10 @@ use crate::analysis::Analysis;
 use crate::analysis::planes::needed_routes_missing;
 use crate::analysis::quorum::MemberState;
 use crate::analysis::sessions::NodeRow;
+use crate::model::text::{count, names, number};
 use crate::model::{Finding, Node, Severity, Time, World};
+
+const MAX_UNREADY_PERCENT: usize = 5;
 
 pub struct Scene<'a> {
     pub world: &'a World,
@@ -26,6 +29,17 @@ impl Scene<'_> {
 
     pub(super) fn nodes_where(&self, holds: impl Fn(&Node) -> bool) -> BTreeSet<String> {
         self.world.nodes.iter().filter(|node| holds(node)).map(|node| node.name.clone()).collect()
+    }
+
+    /// A few workers are always coming or going. A control-plane node is not.
+    pub(super) fn too_many_unready(&self, unready: &BTreeSet<String>) -> Option<String> {
+        let nodes = &self.world.nodes;
+        let all = nodes.iter().count();
+        let has_control_plane = unready.iter().filter_map(|name| nodes.get(name)).any(|it| it.is_control_plane());
+        (has_control_plane || unready.len() > (all * MAX_UNREADY_PERCENT / 100).max(1)).then(|| {
+            let (verb, listed) = (if unready.len() == 1 { "is" } else { "are" }, names(&Vec::from_iter(unready), 4));
+            format!("{} of {} {verb} NotReady ({listed})", number(unready.len()), count(all, "node"))
+        })
     }
 
     /// Not those that are merely unseen, or in an election.

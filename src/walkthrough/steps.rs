@@ -53,8 +53,11 @@ fn facts(world: &World, analysis: &Analysis, folder: &Path, now: Time) -> Values
     labels.sort();
     labels.dedup();
     let workers = world.nodes.iter().filter(|node| !node.is_control_plane()).count();
+    // The kubelets come last, so while one is behind, the upgrade to the API server's minor is not finished.
+    let kubelets = || world.nodes.iter().filter_map(|node| Version::parse(node.kubelet.as_ref()?));
+    let next = |it: Version| it.minor.saturating_add(kubelets().all(|kubelet| kubelet.minor >= it.minor).into());
     let all = [
-        ("next_minor", version.map(|it| format!("{}.{}", it.major, it.minor.saturating_add(1)))),
+        ("next_minor", version.map(|it| format!("{}.{}", it.major, next(it)))),
         ("folder", Some(folder.display().to_string())),
         ("stamp", Some(now.strftime("%Y%m%d-%H%M%S").to_string())),
         ("batch_size", Some((workers / 10).clamp(1, LARGEST_BATCH).to_string())),

@@ -1,3 +1,5 @@
+mod conditions;
+
 use std::path::Path;
 
 use serde_json::json;
@@ -263,28 +265,4 @@ fn a_mistyped_code_or_node_never_passes() {
     assert!(refusal.detail.contains("no finding has the code `webhook-bypased`"), "{refusal}");
     let due = Bench::of(parse(&step("a", "check = ['nodes-ready wroker-1']")).unwrap(), &[], None).at(1, [Serves; 3]);
     assert_eq!((due.state, due.by_word), (Stage::Blocked, false));
-}
-
-#[test]
-fn what_cannot_be_read_does_not_hold() {
-    let verdict = |world: &World, condition: &str| {
-        let condition = condition::Condition::parse(&shell_words::split(condition).unwrap()).unwrap();
-        with_scene(world, &Evidence::default(), 0, |scene| {
-            judge::Judge { scene, baseline: None, offers: Vec::new() }.judge(&condition).verdict
-        })
-    };
-    let mut world = connected();
-    for event in [
-        Event::Nodes(Update::Listed(vec![reflector(1)])),
-        Event::BgpPeers(Update::Listed(Vec::new())),
-        Event::IpPools(Update::Listed(Vec::new())),
-        Event::BgpConfigs(Update::Failed(failure(Problem::Forbidden))),
-        Event::Etcd(Err(failure(Problem::Tls))),
-        Event::Vitals(Vitals::default()),
-    ] {
-        world.apply(event, at(0));
-    }
-    assert_eq!(verdict(&world, "reflectors"), Judgement::Unknown);
-    assert_eq!(verdict(&world, "no-finding etcd-quorum-lost"), Judgement::Mind);
-    assert_eq!(verdict(&world, "no-finding webhook-bypassed"), Judgement::Holds);
 }

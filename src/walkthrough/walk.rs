@@ -1,6 +1,6 @@
 //! A walkthrough under way: which step is due, and what moves it on. It does no I/O.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use super::condition::Condition;
@@ -35,6 +35,10 @@ pub struct Walk {
     who: String,
     /// Steps that an earlier process had done, and that the cluster has not confirmed yet.
     unchecked: BTreeSet<usize>,
+    /// Those of them whose evidence cannot be read, and why.
+    unreadable: BTreeMap<usize, String>,
+    /// How things stood when a step that takes the baseline last held.
+    next_baseline: Option<Baseline>,
     /// The step that is due, as it was last judged.
     due: Option<GuideStep>,
     holding_since: Option<Time>,
@@ -110,6 +114,8 @@ impl Walk {
             progress,
             who,
             unchecked,
+            unreadable: BTreeMap::new(),
+            next_baseline: None,
             due: None,
             holding_since: None,
             watch: Watch::default(),
@@ -148,6 +154,9 @@ impl Walk {
             Some(reason) => (Severity::Warning, format!("{} skipped \"{}\": {reason}", self.who, shown.title)),
             None => (Severity::Info, format!("done: {}", shown.title)),
         });
+        if let Some(baseline) = self.next_baseline.take().filter(|_| skipped.is_none()) {
+            self.progress.baseline = Some(baseline);
+        }
         self.progress.settled.insert(shown.id.clone(), Settled { at: now, who: self.who.clone(), skipped });
         (self.due, self.holding_since, self.watch) = (None, None, Watch::default());
     }
@@ -161,6 +170,12 @@ impl Walk {
             Order::Confirm(_) if !due.by_word => return Err("This step ends when the cluster shows it done"),
             Order::Confirm(_) => self.settle(i, None, now),
             Order::Skip(_, reason) if reason.trim().is_empty() => return Err("Skipping needs a reason"),
+            Order::Skip(_, reason) if !self.unreadable.is_empty() && due.state == Stage::Blocked => {
+                for earlier in std::mem::take(&mut self.unreadable).into_keys() {
+                    self.unchecked.remove(&earlier);
+                    self.settle(earlier, Some(clean(reason.trim())), now);
+                }
+            }
             Order::Skip(_, reason) => self.settle(i, Some(clean(reason.trim())), now),
             // A check before it may have become due again while its plan was open.
             Order::Ran(words, Some(run)) => {
@@ -180,7 +195,12 @@ impl Walk {
 
     /// The journal of steps is not trusted: one that the cluster contradicts is due again.
     fn recheck(&mut self, scene: &Scene) {
+        self.unreadable.clear();
         for i in self.rechecked().collect::<Vec<_>>() {
+            let (all, own) = (&scene.world.nodes, &self.steps[i].nodes);
+            let are_deleted = scene.world.freshness(all, scene.now).is_current()
+                && !own.is_empty()
+                && own.iter().all(|name| all.get(name).is_none());
             let lasting = self.steps[i].conditions.iter().filter(|it| it.lasts());
             let Some(worst) = lasting.map(|it| self.judge(scene).judge(it)).max_by_key(|it| it.verdict) else {
                 continue;
@@ -194,8 +214,10 @@ impl Walk {
             match worst.verdict {
                 Judgement::Awaited => continue,
                 Judgement::Holds | Judgement::Mind => {}
+                Judgement::Unknown if are_deleted => shown.remark = Some(format!("Done earlier. {}", worst.detail)),
                 Judgement::Unknown => {
-                    shown.remark = Some(format!("Done earlier, and not confirmed now. {}", worst.detail))
+                    self.unreadable.insert(i, format!("\"{}\" cannot be confirmed. {}", shown.title, worst.detail));
+                    continue;
                 }
                 Judgement::Fails if is_too_late => {
                     shown.remark = Some(format!("Done earlier, and too late to do again. {}", worst.detail));
@@ -238,15 +260,16 @@ impl Walk {
         self.recheck_preflight(scene);
         while let Some(i) = self.current() {
             let due = self.assess(i, scene);
+            // A person who goes on past the step's notes takes the baseline too.
+            let takes_baseline = self.steps[i].conditions.contains(&Condition::Baseline);
+            self.next_baseline =
+                (takes_baseline && (due.state == Stage::Done || due.by_word)).then(|| scene.baseline());
             if due.state != Stage::Done {
                 let was_stopped = self.due.as_ref().is_some_and(|it| it.state == Stage::Stopped);
                 let news = due.remark.iter().filter(|_| due.state == Stage::Stopped && !was_stopped);
                 self.news.extend(news.map(|why| (Severity::Critical, format!("stopped at \"{}\": {why}", due.title))));
                 self.due = Some(due);
                 return;
-            }
-            if self.steps[i].conditions.contains(&Condition::Baseline) {
-                self.progress.baseline = Some(scene.baseline());
             }
             self.settle(i, None, scene.now);
         }
@@ -287,6 +310,12 @@ impl Walk {
             due.offers = cause.into_iter().flat_map(|it| it.actions).chain(self.restore(i)).collect();
             self.holding_since = None;
             return due;
+        } else if !self.unreadable.is_empty() {
+            due.conditions.extend(self.unreadable.values().map(|why| Judged::new(Judgement::Unknown, why)));
+            due.remark =
+                Some("An earlier step cannot be confirmed. Skipping now skips that step, not this one.".into());
+            self.holding_since = None;
+            return GuideStep { state: Stage::Blocked, commands: Vec::new(), place: None, ..due };
         } else if !self.unchecked.is_empty() || self.watch.is_in_doubt() {
             let why = match self.watch.is_in_doubt() {
                 true => format!("More than expected: {}. Looking whether it lasts.", self.watch.down.join(", ")),

@@ -15,12 +15,39 @@ fn balancer(name: &str) -> Value {
     json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": name, "namespace": "shop"}, "spec": spec})
 }
 
+/// Two versions of objects that hold secrets in the clear, and of a role that gains a rule.
+fn settings(version: usize) -> Value {
+    let secret = format!("s3cret{version}");
+    let annotations = json!({"example.com/hook": format!("https://a.example/?access_key={secret}")});
+    let metadata = json!({"name": "app", "namespace": "shop", "annotations": annotations});
+    let data = json!({
+        "dsn": format!("host=db{version} password={secret}"),
+        "mysql": format!("app:{secret}@tcp(db)/shop"),
+        "config.json": json!({"apiToken": secret}).to_string(),
+        "header": format!("Bearer {secret}"),
+    });
+    let probe = json!({"httpGet": {"port": 80, "httpHeaders": [{"name": "X-Check", "value": secret}]}});
+    let pod = json!({
+        "containers": [{"name": "app", "image": "app", "livenessProbe": probe}],
+        "volumes": [{"name": "auth", "secret": {"secretName": format!("auth-{version}")}}],
+    });
+    let labels = json!({"app": "app"});
+    let spec = json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}});
+    let rules = ["pods", "nodes"].map(|it| json!({"apiGroups": [""], "resources": [it], "verbs": ["get"]}));
+    json!({"apiVersion": "v1", "kind": "List", "items": [
+        {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data},
+        {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": spec},
+        {"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": "app"}, "rules": rules[..version]},
+    ]})
+}
+
 #[test]
 fn a_snapshot_from_before_pi_day_shows_the_lost_label_first() {
     let lab = Lab::up(&[]);
     let user = lab.ssh_user();
     let over_ssh = |words: &str| user.json(&words.split(' ').chain(["--ssh", "cp-1,cp-2,cp-3"]).collect::<Vec<_>>());
     lab.create(&balancer("old"));
+    lab.create(&settings(1));
     lab.kubectl(&["create", "secret", "generic", "kept", "-n", "shop", "--from-literal", "key=s3cret"], "");
     let (code, saved) = over_ssh("etcd save before.db");
     assert_eq!((code, &saved["outcome"]), (0, &json!("done")), "{saved:#}");
@@ -51,6 +78,12 @@ fn a_snapshot_from_before_pi_day_shows_the_lost_label_first() {
     lab.kubectl(&["delete", "-n", "shop", "service/old", "secret/kept"], "");
     lab.kubectl(&["delete", "node", "worker-6"], "");
     lab.kubectl(&["label", "node", "worker-1", "a=b"], "");
+    lab.kubectl(&["replace", "--validate=false", "-f", "-"], &settings(2).to_string());
+    lab.change("annotate bgppeer rr-mesh example.com/source=https://bot:s3cret@git.example/network");
+    observer.act("webhook bypass policy");
+    observer.act("webhook restore policy");
+    let exported = observer.run(&["export"]);
+    let mut faults = Vec::from_iter(exported.out.contains("s3cret").then_some("export shows a secret"));
     lab.run(&["pi-day"]);
     over_ssh("etcd save after.db");
 
@@ -71,8 +104,17 @@ fn a_snapshot_from_before_pi_day_shows_the_lost_label_first() {
             &["orphaned, and go on costing money: Service/shop/new", "no longer exist: Node/worker-6"],
         );
         assert_eq!(diff.to_string().contains("Secret/shop/kept"), source != "api-server");
-        assert!(!diff.to_string().contains("s3cret"));
+        let has = |text: &str| diff["changes"].to_string().contains(text);
+        let checks = [
+            (has("s3cret"), "a secret is shown"),
+            (!has("host=db2") || !has("auth-2"), "a host or a Secret's name is hidden"),
+            (!has(r#""before":"1 item","path":["rules"]"#), "the role had a rule"),
+            (has("WebhookConfiguration"), "the webhook is as it was"),
+        ];
+        faults.extend(checks.into_iter().filter_map(|(is_wrong, fault)| is_wrong.then_some(fault)));
+        assert!(faults.is_empty(), "{faults:?}: {diff:#}");
     }
+    assert_holds(&exported.err, &["example.com/source of rr-mesh is left out"]);
     let mut console = user.console(&["--ssh", "cp-1"]);
     console.title_within(PATIENCE, "2 Selectors", "from etcd");
     console.press(&format!(":diff {file}\r"));

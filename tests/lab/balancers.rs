@@ -75,7 +75,11 @@ fn each_fault_in_the_cloud_is_found_and_named() {
             && why.to_string().contains("1 of 9 healthy, rightly: under Local, nodes without a pod fail the check"),
         "{why:#}"
     );
+    only_a_source_that_can_reach_the_balancer_counts(&it);
     it.lab.cloud_state(json!({"controller": "stopped"}));
+    // Its Lease must not run out on a slow machine.
+    let lease = json!({"spec": {"renewTime": "2200-01-01T00:00:00.000000Z"}});
+    it.lab.change(&format!("patch lease cloud-controller-manager -n kube-system --type merge -p '{lease}'"));
     let (state, targets) = (it.lab.cloud_state(json!({})), it.targets());
     let (front, subnet) = (&state["balancers"]["nlb-shop-front"], &targets[0]["subnet_id"]);
     let of_front = |patch: Value| json!({"balancers": {"nlb-shop-front": patch}});
@@ -168,6 +172,32 @@ fn each_fault_in_the_cloud_is_found_and_named() {
     each_fault_in_the_cluster_is_found_and_named(&it);
 }
 
+fn only_a_source_that_can_reach_the_balancer_counts(it: &Bench) {
+    let rules = it.lab.cloud_state(json!({}))["security_groups"]["sg1"]["rules"].take();
+    let ranges = |all: &[&str]| json!({"cidr_blocks": {"v4_cidr_blocks": all}});
+    let (own_group, private) =
+        (json!({"predefined_target": "self_security_group"}), ranges(&["10.0.0.0/8", "172.20.0.0/16"]));
+    let only_ipv6 = json!({"cidr_blocks": {"v6_cidr_blocks": ["::/0"]}});
+    for (kind, source, is_broken) in [
+        ("EXTERNAL", &own_group, true),
+        ("EXTERNAL", &private, true),
+        ("EXTERNAL", &only_ipv6, true),
+        ("EXTERNAL", &ranges(&["10.0.0.0/8", "203.0.113.0/24"]), false),
+        ("INTERNAL", &own_group, false),
+        ("INTERNAL", &private, false),
+    ] {
+        let mut rule = source.clone();
+        (rule["direction"], rule["ports"]) = ("INGRESS".into(), rules[1]["ports"].clone());
+        let patch = json!({"security_groups": {"sg1": {"rules": [rules[0], rule]}}, "balancers": {"nlb-shop-front": {"type": kind}}});
+        it.with_cloud(patch, || {
+            let (code, why) = it.user.ask("lb why shop/front");
+            assert_eq!(code, i32::from(is_broken), "{kind} from {source}: {why:#}");
+            let seen = if is_broken { "sg1 blocks clients from the Internet" } else { "only some addresses" };
+            assert_holds(&why.to_string(), &[seen]);
+        });
+    }
+}
+
 fn each_fault_in_the_cluster_is_found_and_named(it: &Bench) {
     let target_port = |port: Value| {
         let patch = json!([{"op": "replace", "path": "/spec/ports/0/targetPort", "value": port}]);
@@ -186,6 +216,9 @@ fn each_fault_in_the_cluster_is_found_and_named(it: &Bench) {
     it.add_node("odd", json!({"providerID": "yandex://a/b"}));
     it.add_node("blank", json!({}));
     it.finds(&["node-provider-id"], &["blank has an empty providerID", "odd has the providerID yandex://a/b"]);
+    it.user.configure("[[accept]]\ncode = 'node-provider-id'\nsubject = 'Node/blank'\nreason = 'known'");
+    it.finds(&["node-provider-id"], &[r#""severity":"warning""#]);
+    it.user.configure("");
     it.lab.change("delete node odd blank");
 
     it.lab.change("create service loadbalancer new -n shop --tcp 80");

@@ -15,7 +15,7 @@ fn our_proto_files_agree_with_the_official_descriptors() {
     let ours = std::path::Path::new(concat!(env!("OUT_DIR"), "/yandex.descriptors"));
     let agreed = compare(ours);
     assert!(agreed.status.success(), "{agreed:?}");
-    assert_holds(&String::from_utf8_lossy(&agreed.stdout), &["18 methods agree"]);
+    assert_holds(&String::from_utf8_lossy(&agreed.stdout), &["19 methods agree"]);
 
     // The comparison can fail: after a field's name comes its number.
     let (mut bytes, user) = (std::fs::read(ours).unwrap(), User::new());
@@ -42,6 +42,8 @@ fn every_way_in_reads_the_same(lab: &Lab, cloud: &Value) {
     let (code, answer) = stranger.ask("check");
     assert_holds(&answer["unchecked"].to_string(), &["no credentials", "--yandex-folder folder1 --yandex-cluster lab"]);
     assert_eq!((code, stranger.ask("status lb").1["services"].as_array().unwrap().len()), (0, 2));
+    let (code, why) = stranger.ask("lb why shop/front");
+    assert_eq!((code, text(&why["state"])), (3, "unread"), "{why:#}");
     assert_eq!(lab.log("cloud/calls.log").len(), before);
 
     reads(&stranger, "--yandex-metadata --yandex-folder folder1");
@@ -86,6 +88,9 @@ fn the_client_logs_in_every_way_and_tells_of_each_failure_without_a_secret() {
         code == 3 && answer.contains("Balancers: VMs") && !answer.contains("vm-gone") && !answer.contains("lb-target"),
         "{answer}"
     );
+
+    let (code, answer, _) = with_fault("SecurityGroupService/Get", json!({"code": "NOT_FOUND"}), why);
+    assert!(code == 3 && answer.contains("none could be read"), "{answer}");
 
     lab.stop_the_controller();
     let mut targets = lab.cloud_state(json!({}))["target_groups"]["tg1"]["targets"].take();

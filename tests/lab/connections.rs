@@ -1,7 +1,16 @@
-//! Credentials that expire, plugins that misbehave, and proxies.
+//! What kubectl can reach, quorate reaches, and an error names the party that failed.
+
+mod certificates;
+mod kubeconfigs;
+mod kubelets;
+mod oidc;
+mod proxies;
+mod servers;
+mod silence;
 
 use std::os::unix::fs::PermissionsExt;
-use std::process::Stdio;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use ring::signature::{ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair};
@@ -14,6 +23,49 @@ const LEEWAY_SECONDS: i64 = 60;
 
 fn kubeconfig(lab: &Lab) -> Value {
     lab.kubectl(&["config", "view", "--raw", "-o", "json"], "").parse().unwrap()
+}
+
+/// A real program, with the user's environment and nothing else.
+fn tool(user: &User, name: &str) -> Command {
+    let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let cache = || variable("XDG_CACHE_HOME").unwrap_or_else(|| variable("HOME").unwrap().join(".cache"));
+    let tools = variable("QUORATE_TOOLS").unwrap_or_else(|| cache().join("quorate/tools"));
+    let mut command = Command::new(std::path::absolute(tools).unwrap().join("bin").join(name));
+    command.env_clear().envs(&user.environment).env("GOGC", "off").current_dir(user.path("")).stdin(Stdio::null());
+    command
+}
+
+fn kubectl_lists_nodes(user: &User) -> bool {
+    tool(user, "kubectl-1.34").args(["get", "--raw", "/api/v1/nodes?limit=1"]).output().unwrap().status.success()
+}
+
+/// The error is all that it printed.
+fn quorate_lists_nodes(user: &User) -> Result<(), String> {
+    let outcome = user.run(&["--read-only", "select", "all()"]);
+    assert!(outcome.code <= 3, "{}", outcome.err);
+    if outcome.code == 0 { Ok(()) } else { Err(outcome.out + &outcome.err) }
+}
+
+fn kubeconfig_of(cluster: Value, user: Value) -> String {
+    let context = json!({"name": "it", "context": {"cluster": "it", "user": "it"}});
+    let (cluster, user) = (json!({"name": "it", "cluster": cluster}), json!({"name": "it", "user": user}));
+    json!({"current-context": "it", "contexts": [context], "clusters": [cluster], "users": [user]}).to_string()
+}
+
+#[test]
+fn kubeconfigs_work_as_in_kubectl_and_each_failure_names_its_party() {
+    let lab = Lab::up(&[]);
+    lab.kubectl(&["create", "serviceaccount", "on-call"], "");
+    lab.change("create clusterrolebinding on-call --clusterrole cluster-admin --serviceaccount default:on-call");
+    std::thread::scope(|scope| {
+        scope.spawn(|| kubeconfigs::every_form_that_kubectl_reads_is_read(&lab));
+        scope.spawn(|| kubeconfigs::a_mistake_is_named(&lab));
+        scope.spawn(|| kubeconfigs::the_observer_may_read_metrics(&lab));
+        scope.spawn(|| oidc::kubectl_stays_logged_in(&lab));
+        scope.spawn(|| oidc::a_failing_issuer_is_named(&lab));
+        scope.spawn(|| kubelets::a_failing_pod_or_kubelet_is_named(&lab));
+        scope.spawn(|| silence::a_silent_watch_is_stale_and_its_backlog_is_not_dated_as_live(&lab));
+    });
 }
 
 /// Signed here, since the API server issues none for less than ten minutes.
@@ -71,6 +123,7 @@ fn a_plugin_fails_prompts_hangs_and_renews(lab: &Lab) {
 
     // Unasked, it prompts again and so hangs. It must get neither the keys nor the screen.
     console.title_within(PATIENCE, "1 BGP", "stale");
+    console.line(&["the credential plugin", "has not answered yet"]);
     console.line(&["the credential plugin", "did not finish"]);
     user.write("behaviour", &answer(600));
     console.press("3");
@@ -99,4 +152,13 @@ fn a_proxy_comes_and_goes(lab: &Lab, scheme: &str) {
     let _proxy = start();
     console.title_within(PATIENCE, "2 Selectors", " live");
     assert!(!console.raw().contains("s3cret"));
+}
+
+#[test]
+fn the_timeout_also_limits_a_plugin_that_hangs() {
+    let exec = json!({"apiVersion": "client.authentication.k8s.io/v1beta1", "command": "sleep", "args": ["60"]});
+    let user = User::new();
+    user.write(".kube/config", &kubeconfig_of(json!({"server": "https://127.0.0.1:1"}), json!({"exec": exec})));
+    let said = user.run(&["check", "--timeout", "2"]).out;
+    assert!(said.contains("the credential plugin sleep did not finish in 2 s"), "{said}");
 }

@@ -5,7 +5,9 @@ use std::process::Stdio;
 
 use serde_json::{Value, json};
 
-use crate::harness::{Lab, PATIENCE, QUORATE, Running, User, assert_holds, blockers, signal, text, until, within};
+use crate::harness::{
+    Lab, PATIENCE, QUORATE, Running, User, assert_holds, blockers, guard, signal, text, until, within,
+};
 
 /// With a real Gateway there would be more; the weights and the status are all that we touch.
 fn install_httproute(lab: &Lab) {
@@ -22,25 +24,58 @@ fn install_httproute(lab: &Lab) {
     within(PATIENCE, || lab.try_kubectl(&["get", "httproutes"]).then_some(()).ok_or("not served".into()));
     let rules = json!([{"backendRefs": [{"name": "front"}]}, {"backendRefs": [{"name": "edge", "port": 80}, {"name": "front", "weight": 0}]}]);
     lab.create(&json!({
-        "apiVersion": format!("{group}/v1"), "kind": "HTTPRoute", "metadata": {"name": "web", "namespace": "shop"}, "spec": {"rules": rules},
+        "apiVersion": format!("{group}/v1"), "kind": "HTTPRoute", "metadata": {"name": "web", "namespace": "shop"}, "spec": {"parentRefs": [{"name": "outer"}, {"name": "inner"}], "rules": rules},
     }));
+}
+
+/// What the gateways would write: each one's name, its `Accepted`, and the generation that it saw.
+fn report_accepted(lab: &Lab, statuses: &[(&str, &str, u32)]) {
+    let parent = |(name, status, generation): &(&str, &str, u32)| {
+        let condition = json!({"type": "Accepted", "status": status, "observedGeneration": generation});
+        json!({"parentRef": {"name": name, "namespace": "shop"}, "conditions": [condition]})
+    };
+    let status = json!({"status": {"parents": statuses.iter().map(parent).collect::<Value>()}});
+    lab.change(&format!("patch httproute web -n shop --subresource status --type merge -p '{status}'"));
 }
 
 fn an_httproute_takes_all_weights_in_one_write(lab: &Lab, user: &User) {
     install_httproute(lab);
     let route = "--httproute shop/web --live front --standby edge --confirm web";
     let rules = || lab.get("httproute web -n shop")["spec"]["rules"].take();
-    let done = user.act(&format!("traffic set web 35 {route}"));
-    assert_holds(text(&done["detail"]), &["reads back at 35%", "no gateway has accepted"]);
+    let up = format!("traffic set web 35 {route}");
+    let edge = || {
+        let guard = guard(&user.plan(&up), "edge").clone();
+        format!("{}: {}", text(&guard["verdict"]), text(&guard["detail"]))
+    };
+    assert_holds(&edge(), &["unknown: ", "outer has not accepted"]);
+    for (statuses, seen) in [
+        (vec![("outer", "True", 1), ("inner", "Unknown", 1)], ["unknown: ", "inner says Accepted is Unknown"]),
+        (vec![("outer", "True", 1), ("other", "True", 1)], ["unknown: ", "inner has not accepted"]),
+        (vec![("outer", "True", 1), ("inner", "True", 0)], ["unknown: ", "inner has not accepted"]),
+        (vec![("outer", "False", 1), ("inner", "True", 1)], ["fail: ", "outer says Accepted is False"]),
+        (vec![("outer", "True", 1), ("inner", "True", 1), ("removed", "False", 1)], ["pass: ", "It answers"]),
+    ] {
+        report_accepted(lab, &statuses);
+        assert_holds(&edge(), &seen);
+    }
+    let (mut process, mut lines) = user.start(&up);
+    until(&mut lines, "Waiting for the gateway");
+    report_accepted(lab, &[("outer", "True", 2), ("inner", "True", 2)]);
+    assert_holds(
+        &std::io::read_to_string(process.0.stdout.take().unwrap()).unwrap(),
+        &["DONE: web reads back at 35%."],
+    );
     let weighted = json!([{"name": "edge", "port": 80, "weight": 13}, {"name": "front", "weight": 7}]);
     assert_eq!(rules(), json!([{"backendRefs": [{"name": "front"}]}, {"backendRefs": weighted}]));
 
     let refused =
         json!({"type": "ResolvedRefs", "status": "False", "reason": "BackendNotFound", "observedGeneration": 2});
-    let status = json!({"status": {"parents": [{"conditions": [refused]}]}});
+    let status = json!({"status": {"parents": [{"parentRef": {"name": "outer"}, "conditions": [refused]}]}});
     lab.change(&format!("patch httproute web -n shop --subresource status --type merge -p '{status}'"));
     assert_eq!(blockers(&user.plan(&format!("traffic set web 55 {route}"))), ["edge"]);
-    user.act("undo --confirm web");
+    // A step down is written whatever the gateways say, but it is not done until they accept it.
+    let (code, answer) = user.ask("undo --confirm web --step-timeout 1");
+    assert!(code == 1 && text(&answer["detail"]).contains("The weights are set, but the gateway"), "{answer:#}");
     assert_eq!(rules()[1]["backendRefs"][1]["weight"], 0);
 }
 
@@ -54,6 +89,25 @@ fn a_backend_group_keeps_all_but_its_weights(lab: &Lab, user: &User) {
     assert!(backends[0]["tls"].is_object() && backends[0]["healthchecks"].is_array());
     (backends[0]["backend_weight"], backends[1]["backend_weight"]) = ("1".into(), "4".into());
     assert_eq!(group(), expected);
+
+    let mut theirs = expected["http"]["backends"].clone();
+    (theirs[0]["port"], theirs[1]["backend_weight"]) = ("8080".into(), "77".into());
+    theirs.as_array_mut().unwrap().push(json!({"name": "canary", "backend_weight": "0"}));
+    lab.cloud_state(json!({"concurrent_edits": {"bg1": {"http": {"backends": theirs}}}}));
+    let (code, answer) = user.ask(&format!("traffic set shop 10 {route}"));
+    assert_eq!(code, 1, "{answer:#}");
+    let lost = ["the port of app", "the weight 77 of sorry", "the new backend canary"];
+    assert_holds(
+        text(&answer["detail"]),
+        &[&["reads back at 10%", "overwrote a change that colleague made"], &lost[..]].concat(),
+    );
+    // The write's mask leaves that alone.
+    lab.cloud_state(json!({"concurrent_edits": {"bg1": {"description": "theirs"}}}));
+    assert_eq!(user.act(&format!("traffic set shop 5 {route}"))["detail"], "shop reads back at 5%.");
+    lab.cloud_state(
+        json!({"faults": {"BackendGroupService/ListOperations": {"code": "PERMISSION_DENIED", "times": 1}}}),
+    );
+    assert_holds(text(&user.act(&format!("traffic set shop 1 {route}"))["detail"]), &["another change is not known"]);
 
     lab.cloud_state(json!({"alb_health": {"atg-sorry": "UNHEALTHY"}}));
     assert_eq!(blockers(&user.plan(&format!("traffic set shop 35 {route} --load-balancer alb1"))), ["standby"]);
@@ -96,8 +150,10 @@ fn a_command_is_run_without_a_shell_and_is_read_back() {
     );
     assert_eq!(blockers(&user.plan("traffic set cdn 12.5")), ["standby"]);
     user.act("traffic set cdn 12.5% --rejects --confirm cdn");
-    assert_eq!(std::fs::read_to_string(share).unwrap(), "12.5\n");
+    assert_eq!(std::fs::read_to_string(&share).unwrap(), "12.5\n");
     assert_eq!(std::fs::read_to_string(user.path("argument")).unwrap(), "$(id);12.5");
+    user.act("undo --confirm cdn");
+    assert_eq!(std::fs::read_to_string(share).unwrap(), "10\n");
 
     let (code, answer) = user.ask("traffic set cdn 1 --set-command true --confirm cdn");
     assert!(code == 1 && text(&answer["detail"]).contains("does not read back"), "{answer:#}");

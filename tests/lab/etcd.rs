@@ -1,10 +1,12 @@
 //! Quorum and trouble on real etcd members, with no API server at all.
 
 use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
 
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::harness::{FIVE_SECONDS, Lab, PATIENCE, Running, User, assert_holds, within};
+use crate::harness::{FIVE_SECONDS, Lab, PATIENCE, Running, User, assert_holds, signal, within};
 
 const STATUS: [&str; 2] = ["status", "etcd"];
 
@@ -36,7 +38,12 @@ fn quorum_is_held_lost_or_unknown() {
 
     lab.run(&["kill", "etcd/cp-1"]);
     await_quorum(&user, "held", &json!(0));
-    assert_eq!(user.run(&["check"]).code, 0);
+    let (code, report) = user.json(&["check"]);
+    // A member that has only just stopped must not be offered for removal.
+    assert_eq!((code, &report["findings"][0]["actions"]), (0, &json!([])));
+    let subject = report["findings"][0]["subject"].as_str().unwrap();
+    user.configure(&format!("[[accept]]\ncode = 'etcd-member-down'\nsubject = '{subject}'\nreason = 'In repair'"));
+    assert_eq!(user.json(&["check"]).1["findings"][0]["severity"], "info");
 
     lab.run(&["kill", "etcd/cp-2"]);
     for user in [&user, &lab.etcd_user(&lab.endpoints())] {
@@ -44,8 +51,16 @@ fn quorum_is_held_lost_or_unknown() {
     }
     assert_eq!(user.run(&["check"]).code, 1);
 
+    lab.run(&["revive", "etcd/cp-1"]);
+    await_quorum(&user, "held", &json!(0));
+    assert_eq!(user.json(&["check"]).1["findings"][0]["severity"], "warning", "only cp-1 was accepted");
+
     lab.run(&["heal"]);
     await_quorum(&user, "held", &json!(1));
+    let damaged = user.write(".local/state/quorate/journal/20230314-190000-0000.jsonl", "not a journal\n{}\n");
+    assert_eq!(user.run(&["check"]).code, 3);
+    std::fs::remove_file(damaged).unwrap();
+
     lab.run(&["freeze", "etcd/cp-1", "etcd/cp-2", "etcd/cp-3"]);
     assert_eq!(user.json(&STATUS).1["clusters"][0]["quorum"], "unknown");
     let (code, report) = user.json(&["check"]);
@@ -105,24 +120,64 @@ fn credentials_come_from_kubeadm_or_a_password_and_wrong_ones_never_mean_lost() 
     await_quorum(&root, "lost", &Value::Null);
 }
 
+/// Members of the test's own. The lab lends its programs, and addresses and ports that are free once its members are killed.
+struct OwnEtcd {
+    lab: Lab,
+    user: User,
+}
+
+impl OwnEtcd {
+    fn new() -> Self {
+        let lab = Lab::up(&["--only", "etcd"]);
+        lab.run(&["kill", "etcd/cp-1", "etcd/cp-2", "etcd/cp-3"]);
+        let user = User::new().with("ETCDCTL_ENDPOINTS", &lab.fact("/etcd/endpoints/0").replace("https", "http"));
+        Self { lab, user }
+    }
+
+    fn url(&self, node: usize) -> String {
+        self.lab.fact(&format!("/etcd/endpoints/{node}")).replace("https", "http")
+    }
+
+    /// A spare address of the same subnet: 127.a.b.11 becomes 127.a.b.110.
+    fn peer_url(&self, node: usize) -> String {
+        let url = self.url(node);
+        let (host, port) = url.rsplit_once(':').unwrap();
+        format!("{host}0:{port}")
+    }
+
+    fn start(&self, node: usize, cluster: &str, state: &str, flag: &str) -> Running {
+        let (mut etcd, url, peer_url) = (self.lab.tool("etcd"), self.url(node), self.peer_url(node));
+        etcd.env_clear().env("PATH", "/usr/bin:/bin").current_dir(self.user.path("")).stderr(Stdio::null());
+        etcd.args(["--name", &format!("m{node}"), "--initial-cluster", cluster, "--initial-cluster-state", state]);
+        etcd.args(["--listen-client-urls", &url, "--advertise-client-urls", &url]);
+        etcd.args(["--listen-peer-urls", &peer_url, "--initial-advertise-peer-urls", &peer_url]);
+        Running(etcd.args([flag, "--unsafe-no-fsync"]).spawn().unwrap())
+    }
+}
+
+#[test]
+fn quorum_is_not_lost_before_an_election_could_have_ended() {
+    let own = OwnEtcd::new();
+    let cluster = [0, 1, 2].map(|node| format!("m{node}={}", own.peer_url(node))).join(",");
+    let [_asked, slow, dead] = [0, 1, 2].map(|node| own.start(node, &cluster, "new", "--election-timeout=5000"));
+    await_quorum(&own.user, "held", &json!(1));
+    // The vote that m0 needs does not come, which at first looks like any election.
+    drop(dead);
+    signal(slow.0.id(), Signal::STOP);
+    within(PATIENCE, || {
+        let status = own.lab.tool("etcdctl").args(["--endpoints", &own.url(0), "endpoint", "status"]).output().unwrap();
+        String::from_utf8_lossy(&status.stdout).contains("no leader").then_some(()).ok_or("it has a leader".into())
+    });
+    let began = Instant::now();
+    assert_eq!(own.user.json(&STATUS).1["clusters"][0]["quorum"], "lost");
+    assert!(began.elapsed() > Duration::from_secs(15), "an election can last twice its timeout");
+}
+
 #[test]
 fn a_learner_does_not_vote_and_a_full_database_is_critical() {
-    // The lab lends its programs, and an address and ports that nothing else uses once its members are killed.
-    let lab = Lab::up(&["--only", "etcd"]);
-    lab.run(&["kill", "etcd/cp-1", "etcd/cp-2", "etcd/cp-3"]);
-    let port: u16 = lab.fact("/etcd/endpoints/0").rsplit(':').next().unwrap().parse().unwrap();
-    let url = |node: usize| format!("http://{}:{port}", lab.fact(&format!("/nodes/{node}/address")));
-    // A spare address of the same subnet: 127.a.b.11 becomes 127.a.b.110.
-    let peer_url = |node: usize| url(node).replace(&format!(":{port}"), &format!("0:{port}"));
-    let user = User::new().with("ETCDCTL_ENDPOINTS", &url(0));
-    let start = |node: usize, cluster: &str, state: &str| {
-        let mut etcd = lab.tool("etcd");
-        etcd.env_clear().env("PATH", "/usr/bin:/bin").current_dir(user.path("")).stderr(Stdio::null());
-        etcd.args(["--name", &format!("m{node}"), "--initial-cluster", cluster, "--initial-cluster-state", state]);
-        etcd.args(["--listen-client-urls", &url(node), "--advertise-client-urls", &url(node)]);
-        etcd.args(["--listen-peer-urls", &peer_url(node), "--initial-advertise-peer-urls", &peer_url(node)]);
-        Running(etcd.args(["--quota-backend-bytes=524288", "--unsafe-no-fsync"]).spawn().unwrap())
-    };
+    let own = OwnEtcd::new();
+    let (lab, user, peer_url) = (&own.lab, &own.user, |node| own.peer_url(node));
+    let start = |node, cluster: &str, state| own.start(node, cluster, state, "--quota-backend-bytes=524288");
     let etcdctl = |arguments: &[&str]| {
         let mut command = Command::new(lab.fact("/etcdctl"));
         command.env_clear().envs(&user.environment).args(arguments).output().unwrap().status.success()
@@ -130,11 +185,11 @@ fn a_learner_does_not_vote_and_a_full_database_is_critical() {
 
     let alone = format!("m0={}", peer_url(0));
     let _voter = start(0, &alone, "new");
-    await_quorum(&user, "held", &json!(0));
+    await_quorum(user, "held", &json!(0));
     assert!(etcdctl(&["member", "add", "m1", "--learner", "--peer-urls", &peer_url(1)]));
     let _learner = start(1, &format!("{alone},m1={}", peer_url(1)), "existing");
     user.eventually(&STATUS, |answer| answer["clusters"][0]["members"][1]["state"] == "learning");
-    let cluster = await_quorum(&user, "held", &json!(0));
+    let cluster = await_quorum(user, "held", &json!(0));
     assert_eq!((&cluster["leader"], &cluster["members"][0]["quota"]), (&json!("m0"), &json!(524_288)));
     assert_eq!(user.json(&["check"]).1["findings"], json!([]));
 

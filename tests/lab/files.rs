@@ -238,7 +238,7 @@ fn what_is_wrong_already_is_kept_apart_and_a_change_can_mend_it() {
 
 #[test]
 fn partial_files_and_routers_raise_no_false_alarm_and_hide_no_loss() {
-    assert_eq!(check(&nodes(true), &[]).0, 0, "the BGPPeers are just not among the files");
+    assert_eq!(check(&nodes(true), &[]).0, 3, "the BGPPeers are just not among the files");
     let top_of_rack = [nodes(false), vec![mesh(false), router(json!("has(rack)"))]].concat();
     assert_eq!(check(&top_of_rack, &["--set-label", "rack=a", "--nodes", "cores=16"]).0, 0);
     assert_eq!(check(&top_of_rack, &UPGRADE).0, 0);
@@ -356,4 +356,34 @@ fn calicos_own_nodes_and_loose_yaml_are_read_and_mistakes_are_placed() {
         assert_eq!(outcome.code, 2, "{text}");
         assert_holds(&outcome.err, &[cause]);
     }
+}
+
+#[test]
+fn a_check_that_could_check_nothing_does_not_pass() {
+    for (objects, change) in [(vec![], &[][..]), (vec![], &UPGRADE), (vec![mesh(true)], &[])] {
+        let (code, report) = check(&objects, change);
+        assert_eq!(code, 3, "{report:#}");
+    }
+    assert_eq!(check(&[mesh(true)], &UPGRADE).0, 0);
+}
+
+#[test]
+fn an_acceptance_covers_only_what_it_names() {
+    let user = User::new();
+    let pool =
+        calico("IPPool", "pods", json!({ "cidr": "10.244.0.0/16", "nodeSelector": "cores == '4' || cores == '8'" }));
+    let items = [nodes(false), vec![pool]].concat();
+    let path = user.write("all.json", &json!({ "apiVersion": "v1", "kind": "List", "items": items }).to_string());
+    let accepting = |code: &str, nodes: &[&str]| {
+        let entry = |node| format!("[[accept]]\ncode = '{code}'\nsubject = 'Node/{node}'\nreason = 'No pods here'\n");
+        user.configure(&nodes.iter().map(entry).collect::<String>());
+        user.run(&["check", "-f", &path])
+    };
+    let partly = accepting("ip-pool-missing", &["worker-1"]);
+    assert_holds(&partly.out, &["accept it for Node/worker-1, but not for Node/worker-2"]);
+    assert_eq!((partly.code, accepting("ip-pool-missing", &["worker-1", "worker-2"]).code), (1, 0));
+
+    let misspelt = accepting("etcd-members-down", &["worker-1"]);
+    assert_holds(&misspelt.err, &["etcd-members-down", "Did you mean etcd-member-down?"]);
+    assert_eq!(misspelt.code, 2);
 }

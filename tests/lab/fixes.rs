@@ -195,6 +195,9 @@ fn a_run_can_be_paused_locks_others_out_and_survives_its_own_death_and_the_api_s
 
     // The next start finds it, and rolls back what it did, but not what someone else has done since.
     lab.kubectl(&["label", "node", "worker-6", "step=one"], "");
+    let from_the_lease = colleague.plan("undo");
+    assert_eq!(from_the_lease["steps"].as_array().unwrap().len(), so_far, "{from_the_lease:#}");
+    assert_holds(&from_the_lease["warnings"].to_string(), &["as kubernetes-admin began the run"]);
     drop(console);
     let mut console = user.console(&[]);
     console.line(&["An action did not finish: Label"]);
@@ -220,13 +223,17 @@ fn a_run_can_be_paused_locks_others_out_and_survives_its_own_death_and_the_api_s
     assert_eq!(user.run(&["journal", taken_over.as_str().unwrap(), "--dismiss"]).code, 0);
     assert_eq!(finding(&user, "run-unfinished"), None);
 
-    let (mut process, mut lines) = user.start(&format!("node label {all} step=two --step-timeout 2"));
+    let (mut process, mut lines) = user.start(&format!("node label {all} stage=two --step-timeout 2"));
     until(&mut lines, "Step 2: ");
     lab.run(&["kill", "api"]);
     lines.for_each(drop);
     assert_eq!(process.0.wait().unwrap().code(), Some(1));
     lab.run(&["heal"]);
     assert!(finding(&user, "run-unfinished").is_some());
+    colleague.act("resume --override lock --reason died --confirm 9-nodes");
+    assert_eq!(labelled("stage=two"), 9);
+    // The journal has this step as finished, and the cluster does not.
+    lab.kubectl(&["label", "node", "cp-1", "stage-"], "");
     user.act("resume");
-    assert_eq!((labelled("step=two"), lab.get("leases -n kube-system")["items"].take()), (9, json!([])));
+    assert_eq!((labelled("stage=two"), lab.get("leases -n kube-system")["items"].take()), (9, json!([])));
 }

@@ -67,6 +67,51 @@ impl Dialogue {
     }
 }
 
+fn due(guide: &Value) -> &Value {
+    &guide["steps"][guide["current"].as_u64().unwrap() as usize]
+}
+
+fn set_workers_ready(lab: &Lab, status: &str) {
+    for mut node in lab.get("nodes")["items"].as_array().unwrap().clone() {
+        let name = text(&node["metadata"]["name"]).to_owned();
+        if name.starts_with("worker") {
+            node["status"]["conditions"][0]["status"] = status.into();
+            lab.kubectl(&["replace", "--raw", &format!("/api/v1/nodes/{name}/status"), "-f", "-"], &node.to_string());
+        }
+    }
+}
+
+/// With the first control-plane node upgraded.
+fn half_way_nothing_passes_unread(lab: &Lab, user: &User) {
+    let colleague = lab.admin();
+    let judged = |user: &User, conditions: &str, options: &str| {
+        let step = format!("[[step]]\nid = 'a'\ntitle = 'a'\nback = 'a'\n{conditions}");
+        user.write("one.toml", &format!("version = 1\ntitle = 'a'\n{step}"));
+        let (code, guide) = user.ask(&format!("guide one.toml --read-only {options}"));
+        json!([code, guide["steps"][0]["state"]])
+    };
+    let mut seen = json!({
+        "proposed": colleague.ask("guide upgrade --read-only").1["inputs"][0],
+        "next": judged(&colleague, "check = ['next-minor 1.25']", ""),
+        "restore": judged(&colleague, "check = ['no-finding restore-open']", ""),
+        "api": judged(&colleague, "check = ['no-finding api-server-down']", ""),
+        "over ssh": judged(user, "check = ['no-finding restore-open']", "--ssh cp-1,cp-2,cp-3"),
+        "awaited": judged(&colleague, "run = []\nuntil = ['no-finding restore-open']", "")[0],
+        "mistyped": judged(&colleague, "check = ['quorum data/none']", ""),
+    });
+    set_workers_ready(lab, "False");
+    let (code, guide) = user.ask(&GUIDE.join(" "));
+    set_workers_ready(lab, "True");
+    seen["unready"] = json!([code, due(&guide)["state"], due(&guide)["commands"]]);
+    let blocked = json!([1, "blocked"]);
+    let expected = json!({
+        "proposed": ["to", "1.24"], "next": blocked, "restore": blocked, "api": blocked, "over ssh": [0, "done"],
+        "awaited": 3, "mistyped": blocked, "unready": [1, "stopped", []],
+    });
+    assert_eq!(seen, expected, "{:#}", due(&guide));
+    assert_holds(text(&due(&guide)["remark"]), &["6 of 9 nodes are NotReady"]);
+}
+
 #[test]
 fn the_upgrade_blocks_takes_the_fix_and_finishes_through_a_kill() {
     let lab = Lab::up(&[]);
@@ -92,6 +137,7 @@ fn the_upgrade_blocks_takes_the_fix_and_finishes_through_a_kill() {
 
     let mut said = guide.terminal.raw();
     signal(guide.terminal.child.process_id().unwrap(), rustix::process::Signal::KILL);
+    half_way_nothing_passes_unread(&lab, &user);
     lab.run(&["kubeadm", "upgrade", "cp-2"]);
     guide = Dialogue::open(&user);
     assert!(!guide.until("== Upgrade the control plane on cp-3").contains("== Preflight"));
@@ -142,7 +188,7 @@ fn past_a_skipped_preflight_it_stops_after_the_first_node_and_names_the_cause() 
 
     // The stop is the cluster's, not the process's.
     let (code, again) = user.ask(&GUIDE.join(" "));
-    let due: &Value = &again["steps"][again["current"].as_u64().unwrap() as usize];
+    let due = due(&again);
     assert!(code == 1 && due["state"] == "stopped" && text(&due["id"]).ends_with("@cp-1"), "{again:#}");
     assert_holds(
         &user.run(&["report"]).out,
@@ -161,7 +207,7 @@ fn past_a_skipped_preflight_it_stops_after_the_first_node_and_names_the_cause() 
 fn reflectors_move_to_a_new_label(lab: &Lab, user: &User) {
     for _ in 0..3 {
         let guide = user.ask("guide move-reflectors").1;
-        let offer = &guide["steps"][guide["current"].as_u64().unwrap() as usize]["offers"][0]["arguments"];
+        let offer = &due(&guide)["offers"][0]["arguments"];
         user.act(&shell_words::join(offer.as_array().unwrap_or_else(|| panic!("{guide:#}")).iter().map(text)));
     }
     assert_eq!(lab.get("bgppeer rr-mesh")["spec"]["peerSelector"], "has(route-reflector)");

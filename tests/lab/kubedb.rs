@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::harness::{Lab, PATIENCE, assert_holds, blockers, guard, within};
+use crate::harness::{Lab, PATIENCE, assert_holds, blockers, guard, until, within};
 
 #[test]
 fn each_request_is_submitted_followed_and_checked_against_etcd() {
@@ -62,7 +62,7 @@ fn each_request_is_submitted_followed_and_checked_against_etcd() {
     // Without Secrets, the pane says which one it lacks, and nothing passes for fine.
     let (code, report) = lab.user_with_role("observer").ask("check");
     assert_holds(&report["unchecked"].to_string(), &["etcd data/db", "the Secret data/db-client-cert may not be read"]);
-    assert_eq!(code, 0);
+    assert_eq!(code, 3, "{report:#}");
 }
 
 #[test]
@@ -139,4 +139,13 @@ fn a_restore_and_a_recovery_end_only_when_every_member_is_back_with_the_data() {
     let (code, empty) = user.attempt("etcd restore --kubedb data/db");
     assert_eq!(code, 1);
     assert_holds(empty["detail"].as_str().unwrap(), &["reports success, but the database holds no key"]);
+
+    // A request that is gone may have run, so a colleague does not submit it again.
+    lab.run(&["operator", "stall"]);
+    let (process, mut lines) = user.start("etcd restore --kubedb data/db");
+    until(&mut lines, "Step 1: ");
+    drop(process);
+    lab.kubectl(&["delete", "-n", "data", "etcdopsrequests", "--all"], "");
+    let plan = lab.observer().plan("resume");
+    assert_holds(guard(&plan, "queue")["detail"].as_str().unwrap(), &["may have run already"]);
 }

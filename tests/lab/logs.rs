@@ -16,6 +16,9 @@ fn a_tail_survives_restarts_without_repeats_and_owns_up_to_drops() {
         &["calico-node worker-6 bird: ", "etcd cp-2 ", "kube-apiserver cp-1 ", "event Pod/shop/web-1 Started"],
     );
 
+    let no_ssh = user.run(&["logs", "--ssh", "cp-1", "--ssh-command", "false"]);
+    assert!(no_ssh.code == 3 && no_ssh.err.contains("Host cp-1"), "{}", no_ssh.err);
+
     let follower = Follower::start(&user, &["-l", "app=web", "-n", "shop"]);
     lab.run(&["say", "shop/web-1", "first", "--times", "3"]);
     follower.until("first 3");
@@ -35,6 +38,7 @@ fn a_tail_survives_restarts_without_repeats_and_owns_up_to_drops() {
     assert!(previous.contains("unseen 3") && !previous.contains("last "), "{previous}");
 
     user.configure("logs.max_streams = 4");
+    assert_eq!(user.run(&["logs", "-l", "k8s-app=calico-node", "-n", "kube-system"]).code, 3);
     let mut console = user.console(&[]);
     console.press(":logs app=web -n shop\r/web-1\r");
     console.line(&["last ", "[hidden]"]);
@@ -64,4 +68,25 @@ fn a_file_is_followed_through_rotation_with_no_cluster() {
     let out = follower.until("fresh start");
     assert_holds(&out, &["2026-03-01 08:00:00Z file app.log E0301", "last words", "rotated"]);
     assert_eq!(out.matches("plain").count(), 1);
+}
+
+#[test]
+fn secrets_in_a_log_are_hidden_and_error_messages_are_not() {
+    let user = User::new();
+    let secrets = [
+        "kubeadm join --token hunter2",
+        "token: hunter2",
+        "password = hunter2",
+        "AWS_SECRET_ACCESS_KEY=hunter2",
+        "X-Api-Key: hunter2",
+        "GET https://a.example/health?access_key=hunter2",
+        &format!("-----BEGIN PRIVATE KEY-----\n{}\nAAAhunter2==\n-----END PRIVATE KEY-----", "Ahunter2".repeat(8)),
+    ];
+    let needed = ["invalid bearer token, token has expired", "secretName: db-auth", "topologyKey=zone", "after"];
+    let path = user.write("app.log", &([secrets.join("\n"), needed.join("\n")].join("\n") + "\n"));
+    for format in ["text", "json"] {
+        let out = user.run(&["logs", "--log-file", &path, "-o", format]).out;
+        assert!(!out.contains("hunter2") && out.matches("[hidden]").count() == 8, "{out}");
+        assert_holds(&out, &needed);
+    }
 }

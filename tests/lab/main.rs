@@ -5,6 +5,7 @@ mod api_faults;
 mod backups;
 mod balancers;
 mod bgp;
+mod calico;
 mod cloud;
 mod connections;
 mod contexts;

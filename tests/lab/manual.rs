@@ -45,7 +45,7 @@ struct Reader {
     terminal: Terminal,
     /// Where the manual names something of the reader's own.
     own: Vec<(&'static str, String)>,
-    _user: User,
+    user: User,
 }
 
 impl Reader {
@@ -72,7 +72,7 @@ impl Reader {
         ];
         let terminal = Terminal::open(&user, &["bash", "--norc", "--noediting"]);
         terminal.line(&["[exit 0]"]);
-        Self { terminal, own, _user: user }
+        Self { terminal, own, user }
     }
 
     fn follows(&mut self, pages: &str) {
@@ -89,6 +89,9 @@ impl Reader {
         let (start, began) = (self.terminal.raw().len(), std::time::Instant::now());
         let (terminal, mut has_answered) = (&mut self.terminal, false);
         let goes_on = GO_ON.iter().find(|(part, _)| line.contains(part)).map(|(_, sign)| *sign);
+        // A console records once it has read the cluster, and `report` needs a recording.
+        let recordings = self.user.path(".local/state/quorate/recordings");
+        let may_quit = || !line.starts_with("quorate  ") || recordings.exists();
         terminal.press(&typed);
         let code = within(3 * PATIENCE, || {
             let raw = terminal.raw();
@@ -98,7 +101,7 @@ impl Reader {
             }
             let answer = match asks.captures(said) {
                 Some(found) if goes_on.is_none() => Some(format!("{}\r", &found[1])),
-                _ if terminal.is_taken() => terminal.screen().contains("q quit").then(|| "q".into()),
+                _ if terminal.is_taken() => (terminal.screen().contains("q quit") && may_quit()).then(|| "q".into()),
                 _ => goes_on.filter(|sign| said.contains('\n') && said.contains(sign)).map(|_| "\x03".into()),
             };
             if let Some(keys) = answer.filter(|_| !has_answered) {

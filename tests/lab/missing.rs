@@ -7,7 +7,7 @@ fn no_calico_no_etcd_credentials_and_a_narrow_role() {
     let lab = Lab::up(&["--no-calico"]);
     let user = lab.observer();
     let check = user.run(&["check"]);
-    assert_eq!(check.code, 0, "{}", check.out);
+    assert_eq!(check.code, 3, "{}", check.out);
     assert_holds(
         &check.out,
         &["Nothing could be checked", "no Calico bgppeers", "3 endpoints, but no credentials", "or --etcd-cacert"],

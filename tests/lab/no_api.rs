@@ -168,6 +168,9 @@ fn objects_come_from_etcd_while_the_api_server_is_away_even_without_quorum() {
     let selected = user.run(&["select", &format!("has({MASTER})")]);
     assert_eq!((selected.code, selected.out.as_str()), (0, "cp-1\ncp-2\ncp-3\n"), "{}", selected.err);
     assert_holds(&selected.err, &["from etcd, may lag"]);
+    let exported = user.run(&["export"]);
+    assert_holds(&exported.err, &["the last writes may be missing"]);
+    assert!(exported.code == 3 && exported.out.contains("name: rr-clients"), "{}", exported.out);
 
     lab.run(&["heal"]);
     console.title_within(PATIENCE, "2 Selectors", " live");

@@ -1,6 +1,7 @@
 //! The flight recorder, its observers, the report and the demo.
 
 use std::io::{BufRead, BufReader, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::process::Stdio;
 
 use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
@@ -55,6 +56,27 @@ fn plant(lab: &Lab) {
     }));
 }
 
+/// In the lab, the account and its group are both `ops`.
+fn a_feed_is_shared_with_a_group_and_goes_with_a_killed_publisher(user: &User) {
+    let folder = user.path("feeds");
+    std::fs::create_dir(&folder).unwrap();
+    let (place, files) =
+        (format!("cp-3:{}/", folder.display()), || folder.read_dir().unwrap().flatten().collect::<Vec<_>>());
+    let publish = |group| user.console(&["record", "--publish", &place, "--publish-group", group]);
+    let mut refused = publish("nobody-here");
+    within(PATIENCE, || refused.raw().contains("first reading is in").then_some(()).ok_or_else(|| refused.raw()));
+    assert_holds(&refused.raw(), &["cannot be shared with the group nobody-here; the groups of ops there are: ops"]);
+    refused.press("\x03");
+    assert_eq!(refused.child.wait().unwrap().exit_code(), 2);
+
+    let publisher = publish("ops");
+    publisher.line(&["the group ops can read the feed"]);
+    let modes: Vec<_> = files().iter().map(|it| it.metadata().unwrap().permissions().mode() & 0o777).collect();
+    assert_eq!(modes, [0o640]);
+    signal(publisher.child.process_id().unwrap(), Signal::KILL);
+    within(PATIENCE, || files().is_empty().then_some(()).ok_or("the feed is still there".into()));
+}
+
 #[test]
 fn an_outage_is_recorded_followed_replayed_and_reported() {
     let lab = Lab::up(&[]);
@@ -99,6 +121,7 @@ fn an_outage_is_recorded_followed_replayed_and_reported() {
     by_ssh.press("0");
     [&by_ssh, &by_file].into_iter().for_each(|it| drop(it.line(&["21 of 21"])));
     let published = std::fs::read_to_string(&feed).unwrap();
+    assert_eq!(feed.metadata().unwrap().permissions().mode() & 0o777, 0o600);
     assert!(published.len() < 32 << 10 && !unpacked(&published).contains(r#"["Pointed""#));
 
     signal(responder.child.process_id().unwrap(), Signal::STOP);
@@ -109,6 +132,7 @@ fn an_outage_is_recorded_followed_replayed_and_reported() {
     responder.press("q");
     by_ssh.line(&["The responder closed the feed"]);
     drop((by_ssh, by_file));
+    within(PATIENCE, || (!feed.exists()).then_some(()).ok_or("the feed is still there".into()));
 
     signal(recorder.0.id(), Signal::TERM);
     seen.extend(live);
@@ -157,6 +181,11 @@ fn an_outage_is_recorded_followed_replayed_and_reported() {
             "{secret}"
         );
     }
+
+    let whole = std::fs::read_to_string(&file).unwrap();
+    user.write("damaged.qrec", &format!("{whole}AAAAAAAAAAAAAAAAAAAAAAAA\n{whole}"));
+    assert_eq!(user.run(&["report", "damaged.qrec"]).code, 3);
+    a_feed_is_shared_with_a_group_and_goes_with_a_killed_publisher(&user);
 
     // The responder's tiny cap may have kept only the moments after its freeze, in which nothing was current.
     let earlier = user.console(&[]);

@@ -1,14 +1,18 @@
 //! Restoring, recovering and rehearsing over a real sshd. The outcome is judged by etcd, BIRD and the hosts' files.
 
+mod colleagues;
+mod layouts;
+
 use std::path::{Path, PathBuf};
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
-use crate::harness::{Lab, PATIENCE, User, assert_holds, blockers, guard, until, within};
+use crate::harness::{Lab, PATIENCE, User, assert_holds, blockers, guard, signal, until, within};
 
 const SSH: &str = "--ssh cp-1,cp-2,cp-3";
 const HOSTS: [&str; 3] = ["cp-1", "cp-2", "cp-3"];
+const KUBELET_CLIENT: &str = "kube-apiserver-kubelet-client";
 
 fn statuses(lab: &Lab) -> Vec<Value> {
     let one = |url: &str| {
@@ -55,6 +59,12 @@ fn save(user: &User, name: &str) {
     assert_eq!(code, 0, "{answer:#}");
 }
 
+/// Kills the action once it has printed `cue`.
+fn cut_off(user: &User, words: &str, cue: &str) {
+    let (_process, mut lines) = user.start(words);
+    until(&mut lines, cue);
+}
+
 #[test]
 fn a_restore_undoes_pi_day_and_never_moves_the_revision_back() {
     let lab = Lab::up(&[]);
@@ -64,6 +74,18 @@ fn a_restore_undoes_pi_day_and_never_moves_the_revision_back() {
     let tools = Path::new(lab.fact("/etcdctl")).parent().unwrap().display();
     lab.run(&["pi-day"]);
     user.act("webhook bypass policy");
+    // As an upgrade to 1.29 or later leaves it: admin.conf depends on a binding that the snapshot does not have.
+    let (folder, admins) = (lab.path("nodes/cp-1/root/etc/kubernetes"), "kubeadm:cluster-admins");
+    let renew = "init phase kubeconfig admin --kubernetes-version v1.34.0 --apiserver-advertise-address 192.0.2.10";
+    let mut kubeadm = lab.tool("kubeadm-1.34");
+    kubeadm.args(renew.split(' ')).arg("--cert-dir").arg(lab.path("pki")).arg("--kubeconfig-dir").arg(&folder);
+    assert!(kubeadm.output().unwrap().status.success());
+    lab.kubectl(&["create", "clusterrolebinding", admins, "--clusterrole", "cluster-admin", "--group", admins], "");
+    // So does the API server's certificate for the kubelets, where it has no group.
+    let mut subject = rcgen::CertificateParams::default();
+    subject.distinguished_name.push(rcgen::DnType::CommonName, KUBELET_CLIENT);
+    let certificate = subject.self_signed(&rcgen::KeyPair::generate().unwrap()).unwrap();
+    std::fs::write(folder.join("pki/apiserver-kubelet-client.crt"), certificate.pem()).unwrap();
     let watched_from = lab.get("nodes cp-1")["metadata"]["resourceVersion"].as_str().unwrap().to_owned();
 
     let plan = user.plan(&format!("etcd restore before.db {SSH}"));
@@ -90,12 +112,18 @@ fn a_restore_undoes_pi_day_and_never_moves_the_revision_back() {
         &["last rehearsed", "with this snapshot", "Runbook", "--bump-revision", "kubectl patch deployments"],
     );
     let before = revision(&lab);
-    let done = user.act(&format!("{restore} --confirm restore"));
+    let done = user.act(&format!("{restore} --confirm restore --step-timeout 150"));
     assert_eq!(done["next"], json!([]), "there is no way back past an API server");
     within(PATIENCE, || {
         Some(lab.run(&["status"])).filter(|it| it.contains("21 established")).ok_or("no sessions".into())
     });
     assert_holds(&lab.kubectl(&["get", "--raw", "/version"], ""), &["v1.23"]);
+    let server = lab.kubectl(&["config", "view", "-o", "jsonpath={.clusters[0].cluster.server}"], "");
+    lab.kubectl(
+        &["--kubeconfig", folder.join("admin.conf").to_str().unwrap(), "--server", &server, "get", "nodes"],
+        "",
+    );
+    lab.kubectl(&["auth", "can-i", "get", "nodes", "--subresource", "proxy", "--as", KUBELET_CLIENT], "");
     assert_eq!(lab.get("deployment cluster-autoscaler -n kube-system")["spec"]["replicas"], 0);
     assert_eq!(lab.get("validatingwebhookconfiguration policy")["webhooks"][0]["failurePolicy"], "Ignore");
     let watch = format!("/api/v1/nodes?watch=true&timeoutSeconds=5&resourceVersion={watched_from}");
@@ -118,8 +146,15 @@ fn recovery_starts_what_has_stopped_and_else_rebuilds_from_the_survivor() {
     let user = lab.ssh_user();
     assert_holds(&user.run(&["etcd", "recover", "--ssh", "cp-1"]).err, &["nothing to recover"]);
 
-    let scaled = user.act(&format!("etcd scale --limits memory=1Gi {SSH} --confirm etcd"));
-    assert_holds(scaled["detail"].as_str().unwrap(), &["quorum held 3/3", "--patches"]);
+    // A rollback beside the run itself could take two members down.
+    let (mut scaling, mut lines) = user.start(&format!("etcd scale --limits memory=1Gi {SSH} --confirm etcd"));
+    until(&mut lines, "Step 1: ");
+    signal(scaling.0.id(), Signal::STOP);
+    let refused = lab.ssh_user().run(&["undo", "--ssh", "cp-1,cp-2,cp-3", "--dry-run"]);
+    signal(scaling.0.id(), Signal::CONT);
+    assert_holds(&refused.err, &["is still running it"]);
+    let scaled = std::io::read_to_string(scaling.0.stdout.take().unwrap()).unwrap();
+    assert_holds(&scaled, &["DONE", "quorum held 3/3", "--patches"]);
     for host in HOSTS {
         within(PATIENCE, || {
             // A mirror pod is replaced, so for a moment there is none.
@@ -129,6 +164,8 @@ fn recovery_starts_what_has_stopped_and_else_rebuilds_from_the_survivor() {
                 .ok_or(pod.to_string())
         });
     }
+    let by_a_colleague = lab.ssh_user().plan(&format!("undo {SSH}"));
+    assert_holds(&by_a_colleague["diff"].to_string(), &["cp-1", "cp-2", "cp-3", "1Gi → none"]);
     lab.kubectl(&["create", "configmap", "last-word", "-n", "shop"], "");
     lab.run(&["kill", "etcd/cp-2"]);
     let plan = user.plan(&format!("etcd restart {SSH}"));
@@ -167,7 +204,10 @@ fn a_survivor_that_has_restarted_can_be_named_as_the_source() {
     let (ca, cert, key) = (lab.path("pki/ca.crt"), lab.fact("/etcd/cert"), lab.fact("/etcd/key"));
     let blind = format!("etcd recover {SSH} --etcd-cacert {} --etcd-cert {cert} --etcd-key {key}", ca.display());
     assert_holds(&user.run(&blind.split(' ').collect::<Vec<_>>()).err, &["cannot be asked"]);
-    assert!(blockers(&user.plan(&format!("{blind} --from cp-2"))).contains(&"credentials"));
+    assert_eq!(blockers(&user.plan(&format!("{blind} --from cp-2"))), ["credentials", "quorum"]);
+    // One member that is down says nothing of the two that were not named.
+    lab.run(&["kill", "etcd/cp-1"]);
+    assert!(blockers(&lab.ssh_user().plan("etcd recover --ssh cp-1 --from cp-1")).contains(&"quorum"));
 
     lab.run(&["kill", "host/cp-1", "host/cp-2", "host/cp-3"]);
     lab.run(&["revive", "host/cp-2"]);
@@ -200,6 +240,13 @@ fn what_would_fail_half_way_is_refused_before_anything_is_stopped() {
     std::fs::write(lab.path("nodes/cp-2/disk-free"), "42").unwrap();
     refuses("ours.db", SSH, "space", "cp-2 has 42 KiB free");
     std::fs::remove_file(lab.path("nodes/cp-2/disk-free")).unwrap();
+
+    let saved = std::fs::read(user.path("ours.db")).unwrap();
+    let mut newer = saved[..saved.len() - 32].to_vec();
+    memchr::memmem::find_iter(&saved, b"clusterVersion3.5").for_each(|at| newer[at + 16] = b'6');
+    newer.extend(ring::digest::digest(&ring::digest::SHA256, &newer).as_ref());
+    std::fs::write(user.path("newer.db"), newer).unwrap();
+    refuses("newer.db", SSH, "etcd-version", "etcd 3.6 wrote the snapshot, and cp-1 would run 3.5");
 
     let mut damaged = std::fs::read(user.path("ours.db")).unwrap();
     damaged[9_000] ^= 1;
@@ -265,35 +312,22 @@ fn a_host_lost_at_any_step_leaves_one_cluster_and_a_way_on_or_back() {
     }
 
     // A rollback that has begun closes the way on.
-    let cut_off = |words: &str, cue: &str| {
-        let (_process, mut lines) = user.start(words);
-        until(&mut lines, cue);
-    };
-    cut_off(&restore, "Step 8: ");
+    cut_off(&user, &restore, "Step 8: ");
     let run =
         user.ask("journal --all").1["runs"].as_array().unwrap().last().unwrap()["id"].as_str().unwrap().to_owned();
     assert_eq!(user.ask(&format!("check {SSH}")).1["findings"][0]["code"], "restore-open");
-    cut_off(&format!("undo {SSH} --confirm rollback"), "Step 1: ");
+    cut_off(&user, &format!("undo {SSH} --confirm rollback"), "Step 1: ");
     assert_holds(&user.run(&["resume", &run, "--ssh", "cp-1,cp-2,cp-3"]).err, &["is being rolled back"]);
     user.act(&format!("resume {SSH} --confirm rollback"));
 
     // One that never returns is fenced.
-    cut_off(&restore, "Step 7: ");
+    cut_off(&user, &restore, "Step 7: ");
     lab.run(&["kill", "host/cp-3"]);
     assert_eq!(blockers(&user.plan(&format!("resume {SSH}"))), ["hosts"]);
-    let done = user.act(&format!("resume {SSH} --fenced cp-3 --confirm restore"));
+    // The steps that it leaves out do not close a colleague's way back.
+    let (colleague, resume) = (lab.ssh_user(), format!("resume {SSH} --fenced cp-3 --confirm restore"));
+    cut_off(&colleague, &resume, "Writing: ");
+    assert_holds(&colleague.plan(&format!("undo {SSH} --fenced cp-3"))["title"].to_string(), &["Roll back"]);
+    let done = colleague.act(&resume);
     assert_holds(done["detail"].as_str().unwrap(), &["quorum held 2/3", "Keep cp-3 off"]);
-}
-
-#[test]
-fn etcd_3_4_as_a_service_is_restored_and_the_missing_bump_is_told() {
-    let lab = Lab::up(&["--only", "etcd", "--etcd", "3.4"]);
-    lab.run(&["ssh", "--etcd-service"]);
-    let (user, etcd) = (lab.ssh_user(), format!("{SSH} --etcd-endpoints {}", lab.endpoints()));
-    bare_cluster(&lab, "ours");
-    assert_eq!(user.ask(&format!("etcd save ours.db {etcd}")).0, 0);
-    lab.etcdctl(&["put", "/word", "later"]);
-    let done = user.act(&format!("etcd restore ours.db {etcd} --confirm restore"));
-    assert_holds(&done.to_string(), &["cannot bump the revision", "their caches are stale", "quorum held 3/3"]);
-    assert_eq!((value(&lab, "/word"), old_data(&lab, "cp-3").len()), (String::new(), 1));
 }

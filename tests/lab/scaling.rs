@@ -192,7 +192,7 @@ fn a_run_that_is_killed_at_every_step_ends_like_an_undisturbed_one() {
     within(PATIENCE, || {
         Some(user.plan("undo")).filter(|plan| plan["blocked"] == true).map_or(Ok(()), |plan| Err(format!("{plan:#}")))
     });
-    user.act("undo");
+    assert_eq!(user.act("undo")["diff"], json!(["StatefulSet/data/killed limits.memory: 2Gi → 1Gi"]));
     assert_eq!(killed.settled(), before);
     let stopped = killed.stopped();
     assert!(stopped.iter().all(|pod| *pod == stopped[0]), "{stopped:?}");

@@ -40,6 +40,16 @@ fn generate(lab: &Lab, rng: &mut Rng) {
         1 => json!({ "nodeSelector": zone(ZONES[0]), "peerSelector": zone(ZONES[1]), "reversePeering": "Manual" }),
         _ => json!({ "node": rng.choice(&names), "peerSelector": "rr == 'true'" }),
     });
+    // One pair of nodes meets in other AS numbers than their own. At times they disagree on which.
+    let (a, b) = (rng.usize(..4), rng.usize(4..9));
+    let (theirs, ours) = (rng.choice([64_512, 64_513, 64_601]).unwrap(), rng.choice([64_512, 64_600]).unwrap());
+    // A peerIP gets a node's listenPort only in the node's own AS.
+    let port = lab.get("bgpconfiguration default")["spec"]["listenPort"].take();
+    let end = |from: usize, to: usize, local: u32, remote: u32| {
+        let address = format!("{}:{port}", lab.fact(&format!("/nodes/{to}/address")));
+        json!({ "node": names[from], "peerIP": address, "localASNumber": local, "asNumber": remote, "reversePeering": "Manual" })
+    };
+    specs.extend([end(a, b, ours, theirs), end(b, a, theirs, if rng.u8(..4) == 0 { 64_999 } else { ours })]);
     let peer = |(i, spec)| json!({ "apiVersion": "crd.projectcalico.org/v1", "kind": "BGPPeer", "metadata": { "name": format!("p{i}") }, "spec": spec });
     lab.create(&json!({ "apiVersion": "v1", "kind": "List", "items": specs.into_iter().enumerate().map(peer).collect::<Vec<_>>() }));
 }

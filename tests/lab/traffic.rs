@@ -1,5 +1,8 @@
 //! Traffic steps through real HAProxy, judged by what the servers behind it receive.
 
+mod haproxy;
+mod secrets;
+
 use std::io::{BufRead, Write};
 use std::os::unix::net::UnixStream;
 
@@ -45,6 +48,9 @@ fn a_backend_that_fails_at_35_takes_the_ramp_back_to_20() {
     let (lab, user) = (Lab::up(&["--only", "etcd"]), User::new());
     lab.edge_for(&user, "--rate 400 --no-prometheus");
     user.act("traffic set web 0 --confirm web");
+    let finding = user.ask("check").1["findings"][0].take();
+    assert_holds(&finding.to_string(), &["traffic-reduced", "warning", "web is at 0%", "quorate traffic ramp web"]);
+    assert_eq!(finding["actions"], json!([]));
     lab.run(&["edge-fragile", "27"]);
     ends(
         &user,
@@ -95,7 +101,10 @@ fn up_needs_a_standby_down_needs_nothing_and_other_hands_are_noticed() {
     user.act("traffic set web 20 --confirm web");
     let refused = user.run(&["traffic", "set", "web", "0", "--live", "app1;set weight web/app2 0", "--confirm", "web"]);
     assert_eq!((refused.code, shares(&user)), (2, vec![20.0, 20.0]), "{}", refused.err);
-    assert_eq!(blockers(&user.plan(&format!("traffic set web 50 --sockets {}", text(&edge["user_socket"])))), ["edge"]);
+    assert_eq!(
+        blockers(&user.plan(&format!("traffic set web 50 --sockets {}", text(&edge["user_socket"])))),
+        ["edge", "share"]
+    );
     assert_eq!(blockers(&user.plan("traffic set web 50 --live app1")), ["edge", "share"]);
 
     lab.run(&["edge-server", "sorry1", "down"]);
@@ -110,8 +119,9 @@ fn up_needs_a_standby_down_needs_nothing_and_other_hands_are_noticed() {
     assert_holds(&user.run(&["undo", text(&first), "--confirm", "web"]).err, &["was changed since"]);
 
     lab.run(&["edge-reload", "1"]);
-    let finding = user.ask("check").1["findings"][0].take();
-    assert_holds(&finding.to_string(), &["traffic-changed", "was set to 5%", "as after a reload", "which is 100%"]);
+    let findings = user.ask("check").1["findings"].take();
+    assert_holds(&findings[0].to_string(), &["traffic-changed", "was set to 5%", "as after a reload", "which is 100%"]);
+    assert_eq!(findings[1]["code"], "traffic-reduced", "the other instance is still at 5%");
     user.act("traffic set web 5 --confirm web");
 
     // With no traffic the step holds. A reload is undone, a person's change is not, and a step down gets past the lock.
@@ -150,7 +160,7 @@ fn prometheus_passes_fails_and_holds_on_anything_less_than_a_fresh_number() {
     let (all, bad) = (format!("sum(rate({live}}}[4s]))"), format!(r#"sum(rate({live},code="5xx"}}[4s]))"#));
     let ramp = |steps: &str, query: &str, more: &str| {
         format!(
-            "{RAMP} --steps {steps} --max-errors 100 --min-requests 5 --prometheus {} --query '{query}' {more}",
+            "{RAMP} --steps {steps} --max-errors 100 --min-requests 5 --prometheus {}?key=planted --query '{query}' {more}",
             text(&edge["prometheus"])
         )
     };
@@ -183,6 +193,23 @@ fn prometheus_passes_fails_and_holds_on_anything_less_than_a_fresh_number() {
         ramp("20", &format!("sum(last_over_time({live}}}[5m])) * 0"), by_command).replace("--soak 1", "--soak 3");
     let answer: Value = user.ask(&stale).1;
     assert_holds(text(&answer["detail"]), &["It stays at 20%", "prometheus: ", "sample"]);
+    assert!(!secrets::journal(&user).contains("planted"));
+}
+
+#[test]
+fn the_demo_is_not_green_while_its_route_is_at_0() {
+    let user = User::new();
+    let mut console = user.console(&["demo"]);
+    for caption in ["Space plays on", "Someone skips the preflight", "The upgrade took one label"] {
+        console.line(&[caption]);
+        console.press("]");
+    }
+    console.line(&["Traffic is off"]);
+    console.line(&["Traffic web is at 0%"]);
+    assert!(!console.screen().contains("No problem found"), "{}", console.screen());
+    console.press("]");
+    console.line(&["traffic web", "100%"]);
+    console.line(&["No problem found"]);
 }
 
 #[test]

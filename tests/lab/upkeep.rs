@@ -17,17 +17,14 @@ fn writes(user: &User) -> Vec<String> {
     run["writes"].as_array().unwrap().iter().map(|write| write["write"].as_str().unwrap().to_owned()).collect()
 }
 
-/// etcd checks its quota as a write arrives, so only writes that arrive together take it past that.
-fn overfill(lab: &Lab) {
-    let start = |n| {
-        let mut command = lab.etcdctl_command(&["put", &format!("live/{n}")]);
-        let mut writer = command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
-        writer.stdin.as_mut().unwrap().write_all(&vec![b'x'; 1_200_000]).unwrap();
-        writer
-    };
-    let mut writers: Vec<_> = (0..6).map(start).collect();
-    writers.iter_mut().for_each(|writer| writer.stdin = None);
-    writers.iter_mut().for_each(|writer| drop(writer.wait()));
+/// To 94% of the quota, with values too long for a command line.
+fn nearly_fill(lab: &Lab) {
+    for (key, size) in [("live/small", 600_000), ("live/large", 1_250_000)] {
+        let mut command = lab.etcdctl_command(&["put", key]);
+        let mut writer = command.stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap();
+        writer.stdin.take().unwrap().write_all(&vec![b'x'; size]).unwrap();
+        assert!(writer.wait().unwrap().success());
+    }
     lab.run(&["etcd-alarm", "NOSPACE"]);
 }
 
@@ -50,18 +47,13 @@ fn reclaim_gets_out_of_nospace_even_if_it_is_killed_and_never_touches_corrupt() 
     assert_eq!(lab.etcdctl(&["get", "", "--prefix", "--keys-only"]).trim(), "history");
     lab.etcdctl(&["put", "key", "value"]);
 
-    // Live data cannot be reclaimed, so the alarm is left as it is.
-    let refusal = (0..4).find_map(|_| {
-        overfill(&lab);
-        reclaim_is_offered();
-        let refusal = Some(user.attempt("etcd reclaim --step-timeout 4")).filter(|(code, _)| *code != 0);
-        if refusal.is_none() {
-            lab.etcdctl(&["del", "live", "--prefix"]);
-            user.act("etcd reclaim");
-        }
-        refusal
-    });
-    let (_, refusal) = refusal.expect("the writes never took etcd past its quota");
+    // Live data cannot be reclaimed, and just under the quota the next write would raise the alarm again.
+    lab.etcdctl(&["del", "history"]);
+    user.act("etcd reclaim");
+    nearly_fill(&lab);
+    reclaim_is_offered();
+    let (code, refusal) = user.attempt("etcd reclaim --step-timeout 4");
+    assert_eq!((code, &cluster(&user)["alarms"]), (1, &json!(["NOSPACE"])), "{refusal:#}");
     assert_holds(refusal["detail"].as_str().unwrap(), &["Delete keys or raise the quota"]);
     lab.etcdctl(&["del", "live", "--prefix"]);
     user.act("etcd reclaim");
@@ -89,6 +81,19 @@ fn upkeep_works_under_a_frozen_api_server_and_never_costs_quorum() {
         assert_eq!((code, blockers(&answer)), (1, vec!["identity"]));
     }
     drop(foreign);
+
+    // A read-only rule that fits no context may be meant for this cluster.
+    let is_read_only = |user: &User, settings: &str, flags: &str| {
+        user.configure(settings);
+        blockers(&user.plan(&format!("etcd compact {flags}"))) == ["read-only"]
+    };
+    let (misspelt, exempt) = ("context.practise.read_only = true\n", "context.practice.read_only = false");
+    assert!(is_read_only(&lab.admin(), misspelt, ""));
+    assert!(!is_read_only(&lab.admin(), &format!("{misspelt}{exempt}"), ""));
+    assert!(is_read_only(&lab.ssh_user(), "context.practice.read_only = true", "--ssh cp-1"));
+    let no_kubeconfig = lab.etcd_user(&lab.endpoints());
+    assert!(is_read_only(&no_kubeconfig, "context.practice.read_only = true", ""));
+    assert!(!is_read_only(&no_kubeconfig, &format!("{misspelt}{exempt}"), "--context practice"));
 
     lab.run(&["freeze", "api"]);
     let (code, moved) = user.ask(&format!("etcd move-leader --to {other} --confirm etcd"));

@@ -87,6 +87,16 @@ backend {BACKEND}
 
     pub async fn reload(&self) -> Result<()> {
         let old = self.worker().await?;
+        // The master ignores the signal until it has started, which is after its worker first answers.
+        let catches_it = async || {
+            let pid = self.daemon.pid().context("it does not run")?;
+            let status = std::fs::read_to_string(format!("/proc/{pid}/status"))?;
+            let caught = status.lines().find_map(|line| line.strip_prefix("SigCgt:")).context("it lists no signals")?;
+            let bit = 1 << (Signal::USR2.as_raw() - 1);
+            ensure!(u64::from_str_radix(caught.trim(), 16)? & bit != 0, "the master is still starting");
+            Ok(())
+        };
+        self.daemon.wait_for(catches_it).await?;
         self.daemon.signal(Signal::USR2)?;
         let is_new = async || {
             ensure!(self.worker().await? != old, "the old worker still answers");

@@ -216,20 +216,22 @@ impl Chain<'_> {
         let fix = self.kubectl("edit");
         Some(match (undeclared().find(|target| target.parse::<u16>().is_err()), undeclared().next()) {
             (Some(name), _) => Link::new(
-                "targetPort",
+                Link::TARGET_PORT,
                 Broken,
                 format!("its targetPort is `{name}`, and its pods have no port of that name"),
             )
             .raising("lb-target-port", Severity::Warning, fix),
-            (None, Some(_)) if pods.ports.is_empty() => Link::new("targetPort", Unread, "its pods declare no ports"),
+            (None, Some(_)) if pods.ports.is_empty() => {
+                Link::new(Link::TARGET_PORT, Unread, "its pods declare no ports")
+            }
             // A container may listen on a port that it does not declare.
             (None, Some(number)) => Link::new(
-                "targetPort",
+                Link::TARGET_PORT,
                 Suspect,
                 format!("its targetPort {number} is probably wrong: its pods declare only {declared}"),
             )
             .raising("lb-target-port", Severity::Info, fix),
-            (None, None) => Link::new("targetPort", Fine, "its pods declare it"),
+            (None, None) => Link::new(Link::TARGET_PORT, Fine, "its pods declare it"),
         })
     }
 

@@ -34,6 +34,12 @@ use LinkState::{Broken, Fine, Suspect, Unread};
 impl Link {
     pub const HEALTH: &str = "target health";
     pub const POD_NETWORK: &str = "pod network";
+    pub const TARGET_PORT: &str = "targetPort";
+
+    /// Pods need not declare their ports, so a targetPort that cannot be judged is not a failure to read.
+    pub fn lacks_evidence(&self) -> bool {
+        self.state == Unread && self.name != Self::TARGET_PORT
+    }
 
     pub(super) fn new(name: &'static str, state: LinkState, detail: impl Into<String>) -> Self {
         Self { name, state, detail: detail.into(), fix: None, raises: None, cause: None }

@@ -87,7 +87,8 @@ impl<'a> Fleet<'a> {
 fn about(code: &'static str, all: Vec<(&Node, String)>, what: &str, fix: impl Fn(&Node) -> String) -> Option<Finding> {
     let (first, _) = all.first()?;
     let who = names(&all.iter().map(|(node, _)| &node.name).collect::<Vec<_>>(), 3);
-    let finding = Finding::new(code, Severity::Warning, format!("Node/{}", first.name), format!("{what}: {who}"));
+    let finding = Finding::new(code, Severity::Warning, format!("Node/{}", first.name), format!("{what}: {who}"))
+        .also_about("Node", all.iter().skip(1).map(|(node, _)| &node.name));
     Some(finding.evidence(all.iter().take(20).map(|(node, fact)| format!("{} {fact}.", node.name))).fix(fix(first)))
 }
 

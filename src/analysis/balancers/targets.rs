@@ -1,7 +1,7 @@
 //! The links between a balancer and the nodes: its group, zones, security groups and health checks.
 
 use super::chain::Chain;
-use super::firewall::{Firewall, HEALTH_CHECKS_FROM};
+use super::firewall::{Firewall, HEALTH_CHECKS_FROM, is_internal};
 use super::groups::Comparison;
 use super::link::Link;
 use super::link::LinkState::{Broken, Fine, Suspect, Unread};
@@ -73,22 +73,29 @@ impl Chain<'_> {
 
     pub(super) fn firewall(&self, balancer: &Balancer) -> Link {
         let (name, mut judged, mut blocked) = ("security groups", 0, Vec::new());
+        let (is_internal, mut unread, mut is_open_to_all) = (is_internal(balancer), 0, true);
+        let (clients, source) = match is_internal {
+            true => ("clients", "the clients' subnets"),
+            false => ("clients from the Internet", "0.0.0.0/0, or from the clients' public addresses"),
+        };
         // Opening the port of a wrong listener would mend nothing.
         let is_right = |it: &&Listener| self.service.ports.iter().any(|port| port.node_port == Some(it.target_port));
         for attachment in &balancer.attached {
             for target in
                 self.scene.cloud.and_then(|cloud| cloud.group(&attachment.group)).iter().flat_map(|it| &it.targets)
             {
-                let Some(firewall) = Firewall::of(self.scene, target) else { continue };
+                let Some(firewall) = Firewall::of(self.scene, target) else {
+                    // Only the groups of this cluster's VMs are read.
+                    unread += usize::from(matches!(self.scene.fleet.behind(target), (Some(_), Some(_))));
+                    continue;
+                };
+                is_open_to_all &= balancer.listeners.iter().filter(is_right).all(|it| firewall.admits_everyone(it));
                 // A check that passes has evidently got through.
                 let is_healthy =
                     attachment.states.as_ref().and_then(|it| it.get(target)).is_some_and(|it| it.is_healthy());
                 let check = attachment.check_port.filter(|port| !is_healthy && !firewall.admits_health_checks(*port));
-                let shut = balancer
-                    .listeners
-                    .iter()
-                    .filter(is_right)
-                    .find(|it| !firewall.admits_clients(&it.protocol, it.target_port));
+                let shut =
+                    balancer.listeners.iter().filter(is_right).find(|it| !firewall.admits_clients(it, is_internal));
                 let what = (check.map(|port| {
                     (
                         format!("health checks on port {port}"),
@@ -97,8 +104,8 @@ impl Chain<'_> {
                 }))
                 .or(shut.map(|it| {
                     (
-                        format!("clients on port {}", it.target_port),
-                        format!("{} {} from the clients", it.protocol, it.target_port),
+                        format!("{clients} on port {}", it.target_port),
+                        format!("{} {} from {source}", it.protocol, it.target_port),
                     )
                 }));
                 judged += 1;
@@ -108,8 +115,12 @@ impl Chain<'_> {
         let Some((_, groups, (what, rule))) = blocked.first() else {
             return if judged == 0 {
                 Link::new(name, Unread, "none could be read")
-            } else {
+            } else if unread > 0 {
+                Link::new(name, Unread, format!("those of {} could not be read", count(unread, "target")))
+            } else if is_open_to_all {
                 Link::new(name, Fine, "they admit health checks and the nodePorts")
+            } else {
+                Link::new(name, Fine, "they admit health checks, and only some addresses to the nodePorts")
             };
         };
         let is_blocked = |target: &Target| blocked.iter().any(|(own, ..)| *own == target);

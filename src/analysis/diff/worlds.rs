@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use crate::model::{
-    CALICO_STORAGE, Comparison, Failure, FieldChange, Named, Node, Object, ObjectChange, ObjectRef, Problem, Verb,
-    Watched, World,
+    CALICO_STORAGE, Comparison, Failure, FieldChange, Freshness, Named, Node, Object, ObjectChange, ObjectRef, Problem,
+    Time, Verb, Watched, World,
 };
 
 type Fields = BTreeMap<Vec<String>, String>;
@@ -72,7 +72,23 @@ fn changes(before: &Side, after: &Side) -> Vec<ObjectChange> {
     before.keys().chain(after.keys()).collect::<BTreeSet<_>>().into_iter().filter_map(one).collect()
 }
 
-pub fn compare(worlds: [&World; 2]) -> Comparison {
+/// What a side holds only from an earlier time, or was not allowed to read.
+fn gaps(world: &World, at: Time) -> Vec<(String, Failure)> {
+    let watched = [
+        ("Nodes", world.freshness(&world.nodes, at)),
+        ("BGPPeers", world.freshness(&world.bgp_peers, at)),
+        ("BGPConfigurations", world.freshness(&world.bgp_configs, at)),
+        ("IPPools", world.freshness(&world.ip_pools, at)),
+    ];
+    let stale = watched.into_iter().filter_map(|(name, freshness)| {
+        let Freshness::Stale { why, .. } = freshness else { return None };
+        let detail = format!("one side had only an earlier reading: {}", why.detail);
+        Some((name.into(), Failure::new(why.problem, detail, "Try another moment: FILE@TIME.")))
+    });
+    stale.chain(world.inventory.value.iter().flat_map(|it| it.unread.clone())).collect()
+}
+
+pub fn compare(worlds: [&World; 2], times: [Time; 2]) -> Comparison {
     // A kind that only one side has read would look created or deleted whole.
     let kinds = worlds.map(|world| world.objects().map(|it| &it.id.kind).collect::<BTreeSet<_>>());
     let extents = worlds.map(|world| {
@@ -114,6 +130,11 @@ pub fn compare(worlds: [&World; 2]) -> Comparison {
             )),
         }
     }
+    for gap in worlds.into_iter().zip(times).flat_map(|(world, at)| gaps(world, at)) {
+        if comparison.unread.iter().all(|(name, _)| *name != gap.0) {
+            comparison.unread.push(gap);
+        }
+    }
     comparison
 }
 
@@ -132,8 +153,11 @@ mod tests {
         };
         let agent = Object { id: ObjectRef::of("apps/v1", "DaemonSet", Some("a"), "agent"), ..Object::default() };
         let before = with(Inventory { objects: vec![agent.into()], ..Inventory::default() });
-        assert_eq!(compare([&before, &with(Inventory::default())]).changes[0].verb, Verb::Deleted);
+        assert_eq!(compare([&before, &with(Inventory::default())], [at(0); 2]).changes[0].verb, Verb::Deleted);
         let unread = vec![("DaemonSet".into(), crate::fixtures::failure(Problem::Forbidden))];
-        assert!(compare([&before, &with(Inventory { unread, ..Inventory::default() })]).changes.is_empty());
+        let partial = compare([&before, &with(Inventory { unread, ..Inventory::default() })], [at(0); 2]);
+        assert!(partial.changes.is_empty() && partial.unread.iter().any(|(kind, _)| kind == "DaemonSet"));
+        let silent = compare([&before, &before], [at(0), at(60)]);
+        assert!(silent.unread.iter().any(|(kind, why)| kind == "Nodes" && why.problem == Problem::TimedOut));
     }
 }

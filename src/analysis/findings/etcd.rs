@@ -66,7 +66,7 @@ fn quorum(world: &World, cluster: &EtcdCluster) -> Option<Finding> {
                 .evidence(evidence)
                 .evidence([format!("No member served a linearizable read, and {} of {} voters are needed.", needed(cluster.voters), cluster.voters)])
                 .fix("Start the stopped members again with their data. Restore a snapshot only if a majority cannot come back.")
-                .offer([recovery(world, cluster)]),
+                .offer(recovery(world, cluster)),
         ),
         Quorum::Held if !unwell.is_empty() => {
             let only_unseen = unwell.iter().all(|member| member.state == MemberState::Unseen);
@@ -75,21 +75,23 @@ fn quorum(world: &World, cluster: &EtcdCluster) -> Option<Finding> {
             } else {
                 "Bring those members back before you restart or upgrade any other."
             };
-            let summary = format!("etcd {}: {}", cluster.standing(), states(&unwell));
+            let summary = format!("{} {}: {}", cluster.title(), cluster.standing(), states(&unwell));
             // One member away is how a request does its work.
             let expected = unwell.len() == 1 && cluster.database.as_ref().is_some_and(|key| world.kubedb.running(key).is_some());
             let severity = if expected { Severity::Info } else { Severity::Warning };
-            let dead = unwell.iter().filter(|member| member.state == MemberState::Down && cluster.database.is_none());
-            let removals = dead.map(|it| cluster.offer(format!("Remove {}, if it is gone for good", it.name), &["remove-member", &it.name]));
-            Some(about(cluster, "etcd-member-down", severity, summary).evidence(evidence).fix(fix).offer(removals))
+            let namespace = cluster.database.as_ref().and_then(|key| key.split_once('/')).map(|(it, _)| format!("{it}/"));
+            let keys: Vec<_> = unwell.iter().map(|it| format!("{}{}", namespace.as_deref().unwrap_or_default(), it.name)).collect();
+            let finding = Finding::new("etcd-member-down", severity, format!("EtcdMember/{}", keys[0]), summary);
+            Some(finding.also_about("EtcdMember", keys).evidence(evidence).fix(fix))
         }
         _ => None,
     }
 }
 
-fn recovery(world: &World, cluster: &EtcdCluster) -> Offer {
-    let needs = if world.hosts.is_empty() && cluster.database.is_none() { " (it needs --ssh)" } else { "" };
-    cluster.offer(format!("Get quorum back{needs}"), &["recover"])
+/// KubeDB's recovery deletes the other members' volumes, though their pods may only be restarting.
+fn recovery(world: &World, cluster: &EtcdCluster) -> Option<Offer> {
+    let needs = if world.hosts.is_empty() { " (it needs --ssh)" } else { "" };
+    cluster.database.is_none().then(|| cluster.offer(format!("Get quorum back{needs}"), &["recover"]))
 }
 
 fn alarms(cluster: &EtcdCluster) -> impl Iterator<Item = Finding> {

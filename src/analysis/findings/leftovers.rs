@@ -20,8 +20,11 @@ fn of_run(run: &RunRecord, now: Time) -> Finding {
     let summary = clean(&format!("An action did not finish: {} ({} after {steps})", run.recipe.title, run.state()));
     let undo =
         if run.can_be_undone() { format!(", or roll it back with `quorate undo {}`", run.id) } else { String::new() };
+    let stepped_back = of_traffic(run);
+    // To resume or roll back a ramp that its gates stopped would send traffic to what has just failed.
+    let offers = if stepped_back.is_some() { Vec::new() } else { run.offers() };
     let (summary, fix) =
-        of_traffic(run).unwrap_or((summary, format!("Carry it on with `quorate resume {}`{undo}.", run.id)));
+        stepped_back.unwrap_or((summary, format!("Carry it on with `quorate resume {}`{undo}.", run.id)));
     let finding = Finding::new("run-unfinished", Severity::Warning, clean(&run.recipe.target), summary)
         .part(&run.id)
         .evidence([format!("{} began it at {}.", run.who, clock(run.began, now))])
@@ -31,7 +34,7 @@ fn of_run(run: &RunRecord, now: Time) -> Finding {
         .evidence(run.ended.iter().map(|(_, _, detail)| detail.clone()))
         .evidence([format!("If it was dealt with otherwise: quorate journal --dismiss {}", run.id)])
         .fix(fix)
-        .offer(run.offers());
+        .offer(offers);
     Finding { since: Some(run.began), ..finding }
 }
 
@@ -61,7 +64,7 @@ fn of_mark(mark: &Mark, now: Time) -> Finding {
         MarkKind::Held => ("rollout-held", format!("The StatefulSet {name} is held on OnDelete for scaling"), None),
     };
     let made =
-        mark.made.as_ref().map(|(by, at)| format!(", as {by} planned at {}", clock(*at, now))).unwrap_or_default();
+        mark.made.as_ref().map(|(by, at)| format!(" (by {by}, planned at {})", clock(*at, now))).unwrap_or_default();
     let (severity, summary) = match mark.in_force {
         true => (Severity::Warning, format!("{what}{made}")),
         false => (

@@ -1,6 +1,6 @@
 //! Turns what analysis found into findings that a tired person can act on.
 
-mod codes;
+pub mod codes;
 mod etcd;
 mod hosts;
 mod kubedb;
@@ -13,8 +13,11 @@ mod symptoms;
 
 pub use codes::{Area, area, is_code};
 
+use std::collections::BTreeSet;
+
 use super::Analysis;
 use super::network::Network;
+use crate::model::text::names;
 use crate::model::{Finding, Severity, Time, World};
 
 pub fn all(world: &World, analysis: &Analysis, now: Time) -> Vec<Finding> {
@@ -27,7 +30,7 @@ pub fn all(world: &World, analysis: &Analysis, now: Time) -> Vec<Finding> {
         network.in_doubt.as_ref().and_then(|_| observed.outside_helps(network)),
         now,
     ));
-    findings.extend(hosts::api_server_down(world));
+    findings.extend(hosts::api_server_down(world, now));
     hosts::restore_open(world, &mut findings);
     findings.extend(selectors::next_upgrade(world, network));
     findings.extend(sessions::all(world, network, observed, now));
@@ -52,19 +55,30 @@ pub fn of_configuration(world: &World, network: &Network, outside_helps: Option<
     findings.extend(selectors::all(world, network, now, |usage| {
         cause.clone().filter(|_| blamed.iter().any(|other| other.object() == usage.object()))
     }));
-    findings.extend(network.flaws.iter().cloned());
+    findings.extend(network.pool_faults.iter().chain(&network.flaws).cloned());
     findings.extend(routes::nodes_without_address(network));
     findings
 }
 
+fn accept(world: &World, finding: &mut Finding) {
+    let acceptance =
+        |subject: &String| world.accepted.iter().find(|it| it.code == finding.code && it.subject == *subject);
+    let subjects = || std::iter::once(&finding.subject).chain(&finding.other_subjects);
+    let Some(given) = subjects().find_map(acceptance) else { return };
+    let open: BTreeSet<_> = subjects().filter(|subject| acceptance(subject).is_none()).collect();
+    if open.is_empty() {
+        (finding.severity, finding.accepted) = (Severity::Info, Some(given.reason.clone()));
+    } else {
+        let note =
+            format!("The settings accept it for {}, but not for {}.", given.subject, names(&Vec::from_iter(open), 5));
+        finding.evidence.extend((!finding.evidence.contains(&note)).then_some(note));
+    }
+}
+
 /// Applies the settings' acceptances, then puts the worst causes first, each before its symptoms.
 pub fn in_order(world: &World, mut findings: Vec<Finding>) -> Vec<Finding> {
-    for finding in &mut findings {
-        if let Some(acceptance) = world.accepted.iter().find(|a| a.code == finding.code && a.subject == finding.subject)
-        {
-            (finding.severity, finding.accepted) = (Severity::Info, Some(acceptance.reason.clone()));
-        }
-    }
+    debug_assert_eq!(findings.iter().map(|it| it.code).find(|code| !codes::all().any(|known| known == *code)), None);
+    findings.iter_mut().for_each(|finding| accept(world, finding));
     // A symptom must not hide behind a cause that is gone or accepted.
     let standing: Vec<_> =
         findings.iter().filter(|finding| finding.accepted.is_none()).map(|finding| finding.id.clone()).collect();

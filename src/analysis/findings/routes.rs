@@ -50,6 +50,9 @@ pub fn missing(world: &World, network: &Network, now: Time) -> Option<Finding> {
         (None, _) => "BGPConfiguration/default".into(),
     };
     let mut finding = Finding::new("routes-missing", Severity::Critical, subject, "");
+    if finding.subject.starts_with("Node/") {
+        finding = finding.also_about("Node", cut_off.iter().filter(|_| network.cause.is_none()));
+    }
     let why = match &network.cause {
         Some(Cause::Seen { suspect, changes }) => seen(&mut finding, world, suspect, changes, now),
         Some(Cause::Inferred { key, value, former }) => inferred(&mut finding, world, key, value, former, now),
@@ -95,6 +98,7 @@ pub fn missing(world: &World, network: &Network, now: Time) -> Option<Finding> {
             .evidence
             .push("No IPPool could be read, so Calico's default is assumed: BIRD carries pod routes.".into());
     }
+    finding.evidence.extend(routing.assumed_version());
     if network.expected_sessions() == 0 {
         finding.evidence.push("calico-node stays Ready when it has no peers, so its readiness proves nothing.".into());
     }
@@ -262,6 +266,7 @@ pub fn nodes_without_address(network: &Network) -> Option<Finding> {
     let finding = Finding::new("no-bgp-address", Severity::Info, format!("Node/{}", bare.first()?), summary);
     Some(
         finding
+            .also_about("Node", bare)
             .evidence(["calico-node sets projectcalico.org/IPv4Address when it first starts on a node.".into()])
             .fix("If the node is meant to run Calico, check its calico-node pod."),
     )

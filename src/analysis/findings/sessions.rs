@@ -109,7 +109,12 @@ pub fn all(world: &World, network: &Network, sessions: &Sessions, now: Time) -> 
     } else {
         return Vec::new();
     };
+    let is_named = |name: &str| name == node || dead.contains(&name);
+    let elsewhere = down.iter().filter(|it| !is_named(&it.node) && !it.row.peer_node.as_deref().is_some_and(is_named));
+    let others: BTreeSet<_> =
+        elsewhere.map(|it| it.node.as_str()).chain(dead.iter().chain(&cut_off).copied()).collect();
     let mut finding = Finding::new(code, severity, format!("Node/{node}"), summary)
+        .also_about("Node", others)
         .evidence(down.iter().take(12).map(|session| describe(session, now)))
         .evidence([format!("BIRD was observed on {} of {}.", sessions.nodes_seen, count(sessions.rows.len(), "node"))])
         .fix(format!(

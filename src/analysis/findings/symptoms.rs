@@ -1,14 +1,18 @@
 //! Trouble that a network failure brings with it. Each folds under that failure only if the evidence links them.
 
+use std::collections::BTreeSet;
+
 use crate::analysis::cause;
 use crate::analysis::network::Network;
 use crate::analysis::sessions::Sessions;
 use crate::model::text::{clock, count, names, shell_word};
-use crate::model::{Backend, Finding, Offer, Severity, Time, Vitals, Webhook, World, seconds_between};
+use crate::model::{Backend, FailedCall, Finding, Offer, Severity, Time, Vitals, Webhook, World, seconds_between};
 
 const RECENT_SECONDS: f64 = 60.0;
 /// Our time for a change and a log's time for its effect come from different clocks.
 const CLOCK_SLACK_SECONDS: f64 = 5.0;
+/// A webhook that has not failed for this long may be working again.
+const QUIET_SECONDS: f64 = 15.0;
 const SLOW_WRITES_TO_REPORT: usize = 3;
 
 struct Scene<'a> {
@@ -132,34 +136,44 @@ fn describe(backend: &Backend) -> String {
     }
 }
 
+/// Its failures have stopped for longer than they ever paused.
+fn has_gone_quiet(calls: &[&FailedCall], now: Time) -> bool {
+    let mut times: Vec<_> = calls.iter().map(|call| call.at).collect();
+    times.sort();
+    let longest_pause = times.windows(2).map(|pair| seconds_between(pair[0], pair[1])).fold(0.0, f64::max);
+    times.last().is_some_and(|last| seconds_between(*last, now) > QUIET_SECONDS + longest_pause)
+}
+
 fn webhook(scene: &Scene, hook: &Webhook, vitals: &Vitals) -> Option<Finding> {
     let calls: Vec<_> =
         vitals.failed_calls.iter().filter(|call| call.webhook == hook.name && call.at > scene.evidence_from).collect();
     let dead = hook.backend.as_ref().filter(|backend| backend.ready == 0);
-    let (severity, what) = match (dead, calls.is_empty()) {
-        (None, true) => return None,
-        // It may be back by now: only its failures are logged.
-        (None, false) => (Severity::Warning, "has failed when called, so the writes it covers may be refused"),
+    let last = calls.iter().map(|call| call.at).max();
+    let (severity, what) = match (dead, last) {
+        (None, None) => return None,
+        // Only its failures are logged, so it is not known to be back.
+        (None, Some(at)) if scene.outage.is_none() && has_gone_quiet(&calls, scene.now) => {
+            (Severity::Info, format!("failed when called, but not since {}", clock(at, scene.now)))
+        }
+        (None, Some(_)) => (Severity::Warning, "has failed when called, so the writes it covers may be refused".into()),
         (Some(_), _) => (
             if hook.covers_nodes || hook.covers_pods { Severity::Critical } else { Severity::Warning },
-            "has no ready backend, so the writes it covers are refused",
+            "has no ready backend, so the writes it covers are refused".into(),
         ),
     };
-    let last = calls.iter().map(|call| call.at).max();
-    let is_current =
-        dead.is_some() || scene.outage.is_some() || last.is_some_and(|at| seconds_between(at, scene.now) < 15.0);
-    let mut finding =
+    let finding =
         Finding::new("webhook-dead", severity, &hook.subject, format!("Admission webhook {} {what}", hook.name))
             .part(&hook.name)
             .evidence(hook.backend.iter().map(describe))
             .evidence(
                 last.map(|at| format!("{} failed, the last at {}.", count(calls.len(), "call"), clock(at, scene.now))),
-            )
-            .fix(format!(
-                "Bring its backend back. Until then, this lets writes past it: {}",
-                set_policy(hook, "Ignore")
-            ))
-            .offer(is_current.then(|| Offer::bypass([(hook.subject.as_str(), hook.name.as_str())])));
+            );
+    if severity == Severity::Info {
+        return Some(finding.fix("To be sure that it works again, try a write that it covers with --dry-run=server."));
+    }
+    let mut finding = finding
+        .fix(format!("Bring its backend back. Until then, this lets writes past it: {}", set_policy(hook, "Ignore")))
+        .offer([Offer::bypass([(hook.subject.as_str(), hook.name.as_str())])]);
     // Calls that went unanswered, and only once the routes were gone, point at the network.
     let began_with_it = calls.iter().all(|call| call.unanswered && !scene.predates_outage(call.at));
     finding.caused_by = scene.cause(match &hook.backend {
@@ -181,10 +195,19 @@ fn slow_writes(scene: &Scene, vitals: &Vitals, webhooks: &[Finding]) -> Option<F
         .evidence(["The API server traced them in its own log.".into()])
         .fix("Check the admission webhooks, and etcd's disks.");
     // A write that ended when a webhook call gave up was waiting for it.
-    let held =
-        |at: Time| vitals.failed_calls.iter().any(|call| call.unanswered && seconds_between(call.at, at).abs() < 2.0);
-    if writes.iter().filter(|(at, _)| held(*at)).count() * 2 > writes.len() {
-        finding.caused_by = webhooks.first().map(|webhook| webhook.id.clone());
+    let held_by = |name: &str| {
+        let calls = || vitals.failed_calls.iter().filter(|call| call.unanswered && call.webhook == name);
+        writes.iter().filter(|(at, _)| calls().any(|call| seconds_between(call.at, *at).abs() < 2.0)).count()
+    };
+    let suspects: BTreeSet<_> = vitals.failed_calls.iter().map(|call| call.webhook.as_str()).collect();
+    let worst = suspects.into_iter().map(|name| (held_by(name), name)).max();
+    if let Some((held, name)) = worst.filter(|(held, _)| held * 2 > writes.len()) {
+        finding.evidence.push(format!("{held} of them ended when a call to the admission webhook {name} gave up."));
+        finding.fix = format!("Check the backend of the admission webhook {name}.");
+        // One that fails open has no finding of its own.
+        if let Some(cause) = webhooks.iter().find(|it| it.id == format!("webhook-dead:{}:{name}", it.subject)) {
+            (finding.caused_by, finding.severity) = (Some(cause.id.clone()), finding.severity.max(cause.severity));
+        }
     }
     Some(finding)
 }
@@ -221,6 +244,7 @@ fn unready_calico(world: &World, sessions: &Sessions, earlier: &[Finding], now: 
         subject,
         format!("calico-node is not ready on {}", names(&nodes, 3)),
     )
+    .also_about("Pod", unready.iter().map(|(pod, _)| format!("{}/{}", pod.namespace, pod.name)))
     .fix("Read its Unhealthy Events and its log, in the Logs pane.");
     finding.since = unready.iter().filter_map(|(pod, _)| pod.unready_since).min();
     let explained = |node: &&str| {

@@ -38,6 +38,11 @@ pub fn all_clear(analysis: &Analysis) -> Option<String> {
         ("load balancers", analysis.balancers.services.iter().any(|it| it.balancer.is_some())),
     ];
     match parts.into_iter().filter_map(|(part, checked)| checked.then_some(part)).collect::<Vec<_>>().as_slice() {
+        [] if analysis.hosted.iter().any(|it| it.quorum == Quorum::Held) => {
+            Some("No problem found in KubeDB's etcd".into())
+        }
+        [] if analysis.has_routes && is_read(About::Traffic) => Some("No problem found in traffic routes".into()),
+        [] if !network.selectors.is_empty() => Some("No problem found in the syntax of the selectors".into()),
         [] => None,
         [only] => Some(format!("No problem found in {only}")),
         [rest @ .., last] => Some(format!("No problem found in {} or {last}", rest.join(", "))),
@@ -47,6 +52,7 @@ pub fn all_clear(analysis: &Analysis) -> Option<String> {
 pub fn reach(analysis: &Analysis) -> String {
     let network = &analysis.network;
     match (needed_routes_missing(&network.planes), network.missing_routes()) {
+        (0, _) if network.has_unrouted_pool() => "nothing programs a pool's routes".into(),
         (0, Some(0)) => "configured for full reach".into(),
         (0, Some(_)) => "BGP carries no pod routes".into(),
         (0, None) => "route reach unknown".into(),

@@ -53,7 +53,9 @@ pub fn looks(world: &World, network: &Network, now: Time) -> BTreeMap<String, No
     }
     for status in world.node_statuses.iter().filter(|status| !status.families.is_empty()) {
         let takes_part = network.planes.iter().any(|plane| plane.topology.index_of(&status.node).is_some());
-        let Some(at) = status.updated.filter(|_| takes_part || rows.contains_key(&status.node)) else { continue };
+        // The stamp moves only when the content does, so an old one cannot tell a quiet node from a dead reporter.
+        let recent = status.updated.filter(|at| seconds_between(*at, now).abs() < CURRENT_SECONDS);
+        let Some(at) = recent.filter(|_| takes_part || rows.contains_key(&status.node)) else { continue };
         let row = row_for(&mut rows, &status.node);
         if !row.is_seen() && !row.bird_is_dead() {
             let sample =

@@ -212,3 +212,19 @@ fn only_a_change_that_routes_depend_on_outdates_slow_writes() {
     assert!(is_reported_after(labelled(node("worker-9", 19), "team", "a")));
     assert!(!is_reported_after(labelled(reflector(4), MASTER, "")));
 }
+
+#[test]
+fn the_api_is_down_only_once_every_server_is_seen_to_be() {
+    let mut world = World::default();
+    world.apply(Event::NoCluster(failure(Problem::NotConfigured)), at(0));
+    world.apply(Event::Nodes(Update::Listed([1, 2].map(|n| labelled(reflector(n), MASTER, "")).into())), at(0));
+    let mut after = |host: &str, listens| {
+        let facts = HostFacts { hostname: host.into(), api_server_listens: Some(listens), ..HostFacts::default() };
+        world.apply(Event::Host(host.into(), Ok(facts)), at(0));
+        let analysis = Analysis::of(&world, at(0), None);
+        (analysis.findings[0].severity, analysis.gap(&About::Hosts).is_some())
+    };
+    assert_eq!(after("cp-1", false), (Severity::Warning, true));
+    assert_eq!(after("cp-2", true), (Severity::Warning, false));
+    assert_eq!(after("cp-2", false), (Severity::Critical, false));
+}

@@ -1,9 +1,11 @@
 mod depth;
 mod diagnosis;
 mod etcd;
+mod hosts;
 mod pairwise;
 mod requests;
 mod routes;
+mod webhooks;
 mod weights;
 
 use super::Analysis;

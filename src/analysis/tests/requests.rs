@@ -47,3 +47,26 @@ fn a_request_that_waits_is_told_from_one_that_is_stuck() {
     );
     assert_eq!(standing(request("WaitingForApproval", &[]), 9_000), "waiting");
 }
+
+#[test]
+fn steps_that_left_no_condition_prove_no_lapse() {
+    let after = |conditions: &[(&str, &str, bool)]| {
+        let mut world = with_kubedb(vec![request("Progressing", conditions)]);
+        delete(&mut world, 0);
+        warnings(&world).len()
+    };
+    assert_eq!(after(&[("EvictPod", "kv-0", true), ("CheckPodReady", "kv-0", false)]), 0);
+    assert_eq!(after(&[("GetLeader", "kv-0", true)]), 0, "the pod's deletion may reach us before the request's news");
+    assert_eq!(after(&[("GetLeader", "kv-0", true), ("EvictPod", "kv-0", true)]), 1);
+}
+
+#[test]
+fn a_member_is_done_once_the_operator_has_moved_on() {
+    let done = |request| analyse(&with_kubedb(vec![request]), 20).requests[0].members_done;
+    let ready =
+        |last| [("CheckPodReady", "kv-1", true), ("CheckPodReady", "kv-2", true), ("CheckPodReady", "kv-0", last)];
+    assert_eq!(done(request("Progressing", &ready(false))), 2);
+    let mut finished = request("Progressing", &ready(true));
+    finished.conditions.push(OpsCondition { step: "RestartEtcdPods".into(), holds: true, ..OpsCondition::default() });
+    assert_eq!(done(finished), 3);
+}

@@ -77,11 +77,11 @@ fn routes_through_outside_routers_are_unknowable_and_no_alarm() {
 
 #[test]
 fn where_felix_carries_the_routes_an_empty_selector_is_only_a_warning() {
-    let vxlan_pool = Event::IpPools(Update::Put(IpPool { vxlan: true, ipip: false, ..pool() }));
-    let no_bird = CalicoSettings { backend: Some("vxlan".into()), ..CalicoSettings::default() };
-    for change in [vxlan_pool, Event::CalicoSettings(Update::Listed(vec![no_bird]))] {
+    for backend in ["bird", "vxlan"] {
         let mut world = reflected(4, false);
-        world.apply(change, at(0));
+        let settings = CalicoSettings { backend: Some(backend.into()), ..CalicoSettings::default() };
+        world.apply(Event::CalicoSettings(Update::Listed(vec![settings])), at(0));
+        world.apply(Event::IpPools(Update::Put(IpPool { vxlan: true, ipip: false, ..pool() })), at(0));
         assert_eq!(causes(&world, 0), [("selector-empty", Severity::Warning); 3]);
     }
 }

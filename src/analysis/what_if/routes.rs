@@ -8,6 +8,7 @@ use super::shift::Shift;
 use super::{Scene, patches};
 use crate::analysis::Analysis;
 use crate::analysis::findings::routes::cut_off_nodes;
+use crate::analysis::install::{Install, Programmer};
 use crate::analysis::planes::{Plane, needed_routes_missing, node_pairs};
 use crate::analysis::routing::Routing;
 use crate::model::text::{count, names, number};
@@ -123,7 +124,9 @@ pub fn findings(scene: &Scene, present: &Analysis, shifts: &[Shift]) -> Vec<Find
 
 fn carries_pod_routes(scene: &Scene) -> bool {
     let mut pools = scene.world.ip_pools.iter().filter(|pool| pool.for_workloads).peekable();
-    scene.world.runs_bird() && (pools.peek().is_none() || pools.any(|pool| !pool.vxlan))
+    let (install, config) = (Install::of(scene.world), scene.world.bgp_configs.get("default").map(Arc::as_ref));
+    install.runs_bird()
+        && (pools.peek().is_none() || pools.any(|pool| install.programmer(pool, config) != Programmer::Felix))
 }
 
 fn peering(scene: &Scene, shift: &Shift, outcome: Option<&Outcome>) -> Finding {

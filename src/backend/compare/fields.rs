@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::{Map, Value};
 
 use crate::backend::objects::LAST_APPLIED;
-use crate::backend::secrets::{has_login, is_secret_key};
+use crate::backend::secrets::{HIDDEN, Secrecy};
 use crate::backend::stored::schema;
 use crate::model::FieldChange;
 use crate::model::text::{clean, count};
@@ -39,20 +39,28 @@ fn intent(json: &Value, ignores_body: bool) -> Value {
         if let Some(Value::Object(annotations)) = metadata.get_mut("annotations") {
             annotations.retain(|key, _| !NOISY_ANNOTATIONS.contains(&key.as_str()));
         }
+        metadata.retain(|_, value| !schema::is_zero(value));
     }
     map.into()
 }
 
-/// Two API versions spell the same thing differently, so then the generation speaks for the body.
-pub fn between(before: &Value, after: &Value) -> Vec<FieldChange> {
+/// `has_unknown_fields` says that one of them was stored with fields that our schema lacks.
+pub fn between(before: &Value, after: &Value, has_unknown_fields: bool) -> Vec<FieldChange> {
     let (mut found, is_converted) = (Vec::new(), before["apiVersion"] != after["apiVersion"]);
-    walk(&mut Vec::new(), &intent(before, is_converted), &intent(after, is_converted), &mut found);
+    let intents = [before, after].map(|json| intent(json, is_converted));
+    walk(&mut Vec::new(), Secrecy::default(), &intents[0], &intents[1], &mut found);
     let [old, new] = [before, after].map(|json| json["metadata"]["generation"].as_i64());
-    // A field that is newer than our schema shows only in the generation.
-    if (is_converted && old.is_none()) || (old != new && (is_converted || found.is_empty())) {
-        let why = if is_converted { "the two are of different API versions" } else { "no field that we know differs" };
-        found.push(FieldChange { path: vec!["spec".into()], before: Some(why.into()), after: Some(why.into()) });
-    }
+    // The generation also rises when a change is taken back, so it counts only where the fields cannot be compared.
+    let why = if is_converted && (old.is_none() || old != new) {
+        Some("the two are of different API versions")
+    } else {
+        (has_unknown_fields && old != new && found.is_empty()).then_some("no field that we know differs")
+    };
+    found.extend(why.map(|why| FieldChange {
+        path: vec!["spec".into()],
+        before: Some(why.into()),
+        after: Some(why.into()),
+    }));
     found
 }
 
@@ -61,13 +69,13 @@ fn by_name(items: &[Value]) -> Option<Map<String, Value>> {
     named.collect::<Option<Map<_, _>>>().filter(|map| map.len() == items.len())
 }
 
-fn walk(path: &mut Vec<String>, before: &Value, after: &Value, found: &mut Vec<FieldChange>) {
+fn walk(path: &mut Vec<String>, secrecy: Secrecy, before: &Value, after: &Value, found: &mut Vec<FieldChange>) {
     if before == after || found.len() == MOST_FIELDS {
         return;
     }
-    let mut below = |key: &str, before: &Value, after: &Value| {
+    let mut below = |key: &str, secrecy: Secrecy, before: &Value, after: &Value| {
         path.push(clean(key));
-        walk(path, before, after, found);
+        walk(path, secrecy, before, after, found);
         path.pop();
     };
     match (before, after) {
@@ -76,48 +84,47 @@ fn walk(path: &mut Vec<String>, before: &Value, after: &Value, found: &mut Vec<F
         {
             let keys: BTreeSet<_> =
                 [before, after].into_iter().filter_map(Value::as_object).flat_map(Map::keys).collect();
-            keys.into_iter().for_each(|key| below(key, &before[key], &after[key]));
+            keys.into_iter().for_each(|key| below(key, secrecy.of_field(key), &before[key], &after[key]));
         }
         (Value::Array(old), Value::Array(new)) => match by_name(old).zip(by_name(new)).filter(|(a, b)| a != b) {
-            Some((old, new)) => walk(path, &old.into(), &new.into(), found),
-            None if old.len() == new.len() => (0..old.len()).for_each(|i| below(&i.to_string(), &old[i], &new[i])),
+            Some((old, new)) => {
+                for name in old.keys().chain(new.keys()).collect::<BTreeSet<_>>() {
+                    let [old, new] = [&old, &new].map(|items| items.get(name).unwrap_or(&Value::Null));
+                    below(name, secrecy.of_item(old).max(secrecy.of_item(new)), old, new);
+                }
+            }
+            None if old.len() == new.len() => {
+                for (i, (old, new)) in old.iter().zip(new).enumerate() {
+                    below(&i.to_string(), secrecy.of_item(old).max(secrecy.of_item(new)), old, new);
+                }
+            }
             None => {
-                // Only the items that left, and those that came.
-                let only_in = |own: &[Value], other: &[Value]| {
-                    let items: Vec<_> = own.iter().filter(|item| !other.contains(item)).cloned().collect();
-                    shown(path, &items.into()).filter(|text| text != "[]")
-                };
-                found.push(FieldChange { before: only_in(old, new), after: only_in(new, old), path: path.clone() })
+                let [before, after] = [(old, new), (new, old)].map(|(own, other)| Some(resized(secrecy, own, other)));
+                found.push(FieldChange { before, after, path: path.clone() })
             }
         },
-        _ => found.push(FieldChange { before: shown(path, before), after: shown(path, after), path: path.clone() }),
-    }
-}
-
-fn hides(key: &str) -> bool {
-    ["env", "args", "command"].contains(&key) || is_secret_key(key)
-}
-
-fn without_secrets(value: &Value) -> Value {
-    match value {
-        Value::Array(items) => items.iter().map(without_secrets).collect(),
-        Value::Object(map) => {
-            map.iter().map(|(key, it)| (key, if hides(key) { "hidden".into() } else { without_secrets(it) })).collect()
+        _ => {
+            found.push(FieldChange { before: shown(secrecy, before), after: shown(secrecy, after), path: path.clone() })
         }
-        Value::String(text) if has_login(text) => "hidden".into(),
-        other => other.clone(),
     }
 }
 
-fn shown(path: &[String], value: &Value) -> Option<String> {
-    let is_label = path.get(1).is_some_and(|part| part == "labels");
+/// One side of a list whose length has changed: its length, and the items that the other side lacks.
+fn resized(secrecy: Secrecy, own: &[Value], other: &[Value]) -> String {
+    let only_here: Vec<_> = own.iter().filter(|item| !other.contains(item)).cloned().collect();
+    let items = Some(only_here).filter(|it| !it.is_empty()).and_then(|it| shown(secrecy, &it.into()));
+    count(own.len(), "item") + &items.map(|items| format!(", including {items}")).unwrap_or_default()
+}
+
+fn shown(secrecy: Secrecy, value: &Value) -> Option<String> {
+    let mut value = value.clone();
+    secrecy.hide(&mut value);
     let text = match value {
         Value::Null => return None,
-        _ if !is_label && (path.iter().any(|key| hides(key)) || path[0] == "binaryData") => "hidden".into(),
+        Value::String(text) if text == HIDDEN => "hidden".into(),
         Value::String(text) if text.trim_end().contains('\n') => count(text.lines().count(), "line"),
-        Value::String(text) if has_login(text) => "hidden".into(),
-        Value::String(text) => text.clone(),
-        other => without_secrets(other).to_string(),
+        Value::String(text) => text,
+        other => other.to_string(),
     };
     let end = text.floor_char_boundary(LONGEST_VALUE);
     Some(clean(&text[..end]) + if end < text.len() { "…" } else { "" })
@@ -141,7 +148,7 @@ mod tests {
         let web = |image: &str, key: &str| json!({"name": "web", "image": image, "env": [{"name": "K", "value": key}]});
         let before = deployment("1", json!({"rr": ""}), json!([web("a", "s3cret")]));
         let after = deployment("2", Value::Null, json!([{"name": "side", "args": ["s3cret"]}, web("b", "0ther")]));
-        let found: Vec<_> = between(&before, &after).iter().map(ToString::to_string).collect();
+        let found: Vec<_> = between(&before, &after, false).iter().map(ToString::to_string).collect();
         let expected = [
             "label rr: \"\" → none",
             "spec.template.spec.containers.side.args: none → hidden",
@@ -155,7 +162,17 @@ mod tests {
         let found = between(
             &custom(json!([{"url": "a"}])),
             &custom(json!([{"url": "a"}, {"API_KEY": "s3cret", "url": "db://u:s3cret@h"}])),
+            false,
         );
-        assert_eq!(found[0].to_string(), r#"spec.receivers: none → [{"API_KEY":"hidden","url":"hidden"}]"#);
+        let expected =
+            r#"spec.receivers: 1 item → 2 items, including [{"API_KEY":"[hidden]","url":"db://u:[hidden]@h"}]"#;
+        assert_eq!(found[0].to_string(), expected);
+    }
+
+    #[test]
+    fn a_higher_generation_is_a_change_only_where_some_field_is_unknown() {
+        let before = json!({"metadata": {"generation": 1}, "spec": {"a": 1}});
+        let after = json!({"metadata": {"generation": 3, "annotations": {LAST_APPLIED: "{}"}}, "spec": {"a": 1}});
+        assert_eq!([false, true].map(|is_partial| between(&before, &after, is_partial).len()), [0, 1]);
     }
 }

@@ -31,11 +31,13 @@ const BY_NAME: [(&str, &str, &str); 4] = [
 struct Version {
     revision: i64,
     json: Option<Value>,
+    /// What it was decoded from, unless the API server served it.
+    stored: Option<Entry>,
 }
 
 impl From<Entry> for Version {
     fn from(entry: Entry) -> Self {
-        Self { revision: entry.revision, json: entry.object().ok() }
+        Self { revision: entry.revision, json: entry.object().ok(), stored: Some(entry) }
     }
 }
 
@@ -150,7 +152,7 @@ impl Folder<'_> {
                     && it.json.as_ref().is_none_or(|it| it["metadata"]["uid"] == metadata["uid"]))
         };
         if !earlier.as_ref().is_some_and(is_same) {
-            self.note(&key, earlier, Some(Version { revision, json: Some(json) }));
+            self.note(&key, earlier, Some(Version { revision, json: Some(json), stored: None }));
         }
     }
 
@@ -166,7 +168,8 @@ impl Folder<'_> {
 
     fn note(&mut self, key: &str, before: Option<Version>, after: Option<Version>) {
         let [old, new] = [&before, &after].map(|version| version.as_ref().and_then(|it| it.json.as_ref()));
-        let fields = old.zip(new).map(|(old, new)| fields::between(old, new));
+        let stored = || [&before, &after].into_iter().flatten().flat_map(|version| &version.stored);
+        let fields = old.zip(new).map(|(old, new)| fields::between(old, new, stored().any(Entry::has_unknown_fields)));
         let verb = match (old.zip(new), &before, &after) {
             (_, None, _) => Verb::Created,
             (_, _, None) => Verb::Deleted,

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use etcd_client::{
-    AlarmAction, AlarmOptions, AlarmType, Client, CompactionOptions, GetOptions, MemberAddOptions, SnapshotStreaming,
+    AlarmAction, AlarmOptions, AlarmType, Client, CompactionOptions, Compare, CompareOp, GetOptions, MemberAddOptions,
+    SnapshotStreaming, Txn, TxnOp,
 };
 
 use super::endpoint::{connect, limited};
@@ -108,6 +109,14 @@ impl Admin {
             true => Ok(()),
             false => Err(Failure::new(Problem::Unreadable, "the test key did not read back", "Look at etcd's log.")),
         }
+    }
+
+    /// A key that exists is left as it is. Returns whether it reads back.
+    pub async fn create(&mut self, _: &Permit, key: &str, value: &str) -> Result<bool, Failure> {
+        let is_absent = Compare::version(key, CompareOp::Equal, 0);
+        let create = Txn::new().when([is_absent]).and_then([TxnOp::put(key, value, None)]);
+        limited(&self.url, PROPOSAL_WITHIN, self.client.txn(create)).await?;
+        Ok(!limited(&self.url, PROPOSAL_WITHIN, self.client.get(key, None)).await?.kvs().is_empty())
     }
 
     pub async fn count_keys(&mut self) -> Result<usize, Failure> {

@@ -13,11 +13,12 @@ use crate::backend::objects::Catalogue;
 use crate::model::{CalicoStore, Event, Failure, Problem};
 
 const ROOT: &str = "/calico/resources/v3/projectcalico.org";
-const PLURALS: [&str; 7] = [
+const PLURALS: [&str; 8] = [
     "nodes",
     "bgppeers",
     "bgpconfigurations",
     "ippools",
+    "clusterinformations",
     "felixconfigurations",
     "globalnetworkpolicies",
     "hostendpoints",

@@ -3,12 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::sign::{CertifiedKey, SingleCertAndKey};
+use rustls::pki_types::CertificateDer;
 
 use crate::backend::host::Host;
 use crate::backend::kubernetes::Api;
+use crate::backend::tls::{self, Trust};
 use crate::model::{Failure, Problem, Time};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -53,39 +52,21 @@ impl Credentials {
     }
 
     pub(super) fn from_pem(ca: Option<Pem>, cert: Option<Pem>, key: Option<Pem>) -> Result<Self, Failure> {
-        let mut roots = rustls::RootCertStore::empty();
-        match ca {
-            Some(ca) if roots.add_parsable_certificates(ca.certificates()?).0 == 0 => {
-                return Err(ca.unusable("it holds no usable CA certificate"));
-            }
-            Some(_) => {}
-            None => drop(roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs)),
-        }
-        let provider = Arc::new(crate::backend::tls::provider());
-        let builder = rustls::ClientConfig::builder_with_provider(provider.clone())
-            .with_safe_default_protocol_versions()
-            .map_err(|error| Failure::new(Problem::Tls, error.to_string(), "Report this as a bug."))?
-            .with_root_certificates(roots);
-        let (tls, expires) = match (cert, key) {
-            (None, None) => (builder.with_no_client_auth(), None),
+        let trust = ca.map_or_else(|| Ok(Trust::system()), |ca| ca.certificates().map(Trust::Roots))?;
+        let (identity, expires) = match (cert, key) {
+            (None, None) => (None, None),
             (Some(cert), Some(key)) => {
                 let chain = cert.certificates()?;
-                let der = PrivateKeyDer::from_pem_slice(&key.bytes)
-                    .map_err(|_| key.unusable("it holds no unencrypted PEM private key"))?;
-                let signer = provider.key_provider.load_private_key(der).map_err(|error| key.unusable(error))?;
                 let expires = chain.first().and_then(expiry);
-                // Checked by hand, because rustls' own check also refuses the v1 certificates that etcd accepts.
-                let identity = CertifiedKey::new(chain, signer);
-                if identity.keys_match() == Err(rustls::InconsistentKeys::KeyMismatch.into()) {
-                    return Err(key.unusable(format!("it is not the key of {}", cert.origin)));
-                }
-                (builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity))), expires)
+                (Some(tls::identity(chain, &key.bytes).map_err(|why| key.unusable(why))?), expires)
             }
             _ => {
                 let detail = "etcd's client certificate and key go together, and only one was given";
                 return Err(Failure::new(Problem::Unreadable, detail, "Pass both --etcd-cert and --etcd-key."));
             }
         };
+        let tls = tls::client_config(trust, identity)
+            .map_err(|error| Failure::new(Problem::Tls, error.to_string(), "Report this as a bug."))?;
         Ok(Self {
             tls: Arc::new(tls),
             user: None,
@@ -147,7 +128,7 @@ impl Pem {
             format!("Check {flag}. kubeadm's files are in /etc/kubernetes/pki/etcd, and only root can read them.");
         let empty = Self { bytes: Vec::new(), origin: path.display().to_string(), advice };
         let bytes = std::fs::read(path).map_err(|error| empty.unusable(error))?;
-        Ok(Self { bytes: bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).to_vec(), ..empty })
+        Ok(Self { bytes, ..empty })
     }
 
     pub(super) fn in_secret(bytes: Vec<u8>, origin: &str) -> Self {
@@ -155,8 +136,7 @@ impl Pem {
     }
 
     fn certificates(&self) -> Result<Vec<CertificateDer<'static>>, Failure> {
-        let chain: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(&self.bytes).collect();
-        chain.ok().filter(|chain| !chain.is_empty()).ok_or_else(|| self.unusable("it holds no PEM certificate"))
+        tls::certificates(&self.bytes).map_err(|why| self.unusable(why))
     }
 
     fn unusable(&self, cause: impl std::fmt::Display) -> Failure {

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use etcd_client::{Channel, Client, ConnectOptions, Error};
 use regex::bytes::Regex;
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, timeout};
 use tonic::Code;
 
 use super::{Address, Credentials, dial, fence};
@@ -13,8 +14,9 @@ use crate::backend::transport;
 use crate::model::text::clean;
 use crate::model::{EndpointReport, Failure, Member, MemberStatus, Problem, Time};
 
-/// Longer than an election with etcd's default timeouts.
 const ANSWER_WITHIN: Duration = Duration::from_millis(2_500);
+/// etcd gives a read up after 5 s and two election timeouts, and allows those to be 50 s.
+const LONGEST_READ: Duration = Duration::from_secs(110);
 /// Checking a password is costly for etcd.
 const RETRY_PASSWORD_AFTER: Duration = Duration::from_secs(15);
 const TLS_SETTINGS: &str = "--etcd-cacert, --etcd-cert and --etcd-key";
@@ -38,6 +40,9 @@ struct Connection {
     certificate_expires: Option<Time>,
     /// `Some` once the metrics have been asked for it.
     quota: Option<Option<u64>>,
+    /// While it has no leader: finds out whether that is more than an election.
+    election: JoinSet<bool>,
+    is_leaderless: bool,
 }
 
 impl Endpoint {
@@ -68,17 +73,26 @@ impl Endpoint {
         outcome.unwrap_or_else(|failure| EndpointReport::failed(self.address.url.clone(), failure))
     }
 
+    /// Waits until it is known whether the member is only holding an election. False if there was no such doubt.
+    pub async fn await_election(&mut self) -> bool {
+        let Some(connection) = &mut self.connection else { return false };
+        let Some(outlasted) = connection.election.join_next().await else { return false };
+        connection.is_leaderless = outlasted.unwrap_or(false);
+        true
+    }
+
     async fn ask(&mut self, credentials: &Credentials) -> Result<EndpointReport, Failure> {
         let url = &self.address.url;
         let mut connection = match self.connection.take() {
             Some(connection) => connection,
             None => Connection::open_in_time(&self.address, credentials).await?,
         };
-        let began = Instant::now();
         let mut status = match within(url, connection.client.status()).await {
             Err(failure) if failure.problem.is_transient() || failure.problem == Problem::Tls => return Err(failure),
             outcome => outcome,
         };
+        let has_no_leader = status.as_ref().is_ok_and(|status| status.leader() == 0);
+        connection.follow_election(has_no_leader);
         let login = connection.log_in(url, credentials).await;
         if status.is_err() {
             status = match &login {
@@ -108,12 +122,8 @@ impl Endpoint {
         let reported_quota =
             status.as_ref().ok().and_then(|status| u64::try_from(status.db_size_quota()).ok()).filter(|q| *q > 0);
         let mut status = status.map(|status| member_status(&status));
-        if let Ok(status) = &mut status
-            && status.leader.is_none()
-            && read.is_err()
-        {
-            sleep_until(began + ANSWER_WITHIN).await;
-            status.leaderless = within(url, connection.client.status()).await.is_ok_and(|again| again.leader() == 0);
+        if let Ok(status) = &mut status {
+            status.leaderless = connection.is_leaderless && status.leader.is_none() && read.is_err();
         }
         if self.wants_quota && reported_quota.is_none() && connection.quota.is_none() {
             connection.quota = Some(quota_from_metrics(&self.address, credentials).await);
@@ -145,7 +155,31 @@ impl Connection {
         let (channel, certificate_expires) = dial::channel(address, credentials).await?;
         let channel = fence::channel(channel, credentials.writable);
         let client = Client::from_channel(channel.clone(), None).await?;
-        Ok(Self { channel, client, login: None, certificate_expires, quota: None })
+        Ok(Self {
+            channel,
+            client,
+            login: None,
+            certificate_expires,
+            quota: None,
+            election: JoinSet::new(),
+            is_leaderless: false,
+        })
+    }
+
+    /// No call tells the election timeout, but the member's own limit for a read follows from it.
+    fn follow_election(&mut self, has_no_leader: bool) {
+        if !has_no_leader {
+            (self.election, self.is_leaderless) = (JoinSet::new(), false);
+        } else if let Some(outlasted) = self.election.try_join_next() {
+            self.is_leaderless = outlasted.unwrap_or(false);
+        }
+        if has_no_leader && !self.is_leaderless && self.election.is_empty() {
+            let mut client = self.client.clone();
+            self.election.spawn(async move {
+                let read = timeout(LONGEST_READ, client.get("health", None)).await;
+                matches!(read, Ok(Err(Error::GRpcStatus(status))) if status.message().contains("request timed out"))
+            });
+        }
     }
 
     async fn log_in(&mut self, url: &str, credentials: &Credentials) -> Result<(), Failure> {

@@ -9,6 +9,23 @@ pub const DEFAULT_FOLDER: &str = "/etc/kubernetes";
 
 /// The certificates for etcd, if this is such a node. They may still be unreadable without root.
 pub fn credential_files(folder: &Path) -> Option<CredentialFiles> {
+    let named = || {
+        let [cacert, cert, key] =
+            manifest(folder, "kube-apiserver")?.etcd_client_files()?.map(|path| Some(path.into()));
+        Some(CredentialFiles { cacert, cert, key })
+    };
+    // Where etcd is not a static pod, the API server's flags know better than kubeadm's defaults.
+    match manifest(folder, "etcd") {
+        Some(_) => usual_files(folder).or_else(named),
+        None => named().or_else(|| usual_files(folder)),
+    }
+}
+
+fn manifest(folder: &Path, component: &str) -> Option<Manifest> {
+    Manifest::parse(&std::fs::read_to_string(folder.join(format!("manifests/{component}.yaml"))).ok()?)
+}
+
+fn usual_files(folder: &Path) -> Option<CredentialFiles> {
     let pki = folder.join("pki");
     let cacert = Some(pki.join("etcd/ca.crt")).filter(|path| path.exists())?;
     // The first is there with stacked etcd; with external etcd only the API server's is.
@@ -24,5 +41,5 @@ pub fn credential_files(folder: &Path) -> Option<CredentialFiles> {
 
 /// The URLs in the node's static pod manifests, which need no API server.
 pub fn endpoints(folder: &Path) -> Vec<Address> {
-    endpoints_in(|name| Manifest::parse(&std::fs::read_to_string(folder.join(format!("manifests/{name}.yaml"))).ok()?))
+    endpoints_in(|component| manifest(folder, component))
 }

@@ -9,6 +9,7 @@ mod fence;
 pub mod hosted;
 pub mod kubeadm;
 pub mod objects;
+mod peer_port;
 pub mod scratch;
 
 use std::collections::BTreeMap;
@@ -22,9 +23,10 @@ pub use admin::{Admin, Peer, TEST_KEY};
 pub use credentials::{CredentialFiles, Credentials};
 pub use dial::{api_server_is_ready, certificate};
 use endpoint::Endpoint;
+pub use peer_port::members_at_peer_port;
 
 use super::Sink;
-use crate::model::{EndpointReport, EtcdRound, Event, Failure, Member};
+use crate::model::{EndpointReport, EtcdRound, Event, Failure, Member, Problem};
 
 const EVERY: Duration = Duration::from_secs(1);
 const MOST_ENDPOINTS: usize = 32;
@@ -52,11 +54,10 @@ pub async fn monitor(
         let current = whereabouts.borrow_and_update().clone();
         match current {
             Some(Ok(seeds)) => {
-                let mut round = poller.round(&seeds).await;
-                // A command that asks once should not mistake an election for an outage.
-                let electing =
-                    round.endpoints.iter().any(|r| r.status.is_ok()) && round.endpoints.iter().all(|r| r.read.is_err());
-                if std::mem::take(&mut first) && electing {
+                // A command that asks once needs a verdict. Later rounds must not hold the pane up.
+                let is_first = std::mem::take(&mut first);
+                let mut round = poller.round_now(&seeds).await;
+                if is_first && is_undecided(&round) {
                     round = poller.round(&seeds).await;
                 }
                 sink.send(Event::Etcd(Ok(round))).await;
@@ -72,6 +73,13 @@ pub async fn monitor(
     }
 }
 
+/// Members answer but none serves, and too few refuse connections to settle it.
+fn is_undecided(round: &EtcdRound) -> bool {
+    let all = &round.endpoints;
+    let refusing = all.iter().filter(|it| it.status.as_ref().is_err_and(|why| why.problem == Problem::Refused));
+    all.iter().any(|it| it.status.is_ok()) && all.iter().all(|it| it.read.is_err()) && refusing.count() * 2 <= all.len()
+}
+
 pub struct Poller {
     pub credentials: Credentials,
     endpoints: BTreeMap<String, Endpoint>,
@@ -83,7 +91,15 @@ impl Poller {
         Self { credentials, endpoints: BTreeMap::new(), members }
     }
 
+    /// Sits out an election, if one may be under way.
     pub async fn round(&mut self, seeds: &Seeds) -> EtcdRound {
+        let round = self.round_now(seeds).await;
+        let waited = is_undecided(&round)
+            && join_all(self.endpoints.values_mut().map(Endpoint::await_election)).await.contains(&true);
+        if waited { self.round_now(seeds).await } else { round }
+    }
+
+    async fn round_now(&mut self, seeds: &Seeds) -> EtcdRound {
         let mut reports = Vec::new();
         // The second pass asks members that the first one learned of.
         for _ in 0..2 {

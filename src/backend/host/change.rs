@@ -11,7 +11,7 @@ use crate::model::{Failure, Problem};
 /// A run that lost its connection may still be at work on the node, so the next one waits for it.
 const SCRIPT: Script = Script {
     shell: "sh",
-    text: r#"trap 'echo; echo "quorate-ended $?"' EXIT
+    text: r#"trap 'status=$?; echo; echo "quorate-ended $status"' EXIT
         set -e; umask 077; export ETCDCTL_API=3 PATH="$PATH:/usr/local/bin:/usr/local/sbin:/opt/bin"
         if [ -d "$1" ] && command -v flock >/dev/null; then
             exec 9<"$1"
@@ -19,6 +19,8 @@ const SCRIPT: Script = Script {
         fi
         sh -ec "$2" 9<&-"#,
 };
+
+const HOLD: Script = Script { shell: "sh", text: r#"exec 9<"$1"; flock -s 9; echo held; exec cat >/dev/null"# };
 
 pub struct Change {
     host: Host,
@@ -29,6 +31,12 @@ impl Host {
     /// `lock` is a folder that exists.
     pub async fn change(&self, _: &Permit, lock: &str, commands: &[String]) -> Result<Change, Failure> {
         Ok(Change { session: self.as_root(&SCRIPT, &[lock, &commands.join("\n")]).await?, host: self.clone() })
+    }
+
+    /// Keeps a shared lock on the folder for as long as the session lives, which shows others that we do.
+    pub async fn hold(&self, folder: &str) -> Result<Session, Failure> {
+        let mut session = self.as_root(&HOLD, &[folder]).await?;
+        self.in_time(session.skip_to("held")).await.map(|()| session)
     }
 }
 
@@ -51,6 +59,6 @@ impl Change {
             return Ok(());
         }
         let detail = format!("a command failed on {}: {}", self.host.name(), self.session.last_words().await);
-        Err(Failure::new(Problem::Unreadable, detail, "Mend that, then resume the run or roll it back."))
+        Err(Failure::new(Problem::Unreadable, detail, "Fix that, then resume the run or roll it back."))
     }
 }

@@ -95,7 +95,7 @@ impl Host {
         let Some(ssh) = &self.0.ssh else { return Ok(None) };
         let _ = std::fs::remove_file(&ssh.socket);
         // It lives as long as our end of its input, so it cannot outlive us, however we end.
-        let script = format!("echo; echo {}; exec cat >/dev/null", session::BEGINS);
+        let script = format!("{}; exec cat >/dev/null", session::announce());
         let mut master = Session::spawn(self.name(), ssh.master(&["sh", "-c", &script], manner))?;
         let limit = match manner {
             Manner::Brisk => Duration::from_secs(12),

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::{Host, Manifest, Script};
+use crate::backend::address::Address;
 use crate::backend::birdcl::CALICO_SOCKETS;
 use crate::model::text::{clean, names};
 use crate::model::{Failure, Family, HostFacts, Problem};
@@ -18,6 +19,10 @@ pub struct Facts {
     pub summary: HostFacts,
     /// By their path in kubeadm's folder.
     pub files: BTreeMap<String, Vec<u8>>,
+    /// Where the CA, certificate and key for etcd are, if the API server's flags or etcd's unit name them.
+    pub etcd_client_paths: Option<[String; 3]>,
+    /// By those paths.
+    named_files: BTreeMap<String, Vec<u8>>,
     denied: Vec<String>,
     pub(super) logs_in_as_root: bool,
 }
@@ -29,7 +34,8 @@ impl Facts {
         if facts.denied.is_empty() {
             return Ok(facts);
         }
-        facts.summary.denied = match earlier.and_then(|earlier| earlier.summary.denied.clone()) {
+        let refusal = earlier.and_then(|earlier| earlier.summary.denied.clone());
+        facts.summary.denied = match refusal.filter(|why| why.problem == Problem::Forbidden) {
             Some(refusal) => Some(refusal),
             None => match Self::ask(host, true).await {
                 Err(why) if why.problem != Problem::TimedOut => {
@@ -56,11 +62,40 @@ impl Facts {
         let summary = &mut facts.summary;
         summary.uses_sudo = with_sudo;
         summary.manifests = facts.files.keys().filter_map(|path| path.strip_prefix("manifests/")).map(clean).collect();
-        let endpoints = super::endpoints_in(|name| Some(facts.manifest(name)?.1));
+        let endpoints = super::endpoints_in(|name| facts.manifest_even_if_moved(name));
         facts.summary.etcd_urls = endpoints.into_iter().map(|address| address.url).collect();
         facts.logs_in_as_root &= !with_sudo;
+        if facts.denied.is_empty() {
+            // The rest of the node is still worth having.
+            facts.summary.denied = host.in_time(facts.find_etcd(host, with_sudo)).await.err();
+        }
         facts.summary.has_etcd_certificates = facts.etcd_client().is_some();
         Ok(facts)
+    }
+
+    /// For an etcd that is not kubeadm's, the API server's flags or etcd's own unit say how to reach it.
+    async fn find_etcd(&mut self, host: &Host, with_sudo: bool) -> Result<(), Failure> {
+        let (is_static_pod, borrows_keys) =
+            (self.manifest_even_if_moved("etcd").is_some(), host.0.options.borrows_keys);
+        if is_static_pod && (self.etcd_client().is_some() || !borrows_keys) {
+            return Ok(());
+        }
+        self.etcd_client_paths = self.manifest_even_if_moved("kube-apiserver").and_then(|it| it.etcd_client_files());
+        if !is_static_pod
+            && self.etcd_client_paths.is_none()
+            && let Some(unit) = host.etcd_unit(with_sudo, &self.summary.hostname).await?
+        {
+            let urls = unit.setting("advertise-client-urls").unwrap_or_default();
+            self.summary.etcd_urls.extend(urls.split(',').filter_map(|url| Some(Address::parse(url, true).ok()?.url)));
+            self.etcd_client_paths = unit.client_files().filter(|_| self.etcd_client().is_none());
+            self.denied.extend(unit.denied);
+        }
+        if let Some(paths) = self.etcd_client_paths.as_ref().filter(|_| borrows_keys) {
+            let read = host.inspect_with(with_sudo, "files", &paths.each_ref().map(String::as_str)).await?;
+            self.denied.extend(read.set("denied"));
+            self.named_files = read.files().into_iter().map(|(path, text)| (path, text.into_bytes())).collect();
+        }
+        Ok(())
     }
 
     pub fn take(&mut self, line: &str) {
@@ -68,7 +103,10 @@ impl Facts {
             ("hostname", name) => self.summary.hostname = clean(name),
             ("denied", path) => self.denied.push(clean(path)),
             ("user", id) => self.logs_in_as_root = id == "0",
-            ("restore", folder) => self.summary.open_restore = Some(clean(folder)),
+            ("restore", folder) => {
+                (self.summary.open_restore, self.summary.open_restore_by) = (Some(clean(folder)), None)
+            }
+            ("restore-by", who) => self.summary.open_restore_by = Some(clean(who)),
             ("logs", _) => self.summary.has_logs = true,
             ("socket", path) => {
                 self.summary.birds.push(if path == CALICO_SOCKETS[0] { Family::V4 } else { Family::V6 })
@@ -88,8 +126,20 @@ impl Facts {
         Some((clean(path.strip_prefix("manifests/")?), Manifest::parse(&String::from_utf8_lossy(bytes))?))
     }
 
+    /// Also from the folder of an open restore, which has moved it there.
+    fn manifest_even_if_moved(&self, component: &str) -> Option<Manifest> {
+        let is_moved = |path: &String| path.starts_with("quorate-") && path.contains(&format!("/{component}."));
+        let moved =
+            || Manifest::parse(&String::from_utf8_lossy(self.files.iter().rfind(|(path, _)| is_moved(path))?.1));
+        self.manifest(component).map(|(_, manifest)| manifest).or_else(moved)
+    }
+
     /// The CA, a client's certificate and its key, each with its path.
     pub fn etcd_client(&self) -> Option<[(&String, &Vec<u8>); 3]> {
+        let named = self.etcd_client_paths.iter().flatten().filter_map(|path| self.named_files.get_key_value(path));
+        if let Ok(files) = named.collect::<Vec<_>>().try_into() {
+            return Some(files);
+        }
         let key = self.files.iter().find(|(path, _)| path.ends_with(".key"))?;
         let certificate = self.files.get_key_value(&key.0.replace(".key", ".crt"))?;
         Some([self.files.get_key_value("pki/etcd/ca.crt")?, certificate, key])

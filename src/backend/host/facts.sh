@@ -19,20 +19,30 @@ send() {
     echo "denied $folder/$1"
   fi
 }
+manifests() {
+  for name in etcd kube-apiserver kube-controller-manager kube-scheduler; do
+    for ending in yaml yml json manifest; do
+      send "$1/$name.$ending" && break
+    done
+  done
+}
 if open "$folder"; then
   for run in "$folder"/quorate-*; do
-    ! open "$run" || [ -e "$run/done" ] || echo "restore $run"
+    if open "$run" && [ ! -e "$run/done" ]; then
+      echo "restore $run"
+      [ ! -r "$run/who" ] || echo "restore-by $(head -n 1 "$run/who")"
+      # The manifests that it moved away still say where etcd is.
+      manifests "${run##*/}"
+    fi
   done
-  if open "$folder/manifests"; then
-    for name in etcd kube-apiserver kube-controller-manager kube-scheduler; do
-      for ending in yaml yml json manifest; do
-        send "manifests/$name.$ending" && break
-      done
-    done
+  ! open "$folder/manifests" || manifests manifests
+  if open "$folder/pki"; then
+    send pki/ca.crt
+    send pki/apiserver.crt
   fi
-  if open "$folder/pki" && open "$folder/pki/etcd"; then
-    for name in ca etcd/ca etcd/server etcd/peer apiserver; do
-      send "pki/$name.crt"
+  if open "$folder/pki/etcd"; then
+    for name in ca server peer; do
+      send "pki/etcd/$name.crt"
     done
     # The first is there with stacked etcd; with external etcd only the API server's is.
     for name in etcd/healthcheck-client apiserver-etcd-client; do

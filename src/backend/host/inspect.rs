@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::manifest::flag_in;
+use super::session::last_error;
 use super::sockets::Listening;
 use super::{Host, Script};
 use crate::backend::address::Address;
@@ -30,8 +31,14 @@ impl Answer {
         self.first(word)?.trim().parse().ok()
     }
 
-    fn set(&self, word: &str) -> BTreeSet<String> {
+    pub fn set(&self, word: &str) -> BTreeSet<String> {
         self.all(word).map(clean).collect()
+    }
+
+    /// By path.
+    pub fn files(&self) -> BTreeMap<String, String> {
+        let file = |line: &str| line.split_once(' ').map(|(text, path)| (path.to_owned(), decoded(text)));
+        self.all("file").filter_map(file).collect()
     }
 }
 
@@ -44,11 +51,14 @@ pub struct State {
     /// By process ID, the words of those that may belong to a control plane.
     processes: BTreeMap<u64, Vec<String>>,
     service_pid: Option<u64>,
+    service_is_enabled: bool,
     service_is_active: bool,
     pub listening: Listening,
     pub manifests: BTreeSet<String>,
     /// The files in this run's folders.
     pub marks: BTreeSet<String>,
+    /// The process that last worked on this run.
+    pub holder: Option<String>,
     /// The tokens of runs that began here and have not ended.
     pub open_runs: BTreeSet<String>,
     /// By the token of each restore, the revision that it started from.
@@ -106,6 +116,23 @@ impl State {
         }
     }
 
+    /// Whether it has a process. `None` if systemd does not say.
+    pub fn runs_etcd(&self, etcd: &EtcdSetup) -> Option<bool> {
+        let listens = self.open_port(&[&etcd.client_url, &etcd.peer_url]).is_some();
+        match &etcd.runner {
+            Runner::Pod(pod) => Some(listens || !self.processes_of(pod).is_empty()),
+            Runner::Service { .. } => self.service_pid.map(|pid| listens || pid != 0),
+        }
+    }
+
+    /// Nothing would start it, also after a reboot.
+    pub fn etcd_is_disabled(&self, etcd: &EtcdSetup) -> bool {
+        match &etcd.runner {
+            Runner::Pod(pod) => !self.manifests.contains(&pod.file),
+            Runner::Service { .. } => self.service_pid == Some(0) && !self.service_is_enabled,
+        }
+    }
+
     pub fn sign_of_api_server(&self, machine: &Machine) -> Option<String> {
         let api = machine.api_server.as_ref()?;
         self.sign_of_life(&api.pod, &Vec::from_iter(&api.url))
@@ -118,7 +145,11 @@ impl State {
 
 impl Host {
     pub(super) async fn inspect(&self, question: &str, arguments: &[&str]) -> Result<Answer, Failure> {
-        let session = self.as_root(&SCRIPT, &[&[question], arguments].concat()).await?;
+        self.inspect_with(self.needs_sudo().await?, question, arguments).await
+    }
+
+    pub(super) async fn inspect_with(&self, sudo: bool, question: &str, arguments: &[&str]) -> Result<Answer, Failure> {
+        let session = self.start(&SCRIPT, &[&[question], arguments].concat(), sudo).await?;
         let lines = self.answer(session, MOST_LINES, 3 * super::ANSWER_WITHIN).await?;
         let pairs = lines.iter().map(|line| line.split_once(' ').unwrap_or((line, "")));
         Ok(Answer(pairs.map(|(word, value)| (word.into(), value.into())).collect()))
@@ -142,10 +173,12 @@ impl Host {
             hostname: clean(answer.first("hostname").unwrap_or_default()),
             processes: answer.all("process").filter_map(process).collect(),
             service_pid: answer.number("service"),
+            service_is_enabled: answer.first("enabled").is_some(),
             service_is_active: answer.first("kubelet").is_some(),
             listening: self.listening().await?,
             manifests: answer.set("manifest"),
             marks: answer.set("mark"),
+            holder: answer.first("holder").map(clean),
             open_runs: answer.set("open"),
             restores: answer.all("revision").filter_map(restore).collect(),
             has_data_folder: answer.first("data").is_some(),
@@ -158,8 +191,18 @@ impl Host {
 
     /// Those that exist, by path.
     pub async fn files(&self, paths: &[&str]) -> Result<BTreeMap<String, String>, Failure> {
-        let file = |line: &str| line.split_once(' ').map(|(text, path)| (path.to_owned(), decoded(text)));
-        Ok(self.inspect("files", paths).await?.all("file").filter_map(file).collect())
+        Ok(self.inspect("files", paths).await?.files())
+    }
+
+    /// Those of `admin.conf` and of the API server's kubelet client, in PEM.
+    pub async fn client_certificates(&self) -> Result<Vec<String>, Failure> {
+        let answer = self.inspect("clients", &[self.kubeadm_folder()]).await?;
+        Ok(answer.all("certificate").map(|text| decoded(text.trim().trim_matches(['"', '\'']))).collect())
+    }
+
+    /// Whether some process holds the folder. `None` if the node cannot tell.
+    pub async fn is_held(&self, folder: &str) -> Result<Option<bool>, Failure> {
+        Ok(self.inspect("locked", &[folder]).await?.first("locked").map(|answer| answer == "yes"))
     }
 
     /// Those of the words that a file holds.
@@ -202,8 +245,13 @@ impl Host {
         let (mut tried, mut without_bump) = (Vec::new(), None);
         for words in ["etcdutl", "etcdctl"].into_iter().flat_map(ways).filter(|words| found.contains(&words[0])) {
             let answer = self.inspect("tool", &words.iter().map(String::as_str).collect::<Vec<_>>()).await?;
-            let (said, flags) = (clean(answer.first("version").unwrap_or_default()), answer.set("flag"));
-            let version = said.split_once("version: ").map(|(_, version)| version.trim().to_owned());
+            let version_in = |line: &str| {
+                let said = line.strip_prefix("etcdutl version: ").or(line.strip_prefix("etcdctl version: "))?;
+                Some(clean(said.trim()))
+            };
+            let (version, flags) = (answer.all("said").find_map(version_in), answer.set("flag"));
+            let said =
+                version.as_ref().map_or_else(|| clean(last_error(answer.all("said"))), |it| format!("version {it}"));
             let minor = |version: &str| crate::model::Version::parse(version).map(|it| (it.major, it.minor));
             let fits = |version: &String| {
                 etcd.version.as_deref().and_then(minor).is_none_or(|own| minor(version) == Some(own))

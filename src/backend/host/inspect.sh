@@ -11,14 +11,32 @@ service)
     echo "unit $unit"
     echo "text $(printf %s "$text" | encoded)"
     ! systemctl is-enabled "$unit" >/dev/null 2>&1 || echo enabled
-    echo "version $(etcd --version 2>/dev/null | head -n 1)"
+    echo "version $(etcd --version 2>/dev/null | sed -n 's/^etcd Version: //p' | head -n 1)"
     break
   done
   ;;
 files)
   for file in "$@"; do
-    [ ! -r "$file" ] || echo "file $(encoded <"$file") $file"
+    if [ -r "$file" ]; then
+      echo "file $(encoded <"$file") $file"
+    elif head -c 1 "$file" 2>&1 >/dev/null | grep -q 'Permission denied'; then
+      echo "denied $file"
+    fi
   done
+  ;;
+# The client certificates that kubeadm renews in an upgrade. admin.conf's key stays here.
+clients)
+  sed -n 's/^ *client-certificate-data: */certificate /p' "$1/admin.conf" 2>/dev/null
+  kubelet=$1/pki/apiserver-kubelet-client.crt
+  [ ! -r "$kubelet" ] || echo "certificate $(encoded <"$kubelet")"
+  ;;
+# A run's process keeps a shared lock on its folder. One that was killed lets go of it a moment later.
+locked)
+  flock -w 2 -E 75 "$1" true 2>/dev/null
+  case $? in
+  0) echo "locked no" ;;
+  75) echo "locked yes" ;;
+  esac
   ;;
 # The names of the keys are looked for here, so that the keys stay here.
 mentions)
@@ -31,7 +49,7 @@ mentions)
 # The arguments are a way to run etcdutl or etcdctl.
 tool)
   export ETCDCTL_API=3
-  echo "version $("$@" version 2>&1 </dev/null | head -n 1)"
+  "$@" version 2>&1 </dev/null | awk 'NR <= 100 { print "said " $0 }'
   "$@" snapshot restore --help 2>&1 </dev/null | grep -oE -e '--(bump-revision|initial-cluster-token)' | sed 's/^/flag /'
   ;;
 programs)
@@ -47,10 +65,14 @@ state)
     process=${name%/comm}
     echo "process ${process#/proc/} $(encoded 2>/dev/null <"$process/cmdline")"
   done
-  [ -z "$unit" ] || echo "service $(systemctl show "$unit" -p MainPID --value)"
+  if [ -n "$unit" ]; then
+    systemctl show "$unit" -p MainPID | sed -n 's/^MainPID=/service /p'
+    ! systemctl is-enabled "$unit" >/dev/null 2>&1 || echo enabled
+  fi
   ! systemctl is-active kubelet >/dev/null 2>&1 || echo kubelet
   for file in "$folder"/manifests/*; do echo "manifest ${file##*/}"; done
   for file in "$folder/$token"/* "$data/$token"/*; do [ ! -e "$file" ] || echo "mark ${file##*/}"; done
+  [ ! -f "$folder/$token/holder" ] || echo "holder $(head -n 1 "$folder/$token/holder")"
   for run in "$folder"/quorate-*; do
     [ ! -d "$run" ] || [ -e "$run/done" ] || echo "open ${run##*/}"
     [ ! -f "$run/revision" ] || echo "revision $(cat "$run/revision") ${run##*/}"
@@ -58,7 +80,7 @@ state)
   [ ! -d "$data" ] || echo data
   [ ! -f "$data/member/snap/db" ] || echo "database $(wc -c <"$data/member/snap/db")"
   while [ -n "$data" ] && [ ! -d "$data" ]; do data=$(dirname "$data"); done
-  [ -z "$data" ] || echo "free $(df -Pk "$data" | awk 'NR == 2 { print $4 }')"
+  [ -z "$data" ] || df -Pk "$data" | awk '$4 ~ /^[0-9]+$/ && $5 ~ /%$/ { print "free " $4 }'
   echo "memory $(awk '/^MemTotal/ { print $2 }' /proc/meminfo)"
   echo "cores $(nproc)"
   ;;

@@ -9,7 +9,7 @@ use crate::backend::json::{items, text};
 use crate::model::tag_version;
 
 #[derive(Clone)]
-pub struct Manifest(Value);
+pub struct Manifest(pub(super) Value);
 
 /// As `--name=value` or as `--name value`. The last one counts.
 pub fn flag_in<'a>(words: &'a [String], name: &str) -> Option<&'a str> {
@@ -69,6 +69,12 @@ impl Manifest {
         let folder =
             Path::new(volume["hostPath"]["path"].as_str()?).join(mount["subPath"].as_str().unwrap_or_default());
         Some(folder.join(rest).to_str()?.trim_end_matches('/').into())
+    }
+
+    /// The CA, certificate and key that an API server uses for etcd, as the host sees them.
+    pub fn etcd_client_files(&self) -> Option<[String; 3]> {
+        let path = |flag: &str| self.on_host(&self.flag(flag)?);
+        Some([path("etcd-cafile")?, path("etcd-certfile")?, path("etcd-keyfile")?])
     }
 
     pub fn set_flag(&mut self, name: &str, value: &str) {

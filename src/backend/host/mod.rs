@@ -5,6 +5,8 @@ mod connection;
 mod facts;
 mod inspect;
 mod manifest;
+mod manifest_fields;
+mod service;
 mod session;
 mod setup;
 pub mod sockets;
@@ -22,6 +24,7 @@ pub use connection::Connections;
 pub use facts::Facts;
 pub use inspect::State;
 pub use manifest::{Manifest, endpoints_in};
+pub use manifest_fields::Difference;
 pub use session::Session;
 pub use ssh::{is_host_name, lone_command};
 
@@ -124,13 +127,19 @@ impl Host {
     }
 
     async fn as_root(&self, script: &Script, arguments: &[&str]) -> Result<Session, Failure> {
-        self.start(script, arguments, !self.verdict().await?.logs_in_as_root).await
+        self.start(script, arguments, self.needs_sudo().await?).await
+    }
+
+    async fn needs_sudo(&self) -> Result<bool, Failure> {
+        Ok(!self.verdict().await?.logs_in_as_root)
     }
 
     async fn start(&self, script: &Script, arguments: &[&str], with_sudo: bool) -> Result<Session, Failure> {
         let code = script.text.lines().map(str::trim).filter(|line| !line.starts_with('#')).collect::<Vec<_>>();
-        let code = format!("echo; echo {}; export LC_ALL=C; {}", session::BEGINS, code.join("\n"));
-        let sudo: &[&str] = if with_sudo { &["sudo", "-n"] } else { &[] };
+        let code = format!("{}; export LC_ALL=C; {}", session::announce(), code.join("\n"));
+        // If sudo refuses, what the login shell printed before that is not part of its complaint.
+        let before_sudo = format!(r#"echo {} >&2; exec "$@""#, session::BEGINS);
+        let sudo: &[&str] = if with_sudo { &["sh", "-c", &before_sudo, "sh", "sudo", "-n"] } else { &[] };
         let words = [sudo, &[script.shell, "-c", &code, "quorate"], arguments].concat();
         let command = match &self.0.ssh {
             Some(ssh) => ssh.session(&words),
@@ -144,7 +153,7 @@ impl Host {
         self.in_time(session.skip_to(session::BEGINS)).await.map(|()| session)
     }
 
-    fn kubeadm_folder(&self) -> &str {
+    pub fn kubeadm_folder(&self) -> &str {
         if self.is_local() { &self.0.options.local_kubeadm_folder } else { &self.0.options.kubeadm_folder }
     }
 
@@ -163,7 +172,7 @@ impl Host {
         let Err(failure) = self.in_time(session.skip_to("connected")).await else { return Ok(session) };
         let check = format!("Check that it is running, and that {} can reach it.", self.name());
         let (problem, cause) = match failure.detail.rsplit(": ").next().unwrap_or_default() {
-            "Connection refused" => (Problem::Refused, "refuses connections".into()),
+            _ if failure.detail.contains(": Connection refused") => (Problem::Refused, "refuses connections".into()),
             cause => (failure.problem, format!("is unreachable: {cause}")),
         };
         Err(Failure::new(problem, format!("from {}, {host}:{port} {cause}", self.name()), check))

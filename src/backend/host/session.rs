@@ -14,10 +14,24 @@ use tokio::time::timeout;
 use super::ssh;
 use crate::model::{Failure, Problem};
 
-/// What a login shell prints before this line is not ours.
+/// What a login shell or sudo prints before this line, on either stream, is not ours.
 pub const BEGINS: &str = "quorate-begins";
 const LONGEST_LINE: u64 = 1 << 20;
 const COMPLAINT_KEPT: usize = 4 << 10;
+
+/// The commands that print `BEGINS`.
+pub fn announce() -> String {
+    format!("echo {BEGINS} >&2; echo; echo {BEGINS}")
+}
+
+/// The last line that is not a warning. ctr, for one, warns of deprecated settings on every call.
+pub fn last_error<'a>(lines: impl Iterator<Item = &'a str>) -> &'a str {
+    let is_warning = |line: &str| {
+        let line = line.to_lowercase();
+        line.starts_with("warn") || ["level=warn", r#""level":"warn"#, "deprecat"].iter().any(|it| line.contains(it))
+    };
+    lines.map(str::trim).filter(|line| !line.is_empty() && !is_warning(line)).last().unwrap_or("it gave no reason")
+}
 
 pub struct Session {
     host: String,
@@ -88,13 +102,14 @@ impl Session {
     }
 
     pub async fn last_words(&mut self) -> String {
-        crate::backend::process::last_words(self.complaint().await.as_bytes())
+        last_error(self.complaint().await.lines()).into()
     }
 
     async fn complaint(&mut self) -> String {
         let closed = async { while self.complaint.changed().await.is_ok() {} };
         let _ = timeout(Duration::from_millis(300), closed).await;
-        String::from_utf8_lossy(&self.complaint.borrow()).into()
+        let said = String::from_utf8_lossy(&self.complaint.borrow()).into_owned();
+        said.rsplit(BEGINS).next().unwrap_or_default().into()
     }
 }
 

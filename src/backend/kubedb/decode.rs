@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::backend::json::{items, text, time};
+use crate::backend::json::{items, message, text, time};
 use crate::model::{Database, OpsCondition, OpsRequest};
 
 fn key(object: &Value, name: &Value) -> String {
@@ -37,7 +37,7 @@ pub fn request(object: &Value) -> OpsRequest {
             about,
             holds: condition["status"] == "True",
             at: time(&condition["lastTransitionTime"]),
-            message: text(&condition["message"]).unwrap_or_default(),
+            message: message(&condition["message"]).unwrap_or_default(),
         })
     };
     let timeout = spec["timeout"].as_str().and_then(|text| text.parse::<jiff::SignedDuration>().ok());

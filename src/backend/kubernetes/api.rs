@@ -1,6 +1,7 @@
 //! Requests to the API server, each with a time limit and a failure that says what to do.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -8,12 +9,14 @@ use http_body_util::BodyExt;
 use kube::api::AttachParams;
 use tokio::io::{AsyncRead, AsyncReadExt, DuplexStream};
 use tokio::sync::{Mutex, Notify, SetOnce};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::Target;
 use super::client::Clients;
+pub(super) use super::failures::unreadable;
+use super::failures::{self, Waits, too_slow};
 use super::login::{Login, log_in};
-use crate::backend::{Sink, transport};
+use crate::backend::Sink;
 use crate::model::{Event, Failure, Pod, Problem, Time};
 
 const ANSWER_WITHIN: Duration = Duration::from_secs(25);
@@ -31,6 +34,11 @@ struct Shared {
     target: Target,
     login: Mutex<(Result<Login, Failure>, Instant)>,
     recovered: Notify,
+    waits: Waits,
+    /// In milliseconds: how long the last GET waited for its answer.
+    latency: AtomicU64,
+    /// How many answers have been a 429.
+    throttled: AtomicU64,
     /// How long the first answer took, with connecting.
     first_answer: SetOnce<Duration>,
     sink: Sink,
@@ -38,6 +46,8 @@ struct Shared {
 
 pub struct Body {
     content: kube::client::Body,
+    /// Set if it comes from a pod's kubelet.
+    pod: Option<String>,
     pub is_binary: bool,
     /// It comes over HTTP/2.
     pub is_pinged: bool,
@@ -55,8 +65,9 @@ impl Api {
 
     /// Call this before taking over the terminal: a credential plugin may want it.
     pub async fn connect(target: Target, sink: Sink) -> Self {
-        let login = Mutex::new((log_in(&target, true).await, Instant::now()));
-        Self(Arc::new(Shared { target, login, recovered: Notify::new(), first_answer: SetOnce::new(), sink }))
+        let (waits, recovered, latency, throttled, first_answer) = Default::default();
+        let login = Mutex::new((log_in(&target, true, None, &waits).await, Instant::now()));
+        Self(Arc::new(Shared { target, login, recovered, waits, latency, throttled, first_answer, sink }))
     }
 
     pub fn target(&self) -> &Target {
@@ -65,23 +76,37 @@ impl Api {
 
     /// Logs in with the terminal, which the caller has given back.
     pub async fn log_in_again(&self) -> Result<(), Failure> {
-        let login = log_in(&self.0.target, true).await?;
+        let login = log_in(&self.0.target, true, None, &self.0.waits).await?;
         *self.0.login.lock().await = (Ok(login), Instant::now());
         self.announce_recovery();
         Ok(())
     }
 
-    async fn client(&self) -> Result<kube::Client, Failure> {
-        self.clients().await.map(|clients| clients.requests)
+    /// The credential plugin, OIDC issuer or proxy that requests are waiting for.
+    pub(super) fn held_up_by(&self) -> Option<Failure> {
+        self.0.waits.oldest()
     }
 
-    async fn clients(&self) -> Result<Clients, Failure> {
+    pub(super) fn latency(&self) -> Duration {
+        Duration::from_millis(self.0.latency.load(Ordering::Relaxed))
+    }
+
+    pub(super) fn times_throttled(&self) -> u64 {
+        self.0.throttled.load(Ordering::Relaxed)
+    }
+
+    async fn pods(&self, namespace: &str) -> Result<kube::Api<k8s_openapi::api::core::v1::Pod>, Failure> {
+        Ok(kube::Api::namespaced(self.clients().await?.streams, namespace))
+    }
+
+    /// Logs in again first, if that is due.
+    pub(super) async fn clients(&self) -> Result<Clients, Failure> {
         let mut guard = self.0.login.lock().await;
         let (login, tried) = &mut *guard;
         let good = login.as_ref().is_ok_and(|login| login.expires.is_none_or(|at| at > Time::now()));
         if !good && tried.elapsed() > LOGIN_AT_MOST_EVERY {
             *tried = Instant::now();
-            *login = log_in(&self.0.target, false).await;
+            *login = log_in(&self.0.target, false, login.as_ref().ok(), &self.0.waits).await;
             *tried = Instant::now();
         }
         login.clone().map(|login| login.clients)
@@ -115,7 +140,7 @@ impl Api {
     }
 
     async fn open_by(&self, way: Way, path: &str, accept: &'static str) -> Result<Body, Failure> {
-        let mut tries = 0;
+        let (mut tries, pod) = (0, failures::pod_of(path));
         loop {
             let mut request = http::Request::get(path).header("accept", accept);
             if way != Way::Plain {
@@ -124,14 +149,17 @@ impl Api {
             let request = request.body(kube::client::Body::empty()).map_err(unreadable)?;
             let (clients, asked) = (self.clients().await?, Instant::now());
             let client = if way == Way::Watch { clients.watches } else { clients.requests };
-            let response =
-                timeout(ANSWER_WITHIN, client.send(request)).await.map_err(|_| too_slow())?.map_err(failure)?;
+            let response = timeout(ANSWER_WITHIN, client.send(request)).await.map_err(|_| late(pod.as_deref()))?;
+            let (head, body) =
+                Body::of(response.map_err(|error| failures::broken(pod.as_deref(), error))?, pod.clone());
             let _ = self.0.first_answer.set(asked.elapsed());
-            let (head, body) = Body::of(response);
+            if way != Way::Watch && pod.is_none() {
+                self.0.latency.store(asked.elapsed().as_millis() as u64, Ordering::Relaxed);
+            }
             if head.status.is_success() {
                 return Ok(body);
             }
-            let refusal = refusal(head.status.as_u16(), &message(&body.whole().await.unwrap_or_default()));
+            let refusal = failures::of_answer(&head, &body.whole().await.unwrap_or_default(), pod.as_deref());
             tracing::debug!("GET {path}: {}", refusal.detail);
             self.take_note(&refusal).await;
             tries += 1;
@@ -153,11 +181,14 @@ impl Api {
         request: http::Request<Vec<u8>>,
         limit: Duration,
     ) -> Result<(http::StatusCode, Vec<u8>), Failure> {
+        let deadline = Instant::now() + limit;
+        let clients = timeout_at(deadline, self.clients()).await;
+        let client = clients.map_err(|_| self.held_up_by().unwrap_or_else(too_slow))??.requests;
         let exchange = async {
-            let (head, body) = Body::of(self.client().await?.send(request.map(Into::into)).await.map_err(failure)?);
+            let (head, body) = Body::of(client.send(request.map(Into::into)).await.map_err(failures::failure)?, None);
             Ok((head.status, body.whole().await?))
         };
-        timeout(limit, exchange).await.map_err(|_| too_slow())?
+        timeout_at(deadline, exchange).await.map_err(|_| too_slow())?
     }
 
     /// A connection to a port of a pod.
@@ -173,8 +204,9 @@ impl Api {
             }
             _ => why,
         };
-        let pods = kube::Api::<k8s_openapi::api::core::v1::Pod>::namespaced(self.client().await?, namespace);
-        let mut forwarder = pods.portforward(pod, &[port]).await.map_err(|error| on_the_way(failure(error)))?;
+        let forwarder = self.pods(namespace).await?.portforward(pod, &[port]).await;
+        let mut forwarder =
+            forwarder.map_err(|error| on_the_way(failures::of_stream(&format!("{namespace}/{pod}"), error)))?;
         let stream = forwarder.take_stream(port).ok_or_else(|| unreadable("the tunnel has no stream"))?;
         let complaint = forwarder.take_error(port);
         // The kubelet reports a refused port aside and may leave the stream open, which would look like a hang.
@@ -188,7 +220,10 @@ impl Api {
 
     async fn take_note(&self, refusal: &Failure) {
         match refusal.problem {
-            Problem::Throttled => self.0.sink.send(Event::Throttled).await,
+            Problem::Throttled => {
+                self.0.throttled.fetch_add(1, Ordering::Relaxed);
+                self.0.sink.send(Event::Throttled).await;
+            }
             Problem::Unauthorized => {
                 if let (Ok(login), _) = &mut *self.0.login.lock().await {
                     login.expires = Some(Time::UNIX_EPOCH);
@@ -206,10 +241,12 @@ impl Api {
         command: &[&str],
         limit: Duration,
     ) -> Result<(String, String), Failure> {
-        let pods = kube::Api::<k8s_openapi::api::core::v1::Pod>::namespaced(self.client().await?, &pod.namespace);
+        let pods = self.pods(&pod.namespace).await?;
         let run = async {
             let parameters = AttachParams::default().container(container);
-            let mut process = pods.exec(&pod.name, command.to_vec(), &parameters).await.map_err(failure)?;
+            let process = pods.exec(&pod.name, command.to_vec(), &parameters).await;
+            let mut process =
+                process.map_err(|error| failures::of_stream(&format!("{}/{}", pod.namespace, pod.name), error))?;
             let status = process.take_status();
             let (output, mut errors) = tokio::join!(read_text(process.stdout()), read_text(process.stderr()));
             let status = match status {
@@ -243,6 +280,10 @@ impl Api {
     }
 }
 
+fn late(pod: Option<&str>) -> Failure {
+    pod.map_or_else(too_slow, failures::pod_too_slow)
+}
+
 async fn read_text(stream: Option<impl AsyncRead + Unpin>) -> String {
     let mut bytes = Vec::new();
     if let Some(stream) = stream {
@@ -253,18 +294,22 @@ async fn read_text(stream: Option<impl AsyncRead + Unpin>) -> String {
 }
 
 impl Body {
-    fn of(response: http::Response<kube::client::Body>) -> (http::response::Parts, Self) {
+    fn of(response: http::Response<kube::client::Body>, pod: Option<String>) -> (http::response::Parts, Self) {
         let (head, content) = response.into_parts();
         let kind = head.headers.get("content-type").and_then(|value| value.to_str().ok()).unwrap_or_default();
-        let body =
-            Self { content, is_binary: kind.contains("protobuf"), is_pinged: head.version == http::Version::HTTP_2 };
+        let body = Self {
+            content,
+            pod,
+            is_binary: kind.contains("protobuf"),
+            is_pinged: head.version == http::Version::HTTP_2,
+        };
         (head, body)
     }
 
     /// The next piece, or `None` at the end. It may wait for ever, so the caller sets a limit.
     pub async fn chunk(&mut self) -> Result<Option<Bytes>, Failure> {
         while let Some(frame) = self.content.frame().await {
-            if let Ok(data) = frame.map_err(failure)?.into_data() {
+            if let Ok(data) = frame.map_err(|error| failures::broken(self.pod.as_deref(), error))?.into_data() {
                 return Ok(Some(data));
             }
         }
@@ -272,7 +317,8 @@ impl Body {
     }
 
     pub async fn chunk_in_time(&mut self) -> Result<Option<Bytes>, Failure> {
-        timeout(ANSWER_WITHIN, self.chunk()).await.map_err(|_| too_slow())?
+        let chunk = timeout(ANSWER_WITHIN, self.chunk()).await;
+        chunk.map_err(|_| late(self.pod.as_deref()))?
     }
 
     pub async fn whole(mut self) -> Result<Vec<u8>, Failure> {
@@ -290,66 +336,4 @@ impl Body {
 /// Makes text safe as one path segment or query value.
 pub fn encode(text: &str) -> String {
     form_urlencoded::byte_serialize(text.as_bytes()).collect()
-}
-
-pub(super) fn message(body: &[u8]) -> String {
-    let status = serde_json::from_slice::<serde_json::Value>(body).ok().or_else(|| super::binary::status(body));
-    let status = status.unwrap_or_default();
-    status["message"].as_str().map_or_else(|| String::from_utf8_lossy(body).chars().take(200).collect(), str::to_owned)
-}
-
-pub(super) fn refusal(code: u16, message: &str) -> Failure {
-    match code {
-        401 => Failure::new(
-            Problem::Unauthorized,
-            "the API server does not accept our credentials",
-            "Log in again, or renew the kubeconfig.",
-        ),
-        403 => Failure::new(
-            Problem::Forbidden,
-            message,
-            "Use a context with a wider role; `quorate doctor` lists the permissions needed.",
-        ),
-        404 => Failure::new(Problem::NotInstalled, message, "It may have just been deleted."),
-        429 => {
-            Failure::new(Problem::Throttled, "the API server is turning requests away (429)", "Wait: they are retried.")
-        }
-        500.. => Failure::new(
-            Problem::Unreachable,
-            format!("the API server answered {code}: {message}"),
-            "Check what that message names, and etcd's quorum.",
-        ),
-        _ => Failure::new(
-            Problem::Unreadable,
-            format!("the API server answered {code}: {message}"),
-            "Check what was asked for.",
-        ),
-    }
-}
-
-fn failure(error: kube::Error) -> Failure {
-    match error {
-        kube::Error::Api(status) => refusal(status.code, &status.message),
-        kube::Error::Auth(cause) => Failure::new(
-            Problem::Unauthorized,
-            format!("logging in failed: {cause}"),
-            "Log in again, or renew the kubeconfig.",
-        ),
-        other => {
-            transport::failure(&other, "the API server", "the server, CA and client certificate in the kubeconfig")
-        }
-    }
-}
-
-pub(super) fn too_slow() -> Failure {
-    Failure::new(
-        Problem::TimedOut,
-        "the API server did not answer in time",
-        "Check kube-apiserver on the control-plane nodes, and etcd's quorum.",
-    )
-}
-
-pub(super) fn unreadable(cause: impl std::fmt::Display) -> Failure {
-    let next_step = "Check that the kubeconfig's server is a Kubernetes API server.";
-    Failure::new(Problem::Unreadable, format!("the API server's answer cannot be read: {cause}"), next_step)
 }

@@ -4,7 +4,7 @@ use futures::StreamExt;
 use serde_json::Value;
 
 use super::{Api, encode, endpoints};
-use crate::backend::json::{items, labels, text, time};
+use crate::backend::json::{items, labels, message, text, time};
 use crate::model::text::clean;
 use crate::model::{
     Controller, Exposure, Failure, ObjectRef, Problem, SelectedPods, Service, ServicePort, Time, seconds_between,
@@ -127,7 +127,7 @@ fn complaint(events: &[Value], service: &Service) -> Option<String> {
     let settles = |event: &&Value| reason(event).contains("LoadBalancer") && !reason(event).contains("ing");
     let own = events.iter().filter(|event| event["involvedObject"]["uid"] == service.uid).filter(settles);
     let last = own.max_by_key(|it| (time(&it["lastTimestamp"]).or(time(&it["eventTime"])), it["type"] != "Warning"))?;
-    let message = text(&last["message"]).filter(|_| last["type"] == "Warning")?;
+    let message = message(&last["message"]).filter(|_| last["type"] == "Warning")?;
     Some(message.chars().take(500).collect())
 }
 
@@ -176,7 +176,7 @@ async fn describe(api: &Api, kind: &str, workload: &Value, container: &Value) ->
         running: conditions().filter(|it| it["type"] == "Ready" && it["status"] == "True").count(),
         unschedulable: conditions()
             .find(|it| it["type"] == "PodScheduled" && it["status"] == "False")
-            .map(|it| text(&it["message"]).unwrap_or_else(|| "no node fits".into())),
+            .map(|it| message(&it["message"]).unwrap_or_else(|| "no node fits".into())),
         has_leader,
     })
 }

@@ -78,7 +78,7 @@ mod tests {
     async fn a_client_is_fenced_unless_it_is_made_writable() {
         let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         let config = kube::Config::new(format!("http://{}", listener.local_addr().unwrap()).parse().unwrap());
-        let target = Target { context: String::new(), user: None, writable: false, lists_from_cache: false, config };
+        let target = Target::new(String::new(), config);
         let api = Api::connect(target, Sink(tokio::sync::mpsc::channel(1).0)).await;
         let write = Write::delete(&ObjectRef::node("a"), "uid");
         let stopped = api.dry_run(&write, std::time::Duration::from_secs(5)).await.unwrap_err().failure();

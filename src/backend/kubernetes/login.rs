@@ -1,129 +1,152 @@
-//! Credential plugins. We run them ourselves, because kube gives them the terminal and no time limit.
+//! Turns a kubeconfig's user into clients that are logged in, choosing among its credentials as kubectl does.
 
-use std::io::IsTerminal;
-use std::process::Stdio;
 use std::time::Duration;
 
-use base64::Engine;
 use http::header::{HeaderValue, USER_AGENT};
-use kube::config::{ExecConfig, ExecInteractiveMode};
-use serde::Deserialize;
-use tokio::time::timeout;
+use kube::config::AuthInfo;
 
-use super::Target;
 use super::client::Clients;
-use crate::backend::process::{Group, last_words};
-use crate::backend::transport;
-use crate::model::text::clean;
+use super::dial::Dialler;
+use super::failures::Waits;
+use super::kubeconfig_file::User;
+use super::{Target, oidc, plugin};
+use crate::backend::tls::{self, Trust};
+use crate::backend::{text_file, transport};
 use crate::model::{Failure, Problem, Time};
 
-/// A blank terminal for longer would look like our own hang.
-const SILENT_FOR: Duration = Duration::from_secs(8);
+pub const AGENT: HeaderValue = HeaderValue::from_static(concat!("quorate/", env!("CARGO_PKG_VERSION")));
+/// A pod's token is replaced while it runs.
+const READ_TOKEN_FILE_EVERY: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
 pub struct Login {
     pub clients: Clients,
     pub expires: Option<Time>,
+    secrets: Secrets,
+    trust: Trust,
 }
 
-#[derive(Deserialize)]
-struct Answer {
-    status: Credential,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Credential {
+#[derive(Clone, Default, PartialEq)]
+struct Secrets {
     token: Option<String>,
-    client_certificate_data: Option<String>,
-    client_key_data: Option<String>,
-    expiration_timestamp: Option<Time>,
+    certificate: Option<Vec<u8>>,
+    key: Option<Vec<u8>>,
 }
 
-/// With `terminal`, a plugin may ask the user questions.
-pub async fn log_in(target: &Target, terminal: bool) -> Result<Login, Failure> {
-    let mut config = target.config.clone();
+/// With `terminal`, a plugin may ask the user questions. If nothing has changed, `earlier` keeps its connections.
+pub async fn log_in(target: &Target, terminal: bool, earlier: Option<&Login>, waits: &Waits) -> Result<Login, Failure> {
+    // The other sources still work, and the file may yet be corrected.
+    let not_logged_in = |why: Failure| match why.problem {
+        Problem::Unreadable => Failure { problem: Problem::Unauthorized, ..why },
+        _ => why,
+    };
+    log_in_as_user(target, terminal, earlier, waits).await.map_err(not_logged_in)
+}
+
+async fn log_in_as_user(
+    target: &Target,
+    terminal: bool,
+    earlier: Option<&Login>,
+    waits: &Waits,
+) -> Result<Login, Failure> {
+    let (entry, mut config) = (&target.credentials, target.config.clone());
+    let mut user: AuthInfo = entry.parse()?;
+    let (secrets, expires) = if config.cluster_url.scheme_str() == Some("https") {
+        secrets(target, &user, terminal, earlier, waits).await?
+    } else {
+        // No credential is sent in the clear.
+        (user.username, user.auth_provider) = (None, None);
+        (Secrets::default(), None)
+    };
+    let trust = trust(&config);
+    if let Some(earlier) = earlier.filter(|it| it.secrets == secrets && it.trust == trust) {
+        return Ok(Login { expires, ..earlier.clone() });
+    }
+    let token = secrets.token.as_deref().map(str::trim);
+    if token.is_some_and(|token| token.contains(char::is_control)) {
+        return Err(entry.mistake("the token has a line break or another control character inside it"));
+    }
+    (user.token, user.token_file, user.exec) = (token.map(|token| token.to_owned().into()), None, None);
+    user.auth_provider.take_if(|provider| provider.name == "oidc");
+    // kubectl's default for the gcp provider. Without it kube would take all that the command prints for a token.
+    if let Some(provider) = &mut user.auth_provider {
+        provider.config.entry("token-key".into()).or_insert_with(|| "{.access_token}".into());
+    }
+    let identity = match (&secrets.certificate, &secrets.key) {
+        (Some(certificate), Some(key)) => {
+            let chain = tls::certificates(certificate);
+            let chain = chain.map_err(|why| entry.mistake(format!("the client certificate is not valid: {why}")))?;
+            Some(
+                tls::identity(chain, key)
+                    .map_err(|why| entry.mistake(format!("the client key is not valid: {why}")))?,
+            )
+        }
+        (Some(_), None) => return Err(entry.mistake("client-certificate is set without client-key")),
+        (None, _) => None,
+    };
+    config.auth_info = user;
     // So that an audit log, or a rule of flow control, can tell us from others.
-    config.headers.push((USER_AGENT, HeaderValue::from_static(concat!("quorate/", env!("CARGO_PKG_VERSION")))));
-    let mut expires = None;
-    if let Some(plugin) = config.auth_info.exec.take() {
-        let credential = run(&plugin, terminal).await?;
-        let encoded = |pem: String| base64::engine::general_purpose::STANDARD.encode(pem);
-        expires = credential.expiration_timestamp;
-        config.auth_info.token = credential.token.map(Into::into);
-        if let Some((certificate, key)) = credential.client_certificate_data.zip(credential.client_key_data) {
-            config.auth_info.client_certificate_data = Some(encoded(certificate));
-            config.auth_info.client_key_data = Some(encoded(key).into());
-        }
-    }
-    // kube takes the process's. One that the calling program has installed stays.
-    let _ = crate::backend::tls::provider().install_default();
-    let clients = Clients::new(&config, target.writable).map_err(|error| {
-        let cause = match transport::root_cause(&*error) {
-            cause if cause.contains("UnsupportedCertVersion") => {
-                "its client certificate is X.509 v1; kubectl accepts that, but we need v3".into()
-            }
-            cause => cause,
-        };
-        Failure::new(
-            Problem::Unauthorized,
-            format!("the kubeconfig cannot be used: {cause}"),
-            "Check its user and its cluster.",
-        )
+    config.headers.push((USER_AGENT, AGENT));
+    let clients = || {
+        let tls = tls::client_config(trust.clone(), identity)?;
+        let server_name = config.tls_server_name.clone().map(TryInto::try_into).transpose();
+        let server_name = server_name.map_err(|_| "tls-server-name is not a host name or an IP address")?;
+        let dialler =
+            Dialler { who: "the API server", proxy: target.proxy.clone(), tls, server_name, waits: waits.clone() };
+        Clients::new(&config, &dialler, target.writable)
+    };
+    let clients = clients().map_err(|error| {
+        let detail = format!("the kubeconfig cannot be used: {}", transport::root_cause(&*error));
+        Failure::new(Problem::Unauthorized, detail, "Check its user and its cluster.")
     })?;
-    Ok(Login { clients, expires })
+    Ok(Login { clients, expires, secrets, trust })
 }
 
-async fn run(plugin: &ExecConfig, terminal: bool) -> Result<Credential, Failure> {
-    let program = plugin.command.as_deref().unwrap_or_default();
-    let failed = |what: String| {
-        let next_step = "Log in again; in the console, the `login` command does that.";
-        Failure::new(Problem::Unauthorized, format!("the credential plugin {program} {what}"), next_step)
-    };
-    let interactive =
-        terminal && std::io::stdin().is_terminal() && plugin.interactive_mode != Some(ExecInteractiveMode::Never);
-    let mut spec = serde_json::json!({ "interactive": interactive });
-    if plugin.provide_cluster_info {
-        spec["cluster"] = serde_json::to_value(&plugin.cluster).unwrap_or_default();
+/// And when to look for new ones.
+async fn secrets(
+    target: &Target,
+    info: &AuthInfo,
+    terminal: bool,
+    earlier: Option<&Login>,
+    waits: &Waits,
+) -> Result<(Secrets, Option<Time>), Failure> {
+    let entry = &target.credentials;
+    let user: User = entry.parse()?;
+    let own =
+        Secrets { token: user.token, certificate: entry.bytes("client-certificate")?, key: entry.bytes("client-key")? };
+    if let Some(path) = user.token_file.map(|path| entry.path(path)) {
+        let token = text_file::read_text(&path).map_err(|why| why.detail).and_then(|token| match token.trim() {
+            "" => Err(format!("{}: it is empty", path.display())),
+            _ => Ok(token),
+        });
+        // The file may have been a pipe, or have been removed on purpose.
+        let token = token.or_else(|why| earlier.and_then(|it| it.secrets.token.clone()).or(own.token).ok_or(why));
+        let token =
+            token.map_err(|why| Failure::new(Problem::Unauthorized, format!("tokenFile {why}"), "Check that file."))?;
+        return Ok((Secrets { token: Some(token), ..own }, Time::now().checked_add(READ_TOKEN_FILE_EVERY).ok()));
     }
-    let request = serde_json::json!({ "apiVersion": plugin.api_version, "kind": "ExecCredential", "spec": spec });
-    let mut command = tokio::process::Command::new(program);
-    // In the background, it cannot take the console's keys even by opening the terminal itself.
-    if !terminal {
-        command.process_group(0);
+    if own.token.is_some() || info.username.is_some() {
+        return Ok((own, None));
     }
-    let child = command
-        .args(plugin.args.iter().flatten())
-        .envs(plugin.env.iter().flatten().filter_map(|variable| variable.get("name").zip(variable.get("value"))))
-        .env("KUBERNETES_EXEC_INFO", request.to_string())
-        .stdin(if interactive { Stdio::inherit() } else { Stdio::null() })
-        .stderr(if terminal { Stdio::inherit() } else { Stdio::piped() })
-        .stdout(Stdio::piped())
-        .kill_on_drop(true)
-        .spawn()
-        .map_err(|error| failed(format!("could not be started: {error}")))?;
-    let limit = Duration::from_secs(if interactive { 120 } else { 20 });
-    let group = (!terminal).then(|| Group::led_by(&child));
-    let mut ended = std::pin::pin!(child.wait_with_output());
-    let output = match timeout(SILENT_FOR, &mut ended).await {
-        Err(_) if terminal && std::io::stderr().is_terminal() => {
-            eprintln!("\nquorate: waiting up to {} s for the credential plugin {}", limit.as_secs(), clean(program));
-            timeout(limit - SILENT_FOR, &mut ended).await
-        }
-        Err(_) => timeout(limit - SILENT_FOR, &mut ended).await,
-        in_time => in_time,
-    };
-    let output = output
-        .map_err(|_| failed(format!("did not finish in {} s", limit.as_secs())))?
-        .map_err(|error| failed(format!("failed: {error}")))?;
-    group.into_iter().for_each(Group::release);
-    if !output.status.success() {
-        // On a terminal, it has spoken for itself.
-        let said = if terminal { String::new() } else { last_words(&output.stderr) };
-        return Err(failed(format!("ended with {}. {said}", output.status)));
+    if let Some(provider) = user.auth_provider.filter(|provider| provider.name == "oidc") {
+        let (token, expires) = oidc::id_token(entry, provider.config, waits).await?;
+        return Ok((Secrets { token: Some(token), ..own }, Some(expires)));
     }
-    // Its output is a secret, so a parse error must not quote it.
-    let answer: Answer =
-        serde_json::from_slice(&output.stdout).map_err(|_| failed("printed no ExecCredential".into()))?;
-    Ok(answer.status)
+    let Some(exec) = info.exec.as_ref().filter(|_| own.certificate.is_none()) else { return Ok((own, None)) };
+    let given = plugin::run(exec, target, terminal, waits).await?;
+    let [token, certificate, key] = [given.token, given.client_certificate_data, given.client_key_data]
+        .map(|text| text.filter(|text| !text.is_empty()));
+    let secrets = Secrets { token, certificate: certificate.map(Into::into), key: key.map(Into::into) };
+    Ok((secrets, given.expiration_timestamp))
+}
+
+fn trust(config: &kube::Config) -> Trust {
+    // In a pod, the file changes when the cluster's CA does.
+    let in_file = config.root_cert_file.as_ref().and_then(|path| tls::certificates(&std::fs::read(path).ok()?).ok());
+    let inline = config.root_cert.clone().map(|roots| roots.into_iter().map(Into::into).collect());
+    match in_file.or(inline) {
+        Some(roots) => Trust::Roots(roots),
+        None if config.accept_invalid_certs => Trust::Anyone,
+        None => Trust::system(),
+    }
 }

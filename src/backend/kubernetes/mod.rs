@@ -5,20 +5,29 @@ pub mod binary;
 pub(super) mod calico;
 mod client;
 pub mod decode;
+mod dial;
 pub mod endpoints;
 pub mod exposure;
+mod failures;
 mod fence;
 mod kubeconfig;
+mod kubeconfig_file;
 pub mod listing;
 mod login;
 pub mod marks;
+mod oidc;
+mod oidc_store;
+mod plugin;
 mod probe;
+mod proxy;
 mod shapes;
 mod watch;
 mod write;
 
 pub use api::{Api, encode};
+pub use calico::watch::watch_calico;
 pub use kubeconfig::{Contexts, Target, fingerprint};
+pub use oidc::wait_for_token_refresh;
 pub use probe::probe;
 pub use watch::{Resource, watch};
 pub use write::{Rejection, WRITE_WITHIN, Write};
@@ -26,39 +35,11 @@ pub use write::{Rejection, WRITE_WITHIN, Write};
 use serde_json::Value;
 
 use super::Sink;
-use crate::model::{CALICO_APIS, Event, Failure, ObjectRef, PodQuery, Problem};
-
-/// The storage group comes first: the aggregated v3 server may sit on the pod network that just failed.
-fn calico_paths(plural: &str) -> Vec<String> {
-    CALICO_APIS.map(|group| format!("/apis/{group}/{plural}")).into()
-}
-
-fn calico_resource<T>(plural: &str) -> Resource<T> {
-    let absent = Failure::new(
-        Problem::NotInstalled,
-        format!("the API server has no Calico {plural}"),
-        "If this cluster should run Calico, check --context.",
-    );
-    Resource { absent: Some(absent), ..Resource::among(calico_paths(plural)) }
-}
+use crate::model::{Event, Failure, ObjectRef, PodQuery, Problem};
 
 pub async fn watch_nodes(api: Api, sink: Sink) {
     let nodes = Resource { binary: Some(decode::binary_node), ..Resource::at("/api/v1/nodes") };
     watch(&api, nodes, decode::node, |update| sink.send(Event::Nodes(update))).await;
-}
-
-pub async fn watch_calico(api: Api, sink: Sink) {
-    let settings = Resource {
-        filter: "fieldSelector=metadata.name%3Dcalico-config".into(),
-        ..Resource::at("/api/v1/namespaces/kube-system/configmaps")
-    };
-    tokio::join!(
-        watch(&api, calico_resource("bgppeers"), calico::bgp_peer, |u| sink.send(Event::BgpPeers(u))),
-        watch(&api, calico_resource("bgpconfigurations"), calico::bgp_config, |u| sink.send(Event::BgpConfigs(u))),
-        watch(&api, calico_resource("ippools"), calico::ip_pool, |u| sink.send(Event::IpPools(u))),
-        watch(&api, calico_resource("caliconodestatuses"), calico::node_status, |u| sink.send(Event::NodeStatuses(u))),
-        watch(&api, settings, calico::settings, |u| sink.send(Event::CalicoSettings(u))),
-    );
 }
 
 pub async fn watch_pods(api: Api, query: PodQuery, sink: Sink) {
@@ -91,7 +72,7 @@ impl Api {
     pub async fn json(&self, path: &str) -> Result<Option<Value>, Failure> {
         match self.get(path).await {
             Err(failure) if failure.problem == Problem::NotInstalled => Ok(None),
-            outcome => serde_json::from_slice(&outcome?).map_err(api::unreadable),
+            outcome => serde_json::from_slice(&outcome?).map_err(failures::unreadable),
         }
     }
 
@@ -116,5 +97,5 @@ impl Api {
 }
 
 pub async fn fetch(api: &Api, object: &ObjectRef) -> Result<Value, Failure> {
-    serde_json::from_slice(&api.get(&object_path(object)).await?).map_err(api::unreadable)
+    serde_json::from_slice(&api.get(&object_path(object)).await?).map_err(failures::unreadable)
 }

@@ -10,6 +10,8 @@ use crate::backend::{Backoff, Sink};
 use crate::model::{Event, Problem, text};
 
 const EVERY: Duration = Duration::from_millis(1_500);
+/// Just short of when a silence is put down to the API server.
+const NAME_THE_WAIT_AFTER: Duration = Duration::from_millis(3_700);
 const VERSION_EVERY: Duration = Duration::from_secs(60);
 
 pub async fn probe(api: Api, sink: Sink) {
@@ -35,11 +37,23 @@ async fn read_consistently(api: &Api, sink: &Sink, on_recovery: impl Fn()) {
     ];
     let (mut rung, mut failing, mut stalled) = (0, false, false);
     let mut backoff = Backoff::up_to(Duration::from_secs(2));
+    let (mut answered, mut is_rejected) = (Instant::now(), false);
     loop {
-        let asked = Instant::now();
-        let outcome = match api.get(&reads[rung]).await {
+        let mut asked = Instant::now();
+        let read = async {
+            // The time that a login takes is not the server's.
+            api.clients().await?;
+            asked = Instant::now();
+            api.get(&reads[rung]).await
+        };
+        let read = tokio::select! {
+            read = read => read,
+            never = name_the_wait(api, sink, answered + NAME_THE_WAIT_AFTER), if !failing || is_rejected => match never {},
+        };
+        answered = Instant::now();
+        let outcome = match read {
             Ok(body) => {
-                let object = serde_json::from_slice::<Value>(&body).map_err(super::api::unreadable);
+                let object = serde_json::from_slice::<Value>(&body).map_err(super::failures::unreadable);
                 if let Some(uid) = object.as_ref().ok().and_then(|object| object["metadata"]["uid"].as_str()) {
                     sink.send(Event::KubeSystemUid(text::clean(uid))).await;
                 }
@@ -66,6 +80,8 @@ async fn read_consistently(api: &Api, sink: &Sink, on_recovery: impl Fn()) {
             _ => {}
         }
         failing = outcome.is_err();
+        // A new login follows, and may hang.
+        is_rejected = outcome.as_ref().is_err_and(|failure| *failure == super::failures::refusal(401, ""));
         stalled = outcome.as_ref().is_ok_and(|latency| *latency > EVERY);
         sink.send(Event::Probe(outcome)).await;
         if failing {
@@ -77,4 +93,13 @@ async fn read_consistently(api: &Api, sink: &Sink, on_recovery: impl Fn()) {
             sleep(EVERY).await;
         }
     }
+}
+
+/// While a login or a proxy holds the probe up, the API server has not been asked, so it must not get the blame.
+async fn name_the_wait(api: &Api, sink: &Sink, at: Instant) -> std::convert::Infallible {
+    tokio::time::sleep_until(at).await;
+    if let Some(why) = api.held_up_by() {
+        sink.send(Event::Probe(Err(why))).await;
+    }
+    std::future::pending().await
 }

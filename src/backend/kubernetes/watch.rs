@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, timeout, timeout_at};
 
-use super::api::{Body, refusal, too_slow, unreadable};
+use super::api::Body;
 use super::binary::{self, ListMetadata, ListReader};
+use super::failures::{refusal, unreadable};
 use super::{Api, encode};
 use crate::backend::Backoff;
 use crate::backend::lines::Lines;
@@ -18,6 +19,10 @@ const LARGEST_OBJECT: usize = 16 << 20;
 /// A restarting server denies for a moment that a kind exists or that we may read it.
 const DENIALS_BEFORE_BELIEF: usize = 4;
 const BETWEEN_DENIALS: Duration = Duration::from_millis(1_500);
+/// Without pings, only the server's ending a watch on time shows that it was alive. So it is asked to end it soon.
+const SHORT_WATCH: Duration = Duration::from_secs(3);
+/// How late a watch may be, beyond the server's latency, before it no longer counts as live.
+const GRACE: Duration = Duration::from_millis(1_500);
 
 pub struct Resource<T> {
     /// Tried in order, until one exists.
@@ -91,7 +96,7 @@ struct Envelope {
 struct Position {
     path: String,
     version: String,
-    /// Pings vouch for the connection, so a watch can last longer.
+    /// Pings vouch for the connection, so a watch can last long. Assumed until an answer shows otherwise.
     is_pinged: bool,
     /// Since the last watch was opened.
     failures: usize,
@@ -122,12 +127,13 @@ pub async fn watch<T, Sent: Future>(
             },
             Some(position) => follow(api, &resource, position, decode, &mut emit).await,
         };
-        if began.elapsed() > Duration::from_secs(5) && position.is_some() {
+        let has_lasted = began.elapsed() > SHORT_WATCH - Duration::from_millis(500);
+        if has_lasted && position.is_some() {
             backoff.reset();
         }
-        let mut pause = None;
+        let (mut pause, has_failed) = (None, outcome.is_err());
         match outcome {
-            Ok(Ended::InTime) if began.elapsed() > Duration::from_secs(5) => continue,
+            Ok(Ended::InTime) if has_lasted => continue,
             Ok(Ended::InTime) => {}
             Ok(Ended::TooOld) => position = None,
             Err(mut failure) => {
@@ -147,8 +153,18 @@ pub async fn watch<T, Sent: Future>(
                 emit(Update::Failed(failure)).await;
             }
         }
-        api.pause(pause.unwrap_or_else(|| backoff.step())).await;
+        let pause = pause.unwrap_or_else(|| backoff.step());
+        if !has_failed && pause > SHORT_WATCH {
+            emit(Update::Failed(interrupted("keeps ending early"))).await;
+        }
+        api.pause(pause).await;
     }
+}
+
+fn interrupted(how: &str) -> Failure {
+    let next_step =
+        "It is being opened again. If this repeats, check the proxy or load balancer before the API server.";
+    Failure::new(Problem::TimedOut, format!("the watch for changes {how}"), next_step)
 }
 
 async fn list<T>(
@@ -202,7 +218,7 @@ async fn list_at<T>(
             }
             Some(last) if last.next_page.is_empty() || resource.first_page_only => {
                 let (path, version) = (path.to_owned(), last.resource_version);
-                return Ok((objects, Position { path, version, is_pinged: false, failures: 0 }));
+                return Ok((objects, Position { path, version, is_pinged: true, failures: 0 }));
             }
             Some(metadata) => next_page = metadata.next_page,
         }
@@ -249,17 +265,34 @@ async fn follow<T, Sent: Future>(
     emit: &mut impl FnMut(Update<T>) -> Sent,
 ) -> Result<Ended, Failure> {
     // The server ends each watch by then. One that outlasts it is dead, though it looks like a quiet one.
-    let seconds = fastrand::u64(30..45) * if position.is_pinged { 3 } else { 1 };
-    let query = format!(
-        "watch=true&allowWatchBookmarks=true&timeoutSeconds={seconds}&resourceVersion={}",
-        encode(&position.version)
+    let seconds = match position.is_pinged {
+        true => fastrand::u64(90..135),
+        // Events carry their own time, and each watch of them costs etcd a search.
+        false if resource.first_page_only => fastrand::u64(30..45),
+        false => SHORT_WATCH.as_secs(),
+    };
+    let path = format!(
+        "{}?watch=true&allowWatchBookmarks=true&timeoutSeconds={seconds}&resourceVersion={}&{}",
+        position.path,
+        encode(&position.version),
+        resource.filter
     );
-    let mut body = api.open_watch(&format!("{}?{query}&{}", position.path, resource.filter)).await?;
+    let mut body = open(api, &path, emit).await?;
+    // It was asked to last long, but nothing vouches for it.
+    let is_cut_short = position.is_pinged && !body.is_pinged;
     (position.is_pinged, position.failures) = (body.is_pinged, 0);
-    let deadline = Instant::now() + Duration::from_secs(seconds + 5);
+    let ends = Instant::now() + if is_cut_short { SHORT_WATCH } else { Duration::from_secs(seconds) };
     emit(Update::Resumed).await;
     let mut lines = Lines::up_to(LARGEST_OBJECT);
-    while let Some(chunk) = timeout_at(deadline, body.chunk()).await.map_err(|_| too_slow())?? {
+    loop {
+        let grace = api.latency() + if body.is_pinged { GRACE * 4 } else { GRACE };
+        let deadline = if is_cut_short { ends } else { ends.max(Instant::now()) + grace };
+        let chunk = match timeout_at(deadline, body.chunk()).await {
+            Ok(chunk) => chunk?,
+            Err(_) if is_cut_short => None,
+            Err(_) => return Err(interrupted("has gone silent")),
+        };
+        let Some(chunk) = chunk else { return Ok(Ended::InTime) };
         for line in lines.feed(&chunk).into_iter().filter(|line| !line.is_empty()) {
             let notice: Notice = serde_json::from_str(&line).map_err(unreadable)?;
             let envelope: Envelope = serde_json::from_str(notice.object.get()).map_err(unreadable)?;
@@ -282,5 +315,25 @@ async fn follow<T, Sent: Future>(
             position.version = envelope.metadata.resource_version;
         }
     }
-    Ok(Ended::InTime)
+}
+
+/// Nothing is seen while a watch opens. If that takes too long it is reported, but not given up: the server may be slow.
+async fn open<T, Sent: Future>(
+    api: &Api,
+    path: &str,
+    emit: &mut impl FnMut(Update<T>) -> Sent,
+) -> Result<Body, Failure> {
+    let mut opening = std::pin::pin!(api.open_watch(path));
+    let (mut since, mut throttled) = (Instant::now(), api.times_throttled());
+    while since.elapsed() < GRACE * 2 + api.latency() * 2 {
+        if let Ok(outcome) = timeout(GRACE / 6, &mut opening).await {
+            return outcome;
+        }
+        // A server that throttles is answering, and is already shown as slow.
+        if std::mem::replace(&mut throttled, api.times_throttled()) != throttled {
+            since = Instant::now();
+        }
+    }
+    let failure = api.held_up_by().unwrap_or_else(|| interrupted("has gone silent"));
+    tokio::join!(opening, async { drop(emit(Update::Failed(failure)).await) }).0
 }

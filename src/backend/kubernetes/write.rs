@@ -6,7 +6,8 @@ use std::time::Duration;
 use http::Method;
 use serde_json::{Value, json};
 
-use super::api::{TRIES_WHEN_THROTTLED, message, refusal, unreadable};
+use super::api::TRIES_WHEN_THROTTLED;
+use super::failures::{message, refusal, unreadable};
 use super::fence::ACCESS_REVIEWS;
 use super::{Api, collection_path, object_path};
 use crate::backend::json::items;

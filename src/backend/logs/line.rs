@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use regex::Regex;
 
-use crate::backend::secrets::hide_secrets;
+use crate::backend::secrets::{HIDDEN, hide_secrets};
 use crate::model::{Level, LogLine, LogOrigin, Time, text};
 
 struct Patterns {
@@ -40,7 +40,7 @@ pub fn line(origin: &Arc<LogOrigin>, time: Time, raw: &str) -> LogLine {
     let patterns = &*PATTERNS;
     let plain = patterns.colour.replace_all(raw, "");
     let plain = patterns.preamble.replace(&plain, "$1");
-    let text = text::clean(&hide_secrets(&plain));
+    let text = if is_line_of_a_key(plain.trim()) { HIDDEN.into() } else { text::clean(&hide_secrets(&plain)) };
     let mut shape = DefaultHasher::new();
     (&origin.source, patterns.incidental.replace_all(&text, "#")).hash(&mut shape);
     LogLine { time, origin: origin.clone(), level: level(&text), marker: false, shape: shape.finish(), text }
@@ -49,6 +49,16 @@ pub fn line(origin: &Arc<LogOrigin>, time: Time, raw: &str) -> LogLine {
 /// Our own note in a source's stream. No level hides it.
 pub fn marker(origin: &Arc<LogOrigin>, time: Time, note: &str) -> LogLine {
     LogLine { marker: true, level: Level::Warning, ..line(origin, time, &format!("--- {note} ---")) }
+}
+
+/// A key that is logged takes several lines of base64, which nothing names as a secret.
+fn is_line_of_a_key(line: &str) -> bool {
+    let (body, has) = (line.trim_end_matches('='), |test: fn(&u8) -> bool| line.as_bytes().iter().any(test));
+    let is_whole = line.len() >= 64 || (body.len() < line.len() && line.len().is_multiple_of(4));
+    is_whole
+        && has(u8::is_ascii_uppercase)
+        && has(u8::is_ascii_lowercase)
+        && body.chars().all(|c| c.is_ascii_alphanumeric() || "+/".contains(c))
 }
 
 /// The API server traces each log stream that ends as a slow request. Ours would fill the pane, and look like trouble.
@@ -108,21 +118,8 @@ mod tests {
     }
 
     #[test]
-    fn secrets_are_hidden_and_ordinary_words_are_not() {
-        for raw in [
-            "password=hunter2 next",
-            r#"{"token":"hunter2"}"#,
-            r#"{\"client_secret\": \"hunter2\"}"#,
-            r#"  password "hunter2";"#,
-            "Authorization: Bearer hunter2",
-            "dial postgres://app:hunter2@db/x",
-            "saw eyJhunter2hunter2.eyJhunter2hunter2.hunter2",
-        ] {
-            let text = read(raw).text;
-            assert!(!text.contains("hunter2") && text.contains("[hidden]"), "{text}");
-        }
-        let innocent = "failed to fetch token: context deadline exceeded";
-        assert_eq!(read(innocent).text, innocent);
+    fn a_colour_does_not_keep_a_secret_from_being_hidden() {
+        assert_eq!(read("\x1b[36mtoken\x1b[0m=hunter2 next").text, "token=[hidden] next");
     }
 
     #[test]

@@ -7,12 +7,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use read::Document;
+pub(super) use read::values;
 
 use super::kubernetes::{calico, decode};
 use super::objects::{self, Catalogue, Kind, is_kind_name};
 use crate::model::text::{clean, names};
 use crate::model::{
-    CalicoStore, Event, Failure, Inventory, Mention, Node, ObjectRef, Problem, Provenance, Update, group_of,
+    CalicoPart, CalicoStore, Event, Failure, Inventory, Mention, Node, ObjectRef, Problem, Provenance, Update, group_of,
 };
 
 const CALICO_KINDS: [&str; 4] = ["Node", "BGPPeer", "BGPConfiguration", "IPPool"];
@@ -43,6 +44,7 @@ impl Sorted {
         let [api_version, kind] =
             ["apiVersion", "kind"].map(|field| json[field].as_str().unwrap_or_default().to_owned());
         let group = group_of(&api_version);
+        self.calico.parts.extend(calico::install::part(&json));
         let source = Provenance { api_version: Some(clean(&api_version)), file: file.clone() };
         match (if group == "crd.projectcalico.org" { "projectcalico.org" } else { group }, kind.as_str()) {
             ("", "Node") => self.nodes.push(decode::node(&without_nulls(json).to_string())?),
@@ -97,6 +99,7 @@ impl Files {
                 .map_err(|error| wrong(&origin, format!("this Node cannot be read: {error}")))?;
         }
         let Sorted { calico, nodes, settings, unknown } = sorted;
+        let parts = CalicoPart::ALL.map(|part| calico.listed(part));
         let mut stored: BTreeMap<_, _> = calico.nodes.into_iter().map(|node| (node.name.clone(), node)).collect();
         let mut nodes: Vec<_> = nodes
             .into_iter()
@@ -115,7 +118,7 @@ impl Files {
             crate::model::text::count(read.files, "file")
         );
         let inventory = Inventory { objects: calico.others, thorough: true, ..Inventory::default() };
-        let events = vec![
+        let mut events = vec![
             Event::Files { name, notes: read.skipped },
             Event::Nodes(if nodes.is_empty() { Update::Failed(no_nodes) } else { Update::Listed(nodes) }),
             Event::BgpPeers(Update::Listed(calico.peers)),
@@ -129,6 +132,7 @@ impl Files {
                 "Check the live cluster too.",
             ))),
         ];
+        events.extend(parts);
         Ok(Self { events, inventory, unknown })
     }
 

@@ -11,7 +11,7 @@ pub use extract::{object, owner};
 pub use pod_spec::toleration;
 
 use crate::backend::json::cleaned;
-use crate::backend::secrets::{has_login, is_secret_key};
+use crate::backend::secrets::Secrecy;
 use crate::model::text::{clean, reorders_text};
 use crate::model::{Mention, ObjectRef, Syntax, Term};
 
@@ -110,28 +110,12 @@ pub fn shown_as_yaml(mut json: Value) -> String {
     yaml.lines().map(clean).collect::<Vec<_>>().join("\n")
 }
 
-/// Hides the places where secrets are kept in the clear. Labels stay, since selectors read them.
-pub fn hide_secrets(json: &mut Value) {
-    let mut pending = vec![(false, json)];
-    while let Some((in_env, value)) = pending.pop() {
-        match value {
-            Value::Array(items) => pending.extend(items.iter_mut().map(|item| (in_env, item))),
-            Value::Object(map) => {
-                map.retain(|key, _| key != LAST_APPLIED && key != "managedFields");
-                for (key, value) in map {
-                    let is_secret = |text: &str| is_secret_key(key) || has_login(text) || (in_env && key == "value");
-                    if value.as_str().is_some_and(|text| !text.is_empty() && is_secret(text))
-                        || (value.is_array() && (key == "args" || key == "command"))
-                    {
-                        *value = "[hidden]".into();
-                    } else if !["labels", "matchLabels", "nodeSelector"].contains(&key.as_str()) {
-                        pending.push((key == "env", value));
-                    }
-                }
-            }
-            _ => {}
-        }
+/// Also drops the copies of the object that kubectl and the server keep in it.
+fn hide_secrets(json: &mut Value) {
+    for (part, key) in [("/metadata", "managedFields"), ("/metadata/annotations", LAST_APPLIED)] {
+        json.pointer_mut(part).and_then(|part| part.as_object_mut()?.remove(key));
     }
+    Secrecy::default().hide(json);
 }
 
 /// `None` for a selector that is unset or empty, and so restricts nothing.

@@ -6,10 +6,13 @@ use serde_json::Value;
 
 use super::{Skipped, Store};
 use crate::backend::kubedb;
-use crate::backend::kubernetes::{calico, decode};
+use crate::backend::kubernetes::calico::{self, install};
+use crate::backend::kubernetes::decode;
 use crate::backend::stored::{Entry, keys};
 use crate::model::text::clean;
-use crate::model::{CALICO_APIS, Event, Failure, Labels, PodQuery, Problem, Update, group_of};
+use crate::model::{
+    CALICO_APIS, CALICO_NAMESPACES, CalicoPart, Event, Failure, Labels, PodQuery, Problem, Update, group_of,
+};
 
 type Wanted = dyn Fn(&Value) -> bool + Send + Sync;
 
@@ -36,6 +39,19 @@ fn typed<T>(update: Update<String>, decode: fn(&str) -> serde_json::Result<T>) -
     };
     let wrong = |error| Failure::new(Problem::Unreadable, format!("a stored object: {error}"), "Report this as a bug.");
     decoded.unwrap_or_else(|error| Update::Failed(wrong(error)))
+}
+
+impl Store {
+    /// Whether calico-node has left `crd.projectcalico.org` behind.
+    pub async fn uses_v3_crds(&self) -> Result<bool, Failure> {
+        for namespace in CALICO_NAMESPACES {
+            let key = format!("{}{namespace}/{}", keys::folder("apps", "daemonsets"), install::DAEMON_SET);
+            if self.get(&key).await?.is_some_and(|object| install::daemon_set(&object).uses_v3_crds) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
 }
 
 impl Feed {
@@ -71,7 +87,8 @@ impl Feed {
         let Some((group, plural)) = self.alternative else { return Ok(self.clone()) };
         let other =
             Self { definition: Some(format!("{plural}.{group}")), start: keys::folder(group, plural), ..self.clone() };
-        let is_moved = self.lacking(store).await?.is_some() && other.lacking(store).await?.is_none();
+        let is_moved = other.lacking(store).await?.is_none()
+            && (self.lacking(store).await?.is_some() || store.uses_v3_crds().await?);
         Ok(if is_moved { other } else { self.clone() })
     }
 
@@ -85,7 +102,10 @@ impl Feed {
         Self::new(keys::folder("", "nodes"), decode::node, Event::Nodes)
     }
 
-    pub fn calico() -> [Self; 4] {
+    pub fn calico() -> [Self; 7] {
+        let daemon_sets = Self::new(keys::folder("apps", "daemonsets"), install::daemon_set_from, |update| {
+            Event::CalicoPart(CalicoPart::DaemonSet, update)
+        });
         let settings =
             Self::new("configmaps/kube-system/calico-config".into(), calico::settings, Event::CalicoSettings);
         [
@@ -93,6 +113,13 @@ impl Feed {
             Self::of_calico("bgpconfigurations", calico::bgp_config, Event::BgpConfigs),
             Self::of_calico("ippools", calico::ip_pool, Event::IpPools),
             Self { is_wanted: Arc::new(|json| json["metadata"]["name"] == "calico-config"), ..settings },
+            Self { is_wanted: Arc::new(|json| json["metadata"]["name"] == install::DAEMON_SET), ..daemon_sets },
+            Self::of_calico("clusterinformations", install::resource_from, |update| {
+                Event::CalicoPart(CalicoPart::ClusterInformation, update)
+            }),
+            Self::of_calico("felixconfigurations", install::resource_from, |update| {
+                Event::CalicoPart(CalicoPart::FelixConfiguration, update)
+            }),
         ]
     }
 

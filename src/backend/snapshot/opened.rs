@@ -17,6 +17,7 @@ pub struct Opened {
     pub sha256: Option<String>,
     /// Unpacked, with its digest.
     pub bytes: u64,
+    pub etcd_version: Option<String>,
     pub members: Vec<String>,
     pub alarms: Vec<&'static str>,
     pub encryption_keys: Vec<String>,
@@ -52,7 +53,18 @@ pub fn open(path: &Path) -> Result<Opened, Failure> {
         let (bytes, encryption_keys) = (file.metadata()?.len(), places.encryption_keys());
         let index = Arc::new(Index { file, places, prefix: format!("{}/", cluster.prefix) });
         let (members, alarms) = (contents.members, contents.alarms);
-        Ok(Opened { facts, sha256, bytes, members, alarms, encryption_keys, side: side.map(Arc::new), index })
+        let etcd_version = contents.etcd_version.or(side.as_ref().map(|side| clean(&side.etcd_version)));
+        Ok(Opened {
+            facts,
+            sha256,
+            bytes,
+            etcd_version,
+            members,
+            alarms,
+            encryption_keys,
+            side: side.map(Arc::new),
+            index,
+        })
     });
     opened.map_err(|fault| fault.into_failure(path))
 }
@@ -63,6 +75,11 @@ pub async fn open_in_background(path: PathBuf) -> Result<Opened, Failure> {
 }
 
 impl Opened {
+    /// What the cluster's keys begin with, up to the slash.
+    pub fn prefix(&self) -> &str {
+        &self.index.prefix
+    }
+
     /// From the file that was verified, whatever has taken its name since.
     pub fn read(&self, at: u64, length: u64) -> Result<Vec<u8>, Failure> {
         let mut part = vec![0; length as usize];

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use x509_parser::extensions::GeneralName;
 use x509_parser::pem::Pem;
 
-use crate::backend::host::Facts;
+use crate::backend::host::{Facts, Manifest};
 use crate::model::text::clean;
 use crate::model::{CertificateNames, SIDE_FILE_VERSION, SavedHost, SideFile, Time};
 
@@ -53,10 +53,18 @@ pub fn certificate_names(der: &[u8]) -> Option<CertificateNames> {
     })
 }
 
-/// Its manifests whole, and of its certificates only the names. No key.
+/// A release that knows only version 1 would install a manifest with its values hidden, so it must refuse such a file.
+pub fn version_for(hosts: &BTreeMap<String, SavedHost>) -> u32 {
+    let mut manifests =
+        hosts.values().flat_map(|host| host.manifests.values()).filter_map(|text| Manifest::parse(text));
+    if manifests.any(|manifest| manifest.has_hidden_values()) { SIDE_FILE_VERSION } else { 1 }
+}
+
+/// Its manifests without their secrets and comments, and of its certificates only the names. No key.
 pub fn of_host(facts: &Facts) -> SavedHost {
     let manifest = |(path, bytes): (&String, &Vec<u8>)| {
-        Some((path.strip_prefix("manifests/")?.into(), String::from_utf8_lossy(bytes).into()))
+        let file = path.strip_prefix("manifests/")?;
+        Some((file.into(), Manifest::parse(&String::from_utf8_lossy(bytes))?.without_secrets().text()))
     };
     let certificate = |(path, bytes): (&String, &Vec<u8>)| {
         let pem = Pem::iter_from_buffer(bytes).next().filter(|_| path.ends_with(".crt"))?.ok()?;
@@ -80,6 +88,6 @@ mod tests {
         let text = include_str!("side-1.json");
         let kept = serde_json::to_value(parse(text).unwrap()).unwrap();
         assert_eq!(kept, text.parse::<serde_json::Value>().unwrap());
-        assert_eq!(parse(r#"{"version": 2}"#).unwrap_err(), "version 2 needs a newer quorate");
+        assert_eq!(parse(r#"{"version": 3}"#).unwrap_err(), "version 3 needs a newer quorate");
     }
 }

@@ -52,6 +52,11 @@ pub fn decode(stored: &[u8]) -> Result<Value, Sealed> {
 }
 
 impl Entry {
+    /// Whether `object` leaves out something that is newer than our schema.
+    pub fn has_unknown_fields(&self) -> bool {
+        self.value.strip_prefix(b"k8s\0").is_some_and(protobuf::has_unknown_fields)
+    }
+
     pub fn object(&self) -> Result<Value, Sealed> {
         let mut json = decode(&self.value)?;
         // The API server does not store it, but takes it from etcd's revision.

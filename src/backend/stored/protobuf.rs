@@ -63,19 +63,30 @@ impl<'a> Wire<'a> {
 
 /// `wrapped` is what follows the magic `k8s\0`.
 pub fn object(wrapped: &[u8]) -> Option<Value> {
+    decode(wrapped).map(|(object, _)| object)
+}
+
+pub fn has_unknown_fields(wrapped: &[u8]) -> bool {
+    decode(wrapped).is_some_and(|(_, decoder)| decoder.has_skipped)
+}
+
+fn decode(wrapped: &[u8]) -> Option<(Value, Decoder)> {
     let [type_meta, raw] = parts(wrapped)?;
     let [api_version, kind] = parts(type_meta.bytes()?)?.map(Wire::text);
     let (api_version, kind) = (api_version?, kind?);
     let fields = schema::fields_of_kind(&api_version, &kind).unwrap_or(&ONLY_METADATA);
-    let mut map = Decoder { values_left: MOST_VALUES }.message(raw.bytes()?, fields, 0)?;
+    let mut decoder = Decoder { values_left: MOST_VALUES, has_skipped: false };
+    let mut map = decoder.message(raw.bytes()?, fields, 0)?;
     map.extend([("apiVersion".into(), api_version.into()), ("kind".into(), kind.into())]);
     let mut object = Value::Object(map);
     schema::trim(&mut object, fields);
-    Some(object)
+    Some((object, decoder))
 }
 
 struct Decoder {
     values_left: usize,
+    /// A field that the schema lacks had a value.
+    has_skipped: bool,
 }
 
 impl Decoder {
@@ -84,7 +95,10 @@ impl Decoder {
         let mut map = Map::new();
         while !rest.is_empty() {
             let (number, wire) = next_field(&mut rest)?;
-            let Some(field) = fields.iter().find(|field| field.number == number) else { continue };
+            let Some(field) = fields.iter().find(|field| field.number == number) else {
+                self.has_skipped |= wire.number() != Some(0);
+                continue;
+            };
             match field.shape {
                 _ if field.name.is_empty() => {
                     map.extend(self.message(wire.bytes()?, schema::fields(field.kind)?, depth + 1)?)

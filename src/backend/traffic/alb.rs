@@ -3,10 +3,13 @@
 //! All weights go in one `Update`, so no mixed share ever holds. That call replaces the backends whole, so they are
 //! edited as bytes: decoding them would drop every setting that `proto/` does not know.
 
+use std::collections::BTreeMap;
+
 use prost::Message;
 use prost::encoding::{self, DecodeContext, WireType};
 
-use super::{Reweighing, overtaken, unfit};
+use super::alb_history::History;
+use super::{Conflict, Reweighing, overtaken, unfit};
 use crate::backend::yandex::Client;
 use crate::backend::yandex::api::apploadbalancer::v1::{
     self as alb, BackendGroup, HttpBackend, backend_group::Backend as Read, http_backend::BackendType,
@@ -47,8 +50,10 @@ fn fields(mut rest: &[u8]) -> Result<Vec<Field<'_>>, Failure> {
 
 /// Also returns the name of the field that holds the backends, and its bytes.
 async fn fetch(client: &Client, id: &str) -> Result<(BackendGroup, &'static str, Vec<u8>), Failure> {
-    let mut group =
-        client.read(&alb::BACKENDGROUP_GET, alb::GetBackendGroupRequest { backend_group_id: id.into() }).await?;
+    open(client.read(&alb::BACKENDGROUP_GET, alb::GetBackendGroupRequest { backend_group_id: id.into() }).await?, id)
+}
+
+fn open(mut group: BackendGroup, id: &str) -> Result<(BackendGroup, &'static str, Vec<u8>), Failure> {
     match group.backend.take() {
         Some(Read::Http(bytes)) => Ok((group, "http", bytes)),
         Some(Read::Grpc(bytes)) => Ok((group, "grpc", bytes)),
@@ -75,20 +80,26 @@ pub async fn read(client: &Client, id: &str, load_balancer: Option<&str>) -> Res
     }
     for backend in backends(&group)? {
         let up = match (&backend.backend_type, load_balancer) {
-            // A bucket.
-            (None, _) => Some(true),
             (Some(BackendType::TargetGroups(groups)), Some(balancer)) => {
                 let health = has_healthy_target(client, balancer, id, &groups.target_group_ids).await;
-                health.map_err(|why| instance.cautions.push(why.detail)).ok()
+                health.map_err(|why| instance.health_unread = Some(why.detail)).ok().flatten()
             }
-            (Some(_), None) => None,
+            // Nothing checks a bucket.
+            _ => None,
         };
         instance.servers.insert(clean(&backend.name), Server { weight: weight(&backend), up, ..Server::default() });
     }
     Ok(instance)
 }
 
-async fn has_healthy_target(client: &Client, balancer: &str, id: &str, groups: &[String]) -> Result<bool, Failure> {
+/// `None` while the checks have no result.
+async fn has_healthy_target(
+    client: &Client,
+    balancer: &str,
+    id: &str,
+    groups: &[String],
+) -> Result<Option<bool>, Failure> {
+    let mut is_pending = false;
     for group in groups {
         let request = alb::GetTargetStatesRequest {
             load_balancer_id: balancer.into(),
@@ -96,12 +107,15 @@ async fn has_healthy_target(client: &Client, balancer: &str, id: &str, groups: &
             target_group_id: group.clone(),
         };
         let states = client.read(&alb::LOADBALANCER_GET_TARGET_STATES, request).await?.target_states;
-        let mut zones = states.iter().flat_map(|state| &state.status).flat_map(|status| &status.zone_statuses);
-        if zones.any(|zone| matches!(zone.status(), Status::Healthy | Status::PartiallyHealthy)) {
-            return Ok(true);
+        for zone in states.iter().flat_map(|state| &state.status).flat_map(|status| &status.zone_statuses) {
+            match zone.status() {
+                Status::Healthy | Status::PartiallyHealthy => return Ok(Some(true)),
+                Status::Timeout | Status::Unspecified => is_pending = true,
+                Status::Unhealthy | Status::Draining => {}
+            }
         }
     }
-    Ok(false)
+    Ok((!is_pending).then_some(false))
 }
 
 /// Every backend ends up with a weight, as the API wants of all or none.
@@ -122,7 +136,13 @@ fn reweighed(group: &[u8], weights: &Weights) -> Result<Vec<u8>, Failure> {
     Ok(out)
 }
 
-pub async fn write(permit: &Permit, client: &Client, id: &str, change: &Reweighing<'_>) -> Result<(), Failure> {
+pub async fn write(
+    permit: &Permit,
+    client: &Client,
+    id: &str,
+    change: &Reweighing<'_>,
+) -> Result<Option<Conflict>, Failure> {
+    let history = History::before_read(client, id).await;
     let (BackendGroup { name, description, labels, .. }, kind, group) = fetch(client, id).await?;
     if backends(&group)?.iter().any(|it| change.before.get(&it.name).is_some_and(|before| *before != weight(it))) {
         return Err(overtaken());
@@ -141,5 +161,49 @@ pub async fn write(permit: &Permit, client: &Client, id: &str, change: &Reweighi
             _ => Written::Stream(bytes),
         }),
     };
-    client.see_out(client.change(permit, &alb::BACKENDGROUP_UPDATE, request).await?, change.limit).await
+    let operation = client.change(permit, &alb::BACKENDGROUP_UPDATE, request).await;
+    let ours = operation.as_ref().ok().map(|it| it.id.clone());
+    let written = async { client.see_out(operation?, change.limit).await }.await;
+    // A write whose answer was lost may have landed too.
+    match (history.conflict(ours, &group).await, written) {
+        (Some(Conflict::Overwrote(what)), _) => Ok(Some(Conflict::Overwrote(what))),
+        (conflict, written) => written.map(|()| conflict),
+    }
+}
+
+/// Everything that a write replaces, by backend and by a name for the setting. The group's own are under "".
+pub type Settings = BTreeMap<String, BTreeMap<&'static str, Vec<u8>>>;
+
+pub fn settings(group: &[u8]) -> Result<Settings, Failure> {
+    let mut all = Settings::from([(String::new(), BTreeMap::new())]);
+    for field in fields(group)? {
+        if field.number != BACKENDS {
+            all.entry(String::new()).or_default().entry("session affinity").or_default().extend(field.whole);
+            continue;
+        }
+        let backend = HttpBackend::decode(field.content).map_err(garbled)?;
+        let own = all.entry(clean(&backend.name)).or_default();
+        own.insert("weight", weight(&backend).to_string().into_bytes());
+        for field in fields(field.content)? {
+            let name = match field.number {
+                1 | WEIGHT => continue,
+                3 => "balancing settings",
+                4 => "port",
+                5 => "target groups",
+                _ => "health checks, TLS or other settings",
+            };
+            own.entry(name).or_default().extend(field.whole);
+        }
+    }
+    Ok(all)
+}
+
+pub async fn current_settings(client: &Client, id: &str) -> Result<Settings, Failure> {
+    settings(&fetch(client, id).await?.2)
+}
+
+/// From an operation's response, which is the group as that operation left it.
+pub fn settings_after(response: &[u8]) -> Option<Settings> {
+    let packed = prost_types::Any::decode(response).ok().filter(|it| it.type_url.ends_with(".BackendGroup"))?;
+    settings(&open(BackendGroup::decode(&packed.value[..]).ok()?, "").ok()?.2).ok()
 }

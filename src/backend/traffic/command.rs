@@ -1,16 +1,25 @@
 //! Any other edge, through the user's own commands. No shell comes between.
 
+use std::io::Write;
 use std::process::Stdio;
 use std::time::Duration;
 
 use super::{Reweighing, unfit};
-use crate::backend::process::{Group, last_words};
+use crate::backend::process::Group;
 use crate::backend::transport;
 use crate::gate::Permit;
 use crate::model::text::percent;
 use crate::model::{Failure, Instance, Route, SIDES, Server, parse_percent, sides};
 
 const READ_WITHIN: Duration = Duration::from_secs(15);
+
+/// What a command prints may hold secrets, and a failure's text goes into the journal and the feed.
+fn save_privately(stderr: &[u8]) -> Option<std::path::PathBuf> {
+    (!stderr.is_empty()).then_some(())?;
+    let mut file = tempfile::Builder::new().prefix("quorate-").suffix(".stderr").tempfile().ok()?;
+    file.write_all(stderr).ok()?;
+    file.into_temp_path().keep().ok()
+}
 
 async fn run(words: &[String], route: &Route, share: Option<&str>, limit: Duration) -> Result<String, Failure> {
     let mut words = words.iter().map(|word| share.map_or(word.clone(), |share| word.replace("{percent}", share)));
@@ -28,10 +37,12 @@ async fn run(words: &[String], route: &Route, share: Option<&str>, limit: Durati
     group.release();
     let output = output.map_err(unrunnable)?;
     if !output.status.success() {
-        return Err(unfit(
-            format!("{program} failed ({}): {}", output.status, last_words(&output.stderr)),
-            "Run it by hand.",
-        ));
+        // The get command is polled, and is safe to run again.
+        let next_step = match share.and_then(|_| save_privately(&output.stderr)) {
+            Some(path) => format!("Its error output is in {}, which only you can read.", path.display()),
+            None => "Run it by hand to see why.".into(),
+        };
+        return Err(unfit(format!("{program} failed ({})", output.status), next_step));
     }
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }
@@ -39,8 +50,7 @@ async fn run(words: &[String], route: &Route, share: Option<&str>, limit: Durati
 pub async fn read(words: &[String], route: &Route) -> Result<Instance, Failure> {
     let said = run(words, route, None, READ_WITHIN).await?;
     let share = parse_percent(&said).map_err(|_| {
-        let start: String = said.trim().chars().take(60).collect();
-        unfit(format!("the get command prints `{start}`"), "It must print only the live side's percentage.")
+        unfit("the get command did not print a percentage", "Run it by hand. It must print only the live side's share.")
     })?;
     let servers = sides(share).into_iter().map(|(side, weight)| (side, Server { weight, ..Server::default() }));
     Ok(Instance { servers: servers.collect(), ..Instance::default() })

@@ -6,12 +6,12 @@ use std::time::Duration;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpStream, UnixStream};
 
-use super::{complete, unfit};
+use super::{Conflict, Reweighing, complete, unfit};
 use crate::backend::tls::Stream;
 use crate::backend::transport;
 use crate::gate::Permit;
 use crate::model::text::clean;
-use crate::model::{Counters, Failure, Instance, Problem, Route, Server};
+use crate::model::{Counters, Edge, Failure, Instance, Problem, Route, Server};
 
 const ANSWER_WITHIN: Duration = Duration::from_secs(3);
 const LARGEST_ANSWER: u64 = 16 << 20;
@@ -51,12 +51,34 @@ fn refuse_odd_names<'a>(mut names: impl Iterator<Item = &'a str>) -> Result<(), 
 pub async fn read(socket: &str, backend: &str, route: &Route) -> Result<Instance, Failure> {
     refuse_odd_names(route.servers().map(String::as_str).chain([backend]))?;
     let weights: String = route.servers().map(|server| format!(";get weight {backend}/{server}")).collect();
-    let answer = ask(socket, &format!("show info;show cli level;show stat {backend} 6 -1{weights}")).await?;
-    let instance = parse(&answer, route).map_err(|said| {
-        let next_step = "Check `backend`, and that this is a `stats socket` of HAProxy 2.0 or later.";
-        unfit(format!("asked for the backend {backend}, HAProxy at {socket} answers: {said}"), next_step)
-    })?;
+    let query = async |proxy: &str| {
+        let answer = ask(socket, &format!("show info;show cli level;show stat {proxy} 6 -1{weights}")).await?;
+        parse(&answer, route).map_err(|said| {
+            let next_step = "Check `backend`, and that this is a `stats socket` of HAProxy 2.0 or later.";
+            unfit(format!("asked for the backend {backend}, HAProxy at {socket} answers: {said}"), next_step)
+        })
+    };
+    let mut instance = query(backend).await?;
+    // A frontend of the same name is found first, and has no servers. Only then is the whole table worth its size.
+    if instance.servers.is_empty() {
+        instance = query("-1").await?;
+    }
+    if instance.servers.is_empty() {
+        return Err(unfit(format!("HAProxy at {socket} has no backend {backend} with servers"), "Check `backend`."));
+    }
     complete(instance, route)
+}
+
+/// Only `roundrobin` splits requests by weight alone. The others also go by load or by a hash.
+fn inexact(algorithm: &str) -> Option<String> {
+    let name = match algorithm {
+        "roundrobin" => return None,
+        "" => return Some("the socket's level is too low to show the `balance` algorithm".into()),
+        // HAProxy 2.6 has no name for it in this table.
+        "unknown" => "random".into(),
+        other => clean(other),
+    };
+    Some(format!("under `balance {name}` weights decide the share only at 0% and 100%"))
 }
 
 /// The error is what stood in place of the table.
@@ -77,14 +99,9 @@ pub fn parse(answer: &str, route: &Route) -> Result<Instance, String> {
         let cell = |name: &str| row.get(name).copied().unwrap_or_default();
         let number = |name: &str| cell(name).parse::<u64>().unwrap_or(0);
         let name = clean(cell("svname"));
-        match (name.as_str(), cell("algo")) {
-            ("BACKEND", "roundrobin" | "random" | "") => {}
-            ("BACKEND", algorithm @ ("static-rr" | "first")) => {
-                instance.flaws.push(format!("`balance {algorithm}` does not follow weights that are set at run time"));
-            }
-            ("BACKEND", algorithm) => {
-                instance.cautions.push(format!("under `balance {}` weights give no exact share", clean(algorithm)));
-            }
+        match name.as_str() {
+            _ if matches!(&route.edge, Edge::Haproxy { backend, .. } if backend != cell("pxname")) => {}
+            "BACKEND" => instance.inexact = inexact(cell("algo")),
             _ if number("bck") > 0 && route.servers().all(|ours| *ours != name) => {}
             _ => {
                 if number("bck") > 0 {
@@ -125,14 +142,28 @@ fn cells(line: &str) -> Vec<&str> {
 }
 
 /// One at a time, since the order only holds if each is known to have been made.
-pub async fn write(_: &Permit, socket: &str, backend: &str, writes: &[(String, u32)]) -> Result<(), Failure> {
-    refuse_odd_names(writes.iter().map(|(server, _)| server.as_str()).chain([backend]))?;
-    for (server, weight) in writes {
-        let said = ask(socket, &format!("set weight {backend}/{server} {weight}")).await?;
+pub async fn write(
+    _: &Permit,
+    socket: &str,
+    backend: &str,
+    change: &Reweighing<'_>,
+) -> Result<Option<Conflict>, Failure> {
+    refuse_odd_names(change.writes.iter().map(|(server, _)| server.as_str()).chain([backend]))?;
+    let mut overwritten = Vec::new();
+    for (server, weight) in change.writes {
+        // There is no precondition, so the same line asks for the weight that it replaces.
+        let answer =
+            ask(socket, &format!("get weight {backend}/{server};set weight {backend}/{server} {weight}")).await?;
+        let (replaced, said) = answer.split_once('\n').unwrap_or(("", answer.as_str()));
         if !said.trim().is_empty() {
             let detail = format!("HAProxy at {socket} refuses a weight for {server}: {}", said.trim());
-            return Err(unfit(detail, "It takes `level admin` on the socket, and `balance roundrobin` or the like."));
+            return Err(unfit(detail, "This requires `level admin` on the socket, and `balance roundrobin`."));
         }
+        let replaced = replaced.split(' ').next().and_then(|number| number.parse::<u32>().ok());
+        let theirs = replaced.filter(|it| it != weight && change.before.get(server).is_some_and(|read| read != it));
+        overwritten.extend(theirs.map(|theirs| format!("{server}={theirs}")));
     }
-    Ok(())
+    let what = overwritten.join(" ");
+    let report = format!("It overwrote {what}, which someone set on {socket} at the same time.");
+    Ok((!overwritten.is_empty()).then_some(Conflict::Overwrote(report)))
 }

@@ -51,7 +51,10 @@ pub async fn read(api: &Api, route: &Route) -> Result<Instance, Failure> {
         let name = text(&backend["name"]).unwrap_or_default();
         let namespace = backend["namespace"].as_str().or(rule.id.namespace.as_deref()).unwrap_or_default();
         let up = match backend["kind"].as_str().unwrap_or("Service") {
-            "Service" => endpoints::backend(api, namespace, &name).await.ok().flatten().map(|it| it.ready > 0),
+            "Service" => {
+                let read = endpoints::backend(api, namespace, &name).await;
+                read.map_err(|why| instance.health_unread = Some(why.detail)).ok().flatten().map(|it| it.ready > 0)
+            }
             _ => None,
         };
         if instance.servers.insert(name.clone(), Server { weight: weight(backend), up, ..Server::default() }).is_some()
@@ -59,20 +62,54 @@ pub async fn read(api: &Api, route: &Route) -> Result<Instance, Failure> {
             instance.flaws.push(format!("the rule names {name} twice"));
         }
     }
-    let conditions: Vec<_> =
-        items(&rule.object["status"]["parents"]).iter().flat_map(|it| items(&it["conditions"])).collect();
-    let is_current = |it: &&&Value| it["observedGeneration"] == rule.object["metadata"]["generation"];
-    for it in conditions.iter().filter(is_current).filter(|it| it["status"] == "False") {
-        if let Some(kind @ ("Accepted" | "ResolvedRefs")) = it["type"].as_str() {
-            instance
-                .flaws
-                .push(format!("its gateway says {kind} is False: {}", text(&it["reason"]).unwrap_or_default()));
+    read_status(&rule, &mut instance);
+    Ok(instance)
+}
+
+/// A gateway may fill in defaults, and may report on all of its listeners at once.
+fn is_about(status: &Value, parent: &Value, namespace: &str) -> bool {
+    let own = &status["parentRef"];
+    let is_equal =
+        |key: &str, default: &str| own[key].as_str().unwrap_or(default) == parent[key].as_str().unwrap_or(default);
+    let covers = |key: &str| own[key].is_null() || parent[key].is_null() || own[key] == parent[key];
+    is_equal("name", "")
+        && is_equal("namespace", namespace)
+        && is_equal("kind", "Gateway")
+        && covers("sectionName")
+        && covers("port")
+}
+
+/// The weights are in effect only once every parent has accepted this generation.
+fn read_status(rule: &Rule, instance: &mut Instance) {
+    let (object, namespace) = (&rule.object, rule.id.namespace.as_deref().unwrap_or_default());
+    let statuses = items(&object["status"]["parents"]);
+    // A route without parentRefs may have a default Gateway.
+    let parents: Vec<_> = match items(&object["spec"]["parentRefs"]) {
+        [] => statuses.iter().map(|it| &it["parentRef"]).collect(),
+        named => named.iter().collect(),
+    };
+    let mut doubts = Vec::from_iter(parents.is_empty().then(|| "no gateway has accepted the HTTPRoute".to_owned()));
+    for parent in parents {
+        let gateway = text(&parent["name"]).map_or("its gateway".into(), |name| format!("the gateway {name}"));
+        let own = statuses.iter().filter(|it| is_about(it, parent, namespace)).flat_map(|it| items(&it["conditions"]));
+        let current: Vec<_> = own.filter(|it| it["observedGeneration"] == object["metadata"]["generation"]).collect();
+        for condition in &current {
+            let [kind, status, reason] =
+                ["type", "status", "reason"].map(|key| text(&condition[key]).unwrap_or_default());
+            let said = format!("{gateway} says {kind} is {status} ({reason})");
+            match (kind.as_str(), status.as_str()) {
+                ("Accepted" | "ResolvedRefs", "True") => {}
+                ("Accepted" | "ResolvedRefs", "False") | ("PartiallyInvalid", "True") => instance.flaws.push(said),
+                ("Accepted" | "ResolvedRefs", _) => doubts.push(said),
+                _ => {}
+            }
+        }
+        if !current.iter().any(|it| it["type"] == "Accepted" && it["status"] == "True") {
+            let refusal = instance.flaws.last().cloned();
+            doubts.push(refusal.unwrap_or(format!("{gateway} has not accepted this generation of the HTTPRoute")));
         }
     }
-    if !conditions.iter().any(|it| is_current(&it)) {
-        instance.unconfirmed = Some("no gateway has accepted this generation of the HTTPRoute".into());
-    }
-    Ok(instance)
+    instance.unconfirmed = doubts.into_iter().next();
 }
 
 /// All weights in one write, with the object's labels.

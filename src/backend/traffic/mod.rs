@@ -1,6 +1,7 @@
 //! The edges that split traffic by weight, and what judges a step.
 
 mod alb;
+mod alb_history;
 mod command;
 pub mod haproxy;
 pub mod httproute;
@@ -14,7 +15,7 @@ use super::http;
 use super::kubernetes::{Api, WRITE_WITHIN};
 use super::yandex::Client;
 use crate::gate::Permit;
-use crate::model::{Edge, EdgeReading, Failure, Instance, Problem, Route, Weights};
+use crate::model::{Edge, EdgeReading, Failure, Instance, Problem, Route, Weights, public_url};
 
 pub use haproxy::is_name as is_haproxy_name;
 
@@ -35,6 +36,12 @@ pub struct Reweighing<'a> {
     /// In the order in which to make them, where they cannot be made at once.
     pub writes: &'a [(String, u32)],
     pub limit: Duration,
+}
+
+/// What a write did to someone else's change, on an edge that takes no precondition. Each holds whole sentences.
+pub enum Conflict {
+    Overwrote(String),
+    Unchecked(String),
 }
 
 fn unfit(detail: impl AsRef<str>, next_step: impl AsRef<str>) -> Failure {
@@ -62,13 +69,18 @@ impl Edges {
         vec![one.and_then(|instance| complete(instance, route))]
     }
 
-    pub async fn write(&self, permit: &Permit, route: &Route, change: &Reweighing<'_>) -> Result<(), Failure> {
+    pub async fn write(
+        &self,
+        permit: &Permit,
+        route: &Route,
+        change: &Reweighing<'_>,
+    ) -> Result<Option<Conflict>, Failure> {
         if !self.writable {
             return Err(Failure::stopped_by_read_only("the write"));
         }
         match &route.edge {
             Edge::Haproxy { sockets, backend } => {
-                haproxy::write(permit, &sockets[change.instance], backend, change.writes).await
+                haproxy::write(permit, &sockets[change.instance], backend, change).await
             }
             Edge::YandexAlb { backend_group, .. } => {
                 alb::write(permit, &self.cloud.clone()?, backend_group, change).await
@@ -80,13 +92,13 @@ impl Edges {
                     match api.write(permit, &write, WRITE_WITHIN).await {
                         // Its controller writes the status.
                         Err(rejection) if rejection.code() == Some(409) => {}
-                        outcome => return outcome.map(drop).map_err(|rejection| rejection.failure()),
+                        outcome => return outcome.map(|_| None).map_err(|rejection| rejection.failure()),
                     }
                 }
                 Err(unfit("the HTTPRoute kept changing under the write", "Try again."))
             }
-            Edge::Command { set, .. } => command::write(permit, set, route, change).await,
-            Edge::Manual => Ok(()),
+            Edge::Command { set, .. } => command::write(permit, set, route, change).await.map(|()| None),
+            Edge::Manual => Ok(None),
         }
     }
 }
@@ -103,5 +115,5 @@ fn complete(instance: Instance, route: &Route) -> Result<Instance, Failure> {
 
 /// The status that a URL answers with.
 pub async fn probe(url: &str) -> Result<u16, Failure> {
-    http::get(url, url, &[], PROBE_WITHIN).await.map(|(status, _)| status)
+    http::get(&public_url(url), url, &[], PROBE_WITHIN).await.map(|(status, _)| status)
 }

@@ -36,7 +36,10 @@ pub async fn value(source: &Prometheus, query: &str) -> Result<f64, Failure> {
     let token = source.token_file.as_deref().map(read_text).transpose()?;
     let bearer = token.map(|token| format!("Bearer {}", token.trim()));
     let headers = Vec::from_iter(bearer.as_deref().map(|bearer| ("authorization", bearer)));
-    let url = format!("{}/api/v1/query?query={}", source.url.trim_end_matches('/'), encode(query));
+    // A proxy in front of it may want a key in the query.
+    let (base, own) = source.url.split_once('?').unwrap_or((source.url.as_str(), ""));
+    let separator = if own.is_empty() { "" } else { "&" };
+    let url = format!("{}/api/v1/query?query={}{separator}{own}", base.trim_end_matches('/'), encode(query));
     let (status, body) = http::get("Prometheus", &url, &headers, ANSWER_WITHIN).await?;
     let answer: Value = serde_json::from_slice(&body).unwrap_or_default();
     if answer["status"] != "success" {

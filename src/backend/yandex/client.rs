@@ -80,7 +80,7 @@ impl Client {
     }
 
     /// `ask` makes the request for a page token, and `open` gives a page's items and the next token.
-    pub(super) async fn list<Q: Message + Clone + 'static, A: Message + Default + 'static, T>(
+    pub(in crate::backend) async fn list<Q: Message + Clone + 'static, A: Message + Default + 'static, T>(
         &self,
         method: &Method<Q, A>,
         ask: impl Fn(String) -> Q,

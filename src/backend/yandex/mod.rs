@@ -45,6 +45,8 @@ impl<Request, Response> Method<Request, Response> {
     }
 
     fn only_reads(&self) -> bool {
-        ["/Get", "/List", "/GetTargetStates", "IamTokenService/Create"].iter().any(|end| self.path.ends_with(end))
+        ["/Get", "/List", "/ListOperations", "/GetTargetStates", "IamTokenService/Create"]
+            .iter()
+            .any(|end| self.path.ends_with(end))
     }
 }

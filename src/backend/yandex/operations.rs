@@ -66,7 +66,7 @@ impl Client {
             }
         }
         match operation.result {
-            None => Ok(()),
+            None | Some(Ending::Response(_)) => Ok(()),
             Some(Ending::Error(error)) => {
                 let next_step = self.0.failure(&what, error.code.into(), &error.message).next_step;
                 Err(Failure::new(Problem::Unreadable, format!("{what} failed: {}", error.message), next_step))

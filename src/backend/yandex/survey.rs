@@ -131,6 +131,10 @@ fn balancer(it: &nlb::NetworkLoadBalancer) -> Balancer {
         name: clean(&it.name),
         labels: it.labels.iter().map(|(key, value)| (clean(key), clean(value))).collect(),
         status: it.status().as_str_name().into(),
+        is_internal: match it.r#type() {
+            nlb::network_load_balancer::Type::Unspecified => None,
+            kind => Some(kind == nlb::network_load_balancer::Type::Internal),
+        },
         created: it.created_at.and_then(|at| Time::from_second(at.seconds).ok()),
         listeners: it.listeners.iter().map(listener).collect(),
         attached: it.attached_target_groups.iter().map(attachment).collect(),
@@ -261,6 +265,8 @@ fn ingress_rule(it: &vpc::SecurityGroupRule) -> Option<IngressRule> {
     let ports = it.ports.filter(|range| range.to_port > 0);
     let ports = ports.map_or((0, u16::MAX), |range| (port(range.from_port), port(range.to_port)));
     let (cidrs, from_health_checks) = match it.target.as_ref()? {
+        // Only IPv6 ranges, and targets are IPv4.
+        rule::Target::CidrBlocks(blocks) if blocks.v4_cidr_blocks.is_empty() => return None,
         rule::Target::CidrBlocks(blocks) => (blocks.v4_cidr_blocks.iter().map(|cidr| clean(cidr)).collect(), false),
         rule::Target::PredefinedTarget(name) => (Vec::new(), name == "loadbalancer_healthchecks"),
         rule::Target::SecurityGroupId(_) => (Vec::new(), false),

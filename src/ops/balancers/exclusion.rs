@@ -28,7 +28,9 @@ fn moved<'a>(edits: &[&'a ObjectEdit], out: bool) -> Vec<&'a String> {
 
 /// Without the VMs, a node is known by its address.
 pub fn targets_of<'a>(scene: &Scene<'a>, is_meant: impl Fn(&String) -> bool) -> BTreeSet<&'a Target> {
-    let all = scene.cloud.into_iter().flat_map(|cloud| &cloud.groups).flat_map(|group| &group.targets);
+    let listed = scene.cloud.into_iter().flat_map(|cloud| &cloud.groups).flat_map(|group| &group.targets);
+    // A group in another folder is not listed, but its balancer reports its targets.
+    let all = listed.chain(scene.balancers().flat_map(|(_, it)| &it.attached).flat_map(|it| it.serving()));
     all.filter(|target| scene.fleet.behind(target).1.is_some_and(|node| is_meant(&node.name))).collect()
 }
 
@@ -59,17 +61,19 @@ pub async fn assess(site: &Site, edits: &[&ObjectEdit], warnings: &mut Vec<Strin
     Some(match (&evidence.cloud, unbound) {
         _ if evidence.exposure.services.is_empty() => Guard::pass("targets", "No Service has a load balancer."),
         (Err(failure), _) => Guard::unread("targets", failure),
-        (Ok(_), unbound) => {
+        (Ok(cloud), unbound) => {
             // Those that were labelled a moment ago are still targets, and will go too.
             let is_excluded = |name: &String| {
                 evidence.nodes.get(name).is_some_and(|it| it.labels.contains_key(EXCLUDED_FROM_BALANCERS))
             };
             let guard =
                 targets_guard(&scene, None, targets_of(&scene, |name| leaving.contains(&name) || is_excluded(name)));
-            let doubt = unbound.filter(|_| guard.passes());
-            doubt.map_or(guard, |(it, _)| {
-                Guard::unknown("targets", format!("The balancer of {} is not in this folder.", it.key))
-            })
+            let is_unmatched = |name: &&&String| targets_of(&scene, |other| other == **name).is_empty();
+            let unmatched = leaving.iter().filter(|_| !cloud.places_every_vm()).find(is_unmatched);
+            let doubt = unbound
+                .map(|(it, _)| format!("The balancer of {} is not in this folder.", it.key))
+                .or(unmatched.map(|name| format!("The VMs cannot be read, so the targets of {name} are not known.")));
+            doubt.filter(|_| guard.passes()).map_or(guard, |why| Guard::unknown("targets", why))
         }
     })
 }

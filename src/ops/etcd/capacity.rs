@@ -99,21 +99,16 @@ pub fn granted<'a>(pod: &'a Value, container: &str) -> &'a Value {
     if reported.is_null() { resources_of(&pod["spec"]["containers"], container) } else { reported }
 }
 
-/// The pods that have not yet got even the size that they were `meant` to have, as lines of a diff.
-pub fn lagging(pods: &[(MemberPod, Value)], container: &str, meant: &Value) -> Vec<String> {
-    let behind = pods
-        .iter()
-        .map(|(pod, object)| (pod, granted(object, container)))
-        .filter(|(_, has)| !resources::covers(has, meant));
-    behind
-        .map(|(pod, has)| {
-            format!(
-                "{} also gets what was set earlier: {}",
-                pod.name,
-                resources::differences(has, &defaulted(meant)).join(", ")
-            )
-        })
-        .collect()
+/// What pods still lack from an earlier change and get with this one, as lines of a diff.
+pub fn lagging(pods: &[(MemberPod, Value)], container: &str, shift: &Shift) -> Vec<String> {
+    let line = |(pod, object): &(MemberPod, Value)| {
+        let has = Some(granted(object, container)).filter(|has| !resources::covers(has, &shift.before))?;
+        let [mut earlier, now] =
+            [&shift.before, &shift.after].map(|size| resources::differences(has, &defaulted(size)));
+        earlier.retain(|change| now.contains(change));
+        (!earlier.is_empty()).then(|| format!("{} also gets what was set earlier: {}", pod.name, earlier.join(", ")))
+    };
+    pods.iter().filter_map(line).collect()
 }
 
 /// Whether each pod's node would take its replacement. A running pod outlasts a cordon or a taint; a new one does not.

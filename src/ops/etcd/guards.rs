@@ -1,12 +1,47 @@
 //! What may be done to an etcd cluster in the state that it is seen in.
 
 use super::link::{Sight, Turn};
-use crate::analysis::quorum::{EtcdCluster, EtcdMember, MemberState, Quorum, needed};
-use crate::model::text::{count, names};
-use crate::model::{CORRUPT, Guard, Verdict, Version, hex_id};
+use crate::analysis::quorum::{DEFAULT_QUOTA, EtcdCluster, EtcdMember, MemberState, Quorum, needed};
+use crate::model::text::{bytes, count, names};
+use crate::model::{CORRUPT, Guard, MemberStatus, NOSPACE, Verdict, Version, hex_id};
 
 fn states<'a>(members: impl Iterator<Item = &'a EtcdMember>) -> String {
     names(&members.map(|member| format!("{} ({})", member.name, member.state_word())).collect::<Vec<_>>(), 5)
+}
+
+/// The writes that have queued up would take a fuller database straight back over its quota.
+const MAX_PERCENT_TO_DISARM: u64 = 90;
+
+/// `size` is what a member's database will be by then.
+pub fn room_to_disarm(cluster: &EtcdCluster, size: impl Fn(&MemberStatus) -> u64) -> Guard {
+    if !cluster.alarms().contains(NOSPACE) {
+        return Guard::pass("space", "NOSPACE is not raised.");
+    }
+    let judge = |member: &EtcdMember| {
+        let (name, size) = (&member.name, member.status.as_ref().map(&size));
+        match (size, member.quota) {
+            // One that is down applies no write, so it cannot raise the alarm.
+            (None, _) if member.state == MemberState::Down || member.id.is_none() => None,
+            (None, _) => {
+                Some(Guard::unknown("space", format!("The size of {name} is not known: {}.", member.state_word())))
+            }
+            (Some(size), None) => Some(Guard::unknown(
+                "space",
+                format!(
+                    "{name} holds {}. Its quota cannot be read; the default is {}.",
+                    bytes(size),
+                    bytes(DEFAULT_QUOTA)
+                ),
+            )),
+            (Some(size), Some(quota)) => (size > quota / 100 * MAX_PERCENT_TO_DISARM).then(|| {
+                let full =
+                    format!("{name} still holds {} of its {}, so the alarm would return", bytes(size), bytes(quota));
+                Guard::fail("space", format!("{full}. Delete keys or raise the quota, then reclaim again."))
+            }),
+        }
+    };
+    let worst = cluster.members.iter().filter_map(judge).min_by_key(|guard| guard.verdict != Verdict::Fail);
+    worst.unwrap_or_else(|| Guard::pass("space", format!("No member is above {MAX_PERCENT_TO_DISARM}% of its quota.")))
 }
 
 /// `planned` is the cluster's ID in hex, where the plan is bound to one.

@@ -127,6 +127,14 @@ async fn read(site: &Site, host: &Host) -> Result<Value, Failure> {
     })
 }
 
+impl Site {
+    /// Asks the members of a KubeDB Etcd or a StatefulSet once.
+    pub async fn ask_etcd(&self, name: &str) -> Result<link::Sight, Failure> {
+        let (host, _) = find(self, name, &Cluster::default()).await?;
+        link::Link::open(self, Some(&host)).await?.look().await
+    }
+}
+
 async fn find(site: &Site, wanted: &str, cluster: &Cluster) -> Result<(Host, Value), Failure> {
     let api = site.api()?;
     let (namespace, name) = match wanted.split('/').collect::<Vec<_>>()[..] {

@@ -15,7 +15,7 @@ use crate::backend::snapshot::{side, verify};
 use crate::model::text::{bytes, number};
 use crate::model::{
     Contents, Failure, Guard, Host, Integrity, Job, Op, Recipe, SIDE_FILE_VERSION, SavedHost, SideFile, Step, Time,
-    Undo,
+    Undo, Verdict,
 };
 use crate::ops::run::{Halt, Run};
 use crate::ops::work::{Assessment, Work};
@@ -83,12 +83,19 @@ pub async fn assess(work: &mut Work<'_>, cluster_id: &str) -> Result<Assessment,
     let mut found = Assessment { guards: vec![guards::identity(&sight, Some(cluster_id))], ..Assessment::default() };
     for Step { op, .. } in &recipe.steps {
         let Op::Save { file } = op else { continue };
-        found.guards.push(destination(Path::new(file)));
-        let free = statvfs(folder_of(Path::new(file))).map(|disk| disk.f_bavail.saturating_mul(disk.f_frsize));
-        found.guards.extend(free.ok().map(|free| {
-            let detail = format!("It needs {}, and {} is free.", bytes(size_of(member)), bytes(free));
-            if free > size_of(member) { Guard::pass("space", detail) } else { Guard::fail("space", detail) }
-        }));
+        let place = destination(Path::new(file));
+        match statvfs(folder_of(Path::new(file))).map(|disk| disk.f_bavail.saturating_mul(disk.f_frsize)) {
+            Ok(free) => {
+                let detail = format!("It needs {}, and {} is free.", bytes(size_of(member)), bytes(free));
+                let verdict = if free > size_of(member) { Verdict::Pass } else { Verdict::Fail };
+                found.guards.push(Guard::new("space", verdict, detail));
+            }
+            Err(error) if place.passes() => {
+                found.guards.push(Guard::unknown("space", format!("The free space cannot be read: {error}.")))
+            }
+            Err(_) => {}
+        }
+        found.guards.push(place);
     }
     if member.state != MemberState::Serving {
         let name = &member.name;
@@ -124,6 +131,7 @@ pub async fn perform(work: &mut Work<'_>, op: &Op, run: &mut Run) -> Result<Stri
     if !is_hosted {
         add_nodes(site, link, member, &mut facts).await;
     }
+    facts.version = side::version_for(&facts.hosts);
     for saved in &mut facts.members {
         if let Some(member) = sight.member(&saved.id).filter(|member| member.status.is_some()) {
             saved.certificate = link.certificate(member).await.as_deref().and_then(side::certificate_names);

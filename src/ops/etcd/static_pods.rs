@@ -3,9 +3,10 @@
 use serde_json::Value;
 
 use super::link::{Sight, id_of};
-use super::rebuild::commands::Commands;
+use super::rebuild::commands::{Commands, DONE};
 use super::rebuild::on_host::OnHost;
 use super::rebuild::recipe::new_token;
+use super::rebuild::record::{self, ANNOTATION};
 use super::rebuild::survey::{Survey, host};
 use super::{guards, handover, resized};
 use crate::backend::host::{Manifest, State};
@@ -20,8 +21,6 @@ use crate::ops::run::{Halt, Run};
 use crate::ops::work::{Assessment, Work};
 use crate::ops::{Site, mistake};
 
-/// It makes the kubelet replace the pod, and shows that this run has written the manifest.
-const ANNOTATION: &str = "quorate/restarted";
 /// Followed by the ID of the process that the new manifest replaces.
 const REPLACED: &str = "replaced-";
 
@@ -181,6 +180,7 @@ pub async fn assess(
     let due = recipe.steps.iter().enumerate().filter(|(i, _)| !finished[*i]);
     let (mut found, mut faults, mut turns) =
         (Assessment { in_effect: finished.into(), ..Assessment::default() }, Vec::new(), Vec::new());
+    let mut states = Vec::new();
     for (i, rewrite) in due.filter_map(|(i, step)| Some((i, Rewrite::of(&recipe.job, &step.op)?))) {
         let (manifest, state) = (
             manifest(site, rewrite.machine).await?,
@@ -190,7 +190,11 @@ pub async fn assess(
         // One that is written already is seen through first. Leadership may have moved, so the rest is decided now.
         turns.push((!found.in_effect[i], sight.turn(rewrite.member), i, rewrite.member));
         faults.extend(rewrite.faults(&manifest, &state));
+        states.push((rewrite.machine, state));
     }
+    found.guards.extend(record::rival(work, &states).await);
+    let is_resize = recipe.steps.iter().any(|step| matches!(step.op, Op::Rewrite { resources: Some(_), .. }));
+    let unsized_host = states.iter().find(|(_, state)| is_resize && state.memory_bytes.and(state.cores).is_none());
     found.guards.extend([guards::identity(&sight, Some(cluster_id)), guards::corrupt(&sight.cluster)]);
     if let Some((is_due, _, i, member)) = turns.into_iter().min() {
         found.next = Some(i);
@@ -208,7 +212,11 @@ pub async fn assess(
     ];
     for (name, fine) in fine {
         let fault = faults.iter().find_map(|(own, fault)| fault.as_ref().filter(|_| *own == name));
-        let guard = fault.map_or_else(|| Guard::pass(name, fine), |fault| Guard::fail(name, fault));
+        let guard = match (fault, unsized_host.filter(|_| name == "fit")) {
+            (Some(fault), _) => Guard::fail(name, fault),
+            (None, Some((it, _))) => Guard::unknown(name, format!("{} does not say how large it is.", it.host)),
+            (None, None) => Guard::pass(name, fine),
+        };
         found.guards.push(if name == "unchanged" { guard.absolute() } else { guard });
     }
     Ok(found)
@@ -223,17 +231,22 @@ pub async fn perform(work: &mut Work<'_>, op: &Op, run: &mut Run) -> Result<Stri
     let (site, recipe) = (work.site, work.recipe);
     let rewrite =
         Rewrite::of(&recipe.job, op).ok_or_else(|| Halt::failed("This step belongs to another kind of action."))?;
-    let (on, link) = (OnHost::new(site, rewrite.token, rewrite.machine)?, work.link().await?);
+    let on = OnHost::new(site, rewrite.token, rewrite.machine)?;
     let (mut manifest, mut applied) = (manifest(site, rewrite.machine).await?, 0);
     if !rewrite.is_written(&manifest) {
+        // The hosts still to come must show that this run is under way.
+        for machine in
+            recipe.job.machines().iter().filter(|it| host(site, &it.host).is_ok_and(|it| it.facts().is_some()))
+        {
+            record::note(work, machine, run).await?;
+        }
         let running = on.state().await?.processes_of(rewrite.pod);
-        let sight = handover::stand_down(link, rewrite.member, run).await?;
+        let sight = handover::stand_down(work.link().await?, rewrite.member, run).await?;
         applied = sight.voters().filter_map(|it| Some(it.status.as_ref()?.applied_index)).max().unwrap_or(0);
         manifest.annotate(ANNOTATION, rewrite.token);
         rewrite.shift.iter().for_each(|shift| manifest.set_resources(&shift.after));
         let (text, commands): (_, &Commands) = (manifest.text(), &on.commands);
-        // Marked as done at once, since a scaling that stops half way keeps nobody from restoring.
-        let mut all = vec![commands.claim(), commands.touch("done"), commands.keep_a_copy(rewrite.pod)];
+        let mut all = vec![commands.claim(), commands.touch(DONE), commands.keep_a_copy(rewrite.pod)];
         all.extend(running.iter().map(|pid| commands.touch(&format!("{REPLACED}{pid}"))));
         on.run(
             &format!("write {}", rewrite.pod.file),
@@ -248,7 +261,7 @@ pub async fn perform(work: &mut Work<'_>, op: &Op, run: &mut Run) -> Result<Stri
         let running = state.processes_of(rewrite.pod);
         let is_new =
             !running.is_empty() && running.iter().all(|pid| !state.marks.contains(&format!("{REPLACED}{pid}")));
-        if is_new && is_back(&handover::look(link, run).await?, rewrite.member, applied) {
+        if is_new && is_back(&handover::look(work.link().await?, run).await?, rewrite.member, applied) {
             return Ok(format!("{} has a new process, which serves and is caught up", rewrite.machine.host));
         }
         run.wait(&format!("etcd on {} to {}", rewrite.machine.host, if is_new { "serve" } else { "be replaced" }))
@@ -258,6 +271,17 @@ pub async fn perform(work: &mut Work<'_>, op: &Op, run: &mut Run) -> Result<Stri
 
 pub async fn verify(work: &mut Work<'_>, run: &mut Run) -> Result<String, Halt> {
     let state = handover::read_back(&handover::await_quorum(work.link().await?, run).await?);
+    for rewrite in work.recipe.steps.iter().filter_map(|step| Rewrite::of(&work.recipe.job, &step.op)) {
+        let manifest = manifest(work.site, rewrite.machine).await?;
+        if !rewrite.is_written(&manifest)
+            || rewrite.shift.is_some_and(|it| !resources::same(&manifest.resources(), &it.after))
+        {
+            return Err(Halt::failed(format!(
+                "etcd's manifest on {} has been changed again since its step.",
+                rewrite.machine.host
+            )));
+        }
+    }
     let sized = |step: &Step| Some(Rewrite::of(&work.recipe.job, &step.op)?.shift?.after.clone());
     let Some(resources): Option<Value> = work.recipe.steps.iter().find_map(sized) else { return Ok(state) };
     let patch = serde_json::json!({ "spec": { "containers": [{ "name": "etcd", "resources": resources }] } });

@@ -138,7 +138,7 @@ fn restore(mut drafts: Vec<Draft>) -> Result<Fix, Failure> {
     for draft in &mut drafts {
         let Some(mark) = mark_on(draft)? else { continue };
         blast_radius.push(format!(
-            "{} bypassed {} at {}.",
+            "{} planned the bypass of {} at {}.",
             mark.by,
             draft.edit.object.name,
             clock(mark.at, Time::now())

@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use crate::analysis::weights::{is_near, real_share};
+use crate::analysis::weights::{is_near, share_by_weight, why_inexact};
 use crate::backend::traffic::{probe, prometheus};
 use crate::model::text::{count, names, number, percent};
 use crate::model::{
     Counters, EdgeReading, Finding, GateReading, Gates, Instance, Prometheus, Route, Severity, Split, Verdict,
+    public_url,
 };
 use crate::ops::Site;
 
@@ -77,17 +78,27 @@ impl Tally {
     }
 }
 
+/// Where weights do not decide the share, only the counters can show it. They are noisy, so a quarter off is near enough.
+fn by_measurement(asked: f64, measured: Option<f64>, why: &str) -> (Verdict, String) {
+    let Some(measured) = measured else { return (Verdict::Unknown, format!("no request has come yet, and {why}")) };
+    let seen = format!("the live side gets {measured:.1}% of the requests");
+    match (measured - asked).abs() <= asked.min(100.0 - asked) / 4.0 {
+        true => (Verdict::Pass, seen),
+        false => (Verdict::Unknown, format!("{seen}, not {}: {why}", percent(asked))),
+    }
+}
+
 /// Whether the edge still gives the share. Servers that fall under the load leave no errors: their requests move on.
-pub fn edge(route: &Route, now: &EdgeReading, at: &Split) -> Option<GateReading> {
+pub fn edge(route: &Route, now: &EdgeReading, at: &Split, measured: Option<f64>) -> Option<GateReading> {
     let asked = at.percent.unwrap_or(0.0);
     let judge = |(outcome, weights): (&Result<Instance, _>, _)| {
         let instance = match outcome {
             Ok(instance) => instance,
             Err(crate::model::Failure { detail, .. }) => return (Verdict::Unknown, detail.clone()),
         };
-        let real = real_share(route, instance, weights).unwrap_or(0.0);
+        let real = share_by_weight(route, instance, weights).unwrap_or(0.0);
         let down: Vec<_> = route.servers().filter(|name| instance.is_down(name)).collect();
-        match instance.flaws.first().or(instance.unconfirmed.as_ref()) {
+        match instance.flaws.first().or(instance.unconfirmed.as_ref()).or(instance.health_unread.as_ref()) {
             _ if route.live.iter().all(|name| down.contains(&name)) => {
                 (Verdict::Fail, "every live server is down".into())
             }
@@ -95,7 +106,10 @@ pub fn edge(route: &Route, now: &EdgeReading, at: &Split) -> Option<GateReading>
                 (Verdict::Unknown, format!("with {} down, the live side gets {}", names(&down, 4), percent(real)))
             }
             Some(why) => (Verdict::Unknown, why.clone()),
-            None => (Verdict::Pass, format!("its weights give {}", percent(real))),
+            None => match why_inexact(route, instance, weights) {
+                Some(why) => by_measurement(asked, measured, why),
+                None => (Verdict::Pass, format!("its weights give {}", percent(real))),
+            },
         }
     };
     let (verdict, detail) = now.iter().zip(&at.weights).map(judge).max_by_key(|(verdict, _)| *verdict)?;
@@ -133,7 +147,7 @@ pub async fn query(source: &Prometheus, gates: &Gates, since: Duration) -> (Gate
 /// `streak` counts answers in a row: good ones up from 0, bad ones down.
 pub async fn answers(url: &str, streak: &mut i32) -> GateReading {
     let (is_good, said) = match probe(url).await {
-        Ok(status) => (status < 400, format!("{url} answers {status}")),
+        Ok(status) => (status < 400, format!("{} answers {status}", public_url(url))),
         Err(failure) => (false, failure.detail),
     };
     *streak = if is_good { (*streak).max(0) + 1 } else { (*streak).min(0) - 1 };
@@ -157,10 +171,16 @@ pub fn findings(site: &Site, known: &[String]) -> GateReading {
         return reading("findings", Verdict::Unknown, "the cluster that the ramp began with is not being read");
     };
     let world = site.world();
-    let is_blind = world.server.is_some() && !world.source_freshness(crate::model::Time::now()).is_current();
+    let (source, answers) = match (&world.server, &world.etcd.value) {
+        (Some(_), _) => ("the API server", world.source_freshness(crate::model::Time::now()).is_current()),
+        (None, Some(round)) => {
+            ("etcd", world.etcd.failure.is_none() && round.endpoints.iter().any(|it| it.status.is_ok()))
+        }
+        (None, None) => ("a host", world.hosts.values().all(|host| host.value.is_some() && host.failure.is_none())),
+    };
     match all.iter().find(|finding| !known.contains(&finding.id)) {
         Some(new) => reading("findings", Verdict::Fail, &new.summary),
-        None if is_blind => reading("findings", Verdict::Unknown, "the API server does not answer"),
+        None if !answers => reading("findings", Verdict::Unknown, format!("{source} does not answer")),
         None => reading("findings", Verdict::Pass, "nothing critical is new"),
     }
 }

@@ -1,16 +1,19 @@
 //! What must hold before the live side gets more. On the way down the same is only told.
 
 use super::recipe::goes_down;
-use super::{asked, unchanged};
+use super::{asked, secrets, unchanged};
 use crate::analysis::traffic::drift;
-use crate::analysis::weights::{is_near, order, real_share};
+use crate::analysis::weights::{is_near, order, share_by_weight, why_inexact};
 use crate::backend::traffic::{httproute, probe, prometheus};
 use crate::model::text::{names, percent};
-use crate::model::{Edge, EdgeReading, Failure, Gates, Guard, Instance, Problem, Route, Split, Time, Traffic};
+use crate::model::{
+    Edge, EdgeReading, Failure, Gates, Guard, Instance, Problem, Route, Split, Time, Traffic, public_url,
+};
 use crate::ops::admission;
 use crate::ops::work::{Assessment, Work};
 
 pub async fn assess(work: &Work<'_>, traffic: &Traffic, finished: &[bool], whole: bool) -> Result<Assessment, Failure> {
+    let traffic = &secrets::unredacted(work.site, traffic)?;
     let (site, route, mut found) = (work.site, &traffic.route, Assessment::default());
     let Some(step) = finished.iter().position(|done| !done) else { return Ok(found) };
     let due = work.recipe.steps[step..].iter().take(if whole { usize::MAX } else { 1 });
@@ -38,7 +41,8 @@ pub async fn assess(work: &Work<'_>, traffic: &Traffic, finished: &[bool], whole
     // A step down that has since become a step up was never confirmed as one.
     let splits = if traffic.is_retreat { Vec::new() } else { work.recipe.splits_around(traffic, step) };
     found.guards.extend([edge, standby]);
-    if !reading.is_empty() {
+    // The `edge` guard blocks on an instance that does not answer.
+    if !reading.is_empty() && reading.iter().all(Result::is_ok) {
         found.guards.extend([unchanged(route, &reading, &splits), share(route, &reading, &due)]);
     }
     if let Some(gates) = traffic.gates.as_ref().filter(|_| whole) {
@@ -82,6 +86,10 @@ fn edge(route: &Route, reading: &EdgeReading) -> Guard {
                 "edge",
                 format!("On {place}, traffic also goes to {who}. Add each to `live` or `standby`."),
             );
+        } else if let Some(why) = &instance.unconfirmed {
+            return Guard::unknown("edge", format!("On {place}, {why}."));
+        } else if let Some(why) = &instance.health_unread {
+            return Guard::unknown("edge", format!("On {place}, the servers' health cannot be read: {why}."));
         }
     }
     Guard::pass(
@@ -89,7 +97,7 @@ fn edge(route: &Route, reading: &EdgeReading) -> Guard {
         if reading.is_empty() {
             "It cannot be read, so it is taken on trust."
         } else {
-            "It answers, and follows weights."
+            "It answers, and accepts weights."
         },
     )
 }
@@ -109,8 +117,8 @@ pub async fn standby(route: &Route, reading: &EdgeReading) -> Guard {
     match &route.standby_probe {
         // A maintenance page rightly answers 503.
         Some(url) => match probe(url).await {
-            Ok(status @ (..400 | 503)) => Guard::pass(name, format!("{url} answers {status}.")),
-            Ok(status) => Guard::fail(name, format!("The standby's {url} answers {status}.")),
+            Ok(status @ (..400 | 503)) => Guard::pass(name, format!("{} answers {status}.", public_url(url))),
+            Ok(status) => Guard::fail(name, format!("The standby's {} answers {status}.", public_url(url))),
             Err(failure) => Guard::fail(name, format!("The standby is not seen alive: {}.", failure.detail)),
         },
         None if instances().count() > 0 && instances().all(|(_, it)| is_seen_up(it)) => {
@@ -119,7 +127,7 @@ pub async fn standby(route: &Route, reading: &EdgeReading) -> Guard {
         None => {
             let other = match route.edge {
                 Edge::Haproxy { .. } => ", or give its servers a `check`",
-                Edge::YandexAlb { .. } => ", or --load-balancer",
+                Edge::YandexAlb { load_balancer: None, .. } => ", or --load-balancer",
                 Edge::Command { .. } | Edge::Manual => ", or --rejects if the edge turns the rest away itself",
                 _ => "",
             };
@@ -138,7 +146,12 @@ fn share(route: &Route, reading: &EdgeReading, due: &[&Split]) -> Guard {
         for (split, weights) in
             due.iter().filter(|_| has_standby).filter_map(|split| Some((split, split.weights.get(i)?)))
         {
-            let (real, wanted) = (real_share(route, instance, weights).unwrap_or(0.0), split.percent.unwrap_or(0.0));
+            if let Some(why) = why_inexact(route, instance, weights) {
+                let advice = "Use `balance roundrobin` and an admin socket.";
+                return Guard::unknown("share", format!("{} cannot be promised: {why}. {advice}", asked(split)));
+            }
+            let (real, wanted) =
+                (share_by_weight(route, instance, weights).unwrap_or(0.0), split.percent.unwrap_or(0.0));
             if !is_near(real, wanted) {
                 let advice = "Plan again if a server has come or gone; finer shares need more standby servers.";
                 return Guard::fail(
@@ -153,8 +166,14 @@ fn share(route: &Route, reading: &EdgeReading, due: &[&Split]) -> Guard {
 
 fn cautions(route: &Route, reading: &EdgeReading, next: &Split) -> Vec<String> {
     let mut all = Vec::new();
-    for instance in reading.iter().flatten() {
-        all.extend(instance.cautions.iter().chain(&instance.unconfirmed).map(|why| format!("Mind that {why}.")));
+    for (instance, weights) in reading.iter().zip(&next.weights).filter_map(|(it, to)| Some((it.as_ref().ok()?, to))) {
+        all.extend(
+            instance
+                .cautions
+                .iter()
+                .chain(why_inexact(route, instance, weights))
+                .map(|why| format!("Mind that {why}.")),
+        );
         let down: Vec<_> = route.live.iter().filter(|name| instance.is_down(name)).collect();
         if !down.is_empty() && next.percent > Some(0.0) {
             let effect = if instance.fails_over { "Below 100% each keeps weight 0" } else { "Their part gets errors" };

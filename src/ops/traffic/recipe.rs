@@ -1,15 +1,15 @@
 //! The steps of a change of share, with their weights.
 
-use super::asked;
+use super::{asked, secrets, shortfall};
 use crate::analysis::traffic::{drift, is_among, last_run, left_by, meant_by, share_text, spelled};
-use crate::analysis::weights::{choose, is_downward, nominal_share, order, real_share, tolerance};
+use crate::analysis::weights::{choose, is_downward, nominal_share, order, share_by_weight, tolerance, why_inexact};
 use crate::backend::http::parse_url;
 use crate::backend::traffic::is_haproxy_name;
 use crate::config::{RampSettings, RouteSettings, Routes};
 use crate::model::text::{count, names, percent, shell_word};
 use crate::model::{
     ClusterId, Edge, EdgeReading, Failure, Gates, Instance, Job, Op, Prometheus, Recipe, Route, RunRecord, Split, Step,
-    Time, Traffic, Undo, Weights, sides,
+    Time, Traffic, Undo, Weights, public_url, sides,
 };
 use crate::ops::request::TrafficAction;
 use crate::ops::{Site, mistake};
@@ -89,6 +89,8 @@ struct Start {
     from: Split,
     /// The weights are those that our last run left.
     is_ours: bool,
+    /// Every instance that can be read has answered, and its weights are in effect.
+    is_confirmed: bool,
     /// The lowest share that the journal allows for.
     at_least: f64,
 }
@@ -96,6 +98,7 @@ struct Start {
 impl Start {
     async fn read(site: &Site, route: Route) -> Result<Self, Failure> {
         let (mut reading, world) = (site.edges().read(&route).await, site.world());
+        let is_confirmed = reading.iter().all(|it| it.as_ref().is_ok_and(|it| it.unconfirmed.is_none()));
         match reading.first().filter(|_| reading.iter().all(Result::is_err)) {
             // The set command may still work, and the `edge` guard stops a step up.
             Some(Err(_)) if route.edge.knows_only_percent() => reading.clear(),
@@ -121,7 +124,7 @@ impl Start {
         };
         // After a run that did not finish, 100% is more likely a reload's doing than ours.
         let is_ours = is_ours && (from.percent < Some(100.0) || last.is_some_and(|run| run.is_done()));
-        Ok(Self { route, reading, from, is_ours, at_least })
+        Ok(Self { route, reading, from, is_ours, is_confirmed, at_least })
     }
 
     fn first(&self) -> Option<&Instance> {
@@ -142,7 +145,10 @@ impl Start {
         if let Some((instance, weights)) =
             self.first().zip(split.weights.first()).filter(|_| !route.edge.knows_only_percent())
         {
-            let real = real_share(route, instance, weights).map_or("no server any traffic".into(), percent);
+            let real = match why_inexact(route, instance, weights) {
+                Some(_) => "an unknown share".into(),
+                None => share_by_weight(route, instance, weights).map_or("no server any traffic".into(), percent),
+            };
             title += &format!(
                 ": {}{}",
                 spelled(weights),
@@ -197,6 +203,15 @@ impl Start {
                 .push("A reload of HAProxy puts its configured weights back, unless it keeps a state file.".into());
         }
         let is_known = self.from.weights.iter().all(|weights| !weights.is_empty());
+        let traffic = Traffic {
+            route: route.redacted(),
+            from: self.from.clone(),
+            floor,
+            gates: gates.as_ref().map(Gates::redacted),
+            is_retreat: gates.is_none() && starts_downward,
+            unredacted: Some((route.clone(), gates)),
+        };
+        let has_commands = secrets::from_settings(site, Traffic { gates: None, ..traffic.clone() }).is_ok();
         Recipe {
             title,
             target: route.subject(),
@@ -209,17 +224,15 @@ impl Start {
             diff: diff.collect(),
             blast_radius,
             undo: match is_known {
+                true if !has_commands => Undo::none(format!(
+                    "The journal does not keep a command's arguments. To go back to {}, run `traffic set` with the same options.",
+                    asked(&self.from)
+                )),
                 true => Undo::by(format!("`undo` puts the weights for {} back in one step.", asked(&self.from))),
                 false => Undo::none("The present share is not known everywhere. `traffic set` sets any."),
             },
             undoes: None,
-            job: Job::Traffic(Box::new(Traffic {
-                is_retreat: gates.is_none() && starts_downward,
-                route: self.route,
-                from: self.from,
-                floor,
-                gates,
-            })),
+            job: Job::Traffic(Box::new(traffic)),
         }
     }
 }
@@ -239,7 +252,7 @@ fn describe(route: &Route, gates: &Gates) -> String {
             .prometheus
             .as_ref()
             .map(|it| format!("Prometheus at most {}", it.max.map_or(errors.clone(), |max| max.to_string()))),
-        gates.probe.as_ref().map(|url| format!("{url} answers")),
+        gates.probe.as_ref().map(|url| format!("{} answers", public_url(url))),
         gates.known_findings.as_ref().map(|_| "no new critical finding".into()),
         gates.person.then(|| "a person".into()),
     ];
@@ -254,8 +267,15 @@ pub async fn recipe(site: &Site, action: &TrafficAction) -> Result<Recipe, Failu
         TrafficAction::Set { percent: share, .. } => {
             let start = Start::read(site, route).await?;
             // Setting the share that someone else left accepts it.
-            let has_drifted = drift(&site.world(), &start.route, &start.reading, Time::now()).is_some();
-            let is_needed = |to: &Split| start.reading.is_empty() || has_drifted || to.weights != start.from.weights;
+            let world = site.world();
+            let has_drifted = drift(&world, &start.route, &start.reading, Time::now()).is_some();
+            let left = last_run(world.runs(), &start.route).and_then(|run| meant_by(run).first()?.percent);
+            let ends_reduction = *share >= 100.0 && left.is_some_and(|left| left < 100.0);
+            let is_so = |to: &Split| {
+                let is_read = start.is_confirmed && !start.reading.is_empty();
+                is_read && to.weights == start.from.weights && shortfall(&start.route, &start.reading, to).is_none()
+            };
+            let is_needed = |to: &Split| has_drifted || ends_reduction || !is_so(to);
             let to = Some(start.split(*share)).filter(is_needed);
             let title = format!("Set traffic {} to {}", start.route.name, percent(*share));
             Ok(start.recipe(site, title, to.into_iter().collect(), None))
@@ -274,6 +294,10 @@ pub async fn recipe(site: &Site, action: &TrafficAction) -> Result<Recipe, Failu
             let is_even = start.from.weights.iter().all(|weights| Some(weights) == start.from.weights.first());
             if let Some(now) = start.from.percent.filter(|now| start.is_ours || (is_even && is_a_step(now))) {
                 steps.retain(|step| *step > now + tolerance(*step) / 4.0);
+                // "It is already so" needs evidence.
+                if steps.is_empty() && !start.is_confirmed {
+                    steps.push(now);
+                }
             }
             let (title, splits) = (
                 format!("Ramp traffic {} to {last}", start.route.name),
@@ -291,6 +315,7 @@ pub async fn reversal(site: &Site, run: &RunRecord, traffic: &Traffic) -> Result
         let detail = format!("the route was changed since, by {} ({})", later.id, later.recipe.title);
         return Err(mistake(detail, "Undo that first, or name a share with `quorate traffic set`."));
     }
-    let start = Start::read(site, traffic.route.clone()).await?;
+    let start =
+        Start::read(site, secrets::from_settings(site, Traffic { gates: None, ..traffic.clone() })?.route).await?;
     Ok(start.recipe(site, String::new(), vec![traffic.from.clone()], None))
 }

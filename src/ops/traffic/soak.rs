@@ -118,7 +118,7 @@ impl<'a> Soak<'a> {
                 false => return Err(Halt::blocked(&[&guard])),
             }
         }
-        set(self.site, route, now.clone(), self.at, run).await?;
+        set(self.site, route, now.clone(), self.at, false, run).await?.without_conflict()?;
         *self = Self::new(self.site, route, self.gates, self.at, self.back);
         Ok(true)
     }
@@ -134,7 +134,7 @@ impl<'a> Soak<'a> {
         );
         let (query, errors) = query.unzip();
         let all = [
-            gates::edge(self.route, now, self.at),
+            gates::edge(self.route, now, self.at, self.tally.share()),
             matches!(self.route.edge, Edge::Haproxy { .. }).then(|| self.tally.gate(gates, has_soaked)),
             query,
             probe,
@@ -167,7 +167,7 @@ impl<'a> Soak<'a> {
                 *weights = it.weights(route);
             }
         }
-        match set(self.site, route, now, &to, run).await {
+        match set(self.site, route, now, &to, false, run).await {
             Ok(read_back) => {
                 let point =
                     RampPoint { at: Time::now(), asked: to.percent.unwrap_or(0.0), measured: None, errors: None };
@@ -175,7 +175,7 @@ impl<'a> Soak<'a> {
                     ramp.standing = format!("stepped back to {back}");
                     add_point(&mut ramp.points, point);
                 });
-                Halt(outcome, format!("{why} Stepped back to {back}: {read_back}"))
+                Halt(outcome, format!("{why} Stepped back to {back}: {}", read_back.text))
             }
             Err(Halt(_, trouble)) => {
                 Halt(Outcome::Failed, format!("{why} It COULD NOT step back to {back}: {trouble}"))

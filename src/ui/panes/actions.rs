@@ -7,8 +7,9 @@ use crate::analysis::briefing::{self, Weight, blocked_by};
 use crate::analysis::report;
 use crate::config::commands::Command;
 use crate::config::theme::Tone;
+use crate::engine::View;
 use crate::model::text::{age, clean, clock, count, meter};
-use crate::model::{Offer, Outcome, Pace, Progress, RunRecord, StepState, Verdict};
+use crate::model::{Offer, Outcome, Pace, Progress, RunRecord, Severity, StepState, Verdict};
 use crate::ui::screen::{Planning, Screen};
 use crate::ui::sheet::{Row, Sheet, columns};
 
@@ -40,6 +41,16 @@ const CATALOGUE: [(&str, &str, &str); 24] = [
     ("Ramp a route's traffic up", "traffic ramp", "NAME"),
 ];
 
+/// Only what fixes the worst that is wrong now, or what the walkthrough asks for. An undo may bring an outage back.
+fn is_recommended(view: &View, offer: &Offer) -> bool {
+    let findings = &view.analysis.findings;
+    let worst = findings.iter().map(|finding| finding.severity).min().filter(|worst| *worst < Severity::Info);
+    let of_findings = findings.iter().filter(|it| Some(it.severity) == worst).flat_map(|it| &it.actions);
+    let of_step = view.world.guide.iter().flat_map(|guide| guide.step()).flat_map(|step| &step.offers);
+    offer.arguments.first().is_some_and(|word| word != "undo")
+        && of_findings.chain(of_step).any(|it| it.arguments == offer.arguments)
+}
+
 pub fn list(context: &Context, offers: &[Offer]) -> Sheet {
     let mut sheet = Sheet { columns: columns(["ACTION", "COMMAND"], [0, 0]), ..Sheet::titled("Actions") };
     let row = |tone, title: &str, words: String, opens| Row {
@@ -49,10 +60,9 @@ pub fn list(context: &Context, offers: &[Offer]) -> Sheet {
         opens: Some(opens),
         object: None,
     };
+    let tone = |offer| if is_recommended(context.view, offer) { Tone::Accent } else { Tone::Plain };
     sheet.rows.extend(
-        offers
-            .iter()
-            .map(|offer| row(Tone::Accent, &offer.title, offer.words(), Screen::Plan(offer.arguments.clone()))),
+        offers.iter().map(|offer| row(tone(offer), &offer.title, offer.words(), Screen::Plan(offer.arguments.clone()))),
     );
     if context.view.playhead.is_some() {
         sheet.headline = format!("{} that the responder looked at", count(offers.len(), "plan"));

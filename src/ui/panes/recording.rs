@@ -30,6 +30,9 @@ pub fn sheet(context: &Context, width: usize) -> Sheet {
             width,
         );
     }
+    for readers in view.recorders.iter().flat_map(|it| &it.readers) {
+        sheet.write(Tone::Plain, "", readers, width);
+    }
     if let Some(invitation) = view.recorders.iter().find_map(|it| it.invitation.as_ref()) {
         sheet.section(&format!("Observers paste this; {} copies it", context.key(Command::Copy)), width);
         wrap_shell(invitation, width).into_iter().for_each(|line| sheet.add_line(Tone::Accent, line));

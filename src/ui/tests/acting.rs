@@ -155,3 +155,42 @@ fn a_dry_run_gets_no_further_than_its_plan() {
     console.press("\n");
     assert!(console.app.prompt.is_none() && console.screen().contains("It is a dry run"));
 }
+
+#[test]
+fn only_what_fixes_the_worst_finding_is_recommended() {
+    let starred = |world: &World| {
+        let mut console = Console::new(world, 120, 40);
+        console.press("a");
+        let screen = console.screen();
+        (screen.lines().filter(|line| line.contains('★')).collect::<Vec<_>>().join("\n"), screen)
+    };
+    let fix = RunRecord {
+        id: "19700101-000450-0a0b".into(),
+        began: at(290),
+        who: "me".into(),
+        recipe: passing().recipe,
+        overrides: Overrides::new(),
+        writes: vec![(at(290), "patch Node/cp-1".into())],
+        attempted: [0].into(),
+        finished: [0].into(),
+        ended: Some((at(291), Outcome::Done, String::new())),
+        live: false,
+        settled: None,
+        undone: false,
+    };
+    let mut world = healthy();
+    world.apply(Event::Journal(vec![fix]), at(NOW));
+    let one_down = [Behaviour::Serves, Behaviour::Serves, Behaviour::Fails(Problem::Refused)];
+    poll_etcd(&mut world, etcd_round(&one_down), NOW);
+    let (stars, screen) = starred(&world);
+    assert!(stars.is_empty() && screen.contains("Undo: Cordon cp-1"), "{screen}");
+
+    // The autoscaler was paused for the outage, which is not over.
+    let (name, original) = ("kube-system/autoscaler".into(), String::new());
+    let paused =
+        Mark { kind: MarkKind::Paused, object_kind: "Deployment".into(), name, made: None, original, in_force: true };
+    let mut world = pi_day();
+    world.apply(Event::Vitals(Vitals { marks: vec![paused], ..Vitals::default() }), at(NOW));
+    let (stars, screen) = starred(&world);
+    assert!(stars.contains("Restore the label") && !stars.contains("Resume the autoscaler"), "{screen}");
+}

@@ -4,15 +4,13 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::{Judge, Verdict, either, listed, listing};
+use super::{Judge, Verdict, all_read, either, listed, listing};
 use crate::analysis::selector::Selector;
-use crate::analysis::upgrade::Route;
 use crate::backend::json::items;
-use crate::model::Judgement::{Awaited, Fails, Holds, Mind, Unknown};
+use crate::model::Judgement::{Awaited, Fails, Holds, Mind};
 use crate::model::text::names;
-use crate::model::{Finding, Judged, Offer, Proposal, Severity, Version};
+use crate::model::{About, Finding, Judged, Offer, Proposal, Severity, Unchecked};
 use crate::walkthrough::evidence::{Answer, Question};
-use crate::walkthrough::hand_edits;
 
 impl Judge<'_> {
     pub(super) fn safe(&mut self, proposal: &Proposal) -> Verdict {
@@ -27,10 +25,11 @@ impl Judge<'_> {
         let blocking: Vec<_> = caused().filter(|it| it.severity == Severity::Critical || of_peers(it)).collect();
         self.offers.extend(fixes(&blocking));
         self.failing(&blocking)?;
-        let gaps = forecast.unchecked.iter().filter(|gap| !self.scene.analysis.unchecked.contains(gap));
-        if let Some(gap) = gaps.clone().find(|gap| !gap.problem.is_absence()) {
-            return Ok(Judged::new(Unknown, format!("Not checked: {}: {}. {}", gap.source, gap.reason, gap.fix)));
-        }
+        // What the change is tried on counts, also if it could not be read before.
+        let is_tried = |about: &About| matches!(about, About::Nodes | About::Calico | About::Reach | About::Other);
+        let is_new = |gap: &&Unchecked| !self.scene.analysis.unchecked.contains(gap);
+        all_read(forecast.unchecked.iter().filter(|gap| is_new(gap) || is_tried(&gap.about)))?;
+        let gaps = forecast.unchecked.iter().filter(is_new);
         let is_of_the_change = |it: &&Finding| it.introduced || it.code == "etcd-version-floor";
         let mut notes = Vec::new();
         for finding in forecast.findings.iter().filter(is_of_the_change).filter(|it| it.caused_by.is_none()) {
@@ -44,54 +43,6 @@ impl Judge<'_> {
             Judged::new(if notes.is_empty() { Holds } else { Mind }, "The change breaks nothing that was checked."),
             notes,
         ))
-    }
-
-    pub(super) fn next_minor(&self, to: Version) -> Verdict {
-        self.current(&self.scene.world.nodes)?;
-        let route = Route::of(self.scene.world, &Proposal { upgrade_to: Some(to), ..Proposal::default() });
-        let (from, installer) =
-            route.and_then(|it| Some((it.from?, it.other_installer))).ok_or_else(|| Judged::new(Awaited, "Asking."))?;
-        if let Some(mark) = installer {
-            return Ok(Judged::new(
-                Fails,
-                format!("The version has `{mark}` in it, so kubeadm did not install this cluster."),
-            ));
-        }
-        let is_next = from.major == to.major && to.minor.checked_sub(from.minor).is_some_and(|step| step <= 1);
-        either(
-            is_next,
-            format!("From {from} to {to}."),
-            format!("From {from}, kubeadm goes only to the next minor, not to {to}."),
-        )
-    }
-
-    pub(super) fn hand_edits(&self) -> Verdict {
-        let Answer::Manifests(hosts) = self.answer(&Question::Manifests)? else {
-            return Err(Judged::new(Awaited, "Asking."));
-        };
-        let unchecked = |why: &str| Judged::new(Mind, format!("Hand edits to static pods are not checked: {why}."));
-        let config =
-            self.objects(&Question::KubeadmConfig)?.first().ok_or_else(|| unchecked("there is no kubeadm-config"))?;
-        let mut by_edit: BTreeMap<String, Vec<&String>> = BTreeMap::new();
-        for (host, manifests) in hosts {
-            let edits = match manifests {
-                Ok(all) => all.iter().flat_map(|(name, it)| hand_edits::of(name, it, config)).collect(),
-                Err(why) => vec![format!("not checked: {}", why.detail)],
-            };
-            edits.into_iter().for_each(|edit| by_edit.entry(edit).or_default().push(host));
-        }
-        let reached: Vec<_> = hosts.iter().filter_map(|(host, _)| self.scene.world.node_of_host(host)).collect();
-        let left_out =
-            self.scene.nodes_where(|it| it.is_control_plane() && reached.iter().all(|own| own.name != it.name));
-        let advice = "kubeadm will erase these edits, unless kubeadm-config or its --patches hold them.";
-        let lines = by_edit.iter().map(|(edit, hosts)| format!("{}: {edit}.", names(hosts, 3)));
-        let not_reached =
-            (!left_out.is_empty()).then(|| format!("Not checked, for lack of --ssh: {}.", listed(&left_out)));
-        Ok(match by_edit.is_empty() {
-            true if !left_out.is_empty() => unchecked(&format!("that takes --ssh to {}", listed(&left_out))),
-            true => Judged::new(Holds, "No hand edit was found in the static pods."),
-            false => Judged { more: lines.chain(not_reached).collect(), ..Judged::new(Mind, advice) },
-        })
     }
 
     pub(super) fn label_copied(&mut self, old: &str, new: &str) -> Verdict {

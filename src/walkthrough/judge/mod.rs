@@ -2,8 +2,7 @@
 
 mod changes;
 mod nodes;
-
-use std::collections::BTreeSet;
+mod upgrade;
 
 use serde_json::Value;
 
@@ -11,12 +10,12 @@ use super::condition::Condition;
 use super::evidence::{Answer, Question};
 use super::progress::Baseline;
 use super::scene::Scene;
-use crate::analysis::findings::area;
-use crate::analysis::quorum::Quorum;
-use crate::analysis::weights::{is_near, real_share};
+use crate::analysis::findings::codes::why_unknown;
+use crate::analysis::quorum::{EtcdCluster, Quorum};
+use crate::analysis::weights::{is_near, real_share, share_doubt};
 use crate::model::Judgement::{Awaited, Fails, Holds, Mind, Unknown};
-use crate::model::text::{count, names, number, percent};
-use crate::model::{About, Finding, Freshness, Judged, Node, Offer, Problem, Severity, Unchecked, Version, Watched};
+use crate::model::text::{clock, count, names, number, percent};
+use crate::model::{About, Finding, Freshness, Judged, Node, Offer, Severity, Unchecked, Version, Watched};
 
 const MOST_LISTED: usize = 8;
 
@@ -46,6 +45,13 @@ fn listed<'a>(all: impl IntoIterator<Item = &'a String>) -> String {
     names(&all.into_iter().collect::<Vec<_>>(), 4)
 }
 
+/// A source that is not there at all hides nothing.
+fn all_read<'a>(gaps: impl IntoIterator<Item = &'a Unchecked>) -> Result<(), Judged> {
+    let unread = gaps.into_iter().filter(|gap| !gap.problem.is_absence());
+    let mut lines = unread.map(|gap| format!("Not checked: {}: {}. {}", gap.source, gap.reason, gap.fix));
+    lines.next().map_or(Ok(()), |first| Err(listing(Judged::new(Unknown, first), lines)))
+}
+
 /// A later patch release will do, and so will any if none is named.
 fn reaches(version: Option<Version>, wanted: Version) -> bool {
     version.is_some_and(|version| version >= wanted)
@@ -62,13 +68,13 @@ impl<'a> Judge<'a> {
             Condition::NodesReady(nodes) => self.each_node(nodes, "Ready", |it| {
                 it.ready || self.baseline.is_some_and(|before| before.unready_nodes.contains(&it.name))
             }),
+            Condition::MostNodesReady => self.most_nodes_ready(),
             Condition::Safe(proposal) => self.safe(proposal),
             Condition::NextMinor(to) => self.next_minor(*to),
             Condition::NoHandEdits => self.hand_edits(),
-            Condition::Baseline => self
-                .loaded()
-                .and(self.current(&self.scene.world.nodes))
-                .map(|()| Judged::new(Holds, "Every source has answered.")),
+            Condition::Baseline => {
+                self.network_read().map(|()| Judged::new(Holds, "The nodes and their routing are read."))
+            }
             Condition::LikeBaseline => self.like_baseline(),
             Condition::ControlPlaneAt(version, nodes) => self.control_plane(*version, nodes),
             Condition::KubeletAt(version, nodes) => {
@@ -97,11 +103,25 @@ impl<'a> Judge<'a> {
     fn current<T>(&self, kind: &Watched<T>) -> Result<(), Judged> {
         match self.scene.world.freshness(kind, self.scene.now) {
             Freshness::Loading => Err(Judged::new(Awaited, "Reading the cluster.")),
+            // They may yet come from etcd.
+            Freshness::Failed(_) if self.scene.is_busy => Err(Judged::new(Awaited, "Reading the cluster.")),
             Freshness::Failed(why) | Freshness::Stale { why, .. } => {
                 Err(Judged::new(Unknown, format!("Not known: {}.", why.problem.label())))
             }
             _ => Ok(()),
         }
+    }
+
+    fn network_read(&self) -> Result<(), Judged> {
+        self.loaded().and(self.current(&self.scene.world.nodes))?;
+        all_read(self.scene.analysis.unchecked.iter().filter(|gap| gap.about == About::Calico))
+    }
+
+    /// DNS, webhooks and workloads are read some time after the watched kinds.
+    fn surveyed(&self) -> Result<(), Judged> {
+        let world = self.scene.world;
+        let is_coming = world.api.freshness(self.scene.now).is_current() && world.vitals.is_none();
+        if is_coming { Err(Judged::new(Awaited, "Reading the cluster.")) } else { self.loaded() }
     }
 
     fn answer(&self, question: &Question) -> Result<&'a Answer, Judged> {
@@ -114,8 +134,26 @@ impl<'a> Judge<'a> {
     }
 
     fn file(&self, question: &Question) -> Verdict {
-        let Answer::File(will_do, said) = self.answer(question)? else { return Err(Judged::new(Awaited, "Asking.")) };
-        either(*will_do, said, said)
+        let snapshot = match self.answer(question)? {
+            Answer::File(will_do, said) => return either(*will_do, said, said),
+            Answer::Snapshot(snapshot) => snapshot,
+            _ => return Err(Judged::new(Awaited, "Asking.")),
+        };
+        let (name, revision) = (&snapshot.name, number(snapshot.revision as usize));
+        let as_of = snapshot.as_of.map(|at| format!(", as of {}", clock(at, self.scene.now))).unwrap_or_default();
+        let (verdict, state) = match self.scene.world.known_uid().zip(snapshot.kube_system_uid.as_ref()) {
+            Some((ours, theirs)) if ours != *theirs => {
+                return Ok(Judged::new(Fails, format!("{name} is of another cluster.")));
+            }
+            None => {
+                self.loaded()?;
+                (Unknown, "readable, but nothing shows that it is of this cluster")
+            }
+            _ if snapshot.possibly_stale => (Mind, "possibly stale, because it was saved without quorum"),
+            _ if !snapshot.proven => (Mind, "sound, though it has no digest"),
+            _ => (Holds, "intact"),
+        };
+        Ok(Judged::new(verdict, format!("The snapshot is {state}: revision {revision}{as_of}.")))
     }
 
     fn api(&self) -> Verdict {
@@ -142,11 +180,12 @@ impl<'a> Judge<'a> {
         self.loaded()?;
         self.failing(&scene.causes(Severity::Critical).collect::<Vec<_>>())?;
         self.current(&scene.world.nodes)?;
+        self.surveyed().and(all_read(&scene.analysis.unchecked))?;
         let is_new = |it: &&Finding| self.baseline.is_none_or(|before| !before.findings.contains(&it.id));
-        let warnings = scene.causes(Severity::Warning).filter(is_new).map(|it| format!("{}.", it.summary));
-        let gaps = scene.analysis.unchecked.iter().filter(|gap| !gap.problem.is_absence());
+        // A route's share is for `traffic-at` to judge.
+        let is_new = |it: &&Finding| is_new(it) && it.code != "traffic-reduced";
         let notes: Vec<_> =
-            warnings.chain(gaps.map(|gap| format!("Not checked: {} ({}).", gap.source, gap.problem.label()))).collect();
+            scene.causes(Severity::Warning).filter(is_new).map(|it| format!("{}.", it.summary)).collect();
         let (judgement, but) = if notes.is_empty() { (Holds, ".") } else { (Mind, ", but mind this:") };
         Ok(listing(Judged::new(judgement, format!("Nothing critical was found{but}")), notes))
     }
@@ -161,32 +200,34 @@ impl<'a> Judge<'a> {
                 .filter(|it| it.code == code && it.severity < Severity::Info)
                 .collect::<Vec<_>>(),
         )?;
-        self.loaded().and(self.current(&scene.world.nodes))?;
-        let hides = |gap: &&Unchecked| area(code).is_some_and(|area| area.is_hidden_by(&gap.about));
-        if let Some(gap) = scene.analysis.unchecked.iter().find(hides) {
-            return Ok(Judged::new(Mind, format!("No {code} was found, but {}: {}.", gap.source, gap.problem.label())));
+        self.surveyed()?;
+        let is_coming = scene.world.inventory.is_loading() && scene.world.api.freshness(scene.now).is_current();
+        Ok(match why_unknown(code, scene.world, &scene.analysis.unchecked) {
+            Some(_) if is_coming => Judged::new(Awaited, "Reading the cluster."),
+            Some(why) => Judged::new(Unknown, format!("Cannot rule out {code}: {}.", why.trim_end_matches('.'))),
+            None => Judged::new(Holds, format!("There is no {code}.")),
+        })
+    }
+
+    /// The cluster, and whether its members are split into several.
+    fn etcd(&self, database: Option<&String>) -> Result<(&'a EtcdCluster, bool), Judged> {
+        let (analysis, asking) = (self.scene.analysis, || Judged::new(Awaited, "Asking etcd."));
+        if let Some(cluster) = analysis.clusters().find(|it| it.database.as_ref() == database) {
+            return Ok((cluster, database.is_none() && analysis.etcd.len() > 1));
         }
-        match scene.world.vitals.as_ref().map(|vitals| vitals.unread.first()) {
-            None => Err(Judged::new(Awaited, "Reading the cluster.")),
-            Some(Some((what, why))) => {
-                Ok(Judged::new(Mind, format!("No {code} was found, but {what}: {}.", why.problem.label())))
-            }
-            Some(None) => Ok(Judged::new(Holds, format!("There is no {code}."))),
+        self.loaded()?;
+        match (database, &self.scene.world.etcd.failure) {
+            (Some(name), _) => match self.answer(&Question::Quorum(name.clone()))? {
+                Answer::Etcd(cluster, is_split) => Ok((cluster, *is_split)),
+                _ => Err(asking()),
+            },
+            (None, Some(why)) => Err(Judged::new(Unknown, format!("etcd cannot be asked: {why}"))),
+            (None, None) => Err(asking()),
         }
     }
 
     fn quorum(&self, database: Option<&String>) -> Verdict {
-        let scene = self.scene;
-        let Some(cluster) = scene.analysis.clusters().find(|it| it.database.as_ref() == database) else {
-            self.loaded()?;
-            return Ok(match (database, &scene.world.etcd.failure) {
-                (Some(key), _) => {
-                    Judged::new(Mind, format!("The quorum of {key} is not watched. Its actions check it themselves."))
-                }
-                (None, Some(why)) => Judged::new(Unknown, format!("etcd cannot be asked: {why}")),
-                (None, None) => Judged::new(Awaited, "Asking etcd."),
-            });
-        };
+        let (cluster, is_split) = self.etcd(database)?;
         let away: Vec<_> = cluster
             .members
             .iter()
@@ -194,9 +235,7 @@ impl<'a> Judge<'a> {
             .map(|it| format!("{} is {}", it.name, it.state_word()))
             .collect();
         Ok(match cluster.quorum {
-            _ if database.is_none() && scene.analysis.etcd.len() > 1 => {
-                Judged::new(Fails, "etcd is split into several clusters.")
-            }
+            _ if is_split => Judged::new(Fails, "etcd is split into several clusters."),
             Quorum::Held if away.is_empty() => {
                 Judged::new(Holds, format!("{}: {}.", cluster.title(), cluster.standing()))
             }
@@ -208,18 +247,8 @@ impl<'a> Judge<'a> {
     }
 
     fn reflectors(&self) -> Verdict {
-        let (scene, world) = (self.scene, self.scene.world);
-        self.loaded()?;
-        if world.bgp_peers.problem() != Some(Problem::NotInstalled) {
-            self.current(&world.bgp_peers)?;
-        }
-        let unread =
-            scene.analysis.unchecked.iter().find(|gap| gap.about == About::Calico && !gap.problem.is_absence());
-        if let Some(gap) = unread.filter(|_| scene.analysis.network.routing.is_none()) {
-            // With Calico's own etcd not given, waiting would not help.
-            let verdict = if world.bgp_peers.problem() == Some(Problem::NotInstalled) { Mind } else { Unknown };
-            return Err(Judged::new(verdict, format!("Not known: {}: {}.", gap.source, gap.reason)));
-        }
+        let scene = self.scene;
+        self.network_read()?;
         let (mut short, mut unseen) = (Vec::new(), Vec::new());
         // A client that was down before is not waited for.
         let excused = self.baseline.map_or(0, |before| before.unready_nodes.len());
@@ -243,11 +272,13 @@ impl<'a> Judge<'a> {
 
     fn like_baseline(&mut self) -> Verdict {
         let scene = self.scene;
-        let before =
-            self.baseline.ok_or_else(|| Judged::new(Mind, "No baseline was taken, so nothing is compared."))?;
+        // If the baseline was skipped, no fault is known to be older.
+        let faultless = Baseline::default();
+        let before = self.baseline.unwrap_or(&faultless);
         self.loaded().and(self.current(&scene.world.nodes))?;
         let is_new = |it: &&Finding| !before.findings.contains(&it.id);
         self.failing(&scene.causes(Severity::Critical).filter(is_new).collect::<Vec<_>>())?;
+        self.network_read()?;
         let now = scene.baseline();
         // With nodes coming and going one of the two counts moves. A label that leaves moves both.
         let shrunk = before.matches.iter().filter_map(|(key, (was, was_not))| {
@@ -261,23 +292,30 @@ impl<'a> Judge<'a> {
         if !worse.is_empty() {
             return Ok(listing(Judged::new(Fails, "The network is not as it was at the baseline."), worse));
         }
-        let unready: BTreeSet<_> = now.unready_nodes.difference(&before.unready_nodes).collect();
+        let nodes = self.most_nodes_ready()?;
         let warnings = scene.causes(Severity::Warning).filter(is_new).map(|it| format!("New: {}.", it.summary));
-        let notes: Vec<_> =
-            warnings.chain((!unready.is_empty()).then(|| format!("No longer Ready: {}.", listed(unready)))).collect();
-        Ok(listing(
-            Judged::new(if notes.is_empty() { Holds } else { Mind }, "Routes and selectors are as at the baseline."),
-            notes,
-        ))
+        let notes: Vec<_> = warnings.chain((nodes.verdict == Mind).then(|| nodes.detail.clone())).collect();
+        let judged = match self.baseline {
+            _ if nodes.verdict == Fails => nodes,
+            None => Judged::new(Mind, "No fault was found, but no baseline was taken to compare the selectors with."),
+            Some(_) => {
+                Judged::new(if notes.is_empty() { Holds } else { Mind }, "Routes and selectors are as at the baseline.")
+            }
+        };
+        Ok(listing(judged, notes))
     }
 
     fn traffic(&self, name: &str, wanted: f64) -> Verdict {
         let unknown = |why: String| Judged::new(Unknown, why);
         let (route, reading) =
             self.scene.world.traffic.get(name).ok_or_else(|| unknown(format!("The settings have no route {name}.")))?;
+        reading.failure.as_ref().map_or(Ok(()), |why| Err(unknown(why.to_string())))?;
         let reading = reading.value.as_ref().ok_or_else(|| Judged::new(Awaited, "Asking."))?;
         for instance in reading.iter() {
             let instance = instance.as_ref().map_err(|why| unknown(why.to_string()))?;
+            if let Some(why) = share_doubt(route, instance, &instance.weights(route)).or(instance.flaws.first()) {
+                return Err(unknown(format!("The share of {name} is not known: {}.", why.trim_end_matches('.'))));
+            }
             let share = real_share(route, instance, &instance.weights(route));
             if share.is_none_or(|share| !is_near(share, wanted)) {
                 return Ok(Judged::new(Fails, format!("{name} is at {}.", share.map_or("no share".into(), percent))));

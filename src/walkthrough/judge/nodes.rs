@@ -16,6 +16,7 @@ impl Judge<'_> {
     /// All of them if none is named. One that was deleted no longer counts.
     pub(super) fn each_node(&self, wanted: &[String], what: &str, holds: impl Fn(&Node) -> bool) -> Verdict {
         self.current(&self.scene.world.nodes)?;
+        self.scene.world.nodes.iter().next().ok_or_else(|| Judged::new(Unknown, "The cluster has no nodes."))?;
         let behind = self.scene.nodes_where(|it| (wanted.is_empty() || wanted.contains(&it.name)) && !holds(it));
         let absent: Vec<_> = wanted.iter().filter(|name| self.scene.world.nodes.get(name).is_none()).collect();
         if behind.is_empty() && !absent.is_empty() {
@@ -25,6 +26,19 @@ impl Judge<'_> {
         }
         let who = if wanted.is_empty() { "Every node".into() } else { listed(wanted) };
         either(behind.is_empty(), format!("{who}: {what}."), format!("{}: not yet {what}.", listed(&behind)))
+    }
+
+    /// Those that were not Ready at the baseline do not count.
+    pub(super) fn most_nodes_ready(&self) -> Verdict {
+        self.current(&self.scene.world.nodes)?;
+        let is_excused = |name: &String| self.baseline.is_some_and(|before| before.unready_nodes.contains(name));
+        let unready = self.scene.nodes_where(|it| !it.ready && !is_excused(&it.name));
+        Ok(match self.scene.too_many_unready(&unready) {
+            Some(why) => Judged::new(Fails, format!("{why}.")),
+            None if unready.is_empty() && self.baseline.is_some() => Judged::new(Holds, "No node has become NotReady."),
+            None if unready.is_empty() => Judged::new(Holds, "Every node is Ready."),
+            None => Judged::new(Mind, format!("NotReady: {}.", listed(&unready))),
+        })
     }
 
     pub(super) fn control_plane(&self, wanted: Version, nodes: &[String]) -> Verdict {
@@ -57,11 +71,8 @@ impl Judge<'_> {
             }
         }
         // kubeadm stores it after the pods are up, just before it edits the nodes.
-        let stored = self
-            .objects(&Question::KubeadmConfig)?
-            .first()
-            .and_then(|it| Version::parse(it["kubernetesVersion"].as_str()?));
-        let is_stored = stored.is_none() || reaches(stored, wanted);
+        let version = |config: &Value| config["kubernetesVersion"].as_str().and_then(Version::parse);
+        let is_stored = self.objects(&Question::KubeadmConfig)?.iter().all(|config| reaches(version(config), wanted));
         either(
             is_stored,
             format!("The control plane on {} is at {wanted}.", listed(nodes)),

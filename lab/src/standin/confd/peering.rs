@@ -133,7 +133,9 @@ impl Topology {
             .partition(|peer| text(peer, "/nodeSelector").is_empty() && text(peer, "/node").is_empty());
         for (kind, peers) in [("Global", global), ("Node", scoped)] {
             for peer in peers.into_iter().filter(|peer| local.is_local_side_of(peer)) {
-                self.remotes(peer).into_iter().for_each(|remote| add(kind, remote, as_number(&peer["localASNumber"])));
+                // confd reads it only beside a peerIP.
+                let local_as = as_number(&peer["localASNumber"]).filter(|_| text(peer, "/peerSelector").is_empty());
+                self.remotes(peer).into_iter().for_each(|remote| add(kind, remote, local_as));
             }
         }
         for peer in self.peers.iter().filter(|peer| self.owes_reverse_of(local, peer)) {

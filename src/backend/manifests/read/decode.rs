@@ -4,7 +4,7 @@ use super::mistake::Mistake;
 use crate::backend::text_file;
 
 pub fn text(bytes: Vec<u8>) -> Result<String, Mistake> {
-    let mut text = text_file::decode(bytes).map_err(not_text)?;
+    let mut text = text_file::decode(&bytes).map_err(not_text)?;
     if text.contains('\r') {
         text = text.replace("\r\n", "\n").replace('\r', "\n");
     }
@@ -12,12 +12,9 @@ pub fn text(bytes: Vec<u8>) -> Result<String, Mistake> {
         // Joined files keep their marks, and JSON often lacks a last line feed.
         text = text.trim_start_matches('\u{feff}').replace("\n\u{feff}", "\n").replace("}\u{feff}", "}");
     }
-    match text.find('\0') {
-        Some(at) => Err(not_text(text_file::line_after(&text.as_bytes()[..at]))),
-        None => Ok(text),
-    }
+    Ok(text)
 }
 
 fn not_text(line: usize) -> Mistake {
-    Mistake::at(line, "this is not UTF-8 or UTF-16 text", "Save the file as UTF-8, or unpack it if it is an archive.")
+    Mistake::at(line, "this is not UTF-8 text", "Save the file as UTF-8, or unpack it if it is an archive.")
 }

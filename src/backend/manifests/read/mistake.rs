@@ -28,6 +28,10 @@ impl Mistake {
         Failure::new(Problem::Unreadable, format!("{name}{line}: {}", self.cause), self.next_step)
     }
 
+    pub fn described(self) -> String {
+        format!("is not valid{}: {}", self.line.map(|line| format!(" at line {line}")).unwrap_or_default(), self.cause)
+    }
+
     pub fn template(line: usize) -> Self {
         Self::at(line, "this is an unrendered Helm or Go template", RENDER_IT)
     }

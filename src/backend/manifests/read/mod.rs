@@ -43,6 +43,20 @@ pub fn read(inputs: &[PathBuf]) -> Result<Read, Failure> {
     read_within(inputs, Budget::default())
 }
 
+/// The documents of any YAML or JSON file, as kubectl reads them. The error follows the file's name, and quotes nothing.
+pub fn values(bytes: Vec<u8>) -> Result<Vec<serde_json::Value>, String> {
+    let parse = || {
+        let (text, budget) = (decode::text(bytes)?, &mut Budget::default());
+        let roots = match json::is_meant(&text) {
+            // Some broken JSON, such as with a trailing comma, is still YAML.
+            true => json::parse(&text, budget).or_else(|mistake| yaml::parse(&text, budget).or(Err(mistake)))?,
+            false => yaml::parse(&text, budget)?,
+        };
+        Ok(roots.iter().map(tree::Node::to_json).collect())
+    };
+    parse().map_err(Mistake::described)
+}
+
 fn read_within(inputs: &[PathBuf], mut budget: Budget) -> Result<Read, Failure> {
     let mut read = Read::default();
     let mut saw_list = false;

@@ -46,6 +46,9 @@ pub async fn of_members(
         _ => guards::held(sight),
     });
     found.guards.extend((kind != "Compact").then(|| guards::members(sight, None)));
+    // The operator ends it by disarming every alarm.
+    let disarms = kind == "Defragment" && sight.cluster.alarms().contains(crate::model::NOSPACE);
+    found.guards.extend(disarms.then(|| guards::room_to_disarm(&sight.cluster, |status| status.size_in_use)));
     found.warnings.extend(guards::defragment_warning(&sight.cluster).filter(|_| kind == "Defragment"));
     if let Some(Shift { before, after }) = change.filter(|change| change.after.as_u64().is_some_and(|n| n < 3)) {
         let detail = format!("With {after} members instead of {before}, the loss of one is an outage.");

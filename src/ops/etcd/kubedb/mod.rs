@@ -7,6 +7,7 @@ mod rebuilding;
 mod recipe;
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use serde_json::Value;
 
@@ -61,7 +62,8 @@ pub async fn assess(work: &mut Work<'_>, finished: &[bool], whole: bool) -> Resu
         };
         return Ok(Assessment { in_effect: vec![true, false], guards: vec![guard], ..Assessment::default() });
     }
-    let (database, sight) = (super::read(site, host).await?, work.link().await?.look().await?);
+    let (database, link) = (super::read(site, host).await?, work.link().await?);
+    let sight = if request["spec"]["type"] == "Defragment" { link.with_quotas() } else { link }.look().await?;
     let mut found = Assessment { guards: vec![guards::identity(&sight, None)], ..Assessment::default() };
     found.guards.extend(change.map(|change| checks::unchanged(&database, change)));
     found.guards.extend([checks::supported(api, request).await, checks::queue(api, host, &database).await]);
@@ -77,6 +79,10 @@ pub async fn assess(work: &mut Work<'_>, finished: &[bool], whole: bool) -> Resu
 pub async fn perform(work: &mut Work<'_>, op: &Op, run: &mut Run) -> Result<String, Halt> {
     let (api, (_, _, place)) = (work.site.api()?, parts(work.recipe)?);
     let Op::Submit { request } = op else {
+        // To stop watching before the operator's own limit would report a failure that has not happened.
+        let limit = decode::request(request_in(work.recipe)).step_seconds.map(Duration::from_secs_f64);
+        run.step_timeout =
+            run.step_timeout.max(limit.filter(|limit| *limit > rebuilding::BASE_TIMEOUT).unwrap_or_default());
         return follow(work, api, &place, run).await.map_err(|Halt(outcome, why)| match outcome {
             Outcome::Failed if run.waited() <= run.step_timeout => {
                 Halt(outcome, format!("{why} Repeat the action to submit another."))

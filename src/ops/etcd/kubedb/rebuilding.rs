@@ -1,5 +1,7 @@
 //! The two requests that replace a database's data: `Restore` and `RecoverFromQuorumLoss`.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 use super::ask::{Ask, replicas};
@@ -15,10 +17,23 @@ use crate::ops::request::FromBackup;
 use crate::ops::run::{Halt, Run};
 use crate::ops::{Site, mistake};
 
-const RESTORE: &str = "Restore";
+pub const RESTORE: &str = "Restore";
 const RECOVER: &str = "RecoverFromQuorumLoss";
 const DESTROYS: &str =
     "The operator deletes the members' old volumes. It serves nothing meanwhile, and then grows from one member.";
+
+/// KubeDB's default for one step.
+pub const BASE_TIMEOUT: Duration = Duration::from_secs(600);
+/// About 2 MiB a second: a slow bucket, and a slow volume behind it.
+const MINUTES_PER_GIB: u64 = 10;
+/// The most that etcd advises.
+const ASSUMED_SIZE: u64 = 8 << 30;
+
+/// The operator fails a step that outlasts it, with the old data already gone. `sizes` are of the data, in bytes.
+pub fn timeout(sizes: impl IntoIterator<Item = u64>) -> String {
+    let size = sizes.into_iter().max().unwrap_or(ASSUMED_SIZE);
+    format!("{}m", BASE_TIMEOUT.as_secs() / 60 + (size.saturating_mul(MINUTES_PER_GIB) >> 30))
+}
 
 pub fn is_rebuild(kind: &Value) -> bool {
     *kind == RESTORE || *kind == RECOVER
@@ -133,5 +148,16 @@ pub async fn verify(site: &Site, host: &Host, run: &mut Run) -> Result<String, H
             run.progressed();
         }
         run.wait(&format!("the members to join again: {} of {wanted} vote", number(serving))).await?;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_larger_database_gets_more_time_and_one_of_unknown_size_the_most() {
+        let sizes: [&[u64]; 4] = [&[20_000], &[20_000, 3 << 29], &[6 << 30], &[]];
+        assert_eq!(sizes.map(|sizes| timeout(sizes.iter().copied())), ["10m", "25m", "70m", "90m"]);
     }
 }

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::ask::{Ask, CONTAINER, replicas, size};
 use super::checks::open_request;
 use super::rebuilding;
+use crate::analysis::quorum::EtcdMember;
 use crate::backend::kubedb::{REQUESTS, decode};
 use crate::model::text::count;
 use crate::model::{Failure, Host, Job, Op, Recipe, Shift, Step, Undo, resources};
@@ -69,7 +70,8 @@ fn horizontal(change: Shift) -> Ask {
 }
 
 pub async fn recipe(site: &Site, host: Host, database: &Value, action: &EtcdAction) -> Result<Recipe, Failure> {
-    let sight = Link::open(site, Some(&host)).await?.look().await?;
+    let link = &mut Link::open(site, Some(&host)).await?;
+    let sight = if matches!(action, EtcdAction::Restore(_)) { link.with_quotas() } else { link }.look().await?;
     let plain = |verb, kind, block, effect: &str| Ask {
         verb,
         kind,
@@ -160,7 +162,12 @@ impl Ask {
             "spec": { "type": self.kind, "databaseRef": { "name": host.object.name }, "apply": apply, self.block.0: self.block.1 },
         });
         if rebuilding::is_rebuild(&request["spec"]["type"]) {
-            (request["spec"]["apply"], request["spec"]["timeout"]) = ("Always".into(), "10m".into());
+            let is_restore = self.kind == rebuilding::RESTORE;
+            // A backup may be far larger than what the members hold now, but not larger than their quota.
+            let size =
+                |it: &EtcdMember| it.status.as_ref().map(|status| status.size).max(it.quota.filter(|_| is_restore));
+            let timeout = rebuilding::timeout(sight.cluster.members.iter().filter_map(size));
+            (request["spec"]["apply"], request["spec"]["timeout"]) = ("Always".into(), timeout.into());
         }
         let mut steps = vec![
             Step::new(format!("Submit the EtcdOpsRequest {name} ({})", self.kind), Op::Submit { request }),
@@ -175,7 +182,7 @@ impl Ask {
             {
                 steps.clear();
             }
-            diff.extend(capacity::lagging(&sight.pods, CONTAINER, &change.before));
+            diff.extend(capacity::lagging(&sight.pods, CONTAINER, change));
         }
         let mut blast_radius = vec![
             "Once submitted it cannot be aborted or paused. Stopping here only stops watching.".into(),

@@ -5,6 +5,18 @@ use crate::model::{EtcdSetup, Machine, Rebuild, Runner, Source, StaticPod, Task}
 
 /// In the data folder while the old data is set aside.
 pub const SET_ASIDE: &str = "set-aside";
+pub const OLD_MEMBER: &str = "old-member";
+/// The new data, after a rollback.
+pub const ABANDONED: &str = "abandoned-member";
+/// In the run's folder once an API server may have served the new data.
+pub const SERVING: &str = "serving";
+/// In the run's folder once the run has ended on that host.
+pub const DONE: &str = "done";
+
+/// In the run's folder: the manifest from the side file.
+pub fn saved_copy(pod: &StaticPod) -> String {
+    format!("saved-{}", pod.file)
+}
 
 pub struct Commands<'a> {
     pub token: &'a str,
@@ -51,9 +63,9 @@ impl Commands<'_> {
     }
 
     /// By a rename, so that the kubelet never sees half of it.
-    fn start(&self, pod: &StaticPod) -> String {
+    fn start(&self, pod: &StaticPod, from: &str) -> String {
         let (manifest, next) = (self.manifest(pod), word(&self.parked("next")));
-        format!("[ -e {manifest} ] || {{ cp -p {} {next}; mv {next} {manifest}; }}", word(&self.parked(&pod.file)))
+        format!("[ -e {manifest} ] || {{ cp -p {} {next}; mv {next} {manifest}; }}", word(&self.parked(from)))
     }
 
     /// A broken connection looks like the end of the input, so its length is checked.
@@ -61,10 +73,24 @@ impl Commands<'_> {
         [format!("cat > {path}"), format!(r#"[ "$(wc -c < {path})" -eq {bytes} ]"#)]
     }
 
+    /// `text` is their input.
+    fn write(&self, path: &str, text: &str) -> Vec<String> {
+        let next = word(&self.parked("next"));
+        [&Self::receive(&next, text.len() as u64)[..], &[format!("mv {next} {path}")]].concat()
+    }
+
     /// The new manifest is their input.
     pub fn install(&self, pod: &StaticPod, text: &str) -> Vec<String> {
-        let next = word(&self.parked("next"));
-        [&Self::receive(&next, text.len() as u64)[..], &[format!("mv {next} {}", self.manifest(pod))]].concat()
+        self.write(&self.manifest(pod), text)
+    }
+
+    /// Writes their input to a file in the run's folder.
+    pub fn store(&self, file: &str, text: &str) -> Vec<String> {
+        self.write(&word(&self.parked(file)), text)
+    }
+
+    pub fn note(&self, file: &str, line: &str) -> String {
+        format!("printf '%s\\n' {} > {}", word(line), word(&self.parked(file)))
     }
 
     pub fn revive(&self, etcd: &EtcdSetup) -> String {
@@ -117,7 +143,7 @@ impl Commands<'_> {
     fn swap(&self, etcd: &EtcdSetup, rebuild: &Rebuild) -> Vec<String> {
         let member = word(&format!("{}/member", etcd.data));
         let [mark, old, new, abandoned] =
-            [SET_ASIDE, "old-member", "restored/member", "abandoned-member"].map(|name| self.work(etcd, name));
+            [SET_ASIDE, OLD_MEMBER, "restored/member", ABANDONED].map(|name| self.work(etcd, name));
         let mut all = match rebuild.is_rollback {
             true => vec![
                 format!("[ ! -e {mark} ] || [ ! -e {member} ] || mv -T {member} {abandoned}"),
@@ -139,7 +165,7 @@ impl Commands<'_> {
 
     fn start_etcd(&self, etcd: &EtcdSetup) -> Vec<String> {
         match &etcd.runner {
-            Runner::Pod(pod) => vec![self.start(pod)],
+            Runner::Pod(pod) => vec![self.start(pod, &pod.file)],
             Runner::Service { unit, enabled } => enabled
                 .then(|| format!("systemctl enable {}", word(unit)))
                 .into_iter()
@@ -148,20 +174,26 @@ impl Commands<'_> {
         }
     }
 
-    /// `Join`, and a start with a saved manifest, also need `install`.
+    /// `Join` also needs `install`.
     pub fn of(&self, task: Task, rebuild: &Rebuild) -> Vec<String> {
         let (machine, claim) = (self.machine, [self.claim()].into_iter());
+        let start = |pod: &StaticPod| {
+            self.start(pod, &if rebuild.uses_saved_manifests { saved_copy(pod) } else { pod.file.clone() })
+        };
         match (task, &machine.etcd) {
             (Task::StopApiServer, _) => claim.chain(machine.pods().flat_map(|pod| self.stop(pod))).collect(),
-            (Task::StartApiServer, _) => machine.api_server.iter().map(|api| self.start(&api.pod)).collect(),
-            (Task::StartControllers, _) => machine.controllers.iter().map(|pod| self.start(pod)).collect(),
+            (Task::StartApiServer, _) => {
+                let serving = (!rebuild.is_rollback).then(|| self.touch(SERVING));
+                serving.into_iter().chain(machine.api_server.iter().map(|api| start(&api.pod))).collect()
+            }
+            (Task::StartControllers, _) => machine.controllers.iter().map(start).collect(),
             (Task::RestartKubelet, _) => vec!["systemctl restart kubelet".into()],
             (Task::Finish, etcd) => {
                 let scratch =
                     |etcd| ["snapshot.db", "restoring", "restored"].map(|name| self.work(etcd, name)).join(" ");
                 claim
                     .chain(etcd.iter().map(|etcd| format!("rm -rf {}", scratch(etcd))))
-                    .chain([self.touch("done")])
+                    .chain([self.touch(DONE)])
                     .collect()
             }
             (_, None) | (Task::Join, _) => Vec::new(),

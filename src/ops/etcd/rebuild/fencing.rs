@@ -3,7 +3,7 @@
 use futures::future::join_all;
 
 use super::States;
-use super::commands::SET_ASIDE;
+use super::commands::{DONE, SET_ASIDE};
 use super::survey::host;
 use crate::model::text::names;
 use crate::model::{Guard, Machine, Rebuild, Task};
@@ -67,7 +67,7 @@ fn stray(rebuild: &Rebuild, states: &States) -> Option<Guard> {
 pub fn current(rebuild: &Rebuild, states: &States, task: Option<Task>) -> Option<Guard> {
     let why = |(machine, state): &(&Machine, crate::backend::host::State)| {
         let later = state.restores.keys().find(|token| **token > rebuild.token && !state.open_runs.contains(*token));
-        let ended = (state.marks.contains("done") && task != Some(Task::Finish)).then(|| "this run has ended".into());
+        let ended = (state.marks.contains(DONE) && task != Some(Task::Finish)).then(|| "this run has ended".into());
         let why: String = ended
             .or(later.filter(|_| !state.marks.is_empty()).map(|token| format!("the later run {token} has ended")))?;
         Some(format!("On {}, {why}. `quorate journal RUN --dismiss` closes this one.", machine.host))
@@ -101,7 +101,7 @@ pub fn alone(rebuild: &Rebuild, states: &States) -> Guard {
         Some((machine, token)) => Guard::fail(
             "alone",
             format!(
-                "Another run began on {} and has not ended. If it was dealt with: touch {}/{token}/done",
+                "Another run began on {} and has not ended. Anyone can `resume` or `undo` it. If it was dealt with: touch {}/{token}/done",
                 machine.host, machine.folder
             ),
         ),

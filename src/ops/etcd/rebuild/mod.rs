@@ -1,32 +1,36 @@
 //! `etcd restore` and `etcd recover`: a new etcd cluster on the old one's machines, made over ssh.
 
+mod bindings;
 pub mod commands;
 mod fencing;
 mod grow;
 pub mod on_host;
 mod perform;
 mod preflight;
+pub mod progress;
 pub mod recipe;
+pub mod record;
 pub mod rehearsal;
 pub mod runbook;
+mod saved_manifests;
 pub mod survey;
 
 use std::time::Duration;
 
 use on_host::OnHost;
 
-use super::handover::{look, read_back};
+use super::handover::{await_quorum, look, read_back};
 use super::link::Link;
 use crate::analysis::quorum::Quorum;
 use crate::backend::etcd::Address;
 use crate::backend::host::State;
 use crate::backend::snapshot::{self, Opened};
-use crate::model::{Failure, Guard, Machine, ObjectEdit, Op, Problem, Rebuild, Source, StaticPod, Task};
+use crate::model::{Failure, Guard, Machine, ObjectEdit, Op, Problem, Rebuild, Source, Task};
 use crate::ops::run::{Halt, Run};
 use crate::ops::work::{Assessment, Work};
 use crate::ops::{Site, edit};
 
-type States<'a> = Vec<(&'a Machine, State)>;
+pub type States<'a> = Vec<(&'a Machine, State)>;
 
 /// Longer than a kubelet takes to start a pod, and an election after that.
 const QUORUM_WITHIN: Duration = Duration::from_secs(45);
@@ -34,11 +38,6 @@ const QUORUM_WITHIN: Duration = Duration::from_secs(45);
 /// A file that cannot be used ends the action as a guard would.
 async fn open(file: &str) -> Result<Opened, Failure> {
     snapshot::open_in_background(file.into()).await.map_err(|failure| Failure { problem: Problem::NoData, ..failure })
-}
-
-fn saved_manifest<'a>(opened: &'a Opened, machine: &Machine, pod: &StaticPod) -> Option<&'a str> {
-    let saved = opened.side.as_ref()?.hosts.values().find(|host| host.hostname.as_ref() == Some(&machine.hostname))?;
-    saved.manifests.get(&pod.file).map(String::as_str)
 }
 
 /// The snapshot that was planned with, opened once for the whole run.
@@ -86,14 +85,19 @@ pub async fn assess(
     let (states, hosts) = fencing::hosts(site, rebuild, needed, moves_data || (!is_late && !rebuild.is_rollback)).await;
     let (is_reached, mut found) = (hosts.passes(), Assessment::default());
     let nothing_stopped = !rebuild.is_rollback && done().all(|op| op.task() == Some(Task::Stage));
-    if nothing_stopped && (whole || done().next().is_none()) && states.len() == rebuild.present().count() {
+    let is_open = states.iter().all(|(_, state)| !state.marks.contains(commands::DONE));
+    if nothing_stopped && is_open && (whole || done().next().is_none()) && states.len() == rebuild.present().count() {
         let opened = planned_snapshot(work, rebuild).await?;
         found = preflight::check(site, rebuild, &states, opened.as_ref()).await?;
     }
     found.guards.extend([hosts, fencing::alone(rebuild, &states)]);
     found.warnings.extend(no_api_server(rebuild));
     found.guards.extend(fencing::enough(rebuild).filter(|_| !is_past_etcd));
-    found.guards.extend(fencing::current(rebuild, &states, op.task()));
+    let overtaken = progress::direction(rebuild, &states).or_else(|| fencing::current(rebuild, &states, op.task()));
+    if let Some(guard) = overtaken {
+        return Ok(Assessment { in_effect, guards: vec![guard], ..Assessment::default() });
+    }
+    found.guards.extend(record::rival(work, &states).await);
     match (op.task(), machine_of(op)) {
         (Some(Task::Stage), _) if nothing_stopped => {}
         (Some(task @ (Task::Stage | Task::Swap | Task::StartEtcd | Task::Join)), Some(own)) if is_reached => {
@@ -110,10 +114,15 @@ pub async fn assess(
             found.guards.extend((!is_new).then(|| {
                 Guard::fail(
                     "stopped",
-                    format!("The old data is back, so {} cannot go on. Finish the rollback.", own.host),
+                    format!("A host still has the old data, so {} cannot go on. Fence that host.", own.host),
                 )
                 .absolute()
             }));
+        }
+        // It ends the run on the host, after which nothing can be put right.
+        (Some(Task::Finish), _) => {
+            let fault = states.iter().find_map(|(machine, state)| progress::fault(rebuild, machine, state));
+            found.guards.extend(fault.map(|why| Guard::fail("hosts", why).absolute()));
         }
         _ => {}
     }
@@ -139,6 +148,50 @@ async fn calm(site: &Site, change: &ObjectEdit, run: &mut Run) -> Result<String,
     }
 }
 
+async fn create_key(site: &Site, rebuild: &Rebuild, key: &str, value: &str, run: &mut Run) -> Result<String, Halt> {
+    let mut link = grow::link(site, rebuild)?;
+    let sight = await_quorum(&mut link, run).await?;
+    match link.admin(sight.leader()?).await?.create(&run.permit(format!("create {key}"))?, key, value).await? {
+        true => Ok(format!("{key} reads back")),
+        false => Err(Halt::failed(format!("{key} does not read back."))),
+    }
+}
+
+/// Leaves on the hosts all that someone else would need to go on, before `own` is changed.
+async fn prepare_hosts(
+    work: &mut Work<'_>,
+    rebuild: &Rebuild,
+    own: &Machine,
+    task: Task,
+    run: &mut Run,
+) -> Result<(), Halt> {
+    // Once an API server runs, one silent host must not hold up the others.
+    let steps = work.recipe.steps.iter().filter_map(|step| match &step.op {
+        Op::OnHost { host, task: Task::StartApiServer } => rebuild.machine(host).filter(|it| !rebuild.is_fenced(it)),
+        _ => None,
+    });
+    let is_no_return = task == Task::StartApiServer && steps.take(1).any(|first| first == own);
+    let is_for_all = task < Task::StartApiServer || is_no_return;
+    for machine in rebuild.present().filter(|machine| is_for_all || *machine == own) {
+        let (on, is_new) = (OnHost::new(work.site, &rebuild.token, machine)?, !work.held.contains_key(&machine.host));
+        record::note(work, machine, run).await?;
+        if is_new && rebuild.uses_saved_manifests {
+            let marks = on.state().await?.marks;
+            let due: Vec<_> = machine.pods().filter(|pod| !marks.contains(&commands::saved_copy(pod))).collect();
+            if !due.is_empty()
+                && let Some(opened) = planned_snapshot(work, rebuild).await?
+            {
+                saved_manifests::upload(&on, &due, &opened, run).await?;
+            }
+        }
+        // On every host, since a rollback may have to do without this one.
+        if is_no_return && !rebuild.is_rollback && machine != own {
+            on.run("mark the point of no return", &[on.commands.touch(commands::SERVING)], "", run).await?;
+        }
+    }
+    Ok(())
+}
+
 pub async fn perform(work: &mut Work<'_>, rebuild: &Rebuild, op: &Op, run: &mut Run) -> Result<String, Halt> {
     let site = work.site;
     let (machine, task) = match op {
@@ -149,6 +202,7 @@ pub async fn perform(work: &mut Work<'_>, rebuild: &Rebuild, op: &Op, run: &mut 
             return Ok("no process or port of the old cluster is left".into());
         }
         Op::CheckEtcd => return grow::check(site, rebuild, run).await,
+        Op::CreateKey { key, value } => return create_key(site, rebuild, key, value, run).await,
         Op::Edit(change) => return calm(site, change, run).await,
         Op::OnHost { host, task } => (rebuild.machine(host), *task),
         _ => (None, Task::Finish),
@@ -157,11 +211,8 @@ pub async fn perform(work: &mut Work<'_>, rebuild: &Rebuild, op: &Op, run: &mut 
     if rebuild.is_fenced(machine) {
         return Ok(format!("{} is fenced, so it is skipped", machine.host));
     }
-    let is_start = matches!(task, Task::StartApiServer | Task::StartControllers);
-    let opened = match task == Task::Stage || (is_start && rebuild.uses_saved_manifests) {
-        true => planned_snapshot(work, rebuild).await?,
-        false => None,
-    };
+    prepare_hosts(work, rebuild, machine, task, run).await?;
+    let opened = if task == Task::Stage { planned_snapshot(work, rebuild).await? } else { None };
     OnHost::new(site, &rebuild.token, machine)?.perform(task, rebuild, opened.as_ref(), run).await
 }
 
@@ -184,6 +235,10 @@ async fn settled(
 }
 
 pub async fn verify(site: &Site, rebuild: &Rebuild, run: &mut Run) -> Result<String, Halt> {
+    for machine in rebuild.present() {
+        let state = OnHost::new(site, &rebuild.token, machine)?.state().await?;
+        progress::fault(rebuild, machine, &state).map_or(Ok(()), |why| Err(Halt::failed(why)))?;
+    }
     let (is_held, state) =
         settled(&mut grow::link(site, rebuild)?, !rebuild.is_rollback || rebuild.had_quorum, &[], run).await?;
     let fenced_late = rebuild.machines.iter().filter(|it| rebuild.is_fenced(it)).map(|it| {
@@ -193,6 +248,9 @@ pub async fn verify(site: &Site, rebuild: &Rebuild, run: &mut Run) -> Result<Str
     let left: String = left.enumerate().map(|(i, it)| format!(" ({}) {it}", i + 1)).collect();
     match (is_held, rebuild.is_rollback) {
         (false, false) => Err(Halt::failed(state)),
+        (false, true) if rebuild.had_quorum => {
+            Err(Halt::failed(format!("The old data is in place, but quorum has not returned. {state}{left}")))
+        }
         (_, true) => Ok(format!("The old data is in place. {state}{left}")),
         (true, false) => Ok(format!("{state} Left to do:{left}")),
     }

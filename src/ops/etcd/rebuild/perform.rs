@@ -2,12 +2,12 @@
 
 use tokio::task::block_in_place;
 
+use super::grow;
 use super::on_host::{OnHost, PART_WITHIN};
-use super::{grow, saved_manifest};
 use crate::backend::etcd::api_server_is_ready;
 use crate::backend::host::State;
 use crate::backend::snapshot::Opened;
-use crate::model::{Rebuild, StaticPod, Task};
+use crate::model::{Rebuild, Task};
 use crate::ops::run::{Halt, Run};
 
 const WITHOUT: &str = "(`resume --override ready` does not wait)";
@@ -24,28 +24,6 @@ impl OnHost<'_> {
             run.measure(at + part.len() as u64, opened.bytes)?;
         }
         Ok(change.finish(run.step_timeout).await?)
-    }
-
-    async fn start(
-        &self,
-        pods: Vec<&StaticPod>,
-        task: Task,
-        rebuild: &Rebuild,
-        opened: Option<&Opened>,
-        run: &mut Run,
-    ) -> Result<(), Halt> {
-        if !rebuild.uses_saved_manifests {
-            return self.run("put the manifests back", &self.commands.of(task, rebuild), "", run).await;
-        }
-        // One that is there already may have been repaired by hand.
-        let present = self.state().await?.manifests;
-        for pod in pods.into_iter().filter(|pod| !present.contains(&pod.file)) {
-            let text = opened.and_then(|opened| saved_manifest(opened, self.commands.machine, pod));
-            let text = text
-                .ok_or_else(|| Halt::failed(format!("The side file has no {} of {}.", pod.file, self.host.name())))?;
-            self.install(pod, text, run).await?;
-        }
-        Ok(())
     }
 
     pub async fn perform(
@@ -70,7 +48,7 @@ impl OnHost<'_> {
             (Task::StartEtcd, _) => plainly("start etcd", "etcd is set to run", run).await?,
             (Task::Join, _) => grow::join(self, rebuild, run).await.map(|()| "it votes")?,
             (Task::StartApiServer, _) => {
-                self.start(machine.api_server.iter().map(|api| &api.pod).collect(), task, rebuild, opened, run).await?;
+                self.run("put the manifests back", &commands, "", run).await?;
                 let url = machine.api_server.as_ref().and_then(|api| api.url.as_ref());
                 let Some(url) = url.filter(|_| awaits_start) else {
                     return Ok(format!("{}: its manifest is back", machine.host));
@@ -81,7 +59,7 @@ impl OnHost<'_> {
                 "the API server is ready"
             }
             (Task::StartControllers, _) => {
-                self.start(machine.controllers.iter().collect(), task, rebuild, opened, run).await?;
+                self.run("put the manifests back", &commands, "", run).await?;
                 let is_missing =
                     |state: State| machine.controllers.iter().any(|pod| state.processes_of(pod).is_empty());
                 while awaits_start && is_missing(self.state().await?) {

@@ -3,8 +3,8 @@
 use x509_parser::pem::Pem;
 
 use super::survey::{Live, host};
-use super::{States, saved_manifest};
-use crate::analysis::quorum::Quorum;
+use super::{States, saved_manifests};
+use crate::analysis::quorum::{EtcdMember, Quorum, needed};
 use crate::backend::etcd::Address;
 use crate::backend::host::Manifest;
 use crate::backend::snapshot::Opened;
@@ -27,12 +27,15 @@ pub async fn check(
     states: &States<'_>,
     opened: Option<&Opened>,
 ) -> Result<Assessment, Failure> {
-    let (live, mut found) = (Live::read(site).await, Assessment::default());
+    let (live, mut found) = (Live::read(site, &rebuild.machines).await, Assessment::default());
     match opened {
         Some(opened) => {
             let (version, offer) = version(rebuild, opened).await?;
             found.guards.extend([identity(site, rebuild, opened, &live).await?, snapshot(opened), version]);
             found.guards.push(encryption(site, rebuild, opened).await?);
+            if rebuild.uses_saved_manifests {
+                found.guards.push(saved_manifests::compare(site, rebuild, opened).await?.guard());
+            }
             found.first = offer;
             found.warnings.extend(
                 opened
@@ -45,11 +48,12 @@ pub async fn check(
                 .warnings
                 .extend(is_stale.then(|| "The snapshot was saved without quorum, so it is possibly stale.".into()));
         }
-        None => found.guards.extend(lost(&live)),
+        None => found.guards.extend(lost(rebuild, states, &live)),
     }
     // A healthy cluster would look lost, and the new one could not be verified.
-    found.guards.extend(live.refusal(site).map(|why| Guard::unread("credentials", &why)));
+    found.guards.extend(live.refusal().map(|why| Guard::unread("credentials", &why)));
     found.guards.extend([
+        etcd_version(rebuild, opened),
         tools(site, rebuild).await?,
         runtime(states),
         space(rebuild, states),
@@ -58,15 +62,37 @@ pub async fn check(
     Ok(found)
 }
 
-/// If no member answers, the alarm is looked for once the new cluster runs.
-fn lost(live: &Live) -> Vec<Guard> {
-    let cluster = live.sight.as_ref().map(|sight| &sight.cluster);
-    let quorum = match cluster.map(|cluster| cluster.quorum) {
-        Some(Quorum::Held) => Guard::fail("quorum", "etcd has quorum, so nothing needs rebuilding."),
-        _ => Guard::pass("quorum", "No member serves reads."),
+/// Silence proves nothing: a member counts as out only if it says so, its host shows it stopped, or it is fenced.
+fn quorum_is_lost(rebuild: &Rebuild, states: &States, live: &Live) -> Guard {
+    let voters: Vec<_> = live.members.iter().flatten().filter(|it| !it.learner).map(|it| &it.name).collect();
+    let is_out = |name: &String| {
+        let seen = live.sight.as_ref().and_then(|sight| sight.member(name));
+        let is_stopped = states.iter().any(|(machine, state)| {
+            machine.etcd.as_ref().is_some_and(|etcd| etcd.name == *name && state.runs_etcd(etcd) == Some(false))
+        });
+        seen.is_some_and(EtcdMember::is_out) || is_stopped || rebuild.fenced.contains(name)
     };
+    let (out, left): (Vec<&String>, Vec<&String>) = voters.iter().partition(|name| is_out(name));
+    match live.sight.as_ref().map(|sight| sight.cluster.quorum) {
+        Some(Quorum::Held) => Guard::fail("quorum", "etcd has quorum, so nothing needs rebuilding.").absolute(),
+        _ if voters.is_empty() => Guard::unknown(
+            "quorum",
+            "No member gives the member list, so etcd may still have quorum. Check on every member's node.",
+        ),
+        _ if left.len() < needed(voters.len()) => {
+            Guard::pass("quorum", format!("Quorum is lost. Stopped, fenced or without a leader: {}.", names(&out, 7)))
+        }
+        _ => Guard::unknown(
+            "quorum",
+            format!("etcd may still have quorum: nothing shows that {} cannot serve. Check there.", names(&left, 7)),
+        ),
+    }
+}
+
+/// If no member answers, the alarm is looked for once the new cluster runs.
+fn lost(rebuild: &Rebuild, states: &States, live: &Live) -> Vec<Guard> {
     let answering = live.sight.iter().filter(|sight| sight.silence().is_none());
-    [quorum.absolute()]
+    [quorum_is_lost(rebuild, states, live)]
         .into_iter()
         .chain(answering.map(|sight| crate::ops::etcd::guards::corrupt(&sight.cluster)))
         .collect()
@@ -119,18 +145,39 @@ fn minor(version: &str) -> Option<(u32, u32)> {
     Version::parse(version).map(|it| (it.major, it.minor))
 }
 
+/// etcd reads the data of its own minor release, and of the one before.
+fn etcd_version(rebuild: &Rebuild, opened: Option<&Opened>) -> Guard {
+    let name = "etcd-version";
+    let saved = match opened.map(|opened| opened.etcd_version.as_deref().and_then(minor)) {
+        Some(None) => return Guard::unknown(name, "The snapshot does not say which etcd wrote it."),
+        saved => saved.flatten(),
+    };
+    for (machine, etcd) in rebuild.members() {
+        let (host, Some(own)) = (&machine.host, etcd.version.as_deref().and_then(minor)) else {
+            return Guard::unknown(name, format!("The version of etcd on {} is not known.", machine.host));
+        };
+        if let Some((major, minor)) = saved
+            && (own.0 != major || !matches!(own.1.checked_sub(minor), Some(0 | 1)))
+        {
+            let detail = format!("etcd {major}.{minor} wrote the snapshot, and {host} would run {}.{}.", own.0, own.1);
+            return Guard::fail(name, format!("{detail} Install {major}.{minor} there, or use another snapshot."));
+        }
+    }
+    Guard::pass(name, "Every member's etcd can read the data.")
+}
+
 /// Also offers the same restore with the saved manifests, where those would do.
 async fn version(rebuild: &Rebuild, opened: &Opened) -> Result<(Guard, Option<Offer>), Failure> {
     let mut written_by = opened.store().versions().await?;
     written_by.extend(opened.side.iter().flat_map(|side| side.kubernetes_versions.clone()));
     // It goes into a command for root.
-    written_by.retain(|it| it.chars().all(|c| c.is_ascii_alphanumeric() || ".+_-".contains(c)));
+    written_by.retain(|it| it.chars().all(|c| c.is_ascii_alphanumeric() || ".+_-".contains(c)) && minor(it).is_some());
     let Some(wanted) = written_by.iter().max_by_key(|it| minor(it)) else {
         return Ok((Guard::unknown("version", "The snapshot does not say which Kubernetes wrote it."), None));
     };
     let fits = |version: &Option<String>| written_by.iter().any(|it| version.as_deref().and_then(minor) == minor(it));
     let saved = |machine: &Machine| {
-        let texts: Option<Vec<_>> = machine.pods().map(|pod| saved_manifest(opened, machine, pod)).collect();
+        let texts: Option<Vec<_>> = machine.pods().map(|pod| saved_manifests::text(opened, machine, pod)).collect();
         Manifest::parse(texts?.last()?)?.version()
     };
     let servers = || rebuild.present().filter_map(|machine| Some((machine, machine.api_server.as_ref()?)));
@@ -171,7 +218,7 @@ async fn version(rebuild: &Rebuild, opened: &Opened) -> Result<(Guard, Option<Of
     );
     let guard = Guard::fail(
         "version",
-        format!("The snapshot is of {wanted}. {} --saved-manifests puts those of then back.", faults.join(" ")),
+        format!("The snapshot is of {wanted}. {} --saved-manifests restores the saved ones.", faults.join(" ")),
     );
     Ok((guard, Some(Offer::new("Restore with the manifests that were saved with the snapshot", words))))
 }
@@ -183,7 +230,7 @@ async fn encryption(site: &Site, rebuild: &Rebuild, opened: &Opened) -> Result<G
     }
     let mut faults = Vec::new();
     for (machine, api) in rebuild.present().filter_map(|machine| Some((machine, machine.api_server.as_ref()?))) {
-        let saved = saved_manifest(opened, machine, &api.pod)
+        let saved = saved_manifests::text(opened, machine, &api.pod)
             .and_then(Manifest::parse)
             .filter(|_| rebuild.uses_saved_manifests);
         let path =
@@ -303,10 +350,12 @@ async fn certificates(site: &Site, rebuild: &Rebuild) -> Result<Guard, Failure> 
                 Some(it) if it.names.iter().any(|name| covers(name, &address.host)) => continue,
                 Some(it) => format!("is for {}, not for {}", names(&it.names, 4), address.host),
             };
-            let stem = shell_word(path.trim_end_matches(".crt"));
-            let remedy = format!(
-                "mv {stem}.crt {stem}.crt.old; mv {stem}.key {stem}.key.old; kubeadm init phase certs {phase} --config YOUR_KUBEADM_CONFIG"
-            );
+            let remedy = match path.strip_suffix(".crt").map(shell_word) {
+                Some(stem) => format!(
+                    "mv {stem}.crt {stem}.crt.old; mv {stem}.key {stem}.key.old; kubeadm init phase certs {phase} --config YOUR_KUBEADM_CONFIG"
+                ),
+                None => "use the installer that made it.".into(),
+            };
             faults.push(format!("On {}, {path} {why}. Reissue it there: {remedy}", machine.host));
         }
     }

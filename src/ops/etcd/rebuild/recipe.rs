@@ -6,13 +6,13 @@ use futures::future::try_join_all;
 
 use super::commands::Commands;
 use super::survey::{Data, Survey, check_fenced, host};
-use super::{open, rehearsal, runbook};
+use super::{bindings, open, rehearsal, runbook, saved_manifests};
 use crate::analysis::quorum::{EtcdMember, Quorum};
 use crate::backend::snapshot::Opened;
 use crate::model::text::{count, date_time, names, number, stamp};
 use crate::model::{
-    EtcdSetup, Expected, Failure, Job, Machine, ObjectEdit, Op, Problem, Rebuild, Recipe, RunRecord, Runner, Source,
-    Step, Task, Time, Undo,
+    EtcdSetup, Expected, Failure, Job, Machine, ObjectEdit, Op, Problem, Rebuild, Recipe, Runner, Source, Step, Task,
+    Time, Undo,
 };
 use crate::ops::etcd::CONTROL_PLANE;
 use crate::ops::etcd::link::Sight;
@@ -71,7 +71,7 @@ fn joins(rebuild: &Rebuild, machine: &Machine) -> bool {
     matches!(&machine.etcd, Some(EtcdSetup { runner: Runner::Pod(_), .. })) && !rebuild.founders.contains(&machine.host)
 }
 
-fn steps_of(rebuild: &Rebuild, task: Task) -> impl Iterator<Item = Step> {
+pub(super) fn steps_of(rebuild: &Rebuild, task: Task) -> impl Iterator<Item = Step> {
     let step = move |machine: &Machine| {
         let (is_founder, back) = (rebuild.founders.contains(&machine.host), rebuild.is_rollback);
         let (applies, title) = match task {
@@ -101,7 +101,7 @@ fn steps_of(rebuild: &Rebuild, task: Task) -> impl Iterator<Item = Step> {
 }
 
 /// One wait for all hosts, since a kubelet gives each API server half a minute.
-fn await_stop() -> Step {
+pub(super) fn await_stop() -> Step {
     let by_hand = vec![
         "# On every host, wait until `pgrep -a 'etcd|kube-'` and `ss -ltn` show none of their processes or ports."
             .into(),
@@ -261,13 +261,20 @@ pub async fn restore(site: &Site, file: &Path, asked: &Restore) -> Result<Recipe
     }
     todo.extend(unreachable.clone());
 
+    let (created, by_hand) = bindings::missing(site, &rebuild, &opened, live).await?;
+    rebuild.afterwards.extend(by_hand.iter().cloned());
+    let replaced = saved_manifests::compare(site, &rebuild, &opened).await?.changes;
+
     let name = Path::new(&file).file_name().unwrap_or_default().to_string_lossy();
     let mut recipe = finish(site, rebuild, format!("Restore the control plane's etcd from {name}"), edits);
+    recipe.diff.extend(created.iter().map(|(change, _)| change.clone()).chain(replaced.into_iter().map(|it| it.text)));
+    let checked = recipe.steps.iter().position(|step| step.op == Op::CheckEtcd).map_or(0, |i| i + 1);
+    recipe.steps.splice(checked..checked, created.into_iter().map(|(_, step)| step));
     // Without a side file, the last Lease in it is the closest time that is known.
     let saved_at = opened.side.as_ref().filter(|side| !side.possibly_stale).map(|side| side.saved_at);
     let since = saved_at.or(opened.facts.as_of).map_or("the snapshot".into(), |at| format!("about {}", date_time(at)));
     recipe.blast_radius.insert(0, format!("Every change since {since} is lost. `quorate diff` lists them."));
-    recipe.blast_radius.extend(unreachable.into_iter().chain(unknown));
+    recipe.blast_radius.extend(unreachable.into_iter().chain(unknown).chain(by_hand));
     recipe.blast_radius.push(rehearsal::last(site, saved.kube_system_uid.as_deref(), opened.sha256.as_deref()));
     Ok(recipe)
 }
@@ -312,7 +319,7 @@ pub async fn recover(
             "See `quorate status etcd`.",
         ));
     }
-    if let Some(why) = survey.live.refusal(site).filter(|_| from.is_none()) {
+    if let Some(why) = survey.live.refusal().filter(|_| from.is_none()) {
         return Err(Failure { detail: format!("etcd may be well, but cannot be asked: {}", why.detail), ..why });
     }
     let answering = |machine: &Machine| member_on(sight?, machine.etcd.as_ref()?);
@@ -368,28 +375,4 @@ pub async fn recover(
     };
     recipe.blast_radius.insert(0, lost);
     Ok(recipe)
-}
-
-/// It stops only what has to stop: if no data was moved, members that still run are left alone.
-pub fn rollback(run: &RunRecord, original: &Rebuild) -> Recipe {
-    let attempted: Vec<_> = run.attempted.iter().filter_map(|i| run.recipe.steps.get(*i)?.op.task()).collect();
-    let reached = |task: Task| attempted.contains(&task);
-    let rebuild =
-        Rebuild { is_rollback: true, uses_saved_manifests: false, afterwards: Vec::new(), ..original.clone() };
-    let mut steps = Vec::new();
-    if reached(Task::Swap) {
-        steps.extend(steps_of(&rebuild, Task::StopEtcd).chain([await_stop()]).chain(steps_of(&rebuild, Task::Swap)));
-    }
-    steps.extend(steps_of(&rebuild, Task::StartEtcd).filter(|_| reached(Task::StopEtcd)));
-    let starts = steps_of(&rebuild, Task::StartApiServer).chain(steps_of(&rebuild, Task::StartControllers));
-    steps.extend(starts.filter(|_| reached(Task::StopApiServer)).chain(steps_of(&rebuild, Task::Finish)));
-    Recipe {
-        confirm: "rollback".into(),
-        steps,
-        diff: vec!["etcd: the old cluster, with the data that it had".into()],
-        blast_radius: vec!["The control plane is put back as it was, with whatever was wrong with it.".into()],
-        job: Job::Rebuild(rebuild.into()),
-        undo: Undo::none("Plan it again instead."),
-        ..run.recipe.clone()
-    }
 }

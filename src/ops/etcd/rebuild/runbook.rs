@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::commands::Commands;
+use super::commands::{Commands, saved_copy};
 use crate::model::text::{number, shell_word as word};
 use crate::model::{Machine, ObjectEdit, Rebuild, Runner, Source, Task};
 
@@ -25,8 +25,9 @@ pub fn on_host(machine: &Machine, commands: Vec<String>) -> Vec<String> {
 fn etcdctl(rebuild: &Rebuild) -> String {
     let founder = rebuild.founders.first().and_then(|host| rebuild.machine(host));
     let (pki, url) = founder.and_then(|it| Some((&it.folder, &it.etcd.as_ref()?.client_url))).unzip();
-    let file = |name: &str| word(&format!("{}/pki/etcd/{name}", pki.map_or("", String::as_str)));
-    let [ca, cert, key] = ["ca.crt", "healthcheck-client.crt", "healthcheck-client.key"].map(file);
+    let usual = ["ca.crt", "healthcheck-client.crt", "healthcheck-client.key"]
+        .map(|name| format!("{}/pki/etcd/{name}", pki.map_or("", String::as_str)));
+    let [ca, cert, key] = founder.and_then(|it| it.etcd_client.clone()).unwrap_or(usual).map(|path| word(&path));
     format!("etcdctl --endpoints {} --cacert {ca} --cert {cert} --key {key}", word(url.map_or("", String::as_str)))
 }
 
@@ -65,18 +66,18 @@ pub fn of_task(rebuild: &Rebuild, machine: &Machine, task: Task) -> Vec<String> 
             let copy = |pod: &crate::model::StaticPod| {
                 let part =
                     format!(".hosts[] | select(.hostname == {:?}) | .manifests[{:?}]", machine.hostname, pod.file);
-                let (side, next) =
-                    (word(&format!("{}.quorate.json", file.trim_end_matches(".gz"))), word(&commands.parked("next")));
+                let side = word(&format!("{}.quorate.json", file.trim_end_matches(".gz")));
+                let saved = word(&commands.parked(&saved_copy(pod)));
                 [
                     format!(
-                        "# From your machine: jq -j {} {side} | ssh {} sudo tee {next} >/dev/null",
+                        "# From your machine: jq -j {} {side} | ssh {} sudo tee {saved} >/dev/null",
                         word(&part),
                         machine.host
                     ),
-                    format!("mv {next} {}", word(&format!("{}/manifests/{}", machine.folder, pod.file))),
+                    format!("# Where that says [hidden], fill in the value from {}.", commands.parked(&pod.file)),
                 ]
             };
-            lines = pods.flat_map(copy).collect();
+            lines.splice(..0, pods.flat_map(copy));
         }
         _ => {}
     }
@@ -94,6 +95,10 @@ pub fn of_check(rebuild: &Rebuild) -> Vec<String> {
             number(rebuild.revision() as usize)
         ),
     ]
+}
+
+pub fn of_key(rebuild: &Rebuild, key: &str, value: &str) -> Vec<String> {
+    vec![format!("{} put {} {}", etcdctl(rebuild), word(key), word(value))]
 }
 
 pub fn of_edit(edit: &ObjectEdit) -> Vec<String> {

@@ -2,14 +2,16 @@
 
 use futures::future::join_all;
 
+use super::bindings;
 use crate::analysis::quorum::Quorum;
+use crate::backend::etcd::{Address, members_at_peer_port};
 use crate::backend::host::Host;
 use crate::backend::json::text;
 use crate::backend::kubernetes::marks::StoredMark;
 use crate::backend::registry::Store;
 use crate::backend::stored::{Depth, KUBE_SYSTEM, keys};
 use crate::model::text::names;
-use crate::model::{Absent, Failure, Machine, MarkKind, Problem, Time};
+use crate::model::{Absent, Failure, Machine, MarkKind, Member, Problem, Time};
 use crate::ops::etcd::link::{Link, Sight};
 use crate::ops::fixes::webhooks;
 use crate::ops::{Site, mistake};
@@ -26,6 +28,10 @@ pub struct Survey {
 #[derive(Default)]
 pub struct Live {
     pub sight: Option<Sight>,
+    /// Why there is no sight.
+    unasked: Option<Failure>,
+    /// As etcd lists them, now or when it was last seen.
+    pub members: Option<Vec<Member>>,
     pub revision: i64,
     pub data: Option<Data>,
 }
@@ -37,6 +43,8 @@ pub struct Data {
     pub founded: Option<Time>,
     pub nodes: Vec<String>,
     pub api_servers: Vec<String>,
+    /// The names of kubeadm's ClusterRoleBindings.
+    pub bindings: Vec<String>,
     /// The names of the webhooks.
     pub bypassed: Vec<String>,
     /// Why some may be missing from those.
@@ -66,7 +74,9 @@ impl Data {
             let mark = StoredMark::on(&configuration.read, MarkKind::Bypassed).flatten();
             bypassed.extend(mark.iter().filter_map(|mark| mark.original.as_object()).flat_map(|it| it.keys().cloned()));
         }
+        let bindings = names_in(store, &format!("{}kubeadm:", bindings::FOLDER)).await?;
         Ok(Self {
+            bindings: bindings.iter().map(|name| format!("kubeadm:{name}")).collect(),
             kube_system_uid: text(&namespace["metadata"]["uid"]),
             founded: text(&namespace["metadata"]["creationTimestamp"]).and_then(|at| at.parse().ok()),
             nodes: names_in(store, &keys::folder("", "nodes")).await?,
@@ -78,20 +88,50 @@ impl Data {
 }
 
 impl Live {
-    /// Why etcd will not talk to us, if it is there and that is all we know of it.
-    pub fn refusal(&self, site: &Site) -> Option<Failure> {
+    /// Why etcd could not be asked or will not talk to us, if that is all we know of it.
+    pub fn refusal(&self) -> Option<Failure> {
         let unheard =
             self.sight.iter().filter(|sight| sight.silence().is_some() && sight.cluster.quorum != Quorum::Lost);
         let mut failures = unheard.flat_map(|sight| &sight.cluster.members).flat_map(|member| &member.failure);
         let refused =
             failures.find(|why| matches!(why.problem, Problem::Tls | Problem::Unauthorized | Problem::Forbidden));
-        refused.or(site.etcd.as_ref().err().filter(|why| !why.problem.is_absence())).cloned()
+        refused.or(self.unasked.as_ref()).cloned()
     }
 
-    pub async fn read(site: &Site) -> Self {
-        let Ok(mut link) = Link::open(site, None).await else { return Self::default() };
-        let Ok(sight) = link.look().await else { return Self::default() };
-        let mut live = Self::default();
+    async fn look(site: &Site, machines: &[Machine]) -> Result<(Link, Sight), Failure> {
+        let urls = machines.iter().filter_map(|it| Address::parse(&it.etcd.as_ref()?.client_url, true).ok());
+        let urls: Vec<_> = urls.collect();
+        let mut link = match Link::open(site, None).await {
+            Err(_) if !urls.is_empty() => Link::at(site, urls)?,
+            opened => opened?,
+        };
+        link.look().await.map(|sight| (link, sight))
+    }
+
+    fn members_in(sight: &Sight) -> Option<Vec<Member>> {
+        let members = sight.cluster.members.iter().filter_map(|it| {
+            let client_urls = it.url.iter().cloned().collect();
+            Some(Member { id: it.id?, name: it.name.clone(), client_urls, learner: it.learner })
+        });
+        sight.cluster.roster_known.then(|| members.collect())
+    }
+
+    async fn members_at_peer_ports(site: &Site, machines: &[Machine]) -> Option<Vec<Member>> {
+        if site.world().etcd_memory.values().any(|known| !known.members.is_empty()) {
+            return None;
+        }
+        let (credentials, etcds) = (site.etcd.as_ref().ok()?, machines.iter().filter_map(|it| it.etcd.as_ref()));
+        let lists = join_all(etcds.map(|etcd| members_at_peer_port(&etcd.peer_url, credentials))).await;
+        lists.into_iter().flatten().max_by_key(Vec::len)
+    }
+
+    pub async fn read(site: &Site, machines: &[Machine]) -> Self {
+        let (seen, listed) = tokio::join!(Self::look(site, machines), Self::members_at_peer_ports(site, machines));
+        let (link, sight) = match seen {
+            Ok(seen) => seen,
+            Err(why) => return Self { unasked: Some(why), members: listed, ..Self::default() },
+        };
+        let mut live = Self { members: Self::members_in(&sight).or(listed), ..Self::default() };
         let mut answering: Vec<_> = sight.cluster.members.iter().filter(|member| member.status.is_some()).collect();
         answering.sort_by_key(|member| std::cmp::Reverse(member.status.as_ref().map(|status| status.applied_index)));
         for member in answering {
@@ -110,7 +150,7 @@ impl Survey {
         if site.hosts.is_empty() {
             return Err(mistake("this works on the control plane's nodes", "Name each of them in --ssh."));
         }
-        let (setups, live) = tokio::join!(join_all(site.hosts.iter().map(Host::setup)), Live::read(site));
+        let (setups, live) = (join_all(site.hosts.iter().map(Host::setup)).await, Live::default());
         let mut survey = Self { machines: Vec::new(), unaccounted: Vec::new(), first_members: Vec::new(), live };
         let mut first_failure = None;
         for (host, setup) in site.hosts.iter().zip(setups) {
@@ -138,19 +178,23 @@ impl Survey {
             let next_step = "Check --ssh. If a run has moved the manifests away, resume it or roll it back.";
             return Err(first_failure.unwrap_or_else(|| mistake(detail, next_step)));
         }
+        survey.live = Live::read(site, &survey.machines).await;
+        // An image may have only a digest, and a unit's program may not be on the PATH.
+        for etcd in survey.machines.iter_mut().filter_map(|it| it.etcd.as_mut()).filter(|etcd| etcd.version.is_none()) {
+            let member = survey.live.sight.as_ref().and_then(|sight| sight.member(&etcd.name));
+            etcd.version = member.and_then(|it| Some(it.status.as_ref()?.version.clone()));
+        }
         Ok(survey)
     }
 
     /// The members and API servers that are on no machine. Where etcd cannot say which there are, `saved` does.
     pub fn absent(&self, saved: Option<(&[String], &Data)>) -> Vec<Absent> {
         let named = |name: &String| Absent { name: name.clone(), client_urls: Vec::new() };
-        let mut all: Vec<_> = match self.live.sight.as_ref().filter(|sight| sight.cluster.roster_known) {
-            Some(sight) => {
+        let mut all: Vec<_> = match &self.live.members {
+            Some(members) => {
                 // One that has no URL has never started.
-                let members = sight.cluster.members.iter().filter(|member| member.id.is_some() && member.url.is_some());
-                members
-                    .map(|it| Absent { name: it.name.clone(), client_urls: it.url.iter().cloned().collect() })
-                    .collect()
+                let members = members.iter().filter(|member| !member.client_urls.is_empty());
+                members.map(|it| Absent { name: it.name.clone(), client_urls: it.client_urls.clone() }).collect()
             }
             None => {
                 self.first_members.iter().chain(saved.iter().flat_map(|(members, _)| *members)).map(named).collect()

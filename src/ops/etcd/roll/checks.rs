@@ -69,7 +69,8 @@ pub async fn of_member(
         Some(pod) => capacity::budget(api, pod).await,
         None => Guard::pass("budget", "No eviction is due."),
     });
-    let write = pod.filter(|_| can_write).map(|(pod, object)| {
+    // A pod on its way out needs no write, and may be gone before the dry run.
+    let write = pod.filter(|(pod, _)| can_write && !pod.terminating).map(|(pod, object)| {
         let write = match roll.shift.filter(|_| !evicts) {
             Some(shift) => members::resize_write(roll, object, shift),
             None => Write::evict(&pod_ref(roll.host.namespace(), &pod.name), &pod.uid),

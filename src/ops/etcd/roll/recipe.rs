@@ -54,7 +54,7 @@ pub async fn recipe(
     }
     let mut diff = edit::diff(&draft.edit);
     diff.retain(|line| !line.contains("updateStrategy") && !line.contains(marks::key(MarkKind::Held)));
-    diff.extend(shift.iter().flat_map(|shift| capacity::lagging(&sight.pods, &container, &shift.before)));
+    diff.extend(shift.iter().flat_map(|shift| capacity::lagging(&sight.pods, &container, shift)));
     let changes_template = shift.as_ref().map(|shift| !resources::same(&shift.before, &shift.after));
     Ok(Recipe {
         title: match (&shift, in_place) {

@@ -7,7 +7,7 @@ pub use recipes::{recipe, reversal};
 
 use super::link::Sight;
 use super::{guards, handover, kubedb};
-use crate::analysis::quorum::{DEFAULT_QUOTA, EtcdMember, MemberState};
+use crate::analysis::quorum::{EtcdMember, MemberState};
 use crate::model::text::bytes;
 use crate::model::{Failure, Guard, Job, NOSPACE, Op, Outcome};
 use crate::ops::run::{Halt, Run, SETTLE_WITHIN};
@@ -54,9 +54,12 @@ pub async fn assess(work: &mut Work<'_>, finished: &[bool]) -> Result<Assessment
                 None => found.guards.push(guards::held(&sight)),
             }
             if due.iter().any(|(_, op)| **op == Op::Disarm) {
-                found.guards.push(space(&sight, to_defragment.is_none()));
+                found.guards.push(match to_defragment {
+                    Some(_) => Guard::pass("space", "It is checked after defragmenting, before the alarm is disarmed."),
+                    None => guards::room_to_disarm(&sight.cluster, |status| status.size),
+                });
                 let stuck = to_defragment.is_some() && !guards::members(&sight, None).passes();
-                found.warnings.extend(stuck.then(|| "If the members are already below their quota, --skip-defrag disarms without taking one down. One that is gone for good can be removed.".into()));
+                found.warnings.extend(stuck.then(|| "If the members already have room, --skip-defrag disarms without taking one down. One that is gone for good can be removed.".into()));
             }
         }
     }
@@ -76,41 +79,6 @@ fn dead(member: Option<&EtcdMember>) -> Guard {
             format!("{} is alive ({}). A removed member shuts down for good.", member.name, member.state_word()),
         ),
         _ => Guard::unknown("dead", "It does not answer us, but may only be out of our reach. Check on its node."),
-    }
-}
-
-/// Disarming a cluster that is still full would only raise the alarm again.
-fn space(sight: &Sight, now: bool) -> Guard {
-    let size_of = |member: &EtcdMember| Some((member.status.as_ref()?.size, member.quota.unwrap_or(DEFAULT_QUOTA)));
-    let full = sight
-        .cluster
-        .members
-        .iter()
-        .find_map(|member| Some((member, size_of(member).filter(|(size, quota)| size >= quota)?)));
-    match full {
-        _ if !now => Guard::pass("space", "It is checked after defragmenting, before the alarm is disarmed."),
-        Some((member, (size, quota))) if member.quota.is_none() => Guard::unknown(
-            "space",
-            format!(
-                "{} holds {}. Its quota cannot be read, and the default is {}.",
-                member.name,
-                bytes(size),
-                bytes(quota)
-            ),
-        ),
-        Some((member, (size, quota))) => Guard::fail(
-            "space",
-            format!(
-                "{} still holds {} of its {}. Delete keys or raise the quota, then reclaim again.",
-                member.name,
-                bytes(size),
-                bytes(quota)
-            ),
-        ),
-        None if sight.voters().any(|member| member.status.is_none()) => {
-            Guard::pass("space", "Every member that answers is below its quota.")
-        }
-        None => Guard::pass("space", "Every member is below its quota."),
     }
 }
 

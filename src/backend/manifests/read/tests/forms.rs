@@ -14,8 +14,12 @@ fn encodings_and_line_ends_change_neither_objects_nor_lines() {
         for (mark, line_end) in [("", "\n"), ("", "\r"), ("", "\r\n"), ("\u{feff}", "\r\n")] {
             let text = format!("{mark}{}", clean.replace('\n', line_end));
             let utf16 = |bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect::<Vec<_>>();
-            for bytes in [text.clone().into_bytes(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)] {
-                assert_eq!(format!("{:?}", read_file(bytes).unwrap()), expected);
+            assert_eq!(format!("{:?}", read_file(&text).unwrap()), expected);
+            for bytes in [utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)] {
+                match read_file(bytes) {
+                    Err(why) => assert!(mark.is_empty() && why.contains("Save the file as UTF-8"), "{why}"),
+                    Ok(read) => assert_eq!((format!("{read:?}"), mark), (expected.clone(), "\u{feff}")),
+                }
             }
         }
     }

@@ -1,5 +1,8 @@
 //! Calico's resources. Direct writes skip Calico's validator, so any field may hold anything.
 
+pub mod install;
+pub(super) mod watch;
+
 use std::net::{IpAddr, SocketAddr};
 
 use serde_json::Value;
@@ -75,6 +78,7 @@ pub fn ip_pool(json: &str) -> serde_json::Result<IpPool> {
         vxlan: on(&spec["vxlanMode"]),
         ipip: on(&spec["ipipMode"]),
         exported: spec["disableBGPExport"] != true,
+        manual: spec["assignmentMode"] == "Manual",
         for_workloads: spec["allowedUses"]
             .as_array()
             .is_none_or(|uses| uses.is_empty() || uses.iter().any(|u| u == "Workload")),
@@ -138,7 +142,12 @@ pub fn settings(json: &str) -> serde_json::Result<CalicoSettings> {
     let object: Value = serde_json::from_str(json)?;
     let data = &object["data"];
     let etcd_datastore = text(&data["etcd_endpoints"]).is_some();
-    Ok(CalicoSettings { name: name(&object), backend: text(&data["calico_backend"]), etcd_datastore })
+    Ok(CalicoSettings {
+        name: name(&object),
+        backend: text(&data["calico_backend"]),
+        etcd_datastore,
+        ..Default::default()
+    })
 }
 
 #[cfg(test)]

@@ -2,12 +2,16 @@
 //!
 //! These names, and the order of a variant's parts, are the format. `format-1.qrec` pins them.
 
+mod actions;
+mod traffic;
+mod walkthroughs;
+
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::wire::{Out, Wire, choice, record};
 use crate::model::*;
+use crate::recording::wire::{Out, Wire, choice, record};
 
 record! {
     World {
@@ -15,7 +19,8 @@ record! {
         ip_pools node_statuses calico_settings pods birds exec_disabled sessions_removed etcd etcd_memory kubedb
         wants_balancers exposure cloud traffic read_only journal run log_sources inventory vitals calico_store departed
         file_notes accepted moments changes routing_generation unready_calico notes guide birds_failed journal_unread
-    } hiding { server } without { is_recorded pod_generation },
+        calico_parts
+    } hiding { server } without { is_recorded pod_generation watch_gap },
     Reading<T> { value at failure },
     Failure { problem } hiding { detail next_step },
     ApiHealth { first_asked probe throttled_at troubled_at offline },
@@ -26,7 +31,7 @@ record! {
     Note { at who } hiding { text },
     Acceptance { code subject } hiding { reason },
     Finding { id code severity subject caused_by inferred since } hiding { summary evidence fix accepted }
-        without { introduced patches actions },
+        without { introduced patches actions other_subjects },
 
     Node {
         name labels calico_labels ipv4 ipv6 as_number cluster_id only_vxlan_tunnel ready taints kubelet runtime
@@ -36,19 +41,17 @@ record! {
     Taint { key value effect },
     Pod { name namespace uid node containers running unready_since restarts app calico_backend } hiding { etcd_urls },
     PodQuery { role namespace selector },
-    HostFacts { hostname has_etcd_certificates birds manifests has_logs api_server_listens open_restore uses_sudo denied }
-        hiding { etcd_urls },
 
     BgpPeer {
         name node node_selector peer_selector workload_selector peer_ip peer_port as_number local_as_number allows_own_as
         manual_reverse has_filters source
     },
     BgpConfig { name mesh as_number listen_port program_cluster_routes announces_services },
-    IpPool { name family node_selector namespace_selector disabled vxlan ipip exported for_workloads source },
+    IpPool { name family node_selector namespace_selector disabled vxlan ipip exported for_workloads manual source },
     Provenance { api_version file },
     NodeStatus { name node updated refreshing families sessions },
-    CalicoSettings { name backend etcd_datastore },
-    CalicoStore { nodes peers configs pools others },
+    CalicoSettings { name backend etcd_datastore version felix_routes uses_v3_crds },
+    CalicoStore { nodes peers configs pools parts others },
     BirdSample { router_id families sessions },
     Session { peer state since imported exported holding_routes is_brief } hiding { last_error },
 
@@ -84,43 +87,6 @@ record! {
     HostedEtcd { reading memory lapses },
     Lapse { request at what },
 
-    Exposure { services controller unread },
-    Service { key uid created class is_local health_check_port ports addresses group_prefix group_network endpoints pods }
-        hiding { complaint },
-    ServicePort { protocol port node_port target },
-    SelectedPods { selector count ports },
-    Controller { subject minor cluster_name folder folder_secret network node_selector running has_leader }
-        hiding { unschedulable },
-    Cloud { folder cluster_name balancers groups vms gone_vms subnets default_groups ingress_rules routes unread },
-    Balancer { id name labels status created listeners attached disabled_zones },
-    Listener { address protocol port target_port },
-    Attachment { group check_port states },
-    TargetState { status zone_shifted },
-    TargetGroup { id name targets },
-    Target { subnet address },
-    Vm { id name zone status interfaces },
-    Interface { target security_groups },
-    Subnet { network route_table },
-    IngressRule { protocol ports cidrs from_health_checks },
-    NodeRoute { node destination next_hop },
-    Instance { servers process fails_over } hiding { flaws cautions unconfirmed },
-    Server { weight configured up counters },
-    Counters { requests errors },
-
-    Progress { run title began meter ramp pace paused ending } hiding { steps log },
-    Ending { at outcome next } hiding { detail },
-    RampProgress { points gates } hiding { standing },
-    RampPoint { at asked measured errors },
-    GateReading { name verdict } hiding { detail },
-    RunRecord { id began who recipe attempted finished live settled undone } hiding { overrides writes ended },
-    Plan { recipe guards first lock resumes finished in_effect } hiding { warnings },
-    Guard { name verdict overridable } hiding { detail },
-    Offer { title } hiding { arguments },
-    Guide { name title preview steps current done total } hiding { inputs },
-    GuideStep { id title state is_point_of_no_return place expects conditions offers by_word }
-        hiding { text commands back remark until },
-    Judged { verdict } hiding { detail more },
-
     LogLine { time origin level marker shape } hiding { text },
     LogOrigin { source place container },
     ContainerRef { namespace pod name },
@@ -135,7 +101,7 @@ choice! {
         UidRecalled(it) KubeDbWanted Databases(it) OpsRequests(it) OpsTypes(it) HostedEtcd(key it) HostedPods(key it)
         HostedEtcdDropped(key) BalancersWanted Exposure(it) Cloud(it) RouteWanted(it) Route { name reading asked }
         ReadOnly(why) Journal(it) Run(it) LogSource(name it) LogSourceDropped(name) ChosenLogsDropped Notes(it) Guide(it)
-        Remark(it) JournalUnread(why)
+        Remark(it) JournalUnread(why) CalicoPart(part it)
     },
     Update<T> { Listed(all) Put(it) Deleted(name) Resumed Failed(why) },
     Changed { Node(edit) BgpPeer(edit) BgpConfig(edit) Version { from to } },
@@ -144,6 +110,7 @@ choice! {
     },
     Severity { Critical Warning Info },
     Family { V4 V6 },
+    CalicoPart { DaemonSet ClusterInformation FelixConfiguration },
     Packages { Apt Dnf },
     PodRole { Chosen ControlPlane Calico },
     BirdId { Pod { node family } Host { host family } Socket(path) },
@@ -154,13 +121,6 @@ choice! {
     Effect { Peering Pool Announce Policy Daemon Schedule Storage Pod Config Preference },
     MarkKind { Bypassed Paused Held },
     Lapsed { MembersDown(pods) LeaderDeleted { pod still_led } },
-    Outcome { Done Blocked Aborted Failed Interrupted },
-    StepState { Waiting Running Done Stopped },
-    Pace { Go Pause Abort },
-    Verdict { Pass Unknown Fail },
-    Locking { Lease(name) Local(why) None },
-    Stage { Ahead Waiting Asking Blocked Stopped Done Skipped },
-    Judgement { Holds Mind Awaited Unknown Fails },
     Level { Debug Info Warning Error },
     LogSourceState { Opening Following Finished Failed(why) },
 }
@@ -174,38 +134,4 @@ fn write_as_in_the_journal(value: &impl Serialize, out: &mut Out) {
 
 fn read_as_in_the_journal<T: DeserializeOwned>(value: &Value) -> Option<T> {
     serde_json::from_value(Value::read(value)?).ok()
-}
-
-/// A command's arguments may hold anything, so only its program is kept.
-fn without_arguments(mut route: Route) -> Route {
-    if let Edge::Command { set, get } = &mut route.edge {
-        get.iter_mut().chain([set]).for_each(|words| words.truncate(1));
-    }
-    route
-}
-
-impl Wire for Route {
-    fn write(&self, out: &mut Out) {
-        write_as_in_the_journal(&without_arguments(self.clone()), out);
-    }
-
-    fn read(value: &Value) -> Option<Self> {
-        read_as_in_the_journal(value)
-    }
-}
-
-impl Wire for Recipe {
-    fn write(&self, out: &mut Out) {
-        let mut recipe = self.clone();
-        // A runbook may quote a manifest.
-        recipe.steps.iter_mut().for_each(|step| step.by_hand.clear());
-        if let Job::Traffic(traffic) = &mut recipe.job {
-            traffic.route = without_arguments(traffic.route.clone());
-        }
-        write_as_in_the_journal(&recipe, out);
-    }
-
-    fn read(value: &Value) -> Option<Self> {
-        read_as_in_the_journal(value)
-    }
 }
