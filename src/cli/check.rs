@@ -73,6 +73,7 @@ pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> 
             steps.filter(|steps| !steps.is_empty()).map(|steps| steps.join("\n")).into_iter().collect();
         if is_empty {
             blocks.push(report::NOTHING_CHECKED.into());
+            blocks.extend(findings.iter().filter(|_| forecast.is_none()).map(describe));
         } else if forecast.is_some() {
             let (caused, already): (Vec<_>, Vec<_>) = findings.iter().partition(|finding| finding.introduced);
             let harmless = caused.iter().all(|finding| finding.severity == Severity::Info);

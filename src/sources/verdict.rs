@@ -63,7 +63,7 @@ impl<'a> Checked<'a> {
         let is_empty = unchecked.iter().all(|gap| gap.problem.is_absence())
             && match forecast {
                 Some(_) => world.is_from_files() && holds_no_object(world),
-                None => findings.is_empty() && report::all_clear(analysis).is_none(),
+                None => findings.iter().all(is_from_journal) && report::all_clear(analysis).is_none(),
             };
         if is_empty {
             let why = match world.is_from_files() {
@@ -85,6 +85,11 @@ impl<'a> Checked<'a> {
         };
         Ok(Self { findings, unchecked, forecast, verdict, is_empty })
     }
+}
+
+/// Such a finding does not show that anything in the cluster was checked.
+fn is_from_journal(finding: &Finding) -> bool {
+    finding.code == "run-unfinished" || (finding.code == "traffic-reduced" && finding.inferred)
 }
 
 fn holds_no_object(world: &World) -> bool {

@@ -250,3 +250,14 @@ fn a_hang_up_ends_a_run_in_good_order_unless_it_runs_under_nohup() {
         assert_holds(&std::io::read_to_string(process.0.stdout.take().unwrap()).unwrap(), &[ending]);
     }
 }
+
+#[test]
+fn a_warning_from_the_journal_does_not_make_an_empty_check_pass() {
+    let user = User::new();
+    user.configure("[traffic.web]\nset_command = 'true'\nrejects = true");
+    assert_eq!(user.run(&["check"]).code, 3);
+    user.act("traffic set web 20 --confirm web");
+    let check = user.run(&["check"]);
+    assert_holds(&check.out, &["Nothing could be checked", "web was last set to 20%"]);
+    assert_eq!(check.code, 3);
+}
