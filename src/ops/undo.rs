@@ -51,7 +51,7 @@ async fn find(site: &Site, id: Option<&str>, verb: &str, allows: fn(&RunRecord) 
             }
         }
     }
-    // Unnamed, a colleague's finished run is taken only if there is no other.
+    // If the user gives no run ID, a colleague's finished run is the last choice.
     runs.all.sort_by_key(|run| (!(run.is_done() && adopted.contains(&run.id)), run.began));
     let next_step = format!(
         "`quorate journal` lists your runs. A colleague's run on the nodes needs --ssh.{}",

@@ -61,10 +61,11 @@ pub fn is_code(word: &str) -> bool {
 
 /// Why the absence of such a finding proves nothing. `None` if everything that it rests on was read.
 pub fn why_unknown(code: &str, world: &World, gaps: &[Unchecked]) -> Option<String> {
-    let gap = |hides: &dyn Fn(&About) -> bool| {
-        let gap = gaps.iter().find(|gap| gap.problem != Problem::NotInstalled && hides(&gap.about))?;
+    let first_gap = |hides: &dyn Fn(&Unchecked) -> bool| {
+        let gap = gaps.iter().find(|gap| gap.problem != Problem::NotInstalled && hides(gap))?;
         Some(format!("{}: {}", gap.source, gap.reason))
     };
+    let gap = |hides: &dyn Fn(&About) -> bool| first_gap(&|gap| hides(&gap.about));
     let unless = |is_read: bool, why: &str| (!is_read).then(|| why.to_owned());
     let api = || gap(&|about| *about == About::ApiServer);
     let objects = || api().filter(|_| world.detour.value.is_none() || world.detour.failure.is_some());
@@ -94,9 +95,8 @@ pub fn why_unknown(code: &str, world: &World, gaps: &[Unchecked]) -> Option<Stri
         ("selector-empty" | "selector-invalid" | "label-leaves-next-upgrade", _) => calico().or_else(workloads),
         ("routes-missing" | "routes-in-doubt", _) => {
             // Without BIRD, there are no sessions to predict routes from.
-            let hides = |it: &&Unchecked| it.about == About::Reach && (world.runs_bird() || !it.problem.is_absence());
-            let gap = gaps.iter().filter(hides).find(|it| it.problem != Problem::NotInstalled);
-            calico().or(gap.map(|it| format!("{}: {}", it.source, it.reason)))
+            let hides = |it: &Unchecked| it.about == About::Reach && (world.runs_bird() || !it.problem.is_absence());
+            calico().or_else(|| first_gap(&hides))
         }
         ("bird-down" | "calico-not-ready" | "node-isolated" | "sessions-down", _) => {
             calico().or_else(|| gap(&|about| *about == About::Sessions))

@@ -44,8 +44,8 @@ fn intent(json: &Value, ignores_body: bool) -> Value {
     map.into()
 }
 
-/// `has_unknown_fields` says that one of them was stored with fields that our schema lacks.
-pub fn between(before: &Value, after: &Value, has_unknown_fields: bool) -> Vec<FieldChange> {
+/// `has_unknown_fields` says that one of them was stored with fields that our schema lacks. It decodes them again.
+pub fn between(before: &Value, after: &Value, has_unknown_fields: impl FnOnce() -> bool) -> Vec<FieldChange> {
     let (mut found, is_converted) = (Vec::new(), before["apiVersion"] != after["apiVersion"]);
     let intents = [before, after].map(|json| intent(json, is_converted));
     walk(&mut Vec::new(), Secrecy::default(), &intents[0], &intents[1], &mut found);
@@ -54,7 +54,7 @@ pub fn between(before: &Value, after: &Value, has_unknown_fields: bool) -> Vec<F
     let why = if is_converted && (old.is_none() || old != new) {
         Some("the two are of different API versions")
     } else {
-        (has_unknown_fields && old != new && found.is_empty()).then_some("no field that we know differs")
+        (old != new && found.is_empty() && has_unknown_fields()).then_some("no field that we know differs")
     };
     found.extend(why.map(|why| FieldChange {
         path: vec!["spec".into()],
@@ -148,7 +148,7 @@ mod tests {
         let web = |image: &str, key: &str| json!({"name": "web", "image": image, "env": [{"name": "K", "value": key}]});
         let before = deployment("1", json!({"rr": ""}), json!([web("a", "s3cret")]));
         let after = deployment("2", Value::Null, json!([{"name": "side", "args": ["s3cret"]}, web("b", "0ther")]));
-        let found: Vec<_> = between(&before, &after, false).iter().map(ToString::to_string).collect();
+        let found: Vec<_> = between(&before, &after, || false).iter().map(ToString::to_string).collect();
         let expected = [
             "label rr: \"\" → none",
             "spec.template.spec.containers.side.args: none → hidden",
@@ -162,7 +162,7 @@ mod tests {
         let found = between(
             &custom(json!([{"url": "a"}])),
             &custom(json!([{"url": "a"}, {"API_KEY": "s3cret", "url": "db://u:s3cret@h"}])),
-            false,
+            || false,
         );
         let expected =
             r#"spec.receivers: 1 item → 2 items, including [{"API_KEY":"[hidden]","url":"db://u:[hidden]@h"}]"#;
@@ -173,6 +173,6 @@ mod tests {
     fn a_higher_generation_is_a_change_only_where_some_field_is_unknown() {
         let before = json!({"metadata": {"generation": 1}, "spec": {"a": 1}});
         let after = json!({"metadata": {"generation": 3, "annotations": {LAST_APPLIED: "{}"}}, "spec": {"a": 1}});
-        assert_eq!([false, true].map(|is_partial| between(&before, &after, is_partial).len()), [0, 1]);
+        assert_eq!([false, true].map(|is_partial| between(&before, &after, || is_partial).len()), [0, 1]);
     }
 }

@@ -169,7 +169,8 @@ impl Folder<'_> {
     fn note(&mut self, key: &str, before: Option<Version>, after: Option<Version>) {
         let [old, new] = [&before, &after].map(|version| version.as_ref().and_then(|it| it.json.as_ref()));
         let stored = || [&before, &after].into_iter().flatten().flat_map(|version| &version.stored);
-        let fields = old.zip(new).map(|(old, new)| fields::between(old, new, stored().any(Entry::has_unknown_fields)));
+        let fields =
+            old.zip(new).map(|(old, new)| fields::between(old, new, || stored().any(Entry::has_unknown_fields)));
         let verb = match (old.zip(new), &before, &after) {
             (_, None, _) => Verb::Created,
             (_, _, None) => Verb::Deleted,

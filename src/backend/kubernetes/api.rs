@@ -13,8 +13,7 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::Target;
 use super::client::Clients;
-pub(super) use super::failures::unreadable;
-use super::failures::{self, Waits, too_slow};
+use super::failures::{self, Waits, too_slow, unreadable};
 use super::login::{Login, log_in};
 use crate::backend::Sink;
 use crate::model::{Event, Failure, Pod, Problem, Time};

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::api::unreadable;
+use super::failures::unreadable;
 use super::watch::json_page;
 use super::{Api, api_root, encode};
 use crate::backend::lines::Lines;

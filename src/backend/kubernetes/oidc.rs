@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::RwLock;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
 use bytes::Bytes;
@@ -18,7 +18,7 @@ use super::encode;
 use super::failures::Waits;
 use super::kubeconfig_file::{Entry, base64};
 use super::login::AGENT;
-use super::oidc_store::Store;
+use super::oidc_store::{Store, retry};
 use super::proxy::Proxy;
 use crate::backend::tls::{self, Trust};
 use crate::backend::transport;
@@ -39,10 +39,7 @@ pub type Settings = HashMap<String, String>;
 
 /// Call this before the process ends.
 pub fn wait_for_token_refresh() {
-    let began = Instant::now();
-    while REFRESHING.try_write().is_err() && began.elapsed() < MAX_EXIT_DELAY {
-        std::thread::sleep(Duration::from_millis(20));
-    }
+    retry(MAX_EXIT_DELAY, || REFRESHING.try_write().is_ok(), |is_free| !is_free);
 }
 
 /// An ID token that is still good, and when to renew it.

@@ -56,7 +56,7 @@ impl Drop for Lock {
     }
 }
 
-fn retry<T>(limit: Duration, attempt: impl Fn() -> T, is_busy: impl Fn(&T) -> bool) -> T {
+pub fn retry<T>(limit: Duration, attempt: impl Fn() -> T, is_busy: impl Fn(&T) -> bool) -> T {
     let began = Instant::now();
     loop {
         match attempt() {

@@ -9,7 +9,7 @@ use crate::model::Time;
 
 const DEEPEST: usize = 32;
 /// Two bytes on the wire can become a whole map, so their number is bounded as well as the input.
-const MOST_VALUES: usize = 200_000;
+const MAX_VALUES: usize = 200_000;
 /// Every kind begins so, which is all that we know of one that is newer than the schema.
 const ONLY_METADATA: [Field; 1] = [Field { number: 1, name: "metadata", shape: Shape::Plain, kind: METADATA }];
 
@@ -75,7 +75,7 @@ fn decode(wrapped: &[u8]) -> Option<(Value, Decoder)> {
     let [api_version, kind] = parts(type_meta.bytes()?)?.map(Wire::text);
     let (api_version, kind) = (api_version?, kind?);
     let fields = schema::fields_of_kind(&api_version, &kind).unwrap_or(&ONLY_METADATA);
-    let mut decoder = Decoder { values_left: MOST_VALUES, has_skipped: false };
+    let mut decoder = Decoder { values_left: MAX_VALUES, has_skipped: false };
     let mut map = decoder.message(raw.bytes()?, fields, 0)?;
     map.extend([("apiVersion".into(), api_version.into()), ("kind".into(), kind.into())]);
     let mut object = Value::Object(map);

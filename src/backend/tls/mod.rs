@@ -35,10 +35,14 @@ pub fn provider() -> CryptoProvider {
     provider
 }
 
+/// PowerShell writes PEM as UTF-16. Bytes that are not text may still hold a block, so they stay.
+fn as_utf8(pem: &[u8]) -> Vec<u8> {
+    text_file::decode(pem).map_or_else(|_| pem.to_vec(), String::into_bytes)
+}
+
 /// The certificates in PEM text. There is at least one.
 pub fn certificates(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, &'static str> {
-    let pem = text_file::decode(pem).map_or_else(|_| pem.to_vec(), String::into_bytes);
-    let found: Vec<_> = CertificateDer::pem_slice_iter(&pem).map_while(Result::ok).collect();
+    let found: Vec<_> = CertificateDer::pem_slice_iter(&as_utf8(pem)).map_while(Result::ok).collect();
     if found.iter().any(|der| x509_parser::parse_x509_certificate(der).is_ok()) {
         Ok(found)
     } else {
@@ -48,8 +52,7 @@ pub fn certificates(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, &'static
 
 /// A client certificate with its key. The error is about the key.
 pub fn identity(chain: Vec<CertificateDer<'static>>, key: &[u8]) -> Result<CertifiedKey, String> {
-    let key = text_file::decode(key).map_or_else(|_| key.to_vec(), String::into_bytes);
-    let key = PrivateKeyDer::from_pem_slice(&key).map_err(|_| "it holds no unencrypted PEM private key")?;
+    let key = PrivateKeyDer::from_pem_slice(&as_utf8(key)).map_err(|_| "it holds no unencrypted PEM private key")?;
     let key = provider()
         .key_provider
         .load_private_key(key)

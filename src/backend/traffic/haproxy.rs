@@ -151,7 +151,7 @@ pub async fn write(
     refuse_odd_names(change.writes.iter().map(|(server, _)| server.as_str()).chain([backend]))?;
     let mut overwritten = Vec::new();
     for (server, weight) in change.writes {
-        // There is no precondition, so the same line asks for the weight that it replaces.
+        // HAProxy has no compare-and-set. Reading the old weight in the same command shows what was overwritten.
         let answer =
             ask(socket, &format!("get weight {backend}/{server};set weight {backend}/{server} {weight}")).await?;
         let (replaced, said) = answer.split_once('\n').unwrap_or(("", answer.as_str()));

@@ -68,7 +68,7 @@ impl<'a> Judge<'a> {
             Condition::NodesReady(nodes) => self.each_node(nodes, "Ready", |it| {
                 it.ready || self.baseline.is_some_and(|before| before.unready_nodes.contains(&it.name))
             }),
-            Condition::MostNodesReady => self.most_nodes_ready(),
+            Condition::EnoughNodesReady => self.enough_nodes_ready(),
             Condition::Safe(proposal) => self.safe(proposal),
             Condition::NextMinor(to) => self.next_minor(*to),
             Condition::NoHandEdits => self.hand_edits(),
@@ -292,7 +292,7 @@ impl<'a> Judge<'a> {
         if !worse.is_empty() {
             return Ok(listing(Judged::new(Fails, "The network is not as it was at the baseline."), worse));
         }
-        let nodes = self.most_nodes_ready()?;
+        let nodes = self.enough_nodes_ready()?;
         let warnings = scene.causes(Severity::Warning).filter(is_new).map(|it| format!("New: {}.", it.summary));
         let notes: Vec<_> = warnings.chain((nodes.verdict == Mind).then(|| nodes.detail.clone())).collect();
         let judged = match self.baseline {

@@ -29,7 +29,7 @@ impl Judge<'_> {
     }
 
     /// Those that were not Ready at the baseline do not count.
-    pub(super) fn most_nodes_ready(&self) -> Verdict {
+    pub(super) fn enough_nodes_ready(&self) -> Verdict {
         self.current(&self.scene.world.nodes)?;
         let is_excused = |name: &String| self.baseline.is_some_and(|before| before.unready_nodes.contains(name));
         let unready = self.scene.nodes_where(|it| !it.ready && !is_excused(&it.name));

@@ -174,12 +174,12 @@ fn one_worker_may_fail_elsewhere_but_more_stop_the_step() {
     set_unready(&mut it.world, 2..=3);
     assert!(it.at(10, [Serves; 3]).commands.is_empty());
     assert!(it.at(15, [Serves; 3]).remark.unwrap().starts_with("3 of 28 nodes are NotReady"));
-    assert_eq!(judged(&it.world, &it.evidence, "most-nodes-ready").verdict, Judgement::Fails);
+    assert_eq!(judged(&it.world, &it.evidence, "enough-nodes-ready").verdict, Judgement::Fails);
 }
 
 #[test]
 fn going_on_past_notes_takes_the_baseline() {
-    let steps = step("a", "check = ['baseline', 'most-nodes-ready']") + &step("b", "run = []");
+    let steps = step("a", "check = ['baseline', 'enough-nodes-ready']") + &step("b", "run = []");
     let mut it = Bench::of(parse(&steps).unwrap(), &[], None);
     set_unready(&mut it.world, 1..=1);
     assert!(it.at(1, [Serves; 3]).by_word);

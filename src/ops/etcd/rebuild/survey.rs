@@ -28,7 +28,7 @@ pub struct Survey {
 #[derive(Default)]
 pub struct Live {
     pub sight: Option<Sight>,
-    /// Why there is no sight.
+    /// Why etcd could not be asked.
     unasked: Option<Failure>,
     /// As etcd lists them, now or when it was last seen.
     pub members: Option<Vec<Member>>,
