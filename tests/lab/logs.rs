@@ -81,12 +81,13 @@ fn secrets_in_a_log_are_hidden_and_error_messages_are_not() {
         "X-Api-Key: hunter2",
         "GET https://a.example/health?access_key=hunter2",
         &format!("-----BEGIN PRIVATE KEY-----\n{}\nAAAhunter2==\n-----END PRIVATE KEY-----", "Ahunter2".repeat(8)),
+        &format!("-----BEGIN PRIVATE KEY-----\n{}\nAhunter2\n-----END PRIVATE KEY-----", "Ahunter2".repeat(8)),
     ];
     let needed = ["invalid bearer token, token has expired", "secretName: db-auth", "topologyKey=zone", "after"];
     let path = user.write("app.log", &([secrets.join("\n"), needed.join("\n")].join("\n") + "\n"));
     for format in ["text", "json"] {
         let out = user.run(&["logs", "--log-file", &path, "-o", format]).out;
-        assert!(!out.contains("hunter2") && out.matches("[hidden]").count() == 8, "{out}");
+        assert!(!out.contains("hunter2") && out.matches("[hidden]").count() == 10, "{out}");
         assert_holds(&out, &needed);
     }
 }

@@ -122,11 +122,14 @@ async fn scan(
     mut each: impl FnMut(LogLine),
 ) -> Result<(), Failure> {
     let mut session = host.run(&LOGS, &[mode, &lines.to_string(), container]).await?;
-    let mut reader = Reader::on(host).await?;
+    let (mut reader, mut keys) = (Reader::on(host).await?, line::KeyFilter::default());
     loop {
         match host.in_time(session.line()).await? {
             raw if raw == "end" => return Ok(()),
-            raw => reader.take(&raw).into_iter().for_each(|(origin, time, text)| each(line(&origin, time, &text))),
+            raw => reader
+                .take(&raw)
+                .into_iter()
+                .for_each(|(origin, time, text)| each(keys.apply(line(&origin, time, &text)))),
         }
     }
 }

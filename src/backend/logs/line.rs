@@ -1,5 +1,6 @@
 //! Makes a raw line safe to show, and finds its level and shape.
 
+use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::{Arc, LazyLock};
 
@@ -55,10 +56,29 @@ pub fn marker(origin: &Arc<LogOrigin>, time: Time, note: &str) -> LogLine {
 fn is_line_of_a_key(line: &str) -> bool {
     let (body, has) = (line.trim_end_matches('='), |test: fn(&u8) -> bool| line.as_bytes().iter().any(test));
     let is_whole = line.len() >= 64 || (body.len() < line.len() && line.len().is_multiple_of(4));
-    is_whole
-        && has(u8::is_ascii_uppercase)
-        && has(u8::is_ascii_lowercase)
-        && body.chars().all(|c| c.is_ascii_alphanumeric() || "+/".contains(c))
+    is_whole && has(u8::is_ascii_uppercase) && has(u8::is_ascii_lowercase) && is_base64(line)
+}
+
+fn is_base64(line: &str) -> bool {
+    !line.is_empty() && line.trim_end_matches('=').chars().all(|c| c.is_ascii_alphanumeric() || "+/".contains(c))
+}
+
+/// The last line of a key may look like an ordinary word. Only the line before it shows what it is.
+#[derive(Default)]
+pub struct KeyFilter {
+    /// The origins whose last line was part of a key.
+    in_key: HashSet<Arc<LogOrigin>>,
+}
+
+impl KeyFilter {
+    pub fn apply(&mut self, mut line: LogLine) -> LogLine {
+        if line.text == HIDDEN {
+            self.in_key.insert(line.origin.clone());
+        } else if self.in_key.remove(&line.origin) && is_base64(line.text.trim()) {
+            line.text = HIDDEN.into();
+        }
+        line
+    }
 }
 
 /// The API server traces each log stream that ends as a slow request. Ours would fill the pane, and look like trouble.

@@ -46,23 +46,25 @@ pub struct Outlet {
     window: (Instant, usize),
     dropped: Option<(Arc<LogOrigin>, usize, Time)>,
     own_traces: line::OwnTraces,
+    keys: line::KeyFilter,
 }
 
 impl Outlet {
     pub fn new(name: String, extent: Extent, lines: mpsc::Sender<LogLine>, sink: Sink) -> Self {
-        Self { name, extent, lines, sink, window: (Instant::now(), 0), dropped: None, own_traces: Default::default() }
+        let (own_traces, keys) = Default::default();
+        Self { name, extent, lines, sink, window: (Instant::now(), 0), dropped: None, own_traces, keys }
     }
 
     async fn line(&mut self, line: LogLine) {
         if self.has_room(&line.origin, line.time).await {
-            let _ = self.lines.send(line).await;
+            let _ = self.lines.send(self.keys.apply(line)).await;
         }
     }
 
     /// A line that is dropped is not looked into, so a flood costs little.
     async fn text(&mut self, origin: &Arc<LogOrigin>, time: Time, text: &str) {
         if !self.own_traces.holds(text) && self.has_room(origin, time).await {
-            let _ = self.lines.send(line(origin, time, text)).await;
+            let _ = self.lines.send(self.keys.apply(line(origin, time, text))).await;
         }
     }
 

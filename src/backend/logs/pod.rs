@@ -121,9 +121,12 @@ pub async fn scan(
 
 /// The last lines of the run before the current one.
 pub async fn previous_container(api: &Api, origin: &Arc<LogOrigin>) -> Result<Vec<LogLine>, Failure> {
-    let mut lines = Vec::new();
+    let (mut lines, mut keys) = (Vec::new(), line::KeyFilter::default());
     if let Some(container) = &origin.container {
-        scan(api, container, "previous=true&tailLines=500", |time, text| lines.push(line(origin, time, text))).await?;
+        scan(api, container, "previous=true&tailLines=500", |time, text| {
+            lines.push(keys.apply(line(origin, time, text)))
+        })
+        .await?;
     }
     Ok(lines)
 }
