@@ -145,15 +145,9 @@ fn an_outage_is_recorded_followed_replayed_and_reported() {
     }
 
     let outage = seen.iter().rfind(|it| it["findings"][0]["code"] == "routes-missing").unwrap();
-    let diff = user
-        .ask(&format!(
-            "diff whole.qrec@start whole.qrec@{}",
-            text(
-                &seen.iter().find(|it| text(&it["findings"][0]["summary"]).contains("network down")).unwrap_or(outage)
-                    ["at"]
-            )
-        ))
-        .1;
+    let is_down = |it: &&Value| it["findings"][0]["summary"].as_str().is_some_and(|it| it.contains("network down"));
+    let at = text(&seen.iter().find(is_down).unwrap_or(outage)["at"]);
+    let diff = user.ask(&format!("diff whole.qrec@start whole.qrec@{at}")).1;
     assert_holds(&diff["changes"][0].to_string(), &["critical", "master left cp-1, cp-2, cp-3", "72 pod routes"]);
     assert_holds(&user.ask("diff whole.qrec@start").1["changes"][0].to_string(), &["from v1.23.6 to v1.24.3"]);
     user.run(&["note", "it was password=in-a-secret"]);
