@@ -57,7 +57,7 @@ async fn find(site: &Site, id: Option<&str>, verb: &str, allows: fn(&RunRecord) 
         "`quorate journal` lists your runs. A colleague's run on the nodes needs --ssh.{}",
         unread.unwrap_or_default()
     );
-    let none = || mistake(format!("this cluster has no run to {verb}"), &next_step);
+    let none = || mistake(format!("no run to {verb} was found for this cluster"), &next_step);
     let run = match id {
         Some(id) => runs.find(id).map_err(|why| mistake(why.detail, &next_step))?,
         None => runs.all.iter().rev().find(|run| world.owns(run) && allows(run)).ok_or_else(none)?,
