@@ -3,16 +3,19 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use quorate_backends::gate;
+use quorate_backends::kubernetes::{binary, decode, listing};
+use quorate_backends::objects::Catalogue;
+use quorate_backends::user_files::parse_toml;
+use quorate_backends::{bird, etcd, host, logs, manifests, snapshot, stored, traffic, yandex};
+use quorate_core::analysis::{Analysis, what_if};
+use quorate_core::model::*;
+use quorate_engine::recording::{Cursor, Reel, frame::Frame};
+use quorate_engine::walkthrough;
 use serde_json::Value;
 
-use crate::analysis::{Analysis, what_if};
-use crate::backend::kubernetes::{binary, decode, listing};
-use crate::backend::objects::Catalogue;
-use crate::backend::{bird, etcd, host, logs, manifests, snapshot, stored, traffic, yandex};
-use crate::config::{Scope, Settings, keymap::Keymap, layers::Layered, parse_toml, theme::Theme};
-use crate::model::*;
-use crate::recording::{Cursor, Reel, frame::Frame};
-use crate::{Selector, gate, walkthrough};
+use crate::Selector;
+use crate::config::{Scope, Settings, keymap::Keymap, layers::Layered, theme::Theme};
 
 const NOW: Time = Time::constant(1_678_820_687, 0);
 

@@ -24,31 +24,21 @@
     allow(dead_code, unused_imports, reason = "the whole build finds what is really unused")
 )]
 
-mod analysis;
-mod backend;
 mod cli;
 mod config;
-mod engine;
-#[cfg(test)]
-mod fixtures;
 #[cfg(any(test, fuzzing))]
 #[doc(hidden)]
 pub mod fuzzing;
-mod gate;
 mod library;
-mod model;
-mod ops;
-mod recording;
 #[cfg(test)]
 mod released_formats;
-mod sources;
+mod setup;
 #[cfg(feature = "tui")]
 mod ui;
-mod walkthrough;
 
-pub use analysis::quorum::Quorum;
-pub use analysis::selector::{Selector, SelectorError};
 pub use cli::run;
 pub use library::{Bgp, BgpNode, Cluster, Ending, Error, Etcd, Finding, Guard, Member, Plan, Report, Unchecked};
-pub use model::{Outcome, Severity};
-pub use sources::Verdict;
+pub use quorate_core::analysis::quorum::Quorum;
+pub use quorate_core::analysis::selector::{Selector, SelectorError};
+pub use quorate_core::model::{Outcome, Severity};
+pub use setup::Verdict;

@@ -1,44 +1,21 @@
 //! Every stored format still opens whole. The first release wrote the files in `tests/formats/1`, so never edit them.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use serde::Serialize;
+use quorate_backends::gate::Journal;
+use quorate_backends::kubernetes::marks::{self, StoredMark};
+use quorate_backends::objects::Catalogue;
+use quorate_backends::snapshot::side;
+use quorate_core::analysis::Analysis;
+use quorate_core::fixtures::released::{assert_whole, path};
+use quorate_core::model::{ClusterId, MarkKind, Time};
+use quorate_engine::recording::notes::Notebook;
+use quorate_engine::recording::{Cursor, source};
+use quorate_engine::walkthrough::{Definition, Keeper};
 use serde_json::Value;
-
-use crate::analysis::Analysis;
-use crate::backend::kubernetes::marks::{self, StoredMark};
-use crate::backend::objects::Catalogue;
-use crate::backend::snapshot::side;
-use crate::gate::Journal;
-use crate::model::{ClusterId, MarkKind, Time};
-use crate::recording::notes::Notebook;
-use crate::recording::{Cursor, source};
-use crate::walkthrough::{Definition, Keeper};
-
-pub fn path(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/formats/1").join(name)
-}
 
 fn json(path: &Path) -> Value {
     serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap()
-}
-
-/// What was read may have more fields than the file, but must have each of the file's.
-#[track_caller]
-pub fn assert_whole(stored: &Value, read: &impl Serialize) {
-    let read = serde_json::to_value(read).unwrap();
-    let mut pending = vec![(String::new(), stored, &read)];
-    while let Some((place, stored, read)) = pending.pop() {
-        match stored {
-            Value::Object(map) => {
-                pending.extend(map.iter().map(|(key, it)| (format!("{place}/{key}"), it, &read[key])))
-            }
-            Value::Array(all) if !all.is_empty() => {
-                pending.extend(all.iter().enumerate().map(|(i, it)| (format!("{place}/{i}"), it, &read[i])));
-            }
-            _ => assert_eq!(stored, read, "at {place}"),
-        }
-    }
 }
 
 #[test]
@@ -83,12 +60,12 @@ fn a_walkthrough_and_its_progress() {
 fn a_side_file_and_a_rehearsal() {
     assert_whole(&json(&path("before.db.quorate.json")), &side::read_beside(&path("before.db")).unwrap().unwrap());
     let stored = json(&path("rehearsals/ca50b5c58a2b29f2b92fda7c318d9dac.json"));
-    assert_whole(&stored, &serde_json::from_value::<crate::ops::Rehearsal>(stored.clone()).unwrap());
+    assert_whole(&stored, &serde_json::from_value::<quorate_actions::Rehearsal>(stored.clone()).unwrap());
 }
 
 #[test]
 fn a_selector_file() {
-    let catalogue: Catalogue = crate::config::read_toml(&path("selectors.toml")).unwrap();
+    let catalogue: Catalogue = quorate_backends::user_files::read_toml(&path("selectors.toml")).unwrap();
     assert_eq!(catalogue.find("crd.projectcalico.org/v1", "GlobalNetworkPolicy").unwrap().selectors.len(), 3);
 }
 

@@ -3,22 +3,22 @@
 use std::io::{IsTerminal, Write};
 use std::time::Duration;
 
+use quorate_actions::request::How;
+use quorate_actions::{Controls, Request};
+use quorate_backends::gate::Consent;
+use quorate_core::analysis::briefing::{self, Weight, blocked_by};
+use quorate_core::model::text::{clean, clock, meter, shell_word};
+use quorate_core::model::{
+    Ending, Failure, Guard, Job, Locking, Nudge, Outcome, Overrides, Pace, Plan, Problem, Step, Time, Verdict, blocking,
+};
+use quorate_engine::{Demand, Engine};
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
 use super::gather::{engine_stopped, settle};
 use super::signals::{Heard, Listener};
 use super::{Exit, Stop, bad_input, output};
-use crate::analysis::briefing::{self, Weight, blocked_by};
-use crate::engine::{Demand, Engine};
-use crate::gate::Consent;
-use crate::model::text::{clean, clock, meter, shell_word};
-use crate::model::{
-    Ending, Failure, Guard, Job, Locking, Nudge, Outcome, Overrides, Pace, Plan, Problem, Step, Time, Verdict, blocking,
-};
-use crate::ops::request::How;
-use crate::ops::{Controls, Request};
-use crate::sources::Sources;
+use crate::setup::Sources;
 
 pub async fn run(sources: &Sources, request: Request) -> Result<Exit, Stop> {
     overrides(&request)?;

@@ -1,14 +1,14 @@
 //! `quorate check`.
 
 use clap::Args;
+use quorate_core::analysis::report;
+use quorate_core::analysis::what_if::proposal;
+use quorate_core::model::{Failure, Finding, NodeEdit, Proposal, Severity, Taint, Version};
 use serde_json::json;
 
 use super::gather::gather;
 use super::{Exit, Stop, bad_input, output};
-use crate::analysis::report;
-use crate::analysis::what_if::proposal;
-use crate::model::{Failure, Finding, NodeEdit, Proposal, Severity, Taint, Version};
-use crate::sources::{Checked, Sources, Verdict};
+use crate::setup::{Checked, Sources, Verdict};
 
 #[derive(Args, Default, PartialEq)]
 pub struct Arguments {

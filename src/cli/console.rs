@@ -2,14 +2,15 @@
 
 use std::io::IsTerminal;
 
+use quorate_core::model::Failure;
+use quorate_engine::recording::Reel;
+use quorate_engine::recording::source::Feed;
+use quorate_engine::{Engine, Opening, Options, Playback};
+
 use super::gather::engine_stopped;
 use super::recorders::ConsoleFlags;
 use super::{Exit, Stop, bad_input, cannot_start, looks, output};
-use crate::engine::{Engine, Opening, Options, Playback};
-use crate::model::Failure;
-use crate::recording::Reel;
-use crate::recording::source::Feed;
-use crate::sources::{Sources, Worker, require_a_source};
+use crate::setup::{Sources, Worker, require_a_source};
 use crate::ui::{self, Arrival, Ended};
 
 const INSTEAD: &str = "For a script use `quorate check` or `quorate status`; over ssh, use ssh -t.";

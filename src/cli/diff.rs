@@ -3,18 +3,18 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use quorate_core::analysis::diff::{Diff, Difference};
+use quorate_core::model::Severity;
+use quorate_core::model::text::count;
+use quorate_engine::{Earlier, Options};
 
 use super::gather::settle;
 use super::{Exit, Stop, bad_input, output};
-use crate::analysis::diff::{Diff, Difference};
-use crate::engine::{Earlier, Options};
-use crate::model::Severity;
-use crate::model::text::count;
-use crate::sources::{Sources, require_a_source};
+use crate::setup::{Sources, require_a_source};
 
 /// Beyond these, the changes that do not matter are only counted.
-const MOST_LISTED: usize = 40;
-const MOST_FIELDS: usize = 6;
+const MAX_LISTED: usize = 40;
+const MAX_FIELDS: usize = 6;
 
 #[derive(Args)]
 #[command(after_help = "Exit codes: 0 compared, whatever has changed; 2 bad input; 3 not everything could be read.")]
@@ -63,7 +63,7 @@ fn text(diff: &Diff, all: bool) -> String {
         vec![format!("From {}\nto   {}: {}.", diff.before.describe(), diff.after.describe(), diff.headline())];
     blocks.extend(diff.warnings.iter().map(|warning| format!("MIND: {warning}")));
     let mattering = diff.changes.partition_point(|change| change.severity < Severity::Info);
-    let (listed, most_fields) = if all { (usize::MAX, usize::MAX) } else { (mattering.max(MOST_LISTED), MOST_FIELDS) };
+    let (listed, most_fields) = if all { (usize::MAX, usize::MAX) } else { (mattering.max(MAX_LISTED), MAX_FIELDS) };
     let mut changes: Vec<_> = diff.changes.iter().take(listed).map(|change| describe(change, most_fields)).collect();
     let rest = diff.changes.len() - changes.len();
     changes.extend((rest > 0).then(|| format!("And {}; --all lists them.", count(rest, "other change"))));

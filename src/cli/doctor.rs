@@ -1,16 +1,18 @@
 //! `quorate doctor`: tries each source, and says what to set or grant.
 
+use quorate_core::analysis::quorum::Quorum;
+use quorate_core::analysis::{balancers, report, traffic, unchecked};
+use quorate_core::model::text::count;
+use quorate_core::model::{
+    About, Failure, Freshness, HostFacts, LogSourceState, PodRole, Problem, Time, Watched, World,
+};
+use quorate_engine::{Extent, Options, View};
 use serde::Serialize;
 use serde_json::json;
 
 use super::gather::gather_with;
 use super::{Exit, Stop, output};
-use crate::analysis::quorum::Quorum;
-use crate::analysis::{balancers, report, traffic, unchecked};
-use crate::engine::{Extent, Options, View};
-use crate::model::text::count;
-use crate::model::{About, Failure, Freshness, HostFacts, LogSourceState, PodRole, Problem, Time, Watched, World};
-use crate::sources::Sources;
+use crate::setup::Sources;
 
 #[derive(Serialize)]
 struct Row {

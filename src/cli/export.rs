@@ -1,12 +1,12 @@
 //! `quorate export`: the network's objects, as YAML that can go into Git.
 
 use clap::Args;
+use quorate_core::model::text::count;
+use quorate_core::model::{Freshness, Time};
 
 use super::gather::settle;
 use super::{Exit, Stop, bad_input, output};
-use crate::model::text::count;
-use crate::model::{Freshness, Time};
-use crate::sources::{Sources, require_a_source};
+use crate::setup::{Sources, require_a_source};
 
 #[derive(Args)]
 pub struct Arguments {

@@ -3,10 +3,11 @@
 use std::io::IsTerminal;
 use std::sync::Arc;
 
+use quorate_core::model::{LogLine, Problem};
+use quorate_engine::{Engine, Host, Options, View};
+
 use super::{Exit, Stop, output};
-use crate::engine::{Engine, Host, Options, View};
-use crate::model::{LogLine, Problem};
-use crate::sources::{self, Meanwhile, Sources, require_a_source};
+use crate::setup::{self, Meanwhile, Sources, require_a_source};
 
 pub async fn gather(sources: &Sources, options: Options) -> Result<Arc<View>, Stop> {
     require_a_source(&options)?;
@@ -43,7 +44,7 @@ pub async fn settle(
 }
 
 pub fn engine_stopped() -> Stop {
-    Stop(Exit::Unread, sources::engine_stopped())
+    Stop(Exit::Unread, setup::engine_stopped())
 }
 
 /// At a terminal, ssh may ask for a password or about a new host key, for one host after the other.

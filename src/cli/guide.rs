@@ -4,19 +4,19 @@ use std::io::IsTerminal;
 use std::time::Duration;
 
 use clap::Args;
+use quorate_actions::Request;
+use quorate_core::analysis::report::guide::step_lines;
+use quorate_core::model::text::clean;
+use quorate_core::model::{Failure, Guide, GuideStep, Judged, Judgement, Stage};
+use quorate_engine::walkthrough::{Definition, Order, listing, markdown, parse_inputs};
+use quorate_engine::{Engine, Guiding, Opening, Options};
 use serde_json::json;
 use tokio::sync::mpsc;
 
 use super::gather::log_in_where_asked;
 use super::gather::{engine_stopped, settle};
 use super::{Exit, Stop, action, bad_input, output, recorders};
-use crate::analysis::report::guide::step_lines;
-use crate::engine::{Engine, Guiding, Opening, Options};
-use crate::model::text::clean;
-use crate::model::{Failure, Guide, GuideStep, Judged, Judgement, Stage};
-use crate::ops::Request;
-use crate::sources::{Format, Global, Sources, reads_a_cluster, require_a_source};
-use crate::walkthrough::{Definition, Order, listing, markdown, parse_inputs};
+use crate::setup::{Format, Global, Sources, reads_a_cluster, require_a_source};
 
 const WAIT: Duration = Duration::from_secs(60);
 

@@ -1,13 +1,13 @@
 //! `quorate journal`. It reads only this machine's files, so it works with everything else down.
 
 use clap::Args;
+use quorate_backends::gate::Gate;
+use quorate_core::analysis::report;
+use quorate_core::model::{RunRecord, Time};
 use serde_json::{Value, json};
 
 use super::{Exit, Stop, bad_input, output};
-use crate::analysis::report;
-use crate::gate::Gate;
-use crate::model::{RunRecord, Time};
-use crate::sources::Sources;
+use crate::setup::Sources;
 
 #[derive(Args)]
 pub struct Arguments {

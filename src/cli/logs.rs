@@ -4,16 +4,16 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use clap::Args;
+use quorate_core::analysis::unchecked::{host_gaps, log_gaps};
+use quorate_core::model::text::{clock, count};
+use quorate_core::model::{About, Level, LogLine, Time, Unchecked, World};
+use quorate_engine::LogSelector;
+use quorate_engine::{Engine, Extent, LogOptions, Options, View};
 
 use super::gather::log_in_where_asked;
 use super::gather::{engine_stopped, gather_with};
 use super::{Exit, Stop, output};
-use crate::analysis::unchecked::{host_gaps, log_gaps};
-use crate::config::LogSelector;
-use crate::engine::{Engine, Extent, LogOptions, Options, View};
-use crate::model::text::{clock, count};
-use crate::model::{About, Level, LogLine, Time, Unchecked, World};
-use crate::sources::{Sources, check_log_selector, require_a_source};
+use crate::setup::{Sources, check_log_selector, require_a_source};
 
 #[derive(Args)]
 pub struct Arguments {

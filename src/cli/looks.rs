@@ -6,7 +6,7 @@ use clap::Args;
 
 use crate::config::depth::needs_ascii;
 use crate::config::{Depth, Settings};
-use crate::sources::variable;
+use crate::setup::variable;
 use crate::ui::Looks;
 
 #[derive(Args, Default)]

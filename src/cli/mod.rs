@@ -30,9 +30,9 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+use quorate_core::model::Failure;
 
-use crate::model::Failure;
-use crate::sources::{Global, Sources, Worker, bad_input, on_a_large_stack};
+use crate::setup::{Global, Sources, Worker, bad_input, on_a_large_stack};
 
 /// A terminal incident console for Kubernetes control planes. Without a command it opens the console.
 #[derive(Parser)]
@@ -74,7 +74,7 @@ enum Command {
     /// Print the network objects that nothing owns, as clean YAML
     Export(export::Arguments),
     #[command(flatten)]
-    Action(crate::ops::Request),
+    Action(quorate_actions::Request),
     /// List the actions that were run from this machine
     Journal(journal::Arguments),
     /// Walk through an upgrade, a restore or another procedure
@@ -191,7 +191,7 @@ fn dispatch(asked: Asked) -> Result<Exit, Stop> {
     };
     let Arguments { command, mut global, follow, recording_flags, .. } = arguments;
     if let Some(Command::Diff(diff::Arguments { after: Some(after), .. })) = &command {
-        let is_recording = crate::recording::source::is_recording(after);
+        let is_recording = quorate_engine::recording::source::is_recording(after);
         *(if is_recording { &mut global.recording } else { &mut global.snapshot }) = Some(after.clone());
     }
     if command.is_some() && (follow || recording_flags != Default::default()) {

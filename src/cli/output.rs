@@ -3,11 +3,11 @@
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 
+use quorate_core::model::{Failure, Finding, Problem, Unchecked, World};
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
 use super::{Exit, Stop};
-use crate::model::{Failure, Finding, Problem, Unchecked, World};
 
 pub fn tell(message: impl Display) {
     let _ = writeln!(io::stderr(), "quorate: {message}");

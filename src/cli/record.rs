@@ -4,18 +4,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use clap::Args;
+use quorate_backends::gate::Gate;
+use quorate_core::analysis::Analysis;
+use quorate_core::model::Severity;
+use quorate_core::model::text::clock;
+use quorate_engine::recording::RecorderState;
+use quorate_engine::{Engine, Options};
 use serde_json::json;
 
 use super::gather::engine_stopped;
 use super::gather::log_in_where_asked;
 use super::{Exit, Stop, bad_input, output, recorders, signals};
-use crate::analysis::Analysis;
-use crate::engine::{Engine, Options};
-use crate::gate::Gate;
-use crate::model::Severity;
-use crate::model::text::clock;
-use crate::recording::RecorderState;
-use crate::sources::{Sources, require_a_source};
+use crate::setup::{Sources, require_a_source};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -140,7 +140,7 @@ mod tests {
 
     #[test]
     fn a_finding_that_goes_with_its_source_is_not_called_cleared() {
-        use crate::fixtures::{at, reflected};
+        use quorate_core::fixtures::{at, reflected};
         let calm = |second| Analysis::of(&reflected(1, true), at(second), None);
         let before = Standing { alarms: [("bird-down:x".into(), Severity::Warning)].into(), ..Standing::default() };
         assert_eq!(before.news(&calm(0)), ["cleared: bird-down:x"]);

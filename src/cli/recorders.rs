@@ -4,14 +4,14 @@ use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
+use quorate_core::model::Failure;
+use quorate_core::model::text::clean;
+use quorate_engine::recording::shelf::Shelf;
+use quorate_engine::recording::{Bastion, CappedFile, Recorder, RecorderState, Stdout};
+use quorate_engine::{Options, RecordOptions};
 
 use super::{bad_input, output};
-use crate::engine::{Options, RecordOptions};
-use crate::model::Failure;
-use crate::model::text::clean;
-use crate::recording::shelf::Shelf;
-use crate::recording::{Bastion, CappedFile, Recorder, RecorderState, Stdout};
-use crate::sources::Sources;
+use crate::setup::Sources;
 
 #[derive(Args, Clone, Default, PartialEq)]
 #[command(next_help_heading = "Recording")]

@@ -3,13 +3,13 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use quorate_core::model::text::clean;
+use quorate_engine::Options;
 
 use super::gather::settle;
 use super::{Exit, Stop, bad_input, output, signals};
-use crate::engine::Options;
-use crate::model::text::clean;
-use crate::sources::Global;
-use crate::sources::Sources;
+use crate::setup::Global;
+use crate::setup::Sources;
 
 pub const ABOUT: &str = "Restore a snapshot into a scratch etcd on this machine, and with --ssh check the hosts";
 pub const EXIT_CODES: &str = "Exit codes: 0 passed, 1 failed, 2 it could not begin.";

@@ -4,17 +4,17 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use clap::Args;
+use quorate_backends::gate::Journal;
+use quorate_core::analysis::postmortem::{Episodes, Postmortem};
+use quorate_core::model::text::{clean, clock};
+use quorate_core::model::{Failure, Time, World, seconds_between};
+use quorate_engine::recording::notes::Notebook;
+use quorate_engine::recording::shelf::{self, Shelf};
+use quorate_engine::recording::{Cursor, Reel, as_recorded, source};
 use serde_json::json;
 
 use super::{Exit, Stop, bad_input, output};
-use crate::analysis::postmortem::{Episodes, Postmortem};
-use crate::gate::Journal;
-use crate::model::text::{clean, clock};
-use crate::model::{Failure, Time, World, seconds_between};
-use crate::recording::notes::Notebook;
-use crate::recording::shelf::{self, Shelf};
-use crate::recording::{Cursor, Reel, as_recorded, source};
-use crate::sources::Sources;
+use crate::setup::Sources;
 
 const GAP_SECONDS: f64 = 15.0;
 const NOTES_WITHIN_SECONDS: f64 = 86_400.0;
@@ -102,7 +102,7 @@ fn add_from_this_machine(
     runs.sort_by_key(|run| run.began);
     world.journal = Arc::new(runs.into_iter().map(as_recorded).collect());
     let notes = Notebook::new(state.as_deref(), Some(world.cluster_id())).since(began);
-    let is_new = |note: &crate::model::Note| {
+    let is_new = |note: &quorate_core::model::Note| {
         seconds_between(ends, note.at) < notes_within && world.notes.iter().all(|it| it.at != note.at)
     };
     let later: Vec<_> = notes.into_iter().filter(is_new).map(as_recorded).collect();

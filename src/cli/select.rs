@@ -1,14 +1,14 @@
 //! `quorate select`.
 
 use clap::{Args, ValueEnum};
+use quorate_core::analysis::selector::Selector;
+use quorate_core::model::Failure;
+use quorate_core::model::text::count;
 use serde_json::json;
 
 use super::gather::gather;
 use super::{Exit, Stop, bad_input, output};
-use crate::analysis::selector::Selector;
-use crate::model::Failure;
-use crate::model::text::count;
-use crate::sources::Sources;
+use crate::setup::Sources;
 
 #[derive(Args)]
 pub struct Arguments {

@@ -3,13 +3,13 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use quorate_core::model::text::{age, bytes, clean, count, date_time, names, number};
+use quorate_core::model::{CORRUPT, Contents, Integrity, SideFile, Snapshot, Time};
+use quorate_engine::{side_file_beside, verify_snapshot};
 use serde_json::json;
 
 use super::{Exit, Stop, output};
-use crate::engine::{side_file_beside, verify_snapshot};
-use crate::model::text::{age, bytes, clean, count, date_time, names, number};
-use crate::model::{CORRUPT, Contents, Integrity, SideFile, Snapshot, Time};
-use crate::sources::{Format, Global};
+use crate::setup::{Format, Global};
 
 pub const ABOUT: &str = "Check a snapshot file, and say whose it is";
 pub const EXIT_CODES: &str =

@@ -1,16 +1,16 @@
 //! `quorate lb why`.
 
 use clap::Args;
+use quorate_core::analysis::balancers::{Link, LinkState};
+use quorate_core::model::About;
+use quorate_core::model::text::{clean, names};
+use quorate_engine::Options;
 use serde_json::json;
 
 use super::gather::gather;
 use super::{Exit, Stop, bad_input, output};
-use crate::analysis::balancers::{Link, LinkState};
-use crate::engine::Options;
-use crate::model::About;
-use crate::model::text::{clean, names};
-use crate::sources::Global;
-use crate::sources::Sources;
+use crate::setup::Global;
+use crate::setup::Sources;
 
 pub const ABOUT: &str = "Name the first broken link between a Service and its clients";
 pub const EXIT_CODES: &str =

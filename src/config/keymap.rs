@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use crokey::KeyCombination;
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+use quorate_core::model::Failure;
+use quorate_core::model::text::clean;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use toml::Spanned;
 
 use super::commands::{COMMANDS, Command};
 use super::layers::{Layered, Place};
-use crate::model::Failure;
-use crate::model::text::clean;
 
 /// Keys that never reach a keymap.
 const RESERVED: [(&str, &str); 4] = [

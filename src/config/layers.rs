@@ -3,12 +3,12 @@
 use std::ops::Range;
 use std::path::Path;
 
+use quorate_backends::text_file::read_text;
+use quorate_backends::user_files::{at_home, mistake, mistake_at, parse_toml};
+use quorate_core::model::Failure;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use toml::Spanned;
-
-use super::{at_home, mistake, mistake_at, parse_toml, read_text};
-use crate::model::Failure;
 
 /// A file that is being applied, for naming the line of a mistake.
 pub struct Place<'a>(&'a Path, &'a str);

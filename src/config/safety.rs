@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use quorate_core::model::text::clean;
+
 use super::contexts::{is_a_section, matches};
-use crate::model::text::clean;
 
 pub const VARIABLE: &str = "QUORATE_READ_ONLY";
 

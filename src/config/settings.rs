@@ -1,14 +1,17 @@
 //! config.toml. A misspelt key is refused, so that a setting never silently fails to apply.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
+use quorate_actions::traffic::Routes;
+use quorate_backends::text_file::read_text;
+use quorate_backends::user_files::{at_home, mistake, mistake_at, user_folder};
+use quorate_core::model::resources::quantity;
+use quorate_core::model::{Acceptance, Failure, text};
+use quorate_engine::LogSelector;
 use serde::Deserialize;
 
-use super::{RouteSettings, Scope, at_home, contexts, is_a_path, mistake, mistake_at, read_text, safety, user_folder};
-use crate::model::resources::quantity;
-use crate::model::{Acceptance, Failure, text};
+use super::{Scope, contexts, is_a_path, safety};
 
 pub const SAMPLE: &str = include_str!("../../assets/config.toml");
 
@@ -35,8 +38,6 @@ pub struct Settings {
     #[serde(skip)]
     is_out_of_reach: bool,
 }
-
-pub type Routes = BTreeMap<String, RouteSettings>;
 
 #[derive(Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -95,14 +96,6 @@ pub struct Logs {
     pub pods: Vec<LogSelector>,
     pub files: Vec<PathBuf>,
     pub max_streams: Option<usize>,
-}
-
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct LogSelector {
-    pub selector: String,
-    /// The context's namespace if left out.
-    pub namespace: Option<String>,
 }
 
 #[derive(Debug, Default, Deserialize)]

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use quorate_core::model::{Failure, text};
 use ratatui::style::{Color, Modifier, Style};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -10,7 +11,6 @@ use unicode_width::UnicodeWidthStr;
 
 use super::depth::Depth;
 use super::layers::{Layered, Place};
-use crate::model::{Failure, text};
 
 /// What a piece of the screen means. The theme decides how that looks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]

@@ -1,9 +1,10 @@
 //! What a cluster is found to be like. Text from the cluster has no control characters in it.
 
-use crate::analysis::quorum::{MemberState, Quorum};
-use crate::engine::View;
-use crate::model::{Failure, Problem, Severity};
-use crate::sources::{Checked, Verdict};
+use quorate_core::analysis::quorum::{MemberState, Quorum};
+use quorate_core::model::{Failure, Problem, Severity};
+use quorate_engine::View;
+
+use crate::setup::{Checked, Verdict};
 
 /// The answer to a check.
 #[derive(Clone, Debug)]

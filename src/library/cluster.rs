@@ -4,12 +4,12 @@ use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
 use clap::Parser;
+use quorate_core::analysis::what_if::proposal;
+use quorate_core::model::{Failure, Proposal};
+use quorate_engine::{Options, View};
 
 use super::{Bgp, Error, Etcd, Plan, Report};
-use crate::analysis::what_if::proposal;
-use crate::engine::{Options, View};
-use crate::model::{Failure, Proposal};
-use crate::sources::{Global, Sources, Worker, bad_input, require_a_source};
+use crate::setup::{Global, Sources, Worker, bad_input, require_a_source};
 
 /// A cluster, or manifests that stand for one.
 ///

@@ -8,7 +8,7 @@ pub use answers::{Bgp, BgpNode, Etcd, Finding, Member, Report, Unchecked};
 pub use cluster::Cluster;
 pub use plan::{Ending, Guard, Plan};
 
-use crate::model::Failure;
+use quorate_core::model::Failure;
 
 /// Why there is no answer, and what to do about it. Nothing was changed.
 #[derive(Clone, Debug, thiserror::Error)]

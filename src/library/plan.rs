@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
+use quorate_actions::Request;
+use quorate_backends::gate::Consent;
+use quorate_core::model::text::clean;
+use quorate_core::model::{self, Failure, Job, Outcome, Overrides, blocking};
+use quorate_engine::{Demand, Engine};
+
 use super::Error;
-use crate::engine::{Demand, Engine};
-use crate::gate::Consent;
-use crate::model::text::clean;
-use crate::model::{self, Failure, Job, Outcome, Overrides, blocking};
-use crate::ops::Request;
-use crate::sources::{Sources, Worker, bad_input, engine_stopped};
+use crate::setup::{Sources, Worker, bad_input, engine_stopped};
 
 /// What an action would do, and what its guards say. It stays bound to the cluster on which it was made.
 ///

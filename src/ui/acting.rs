@@ -2,16 +2,19 @@
 
 use std::sync::Arc;
 
+use quorate_actions::Request;
+use quorate_backends::gate::Consent;
+use quorate_core::analysis::briefing::blocked_by;
+use quorate_core::analysis::quorum::MemberState;
+use quorate_core::model::{
+    EXCLUDED_FROM_BALANCERS, Failure, Nudge, Offer, Overrides, Pace, Plan, Progress, Time, blocking,
+};
+
 use super::app::{App, Effect};
 use super::diagnosis::diagnose;
 use super::prompt::Prompt;
 use super::screen::{Planning, Screen};
-use crate::analysis::briefing::blocked_by;
-use crate::analysis::quorum::MemberState;
 use crate::config::theme::Tone;
-use crate::gate::Consent;
-use crate::model::{EXCLUDED_FROM_BALANCERS, Failure, Nudge, Offer, Overrides, Pace, Plan, Progress, Time, blocking};
-use crate::ops::Request;
 
 impl App {
     /// In this console. One in a recording is only watched.

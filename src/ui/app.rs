@@ -3,6 +3,11 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use quorate_backends::gate::Consent;
+use quorate_core::analysis::diff::Diff;
+use quorate_core::model::{Failure, Nudge, Pace, Plan, Proposal, Time};
+use quorate_engine::walkthrough::Order;
+use quorate_engine::{Demand, View};
 use ratatui::layout::Rect;
 
 use super::Looks;
@@ -12,12 +17,7 @@ use super::panes::{self, Context};
 use super::prompt::Prompt;
 use super::screen::{Pane, Screen};
 use super::sheet::{Focus, Sheet};
-use crate::analysis::diff::Diff;
 use crate::config::theme::Tone;
-use crate::engine::{Demand, View};
-use crate::gate::Consent;
-use crate::model::{Failure, Nudge, Pace, Plan, Proposal, Time};
-use crate::walkthrough::Order;
 
 #[derive(Debug, PartialEq)]
 pub enum Effect {
@@ -186,7 +186,7 @@ impl App {
     }
 
     pub fn tell(&mut self, tone: Tone, text: impl AsRef<str>) -> Option<Effect> {
-        self.notice = Some((tone, crate::model::text::clean(text.as_ref())));
+        self.notice = Some((tone, quorate_core::model::text::clean(text.as_ref())));
         None
     }
 }

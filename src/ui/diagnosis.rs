@@ -1,13 +1,14 @@
 //! The top line: what is wrong, why, since when, and what to do.
 
+use quorate_core::analysis::findings::selectors::NEXT_UPGRADE;
+use quorate_core::analysis::{Analysis, report};
+use quorate_core::model::text::{age, clean, clock, count, names, span};
+use quorate_core::model::{About, Finding, Severity, Time, Unchecked};
+use quorate_engine::{Motion, View};
+
 use super::panes::severity_tone;
 use super::screen::Screen;
-use crate::analysis::findings::selectors::NEXT_UPGRADE;
-use crate::analysis::{Analysis, report};
 use crate::config::theme::Tone;
-use crate::engine::{Motion, View};
-use crate::model::text::{age, clean, clock, count, names, span};
-use crate::model::{About, Finding, Severity, Time, Unchecked};
 
 pub struct Diagnosis {
     pub tone: Tone,

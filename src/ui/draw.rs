@@ -13,6 +13,8 @@
 //!  hints, a notice or the prompt
 //! ```
 
+use quorate_core::model::Time;
+use quorate_core::model::text::number;
 use ratatui::Frame;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Constraint::{Fill, Length};
@@ -29,14 +31,12 @@ use super::table::{self, Cursor};
 use super::words::{clip, pad, sparkline, spread, wrap};
 use super::{finish, header, hints, panes, trace};
 use crate::config::theme::{Theme, Tone};
-use crate::model::Time;
-use crate::model::text::number;
 
 /// Narrower than this, the panes become one status line each.
 const WIDE: u16 = 100;
 
 const ROOM_FOR_BOTH: u16 = 140;
-const SHORTEST_GUIDE: u16 = 12;
+const MIN_GUIDE: u16 = 12;
 
 pub fn draw(frame: &mut Frame, app: &mut App, now: Time) {
     let area = frame.area();
@@ -76,7 +76,7 @@ fn beside_the_panes(app: &mut App, body: Rect, buffer: &mut Buffer, now: Time) -
     let [panes, guide] = match body.width >= ROOM_FOR_BOTH {
         true => Layout::horizontal([Fill(1), Fill(1)]).areas(body),
         false => {
-            let lines = Some(app.panes().len() as u16).filter(|lines| body.height >= lines + SHORTEST_GUIDE);
+            let lines = Some(app.panes().len() as u16).filter(|lines| body.height >= lines + MIN_GUIDE);
             Layout::vertical([Length(lines.unwrap_or(0)), Fill(1)]).areas(body)
         }
     };

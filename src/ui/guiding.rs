@@ -1,14 +1,15 @@
 //! Keys on a walkthrough. None of them gets further than a plan.
 
+use quorate_core::model::text::clean;
+use quorate_core::model::{Failure, GuideStep};
+use quorate_engine::Opening;
+use quorate_engine::walkthrough::{Definition, Order, Task, parse_inputs};
+
 use super::acting;
 use super::app::{App, Effect};
 use super::prompt::Prompt;
 use super::screen::{Listed, Screen};
 use crate::config::theme::Tone;
-use crate::engine::Opening;
-use crate::model::text::clean;
-use crate::model::{Failure, GuideStep};
-use crate::walkthrough::{Definition, Order, Task, parse_inputs};
 
 impl App {
     /// Of the walkthrough that is on screen.

@@ -1,5 +1,8 @@
 //! The lines above the panes: which cluster this is, the diagnosis, and a recording's caption.
 
+use quorate_core::model::text::{age, clock, count, names};
+use quorate_core::model::{Outcome, Time, seconds_between};
+use quorate_engine::Motion;
 use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
 
@@ -10,9 +13,6 @@ use super::words::{spread, wrap, wrap_at_most};
 use super::{panes, replaying};
 use crate::config::commands::Command;
 use crate::config::theme::Tone;
-use crate::engine::Motion;
-use crate::model::text::{age, clock, count, names};
-use crate::model::{Outcome, Time, seconds_between};
 
 pub fn line(app: &App, width: u16, now: Time) -> Line<'static> {
     let (world, theme) = (&app.view.world, &app.looks.theme);

@@ -1,5 +1,7 @@
 //! The bottom of the screen: a notice, or the keys that matter on this screen.
 
+use quorate_core::model::Pace;
+use quorate_engine::Motion;
 use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
 
@@ -9,14 +11,12 @@ use super::screen::{Pane, Screen};
 use super::words::{spread, wrap_at_most};
 use crate::config::commands::Command;
 use crate::config::theme::Tone;
-use crate::engine::Motion;
-use crate::model::Pace;
 
-const MOST_NOTICE_LINES: u16 = 4;
+const MAX_NOTICE_LINES: u16 = 4;
 
 pub fn lines(app: &App, area: Rect) -> Vec<Line<'static>> {
     let Some((tone, text)) = &app.notice else { return vec![keys(app, area.width)] };
-    let (theme, most) = (&app.looks.theme, (area.height / 6).clamp(1, MOST_NOTICE_LINES));
+    let (theme, most) = (&app.looks.theme, (area.height / 6).clamp(1, MAX_NOTICE_LINES));
     let text = wrap_at_most(text, usize::from(area.width).saturating_sub(3), most.into());
     let mark = |i| if i == 0 { theme.symbol(*tone) } else { " " };
     text.iter().enumerate().map(|(i, line)| Line::styled(format!(" {} {line}", mark(i)), theme.style(*tone))).collect()

@@ -1,6 +1,9 @@
 //! Keys and the mouse. Nothing here waits: what needs I/O comes back as an Effect.
 
 use crossterm::event::{Event, KeyCode, KeyEventKind, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
+use quorate_core::model::text::count;
+use quorate_core::model::{LogLine, Nudge, Op, Pace, Time};
+use quorate_engine::{Demand, Steer};
 use ratatui::layout::Position;
 
 use super::app::{App, Effect};
@@ -11,12 +14,9 @@ use super::screen::{Pane, Screen};
 use super::{acting, guiding, visiting};
 use crate::config::commands::Command;
 use crate::config::theme::Tone;
-use crate::engine::{Demand, Steer};
-use crate::model::text::count;
-use crate::model::{LogLine, Nudge, Op, Pace, Time};
 
 /// Terminals drop longer OSC 52 sequences without a word.
-const LONGEST_COPY: usize = 70_000;
+const MAX_COPY: usize = 70_000;
 
 pub fn handle(app: &mut App, event: &Event, now: Time) -> Option<Effect> {
     match event {
@@ -225,9 +225,7 @@ fn copy(app: &mut App, now: Time) -> Option<Effect> {
     };
     match text.filter(|text| !text.is_empty()) {
         None => app.tell(Tone::Absent, "There is nothing to copy here"),
-        Some(text) if text.len() > LONGEST_COPY => {
-            app.tell(Tone::Warning, "That is too long for a terminal's clipboard")
-        }
+        Some(text) if text.len() > MAX_COPY => app.tell(Tone::Warning, "That is too long for a terminal's clipboard"),
         Some(text) => {
             app.tell(
                 Tone::Fine,

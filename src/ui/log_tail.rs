@@ -5,10 +5,10 @@ use std::collections::{HashMap, VecDeque};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use crate::model::{Level, LogLine, Time, seconds_between};
+use quorate_core::model::{Level, LogLine, Time, seconds_between};
 
-const MOST_LINES: usize = 10_000;
-const MOST_BYTES: usize = 8 << 20;
+const MAX_LINES: usize = 10_000;
+const MAX_BYTES: usize = 8 << 20;
 const FOLD_WITHIN_SECONDS: f64 = 10.0;
 
 #[derive(Clone)]
@@ -53,7 +53,7 @@ impl LogTail {
         self.bytes += line.text.len();
         let entry = Entry { serial: self.received, order: line.time.min(now), line: Arc::new(line) };
         self.entries.insert(self.entries.partition_point(|other| other.order <= entry.order), entry);
-        while self.entries.len() > MOST_LINES || self.bytes > MOST_BYTES {
+        while self.entries.len() > MAX_LINES || self.bytes > MAX_BYTES {
             self.bytes -= self.entries.pop_front().map_or(self.bytes, |oldest| oldest.line.text.len());
         }
     }
@@ -122,7 +122,7 @@ impl LogTail {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::engine::log_line;
+    use quorate_engine::log_line;
 
     fn push(tail: &mut LogTail, second: i64, text: &str) {
         tail.push(log_line(&Arc::default(), Time::from_second(second).unwrap(), text), Time::MAX);
@@ -146,7 +146,7 @@ mod tests {
     #[test]
     fn memory_is_bounded_by_lines_and_by_bytes() {
         let line = log_line(&Arc::default(), Time::UNIX_EPOCH, "");
-        for (length, kept) in [(1, MOST_LINES), (8 << 10, 1_024)] {
+        for (length, kept) in [(1, MAX_LINES), (8 << 10, 1_024)] {
             let mut tail = LogTail::default();
             (0..12_000).for_each(|_| tail.push(LogLine { text: "x".repeat(length), ..line.clone() }, Time::MAX));
             assert_eq!((tail.entries.len(), tail.evicted()), (kept, 12_000 - kept));

@@ -2,10 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
+use quorate_core::model::Failure;
+
 use crate::config::keymap::Keymap;
 use crate::config::layers::Layered;
 use crate::config::theme::Theme;
-use crate::model::Failure;
 
 pub struct Looks {
     pub theme: Theme,

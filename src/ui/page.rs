@@ -1,9 +1,10 @@
 //! A screen that is open, with what the user has done on it.
 
+use quorate_core::analysis::diff::Diff;
+use quorate_core::model::Failure;
+
 use super::screen::{Planning, Screen};
 use super::table::Cursor;
-use crate::analysis::diff::Diff;
-use crate::model::Failure;
 
 pub struct Page {
     pub screen: Screen,

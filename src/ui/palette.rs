@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use quorate_actions::Request;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
@@ -11,9 +12,8 @@ use super::Looks;
 use super::words::{clip, pad};
 use crate::config::commands::{COMMANDS, Command, WITH_ARGUMENT};
 use crate::config::theme::Tone;
-use crate::ops::Request;
 
-const MOST_ROWS: u16 = 8;
+const MAX_ROWS: u16 = 8;
 /// As k9s has them.
 const SHORT_NAMES: [(&str, &str); 1] = [("ctx", "context")];
 
@@ -71,7 +71,7 @@ pub fn offers(line: &str) -> Vec<Entry> {
 
 /// At the bottom of `area`.
 pub fn draw(offers: &[Entry], chosen: Option<usize>, area: Rect, buffer: &mut Buffer, looks: &Looks) {
-    let rows = (offers.len() as u16).min(MOST_ROWS).min((area.height / 2).saturating_sub(2));
+    let rows = (offers.len() as u16).min(MAX_ROWS).min((area.height / 2).saturating_sub(2));
     if rows == 0 {
         return;
     }

@@ -1,6 +1,14 @@
 //! The `/` and `:` lines, and the confirmation of a plan.
 
 use crossterm::event::{Event, KeyCode};
+use quorate_backends::user_files::at_home;
+use quorate_core::analysis::selector::Selector;
+use quorate_core::analysis::what_if::proposal;
+use quorate_core::model::text::{clean, names};
+use quorate_core::model::{GuideStep, Time};
+use quorate_engine::LogSelector;
+use quorate_engine::walkthrough::Order;
+use quorate_engine::{Demand, Steer};
 use ratatui::Frame;
 use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
@@ -11,16 +19,9 @@ use super::acting::{self};
 use super::app::{App, Effect};
 use super::screen::{Pane, Planning, Screen};
 use super::{Looks, guiding, input, palette, replaying, visiting};
-use crate::analysis::selector::Selector;
-use crate::analysis::what_if::proposal;
 use crate::config::theme::Tone;
-use crate::config::{LogSelector, at_home};
-use crate::engine::{Demand, Steer};
-use crate::model::text::{clean, names};
-use crate::model::{GuideStep, Time};
-use crate::walkthrough::Order;
 
-const LONGEST_PASTE: usize = 2_000;
+const MAX_PASTE: usize = 2_000;
 
 #[derive(Default)]
 pub struct Prompt {
@@ -120,7 +121,7 @@ pub fn handle(app: &mut App, event: &Event, now: Time) -> Option<Effect> {
             }
         }
         (Event::Paste(text), _) => {
-            for c in text.trim().chars().take(LONGEST_PASTE) {
+            for c in text.trim().chars().take(MAX_PASTE) {
                 prompt.input.handle(InputRequest::InsertChar(if c.is_control() { ' ' } else { c }));
             }
         }

@@ -1,10 +1,11 @@
 //! What the console does differently on a recording.
 
+use quorate_core::model::LogLine;
+use quorate_engine::{Demand, Motion, Playhead, Steer};
+
 use super::app::{App, Effect};
 use super::log_tail::LogTail;
 use crate::config::theme::Tone;
-use crate::engine::{Demand, Motion, Playhead, Steer};
-use crate::model::LogLine;
 
 impl App {
     /// A recording brings its log lines in the view, since a jump back has to take them away again.

@@ -8,6 +8,14 @@ use std::time::Duration;
 use crossterm::event::EventStream;
 use futures::StreamExt;
 use futures::future::OptionFuture;
+use quorate_actions::{Controls, Request};
+use quorate_backends::gate::Consent;
+use quorate_backends::user_files::at_home;
+use quorate_core::analysis::diff::Diff;
+use quorate_core::model::text::clock;
+use quorate_core::model::{Failure, Plan, Problem, Time};
+use quorate_engine::walkthrough::{Order, listing};
+use quorate_engine::{Demand, Earlier, Engine, Guiding, Opening, Remote};
 use rustix::process::{self, Signal};
 use tokio::signal::unix::{self, SignalKind, signal};
 use tokio::task::JoinSet;
@@ -18,15 +26,7 @@ use super::guiding::{listed, opening};
 use super::screen::{Pane, Screen};
 use super::terminal::Terminal;
 use super::{Looks, draw, input, trace};
-use crate::analysis::diff::Diff;
-use crate::config::at_home;
 use crate::config::theme::Tone;
-use crate::engine::{Demand, Earlier, Engine, Guiding, Opening, Remote};
-use crate::gate::Consent;
-use crate::model::text::clock;
-use crate::model::{Failure, Plan, Problem, Time};
-use crate::ops::{Controls, Request};
-use crate::walkthrough::{Order, listing};
 
 /// News is drawn at most this often. Keys are drawn at once.
 const FRAME: Duration = Duration::from_millis(33);
@@ -64,7 +64,7 @@ type Planned = (Vec<String>, Result<Arc<Plan>, Failure>);
 struct Console {
     app: App,
     engine: Engine,
-    own_lines: tokio::sync::mpsc::Receiver<crate::model::LogLine>,
+    own_lines: tokio::sync::mpsc::Receiver<quorate_core::model::LogLine>,
     fetches: JoinSet<(Screen, Result<String, Failure>)>,
     plans: JoinSet<Planned>,
     diffs: JoinSet<(String, Result<Diff, Failure>)>,
@@ -73,7 +73,7 @@ struct Console {
     opening: JoinSet<Result<Guiding, Failure>>,
     orders: JoinSet<Result<(), &'static str>>,
     sampled: (Option<String>, Option<std::net::IpAddr>),
-    proposed: Option<crate::model::Proposal>,
+    proposed: Option<quorate_core::model::Proposal>,
     terminate: unix::Signal,
     hang_up: unix::Signal,
     interrupt: unix::Signal,

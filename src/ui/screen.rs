@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::model::{Failure, LogLine, LogOrigin, ObjectRef, Offer, Overrides, Plan, Proposal};
+use quorate_core::model::{Failure, LogLine, LogOrigin, ObjectRef, Offer, Overrides, Plan, Proposal};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Pane {

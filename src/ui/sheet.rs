@@ -1,10 +1,11 @@
 //! What a screen has to say, apart from how it is drawn.
 
+use quorate_core::model::text::age;
+use quorate_core::model::{Failure, Freshness, ObjectRef, Problem, Time};
+
 use super::screen::Screen;
 use super::words::wrap;
 use crate::config::theme::Tone;
-use crate::model::text::age;
-use crate::model::{Failure, Freshness, ObjectRef, Problem, Time};
 
 #[derive(Default)]
 pub struct Sheet {

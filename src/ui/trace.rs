@@ -3,6 +3,8 @@
 use std::fmt::Debug;
 use std::sync::{Arc, Mutex};
 
+use quorate_core::model::{Level, LogLine, LogOrigin, Time};
+use quorate_engine::log_line;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::widgets::{Block, Widget};
@@ -13,8 +15,6 @@ use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 use tui_logger::{LevelFilter, TuiLoggerWidget, TuiTracingSubscriberLayer};
 
 use crate::config::theme::{Theme, Tone};
-use crate::engine::log_line;
-use crate::model::{Level, LogLine, LogOrigin, Time};
 
 /// Of the console that is open now. The subscriber outlives it.
 static LOG_TAIL: Mutex<Option<mpsc::Sender<LogLine>>> = Mutex::new(None);

@@ -1,11 +1,12 @@
 //! The context picker.
 
+use quorate_core::model::text::clean;
+
 use super::acting::is_busy;
 use super::app::{App, Effect};
 use super::prompt::Prompt;
 use super::screen::Screen;
 use crate::config::theme::Tone;
-use crate::model::text::clean;
 
 /// Goes to the context that is `typed` in full, or else lists those whose row holds it.
 pub fn pick(app: &mut App, typed: &str) -> Option<Effect> {

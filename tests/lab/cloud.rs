@@ -12,13 +12,19 @@ fn our_proto_files_agree_with_the_official_descriptors() {
         let mut command = std::process::Command::new(&python);
         command.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/lab/cloud/compare.py")).arg(descriptors).output().unwrap()
     };
-    let ours = std::path::Path::new(concat!(env!("OUT_DIR"), "/yandex.descriptors"));
+    let (user, proto) = (User::new(), concat!(env!("CARGO_MANIFEST_DIR"), "/crates/quorate-backends/proto"));
+    let ours = &user.path("ours");
+    let mut protoc = std::process::Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/protoc"));
+    protoc.current_dir(proto).arg("--include_imports").arg("--descriptor_set_out").arg(ours);
+    assert!(
+        protoc.args(std::fs::read_dir(proto).unwrap().map(|it| it.unwrap().file_name())).status().unwrap().success()
+    );
     let agreed = compare(ours);
     assert!(agreed.status.success(), "{agreed:?}");
     assert_holds(&String::from_utf8_lossy(&agreed.stdout), &["19 methods agree"]);
 
     // The comparison can fail: after a field's name comes its number.
-    let (mut bytes, user) = (std::fs::read(ours).unwrap(), User::new());
+    let mut bytes = std::fs::read(ours).unwrap();
     let at = bytes.windows(14).position(|window| window == b"zone_shifted\x18\x04").unwrap();
     bytes[at + 13] = 9;
     std::fs::write(user.path("wrong"), bytes).unwrap();

@@ -1,14 +1,14 @@
 //! `quorate status lb` and `quorate status traffic`.
 
+use quorate_core::analysis::balancers::{Binding, Fleet, LinkState, report};
+use quorate_core::analysis::traffic;
+use quorate_core::analysis::weights::real_share;
+use quorate_core::model::{Attachment, Instance, Route};
+use quorate_engine::View;
 use serde_json::{Value, json};
 
 use super::Answer;
-use crate::analysis::balancers::{Binding, Fleet, LinkState, report};
-use crate::analysis::traffic;
-use crate::analysis::weights::real_share;
 use crate::cli::output::{finding_line, table};
-use crate::engine::View;
-use crate::model::{Attachment, Instance, Route};
 
 const TARGETS_SHOWN: usize = 20;
 
@@ -73,7 +73,9 @@ pub(super) fn routes(view: &View) -> Answer {
             let down: Vec<_> = route.servers().filter(|name| it.is_down(name)).collect();
             json!({ "name": place, "percent": real_share(route, it, &it.weights(route)), "weights": it.weights(route), "down": down })
         }
-        Some(Err(crate::model::Failure { detail, .. })) => json!({ "name": place, "percent": null, "error": detail }),
+        Some(Err(quorate_core::model::Failure { detail, .. })) => {
+            json!({ "name": place, "percent": null, "error": detail })
+        }
         None => json!({ "name": place, "percent": null }),
     };
     let routes = world.traffic.values().map(|(route, reading)| {

@@ -4,19 +4,19 @@ mod balancers;
 mod ops;
 
 use clap::{Args, Subcommand};
+use quorate_core::analysis::findings::{Area, area};
+use quorate_core::analysis::quorum::{EtcdCluster, EtcdMember};
+use quorate_core::analysis::report;
+use quorate_core::analysis::sessions::{NodeRow, SessionRow};
+use quorate_core::model::text::{clean, names};
+use quorate_core::model::{About, Time, Unchecked, hex_id};
+use quorate_engine::{BalancerOptions, Options, View};
 use serde_json::{Value, json};
 
 use super::gather::{gather, gather_with};
 use super::output::{self, table};
 use super::{Exit, Stop, bad_input};
-use crate::analysis::findings::{Area, area};
-use crate::analysis::quorum::{EtcdCluster, EtcdMember};
-use crate::analysis::report;
-use crate::analysis::sessions::{NodeRow, SessionRow};
-use crate::engine::{BalancerOptions, Options, View};
-use crate::model::text::{clean, names};
-use crate::model::{About, Time, Unchecked, hex_id};
-use crate::sources::Sources;
+use crate::setup::Sources;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -67,7 +67,7 @@ pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> 
         Some(Pane::Lb) => Options { detour: None, ..sources.with_balancers(sources.calico().await?)? },
         Some(Pane::Traffic) => {
             for (name, route) in &sources.settings.traffic {
-                crate::ops::traffic::route(&Default::default(), name, route)?;
+                quorate_actions::traffic::route(&Default::default(), name, route)?;
             }
             let routes = sources.routes();
             let rest = if routes.iter().any(|it| it.edge.is_in_cluster()) || sources.global.recording.is_some() {

@@ -1,12 +1,12 @@
 //! `quorate status ops`.
 
+use quorate_core::analysis::report;
+use quorate_core::analysis::requests::RequestReport;
+use quorate_engine::View;
 use serde_json::json;
 
 use super::Answer;
-use crate::analysis::report;
-use crate::analysis::requests::RequestReport;
 use crate::cli::output::{finding_line, table};
-use crate::engine::View;
 
 pub(super) fn answer(view: &View) -> Answer {
     let (analysis, kubedb) = (&view.analysis, &view.world.kubedb);

@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
+use quorate_core::analysis::briefing::{self, Weight, blocked_by};
+use quorate_core::analysis::report;
+use quorate_core::model::text::{age, clean, clock, count, meter};
+use quorate_core::model::{Offer, Outcome, Pace, Progress, RunRecord, Severity, StepState, Verdict};
+use quorate_engine::View;
+
 use super::Context;
-use crate::analysis::briefing::{self, Weight, blocked_by};
-use crate::analysis::report;
 use crate::config::commands::Command;
 use crate::config::theme::Tone;
-use crate::engine::View;
-use crate::model::text::{age, clean, clock, count, meter};
-use crate::model::{Offer, Outcome, Pace, Progress, RunRecord, Severity, StepState, Verdict};
 use crate::ui::screen::{Planning, Screen};
 use crate::ui::sheet::{Row, Sheet, columns};
 
@@ -169,7 +170,7 @@ fn outcome_tone(outcome: Outcome) -> Tone {
     match outcome {
         Outcome::Done => Tone::Fine,
         Outcome::Blocked | Outcome::Aborted => Tone::Warning,
-        Outcome::Failed | Outcome::Interrupted => Tone::Critical,
+        _ => Tone::Critical,
     }
 }
 
@@ -285,7 +286,7 @@ mod tests {
 
     #[test]
     fn the_catalogue_holds_every_action_that_starts_a_run() {
-        let mut all: Vec<_> = crate::ops::Request::all().into_iter().map(|(words, _)| words).collect();
+        let mut all: Vec<_> = quorate_actions::Request::all().into_iter().map(|(words, _)| words).collect();
         all.retain(|words| !["resume", "undo"].contains(&words.as_str()));
         all.sort();
         let mut listed = CATALOGUE.map(|(_, words, _)| words);

@@ -1,12 +1,13 @@
 //! The pane of load balancers and traffic routes, and one Service's links.
 
+use quorate_core::analysis::balancers::report::{self, Branch};
+use quorate_core::analysis::balancers::{Link, LinkState, cloud_gap};
+use quorate_core::analysis::traffic;
+use quorate_core::model::text::age;
+use quorate_core::model::{Failure, Freshness, ObjectRef, Problem};
+
 use super::{Context, severity_tone};
-use crate::analysis::balancers::report::{self, Branch};
-use crate::analysis::balancers::{Link, LinkState, cloud_gap};
-use crate::analysis::traffic;
 use crate::config::theme::Tone;
-use crate::model::text::age;
-use crate::model::{Failure, Freshness, ObjectRef, Problem};
 use crate::ui::screen::Screen;
 use crate::ui::sheet::{Row, Sheet, columns, problem_tone};
 
@@ -92,7 +93,7 @@ pub fn pane(context: &Context, zoomed: bool) -> Sheet {
     sheet.preface.extend((rest > 0).then(|| (Tone::Faint, format!("And {rest} more among the findings."))));
     if !world.wants_balancers && !shares.is_empty() {
         let calm = if is_all_read { Tone::Plain } else { Tone::Unknown };
-        sheet.verdict(context.worst(is_ours).unwrap_or(calm), crate::model::text::names(&dedup(shares), 3));
+        sheet.verdict(context.worst(is_ours).unwrap_or(calm), quorate_core::model::text::names(&dedup(shares), 3));
         return sheet;
     }
     let is_cut_off = bindings.services.iter().any(|it| it.links.iter().any(|link| link.name == Link::POD_NETWORK));

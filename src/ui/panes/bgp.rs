@@ -1,13 +1,14 @@
 //! The BGP pane, and one node's sessions.
 
+use quorate_core::analysis::findings::{Area, area};
+use quorate_core::analysis::planes::needed_routes_missing;
+use quorate_core::analysis::sessions::{BorrowedRow, NodeRow};
+use quorate_core::analysis::{report, unchecked};
+use quorate_core::model::text::{age, count, number};
+use quorate_core::model::{About, Freshness, ObjectRef};
+
 use super::Context;
-use crate::analysis::findings::{Area, area};
-use crate::analysis::planes::needed_routes_missing;
-use crate::analysis::sessions::{BorrowedRow, NodeRow};
-use crate::analysis::{report, unchecked};
 use crate::config::theme::Tone;
-use crate::model::text::{age, count, number};
-use crate::model::{About, Freshness, ObjectRef};
 use crate::ui::screen::Screen;
 use crate::ui::sheet::{Row, Sheet, columns, problem_tone};
 

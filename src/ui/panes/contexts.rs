@@ -1,8 +1,9 @@
 //! The kubeconfig's contexts.
 
+use quorate_core::model::text::clean;
+
 use super::Context;
 use crate::config::theme::Tone;
-use crate::model::text::clean;
 use crate::ui::screen::Screen;
 use crate::ui::sheet::{Row, Sheet, columns};
 

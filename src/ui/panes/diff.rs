@@ -1,18 +1,19 @@
 //! What has changed since a snapshot, and one such change in full.
 
+use quorate_core::analysis::diff::Diff;
+use quorate_core::model::text::clean;
+use quorate_core::model::{Failure, Severity, Verb};
+
 use super::severity_tone;
-use crate::analysis::diff::Diff;
 use crate::config::theme::Tone;
-use crate::model::text::clean;
-use crate::model::{Failure, Severity, Verb};
 use crate::ui::screen::Screen;
 use crate::ui::sheet::{Row, Sheet, columns, problem_tone};
 
-const MOST_OBJECTS: usize = 2_000;
+const MAX_OBJECTS: usize = 2_000;
 
 fn detail(title: &str, lines: impl Iterator<Item = String>, objects: &[String]) -> Screen {
     let listed =
-        (objects.len() > 1).then(|| [String::new()].into_iter().chain(objects.iter().take(MOST_OBJECTS).cloned()));
+        (objects.len() > 1).then(|| [String::new()].into_iter().chain(objects.iter().take(MAX_OBJECTS).cloned()));
     let lines: Vec<_> = [title.to_owned()].into_iter().chain(lines).chain(listed.into_iter().flatten()).collect();
     Screen::Text("Change", lines.join("\n"))
 }

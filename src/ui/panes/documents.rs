@@ -1,10 +1,11 @@
 //! Screens of running text: YAML, an earlier log, and the help.
 
+use quorate_core::model::text::clean;
+use quorate_core::model::{Failure, LogOrigin, ObjectRef};
+
 use super::Context;
 use crate::config::commands::{COMMANDS, WITH_ARGUMENT};
 use crate::config::theme::Tone;
-use crate::model::text::clean;
-use crate::model::{Failure, LogOrigin, ObjectRef};
 use crate::ui::sheet::{Sheet, problem_tone};
 
 type Fetched<'a> = Option<&'a Result<String, Failure>>;

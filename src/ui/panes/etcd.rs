@@ -1,12 +1,13 @@
 //! The etcd pane, and one member in full.
 
+use quorate_core::analysis::findings::{Area, area};
+use quorate_core::analysis::quorum::{EtcdCluster, EtcdMember, MemberState, Quorum};
+use quorate_core::analysis::{Analysis, report};
+use quorate_core::model::text::{age, bytes, clock, names};
+use quorate_core::model::{About, Failure, Freshness, Problem, pod_at, seconds_between};
+
 use super::Context;
-use crate::analysis::findings::{Area, area};
-use crate::analysis::quorum::{EtcdCluster, EtcdMember, MemberState, Quorum};
-use crate::analysis::{Analysis, report};
 use crate::config::theme::Tone;
-use crate::model::text::{age, bytes, clock, names};
-use crate::model::{About, Failure, Freshness, Problem, pod_at, seconds_between};
 use crate::ui::screen::Screen;
 use crate::ui::sheet::{Row, Sheet, columns};
 

@@ -1,12 +1,13 @@
 //! The list of findings and gaps, and each in full.
 
+use quorate_core::analysis::report;
+use quorate_core::analysis::unchecked::{is_news, log_gaps};
+use quorate_core::model::text::{age, clean, clock, count};
+use quorate_core::model::{Finding, Unchecked};
+
 use super::{Context, severity_tone};
-use crate::analysis::report;
-use crate::analysis::unchecked::{is_news, log_gaps};
 use crate::config::commands::Command;
 use crate::config::theme::Tone;
-use crate::model::text::{age, clean, clock, count};
-use crate::model::{Finding, Unchecked};
 use crate::ui::screen::Screen;
 use crate::ui::sheet::{Row, Sheet, columns, problem_tone};
 

@@ -1,10 +1,11 @@
 //! The list of walkthroughs, and the one that is open.
 
+use quorate_core::analysis::report::guide::{Part, step_lines};
+use quorate_core::model::{Failure, GuideStep, Judgement, Stage};
+
 use super::Context;
-use crate::analysis::report::guide::{Part, step_lines};
 use crate::config::commands::Command;
 use crate::config::theme::Tone;
-use crate::model::{Failure, GuideStep, Judgement, Stage};
 use crate::ui::screen::{Listed, Screen};
 use crate::ui::sheet::{Row, Sheet, columns};
 use crate::ui::words::wrap_shell;

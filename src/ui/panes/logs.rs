@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use quorate_core::analysis::unchecked::{is_news, log_gaps};
+use quorate_core::model::text::{clock, count, number};
+use quorate_core::model::{Freshness, HOST_LOGS, Level, LogLine, LogSourceState, Time};
+
 use super::Context;
-use crate::analysis::unchecked::{is_news, log_gaps};
 use crate::config::theme::Tone;
-use crate::model::text::{clock, count, number};
-use crate::model::{Freshness, HOST_LOGS, Level, LogLine, LogSourceState, Time};
 use crate::ui::log_tail::Group;
 use crate::ui::screen::Screen;
 use crate::ui::sheet::{Row, Sheet, columns, problem_tone};

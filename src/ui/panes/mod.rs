@@ -20,17 +20,18 @@ mod what_if;
 pub use actions::standing as run_standing;
 pub use etcd::find_member;
 
+use quorate_core::analysis::unchecked::calico_absence;
+use quorate_core::model::text::{age, clock, span};
+use quorate_core::model::{Freshness, ObjectRef, Problem, Severity, Time};
+use quorate_engine::{Motion, View};
+
 use super::Looks;
 use super::log_tail::LogTail;
 use super::page::Page;
 use super::screen::{Pane, Screen};
 use super::sheet::{Focus, Sheet};
-use crate::analysis::unchecked::calico_absence;
 use crate::config::commands::Command;
 use crate::config::theme::Tone;
-use crate::engine::{Motion, View};
-use crate::model::text::{age, clock, span};
-use crate::model::{Freshness, ObjectRef, Problem, Severity, Time};
 
 pub struct Context<'a> {
     pub view: &'a View,

@@ -1,12 +1,13 @@
 //! The pane of KubeDB's EtcdOpsRequests, and one request in full.
 
+use quorate_core::analysis::report;
+use quorate_core::analysis::requests::{RequestReport, Standing};
+use quorate_core::model::text::clock;
+use quorate_core::model::{Failure, Freshness, ObjectRef, Problem};
+use quorate_engine::request_ref;
+
 use super::{Context, severity_tone};
-use crate::analysis::report;
-use crate::analysis::requests::{RequestReport, Standing};
 use crate::config::theme::Tone;
-use crate::engine::request_ref;
-use crate::model::text::clock;
-use crate::model::{Failure, Freshness, ObjectRef, Problem};
 use crate::ui::screen::Screen;
 use crate::ui::sheet::{Row, Sheet, columns};
 

@@ -1,9 +1,10 @@
 //! A ramp under way: its steps, a chart of share and errors, and its gates.
 
+use quorate_core::model::text::percent;
+use quorate_core::model::{Progress, RampPoint, RampProgress, StepState, Verdict};
+
 use super::Context;
 use crate::config::theme::Tone;
-use crate::model::text::percent;
-use crate::model::{Progress, RampPoint, RampProgress, StepState, Verdict};
 use crate::ui::sheet::Sheet;
 
 const LEAD: usize = 17;

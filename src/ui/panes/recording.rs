@@ -1,9 +1,10 @@
 //! Where the console records and publishes, or which recording it plays.
 
+use quorate_core::model::text::{clock, date_time};
+
 use super::Context;
 use crate::config::commands::Command;
 use crate::config::theme::Tone;
-use crate::model::text::{clock, date_time};
 use crate::ui::sheet::Sheet;
 use crate::ui::words::wrap_shell;
 

@@ -3,16 +3,18 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use quorate_core::analysis::report;
+use quorate_core::analysis::selector_uses::SelectorUse;
+use quorate_core::model::text::{age, count, number};
+use quorate_core::model::{Freshness, Node, ObjectRef, Selects};
+
 use super::{Context, severity_tone};
-use crate::analysis::report;
-use crate::analysis::selector_uses::SelectorUse;
+use crate::Selector;
+use crate::SelectorError;
 use crate::config::commands::Command;
 use crate::config::theme::Tone;
-use crate::model::text::{age, count, number};
-use crate::model::{Freshness, Node, ObjectRef, Selects};
 use crate::ui::screen::Screen;
 use crate::ui::sheet::{Row, Sheet, columns};
-use crate::{Selector, SelectorError};
 
 pub fn pane(context: &Context) -> Sheet {
     let (world, analysis) = (&context.view.world, &context.view.analysis);

@@ -1,10 +1,11 @@
 //! The timeline.
 
+use quorate_core::analysis::timeline::timeline;
+use quorate_core::model::Severity;
+use quorate_core::model::text::{clock, count};
+
 use super::{Context, severity_tone};
-use crate::analysis::timeline::timeline;
 use crate::config::theme::Tone;
-use crate::model::Severity;
-use crate::model::text::{clock, count};
 use crate::ui::sheet::{Row, Sheet, columns};
 
 pub fn sheet(context: &Context) -> Sheet {

@@ -1,11 +1,12 @@
 //! What-if: how to ask, and the answer.
 
+use quorate_core::analysis::upgrade::data;
+use quorate_core::analysis::what_if::proposal::WORDS;
+use quorate_core::model::text::count;
+use quorate_core::model::{Finding, Proposal, Severity, Version};
+
 use super::{Context, findings, severity_tone};
-use crate::analysis::upgrade::data;
-use crate::analysis::what_if::proposal::WORDS;
 use crate::config::theme::Tone;
-use crate::model::text::count;
-use crate::model::{Finding, Proposal, Severity, Version};
 use crate::ui::screen::Screen;
 use crate::ui::sheet::{Sheet, columns};
 

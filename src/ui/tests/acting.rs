@@ -1,7 +1,8 @@
 //! Plans, confirmations and runs.
 
+use quorate_backends::gate::Consent;
+
 use super::*;
-use crate::gate::Consent;
 
 const CORDON: &str = ":do node cordon cp-1\n";
 

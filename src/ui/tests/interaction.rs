@@ -1,8 +1,8 @@
 use crossterm::event::{KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
+use quorate_engine::Demand;
+use quorate_engine::LogSelector;
 
 use super::*;
-use crate::config::LogSelector;
-use crate::engine::Demand;
 use crate::ui::screen::{Pane, Screen};
 
 #[test]

@@ -7,14 +7,14 @@ mod screens;
 use std::sync::Arc;
 
 use crossterm::event::{Event as Input, KeyCode};
+use quorate_core::fixtures::*;
+use quorate_core::model::*;
+use quorate_engine::{View, log_line};
 use ratatui::Terminal;
 use ratatui::backend::TestBackend;
 
 use super::app::{App, Effect};
 use super::{Looks, draw, input};
-use crate::engine::{View, log_line};
-use crate::fixtures::*;
-use crate::model::*;
 
 const NOW: i64 = 300;
 

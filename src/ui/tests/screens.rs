@@ -156,8 +156,9 @@ fn what_if_and_the_timeline() {
     screens.push(console.screen());
     let proposal = console.app.proposal();
     let view = Arc::make_mut(&mut console.app.view);
-    view.forecast =
-        proposal.as_ref().map(|p| Arc::new(crate::analysis::what_if::forecast(&world, &view.analysis, p, at(NOW))));
+    view.forecast = proposal
+        .as_ref()
+        .map(|p| Arc::new(quorate_core::analysis::what_if::forecast(&world, &view.analysis, p, at(NOW))));
     view.proposal = proposal;
     screens.push(console.screen());
     console.press("\n");

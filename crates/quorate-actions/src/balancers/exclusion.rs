@@ -1,0 +1,107 @@
+//! Nodes leave and join by their label. A target that is removed by hand comes back when the controller next looks.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use quorate_backends::objects::escaped;
+use quorate_core::analysis::balancers::{Scene, controller_finding, groups_of};
+use quorate_core::model::text::names;
+use quorate_core::model::{EXCLUDED_FROM_BALANCERS, Failure, Guard, ObjectEdit, Target};
+
+use super::{Evidence, targets_guard};
+use crate::Site;
+use crate::run::Run;
+
+const FOLLOWS_WITHIN: Duration = Duration::from_secs(30);
+
+pub fn pointer() -> String {
+    format!("/metadata/labels/{}", escaped(EXCLUDED_FROM_BALANCERS))
+}
+
+/// The nodes that these edits take out, or put back.
+fn moved<'a>(edits: &[&'a ObjectEdit], out: bool) -> Vec<&'a String> {
+    let moves = |edit: &&&ObjectEdit| {
+        let mut fields = edit.fields.iter().filter(|field| field.pointer == pointer());
+        edit.object.kind == "Node" && fields.any(|field| (field.before.is_null(), field.after.is_null()) == (out, !out))
+    };
+    edits.iter().filter(moves).map(|edit| &edit.object.name).collect()
+}
+
+/// Without the VMs, a node is known by its address.
+pub fn targets_of<'a>(scene: &Scene<'a>, is_meant: impl Fn(&String) -> bool) -> BTreeSet<&'a Target> {
+    let listed = scene.cloud.into_iter().flat_map(|cloud| &cloud.groups).flat_map(|group| &group.targets);
+    // A group in another folder is not listed, but its balancer reports its targets.
+    let all = listed.chain(scene.balancers().flat_map(|(_, it)| &it.attached).flat_map(|it| it.serving()));
+    all.filter(|target| scene.fleet.behind(target).1.is_some_and(|node| is_meant(&node.name))).collect()
+}
+
+/// For any edit of the label, by whichever action, in a cluster that Yandex Cloud may serve.
+async fn evidence_for(site: &Site, edits: &[&ObjectEdit]) -> Option<Result<Evidence, Failure>> {
+    let is_touched = !moved(edits, true).is_empty() || !moved(edits, false).is_empty();
+    let is_in_yandex = || site.world().nodes.iter().any(|node| node.is_in_yandex());
+    if is_touched && is_in_yandex() { Some(Evidence::read(site).await) } else { None }
+}
+
+pub async fn assess(site: &Site, edits: &[&ObjectEdit], warnings: &mut Vec<String>) -> Option<Guard> {
+    let (leaving, evidence) = (moved(edits, true), evidence_for(site, edits).await?);
+    let evidence = match evidence {
+        Ok(evidence) => evidence,
+        Err(failure) => return (!leaving.is_empty()).then(|| Guard::unread("targets", &failure)),
+    };
+    let scene = evidence.scene();
+    let idle = controller_finding(&scene);
+    warnings
+        .extend(idle.map(|it| format!("{}. Until it is back, the label does nothing without `lb sync`.", it.summary)));
+    (!leaving.is_empty()).then_some(())?;
+    let unbound = evidence
+        .exposure
+        .services
+        .iter()
+        .zip(&scene.bound)
+        .find(|(it, bound)| bound.is_none() && it.class.is_none() && !it.addresses.is_empty());
+    Some(match (&evidence.cloud, unbound) {
+        _ if evidence.exposure.services.is_empty() => Guard::pass("targets", "No Service has a load balancer."),
+        (Err(failure), _) => Guard::unread("targets", failure),
+        (Ok(cloud), unbound) => {
+            // Those that were labelled a moment ago are still targets, and will go too.
+            let is_excluded = |name: &String| {
+                evidence.nodes.get(name).is_some_and(|it| it.labels.contains_key(EXCLUDED_FROM_BALANCERS))
+            };
+            let guard =
+                targets_guard(&scene, None, targets_of(&scene, |name| leaving.contains(&name) || is_excluded(name)));
+            let is_unmatched = |name: &&&String| targets_of(&scene, |other| other == **name).is_empty();
+            let unmatched = leaving.iter().filter(|_| !cloud.places_every_vm()).find(is_unmatched);
+            let doubt = unbound
+                .map(|(it, _)| format!("The balancer of {} is not in this folder.", it.key))
+                .or(unmatched.map(|name| format!("The VMs cannot be read, so the targets of {name} are not known.")));
+            doubt.filter(|_| guard.passes()).map_or(guard, |why| Guard::unknown("targets", why))
+        }
+    })
+}
+
+/// What became of the targets, as a sentence to add to the result.
+pub async fn await_controller(site: &Site, edits: &[&ObjectEdit], run: &mut Run) -> String {
+    let nodes = [moved(edits, true), moved(edits, false)].concat();
+    loop {
+        let Some(evidence) = evidence_for(site, edits).await else { return String::new() };
+        let Some(evidence) = evidence.ok().filter(|it| it.cloud.is_ok()) else {
+            return " Whether the targets followed could not be read.".into();
+        };
+        let (scene, leaving) = (evidence.scene(), moved(edits, true));
+        let groups = groups_of(&scene);
+        let is_a_target = |name: &String| {
+            let own = targets_of(&scene, |other| other == name);
+            groups.iter().any(|it| it.group.targets.iter().any(|target| own.contains(target)))
+        };
+        let behind: Vec<_> = nodes.iter().filter(|name| is_a_target(name) == leaving.contains(name)).collect();
+        if behind.is_empty() || groups.is_empty() {
+            return if groups.is_empty() { String::new() } else { " The target groups have followed.".into() };
+        } else if controller_finding(&scene).is_some() || run.waited() > FOLLOWS_WITHIN.min(run.step_timeout) {
+            return format!(" The target groups have NOT followed for {}: see `quorate status lb`.", names(&behind, 4));
+        }
+        run.say("Waiting for the controller to change the targets");
+        if !run.rest((run.waited() / 2).max(Duration::from_secs(1))).await {
+            return " It was not waited for the targets to follow.".into();
+        }
+    }
+}

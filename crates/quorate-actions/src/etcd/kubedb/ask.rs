@@ -1,0 +1,26 @@
+//! What a database's spec says, and what is asked of its operator.
+
+use quorate_core::model::Shift;
+use serde_json::Value;
+
+use crate::etcd::capacity;
+
+pub const CONTAINER: &str = "etcd";
+
+/// A request's type with its block, and what the plan says of it.
+pub struct Ask {
+    pub verb: &'static str,
+    pub kind: &'static str,
+    pub block: (&'static str, Value),
+    pub change: Option<Shift>,
+    pub diff: Vec<String>,
+    pub effect: String,
+}
+
+pub fn replicas(database: &Value) -> Value {
+    database["spec"]["replicas"].as_u64().unwrap_or(3).into()
+}
+
+pub fn size(database: &Value) -> &Value {
+    capacity::resources_of(&database["spec"]["podTemplate"]["spec"]["containers"], CONTAINER)
+}

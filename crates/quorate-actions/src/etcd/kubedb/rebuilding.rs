@@ -1,0 +1,162 @@
+//! The two requests that replace a database's data: `Restore` and `RecoverFromQuorumLoss`.
+
+use std::time::Duration;
+
+use quorate_backends::json::items;
+use quorate_backends::kubernetes::Api;
+use quorate_core::analysis::quorum::Quorum;
+use quorate_core::model::text::{age, count, number};
+use quorate_core::model::{Failure, Guard, Host, Problem, Time};
+use serde_json::{Value, json};
+
+use super::ask::{Ask, replicas};
+use super::backup::{repository, restorable};
+use crate::etcd::link::{Link, Sight, pod_of};
+use crate::etcd::{guards, handover};
+use crate::request::FromBackup;
+use crate::run::{Halt, Run};
+use crate::{Site, mistake};
+
+pub const RESTORE: &str = "Restore";
+const RECOVER: &str = "RecoverFromQuorumLoss";
+const DESTROYS: &str =
+    "The operator deletes the members' old volumes. It serves nothing meanwhile, and then grows from one member.";
+
+/// KubeDB's default for one step.
+pub const BASE_TIMEOUT: Duration = Duration::from_secs(600);
+/// About 2 MiB a second: a slow bucket, and a slow volume behind it.
+const MINUTES_PER_GIB: u64 = 10;
+/// The most that etcd advises.
+const ASSUMED_SIZE: u64 = 8 << 30;
+
+/// The operator fails a step that outlasts it, with the old data already gone. `sizes` are of the data, in bytes.
+pub fn timeout(sizes: impl IntoIterator<Item = u64>) -> String {
+    let size = sizes.into_iter().max().unwrap_or(ASSUMED_SIZE);
+    format!("{}m", BASE_TIMEOUT.as_secs() / 60 + (size.saturating_mul(MINUTES_PER_GIB) >> 30))
+}
+
+pub fn is_rebuild(kind: &Value) -> bool {
+    *kind == RESTORE || *kind == RECOVER
+}
+
+pub async fn restore(api: &Api, host: &Host, wanted: &FromBackup) -> Result<Ask, Failure> {
+    let place = repository(host, wanted.repository.as_deref());
+    let found =
+        api.object(&place).await?.ok_or_else(|| mistake(format!("there is no {place}"), "Name it in --repository."))?;
+    let backup = restorable(api, &place).await?.into_iter().rfind(|backup| wanted.at.is_none_or(|at| backup.at <= at));
+    let none = || {
+        Failure::new(
+            Problem::NoData,
+            format!("{place} has no full backup that succeeded by then"),
+            "Give a later --at.",
+        )
+    };
+    let backup = backup.ok_or_else(none)?;
+    // Its own time, so that a backup that is made before the operator looks cannot take its place.
+    let mut block = json!({ "fullDBRepository": { "name": place.name, "namespace": place.namespace }, "recoveryTimestamp": backup.at });
+    if let Some(secret) = found["spec"].get("encryptionSecret") {
+        block["encryptionSecret"] = secret.clone();
+    }
+    let lost = format!(
+        "Every write of the last {} is lost. The revision goes back, so restart its watchers.",
+        age(backup.at, Time::now())
+    );
+    Ok(Ask {
+        verb: "Restore",
+        kind: RESTORE,
+        block: ("restore", block),
+        change: None,
+        diff: vec![format!("data: that of the Snapshot {} ({})", backup.name, backup.at)],
+        effect: format!("{lost} {DESTROYS}"),
+    })
+}
+
+fn survivor(sight: &Sight) -> Option<&str> {
+    let answering = sight.voters().filter_map(|member| Some((member.status.as_ref()?.applied_index, pod_of(member)?)));
+    answering.max().map(|(_, pod)| pod)
+}
+
+pub fn recover(sight: &Sight) -> Result<Ask, Failure> {
+    let none = || {
+        Failure::new(
+            Problem::NoData,
+            "no member answers, so none is known to have usable data",
+            "Use `etcd restore --kubedb`.",
+        )
+    };
+    let pod = survivor(sight).ok_or_else(none)?;
+    Ok(Ask {
+        verb: "Recover",
+        kind: RECOVER,
+        // What is typed to run the plan is the confirmation that the operator asks for.
+        block: ("recoverFromQuorumLoss", json!({ "member": pod, "confirmMember": pod })),
+        change: None,
+        diff: vec![format!("data: that of {pod}, the furthest along of those that answer")],
+        effect: format!(
+            "Writes that {pod} had not applied are lost. First try to bring the other pods back. {DESTROYS}"
+        ),
+    })
+}
+
+pub fn guards(request: &Value, database: &Value, sight: &Sight) -> Vec<Guard> {
+    let storage = match database["spec"]["storageType"] == "Ephemeral" {
+        true => Guard::fail("storage", "Its storage is Ephemeral, and the operator needs a volume to put the data on."),
+        false => Guard::pass("storage", "Its storage is Durable."),
+    };
+    if request["spec"]["type"] == RESTORE {
+        return vec![storage.absolute()];
+    }
+    let chosen = request["spec"]["recoverFromQuorumLoss"]["member"].as_str();
+    let is_told =
+        items(&database["status"]["conditions"]).iter().any(|it| it["type"] == "QuorumLost" && it["status"] == "True");
+    let quorum = match sight.cluster.quorum {
+        Quorum::Held => Guard::fail("quorum", "It has quorum, so nothing needs rebuilding.").absolute(),
+        Quorum::Unknown => Guard::unknown("quorum", "Quorum is not known to be lost."),
+        Quorum::Lost if !is_told => Guard::fail(
+            "quorum",
+            "Quorum is lost, but the operator has not set QuorumLost, and refuses the request until it has.",
+        ),
+        Quorum::Lost => Guard::pass("quorum", "Quorum is lost, and the operator agrees."),
+    };
+    let progress = |pod: Option<&str>| Some(sight.member(pod?)?.status.as_ref()?.applied_index);
+    let unchanged = match progress(chosen) >= progress(survivor(sight)) || sight.cluster.quorum == Quorum::Held {
+        true => Guard::pass("unchanged", "The survivor is still the furthest along."),
+        false => Guard::fail("unchanged", "Another member is the furthest along now."),
+    };
+    vec![storage.absolute(), quorum, unchanged.absolute(), guards::corrupt(&sight.cluster)]
+}
+
+/// The operator reports success with one member, and has been known to do so for an empty database.
+pub async fn verify(site: &Site, host: &Host, run: &mut Run) -> Result<String, Halt> {
+    // It is another cluster now, so what was remembered of the old one must not count.
+    let (wanted, mut link) = (replicas(&crate::etcd::read(site, host).await?), Link::open(site, Some(host)).await?);
+    let mut back = 0;
+    loop {
+        let sight = handover::await_quorum(&mut link, run).await?;
+        let leader = sight.leader()?;
+        let counted = async { link.admin(leader).await?.count_keys().await }.await;
+        let Some(keys) = run.ride_out(counted).await? else { continue };
+        if keys == 0 {
+            return Err(Halt::failed("The operator reports success, but the database holds no key."));
+        }
+        let is_ready = |pod: Option<&str>| pod.and_then(|pod| sight.pod(pod)).is_some_and(|(pod, _)| pod.ready);
+        let serving = sight.voters().filter(|member| member.is_well() && is_ready(pod_of(member))).count();
+        if wanted == serving && serving == sight.cluster.voters {
+            return Ok(format!("{} It holds {}.", handover::read_back(&sight), count(keys, "key")));
+        } else if std::mem::replace(&mut back, serving) < serving {
+            run.progressed();
+        }
+        run.wait(&format!("the members to join again: {} of {wanted} vote", number(serving))).await?;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_larger_database_gets_more_time_and_one_of_unknown_size_the_most() {
+        let sizes: [&[u64]; 4] = [&[20_000], &[20_000, 3 << 29], &[6 << 30], &[]];
+        assert_eq!(sizes.map(|sizes| timeout(sizes.iter().copied())), ["10m", "25m", "70m", "90m"]);
+    }
+}

@@ -1,0 +1,251 @@
+//! An action's own connections to one etcd cluster, so that its evidence is never older than its question.
+
+use std::collections::BTreeMap;
+
+use quorate_backends::etcd::hosted::{PodPoller, Pods, member_pod};
+use quorate_backends::etcd::objects::Reader;
+use quorate_backends::etcd::{Address, Admin, Credentials, Poller, Seeds, certificate};
+use quorate_backends::kubedb;
+use quorate_backends::kubernetes::Api;
+use quorate_core::analysis::quorum::{self, EtcdCluster, EtcdMember, MemberState, Quorum};
+use quorate_core::model::text::{bytes, names};
+use quorate_core::model::{
+    EtcdMemory, Failure, Host, MemberPod, ObjectRef, Problem, Time, hex_id, pod_at, remember_round,
+};
+use serde_json::Value;
+
+use super::stateful_set::StatefulSet;
+use crate::run::Halt;
+use crate::{Site, mistake};
+
+pub struct Link {
+    way: Way,
+    memory: BTreeMap<u64, EtcdMemory>,
+}
+
+enum Way {
+    Direct(Box<Poller>, Seeds),
+    Tunnels(Box<PodPoller>, Api),
+}
+
+/// One look at every member.
+pub struct Sight {
+    pub cluster: EtcdCluster,
+    pub split: bool,
+    /// In the order of their ordinals. There are none for the control plane's.
+    pub pods: Vec<(MemberPod, Value)>,
+}
+
+/// The order in which members are touched: what is broken costs nothing, and the leader goes last.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Turn {
+    Down,
+    /// It does not serve us, which may be no fault of its own.
+    Unwell,
+    Follower,
+    Leader,
+}
+
+impl Link {
+    pub async fn open(site: &Site, host: Option<&Host>) -> Result<Self, Failure> {
+        let Some(host) = host else {
+            let world = site.world();
+            let unknown = || Failure::new(Problem::TimedOut, "etcd has not been found yet", "Pass --etcd-endpoints.");
+            let round = world.etcd.value.as_ref().ok_or_else(|| world.etcd.failure.clone().unwrap_or_else(unknown))?;
+            let addresses =
+                round.endpoints.iter().filter_map(|report| Address::parse(&report.url, true).ok()).collect();
+            let way = Way::Direct(
+                Box::new(Poller::new(site.etcd.clone()?, Vec::new())),
+                Seeds { origin: round.origin.clone(), addresses },
+            );
+            return Ok(Self { way, memory: world.etcd_memory });
+        };
+        let (api, object) = (site.api()?, super::read(site, host).await?);
+        let mut poller = if host.is_kubedb() {
+            kubedb::poller(api, &kubedb::decode::database(&object)).await?
+        } else {
+            let (pods, secrets) =
+                (StatefulSet::new(&object)?.pods(), [&host.tls_secret, &host.auth_secret].map(Option::as_deref));
+            PodPoller::open(api, pods, secrets[0], secrets[1], site.etcd.as_ref().ok()).await?
+        };
+        poller.wants_quota = false;
+        Ok(Self { way: Way::Tunnels(Box::new(poller), api.clone()), memory: BTreeMap::new() })
+    }
+
+    /// To the control plane's members at these addresses, with no memory of what was there before.
+    pub fn at(site: &Site, addresses: Vec<Address>) -> Result<Self, Failure> {
+        let (poller, origin) = (Poller::new(site.etcd.clone()?, Vec::new()), "the plan".into());
+        Ok(Self { way: Way::Direct(poller.into(), Seeds { origin, addresses }), memory: BTreeMap::new() })
+    }
+
+    /// From now on, each look also has the members' quotas.
+    pub fn with_quotas(&mut self) -> &mut Self {
+        if let Way::Tunnels(poller, _) = &mut self.way {
+            poller.wants_quota = true;
+        }
+        self
+    }
+
+    pub async fn look(&mut self) -> Result<Sight, Failure> {
+        let (round, pods) = match &mut self.way {
+            Way::Direct(poller, seeds) => (poller.round(seeds).await, Vec::new()),
+            Way::Tunnels(poller, api) => {
+                let pods = list(api, &poller.pods).await?;
+                (poller.round(pods.iter().map(|(pod, _)| pod.clone()).collect()).await.round, pods)
+            }
+        };
+        remember_round(&mut self.memory, &round, Time::now());
+        let mut clusters = quorum::of_round(&round, &self.memory);
+        let answers = |cluster: &EtcdCluster| cluster.members.iter().any(|member| member.status.is_some());
+        let split =
+            clusters.iter().filter(|cluster| answers(cluster)).count() > 1 || clusters.iter().any(|it| it.diverged);
+        let mut cluster = clusters.swap_remove(clusters.iter().position(answers).unwrap_or(0));
+        for stray in cluster.members.iter_mut().filter(|member| member.id.is_none() && !pods.is_empty()) {
+            stray.name = pod_at(&stray.name).to_owned();
+        }
+        // A member whose pod is being deleted may still answer, but cannot be counted on.
+        let is_leaving = |member: &EtcdMember| {
+            pods.iter().any(|(pod, _)| pod.terminating && Some(pod.name.as_str()) == pod_of(member))
+        };
+        for member in
+            cluster.members.iter_mut().filter(|member| member.state == MemberState::Serving && is_leaving(member))
+        {
+            member.state = MemberState::NotServing;
+            cluster.confirmed = cluster.confirmed.saturating_sub(1);
+        }
+        Ok(Sight { cluster, split, pods })
+    }
+
+    pub async fn admin(&self, member: &EtcdMember) -> Result<Admin, Failure> {
+        let (address, credentials) = self.way_to(member)?;
+        Admin::connect(&address, credentials).await
+    }
+
+    pub async fn reader(&self, member: &EtcdMember) -> Result<Reader, Failure> {
+        let (address, credentials) = self.way_to(member)?;
+        Reader::connect(&address, credentials).await
+    }
+
+    pub async fn certificate(&self, member: &EtcdMember) -> Option<Vec<u8>> {
+        let (address, credentials) = self.way_to(member).ok()?;
+        certificate(&address, credentials).await
+    }
+
+    fn way_to(&self, member: &EtcdMember) -> Result<(Address, &Credentials), Failure> {
+        let address = member.url.as_deref().and_then(|url| Address::parse(url, true).ok());
+        let address = address
+            .ok_or_else(|| mistake(format!("{} has no address", member.name), "Pass it in --etcd-endpoints."))?;
+        let credentials = match &self.way {
+            Way::Direct(poller, _) => &poller.credentials,
+            Way::Tunnels(poller, _) => &poller.credentials,
+        };
+        Ok((address, credentials))
+    }
+}
+
+async fn list(api: &Api, place: &Pods) -> Result<Vec<(MemberPod, Value)>, Failure> {
+    let all = api.list(&pod_ref(&place.namespace, ""), Some(("labelSelector", &place.selector))).await?;
+    let mut pods: Vec<_> = all.into_iter().map(|object| (member_pod(&object, &place.container), object)).collect();
+    pods.retain(|(pod, _)| place.ordinal(&pod.name).is_some());
+    pods.sort_by_key(|(pod, _)| place.ordinal(&pod.name));
+    Ok(pods)
+}
+
+pub fn pod_ref(namespace: &str, name: &str) -> ObjectRef {
+    ObjectRef::of("v1", "Pod", Some(namespace), name)
+}
+
+pub fn pod_of(member: &EtcdMember) -> Option<&str> {
+    member.url.as_deref().map(pod_at)
+}
+
+/// Empty for an endpoint that no member accounts for.
+pub fn id_of(member: &EtcdMember) -> String {
+    member.id.map(hex_id).unwrap_or_default()
+}
+
+impl Sight {
+    pub fn id(&self) -> String {
+        hex_id(self.cluster.id.unwrap_or_default())
+    }
+
+    /// By its ID in hex, its pod or its name.
+    pub fn member(&self, key: &str) -> Option<&EtcdMember> {
+        let members = || self.cluster.members.iter();
+        members()
+            .find(|member| member.id.is_some() && id_of(member) == key)
+            .or_else(|| members().find(|member| !self.pods.is_empty() && pod_of(member) == Some(key)))
+            .or_else(|| members().find(|member| member.name == key))
+    }
+
+    pub fn find(&self, key: &str) -> Result<&EtcdMember, Failure> {
+        self.member(key).filter(|member| member.id.is_some()).ok_or_else(|| {
+            let known: Vec<_> =
+                self.cluster.members.iter().filter(|member| member.id.is_some()).map(|member| &member.name).collect();
+            mistake(format!("etcd has no member {key}"), format!("Its members are {}.", names(&known, 9)))
+        })
+    }
+
+    /// What defragmenting would do to each member that answers, in the order of their turns.
+    pub fn defragment_effect(&self) -> Vec<(&EtcdMember, String)> {
+        let effect = |member: &EtcdMember| {
+            let status = member.status.as_ref()?;
+            Some(format!("{} size: {} → about {}", member.name, bytes(status.size), bytes(status.size_in_use)))
+        };
+        let mut members: Vec<_> = self.voters().filter_map(|member| Some((member, effect(member)?))).collect();
+        members.sort_by_key(|(member, _)| self.turn(&id_of(member)));
+        members
+    }
+
+    pub fn leader(&self) -> Result<&EtcdMember, Halt> {
+        self.cluster.leader().ok_or_else(|| Halt::failed("There is no leader."))
+    }
+
+    pub fn voters(&self) -> impl Iterator<Item = &EtcdMember> {
+        self.cluster.members.iter().filter(|member| member.id.is_some() && !member.learner)
+    }
+
+    pub fn pod(&self, name: &str) -> Option<&(MemberPod, Value)> {
+        self.pods.iter().find(|(pod, _)| pod.name == name)
+    }
+
+    /// The follower that is furthest along.
+    pub fn successor(&self) -> Option<&EtcdMember> {
+        self.voters()
+            .filter(|member| member.state == MemberState::Serving && !member.leads)
+            .min_by_key(|member| member.lag)
+    }
+
+    pub fn turn(&self, key: &str) -> Turn {
+        match self.member(key) {
+            // The others go on naming a dead leader until they have elected another.
+            Some(member)
+                if member.status.is_none()
+                    && member.failure.as_ref().is_some_and(|why| why.problem == Problem::Refused) =>
+            {
+                Turn::Down
+            }
+            Some(member) if member.leads => Turn::Leader,
+            // Without quorum, a survivor looks unwell through no fault of its own.
+            Some(member) if member.is_well() || (member.status.is_some() && self.cluster.quorum != Quorum::Held) => {
+                Turn::Follower
+            }
+            _ => Turn::Unwell,
+        }
+    }
+
+    pub fn is_well(&self, key: &str) -> bool {
+        self.member(key).is_some_and(EtcdMember::is_well)
+    }
+
+    /// Why no member could be asked, if none could.
+    pub fn silence(&self) -> Option<Failure> {
+        let members = || self.cluster.members.iter();
+        members().all(|member| member.status.is_none()).then(|| {
+            let why = members().find_map(|member| member.failure.clone());
+            why.unwrap_or_else(|| {
+                Failure::new(Problem::Unreachable, "etcd has no member to ask", "Check that its pods exist.")
+            })
+        })
+    }
+}

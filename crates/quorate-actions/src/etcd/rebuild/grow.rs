@@ -1,0 +1,121 @@
+//! The new cluster as its members show it, and its growth by one learner.
+
+use quorate_backends::etcd::Address;
+use quorate_backends::host::Manifest;
+use quorate_core::analysis::quorum::Quorum;
+use quorate_core::model::text::{count, number};
+use quorate_core::model::{CORRUPT, Failure, Rebuild, Runner};
+
+use super::on_host::OnHost;
+use crate::Site;
+use crate::etcd::handover::{await_quorum, look};
+use crate::etcd::link::Link;
+use crate::run::{Halt, Run};
+
+/// It remembers nothing of the cluster that was there before.
+pub fn link(site: &Site, rebuild: &Rebuild) -> Result<Link, Failure> {
+    Link::at(site, rebuild.members().filter_map(|(_, etcd)| Address::parse(&etcd.client_url, true).ok()).collect())
+}
+
+pub async fn check(site: &Site, rebuild: &Rebuild, run: &mut Run) -> Result<String, Halt> {
+    let mut link = link(site, rebuild)?;
+    let sight = loop {
+        let sight = look(&mut link, run).await?;
+        match rebuild.founding_members().find(|(_, etcd)| !sight.is_well(&etcd.name)) {
+            _ if sight.split => return Err(Halt::failed("The members answer as more than one cluster. Roll back.")),
+            None if sight.cluster.quorum == Quorum::Held && sight.cluster.leader().is_some() => break sight,
+            None => run.wait("a leader").await?,
+            Some((machine, _)) => {
+                super::survey::host(site, &machine.host)?.verdict().await?;
+                run.wait(&format!("etcd on {} to serve", machine.host)).await?
+            }
+        }
+    };
+    let leader = sight.leader()?;
+    let reader = link.reader(leader).await?;
+    let revision = reader.newest_revision().await?;
+    let data = super::survey::Data::of(&quorate_backends::registry::Store::Etcd(reader.into())).await?;
+    if rebuild.expected.revision == 0 {
+        // It was not known when the plan was made, and a later restore has to pass it.
+        for (machine, _) in rebuild.founding_members() {
+            let on = OnHost::new(site, &rebuild.token, machine)?;
+            on.run("note the revision", &[on.commands.note_revision(revision)], "", run).await?;
+        }
+    }
+    let (expected, nodes) = (&rebuild.expected, data.nodes.len());
+    let wrong = match () {
+        () if sight.cluster.voters != rebuild.founders.len() => {
+            format!("{}, not {}", count(sight.cluster.voters, "voter"), rebuild.founders.len())
+        }
+        () if revision < rebuild.revision() => format!("revision {revision}, not {}", rebuild.revision()),
+        () if sight.cluster.alarms().contains(CORRUPT) => "the CORRUPT alarm".into(),
+        () if data.kube_system_uid.is_none() && data.nodes.is_empty() => "no cluster in it".into(),
+        () if expected.kube_system_uid.as_ref().is_some_and(|uid| data.kube_system_uid.as_ref() != Some(uid)) => {
+            "another kube-system UID".into()
+        }
+        () if expected.nodes.is_some_and(|expected| expected != nodes) => {
+            format!("{}, which is not as planned", count(nodes, "Node"))
+        }
+        () => {
+            return Ok(format!(
+                "{} leads at revision {}, with {}",
+                leader.name,
+                number(revision as usize),
+                count(nodes, "Node")
+            ));
+        }
+    };
+    Err(Halt::failed(format!("The new etcd has {wrong}. No API server was started: roll back.")))
+}
+
+/// A learner does not count towards quorum, so one that never starts costs nothing.
+pub async fn join(on: &OnHost<'_>, rebuild: &Rebuild, run: &mut Run) -> Result<(), Halt> {
+    let Some(etcd) = &on.commands.machine.etcd else { return Ok(()) };
+    let Runner::Pod(pod) = &etcd.runner else { return Ok(()) };
+    let mut link = link(on.site, rebuild)?;
+    loop {
+        let state = on.state().await?;
+        let sight = await_quorum(&mut link, run).await?;
+        let mut admin = link.admin(sight.leader()?).await?;
+        let peers = admin.peers().await?;
+        let refusal = match peers.iter().find(|peer| peer.url == etcd.peer_url) {
+            Some(own) if !own.learner && sight.is_well(&etcd.name) => return Ok(()),
+            Some(own) if !own.learner => None,
+            Some(_) if !state.manifests.contains(&pod.file) => {
+                let name = |peer: &quorate_backends::etcd::Peer| {
+                    if peer.url == etcd.peer_url { etcd.name.clone() } else { peer.name.clone() }
+                };
+                let cluster: Vec<_> = peers.iter().map(|peer| format!("{}={}", name(peer), peer.url)).collect();
+                let parked = on.commands.parked(&pod.file);
+                let manifest = on.host.files(&[&parked]).await?.get(&parked).and_then(|text| Manifest::parse(text));
+                let mut manifest = manifest.ok_or_else(|| Halt::failed(format!("{parked} cannot be read.")))?;
+                manifest.set_flag("initial-cluster", &cluster.join(","));
+                manifest.set_flag("initial-cluster-state", "existing");
+                on.install(pod, &manifest.text(), run).await?;
+                continue;
+            }
+            Some(own) if sight.member(&etcd.name).is_some_and(|member| member.status.is_some()) => {
+                admin.promote(&run.permit(format!("promote {}", etcd.name))?, own.id).await.err()
+            }
+            Some(_) => None,
+            // etcd takes one learner at a time, and this one is of a host that was fenced since.
+            None => match peers.iter().find(|peer| peer.learner) {
+                Some(other) => admin
+                    .remove_member(&run.permit(format!("remove the learner at {}", other.url))?, other.id)
+                    .await
+                    .err(),
+                None => admin
+                    .add_learner(&run.permit(format!("add {} as a learner", etcd.name))?, &etcd.peer_url)
+                    .await
+                    .err(),
+            },
+        };
+        // etcd refuses both for a few seconds after the last change.
+        run.wait(&format!(
+            "{} to join{}",
+            etcd.name,
+            refusal.map(|why| format!(": {}", why.detail)).unwrap_or_default()
+        ))
+        .await?;
+    }
+}

@@ -1,0 +1,133 @@
+//! The steps of each kind of upkeep.
+
+use quorate_backends::etcd::TEST_KEY;
+use quorate_core::analysis::quorum::EtcdMember;
+use quorate_core::model::text::names;
+use quorate_core::model::{Failure, Host, Job, NOSPACE, Op, Problem, Recipe, Step, Undo};
+
+use crate::etcd::link::{Link, Sight, id_of};
+use crate::request::EtcdAction;
+use crate::{Site, mistake};
+
+/// A recipe without steps, and the look that it is based on.
+async fn blank(site: &Site, host: Option<Host>) -> Result<(Recipe, Sight), Failure> {
+    let sight = Link::open(site, host.as_ref()).await?.look().await?;
+    sight.silence().map_or(Ok(()), Err)?;
+    let [title, target, confirm] = crate::etcd::naming(host.as_ref());
+    let recipe = Recipe {
+        title,
+        target,
+        confirm,
+        cluster: site.world().cluster_id(),
+        job: Job::Upkeep { host, cluster_id: sight.id() },
+        steps: Vec::new(),
+        diff: Vec::new(),
+        blast_radius: Vec::new(),
+        undo: Undo::none("No key or value changes, so there is nothing to undo."),
+        undoes: None,
+    };
+    Ok((recipe, sight))
+}
+
+pub async fn recipe(site: &Site, host: Option<Host>, action: &EtcdAction) -> Result<Recipe, Failure> {
+    let (mut recipe, sight) = blank(site, host).await?;
+    let verb = match action {
+        EtcdAction::MoveLeader { to, .. } => {
+            let lone = || mistake("etcd has no other voter", "There is nobody to hand over to.");
+            let to = match to {
+                Some(name) => sight.find(name)?,
+                None => sight.successor().or_else(|| sight.voters().find(|member| !member.leads)).ok_or_else(lone)?,
+            };
+            move_leader(&mut recipe, &sight, to);
+            "Move the leader of".to_owned()
+        }
+        EtcdAction::Compact { revision, .. } => {
+            compact(&mut recipe, &sight, *revision)?;
+            "Compact".into()
+        }
+        EtcdAction::RemoveMember { member, .. } => {
+            let member = sight.find(member)?;
+            remove(&mut recipe, member);
+            format!("Remove {} from", member.name)
+        }
+        EtcdAction::Reclaim { skip_defrag, .. } => {
+            compact(&mut recipe, &sight, None)?;
+            if !skip_defrag {
+                defragment(&mut recipe, &sight);
+            }
+            recipe.steps.push(Step::new("Disarm NOSPACE, and no other alarm", Op::Disarm));
+            recipe.steps.push(Step::new(format!("Write, read and delete the key {TEST_KEY}"), Op::TestWrite));
+            recipe.diff.extend(sight.cluster.alarms().contains(NOSPACE).then(|| "alarm: NOSPACE → none".into()));
+            "Reclaim space in".into()
+        }
+        _ => {
+            defragment(&mut recipe, &sight);
+            "Defragment".into()
+        }
+    };
+    Ok(Recipe { title: format!("{verb} {}", recipe.title), ..recipe })
+}
+
+pub async fn reversal(site: &Site, original: &Recipe) -> Result<Recipe, Failure> {
+    let Some(Op::MoveLeader { from, to }) = original.steps.first().map(|step| &step.op) else {
+        return Err(mistake("that run cannot be undone", &original.undo.how));
+    };
+    let (mut recipe, sight) = blank(site, original.job.host().cloned()).await?;
+    if let Some(leader) = sight.cluster.leader().filter(|leader| ![from, to].contains(&&id_of(leader))) {
+        let detail = format!("leadership has moved on since that run, to {}", leader.name);
+        return Err(Failure::new(Problem::NoData, detail, "Use `etcd move-leader --to NAME`."));
+    }
+    move_leader(&mut recipe, &sight, sight.find(from)?);
+    Ok(Recipe { job: original.job.clone(), ..recipe })
+}
+
+fn move_leader(recipe: &mut Recipe, sight: &Sight, to: &EtcdMember) {
+    let leader = sight.cluster.leader();
+    if !to.leads {
+        let op = Op::MoveLeader { from: leader.map(id_of).unwrap_or_default(), to: id_of(to) };
+        recipe.steps.push(Step::new(format!("Hand leadership to {}", to.name), op));
+    }
+    recipe.diff.push(format!("leader: {} → {}", leader.map_or("none", |leader| &leader.name), to.name));
+    recipe.blast_radius.push("Writes stall for the transfer, usually well under a second.".into());
+    recipe.undo = Undo::by("`undo` moves it back, unless it has moved on.");
+}
+
+fn compact(recipe: &mut Recipe, sight: &Sight, wanted: Option<i64>) -> Result<(), Failure> {
+    // Without quorum there is no current revision, and the quorum guard blocks for good.
+    let current = sight.cluster.revision;
+    if let Some((wanted, current)) = wanted.zip(current).filter(|(wanted, current)| wanted > current) {
+        return Err(mistake(format!("revision {wanted} lies in the future"), format!("The current one is {current}.")));
+    }
+    let revision = wanted.or(current).unwrap_or_default();
+    recipe.steps.push(Step::new(format!("Compact to revision {revision}"), Op::Compact { revision }));
+    recipe.diff.push(format!("history before revision {revision}: dropped"));
+    recipe.blast_radius.push("Current values stay. Watchers that are behind that revision must list again.".into());
+    recipe.undo = Undo::none("Dropped history cannot be brought back.");
+    Ok(())
+}
+
+fn defragment(recipe: &mut Recipe, sight: &Sight) {
+    for (member, change) in sight.defragment_effect() {
+        let role = if member.leads && sight.cluster.voters > 1 { ", the leader, after a handover" } else { "" };
+        recipe
+            .steps
+            .push(Step::new(format!("Defragment {}{role}", member.name), Op::Defragment { member: id_of(member) }));
+        recipe.diff.push(change);
+    }
+    recipe.blast_radius.push(
+        "Each member serves nothing during its turn, so it counts as down. It needs free disk of about its size in use.".into(),
+    );
+    let left_out: Vec<_> =
+        sight.cluster.members.iter().filter(|m| m.id.is_some() && (m.learner || m.status.is_none())).collect();
+    let left_out: Vec<_> = left_out.iter().map(|member| format!("{} ({})", member.name, member.state_word())).collect();
+    recipe.blast_radius.extend((!left_out.is_empty()).then(|| format!("Left out: {}.", names(&left_out, 5))));
+}
+
+fn remove(recipe: &mut Recipe, member: &EtcdMember) {
+    let id = id_of(member);
+    recipe.confirm.clone_from(&member.name);
+    recipe.diff.push(format!("member {} ({id}): removed", member.name));
+    recipe.steps.push(Step::new(format!("Remove the member {}", member.name), Op::RemoveMember { member: id }));
+    recipe.blast_radius.push("Its data can never rejoin. Whatever starts it will find it refused.".into());
+    recipe.undo = Undo::none("It can only be added again as a new member, with an empty data folder.");
+}

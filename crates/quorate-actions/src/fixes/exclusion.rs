@@ -1,0 +1,46 @@
+//! `lb exclude` and `lb include`.
+
+use quorate_core::model::text::count;
+use quorate_core::model::{Failure, Recipe};
+
+use super::{Fix, nodes};
+use crate::Site;
+use crate::balancers::Evidence;
+use crate::balancers::exclusion::{pointer, targets_of};
+use crate::request::Nodes;
+
+pub async fn recipe(site: &Site, wanted: &Nodes, out: bool) -> Result<Recipe, Failure> {
+    let (mut drafts, evidence) = (nodes::read(site, wanted).await?, Evidence::read(site).await?);
+    for draft in &mut drafts {
+        let present = draft.read.pointer(&pointer()).cloned();
+        draft.set(pointer(), out.then(|| present.unwrap_or("".into())));
+    }
+    let (scene, who) = (evidence.scene(), nodes::listed(&drafts));
+    let own = targets_of(&scene, |name| drafts.iter().any(|draft| draft.edit.object.name == *name));
+    let mut blast_radius = Vec::new();
+    for (service, bound) in evidence.exposure.services.iter().zip(&scene.bound).filter(|(it, _)| it.class.is_none()) {
+        let serving: Vec<_> = bound.iter().flat_map(|(it, _)| &it.attached).flat_map(|it| it.serving()).collect();
+        let left = serving.iter().filter(|target| !own.contains(*target)).count();
+        blast_radius.push(match (bound, out) {
+            (Some((it, _)), true) if it.attached.iter().any(|it| it.states.is_none()) => {
+                format!("{} shares the group. How many healthy targets it keeps is not known.", service.key)
+            }
+            (Some(_), true) => format!(
+                "{} shares the group, and keeps {left} of {}.",
+                service.key,
+                count(serving.len(), "healthy target")
+            ),
+            (Some(_), false) => {
+                format!("{} shares the group, and has {}.", service.key, count(serving.len(), "healthy target"))
+            }
+            (None, _) => format!("{} may share the group.", service.key),
+        });
+    }
+    blast_radius
+        .extend(out.then(|| "Open connections through those targets are cut. Pods stay where they are.".into()));
+    let (title, verb) = match out {
+        true => (format!("Take {who} out of the load balancers"), "Exclude"),
+        false => (format!("Put {who} back in the load balancers"), "Include"),
+    };
+    Ok(Fix { title, scope: "nodes", verb, drafts, blast_radius }.recipe(site))
+}

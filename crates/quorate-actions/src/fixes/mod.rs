@@ -1,0 +1,114 @@
+//! Actions that are only edits of Kubernetes objects: the fixes that a lost label and its aftermath need.
+
+pub mod autoscaler;
+pub mod exclusion;
+pub mod nodes;
+pub mod peers;
+mod routes;
+pub mod webhooks;
+
+use futures::{StreamExt, TryStreamExt};
+use quorate_backends::kubernetes::Api;
+use quorate_core::model::text::count;
+use quorate_core::model::{Failure, Job, ObjectEdit, Op, Recipe, Step, Undo};
+
+use super::edit::{self, Draft, State};
+use super::run::{Halt, Run};
+use super::work::{Assessment, Work};
+use super::{AT_ONCE, Site, admission, balancers};
+
+/// The objects that a preview tries. Each of the rest is tried before its own step.
+const PREVIEWED: usize = 24;
+
+pub struct Fix {
+    pub title: String,
+    /// Runs of one scope exclude each other.
+    pub scope: &'static str,
+    /// Goes before each object's name, as a step's title.
+    pub verb: &'static str,
+    pub drafts: Vec<Draft>,
+    pub blast_radius: Vec<String>,
+}
+
+impl Fix {
+    pub fn recipe(mut self, site: &Site) -> Recipe {
+        let objects: Vec<_> = self.drafts.iter().map(|draft| &draft.edit.object).collect();
+        let mut names: Vec<_> = objects.iter().map(|object| object.name.as_str()).collect();
+        names.dedup();
+        let confirm = match objects.first() {
+            Some(first) if names.len() > 3 => format!("{}-{}", names.len(), first.plural),
+            _ => names.join(","),
+        };
+        let target = objects.first().map(ToString::to_string).unwrap_or_default();
+        self.drafts.retain(Draft::changes_anything);
+        self.blast_radius.extend(self.drafts.iter().filter_map(Draft::owner_warning).take(3));
+        let step =
+            |draft: &Draft| Step::new(format!("{} {}", self.verb, draft.edit.object), Op::Edit(draft.edit.clone()));
+        Recipe {
+            title: self.title,
+            target,
+            confirm,
+            cluster: site.world().cluster_id(),
+            job: Job::Objects { scope: self.scope.into() },
+            steps: self.drafts.iter().map(step).collect(),
+            diff: self.drafts.iter().flat_map(|draft| edit::diff(&draft.edit)).collect(),
+            blast_radius: self.blast_radius,
+            undo: Undo::by("`undo` puts each field back exactly, unless it has changed since."),
+            undoes: None,
+        }
+    }
+}
+
+fn edits(recipe: &Recipe) -> impl Iterator<Item = (usize, &ObjectEdit)> {
+    recipe.steps.iter().enumerate().filter_map(|(i, step)| Some((i, step.op.edit()?)))
+}
+
+async fn states(api: &Api, edits: &[(usize, &ObjectEdit)]) -> Result<Vec<State>, Failure> {
+    let looks: Vec<_> = edits.iter().map(|(_, edit)| edit::look(api, edit)).collect();
+    futures::stream::iter(looks).buffered(AT_ONCE).try_collect().await
+}
+
+pub async fn assess(work: &Work<'_>, finished: &[bool], whole: bool) -> Result<Assessment, Failure> {
+    let (site, api) = (work.site, work.site.api()?);
+    let due: Vec<_> =
+        edits(work.recipe).filter(|(i, _)| !finished[*i]).take(if whole { usize::MAX } else { 1 }).collect();
+    let states = states(api, &due).await?;
+    let mut in_effect = finished.to_vec();
+    let mut writes = Vec::new();
+    for ((i, edit), state) in due.iter().zip(&states) {
+        match state {
+            State::InEffect => in_effect[*i] = true,
+            State::Pending(present) if writes.len() < PREVIEWED => {
+                writes.push((edit::write(edit, present), present["metadata"]["labels"].clone()));
+            }
+            _ => {}
+        }
+    }
+    let (all, mut warnings) = (edits(work.recipe).map(|(_, edit)| edit).collect::<Vec<_>>(), Vec::new());
+    let (admission, targets) =
+        tokio::join!(admission::judge(site, api, writes), balancers::exclusion::assess(site, &all, &mut warnings));
+    let routes = routes::guard(site, &all).into_iter().chain(targets);
+    let guards =
+        [edit::unchanged(&states)].into_iter().chain(routes).chain([admission.dry_run, admission.rbac]).collect();
+    Ok(Assessment { in_effect, guards, warnings, first: admission.first, ..Assessment::default() })
+}
+
+pub async fn perform(work: &Work<'_>, op: &Op, run: &mut Run) -> Result<String, Halt> {
+    let (api, Op::Edit(edit)) = (work.site.api()?, op) else { return Err(Halt::failed("This step is no edit.")) };
+    let wrote = edit::apply(api, edit, run).await?;
+    autoscaler::await_stop(api, edit, run).await?;
+    Ok(format!("{} {}", edit.object, if wrote { "reads back as planned" } else { "was already so" }))
+}
+
+pub async fn verify(work: &Work<'_>, run: &mut Run) -> Result<String, Halt> {
+    let all: Vec<_> = edits(work.recipe).collect();
+    let states = states(work.site.api()?, &all).await?;
+    match all.iter().zip(&states).find(|(_, state)| !matches!(state, State::InEffect)) {
+        Some(((_, edit), _)) => Err(Halt::failed(format!("{} has been changed again since its step.", edit.object))),
+        None => {
+            let edits: Vec<_> = all.iter().map(|(_, edit)| *edit).collect();
+            let targets = balancers::exclusion::await_controller(work.site, &edits, run).await;
+            Ok(format!("Read back as planned: {}.{targets}", count(all.len(), "object")))
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! What edits of node labels and BGPPeers do to pod routes and to other selectors.
+
+use std::sync::Arc;
+
+use quorate_backends::objects::unescaped;
+use quorate_core::analysis::planes::needed_routes_missing;
+use quorate_core::analysis::routing::Routing;
+use quorate_core::model::text::{count, number};
+use quorate_core::model::{Freshness, Guard, Node, ObjectEdit, Objects, Problem, Selects, Time};
+
+use crate::Site;
+
+const SELECTORS_SHOWN: usize = 8;
+
+/// Each label that an edit of a Node sets or removes.
+fn labels(edit: &ObjectEdit) -> impl Iterator<Item = (String, Option<&str>)> {
+    edit.fields
+        .iter()
+        .filter(|_| edit.object.kind == "Node")
+        .filter_map(|field| Some((unescaped(field.pointer.strip_prefix("/metadata/labels/")?), field.after.as_str())))
+}
+
+fn relabelled(mut nodes: Objects<Node>, edits: &[&ObjectEdit]) -> Objects<Node> {
+    for (edit, (key, value)) in edits.iter().flat_map(|edit| labels(edit).map(move |label| (edit, label))) {
+        if let Some(node) = Arc::make_mut(&mut nodes).get_mut(&edit.object.name).map(Arc::make_mut) {
+            match value {
+                Some(value) => node.labels.set(&key, Some(value)),
+                None => node.labels.set(&key, None),
+            };
+        }
+    }
+    nodes
+}
+
+fn edited(routing: &Routing, edits: &[&ObjectEdit]) -> Routing {
+    let mut after = Routing { nodes: relabelled(routing.nodes.clone(), edits), ..routing.clone() };
+    for edit in edits.iter().filter(|edit| edit.object.kind == "BGPPeer") {
+        let Some(peer) = Arc::make_mut(&mut after.peers).get_mut(&edit.object.name).map(Arc::make_mut) else {
+            continue;
+        };
+        for field in &edit.fields {
+            let selector =
+                if field.pointer.ends_with("nodeSelector") { &mut peer.node_selector } else { &mut peer.peer_selector };
+            *selector = field.after.as_str().filter(|text| !text.is_empty()).map(Into::into);
+        }
+    }
+    after
+}
+
+/// `None` for edits that cannot touch routes.
+pub fn guard(site: &Site, edits: &[&ObjectEdit]) -> Option<Guard> {
+    let keys: Vec<_> = edits.iter().flat_map(|edit| labels(edit)).map(|(key, _)| key).collect();
+    let edits_peers = edits.iter().any(|edit| edit.object.kind == "BGPPeer");
+    (edits_peers || !keys.is_empty()).then_some(())?;
+    let ((world, network), now) = ((site.watched)(), Time::now());
+    if world.bgp_peers.problem() == Some(Problem::NotInstalled) {
+        let absence = quorate_core::analysis::unchecked::calico_absence(&world).filter(|why| !why.problem.is_absence());
+        return Some(
+            absence
+                .map_or_else(|| Guard::pass("routes", "Calico is not installed."), |why| Guard::unread("routes", &why)),
+        );
+    }
+    let routing = match world.freshness(&world.bgp_peers, now).worse(world.freshness(&world.nodes, now)) {
+        Freshness::Failed(why) | Freshness::Stale { why, .. } => return Some(Guard::unread("routes", &why)),
+        _ if !edits_peers
+            && world.bgp_peers.value.is_some()
+            && !network.selectors.iter().any(|usage| usage.is_peering() && keys.iter().any(|key| usage.reads(key))) =>
+        {
+            return Some(Guard::pass("routes", "No BGPPeer selects by these labels."));
+        }
+        _ => network.routing.as_ref(),
+    };
+    let Some(before) = routing else {
+        return Some(Guard::unknown("routes", "Calico's configuration has not all been read."));
+    };
+    let after = edited(before, edits);
+    let missing = |routing: &Routing| {
+        let planes = routing.planes();
+        planes.iter().all(|plane| plane.reach.is_some()).then(|| needed_routes_missing(&planes))
+    };
+    let told = |from: usize, to: usize| format!("Missing pod routes would go from {} to {}.", number(from), number(to));
+    Some(match missing(before).zip(missing(&after)) {
+        None => Guard::unknown("routes", "The nodes peer in too many different ways to work out their routes."),
+        Some((from, to)) if to > from => Guard::fail("routes", told(from, to)),
+        Some((from, to)) if to < from => Guard::pass("routes", told(from, to)),
+        Some(_) if missing(&after.without_outside_help()) > missing(&before.without_outside_help()) => Guard::unknown(
+            "routes",
+            "Pod routes would depend on routers outside the cluster, which cannot be seen from here.",
+        ),
+        Some((0, _)) => Guard::pass("routes", "No pod route is lost."),
+        Some((still, _)) => {
+            Guard::pass("routes", format!("No more are lost, but {} would still be missing.", count(still, "route")))
+        }
+    })
+}
+
+/// The selectors that would match another number of nodes.
+pub fn shifted_selectors(site: &Site, edits: &[&ObjectEdit]) -> Vec<String> {
+    let (world, network) = (site.watched)();
+    let (before, after) = (world.nodes.objects(), relabelled(world.nodes.objects(), edits));
+    let of_nodes = network.selectors.iter().filter(|usage| usage.dependency.selects <= Selects::HostEndpoints);
+    let mut lines: Vec<_> = of_nodes
+        .filter_map(|usage| {
+            let selector = usage.parsed.as_ref().ok()?;
+            let among = |nodes: &Objects<Node>| {
+                edits
+                    .iter()
+                    .filter(|edit| nodes.get(&edit.object.name).is_some_and(|node| selector.selects(node)))
+                    .count()
+            };
+            let (was, is, all) = (among(&before), among(&after), usage.matches?);
+            (was != is).then(|| {
+                format!("{} matches {} → {}.", usage.key(), number(all), count((all + is).saturating_sub(was), "node"))
+            })
+        })
+        .collect();
+    let rest = lines.len().saturating_sub(SELECTORS_SHOWN);
+    lines.truncate(SELECTORS_SHOWN);
+    lines.extend((rest > 0).then(|| format!("So do {}; what-if lists them.", count(rest, "more selector"))));
+    if world.inventory.value.is_none() {
+        lines.push("Workloads have not been read, so their selectors are not listed here.".into());
+    } else if lines.is_empty() {
+        lines.push("No known selector matches other nodes afterwards.".into());
+    }
+    lines
+}

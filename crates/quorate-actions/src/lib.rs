@@ -1,0 +1,183 @@
+//! Actions. A request becomes a recipe, fresh evidence makes that a plan, and the runner takes it through the gate.
+
+mod admission;
+mod balancers;
+mod dispatch;
+mod edit;
+mod etcd;
+mod fixes;
+mod lease_runs;
+mod lock;
+pub mod request;
+mod run;
+mod runner;
+pub mod traffic;
+mod undo;
+mod work;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::Value;
+
+pub use etcd::rebuild::rehearsal::{Rehearsal, kept as last_rehearsal, rehearse};
+pub use request::Request;
+use request::{EtcdAction, LbAction, With};
+pub use run::Controls;
+pub use runner::start;
+use work::Work;
+
+use crate::traffic::Routes;
+use quorate_backends::etcd::Credentials;
+use quorate_backends::gate::Gate;
+use quorate_backends::host::Host;
+use quorate_backends::kubernetes::Api;
+use quorate_backends::traffic::Edges;
+use quorate_backends::yandex;
+use quorate_core::analysis::network::Network;
+use quorate_core::analysis::selector::Selector;
+use quorate_core::model::{
+    Failure, Finding, Freshness, Job, Locking, Plan, Problem, Recipe, RunRecord, Syntax, Term, Time, World,
+};
+
+/// Requests that one action has in flight.
+const AT_ONCE: usize = 8;
+
+/// Everything that an action may use.
+#[derive(Clone)]
+pub struct Site {
+    pub api: Result<Api, Failure>,
+    /// For the control plane's etcd.
+    pub etcd: Result<Credentials, Failure>,
+    pub hosts: Vec<Host>,
+    pub cloud: Result<yandex::Client, Failure>,
+    pub routes: Arc<Routes>,
+    pub gate: Gate,
+    /// What the watches show at this moment.
+    pub watched: Arc<dyn Fn() -> (World, Arc<Network>) + Send + Sync>,
+    pub findings: Arc<dyn Fn() -> Vec<Finding> + Send + Sync>,
+}
+
+impl Site {
+    fn api(&self) -> Result<&Api, Failure> {
+        let api = self.api.as_ref().map_err(Failure::clone)?;
+        // A server that has never answered is not waited for a second time.
+        match self.world().api.freshness(Time::now()) {
+            Freshness::Failed(failure) => Err(failure),
+            _ => Ok(api),
+        }
+    }
+
+    fn edges(&self) -> Edges {
+        Edges { api: self.api.clone(), cloud: self.cloud.clone(), writable: self.gate.read_only.is_none() }
+    }
+
+    fn world(&self) -> World {
+        (self.watched)().0
+    }
+
+    fn api_answers(&self) -> bool {
+        self.api.is_ok() && self.world().api.freshness(Time::now()).is_current()
+    }
+
+    /// How long a question that passes admission may take. A dead webhook would hold it for up to 30 s.
+    fn patience(&self) -> Duration {
+        Duration::from_secs(3) + 2 * self.world().api.probe.value.unwrap_or_default()
+    }
+}
+
+fn mistake(detail: impl AsRef<str>, next_step: impl AsRef<str>) -> Failure {
+    Failure::new(Problem::Unreadable, detail, next_step)
+}
+
+/// Whether a `LabelSelector` matches a map of labels.
+pub fn selects(selector: &Value, labels: &Value) -> bool {
+    let term = Term { pointer: String::new(), syntax: Syntax::LabelSelector, raw: selector.clone() };
+    Selector::of_terms(&[term]).is_ok_and(|selector| selector.matches(|key| labels[key].as_str()))
+}
+
+/// A plan with no steps means that the cluster is already as asked.
+pub async fn plan(site: &Site, request: &Request) -> Result<Plan, Failure> {
+    let recipe = match request {
+        Request::Etcd(with) => etcd::recipe(site, &with.action).await?,
+        Request::Node(with) => fixes::nodes::recipe(site, &with.action).await?,
+        Request::Bgp(with) => fixes::peers::recipe(site, &with.action).await?,
+        Request::Webhook(with) => fixes::webhooks::recipe(site, &with.action).await?,
+        Request::Autoscaler(with) => fixes::autoscaler::recipe(site, &with.action).await?,
+        Request::Lb(with) => match &with.action {
+            LbAction::Exclude(nodes) => fixes::exclusion::recipe(site, nodes, true).await?,
+            LbAction::Include(nodes) => fixes::exclusion::recipe(site, nodes, false).await?,
+            LbAction::Sync { group, add_only } => balancers::sync::recipe(site, group.as_deref(), *add_only).await?,
+        },
+        Request::Traffic(with) => traffic::recipe(site, &with.action).await?,
+        Request::Undo(of) => {
+            let mut found = undo::to_undo(site, of.run.as_deref()).await?;
+            let plan = judge(site, undo::recipe(site, &mut found.run, &of.fenced.fenced).await?, None).await;
+            return Ok(found.add_to(plan));
+        }
+        Request::Resume(of) => {
+            let mut found = undo::to_resume(site, of.run.as_deref()).await?;
+            let recipe = undo::with_fenced(site, found.run.recipe.clone(), &of.fenced.fenced)?;
+            let plan = judge(site, recipe, Some(&found.run)).await;
+            if found.run.ended.is_none() {
+                // A restore counts the steps of a fenced host as in effect, though nobody took them.
+                let effects_count = !matches!(plan.recipe.job, Job::Rebuild(_));
+                let is_taken = |i: &usize| plan.finished[*i] || (effects_count && plan.in_effect[*i]);
+                found.run.attempted.extend((0..plan.finished.len()).filter(is_taken));
+            }
+            return Ok(found.add_to(plan));
+        }
+    };
+    let mut plan = judge(site, recipe, None).await;
+    // The recipe holds only the edits that came of these flags, so an offer made from it would lose them.
+    if let Request::Etcd(With { action: EtcdAction::Restore(asked), .. }) = request
+        && let Some(offer) =
+            plan.first.as_mut().filter(|it| it.arguments.starts_with(&["etcd".into(), "restore".into()]))
+    {
+        offer.arguments.extend(asked.bypass.iter().map(|webhook| format!("--bypass={webhook}")));
+        offer.arguments.extend(asked.no_bypass.then(|| "--no-bypass".into()));
+    }
+    Ok(plan)
+}
+
+async fn judge(site: &Site, recipe: Recipe, resumed: Option<&RunRecord>) -> Plan {
+    let mut finished: Vec<_> =
+        (0..recipe.steps.len()).map(|i| resumed.is_some_and(|run| run.finished.contains(&i))).collect();
+    let resumes = resumed.map(|run| run.id.clone());
+    let mut work = Work::new(site, &recipe);
+    if resumed.is_some() {
+        finished = work.confirm_finished(&finished).await;
+    }
+    let (mut found, (lock, lock_guard)) = match recipe.steps.is_empty() {
+        true => (Default::default(), (Locking::Local("there is nothing to do".into()), None)),
+        false => tokio::join!(work.assess(&finished, true), lock::preview(site, &recipe, resumes.as_deref())),
+    };
+    if !recipe.steps.is_empty() {
+        let is_held_on_a_host = found.guards.iter().any(|guard| guard.name == "lock");
+        found.guards.extend(lock_guard.filter(|_| !is_held_on_a_host));
+        for guard in site.gate.guards() {
+            match guard.name == "journal" && !guard.passes() && recipe.job.is_retreat() {
+                true => found.warnings.push(guard.detail),
+                false => found.guards.push(guard),
+            }
+        }
+    }
+    let world = site.world();
+    let is_other = |run: &&RunRecord| Some(&run.id) != resumes.as_ref() && Some(&run.id) != recipe.undoes.as_ref();
+    let left_open =
+        world.runs().filter(|run| run.is_unfinished() && lock::conflict(&run.recipe.job, &recipe.job)).filter(is_other);
+    found.warnings.extend(left_open.map(|run| {
+        format!(
+            "The run {} did not finish: {}. `resume` carries it on, and `undo` rolls it back.",
+            run.id, run.recipe.title
+        )
+    }));
+    let is_overtaken = found.guards.iter().any(|guard| guard.name == "unchanged" && !guard.passes());
+    let closing = resumes.as_ref().filter(|_| is_overtaken);
+    found.warnings.extend(
+        closing.map(|run| format!("If someone has dealt with it, `quorate journal {run} --dismiss` closes it.")),
+    );
+    found.in_effect.resize(recipe.steps.len(), false);
+    let work::Assessment { guards, warnings, first, in_effect, .. } = found;
+    Plan { recipe, guards, warnings, first, lock, resumes, adopted: None, finished, in_effect }
+}

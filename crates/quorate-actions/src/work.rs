@@ -1,0 +1,50 @@
+//! What a family of actions is handed, and what it finds.
+
+use std::collections::BTreeMap;
+
+use quorate_backends::host::Session;
+use quorate_backends::snapshot::Opened;
+use quorate_core::model::{Failure, Guard, Offer, Recipe};
+
+use super::Site;
+use super::etcd::link::Link;
+
+/// What fresh evidence says.
+#[derive(Default)]
+pub struct Assessment {
+    /// The steps whose effect the cluster already shows. It may stop short.
+    pub in_effect: Vec<bool>,
+    /// The step to take now, if not simply the first that is unfinished.
+    pub next: Option<usize>,
+    pub guards: Vec<Guard>,
+    pub warnings: Vec<String>,
+    pub first: Option<Offer>,
+}
+
+pub struct Work<'a> {
+    pub site: &'a Site,
+    pub recipe: &'a Recipe,
+    link: Option<Link>,
+    /// Opening it reads the whole file, so it is kept for the run.
+    pub snapshot: Option<Opened>,
+    /// The hosts on which this process has noted the run, each with the session that shows it to be alive.
+    pub held: BTreeMap<String, Session>,
+    /// What those notes call this process.
+    pub holder: String,
+}
+
+impl<'a> Work<'a> {
+    pub fn new(site: &'a Site, recipe: &'a Recipe) -> Self {
+        let holder = format!("{:08x} {}", fastrand::u32(..), site.gate.who);
+        Self { site, recipe, link: None, snapshot: None, held: BTreeMap::new(), holder }
+    }
+
+    /// The connections to the job's etcd, kept for the whole run.
+    pub async fn link(&mut self) -> Result<&mut Link, Failure> {
+        let link = match self.link.take() {
+            Some(link) => link,
+            None => Link::open(self.site, self.recipe.job.host()).await?,
+        };
+        Ok(self.link.insert(link))
+    }
+}

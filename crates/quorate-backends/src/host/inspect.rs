@@ -1,0 +1,272 @@
+//! What a control-plane node runs and has, as root sees it. Nothing here changes it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use quorate_core::model::text::clean;
+use quorate_core::model::{EtcdSetup, Failure, Machine, Runner, StaticPod, Tool};
+
+use super::manifest::flag_in;
+use super::session::last_error;
+use super::sockets::Listening;
+use super::{Host, Script};
+use crate::address::Address;
+
+const SCRIPT: Script = Script { shell: "sh", text: include_str!("inspect.sh") };
+const MAX_LINES: usize = 2_000;
+
+/// Lines of a word and its value.
+pub(super) struct Answer(Vec<(String, String)>);
+
+impl Answer {
+    pub fn all<'a>(&'a self, word: &'a str) -> impl Iterator<Item = &'a str> {
+        self.0.iter().filter(move |(own, _)| own == word).map(|(_, value)| value.as_str())
+    }
+
+    pub fn first<'a>(&'a self, word: &'a str) -> Option<&'a str> {
+        self.all(word).next()
+    }
+
+    fn number(&self, word: &str) -> Option<u64> {
+        self.first(word)?.trim().parse().ok()
+    }
+
+    pub fn set(&self, word: &str) -> BTreeSet<String> {
+        self.all(word).map(clean).collect()
+    }
+
+    /// By path.
+    pub fn files(&self) -> BTreeMap<String, String> {
+        let file = |line: &str| line.split_once(' ').map(|(text, path)| (path.to_owned(), decoded(text)));
+        self.all("file").filter_map(file).collect()
+    }
+}
+
+pub(super) fn decoded(text: &str) -> String {
+    String::from_utf8_lossy(&BASE64_STANDARD.decode(text).unwrap_or_default()).into()
+}
+
+pub struct State {
+    pub hostname: String,
+    /// By process ID, the words of those that may belong to a control plane.
+    processes: BTreeMap<u64, Vec<String>>,
+    service_pid: Option<u64>,
+    service_is_enabled: bool,
+    service_is_active: bool,
+    pub listening: Listening,
+    pub manifests: BTreeSet<String>,
+    /// The files in this run's folders.
+    pub marks: BTreeSet<String>,
+    /// The process that last worked on this run.
+    pub holder: Option<String>,
+    /// The tokens of runs that began here and have not ended.
+    pub open_runs: BTreeSet<String>,
+    /// By the token of each restore, the revision that it started from.
+    pub restores: BTreeMap<String, i64>,
+    pub has_data_folder: bool,
+    pub database_bytes: Option<u64>,
+    pub free_bytes: Option<u64>,
+    pub memory_bytes: Option<u64>,
+    pub cores: Option<u64>,
+}
+
+impl State {
+    /// Any process of the program counts, unless its flags show that it is another's.
+    pub fn processes_of(&self, pod: &StaticPod) -> Vec<u64> {
+        let is_it = |words: &[String]| {
+            words.first().and_then(|path| path.rsplit('/').next()).is_some_and(|name| name.starts_with(&pod.program))
+                && pod.mark.as_ref().is_none_or(|(flag, value)| flag_in(words, flag) == Some(value))
+        };
+        self.processes.iter().filter(|(_, words)| is_it(words)).map(|(pid, _)| *pid).collect()
+    }
+
+    /// One that uses these members and that none of the manifests accounts for, as under systemd.
+    pub fn stray_api_server(&self, members: &[&String], known: &[&StaticPod]) -> Option<u64> {
+        let is_member = |url: &str| {
+            let Ok(used) = Address::parse(url, true) else { return false };
+            let mut members = members.iter().filter_map(|url| Address::parse(url, true).ok());
+            members.any(|member| member.url == used.url || (member.port == used.port && used.is_loopback()))
+        };
+        let is_stray = |(pid, words): &(&u64, &Vec<String>)| {
+            flag_in(words, "etcd-servers").is_some_and(|urls| urls.split(',').any(is_member))
+                && known.iter().all(|pod| !self.processes_of(pod).contains(pid))
+        };
+        self.processes.iter().find(is_stray).map(|(pid, _)| *pid)
+    }
+
+    pub fn kubelet_runs(&self) -> bool {
+        let is_kubelet = |words: &Vec<String>| words.first().is_some_and(|path| path.ends_with("kubelet"));
+        self.service_is_active || self.processes.values().any(is_kubelet)
+    }
+
+    /// What shows that it is not stopped for good, if anything does.
+    pub fn sign_of_life(&self, pod: &StaticPod, urls: &[&String]) -> Option<String> {
+        let manifest = self.manifests.contains(&pod.file).then(|| format!("{} is in the manifests folder", pod.file));
+        let process = self.processes_of(pod).first().map(|pid| format!("{} runs as process {pid}", pod.program));
+        process.or(manifest).or_else(|| self.open_port(urls))
+    }
+
+    pub fn sign_of_etcd(&self, etcd: &EtcdSetup) -> Option<String> {
+        let urls = [&etcd.client_url, &etcd.peer_url];
+        match (&etcd.runner, self.service_pid) {
+            (Runner::Pod(pod), _) => self.sign_of_life(pod, &urls),
+            (Runner::Service { .. }, Some(0)) => self.open_port(&urls),
+            (Runner::Service { unit, .. }, Some(pid)) => Some(format!("{unit} runs as process {pid}")),
+            (Runner::Service { unit, .. }, None) => Some(format!("systemd does not say whether {unit} runs")),
+        }
+    }
+
+    /// Whether it has a process. `None` if systemd does not say.
+    pub fn runs_etcd(&self, etcd: &EtcdSetup) -> Option<bool> {
+        let listens = self.open_port(&[&etcd.client_url, &etcd.peer_url]).is_some();
+        match &etcd.runner {
+            Runner::Pod(pod) => Some(listens || !self.processes_of(pod).is_empty()),
+            Runner::Service { .. } => self.service_pid.map(|pid| listens || pid != 0),
+        }
+    }
+
+    /// Nothing would start it, also after a reboot.
+    pub fn etcd_is_disabled(&self, etcd: &EtcdSetup) -> bool {
+        match &etcd.runner {
+            Runner::Pod(pod) => !self.manifests.contains(&pod.file),
+            Runner::Service { .. } => self.service_pid == Some(0) && !self.service_is_enabled,
+        }
+    }
+
+    pub fn sign_of_api_server(&self, machine: &Machine) -> Option<String> {
+        let api = machine.api_server.as_ref()?;
+        self.sign_of_life(&api.pod, &Vec::from_iter(&api.url))
+    }
+
+    fn open_port(&self, urls: &[&String]) -> Option<String> {
+        urls.iter().find(|url| self.listening.serves(url)).map(|url| format!("something listens at {url}"))
+    }
+}
+
+impl Host {
+    pub(super) async fn inspect(&self, question: &str, arguments: &[&str]) -> Result<Answer, Failure> {
+        self.inspect_with(self.needs_sudo().await?, question, arguments).await
+    }
+
+    pub(super) async fn inspect_with(&self, sudo: bool, question: &str, arguments: &[&str]) -> Result<Answer, Failure> {
+        let session = self.start(&SCRIPT, &[&[question], arguments].concat(), sudo).await?;
+        let lines = self.answer(session, MAX_LINES, 3 * super::ANSWER_WITHIN).await?;
+        let pairs = lines.iter().map(|line| line.split_once(' ').unwrap_or((line, "")));
+        Ok(Answer(pairs.map(|(word, value)| (word.into(), value.into())).collect()))
+    }
+
+    pub async fn state(&self, machine: &Machine, token: &str) -> Result<State, Failure> {
+        let (data, unit) = match &machine.etcd {
+            Some(EtcdSetup { data, runner: Runner::Service { unit, .. }, .. }) => (data.as_str(), unit.as_str()),
+            Some(etcd) => (etcd.data.as_str(), ""),
+            None => ("", ""),
+        };
+        let answer = self.inspect("state", &[&machine.folder, token, data, unit]).await?;
+        let process = |line: &str| {
+            let (pid, words) = line.split_once(' ')?;
+            Some((pid.parse().ok()?, decoded(words).split_terminator('\0').map(Into::into).collect()))
+        };
+        let restore = |line: &str| {
+            line.split_once(' ').and_then(|(revision, token)| Some((clean(token), revision.parse().ok()?)))
+        };
+        Ok(State {
+            hostname: clean(answer.first("hostname").unwrap_or_default()),
+            processes: answer.all("process").filter_map(process).collect(),
+            service_pid: answer.number("service"),
+            service_is_enabled: answer.first("enabled").is_some(),
+            service_is_active: answer.first("kubelet").is_some(),
+            listening: self.listening().await?,
+            manifests: answer.set("manifest"),
+            marks: answer.set("mark"),
+            holder: answer.first("holder").map(clean),
+            open_runs: answer.set("open"),
+            restores: answer.all("revision").filter_map(restore).collect(),
+            has_data_folder: answer.first("data").is_some(),
+            database_bytes: answer.number("database"),
+            free_bytes: answer.number("free").map(|kib| kib.saturating_mul(1_024)),
+            memory_bytes: answer.number("memory").map(|kib| kib.saturating_mul(1_024)),
+            cores: answer.number("cores"),
+        })
+    }
+
+    /// Those that exist, by path.
+    pub async fn files(&self, paths: &[&str]) -> Result<BTreeMap<String, String>, Failure> {
+        Ok(self.inspect("files", paths).await?.files())
+    }
+
+    /// Those of `admin.conf` and of the API server's kubelet client, in PEM.
+    pub async fn client_certificates(&self) -> Result<Vec<String>, Failure> {
+        let answer = self.inspect("clients", &[self.kubeadm_folder()]).await?;
+        Ok(answer.all("certificate").map(|text| decoded(text.trim().trim_matches(['"', '\'']))).collect())
+    }
+
+    /// Whether some process holds the folder. `None` if the node cannot tell.
+    pub async fn is_held(&self, folder: &str) -> Result<Option<bool>, Failure> {
+        Ok(self.inspect("locked", &[folder]).await?.first("locked").map(|answer| answer == "yes"))
+    }
+
+    /// Those of the words that a file holds.
+    pub async fn mentions(&self, path: &str, words: &[&str]) -> Result<BTreeSet<String>, Failure> {
+        Ok(self.inspect("mentions", &[&[path], words].concat()).await?.set("mentions"))
+    }
+
+    /// One of etcd's own minor release, from the node or else from etcd's image. The error says what was tried.
+    pub async fn find_tool(&self, etcd: &EtcdSetup, token: &str) -> Result<Result<Tool, String>, Failure> {
+        let found = self.inspect("programs", &["etcdutl", "etcdctl", "ctr", "docker", "podman"]).await?.set("program");
+        let data = &etcd.data;
+        let ways = |tool: &str| {
+            let mut ways = vec![vec![tool.to_owned()]];
+            if let Runner::Pod(StaticPod { image, .. }) = &etcd.runner {
+                let (mount, volume) =
+                    (format!("type=bind,src={data},dst={data},options=rbind:rw"), format!("{data}:{data}"));
+                ways.push(
+                    ["ctr", "-n", "k8s.io", "run", "--rm", "--mount", &mount, image, token, tool]
+                        .map(Into::into)
+                        .into(),
+                );
+                let run = |runtime| {
+                    [
+                        runtime,
+                        "run",
+                        "--rm",
+                        "--pull=never",
+                        "--network=none",
+                        "-v",
+                        &volume,
+                        "--entrypoint",
+                        tool,
+                        image,
+                    ]
+                };
+                ways.extend(["docker", "podman"].map(|runtime| run(runtime).map(Into::into).into()));
+            }
+            ways
+        };
+        let (mut tried, mut without_bump) = (Vec::new(), None);
+        for words in ["etcdutl", "etcdctl"].into_iter().flat_map(ways).filter(|words| found.contains(&words[0])) {
+            let answer = self.inspect("tool", &words.iter().map(String::as_str).collect::<Vec<_>>()).await?;
+            let version_in = |line: &str| {
+                let said = line.strip_prefix("etcdutl version: ").or(line.strip_prefix("etcdctl version: "))?;
+                Some(clean(said.trim()))
+            };
+            let (version, flags) = (answer.all("said").find_map(version_in), answer.set("flag"));
+            let said =
+                version.as_ref().map_or_else(|| clean(last_error(answer.all("said"))), |it| format!("version {it}"));
+            let minor = |version: &str| quorate_core::model::Version::parse(version).map(|it| (it.major, it.minor));
+            let fits = |version: &String| {
+                etcd.version.as_deref().and_then(minor).is_none_or(|own| minor(version) == Some(own))
+            };
+            match version.filter(fits).filter(|_| flags.contains("--initial-cluster-token")) {
+                Some(version) if flags.contains("--bump-revision") => {
+                    return Ok(Ok(Tool { words, version, can_bump: true }));
+                }
+                Some(version) => drop(without_bump.get_or_insert(Tool { words, version, can_bump: false })),
+                None => tried.push(format!("{}: {said}", words[0])),
+            }
+        }
+        Ok(without_bump.ok_or_else(|| match tried.is_empty() {
+            true => "it has no etcdutl, etcdctl, ctr, docker or podman".into(),
+            false => tried.join("; "),
+        }))
+    }
+}

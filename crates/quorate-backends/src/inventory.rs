@@ -1,0 +1,162 @@
+//! Reads many kinds once, from the API server or from what etcd stores. They change slowly and can be huge.
+
+use std::sync::Arc;
+
+use futures::StreamExt;
+use quorate_core::model::text::clean;
+use quorate_core::model::{CALICO_APIS, CALICO_STORAGE, Failure, Inventory, Mention, Object, Problem, group_of};
+use serde_json::Value;
+
+use super::kubernetes::Api;
+use super::kubernetes::calico::install;
+use super::kubernetes::listing::{MAX_OF_A_KIND, METADATA_ONLY, Served, deprecated_calls, too_many};
+use super::objects::{self, Catalogue, Kind};
+use super::registry::Store;
+use crate::stored::keys;
+
+const AT_ONCE: usize = 4;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Survey {
+    /// Read the on-demand kinds too.
+    pub thorough: bool,
+    /// Group and kind of those whose API an upgrade removes. `None` if no upgrade is in question.
+    pub removed: Option<Vec<(String, String)>>,
+    /// Labels to look for in all other custom resources.
+    pub mentions: Vec<String>,
+}
+
+/// Where objects are read from.
+#[derive(Clone)]
+pub enum Origin {
+    Api(Api),
+    Store(Store),
+}
+
+struct Lister<'a> {
+    way: Way<'a>,
+    /// The API group that Calico has migrated away from. Its objects are still there, but nothing reads them.
+    dead_group: Option<&'static str>,
+}
+
+enum Way<'a> {
+    Api(&'a Api, Served),
+    Store(&'a Store),
+}
+
+impl<'a> Lister<'a> {
+    async fn of(origin: &'a Origin) -> Result<Self, Failure> {
+        let (way, has_migrated) = match origin {
+            Origin::Api(api) => {
+                let served = Served::discover(api).await?;
+                let serves_both = CALICO_APIS.iter().all(|it| served.0.contains_key(group_of(it)));
+                (Way::Api(api, served), serves_both && install::uses_v3_crds(api).await?)
+            }
+            Origin::Store(store) => (Way::Store(store), store.uses_v3_crds().await?),
+        };
+        Ok(Self { way, dead_group: has_migrated.then(|| group_of(CALICO_STORAGE)) })
+    }
+
+    /// Calls `each` with every object of a kind and its API version.
+    async fn each(&self, kind: &Kind, accept: &'static str, mut each: impl FnMut(&str, Value)) -> Result<(), Failure> {
+        let mut kind = kind.clone();
+        kind.groups.retain(|group| Some(group.as_str()) != self.dead_group);
+        let store = match &self.way {
+            Way::Api(api, served) => return served.each(api, &kind, accept, each).await,
+            Way::Store(store) => store,
+        };
+        let mut read = 0;
+        // Later groups are other names for the first.
+        for group in &kind.groups {
+            let visit = |json: Value| {
+                read += 1;
+                let version = json["apiVersion"].as_str().unwrap_or_default().to_owned();
+                (read <= MAX_OF_A_KIND).then(|| each(&version, json)).is_some()
+            };
+            store.objects(&keys::folder(group, &kind.plural()), visit).await?;
+            if read > 0 {
+                break;
+            }
+        }
+        if read > MAX_OF_A_KIND { Err(too_many()) } else { Ok(()) }
+    }
+}
+
+pub async fn read(origin: &Origin, catalogue: &Catalogue, survey: &Survey) -> Result<Inventory, Failure> {
+    let lister = Lister::of(origin).await?;
+    let mut inventory = Inventory { thorough: survey.thorough, ..Inventory::default() };
+    let mut kinds: Vec<_> = catalogue
+        .kinds
+        .iter()
+        .filter(|kind| survey.thorough || !kind.on_demand)
+        .map(|kind| (kind.clone(), Api::JSON))
+        .collect();
+    if let Some(removed) = &survey.removed {
+        let unlisted =
+            removed.iter().filter(|(group, kind)| catalogue.kinds.iter().all(|known| !known.is(group, kind)));
+        kinds.extend(unlisted.map(|(group, kind)| (Kind::bare(group, kind), METADATA_ONLY)));
+        inventory.deprecated_calls = Some(match origin {
+            Origin::Api(api) => deprecated_calls(api).await,
+            Origin::Store(_) => {
+                Err(Failure::new(Problem::NotConfigured, "only an API server counts them", "Check a live cluster too."))
+            }
+        });
+    }
+    let lister = &lister;
+    let one = |(kind, accept): (Kind, &'static str)| async move {
+        let mut objects = Vec::new();
+        let outcome = lister
+            .each(&kind, accept, |version, mut json| {
+                objects.push(Arc::new(objects::object(&kind, version, &mut json, None)))
+            })
+            .await;
+        (kind.kind, objects, outcome)
+    };
+    let reads: Vec<_> = kinds.into_iter().map(one).collect();
+    let mut results = futures::stream::iter(reads).buffered(AT_ONCE);
+    while let Some((kind, objects, outcome)) = results.next().await {
+        inventory.objects.extend(objects);
+        inventory.unread.extend(outcome.err().map(|failure| (kind, failure)));
+    }
+    if !survey.mentions.is_empty() {
+        search(lister, catalogue, &survey.mentions, &mut inventory).await;
+    }
+    Ok(inventory)
+}
+
+async fn search(lister: &Lister<'_>, catalogue: &Catalogue, labels: &[String], inventory: &mut Inventory) {
+    let mut kinds = Vec::new();
+    let definitions = Kind::bare("apiextensions.k8s.io", "CustomResourceDefinition");
+    let listed = lister.each(&definitions, Api::JSON, |_, json| {
+        let names = [&json["spec"]["group"], &json["spec"]["names"]["kind"], &json["spec"]["names"]["plural"]]
+            .map(|v| v.as_str().unwrap_or_default());
+        if catalogue.kinds.iter().all(|known| !known.is(names[0], names[1])) {
+            kinds.push(Kind::bare(names[0], names[1]).with_plural(names[2]));
+        }
+    });
+    inventory.unread.extend(listed.await.err().map(|failure| (definitions.kind.clone(), failure)));
+    for kind in kinds {
+        let mut found: Vec<Mention> = Vec::new();
+        let searched = lister.each(&kind, Api::JSON, |version, mut json| {
+            let Object { id, .. } = objects::object(&kind, version, &mut json, None);
+            found.extend(objects::mentions(&id, &json, labels));
+        });
+        inventory.unread.extend(searched.await.err().map(|failure| (clean(&kind.kind), failure)));
+        inventory.mentions.extend(found);
+    }
+}
+
+/// The network's objects, each with whether something owns it, cleaned for keeping.
+pub async fn network_objects(origin: &Origin, catalogue: &Catalogue) -> Result<Vec<(Value, bool)>, Failure> {
+    let lister = Lister::of(origin).await?;
+    let mut all = Vec::new();
+    for kind in catalogue.kinds.iter().filter(|kind| kind.network) {
+        let keep = |version: &str, mut json: Value| {
+            let owned = objects::object(kind, version, &mut json, None).owner.is_some();
+            (json["apiVersion"], json["kind"]) = (version.into(), kind.kind.clone().into());
+            all.push((objects::for_export(json), owned));
+        };
+        lister.each(kind, Api::JSON, keep).await?;
+    }
+    Ok(all)
+}

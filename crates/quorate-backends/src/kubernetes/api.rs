@@ -1,0 +1,338 @@
+//! Requests to the API server, each with a time limit and a failure that says what to do.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http_body_util::BodyExt;
+use kube::api::AttachParams;
+use quorate_core::model::{Event, Failure, Pod, Problem, Time};
+use tokio::io::{AsyncRead, AsyncReadExt, DuplexStream};
+use tokio::sync::{Mutex, Notify, SetOnce};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+
+use super::Target;
+use super::client::Clients;
+use super::failures::{self, Waits, too_slow, unreadable};
+use super::login::{Login, log_in};
+use crate::Sink;
+
+const ANSWER_WITHIN: Duration = Duration::from_secs(25);
+/// On such a link, compressing a list takes the server longer than sending it whole.
+const NEAR: Duration = Duration::from_millis(40);
+const LOGIN_AT_MOST_EVERY: Duration = Duration::from_secs(15);
+const MAX_ANSWER: usize = 256 << 20;
+const MAX_EXEC_OUTPUT: u64 = 32 << 20;
+pub(super) const TRIES_WHEN_THROTTLED: usize = 7;
+
+#[derive(Clone)]
+pub struct Api(Arc<Shared>);
+
+struct Shared {
+    target: Target,
+    login: Mutex<(Result<Login, Failure>, Instant)>,
+    recovered: Notify,
+    waits: Waits,
+    /// In milliseconds: how long the last GET waited for its answer.
+    latency: AtomicU64,
+    /// How many answers have been a 429.
+    throttled: AtomicU64,
+    /// How long the first answer took, with connecting.
+    first_answer: SetOnce<Duration>,
+    sink: Sink,
+}
+
+pub struct Body {
+    content: kube::client::Body,
+    /// Set if it comes from a pod's kubelet.
+    pod: Option<String>,
+    pub is_binary: bool,
+    /// It comes over HTTP/2.
+    pub is_pinged: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Way {
+    Plain,
+    Uncompressed,
+    Watch,
+}
+
+impl Api {
+    pub const JSON: &str = "application/json, */*";
+
+    /// Call this before taking over the terminal: a credential plugin may want it.
+    pub async fn connect(target: Target, sink: Sink) -> Self {
+        let (waits, recovered, latency, throttled, first_answer) = Default::default();
+        let login = Mutex::new((log_in(&target, true, None, &waits).await, Instant::now()));
+        Self(Arc::new(Shared { target, login, recovered, waits, latency, throttled, first_answer, sink }))
+    }
+
+    pub fn target(&self) -> &Target {
+        &self.0.target
+    }
+
+    /// Logs in with the terminal, which the caller has given back.
+    pub async fn log_in_again(&self) -> Result<(), Failure> {
+        let login = log_in(&self.0.target, true, None, &self.0.waits).await?;
+        *self.0.login.lock().await = (Ok(login), Instant::now());
+        self.announce_recovery();
+        Ok(())
+    }
+
+    /// The credential plugin, OIDC issuer or proxy that requests are waiting for.
+    pub(super) fn held_up_by(&self) -> Option<Failure> {
+        self.0.waits.oldest()
+    }
+
+    pub(super) fn latency(&self) -> Duration {
+        Duration::from_millis(self.0.latency.load(Ordering::Relaxed))
+    }
+
+    pub(super) fn times_throttled(&self) -> u64 {
+        self.0.throttled.load(Ordering::Relaxed)
+    }
+
+    async fn pods(&self, namespace: &str) -> Result<kube::Api<k8s_openapi::api::core::v1::Pod>, Failure> {
+        Ok(kube::Api::namespaced(self.clients().await?.streams, namespace))
+    }
+
+    /// Logs in again first, if that is due.
+    pub(super) async fn clients(&self) -> Result<Clients, Failure> {
+        let mut guard = self.0.login.lock().await;
+        let (login, tried) = &mut *guard;
+        let good = login.as_ref().is_ok_and(|login| login.expires.is_none_or(|at| at > Time::now()));
+        if !good && tried.elapsed() > LOGIN_AT_MOST_EVERY {
+            *tried = Instant::now();
+            *login = log_in(&self.0.target, false, login.as_ref().ok(), &self.0.waits).await;
+            *tried = Instant::now();
+        }
+        login.clone().map(|login| login.clients)
+    }
+
+    pub(super) fn announce_recovery(&self) {
+        self.0.recovered.notify_waiters();
+    }
+
+    /// Waits out a backoff, but no longer than until the server is seen to be back.
+    pub async fn pause(&self, wait: Duration) {
+        let _ = timeout(wait, self.0.recovered.notified()).await;
+    }
+
+    /// A GET whose body is read as it comes.
+    pub async fn open(&self, path: &str) -> Result<Body, Failure> {
+        self.open_as(path, Self::JSON).await
+    }
+
+    pub async fn open_as(&self, path: &str, accept: &'static str) -> Result<Body, Failure> {
+        self.open_by(Way::Plain, path, accept).await
+    }
+
+    pub(super) async fn open_list(&self, path: &str, accept: &'static str) -> Result<Body, Failure> {
+        let is_near = timeout(NEAR, self.0.first_answer.wait()).await.is_ok_and(|took| *took < NEAR);
+        self.open_by(if is_near { Way::Uncompressed } else { Way::Plain }, path, accept).await
+    }
+
+    pub(super) async fn open_watch(&self, path: &str) -> Result<Body, Failure> {
+        self.open_by(Way::Watch, path, Self::JSON).await
+    }
+
+    async fn open_by(&self, way: Way, path: &str, accept: &'static str) -> Result<Body, Failure> {
+        let (mut tries, pod) = (0, failures::pod_of(path));
+        loop {
+            let mut request = http::Request::get(path).header("accept", accept);
+            if way != Way::Plain {
+                request = request.header("accept-encoding", "identity");
+            }
+            let request = request.body(kube::client::Body::empty()).map_err(unreadable)?;
+            let (clients, asked) = (self.clients().await?, Instant::now());
+            let client = if way == Way::Watch { clients.watches } else { clients.requests };
+            let response = timeout(ANSWER_WITHIN, client.send(request)).await.map_err(|_| late(pod.as_deref()))?;
+            let (head, body) =
+                Body::of(response.map_err(|error| failures::broken(pod.as_deref(), error))?, pod.clone());
+            let _ = self.0.first_answer.set(asked.elapsed());
+            if way != Way::Watch && pod.is_none() {
+                self.0.latency.store(asked.elapsed().as_millis() as u64, Ordering::Relaxed);
+            }
+            if head.status.is_success() {
+                return Ok(body);
+            }
+            let refusal = failures::of_answer(&head, &body.whole().await.unwrap_or_default(), pod.as_deref());
+            tracing::debug!("GET {path}: {}", refusal.detail);
+            self.take_note(&refusal).await;
+            tries += 1;
+            if refusal.problem != Problem::Throttled || tries == TRIES_WHEN_THROTTLED {
+                return Err(refusal);
+            }
+            let asked = head.headers.get("retry-after").and_then(|value| value.to_str().ok()?.parse().ok());
+            sleep(Duration::from_secs(asked.unwrap_or(1).clamp(1, 10)).mul_f64(1.0 + fastrand::f64() / 2.0)).await;
+        }
+    }
+
+    pub async fn get(&self, path: &str) -> Result<Vec<u8>, Failure> {
+        self.open(path).await?.whole().await
+    }
+
+    /// One request, sent once. The limit covers the whole answer.
+    pub(super) async fn exchange(
+        &self,
+        request: http::Request<Vec<u8>>,
+        limit: Duration,
+    ) -> Result<(http::StatusCode, Vec<u8>), Failure> {
+        let deadline = Instant::now() + limit;
+        let clients = timeout_at(deadline, self.clients()).await;
+        let client = clients.map_err(|_| self.held_up_by().unwrap_or_else(too_slow))??.requests;
+        let exchange = async {
+            let (head, body) = Body::of(client.send(request.map(Into::into)).await.map_err(failures::failure)?, None);
+            Ok((head.status, body.whole().await?))
+        };
+        timeout_at(deadline, exchange).await.map_err(|_| too_slow())?
+    }
+
+    /// A connection to a port of a pod.
+    pub async fn tunnel(&self, namespace: &str, pod: &str, port: u16) -> Result<DuplexStream, Failure> {
+        // Whatever went wrong on the way says nothing about what listens in the pod.
+        let on_the_way = |why: Failure| match why.problem {
+            Problem::Forbidden => Failure {
+                next_step: format!("Bind the role quorate-operator-etcd in {namespace}, which has pods/portforward."),
+                ..why
+            },
+            Problem::Refused | Problem::NotInstalled | Problem::Unreadable => {
+                Failure { problem: Problem::Unreachable, ..why }
+            }
+            _ => why,
+        };
+        let forwarder = self.pods(namespace).await?.portforward(pod, &[port]).await;
+        let mut forwarder =
+            forwarder.map_err(|error| on_the_way(failures::of_stream(&format!("{namespace}/{pod}"), error)))?;
+        let stream = forwarder.take_stream(port).ok_or_else(|| unreadable("the tunnel has no stream"))?;
+        let complaint = forwarder.take_error(port);
+        // The kubelet reports a refused port aside and may leave the stream open, which would look like a hang.
+        tokio::spawn(async move {
+            if let Some(complaint) = complaint {
+                complaint.await.inspect(|_| forwarder.abort());
+            }
+        });
+        Ok(stream)
+    }
+
+    async fn take_note(&self, refusal: &Failure) {
+        match refusal.problem {
+            Problem::Throttled => {
+                self.0.throttled.fetch_add(1, Ordering::Relaxed);
+                self.0.sink.send(Event::Throttled).await;
+            }
+            Problem::Unauthorized => {
+                if let (Ok(login), _) = &mut *self.0.login.lock().await {
+                    login.expires = Some(Time::UNIX_EPOCH);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Runs a command, with no shell and no input. Returns its output and its error output.
+    pub async fn exec(
+        &self,
+        pod: &Pod,
+        container: &str,
+        command: &[&str],
+        limit: Duration,
+    ) -> Result<(String, String), Failure> {
+        let pods = self.pods(&pod.namespace).await?;
+        let run = async {
+            let parameters = AttachParams::default().container(container);
+            let process = pods.exec(&pod.name, command.to_vec(), &parameters).await;
+            let mut process =
+                process.map_err(|error| failures::of_stream(&format!("{}/{}", pod.namespace, pod.name), error))?;
+            let status = process.take_status();
+            let (output, mut errors) = tokio::join!(read_text(process.stdout()), read_text(process.stderr()));
+            let status = match status {
+                Some(status) => status.await,
+                None => None,
+            };
+            // Without a status the output may be cut short, and missing sessions would look like dead ones.
+            let Some(status) = status else {
+                return Err(Failure::new(
+                    Problem::Unreachable,
+                    format!("exec into {} broke off", pod.name),
+                    "It will be tried again.",
+                ));
+            };
+            errors.extend(status.message);
+            Ok((output, errors))
+        };
+        let outcome = timeout(limit, run).await.unwrap_or_else(|_| {
+            let detail = format!(
+                "{} in {} did not answer in {} s",
+                command.first().unwrap_or(&"exec"),
+                pod.name,
+                limit.as_secs()
+            );
+            Err(Failure::new(Problem::TimedOut, detail, "Check that pod, its node's kubelet and the API server."))
+        });
+        if let Err(failure) = &outcome {
+            self.take_note(failure).await;
+        }
+        outcome
+    }
+}
+
+fn late(pod: Option<&str>) -> Failure {
+    pod.map_or_else(too_slow, failures::pod_too_slow)
+}
+
+async fn read_text(stream: Option<impl AsyncRead + Unpin>) -> String {
+    let mut bytes = Vec::new();
+    if let Some(stream) = stream {
+        // A broken stream shows in the missing status.
+        let _ = stream.take(MAX_EXEC_OUTPUT).read_to_end(&mut bytes).await;
+    }
+    String::from_utf8_lossy(&bytes).into_owned()
+}
+
+impl Body {
+    fn of(response: http::Response<kube::client::Body>, pod: Option<String>) -> (http::response::Parts, Self) {
+        let (head, content) = response.into_parts();
+        let kind = head.headers.get("content-type").and_then(|value| value.to_str().ok()).unwrap_or_default();
+        let body = Self {
+            content,
+            pod,
+            is_binary: kind.contains("protobuf"),
+            is_pinged: head.version == http::Version::HTTP_2,
+        };
+        (head, body)
+    }
+
+    /// The next piece, or `None` at the end. It may wait for ever, so the caller sets a limit.
+    pub async fn chunk(&mut self) -> Result<Option<Bytes>, Failure> {
+        while let Some(frame) = self.content.frame().await {
+            if let Ok(data) = frame.map_err(|error| failures::broken(self.pod.as_deref(), error))?.into_data() {
+                return Ok(Some(data));
+            }
+        }
+        Ok(None)
+    }
+
+    pub async fn chunk_in_time(&mut self) -> Result<Option<Bytes>, Failure> {
+        let chunk = timeout(ANSWER_WITHIN, self.chunk()).await;
+        chunk.map_err(|_| late(self.pod.as_deref()))?
+    }
+
+    pub async fn whole(mut self) -> Result<Vec<u8>, Failure> {
+        let mut bytes = Vec::new();
+        while let Some(chunk) = self.chunk_in_time().await? {
+            if bytes.len() + chunk.len() > MAX_ANSWER {
+                return Err(unreadable("it is larger than 256 MiB"));
+            }
+            bytes.extend_from_slice(&chunk);
+        }
+        Ok(bytes)
+    }
+}
+
+/// Makes text safe as one path segment or query value.
+pub fn encode(text: &str) -> String {
+    form_urlencoded::byte_serialize(text.as_bytes()).collect()
+}

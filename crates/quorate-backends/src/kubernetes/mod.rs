@@ -1,0 +1,101 @@
+//! The Kubernetes API server: connecting, probing and watching.
+
+mod api;
+pub mod binary;
+pub(super) mod calico;
+mod client;
+pub mod decode;
+mod dial;
+pub mod endpoints;
+pub mod exposure;
+mod failures;
+mod fence;
+mod kubeconfig;
+mod kubeconfig_file;
+pub mod listing;
+mod login;
+pub mod marks;
+mod oidc;
+mod oidc_store;
+mod plugin;
+mod probe;
+mod proxy;
+mod shapes;
+mod watch;
+mod write;
+
+pub use api::{Api, encode};
+pub use calico::watch::watch_calico;
+pub use kubeconfig::{Contexts, Target, fingerprint};
+pub use oidc::wait_for_token_refresh;
+pub use probe::probe;
+pub use watch::{Resource, watch};
+pub use write::{Rejection, WRITE_WITHIN, Write};
+
+use quorate_core::model::{Event, Failure, ObjectRef, PodQuery, Problem};
+use serde_json::Value;
+
+use super::Sink;
+
+pub async fn watch_nodes(api: Api, sink: Sink) {
+    let nodes = Resource { binary: Some(decode::binary_node), ..Resource::at("/api/v1/nodes") };
+    watch(&api, nodes, decode::node, |update| sink.send(Event::Nodes(update))).await;
+}
+
+pub async fn watch_pods(api: Api, query: PodQuery, sink: Sink) {
+    let pods = Resource {
+        filter: format!("labelSelector={}", encode(&query.selector)),
+        binary: Some(decode::binary_pod),
+        ..Resource::at(format!("/api/v1/namespaces/{}/pods", encode(&query.namespace)))
+    };
+    watch(&api, pods, decode::pod, |update| sink.send(Event::Pods(query.clone(), update))).await;
+}
+
+/// `/api/v1`, or `/apis/GROUP/VERSION`.
+pub fn api_root(api_version: &str) -> String {
+    let parts: Vec<_> = api_version.split('/').map(encode).collect();
+    format!("/{}/{}", if parts.len() == 1 { "api" } else { "apis" }, parts.join("/"))
+}
+
+fn collection_path(object: &ObjectRef) -> String {
+    let namespace =
+        object.namespace.as_ref().map(|namespace| format!("namespaces/{}/", encode(namespace))).unwrap_or_default();
+    format!("{}/{namespace}{}", api_root(&object.api_version), encode(&object.plural))
+}
+
+fn object_path(object: &ObjectRef) -> String {
+    format!("{}/{}", collection_path(object), encode(&object.name))
+}
+
+impl Api {
+    /// `None` for what does not exist.
+    pub async fn json(&self, path: &str) -> Result<Option<Value>, Failure> {
+        match self.get(path).await {
+            Err(failure) if failure.problem == Problem::NotInstalled => Ok(None),
+            outcome => serde_json::from_slice(&outcome?).map_err(failures::unreadable),
+        }
+    }
+
+    pub async fn object(&self, object: &ObjectRef) -> Result<Option<Value>, Failure> {
+        // An empty name or a dot would ask for the collection, or for what lies above it.
+        if object.name.trim_matches('.').is_empty() {
+            return Ok(None);
+        }
+        self.json(&object_path(object)).await
+    }
+
+    /// The objects of `kind`'s kind and namespace that pass a `labelSelector` or a `fieldSelector`.
+    pub async fn list(&self, kind: &ObjectRef, filter: Option<(&str, &str)>) -> Result<Vec<Value>, Failure> {
+        let filter = filter.map(|(name, selector)| format!("&{name}={}", encode(selector))).unwrap_or_default();
+        let mut all = Vec::new();
+        let path = format!("{}?{filter}", collection_path(kind));
+        match listing::pages(self, &path, Self::JSON, |object| all.push(object)).await {
+            Err(failure) if failure.problem != Problem::NotInstalled => Err(failure),
+            _ => Ok(all),
+        }
+    }
+}
+
+pub async fn fetch(api: &Api, object: &ObjectRef) -> Result<Value, Failure> {
+    serde_json::from_slice(&api.get(&object_path(object)).await?).map_err(failures::unreadable)
+}

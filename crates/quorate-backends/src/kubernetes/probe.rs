@@ -1,0 +1,105 @@
+//! Proves that the API server still serves fresh data. `/version` would not: it answers without etcd.
+
+use std::time::Duration;
+
+use quorate_core::model::{Event, Problem, text};
+use serde_json::Value;
+use tokio::time::{Instant, sleep};
+
+use super::{Api, encode};
+use crate::{Backoff, Sink};
+
+const EVERY: Duration = Duration::from_millis(1_500);
+/// Just short of when a silence is put down to the API server.
+const NAME_THE_WAIT_AFTER: Duration = Duration::from_millis(3_700);
+const VERSION_EVERY: Duration = Duration::from_secs(60);
+
+pub async fn probe(api: Api, sink: Sink) {
+    let (recovered, mut version_due) = tokio::sync::watch::channel(());
+    let version = async {
+        loop {
+            let answer = api.get("/version").await.ok().and_then(|body| serde_json::from_slice::<Value>(&body).ok());
+            if let Some(version) = answer.as_ref().and_then(|answer| answer["gitVersion"].as_str()) {
+                sink.send(Event::Version(text::clean(version))).await;
+            }
+            let _ = tokio::time::timeout(VERSION_EVERY, version_due.changed()).await;
+        }
+    };
+    tokio::join!(version, read_consistently(&api, &sink, || recovered.send_replace(())));
+}
+
+async fn read_consistently(api: &Api, sink: &Sink, on_recovery: impl Fn()) {
+    // Narrow roles are refused the first ones. If all are refused, the refusal itself is the best sign of life.
+    let reads = [
+        "/api/v1/namespaces/kube-system".to_owned(),
+        "/api/v1/nodes?limit=1".to_owned(),
+        format!("/api/v1/namespaces/{}/pods?limit=1", encode(api.target().namespace())),
+    ];
+    let (mut rung, mut failing, mut stalled) = (0, false, false);
+    let mut backoff = Backoff::up_to(Duration::from_secs(2));
+    let (mut answered, mut is_rejected) = (Instant::now(), false);
+    loop {
+        let mut asked = Instant::now();
+        let read = async {
+            // The time that a login takes is not the server's.
+            api.clients().await?;
+            asked = Instant::now();
+            api.get(&reads[rung]).await
+        };
+        let read = tokio::select! {
+            read = read => read,
+            never = name_the_wait(api, sink, answered + NAME_THE_WAIT_AFTER), if !failing || is_rejected => match never {},
+        };
+        answered = Instant::now();
+        let outcome = match read {
+            Ok(body) => {
+                let object = serde_json::from_slice::<Value>(&body).map_err(super::failures::unreadable);
+                if let Some(uid) = object.as_ref().ok().and_then(|object| object["metadata"]["uid"].as_str()) {
+                    sink.send(Event::KubeSystemUid(text::clean(uid))).await;
+                }
+                object.map(|_| asked.elapsed())
+            }
+            Err(failure) if matches!(failure.problem, Problem::Forbidden | Problem::NotInstalled) => {
+                rung = (rung + 1).min(reads.len() - 1);
+                Ok(asked.elapsed())
+            }
+            Err(failure) => Err(failure),
+        };
+        match &outcome {
+            Ok(_) if failing => {
+                tracing::info!("the API server answers again");
+                api.announce_recovery();
+                on_recovery();
+            }
+            // A server that is being replaced may hold a request instead of failing it.
+            Ok(latency) if *latency > EVERY && !stalled => {
+                api.announce_recovery();
+                on_recovery();
+            }
+            Err(failure) if !failing => tracing::warn!("{}", failure.detail),
+            _ => {}
+        }
+        failing = outcome.is_err();
+        // A new login follows, and may hang.
+        is_rejected = outcome.as_ref().is_err_and(|failure| *failure == super::failures::refusal(401, ""));
+        stalled = outcome.as_ref().is_ok_and(|latency| *latency > EVERY);
+        sink.send(Event::Probe(outcome)).await;
+        if failing {
+            // A server that is starting refuses everyone for a moment, which must not count against our role.
+            rung = 0;
+            sleep(backoff.step()).await;
+        } else {
+            backoff.reset();
+            sleep(EVERY).await;
+        }
+    }
+}
+
+/// While a login or a proxy holds the probe up, the API server has not been asked, so it must not get the blame.
+async fn name_the_wait(api: &Api, sink: &Sink, at: Instant) -> std::convert::Infallible {
+    tokio::time::sleep_until(at).await;
+    if let Some(why) = api.held_up_by() {
+        sink.send(Event::Probe(Err(why))).await;
+    }
+    std::future::pending().await
+}

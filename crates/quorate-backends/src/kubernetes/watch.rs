@@ -1,0 +1,339 @@
+//! List and watch, with backoff and with a deadline on every connection.
+
+use std::time::Duration;
+
+use quorate_core::model::{Failure, Problem, Update, text};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tokio::time::{Instant, timeout, timeout_at};
+
+use super::api::Body;
+use super::binary::{self, ListMetadata, ListReader};
+use super::failures::{refusal, unreadable};
+use super::{Api, encode};
+use crate::Backoff;
+use crate::lines::Lines;
+
+const PAGE: usize = 500;
+const MAX_OBJECT: usize = 16 << 20;
+/// A restarting server denies for a moment that a kind exists or that we may read it.
+const DENIALS_BEFORE_BELIEF: usize = 4;
+const BETWEEN_DENIALS: Duration = Duration::from_millis(1_500);
+/// Without pings, only the server's ending a watch on time shows that it was alive. So it is asked to end it soon.
+const SHORT_WATCH: Duration = Duration::from_secs(3);
+/// How late a watch may be, beyond the server's latency, before it no longer counts as live.
+const GRACE: Duration = Duration::from_millis(1_500);
+
+pub struct Resource<T> {
+    /// Tried in order, until one exists.
+    pub paths: Vec<String>,
+    /// An encoded `labelSelector` or `fieldSelector` parameter.
+    pub filter: String,
+    /// What to report if no path exists.
+    pub absent: Option<Failure>,
+    pub first_page_only: bool,
+    /// Its objects go by `namespace/name`.
+    pub across_namespaces: bool,
+    /// Reads an item of a list in protobuf, for a kind of which there may be thousands.
+    pub binary: Option<DecodeBinary<T>>,
+}
+
+impl<T> Resource<T> {
+    pub fn at(path: impl Into<String>) -> Self {
+        Self::among(vec![path.into()])
+    }
+
+    pub fn among(paths: Vec<String>) -> Self {
+        Self {
+            paths,
+            filter: String::new(),
+            absent: None,
+            first_page_only: false,
+            across_namespaces: false,
+            binary: None,
+        }
+    }
+}
+
+type Decode<T> = fn(&str) -> serde_json::Result<T>;
+type DecodeBinary<T> = fn(&[u8]) -> Option<T>;
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Metadata {
+    name: String,
+    namespace: String,
+    resource_version: String,
+    #[serde(rename = "continue")]
+    next_page: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Page<'a> {
+    #[serde(default)]
+    metadata: Metadata,
+    #[serde(borrow)]
+    items: Option<Vec<&'a RawValue>>,
+}
+
+#[derive(Deserialize)]
+struct Notice<'a> {
+    #[serde(rename = "type")]
+    kind: &'a str,
+    #[serde(borrow)]
+    object: &'a RawValue,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Envelope {
+    metadata: Metadata,
+    code: u16,
+    message: String,
+}
+
+/// Where a watch goes on from.
+struct Position {
+    path: String,
+    version: String,
+    /// Pings vouch for the connection, so a watch can last long. Assumed until an answer shows otherwise.
+    is_pinged: bool,
+    /// Since the last watch was opened.
+    failures: usize,
+}
+
+/// Runs until it is dropped.
+pub async fn watch<T, Sent: Future>(
+    api: &Api,
+    resource: Resource<T>,
+    decode: Decode<T>,
+    mut emit: impl FnMut(Update<T>) -> Sent,
+) {
+    let mut backoff = Backoff::up_to(Duration::from_secs(30));
+    let mut position = None;
+    let mut doubts_left = 0;
+    // Only at first: another server's cache may be behind what we have seen since.
+    let mut from_cache = api.target().lists_from_cache && resource.binary.is_some();
+    loop {
+        let began = Instant::now();
+        let outcome = match &mut position {
+            None => match list(api, &resource, decode, from_cache).await {
+                Ok((objects, listed_at)) => {
+                    emit(Update::Listed(objects)).await;
+                    (position, doubts_left, from_cache) = (Some(listed_at), DENIALS_BEFORE_BELIEF, false);
+                    continue;
+                }
+                Err(failure) => Err(failure),
+            },
+            Some(position) => follow(api, &resource, position, decode, &mut emit).await,
+        };
+        let has_lasted = began.elapsed() > SHORT_WATCH - Duration::from_millis(500);
+        if has_lasted && position.is_some() {
+            backoff.reset();
+        }
+        let (mut pause, has_failed) = (None, outcome.is_err());
+        match outcome {
+            Ok(Ended::InTime) if has_lasted => continue,
+            Ok(Ended::InTime) => {}
+            Ok(Ended::TooOld) => position = None,
+            Err(mut failure) => {
+                if matches!(failure.problem, Problem::NotInstalled | Problem::Unreadable) {
+                    position = None;
+                }
+                // A server that was away may be back with a restored etcd, and would not object to a revision ahead of it.
+                position.take_if(|it| {
+                    it.failures += usize::from(failure.problem != Problem::Throttled);
+                    it.failures > 1
+                });
+                if failure.problem == Problem::NotInstalled && doubts_left > 0 {
+                    (doubts_left, pause) = (doubts_left - 1, Some(BETWEEN_DENIALS));
+                    backoff.reset();
+                    failure.problem = Problem::Unreachable;
+                }
+                emit(Update::Failed(failure)).await;
+            }
+        }
+        let pause = pause.unwrap_or_else(|| backoff.step());
+        if !has_failed && pause > SHORT_WATCH {
+            emit(Update::Failed(interrupted("keeps ending early"))).await;
+        }
+        api.pause(pause).await;
+    }
+}
+
+fn interrupted(how: &str) -> Failure {
+    let next_step =
+        "It is being opened again. If this repeats, check the proxy or load balancer before the API server.";
+    Failure::new(Problem::TimedOut, format!("the watch for changes {how}"), next_step)
+}
+
+async fn list<T>(
+    api: &Api,
+    resource: &Resource<T>,
+    decode: Decode<T>,
+    from_cache: bool,
+) -> Result<(Vec<T>, Position), Failure> {
+    let mut first_refusal = None;
+    for path in &resource.paths {
+        match list_at(api, resource, path, decode, from_cache).await {
+            Err(failure) if matches!(failure.problem, Problem::NotInstalled | Problem::Forbidden) => {
+                first_refusal.get_or_insert(failure);
+            }
+            Err(failure)
+                if first_refusal.as_ref().is_some_and(|first: &Failure| first.problem == Problem::Forbidden) =>
+            {
+                return Err(first_refusal.unwrap_or(failure));
+            }
+            outcome => return outcome,
+        }
+    }
+    let refusal = first_refusal.unwrap_or_else(|| unreadable("nothing was asked for"));
+    Err(resource.absent.clone().filter(|_| refusal.problem == Problem::NotInstalled).unwrap_or(refusal))
+}
+
+async fn list_at<T>(
+    api: &Api,
+    resource: &Resource<T>,
+    path: &str,
+    decode: Decode<T>,
+    from_cache: bool,
+) -> Result<(Vec<T>, Position), Failure> {
+    let (mut objects, mut next_page, mut binary) = (Vec::new(), String::new(), resource.binary);
+    loop {
+        let start = match next_page.as_str() {
+            "" if from_cache && binary.is_some() => "resourceVersion=0".into(),
+            token => format!("limit={PAGE}&continue={}", encode(token)),
+        };
+        let (page, before) = (format!("{path}?{start}&{}", resource.filter), objects.len());
+        let body = api.open_list(&page, if binary.is_some() { binary::ACCEPT } else { Api::JSON }).await?;
+        let metadata = match binary.filter(|_| body.is_binary) {
+            Some(decode) => binary_page(body, decode, &mut objects).await?,
+            None => Some(json_page(&body.whole().await?, decode, &mut objects).map_err(unreadable)?),
+        };
+        match metadata {
+            // Such as text that is not UTF-8, which the server mends for JSON.
+            None => {
+                objects.truncate(before);
+                binary = None;
+            }
+            Some(last) if last.next_page.is_empty() || resource.first_page_only => {
+                let (path, version) = (path.to_owned(), last.resource_version);
+                return Ok((objects, Position { path, version, is_pinged: true, failures: 0 }));
+            }
+            Some(metadata) => next_page = metadata.next_page,
+        }
+    }
+}
+
+pub(super) fn json_page<T>(
+    json: &[u8],
+    mut decode: impl FnMut(&str) -> serde_json::Result<T>,
+    objects: &mut Vec<T>,
+) -> serde_json::Result<ListMetadata> {
+    let Page { metadata, items } = serde_json::from_slice(json)?;
+    for item in items.unwrap_or_default() {
+        objects.push(decode(item.get())?);
+    }
+    Ok(ListMetadata { resource_version: metadata.resource_version, next_page: metadata.next_page.unwrap_or_default() })
+}
+
+async fn binary_page<T>(
+    mut body: Body,
+    decode: DecodeBinary<T>,
+    objects: &mut Vec<T>,
+) -> Result<Option<ListMetadata>, Failure> {
+    let mut reader = ListReader::default();
+    while let Some(chunk) = body.chunk_in_time().await? {
+        if reader.feed(&chunk, |item| decode(item).map(|object| objects.push(object))).is_none() {
+            return Ok(None);
+        }
+    }
+    Ok(reader.finish())
+}
+
+enum Ended {
+    InTime,
+    /// The server no longer has the changes since our position.
+    TooOld,
+}
+
+async fn follow<T, Sent: Future>(
+    api: &Api,
+    resource: &Resource<T>,
+    position: &mut Position,
+    decode: Decode<T>,
+    emit: &mut impl FnMut(Update<T>) -> Sent,
+) -> Result<Ended, Failure> {
+    // The server ends each watch by then. One that outlasts it is dead, though it looks like a quiet one.
+    let seconds = match position.is_pinged {
+        true => fastrand::u64(90..135),
+        // Events carry their own time, and each watch of them costs etcd a search.
+        false if resource.first_page_only => fastrand::u64(30..45),
+        false => SHORT_WATCH.as_secs(),
+    };
+    let path = format!(
+        "{}?watch=true&allowWatchBookmarks=true&timeoutSeconds={seconds}&resourceVersion={}&{}",
+        position.path,
+        encode(&position.version),
+        resource.filter
+    );
+    let mut body = open(api, &path, emit).await?;
+    // It was asked to last long, but nothing vouches for it.
+    let is_cut_short = position.is_pinged && !body.is_pinged;
+    (position.is_pinged, position.failures) = (body.is_pinged, 0);
+    let ends = Instant::now() + if is_cut_short { SHORT_WATCH } else { Duration::from_secs(seconds) };
+    emit(Update::Resumed).await;
+    let mut lines = Lines::up_to(MAX_OBJECT);
+    loop {
+        let grace = api.latency() + if body.is_pinged { GRACE * 4 } else { GRACE };
+        let deadline = if is_cut_short { ends } else { ends.max(Instant::now()) + grace };
+        let chunk = match timeout_at(deadline, body.chunk()).await {
+            Ok(chunk) => chunk?,
+            Err(_) if is_cut_short => None,
+            Err(_) => return Err(interrupted("has gone silent")),
+        };
+        let Some(chunk) = chunk else { return Ok(Ended::InTime) };
+        for line in lines.feed(&chunk).into_iter().filter(|line| !line.is_empty()) {
+            let notice: Notice = serde_json::from_str(&line).map_err(unreadable)?;
+            let envelope: Envelope = serde_json::from_str(notice.object.get()).map_err(unreadable)?;
+            let update = match notice.kind {
+                "ADDED" | "MODIFIED" => Some(Update::Put(decode(notice.object.get()).map_err(unreadable)?)),
+                "DELETED" if resource.across_namespaces => Some(Update::Deleted(text::clean(&format!(
+                    "{}/{}",
+                    envelope.metadata.namespace, envelope.metadata.name
+                )))),
+                "DELETED" => Some(Update::Deleted(text::clean(&envelope.metadata.name))),
+                "ERROR" if envelope.code == 410 || envelope.message.contains("Too large resource version") => {
+                    return Ok(Ended::TooOld);
+                }
+                "ERROR" => return Err(refusal(envelope.code, &envelope.message)),
+                _ => None,
+            };
+            if let Some(update) = update {
+                emit(update).await;
+            }
+            position.version = envelope.metadata.resource_version;
+        }
+    }
+}
+
+/// Nothing is seen while a watch opens. If that takes too long it is reported, but not given up: the server may be slow.
+async fn open<T, Sent: Future>(
+    api: &Api,
+    path: &str,
+    emit: &mut impl FnMut(Update<T>) -> Sent,
+) -> Result<Body, Failure> {
+    let mut opening = std::pin::pin!(api.open_watch(path));
+    let (mut since, mut throttled) = (Instant::now(), api.times_throttled());
+    while since.elapsed() < GRACE * 2 + api.latency() * 2 {
+        if let Ok(outcome) = timeout(GRACE / 6, &mut opening).await {
+            return outcome;
+        }
+        // A server that throttles is answering, and is already shown as slow.
+        if std::mem::replace(&mut throttled, api.times_throttled()) != throttled {
+            since = Instant::now();
+        }
+    }
+    let failure = api.held_up_by().unwrap_or_else(|| interrupted("has gone silent"));
+    tokio::join!(opening, async { drop(emit(Update::Failed(failure)).await) }).0
+}

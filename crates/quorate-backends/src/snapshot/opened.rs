@@ -1,0 +1,97 @@
+//! A snapshot that has passed `verify`, to read objects from or to restore.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use quorate_core::model::text::clean;
+use quorate_core::model::{DEFAULT_PREFIX, Failure, Integrity, OpenSnapshot, Problem, SideFile};
+
+use super::index::{Index, Places};
+use super::{Fault, read, side};
+
+#[derive(Clone)]
+pub struct Opened {
+    pub facts: OpenSnapshot,
+    pub sha256: Option<String>,
+    /// Unpacked, with its digest.
+    pub bytes: u64,
+    pub etcd_version: Option<String>,
+    pub members: Vec<String>,
+    pub alarms: Vec<&'static str>,
+    pub encryption_keys: Vec<String>,
+    /// Only one that belongs to it.
+    pub side: Option<Arc<SideFile>>,
+    pub index: Arc<Index>,
+}
+
+pub fn open(path: &Path) -> Result<Opened, Failure> {
+    let mut places = Places::default();
+    let opened = read(path, &mut false, Some(&mut places)).and_then(|(integrity, file)| {
+        let (sha256, contents) = match integrity {
+            Integrity::Proven { sha256, contents } => (Some(sha256), contents),
+            Integrity::Unproven(contents) => (None, contents),
+            Integrity::Damaged(damage) => return Err(Fault::Damaged(damage)),
+        };
+        let refused = |why: String| Err(Fault::Refused(why, "`quorate etcd verify` says what it holds."));
+        let cluster = match (contents.cluster(), contents.clusters.as_slice()) {
+            _ if places.overflowed => return refused("has too many keys to open".into()),
+            (Some(cluster), _) => cluster,
+            (None, []) => return refused("holds no Kubernetes cluster".into()),
+            (None, _) => return refused(format!("holds several clusters, and none in {DEFAULT_PREFIX}")),
+        };
+        let side = side::read_beside(path).and_then(Result::ok).filter(|side| Some(&side.sha256) == sha256.as_ref());
+        let facts = OpenSnapshot {
+            name: clean(&path.to_string_lossy()),
+            proven: sha256.is_some(),
+            possibly_stale: side.as_ref().is_some_and(|side| side.possibly_stale),
+            revision: contents.revision,
+            as_of: contents.last_heartbeat.or(side.as_ref().map(|side| side.saved_at)),
+            kube_system_uid: cluster.kube_system_uid.clone(),
+        };
+        let (bytes, encryption_keys) = (file.metadata()?.len(), places.encryption_keys());
+        let index = Arc::new(Index { file, places, prefix: format!("{}/", cluster.prefix) });
+        let (members, alarms) = (contents.members, contents.alarms);
+        let etcd_version = contents.etcd_version.or(side.as_ref().map(|side| clean(&side.etcd_version)));
+        Ok(Opened {
+            facts,
+            sha256,
+            bytes,
+            etcd_version,
+            members,
+            alarms,
+            encryption_keys,
+            side: side.map(Arc::new),
+            index,
+        })
+    });
+    opened.map_err(|fault| fault.into_failure(path))
+}
+
+pub async fn open_in_background(path: PathBuf) -> Result<Opened, Failure> {
+    let opened = tokio::task::spawn_blocking(move || open(&path)).await;
+    opened.unwrap_or_else(|error| Err(Failure::new(Problem::Unreadable, error.to_string(), "Report this as a bug.")))
+}
+
+impl Opened {
+    /// What the cluster's keys begin with, up to the slash.
+    pub fn prefix(&self) -> &str {
+        &self.index.prefix
+    }
+
+    /// From the file that was verified, whatever has taken its name since.
+    pub fn read(&self, at: u64, length: u64) -> Result<Vec<u8>, Failure> {
+        let mut part = vec![0; length as usize];
+        let read = self.index.file.read_exact_at(&mut part, at);
+        read.map(|()| part).map_err(|error| Fault::Io(error).into_failure(Path::new(&self.facts.name)))
+    }
+
+    pub fn copy_to(&self, path: &Path) -> io::Result<()> {
+        const PART: u64 = 1 << 20;
+        let mut copy = File::create_new(path)?;
+        let mut parts = (0..self.bytes).step_by(PART as usize);
+        parts.try_for_each(|at| copy.write_all(&self.read(at, PART.min(self.bytes - at)).map_err(io::Error::other)?))
+    }
+}

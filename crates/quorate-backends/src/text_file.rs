@@ -1,0 +1,34 @@
+//! Settings, tokens and other files that people write.
+
+use std::io::Read;
+use std::path::Path;
+
+use quorate_core::model::{Failure, Problem};
+
+const MAX_FILE: u64 = 1 << 20;
+
+/// A small text file in UTF-8, or in UTF-16 with a byte-order mark, as PowerShell writes it.
+pub fn read_text(path: &Path) -> Result<String, Failure> {
+    let mut bytes = Vec::new();
+    std::fs::File::open(path).and_then(|file| file.take(MAX_FILE + 1).read_to_end(&mut bytes)).map_err(|error| {
+        Failure::new(Problem::Unreadable, format!("{}: {error}", path.display()), "Check the path.")
+    })?;
+    if bytes.len() as u64 > MAX_FILE {
+        let detail = format!("{}: it is larger than 1 MiB", path.display());
+        return Err(Failure::new(Problem::Unreadable, detail, "Correct the file."));
+    }
+    decode(&bytes).map_err(|line| {
+        let detail = format!("{}: line {line} is not UTF-8 text", path.display());
+        Failure::new(Problem::Unreadable, detail, "Save the file as UTF-8.")
+    })
+}
+
+/// UTF-8, or what a byte-order mark says. The error is the first line that is not text.
+pub fn decode(bytes: &[u8]) -> Result<String, usize> {
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    let bad = if is_malformed { text.find(['\0', char::REPLACEMENT_CHARACTER]) } else { text.find('\0') };
+    match bad {
+        Some(at) => Err(text[..at].matches('\n').count() + 1),
+        None => Ok(text.into_owned()),
+    }
+}

@@ -1,0 +1,141 @@
+//! What we know about upgrades, from assets/upgrades.toml.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+use std::sync::LazyLock;
+
+use serde::Deserialize;
+
+use crate::model::{Node, Proposal, Version, World};
+
+#[derive(Deserialize)]
+pub struct Data {
+    pub oldest: u32,
+    pub newest: u32,
+    pub not_kubeadm: Vec<String>,
+    pub deprecated_labels: BTreeMap<String, String>,
+    pub etcd_floor: Vec<EtcdFloor>,
+    pub release: Vec<Release>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct EtcdFloor {
+    pub version: String,
+    /// It applies only to an upgrade to this minor.
+    pub before: Option<u32>,
+    pub why: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Release {
+    pub minor: u32,
+    pub kubeadm: Vec<NodeChange>,
+    pub removed: Vec<Removal>,
+    pub runtimes: Vec<RuntimeRule>,
+    pub notes: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct NodeChange {
+    pub set_label: Option<String>,
+    pub remove_label: Option<String>,
+    pub successor: Option<String>,
+    pub set_taint: Option<String>,
+    pub remove_taint: Option<String>,
+    pub where_label: Option<String>,
+    pub where_taint: Option<String>,
+    /// In this patch release `where_taint` did not apply.
+    pub regardless_in_patch: Option<u32>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Removal {
+    pub api: String,
+    pub kinds: Vec<String>,
+    #[serde(rename = "use")]
+    pub replacement: Option<String>,
+    pub note: Option<String>,
+    /// False for kinds that are not worth listing: reviews and Events.
+    pub stored: Option<bool>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RuntimeRule {
+    pub name: String,
+    pub below: Option<String>,
+    pub unless_socket: Option<String>,
+    pub sure_socket: Option<String>,
+    pub why: String,
+}
+
+pub fn data() -> &'static Data {
+    static DATA: LazyLock<Data> = LazyLock::new(|| {
+        toml::from_str(include_str!("../../../../assets/upgrades.toml")).expect("every upgrade test loads this file")
+    });
+    &DATA
+}
+
+impl Data {
+    pub fn releases(&self, minors: &RangeInclusive<u32>) -> impl Iterator<Item = &Release> {
+        self.release.iter().filter(|release| minors.contains(&release.minor))
+    }
+
+    pub fn removed_labels(&self) -> impl Iterator<Item = &str> {
+        self.release.iter().flat_map(|release| &release.kubeadm).filter_map(|change| change.remove_label.as_deref())
+    }
+
+    pub fn successor(&self, label: &str) -> Option<&str> {
+        let mut changes = self.release.iter().flat_map(|release| &release.kubeadm);
+        let renamed = changes
+            .find(|change| change.remove_label.as_deref() == Some(label))
+            .and_then(|change| change.successor.as_deref());
+        renamed.or_else(|| self.deprecated_labels.get(label).map(String::as_str))
+    }
+}
+
+/// The way from the cluster's version to a later one.
+pub struct Route {
+    /// `None` if neither the cluster nor the files tell.
+    pub from: Option<Version>,
+    pub to: Version,
+    /// The distribution's mark, if it is known not to use kubeadm.
+    pub other_installer: Option<&'static str>,
+}
+
+impl Route {
+    pub fn of(world: &World, proposal: &Proposal) -> Option<Self> {
+        let kubelets = || world.nodes.iter().filter_map(|node| node.kubelet.as_ref());
+        // No kubelet is newer than its API server, so in files the newest is the best guess,
+        // unless a node still has a label that only an older release leaves on it.
+        let version = |node: &std::sync::Arc<Node>| Version::parse(node.kubelet.as_ref()?);
+        let behind =
+            || world.nodes.iter().filter(|node| data().removed_labels().any(|label| node.labels.contains_key(label)));
+        let guess = || {
+            behind()
+                .filter_map(version)
+                .min()
+                .or_else(|| world.nodes.iter().filter_map(version).max())
+                .filter(|_| world.source_label().is_some())
+        };
+        let from = proposal.upgrade_from.or_else(|| Version::parse(world.version.as_ref()?)).or_else(guess);
+        let marked = |mark: &&String| {
+            world.version.iter().chain(kubelets().take(1)).any(|version| version.contains(mark.as_str()))
+        };
+        Some(Self {
+            from,
+            to: proposal.upgrade_to?,
+            other_installer: data().not_kubeadm.iter().find(marked).map(String::as_str),
+        })
+    }
+
+    /// The minors on the way for which we have data.
+    pub fn minors(&self) -> RangeInclusive<u32> {
+        let last = if self.to.major > 1 { u32::MAX } else { self.to.minor };
+        self.from.map_or(0, |from| from.minor.saturating_add(1)).max(data().oldest)..=last.min(data().newest)
+    }
+}

@@ -1,0 +1,363 @@
+//! The engine's loop: apply what arrived, analyse, start what is now wanted, publish.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+use futures::future::OptionFuture;
+use quorate_backends::Sink;
+use quorate_backends::gate::{Gate, Journal};
+use quorate_backends::kubernetes::{self, Api};
+use quorate_backends::registry::Store;
+use quorate_backends::traffic::Edges;
+use quorate_core::analysis::Analysis;
+use quorate_core::analysis::what_if;
+use quorate_core::model::{
+    Event, Failure, LogLine, PodQuery, PodRole, Proposal, Reading, SESSION_HISTORY_POINTS, Time, World, seconds_between,
+};
+use tokio::sync::{mpsc, watch};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::balancer_source::BalancerSource;
+use super::dating::Dater;
+use super::detour::{Detourer, api_is_away};
+use super::etcd_source::EtcdSource;
+use super::kubedb_source::KubeDbSource;
+use super::ledger::Ledger;
+use super::recorders::{LastKnown, Recorders, follow_notes};
+use super::sampling::Sampler;
+use super::surveying::Surveyor;
+use super::tailing::Tailer;
+use super::{Demand, Options, View, acting, watching};
+use crate::LogSelector;
+
+const TICK: Duration = Duration::from_millis(500);
+/// While nothing is awaited. It is just longer than a round of etcd, which starts a turn itself.
+const TICK_AT_REST: Duration = Duration::from_millis(1_100);
+/// A probe that is older is about to be missed.
+const AT_REST_WITHIN_SECONDS: f64 = 2.0;
+/// Lets a burst of events, such as one label leaving three nodes, be judged as a whole.
+const GATHER: Duration = Duration::from_millis(20);
+const HISTORY_STEP: Duration = Duration::from_secs(2);
+
+pub struct Driver {
+    pub world: Ledger,
+    api: Option<Api>,
+    sink: Sink,
+    sources: JoinSet<()>,
+    /// The watches of the kinds that can also come from etcd.
+    watches: JoinSet<()>,
+    watched: watching::Kinds,
+    detourer: Option<Detourer>,
+    /// Where the objects come from, if not from the API server.
+    pub store: watch::Sender<Option<Store>>,
+    /// Starts etcd for a command that needs it only if the API server is away.
+    spare_etcd: Option<StartEtcd>,
+    /// The watches of pods that the user asked to follow.
+    chosen: JoinSet<()>,
+    sampler: Option<Sampler>,
+    tailer: Option<Tailer>,
+    etcd: Option<EtcdSource>,
+    kubedb: Option<KubeDbSource>,
+    balancers: Option<BalancerSource>,
+    surveyor: Surveyor,
+    proposal: Option<Proposal>,
+    dater: Dater,
+    recorders: Arc<Recorders>,
+    last_known: LastKnown,
+    journal: Journal,
+}
+
+type StartEtcd = Box<dyn FnOnce(&mut Ledger) -> EtcdSource + Send>;
+
+impl Driver {
+    /// `known` is what files or a snapshot hold.
+    pub fn new(
+        options: Options,
+        known: Vec<Event>,
+        edges: Edges,
+        gate: &Gate,
+        sink: Sink,
+        lines: mpsc::Sender<LogLine>,
+        recorders: Arc<Recorders>,
+    ) -> Self {
+        let (api, notebook, lines) = (edges.api.clone(), options.notebook(), recorders.tap(lines));
+        let (watched, hosts) = (watching::Kinds::of(&options), options.hosts);
+        let store = watch::Sender::new(options.survey.snapshot.as_ref().map(|opened| opened.store()));
+        let credentials = options.detour.as_ref().and_then(|etcd| etcd.credentials.clone().ok());
+        let mut driver = Self {
+            world: Ledger::new(recorders.are_on()),
+            api: api.as_ref().ok().cloned(),
+            sink: sink.clone(),
+            sources: JoinSet::new(),
+            watches: JoinSet::new(),
+            detourer: credentials.map(|credentials| Detourer::new(credentials, watched.feeds(), store.clone())),
+            watched,
+            store,
+            spare_etcd: None,
+            chosen: JoinSet::new(),
+            sampler: None,
+            tailer: None,
+            etcd: None,
+            kubedb: None,
+            balancers: None,
+            surveyor: Surveyor::new(options.survey, api.as_ref().ok().cloned(), sink.clone()),
+            proposal: options.proposal,
+            dater: Dater::new(api.as_ref().ok().cloned(), hosts.clone(), sink.clone()),
+            recorders,
+            journal: gate.journal.clone(),
+            last_known: LastKnown::among(options.record.earlier),
+        };
+        match api {
+            Ok(api) => {
+                let target = api.target();
+                let (context, server, ca_fingerprint) = (target.context.clone(), target.server(), target.fingerprint());
+                driver.note(Event::Pointed { context, server, ca_fingerprint });
+                driver.sources.spawn(kubernetes::probe(api.clone(), sink.clone()));
+                driver.watch();
+            }
+            Err(failure) if known.is_empty() => driver.note(Event::NoCluster(failure)),
+            Err(_) => known.into_iter().for_each(|event| driver.note(event)),
+        }
+        driver.note(Event::Accepted(options.accepted));
+        driver.note(Event::ReadOnly(gate.read_only.clone()));
+        if !driver.world.is_offline() {
+            driver.read_journal();
+            driver.sources.spawn(acting::follow_journal(gate.journal.clone(), sink.clone()));
+            driver.sources.spawn(follow_notes(notebook, sink.clone()));
+        }
+        for host in &hosts {
+            driver.note(Event::HostWanted(host.name().into()));
+            driver.sources.spawn(host.clone().report(sink.clone()));
+        }
+        if let Some(bird) = options.bird {
+            if !bird.exec {
+                driver.note(Event::ExecDisabled);
+            }
+            driver.sampler = Some(Sampler::start(bird, driver.api.clone(), hosts.clone(), sink.clone()));
+        }
+        driver.balancers =
+            options.balancers.map(|it| BalancerSource::start(it, edges, sink.clone(), &mut driver.world));
+        let (target, folder, etcd_sink) = (options.cluster.ok(), options.state_folder, sink.clone());
+        let start = move |etcd, world: &mut Ledger| EtcdSource::start(etcd, target.as_ref(), folder, world, etcd_sink);
+        match (options.etcd, options.detour) {
+            (Some(etcd), _) => driver.etcd = Some(start(etcd, &mut driver.world)),
+            (None, Some(etcd)) => driver.spare_etcd = Some(Box::new(move |world| start(etcd, world))),
+            (None, None) => {}
+        }
+        if let Some(logs) = options.logs {
+            logs.pods.iter().for_each(|chosen| driver.follow_pods(chosen));
+            driver.tailer = Some(Tailer::start(logs, driver.api.clone(), hosts, lines, sink, &mut driver.world));
+        }
+        driver
+    }
+
+    /// Begins with whole lists, since what these watches sent during a detour was dropped.
+    fn watch(&mut self) {
+        let Some(api) = self.api.clone() else { return };
+        self.watches = self.watched.watch(&api, &self.sink, &mut self.world);
+        if self.kubedb.take().is_some() || self.watched.kubedb {
+            self.obey(Demand::KubeDb);
+        }
+    }
+
+    fn take(&mut self, event: Event, at: Time) {
+        // New weights may be the work of a run that the journal has only just been told of.
+        if let Event::Route { name, reading, .. } = &event
+            && let Some((route, Reading { value: Some(known), .. })) = self.world.traffic.get(name)
+            && !known
+                .iter()
+                .flatten()
+                .map(|it| it.weights(route))
+                .eq(reading.iter().flatten().map(|it| it.weights(route)))
+        {
+            self.read_journal();
+        }
+        if matches!(&event, Event::Run(run) if run.ending.is_some()) {
+            self.balancers.iter().for_each(BalancerSource::refresh);
+        }
+        if (self.world.detour.value.is_none() || !event.can_detour()) && !self.world.knows_already(&event) {
+            self.world.apply(event, at);
+        }
+    }
+
+    fn read_journal(&mut self) {
+        acting::read_journal(&self.journal).into_iter().for_each(|event| self.take(event, Time::now()));
+    }
+
+    fn reconcile_etcd(&mut self) {
+        if let Some(start) = self.spare_etcd.take_if(|_| api_is_away(&self.world)) {
+            self.etcd = Some(start(&mut self.world));
+        }
+        let Some(etcd) = &mut self.etcd else { return };
+        etcd.reconcile(&mut self.world);
+        if self.detourer.as_mut().is_some_and(|it| it.reconcile(&mut self.world)) {
+            self.watch();
+        }
+    }
+
+    fn note(&mut self, event: Event) {
+        self.world.apply(event, Time::now());
+    }
+
+    fn follow_pods(&mut self, chosen: &LogSelector) {
+        let Some(api) = self.api.clone() else { return };
+        let namespace = chosen.namespace.clone().unwrap_or_else(|| api.target().namespace().to_owned());
+        let query = PodQuery { role: PodRole::Chosen, namespace, selector: chosen.selector.clone() };
+        if !self.world.pods.contains_key(&query) {
+            self.note(Event::PodsWanted(query.clone()));
+            self.chosen.spawn(kubernetes::watch_pods(api, query, self.sink.clone()));
+        }
+    }
+
+    pub async fn run(
+        mut self,
+        mut events: mpsc::Receiver<(Event, Time)>,
+        mut demands: mpsc::Receiver<Demand>,
+        views: watch::Sender<Arc<View>>,
+    ) {
+        let mut history = VecDeque::new();
+        let mut next_point = Instant::now();
+        let (mut reflectors, mut generation) = (Vec::new(), 0);
+        let mut tick = Instant::now() + TICK;
+        loop {
+            tokio::select! {
+                Some((event, at)) = events.recv() => {
+                    let can_wait = self.world.knows_already(&event) || self.world.is_routine(&event);
+                    self.take(event, at);
+                    if can_wait {
+                        continue;
+                    }
+                    sleep(GATHER).await;
+                }
+                Some(news) = OptionFuture::from(self.detourer.as_mut().map(Detourer::news)) => {
+                    news.into_iter().for_each(|event| self.note(event));
+                    sleep(GATHER).await;
+                }
+                Some(demand) = demands.recv() => self.obey(demand),
+                () = sleep_until(tick) => {}
+            }
+            // Finished work is counted first, so that what it sent is in this view.
+            self.dater.reap();
+            self.sampler.iter_mut().for_each(|sampler| sampler.reap(&self.world));
+            self.surveyor.reap();
+            for _ in 0..events.len() {
+                if let Ok((event, at)) = events.try_recv() {
+                    self.take(event, at);
+                }
+            }
+            while let Some(news) = self.detourer.as_mut().and_then(|it| it.news().now_or_never()) {
+                news.into_iter().for_each(|event| self.note(event));
+            }
+            self.reconcile_etcd();
+            self.balancers.iter_mut().for_each(|balancers| balancers.reconcile(&mut self.world));
+
+            let (world, proposal, earlier) = (self.world.clone(), self.proposal.clone(), views.borrow().clone());
+            let at = Time::now();
+            let analysing = tokio::task::spawn_blocking(move || analyse(&world, proposal.as_ref(), Some(&earlier), at));
+            // Ending closes the views, which tells their readers. A frozen picture would pass for a calm one.
+            let Ok((analysis, forecast)) = analysing.await else { return };
+
+            self.dater.reconcile(&self.world, &analysis);
+            let store = self.store.borrow().clone().filter(|_| self.world.source_label().is_some());
+            let surveying = self.surveyor.reconcile(&self.world, &analysis, self.proposal.as_ref(), store);
+            if std::mem::replace(&mut generation, self.world.routing_generation) != generation {
+                let all = self.world.nodes.iter().filter(|node| node.cluster_id.is_some());
+                reflectors = all.map(|node| node.name.clone()).collect();
+            }
+            self.sampler.iter_mut().for_each(|sampler| sampler.reconcile(&self.world, &analysis, &reflectors));
+            self.kubedb.iter_mut().for_each(|kubedb| kubedb.reconcile(&mut self.world));
+            let selected = self.sampler.as_ref().and_then(Sampler::selected);
+            let streams_left_out =
+                self.tailer.as_mut().map_or(0, |tailer| tailer.reconcile(&mut self.world, selected, &reflectors));
+
+            let sampling = self.sampler.as_ref().is_some_and(|sampler| sampler.is_busy(&self.world));
+            let busy = sampling || self.dater.is_busy();
+            // A first sweep that is half done would draw a dip that never was.
+            let is_charted = (analysis.sessions.nodes_seen > 0 && !busy) || !history.is_empty();
+            let history_grows = Instant::now() >= next_point && is_charted;
+            if history_grows {
+                next_point = (next_point + HISTORY_STEP).max(Instant::now() + HISTORY_STEP / 2);
+                history.push_back((analysis.sessions.nodes_seen > 0).then_some(analysis.sessions.established));
+                history.drain(..history.len().saturating_sub(SESSION_HISTORY_POINTS));
+            }
+            let view = View {
+                history: history.clone(),
+                streams_left_out,
+                proposal: self.proposal.clone(),
+                forecast,
+                surveying,
+                detouring: self.detourer.as_ref().is_some_and(|detourer| detourer.is_awaited(&self.world)),
+                busy,
+                sampling,
+                recorders: self.recorders.states(),
+                last_known: self.last_known.reconcile(&self.world),
+                ..View::with(self.world.clone(), analysis, at)
+            };
+            let is_answering =
+                self.world.api.probe.at.is_none_or(|last| seconds_between(last, at) < AT_REST_WITHIN_SECONDS);
+            tick = Instant::now() + if view.is_settled() && is_answering { TICK_AT_REST } else { TICK };
+            self.recorders.record(self.world.take_unrecorded(), &view, history_grows);
+            views.send_replace(Arc::new(view));
+        }
+    }
+
+    fn obey(&mut self, demand: Demand) {
+        match demand {
+            Demand::Sample(node, peer) => {
+                self.sampler.iter_mut().for_each(|sampler| sampler.select(node.clone(), peer))
+            }
+            Demand::Unfollow => {
+                self.chosen = JoinSet::new();
+                self.note(Event::ChosenLogsDropped);
+                self.tailer.iter_mut().for_each(Tailer::drop_files);
+            }
+            Demand::KubeDb => {
+                let start = |api| KubeDbSource::start(api, self.sink.clone(), &mut self.world);
+                self.kubedb = self.kubedb.take().or_else(|| self.api.clone().map(start));
+            }
+
+            Demand::Survey => {
+                self.surveyor.refresh(Duration::from_secs(5));
+                self.balancers.iter().for_each(BalancerSource::refresh);
+            }
+            Demand::Propose(proposal) => {
+                if proposal.is_some() {
+                    // Trying one change after another must not list every pod each time.
+                    self.surveyor.refresh(Duration::from_secs(60));
+                }
+                self.proposal = proposal;
+            }
+            Demand::Steer(_) => {}
+            Demand::FollowPods(chosen) => self.follow_pods(&chosen),
+            Demand::FollowFile(path) => {
+                self.tailer.iter_mut().for_each(|tailer| tailer.add_file(&path, &mut self.world))
+            }
+        }
+    }
+}
+
+type SharedForecast = Option<Arc<Result<what_if::Forecast, Failure>>>;
+
+/// `earlier` lends the work that nothing has outdated.
+pub fn analyse(
+    world: &World,
+    proposal: Option<&Proposal>,
+    earlier: Option<&View>,
+    now: Time,
+) -> (Analysis, SharedForecast) {
+    let analysis = Analysis::of(world, now, earlier.map(|it| &it.analysis));
+    let unchanged = earlier.filter(|earlier| {
+        earlier.proposal.as_ref() == proposal
+            && (earlier.world.routing_generation, &earlier.world.version) == (world.routing_generation, &world.version)
+            && (&earlier.analysis.findings, &earlier.analysis.unchecked) == (&analysis.findings, &analysis.unchecked)
+            && earlier.analysis.pending == analysis.pending
+    });
+    let forecast = match unchanged {
+        Some(earlier) => earlier.forecast.clone(),
+        None => proposal.map(|proposal| Arc::new(what_if::forecast(world, &analysis, proposal, now))),
+    };
+    (analysis, forecast)
+}

@@ -1,0 +1,199 @@
+//! Works out where etcd is, and remembers it for the day the API server cannot say.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use quorate_backends::Sink;
+use quorate_backends::etcd::{self, Address, Seeds, Whereabouts};
+use quorate_backends::kubernetes::Target;
+use quorate_core::model::text::count;
+use quorate_core::model::{Event, Failure, Freshness, PodRole, Problem, Time, World};
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio::time::Instant;
+
+use super::EtcdOptions;
+use super::ledger::Ledger;
+use super::memory::{Memory, Shelf};
+
+const SAVE_REVISION_EVERY: Duration = Duration::from_secs(30);
+const AWAIT_HOSTS: Duration = Duration::from_secs(2);
+const PASS_CREDENTIALS: &str = "Pass --ssh with a control-plane node, or --etcd-cacert, --etcd-cert and --etcd-key.";
+
+pub struct EtcdSource {
+    options: EtcdOptions,
+    server_is_local: bool,
+    whereabouts: watch::Sender<Whereabouts>,
+    /// Held so that the monitor stops when we do.
+    _monitor: JoinSet<()>,
+    shelf: Option<Shelf>,
+    memory: Memory,
+    saved: Option<Instant>,
+    began: Instant,
+}
+
+impl EtcdSource {
+    pub fn start(
+        options: EtcdOptions,
+        target: Option<&Target>,
+        folder: Option<PathBuf>,
+        world: &mut Ledger,
+        sink: Sink,
+    ) -> Self {
+        let named = options.given.as_ref().map_or(&options.on_this_node, |seeds| &seeds.addresses);
+        let hosts: Vec<_> = world.hosts.keys().map(|host| format!("ssh://{host}")).collect();
+        let shelf = folder.and_then(|folder| match target {
+            Some(target) => Some(Shelf::for_cluster(&folder, target.authority(), target.server())),
+            None if !world.hosts.is_empty() => Some(Shelf::for_cluster(&folder, None, hosts.join(","))),
+            None => (!named.is_empty()).then(|| Shelf::for_endpoints(&folder, named)),
+        });
+        let memory = shelf.as_ref().map(Shelf::recall).unwrap_or_default();
+        world.apply(Event::EtcdRecalled(memory.etcd.clone()), Time::now());
+        world.apply(Event::UidRecalled(memory.kube_system_uid.clone().filter(|_| target.is_some())), Time::now());
+
+        // Remembered members are asked from the start only if they belong with the endpoints that were named.
+        let belongs = |known: &&quorate_core::model::EtcdMemory| {
+            options
+                .given
+                .as_ref()
+                .is_some_and(|seeds| seeds.addresses.iter().any(|seed| known.answered_at.contains_key(&seed.url)))
+        };
+        let members = memory.etcd.values().filter(belongs).flat_map(|known| known.members.clone()).collect();
+        let (whereabouts, receiver) = watch::channel(None);
+        let mut monitor = JoinSet::new();
+        match options.credentials.clone() {
+            Ok(credentials) => drop(monitor.spawn(etcd::monitor(credentials, receiver, members, sink))),
+            Err(failure) => world.apply(Event::Etcd(Err(failure)), Time::now()),
+        }
+        let server = target.and_then(|target| Address::parse(&target.server(), true).ok());
+        let server_is_local = server.is_some_and(|server| server.is_loopback());
+        let mut source = Self {
+            options,
+            server_is_local,
+            whereabouts,
+            _monitor: monitor,
+            shelf,
+            memory,
+            saved: None,
+            began: Instant::now(),
+        };
+        source.reconcile(world);
+        source
+    }
+
+    pub fn reconcile(&mut self, world: &mut Ledger) {
+        let mut next = self.memory.clone();
+        if let Some(uid) = &world.kube_system_uid
+            && next.kube_system_uid.replace(uid.clone()).is_some_and(|remembered| remembered != *uid)
+        {
+            // Another cluster under the same CA or address: what we recalled is not about this one.
+            next = Memory { kube_system_uid: Some(uid.clone()), ..Memory::default() };
+            world.apply(Event::EtcdRecalled(next.etcd.clone()), Time::now());
+        }
+        let discovered = self.discover(world);
+        if !discovered.is_empty() {
+            next.endpoints.clone_from(&discovered);
+        }
+        next.etcd.clone_from(&world.etcd_memory);
+
+        let whereabouts = self.locate(world, discovered, &next.endpoints);
+        self.whereabouts.send_if_modified(|known| std::mem::replace(known, whereabouts.clone()) != whereabouts);
+
+        let due = self.saved.is_none_or(|at| at.elapsed() > SAVE_REVISION_EVERY);
+        if next != self.memory && (due || !next.same_but_for_revision(&self.memory)) {
+            self.shelf.iter().for_each(|shelf| shelf.store(&next));
+            self.saved = world.etcd.value.is_some().then(Instant::now);
+            self.memory = next;
+        }
+    }
+
+    fn discover(&self, world: &World) -> Vec<Address> {
+        let urls_of = |app: &str| {
+            let urls = world.pods_of(PodRole::ControlPlane).filter(|pod| pod.app == app).flat_map(|pod| &pod.etcd_urls);
+            let mut found: Vec<_> = urls.filter_map(|url| Address::parse(url, true).ok()).collect();
+            // A node's loopback is not ours.
+            found.retain(|address| self.server_is_local || !address.is_loopback());
+            found.sort_by(|a, b| a.url.cmp(&b.url));
+            found.dedup();
+            found
+        };
+        Some(urls_of("etcd")).filter(|stacked| !stacked.is_empty()).unwrap_or_else(|| urls_of("kube-apiserver"))
+    }
+
+    fn locate(&self, world: &World, discovered: Vec<Address>, remembered: &[Address]) -> Whereabouts {
+        if !world.hosts.is_empty() {
+            return self.locate_from_hosts(world, discovered, remembered);
+        } else if let Some(seeds) = &self.options.given {
+            return Some(Ok(seeds.clone()));
+        }
+        let candidates = [
+            ("the control-plane pods", discovered),
+            ("memory of an earlier run", remembered.to_vec()),
+            ("this node's manifests", self.options.on_this_node.clone()),
+        ];
+        if let Some((origin, addresses)) = candidates.into_iter().find(|(_, addresses)| !addresses.is_empty()) {
+            if !self.options.has_credentials && addresses.iter().all(|address| address.tls) {
+                let detail = format!("found {}, but no credentials for etcd", count(addresses.len(), "endpoint"));
+                return Some(Err(Failure::new(Problem::NotConfigured, detail, PASS_CREDENTIALS)));
+            }
+            return Some(Ok(Seeds { origin: origin.into(), addresses }));
+        }
+        let mut watches = world.pods.iter().filter(|(query, _)| query.role == PodRole::ControlPlane);
+        let (problem, why) = match watches.next().map(|(_, pods)| world.freshness(pods, Time::now())) {
+            Some(Freshness::Loading) => return None,
+            // With credentials, etcd was meant to be read, and failing to find it is a gap.
+            Some(Freshness::Failed(why)) if self.options.has_credentials => {
+                (why.problem, "the control-plane pods cannot be read")
+            }
+            Some(Freshness::Failed(_)) => (Problem::NotConfigured, "the control-plane pods cannot be read"),
+            Some(_) => (Problem::NotConfigured, "no control-plane pod names it"),
+            None => (Problem::NotConfigured, "there is no cluster to ask"),
+        };
+        let next_step =
+            "Pass --ssh with a control-plane node, or --etcd-endpoints with --etcd-cacert, --etcd-cert and --etcd-key.";
+        Some(Err(Failure::new(problem, format!("etcd's address is not known: {why}"), next_step)))
+    }
+
+    fn locate_from_hosts(&self, world: &World, discovered: Vec<Address>, remembered: &[Address]) -> Whereabouts {
+        // A round that asked only the first host's member would call a known quorum unknown.
+        if world.hosts_loading() && self.began.elapsed() < AWAIT_HOSTS {
+            return None;
+        }
+        let facts = || world.hosts.values().filter_map(|host| host.value.as_ref());
+        let mut named: Vec<_> =
+            facts().flat_map(|it| &it.etcd_urls).filter_map(|url| Address::parse(url, true).ok()).collect();
+        named.sort_by(|a, b| a.url.cmp(&b.url));
+        named.dedup();
+        let candidates = [
+            ("the nodes' manifests, over ssh", named),
+            ("the control-plane pods, over ssh", discovered),
+            ("memory of an earlier run, over ssh", remembered.to_vec()),
+        ];
+        let found = candidates.into_iter().find(|(_, addresses)| !addresses.is_empty());
+        let seeds =
+            self.options.given.clone().or(found.map(|(origin, addresses)| Seeds { origin: origin.into(), addresses }));
+        let is_open = |seeds: &Seeds| {
+            self.options.has_credentials
+                || facts().any(|it| it.has_etcd_certificates)
+                || seeds.addresses.iter().any(|address| !address.tls)
+        };
+        match seeds.filter(|seeds| is_open(seeds) && world.reached_hosts().next().is_some()) {
+            Some(seeds) => Some(Ok(seeds)),
+            None if world.hosts_loading() => None,
+            None => {
+                let denied = facts().find_map(|it| it.denied.clone());
+                let failure = denied.or_else(|| world.hosts.values().find_map(|host| host.failure.clone()));
+                Some(Err(failure.unwrap_or_else(|| {
+                    // An etcd that a host names is there, so not reading it is a gap.
+                    if facts().any(|it| !it.etcd_urls.is_empty()) {
+                        let detail = "the hosts use an etcd with TLS, but none has a client certificate for it";
+                        return Failure::new(Problem::Unreadable, detail, PASS_CREDENTIALS);
+                    }
+                    let detail = "no host has kubeadm's manifests and certificates for etcd";
+                    let next_step = "Add a control-plane node to --ssh, or pass --etcd-endpoints and the certificates.";
+                    Failure::new(Problem::NotConfigured, detail, next_step)
+                })))
+            }
+        }
+    }
+}

@@ -1,0 +1,51 @@
+//! The engine's World. It changes only by Events, so a recorder cannot miss one.
+
+use quorate_core::model::{Event, Time, Update, World};
+
+const MAX_LIST_COPIED: usize = 500;
+
+#[derive(Default)]
+pub struct Ledger {
+    world: World,
+    /// `None` if nothing records.
+    unrecorded: Option<Vec<(Event, Time)>>,
+    /// An Event was too large to copy, so a checkpoint has to stand for it.
+    has_gap: bool,
+}
+
+impl std::ops::Deref for Ledger {
+    type Target = World;
+
+    fn deref(&self) -> &World {
+        &self.world
+    }
+}
+
+impl Ledger {
+    pub fn new(is_recorded: bool) -> Self {
+        Self { unrecorded: is_recorded.then(Vec::new), ..Self::default() }
+    }
+
+    pub fn apply(&mut self, event: Event, at: Time) {
+        let known = |id| self.world.birds.get(id)?.value.as_ref();
+        let event = match &event {
+            Event::Bird(id, Ok(sample)) if known(id).is_some_and(|it| it.says_the_same(sample)) => {
+                Event::BirdUnchanged(id.clone())
+            }
+            _ => event,
+        };
+        self.has_gap |= match &event {
+            Event::Nodes(Update::Listed(all)) => all.len() > MAX_LIST_COPIED,
+            Event::Pods(_, Update::Listed(all)) => all.len() > MAX_LIST_COPIED,
+            _ => false,
+        };
+        self.unrecorded.iter_mut().filter(|_| !self.has_gap).for_each(|events| events.push((event.clone(), at)));
+        self.world.apply(event, at);
+    }
+
+    /// `None` if only the whole World can tell what has happened.
+    pub fn take_unrecorded(&mut self) -> Option<Vec<(Event, Time)>> {
+        let events = self.unrecorded.as_mut().map(std::mem::take).unwrap_or_default();
+        (!std::mem::take(&mut self.has_gap)).then_some(events)
+    }
+}

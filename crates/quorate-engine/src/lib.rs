@@ -1,0 +1,288 @@
+//! The wiring: owns the sources, the World and its analysis, and hands out Views.
+
+mod acting;
+mod balancer_source;
+mod comparing;
+mod dating;
+mod detour;
+mod driver;
+mod etcd_source;
+mod exporting;
+mod guiding;
+mod inquiring;
+mod kubedb_source;
+mod ledger;
+mod memory;
+mod recorders;
+pub mod recording;
+mod replaying;
+mod sampling;
+mod surveying;
+mod tailing;
+mod view;
+pub mod walkthrough;
+mod watching;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use tokio::sync::{mpsc, watch};
+
+pub use balancer_source::BalancerOptions;
+pub use comparing::Earlier;
+pub use guiding::{GuideOptions, Guiding, Opening};
+pub use quorate_backends::birdcl::CALICO_SOCKETS;
+pub use quorate_backends::etcd::calico::CalicoEtcd;
+pub use quorate_backends::etcd::{Address, CredentialFiles, Credentials, Seeds, kubeadm};
+pub use quorate_backends::host::{Connections, Host, HostOptions, is_host_name};
+pub use quorate_backends::kubedb::request_ref;
+pub use quorate_backends::kubernetes::{Contexts, Target, fingerprint};
+pub use quorate_backends::logs::{Extent, line as log_line};
+pub use quorate_backends::manifests::Files;
+pub use quorate_backends::objects::Catalogue;
+pub use quorate_backends::snapshot::side::read_beside as side_file_beside;
+pub use quorate_backends::snapshot::{open_in_background as open_snapshot, verify as verify_snapshot};
+pub use quorate_backends::yandex::{Access, Identity, Profile};
+pub use recorders::RecordOptions;
+pub use replaying::Playback;
+pub use replaying::Steer;
+pub use surveying::SurveyOptions;
+pub use view::View;
+pub use view::{Motion, Playhead};
+
+use crate::recording::notes::Notebook;
+use quorate_actions::Site;
+use quorate_actions::traffic::Routes;
+use quorate_backends::gate::Gate;
+use quorate_backends::inventory::Origin;
+use quorate_backends::kubernetes::{self, Api};
+use quorate_backends::registry::Store;
+use quorate_backends::traffic::Edges;
+use quorate_backends::{Sink, logs, objects, yandex};
+use quorate_core::model::{Acceptance, ClusterId, Failure, LogLine, LogOrigin, ObjectRef, Problem, Proposal, Time};
+use recorders::Recorders;
+
+/// What to read. A part that is `None` is left alone.
+pub struct Options {
+    pub cluster: Result<Target, Failure>,
+    pub calico: bool,
+    pub bird: Option<BirdOptions>,
+    pub etcd: Option<EtcdOptions>,
+    /// Where to read the objects if the API server is away. It is not dialled before, unless `etcd` is set too.
+    pub detour: Option<EtcdOptions>,
+    pub hosts: Vec<Host>,
+    pub kubedb: bool,
+    pub balancers: Option<BalancerOptions>,
+    /// It is dialled only for `balancers`, or by an action.
+    pub cloud: Result<Access, Failure>,
+    pub routes: Routes,
+    pub logs: Option<LogOptions>,
+    pub survey: SurveyOptions,
+    pub proposal: Option<Proposal>,
+    pub accepted: Vec<Acceptance>,
+    pub state_folder: Option<PathBuf>,
+    /// Why nothing may be written. Only `None` opens the gate and the transports.
+    pub read_only: Option<String>,
+    /// It is read instead of all the above.
+    pub playback: Option<Playback>,
+    pub record: RecordOptions,
+    pub guide: GuideOptions,
+}
+
+impl Options {
+    pub fn notebook(&self) -> Notebook {
+        let id =
+            |it: &Target| ClusterId { server: it.server(), ca_fingerprint: it.fingerprint(), ..ClusterId::default() };
+        Notebook::new(self.state_folder.as_deref(), self.cluster.as_ref().ok().map(id))
+    }
+}
+
+#[derive(Clone)]
+pub struct BirdOptions {
+    pub exec: bool,
+    pub sockets: Vec<PathBuf>,
+    /// Take one sample of a few nodes and stop.
+    pub once: bool,
+    pub node: Option<String>,
+}
+
+#[derive(Clone)]
+pub struct EtcdOptions {
+    pub credentials: Result<Credentials, Failure>,
+    /// A CA, a certificate or a user was given or found.
+    pub has_credentials: bool,
+    pub given: Option<Seeds>,
+    /// What this node's manifests say, as a last resort.
+    pub on_this_node: Vec<Address>,
+}
+
+#[derive(Clone)]
+pub struct LogOptions {
+    /// calico-node, the control plane and Events.
+    pub built_in: bool,
+    pub pods: Vec<LogSelector>,
+    pub files: Vec<PathBuf>,
+    pub max_streams: usize,
+    pub extent: Extent,
+}
+
+#[derive(Clone, Debug, PartialEq, serde::Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct LogSelector {
+    pub selector: String,
+    /// The context's namespace if left out.
+    pub namespace: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Demand {
+    /// Keep a close eye on this node, and on its session with this peer.
+    Sample(Option<String>, Option<std::net::IpAddr>),
+    FollowPods(LogSelector),
+    FollowFile(PathBuf),
+    /// Stop following all chosen pods and files.
+    Unfollow,
+    /// Keep a forecast of this change, or stop.
+    Propose(Option<Proposal>),
+    /// Read the inventory again, the on-demand kinds too.
+    Survey,
+    /// Watch KubeDB from now on.
+    KubeDb,
+    Steer(replaying::Steer),
+}
+
+/// Dropping it stops everything it started.
+pub struct Engine {
+    pub views: watch::Receiver<Arc<View>>,
+    pub lines: mpsc::Receiver<LogLine>,
+    pub remote: Remote,
+    driver: tokio::task::JoinHandle<()>,
+}
+
+/// For asking things of a running engine.
+#[derive(Clone)]
+pub struct Remote {
+    demands: mpsc::Sender<Demand>,
+    site: Site,
+    catalogue: Arc<Catalogue>,
+    store: watch::Receiver<Option<Store>>,
+    sink: Sink,
+    views: watch::Receiver<Arc<View>>,
+    recorders: Arc<Recorders>,
+    notebook: Notebook,
+    guide_options: GuideOptions,
+}
+
+impl Engine {
+    /// A credential plugin may use the terminal during this call. Nothing waits for the network.
+    pub async fn start(mut options: Options) -> Self {
+        let (events, event_queue) = mpsc::channel(1_024);
+        let (demands, demand_queue) = mpsc::channel(64);
+        let (line_sender, lines) = mpsc::channel(1_024);
+        let sink = Sink(events);
+        let user = options.cluster.as_ref().ok().and_then(|target| target.user.as_deref());
+        let gate = Gate::new(options.read_only.clone(), options.state_folder.clone(), user);
+        let unasked = || Err(Failure::new(Problem::NotConfigured, "etcd is not being read", "Pass --etcd-endpoints."));
+        let mut etcd = options.etcd.as_ref().map_or_else(unasked, |etcd| etcd.credentials.clone());
+        etcd.iter_mut().for_each(|credentials| credentials.writable = gate.read_only.is_none());
+        let api = match options.cluster.clone() {
+            Ok(mut target) => {
+                target.writable = gate.read_only.is_none();
+                Ok(Api::connect(target, sink.clone()).await)
+            }
+            Err(failure) => Err(failure),
+        };
+        let known = match &options.survey.snapshot {
+            Some(opened) => watching::Kinds::of(&options).in_snapshot(opened).await,
+            None => options.survey.files.as_mut().map(|files| std::mem::take(&mut files.events)).unwrap_or_default(),
+        };
+        let (hosts, catalogue) = (options.hosts.clone(), options.survey.catalogue.clone());
+        let writable = gate.read_only.is_none();
+        let cloud = options.cloud.clone().map(|access| yandex::Client::new(Access { writable, ..access }));
+        let (edges, routes) =
+            (Edges { api: api.clone(), cloud: cloud.clone(), writable: false }, Arc::new(options.routes.clone()));
+        let recorders = Arc::new(Recorders::new(std::mem::take(&mut options.record.recorders), options.record.logs));
+        let (notebook, guide_options) = (options.notebook(), options.guide.clone());
+        let (views, store, driver) = match options.playback.take() {
+            Some(playback) => {
+                let mut player = replaying::Player::new(playback, options.proposal);
+                let (publisher, views) = watch::channel(Arc::new(player.view(None)));
+                (views, watch::channel(None).1, tokio::spawn(player.run(demand_queue, publisher)))
+            }
+            None => {
+                let driver =
+                    driver::Driver::new(options, known, edges, &gate, sink.clone(), line_sender, recorders.clone());
+                let (publisher, views) = watch::channel(Arc::new(View::of(driver.world.clone(), Time::now())));
+                (views, driver.store.subscribe(), tokio::spawn(driver.run(event_queue, demand_queue, publisher)))
+            }
+        };
+        let latest = views.clone();
+        let watched = Arc::new(move || {
+            let view = latest.borrow();
+            (view.world.clone(), view.analysis.network.clone())
+        });
+        let latest = views.clone();
+        let findings = Arc::new(move || latest.borrow().analysis.findings.clone());
+        let site = Site { api, etcd, hosts, cloud, routes, gate, watched, findings };
+        let remote =
+            Remote { demands, site, catalogue, store, sink, views: views.clone(), recorders, notebook, guide_options };
+        Self { views, lines, remote, driver }
+    }
+}
+
+impl Drop for Engine {
+    fn drop(&mut self) {
+        self.driver.abort();
+        self.remote.recorders.close();
+    }
+}
+
+impl Remote {
+    pub async fn demand(&self, demand: Demand) {
+        // The engine only stops listening at shutdown.
+        let _ = self.demands.send(demand).await;
+    }
+
+    fn origin(&self) -> Result<Origin, Failure> {
+        let store = self.store.borrow().clone();
+        store.map_or_else(|| self.site.api.clone().map(Origin::Api), |store| Ok(Origin::Store(store)))
+    }
+
+    pub async fn yaml(&self, object: &ObjectRef) -> Result<String, Failure> {
+        let json = match self.origin()? {
+            Origin::Api(api) => kubernetes::fetch(&api, object).await,
+            Origin::Store(store) => store.object(object).await,
+        };
+        json.map(objects::shown_as_yaml)
+    }
+
+    pub fn publishes(&self) -> bool {
+        self.recorders.states().iter().any(|it| it.invitation.is_some())
+    }
+
+    pub fn note(&self, text: &str) -> Result<(), Failure> {
+        self.notebook.add(&self.site.gate.who, text)
+    }
+
+    pub async fn previous_container(&self, origin: &Arc<LogOrigin>) -> Result<Vec<LogLine>, Failure> {
+        let is_there = |host: &&Host| host.facts().is_some_and(|it| it.summary.has_logs_of(&origin.place));
+        let container = origin.container.as_ref().filter(|it| logs::ON_HOSTS.contains(&it.name.as_str()));
+        match self.site.hosts.iter().find(is_there).zip(container) {
+            Some((host, container)) => logs::previous_on_host(host, container).await,
+            None => logs::previous_container(&self.site.api.clone()?, origin).await,
+        }
+    }
+
+    /// ssh and the kubeconfig's credential plugin may use the terminal meanwhile.
+    pub async fn log_in_again(&self) -> Result<(), Failure> {
+        let mut outcome = Ok(());
+        for host in &self.site.hosts {
+            outcome = outcome.and(host.log_in().await);
+        }
+        match &self.site.api {
+            Ok(api) => outcome.and(api.log_in_again().await),
+            Err(failure) if self.site.hosts.is_empty() => Err(failure.clone()),
+            _ => outcome,
+        }
+    }
+}

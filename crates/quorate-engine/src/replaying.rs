@@ -1,0 +1,254 @@
+//! Plays a recording, or follows one that is growing, in place of the live driver. It opens no socket.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::OptionFuture;
+use quorate_core::model::{Failure, Proposal, Time, seconds_between};
+use tokio::sync::{mpsc, watch};
+use tokio::task::block_in_place;
+use tokio::time::{Instant, sleep};
+
+use super::driver::analyse;
+use super::view::{Motion, Playhead};
+use super::{Demand, View};
+use crate::recording::source::Feed;
+use crate::recording::{Cursor, Marks, Planned, Reel};
+
+const TICK: Duration = Duration::from_millis(100);
+/// A recorder writes about twice a second.
+const SILENT_AFTER: Duration = Duration::from_secs(4);
+const FASTEST: u32 = 64;
+/// Findings that come within this of each other are one stop.
+const ONE_WAVE_SECONDS: f64 = 1.0;
+
+pub struct Playback {
+    pub feed: Feed,
+    /// It waits there. Without it a console plays from the start, and a command takes the end.
+    pub at: Option<Time>,
+    pub follows: bool,
+    /// It pauses at each note, and shows that as a caption.
+    pub is_demo: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Steer {
+    PauseOrPlay,
+    Faster,
+    Slower,
+    /// A second on, or back.
+    Step(bool),
+    /// To the next change in the findings, or the one before.
+    Jump(bool),
+    To(String),
+}
+
+pub struct Player {
+    reel: Reel,
+    more: Option<mpsc::Receiver<Vec<u8>>>,
+    cursor: Cursor,
+    /// It runs ahead of the cursor between frames.
+    clock: Time,
+    /// `None` while paused.
+    speed: Option<u32>,
+    resumes_at: u32,
+    follows: bool,
+    is_demo: bool,
+    /// When frames last came, and when the first of that unbroken run did.
+    heard: (Instant, Instant),
+    plans: (Arc<Vec<Planned>>, Option<Time>),
+    proposal: Option<Proposal>,
+    /// Why the feed was given up.
+    refusal: Option<Failure>,
+    /// What was wrong with the last key or command.
+    mistake: Option<Failure>,
+    checkpoints: usize,
+}
+
+impl Player {
+    pub fn new(
+        Playback { feed: Feed { reel, more }, at, follows, is_demo }: Playback,
+        proposal: Option<Proposal>,
+    ) -> Self {
+        let ends = reel.times().next_back().unwrap_or_default();
+        let is_growing = !reel.is_closed() && seconds_between(ends, Time::now()).abs() < SILENT_AFTER.as_secs_f64();
+        let follows = more.is_some() && at.is_none() && (follows || is_growing);
+        let first = reel.marked(Marks::NOTE).next().filter(|_| is_demo);
+        let clock = at.or(first).or(reel.start().filter(|_| more.is_some() && !follows)).unwrap_or(ends);
+        Self {
+            cursor: Cursor::at(&reel, clock),
+            speed: (at.is_none() && !is_demo).then_some(1),
+            heard: (Instant::now(), Instant::now()),
+            resumes_at: 1,
+            plans: Default::default(),
+            refusal: None,
+            mistake: None,
+            checkpoints: 0,
+            reel,
+            more,
+            clock,
+            follows,
+            is_demo,
+            proposal,
+        }
+    }
+
+    fn ends(&self) -> Time {
+        self.reel.times().next_back().unwrap_or_default()
+    }
+
+    fn motion(&self) -> Motion {
+        let (behind, (last, first)) = (seconds_between(self.ends(), Time::now()).max(0.0) as u64, self.heard);
+        // Frames that are old by our clock count only if they keep coming. Otherwise they may be all that is left.
+        let is_alive =
+            last.elapsed() < SILENT_AFTER && (behind < SILENT_AFTER.as_secs() || last - first > SILENT_AFTER / 2);
+        match self.speed {
+            None => Motion::Paused,
+            Some(_) if self.follows && is_alive && !self.reel.is_closed() => Motion::Following(behind),
+            Some(_) if self.follows => {
+                Motion::Silent { seconds: behind.max(last.elapsed().as_secs()), is_closed: self.reel.is_closed() }
+            }
+            Some(_) if self.clock >= self.ends() => Motion::AtEnd,
+            Some(speed) => Motion::Playing(speed),
+        }
+    }
+
+    pub fn view(&mut self, earlier: Option<&View>) -> View {
+        let newest_plan = self.reel.marked(Marks::PLAN).next_back();
+        if newest_plan > self.plans.1 {
+            Arc::make_mut(&mut self.plans.0).extend(self.reel.plans(self.plans.1));
+            self.plans.1 = newest_plan;
+        }
+        let cursor = &self.cursor;
+        let mut world = cursor.world.clone();
+        world.read_only = Some("this is a recording".into());
+        let earlier =
+            earlier.filter(|_| std::mem::replace(&mut self.checkpoints, cursor.checkpoints) == cursor.checkpoints);
+        let (analysis, forecast) = analyse(&world, self.proposal.as_ref(), earlier, cursor.at);
+        let playhead = Playhead {
+            name: self.reel.name.clone(),
+            span: (self.reel.times().next().unwrap_or_default(), self.ends()),
+            motion: self.motion(),
+            is_demo: self.is_demo,
+            caption: world.notes.last().filter(|_| self.is_demo).map(|note| note.text.clone()),
+            lines: cursor.has_logs.then(|| (cursor.lines.clone(), cursor.lines_seen)),
+            jumps: cursor.jumps,
+            plans: self.plans.0.clone(),
+            flaw: self
+                .mistake
+                .as_ref()
+                .or(self.refusal.as_ref())
+                .map(ToString::to_string)
+                .or_else(|| cursor.flaw(&self.reel)),
+        };
+        let (history, proposal) = (cursor.history.clone(), self.proposal.clone());
+        View {
+            history,
+            proposal,
+            forecast,
+            busy: false,
+            playhead: Some(playhead),
+            ..View::with(world, analysis, cursor.at)
+        }
+    }
+
+    fn take(&mut self, bytes: Option<Vec<u8>>) {
+        let before = self.ends();
+        let mut next = bytes.or_else(|| self.more.take().and(None));
+        while let Some(bytes) = next {
+            if let Err(refusal) = self.reel.take(&bytes) {
+                (self.refusal, self.more) = (Some(refusal), None);
+            }
+            next = self.more.as_mut().and_then(|more| more.try_recv().ok());
+        }
+        if self.ends() > before {
+            let is_unbroken = self.heard.0.elapsed() < SILENT_AFTER;
+            self.heard = (Instant::now(), if is_unbroken { self.heard.1 } else { Instant::now() });
+            self.follows |= self.speed.is_some() && self.clock >= before;
+        }
+    }
+
+    fn steer(&mut self, steer: Steer) -> Result<(), Failure> {
+        let at = self.cursor.at;
+        let to = match steer {
+            Steer::PauseOrPlay => {
+                (self.speed, self.follows) = (self.speed.xor(Some(self.resumes_at)).map(|_| self.resumes_at), false);
+                return Ok(());
+            }
+            Steer::Faster | Steer::Slower => {
+                self.resumes_at =
+                    if steer == Steer::Faster { self.resumes_at * 2 } else { self.resumes_at / 2 }.clamp(1, FASTEST);
+                self.speed = Some(self.resumes_at);
+                return Ok(());
+            }
+            Steer::Step(true) => self.reel.times().find(|it| seconds_between(at, *it) >= 1.0),
+            Steer::Step(false) => self.reel.times().rfind(|it| seconds_between(*it, at) >= 1.0).or(self.reel.start()),
+            Steer::Jump(true) if self.is_demo => self.reel.marked(Marks::NOTE).find(|it| *it > at),
+            Steer::Jump(false) if self.is_demo => {
+                self.reel.marked(Marks::NOTE).rfind(|it| *it < at).or(self.reel.start())
+            }
+            Steer::Jump(true) => self.stops().into_iter().find(|it| *it > at),
+            Steer::Jump(false) => self.stops().into_iter().rfind(|it| *it < at).or(self.reel.start()),
+            Steer::To(text) => {
+                Some(crate::recording::source::moment(&self.reel, &text)?).filter(|it| *it < self.ends())
+            }
+        };
+        self.clock = to.unwrap_or(self.ends());
+        self.speed = to.is_none().then_some(self.resumes_at);
+        self.follows = to.is_none() && self.more.is_some() && !self.reel.is_closed() && self.heard.0 > self.heard.1;
+        Ok(())
+    }
+
+    /// The last frame of each wave of findings.
+    fn stops(&self) -> Vec<Time> {
+        let all: Vec<_> = self.reel.marked(Marks::FINDING).filter(|at| Some(*at) > self.reel.start()).collect();
+        all.chunk_by(|a, b| seconds_between(*a, *b) < ONE_WAVE_SECONDS)
+            .filter_map(|wave| wave.last().copied())
+            .collect()
+    }
+
+    fn play(&mut self, elapsed: Duration) {
+        if self.follows {
+            self.clock = self.ends();
+        } else if let Some(speed) = self.speed {
+            let (from, ends) = (self.clock, self.ends());
+            let next = self
+                .reel
+                .after(self.cursor.at)
+                .filter(|next| seconds_between(from, *next) > SILENT_AFTER.as_secs_f64());
+            self.clock = next.unwrap_or(from.checked_add(elapsed * speed).unwrap_or(ends)).min(ends);
+            if let Some(note) = self.reel.marked(Marks::NOTE).find(|at| self.is_demo && from < *at && *at <= self.clock)
+            {
+                (self.clock, self.speed) = (note, None);
+            }
+        }
+        self.cursor.seek(&self.reel, self.clock);
+    }
+
+    pub async fn run(mut self, mut demands: mpsc::Receiver<Demand>, views: watch::Sender<Arc<View>>) {
+        let mut played = Instant::now();
+        loop {
+            let mut has_news = true;
+            tokio::select! {
+                Some(bytes) = OptionFuture::from(self.more.as_mut().map(mpsc::Receiver::recv)) => block_in_place(|| self.take(bytes)),
+                Some(demand) = demands.recv() => match demand {
+                    Demand::Propose(proposal) => self.proposal = proposal,
+                    Demand::Steer(steer) => {
+                        self.mistake = self.steer(steer).err();
+                        played = Instant::now();
+                    }
+                    _ => {}
+                },
+                () = sleep(TICK) => has_news = false,
+            }
+            let (elapsed, earlier) = (std::mem::replace(&mut played, Instant::now()).elapsed(), views.borrow().clone());
+            block_in_place(|| {
+                self.play(elapsed);
+                let motion = earlier.playhead.as_ref().map(|it| it.motion);
+                if has_news || earlier.at != self.cursor.at || motion != Some(self.motion()) {
+                    views.send_replace(Arc::new(self.view(Some(&earlier))));
+                }
+            });
+        }
+    }
+}

@@ -1,0 +1,218 @@
+//! Keeps a bounded set of log streams open, the most telling ones first.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use quorate_backends::host::Host;
+use quorate_backends::kubernetes::Api;
+use quorate_backends::logs::{self, Cursors, Outlet};
+use quorate_backends::{Sink, bird};
+use quorate_core::model::{
+    CALICO_NAMESPACES, ContainerRef, EVENT_LOGS, Event, FILE_LOGS, HOST_LOGS, HostFacts, LogLine, LogOrigin,
+    LogSourceState, Pod, PodRole, Time, World, text,
+};
+use tokio::sync::mpsc;
+use tokio::task::{AbortHandle, JoinSet};
+
+use super::LogOptions;
+use super::ledger::Ledger;
+
+pub struct Tailer {
+    options: LogOptions,
+    api: Option<Api>,
+    lines: mpsc::Sender<LogLine>,
+    sink: Sink,
+    tasks: JoinSet<()>,
+    files: JoinSet<()>,
+    streams: HashMap<String, Stream>,
+    /// Those whose logs are not being read yet.
+    hosts: Vec<Host>,
+    cursors: Cursors,
+    /// What the streams were last chosen by, and how many that left out.
+    choice: (Grounds, usize),
+}
+
+#[derive(Default, PartialEq)]
+struct Grounds {
+    pod_generation: u64,
+    selected: Option<String>,
+    reflectors: Vec<String>,
+    /// Those whose logs come over ssh.
+    hosts: Vec<HostFacts>,
+}
+
+struct Stream {
+    task: AbortHandle,
+    uid: String,
+    restarts: u32,
+}
+
+impl Tailer {
+    pub fn start(
+        options: LogOptions,
+        api: Option<Api>,
+        hosts: Vec<Host>,
+        lines: mpsc::Sender<LogLine>,
+        sink: Sink,
+        world: &mut Ledger,
+    ) -> Self {
+        let files = options.files.clone();
+        let mut tailer = Self {
+            hosts: if options.built_in { hosts } else { Vec::new() },
+            options,
+            api,
+            lines,
+            sink,
+            tasks: JoinSet::new(),
+            files: JoinSet::new(),
+            streams: HashMap::new(),
+            cursors: Cursors::default(),
+            choice: Default::default(),
+        };
+        files.iter().for_each(|path| tailer.add_file(path, world));
+        if let Some(api) = tailer.api.clone().filter(|_| tailer.options.built_in && !tailer.options.extent.previous) {
+            let outlet = tailer.outlet(EVENT_LOGS.into(), world);
+            tailer.tasks.spawn(logs::follow_events(api, outlet));
+        }
+        tailer
+    }
+
+    fn outlet(&self, name: String, world: &mut Ledger) -> Outlet {
+        world.apply(Event::LogSource(name.clone(), LogSourceState::Opening), Time::now());
+        Outlet::new(name, self.options.extent, self.lines.clone(), self.sink.clone())
+    }
+
+    pub fn add_file(&mut self, path: &Path, world: &mut Ledger) {
+        let name = text::clean(&format!("{FILE_LOGS}{}", path.display()));
+        if !world.log_sources.contains_key(&name) {
+            let outlet = self.outlet(name, world);
+            self.files.spawn(logs::follow_file(path.to_owned(), outlet));
+        }
+    }
+
+    pub fn drop_files(&mut self) {
+        self.files = JoinSet::new();
+    }
+
+    /// Returns how many containers are left out for want of room.
+    pub fn reconcile(&mut self, world: &mut Ledger, selected: Option<&str>, reflectors: &[String]) -> usize {
+        let has_logs = |host: &mut Host| world.reached_hosts().any(|(name, it)| name == host.name() && it.has_logs);
+        for host in self.hosts.extract_if(.., has_logs).collect::<Vec<_>>() {
+            let outlet = self.outlet(source_name(host.name()), world);
+            self.tasks.spawn(logs::follow_host(host, self.cursors.clone(), outlet));
+        }
+        // Without the nodes we cannot tell the reflectors from the rest, nor without the hosts what they cover.
+        let is_early = self.options.built_in && (world.nodes.is_loading() || world.hosts_loading());
+        let Some(api) = self.api.clone().filter(|_| !is_early) else {
+            return 0;
+        };
+        while self.tasks.try_join_next().is_some() {}
+        let grounds = Grounds {
+            pod_generation: world.pod_generation,
+            selected: selected.map(Into::into),
+            reflectors: reflectors.into(),
+            hosts: logging_hosts(world),
+        };
+        if grounds == self.choice.0 {
+            return self.choice.1;
+        }
+        let (wanted, left_out) = self.wanted(world, &grounds);
+        self.choice = (grounds, left_out);
+        self.streams.retain(|name, stream| {
+            let keep = wanted.iter().any(|(wanted, pod, _)| wanted == name && pod.uid == stream.uid);
+            if !keep {
+                stream.task.abort();
+                world.apply(Event::LogSourceDropped(name.clone()), Time::now());
+            }
+            keep
+        });
+        for (name, pod, container) in wanted {
+            let restarted = match self.streams.get(&name) {
+                Some(stream) if stream.restarts == pod.restarts || !self.options.extent.follow => continue,
+                Some(stream) => {
+                    stream.task.abort();
+                    true
+                }
+                None => false,
+            };
+            let container = pod.container(&container);
+            let (cursor, outlet) = (self.cursors.of(&container), self.outlet(name.clone(), world));
+            let task = self.tasks.spawn(logs::follow_container(
+                api.clone(),
+                origin(&pod, container),
+                cursor,
+                restarted,
+                outlet,
+            ));
+            self.streams.insert(name, Stream { task, uid: pod.uid.clone(), restarts: pod.restarts });
+        }
+        left_out
+    }
+
+    fn wanted(&self, world: &World, grounds: &Grounds) -> (Vec<(String, Arc<Pod>, String)>, usize) {
+        let mut ranked = Vec::new();
+        for (query, pods) in
+            world.pods.iter().filter(|(query, _)| self.options.built_in || query.role == PodRole::Chosen)
+        {
+            for pod in
+                pods.iter().filter(|pod| pod.node.is_some() && (pod.restarts > 0 || !self.options.extent.previous))
+            {
+                let node = pod.node.as_deref();
+                let rank = match query.role {
+                    PodRole::Chosen => 0,
+                    PodRole::Calico if node == grounds.selected.as_deref() => 1,
+                    PodRole::ControlPlane => 3,
+                    PodRole::Calico if pod.node.as_ref().is_some_and(|node| grounds.reflectors.contains(node)) => 2,
+                    PodRole::Calico => 4,
+                };
+                let containers =
+                    pod.containers.iter().filter(|name| query.role != PodRole::Calico || *name == bird::CONTAINER);
+                ranked.extend(
+                    containers
+                        .filter(|name| !comes_over_ssh(&grounds.hosts, pod, name))
+                        .map(|container| (rank, pod, container)),
+                );
+            }
+        }
+        ranked.sort_by_key(|(rank, ..)| *rank);
+        let mut wanted: Vec<(String, Arc<Pod>, String)> = Vec::new();
+        for (taken, (_, pod, container)) in ranked.iter().enumerate() {
+            if wanted.len() == self.options.max_streams {
+                return (wanted, ranked.len() - taken);
+            }
+            let name = format!("{}/{}/{container}", pod.namespace, pod.name);
+            if wanted.iter().all(|(other, ..)| *other != name) {
+                wanted.push((name, Arc::clone(pod), (*container).clone()));
+            }
+        }
+        (wanted, 0)
+    }
+}
+
+fn source_name(host: &str) -> String {
+    format!("{HOST_LOGS}{host}")
+}
+
+fn logging_hosts(world: &World) -> Vec<HostFacts> {
+    let is_read = |host: &str| {
+        world.log_sources.get(&source_name(host)).is_some_and(|state| !matches!(state, LogSourceState::Failed(_)))
+    };
+    let read = world.reached_hosts().filter(|(host, _)| is_read(host) && !world.hosts_are_foreign());
+    read.map(|(_, facts)| facts.clone()).collect()
+}
+
+/// Whether ssh brings this container's log already.
+fn comes_over_ssh(hosts: &[HostFacts], pod: &Pod, container: &str) -> bool {
+    hosts.iter().any(|host| pod.node.as_ref().is_some_and(|node| host.is_node(node)))
+        && logs::ON_HOSTS.contains(&container)
+        && CALICO_NAMESPACES.contains(&pod.namespace.as_str())
+}
+
+fn origin(pod: &Pod, container: ContainerRef) -> Arc<LogOrigin> {
+    let source = if pod.containers.len() > 1 { format!("{}/{}", pod.app, container.name) } else { pod.app.clone() };
+    // One pod on each node is best known by its node, and any other by its own name.
+    let system = CALICO_NAMESPACES.contains(&pod.namespace.as_str());
+    let place = pod.node.clone().filter(|_| system).unwrap_or_else(|| pod.name.clone());
+    Arc::new(LogOrigin { source, place, container: Some(container) })
+}

@@ -1,0 +1,88 @@
+//! Tells the disruption that a step declares from more than that.
+
+use std::collections::BTreeSet;
+
+use quorate_core::model::text::{count, names};
+use quorate_core::model::{Finding, Severity, Time, seconds_between};
+
+use super::definition::Expectation;
+use super::progress::Baseline;
+use super::scene::Scene;
+
+/// Two looks that are a moment apart can show one node still down and the next down already.
+const EXCESS_FOR_SECONDS: f64 = 5.0;
+/// As at an election, when a step that expects nothing may still see a hiccup.
+const MIN_PATIENCE_SECONDS: u32 = 30;
+
+pub struct Stop {
+    pub why: String,
+    pub cause: Option<Finding>,
+}
+
+#[derive(Default)]
+pub struct Watch {
+    disrupted_since: Option<Time>,
+    excessive_since: Option<Time>,
+    /// What is down now, as expected.
+    pub down: Vec<String>,
+}
+
+fn has_lasted(since: &mut Option<Time>, holds: bool, now: Time) -> f64 {
+    *since = holds.then(|| since.unwrap_or(now));
+    since.map_or(0.0, |since| seconds_between(since, now))
+}
+
+impl Watch {
+    /// More is down than expected, though not yet for long enough to stop.
+    pub fn is_in_doubt(&self) -> bool {
+        self.excessive_since.is_some()
+    }
+
+    /// `own` are the step's nodes.
+    pub fn look(&mut self, scene: &Scene, expect: &Expectation, own: &[String], before: &Baseline) -> Option<Stop> {
+        let is_others = |name: &String| !own.is_empty() && !own.contains(name) && scene.world.nodes.get(name).is_some();
+        let mut excess = None;
+        self.down.clear();
+        let mut weigh = |noun: &str, down: BTreeSet<String>, earlier: &BTreeSet<String>, most: usize| {
+            let down: Vec<_> = down.difference(earlier).cloned().collect();
+            let told = format!("{} down ({})", count(down.len(), noun), names(&down, 4));
+            if down.len() > most {
+                excess.get_or_insert(format!("{told}, where this step expects at most {most}"));
+            } else if down.iter().any(is_others) {
+                excess.get_or_insert(format!("{told}, where this step touches only {}", names(own, 4)));
+            }
+            self.down.extend((!down.is_empty()).then_some(told));
+        };
+        weigh("etcd member", scene.members_down(), &before.members_down, expect.members);
+        weigh("reflector", scene.reflectors_down(), &before.reflectors_down, expect.reflectors);
+        let unready = scene.nodes_where(|node| !node.ready && own.contains(&node.name));
+        weigh("node", unready, &before.unready_nodes, own.len());
+        let is_elsewhere = |name: &String| !own.contains(name) && !before.unready_nodes.contains(name);
+        if let Some(told) = scene.too_many_unready(&scene.nodes_where(|node| !node.ready && is_elsewhere(&node.name))) {
+            excess.get_or_insert(format!("{told}, which this step does not expect"));
+            self.down.push(told);
+        }
+        let api_is_away = !scene.is_loading() && !scene.world.api.freshness(scene.now).is_current();
+        self.down.extend(api_is_away.then(|| "the API server away".into()));
+
+        let lasted = has_lasted(&mut self.disrupted_since, !self.down.is_empty(), scene.now);
+        let is_excessive = has_lasted(&mut self.excessive_since, excess.is_some(), scene.now) >= EXCESS_FOR_SECONDS;
+        let is_expected = |it: &Finding| {
+            it.code == "node-isolated"
+                && scene.isolated().all(|node| own.contains(node) || before.unready_nodes.contains(node))
+                && it.subject.strip_prefix("Node/").is_some_and(|node| own.iter().any(|own| own == node))
+        };
+        let patience =
+            if api_is_away && !expect.api { MIN_PATIENCE_SECONDS } else { expect.seconds.max(MIN_PATIENCE_SECONDS) };
+        let (why, cause) = match scene
+            .causes(Severity::Critical)
+            .find(|it| !before.findings.contains(&it.id) && !is_expected(it))
+        {
+            Some(cause) => (cause.summary.clone(), Some(cause.clone())),
+            None if is_excessive => (excess?, None),
+            None if lasted > f64::from(patience) => (format!("{} for over {patience} s", self.down.join(", ")), None),
+            None => return None,
+        };
+        Some(Stop { why, cause })
+    }
+}

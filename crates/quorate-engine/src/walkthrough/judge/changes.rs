@@ -1,0 +1,109 @@
+//! Conditions on a change that is still to be made, and the actions that prepare it.
+
+use std::collections::BTreeMap;
+
+use quorate_backends::json::items;
+use quorate_core::analysis::selector::Selector;
+use quorate_core::model::Judgement::{Awaited, Fails, Holds, Mind};
+use quorate_core::model::text::names;
+use quorate_core::model::{About, Finding, Judged, Offer, Proposal, Severity, Unchecked};
+use serde_json::Value;
+
+use super::{Judge, Verdict, all_read, either, listed, listing};
+use crate::walkthrough::evidence::{Answer, Question};
+
+impl Judge<'_> {
+    pub(super) fn safe(&mut self, proposal: &Proposal) -> Verdict {
+        self.loaded().and(self.current(&self.scene.world.nodes))?;
+        let Answer::Forecast(forecast) = self.answer(&Question::Forecast(proposal.clone()))? else {
+            return Err(Judged::new(Awaited, "Asking."));
+        };
+        let caused = || forecast.findings.iter().filter(|it| it.introduced && it.caused_by.is_none());
+        let of_peers = |it: &Finding| {
+            it.severity == Severity::Warning && it.subject.starts_with("BGPPeer/") && !it.patches.is_empty()
+        };
+        let blocking: Vec<_> = caused().filter(|it| it.severity == Severity::Critical || of_peers(it)).collect();
+        self.offers.extend(fixes(&blocking));
+        self.failing(&blocking)?;
+        // What the change is tried on counts, also if it could not be read before.
+        let is_tried = |about: &About| matches!(about, About::Nodes | About::Calico | About::Reach | About::Other);
+        let is_new = |gap: &&Unchecked| !self.scene.analysis.unchecked.contains(gap);
+        all_read(forecast.unchecked.iter().filter(|gap| is_new(gap) || is_tried(&gap.about)))?;
+        let gaps = forecast.unchecked.iter().filter(is_new);
+        let is_of_the_change = |it: &&Finding| it.introduced || it.code == "etcd-version-floor";
+        let mut notes = Vec::new();
+        for finding in forecast.findings.iter().filter(is_of_the_change).filter(|it| it.caused_by.is_none()) {
+            match finding.code {
+                "upgrade-notes" => notes.extend(finding.evidence.iter().cloned()),
+                _ => notes.extend((finding.severity == Severity::Warning).then(|| format!("{}.", finding.summary))),
+            }
+        }
+        notes.extend(gaps.map(|gap| format!("Not checked: {}: {}.", gap.source, gap.reason)));
+        Ok(listing(
+            Judged::new(if notes.is_empty() { Holds } else { Mind }, "The change breaks nothing that was checked."),
+            notes,
+        ))
+    }
+
+    pub(super) fn label_copied(&mut self, old: &str, new: &str) -> Verdict {
+        self.current(&self.scene.world.nodes)?;
+        let mut lacking: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+        for node in self.scene.world.nodes.iter().filter(|node| node.calico_label(new) != node.calico_label(old)) {
+            node.calico_label(old).into_iter().for_each(|value| lacking.entry(value).or_default().push(&node.name));
+        }
+        for (value, nodes) in &lacking {
+            let label = format!("{new}={value}");
+            let words = ["node", "label"].iter().chain(nodes).copied().chain([label.as_str()]);
+            self.offers.push(Offer::new(format!("Label {} with {label}", names(nodes, 3)), words));
+        }
+        let has_one =
+            self.scene.world.nodes.iter().any(|node| [old, new].iter().any(|key| node.calico_label(key).is_some()));
+        has_one.then_some(()).ok_or_else(|| Judged::new(Fails, format!("No node has {old} or {new}.")))?;
+        let nodes: Vec<_> = lacking.into_values().flatten().collect();
+        either(
+            nodes.is_empty(),
+            format!("Each node with {old} has {new} too."),
+            format!("{new} is not yet on {}.", names(&nodes, 4)),
+        )
+    }
+
+    pub(super) fn peers_moved(&mut self, old: &str, new: &str) -> Verdict {
+        self.loaded().and(self.current(&self.scene.world.bgp_peers))?;
+        let uses: Vec<_> =
+            self.scene.analysis.network.selectors.iter().filter(|it| it.is_peering() && it.reads(old)).collect();
+        let mut peers = Vec::new();
+        for fields in uses.chunk_by(|a, b| a.object() == b.object()) {
+            let terms =
+                fields.iter().flat_map(|it| &it.dependency.terms).map(|it| Selector::renamed(it, old, new, false));
+            let terms: Vec<_> = terms.collect();
+            let peer = &fields[0].object().name;
+            self.offers.push(Offer::set_selectors(
+                format!("Move BGPPeer {peer} to {new}"),
+                peer,
+                terms.iter().map(|it| (it.pointer.as_str(), &it.raw)),
+            ));
+            peers.push(peer);
+        }
+        either(
+            peers.is_empty(),
+            format!("No BGPPeer selects by {old}."),
+            format!("Still selecting by {old}: {}.", listed(peers)),
+        )
+    }
+}
+
+/// The patches of BGPPeers, as guarded actions. One that needs a label set first is left to its command.
+fn fixes(findings: &[&Finding]) -> Vec<Offer> {
+    let mut by_peer: BTreeMap<&str, BTreeMap<&str, &Value>> = BTreeMap::new();
+    for patch in findings.iter().flat_map(|it| &it.patches).filter(|it| it.prepare.is_none() && it.command.is_some()) {
+        let edits = items(&patch.json_patch).iter().filter_map(|edit| Some((edit["path"].as_str()?, &edit["value"])));
+        patch
+            .subject
+            .strip_prefix("BGPPeer/")
+            .into_iter()
+            .for_each(|peer| by_peer.entry(peer).or_default().extend(edits.clone()));
+    }
+    let offer =
+        |(peer, edits)| Offer::set_selectors(format!("Let BGPPeer {peer} accept the new label too"), peer, edits);
+    by_peer.into_iter().map(offer).collect()
+}

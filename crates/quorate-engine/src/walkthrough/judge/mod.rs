@@ -1,0 +1,332 @@
+//! Whether a condition holds. What cannot be read never does.
+
+mod changes;
+mod nodes;
+mod upgrade;
+
+use quorate_core::analysis::findings::codes::why_unknown;
+use quorate_core::analysis::quorum::{EtcdCluster, Quorum};
+use quorate_core::analysis::weights::{is_near, real_share, share_doubt};
+use quorate_core::model::Judgement::{Awaited, Fails, Holds, Mind, Unknown};
+use quorate_core::model::text::{clock, count, names, number, percent};
+use quorate_core::model::{About, Finding, Freshness, Judged, Node, Offer, Severity, Unchecked, Version, Watched};
+use serde_json::Value;
+
+use super::condition::Condition;
+use super::evidence::{Answer, Question};
+use super::progress::Baseline;
+use super::scene::Scene;
+
+const MAX_LISTED: usize = 8;
+
+pub struct Judge<'a> {
+    pub scene: &'a Scene<'a>,
+    pub baseline: Option<&'a Baseline>,
+    /// Actions that would make a failed condition hold.
+    pub offers: Vec<Offer>,
+}
+
+/// The error is a verdict too: one that was reached early.
+type Verdict = Result<Judged, Judged>;
+
+fn either(holds: bool, yes: impl AsRef<str>, no: impl AsRef<str>) -> Verdict {
+    Ok(if holds { Judged::new(Holds, yes) } else { Judged::new(Fails, no) })
+}
+
+fn listing(judged: Judged, lines: impl IntoIterator<Item = String>) -> Judged {
+    let mut more: Vec<_> = lines.into_iter().collect();
+    let rest = more.len().saturating_sub(MAX_LISTED);
+    more.truncate(MAX_LISTED);
+    more.extend((rest > 0).then(|| format!("And {rest} more.")));
+    Judged { more, ..judged }
+}
+
+fn listed<'a>(all: impl IntoIterator<Item = &'a String>) -> String {
+    names(&all.into_iter().collect::<Vec<_>>(), 4)
+}
+
+/// A source that is not there at all hides nothing.
+fn all_read<'a>(gaps: impl IntoIterator<Item = &'a Unchecked>) -> Result<(), Judged> {
+    let unread = gaps.into_iter().filter(|gap| !gap.problem.is_absence());
+    let mut lines = unread.map(|gap| format!("Not checked: {}: {}. {}", gap.source, gap.reason, gap.fix));
+    lines.next().map_or(Ok(()), |first| Err(listing(Judged::new(Unknown, first), lines)))
+}
+
+/// A later patch release will do, and so will any if none is named.
+fn reaches(version: Option<Version>, wanted: Version) -> bool {
+    version.is_some_and(|version| version >= wanted)
+}
+
+impl<'a> Judge<'a> {
+    pub fn judge(&mut self, condition: &Condition) -> Judged {
+        let verdict = match condition {
+            Condition::Api => self.api(),
+            Condition::Healthy => self.healthy(),
+            Condition::NoFinding(code) => self.no_finding(code),
+            Condition::Quorum(database) => self.quorum(database.as_ref()),
+            Condition::Reflectors => self.reflectors(),
+            Condition::NodesReady(nodes) => self.each_node(nodes, "Ready", |it| {
+                it.ready || self.baseline.is_some_and(|before| before.unready_nodes.contains(&it.name))
+            }),
+            Condition::EnoughNodesReady => self.enough_nodes_ready(),
+            Condition::Safe(proposal) => self.safe(proposal),
+            Condition::NextMinor(to) => self.next_minor(*to),
+            Condition::NoHandEdits => self.hand_edits(),
+            Condition::Baseline => {
+                self.network_read().map(|()| Judged::new(Holds, "The nodes and their routing are read."))
+            }
+            Condition::LikeBaseline => self.like_baseline(),
+            Condition::ControlPlaneAt(version, nodes) => self.control_plane(*version, nodes),
+            Condition::KubeletAt(version, nodes) => {
+                let is_there = |it: &Node| reaches(it.kubelet.as_deref().and_then(Version::parse), *version);
+                self.each_node(nodes, &format!("at kubelet {version}"), is_there)
+            }
+            Condition::Drained(nodes) => self.drained(nodes),
+            Condition::Uncordoned(nodes) => {
+                let stays = |it: &Node| self.baseline.is_some_and(|before| before.cordoned_nodes.contains(&it.name));
+                self.each_node(nodes, "uncordoned, or as before", |it| !it.cordoned || stays(it))
+            }
+            Condition::Exported(_) | Condition::Snapshot(_) | Condition::Rehearsed(_) => {
+                self.file(&condition.questions()[0])
+            }
+            Condition::LabelCopied(old, new) => self.label_copied(old, new),
+            Condition::PeersMoved(old, new) => self.peers_moved(old, new),
+            Condition::TrafficAt(route, share) => self.traffic(route, *share),
+        };
+        verdict.unwrap_or_else(|early| early)
+    }
+
+    fn loaded(&self) -> Result<(), Judged> {
+        if self.scene.is_loading() { Err(Judged::new(Awaited, "Reading the cluster.")) } else { Ok(()) }
+    }
+
+    fn current<T>(&self, kind: &Watched<T>) -> Result<(), Judged> {
+        match self.scene.world.freshness(kind, self.scene.now) {
+            Freshness::Loading => Err(Judged::new(Awaited, "Reading the cluster.")),
+            // They may yet come from etcd.
+            Freshness::Failed(_) if self.scene.is_busy => Err(Judged::new(Awaited, "Reading the cluster.")),
+            Freshness::Failed(why) | Freshness::Stale { why, .. } => {
+                Err(Judged::new(Unknown, format!("Not known: {}.", why.problem.label())))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn network_read(&self) -> Result<(), Judged> {
+        self.loaded().and(self.current(&self.scene.world.nodes))?;
+        all_read(self.scene.analysis.unchecked.iter().filter(|gap| gap.about == About::Calico))
+    }
+
+    /// DNS, webhooks and workloads are read some time after the watched kinds.
+    fn surveyed(&self) -> Result<(), Judged> {
+        let world = self.scene.world;
+        let is_coming = world.api.freshness(self.scene.now).is_current() && world.vitals.is_none();
+        if is_coming { Err(Judged::new(Awaited, "Reading the cluster.")) } else { self.loaded() }
+    }
+
+    fn answer(&self, question: &Question) -> Result<&'a Answer, Judged> {
+        let answer = self.scene.evidence.answer(question).ok_or_else(|| Judged::new(Awaited, "Asking."))?;
+        answer.as_ref().map_err(|why| Judged::new(Unknown, why.to_string()))
+    }
+
+    fn objects(&self, question: &Question) -> Result<&'a [Value], Judged> {
+        Ok(if let Answer::Objects(all) = self.answer(question)? { all } else { &[] })
+    }
+
+    fn file(&self, question: &Question) -> Verdict {
+        let snapshot = match self.answer(question)? {
+            Answer::File(will_do, said) => return either(*will_do, said, said),
+            Answer::Snapshot(snapshot) => snapshot,
+            _ => return Err(Judged::new(Awaited, "Asking.")),
+        };
+        let (name, revision) = (&snapshot.name, number(snapshot.revision as usize));
+        let as_of = snapshot.as_of.map(|at| format!(", as of {}", clock(at, self.scene.now))).unwrap_or_default();
+        let (verdict, state) = match self.scene.world.known_uid().zip(snapshot.kube_system_uid.as_ref()) {
+            Some((ours, theirs)) if ours != *theirs => {
+                return Ok(Judged::new(Fails, format!("{name} is of another cluster.")));
+            }
+            None => {
+                self.loaded()?;
+                (Unknown, "readable, but nothing shows that it is of this cluster")
+            }
+            _ if snapshot.possibly_stale => (Mind, "possibly stale, because it was saved without quorum"),
+            _ if !snapshot.proven => (Mind, "sound, though it has no digest"),
+            _ => (Holds, "intact"),
+        };
+        Ok(Judged::new(verdict, format!("The snapshot is {state}: revision {revision}{as_of}.")))
+    }
+
+    fn api(&self) -> Verdict {
+        let state = self.scene.world.api.freshness(self.scene.now);
+        self.loaded().and(either(
+            state.is_current(),
+            "The API server answers.",
+            format!("The API server: {}.", state.word()),
+        ))
+    }
+
+    fn failing(&mut self, findings: &[&Finding]) -> Result<(), Judged> {
+        let Some(first) = findings.first() else { return Ok(()) };
+        self.offers.extend(findings.iter().flat_map(|it| it.actions.clone()));
+        let others = findings[1..].iter().map(|it| format!("{}.", it.summary));
+        Err(listing(
+            Judged::new(Fails, format!("{}.", first.summary)),
+            [format!("Fix: {}", first.fix)].into_iter().chain(others),
+        ))
+    }
+
+    fn healthy(&mut self) -> Verdict {
+        let scene = self.scene;
+        self.loaded()?;
+        self.failing(&scene.causes(Severity::Critical).collect::<Vec<_>>())?;
+        self.current(&scene.world.nodes)?;
+        self.surveyed().and(all_read(&scene.analysis.unchecked))?;
+        let is_new = |it: &&Finding| self.baseline.is_none_or(|before| !before.findings.contains(&it.id));
+        // A route's share is for `traffic-at` to judge.
+        let is_new = |it: &&Finding| is_new(it) && it.code != "traffic-reduced";
+        let notes: Vec<_> =
+            scene.causes(Severity::Warning).filter(is_new).map(|it| format!("{}.", it.summary)).collect();
+        let (judgement, but) = if notes.is_empty() { (Holds, ".") } else { (Mind, ", but mind this:") };
+        Ok(listing(Judged::new(judgement, format!("Nothing critical was found{but}")), notes))
+    }
+
+    fn no_finding(&mut self, code: &str) -> Verdict {
+        let scene = self.scene;
+        self.failing(
+            &scene
+                .analysis
+                .findings
+                .iter()
+                .filter(|it| it.code == code && it.severity < Severity::Info)
+                .collect::<Vec<_>>(),
+        )?;
+        self.surveyed()?;
+        let is_coming = scene.world.inventory.is_loading() && scene.world.api.freshness(scene.now).is_current();
+        Ok(match why_unknown(code, scene.world, &scene.analysis.unchecked) {
+            Some(_) if is_coming => Judged::new(Awaited, "Reading the cluster."),
+            Some(why) => Judged::new(Unknown, format!("Cannot rule out {code}: {}.", why.trim_end_matches('.'))),
+            None => Judged::new(Holds, format!("There is no {code}.")),
+        })
+    }
+
+    /// The cluster, and whether its members are split into several.
+    fn etcd(&self, database: Option<&String>) -> Result<(&'a EtcdCluster, bool), Judged> {
+        let (analysis, asking) = (self.scene.analysis, || Judged::new(Awaited, "Asking etcd."));
+        if let Some(cluster) = analysis.clusters().find(|it| it.database.as_ref() == database) {
+            return Ok((cluster, database.is_none() && analysis.etcd.len() > 1));
+        }
+        self.loaded()?;
+        match (database, &self.scene.world.etcd.failure) {
+            (Some(name), _) => match self.answer(&Question::Quorum(name.clone()))? {
+                Answer::Etcd(cluster, is_split) => Ok((cluster, *is_split)),
+                _ => Err(asking()),
+            },
+            (None, Some(why)) => Err(Judged::new(Unknown, format!("etcd cannot be asked: {why}"))),
+            (None, None) => Err(asking()),
+        }
+    }
+
+    fn quorum(&self, database: Option<&String>) -> Verdict {
+        let (cluster, is_split) = self.etcd(database)?;
+        let away: Vec<_> = cluster
+            .members
+            .iter()
+            .filter(|it| !it.is_well())
+            .map(|it| format!("{} is {}", it.name, it.state_word()))
+            .collect();
+        Ok(match cluster.quorum {
+            _ if is_split => Judged::new(Fails, "etcd is split into several clusters."),
+            Quorum::Held if away.is_empty() => {
+                Judged::new(Holds, format!("{}: {}.", cluster.title(), cluster.standing()))
+            }
+            quorum => Judged::new(
+                if quorum == Quorum::Unknown { Unknown } else { Fails },
+                format!("{}: {}; {}.", cluster.title(), cluster.standing(), names(&away, 3)),
+            ),
+        })
+    }
+
+    fn reflectors(&self) -> Verdict {
+        let scene = self.scene;
+        self.network_read()?;
+        let (mut short, mut unseen) = (Vec::new(), Vec::new());
+        // A client that was down before is not waited for.
+        let excused = self.baseline.map_or(0, |before| before.unready_nodes.len());
+        for row in scene.reflectors() {
+            match () {
+                () if row.bird_is_dead() => short.push(format!("{} has no BIRD running", row.name)),
+                () if !row.is_seen() => unseen.push(&row.name),
+                () if row.down > excused => short.push(format!("{} lacks {}", row.name, count(row.down, "session"))),
+                () => {}
+            }
+        }
+        Ok(match scene.reflectors().count() {
+            0 => Judged::new(Holds, "There are no route reflectors."),
+            _ if !short.is_empty() => Judged::new(Fails, format!("Reflector {}.", names(&short, 3))),
+            _ if !unseen.is_empty() => {
+                Judged::new(Unknown, format!("The sessions of {} are not seen.", listed(unseen)))
+            }
+            all => Judged::new(Holds, format!("{} up, with their sessions.", count(all, "reflector"))),
+        })
+    }
+
+    fn like_baseline(&mut self) -> Verdict {
+        let scene = self.scene;
+        // If the baseline was skipped, no fault is known to be older.
+        let faultless = Baseline::default();
+        let before = self.baseline.unwrap_or(&faultless);
+        self.loaded().and(self.current(&scene.world.nodes))?;
+        let is_new = |it: &&Finding| !before.findings.contains(&it.id);
+        self.failing(&scene.causes(Severity::Critical).filter(is_new).collect::<Vec<_>>())?;
+        self.network_read()?;
+        let now = scene.baseline();
+        // With nodes coming and going one of the two counts moves. A label that leaves moves both.
+        let shrunk = before.matches.iter().filter_map(|(key, (was, was_not))| {
+            let (is, is_not) = now.matches.get(key).filter(|(is, is_not)| is < was && is_not > was_not)?;
+            Some(format!("{key} matched {}, and now {is} of {}.", count(*was, "node"), is + is_not))
+        });
+        let routes = (now.missing_routes > before.missing_routes).then(|| {
+            format!("Missing pod routes went from {} to {}.", number(before.missing_routes), number(now.missing_routes))
+        });
+        let worse: Vec<_> = routes.into_iter().chain(shrunk).collect();
+        if !worse.is_empty() {
+            return Ok(listing(Judged::new(Fails, "The network is not as it was at the baseline."), worse));
+        }
+        let nodes = self.enough_nodes_ready()?;
+        let warnings = scene.causes(Severity::Warning).filter(is_new).map(|it| format!("New: {}.", it.summary));
+        let notes: Vec<_> = warnings.chain((nodes.verdict == Mind).then(|| nodes.detail.clone())).collect();
+        let judged = match self.baseline {
+            _ if nodes.verdict == Fails => nodes,
+            None => Judged::new(Mind, "No fault was found, but no baseline was taken to compare the selectors with."),
+            Some(_) => {
+                Judged::new(if notes.is_empty() { Holds } else { Mind }, "Routes and selectors are as at the baseline.")
+            }
+        };
+        Ok(listing(judged, notes))
+    }
+
+    fn traffic(&self, name: &str, wanted: f64) -> Verdict {
+        let unknown = |why: String| Judged::new(Unknown, why);
+        let (route, reading) =
+            self.scene.world.traffic.get(name).ok_or_else(|| unknown(format!("The settings have no route {name}.")))?;
+        reading.failure.as_ref().map_or(Ok(()), |why| Err(unknown(why.to_string())))?;
+        let reading = reading.value.as_ref().ok_or_else(|| Judged::new(Awaited, "Asking."))?;
+        for instance in reading.iter() {
+            let instance = instance.as_ref().map_err(|why| unknown(why.to_string()))?;
+            if let Some(why) = share_doubt(route, instance, &instance.weights(route)).or(instance.flaws.first()) {
+                return Err(unknown(format!("The share of {name} is not known: {}.", why.trim_end_matches('.'))));
+            }
+            let share = real_share(route, instance, &instance.weights(route));
+            if share.is_none_or(|share| !is_near(share, wanted)) {
+                return Ok(Judged::new(Fails, format!("{name} is at {}.", share.map_or("no share".into(), percent))));
+            }
+        }
+        Ok(match reading.is_empty() {
+            true => Judged::new(
+                Mind,
+                format!("The edge of {name} cannot be read. See for yourself that it is at {}.", percent(wanted)),
+            ),
+            false => Judged::new(Holds, format!("{name} is at {}.", percent(wanted))),
+        })
+    }
+}

@@ -1,0 +1,81 @@
+//! Which kinds are kept up to date, whether by the API server's watches or from what etcd stores.
+
+use quorate_backends::Sink;
+use quorate_backends::kubernetes::{self, Api};
+use quorate_backends::registry::Feed;
+use quorate_backends::snapshot::Opened;
+use quorate_core::analysis::selector::Selector;
+use quorate_core::model::{CALICO_NAMESPACES, Event, Failure, Labels, PodQuery, PodRole, Problem, Time};
+use tokio::task::JoinSet;
+
+use super::Options;
+use super::ledger::Ledger;
+
+pub struct Kinds {
+    calico: bool,
+    pub kubedb: bool,
+    pods: Vec<PodQuery>,
+}
+
+impl Kinds {
+    pub fn of(options: &Options) -> Self {
+        let query = |role, namespace: &str, selector: &str| PodQuery {
+            role,
+            namespace: namespace.into(),
+            selector: selector.into(),
+        };
+        let built_in_logs = options.logs.as_ref().is_some_and(|logs| logs.built_in);
+        let mut pods = Vec::new();
+        if options.bird.is_some() || built_in_logs || options.survey.snapshot.is_some() {
+            let namespaces = CALICO_NAMESPACES;
+            pods.extend(
+                namespaces.map(|namespace| query(PodRole::Calico, namespace, "k8s-app in (calico-node,canal)")),
+            );
+        }
+        if options.etcd.as_ref().is_some_and(|etcd| etcd.given.is_none()) || built_in_logs || options.survey.vitals {
+            pods.push(query(PodRole::ControlPlane, "kube-system", "tier=control-plane"));
+        }
+        Self { calico: options.calico, kubedb: options.kubedb, pods }
+    }
+
+    pub fn of_the_network() -> Self {
+        Self { calico: true, kubedb: false, pods: Vec::new() }
+    }
+
+    pub fn watch(&self, api: &Api, sink: &Sink, world: &mut Ledger) -> JoinSet<()> {
+        let mut watches = JoinSet::new();
+        watches.spawn(kubernetes::watch_nodes(api.clone(), sink.clone()));
+        if self.calico {
+            watches.spawn(kubernetes::watch_calico(api.clone(), sink.clone()));
+        }
+        for query in &self.pods {
+            world.apply(Event::PodsWanted(query.clone()), Time::now());
+            watches.spawn(kubernetes::watch_pods(api.clone(), query.clone(), sink.clone()));
+        }
+        watches
+    }
+
+    pub fn feeds(&self) -> Vec<Feed> {
+        let pods = self.pods.iter().filter_map(|query| {
+            let selector = Selector::kubernetes(&query.selector).ok()?;
+            let selects = move |labels: &Labels| selector.matches(|key| labels.get(key));
+            Some(Feed::pods(query.clone(), selects))
+        });
+        let calico = Feed::calico().into_iter().filter(|_| self.calico);
+        let kubedb = Feed::kubedb().into_iter().filter(|_| self.kubedb);
+        [Feed::nodes()].into_iter().chain(calico).chain(kubedb).chain(pods).collect()
+    }
+
+    /// What a snapshot holds of them. Requests are left out, since an old one would pass for stuck.
+    pub async fn in_snapshot(self, opened: &Opened) -> Vec<Event> {
+        let no_etcd =
+            Failure::new(Problem::NotConfigured, "a snapshot has no members to ask", "Check the live cluster too.");
+        let mut events = vec![Event::Snapshot(opened.facts.clone()), Event::Etcd(Err(no_etcd))];
+        events.extend(opened.store().versions().await.into_iter().flatten().next().map(Event::Version));
+        for feed in (Self { kubedb: false, ..self }).feeds() {
+            let feed = feed.found_in(&opened.store()).await.unwrap_or(feed);
+            events.push(feed.list(&opened.store()).await.unwrap_or_else(|failure| feed.failed(failure)));
+        }
+        events
+    }
+}

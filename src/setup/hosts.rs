@@ -1,0 +1,52 @@
+//! `--ssh`.
+
+use std::path::Path;
+
+use quorate_core::model::Failure;
+use quorate_engine::{Connections, HostOptions, is_host_name, kubeadm};
+
+use super::{Global, Sources, bad_input};
+use crate::config::Settings;
+
+const MAX_HOSTS: usize = 16;
+
+pub fn name(text: &str) -> Result<String, &'static str> {
+    let name = Some(text.trim()).filter(|name| is_host_name(name));
+    name.map(Into::into).ok_or("write it as for ssh: HOST, USER@HOST or ssh://USER@HOST:PORT")
+}
+
+impl Sources {
+    pub fn ssh_command(&self) -> Result<Vec<String>, Failure> {
+        ssh_command(&self.global, &self.settings)
+    }
+}
+
+fn ssh_command(flags: &Global, settings: &Settings) -> Result<Vec<String>, Failure> {
+    let line = flags.ssh_command.as_ref().or(settings.ssh.command.as_ref()).map_or("ssh", String::as_str);
+    let words =
+        shell_words::split(line).map_err(|_| bad_input("a quote in the ssh command is not closed", "Close it."))?;
+    Ok(words.iter().map(|word| quorate_backends::user_files::at_home(Path::new(word)).display().to_string()).collect())
+}
+
+pub fn connections(flags: &Global, settings: &Settings) -> Result<Connections, Failure> {
+    let mut names = Vec::new();
+    flags.ssh.iter().for_each(|name| names.extend((!names.contains(name)).then(|| name.clone())));
+    if names.is_empty() {
+        return Ok(Connections::default());
+    } else if flags.reads_files() {
+        return Err(bad_input("--ssh reads a live cluster", "Leave it out, or leave out the snapshot or the files."));
+    } else if names.len() > MAX_HOSTS {
+        return Err(bad_input(
+            format!("--ssh takes at most {MAX_HOSTS} hosts"),
+            "Name the control plane and a worker or two.",
+        ));
+    }
+    let folder = settings.etcd.kubeadm_folder.as_ref().map(|folder| folder.display().to_string());
+    let options = HostOptions {
+        command: ssh_command(flags, settings)?,
+        kubeadm_folder: settings.ssh.kubeadm_folder.clone().unwrap_or_else(|| kubeadm::DEFAULT_FOLDER.into()),
+        local_kubeadm_folder: folder.unwrap_or_else(|| kubeadm::DEFAULT_FOLDER.into()),
+        borrows_keys: [&flags.etcd_cacert, &flags.etcd_cert, &flags.etcd_key].iter().all(|file| file.is_none()),
+    };
+    Connections::to(&names, &options)
+}

@@ -1,0 +1,67 @@
+//! What an action reads: only what its guards will look at, so that nothing else can hold it up.
+
+use quorate_actions::request::{NodeAction, OfRun, TrafficAction, With};
+use quorate_actions::{Request, traffic};
+use quorate_backends::gate::Journal;
+use quorate_core::model::{Edge, Failure, RunRecord};
+use quorate_engine::Options;
+
+use super::{Sources, bad_input, reads_a_cluster, require_a_source};
+
+impl Sources {
+    pub async fn for_request(&self, request: &Request) -> Result<Options, Failure> {
+        if self.reads_files() {
+            return Err(bad_input(
+                "an action needs a live cluster",
+                "Leave out -f, --snapshot and --recording. To try a change on files, use `quorate check`.",
+            ));
+        }
+        if let Some((edge, is_ramp)) = edge_of(self, request)? {
+            return for_traffic(self, &edge, is_ramp).await;
+        }
+        let is_lb = matches!(request, Request::Lb(_));
+        let labels = is_lb || matches!(request, Request::Node(With { action: NodeAction::Label { .. }, .. }));
+        let of_a_run = matches!(request, Request::Resume(_) | Request::Undo(_));
+        let mut options = match labels || of_a_run || matches!(request, Request::Bgp(_)) {
+            true => self.calico().await?,
+            false => self.cluster().await?,
+        };
+        options.survey.inventory = labels;
+        (options.etcd, options.detour) = (self.etcd()?, None);
+        options.cloud = self.cloud(is_lb || of_a_run);
+        require_a_source(&options)?;
+        Ok(self.for_actions(options))
+    }
+}
+
+/// The edge that the request is about, if any, and whether it ramps.
+fn edge_of(sources: &Sources, request: &Request) -> Result<Option<(Edge, bool)>, Failure> {
+    let of_run = |of: &OfRun, allows: fn(&RunRecord) -> bool| {
+        let runs = Journal::in_folder(sources.nothing().state_folder.as_deref()).read(usize::MAX);
+        let run = of.run.as_deref().map_or_else(|| runs.all.iter().rfind(|run| allows(run)), |id| runs.find(id).ok());
+        run?.recipe.job.traffic().cloned()
+    };
+    Ok(match request {
+        Request::Traffic(With { action, .. }) => {
+            let (name, flags) = action.route();
+            Some((
+                traffic::route(&sources.settings.traffic, name, flags)?.0.edge,
+                matches!(action, TrafficAction::Ramp { .. }),
+            ))
+        }
+        Request::Resume(of) => of_run(of, RunRecord::is_unfinished).map(|it| (it.route.edge, it.gates.is_some())),
+        Request::Undo(of) => of_run(of, RunRecord::is_next_to_undo).map(|it| (it.route.edge, false)),
+        _ => None,
+    })
+}
+
+/// A ramp watches the cluster for new findings. A single step waits for no cluster that it can do without.
+async fn for_traffic(sources: &Sources, edge: &Edge, is_ramp: bool) -> Result<Options, Failure> {
+    let whole = if is_ramp { Some(sources.everything(false).await?) } else { None };
+    let options = match whole.filter(reads_a_cluster) {
+        Some(whole) => sources.for_actions(whole),
+        None if edge.is_in_cluster() => sources.for_actions(sources.cluster().await?),
+        None => sources.for_actions(sources.nothing()),
+    };
+    Ok(Options { cloud: sources.cloud(matches!(edge, Edge::YandexAlb { .. })), ..options })
+}

@@ -1,0 +1,196 @@
+//! Runs the engine until it has an answer, or until waiting is no use.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::join_all;
+use quorate_core::analysis::{Analysis, what_if};
+use quorate_core::model::{
+    About, Event, Failure, LogLine, LogSourceState, Problem, Time, Unchecked, Update, Vitals, World, seconds_between,
+};
+use quorate_engine::{Engine, Host, Options, View};
+use tokio::time::{Instant, timeout};
+
+use super::Sources;
+
+const WAIT: Duration = Duration::from_secs(60);
+/// Longer than a struggling server takes to say anything at all.
+const WAIT_FOR_A_FIRST_WORD: Duration = Duration::from_secs(15);
+const EXPLAIN_WAITING_AFTER: Duration = Duration::from_secs(3);
+
+const IDENTITY_WITHIN_SECONDS: f64 = 4.0;
+
+/// Which answers a command needs.
+#[derive(Clone, Copy)]
+struct Needs {
+    nodes: bool,
+    calico: bool,
+    pods: bool,
+    etcd: bool,
+    vitals: bool,
+    calico_etcd: bool,
+    balancers: bool,
+    /// Which cluster it is, or that the API server will not say.
+    identity: bool,
+}
+
+pub enum Meanwhile {
+    Line(LogLine),
+    /// Said once, when this source is slow.
+    Waiting(&'static str),
+}
+
+impl Sources {
+    /// Also returns the engine, which keeps running.
+    pub async fn settle(
+        &self,
+        options: Options,
+        mut tell: impl FnMut(Meanwhile),
+    ) -> Result<(Engine, Arc<View>), Failure> {
+        if options.playback.is_some() {
+            let engine = Engine::start(options).await;
+            let view = engine.views.borrow().clone();
+            return Ok((engine, view));
+        }
+        let cluster = options.cluster.is_ok();
+        let built_in_logs = options.logs.as_ref().is_some_and(|logs| logs.built_in);
+        let needs = Needs {
+            nodes: cluster && (options.calico || built_in_logs || (options.etcd.is_none() && options.logs.is_none())),
+            calico: cluster && options.calico,
+            pods: options.bird.is_some() || options.logs.is_some(),
+            etcd: options.etcd.is_some(),
+            vitals: options.survey.vitals,
+            calico_etcd: options.survey.calico_etcd.is_some(),
+            balancers: options.balancers.as_ref().is_some_and(|it| it.insist),
+            identity: cluster && options.etcd.is_some(),
+        };
+        let (began, limit) = (Instant::now(), self.global.timeout.map(Duration::from_secs));
+        // An answer that is given once must rest on every host that there is.
+        let _ = timeout(limit.unwrap_or(WAIT) / 2, join_all(options.hosts.iter().map(Host::verdict))).await;
+        let mut engine = Engine::start(options).await;
+        let mut explained = false;
+        loop {
+            tokio::select! {
+                Some(line) = engine.lines.recv() => {
+                    tell(Meanwhile::Line(line));
+                    continue;
+                }
+                changed = engine.views.changed() => changed.map_err(|_| engine_stopped())?,
+            }
+            let view = engine.views.borrow_and_update().clone();
+            let (awaited, api) = (needs.awaited(&view), &view.world.api);
+            let silent = needs.awaits_api(&view.world) && api.probe.value.is_none() && api.throttled_at.is_none();
+            if awaited.is_none() || began.elapsed() > limit.unwrap_or(if silent { WAIT_FOR_A_FIRST_WORD } else { WAIT })
+            {
+                while let Ok(line) = engine.lines.try_recv() {
+                    tell(Meanwhile::Line(line));
+                }
+                return Ok((
+                    engine,
+                    if awaited.is_none() { view } else { Arc::new(needs.give_up(&view, began.elapsed())) },
+                ));
+            }
+            if began.elapsed() > EXPLAIN_WAITING_AFTER && !std::mem::replace(&mut explained, true) {
+                tell(Meanwhile::Waiting(awaited.unwrap_or_default()));
+            }
+        }
+    }
+}
+
+pub fn engine_stopped() -> Failure {
+    Failure::new(Problem::Unreadable, "the analysis stopped unexpectedly", "Report this as a bug.")
+}
+
+impl Needs {
+    fn awaits_api(self, world: &World) -> bool {
+        let calico = [world.bgp_peers.is_loading(), world.bgp_configs.is_loading(), world.ip_pools.is_loading()];
+        let extras = [world.node_statuses.is_loading(), world.calico_settings.is_loading()];
+        // Without endpoints, etcd waits on the pods that name them.
+        let pods_needed = self.pods
+            || (self.etcd && world.etcd.value.is_none() && world.etcd.problem() != Some(Problem::NotConfigured));
+        let just_asked =
+            world.api.first_asked.is_some_and(|at| seconds_between(at, Time::now()) < IDENTITY_WITHIN_SECONDS);
+        (self.nodes && (world.nodes.is_loading() || world.api.probe.is_loading()))
+            || (self.identity && world.api.probe.is_loading() && just_asked)
+            || (self.calico && (calico.contains(&true) || extras.contains(&true)))
+            || (pods_needed && world.pods.values().any(|pods| pods.is_loading()))
+    }
+
+    fn awaited(self, view: &View) -> Option<&'static str> {
+        let world = &view.world;
+        [
+            ("the API server", self.awaits_api(world)),
+            ("ssh", world.hosts_loading()),
+            ("etcd", (self.etcd && world.etcd.is_loading()) || view.detouring),
+            ("KubeDB", world.kubedb.is_loading() && world.api.freshness(Time::now()).is_current()),
+            ("the load balancers", world.balancers_loading(Time::now()) || (self.balancers && !world.wants_balancers)),
+            ("BIRD", view.busy),
+            ("the other objects", view.surveying),
+            ("logs", world.log_sources.values().any(LogSourceState::is_unfinished)),
+        ]
+        .into_iter()
+        .find_map(|(source, waiting)| waiting.then_some(source))
+    }
+
+    /// Whatever has not answered is marked as such, so that it cannot pass for empty.
+    fn give_up(self, view: &View, waited: Duration) -> View {
+        let late = Failure::new(
+            Problem::TimedOut,
+            format!("no answer came in {} s", waited.as_secs()),
+            "Try again with a longer --timeout.",
+        );
+        let world: &World = &view.world;
+        let mut events = Vec::new();
+        let mut fail = |loading: bool, event: Event| events.extend(loading.then_some(event));
+        fail(world.nodes.is_loading(), Event::Nodes(Update::Failed(late.clone())));
+        fail(world.bgp_peers.is_loading(), Event::BgpPeers(Update::Failed(late.clone())));
+        fail(world.bgp_configs.is_loading(), Event::BgpConfigs(Update::Failed(late.clone())));
+        fail(world.ip_pools.is_loading(), Event::IpPools(Update::Failed(late.clone())));
+        fail(self.etcd && world.etcd.is_loading(), Event::Etcd(Err(late.clone())));
+        fail(view.surveying && world.inventory.is_loading(), Event::Inventory(Err(late.clone())));
+        let unread = vec![("DNS and admission webhooks", late.clone())];
+        fail(
+            self.vitals && view.surveying && world.vitals.is_none(),
+            Event::Vitals(Vitals { unread, ..Vitals::default() }),
+        );
+        fail(
+            self.calico_etcd && view.surveying && world.calico_store.is_loading(),
+            Event::CalicoStore(Err(late.clone())),
+        );
+        fail(
+            world.kubedb.wanted && world.kubedb.requests.is_loading(),
+            Event::OpsRequests(Update::Failed(late.clone())),
+        );
+        for database in world.kubedb.watched() {
+            let unasked = world.kubedb.clusters.get(&database.key).is_none_or(|etcd| etcd.reading.is_loading());
+            fail(unasked, Event::HostedEtcd(database.key.clone(), Err(late.clone())));
+        }
+        fail(world.wants_balancers && world.exposure.is_loading(), Event::Exposure(Err(late.clone())));
+        fail(world.wants_balancers && world.cloud.is_loading(), Event::Cloud(Err(late.clone())));
+        for (name, (_, reading)) in &world.traffic {
+            fail(
+                reading.is_loading(),
+                Event::Route { name: name.clone(), reading: vec![Err(late.clone())], asked: Time::now() },
+            );
+        }
+        fail(view.detouring, Event::Detour(Err(late.clone())));
+        for (name, host) in &world.hosts {
+            fail(host.is_loading(), Event::Host(name.clone(), Err(late.clone())));
+        }
+        for (query, pods) in &world.pods {
+            fail(pods.is_loading(), Event::Pods(query.clone(), Update::Failed(late.clone())));
+        }
+        for (name, state) in &world.log_sources {
+            fail(state.is_unfinished(), Event::LogSource(name.clone(), LogSourceState::Failed(late.clone())));
+        }
+        let (mut world, now) = (world.clone(), Time::now());
+        events.into_iter().for_each(|event| world.apply(event, now));
+        let mut analysis = Analysis::of(&world, now, None);
+        if view.sampling && analysis.gap(&About::Sessions).is_none() {
+            analysis.unchecked.push(Unchecked::new(About::Sessions, "BGP sessions", &late));
+        }
+        let forecast =
+            view.proposal.as_ref().map(|proposal| Arc::new(what_if::forecast(&world, &analysis, proposal, now)));
+        View { world, analysis, forecast, ..view.clone() }
+    }
+}

@@ -1,0 +1,99 @@
+//! What a check reads, and what it comes to.
+
+use quorate_core::analysis::report;
+use quorate_core::analysis::what_if::Forecast;
+use quorate_core::model::{About, Failure, Finding, Problem, Proposal, Severity, Unchecked, World};
+use quorate_engine::{Options, View};
+
+use super::{Sources, require_a_source};
+
+/// What a check comes to. Only `Fine` means that nothing critical is there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    /// Every source that is there was read, and no finding is critical.
+    Fine,
+    /// A finding is critical.
+    Critical,
+    /// No finding is critical, but a source could not be read.
+    Incomplete,
+}
+
+pub struct Checked<'a> {
+    pub findings: &'a [Finding],
+    pub unchecked: Vec<Unchecked>,
+    pub forecast: Option<&'a Forecast>,
+    pub verdict: Verdict,
+    /// The sources that answered held nothing to judge.
+    pub is_empty: bool,
+}
+
+impl Sources {
+    pub async fn for_check(&self, proposal: Option<Proposal>) -> Result<Options, Failure> {
+        let options = Options { proposal, ..self.everything(true).await? };
+        if let (Some(_), Err(failure)) = (&options.proposal, &options.cluster)
+            && !self.reads_files()
+            && options.hosts.is_empty()
+        {
+            options.survey.calico_etcd.as_ref().ok_or_else(|| failure.clone())?;
+        }
+        require_a_source(&options).map(|()| options)
+    }
+}
+
+impl<'a> Checked<'a> {
+    pub fn of(view: &'a View) -> Result<Self, Failure> {
+        let (world, analysis) = (&view.world, &view.analysis);
+        let forecast = view.forecast.as_deref().map(Result::as_ref).transpose().map_err(Failure::clone)?;
+        let (findings, mut unchecked) = match forecast {
+            Some(forecast) => (&forecast.findings, forecast.unchecked.clone()),
+            None => (&analysis.findings, analysis.unchecked.clone()),
+        };
+        if forecast.is_none() && world.inventory.is_loading() && world.api.probe.value.is_some() {
+            let why = Failure::new(
+                Problem::TimedOut,
+                "they were not read, because the API server is slow",
+                "Run this again when it is better.",
+            );
+            unchecked.push(Unchecked::new(About::Other, "Workloads", &why));
+        }
+        let early = Failure::new(Problem::NoData, "the recording had no answer from it yet", "Name a later moment.");
+        unchecked.extend(
+            analysis.pending.iter().filter(|_| world.is_recorded).map(|it| Unchecked::new(About::Other, *it, &early)),
+        );
+
+        let is_empty = unchecked.iter().all(|gap| gap.problem.is_absence())
+            && match forecast {
+                Some(_) => world.is_from_files() && holds_no_object(world),
+                None => findings.iter().all(is_from_journal) && report::all_clear(analysis).is_none(),
+            };
+        if is_empty {
+            let why = match world.is_from_files() {
+                true if holds_no_object(world) => ("the files hold no object", "Check the command that wrote them."),
+                true => ("nothing in the files can be judged by itself", "Add the Nodes, or pass --upgrade-to."),
+                false => ("none of what quorate checks was found", "`quorate doctor` says what each source needs."),
+            };
+            unchecked.push(Unchecked::new(About::Other, "Everything", &Failure::new(Problem::NoData, why.0, why.1)));
+        }
+
+        // A what-if with no nodes to try it on has answered nothing, whatever the reason.
+        let is_blind = forecast.is_some() && world.nodes.value.is_none() && !world.is_from_files();
+        let verdict = if findings.iter().any(|finding| finding.severity == Severity::Critical) {
+            Verdict::Critical
+        } else if is_blind || unchecked.iter().any(|gap| !gap.problem.is_absence()) {
+            Verdict::Incomplete
+        } else {
+            Verdict::Fine
+        };
+        Ok(Self { findings, unchecked, forecast, verdict, is_empty })
+    }
+}
+
+/// Such a finding does not show that anything in the cluster was checked.
+fn is_from_journal(finding: &Finding) -> bool {
+    finding.code == "run-unfinished" || (finding.code == "traffic-reduced" && finding.inferred)
+}
+
+fn holds_no_object(world: &World) -> bool {
+    let of_calico = [world.bgp_peers.iter().count(), world.bgp_configs.iter().count(), world.ip_pools.iter().count()];
+    of_calico == [0; 3] && world.nodes.iter().next().is_none() && world.objects().next().is_none()
+}
