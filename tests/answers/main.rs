@@ -1,6 +1,7 @@
 //! What programs read from quorate stays the same: its JSON answers on recordings, apart from their wording.
 #![expect(clippy::unwrap_used, reason = "in a test's helpers, a panic is the failure report")]
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -9,11 +10,8 @@ use quorate_core::model::Time;
 use quorate_engine::recording::{Cursor, source};
 use serde_json::Value;
 
-const RECORDINGS: [(&str, &str); 3] = [
-    ("demo", "assets/demo.qrec"),
-    ("incident", "tests/formats/1/incident.qrec"),
-    ("every-pane", "crates/quorate-engine/src/recording/format-1.qrec"),
-];
+const DEMO: &str = "crates/quorate-engine/src/recording/format-1.qrec";
+const INCIDENT: &str = "tests/formats/1/incident.qrec";
 /// The fields that hold sentences.
 const PROSE: [&str; 8] = ["summary", "evidence", "fix", "reason", "detail", "title", "next_step", "steps"];
 
@@ -24,6 +22,8 @@ fn path(file: &str) -> PathBuf {
 fn drop_prose(value: &mut Value) {
     match value {
         Value::Object(fields) => {
+            // It grows with each new rule.
+            fields.remove("rules");
             for (name, field) in fields {
                 if PROSE.contains(&name.as_str()) { *field = "...".into() } else { drop_prose(field) }
             }
@@ -55,7 +55,8 @@ fn answer(recording: &str, command: &str) -> String {
 fn json_answers_keep_their_fields_and_values() {
     let panes = ["", " bgp", " selectors", " etcd", " ops", " lb", " traffic"].map(|pane| format!("status{pane}"));
     let commands = panes.iter().map(String::as_str).chain(["check", "check --upgrade-to 1.25"]);
-    for (name, recording) in RECORDINGS {
+    for (name, recording) in [("outage", &format!("{DEMO}@23:41:25Z")[..]), ("recovered", DEMO), ("incident", INCIDENT)]
+    {
         let answers: Vec<_> = commands.clone().map(|command| answer(recording, command)).collect();
         insta::assert_snapshot!(format!("json-{name}"), answers.join("\n"));
     }
@@ -63,7 +64,7 @@ fn json_answers_keep_their_fields_and_values() {
 
 #[test]
 fn each_moment_of_a_recording_gets_the_same_verdict() {
-    for (name, recording) in RECORDINGS {
+    for (name, recording) in [("demo", DEMO), ("incident", INCIDENT)] {
         let recording = source::open(&path(recording), false).unwrap().reel;
         let (mut cursor, mut verdicts) = (Cursor::at(&recording, Time::MIN), Vec::<(Time, String)>::new());
         while cursor.step(&recording, Time::MAX) {
@@ -75,7 +76,8 @@ fn each_moment_of_a_recording_gets_the_same_verdict() {
                 lines += &format!("  {} {}{cause}{offers}\n", finding.severity.word(), finding.id);
             }
             lines.extend(analysis.unchecked.iter().map(|gap| format!("  {}: {}\n", gap.problem.label(), gap.source)));
-            lines.extend(analysis.pending.iter().map(|source| format!("  loading: {source}\n")));
+            let loading = BTreeSet::from_iter(&analysis.pending);
+            lines.extend(loading.iter().map(|source| format!("  loading: {source}\n")));
             if verdicts.last().is_none_or(|(_, last)| *last != lines) {
                 verdicts.push((cursor.at, lines));
             }

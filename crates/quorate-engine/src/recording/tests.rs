@@ -259,6 +259,21 @@ fn a_recording_of_format_1_opens_whole() {
     }
 }
 
+/// Add a line for a new event, but never change one: recordings hold them.
+#[test]
+fn every_event_is_read_and_written_as_it_was_recorded() {
+    use super::wire::{Out, Wire};
+    let lines = include_str!("every-event.jsonl").lines();
+    for line in lines.clone() {
+        let mut out = Out::default();
+        Event::read(&line.parse().unwrap()).expect(line).write(&mut out);
+        assert_eq!(out.text, line);
+    }
+    for name in Event::VARIANTS {
+        assert!(lines.clone().any(|line| line.starts_with(&format!("[\"{name}\""))), "{name} is not pinned");
+    }
+}
+
 #[test]
 fn notes_of_format_1_are_read_by_their_cluster() {
     let folder = tempfile::tempdir().unwrap();

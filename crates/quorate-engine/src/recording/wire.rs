@@ -29,6 +29,10 @@ pub struct Out {
 }
 
 pub trait Wire: Sized {
+    /// Of an enum, as they are recorded.
+    #[cfg(test)]
+    const VARIANTS: &[&str] = &[];
+
     fn write(&self, out: &mut Out);
 
     /// Null stands for a blank value, so a field that an older release lacked is read as blank.
@@ -119,6 +123,9 @@ macro_rules! record {
 macro_rules! choice {
     ($($kind:ident $(<$($generic:ident)*>)? { $($variant:ident $(($($part:ident)*))? $({$($field:ident)*})?)* },)*) => {
         $(impl$(<$($generic: Wire),*>)? Wire for $kind$(<$($generic),*>)? {
+            #[cfg(test)]
+            const VARIANTS: &[&str] = &[$(stringify!($variant)),*];
+
             fn write(&self, out: &mut Out) {
                 match self {
                     $(Self::$variant $(($($part),*))? $({$($field),*})? => {
