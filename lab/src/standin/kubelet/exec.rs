@@ -1,29 +1,37 @@
 //! `/exec`. The only program in any container is calico-node's `birdcl`.
 
 use std::io::Write;
+use std::path::Path;
 
 use anyhow::Result;
 use hyper::{Request, Response, body::Incoming};
 use serde_json::{Value, json};
 
-use super::{Kubelet, Query, channels, pod::Pod};
+use super::{channels, pod::Pod, query::Query};
+use crate::dir::{self, LabDir};
 use crate::http::Body;
-use crate::{dir, tether};
+use crate::tether;
 
 const STDOUT: u8 = 1;
 const STDERR: u8 = 2;
 const STATUS: u8 = 3;
 const SOCKET_IN_POD: &str = "/var/run/calico/bird.ctl";
 
-pub fn serve(kubelet: &Kubelet, pod: &Pod, query: &Query, request: Request<Incoming>) -> Result<Response<Body>> {
+pub fn serve(
+    dir: &LabDir,
+    birdcl: Option<&Path>,
+    pod: &Pod,
+    query: &Query,
+    request: Request<Incoming>,
+) -> Result<Response<Body>> {
     let argv: Vec<_> = query.all("command").collect();
     let record = format!("{}\n", json!({"pod": pod.name(), "command": argv}));
-    dir::append_to(&kubelet.dir.path(dir::EXEC_LOG))?.write_all(record.as_bytes())?;
+    dir::append_to(&dir.path(dir::EXEC_LOG))?.write_all(record.as_bytes())?;
 
     let program = argv.first().copied().unwrap_or_default().to_owned();
     let exists = pod.container_name() == "calico-node" && ["birdcl", "/bin/birdcl"].contains(&program.as_str());
-    let command = kubelet.birdcl.as_ref().filter(|_| exists).map(|birdcl| {
-        let (socket, missing) = (kubelet.dir.bird_socket(&pod.node.name), kubelet.dir.on_node(&pod.node.name, "none"));
+    let command = birdcl.filter(|_| exists).map(|birdcl| {
+        let (socket, missing) = (dir.bird_socket(&pod.node.name), dir.on_node(&pod.node.name, "none"));
         let mut command = tether::isolated(birdcl);
         command.args(with_real_sockets(&argv[1..], &socket, &missing));
         command

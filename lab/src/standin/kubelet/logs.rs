@@ -9,7 +9,7 @@ use hyper::{Response, header::CONTENT_TYPE};
 use jiff::{SignedDuration, Timestamp};
 use tokio::sync::mpsc;
 
-use super::{Query, pod::Pod};
+use super::{pod::Pod, query::Query};
 use crate::container::Run;
 use crate::http::Body;
 

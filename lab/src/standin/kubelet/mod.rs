@@ -5,6 +5,7 @@ mod exec;
 mod logs;
 pub mod pod;
 mod port_forward;
+mod query;
 mod resize;
 mod status;
 pub mod worker;
@@ -24,6 +25,7 @@ use crate::http::{self, Body};
 use crate::network::Network;
 use crate::pki;
 use pod::Pod;
+use query::Query;
 
 const STATUS_TICK: Duration = Duration::from_millis(200);
 
@@ -83,7 +85,7 @@ impl Kubelet {
 
     fn answer(&self, node: &str, request: Request<Incoming>) -> Response<Body> {
         let uri = request.uri().clone();
-        let query = Query(form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes()).into_owned().collect());
+        let query = Query::of(&uri);
         let not_found = |message: String| http::text(StatusCode::NOT_FOUND, message);
         let segments: Vec<_> = uri.path().split('/').skip(1).collect();
         let [endpoint, namespace, name, ..] = segments[..] else { return not_found("404 page not found".into()) };
@@ -100,26 +102,10 @@ impl Kubelet {
         };
         let response = match endpoint {
             "containerLogs" => logs::serve(pod, &query),
-            "exec" => exec::serve(self, pod, &query, request),
+            "exec" => exec::serve(&self.dir, self.birdcl.as_deref(), pod, &query, request),
             "portForward" => port_forward::serve(pod, &query, request),
             _ => return not_found("404 page not found".into()),
         };
         response.unwrap_or_else(|error| http::text(StatusCode::BAD_REQUEST, format!("{error:#}")))
-    }
-}
-
-struct Query(Vec<(String, String)>);
-
-impl Query {
-    fn all(&self, key: &str) -> impl Iterator<Item = &str> {
-        self.0.iter().filter(move |(name, _)| name == key).map(|(_, value)| value.as_str())
-    }
-
-    fn flag(&self, key: &str) -> bool {
-        self.all(key).any(|value| matches!(value, "1" | "true"))
-    }
-
-    fn parsed<T: std::str::FromStr>(&self, key: &str) -> Result<Option<T>> {
-        self.all(key).next().map(|value| value.parse().ok().with_context(|| format!("invalid {key}"))).transpose()
     }
 }

@@ -9,7 +9,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::tcp::OwnedReadHalf;
 
 use super::channels::{self, Channels};
-use super::{Query, pod::Pod};
+use super::{pod::Pod, query::Query};
 use crate::http::{self, Body};
 
 pub fn serve(pod: &Pod, query: &Query, request: Request<Incoming>) -> Result<Response<Body>> {
