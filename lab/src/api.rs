@@ -120,6 +120,23 @@ pub fn name_of(object: &Value) -> &str {
     text(object, "/metadata/name")
 }
 
+pub fn uid_of(object: &Value) -> &str {
+    text(object, "/metadata/uid")
+}
+
+pub fn is_terminating(object: &Value) -> bool {
+    object["metadata"]["deletionTimestamp"].is_string()
+}
+
+pub fn condition<'a>(object: &'a Value, kind: &str) -> Option<&'a Value> {
+    object["status"]["conditions"].as_array()?.iter().find(|condition| condition["type"] == kind)
+}
+
+/// Sorts oldest first. Timestamps have whole seconds, so the revision breaks ties.
+pub fn creation_order(object: &Value) -> (String, Option<u64>) {
+    (text(object, "/metadata/creationTimestamp").to_owned(), text(object, "/metadata/resourceVersion").parse().ok())
+}
+
 pub fn path_of(object: &Value) -> String {
     let version = text(object, "/apiVersion");
     let root = if version.contains('/') { "apis" } else { "api" };

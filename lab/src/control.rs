@@ -12,9 +12,10 @@ use tokio::sync::{Mutex, Notify};
 
 use crate::balancer::Slowness;
 use crate::cli::Request;
-use crate::data::writer;
+use crate::cluster::Kubernetes;
 use crate::dir::{self, LabDir};
 use crate::edge::Edge;
+use crate::host::Host;
 use crate::journal::note;
 use crate::lab::Lab;
 use crate::standin::cloud::Cloud;
@@ -93,19 +94,19 @@ impl Controller {
             }
         };
         // A command should find the effect of a manifest that a login changed a moment ago.
-        self.lab.ssh.hosts().iter().for_each(|host| host.tick(&self.lab));
+        self.lab.ssh.hosts().iter().for_each(Host::tick);
         self.carry_out(request).await
     }
 
     async fn carry_out(&self, request: &Request) -> Result<Option<String>> {
-        let lab = &*self.lab;
+        let (lab, cluster) = (&*self.lab, &self.lab.cluster);
         match request {
             Request::Status => return Ok(Some(report::status(lab).await)),
             Request::Env => return Ok(Some(report::env(lab))),
             Request::Routes => return report::routes(lab).await.map(Some),
-            Request::EtcdSnapshot => return lab.etcd.snapshot().await.map(Some),
+            Request::EtcdSnapshot => return cluster.etcd.snapshot().await.map(Some),
             &Request::Ssh { etcd_service } => {
-                return Ok(Some(lab.ssh.start(&self.lab, etcd_service).await?.to_string()));
+                return Ok(Some(lab.ssh.start(cluster, etcd_service).await?.to_string()));
             }
             Request::PiDay => faults::pi_day(lab).await?,
             Request::Kubeadm(command) => kubeadm::obey(lab, command).await?,
@@ -114,34 +115,35 @@ impl Controller {
             Request::Freeze(targets) => faults::freeze(&faults::targets(lab, &targets.names)?).await?,
             Request::Revive(targets) => faults::revive(lab, &faults::targets(lab, &targets.names)?).await?,
             &Request::Slow { latency, reject_every } => {
-                lab.kubernetes()?.balancer.set_slowness(Some(Slowness { latency, reject_every }));
+                cluster.kubernetes()?.balancer.set_slowness(Some(Slowness { latency, reject_every }));
             }
-            Request::StallWatch => faults::stall_watch(lab).await?,
-            Request::ExpireWatches => lab.kubernetes()?.balancer.expire_watches(),
-            Request::Fill(wanted) => lab.crowd.fill(lab, wanted).await?,
-            &Request::Churn { rate } => lab.crowd.churn(lab, rate)?,
-            &Request::Chatter { rate } => lab.crowd.chatter(lab, rate),
-            Request::RestartPod { pod } => faults::restart_pod(lab, pod).await?,
-            Request::Say { pod, text, times } => faults::say(lab, pod, text, *times).await?,
-            Request::EtcdRewind => faults::reconfigure_etcd(lab, lab.etcd.rewind()).await?,
-            Request::EtcdSplit => faults::reconfigure_etcd(lab, lab.etcd.split()).await?,
-            Request::EtcdAlarm { alarm } => lab.etcd.raise_alarm(alarm).await?,
-            Request::EtcdPods(options) => lab.writable()?.data.create_etcd_pods(options).await?,
+            Request::StallWatch => faults::stall_watch(cluster).await?,
+            Request::ExpireWatches => cluster.kubernetes()?.balancer.expire_watches(),
+            Request::Fill(wanted) => lab.crowd.fill(cluster, wanted).await?,
+            &Request::Churn { rate } => lab.crowd.churn(cluster, rate)?,
+            &Request::Chatter { rate } => lab.crowd.chatter(cluster, rate),
+            Request::RestartPod { pod } => faults::restart_pod(cluster, pod).await?,
+            Request::Say { pod, text, times } => faults::say(cluster, pod, text, *times).await?,
+            Request::EtcdRewind => faults::reconfigure_etcd(lab, cluster.etcd.rewind()).await?,
+            Request::EtcdSplit => faults::reconfigure_etcd(lab, cluster.etcd.split()).await?,
+            Request::EtcdAlarm { alarm } => cluster.etcd.raise_alarm(alarm).await?,
+            Request::EtcdPods(options) => cluster.writable()?.provisioner.create_etcd_pods(options).await?,
             Request::EtcdPodsEnv { name } => {
-                return Ok(Some(lab.kubernetes()?.data.cluster(name)?.access(&lab.dir).to_string()));
+                return Ok(Some(cluster.kubernetes()?.data.cluster(name)?.access(&cluster.dir).to_string()));
             }
             Request::Writer { action, name } => {
-                let cluster = lab.kubernetes()?.data.cluster(name)?;
+                let Kubernetes { data, writers, .. } = cluster.kubernetes()?;
+                let target = data.cluster(name)?;
                 if action == "stop" {
-                    return Ok(Some(writer::stop(&cluster).await?.to_string()));
+                    return Ok(Some(writers.stop(&target).await?.to_string()));
                 }
-                writer::start(&cluster)?;
+                writers.start(&target)?;
             }
-            Request::Kubedb(options) => lab.writable()?.operator.create(options).await?,
-            &Request::Operator { mode } => lab.kubernetes()?.operator.mode.set(mode),
+            Request::Kubedb(options) => cluster.writable()?.operator.create(options).await?,
+            &Request::Operator { mode } => cluster.kubernetes()?.operator.mode.set(mode),
             Request::Edge(options) => {
                 if lab.edge.get().is_none() {
-                    let _ = lab.edge.set(Edge::start(&lab.dir, &lab.network, options).await?);
+                    let _ = lab.edge.set(Edge::start(&cluster.dir, &cluster.network, options).await?);
                 }
                 return Ok(lab.edge.get().map(|edge| edge.access().to_string()));
             }
@@ -150,7 +152,7 @@ impl Controller {
             }
             &Request::Cloud { managed } => {
                 if lab.cloud.get().is_none() {
-                    let _ = lab.cloud.set(Cloud::start(lab, managed).await?);
+                    let _ = lab.cloud.set(Cloud::start(cluster, managed).await?);
                 }
                 return Ok(lab.cloud.get().map(|cloud| cloud.access.to_string()));
             }

@@ -75,6 +75,10 @@ impl LabDir {
         format!("{}/{PKI}/{file}", self.0)
     }
 
+    pub fn ssh(&self, file: &str) -> String {
+        format!("{}/{SSH}/{file}", self.0)
+    }
+
     pub fn on_node(&self, node: &str, file: &str) -> String {
         format!("{}/{NODES}/{node}/{file}", self.0)
     }

@@ -8,11 +8,12 @@ use serde_json::{Value, json};
 
 use crate::api::name_of;
 use crate::cli::Mode;
+use crate::cluster::{Cluster, Kubernetes};
 use crate::daemon::{Daemon, State};
 use crate::data::{self, member::Instance};
 use crate::host::{self, Host};
 use crate::journal::note;
-use crate::lab::{Kubernetes, Lab};
+use crate::lab::Lab;
 use crate::network::Node;
 use crate::objects::{MASTER_LABEL, pods};
 use crate::real::sshd::Sshd;
@@ -21,7 +22,7 @@ use crate::wait;
 const LINES_PER_TURN: u64 = 200;
 
 pub async fn upgrade_api_server(lab: &Lab) -> Result<()> {
-    let kubernetes @ Kubernetes { api, server, .. } = lab.kubernetes()?;
+    let kubernetes @ Kubernetes { api, server, .. } = lab.cluster.kubernetes()?;
     if server.minor_version() == "1.23" {
         note("replacing kube-apiserver 1.23 with 1.24");
         server.replace_with("1.24").await?;
@@ -37,16 +38,16 @@ pub async fn upgrade_api_server(lab: &Lab) -> Result<()> {
 
 /// What `kubeadm upgrade apply` to 1.24 did.
 pub async fn pi_day(lab: &Lab) -> Result<()> {
-    let kubernetes = lab.writable()?;
+    let kubernetes = lab.cluster.writable()?;
     let Kubernetes { api, webhook, .. } = kubernetes;
     // Nothing may be cut off until the last label is gone.
     webhook.set_needs_routes(false);
     api.apply(&kubernetes.webhook_registration).await?;
     upgrade_api_server(lab).await?;
-    if let Some(confd) = &lab.confd {
+    if let Some(confd) = &lab.cluster.confd {
         confd.catch_up(|_| true).await?;
     }
-    for node in lab.network.control_planes() {
+    for node in lab.cluster.network.control_planes() {
         set_master_label(kubernetes, node, Value::Null).await?;
         kubernetes.pi_day.set(true);
     }
@@ -57,48 +58,49 @@ pub async fn pi_day(lab: &Lab) -> Result<()> {
 
 /// Says what it left alone, which is whatever a login has stopped.
 pub async fn heal(lab: &Lab) -> Result<Option<String>> {
-    if let Some(kubernetes) = &lab.kubernetes {
+    if let Some(kubernetes) = &lab.cluster.kubernetes {
         kubernetes.webhook.set_needs_routes(false);
         kubernetes.balancer.set_slowness(None);
         kubernetes.balancer.clear_trap();
         kubernetes.operator.mode.set(Mode::Correct);
     }
-    lab.ssh.hosts().iter().try_for_each(|host| host.switch_on(lab))?;
-    lab.etcd.disarm().await?;
-    let mut pods: Vec<_> = lab.kubernetes.iter().flat_map(|kubernetes| data::faults::all(&kubernetes.data)).collect();
+    lab.ssh.hosts().iter().try_for_each(Host::switch_on)?;
+    lab.cluster.etcd.disarm().await?;
+    let mut pods: Vec<_> =
+        lab.cluster.kubernetes.iter().flat_map(|kubernetes| data::faults::all(&kubernetes.data)).collect();
     pods.retain(|pod| pod.killed.get() || pod.daemon.state() == State::Frozen);
     let (mut daemons, left): (Vec<_>, Vec<_>) = lab.daemons().partition(|daemon| daemon.called_for.get());
     if left.is_empty() {
         revive(lab, &Targets { daemons, pods, hosts: vec![] }).await?;
-        return restore_routes(lab).await.map(|()| None);
+        return restore_routes(&lab.cluster).await.map(|()| None);
     }
 
     // Whether the API server can run shows only once etcd does.
     let api = daemons.extract_if(.., |daemon| daemon.name == "api").collect();
     revive(lab, &Targets { daemons, pods, hosts: vec![] }).await?;
-    if lab.etcd.majority_runs() {
+    if lab.cluster.etcd.majority_runs() {
         revive(lab, &Targets { daemons: api, pods: vec![], hosts: vec![] }).await?;
     } else {
         api.into_iter().try_for_each(Daemon::ensure_running)?;
     }
     let names: Vec<_> = left.iter().map(|daemon| daemon.name.as_str()).collect();
     let mut remark = format!("no manifest or unit calls for {}", names.join(", "));
-    if lab.writable().is_ok() {
-        restore_routes(lab).await?;
-    } else if lab.kubernetes.is_some() {
+    if lab.cluster.writable().is_ok() {
+        restore_routes(&lab.cluster).await?;
+    } else if lab.cluster.kubernetes.is_some() {
         remark += "; without the API, the labels stay as they are";
     }
     Ok(Some(remark))
 }
 
-async fn restore_routes(lab: &Lab) -> Result<()> {
-    let Some(kubernetes) = &lab.kubernetes else { return Ok(()) };
-    let masters = lab.network.control_planes();
+async fn restore_routes(cluster: &Cluster) -> Result<()> {
+    let Some(kubernetes) = &cluster.kubernetes else { return Ok(()) };
+    let masters = cluster.network.control_planes();
     for node in masters {
         wait::until("the label", async || set_master_label(kubernetes, node, "".into()).await).await?;
     }
     kubernetes.pi_day.set(false);
-    let Some(confd) = &lab.confd else { return Ok(()) };
+    let Some(confd) = &cluster.confd else { return Ok(()) };
     let is_master = |object: &Value| masters.iter().any(|node| node.name == name_of(object));
     confd.catch_up(|object| !is_master(object) || object["metadata"]["labels"][MASTER_LABEL].is_string()).await?;
     confd.wait_until_converged().await
@@ -111,10 +113,10 @@ async fn set_master_label(kubernetes: &Kubernetes, node: &Node, value: Value) ->
 
 /// Runs a fault that sets the members' flags, and keeps the nodes' files true to them.
 pub async fn reconfigure_etcd(lab: &Lab, fault: impl Future<Output = Result<()>>) -> Result<()> {
-    lab.ssh.hosts().iter().try_for_each(|host| host.ensure_etcd_is_the_labs(lab))?;
+    lab.ssh.hosts().iter().try_for_each(Host::ensure_etcd_is_the_labs)?;
     let outcome = fault.await;
     // Even a fault that failed may have changed a flag.
-    outcome.and(lab.ssh.hosts().iter().try_for_each(|host| host.record_etcd(lab)))
+    outcome.and(lab.ssh.hosts().iter().try_for_each(Host::record_etcd))
 }
 
 pub struct Targets<'a> {
@@ -130,7 +132,7 @@ pub fn targets<'a>(lab: &'a Lab, names: &[String]) -> Result<Targets<'a>> {
             format!("there is no target {name}; this lab has {}", known.join(", "))
         })
     };
-    let find_pod = |name: &String| data::faults::find(&lab.kubernetes()?.data, name);
+    let find_pod = |name: &String| data::faults::find(&lab.cluster.kubernetes()?.data, name);
     let (pods, daemons): (Vec<_>, Vec<_>) = names.iter().partition(|name| name.starts_with(data::faults::PREFIX));
     let find_host = |name: &String| {
         ensure!(!lab.ssh.hosts().is_empty(), "there is no target {name} before `quorate-lab ssh`");
@@ -147,11 +149,11 @@ pub fn targets<'a>(lab: &'a Lab, names: &[String]) -> Result<Targets<'a>> {
 
 pub async fn kill(lab: &Lab, Targets { daemons, pods, hosts }: &Targets<'_>) -> Result<()> {
     try_join_all(pods.iter().map(|pod| pod.kill())).await?;
-    if let Ok(Kubernetes { data, .. }) = lab.writable() {
+    if let Ok(Kubernetes { data, .. }) = lab.cluster.writable() {
         try_join_all(pods.iter().map(|pod| data::faults::wait_until_reported(data, pod, "waiting"))).await?;
     }
-    hosts.iter().for_each(|host| host.switch_off(lab));
-    let daemons = daemons.iter().copied().chain(hosts.iter().flat_map(|host| host.daemons(lab)));
+    hosts.iter().for_each(|host| host.switch_off());
+    let daemons = daemons.iter().copied().chain(hosts.iter().flat_map(|host| host.daemons()));
     try_join_all(daemons.map(Daemon::kill)).await.map(drop)
 }
 
@@ -162,45 +164,45 @@ pub async fn freeze(Targets { daemons, pods, hosts }: &Targets<'_>) -> Result<()
 
 pub async fn revive(lab: &Lab, Targets { daemons, pods, hosts }: &Targets<'_>) -> Result<()> {
     let chosen = |daemon: &Daemon| daemons.iter().any(|target| target.name == daemon.name);
-    hosts.iter().try_for_each(|host| host.switch_on(lab))?;
-    if let Some(host) = lab.ssh.hosts().iter().find(|host| !host.is_on() && host.daemons(lab).any(chosen)) {
+    hosts.iter().try_for_each(|host| host.switch_on())?;
+    if let Some(host) = lab.ssh.hosts().iter().find(|host| !host.is_on() && host.daemons().any(chosen)) {
         bail!("{}{} is down; revive it first", host::PREFIX, host.name);
     }
     pods.iter().try_for_each(|pod| data::faults::release(pod))?;
     lab.outside_daemons().filter(|daemon| chosen(daemon)).try_for_each(Daemon::ensure_running)?;
 
     // Of a host, only sshd and BIRD are waited for, because the rest may need other hosts.
-    let booted: Vec<_> = hosts.iter().flat_map(|host| host.daemons(lab)).filter(|it| it.called_for.get()).collect();
+    let booted: Vec<_> = hosts.iter().flat_map(|host| host.daemons()).filter(|it| it.called_for.get()).collect();
     booted.iter().filter(|daemon| daemon.is_main()).try_for_each(|daemon| daemon.ensure_running())?;
     let wanted = |daemon: &Daemon| chosen(daemon) || booted.iter().any(|it| it.name == daemon.name);
-    if let Some(confd) = &lab.confd {
+    if let Some(confd) = &lab.cluster.confd {
         confd.start_birds(confd.birds.iter().filter(|bird| wanted(&bird.daemon))).await?;
     }
-    try_join_all(lab.ssh.servers().iter().filter(|server| wanted(&server.daemon)).map(Sshd::start)).await?;
-    let members: Vec<_> = lab.etcd.members.iter().filter(|member| chosen(&member.daemon)).collect();
+    try_join_all(lab.ssh.servers().filter(|server| wanted(&server.daemon)).map(Sshd::start)).await?;
+    let members: Vec<_> = lab.cluster.etcd.members.iter().filter(|member| chosen(&member.daemon)).collect();
     members.iter().try_for_each(|member| member.daemon.ensure_running())?;
-    lab.etcd.wait_until_serving(members).await?;
-    if let Some(Kubernetes { server, .. }) = &lab.kubernetes
+    lab.cluster.etcd.wait_until_serving(members).await?;
+    if let Some(Kubernetes { server, .. }) = &lab.cluster.kubernetes
         && chosen(&server.daemon)
     {
-        let can_boot = server.daemon.state() != State::Dead || lab.etcd.majority_runs();
+        let can_boot = server.daemon.state() != State::Dead || lab.cluster.etcd.majority_runs();
         ensure!(can_boot, "the API server cannot start without etcd; revive two members first");
         server.daemon.ensure_running()?;
-        if lab.etcd.majority_runs() {
+        if lab.cluster.etcd.majority_runs() {
             server.wait_until_ready().await?;
         }
     }
-    if let Ok(Kubernetes { data, .. }) = lab.writable() {
+    if let Ok(Kubernetes { data, .. }) = lab.cluster.writable() {
         data::faults::wait_until_recovered(data, pods).await?;
     }
     Ok(())
 }
 
 /// The balancer sees no more than a real one: it tells the connection by a change that is too large to miss.
-pub async fn stall_watch(lab: &Lab) -> Result<()> {
-    let Kubernetes { api, balancer, .. } = lab.writable()?;
+pub async fn stall_watch(cluster: &Cluster) -> Result<()> {
+    let Kubernetes { api, balancer, .. } = cluster.writable()?;
     ensure!(balancer.slowness().is_none(), "the load balancer is slow; heal it first");
-    let path = format!("/api/v1/nodes/{}", lab.network.crowd_node().name);
+    let path = format!("/api/v1/nodes/{}", cluster.network.crowd_node().name);
     let bait = |value: Value| json!({"metadata": {"annotations": {"lab/bait": value}}});
     balancer.set_trap();
     api.merge(&path, &bait("x".repeat(2 * crate::balancer::TRAP_BYTES).into())).await?;
@@ -209,15 +211,15 @@ pub async fn stall_watch(lab: &Lab) -> Result<()> {
     api.merge(&path, &bait(Value::Null)).await
 }
 
-pub async fn restart_pod(lab: &Lab, id: &str) -> Result<()> {
-    let kubernetes = lab.writable()?;
+pub async fn restart_pod(cluster: &Cluster, id: &str) -> Result<()> {
+    let kubernetes = cluster.writable()?;
     let pod = kubernetes.kubelet.pod(id)?;
     pod.container.restart();
     pod.report(&kubernetes.api).await
 }
 
-pub async fn say(lab: &Lab, id: &str, text: &str, times: u64) -> Result<()> {
-    let container = &lab.kubernetes()?.kubelet.pod(id)?.container;
+pub async fn say(cluster: &Cluster, id: &str, text: &str, times: u64) -> Result<()> {
+    let container = &cluster.kubernetes()?.kubelet.pod(id)?.container;
     for number in 1..=times {
         let message = if times == 1 { text.to_owned() } else { format!("{text} {number}") };
         message.split('\n').for_each(|line| container.log(line));

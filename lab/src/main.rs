@@ -4,6 +4,7 @@ mod access;
 mod api;
 mod balancer;
 mod cli;
+mod cluster;
 mod container;
 mod control;
 mod crowd;

@@ -9,6 +9,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
 
 use crate::cli::{Request, Up};
+use crate::cluster::Cluster;
 use crate::control::{self, Controller};
 use crate::dir::{self, LabDir};
 use crate::journal::{self, note};
@@ -25,10 +26,10 @@ pub async fn run(dir: LabDir, options: Up) -> Result<()> {
     let mut hangup = signal(SignalKind::hangup())?;
     // Commands sent during the start wait in the socket's queue.
     let listener = control::bind(&dir)?;
-    let lab = Rc::new(Lab::prepare(dir.clone(), &options).await?);
+    let lab = Rc::new(Lab::new(Cluster::prepare(dir.clone(), &options).await?));
 
     let life = async {
-        lab.start().await?;
+        lab.cluster.start().await?;
         note(format!("up after {:.1} s, in {}", began.elapsed().as_secs_f64(), dir.root()));
         writeln!(io::stdout(), "{READY}")?;
         let controller = Controller::new(lab.clone());

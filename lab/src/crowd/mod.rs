@@ -17,7 +17,7 @@ use tokio::time::{MissedTickBehavior, interval};
 
 use crate::api::{self, Api, Connection};
 use crate::cli::Fill;
-use crate::lab::Lab;
+use crate::cluster::Cluster;
 
 const WRITERS: usize = 8;
 const LOG_BURSTS_A_SECOND: u32 = 100;
@@ -53,11 +53,11 @@ async fn write_all(api: &Api, count: usize, nth: impl Fn(usize) -> Write) -> Res
 }
 
 impl Crowd {
-    pub async fn fill(&self, lab: &Lab, wanted: &Fill) -> Result<()> {
-        let (kubernetes, confd) = (lab.writable()?, lab.confd.as_ref().context("it takes a lab with Calico")?);
+    pub async fn fill(&self, cluster: &Cluster, wanted: &Fill) -> Result<()> {
+        let (kubernetes, confd) = (cluster.writable()?, cluster.confd.as_ref().context("it takes a lab with Calico")?);
         ensure!(self.nodes.get() == 0, "this lab is filled already");
-        let (api, model) = (&kubernetes.api, lab.network.crowd_node());
-        let nodes = usize::from(wanted.nodes) - lab.network.nodes.len();
+        let (api, model) = (&kubernetes.api, cluster.network.crowd_node());
+        let nodes = usize::from(wanted.nodes) - cluster.network.nodes.len();
         let workloads = usize::from(wanted.workloads);
         let pods = (wanted.pods as usize).saturating_sub(nodes + kubernetes.kubelet.pods.len());
         self.nodes.set(nodes);
@@ -65,7 +65,7 @@ impl Crowd {
         // It would double the time that each write takes.
         api.delete(&api::path_of(&kubernetes.webhook_registration), &json!({})).await?;
         let release = kubernetes.server.release().await?;
-        let status = crate::objects::cluster::node_status(model, lab.network.ports.kubelet, &release);
+        let status = crate::objects::cluster::node_status(model, cluster.network.ports.kubelet, &release);
         write_all(api, nodes, |i| creation(objects::node(i, address(i), &status))).await?;
         write_all(api, objects::NAMESPACES, |i| creation(objects::namespace(i))).await?;
         write_all(api, workloads, |i| creation(objects::deployment(i))).await?;
@@ -77,15 +77,15 @@ impl Crowd {
 
         let addresses: Rc<[_]> = (0..nodes).map(address).collect();
         confd.add_crowd(model.address, addresses.clone()).await?;
-        for reflector in lab.network.control_planes() {
+        for reflector in cluster.network.control_planes() {
             spawn_local(speakers::keep_sessions(confd.clone(), reflector.clone(), addresses.clone()));
         }
-        speakers::wait_for_sessions(confd, lab.network.control_planes(), nodes).await
+        speakers::wait_for_sessions(confd, cluster.network.control_planes(), nodes).await
     }
 
     /// Kubelets' heartbeats. One update in a hundred changes a label instead.
-    pub fn churn(&self, lab: &Lab, rate: u32) -> Result<()> {
-        let (api, nodes, mut tasks) = (lab.writable()?.api.clone(), self.nodes.get(), JoinSet::new());
+    pub fn churn(&self, cluster: &Cluster, rate: u32) -> Result<()> {
+        let (api, nodes, mut tasks) = (cluster.writable()?.api.clone(), self.nodes.get(), JoinSet::new());
         ensure!(nodes > 0, "run `quorate-lab fill` first");
         for _ in (0..WRITERS).filter(|_| rate > 0) {
             let api = api.clone();
@@ -112,9 +112,9 @@ impl Crowd {
     }
 
     /// Spread over the reflectors' calico-node pods. No two lines are alike.
-    pub fn chatter(&self, lab: &Lab, rate: u32) {
+    pub fn chatter(&self, cluster: &Cluster, rate: u32) {
         let logs: Vec<_> =
-            lab.birds().iter().filter(|it| it.node.control_plane).map(|it| it.daemon.container.clone()).collect();
+            cluster.birds().iter().filter(|it| it.node.control_plane).map(|it| it.daemon.container.clone()).collect();
         let mut tasks = JoinSet::new();
         tasks.spawn_local(async move {
             let (mut ticks, began, mut written) =

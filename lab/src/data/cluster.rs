@@ -1,6 +1,6 @@
 //! One etcd cluster of pods: its addresses, certificates and flags.
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::net::Ipv4Addr;
 use std::rc::Rc;
 
@@ -9,11 +9,10 @@ use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
 use super::member::{CLIENT_PORT, Member, PEER_PORT};
-use super::writer::Writer;
-use super::{Data, NAMESPACE};
 use crate::dir::LabDir;
 use crate::pki;
 
+pub const NAMESPACE: &str = "data";
 /// Addresses are set aside for this many members, so that the server certificate covers those that join later.
 pub const MOST_MEMBERS: usize = 7;
 const FIRST_HOST: usize = 101;
@@ -37,7 +36,7 @@ pub struct Place<'a> {
     pub joins: bool,
 }
 
-pub struct Cluster {
+pub struct EtcdCluster {
     pub name: String,
     pub shape: Shape,
     pub slots: Vec<Rc<Member>>,
@@ -47,14 +46,13 @@ pub struct Cluster {
     pub formed: Cell<bool>,
     /// Members are stopped in turn, so that of two deleted together the second sees the first as down.
     pub stopping: Mutex<()>,
-    pub writer: RefCell<Option<Writer>>,
 }
 
-impl Cluster {
-    pub fn new(data: &Data, name: &str, size: usize, shape: Shape) -> Result<Self> {
-        let index = data.clusters().len();
+impl EtcdCluster {
+    /// Its addresses are in the same /24 as `subnet`. `index` is the number of clusters before it.
+    pub fn new(dir: &LabDir, subnet: Ipv4Addr, index: usize, name: &str, size: usize, shape: Shape) -> Result<Self> {
         ensure!(index < MOST_CLUSTERS, "a lab has addresses for {MOST_CLUSTERS} clusters only");
-        let [a, b, c, _] = data.workers[0].address.octets();
+        let [a, b, c, _] = subnet.octets();
         let hosts = (FIRST_HOST + index * MOST_MEMBERS..).take(MOST_MEMBERS);
         let addresses: Vec<_> = hosts.map(|host| Ipv4Addr::new(a, b, c, host as u8)).collect();
         let mut tls = None;
@@ -62,8 +60,8 @@ impl Cluster {
             let mut names = vec![format!("*.{name}-pods.{NAMESPACE}.svc")];
             names.extend(addresses.iter().map(Ipv4Addr::to_string));
             let folder = format!("{NAMESPACE}/{name}");
-            pki::generate_for_pods(&data.dir, &folder, name, names)?;
-            tls = Some(pki::connector(&data.dir, &format!("{folder}/ca"), Some(&format!("{folder}/client")))?);
+            pki::generate_for_pods(dir, &folder, name, names)?;
+            tls = Some(pki::connector(dir, &format!("{folder}/ca"), Some(&format!("{folder}/client")))?);
         }
         let member = |(ordinal, address)| Rc::new(Member::new(format!("{name}-{ordinal}"), address, tls.clone()));
         Ok(Self {
@@ -73,7 +71,6 @@ impl Cluster {
             size: Cell::new(size),
             formed: Cell::new(false),
             stopping: Mutex::new(()),
-            writer: RefCell::default(),
         })
     }
 

@@ -4,9 +4,9 @@ use std::rc::Rc;
 
 use anyhow::{Context, Result, ensure};
 
+use super::Data;
 use super::member::Instance;
-use super::{Data, uid_of};
-use crate::api::text;
+use crate::api::{text, uid_of};
 use crate::daemon::State;
 use crate::wait;
 

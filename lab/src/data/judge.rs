@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures::future::join_all;
 use serde_json::json;
 
-use super::cluster::Cluster;
+use super::cluster::EtcdCluster;
 use super::member::{ANSWER_TIMEOUT, Member};
 use crate::dir::{self, LabDir};
 use crate::journal::note;
@@ -14,7 +14,7 @@ use crate::journal::note;
 /// A starting etcd holds requests until it serves, so a long wait would count it as up before it was.
 const STARTER_TIMEOUT: Duration = Duration::from_millis(250);
 
-pub async fn record(dir: &LabDir, cluster: &Cluster, member: &Member, uid: &str, event: &str) {
+pub async fn record(dir: &LabDir, cluster: &EtcdCluster, member: &Member, uid: &str, event: &str) {
     let others: Vec<_> = cluster.members().iter().filter(|other| other.name != member.name).collect();
     let leads = async { event != "started" && member.is_leader().await };
     let (leader, up) = tokio::join!(leads, join_all(others.iter().map(|other| is_up(other))));

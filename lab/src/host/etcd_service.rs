@@ -7,9 +7,9 @@ use anyhow::Result;
 
 use super::keeper::Keeper;
 use super::reader::Reader;
+use crate::cluster::Cluster;
 use crate::daemon::Daemon;
 use crate::dir;
-use crate::lab::Lab;
 use crate::ssh::files;
 
 type Variables = BTreeMap<String, String>;
@@ -25,21 +25,21 @@ pub struct EtcdService {
 }
 
 impl EtcdService {
-    pub fn new(lab: &Lab, member: usize) -> Result<Self> {
-        let file = format!("{}/etc/default/etcd", files::root(&lab.dir, &lab.etcd.members[member].node.name));
+    pub fn new(cluster: &Cluster, member: usize) -> Result<Self> {
+        let file = format!("{}/etc/default/etcd", files::root(&cluster.dir, &cluster.etcd.members[member].node.name));
         let (keeper, own) = Default::default();
         let service = Self { enabled: Cell::new(true), member, file, reader: Reader::new(parse), keeper, own };
-        service.record(lab)?;
+        service.record(cluster)?;
         Ok(service)
     }
 
-    pub fn daemon<'a>(&self, lab: &'a Lab) -> &'a Daemon {
-        &lab.etcd.members[self.member].daemon
+    pub fn daemon<'a>(&self, cluster: &'a Cluster) -> &'a Daemon {
+        &cluster.etcd.members[self.member].daemon
     }
 
     /// Writes the file from the settings that the process has.
-    pub fn record(&self, lab: &Lab) -> Result<()> {
-        let launch = self.daemon(lab).launch.borrow();
+    pub fn record(&self, cluster: &Cluster) -> Result<()> {
+        let launch = self.daemon(cluster).launch.borrow();
         let variable = |flag: &String| {
             let (name, value) = flag.strip_prefix("--")?.split_once('=')?;
             Some((format!("ETCD_{}", name.to_uppercase().replace('-', "_")), value.to_owned()))
@@ -54,26 +54,27 @@ impl EtcdService {
         Ok(())
     }
 
-    pub fn is_untouched(&self, lab: &Lab) -> bool {
-        self.daemon(lab).called_for.get() && self.reader.read(&self.file).is_some_and(|it| *it == *self.own.borrow())
+    pub fn is_untouched(&self, cluster: &Cluster) -> bool {
+        self.daemon(cluster).called_for.get()
+            && self.reader.read(&self.file).is_some_and(|it| *it == *self.own.borrow())
     }
 
-    pub fn boot(&self, lab: &Lab) {
-        self.replace(lab, self.enabled.get());
+    pub fn boot(&self, cluster: &Cluster) {
+        self.replace(cluster, self.enabled.get());
     }
 
     /// Ends the present process, and says whether another is to follow.
-    pub fn replace(&self, lab: &Lab, another: bool) {
-        self.keeper.replace(self.daemon(lab), another);
-        self.tick(lab);
+    pub fn replace(&self, cluster: &Cluster, another: bool) {
+        self.keeper.replace(self.daemon(cluster), another);
+        self.tick(cluster);
     }
 
-    pub fn is_stopping(&self, lab: &Lab) -> bool {
-        self.keeper.is_stopping(self.daemon(lab))
+    pub fn is_stopping(&self, cluster: &Cluster) -> bool {
+        self.keeper.is_stopping(self.daemon(cluster))
     }
 
-    pub fn tick(&self, lab: &Lab) {
-        let daemon = self.daemon(lab);
+    pub fn tick(&self, cluster: &Cluster) {
+        let daemon = self.daemon(cluster);
         // systemd reads the file at each start.
         if daemon.pid().is_none() && daemon.called_for.get() {
             let mut variables = Variables::clone(&self.reader.read(&self.file).unwrap_or_default());

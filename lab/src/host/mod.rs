@@ -16,9 +16,10 @@ use anyhow::{Result, ensure};
 use tokio::task::spawn_local;
 use tokio::time::sleep;
 
+use crate::cluster::Cluster;
 use crate::daemon::Daemon;
 use crate::journal::note;
-use crate::lab::Lab;
+use crate::real::sshd::Sshd;
 use etcd_service::EtcdService;
 use requests::Requests;
 pub use static_pods::StaticPods;
@@ -28,7 +29,9 @@ const TICK: Duration = Duration::from_millis(100);
 
 pub struct Host {
     pub name: String,
+    pub sshd: Sshd,
     pub kubelet: StaticPods,
+    cluster: Rc<Cluster>,
     /// Absent where etcd is a static pod.
     service: Option<EtcdService>,
     requests: Requests,
@@ -37,14 +40,16 @@ pub struct Host {
 
 impl Host {
     /// Writes the files that describe what runs on the node now.
-    pub fn new(lab: &Lab, member: usize, etcd_service: bool) -> Result<Self> {
-        let name = lab.etcd.members[member].node.name.clone();
+    pub fn new(cluster: &Rc<Cluster>, member: usize, sshd: Sshd, etcd_service: bool) -> Result<Self> {
+        let name = cluster.etcd.members[member].node.name.clone();
         Ok(Self {
-            kubelet: StaticPods::new(lab, member, !etcd_service)?,
-            service: etcd_service.then(|| EtcdService::new(lab, member)).transpose()?,
-            requests: Requests::new(&lab.dir, &name)?,
+            kubelet: StaticPods::new(cluster, member, !etcd_service)?,
+            service: etcd_service.then(|| EtcdService::new(cluster, member)).transpose()?,
+            requests: Requests::new(&cluster.dir, &name)?,
             on: Cell::new(true),
+            cluster: cluster.clone(),
             name,
+            sshd,
         })
     }
 
@@ -56,71 +61,73 @@ impl Host {
         self.service.is_some()
     }
 
-    pub fn daemons<'a>(&self, lab: &'a Lab) -> impl Iterator<Item = &'a Daemon> {
-        let (suffix, has_api) = (format!("/{}", self.name), self.name == lab.network.api_node().name);
-        lab.daemons().filter(move |daemon| daemon.name.ends_with(&suffix) || (has_api && daemon.name == "api"))
+    pub fn daemons(&self) -> impl Iterator<Item = &Daemon> {
+        let (suffix, has_api) = (format!("/{}", self.name), self.name == self.cluster.network.api_node().name);
+        let runs_here = move |daemon: &&Daemon| daemon.name.ends_with(&suffix) || (has_api && daemon.name == "api");
+        self.cluster.daemons().filter(runs_here).chain([&self.sshd.daemon])
     }
 
     /// Never waits, so no command finds it half done.
-    pub fn tick(&self, lab: &Lab) {
+    pub fn tick(&self) {
         if self.is_on() {
-            self.kubelet.tick(lab);
-            self.service.iter().for_each(|service| service.tick(lab));
-            let answered = self.requests.answer(self, lab);
+            self.kubelet.tick(&self.cluster);
+            self.service.iter().for_each(|service| service.tick(&self.cluster));
+            let answered = self.requests.answer(&self.kubelet, self.service.as_ref(), &self.cluster);
             answered.unwrap_or_else(|error| note(format!("systemd on {}: {error:#}", self.name)));
         }
     }
 
     /// From here on nothing starts its processes. Killing them is up to the caller.
-    pub fn switch_off(&self, lab: &Lab) {
+    pub fn switch_off(&self) {
         self.on.set(false);
-        self.daemons(lab).for_each(|daemon| daemon.called_for.set(false));
-        lab.kubernetes.iter().for_each(|kubernetes| kubernetes.kubelet.set_reachable(&self.name, false));
+        self.daemons().for_each(|daemon| daemon.called_for.set(false));
+        self.cluster.kubernetes.iter().for_each(|kubernetes| kubernetes.kubelet.set_reachable(&self.name, false));
     }
 
     /// Starts what the manifests and the enabled units call for. sshd and BIRD are up to the caller.
-    pub fn switch_on(&self, lab: &Lab) -> Result<()> {
+    pub fn switch_on(&self) -> Result<()> {
         if !self.is_on() {
             self.requests.clear()?;
             self.on.set(true);
-            self.daemons(lab).for_each(|daemon| daemon.called_for.set(!daemon.is_main()));
-            lab.kubernetes.iter().for_each(|kubernetes| kubernetes.kubelet.set_reachable(&self.name, true));
+            self.daemons().for_each(|daemon| daemon.called_for.set(!daemon.is_main()));
+            self.cluster.kubernetes.iter().for_each(|kubernetes| kubernetes.kubelet.set_reachable(&self.name, true));
             self.kubelet.boot();
-            self.service.iter().for_each(|service| service.boot(lab));
+            self.service.iter().for_each(|service| service.boot(&self.cluster));
         }
-        self.tick(lab);
+        self.tick();
         Ok(())
     }
 
     /// Refuses a fault that sets etcd's flags where that would overwrite the work of a login.
-    pub fn ensure_etcd_is_the_labs(&self, lab: &Lab) -> Result<()> {
+    pub fn ensure_etcd_is_the_labs(&self) -> Result<()> {
         ensure!(self.is_on(), "{PREFIX}{} is down; revive it first", self.name);
         let untouched =
-            self.service.as_ref().map_or_else(|| self.kubelet.etcd_is_untouched(), |it| it.is_untouched(lab));
+            self.service.as_ref().map_or_else(|| self.kubelet.etcd_is_untouched(), |it| it.is_untouched(&self.cluster));
         ensure!(untouched, "a login has stopped or reconfigured etcd on {}; undo that first", self.name);
         Ok(())
     }
 
     /// Writes down the flags that such a fault has set.
-    pub fn record_etcd(&self, lab: &Lab) -> Result<()> {
-        self.service.as_ref().map_or_else(|| self.kubelet.record_etcd(lab), |service| service.record(lab))
+    pub fn record_etcd(&self) -> Result<()> {
+        self.service
+            .as_ref()
+            .map_or_else(|| self.kubelet.record_etcd(&self.cluster), |service| service.record(&self.cluster))
     }
 }
 
 /// Keeps the hosts going for the rest of the lab's life.
-pub fn follow(lab: &Rc<Lab>) {
-    spawn_local(mirror::follow(lab.clone()));
-    let (ticked, counted) = (lab.clone(), lab.clone());
+pub fn follow(cluster: Rc<Cluster>, hosts: Rc<[Host]>) {
+    spawn_local(mirror::follow(cluster.clone()));
     spawn_local(async move {
         loop {
             sleep(TICK).await;
-            ticked.ssh.hosts().iter().for_each(|host| host.tick(&ticked));
+            hosts.iter().for_each(Host::tick);
         }
     });
     spawn_local(async move {
         loop {
             sleep(2 * TICK).await;
-            counted.etcd.learn_whether_alone().await;
+            cluster.etcd.learn_whether_alone().await;
         }
     });
 }

@@ -7,9 +7,9 @@ use std::fs;
 
 use anyhow::Result;
 
-use super::{Host, systemctl};
+use super::{etcd_service::EtcdService, static_pods::StaticPods, systemctl};
+use crate::cluster::Cluster;
 use crate::dir::{self, LabDir};
-use crate::lab::Lab;
 use crate::ssh::files;
 
 pub struct Requests {
@@ -31,7 +31,7 @@ impl Requests {
         Ok(fs::create_dir_all(&self.folder)?)
     }
 
-    pub fn answer(&self, host: &Host, lab: &Lab) -> Result<()> {
+    pub fn answer(&self, kubelet: &StaticPods, etcd: Option<&EtcdService>, cluster: &Cluster) -> Result<()> {
         for entry in fs::read_dir(&self.folder).into_iter().flatten() {
             let path = entry?.path().to_string_lossy().into_owned();
             let Some(stem) = path.strip_suffix(".request") else { continue };
@@ -40,10 +40,10 @@ impl Requests {
             let request = request?;
             let mut lines = request.lines();
             let root = lines.next() == Some("0");
-            let (code, output) = systemctl::run(host, lab, root, &lines.collect::<Vec<_>>());
+            let (code, output) = systemctl::run(kubelet, etcd, cluster, root, &lines.collect::<Vec<_>>());
             self.replies.borrow_mut().push((format!("{stem}.reply"), format!("{code}\n{output}")));
         }
-        if host.service.as_ref().is_some_and(|service| service.is_stopping(lab)) {
+        if etcd.is_some_and(|service| service.is_stopping(cluster)) {
             return Ok(());
         }
         self.replies.take().iter().try_for_each(|(path, reply)| dir::write(path, reply))

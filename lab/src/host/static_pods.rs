@@ -9,10 +9,10 @@ use serde_json::Value;
 use super::keeper::Keeper;
 use super::reader::Reader;
 use crate::api::{name_of, text};
+use crate::cluster::Cluster;
 use crate::daemon::Daemon;
 use crate::dir;
 use crate::journal::note;
-use crate::lab::Lab;
 use crate::objects::pods;
 use crate::ssh::{files, manifests};
 use crate::standin::kubelet::pod::Pod;
@@ -40,16 +40,16 @@ pub struct StaticPods {
 }
 
 impl StaticPods {
-    pub fn new(lab: &Lab, member: usize, with_etcd: bool) -> Result<Self> {
-        let node = &lab.etcd.members[member].node.name;
-        let api_server = lab.kubernetes.as_ref().filter(|_| *node == lab.network.api_node().name);
+    pub fn new(cluster: &Cluster, member: usize, with_etcd: bool) -> Result<Self> {
+        let node = &cluster.etcd.members[member].node.name;
+        let api_server = cluster.kubernetes.as_ref().filter(|_| *node == cluster.network.api_node().name);
         let components = with_etcd.then_some(ETCD).into_iter().chain(api_server.map(|_| API_SERVER));
         let slot = |component| Slot { component, keeper: Keeper::default(), followed: RefCell::default() };
         let pods = Self {
             active: Cell::new(true),
             enabled: Cell::new(true),
             member,
-            folder: format!("{}/etc/kubernetes/manifests", files::root(&lab.dir, node)),
+            folder: format!("{}/etc/kubernetes/manifests", files::root(&cluster.dir, node)),
             reader: Reader::new(parse),
             slots: components.map(slot).collect(),
             own_etcd: RefCell::default(),
@@ -57,8 +57,8 @@ impl StaticPods {
         dir::remove(&pods.folder)?;
         fs::create_dir_all(&pods.folder)?;
         if with_etcd {
-            pods.record_etcd(lab)?;
-        } else if let Some(pod) = pods.mirror_pod(lab, ETCD) {
+            pods.record_etcd(cluster)?;
+        } else if let Some(pod) = pods.mirror_pod(cluster, ETCD) {
             pod.follow(&Value::Null);
         }
         if let Some(kubernetes) = api_server {
@@ -73,22 +73,22 @@ impl StaticPods {
     }
 
     /// Running pods are left alone, as by a real kubelet.
-    pub fn restart(&self, lab: &Lab) {
+    pub fn restart(&self, cluster: &Cluster) {
         self.active.set(true);
-        self.slots.iter().for_each(|slot| self.daemon(lab, slot).killed.set(false));
+        self.slots.iter().for_each(|slot| self.daemon(cluster, slot).killed.set(false));
     }
 
-    pub fn tick(&self, lab: &Lab) {
+    pub fn tick(&self, cluster: &Cluster) {
         for slot in &self.slots {
-            let daemon = self.daemon(lab, slot);
+            let daemon = self.daemon(cluster, slot);
             if self.active.get() {
                 let manifest = self.find(slot.component).map_or(Value::Null, |(_, manifest)| manifest);
                 if slot.followed.borrow().as_ref() != Some(&manifest) {
-                    let outcome = self.configure(lab, slot, &manifest);
+                    let outcome = self.configure(cluster, slot, &manifest);
                     let news = outcome.as_ref().map_or_else(|error| format!("{error:#}"), |()| "new manifest".into());
                     note(format!("{}: {news}", daemon.name));
                     slot.keeper.replace(daemon, outcome.is_ok());
-                    self.mirror_pod(lab, slot.component).inspect(|pod| pod.follow(&manifest));
+                    self.mirror_pod(cluster, slot.component).inspect(|pod| pod.follow(&manifest));
                     slot.followed.replace(Some(manifest));
                 }
             }
@@ -96,7 +96,7 @@ impl StaticPods {
         }
     }
 
-    fn configure(&self, lab: &Lab, slot: &Slot, manifest: &Value) -> Result<()> {
+    fn configure(&self, cluster: &Cluster, slot: &Slot, manifest: &Value) -> Result<()> {
         let container = manifest.pointer("/spec/containers/0").context("no manifest")?;
         let words = ["command", "args"].into_iter().filter_map(|key| container[key].as_array()).flatten();
         let arguments = words.skip(1).map(|word| word.as_str().map(str::to_owned)).collect::<Option<Vec<_>>>();
@@ -104,9 +104,9 @@ impl StaticPods {
         if slot.component == API_SERVER {
             let image = text(manifest, IMAGE);
             let minor = image.rsplit_once(":v").and_then(|(_, release)| release.rsplit_once('.'));
-            lab.kubernetes()?.server.select(minor.with_context(|| format!("cannot pull {image}"))?.0)?;
+            cluster.kubernetes()?.server.select(minor.with_context(|| format!("cannot pull {image}"))?.0)?;
         }
-        self.daemon(lab, slot).launch.borrow_mut().arguments = arguments;
+        self.daemon(cluster, slot).launch.borrow_mut().arguments = arguments;
         Ok(())
     }
 
@@ -119,16 +119,16 @@ impl StaticPods {
         Some((path, Value::clone(&manifest)))
     }
 
-    fn daemon<'a>(&self, lab: &'a Lab, slot: &Slot) -> &'a Daemon {
-        match &lab.kubernetes {
+    fn daemon<'a>(&self, cluster: &'a Cluster, slot: &Slot) -> &'a Daemon {
+        match &cluster.kubernetes {
             Some(kubernetes) if slot.component == API_SERVER => &kubernetes.server.daemon,
-            _ => &lab.etcd.members[self.member].daemon,
+            _ => &cluster.etcd.members[self.member].daemon,
         }
     }
 
-    fn mirror_pod<'a>(&self, lab: &'a Lab, component: &str) -> Option<&'a Pod> {
-        let id = format!("kube-system/{component}-{}", lab.etcd.members[self.member].node.name);
-        lab.kubernetes.as_ref()?.kubelet.pod(&id).ok()
+    fn mirror_pod<'a>(&self, cluster: &'a Cluster, component: &str) -> Option<&'a Pod> {
+        let id = format!("kube-system/{component}-{}", cluster.etcd.members[self.member].node.name);
+        cluster.kubernetes.as_ref()?.kubelet.pod(&id).ok()
     }
 
     fn slot(&self, component: &str) -> Option<&Slot> {
@@ -142,8 +142,9 @@ impl StaticPods {
         Ok(())
     }
 
-    pub fn record_etcd(&self, lab: &Lab) -> Result<()> {
-        let manifest = manifests::before_mirroring(&pods::etcd(&lab.etcd.members[self.member], &lab.etcd.version));
+    pub fn record_etcd(&self, cluster: &Cluster) -> Result<()> {
+        let manifest =
+            manifests::before_mirroring(&pods::etcd(&cluster.etcd.members[self.member], &cluster.etcd.version));
         // A file's time should tell when its pod last changed.
         if *self.own_etcd.borrow() != manifest {
             self.record(ETCD, &manifest)?;

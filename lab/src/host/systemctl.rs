@@ -2,9 +2,9 @@
 
 use std::cell::Cell;
 
-use super::Host;
 use super::etcd_service::EtcdService;
-use crate::lab::Lab;
+use super::static_pods::StaticPods;
+use crate::cluster::Cluster;
 
 const KUBELET_UNIT: &str = "\
 [Unit]
@@ -73,43 +73,43 @@ impl<'a> Call<'a> {
 
 #[derive(Clone, Copy)]
 enum Unit<'a> {
-    Kubelet(&'a Host),
+    Kubelet(&'a StaticPods),
     Etcd(&'a EtcdService),
 }
 
 impl<'a> Unit<'a> {
     fn enabled(self) -> &'a Cell<bool> {
         match self {
-            Self::Kubelet(host) => &host.kubelet.enabled,
+            Self::Kubelet(kubelet) => &kubelet.enabled,
             Self::Etcd(service) => &service.enabled,
         }
     }
 
-    fn pid(self, lab: &Lab) -> Option<u32> {
+    fn pid(self, cluster: &Cluster) -> Option<u32> {
         match self {
-            Self::Kubelet(host) => host.kubelet.active.get().then(std::process::id),
-            Self::Etcd(service) => service.daemon(lab).pid(),
+            Self::Kubelet(kubelet) => kubelet.active.get().then(std::process::id),
+            Self::Etcd(service) => service.daemon(cluster).pid(),
         }
     }
 
-    fn state(self, lab: &Lab) -> &'static str {
+    fn state(self, cluster: &Cluster) -> &'static str {
         match self {
-            Self::Etcd(service) if service.is_stopping(lab) => "deactivating",
-            _ if self.pid(lab).is_some() => "active",
-            Self::Etcd(service) if service.daemon(lab).killed.get() => "failed",
-            Self::Etcd(service) if service.daemon(lab).called_for.get() => "activating",
+            Self::Etcd(service) if service.is_stopping(cluster) => "deactivating",
+            _ if self.pid(cluster).is_some() => "active",
+            Self::Etcd(service) if service.daemon(cluster).killed.get() => "failed",
+            Self::Etcd(service) if service.daemon(cluster).called_for.get() => "activating",
             _ => "inactive",
         }
     }
 
-    fn change(self, lab: &Lab, verb: &str) -> Reply {
+    fn change(self, cluster: &Cluster, verb: &str) -> Reply {
         match (self, verb) {
-            (_, "start") if self.state(lab) == "active" => {}
-            (Self::Kubelet(host), "stop") => host.kubelet.active.set(false),
-            (Self::Kubelet(host), _) => host.kubelet.restart(lab),
+            (_, "start") if self.state(cluster) == "active" => {}
+            (Self::Kubelet(kubelet), "stop") => kubelet.active.set(false),
+            (Self::Kubelet(kubelet), _) => kubelet.restart(cluster),
             (Self::Etcd(service), _) => {
-                service.replace(lab, verb != "stop");
-                if verb != "stop" && !service.daemon(lab).called_for.get() {
+                service.replace(cluster, verb != "stop");
+                if verb != "stop" && !service.daemon(cluster).called_for.get() {
                     return fail(1, "Job for etcd.service failed: /etc/default/etcd names no data folder.");
                 }
             }
@@ -118,7 +118,13 @@ impl<'a> Unit<'a> {
     }
 }
 
-pub fn run(host: &Host, lab: &Lab, root: bool, arguments: &[&str]) -> Reply {
+pub fn run(
+    kubelet: &StaticPods,
+    etcd: Option<&EtcdService>,
+    cluster: &Cluster,
+    root: bool,
+    arguments: &[&str],
+) -> Reply {
     let call = match Call::parse(arguments) {
         Ok(call) => call,
         Err(option) => return fail(1, &format!("systemctl: the lab's stand-in does not take {option}")),
@@ -129,11 +135,11 @@ pub fn run(host: &Host, lab: &Lab, root: bool, arguments: &[&str]) -> Reply {
         _ => return fail(1, "systemctl: the lab's stand-in takes a command and one unit"),
     };
     let unit = match name.as_str() {
-        "kubelet.service" => Some(Unit::Kubelet(host)),
-        "etcd.service" => host.service.as_ref().map(Unit::Etcd),
+        "kubelet.service" => Some(Unit::Kubelet(kubelet)),
+        "etcd.service" => etcd.map(Unit::Etcd),
         _ => None,
     };
-    let state = unit.map_or("inactive", |unit| unit.state(lab));
+    let state = unit.map_or("inactive", |unit| unit.state(cluster));
     let enabled = unit.map_or("", |unit| if unit.enabled().get() { "enabled" } else { "disabled" });
     let answer = |code, text| say(code, if call.quiet { "" } else { text });
     match (verb, unit) {
@@ -148,19 +154,19 @@ pub fn run(host: &Host, lab: &Lab, root: bool, arguments: &[&str]) -> Reply {
         }
         ("cat", None) => fail(1, &format!("No files found for {name}.")),
         ("show", _) => {
-            let pid = unit.and_then(|unit| unit.pid(lab)).unwrap_or(0).to_string();
+            let pid = unit.and_then(|unit| unit.pid(cluster)).unwrap_or(0).to_string();
             let loaded = unit.map_or("not-found", |_| "loaded");
             show(&call, &[("MainPID", &pid), ("LoadState", loaded), ("ActiveState", state), ("UnitFileState", enabled)])
         }
         ("start" | "stop" | "restart" | "enable" | "disable", _) if !root => {
             fail(1, &format!("Failed to {verb} {name}: Interactive authentication required."))
         }
-        ("start" | "stop" | "restart", Some(unit)) => unit.change(lab, verb),
+        ("start" | "stop" | "restart", Some(unit)) => unit.change(cluster, verb),
         ("start" | "restart", None) => fail(5, &format!("Failed to {verb} {name}: Unit {name} not found.")),
         ("stop", None) => fail(5, &format!("Failed to stop {name}: Unit {name} not loaded.")),
         ("enable" | "disable", Some(unit)) => {
             unit.enabled().set(verb == "enable");
-            if call.now { unit.change(lab, if verb == "enable" { "start" } else { "stop" }) } else { say(0, "") }
+            if call.now { unit.change(cluster, if verb == "enable" { "start" } else { "stop" }) } else { say(0, "") }
         }
         ("enable" | "disable", None) => fail(1, &format!("Failed to {verb} unit: Unit file {name} does not exist.")),
         _ => fail(1, &format!("Unknown command verb {verb}.")),

@@ -6,8 +6,7 @@ use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use crate::data::NAMESPACE;
-use crate::data::cluster::{Cluster, Place};
+use crate::data::cluster::{EtcdCluster, NAMESPACE, Place};
 use crate::data::member::{CLIENT_PORT, PEER_PORT};
 use crate::dir::LabDir;
 
@@ -18,7 +17,7 @@ pub fn namespace() -> Value {
     json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}})
 }
 
-fn labels(cluster: &Cluster) -> Value {
+fn labels(cluster: &EtcdCluster) -> Value {
     let mut labels = json!({"app.kubernetes.io/name": "etcd", "app.kubernetes.io/instance": cluster.name});
     if cluster.shape.kubedb {
         labels["app.kubernetes.io/name"] = "etcds.kubedb.com".into();
@@ -27,7 +26,7 @@ fn labels(cluster: &Cluster) -> Value {
     labels
 }
 
-pub fn metadata(cluster: &Cluster, suffix: &str) -> Value {
+pub fn metadata(cluster: &EtcdCluster, suffix: &str) -> Value {
     json!({"name": format!("{}{suffix}", cluster.name), "namespace": NAMESPACE, "labels": labels(cluster)})
 }
 
@@ -35,7 +34,7 @@ pub fn resources() -> Value {
     json!({"requests": {"cpu": "100m", "memory": "128Mi"}, "limits": {"memory": "256Mi"}})
 }
 
-pub fn stateful_set(cluster: &Cluster, release: &str) -> Value {
+pub fn stateful_set(cluster: &EtcdCluster, release: &str) -> Value {
     let (mut volumes, mut claims) = (Vec::new(), Vec::new());
     if cluster.shape.empty_dir {
         volumes.push(json!({"name": "data", "emptyDir": {}}));
@@ -69,7 +68,7 @@ pub fn storage() -> Value {
     json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}})
 }
 
-fn container(cluster: &Cluster, release: &str) -> Value {
+fn container(cluster: &EtcdCluster, release: &str) -> Value {
     let tls_files = ["ca.crt", "tls.crt", "tls.key"].map(|file| format!("{TLS_FOLDER}/{file}"));
     let place = Place { name: "$(POD_NAME)", address: "$(POD_IP)", volume: VOLUME, tls_files, joins: false };
     let command = [vec!["etcd".to_owned()], cluster.flags(place)].concat();
@@ -84,7 +83,7 @@ fn container(cluster: &Cluster, release: &str) -> Value {
     })
 }
 
-pub fn service(cluster: &Cluster) -> Value {
+pub fn service(cluster: &EtcdCluster) -> Value {
     json!({
         "apiVersion": "v1", "kind": "Service", "metadata": metadata(cluster, "-pods"),
         "spec": {
@@ -94,7 +93,7 @@ pub fn service(cluster: &Cluster) -> Value {
     })
 }
 
-pub fn budget(cluster: &Cluster) -> Option<Value> {
+pub fn budget(cluster: &EtcdCluster) -> Option<Value> {
     (cluster.size.get() >= 3 || cluster.shape.kubedb).then(|| {
         json!({
             "apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": metadata(cluster, ""),
@@ -103,7 +102,7 @@ pub fn budget(cluster: &Cluster) -> Option<Value> {
     })
 }
 
-pub fn certificates(cluster: &Cluster, dir: &LabDir) -> Result<Vec<Value>> {
+pub fn certificates(cluster: &EtcdCluster, dir: &LabDir) -> Result<Vec<Value>> {
     let secret = |role: &&str| {
         let [ca, cert, key] =
             cluster.tls_files(dir, role).map(|path| fs::read(path).map(|it| BASE64_STANDARD.encode(it)));

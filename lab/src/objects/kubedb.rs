@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::etcd_pods::{metadata, resources, storage};
 use crate::api::plural;
-use crate::data::cluster::Cluster;
+use crate::data::cluster::EtcdCluster;
 
 pub const DATABASES: &str = "/apis/kubedb.com/v1alpha2/namespaces/data/etcds";
 pub const REQUESTS: &str = "/apis/ops.kubedb.com/v1alpha1/namespaces/data/etcdopsrequests";
@@ -52,7 +52,7 @@ pub fn definition(group: &str, version: &str, kind: &str, short_names: &[&str], 
     })
 }
 
-pub fn database(cluster: &Cluster, release: &str) -> Value {
+pub fn database(cluster: &EtcdCluster, release: &str) -> Value {
     let name = &cluster.name;
     let mut spec = json!({
         "version": release, "replicas": cluster.size.get(), "storageType": "Durable", "storage": storage(),
@@ -73,7 +73,7 @@ pub fn owner_references(database: &Value) -> Value {
     }])
 }
 
-pub fn auth_secret(cluster: &Cluster, password: &str) -> Value {
+pub fn auth_secret(cluster: &EtcdCluster, password: &str) -> Value {
     json!({
         "apiVersion": "v1", "kind": "Secret", "metadata": metadata(cluster, "-auth"),
         "type": "kubernetes.io/basic-auth", "stringData": {"username": "root", "password": password},

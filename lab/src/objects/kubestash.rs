@@ -4,8 +4,7 @@ use serde_json::{Value, json};
 
 use super::etcd_pods::metadata;
 use super::kubedb::{definition, open};
-use crate::data::NAMESPACE;
-use crate::data::cluster::Cluster;
+use crate::data::cluster::{EtcdCluster, NAMESPACE};
 
 pub const CONFIGURATIONS: &str = "/apis/core.kubestash.com/v1alpha1/namespaces/data/backupconfigurations";
 pub const SESSIONS: &str = "/apis/core.kubestash.com/v1alpha1/namespaces/data/backupsessions";
@@ -20,19 +19,19 @@ pub fn definitions() -> [Value; 4] {
         .map(|(group, kind)| definition(&format!("{group}.kubestash.com"), "v1alpha1", kind, &[], open(json!({}))))
 }
 
-pub fn configuration_name(cluster: &Cluster) -> String {
+pub fn configuration_name(cluster: &EtcdCluster) -> String {
     format!("{}-archiver", cluster.name)
 }
 
-pub fn repository_name(cluster: &Cluster) -> String {
+pub fn repository_name(cluster: &EtcdCluster) -> String {
     format!("{}-full", cluster.name)
 }
 
-fn target(cluster: &Cluster) -> Value {
+fn target(cluster: &EtcdCluster) -> Value {
     json!({"apiGroup": "kubedb.com", "kind": "Etcd", "name": cluster.name, "namespace": NAMESPACE})
 }
 
-pub fn configuration(cluster: &Cluster) -> Value {
+pub fn configuration(cluster: &EtcdCluster) -> Value {
     json!({
         "apiVersion": "core.kubestash.com/v1alpha1", "kind": "BackupConfiguration",
         "metadata": metadata(cluster, "-archiver"),
@@ -43,14 +42,14 @@ pub fn configuration(cluster: &Cluster) -> Value {
     })
 }
 
-pub fn repository(cluster: &Cluster) -> Value {
+pub fn repository(cluster: &EtcdCluster) -> Value {
     json!({
         "apiVersion": "storage.kubestash.com/v1alpha1", "kind": "Repository", "metadata": metadata(cluster, "-full"),
         "spec": {"appRef": target(cluster), "encryptionSecret": {"name": ENCRYPTION_SECRET, "namespace": NAMESPACE}},
     })
 }
 
-pub fn snapshot(cluster: &Cluster, name: &str, session: &str) -> Value {
+pub fn snapshot(cluster: &EtcdCluster, name: &str, session: &str) -> Value {
     let repository = repository_name(cluster);
     json!({
         "apiVersion": "storage.kubestash.com/v1alpha1", "kind": "Snapshot",

@@ -11,6 +11,7 @@ use jiff::Timestamp;
 
 pub const CROWD_CALICO_POD: &str = "calico-node-crowd-";
 pub const MASTER_LABEL: &str = "node-role.kubernetes.io/master";
+pub const MIRROR: &str = "kubernetes.io/config.mirror";
 
 /// A time as Kubernetes writes it.
 pub fn seconds(time: Timestamp) -> String {

@@ -2,13 +2,12 @@
 
 use serde_json::{Value, json};
 
+use super::MIRROR;
 use crate::container::Container;
 use crate::daemon::Daemon;
 use crate::network::{Network, Node};
 use crate::real::{bird::Bird, etcd::Member};
 use crate::standin::kubelet::pod::Pod;
-
-pub const MIRROR: &str = "kubernetes.io/config.mirror";
 
 pub fn calico_node(bird: &Bird) -> Pod {
     let letters = b"bcdfghjklmnpqrstvwxz2456789";

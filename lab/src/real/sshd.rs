@@ -8,7 +8,7 @@ use tokio::io::AsyncReadExt;
 use crate::daemon::{Daemon, Launch, Role};
 use crate::dir::{self, LabDir};
 use crate::network::Node;
-use crate::ssh::{self, files, keys};
+use crate::ssh::{files, keys};
 use crate::{http, tools};
 
 /// With `--kill-child`, the end of `unshare` is that of the namespace's first process, and so of all the others.
@@ -50,7 +50,7 @@ impl Sshd {
 }
 
 fn config(dir: &LabDir, node: &str, address: SocketAddr) -> String {
-    let (host_key, authorized) = (keys::host_key(dir, node), ssh::path(dir, keys::AUTHORIZED));
+    let (host_key, authorized) = (keys::host_key(dir, node), dir.ssh(keys::AUTHORIZED));
     let programs = files::PROGRAMS;
     format!(
         "\

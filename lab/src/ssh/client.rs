@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::{keys, path};
+use super::keys;
 use crate::dir::{self, LabDir};
 use crate::network::Network;
 use crate::tools;
@@ -11,10 +11,10 @@ pub const COMMAND: &str = "bin/ssh";
 pub const CONFIG: &str = "config";
 
 pub fn write(dir: &LabDir, network: &Network) -> Result<()> {
-    dir::link(&path(dir, "client"), tools::find("ssh")?)?;
-    dir::write(&path(dir, CONFIG), config(dir, network))?;
+    dir::link(&dir.ssh("client"), tools::find("ssh")?)?;
+    dir::write(&dir.ssh(CONFIG), config(dir, network))?;
     let script = include_str!("ssh.sh").replace("@FOLDER@", &dir.path(dir::SSH));
-    dir::write_with_mode(&path(dir, COMMAND), script, 0o700)
+    dir::write_with_mode(&dir.ssh(COMMAND), script, 0o700)
 }
 
 fn config(dir: &LabDir, network: &Network) -> String {
@@ -22,7 +22,7 @@ fn config(dir: &LabDir, network: &Network) -> String {
     let hosts = network.nodes.iter().map(|node| format!("Host {}\n  HostName {}\n", node.name, node.address));
     let hosts: String = hosts.collect();
     let (first, second, port) = (network.nodes[0].address, network.nodes[1].address, network.ports.ssh);
-    let [key, locked_key, known_hosts] = [keys::USER, keys::LOCKED_USER, keys::KNOWN_HOSTS].map(|file| path(dir, file));
+    let [key, locked_key, known_hosts] = [keys::USER, keys::LOCKED_USER, keys::KNOWN_HOSTS].map(|file| dir.ssh(file));
     format!(
         "\
 {hosts}Host cp-2-via-cp-1

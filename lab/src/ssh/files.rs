@@ -4,8 +4,8 @@ use std::fs;
 
 use anyhow::Result;
 
+use crate::cluster::Cluster;
 use crate::dir::{self, LabDir};
-use crate::lab::Lab;
 use crate::network::Node;
 use crate::real::etcd;
 use crate::tools;
@@ -34,8 +34,8 @@ pub fn root(dir: &LabDir, node: &str) -> String {
     dir.on_node(node, "root")
 }
 
-pub fn write(lab: &Lab, node: &Node) -> Result<()> {
-    let (dir, name) = (&lab.dir, &node.name);
+pub fn write(cluster: &Cluster, node: &Node) -> Result<()> {
+    let (dir, name) = (&cluster.dir, &node.name);
     let root = root(dir, name);
     let put = |file: &str, content: &str, mode| dir::write_with_mode(&format!("{root}{file}"), content, mode);
 
@@ -44,7 +44,7 @@ pub fn write(lab: &Lab, node: &Node) -> Result<()> {
     put("/etc/group", "root:*:0:\nops:*:1000:\n", PUBLIC)?;
     put("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n", PUBLIC)?;
     put("/etc/hostname", &format!("{name}\n"), PUBLIC)?;
-    let hosts: String = lab.network.nodes.iter().map(|node| format!("{} {}\n", node.address, node.name)).collect();
+    let hosts: String = cluster.network.nodes.iter().map(|node| format!("{} {}\n", node.address, node.name)).collect();
     put("/etc/hosts", &format!("127.0.0.1 localhost\n{hosts}"), PUBLIC)?;
     put("/home/ops/.profile", "PS1='\\u@\\h:\\w\\$ '\n", PUBLIC)?;
 
@@ -62,14 +62,14 @@ pub fn write(lab: &Lab, node: &Node) -> Result<()> {
         dir::link(&format!("{root}/run/quorate-lab/{switch}"), dir.on_node(name, switch))?;
     }
     let install = |program: &str, path| dir::link(&format!("{root}{PROGRAMS}/{program}"), path);
-    install("etcd", etcd::program(&lab.etcd.version)?)?;
-    if lab.etcd.version == "3.4" {
+    install("etcd", etcd::program(&cluster.etcd.version)?)?;
+    if cluster.etcd.version == "3.4" {
         install("etcdctl", tools::find("etcdctl-3.4")?)?;
     } else {
         install("etcdctl", tools::find("etcdctl")?)?;
         install("etcdutl", tools::find("etcdutl")?)?;
     }
-    if lab.confd.is_some() {
+    if cluster.confd.is_some() {
         // A link, because each start of BIRD makes a new socket and a mount would keep the old one.
         dir::link(&format!("{root}/run/calico/bird.ctl"), dir.bird_socket(name))?;
     }

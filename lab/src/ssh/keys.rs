@@ -4,7 +4,6 @@ use std::fs;
 
 use anyhow::Result;
 
-use super::path;
 use crate::dir::{self, LabDir};
 use crate::network::Network;
 use crate::{tether, tools};
@@ -16,20 +15,20 @@ pub const AUTHORIZED: &str = "authorized_keys";
 pub const KNOWN_HOSTS: &str = "known_hosts";
 
 pub fn host_key(dir: &LabDir, node: &str) -> String {
-    path(dir, &format!("host-{node}"))
+    dir.ssh(&format!("host-{node}"))
 }
 
 pub async fn generate(dir: &LabDir, network: &Network) -> Result<()> {
     // This makes the folder, which ssh-keygen would not.
-    dir::write(&path(dir, AUTHORIZED), "")?;
-    let (user, locked) = (pair(&path(dir, USER)).await?, pair(&path(dir, LOCKED_USER)).await?);
-    dir::write(&path(dir, AUTHORIZED), format!("{user}no-port-forwarding {locked}"))?;
+    dir::write(&dir.ssh(AUTHORIZED), "")?;
+    let (user, locked) = (pair(&dir.ssh(USER)).await?, pair(&dir.ssh(LOCKED_USER)).await?);
+    dir::write(&dir.ssh(AUTHORIZED), format!("{user}no-port-forwarding {locked}"))?;
 
     let mut known = String::new();
     for node in network.control_planes() {
         known += &format!("[{}]:{} {}", node.address, network.ports.ssh, pair(&host_key(dir, &node.name)).await?);
     }
-    dir::write(&path(dir, KNOWN_HOSTS), known)
+    dir::write(&dir.ssh(KNOWN_HOSTS), known)
 }
 
 /// Returns the public key's line.

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{files, yaml};
 use crate::dir;
-use crate::objects::pods::MIRROR;
+use crate::objects::MIRROR;
 use crate::standin::kubelet::pod::Pod;
 
 pub fn write(path: &str, manifest: &Value) -> Result<()> {

@@ -6,27 +6,28 @@ use std::rc::Rc;
 use anyhow::Result;
 
 use super::files;
+use crate::cluster::Cluster;
 use crate::container::{Container, Run};
 use crate::dir;
 use crate::journal::note;
-use crate::lab::Lab;
 use crate::objects::pods;
 use crate::standin::kubelet::pod::Pod;
 
 const LINES_PER_WRITE: usize = 1024;
 
 /// Writes what the control plane's pods have logged so far, and follows them from then on.
-pub fn start(lab: &Lab, etcd_service: bool) -> Result<()> {
+pub fn start(cluster: &Cluster, etcd_service: bool) -> Result<()> {
     let unpublished: Vec<_>;
-    let pods = match &lab.kubernetes {
+    let pods = match &cluster.kubernetes {
         Some(kubernetes) => &kubernetes.kubelet.pods,
         None => {
-            unpublished = lab.etcd.members.iter().map(|member| pods::etcd(member, &lab.etcd.version)).collect();
+            unpublished = cluster.etcd.members.iter().map(|member| pods::etcd(member, &cluster.etcd.version)).collect();
             &unpublished
         }
     };
     let is_pod = |pod: &&Pod| !etcd_service || pod.container_name() != "etcd";
-    let copies = pods.iter().filter(|pod| pod.node.control_plane).filter(is_pod).map(|pod| LogCopy::begin(lab, pod));
+    let copies =
+        pods.iter().filter(|pod| pod.node.control_plane).filter(is_pod).map(|pod| LogCopy::begin(cluster, pod));
     for copy in copies.collect::<Result<Vec<_>>>()? {
         tokio::task::spawn_local(copy.follow());
     }
@@ -43,8 +44,8 @@ struct LogCopy {
 }
 
 impl LogCopy {
-    fn begin(lab: &Lab, pod: &Pod) -> Result<Self> {
-        let folder = format!("{}/var/log/pods/{}", files::root(&lab.dir, &pod.node.name), pod.log_folder());
+    fn begin(cluster: &Cluster, pod: &Pod) -> Result<Self> {
+        let folder = format!("{}/var/log/pods/{}", files::root(&cluster.dir, &pod.node.name), pod.log_folder());
         dir::remove(&folder)?;
         let (run, number) = oldest_run(&pod.container, 0);
         let mut copy = Self { folder, container: pod.container.clone(), run, number, position: 0 };

@@ -5,8 +5,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
 
+use crate::cluster::Cluster;
 use crate::daemon::{Daemon, Launch, Role};
-use crate::lab::Lab;
 use crate::{dir, http, tools};
 
 const SOURCES: [(&str, &str); 5] = [
@@ -25,15 +25,16 @@ pub struct Cloud {
 }
 
 impl Cloud {
-    pub async fn start(lab: &Lab, managed: bool) -> Result<Self> {
-        let (api, network) = (&lab.writable()?.api, &lab.network);
-        let file = |name: &str| lab.dir.path(&format!("{}/{name}", dir::CLOUD));
+    pub async fn start(cluster: &Cluster, managed: bool) -> Result<Self> {
+        let (api, network) = (&cluster.writable()?.api, &cluster.network);
+        let file = |name: &str| cluster.dir.path(&format!("{}/{name}", dir::CLOUD));
         SOURCES.iter().try_for_each(|(name, text)| dir::write(&file(name), text))?;
         // The stand-ins' certificate names the nodes' addresses.
         let [plain, tls, control] = [0, 1, 2].map(|port| network.outside(21, port));
         let settings = json!({
-            "folder": lab.dir.path(dir::CLOUD), "managed": managed, "plain": plain, "tls": tls, "control": control,
-            "certificate": lab.dir.pki("stand-in.crt"), "key": lab.dir.pki("stand-in.key"), "ca": lab.dir.pki("ca.crt"),
+            "folder": cluster.dir.path(dir::CLOUD), "managed": managed, "plain": plain, "tls": tls, "control": control,
+            "certificate": cluster.dir.pki("stand-in.crt"), "key": cluster.dir.pki("stand-in.key"),
+            "ca": cluster.dir.pki("ca.crt"),
             "api": format!("https://{}", api.client.address), "api_token": api.token,
         });
         dir::write(&file("settings.json"), settings.to_string())?;

@@ -10,19 +10,20 @@ use crate::cli::Kubeadm;
 use crate::faults;
 use crate::lab::Lab;
 use crate::network::Node;
-use crate::objects::{cluster, pods};
+use crate::objects::{MIRROR, cluster};
 
 const CONFIG: &str = "/api/v1/namespaces/kube-system/configmaps/kubeadm-config";
 /// Long enough for a console to see a process down.
 const DOWN_FOR: Duration = Duration::from_secs(2);
 
 pub async fn obey(lab: &Lab, command: &Kubeadm) -> Result<()> {
-    let api = &lab.writable()?.api;
+    let api = &lab.cluster.writable()?.api;
     if !matches!(command, Kubeadm::Init) {
         api.get(CONFIG).await.context("run `quorate-lab kubeadm init` first")?;
     }
     let find = |name: &String| {
-        lab.network.nodes.iter().find(|node| node.name == *name).with_context(|| format!("there is no node {name}"))
+        let node = lab.cluster.network.nodes.iter().find(|node| node.name == *name);
+        node.with_context(|| format!("there is no node {name}"))
     };
     match command {
         Kubeadm::Upgrade { node } => upgrade(lab, api, find(node)?).await,
@@ -37,7 +38,7 @@ fn scheduler(node: &Node, release: &str) -> Value {
         "apiVersion": "v1", "kind": "Pod",
         "metadata": {
             "name": format!("kube-scheduler-{}", node.name), "namespace": "kube-system",
-            "labels": {"component": "kube-scheduler"}, "annotations": {pods::MIRROR: "lab"},
+            "labels": {"component": "kube-scheduler"}, "annotations": {MIRROR: "lab"},
         },
         "spec": {"nodeName": node.name, "containers": [{"name": "kube-scheduler", "image": format!("kube-scheduler:{release}")}]},
     })
@@ -50,7 +51,7 @@ fn config(lab: &Lab, release: &str) -> Result<Value> {
     let text = json!({
         "apiVersion": "kubeadm.k8s.io/v1beta3", "kind": "ClusterConfiguration", "kubernetesVersion": release,
         "apiServer": {
-            "extraArgs": flags(&lab.kubernetes()?.server.daemon.launch.borrow().arguments),
+            "extraArgs": flags(&lab.cluster.kubernetes()?.server.daemon.launch.borrow().arguments),
             "extraVolumes": [{"name": "machine"}],
         },
     });
@@ -62,10 +63,10 @@ fn config(lab: &Lab, release: &str) -> Result<Value> {
 
 /// Adds what kubeadm would have left, and the owners that a drain goes by.
 async fn init(lab: &Lab, api: &Api) -> Result<()> {
-    let kubernetes = lab.kubernetes()?;
+    let kubernetes = lab.cluster.kubernetes()?;
     let release = kubernetes.server.release().await?;
     api.apply(&config(lab, &release)?).await?;
-    for pod in lab.network.control_planes().iter().map(|node| scheduler(node, &release)) {
+    for pod in lab.cluster.network.control_planes().iter().map(|node| scheduler(node, &release)) {
         api.apply(&pod).await?;
         let status = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]});
         api.replace_status(&api::path_of(&pod), &status).await?;
@@ -96,9 +97,12 @@ async fn restart(lab: &Lab, names: &[String]) -> Result<()> {
 /// In kubeadm's order: etcd, the other static pods, the stored version, and last the labels.
 async fn upgrade(lab: &Lab, api: &Api, node: &Node) -> Result<()> {
     ensure!(node.control_plane, "{} is a worker; use `kubeadm kubelet`", node.name);
-    let server = &lab.kubernetes()?.server;
+    let server = &lab.cluster.kubernetes()?.server;
     let is_first = server.minor_version() == "1.23";
-    ensure!(!is_first || node.name == lab.network.api_node().name, "begin with the node that runs the API server");
+    ensure!(
+        !is_first || node.name == lab.cluster.network.api_node().name,
+        "begin with the node that runs the API server"
+    );
     restart(lab, &[format!("etcd/{}", node.name)]).await?;
     faults::upgrade_api_server(lab).await?;
     let release = server.release().await?;
@@ -112,10 +116,10 @@ async fn upgrade(lab: &Lab, api: &Api, node: &Node) -> Result<()> {
 
 /// The node's BIRD restarts too, as it would with a reboot.
 async fn kubelets(lab: &Lab, api: &Api, nodes: &[&Node]) -> Result<()> {
-    let release = lab.kubernetes()?.server.release().await?;
+    let release = lab.cluster.kubernetes()?.server.release().await?;
     let report = async |ready: &str| {
         for node in nodes {
-            let mut status = cluster::node_status(node, lab.network.ports.kubelet, &release);
+            let mut status = cluster::node_status(node, lab.cluster.network.ports.kubelet, &release);
             status["conditions"][0]["status"] = ready.into();
             api.replace_status(&format!("/api/v1/nodes/{}", node.name), &status).await?;
         }
@@ -123,7 +127,7 @@ async fn kubelets(lab: &Lab, api: &Api, nodes: &[&Node]) -> Result<()> {
     };
     report("False").await?;
     let birds: Vec<_> =
-        nodes.iter().filter(|_| lab.confd.is_some()).map(|node| format!("bird/{}", node.name)).collect();
+        nodes.iter().filter(|_| lab.cluster.confd.is_some()).map(|node| format!("bird/{}", node.name)).collect();
     restart(lab, &birds).await?;
     report("True").await
 }

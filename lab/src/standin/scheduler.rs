@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use tokio::sync::Notify;
 
 use super::quantity::shortage;
-use crate::api::name_of;
-use crate::data::{CORE, Data, condition, is_terminating, uid_of};
+use crate::api::{condition, is_terminating, name_of, uid_of};
+use crate::data::{CORE, Data};
 use crate::objects::now;
 
 const RETRY: Duration = Duration::from_millis(500);

@@ -34,7 +34,7 @@ pub type Reach = BTreeMap<String, Vec<String>>;
 pub type Inputs = [Vec<Value>; 3];
 
 pub struct Confd {
-    pub birds: Vec<Bird>,
+    pub birds: Rc<[Bird]>,
     default_port: u16,
     mirrors: [Rc<Mirror>; 3],
     inputs: RefCell<Inputs>,
@@ -49,7 +49,7 @@ impl Confd {
     /// Configures the BIRDs from the objects about to be created, so sessions come up while the API server boots.
     pub fn new(birds: Vec<Bird>, default_port: u16, seed: Inputs) -> Result<Rc<Self>> {
         let (mirrors, inputs, plans, reloads, crowd) = Default::default();
-        let confd = Self { birds, default_port, mirrors, inputs, plans, reloads, crowd };
+        let confd = Self { birds: birds.into(), default_port, mirrors, inputs, plans, reloads, crowd };
         confd.log_everywhere("INFO", "confd/run.go", "Starting calico-confd");
         confd.configure(&seed)?;
         confd.inputs.replace(seed);
@@ -71,7 +71,7 @@ impl Confd {
         for (mirror, path) in self.mirrors.iter().zip(paths) {
             spawn_local(mirror.clone().follow(api.clone(), path, changed.clone()));
         }
-        spawn_local(node_status::report(self.clone(), api.clone()));
+        spawn_local(node_status::report(self.birds.clone(), api.clone()));
         let confd = self.clone();
         spawn_local(async move {
             loop {
@@ -134,7 +134,7 @@ impl Confd {
             self.log_everywhere("ERROR", "confd/client.go", &format!("Couldn't parse selector: {selector:?}"));
         }
         let mut plans = self.plans.borrow_mut();
-        for bird in &self.birds {
+        for bird in self.birds.iter() {
             let mut plan = Plan::new(&topology, &bird.node, self.default_port);
             self.crowd.get().into_iter().for_each(|(model, crowd)| plan.add_crowd(*model, crowd));
             let render = |plan: &Plan| plan.render(bird.version, &bird.node.pod_block);
@@ -164,7 +164,7 @@ impl Confd {
     /// How many pairs of nodes have a session that both ends call established, and how many are configured to.
     pub async fn sessions(&self) -> (usize, usize) {
         let mut ends = Vec::new();
-        for bird in &self.birds {
+        for bird in self.birds.iter() {
             let established = bird.established().await;
             ends.extend(self.plans.borrow().get(&bird.node.name).map(|plan| (plan.clone(), established)));
         }
@@ -181,7 +181,7 @@ impl Confd {
     /// A BIRD that does not answer has learned nothing.
     pub async fn reach(&self) -> Reach {
         let mut reach = Reach::new();
-        for bird in &self.birds {
+        for bird in self.birds.iter() {
             let routes = bird.routes().await.unwrap_or_default();
             let others = self.birds.iter().map(|other| &other.node).filter(|other| other.name != bird.node.name);
             let learned = others.filter(|other| routes.iter().any(|route| route.destination == other.pod_block));

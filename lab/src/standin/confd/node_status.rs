@@ -8,7 +8,6 @@ use anyhow::Result;
 use serde_json::{Value, json};
 use tokio::sync::Notify;
 
-use super::Confd;
 use crate::api::{self, Api, Mirror, text};
 use crate::objects::{self, calico::API_PATH};
 use crate::real::bird::{Bird, Protocol, Route, neighbor_of};
@@ -17,7 +16,7 @@ const TICK: Duration = Duration::from_millis(250);
 /// BIRD's `Passive` and `Down` have no name in the API.
 const STATES: [&str; 7] = ["Idle", "Connect", "Active", "OpenSent", "OpenConfirm", "Established", "Close"];
 
-pub async fn report(confd: Rc<Confd>, api: Api) {
+pub async fn report(birds: Rc<[Bird]>, api: Api) {
     let (mirror, changed) = (Rc::new(Mirror::default()), Rc::new(Notify::new()));
     let path = format!("{API_PATH}/caliconodestatuses");
     tokio::task::spawn_local(mirror.clone().follow(api.clone(), path, changed.clone()));
@@ -25,7 +24,7 @@ pub async fn report(confd: Rc<Confd>, api: Api) {
     loop {
         let _ = tokio::time::timeout(TICK, changed.notified()).await;
         for object in mirror.objects() {
-            let Some(bird) = confd.birds.iter().find(|bird| bird.node.name == text(&object, "/spec/node")) else {
+            let Some(bird) = birds.iter().find(|bird| bird.node.name == text(&object, "/spec/node")) else {
                 continue;
             };
             let key = format!("{} {}", object["metadata"]["uid"], object["metadata"]["generation"]);

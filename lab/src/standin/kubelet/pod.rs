@@ -12,7 +12,7 @@ use tokio::sync::Mutex;
 use crate::api::{self, Api};
 use crate::container::Container;
 use crate::network::Node;
-use crate::objects::seconds;
+use crate::objects::{MIRROR, seconds};
 
 pub struct Pod {
     pub node: Node,
@@ -100,7 +100,7 @@ impl Pod {
         }
         let mut annotations = file["metadata"]["annotations"].as_object().cloned().unwrap_or_default();
         annotations.insert("kubernetes.io/config.source".into(), "file".into());
-        annotations.insert(crate::objects::pods::MIRROR.into(), "lab".into());
+        annotations.insert(MIRROR.into(), "lab".into());
         manifest["metadata"]["annotations"] = annotations.into();
     }
 

@@ -5,10 +5,10 @@ use std::net::Ipv4Addr;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use crate::api::{Api, name_of};
+use crate::api::{Api, name_of, uid_of};
 use crate::container::Container;
+use crate::data::cluster::NAMESPACE;
 use crate::data::member::Instance;
-use crate::data::{NAMESPACE, uid_of};
 use crate::objects::{now, seconds};
 
 const OWN_CONDITIONS: [&str; 4] = ["Initialized", "Ready", "ContainersReady", "PodResizePending"];

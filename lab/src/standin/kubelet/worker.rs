@@ -13,11 +13,11 @@ use tokio::time::{sleep, timeout};
 use super::pod::Pod;
 use super::resize::{self, Verdict};
 use super::status::Status;
-use crate::api::text;
+use crate::api::{is_terminating, text, uid_of};
 use crate::daemon::{Daemon, Launch, Role, State};
-use crate::data::cluster::{Cluster, Place};
+use crate::data::cluster::{EtcdCluster, Place};
 use crate::data::member::{Instance, Member};
-use crate::data::{CORE, Data, faults, is_terminating, judge, uid_of};
+use crate::data::{CORE, Data, faults, judge};
 use crate::journal::note;
 use crate::{dir, wait};
 
@@ -30,7 +30,7 @@ const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
 /// As in Kubernetes. It rides out an election.
 const FAILURE_THRESHOLD: u32 = 3;
 
-pub async fn run(data: Rc<Data>, cluster: Rc<Cluster>, member: Rc<Member>) {
+pub async fn run(data: Rc<Data>, cluster: Rc<EtcdCluster>, member: Rc<Member>) {
     let mut worker = Worker { data, cluster, member, life: None };
     let mut last_complaint = String::new();
     loop {
@@ -46,7 +46,7 @@ pub async fn run(data: Rc<Data>, cluster: Rc<Cluster>, member: Rc<Member>) {
 
 struct Worker {
     data: Rc<Data>,
-    cluster: Rc<Cluster>,
+    cluster: Rc<EtcdCluster>,
     member: Rc<Member>,
     life: Option<Life>,
 }

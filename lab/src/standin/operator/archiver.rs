@@ -11,11 +11,11 @@ use serde_json::{Value, json};
 use tokio::task::spawn_local;
 use tokio::time::sleep;
 
-use super::database::Database;
-use super::{TICK, age, status};
-use crate::api::{Mirror, name_of, path_of, text};
+use super::database::{Database, TICK};
+use super::status;
+use crate::api::{Mirror, creation_order, name_of, path_of, text, uid_of};
 use crate::cli::Mode;
-use crate::data::{Data, uid_of};
+use crate::data::Data;
 use crate::journal::note;
 use crate::objects::kubestash::{self, CONFIGURATIONS, FULL_BACKUP, REPOSITORIES, SESSIONS, SNAPSHOTS};
 use crate::objects::seconds;
@@ -25,7 +25,7 @@ use crate::wait;
 const LEADER_PATIENCE: Duration = Duration::from_secs(5);
 
 pub async fn start(database: &Rc<Database>) -> Result<()> {
-    let (api, cluster) = (&database.data().api, &database.cluster);
+    let (api, cluster) = (&database.data.api, &database.cluster);
     try_join_all(kubestash::definitions().iter().map(|definition| api.apply(definition))).await?;
     for path in [CONFIGURATIONS, SESSIONS, REPOSITORIES, SNAPSHOTS] {
         wait::until("KubeStash's CRDs", async || api.get(path).await).await?;
@@ -56,14 +56,14 @@ async fn serve(database: Rc<Database>, sessions: Rc<Mirror>) {
                 && text(session, "/spec/invoker/name") == invoker
                 && !taken.contains(uid_of(session))
         });
-        let Some(session) = waiting.into_iter().min_by_key(|session| age(session)) else { continue };
+        let Some(session) = waiting.into_iter().min_by_key(|session| creation_order(session)) else { continue };
         taken.insert(uid_of(&session).to_owned());
         answer(&database, &session).await.unwrap_or_else(|error| note(format!("archiver: {error:#}")));
     }
 }
 
 async fn answer(database: &Database, session: &Value) -> Result<()> {
-    let (api, path) = (&database.data().api, path_of(session));
+    let (api, path) = (&database.data.api, path_of(session));
     api.replace_status(&path, &json!({"phase": "Running"})).await?;
     let verdict = match back_up(database, session).await {
         Ok(name) => {
@@ -81,9 +81,9 @@ async fn answer(database: &Database, session: &Value) -> Result<()> {
 
 /// Gives the Snapshot's name.
 async fn back_up(database: &Database, session: &Value) -> Result<String> {
-    let (data, cluster) = (database.data(), &database.cluster);
+    let (data, cluster) = (&database.data, &database.cluster);
     ensure!(text(session, "/spec/session") == FULL_BACKUP, "spec.session must be {FULL_BACKUP}");
-    ensure!(database.operator.mode.get() != Mode::Fail, "the lab's operator was told to fail");
+    ensure!(database.mode.get() != Mode::Fail, "the lab's operator was told to fail");
     let leader = wait::within(LEADER_PATIENCE, "a leader", async || database.leader().await).await?;
     let time = Timestamp::now();
     // The milliseconds order the snapshots of one second.

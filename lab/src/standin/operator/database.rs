@@ -1,33 +1,46 @@
 //! One Etcd object: its phase, its pause, and etcdctl pointed at its members.
 
 use std::cell::Cell;
+use std::path::PathBuf;
 use std::rc::Rc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use futures::future::join_all;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use super::rejoin::Regrowth;
-use super::{Operator, TICK, status};
-use crate::data::cluster::Cluster;
+use super::status;
+use crate::api::{Mirror, condition};
+use crate::cli::Mode;
+use crate::data::Data;
+use crate::data::cluster::{EtcdCluster, NAMESPACE};
 use crate::data::member::{ANSWER_TIMEOUT, Member};
-use crate::data::{Data, NAMESPACE, condition};
 use crate::objects::kubedb::DATABASES;
 use crate::{tether, wait};
 
+/// How often the operator polls its objects.
+pub const TICK: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Copy)]
+pub struct Regrowth {
+    pub voters: usize,
+    pub wanted: usize,
+}
+
 pub struct Database {
-    pub operator: Rc<Operator>,
-    pub cluster: Rc<Cluster>,
+    pub data: Rc<Data>,
+    pub cluster: Rc<EtcdCluster>,
+    /// The operator's mode, which a command can change at any time.
+    pub mode: Rc<Cell<Mode>>,
+    pub etcdctl: PathBuf,
+    /// All Etcd objects, including this one.
+    pub databases: Rc<Mirror>,
     /// Set from a rebuild until all members vote again.
     pub regrowth: Cell<Option<Regrowth>>,
 }
 
 impl Database {
-    pub fn data(&self) -> &Data {
-        &self.operator.data
-    }
-
     pub fn path(&self) -> String {
         format!("{DATABASES}/{}", self.cluster.name)
     }
@@ -38,12 +51,12 @@ impl Database {
 
     /// Scales the StatefulSet, and leaves the Etcd's `replicas` alone.
     pub async fn set_pods(&self, count: usize) -> Result<()> {
-        self.data().api.merge(&self.stateful_set_path(), &json!({"spec": {"replicas": count}})).await
+        self.data.api.merge(&self.stateful_set_path(), &json!({"spec": {"replicas": count}})).await
     }
 
     /// As the Etcd object says.
     pub fn has_lost_quorum(&self) -> bool {
-        self.operator.databases.get(&self.cluster.name).is_some_and(|it| condition(&it, "QuorumLost").is_some())
+        self.databases.get(&self.cluster.name).is_some_and(|it| condition(&it, "QuorumLost").is_some())
     }
 
     pub async fn follow_phase(self: Rc<Self>) {
@@ -51,7 +64,7 @@ impl Database {
         loop {
             let regrowth = self.regrowth.get();
             let members = &self.cluster.slots[..regrowth.map_or(self.cluster.size.get(), |it| it.voters)];
-            let ready = members.iter().filter(|member| self.data().pod_is_ready(&member.name)).count();
+            let ready = members.iter().filter(|member| self.data.pod_is_ready(&member.name)).count();
             let (complete, serving) = (ready == members.len() && regrowth.is_none(), ready > members.len() / 2);
             let killed = members.iter().filter(|member| member.instance().is_some_and(|it| it.killed.get())).count();
             // It outlasts the killed pods, which a recovery deletes long before anything serves.
@@ -85,10 +98,10 @@ impl Database {
                     status::remove(it, "QuorumLost");
                 }
             };
-            let current = self.operator.databases.get(&self.cluster.name);
+            let current = self.databases.get(&self.cluster.name);
             if current.is_some_and(|it| it["status"]["phase"] != phase || self.has_lost_quorum() != lost) {
                 // It still differs at the next tick.
-                let _ = status::update(&self.data().api, &self.path(), change).await;
+                let _ = status::update(&self.data.api, &self.path(), change).await;
             }
             sleep(TICK).await;
         }
@@ -99,7 +112,7 @@ impl Database {
             Some(request) => status::set(it, "Paused", true, Some("Paused"), &format!("Paused by {request}")),
             None => status::remove(it, "Paused"),
         };
-        wait::until("the pause", async || status::update(&self.data().api, &self.path(), change).await).await
+        wait::until("the pause", async || status::update(&self.data.api, &self.path(), change).await).await
     }
 
     pub async fn enable_auth(&self, password: &str) -> Result<()> {
@@ -114,11 +127,11 @@ impl Database {
     pub async fn etcdctl(&self, member: &Member, words: &[&str]) -> Result<String> {
         let mut arguments = vec![format!("--endpoints={}", member.client_url())];
         if self.cluster.shape.tls {
-            let [ca, cert, key] = self.cluster.tls_files(&self.data().dir, "client");
+            let [ca, cert, key] = self.cluster.tls_files(&self.data.dir, "client");
             arguments.extend([format!("--cacert={ca}"), format!("--cert={cert}"), format!("--key={key}")]);
         }
         arguments.extend(words.iter().map(|&word| word.to_owned()));
-        tether::run(&self.operator.etcdctl, &arguments).await
+        tether::run(&self.etcdctl, &arguments).await
     }
 
     pub async fn leader(&self) -> Result<Rc<Member>> {
@@ -148,7 +161,7 @@ impl Database {
     /// The first Ready member other than this one.
     pub fn successor(&self, member: &Member) -> Result<Rc<Member>> {
         let mut others = self.cluster.members().iter().filter(|other| other.name != member.name);
-        let ready = others.find(|other| other.runs() && self.data().pod_is_ready(&other.name));
+        let ready = others.find(|other| other.runs() && self.data.pod_is_ready(&other.name));
         ready.cloned().context("no other member is ready to lead")
     }
 

@@ -28,7 +28,7 @@ async fn add(task: &Task<'_>, member: &Member) -> Result<()> {
     member.joins.set(true);
     set_size(task, database.cluster.size.get() + 1).await?;
     task.step("EtcdLearnerPromoted", None, async || {
-        ensure!(database.data().pod_is_ready(&member.name), "{} is not Ready", member.name);
+        ensure!(database.data.pod_is_ready(&member.name), "{} is not Ready", member.name);
         database.etcdctl(&*database.leader().await?, &["member", "promote", &id]).await
     })
     .await
@@ -36,7 +36,7 @@ async fn add(task: &Task<'_>, member: &Member) -> Result<()> {
 }
 
 async fn remove(task: &Task<'_>, member: &Member) -> Result<()> {
-    let (database, data) = (task.database, task.database.data());
+    let (database, data) = (task.database, &task.database.data);
     task.reached("EtcdMemberRemoved", &format!("Removing {}", member.name)).await?;
     task.step("EtcdMemberListReady", None, async || {
         database.take_leadership_from(member).await?;
@@ -59,7 +59,7 @@ async fn set_size(task: &Task<'_>, size: usize) -> Result<()> {
     database.cluster.size.set(size);
     for path in [database.stateful_set_path(), database.path()] {
         let patch = json!({"spec": {"replicas": size}});
-        task.retry("the replicas", async || database.data().api.merge(&path, &patch).await).await?;
+        task.retry("the replicas", async || database.data.api.merge(&path, &patch).await).await?;
     }
     Ok(())
 }

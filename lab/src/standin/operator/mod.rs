@@ -2,6 +2,7 @@
 
 mod archiver;
 mod database;
+mod dispatch;
 mod maintenance;
 mod membership;
 mod rebuild;
@@ -16,7 +17,6 @@ use std::cell::Cell;
 use std::collections::HashSet;
 use std::path::PathBuf;
 use std::rc::Rc;
-use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use futures::future::try_join_all;
@@ -24,22 +24,20 @@ use serde_json::Value;
 use tokio::task::spawn_local;
 use tokio::time::sleep;
 
-use crate::api::{Mirror, name_of, text};
+use crate::api::{Mirror, creation_order, name_of, text, uid_of};
 use crate::cli::{Kubedb, Mode};
-use crate::data::cluster::{Cluster, Shape};
-use crate::data::{Data, uid_of};
+use crate::data::cluster::{EtcdCluster, Shape};
+use crate::data::provisioner::Provisioner;
 use crate::journal::note;
 use crate::objects::etcd_pods;
 use crate::objects::kubedb::{self, DATABASES, DEFAULT_TYPES, REQUESTS};
 use crate::{access, tools, wait};
-use database::Database;
+use database::{Database, TICK};
 use task::Task;
 
-const TICK: Duration = Duration::from_millis(100);
-
 pub struct Operator {
-    pub mode: Cell<Mode>,
-    data: Rc<Data>,
+    pub mode: Rc<Cell<Mode>>,
+    provisioner: Rc<Provisioner>,
     etcdctl: PathBuf,
     databases: Rc<Mirror>,
     requests: Rc<Mirror>,
@@ -47,26 +45,32 @@ pub struct Operator {
 }
 
 impl Operator {
-    pub fn new(data: &Rc<Data>) -> Result<Rc<Self>> {
+    pub fn new(provisioner: &Rc<Provisioner>) -> Result<Rc<Self>> {
         let (databases, requests, installed) = Default::default();
-        let (mode, etcdctl) = (Cell::new(Mode::Correct), tools::find("etcdctl")?);
-        Ok(Rc::new(Self { mode, data: data.clone(), etcdctl, databases, requests, installed }))
+        let (mode, etcdctl) = (Rc::new(Cell::new(Mode::Correct)), tools::find("etcdctl")?);
+        Ok(Rc::new(Self { mode, provisioner: provisioner.clone(), etcdctl, databases, requests, installed }))
     }
 
     pub async fn create(self: &Rc<Self>, options: &Kubedb) -> Result<()> {
-        let Self { data, .. } = &**self;
+        let data = &self.provisioner.data;
         self.install(&options.types).await?;
         let shape = Shape { tls: options.secure, kubedb: true, ..Shape::default() };
-        let cluster = data.admit(&options.name, options.members, shape).await?;
-        let database =
-            Rc::new(Database { operator: self.clone(), cluster: cluster.clone(), regrowth: Cell::default() });
+        let cluster = self.provisioner.admit(&options.name, options.members, shape).await?;
+        let database = Rc::new(Database {
+            data: data.clone(),
+            cluster: cluster.clone(),
+            mode: self.mode.clone(),
+            etcdctl: self.etcdctl.clone(),
+            databases: self.databases.clone(),
+            regrowth: Cell::default(),
+        });
 
         let password = access::token()?;
         data.api.apply(&kubedb::auth_secret(&cluster, &password)).await?;
         data.api.apply(&kubedb::database(&cluster, data.etcd_release)).await?;
         let mut stateful_set = etcd_pods::stateful_set(&cluster, data.etcd_release);
         stateful_set["metadata"]["ownerReferences"] = kubedb::owner_references(&data.api.get(&database.path()).await?);
-        data.launch(&cluster, stateful_set).await?;
+        self.provisioner.launch(&cluster, stateful_set).await?;
         if options.secure {
             database.enable_auth(&password).await?;
         }
@@ -86,7 +90,7 @@ impl Operator {
         if self.installed.get() && types.is_empty() {
             return Ok(());
         }
-        let api = &self.data.api;
+        let api = &self.provisioner.data.api;
         let types = if types.is_empty() { &DEFAULT_TYPES.map(String::from)[..] } else { types };
         try_join_all(kubedb::definitions(types).iter().map(|definition| api.apply(definition))).await?;
         for path in [DATABASES, REQUESTS] {
@@ -100,7 +104,7 @@ impl Operator {
         Ok(())
     }
 
-    fn phase_of(&self, cluster: &Cluster) -> String {
+    fn phase_of(&self, cluster: &EtcdCluster) -> String {
         self.databases.get(&cluster.name).map(|it| text(&it, "/status/phase").to_owned()).unwrap_or_default()
     }
 
@@ -114,8 +118,9 @@ impl Operator {
                         status["phase"] = "Pending".into();
                     }
                 };
+                let path = format!("{REQUESTS}/{}", name_of(&request));
                 // It comes up again at the next tick.
-                let _ = status::update(&self.data.api, &format!("{REQUESTS}/{}", name_of(&request)), greet).await;
+                let _ = status::update(&self.provisioner.data.api, &path, greet).await;
             }
         }
     }
@@ -133,11 +138,11 @@ impl Operator {
                     && (ready || request["spec"]["apply"] == "Always")
                     && !taken.contains(uid_of(request))
             });
-            let Some(request) = waiting.into_iter().min_by_key(|request| age(request)) else { continue };
+            let Some(request) = waiting.into_iter().min_by_key(|request| creation_order(request)) else { continue };
             taken.insert(uid_of(&request).to_owned());
-            let task = Task::new(&database, &request);
+            let task = Task::new(&database, &self.requests, &request);
             tokio::select! {
-                outcome = task.run() => outcome.unwrap_or_else(|error| note(format!("operator: {error:#}"))),
+                outcome = dispatch::run(&task) => outcome.unwrap_or_else(|error| note(format!("operator: {error:#}"))),
                 // As with KubeDB, nothing resumes the database of a deleted request.
                 () = self.deleted(&request) => {}
             }
@@ -149,9 +154,4 @@ impl Operator {
             sleep(TICK).await;
         }
     }
-}
-
-/// Timestamps have whole seconds, so the revision breaks ties.
-fn age(request: &Value) -> (String, Option<u64>) {
-    (text(request, "/metadata/creationTimestamp").to_owned(), text(request, "/metadata/resourceVersion").parse().ok())
 }

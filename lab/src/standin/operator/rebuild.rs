@@ -3,10 +3,11 @@
 use anyhow::{Result, bail, ensure};
 use serde_json::json;
 
-use super::rejoin::Regrowth;
+use super::database::Regrowth;
 use super::task::Task;
+use crate::api::uid_of;
+use crate::data::CORE;
 use crate::data::member::Member;
-use crate::data::{CORE, uid_of};
 use crate::{dir, tether, tools};
 
 fn claim_of(member: &Member) -> String {
@@ -15,7 +16,7 @@ fn claim_of(member: &Member) -> String {
 
 /// Scales to zero, since no garbage collector would remove the pods of a deleted StatefulSet.
 pub async fn stop_members(task: &Task<'_>) -> Result<()> {
-    let (database, data) = (task.database, task.database.data());
+    let (database, data) = (task.database, &task.database.data);
     // What is left of an earlier rejoining must not start on the ruins.
     database.cluster.size.set(database.regrowth.take().map_or(database.cluster.size.get(), |it| it.wanted));
     task.retry("the replicas", async || database.set_pods(0).await).await?;
@@ -35,7 +36,7 @@ pub async fn stop_members(task: &Task<'_>) -> Result<()> {
 
 /// Deletes the member's claim and data, with which it could never join again.
 pub async fn discard(task: &Task<'_>, member: &Member) -> Result<()> {
-    let (data, path) = (task.database.data(), claim_of(member));
+    let (data, path) = (&task.database.data, claim_of(member));
     task.retry("the claim to go", async || {
         let claim = match data.api.get(&path).await {
             Err(error) if format!("{error:#}").contains("404 Not Found") => return Ok(()),
@@ -50,7 +51,7 @@ pub async fn discard(task: &Task<'_>, member: &Member) -> Result<()> {
 
 /// Empties the first member's volume, and gives the path of its data folder.
 pub async fn wipe_seed(task: &Task<'_>) -> Result<String> {
-    let (data, seed) = (task.database.data(), &task.database.cluster.slots[0]);
+    let (data, seed) = (&task.database.data, &task.database.cluster.slots[0]);
     let claim = task.retry("the first claim", async || data.api.get(&claim_of(seed)).await).await?;
     let folder = format!("{}/data", data.dir.volume(uid_of(&claim)));
     dir::remove(&folder)?;
@@ -82,7 +83,7 @@ pub async fn start_seed(task: &Task<'_>) -> Result<()> {
 pub async fn wait_for_seed(task: &Task<'_>) -> Result<()> {
     let (database, seed) = (task.database, &task.database.cluster.slots[0]);
     task.retry("the first member", async || {
-        ensure!(database.data().pod_is_ready(&seed.name), "{} is not Ready", seed.name);
+        ensure!(database.data.pod_is_ready(&seed.name), "{} is not Ready", seed.name);
         ensure!(!database.has_lost_quorum(), "the database is still marked QuorumLost");
         database.check_health(seed).await
     })

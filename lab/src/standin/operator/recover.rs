@@ -8,7 +8,7 @@ use serde_json::Value;
 use tokio::time::sleep;
 
 use super::task::Task;
-use super::{TICK, rebuild};
+use super::{database::TICK, rebuild};
 use crate::api::text;
 use crate::data::member::Member;
 use crate::dir;
@@ -26,7 +26,7 @@ pub async fn run(task: &Task<'_>) -> Result<()> {
     // The wait has no limit, so the others may be back.
     ensure!(database.has_lost_quorum(), "{} has regained its quorum", cluster.name);
     ensure!(survivor.runs(), "{} is no longer running", survivor.name);
-    let file = database.data().dir.volume(&format!("{}.survivor", cluster.name));
+    let file = database.data.dir.volume(&format!("{}.survivor", cluster.name));
     database.etcdctl(&survivor, &["snapshot", "save", &file]).await?;
     reached("Preflight", &format!("{} answers", survivor.name)).await?;
 

@@ -5,17 +5,11 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use tokio::time::sleep;
 
-use super::database::Database;
+use super::database::{Database, Regrowth};
 use crate::wait;
 
 /// Lets a client see the single member that a successful request leaves.
 const ALONE_FOR: Duration = Duration::from_secs(1);
-
-#[derive(Clone, Copy)]
-pub struct Regrowth {
-    pub voters: usize,
-    pub wanted: usize,
-}
 
 /// Takes up where an earlier call failed.
 pub async fn run(database: &Database) -> Result<()> {
@@ -27,7 +21,7 @@ pub async fn run(database: &Database) -> Result<()> {
         database.cluster.size.set(size);
         wait::until("the replicas", async || database.set_pods(size).await).await?;
         wait::until("a promotion", async || {
-            ensure!(database.data().pod_is_ready(&member.name), "{} is not Ready", member.name);
+            ensure!(database.data.pod_is_ready(&member.name), "{} is not Ready", member.name);
             database.etcdctl(&*database.leader().await?, &["member", "promote", &id]).await
         })
         .await?;

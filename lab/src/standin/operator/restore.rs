@@ -9,13 +9,13 @@ use super::task::Task;
 use super::{archiver, rebuild};
 use crate::api::{name_of, text};
 use crate::cli::Mode;
-use crate::data::NAMESPACE;
+use crate::data::cluster::NAMESPACE;
 use crate::objects::kubestash::{REPOSITORY_LABEL, SNAPSHOTS};
 
 pub async fn run(task: &Task<'_>) -> Result<()> {
     task.require_timeout()?;
     let snapshot = choose_snapshot(task).await?;
-    let file = archiver::file_of(task.database.data(), &snapshot);
+    let file = archiver::file_of(&task.database.data, &snapshot);
     ensure!(fs::exists(&file)?, "Snapshot {snapshot} was not taken by the lab, so it has no content");
     let reached = async |step: &str, message: &str| task.reached(&format!("EtcdRestore{step}"), message).await;
 
@@ -51,7 +51,7 @@ async fn choose_snapshot(task: &Task<'_>) -> Result<String> {
         "" => Timestamp::now(),
         given => given.parse().context("spec.restore.recoveryTimestamp is not an RFC 3339 time")?,
     };
-    let list = task.database.data().api.get(SNAPSHOTS).await.context("cannot list the Snapshots")?;
+    let list = task.database.data.api.get(SNAPSHOTS).await.context("cannot list the Snapshots")?;
     let usable = list["items"].as_array().into_iter().flatten().filter(|it| {
         it["metadata"]["labels"][REPOSITORY_LABEL] == repository
             && it["spec"]["type"] == "FullBackup"

@@ -8,9 +8,10 @@ use futures::future::try_join_all;
 use serde_json::{Value, json};
 
 use super::task::Task;
+use crate::api::{condition, is_terminating, uid_of};
 use crate::cli::Mode;
+use crate::data::CORE;
 use crate::data::member::Member;
-use crate::data::{CORE, condition, is_terminating, uid_of};
 
 const TWO_DOWN_FOR: Duration = Duration::from_secs(3);
 
@@ -24,7 +25,7 @@ pub async fn restart(task: &Task<'_>) -> Result<()> {
 
 pub async fn scale_vertically(task: &Task<'_>) -> Result<()> {
     let (database, scaling) = (task.database, &task.spec["verticalScaling"]);
-    let (api, resources) = (&database.data().api, &scaling["etcd"]["resources"]);
+    let (api, resources) = (&database.data.api, &scaling["etcd"]["resources"]);
     ensure!(resources.is_object(), "spec.verticalScaling.etcd.resources is missing");
     let replace = |template: &str| {
         let path = format!("/spec/{template}/spec/containers/0/resources");
@@ -57,7 +58,7 @@ pub async fn scale_vertically(task: &Task<'_>) -> Result<()> {
 
 /// False if the kubelet calls it infeasible.
 async fn resize(task: &Task<'_>, member: &Member, resources: &Value) -> Result<bool> {
-    let data = task.database.data();
+    let data = &task.database.data;
     ensure!(data.resizes_in_place(), "this API server has no pods/resize");
     let path = format!("{CORE}/pods/{}", member.name);
     let patch = json!({"spec": {"containers": [{"name": "etcd", "resources": resources}]}});
@@ -80,7 +81,7 @@ async fn resize(task: &Task<'_>, member: &Member, resources: &Value) -> Result<b
 }
 
 async fn roll(task: &Task<'_>, members: &[Rc<Member>]) -> Result<()> {
-    let (database, data) = (task.database, task.database.data());
+    let (database, data) = (task.database, &task.database.data);
     let uid = |member: &Member| data.pods.get(&member.name).map(|pod| uid_of(&pod).to_owned()).unwrap_or_default();
     let mut remaining: Vec<Doomed> = members.iter().map(|member| (member.clone(), uid(member))).collect();
     let mut lied = false;
@@ -101,7 +102,7 @@ async fn roll(task: &Task<'_>, members: &[Rc<Member>]) -> Result<()> {
 }
 
 async fn replace(task: &Task<'_>, doomed: &Doomed, companion: Option<&Doomed>) -> Result<()> {
-    let (database, data) = (task.database, task.database.data());
+    let (database, data) = (task.database, &task.database.data);
     let (member, old_uid) = doomed;
     let pod = Some(&**member);
     let leader = task.step("GetLeader", pod, async || database.leader().await).await?;
@@ -124,7 +125,7 @@ async fn replace(task: &Task<'_>, doomed: &Doomed, companion: Option<&Doomed>) -
 }
 
 fn is_still_there(task: &Task<'_>, (member, uid): &Doomed) -> bool {
-    task.database.data().pods.get(&member.name).is_some_and(|pod| uid_of(&pod) == uid && !is_terminating(&pod))
+    task.database.data.pods.get(&member.name).is_some_and(|pod| uid_of(&pod) == uid && !is_terminating(&pod))
 }
 
 async fn evict(task: &Task<'_>, doomed: &Doomed) -> Result<()> {
@@ -136,7 +137,7 @@ async fn evict(task: &Task<'_>, doomed: &Doomed) -> Result<()> {
         "apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": member.name},
         "deleteOptions": {"preconditions": {"uid": uid}},
     });
-    task.database.data().api.post(&format!("{CORE}/pods/{}/eviction", member.name), &eviction).await
+    task.database.data.api.post(&format!("{CORE}/pods/{}/eviction", member.name), &eviction).await
 }
 
 /// Goes past the budget, which would refuse the second of two.
@@ -147,5 +148,5 @@ async fn delete_and_hold(task: &Task<'_>, doomed: &Doomed) -> Result<()> {
     let (member, uid) = doomed;
     member.held_until.set(Instant::now() + TWO_DOWN_FOR);
     let options = json!({"preconditions": {"uid": uid}});
-    task.database.data().api.delete(&format!("{CORE}/pods/{}", member.name), &options).await
+    task.database.data.api.delete(&format!("{CORE}/pods/{}", member.name), &options).await
 }

@@ -1,16 +1,16 @@
-//! One request, from `Running` to `Successful` or `Failed`.
+//! One running request: its spec, its retries and the conditions in its status.
 
 use std::rc::Rc;
 use std::time::Duration;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use jiff::SignedDuration;
 use serde_json::Value;
 use tokio::time::sleep;
 
-use super::database::Database;
-use super::{TICK, maintenance, membership, recover, restore, roll, status};
-use crate::api::{name_of, text};
+use super::database::{Database, TICK};
+use super::status;
+use crate::api::{Mirror, name_of, text};
 use crate::cli::Mode;
 use crate::data::member::Member;
 use crate::objects::kubedb::REQUESTS;
@@ -21,24 +21,25 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_mins(10);
 pub struct Task<'a> {
     pub database: &'a Database,
     pub spec: &'a Value,
-    name: &'a str,
+    pub name: &'a str,
+    requests: &'a Mirror,
     /// For each step.
     timeout: Duration,
 }
 
 impl<'a> Task<'a> {
-    pub fn new(database: &'a Database, request: &'a Value) -> Self {
+    pub fn new(database: &'a Database, requests: &'a Mirror, request: &'a Value) -> Self {
         let timeout = text(request, "/spec/timeout").parse().map_or(DEFAULT_TIMEOUT, SignedDuration::unsigned_abs);
-        Self { database, spec: &request["spec"], name: name_of(request), timeout }
+        Self { database, spec: &request["spec"], name: name_of(request), requests, timeout }
     }
 
     pub fn mode(&self) -> Mode {
-        self.database.operator.mode.get()
+        self.database.mode.get()
     }
 
     /// The request as it is now, where `spec` is as it was at the start.
     pub fn current(&self) -> Option<Rc<Value>> {
-        self.database.operator.requests.get(self.name)
+        self.requests.get(self.name)
     }
 
     pub fn require_timeout(&self) -> Result<()> {
@@ -46,61 +47,23 @@ impl<'a> Task<'a> {
         Ok(())
     }
 
-    pub async fn run(&self) -> Result<()> {
-        let kind = text(self.spec, "/type");
-        let pauses = matches!(kind, "VerticalScaling" | "Restart" | "Restore" | "RecoverFromQuorumLoss")
-            || matches!(self.mode(), Mode::Stall | Mode::LeakPause);
-        self.enter("Progressing", "Running", &format!("Etcd ops-request has started {kind}")).await?;
-        if pauses {
-            self.database.set_paused(Some(self.name)).await?;
-        }
-        self.hold_while_stalled().await;
-        let outcome = self.carry_out(kind).await;
-        // Before the verdict, so that whoever sees the request end sees the database resumed.
-        if pauses && self.mode() != Mode::LeakPause {
-            self.database.set_paused(None).await?;
-        }
-        match outcome {
-            Ok(()) => self.enter("Successful", "Successful", &format!("Successfully completed {kind}")).await,
-            Err(error) => self.enter("Failed", "Failed", &format!("{error:#}")).await,
-        }
-    }
-
-    async fn carry_out(&self, kind: &str) -> Result<()> {
-        // These have no first member to fail after.
-        if matches!(kind, "MoveLeader" | "Compact" | "HorizontalScaling" | "Restore" | "RecoverFromQuorumLoss") {
-            self.fail_if_told()?;
-        }
-        match kind {
-            "VerticalScaling" => roll::scale_vertically(self).await,
-            "Restart" => roll::restart(self).await,
-            "MoveLeader" => maintenance::move_leader(self).await,
-            "Defragment" => maintenance::defragment(self).await,
-            "Compact" => maintenance::compact(self).await,
-            "HorizontalScaling" => membership::scale(self).await,
-            "Restore" => restore::run(self).await,
-            "RecoverFromQuorumLoss" => recover::run(self).await,
-            _ => bail!("the lab's operator does not carry out {kind}"),
-        }
-    }
-
     pub fn fail_if_told(&self) -> Result<()> {
         ensure!(self.mode() != Mode::Fail, "the lab's operator was told to fail");
         Ok(())
     }
 
-    async fn hold_while_stalled(&self) {
+    pub async fn hold_while_stalled(&self) {
         while self.mode() == Mode::Stall {
             sleep(TICK).await;
         }
     }
 
     async fn write(&self, change: impl Fn(&mut Value)) -> Result<()> {
-        let (api, path) = (&self.database.data().api, format!("{REQUESTS}/{}", self.name));
+        let (api, path) = (&self.database.data.api, format!("{REQUESTS}/{}", self.name));
         wait::until("the request's status", async || status::update(api, &path, &change).await).await
     }
 
-    async fn enter(&self, phase: &str, kind: &str, message: &str) -> Result<()> {
+    pub async fn enter(&self, phase: &str, kind: &str, message: &str) -> Result<()> {
         self.write(|it| {
             it["phase"] = phase.into();
             status::set(it, kind, true, Some(kind), message);
