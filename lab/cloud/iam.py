@@ -61,7 +61,7 @@ class Iam:
         if jwt.get_unverified_header(text).get("kid") != KEY_ID or claims["exp"] - claims["iat"] > 3600:
             raise RefusedError("UNAUTHENTICATED", "the key is unknown, or the JWT lasts too long")
 
-    def admit(self, authorization: str) -> None:
+    def authenticate(self, authorization: str) -> None:
         token = authorization.removeprefix("Bearer ")
         if token == authorization or (token != self.lasting_token and self.expiries.get(token, 0) < time.time()):
             # It repeats the token, so that a client is seen to keep it off the screen.

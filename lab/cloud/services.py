@@ -17,7 +17,7 @@ from iam import Iam
 from state import FOLDER, Json, RefusedError, State
 
 PAGE = 4
-MOST_TARGETS = 254
+MAX_TARGETS = 254
 CHECKERS = [ip_network("198.18.235.0/24"), ip_network("198.18.248.0/24")]
 
 # From a request to its response, as a message or as JSON. For a change, to the function that makes it.
@@ -103,7 +103,7 @@ class Services:
 
     def answer(self, method: str, call: Call, request: Any, headers: Json) -> Any:
         if not method.startswith(("ApiEndpoint", "IamToken")):
-            self.iam.admit(headers.get("authorization", ""))
+            self.iam.authenticate(headers.get("authorization", ""))
         when, fault = self.fault(method)
         if when == "before":
             raise fault
@@ -176,8 +176,8 @@ class Services:
             if any(target in other.targets for target in request.targets):
                 raise RefusedError("FAILED_PRECONDITION", f"A target is in the group {other.id} already")
         group.targets.extend(request.targets)
-        if len(group.targets) > MOST_TARGETS:
-            raise RefusedError("INVALID_ARGUMENT", f"A group holds at most {MOST_TARGETS} targets")
+        if len(group.targets) > MAX_TARGETS:
+            raise RefusedError("INVALID_ARGUMENT", f"A group holds at most {MAX_TARGETS} targets")
         return lambda: self.state.put("target_groups", group)
 
     def remove_targets(self, request: Any) -> Callable[[], None]:

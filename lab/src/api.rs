@@ -17,7 +17,7 @@ use crate::http;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
 /// The stand-ins leave alone what has this label.
-pub const CROWD_LABEL: &str = "lab/crowd";
+pub const SYNTHETIC_LABEL: &str = "lab/crowd";
 const RELIST_DELAY: Duration = Duration::from_millis(150);
 
 #[derive(Clone)]
@@ -188,7 +188,7 @@ impl Mirror {
     }
 
     async fn list_and_watch(&self, api: &Api, path: &str, changed: &Notify) -> Result<()> {
-        let path = &format!("{path}?labelSelector=!{}", CROWD_LABEL);
+        let path = &format!("{path}?labelSelector=!{}", SYNTHETIC_LABEL);
         let list = api.get(path).await?;
         let items = list["items"].as_array().context("not a list")?;
         self.objects.replace(items.iter().map(|item| (name_of(item).to_owned(), Rc::new(item.clone()))).collect());
@@ -202,14 +202,14 @@ impl Mirror {
         while let Some(frame) = body.frame().await {
             pending.extend(frame?.into_data().unwrap_or_default());
             while let Some(end) = pending.iter().position(|&byte| byte == b'\n') {
-                self.take_in(&serde_json::from_slice(pending.drain(..=end).as_slice())?)?;
+                self.apply_event(&serde_json::from_slice(pending.drain(..=end).as_slice())?)?;
                 changed.notify_one();
             }
         }
         Ok(())
     }
 
-    fn take_in(&self, event: &Value) -> Result<()> {
+    fn apply_event(&self, event: &Value) -> Result<()> {
         let object = &event["object"];
         match text(event, "/type") {
             "ADDED" | "MODIFIED" => {

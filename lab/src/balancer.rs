@@ -20,7 +20,7 @@ use tokio_rustls::TlsAcceptor;
 
 use crate::http::{self, Body};
 
-pub const TRAP_BYTES: usize = 100 << 10;
+pub const STALL_AFTER_BYTES: usize = 100 << 10;
 
 #[derive(Clone, Copy, PartialEq)]
 pub struct Slowness {
@@ -34,17 +34,17 @@ pub struct Balancer {
     slowness: watch::Sender<Option<Slowness>>,
     requests: Cell<u64>,
     /// While it is set: the bytes that each connection, by its client, has carried since.
-    trap: RefCell<Option<HashMap<SocketAddr, usize>>>,
+    pending_stall: RefCell<Option<HashMap<SocketAddr, usize>>>,
     /// While watches expire: those that have had their 410.
     expired: RefCell<Option<HashSet<String>>>,
 }
 
 impl Balancer {
     pub async fn start(address: SocketAddr, upstream: http::Client, tls: TlsAcceptor) -> Result<Rc<Self>> {
-        let (slowness, requests, trap, expired) = Default::default();
-        let balancer = Rc::new(Self { upstream, tls, slowness, requests, trap, expired });
+        let (slowness, requests, pending_stall, expired) = Default::default();
+        let balancer = Rc::new(Self { upstream, tls, slowness, requests, pending_stall, expired });
         let shared = balancer.clone();
-        http::listen(address, async move |stream| shared.carry(stream).await).await?;
+        http::listen(address, async move |stream| shared.handle_connection(stream).await).await?;
         Ok(balancer)
     }
 
@@ -67,23 +67,23 @@ impl Balancer {
     }
 
     /// The next connection to carry that much falls silent for good, and stays open.
-    pub fn set_trap(&self) {
-        self.trap.replace(Some(HashMap::new()));
+    pub fn arm_stall(&self) {
+        self.pending_stall.replace(Some(HashMap::new()));
     }
 
-    pub fn clear_trap(&self) {
-        self.trap.take();
+    pub fn disarm_stall(&self) {
+        self.pending_stall.take();
     }
 
-    pub fn has_trapped(&self) -> bool {
-        self.trap.borrow().is_none()
+    pub fn has_stalled(&self) -> bool {
+        self.pending_stall.borrow().is_none()
     }
 
-    fn springs_trap(&self, client: SocketAddr, bytes: usize) -> bool {
-        let is_sprung = |carried: &mut HashMap<_, usize>| {
-            *carried.entry(client).and_modify(|it| *it += bytes).or_insert(bytes) > TRAP_BYTES
+    fn triggers_stall(&self, client: SocketAddr, bytes: usize) -> bool {
+        let is_over_limit = |carried: &mut HashMap<_, usize>| {
+            *carried.entry(client).and_modify(|it| *it += bytes).or_insert(bytes) > STALL_AFTER_BYTES
         };
-        self.trap.borrow_mut().take_if(is_sprung).is_some()
+        self.pending_stall.borrow_mut().take_if(is_over_limit).is_some()
     }
 
     async fn relay(&self, client: &mut TcpStream, server: &mut TcpStream) -> std::io::Result<()> {
@@ -93,16 +93,16 @@ impl Balancer {
             loop {
                 match from_server.read(&mut buffer).await? {
                     0 => return Ok(false),
-                    bytes if self.springs_trap(name, bytes) => return Ok(true),
+                    bytes if self.triggers_stall(name, bytes) => return Ok(true),
                     bytes => to_client.write_all(&buffer[..bytes]).await?,
                 }
             }
         };
-        let is_trapped: std::io::Result<bool> = tokio::select! {
-            is_trapped = down => is_trapped,
+        let is_stalled: std::io::Result<bool> = tokio::select! {
+            is_stalled = down => is_stalled,
             sent = copy(&mut from_client, &mut to_server) => sent.map(|_| false),
         };
-        if is_trapped? { copy(&mut from_client, &mut tokio::io::sink()).await.map(drop) } else { Ok(()) }
+        if is_stalled? { copy(&mut from_client, &mut tokio::io::sink()).await.map(drop) } else { Ok(()) }
     }
 
     /// Asks for a revision that is long gone, so that the refusal is the API server's own.
@@ -122,7 +122,7 @@ impl Balancer {
         }
     }
 
-    async fn carry(&self, mut client: TcpStream) {
+    async fn handle_connection(&self, mut client: TcpStream) {
         let mut setting = self.slowness.subscribe();
         let traffic = async {
             if let Some(slowness) = self.slowness() {

@@ -63,12 +63,12 @@ impl Controller {
         loop {
             tokio::select! {
                 () = self.down.notified() => return Ok(()),
-                accepted = listener.accept() => tokio::task::spawn_local(self.clone().converse(accepted?.0)),
+                accepted = listener.accept() => tokio::task::spawn_local(self.clone().handle_connection(accepted?.0)),
             };
         }
     }
 
-    async fn converse(self: Rc<Self>, mut stream: UnixStream) -> Result<()> {
+    async fn handle_connection(self: Rc<Self>, mut stream: UnixStream) -> Result<()> {
         let mut line = String::new();
         BufReader::new(&mut stream).read_line(&mut line).await?;
         let request: Request = serde_json::from_str(&line)?;
@@ -95,10 +95,10 @@ impl Controller {
         };
         // A command should find the effect of a manifest that a login changed a moment ago.
         self.lab.ssh.hosts().iter().for_each(Host::tick);
-        self.carry_out(request).await
+        self.dispatch(request).await
     }
 
-    async fn carry_out(&self, request: &Request) -> Result<Option<String>> {
+    async fn dispatch(&self, request: &Request) -> Result<Option<String>> {
         let (lab, cluster) = (&*self.lab, &self.lab.cluster);
         match request {
             Request::Status => return Ok(Some(report::status(lab).await)),
@@ -109,7 +109,7 @@ impl Controller {
                 return Ok(Some(lab.ssh.start(cluster, etcd_service).await?.to_string()));
             }
             Request::PiDay => faults::pi_day(lab).await?,
-            Request::Kubeadm(command) => kubeadm::obey(lab, command).await?,
+            Request::Kubeadm(command) => kubeadm::execute(lab, command).await?,
             Request::Heal => return faults::heal(lab).await,
             Request::Kill(targets) => faults::kill(lab, &faults::targets(lab, &targets.names)?).await?,
             Request::Freeze(targets) => faults::freeze(&faults::targets(lab, &targets.names)?).await?,
@@ -119,9 +119,9 @@ impl Controller {
             }
             Request::StallWatch => faults::stall_watch(cluster).await?,
             Request::ExpireWatches => cluster.kubernetes()?.balancer.expire_watches(),
-            Request::Fill(wanted) => lab.crowd.fill(cluster, wanted).await?,
-            &Request::Churn { rate } => lab.crowd.churn(cluster, rate)?,
-            &Request::Chatter { rate } => lab.crowd.chatter(cluster, rate),
+            Request::Fill(wanted) => lab.synthetic.fill(cluster, wanted).await?,
+            &Request::Churn { rate } => lab.synthetic.churn(cluster, rate)?,
+            &Request::Chatter { rate } => lab.synthetic.chatter(cluster, rate),
             Request::RestartPod { pod } => faults::restart_pod(cluster, pod).await?,
             Request::Say { pod, text, times } => faults::say(cluster, pod, text, *times).await?,
             Request::EtcdRewind => faults::reconfigure_etcd(lab, cluster.etcd.rewind()).await?,
@@ -148,7 +148,7 @@ impl Controller {
                 return Ok(lab.edge.get().map(|edge| edge.access().to_string()));
             }
             Request::OnEdge(command) => {
-                return lab.edge.get().context("run `quorate-lab edge` first")?.obey(command).await;
+                return lab.edge.get().context("run `quorate-lab edge` first")?.execute(command).await;
             }
             &Request::Cloud { managed } => {
                 if lab.cloud.get().is_none() {

@@ -16,7 +16,7 @@ use tokio::process::Child;
 use tokio::task::spawn_local;
 
 use crate::container::Container;
-use crate::{dir, family, tether, wait};
+use crate::{dir, process_tree, subprocess, wait};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum State {
@@ -52,7 +52,7 @@ pub struct Daemon {
     pub container: Rc<Container>,
     pub launch: RefCell<Launch>,
     /// False while its host is down, or no manifest or unit asks for it. Nothing may start it then.
-    pub called_for: Cell<bool>,
+    pub should_run: Cell<bool>,
     /// Tells a fault, which lasts, from an exit, after which a kubelet starts it again.
     pub killed: Cell<bool>,
     role: Role,
@@ -65,7 +65,7 @@ impl Daemon {
     pub fn new(name: String, launch: Launch, role: Role, output_file: String) -> Self {
         let (container, launch) = (Container::new(), RefCell::new(launch));
         let (killed, child, frozen) = Default::default();
-        Self { name, container, launch, called_for: Cell::new(true), killed, role, output_file, child, frozen }
+        Self { name, container, launch, should_run: Cell::new(true), killed, role, output_file, child, frozen }
     }
 
     pub fn is_main(&self) -> bool {
@@ -74,7 +74,7 @@ impl Daemon {
 
     /// Running, and not about to be stopped for good.
     pub fn is_up(&self) -> bool {
-        self.state() == State::Running && self.called_for.get()
+        self.state() == State::Running && self.should_run.get()
     }
 
     pub fn pid(&self) -> Option<u32> {
@@ -102,10 +102,10 @@ impl Daemon {
         match self.state() {
             State::Running => {}
             State::Frozen => {
-                family::thaw(&self.descendants()?);
+                process_tree::thaw(&self.descendants()?);
                 self.signal(Signal::CONT)?;
             }
-            State::Dead if !self.called_for.get() => bail!("no manifest or unit calls for {}", self.name),
+            State::Dead if !self.should_run.get() => bail!("no manifest or unit calls for {}", self.name),
             State::Dead => self.spawn().with_context(|| format!("cannot start {}", self.name))?,
         }
         self.frozen.set(false);
@@ -118,7 +118,7 @@ impl Daemon {
         let mut file = dir::append_to(&self.output_file)?;
         let (reader, writer) = std::io::pipe()?;
         let launch = self.launch.borrow();
-        let mut command = tether::isolated(&launch.program);
+        let mut command = subprocess::isolated(&launch.program);
         command.args(&launch.arguments).envs(&launch.environment);
         let child = command.stdout(writer.try_clone()?).stderr(writer).spawn()?;
         let started_before = self.child.replace(Some(child)).is_some();
@@ -147,11 +147,11 @@ impl Daemon {
     }
 
     pub fn signal(&self, signal: Signal) -> Result<()> {
-        tether::signal(self.child.borrow().as_ref().context("the process never started")?, signal)
+        subprocess::signal(self.child.borrow().as_ref().context("the process never started")?, signal)
     }
 
-    fn descendants(&self) -> Result<Vec<family::Process>> {
-        self.pid().filter(|_| matches!(self.role, Role::Host)).map_or(Ok(Vec::new()), family::descendants)
+    fn descendants(&self) -> Result<Vec<process_tree::Process>> {
+        self.pid().filter(|_| matches!(self.role, Role::Host)).map_or(Ok(Vec::new()), process_tree::descendants)
     }
 
     pub async fn kill(&self) -> Result<()> {
@@ -166,7 +166,7 @@ impl Daemon {
         }
         wait::until(&format!("{} to end", self.name), async || {
             ensure!(self.state() == State::Dead, "it is still there");
-            ensure!(descendants.iter().all(family::Process::has_ended), "what it started is still there");
+            ensure!(descendants.iter().all(process_tree::Process::has_ended), "what it started is still there");
             Ok(())
         })
         .await
@@ -181,7 +181,7 @@ impl Daemon {
                 let status = fs::read_to_string(thread?.path().join("status"))?;
                 ensure!(status.contains("State:\tT"), "a thread is still running");
             }
-            ensure!(family::freeze(&self.descendants()?), "what it started is still running");
+            ensure!(process_tree::freeze(&self.descendants()?), "what it started is still running");
             Ok(())
         })
         .await
@@ -195,9 +195,9 @@ impl Daemon {
         });
         if !alive.await? {
             let run = self.container.current();
-            let mut last_words = String::new();
-            run.read(run.written().saturating_sub(3), 3, |line| last_words.extend(["\n  ", &line.text]));
-            bail!("{} ended; its output is in {}{last_words}", self.name, self.output_file);
+            let mut last_lines = String::new();
+            run.read(run.written().saturating_sub(3), 3, |line| last_lines.extend(["\n  ", &line.text]));
+            bail!("{} ended; its output is in {}{last_lines}", self.name, self.output_file);
         }
         Ok(())
     }

@@ -61,7 +61,7 @@ pub async fn heal(lab: &Lab) -> Result<Option<String>> {
     if let Some(kubernetes) = &lab.cluster.kubernetes {
         kubernetes.webhook.set_needs_routes(false);
         kubernetes.balancer.set_slowness(None);
-        kubernetes.balancer.clear_trap();
+        kubernetes.balancer.disarm_stall();
         kubernetes.operator.mode.set(Mode::Correct);
     }
     lab.ssh.hosts().iter().try_for_each(Host::switch_on)?;
@@ -69,7 +69,7 @@ pub async fn heal(lab: &Lab) -> Result<Option<String>> {
     let mut pods: Vec<_> =
         lab.cluster.kubernetes.iter().flat_map(|kubernetes| data::faults::all(&kubernetes.data)).collect();
     pods.retain(|pod| pod.killed.get() || pod.daemon.state() == State::Frozen);
-    let (mut daemons, left): (Vec<_>, Vec<_>) = lab.daemons().partition(|daemon| daemon.called_for.get());
+    let (mut daemons, left): (Vec<_>, Vec<_>) = lab.daemons().partition(|daemon| daemon.should_run.get());
     if left.is_empty() {
         revive(lab, &Targets { daemons, pods, hosts: vec![] }).await?;
         return restore_routes(&lab.cluster).await.map(|()| None);
@@ -113,7 +113,7 @@ async fn set_master_label(kubernetes: &Kubernetes, node: &Node, value: Value) ->
 
 /// Runs a fault that sets the members' flags, and keeps the nodes' files true to them.
 pub async fn reconfigure_etcd(lab: &Lab, fault: impl Future<Output = Result<()>>) -> Result<()> {
-    lab.ssh.hosts().iter().try_for_each(Host::ensure_etcd_is_the_labs)?;
+    lab.ssh.hosts().iter().try_for_each(Host::ensure_etcd_is_unmodified)?;
     let outcome = fault.await;
     // Even a fault that failed may have changed a flag.
     outcome.and(lab.ssh.hosts().iter().try_for_each(Host::record_etcd))
@@ -172,7 +172,7 @@ pub async fn revive(lab: &Lab, Targets { daemons, pods, hosts }: &Targets<'_>) -
     lab.outside_daemons().filter(|daemon| chosen(daemon)).try_for_each(Daemon::ensure_running)?;
 
     // Of a host, only sshd and BIRD are waited for, because the rest may need other hosts.
-    let booted: Vec<_> = hosts.iter().flat_map(|host| host.daemons()).filter(|it| it.called_for.get()).collect();
+    let booted: Vec<_> = hosts.iter().flat_map(|host| host.daemons()).filter(|it| it.should_run.get()).collect();
     booted.iter().filter(|daemon| daemon.is_main()).try_for_each(|daemon| daemon.ensure_running())?;
     let wanted = |daemon: &Daemon| chosen(daemon) || booted.iter().any(|it| it.name == daemon.name);
     if let Some(confd) = &lab.cluster.confd {
@@ -202,11 +202,11 @@ pub async fn revive(lab: &Lab, Targets { daemons, pods, hosts }: &Targets<'_>) -
 pub async fn stall_watch(cluster: &Cluster) -> Result<()> {
     let Kubernetes { api, balancer, .. } = cluster.writable()?;
     ensure!(balancer.slowness().is_none(), "the load balancer is slow; heal it first");
-    let path = format!("/api/v1/nodes/{}", cluster.network.crowd_node().name);
+    let path = format!("/api/v1/nodes/{}", cluster.network.synthetic_model_node().name);
     let bait = |value: Value| json!({"metadata": {"annotations": {"lab/bait": value}}});
-    balancer.set_trap();
-    api.merge(&path, &bait("x".repeat(2 * crate::balancer::TRAP_BYTES).into())).await?;
-    wait::until("a watch of the Nodes", async || balancer.has_trapped().then_some(()).context("nobody has one"))
+    balancer.arm_stall();
+    api.merge(&path, &bait("x".repeat(2 * crate::balancer::STALL_AFTER_BYTES).into())).await?;
+    wait::until("a watch of the Nodes", async || balancer.has_stalled().then_some(()).context("nobody has one"))
         .await?;
     api.merge(&path, &bait(Value::Null)).await
 }

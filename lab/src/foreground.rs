@@ -15,10 +15,10 @@ use tokio::signal::unix::{SignalKind, signal};
 use crate::access::Manifest;
 use crate::cli::Up;
 use crate::dir::LabDir;
-use crate::{supervisor, tether};
+use crate::{subprocess, supervisor};
 
 pub async fn run(dir: LabDir, options: Up) -> Result<ExitCode> {
-    let mut lab = tether::command(tether::THIS_PROGRAM, Signal::KILL)
+    let mut lab = subprocess::command(subprocess::THIS_PROGRAM, Signal::KILL)
         .args(["up", "--until-stdin-closes", "--dir", dir.root()])
         .args(options.cluster_arguments())
         .process_group(0)
@@ -58,13 +58,13 @@ async fn run_command(dir: &LabDir, options: &Up) -> Result<ExitStatus> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut hangup = signal(SignalKind::hangup())?;
     // SIGTERM, so that it can restore the terminal if this process is killed.
-    let mut command = tether::command(&options.command[0], Signal::TERM);
+    let mut command = subprocess::command(&options.command[0], Signal::TERM);
     let mut child = command.args(&options.command[1..]).envs(Manifest::read(dir)?.environment(dir)).spawn()?;
     loop {
         tokio::select! {
             status = child.wait() => return Ok(status?),
-            _ = terminate.recv() => tether::signal(&child, Signal::TERM)?,
-            _ = hangup.recv() => tether::signal(&child, Signal::HUP)?,
+            _ = terminate.recv() => subprocess::signal(&child, Signal::TERM)?,
+            _ = hangup.recv() => subprocess::signal(&child, Signal::HUP)?,
         }
     }
 }

@@ -70,14 +70,14 @@ impl Client {
     }
 
     /// The body of a successful response that comes in time.
-    pub async fn fetch(&self, request: Request<Body>, patience: Duration) -> Result<Bytes> {
-        let answer = timeout(patience, async { success(self.send(request).await?).await }).await;
+    pub async fn fetch(&self, request: Request<Body>, time_limit: Duration) -> Result<Bytes> {
+        let answer = timeout(time_limit, async { success(self.send(request).await?).await }).await;
         answer.with_context(|| format!("{} does not answer", self.address))?
     }
 
-    pub async fn post(&self, path: &str, content: &Value, patience: Duration) -> Result<Value> {
+    pub async fn post(&self, path: &str, content: &Value, time_limit: Duration) -> Result<Value> {
         let request = Request::post(path).body(body(content.to_string()))?;
-        Ok(serde_json::from_slice(&self.fetch(request, patience).await?)?)
+        Ok(serde_json::from_slice(&self.fetch(request, time_limit).await?)?)
     }
 }
 

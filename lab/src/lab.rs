@@ -7,25 +7,25 @@ use anyhow::Result;
 use futures::future::try_join_all;
 
 use crate::cluster::Cluster;
-use crate::crowd::Crowd;
 use crate::daemon::Daemon;
 use crate::dir;
 use crate::edge::Edge;
 use crate::ssh::Ssh;
 use crate::standin::cloud::Cloud;
+use crate::synthetic::SyntheticLoad;
 
 pub struct Lab {
     pub cluster: Rc<Cluster>,
     pub ssh: Ssh,
     pub edge: OnceCell<Edge>,
     pub cloud: OnceCell<Cloud>,
-    pub crowd: Crowd,
+    pub synthetic: SyntheticLoad,
 }
 
 impl Lab {
     pub fn new(cluster: Cluster) -> Self {
-        let (ssh, edge, cloud, crowd) = Default::default();
-        Self { cluster: Rc::new(cluster), ssh, edge, cloud, crowd }
+        let (ssh, edge, cloud, synthetic) = Default::default();
+        Self { cluster: Rc::new(cluster), ssh, edge, cloud, synthetic }
     }
 
     pub async fn stop(&self) -> Result<()> {

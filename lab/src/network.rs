@@ -99,7 +99,7 @@ impl Network {
     }
 
     /// The worker that answers for the nodes which `fill` adds.
-    pub fn crowd_node(&self) -> &Node {
+    pub fn synthetic_model_node(&self) -> &Node {
         &self.nodes[self.nodes.len() - 1]
     }
 

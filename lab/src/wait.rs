@@ -7,14 +7,14 @@ use tokio::time::{sleep, timeout};
 
 pub const POLL: Duration = Duration::from_millis(50);
 /// Generous, because several labs may be starting on a small machine.
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 
 /// Repeats `attempt` until it succeeds. Giving up reports its last error.
 pub async fn until<T>(what: &str, attempt: impl AsyncFnMut() -> Result<T>) -> Result<T> {
-    within(PATIENCE, what, attempt).await
+    within(TIMEOUT, what, attempt).await
 }
 
-pub async fn within<T>(patience: Duration, what: &str, mut attempt: impl AsyncFnMut() -> Result<T>) -> Result<T> {
+pub async fn within<T>(time_limit: Duration, what: &str, mut attempt: impl AsyncFnMut() -> Result<T>) -> Result<T> {
     let mut last = anyhow!("no answer");
     let attempts = async {
         loop {
@@ -25,6 +25,6 @@ pub async fn within<T>(patience: Duration, what: &str, mut attempt: impl AsyncFn
             sleep(POLL).await;
         }
     };
-    let outcome = timeout(patience, attempts).await;
-    outcome.map_err(|_| last.context(format!("gave up waiting for {what} after {} s", patience.as_secs())))
+    let outcome = timeout(time_limit, attempts).await;
+    outcome.map_err(|_| last.context(format!("gave up waiting for {what} after {} s", time_limit.as_secs())))
 }

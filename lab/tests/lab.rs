@@ -262,7 +262,7 @@ fn check_exec(lab: &Lab) -> Result<()> {
 }
 
 #[test]
-fn etcd_pods_are_rolled_and_judged() -> Result<()> {
+fn etcd_pods_are_rolled_and_logged() -> Result<()> {
     let lab = Lab::up(&["--kubernetes", "1.34", "--no-calico"])?;
     check_stateful_set(&lab)?;
     check_operator(&lab)
@@ -289,7 +289,7 @@ fn check_stateful_set(lab: &Lab) -> Result<()> {
 }
 
 fn check_operator(lab: &Lab) -> Result<()> {
-    let carry_out = |name: &str, mut spec: Value| {
+    let run_request = |name: &str, mut spec: Value| {
         spec["databaseRef"] = json!({"name": "db"});
         let request = json!({
             "apiVersion": "ops.kubedb.com/v1alpha1", "kind": "EtcdOpsRequest", "metadata": {"name": name}, "spec": spec,
@@ -303,7 +303,7 @@ fn check_operator(lab: &Lab) -> Result<()> {
     lab.run("kubedb db --secure")?;
     lab.kubectl("annotate pods -n data db-0 db-1 lab/resize=Infeasible")?;
     let scaling = json!({"mode": "InPlace", "etcd": {"resources": {"requests": {"cpu": "200m"}}}});
-    carry_out("grow", json!({"type": "VerticalScaling", "verticalScaling": scaling}))?;
+    run_request("grow", json!({"type": "VerticalScaling", "verticalScaling": scaling}))?;
     let query = "get pods -n data db-0 db-1 db-2 -o jsonpath={..containerStatuses[0].resources.requests.cpu}";
     assert_eq!(lab.kubectl(query)?, "200m 200m 200m");
     let careful = stops(lab, "db")?;
@@ -311,7 +311,7 @@ fn check_operator(lab: &Lab) -> Result<()> {
     assert!(careful.iter().all(|stop| stop["leader"] == false && stop["down"] == json!([])), "{careful:?}");
 
     lab.run("operator two-down")?;
-    carry_out("reckless", json!({"type": "Restart"}))?;
+    run_request("reckless", json!({"type": "Restart"}))?;
     assert!(stops(lab, "db")?.iter().any(|stop| stop["down"] != json!([])));
     Ok(())
 }

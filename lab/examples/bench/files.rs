@@ -7,19 +7,19 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-use crate::stage::Stage;
+use crate::setup::Setup;
 
 const CALICO: &str = "/apis/crd.projectcalico.org/v1";
 
 /// Image lists and field managers are left out, or 50,000 nodes would be past the limit on files.
-pub fn write(stage: &Stage, path: &Path, times: u32, is_mesh: bool) -> Result<()> {
+pub fn write(setup: &Setup, path: &Path, times: u32, is_mesh: bool) -> Result<()> {
     let mut file = BufWriter::new(std::fs::File::create(path)?);
     let mut kinds = vec![("/api/v1/nodes".to_owned(), times), ("/apis/apps/v1/deployments".to_owned(), times)];
     let of_calico = if is_mesh { &["ippools"][..] } else { &["ippools", "bgppeers", "bgpconfigurations"] };
     kinds.extend(of_calico.iter().map(|plural| (format!("{CALICO}/{plural}"), 1)));
     let mut address = Ipv4Addr::new(127, 200, 0, 1).to_bits();
     for (collection, times) in kinds {
-        let mut list = stage.get(&collection)?;
+        let mut list = setup.get(&collection)?;
         let (version, kind) =
             (list["apiVersion"].clone(), list["kind"].as_str().unwrap_or_default().replace("List", ""));
         for object in list["items"].as_array_mut().context("a list has items")? {

@@ -1,7 +1,7 @@
 //! quorate, sofka and k9s side by side on a filled lab. `scripts/bench` runs it, and docs/performance.md explains it.
 
 mod files;
-mod stage;
+mod setup;
 mod terminal;
 mod usage;
 
@@ -13,7 +13,7 @@ use anyhow::{Result, ensure};
 use clap::{Parser, ValueEnum};
 use serde_json::{Value, json};
 
-use stage::{CONSOLES, NODES, Stage};
+use setup::{CONSOLES, NODES, Setup};
 use terminal::Terminal;
 
 const ROUNDS: usize = 5;
@@ -23,7 +23,7 @@ const MASTER: &str = "node-role.kubernetes.io/master";
 #[derive(Parser)]
 struct Arguments {
     #[command(flatten)]
-    stage: Stage,
+    setup: Setup,
     /// The length of each idle measurement. The busy one takes half that
     #[arg(long, default_value_t = 60)]
     seconds: u64,
@@ -44,15 +44,15 @@ enum Part {
 }
 
 fn main() -> Result<()> {
-    let Arguments { stage, seconds, parts } = Arguments::parse();
+    let Arguments { setup, seconds, parts } = Arguments::parse();
     parts.into_iter().try_for_each(|part| match part {
-        Part::Start => start(&stage),
-        Part::Load => load(&stage, Duration::from_secs(seconds)),
-        Part::Keys => keys(&stage),
-        Part::WhatIf => what_if(&stage),
-        Part::Files => from_files(&stage),
-        Part::Label => label(&stage),
-        Part::Soak => soak(&stage),
+        Part::Start => start(&setup),
+        Part::Load => load(&setup, Duration::from_secs(seconds)),
+        Part::Keys => keys(&setup),
+        Part::WhatIf => what_if(&setup),
+        Part::Files => from_files(&setup),
+        Part::Label => label(&setup),
+        Part::Soak => soak(&setup),
     })
 }
 
@@ -73,15 +73,15 @@ fn rest() {
     sleep(Duration::from_secs(2));
 }
 
-fn start(stage: &Stage) -> Result<()> {
+fn start(setup: &Setup) -> Result<()> {
     for (what, query) in [("Raw download", ""), ("Raw download from the cache", "?resourceVersion=0")] {
-        let times = (0..ROUNDS).map(|_| stage.download(&format!("/api/v1/nodes{query}")).inspect(|_| rest()));
+        let times = (0..ROUNDS).map(|_| setup.download(&format!("/api/v1/nodes{query}")).inspect(|_| rest()));
         print_times(what, times.collect::<Result<_>>()?);
     }
     for console in &CONSOLES {
         let (mut first, mut complete) = (Vec::new(), Vec::new());
         for _ in 0..ROUNDS {
-            let mut terminal = stage.open(console.name, &[])?;
+            let mut terminal = setup.open(console.name, &[])?;
             let began = terminal.press("\r")?;
             first.push(terminal.shows(&[console.first_frame])? - began);
             complete.push(terminal.shows(console.complete)? - began);
@@ -94,16 +94,16 @@ fn start(stage: &Stage) -> Result<()> {
     Ok(())
 }
 
-fn load(stage: &Stage, span: Duration) -> Result<()> {
+fn load(setup: &Setup, span: Duration) -> Result<()> {
     for console in &CONSOLES {
-        let (terminal, name) = (stage.started(console)?, console.name);
+        let (terminal, name) = (setup.started(console)?, console.name);
         sleep(Duration::from_secs(10));
-        let asked = stage.requests(name)?;
+        let asked = setup.requests(name)?;
         let idle = usage::load(terminal.pid, span)?;
-        let rate = (stage.requests(name)? - asked) as f64 / span.as_secs_f64();
-        stage.order(&["churn", "100"])?;
+        let rate = (setup.requests(name)? - asked) as f64 / span.as_secs_f64();
+        setup.run_lab(&["churn", "100"])?;
         let busy = usage::load(terminal.pid, span / 2)?;
-        stage.order(&["churn", "0"])?;
+        setup.run_lab(&["churn", "0"])?;
         println!(
             "{name}: idle {idle:.1}% of a core and {rate:.2} requests a second; {busy:.1}% with 100 node updates a second"
         );
@@ -124,25 +124,25 @@ fn press_keys(terminal: &mut Terminal, mut before_each: impl FnMut(usize) -> Res
     panes.into_iter().cycle().take(KEYS).enumerate().map(press).collect()
 }
 
-fn keys(stage: &Stage) -> Result<()> {
-    let mut terminal = stage.started(&CONSOLES[0])?;
+fn keys(setup: &Setup) -> Result<()> {
+    let mut terminal = setup.started(&CONSOLES[0])?;
     rest();
     print_times("Key to frame, idle", press_keys(&mut terminal, |_| Ok(()))?);
-    stage.order(&["chatter", "50000"])?;
+    setup.run_lab(&["chatter", "50000"])?;
     print_times("Key to frame, 50,000 log lines a second", press_keys(&mut terminal, |_| Ok(()))?);
-    stage.order(&["chatter", "0"])?;
-    let relist = |i: usize| if i.is_multiple_of(100) { stage.order(&["expire-watches"]).map(drop) } else { Ok(()) };
+    setup.run_lab(&["chatter", "0"])?;
+    let relist = |i: usize| if i.is_multiple_of(100) { setup.run_lab(&["expire-watches"]).map(drop) } else { Ok(()) };
     print_times("Key to frame, with a relist every 100 keys", press_keys(&mut terminal, relist)?);
     print_peak(&terminal)?;
-    stage.order(&["heal"]).map(drop)
+    setup.run_lab(&["heal"]).map(drop)
 }
 
-fn what_if(stage: &Stage) -> Result<()> {
-    let mut mesh = stage.open("quorate", &["-f", "mesh.json"])?;
-    files::write(stage, &mesh.home().join("mesh.json"), 1, true)?;
+fn what_if(setup: &Setup) -> Result<()> {
+    let mut mesh = setup.open("quorate", &["-f", "mesh.json"])?;
+    files::write(setup, &mesh.home().join("mesh.json"), 1, true)?;
     mesh.press("\r")?;
     mesh.shows(&["configured for full reach"])?;
-    for (name, mut terminal) in [("full mesh", mesh), ("reflectors", stage.started(&CONSOLES[0])?)] {
+    for (name, mut terminal) in [("full mesh", mesh), ("reflectors", setup.started(&CONSOLES[0])?)] {
         let mut times = Vec::new();
         // Live, the first one also reads every pod.
         for round in 0..=ROUNDS {
@@ -161,13 +161,13 @@ fn what_if(stage: &Stage) -> Result<()> {
     Ok(())
 }
 
-fn from_files(stage: &Stage) -> Result<()> {
+fn from_files(setup: &Setup) -> Result<()> {
     let home = tempfile::tempdir()?;
     for times in [1, 10] {
         let (path, mut peak, mut spans) = (home.path().join("cluster.json"), 0.0, Vec::new());
-        files::write(stage, &path, times, false)?;
+        files::write(setup, &path, times, false)?;
         for _ in 0..3 {
-            let (mut check, began) = (Command::new(&stage.quorate), Instant::now());
+            let (mut check, began) = (Command::new(&setup.quorate), Instant::now());
             check.env_clear().env("HOME", home.path()).args(["check", "--upgrade-to", "1.24", "-f"]).arg(&path);
             let mut check = check.stdout(Stdio::null()).spawn()?;
             while let Ok(so_far) = usage::mebibytes(check.id(), "VmHWM") {
@@ -183,11 +183,11 @@ fn from_files(stage: &Stage) -> Result<()> {
 }
 
 /// The outage begins when the last reflector loses the label.
-fn label(stage: &Stage) -> Result<()> {
+fn label(setup: &Setup) -> Result<()> {
     let set = |node: &str, value: Value| {
-        stage.patch(&format!("/api/v1/nodes/{node}"), &json!({"metadata": {"labels": {MASTER: value}}}))
+        setup.patch(&format!("/api/v1/nodes/{node}"), &json!({"metadata": {"labels": {MASTER: value}}}))
     };
-    let (mut terminal, mut times) = (stage.started(&CONSOLES[0])?, Vec::new());
+    let (mut terminal, mut times) = (setup.started(&CONSOLES[0])?, Vec::new());
     set("cp-1", Value::Null).and(set("cp-2", Value::Null))?;
     for _ in 0..ROUNDS {
         terminal.until(|screen| !screen.contains("Pod network down"))?;
@@ -201,17 +201,17 @@ fn label(stage: &Stage) -> Result<()> {
     set("cp-1", "".into()).and(set("cp-2", "".into())).map(drop)
 }
 
-fn soak(stage: &Stage) -> Result<()> {
-    let mut terminal = stage.started(&CONSOLES[0])?;
-    stage.order(&["churn", "100"]).and(stage.order(&["chatter", "100"]))?;
-    let asked = stage.requests("quorate")?;
+fn soak(setup: &Setup) -> Result<()> {
+    let mut terminal = setup.started(&CONSOLES[0])?;
+    setup.run_lab(&["churn", "100"]).and(setup.run_lab(&["chatter", "100"]))?;
+    let asked = setup.requests("quorate")?;
     for minute in 1..=30 {
         sleep(Duration::from_secs(60));
         terminal.catch_up();
         terminal.shows(&["5,000 nodes", "API live"])?;
         println!("Minute {minute:>2}: {:.1} MiB", usage::mebibytes(terminal.pid, "VmRSS")?);
     }
-    println!("{:.2} requests a second", (stage.requests("quorate")? - asked) as f64 / 1_800.0);
+    println!("{:.2} requests a second", (setup.requests("quorate")? - asked) as f64 / 1_800.0);
     print_peak(&terminal)?;
-    stage.order(&["churn", "0"]).and(stage.order(&["chatter", "0"])).map(drop)
+    setup.run_lab(&["churn", "0"]).and(setup.run_lab(&["chatter", "0"])).map(drop)
 }

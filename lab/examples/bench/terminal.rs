@@ -11,7 +11,7 @@ use portable_pty::{Child, CommandBuilder, MasterPty, PtySize, native_pty_system}
 use tempfile::TempDir;
 
 const SIZE: PtySize = PtySize { rows: 50, cols: 200, pixel_width: 0, pixel_height: 0 };
-const PATIENCE: Duration = Duration::from_secs(45);
+const TIMEOUT: Duration = Duration::from_secs(45);
 
 pub struct Terminal {
     pub pid: u32,
@@ -99,7 +99,7 @@ impl Terminal {
     pub fn until(&mut self, is_done: impl Fn(&str) -> bool) -> Result<Instant> {
         let (began, mut changed) = (Instant::now(), Instant::now());
         while !is_done(&self.text()) {
-            let next = PATIENCE.checked_sub(began.elapsed()).and_then(|left| self.output.recv_timeout(left).ok());
+            let next = TIMEOUT.checked_sub(began.elapsed()).and_then(|left| self.output.recv_timeout(left).ok());
             let Some((at, bytes)) = next else { bail!("the screen stays at:\n{}", self.text()) };
             self.emulator.process(&bytes);
             changed = at;

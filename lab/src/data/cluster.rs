@@ -14,9 +14,9 @@ use crate::pki;
 
 pub const NAMESPACE: &str = "data";
 /// Addresses are set aside for this many members, so that the server certificate covers those that join later.
-pub const MOST_MEMBERS: usize = 7;
+pub const MAX_MEMBERS: usize = 7;
 const FIRST_HOST: usize = 101;
-const MOST_CLUSTERS: usize = (255 - FIRST_HOST) / MOST_MEMBERS;
+const MAX_CLUSTERS: usize = (255 - FIRST_HOST) / MAX_MEMBERS;
 
 #[derive(Clone, Copy, Default)]
 pub struct Shape {
@@ -27,7 +27,7 @@ pub struct Shape {
 }
 
 /// What differs between the flags in a pod's spec and those of the process behind it.
-pub struct Place<'a> {
+pub struct MemberConfig<'a> {
     pub name: &'a str,
     pub address: &'a str,
     pub volume: &'a str,
@@ -51,9 +51,9 @@ pub struct EtcdCluster {
 impl EtcdCluster {
     /// Its addresses are in the same /24 as `subnet`. `index` is the number of clusters before it.
     pub fn new(dir: &LabDir, subnet: Ipv4Addr, index: usize, name: &str, size: usize, shape: Shape) -> Result<Self> {
-        ensure!(index < MOST_CLUSTERS, "a lab has addresses for {MOST_CLUSTERS} clusters only");
+        ensure!(index < MAX_CLUSTERS, "a lab has addresses for {MAX_CLUSTERS} clusters only");
         let [a, b, c, _] = subnet.octets();
-        let hosts = (FIRST_HOST + index * MOST_MEMBERS..).take(MOST_MEMBERS);
+        let hosts = (FIRST_HOST + index * MAX_MEMBERS..).take(MAX_MEMBERS);
         let addresses: Vec<_> = hosts.map(|host| Ipv4Addr::new(a, b, c, host as u8)).collect();
         let mut tls = None;
         if shape.tls {
@@ -98,8 +98,8 @@ impl EtcdCluster {
         json!({"endpoints": endpoints, "cacert": cacert, "cert": cert, "key": key})
     }
 
-    pub fn flags(&self, place: Place) -> Vec<String> {
-        let Place { name, address, volume, tls_files: [ca, cert, key], joins } = place;
+    pub fn flags(&self, config: MemberConfig) -> Vec<String> {
+        let MemberConfig { name, address, volume, tls_files: [ca, cert, key], joins } = config;
         let scheme = if self.shape.tls { "https" } else { "http" };
         let peers: Vec<_> = self.members().iter().map(|peer| format!("{}={}", peer.name, peer.peer_url())).collect();
         let mut flags = vec![

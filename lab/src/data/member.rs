@@ -73,8 +73,8 @@ impl Member {
         self.instance().is_some_and(|it| it.daemon.state() == State::Running && !it.signalled.get())
     }
 
-    pub async fn health(&self, patience: Duration) -> Result<()> {
-        self.client.fetch(Request::get("/health").body(http::body(""))?, patience).await.map(drop)
+    pub async fn health(&self, time_limit: Duration) -> Result<()> {
+        self.client.fetch(Request::get("/health").body(http::body(""))?, time_limit).await.map(drop)
     }
 
     /// Whether it answers `/health` with an alarm, which no waiting cures.

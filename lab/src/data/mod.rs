@@ -1,8 +1,8 @@
 //! The namespace `data`, where etcd clusters run as pods. Nothing in here runs until a command asks for a cluster.
 
 pub mod cluster;
+pub mod event_log;
 pub mod faults;
-pub mod judge;
 pub mod member;
 pub mod provisioner;
 pub mod writer;

@@ -31,12 +31,12 @@ impl Provisioner {
 
     pub async fn create_etcd_pods(&self, options: &EtcdPods) -> Result<()> {
         let &EtcdPods { members, empty_dir, tls, ordered, .. } = options;
-        let cluster = self.admit(&options.name, members, Shape { empty_dir, tls, ordered, kubedb: false }).await?;
+        let cluster = self.register(&options.name, members, Shape { empty_dir, tls, ordered, kubedb: false }).await?;
         self.launch(&cluster, etcd_pods::stateful_set(&cluster, self.data.etcd_release)).await
     }
 
     /// Gives a new cluster its addresses, its certificates and its kubelet workers.
-    pub async fn admit(&self, name: &str, members: u8, shape: Shape) -> Result<Rc<EtcdCluster>> {
+    pub async fn register(&self, name: &str, members: u8, shape: Shape) -> Result<Rc<EtcdCluster>> {
         ensure!(self.data.cluster(name).is_err(), "there is a cluster {name} already; choose another name");
         self.start().await?;
         let (subnet, index) = (self.data.workers[0].address, self.data.clusters().len());

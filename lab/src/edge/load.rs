@@ -13,7 +13,7 @@ use tokio::time::{MissedTickBehavior, interval, timeout};
 use super::servers::read_head;
 use crate::http;
 
-const BURSTS_A_SECOND: u32 = 10;
+const BURSTS_PER_SECOND: u32 = 10;
 
 pub struct Load {
     /// Requests a second.
@@ -28,13 +28,13 @@ impl Load {
         let load = Rc::new(Self { rate: Cell::new(0), turn: Mutex::new(()), fronts });
         let own = load.clone();
         tokio::task::spawn_local(async move {
-            let mut ticks = interval(Duration::from_secs(1) / BURSTS_A_SECOND);
+            let mut ticks = interval(Duration::from_secs(1) / BURSTS_PER_SECOND);
             ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
             loop {
                 ticks.tick().await;
                 let _turn = own.turn.lock().await;
                 // HAProxy may be reloading, frozen or dead.
-                let _ = timeout(Duration::from_secs(1), own.send(own.rate.get().div_ceil(BURSTS_A_SECOND))).await;
+                let _ = timeout(Duration::from_secs(1), own.send(own.rate.get().div_ceil(BURSTS_PER_SECOND))).await;
             }
         });
         load

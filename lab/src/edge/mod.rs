@@ -65,7 +65,7 @@ impl Edge {
         })
     }
 
-    pub async fn obey(&self, command: &EdgeCommand) -> Result<Option<String>> {
+    pub async fn execute(&self, command: &EdgeCommand) -> Result<Option<String>> {
         match command {
             EdgeCommand::EdgeLoad { rate } => self.load.rate.set(*rate),
             EdgeCommand::EdgeMeasure { requests } => {
@@ -80,7 +80,7 @@ impl Edge {
             }
             EdgeCommand::EdgeServer { name, state } => {
                 let server = self.servers.all.iter().find(|server| server.name == *name);
-                server.with_context(|| format!("there is no server {name}"))?.is_well.set(state == "up");
+                server.with_context(|| format!("there is no server {name}"))?.is_healthy.set(state == "up");
                 for proxy in &self.proxies {
                     wait::until("the health check", async || proxy.shows(name, &state.to_uppercase()).await).await?;
                 }

@@ -20,7 +20,7 @@ pub struct Server {
     pub name: String,
     pub address: SocketAddr,
     pub is_live: bool,
-    pub is_well: Cell<bool>,
+    pub is_healthy: Cell<bool>,
     requests: Cell<u64>,
 }
 
@@ -46,7 +46,7 @@ impl Servers {
             name: if i < live { format!("app{}", i + 1) } else { format!("sorry{}", i - live + 1) },
             address: network.outside(140 + i, 0),
             is_live: i < live,
-            is_well: Cell::new(true),
+            is_healthy: Cell::new(true),
             requests: Cell::new(0),
         };
         let all = (0..live + standby).map(server).collect();
@@ -64,7 +64,7 @@ impl Servers {
     async fn serve(&self, server: &Server, mut stream: TcpStream) -> Option<()> {
         loop {
             let status = match read_head(&mut stream).await?.starts_with(b"GET /healthz") {
-                true if server.is_well.get() => 200,
+                true if server.is_healthy.get() => 200,
                 true => 500,
                 false => self.take(server),
             };

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-use super::keeper::Keeper;
-use super::reader::Reader;
+use super::file_cache::FileCache;
+use super::process_monitor::ProcessMonitor;
 use crate::cluster::Cluster;
 use crate::daemon::Daemon;
 use crate::dir;
@@ -18,8 +18,8 @@ pub struct EtcdService {
     pub enabled: Cell<bool>,
     member: usize,
     file: String,
-    reader: Reader<Variables>,
-    keeper: Keeper,
+    cache: FileCache<Variables>,
+    monitor: ProcessMonitor,
     /// The file as the lab last wrote it.
     own: RefCell<Variables>,
 }
@@ -27,8 +27,8 @@ pub struct EtcdService {
 impl EtcdService {
     pub fn new(cluster: &Cluster, member: usize) -> Result<Self> {
         let file = format!("{}/etc/default/etcd", files::root(&cluster.dir, &cluster.etcd.members[member].node.name));
-        let (keeper, own) = Default::default();
-        let service = Self { enabled: Cell::new(true), member, file, reader: Reader::new(parse), keeper, own };
+        let (monitor, own) = Default::default();
+        let service = Self { enabled: Cell::new(true), member, file, cache: FileCache::new(parse), monitor, own };
         service.record(cluster)?;
         Ok(service)
     }
@@ -55,8 +55,7 @@ impl EtcdService {
     }
 
     pub fn is_untouched(&self, cluster: &Cluster) -> bool {
-        self.daemon(cluster).called_for.get()
-            && self.reader.read(&self.file).is_some_and(|it| *it == *self.own.borrow())
+        self.daemon(cluster).should_run.get() && self.cache.read(&self.file).is_some_and(|it| *it == *self.own.borrow())
     }
 
     pub fn boot(&self, cluster: &Cluster) {
@@ -65,27 +64,27 @@ impl EtcdService {
 
     /// Ends the present process, and says whether another is to follow.
     pub fn replace(&self, cluster: &Cluster, another: bool) {
-        self.keeper.replace(self.daemon(cluster), another);
+        self.monitor.replace(self.daemon(cluster), another);
         self.tick(cluster);
     }
 
     pub fn is_stopping(&self, cluster: &Cluster) -> bool {
-        self.keeper.is_stopping(self.daemon(cluster))
+        self.monitor.is_stopping(self.daemon(cluster))
     }
 
     pub fn tick(&self, cluster: &Cluster) {
         let daemon = self.daemon(cluster);
         // systemd reads the file at each start.
-        if daemon.pid().is_none() && daemon.called_for.get() {
-            let mut variables = Variables::clone(&self.reader.read(&self.file).unwrap_or_default());
+        if daemon.pid().is_none() && daemon.should_run.get() {
+            let mut variables = Variables::clone(&self.cache.read(&self.file).unwrap_or_default());
             let arguments = variables.remove("DAEMON_ARGS").unwrap_or_default();
             // Left to its defaults, etcd would take the machine's port 2379 and write to the lab's working folder.
-            daemon.called_for.set(variables.contains_key("ETCD_DATA_DIR") || arguments.contains("--data-dir"));
+            daemon.should_run.set(variables.contains_key("ETCD_DATA_DIR") || arguments.contains("--data-dir"));
             let mut launch = daemon.launch.borrow_mut();
             launch.arguments = arguments.split_whitespace().map(str::to_owned).collect();
             launch.environment = variables;
         }
-        self.keeper.tick(daemon, true);
+        self.monitor.tick(daemon, true);
     }
 }
 

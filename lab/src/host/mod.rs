@@ -1,9 +1,9 @@
 //! A control-plane node as a machine: what starts and stops its processes once logins can change it.
 
 mod etcd_service;
-mod keeper;
+mod file_cache;
 mod mirror;
-mod reader;
+mod process_monitor;
 mod requests;
 mod static_pods;
 mod systemctl;
@@ -80,7 +80,7 @@ impl Host {
     /// From here on nothing starts its processes. Killing them is up to the caller.
     pub fn switch_off(&self) {
         self.on.set(false);
-        self.daemons().for_each(|daemon| daemon.called_for.set(false));
+        self.daemons().for_each(|daemon| daemon.should_run.set(false));
         self.cluster.kubernetes.iter().for_each(|kubernetes| kubernetes.kubelet.set_reachable(&self.name, false));
     }
 
@@ -89,7 +89,7 @@ impl Host {
         if !self.is_on() {
             self.requests.clear()?;
             self.on.set(true);
-            self.daemons().for_each(|daemon| daemon.called_for.set(!daemon.is_main()));
+            self.daemons().for_each(|daemon| daemon.should_run.set(!daemon.is_main()));
             self.cluster.kubernetes.iter().for_each(|kubernetes| kubernetes.kubelet.set_reachable(&self.name, true));
             self.kubelet.boot();
             self.service.iter().for_each(|service| service.boot(&self.cluster));
@@ -99,7 +99,7 @@ impl Host {
     }
 
     /// Refuses a fault that sets etcd's flags where that would overwrite the work of a login.
-    pub fn ensure_etcd_is_the_labs(&self) -> Result<()> {
+    pub fn ensure_etcd_is_unmodified(&self) -> Result<()> {
         ensure!(self.is_on(), "{PREFIX}{} is down; revive it first", self.name);
         let untouched =
             self.service.as_ref().map_or_else(|| self.kubelet.etcd_is_untouched(), |it| it.is_untouched(&self.cluster));
@@ -127,7 +127,7 @@ pub fn follow(cluster: Rc<Cluster>, hosts: Rc<[Host]>) {
     spawn_local(async move {
         loop {
             sleep(2 * TICK).await;
-            cluster.etcd.learn_whether_alone().await;
+            cluster.etcd.detect_single_member().await;
         }
     });
 }

@@ -6,8 +6,8 @@ use std::fs;
 use anyhow::{Context, Result};
 use serde_json::Value;
 
-use super::keeper::Keeper;
-use super::reader::Reader;
+use super::file_cache::FileCache;
+use super::process_monitor::ProcessMonitor;
 use crate::api::{name_of, text};
 use crate::cluster::Cluster;
 use crate::daemon::Daemon;
@@ -23,7 +23,7 @@ const IMAGE: &str = "/spec/containers/0/image";
 
 struct Slot {
     component: &'static str,
-    keeper: Keeper,
+    monitor: ProcessMonitor,
     /// The manifest in force, `Null` for none. Absent from a boot until the first look.
     followed: RefCell<Option<Value>>,
 }
@@ -33,7 +33,7 @@ pub struct StaticPods {
     pub enabled: Cell<bool>,
     member: usize,
     folder: String,
-    reader: Reader<Value>,
+    cache: FileCache<Value>,
     slots: Vec<Slot>,
     /// etcd's manifest as the lab last wrote it.
     own_etcd: RefCell<Value>,
@@ -44,13 +44,13 @@ impl StaticPods {
         let node = &cluster.etcd.members[member].node.name;
         let api_server = cluster.kubernetes.as_ref().filter(|_| *node == cluster.network.api_node().name);
         let components = with_etcd.then_some(ETCD).into_iter().chain(api_server.map(|_| API_SERVER));
-        let slot = |component| Slot { component, keeper: Keeper::default(), followed: RefCell::default() };
+        let slot = |component| Slot { component, monitor: ProcessMonitor::default(), followed: RefCell::default() };
         let pods = Self {
             active: Cell::new(true),
             enabled: Cell::new(true),
             member,
             folder: format!("{}/etc/kubernetes/manifests", files::root(&cluster.dir, node)),
-            reader: Reader::new(parse),
+            cache: FileCache::new(parse),
             slots: components.map(slot).collect(),
             own_etcd: RefCell::default(),
         };
@@ -85,14 +85,15 @@ impl StaticPods {
                 let manifest = self.find(slot.component).map_or(Value::Null, |(_, manifest)| manifest);
                 if slot.followed.borrow().as_ref() != Some(&manifest) {
                     let outcome = self.configure(cluster, slot, &manifest);
-                    let news = outcome.as_ref().map_or_else(|error| format!("{error:#}"), |()| "new manifest".into());
-                    note(format!("{}: {news}", daemon.name));
-                    slot.keeper.replace(daemon, outcome.is_ok());
+                    let message =
+                        outcome.as_ref().map_or_else(|error| format!("{error:#}"), |()| "new manifest".into());
+                    note(format!("{}: {message}", daemon.name));
+                    slot.monitor.replace(daemon, outcome.is_ok());
                     self.mirror_pod(cluster, slot.component).inspect(|pod| pod.follow(&manifest));
                     slot.followed.replace(Some(manifest));
                 }
             }
-            slot.keeper.tick(daemon, self.active.get());
+            slot.monitor.tick(daemon, self.active.get());
         }
     }
 
@@ -114,7 +115,7 @@ impl StaticPods {
     fn find(&self, component: &str) -> Option<(String, Value)> {
         let names = fs::read_dir(&self.folder).ok()?.filter_map(|entry| entry.ok()?.file_name().into_string().ok());
         let paths = names.filter(|name| !name.starts_with('.')).map(|name| format!("{}/{name}", self.folder));
-        let found = paths.filter_map(|path| Some((self.reader.read(&path)?, path)));
+        let found = paths.filter_map(|path| Some((self.cache.read(&path)?, path)));
         let (manifest, path) = found.filter(|(it, _)| name_of(it) == component).max_by(|a, b| a.1.cmp(&b.1))?;
         Some((path, Value::clone(&manifest)))
     }

@@ -97,7 +97,7 @@ impl<'a> Unit<'a> {
             Self::Etcd(service) if service.is_stopping(cluster) => "deactivating",
             _ if self.pid(cluster).is_some() => "active",
             Self::Etcd(service) if service.daemon(cluster).killed.get() => "failed",
-            Self::Etcd(service) if service.daemon(cluster).called_for.get() => "activating",
+            Self::Etcd(service) if service.daemon(cluster).should_run.get() => "activating",
             _ => "inactive",
         }
     }
@@ -109,7 +109,7 @@ impl<'a> Unit<'a> {
             (Self::Kubelet(kubelet), _) => kubelet.restart(cluster),
             (Self::Etcd(service), _) => {
                 service.replace(cluster, verb != "stop");
-                if verb != "stop" && !service.daemon(cluster).called_for.get() {
+                if verb != "stop" && !service.daemon(cluster).should_run.get() {
                     return fail(1, "Job for etcd.service failed: /etc/default/etcd names no data folder.");
                 }
             }

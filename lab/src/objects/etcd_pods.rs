@@ -6,7 +6,7 @@ use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use crate::data::cluster::{EtcdCluster, NAMESPACE, Place};
+use crate::data::cluster::{EtcdCluster, MemberConfig, NAMESPACE};
 use crate::data::member::{CLIENT_PORT, PEER_PORT};
 use crate::dir::LabDir;
 
@@ -70,8 +70,8 @@ pub fn storage() -> Value {
 
 fn container(cluster: &EtcdCluster, release: &str) -> Value {
     let tls_files = ["ca.crt", "tls.crt", "tls.key"].map(|file| format!("{TLS_FOLDER}/{file}"));
-    let place = Place { name: "$(POD_NAME)", address: "$(POD_IP)", volume: VOLUME, tls_files, joins: false };
-    let command = [vec!["etcd".to_owned()], cluster.flags(place)].concat();
+    let config = MemberConfig { name: "$(POD_NAME)", address: "$(POD_IP)", volume: VOLUME, tls_files, joins: false };
+    let command = [vec!["etcd".to_owned()], cluster.flags(config)].concat();
     let field = |name: &str, path: &str| json!({"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}});
     let mut mounts = vec![json!({"name": "data", "mountPath": VOLUME})];
     mounts.extend(cluster.shape.tls.then(|| json!({"name": "tls", "mountPath": TLS_FOLDER, "readOnly": true})));

@@ -9,7 +9,7 @@ pub mod pods;
 
 use jiff::Timestamp;
 
-pub const CROWD_CALICO_POD: &str = "calico-node-crowd-";
+pub const SYNTHETIC_CALICO_POD: &str = "calico-node-crowd-";
 pub const MASTER_LABEL: &str = "node-role.kubernetes.io/master";
 pub const MIRROR: &str = "kubernetes.io/config.mirror";
 

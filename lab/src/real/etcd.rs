@@ -15,7 +15,7 @@ use crate::access::EtcdAccess;
 use crate::daemon::{Daemon, Launch, Role};
 use crate::dir::{self, LabDir};
 use crate::network::{Network, Node, Ports};
-use crate::{http, pki, tether, tools, wait};
+use crate::{http, pki, subprocess, tools, wait};
 
 /// A member that has only just started may sit on a health check for seconds; asking again is quicker.
 const HEALTH_TIMEOUT: Duration = Duration::from_secs(1);
@@ -159,7 +159,7 @@ impl Etcd {
     }
 
     /// Two running members are a majority of any cluster here. Whether one is, only that member can tell.
-    pub async fn learn_whether_alone(&self) {
+    pub async fn detect_single_member(&self) {
         match self.running().collect::<Vec<_>>()[..] {
             [] => {}
             [member] => {
@@ -173,7 +173,7 @@ impl Etcd {
 
     pub fn start(&self) -> Result<()> {
         let daemons = self.members.iter().map(|member| &member.daemon);
-        daemons.filter(|daemon| daemon.called_for.get()).try_for_each(Daemon::ensure_running)
+        daemons.filter(|daemon| daemon.should_run.get()).try_for_each(Daemon::ensure_running)
     }
 
     /// An API server that starts afterwards takes revision 1 for expired, which `expire-watches` needs.
@@ -244,7 +244,7 @@ impl Etcd {
             "save".to_owned(),
             path.clone(),
         ];
-        tether::run(&self.etcdctl, &arguments).await?;
+        subprocess::run(&self.etcdctl, &arguments).await?;
         Ok(path)
     }
 
@@ -257,7 +257,7 @@ impl Etcd {
             dir::remove(&self.data_folder(member))?;
             let mut arguments = vec!["snapshot".to_owned(), "restore".to_owned(), snapshot.clone()];
             arguments.extend(self.identity(member, &self.members, self.ports.etcd_peer));
-            tether::run(&etcdutl, &arguments).await?;
+            subprocess::run(&etcdutl, &arguments).await?;
             self.configure(member, &self.members, self.ports.etcd_peer);
         }
         self.split.set(false);

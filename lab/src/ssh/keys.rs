@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use crate::dir::{self, LabDir};
 use crate::network::Network;
-use crate::{tether, tools};
+use crate::{subprocess, tools};
 
 pub const USER: &str = "id";
 /// May log in, but not forward.
@@ -36,6 +36,6 @@ async fn pair(file: &str) -> Result<String> {
     // ssh-keygen would ask before it replaced what a failed start left.
     dir::remove(file)?;
     let arguments = ["-q", "-t", "ed25519", "-N", "", "-C", "quorate-lab", "-f", file].map(str::to_owned);
-    tether::run(&tools::find("ssh-keygen")?, &arguments).await?;
+    subprocess::run(&tools::find("ssh-keygen")?, &arguments).await?;
     Ok(fs::read_to_string(format!("{file}.pub"))?)
 }

@@ -16,7 +16,7 @@ const SOURCES: [(&str, &str); 5] = [
     ("services.py", include_str!("../../cloud/services.py")),
     ("state.py", include_str!("../../cloud/state.py")),
 ];
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct Cloud {
     pub daemon: Daemon,
@@ -42,8 +42,8 @@ impl Cloud {
         let daemon = Daemon::new("cloud".into(), launch, Role::Main, file("output.log"));
         let control = http::Client { address: control, tls: None };
         daemon.ensure_running()?;
-        daemon.wait_for(async || control.post("/access", &Value::Null, PATIENCE).await.map(drop)).await?;
-        Ok(Self { access: control.post("/access", &Value::Null, PATIENCE).await?, daemon, control })
+        daemon.wait_for(async || control.post("/access", &Value::Null, TIMEOUT).await.map(drop)).await?;
+        Ok(Self { access: control.post("/access", &Value::Null, TIMEOUT).await?, daemon, control })
     }
 
     pub async fn patch(&self, patch: Option<&str>) -> Result<String> {
@@ -51,7 +51,7 @@ impl Cloud {
         if !patch.is_object() {
             bail!("the patch must be a JSON object");
         }
-        Ok(format!("{:#}", self.control.post("/state", &patch, PATIENCE).await?))
+        Ok(format!("{:#}", self.control.post("/state", &patch, TIMEOUT).await?))
     }
 
     pub fn environment(&self) -> [(&'static str, String); 3] {

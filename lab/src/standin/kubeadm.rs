@@ -16,7 +16,7 @@ const CONFIG: &str = "/api/v1/namespaces/kube-system/configmaps/kubeadm-config";
 /// Long enough for a console to see a process down.
 const DOWN_FOR: Duration = Duration::from_secs(2);
 
-pub async fn obey(lab: &Lab, command: &Kubeadm) -> Result<()> {
+pub async fn execute(lab: &Lab, command: &Kubeadm) -> Result<()> {
     let api = &lab.cluster.writable()?.api;
     if !matches!(command, Kubeadm::Init) {
         api.get(CONFIG).await.context("run `quorate-lab kubeadm init` first")?;

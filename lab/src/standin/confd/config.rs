@@ -30,10 +30,10 @@ impl Plan {
         }
     }
 
-    pub fn add_crowd(&mut self, model: Ipv4Addr, crowd: &[Ipv4Addr]) {
+    pub fn add_synthetic_peers(&mut self, model: Ipv4Addr, synthetic_peers: &[Ipv4Addr]) {
         let Some(model) = self.sessions.iter().find(|session| session.address == model).cloned() else { return };
         let in_name = |address: Ipv4Addr| address.to_string().replace('.', "_");
-        self.sessions.extend(crowd.iter().map(|&address| Session {
+        self.sessions.extend(synthetic_peers.iter().map(|&address| Session {
             name: model.name.replace(&in_name(model.address), &in_name(address)),
             address,
             passive: true,

@@ -42,14 +42,14 @@ pub struct Confd {
     /// Held while a BIRD starts: a SIGHUP would kill it before it has set its handler.
     reloads: Mutex<()>,
     /// A real node's address, and those of the nodes that peer just as it does.
-    crowd: OnceCell<(Ipv4Addr, Rc<[Ipv4Addr]>)>,
+    synthetic_peers: OnceCell<(Ipv4Addr, Rc<[Ipv4Addr]>)>,
 }
 
 impl Confd {
     /// Configures the BIRDs from the objects about to be created, so sessions come up while the API server boots.
     pub fn new(birds: Vec<Bird>, default_port: u16, seed: Inputs) -> Result<Rc<Self>> {
-        let (mirrors, inputs, plans, reloads, crowd) = Default::default();
-        let confd = Self { birds: birds.into(), default_port, mirrors, inputs, plans, reloads, crowd };
+        let (mirrors, inputs, plans, reloads, synthetic_peers) = Default::default();
+        let confd = Self { birds: birds.into(), default_port, mirrors, inputs, plans, reloads, synthetic_peers };
         confd.log_everywhere("INFO", "confd/run.go", "Starting calico-confd");
         confd.configure(&seed)?;
         confd.inputs.replace(seed);
@@ -87,15 +87,15 @@ impl Confd {
         });
     }
 
-    pub async fn add_crowd(&self, model: Ipv4Addr, crowd: Rc<[Ipv4Addr]>) -> Result<()> {
+    pub async fn add_synthetic_peers(&self, model: Ipv4Addr, synthetic_peers: Rc<[Ipv4Addr]>) -> Result<()> {
         let _turn = self.reloads.lock().await;
-        self.crowd.get_or_init(|| (model, crowd));
+        self.synthetic_peers.get_or_init(|| (model, synthetic_peers));
         self.configure(&self.inputs.borrow())
     }
 
-    /// Where that node's BIRD awaits the crowd, if it does.
-    pub fn crowd_port(&self, node: &str) -> Option<u16> {
-        let (plans, (model, _)) = (self.plans.borrow(), self.crowd.get()?);
+    /// Where that node's BIRD listens for the synthetic nodes, if it does.
+    pub fn synthetic_peer_port(&self, node: &str) -> Option<u16> {
+        let (plans, (model, _)) = (self.plans.borrow(), self.synthetic_peers.get()?);
         plans.get(node).filter(|plan| plan.sessions.iter().any(|it| it.address == *model)).map(|plan| plan.port)
     }
 
@@ -136,7 +136,10 @@ impl Confd {
         let mut plans = self.plans.borrow_mut();
         for bird in self.birds.iter() {
             let mut plan = Plan::new(&topology, &bird.node, self.default_port);
-            self.crowd.get().into_iter().for_each(|(model, crowd)| plan.add_crowd(*model, crowd));
+            self.synthetic_peers
+                .get()
+                .into_iter()
+                .for_each(|(model, synthetic_peers)| plan.add_synthetic_peers(*model, synthetic_peers));
             let render = |plan: &Plan| plan.render(bird.version, &bird.node.pod_block);
             let config = render(&plan);
             if plans.get(&bird.node.name).is_some_and(|current| render(current) == config) {

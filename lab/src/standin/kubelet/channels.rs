@@ -13,7 +13,7 @@ use tokio_tungstenite::tungstenite::{Message, handshake::derive_accept_key, prot
 use crate::http::{self, Body};
 
 const PROTOCOLS: [&str; 2] = ["v5.channel.k8s.io", "v4.channel.k8s.io"];
-const GOODBYE_TIMEOUT: Duration = Duration::from_secs(5);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Channels(WebSocketStream<TokioIo<Upgraded>>);
 
@@ -39,7 +39,7 @@ pub fn accept(
         // An error means that the client has gone.
         if session(&mut channels).await.is_ok() && channels.0.close(None).await.is_ok() {
             // Closing with unread input would reset the connection and could lose the last messages.
-            let _ = tokio::time::timeout(GOODBYE_TIMEOUT, channels.closed()).await;
+            let _ = tokio::time::timeout(CLOSE_TIMEOUT, channels.closed()).await;
         }
     });
     Ok(response)

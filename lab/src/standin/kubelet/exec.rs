@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::{channels, pod::Pod, query::Query};
 use crate::dir::{self, LabDir};
 use crate::http::Body;
-use crate::tether;
+use crate::subprocess;
 
 const STDOUT: u8 = 1;
 const STDERR: u8 = 2;
@@ -32,7 +32,7 @@ pub fn serve(
     let exists = pod.container_name() == "calico-node" && ["birdcl", "/bin/birdcl"].contains(&program.as_str());
     let command = birdcl.filter(|_| exists).map(|birdcl| {
         let (socket, missing) = (dir.bird_socket(&pod.node.name), dir.on_node(&pod.node.name, "none"));
-        let mut command = tether::isolated(birdcl);
+        let mut command = subprocess::isolated(birdcl);
         command.args(with_real_sockets(&argv[1..], &socket, &missing));
         command
     });

@@ -15,7 +15,7 @@ use crate::http::Body;
 
 const LINES_PER_CHUNK: usize = 256;
 
-struct Reading {
+struct LogStream {
     run: Rc<Run>,
     position: usize,
     /// Where to stop, unless following.
@@ -34,7 +34,7 @@ pub fn serve(pod: &Pod, query: &Query) -> Result<Response<Body>> {
         pod.container.current()
     };
     let ago = |seconds| Timestamp::now().checked_sub(SignedDuration::from_secs(seconds)).unwrap_or(Timestamp::MIN);
-    let reading = Reading {
+    let log_stream = LogStream {
         position: query.parsed("tailLines")?.map_or(0, |tail| run.written().saturating_sub(tail)),
         end: (!query.flag("follow")).then(|| run.written()),
         since: query.parsed("sinceTime")?.or(query.parsed("sinceSeconds")?.map(ago)),
@@ -43,14 +43,14 @@ pub fn serve(pod: &Pod, query: &Query) -> Result<Response<Body>> {
         run,
     };
     let (sender, mut receiver) = mpsc::channel(1);
-    tokio::task::spawn_local(reading.send(sender));
+    tokio::task::spawn_local(log_stream.send(sender));
     let frames = futures::stream::poll_fn(move |context| {
         receiver.poll_recv(context).map(|chunk| chunk.map(|chunk| Ok(Frame::data(chunk))))
     });
     Ok(Response::builder().header(CONTENT_TYPE, "text/plain").body(StreamBody::new(frames).boxed_unsync())?)
 }
 
-impl Reading {
+impl LogStream {
     async fn send(mut self, client: mpsc::Sender<Bytes>) {
         while self.bytes_left > 0 && self.end.is_none_or(|end| self.position < end) {
             if self.position < self.run.written() {

@@ -91,12 +91,12 @@ impl Kubelet {
         let [endpoint, namespace, name, ..] = segments[..] else { return not_found("404 page not found".into()) };
         let id = format!("{namespace}/{name}");
         let etcd_pod = self.etcd_pods.borrow().get(&id).cloned();
-        let of_crowd = |pod: &&Pod| {
-            name.starts_with(crate::objects::CROWD_CALICO_POD)
+        let serves_synthetic = |pod: &&Pod| {
+            name.starts_with(crate::objects::SYNTHETIC_CALICO_POD)
                 && pod.node.name == node
                 && pod.container_name() == "calico-node"
         };
-        let listed = || self.pod(&id).ok().or_else(|| self.pods.iter().find(of_crowd));
+        let listed = || self.pod(&id).ok().or_else(|| self.pods.iter().find(serves_synthetic));
         let Some(pod) = etcd_pod.as_deref().or_else(listed).filter(|pod| pod.node.name == node) else {
             return not_found(format!("pod {name:?} does not exist"));
         };

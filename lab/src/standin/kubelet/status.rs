@@ -54,7 +54,7 @@ impl Status {
         }});
     }
 
-    pub fn blame_memory(&mut self) {
+    pub fn mark_oom_killed(&mut self) {
         self.last_state["terminated"]["reason"] = "OOMKilled".into();
         self.last_state["terminated"]["exitCode"] = 137.into();
     }

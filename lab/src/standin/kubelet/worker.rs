@@ -11,27 +11,27 @@ use tokio::task::spawn_local;
 use tokio::time::{sleep, timeout};
 
 use super::pod::Pod;
-use super::resize::{self, Verdict};
+use super::resize::{self, Decision};
 use super::status::Status;
 use crate::api::{is_terminating, text, uid_of};
 use crate::daemon::{Daemon, Launch, Role, State};
-use crate::data::cluster::{EtcdCluster, Place};
+use crate::data::cluster::{EtcdCluster, MemberConfig};
 use crate::data::member::{Instance, Member};
-use crate::data::{CORE, Data, faults, judge};
+use crate::data::{CORE, Data, event_log, faults};
 use crate::journal::note;
 use crate::{dir, wait};
 
 const TICK: Duration = Duration::from_millis(100);
 const GRACE: Duration = Duration::from_secs(2);
 const FIRST_BACKOFF: Duration = Duration::from_secs(1);
-const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
+const MAX_BACKOFF: Duration = Duration::from_secs(30);
 const PROBE_PERIOD: Duration = Duration::from_millis(500);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
 /// As in Kubernetes. It rides out an election.
 const FAILURE_THRESHOLD: u32 = 3;
 
 pub async fn run(data: Rc<Data>, cluster: Rc<EtcdCluster>, member: Rc<Member>) {
-    let mut worker = Worker { data, cluster, member, life: None };
+    let mut worker = Worker { data, cluster, member, state: None };
     let mut last_complaint = String::new();
     loop {
         sleep(TICK).await;
@@ -48,11 +48,11 @@ struct Worker {
     data: Rc<Data>,
     cluster: Rc<EtcdCluster>,
     member: Rc<Member>,
-    life: Option<Life>,
+    state: Option<PodState>,
 }
 
 /// What the kubelet keeps about one pod.
-struct Life {
+struct PodState {
     instance: Rc<Instance>,
     status: Status,
     /// Removed with the pod.
@@ -65,9 +65,9 @@ impl Worker {
     async fn sync(&mut self) -> Result<()> {
         let pod = self.data.pods.get(&self.member.name).filter(|pod| pod["spec"]["nodeName"].is_string());
         let wanted = pod.as_deref().filter(|pod| !is_terminating(pod)).map(uid_of);
-        if let Some(life) = self.life.take_if(|life| Some(life.instance.uid.as_str()) != wanted) {
+        if let Some(state) = self.state.take_if(|state| Some(state.instance.uid.as_str()) != wanted) {
             // Stopping takes time, so the pod is looked up anew afterwards.
-            return self.end(life).await;
+            return self.end(state).await;
         }
         let Some(pod) = pod else { return Ok(()) };
         if is_terminating(&pod) {
@@ -76,13 +76,13 @@ impl Worker {
             let _ = self.data.api.delete(&self.path(), &options).await;
             return Ok(());
         }
-        let mut life = match self.life.take() {
-            Some(life) => life,
+        let mut state = match self.state.take() {
+            Some(state) => state,
             None if Instant::now() < self.member.held_until.get() => return Ok(()),
             None => self.begin(&pod).await?,
         };
-        let outcome = self.tend(&mut life, &pod).await;
-        self.life = Some(life);
+        let outcome = self.reconcile(&mut state, &pod).await;
+        self.state = Some(state);
         outcome
     }
 
@@ -90,14 +90,14 @@ impl Worker {
         format!("{CORE}/pods/{}", self.member.name)
     }
 
-    async fn begin(&self, pod: &Value) -> Result<Life> {
+    async fn begin(&self, pod: &Value) -> Result<PodState> {
         let Self { data, cluster, member, .. } = self;
         let node = data.workers.iter().find(|node| node.name == text(pod, "/spec/nodeName"));
         let node = node.with_context(|| format!("{} is not on a worker", member.name))?;
         let claim = self.bind_claim(pod).await?;
         let volume = data.dir.volume(claim.as_deref().unwrap_or(uid_of(pod)));
         // The lab's own flags rather than the pod's, so that no edit makes a process listen or write elsewhere.
-        let mut arguments = cluster.flags(Place {
+        let mut arguments = cluster.flags(MemberConfig {
             name: &member.name,
             address: &member.address.to_string(),
             volume: &volume,
@@ -118,7 +118,7 @@ impl Worker {
         served.address = member.address;
         data.kubelet.etcd_pods.borrow_mut().insert(served.id(), Rc::new(served));
         member.current.replace(Some(instance.clone()));
-        Ok(Life {
+        Ok(PodState {
             instance,
             status: Status::new(pod, node.address, member.address, data.resizes_in_place()),
             empty_dir: claim.is_none().then_some(volume),
@@ -143,61 +143,61 @@ impl Worker {
         Ok(Some(uid_of(&claim).to_owned()))
     }
 
-    async fn tend(&self, life: &mut Life, pod: &Value) -> Result<()> {
-        let instance = life.instance.clone();
-        if life.status.running && instance.daemon.state() == State::Dead {
-            life.status.exited(&instance);
-            life.restart_at = Instant::now() + life.backoff;
-            life.backoff = LONGEST_BACKOFF.min(life.backoff * 2);
+    async fn reconcile(&self, state: &mut PodState, pod: &Value) -> Result<()> {
+        let instance = state.instance.clone();
+        if state.status.running && instance.daemon.state() == State::Dead {
+            state.status.exited(&instance);
+            state.restart_at = Instant::now() + state.backoff;
+            state.backoff = MAX_BACKOFF.min(state.backoff * 2);
         }
-        if instance.killed.get() && !life.status.running {
-            life.status.blame_memory();
-            (life.restart_at, life.backoff) = (Instant::now(), FIRST_BACKOFF);
+        if instance.killed.get() && !state.status.running {
+            state.status.mark_oom_killed();
+            (state.restart_at, state.backoff) = (Instant::now(), FIRST_BACKOFF);
         }
         if self.data.resizes_in_place() {
-            self.resize(life, pod).await?;
+            self.resize(state, pod).await?;
         }
-        if !life.status.running && !instance.killed.get() && Instant::now() >= life.restart_at {
+        if !state.status.running && !instance.killed.get() && Instant::now() >= state.restart_at {
             instance.signalled.set(false);
             instance.passes.set(false);
             instance.daemon.ensure_running()?;
-            life.status.running = true;
+            state.status.running = true;
             spawn_local(probe(self.member.clone(), instance.clone()));
             self.record(&instance, "started").await;
         }
         // The first of ordered pods has no quorum to be healthy with, yet the second is created only once it is Ready.
         let forming = self.cluster.shape.ordered && !self.cluster.formed.get();
-        let ready = life.status.running && (instance.is_healthy() || forming);
-        life.status.report(&self.data.api, &self.path(), pod, &instance.daemon.container, ready).await
+        let ready = state.status.running && (instance.is_healthy() || forming);
+        state.status.report(&self.data.api, &self.path(), pod, &instance.daemon.container, ready).await
     }
 
-    async fn resize(&self, life: &mut Life, pod: &Value) -> Result<()> {
+    async fn resize(&self, state: &mut PodState, pod: &Value) -> Result<()> {
         let allocatable = self.data.allocatable(text(pod, "/spec/nodeName"));
-        let verdict = resize::judge(pod, &life.status.resources, &allocatable);
-        life.status.resize_pending = None;
-        match verdict {
-            Verdict::Unchanged => {}
-            Verdict::Pending { reason, message } => life.status.resize_pending = Some((reason, message)),
-            Verdict::Apply { restart } => {
-                if restart && life.status.running {
-                    self.stop(&life.instance).await?;
-                    life.status.exited(&life.instance);
-                    life.restart_at = Instant::now();
+        let decision = resize::decide(pod, &state.status.resources, &allocatable);
+        state.status.resize_pending = None;
+        match decision {
+            Decision::Unchanged => {}
+            Decision::Pending { reason, message } => state.status.resize_pending = Some((reason, message)),
+            Decision::Apply { restart } => {
+                if restart && state.status.running {
+                    self.stop(&state.instance).await?;
+                    state.status.exited(&state.instance);
+                    state.restart_at = Instant::now();
                 }
-                life.status.resources = pod["spec"]["containers"][0]["resources"].clone();
-                self.record(&life.instance, "resized").await;
+                state.status.resources = pod["spec"]["containers"][0]["resources"].clone();
+                self.record(&state.instance, "resized").await;
             }
         }
         Ok(())
     }
 
-    async fn end(&self, life: Life) -> Result<()> {
-        let stopped = self.stop(&life.instance).await;
+    async fn end(&self, state: PodState) -> Result<()> {
+        let stopped = self.stop(&state.instance).await;
         self.member.current.take();
         self.data.kubelet.etcd_pods.borrow_mut().retain(|_, pod| pod.name() != self.member.name);
         // Ends the followers of its log.
-        life.instance.daemon.container.restart();
-        stopped.and(life.empty_dir.as_deref().map_or(Ok(()), dir::remove))
+        state.instance.daemon.container.restart();
+        stopped.and(state.empty_dir.as_deref().map_or(Ok(()), dir::remove))
     }
 
     async fn stop(&self, instance: &Instance) -> Result<()> {
@@ -219,7 +219,7 @@ impl Worker {
     }
 
     async fn record(&self, instance: &Instance, event: &str) {
-        judge::record(&self.data.dir, &self.cluster, &self.member, &instance.uid, event).await;
+        event_log::record(&self.data.dir, &self.cluster, &self.member, &instance.uid, event).await;
     }
 }
 

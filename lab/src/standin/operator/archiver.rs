@@ -22,7 +22,7 @@ use crate::objects::seconds;
 use crate::wait;
 
 /// Enough for an election.
-const LEADER_PATIENCE: Duration = Duration::from_secs(5);
+const LEADER_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub async fn start(database: &Rc<Database>) -> Result<()> {
     let (api, cluster) = (&database.data.api, &database.cluster);
@@ -84,7 +84,7 @@ async fn back_up(database: &Database, session: &Value) -> Result<String> {
     let (data, cluster) = (&database.data, &database.cluster);
     ensure!(text(session, "/spec/session") == FULL_BACKUP, "spec.session must be {FULL_BACKUP}");
     ensure!(database.mode.get() != Mode::Fail, "the lab's operator was told to fail");
-    let leader = wait::within(LEADER_PATIENCE, "a leader", async || database.leader().await).await?;
+    let leader = wait::within(LEADER_TIMEOUT, "a leader", async || database.leader().await).await?;
     let time = Timestamp::now();
     // The milliseconds order the snapshots of one second.
     let name = format!("{}-{}", kubestash::repository_name(cluster), time.as_millisecond());

@@ -17,13 +17,13 @@ use crate::data::Data;
 use crate::data::cluster::{EtcdCluster, NAMESPACE};
 use crate::data::member::{ANSWER_TIMEOUT, Member};
 use crate::objects::kubedb::DATABASES;
-use crate::{tether, wait};
+use crate::{subprocess, wait};
 
 /// How often the operator polls its objects.
 pub const TICK: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy)]
-pub struct Regrowth {
+pub struct RejoinProgress {
     pub voters: usize,
     pub wanted: usize,
 }
@@ -37,7 +37,7 @@ pub struct Database {
     /// All Etcd objects, including this one.
     pub databases: Rc<Mirror>,
     /// Set from a rebuild until all members vote again.
-    pub regrowth: Cell<Option<Regrowth>>,
+    pub rejoin_progress: Cell<Option<RejoinProgress>>,
 }
 
 impl Database {
@@ -62,10 +62,10 @@ impl Database {
     pub async fn follow_phase(self: Rc<Self>) {
         let mut lost = false;
         loop {
-            let regrowth = self.regrowth.get();
-            let members = &self.cluster.slots[..regrowth.map_or(self.cluster.size.get(), |it| it.voters)];
+            let rejoin_progress = self.rejoin_progress.get();
+            let members = &self.cluster.slots[..rejoin_progress.map_or(self.cluster.size.get(), |it| it.voters)];
             let ready = members.iter().filter(|member| self.data.pod_is_ready(&member.name)).count();
-            let (complete, serving) = (ready == members.len() && regrowth.is_none(), ready > members.len() / 2);
+            let (complete, serving) = (ready == members.len() && rejoin_progress.is_none(), ready > members.len() / 2);
             let killed = members.iter().filter(|member| member.instance().is_some_and(|it| it.killed.get())).count();
             // It outlasts the killed pods, which a recovery deletes long before anything serves.
             lost = !serving && (lost || members.len() - killed <= members.len() / 2);
@@ -131,7 +131,7 @@ impl Database {
             arguments.extend([format!("--cacert={ca}"), format!("--cert={cert}"), format!("--key={key}")]);
         }
         arguments.extend(words.iter().map(|&word| word.to_owned()));
-        tether::run(&self.etcdctl, &arguments).await
+        subprocess::run(&self.etcdctl, &arguments).await
     }
 
     pub async fn leader(&self) -> Result<Rc<Member>> {

@@ -16,7 +16,7 @@ pub async fn run(task: &Task<'_>) -> Result<()> {
         task.database.set_paused(Some(task.name)).await?;
     }
     task.hold_while_stalled().await;
-    let outcome = carry_out(task, kind).await;
+    let outcome = run_handler(task, kind).await;
     // Before the verdict, so that whoever sees the request end sees the database resumed.
     if pauses && task.mode() != Mode::LeakPause {
         task.database.set_paused(None).await?;
@@ -27,10 +27,10 @@ pub async fn run(task: &Task<'_>) -> Result<()> {
     }
 }
 
-async fn carry_out(task: &Task<'_>, kind: &str) -> Result<()> {
+async fn run_handler(task: &Task<'_>, kind: &str) -> Result<()> {
     // These have no first member to fail after.
     if matches!(kind, "MoveLeader" | "Compact" | "HorizontalScaling" | "Restore" | "RecoverFromQuorumLoss") {
-        task.fail_if_told()?;
+        task.fail_if_requested()?;
     }
     match kind {
         "VerticalScaling" => roll::scale_vertically(task).await,

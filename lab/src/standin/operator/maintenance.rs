@@ -28,7 +28,7 @@ pub async fn defragment(task: &Task<'_>) -> Result<()> {
     for member in &members {
         task.step("EtcdDefragmented", Some(member), async || database.etcdctl(member, &["defrag"]).await).await?;
         task.step("EtcdClusterHealthy", Some(member), async || database.check_health(member).await).await?;
-        task.fail_if_told()?;
+        task.fail_if_requested()?;
     }
     task.reached("EtcdDefragmented", "Successfully defragmented every member").await?;
     task.retry("the alarms", async || database.etcdctl(&leader, &["alarm", "disarm"]).await).await?;

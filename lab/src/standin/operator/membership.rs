@@ -4,14 +4,14 @@ use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
 use super::task::Task;
-use crate::data::cluster::MOST_MEMBERS;
+use crate::data::cluster::MAX_MEMBERS;
 use crate::data::member::Member;
 
 pub async fn scale(task: &Task<'_>) -> Result<()> {
     let (database, cluster) = (task.database, &task.database.cluster);
     let wanted = task.spec["horizontalScaling"]["replicas"].as_u64().and_then(|count| usize::try_from(count).ok());
-    let wanted = wanted.filter(|count| (1..=MOST_MEMBERS).contains(count));
-    let wanted = wanted.with_context(|| format!("spec.horizontalScaling.replicas must be from 1 to {MOST_MEMBERS}"))?;
+    let wanted = wanted.filter(|count| (1..=MAX_MEMBERS).contains(count));
+    let wanted = wanted.with_context(|| format!("spec.horizontalScaling.replicas must be from 1 to {MAX_MEMBERS}"))?;
     while cluster.size.get() < wanted {
         add(task, &cluster.slots[cluster.size.get()]).await?;
     }

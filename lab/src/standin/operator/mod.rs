@@ -55,14 +55,14 @@ impl Operator {
         let data = &self.provisioner.data;
         self.install(&options.types).await?;
         let shape = Shape { tls: options.secure, kubedb: true, ..Shape::default() };
-        let cluster = self.provisioner.admit(&options.name, options.members, shape).await?;
+        let cluster = self.provisioner.register(&options.name, options.members, shape).await?;
         let database = Rc::new(Database {
             data: data.clone(),
             cluster: cluster.clone(),
             mode: self.mode.clone(),
             etcdctl: self.etcdctl.clone(),
             databases: self.databases.clone(),
-            regrowth: Cell::default(),
+            rejoin_progress: Cell::default(),
         });
 
         let password = access::token()?;
@@ -99,7 +99,7 @@ impl Operator {
         if !self.installed.replace(true) {
             spawn_local(self.databases.clone().follow(api.clone(), DATABASES.into(), Rc::default()));
             spawn_local(self.requests.clone().follow(api.clone(), REQUESTS.into(), Rc::default()));
-            spawn_local(self.clone().greet_requests());
+            spawn_local(self.clone().mark_requests_pending());
         }
         Ok(())
     }
@@ -109,18 +109,18 @@ impl Operator {
     }
 
     /// A request is Pending at once, even while another one runs.
-    async fn greet_requests(self: Rc<Self>) {
+    async fn mark_requests_pending(self: Rc<Self>) {
         loop {
             sleep(TICK).await;
             for request in self.requests.matching(|request| request["status"]["phase"].is_null()) {
-                let greet = |status: &mut Value| {
+                let mark_pending = |status: &mut Value| {
                     if status["phase"].is_null() {
                         status["phase"] = "Pending".into();
                     }
                 };
                 let path = format!("{REQUESTS}/{}", name_of(&request));
                 // It comes up again at the next tick.
-                let _ = status::update(&self.provisioner.data.api, &path, greet).await;
+                let _ = status::update(&self.provisioner.data.api, &path, mark_pending).await;
             }
         }
     }

@@ -3,12 +3,12 @@
 use anyhow::{Result, bail, ensure};
 use serde_json::json;
 
-use super::database::Regrowth;
+use super::database::RejoinProgress;
 use super::task::Task;
 use crate::api::uid_of;
 use crate::data::CORE;
 use crate::data::member::Member;
-use crate::{dir, tether, tools};
+use crate::{dir, subprocess, tools};
 
 fn claim_of(member: &Member) -> String {
     format!("{CORE}/persistentvolumeclaims/data-{}", member.name)
@@ -18,7 +18,7 @@ fn claim_of(member: &Member) -> String {
 pub async fn stop_members(task: &Task<'_>) -> Result<()> {
     let (database, data) = (task.database, &task.database.data);
     // What is left of an earlier rejoining must not start on the ruins.
-    database.cluster.size.set(database.regrowth.take().map_or(database.cluster.size.get(), |it| it.wanted));
+    database.cluster.size.set(database.rejoin_progress.take().map_or(database.cluster.size.get(), |it| it.wanted));
     task.retry("the replicas", async || database.set_pods(0).await).await?;
     // Their data is doomed, and a graceful stop would wait for handovers that cannot succeed.
     for instance in database.cluster.slots.iter().filter_map(|member| member.instance()) {
@@ -69,14 +69,14 @@ pub async fn apply_snapshot(task: &Task<'_>, file: &str, folder: &str) -> Result
         format!("--initial-cluster={name}={url}"),
         format!("--initial-cluster-token={}", cluster.name),
     ]);
-    tether::run(&tools::find("etcdutl")?, &arguments).await.map(drop)
+    subprocess::run(&tools::find("etcdutl")?, &arguments).await.map(drop)
 }
 
 /// Starts the first member alone. The others follow once the request is over.
 pub async fn start_seed(task: &Task<'_>) -> Result<()> {
     let database = task.database;
     task.retry("the replicas", async || database.set_pods(1).await).await?;
-    database.regrowth.set(Some(Regrowth { voters: 1, wanted: database.cluster.size.replace(1) }));
+    database.rejoin_progress.set(Some(RejoinProgress { voters: 1, wanted: database.cluster.size.replace(1) }));
     Ok(())
 }
 

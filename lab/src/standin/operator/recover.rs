@@ -70,7 +70,7 @@ async fn choose_survivor(task: &Task<'_>) -> Result<Rc<Member>> {
 
 async fn await_confirmation(task: &Task<'_>, survivor: &str) -> Result<()> {
     const KIND: &str = "EtcdQuorumLossAwaitingConfirmation";
-    task.awaits(KIND, &format!("Set spec.recoverFromQuorumLoss.confirmMember to {survivor} to go on")).await?;
+    task.mark_waiting(KIND, &format!("Set spec.recoverFromQuorumLoss.confirmMember to {survivor} to go on")).await?;
     while task.current().is_none_or(|it| text(&it, "/spec/recoverFromQuorumLoss/confirmMember") != survivor) {
         sleep(TICK).await;
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use tokio::time::sleep;
 
-use super::database::{Database, Regrowth};
+use super::database::{Database, RejoinProgress};
 use crate::wait;
 
 /// Lets a client see the single member that a successful request leaves.
@@ -13,7 +13,7 @@ const ALONE_FOR: Duration = Duration::from_secs(1);
 
 /// Takes up where an earlier call failed.
 pub async fn run(database: &Database) -> Result<()> {
-    let Some(Regrowth { voters, wanted }) = database.regrowth.get() else { return Ok(()) };
+    let Some(RejoinProgress { voters, wanted }) = database.rejoin_progress.get() else { return Ok(()) };
     sleep(ALONE_FOR).await;
     for (member, size) in database.cluster.slots[voters..wanted].iter().zip(voters + 1..) {
         let id = wait::until("a learner", async || database.add_learner(member).await).await?;
@@ -25,8 +25,8 @@ pub async fn run(database: &Database) -> Result<()> {
             database.etcdctl(&*database.leader().await?, &["member", "promote", &id]).await
         })
         .await?;
-        database.regrowth.set(Some(Regrowth { voters: size, wanted }));
+        database.rejoin_progress.set(Some(RejoinProgress { voters: size, wanted }));
     }
-    database.regrowth.set(None);
+    database.rejoin_progress.set(None);
     Ok(())
 }

@@ -16,7 +16,7 @@ use crate::data::member::Member;
 const TWO_DOWN_FOR: Duration = Duration::from_secs(3);
 
 /// A member, and the UID of the pod that has to go.
-type Doomed = (Rc<Member>, String);
+type OldPod = (Rc<Member>, String);
 
 pub async fn restart(task: &Task<'_>) -> Result<()> {
     roll(task, task.database.cluster.members()).await?;
@@ -47,7 +47,7 @@ pub async fn scale_vertically(task: &Task<'_>) -> Result<()> {
     let mut to_restart = Vec::new();
     for member in database.cluster.members() {
         if scaling["mode"] == "InPlace" && resize(task, member, resources).await? {
-            task.fail_if_told()?;
+            task.fail_if_requested()?;
         } else {
             to_restart.push(member.clone());
         }
@@ -83,27 +83,27 @@ async fn resize(task: &Task<'_>, member: &Member, resources: &Value) -> Result<b
 async fn roll(task: &Task<'_>, members: &[Rc<Member>]) -> Result<()> {
     let (database, data) = (task.database, &task.database.data);
     let uid = |member: &Member| data.pods.get(&member.name).map(|pod| uid_of(&pod).to_owned()).unwrap_or_default();
-    let mut remaining: Vec<Doomed> = members.iter().map(|member| (member.clone(), uid(member))).collect();
+    let mut remaining: Vec<OldPod> = members.iter().map(|member| (member.clone(), uid(member))).collect();
     let mut lied = false;
     while !remaining.is_empty() {
         // Members that are down cost nothing and go first. The leader goes last.
         let leader = database.leader().await.ok().map(|leader| leader.name.clone());
-        remaining.sort_by_key(|doomed| {
-            let name = &doomed.0.name;
-            (is_still_there(task, doomed) && data.pod_is_ready(name), leader.as_ref() == Some(name))
+        remaining.sort_by_key(|old_pod| {
+            let name = &old_pod.0.name;
+            (is_still_there(task, old_pod) && data.pod_is_ready(name), leader.as_ref() == Some(name))
         });
-        let doomed = remaining.remove(0);
+        let old_pod = remaining.remove(0);
         let companion = remaining.first().filter(|_| task.mode() == Mode::TwoDown && !lied);
         lied |= companion.is_some();
-        replace(task, &doomed, companion).await?;
-        task.fail_if_told()?;
+        replace(task, &old_pod, companion).await?;
+        task.fail_if_requested()?;
     }
     Ok(())
 }
 
-async fn replace(task: &Task<'_>, doomed: &Doomed, companion: Option<&Doomed>) -> Result<()> {
+async fn replace(task: &Task<'_>, old_pod: &OldPod, companion: Option<&OldPod>) -> Result<()> {
     let (database, data) = (task.database, &task.database.data);
-    let (member, old_uid) = doomed;
+    let (member, old_uid) = old_pod;
     let pod = Some(&**member);
     let leader = task.step("GetLeader", pod, async || database.leader().await).await?;
     let hands_over = database.cluster.size.get() > 1 && task.mode() != Mode::NoHandover;
@@ -111,8 +111,8 @@ async fn replace(task: &Task<'_>, doomed: &Doomed, companion: Option<&Doomed>) -
         task.step("MoveLeader", pod, async || database.take_leadership_from(member).await).await?;
     }
     task.step("EvictPod", pod, async || match companion {
-        Some(companion) => try_join_all([doomed, companion].map(|it| delete_and_hold(task, it))).await.map(drop),
-        None => evict(task, doomed).await,
+        Some(companion) => try_join_all([old_pod, companion].map(|it| delete_and_hold(task, it))).await.map(drop),
+        None => evict(task, old_pod).await,
     })
     .await?;
     task.step("CheckPodReady", pod, async || {
@@ -124,15 +124,15 @@ async fn replace(task: &Task<'_>, doomed: &Doomed, companion: Option<&Doomed>) -
     task.step("EtcdClusterHealthy", pod, async || database.check_health(member).await).await
 }
 
-fn is_still_there(task: &Task<'_>, (member, uid): &Doomed) -> bool {
+fn is_still_there(task: &Task<'_>, (member, uid): &OldPod) -> bool {
     task.database.data.pods.get(&member.name).is_some_and(|pod| uid_of(&pod) == uid && !is_terminating(&pod))
 }
 
-async fn evict(task: &Task<'_>, doomed: &Doomed) -> Result<()> {
-    if !is_still_there(task, doomed) {
+async fn evict(task: &Task<'_>, old_pod: &OldPod) -> Result<()> {
+    if !is_still_there(task, old_pod) {
         return Ok(());
     }
-    let (member, uid) = doomed;
+    let (member, uid) = old_pod;
     let eviction = json!({
         "apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": member.name},
         "deleteOptions": {"preconditions": {"uid": uid}},
@@ -141,11 +141,11 @@ async fn evict(task: &Task<'_>, doomed: &Doomed) -> Result<()> {
 }
 
 /// Goes past the budget, which would refuse the second of two.
-async fn delete_and_hold(task: &Task<'_>, doomed: &Doomed) -> Result<()> {
-    if !is_still_there(task, doomed) {
+async fn delete_and_hold(task: &Task<'_>, old_pod: &OldPod) -> Result<()> {
+    if !is_still_there(task, old_pod) {
         return Ok(());
     }
-    let (member, uid) = doomed;
+    let (member, uid) = old_pod;
     member.held_until.set(Instant::now() + TWO_DOWN_FOR);
     let options = json!({"preconditions": {"uid": uid}});
     task.database.data.api.delete(&format!("{CORE}/pods/{}", member.name), &options).await

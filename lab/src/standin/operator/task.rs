@@ -47,7 +47,7 @@ impl<'a> Task<'a> {
         Ok(())
     }
 
-    pub fn fail_if_told(&self) -> Result<()> {
+    pub fn fail_if_requested(&self) -> Result<()> {
         ensure!(self.mode() != Mode::Fail, "the lab's operator was told to fail");
         Ok(())
     }
@@ -77,7 +77,7 @@ impl<'a> Task<'a> {
     }
 
     /// Writes it as False, until `reached`.
-    pub async fn awaits(&self, kind: &str, message: &str) -> Result<()> {
+    pub async fn mark_waiting(&self, kind: &str, message: &str) -> Result<()> {
         self.write(|it| status::set(it, kind, false, Some(kind), message)).await
     }
 

@@ -12,12 +12,12 @@ use std::rc::Rc;
 type Stamp = (u64, u64, i64, i64);
 
 /// Parses a file again only when it has changed, because a root-only file costs a process to read.
-pub struct Reader<T> {
+pub struct FileCache<T> {
     parse: fn(&str, &str) -> T,
     known: RefCell<BTreeMap<String, (Stamp, Rc<T>)>>,
 }
 
-impl<T> Reader<T> {
+impl<T> FileCache<T> {
     /// `parse` gets the path and the text.
     pub fn new(parse: fn(&str, &str) -> T) -> Self {
         Self { parse, known: RefCell::default() }

@@ -16,8 +16,8 @@ use crate::standin::confd::Confd;
 
 const AS_NUMBER: u16 = 64512;
 /// BIRD's backlog of connections is 8.
-const AT_ONCE: usize = 6;
-const PATIENCE: Duration = Duration::from_secs(600);
+const MAX_CONCURRENT_CONNECTS: usize = 6;
+const TIMEOUT: Duration = Duration::from_secs(600);
 
 fn message(kind: u8, body: &[u8]) -> Vec<u8> {
     [&[0xff; 16][..], &(19 + body.len() as u16).to_be_bytes(), &[kind], body].concat()
@@ -38,10 +38,11 @@ pub async fn keep_sessions(confd: Rc<Confd>, reflector: Node, addresses: Rc<[Ipv
     let (mut waiting, mut sessions) = (addresses.to_vec(), JoinSet::new());
     loop {
         waiting.extend(std::iter::from_fn(|| sessions.try_join_next()?.ok()));
-        if let Some(port) = confd.crowd_port(&reflector.name) {
+        if let Some(port) = confd.synthetic_peer_port(&reflector.name) {
             let to = reflector.at(port);
             let dial = async |from| (from, timeout(Duration::from_secs(10), open(from, to)).await);
-            let mut dialled = futures::stream::iter(std::mem::take(&mut waiting)).map(dial).buffer_unordered(AT_ONCE);
+            let mut dialled =
+                futures::stream::iter(std::mem::take(&mut waiting)).map(dial).buffer_unordered(MAX_CONCURRENT_CONNECTS);
             while let Some((from, outcome)) = dialled.next().await {
                 match outcome {
                     Ok(Ok(mut stream)) => drop(sessions.spawn_local(async move {
@@ -56,11 +57,11 @@ pub async fn keep_sessions(confd: Rc<Confd>, reflector: Node, addresses: Rc<[Ipv
     }
 }
 
-pub async fn wait_for_sessions(confd: &Confd, reflectors: &[Node], crowd: usize) -> Result<()> {
+pub async fn wait_for_sessions(confd: &Confd, reflectors: &[Node], synthetic_nodes: usize) -> Result<()> {
     let began = Instant::now();
     for bird in confd.birds.iter().filter(|bird| reflectors.iter().any(|node| node.name == bird.node.name)) {
-        while bird.established().await.len() < crowd + confd.birds.len() - 1 {
-            ensure!(began.elapsed() < PATIENCE, "{} does not get all its sessions", bird.node.name);
+        while bird.established().await.len() < synthetic_nodes + confd.birds.len() - 1 {
+            ensure!(began.elapsed() < TIMEOUT, "{} does not get all its sessions", bird.node.name);
             sleep(Duration::from_millis(500)).await;
         }
     }

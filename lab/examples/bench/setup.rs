@@ -12,7 +12,7 @@ use crate::terminal::Terminal;
 pub const NODES: usize = 5_000;
 
 #[derive(clap::Args)]
-pub struct Stage {
+pub struct Setup {
     /// The folder of a running lab that has been filled
     #[arg(long)]
     lab: PathBuf,
@@ -48,12 +48,12 @@ fn output(command: &mut Command) -> Result<Vec<u8>> {
     Ok(output.stdout)
 }
 
-impl Stage {
-    pub fn order(&self, words: &[&str]) -> Result<String> {
+impl Setup {
+    pub fn run_lab(&self, words: &[&str]) -> Result<String> {
         Ok(String::from_utf8(output(Command::new(&self.lab_program).arg("--dir").arg(&self.lab).args(words))?)?)
     }
 
-    fn facts(&self) -> Result<Value> {
+    fn manifest(&self) -> Result<Value> {
         Ok(serde_json::from_slice(&std::fs::read(self.lab.join("lab.json"))?)?)
     }
 
@@ -64,21 +64,21 @@ impl Stage {
             "sofka" => vec![&peer, "nodes"],
             _ => vec![self.quorate.as_str()],
         };
-        let facts = self.facts()?;
+        let manifest = self.manifest()?;
         let places = [
             ("KUBECONFIG", "/kubeconfig"),
             ("ETCDCTL_CACERT", "/etcd/cacert"),
             ("ETCDCTL_CERT", "/etcd/cert"),
             ("ETCDCTL_KEY", "/etcd/key"),
         ];
-        let fact = |at| facts.pointer(at).and_then(Value::as_str).unwrap_or_default().to_owned();
+        let field = |at| manifest.pointer(at).and_then(Value::as_str).unwrap_or_default().to_owned();
         let files = [
             (".config/quorate/config.toml", "etcd.kubeadm_folder = '~/none'\nbgp.sockets = []"),
             (".config/k9s/config.yaml", "k9s:\n  skipLatestRevCheck: true"),
             (".config/sofka/config.toml", "update_check = false"),
         ];
         let words: Vec<_> = words.iter().chain(arguments).map(|word| (*word).to_owned()).collect();
-        Terminal::open(&words, &places.map(|(name, at)| (name.into(), fact(at))), &files)
+        Terminal::open(&words, &places.map(|(name, at)| (name.into(), field(at))), &files)
     }
 
     pub fn started(&self, console: &Console) -> Result<Terminal> {

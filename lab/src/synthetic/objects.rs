@@ -4,8 +4,8 @@ use std::net::Ipv4Addr;
 
 use serde_json::{Value, json};
 
-use crate::api::CROWD_LABEL;
-use crate::objects::{CROWD_CALICO_POD, now};
+use crate::api::SYNTHETIC_LABEL;
+use crate::objects::{SYNTHETIC_CALICO_POD, now};
 
 pub const NAMESPACES: usize = 50;
 const IMAGES: usize = 30;
@@ -54,7 +54,7 @@ pub fn node(index: usize, address: Ipv4Addr, model: &Value) -> Value {
         status["nodeInfo"][field] = value.into();
     }
     let labels = json!({
-        CROWD_LABEL: "", "kubernetes.io/hostname": name, "kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64",
+        SYNTHETIC_LABEL: "", "kubernetes.io/hostname": name, "kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64",
         "beta.kubernetes.io/os": "linux", "beta.kubernetes.io/arch": "amd64", "beta.kubernetes.io/instance-type": size,
         "node.kubernetes.io/instance-type": size, "topology.kubernetes.io/region": "region-1",
         "topology.kubernetes.io/zone": zone, "failure-domain.beta.kubernetes.io/region": "region-1",
@@ -120,7 +120,7 @@ pub fn pod(index: usize, workload: usize, node: usize) -> Value {
 
 pub fn calico_pod(node: usize) -> Value {
     let metadata = json!({
-        "name": format!("{CROWD_CALICO_POD}{node}"), "namespace": "kube-system", "labels": {"k8s-app": "calico-node"},
+        "name": format!("{SYNTHETIC_CALICO_POD}{node}"), "namespace": "kube-system", "labels": {"k8s-app": "calico-node"},
         "ownerReferences": owner("DaemonSet", "calico-node"),
     });
     let mut container = pod_spec(0)["containers"][0].take();

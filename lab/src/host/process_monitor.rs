@@ -12,16 +12,16 @@ const GRACE: Duration = Duration::from_secs(1);
 const BACK_OFF: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
-pub struct Keeper {
+pub struct ProcessMonitor {
     /// With the PID, because a command may replace the process in the meantime.
     stopping: Cell<Option<(u32, Instant)>>,
     exited: Cell<Option<Instant>>,
 }
 
-impl Keeper {
+impl ProcessMonitor {
     /// Ends the present process, and says whether another is to follow.
     pub fn replace(&self, daemon: &Daemon, another: bool) {
-        daemon.called_for.set(another);
+        daemon.should_run.set(another);
         daemon.killed.set(false);
         self.exited.set(Instant::now().checked_sub(BACK_OFF));
         if let Some(pid) = daemon.pid().filter(|_| !self.is_stopping(daemon)) {
@@ -46,7 +46,7 @@ impl Keeper {
             daemon.container.ready.set(false);
             let exited = self.exited.get().unwrap_or_else(Instant::now);
             self.exited.set(Some(exited));
-            if may_start && daemon.called_for.get() && !daemon.killed.get() && exited.elapsed() >= BACK_OFF {
+            if may_start && daemon.should_run.get() && !daemon.killed.get() && exited.elapsed() >= BACK_OFF {
                 self.exited.set(None);
                 daemon.ensure_running().unwrap_or_else(|error| note(format!("{error:#}")));
             }

@@ -12,7 +12,7 @@ use crate::dir::{self, LabDir};
 use crate::journal::note;
 
 /// A starting etcd holds requests until it serves, so a long wait would count it as up before it was.
-const STARTER_TIMEOUT: Duration = Duration::from_millis(250);
+const STARTING_MEMBER_TIMEOUT: Duration = Duration::from_millis(250);
 
 pub async fn record(dir: &LabDir, cluster: &EtcdCluster, member: &Member, uid: &str, event: &str) {
     let others: Vec<_> = cluster.members().iter().filter(|other| other.name != member.name).collect();
@@ -27,5 +27,5 @@ pub async fn record(dir: &LabDir, cluster: &EtcdCluster, member: &Member, uid: &
 
 async fn is_up(member: &Member) -> bool {
     let settled = member.instance().is_some_and(|instance| instance.is_healthy());
-    member.runs() && member.health(if settled { ANSWER_TIMEOUT } else { STARTER_TIMEOUT }).await.is_ok()
+    member.runs() && member.health(if settled { ANSWER_TIMEOUT } else { STARTING_MEMBER_TIMEOUT }).await.is_ok()
 }

@@ -20,10 +20,10 @@ use crate::cli::Fill;
 use crate::cluster::Cluster;
 
 const WRITERS: usize = 8;
-const LOG_BURSTS_A_SECOND: u32 = 100;
+const LOG_BURSTS_PER_SECOND: u32 = 100;
 
 #[derive(Default)]
-pub struct Crowd {
+pub struct SyntheticLoad {
     nodes: Cell<usize>,
     churn: RefCell<JoinSet<Result<()>>>,
     chatter: RefCell<JoinSet<()>>,
@@ -52,11 +52,11 @@ async fn write_all(api: &Api, count: usize, nth: impl Fn(usize) -> Write) -> Res
     try_join_all((0..WRITERS).map(writer)).await.map(drop)
 }
 
-impl Crowd {
+impl SyntheticLoad {
     pub async fn fill(&self, cluster: &Cluster, wanted: &Fill) -> Result<()> {
         let (kubernetes, confd) = (cluster.writable()?, cluster.confd.as_ref().context("it takes a lab with Calico")?);
         ensure!(self.nodes.get() == 0, "this lab is filled already");
-        let (api, model) = (&kubernetes.api, cluster.network.crowd_node());
+        let (api, model) = (&kubernetes.api, cluster.network.synthetic_model_node());
         let nodes = usize::from(wanted.nodes) - cluster.network.nodes.len();
         let workloads = usize::from(wanted.workloads);
         let pods = (wanted.pods as usize).saturating_sub(nodes + kubernetes.kubelet.pods.len());
@@ -76,7 +76,7 @@ impl Crowd {
         api.apply(&kubernetes.webhook_registration).await?;
 
         let addresses: Rc<[_]> = (0..nodes).map(address).collect();
-        confd.add_crowd(model.address, addresses.clone()).await?;
+        confd.add_synthetic_peers(model.address, addresses.clone()).await?;
         for reflector in cluster.network.control_planes() {
             spawn_local(speakers::keep_sessions(confd.clone(), reflector.clone(), addresses.clone()));
         }
@@ -118,7 +118,7 @@ impl Crowd {
         let mut tasks = JoinSet::new();
         tasks.spawn_local(async move {
             let (mut ticks, began, mut written) =
-                (interval(Duration::from_secs(1) / LOG_BURSTS_A_SECOND), tokio::time::Instant::now(), 0);
+                (interval(Duration::from_secs(1) / LOG_BURSTS_PER_SECOND), tokio::time::Instant::now(), 0);
             ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
             loop {
                 let due = ((ticks.tick().await - began).as_secs_f64() * f64::from(rate)) as usize;
