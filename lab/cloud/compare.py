@@ -1,4 +1,4 @@
-"""Holds a FileDescriptorSet against the official descriptors. It may leave things out, and keep a message as bytes."""
+"""Compares a FileDescriptorSet with the official descriptors. It may leave things out, and keep a message as bytes."""
 
 import importlib
 import sys
@@ -16,7 +16,7 @@ MODULES = """
     apploadbalancer.v1.backend_group apploadbalancer.v1.load_balancer
 """
 
-# A name, what ours says of it, and what the official one says.
+# A name, our definition of it, and the official one.
 Pair = tuple[str, Any, Any]
 
 

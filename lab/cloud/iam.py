@@ -64,5 +64,5 @@ class Iam:
     def authenticate(self, authorization: str) -> None:
         token = authorization.removeprefix("Bearer ")
         if token == authorization or (token != self.lasting_token and self.expiries.get(token, 0) < time.time()):
-            # It repeats the token, so that a client is seen to keep it off the screen.
+            # It repeats the token, so that a test can check that the client hides it.
             raise RefusedError("UNAUTHENTICATED", f"The token {token} is invalid or has expired")

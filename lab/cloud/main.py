@@ -25,7 +25,7 @@ class Cloud:
         self.settings, folder = settings, Path(settings["folder"])
         self.state, self.iam = State(), Iam(folder)
         self.controller = Controller(self.state, settings)
-        # Held during a sync, so that none lands after the controller was told to stop.
+        # Held during a sync, so that none is applied after the controller was told to stop.
         self.syncing = threading.Lock()
         self.controller.populate()
         self.controller.sync()

@@ -66,7 +66,7 @@ class State:
         self.local_pods: dict[int, set[str]] = {}
 
     def patch(self, patch: Json) -> None:
-        """Refuses whatever the official messages cannot hold."""
+        """Rejects anything that the official messages cannot represent."""
         document = merged(copy.deepcopy(self.document), patch)
         if document.keys() != self.document.keys():
             raise ValueError(f"the keys are {', '.join(self.document)}")

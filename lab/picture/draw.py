@@ -17,7 +17,7 @@ LIGHT = ("ffffff", ["1c1e21", "1c1e21", "c01c28", "1b7a37", "8a6500", "1a5fb4", 
 def draw(text: str, columns: int, fonts: Path, light: bool) -> Image.Image:
     lines = text.splitlines()
     screen = pyte.Screen(columns, len(lines))
-    # pyte knows no dim text, so it travels as italics, which the console does not use.
+    # pyte does not support dim text, so it is passed as italics, which the console does not use.
     pyte.Stream(screen).feed("\r\n".join(lines).replace("[2m", "[3m").replace("[0;2m", "[0;3m"))
     ground, colours = LIGHT if light else DARK
     named = dict(zip(NAMES, colours, strict=True))

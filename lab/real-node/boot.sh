@@ -18,7 +18,7 @@ patiently() {
   until said=$("$@" 2>&1); do
     if ((SECONDS > 180)) || ! kill -0 "${daemons[@]}"; then
       echo "$said"
-      echo "Gave up on: $*"
+      echo "Timed out waiting for: $*"
       cp -r /var/log/pods "$logs"
       exit 1
     fi

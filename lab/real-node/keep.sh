@@ -5,7 +5,7 @@ set -euo pipefail
 shopt -s nullglob
 here=$(dirname "$0") folder=$1
 
-# Below the caller's cgroups, so that its limits hold for the node too.
+# Below the caller's cgroups, so that its limits apply to the node too.
 parents=()
 while IFS=: read -r _ controllers path; do
   hierarchy=/sys/fs/cgroup/${controllers#name=}
@@ -36,7 +36,7 @@ finish() {
 trap finish EXIT
 
 for parent in "${parents[@]}"; do
-  # Left by a keeper that was itself killed.
+  # Left by an earlier keep.sh that was killed.
   for group in "$parent"/quorate-node-*; do
     [[ -d /proc/${group##*-} ]] || remove "$group" || true
   done

@@ -33,7 +33,7 @@ attach --bind -o ro "$images" lab/images
 attach --rbind /dev dev
 attach -t tmpfs shm dev/shm
 
-# The kubelet insists on these values. It is shown them, and cannot set the kernel's.
+# The kubelet requires these values. It sees copies, and cannot set the kernel's.
 attach -t proc proc proc
 attach --bind -o ro proc/sys proc/sys
 for setting in vm/overcommit_memory=1 kernel/panic=10 kernel/panic_on_oops=1; do
@@ -42,7 +42,7 @@ for setting in vm/overcommit_memory=1 kernel/panic=10 kernel/panic_on_oops=1; do
   attach --bind "$file" "proc/sys/${setting%=*}"
 done
 
-# Mounted anew in a cgroup namespace, each hierarchy starts at the node's own cgroup.
+# Remounted in a cgroup namespace, each hierarchy starts at the node's own cgroup.
 attach -t sysfs -o ro sysfs sys
 attach -t tmpfs -o mode=755 cgroups sys/fs/cgroup
 while read -r path type options; do

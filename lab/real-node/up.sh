@@ -18,18 +18,18 @@ unshare --net --mount --pid --fork true || fail 77 "this root may not make names
 
 folder=$(realpath --canonicalize-missing "$1")
 # The path goes unquoted into ssh's configuration and its ProxyCommand.
-[[ $folder =~ ^[A-Za-z0-9/._+@-]+$ ]] || fail 2 "$folder must be of letters, digits and /._-+@ only."
+[[ $folder =~ ^[A-Za-z0-9/._+@-]+$ ]] || fail 2 "$folder must contain only letters, digits and /._-+@."
 mkdir -p "$folder"
-# The keeper inherits the lock, so the folder is free only once the node is gone.
+# keep.sh inherits the lock, so the folder is free only once the node is gone.
 exec 8>"$folder/lock"
-flock --wait 5 8 || fail 1 "a node already runs in $folder."
+flock --wait 5 8 || fail 1 "a node is already running in $folder."
 rm -f "$folder"/{ready,pid,{boot,containerd,kubelet,sshd}.log}
 
 tools=$("$here/../../scripts/install-tools" lab node </dev/null)
 images=$("$here/images.sh" "$tools" </dev/null)
 "$here/logins.sh" "$folder" "$tools" </dev/null
 
-# The keeper sees this pipe close however this script ends. In a session of its own, it outlives a kill of the group.
+# keep.sh sees this pipe close however this script ends. In a session of its own, it outlives a kill of the group.
 exec 7> >(exec setsid "$here/keep.sh" "$folder" "$tools" "$images" >&2)
 keeper=$!
 # bash forgets a process substitution when a signal ends it, so `wait` would not do.

@@ -1,4 +1,4 @@
-//! How clients get in: tokens, kubeconfigs and `lab.json`.
+//! How clients connect: tokens, kubeconfigs and `lab.json`.
 
 use std::fs;
 use std::net::SocketAddr;
@@ -23,7 +23,7 @@ pub const USERS: [(&str, &str); 4] = [
 ];
 pub const TOKEN_FILE: &str = "tokens.csv";
 
-/// The content of `lab.json`. What a lab lacks is null.
+/// The content of `lab.json`. Parts that the lab does not run are null.
 #[derive(Serialize, Deserialize)]
 pub struct Manifest {
     pub kubeconfig: Option<String>,
@@ -121,6 +121,6 @@ users:
 pub fn token() -> Result<String> {
     let mut bytes = [0; 24];
     let random = pki::crypto().secure_random;
-    random.fill(&mut bytes).map_err(|_| anyhow!("the system gives no random numbers"))?;
+    random.fill(&mut bytes).map_err(|_| anyhow!("cannot get random numbers from the system"))?;
     Ok(BASE64_URL_SAFE_NO_PAD.encode(bytes))
 }

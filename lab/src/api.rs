@@ -16,7 +16,7 @@ use tokio::time::{sleep, timeout};
 use crate::http;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
-/// The stand-ins leave alone what has this label.
+/// The stand-ins ignore objects with this label.
 pub const SYNTHETIC_LABEL: &str = "lab/crowd";
 const RELIST_DELAY: Duration = Duration::from_millis(150);
 
@@ -35,7 +35,7 @@ impl Api {
         self.call(Method::GET, "/readyz", "application/json", None).await.map(drop)
     }
 
-    /// Server-side apply: safe to repeat, and spared the 2 s that a create waits when its CRD is new.
+    /// Server-side apply: safe to repeat, and avoids the 2 s that a create waits when its CRD is new.
     pub async fn apply(&self, object: &Value) -> Result<()> {
         let path = format!("{}?fieldManager=quorate-lab&force=true", path_of(object));
         self.call(Method::PATCH, &path, "application/apply-patch+yaml", Some(object)).await.map(drop)
@@ -94,7 +94,7 @@ impl Api {
     }
 }
 
-/// For writes by the thousand, which a handshake each would slow down.
+/// For bulk writes, where a handshake for each would be slow.
 pub struct Connection(Api, http::Sender);
 
 impl Connection {
@@ -102,7 +102,7 @@ impl Connection {
         Ok(Self(api.clone(), api.client.open().await?))
     }
 
-    /// A patch is a strategic one.
+    /// A patch is sent as a strategic merge patch.
     pub async fn send(&mut self, method: Method, path: &str, content: &Value) -> Result<()> {
         let media = if method == Method::PATCH { "application/strategic-merge-patch+json" } else { "application/json" };
         self.1.ready().await?;
@@ -154,7 +154,7 @@ pub fn plural(kind: &str) -> String {
     }
 }
 
-/// A copy of one collection whose names are unique. It keeps its last content while the API server is away.
+/// A copy of one collection whose names are unique. It keeps its last content while the API server is down.
 #[derive(Default)]
 pub struct Mirror {
     objects: RefCell<BTreeMap<String, Rc<Value>>>,
@@ -180,7 +180,7 @@ impl Mirror {
 
     pub async fn follow(self: Rc<Self>, api: Api, path: String, changed: Rc<Notify>) {
         loop {
-            // Failures are the lab's daily business, and all have the same cure.
+            // Failures are expected in a lab, and listing again fixes all of them.
             let _ = self.list_and_watch(&api, &path, &changed).await;
             self.watching.set(false);
             sleep(RELIST_DELAY).await;

@@ -33,7 +33,7 @@ pub struct Balancer {
     tls: TlsAcceptor,
     slowness: watch::Sender<Option<Slowness>>,
     requests: Cell<u64>,
-    /// While it is set: the bytes that each connection, by its client, has carried since.
+    /// While a stall is armed: the bytes relayed since then, by client address.
     pending_stall: RefCell<Option<HashMap<SocketAddr, usize>>>,
     /// While watches expire: those that have had their 410.
     expired: RefCell<Option<HashSet<String>>>,
@@ -66,7 +66,7 @@ impl Balancer {
         self.slowness.send_replace(Some(Slowness { latency: Duration::ZERO, reject_every: 0 }));
     }
 
-    /// The next connection to carry that much falls silent for good, and stays open.
+    /// The next connection to relay `STALL_AFTER_BYTES` stops forwarding, but stays open.
     pub fn arm_stall(&self) {
         self.pending_stall.replace(Some(HashMap::new()));
     }

@@ -41,7 +41,7 @@ pub struct Up {
     /// Major version of BIRD
     #[arg(long, default_value = "1", value_parser = ["1", "2"])]
     pub bird: String,
-    /// Leave out Calico's objects, pods and BIRDs
+    /// Omit Calico's objects, pods and BIRDs
     #[arg(long)]
     pub no_calico: bool,
     /// Start just this part
@@ -84,9 +84,9 @@ impl Up {
 /// A command for a running lab. It is also the message on the control socket.
 #[derive(Debug, Subcommand, Serialize, Deserialize)]
 pub enum Request {
-    /// Upgrade to 1.24 and take the master label off the route reflectors
+    /// Upgrade to 1.24 and remove the master label from the route reflectors
     PiDay,
-    /// Take the same upgrade node by node, as with kubeadm
+    /// Run the same upgrade node by node, as with kubeadm
     #[command(subcommand)]
     Kubeadm(Kubeadm),
     /// Undo the faults and wait for the BGP sessions
@@ -95,7 +95,7 @@ pub enum Request {
     Kill(Targets),
     /// Stop processes with SIGSTOP
     Freeze(Targets),
-    /// Thaw or restart processes
+    /// Resume or restart processes
     Revive(Targets),
     /// Delay and throttle requests at the load balancer
     Slow {
@@ -108,13 +108,13 @@ pub enum Request {
     },
     /// Silently drop all packets of the connection that carries a watch of the Nodes
     StallWatch,
-    /// Cut every watch, and have the API server answer 410 Gone when it is taken up again
+    /// Cut every watch, and have the API server answer 410 Gone when it resumes
     ExpireWatches,
     /// Add nodes with BGP sessions, workloads and pods
     Fill(Fill),
-    /// Update those nodes this often a second; 0 stops it
+    /// Update the added nodes this many times a second; 0 stops it
     Churn { rate: u32 },
-    /// Let the reflectors' pods log this many lines a second; 0 stops it
+    /// Make the reflectors' pods log this many lines a second; 0 stops it
     Chatter { rate: u32 },
     /// Show processes, faults and established sessions
     Status,
@@ -187,9 +187,9 @@ pub enum Request {
 pub enum Kubeadm {
     /// Add kubeadm's ConfigMap, and what a drain needs
     Init,
-    /// Stands for `kubeadm upgrade apply` on cp-1, and for `kubeadm upgrade node` on the others
+    /// Simulate `kubeadm upgrade apply` on cp-1, and `kubeadm upgrade node` on the others
     Upgrade { node: String },
-    /// Stands for installing and restarting the new kubelet
+    /// Simulate installing and restarting the new kubelet
     Kubelet {
         #[arg(required = true)]
         nodes: Vec<String>,
@@ -198,13 +198,13 @@ pub enum Kubeadm {
 
 #[derive(Debug, Args, Serialize, Deserialize)]
 pub struct Fill {
-    /// Nodes in all
+    /// Total number of nodes
     #[arg(long, value_name = "N", default_value_t = 5_000, value_parser = value_parser!(u16).range(10..=10_000))]
     pub nodes: u16,
     /// Deployments
     #[arg(long, value_name = "N", default_value_t = 2_000, value_parser = value_parser!(u16).range(1..))]
     pub workloads: u16,
-    /// Pods in all, with one calico-node for each node
+    /// Total number of pods, with one calico-node for each node
     #[arg(long, value_name = "N", default_value_t = 20_000)]
     pub pods: u32,
 }
@@ -223,7 +223,7 @@ pub struct EdgeOptions {
     /// Requests a second
     #[arg(long, value_name = "N", default_value_t = 200)]
     pub rate: u32,
-    /// Leave out Prometheus
+    /// Omit Prometheus
     #[arg(long)]
     pub no_prometheus: bool,
 }
@@ -235,14 +235,14 @@ pub enum EdgeCommand {
     EdgeLoad { rate: u32 },
     /// Send that many requests, and print, as JSON, how many each server got
     EdgeMeasure { requests: u32 },
-    /// Let the live side answer 500 while it has more than this share
+    /// Make the live side answer 500 while it has more than this share
     EdgeFragile { percent: u8 },
     /// Reload an instance of HAProxy
     EdgeReload {
         #[arg(default_value_t = 0)]
         index: usize,
     },
-    /// Let a server pass or fail its health check
+    /// Make a server pass or fail its health check
     EdgeServer {
         name: String,
         #[arg(value_parser = ["up", "down"])]

@@ -134,7 +134,7 @@ impl Cluster {
             confd.start_birds(confd.birds.iter()).await?;
         }
 
-        // It takes writes well before it calls itself ready.
+        // It accepts writes well before it reports ready.
         server.daemon.wait_for(async || api.get("/api/v1/namespaces/kube-system").await.map(drop)).await?;
         note("creating nodes and pods");
         tokio::try_join!(self.create_objects(kubernetes), server.wait_until_ready())?;
@@ -180,7 +180,7 @@ impl Cluster {
         self.kubernetes.as_ref().context("this lab runs only etcd")
     }
 
-    /// Refuses at once what could only time out.
+    /// Fails at once if a write could only time out.
     pub fn writable(&self) -> Result<&Kubernetes> {
         let kubernetes = self.kubernetes()?;
         ensure!(kubernetes.server.daemon.is_up(), "the API server is not running; revive it first");

@@ -14,7 +14,7 @@ pub struct Line {
     pub text: String,
 }
 
-/// One life of a container.
+/// One run of a container.
 pub struct Run {
     pub id: String,
     pub started: Timestamp,

@@ -48,7 +48,7 @@ pub fn bind(dir: &LabDir) -> Result<UnixListener> {
 
 pub struct Controller {
     lab: Rc<Lab>,
-    /// Faults take turns; questions and `down` do not wait for them.
+    /// Faults run one at a time; queries and `down` do not wait for them.
     turn: Mutex<()>,
     down: Notify,
 }
@@ -58,7 +58,7 @@ impl Controller {
         Rc::new(Self { lab, turn: Mutex::new(()), down: Notify::new() })
     }
 
-    /// Returns when asked to go down.
+    /// Returns after a `down` request.
     pub async fn serve(self: &Rc<Self>, listener: &UnixListener) -> Result<()> {
         loop {
             tokio::select! {

@@ -53,7 +53,7 @@ pub struct Daemon {
     pub launch: RefCell<Launch>,
     /// False while its host is down, or no manifest or unit asks for it. Nothing may start it then.
     pub should_run: Cell<bool>,
-    /// Tells a fault, which lasts, from an exit, after which a kubelet starts it again.
+    /// Set by a fault, which keeps it down. After a normal exit, a kubelet starts it again.
     pub killed: Cell<bool>,
     role: Role,
     output_file: String,
@@ -83,7 +83,7 @@ impl Daemon {
         if matches!(child.try_wait(), Ok(None)) { child.id() } else { None }
     }
 
-    /// As a shell gives it. Absent unless the process has ended.
+    /// As a shell reports it. Absent unless the process has ended.
     pub fn exit_code(&self) -> Option<i32> {
         let status = self.child.borrow_mut().as_mut()?.try_wait().ok()??;
         status.code().or(status.signal().map(|signal| 128 + signal))
@@ -166,7 +166,7 @@ impl Daemon {
         }
         wait::until(&format!("{} to end", self.name), async || {
             ensure!(self.state() == State::Dead, "it is still there");
-            ensure!(descendants.iter().all(process_tree::Process::has_ended), "what it started is still there");
+            ensure!(descendants.iter().all(process_tree::Process::has_ended), "its child processes still exist");
             Ok(())
         })
         .await
@@ -181,7 +181,7 @@ impl Daemon {
                 let status = fs::read_to_string(thread?.path().join("status"))?;
                 ensure!(status.contains("State:\tT"), "a thread is still running");
             }
-            ensure!(process_tree::freeze(&self.descendants()?), "what it started is still running");
+            ensure!(process_tree::freeze(&self.descendants()?), "its child processes are still running");
             Ok(())
         })
         .await

@@ -1,4 +1,4 @@
-//! The lab's folder: what lies where, and who may use it.
+//! The lab's folder: its layout, its lock and its file modes.
 
 use std::fs::{self, DirBuilder, File, OpenOptions, Permissions, TryLockError};
 use std::io::Write;

@@ -1,4 +1,4 @@
-//! Breaking the lab and mending it. Each function returns once its effect is in place.
+//! Injects faults and undoes them. Each function returns once its effect is in place.
 
 use std::rc::Rc;
 
@@ -56,7 +56,7 @@ pub async fn pi_day(lab: &Lab) -> Result<()> {
     Ok(())
 }
 
-/// Says what it left alone, which is whatever a login has stopped.
+/// Returns a note about the processes that it left alone because a login stopped them.
 pub async fn heal(lab: &Lab) -> Result<Option<String>> {
     if let Some(kubernetes) = &lab.cluster.kubernetes {
         kubernetes.webhook.set_needs_routes(false);
@@ -111,7 +111,7 @@ async fn set_master_label(kubernetes: &Kubernetes, node: &Node, value: Value) ->
     kubernetes.api.merge(&format!("/api/v1/nodes/{}", node.name), &patch).await
 }
 
-/// Runs a fault that sets the members' flags, and keeps the nodes' files true to them.
+/// Runs a fault that sets the members' flags, and updates the nodes' files to match.
 pub async fn reconfigure_etcd(lab: &Lab, fault: impl Future<Output = Result<()>>) -> Result<()> {
     lab.ssh.hosts().iter().try_for_each(Host::ensure_etcd_is_unmodified)?;
     let outcome = fault.await;
@@ -171,7 +171,7 @@ pub async fn revive(lab: &Lab, Targets { daemons, pods, hosts }: &Targets<'_>) -
     pods.iter().try_for_each(|pod| data::faults::release(pod))?;
     lab.outside_daemons().filter(|daemon| chosen(daemon)).try_for_each(Daemon::ensure_running)?;
 
-    // Of a host, only sshd and BIRD are waited for, because the rest may need other hosts.
+    // For a host, wait only for sshd and BIRD, because the rest may need other hosts.
     let booted: Vec<_> = hosts.iter().flat_map(|host| host.daemons()).filter(|it| it.should_run.get()).collect();
     booted.iter().filter(|daemon| daemon.is_main()).try_for_each(|daemon| daemon.ensure_running())?;
     let wanted = |daemon: &Daemon| chosen(daemon) || booted.iter().any(|it| it.name == daemon.name);
@@ -198,7 +198,7 @@ pub async fn revive(lab: &Lab, Targets { daemons, pods, hosts }: &Targets<'_>) -
     Ok(())
 }
 
-/// The balancer sees no more than a real one: it tells the connection by a change that is too large to miss.
+/// The balancer sees no more than a real one: it identifies the connection by a very large change to a Node.
 pub async fn stall_watch(cluster: &Cluster) -> Result<()> {
     let Kubernetes { api, balancer, .. } = cluster.writable()?;
     ensure!(balancer.slowness().is_none(), "the load balancer is slow; heal it first");
@@ -206,7 +206,7 @@ pub async fn stall_watch(cluster: &Cluster) -> Result<()> {
     let bait = |value: Value| json!({"metadata": {"annotations": {"lab/bait": value}}});
     balancer.arm_stall();
     api.merge(&path, &bait("x".repeat(2 * crate::balancer::STALL_AFTER_BYTES).into())).await?;
-    wait::until("a watch of the Nodes", async || balancer.has_stalled().then_some(()).context("nobody has one"))
+    wait::until("a watch of the Nodes", async || balancer.has_stalled().then_some(()).context("no client is watching"))
         .await?;
     api.merge(&path, &bait(Value::Null)).await
 }

@@ -28,7 +28,7 @@ pub async fn run(dir: LabDir, options: Up) -> Result<ExitCode> {
         .spawn()?;
     let outcome = match show_progress(&mut lab).await? {
         true => run_command(&dir, &options).await.map(exit_code),
-        // It has said why.
+        // It has already printed the reason.
         false => Ok(ExitCode::FAILURE),
     };
     // Waiting closes its standard input, which ends it.

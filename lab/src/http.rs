@@ -111,7 +111,7 @@ pub async fn listen(address: SocketAddr, handle: impl AsyncFn(TcpStream) + Clone
     Ok(())
 }
 
-/// Serves one connection. How it ends is the client's business, so errors are dropped.
+/// Serves one connection. Errors are dropped, because a client may disconnect at any time.
 pub async fn serve(stream: TcpStream, tls: &TlsAcceptor, answer: impl AsyncFn(Request<Incoming>) -> Response<Body>) {
     let Ok(stream) = tls.accept(stream).await else { return };
     let answer = &answer;

@@ -111,7 +111,7 @@ pub fn connector(dir: &LabDir, ca: &str, identity: Option<&str>) -> Result<TlsCo
     Ok(Arc::new(config).into())
 }
 
-/// A TLS server that presents `identity` and may demand a certificate from `client_ca`.
+/// A TLS server that presents `identity` and may require a certificate from `client_ca`.
 pub fn acceptor(dir: &LabDir, identity: &str, client_ca: Option<&str>) -> Result<TlsAcceptor> {
     let verifier = match client_ca {
         Some(ca) => WebPkiClientVerifier::builder_with_provider(roots(dir, ca)?.into(), crypto()).build()?,

@@ -47,7 +47,7 @@ pub fn descendants(ancestor: u32) -> Result<Vec<Process>> {
     Ok(found)
 }
 
-/// Says whether all stood still already. If not, one may have forked since, so list them and call this again.
+/// Returns whether all were already stopped. If not, one may have forked since, so list them and call this again.
 pub fn freeze(processes: &[Process]) -> bool {
     processes.iter().for_each(|process| process.signal(Signal::STOP));
     // `D` includes a parent that waits in vfork for a stopped child. It stops as soon as it wakes.

@@ -55,7 +55,7 @@ pub fn isolated(program: &Path) -> Command {
     command
 }
 
-/// Runs a program to its end and gives its output. A failure carries its complaint.
+/// Runs a program to completion and returns its output. A failure includes its error message.
 pub async fn run(program: &Path, arguments: &[String]) -> Result<String> {
     let output = isolated(program).args(arguments).output().await?;
     let complaint = String::from_utf8_lossy(&output.stderr);

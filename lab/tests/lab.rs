@@ -1,4 +1,4 @@
-//! The lab's promises, checked on the real programs.
+//! The lab's behaviour, checked on the real programs.
 
 mod support;
 

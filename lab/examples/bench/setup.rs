@@ -28,7 +28,7 @@ pub struct Setup {
 pub struct Console {
     pub name: &'static str,
     pub first_frame: &'static str,
-    /// What the screen holds once it has all that it shows at start.
+    /// The text on the screen once the first view is complete.
     pub complete: &'static [&'static str],
 }
 
@@ -88,7 +88,7 @@ impl Setup {
         Ok(terminal)
     }
 
-    /// A request to the API server, all set up but for more options.
+    /// A request to the API server, to which the caller can add options.
     pub fn curl(&self, path: &str) -> Result<Command> {
         let kubeconfig: Value = serde_saphyr::from_str(&std::fs::read_to_string(self.lab.join("kubeconfig"))?)?;
         let text = |at| kubeconfig.pointer(at).and_then(Value::as_str).context("the lab's kubeconfig has changed");
@@ -126,7 +126,7 @@ impl Setup {
         Ok(began)
     }
 
-    /// How often a console has asked the API server so far.
+    /// How many requests a console has sent to the API server so far.
     pub fn requests(&self, name: &str) -> Result<usize> {
         let (log, agent) = (std::fs::read_to_string(self.lab.join("audit.log"))?, format!(r#""userAgent":"{name}"#));
         Ok(log.lines().filter(|line| line.contains(r#""stage":"RequestReceived""#) && line.contains(&agent)).count())

@@ -78,7 +78,7 @@ impl Terminal {
         self.emulator.screen().contents()
     }
 
-    /// Takes in what has been drawn so far, and returns the time.
+    /// Processes the output so far, and returns the time.
     pub fn catch_up(&mut self) -> Instant {
         self.output.try_iter().for_each(|(_, bytes)| self.emulator.process(&bytes));
         Instant::now()
@@ -90,7 +90,7 @@ impl Terminal {
         Ok(now)
     }
 
-    /// When the screen came to hold all the parts.
+    /// Returns the time at which the screen first showed all the parts.
     pub fn shows(&mut self, parts: &[&str]) -> Result<Instant> {
         self.until(|text| parts.iter().all(|part| text.contains(part)))
             .with_context(|| format!("waiting for {parts:?}"))

@@ -19,7 +19,7 @@ fn processor_time(pid: u32) -> Result<Duration> {
     Ok(Duration::from_millis(hundredths * 10))
 }
 
-/// The percent of a core that it takes from now on.
+/// The percent of a core that it uses from now on.
 pub fn load(pid: u32, span: Duration) -> Result<f64> {
     let before = processor_time(pid)?;
     std::thread::sleep(span);

@@ -16,7 +16,7 @@ localStorageCapacityIsolation: false
 failSwapOn: false
 featureGates:
   KubeletInUserNamespace: true
-# A full machine must not cost the node its pods, or images that it cannot pull again.
+# A full disk must not make the node evict its pods, or remove images that it cannot pull again.
 evictionHard:
   memory.available: 0%
 imageGCHighThresholdPercent: 100

@@ -1,4 +1,4 @@
-//! `pods.log`: the state of a cluster at each start, stop and resize, as its members tell it.
+//! `pods.log`: the state of a cluster at each start, stop and resize, as its members report it.
 
 use std::io::Write;
 use std::time::Duration;

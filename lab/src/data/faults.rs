@@ -21,7 +21,7 @@ pub fn find(data: &Data, target: &str) -> Result<Rc<Instance>> {
     all.iter().find(|instance| instance.daemon.name == target).cloned().with_context(|| {
         let known: Vec<_> = all.iter().map(|instance| instance.daemon.name.as_str()).collect();
         let known = if known.is_empty() { "none".to_owned() } else { known.join(", ") };
-        format!("there is no target {target}; of etcd pods, this lab runs {known}")
+        format!("there is no target {target}; this lab's etcd pods are {known}")
     })
 }
 
@@ -33,7 +33,7 @@ pub async fn wait_until_reported(data: &Data, instance: &Instance, state: &str) 
         let status = &pod["status"]["containerStatuses"][0];
         ensure!(status["state"][state].is_object(), "its status is not {state}");
         let cause = text(status, "/lastState/terminated/reason");
-        ensure!(state != "waiting" || cause == "OOMKilled", "its status does not tell of the kill");
+        ensure!(state != "waiting" || cause == "OOMKilled", "its status does not show the kill");
         Ok(())
     })
     .await

@@ -22,7 +22,7 @@ pub struct Member {
     pub client: http::Client,
     /// It was added to a running cluster.
     pub joins: Cell<bool>,
-    /// No new pod of it starts before then.
+    /// Its next pod does not start before this time.
     pub held_until: Cell<Instant>,
     pub current: RefCell<Option<Rc<Instance>>>,
 }
@@ -35,7 +35,7 @@ pub struct Instance {
     pub killed: Cell<bool>,
     /// It has been told to stop.
     pub signalled: Cell<bool>,
-    /// The verdict of the readiness probe.
+    /// The result of the readiness probe.
     pub passes: Cell<bool>,
 }
 
@@ -77,12 +77,12 @@ impl Member {
         self.client.fetch(Request::get("/health").body(http::body(""))?, time_limit).await.map(drop)
     }
 
-    /// Whether it answers `/health` with an alarm, which no waiting cures.
+    /// Whether it answers `/health` with an alarm, which does not clear by itself.
     pub async fn is_alarmed(&self) -> bool {
         self.health(ANSWER_TIMEOUT).await.is_err_and(|error| error.to_string().contains("ALARM"))
     }
 
-    /// Asks its metrics, which need no password.
+    /// Reads its metrics, which need no password.
     pub async fn is_leader(&self) -> bool {
         let ask = async || self.client.fetch(Request::get("/metrics").body(http::body(""))?, ANSWER_TIMEOUT).await;
         self.runs()

@@ -73,7 +73,7 @@ impl Data {
         })
     }
 
-    /// What a worker has to offer, as its Node says now.
+    /// A worker's allocatable resources, from its current Node.
     pub fn allocatable(&self, node: &str) -> Value {
         self.nodes.get(node).map(|node| node["status"]["allocatable"].clone()).unwrap_or_default()
     }

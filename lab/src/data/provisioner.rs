@@ -37,7 +37,7 @@ impl Provisioner {
 
     /// Gives a new cluster its addresses, its certificates and its kubelet workers.
     pub async fn register(&self, name: &str, members: u8, shape: Shape) -> Result<Rc<EtcdCluster>> {
-        ensure!(self.data.cluster(name).is_err(), "there is a cluster {name} already; choose another name");
+        ensure!(self.data.cluster(name).is_err(), "cluster {name} already exists; choose another name");
         self.start().await?;
         let (subnet, index) = (self.data.workers[0].address, self.data.clusters().len());
         let cluster = Rc::new(EtcdCluster::new(&self.data.dir, subnet, index, name, members.into(), shape)?);
@@ -63,7 +63,7 @@ impl Provisioner {
         api.apply(&etcd_pods::namespace()).await
     }
 
-    /// Creates the cluster's objects, and waits until their statuses have nothing more to say.
+    /// Creates the cluster's objects, and waits until their statuses are up to date.
     pub async fn launch(&self, cluster: &EtcdCluster, stateful_set: Value) -> Result<()> {
         let budget = etcd_pods::budget(cluster);
         let mut objects = etcd_pods::certificates(cluster, &self.data.dir)?;

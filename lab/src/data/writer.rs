@@ -23,7 +23,7 @@ struct Writer {
     /// Unique, so that the keys of an earlier writer cannot make up for lost ones.
     prefix: String,
     stop: Rc<Cell<bool>>,
-    /// Gives the acknowledged keys, in base64.
+    /// Returns the acknowledged keys, in base64.
     task: JoinHandle<Vec<String>>,
 }
 
@@ -37,8 +37,8 @@ impl Writers {
     }
 
     pub fn start(&self, cluster: &Rc<EtcdCluster>) -> Result<()> {
-        ensure!(!cluster.shape.tls, "the writer speaks plain HTTP only, and {} has TLS", cluster.name);
-        ensure!(!self.has_writer(cluster), "{} has a writer already", cluster.name);
+        ensure!(!cluster.shape.tls, "the writer supports only plain HTTP, and {} has TLS", cluster.name);
+        ensure!(!self.has_writer(cluster), "{} already has a writer", cluster.name);
         let (prefix, stop) = (format!("writer/{:08x}", fastrand::u32(..)), Rc::new(Cell::new(false)));
         let task = spawn_local(write(cluster.clone(), prefix.clone(), stop.clone()));
         self.0.borrow_mut().insert(cluster.name.clone(), Writer { prefix, stop, task });

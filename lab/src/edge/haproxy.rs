@@ -89,7 +89,7 @@ backend {BACKEND}
         let old = self.worker().await?;
         // The master ignores the signal until it has started, which is after its worker first answers.
         let catches_it = async || {
-            let pid = self.daemon.pid().context("it does not run")?;
+            let pid = self.daemon.pid().context("it is not running")?;
             let status = std::fs::read_to_string(format!("/proc/{pid}/status"))?;
             let caught = status.lines().find_map(|line| line.strip_prefix("SigCgt:")).context("it lists no signals")?;
             let bit = 1 << (Signal::USR2.as_raw() - 1);

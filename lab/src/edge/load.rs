@@ -40,7 +40,7 @@ impl Load {
         load
     }
 
-    /// Shared out over the instances.
+    /// Spread over the instances.
     pub async fn send(&self, requests: u32) -> Result<()> {
         let instances = self.fronts.len() as u32;
         for (i, front) in (0..).zip(&self.fronts).filter(|(i, _)| *i < requests) {

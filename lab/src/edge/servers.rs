@@ -1,4 +1,4 @@
-//! What stands behind HAProxy. The live side can be made to collapse under load, as a cold cluster does.
+//! The servers behind HAProxy. The live side can be made to collapse under load, as a cold cluster does.
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
@@ -13,7 +13,7 @@ use tokio::net::TcpStream;
 use crate::http;
 use crate::network::Network;
 
-/// The requests over which the live side feels its share.
+/// The number of recent requests over which the live side's share is measured.
 const WINDOW: usize = 200;
 
 pub struct Server {

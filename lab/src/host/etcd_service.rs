@@ -62,7 +62,7 @@ impl EtcdService {
         self.replace(cluster, self.enabled.get());
     }
 
-    /// Ends the present process, and says whether another is to follow.
+    /// Stops the current process. `another` is whether to start a new one.
     pub fn replace(&self, cluster: &Cluster, another: bool) {
         self.monitor.replace(self.daemon(cluster), another);
         self.tick(cluster);

@@ -84,7 +84,7 @@ impl Host {
         self.cluster.kubernetes.iter().for_each(|kubernetes| kubernetes.kubelet.set_reachable(&self.name, false));
     }
 
-    /// Starts what the manifests and the enabled units call for. sshd and BIRD are up to the caller.
+    /// Starts what the manifests and the enabled units specify. sshd and BIRD are up to the caller.
     pub fn switch_on(&self) -> Result<()> {
         if !self.is_on() {
             self.requests.clear()?;
@@ -107,7 +107,7 @@ impl Host {
         Ok(())
     }
 
-    /// Writes down the flags that such a fault has set.
+    /// Saves the flags that such a fault has set.
     pub fn record_etcd(&self) -> Result<()> {
         self.service
             .as_ref()
@@ -115,7 +115,7 @@ impl Host {
     }
 }
 
-/// Keeps the hosts going for the rest of the lab's life.
+/// Spawns the hosts' background tasks, which run until the lab ends.
 pub fn follow(cluster: Rc<Cluster>, hosts: Rc<[Host]>) {
     spawn_local(mirror::follow(cluster.clone()));
     spawn_local(async move {

@@ -19,7 +19,7 @@ pub struct ProcessMonitor {
 }
 
 impl ProcessMonitor {
-    /// Ends the present process, and says whether another is to follow.
+    /// Stops the current process. `another` is whether to start a new one.
     pub fn replace(&self, daemon: &Daemon, another: bool) {
         daemon.should_run.set(another);
         daemon.killed.set(false);

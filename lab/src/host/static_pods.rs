@@ -24,7 +24,7 @@ const IMAGE: &str = "/spec/containers/0/image";
 struct Slot {
     component: &'static str,
     monitor: ProcessMonitor,
-    /// The manifest in force, `Null` for none. Absent from a boot until the first look.
+    /// The applied manifest, `Null` for none. Absent from a boot until the first scan.
     followed: RefCell<Option<Value>>,
 }
 
@@ -171,7 +171,7 @@ impl StaticPods {
     }
 }
 
-/// What is not a pod counts as no file.
+/// A file that is not a pod is ignored.
 fn parse(path: &str, content: &str) -> Value {
     let parsed = serde_saphyr::from_str::<Value>(content).inspect_err(|error| note(format!("{path}: {error}")));
     parsed.ok().filter(|manifest| text(manifest, "/kind") == "Pod").unwrap_or_default()

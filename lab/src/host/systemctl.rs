@@ -51,7 +51,7 @@ struct Call<'a> {
 }
 
 impl<'a> Call<'a> {
-    /// Fails with the option that it does not know.
+    /// The error is the unknown option.
     fn parse(arguments: &[&'a str]) -> Result<Self, &'a str> {
         let (mut call, mut arguments) = (Self::default(), arguments.iter().copied());
         while let Some(argument) = arguments.next() {
@@ -110,7 +110,7 @@ impl<'a> Unit<'a> {
             (Self::Etcd(service), _) => {
                 service.replace(cluster, verb != "stop");
                 if verb != "stop" && !service.daemon(cluster).should_run.get() {
-                    return fail(1, "Job for etcd.service failed: /etc/default/etcd names no data folder.");
+                    return fail(1, "Job for etcd.service failed: /etc/default/etcd does not set a data folder.");
                 }
             }
         }
@@ -127,12 +127,12 @@ pub fn run(
 ) -> Reply {
     let call = match Call::parse(arguments) {
         Ok(call) => call,
-        Err(option) => return fail(1, &format!("systemctl: the lab's stand-in does not take {option}")),
+        Err(option) => return fail(1, &format!("systemctl: the lab's stand-in does not support {option}")),
     };
     let (verb, name) = match call.words[..] {
         ["daemon-reload"] => return say(0, ""),
         [verb, name] => (verb, format!("{}.service", name.trim_end_matches(".service"))),
-        _ => return fail(1, "systemctl: the lab's stand-in takes a command and one unit"),
+        _ => return fail(1, "systemctl: the lab's stand-in requires a command and one unit"),
     };
     let unit = match name.as_str() {
         "kubelet.service" => Some(Unit::Kubelet(kubelet)),

@@ -1,4 +1,4 @@
-//! Calico's CRDs and a route reflector topology that hangs on the old master label.
+//! Calico's CRDs and a route reflector topology that depends on the old master label.
 
 use serde_json::{Value, json};
 

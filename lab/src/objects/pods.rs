@@ -35,7 +35,7 @@ pub fn etcd(member: &Member, version: &str) -> Pod {
     static_pod("etcd", format!("etcd:{version}"), annotations, &member.daemon, &member.node)
 }
 
-/// Its image is set once the server has told its release.
+/// Its image is set once the server has reported its release.
 pub fn api_server(daemon: &Daemon, network: &Network) -> Pod {
     let annotations = json!({"kubeadm.kubernetes.io/kube-apiserver.advertise-address.endpoint": network.api()});
     static_pod("kube-apiserver", String::new(), annotations, daemon, network.api_node())

@@ -17,7 +17,7 @@ use crate::dir::{self, LabDir};
 use crate::network::{Network, Node, Ports};
 use crate::{http, pki, subprocess, tools, wait};
 
-/// A member that has only just started may sit on a health check for seconds; asking again is quicker.
+/// A member that has only just started may block a health check for seconds; asking again is quicker.
 const HEALTH_TIMEOUT: Duration = Duration::from_secs(1);
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 const ALARM: &str = "/v3/maintenance/alarm";
@@ -176,7 +176,7 @@ impl Etcd {
         daemons.filter(|daemon| daemon.should_run.get()).try_for_each(Daemon::ensure_running)
     }
 
-    /// An API server that starts afterwards takes revision 1 for expired, which `expire-watches` needs.
+    /// An API server that starts afterwards treats revision 1 as expired, which `expire-watches` needs.
     pub async fn leave_the_first_revision(&self) -> Result<()> {
         for path in ["/v3/kv/put", "/v3/kv/deleterange"] {
             let write = async || self.members[0].post(path, &json!({"key": "bGFi"})).await.map(drop);
@@ -206,7 +206,7 @@ impl Etcd {
         }
     }
 
-    /// Raises it in the name of the first running member.
+    /// Raises it on behalf of the first running member.
     pub async fn raise_alarm(&self, alarm: &str) -> Result<()> {
         let member = self.running().next().filter(|_| self.majority_runs());
         let member = member.context("etcd has no quorum; revive its members first")?;

@@ -17,7 +17,7 @@ for folder in /etc/alternatives /etc/ssl; do
   mount --no-mtab --rbind "$folder" "$root$folder"
 done
 
-# A lab in a folder that is about to be covered must stay in sight.
+# A lab in a folder that is about to be covered must stay visible.
 case $lab in
 /run/* | /var/run/* | /var/log/*)
   inside=$root$(realpath "$lab")

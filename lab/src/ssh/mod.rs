@@ -40,7 +40,7 @@ impl Ssh {
         self.hosts.get().map(|_| dir.ssh(client::COMMAND))
     }
 
-    /// Says how to log in. Only the first call starts anything, so later ones leave faults in place.
+    /// Returns how to log in. Only the first call starts anything, so later ones leave faults in place.
     pub async fn start(&self, cluster: &Rc<Cluster>, etcd_service: bool) -> Result<Value> {
         if self.hosts.get().is_none() {
             let servers = Self::boot(cluster).await?;
@@ -53,7 +53,7 @@ impl Ssh {
             }
         }
         let granted = !etcd_service || self.hosts().iter().all(Host::has_etcd_service);
-        ensure!(granted, "etcd is a static pod already; pass --etcd-service to a lab's first ssh");
+        ensure!(granted, "etcd is already a static pod; pass --etcd-service to a lab's first ssh");
         let hosts: Vec<_> = cluster.network.control_planes().iter().map(|node| &node.name).collect();
         Ok(json!({"command": self.command(&cluster.dir), "config": cluster.dir.ssh(client::CONFIG), "hosts": hosts}))
     }

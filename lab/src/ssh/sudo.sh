@@ -1,5 +1,5 @@
 #!/bin/sh
-# Stands in for sudo. Root of a further user namespace may read its maker's files, whatever their mode.
+# Stands in for sudo. Root of a nested user namespace may read its creator's files, whatever their mode.
 set -eu
 
 while [ $# -gt 0 ]; do
@@ -10,7 +10,7 @@ while [ $# -gt 0 ]; do
     break
     ;;
   -*)
-    echo "sudo: the lab's stand-in takes only -n and --, not $1" >&2
+    echo "sudo: the lab's stand-in supports only -n and --, not $1" >&2
     exit 1
     ;;
   *) break ;;

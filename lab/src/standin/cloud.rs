@@ -1,4 +1,4 @@
-//! `cloud`: runs the stand-in for Yandex Cloud, which is in Python so that it can stand on the official stubs.
+//! `cloud`: runs the stand-in for Yandex Cloud, which is in Python so that it can use the official stubs.
 
 use std::time::Duration;
 

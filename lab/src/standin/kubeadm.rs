@@ -32,7 +32,7 @@ pub async fn execute(lab: &Lab, command: &Kubeadm) -> Result<()> {
     }
 }
 
-/// No process stands behind it. It shows the version of a node that has no API server here.
+/// It has no process. It shows the version of a node that has no API server here.
 fn scheduler(node: &Node, release: &str) -> Value {
     json!({
         "apiVersion": "v1", "kind": "Pod",
@@ -61,7 +61,7 @@ fn config(lab: &Lab, release: &str) -> Result<Value> {
     }))
 }
 
-/// Adds what kubeadm would have left, and the owners that a drain goes by.
+/// Adds what kubeadm would have left, and the owners that a drain checks.
 async fn init(lab: &Lab, api: &Api) -> Result<()> {
     let kubernetes = lab.cluster.kubernetes()?;
     let release = kubernetes.server.release().await?;

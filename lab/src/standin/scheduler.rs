@@ -21,7 +21,7 @@ pub async fn run(data: Rc<Data>, changed: Rc<Notify>) {
             for (ordinal, member) in cluster.slots.iter().enumerate() {
                 let waiting = |pod: &Rc<Value>| pod["spec"]["nodeName"].is_null() && !is_terminating(pod);
                 if let Some(pod) = data.pods.get(&member.name).filter(waiting).filter(|_| data.nodes.is_watching()) {
-                    // A pod that stays unbound comes up again.
+                    // A pod that stays unbound is retried.
                     let _ = place(&data, &pod, index + ordinal).await;
                 }
             }

@@ -1,4 +1,4 @@
-//! Makes the cluster large and busy. The added nodes have no processes: one real worker answers for them all.
+//! Makes the cluster large and busy. The synthetic nodes have no processes: one real worker answers for them all.
 
 mod objects;
 mod speakers;
@@ -54,8 +54,9 @@ async fn write_all(api: &Api, count: usize, nth: impl Fn(usize) -> Write) -> Res
 
 impl SyntheticLoad {
     pub async fn fill(&self, cluster: &Cluster, wanted: &Fill) -> Result<()> {
-        let (kubernetes, confd) = (cluster.writable()?, cluster.confd.as_ref().context("it takes a lab with Calico")?);
-        ensure!(self.nodes.get() == 0, "this lab is filled already");
+        let (kubernetes, confd) =
+            (cluster.writable()?, cluster.confd.as_ref().context("fill requires a lab with Calico")?);
+        ensure!(self.nodes.get() == 0, "this lab is already filled");
         let (api, model) = (&kubernetes.api, cluster.network.synthetic_model_node());
         let nodes = usize::from(wanted.nodes) - cluster.network.nodes.len();
         let workloads = usize::from(wanted.workloads);

@@ -27,7 +27,7 @@ async fn open(from: Ipv4Addr, to: SocketAddr) -> Result<TcpStream> {
     let socket = TcpSocket::new_v4()?;
     socket.bind((from, 0).into())?;
     let mut stream = socket.connect(to).await?;
-    // A hold time of 0 spares both ends the keepalives.
+    // A hold time of 0 turns off keepalives at both ends.
     let open = [&[4][..], &AS_NUMBER.to_be_bytes(), &[0, 0], &from.octets(), &[0]].concat();
     stream.write_all(&[message(1, &open), message(4, &[])].concat()).await?;
     stream.read_exact(&mut [0; 19]).await?;
@@ -61,7 +61,7 @@ pub async fn wait_for_sessions(confd: &Confd, reflectors: &[Node], synthetic_nod
     let began = Instant::now();
     for bird in confd.birds.iter().filter(|bird| reflectors.iter().any(|node| node.name == bird.node.name)) {
         while bird.established().await.len() < synthetic_nodes + confd.birds.len() - 1 {
-            ensure!(began.elapsed() < TIMEOUT, "{} does not get all its sessions", bird.node.name);
+            ensure!(began.elapsed() < TIMEOUT, "{} did not establish all its sessions", bird.node.name);
             sleep(Duration::from_millis(500)).await;
         }
     }

@@ -195,7 +195,7 @@ impl Confd {
 
     /// Waits for every session that can come up, then for the routes.
     pub async fn wait_until_converged(&self) -> Result<()> {
-        // An edited topology may never carry every route; there, routes that have stopped changing must do.
+        // An edited topology may never carry every route; there, it is enough that the routes have stopped changing.
         const STEADY_POLLS: u32 = 40;
         let (mut last, mut steady) = (Reach::new(), 0);
         wait::until("BGP", async || {

@@ -23,7 +23,7 @@ pub fn accept(
     session: impl AsyncFnOnce(&mut Channels) -> Result<()> + 'static,
 ) -> Result<Response<Body>> {
     let headers = request.headers();
-    let key = headers.get(SEC_WEBSOCKET_KEY).context("the lab's kubelet speaks WebSocket only, not SPDY")?;
+    let key = headers.get(SEC_WEBSOCKET_KEY).context("the lab's kubelet supports only WebSocket, not SPDY")?;
     let offers = headers.get_all(SEC_WEBSOCKET_PROTOCOL).iter().filter_map(|offer| offer.to_str().ok());
     let protocol = offers.flat_map(|offer| offer.split(',')).map(str::trim).find(|offer| PROTOCOLS.contains(offer));
     let response = Response::builder()

@@ -39,7 +39,7 @@ pub fn serve(
     let wanted = [(STDOUT, query.flag("output")), (STDERR, query.flag("error"))];
 
     channels::accept(request, async move |channels| {
-        // A kubelet greets with an empty message on the first channel that it writes to.
+        // A kubelet first sends an empty message on the first channel that it writes to.
         channels.send(wanted.iter().find(|(_, on)| *on).map_or(STATUS, |(channel, _)| *channel), &[]).await?;
         let Some(mut command) = command else {
             return channels.send(STATUS, not_found(&program).to_string().as_bytes()).await;

@@ -25,7 +25,7 @@ pub struct Pod {
     created: Timestamp,
     /// A static pod without a manifest.
     withdrawn: Cell<bool>,
-    /// The status that the API server has. Locked during a report, so that an older one cannot land last.
+    /// The status that the API server has. Locked during a report, so that an older one cannot arrive last.
     reported: Mutex<Value>,
 }
 

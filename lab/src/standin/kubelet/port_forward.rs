@@ -17,7 +17,10 @@ pub fn serve(pod: &Pod, query: &Query, request: Request<Incoming>) -> Result<Res
         Ok(SocketAddr::new(pod.address.into(), port.parse().with_context(|| format!("invalid port {port:?}"))?))
     };
     let targets = query.all("port").flat_map(|ports| ports.split(',')).map(target).collect::<Result<Vec<_>>>()?;
-    ensure!((1..=100).contains(&targets.len()), "query parameter \"port\" is required, and only WebSocket is spoken");
+    ensure!(
+        (1..=100).contains(&targets.len()),
+        "query parameter \"port\" is required, and only WebSocket is supported"
+    );
     channels::accept(request, async move |channels| relay(channels, &targets).await)
 }
 

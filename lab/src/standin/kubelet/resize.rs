@@ -1,4 +1,4 @@
-//! What a kubelet makes of a change to a running pod's resources.
+//! How a kubelet handles a change to a running pod's resources.
 
 use serde_json::Value;
 

@@ -15,7 +15,7 @@ const OWN_CONDITIONS: [&str; 4] = ["Initialized", "Ready", "ContainersReady", "P
 
 pub struct Status {
     pub running: bool,
-    /// Those in force, which may lag behind the spec.
+    /// The applied ones, which may lag behind the spec.
     pub resources: Value,
     /// The reason and the message.
     pub resize_pending: Option<(&'static str, String)>,

@@ -27,7 +27,7 @@ const FIRST_BACKOFF: Duration = Duration::from_secs(1);
 const MAX_BACKOFF: Duration = Duration::from_secs(30);
 const PROBE_PERIOD: Duration = Duration::from_millis(500);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
-/// As in Kubernetes. It rides out an election.
+/// As in Kubernetes. It is long enough for an election.
 const FAILURE_THRESHOLD: u32 = 3;
 
 pub async fn run(data: Rc<Data>, cluster: Rc<EtcdCluster>, member: Rc<Member>) {
@@ -66,7 +66,7 @@ impl Worker {
         let pod = self.data.pods.get(&self.member.name).filter(|pod| pod["spec"]["nodeName"].is_string());
         let wanted = pod.as_deref().filter(|pod| !is_terminating(pod)).map(uid_of);
         if let Some(state) = self.state.take_if(|state| Some(state.instance.uid.as_str()) != wanted) {
-            // Stopping takes time, so the pod is looked up anew afterwards.
+            // Stopping takes time, so the pod is looked up again afterwards.
             return self.end(state).await;
         }
         let Some(pod) = pod else { return Ok(()) };

@@ -79,7 +79,7 @@ async fn answer(database: &Database, session: &Value) -> Result<()> {
     api.replace_status(&path, &verdict).await
 }
 
-/// Gives the Snapshot's name.
+/// Returns the Snapshot's name.
 async fn back_up(database: &Database, session: &Value) -> Result<String> {
     let (data, cluster) = (&database.data, &database.cluster);
     ensure!(text(session, "/spec/session") == FULL_BACKUP, "spec.session must be {FULL_BACKUP}");

@@ -149,7 +149,7 @@ impl Database {
         Ok(entry.and_then(|entry| entry["ID"].as_u64()).map(|id| format!("{id:x}")))
     }
 
-    /// Gives its ID. etcd refuses until all members have been connected for five seconds.
+    /// Returns its ID. etcd refuses until all members have been connected for five seconds.
     pub async fn add_learner(&self, member: &Member) -> Result<String> {
         if self.id_of(member).await?.is_none() {
             let urls = format!("--peer-urls={}", member.peer_url());
@@ -179,7 +179,7 @@ impl Database {
         if member.is_leader().await { self.make_leader(&*self.successor(member)?).await } else { Ok(()) }
     }
 
-    /// A quorum answers, and so does this member. Alarms do not count, or a full cluster could never be mended.
+    /// A quorum answers, and so does this member. Alarms do not count, or a full cluster could never be fixed.
     pub async fn check_health(&self, member: &Member) -> Result<()> {
         let healthy = member.health(ANSWER_TIMEOUT).await;
         if healthy.is_err() && member.is_alarmed().await { Ok(()) } else { healthy }

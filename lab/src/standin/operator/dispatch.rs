@@ -17,7 +17,7 @@ pub async fn run(task: &Task<'_>) -> Result<()> {
     }
     task.hold_while_stalled().await;
     let outcome = run_handler(task, kind).await;
-    // Before the verdict, so that whoever sees the request end sees the database resumed.
+    // Before the final phase, so that a client that sees the request end also sees the database resumed.
     if pauses && task.mode() != Mode::LeakPause {
         task.database.set_paused(None).await?;
     }
@@ -41,6 +41,6 @@ async fn run_handler(task: &Task<'_>, kind: &str) -> Result<()> {
         "HorizontalScaling" => membership::scale(task).await,
         "Restore" => restore::run(task).await,
         "RecoverFromQuorumLoss" => recover::run(task).await,
-        _ => bail!("the lab's operator does not carry out {kind}"),
+        _ => bail!("the lab's operator does not support {kind}"),
     }
 }

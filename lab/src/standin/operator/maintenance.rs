@@ -41,7 +41,7 @@ pub async fn compact(task: &Task<'_>) -> Result<()> {
     let status = database.etcdctl(&leader, &["endpoint", "status", "--write-out=json"]).await?;
     let current = serde_json::from_str::<Value>(&status)?[0]["Status"]["header"]["revision"].as_u64();
     let asked = task.spec["compact"]["revision"].as_u64().filter(|&revision| revision > 0);
-    let revision = asked.or(current).context("etcd tells no revision")?.to_string();
+    let revision = asked.or(current).context("etcd reported no revision")?.to_string();
     match database.etcdctl(&leader, &["compact", &revision, "--physical"]).await {
         // Nothing has been written since the last compaction.
         Err(error) if asked.is_none() && error.to_string().contains("has been compacted") => {}

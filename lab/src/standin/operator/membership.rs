@@ -47,7 +47,7 @@ async fn remove(task: &Task<'_>, member: &Member) -> Result<()> {
     })
     .await?;
     set_size(task, database.cluster.size.get() - 1).await?;
-    task.retry("its pod to go", async || {
+    task.retry("its pod to be deleted", async || {
         data.pods.get(&member.name).is_none().then_some(()).context("it is still there")
     })
     .await?;

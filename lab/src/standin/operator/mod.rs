@@ -1,4 +1,4 @@
-//! Stands in for the KubeDB operator: creates databases and takes their requests one at a time.
+//! Stands in for the KubeDB operator: creates databases and runs their requests one at a time.
 
 mod archiver;
 mod database;
@@ -119,7 +119,7 @@ impl Operator {
                     }
                 };
                 let path = format!("{REQUESTS}/{}", name_of(&request));
-                // It comes up again at the next tick.
+                // A failure is retried at the next tick.
                 let _ = status::update(&self.provisioner.data.api, &path, mark_pending).await;
             }
         }

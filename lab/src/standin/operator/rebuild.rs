@@ -17,15 +17,15 @@ fn claim_of(member: &Member) -> String {
 /// Scales to zero, since no garbage collector would remove the pods of a deleted StatefulSet.
 pub async fn stop_members(task: &Task<'_>) -> Result<()> {
     let (database, data) = (task.database, &task.database.data);
-    // What is left of an earlier rejoining must not start on the ruins.
+    // An unfinished rejoin must not continue on the wiped cluster.
     database.cluster.size.set(database.rejoin_progress.take().map_or(database.cluster.size.get(), |it| it.wanted));
     task.retry("the replicas", async || database.set_pods(0).await).await?;
-    // Their data is doomed, and a graceful stop would wait for handovers that cannot succeed.
+    // Their data will be deleted, and a graceful stop would wait for handovers that cannot succeed.
     for instance in database.cluster.slots.iter().filter_map(|member| member.instance()) {
         instance.signalled.set(true);
         instance.daemon.kill().await?;
     }
-    task.retry("the pods to go", async || {
+    task.retry("the pods to be deleted", async || {
         for member in &database.cluster.slots {
             ensure!(data.pods.get(&member.name).is_none() && member.instance().is_none(), "{} is there", member.name);
         }
@@ -37,7 +37,7 @@ pub async fn stop_members(task: &Task<'_>) -> Result<()> {
 /// Deletes the member's claim and data, with which it could never join again.
 pub async fn discard(task: &Task<'_>, member: &Member) -> Result<()> {
     let (data, path) = (&task.database.data, claim_of(member));
-    task.retry("the claim to go", async || {
+    task.retry("the claim to be deleted", async || {
         let claim = match data.api.get(&path).await {
             Err(error) if format!("{error:#}").contains("404 Not Found") => return Ok(()),
             claim => claim?,
@@ -49,7 +49,7 @@ pub async fn discard(task: &Task<'_>, member: &Member) -> Result<()> {
     .await
 }
 
-/// Empties the first member's volume, and gives the path of its data folder.
+/// Empties the first member's volume, and returns the path of its data folder.
 pub async fn wipe_seed(task: &Task<'_>) -> Result<String> {
     let (data, seed) = (&task.database.data, &task.database.cluster.slots[0]);
     let claim = task.retry("the first claim", async || data.api.get(&claim_of(seed)).await).await?;

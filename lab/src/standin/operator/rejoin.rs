@@ -11,7 +11,7 @@ use crate::wait;
 /// Lets a client see the single member that a successful request leaves.
 const ALONE_FOR: Duration = Duration::from_secs(1);
 
-/// Takes up where an earlier call failed.
+/// Resumes where an earlier call failed.
 pub async fn run(database: &Database) -> Result<()> {
     let Some(RejoinProgress { voters, wanted }) = database.rejoin_progress.get() else { return Ok(()) };
     sleep(ALONE_FOR).await;

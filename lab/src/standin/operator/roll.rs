@@ -140,7 +140,7 @@ async fn evict(task: &Task<'_>, old_pod: &OldPod) -> Result<()> {
     task.database.data.api.post(&format!("{CORE}/pods/{}/eviction", member.name), &eviction).await
 }
 
-/// Goes past the budget, which would refuse the second of two.
+/// Bypasses the disruption budget, which would refuse the second of two.
 async fn delete_and_hold(task: &Task<'_>, old_pod: &OldPod) -> Result<()> {
     if !is_still_there(task, old_pod) {
         return Ok(());
