@@ -16,8 +16,8 @@ use tokio::time::{sleep, timeout};
 use crate::http;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
-/// The stand-ins leave alone what has this label.
-pub const CROWD_LABEL: &str = "lab/crowd";
+/// The stand-ins ignore objects with this label.
+pub const SYNTHETIC_LABEL: &str = "lab/crowd";
 const RELIST_DELAY: Duration = Duration::from_millis(150);
 
 #[derive(Clone)]
@@ -35,7 +35,7 @@ impl Api {
         self.call(Method::GET, "/readyz", "application/json", None).await.map(drop)
     }
 
-    /// Server-side apply: safe to repeat, and spared the 2 s that a create waits when its CRD is new.
+    /// Server-side apply: safe to repeat, and avoids the 2 s that a create waits when its CRD is new.
     pub async fn apply(&self, object: &Value) -> Result<()> {
         let path = format!("{}?fieldManager=quorate-lab&force=true", path_of(object));
         self.call(Method::PATCH, &path, "application/apply-patch+yaml", Some(object)).await.map(drop)
@@ -94,7 +94,7 @@ impl Api {
     }
 }
 
-/// For writes by the thousand, which a handshake each would slow down.
+/// For bulk writes, where a handshake for each would be slow.
 pub struct Connection(Api, http::Sender);
 
 impl Connection {
@@ -102,7 +102,7 @@ impl Connection {
         Ok(Self(api.clone(), api.client.open().await?))
     }
 
-    /// A patch is a strategic one.
+    /// A patch is sent as a strategic merge patch.
     pub async fn send(&mut self, method: Method, path: &str, content: &Value) -> Result<()> {
         let media = if method == Method::PATCH { "application/strategic-merge-patch+json" } else { "application/json" };
         self.1.ready().await?;
@@ -118,6 +118,23 @@ pub fn text<'a>(object: &'a Value, pointer: &str) -> &'a str {
 
 pub fn name_of(object: &Value) -> &str {
     text(object, "/metadata/name")
+}
+
+pub fn uid_of(object: &Value) -> &str {
+    text(object, "/metadata/uid")
+}
+
+pub fn is_terminating(object: &Value) -> bool {
+    object["metadata"]["deletionTimestamp"].is_string()
+}
+
+pub fn condition<'a>(object: &'a Value, kind: &str) -> Option<&'a Value> {
+    object["status"]["conditions"].as_array()?.iter().find(|condition| condition["type"] == kind)
+}
+
+/// Sorts oldest first. Timestamps have whole seconds, so the revision breaks ties.
+pub fn creation_order(object: &Value) -> (String, Option<u64>) {
+    (text(object, "/metadata/creationTimestamp").to_owned(), text(object, "/metadata/resourceVersion").parse().ok())
 }
 
 pub fn path_of(object: &Value) -> String {
@@ -137,7 +154,7 @@ pub fn plural(kind: &str) -> String {
     }
 }
 
-/// A copy of one collection whose names are unique. It keeps its last content while the API server is away.
+/// A copy of one collection whose names are unique. It keeps its last content while the API server is down.
 #[derive(Default)]
 pub struct Mirror {
     objects: RefCell<BTreeMap<String, Rc<Value>>>,
@@ -163,7 +180,7 @@ impl Mirror {
 
     pub async fn follow(self: Rc<Self>, api: Api, path: String, changed: Rc<Notify>) {
         loop {
-            // Failures are the lab's daily business, and all have the same cure.
+            // Failures are expected in a lab, and listing again fixes all of them.
             let _ = self.list_and_watch(&api, &path, &changed).await;
             self.watching.set(false);
             sleep(RELIST_DELAY).await;
@@ -171,7 +188,7 @@ impl Mirror {
     }
 
     async fn list_and_watch(&self, api: &Api, path: &str, changed: &Notify) -> Result<()> {
-        let path = &format!("{path}?labelSelector=!{}", CROWD_LABEL);
+        let path = &format!("{path}?labelSelector=!{}", SYNTHETIC_LABEL);
         let list = api.get(path).await?;
         let items = list["items"].as_array().context("not a list")?;
         self.objects.replace(items.iter().map(|item| (name_of(item).to_owned(), Rc::new(item.clone()))).collect());
@@ -185,14 +202,14 @@ impl Mirror {
         while let Some(frame) = body.frame().await {
             pending.extend(frame?.into_data().unwrap_or_default());
             while let Some(end) = pending.iter().position(|&byte| byte == b'\n') {
-                self.take_in(&serde_json::from_slice(pending.drain(..=end).as_slice())?)?;
+                self.apply_event(&serde_json::from_slice(pending.drain(..=end).as_slice())?)?;
                 changed.notify_one();
             }
         }
         Ok(())
     }
 
-    fn take_in(&self, event: &Value) -> Result<()> {
+    fn apply_event(&self, event: &Value) -> Result<()> {
         let object = &event["object"];
         match text(event, "/type") {
             "ADDED" | "MODIFIED" => {

@@ -1,4 +1,4 @@
-//! The lab's folder: what lies where, and who may use it.
+//! The lab's folder: its layout, its lock and its file modes.
 
 use std::fs::{self, DirBuilder, File, OpenOptions, Permissions, TryLockError};
 use std::io::Write;
@@ -73,6 +73,10 @@ impl LabDir {
 
     pub fn pki(&self, file: &str) -> String {
         format!("{}/{PKI}/{file}", self.0)
+    }
+
+    pub fn ssh(&self, file: &str) -> String {
+        format!("{}/{SSH}/{file}", self.0)
     }
 
     pub fn on_node(&self, node: &str, file: &str) -> String {

@@ -11,7 +11,7 @@ use portable_pty::{Child, CommandBuilder, MasterPty, PtySize, native_pty_system}
 use tempfile::TempDir;
 
 const SIZE: PtySize = PtySize { rows: 50, cols: 200, pixel_width: 0, pixel_height: 0 };
-const PATIENCE: Duration = Duration::from_secs(45);
+const TIMEOUT: Duration = Duration::from_secs(45);
 
 pub struct Terminal {
     pub pid: u32,
@@ -78,7 +78,7 @@ impl Terminal {
         self.emulator.screen().contents()
     }
 
-    /// Takes in what has been drawn so far, and returns the time.
+    /// Processes the output so far, and returns the time.
     pub fn catch_up(&mut self) -> Instant {
         self.output.try_iter().for_each(|(_, bytes)| self.emulator.process(&bytes));
         Instant::now()
@@ -90,7 +90,7 @@ impl Terminal {
         Ok(now)
     }
 
-    /// When the screen came to hold all the parts.
+    /// Returns the time at which the screen first showed all the parts.
     pub fn shows(&mut self, parts: &[&str]) -> Result<Instant> {
         self.until(|text| parts.iter().all(|part| text.contains(part)))
             .with_context(|| format!("waiting for {parts:?}"))
@@ -99,7 +99,7 @@ impl Terminal {
     pub fn until(&mut self, is_done: impl Fn(&str) -> bool) -> Result<Instant> {
         let (began, mut changed) = (Instant::now(), Instant::now());
         while !is_done(&self.text()) {
-            let next = PATIENCE.checked_sub(began.elapsed()).and_then(|left| self.output.recv_timeout(left).ok());
+            let next = TIMEOUT.checked_sub(began.elapsed()).and_then(|left| self.output.recv_timeout(left).ok());
             let Some((at, bytes)) = next else { bail!("the screen stays at:\n{}", self.text()) };
             self.emulator.process(&bytes);
             changed = at;

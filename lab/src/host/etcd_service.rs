@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-use super::keeper::Keeper;
-use super::reader::Reader;
+use super::file_cache::FileCache;
+use super::process_monitor::ProcessMonitor;
+use crate::cluster::Cluster;
 use crate::daemon::Daemon;
 use crate::dir;
-use crate::lab::Lab;
 use crate::ssh::files;
 
 type Variables = BTreeMap<String, String>;
@@ -18,28 +18,28 @@ pub struct EtcdService {
     pub enabled: Cell<bool>,
     member: usize,
     file: String,
-    reader: Reader<Variables>,
-    keeper: Keeper,
+    cache: FileCache<Variables>,
+    monitor: ProcessMonitor,
     /// The file as the lab last wrote it.
     own: RefCell<Variables>,
 }
 
 impl EtcdService {
-    pub fn new(lab: &Lab, member: usize) -> Result<Self> {
-        let file = format!("{}/etc/default/etcd", files::root(&lab.dir, &lab.etcd.members[member].node.name));
-        let (keeper, own) = Default::default();
-        let service = Self { enabled: Cell::new(true), member, file, reader: Reader::new(parse), keeper, own };
-        service.record(lab)?;
+    pub fn new(cluster: &Cluster, member: usize) -> Result<Self> {
+        let file = format!("{}/etc/default/etcd", files::root(&cluster.dir, &cluster.etcd.members[member].node.name));
+        let (monitor, own) = Default::default();
+        let service = Self { enabled: Cell::new(true), member, file, cache: FileCache::new(parse), monitor, own };
+        service.record(cluster)?;
         Ok(service)
     }
 
-    pub fn daemon<'a>(&self, lab: &'a Lab) -> &'a Daemon {
-        &lab.etcd.members[self.member].daemon
+    pub fn daemon<'a>(&self, cluster: &'a Cluster) -> &'a Daemon {
+        &cluster.etcd.members[self.member].daemon
     }
 
     /// Writes the file from the settings that the process has.
-    pub fn record(&self, lab: &Lab) -> Result<()> {
-        let launch = self.daemon(lab).launch.borrow();
+    pub fn record(&self, cluster: &Cluster) -> Result<()> {
+        let launch = self.daemon(cluster).launch.borrow();
         let variable = |flag: &String| {
             let (name, value) = flag.strip_prefix("--")?.split_once('=')?;
             Some((format!("ETCD_{}", name.to_uppercase().replace('-', "_")), value.to_owned()))
@@ -54,37 +54,37 @@ impl EtcdService {
         Ok(())
     }
 
-    pub fn is_untouched(&self, lab: &Lab) -> bool {
-        self.daemon(lab).called_for.get() && self.reader.read(&self.file).is_some_and(|it| *it == *self.own.borrow())
+    pub fn is_untouched(&self, cluster: &Cluster) -> bool {
+        self.daemon(cluster).should_run.get() && self.cache.read(&self.file).is_some_and(|it| *it == *self.own.borrow())
     }
 
-    pub fn boot(&self, lab: &Lab) {
-        self.replace(lab, self.enabled.get());
+    pub fn boot(&self, cluster: &Cluster) {
+        self.replace(cluster, self.enabled.get());
     }
 
-    /// Ends the present process, and says whether another is to follow.
-    pub fn replace(&self, lab: &Lab, another: bool) {
-        self.keeper.replace(self.daemon(lab), another);
-        self.tick(lab);
+    /// Stops the current process. `another` is whether to start a new one.
+    pub fn replace(&self, cluster: &Cluster, another: bool) {
+        self.monitor.replace(self.daemon(cluster), another);
+        self.tick(cluster);
     }
 
-    pub fn is_stopping(&self, lab: &Lab) -> bool {
-        self.keeper.is_stopping(self.daemon(lab))
+    pub fn is_stopping(&self, cluster: &Cluster) -> bool {
+        self.monitor.is_stopping(self.daemon(cluster))
     }
 
-    pub fn tick(&self, lab: &Lab) {
-        let daemon = self.daemon(lab);
+    pub fn tick(&self, cluster: &Cluster) {
+        let daemon = self.daemon(cluster);
         // systemd reads the file at each start.
-        if daemon.pid().is_none() && daemon.called_for.get() {
-            let mut variables = Variables::clone(&self.reader.read(&self.file).unwrap_or_default());
+        if daemon.pid().is_none() && daemon.should_run.get() {
+            let mut variables = Variables::clone(&self.cache.read(&self.file).unwrap_or_default());
             let arguments = variables.remove("DAEMON_ARGS").unwrap_or_default();
             // Left to its defaults, etcd would take the machine's port 2379 and write to the lab's working folder.
-            daemon.called_for.set(variables.contains_key("ETCD_DATA_DIR") || arguments.contains("--data-dir"));
+            daemon.should_run.set(variables.contains_key("ETCD_DATA_DIR") || arguments.contains("--data-dir"));
             let mut launch = daemon.launch.borrow_mut();
             launch.arguments = arguments.split_whitespace().map(str::to_owned).collect();
             launch.environment = variables;
         }
-        self.keeper.tick(daemon, true);
+        self.monitor.tick(daemon, true);
     }
 }
 

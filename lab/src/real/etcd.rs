@@ -15,9 +15,9 @@ use crate::access::EtcdAccess;
 use crate::daemon::{Daemon, Launch, Role};
 use crate::dir::{self, LabDir};
 use crate::network::{Network, Node, Ports};
-use crate::{http, pki, tether, tools, wait};
+use crate::{http, pki, subprocess, tools, wait};
 
-/// A member that has only just started may sit on a health check for seconds; asking again is quicker.
+/// A member that has only just started may block a health check for seconds; asking again is quicker.
 const HEALTH_TIMEOUT: Duration = Duration::from_secs(1);
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 const ALARM: &str = "/v3/maintenance/alarm";
@@ -159,7 +159,7 @@ impl Etcd {
     }
 
     /// Two running members are a majority of any cluster here. Whether one is, only that member can tell.
-    pub async fn learn_whether_alone(&self) {
+    pub async fn detect_single_member(&self) {
         match self.running().collect::<Vec<_>>()[..] {
             [] => {}
             [member] => {
@@ -173,10 +173,10 @@ impl Etcd {
 
     pub fn start(&self) -> Result<()> {
         let daemons = self.members.iter().map(|member| &member.daemon);
-        daemons.filter(|daemon| daemon.called_for.get()).try_for_each(Daemon::ensure_running)
+        daemons.filter(|daemon| daemon.should_run.get()).try_for_each(Daemon::ensure_running)
     }
 
-    /// An API server that starts afterwards takes revision 1 for expired, which `expire-watches` needs.
+    /// An API server that starts afterwards treats revision 1 as expired, which `expire-watches` needs.
     pub async fn leave_the_first_revision(&self) -> Result<()> {
         for path in ["/v3/kv/put", "/v3/kv/deleterange"] {
             let write = async || self.members[0].post(path, &json!({"key": "bGFi"})).await.map(drop);
@@ -206,7 +206,7 @@ impl Etcd {
         }
     }
 
-    /// Raises it in the name of the first running member.
+    /// Raises it on behalf of the first running member.
     pub async fn raise_alarm(&self, alarm: &str) -> Result<()> {
         let member = self.running().next().filter(|_| self.majority_runs());
         let member = member.context("etcd has no quorum; revive its members first")?;
@@ -244,7 +244,7 @@ impl Etcd {
             "save".to_owned(),
             path.clone(),
         ];
-        tether::run(&self.etcdctl, &arguments).await?;
+        subprocess::run(&self.etcdctl, &arguments).await?;
         Ok(path)
     }
 
@@ -257,7 +257,7 @@ impl Etcd {
             dir::remove(&self.data_folder(member))?;
             let mut arguments = vec!["snapshot".to_owned(), "restore".to_owned(), snapshot.clone()];
             arguments.extend(self.identity(member, &self.members, self.ports.etcd_peer));
-            tether::run(&etcdutl, &arguments).await?;
+            subprocess::run(&etcdutl, &arguments).await?;
             self.configure(member, &self.members, self.ports.etcd_peer);
         }
         self.split.set(false);

@@ -1,12 +1,12 @@
-//! `cloud`: runs the stand-in for Yandex Cloud, which is in Python so that it can stand on the official stubs.
+//! `cloud`: runs the stand-in for Yandex Cloud, which is in Python so that it can use the official stubs.
 
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
 
+use crate::cluster::Cluster;
 use crate::daemon::{Daemon, Launch, Role};
-use crate::lab::Lab;
 use crate::{dir, http, tools};
 
 const SOURCES: [(&str, &str); 5] = [
@@ -16,7 +16,7 @@ const SOURCES: [(&str, &str); 5] = [
     ("services.py", include_str!("../../cloud/services.py")),
     ("state.py", include_str!("../../cloud/state.py")),
 ];
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct Cloud {
     pub daemon: Daemon,
@@ -25,15 +25,16 @@ pub struct Cloud {
 }
 
 impl Cloud {
-    pub async fn start(lab: &Lab, managed: bool) -> Result<Self> {
-        let (api, network) = (&lab.writable()?.api, &lab.network);
-        let file = |name: &str| lab.dir.path(&format!("{}/{name}", dir::CLOUD));
+    pub async fn start(cluster: &Cluster, managed: bool) -> Result<Self> {
+        let (api, network) = (&cluster.writable()?.api, &cluster.network);
+        let file = |name: &str| cluster.dir.path(&format!("{}/{name}", dir::CLOUD));
         SOURCES.iter().try_for_each(|(name, text)| dir::write(&file(name), text))?;
         // The stand-ins' certificate names the nodes' addresses.
         let [plain, tls, control] = [0, 1, 2].map(|port| network.outside(21, port));
         let settings = json!({
-            "folder": lab.dir.path(dir::CLOUD), "managed": managed, "plain": plain, "tls": tls, "control": control,
-            "certificate": lab.dir.pki("stand-in.crt"), "key": lab.dir.pki("stand-in.key"), "ca": lab.dir.pki("ca.crt"),
+            "folder": cluster.dir.path(dir::CLOUD), "managed": managed, "plain": plain, "tls": tls, "control": control,
+            "certificate": cluster.dir.pki("stand-in.crt"), "key": cluster.dir.pki("stand-in.key"),
+            "ca": cluster.dir.pki("ca.crt"),
             "api": format!("https://{}", api.client.address), "api_token": api.token,
         });
         dir::write(&file("settings.json"), settings.to_string())?;
@@ -41,8 +42,8 @@ impl Cloud {
         let daemon = Daemon::new("cloud".into(), launch, Role::Main, file("output.log"));
         let control = http::Client { address: control, tls: None };
         daemon.ensure_running()?;
-        daemon.wait_for(async || control.post("/access", &Value::Null, PATIENCE).await.map(drop)).await?;
-        Ok(Self { access: control.post("/access", &Value::Null, PATIENCE).await?, daemon, control })
+        daemon.wait_for(async || control.post("/access", &Value::Null, TIMEOUT).await.map(drop)).await?;
+        Ok(Self { access: control.post("/access", &Value::Null, TIMEOUT).await?, daemon, control })
     }
 
     pub async fn patch(&self, patch: Option<&str>) -> Result<String> {
@@ -50,7 +51,7 @@ impl Cloud {
         if !patch.is_object() {
             bail!("the patch must be a JSON object");
         }
-        Ok(format!("{:#}", self.control.post("/state", &patch, PATIENCE).await?))
+        Ok(format!("{:#}", self.control.post("/state", &patch, TIMEOUT).await?))
     }
 
     pub fn environment(&self) -> [(&'static str, String); 3] {

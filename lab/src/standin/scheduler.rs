@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use tokio::sync::Notify;
 
 use super::quantity::shortage;
-use crate::api::name_of;
-use crate::data::{CORE, Data, condition, is_terminating, uid_of};
+use crate::api::{condition, is_terminating, name_of, uid_of};
+use crate::data::{CORE, Data};
 use crate::objects::now;
 
 const RETRY: Duration = Duration::from_millis(500);
@@ -21,7 +21,7 @@ pub async fn run(data: Rc<Data>, changed: Rc<Notify>) {
             for (ordinal, member) in cluster.slots.iter().enumerate() {
                 let waiting = |pod: &Rc<Value>| pod["spec"]["nodeName"].is_null() && !is_terminating(pod);
                 if let Some(pod) = data.pods.get(&member.name).filter(waiting).filter(|_| data.nodes.is_watching()) {
-                    // A pod that stays unbound comes up again.
+                    // A pod that stays unbound is retried.
                     let _ = place(&data, &pod, index + ordinal).await;
                 }
             }

@@ -34,7 +34,7 @@ pub type Reach = BTreeMap<String, Vec<String>>;
 pub type Inputs = [Vec<Value>; 3];
 
 pub struct Confd {
-    pub birds: Vec<Bird>,
+    pub birds: Rc<[Bird]>,
     default_port: u16,
     mirrors: [Rc<Mirror>; 3],
     inputs: RefCell<Inputs>,
@@ -42,14 +42,14 @@ pub struct Confd {
     /// Held while a BIRD starts: a SIGHUP would kill it before it has set its handler.
     reloads: Mutex<()>,
     /// A real node's address, and those of the nodes that peer just as it does.
-    crowd: OnceCell<(Ipv4Addr, Rc<[Ipv4Addr]>)>,
+    synthetic_peers: OnceCell<(Ipv4Addr, Rc<[Ipv4Addr]>)>,
 }
 
 impl Confd {
     /// Configures the BIRDs from the objects about to be created, so sessions come up while the API server boots.
     pub fn new(birds: Vec<Bird>, default_port: u16, seed: Inputs) -> Result<Rc<Self>> {
-        let (mirrors, inputs, plans, reloads, crowd) = Default::default();
-        let confd = Self { birds, default_port, mirrors, inputs, plans, reloads, crowd };
+        let (mirrors, inputs, plans, reloads, synthetic_peers) = Default::default();
+        let confd = Self { birds: birds.into(), default_port, mirrors, inputs, plans, reloads, synthetic_peers };
         confd.log_everywhere("INFO", "confd/run.go", "Starting calico-confd");
         confd.configure(&seed)?;
         confd.inputs.replace(seed);
@@ -71,7 +71,7 @@ impl Confd {
         for (mirror, path) in self.mirrors.iter().zip(paths) {
             spawn_local(mirror.clone().follow(api.clone(), path, changed.clone()));
         }
-        spawn_local(node_status::report(self.clone(), api.clone()));
+        spawn_local(node_status::report(self.birds.clone(), api.clone()));
         let confd = self.clone();
         spawn_local(async move {
             loop {
@@ -87,15 +87,15 @@ impl Confd {
         });
     }
 
-    pub async fn add_crowd(&self, model: Ipv4Addr, crowd: Rc<[Ipv4Addr]>) -> Result<()> {
+    pub async fn add_synthetic_peers(&self, model: Ipv4Addr, synthetic_peers: Rc<[Ipv4Addr]>) -> Result<()> {
         let _turn = self.reloads.lock().await;
-        self.crowd.get_or_init(|| (model, crowd));
+        self.synthetic_peers.get_or_init(|| (model, synthetic_peers));
         self.configure(&self.inputs.borrow())
     }
 
-    /// Where that node's BIRD awaits the crowd, if it does.
-    pub fn crowd_port(&self, node: &str) -> Option<u16> {
-        let (plans, (model, _)) = (self.plans.borrow(), self.crowd.get()?);
+    /// Where that node's BIRD listens for the synthetic nodes, if it does.
+    pub fn synthetic_peer_port(&self, node: &str) -> Option<u16> {
+        let (plans, (model, _)) = (self.plans.borrow(), self.synthetic_peers.get()?);
         plans.get(node).filter(|plan| plan.sessions.iter().any(|it| it.address == *model)).map(|plan| plan.port)
     }
 
@@ -134,9 +134,12 @@ impl Confd {
             self.log_everywhere("ERROR", "confd/client.go", &format!("Couldn't parse selector: {selector:?}"));
         }
         let mut plans = self.plans.borrow_mut();
-        for bird in &self.birds {
+        for bird in self.birds.iter() {
             let mut plan = Plan::new(&topology, &bird.node, self.default_port);
-            self.crowd.get().into_iter().for_each(|(model, crowd)| plan.add_crowd(*model, crowd));
+            self.synthetic_peers
+                .get()
+                .into_iter()
+                .for_each(|(model, synthetic_peers)| plan.add_synthetic_peers(*model, synthetic_peers));
             let render = |plan: &Plan| plan.render(bird.version, &bird.node.pod_block);
             let config = render(&plan);
             if plans.get(&bird.node.name).is_some_and(|current| render(current) == config) {
@@ -164,7 +167,7 @@ impl Confd {
     /// How many pairs of nodes have a session that both ends call established, and how many are configured to.
     pub async fn sessions(&self) -> (usize, usize) {
         let mut ends = Vec::new();
-        for bird in &self.birds {
+        for bird in self.birds.iter() {
             let established = bird.established().await;
             ends.extend(self.plans.borrow().get(&bird.node.name).map(|plan| (plan.clone(), established)));
         }
@@ -181,7 +184,7 @@ impl Confd {
     /// A BIRD that does not answer has learned nothing.
     pub async fn reach(&self) -> Reach {
         let mut reach = Reach::new();
-        for bird in &self.birds {
+        for bird in self.birds.iter() {
             let routes = bird.routes().await.unwrap_or_default();
             let others = self.birds.iter().map(|other| &other.node).filter(|other| other.name != bird.node.name);
             let learned = others.filter(|other| routes.iter().any(|route| route.destination == other.pod_block));
@@ -192,7 +195,7 @@ impl Confd {
 
     /// Waits for every session that can come up, then for the routes.
     pub async fn wait_until_converged(&self) -> Result<()> {
-        // An edited topology may never carry every route; there, routes that have stopped changing must do.
+        // An edited topology may never carry every route; there, it is enough that the routes have stopped changing.
         const STEADY_POLLS: u32 = 40;
         let (mut last, mut steady) = (Reach::new(), 0);
         wait::until("BGP", async || {

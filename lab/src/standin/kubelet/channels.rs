@@ -13,7 +13,7 @@ use tokio_tungstenite::tungstenite::{Message, handshake::derive_accept_key, prot
 use crate::http::{self, Body};
 
 const PROTOCOLS: [&str; 2] = ["v5.channel.k8s.io", "v4.channel.k8s.io"];
-const GOODBYE_TIMEOUT: Duration = Duration::from_secs(5);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Channels(WebSocketStream<TokioIo<Upgraded>>);
 
@@ -23,7 +23,7 @@ pub fn accept(
     session: impl AsyncFnOnce(&mut Channels) -> Result<()> + 'static,
 ) -> Result<Response<Body>> {
     let headers = request.headers();
-    let key = headers.get(SEC_WEBSOCKET_KEY).context("the lab's kubelet speaks WebSocket only, not SPDY")?;
+    let key = headers.get(SEC_WEBSOCKET_KEY).context("the lab's kubelet supports only WebSocket, not SPDY")?;
     let offers = headers.get_all(SEC_WEBSOCKET_PROTOCOL).iter().filter_map(|offer| offer.to_str().ok());
     let protocol = offers.flat_map(|offer| offer.split(',')).map(str::trim).find(|offer| PROTOCOLS.contains(offer));
     let response = Response::builder()
@@ -39,7 +39,7 @@ pub fn accept(
         // An error means that the client has gone.
         if session(&mut channels).await.is_ok() && channels.0.close(None).await.is_ok() {
             // Closing with unread input would reset the connection and could lose the last messages.
-            let _ = tokio::time::timeout(GOODBYE_TIMEOUT, channels.closed()).await;
+            let _ = tokio::time::timeout(CLOSE_TIMEOUT, channels.closed()).await;
         }
     });
     Ok(response)

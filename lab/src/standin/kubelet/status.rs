@@ -5,17 +5,17 @@ use std::net::Ipv4Addr;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use crate::api::{Api, name_of};
+use crate::api::{Api, name_of, uid_of};
 use crate::container::Container;
+use crate::data::cluster::NAMESPACE;
 use crate::data::member::Instance;
-use crate::data::{NAMESPACE, uid_of};
 use crate::objects::{now, seconds};
 
 const OWN_CONDITIONS: [&str; 4] = ["Initialized", "Ready", "ContainersReady", "PodResizePending"];
 
 pub struct Status {
     pub running: bool,
-    /// Those in force, which may lag behind the spec.
+    /// The applied ones, which may lag behind the spec.
     pub resources: Value,
     /// The reason and the message.
     pub resize_pending: Option<(&'static str, String)>,
@@ -54,7 +54,7 @@ impl Status {
         }});
     }
 
-    pub fn blame_memory(&mut self) {
+    pub fn mark_oom_killed(&mut self) {
         self.last_state["terminated"]["reason"] = "OOMKilled".into();
         self.last_state["terminated"]["exitCode"] = 137.into();
     }

@@ -4,14 +4,14 @@ use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
 use super::task::Task;
-use crate::data::cluster::MOST_MEMBERS;
+use crate::data::cluster::MAX_MEMBERS;
 use crate::data::member::Member;
 
 pub async fn scale(task: &Task<'_>) -> Result<()> {
     let (database, cluster) = (task.database, &task.database.cluster);
     let wanted = task.spec["horizontalScaling"]["replicas"].as_u64().and_then(|count| usize::try_from(count).ok());
-    let wanted = wanted.filter(|count| (1..=MOST_MEMBERS).contains(count));
-    let wanted = wanted.with_context(|| format!("spec.horizontalScaling.replicas must be from 1 to {MOST_MEMBERS}"))?;
+    let wanted = wanted.filter(|count| (1..=MAX_MEMBERS).contains(count));
+    let wanted = wanted.with_context(|| format!("spec.horizontalScaling.replicas must be from 1 to {MAX_MEMBERS}"))?;
     while cluster.size.get() < wanted {
         add(task, &cluster.slots[cluster.size.get()]).await?;
     }
@@ -28,7 +28,7 @@ async fn add(task: &Task<'_>, member: &Member) -> Result<()> {
     member.joins.set(true);
     set_size(task, database.cluster.size.get() + 1).await?;
     task.step("EtcdLearnerPromoted", None, async || {
-        ensure!(database.data().pod_is_ready(&member.name), "{} is not Ready", member.name);
+        ensure!(database.data.pod_is_ready(&member.name), "{} is not Ready", member.name);
         database.etcdctl(&*database.leader().await?, &["member", "promote", &id]).await
     })
     .await
@@ -36,7 +36,7 @@ async fn add(task: &Task<'_>, member: &Member) -> Result<()> {
 }
 
 async fn remove(task: &Task<'_>, member: &Member) -> Result<()> {
-    let (database, data) = (task.database, task.database.data());
+    let (database, data) = (task.database, &task.database.data);
     task.reached("EtcdMemberRemoved", &format!("Removing {}", member.name)).await?;
     task.step("EtcdMemberListReady", None, async || {
         database.take_leadership_from(member).await?;
@@ -47,7 +47,7 @@ async fn remove(task: &Task<'_>, member: &Member) -> Result<()> {
     })
     .await?;
     set_size(task, database.cluster.size.get() - 1).await?;
-    task.retry("its pod to go", async || {
+    task.retry("its pod to be deleted", async || {
         data.pods.get(&member.name).is_none().then_some(()).context("it is still there")
     })
     .await?;
@@ -59,7 +59,7 @@ async fn set_size(task: &Task<'_>, size: usize) -> Result<()> {
     database.cluster.size.set(size);
     for path in [database.stateful_set_path(), database.path()] {
         let patch = json!({"spec": {"replicas": size}});
-        task.retry("the replicas", async || database.data().api.merge(&path, &patch).await).await?;
+        task.retry("the replicas", async || database.data.api.merge(&path, &patch).await).await?;
     }
     Ok(())
 }

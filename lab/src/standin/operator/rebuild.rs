@@ -3,11 +3,12 @@
 use anyhow::{Result, bail, ensure};
 use serde_json::json;
 
-use super::rejoin::Regrowth;
+use super::database::RejoinProgress;
 use super::task::Task;
+use crate::api::uid_of;
+use crate::data::CORE;
 use crate::data::member::Member;
-use crate::data::{CORE, uid_of};
-use crate::{dir, tether, tools};
+use crate::{dir, subprocess, tools};
 
 fn claim_of(member: &Member) -> String {
     format!("{CORE}/persistentvolumeclaims/data-{}", member.name)
@@ -15,16 +16,16 @@ fn claim_of(member: &Member) -> String {
 
 /// Scales to zero, since no garbage collector would remove the pods of a deleted StatefulSet.
 pub async fn stop_members(task: &Task<'_>) -> Result<()> {
-    let (database, data) = (task.database, task.database.data());
-    // What is left of an earlier rejoining must not start on the ruins.
-    database.cluster.size.set(database.regrowth.take().map_or(database.cluster.size.get(), |it| it.wanted));
+    let (database, data) = (task.database, &task.database.data);
+    // An unfinished rejoin must not continue on the wiped cluster.
+    database.cluster.size.set(database.rejoin_progress.take().map_or(database.cluster.size.get(), |it| it.wanted));
     task.retry("the replicas", async || database.set_pods(0).await).await?;
-    // Their data is doomed, and a graceful stop would wait for handovers that cannot succeed.
+    // Their data will be deleted, and a graceful stop would wait for handovers that cannot succeed.
     for instance in database.cluster.slots.iter().filter_map(|member| member.instance()) {
         instance.signalled.set(true);
         instance.daemon.kill().await?;
     }
-    task.retry("the pods to go", async || {
+    task.retry("the pods to be deleted", async || {
         for member in &database.cluster.slots {
             ensure!(data.pods.get(&member.name).is_none() && member.instance().is_none(), "{} is there", member.name);
         }
@@ -35,8 +36,8 @@ pub async fn stop_members(task: &Task<'_>) -> Result<()> {
 
 /// Deletes the member's claim and data, with which it could never join again.
 pub async fn discard(task: &Task<'_>, member: &Member) -> Result<()> {
-    let (data, path) = (task.database.data(), claim_of(member));
-    task.retry("the claim to go", async || {
+    let (data, path) = (&task.database.data, claim_of(member));
+    task.retry("the claim to be deleted", async || {
         let claim = match data.api.get(&path).await {
             Err(error) if format!("{error:#}").contains("404 Not Found") => return Ok(()),
             claim => claim?,
@@ -48,9 +49,9 @@ pub async fn discard(task: &Task<'_>, member: &Member) -> Result<()> {
     .await
 }
 
-/// Empties the first member's volume, and gives the path of its data folder.
+/// Empties the first member's volume, and returns the path of its data folder.
 pub async fn wipe_seed(task: &Task<'_>) -> Result<String> {
-    let (data, seed) = (task.database.data(), &task.database.cluster.slots[0]);
+    let (data, seed) = (&task.database.data, &task.database.cluster.slots[0]);
     let claim = task.retry("the first claim", async || data.api.get(&claim_of(seed)).await).await?;
     let folder = format!("{}/data", data.dir.volume(uid_of(&claim)));
     dir::remove(&folder)?;
@@ -68,21 +69,21 @@ pub async fn apply_snapshot(task: &Task<'_>, file: &str, folder: &str) -> Result
         format!("--initial-cluster={name}={url}"),
         format!("--initial-cluster-token={}", cluster.name),
     ]);
-    tether::run(&tools::find("etcdutl")?, &arguments).await.map(drop)
+    subprocess::run(&tools::find("etcdutl")?, &arguments).await.map(drop)
 }
 
 /// Starts the first member alone. The others follow once the request is over.
 pub async fn start_seed(task: &Task<'_>) -> Result<()> {
     let database = task.database;
     task.retry("the replicas", async || database.set_pods(1).await).await?;
-    database.regrowth.set(Some(Regrowth { voters: 1, wanted: database.cluster.size.replace(1) }));
+    database.rejoin_progress.set(Some(RejoinProgress { voters: 1, wanted: database.cluster.size.replace(1) }));
     Ok(())
 }
 
 pub async fn wait_for_seed(task: &Task<'_>) -> Result<()> {
     let (database, seed) = (task.database, &task.database.cluster.slots[0]);
     task.retry("the first member", async || {
-        ensure!(database.data().pod_is_ready(&seed.name), "{} is not Ready", seed.name);
+        ensure!(database.data.pod_is_ready(&seed.name), "{} is not Ready", seed.name);
         ensure!(!database.has_lost_quorum(), "the database is still marked QuorumLost");
         database.check_health(seed).await
     })

@@ -8,14 +8,15 @@ use futures::future::try_join_all;
 use serde_json::{Value, json};
 
 use super::task::Task;
+use crate::api::{condition, is_terminating, uid_of};
 use crate::cli::Mode;
+use crate::data::CORE;
 use crate::data::member::Member;
-use crate::data::{CORE, condition, is_terminating, uid_of};
 
 const TWO_DOWN_FOR: Duration = Duration::from_secs(3);
 
 /// A member, and the UID of the pod that has to go.
-type Doomed = (Rc<Member>, String);
+type OldPod = (Rc<Member>, String);
 
 pub async fn restart(task: &Task<'_>) -> Result<()> {
     roll(task, task.database.cluster.members()).await?;
@@ -24,7 +25,7 @@ pub async fn restart(task: &Task<'_>) -> Result<()> {
 
 pub async fn scale_vertically(task: &Task<'_>) -> Result<()> {
     let (database, scaling) = (task.database, &task.spec["verticalScaling"]);
-    let (api, resources) = (&database.data().api, &scaling["etcd"]["resources"]);
+    let (api, resources) = (&database.data.api, &scaling["etcd"]["resources"]);
     ensure!(resources.is_object(), "spec.verticalScaling.etcd.resources is missing");
     let replace = |template: &str| {
         let path = format!("/spec/{template}/spec/containers/0/resources");
@@ -46,7 +47,7 @@ pub async fn scale_vertically(task: &Task<'_>) -> Result<()> {
     let mut to_restart = Vec::new();
     for member in database.cluster.members() {
         if scaling["mode"] == "InPlace" && resize(task, member, resources).await? {
-            task.fail_if_told()?;
+            task.fail_if_requested()?;
         } else {
             to_restart.push(member.clone());
         }
@@ -57,7 +58,7 @@ pub async fn scale_vertically(task: &Task<'_>) -> Result<()> {
 
 /// False if the kubelet calls it infeasible.
 async fn resize(task: &Task<'_>, member: &Member, resources: &Value) -> Result<bool> {
-    let data = task.database.data();
+    let data = &task.database.data;
     ensure!(data.resizes_in_place(), "this API server has no pods/resize");
     let path = format!("{CORE}/pods/{}", member.name);
     let patch = json!({"spec": {"containers": [{"name": "etcd", "resources": resources}]}});
@@ -80,29 +81,29 @@ async fn resize(task: &Task<'_>, member: &Member, resources: &Value) -> Result<b
 }
 
 async fn roll(task: &Task<'_>, members: &[Rc<Member>]) -> Result<()> {
-    let (database, data) = (task.database, task.database.data());
+    let (database, data) = (task.database, &task.database.data);
     let uid = |member: &Member| data.pods.get(&member.name).map(|pod| uid_of(&pod).to_owned()).unwrap_or_default();
-    let mut remaining: Vec<Doomed> = members.iter().map(|member| (member.clone(), uid(member))).collect();
+    let mut remaining: Vec<OldPod> = members.iter().map(|member| (member.clone(), uid(member))).collect();
     let mut lied = false;
     while !remaining.is_empty() {
         // Members that are down cost nothing and go first. The leader goes last.
         let leader = database.leader().await.ok().map(|leader| leader.name.clone());
-        remaining.sort_by_key(|doomed| {
-            let name = &doomed.0.name;
-            (is_still_there(task, doomed) && data.pod_is_ready(name), leader.as_ref() == Some(name))
+        remaining.sort_by_key(|old_pod| {
+            let name = &old_pod.0.name;
+            (is_still_there(task, old_pod) && data.pod_is_ready(name), leader.as_ref() == Some(name))
         });
-        let doomed = remaining.remove(0);
+        let old_pod = remaining.remove(0);
         let companion = remaining.first().filter(|_| task.mode() == Mode::TwoDown && !lied);
         lied |= companion.is_some();
-        replace(task, &doomed, companion).await?;
-        task.fail_if_told()?;
+        replace(task, &old_pod, companion).await?;
+        task.fail_if_requested()?;
     }
     Ok(())
 }
 
-async fn replace(task: &Task<'_>, doomed: &Doomed, companion: Option<&Doomed>) -> Result<()> {
-    let (database, data) = (task.database, task.database.data());
-    let (member, old_uid) = doomed;
+async fn replace(task: &Task<'_>, old_pod: &OldPod, companion: Option<&OldPod>) -> Result<()> {
+    let (database, data) = (task.database, &task.database.data);
+    let (member, old_uid) = old_pod;
     let pod = Some(&**member);
     let leader = task.step("GetLeader", pod, async || database.leader().await).await?;
     let hands_over = database.cluster.size.get() > 1 && task.mode() != Mode::NoHandover;
@@ -110,8 +111,8 @@ async fn replace(task: &Task<'_>, doomed: &Doomed, companion: Option<&Doomed>) -
         task.step("MoveLeader", pod, async || database.take_leadership_from(member).await).await?;
     }
     task.step("EvictPod", pod, async || match companion {
-        Some(companion) => try_join_all([doomed, companion].map(|it| delete_and_hold(task, it))).await.map(drop),
-        None => evict(task, doomed).await,
+        Some(companion) => try_join_all([old_pod, companion].map(|it| delete_and_hold(task, it))).await.map(drop),
+        None => evict(task, old_pod).await,
     })
     .await?;
     task.step("CheckPodReady", pod, async || {
@@ -123,29 +124,29 @@ async fn replace(task: &Task<'_>, doomed: &Doomed, companion: Option<&Doomed>) -
     task.step("EtcdClusterHealthy", pod, async || database.check_health(member).await).await
 }
 
-fn is_still_there(task: &Task<'_>, (member, uid): &Doomed) -> bool {
-    task.database.data().pods.get(&member.name).is_some_and(|pod| uid_of(&pod) == uid && !is_terminating(&pod))
+fn is_still_there(task: &Task<'_>, (member, uid): &OldPod) -> bool {
+    task.database.data.pods.get(&member.name).is_some_and(|pod| uid_of(&pod) == uid && !is_terminating(&pod))
 }
 
-async fn evict(task: &Task<'_>, doomed: &Doomed) -> Result<()> {
-    if !is_still_there(task, doomed) {
+async fn evict(task: &Task<'_>, old_pod: &OldPod) -> Result<()> {
+    if !is_still_there(task, old_pod) {
         return Ok(());
     }
-    let (member, uid) = doomed;
+    let (member, uid) = old_pod;
     let eviction = json!({
         "apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": member.name},
         "deleteOptions": {"preconditions": {"uid": uid}},
     });
-    task.database.data().api.post(&format!("{CORE}/pods/{}/eviction", member.name), &eviction).await
+    task.database.data.api.post(&format!("{CORE}/pods/{}/eviction", member.name), &eviction).await
 }
 
-/// Goes past the budget, which would refuse the second of two.
-async fn delete_and_hold(task: &Task<'_>, doomed: &Doomed) -> Result<()> {
-    if !is_still_there(task, doomed) {
+/// Bypasses the disruption budget, which would refuse the second of two.
+async fn delete_and_hold(task: &Task<'_>, old_pod: &OldPod) -> Result<()> {
+    if !is_still_there(task, old_pod) {
         return Ok(());
     }
-    let (member, uid) = doomed;
+    let (member, uid) = old_pod;
     member.held_until.set(Instant::now() + TWO_DOWN_FOR);
     let options = json!({"preconditions": {"uid": uid}});
-    task.database.data().api.delete(&format!("{CORE}/pods/{}", member.name), &options).await
+    task.database.data.api.delete(&format!("{CORE}/pods/{}", member.name), &options).await
 }

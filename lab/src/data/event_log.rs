@@ -1,4 +1,4 @@
-//! `pods.log`: the state of a cluster at each start, stop and resize, as its members tell it.
+//! `pods.log`: the state of a cluster at each start, stop and resize, as its members report it.
 
 use std::io::Write;
 use std::time::Duration;
@@ -6,15 +6,15 @@ use std::time::Duration;
 use futures::future::join_all;
 use serde_json::json;
 
-use super::cluster::Cluster;
+use super::cluster::EtcdCluster;
 use super::member::{ANSWER_TIMEOUT, Member};
 use crate::dir::{self, LabDir};
 use crate::journal::note;
 
 /// A starting etcd holds requests until it serves, so a long wait would count it as up before it was.
-const STARTER_TIMEOUT: Duration = Duration::from_millis(250);
+const STARTING_MEMBER_TIMEOUT: Duration = Duration::from_millis(250);
 
-pub async fn record(dir: &LabDir, cluster: &Cluster, member: &Member, uid: &str, event: &str) {
+pub async fn record(dir: &LabDir, cluster: &EtcdCluster, member: &Member, uid: &str, event: &str) {
     let others: Vec<_> = cluster.members().iter().filter(|other| other.name != member.name).collect();
     let leads = async { event != "started" && member.is_leader().await };
     let (leader, up) = tokio::join!(leads, join_all(others.iter().map(|other| is_up(other))));
@@ -27,5 +27,5 @@ pub async fn record(dir: &LabDir, cluster: &Cluster, member: &Member, uid: &str,
 
 async fn is_up(member: &Member) -> bool {
     let settled = member.instance().is_some_and(|instance| instance.is_healthy());
-    member.runs() && member.health(if settled { ANSWER_TIMEOUT } else { STARTER_TIMEOUT }).await.is_ok()
+    member.runs() && member.health(if settled { ANSWER_TIMEOUT } else { STARTING_MEMBER_TIMEOUT }).await.is_ok()
 }
