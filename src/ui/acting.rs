@@ -10,8 +10,9 @@ use quorate_core::model::{
     EXCLUDED_FROM_BALANCERS, Failure, Nudge, Offer, Overrides, Pace, Plan, Progress, Time, blocking,
 };
 
-use super::app::{App, Effect};
+use super::app::App;
 use super::diagnosis::diagnose;
+use super::effect::Effect;
 use super::prompt::Prompt;
 use super::screen::{Planning, Screen};
 use crate::config::theme::Tone;

@@ -3,47 +3,20 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use quorate_backends::gate::Consent;
 use quorate_core::analysis::diff::Diff;
-use quorate_core::model::{Failure, Nudge, Pace, Plan, Proposal, Time};
-use quorate_engine::walkthrough::Order;
-use quorate_engine::{Demand, View};
+use quorate_core::model::{Failure, Proposal, Time};
+use quorate_engine::View;
 use ratatui::layout::Rect;
 
-use super::Looks;
+use super::effect::Effect;
 use super::log_tail::LogTail;
+use super::looks::Looks;
 use super::page::Page;
 use super::panes::{self, Context};
 use super::prompt::Prompt;
 use super::screen::{Pane, Screen};
 use super::sheet::{Focus, Sheet};
 use crate::config::theme::Tone;
-
-#[derive(Debug, PartialEq)]
-pub enum Effect {
-    Quit,
-    Visit(String),
-    Theme(String),
-    Suspend,
-    LogIn,
-    Redraw,
-    Mouse(bool),
-    Copy(String),
-    Demand(Demand),
-    Fetch(Screen),
-    Plan(Vec<String>),
-    /// With the seconds that a step may take.
-    Start(Arc<Plan>, Consent, u64),
-    Pace(Pace),
-    Note(String),
-    ListGuides,
-    /// Its name, then its inputs.
-    OpenGuide(Vec<String>),
-    Order(Order),
-    Task(Vec<String>),
-    /// For this step of a ramp, or for whichever it is at.
-    Nudge(Option<usize>, Nudge),
-}
 
 /// Where things were last drawn, for the mouse and for paging.
 #[derive(Default)]
@@ -108,17 +81,16 @@ impl App {
         Some(panes::sheet(self.pages.last()?, &self.context(now), width))
     }
 
+    /// Plans and context switches need checks first, so `commands::open_row` handles them.
     pub fn open(&mut self, screen: Screen) -> Option<Effect> {
         if self.screen() == Some(&screen) {
             return None;
         }
         match screen {
-            Screen::Plan(words) => return super::guiding::take_up(self, words),
             Screen::Opening(_) if self.view.world.is_offline() || self.view.world.is_recorded => {
                 return self.tell(Tone::Absent, "A walkthrough needs a live cluster");
             }
             Screen::Opening(words) => return Some(Effect::OpenGuide(words)),
-            Screen::Visiting(context) => return super::visiting::go(self, context),
             Screen::Typing(words) => {
                 self.prompt = Some(Prompt::starting(&words));
                 return None;

@@ -3,7 +3,7 @@
 use ratatui::buffer::Buffer;
 use ratatui::style::Color;
 
-use super::Looks;
+use super::looks::Looks;
 use crate::config::theme::Tone;
 
 /// Each pair is a symbol and what stands in for it.

@@ -6,7 +6,8 @@ use quorate_engine::Opening;
 use quorate_engine::walkthrough::{Definition, Order, Task, parse_inputs};
 
 use super::acting;
-use super::app::{App, Effect};
+use super::app::App;
+use super::effect::Effect;
 use super::prompt::Prompt;
 use super::screen::{Listed, Screen};
 use crate::config::theme::Tone;

@@ -5,8 +5,8 @@ use quorate_engine::Motion;
 use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
 
-use super::Looks;
 use super::app::App;
+use super::looks::Looks;
 use super::screen::{Pane, Screen};
 use super::words::{spread, wrap_at_most};
 use crate::config::commands::Command;

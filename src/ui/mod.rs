@@ -2,8 +2,10 @@
 
 mod acting;
 mod app;
+mod commands;
 mod diagnosis;
 mod draw;
+mod effect;
 mod finish;
 mod guiding;
 mod header;

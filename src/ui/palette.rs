@@ -8,7 +8,7 @@ use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, Clear, Widget};
 
-use super::Looks;
+use super::looks::Looks;
 use super::words::{clip, pad};
 use crate::config::commands::{COMMANDS, Command, WITH_ARGUMENT};
 use crate::config::theme::Tone;

@@ -3,7 +3,8 @@
 use quorate_core::model::LogLine;
 use quorate_engine::{Demand, Motion, Playhead, Steer};
 
-use super::app::{App, Effect};
+use super::app::App;
+use super::effect::Effect;
 use super::log_tail::LogTail;
 use crate::config::theme::Tone;
 

@@ -21,11 +21,13 @@ use tokio::signal::unix::{self, SignalKind, signal};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
-use super::app::{App, Effect};
+use super::app::App;
+use super::effect::Effect;
 use super::guiding::{listed, opening};
+use super::looks::Looks;
 use super::screen::{Pane, Screen};
 use super::terminal::Terminal;
-use super::{Looks, draw, input, trace};
+use super::{draw, input, trace};
 use crate::config::theme::Tone;
 
 /// News is drawn at most this often. Keys are drawn at once.

@@ -13,7 +13,7 @@ use crossterm::terminal::{
 use crossterm::{cursor, execute};
 use ratatui::backend::CrosstermBackend;
 
-use super::Looks;
+use super::looks::Looks;
 use super::wire::Wire;
 use crate::config::Depth;
 

@@ -3,7 +3,8 @@
 use quorate_core::model::text::clean;
 
 use super::acting::is_busy;
-use super::app::{App, Effect};
+use super::app::App;
+use super::effect::Effect;
 use super::prompt::Prompt;
 use super::screen::Screen;
 use crate::config::theme::Tone;

@@ -8,7 +8,7 @@ use quorate_core::model::text::{age, clean, clock, count, meter};
 use quorate_core::model::{Offer, Outcome, Pace, Progress, RunRecord, Severity, StepState, Verdict};
 use quorate_engine::View;
 
-use super::Context;
+use super::render_context::Context;
 use crate::config::commands::Command;
 use crate::config::theme::Tone;
 use crate::ui::screen::{Planning, Screen};

@@ -6,7 +6,7 @@ use quorate_core::analysis::traffic;
 use quorate_core::model::text::age;
 use quorate_core::model::{Failure, Freshness, ObjectRef, Problem};
 
-use super::{Context, severity_tone};
+use super::render_context::{Context, severity_tone};
 use crate::config::theme::Tone;
 use crate::ui::screen::Screen;
 use crate::ui::sheet::{Row, Sheet, columns, problem_tone};

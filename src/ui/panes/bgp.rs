@@ -7,7 +7,7 @@ use quorate_core::analysis::{report, unchecked};
 use quorate_core::model::text::{age, count, number};
 use quorate_core::model::{About, Freshness, ObjectRef};
 
-use super::Context;
+use super::render_context::Context;
 use crate::config::theme::Tone;
 use crate::ui::screen::Screen;
 use crate::ui::sheet::{Row, Sheet, columns, problem_tone};

@@ -2,7 +2,7 @@
 
 use quorate_core::model::text::clean;
 
-use super::Context;
+use super::render_context::Context;
 use crate::config::theme::Tone;
 use crate::ui::screen::Screen;
 use crate::ui::sheet::{Row, Sheet, columns};

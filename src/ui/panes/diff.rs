@@ -4,7 +4,7 @@ use quorate_core::analysis::diff::Diff;
 use quorate_core::model::text::clean;
 use quorate_core::model::{Failure, Severity, Verb};
 
-use super::severity_tone;
+use super::render_context::severity_tone;
 use crate::config::theme::Tone;
 use crate::ui::screen::Screen;
 use crate::ui::sheet::{Row, Sheet, columns, problem_tone};

@@ -3,7 +3,7 @@
 use quorate_core::model::text::clean;
 use quorate_core::model::{Failure, LogOrigin, ObjectRef};
 
-use super::Context;
+use super::render_context::Context;
 use crate::config::commands::{COMMANDS, WITH_ARGUMENT};
 use crate::config::theme::Tone;
 use crate::ui::sheet::{Sheet, problem_tone};

@@ -6,7 +6,7 @@ use quorate_core::analysis::{Analysis, report};
 use quorate_core::model::text::{age, bytes, clock, names};
 use quorate_core::model::{About, Failure, Freshness, Problem, pod_at, seconds_between};
 
-use super::Context;
+use super::render_context::{Context, severity_tone};
 use crate::config::theme::Tone;
 use crate::ui::screen::Screen;
 use crate::ui::sheet::{Row, Sheet, columns};
@@ -81,7 +81,7 @@ pub fn pane(context: &Context) -> Sheet {
         .findings
         .iter()
         .filter(|finding| area(finding.code) == Some(Area::Etcd) && !told.contains(&finding.code));
-    sheet.preface.extend(notes.map(|finding| (super::severity_tone(finding.severity), finding.summary.clone())));
+    sheet.preface.extend(notes.map(|finding| (severity_tone(finding.severity), finding.summary.clone())));
     let doubt = analysis.gap(&About::Quorum);
     sheet.preface.extend(doubt.map(|gap| (Tone::Unknown, gap.reason.clone())));
     qualify(&mut sheet, context);

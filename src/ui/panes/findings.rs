@@ -5,7 +5,7 @@ use quorate_core::analysis::unchecked::{is_news, log_gaps};
 use quorate_core::model::text::{age, clean, clock, count};
 use quorate_core::model::{Finding, Unchecked};
 
-use super::{Context, severity_tone};
+use super::render_context::{Context, severity_tone};
 use crate::config::commands::Command;
 use crate::config::theme::Tone;
 use crate::ui::screen::Screen;

@@ -3,7 +3,7 @@
 use quorate_core::analysis::report::guide::{Part, step_lines};
 use quorate_core::model::{Failure, GuideStep, Judgement, Stage};
 
-use super::Context;
+use super::render_context::Context;
 use crate::config::commands::Command;
 use crate::config::theme::Tone;
 use crate::ui::screen::{Listed, Screen};

@@ -6,7 +6,7 @@ use quorate_core::analysis::unchecked::{is_news, log_gaps};
 use quorate_core::model::text::{clock, count, number};
 use quorate_core::model::{Freshness, HOST_LOGS, Level, LogLine, LogSourceState, Time};
 
-use super::Context;
+use super::render_context::Context;
 use crate::config::theme::Tone;
 use crate::ui::log_tail::Group;
 use crate::ui::screen::Screen;

@@ -3,7 +3,7 @@
 use quorate_core::model::text::percent;
 use quorate_core::model::{Progress, RampPoint, RampProgress, StepState, Verdict};
 
-use super::Context;
+use super::render_context::Context;
 use crate::config::theme::Tone;
 use crate::ui::sheet::Sheet;
 

@@ -2,7 +2,7 @@
 
 use quorate_core::model::text::{clock, date_time};
 
-use super::Context;
+use super::render_context::Context;
 use crate::config::commands::Command;
 use crate::config::theme::Tone;
 use crate::ui::sheet::Sheet;

@@ -8,7 +8,7 @@ use quorate_core::analysis::selector_uses::SelectorUse;
 use quorate_core::model::text::{age, count, number};
 use quorate_core::model::{Freshness, Node, ObjectRef, Selects};
 
-use super::{Context, severity_tone};
+use super::render_context::{Context, severity_tone};
 use crate::Selector;
 use crate::SelectorError;
 use crate::config::commands::Command;

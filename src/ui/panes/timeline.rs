@@ -4,7 +4,7 @@ use quorate_core::analysis::timeline::timeline;
 use quorate_core::model::Severity;
 use quorate_core::model::text::{clock, count};
 
-use super::{Context, severity_tone};
+use super::render_context::{Context, severity_tone};
 use crate::config::theme::Tone;
 use crate::ui::sheet::{Row, Sheet, columns};
 

@@ -5,7 +5,8 @@ use quorate_core::analysis::what_if::proposal::WORDS;
 use quorate_core::model::text::count;
 use quorate_core::model::{Finding, Proposal, Severity, Version};
 
-use super::{Context, findings, severity_tone};
+use super::findings;
+use super::render_context::{Context, severity_tone};
 use crate::config::theme::Tone;
 use crate::ui::screen::Screen;
 use crate::ui::sheet::{Sheet, columns};

@@ -13,8 +13,10 @@ use quorate_engine::{View, log_line};
 use ratatui::Terminal;
 use ratatui::backend::TestBackend;
 
-use super::app::{App, Effect};
-use super::{Looks, draw, input};
+use super::app::App;
+use super::effect::Effect;
+use super::looks::Looks;
+use super::{draw, input};
 
 const NOW: i64 = 300;
 

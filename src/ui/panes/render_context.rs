@@ -1,0 +1,94 @@
+//! What every pane is drawn from, and the helpers that panes share.
+
+use quorate_core::analysis::unchecked::calico_absence;
+use quorate_core::model::text::{age, clock, span};
+use quorate_core::model::{Freshness, ObjectRef, Problem, Severity, Time};
+use quorate_engine::{Motion, View};
+
+use crate::config::commands::Command;
+use crate::config::theme::Tone;
+use crate::ui::log_tail::LogTail;
+use crate::ui::looks::Looks;
+use crate::ui::sheet::{Focus, Sheet};
+
+pub struct Context<'a> {
+    pub view: &'a View,
+    pub logs: &'a LogTail,
+    pub looks: &'a Looks,
+    pub now: Time,
+    /// `None` if all rows are needed.
+    pub focus: Option<Focus<'a>>,
+}
+
+pub fn severity_tone(severity: Severity) -> Tone {
+    match severity {
+        Severity::Critical => Tone::Critical,
+        Severity::Warning => Tone::Warning,
+        Severity::Info => Tone::Absent,
+    }
+}
+
+impl Context<'_> {
+    pub fn key(&self, command: Command) -> &str {
+        self.looks.keymap.keys(command).next().unwrap_or("(no key)")
+    }
+
+    /// A sheet that the cluster leaves empty is drawn from the last recording, and says so.
+    pub fn or_last_known(&self, draw: impl Fn(&Context) -> Sheet) -> Sheet {
+        let live = draw(self);
+        let last = self.view.last_known.as_deref().filter(|_| live.rows.is_empty());
+        let old = last.map(|view| (draw(&Context { view, now: view.at, ..*self }), view.at));
+        let Some((mut sheet, at)) = old.filter(|(sheet, _)| !sheet.rows.is_empty()) else { return live };
+        sheet.outdate(format!("last known, {} old", age(at, self.now)));
+        sheet.preface.insert(
+            0,
+            (
+                Tone::Stale,
+                format!("From the last recording, as of {}. It may have changed since.", clock(at, self.now)),
+            ),
+        );
+        sheet
+    }
+
+    pub fn label_recording(&self, sheet: &mut Sheet) {
+        match self.view.playhead.as_ref().map(|it| it.motion) {
+            Some(Motion::Silent { seconds, .. }) => sheet.outdate(format!("stale {}", span(seconds))),
+            None | Some(Motion::Following(_)) => {}
+            Some(_) => sheet.badge.1 = sheet.badge.1.replacen("live", "recorded", 1),
+        }
+    }
+
+    /// The worst finding among some codes, so that a pane never looks calmer than the top line.
+    pub fn worst(&self, concerns: impl Fn(&str) -> bool) -> Option<Tone> {
+        let findings = self.view.analysis.findings.iter().filter(|finding| concerns(finding.code));
+        findings.map(|finding| finding.severity).min().filter(|worst| *worst < Severity::Info).map(severity_tone)
+    }
+
+    pub fn label_source(&self, sheet: &mut Sheet) {
+        let world = &self.view.world;
+        if let Some(label) = world.source_label().filter(|_| sheet.badge.1 == "live") {
+            sheet.badge = (if world.detour_may_lag() { Tone::Warning } else { Tone::Faint }, label.into());
+        }
+    }
+
+    pub fn object_of(&self, subject: &str) -> Option<ObjectRef> {
+        let holders =
+            self.view.analysis.network.selectors.iter().map(|usage| &usage.holder).chain(self.view.world.objects());
+        let held = || {
+            holders
+                .map(|holder| &holder.id)
+                .find(|id| subject.ends_with(&id.name) && id.to_string() == subject)
+                .cloned()
+        };
+        subject.strip_prefix("Node/").map(ObjectRef::node).or_else(held)
+    }
+
+    /// Of the nodes and BGPPeers together. Calico's absence is the answer even if the nodes are unread.
+    pub fn calico_freshness(&self) -> Freshness {
+        let world = &self.view.world;
+        match calico_absence(world).filter(|_| world.bgp_peers.problem() == Some(Problem::NotInstalled)) {
+            Some(absence) => Freshness::Failed(absence),
+            None => world.freshness(&world.bgp_peers, self.now).worse(world.freshness(&world.nodes, self.now)),
+        }
+    }
+}
