@@ -4,13 +4,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use quorate_backends::gate;
-use quorate_backends::kubernetes::{binary, decode, listing};
+use quorate_backends::kubernetes::{binary, decode, list};
 use quorate_backends::objects::Catalogue;
 use quorate_backends::user_files::parse_toml;
 use quorate_backends::{bird, etcd, host, logs, manifests, snapshot, stored, traffic, yandex};
 use quorate_core::analysis::{Analysis, what_if};
 use quorate_core::model::*;
-use quorate_engine::recording::{Cursor, Reel, frame::Frame};
+use quorate_engine::recording::{Cursor, RecordingBuffer, frame::Frame};
 use quorate_engine::walkthrough;
 use serde_json::Value;
 
@@ -97,9 +97,9 @@ fn stored(bytes: &[u8]) {
 
 /// The bytes are tried as a file, and as its frames unpacked, since a fuzzer cannot get past checksums.
 fn recording(bytes: &[u8]) {
-    let mut reel = Reel::named("a");
-    if let Ok((_, end)) = reel.take(bytes).and_then(|()| reel.span()) {
-        analyse(&Cursor::at(&reel, end).world);
+    let mut buffer = RecordingBuffer::named("a");
+    if let Ok((_, end)) = buffer.take(bytes).and_then(|()| buffer.span()) {
+        analyse(&Cursor::at(&buffer, end).world);
     }
     let mut world = World::default();
     for frame in bytes.split(|byte| *byte == b'\n').filter_map(Frame::of_json) {
@@ -140,7 +140,7 @@ fn lines(text: &str) {
     for line in text.lines() {
         assert_is_text(&logs::file::dated(&Arc::default(), line, &mut None, NOW).text);
         facts.take(line);
-        drop((pod_logs.take(line), host::sockets::socket(line), listing::deprecated_call(line)));
+        drop((pod_logs.take(line), host::sockets::socket(line), list::deprecated_call(line)));
         drop((traffic::prometheus::selectors(line), what_if::proposal::parse(line), etcd::Address::parse(line, true)));
         let _ = (resources::amount(&Value::from(line)), Version::parse(line), parse_percent(line), parse_seconds(line));
     }

@@ -9,9 +9,9 @@ use quorate_backends::snapshot::side;
 use quorate_core::analysis::Analysis;
 use quorate_core::fixtures::released::{assert_whole, path};
 use quorate_core::model::{ClusterId, MarkKind, Time};
-use quorate_engine::recording::notes::Notebook;
+use quorate_engine::recording::notes::NotesFile;
 use quorate_engine::recording::{Cursor, source};
-use quorate_engine::walkthrough::{Definition, Keeper};
+use quorate_engine::walkthrough::{Definition, ProgressStore};
 use serde_json::Value;
 
 fn json(path: &Path) -> Value {
@@ -33,10 +33,10 @@ fn the_journal() {
 
 #[test]
 fn a_recording() {
-    let reel = source::open(&path("incident.qrec"), false).unwrap().reel;
-    let (_, end) = reel.span().unwrap();
-    let cursor = Cursor::at(&reel, end);
-    assert_eq!(cursor.flaw(&reel), None);
+    let buffer = source::open(&path("incident.qrec"), false).unwrap().reel;
+    let (_, end) = buffer.span().unwrap();
+    let cursor = Cursor::at(&buffer, end);
+    assert_eq!(cursor.flaw(&buffer), None);
     let cause = Analysis::of(&cursor.world, end, None).findings.remove(0);
     assert!(cause.summary.contains("master left cp-1, cp-2, cp-3 at 00:42:25Z"), "{}", cause.summary);
     assert_eq!((cursor.world.journal.len(), cursor.world.notes.len()), (7, 1));
@@ -45,14 +45,14 @@ fn a_recording() {
 #[test]
 fn notes() {
     let cluster = ClusterId { ca_fingerprint: Some("a710386331f17dbf3be168d18cc65236".into()), ..ClusterId::default() };
-    let notes = Notebook::new(Some(&path("")), Some(cluster)).since(Time::UNIX_EPOCH);
+    let notes = NotesFile::new(Some(&path("")), Some(cluster)).since(Time::UNIX_EPOCH);
     assert_eq!(notes.iter().map(|note| &note.text).collect::<Vec<_>>(), ["The label is about to go"]);
 }
 
 #[test]
 fn a_walkthrough_and_its_progress() {
     Definition::find(path("walkthrough.toml").to_str().unwrap()).unwrap();
-    let progress = Keeper::new(&path(""), "a710386331f1", "move-reflectors").read().unwrap();
+    let progress = ProgressStore::new(&path(""), "a710386331f1", "move-reflectors").read().unwrap();
     assert_whole(&json(&path("walkthroughs/a710386331f1/move-reflectors.json")), &progress);
 }
 

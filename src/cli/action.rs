@@ -3,7 +3,7 @@
 use std::io::{IsTerminal, Write};
 use std::time::Duration;
 
-use quorate_actions::request::How;
+use quorate_actions::request::ActionOptions;
 use quorate_actions::{Controls, Request};
 use quorate_backends::gate::Consent;
 use quorate_core::analysis::briefing::{self, Weight, blocked_by};
@@ -11,19 +11,19 @@ use quorate_core::model::text::{clean, clock, meter, shell_word};
 use quorate_core::model::{
     Ending, Failure, Guard, Job, Locking, Nudge, Outcome, Overrides, Pace, Plan, Problem, Step, Time, Verdict, blocking,
 };
-use quorate_engine::{Demand, Engine};
+use quorate_engine::{Engine, EngineCommand};
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
-use super::gather::{engine_stopped, settle};
-use super::signals::{Heard, Listener};
+use super::signals::{Listener, Received};
+use super::wait::{engine_stopped, settle};
 use super::{Exit, Stop, bad_input, output};
 use crate::setup::Sources;
 
 pub async fn run(sources: &Sources, request: Request) -> Result<Exit, Stop> {
     overrides(&request)?;
     let (engine, _) = settle(sources, sources.for_request(&request).await?, drop).await?;
-    carry_out(sources, &engine, &request, None, drop).await
+    execute(sources, &engine, &request, None, drop).await
 }
 
 fn overrides(request: &Request) -> Result<Overrides, Failure> {
@@ -31,7 +31,7 @@ fn overrides(request: &Request) -> Result<Overrides, Failure> {
 }
 
 /// `typed` is stdin, if someone reads it already. `began` hears of the run's ID, or that none is needed.
-pub async fn carry_out(
+pub async fn execute(
     sources: &Sources,
     engine: &Engine,
     request: &Request,
@@ -66,7 +66,7 @@ pub async fn carry_out(
         answer["outcome"] = "blocked".into();
         return finish(
             &answer,
-            format!("{text}\n\nBLOCKED by {guards}. Nothing was changed.{}", way_on(&plan, &overrides, &hosts)),
+            format!("{text}\n\nBLOCKED by {guards}. Nothing was changed.{}", next_step_hint(&plan, &overrides, &hosts)),
             Exit::Critical,
         );
     } else if how.dry_run {
@@ -81,7 +81,7 @@ pub async fn carry_out(
     }
 
     if matches!(plan.recipe.job, Job::Request { .. }) {
-        engine.remote.demand(Demand::KubeDb).await;
+        engine.remote.send_command(EngineCommand::KubeDb).await;
     }
     let is_save = plan.recipe.job.is_save();
     if is_save {
@@ -116,7 +116,7 @@ pub async fn carry_out(
     };
     let id = controls.progress.borrow().run.clone();
     began(Some(id.clone()));
-    let Ending { outcome, detail, next, .. } = attend(controls, lines, keys, signals).await?;
+    let Ending { outcome, detail, next, .. } = show_progress(controls, lines, keys, signals).await?;
     for (field, value) in
         [("run", json!(id)), ("outcome", json!(outcome)), ("detail", json!(detail)), ("next", json!(next))]
     {
@@ -170,7 +170,7 @@ fn runbook(plan: &Plan) -> String {
     }
 }
 
-fn way_on(plan: &Plan, overrides: &Overrides, hosts: &str) -> String {
+fn next_step_hint(plan: &Plan, overrides: &Overrides, hosts: &str) -> String {
     let in_the_way = blocking(&plan.guards, overrides);
     match &plan.first {
         Some(offer) => format!("\nFirst: {}\n  quorate {}{hosts}", clean(&offer.title), clean(&offer.words())),
@@ -225,7 +225,11 @@ pub fn typed_lines() -> mpsc::Receiver<String> {
     lines
 }
 
-async fn confirmation(how: &How, plan: &Plan, lines: Option<&mut mpsc::Receiver<String>>) -> Result<String, Failure> {
+async fn confirmation(
+    how: &ActionOptions,
+    plan: &Plan,
+    lines: Option<&mut mpsc::Receiver<String>>,
+) -> Result<String, Failure> {
     let (recipe, word) = (&plan.recipe, shell_word(&plan.recipe.confirm));
     match (&how.confirm, lines) {
         (Some(typed), _) => Ok(typed.clone()),
@@ -244,7 +248,7 @@ async fn confirmation(how: &How, plan: &Plan, lines: Option<&mut mpsc::Receiver<
 }
 
 /// Prints progress until the run ends. A signal stops it between steps, and a second one at once.
-async fn attend(
+async fn show_progress(
     controls: Controls,
     mut lines: Option<&mut mpsc::Receiver<String>>,
     keys: &str,
@@ -286,7 +290,7 @@ async fn attend(
             },
             heard = signals.next() => {
                 // One hang-up can come twice: from the shell, and from the kernel.
-                if asked == Pace::Abort && heard == Heard::Stop {
+                if asked == Pace::Abort && heard == Received::Stop {
                     let next_step = match now.meter {
                         Some(_) => "Delete the .partial file that it leaves.".into(),
                         None => format!("Carry it on with `quorate resume {}`.", now.run),

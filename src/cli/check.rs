@@ -6,7 +6,7 @@ use quorate_core::analysis::what_if::proposal;
 use quorate_core::model::{Failure, Finding, NodeEdit, Proposal, Severity, Taint, Version};
 use serde_json::json;
 
-use super::gather::gather;
+use super::wait::gather;
 use super::{Exit, Stop, bad_input, output};
 use crate::setup::{Checked, Sources, Verdict};
 

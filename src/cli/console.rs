@@ -3,17 +3,17 @@
 use std::io::IsTerminal;
 
 use quorate_core::model::Failure;
-use quorate_engine::recording::Reel;
+use quorate_engine::recording::RecordingBuffer;
 use quorate_engine::recording::source::Feed;
 use quorate_engine::{Engine, Opening, Options, Playback};
 
-use super::gather::engine_stopped;
 use super::recorders::ConsoleFlags;
-use super::{Exit, Stop, bad_input, cannot_start, looks, output};
+use super::wait::engine_stopped;
+use super::{Exit, Stop, bad_input, cannot_start, output, ui_flags};
 use crate::setup::{Sources, Worker, require_a_source};
-use crate::ui::{self, Arrival, Ended};
+use crate::ui::{self, Ended, Startup};
 
-const INSTEAD: &str = "For a script use `quorate check` or `quorate status`; over ssh, use ssh -t.";
+const NO_TERMINAL_HINT: &str = "For a script use `quorate check` or `quorate status`; over ssh, use ssh -t.";
 
 pub fn has_a_screen() -> bool {
     std::io::stdout().is_terminal() && std::env::var("TERM").as_deref() != Ok("dumb")
@@ -21,9 +21,9 @@ pub fn has_a_screen() -> bool {
 
 fn require_a_terminal(sources: &Sources) -> Result<(), Failure> {
     if sources.wants_json() {
-        Err(bad_input("the console has no JSON form", INSTEAD))
+        Err(bad_input("the console has no JSON form", NO_TERMINAL_HINT))
     } else if !has_a_screen() || !(std::io::stdin().is_terminal() || sources.reads_files()) {
-        Err(bad_input("the console needs a terminal, and this is not one", INSTEAD))
+        Err(bad_input("the console needs a terminal, and this is not one", NO_TERMINAL_HINT))
     } else {
         Ok(())
     }
@@ -36,17 +36,17 @@ pub struct Start {
 }
 
 /// Each context gets a console, sources and a runtime of its own, so that nothing of one outlives it.
-pub fn run(home: &Sources, mut start: Start, flags: &looks::Flags) -> Result<Exit, Stop> {
+pub fn run(home: &Sources, mut start: Start, flags: &ui_flags::Flags) -> Result<Exit, Stop> {
     require_a_terminal(home)?;
     let (mut context, mut way_back, mut notice) = (home.context().map(String::from), None, None);
     let mut is_first = true;
     loop {
         let worker = Worker::new().map_err(cannot_start)?;
         let ended = worker.wait(async || {
-            let visited = (!is_first).then(|| home.visit(context.as_deref())).transpose()?;
+            let visited = (!is_first).then(|| home.switch_context(context.as_deref())).transpose()?;
             let sources = visited.as_ref().unwrap_or(home);
             let options = options(sources, &start).await?;
-            let arrival = Arrival { guide: start.guide.take(), contexts: sources.contexts(), notice: notice.take() };
+            let arrival = Startup { guide: start.guide.take(), contexts: sources.contexts(), notice: notice.take() };
             Ok::<_, Failure>(show(sources, options, flags, arrival).await)
         });
         match (ended.map_err(cannot_start)?, way_back.take()) {
@@ -78,26 +78,31 @@ async fn options(sources: &Sources, start: &Start) -> Result<Options, Failure> {
     Ok(Options { record: start.recording.open(sources, &options)?, ..options })
 }
 
-pub fn demo(sources: &Sources, flags: &looks::Flags) -> Result<Exit, Stop> {
+pub fn demo(sources: &Sources, flags: &ui_flags::Flags) -> Result<Exit, Stop> {
     require_a_terminal(sources)?;
-    let mut reel = Reel::named("The demo");
-    reel.take(include_bytes!("../../assets/demo.qrec"))?;
-    let playback = Playback { feed: Feed { reel, more: None }, at: None, follows: false, is_demo: true };
+    let mut buffer = RecordingBuffer::named("The demo");
+    buffer.take(include_bytes!("../../assets/demo.qrec"))?;
+    let playback = Playback { feed: Feed { reel: buffer, more: None }, at: None, follows: false, is_demo: true };
     let options = Options { playback: Some(playback), ..sources.nothing() };
-    super::wait(async || exit(show(sources, options, flags, Arrival::default()).await))
+    super::wait(async || exit(show(sources, options, flags, Startup::default()).await))
 }
 
-async fn show(sources: &Sources, options: Options, flags: &looks::Flags, arrival: Arrival) -> std::io::Result<Ended> {
-    let looks = flags.looks(&sources.settings);
+async fn show(
+    sources: &Sources,
+    options: Options,
+    flags: &ui_flags::Flags,
+    arrival: Startup,
+) -> std::io::Result<Ended> {
+    let config = flags.config(&sources.settings);
     let engine = Engine::start(options).await;
     let views = engine.views.clone();
-    let ended = ui::run(engine, looks, arrival).await;
+    let ended = ui::run(engine, config, arrival).await;
     let view = views.borrow().clone();
     let has_a_story = !view.world.moments.is_empty() || !view.world.changes.is_empty() || !view.world.notes.is_empty();
     if let Some(kept) =
         view.recorders.first().filter(|it| has_a_story && it.invitation.is_none() && it.trouble.is_none())
     {
-        output::tell(format!("the recording is {}", kept.place));
+        output::notify(format!("the recording is {}", kept.place));
     }
     ended
 }
@@ -107,6 +112,6 @@ fn exit(ended: std::io::Result<Ended>) -> Result<Exit, Stop> {
         Ok(Ended::ByUser | Ended::ToVisit(_)) => Ok(Exit::Fine),
         Ok(Ended::BySignal) => Ok(Exit::Terminated),
         Ok(Ended::EngineStopped) => Err(engine_stopped()),
-        Err(error) => Err(bad_input(format!("the terminal failed: {error}"), INSTEAD).into()),
+        Err(error) => Err(bad_input(format!("the terminal failed: {error}"), NO_TERMINAL_HINT).into()),
     }
 }

@@ -8,7 +8,7 @@ use quorate_core::model::Severity;
 use quorate_core::model::text::count;
 use quorate_engine::{Earlier, Options};
 
-use super::gather::settle;
+use super::wait::settle;
 use super::{Exit, Stop, bad_input, output};
 use crate::setup::{Sources, require_a_source};
 

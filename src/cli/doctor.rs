@@ -10,7 +10,7 @@ use quorate_engine::{Extent, Options, View};
 use serde::Serialize;
 use serde_json::json;
 
-use super::gather::gather_with;
+use super::wait::gather_with;
 use super::{Exit, Stop, output};
 use crate::setup::Sources;
 
@@ -51,12 +51,12 @@ pub async fn run(sources: &Sources) -> Result<Exit, Stop> {
     let view = gather_with(sources, options, drop).await?;
     let rows = rows(&view, view.now());
     #[cfg(feature = "tui")]
-    for mistake in super::looks::Flags::default().looks(&sources.settings).mistakes {
-        output::tell(format!("the console will use its default instead of {mistake}"));
+    for mistake in super::ui_flags::Flags::default().config(&sources.settings).errors {
+        output::notify(format!("the console will use its default instead of {mistake}"));
     }
     let contexts = sources.contexts();
     for name in sources.settings.idle_tables(&contexts.iter().map(|[name, ..]| name.as_str()).collect::<Vec<_>>()) {
-        output::tell(format!("[context.{name:?}] in the settings matches no context of the kubeconfig"));
+        output::notify(format!("[context.{name:?}] in the settings matches no context of the kubeconfig"));
     }
     if sources.wants_json() {
         output::print_json(&json!({ "sources": rows, "actions": mode }))?;

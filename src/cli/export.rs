@@ -4,7 +4,7 @@ use clap::Args;
 use quorate_core::model::text::count;
 use quorate_core::model::{Freshness, Time};
 
-use super::gather::settle;
+use super::wait::settle;
 use super::{Exit, Stop, bad_input, output};
 use crate::setup::{Sources, require_a_source};
 
@@ -27,9 +27,12 @@ pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> 
         _ => engine.remote.export(arguments.all).await,
     };
     let export = found.map_err(|failure| Stop(Exit::Unread, failure))?;
-    output::tell_of_detour(&view.world);
-    export.notes.iter().for_each(output::tell);
-    output::tell(count(export.objects.len(), if arguments.all { "network object" } else { "unowned network object" }));
+    output::warn_of_fallback(&view.world);
+    export.notes.iter().for_each(output::notify);
+    output::notify(count(
+        export.objects.len(),
+        if arguments.all { "network object" } else { "unowned network object" },
+    ));
     if sources.wants_json() {
         output::print_json(&serde_json::json!({ "apiVersion": "v1", "kind": "List", "items": export.objects }))?;
     } else if !export.objects.is_empty() {

@@ -9,12 +9,12 @@ use quorate_core::analysis::report::guide::step_lines;
 use quorate_core::model::text::clean;
 use quorate_core::model::{Failure, Guide, GuideStep, Judged, Judgement, Stage};
 use quorate_engine::walkthrough::{Definition, Order, listing, markdown, parse_inputs};
-use quorate_engine::{Engine, Guiding, Opening, Options};
+use quorate_engine::{Engine, GuideHandle, Opening, Options};
 use serde_json::json;
 use tokio::sync::mpsc;
 
-use super::gather::log_in_where_asked;
-use super::gather::{engine_stopped, settle};
+use super::wait::log_in_where_asked;
+use super::wait::{engine_stopped, settle};
 use super::{Exit, Stop, action, bad_input, output, recorders};
 use crate::setup::{Format, Global, Sources, reads_a_cluster, require_a_source};
 
@@ -46,7 +46,7 @@ pub struct Arguments {
     pub recording: recorders::ConsoleFlags,
     #[cfg(feature = "tui")]
     #[command(flatten)]
-    pub looks: super::looks::Flags,
+    pub config: super::ui_flags::Flags,
 }
 
 impl Arguments {
@@ -87,7 +87,7 @@ pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> 
     let mut lines = std::mem::replace(&mut engine.lines, mpsc::channel(1).1);
     tokio::spawn(async move { while lines.recv().await.is_some() {} });
     let guiding = engine.remote.guide(opening).await?;
-    if is_once { once(sources, guiding).await } else { converse(sources, &engine, guiding).await }
+    if is_once { once(sources, guiding).await } else { run_interactive(sources, &engine, guiding).await }
 }
 
 fn list(sources: &Sources) -> Result<Exit, Stop> {
@@ -116,7 +116,7 @@ async fn export(sources: &Sources, opening: Opening) -> Result<Exit, Stop> {
         let (engine, view) = settle(sources, sources.everything(true).await?, drop).await?;
         engine.remote.whole_guide(opening, &view)?
     } else {
-        output::tell("there is no cluster to go by, so the placeholders stay");
+        output::notify("there is no cluster to go by, so the placeholders stay");
         opening.definition.outline(&opening.inputs)?
     };
     if sources.wants_json() { output::print_json(&guide) } else { output::print(markdown::runbook(&guide, &about)) }
@@ -145,7 +145,7 @@ fn described(guide: &Guide) -> Vec<String> {
     [format!("== {} ({})", step.title, guide.standing())].into_iter().chain(lines).collect()
 }
 
-async fn once(sources: &Sources, mut guiding: Guiding) -> Result<Exit, Stop> {
+async fn once(sources: &Sources, mut guiding: GuideHandle) -> Result<Exit, Stop> {
     let is_settled = |guide: &Guide| guide.step().is_none_or(|step| step.is_judged());
     let limit = sources.global.timeout.map_or(WAIT, Duration::from_secs);
     let _ = tokio::time::timeout(limit, async { guiding.guide.wait_for(is_settled).await.map(drop) }).await;
@@ -168,7 +168,7 @@ fn keys(step: &GuideStep) -> String {
     format!("{enter}Or type: skip REASON, do ACTION, quit.")
 }
 
-async fn converse(sources: &Sources, engine: &Engine, mut guiding: Guiding) -> Result<Exit, Stop> {
+async fn run_interactive(sources: &Sources, engine: &Engine, mut guiding: GuideHandle) -> Result<Exit, Stop> {
     let (mut lines, mut shown, mut told) = (action::typed_lines(), Guide::default(), Vec::new());
     output::print(heading(&guiding.guide.borrow()))?;
     loop {
@@ -207,7 +207,7 @@ async fn converse(sources: &Sources, engine: &Engine, mut guiding: Guiding) -> R
             "do" => shell_words::split(rest).map_err(|_| Some("A quote is not closed")),
             _ => offer(if word.is_empty() { 1 } else { word.parse().unwrap_or(0) }).ok_or(Some("That did nothing")),
         };
-        match words.map(|words| (guiding.takes_on(&words), words)) {
+        match words.map(|words| (guiding.start_task(&words), words)) {
             Err(refusal) => refusal.into_iter().for_each(|why| output::note(format!("{why}. {}", keys(step)))),
             Ok((true, _)) => {}
             Ok((false, words)) => {
@@ -221,7 +221,7 @@ async fn converse(sources: &Sources, engine: &Engine, mut guiding: Guiding) -> R
 async fn act(
     sources: &Sources,
     engine: &Engine,
-    guiding: &Guiding,
+    guiding: &GuideHandle,
     words: Vec<String>,
     lines: &mut mpsc::Receiver<String>,
 ) {
@@ -229,8 +229,8 @@ async fn act(
         Ok(request) => request,
         Err(why) => return output::note(format!("That is no action: {why}")),
     };
-    let tell = |run| drop(guiding.order(Order::Ran(words.clone(), run)));
-    if let Err(Stop(_, failure)) = action::carry_out(sources, engine, &request, Some(lines), tell).await {
-        output::tell(failure);
+    let notify = |run| drop(guiding.order(Order::Ran(words.clone(), run)));
+    if let Err(Stop(_, failure)) = action::execute(sources, engine, &request, Some(lines), notify).await {
+        output::notify(failure);
     }
 }

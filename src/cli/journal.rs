@@ -25,7 +25,7 @@ pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> 
     let (options, now) = (sources.cluster().await?, Time::now());
     let gate = Gate::new(None, options.state_folder, None);
     let mut runs = gate.journal.read(usize::MAX);
-    runs.unread.iter().for_each(output::tell);
+    runs.unread.iter().for_each(output::notify);
     let (json, text) = if let Some(id) = &arguments.run {
         if arguments.dismiss {
             let run = runs.find(id)?;

@@ -7,7 +7,7 @@ use quorate_core::model::text::{clean, names};
 use quorate_engine::Options;
 use serde_json::json;
 
-use super::gather::gather;
+use super::wait::gather;
 use super::{Exit, Stop, bad_input, output};
 use crate::setup::Global;
 use crate::setup::Sources;

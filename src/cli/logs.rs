@@ -10,8 +10,8 @@ use quorate_core::model::{About, Level, LogLine, Time, Unchecked, World};
 use quorate_engine::LogSelector;
 use quorate_engine::{Engine, Extent, LogOptions, Options, View};
 
-use super::gather::log_in_where_asked;
-use super::gather::{engine_stopped, gather_with};
+use super::wait::log_in_where_asked;
+use super::wait::{engine_stopped, gather_with};
 use super::{Exit, Stop, output};
 use crate::setup::{Sources, check_log_selector, require_a_source};
 
@@ -115,7 +115,7 @@ pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> 
                 },
                 changed = engine.views.changed() => {
                     changed.map_err(|_| engine_stopped())?;
-                    tell_of_gaps(&engine.views.borrow_and_update().clone(), &mut told);
+                    report_gaps(&engine.views.borrow_and_update().clone(), &mut told);
                 }
             }
         }
@@ -132,12 +132,12 @@ pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> 
             break;
         }
     }
-    tell_of_gaps(&view, &mut told);
+    report_gaps(&view, &mut told);
     // Without a selector, a large cluster is only sampled.
     let is_cut = view.streams_left_out > 0 && !arguments.selector.is_empty();
     let unread = is_cut || gaps(&view.world).iter().any(|gap| !gap.problem.is_absence());
     if view.world.log_sources.is_empty() && told.is_empty() {
-        output::tell(if arguments.previous { "no such container has restarted" } else { "no pod to read was found" });
+        output::notify(if arguments.previous { "no such container has restarted" } else { "no pod to read was found" });
     }
     Ok(if unread { Exit::Unread } else { Exit::Fine })
 }
@@ -149,7 +149,7 @@ fn gaps(world: &World) -> Vec<Unchecked> {
 }
 
 /// Says each thing once, until it stops being true.
-fn tell_of_gaps(view: &View, told: &mut BTreeSet<String>) {
+fn report_gaps(view: &View, told: &mut BTreeSet<String>) {
     let mut news: BTreeSet<_> =
         gaps(&view.world).iter().map(|gap| format!("{}: {}. {}", gap.source, gap.reason, gap.fix)).collect();
     if view.streams_left_out > 0 {
@@ -158,6 +158,6 @@ fn tell_of_gaps(view: &View, told: &mut BTreeSet<String>) {
             count(view.streams_left_out, "container")
         ));
     }
-    news.difference(told).for_each(output::tell);
+    news.difference(told).for_each(output::notify);
     *told = news;
 }

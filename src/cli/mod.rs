@@ -7,12 +7,10 @@ mod console;
 mod diff;
 mod doctor;
 mod export;
-mod gather;
 mod guide;
 mod journal;
+mod lb_why;
 mod logs;
-#[cfg(feature = "tui")]
-mod looks;
 mod manual;
 mod output;
 mod print;
@@ -23,8 +21,10 @@ mod report;
 mod select;
 mod signals;
 mod status;
+#[cfg(feature = "tui")]
+mod ui_flags;
 mod verify;
-mod why;
+mod wait;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -49,7 +49,7 @@ struct Arguments {
     recording_flags: recorders::ConsoleFlags,
     #[cfg(feature = "tui")]
     #[command(flatten)]
-    looks: looks::Flags,
+    config: ui_flags::Flags,
 }
 
 const EXIT_CODES: &str = "Exit codes: 0 fine, 1 a critical finding or an action that was not done, 2 bad usage or input, 3 a source could not be read.";
@@ -58,7 +58,7 @@ const EXIT_CODES: &str = "Exit codes: 0 fine, 1 a critical finding or an action 
 enum Command {
     /// Open the console on a built-in recording of an outage; it needs no cluster
     #[cfg(feature = "tui")]
-    Demo(looks::Flags),
+    Demo(ui_flags::Flags),
     /// Report what is wrong, causes first, now or after a proposed change
     Check(check::Arguments),
     /// Print one pane, or a line for each
@@ -95,10 +95,10 @@ enum Command {
 }
 
 /// `etcd verify`, `etcd rehearse` and `lb why` stand apart: they are no actions, so the console cannot run them.
-enum Asked {
+enum Parsed {
     Rehearse(Box<rehearse::Arguments>),
     Verify(Box<verify::Arguments>),
-    Why(Box<why::Arguments>),
+    Why(Box<lb_why::Arguments>),
     OfSources(Box<Arguments>),
 }
 
@@ -134,7 +134,7 @@ pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> 
         }
     });
     let exit = ended.map_err(cannot_start).flatten().unwrap_or_else(|Stop(exit, failure)| {
-        output::tell(format!("{}.\n{}", failure.detail, failure.next_step));
+        output::notify(format!("{}.\n{}", failure.detail, failure.next_step));
         exit
     });
     ExitCode::from(exit as u8)
@@ -165,29 +165,29 @@ fn grammar() -> clap::Command {
             .subcommand(rehearse.args(&hidden).about(rehearse::ABOUT).after_help(rehearse::EXIT_CODES))
     });
     grammar.mut_subcommand("lb", |actions| {
-        let why = why::Arguments::augment_args(clap::Command::new("why")).args(hidden(&actions));
-        actions.subcommand(why.about(why::ABOUT).after_help(why::EXIT_CODES))
+        let why = lb_why::Arguments::augment_args(clap::Command::new("why")).args(hidden(&actions));
+        actions.subcommand(why.about(lb_why::ABOUT).after_help(lb_why::EXIT_CODES))
     })
 }
 
-fn parse(words: Vec<OsString>) -> Result<Asked, clap::Error> {
+fn parse(words: Vec<OsString>) -> Result<Parsed, clap::Error> {
     let mut grammar = grammar();
     let matches = grammar.try_get_matches_from_mut(words)?;
     let asked = match matches.subcommand().and_then(|(_, family)| family.subcommand()) {
-        Some(("verify", own)) => FromArgMatches::from_arg_matches(own).map(Asked::Verify),
-        Some(("rehearse", own)) => FromArgMatches::from_arg_matches(own).map(Asked::Rehearse),
-        Some(("why", own)) => FromArgMatches::from_arg_matches(own).map(Asked::Why),
-        _ => FromArgMatches::from_arg_matches(&matches).map(Asked::OfSources),
+        Some(("verify", own)) => FromArgMatches::from_arg_matches(own).map(Parsed::Verify),
+        Some(("rehearse", own)) => FromArgMatches::from_arg_matches(own).map(Parsed::Rehearse),
+        Some(("why", own)) => FromArgMatches::from_arg_matches(own).map(Parsed::Why),
+        _ => FromArgMatches::from_arg_matches(&matches).map(Parsed::OfSources),
     };
     asked.map_err(|error| error.format(&mut grammar))
 }
 
-fn dispatch(asked: Asked) -> Result<Exit, Stop> {
+fn dispatch(asked: Parsed) -> Result<Exit, Stop> {
     let arguments = match asked {
-        Asked::Verify(arguments) => return verify::run(*arguments),
-        Asked::Rehearse(arguments) => return wait(|| rehearse::run(*arguments)),
-        Asked::Why(arguments) => return wait(|| why::run(*arguments)),
-        Asked::OfSources(arguments) => *arguments,
+        Parsed::Verify(arguments) => return verify::run(*arguments),
+        Parsed::Rehearse(arguments) => return wait(|| rehearse::run(*arguments)),
+        Parsed::Why(arguments) => return wait(|| lb_why::run(*arguments)),
+        Parsed::OfSources(arguments) => *arguments,
     };
     let Arguments { command, mut global, follow, recording_flags, .. } = arguments;
     if let Some(Command::Diff(diff::Arguments { after: Some(after), .. })) = &command {
@@ -215,7 +215,7 @@ fn dispatch(asked: Asked) -> Result<Exit, Stop> {
         #[cfg(feature = "tui")]
         Some(Command::Guide(own)) if own.wants_the_console(&global) => {
             let start = console::Start { guide: own.opening()?, follows: false, recording: own.recording };
-            console::run(&sources()?, start, &own.looks.or(arguments.looks))
+            console::run(&sources()?, start, &own.config.or(arguments.config))
         }
         Some(Command::Guide(arguments)) => wait(async || guide::run(&sources()?, arguments).await),
         Some(Command::Record(arguments)) => wait(async || record::run(&sources()?, arguments).await),
@@ -225,11 +225,11 @@ fn dispatch(asked: Asked) -> Result<Exit, Stop> {
         Some(Command::Completions { shell }) => manual::completions(grammar(), shell),
         Some(Command::Man { folder }) => manual::pages(grammar(), &folder),
         #[cfg(feature = "tui")]
-        Some(Command::Demo(own)) => console::demo(&Sources::without_a_cluster(global)?, &own.or(arguments.looks)),
+        Some(Command::Demo(own)) => console::demo(&Sources::without_a_cluster(global)?, &own.or(arguments.config)),
         #[cfg(feature = "tui")]
         None => {
             let start = console::Start { guide: None, follows: follow, recording: recording_flags };
-            console::run(&sources()?, start, &arguments.looks)
+            console::run(&sources()?, start, &arguments.config)
         }
         #[cfg(not(feature = "tui"))]
         None => Err(bad_input("this build has no console", "Give a command, such as `quorate check`.").into()),

@@ -9,7 +9,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::{Exit, Stop};
 
-pub fn tell(message: impl Display) {
+pub fn notify(message: impl Display) {
     let _ = writeln!(io::stderr(), "quorate: {message}");
 }
 
@@ -70,6 +70,6 @@ pub fn unchecked_lines<'a>(all: impl IntoIterator<Item = &'a Unchecked>) -> Vec<
 }
 
 /// For the commands whose answer has no place for its source.
-pub fn tell_of_detour(world: &World) {
-    world.source_label().filter(|_| !world.is_offline()).into_iter().for_each(|label| tell(format!("read {label}")));
+pub fn warn_of_fallback(world: &World) {
+    world.source_label().filter(|_| !world.is_offline()).into_iter().for_each(|label| notify(format!("read {label}")));
 }

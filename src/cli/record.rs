@@ -12,8 +12,8 @@ use quorate_engine::recording::RecorderState;
 use quorate_engine::{Engine, Options};
 use serde_json::json;
 
-use super::gather::engine_stopped;
-use super::gather::log_in_where_asked;
+use super::wait::engine_stopped;
+use super::wait::log_in_where_asked;
 use super::{Exit, Stop, bad_input, output, recorders, signals};
 use crate::setup::{Sources, require_a_source};
 
@@ -59,7 +59,7 @@ pub async fn run(sources: &Sources, Arguments { file, flags }: Arguments) -> Res
         let view = engine.views.borrow_and_update().clone();
         let is_news = |state: &&RecorderState| !(states.contains(*state) || (is_piped && state.trouble.is_some()));
         for state in view.recorders.iter().filter(is_news) {
-            output::tell(state.describe());
+            output::notify(state.describe());
         }
         states.clone_from(&view.recorders);
         match states.first().filter(|_| is_piped) {
@@ -67,12 +67,12 @@ pub async fn run(sources: &Sources, Arguments { file, flags }: Arguments) -> Res
             Some(RecorderState { trouble: Some(why), .. }) => return Err(output::unwritable(why)),
             _ => {}
         }
-        let now = Standing::of(&view.analysis);
+        let now = Reported::of(&view.analysis);
         if is_piped || told.as_ref().map_or(!view.is_settled(), |before| *before == now) {
             continue;
         }
         if told.is_none() {
-            output::tell("the first reading is in; findings follow as they come and go");
+            output::notify("the first reading is in; findings follow as they come and go");
         }
         let (analysis, before) = (&view.analysis, told.replace(now).unwrap_or_default());
         if sources.wants_json() {
@@ -94,12 +94,12 @@ fn outcome(recorders: &[RecorderState]) -> Result<Exit, Stop> {
 
 /// The warnings and critical findings by their IDs, and the sources that fail.
 #[derive(Default, PartialEq)]
-struct Standing {
+struct Reported {
     alarms: BTreeMap<String, Severity>,
     gaps: BTreeSet<String>,
 }
 
-impl Standing {
+impl Reported {
     fn of(analysis: &Analysis) -> Self {
         let alarms = analysis.findings.iter().filter(|it| it.severity < Severity::Info);
         let gaps = analysis.unchecked.iter().filter(|gap| !gap.problem.is_absence());
@@ -130,7 +130,7 @@ impl Standing {
 pub async fn note(sources: &Sources, Note { text }: Note) -> Result<Exit, Stop> {
     let options = sources.cluster().await?;
     let user = options.cluster.as_ref().ok().and_then(|target| target.user.as_deref());
-    options.notebook().add(&Gate::new(None, None, user).who, &text.join(" "))?;
+    options.notes_file().add(&Gate::new(None, None, user).who, &text.join(" "))?;
     Ok(Exit::Fine)
 }
 
@@ -142,7 +142,7 @@ mod tests {
     fn a_finding_that_goes_with_its_source_is_not_called_cleared() {
         use quorate_core::fixtures::{at, reflected};
         let calm = |second| Analysis::of(&reflected(1, true), at(second), None);
-        let before = Standing { alarms: [("bird-down:x".into(), Severity::Warning)].into(), ..Standing::default() };
+        let before = Reported { alarms: [("bird-down:x".into(), Severity::Warning)].into(), ..Reported::default() };
         assert_eq!(before.news(&calm(0)), ["cleared: bird-down:x"]);
         let blind = before.news(&calm(60));
         assert!(

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use quorate_core::model::Failure;
 use quorate_core::model::text::clean;
-use quorate_engine::recording::shelf::Shelf;
+use quorate_engine::recording::folder::RecordingFolder;
 use quorate_engine::recording::{Bastion, CappedFile, Recorder, RecorderState, Stdout};
 use quorate_engine::{Options, RecordOptions};
 
@@ -69,8 +69,8 @@ impl RecordFlags {
         is_wanted: bool,
     ) -> Result<RecordOptions, Failure> {
         let (settings, cluster) = (&sources.settings.recording, &options.guide.cluster);
-        let (shelf, cap) = (options.state_folder.as_deref().map(Shelf::in_state), settings.cap());
-        let earlier = shelf.iter().flat_map(|shelf| shelf.of(Some(cluster))).collect();
+        let (recordings, cap) = (options.state_folder.as_deref().map(RecordingFolder::in_state), settings.cap());
+        let earlier = recordings.iter().flat_map(|recordings| recordings.of(Some(cluster))).collect();
         let bastion = self.publish.as_deref().map(|place| {
             Bastion::new(sources.ssh_command()?, place, self.publish_group.clone())
                 .map_err(|why| bad_input(format!("--publish {} is wrong", clean(place)), format!("As for scp, {why}.")))
@@ -86,9 +86,10 @@ impl RecordFlags {
                 None
             }
             Some(file) => Some(new_file(file)?),
-            None => {
-                shelf.filter(|_| is_wanted).inspect(|shelf| shelf.prune(settings.kept())).map(|it| it.new_path(cluster))
-            }
+            None => recordings
+                .filter(|_| is_wanted)
+                .inspect(|recordings| recordings.prune(settings.kept()))
+                .map(|it| it.new_path(cluster)),
         };
         if let Some(path) = path {
             let state = RecorderState { place: clean(&path.to_string_lossy()), ..RecorderState::default() };
@@ -96,8 +97,8 @@ impl RecordFlags {
         }
         if let Some(mut bastion) = bastion {
             let trouble = bastion.connect(std::io::stdin().is_terminal()).err().map(|error| clean(&error.to_string()));
-            output::tell(bastion.readers());
-            output::tell(format!("observers paste:\n{}", bastion.invitation()));
+            output::notify(bastion.readers());
+            output::notify(format!("observers paste:\n{}", bastion.invitation()));
             let state = RecorderState {
                 place: bastion.place(),
                 invitation: Some(bastion.invitation()),

@@ -6,7 +6,7 @@ use clap::Args;
 use quorate_core::model::text::clean;
 use quorate_engine::Options;
 
-use super::gather::settle;
+use super::wait::settle;
 use super::{Exit, Stop, bad_input, output, signals};
 use crate::setup::Global;
 use crate::setup::Sources;

@@ -8,9 +8,9 @@ use quorate_backends::gate::Journal;
 use quorate_core::analysis::postmortem::{Episodes, Postmortem};
 use quorate_core::model::text::{clean, clock};
 use quorate_core::model::{Failure, Time, World, seconds_between};
-use quorate_engine::recording::notes::Notebook;
-use quorate_engine::recording::shelf::{self, Shelf};
-use quorate_engine::recording::{Cursor, Reel, as_recorded, source};
+use quorate_engine::recording::folder::{self, RecordingFolder};
+use quorate_engine::recording::notes::NotesFile;
+use quorate_engine::recording::{Cursor, RecordingBuffer, as_recorded, source};
 use serde_json::json;
 
 use super::{Exit, Stop, bad_input, output};
@@ -31,8 +31,8 @@ pub async fn run(sources: &Sources, Arguments { file }: Arguments) -> Result<Exi
         Some(file) => source::split(&file),
         None => (likeliest(sources).await?, None),
     };
-    let reel = source::open(&path, false)?.reel;
-    let (mut draft, is_damaged) = replay(&reel, source::moment(&reel, time.as_deref().unwrap_or("end"))?)?;
+    let buffer = source::open(&path, false)?.reel;
+    let (mut draft, is_damaged) = replay(&buffer, source::moment(&buffer, time.as_deref().unwrap_or("end"))?)?;
     let unread = add_from_this_machine(
         &mut draft.world,
         draft.span,
@@ -54,25 +54,26 @@ pub async fn run(sources: &Sources, Arguments { file }: Arguments) -> Result<Exi
 async fn likeliest(sources: &Sources) -> Result<PathBuf, Stop> {
     let options = sources.cluster().await?;
     let cluster = (options.cluster.is_ok() || !options.hosts.is_empty()).then_some(options.guide.cluster.as_str());
-    let all = options.state_folder.as_deref().map(|state| Shelf::in_state(state).of(cluster)).unwrap_or_default();
-    let path = shelf::of_the_last_incident(&all)
+    let all =
+        options.state_folder.as_deref().map(|state| RecordingFolder::in_state(state).of(cluster)).unwrap_or_default();
+    let path = folder::of_the_last_incident(&all)
         .ok_or_else(|| bad_input("this machine has no recording of this cluster", "Name one: quorate report FILE."))?;
     let others = (all.len() > 1).then(|| format!("; {} more can be named instead", all.len() - 1));
-    output::tell(format!("from {}{}", clean(&path.to_string_lossy()), others.unwrap_or_default()));
+    output::notify(format!("from {}{}", clean(&path.to_string_lossy()), others.unwrap_or_default()));
     Ok(path.clone())
 }
 
 /// Also returns whether the recording is damaged.
-fn replay(reel: &Reel, until: Time) -> Result<(Postmortem, bool), Stop> {
-    let began = reel.span()?.0;
-    let (mut cursor, mut episodes, mut gaps) = (Cursor::at(reel, began), Episodes::default(), Vec::new());
+fn replay(buffer: &RecordingBuffer, until: Time) -> Result<(Postmortem, bool), Stop> {
+    let began = buffer.span()?.0;
+    let (mut cursor, mut episodes, mut gaps) = (Cursor::at(buffer, began), Episodes::default(), Vec::new());
     episodes.see(&cursor.findings, began);
     if cursor.world.api.first_asked.is_some_and(|opened| seconds_between(opened, began) > GAP_SECONDS) {
         gaps.push(format!("Findings before {} went to keep the file under its cap.", clock(began, began)));
     }
     loop {
         let (before, seen) = (cursor.at, cursor.findings.clone());
-        if !cursor.step(reel, until) {
+        if !cursor.step(buffer, until) {
             break;
         } else if !Arc::ptr_eq(&seen, &cursor.findings) {
             episodes.see(&cursor.findings, cursor.at);
@@ -81,7 +82,7 @@ fn replay(reel: &Reel, until: Time) -> Result<(Postmortem, bool), Stop> {
             gaps.push(format!("Nothing was recorded from {} to {}.", clock(before, began), clock(cursor.at, began)));
         }
     }
-    let flaw = cursor.flaw(reel);
+    let flaw = cursor.flaw(buffer);
     gaps.extend(flaw.clone());
     Ok((Postmortem { span: (began, cursor.at), world: cursor.world, episodes: episodes.0, gaps }, flaw.is_some()))
 }
@@ -101,7 +102,7 @@ fn add_from_this_machine(
     runs.extend(recorded);
     runs.sort_by_key(|run| run.began);
     world.journal = Arc::new(runs.into_iter().map(as_recorded).collect());
-    let notes = Notebook::new(state.as_deref(), Some(world.cluster_id())).since(began);
+    let notes = NotesFile::new(state.as_deref(), Some(world.cluster_id())).since(began);
     let is_new = |note: &quorate_core::model::Note| {
         seconds_between(ends, note.at) < notes_within && world.notes.iter().all(|it| it.at != note.at)
     };

@@ -6,7 +6,7 @@ use quorate_core::model::Failure;
 use quorate_core::model::text::count;
 use serde_json::json;
 
-use super::gather::gather;
+use super::wait::gather;
 use super::{Exit, Stop, bad_input, output};
 use crate::setup::Sources;
 
@@ -41,12 +41,12 @@ pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> 
         ));
     }
 
-    output::tell_of_detour(&view.world);
+    output::warn_of_fallback(&view.world);
     let names: Vec<_> = nodes.iter().filter(|node| selector.selects(node)).map(|node| node.name.as_str()).collect();
     if sources.wants_json() {
         output::print_json(&json!({ "nodes": names }))?;
     } else if names.is_empty() {
-        output::tell(format!("it matches none of {}", count(nodes.iter().count(), "node")));
+        output::notify(format!("it matches none of {}", count(nodes.iter().count(), "node")));
     } else {
         output::print(names.join("\n"))?;
     }

@@ -8,7 +8,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use super::{Stop, output};
 
 #[derive(PartialEq)]
-pub enum Heard {
+pub enum Received {
     /// Ctrl-C or SIGTERM.
     Stop,
     HangUp,
@@ -42,11 +42,11 @@ impl Listener {
         })
     }
 
-    pub async fn next(&mut self) -> Heard {
+    pub async fn next(&mut self) -> Received {
         tokio::select! {
-            _ = self.interrupt.recv() => Heard::Stop,
-            _ = self.terminate.recv() => Heard::Stop,
-            Some(_) = OptionFuture::from(self.hang_up.as_mut().map(Signal::recv)) => Heard::HangUp,
+            _ = self.interrupt.recv() => Received::Stop,
+            _ = self.terminate.recv() => Received::Stop,
+            Some(_) = OptionFuture::from(self.hang_up.as_mut().map(Signal::recv)) => Received::HangUp,
         }
     }
 }

@@ -7,7 +7,7 @@ use clap::Args;
 use crate::config::depth::needs_ascii;
 use crate::config::{Depth, Settings};
 use crate::setup::variable;
-use crate::ui::Looks;
+use crate::ui::UiConfig;
 
 #[derive(Args, Default)]
 #[group(id = "looks")]
@@ -37,17 +37,17 @@ impl Flags {
         }
     }
 
-    pub fn looks(&self, Settings { ui, folder, .. }: &Settings) -> Looks {
+    pub fn config(&self, Settings { ui, folder, .. }: &Settings) -> UiConfig {
         let choose = |flag: &Option<PathBuf>, name, setting: &Option<PathBuf>| {
             flag.clone().or_else(|| variable(name).map(PathBuf::from)).or_else(|| setting.clone())
         };
         let theme = choose(&self.theme, "QUORATE_THEME", &ui.theme);
         let keymap = choose(&self.keymap, "QUORATE_KEYMAP", &ui.keymap);
-        let mut looks = Looks::load(theme.as_deref(), keymap.as_deref(), folder);
+        let mut config = UiConfig::load(theme.as_deref(), keymap.as_deref(), folder);
         let depth = self.colours.or(variable("NO_COLOR").map(|_| Depth::None)).or(ui.colours);
-        looks.theme.depth = depth.unwrap_or_else(|| Depth::of_terminal(variable));
-        looks.ascii = self.ascii || ui.ascii.unwrap_or_else(|| needs_ascii(variable));
-        looks.mouse = ui.mouse.unwrap_or(true);
-        looks
+        config.theme.depth = depth.unwrap_or_else(|| Depth::of_terminal(variable));
+        config.ascii = self.ascii || ui.ascii.unwrap_or_else(|| needs_ascii(variable));
+        config.mouse = ui.mouse.unwrap_or(true);
+        config
     }
 }

@@ -7,7 +7,7 @@ use quorate_core::model::{LogLine, Problem};
 use quorate_engine::{Engine, Host, Options, View};
 
 use super::{Exit, Stop, output};
-use crate::setup::{self, Meanwhile, Sources, require_a_source};
+use crate::setup::{self, Sources, WaitEvent, require_a_source};
 
 pub async fn gather(sources: &Sources, options: Options) -> Result<Arc<View>, Stop> {
     require_a_source(&options)?;
@@ -30,14 +30,16 @@ pub async fn settle(
 ) -> Result<(Engine, Arc<View>), Stop> {
     log_in_where_asked(&options.hosts).await;
     let settled = sources.settle(options, |news| match news {
-        Meanwhile::Line(line) => each_line(line),
-        Meanwhile::Waiting(source) if std::io::stderr().is_terminal() => output::tell(format!("waiting for {source}")),
-        Meanwhile::Waiting(_) => {}
+        WaitEvent::Line(line) => each_line(line),
+        WaitEvent::Waiting(source) if std::io::stderr().is_terminal() => {
+            output::notify(format!("waiting for {source}"))
+        }
+        WaitEvent::Waiting(_) => {}
     });
     let (engine, view) = settled.await.map_err(|failure| Stop(Exit::Unread, failure))?;
     if let Some(playhead) = &view.playhead {
-        output::tell(format!("{}, as of {}", playhead.name, view.at.strftime("%FT%TZ")));
-        playhead.flaw.iter().for_each(output::tell);
+        output::notify(format!("{}, as of {}", playhead.name, view.at.strftime("%FT%TZ")));
+        playhead.flaw.iter().for_each(output::notify);
         playhead.lines.iter().flat_map(|(lines, _)| lines.iter()).for_each(|line| each_line(LogLine::clone(line)));
     }
     Ok((engine, view))

@@ -11,7 +11,7 @@ use serde::de::IgnoredAny;
 use toml::Spanned;
 
 use super::commands::{COMMANDS, Command};
-use super::layers::{Layered, Place};
+use super::layers::{Layered, SourceFile};
 
 /// Keys that never reach a keymap.
 const RESERVED: [(&str, &str); 4] = [
@@ -49,12 +49,12 @@ impl Layered for Keymap {
     type File = KeymapFile;
 
     /// A key in the file is taken from whichever command had it in the base.
-    fn apply(&mut self, file: KeymapFile, place: &Place) -> Result<(), Failure> {
+    fn apply(&mut self, file: KeymapFile, place: &SourceFile) -> Result<(), Failure> {
         let mut entries = Vec::from_iter(file.keys);
         entries.sort_by_key(|(_, keys)| keys.span().start);
         let mut taken = Vec::new();
         for (title, keys) in &entries {
-            let wrong = |what| place.mistake(keys.span(), what);
+            let wrong = |what| place.invalid(keys.span(), what);
             let Some((command, ..)) = COMMANDS.iter().find(|(_, name, _)| name == title) else {
                 return Err(wrong(format!("`{title}` is not a command; `quorate print keymap` lists them")));
             };

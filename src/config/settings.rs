@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use clap::ValueEnum;
 use quorate_actions::traffic::Routes;
 use quorate_backends::text_file::read_text;
-use quorate_backends::user_files::{at_home, mistake, mistake_at, user_folder};
+use quorate_backends::user_files::{at_home, invalid, invalid_at, user_folder};
 use quorate_core::model::resources::quantity;
 use quorate_core::model::{Acceptance, Failure, text};
 use quorate_engine::LogSelector;
@@ -186,11 +186,11 @@ impl Settings {
     pub(super) fn parse(path: &Path, text: &str, scope: Scope) -> Result<Self, Failure> {
         let mut settings = toml::de::DeTable::parse(text)
             .and_then(|file| Self::deserialize(toml::de::Deserializer::from(contexts::narrow(file, scope))))
-            .map_err(|error| mistake_at(path, text, error.span(), error.message()))?;
+            .map_err(|error| invalid_at(path, text, error.span(), error.message()))?;
         for acceptance in &mut settings.accept {
             acceptance.reason = text::clean(acceptance.reason.trim());
             if acceptance.reason.is_empty() {
-                return Err(mistake(path, format!("accepting {} needs a reason", acceptance.code)));
+                return Err(invalid(path, format!("accepting {} needs a reason", acceptance.code)));
             }
         }
         let folder = path.parent().unwrap_or(Path::new(""));

@@ -10,7 +10,7 @@ use toml::Spanned;
 use unicode_width::UnicodeWidthStr;
 
 use super::depth::Depth;
-use super::layers::{Layered, Place};
+use super::layers::{Layered, SourceFile};
 
 /// What a piece of the screen means. The theme decides how that looks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
@@ -35,7 +35,7 @@ pub enum Tone {
 
 /// A style whose colours are not yet chosen. Each list begins with the one that is wanted most.
 #[derive(Clone, Debug, Default)]
-struct Look {
+struct StyleSpec {
     attributes: Modifier,
     text: Vec<Color>,
     ground: Vec<Color>,
@@ -43,7 +43,7 @@ struct Look {
 
 #[derive(Clone, Debug, Default)]
 pub struct Theme {
-    looks: BTreeMap<Tone, Look>,
+    config: BTreeMap<Tone, StyleSpec>,
     symbols: BTreeMap<Tone, String>,
     pub depth: Depth,
 }
@@ -70,15 +70,15 @@ impl Layered for Theme {
     ];
     type File = ThemeFile;
 
-    fn apply(&mut self, file: ThemeFile, place: &Place) -> Result<(), Failure> {
+    fn apply(&mut self, file: ThemeFile, place: &SourceFile) -> Result<(), Failure> {
         for (tone, words) in file.styles {
-            let unknown = |word| place.mistake(words.span(), format!("`{word}` is not a colour or an attribute"));
-            self.looks.insert(tone, look(words.get_ref()).map_err(unknown)?);
+            let unknown = |word| place.invalid(words.span(), format!("`{word}` is not a colour or an attribute"));
+            self.config.insert(tone, look(words.get_ref()).map_err(unknown)?);
         }
         for (tone, entry) in file.symbols {
             let symbol = entry.get_ref();
             if symbol.width() != 1 || text::clean(symbol) != *symbol {
-                return Err(place.mistake(entry.span(), format!("the symbol `{symbol}` is not one character wide")));
+                return Err(place.invalid(entry.span(), format!("the symbol `{symbol}` is not one character wide")));
             }
             self.symbols.insert(tone, entry.into_inner());
         }
@@ -88,7 +88,7 @@ impl Layered for Theme {
 
 impl Theme {
     pub fn style(&self, tone: Tone) -> Style {
-        let Some(look) = self.looks.get(&tone) else { return Style::new() };
+        let Some(look) = self.config.get(&tone) else { return Style::new() };
         let mut style = Style::new().add_modifier(look.attributes);
         (style.fg, style.bg) = (self.depth.choose(&look.text), self.depth.choose(&look.ground));
         // A band must still stand out where there is no colour for it.
@@ -102,11 +102,11 @@ impl Theme {
 }
 
 /// Fails with the word that it does not know.
-fn look(text: &str) -> Result<Look, &str> {
+fn look(text: &str) -> Result<StyleSpec, &str> {
     fn colours(word: &str) -> Result<Vec<Color>, &str> {
         word.split('/').map(|colour| colour.parse().map_err(|_| word)).collect()
     }
-    let (mut words, mut look) = (text.split_whitespace(), Look::default());
+    let (mut words, mut look) = (text.split_whitespace(), StyleSpec::default());
     while let Some(word) = words.next() {
         match Modifier::from_name(&word.to_uppercase()) {
             Some(attribute) => look.attributes |= attribute,
@@ -176,7 +176,7 @@ mod tests {
         let mut judged = 0;
         for (name, text) in Theme::BUILT_IN {
             let theme = theme(text).unwrap();
-            for tone in theme.looks.keys().filter(|tone| **tone != Tone::Border) {
+            for tone in theme.config.keys().filter(|tone| **tone != Tone::Border) {
                 let style = theme.style(Tone::Plain).patch(theme.style(*tone));
                 let Some(ratio) = style.fg.zip(style.bg).map(|(text, ground)| contrast(text, ground)) else { continue };
                 assert!(ratio >= if *name == "high-contrast" { 7.0 } else { 4.5 }, "{name} {tone:?}: {ratio}");

@@ -6,7 +6,7 @@ use quorate_actions::Request;
 use quorate_backends::gate::Consent;
 use quorate_core::model::text::clean;
 use quorate_core::model::{self, Failure, Job, Outcome, Overrides, blocking};
-use quorate_engine::{Demand, Engine};
+use quorate_engine::{Engine, EngineCommand};
 
 use super::Error;
 use crate::setup::{Sources, Worker, bad_input, engine_stopped};
@@ -111,7 +111,7 @@ impl Plan {
         }
         let running = async || {
             if matches!(plan.recipe.job, Job::Request { .. }) {
-                engine.remote.demand(Demand::KubeDb).await;
+                engine.remote.send_command(EngineCommand::KubeDb).await;
             }
             let consent = Consent { typed: confirmation.into(), overrides };
             let mut controls = engine.remote.start(plan, &consent, step_timeout)?;

@@ -11,7 +11,7 @@ impl Sources {
     }
 
     /// `self` is where the console began. Only there do the flags that lead to a cluster hold.
-    pub fn visit(&self, context: Option<&str>) -> Result<Self, Failure> {
+    pub fn switch_context(&self, context: Option<&str>) -> Result<Self, Failure> {
         if context == self.context() {
             return Self::of(self.global.clone(), self.kubeconfig.clone(), false);
         }

@@ -1,13 +1,13 @@
 //! Turns flags, the environment and the settings, in that order of weight, into what the engine should read.
 
+#[cfg(feature = "tui")]
+mod context_switch;
 mod etcd;
 mod global;
 mod hosts;
 mod scope;
-mod settling;
 mod verdict;
-#[cfg(feature = "tui")]
-mod visiting;
+mod wait;
 mod worker;
 mod yandex;
 
@@ -15,8 +15,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use global::{Format, Global};
-pub use settling::{Meanwhile, engine_stopped};
 pub use verdict::{Checked, Verdict};
+pub use wait::{WaitEvent, engine_stopped};
 pub use worker::{Worker, on_a_large_stack};
 
 use crate::config::{Scope, Settings, safety};

@@ -1,6 +1,6 @@
 //! What an action reads: only what its guards will look at, so that nothing else can hold it up.
 
-use quorate_actions::request::{NodeAction, OfRun, TrafficAction, With};
+use quorate_actions::request::{NodeAction, RunArgs, TrafficAction, WithOptions};
 use quorate_actions::{Request, traffic};
 use quorate_backends::gate::Journal;
 use quorate_core::model::{Edge, Failure, RunRecord};
@@ -20,7 +20,7 @@ impl Sources {
             return for_traffic(self, &edge, is_ramp).await;
         }
         let is_lb = matches!(request, Request::Lb(_));
-        let labels = is_lb || matches!(request, Request::Node(With { action: NodeAction::Label { .. }, .. }));
+        let labels = is_lb || matches!(request, Request::Node(WithOptions { action: NodeAction::Label { .. }, .. }));
         let of_a_run = matches!(request, Request::Resume(_) | Request::Undo(_));
         let mut options = match labels || of_a_run || matches!(request, Request::Bgp(_)) {
             true => self.calico().await?,
@@ -36,13 +36,13 @@ impl Sources {
 
 /// The edge that the request is about, if any, and whether it ramps.
 fn edge_of(sources: &Sources, request: &Request) -> Result<Option<(Edge, bool)>, Failure> {
-    let of_run = |of: &OfRun, allows: fn(&RunRecord) -> bool| {
+    let of_run = |of: &RunArgs, allows: fn(&RunRecord) -> bool| {
         let runs = Journal::in_folder(sources.nothing().state_folder.as_deref()).read(usize::MAX);
         let run = of.run.as_deref().map_or_else(|| runs.all.iter().rfind(|run| allows(run)), |id| runs.find(id).ok());
         run?.recipe.job.traffic().cloned()
     };
     Ok(match request {
-        Request::Traffic(With { action, .. }) => {
+        Request::Traffic(WithOptions { action, .. }) => {
             let (name, flags) = action.route();
             Some((
                 traffic::route(&sources.settings.traffic, name, flags)?.0.edge,

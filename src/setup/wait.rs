@@ -15,7 +15,7 @@ use super::Sources;
 
 const WAIT: Duration = Duration::from_secs(60);
 /// Longer than a struggling server takes to say anything at all.
-const WAIT_FOR_A_FIRST_WORD: Duration = Duration::from_secs(15);
+const FIRST_REPLY_TIMEOUT: Duration = Duration::from_secs(15);
 const EXPLAIN_WAITING_AFTER: Duration = Duration::from_secs(3);
 
 const IDENTITY_WITHIN_SECONDS: f64 = 4.0;
@@ -34,7 +34,7 @@ struct Needs {
     identity: bool,
 }
 
-pub enum Meanwhile {
+pub enum WaitEvent {
     Line(LogLine),
     /// Said once, when this source is slow.
     Waiting(&'static str),
@@ -45,7 +45,7 @@ impl Sources {
     pub async fn settle(
         &self,
         options: Options,
-        mut tell: impl FnMut(Meanwhile),
+        mut tell: impl FnMut(WaitEvent),
     ) -> Result<(Engine, Arc<View>), Failure> {
         if options.playback.is_some() {
             let engine = Engine::start(options).await;
@@ -72,7 +72,7 @@ impl Sources {
         loop {
             tokio::select! {
                 Some(line) = engine.lines.recv() => {
-                    tell(Meanwhile::Line(line));
+                    tell(WaitEvent::Line(line));
                     continue;
                 }
                 changed = engine.views.changed() => changed.map_err(|_| engine_stopped())?,
@@ -80,10 +80,9 @@ impl Sources {
             let view = engine.views.borrow_and_update().clone();
             let (awaited, api) = (needs.awaited(&view), &view.world.api);
             let silent = needs.awaits_api(&view.world) && api.probe.value.is_none() && api.throttled_at.is_none();
-            if awaited.is_none() || began.elapsed() > limit.unwrap_or(if silent { WAIT_FOR_A_FIRST_WORD } else { WAIT })
-            {
+            if awaited.is_none() || began.elapsed() > limit.unwrap_or(if silent { FIRST_REPLY_TIMEOUT } else { WAIT }) {
                 while let Ok(line) = engine.lines.try_recv() {
-                    tell(Meanwhile::Line(line));
+                    tell(WaitEvent::Line(line));
                 }
                 return Ok((
                     engine,
@@ -91,7 +90,7 @@ impl Sources {
                 ));
             }
             if began.elapsed() > EXPLAIN_WAITING_AFTER && !std::mem::replace(&mut explained, true) {
-                tell(Meanwhile::Waiting(awaited.unwrap_or_default()));
+                tell(WaitEvent::Waiting(awaited.unwrap_or_default()));
             }
         }
     }

@@ -41,17 +41,17 @@ impl App {
 pub fn open_plan(app: &mut App, words: Vec<String>) -> Option<Effect> {
     let how = match Request::parse(&words).map(|request| request.how().clone()) {
         Ok(how) if how.confirm.is_some() => {
-            return app.tell(Tone::Warning, "Here the confirmation is typed after the plan");
+            return app.notify(Tone::Warning, "Here the confirmation is typed after the plan");
         }
         Ok(how) => how,
-        Err(why) => return app.tell(Tone::Warning, format!("That is no action: {why}")),
+        Err(why) => return app.notify(Tone::Warning, format!("That is no action: {why}")),
     };
     let overrides = match how.overrides() {
         Ok(overrides) => overrides,
-        Err(why) => return app.tell(Tone::Warning, format!("That is no action: {why}")),
+        Err(why) => return app.notify(Tone::Warning, format!("That is no action: {why}")),
     };
     if app.view.world.is_offline() {
-        return app.tell(Tone::Absent, "Actions need a live cluster; on files, what-if tries a change");
+        return app.notify(Tone::Absent, "Actions need a live cluster; on files, what-if tries a change");
     }
     app.push(Screen::Plan(words));
     app.pages.last_mut()?.planning =
@@ -61,8 +61,8 @@ pub fn open_plan(app: &mut App, words: Vec<String>) -> Option<Effect> {
 
 /// What is offered for the thing in view. The list is fixed now, so that no row moves under the cursor.
 pub fn open_actions(app: &mut App, now: Time) -> Option<Effect> {
-    let (view, sheet) = (app.view.clone(), app.sheet(now));
-    let row = sheet.as_ref().zip(app.pages.last()).and_then(|(sheet, page)| page.cursor.row(sheet));
+    let (view, content) = (app.view.clone(), app.content(now));
+    let row = content.as_ref().zip(app.pages.last()).and_then(|(content, page)| page.cursor.row(content));
     let explained = diagnose(&view.analysis).explained_by;
     let screens = [app.screen(), row.and_then(|row| row.opens.as_ref()), Some(&explained)];
     let mut offers = app.due_step().map(|step| step.offers.clone()).unwrap_or_default();
@@ -143,16 +143,16 @@ pub fn proceed(app: &mut App) -> Option<Effect> {
     if let Some(first) = plan.first.as_ref().filter(|_| app.view.world.is_recorded) {
         return open_plan(app, first.arguments.clone());
     } else if let Some(why) = &app.view.world.read_only {
-        return app.tell(Tone::Warning, format!("Read-only: {why}"));
+        return app.notify(Tone::Warning, format!("Read-only: {why}"));
     } else if planning.is_dry_run {
-        return app.tell(Tone::Warning, "It is a dry run. To run it, leave out --dry-run");
+        return app.notify(Tone::Warning, "It is a dry run. To run it, leave out --dry-run");
     }
     match (blocked_by(plan, &planning.overrides), &plan.first) {
-        _ if plan.recipe.steps.is_empty() => app.tell(Tone::Fine, "It is already so"),
+        _ if plan.recipe.steps.is_empty() => app.notify(Tone::Fine, "It is already so"),
         (Some(_), Some(first)) => open_plan(app, first.arguments.clone()),
-        (Some(guards), None) => app.tell(Tone::Warning, format!("Blocked by {guards}")),
+        (Some(guards), None) => app.notify(Tone::Warning, format!("Blocked by {guards}")),
         _ if app.running().is_some() => {
-            app.tell(Tone::Warning, "Another action is running here. Let it end, or abort it")
+            app.notify(Tone::Warning, "Another action is running here. Let it end, or abort it")
         }
         (None, _) => {
             app.prompt = Some(Prompt::confirm(planning));
@@ -174,11 +174,11 @@ pub fn confirm(app: &mut App, planning: Planning, typed: &str) -> Option<Effect>
 /// The `override` key: fills in the first guard that could be overridden.
 pub fn suggest_override(app: &mut App) -> Option<Effect> {
     let planning = app.pages.last().map(|page| page.planning.clone()).unwrap_or_default();
-    let Some(plan) = planning.ready() else { return app.tell(Tone::Absent, "That key works on a plan") };
+    let Some(plan) = planning.ready() else { return app.notify(Tone::Absent, "That key works on a plan") };
     match blocking(&plan.guards, &planning.overrides).into_iter().min_by_key(|guard| guard.overridable) {
         Some(guard) if guard.overridable => app.prompt = Some(Prompt::starting(&format!("override {} ", guard.name))),
-        Some(guard) => return app.tell(Tone::Warning, format!("The guard {} cannot be overridden", guard.name)),
-        None => return app.tell(Tone::Fine, "No guard blocks this plan"),
+        Some(guard) => return app.notify(Tone::Warning, format!("The guard {} cannot be overridden", guard.name)),
+        None => return app.notify(Tone::Fine, "No guard blocks this plan"),
     }
     None
 }
@@ -186,14 +186,14 @@ pub fn suggest_override(app: &mut App) -> Option<Effect> {
 pub fn add_override(app: &mut App, argument: &str) -> Option<Effect> {
     let (name, reason) = argument.split_once(' ').map_or((argument, ""), |(name, reason)| (name, reason.trim()));
     let Some(plan) = app.pages.last().and_then(|page| page.planning.ready().cloned()) else {
-        return app.tell(Tone::Absent, "That command works on a plan");
+        return app.notify(Tone::Absent, "That command works on a plan");
     };
     if plan.guards.iter().all(|guard| guard.name != name) {
-        return app.tell(Tone::Warning, format!("This plan has no guard {name}"));
+        return app.notify(Tone::Warning, format!("This plan has no guard {name}"));
     } else if blocking(&plan.guards, &Overrides::new()).iter().any(|guard| guard.name == name && !guard.overridable) {
-        return app.tell(Tone::Warning, format!("The guard {name} cannot be overridden"));
+        return app.notify(Tone::Warning, format!("The guard {name} cannot be overridden"));
     } else if reason.is_empty() {
-        return app.tell(Tone::Warning, format!("It needs a reason, for the journal: override {name} REASON"));
+        return app.notify(Tone::Warning, format!("It needs a reason, for the journal: override {name} REASON"));
     }
     app.pages.last_mut()?.planning.overrides.insert(name.into(), reason.into());
     None
@@ -202,7 +202,7 @@ pub fn add_override(app: &mut App, argument: &str) -> Option<Effect> {
 /// `None` toggles between pausing and going on.
 pub fn set_pace(app: &mut App, pace: Option<Pace>) -> Option<Effect> {
     match app.running().map(|run| run.pace) {
-        None => app.tell(Tone::Absent, "No action is running"),
+        None => app.notify(Tone::Absent, "No action is running"),
         Some(_) if app.screen() != Some(&Screen::Run) => app.open(Screen::Run),
         Some(Pace::Abort) => None,
         Some(present) => Some(Effect::Pace(pace.unwrap_or(if present == Pace::Go { Pace::Pause } else { Pace::Go }))),
@@ -214,7 +214,7 @@ pub fn ask_to_nudge(app: &mut App, nudge: Nudge) -> Option<Effect> {
     let Some((step, run)) =
         app.running().filter(|run| run.ramp.is_some()).and_then(|run| run.running_step().zip(Some(run)))
     else {
-        return app.tell(Tone::Absent, "No ramp is at a step");
+        return app.notify(Tone::Absent, "No ramp is at a step");
     };
     let share = run.steps[step].0.split(':').next().unwrap_or_default();
     let question = match nudge {
@@ -240,7 +240,7 @@ pub fn is_busy(app: &mut App) -> bool {
     let is_running = app.running().is_some();
     if is_running {
         app.open(Screen::Run);
-        app.tell(Tone::Warning, "An action is running. Abort it first, or Ctrl-C and resume it later");
+        app.notify(Tone::Warning, "An action is running. Abort it first, or Ctrl-C and resume it later");
     }
     is_running
 }

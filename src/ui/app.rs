@@ -8,19 +8,19 @@ use quorate_core::model::{Failure, Proposal, Time};
 use quorate_engine::View;
 use ratatui::layout::Rect;
 
+use super::content::{Content, Focus};
 use super::effect::Effect;
 use super::log_tail::LogTail;
-use super::looks::Looks;
 use super::page::Page;
 use super::panes::{self, Context};
 use super::prompt::Prompt;
 use super::screen::{Pane, Screen};
-use super::sheet::{Focus, Sheet};
+use super::ui_config::UiConfig;
 use crate::config::theme::Tone;
 
 /// Where things were last drawn, for the mouse and for paging.
 #[derive(Default)]
-pub struct Places {
+pub struct HitAreas {
     pub diagnosis: Rect,
     pub panes: Vec<(Rect, Pane)>,
     pub rows: Vec<(Rect, String)>,
@@ -29,7 +29,7 @@ pub struct Places {
 
 pub struct App {
     pub view: Arc<View>,
-    pub looks: Looks,
+    pub config: UiConfig,
     pub logs: LogTail,
     /// Empty on the overview.
     pub pages: Vec<Page>,
@@ -37,7 +37,7 @@ pub struct App {
     pub prompt: Option<Prompt>,
     /// Shown in place of the hints until the next key.
     pub notice: Option<(Tone, String)>,
-    pub places: Places,
+    pub areas: HitAreas,
     /// The name of the walkthrough that this console has open.
     pub guide: Option<String>,
     /// A recording's jumps and log lines, as far as they are in `logs`.
@@ -47,19 +47,19 @@ pub struct App {
 }
 
 impl App {
-    pub fn new(view: Arc<View>, looks: Looks) -> Self {
-        let mistakes: Vec<_> = looks.mistakes.iter().map(|why| why.detail.as_str()).collect();
+    pub fn new(view: Arc<View>, config: UiConfig) -> Self {
+        let errors: Vec<_> = config.errors.iter().map(|why| why.detail.as_str()).collect();
         let notice =
-            (!mistakes.is_empty()).then(|| (Tone::Warning, format!("Using the defaults. {}", mistakes.join("; "))));
+            (!errors.is_empty()).then(|| (Tone::Warning, format!("Using the defaults. {}", errors.join("; "))));
         Self {
             view,
-            looks,
+            config,
             logs: LogTail::default(),
             pages: Vec::new(),
             focus: Pane::Bgp,
             prompt: None,
             notice,
-            places: Places::default(),
+            areas: HitAreas::default(),
             guide: None,
             replayed: (0, 0),
             contexts: Vec::new(),
@@ -67,8 +67,8 @@ impl App {
     }
 
     pub fn context(&self, now: Time) -> Context<'_> {
-        let focus = Some(Focus { key: None, index: 0, reach: usize::from(self.places.body.height) + 1 });
-        Context { view: &self.view, logs: &self.logs, looks: &self.looks, now, focus }
+        let focus = Some(Focus { key: None, index: 0, reach: usize::from(self.areas.body.height) + 1 });
+        Context { view: &self.view, logs: &self.logs, config: &self.config, now, focus }
     }
 
     pub fn screen(&self) -> Option<&Screen> {
@@ -76,9 +76,9 @@ impl App {
     }
 
     /// The current page, as it is drawn.
-    pub fn sheet(&self, now: Time) -> Option<Sheet> {
-        let width = self.places.body.width.saturating_sub(4).max(20).into();
-        Some(panes::sheet(self.pages.last()?, &self.context(now), width))
+    pub fn content(&self, now: Time) -> Option<Content> {
+        let width = self.areas.body.width.saturating_sub(4).max(20).into();
+        Some(panes::content(self.pages.last()?, &self.context(now), width))
     }
 
     /// Plans and context switches need checks first, so `commands::open_row` handles them.
@@ -88,7 +88,7 @@ impl App {
         }
         match screen {
             Screen::Opening(_) if self.view.world.is_offline() || self.view.world.is_recorded => {
-                return self.tell(Tone::Absent, "A walkthrough needs a live cluster");
+                return self.notify(Tone::Absent, "A walkthrough needs a live cluster");
             }
             Screen::Opening(words) => return Some(Effect::OpenGuide(words)),
             Screen::Typing(words) => {
@@ -157,7 +157,7 @@ impl App {
         })
     }
 
-    pub fn tell(&mut self, tone: Tone, text: impl AsRef<str>) -> Option<Effect> {
+    pub fn notify(&mut self, tone: Tone, text: impl AsRef<str>) -> Option<Effect> {
         self.notice = Some((tone, quorate_core::model::text::clean(text.as_ref())));
         None
     }

@@ -5,15 +5,15 @@ use quorate_core::analysis::selector::Selector;
 use quorate_core::analysis::what_if::proposal;
 use quorate_core::model::text::{clean, count, names};
 use quorate_core::model::{LogLine, Nudge, Op, Pace, Time};
-use quorate_engine::{Demand, LogSelector, Steer};
+use quorate_engine::{EngineCommand, LogSelector, PlayerCommand};
 
 use super::app::App;
 use super::diagnosis::diagnose;
 use super::effect::Effect;
 use super::prompt::Prompt;
-use super::replaying::steer;
+use super::replay::control_player;
 use super::screen::{Pane, Screen};
-use super::{acting, guiding, palette, visiting};
+use super::{actions, context_switch, palette, walkthrough};
 use crate::config::commands::Command;
 use crate::config::theme::Tone;
 
@@ -21,51 +21,53 @@ use crate::config::theme::Tone;
 const MAX_COPY: usize = 70_000;
 
 pub fn run(app: &mut App, command: Command, now: Time) -> Option<Effect> {
-    let page_rows = app.places.body.height.saturating_sub(4).max(1) as isize;
+    let page_rows = app.areas.body.height.saturating_sub(4).max(1) as isize;
     let on_a_plan = matches!(app.screen(), Some(Screen::Plan(_)));
     match command {
-        Command::Quit | Command::Suspend | Command::Login if acting::is_busy(app) => {}
-        Command::Contexts => return visiting::pick(app, ""),
-        Command::Pause if app.view.playhead.is_some() => return steer(app, Steer::PauseOrPlay),
+        Command::Quit | Command::Suspend | Command::Login if actions::is_busy(app) => {}
+        Command::Contexts => return context_switch::pick(app, ""),
+        Command::Pause if app.view.playhead.is_some() => return control_player(app, PlayerCommand::PauseOrPlay),
         Command::NextFinding | Command::PriorFinding => {
-            return steer(app, Steer::Jump(command == Command::NextFinding));
+            return control_player(app, PlayerCommand::Jump(command == Command::NextFinding));
         }
-        Command::Later | Command::Earlier => return steer(app, Steer::Step(command == Command::Later)),
-        Command::Faster => return steer(app, Steer::Faster),
-        Command::Slower => return steer(app, Steer::Slower),
-        Command::Guides => return guiding::open(app),
-        Command::Skip => return guiding::ask_to_skip(app, ""),
-        Command::Open if app.screen() == Some(&Screen::Guide) => return guiding::proceed(app),
+        Command::Later | Command::Earlier => {
+            return control_player(app, PlayerCommand::Step(command == Command::Later));
+        }
+        Command::Faster => return control_player(app, PlayerCommand::Faster),
+        Command::Slower => return control_player(app, PlayerCommand::Slower),
+        Command::Guides => return walkthrough::open(app),
+        Command::Skip => return walkthrough::ask_to_skip(app, ""),
+        Command::Open if app.screen() == Some(&Screen::Guide) => return walkthrough::proceed(app),
         Command::Note => app.prompt = Some(Prompt::starting("note ")),
         Command::Recording => return app.open(Screen::Recording),
         Command::Ops => return app.open(Screen::Pane(Pane::Ops)),
         Command::Balancers => return app.open(Screen::Pane(Pane::Balancers)),
-        Command::Advance => return acting::ask_to_nudge(app, Nudge::Advance),
-        Command::StepBack => return acting::ask_to_nudge(app, Nudge::Back),
-        Command::Actions => return acting::open_actions(app, now),
-        Command::Override => return acting::suggest_override(app),
+        Command::Advance => return actions::ask_to_nudge(app, Nudge::Advance),
+        Command::StepBack => return actions::ask_to_nudge(app, Nudge::Back),
+        Command::Actions => return actions::open_actions(app, now),
+        Command::Override => return actions::suggest_override(app),
         Command::Run => return app.open(Screen::Run),
         Command::Journal => return app.open(Screen::Journal),
-        Command::Abort => return acting::set_pace(app, Some(Pace::Abort)),
-        Command::Pause if app.screen() == Some(&Screen::Run) => return acting::set_pace(app, None),
-        Command::Open if app.screen() == Some(&Screen::Run) => return acting::leave_run(app),
-        Command::Open if on_a_plan => return acting::proceed(app),
+        Command::Abort => return actions::set_pace(app, Some(Pace::Abort)),
+        Command::Pause if app.screen() == Some(&Screen::Run) => return actions::set_pace(app, None),
+        Command::Open if app.screen() == Some(&Screen::Run) => return actions::leave_run(app),
+        Command::Open if on_a_plan => return actions::proceed(app),
         Command::Refresh if on_a_plan => return app.plan_again(),
         Command::Quit => return Some(Effect::Quit),
         Command::Suspend => return Some(Effect::Suspend),
         Command::Login => return Some(Effect::LogIn),
         Command::Redraw => return Some(Effect::Redraw),
         Command::Mouse => {
-            app.looks.mouse = !app.looks.mouse;
-            app.tell(
+            app.config.mouse = !app.config.mouse;
+            app.notify(
                 Tone::Fine,
-                if app.looks.mouse {
+                if app.config.mouse {
                     "The console has the mouse"
                 } else {
                     "The terminal has the mouse, for selecting text"
                 },
             );
-            return Some(Effect::Mouse(app.looks.mouse));
+            return Some(Effect::Mouse(app.config.mouse));
         }
         Command::Bgp => return app.open(Screen::Pane(Pane::Bgp)),
         Command::Selectors => return app.open(Screen::Pane(Pane::Selectors)),
@@ -73,8 +75,8 @@ pub fn run(app: &mut App, command: Command, now: Time) -> Option<Effect> {
         Command::Logs => return app.open(Screen::Pane(Pane::Logs)),
         Command::Findings => return app.open(Screen::Findings),
         Command::Unfollow => {
-            app.tell(Tone::Fine, "Only the built-in log sources are followed now");
-            return Some(Effect::Demand(Demand::Unfollow));
+            app.notify(Tone::Fine, "Only the built-in log sources are followed now");
+            return Some(Effect::EngineCommand(EngineCommand::Unfollow));
         }
         Command::Timeline => return app.open(Screen::Timeline),
         Command::Diff => {
@@ -93,8 +95,8 @@ pub fn run(app: &mut App, command: Command, now: Time) -> Option<Effect> {
             return app.open(screen);
         }
         Command::Refresh => {
-            app.tell(Tone::Loading, "Reading the other objects again");
-            return Some(Effect::Demand(Demand::Survey));
+            app.notify(Tone::Loading, "Reading the other objects again");
+            return Some(Effect::EngineCommand(EngineCommand::Survey));
         }
         Command::WhatIf => {
             let typed = match app.pages.pop_if(|page| matches!(page.screen, Screen::WhatIf(_))).map(|page| page.screen)
@@ -147,57 +149,57 @@ pub fn run(app: &mut App, command: Command, now: Time) -> Option<Effect> {
 }
 
 pub fn step(app: &mut App, by: isize, now: Time) {
-    let (Some(mut sheet), Some(page)) = (app.sheet(now), app.pages.last_mut()) else {
+    let (Some(mut content), Some(page)) = (app.content(now), app.pages.last_mut()) else {
         app.step_focus(by > 0);
         return;
     };
-    if sheet.follow {
+    if content.follow {
         if by > 0 {
             return;
         }
         // The first step up stops the tail and lands on its last line.
         app.logs.pause(true);
-        page.cursor.step(&sheet, 0);
-        sheet.follow = false;
-        return page.cursor.step(&sheet, by + 1);
+        page.cursor.step(&content, 0);
+        content.follow = false;
+        return page.cursor.step(&content, by + 1);
     }
-    page.cursor.step(&sheet, by);
+    page.cursor.step(&content, by);
 }
 
 pub fn open_row(app: &mut App, now: Time) -> Option<Effect> {
-    let Some(sheet) = app.sheet(now) else { return app.open(diagnose(&app.view.analysis).explained_by) };
-    let screen = app.pages.last()?.cursor.row(&sheet)?.opens.clone()?;
+    let Some(content) = app.content(now) else { return app.open(diagnose(&app.view.analysis).explained_by) };
+    let screen = app.pages.last()?.cursor.row(&content)?.opens.clone()?;
     match screen {
-        Screen::Plan(words) => guiding::take_up(app, words),
-        Screen::Visiting(context) => visiting::go(app, context),
+        Screen::Plan(words) => walkthrough::open_offer(app, words),
+        Screen::SwitchContext(context) => context_switch::go(app, context),
         screen => app.open(screen),
     }
 }
 
 fn yaml(app: &mut App, now: Time) -> Option<Effect> {
     let object = app
-        .sheet(now)
+        .content(now)
         .zip(app.pages.last())
-        .and_then(|(sheet, page)| sheet.object.clone().or_else(|| page.cursor.row(&sheet)?.object.clone()));
+        .and_then(|(content, page)| content.object.clone().or_else(|| page.cursor.row(&content)?.object.clone()));
     match object {
         Some(object) => app.open(Screen::Yaml(object)),
-        None => app.tell(Tone::Absent, "Select a node, or an object with a selector, first"),
+        None => app.notify(Tone::Absent, "Select a node, or an object with a selector, first"),
     }
 }
 
 fn copy(app: &mut App, now: Time) -> Option<Effect> {
-    let text = match app.sheet(now).zip(app.pages.last()) {
-        Some((sheet, page)) => sheet.clipboard.clone().or_else(|| match sheet.columns.is_empty() {
-            true => Some(sheet.rows.iter().flat_map(|row| row.cells.clone()).collect::<Vec<_>>().join("\n")),
-            false => Some(page.cursor.row(&sheet)?.cells.join("  ").trim().to_owned()),
+    let text = match app.content(now).zip(app.pages.last()) {
+        Some((content, page)) => content.clipboard.clone().or_else(|| match content.columns.is_empty() {
+            true => Some(content.rows.iter().flat_map(|row| row.cells.clone()).collect::<Vec<_>>().join("\n")),
+            false => Some(page.cursor.row(&content)?.cells.join("  ").trim().to_owned()),
         }),
         None => diagnose(&app.view.analysis).fix,
     };
     match text.filter(|text| !text.is_empty()) {
-        None => app.tell(Tone::Absent, "There is nothing to copy here"),
-        Some(text) if text.len() > MAX_COPY => app.tell(Tone::Warning, "That is too long for a terminal's clipboard"),
+        None => app.notify(Tone::Absent, "There is nothing to copy here"),
+        Some(text) if text.len() > MAX_COPY => app.notify(Tone::Warning, "That is too long for a terminal's clipboard"),
         Some(text) => {
-            app.tell(
+            app.notify(
                 Tone::Fine,
                 format!("Sent {} to the terminal's clipboard", count(text.chars().count(), "character")),
             );
@@ -210,12 +212,12 @@ fn adjust_logs(app: &mut App, command: Command, now: Time) -> Option<Effect> {
     if command == Command::Previous {
         return match line_in_view(app, now).map(|line| line.origin).filter(|origin| origin.container.is_some()) {
             Some(origin) => app.open(Screen::Previous(origin)),
-            None => app.tell(Tone::Absent, "Select a line of a container in the logs first"),
+            None => app.notify(Tone::Absent, "Select a line of a container in the logs first"),
         };
     }
     // A key pressed by mistake elsewhere must not leave the tail paused or filtered unseen.
     if app.screen().map_or(app.focus != Pane::Logs, |screen| *screen != Screen::Pane(Pane::Logs)) {
-        return app.tell(Tone::Absent, "That key works in the Logs pane");
+        return app.notify(Tone::Absent, "That key works in the Logs pane");
     }
     match command {
         Command::Pause => app.logs.pause(app.logs.waiting().is_none()),
@@ -227,8 +229,8 @@ fn adjust_logs(app: &mut App, command: Command, now: Time) -> Option<Effect> {
 }
 
 fn line_in_view(app: &App, now: Time) -> Option<LogLine> {
-    let (page, sheet) = (app.pages.last()?, app.sheet(now)?);
-    let mut screens = [page.cursor.row(&sheet).and_then(|row| row.opens.as_ref()), Some(&page.screen)].into_iter();
+    let (page, content) = (app.pages.last()?, app.content(now)?);
+    let mut screens = [page.cursor.row(&content).and_then(|row| row.opens.as_ref()), Some(&page.screen)].into_iter();
     screens.find_map(|screen| match screen? {
         Screen::Lines(lines) => Some(LogLine::clone(lines.first()?)),
         _ => None,
@@ -243,42 +245,42 @@ pub fn execute(app: &mut App, line: &str, now: Time) -> Option<Effect> {
         [] => {
             let near: Vec<_> = palette::offers(word).iter().map(|entry| format!("`{}`", entry.name)).collect();
             let hint = if near.is_empty() { "`help` lists them".into() } else { format!("try {}", names(&near, 3)) };
-            return app.tell(Tone::Warning, format!("There is no command `{word}`; {hint}"));
+            return app.notify(Tone::Warning, format!("There is no command `{word}`; {hint}"));
         }
         several => {
             let several: Vec<_> = several.iter().map(|entry| entry.name).collect();
-            return app.tell(Tone::Warning, format!("`{word}` could be {}", names(&several, 6)));
+            return app.notify(Tone::Warning, format!("`{word}` could be {}", names(&several, 6)));
         }
     };
     match (name, command) {
         (_, Some(command)) if argument.is_empty() => run(app, command, now),
-        _ if argument.is_empty() => app.tell(Tone::Warning, format!("Write it as: {name} {}", wanted?)),
-        ("context", _) => visiting::pick(app, argument),
+        _ if argument.is_empty() => app.notify(Tone::Warning, format!("Write it as: {name} {}", wanted?)),
+        ("context", _) => context_switch::pick(app, argument),
         ("theme", _) => Some(Effect::Theme(argument.into())),
         ("do", _) => match shell_words::split(argument.trim_start_matches("quorate ")) {
-            Ok(words) => acting::open_plan(app, words),
-            Err(_) => app.tell(Tone::Warning, "A quote is not closed"),
+            Ok(words) => actions::open_plan(app, words),
+            Err(_) => app.notify(Tone::Warning, "A quote is not closed"),
         },
         ("guide", _) => match shell_words::split(argument) {
             Ok(words) => app.open(Screen::Opening(words)),
-            Err(_) => app.tell(Tone::Warning, "A quote is not closed"),
+            Err(_) => app.notify(Tone::Warning, "A quote is not closed"),
         },
-        ("skip", _) => guiding::ask_to_skip(app, argument),
+        ("skip", _) => walkthrough::ask_to_skip(app, argument),
         ("note", _) if app.view.world.is_offline() || app.view.world.is_recorded => {
-            app.tell(Tone::Absent, "Notes are added on a live cluster")
+            app.notify(Tone::Absent, "Notes are added on a live cluster")
         }
         ("note", _) => Some(Effect::Note(argument.into())),
-        ("seek", _) => steer(app, Steer::To(clean(argument))),
-        ("logs" | "file", _) if app.view.world.is_recorded => app.tell(Tone::Absent, "A recording has no more logs"),
-        ("override", _) => acting::add_override(app, argument),
+        ("seek", _) => control_player(app, PlayerCommand::To(clean(argument))),
+        ("logs" | "file", _) if app.view.world.is_recorded => app.notify(Tone::Absent, "A recording has no more logs"),
+        ("override", _) => actions::add_override(app, argument),
         ("node", _)
             if app.view.analysis.sessions.row(argument).is_some() || app.view.world.nodes.get(argument).is_some() =>
         {
             app.open(Screen::Node(argument.into()))
         }
-        ("node", _) => app.tell(Tone::Warning, format!("No node `{argument}` is known")),
+        ("node", _) => app.notify(Tone::Warning, format!("No node `{argument}` is known")),
         ("diff", _) if app.view.world.is_from_files() => {
-            app.tell(Tone::Absent, "A snapshot cannot be compared with manifests")
+            app.notify(Tone::Absent, "A snapshot cannot be compared with manifests")
         }
         ("diff", _) => {
             app.pages.retain(|page| !matches!(page.screen, Screen::Diff(_)));
@@ -290,21 +292,21 @@ pub fn execute(app: &mut App, line: &str, now: Time) -> Option<Effect> {
                 app.pages.pop_if(|page| matches!(page.screen, Screen::WhatIf(_)));
                 app.open(Screen::WhatIf(Some((clean(argument), proposal))))
             }
-            Err(why) => app.tell(Tone::Warning, format!("That cannot be tried: {why}")),
+            Err(why) => app.notify(Tone::Warning, format!("That cannot be tried: {why}")),
         },
         ("logs", _) => follow_pods(app, argument),
         ("file", _) => {
             app.open(Screen::Pane(Pane::Logs));
-            Some(Effect::Demand(Demand::FollowFile(at_home(argument.as_ref()))))
+            Some(Effect::EngineCommand(EngineCommand::FollowFile(at_home(argument.as_ref()))))
         }
         ("level", _) => match argument.parse() {
             Ok(level) => {
                 app.logs.level = level;
                 app.open(Screen::Pane(Pane::Logs))
             }
-            Err(choices) => app.tell(Tone::Warning, format!("`{argument}` is no level: {choices}")),
+            Err(choices) => app.notify(Tone::Warning, format!("`{argument}` is no level: {choices}")),
         },
-        _ => app.tell(Tone::Warning, format!("`{name}` takes no argument")),
+        _ => app.notify(Tone::Warning, format!("`{name}` takes no argument")),
     }
 }
 
@@ -314,11 +316,11 @@ fn follow_pods(app: &mut App, argument: &str) -> Option<Effect> {
     let namespace = flag.and_then(|at| words.drain(at..at + 2).nth(1)).map(clean);
     let selector = words.join(" ");
     if app.view.world.server.is_none() {
-        return app.tell(Tone::Warning, "There is no kubeconfig, so there are no pods to follow");
+        return app.notify(Tone::Warning, "There is no kubeconfig, so there are no pods to follow");
     }
     if let Err(error) = Selector::kubernetes(&selector) {
-        return app.tell(Tone::Warning, format!("The selector is wrong {error}"));
+        return app.notify(Tone::Warning, format!("The selector is wrong {error}"));
     }
     app.open(Screen::Pane(Pane::Logs));
-    Some(Effect::Demand(Demand::FollowPods(LogSelector { selector, namespace })))
+    Some(Effect::EngineCommand(EngineCommand::FollowPods(LogSelector { selector, namespace })))
 }

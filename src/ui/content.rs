@@ -4,11 +4,11 @@ use quorate_core::model::text::age;
 use quorate_core::model::{Failure, Freshness, ObjectRef, Problem, Time};
 
 use super::screen::Screen;
-use super::words::wrap;
+use super::text_layout::wrap;
 use crate::config::theme::Tone;
 
 #[derive(Default)]
-pub struct Sheet {
+pub struct Content {
     pub title: String,
     /// The verdict, in a symbol and a few words.
     pub tone: Tone,
@@ -68,7 +68,7 @@ pub fn problem_tone(problem: Problem) -> Tone {
     if problem.is_absence() { Tone::Absent } else { Tone::Unknown }
 }
 
-impl Sheet {
+impl Content {
     pub fn titled(title: impl Into<String>) -> Self {
         Self { title: title.into(), ..Self::default() }
     }
@@ -121,7 +121,7 @@ impl Sheet {
                 let late = if latency.as_secs() > 0 { format!(" {}s", latency.as_secs()) } else { String::new() };
                 self.badge = (Tone::Warning, format!("slow{late}{}", if *throttled { ", throttled" } else { "" }));
             }
-            Freshness::Stale { since, .. } => self.outdate(format!("stale {}", age(*since, now))),
+            Freshness::Stale { since, .. } => self.mark_stale(format!("stale {}", age(*since, now))),
             Freshness::Loading => self.verdict(Tone::Loading, "loading"),
             Freshness::Failed(failure) => {
                 self.verdict(problem_tone(failure.problem), failure.problem.label());
@@ -131,7 +131,7 @@ impl Sheet {
     }
 
     /// It was true once. Only what is critical keeps its weight.
-    pub fn outdate(&mut self, badge: String) {
+    pub fn mark_stale(&mut self, badge: String) {
         self.badge = (Tone::Stale, badge);
         if self.tone != Tone::Critical && !self.headline.starts_with("was: ") {
             self.verdict(Tone::Stale, format!("was: {}", self.headline));

@@ -2,7 +2,7 @@
 
 use quorate_core::model::text::clean;
 
-use super::acting::is_busy;
+use super::actions::is_busy;
 use super::app::App;
 use super::effect::Effect;
 use super::prompt::Prompt;
@@ -12,7 +12,7 @@ use crate::config::theme::Tone;
 /// Goes to the context that is `typed` in full, or else lists those whose row holds it.
 pub fn pick(app: &mut App, typed: &str) -> Option<Effect> {
     if app.contexts.is_empty() {
-        return app.tell(Tone::Absent, "No kubeconfig is being read, so there is no context to go to");
+        return app.notify(Tone::Absent, "No kubeconfig is being read, so there is no context to go to");
     } else if app.contexts.iter().any(|[name, ..]| name == typed) {
         return go(app, typed.into());
     }
@@ -26,13 +26,13 @@ pub fn go(app: &mut App, context: String) -> Option<Effect> {
     let name = clean(&context);
     if app.view.world.context.as_ref() == Some(&name) {
         app.pages.pop_if(|page| matches!(page.screen, Screen::Contexts(_)));
-        return app.tell(Tone::Fine, format!("This is {name}"));
+        return app.notify(Tone::Fine, format!("This is {name}"));
     } else if is_busy(app) {
         return None;
     } else if app.view.recorders.iter().any(|recorder| recorder.invitation.is_some()) {
         let question = format!("Going to {name} ends the observers' feed. Enter goes, and Esc stays.");
-        app.prompt = Some(Prompt::asking(question, Effect::Visit(context)));
+        app.prompt = Some(Prompt::asking(question, Effect::SwitchContext(context)));
         return None;
     }
-    Some(Effect::Visit(context))
+    Some(Effect::SwitchContext(context))
 }

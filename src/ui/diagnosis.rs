@@ -4,7 +4,7 @@ use quorate_core::analysis::findings::selectors::NEXT_UPGRADE;
 use quorate_core::analysis::{Analysis, report};
 use quorate_core::model::text::{age, clean, clock, count, names, span};
 use quorate_core::model::{About, Finding, Severity, Time, Unchecked};
-use quorate_engine::{Motion, View};
+use quorate_engine::{PlayState, View};
 
 use super::panes::severity_tone;
 use super::screen::Screen;
@@ -27,7 +27,7 @@ pub struct Diagnosis {
 /// With what an old source takes away from it, or can add.
 pub fn of_view(view: &View, now: Time) -> Diagnosis {
     let mut diagnosis = diagnose(&view.analysis);
-    if let Some(Motion::Silent { seconds, is_closed }) = view.playhead.as_ref().map(|it| it.motion) {
+    if let Some(PlayState::Silent { seconds, is_closed }) = view.playhead.as_ref().map(|it| it.motion) {
         let how = if is_closed { "The responder closed the feed" } else { "The feed fell silent" };
         let text = format!("{how} {} ago, so all of this is as of {}", span(seconds), clock(view.at, view.at));
         return Diagnosis {

@@ -23,13 +23,13 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, Padding, Widget};
 use unicode_width::UnicodeWidthStr;
 
-use super::app::{App, Places};
+use super::app::{App, HitAreas};
+use super::content::Content;
 use super::header::TALL;
 use super::screen::{Pane, Screen};
-use super::sheet::Sheet;
 use super::table::{self, Cursor};
-use super::words::{clip, pad, sparkline, spread, wrap};
-use super::{finish, header, hints, panes, trace};
+use super::text_layout::{clip, pad, sparkline, spread, wrap};
+use super::{header, hints, panes, postprocess, trace};
 use crate::config::theme::{Theme, Tone};
 
 /// Narrower than this, the panes become one status line each.
@@ -47,28 +47,28 @@ pub fn draw(frame: &mut Frame, app: &mut App, now: Time) {
     let [above, asking, below] = [diagnosis.len(), question.len(), hints.len()].map(|lines| Length(lines as u16));
     let heights = [Length(1), above, Fill(1), asking, below];
     let [first, top, body, asked, footer] = Layout::vertical(heights).areas(area);
-    app.places = Places { diagnosis: top, body, ..Places::default() };
+    app.areas = HitAreas { diagnosis: top, body, ..HitAreas::default() };
     let buffer = frame.buffer_mut();
     header::line(app, first.width, now).render(first, buffer);
     diagnosis.iter().zip(top.rows()).for_each(|(line, row)| line.render(row, buffer));
     for (line, row) in question.iter().zip(asked.rows()) {
-        Line::styled(format!(" {line}"), app.looks.theme.style(Tone::Warning)).render(row, buffer);
+        Line::styled(format!(" {line}"), app.config.theme.style(Tone::Warning)).render(row, buffer);
     }
     // That page explains the line already, and the palette would cover its examples.
     let for_palette = if app.screen() == Some(&Screen::WhatIf(None)) { Rect::ZERO } else { body };
     let body = if app.screen() == Some(&Screen::Guide) { beside_the_panes(app, body, buffer, now) } else { body };
-    match (app.sheet(now), app.pages.last_mut()) {
-        (Some(_), Some(page)) if page.screen == Screen::Trace => trace::draw(body, buffer, &app.looks.theme),
-        (Some(sheet), Some(page)) => {
-            app.places.rows = boxed(&sheet, Some(&mut page.cursor), true, body, buffer, &app.looks.theme)
+    match (app.content(now), app.pages.last_mut()) {
+        (Some(_), Some(page)) if page.screen == Screen::Trace => trace::draw(body, buffer, &app.config.theme),
+        (Some(content), Some(page)) => {
+            app.areas.rows = boxed(&content, Some(&mut page.cursor), true, body, buffer, &app.config.theme)
         }
         _ => overview(app, body, buffer, now),
     }
     match &app.prompt {
-        Some(prompt) => prompt.draw(frame, footer, for_palette, &app.looks),
+        Some(prompt) => prompt.draw(frame, footer, for_palette, &app.config),
         None => hints.iter().zip(footer.rows()).for_each(|(line, row)| line.render(row, frame.buffer_mut())),
     }
-    finish::finish(frame.buffer_mut(), &app.looks);
+    postprocess::finish(frame.buffer_mut(), &app.config);
 }
 
 /// Draws the live panes, and returns the room that is left for a walkthrough.
@@ -81,7 +81,7 @@ fn beside_the_panes(app: &mut App, body: Rect, buffer: &mut Buffer, now: Time) -
         }
     };
     overview(app, panes, buffer, now);
-    app.places.body = guide;
+    app.areas.body = guide;
     guide
 }
 
@@ -91,28 +91,28 @@ fn overview(app: &mut App, body: Rect, buffer: &mut Buffer, now: Time) {
         app.focus = Pane::Bgp;
     }
     let sheets: Vec<_> = shown.iter().map(|pane| panes::pane(*pane, "", &app.context(now), false)).collect();
-    let theme = &app.looks.theme;
+    let theme = &app.config.theme;
     if body.width < WIDE || body.height < TALL {
         let [lines, rest] = Layout::vertical([Length(sheets.len() as u16), Fill(1)]).areas(body);
-        for ((pane, sheet), row) in shown.iter().copied().zip(&sheets).zip(lines.rows()) {
+        for ((pane, content), row) in shown.iter().copied().zip(&sheets).zip(lines.rows()) {
             let name = Span::styled(
                 format!(
                     " {}{}",
                     if pane == app.focus { ">" } else { " " },
-                    pad(&sheet.title, sheets.iter().map(|it| it.title.width() + 2).max().unwrap_or(0))
+                    pad(&content.title, sheets.iter().map(|it| it.title.width() + 2).max().unwrap_or(0))
                 ),
                 theme.style(if pane == app.focus { Tone::Accent } else { Tone::Plain }),
             );
-            spread(vec![name, verdict(sheet, theme)], vec![badge(sheet, theme)], row.width).render(row, buffer);
-            app.places.panes.push((row, pane));
+            spread(vec![name, verdict(content, theme)], vec![badge(content, theme)], row.width).render(row, buffer);
+            app.areas.panes.push((row, pane));
         }
         let focused = shown.iter().position(|pane| *pane == app.focus).unwrap_or(0);
         boxed(&sheets[focused], None, true, rest, buffer, theme);
-        return app.places.panes.push((rest, app.focus));
+        return app.areas.panes.push((rest, app.focus));
     }
     let wanted = |pane: Pane| {
-        let sheet = &sheets[pane as usize];
-        (sheet.row_count() + 2 * sheet.preface.len() + 3).clamp(6, 200) as u16
+        let content = &sheets[pane as usize];
+        (content.row_count() + 2 * content.preface.len() + 3).clamp(6, 200) as u16
     };
     let upper_height = wanted(Pane::Bgp).max(wanted(Pane::Selectors) + wanted(Pane::Etcd)).min(body.height * 2 / 3);
     let extras = &sheets[Pane::Ops as usize..];
@@ -125,39 +125,39 @@ fn overview(app: &mut App, body: Rect, buffer: &mut Buffer, now: Time) {
     let [bgp, right] = Layout::horizontal([Fill(5), Fill(6)]).areas(upper);
     let [selectors, etcd] =
         Layout::vertical([Fill(1), Length(wanted(Pane::Etcd).min(upper.height * 3 / 5))]).areas(right);
-    for ((pane, sheet), area) in
+    for ((pane, content), area) in
         shown.iter().copied().zip(&sheets).zip([bgp, selectors, etcd, logs].into_iter().chain(extras.iter().copied()))
     {
-        boxed(sheet, None, pane == app.focus, area, buffer, theme);
-        app.places.panes.push((area, pane));
+        boxed(content, None, pane == app.focus, area, buffer, theme);
+        app.areas.panes.push((area, pane));
     }
 }
 
-fn verdict(sheet: &Sheet, theme: &Theme) -> Span<'static> {
-    let text = format!("{} {}", theme.symbol(sheet.tone), sheet.headline);
+fn verdict(content: &Content, theme: &Theme) -> Span<'static> {
+    let text = format!("{} {}", theme.symbol(content.tone), content.headline);
     Span::styled(
-        if sheet.headline.is_empty() { String::new() } else { format!("{} ", text.trim_start()) },
-        theme.style(sheet.tone),
+        if content.headline.is_empty() { String::new() } else { format!("{} ", text.trim_start()) },
+        theme.style(content.tone),
     )
 }
 
-fn badge(sheet: &Sheet, theme: &Theme) -> Span<'static> {
-    let (tone, text) = &sheet.badge;
+fn badge(content: &Content, theme: &Theme) -> Span<'static> {
+    let (tone, text) = &content.badge;
     Span::styled(if text.is_empty() { String::new() } else { format!(" {text} ") }, theme.style(*tone))
 }
 
 fn boxed(
-    sheet: &Sheet,
+    content: &Content,
     cursor: Option<&mut Cursor>,
     focused: bool,
     area: Rect,
     buffer: &mut Buffer,
     theme: &Theme,
 ) -> Vec<(Rect, String)> {
-    let badge = badge(sheet, theme);
+    let badge = badge(content, theme);
     let room = usize::from(area.width).saturating_sub(badge.width() + 2);
-    let title = clip(&format!(" {} ", sheet.title), room);
-    let mut verdict = verdict(sheet, theme);
+    let title = clip(&format!(" {} ", content.title), room);
+    let mut verdict = verdict(content, theme);
     verdict.content = clip(&verdict.content, room.saturating_sub(title.width())).into();
     let block = Block::bordered()
         .border_style(theme.style(if focused { Tone::Accent } else { Tone::Border }))
@@ -170,24 +170,24 @@ fn boxed(
 
     let width = usize::from(inner.width);
     let mut above = Vec::new();
-    if let Some((points, caption)) = &sheet.sparkline {
+    if let Some((points, caption)) = &content.sparkline {
         let bars = sparkline(points, width.saturating_sub(caption.width() + 2).clamp(8, 60));
         above.push(Line::from(vec![Span::styled(format!("{bars}  "), theme.style(Tone::Accent)), Span::raw(caption)]));
     }
-    for (tone, text) in &sheet.preface {
+    for (tone, text) in &content.preface {
         above.extend(wrap(text, width).into_iter().map(|line| Line::styled(line, theme.style(*tone))));
     }
-    let most = if sheet.rows.is_empty() { inner.height } else { inner.height / 2 };
+    let most = if content.rows.is_empty() { inner.height } else { inner.height / 2 };
     for line in above.iter().take(most.into()) {
         buffer.set_line(inner.x, inner.y, line, inner.width);
         inner = Rect { y: inner.y + 1, height: inner.height - 1, ..inner };
     }
     let zoomed = cursor.is_some();
-    let drawn = table::draw(sheet, cursor, inner, buffer, theme);
-    if drawn.rows.len() < sheet.row_count() && (zoomed || !sheet.hide_header) && area.height > 2 {
+    let drawn = table::draw(content, cursor, inner, buffer, theme);
+    if drawn.rows.len() < content.row_count() && (zoomed || !content.hide_header) && area.height > 2 {
         let (first, last) = (number(drawn.first + 1), number(drawn.first + drawn.rows.len()));
         let range =
-            Line::styled(format!(" {first}-{last} of {} ", number(sheet.row_count())), theme.style(Tone::Faint));
+            Line::styled(format!(" {first}-{last} of {} ", number(content.row_count())), theme.style(Tone::Faint));
         let width = (range.width() as u16).min(area.width.saturating_sub(2));
         range.render(Rect::new(area.right().saturating_sub(width + 1), area.bottom() - 1, width, 1), buffer);
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use quorate_backends::gate::Consent;
 use quorate_core::model::{Nudge, Pace, Plan};
-use quorate_engine::Demand;
+use quorate_engine::EngineCommand;
 use quorate_engine::walkthrough::Order;
 
 use super::screen::Screen;
@@ -12,14 +12,14 @@ use super::screen::Screen;
 #[derive(Debug, PartialEq)]
 pub enum Effect {
     Quit,
-    Visit(String),
+    SwitchContext(String),
     Theme(String),
     Suspend,
     LogIn,
     Redraw,
     Mouse(bool),
     Copy(String),
-    Demand(Demand),
+    EngineCommand(EngineCommand),
     Fetch(Screen),
     Plan(Vec<String>),
     /// With the seconds that a step may take.

@@ -2,20 +2,20 @@
 
 use quorate_core::model::text::{age, clock, count, names};
 use quorate_core::model::{Outcome, Time, seconds_between};
-use quorate_engine::Motion;
+use quorate_engine::PlayState;
 use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
 
 use super::app::App;
+use super::content::Content;
 use super::diagnosis::of_view;
-use super::sheet::Sheet;
-use super::words::{spread, wrap, wrap_at_most};
-use super::{panes, replaying};
+use super::text_layout::{spread, wrap, wrap_at_most};
+use super::{panes, replay};
 use crate::config::commands::Command;
 use crate::config::theme::Tone;
 
 pub fn line(app: &App, width: u16, now: Time) -> Line<'static> {
-    let (world, theme) = (&app.view.world, &app.looks.theme);
+    let (world, theme) = (&app.view.world, &app.config.theme);
     let nodes = world.nodes.value.as_ref().map(|nodes| count(nodes.len(), "node"));
     let hosts = (!world.hosts.is_empty()).then(|| format!("ssh {}", names(&world.hosts.keys().collect::<Vec<_>>(), 3)));
     let (name, band) = (world.context.clone().or(hosts), theme.style(Tone::Header));
@@ -23,7 +23,7 @@ pub fn line(app: &App, width: u16, now: Time) -> Line<'static> {
         Span::styled(" quorate  ", theme.style(Tone::Accent).patch(band)),
         Span::styled(name.unwrap_or_else(|| "no kubeconfig".into()), theme.style(Tone::Heading).patch(band)),
     ];
-    let mut api = Sheet::default();
+    let mut api = Content::default();
     api.qualify(&world.api.freshness(now), now);
     let (tone, state) = if api.badge.1.is_empty() { (api.tone, api.headline) } else { api.badge };
     // A run that went wrong stays up here, in case nobody was looking at it.
@@ -32,7 +32,7 @@ pub fn line(app: &App, width: u16, now: Time) -> Line<'static> {
     });
     let (mode_tone, mode) = match (&world.read_only, run) {
         _ if let Some(playhead) = &app.view.playhead => {
-            let (tone, standing) = replaying::standing(playhead);
+            let (tone, standing) = replay::standing(playhead);
             let of_own = run.filter(|it| it.ending.is_none()).map(|run| panes::run_standing(run).1);
             let action = of_own.or_else(|| world.runs().any(|run| run.live).then(|| "running".into()));
             (tone, action.map_or(standing.clone(), |action| format!("action {action}  {standing}")))
@@ -50,7 +50,7 @@ pub fn line(app: &App, width: u16, now: Time) -> Line<'static> {
             (Tone::Stale, it.as_of.map_or("  snapshot".into(), |at| format!("  snapshot {} old", age(at, now))))
         }
         Some(_) => (Tone::Warning, "  unproven snapshot".into()),
-        None if matches!(motion, Some(Motion::Silent { .. })) => (tone, String::new()),
+        None if matches!(motion, Some(PlayState::Silent { .. })) => (tone, String::new()),
         None if world.is_from_files() => (tone, String::new()),
         None if world.server.is_none() && !world.hosts.is_empty() => (tone, "  no kubeconfig".into()),
         None => (tone, format!("  API {state}")),
@@ -73,7 +73,7 @@ pub fn line(app: &App, width: u16, now: Time) -> Line<'static> {
 }
 
 pub fn diagnosis_lines(app: &App, area: Rect, now: Time) -> Vec<Line<'static>> {
-    let (diagnosis, theme) = (of_view(&app.view, now), &app.looks.theme);
+    let (diagnosis, theme) = (of_view(&app.view, now), &app.config.theme);
     let room = usize::from(area.width).saturating_sub(4);
     let text = wrap_at_most(&diagnosis.text, room, usize::from(area.height / 6).clamp(1, 4));
     let mark = |i| if i == 0 { theme.symbol(diagnosis.tone) } else { " " };
@@ -86,7 +86,7 @@ pub fn diagnosis_lines(app: &App, area: Rect, now: Time) -> Vec<Line<'static>> {
     let room = room.saturating_sub(more.as_ref().map_or(0, Span::width));
     let most = if area.height > TALL { 2 } else { 1 };
     // Half a command is of no use.
-    let advice = match (diagnosis.action, app.looks.keymap.keys(Command::Actions).next()) {
+    let advice = match (diagnosis.action, app.config.keymap.keys(Command::Actions).next()) {
         (Some(action), Some(key)) if wrap(&diagnosis.advice, room).len() > most => {
             format!("Fix: press {key}. {action}.")
         }

@@ -1,14 +1,14 @@
 //! The bottom of the screen: a notice, or the keys that matter on this screen.
 
 use quorate_core::model::Pace;
-use quorate_engine::Motion;
+use quorate_engine::PlayState;
 use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
 
 use super::app::App;
-use super::looks::Looks;
 use super::screen::{Pane, Screen};
-use super::words::{spread, wrap_at_most};
+use super::text_layout::{spread, wrap_at_most};
+use super::ui_config::UiConfig;
 use crate::config::commands::Command;
 use crate::config::theme::Tone;
 
@@ -16,24 +16,24 @@ const MAX_NOTICE_LINES: u16 = 4;
 
 pub fn lines(app: &App, area: Rect) -> Vec<Line<'static>> {
     let Some((tone, text)) = &app.notice else { return vec![keys(app, area.width)] };
-    let (theme, most) = (&app.looks.theme, (area.height / 6).clamp(1, MAX_NOTICE_LINES));
+    let (theme, most) = (&app.config.theme, (area.height / 6).clamp(1, MAX_NOTICE_LINES));
     let text = wrap_at_most(text, usize::from(area.width).saturating_sub(3), most.into());
     let mark = |i| if i == 0 { theme.symbol(*tone) } else { " " };
     text.iter().enumerate().map(|(i, line)| Line::styled(format!(" {} {line}", mark(i)), theme.style(*tone))).collect()
 }
 
 fn keys(app: &App, width: u16) -> Line<'static> {
-    let Looks { theme, keymap, .. } = &app.looks;
+    let UiConfig { theme, keymap, .. } = &app.config;
     use Command::*;
     let own: &[(Command, &str)] = match app.screen() {
         None if let Some(playhead) = &app.view.playhead => &[
             match playhead.motion {
-                Motion::Paused => (Pause, "play"),
-                Motion::AtEnd => (Earlier, "step back"),
+                PlayState::Paused => (Pause, "play"),
+                PlayState::AtEnd => (Earlier, "step back"),
                 _ => (Pause, "pause"),
             },
             (Open, "why"),
-            if playhead.motion == Motion::AtEnd { (PriorFinding, "rewind") } else { (NextFinding, "next finding") },
+            if playhead.motion == PlayState::AtEnd { (PriorFinding, "rewind") } else { (NextFinding, "next finding") },
             (Actions, "plans"),
             (WhatIf, "what-if"),
             (Timeline, "timeline"),

@@ -8,7 +8,7 @@ use ratatui::layout::Position;
 use tui_input::backend::crossterm::EventHandler;
 use tui_input::{Input, InputRequest};
 
-use super::acting;
+use super::actions;
 use super::app::App;
 use super::commands::{execute, open_row, run, step};
 use super::diagnosis::diagnose;
@@ -31,7 +31,7 @@ pub fn handle(app: &mut App, event: &Event, now: Time) -> Option<Effect> {
         Event::Key(key)
             if app.prompt.is_some()
                 && app.running().is_none()
-                && app.looks.keymap.command(*key) == Some(Command::Suspend)
+                && app.config.keymap.command(*key) == Some(Command::Suspend)
                 && !key.modifiers.is_empty() =>
         {
             Some(Effect::Suspend)
@@ -40,14 +40,14 @@ pub fn handle(app: &mut App, event: &Event, now: Time) -> Option<Effect> {
         Event::Key(key)
             if app.prompt.is_some()
                 && key.modifiers.contains(KeyModifiers::CONTROL)
-                && app.looks.keymap.command(*key) == Some(Command::Back) =>
+                && app.config.keymap.command(*key) == Some(Command::Back) =>
         {
             handle_prompt(app, &Event::Key(KeyCode::Esc.into()), now)
         }
         Event::Key(_) | Event::Paste(_) if app.prompt.is_some() => handle_prompt(app, event, now),
         Event::Key(key) => {
             app.notice = None;
-            run(app, app.looks.keymap.command(*key)?, now)
+            run(app, app.config.keymap.command(*key)?, now)
         }
         Event::Mouse(mouse) if app.prompt.is_none() => handle_mouse(app, *mouse, now),
         _ => None,
@@ -79,7 +79,7 @@ fn handle_prompt(app: &mut App, event: &Event, now: Time) -> Option<Effect> {
                 .filter(|_| ["", "y", "yes"].contains(&prompt.input.value().trim()))
                 .map(|(_, effect)| effect);
         }
-        (_, Some(KeyCode::Enter)) => return acting::confirm(app, prompt.confirms?, prompt.input.value().trim()),
+        (_, Some(KeyCode::Enter)) => return actions::confirm(app, prompt.confirms?, prompt.input.value().trim()),
         (_, Some(KeyCode::Esc)) => prompt.input.reset(),
         (_, Some(KeyCode::Tab)) if prompt.sign == ':' => {
             if let Some(entry) = offers.get(chosen.unwrap_or(0)) {
@@ -106,14 +106,14 @@ fn handle_mouse(app: &mut App, mouse: MouseEvent, now: Time) -> Option<Effect> {
         MouseEventKind::ScrollUp if !app.pages.is_empty() => step(app, -3, now),
         MouseEventKind::ScrollDown if !app.pages.is_empty() => step(app, 3, now),
         MouseEventKind::Down(MouseButton::Right) => return run(app, Command::Back, now),
-        MouseEventKind::Down(MouseButton::Left) if app.places.diagnosis.contains(at) => {
+        MouseEventKind::Down(MouseButton::Left) if app.areas.diagnosis.contains(at) => {
             return app.open(diagnose(&app.view.analysis).explained_by);
         }
         MouseEventKind::Down(MouseButton::Left) => {
-            if let Some((_, pane)) = app.places.panes.iter().find(|(area, _)| area.contains(at)) {
+            if let Some((_, pane)) = app.areas.panes.iter().find(|(area, _)| area.contains(at)) {
                 return app.open(Screen::Pane(*pane));
             }
-            let key = app.places.rows.iter().find(|(area, _)| area.contains(at))?.1.clone();
+            let key = app.areas.rows.iter().find(|(area, _)| area.contains(at))?.1.clone();
             if app.screen() == Some(&Screen::Pane(Pane::Logs)) {
                 app.logs.pause(true);
             }

@@ -1,34 +1,34 @@
 //! The console. Panes only describe a View; keys become Effects, which the runner carries out.
 
-mod acting;
+mod actions;
 mod app;
 mod commands;
+mod content;
+mod context_switch;
 mod diagnosis;
 mod draw;
 mod effect;
-mod finish;
-mod guiding;
 mod header;
 mod hints;
 mod input;
 mod log_tail;
-mod looks;
+mod output;
 mod page;
 mod palette;
 mod panes;
+mod postprocess;
 mod prompt;
-mod replaying;
+mod replay;
 mod runner;
 mod screen;
-mod sheet;
 mod table;
 mod terminal;
 #[cfg(test)]
 mod tests;
+mod text_layout;
 mod trace;
-mod visiting;
-mod wire;
-mod words;
+mod ui_config;
+mod walkthrough;
 
-pub use looks::Looks;
-pub use runner::{Arrival, Ended, run};
+pub use runner::{Ended, Startup, run};
+pub use ui_config::UiConfig;

@@ -6,18 +6,18 @@ use std::sync::LazyLock;
 use regex::bytes::{Captures, Regex};
 
 /// Sends each frame in one write, which over ssh is one packet and no flicker.
-pub struct Wire {
+pub struct Output {
     frame: Vec<u8>,
     has_sixteen_colours: bool,
 }
 
-impl Wire {
+impl Output {
     pub fn new(has_sixteen_colours: bool) -> Self {
         Self { frame: Vec::new(), has_sixteen_colours }
     }
 }
 
-impl Write for Wire {
+impl Write for Output {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.frame.write(bytes)
     }

@@ -8,8 +8,8 @@ use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, Clear, Widget};
 
-use super::looks::Looks;
-use super::words::{clip, pad};
+use super::text_layout::{clip, pad};
+use super::ui_config::UiConfig;
 use crate::config::commands::{COMMANDS, Command, WITH_ARGUMENT};
 use crate::config::theme::Tone;
 
@@ -70,12 +70,12 @@ pub fn offers(line: &str) -> Vec<Entry> {
 }
 
 /// At the bottom of `area`.
-pub fn draw(offers: &[Entry], chosen: Option<usize>, area: Rect, buffer: &mut Buffer, looks: &Looks) {
+pub fn draw(offers: &[Entry], chosen: Option<usize>, area: Rect, buffer: &mut Buffer, config: &UiConfig) {
     let rows = (offers.len() as u16).min(MAX_ROWS).min((area.height / 2).saturating_sub(2));
     if rows == 0 {
         return;
     }
-    let (theme, area) = (&looks.theme, Rect { y: area.bottom() - rows - 2, height: rows + 2, ..area });
+    let (theme, area) = (&config.theme, Rect { y: area.bottom() - rows - 2, height: rows + 2, ..area });
     let more =
         if offers.len() > 1 { format!(" {} commands; up and down choose ", offers.len()) } else { String::new() };
     let block = Block::bordered()
@@ -89,7 +89,7 @@ pub fn draw(offers: &[Entry], chosen: Option<usize>, area: Rect, buffer: &mut Bu
         (None, Some(argument)) => format!("{} {argument}", entry.name),
         _ => entry.name.into(),
     };
-    let key = |entry: &Entry| entry.command.and_then(|it| looks.keymap.keys(it).next()).unwrap_or_default();
+    let key = |entry: &Entry| entry.command.and_then(|it| config.keymap.keys(it).next()).unwrap_or_default();
     let first = chosen.unwrap_or(0).saturating_sub(usize::from(rows) - 1);
     let shown = offers.iter().enumerate().skip(first).take(rows.into());
     let widths = shown.clone().map(|(_, entry)| (usage(entry).len() + 2, key(entry).len() + 2));

@@ -3,14 +3,14 @@
 use ratatui::buffer::Buffer;
 use ratatui::style::Color;
 
-use super::looks::Looks;
+use super::ui_config::UiConfig;
 use crate::config::theme::Tone;
 
 /// Each pair is a symbol and what stands in for it.
 const IN_ASCII: &str = "·.×x…~→>←<─-│|┌+┐+└+┘+├+▁_▂_▃-▄-▅=▆=▇#█#░.✔+✖X▲!◌~○o★*−-≥>≤<";
 
-pub fn finish(buffer: &mut Buffer, looks: &Looks) {
-    let plain = looks.theme.style(Tone::Plain);
+pub fn finish(buffer: &mut Buffer, config: &UiConfig) {
+    let plain = config.theme.style(Tone::Plain);
     if plain.fg.or(plain.bg).is_some() {
         for cell in &mut buffer.content {
             for (colour, default) in [(&mut cell.fg, plain.fg), (&mut cell.bg, plain.bg)] {
@@ -18,7 +18,7 @@ pub fn finish(buffer: &mut Buffer, looks: &Looks) {
             }
         }
     }
-    for cell in buffer.content.iter_mut().filter(|cell| looks.ascii && !cell.symbol().is_ascii()) {
+    for cell in buffer.content.iter_mut().filter(|cell| config.ascii && !cell.symbol().is_ascii()) {
         let mut from_it = IN_ASCII.chars().skip_while(|symbol| !cell.symbol().starts_with(*symbol));
         let stand_in = from_it.nth(1).filter(char::is_ascii).unwrap_or('?');
         cell.set_char(stand_in);

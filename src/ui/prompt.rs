@@ -8,9 +8,9 @@ use ratatui::text::{Line, Span};
 use tui_input::Input;
 
 use super::effect::Effect;
-use super::looks::Looks;
 use super::palette;
 use super::screen::Planning;
+use super::ui_config::UiConfig;
 use crate::config::theme::Tone;
 
 #[derive(Default)]
@@ -62,11 +62,11 @@ impl Prompt {
     }
 
     /// The palette covers the bottom of `body`.
-    pub fn draw(&self, frame: &mut Frame, area: Rect, body: Rect, looks: &Looks) {
-        palette::draw(&self.offers(), self.chosen, body, frame.buffer_mut(), looks);
+    pub fn draw(&self, frame: &mut Frame, area: Rect, body: Rect, config: &UiConfig) {
+        palette::draw(&self.offers(), self.chosen, body, frame.buffer_mut(), config);
         let scroll = self.input.visual_scroll(usize::from(area.width).saturating_sub(4));
         let line = Line::from(vec![
-            Span::styled(format!(" {}", self.sign), looks.theme.style(Tone::Accent)),
+            Span::styled(format!(" {}", self.sign), config.theme.style(Tone::Accent)),
             Span::raw(clean(&self.input.value().chars().skip(scroll).collect::<String>())),
         ]);
         frame.render_widget(line, area);

@@ -1,7 +1,7 @@
 //! What the console does differently on a recording.
 
 use quorate_core::model::LogLine;
-use quorate_engine::{Demand, Motion, Playhead, Steer};
+use quorate_engine::{EngineCommand, PlayState, PlayerCommand, Playhead};
 
 use super::app::App;
 use super::effect::Effect;
@@ -24,10 +24,10 @@ impl App {
     }
 }
 
-pub fn steer(app: &mut App, steer: Steer) -> Option<Effect> {
+pub fn control_player(app: &mut App, control_player: PlayerCommand) -> Option<Effect> {
     match app.view.playhead {
-        Some(_) => Some(Effect::Demand(Demand::Steer(steer))),
-        None => app.tell(Tone::Absent, "That works on a recording"),
+        Some(_) => Some(Effect::EngineCommand(EngineCommand::PlayerCommand(control_player))),
+        None => app.notify(Tone::Absent, "That works on a recording"),
     }
 }
 
@@ -35,12 +35,12 @@ pub fn steer(app: &mut App, steer: Steer) -> Option<Effect> {
 pub fn standing(playhead: &Playhead) -> (Tone, String) {
     let what = if playhead.is_demo { "demo" } else { "replay" };
     match playhead.motion {
-        Motion::Paused => (Tone::Stale, format!("{what} paused")),
-        Motion::Playing(1) => (Tone::Accent, what.into()),
-        Motion::Playing(speed) => (Tone::Accent, format!("{what} ×{speed}")),
-        Motion::AtEnd => (Tone::Stale, format!("{what} ended")),
-        Motion::Following(..10) => (Tone::Accent, "observing".into()),
-        Motion::Following(behind) => (Tone::Warning, format!("observing, {behind}s behind")),
-        Motion::Silent { .. } => (Tone::Stale, "feed stale".into()),
+        PlayState::Paused => (Tone::Stale, format!("{what} paused")),
+        PlayState::Playing(1) => (Tone::Accent, what.into()),
+        PlayState::Playing(speed) => (Tone::Accent, format!("{what} ×{speed}")),
+        PlayState::AtEnd => (Tone::Stale, format!("{what} ended")),
+        PlayState::Following(..10) => (Tone::Accent, "observing".into()),
+        PlayState::Following(behind) => (Tone::Warning, format!("observing, {behind}s behind")),
+        PlayState::Silent { .. } => (Tone::Stale, "feed stale".into()),
     }
 }

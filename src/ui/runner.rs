@@ -15,7 +15,7 @@ use quorate_core::analysis::diff::Diff;
 use quorate_core::model::text::clock;
 use quorate_core::model::{Failure, Plan, Problem, Time};
 use quorate_engine::walkthrough::{Order, listing};
-use quorate_engine::{Demand, Earlier, Engine, Guiding, Opening, Remote};
+use quorate_engine::{Earlier, Engine, EngineCommand, EngineHandle, GuideHandle, Opening};
 use rustix::process::{self, Signal};
 use tokio::signal::unix::{self, SignalKind, signal};
 use tokio::task::JoinSet;
@@ -23,10 +23,10 @@ use tokio::time::{Instant, sleep_until};
 
 use super::app::App;
 use super::effect::Effect;
-use super::guiding::{listed, opening};
-use super::looks::Looks;
 use super::screen::{Pane, Screen};
 use super::terminal::Terminal;
+use super::ui_config::UiConfig;
+use super::walkthrough::{listed, opening};
 use super::{draw, input, trace};
 use crate::config::theme::Tone;
 
@@ -42,7 +42,7 @@ pub enum Ended {
 }
 
 #[derive(Default)]
-pub struct Arrival {
+pub struct Startup {
     pub guide: Option<Opening>,
     /// Each context's name, cluster and user.
     pub contexts: Vec<[String; 3]>,
@@ -50,7 +50,7 @@ pub struct Arrival {
 }
 
 /// Why the terminal was given back.
-enum Left {
+enum Interruption {
     Ended(Ended),
     /// `told` is whether the whole job has been told to stop already.
     ToSuspend {
@@ -71,8 +71,8 @@ struct Console {
     plans: JoinSet<Planned>,
     diffs: JoinSet<(String, Result<Diff, Failure>)>,
     controls: Option<Controls>,
-    guiding: Option<Guiding>,
-    opening: JoinSet<Result<Guiding, Failure>>,
+    guiding: Option<GuideHandle>,
+    opening: JoinSet<Result<GuideHandle, Failure>>,
     orders: JoinSet<Result<(), &'static str>>,
     sampled: (Option<String>, Option<std::net::IpAddr>),
     proposed: Option<quorate_core::model::Proposal>,
@@ -82,10 +82,10 @@ struct Console {
     stop: unix::Signal,
 }
 
-pub async fn run(engine: Engine, looks: Looks, Arrival { guide, contexts, notice }: Arrival) -> io::Result<Ended> {
+pub async fn run(engine: Engine, config: UiConfig, Startup { guide, contexts, notice }: Startup) -> io::Result<Ended> {
     let view = engine.views.borrow().clone();
     let mut console = Console {
-        app: App { contexts, ..App::new(view, looks) },
+        app: App { contexts, ..App::new(view, config) },
         engine,
         own_lines: trace::capture(),
         fetches: JoinSet::new(),
@@ -102,7 +102,7 @@ pub async fn run(engine: Engine, looks: Looks, Arrival { guide, contexts, notice
         interrupt: signal(SignalKind::interrupt())?,
         stop: signal(SignalKind::from_raw(Signal::TSTP.as_raw()))?,
     };
-    notice.into_iter().for_each(|text| drop(console.app.tell(Tone::Warning, text)));
+    notice.into_iter().for_each(|text| drop(console.app.notify(Tone::Warning, text)));
     console.app.catch_up_on_lines();
     if console.engine.remote.publishes() {
         console.app.push(Screen::Recording);
@@ -110,35 +110,35 @@ pub async fn run(engine: Engine, looks: Looks, Arrival { guide, contexts, notice
     guide.into_iter().for_each(|guide| console.open_guide(Ok(guide)));
     loop {
         match console.hold_terminal().await? {
-            Left::Ended(ended) => return Ok(ended),
-            Left::ToSuspend { told } => console.suspend(told).await?,
-            Left::ToLogIn => console.log_in().await,
-            Left::ToRedraw => {}
+            Interruption::Ended(ended) => return Ok(ended),
+            Interruption::ToSuspend { told } => console.suspend(told).await?,
+            Interruption::ToLogIn => console.log_in().await,
+            Interruption::ToRedraw => {}
         }
     }
 }
 
 impl Console {
-    async fn hold_terminal(&mut self) -> io::Result<Left> {
-        let mut terminal = Terminal::take(&self.app.looks)?;
+    async fn hold_terminal(&mut self) -> io::Result<Interruption> {
+        let mut terminal = Terminal::take(&self.app.config)?;
         let mut events = EventStream::new();
         let (mut drawn, mut due) = (Instant::now(), Instant::now());
         loop {
             tokio::select! {
                 biased;
-                _ = self.terminate.recv() => return Ok(Left::Ended(Ended::BySignal)),
-                _ = self.hang_up.recv() => return Ok(Left::Ended(Ended::BySignal)),
-                _ = self.interrupt.recv() => return Ok(Left::Ended(Ended::ByUser)),
-                _ = self.stop.recv() => return Ok(Left::ToSuspend { told: true }),
+                _ = self.terminate.recv() => return Ok(Interruption::Ended(Ended::BySignal)),
+                _ = self.hang_up.recv() => return Ok(Interruption::Ended(Ended::BySignal)),
+                _ = self.interrupt.recv() => return Ok(Interruption::Ended(Ended::ByUser)),
+                _ = self.stop.recv() => return Ok(Interruption::ToSuspend { told: true }),
                 event = events.next() => {
-                    let Some(event) = event.transpose()? else { return Ok(Left::Ended(Ended::BySignal)) };
+                    let Some(event) = event.transpose()? else { return Ok(Interruption::Ended(Ended::BySignal)) };
                     // Back at its old size, it would otherwise keep the holes that the small one left.
                     if event.is_resize() {
                         terminal.repaint()?;
                     }
                     let now = self.app.view.now();
                     if let Some(effect) = input::handle(&mut self.app, &event, now)
-                        && let Some(left) = self.carry_out(effect, &terminal).await?
+                        && let Some(left) = self.execute(effect, &terminal).await?
                     {
                         return Ok(left);
                     }
@@ -150,12 +150,12 @@ impl Console {
                     drawn = Instant::now();
                     // Ages and the clock move even when nothing happens.
                     due = drawn + Duration::from_millis(1_001 - u64::from(Time::now().subsec_millisecond().unsigned_abs()));
-                    self.demand_what_is_on_screen().await;
+                    self.request_visible_data().await;
                     continue;
                 }
                 changed = self.engine.views.changed() => {
                     if changed.is_err() {
-                        return Ok(Left::Ended(Ended::EngineStopped));
+                        return Ok(Interruption::Ended(Ended::EngineStopped));
                     }
                     let earlier = std::mem::replace(&mut self.app.view, self.engine.views.borrow_and_update().clone());
                     // A credential plugin may have written on the terminal meanwhile.
@@ -166,12 +166,12 @@ impl Console {
                     }
                     self.show_own_run();
                     self.app.catch_up_on_lines();
-                    if !self.app.view.is_news_after(&earlier) {
+                    if !self.app.view.differs_from(&earlier) {
                         continue;
                     }
                 }
                 Some(Ok(opened)) = self.opening.join_next() => self.keep_guide(opened),
-                Some(Ok(Err(refusal))) = self.orders.join_next() => drop(self.app.tell(Tone::Warning, refusal)),
+                Some(Ok(Err(refusal))) = self.orders.join_next() => drop(self.app.notify(Tone::Warning, refusal)),
                 Some(Ok((screen, text))) = self.fetches.join_next() => self.app.deliver(&screen, &text),
                 Some(Ok((words, plan))) = self.plans.join_next() => {
                     if plan.as_ref().is_ok_and(|plan| plan.recipe.steps.is_empty()) {
@@ -193,21 +193,21 @@ impl Console {
         }
     }
 
-    async fn carry_out(&mut self, effect: Effect, terminal: &Terminal) -> io::Result<Option<Left>> {
+    async fn execute(&mut self, effect: Effect, terminal: &Terminal) -> io::Result<Option<Interruption>> {
         match effect {
-            Effect::Quit => return Ok(Some(Left::Ended(Ended::ByUser))),
-            Effect::Visit(context) => return Ok(Some(Left::Ended(Ended::ToVisit(context)))),
+            Effect::Quit => return Ok(Some(Interruption::Ended(Ended::ByUser))),
+            Effect::SwitchContext(context) => return Ok(Some(Interruption::Ended(Ended::ToVisit(context)))),
             Effect::Theme(choice) => {
-                if let Err(failure) = self.app.looks.change_theme(Path::new(&choice)) {
-                    self.app.tell(Tone::Warning, failure.to_string());
+                if let Err(failure) = self.app.config.change_theme(Path::new(&choice)) {
+                    self.app.notify(Tone::Warning, failure.to_string());
                 }
             }
-            Effect::Suspend => return Ok(Some(Left::ToSuspend { told: false })),
-            Effect::LogIn => return Ok(Some(Left::ToLogIn)),
-            Effect::Redraw => return Ok(Some(Left::ToRedraw)),
+            Effect::Suspend => return Ok(Some(Interruption::ToSuspend { told: false })),
+            Effect::LogIn => return Ok(Some(Interruption::ToLogIn)),
+            Effect::Redraw => return Ok(Some(Interruption::ToRedraw)),
             Effect::Mouse(on) => terminal.set_mouse(on)?,
             Effect::Copy(text) => terminal.copy(&text)?,
-            Effect::Demand(demand) => self.engine.remote.demand(demand).await,
+            Effect::EngineCommand(send_command) => self.engine.remote.send_command(send_command).await,
             Effect::Fetch(Screen::Diff(file)) => {
                 self.diffs = JoinSet::new();
                 self.diffs.spawn(diff(self.engine.remote.clone(), file));
@@ -225,13 +225,13 @@ impl Console {
                 self.app.deliver_plan(&words, &plan);
             }
             Effect::Note(text) => drop(match self.engine.remote.note(&text) {
-                Ok(()) => self.app.tell(Tone::Fine, "The note is in the timeline"),
-                Err(failure) => self.app.tell(Tone::Warning, failure.to_string()),
+                Ok(()) => self.app.notify(Tone::Fine, "The note is in the timeline"),
+                Err(failure) => self.app.notify(Tone::Warning, failure.to_string()),
             }),
             Effect::ListGuides => drop(self.app.open(Screen::Guides(listing().into_iter().map(listed).collect()))),
             Effect::OpenGuide(words) => self.open_guide(opening(&words)),
             Effect::Order(order) => self.order(order),
-            Effect::Task(words) => drop(self.guiding.as_ref().map(|guiding| guiding.takes_on(&words))),
+            Effect::Task(words) => drop(self.guiding.as_ref().map(|guiding| guiding.start_task(&words))),
             Effect::Plan(words) => {
                 // An older answer must not pass for the fresh one.
                 self.plans = JoinSet::new();
@@ -240,7 +240,7 @@ impl Console {
             Effect::Start(plan, consent, seconds) => self.start(&plan, &consent, seconds),
             Effect::Nudge(step, nudge) => {
                 if !self.controls.as_ref().is_some_and(|controls| controls.nudge(step, nudge)) {
-                    self.app.tell(Tone::Warning, "The ramp has left that step, so nothing was done");
+                    self.app.notify(Tone::Warning, "The ramp has left that step, so nothing was done");
                 }
             }
             Effect::Pace(pace) => {
@@ -257,12 +257,12 @@ impl Console {
         self.app.push(Screen::Guide);
         self.opening = JoinSet::new();
         self.opening.spawn(async move {
-            OptionFuture::from(closing.map(Guiding::close)).await;
+            OptionFuture::from(closing.map(GuideHandle::close)).await;
             remote.guide(opening?).await
         });
     }
 
-    fn keep_guide(&mut self, opened: Result<Guiding, Failure>) {
+    fn keep_guide(&mut self, opened: Result<GuideHandle, Failure>) {
         let name = opened.as_ref().map(|it| it.guide.borrow().name.clone()).map_err(Failure::clone);
         self.app.deliver(&Screen::Guide, &name);
         if let Ok(guiding) = opened {
@@ -288,7 +288,7 @@ impl Console {
                 self.app.pages.retain(|page| page.screen != Screen::Run);
                 self.app.push(Screen::Run);
             }
-            Err(failure) => drop(self.app.tell(Tone::Warning, format!("Not run: {failure}"))),
+            Err(failure) => drop(self.app.notify(Tone::Warning, format!("Not run: {failure}"))),
         }
     }
 
@@ -300,23 +300,23 @@ impl Console {
         }
     }
 
-    async fn demand_what_is_on_screen(&mut self) {
+    async fn request_visible_data(&mut self) {
         let proposal = self.app.proposal();
         if proposal != self.proposed {
             self.proposed.clone_from(&proposal);
-            self.engine.remote.demand(Demand::Propose(proposal)).await;
+            self.engine.remote.send_command(EngineCommand::Propose(proposal)).await;
         }
         let watched = self.app.watched();
         if watched != self.sampled {
             self.sampled.clone_from(&watched);
-            self.engine.remote.demand(Demand::Sample(watched.0, watched.1)).await;
+            self.engine.remote.send_command(EngineCommand::Sample(watched.0, watched.1)).await;
         }
     }
 
     async fn suspend(&mut self, told: bool) -> io::Result<()> {
         // As after `ssh -t host quorate`: nothing would ever wake us.
         if process::getsid(None)? == process::getpgrp() {
-            self.app.tell(Tone::Absent, "There is no shell to go back to");
+            self.app.notify(Tone::Absent, "There is no shell to go back to");
             return Ok(());
         }
         if !told {
@@ -331,10 +331,10 @@ impl Console {
     async fn log_in(&mut self) {
         tokio::select! {
             outcome = self.engine.remote.log_in_again() => match outcome {
-                Ok(()) => self.app.tell(Tone::Fine, "The credentials are renewed"),
-                Err(failure) => self.app.tell(Tone::Warning, failure.detail),
+                Ok(()) => self.app.notify(Tone::Fine, "The credentials are renewed"),
+                Err(failure) => self.app.notify(Tone::Warning, failure.detail),
             },
-            _ = self.interrupt.recv() => self.app.tell(Tone::Absent, "The login was called off"),
+            _ = self.interrupt.recv() => self.app.notify(Tone::Absent, "The login was called off"),
         };
     }
 }
@@ -346,7 +346,7 @@ async fn until(due: Instant) {
     }
 }
 
-async fn plan(remote: Remote, words: Vec<String>) -> Planned {
+async fn plan(remote: EngineHandle, words: Vec<String>) -> Planned {
     let plan = match Request::parse(&words) {
         Ok(request) => remote.plan(&request).await.map(Arc::new).inspect(|plan| remote.show(&words, plan)),
         Err(why) => Err(Failure::new(Problem::Unreadable, why, "Correct the words.")),
@@ -354,12 +354,12 @@ async fn plan(remote: Remote, words: Vec<String>) -> Planned {
     (words, plan)
 }
 
-async fn diff(remote: Remote, file: String) -> (String, Result<Diff, Failure>) {
+async fn diff(remote: EngineHandle, file: String) -> (String, Result<Diff, Failure>) {
     let diff = async { remote.diff(&Earlier::open(&at_home(Path::new(&file))).await?).await }.await;
     (file, diff)
 }
 
-async fn fetch(remote: Remote, screen: Screen) -> (Screen, Result<String, Failure>) {
+async fn fetch(remote: EngineHandle, screen: Screen) -> (Screen, Result<String, Failure>) {
     let text = match &screen {
         Screen::Yaml(object) => remote.yaml(object).await,
         Screen::Previous(origin) => remote.previous_container(origin).await.map(|lines| {

@@ -52,20 +52,20 @@ pub enum Screen {
     Diff(String),
     /// A title and its text.
     Text(&'static str, String),
-    Guides(Vec<Listed>),
+    Guides(Vec<GuideEntry>),
     /// No page, but the opening of the walkthrough with this name and these inputs.
     Opening(Vec<String>),
     Guide,
     Recording,
     Contexts(Vec<[String; 3]>),
     /// No page, but the way to the context with this name.
-    Visiting(String),
+    SwitchContext(String),
     Help,
     Trace,
 }
 
 /// A walkthrough's name and title, and the words to type if it cannot open without inputs.
-pub type Listed = (String, String, Option<String>);
+pub type GuideEntry = (String, String, Option<String>);
 
 /// A plan on a page, or at the confirmation prompt, where nothing can replace it.
 #[derive(Clone, Debug, Default, PartialEq)]

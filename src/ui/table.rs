@@ -6,15 +6,15 @@ use ratatui::style::{Color, Style};
 use ratatui::text::{Line, Span};
 use unicode_width::UnicodeWidthStr;
 
-use super::sheet::{Focus, Row, Sheet};
-use super::words::{clip, clip_middle, pad, wrap};
+use super::content::{Content, Focus, Row};
+use super::text_layout::{clip, clip_middle, pad, wrap};
 use crate::config::theme::{Theme, Tone};
 
 const GAP: usize = 2;
 /// Unless every cell fits whole.
-const WIDEST_COLUMN: usize = 48;
-const NARROWEST_LAST_COLUMN: usize = 24;
-const NARROWEST_LOG_TEXT: usize = 40;
+const MAX_COLUMN_WIDTH: usize = 48;
+const MIN_LAST_COLUMN_WIDTH: usize = 24;
+const MIN_LOG_TEXT_WIDTH: usize = 40;
 
 #[derive(Clone, Debug, Default)]
 pub struct Cursor {
@@ -29,23 +29,24 @@ impl Cursor {
         Focus { key: self.key.as_deref(), index: self.index, reach }
     }
 
-    pub fn index(&self, sheet: &Sheet) -> usize {
-        let last = sheet.row_count().saturating_sub(1);
-        let held = || sheet.rows.iter().position(|row| Some(&row.key) == self.key.as_ref()).map(|i| sheet.unmade.0 + i);
-        if sheet.follow { last } else { held().unwrap_or(self.index.min(last)) }
+    pub fn index(&self, content: &Content) -> usize {
+        let last = content.row_count().saturating_sub(1);
+        let held =
+            || content.rows.iter().position(|row| Some(&row.key) == self.key.as_ref()).map(|i| content.unmade.0 + i);
+        if content.follow { last } else { held().unwrap_or(self.index.min(last)) }
     }
 
-    pub fn row<'a>(&self, sheet: &'a Sheet) -> Option<&'a Row> {
-        sheet.row(self.index(sheet))
+    pub fn row<'a>(&self, content: &'a Content) -> Option<&'a Row> {
+        content.row(self.index(content))
     }
 
-    pub fn step(&mut self, sheet: &Sheet, by: isize) {
-        let last = sheet.row_count().saturating_sub(1);
-        if sheet.columns.is_empty() {
+    pub fn step(&mut self, content: &Content, by: isize) {
+        let last = content.row_count().saturating_sub(1);
+        if content.columns.is_empty() {
             self.top = self.top.saturating_add_signed(by).min(last);
         } else {
-            self.index = self.index(sheet).saturating_add_signed(by).min(last);
-            self.key = sheet.row(self.index).map(|row| row.key.clone());
+            self.index = self.index(content).saturating_add_signed(by).min(last);
+            self.key = content.row(self.index).map(|row| row.key.clone());
         }
     }
 }
@@ -56,12 +57,12 @@ pub struct Drawn {
     pub first: usize,
 }
 
-pub fn draw(sheet: &Sheet, cursor: Option<&mut Cursor>, area: Rect, buffer: &mut Buffer, theme: &Theme) -> Drawn {
-    let is_text = sheet.columns.is_empty();
-    let widths = widths(sheet, usize::from(area.width).saturating_sub(2));
+pub fn draw(content: &Content, cursor: Option<&mut Cursor>, area: Rect, buffer: &mut Buffer, theme: &Theme) -> Drawn {
+    let is_text = content.columns.is_empty();
+    let widths = widths(content, usize::from(area.width).saturating_sub(2));
     let mut y = area.y;
-    if !is_text && !sheet.hide_header && !sheet.rows.is_empty() && area.height > 1 {
-        let titles = widths.iter().map(|(column, width)| pad(sheet.columns[*column].title, *width));
+    if !is_text && !content.hide_header && !content.rows.is_empty() && area.height > 1 {
+        let titles = widths.iter().map(|(column, width)| pad(content.columns[*column].title, *width));
         let header = format!("  {}", titles.collect::<Vec<_>>().join(&" ".repeat(GAP)));
         buffer.set_stringn(area.x, y, header, area.width.into(), theme.style(Tone::Faint));
         y += 1;
@@ -69,33 +70,33 @@ pub fn draw(sheet: &Sheet, cursor: Option<&mut Cursor>, area: Rect, buffer: &mut
     let room = usize::from(area.bottom() - y);
     let lines = |row: &Row| match row.cells.first() {
         Some(text) if is_text => vec![Line::styled(text.clone(), theme.style(row.tone))],
-        _ => row_lines(sheet, row, &widths, theme),
+        _ => row_lines(content, row, &widths, theme),
     };
     // The first row from which `last` is still wholly in view.
     let earliest_top = |last: usize| {
         let mut used = 0;
         let fits = |i: &usize| {
-            used += sheet.row(*i).filter(|_| sheet.wrap).map_or(1, |row| lines(row).len());
+            used += content.row(*i).filter(|_| content.wrap).map_or(1, |row| lines(row).len());
             used <= room
         };
-        (0..sheet.row_count().min(last + 1)).rev().take_while(fits).last().unwrap_or(last)
+        (0..content.row_count().min(last + 1)).rev().take_while(fits).last().unwrap_or(last)
     };
-    let last_top = earliest_top(sheet.row_count().saturating_sub(1));
+    let last_top = earliest_top(content.row_count().saturating_sub(1));
     let (first, selected) = match cursor {
-        None => (if sheet.follow || sheet.hide_header { last_top } else { 0 }, None),
+        None => (if content.follow || content.hide_header { last_top } else { 0 }, None),
         Some(cursor) if is_text => {
             cursor.top = cursor.top.min(last_top);
             (cursor.top, None)
         }
         Some(cursor) => {
-            cursor.step(sheet, 0);
+            cursor.step(content, 0);
             cursor.top = cursor.top.min(last_top).min(cursor.index).max(earliest_top(cursor.index));
-            (cursor.top, Some(cursor.index).filter(|_| !sheet.follow))
+            (cursor.top, Some(cursor.index).filter(|_| !content.follow))
         }
     };
 
     let mut drawn = Drawn { rows: Vec::new(), first };
-    for (i, row) in (sheet.unmade.0..).zip(&sheet.rows).skip_while(|(i, _)| *i < first) {
+    for (i, row) in (content.unmade.0..).zip(&content.rows).skip_while(|(i, _)| *i < first) {
         if y == area.bottom() {
             break;
         }
@@ -120,17 +121,17 @@ fn body_style(row: &Row, theme: &Theme) -> Style {
     theme.style(if matches!(row.tone, Tone::Fine | Tone::Accent) { Tone::Plain } else { row.tone })
 }
 
-fn row_lines(sheet: &Sheet, row: &Row, widths: &[(usize, usize)], theme: &Theme) -> Vec<Line<'static>> {
+fn row_lines(content: &Content, row: &Row, widths: &[(usize, usize)], theme: &Theme) -> Vec<Line<'static>> {
     let cell = |column: usize| row.cells.get(column).map_or("", String::as_str);
     let Some(((last, last_width), leading)) = widths.split_last() else { return vec![Line::default()] };
     let body = body_style(row, theme);
-    let cut = if sheet.clip_middle { clip_middle } else { clip };
+    let cut = if content.clip_middle { clip_middle } else { clip };
     let start: String = leading.iter().map(|(column, width)| pad(&cut(cell(*column), *width), width + GAP)).collect();
-    let ends = if sheet.wrap { wrap(cell(*last), *last_width) } else { vec![cut(cell(*last), *last_width)] };
+    let ends = if content.wrap { wrap(cell(*last), *last_width) } else { vec![cut(cell(*last), *last_width)] };
     let line = |(i, end): (usize, String)| match i {
         0 => Line::from(vec![
             Span::styled(format!("{} ", theme.symbol(row.tone)), theme.style(row.tone)),
-            Span::styled(start.clone(), if sheet.hide_header { theme.style(Tone::Faint) } else { body }),
+            Span::styled(start.clone(), if content.hide_header { theme.style(Tone::Faint) } else { body }),
             Span::styled(end, body),
         ]),
         _ => Line::styled(format!("{:1$}{end}", "", start.width() + 2), body),
@@ -139,27 +140,27 @@ fn row_lines(sheet: &Sheet, row: &Row, widths: &[(usize, usize)], theme: &Theme)
 }
 
 /// The columns that fit, with their widths. The last takes what is left.
-fn widths(sheet: &Sheet, room: usize) -> Vec<(usize, usize)> {
-    let natural = |(i, column): (usize, &super::sheet::Column)| {
-        let cells = sheet
+fn widths(content: &Content, room: usize) -> Vec<(usize, usize)> {
+    let natural = |(i, column): (usize, &super::content::Column)| {
+        let cells = content
             .rows
             .iter()
             .filter_map(|row| row.cells.get(i))
-            .map(|cell| cell[..cell.floor_char_boundary(4 * WIDEST_COLUMN)].width());
+            .map(|cell| cell[..cell.floor_char_boundary(4 * MAX_COLUMN_WIDTH)].width());
         let widest = cells.max().filter(|widest| *widest > 0)?;
-        Some((i, widest.max(if sheet.hide_header { 0 } else { column.title.len() })))
+        Some((i, widest.max(if content.hide_header { 0 } else { column.title.len() })))
     };
-    let mut widths: Vec<_> = sheet.columns.iter().enumerate().filter_map(natural).collect();
+    let mut widths: Vec<_> = content.columns.iter().enumerate().filter_map(natural).collect();
     if widths.iter().map(|(_, width)| width + GAP).sum::<usize>() > room + GAP {
-        widths.iter_mut().for_each(|(_, width)| *width = WIDEST_COLUMN.min(*width));
+        widths.iter_mut().for_each(|(_, width)| *width = MAX_COLUMN_WIDTH.min(*width));
     }
     let needed = |widths: &[(usize, usize)]| {
         let Some(((_, last), leading)) = widths.split_last() else { return 0 };
         leading.iter().map(|(_, width)| width + GAP).sum::<usize>()
-            + if sheet.hide_header { NARROWEST_LOG_TEXT } else { NARROWEST_LAST_COLUMN }.min(*last)
+            + if content.hide_header { MIN_LOG_TEXT_WIDTH } else { MIN_LAST_COLUMN_WIDTH }.min(*last)
     };
     while needed(&widths) > room {
-        let rank = |place: &usize| sheet.columns[widths[*place].0].rank;
+        let rank = |place: &usize| content.columns[widths[*place].0].rank;
         if let Some(least_needed) = (0..widths.len()).max_by_key(rank).filter(|place| rank(place) > 0) {
             widths.remove(least_needed);
         } else if let Some((_, widest)) =

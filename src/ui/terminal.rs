@@ -13,8 +13,8 @@ use crossterm::terminal::{
 use crossterm::{cursor, execute};
 use ratatui::backend::CrosstermBackend;
 
-use super::looks::Looks;
-use super::wire::Wire;
+use super::output::Output;
+use super::ui_config::UiConfig;
 use crate::config::Depth;
 
 /// Clicks and the wheel only. Reporting every movement, as crossterm would, floods a slow ssh link.
@@ -22,15 +22,15 @@ const REPORT_CLICKS: &str = "\x1b[?1000h\x1b[?1006h";
 
 static TAKEN: AtomicBool = AtomicBool::new(false);
 
-pub struct Terminal(pub ratatui::Terminal<CrosstermBackend<Wire>>);
+pub struct Terminal(pub ratatui::Terminal<CrosstermBackend<Output>>);
 
 impl Terminal {
-    pub fn take(looks: &Looks) -> io::Result<Self> {
+    pub fn take(config: &UiConfig) -> io::Result<Self> {
         static HOOK: Once = Once::new();
         HOOK.call_once(|| {
             let report = std::panic::take_hook();
             std::panic::set_hook(Box::new(move |panic| {
-                let was_taken = give_back();
+                let was_taken = restore_terminal();
                 report(panic);
                 // Had a background task died, the screen would carry on and show its last data as live.
                 if was_taken {
@@ -40,12 +40,12 @@ impl Terminal {
         });
         // NO_COLOR has had its say in the theme's depth.
         crossterm::style::force_color_output(true);
-        let wire = Wire::new(looks.theme.depth == Depth::Sixteen);
+        let wire = Output::new(config.theme.depth == Depth::Sixteen);
         let terminal = Self(ratatui::Terminal::new(CrosstermBackend::new(wire))?);
         TAKEN.store(true, Ordering::SeqCst);
         enable_raw_mode()?;
         execute!(stdout(), EnterAlternateScreen, Clear(ClearType::All), EnableBracketedPaste)?;
-        terminal.set_mouse(looks.mouse)?;
+        terminal.set_mouse(config.mouse)?;
         Ok(terminal)
     }
 
@@ -66,12 +66,12 @@ impl Terminal {
 
 impl Drop for Terminal {
     fn drop(&mut self) {
-        give_back();
+        restore_terminal();
     }
 }
 
 /// Returns whether we had it. Errors are ignored: the terminal may be gone.
-fn give_back() -> bool {
+fn restore_terminal() -> bool {
     let taken = TAKEN.swap(false, Ordering::SeqCst);
     if taken {
         let _ = execute!(stdout(), DisableMouseCapture, DisableBracketedPaste, LeaveAlternateScreen, cursor::Show);
@@ -94,7 +94,7 @@ mod tests {
     #[test]
     fn a_panic_on_any_thread_gives_the_terminal_back() {
         if std::env::var_os(IN_CHILD).is_some() {
-            let _terminal = Terminal::take(&Looks::load(None, None, "".as_ref())).unwrap();
+            let _terminal = Terminal::take(&UiConfig::load(None, None, "".as_ref())).unwrap();
             let _ = std::thread::spawn(|| panic!("on purpose")).join();
             return;
         }

@@ -8,26 +8,26 @@ use crate::config::keymap::Keymap;
 use crate::config::layers::Layered;
 use crate::config::theme::Theme;
 
-pub struct Looks {
+pub struct UiConfig {
     pub theme: Theme,
     pub keymap: Keymap,
     pub mouse: bool,
     pub ascii: bool,
     /// Why a file of the user's is not in use.
-    pub mistakes: Vec<Failure>,
+    pub errors: Vec<Failure>,
     /// Of the settings.
     folder: PathBuf,
 }
 
-impl Looks {
+impl UiConfig {
     /// A typo in a theme must not keep anyone out during an incident, so the built-in one stands in.
     pub fn load(theme: Option<&Path>, keymap: Option<&Path>, folder: &Path) -> Self {
-        fn or_built_in<T: Layered>(choice: Option<&Path>, folder: &Path, mistakes: &mut Vec<Failure>) -> T {
-            choice.and_then(|it| T::find(it, folder).map_err(|why| mistakes.push(why)).ok()).unwrap_or_else(T::built_in)
+        fn or_built_in<T: Layered>(choice: Option<&Path>, folder: &Path, errors: &mut Vec<Failure>) -> T {
+            choice.and_then(|it| T::find(it, folder).map_err(|why| errors.push(why)).ok()).unwrap_or_else(T::built_in)
         }
-        let mut mistakes = Vec::new();
-        let (keymap, theme) = (or_built_in(keymap, folder, &mut mistakes), or_built_in(theme, folder, &mut mistakes));
-        Self { theme, keymap, mouse: true, ascii: false, mistakes, folder: folder.into() }
+        let mut errors = Vec::new();
+        let (keymap, theme) = (or_built_in(keymap, folder, &mut errors), or_built_in(theme, folder, &mut errors));
+        Self { theme, keymap, mouse: true, ascii: false, errors, folder: folder.into() }
     }
 
     pub(super) fn change_theme(&mut self, choice: &Path) -> Result<(), Failure> {

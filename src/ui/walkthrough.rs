@@ -5,11 +5,11 @@ use quorate_core::model::{Failure, GuideStep};
 use quorate_engine::Opening;
 use quorate_engine::walkthrough::{Definition, Order, Task, parse_inputs};
 
-use super::acting;
+use super::actions;
 use super::app::App;
 use super::effect::Effect;
 use super::prompt::Prompt;
-use super::screen::{Listed, Screen};
+use super::screen::{GuideEntry, Screen};
 use crate::config::theme::Tone;
 
 impl App {
@@ -37,28 +37,28 @@ pub fn open(app: &mut App) -> Option<Effect> {
     }
 }
 
-pub fn take_up(app: &mut App, words: Vec<String>) -> Option<Effect> {
+pub fn open_offer(app: &mut App, words: Vec<String>) -> Option<Effect> {
     if Task::of(&words).is_some() && app.guide.is_some() {
         app.pages.pop_if(|page| matches!(page.screen, Screen::Actions(_)));
         return Some(Effect::Task(words));
     } else if Task::of(&words).is_some() && app.view.playhead.is_some() {
-        return app.tell(Tone::Absent, "That step needs a live cluster, and this is a recording");
+        return app.notify(Tone::Absent, "That step needs a live cluster, and this is a recording");
     }
-    acting::open_plan(app, words)
+    actions::open_plan(app, words)
 }
 
 pub fn proceed(app: &mut App) -> Option<Effect> {
     let step = app.due_step()?.clone();
     match step.offers.first() {
         _ if step.by_word && app.view.playhead.is_none() => Some(Effect::Order(Order::Confirm(step.id))),
-        Some(offer) => take_up(app, offer.arguments.clone()),
-        None => app.tell(Tone::Absent, "This step ends when the cluster shows it done"),
+        Some(offer) => open_offer(app, offer.arguments.clone()),
+        None => app.notify(Tone::Absent, "This step ends when the cluster shows it done"),
     }
 }
 
 pub fn ask_to_skip(app: &mut App, reason: &str) -> Option<Effect> {
     let Some(step) = app.due_step().filter(|_| app.view.playhead.is_none()).cloned() else {
-        return app.tell(Tone::Absent, "That works on a walkthrough that is under way");
+        return app.notify(Tone::Absent, "That works on a walkthrough that is under way");
     };
     if !reason.is_empty() {
         return Some(Effect::Order(Order::Skip(step.id, reason.into())));
@@ -67,7 +67,7 @@ pub fn ask_to_skip(app: &mut App, reason: &str) -> Option<Effect> {
     None
 }
 
-pub fn listed((name, definition): (String, Result<Definition, Failure>)) -> Listed {
+pub fn listed((name, definition): (String, Result<Definition, Failure>)) -> GuideEntry {
     let needed = definition.iter().flat_map(|it| &it.inputs).find(|input| input.default.is_none());
     let typing = needed.map(|input| clean(&format!("guide {name} {}=", input.name.as_ref())));
     (name, definition.as_ref().map_or_else(|why| why.detail.clone(), |it| clean(&it.title)), typing)

@@ -8,7 +8,7 @@ use quorate_core::model::{Failure, Guard, ObjectRef, Offer};
 use serde_json::Value;
 
 use super::edit::Draft;
-use super::{AT_ONCE, Site, selects};
+use super::{Env, MAX_CONCURRENT, selects};
 
 pub const API: &str = "admissionregistration.k8s.io/v1";
 pub const KINDS: [&str; 2] = ["ValidatingWebhookConfiguration", "MutatingWebhookConfiguration"];
@@ -23,7 +23,7 @@ pub struct Admission {
 }
 
 /// Each write comes with the labels of its object.
-pub async fn judge(site: &Site, api: &Api, writes: Vec<(Write, Value)>) -> Admission {
+pub async fn judge(env: &Env, api: &Api, writes: Vec<(Write, Value)>) -> Admission {
     let mut found = Admission {
         rbac: Guard::pass("rbac", "This user may make the writes."),
         dry_run: Guard::pass("dry-run", "The API server would accept them."),
@@ -33,22 +33,22 @@ pub async fn judge(site: &Site, api: &Api, writes: Vec<(Write, Value)>) -> Admis
     if writes.is_empty() {
         (found.rbac, found.dry_run) =
             (Guard::pass("rbac", "No write is due."), Guard::pass("dry-run", "No write is due."));
-    } else if site.gate.read_only.is_some() {
+    } else if env.gate.read_only.is_some() {
         found.dry_run = Guard::unknown("dry-run", "None is sent in read-only mode.");
-        found.rbac = review(site, api, &writes).await.unwrap_or(found.rbac);
+        found.rbac = review(env, api, &writes).await.unwrap_or(found.rbac);
     } else {
         // A dry run is authorized like the write itself. An access review would only be one more thing to hang.
-        let limit = site.patience();
+        let limit = env.patience();
         let tries: Vec<_> =
             writes.iter().map(|pair| async move { (pair, api.dry_run(&pair.0, limit).await) }).collect();
-        let mut tries = futures::stream::iter(tries).buffered(AT_ONCE);
+        let mut tries = futures::stream::iter(tries).buffered(MAX_CONCURRENT);
         while let Some(((write, labels), outcome)) = tries.next().await {
             match outcome {
                 Err(Rejection::Refused { message, by_budget: true, .. }) => found.budget = Some(message),
                 // The object moved on since it was read; the real write reads it again.
                 Err(Rejection::Refused { code: 409, .. }) | Ok(_) => {}
                 Err(rejection) if is_too_large_for_node(&rejection) => {}
-                Err(rejection) => return explain(site, api, found, write, labels, rejection).await,
+                Err(rejection) => return explain(env, api, found, write, labels, rejection).await,
             }
         }
     }
@@ -68,9 +68,9 @@ fn denied(write: &Write) -> Guard {
     )
 }
 
-async fn review(site: &Site, api: &Api, writes: &[(Write, Value)]) -> Option<Guard> {
+async fn review(env: &Env, api: &Api, writes: &[(Write, Value)]) -> Option<Guard> {
     for alike in writes.chunk_by(|a, b| a.0.resource() == b.0.resource()) {
-        match api.may(&alike[0].0, site.patience()).await {
+        match api.may(&alike[0].0, env.patience()).await {
             Ok(true) => {}
             Ok(false) => return Some(denied(&alike[0].0)),
             Err(failure) => {
@@ -81,7 +81,7 @@ async fn review(site: &Site, api: &Api, writes: &[(Write, Value)]) -> Option<Gua
     None
 }
 
-async fn explain(site: &Site, api: &Api, found: Admission, write: &Write, labels: &Value, why: Rejection) -> Admission {
+async fn explain(env: &Env, api: &Api, found: Admission, write: &Write, labels: &Value, why: Rejection) -> Admission {
     let (rbac, dry_run, suspects) = match why {
         Rejection::Refused { code: 403, message, .. }
             if message.contains(" cannot ") && !message.contains("admission webhook") =>
@@ -89,7 +89,7 @@ async fn explain(site: &Site, api: &Api, found: Admission, write: &Write, labels
             (denied(write), Guard::unknown("dry-run", "It did not get past RBAC."), Vec::new())
         }
         Rejection::Refused { message, .. } if message.contains("failed calling webhook") => {
-            let mut hooks = covering(site, api, write, labels).await;
+            let mut hooks = covering(env, api, write, labels).await;
             hooks.retain(|hook| message.contains(&format!("\"{}\"", hook.name)));
             let name = hooks.first().map_or("that it calls", |hook| &hook.name);
             let detail =
@@ -102,9 +102,9 @@ async fn explain(site: &Site, api: &Api, found: Admission, write: &Write, labels
             (found.rbac, verdict("dry-run", detail), Vec::new())
         }
         Rejection::Silent(failure) => {
-            let waited = site.patience().as_secs();
-            let mut hooks = covering(site, api, write, labels).await;
-            hooks.retain(|hook| hook.seconds > waited.min(2) && site.api_answers());
+            let waited = env.patience().as_secs();
+            let mut hooks = covering(env, api, write, labels).await;
+            hooks.retain(|hook| hook.seconds > waited.min(2) && env.api_answers());
             // Where some are known to be dead, the healthy ones are left alone.
             if hooks.iter().any(|hook| hook.known_dead) {
                 hooks.retain(|hook| hook.known_dead);
@@ -137,13 +137,13 @@ struct Hook {
 }
 
 /// The webhooks that the API server calls for this write. Namespace selectors and match conditions are not weighed.
-async fn covering(site: &Site, api: &Api, write: &Write, labels: &Value) -> Vec<Hook> {
+async fn covering(env: &Env, api: &Api, write: &Write, labels: &Value) -> Vec<Hook> {
     // The API server never calls a webhook about webhook configurations, which is what makes a bypass possible.
     if KINDS.contains(&write.object.kind.as_str()) {
         return Vec::new();
     }
-    let vitals = site.world().vitals.unwrap_or_default();
-    let configurations = tokio::time::timeout(site.patience(), configurations(api)).await;
+    let vitals = env.world().vitals.unwrap_or_default();
+    let configurations = tokio::time::timeout(env.patience(), configurations(api)).await;
     let mut hooks = Vec::new();
     for draft in configurations.into_iter().flatten().flatten() {
         for hook in items(&draft.read["webhooks"]).iter().filter(|hook| covers(hook, write, labels)) {

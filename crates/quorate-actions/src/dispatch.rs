@@ -2,7 +2,7 @@
 
 use quorate_core::model::{Failure, Guard, Job, Op, Recipe, Verdict, World};
 
-use super::etcd::{kubedb, rebuild, roll, save, static_pods, upkeep};
+use super::etcd::{kubedb, maintenance, rebuild, roll, save, static_pods};
 use super::run::{Halt, Run};
 use super::work::{Assessment, Work};
 use super::{balancers, fixes, traffic};
@@ -12,13 +12,13 @@ impl Work<'_> {
     pub async fn assess(&mut self, finished: &[bool], whole: bool) -> Assessment {
         let found = match &self.recipe.job {
             Job::Objects { .. } => fixes::assess(self, finished, whole).await,
-            Job::Upkeep { .. } => upkeep::assess(self, finished).await,
+            Job::Upkeep { .. } => maintenance::assess(self, finished).await,
             Job::Roll { .. } => roll::assess(self, finished, whole).await,
             Job::Request { .. } => kubedb::assess(self, finished, whole).await,
             Job::Save { cluster_id, .. } => save::assess(self, cluster_id).await,
             Job::Backup { host } => kubedb::backup::assess(self, host, finished).await,
             Job::Rebuild(job) => rebuild::assess(self, job, finished, whole).await,
-            Job::Revive { machines } => rebuild::assess_revival(self.site, machines).await,
+            Job::Revive { machines } => rebuild::assess_revival(self.env, machines).await,
             Job::StaticPods { cluster_id, .. } => static_pods::assess(self, cluster_id, finished, whole).await,
             Job::Targets { group } => balancers::sync::assess(self, group, finished, whole).await,
             Job::Traffic(job) => traffic::assess(self, job, finished, whole).await,
@@ -33,7 +33,7 @@ impl Work<'_> {
         {
             return found;
         }
-        let identity = identity(&self.site.world(), self.recipe);
+        let identity = identity(&self.env.world(), self.recipe);
         match found.guards.iter_mut().find(|guard| guard.name == identity.name) {
             Some(own) if !identity.passes() => *own = identity,
             Some(_) => {}
@@ -54,7 +54,7 @@ impl Work<'_> {
         // Its rollback is another run, which would not meet this lock.
         if let Some(held) = found.guards.iter().find(|it| it.name == "lock" && it.verdict == Verdict::Fail) {
             let who_runs_it = held.detail.split(". ").next().unwrap_or_default();
-            return Err(super::mistake(who_runs_it, "Wait for it, or take it over with `quorate resume`."));
+            return Err(super::invalid(who_runs_it, "Wait for it, or take it over with `quorate resume`."));
         }
         Ok(Some(found.in_effect))
     }
@@ -63,7 +63,7 @@ impl Work<'_> {
     pub async fn confirm_finished(&mut self, recorded: &[bool]) -> Vec<bool> {
         let (recipe, mut finished) = (self.recipe, recorded.to_vec());
         if let Job::Rebuild(job) = &recipe.job {
-            return rebuild::progress::finished(self.site, job, &recipe.steps, recorded).await;
+            return rebuild::progress::finished(self.env, job, &recipe.steps, recorded).await;
         }
         // If nothing can be read, the guards block.
         if recorded.contains(&true)
@@ -85,13 +85,13 @@ impl Work<'_> {
         let op = &self.recipe.steps[step].op;
         match &self.recipe.job {
             Job::Objects { .. } => fixes::perform(self, op, run).await,
-            Job::Upkeep { .. } => upkeep::perform(self, op, run).await,
+            Job::Upkeep { .. } => maintenance::perform(self, op, run).await,
             Job::Roll { .. } => roll::perform(self, op, run).await,
             Job::Request { .. } => kubedb::perform(self, op, run).await,
             Job::Save { .. } => save::perform(self, op, run).await,
             Job::Backup { host } => kubedb::backup::perform(self, host, op, run).await,
             Job::Rebuild(job) => rebuild::perform(self, job, op, run).await,
-            Job::Revive { machines } => rebuild::revive(self.site, machines, op, run).await,
+            Job::Revive { machines } => rebuild::revive(self.env, machines, op, run).await,
             Job::StaticPods { .. } => static_pods::perform(self, op, run).await,
             Job::Targets { group } => balancers::sync::perform(self, group, op, run).await,
             Job::Traffic(job) => traffic::perform(self, job, step, run).await,
@@ -101,11 +101,11 @@ impl Work<'_> {
     pub async fn verify(&mut self, run: &mut Run) -> Result<String, Halt> {
         match &self.recipe.job {
             Job::Objects { .. } => fixes::verify(self, run).await,
-            Job::Upkeep { .. } => upkeep::verify(self, run).await,
+            Job::Upkeep { .. } => maintenance::verify(self, run).await,
             Job::Roll { .. } => roll::verify(self, run).await,
             Job::Request { .. } => kubedb::verify(self, run).await,
-            Job::Rebuild(job) => rebuild::verify(self.site, job, run).await,
-            Job::Revive { machines } => rebuild::verify_revival(self.site, machines, run).await,
+            Job::Rebuild(job) => rebuild::verify(self.env, job, run).await,
+            Job::Revive { machines } => rebuild::verify_revival(self.env, machines, run).await,
             Job::StaticPods { .. } => static_pods::verify(self, run).await,
             Job::Targets { group } => balancers::sync::verify(self, group).await,
             // Their last step is the reading back.

@@ -2,7 +2,7 @@
 
 use quorate_backends::json::{controller, text};
 use quorate_backends::kubernetes::marks::{self, StoredMark};
-use quorate_backends::kubernetes::{Api, WRITE_WITHIN, Write};
+use quorate_backends::kubernetes::{Api, WRITE_TIMEOUT, Write};
 use quorate_backends::objects::{self, escaped};
 use quorate_backends::registry::Store;
 use quorate_backends::stored::keys;
@@ -100,7 +100,7 @@ fn holds(field: &Field, actual: &Value, expected: &Value) -> bool {
 }
 
 /// `metadata.labels.zone`.
-fn spelled(pointer: &str) -> String {
+fn dotted_path(pointer: &str) -> String {
     objects::unescaped(&pointer.trim_start_matches('/').replace('/', "."))
 }
 
@@ -109,7 +109,7 @@ fn shown(value: &Value) -> String {
 }
 
 pub fn diff(edit: &ObjectEdit) -> Vec<String> {
-    let lines = |field: &Field| match spelled(&field.pointer) {
+    let lines = |field: &Field| match dotted_path(&field.pointer) {
         _ if holds(field, &field.before, &field.after) => Vec::new(),
         name if name.starts_with("metadata.labels.quorate/") => Vec::new(),
         name if name.starts_with("metadata.annotations.quorate/") => {
@@ -143,7 +143,7 @@ pub fn state(edit: &ObjectEdit, object: Option<Value>) -> State {
         Some(field) => State::Changed(format!(
             "{} {} has changed: it is {}, not {}.",
             edit.object,
-            spelled(&field.pointer),
+            dotted_path(&field.pointer),
             shown(at(&object, &field.pointer)),
             shown(&field.before)
         )),
@@ -194,7 +194,7 @@ pub async fn apply(api: &Api, edit: &ObjectEdit, run: &mut Run) -> Result<bool, 
             changed => return Err(Halt::blocked(&[&unchanged([&changed])])),
         };
         let permit = run.permit(format!("patch {}", edit.object))?;
-        let written = api.write(&permit, &write(edit, &present), WRITE_WITHIN).await;
+        let written = api.write(&permit, &write(edit, &present), WRITE_TIMEOUT).await;
         if written.as_ref().is_err_and(|rejection| rejection.code() == Some(409)) {
             continue;
         }

@@ -11,7 +11,7 @@ use quorate_core::model::{Failure, Job, ObjectRef, Op, Problem, Recipe, SharedRu
 use serde_json::{Map, Value, json};
 use tokio::time::timeout;
 
-use super::{Site, edit};
+use super::{Env, edit};
 
 /// On a Lease that holds any run.
 pub const LABEL: &str = "quorate/runs";
@@ -87,11 +87,11 @@ fn with_own_diff(mut run: SharedRun) -> SharedRun {
     run
 }
 
-pub async fn find(site: &Site) -> Result<Vec<SharedRun>, Failure> {
-    if site.api.is_err() {
+pub async fn find(env: &Env) -> Result<Vec<SharedRun>, Failure> {
+    if env.api.is_err() {
         return Ok(Vec::new());
     }
-    let api = site.api()?;
+    let api = env.api()?;
     let leases = async {
         match api.list(&lease(None, ""), Some(("labelSelector", LABEL))).await {
             Err(why) if why.problem == Problem::Forbidden => {
@@ -102,6 +102,6 @@ pub async fn find(site: &Site) -> Result<Vec<SharedRun>, Failure> {
         }
     };
     let late = || Failure::new(Problem::TimedOut, "the API server did not list the Leases in time", "Try again.");
-    let leases: Vec<Value> = timeout(site.patience(), leases).await.map_err(|_| late())??;
+    let leases: Vec<Value> = timeout(env.patience(), leases).await.map_err(|_| late())??;
     Ok(leases.iter().flat_map(runs_in).map(with_own_diff).collect())
 }

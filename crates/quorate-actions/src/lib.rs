@@ -22,7 +22,7 @@ use serde_json::Value;
 
 pub use etcd::rebuild::rehearsal::{Rehearsal, kept as last_rehearsal, rehearse};
 pub use request::Request;
-use request::{EtcdAction, LbAction, With};
+use request::{EtcdAction, LbAction, WithOptions};
 pub use run::Controls;
 pub use runner::start;
 use work::Work;
@@ -41,11 +41,11 @@ use quorate_core::model::{
 };
 
 /// Requests that one action has in flight.
-const AT_ONCE: usize = 8;
+const MAX_CONCURRENT: usize = 8;
 
 /// Everything that an action may use.
 #[derive(Clone)]
-pub struct Site {
+pub struct Env {
     pub api: Result<Api, Failure>,
     /// For the control plane's etcd.
     pub etcd: Result<Credentials, Failure>,
@@ -58,7 +58,7 @@ pub struct Site {
     pub findings: Arc<dyn Fn() -> Vec<Finding> + Send + Sync>,
 }
 
-impl Site {
+impl Env {
     fn api(&self) -> Result<&Api, Failure> {
         let api = self.api.as_ref().map_err(Failure::clone)?;
         // A server that has never answered is not waited for a second time.
@@ -86,7 +86,7 @@ impl Site {
     }
 }
 
-fn mistake(detail: impl AsRef<str>, next_step: impl AsRef<str>) -> Failure {
+fn invalid(detail: impl AsRef<str>, next_step: impl AsRef<str>) -> Failure {
     Failure::new(Problem::Unreadable, detail, next_step)
 }
 
@@ -97,28 +97,28 @@ pub fn selects(selector: &Value, labels: &Value) -> bool {
 }
 
 /// A plan with no steps means that the cluster is already as asked.
-pub async fn plan(site: &Site, request: &Request) -> Result<Plan, Failure> {
+pub async fn plan(env: &Env, request: &Request) -> Result<Plan, Failure> {
     let recipe = match request {
-        Request::Etcd(with) => etcd::recipe(site, &with.action).await?,
-        Request::Node(with) => fixes::nodes::recipe(site, &with.action).await?,
-        Request::Bgp(with) => fixes::peers::recipe(site, &with.action).await?,
-        Request::Webhook(with) => fixes::webhooks::recipe(site, &with.action).await?,
-        Request::Autoscaler(with) => fixes::autoscaler::recipe(site, &with.action).await?,
+        Request::Etcd(with) => etcd::recipe(env, &with.action).await?,
+        Request::Node(with) => fixes::nodes::recipe(env, &with.action).await?,
+        Request::Bgp(with) => fixes::peers::recipe(env, &with.action).await?,
+        Request::Webhook(with) => fixes::webhooks::recipe(env, &with.action).await?,
+        Request::Autoscaler(with) => fixes::autoscaler::recipe(env, &with.action).await?,
         Request::Lb(with) => match &with.action {
-            LbAction::Exclude(nodes) => fixes::exclusion::recipe(site, nodes, true).await?,
-            LbAction::Include(nodes) => fixes::exclusion::recipe(site, nodes, false).await?,
-            LbAction::Sync { group, add_only } => balancers::sync::recipe(site, group.as_deref(), *add_only).await?,
+            LbAction::Exclude(nodes) => fixes::exclusion::recipe(env, nodes, true).await?,
+            LbAction::Include(nodes) => fixes::exclusion::recipe(env, nodes, false).await?,
+            LbAction::Sync { group, add_only } => balancers::sync::recipe(env, group.as_deref(), *add_only).await?,
         },
-        Request::Traffic(with) => traffic::recipe(site, &with.action).await?,
+        Request::Traffic(with) => traffic::recipe(env, &with.action).await?,
         Request::Undo(of) => {
-            let mut found = undo::to_undo(site, of.run.as_deref()).await?;
-            let plan = judge(site, undo::recipe(site, &mut found.run, &of.fenced.fenced).await?, None).await;
+            let mut found = undo::to_undo(env, of.run.as_deref()).await?;
+            let plan = judge(env, undo::recipe(env, &mut found.run, &of.fenced.fenced).await?, None).await;
             return Ok(found.add_to(plan));
         }
         Request::Resume(of) => {
-            let mut found = undo::to_resume(site, of.run.as_deref()).await?;
-            let recipe = undo::with_fenced(site, found.run.recipe.clone(), &of.fenced.fenced)?;
-            let plan = judge(site, recipe, Some(&found.run)).await;
+            let mut found = undo::to_resume(env, of.run.as_deref()).await?;
+            let recipe = undo::with_fenced(env, found.run.recipe.clone(), &of.fenced.fenced)?;
+            let plan = judge(env, recipe, Some(&found.run)).await;
             if found.run.ended.is_none() {
                 // A restore counts the steps of a fenced host as in effect, though nobody took them.
                 let effects_count = !matches!(plan.recipe.job, Job::Rebuild(_));
@@ -128,9 +128,9 @@ pub async fn plan(site: &Site, request: &Request) -> Result<Plan, Failure> {
             return Ok(found.add_to(plan));
         }
     };
-    let mut plan = judge(site, recipe, None).await;
+    let mut plan = judge(env, recipe, None).await;
     // The recipe holds only the edits that came of these flags, so an offer made from it would lose them.
-    if let Request::Etcd(With { action: EtcdAction::Restore(asked), .. }) = request
+    if let Request::Etcd(WithOptions { action: EtcdAction::Restore(asked), .. }) = request
         && let Some(offer) =
             plan.first.as_mut().filter(|it| it.arguments.starts_with(&["etcd".into(), "restore".into()]))
     {
@@ -140,29 +140,29 @@ pub async fn plan(site: &Site, request: &Request) -> Result<Plan, Failure> {
     Ok(plan)
 }
 
-async fn judge(site: &Site, recipe: Recipe, resumed: Option<&RunRecord>) -> Plan {
+async fn judge(env: &Env, recipe: Recipe, resumed: Option<&RunRecord>) -> Plan {
     let mut finished: Vec<_> =
         (0..recipe.steps.len()).map(|i| resumed.is_some_and(|run| run.finished.contains(&i))).collect();
     let resumes = resumed.map(|run| run.id.clone());
-    let mut work = Work::new(site, &recipe);
+    let mut work = Work::new(env, &recipe);
     if resumed.is_some() {
         finished = work.confirm_finished(&finished).await;
     }
     let (mut found, (lock, lock_guard)) = match recipe.steps.is_empty() {
         true => (Default::default(), (Locking::Local("there is nothing to do".into()), None)),
-        false => tokio::join!(work.assess(&finished, true), lock::preview(site, &recipe, resumes.as_deref())),
+        false => tokio::join!(work.assess(&finished, true), lock::preview(env, &recipe, resumes.as_deref())),
     };
     if !recipe.steps.is_empty() {
         let is_held_on_a_host = found.guards.iter().any(|guard| guard.name == "lock");
         found.guards.extend(lock_guard.filter(|_| !is_held_on_a_host));
-        for guard in site.gate.guards() {
+        for guard in env.gate.guards() {
             match guard.name == "journal" && !guard.passes() && recipe.job.is_retreat() {
                 true => found.warnings.push(guard.detail),
                 false => found.guards.push(guard),
             }
         }
     }
-    let world = site.world();
+    let world = env.world();
     let is_other = |run: &&RunRecord| Some(&run.id) != resumes.as_ref() && Some(&run.id) != recipe.undoes.as_ref();
     let left_open =
         world.runs().filter(|run| run.is_unfinished() && lock::conflict(&run.recipe.job, &recipe.job)).filter(is_other);

@@ -14,11 +14,11 @@ use serde_json::{Map, Value, json};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use super::Site;
+use super::Env;
 use super::lease_runs::{self, lease_of};
 use super::run::{Halt, Run};
 
-const LASTS_SECONDS: u32 = 40;
+const LEASE_SECONDS: u32 = 40;
 const RENEW_EVERY: Duration = Duration::from_secs(5);
 /// Which journal the holder writes. Two people may be at work on the same run.
 const JOURNAL: &str = "quorate/journal";
@@ -46,7 +46,7 @@ fn name(lease: &ObjectRef) -> String {
 }
 
 /// `Err` if another process holds it. A folder that cannot be written is the `journal` guard's business.
-async fn lock_locally(site: &Site, recipe: &Recipe) -> Result<Vec<LocalLock>, Guard> {
+async fn lock_locally(env: &Env, recipe: &Recipe) -> Result<Vec<LocalLock>, Guard> {
     // Each kind of action knows the cluster by other names, so each is locked. Host names recur between clusters,
     // so they count only where nothing better ties a restart to a restore.
     let (etcd_id, authority) = (recipe.job.etcd_id(), recipe.cluster.ca_fingerprint.as_ref());
@@ -54,7 +54,7 @@ async fn lock_locally(site: &Site, recipe: &Recipe) -> Result<Vec<LocalLock>, Gu
     let by_host = by_host.filter(|_| etcd_id.is_none() || authority.is_none());
     let by_address = authority.or(Some(&recipe.cluster.server).filter(|it| !it.is_empty() || by_host.is_none()));
     let clusters: BTreeSet<_> = [etcd_id, by_host, by_address].into_iter().flatten().collect();
-    let take = |cluster| site.gate.lock_locally(&format!("{cluster}-{}", name(&lease_of(&recipe.job)))).ok();
+    let take = |cluster| env.gate.lock_locally(&format!("{cluster}-{}", name(&lease_of(&recipe.job)))).ok();
     // A preview holds them for an instant.
     for _ in 0..5 {
         match clusters.iter().filter_map(take).collect() {
@@ -65,7 +65,7 @@ async fn lock_locally(site: &Site, recipe: &Recipe) -> Result<Vec<LocalLock>, Gu
     Err(Guard::fail("lock", "Another quorate on this machine is running a conflicting action. `journal` shows it."))
 }
 
-async fn read(site: &Site, job: &Job) -> Result<Option<Value>, String> {
+async fn read(env: &Env, job: &Job) -> Result<Option<Value>, String> {
     if needs_none(job) {
         return Ok(None);
     } else if job.traffic().is_some() {
@@ -73,18 +73,18 @@ async fn read(site: &Site, job: &Job) -> Result<Option<Value>, String> {
     } else if matches!(job, Job::Rebuild(_) | Job::Revive { .. }) {
         return Err("a Lease would be in the etcd that is being replaced".into());
     }
-    let api = site.api.as_ref().map_err(|_| "there is no kubeconfig")?;
+    let api = env.api.as_ref().map_err(|_| "there is no kubeconfig")?;
     let silent = || "the API server does not answer".to_owned();
-    site.api_answers().then_some(()).ok_or_else(silent)?;
+    env.api_answers().then_some(()).ok_or_else(silent)?;
     // The control plane's etcd may be why the server is slow, and fixing it must not wait for that.
-    if job.etcd_id().is_some() && site.world().api.freshness(Time::now()) != Freshness::Live {
+    if job.etcd_id().is_some() && env.world().api.freshness(Time::now()) != Freshness::Live {
         return Err("the API server is slow".into());
     }
-    timeout(site.patience(), api.object(&lease_of(job))).await.map_err(|_| silent())?.map_err(|failure| failure.detail)
+    timeout(env.patience(), api.object(&lease_of(job))).await.map_err(|_| silent())?.map_err(|failure| failure.detail)
 }
 
-fn journal_id(site: &Site) -> String {
-    fingerprint(site.gate.journal_place().as_bytes())
+fn journal_id(env: &Env) -> String {
+    fingerprint(env.gate.journal_place().as_bytes())
 }
 
 fn is_of_journal(lease: &Value, journal: &str) -> bool {
@@ -96,10 +96,10 @@ fn is_ours(lease: &Value, run: Option<&str>, journal: &str) -> bool {
 }
 
 /// The guard that fails, if someone else holds the Lease. A run that our own journal shows dead holds nothing.
-fn rival(site: &Site, lease: Option<&Value>, run: Option<&str>) -> Option<Guard> {
-    let journal = journal_id(site);
+fn rival(env: &Env, lease: Option<&Value>, run: Option<&str>) -> Option<Guard> {
+    let journal = journal_id(env);
     let lease = lease.filter(|lease| !is_ours(lease, run, &journal))?;
-    let holder = site.gate.journal.read_one(lease["spec"]["holderIdentity"].as_str()?);
+    let holder = env.gate.journal.read_one(lease["spec"]["holderIdentity"].as_str()?);
     (holder.is_none_or(|holder| holder.live) || !is_of_journal(lease, &journal)).then_some(())?;
     let renewed: Time = lease["spec"]["renewTime"].as_str()?.parse().ok()?;
     let left = lease["spec"]["leaseDurationSeconds"].as_f64()? - seconds_between(renewed, Time::now());
@@ -115,9 +115,9 @@ fn micro_time() -> String {
 }
 
 /// The Lease's unfinished runs, less this one and those that our journal knows to be dealt with.
-fn other_runs(site: &Site, lease: Option<&Value>, own: &str) -> Vec<SharedRun> {
+fn other_runs(env: &Env, lease: Option<&Value>, own: &str) -> Vec<SharedRun> {
     let mut runs = lease.map(lease_runs::runs_in).unwrap_or_default();
-    let is_closed = |id: &str| site.gate.journal.read_one(id).is_some_and(|run| run.is_done() || run.settled.is_some());
+    let is_closed = |id: &str| env.gate.journal.read_one(id).is_some_and(|run| run.is_done() || run.settled.is_some());
     runs.retain(|run| run.id != own && !is_closed(&run.id));
     runs
 }
@@ -126,15 +126,15 @@ fn set(path: &str, value: &Value) -> Value {
     json!({ "op": "add", "path": path, "value": value })
 }
 
-fn claim(site: &Site, recipe: &Recipe, run: &str, present: Option<&Value>) -> Write {
-    let (lease, mut runs) = (lease_of(&recipe.job), other_runs(site, present, run));
-    runs.extend(lease_runs::may_be_kept(recipe).then(|| site.gate.shared(run, recipe)));
-    let notes = [("quorate/who", &site.gate.who), ("quorate/what", &recipe.title), (JOURNAL, &journal_id(site))];
+fn claim(env: &Env, recipe: &Recipe, run: &str, present: Option<&Value>) -> Write {
+    let (lease, mut runs) = (lease_of(&recipe.job), other_runs(env, present, run));
+    runs.extend(lease_runs::may_be_kept(recipe).then(|| env.gate.shared(run, recipe)));
+    let notes = [("quorate/who", &env.gate.who), ("quorate/what", &recipe.title), (JOURNAL, &journal_id(env))];
     let notes = notes.map(|(key, text)| (key.to_owned(), json!(text)));
     let annotations = Value::from(lease_runs::annotations(&runs).into_iter().chain(notes).collect::<Map<_, _>>());
     let labels = json!({ lease_runs::LABEL: "true" });
     let spec = json!({
-        "holderIdentity": run, "leaseDurationSeconds": LASTS_SECONDS, "acquireTime": micro_time(), "renewTime": micro_time(),
+        "holderIdentity": run, "leaseDurationSeconds": LEASE_SECONDS, "acquireTime": micro_time(), "renewTime": micro_time(),
     });
     match present {
         Some(present) => Write::patch(
@@ -163,18 +163,18 @@ fn why_no_lease(rejection: &Rejection) -> String {
     }
 }
 
-pub async fn preview(site: &Site, recipe: &Recipe, run: Option<&str>) -> (Locking, Option<Guard>) {
+pub async fn preview(env: &Env, recipe: &Recipe, run: Option<&str>) -> (Locking, Option<Guard>) {
     if needs_none(&recipe.job) {
         return (Locking::None, None);
     }
     let lease = lease_of(&recipe.job);
-    let present = read(site, &recipe.job).await;
-    let taken = rival(site, present.as_ref().ok().and_then(Option::as_ref), run);
-    let taken = taken.or(lock_locally(site, recipe).await.err());
-    let obstacle = match (present, &site.api) {
+    let present = read(env, &recipe.job).await;
+    let taken = rival(env, present.as_ref().ok().and_then(Option::as_ref), run);
+    let taken = taken.or(lock_locally(env, recipe).await.err());
+    let obstacle = match (present, &env.api) {
         (Err(why), _) => Some(why),
-        (Ok(present), Ok(api)) if site.gate.read_only.is_none() => {
-            let tried = api.dry_run(&claim(site, recipe, "preview", present.as_ref()), site.patience()).await;
+        (Ok(present), Ok(api)) if env.gate.read_only.is_none() => {
+            let tried = api.dry_run(&claim(env, recipe, "preview", present.as_ref()), env.patience()).await;
             tried.err().filter(|rejection| rejection.code() != Some(409)).as_ref().map(why_no_lease)
         }
         _ => None,
@@ -185,29 +185,29 @@ pub async fn preview(site: &Site, recipe: &Recipe, run: Option<&str>) -> (Lockin
 
 impl Lock {
     /// Overriding the `lock` guard takes the Lease over, which stops its holder before their next step.
-    pub async fn take(site: &Site, plan: &Plan, run: &mut Run) -> Result<Self, Halt> {
+    pub async fn take(env: &Env, plan: &Plan, run: &mut Run) -> Result<Self, Halt> {
         let (recipe, forced) = (&plan.recipe, run.overrides("lock"));
         let unheld =
             Self { job: recipe.job.clone(), run: run.id().to_owned(), held: None, acquired: false, _local: Vec::new() };
         if plan.lock == Locking::None {
             return Ok(unheld);
         }
-        let local = match lock_locally(site, recipe).await {
+        let local = match lock_locally(env, recipe).await {
             Err(guard) if !forced => return Err(Halt::blocked(&[&guard])),
             outcome => outcome.unwrap_or_default(),
         };
         let mut lock = Self { _local: local, ..unheld };
-        let obstacle = match (&plan.lock, read(site, &recipe.job).await, &site.api) {
+        let obstacle = match (&plan.lock, read(env, &recipe.job).await, &env.api) {
             (Locking::Local(why), ..) => why.clone(),
             (_, Err(why), _) => why,
             (_, _, Err(Failure { detail, .. })) => detail.clone(),
             (_, Ok(present), Ok(api)) => {
-                if let Some(guard) = rival(site, present.as_ref(), Some(&lock.run)).filter(|_| !forced) {
+                if let Some(guard) = rival(env, present.as_ref(), Some(&lock.run)).filter(|_| !forced) {
                     return Err(Halt::blocked(&[&guard]));
                 }
                 let permit = Arc::new(run.lease_permit(&name(&lease_of(&lock.job)))?);
                 let written =
-                    api.write(&permit, &claim(site, recipe, &lock.run, present.as_ref()), site.patience()).await;
+                    api.write(&permit, &claim(env, recipe, &lock.run, present.as_ref()), env.patience()).await;
                 // Even a write that went unanswered may have made the Lease ours.
                 let mut renewal = JoinSet::new();
                 renewal.spawn(renew(
@@ -215,7 +215,7 @@ impl Lock {
                     permit.clone(),
                     lease_of(&lock.job),
                     lock.run.clone(),
-                    journal_id(site),
+                    journal_id(env),
                 ));
                 lock.held = Some((permit, renewal));
                 match written {
@@ -235,10 +235,10 @@ impl Lock {
     }
 
     /// Until the run is `under_way`, the answer that gave us the Lease is fresh enough.
-    pub async fn guard(&self, site: &Site, under_way: bool) -> Guard {
-        match read(site, &self.job).await {
-            Ok(present) => rival(site, present.as_ref(), Some(&self.run)).unwrap_or_else(|| {
-                match self.acquired && !present.is_some_and(|lease| is_ours(&lease, Some(&self.run), &journal_id(site)))
+    pub async fn guard(&self, env: &Env, under_way: bool) -> Guard {
+        match read(env, &self.job).await {
+            Ok(present) => rival(env, present.as_ref(), Some(&self.run)).unwrap_or_else(|| {
+                match self.acquired && !present.is_some_and(|lease| is_ours(&lease, Some(&self.run), &journal_id(env)))
                 {
                     true => Guard::fail("lock", "Someone has taken the Lease over since, and may have changed things."),
                     false => Guard::pass("lock", "Nobody else holds it."),
@@ -253,27 +253,27 @@ impl Lock {
     }
 
     /// The runs that the Lease has to keep, now that this one has ended.
-    fn unfinished(&self, site: &Site, lease: &Value, recipe: &Recipe, is_done: bool) -> Vec<SharedRun> {
-        let (mut runs, mut own) = (other_runs(site, Some(lease), &self.run), site.gate.shared(&self.run, recipe));
+    fn unfinished(&self, env: &Env, lease: &Value, recipe: &Recipe, is_done: bool) -> Vec<SharedRun> {
+        let (mut runs, mut own) = (other_runs(env, Some(lease), &self.run), env.gate.shared(&self.run, recipe));
         if is_done {
             let is_repeated =
                 |run: &SharedRun| (&run.plan.title, &run.plan.target) == (&own.plan.title, &recipe.target);
             runs.retain(|run| recipe.undoes.as_ref() != Some(&run.id) && !is_repeated(run));
         } else if lease_runs::may_be_kept(recipe) {
-            own.attempted = site.gate.journal.read_one(&self.run).map(|run| run.attempted);
+            own.attempted = env.gate.journal.read_one(&self.run).map(|run| run.attempted);
             runs.extend(Some(own).filter(|own| own.attempted.as_ref().is_none_or(|steps| !steps.is_empty())));
         }
         runs
     }
 
     /// A Lease that keeps a run stays, without a holder. One that cannot be released ends by itself.
-    pub async fn release(mut self, site: &Site, recipe: &Recipe, is_done: bool) {
-        let (Some((permit, renewal)), Ok(api)) = (self.held.take(), &site.api) else { return };
+    pub async fn release(mut self, env: &Env, recipe: &Recipe, is_done: bool) {
+        let (Some((permit, renewal)), Ok(api)) = (self.held.take(), &env.api) else { return };
         drop(renewal);
-        if let Ok(Some(lease)) = read(site, &self.job).await
-            && is_ours(&lease, Some(&self.run), &journal_id(site))
+        if let Ok(Some(lease)) = read(env, &self.job).await
+            && is_ours(&lease, Some(&self.run), &journal_id(env))
         {
-            let (place, kept) = (lease_of(&self.job), self.unfinished(site, &lease, recipe, is_done));
+            let (place, kept) = (lease_of(&self.job), self.unfinished(env, &lease, recipe, is_done));
             let release = match kept.is_empty() {
                 true => Write::delete(&place, lease["metadata"]["uid"].as_str().unwrap_or_default()),
                 false => {
@@ -281,7 +281,7 @@ impl Lock {
                     Write::patch(&place, &lease, vec![set("/spec", &json!({})), annotations])
                 }
             };
-            let _ = api.write(&permit, &release, site.patience()).await;
+            let _ = api.write(&permit, &release, env.patience()).await;
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use quorate_backends::gate::{Clearance, Journal, Permit};
+use quorate_backends::gate::{AdmittedRun, Journal, Permit};
 use quorate_core::model::text::clean;
 use quorate_core::model::{
     Ending, Failure, Guard, Nudge, Outcome, Pace, Plan, Progress, RampProgress, StepState, Time, blocking,
@@ -11,8 +11,8 @@ use tokio::sync::watch;
 use tokio::time::{Instant, timeout};
 
 /// After a step, these may lag behind the cluster for a moment.
-const SETTLING: [&str; 5] = ["quorum", "members", "budget", "space", "evidence"];
-pub(super) const SETTLE_WITHIN: Duration = Duration::from_secs(15);
+const LAGGING_GUARDS: [&str; 5] = ["quorum", "members", "budget", "space", "evidence"];
+pub(super) const SETTLE_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// A run's two ends: what it reports, and what it is told.
 #[derive(Clone)]
@@ -59,7 +59,7 @@ impl Halt {
 }
 
 pub struct Run {
-    pub(super) clearance: Clearance,
+    pub(super) clearance: AdmittedRun,
     progress: watch::Sender<Progress>,
     pub(super) pace: watch::Receiver<Pace>,
     nudges: watch::Receiver<Option<(usize, Nudge)>>,
@@ -71,7 +71,7 @@ pub struct Run {
 }
 
 impl Run {
-    pub(super) fn new(clearance: Clearance, plan: &Plan, step_timeout: Duration) -> (Self, Controls) {
+    pub(super) fn new(clearance: AdmittedRun, plan: &Plan, step_timeout: Duration) -> (Self, Controls) {
         let state = |finished: &bool| if *finished { StepState::Done } else { StepState::Waiting };
         let titles = plan.recipe.steps.iter().map(|step| clean(&step.title));
         let (progress, reports) = watch::channel(Progress {
@@ -120,10 +120,10 @@ impl Run {
     /// Waits a little if only guards that may yet settle block. Returns whether to look again.
     pub async fn let_settle(&mut self, guards: &[Guard]) -> Result<bool, Halt> {
         let in_the_way = blocking(guards, self.clearance.overrides());
-        let may_settle = in_the_way.iter().all(|guard| SETTLING.contains(&guard.name));
+        let may_settle = in_the_way.iter().all(|guard| LAGGING_GUARDS.contains(&guard.name));
         match in_the_way
             .first()
-            .filter(|_| may_settle && self.since.elapsed() < SETTLE_WITHIN.min(self.step_timeout / 2))
+            .filter(|_| may_settle && self.since.elapsed() < SETTLE_TIMEOUT.min(self.step_timeout / 2))
         {
             Some(guard) => self.wait(&format!("the guard {} to pass", guard.name)).await.map(|()| true),
             None => Ok(false),
@@ -136,10 +136,10 @@ impl Run {
             return Err(Halt(Outcome::Aborted, "It was stopped before its next write.".into()));
         }
         let open = self.clearance.confirm(guards)?;
-        self.go_on_if(open, guards)
+        self.continue_if(open, guards)
     }
 
-    pub(super) fn go_on_if(&self, open: bool, guards: &[Guard]) -> Result<(), Halt> {
+    pub(super) fn continue_if(&self, open: bool, guards: &[Guard]) -> Result<(), Halt> {
         open.then_some(()).ok_or_else(|| Halt::blocked(&blocking(guards, self.clearance.overrides())))
     }
 
@@ -196,8 +196,8 @@ impl Run {
     /// Each is given once.
     pub fn nudge(&mut self) -> Option<Nudge> {
         let latest = self.nudges.borrow_and_update();
-        let is_meant = |(step, nudge): &(usize, Nudge)| *step == self.step || *nudge == Nudge::Back;
-        latest.filter(|it| latest.has_changed() && is_meant(it)).map(|(_, nudge)| nudge)
+        let looks_like_json = |(step, nudge): &(usize, Nudge)| *step == self.step || *nudge == Nudge::Back;
+        latest.filter(|it| latest.has_changed() && looks_like_json(it)).map(|(_, nudge)| nudge)
     }
 
     /// Sleeps, but wakes for a nudge. Returns false on an abort.
@@ -239,7 +239,7 @@ impl Run {
     }
 
     /// Rides out a failed read that may pass. `None` means: look again.
-    pub async fn ride_out<T>(&mut self, read: Result<T, Failure>) -> Result<Option<T>, Halt> {
+    pub async fn tolerate<T>(&mut self, read: Result<T, Failure>) -> Result<Option<T>, Halt> {
         match read {
             Err(failure) if failure.problem.is_transient() && self.waited() <= self.step_timeout => {
                 match self.wait(&format!("an answer: {}", failure.detail)).await {

@@ -5,37 +5,37 @@ use std::time::Duration;
 use quorate_backends::gate::Consent;
 use quorate_core::model::{Failure, Pace, Plan, StepState};
 
-use super::Site;
+use super::Env;
 use super::lock::Lock;
 use super::run::{Controls, Halt, Run};
 use super::work::Work;
 
 /// Nothing has been written if this fails. The run goes on for as long as the future is polled.
 pub fn start(
-    site: Site,
+    env: Env,
     plan: Plan,
     consent: &Consent,
     step_timeout: Duration,
 ) -> Result<(Controls, impl Future<Output = ()> + Send + use<>), Failure> {
-    let clearance = site.gate.admit(&plan, consent)?;
+    let clearance = env.gate.admit(&plan, consent)?;
     let (mut run, controls) = Run::new(clearance, &plan, step_timeout);
     let work = async move {
-        let result = match Lock::take(&site, &plan, &mut run).await {
+        let result = match Lock::take(&env, &plan, &mut run).await {
             Ok(lock) => {
-                let result = run.all_steps(&site, &plan, &lock).await;
-                lock.release(&site, &plan.recipe, result.is_ok()).await;
+                let result = run.all_steps(&env, &plan, &lock).await;
+                lock.release(&env, &plan.recipe, result.is_ok()).await;
                 result
             }
             Err(halt) => Err(halt),
         };
-        run.end(&site.gate.journal, result);
+        run.end(&env.gate.journal, result);
     };
     Ok((controls, work))
 }
 
 impl Run {
-    async fn all_steps(&mut self, site: &Site, plan: &Plan, lock: &Lock) -> Result<String, Halt> {
-        let (mut work, mut finished) = (Work::new(site, &plan.recipe), plan.finished.clone());
+    async fn all_steps(&mut self, env: &Env, plan: &Plan, lock: &Lock) -> Result<String, Halt> {
+        let (mut work, mut finished) = (Work::new(env, &plan.recipe), plan.finished.clone());
         let mut under_way = plan.resumes.is_some();
         if under_way {
             // The plan may have waited long for its confirmation.
@@ -44,7 +44,7 @@ impl Run {
         self.progressed();
         while let Some(first) = finished.iter().position(|done| !done) {
             self.between_steps().await?;
-            let (mut found, locked) = tokio::join!(work.assess(&finished, false), lock.guard(site, under_way));
+            let (mut found, locked) = tokio::join!(work.assess(&finished, false), lock.guard(env, under_way));
             found.guards.push(locked);
             if *self.pace.borrow() != Pace::Go {
                 continue;
@@ -56,7 +56,7 @@ impl Run {
                     continue;
                 }
                 let open = self.clearance.clear(self.step, &found.guards)?;
-                self.go_on_if(open, &found.guards)?;
+                self.continue_if(open, &found.guards)?;
             }
             self.mark(StepState::Running);
             self.progressed();

@@ -5,15 +5,15 @@ use quorate_core::model::{Failure, Guard, Job, Op, Plan, Recipe, RunRecord, Shar
 
 use super::etcd::rebuild::{progress, record};
 use super::work::Work;
-use super::{Site, balancers, edit, etcd, lease_runs, mistake, traffic};
+use super::{Env, balancers, edit, etcd, invalid, lease_runs, traffic};
 
-pub struct Found {
+pub struct FoundRun {
     pub run: RunRecord,
     /// It is not in our journal.
     is_adopted: bool,
 }
 
-impl Found {
+impl FoundRun {
     pub fn add_to(self, mut plan: Plan) -> Plan {
         let Self { run, is_adopted: true } = self else { return plan };
         let (id, who, at) = (&run.id, &run.who, date_time(run.began));
@@ -28,22 +28,22 @@ impl Found {
     }
 }
 
-async fn find(site: &Site, id: Option<&str>, verb: &str, allows: fn(&RunRecord) -> bool) -> Result<Found, Failure> {
-    let (mut runs, mut adopted) = (site.gate.journal.read(usize::MAX), Vec::new());
+async fn find(env: &Env, id: Option<&str>, verb: &str, allows: fn(&RunRecord) -> bool) -> Result<FoundRun, Failure> {
+    let (mut runs, mut adopted) = (env.gate.journal.read(usize::MAX), Vec::new());
     // Taking traffic back must not wait for hosts or an API server that hang, and neither holds such a run.
     let (on_hosts, in_leases) = match id.and_then(|id| runs.find(id).ok()?.recipe.job.traffic()) {
         Some(_) => (Vec::new(), Ok(Vec::new())),
-        None => tokio::join!(record::find(site), lease_runs::find(site)),
+        None => tokio::join!(record::find(env), lease_runs::find(env)),
     };
     let unread =
         in_leases.as_ref().err().map(|why| format!(" A colleague's run may be in a Lease, but {}.", why.detail));
-    let world = site.world();
+    let world = env.world();
     for theirs in on_hosts.into_iter().chain(in_leases.into_iter().flatten().map(SharedRun::into_record)) {
         match runs.all.iter_mut().find(|own| own.id == theirs.id) {
             Some(own) if own.recipe.job.machines().is_empty() => {}
             // Its note on a host is a write, whatever the journal says.
             Some(own) => {
-                record::rename_hosts(site, &mut own.recipe);
+                record::rename_hosts(env, &mut own.recipe);
                 own.writes.extend(own.writes.is_empty().then_some(theirs.writes).into_iter().flatten());
             }
             None => {
@@ -58,20 +58,20 @@ async fn find(site: &Site, id: Option<&str>, verb: &str, allows: fn(&RunRecord) 
         "`quorate journal` lists your runs. A colleague's run on the nodes needs --ssh.{}",
         unread.unwrap_or_default()
     );
-    let none = || mistake(format!("no run to {verb} was found for this cluster"), &next_step);
+    let none = || invalid(format!("no run to {verb} was found for this cluster"), &next_step);
     let run = match id {
-        Some(id) => runs.find(id).map_err(|why| mistake(why.detail, &next_step))?,
+        Some(id) => runs.find(id).map_err(|why| invalid(why.detail, &next_step))?,
         None => runs.all.iter().rev().find(|run| world.owns(run) && allows(run)).ok_or_else(none)?,
     };
     match &run.settled {
-        _ if run.live => Err(mistake(format!("{} is still running", run.id), "Wait for it, or stop it where it runs.")),
-        Some(settled) if run.undone => Err(mistake(format!("{} was {settled}", run.id), "Nothing is left to do.")),
+        _ if run.live => Err(invalid(format!("{} is still running", run.id), "Wait for it, or stop it where it runs.")),
+        Some(settled) if run.undone => Err(invalid(format!("{} was {settled}", run.id), "Nothing is left to do.")),
         _ => match runs.all.iter().find(|other| is_rolling_back(other, run)) {
             Some(rollback) => {
                 let next_step = format!("Finish that: `quorate resume {}`.", rollback.id);
-                Err(mistake(format!("{} is being rolled back", run.id), next_step))
+                Err(invalid(format!("{} is being rolled back", run.id), next_step))
             }
-            None => Ok(Found { run: run.clone(), is_adopted: adopted.contains(&run.id) }),
+            None => Ok(FoundRun { run: run.clone(), is_adopted: adopted.contains(&run.id) }),
         },
     }
 }
@@ -83,21 +83,21 @@ fn is_rolling_back(other: &RunRecord, run: &RunRecord) -> bool {
         && (other.live || other.is_unfinished())
 }
 
-pub async fn to_resume(site: &Site, id: Option<&str>) -> Result<Found, Failure> {
-    let found = find(site, id, "resume", RunRecord::is_unfinished).await?;
+pub async fn to_resume(env: &Env, id: Option<&str>) -> Result<FoundRun, Failure> {
+    let found = find(env, id, "resume", RunRecord::is_unfinished).await?;
     if found.run.is_done() {
-        return Err(mistake(format!("{} has finished", found.run.id), "There is nothing to resume."));
+        return Err(invalid(format!("{} has finished", found.run.id), "There is nothing to resume."));
     }
     Ok(found)
 }
 
 fn irreversible(run: &RunRecord) -> Failure {
-    mistake(format!("{} ({}) cannot be undone", run.id, run.recipe.title), &run.recipe.undo.how)
+    invalid(format!("{} ({}) cannot be undone", run.id, run.recipe.title), &run.recipe.undo.how)
 }
 
 /// Unnamed, it is the latest run that wrote and is not itself an undo, so that undoing twice goes two runs back.
-pub async fn to_undo(site: &Site, id: Option<&str>) -> Result<Found, Failure> {
-    let found = find(site, id, "undo", RunRecord::is_next_to_undo).await?;
+pub async fn to_undo(env: &Env, id: Option<&str>) -> Result<FoundRun, Failure> {
+    let found = find(env, id, "undo", RunRecord::is_next_to_undo).await?;
     if !found.run.recipe.undo.possible || found.run.is_past_return() {
         return Err(irreversible(&found.run));
     }
@@ -105,15 +105,15 @@ pub async fn to_undo(site: &Site, id: Option<&str>) -> Result<Found, Failure> {
 }
 
 /// It adds the steps that it finds in effect to the run's `attempted`.
-pub async fn recipe(site: &Site, run: &mut RunRecord, fenced: &[String]) -> Result<Recipe, Failure> {
-    let original = &with_fenced(site, run.recipe.clone(), fenced)?;
-    if !site.world().owns(run) {
+pub async fn recipe(env: &Env, run: &mut RunRecord, fenced: &[String]) -> Result<Recipe, Failure> {
+    let original = &with_fenced(env, run.recipe.clone(), fenced)?;
+    if !env.world().owns(run) {
         let detail = format!("{} was run on {}, which is another cluster", run.id, original.cluster.name());
-        return Err(mistake(detail, "Pass that cluster's --context, or the same --ssh."));
+        return Err(invalid(detail, "Pass that cluster's --context, or the same --ssh."));
     }
     // Only a run that ended in order has a full record of what it wrote.
     if run.ended.is_none() && run.attempted.len() < original.steps.len() {
-        let effects = Work::new(site, original).effects().await?.unwrap_or_default();
+        let effects = Work::new(env, original).effects().await?.unwrap_or_default();
         run.attempted.extend(effects.iter().enumerate().filter(|(_, shows)| **shows).map(|(step, _)| step));
     }
     let run = &*run;
@@ -133,25 +133,25 @@ pub async fn recipe(site: &Site, run: &mut RunRecord, fenced: &[String]) -> Resu
                 ..original.clone()
             }
         }
-        Job::Rebuild(rebuild) => progress::rollback(site, original, rebuild).await.ok_or_else(|| irreversible(run))?,
+        Job::Rebuild(rebuild) => progress::rollback(env, original, rebuild).await.ok_or_else(|| irreversible(run))?,
         Job::StaticPods { cluster_id, machines, .. } => etcd::static_pods::reversal(run, cluster_id, machines),
         Job::Targets { .. } => balancers::sync::reversal(run),
-        Job::Traffic(job) => traffic::reversal(site, run, job).await?,
-        _ => etcd::reversal(site, original).await?,
+        Job::Traffic(job) => traffic::reversal(env, run, job).await?,
+        _ => etcd::reversal(env, original).await?,
     };
     let title = format!("{}: {}", if run.is_done() { "Undo" } else { "Roll back" }, original.title);
     Ok(Recipe { title, undoes: Some(run.id.clone()), cluster: original.cluster.clone(), ..reversal })
 }
 
 /// A host that was lost during a run is fenced when the run is resumed or rolled back.
-pub fn with_fenced(site: &Site, mut recipe: Recipe, fenced: &[String]) -> Result<Recipe, Failure> {
+pub fn with_fenced(env: &Env, mut recipe: Recipe, fenced: &[String]) -> Result<Recipe, Failure> {
     match &mut recipe.job {
         Job::Rebuild(rebuild) => {
-            etcd::rebuild::survey::check_fenced(site, fenced, &rebuild.absent, &rebuild.machines)?;
+            etcd::rebuild::survey::check_fenced(env, fenced, &rebuild.absent, &rebuild.machines)?;
             rebuild.fenced.extend(fenced.iter().cloned());
         }
         _ if fenced.is_empty() => {}
-        _ => return Err(mistake("only a restore or a recovery has hosts to fence", "Leave out --fenced.")),
+        _ => return Err(invalid("only a restore or a recovery has hosts to fence", "Leave out --fenced.")),
     }
     Ok(recipe)
 }

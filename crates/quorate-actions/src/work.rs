@@ -6,7 +6,7 @@ use quorate_backends::host::Session;
 use quorate_backends::snapshot::Opened;
 use quorate_core::model::{Failure, Guard, Offer, Recipe};
 
-use super::Site;
+use super::Env;
 use super::etcd::link::Link;
 
 /// What fresh evidence says.
@@ -22,7 +22,7 @@ pub struct Assessment {
 }
 
 pub struct Work<'a> {
-    pub site: &'a Site,
+    pub env: &'a Env,
     pub recipe: &'a Recipe,
     link: Option<Link>,
     /// Opening it reads the whole file, so it is kept for the run.
@@ -34,16 +34,16 @@ pub struct Work<'a> {
 }
 
 impl<'a> Work<'a> {
-    pub fn new(site: &'a Site, recipe: &'a Recipe) -> Self {
-        let holder = format!("{:08x} {}", fastrand::u32(..), site.gate.who);
-        Self { site, recipe, link: None, snapshot: None, held: BTreeMap::new(), holder }
+    pub fn new(env: &'a Env, recipe: &'a Recipe) -> Self {
+        let holder = format!("{:08x} {}", fastrand::u32(..), env.gate.who);
+        Self { env, recipe, link: None, snapshot: None, held: BTreeMap::new(), holder }
     }
 
     /// The connections to the job's etcd, kept for the whole run.
     pub async fn link(&mut self) -> Result<&mut Link, Failure> {
         let link = match self.link.take() {
             Some(link) => link,
-            None => Link::open(self.site, self.recipe.job.host()).await?,
+            None => Link::open(self.env, self.recipe.job.host()).await?,
         };
         Ok(self.link.insert(link))
     }

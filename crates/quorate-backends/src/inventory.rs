@@ -9,12 +9,12 @@ use serde_json::Value;
 
 use super::kubernetes::Api;
 use super::kubernetes::calico::install;
-use super::kubernetes::listing::{MAX_OF_A_KIND, METADATA_ONLY, Served, deprecated_calls, too_many};
+use super::kubernetes::list::{MAX_OF_A_KIND, METADATA_ONLY, Served, deprecated_calls, too_many};
 use super::objects::{self, Catalogue, Kind};
 use super::registry::Store;
 use crate::stored::keys;
 
-const AT_ONCE: usize = 4;
+const MAX_CONCURRENT: usize = 4;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Survey {
@@ -34,12 +34,12 @@ pub enum Origin {
 }
 
 struct Lister<'a> {
-    way: Way<'a>,
+    way: Source<'a>,
     /// The API group that Calico has migrated away from. Its objects are still there, but nothing reads them.
     dead_group: Option<&'static str>,
 }
 
-enum Way<'a> {
+enum Source<'a> {
     Api(&'a Api, Served),
     Store(&'a Store),
 }
@@ -50,9 +50,9 @@ impl<'a> Lister<'a> {
             Origin::Api(api) => {
                 let served = Served::discover(api).await?;
                 let serves_both = CALICO_APIS.iter().all(|it| served.0.contains_key(group_of(it)));
-                (Way::Api(api, served), serves_both && install::uses_v3_crds(api).await?)
+                (Source::Api(api, served), serves_both && install::uses_v3_crds(api).await?)
             }
-            Origin::Store(store) => (Way::Store(store), store.uses_v3_crds().await?),
+            Origin::Store(store) => (Source::Store(store), store.uses_v3_crds().await?),
         };
         Ok(Self { way, dead_group: has_migrated.then(|| group_of(CALICO_STORAGE)) })
     }
@@ -62,8 +62,8 @@ impl<'a> Lister<'a> {
         let mut kind = kind.clone();
         kind.groups.retain(|group| Some(group.as_str()) != self.dead_group);
         let store = match &self.way {
-            Way::Api(api, served) => return served.each(api, &kind, accept, each).await,
-            Way::Store(store) => store,
+            Source::Api(api, served) => return served.each(api, &kind, accept, each).await,
+            Source::Store(store) => store,
         };
         let mut read = 0;
         // Later groups are other names for the first.
@@ -113,7 +113,7 @@ pub async fn read(origin: &Origin, catalogue: &Catalogue, survey: &Survey) -> Re
         (kind.kind, objects, outcome)
     };
     let reads: Vec<_> = kinds.into_iter().map(one).collect();
-    let mut results = futures::stream::iter(reads).buffered(AT_ONCE);
+    let mut results = futures::stream::iter(reads).buffered(MAX_CONCURRENT);
     while let Some((kind, objects, outcome)) = results.next().await {
         inventory.objects.extend(objects);
         inventory.unread.extend(outcome.err().map(|failure| (kind, failure)));

@@ -53,14 +53,14 @@ pub struct Backoff {
 }
 
 impl Backoff {
-    const SHORTEST: Duration = Duration::from_millis(400);
+    const MIN_DELAY: Duration = Duration::from_millis(400);
 
     pub fn up_to(longest: Duration) -> Self {
-        Self { next: Self::SHORTEST, longest }
+        Self { next: Self::MIN_DELAY, longest }
     }
 
     pub fn reset(&mut self) {
-        self.next = Self::SHORTEST;
+        self.next = Self::MIN_DELAY;
     }
 
     pub fn step(&mut self) -> Duration {

@@ -24,6 +24,6 @@ impl Drop for Group {
 }
 
 /// The last line of what it wrote to stderr.
-pub fn last_words(said: &[u8]) -> String {
+pub fn stderr_tail(said: &[u8]) -> String {
     String::from_utf8_lossy(said).lines().rfind(|line| !line.trim().is_empty()).unwrap_or("it said nothing").into()
 }

@@ -7,7 +7,7 @@ use quorate_core::model::text::secrets::{is_descriptive_name, is_file_path, is_s
 
 /// How the values at some place in an object are treated, the most open first.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Secrecy {
+pub enum Sensitivity {
     /// Shown as they are, since selectors read them.
     Labels,
     /// Searched as free text.
@@ -23,7 +23,7 @@ pub enum Secrecy {
     Opaque,
 }
 
-impl Secrecy {
+impl Sensitivity {
     pub fn of_field(self, key: &str) -> Self {
         match (self, key) {
             (Self::Labels | Self::Opaque, _) => self,
@@ -70,7 +70,7 @@ fn in_embedded_json(text: &str) -> Option<String> {
 
 pub fn without_secrets(object: &Value) -> Value {
     let mut shown = object.clone();
-    Secrecy::default().hide(&mut shown);
+    Sensitivity::default().hide(&mut shown);
     shown
 }
 

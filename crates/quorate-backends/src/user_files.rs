@@ -19,15 +19,15 @@ pub fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<T, Failure> {
 }
 
 pub fn parse_toml<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T, Failure> {
-    toml::from_str(text).map_err(|error| mistake_at(path, text, error.span(), error.message()))
+    toml::from_str(text).map_err(|error| invalid_at(path, text, error.span(), error.message()))
 }
 
-pub fn mistake_at(path: &Path, text: &str, span: Option<Range<usize>>, what: &str) -> Failure {
+pub fn invalid_at(path: &Path, text: &str, span: Option<Range<usize>>, what: &str) -> Failure {
     let line = span.and_then(|span| text.get(..span.start)).map(|before| before.matches('\n').count() + 1);
-    mistake(path, format!("{}{what}", line.map(|line| format!("line {line}: ")).unwrap_or_default()))
+    invalid(path, format!("{}{what}", line.map(|line| format!("line {line}: ")).unwrap_or_default()))
 }
 
-pub fn mistake(path: &Path, what: impl AsRef<str>) -> Failure {
+pub fn invalid(path: &Path, what: impl AsRef<str>) -> Failure {
     Failure::new(
         Problem::Unreadable,
         format!("{}: {}", path.display(), what.as_ref()),

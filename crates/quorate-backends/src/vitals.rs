@@ -16,7 +16,7 @@ use crate::json::items;
 use crate::logs;
 
 const MAX_BACKENDS: usize = 40;
-const LOGS_WITHIN: std::time::Duration = std::time::Duration::from_secs(10);
+const LOGS_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(10);
 const SLOW_WRITE_SECONDS: f64 = 2.5;
 
 static FAILED_CALL: LazyLock<Option<Regex>> =
@@ -64,7 +64,7 @@ pub async fn read(api: &Api, api_servers: &[ContainerRef]) -> Vitals {
                     .await;
         }
     };
-    let _ = tokio::time::timeout(LOGS_WITHIN, scans).await;
+    let _ = tokio::time::timeout(LOGS_TIMEOUT, scans).await;
     if !vitals.webhooks.is_empty() {
         let events =
             api.json("/api/v1/events?fieldSelector=type%3DWarning&limit=500").await.ok().flatten().unwrap_or_default();

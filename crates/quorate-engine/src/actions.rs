@@ -8,14 +8,14 @@ use quorate_backends::Sink;
 use quorate_backends::gate::{Consent, Journal, Runs};
 use quorate_core::model::{Event, Failure, Plan, Progress};
 
-use super::Remote;
+use super::EngineHandle;
 
 const RUNS_KEPT: usize = 200;
-const LOOK_AT_JOURNAL_EVERY: Duration = Duration::from_secs(1);
+const POLL_JOURNAL_EVERY: Duration = Duration::from_secs(1);
 
-impl Remote {
+impl EngineHandle {
     pub async fn plan(&self, request: &Request) -> Result<Plan, Failure> {
-        quorate_actions::plan(&self.site, request).await
+        quorate_actions::plan(&self.env, request).await
     }
 
     /// Lets observers see a plan that the responder is looking at.
@@ -24,14 +24,14 @@ impl Remote {
     }
 
     pub async fn rehearse(&self, file: &Path, tools: Option<&Path>) -> Result<quorate_actions::Rehearsal, Failure> {
-        quorate_actions::rehearse(&self.site, file, tools).await
+        quorate_actions::rehearse(&self.env, file, tools).await
     }
 
     /// Nothing has been written if this fails.
     pub fn start(&self, plan: Plan, consent: &Consent, step_timeout: Duration) -> Result<Controls, Failure> {
-        let (controls, run) = quorate_actions::start(self.site.clone(), plan, consent, step_timeout)?;
+        let (controls, run) = quorate_actions::start(self.env.clone(), plan, consent, step_timeout)?;
         tokio::spawn(run);
-        tokio::spawn(report(controls.clone(), self.site.gate.journal.clone(), self.sink.clone()));
+        tokio::spawn(report(controls.clone(), self.env.gate.journal.clone(), self.sink.clone()));
         Ok(controls)
     }
 }
@@ -66,7 +66,7 @@ fn news(Runs { all, mut unread }: Runs) -> [Event; 2] {
 pub async fn follow_journal(journal: Journal, sink: Sink) {
     let mut seen = None;
     loop {
-        tokio::time::sleep(LOOK_AT_JOURNAL_EVERY).await;
+        tokio::time::sleep(POLL_JOURNAL_EVERY).await;
         let extent = Some(journal.extent(RUNS_KEPT));
         if extent != seen {
             let runs = journal.read(RUNS_KEPT);

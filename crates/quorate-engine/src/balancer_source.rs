@@ -11,7 +11,7 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::ledger::Ledger;
+use super::world_store::WorldStore;
 
 const POLL_EVERY: Duration = Duration::from_secs(20);
 /// A slow source is asked for no more than one part in this many of the time.
@@ -38,7 +38,7 @@ pub struct BalancerSource {
 }
 
 impl BalancerSource {
-    pub fn start(options: BalancerOptions, edges: Edges, sink: Sink, world: &mut Ledger) -> Self {
+    pub fn start(options: BalancerOptions, edges: Edges, sink: Sink, world: &mut WorldStore) -> Self {
         let mut tasks = JoinSet::new();
         for route in options.routes {
             world.apply(Event::RouteWanted(route.clone()), Time::now());
@@ -68,7 +68,7 @@ impl BalancerSource {
         self.refresh.send_replace(());
     }
 
-    pub fn reconcile(&mut self, world: &mut Ledger) {
+    pub fn reconcile(&mut self, world: &mut WorldStore) {
         let has_nodes_or_never = world.freshness(&world.nodes, Time::now()) != Freshness::Loading;
         let is_changed = std::mem::replace(&mut self.generation, world.routing_generation) != world.routing_generation;
         if world.wants_balancers {

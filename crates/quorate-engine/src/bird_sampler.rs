@@ -19,9 +19,9 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
 use super::BirdOptions;
-use super::detour::api_is_away;
+use super::etcd_fallback::api_is_down;
 
-const AT_ONCE: usize = 4;
+const MAX_CONCURRENT: usize = 4;
 const MAX_REFLECTORS: usize = 8;
 const MAX_TROUBLED: usize = 3;
 /// Other nodes looked at when we start, and after a large change.
@@ -30,15 +30,15 @@ const SELECTED_EVERY: Duration = Duration::from_secs(2);
 const WATCHED_EVERY: Duration = Duration::from_secs(5);
 /// Between two looks at reflectors and troubled nodes, and between two at other nodes.
 const GAPS: [Duration; 2] = [Duration::from_millis(1_600), Duration::from_secs(3)];
-const GAPS_AT_REST: [Duration; 2] = [Duration::from_secs(3), Duration::from_secs(5)];
-const AT_REST_AFTER: Duration = Duration::from_secs(60);
+const IDLE_GAPS: [Duration; 2] = [Duration::from_secs(3), Duration::from_secs(5)];
+const IDLE_AFTER: Duration = Duration::from_secs(60);
 const SOCKET_EVERY: Duration = Duration::from_secs(2);
 /// A refused role stays refused, and each exec into a stuck BIRD leaves a stuck birdcl behind.
 const REST_AFTER_FAILURE: Duration = Duration::from_secs(30);
 
 type Pods = BTreeMap<String, Arc<Pod>>;
 
-pub struct Sampler {
+pub struct BirdSampler {
     options: BirdOptions,
     api: Option<Api>,
     sink: Sink,
@@ -65,7 +65,7 @@ pub struct Sampler {
     resting_until: Instant,
 }
 
-impl Sampler {
+impl BirdSampler {
     pub fn start(options: BirdOptions, api: Option<Api>, hosts: Vec<Host>, sink: Sink) -> Self {
         let now = Instant::now();
         let detail =
@@ -156,7 +156,7 @@ impl Sampler {
         let api_state = world.api.freshness(Time::now());
         let waiting = world.nodes.is_loading() || world.pods_loading(PodRole::Calico);
         let Some(api) = self.api.clone().filter(|_| !waiting) else { return };
-        if api_is_away(world) && (world.api.probe.value.is_some() || world.detour.value.is_some())
+        if api_is_down(world) && (world.api.probe.value.is_some() || world.detour.value.is_some())
             || Instant::now() < self.resting_until
         {
             return self.queue.clear();
@@ -171,7 +171,7 @@ impl Sampler {
 
         let latency = world.api.probe.value.unwrap_or(Duration::from_secs(8));
         let limit = (Duration::from_secs(6) + 2 * latency).min(Duration::from_secs(30));
-        while self.running.len() < AT_ONCE
+        while self.running.len() < MAX_CONCURRENT
             && let Some(node) = self.queue.pop_front()
         {
             let Some(pod) = pods.get(node.as_str()) else { continue };
@@ -204,7 +204,7 @@ impl Sampler {
             || expected.abs_diff(self.expected_at_sweep) * 20 > self.expected_at_sweep;
         if self.swept && !self.options.once && changed {
             self.sweeps_due = [9_000, 4_000, 1_000].map(|millis| now + Duration::from_millis(millis)).into();
-            self.restless_until = now + AT_REST_AFTER;
+            self.restless_until = now + IDLE_AFTER;
         }
         self.expected_at_sweep = expected;
         if !std::mem::replace(&mut self.swept, true) || self.sweeps_due.pop_if(|due| *due <= now).is_some() {
@@ -226,8 +226,7 @@ impl Sampler {
             self.want(&node, if has_many_sessions(world, analysis, &node) { WATCHED_EVERY } else { SELECTED_EVERY });
         }
         let troubled = troubled(world, analysis);
-        let [watched_gap, others_gap] =
-            if troubled.is_empty() && now > self.restless_until { GAPS_AT_REST } else { GAPS };
+        let [watched_gap, others_gap] = if troubled.is_empty() && now > self.restless_until { IDLE_GAPS } else { GAPS };
         // One at a time, since each reflector sees the others fail.
         let watched = reflectors.into_iter().chain(troubled).filter(|node| pods.contains_key(*node));
         let next = watched.filter(|node| self.may_ask(node, WATCHED_EVERY)).min_by_key(|node| self.asked.get(*node));

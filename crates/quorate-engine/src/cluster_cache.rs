@@ -14,13 +14,13 @@ const VERSION: u32 = 1;
 const CLUSTERS_KEPT: usize = 64;
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Memory {
+pub struct CachedCluster {
     pub kube_system_uid: Option<String>,
     pub endpoints: Vec<Address>,
     pub etcd: BTreeMap<u64, EtcdMemory>,
 }
 
-impl Memory {
+impl CachedCluster {
     pub fn same_but_for_revision(&self, other: &Self) -> bool {
         let timeless = |memory: &Self| {
             let mut memory = memory.clone();
@@ -32,7 +32,7 @@ impl Memory {
 }
 
 /// The file for one CA. Clusters that share a CA are told apart by their kube-system UID, or else by their server.
-pub struct Shelf {
+pub struct CacheFile {
     path: PathBuf,
     server: String,
 }
@@ -69,7 +69,7 @@ struct StoredMember {
     learner: bool,
 }
 
-impl Shelf {
+impl CacheFile {
     pub fn for_cluster(folder: &Path, authority: Option<Vec<u8>>, server: String) -> Self {
         let fingerprint = fingerprint(authority.as_deref().unwrap_or(server.as_bytes()));
         Self { path: folder.join("clusters").join(format!("{fingerprint}.json")), server }
@@ -85,12 +85,12 @@ impl Shelf {
         std::fs::read(&self.path).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default()
     }
 
-    pub fn recall(&self) -> Memory {
+    pub fn load(&self) -> CachedCluster {
         let file = self.read();
         // In an outage people point at one control-plane node instead of the load balancer.
         let only = file.clusters.first().filter(|_| file.clusters.len() == 1);
         let Some(stored) = file.clusters.iter().find(|cluster| cluster.server == self.server).or(only) else {
-            return Memory::default();
+            return CachedCluster::default();
         };
         let member = |m: &StoredMember| Member {
             id: m.id,
@@ -106,20 +106,20 @@ impl Shelf {
                 EtcdMemory { members, answered_at: etcd.answered_at.clone(), revision: etcd.revision, rewind },
             )
         });
-        Memory {
+        CachedCluster {
             kube_system_uid: stored.kube_system_uid.clone(),
             endpoints: stored.endpoints.iter().filter_map(|url| Address::parse(url, true).ok()).collect(),
             etcd: etcd.collect(),
         }
     }
 
-    pub fn store(&self, memory: &Memory) {
+    pub fn store(&self, memory: &CachedCluster) {
         if let Err(error) = self.write(memory) {
             tracing::warn!("etcd's endpoints cannot be remembered in {}: {error}", self.path.display());
         }
     }
 
-    fn write(&self, memory: &Memory) -> io::Result<()> {
+    fn write(&self, memory: &CachedCluster) -> io::Result<()> {
         let mut file = self.read();
         if file.version > VERSION {
             return Err(io::Error::other("a later release wrote it"));
@@ -159,55 +159,55 @@ mod tests {
     use super::*;
     use quorate_core::fixtures::released;
 
-    fn memory(uid: &str, endpoint: &str) -> Memory {
+    fn memory(uid: &str, endpoint: &str) -> CachedCluster {
         let endpoints = vec![Address::parse(endpoint, true).unwrap()];
-        Memory { kube_system_uid: Some(uid.into()), endpoints, etcd: [(u64::MAX, EtcdMemory::default())].into() }
+        CachedCluster { kube_system_uid: Some(uid.into()), endpoints, etcd: [(u64::MAX, EtcdMemory::default())].into() }
     }
 
     #[test]
     fn a_cluster_is_known_by_its_ca_under_any_address_until_another_shares_that_ca() {
         let folder = tempfile::tempdir().unwrap();
-        let shelf = |ca: &str, server: &str| Shelf::for_cluster(folder.path(), Some(ca.into()), server.into());
-        shelf("ca", "https://balancer").store(&memory("one", "a:1"));
-        assert_eq!(shelf("ca", "https://node").recall(), memory("one", "a:1"));
-        assert_eq!(shelf("other ca", "https://balancer").recall(), Memory::default());
+        let cache_file = |ca: &str, server: &str| CacheFile::for_cluster(folder.path(), Some(ca.into()), server.into());
+        cache_file("ca", "https://balancer").store(&memory("one", "a:1"));
+        assert_eq!(cache_file("ca", "https://node").load(), memory("one", "a:1"));
+        assert_eq!(cache_file("other ca", "https://balancer").load(), CachedCluster::default());
 
-        shelf("ca", "https://second").store(&memory("two", "b:1"));
-        assert_eq!(shelf("ca", "https://balancer").recall(), memory("one", "a:1"));
-        assert_eq!(shelf("ca", "https://node").recall(), Memory::default());
+        cache_file("ca", "https://second").store(&memory("two", "b:1"));
+        assert_eq!(cache_file("ca", "https://balancer").load(), memory("one", "a:1"));
+        assert_eq!(cache_file("ca", "https://node").load(), CachedCluster::default());
     }
 
     #[test]
     fn a_file_of_format_1_opens_whole() {
         let folder = tempfile::tempdir().unwrap();
-        let shelf = Shelf { path: folder.path().join("x.json"), server: "https://api".into() };
+        let cache_file = CacheFile { path: folder.path().join("x.json"), server: "https://api".into() };
         let stored = r#"{"version": 1, "clusters": [{
             "server": "https://api", "kube_system_uid": "one", "endpoints": ["https://a:1"],
             "etcd": [{"cluster_id": 7, "answered_at": {"https://a:1": 2}, "revision": 5, "rewind": [9, 5, "1970-01-01T00:00:00Z"],
                       "members": [{"id": 2, "name": "a", "client_urls": ["https://a:1"], "learner": true}]}]}]}"#;
-        std::fs::write(&shelf.path, stored).unwrap();
+        std::fs::write(&cache_file.path, stored).unwrap();
         let etcd = EtcdMemory {
             members: vec![Member { id: 2, name: "a".into(), client_urls: vec!["https://a:1".into()], learner: true }],
             answered_at: [("https://a:1".into(), 2)].into(),
             revision: 5,
             rewind: Some(Rewind { from: 9, to: 5, noticed: Time::UNIX_EPOCH }),
         };
-        assert_eq!(shelf.recall(), Memory { etcd: [(7, etcd)].into(), ..memory("one", "a:1") });
+        assert_eq!(cache_file.load(), CachedCluster { etcd: [(7, etcd)].into(), ..memory("one", "a:1") });
     }
 
     #[test]
     fn what_the_first_release_wrote_opens_whole() {
         let path = released::path("clusters/a710386331f17dbf3be168d18cc65236.json");
         let stored = serde_json::from_slice(&std::fs::read(&path).unwrap()).unwrap();
-        released::assert_whole(&stored, &Shelf { path, server: String::new() }.read());
+        released::assert_whole(&stored, &CacheFile { path, server: String::new() }.read());
     }
 
     #[test]
     fn a_later_releases_file_is_left_alone() {
         let folder = tempfile::tempdir().unwrap();
-        let shelf = Shelf { path: folder.path().join("x.json"), server: String::new() };
-        std::fs::write(&shelf.path, r#"{"version": 2}"#).unwrap();
-        shelf.store(&memory("one", "a:1"));
-        assert_eq!(std::fs::read_to_string(&shelf.path).unwrap(), r#"{"version": 2}"#);
+        let cache_file = CacheFile { path: folder.path().join("x.json"), server: String::new() };
+        std::fs::write(&cache_file.path, r#"{"version": 2}"#).unwrap();
+        cache_file.store(&memory("one", "a:1"));
+        assert_eq!(std::fs::read_to_string(&cache_file.path).unwrap(), r#"{"version": 2}"#);
     }
 }

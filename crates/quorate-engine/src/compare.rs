@@ -12,8 +12,8 @@ use quorate_core::analysis::diff::{Diff, Side, worlds};
 use quorate_core::model::{Event, Failure, Freshness, Problem, Time, World};
 use tokio::task::block_in_place;
 
-use super::watching::Kinds;
-use super::{Catalogue, Remote, open_snapshot};
+use super::watches::Kinds;
+use super::{Catalogue, EngineHandle, open_snapshot};
 use crate::recording::{Cursor, source};
 
 fn side(world: &World, source: &'static str, revision: Option<i64>, now: Time) -> Side {
@@ -50,8 +50,9 @@ impl Earlier {
         }
         block_in_place(|| {
             let (path, time) = source::split(argument);
-            let reel = source::open(&path, false)?.reel;
-            let Cursor { world, at, .. } = Cursor::at(&reel, source::moment(&reel, time.as_deref().unwrap_or("end"))?);
+            let buffer = source::open(&path, false)?.reel;
+            let Cursor { world, at, .. } =
+                Cursor::at(&buffer, source::moment(&buffer, time.as_deref().unwrap_or("end"))?);
             Ok(Self::Recorded(world.into(), at))
         })
     }
@@ -71,13 +72,13 @@ fn compare_recorded(before: (World, Time), after: (World, Time)) -> Diff {
     Diff::of(sides, [&earlier, &after.0], &worlds::compare([&earlier, &after.0], [before.1, after.1]))
 }
 
-impl Remote {
+impl EngineHandle {
     /// etcd comes first where it can be read: it shows one moment, and it names the Secrets.
     async fn live_reader(&self, world: &World) -> Option<Reader> {
         let reports = world.etcd.value.iter().flat_map(|round| &round.endpoints);
         let mut ours = reports.filter(|it| it.kube_system_uid.is_some() && it.kube_system_uid == world.kube_system_uid);
         let address = Address::parse(&ours.next()?.url, true).ok()?;
-        Reader::connect(&address, self.site.etcd.as_ref().ok()?).await.ok()
+        Reader::connect(&address, self.env.etcd.as_ref().ok()?).await.ok()
     }
 
     pub async fn diff(&self, before: &Earlier) -> Result<Diff, Failure> {

@@ -21,56 +21,56 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::balancer_source::BalancerSource;
-use super::dating::Dater;
-use super::detour::{Detourer, api_is_away};
+use super::bird_sampler::BirdSampler;
+use super::etcd_fallback::{EtcdFallback, api_is_down};
 use super::etcd_source::EtcdSource;
+use super::inventory_source::InventorySource;
 use super::kubedb_source::KubeDbSource;
-use super::ledger::Ledger;
+use super::log_source::LogSource;
+use super::outage_start::OutageDater;
 use super::recorders::{LastKnown, Recorders, follow_notes};
-use super::sampling::Sampler;
-use super::surveying::Surveyor;
-use super::tailing::Tailer;
-use super::{Demand, Options, View, acting, watching};
+use super::world_store::WorldStore;
+use super::{EngineCommand, Options, View, actions, watches};
 use crate::LogSelector;
 
 const TICK: Duration = Duration::from_millis(500);
 /// While nothing is awaited. It is just longer than a round of etcd, which starts a turn itself.
-const TICK_AT_REST: Duration = Duration::from_millis(1_100);
+const IDLE_TICK: Duration = Duration::from_millis(1_100);
 /// A probe that is older is about to be missed.
-const AT_REST_WITHIN_SECONDS: f64 = 2.0;
+const IDLE_WITHIN_SECONDS: f64 = 2.0;
 /// Lets a burst of events, such as one label leaving three nodes, be judged as a whole.
-const GATHER: Duration = Duration::from_millis(20);
+const DEBOUNCE: Duration = Duration::from_millis(20);
 const HISTORY_STEP: Duration = Duration::from_secs(2);
 
 pub struct Driver {
-    pub world: Ledger,
+    pub world: WorldStore,
     api: Option<Api>,
     sink: Sink,
     sources: JoinSet<()>,
     /// The watches of the kinds that can also come from etcd.
     watches: JoinSet<()>,
-    watched: watching::Kinds,
-    detourer: Option<Detourer>,
+    watched: watches::Kinds,
+    fallback: Option<EtcdFallback>,
     /// Where the objects come from, if not from the API server.
     pub store: watch::Sender<Option<Store>>,
     /// Starts etcd for a command that needs it only if the API server is away.
     spare_etcd: Option<StartEtcd>,
     /// The watches of pods that the user asked to follow.
     chosen: JoinSet<()>,
-    sampler: Option<Sampler>,
-    tailer: Option<Tailer>,
+    sampler: Option<BirdSampler>,
+    log_source: Option<LogSource>,
     etcd: Option<EtcdSource>,
     kubedb: Option<KubeDbSource>,
     balancers: Option<BalancerSource>,
-    surveyor: Surveyor,
+    inventory_source: InventorySource,
     proposal: Option<Proposal>,
-    dater: Dater,
+    dater: OutageDater,
     recorders: Arc<Recorders>,
     last_known: LastKnown,
     journal: Journal,
 }
 
-type StartEtcd = Box<dyn FnOnce(&mut Ledger) -> EtcdSource + Send>;
+type StartEtcd = Box<dyn FnOnce(&mut WorldStore) -> EtcdSource + Send>;
 
 impl Driver {
     /// `known` is what files or a snapshot hold.
@@ -83,29 +83,29 @@ impl Driver {
         lines: mpsc::Sender<LogLine>,
         recorders: Arc<Recorders>,
     ) -> Self {
-        let (api, notebook, lines) = (edges.api.clone(), options.notebook(), recorders.tap(lines));
-        let (watched, hosts) = (watching::Kinds::of(&options), options.hosts);
+        let (api, notes_file, lines) = (edges.api.clone(), options.notes_file(), recorders.tap(lines));
+        let (watched, hosts) = (watches::Kinds::of(&options), options.hosts);
         let store = watch::Sender::new(options.survey.snapshot.as_ref().map(|opened| opened.store()));
         let credentials = options.detour.as_ref().and_then(|etcd| etcd.credentials.clone().ok());
         let mut driver = Self {
-            world: Ledger::new(recorders.are_on()),
+            world: WorldStore::new(recorders.are_on()),
             api: api.as_ref().ok().cloned(),
             sink: sink.clone(),
             sources: JoinSet::new(),
             watches: JoinSet::new(),
-            detourer: credentials.map(|credentials| Detourer::new(credentials, watched.feeds(), store.clone())),
+            fallback: credentials.map(|credentials| EtcdFallback::new(credentials, watched.feeds(), store.clone())),
             watched,
             store,
             spare_etcd: None,
             chosen: JoinSet::new(),
             sampler: None,
-            tailer: None,
+            log_source: None,
             etcd: None,
             kubedb: None,
             balancers: None,
-            surveyor: Surveyor::new(options.survey, api.as_ref().ok().cloned(), sink.clone()),
+            inventory_source: InventorySource::new(options.survey, api.as_ref().ok().cloned(), sink.clone()),
             proposal: options.proposal,
-            dater: Dater::new(api.as_ref().ok().cloned(), hosts.clone(), sink.clone()),
+            dater: OutageDater::new(api.as_ref().ok().cloned(), hosts.clone(), sink.clone()),
             recorders,
             journal: gate.journal.clone(),
             last_known: LastKnown::among(options.record.earlier),
@@ -125,8 +125,8 @@ impl Driver {
         driver.note(Event::ReadOnly(gate.read_only.clone()));
         if !driver.world.is_offline() {
             driver.read_journal();
-            driver.sources.spawn(acting::follow_journal(gate.journal.clone(), sink.clone()));
-            driver.sources.spawn(follow_notes(notebook, sink.clone()));
+            driver.sources.spawn(actions::follow_journal(gate.journal.clone(), sink.clone()));
+            driver.sources.spawn(follow_notes(notes_file, sink.clone()));
         }
         for host in &hosts {
             driver.note(Event::HostWanted(host.name().into()));
@@ -136,12 +136,13 @@ impl Driver {
             if !bird.exec {
                 driver.note(Event::ExecDisabled);
             }
-            driver.sampler = Some(Sampler::start(bird, driver.api.clone(), hosts.clone(), sink.clone()));
+            driver.sampler = Some(BirdSampler::start(bird, driver.api.clone(), hosts.clone(), sink.clone()));
         }
         driver.balancers =
             options.balancers.map(|it| BalancerSource::start(it, edges, sink.clone(), &mut driver.world));
         let (target, folder, etcd_sink) = (options.cluster.ok(), options.state_folder, sink.clone());
-        let start = move |etcd, world: &mut Ledger| EtcdSource::start(etcd, target.as_ref(), folder, world, etcd_sink);
+        let start =
+            move |etcd, world: &mut WorldStore| EtcdSource::start(etcd, target.as_ref(), folder, world, etcd_sink);
         match (options.etcd, options.detour) {
             (Some(etcd), _) => driver.etcd = Some(start(etcd, &mut driver.world)),
             (None, Some(etcd)) => driver.spare_etcd = Some(Box::new(move |world| start(etcd, world))),
@@ -149,7 +150,7 @@ impl Driver {
         }
         if let Some(logs) = options.logs {
             logs.pods.iter().for_each(|chosen| driver.follow_pods(chosen));
-            driver.tailer = Some(Tailer::start(logs, driver.api.clone(), hosts, lines, sink, &mut driver.world));
+            driver.log_source = Some(LogSource::start(logs, driver.api.clone(), hosts, lines, sink, &mut driver.world));
         }
         driver
     }
@@ -159,7 +160,7 @@ impl Driver {
         let Some(api) = self.api.clone() else { return };
         self.watches = self.watched.watch(&api, &self.sink, &mut self.world);
         if self.kubedb.take().is_some() || self.watched.kubedb {
-            self.obey(Demand::KubeDb);
+            self.handle_command(EngineCommand::KubeDb);
         }
     }
 
@@ -184,16 +185,16 @@ impl Driver {
     }
 
     fn read_journal(&mut self) {
-        acting::read_journal(&self.journal).into_iter().for_each(|event| self.take(event, Time::now()));
+        actions::read_journal(&self.journal).into_iter().for_each(|event| self.take(event, Time::now()));
     }
 
     fn reconcile_etcd(&mut self) {
-        if let Some(start) = self.spare_etcd.take_if(|_| api_is_away(&self.world)) {
+        if let Some(start) = self.spare_etcd.take_if(|_| api_is_down(&self.world)) {
             self.etcd = Some(start(&mut self.world));
         }
         let Some(etcd) = &mut self.etcd else { return };
         etcd.reconcile(&mut self.world);
-        if self.detourer.as_mut().is_some_and(|it| it.reconcile(&mut self.world)) {
+        if self.fallback.as_mut().is_some_and(|it| it.reconcile(&mut self.world)) {
             self.watch();
         }
     }
@@ -215,7 +216,7 @@ impl Driver {
     pub async fn run(
         mut self,
         mut events: mpsc::Receiver<(Event, Time)>,
-        mut demands: mpsc::Receiver<Demand>,
+        mut commands: mpsc::Receiver<EngineCommand>,
         views: watch::Sender<Arc<View>>,
     ) {
         let mut history = VecDeque::new();
@@ -230,25 +231,25 @@ impl Driver {
                     if can_wait {
                         continue;
                     }
-                    sleep(GATHER).await;
+                    sleep(DEBOUNCE).await;
                 }
-                Some(news) = OptionFuture::from(self.detourer.as_mut().map(Detourer::news)) => {
+                Some(news) = OptionFuture::from(self.fallback.as_mut().map(EtcdFallback::news)) => {
                     news.into_iter().for_each(|event| self.note(event));
-                    sleep(GATHER).await;
+                    sleep(DEBOUNCE).await;
                 }
-                Some(demand) = demands.recv() => self.obey(demand),
+                Some(send_command) = commands.recv() => self.handle_command(send_command),
                 () = sleep_until(tick) => {}
             }
             // Finished work is counted first, so that what it sent is in this view.
             self.dater.reap();
             self.sampler.iter_mut().for_each(|sampler| sampler.reap(&self.world));
-            self.surveyor.reap();
+            self.inventory_source.reap();
             for _ in 0..events.len() {
                 if let Ok((event, at)) = events.try_recv() {
                     self.take(event, at);
                 }
             }
-            while let Some(news) = self.detourer.as_mut().and_then(|it| it.news().now_or_never()) {
+            while let Some(news) = self.fallback.as_mut().and_then(|it| it.news().now_or_never()) {
                 news.into_iter().for_each(|event| self.note(event));
             }
             self.reconcile_etcd();
@@ -262,16 +263,18 @@ impl Driver {
 
             self.dater.reconcile(&self.world, &analysis);
             let store = self.store.borrow().clone().filter(|_| self.world.source_label().is_some());
-            let surveying = self.surveyor.reconcile(&self.world, &analysis, self.proposal.as_ref(), store);
+            let surveying = self.inventory_source.reconcile(&self.world, &analysis, self.proposal.as_ref(), store);
             if std::mem::replace(&mut generation, self.world.routing_generation) != generation {
                 let all = self.world.nodes.iter().filter(|node| node.cluster_id.is_some());
                 reflectors = all.map(|node| node.name.clone()).collect();
             }
             self.sampler.iter_mut().for_each(|sampler| sampler.reconcile(&self.world, &analysis, &reflectors));
             self.kubedb.iter_mut().for_each(|kubedb| kubedb.reconcile(&mut self.world));
-            let selected = self.sampler.as_ref().and_then(Sampler::selected);
-            let streams_left_out =
-                self.tailer.as_mut().map_or(0, |tailer| tailer.reconcile(&mut self.world, selected, &reflectors));
+            let selected = self.sampler.as_ref().and_then(BirdSampler::selected);
+            let streams_left_out = self
+                .log_source
+                .as_mut()
+                .map_or(0, |log_source| log_source.reconcile(&mut self.world, selected, &reflectors));
 
             let sampling = self.sampler.as_ref().is_some_and(|sampler| sampler.is_busy(&self.world));
             let busy = sampling || self.dater.is_busy();
@@ -289,7 +292,7 @@ impl Driver {
                 proposal: self.proposal.clone(),
                 forecast,
                 surveying,
-                detouring: self.detourer.as_ref().is_some_and(|detourer| detourer.is_awaited(&self.world)),
+                detouring: self.fallback.as_ref().is_some_and(|fallback| fallback.is_awaited(&self.world)),
                 busy,
                 sampling,
                 recorders: self.recorders.states(),
@@ -297,43 +300,43 @@ impl Driver {
                 ..View::with(self.world.clone(), analysis, at)
             };
             let is_answering =
-                self.world.api.probe.at.is_none_or(|last| seconds_between(last, at) < AT_REST_WITHIN_SECONDS);
-            tick = Instant::now() + if view.is_settled() && is_answering { TICK_AT_REST } else { TICK };
+                self.world.api.probe.at.is_none_or(|last| seconds_between(last, at) < IDLE_WITHIN_SECONDS);
+            tick = Instant::now() + if view.is_settled() && is_answering { IDLE_TICK } else { TICK };
             self.recorders.record(self.world.take_unrecorded(), &view, history_grows);
             views.send_replace(Arc::new(view));
         }
     }
 
-    fn obey(&mut self, demand: Demand) {
-        match demand {
-            Demand::Sample(node, peer) => {
+    fn handle_command(&mut self, send_command: EngineCommand) {
+        match send_command {
+            EngineCommand::Sample(node, peer) => {
                 self.sampler.iter_mut().for_each(|sampler| sampler.select(node.clone(), peer))
             }
-            Demand::Unfollow => {
+            EngineCommand::Unfollow => {
                 self.chosen = JoinSet::new();
                 self.note(Event::ChosenLogsDropped);
-                self.tailer.iter_mut().for_each(Tailer::drop_files);
+                self.log_source.iter_mut().for_each(LogSource::drop_files);
             }
-            Demand::KubeDb => {
+            EngineCommand::KubeDb => {
                 let start = |api| KubeDbSource::start(api, self.sink.clone(), &mut self.world);
                 self.kubedb = self.kubedb.take().or_else(|| self.api.clone().map(start));
             }
 
-            Demand::Survey => {
-                self.surveyor.refresh(Duration::from_secs(5));
+            EngineCommand::Survey => {
+                self.inventory_source.refresh(Duration::from_secs(5));
                 self.balancers.iter().for_each(BalancerSource::refresh);
             }
-            Demand::Propose(proposal) => {
+            EngineCommand::Propose(proposal) => {
                 if proposal.is_some() {
                     // Trying one change after another must not list every pod each time.
-                    self.surveyor.refresh(Duration::from_secs(60));
+                    self.inventory_source.refresh(Duration::from_secs(60));
                 }
                 self.proposal = proposal;
             }
-            Demand::Steer(_) => {}
-            Demand::FollowPods(chosen) => self.follow_pods(&chosen),
-            Demand::FollowFile(path) => {
-                self.tailer.iter_mut().for_each(|tailer| tailer.add_file(&path, &mut self.world))
+            EngineCommand::PlayerCommand(_) => {}
+            EngineCommand::FollowPods(chosen) => self.follow_pods(&chosen),
+            EngineCommand::FollowFile(path) => {
+                self.log_source.iter_mut().for_each(|log_source| log_source.add_file(&path, &mut self.world))
             }
         }
     }

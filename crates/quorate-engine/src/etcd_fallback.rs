@@ -10,16 +10,16 @@ use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
-use super::ledger::Ledger;
+use super::world_store::WorldStore;
 
 const PROBE_EVERY: Duration = Duration::from_millis(1_500);
 const RETRY_AFTER: Duration = Duration::from_secs(2);
 const RETRY_ABSENT_AFTER: Duration = Duration::from_secs(30);
 
 /// What has to reach the World together, so that no view shows half of it.
-pub type News = Vec<Event>;
+pub type EventBatch = Vec<Event>;
 
-pub struct Detourer {
+pub struct EtcdFallback {
     credentials: Credentials,
     feeds: Vec<Feed>,
     store: watch::Sender<Option<Store>>,
@@ -30,7 +30,7 @@ pub struct Detourer {
 
 struct Following {
     url: String,
-    news: mpsc::Receiver<News>,
+    news: mpsc::Receiver<EventBatch>,
     _task: JoinSet<()>,
 }
 
@@ -42,16 +42,16 @@ struct Expected {
     knows_version: bool,
 }
 
-pub fn api_is_away(world: &World) -> bool {
+pub fn api_is_down(world: &World) -> bool {
     matches!(world.api.freshness(Time::now()), Freshness::Failed(_) | Freshness::Stale { .. })
 }
 
-impl Detourer {
+impl EtcdFallback {
     pub fn new(credentials: Credentials, feeds: Vec<Feed>, store: watch::Sender<Option<Store>>) -> Self {
         Self { credentials, feeds, store, following: None, failed: None }
     }
 
-    pub async fn news(&mut self) -> News {
+    pub async fn news(&mut self) -> EventBatch {
         let news = match &mut self.following {
             Some(following) => following.news.recv().await,
             None => None,
@@ -67,17 +67,17 @@ impl Detourer {
 
     /// Whether a first answer is still to come.
     pub fn is_awaited(&self, world: &World) -> bool {
-        api_is_away(world) && world.detour.is_loading() && (self.following.is_some() || world.etcd.is_loading())
+        api_is_down(world) && world.detour.is_loading() && (self.following.is_some() || world.etcd.is_loading())
     }
 
     /// Returns whether the API server has taken over again.
-    pub fn reconcile(&mut self, world: &mut Ledger) -> bool {
+    pub fn reconcile(&mut self, world: &mut WorldStore) -> bool {
         let now = Time::now();
         let uid = world.kubeconfig_uid().cloned();
         let is_foreign =
             |report: &&EndpointReport| report.kube_system_uid.as_ref().zip(uid.as_ref()).is_some_and(|(a, b)| a != b);
         let reports = || world.etcd.value.iter().flat_map(|round| &round.endpoints);
-        if !api_is_away(world) {
+        if !api_is_down(world) {
             let is_of_use =
                 world.detour.value.is_some() && world.detour.failure.is_none() && !reports().any(|it| is_foreign(&it));
             if is_of_use && world.api.is_suspect(now) {
@@ -147,12 +147,12 @@ async fn follow(
     feeds: &[Feed],
     expected: &Expected,
     shared: &watch::Sender<Option<Store>>,
-    sender: &mpsc::Sender<News>,
+    sender: &mpsc::Sender<EventBatch>,
 ) -> Result<std::convert::Infallible, Failure> {
     let reader = Reader::connect(address, credentials).await?;
     let newest = Store::Etcd(reader.clone().into());
     let detour = identify(&newest, &address.url, expected).await?;
-    let send = async |mut news: News| {
+    let send = async |mut news: EventBatch| {
         news.insert(0, Event::Detour(Ok(detour.clone())));
         let _ = sender.send(news).await;
     };

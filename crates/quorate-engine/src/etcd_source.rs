@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use quorate_backends::Sink;
-use quorate_backends::etcd::{self, Address, Seeds, Whereabouts};
+use quorate_backends::etcd::{self, Address, EtcdLocation, Seeds};
 use quorate_backends::kubernetes::Target;
 use quorate_core::model::text::count;
 use quorate_core::model::{Event, Failure, Freshness, PodRole, Problem, Time, World};
@@ -13,8 +13,8 @@ use tokio::task::JoinSet;
 use tokio::time::Instant;
 
 use super::EtcdOptions;
-use super::ledger::Ledger;
-use super::memory::{Memory, Shelf};
+use super::cluster_cache::{CacheFile, CachedCluster};
+use super::world_store::WorldStore;
 
 const SAVE_REVISION_EVERY: Duration = Duration::from_secs(30);
 const AWAIT_HOSTS: Duration = Duration::from_secs(2);
@@ -23,11 +23,11 @@ const PASS_CREDENTIALS: &str = "Pass --ssh with a control-plane node, or --etcd-
 pub struct EtcdSource {
     options: EtcdOptions,
     server_is_local: bool,
-    whereabouts: watch::Sender<Whereabouts>,
+    location: watch::Sender<EtcdLocation>,
     /// Held so that the monitor stops when we do.
     _monitor: JoinSet<()>,
-    shelf: Option<Shelf>,
-    memory: Memory,
+    cache_file: Option<CacheFile>,
+    memory: CachedCluster,
     saved: Option<Instant>,
     began: Instant,
 }
@@ -37,17 +37,17 @@ impl EtcdSource {
         options: EtcdOptions,
         target: Option<&Target>,
         folder: Option<PathBuf>,
-        world: &mut Ledger,
+        world: &mut WorldStore,
         sink: Sink,
     ) -> Self {
         let named = options.given.as_ref().map_or(&options.on_this_node, |seeds| &seeds.addresses);
         let hosts: Vec<_> = world.hosts.keys().map(|host| format!("ssh://{host}")).collect();
-        let shelf = folder.and_then(|folder| match target {
-            Some(target) => Some(Shelf::for_cluster(&folder, target.authority(), target.server())),
-            None if !world.hosts.is_empty() => Some(Shelf::for_cluster(&folder, None, hosts.join(","))),
-            None => (!named.is_empty()).then(|| Shelf::for_endpoints(&folder, named)),
+        let cache_file = folder.and_then(|folder| match target {
+            Some(target) => Some(CacheFile::for_cluster(&folder, target.authority(), target.server())),
+            None if !world.hosts.is_empty() => Some(CacheFile::for_cluster(&folder, None, hosts.join(","))),
+            None => (!named.is_empty()).then(|| CacheFile::for_endpoints(&folder, named)),
         });
-        let memory = shelf.as_ref().map(Shelf::recall).unwrap_or_default();
+        let memory = cache_file.as_ref().map(CacheFile::load).unwrap_or_default();
         world.apply(Event::EtcdRecalled(memory.etcd.clone()), Time::now());
         world.apply(Event::UidRecalled(memory.kube_system_uid.clone().filter(|_| target.is_some())), Time::now());
 
@@ -59,7 +59,7 @@ impl EtcdSource {
                 .is_some_and(|seeds| seeds.addresses.iter().any(|seed| known.answered_at.contains_key(&seed.url)))
         };
         let members = memory.etcd.values().filter(belongs).flat_map(|known| known.members.clone()).collect();
-        let (whereabouts, receiver) = watch::channel(None);
+        let (location, receiver) = watch::channel(None);
         let mut monitor = JoinSet::new();
         match options.credentials.clone() {
             Ok(credentials) => drop(monitor.spawn(etcd::monitor(credentials, receiver, members, sink))),
@@ -70,9 +70,9 @@ impl EtcdSource {
         let mut source = Self {
             options,
             server_is_local,
-            whereabouts,
+            location,
             _monitor: monitor,
-            shelf,
+            cache_file,
             memory,
             saved: None,
             began: Instant::now(),
@@ -81,13 +81,13 @@ impl EtcdSource {
         source
     }
 
-    pub fn reconcile(&mut self, world: &mut Ledger) {
+    pub fn reconcile(&mut self, world: &mut WorldStore) {
         let mut next = self.memory.clone();
         if let Some(uid) = &world.kube_system_uid
             && next.kube_system_uid.replace(uid.clone()).is_some_and(|remembered| remembered != *uid)
         {
             // Another cluster under the same CA or address: what we recalled is not about this one.
-            next = Memory { kube_system_uid: Some(uid.clone()), ..Memory::default() };
+            next = CachedCluster { kube_system_uid: Some(uid.clone()), ..CachedCluster::default() };
             world.apply(Event::EtcdRecalled(next.etcd.clone()), Time::now());
         }
         let discovered = self.discover(world);
@@ -96,12 +96,12 @@ impl EtcdSource {
         }
         next.etcd.clone_from(&world.etcd_memory);
 
-        let whereabouts = self.locate(world, discovered, &next.endpoints);
-        self.whereabouts.send_if_modified(|known| std::mem::replace(known, whereabouts.clone()) != whereabouts);
+        let location = self.locate(world, discovered, &next.endpoints);
+        self.location.send_if_modified(|known| std::mem::replace(known, location.clone()) != location);
 
         let due = self.saved.is_none_or(|at| at.elapsed() > SAVE_REVISION_EVERY);
         if next != self.memory && (due || !next.same_but_for_revision(&self.memory)) {
-            self.shelf.iter().for_each(|shelf| shelf.store(&next));
+            self.cache_file.iter().for_each(|cache_file| cache_file.store(&next));
             self.saved = world.etcd.value.is_some().then(Instant::now);
             self.memory = next;
         }
@@ -120,7 +120,7 @@ impl EtcdSource {
         Some(urls_of("etcd")).filter(|stacked| !stacked.is_empty()).unwrap_or_else(|| urls_of("kube-apiserver"))
     }
 
-    fn locate(&self, world: &World, discovered: Vec<Address>, remembered: &[Address]) -> Whereabouts {
+    fn locate(&self, world: &World, discovered: Vec<Address>, remembered: &[Address]) -> EtcdLocation {
         if !world.hosts.is_empty() {
             return self.locate_from_hosts(world, discovered, remembered);
         } else if let Some(seeds) = &self.options.given {
@@ -154,7 +154,7 @@ impl EtcdSource {
         Some(Err(Failure::new(problem, format!("etcd's address is not known: {why}"), next_step)))
     }
 
-    fn locate_from_hosts(&self, world: &World, discovered: Vec<Address>, remembered: &[Address]) -> Whereabouts {
+    fn locate_from_hosts(&self, world: &World, discovered: Vec<Address>, remembered: &[Address]) -> EtcdLocation {
         // A round that asked only the first host's member would call a known quorum unknown.
         if world.hosts_loading() && self.began.elapsed() < AWAIT_HOSTS {
             return None;

@@ -18,11 +18,11 @@ use tokio::sync::Mutex;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout};
 
-use super::surveying::survey_for;
-use super::{Remote, View, open_snapshot};
+use super::inventory_source::survey_for;
+use super::{EngineHandle, View, open_snapshot};
 use crate::walkthrough::evidence::{Answer, Evidence, Question};
 
-const API_ANSWERS_WITHIN: Duration = Duration::from_secs(10);
+const API_TIMEOUT: Duration = Duration::from_secs(10);
 /// It lists every pod.
 const INVENTORY_EVERY: Duration = Duration::from_secs(60);
 const COMPONENTS: [&str; 4] = ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"];
@@ -40,8 +40,8 @@ type Verified = (OpenSnapshot, Option<String>);
 /// A path, and when its contents or permissions last changed.
 type FileVersion = (String, Option<(i64, i64)>);
 
-pub struct Inquirer {
-    remote: Remote,
+pub struct EvidenceSource {
+    remote: EngineHandle,
     evidence: Evidence,
     /// `None` while its answer is on the way.
     due: Vec<(Question, Option<Instant>)>,
@@ -58,8 +58,8 @@ fn rest_after(question: &Question) -> Duration {
     })
 }
 
-impl Inquirer {
-    pub fn new(remote: Remote) -> Self {
+impl EvidenceSource {
+    pub fn new(remote: EngineHandle) -> Self {
         Self { remote, evidence: Evidence::default(), due: Vec::new(), asking: JoinSet::new(), kept: Arc::default() }
     }
 
@@ -72,7 +72,7 @@ impl Inquirer {
         (self.evidence, self.due, self.asking) = Default::default();
     }
 
-    pub fn pursue(&mut self, mut questions: Vec<Question>, view: &Arc<View>) {
+    pub fn refresh(&mut self, mut questions: Vec<Question>, view: &Arc<View>) {
         // A forecast for a half-read cluster would be judged once the rest is in, and could clear a change that is not safe.
         questions.retain(|question| !matches!(question, Question::Forecast(_)) || view.analysis.pending.is_empty());
         self.evidence.0.retain(|(question, _)| questions.contains(question));
@@ -95,7 +95,7 @@ impl Inquirer {
     }
 }
 
-impl Remote {
+impl EngineHandle {
     async fn answer(&self, question: &Question, view: Arc<View>, kept: &Kept) -> Result<Answer, Failure> {
         match question {
             Question::Forecast(proposal) => self.forecast(proposal, view, kept).await,
@@ -113,15 +113,14 @@ impl Remote {
                     .await
             }
             Question::Quorum(name) => {
-                let sight = self.site.ask_etcd(name).await?;
-                Ok(Answer::Etcd(EtcdCluster { database: Some(name.clone()), ..sight.cluster }.into(), sight.split))
+                let etcd = self.env.ask_etcd(name).await?;
+                Ok(Answer::Etcd(EtcdCluster { database: Some(name.clone()), ..etcd.cluster }.into(), etcd.split))
             }
             Question::Budgets => self.listed("/apis/policy/v1/poddisruptionbudgets?resourceVersion=0").await,
             Question::KubeadmConfig => {
                 let id = ObjectRef::of("v1", "ConfigMap", Some("kube-system"), "kubeadm-config");
-                if view.detouring || self.site.api.is_err() {
-                    let _ =
-                        tokio::time::timeout(API_ANSWERS_WITHIN, self.store.clone().wait_for(Option::is_some)).await;
+                if view.detouring || self.env.api.is_err() {
+                    let _ = tokio::time::timeout(API_TIMEOUT, self.store.clone().wait_for(Option::is_some)).await;
                 }
                 let map = match self.origin()? {
                     Origin::Api(api) => in_time(api.object(&id)).await?,
@@ -138,7 +137,7 @@ impl Remote {
                 Ok(Answer::Objects(map.map(parse).transpose()?.into_iter().collect()))
             }
             Question::Manifests => {
-                let hosts = self.site.hosts.iter().filter(|_| !view.world.hosts_are_foreign());
+                let hosts = self.env.hosts.iter().filter(|_| !view.world.hosts_are_foreign());
                 Ok(Answer::Manifests(
                     join_all(hosts.map(async |host| {
                         let facts =
@@ -172,7 +171,7 @@ impl Remote {
                             && saved.is_some_and(|saved| saved.as_secs() as i64 <= it.at.as_second())
                     }
                 };
-                Ok(match quorate_actions::last_rehearsal(&self.site, uid.as_deref()).filter(is_of_it) {
+                Ok(match quorate_actions::last_rehearsal(&self.env, uid.as_deref()).filter(is_of_it) {
                     Some(it) => Answer::File(it.passed, format!("The rehearsal {}.", it.summary())),
                     None => Answer::File(false, "It is not rehearsed yet.".into()),
                 })
@@ -181,7 +180,7 @@ impl Remote {
     }
 
     async fn listed(&self, path: &str) -> Result<Answer, Failure> {
-        let list = in_time(self.site.api.clone()?.json(path)).await?;
+        let list = in_time(self.env.api.clone()?.json(path)).await?;
         let list = list.ok_or_else(|| Failure::new(Problem::NotInstalled, "the API server has no such list", ""))?;
         Ok(Answer::Objects(items(&list["items"]).into()))
     }
@@ -210,7 +209,7 @@ impl Remote {
 
 async fn in_time<T>(call: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
     let late = |_| Err(Failure::new(Problem::TimedOut, "the API server has not answered", "It is asked again."));
-    timeout(API_ANSWERS_WITHIN, call).await.unwrap_or_else(late)
+    timeout(API_TIMEOUT, call).await.unwrap_or_else(late)
 }
 
 fn modified(file: &str) -> Option<Duration> {

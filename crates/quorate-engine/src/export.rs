@@ -10,7 +10,7 @@ use quorate_core::model::text::clean;
 use quorate_core::model::{Failure, Problem, World};
 use serde_json::Value;
 
-use super::Remote;
+use super::EngineHandle;
 
 pub struct Export {
     pub objects: Vec<Value>,
@@ -20,7 +20,7 @@ pub struct Export {
     pub unread: Option<Failure>,
 }
 
-impl Remote {
+impl EngineHandle {
     /// Without `all`, only those that nothing owns.
     pub async fn export(&self, all: bool) -> Result<Export, Failure> {
         let found = inventory::network_objects(&self.origin()?, &self.catalogue).await?;

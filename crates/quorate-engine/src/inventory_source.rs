@@ -36,7 +36,7 @@ pub struct SurveyOptions {
     pub snapshot: Option<Opened>,
 }
 
-pub struct Surveyor {
+pub struct InventorySource {
     options: SurveyOptions,
     api: Option<Api>,
     sink: Sink,
@@ -48,7 +48,7 @@ pub struct Surveyor {
     calico_etcd: JoinSet<()>,
 }
 
-impl Surveyor {
+impl InventorySource {
     pub fn new(options: SurveyOptions, api: Option<Api>, sink: Sink) -> Self {
         Self {
             options,

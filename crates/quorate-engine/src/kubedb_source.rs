@@ -8,7 +8,7 @@ use quorate_core::model::{Database, Event, Time};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-use super::ledger::Ledger;
+use super::world_store::WorldStore;
 
 pub struct KubeDbSource {
     api: Api,
@@ -30,14 +30,14 @@ fn access(database: &Database) -> (&str, &Option<String>, &str) {
 }
 
 impl KubeDbSource {
-    pub fn start(api: Api, sink: Sink, world: &mut Ledger) -> Self {
+    pub fn start(api: Api, sink: Sink, world: &mut WorldStore) -> Self {
         world.apply(Event::KubeDbWanted, Time::now());
         let mut watches = JoinSet::new();
         watches.spawn(kubedb::watch_objects(api.clone(), sink.clone()));
         Self { api, sink, _watches: watches, monitors: BTreeMap::new() }
     }
 
-    pub fn reconcile(&mut self, world: &mut Ledger) {
+    pub fn reconcile(&mut self, world: &mut WorldStore) {
         let wanted: Vec<_> = world.kubedb.watched().cloned().collect();
         self.monitors.retain(|key, own| wanted.iter().any(|it| it.key == *key && access(it) == access(&own.database)));
         let dropped: Vec<_> =

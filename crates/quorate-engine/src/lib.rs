@@ -1,27 +1,27 @@
 //! The wiring: owns the sources, the World and its analysis, and hands out Views.
 
-mod acting;
+mod actions;
 mod balancer_source;
-mod comparing;
-mod dating;
-mod detour;
+mod bird_sampler;
+mod cluster_cache;
+mod compare;
 mod driver;
+mod etcd_fallback;
 mod etcd_source;
-mod exporting;
-mod guiding;
-mod inquiring;
+mod evidence_source;
+mod export;
+mod inventory_source;
 mod kubedb_source;
-mod ledger;
-mod memory;
+mod log_source;
+mod outage_start;
+mod player;
 mod recorders;
 pub mod recording;
-mod replaying;
-mod sampling;
-mod surveying;
-mod tailing;
 mod view;
 pub mod walkthrough;
-mod watching;
+mod walkthrough_runner;
+mod watches;
+mod world_store;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -29,8 +29,10 @@ use std::sync::Arc;
 use tokio::sync::{mpsc, watch};
 
 pub use balancer_source::BalancerOptions;
-pub use comparing::Earlier;
-pub use guiding::{GuideOptions, Guiding, Opening};
+pub use compare::Earlier;
+pub use inventory_source::SurveyOptions;
+pub use player::Playback;
+pub use player::PlayerCommand;
 pub use quorate_backends::birdcl::CALICO_SOCKETS;
 pub use quorate_backends::etcd::calico::CalicoEtcd;
 pub use quorate_backends::etcd::{Address, CredentialFiles, Credentials, Seeds, kubeadm};
@@ -44,14 +46,12 @@ pub use quorate_backends::snapshot::side::read_beside as side_file_beside;
 pub use quorate_backends::snapshot::{open_in_background as open_snapshot, verify as verify_snapshot};
 pub use quorate_backends::yandex::{Access, Identity, Profile};
 pub use recorders::RecordOptions;
-pub use replaying::Playback;
-pub use replaying::Steer;
-pub use surveying::SurveyOptions;
 pub use view::View;
-pub use view::{Motion, Playhead};
+pub use view::{PlayState, Playhead};
+pub use walkthrough_runner::{GuideHandle, GuideOptions, Opening};
 
-use crate::recording::notes::Notebook;
-use quorate_actions::Site;
+use crate::recording::notes::NotesFile;
+use quorate_actions::Env;
 use quorate_actions::traffic::Routes;
 use quorate_backends::gate::Gate;
 use quorate_backends::inventory::Origin;
@@ -90,10 +90,10 @@ pub struct Options {
 }
 
 impl Options {
-    pub fn notebook(&self) -> Notebook {
+    pub fn notes_file(&self) -> NotesFile {
         let id =
             |it: &Target| ClusterId { server: it.server(), ca_fingerprint: it.fingerprint(), ..ClusterId::default() };
-        Notebook::new(self.state_folder.as_deref(), self.cluster.as_ref().ok().map(id))
+        NotesFile::new(self.state_folder.as_deref(), self.cluster.as_ref().ok().map(id))
     }
 }
 
@@ -135,7 +135,7 @@ pub struct LogSelector {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Demand {
+pub enum EngineCommand {
     /// Keep a close eye on this node, and on its session with this peer.
     Sample(Option<String>, Option<std::net::IpAddr>),
     FollowPods(LogSelector),
@@ -148,28 +148,28 @@ pub enum Demand {
     Survey,
     /// Watch KubeDB from now on.
     KubeDb,
-    Steer(replaying::Steer),
+    PlayerCommand(player::PlayerCommand),
 }
 
 /// Dropping it stops everything it started.
 pub struct Engine {
     pub views: watch::Receiver<Arc<View>>,
     pub lines: mpsc::Receiver<LogLine>,
-    pub remote: Remote,
+    pub remote: EngineHandle,
     driver: tokio::task::JoinHandle<()>,
 }
 
 /// For asking things of a running engine.
 #[derive(Clone)]
-pub struct Remote {
-    demands: mpsc::Sender<Demand>,
-    site: Site,
+pub struct EngineHandle {
+    commands: mpsc::Sender<EngineCommand>,
+    env: Env,
     catalogue: Arc<Catalogue>,
     store: watch::Receiver<Option<Store>>,
     sink: Sink,
     views: watch::Receiver<Arc<View>>,
     recorders: Arc<Recorders>,
-    notebook: Notebook,
+    notes_file: NotesFile,
     guide_options: GuideOptions,
 }
 
@@ -177,7 +177,7 @@ impl Engine {
     /// A credential plugin may use the terminal during this call. Nothing waits for the network.
     pub async fn start(mut options: Options) -> Self {
         let (events, event_queue) = mpsc::channel(1_024);
-        let (demands, demand_queue) = mpsc::channel(64);
+        let (commands, demand_queue) = mpsc::channel(64);
         let (line_sender, lines) = mpsc::channel(1_024);
         let sink = Sink(events);
         let user = options.cluster.as_ref().ok().and_then(|target| target.user.as_deref());
@@ -193,7 +193,7 @@ impl Engine {
             Err(failure) => Err(failure),
         };
         let known = match &options.survey.snapshot {
-            Some(opened) => watching::Kinds::of(&options).in_snapshot(opened).await,
+            Some(opened) => watches::Kinds::of(&options).in_snapshot(opened).await,
             None => options.survey.files.as_mut().map(|files| std::mem::take(&mut files.events)).unwrap_or_default(),
         };
         let (hosts, catalogue) = (options.hosts.clone(), options.survey.catalogue.clone());
@@ -202,10 +202,10 @@ impl Engine {
         let (edges, routes) =
             (Edges { api: api.clone(), cloud: cloud.clone(), writable: false }, Arc::new(options.routes.clone()));
         let recorders = Arc::new(Recorders::new(std::mem::take(&mut options.record.recorders), options.record.logs));
-        let (notebook, guide_options) = (options.notebook(), options.guide.clone());
+        let (notes_file, guide_options) = (options.notes_file(), options.guide.clone());
         let (views, store, driver) = match options.playback.take() {
             Some(playback) => {
-                let mut player = replaying::Player::new(playback, options.proposal);
+                let mut player = player::Player::new(playback, options.proposal);
                 let (publisher, views) = watch::channel(Arc::new(player.view(None)));
                 (views, watch::channel(None).1, tokio::spawn(player.run(demand_queue, publisher)))
             }
@@ -223,9 +223,18 @@ impl Engine {
         });
         let latest = views.clone();
         let findings = Arc::new(move || latest.borrow().analysis.findings.clone());
-        let site = Site { api, etcd, hosts, cloud, routes, gate, watched, findings };
-        let remote =
-            Remote { demands, site, catalogue, store, sink, views: views.clone(), recorders, notebook, guide_options };
+        let env = Env { api, etcd, hosts, cloud, routes, gate, watched, findings };
+        let remote = EngineHandle {
+            commands,
+            env,
+            catalogue,
+            store,
+            sink,
+            views: views.clone(),
+            recorders,
+            notes_file,
+            guide_options,
+        };
         Self { views, lines, remote, driver }
     }
 }
@@ -237,15 +246,15 @@ impl Drop for Engine {
     }
 }
 
-impl Remote {
-    pub async fn demand(&self, demand: Demand) {
+impl EngineHandle {
+    pub async fn send_command(&self, send_command: EngineCommand) {
         // The engine only stops listening at shutdown.
-        let _ = self.demands.send(demand).await;
+        let _ = self.commands.send(send_command).await;
     }
 
     fn origin(&self) -> Result<Origin, Failure> {
         let store = self.store.borrow().clone();
-        store.map_or_else(|| self.site.api.clone().map(Origin::Api), |store| Ok(Origin::Store(store)))
+        store.map_or_else(|| self.env.api.clone().map(Origin::Api), |store| Ok(Origin::Store(store)))
     }
 
     pub async fn yaml(&self, object: &ObjectRef) -> Result<String, Failure> {
@@ -261,27 +270,27 @@ impl Remote {
     }
 
     pub fn note(&self, text: &str) -> Result<(), Failure> {
-        self.notebook.add(&self.site.gate.who, text)
+        self.notes_file.add(&self.env.gate.who, text)
     }
 
     pub async fn previous_container(&self, origin: &Arc<LogOrigin>) -> Result<Vec<LogLine>, Failure> {
         let is_there = |host: &&Host| host.facts().is_some_and(|it| it.summary.has_logs_of(&origin.place));
         let container = origin.container.as_ref().filter(|it| logs::ON_HOSTS.contains(&it.name.as_str()));
-        match self.site.hosts.iter().find(is_there).zip(container) {
+        match self.env.hosts.iter().find(is_there).zip(container) {
             Some((host, container)) => logs::previous_on_host(host, container).await,
-            None => logs::previous_container(&self.site.api.clone()?, origin).await,
+            None => logs::previous_container(&self.env.api.clone()?, origin).await,
         }
     }
 
     /// ssh and the kubeconfig's credential plugin may use the terminal meanwhile.
     pub async fn log_in_again(&self) -> Result<(), Failure> {
         let mut outcome = Ok(());
-        for host in &self.site.hosts {
+        for host in &self.env.hosts {
             outcome = outcome.and(host.log_in().await);
         }
-        match &self.site.api {
+        match &self.env.api {
             Ok(api) => outcome.and(api.log_in_again().await),
-            Err(failure) if self.site.hosts.is_empty() => Err(failure.clone()),
+            Err(failure) if self.env.hosts.is_empty() => Err(failure.clone()),
             _ => outcome,
         }
     }

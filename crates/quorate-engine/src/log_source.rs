@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use quorate_backends::host::Host;
 use quorate_backends::kubernetes::Api;
-use quorate_backends::logs::{self, Cursors, Outlet};
+use quorate_backends::logs::{self, Cursors, LogSink};
 use quorate_backends::{Sink, bird};
 use quorate_core::model::{
     CALICO_NAMESPACES, ContainerRef, EVENT_LOGS, Event, FILE_LOGS, HOST_LOGS, HostFacts, LogLine, LogOrigin,
@@ -16,9 +16,9 @@ use tokio::sync::mpsc;
 use tokio::task::{AbortHandle, JoinSet};
 
 use super::LogOptions;
-use super::ledger::Ledger;
+use super::world_store::WorldStore;
 
-pub struct Tailer {
+pub struct LogSource {
     options: LogOptions,
     api: Option<Api>,
     lines: mpsc::Sender<LogLine>,
@@ -30,11 +30,11 @@ pub struct Tailer {
     hosts: Vec<Host>,
     cursors: Cursors,
     /// What the streams were last chosen by, and how many that left out.
-    choice: (Grounds, usize),
+    choice: (StreamInputs, usize),
 }
 
 #[derive(Default, PartialEq)]
-struct Grounds {
+struct StreamInputs {
     pod_generation: u64,
     selected: Option<String>,
     reflectors: Vec<String>,
@@ -48,17 +48,17 @@ struct Stream {
     restarts: u32,
 }
 
-impl Tailer {
+impl LogSource {
     pub fn start(
         options: LogOptions,
         api: Option<Api>,
         hosts: Vec<Host>,
         lines: mpsc::Sender<LogLine>,
         sink: Sink,
-        world: &mut Ledger,
+        world: &mut WorldStore,
     ) -> Self {
         let files = options.files.clone();
-        let mut tailer = Self {
+        let mut log_source = Self {
             hosts: if options.built_in { hosts } else { Vec::new() },
             options,
             api,
@@ -70,20 +70,22 @@ impl Tailer {
             cursors: Cursors::default(),
             choice: Default::default(),
         };
-        files.iter().for_each(|path| tailer.add_file(path, world));
-        if let Some(api) = tailer.api.clone().filter(|_| tailer.options.built_in && !tailer.options.extent.previous) {
-            let outlet = tailer.outlet(EVENT_LOGS.into(), world);
-            tailer.tasks.spawn(logs::follow_events(api, outlet));
+        files.iter().for_each(|path| log_source.add_file(path, world));
+        if let Some(api) =
+            log_source.api.clone().filter(|_| log_source.options.built_in && !log_source.options.extent.previous)
+        {
+            let outlet = log_source.outlet(EVENT_LOGS.into(), world);
+            log_source.tasks.spawn(logs::follow_events(api, outlet));
         }
-        tailer
+        log_source
     }
 
-    fn outlet(&self, name: String, world: &mut Ledger) -> Outlet {
+    fn outlet(&self, name: String, world: &mut WorldStore) -> LogSink {
         world.apply(Event::LogSource(name.clone(), LogSourceState::Opening), Time::now());
-        Outlet::new(name, self.options.extent, self.lines.clone(), self.sink.clone())
+        LogSink::new(name, self.options.extent, self.lines.clone(), self.sink.clone())
     }
 
-    pub fn add_file(&mut self, path: &Path, world: &mut Ledger) {
+    pub fn add_file(&mut self, path: &Path, world: &mut WorldStore) {
         let name = text::clean(&format!("{FILE_LOGS}{}", path.display()));
         if !world.log_sources.contains_key(&name) {
             let outlet = self.outlet(name, world);
@@ -96,7 +98,7 @@ impl Tailer {
     }
 
     /// Returns how many containers are left out for want of room.
-    pub fn reconcile(&mut self, world: &mut Ledger, selected: Option<&str>, reflectors: &[String]) -> usize {
+    pub fn reconcile(&mut self, world: &mut WorldStore, selected: Option<&str>, reflectors: &[String]) -> usize {
         let has_logs = |host: &mut Host| world.reached_hosts().any(|(name, it)| name == host.name() && it.has_logs);
         for host in self.hosts.extract_if(.., has_logs).collect::<Vec<_>>() {
             let outlet = self.outlet(source_name(host.name()), world);
@@ -108,17 +110,17 @@ impl Tailer {
             return 0;
         };
         while self.tasks.try_join_next().is_some() {}
-        let grounds = Grounds {
+        let inputs = StreamInputs {
             pod_generation: world.pod_generation,
             selected: selected.map(Into::into),
             reflectors: reflectors.into(),
             hosts: logging_hosts(world),
         };
-        if grounds == self.choice.0 {
+        if inputs == self.choice.0 {
             return self.choice.1;
         }
-        let (wanted, left_out) = self.wanted(world, &grounds);
-        self.choice = (grounds, left_out);
+        let (wanted, left_out) = self.wanted(world, &inputs);
+        self.choice = (inputs, left_out);
         self.streams.retain(|name, stream| {
             let keep = wanted.iter().any(|(wanted, pod, _)| wanted == name && pod.uid == stream.uid);
             if !keep {
@@ -150,7 +152,7 @@ impl Tailer {
         left_out
     }
 
-    fn wanted(&self, world: &World, grounds: &Grounds) -> (Vec<(String, Arc<Pod>, String)>, usize) {
+    fn wanted(&self, world: &World, inputs: &StreamInputs) -> (Vec<(String, Arc<Pod>, String)>, usize) {
         let mut ranked = Vec::new();
         for (query, pods) in
             world.pods.iter().filter(|(query, _)| self.options.built_in || query.role == PodRole::Chosen)
@@ -161,16 +163,16 @@ impl Tailer {
                 let node = pod.node.as_deref();
                 let rank = match query.role {
                     PodRole::Chosen => 0,
-                    PodRole::Calico if node == grounds.selected.as_deref() => 1,
+                    PodRole::Calico if node == inputs.selected.as_deref() => 1,
                     PodRole::ControlPlane => 3,
-                    PodRole::Calico if pod.node.as_ref().is_some_and(|node| grounds.reflectors.contains(node)) => 2,
+                    PodRole::Calico if pod.node.as_ref().is_some_and(|node| inputs.reflectors.contains(node)) => 2,
                     PodRole::Calico => 4,
                 };
                 let containers =
                     pod.containers.iter().filter(|name| query.role != PodRole::Calico || *name == bird::CONTAINER);
                 ranked.extend(
                     containers
-                        .filter(|name| !comes_over_ssh(&grounds.hosts, pod, name))
+                        .filter(|name| !comes_over_ssh(&inputs.hosts, pod, name))
                         .map(|container| (rank, pod, container)),
                 );
             }

@@ -11,11 +11,11 @@ use quorate_core::analysis::cause::Cause;
 use quorate_core::model::{Event, Failure, Pod, PodRole, Time, World};
 use tokio::task::JoinSet;
 
-use super::detour::api_is_away;
+use super::etcd_fallback::api_is_down;
 
 const MAX_NODES: usize = 3;
 
-pub struct Dater {
+pub struct OutageDater {
     api: Option<Api>,
     hosts: Vec<Host>,
     sink: Sink,
@@ -23,7 +23,7 @@ pub struct Dater {
     searched: HashSet<String>,
 }
 
-impl Dater {
+impl OutageDater {
     pub fn new(api: Option<Api>, hosts: Vec<Host>, sink: Sink) -> Self {
         Self { api, hosts, sink, searches: JoinSet::new(), searched: HashSet::new() }
     }
@@ -38,7 +38,7 @@ impl Dater {
 
     pub fn reconcile(&mut self, world: &World, analysis: &Analysis) {
         let Some(Cause::Inferred { former, .. }) = &analysis.network.cause else { return self.searched.clear() };
-        let api = self.api.clone().filter(|_| !api_is_away(world));
+        let api = self.api.clone().filter(|_| !api_is_down(world));
         for node in former {
             if self.searched.len() == MAX_NODES || self.searched.contains(node) {
                 continue;

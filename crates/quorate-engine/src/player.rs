@@ -10,15 +10,15 @@ use tokio::task::block_in_place;
 use tokio::time::{Instant, sleep};
 
 use super::driver::analyse;
-use super::view::{Motion, Playhead};
-use super::{Demand, View};
+use super::view::{PlayState, Playhead};
+use super::{EngineCommand, View};
 use crate::recording::source::Feed;
-use crate::recording::{Cursor, Marks, Planned, Reel};
+use crate::recording::{Cursor, Marks, Planned, RecordingBuffer};
 
 const TICK: Duration = Duration::from_millis(100);
 /// A recorder writes about twice a second.
 const SILENT_AFTER: Duration = Duration::from_secs(4);
-const FASTEST: u32 = 64;
+const MAX_SPEED: u32 = 64;
 /// Findings that come within this of each other are one stop.
 const ONE_WAVE_SECONDS: f64 = 1.0;
 
@@ -32,7 +32,7 @@ pub struct Playback {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Steer {
+pub enum PlayerCommand {
     PauseOrPlay,
     Faster,
     Slower,
@@ -44,7 +44,7 @@ pub enum Steer {
 }
 
 pub struct Player {
-    reel: Reel,
+    buffer: RecordingBuffer,
     more: Option<mpsc::Receiver<Vec<u8>>>,
     cursor: Cursor,
     /// It runs ahead of the cursor between frames.
@@ -67,16 +67,16 @@ pub struct Player {
 
 impl Player {
     pub fn new(
-        Playback { feed: Feed { reel, more }, at, follows, is_demo }: Playback,
+        Playback { feed: Feed { reel: buffer, more }, at, follows, is_demo }: Playback,
         proposal: Option<Proposal>,
     ) -> Self {
-        let ends = reel.times().next_back().unwrap_or_default();
-        let is_growing = !reel.is_closed() && seconds_between(ends, Time::now()).abs() < SILENT_AFTER.as_secs_f64();
+        let ends = buffer.times().next_back().unwrap_or_default();
+        let is_growing = !buffer.is_closed() && seconds_between(ends, Time::now()).abs() < SILENT_AFTER.as_secs_f64();
         let follows = more.is_some() && at.is_none() && (follows || is_growing);
-        let first = reel.marked(Marks::NOTE).next().filter(|_| is_demo);
-        let clock = at.or(first).or(reel.start().filter(|_| more.is_some() && !follows)).unwrap_or(ends);
+        let first = buffer.marked(Marks::NOTE).next().filter(|_| is_demo);
+        let clock = at.or(first).or(buffer.start().filter(|_| more.is_some() && !follows)).unwrap_or(ends);
         Self {
-            cursor: Cursor::at(&reel, clock),
+            cursor: Cursor::at(&buffer, clock),
             speed: (at.is_none() && !is_demo).then_some(1),
             heard: (Instant::now(), Instant::now()),
             resumes_at: 1,
@@ -84,7 +84,7 @@ impl Player {
             refusal: None,
             mistake: None,
             checkpoints: 0,
-            reel,
+            buffer,
             more,
             clock,
             follows,
@@ -94,29 +94,29 @@ impl Player {
     }
 
     fn ends(&self) -> Time {
-        self.reel.times().next_back().unwrap_or_default()
+        self.buffer.times().next_back().unwrap_or_default()
     }
 
-    fn motion(&self) -> Motion {
+    fn motion(&self) -> PlayState {
         let (behind, (last, first)) = (seconds_between(self.ends(), Time::now()).max(0.0) as u64, self.heard);
         // Frames that are old by our clock count only if they keep coming. Otherwise they may be all that is left.
         let is_alive =
             last.elapsed() < SILENT_AFTER && (behind < SILENT_AFTER.as_secs() || last - first > SILENT_AFTER / 2);
         match self.speed {
-            None => Motion::Paused,
-            Some(_) if self.follows && is_alive && !self.reel.is_closed() => Motion::Following(behind),
+            None => PlayState::Paused,
+            Some(_) if self.follows && is_alive && !self.buffer.is_closed() => PlayState::Following(behind),
             Some(_) if self.follows => {
-                Motion::Silent { seconds: behind.max(last.elapsed().as_secs()), is_closed: self.reel.is_closed() }
+                PlayState::Silent { seconds: behind.max(last.elapsed().as_secs()), is_closed: self.buffer.is_closed() }
             }
-            Some(_) if self.clock >= self.ends() => Motion::AtEnd,
-            Some(speed) => Motion::Playing(speed),
+            Some(_) if self.clock >= self.ends() => PlayState::AtEnd,
+            Some(speed) => PlayState::Playing(speed),
         }
     }
 
     pub fn view(&mut self, earlier: Option<&View>) -> View {
-        let newest_plan = self.reel.marked(Marks::PLAN).next_back();
+        let newest_plan = self.buffer.marked(Marks::PLAN).next_back();
         if newest_plan > self.plans.1 {
-            Arc::make_mut(&mut self.plans.0).extend(self.reel.plans(self.plans.1));
+            Arc::make_mut(&mut self.plans.0).extend(self.buffer.plans(self.plans.1));
             self.plans.1 = newest_plan;
         }
         let cursor = &self.cursor;
@@ -126,8 +126,8 @@ impl Player {
             earlier.filter(|_| std::mem::replace(&mut self.checkpoints, cursor.checkpoints) == cursor.checkpoints);
         let (analysis, forecast) = analyse(&world, self.proposal.as_ref(), earlier, cursor.at);
         let playhead = Playhead {
-            name: self.reel.name.clone(),
-            span: (self.reel.times().next().unwrap_or_default(), self.ends()),
+            name: self.buffer.name.clone(),
+            span: (self.buffer.times().next().unwrap_or_default(), self.ends()),
             motion: self.motion(),
             is_demo: self.is_demo,
             caption: world.notes.last().filter(|_| self.is_demo).map(|note| note.text.clone()),
@@ -139,7 +139,7 @@ impl Player {
                 .as_ref()
                 .or(self.refusal.as_ref())
                 .map(ToString::to_string)
-                .or_else(|| cursor.flaw(&self.reel)),
+                .or_else(|| cursor.flaw(&self.buffer)),
         };
         let (history, proposal) = (cursor.history.clone(), self.proposal.clone());
         View {
@@ -156,7 +156,7 @@ impl Player {
         let before = self.ends();
         let mut next = bytes.or_else(|| self.more.take().and(None));
         while let Some(bytes) = next {
-            if let Err(refusal) = self.reel.take(&bytes) {
+            if let Err(refusal) = self.buffer.take(&bytes) {
                 (self.refusal, self.more) = (Some(refusal), None);
             }
             next = self.more.as_mut().and_then(|more| more.try_recv().ok());
@@ -168,40 +168,43 @@ impl Player {
         }
     }
 
-    fn steer(&mut self, steer: Steer) -> Result<(), Failure> {
+    fn control(&mut self, control: PlayerCommand) -> Result<(), Failure> {
         let at = self.cursor.at;
-        let to = match steer {
-            Steer::PauseOrPlay => {
+        let to = match control {
+            PlayerCommand::PauseOrPlay => {
                 (self.speed, self.follows) = (self.speed.xor(Some(self.resumes_at)).map(|_| self.resumes_at), false);
                 return Ok(());
             }
-            Steer::Faster | Steer::Slower => {
+            PlayerCommand::Faster | PlayerCommand::Slower => {
                 self.resumes_at =
-                    if steer == Steer::Faster { self.resumes_at * 2 } else { self.resumes_at / 2 }.clamp(1, FASTEST);
+                    if control == PlayerCommand::Faster { self.resumes_at * 2 } else { self.resumes_at / 2 }
+                        .clamp(1, MAX_SPEED);
                 self.speed = Some(self.resumes_at);
                 return Ok(());
             }
-            Steer::Step(true) => self.reel.times().find(|it| seconds_between(at, *it) >= 1.0),
-            Steer::Step(false) => self.reel.times().rfind(|it| seconds_between(*it, at) >= 1.0).or(self.reel.start()),
-            Steer::Jump(true) if self.is_demo => self.reel.marked(Marks::NOTE).find(|it| *it > at),
-            Steer::Jump(false) if self.is_demo => {
-                self.reel.marked(Marks::NOTE).rfind(|it| *it < at).or(self.reel.start())
+            PlayerCommand::Step(true) => self.buffer.times().find(|it| seconds_between(at, *it) >= 1.0),
+            PlayerCommand::Step(false) => {
+                self.buffer.times().rfind(|it| seconds_between(*it, at) >= 1.0).or(self.buffer.start())
             }
-            Steer::Jump(true) => self.stops().into_iter().find(|it| *it > at),
-            Steer::Jump(false) => self.stops().into_iter().rfind(|it| *it < at).or(self.reel.start()),
-            Steer::To(text) => {
-                Some(crate::recording::source::moment(&self.reel, &text)?).filter(|it| *it < self.ends())
+            PlayerCommand::Jump(true) if self.is_demo => self.buffer.marked(Marks::NOTE).find(|it| *it > at),
+            PlayerCommand::Jump(false) if self.is_demo => {
+                self.buffer.marked(Marks::NOTE).rfind(|it| *it < at).or(self.buffer.start())
+            }
+            PlayerCommand::Jump(true) => self.stops().into_iter().find(|it| *it > at),
+            PlayerCommand::Jump(false) => self.stops().into_iter().rfind(|it| *it < at).or(self.buffer.start()),
+            PlayerCommand::To(text) => {
+                Some(crate::recording::source::moment(&self.buffer, &text)?).filter(|it| *it < self.ends())
             }
         };
         self.clock = to.unwrap_or(self.ends());
         self.speed = to.is_none().then_some(self.resumes_at);
-        self.follows = to.is_none() && self.more.is_some() && !self.reel.is_closed() && self.heard.0 > self.heard.1;
+        self.follows = to.is_none() && self.more.is_some() && !self.buffer.is_closed() && self.heard.0 > self.heard.1;
         Ok(())
     }
 
     /// The last frame of each wave of findings.
     fn stops(&self) -> Vec<Time> {
-        let all: Vec<_> = self.reel.marked(Marks::FINDING).filter(|at| Some(*at) > self.reel.start()).collect();
+        let all: Vec<_> = self.buffer.marked(Marks::FINDING).filter(|at| Some(*at) > self.buffer.start()).collect();
         all.chunk_by(|a, b| seconds_between(*a, *b) < ONE_WAVE_SECONDS)
             .filter_map(|wave| wave.last().copied())
             .collect()
@@ -213,28 +216,29 @@ impl Player {
         } else if let Some(speed) = self.speed {
             let (from, ends) = (self.clock, self.ends());
             let next = self
-                .reel
+                .buffer
                 .after(self.cursor.at)
                 .filter(|next| seconds_between(from, *next) > SILENT_AFTER.as_secs_f64());
             self.clock = next.unwrap_or(from.checked_add(elapsed * speed).unwrap_or(ends)).min(ends);
-            if let Some(note) = self.reel.marked(Marks::NOTE).find(|at| self.is_demo && from < *at && *at <= self.clock)
+            if let Some(note) =
+                self.buffer.marked(Marks::NOTE).find(|at| self.is_demo && from < *at && *at <= self.clock)
             {
                 (self.clock, self.speed) = (note, None);
             }
         }
-        self.cursor.seek(&self.reel, self.clock);
+        self.cursor.seek(&self.buffer, self.clock);
     }
 
-    pub async fn run(mut self, mut demands: mpsc::Receiver<Demand>, views: watch::Sender<Arc<View>>) {
+    pub async fn run(mut self, mut commands: mpsc::Receiver<EngineCommand>, views: watch::Sender<Arc<View>>) {
         let mut played = Instant::now();
         loop {
             let mut has_news = true;
             tokio::select! {
                 Some(bytes) = OptionFuture::from(self.more.as_mut().map(mpsc::Receiver::recv)) => block_in_place(|| self.take(bytes)),
-                Some(demand) = demands.recv() => match demand {
-                    Demand::Propose(proposal) => self.proposal = proposal,
-                    Demand::Steer(steer) => {
-                        self.mistake = self.steer(steer).err();
+                Some(send_command) = commands.recv() => match send_command {
+                    EngineCommand::Propose(proposal) => self.proposal = proposal,
+                    EngineCommand::PlayerCommand(control) => {
+                        self.mistake = self.control(control).err();
                         played = Instant::now();
                     }
                     _ => {}

@@ -10,13 +10,13 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
 use super::View;
-use crate::recording::notes::Notebook;
+use crate::recording::notes::NotesFile;
 use crate::recording::{Cursor, Marks, Planned, Recorder, RecorderState, Turn, source};
 
 const LINES_IN_A_TURN: usize = 2_000;
 const MAX_GAP_SECONDS: f64 = 2.0;
 const RECORDINGS_SEARCHED: usize = 8;
-const LOOK_FOR_NOTES_EVERY: Duration = Duration::from_secs(1);
+const POLL_NOTES_EVERY: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct RecordOptions {
@@ -107,12 +107,12 @@ impl Recorders {
     }
 }
 
-pub async fn follow_notes(notebook: Notebook, sink: Sink) {
-    let (began, mut seen) = (Time::now(), notebook.extent());
+pub async fn follow_notes(notes_file: NotesFile, sink: Sink) {
+    let (began, mut seen) = (Time::now(), notes_file.extent());
     loop {
-        tokio::time::sleep(LOOK_FOR_NOTES_EVERY).await;
-        if std::mem::replace(&mut seen, notebook.extent()) != seen {
-            sink.send(Event::Notes(notebook.since(began))).await;
+        tokio::time::sleep(POLL_NOTES_EVERY).await;
+        if std::mem::replace(&mut seen, notes_file.extent()) != seen {
+            sink.send(Event::Notes(notes_file.since(began))).await;
         }
     }
 }
@@ -145,8 +145,8 @@ impl LastKnown {
 }
 
 fn load(path: &std::path::Path, live: &World) -> Option<View> {
-    let reel = source::open(path, false).ok()?.reel;
-    let Cursor { world, at, .. } = Cursor::at(&reel, reel.marked(Marks::NODES).next_back()?);
+    let buffer = source::open(path, false).ok()?.reel;
+    let Cursor { world, at, .. } = Cursor::at(&buffer, buffer.marked(Marks::NODES).next_back()?);
     // Clusters can share a CA.
     let is_same = match live.kubeconfig_uid().zip(world.kube_system_uid.as_ref()) {
         Some((ours, theirs)) => ours == theirs,

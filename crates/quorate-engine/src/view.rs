@@ -53,7 +53,7 @@ impl View {
     }
 
     /// Whether it differs in more than ages and counters, and so should not wait for the clock to be drawn.
-    pub fn is_news_after(&self, earlier: &Self) -> bool {
+    pub fn differs_from(&self, earlier: &Self) -> bool {
         fn gist(view: &View) -> impl PartialEq + '_ {
             let (world, analysis) = (&view.world, &view.analysis);
             let of_sessions = (analysis.sessions.established, analysis.sessions.down.len());
@@ -88,7 +88,7 @@ impl View {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Motion {
+pub enum PlayState {
     Paused,
     Playing(u32),
     AtEnd,
@@ -104,7 +104,7 @@ pub enum Motion {
 pub struct Playhead {
     pub name: String,
     pub span: (Time, Time),
-    pub motion: Motion,
+    pub motion: PlayState,
     pub is_demo: bool,
     pub caption: Option<String>,
     /// `None` if log text was not recorded. With the number that came since the last jump, of which these are the newest.

@@ -7,10 +7,10 @@ use quorate_core::model::{Event, Failure, Guide, Moment, Problem, Severity, Stag
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::JoinSet;
 
-use super::inquiring::Inquirer;
-use super::{Remote, View};
+use super::evidence_source::EvidenceSource;
+use super::{EngineHandle, View};
 use crate::walkthrough::evidence::Evidence;
-use crate::walkthrough::{Definition, Inputs, Keeper, Order, Scene, Task, Walk};
+use crate::walkthrough::{Definition, Inputs, Order, ProgressStore, StepContext, Task, WalkthroughState};
 
 /// Large clusters send views many times a second.
 const JUDGE_AT_MOST_EVERY: Duration = Duration::from_millis(100);
@@ -35,12 +35,12 @@ enum Message {
 }
 
 /// Dropping it closes the walkthrough.
-pub struct Guiding {
+pub struct GuideHandle {
     pub guide: watch::Receiver<Guide>,
     messages: mpsc::UnboundedSender<Message>,
 }
 
-impl Guiding {
+impl GuideHandle {
     pub fn order(&self, order: Order) -> impl Future<Output = Result<(), &'static str>> + use<> {
         let (reply, answer) = oneshot::channel();
         let _ = self.messages.send(Message::Order(order, reply));
@@ -55,66 +55,69 @@ impl Guiding {
     }
 
     /// Whether these words are a task, which the walkthrough now carries out, rather than an action.
-    pub fn takes_on(&self, words: &[String]) -> bool {
+    pub fn start_task(&self, words: &[String]) -> bool {
         Task::of(words).is_some() && self.messages.send(Message::Do(words.into())).is_ok()
     }
 }
 
-fn scene<'a>(view: &'a View, evidence: &'a Evidence) -> Scene<'a> {
+fn ctx<'a>(view: &'a View, evidence: &'a Evidence) -> StepContext<'a> {
     let is_busy = view.detouring || (view.busy && view.history.is_empty());
-    Scene { world: &view.world, analysis: &view.analysis, evidence, is_busy, now: view.at }
+    StepContext { world: &view.world, analysis: &view.analysis, evidence, is_busy, now: view.at }
 }
 
-impl Remote {
-    pub async fn guide(&self, Opening { definition, inputs, starts_over }: Opening) -> Result<Guiding, Failure> {
-        let (gate, mut views) = (&self.site.gate, self.views.clone());
+impl EngineHandle {
+    pub async fn guide(&self, Opening { definition, inputs, starts_over }: Opening) -> Result<GuideHandle, Failure> {
+        let (gate, mut views) = (&self.env.gate, self.views.clone());
         let stopped = |_| Failure::new(Problem::Unreadable, "the sources have stopped", "Start again.");
         let state = gate.folder().cloned().unwrap_or_default();
-        let mut keeper = Keeper::new(&state, &self.guide_options.cluster, &definition.name);
+        let mut store = ProgressStore::new(&state, &self.guide_options.cluster, &definition.name);
         let preview = match (&gate.read_only, gate.folder()) {
             (Some(why), _) => Some(why.clone()),
             (None, None) => Some("there is no home folder to keep its progress in".into()),
-            (None, Some(_)) => keeper.take().err(),
+            (None, Some(_)) => store.take().err(),
         };
-        let stored = if starts_over { None } else { keeper.read()?.filter(|it| it.finished.is_none()) };
+        let stored = if starts_over { None } else { store.read()?.filter(|it| it.finished.is_none()) };
         let (is_new, evidence) = (stored.is_none(), Evidence::default());
         let walk = loop {
             let view = views.borrow_and_update().clone();
-            let scene = scene(&view, &evidence);
-            if let Some(progress) = Walk::progress(&definition, stored.clone(), &inputs, &scene, keeper.folder()) {
-                break Walk::new(definition, progress?, &self.guide_options.flags, &gate.who, &scene)?;
+            let ctx = ctx(&view, &evidence);
+            if let Some(progress) =
+                WalkthroughState::progress(&definition, stored.clone(), &inputs, &ctx, store.folder())
+            {
+                break WalkthroughState::new(definition, progress?, &self.guide_options.flags, &gate.who, &ctx)?;
             }
             views.changed().await.map_err(stopped)?;
         };
-        let kept = if is_new { keeper.set_aside().and_then(|()| keeper.write(&walk.progress)) } else { Ok(()) };
+        let kept = if is_new { store.set_aside().and_then(|()| store.write(&walk.progress)) } else { Ok(()) };
         let preview = preview.or(kept.err().map(|error| format!("its progress cannot be kept: {error}")));
         let ((publisher, guide), (messages, inbox)) =
             (watch::channel(walk.guide(preview.clone(), false)), mpsc::unbounded_channel());
-        let inquirer = Inquirer::new(self.clone());
+        let evidence_source = EvidenceSource::new(self.clone());
         let driver =
-            Driver { remote: self.clone(), walk, keeper, preview, inquirer, tasks: JoinSet::new(), said: None };
+            Driver { remote: self.clone(), walk, store, preview, evidence_source, tasks: JoinSet::new(), said: None };
         tokio::spawn(driver.run(inbox, publisher));
-        Ok(Guiding { guide, messages })
+        Ok(GuideHandle { guide, messages })
     }
 
     /// Every round of it, with nothing judged, kept or run.
     pub fn whole_guide(&self, Opening { definition, inputs, .. }: Opening, view: &View) -> Result<Guide, Failure> {
-        let state = self.site.gate.folder().cloned().unwrap_or_default();
-        let (keeper, evidence) =
-            (Keeper::new(&state, &self.guide_options.cluster, &definition.name), Evidence::default());
-        let (stored, scene) = (keeper.read()?.filter(|it| it.finished.is_none()), scene(view, &evidence));
+        let state = self.env.gate.folder().cloned().unwrap_or_default();
+        let (store, evidence) =
+            (ProgressStore::new(&state, &self.guide_options.cluster, &definition.name), Evidence::default());
+        let (stored, ctx) = (store.read()?.filter(|it| it.finished.is_none()), ctx(view, &evidence));
         let late = || Failure::new(Problem::TimedOut, "the cluster was not read in time", "Try a longer --timeout.");
-        let progress = Walk::progress(&definition, stored, &inputs, &scene, keeper.folder()).ok_or_else(late)??;
-        Ok(Walk::new(definition, progress, &self.guide_options.flags, "", &scene)?.guide(None, true))
+        let progress =
+            WalkthroughState::progress(&definition, stored, &inputs, &ctx, store.folder()).ok_or_else(late)??;
+        Ok(WalkthroughState::new(definition, progress, &self.guide_options.flags, "", &ctx)?.guide(None, true))
     }
 }
 
 struct Driver {
-    remote: Remote,
-    walk: Walk,
-    keeper: Keeper,
+    remote: EngineHandle,
+    walk: WalkthroughState,
+    store: ProgressStore,
     preview: Option<String>,
-    inquirer: Inquirer,
+    evidence_source: EvidenceSource,
     tasks: JoinSet<Result<(), Failure>>,
     /// How the task of this step stands.
     said: Option<(String, String)>,
@@ -125,11 +128,11 @@ impl Driver {
         let (mut views, mut kept, mut has_told) = (self.remote.views.clone(), self.walk.progress.clone(), false);
         loop {
             let view = views.borrow_and_update().clone();
-            self.walk.advance(&scene(&view, self.inquirer.evidence()));
-            self.inquirer.pursue(self.walk.questions(), &view);
+            self.walk.advance(&ctx(&view, self.evidence_source.evidence()));
+            self.evidence_source.refresh(self.walk.questions(), &view);
             if kept != self.walk.progress {
                 kept = self.walk.progress.clone();
-                let trouble = self.keeper.write(&kept).err();
+                let trouble = self.store.write(&kept).err();
                 self.walk
                     .news
                     .extend(trouble.map(|error| (Severity::Warning, format!("its progress was not kept: {error}"))));
@@ -145,18 +148,18 @@ impl Driver {
             }
             tokio::select! {
                 message = inbox.recv() => match message {
-                    Some(Message::Order(order, reply)) => drop(reply.send(self.walk.obey(order, Time::now()))),
+                    Some(Message::Order(order, reply)) => drop(reply.send(self.walk.handle_command(order, Time::now()))),
                     Some(Message::Do(words)) => self.start(&words, &publisher.borrow()),
                     None => {
-                        drop(self.keeper);
+                        drop(self.store);
                         return self.remote.sink.send(Event::Guide(None)).await;
                     }
                 },
                 Some(Ok(outcome)) = self.tasks.join_next() => {
                     self.said = self.said.take().zip(outcome.err()).map(|((step, _), why)| (step, why.to_string()));
-                    self.inquirer.forget();
+                    self.evidence_source.forget();
                 }
-                () = self.inquirer.answered() => {}
+                () = self.evidence_source.answered() => {}
                 changed = async { tokio::time::sleep(JUDGE_AT_MOST_EVERY).await; views.changed().await } => {
                     if changed.is_err() {
                         return;
@@ -190,7 +193,7 @@ impl Driver {
     }
 }
 
-async fn perform(remote: Remote, task: Task) -> Result<(), Failure> {
+async fn perform(remote: EngineHandle, task: Task) -> Result<(), Failure> {
     match task {
         Task::Export(file) => {
             let export = remote.export(false).await?;

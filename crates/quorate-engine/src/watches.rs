@@ -9,7 +9,7 @@ use quorate_core::model::{CALICO_NAMESPACES, Event, Failure, Labels, PodQuery, P
 use tokio::task::JoinSet;
 
 use super::Options;
-use super::ledger::Ledger;
+use super::world_store::WorldStore;
 
 pub struct Kinds {
     calico: bool,
@@ -42,7 +42,7 @@ impl Kinds {
         Self { calico: true, kubedb: false, pods: Vec::new() }
     }
 
-    pub fn watch(&self, api: &Api, sink: &Sink, world: &mut Ledger) -> JoinSet<()> {
+    pub fn watch(&self, api: &Api, sink: &Sink, world: &mut WorldStore) -> JoinSet<()> {
         let mut watches = JoinSet::new();
         watches.spawn(kubernetes::watch_nodes(api.clone(), sink.clone()));
         if self.calico {

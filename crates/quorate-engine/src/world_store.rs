@@ -5,7 +5,7 @@ use quorate_core::model::{Event, Time, Update, World};
 const MAX_LIST_COPIED: usize = 500;
 
 #[derive(Default)]
-pub struct Ledger {
+pub struct WorldStore {
     world: World,
     /// `None` if nothing records.
     unrecorded: Option<Vec<(Event, Time)>>,
@@ -13,7 +13,7 @@ pub struct Ledger {
     has_gap: bool,
 }
 
-impl std::ops::Deref for Ledger {
+impl std::ops::Deref for WorldStore {
     type Target = World;
 
     fn deref(&self) -> &World {
@@ -21,7 +21,7 @@ impl std::ops::Deref for Ledger {
     }
 }
 
-impl Ledger {
+impl WorldStore {
     pub fn new(is_recorded: bool) -> Self {
         Self { unrecorded: is_recorded.then(Vec::new), ..Self::default() }
     }

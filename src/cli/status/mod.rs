@@ -13,8 +13,8 @@ use quorate_core::model::{About, Time, Unchecked, hex_id};
 use quorate_engine::{BalancerOptions, Options, View};
 use serde_json::{Value, json};
 
-use super::gather::{gather, gather_with};
 use super::output::{self, table};
+use super::wait::{gather, gather_with};
 use super::{Exit, Stop, bad_input};
 use crate::setup::Sources;
 

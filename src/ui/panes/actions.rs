@@ -11,8 +11,8 @@ use quorate_engine::View;
 use super::render_context::Context;
 use crate::config::commands::Command;
 use crate::config::theme::Tone;
+use crate::ui::content::{Content, Row, columns};
 use crate::ui::screen::{Planning, Screen};
-use crate::ui::sheet::{Row, Sheet, columns};
 
 /// What each does, its first words, and the words to add.
 const CATALOGUE: [(&str, &str, &str); 24] = [
@@ -52,8 +52,8 @@ fn is_recommended(view: &View, offer: &Offer) -> bool {
         && of_findings.chain(of_step).any(|it| it.arguments == offer.arguments)
 }
 
-pub fn list(context: &Context, offers: &[Offer]) -> Sheet {
-    let mut sheet = Sheet { columns: columns(["ACTION", "COMMAND"], [0, 0]), ..Sheet::titled("Actions") };
+pub fn list(context: &Context, offers: &[Offer]) -> Content {
+    let mut content = Content { columns: columns(["ACTION", "COMMAND"], [0, 0]), ..Content::titled("Actions") };
     let row = |tone, title: &str, words: String, opens| Row {
         key: words.clone(),
         tone,
@@ -62,22 +62,22 @@ pub fn list(context: &Context, offers: &[Offer]) -> Sheet {
         object: None,
     };
     let tone = |offer| if is_recommended(context.view, offer) { Tone::Accent } else { Tone::Plain };
-    sheet.rows.extend(
+    content.rows.extend(
         offers.iter().map(|offer| row(tone(offer), &offer.title, offer.words(), Screen::Plan(offer.arguments.clone()))),
     );
     if context.view.playhead.is_some() {
-        sheet.headline = format!("{} that the responder looked at", count(offers.len(), "plan"));
-        return sheet;
+        content.headline = format!("{} that the responder looked at", count(offers.len(), "plan"));
+        return content;
     }
     for (title, words, rest) in CATALOGUE {
         let opens = match rest {
             "" => Screen::Plan(words.split(' ').map(Into::into).collect()),
             _ => Screen::Typing(format!("do {words} ")),
         };
-        sheet.rows.push(Row { key: title.into(), ..row(Tone::Plain, title, format!("{words} {rest}"), opens) });
+        content.rows.push(Row { key: title.into(), ..row(Tone::Plain, title, format!("{words} {rest}"), opens) });
     }
-    sheet.headline = "each opens a plan, and changes nothing yet".into();
-    sheet.preface.extend(
+    content.headline = "each opens a plan, and changes nothing yet".into();
+    content.preface.extend(
         context
             .view
             .world
@@ -85,57 +85,57 @@ pub fn list(context: &Context, offers: &[Offer]) -> Sheet {
             .iter()
             .map(|why| (Tone::Warning, format!("Read-only: {why}. Plans can only be previewed."))),
     );
-    sheet
+    content
 }
 
-pub fn plan(context: &Context, words: &[String], planning: &Planning, width: usize) -> Sheet {
-    let mut sheet = Sheet::titled("Plan");
+pub fn plan(context: &Context, words: &[String], planning: &Planning, width: usize) -> Content {
+    let mut content = Content::titled("Plan");
     let plan = match &planning.plan {
         Some(Ok(plan)) => plan,
         other => {
-            sheet.preface.push((Tone::Heading, clean(&words.join(" "))));
+            content.preface.push((Tone::Heading, clean(&words.join(" "))));
             match other {
                 Some(Err(failure)) => {
-                    sheet.verdict(Tone::Warning, "it cannot be planned");
-                    sheet.explain(failure);
+                    content.verdict(Tone::Warning, "it cannot be planned");
+                    content.explain(failure);
                 }
-                _ => sheet.verdict(Tone::Loading, "checking the guards"),
+                _ => content.verdict(Tone::Loading, "checking the guards"),
             }
-            return sheet;
+            return content;
         }
     };
     let (recipe, blocked) = (&plan.recipe, blocked_by(plan, &planning.overrides));
     let nowhere = if recipe.job.is_outside_the_cluster() { "" } else { "no kubeconfig" };
-    sheet.badge = (Tone::Heading, clean(recipe.cluster.context.as_deref().unwrap_or(nowhere)));
-    sheet.clipboard = Some(format!("quorate {}", Offer::new("", words).words()));
-    sheet.preface.push((
+    content.badge = (Tone::Heading, clean(recipe.cluster.context.as_deref().unwrap_or(nowhere)));
+    content.clipboard = Some(format!("quorate {}", Offer::new("", words).words()));
+    content.preface.push((
         Tone::Heading,
         clean(&format!("{}{}", if plan.resumes.is_some() { "Resume: " } else { "" }, recipe.title)),
     ));
     if recipe.steps.is_empty() {
-        sheet.verdict(Tone::Fine, "it is already so");
-        return sheet;
+        content.verdict(Tone::Fine, "it is already so");
+        return content;
     }
     let recorded = context.view.playhead.iter().flat_map(|it| it.plans.iter()).find(|it| Arc::ptr_eq(&it.plan, plan));
     match &blocked {
         _ if let Some(it) = recorded => {
-            sheet.verdict(Tone::Stale, format!("as it was planned at {}", clock(it.at, context.now)))
+            content.verdict(Tone::Stale, format!("as it was planned at {}", clock(it.at, context.now)))
         }
         _ if context.view.world.read_only.is_some() => {
-            sheet.verdict(Tone::Warning, "a preview: this console is read-only")
+            content.verdict(Tone::Warning, "a preview: this console is read-only")
         }
-        Some(_) if plan.first.is_some() => sheet.verdict(Tone::Critical, "blocked until another action has run"),
-        Some(guards) => sheet.verdict(Tone::Critical, format!("blocked by {guards}")),
-        None if planning.overrides.is_empty() => sheet.verdict(Tone::Fine, "every guard passes"),
-        None => sheet.verdict(Tone::Warning, format!("ready, with {}", count(planning.overrides.len(), "override"))),
+        Some(_) if plan.first.is_some() => content.verdict(Tone::Critical, "blocked until another action has run"),
+        Some(guards) => content.verdict(Tone::Critical, format!("blocked by {guards}")),
+        None if planning.overrides.is_empty() => content.verdict(Tone::Fine, "every guard passes"),
+        None => content.verdict(Tone::Warning, format!("ready, with {}", count(planning.overrides.len(), "override"))),
     }
     if let Some(first) = plan.first.as_ref().filter(|_| blocked.is_some()) {
-        sheet.preface.push((
+        content.preface.push((
             Tone::Accent,
             clean(&format!("First: {}. Press {} for that plan.", first.title, context.key(Command::Open))),
         ));
     }
-    sheet.write(Tone::Faint, "", &clean(&format!("On {}", recipe.cluster.name())), width);
+    content.write(Tone::Faint, "", &clean(&format!("On {}", recipe.cluster.name())), width);
     let mut sections = briefing::sections(plan, &planning.overrides);
     // What stands in the way must not be below the fold.
     let is_urgent = |weight: &Weight| !matches!(weight, Weight::Plain | Weight::Guard(Verdict::Pass));
@@ -152,7 +152,7 @@ pub fn plan(context: &Context, words: &[String], planning: &Planning, width: usi
         ],
     );
     for section in sections.into_iter().filter(|section| !section.lines.is_empty()) {
-        sheet.write(Tone::Heading, "", section.heading, width);
+        content.write(Tone::Heading, "", section.heading, width);
         for (weight, lead, text) in section.lines {
             let tone = match weight {
                 Weight::Plain | Weight::Guard(Verdict::Pass) => Tone::Plain,
@@ -160,10 +160,10 @@ pub fn plan(context: &Context, words: &[String], planning: &Planning, width: usi
                 Weight::Guard(Verdict::Unknown) => Tone::Unknown,
                 Weight::Guard(Verdict::Fail) => Tone::Critical,
             };
-            sheet.write(tone, &format!("  {lead}"), &text, width);
+            content.write(tone, &format!("  {lead}"), &text, width);
         }
     }
-    sheet
+    content
 }
 
 fn outcome_tone(outcome: Outcome) -> Tone {
@@ -193,43 +193,43 @@ pub fn standing(run: &Progress) -> (Tone, String) {
     )
 }
 
-pub fn run(context: &Context, width: usize) -> Sheet {
-    let (mut sheet, now) = (Sheet::titled("Run"), context.now);
+pub fn run(context: &Context, width: usize) -> Content {
+    let (mut content, now) = (Content::titled("Run"), context.now);
     let own = context.view.world.run.as_ref();
     let is_elsewhere = |run: &&RunRecord| run.live && own.is_none_or(|own| own.ending.is_some() && own.run != run.id);
     if let Some(other) = context.view.world.runs().rfind(is_elsewhere) {
         return past_run(context, &other.id, width);
     }
     let Some(run) = own else {
-        sheet.verdict(Tone::Absent, "no action has been started in this console");
-        return sheet;
+        content.verdict(Tone::Absent, "no action has been started in this console");
+        return content;
     };
-    (sheet.tone, sheet.headline) = standing(run);
-    sheet.badge =
+    (content.tone, content.headline) = standing(run);
+    content.badge =
         (Tone::Faint, format!("{}, {}", run.run, age(run.began, run.ending.as_ref().map_or(now, |ending| ending.at))));
-    sheet.preface.push((Tone::Heading, run.title.clone()));
+    content.preface.push((Tone::Heading, run.title.clone()));
     if let Some(ending) = &run.ending {
-        sheet.preface.push((outcome_tone(ending.outcome), ending.detail.clone()));
+        content.preface.push((outcome_tone(ending.outcome), ending.detail.clone()));
         if ending.outcome != Outcome::Done && !ending.next.is_empty() {
-            sheet
+            content
                 .preface
                 .push((Tone::Accent, format!("Press {} to resume it or roll it back.", context.key(Command::Actions))));
         }
     }
     match &run.ramp {
-        Some(ramp) => super::ramp::write(context, run, ramp, &mut sheet, width),
-        None => write_steps(context, run, &mut sheet, width),
+        Some(ramp) => super::ramp::write(context, run, ramp, &mut content, width),
+        None => write_steps(context, run, &mut content, width),
     }
-    sheet.section("Newest first", width);
+    content.section("Newest first", width);
     run.log
         .iter()
         .rev()
         .take(500)
-        .for_each(|(at, text)| sheet.write(Tone::Plain, &format!("{} ", clock(*at, now)), text, width));
-    sheet
+        .for_each(|(at, text)| content.write(Tone::Plain, &format!("{} ", clock(*at, now)), text, width));
+    content
 }
 
-fn write_steps(context: &Context, run: &Progress, sheet: &mut Sheet, width: usize) {
+fn write_steps(context: &Context, run: &Progress, content: &mut Content, width: usize) {
     // A long list shows the part where the work is.
     let front = run.steps.iter().position(|(_, state)| *state != StepState::Done).unwrap_or(run.steps.len());
     for (i, (title, state)) in run.steps.iter().enumerate().skip(front.saturating_sub(8)).take(13) {
@@ -239,10 +239,10 @@ fn write_steps(context: &Context, run: &Progress, sheet: &mut Sheet, width: usiz
             StepState::Done => (Tone::Fine, Tone::Plain),
             StepState::Stopped => (Tone::Critical, Tone::Critical),
         };
-        sheet.write(tone, &format!("{:1} {}. ", context.looks.theme.symbol(mark), i + 1), title, width);
+        content.write(tone, &format!("{:1} {}. ", context.config.theme.symbol(mark), i + 1), title, width);
     }
     let copying = run.meter.iter().filter(|(done, total)| done < total);
-    copying.for_each(|(done, total)| sheet.write(Tone::Accent, "     ", &meter(*done, *total), width));
+    copying.for_each(|(done, total)| content.write(Tone::Accent, "     ", &meter(*done, *total), width));
 }
 
 fn record_tone(run: &RunRecord) -> Tone {
@@ -254,30 +254,30 @@ fn record_tone(run: &RunRecord) -> Tone {
     }
 }
 
-pub fn journal(context: &Context) -> Sheet {
-    let mut sheet = Sheet { columns: columns(report::RUN_COLUMNS, [0, 2, 1, 0, 0]), ..Sheet::titled("Journal") };
-    sheet.rows.extend(context.view.world.runs().rev().map(|run| Row {
+pub fn journal(context: &Context) -> Content {
+    let mut content = Content { columns: columns(report::RUN_COLUMNS, [0, 2, 1, 0, 0]), ..Content::titled("Journal") };
+    content.rows.extend(context.view.world.runs().rev().map(|run| Row {
         key: run.id.clone(),
         tone: record_tone(run),
         cells: report::run_cells(run).into(),
         opens: Some(Screen::PastRun(run.id.clone())),
         object: None,
     }));
-    sheet.headline = format!("{} from this machine, newest first", count(sheet.rows.len(), "run"));
-    sheet
+    content.headline = format!("{} from this machine, newest first", count(content.rows.len(), "run"));
+    content
 }
 
-pub fn past_run(context: &Context, id: &str, width: usize) -> Sheet {
-    let mut sheet = Sheet::titled(format!("Run {id}"));
+pub fn past_run(context: &Context, id: &str, width: usize) -> Content {
+    let mut content = Content::titled(format!("Run {id}"));
     let Some(run) = context.view.world.runs().find(|run| run.id == id) else {
-        sheet.verdict(Tone::Absent, "it is no longer in the journal");
-        return sheet;
+        content.verdict(Tone::Absent, "it is no longer in the journal");
+        return content;
     };
-    sheet.verdict(record_tone(run), run.state());
+    content.verdict(record_tone(run), run.state());
     report::run_facts(run, context.now)
         .iter()
-        .for_each(|(name, fact)| sheet.write(Tone::Plain, &format!("{name:10}"), fact, width));
-    sheet
+        .for_each(|(name, fact)| content.write(Tone::Plain, &format!("{name:10}"), fact, width));
+    content
 }
 
 #[cfg(test)]

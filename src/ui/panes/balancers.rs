@@ -8,8 +8,8 @@ use quorate_core::model::{Failure, Freshness, ObjectRef, Problem};
 
 use super::render_context::{Context, severity_tone};
 use crate::config::theme::Tone;
+use crate::ui::content::{Content, Row, columns, problem_tone};
 use crate::ui::screen::Screen;
-use crate::ui::sheet::{Row, Sheet, columns, problem_tone};
 
 /// Under each Service in the pane. Its own page lists all.
 const TARGETS_SHOWN: usize = 12;
@@ -39,7 +39,7 @@ fn row(Branch { state, cells, service, node }: Branch) -> Row {
 }
 
 /// Both halves are polled, so the badge is the age of the older.
-fn qualify(context: &Context, sheet: &mut Sheet) {
+fn qualify(context: &Context, content: &mut Content) {
     let world = &context.view.world;
     let freshness = match (world.exposure.at, &world.exposure.failure) {
         _ if !world.wants_balancers && world.nodes.is_loading() && !world.is_offline() => Freshness::Loading,
@@ -52,25 +52,25 @@ fn qualify(context: &Context, sheet: &mut Sheet) {
         (Some(since), Some(why)) => Freshness::Stale { since, why: why.clone() },
         (Some(_), None) => world.api.freshness(context.now),
     };
-    sheet.qualify(&freshness, context.now);
+    content.qualify(&freshness, context.now);
     if let Some(at) =
         [world.exposure.at, world.cloud.at].into_iter().flatten().min().filter(|_| freshness == Freshness::Live)
     {
-        sheet.badge = (Tone::Faint, age(at, context.now));
+        content.badge = (Tone::Faint, age(at, context.now));
     }
 }
 
-pub fn pane(context: &Context, zoomed: bool) -> Sheet {
+pub fn pane(context: &Context, zoomed: bool) -> Content {
     let (world, analysis) = (&context.view.world, &context.view.analysis);
     let (bindings, routes) = (&analysis.balancers, traffic::rows(world));
-    let mut sheet = Sheet {
+    let mut content = Content {
         columns: columns(report::COLUMNS, [0, 0, 1, 2]),
         hide_header: !zoomed,
-        ..Sheet::titled("Load balancers")
+        ..Content::titled("Load balancers")
     };
     let shares: Vec<_> = routes.iter().map(|(_, cells)| format!("{} at {}", cells[0], cells[2])).collect();
     let is_all_read = routes.iter().all(|(is_read, _)| *is_read);
-    sheet.rows.extend(routes.into_iter().map(|(is_read, [name, place, share, weights, note])| Row {
+    content.rows.extend(routes.into_iter().map(|(is_read, [name, place, share, weights, note])| Row {
         key: format!("{name} {place}"),
         tone: if !is_read {
             Tone::Unknown
@@ -83,18 +83,20 @@ pub fn pane(context: &Context, zoomed: bool) -> Sheet {
         cells: vec![format!("traffic {name}"), [share, weights, note].join("  ").trim().into(), place, String::new()],
         object: None,
     }));
-    sheet.rows.extend(report::tree(world, bindings, None, if zoomed { TARGETS_SHOWN } else { 0 }).into_iter().map(row));
+    content
+        .rows
+        .extend(report::tree(world, bindings, None, if zoomed { TARGETS_SHOWN } else { 0 }).into_iter().map(row));
 
     let is_ours = |code: &str| code.starts_with("traffic-") || bindings.findings.iter().any(|it| it.code == code);
     let notes = analysis.findings.iter().filter(|it| is_ours(it.code) && !it.subject.starts_with("Service/"));
     let notes: Vec<_> = notes.map(|it| (severity_tone(it.severity), it.summary.clone())).collect();
     let rest = notes.len().saturating_sub(NOTES_SHOWN);
-    sheet.preface.extend(notes.into_iter().take(NOTES_SHOWN));
-    sheet.preface.extend((rest > 0).then(|| (Tone::Faint, format!("And {rest} more among the findings."))));
+    content.preface.extend(notes.into_iter().take(NOTES_SHOWN));
+    content.preface.extend((rest > 0).then(|| (Tone::Faint, format!("And {rest} more among the findings."))));
     if !world.wants_balancers && !shares.is_empty() {
         let calm = if is_all_read { Tone::Plain } else { Tone::Unknown };
-        sheet.verdict(context.worst(is_ours).unwrap_or(calm), quorate_core::model::text::names(&dedup(shares), 3));
-        return sheet;
+        content.verdict(context.worst(is_ours).unwrap_or(calm), quorate_core::model::text::names(&dedup(shares), 3));
+        return content;
     }
     let is_cut_off = bindings.services.iter().any(|it| it.links.iter().any(|link| link.name == Link::POD_NETWORK));
     let gap = cloud_gap(world);
@@ -105,15 +107,15 @@ pub fn pane(context: &Context, zoomed: bool) -> Sheet {
         None if !is_all_read => Tone::Unknown,
         None => Tone::Fine,
     };
-    sheet.verdict(context.worst(is_ours).filter(|_| !is_cut_off).unwrap_or(calm), report::headline(bindings));
+    content.verdict(context.worst(is_ours).filter(|_| !is_cut_off).unwrap_or(calm), report::headline(bindings));
     if let Some(why) = gap {
-        sheet.headline += &format!("; cloud {}", why.problem.label());
+        content.headline += &format!("; cloud {}", why.problem.label());
         if zoomed {
-            sheet.explain(&why);
+            content.explain(&why);
         }
     }
-    qualify(context, &mut sheet);
-    sheet
+    qualify(context, &mut content);
+    content
 }
 
 fn dedup(mut all: Vec<String>) -> Vec<String> {
@@ -121,21 +123,21 @@ fn dedup(mut all: Vec<String>) -> Vec<String> {
     all
 }
 
-pub fn service(context: &Context, key: &str, width: usize) -> Sheet {
-    let (world, bindings, mut sheet) = (&context.view.world, &context.view.analysis.balancers, Sheet::titled(key));
+pub fn service(context: &Context, key: &str, width: usize) -> Content {
+    let (world, bindings, mut content) = (&context.view.world, &context.view.analysis.balancers, Content::titled(key));
     let Some(binding) = bindings.services.iter().find(|it| it.service.key == key) else {
-        sheet.verdict(Tone::Absent, "it no longer asks for a load balancer");
-        return sheet;
+        content.verdict(Tone::Absent, "it no longer asks for a load balancer");
+        return content;
     };
     match binding.weakest() {
-        Some(link) => sheet.verdict(tone(link.state), format!("{} at {}", link.state.word(), link.name)),
-        None => sheet.verdict(Tone::Fine, "no broken link"),
+        Some(link) => content.verdict(tone(link.state), format!("{} at {}", link.state.word(), link.name)),
+        None => content.verdict(Tone::Fine, "no broken link"),
     }
-    (sheet.object, sheet.clipboard) = (service_ref(key), binding.weakest().and_then(|link| link.fix.clone()));
-    sheet.preface.extend(sheet.clipboard.iter().map(|fix| (Tone::Accent, format!("Fix: {fix}"))));
+    (content.object, content.clipboard) = (service_ref(key), binding.weakest().and_then(|link| link.fix.clone()));
+    content.preface.extend(content.clipboard.iter().map(|fix| (Tone::Accent, format!("Fix: {fix}"))));
     for link in &binding.links {
-        let lead = format!("{:1} {:16}", context.looks.theme.symbol(tone(link.state)), link.name);
-        sheet.write(
+        let lead = format!("{:1} {:16}", context.config.theme.symbol(tone(link.state)), link.name);
+        content.write(
             if link.state == LinkState::Fine { Tone::Plain } else { tone(link.state) },
             &lead,
             &link.detail,
@@ -144,17 +146,17 @@ pub fn service(context: &Context, key: &str, width: usize) -> Sheet {
     }
     let tree = report::tree(world, bindings, Some(key), usize::MAX);
     if tree.len() > 1 {
-        sheet.section("In the cloud", width);
+        content.section("In the cloud", width);
     }
     for Branch { state, cells: [name, rest @ ..], .. } in tree.into_iter().skip(1) {
         let rest: Vec<_> = rest.into_iter().filter(|cell| !cell.is_empty()).collect();
-        sheet.write(
+        content.write(
             state.filter(|it| *it != LinkState::Fine).map_or(Tone::Plain, tone),
             &format!("{name}  "),
             &rest.join(", "),
             width,
         );
     }
-    qualify(context, &mut sheet);
-    sheet
+    qualify(context, &mut content);
+    content
 }

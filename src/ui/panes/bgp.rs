@@ -9,8 +9,8 @@ use quorate_core::model::{About, Freshness, ObjectRef};
 
 use super::render_context::Context;
 use crate::config::theme::Tone;
+use crate::ui::content::{Content, Row, columns, problem_tone};
 use crate::ui::screen::Screen;
-use crate::ui::sheet::{Row, Sheet, columns, problem_tone};
 
 fn freshness(context: &Context) -> Freshness {
     let world = &context.view.world;
@@ -26,9 +26,9 @@ fn freshness(context: &Context) -> Freshness {
     }
 }
 
-pub fn pane(context: &Context) -> Sheet {
+pub fn pane(context: &Context) -> Content {
     let (view, analysis) = (context.view, &context.view.analysis);
-    let mut sheet = Sheet::titled("BGP");
+    let mut content = Content::titled("BGP");
     let missing = needed_routes_missing(&analysis.network.planes) > 0;
     let row = |node: &NodeRow| Row {
         key: node.name.clone(),
@@ -37,13 +37,13 @@ pub fn pane(context: &Context) -> Sheet {
         opens: Some(Screen::Node(node.name.clone())),
         object: view.world.nodes.get(&node.name).map(|node| ObjectRef::node(&node.name)),
     };
-    sheet.columns = columns(report::NODE_COLUMNS, [0, 3, 0, 0, 2, 1]);
+    content.columns = columns(report::NODE_COLUMNS, [0, 3, 0, 0, 2, 1]);
     let nodes: Vec<_> = analysis.sessions.rows.iter().collect();
-    sheet.fill(&nodes, context.focus, |node, key| node.name == key, |node| row(node));
+    content.fill(&nodes, context.focus, |node, key| node.name == key, |node| row(node));
 
     let trouble = context.worst(|code| area(code) == Some(Area::Bgp));
     let gap = unchecked::observation(&view.world, &analysis.network, &analysis.sessions, context.now)
-        .filter(|_| !sheet.rows.is_empty());
+        .filter(|_| !content.rows.is_empty());
     let calm = match analysis.sessions.nodes_seen {
         0 => Tone::Unknown,
         _ if gap.is_some() => Tone::Unknown,
@@ -52,42 +52,42 @@ pub fn pane(context: &Context) -> Sheet {
         _ => Tone::Fine,
     };
     match analysis.sessions.nodes_seen {
-        _ if sheet.rows.is_empty() => {
-            sheet.verdict(Tone::Absent, "BGP is not in use");
+        _ if content.rows.is_empty() => {
+            content.verdict(Tone::Absent, "BGP is not in use");
             let why = analysis.gap(&About::Reach);
-            sheet.preface.extend(why.map(|gap| (Tone::Plain, format!("There are no sessions: {}.", gap.reason))));
+            content.preface.extend(why.map(|gap| (Tone::Plain, format!("There are no sessions: {}.", gap.reason))));
         }
         _ if missing => {
-            sheet.verdict(Tone::Critical, format!("{}; {}", report::reach(analysis), report::sessions(analysis)))
+            content.verdict(Tone::Critical, format!("{}; {}", report::reach(analysis), report::sessions(analysis)))
         }
         1.. if trouble.is_some() || calm != Tone::Fine => {
-            sheet.verdict(trouble.unwrap_or(calm), report::sessions(analysis))
+            content.verdict(trouble.unwrap_or(calm), report::sessions(analysis))
         }
         0 if analysis.sessions.rows.observed().any(|row| !row.sightings.is_empty()) => {
-            sheet.verdict(trouble.unwrap_or(calm), report::reach(analysis))
+            content.verdict(trouble.unwrap_or(calm), report::reach(analysis))
         }
-        0 => sheet.verdict(trouble.unwrap_or(calm), format!("{}; no session observed", report::reach(analysis))),
-        _ => sheet
+        0 => content.verdict(trouble.unwrap_or(calm), format!("{}; no session observed", report::reach(analysis))),
+        _ => content
             .verdict(trouble.unwrap_or(calm), format!("{}; {}", report::sessions(analysis), report::reach(analysis))),
     }
     match freshness(context) {
         // A local socket goes on answering when the configuration cannot be read.
-        Freshness::Failed(failure) if !sheet.rows.is_empty() => {
-            sheet.verdict(
+        Freshness::Failed(failure) if !content.rows.is_empty() => {
+            content.verdict(
                 trouble.unwrap_or(Tone::Unknown),
                 format!("{}; expected sessions unknown", report::sessions(analysis)),
             );
-            sheet.badge = (problem_tone(failure.problem), failure.problem.label().into());
+            content.badge = (problem_tone(failure.problem), failure.problem.label().into());
         }
-        freshness => sheet.qualify(&freshness, context.now),
+        freshness => content.qualify(&freshness, context.now),
     }
     if view.history.iter().any(Option::is_some) {
-        sheet.sparkline = Some((view.history.iter().copied().collect(), report::coverage(analysis)));
+        content.sparkline = Some((view.history.iter().copied().collect(), report::coverage(analysis)));
     }
     if let Some(gap) = gap {
-        sheet.preface.push((problem_tone(gap.problem), format!("Not observed: {gap}")));
+        content.preface.push((problem_tone(gap.problem), format!("Not observed: {gap}")));
     }
-    sheet
+    content
 }
 
 fn node_tone(node: &NodeRow, routes_needed: bool) -> Tone {
@@ -101,13 +101,13 @@ fn node_tone(node: &NodeRow, routes_needed: bool) -> Tone {
     }
 }
 
-pub fn node(context: &Context, name: &str) -> Sheet {
+pub fn node(context: &Context, name: &str) -> Content {
     let (analysis, now) = (&context.view.analysis, context.now);
-    let mut sheet = Sheet::titled(format!("Sessions of {name}"));
-    sheet.object = context.view.world.nodes.get(name).map(|node| ObjectRef::node(&node.name));
+    let mut content = Content::titled(format!("Sessions of {name}"));
+    content.object = context.view.world.nodes.get(name).map(|node| ObjectRef::node(&node.name));
     let Some(node) = analysis.sessions.row(name) else {
-        sheet.verdict(Tone::Absent, "it takes no part in BGP");
-        return sheet;
+        content.verdict(Tone::Absent, "it takes no part in BGP");
+        return content;
     };
     let current = node.is_seen();
     let row = |session: &BorrowedRow| Row {
@@ -123,18 +123,18 @@ pub fn node(context: &Context, name: &str) -> Sheet {
         opens: session.peer_node.map(|name| Screen::Node(name.into())),
         object: None,
     };
-    sheet.columns = columns(report::SESSION_COLUMNS, [0, 2, 4, 0, 1, 3, 0]);
-    sheet.fill(&node.borrowed_sessions(&analysis.network), context.focus, |it, key| key.parse() == Ok(it.peer), row);
+    content.columns = columns(report::SESSION_COLUMNS, [0, 2, 4, 0, 1, 3, 0]);
+    content.fill(&node.borrowed_sessions(&analysis.network), context.focus, |it, key| key.parse() == Ok(it.peer), row);
 
     let expected = analysis.network.routing.as_ref().map_or("?".into(), |_| number(node.expected));
     let up = if node.sightings.is_empty() { "not observed".into() } else { format!("{} up", number(node.up)) };
-    sheet.verdict(
+    content.verdict(
         node_tone(node, needed_routes_missing(&analysis.network.planes) > 0),
         format!("{expected} expected, {up}"),
     );
     if let Some(latest) = node.latest() {
         let (tone, prefix) = if latest.current { (Tone::Faint, "") } else { (Tone::Stale, "stale: ") };
-        sheet.badge = (tone, format!("{prefix}{} {} ago", latest.source, age(latest.at, now)));
+        content.badge = (tone, format!("{prefix}{} {} ago", latest.source, age(latest.at, now)));
     }
     if let Some((learns, lacks)) = node.reach {
         let text = format!(
@@ -142,13 +142,13 @@ pub fn node(context: &Context, name: &str) -> Sheet {
             count(learns, "node"),
             number(lacks)
         );
-        sheet.preface.push((Tone::Plain, text));
+        content.preface.push((Tone::Plain, text));
     }
     if node.latest().is_some_and(|it| it.sample.sessions.iter().any(|session| session.is_brief)) {
-        sheet
+        content
             .preface
             .push((Tone::Faint, "With so many sessions, route counts are read only for the selected one.".into()));
     }
-    node.failure.iter().for_each(|failure| sheet.explain(failure));
-    sheet
+    node.failure.iter().for_each(|failure| content.explain(failure));
+    content
 }

@@ -6,8 +6,8 @@ use quorate_core::model::{Failure, Severity, Verb};
 
 use super::render_context::severity_tone;
 use crate::config::theme::Tone;
+use crate::ui::content::{Content, Row, columns, problem_tone};
 use crate::ui::screen::Screen;
-use crate::ui::sheet::{Row, Sheet, columns, problem_tone};
 
 const MAX_OBJECTS: usize = 2_000;
 
@@ -18,26 +18,26 @@ fn detail(title: &str, lines: impl Iterator<Item = String>, objects: &[String]) 
     Screen::Text("Change", lines.join("\n"))
 }
 
-pub fn sheet(file: &str, diff: Option<&Result<Diff, Failure>>) -> Sheet {
-    let mut sheet = Sheet { columns: columns(["WHEN", "WHAT"], [0, 0]), wrap: true, ..Sheet::titled("Diff") };
+pub fn content(file: &str, diff: Option<&Result<Diff, Failure>>) -> Content {
+    let mut content = Content { columns: columns(["WHEN", "WHAT"], [0, 0]), wrap: true, ..Content::titled("Diff") };
     let diff = match diff {
         Some(Ok(diff)) => diff,
         Some(Err(failure)) => {
-            sheet.verdict(problem_tone(failure.problem), "it cannot be compared");
-            sheet.explain(failure);
-            return sheet;
+            content.verdict(problem_tone(failure.problem), "it cannot be compared");
+            content.explain(failure);
+            return content;
         }
         None => {
-            sheet.verdict(Tone::Loading, format!("reading {}", clean(file)));
-            return sheet;
+            content.verdict(Tone::Loading, format!("reading {}", clean(file)));
+            return content;
         }
     };
     let worst = diff.changes.first().map(|it| it.severity).filter(|worst| *worst < Severity::Info).map(severity_tone);
-    sheet.verdict(worst.unwrap_or(if diff.is_whole() { Tone::Plain } else { Tone::Unknown }), diff.headline());
-    sheet.preface.push((Tone::Faint, format!("From {} to {}", diff.before.describe(), diff.after.describe())));
-    sheet.preface.extend(diff.warnings.iter().map(|warning| (Tone::Warning, warning.clone())));
+    content.verdict(worst.unwrap_or(if diff.is_whole() { Tone::Plain } else { Tone::Unknown }), diff.headline());
+    content.preface.push((Tone::Faint, format!("From {} to {}", diff.before.describe(), diff.after.describe())));
+    content.preface.extend(diff.warnings.iter().map(|warning| (Tone::Warning, warning.clone())));
     let gaps = diff.unchecked.iter();
-    sheet
+    content
         .preface
         .extend(gaps.map(|it| (problem_tone(it.problem), format!("Not compared: {}: {}.", it.source, it.reason))));
     let changes = diff.changes.iter().map(|change| {
@@ -64,9 +64,9 @@ pub fn sheet(file: &str, diff: Option<&Result<Diff, Failure>>) -> Sheet {
         opens: Some(detail(&loss.summary, std::iter::empty(), &loss.objects)),
         object: None,
     });
-    sheet.rows = changes.collect();
+    content.rows = changes.collect();
     // What a restore would do must not lie below hundreds of lesser changes.
     let mattering = diff.changes.partition_point(|change| change.severity < Severity::Info);
-    sheet.rows.splice(mattering..mattering, losses);
-    sheet
+    content.rows.splice(mattering..mattering, losses);
+    content
 }

@@ -8,8 +8,8 @@ use quorate_core::model::{About, Failure, Freshness, Problem, pod_at, seconds_be
 
 use super::render_context::{Context, severity_tone};
 use crate::config::theme::Tone;
+use crate::ui::content::{Content, Row, columns};
 use crate::ui::screen::Screen;
-use crate::ui::sheet::{Row, Sheet, columns};
 
 /// A round in which every question times out still ends sooner.
 const STALE_AFTER_SECONDS: f64 = 15.0;
@@ -28,22 +28,22 @@ fn tone(member: &EtcdMember) -> Tone {
     }
 }
 
-fn qualify(sheet: &mut Sheet, context: &Context) {
+fn qualify(content: &mut Content, context: &Context) {
     let (etcd, now) = (&context.view.world.etcd, context.now);
     match (&etcd.failure, etcd.at) {
-        (Some(failure), _) => sheet.qualify(&Freshness::Failed(failure.clone()), now),
-        (None, None) => sheet.qualify(&Freshness::Loading, now),
+        (Some(failure), _) => content.qualify(&Freshness::Failed(failure.clone()), now),
+        (None, None) => content.qualify(&Freshness::Loading, now),
         (None, Some(since)) if seconds_between(since, now) > STALE_AFTER_SECONDS => {
-            sheet.qualify(&Freshness::Stale { since, why: Failure::new(Problem::TimedOut, "", "") }, now);
+            content.qualify(&Freshness::Stale { since, why: Failure::new(Problem::TimedOut, "", "") }, now);
         }
-        (None, Some(at)) => sheet.badge = (Tone::Faint, format!("live {}", age(at, now))),
+        (None, Some(at)) => content.badge = (Tone::Faint, format!("live {}", age(at, now))),
     }
 }
 
-pub fn pane(context: &Context) -> Sheet {
+pub fn pane(context: &Context) -> Content {
     let analysis = &context.view.analysis;
-    let mut sheet = Sheet::titled("etcd");
-    sheet.columns = columns(report::MEMBER_COLUMNS, [0, 0, 3, 2, 1, 6, 4, 5]);
+    let mut content = Content::titled("etcd");
+    content.columns = columns(report::MEMBER_COLUMNS, [0, 0, 3, 2, 1, 6, 4, 5]);
     for cluster in analysis.clusters() {
         for member in &cluster.members {
             let mut cells = report::member_cells(member, context.now);
@@ -53,7 +53,7 @@ pub fn pane(context: &Context) -> Sheet {
                 cells[0] = format!("{namespace}/{}", member.url.as_deref().map_or(member.name.as_str(), pod_at));
             }
             let opens = Some(Screen::Member(key(cluster, member)));
-            sheet.rows.push(Row {
+            content.rows.push(Row {
                 key: key(cluster, member),
                 tone: tone(member),
                 cells: cells.into(),
@@ -69,11 +69,11 @@ pub fn pane(context: &Context) -> Sheet {
         Tone::Fine
     });
     match analysis.etcd.as_slice() {
-        [only] => sheet.verdict(
+        [only] => content.verdict(
             tone,
             only.standing() + &only.alarms().iter().map(|alarm| format!(", {alarm}")).collect::<String>(),
         ),
-        several => sheet.verdict(tone, format!("{} separate clusters", several.len())),
+        several => content.verdict(tone, format!("{} separate clusters", several.len())),
     }
     // The headline and the rows already tell of quorum and of members that are down.
     let told = ["etcd-quorum-lost", "etcd-member-down"];
@@ -81,16 +81,16 @@ pub fn pane(context: &Context) -> Sheet {
         .findings
         .iter()
         .filter(|finding| area(finding.code) == Some(Area::Etcd) && !told.contains(&finding.code));
-    sheet.preface.extend(notes.map(|finding| (severity_tone(finding.severity), finding.summary.clone())));
+    content.preface.extend(notes.map(|finding| (severity_tone(finding.severity), finding.summary.clone())));
     let doubt = analysis.gap(&About::Quorum);
-    sheet.preface.extend(doubt.map(|gap| (Tone::Unknown, gap.reason.clone())));
-    qualify(&mut sheet, context);
-    add_hosted(&mut sheet, context, tone);
-    sheet
+    content.preface.extend(doubt.map(|gap| (Tone::Unknown, gap.reason.clone())));
+    qualify(&mut content, context);
+    add_hosted(&mut content, context, tone);
+    content
 }
 
 /// The headline and the badge are the control plane's. KubeDB's clusters follow them, or stand in where it is not read.
-fn add_hosted(sheet: &mut Sheet, context: &Context, worst: Tone) {
+fn add_hosted(content: &mut Content, context: &Context, worst: Tone) {
     let (world, analysis) = (&context.view.world, &context.view.analysis);
     let all = world.kubedb.watched().count();
     if all == 0 {
@@ -98,16 +98,16 @@ fn add_hosted(sheet: &mut Sheet, context: &Context, worst: Tone) {
     }
     let held = analysis.hosted.iter().filter(|cluster| cluster.quorum == Quorum::Held).count();
     if analysis.etcd.is_empty() {
-        sheet.headline = format!("control plane: {}", sheet.headline);
-        sheet.tone = if worst == Tone::Fine { sheet.tone } else { worst };
+        content.headline = format!("control plane: {}", content.headline);
+        content.tone = if worst == Tone::Fine { content.tone } else { worst };
     }
-    sheet.headline = format!("{}; KubeDB {held}/{all} held", sheet.headline);
+    content.headline = format!("{}; KubeDB {held}/{all} held", content.headline);
     for database in world.kubedb.watched() {
         let gap = analysis.gap(&About::Database(database.key.clone()));
-        if sheet.tone == Tone::Fine && gap.is_some_and(|gap| !gap.problem.is_absence()) {
-            sheet.tone = Tone::Unknown;
+        if content.tone == Tone::Fine && gap.is_some_and(|gap| !gap.problem.is_absence()) {
+            content.tone = Tone::Unknown;
         }
-        sheet.preface.extend(gap.map(|gap| (Tone::Unknown, format!("{}: {}.", database.key, gap.reason))));
+        content.preface.extend(gap.map(|gap| (Tone::Unknown, format!("{}: {}.", database.key, gap.reason))));
     }
 }
 
@@ -117,14 +117,14 @@ pub fn find_member<'a>(analysis: &'a Analysis, wanted: &str) -> Option<(&'a Etcd
     members.find(|(cluster, member)| key(cluster, member) == wanted)
 }
 
-pub fn member(context: &Context, wanted: &str, width: usize) -> Sheet {
-    let mut sheet = Sheet::titled(wanted);
+pub fn member(context: &Context, wanted: &str, width: usize) -> Content {
+    let mut content = Content::titled(wanted);
     let Some((cluster, member)) = find_member(&context.view.analysis, wanted) else {
-        sheet.verdict(Tone::Absent, "no longer a member");
-        return sheet;
+        content.verdict(Tone::Absent, "no longer a member");
+        return content;
     };
-    sheet.verdict(tone(member), member.state_word());
-    member.failure.iter().for_each(|failure| sheet.explain(failure));
+    content.verdict(tone(member), member.state_word());
+    member.failure.iter().for_each(|failure| content.explain(failure));
     let (status, hex) = (member.status.as_ref(), |id: u64| format!("{id:x}"));
     let origin = match cluster.database {
         Some(_) => Some("KubeDB, by a port-forward".into()),
@@ -151,10 +151,10 @@ pub fn member(context: &Context, wanted: &str, width: usize) -> Sheet {
         ("Certificate", member.certificate_expires.map(|at| format!("valid until {}", clock(at, context.now)))),
     ];
     for (name, fact) in facts {
-        sheet.write(Tone::Plain, &format!("{name:15}"), fact.as_deref().unwrap_or("unknown"), width);
+        content.write(Tone::Plain, &format!("{name:15}"), fact.as_deref().unwrap_or("unknown"), width);
     }
     if cluster.database.is_none() {
-        qualify(&mut sheet, context);
+        qualify(&mut content, context);
     }
-    sheet
+    content
 }

@@ -8,8 +8,8 @@ use quorate_core::model::{Finding, Unchecked};
 use super::render_context::{Context, severity_tone};
 use crate::config::commands::Command;
 use crate::config::theme::Tone;
+use crate::ui::content::{Content, Row, columns, problem_tone};
 use crate::ui::screen::Screen;
-use crate::ui::sheet::{Row, Sheet, columns, problem_tone};
 
 pub fn row(context: &Context, finding: &Finding, opens: fn(String) -> Screen) -> Row {
     let kind = match (&finding.accepted, &finding.caused_by) {
@@ -44,49 +44,49 @@ pub fn gap_row(gap: &Unchecked) -> Row {
     }
 }
 
-pub fn list(context: &Context) -> Sheet {
+pub fn list(context: &Context) -> Content {
     let analysis = &context.view.analysis;
-    let mut sheet = Sheet { columns: columns(["KIND", "WHAT"], [0, 0]), wrap: true, ..Sheet::titled("Findings") };
-    sheet.rows.extend(analysis.findings.iter().map(|finding| row(context, finding, Screen::Finding)));
+    let mut content = Content { columns: columns(["KIND", "WHAT"], [0, 0]), wrap: true, ..Content::titled("Findings") };
+    content.rows.extend(analysis.findings.iter().map(|finding| row(context, finding, Screen::Finding)));
     let gaps = gaps(context);
-    sheet.rows.extend(gaps.iter().map(gap_row));
-    sheet.headline = format!("{}, {} not checked", count(analysis.findings.len(), "finding"), gaps.len());
+    content.rows.extend(gaps.iter().map(gap_row));
+    content.headline = format!("{}, {} not checked", count(analysis.findings.len(), "finding"), gaps.len());
     if !analysis.pending.is_empty() {
-        sheet.preface.push((Tone::Loading, format!("Still reading {}.", analysis.pending.join(", "))));
-    } else if sheet.rows.is_empty() {
-        sheet.preface.extend(report::all_clear(analysis).map(|text| (Tone::Plain, format!("{text}."))));
+        content.preface.push((Tone::Loading, format!("Still reading {}.", analysis.pending.join(", "))));
+    } else if content.rows.is_empty() {
+        content.preface.extend(report::all_clear(analysis).map(|text| (Tone::Plain, format!("{text}."))));
     }
-    sheet
+    content
 }
 
-pub fn one(context: &Context, findings: &[Finding], id: &str, width: usize) -> Sheet {
+pub fn one(context: &Context, findings: &[Finding], id: &str, width: usize) -> Content {
     let now = context.now;
-    let mut sheet = Sheet::titled("Why");
+    let mut content = Content::titled("Why");
     let Some(finding) = findings.iter().find(|finding| finding.id == id) else {
-        sheet.verdict(Tone::Absent, "this finding is no longer reported");
-        return sheet;
+        content.verdict(Tone::Absent, "this finding is no longer reported");
+        return content;
     };
-    sheet.verdict(severity_tone(finding.severity), format!("{} {}", finding.code, finding.subject));
-    sheet.badge = (
+    content.verdict(severity_tone(finding.severity), format!("{} {}", finding.code, finding.subject));
+    content.badge = (
         Tone::Faint,
         finding.since.map(|at| format!("since {}, {}", clock(at, now), age(at, now))).unwrap_or_default(),
     );
-    sheet.object = context.object_of(&finding.subject);
-    sheet.clipboard = Some(finding.fix.clone());
-    sheet.write(Tone::Heading, "Fix", "", width);
-    sheet.write(Tone::Accent, "  ", &finding.fix, width);
+    content.object = context.object_of(&finding.subject);
+    content.clipboard = Some(finding.fix.clone());
+    content.write(Tone::Heading, "Fix", "", width);
+    content.write(Tone::Accent, "  ", &finding.fix, width);
     if let Some(key) = context
-        .looks
+        .config
         .keymap
         .keys(Command::Actions)
         .next()
         .filter(|_| !finding.actions.is_empty() && !finding.introduced)
     {
-        sheet.section(&format!("Or from here, with guards: press {key}"), width);
-        finding.actions.iter().for_each(|offer| sheet.write(Tone::Plain, "  - ", &clean(&offer.title), width));
+        content.section(&format!("Or from here, with guards: press {key}"), width);
+        finding.actions.iter().for_each(|offer| content.write(Tone::Plain, "  - ", &clean(&offer.title), width));
     }
-    sheet.section("Finding", width);
-    sheet.write(Tone::Plain, "  ", &finding.summary, width);
+    content.section("Finding", width);
+    content.write(Tone::Plain, "  ", &finding.summary, width);
     let cause = findings.iter().filter(|other| finding.caused_by.as_ref() == Some(&other.id));
     let symptoms = findings.iter().filter(|other| other.caused_by.as_deref() == Some(id));
     let sections: [(&str, Vec<&String>); 4] = [
@@ -96,25 +96,25 @@ pub fn one(context: &Context, findings: &[Finding], id: &str, width: usize) -> S
         ("Symptoms", symptoms.map(|symptom| &symptom.summary).collect()),
     ];
     for (heading, lines) in sections.into_iter().filter(|(_, lines)| !lines.is_empty()) {
-        sheet.section(heading, width);
-        lines.into_iter().for_each(|line| sheet.write(Tone::Plain, "  - ", line, width));
+        content.section(heading, width);
+        lines.into_iter().for_each(|line| content.write(Tone::Plain, "  - ", line, width));
     }
-    sheet
+    content
 }
 
-pub fn gap(context: &Context, source: &str, width: usize) -> Sheet {
-    let mut sheet = Sheet::titled(format!("Not checked: {source}"));
+pub fn gap(context: &Context, source: &str, width: usize) -> Content {
+    let mut content = Content::titled(format!("Not checked: {source}"));
     let foreseen =
         context.view.forecast.iter().flat_map(|forecast| forecast.iter()).flat_map(|forecast| &forecast.unchecked);
     let gaps = gaps(context);
     let Some(gap) = gaps.iter().chain(foreseen).find(|gap| gap.source == source) else {
-        sheet.verdict(Tone::Absent, "this is no longer reported");
-        return sheet;
+        content.verdict(Tone::Absent, "this is no longer reported");
+        return content;
     };
-    sheet.verdict(problem_tone(gap.problem), gap.problem.label());
-    sheet.write(Tone::Heading, "Why", "", width);
-    sheet.write(Tone::Plain, "  ", &gap.reason, width);
-    sheet.section("What to do", width);
-    sheet.write(Tone::Plain, "  ", &gap.fix, width);
-    sheet
+    content.verdict(problem_tone(gap.problem), gap.problem.label());
+    content.write(Tone::Heading, "Why", "", width);
+    content.write(Tone::Plain, "  ", &gap.reason, width);
+    content.section("What to do", width);
+    content.write(Tone::Plain, "  ", &gap.fix, width);
+    content
 }

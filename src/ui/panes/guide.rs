@@ -6,22 +6,22 @@ use quorate_core::model::{Failure, GuideStep, Judgement, Stage};
 use super::render_context::Context;
 use crate::config::commands::Command;
 use crate::config::theme::Tone;
-use crate::ui::screen::{Listed, Screen};
-use crate::ui::sheet::{Row, Sheet, columns};
-use crate::ui::words::wrap_shell;
+use crate::ui::content::{Content, Row, columns};
+use crate::ui::screen::{GuideEntry, Screen};
+use crate::ui::text_layout::wrap_shell;
 
-pub fn list(context: &Context, all: &[Listed]) -> Sheet {
-    let mut sheet = Sheet { columns: columns(["NAME", "WHAT"], [0, 0]), ..Sheet::titled("Walkthroughs") };
-    sheet.rows.extend(all.iter().map(|(name, title, typing)| Row {
+pub fn list(context: &Context, all: &[GuideEntry]) -> Content {
+    let mut content = Content { columns: columns(["NAME", "WHAT"], [0, 0]), ..Content::titled("Walkthroughs") };
+    content.rows.extend(all.iter().map(|(name, title, typing)| Row {
         key: name.clone(),
         cells: vec![name.clone(), title.clone()],
         opens: Some(typing.clone().map_or_else(|| Screen::Opening(vec![name.clone()]), Screen::Typing)),
         ..Row::default()
     }));
-    sheet.headline = "each change in one is planned and confirmed first".into();
+    content.headline = "each change in one is planned and confirmed first".into();
     let why = context.view.world.read_only.iter();
-    sheet.preface.extend(why.map(|why| (Tone::Warning, format!("Read-only: {why}. They open as previews."))));
-    sheet
+    content.preface.extend(why.map(|why| (Tone::Warning, format!("Read-only: {why}. They open as previews."))));
+    content
 }
 
 fn tone(stage: Stage) -> Tone {
@@ -35,15 +35,15 @@ fn tone(stage: Stage) -> Tone {
     }
 }
 
-fn write_step(context: &Context, step: &GuideStep, sheet: &mut Sheet, width: usize) {
-    let symbol = |tone| format!("{:1} ", context.looks.theme.symbol(tone));
+fn write_step(context: &Context, step: &GuideStep, content: &mut Content, width: usize) {
+    let symbol = |tone| format!("{:1} ", context.config.theme.symbol(tone));
     let is_in_the_way = matches!(step.state, Stage::Blocked | Stage::Stopped);
     for line in step_lines(step) {
         let (tone, lead) = match line.part {
             Part::Command => {
                 wrap_shell(&line.text, width.saturating_sub(2))
                     .into_iter()
-                    .for_each(|it| sheet.add_line(Tone::Accent, format!("  {it}")));
+                    .for_each(|it| content.add_line(Tone::Accent, format!("  {it}")));
                 continue;
             }
             Part::Text => (Tone::Plain, String::new()),
@@ -60,48 +60,48 @@ fn write_step(context: &Context, step: &GuideStep, sheet: &mut Sheet, width: usi
             }
             Part::Aside => (Tone::Faint, String::new()),
         };
-        sheet.write(tone, &lead, &line.text, width);
+        content.write(tone, &lead, &line.text, width);
     }
 }
 
 /// `opening` is the answer to opening one, until that has succeeded.
-pub fn sheet(context: &Context, opening: Option<&Result<String, Failure>>, width: usize) -> Sheet {
-    let mut sheet = Sheet::titled("Walkthrough");
+pub fn content(context: &Context, opening: Option<&Result<String, Failure>>, width: usize) -> Content {
+    let mut content = Content::titled("Walkthrough");
     let guide = match (opening, context.view.world.guide.as_ref()) {
         (Some(Err(failure)), _) => {
-            sheet.verdict(Tone::Warning, "it cannot be opened");
-            sheet.explain(failure);
-            return sheet;
+            content.verdict(Tone::Warning, "it cannot be opened");
+            content.explain(failure);
+            return content;
         }
         (Some(Ok(name)), Some(guide)) if guide.name == *name => guide,
         (None, None) if context.view.playhead.is_some() => {
-            sheet.verdict(Tone::Absent, "none was open at this moment");
-            return sheet;
+            content.verdict(Tone::Absent, "none was open at this moment");
+            return content;
         }
         (None, Some(guide)) if context.view.playhead.is_some() => guide,
         _ => {
-            sheet.verdict(Tone::Loading, "reading the cluster");
-            return sheet;
+            content.verdict(Tone::Loading, "reading the cluster");
+            return content;
         }
     };
-    sheet.title.clone_from(&guide.title);
-    sheet.verdict(guide.step().map_or(Tone::Fine, |step| tone(step.state)), guide.standing());
-    sheet.badge = (Tone::Warning, guide.preview.as_ref().map(|_| "preview".into()).unwrap_or_default());
+    content.title.clone_from(&guide.title);
+    content.verdict(guide.step().map_or(Tone::Fine, |step| tone(step.state)), guide.standing());
+    content.badge = (Tone::Warning, guide.preview.as_ref().map(|_| "preview".into()).unwrap_or_default());
     if let Some(step) = guide.step() {
-        sheet.preface.push((Tone::Heading, step.title.clone()));
+        content.preface.push((Tone::Heading, step.title.clone()));
         let confirm = step.by_word.then(|| format!("Press {} to go on.", context.key(Command::Open)));
-        sheet.preface.extend(confirm.map(|text| (Tone::Accent, text)));
+        content.preface.extend(confirm.map(|text| (Tone::Accent, text)));
         let fix = step
             .conditions
             .iter()
             .flat_map(|it| it.more.iter().chain([&it.detail]))
             .find_map(|it| it.strip_prefix("Fix: "));
-        sheet.clipboard = Some(step.commands.join("\n")).filter(|it| !it.is_empty()).or(fix.map(Into::into));
-        write_step(context, step, &mut sheet, width);
-        sheet.section("Steps", width);
+        content.clipboard = Some(step.commands.join("\n")).filter(|it| !it.is_empty()).or(fix.map(Into::into));
+        write_step(context, step, &mut content, width);
+        content.section("Steps", width);
     }
     for step in &guide.steps {
-        let mark = if step.state == Stage::Ahead { "" } else { context.looks.theme.symbol(tone(step.state)) };
+        let mark = if step.state == Stage::Ahead { "" } else { context.config.theme.symbol(tone(step.state)) };
         let remark = step.remark.as_ref().filter(|_| matches!(step.state, Stage::Done | Stage::Skipped));
         let title = [
             Some(step.title.as_str()),
@@ -109,16 +109,16 @@ pub fn sheet(context: &Context, opening: Option<&Result<String, Failure>>, width
             remark.map(String::as_str),
         ];
         let tone = if step.state == Stage::Done { Tone::Plain } else { tone(step.state) };
-        sheet.write(tone, &format!("{mark:1} "), &title.into_iter().flatten().collect::<Vec<_>>().join(". "), width);
+        content.write(tone, &format!("{mark:1} "), &title.into_iter().flatten().collect::<Vec<_>>().join(". "), width);
     }
-    sheet.section("Inputs", width);
-    guide.inputs.iter().for_each(|(name, value)| sheet.write(Tone::Plain, &format!("{name}="), value, width));
+    content.section("Inputs", width);
+    guide.inputs.iter().for_each(|(name, value)| content.write(Tone::Plain, &format!("{name}="), value, width));
     guide.preview.iter().for_each(|why| {
-        sheet.write(Tone::Warning, "", &format!("A preview, so nothing is kept or run: {why}."), width)
+        content.write(Tone::Warning, "", &format!("A preview, so nothing is kept or run: {why}."), width)
     });
     for step in guide.steps.iter().filter(|step| step.state == Stage::Ahead) {
-        sheet.section(&format!("Ahead: {}", step.title), width);
-        write_step(context, step, &mut sheet, width);
+        content.section(&format!("Ahead: {}", step.title), width);
+        write_step(context, step, &mut content, width);
     }
-    sheet
+    content
 }

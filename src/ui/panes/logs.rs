@@ -8,9 +8,9 @@ use quorate_core::model::{Freshness, HOST_LOGS, Level, LogLine, LogSourceState, 
 
 use super::render_context::Context;
 use crate::config::theme::Tone;
+use crate::ui::content::{Content, Row, columns, problem_tone};
 use crate::ui::log_tail::Group;
 use crate::ui::screen::Screen;
-use crate::ui::sheet::{Row, Sheet, columns, problem_tone};
 
 const GAPS_SHOWN: usize = 2;
 
@@ -29,9 +29,9 @@ fn row(key: String, lines: Vec<Arc<LogLine>>, now: Time) -> Row {
         Level::Error => Tone::Critical,
     };
     // One long pod name must not push every message off the screen.
-    let place = crate::ui::words::clip(place.trim(), 22);
+    let place = crate::ui::text_layout::clip(place.trim(), 22);
     let cells =
-        vec![clock(first.time, now), crate::ui::words::clip(&first.origin.source, 18), place, gist(&first.text)];
+        vec![clock(first.time, now), crate::ui::text_layout::clip(&first.origin.source, 18), place, gist(&first.text)];
     Row { key, tone, cells, opens: Some(Screen::Lines(lines)), object: None }
 }
 
@@ -47,26 +47,30 @@ fn gist(text: &str) -> String {
     }
 }
 
-fn table(title: &str) -> Sheet {
-    Sheet { columns: columns(["TIME", "SOURCE", "FROM", "TEXT"], [0; 4]), hide_header: true, ..Sheet::titled(title) }
+fn table(title: &str) -> Content {
+    Content {
+        columns: columns(["TIME", "SOURCE", "FROM", "TEXT"], [0; 4]),
+        hide_header: true,
+        ..Content::titled(title)
+    }
 }
 
-pub fn pane(context: &Context, search: &str) -> Sheet {
+pub fn pane(context: &Context, search: &str) -> Content {
     let (world, tail) = (&context.view.world, context.logs);
-    let mut sheet = Sheet { wrap: tail.wrap, follow: tail.waiting().is_none(), ..table("Logs") };
+    let mut content = Content { wrap: tail.wrap, follow: tail.waiting().is_none(), ..table("Logs") };
     if world.is_offline() {
-        sheet.verdict(
+        content.verdict(
             Tone::Absent,
             if world.is_from_files() { "manifests have no logs" } else { "a snapshot has no logs" },
         );
-        return sheet;
+        return content;
     }
     if context.view.playhead.as_ref().is_some_and(|it| it.lines.is_none()) {
-        sheet.verdict(Tone::Absent, "log text is not in this recording");
-        return sheet;
+        content.verdict(Tone::Absent, "log text is not in this recording");
+        return content;
     }
     let row = |group: &Group| row(group.serial.to_string(), group.lines.clone(), context.now);
-    sheet.fill(&tail.groups(search), context.focus, |group, key| key.parse() == Ok(group.serial), row);
+    content.fill(&tail.groups(search), context.focus, |group, key| key.parse() == Ok(group.serial), row);
 
     let following = world.log_sources.values().filter(|state| **state == LogSourceState::Following).count();
     let gaps = log_gaps(world);
@@ -90,7 +94,7 @@ pub fn pane(context: &Context, search: &str) -> Sheet {
     } else {
         Tone::Fine
     };
-    sheet.verdict(tone, facts.into_iter().flatten().collect::<Vec<_>>().join(", "));
+    content.verdict(tone, facts.into_iter().flatten().collect::<Vec<_>>().join(", "));
 
     let api = world.api.freshness(context.now);
     let files_only = world.context.is_none() && !world.log_sources.is_empty();
@@ -100,36 +104,36 @@ pub fn pane(context: &Context, search: &str) -> Sheet {
     let opening = world.log_sources.values().any(|state| *state == LogSourceState::Opening)
         || world.pods.values().any(|p| p.is_loading());
     match &api {
-        _ if over_ssh && !api.is_current() => sheet.badge = (Tone::Faint, "live over ssh".into()),
-        _ if world.hosts_loading() && following == 0 => sheet.qualify(&Freshness::Loading, context.now),
-        _ if files_only && (following > 0 || world.hosts.is_empty()) => sheet.qualify(&Freshness::Live, context.now),
+        _ if over_ssh && !api.is_current() => content.badge = (Tone::Faint, "live over ssh".into()),
+        _ if world.hosts_loading() && following == 0 => content.qualify(&Freshness::Loading, context.now),
+        _ if files_only && (following > 0 || world.hosts.is_empty()) => content.qualify(&Freshness::Live, context.now),
         Freshness::Failed(why) if following > 0 => {
-            sheet.badge = (problem_tone(why.problem), format!("API {}", why.problem.label()))
+            content.badge = (problem_tone(why.problem), format!("API {}", why.problem.label()))
         }
         Freshness::Live | Freshness::Slow { .. } if following == 0 && opening => {
-            sheet.qualify(&Freshness::Loading, context.now)
+            content.qualify(&Freshness::Loading, context.now)
         }
-        _ => sheet.qualify(&api, context.now),
+        _ => content.qualify(&api, context.now),
     }
     let worth_telling: Vec<_> = gaps.iter().filter(|gap| is_news(gap, api.is_current())).collect();
     for gap in worth_telling.iter().take(GAPS_SHOWN) {
         let line = format!("Not read: {}: {}.", gap.source, gap.reason);
-        sheet.preface.push((problem_tone(gap.problem), line));
+        content.preface.push((problem_tone(gap.problem), line));
     }
     if worth_telling.len() > GAPS_SHOWN {
-        sheet.preface.push((
+        content.preface.push((
             Tone::Faint,
             format!("And {} more; `quorate doctor` lists them.", worth_telling.len() - GAPS_SHOWN),
         ));
     }
-    if sheet.rows.is_empty() && search.is_empty() && sheet.tone != Tone::Loading && api.is_current() {
-        sheet.preface.push((Tone::Faint, "No lines yet. The command `logs app=NAME` follows other pods.".into()));
+    if content.rows.is_empty() && search.is_empty() && content.tone != Tone::Loading && api.is_current() {
+        content.preface.push((Tone::Faint, "No lines yet. The command `logs app=NAME` follows other pods.".into()));
     }
-    sheet
+    content
 }
 
-pub fn lines(context: &Context, lines: &[Arc<LogLine>], width: usize) -> Sheet {
-    let mut sheet = Sheet { wrap: true, ..table(&count(lines.len(), "log line")) };
+pub fn lines(context: &Context, lines: &[Arc<LogLine>], width: usize) -> Content {
+    let mut content = Content { wrap: true, ..table(&count(lines.len(), "log line")) };
     if let [only] = lines {
         let container =
             only.origin.container.as_ref().map(|c| format!(" ({}/{}, container {})", c.namespace, c.pod, c.name));
@@ -141,15 +145,20 @@ pub fn lines(context: &Context, lines: &[Arc<LogLine>], width: usize) -> Sheet {
             only.origin.place,
             container.unwrap_or_default()
         );
-        sheet = Sheet {
+        content = Content {
             preface: vec![(Tone::Faint, about)],
             clipboard: Some(only.text.clone()),
-            ..Sheet::titled("Log line")
+            ..Content::titled("Log line")
         };
-        sheet.write(Tone::Plain, "", &only.text, width);
-        return sheet;
+        content.write(Tone::Plain, "", &only.text, width);
+        return content;
     }
     let row = |(i, line): &(usize, &Arc<LogLine>)| row(i.to_string(), vec![Arc::clone(line)], context.now);
-    sheet.fill(&lines.iter().enumerate().collect::<Vec<_>>(), context.focus, |(i, _), key| key.parse() == Ok(*i), row);
-    sheet
+    content.fill(
+        &lines.iter().enumerate().collect::<Vec<_>>(),
+        context.focus,
+        |(i, _), key| key.parse() == Ok(*i),
+        row,
+    );
+    content
 }

@@ -1,4 +1,4 @@
-//! Each screen as a pure function from a View to a Sheet.
+//! Each screen as a pure function from a View to a Content.
 
 mod actions;
 mod balancers;
@@ -22,14 +22,14 @@ pub use actions::standing as run_standing;
 pub use etcd::find_member;
 pub use render_context::{Context, severity_tone};
 
+use super::content::{Content, Focus};
 use super::page::Page;
 use super::screen::{Pane, Screen};
-use super::sheet::{Focus, Sheet};
 use crate::config::commands::Command;
 use crate::config::theme::Tone;
 
-pub fn pane(pane: Pane, search: &str, context: &Context, is_zoomed: bool) -> Sheet {
-    let (mut sheet, command) = match pane {
+pub fn pane(pane: Pane, search: &str, context: &Context, is_zoomed: bool) -> Content {
+    let (mut content, command) = match pane {
         Pane::Bgp => (context.or_last_known(bgp::pane), Command::Bgp),
         Pane::Selectors => (context.or_last_known(selectors::pane), Command::Selectors),
         Pane::Etcd => (context.or_last_known(etcd::pane), Command::Etcd),
@@ -42,36 +42,36 @@ pub fn pane(pane: Pane, search: &str, context: &Context, is_zoomed: bool) -> She
         }
     };
     let world = &context.view.world;
-    let unread = matches!(sheet.tone, Tone::Unknown | Tone::Absent) && sheet.rows.is_empty();
+    let unread = matches!(content.tone, Tone::Unknown | Tone::Absent) && content.rows.is_empty();
     let is_blind = !world.api.freshness(context.now).is_current()
         && world.hosts.is_empty()
         && !matches!(pane, Pane::Ops | Pane::Balancers);
-    if unread && is_blind && sheet.preface.iter().all(|(_, line)| !line.contains("--ssh")) {
-        sheet.preface.push((Tone::Accent, "quorate --ssh HOST reads this from a control-plane node.".into()));
+    if unread && is_blind && content.preface.iter().all(|(_, line)| !line.contains("--ssh")) {
+        content.preface.push((Tone::Accent, "quorate --ssh HOST reads this from a control-plane node.".into()));
     }
     if !matches!(pane, Pane::Logs | Pane::Balancers) {
-        context.label_source(&mut sheet);
+        context.label_source(&mut content);
     }
-    context.label_recording(&mut sheet);
-    if let Some(key) = context.looks.keymap.keys(command).next() {
-        sheet.title = format!("{key} {}", sheet.title);
+    context.label_recording(&mut content);
+    if let Some(key) = context.config.keymap.keys(command).next() {
+        content.title = format!("{key} {}", content.title);
     }
-    sheet
+    content
 }
 
-pub fn sheet(page: &Page, context: &Context, width: usize) -> Sheet {
+pub fn content(page: &Page, context: &Context, width: usize) -> Content {
     let is_filtered_here = !page.filter.is_empty() && page.screen != Screen::Pane(Pane::Logs);
     // Wide enough that columns keep their widths while the cursor moves.
     let focus = context.focus.filter(|_| !is_filtered_here).map(|focus| page.cursor.focus(focus.reach + 150));
     let context = &Context { focus, ..*context };
-    let mut sheet = match &page.screen {
+    let mut content = match &page.screen {
         Screen::Pane(which) => pane(*which, &page.filter, context, true),
         Screen::Findings => findings::list(context),
         Screen::Finding(id) => findings::one(context, &context.view.analysis.findings, id, width),
         Screen::Foreseen(id) => findings::one(context, what_if::findings(context), id, width),
-        Screen::Timeline => context.or_last_known(timeline::sheet),
+        Screen::Timeline => context.or_last_known(timeline::content),
         Screen::WhatIf(None) => what_if::usage(context, width),
-        Screen::WhatIf(Some((typed, proposal))) => what_if::sheet(context, typed, proposal),
+        Screen::WhatIf(Some((typed, proposal))) => what_if::content(context, typed, proposal),
         Screen::Tried(text) => selectors::tried(context, text),
         Screen::Unchecked(source) => findings::gap(context, source, width),
         Screen::Node(name) => context.or_last_known(|it| bgp::node(it, name)),
@@ -80,7 +80,7 @@ pub fn sheet(page: &Page, context: &Context, width: usize) -> Sheet {
         Screen::Lines(lines) => logs::lines(context, lines, width),
         Screen::Yaml(object) => documents::yaml(context, object, page.fetched.as_ref(), width),
         Screen::Previous(origin) => documents::previous(origin, page.fetched.as_ref(), width),
-        Screen::Diff(file) => diff::sheet(file, page.diff.as_ref()),
+        Screen::Diff(file) => diff::content(file, page.diff.as_ref()),
         Screen::Text(title, text) => documents::document(title.to_string(), Some(&Ok(text.clone())), width),
         Screen::Help => documents::help(context, width),
         Screen::Request(key) => ops::request(context, key, width),
@@ -91,26 +91,26 @@ pub fn sheet(page: &Page, context: &Context, width: usize) -> Sheet {
         Screen::Journal => actions::journal(context),
         Screen::PastRun(id) => actions::past_run(context, id, width),
         Screen::Guides(all) => guide::list(context, all),
-        Screen::Guide => guide::sheet(context, page.fetched.as_ref(), width),
-        Screen::Recording => recording::sheet(context, width),
+        Screen::Guide => guide::content(context, page.fetched.as_ref(), width),
+        Screen::Recording => recording::content(context, width),
         Screen::Contexts(all) => contexts::list(context, all),
-        Screen::Trace | Screen::Typing(_) | Screen::Opening(_) | Screen::Visiting(_) => Sheet::default(),
+        Screen::Trace | Screen::Typing(_) | Screen::Opening(_) | Screen::SwitchContext(_) => Content::default(),
     };
     if page.screen != Screen::Pane(Pane::Logs) {
-        context.label_source(&mut sheet);
+        context.label_source(&mut content);
     }
     if !matches!(page.screen, Screen::Pane(_) | Screen::Help | Screen::Recording) {
-        context.label_recording(&mut sheet);
+        context.label_recording(&mut content);
     }
     if !page.filter.is_empty() {
         if is_filtered_here {
             let wanted = page.filter.to_lowercase();
-            sheet.rows.retain(|row| row.cells.join(" ").to_lowercase().contains(&wanted));
+            content.rows.retain(|row| row.cells.join(" ").to_lowercase().contains(&wanted));
         }
-        sheet.title = format!("{} /{}", sheet.title, page.filter);
-        if sheet.rows.is_empty() {
-            sheet.preface.push((Tone::Faint, format!("No row holds `{}`.", page.filter)));
+        content.title = format!("{} /{}", content.title, page.filter);
+        if content.rows.is_empty() {
+            content.preface.push((Tone::Faint, format!("No row holds `{}`.", page.filter)));
         }
     }
-    sheet
+    content
 }

@@ -8,8 +8,8 @@ use quorate_engine::request_ref;
 
 use super::render_context::{Context, severity_tone};
 use crate::config::theme::Tone;
+use crate::ui::content::{Content, Row, columns};
 use crate::ui::screen::Screen;
-use crate::ui::sheet::{Row, Sheet, columns};
 
 fn tone(report: &RequestReport) -> Tone {
     match (report.standing, report.request.phase.as_str()) {
@@ -43,11 +43,11 @@ fn is_ours(code: &str) -> bool {
 }
 
 /// Zoomed, it has room for the grid of each running request.
-pub fn pane(context: &Context, zoomed: bool) -> Sheet {
+pub fn pane(context: &Context, zoomed: bool) -> Content {
     let analysis = &context.view.analysis;
-    let mut sheet =
-        Sheet { columns: columns(report::REQUEST_COLUMNS, [0, 4, 0, 3, 2, 1, 0]), ..Sheet::titled("Ops requests") };
-    sheet.rows.extend(analysis.requests.iter().map(|it| Row {
+    let mut content =
+        Content { columns: columns(report::REQUEST_COLUMNS, [0, 4, 0, 3, 2, 1, 0]), ..Content::titled("Ops requests") };
+    content.rows.extend(analysis.requests.iter().map(|it| Row {
         key: it.request.key.clone(),
         tone: tone(it),
         cells: report::request_cells(analysis, it).into(),
@@ -56,44 +56,44 @@ pub fn pane(context: &Context, zoomed: bool) -> Sheet {
     }));
     let running = || analysis.requests.iter().filter(|it| it.request.is_running());
     let calm = if running().next().is_some() { Tone::Loading } else { Tone::Fine };
-    sheet.verdict(context.worst(is_ours).unwrap_or(calm), report::requests(analysis));
+    content.verdict(context.worst(is_ours).unwrap_or(calm), report::requests(analysis));
     let notes = analysis.findings.iter().filter(|finding| is_ours(finding.code) && finding.code != "ops-failed");
-    sheet.preface.extend(notes.map(|finding| (severity_tone(finding.severity), finding.summary.clone())));
+    content.preface.extend(notes.map(|finding| (severity_tone(finding.severity), finding.summary.clone())));
     for it in running().filter(|_| zoomed).take(2) {
-        sheet.preface.extend(report::request_grid(analysis, it).into_iter().map(|line| (Tone::Plain, line)));
+        content.preface.extend(report::request_grid(analysis, it).into_iter().map(|line| (Tone::Plain, line)));
     }
-    sheet.qualify(&freshness(context), context.now);
-    sheet
+    content.qualify(&freshness(context), context.now);
+    content
 }
 
-pub fn request(context: &Context, key: &str, width: usize) -> Sheet {
-    let (analysis, mut sheet) = (&context.view.analysis, Sheet::titled(key));
+pub fn request(context: &Context, key: &str, width: usize) -> Content {
+    let (analysis, mut content) = (&context.view.analysis, Content::titled(key));
     let Some(it) = analysis.requests.iter().find(|it| it.request.key == key) else {
-        sheet.verdict(Tone::Absent, "it no longer exists");
-        return sheet;
+        content.verdict(Tone::Absent, "it no longer exists");
+        return content;
     };
     let [_, kind, phase, elapsed, ..] = report::request_cells(analysis, it);
     let shown =
         analysis.database(&it.request.database).map_or("it cannot be asked".into(), |cluster| cluster.standing());
-    sheet.verdict(tone(it), format!("{kind}, {phase}, {elapsed}"));
-    sheet.object = object(it);
-    it.lapses.iter().for_each(|text| sheet.write(Tone::Warning, "etcd showed    ", text, width));
+    content.verdict(tone(it), format!("{kind}, {phase}, {elapsed}"));
+    content.object = object(it);
+    it.lapses.iter().for_each(|text| content.write(Tone::Warning, "etcd showed    ", text, width));
     for (name, fact) in [("Database", &it.request.database), ("Operator says", &it.detail), ("etcd shows", &shown)] {
         if !fact.is_empty() {
-            sheet.write(Tone::Plain, &format!("{name:15}"), fact, width);
+            content.write(Tone::Plain, &format!("{name:15}"), fact, width);
         }
     }
     let grid = report::request_grid(analysis, it);
     if !grid.is_empty() {
-        sheet.section("Members", width);
-        grid.iter().for_each(|line| sheet.write(Tone::Plain, "", line, width));
+        content.section("Members", width);
+        grid.iter().for_each(|line| content.write(Tone::Plain, "", line, width));
     }
-    sheet.section("Conditions", width);
+    content.section("Conditions", width);
     for condition in &it.request.conditions {
         let at = condition.at.map(|at| clock(at, context.now)).unwrap_or_default();
         let text = format!("{} {}", condition.step, condition.about.as_deref().unwrap_or(&condition.message));
-        sheet.write(if condition.holds { Tone::Plain } else { Tone::Accent }, &format!("{at} "), &text, width);
+        content.write(if condition.holds { Tone::Plain } else { Tone::Accent }, &format!("{at} "), &text, width);
     }
-    sheet.qualify(&freshness(context), context.now);
-    sheet
+    content.qualify(&freshness(context), context.now);
+    content
 }

@@ -5,7 +5,7 @@ use quorate_core::model::{Progress, RampPoint, RampProgress, StepState, Verdict}
 
 use super::render_context::Context;
 use crate::config::theme::Tone;
-use crate::ui::sheet::Sheet;
+use crate::ui::content::Content;
 
 const LEAD: usize = 17;
 const ROWS: usize = 2;
@@ -27,8 +27,8 @@ fn bars(values: &[Option<f64>], top: f64, width: usize) -> [String; ROWS] {
     })
 }
 
-pub fn write(context: &Context, run: &Progress, ramp: &RampProgress, sheet: &mut Sheet, width: usize) {
-    let symbol = |tone| context.looks.theme.symbol(tone);
+pub fn write(context: &Context, run: &Progress, ramp: &RampProgress, content: &mut Content, width: usize) {
+    let symbol = |tone| context.config.theme.symbol(tone);
     let step = |(title, state): &(String, StepState)| {
         let mark = match state {
             StepState::Waiting => "",
@@ -38,9 +38,9 @@ pub fn write(context: &Context, run: &Progress, ramp: &RampProgress, sheet: &mut
         };
         format!("{mark}{}", title.split(':').next().unwrap_or_default())
     };
-    sheet.write(Tone::Plain, "", &run.steps.iter().map(step).collect::<Vec<_>>().join("  "), width);
+    content.write(Tone::Plain, "", &run.steps.iter().map(step).collect::<Vec<_>>().join("  "), width);
     if run.ending.is_none() {
-        sheet.headline = ramp.standing.clone();
+        content.headline = ramp.standing.clone();
     }
     let highest = |value: fn(&RampPoint) -> Option<f64>| ramp.points.iter().filter_map(value).fold(0.0, f64::max);
     let top = highest(|it| Some(it.asked)).max(highest(|it| it.measured));
@@ -56,7 +56,7 @@ pub fn write(context: &Context, run: &Progress, ramp: &RampProgress, sheet: &mut
         let top = top.max(5.0).ceil();
         let leads = [format!("{:>w$} ", percent(top), w = LEAD - 1), format!("{name:9}{now:7}")];
         for (lead, row) in leads.iter().zip(bars(&values, top, width.saturating_sub(LEAD + 1).max(1))) {
-            sheet.add_line(tone, format!("{lead:LEAD$}│{row}"));
+            content.add_line(tone, format!("{lead:LEAD$}│{row}"));
         }
     }
     // Once it has ended, a gate that passed speaks of a share that may be gone.
@@ -67,6 +67,6 @@ pub fn write(context: &Context, run: &Progress, ramp: &RampProgress, sheet: &mut
             Verdict::Fail => Tone::Critical,
         };
         let lead = format!("{:1} {:w$}", symbol(tone), gate.name, w = LEAD - 2);
-        sheet.write(if tone == Tone::Fine { Tone::Plain } else { tone }, &lead, &gate.detail, width);
+        content.write(if tone == Tone::Fine { Tone::Plain } else { tone }, &lead, &gate.detail, width);
     }
 }

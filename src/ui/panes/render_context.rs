@@ -3,18 +3,18 @@
 use quorate_core::analysis::unchecked::calico_absence;
 use quorate_core::model::text::{age, clock, span};
 use quorate_core::model::{Freshness, ObjectRef, Problem, Severity, Time};
-use quorate_engine::{Motion, View};
+use quorate_engine::{PlayState, View};
 
 use crate::config::commands::Command;
 use crate::config::theme::Tone;
+use crate::ui::content::{Content, Focus};
 use crate::ui::log_tail::LogTail;
-use crate::ui::looks::Looks;
-use crate::ui::sheet::{Focus, Sheet};
+use crate::ui::ui_config::UiConfig;
 
 pub struct Context<'a> {
     pub view: &'a View,
     pub logs: &'a LogTail,
-    pub looks: &'a Looks,
+    pub config: &'a UiConfig,
     pub now: Time,
     /// `None` if all rows are needed.
     pub focus: Option<Focus<'a>>,
@@ -30,31 +30,31 @@ pub fn severity_tone(severity: Severity) -> Tone {
 
 impl Context<'_> {
     pub fn key(&self, command: Command) -> &str {
-        self.looks.keymap.keys(command).next().unwrap_or("(no key)")
+        self.config.keymap.keys(command).next().unwrap_or("(no key)")
     }
 
     /// A sheet that the cluster leaves empty is drawn from the last recording, and says so.
-    pub fn or_last_known(&self, draw: impl Fn(&Context) -> Sheet) -> Sheet {
+    pub fn or_last_known(&self, draw: impl Fn(&Context) -> Content) -> Content {
         let live = draw(self);
         let last = self.view.last_known.as_deref().filter(|_| live.rows.is_empty());
         let old = last.map(|view| (draw(&Context { view, now: view.at, ..*self }), view.at));
-        let Some((mut sheet, at)) = old.filter(|(sheet, _)| !sheet.rows.is_empty()) else { return live };
-        sheet.outdate(format!("last known, {} old", age(at, self.now)));
-        sheet.preface.insert(
+        let Some((mut content, at)) = old.filter(|(content, _)| !content.rows.is_empty()) else { return live };
+        content.mark_stale(format!("last known, {} old", age(at, self.now)));
+        content.preface.insert(
             0,
             (
                 Tone::Stale,
                 format!("From the last recording, as of {}. It may have changed since.", clock(at, self.now)),
             ),
         );
-        sheet
+        content
     }
 
-    pub fn label_recording(&self, sheet: &mut Sheet) {
+    pub fn label_recording(&self, content: &mut Content) {
         match self.view.playhead.as_ref().map(|it| it.motion) {
-            Some(Motion::Silent { seconds, .. }) => sheet.outdate(format!("stale {}", span(seconds))),
-            None | Some(Motion::Following(_)) => {}
-            Some(_) => sheet.badge.1 = sheet.badge.1.replacen("live", "recorded", 1),
+            Some(PlayState::Silent { seconds, .. }) => content.mark_stale(format!("stale {}", span(seconds))),
+            None | Some(PlayState::Following(_)) => {}
+            Some(_) => content.badge.1 = content.badge.1.replacen("live", "recorded", 1),
         }
     }
 
@@ -64,10 +64,10 @@ impl Context<'_> {
         findings.map(|finding| finding.severity).min().filter(|worst| *worst < Severity::Info).map(severity_tone)
     }
 
-    pub fn label_source(&self, sheet: &mut Sheet) {
+    pub fn label_source(&self, content: &mut Content) {
         let world = &self.view.world;
-        if let Some(label) = world.source_label().filter(|_| sheet.badge.1 == "live") {
-            sheet.badge = (if world.detour_may_lag() { Tone::Warning } else { Tone::Faint }, label.into());
+        if let Some(label) = world.source_label().filter(|_| content.badge.1 == "live") {
+            content.badge = (if world.detour_may_lag() { Tone::Warning } else { Tone::Faint }, label.into());
         }
     }
 

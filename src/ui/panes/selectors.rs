@@ -13,12 +13,12 @@ use crate::Selector;
 use crate::SelectorError;
 use crate::config::commands::Command;
 use crate::config::theme::Tone;
+use crate::ui::content::{Content, Row, columns};
 use crate::ui::screen::Screen;
-use crate::ui::sheet::{Row, Sheet, columns};
 
-pub fn pane(context: &Context) -> Sheet {
+pub fn pane(context: &Context) -> Content {
     let (world, analysis) = (&context.view.world, &context.view.analysis);
-    let mut sheet = Sheet { clip_middle: true, ..Sheet::titled("Selectors") };
+    let mut content = Content { clip_middle: true, ..Content::titled("Selectors") };
     let about_selectors = analysis.findings.iter().filter(|finding| finding.code.starts_with("selector-"));
     let findings: HashMap<_, _> = about_selectors.map(|finding| (&finding.id[finding.code.len()..], finding)).collect();
     let tone =
@@ -40,56 +40,56 @@ pub fn pane(context: &Context) -> Sheet {
         }
     };
     let [object, field, matches, text, changed] = report::SELECTOR_COLUMNS;
-    sheet.columns = columns([object, field, matches, changed, text], [0, 0, 0, 1, 0]);
+    content.columns = columns([object, field, matches, changed, text], [0, 0, 0, 1, 0]);
     let all = &analysis.network.selectors;
-    sheet.fill(all, context.focus, SelectorUse::has_key, row);
+    content.fill(all, context.focus, SelectorUse::has_key, row);
     let tones: Vec<_> =
         analysis.network.selectors_in_trouble().chain(all.iter().find(|it| it.matches > Some(0))).map(tone).collect();
     let worst = [Tone::Critical, Tone::Warning, Tone::Fine].into_iter().find(|tone| tones.contains(tone));
-    sheet.verdict(worst.unwrap_or(Tone::Absent), report::selectors(analysis));
+    content.verdict(worst.unwrap_or(Tone::Absent), report::selectors(analysis));
 
     let freshness = match context.calico_freshness() {
         // Workloads have selectors without Calico, and files without Nodes.
         Freshness::Failed(why) if why.problem.is_absence() && world.is_from_files() => Freshness::Live,
-        Freshness::Failed(why) if why.problem.is_absence() && !sheet.rows.is_empty() => {
+        Freshness::Failed(why) if why.problem.is_absence() && !content.rows.is_empty() => {
             world.freshness(&world.nodes, context.now)
         }
         known @ Freshness::Failed(_) => known,
         known => known.worse(world.freshness(&world.ip_pools, context.now)),
     };
-    if sheet.rows.is_empty() && freshness.is_current() {
-        sheet.preface.push((Tone::Plain, "No object that was read has a selector.".into()));
+    if content.rows.is_empty() && freshness.is_current() {
+        content.preface.push((Tone::Plain, "No object that was read has a selector.".into()));
     }
-    sheet.qualify(&freshness, context.now);
+    content.qualify(&freshness, context.now);
     let others = all.iter().any(|usage| !usage.object().group().ends_with("projectcalico.org"));
     if let Some(at) =
         world.inventory.at.filter(|_| others && freshness == Freshness::Live && world.source_label().is_none())
     {
-        sheet.badge.1 = format!("live; workloads {} old", age(at, context.now));
+        content.badge.1 = format!("live; workloads {} old", age(at, context.now));
     }
-    sheet
+    content
 }
 
-pub fn tried(context: &Context, text: &str) -> Sheet {
-    on_nodes(context, Sheet::titled("Selector"), text, &Selector::calico(text))
+pub fn tried(context: &Context, text: &str) -> Content {
+    on_nodes(context, Content::titled("Selector"), text, &Selector::calico(text))
 }
 
-pub fn matches(context: &Context, key: &str) -> Sheet {
-    let mut sheet = Sheet::titled(key);
+pub fn matches(context: &Context, key: &str) -> Content {
+    let mut content = Content::titled(key);
     let Some(usage) = context.view.analysis.network.selectors.iter().find(|usage| usage.has_key(key)) else {
-        sheet.verdict(Tone::Absent, "it no longer exists");
-        return sheet;
+        content.verdict(Tone::Absent, "it no longer exists");
+        return content;
     };
     if usage.dependency.selects <= Selects::HostEndpoints || usage.parsed.is_err() {
-        sheet.object = usage.parsed.is_err().then(|| usage.object().clone());
-        return on_nodes(context, sheet, &usage.text, &usage.parsed);
+        content.object = usage.parsed.is_err().then(|| usage.object().clone());
+        return on_nodes(context, content, &usage.text, &usage.parsed);
     }
-    sheet.preface.push((Tone::Heading, usage.text.clone()));
+    content.preface.push((Tone::Heading, usage.text.clone()));
     let Some(matching) = usage.matches else {
-        let key = context.looks.keymap.keys(Command::Refresh).next().unwrap_or(":refresh");
-        sheet.verdict(Tone::Absent, "not evaluated");
-        sheet.preface.push((Tone::Plain, format!("Pods are read only on demand: press {key}.")));
-        return sheet;
+        let key = context.config.keymap.keys(Command::Refresh).next().unwrap_or(":refresh");
+        content.verdict(Tone::Absent, "not evaluated");
+        content.preface.push((Tone::Plain, format!("Pods are read only on demand: press {key}.")));
+        return content;
     };
     let selected = usage.candidates(&context.view.world).filter(|object| usage.selects_object(object));
     let row = |id: &ObjectRef, node: String| Row {
@@ -99,31 +99,31 @@ pub fn matches(context: &Context, key: &str) -> Sheet {
         opens: None,
         object: Some(id.clone()),
     };
-    sheet.rows = selected.map(|object| row(&object.id, object.node.clone().unwrap_or_default())).collect();
-    sheet.columns = columns(["OBJECT", "NODE"], [0, 1]);
-    sheet.verdict(
+    content.rows = selected.map(|object| row(&object.id, object.node.clone().unwrap_or_default())).collect();
+    content.columns = columns(["OBJECT", "NODE"], [0, 1]);
+    content.verdict(
         if matching > 0 { Tone::Fine } else { Tone::Absent },
         format!("matches {}", count(matching, usage.dependency.selects.noun())),
     );
-    sheet.badge = (
+    content.badge = (
         Tone::Faint,
         context.view.world.inventory.at.map(|at| format!("read {} ago", age(at, context.now))).unwrap_or_default(),
     );
-    sheet
+    content
 }
 
-fn on_nodes(context: &Context, mut sheet: Sheet, text: &str, parsed: &Result<Selector, SelectorError>) -> Sheet {
+fn on_nodes(context: &Context, mut content: Content, text: &str, parsed: &Result<Selector, SelectorError>) -> Content {
     let world = &context.view.world;
-    sheet.preface.push((Tone::Heading, text.to_owned()));
+    content.preface.push((Tone::Heading, text.to_owned()));
     let selector = match parsed {
         Ok(selector) => selector,
         Err(error) => {
-            sheet.verdict(Tone::Warning, "does not parse, so it matches nothing");
-            sheet
+            content.verdict(Tone::Warning, "does not parse, so it matches nothing");
+            content
                 .preface
                 .extend((error.column() > 0).then(|| (Tone::Warning, format!("{}^", " ".repeat(error.column() - 1)))));
-            sheet.preface.push((Tone::Plain, format!("The error: {error}.")));
-            return sheet;
+            content.preface.push((Tone::Plain, format!("The error: {error}.")));
+            return content;
         }
     };
     let (mut nodes, others): (Vec<_>, Vec<_>) = world.nodes.iter().partition(|node| selector.selects(node));
@@ -140,11 +140,11 @@ fn on_nodes(context: &Context, mut sheet: Sheet, text: &str, parsed: &Result<Sel
             object: Some(ObjectRef::node(&node.name)),
         }
     };
-    sheet.fill(&nodes, context.focus, |node, key| node.name == key, row);
-    sheet.columns = columns(["NODE", "MATCHES", "RULED OUT BY"], [0, 0, 0]);
-    sheet.wrap = true;
+    content.fill(&nodes, context.focus, |node, key| node.name == key, row);
+    content.columns = columns(["NODE", "MATCHES", "RULED OUT BY"], [0, 0, 0]);
+    content.wrap = true;
     let headline = format!("matches {} of {}", number(matching), count(nodes.len(), "node"));
-    sheet.verdict(if matching > 0 { Tone::Fine } else { Tone::Warning }, headline);
-    sheet.qualify(&world.freshness(&world.nodes, context.now), context.now);
-    sheet
+    content.verdict(if matching > 0 { Tone::Fine } else { Tone::Warning }, headline);
+    content.qualify(&world.freshness(&world.nodes, context.now), context.now);
+    content
 }

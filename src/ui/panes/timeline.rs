@@ -6,27 +6,27 @@ use quorate_core::model::text::{clock, count};
 
 use super::render_context::{Context, severity_tone};
 use crate::config::theme::Tone;
-use crate::ui::sheet::{Row, Sheet, columns};
+use crate::ui::content::{Content, Row, columns};
 
-pub fn sheet(context: &Context) -> Sheet {
+pub fn content(context: &Context) -> Content {
     let (world, now) = (&context.view.world, context.now);
-    let mut sheet =
-        Sheet { columns: columns(["TIME", "ABOUT", "WHAT"], [0, 1, 0]), wrap: true, ..Sheet::titled("Timeline") };
+    let mut content =
+        Content { columns: columns(["TIME", "ABOUT", "WHAT"], [0, 1, 0]), wrap: true, ..Content::titled("Timeline") };
     let rows = timeline(world, &context.view.analysis).into_iter().rev().map(|moment| Row {
         key: format!("{} {}", moment.at, moment.text),
         tone: if moment.severity == Severity::Info { Tone::Plain } else { severity_tone(moment.severity) },
         cells: vec![clock(moment.at, now), moment.topic.into(), moment.text],
         ..Row::default()
     });
-    sheet.rows = rows.collect();
-    sheet.headline = format!("{}, newest first", count(sheet.rows.len(), "event"));
-    sheet.badge =
+    content.rows = rows.collect();
+    content.headline = format!("{}, newest first", count(content.rows.len(), "event"));
+    content.badge =
         (Tone::Faint, world.api.first_asked.map(|at| format!("watching since {}", clock(at, now))).unwrap_or_default());
-    if sheet.rows.is_empty() {
-        sheet.preface.push((
+    if content.rows.is_empty() {
+        content.preface.push((
             Tone::Faint,
             "Nothing has changed since the console opened. It cannot see what happened before.".into(),
         ));
     }
-    sheet
+    content
 }

@@ -8,8 +8,8 @@ use quorate_core::model::{Finding, Proposal, Severity, Version};
 use super::findings;
 use super::render_context::{Context, severity_tone};
 use crate::config::theme::Tone;
+use crate::ui::content::{Content, columns};
 use crate::ui::screen::Screen;
-use crate::ui::sheet::{Sheet, columns};
 
 pub fn findings<'a>(context: &Context<'a>) -> &'a [Finding] {
     context
@@ -20,19 +20,19 @@ pub fn findings<'a>(context: &Context<'a>) -> &'a [Finding] {
         .map_or(&[], |forecast| &forecast.findings)
 }
 
-pub fn usage(context: &Context, width: usize) -> Sheet {
-    let mut sheet = Sheet::titled("What if");
-    sheet.write(
+pub fn usage(context: &Context, width: usize) -> Content {
+    let mut content = Content::titled("What if");
+    content.write(
         Tone::Plain,
         "",
         "Name a change at the prompt. It is only tried on a model: the cluster is not touched.",
         width,
     );
-    sheet.section("Changes", width);
+    content.section("Changes", width);
     for (word, argument, what) in WORDS {
-        sheet.write(Tone::Plain, &format!("  {:30}", format!("{word} {argument}")), what, width);
+        content.write(Tone::Plain, &format!("  {:30}", format!("{word} {argument}")), what, width);
     }
-    sheet.section("For example", width);
+    content.section("For example", width);
     let next = context
         .view
         .world
@@ -41,53 +41,55 @@ pub fn usage(context: &Context, width: usize) -> Sheet {
         .and_then(Version::parse)
         .map_or(data().newest, |now| now.minor.saturating_add(1));
     for example in [&format!("upgrade 1.{next}"), "remove-label rack on topology.kubernetes.io/zone=a"] {
-        sheet.write(Tone::Accent, "  ", &format!("what-if {example}"), width);
+        content.write(Tone::Accent, "  ", &format!("what-if {example}"), width);
     }
-    sheet
+    content
 }
 
-pub fn sheet(context: &Context, typed: &str, proposal: &Proposal) -> Sheet {
+pub fn content(context: &Context, typed: &str, proposal: &Proposal) -> Content {
     let view = context.view;
-    let mut sheet = Sheet {
+    let mut content = Content {
         columns: columns(["WHEN", "KIND", "WHAT"], [0, 1, 0]),
         wrap: true,
-        ..Sheet::titled(format!("What if: {typed}"))
+        ..Content::titled(format!("What if: {typed}"))
     };
     let forecast = match view.forecast.as_deref().filter(|_| view.proposal.as_ref() == Some(proposal)) {
         Some(Ok(forecast)) => forecast,
         Some(Err(failure)) => {
-            sheet.verdict(Tone::Warning, "it cannot be tried");
-            sheet.explain(failure);
-            return sheet;
+            content.verdict(Tone::Warning, "it cannot be tried");
+            content.explain(failure);
+            return content;
         }
         None => {
-            sheet.verdict(Tone::Loading, "working it out");
-            return sheet;
+            content.verdict(Tone::Loading, "working it out");
+            return content;
         }
     };
-    sheet.preface.extend(forecast.steps.iter().map(|step| (Tone::Plain, step.clone())));
+    content.preface.extend(forecast.steps.iter().map(|step| (Tone::Plain, step.clone())));
     let (caused, already): (Vec<_>, Vec<_>) = forecast.findings.iter().partition(|finding| finding.introduced);
     for (when, list) in [("after", &caused), ("already", &already)] {
         for mut row in list.iter().map(|finding| findings::row(context, finding, Screen::Foreseen)) {
             row.cells.insert(0, when.into());
-            sheet.rows.push(row);
+            content.rows.push(row);
         }
     }
     for mut row in forecast.unchecked.iter().map(findings::gap_row) {
         row.cells.insert(0, "-".into());
-        sheet.rows.push(row);
+        content.rows.push(row);
     }
     let problems = caused.iter().filter(|finding| finding.caused_by.is_none() && finding.severity < Severity::Info);
     match problems.clone().map(|finding| finding.severity).min() {
-        Some(worst) => sheet.verdict(severity_tone(worst), format!("it causes {}", count(problems.count(), "problem"))),
-        None if view.surveying || !view.analysis.pending.is_empty() => sheet.verdict(Tone::Loading, "still reading"),
-        None if forecast.unchecked.iter().any(|gap| !gap.problem.is_absence()) => {
-            sheet.verdict(Tone::Unknown, "not everything could be checked")
+        Some(worst) => {
+            content.verdict(severity_tone(worst), format!("it causes {}", count(problems.count(), "problem")))
         }
-        None => sheet.verdict(Tone::Fine, "it causes no problem"),
+        None if view.surveying || !view.analysis.pending.is_empty() => content.verdict(Tone::Loading, "still reading"),
+        None if forecast.unchecked.iter().any(|gap| !gap.problem.is_absence()) => {
+            content.verdict(Tone::Unknown, "not everything could be checked")
+        }
+        None => content.verdict(Tone::Fine, "it causes no problem"),
     }
     if !view.world.is_offline() {
-        sheet.qualify(&view.world.freshness(&view.world.nodes, context.now), context.now);
+        content.qualify(&view.world.freshness(&view.world.nodes, context.now), context.now);
     }
-    sheet
+    content
 }

@@ -1,5 +1,5 @@
 use crossterm::event::{KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
-use quorate_engine::Demand;
+use quorate_engine::EngineCommand;
 use quorate_engine::LogSelector;
 
 use super::*;
@@ -42,7 +42,10 @@ fn a_log_search_finds_lines_that_folding_hides_and_the_level_hides_the_rest() {
 fn commands_complete_and_mistakes_are_explained() {
     let mut console = Console::new(&healthy(), 80, 24);
     let wanted = LogSelector { selector: "app in (a, b)".into(), namespace: Some("shop".into()) };
-    assert_eq!(console.press(":logs -n shop app in (a, b)\n"), Some(Effect::Demand(Demand::FollowPods(wanted))));
+    assert_eq!(
+        console.press(":logs -n shop app in (a, b)\n"),
+        Some(Effect::EngineCommand(EngineCommand::FollowPods(wanted)))
+    );
     console.press(":nod\tcp-3\n");
     assert_eq!(console.app.screen(), Some(&Screen::Node("cp-3".into())));
     for (typed, answer) in

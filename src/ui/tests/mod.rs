@@ -1,6 +1,6 @@
 //! Whole screens, without colour: every state has to be readable from its text alone.
 
-mod acting;
+mod actions;
 mod interaction;
 mod screens;
 
@@ -15,7 +15,7 @@ use ratatui::backend::TestBackend;
 
 use super::app::App;
 use super::effect::Effect;
-use super::looks::Looks;
+use super::ui_config::UiConfig;
 use super::{draw, input};
 
 const NOW: i64 = 300;
@@ -28,7 +28,7 @@ struct Console {
 impl Console {
     fn new(world: &World, width: u16, height: u16) -> Self {
         let mut console = Self {
-            app: App::new(Arc::new(View::of(world.clone(), at(NOW))), Looks::load(None, None, "".as_ref())),
+            app: App::new(Arc::new(View::of(world.clone(), at(NOW))), UiConfig::load(None, None, "".as_ref())),
             size: (width, height),
         };
         console.screen();

@@ -9,10 +9,10 @@ use quorate_core::model::text::names;
 use quorate_core::model::{EXCLUDED_FROM_BALANCERS, Failure, Guard, ObjectEdit, Target};
 
 use super::{Evidence, targets_guard};
-use crate::Site;
+use crate::Env;
 use crate::run::Run;
 
-const FOLLOWS_WITHIN: Duration = Duration::from_secs(30);
+const CONTROLLER_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub fn pointer() -> String {
     format!("/metadata/labels/{}", escaped(EXCLUDED_FROM_BALANCERS))
@@ -28,22 +28,22 @@ fn moved<'a>(edits: &[&'a ObjectEdit], out: bool) -> Vec<&'a String> {
 }
 
 /// Without the VMs, a node is known by its address.
-pub fn targets_of<'a>(scene: &Scene<'a>, is_meant: impl Fn(&String) -> bool) -> BTreeSet<&'a Target> {
+pub fn targets_of<'a>(scene: &Scene<'a>, looks_like_json: impl Fn(&String) -> bool) -> BTreeSet<&'a Target> {
     let listed = scene.cloud.into_iter().flat_map(|cloud| &cloud.groups).flat_map(|group| &group.targets);
     // A group in another folder is not listed, but its balancer reports its targets.
     let all = listed.chain(scene.balancers().flat_map(|(_, it)| &it.attached).flat_map(|it| it.serving()));
-    all.filter(|target| scene.fleet.behind(target).1.is_some_and(|node| is_meant(&node.name))).collect()
+    all.filter(|target| scene.fleet.behind(target).1.is_some_and(|node| looks_like_json(&node.name))).collect()
 }
 
 /// For any edit of the label, by whichever action, in a cluster that Yandex Cloud may serve.
-async fn evidence_for(site: &Site, edits: &[&ObjectEdit]) -> Option<Result<Evidence, Failure>> {
+async fn evidence_for(env: &Env, edits: &[&ObjectEdit]) -> Option<Result<Evidence, Failure>> {
     let is_touched = !moved(edits, true).is_empty() || !moved(edits, false).is_empty();
-    let is_in_yandex = || site.world().nodes.iter().any(|node| node.is_in_yandex());
-    if is_touched && is_in_yandex() { Some(Evidence::read(site).await) } else { None }
+    let is_in_yandex = || env.world().nodes.iter().any(|node| node.is_in_yandex());
+    if is_touched && is_in_yandex() { Some(Evidence::read(env).await) } else { None }
 }
 
-pub async fn assess(site: &Site, edits: &[&ObjectEdit], warnings: &mut Vec<String>) -> Option<Guard> {
-    let (leaving, evidence) = (moved(edits, true), evidence_for(site, edits).await?);
+pub async fn assess(env: &Env, edits: &[&ObjectEdit], warnings: &mut Vec<String>) -> Option<Guard> {
+    let (leaving, evidence) = (moved(edits, true), evidence_for(env, edits).await?);
     let evidence = match evidence {
         Ok(evidence) => evidence,
         Err(failure) => return (!leaving.is_empty()).then(|| Guard::unread("targets", &failure)),
@@ -80,10 +80,10 @@ pub async fn assess(site: &Site, edits: &[&ObjectEdit], warnings: &mut Vec<Strin
 }
 
 /// What became of the targets, as a sentence to add to the result.
-pub async fn await_controller(site: &Site, edits: &[&ObjectEdit], run: &mut Run) -> String {
+pub async fn await_controller(env: &Env, edits: &[&ObjectEdit], run: &mut Run) -> String {
     let nodes = [moved(edits, true), moved(edits, false)].concat();
     loop {
-        let Some(evidence) = evidence_for(site, edits).await else { return String::new() };
+        let Some(evidence) = evidence_for(env, edits).await else { return String::new() };
         let Some(evidence) = evidence.ok().filter(|it| it.cloud.is_ok()) else {
             return " Whether the targets followed could not be read.".into();
         };
@@ -96,7 +96,7 @@ pub async fn await_controller(site: &Site, edits: &[&ObjectEdit], run: &mut Run)
         let behind: Vec<_> = nodes.iter().filter(|name| is_a_target(name) == leaving.contains(name)).collect();
         if behind.is_empty() || groups.is_empty() {
             return if groups.is_empty() { String::new() } else { " The target groups have followed.".into() };
-        } else if controller_finding(&scene).is_some() || run.waited() > FOLLOWS_WITHIN.min(run.step_timeout) {
+        } else if controller_finding(&scene).is_some() || run.waited() > CONTROLLER_TIMEOUT.min(run.step_timeout) {
             return format!(" The target groups have NOT followed for {}: see `quorate status lb`.", names(&behind, 4));
         }
         run.say("Waiting for the controller to change the targets");

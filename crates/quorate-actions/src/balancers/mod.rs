@@ -9,7 +9,7 @@ use quorate_core::analysis::balancers::{Scene, last_healthy};
 use quorate_core::model::text::names;
 use quorate_core::model::{Cloud, Exposure, Failure, Guard, Node, Objects, Problem, Target, Time};
 
-use super::Site;
+use super::Env;
 
 /// Both halves, read for this one decision.
 pub struct Evidence {
@@ -19,12 +19,12 @@ pub struct Evidence {
 }
 
 impl Evidence {
-    pub async fn read(site: &Site) -> Result<Self, Failure> {
-        let (api, world) = (site.api()?, site.world());
+    pub async fn read(env: &Env) -> Result<Self, Failure> {
+        let (api, world) = (env.api()?, env.world());
         let unread = || Failure::new(Problem::NoData, "the Nodes are not being read", "Run `quorate doctor`.");
         let nodes = world.nodes.value.clone().filter(|_| world.freshness(&world.nodes, Time::now()).is_current());
         let nodes = nodes.ok_or_else(unread)?;
-        let cloud = async { Surveyor::new(site.cloud.clone()?).read(&nodes).await };
+        let cloud = async { Surveyor::new(env.cloud.clone()?).read(&nodes).await };
         let (exposure, cloud) = tokio::join!(exposure::read(api), cloud);
         Ok(Self { exposure: exposure?, cloud, nodes })
     }

@@ -9,7 +9,7 @@ use quorate_core::model::{Failure, Guard, Job, MAX_TARGETS, Op, Problem, Recipe,
 use super::{Evidence, targets_guard};
 use crate::run::{Halt, Run};
 use crate::work::{Assessment, Work};
-use crate::{Site, mistake};
+use crate::{Env, invalid};
 
 fn step(targets: BTreeSet<Target>, adds: bool) -> Option<Step> {
     let title = format!("{} {}", if adds { "Add" } else { "Remove" }, count(targets.len(), "target"));
@@ -29,16 +29,16 @@ fn choose(all: Vec<Comparison>, wanted: Option<&str>) -> Result<Comparison, Fail
         all.into_iter().filter(|it| wanted.is_none_or(|name| name == it.group.name || name == it.group.id));
     match (fitting.next(), fitting.next()) {
         (Some(only), None) => Ok(only),
-        _ if known.is_empty() => Err(mistake(
+        _ if known.is_empty() => Err(invalid(
             "the folder has no target group of this cluster",
             "Check --yandex-folder and --yandex-cluster.",
         )),
-        _ => Err(mistake("that names no single target group of this cluster", format!("Name one of: {known}."))),
+        _ => Err(invalid("that names no single target group of this cluster", format!("Name one of: {known}."))),
     }
 }
 
-pub async fn recipe(site: &Site, wanted: Option<&str>, only_adds: bool) -> Result<Recipe, Failure> {
-    let evidence = Evidence::read(site).await?;
+pub async fn recipe(env: &Env, wanted: Option<&str>, only_adds: bool) -> Result<Recipe, Failure> {
+    let evidence = Evidence::read(env).await?;
     let (cloud, scene) = (evidence.cloud.as_ref().map_err(Failure::clone)?, evidence.scene());
     let it = choose(groups_of(&scene), wanted)?;
     if !it.is_compared {
@@ -77,7 +77,7 @@ pub async fn recipe(site: &Site, wanted: Option<&str>, only_adds: bool) -> Resul
         title: format!("Bring the target group {name} in line"),
         target: format!("TargetGroup/{name}"),
         confirm: name.clone(),
-        cluster: site.world().cluster_id(),
+        cluster: env.world().cluster_id(),
         job: Job::Targets { group: it.group.id.clone() },
         steps,
         diff,
@@ -113,9 +113,9 @@ fn controller(scene: &Scene) -> Guard {
 }
 
 pub async fn assess(work: &Work<'_>, group: &str, finished: &[bool], whole: bool) -> Result<Assessment, Failure> {
-    let evidence = Evidence::read(work.site).await?;
+    let evidence = Evidence::read(work.env).await?;
     let (cloud, scene) = (evidence.cloud.as_ref().map_err(Failure::clone)?, evidence.scene());
-    let gone = || mistake(format!("the folder {} has no target group {group}", cloud.folder), "Check --yandex-folder.");
+    let gone = || invalid(format!("the folder {} has no target group {group}", cloud.folder), "Check --yandex-folder.");
     let mut held = cloud.group(group).ok_or_else(gone)?.targets.clone();
     let compared = groups_of(&scene).into_iter().find(|it| it.group.id == group).unwrap_or_default();
     let (mut in_effect, mut leaving, mut most, mut is_still_due) = (finished.to_vec(), BTreeSet::new(), 0, true);
@@ -151,7 +151,7 @@ pub async fn assess(work: &Work<'_>, group: &str, finished: &[bool], whole: bool
 }
 
 pub async fn perform(work: &Work<'_>, group: &str, op: &Op, run: &mut Run) -> Result<String, Halt> {
-    let (client, Op::Targets { targets, adds }) = (work.site.cloud.clone()?, op) else {
+    let (client, Op::Targets { targets, adds }) = (work.env.cloud.clone()?, op) else {
         return Err(Halt::failed("This step changes no target."));
     };
     let due = async || {
@@ -179,7 +179,7 @@ pub async fn perform(work: &Work<'_>, group: &str, op: &Op, run: &mut Run) -> Re
 }
 
 pub async fn verify(work: &Work<'_>, group: &str) -> Result<String, Halt> {
-    let now = work.site.cloud.clone()?.target_group(group).await?;
+    let now = work.env.cloud.clone()?.target_group(group).await?;
     match changes(work.recipe)
         .all(|(_, targets, adds)| targets.iter().all(|target| now.targets.contains(target) == adds))
     {

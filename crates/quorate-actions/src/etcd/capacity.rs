@@ -116,7 +116,7 @@ pub async fn node(api: &Api, pods: &[&Value]) -> Guard {
     for (pod, name) in pods.iter().filter_map(|pod| Some((pod, text(&pod["spec"]["nodeName"])?))) {
         match api.object(&ObjectRef::node(&name)).await {
             Ok(node) => {
-                if let Some(why) = unwelcoming(pod, &node.unwrap_or_default()) {
+                if let Some(why) = why_unschedulable(pod, &node.unwrap_or_default()) {
                     return Guard::fail("node", format!("{name} {why}. {WOULD_STAY_PENDING}"));
                 }
             }
@@ -126,7 +126,7 @@ pub async fn node(api: &Api, pods: &[&Value]) -> Guard {
     Guard::pass("node", "The node is Ready, and takes the new pod.")
 }
 
-fn unwelcoming(pod: &Value, node: &Value) -> Option<String> {
+fn why_unschedulable(pod: &Value, node: &Value) -> Option<String> {
     let field = |entry: &Value, name: &str| text(&entry[name]).unwrap_or_default();
     let tolerations: Vec<_> = items(&pod["spec"]["tolerations"]).iter().map(toleration).collect();
     let taints = items(&node["spec"]["taints"]).iter().map(|it| Taint {

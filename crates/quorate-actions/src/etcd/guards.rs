@@ -4,7 +4,7 @@ use quorate_core::analysis::quorum::{DEFAULT_QUOTA, EtcdCluster, EtcdMember, Mem
 use quorate_core::model::text::{bytes, count, names};
 use quorate_core::model::{CORRUPT, Guard, MemberStatus, NOSPACE, Verdict, Version, hex_id};
 
-use super::link::{Sight, Turn};
+use super::link::{EtcdView, MemberRole};
 
 fn states<'a>(members: impl Iterator<Item = &'a EtcdMember>) -> String {
     names(&members.map(|member| format!("{} ({})", member.name, member.state_word())).collect::<Vec<_>>(), 5)
@@ -46,10 +46,10 @@ pub fn room_to_disarm(cluster: &EtcdCluster, size: impl Fn(&MemberStatus) -> u64
 }
 
 /// `planned` is the cluster's ID in hex, where the plan is bound to one.
-pub fn identity(sight: &Sight, planned: Option<&str>) -> Guard {
-    let seen = sight.cluster.id.map(hex_id);
+pub fn identity(view: &EtcdView, planned: Option<&str>) -> Guard {
+    let seen = view.cluster.id.map(hex_id);
     let guard = match (planned, &seen) {
-        _ if sight.split => {
+        _ if view.split => {
             Guard::fail("identity", "The endpoints answer as more than one cluster. Name only those of one.")
         }
         (Some(planned), Some(seen)) if planned != seen => {
@@ -74,16 +74,16 @@ pub fn corrupt(cluster: &EtcdCluster) -> Guard {
 }
 
 /// For what goes through Raft but takes no member away.
-pub fn held(sight: &Sight) -> Guard {
-    let cluster = &sight.cluster;
+pub fn held(view: &EtcdView) -> Guard {
+    let cluster = &view.cluster;
     let why = cluster.members.iter().find_map(|member| member.failure.as_ref()).map(|why| format!(": {why}"));
     match cluster.quorum {
-        Quorum::Held if !sight.cluster.roster_known => Guard::unknown("quorum", "No member has given the member list."),
+        Quorum::Held if !view.cluster.roster_known => Guard::unknown("quorum", "No member has given the member list."),
         Quorum::Held => {
             Guard::pass("quorum", format!("{} of {} serve reads.", cluster.confirmed, count(cluster.voters, "voter")))
         }
         Quorum::Lost => {
-            Guard::fail("quorum", format!("Quorum is lost: {}.", states(sight.voters().filter(|m| !m.is_well()))))
+            Guard::fail("quorum", format!("Quorum is lost: {}.", states(view.voters().filter(|m| !m.is_well()))))
         }
         Quorum::Unknown => Guard::unknown("quorum", format!("Quorum is unknown{}", why.unwrap_or_else(|| ".".into()))),
     }
@@ -91,30 +91,30 @@ pub fn held(sight: &Sight) -> Guard {
 }
 
 /// Whether quorum outlasts one member's absence. `None` stands for any healthy voter.
-pub fn without(sight: &Sight, absent: Option<&str>) -> Guard {
-    let (cluster, member) = (&sight.cluster, absent.and_then(|key| sight.member(key)));
+pub fn without(view: &EtcdView, absent: Option<&str>) -> Guard {
+    let (cluster, member) = (&view.cluster, absent.and_then(|key| view.member(key)));
     let name = member.map_or(absent.unwrap_or("one member"), |member| &member.name);
     if cluster.quorum != Quorum::Held {
         // Quorum cannot rest on a member that is down. If quorum is held without enough others, it is not down.
-        return match absent.is_some_and(|key| sight.turn(key) == Turn::Down) {
+        return match absent.is_some_and(|key| view.turn(key) == MemberRole::Down) {
             true => Guard::pass("quorum", format!("{name} is already down, so nothing more is lost.")).absolute(),
-            false => held(sight),
+            false => held(view),
         };
     }
-    if !sight.cluster.roster_known {
-        return held(sight);
+    if !view.cluster.roster_known {
+        return held(view);
     }
     let counts = absent.is_none() || member.is_some_and(|member| member.state == MemberState::Serving);
     let (left, voters) = (cluster.confirmed.saturating_sub(counts.into()), cluster.voters);
     let sum =
         format!("Without {name}, {left} of {} serve, and {} needed.", count(voters, "voter"), are(needed(voters)));
-    let unseen = sight.voters().filter(|other| other.state == MemberState::Unseen && other.name != name).count();
+    let unseen = view.voters().filter(|other| other.state == MemberState::Unseen && other.name != name).count();
     match voters {
         _ if left >= needed(voters) => Guard::pass("quorum", sum).absolute(),
         ..3 => Guard::fail("quorum", format!("{sum} With fewer than 3 voters this is an outage, until it is back.")),
         _ => {
             let verdict = if left + unseen >= needed(voters) { Verdict::Unknown } else { Verdict::Fail };
-            let others = states(sight.voters().filter(|other| !other.is_well()));
+            let others = states(view.voters().filter(|other| !other.is_well()));
             Guard::new("quorum", verdict, format!("{sum} Bring back {others} first.")).absolute()
         }
     }
@@ -125,19 +125,19 @@ fn are(n: usize) -> String {
 }
 
 /// No healthy member is touched while another is down.
-pub fn members(sight: &Sight, touched: Option<&str>) -> Guard {
-    let unwell: Vec<_> = sight.voters().filter(|member| !member.is_well()).collect();
+pub fn members(view: &EtcdView, touched: Option<&str>) -> Guard {
+    let unwell: Vec<_> = view.voters().filter(|member| !member.is_well()).collect();
     // One that merely does not answer us may be fine, so it only goes first if it is the only one.
     let goes_first = |key: &&str| {
-        let is_alone = unwell.iter().all(|other| Some(other.id) == sight.member(key).map(|it| it.id));
-        sight.turn(key) == Turn::Down || (sight.turn(key) == Turn::Unwell && is_alone)
+        let is_alone = unwell.iter().all(|other| Some(other.id) == view.member(key).map(|it| it.id));
+        view.turn(key) == MemberRole::Down || (view.turn(key) == MemberRole::Unwell && is_alone)
     };
     match touched.filter(goes_first) {
         Some(key) => Guard::pass(
             "members",
-            format!("{} is already unwell, so it goes first.", sight.member(key).map_or(key, |m| &m.name)),
+            format!("{} is already unwell, so it goes first.", view.member(key).map_or(key, |m| &m.name)),
         ),
-        None if sight.cluster.voters == 0 => Guard::unknown("members", "No member answers."),
+        None if view.cluster.voters == 0 => Guard::unknown("members", "No member answers."),
         None if unwell.is_empty() => Guard::pass("members", "Every voter is up and caught up."),
         None => {
             let verdict =
@@ -152,11 +152,11 @@ pub fn members(sight: &Sight, touched: Option<&str>) -> Guard {
 }
 
 /// The arithmetic of taking voters out for good, one after the other.
-pub fn after_removal(sight: &Sight, removed: &[&EtcdMember]) -> Guard {
-    if !held(sight).passes() {
-        return held(sight);
+pub fn after_removal(view: &EtcdView, removed: &[&EtcdMember]) -> Guard {
+    if !held(view).passes() {
+        return held(view);
     }
-    let (before, mut voters, mut serving) = (sight.cluster.voters, sight.cluster.voters, sight.cluster.confirmed);
+    let (before, mut voters, mut serving) = (view.cluster.voters, view.cluster.voters, view.cluster.confirmed);
     for member in removed.iter().filter(|member| !member.learner) {
         (voters, serving) =
             (voters.saturating_sub(1), serving.saturating_sub((member.state == MemberState::Serving).into()));
@@ -170,10 +170,10 @@ pub fn after_removal(sight: &Sight, removed: &[&EtcdMember]) -> Guard {
             return Guard::fail("quorum", detail).absolute();
         }
     }
-    let (now, then) = (sight.cluster.confirmed.saturating_sub(needed(before)), serving - needed(voters).min(serving));
+    let (now, then) = (view.cluster.confirmed.saturating_sub(needed(before)), serving - needed(voters).min(serving));
     let detail = format!(
         "Now {} of {before} serve, {} needed: can lose {now}. Afterwards {serving} of {voters} serve, {} needed: can lose {then}.",
-        sight.cluster.confirmed,
+        view.cluster.confirmed,
         needed(before),
         needed(voters)
     );
@@ -221,11 +221,11 @@ mod tests {
 
     const DEAD: Behaviour = Behaviour::Fails(Problem::Refused);
 
-    fn sight(members: &[Behaviour]) -> Sight {
+    fn view(members: &[Behaviour]) -> EtcdView {
         let mut world = World::default();
         poll_etcd(&mut world, etcd_round(&vec![Behaviour::Serves; members.len()]), 0);
         poll_etcd(&mut world, etcd_round(members), 1);
-        Sight { cluster: quorum::clusters(&world).remove(0), split: false, pods: Vec::new() }
+        EtcdView { cluster: quorum::clusters(&world).remove(0), split: false, pods: Vec::new() }
     }
 
     /// Every mix of serving, dead and silent members, and each of them as the one to be taken down.
@@ -235,17 +235,17 @@ mod tests {
         for size in 1..=5u32 {
             for mix in 0..3usize.pow(size) {
                 let members: Vec<_> = (0..size).map(|i| kinds[mix / 3usize.pow(i) % 3]).collect();
-                let sight = sight(&members);
-                for (i, member) in sight.cluster.members.iter().enumerate() {
+                let view = view(&members);
+                for (i, member) in view.cluster.members.iter().enumerate() {
                     let others =
                         members.iter().enumerate().filter(|(j, it)| *j != i && **it == Behaviour::Serves).count();
                     let safe = others > members.len() / 2 || (members[i] == DEAD && others == 0);
-                    let guard = without(&sight, Some(&member.name));
+                    let guard = without(&view, Some(&member.name));
                     assert_eq!(guard.passes(), safe, "{members:?} without {i}: {}", guard.detail);
                     assert!(!guard.overridable || size < 3, "{members:?}");
                     let silent_leader = member.leads && members[i] != Behaviour::Serves;
                     assert_eq!(
-                        super::members(&sight, Some(&member.name)).passes(),
+                        super::members(&view, Some(&member.name)).passes(),
                         (others + 1 == members.len() && !silent_leader) || members[i] == DEAD
                     );
                 }
@@ -255,13 +255,13 @@ mod tests {
 
     #[test]
     fn removing_a_member_shows_the_arithmetic_and_never_costs_quorum() {
-        let sight = sight(&[Behaviour::Serves, Behaviour::Serves, DEAD]);
-        let [alive, _, dead] = &sight.cluster.members[..] else { panic!() };
+        let view = view(&[Behaviour::Serves, Behaviour::Serves, DEAD]);
+        let [alive, _, dead] = &view.cluster.members[..] else { panic!() };
         assert_eq!(
-            after_removal(&sight, &[dead]).detail,
+            after_removal(&view, &[dead]).detail,
             "Now 2 of 3 serve, 2 needed: can lose 0. Afterwards 2 of 2 serve, 2 needed: can lose 0."
         );
-        let guard = after_removal(&sight, &[alive]);
+        let guard = after_removal(&view, &[alive]);
         assert!(!guard.passes() && !guard.overridable);
     }
 }

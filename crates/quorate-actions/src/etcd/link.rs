@@ -16,20 +16,20 @@ use serde_json::Value;
 
 use super::stateful_set::StatefulSet;
 use crate::run::Halt;
-use crate::{Site, mistake};
+use crate::{Env, invalid};
 
 pub struct Link {
-    way: Way,
+    way: Transport,
     memory: BTreeMap<u64, EtcdMemory>,
 }
 
-enum Way {
+enum Transport {
     Direct(Box<Poller>, Seeds),
     Tunnels(Box<PodPoller>, Api),
 }
 
 /// One look at every member.
-pub struct Sight {
+pub struct EtcdView {
     pub cluster: EtcdCluster,
     pub split: bool,
     /// In the order of their ordinals. There are none for the control plane's.
@@ -38,7 +38,7 @@ pub struct Sight {
 
 /// The order in which members are touched: what is broken costs nothing, and the leader goes last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Turn {
+pub enum MemberRole {
     Down,
     /// It does not serve us, which may be no fault of its own.
     Unwell,
@@ -47,49 +47,49 @@ pub enum Turn {
 }
 
 impl Link {
-    pub async fn open(site: &Site, host: Option<&Host>) -> Result<Self, Failure> {
+    pub async fn open(env: &Env, host: Option<&Host>) -> Result<Self, Failure> {
         let Some(host) = host else {
-            let world = site.world();
+            let world = env.world();
             let unknown = || Failure::new(Problem::TimedOut, "etcd has not been found yet", "Pass --etcd-endpoints.");
             let round = world.etcd.value.as_ref().ok_or_else(|| world.etcd.failure.clone().unwrap_or_else(unknown))?;
             let addresses =
                 round.endpoints.iter().filter_map(|report| Address::parse(&report.url, true).ok()).collect();
-            let way = Way::Direct(
-                Box::new(Poller::new(site.etcd.clone()?, Vec::new())),
+            let way = Transport::Direct(
+                Box::new(Poller::new(env.etcd.clone()?, Vec::new())),
                 Seeds { origin: round.origin.clone(), addresses },
             );
             return Ok(Self { way, memory: world.etcd_memory });
         };
-        let (api, object) = (site.api()?, super::read(site, host).await?);
+        let (api, object) = (env.api()?, super::read(env, host).await?);
         let mut poller = if host.is_kubedb() {
             kubedb::poller(api, &kubedb::decode::database(&object)).await?
         } else {
             let (pods, secrets) =
                 (StatefulSet::new(&object)?.pods(), [&host.tls_secret, &host.auth_secret].map(Option::as_deref));
-            PodPoller::open(api, pods, secrets[0], secrets[1], site.etcd.as_ref().ok()).await?
+            PodPoller::open(api, pods, secrets[0], secrets[1], env.etcd.as_ref().ok()).await?
         };
         poller.wants_quota = false;
-        Ok(Self { way: Way::Tunnels(Box::new(poller), api.clone()), memory: BTreeMap::new() })
+        Ok(Self { way: Transport::Tunnels(Box::new(poller), api.clone()), memory: BTreeMap::new() })
     }
 
     /// To the control plane's members at these addresses, with no memory of what was there before.
-    pub fn at(site: &Site, addresses: Vec<Address>) -> Result<Self, Failure> {
-        let (poller, origin) = (Poller::new(site.etcd.clone()?, Vec::new()), "the plan".into());
-        Ok(Self { way: Way::Direct(poller.into(), Seeds { origin, addresses }), memory: BTreeMap::new() })
+    pub fn at(env: &Env, addresses: Vec<Address>) -> Result<Self, Failure> {
+        let (poller, origin) = (Poller::new(env.etcd.clone()?, Vec::new()), "the plan".into());
+        Ok(Self { way: Transport::Direct(poller.into(), Seeds { origin, addresses }), memory: BTreeMap::new() })
     }
 
     /// From now on, each look also has the members' quotas.
     pub fn with_quotas(&mut self) -> &mut Self {
-        if let Way::Tunnels(poller, _) = &mut self.way {
+        if let Transport::Tunnels(poller, _) = &mut self.way {
             poller.wants_quota = true;
         }
         self
     }
 
-    pub async fn look(&mut self) -> Result<Sight, Failure> {
+    pub async fn look(&mut self) -> Result<EtcdView, Failure> {
         let (round, pods) = match &mut self.way {
-            Way::Direct(poller, seeds) => (poller.round(seeds).await, Vec::new()),
-            Way::Tunnels(poller, api) => {
+            Transport::Direct(poller, seeds) => (poller.round(seeds).await, Vec::new()),
+            Transport::Tunnels(poller, api) => {
                 let pods = list(api, &poller.pods).await?;
                 (poller.round(pods.iter().map(|(pod, _)| pod.clone()).collect()).await.round, pods)
             }
@@ -113,31 +113,31 @@ impl Link {
             member.state = MemberState::NotServing;
             cluster.confirmed = cluster.confirmed.saturating_sub(1);
         }
-        Ok(Sight { cluster, split, pods })
+        Ok(EtcdView { cluster, split, pods })
     }
 
     pub async fn admin(&self, member: &EtcdMember) -> Result<Admin, Failure> {
-        let (address, credentials) = self.way_to(member)?;
+        let (address, credentials) = self.route_to(member)?;
         Admin::connect(&address, credentials).await
     }
 
     pub async fn reader(&self, member: &EtcdMember) -> Result<Reader, Failure> {
-        let (address, credentials) = self.way_to(member)?;
+        let (address, credentials) = self.route_to(member)?;
         Reader::connect(&address, credentials).await
     }
 
     pub async fn certificate(&self, member: &EtcdMember) -> Option<Vec<u8>> {
-        let (address, credentials) = self.way_to(member).ok()?;
+        let (address, credentials) = self.route_to(member).ok()?;
         certificate(&address, credentials).await
     }
 
-    fn way_to(&self, member: &EtcdMember) -> Result<(Address, &Credentials), Failure> {
+    fn route_to(&self, member: &EtcdMember) -> Result<(Address, &Credentials), Failure> {
         let address = member.url.as_deref().and_then(|url| Address::parse(url, true).ok());
         let address = address
-            .ok_or_else(|| mistake(format!("{} has no address", member.name), "Pass it in --etcd-endpoints."))?;
+            .ok_or_else(|| invalid(format!("{} has no address", member.name), "Pass it in --etcd-endpoints."))?;
         let credentials = match &self.way {
-            Way::Direct(poller, _) => &poller.credentials,
-            Way::Tunnels(poller, _) => &poller.credentials,
+            Transport::Direct(poller, _) => &poller.credentials,
+            Transport::Tunnels(poller, _) => &poller.credentials,
         };
         Ok((address, credentials))
     }
@@ -164,7 +164,7 @@ pub fn id_of(member: &EtcdMember) -> String {
     member.id.map(hex_id).unwrap_or_default()
 }
 
-impl Sight {
+impl EtcdView {
     pub fn id(&self) -> String {
         hex_id(self.cluster.id.unwrap_or_default())
     }
@@ -182,7 +182,7 @@ impl Sight {
         self.member(key).filter(|member| member.id.is_some()).ok_or_else(|| {
             let known: Vec<_> =
                 self.cluster.members.iter().filter(|member| member.id.is_some()).map(|member| &member.name).collect();
-            mistake(format!("etcd has no member {key}"), format!("Its members are {}.", names(&known, 9)))
+            invalid(format!("etcd has no member {key}"), format!("Its members are {}.", names(&known, 9)))
         })
     }
 
@@ -216,21 +216,21 @@ impl Sight {
             .min_by_key(|member| member.lag)
     }
 
-    pub fn turn(&self, key: &str) -> Turn {
+    pub fn turn(&self, key: &str) -> MemberRole {
         match self.member(key) {
             // The others go on naming a dead leader until they have elected another.
             Some(member)
                 if member.status.is_none()
                     && member.failure.as_ref().is_some_and(|why| why.problem == Problem::Refused) =>
             {
-                Turn::Down
+                MemberRole::Down
             }
-            Some(member) if member.leads => Turn::Leader,
+            Some(member) if member.leads => MemberRole::Leader,
             // Without quorum, a survivor looks unwell through no fault of its own.
             Some(member) if member.is_well() || (member.status.is_some() && self.cluster.quorum != Quorum::Held) => {
-                Turn::Follower
+                MemberRole::Follower
             }
-            _ => Turn::Unwell,
+            _ => MemberRole::Unwell,
         }
     }
 

@@ -5,12 +5,12 @@ mod guards;
 mod handover;
 pub mod kubedb;
 pub mod link;
+pub mod maintenance;
 pub mod rebuild;
 pub mod roll;
 pub mod save;
 mod stateful_set;
 pub mod static_pods;
-pub mod upkeep;
 
 use quorate_backends::kubedb::{database_ref, is_installed};
 use quorate_core::model::resources::{self, amount};
@@ -18,79 +18,79 @@ use quorate_core::model::{Failure, Host, Job, ObjectRef, Problem, Recipe, Shift,
 use serde_json::Value;
 
 use super::request::{Cluster, EtcdAction, FromBackup, Mode, Restore, Size};
-use super::{Site, edit, mistake};
+use super::{Env, edit, invalid};
 
-pub async fn recipe(site: &Site, action: &EtcdAction) -> Result<Recipe, Failure> {
-    let Some(cluster) = action.cluster() else { return replacing_data(site, action).await };
+pub async fn recipe(env: &Env, action: &EtcdAction) -> Result<Recipe, Failure> {
+    let Some(cluster) = action.cluster() else { return replacing_data(env, action).await };
     let hosted = match &cluster.name {
-        Some(name) => Some(find(site, name, cluster).await?),
+        Some(name) => Some(find(env, name, cluster).await?),
         None => None,
     };
     let needs_pods = matches!(action, EtcdAction::Scale { .. } | EtcdAction::Restart { .. });
     let has_request = !matches!(action, EtcdAction::Reclaim { .. } | EtcdAction::RemoveMember { .. });
     match (hosted, action) {
-        (hosted, EtcdAction::Save { file, .. }) => save::recipe(site, hosted.map(|(host, _)| host), file).await,
-        (None, _) if needs_pods && site.hosts.is_empty() => Err(mistake(
+        (hosted, EtcdAction::Save { file, .. }) => save::recipe(env, hosted.map(|(host, _)| host), file).await,
+        (None, _) if needs_pods && env.hosts.is_empty() => Err(invalid(
             "the control plane's etcd is scaled and restarted on its nodes",
             "Name them in --ssh, or name a KubeDB Etcd or a StatefulSet as NAMESPACE/NAME.",
         )),
-        (None, EtcdAction::Scale { size, .. }) => static_pods::recipe(site, Some(size)).await,
-        (None, EtcdAction::Restart { .. }) => static_pods::recipe(site, None).await,
+        (None, EtcdAction::Scale { size, .. }) => static_pods::recipe(env, Some(size)).await,
+        (None, EtcdAction::Restart { .. }) => static_pods::recipe(env, None).await,
         (Some((host, _)), _) if host.is_kubedb() && needs_pods && cluster.direct => {
-            Err(mistake("KubeDB's pods can only be changed through its operator", "Leave out --direct."))
+            Err(invalid("KubeDB's pods can only be changed through its operator", "Leave out --direct."))
         }
         (Some((host, object)), _) if host.is_kubedb() && has_request && !cluster.direct => {
-            kubedb::recipe(site, host, &object, action).await
+            kubedb::recipe(env, host, &object, action).await
         }
-        (Some(_), EtcdAction::Scale { size: Size { replicas: Some(_), .. }, .. }) => Err(mistake(
+        (Some(_), EtcdAction::Scale { size: Size { replicas: Some(_), .. }, .. }) => Err(invalid(
             "the number of members can only be changed through KubeDB",
             "For a StatefulSet, pass --requests or --limits.",
         )),
         (Some((host, object)), EtcdAction::Scale { size, .. }) => {
             let after = resized(stateful_set::StatefulSet::new(&object)?.resources(), size)?;
-            roll::recipe(site, host, object, Some(after), size.mode == Mode::InPlace).await
+            roll::recipe(env, host, object, Some(after), size.mode == Mode::InPlace).await
         }
-        (Some((host, object)), EtcdAction::Restart { .. }) => roll::recipe(site, host, object, None, false).await,
-        (hosted, _) => upkeep::recipe(site, hosted.map(|(host, _)| host), action).await,
+        (Some((host, object)), EtcdAction::Restart { .. }) => roll::recipe(env, host, object, None, false).await,
+        (hosted, _) => maintenance::recipe(env, hosted.map(|(host, _)| host), action).await,
     }
 }
 
 /// Those for the control plane and for KubeDB alone: a plain StatefulSet has no procedure to follow.
-async fn replacing_data(site: &Site, action: &EtcdAction) -> Result<Recipe, Failure> {
+async fn replacing_data(env: &Env, action: &EtcdAction) -> Result<Recipe, Failure> {
     let name = match action {
         EtcdAction::Restore(asked @ Restore { file: Some(file), .. }) => {
-            return rebuild::recipe::restore(site, file, asked).await;
+            return rebuild::recipe::restore(env, file, asked).await;
         }
         EtcdAction::Recover { kubedb: None, rebuild, from, fenced } => {
-            return rebuild::recipe::recover(site, fenced, *rebuild, from.as_deref()).await;
+            return rebuild::recipe::recover(env, fenced, *rebuild, from.as_deref()).await;
         }
         EtcdAction::Restore(Restore { from_backup: FromBackup { kubedb, .. }, .. })
         | EtcdAction::Recover { kubedb, .. } => kubedb.as_deref(),
         EtcdAction::Backup { kubedb } => Some(kubedb.as_str()),
         _ => None,
     };
-    match find(site, name.unwrap_or_default(), &Cluster::default()).await? {
+    match find(env, name.unwrap_or_default(), &Cluster::default()).await? {
         (host, _) if !host.is_kubedb() => {
-            Err(mistake(format!("{} is not KubeDB's", host.object), "`etcd save` takes a snapshot of it."))
+            Err(invalid(format!("{} is not KubeDB's", host.object), "`etcd save` takes a snapshot of it."))
         }
-        (host, _) if matches!(action, EtcdAction::Backup { .. }) => Ok(kubedb::backup::recipe(site, host)),
-        (host, object) => kubedb::recipe(site, host, &object, action).await,
+        (host, _) if matches!(action, EtcdAction::Backup { .. }) => Ok(kubedb::backup::recipe(env, host)),
+        (host, object) => kubedb::recipe(env, host, &object, action).await,
     }
 }
 
 /// The recipe that takes an etcd action back, made from the cluster as it is now.
-pub async fn reversal(site: &Site, original: &Recipe) -> Result<Recipe, Failure> {
+pub async fn reversal(env: &Env, original: &Recipe) -> Result<Recipe, Failure> {
     match &original.job {
         Job::Roll { host, resources: Some(shift), in_place, .. } => {
-            let object = read(site, host).await?;
+            let object = read(env, host).await?;
             let back = shift_back(host, shift, stateful_set::StatefulSet::new(&object)?.resources())?;
-            roll::recipe(site, host.clone(), object, Some(back.after), *in_place && is_reversible_in_place(site, shift))
+            roll::recipe(env, host.clone(), object, Some(back.after), *in_place && is_reversible_in_place(env, shift))
                 .await
         }
         Job::Request { host, change: Some(shift) } => {
-            kubedb::reversal(site, host, &read(site, host).await?, original, shift).await
+            kubedb::reversal(env, host, &read(env, host).await?, original, shift).await
         }
-        _ => upkeep::reversal(site, original).await,
+        _ => maintenance::reversal(env, original).await,
     }
 }
 
@@ -103,10 +103,10 @@ fn shift_back(host: &Host, shift: &Shift, present: &Value) -> Result<Shift, Fail
 }
 
 /// A running pod cannot lose a request or a limit, and before 1.34 its memory limit cannot go down.
-fn is_reversible_in_place(site: &Site, Shift { before, after }: &Shift) -> bool {
+fn is_reversible_in_place(env: &Env, Shift { before, after }: &Shift) -> bool {
     let added = resources::entries(after).any(|(part, name, _)| before[part][name].is_null());
     let grew = amount(&after["limits"]["memory"]) > amount(&before["limits"]["memory"]);
-    let can_shrink = site.world().version.as_deref().and_then(Version::parse).is_none_or(|version| version.minor >= 34);
+    let can_shrink = env.world().version.as_deref().and_then(Version::parse).is_none_or(|version| version.minor >= 34);
     !added && (!grew || can_shrink)
 }
 
@@ -120,28 +120,28 @@ fn changed_since(host: &Host, how: &str) -> Failure {
 }
 
 /// The host's object, as long as it is the one that was planned for.
-async fn read(site: &Site, host: &Host) -> Result<Value, Failure> {
-    let object = site.api()?.object(&host.object).await?.filter(|object| edit::uid(object) == host.uid);
+async fn read(env: &Env, host: &Host) -> Result<Value, Failure> {
+    let object = env.api()?.object(&host.object).await?.filter(|object| edit::uid(object) == host.uid);
     object.ok_or_else(|| {
         Failure::new(Problem::NoData, format!("{} was deleted since the plan was made", host.object), "Plan again.")
     })
 }
 
-impl Site {
+impl Env {
     /// Asks the members of a KubeDB Etcd or a StatefulSet once.
-    pub async fn ask_etcd(&self, name: &str) -> Result<link::Sight, Failure> {
+    pub async fn ask_etcd(&self, name: &str) -> Result<link::EtcdView, Failure> {
         let (host, _) = find(self, name, &Cluster::default()).await?;
         link::Link::open(self, Some(&host)).await?.look().await
     }
 }
 
-async fn find(site: &Site, wanted: &str, cluster: &Cluster) -> Result<(Host, Value), Failure> {
-    let api = site.api()?;
+async fn find(env: &Env, wanted: &str, cluster: &Cluster) -> Result<(Host, Value), Failure> {
+    let api = env.api()?;
     let (namespace, name) = match wanted.split('/').collect::<Vec<_>>()[..] {
         [name] => (api.target().namespace(), name),
         // A finding's subject, such as Etcd/data/kv, will do too.
         [namespace, name] | [_, namespace, name] if !namespace.is_empty() => (namespace, name),
-        _ => return Err(mistake(format!("`{wanted}` is not NAMESPACE/NAME"), "Write it as in data/kv.")),
+        _ => return Err(invalid(format!("`{wanted}` is not NAMESPACE/NAME"), "Write it as in data/kv.")),
     };
     let kubedb = is_installed(api).await?.then(|| database_ref(namespace, name));
     let mut refused = None;
@@ -158,13 +158,13 @@ async fn find(site: &Site, wanted: &str, cluster: &Cluster) -> Result<(Host, Val
     }
     Err(refused.unwrap_or_else(|| {
         let next_step = "Write it as NAMESPACE/NAME, or leave it out for the control plane's etcd.";
-        mistake(format!("there is no KubeDB Etcd or StatefulSet {namespace}/{name}"), next_step)
+        invalid(format!("there is no KubeDB Etcd or StatefulSet {namespace}/{name}"), next_step)
     }))
 }
 
 fn resized(present: &Value, size: &Size) -> Result<Value, Failure> {
     if size.requests.is_empty() && size.limits.is_empty() {
-        return Err(mistake("no new size is given", "Pass --requests or --limits, as in --limits memory=2Gi."));
+        return Err(invalid("no new size is given", "Pass --requests or --limits, as in --limits memory=2Gi."));
     }
     let mut after = present.clone();
     for (part, amounts) in resources::PARTS.into_iter().zip([&size.requests, &size.limits]) {
@@ -174,7 +174,7 @@ fn resized(present: &Value, size: &Size) -> Result<Value, Failure> {
         let (request, limit) = (&after["requests"][name], &after["limits"][name]);
         if amount(request).zip(amount(limit)).is_some_and(|(request, limit)| request > limit) {
             let detail = format!("the {name} request {request} would be above its limit {limit}");
-            return Err(mistake(detail, format!("Give {name} in both --requests and --limits.")));
+            return Err(invalid(detail, format!("Give {name} in both --requests and --limits.")));
         }
     }
     Ok(after)

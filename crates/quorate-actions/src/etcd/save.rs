@@ -16,30 +16,30 @@ use rustix::fs::{Access, access, statvfs};
 use tokio::task::block_in_place;
 
 use super::guards;
-use super::link::{Link, Sight, id_of};
+use super::link::{EtcdView, Link, id_of};
 use crate::run::{Halt, Run};
 use crate::work::{Assessment, Work};
-use crate::{Site, mistake};
+use crate::{Env, invalid};
 
 /// A follower that serves spares the leader. Without quorum, the member that has applied the most has lost the least.
-fn source(sight: &Sight) -> Result<&EtcdMember, Failure> {
-    sight.silence().map_or(Ok(()), Err)?;
+fn source(view: &EtcdView) -> Result<&EtcdMember, Failure> {
+    view.silence().map_or(Ok(()), Err)?;
     let rank = |member: &&EtcdMember| {
         let serves = member.state == MemberState::Serving;
         (serves, serves && !member.leads, member.status.as_ref().map(|status| status.applied_index))
     };
-    let best = sight.voters().filter(|member| member.status.is_some()).max_by_key(rank);
-    best.ok_or_else(|| mistake("only a learner answers, and it gives no snapshot", "Pass a voter in --etcd-endpoints."))
+    let best = view.voters().filter(|member| member.status.is_some()).max_by_key(rank);
+    best.ok_or_else(|| invalid("only a learner answers, and it gives no snapshot", "Pass a voter in --etcd-endpoints."))
 }
 
 fn size_of(member: &EtcdMember) -> u64 {
     member.status.as_ref().map_or(0, |status| status.size)
 }
 
-pub async fn recipe(site: &Site, host: Option<Host>, file: &Path) -> Result<Recipe, Failure> {
+pub async fn recipe(env: &Env, host: Option<Host>, file: &Path) -> Result<Recipe, Failure> {
     let typed = file.to_string_lossy();
     if typed == "-" || typed.ends_with(".gz") {
-        return Err(mistake(
+        return Err(invalid(
             "a snapshot is saved as a plain file, so that it can be verified",
             "Name one, and gzip it afterwards.",
         ));
@@ -49,16 +49,16 @@ pub async fn recipe(site: &Site, host: Option<Host>, file: &Path) -> Result<Reci
         folder.push(Time::now().strftime("etcd-%Y%m%d-%H%M%S.db").to_string());
     }
     let file = path.as_deref().and_then(Path::to_str);
-    let file = file.ok_or_else(|| mistake("a snapshot needs a file with a UTF-8 name", "Name one, or a folder."))?;
-    let sight = Link::open(site, host.as_ref()).await?.look().await?;
-    let size = bytes(size_of(source(&sight)?));
+    let file = file.ok_or_else(|| invalid("a snapshot needs a file with a UTF-8 name", "Name one, or a folder."))?;
+    let view = Link::open(env, host.as_ref()).await?.look().await?;
+    let size = bytes(size_of(source(&view)?));
     let [name, target, confirm] = super::naming(host.as_ref());
     Ok(Recipe {
         title: format!("Save a snapshot of {name}"),
         target,
         confirm,
-        cluster: site.world().cluster_id(),
-        job: Job::Save { host, cluster_id: sight.id() },
+        cluster: env.world().cluster_id(),
+        job: Job::Save { host, cluster_id: view.id() },
         steps: vec![Step::new("Fetch it, verify it and write it", Op::Save { file: file.into() })],
         diff: vec![format!("new: {file} ({size})"), format!("new: {}", side::path_beside(Path::new(file)).display())],
         blast_radius: vec!["The cluster is only read. The file holds every Secret, so only you may read it.".into()],
@@ -78,9 +78,9 @@ fn destination(path: &Path) -> Guard {
 }
 
 pub async fn assess(work: &mut Work<'_>, cluster_id: &str) -> Result<Assessment, Failure> {
-    let (recipe, sight) = (work.recipe, work.link().await?.look().await?);
-    let member = source(&sight)?;
-    let mut found = Assessment { guards: vec![guards::identity(&sight, Some(cluster_id))], ..Assessment::default() };
+    let (recipe, view) = (work.recipe, work.link().await?.look().await?);
+    let member = source(&view)?;
+    let mut found = Assessment { guards: vec![guards::identity(&view, Some(cluster_id))], ..Assessment::default() };
     for Step { op, .. } in &recipe.steps {
         let Op::Save { file } = op else { continue };
         let place = destination(Path::new(file));
@@ -101,7 +101,7 @@ pub async fn assess(work: &mut Work<'_>, cluster_id: &str) -> Result<Assessment,
         let name = &member.name;
         found.warnings.push(format!("No member has quorum. {name} is the furthest along of those that answer, so the file is marked possibly stale."));
     }
-    if !guards::corrupt(&sight.cluster).passes() {
+    if !guards::corrupt(&view.cluster).passes() {
         found.warnings.push("The CORRUPT alarm is raised: keep this file as evidence, not as a backup.".into());
     }
     Ok(found)
@@ -109,9 +109,9 @@ pub async fn assess(work: &mut Work<'_>, cluster_id: &str) -> Result<Assessment,
 
 pub async fn perform(work: &mut Work<'_>, op: &Op, run: &mut Run) -> Result<String, Halt> {
     let Op::Save { file } = op else { return Err(Halt::failed("This step belongs to another kind of action.")) };
-    let (site, is_hosted, link) = (work.site, work.recipe.job.host().is_some(), work.link().await?);
-    let sight = link.look().await?;
-    let (member, path) = (source(&sight)?, PathBuf::from(file));
+    let (env, is_hosted, link) = (work.env, work.recipe.job.host().is_some(), work.link().await?);
+    let view = link.look().await?;
+    let (member, path) = (source(&view)?, PathBuf::from(file));
     let mut admin = link.admin(member).await?;
     let permit = run.permit(format!("copy the data of {} to {file}", member.name))?;
     let (mut draft, mut download) = (Draft::of(&permit, &path)?, admin.snapshot(&permit).await?);
@@ -127,13 +127,13 @@ pub async fn perform(work: &mut Work<'_>, op: &Op, run: &mut Run) -> Result<Stri
         Integrity::Unproven(_) => return Err(Halt::failed("It came without its digest. Nothing was kept.")),
         Integrity::Damaged(damage) => return Err(Halt::failed(format!("What came {damage}. Nothing was kept."))),
     };
-    let mut facts = describe(&sight, member, sha256, &contents);
+    let mut facts = describe(&view, member, sha256, &contents);
     if !is_hosted {
-        add_nodes(site, link, member, &mut facts).await;
+        add_nodes(env, link, member, &mut facts).await;
     }
     facts.version = side::version_for(&facts.hosts);
     for saved in &mut facts.members {
-        if let Some(member) = sight.member(&saved.id).filter(|member| member.status.is_some()) {
+        if let Some(member) = view.member(&saved.id).filter(|member| member.status.is_some()) {
             saved.certificate = link.certificate(member).await.as_deref().and_then(side::certificate_names);
         }
     }
@@ -151,11 +151,11 @@ pub async fn perform(work: &mut Work<'_>, op: &Op, run: &mut Run) -> Result<Stri
     ))
 }
 
-fn describe(sight: &Sight, member: &EtcdMember, sha256: String, contents: &Contents) -> SideFile {
+fn describe(view: &EtcdView, member: &EtcdMember, sha256: String, contents: &Contents) -> SideFile {
     let mut members = contents.roster.clone();
     for saved in members.iter_mut().filter(|saved| saved.client_urls.is_empty()) {
         // A member's name and client URLs are published after it was stored.
-        if let Some(live) = sight.cluster.members.iter().find(|live| id_of(live) == saved.id) {
+        if let Some(live) = view.cluster.members.iter().find(|live| id_of(live) == saved.id) {
             (saved.name, saved.client_urls) = (live.name.clone(), live.url.iter().cloned().collect());
         }
     }
@@ -167,7 +167,7 @@ fn describe(sight: &Sight, member: &EtcdMember, sha256: String, contents: &Conte
         possibly_stale: member.state != MemberState::Serving,
         member: member.name.clone(),
         node: None,
-        etcd_cluster_id: sight.id(),
+        etcd_cluster_id: view.id(),
         etcd_version: member.status.as_ref().map(|status| status.version.clone()).unwrap_or_default(),
         kubernetes_versions: Vec::new(),
         kube_system_uid: contents.cluster().and_then(|cluster| cluster.kube_system_uid.clone()),
@@ -177,8 +177,8 @@ fn describe(sight: &Sight, member: &EtcdMember, sha256: String, contents: &Conte
 }
 
 /// What cannot be read is noted or left out, since the snapshot matters more.
-async fn add_nodes(site: &Site, link: &Link, member: &EtcdMember, facts: &mut SideFile) {
-    let world = site.world();
+async fn add_nodes(env: &Env, link: &Link, member: &EtcdMember, facts: &mut SideFile) {
+    let world = env.world();
     if let Ok(reader) = link.reader(member).await {
         let store = Store::Etcd(reader.into());
         facts.kubernetes_versions = store.versions().await.unwrap_or_default();
@@ -195,8 +195,8 @@ async fn add_nodes(site: &Site, link: &Link, member: &EtcdMember, facts: &mut Si
         .reached_hosts()
         .find(|(_, it)| serves_it(&it.etcd_urls) && it.manifests.iter().any(|name| name.starts_with("etcd.")));
     facts.node = facts.node.take().or(on_host.map(|(_, it)| it.hostname.clone()));
-    let read = join_all(site.hosts.iter().map(|host| host.fresh_facts())).await;
-    for (host, outcome) in site.hosts.iter().zip(read) {
+    let read = join_all(env.hosts.iter().map(|host| host.fresh_facts())).await;
+    for (host, outcome) in env.hosts.iter().zip(read) {
         let unread = |failure: Failure| SavedHost { error: Some(failure.detail), ..SavedHost::default() };
         facts.hosts.insert(host.name().into(), outcome.map_or_else(unread, |read| side::of_host(&read)));
     }

@@ -7,7 +7,7 @@ use quorate_core::model::text::names;
 use quorate_core::model::{Failure, Guard, MemberPod, ObjectRef};
 use serde_json::Value;
 
-use crate::mistake;
+use crate::invalid;
 
 pub const REVISION_LABEL: &str = "controller-revision-hash";
 
@@ -32,7 +32,7 @@ impl<'a> StatefulSet<'a> {
             .or_else(|| holds("image", "etcd"))
             .or_else(|| holds("name", "etcd"))
             .or((containers.len() == 1).then_some(0));
-        let none = || mistake("no container of that StatefulSet is named etcd or has an etcd image", "Check its name.");
+        let none = || invalid("no container of that StatefulSet is named etcd or has an etcd image", "Check its name.");
         Ok(Self { object, index: index.ok_or_else(none)? })
     }
 
@@ -200,7 +200,7 @@ impl<'a> StatefulSet<'a> {
         let stored =
             ObjectRef::of("apps/v1", "ControllerRevision", self.object["metadata"]["namespace"].as_str(), revision);
         let gone = || {
-            mistake(
+            invalid(
                 format!("the revision {revision} that a pod was made from is gone"),
                 "Compare the pods with the template.",
             )

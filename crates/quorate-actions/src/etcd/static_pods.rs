@@ -8,7 +8,7 @@ use quorate_core::model::{
 };
 use serde_json::Value;
 
-use super::link::{Sight, id_of};
+use super::link::{EtcdView, id_of};
 use super::rebuild::commands::{Commands, DONE};
 use super::rebuild::on_host::OnHost;
 use super::rebuild::recipe::new_token;
@@ -19,7 +19,7 @@ use crate::etcd::CONTROL_PLANE;
 use crate::request::{Mode, Size};
 use crate::run::{Halt, Run};
 use crate::work::{Assessment, Work};
-use crate::{Site, mistake};
+use crate::{Env, invalid};
 
 /// Followed by the ID of the process that the new manifest replaces.
 const REPLACED: &str = "replaced-";
@@ -29,10 +29,10 @@ fn pod_of(machine: &Machine) -> Option<(&EtcdSetup, &StaticPod)> {
     if let Runner::Pod(pod) = &etcd.runner { Some((etcd, pod)) } else { None }
 }
 
-async fn manifest(site: &Site, machine: &Machine) -> Result<Manifest, Failure> {
-    let facts = host(site, &machine.host)?.fresh_facts().await?;
+async fn manifest(env: &Env, machine: &Machine) -> Result<Manifest, Failure> {
+    let facts = host(env, &machine.host)?.fresh_facts().await?;
     let missing =
-        || mistake(format!("{} has no readable manifest for etcd", machine.host), "Look in its manifests folder.");
+        || invalid(format!("{} has no readable manifest for etcd", machine.host), "Look in its manifests folder.");
     facts.manifest("etcd").map(|(_, manifest)| manifest).ok_or_else(missing)
 }
 
@@ -55,19 +55,19 @@ fn diff(steps: &[Step]) -> Vec<String> {
 }
 
 /// Without a size, the members are only restarted.
-pub async fn recipe(site: &Site, size: Option<&Size>) -> Result<Recipe, Failure> {
+pub async fn recipe(env: &Env, size: Option<&Size>) -> Result<Recipe, Failure> {
     if size.is_some_and(|size| size.replicas.is_some() || size.mode == Mode::InPlace) {
-        return Err(mistake(
+        return Err(invalid(
             "a static pod can only be replaced, and members come by `kubeadm join`",
             "Pass only --requests and --limits.",
         ));
     }
-    let Survey { mut machines, live, .. } = Survey::of(site, &[]).await?;
+    let Survey { mut machines, live, .. } = Survey::of(env, &[]).await?;
     machines.retain(|machine| pod_of(machine).is_some());
-    let sight = live.sight.ok_or_else(|| mistake("etcd cannot be asked", "See `quorate doctor`."))?;
-    sight.silence().map_or(Ok(()), Err)?;
-    let mut members: Vec<_> = sight.voters().collect();
-    members.sort_by_key(|member| sight.turn(&id_of(member)));
+    let view = live.view.ok_or_else(|| invalid("etcd cannot be asked", "See `quorate doctor`."))?;
+    view.silence().map_or(Ok(()), Err)?;
+    let mut members: Vec<_> = view.voters().collect();
+    members.sort_by_key(|member| view.turn(&id_of(member)));
     let (mut steps, mut unreached) = (Vec::new(), Vec::new());
     for member in members {
         let Some(machine) = machines.iter().find(|it| pod_of(it).is_some_and(|(etcd, _)| etcd.name == member.name))
@@ -75,7 +75,7 @@ pub async fn recipe(site: &Site, size: Option<&Size>) -> Result<Recipe, Failure>
             unreached.push(&member.name);
             continue;
         };
-        let before = manifest(site, machine).await?.resources();
+        let before = manifest(env, machine).await?.resources();
         let shift = size.map(|size| resized(&before, size)).transpose()?.map(|after| Shift { before, after });
         steps.extend(
             shift
@@ -86,14 +86,14 @@ pub async fn recipe(site: &Site, size: Option<&Size>) -> Result<Recipe, Failure>
     }
     if !unreached.is_empty() {
         let detail = format!("no host that answers runs {} as a static pod", names(&unreached, 6));
-        return Err(mistake(detail, "Name every member's node in --ssh. A system service is not scaled or restarted."));
+        return Err(invalid(detail, "Name every member's node in --ssh. A system service is not scaled or restarted."));
     }
     Ok(Recipe {
         title: format!("{} the control plane's etcd", if size.is_some() { "Scale" } else { "Restart" }),
         target: CONTROL_PLANE.into(),
         confirm: "etcd".into(),
-        cluster: site.world().cluster_id(),
-        job: Job::StaticPods { token: new_token(), cluster_id: sight.id(), machines },
+        cluster: env.world().cluster_id(),
+        job: Job::StaticPods { token: new_token(), cluster_id: view.id(), machines },
         diff: diff(&steps),
         steps,
         blast_radius: vec![
@@ -176,30 +176,30 @@ pub async fn assess(
     finished: &[bool],
     whole: bool,
 ) -> Result<Assessment, Failure> {
-    let (site, recipe, sight) = (work.site, work.recipe, work.link().await?.look().await?);
+    let (env, recipe, view) = (work.env, work.recipe, work.link().await?.look().await?);
     let due = recipe.steps.iter().enumerate().filter(|(i, _)| !finished[*i]);
     let (mut found, mut faults, mut turns) =
         (Assessment { in_effect: finished.into(), ..Assessment::default() }, Vec::new(), Vec::new());
     let mut states = Vec::new();
     for (i, rewrite) in due.filter_map(|(i, step)| Some((i, Rewrite::of(&recipe.job, &step.op)?))) {
         let (manifest, state) = (
-            manifest(site, rewrite.machine).await?,
-            host(site, &rewrite.machine.host)?.state(rewrite.machine, rewrite.token).await?,
+            manifest(env, rewrite.machine).await?,
+            host(env, &rewrite.machine.host)?.state(rewrite.machine, rewrite.token).await?,
         );
         found.in_effect[i] = rewrite.is_written(&manifest);
         // One that is written already is seen through first. Leadership may have moved, so the rest is decided now.
-        turns.push((!found.in_effect[i], sight.turn(rewrite.member), i, rewrite.member));
+        turns.push((!found.in_effect[i], view.turn(rewrite.member), i, rewrite.member));
         faults.extend(rewrite.faults(&manifest, &state));
         states.push((rewrite.machine, state));
     }
     found.guards.extend(record::rival(work, &states).await);
     let is_resize = recipe.steps.iter().any(|step| matches!(step.op, Op::Rewrite { resources: Some(_), .. }));
     let unsized_host = states.iter().find(|(_, state)| is_resize && state.memory_bytes.and(state.cores).is_none());
-    found.guards.extend([guards::identity(&sight, Some(cluster_id)), guards::corrupt(&sight.cluster)]);
+    found.guards.extend([guards::identity(&view, Some(cluster_id)), guards::corrupt(&view.cluster)]);
     if let Some((is_due, _, i, member)) = turns.into_iter().min() {
         found.next = Some(i);
         found.guards.extend(
-            [guards::without(&sight, Some(member)), guards::members(&sight, Some(member))]
+            [guards::without(&view, Some(member)), guards::members(&view, Some(member))]
                 .into_iter()
                 .filter(|_| is_due || !whole),
         );
@@ -222,27 +222,27 @@ pub async fn assess(
     Ok(found)
 }
 
-fn is_back(sight: &Sight, member: &str, applied: u64) -> bool {
-    sight.is_well(member)
-        && sight.member(member).and_then(|it| it.status.as_ref()).is_some_and(|it| it.applied_index >= applied)
+fn is_back(view: &EtcdView, member: &str, applied: u64) -> bool {
+    view.is_well(member)
+        && view.member(member).and_then(|it| it.status.as_ref()).is_some_and(|it| it.applied_index >= applied)
 }
 
 pub async fn perform(work: &mut Work<'_>, op: &Op, run: &mut Run) -> Result<String, Halt> {
-    let (site, recipe) = (work.site, work.recipe);
+    let (env, recipe) = (work.env, work.recipe);
     let rewrite =
         Rewrite::of(&recipe.job, op).ok_or_else(|| Halt::failed("This step belongs to another kind of action."))?;
-    let on = OnHost::new(site, rewrite.token, rewrite.machine)?;
-    let (mut manifest, mut applied) = (manifest(site, rewrite.machine).await?, 0);
+    let on = OnHost::new(env, rewrite.token, rewrite.machine)?;
+    let (mut manifest, mut applied) = (manifest(env, rewrite.machine).await?, 0);
     if !rewrite.is_written(&manifest) {
         // The hosts still to come must show that this run is under way.
         for machine in
-            recipe.job.machines().iter().filter(|it| host(site, &it.host).is_ok_and(|it| it.facts().is_some()))
+            recipe.job.machines().iter().filter(|it| host(env, &it.host).is_ok_and(|it| it.facts().is_some()))
         {
             record::note(work, machine, run).await?;
         }
         let running = on.state().await?.processes_of(rewrite.pod);
-        let sight = handover::stand_down(work.link().await?, rewrite.member, run).await?;
-        applied = sight.voters().filter_map(|it| Some(it.status.as_ref()?.applied_index)).max().unwrap_or(0);
+        let view = handover::hand_over(work.link().await?, rewrite.member, run).await?;
+        applied = view.voters().filter_map(|it| Some(it.status.as_ref()?.applied_index)).max().unwrap_or(0);
         manifest.annotate(ANNOTATION, rewrite.token);
         rewrite.shift.iter().for_each(|shift| manifest.set_resources(&shift.after));
         let (text, commands): (_, &Commands) = (manifest.text(), &on.commands);
@@ -272,7 +272,7 @@ pub async fn perform(work: &mut Work<'_>, op: &Op, run: &mut Run) -> Result<Stri
 pub async fn verify(work: &mut Work<'_>, run: &mut Run) -> Result<String, Halt> {
     let state = handover::read_back(&handover::await_quorum(work.link().await?, run).await?);
     for rewrite in work.recipe.steps.iter().filter_map(|step| Rewrite::of(&work.recipe.job, &step.op)) {
-        let manifest = manifest(work.site, rewrite.machine).await?;
+        let manifest = manifest(work.env, rewrite.machine).await?;
         if !rewrite.is_written(&manifest)
             || rewrite.shift.is_some_and(|it| !resources::same(&manifest.resources(), &it.after))
         {

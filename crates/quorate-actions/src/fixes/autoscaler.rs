@@ -12,7 +12,7 @@ use super::Fix;
 use crate::edit::Draft;
 use crate::request::AutoscalerAction;
 use crate::run::{Halt, Run};
-use crate::{Site, mistake};
+use crate::{Env, invalid};
 
 fn deployment(namespace: Option<&str>, name: &str) -> ObjectRef {
     ObjectRef::of("apps/v1", "Deployment", namespace, name)
@@ -30,7 +30,7 @@ async fn find(api: &Api, named: Option<&str>, paused: bool) -> Result<Draft, Fai
     let name_it = "Name its Deployment, as NAMESPACE/NAME.";
     let mut found = match named.map(|named| named.split_once('/').unwrap_or(("kube-system", named))) {
         Some((namespace, name)) => {
-            let missing = || mistake(format!("there is no Deployment {namespace}/{name}"), name_it);
+            let missing = || invalid(format!("there is no Deployment {namespace}/{name}"), name_it);
             vec![api.object(&deployment(Some(namespace), name)).await?.ok_or_else(missing)?]
         }
         None if paused => {
@@ -48,8 +48,8 @@ async fn find(api: &Api, named: Option<&str>, paused: bool) -> Result<Draft, Fai
     let all: Vec<_> = drafts.iter().map(|draft| draft.edit.object.to_string()).collect();
     match drafts.pop() {
         Some(only) if drafts.is_empty() => Ok(only),
-        Some(_) => Err(mistake(format!("it could be {}", names(&all, 6)), name_it)),
-        None => Err(mistake("no cluster autoscaler was found; a managed one runs outside the cluster", name_it)),
+        Some(_) => Err(invalid(format!("it could be {}", names(&all, 6)), name_it)),
+        None => Err(invalid("no cluster autoscaler was found; a managed one runs outside the cluster", name_it)),
     }
 }
 
@@ -60,27 +60,27 @@ pub async fn stored(store: &Store) -> (Vec<Draft>, Option<Failure>) {
     (all, unread)
 }
 
-pub fn paused(site: &Site, mut draft: Draft) -> Draft {
+pub fn paused(env: &Env, mut draft: Draft) -> Draft {
     let original = json!({ "replicas": draft.read["spec"]["replicas"] });
     draft.set("/spec/replicas", 0);
-    draft.mark(MarkKind::Paused, Some(&StoredMark::new(&site.gate.who, original)));
+    draft.mark(MarkKind::Paused, Some(&StoredMark::new(&env.gate.who, original)));
     draft
 }
 
-pub async fn recipe(site: &Site, action: &AutoscalerAction) -> Result<Recipe, Failure> {
+pub async fn recipe(env: &Env, action: &AutoscalerAction) -> Result<Recipe, Failure> {
     let (AutoscalerAction::Pause(wanted) | AutoscalerAction::Resume(wanted)) = action;
     let pause = matches!(action, AutoscalerAction::Pause(_));
-    let mut draft = find(site.api()?, wanted.deployment.as_deref(), !pause).await?;
+    let mut draft = find(env.api()?, wanted.deployment.as_deref(), !pause).await?;
     let (replicas, mark) = (draft.read["spec"]["replicas"].clone(), StoredMark::on(&draft.read, MarkKind::Paused));
     let mut blast_radius = Vec::new();
     if pause && replicas != 0 {
-        draft = paused(site, draft);
+        draft = paused(env, draft);
         blast_radius.push("No node is added or removed while it is paused, however many pods are pending.".into());
         blast_radius.push("It stays a finding on every console until someone resumes it.".into());
     } else if !pause && (mark.is_some() || replicas == 0) {
         let unknown = || {
             let detail = format!("{} holds no record of its replicas", draft.edit.object);
-            mistake(
+            invalid(
                 detail,
                 format!("Scale it with kubectl, and remove any annotation and label {}.", marks::key(MarkKind::Paused)),
             )
@@ -95,7 +95,7 @@ pub async fn recipe(site: &Site, action: &AutoscalerAction) -> Result<Recipe, Fa
     }
     let verb = if pause { "Pause" } else { "Resume" };
     let title = format!("{verb} the autoscaler {}", draft.edit.object.name);
-    Ok(Fix { title, scope: "autoscaler", verb, drafts: vec![draft], blast_radius }.recipe(site))
+    Ok(Fix { title, scope: "autoscaler", verb, drafts: vec![draft], blast_radius }.recipe(env))
 }
 
 /// Zero replicas is only a wish until the controller manager has acted on it, and that may be down too.
@@ -104,7 +104,7 @@ pub async fn await_stop(api: &Api, edit: &ObjectEdit, run: &mut Run) -> Result<(
         return Ok(());
     }
     loop {
-        let Some(object) = run.ride_out(api.object(&edit.object).await).await? else { continue };
+        let Some(object) = run.tolerate(api.object(&edit.object).await).await? else { continue };
         if object.unwrap_or_default()["status"]["replicas"].as_u64().unwrap_or(0) == 0 {
             return Ok(());
         }

@@ -4,13 +4,13 @@ use quorate_core::model::text::count;
 use quorate_core::model::{Failure, Recipe};
 
 use super::{Fix, nodes};
-use crate::Site;
+use crate::Env;
 use crate::balancers::Evidence;
 use crate::balancers::exclusion::{pointer, targets_of};
 use crate::request::Nodes;
 
-pub async fn recipe(site: &Site, wanted: &Nodes, out: bool) -> Result<Recipe, Failure> {
-    let (mut drafts, evidence) = (nodes::read(site, wanted).await?, Evidence::read(site).await?);
+pub async fn recipe(env: &Env, wanted: &Nodes, out: bool) -> Result<Recipe, Failure> {
+    let (mut drafts, evidence) = (nodes::read(env, wanted).await?, Evidence::read(env).await?);
     for draft in &mut drafts {
         let present = draft.read.pointer(&pointer()).cloned();
         draft.set(pointer(), out.then(|| present.unwrap_or("".into())));
@@ -42,5 +42,5 @@ pub async fn recipe(site: &Site, wanted: &Nodes, out: bool) -> Result<Recipe, Fa
         true => (format!("Take {who} out of the load balancers"), "Exclude"),
         false => (format!("Put {who} back in the load balancers"), "Include"),
     };
-    Ok(Fix { title, scope: "nodes", verb, drafts, blast_radius }.recipe(site))
+    Ok(Fix { title, scope: "nodes", verb, drafts, blast_radius }.recipe(env))
 }

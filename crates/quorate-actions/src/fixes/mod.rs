@@ -15,7 +15,7 @@ use quorate_core::model::{Failure, Job, ObjectEdit, Op, Recipe, Step, Undo};
 use super::edit::{self, Draft, State};
 use super::run::{Halt, Run};
 use super::work::{Assessment, Work};
-use super::{AT_ONCE, Site, admission, balancers};
+use super::{Env, MAX_CONCURRENT, admission, balancers};
 
 /// The objects that a preview tries. Each of the rest is tried before its own step.
 const PREVIEWED: usize = 24;
@@ -31,7 +31,7 @@ pub struct Fix {
 }
 
 impl Fix {
-    pub fn recipe(mut self, site: &Site) -> Recipe {
+    pub fn recipe(mut self, env: &Env) -> Recipe {
         let objects: Vec<_> = self.drafts.iter().map(|draft| &draft.edit.object).collect();
         let mut names: Vec<_> = objects.iter().map(|object| object.name.as_str()).collect();
         names.dedup();
@@ -48,7 +48,7 @@ impl Fix {
             title: self.title,
             target,
             confirm,
-            cluster: site.world().cluster_id(),
+            cluster: env.world().cluster_id(),
             job: Job::Objects { scope: self.scope.into() },
             steps: self.drafts.iter().map(step).collect(),
             diff: self.drafts.iter().flat_map(|draft| edit::diff(&draft.edit)).collect(),
@@ -64,12 +64,12 @@ fn edits(recipe: &Recipe) -> impl Iterator<Item = (usize, &ObjectEdit)> {
 }
 
 async fn states(api: &Api, edits: &[(usize, &ObjectEdit)]) -> Result<Vec<State>, Failure> {
-    let looks: Vec<_> = edits.iter().map(|(_, edit)| edit::look(api, edit)).collect();
-    futures::stream::iter(looks).buffered(AT_ONCE).try_collect().await
+    let config: Vec<_> = edits.iter().map(|(_, edit)| edit::look(api, edit)).collect();
+    futures::stream::iter(config).buffered(MAX_CONCURRENT).try_collect().await
 }
 
 pub async fn assess(work: &Work<'_>, finished: &[bool], whole: bool) -> Result<Assessment, Failure> {
-    let (site, api) = (work.site, work.site.api()?);
+    let (env, api) = (work.env, work.env.api()?);
     let due: Vec<_> =
         edits(work.recipe).filter(|(i, _)| !finished[*i]).take(if whole { usize::MAX } else { 1 }).collect();
     let states = states(api, &due).await?;
@@ -86,15 +86,15 @@ pub async fn assess(work: &Work<'_>, finished: &[bool], whole: bool) -> Result<A
     }
     let (all, mut warnings) = (edits(work.recipe).map(|(_, edit)| edit).collect::<Vec<_>>(), Vec::new());
     let (admission, targets) =
-        tokio::join!(admission::judge(site, api, writes), balancers::exclusion::assess(site, &all, &mut warnings));
-    let routes = routes::guard(site, &all).into_iter().chain(targets);
+        tokio::join!(admission::judge(env, api, writes), balancers::exclusion::assess(env, &all, &mut warnings));
+    let routes = routes::guard(env, &all).into_iter().chain(targets);
     let guards =
         [edit::unchanged(&states)].into_iter().chain(routes).chain([admission.dry_run, admission.rbac]).collect();
     Ok(Assessment { in_effect, guards, warnings, first: admission.first, ..Assessment::default() })
 }
 
 pub async fn perform(work: &Work<'_>, op: &Op, run: &mut Run) -> Result<String, Halt> {
-    let (api, Op::Edit(edit)) = (work.site.api()?, op) else { return Err(Halt::failed("This step is no edit.")) };
+    let (api, Op::Edit(edit)) = (work.env.api()?, op) else { return Err(Halt::failed("This step is no edit.")) };
     let wrote = edit::apply(api, edit, run).await?;
     autoscaler::await_stop(api, edit, run).await?;
     Ok(format!("{} {}", edit.object, if wrote { "reads back as planned" } else { "was already so" }))
@@ -102,12 +102,12 @@ pub async fn perform(work: &Work<'_>, op: &Op, run: &mut Run) -> Result<String, 
 
 pub async fn verify(work: &Work<'_>, run: &mut Run) -> Result<String, Halt> {
     let all: Vec<_> = edits(work.recipe).collect();
-    let states = states(work.site.api()?, &all).await?;
+    let states = states(work.env.api()?, &all).await?;
     match all.iter().zip(&states).find(|(_, state)| !matches!(state, State::InEffect)) {
         Some(((_, edit), _)) => Err(Halt::failed(format!("{} has been changed again since its step.", edit.object))),
         None => {
             let edits: Vec<_> = all.iter().map(|(_, edit)| *edit).collect();
-            let targets = balancers::exclusion::await_controller(work.site, &edits, run).await;
+            let targets = balancers::exclusion::await_controller(work.env, &edits, run).await;
             Ok(format!("Read back as planned: {}.{targets}", count(all.len(), "object")))
         }
     }

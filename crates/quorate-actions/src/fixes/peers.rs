@@ -7,24 +7,24 @@ use quorate_core::model::{CALICO_STORAGE, Failure, ObjectRef, Recipe};
 use super::Fix;
 use crate::edit::Draft;
 use crate::request::BgpAction;
-use crate::{Site, mistake};
+use crate::{Env, invalid};
 
-pub async fn recipe(site: &Site, action: &BgpAction) -> Result<Recipe, Failure> {
+pub async fn recipe(env: &Env, action: &BgpAction) -> Result<Recipe, Failure> {
     let BgpAction::SetSelector { peer, node_selector, peer_selector } = action;
-    let (world, name) = (site.world(), peer.trim_start_matches("BGPPeer/"));
+    let (world, name) = (env.world(), peer.trim_start_matches("BGPPeer/"));
     if world.calico_store.value.is_some() {
-        return Err(mistake("Calico keeps its resources in etcd here, which quorate only reads", "Use calicoctl."));
+        return Err(invalid("Calico keeps its resources in etcd here, which quorate only reads", "Use calicoctl."));
     }
     let served_as =
         world.bgp_peers.get(name).and_then(|peer| peer.source.api_version.as_deref()).unwrap_or(CALICO_STORAGE);
-    let read = site.api()?.object(&ObjectRef::of(served_as, "BGPPeer", None, name)).await?.ok_or_else(|| {
+    let read = env.api()?.object(&ObjectRef::of(served_as, "BGPPeer", None, name)).await?.ok_or_else(|| {
         let known: Vec<_> = world.bgp_peers.iter().map(|peer| &peer.name).collect();
         let next_step = if known.is_empty() {
             "This cluster has none.".into()
         } else {
             format!("There are {}.", names(&known, 12))
         };
-        mistake(format!("there is no BGPPeer {name}"), next_step)
+        invalid(format!("there is no BGPPeer {name}"), next_step)
     })?;
     let mut draft = Draft::new(served_as, "BGPPeer", read);
     let mut blast_radius = Vec::new();
@@ -33,12 +33,12 @@ pub async fn recipe(site: &Site, action: &BgpAction) -> Result<Recipe, Failure> 
         // Writes to Calico's storage skip its validator, so its rules are applied here.
         let try_it = "`quorate select` tries a selector out.";
         let selector =
-            Selector::calico(text).map_err(|error| mistake(format!("the {field} is wrong {error}"), try_it))?;
+            Selector::calico(text).map_err(|error| invalid(format!("the {field} is wrong {error}"), try_it))?;
         if text.trim().is_empty() {
-            return Err(mistake(format!("the {field} is empty"), "Write all() for every node."));
+            return Err(invalid(format!("the {field} is empty"), "Write all() for every node."));
         }
         if draft.read["spec"][rival].as_str().is_some_and(|value| !value.is_empty()) {
-            return Err(mistake(
+            return Err(invalid(
                 format!("BGPPeer {name} has a {rival}, so Calico allows it no {field}"),
                 "Make another BGPPeer.",
             ));
@@ -51,5 +51,5 @@ pub async fn recipe(site: &Site, action: &BgpAction) -> Result<Recipe, Failure> 
     }
     blast_radius.push("Sessions that are no longer selected are removed at once, with their routes.".into());
     let title = format!("Rewrite the selector of BGPPeer {name}");
-    Ok(Fix { title, scope: "nodes", verb: "Edit", drafts: vec![draft], blast_radius }.recipe(site))
+    Ok(Fix { title, scope: "nodes", verb: "Edit", drafts: vec![draft], blast_radius }.recipe(env))
 }

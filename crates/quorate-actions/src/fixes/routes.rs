@@ -8,7 +8,7 @@ use quorate_core::analysis::routing::Routing;
 use quorate_core::model::text::{count, number};
 use quorate_core::model::{Freshness, Guard, Node, ObjectEdit, Objects, Problem, Selects, Time};
 
-use crate::Site;
+use crate::Env;
 
 const SELECTORS_SHOWN: usize = 8;
 
@@ -48,11 +48,11 @@ fn edited(routing: &Routing, edits: &[&ObjectEdit]) -> Routing {
 }
 
 /// `None` for edits that cannot touch routes.
-pub fn guard(site: &Site, edits: &[&ObjectEdit]) -> Option<Guard> {
+pub fn guard(env: &Env, edits: &[&ObjectEdit]) -> Option<Guard> {
     let keys: Vec<_> = edits.iter().flat_map(|edit| labels(edit)).map(|(key, _)| key).collect();
     let edits_peers = edits.iter().any(|edit| edit.object.kind == "BGPPeer");
     (edits_peers || !keys.is_empty()).then_some(())?;
-    let ((world, network), now) = ((site.watched)(), Time::now());
+    let ((world, network), now) = ((env.watched)(), Time::now());
     if world.bgp_peers.problem() == Some(Problem::NotInstalled) {
         let absence = quorate_core::analysis::unchecked::calico_absence(&world).filter(|why| !why.problem.is_absence());
         return Some(
@@ -95,8 +95,8 @@ pub fn guard(site: &Site, edits: &[&ObjectEdit]) -> Option<Guard> {
 }
 
 /// The selectors that would match another number of nodes.
-pub fn shifted_selectors(site: &Site, edits: &[&ObjectEdit]) -> Vec<String> {
-    let (world, network) = (site.watched)();
+pub fn shifted_selectors(env: &Env, edits: &[&ObjectEdit]) -> Vec<String> {
+    let (world, network) = (env.watched)();
     let (before, after) = (world.nodes.objects(), relabelled(world.nodes.objects(), edits));
     let of_nodes = network.selectors.iter().filter(|usage| usage.dependency.selects <= Selects::HostEndpoints);
     let mut lines: Vec<_> = of_nodes

@@ -14,7 +14,7 @@ use super::Fix;
 use crate::admission::{API, KINDS, configurations};
 use crate::edit::Draft;
 use crate::request::WebhookAction;
-use crate::{Site, mistake};
+use crate::{Env, invalid};
 
 fn bypassed() -> [(&'static str, Value); 2] {
     [("failurePolicy", "Ignore".into()), ("timeoutSeconds", 1.into())]
@@ -48,7 +48,7 @@ pub fn has_hook(draft: &Draft, wanted: &str) -> bool {
 fn mark_on(draft: &Draft) -> Result<Option<StoredMark>, Failure> {
     let damaged = || {
         let key = marks::key(MarkKind::Bypassed);
-        mistake(
+        invalid(
             format!("the annotation {key} on {} cannot be read", draft.edit.object),
             "Put the webhook back by hand, and remove it.",
         )
@@ -58,9 +58,9 @@ fn mark_on(draft: &Draft) -> Result<Option<StoredMark>, Failure> {
         .transpose()
 }
 
-pub async fn recipe(site: &Site, action: &WebhookAction) -> Result<Recipe, Failure> {
+pub async fn recipe(env: &Env, action: &WebhookAction) -> Result<Recipe, Failure> {
     let (WebhookAction::Bypass { names: wanted, .. } | WebhookAction::Restore { names: wanted }) = action;
-    let mut drafts = configurations(site.api()?).await?;
+    let mut drafts = configurations(env.api()?).await?;
     // Findings name the webhook, not its configuration, so that name will do too.
     let is_hook = |name: &String| {
         !drafts.iter().any(|draft| is_named(draft, name)) && drafts.iter().any(|draft| has_hook(draft, name))
@@ -73,7 +73,7 @@ pub async fn recipe(site: &Site, action: &WebhookAction) -> Result<Recipe, Failu
         } else {
             format!("There are {}.", names(&known, 12))
         };
-        return Err(mistake(format!("there is no webhook configuration {unknown}"), next_step));
+        return Err(invalid(format!("there is no webhook configuration {unknown}"), next_step));
     }
     drafts.retain(|draft| match wanted.is_empty() {
         true => StoredMark::on(&draft.read, MarkKind::Bypassed).is_some(),
@@ -86,11 +86,11 @@ pub async fn recipe(site: &Site, action: &WebhookAction) -> Result<Recipe, Failu
             let is_whole = |draft: &&Draft| only.is_empty() && configurations.iter().any(|name| is_named(draft, name));
             let of_whole = drafts.iter().filter(is_whole).flat_map(self::hooks).map(|(_, name)| name);
             let chosen: Vec<_> = only.iter().cloned().chain(hooks).chain(of_whole).collect();
-            bypass(site, drafts, &chosen)?
+            bypass(env, drafts, &chosen)?
         }
         WebhookAction::Restore { .. } => restore(drafts)?,
     };
-    Ok(fix.recipe(site))
+    Ok(fix.recipe(env))
 }
 
 /// A field that an earlier bypass set, and that nobody has put back, keeps the value from before that.
@@ -101,13 +101,13 @@ fn original(hook: &Value, earlier: &Value) -> Value {
     bypassed().into_iter().map(field).collect()
 }
 
-pub fn bypass(site: &Site, mut drafts: Vec<Draft>, only: &[String]) -> Result<Fix, Failure> {
+pub fn bypass(env: &Env, mut drafts: Vec<Draft>, only: &[String]) -> Result<Fix, Failure> {
     let known: Vec<_> = drafts.iter().flat_map(hooks).map(|(_, name)| name).collect();
     if let Some(unknown) = only.iter().find(|name| !known.contains(name)) {
-        return Err(mistake(format!("there is no webhook {unknown} in it"), format!("It has {}.", names(&known, 12))));
+        return Err(invalid(format!("there is no webhook {unknown} in it"), format!("It has {}.", names(&known, 12))));
     }
     for draft in &mut drafts {
-        let mut mark = mark_on(draft)?.unwrap_or_else(|| StoredMark::new(&site.gate.who, json!({})));
+        let mut mark = mark_on(draft)?.unwrap_or_else(|| StoredMark::new(&env.gate.who, json!({})));
         for (i, name) in hooks(draft).into_iter().filter(|(_, name)| only.contains(name)) {
             let hook = draft.read["webhooks"][i].clone();
             if bypassed().iter().all(|(field, value)| hook[field] == *value) {

@@ -13,46 +13,46 @@ use quorate_core::model::{GUARDS, Overrides, parse_percent, parse_seconds};
 #[derive(Clone, Debug, PartialEq, Subcommand)]
 pub enum Request {
     /// Scale, maintain, save, restore and recover etcd
-    Etcd(With<EtcdAction>),
+    Etcd(WithOptions<EtcdAction>),
     /// Label, cordon and uncordon nodes
-    Node(With<NodeAction>),
+    Node(WithOptions<NodeAction>),
     /// Rewrite a BGPPeer's selectors
-    Bgp(With<BgpAction>),
+    Bgp(WithOptions<BgpAction>),
     /// Bypass a dead admission webhook, and put it back
-    Webhook(With<WebhookAction>),
+    Webhook(WithOptions<WebhookAction>),
     /// Pause and resume the cluster autoscaler
-    Autoscaler(With<AutoscalerAction>),
+    Autoscaler(WithOptions<AutoscalerAction>),
     /// Explain a Service's load balancer, and change its targets
-    Lb(With<LbAction>),
+    Lb(WithOptions<LbAction>),
     /// Set the share of traffic that a route's live side gets, or ramp it up
-    Traffic(With<TrafficAction>),
+    Traffic(WithOptions<TrafficAction>),
     /// Carry on with a run that did not finish
-    Resume(OfRun),
+    Resume(RunArgs),
     /// Reverse a run, or roll back one that did not finish
-    Undo(OfRun),
+    Undo(RunArgs),
 }
 
 #[derive(Clone, Debug, PartialEq, Args)]
-pub struct With<T: Subcommand> {
+pub struct WithOptions<T: Subcommand> {
     #[command(subcommand)]
     pub action: T,
     #[command(flatten)]
-    how: How,
+    how: ActionOptions,
 }
 
 #[derive(Clone, Debug, PartialEq, Args)]
-pub struct OfRun {
+pub struct RunArgs {
     /// The run's ID, or the end of it [default: this cluster's latest that allows it]
     pub run: Option<String>,
     #[command(flatten)]
     pub fenced: Fenced,
     #[command(flatten)]
-    how: How,
+    how: ActionOptions,
 }
 
 #[derive(Clone, Debug, PartialEq, Args)]
 #[command(next_help_heading = "Options of every action")]
-pub struct How {
+pub struct ActionOptions {
     /// Print the plan and its guards, and change nothing
     #[arg(long, global = true)]
     pub dry_run: bool,
@@ -222,22 +222,22 @@ impl Request {
         line.get_subcommands().flat_map(of_family).collect()
     }
 
-    pub fn how(&self) -> &How {
+    pub fn how(&self) -> &ActionOptions {
         match self {
-            Self::Etcd(With { how, .. })
-            | Self::Node(With { how, .. })
-            | Self::Bgp(With { how, .. })
-            | Self::Webhook(With { how, .. })
-            | Self::Autoscaler(With { how, .. })
-            | Self::Lb(With { how, .. })
-            | Self::Traffic(With { how, .. })
-            | Self::Resume(OfRun { how, .. })
-            | Self::Undo(OfRun { how, .. }) => how,
+            Self::Etcd(WithOptions { how, .. })
+            | Self::Node(WithOptions { how, .. })
+            | Self::Bgp(WithOptions { how, .. })
+            | Self::Webhook(WithOptions { how, .. })
+            | Self::Autoscaler(WithOptions { how, .. })
+            | Self::Lb(WithOptions { how, .. })
+            | Self::Traffic(WithOptions { how, .. })
+            | Self::Resume(RunArgs { how, .. })
+            | Self::Undo(RunArgs { how, .. }) => how,
         }
     }
 }
 
-impl How {
+impl ActionOptions {
     pub fn overrides(&self) -> Result<Overrides, &'static str> {
         match (self.reason.as_deref().map(str::trim).filter(|reason| !reason.is_empty()), self.overrides.is_empty()) {
             (None, true) => Ok(Overrides::new()),

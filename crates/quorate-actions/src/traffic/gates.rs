@@ -10,7 +10,7 @@ use quorate_core::model::{
     public_url,
 };
 
-use crate::Site;
+use crate::Env;
 
 const PROBES_IN_A_ROW: i32 = 3;
 
@@ -161,17 +161,17 @@ pub async fn answers(url: &str, streak: &mut i32) -> GateReading {
 }
 
 /// `None` where no cluster is being read.
-pub fn critical_findings(site: &Site) -> Option<Vec<Finding>> {
-    let world = site.world();
+pub fn critical_findings(env: &Env) -> Option<Vec<Finding>> {
+    let world = env.world();
     (world.server.is_some() || world.etcd.value.is_some() || !world.hosts.is_empty()).then_some(())?;
-    Some((site.findings)().into_iter().filter(|finding| finding.severity == Severity::Critical).collect())
+    Some((env.findings)().into_iter().filter(|finding| finding.severity == Severity::Critical).collect())
 }
 
-pub fn findings(site: &Site, known: &[String]) -> GateReading {
-    let Some(all) = critical_findings(site) else {
+pub fn findings(env: &Env, known: &[String]) -> GateReading {
+    let Some(all) = critical_findings(env) else {
         return reading("findings", Verdict::Unknown, "the cluster that the ramp began with is not being read");
     };
-    let world = site.world();
+    let world = env.world();
     let (source, answers) = match (&world.server, &world.etcd.value) {
         (Some(_), _) => ("the API server", world.source_freshness(quorate_core::model::Time::now()).is_current()),
         (None, Some(round)) => {

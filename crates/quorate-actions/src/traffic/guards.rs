@@ -14,17 +14,17 @@ use crate::admission;
 use crate::work::{Assessment, Work};
 
 pub async fn assess(work: &Work<'_>, traffic: &Traffic, finished: &[bool], whole: bool) -> Result<Assessment, Failure> {
-    let traffic = &secrets::unredacted(work.site, traffic)?;
-    let (site, route, mut found) = (work.site, &traffic.route, Assessment::default());
+    let traffic = &secrets::unredacted(work.env, traffic)?;
+    let (env, route, mut found) = (work.env, &traffic.route, Assessment::default());
     let Some(step) = finished.iter().position(|done| !done) else { return Ok(found) };
     let due = work.recipe.steps[step..].iter().take(if whole { usize::MAX } else { 1 });
     let due: Vec<_> = due.filter_map(|step| step.op.split()).collect();
     let Some(next) = due.first() else { return Ok(found) };
-    let reading = site.edges().read(route).await;
+    let reading = env.edges().read(route).await;
     let (edge, standby) = (edge(route, &reading), standby(route, &reading).await);
-    found.warnings.extend(drift(&site.world(), route, &reading, Time::now()).map(|it| format!("{}.", it.summary)));
+    found.warnings.extend(drift(&env.world(), route, &reading, Time::now()).map(|it| format!("{}.", it.summary)));
     let critical =
-        super::gates::critical_findings(site).unwrap_or_default().into_iter().filter(|it| it.caused_by.is_none());
+        super::gates::critical_findings(env).unwrap_or_default().into_iter().filter(|it| it.caused_by.is_none());
     found
         .warnings
         .extend(critical.take(3).map(|it| format!("Critical already, so no gate will stop for it: {}.", it.summary)));
@@ -48,7 +48,7 @@ pub async fn assess(work: &Work<'_>, traffic: &Traffic, finished: &[bool], whole
     }
     if let Some(gates) = traffic.gates.as_ref().filter(|_| whole) {
         // Its ramp may be this one's, under a mistyped name.
-        let partial = site.routes.iter().filter(|(name, it)| **name != route.name && it.route(name).is_err());
+        let partial = env.routes.iter().filter(|(name, it)| **name != route.name && it.route(name).is_err());
         found.warnings.extend(
             partial
                 .map(|(name, _)| format!("[traffic.{name}] in the settings is no whole route, and is not used here.")),
@@ -56,9 +56,9 @@ pub async fn assess(work: &Work<'_>, traffic: &Traffic, finished: &[bool], whole
         found.guards.extend(query(gates, &mut found.warnings).await);
     }
     if let (Edge::Httproute { .. }, [Ok(instance)], [after]) = (&route.edge, &reading[..], &next.weights[..]) {
-        let (api, before) = (site.api()?, instance.weights(route));
+        let (api, before) = (env.api()?, instance.weights(route));
         let write = httproute::patch(api, route, &before, &order(route, &before, after)).await?;
-        let admission = admission::judge(site, api, vec![write]).await;
+        let admission = admission::judge(env, api, vec![write]).await;
         found.guards.extend([admission.dry_run, admission.rbac]);
         found.first = admission.first;
     }
@@ -66,7 +66,7 @@ pub async fn assess(work: &Work<'_>, traffic: &Traffic, finished: &[bool], whole
 }
 
 /// The servers that take traffic, and that the route does not name.
-pub fn strangers<'a>(route: &Route, instance: &'a Instance) -> Vec<&'a String> {
+pub fn unlisted_servers<'a>(route: &Route, instance: &'a Instance) -> Vec<&'a String> {
     let others =
         instance.servers.iter().filter(|(name, it)| it.weight > 0 && route.servers().all(|ours| ours != *name));
     others.map(|(name, _)| name).filter(|name| !instance.is_down(name)).collect()
@@ -78,11 +78,11 @@ fn edge(route: &Route, reading: &EdgeReading) -> Guard {
             Ok(instance) => instance,
             Err(failure) => return Guard::unread("edge", failure).absolute(),
         };
-        let strangers = strangers(route, instance);
+        let unlisted_servers = unlisted_servers(route, instance);
         if let Some(flaw) = instance.flaws.first() {
             return Guard::fail("edge", format!("On {place}, {flaw}."));
-        } else if !strangers.is_empty() {
-            let who = names(&strangers, 6);
+        } else if !unlisted_servers.is_empty() {
+            let who = names(&unlisted_servers, 6);
             return Guard::fail(
                 "edge",
                 format!("On {place}, traffic also goes to {who}. Add each to `live` or `standby`."),

@@ -14,10 +14,10 @@ use std::time::Duration;
 pub use guards::assess;
 pub use recipe::{recipe, reversal, route};
 
-use super::Site;
+use super::Env;
 use super::run::{Halt, Run};
 use super::work::Work;
-use quorate_backends::traffic::{Conflict, Reweighing};
+use quorate_backends::traffic::{Conflict, WeightChange};
 use quorate_core::analysis::traffic::{how_changed, is_among, last_run, share_text, spelled};
 use quorate_core::analysis::weights::{ceiling, order, share_by_weight, why_inexact};
 use quorate_core::model::text::{names, percent};
@@ -60,8 +60,8 @@ fn unchanged(route: &Route, reading: &EdgeReading, splits: &[&Split]) -> Guard {
 }
 
 /// On an edge that cannot be read, only the journal shows that someone has stepped in since our last write.
-fn is_still_ours(site: &Site, route: &Route, run: &Run) -> Result<(), Halt> {
-    let runs = if route.edge.can_be_read() { Vec::new() } else { site.gate.journal.read(RUNS_SEARCHED).all };
+fn is_still_ours(env: &Env, route: &Route, run: &Run) -> Result<(), Halt> {
+    let runs = if route.edge.can_be_read() { Vec::new() } else { env.gate.journal.read(RUNS_SEARCHED).all };
     let has_written = runs.iter().any(|it| it.id == run.id() && !it.writes.is_empty());
     last_run(runs.iter(), route).filter(|last| has_written && last.id != run.id()).map_or(Ok(()), |last| {
         let detail = format!("{} has since run: {}. Plan afresh from there.", last.who, last.recipe.title);
@@ -77,30 +77,29 @@ fn shortfall(route: &Route, reading: &EdgeReading, to: &Split) -> Option<String>
         Some(real) if real > most => {
             Some(format!("with servers down the live side gets {}, not {}", percent(real), asked(to)))
         }
-        _ => Some(guards::strangers(route, it))
+        _ => Some(guards::unlisted_servers(route, it))
             .filter(|all| !all.is_empty())
             .map(|all| format!("traffic also goes to {}, which the route does not name", names(&all, 6))),
     })
 }
 
 pub async fn perform(work: &Work<'_>, traffic: &Traffic, step: usize, run: &mut Run) -> Result<String, Halt> {
-    let traffic = &secrets::unredacted(work.site, traffic)?;
-    let (site, route) = (work.site, &traffic.route);
+    let traffic = &secrets::unredacted(work.env, traffic)?;
+    let (env, route) = (work.env, &traffic.route);
     let to = work.recipe.steps[step].op.split().ok_or_else(|| Halt::failed("This step sets no share."))?;
     let around = work.recipe.splits_around(traffic, step);
-    let reading = site.edges().read(route).await;
+    let reading = env.edges().read(route).await;
     if !traffic.is_retreat {
         let still = unchanged(route, &reading, &around);
         still.passes().then_some(()).ok_or_else(|| Halt::blocked(&[&still]))?;
         reading.iter().find_map(|it| it.as_ref().err()).map_or(Ok(()), |failure| Err(failure.clone()))?;
     }
-    is_still_ours(site, route, run)?;
+    is_still_ours(env, route, run)?;
     // A ramp's `edge` gate waits for the gateway.
     let awaits_gateway = traffic.gates.is_none() && !run.overrides("edge");
-    let ReadBack { text, reading, .. } =
-        set(site, route, reading, to, awaits_gateway, run).await?.without_conflict()?;
+    let ReadBack { text, reading, .. } = set(env, route, reading, to, awaits_gateway, run).await?.without_conflict()?;
     if let Some(gates) = &traffic.gates {
-        return soak::Soak::new(site, route, gates, to, around[0]).see_through(run).await;
+        return soak::Soak::new(env, route, gates, to, around[0]).watch(run).await;
     }
     let unconfirmed = reading.iter().flatten().find_map(|it| it.unconfirmed.clone()).filter(|_| awaits_gateway);
     match unconfirmed.or(shortfall(route, &reading, to).filter(|_| traffic.is_retreat)) {
@@ -111,7 +110,7 @@ pub async fn perform(work: &Work<'_>, traffic: &Traffic, step: usize, run: &mut 
 
 /// Writes to every instance that answers before it complains of one that does not. Returns what was read back.
 async fn set(
-    site: &Site,
+    env: &Env,
     route: &Route,
     reading: EdgeReading,
     to: &Split,
@@ -121,7 +120,7 @@ async fn set(
     if route.edge == Edge::Manual {
         return set_by_hand(route, to, run).await.map(ReadBack::unread);
     }
-    let (edges, places, mut trouble) = (site.edges(), route.edge.instances(), Vec::new());
+    let (edges, places, mut trouble) = (env.edges(), route.edge.instances(), Vec::new());
     let (mut notes, mut has_conflict) = (String::new(), false);
     let is_at = |(it, after): (&Result<Instance, _>, &Weights)| it.as_ref().is_ok_and(|it| it.weights(route) == *after);
     let is_already_so = !reading.is_empty() && reading.iter().zip(&to.weights).all(is_at);
@@ -138,7 +137,7 @@ async fn set(
             run.permit(format!("leave {place} set to {what}"))?;
         } else if !writes.is_empty() {
             let permit = run.permit(format!("set {place} to {what}"))?;
-            let change = Reweighing { instance, before, writes: &writes, limit: run.step_timeout };
+            let change = WeightChange { instance, before, writes: &writes, limit: run.step_timeout };
             match edges.write(&permit, route, &change).await {
                 Ok(None) => {}
                 Ok(Some(Conflict::Overwrote(what))) => (notes, has_conflict) = (format!("{notes} {what}"), true),

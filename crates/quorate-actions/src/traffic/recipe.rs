@@ -15,7 +15,7 @@ use quorate_core::model::{
 use super::{asked, secrets, shortfall};
 use crate::request::TrafficAction;
 use crate::traffic::{RampSettings, RouteSettings, Routes};
-use crate::{Site, mistake};
+use crate::{Env, invalid};
 
 const STEPS: [f64; 8] = [1.0, 5.0, 10.0, 20.0, 35.0, 55.0, 80.0, 100.0];
 const SOAK_SECONDS: u64 = 60;
@@ -25,7 +25,7 @@ const MIN_REQUESTS: u64 = 150;
 
 fn wrong(name: &str, why: impl AsRef<str>) -> Failure {
     let next_step = format!("Give it as flags or under [traffic.{name}] in the settings; docs/traffic.md has both.");
-    mistake(format!("the route {name} will not do: {}", why.as_ref()), next_step)
+    invalid(format!("the route {name} will not do: {}", why.as_ref()), next_step)
 }
 
 /// Also returns its settings, with the flags laid over them.
@@ -56,7 +56,7 @@ fn check_url(name: &str, key: &str, url: &Option<String>) -> Result<(), Failure>
         .map_err(|why| wrong(name, format!("its `{key}` is wrong: {why}")))
 }
 
-fn gates(site: &Site, route: &Route, ramp: RampSettings) -> Result<Gates, Failure> {
+fn gates(env: &Env, route: &Route, ramp: RampSettings) -> Result<Gates, Failure> {
     let name = &route.name;
     check_url(name, "prometheus", &ramp.prometheus).and(check_url(name, "probe", &ramp.probe))?;
     let RampSettings { prometheus, query, max, requests_query, share_query, probe, .. } = ramp;
@@ -81,7 +81,7 @@ fn gates(site: &Site, route: &Route, ramp: RampSettings) -> Result<Gates, Failur
         prometheus,
         probe,
         person: ramp.ask || !is_measured,
-        known_findings: super::gates::critical_findings(site).map(|all| all.into_iter().map(|it| it.id).collect()),
+        known_findings: super::gates::critical_findings(env).map(|all| all.into_iter().map(|it| it.id).collect()),
     })
 }
 
@@ -99,8 +99,8 @@ struct Start {
 }
 
 impl Start {
-    async fn read(site: &Site, route: Route) -> Result<Self, Failure> {
-        let (mut reading, world) = (site.edges().read(&route).await, site.world());
+    async fn read(env: &Env, route: Route) -> Result<Self, Failure> {
+        let (mut reading, world) = (env.edges().read(&route).await, env.world());
         let is_confirmed = reading.iter().all(|it| it.as_ref().is_ok_and(|it| it.unconfirmed.is_none()));
         match reading.first().filter(|_| reading.iter().all(Result::is_err)) {
             // The set command may still work, and the `edge` guard stops a step up.
@@ -171,7 +171,7 @@ impl Start {
         Step { title, by_hand, op: Op::Share(split) }
     }
 
-    fn recipe(self, site: &Site, title: String, splits: Vec<Split>, gates: Option<Gates>) -> Recipe {
+    fn recipe(self, env: &Env, title: String, splits: Vec<Split>, gates: Option<Gates>) -> Recipe {
         let befores = [&self.from].into_iter().chain(&splits);
         let steps: Vec<_> = befores.zip(&splits).map(|(before, split)| self.step(before, split.clone())).collect();
         let starts_downward = splits.first().is_some_and(|to| {
@@ -182,7 +182,9 @@ impl Start {
         let places = route.edge.instances().into_iter().enumerate();
         let diff = places.map(|(i, place)| match self.reading.get(i) {
             Some(Ok(it)) if route.edge.knows_only_percent() => format!("{place}: {} → {last}", share_text(route, it)),
-            Some(Ok(it)) => format!("{place}: {} ({}) → {last}", share_text(route, it), spelled(&it.weights(route))),
+            Some(Ok(it)) => {
+                format!("{place}: {} ({}) → {last}", share_text(route, it), spelled(&it.weights(route)))
+            }
             Some(Err(_)) => format!("{place}: unread → {last}"),
             None => format!("{place}: {}, going by the journal → {last}", asked(&self.from)),
         });
@@ -214,13 +216,13 @@ impl Start {
             is_retreat: gates.is_none() && starts_downward,
             unredacted: Some((route.clone(), gates)),
         };
-        let has_commands = secrets::from_settings(site, Traffic { gates: None, ..traffic.clone() }).is_ok();
+        let has_commands = secrets::from_settings(env, Traffic { gates: None, ..traffic.clone() }).is_ok();
         Recipe {
             title,
             target: route.subject(),
             confirm: route.name.clone(),
             cluster: match route.edge.is_in_cluster() {
-                true => site.world().cluster_id(),
+                true => env.world().cluster_id(),
                 false => ClusterId { server: names(&route.edge.instances(), 3), ..ClusterId::default() },
             },
             steps,
@@ -263,14 +265,14 @@ fn describe(route: &Route, gates: &Gates) -> String {
     format!("Each step soaks {} s, then needs: {}. A failed gate steps back.", gates.soak_seconds, all.join("; "))
 }
 
-pub async fn recipe(site: &Site, action: &TrafficAction) -> Result<Recipe, Failure> {
+pub async fn recipe(env: &Env, action: &TrafficAction) -> Result<Recipe, Failure> {
     let (name, flags) = action.route();
-    let (route, settings) = route(&site.routes, name, flags)?;
+    let (route, settings) = route(&env.routes, name, flags)?;
     match action {
         TrafficAction::Set { percent: share, .. } => {
-            let start = Start::read(site, route).await?;
+            let start = Start::read(env, route).await?;
             // Setting the share that someone else left accepts it.
-            let world = site.world();
+            let world = env.world();
             let has_drifted = drift(&world, &start.route, &start.reading, Time::now()).is_some();
             let left = last_run(world.runs(), &start.route).and_then(|run| meant_by(run).first()?.percent);
             let ends_reduction = *share >= 100.0 && left.is_some_and(|left| left < 100.0);
@@ -281,7 +283,7 @@ pub async fn recipe(site: &Site, action: &TrafficAction) -> Result<Recipe, Failu
             let is_needed = |to: &Split| has_drifted || ends_reduction || !is_so(to);
             let to = Some(start.split(*share)).filter(is_needed);
             let title = format!("Set traffic {} to {}", start.route.name, percent(*share));
-            Ok(start.recipe(site, title, to.into_iter().collect(), None))
+            Ok(start.recipe(env, title, to.into_iter().collect(), None))
         }
         TrafficAction::Ramp { ramp, .. } => {
             let ramp = ramp.or(&settings.ramp);
@@ -289,8 +291,8 @@ pub async fn recipe(site: &Site, action: &TrafficAction) -> Result<Recipe, Failu
             if !steps.is_sorted_by(|a, b| a < b) || steps.iter().any(|step| !(0.01..=100.0).contains(step)) {
                 return Err(wrong(name, "its `steps` must rise, from above 0 to at most 100"));
             }
-            let (gates, last) = (gates(site, &route, ramp)?, percent(steps[steps.len() - 1]));
-            let start = Start::read(site, route).await?;
+            let (gates, last) = (gates(env, &route, ramp)?, percent(steps[steps.len() - 1]));
+            let start = Start::read(env, route).await?;
             // Any other share may be what a reload left, and says nothing of what the live side can take.
             let is_a_step =
                 |now: &f64| steps.iter().any(|step| *step < 100.0 && (step - now).abs() <= tolerance(*step) / 4.0);
@@ -306,19 +308,19 @@ pub async fn recipe(site: &Site, action: &TrafficAction) -> Result<Recipe, Failu
                 format!("Ramp traffic {} to {last}", start.route.name),
                 steps.iter().map(|it| start.split(*it)).collect(),
             );
-            Ok(start.recipe(site, title, splits, Some(gates)))
+            Ok(start.recipe(env, title, splits, Some(gates)))
         }
     }
 }
 
-pub async fn reversal(site: &Site, run: &RunRecord, traffic: &Traffic) -> Result<Recipe, Failure> {
-    let world = site.world();
+pub async fn reversal(env: &Env, run: &RunRecord, traffic: &Traffic) -> Result<Recipe, Failure> {
+    let world = env.world();
     let standing = world.runs().filter(|it| it.id == run.id || (!it.undone && it.recipe.undoes.is_none()));
     if let Some(later) = last_run(standing, &traffic.route).filter(|last| last.id != run.id) {
         let detail = format!("the route was changed since, by {} ({})", later.id, later.recipe.title);
-        return Err(mistake(detail, "Undo that first, or name a share with `quorate traffic set`."));
+        return Err(invalid(detail, "Undo that first, or name a share with `quorate traffic set`."));
     }
     let start =
-        Start::read(site, secrets::from_settings(site, Traffic { gates: None, ..traffic.clone() })?.route).await?;
-    Ok(start.recipe(site, String::new(), vec![traffic.from.clone()], None))
+        Start::read(env, secrets::from_settings(env, Traffic { gates: None, ..traffic.clone() })?.route).await?;
+    Ok(start.recipe(env, String::new(), vec![traffic.from.clone()], None))
 }

@@ -3,7 +3,7 @@
 use quorate_core::model::{Edge, Failure, Traffic, is_redacted, redact_command, redact_url};
 
 use crate::traffic::RouteSettings;
-use crate::{Site, mistake};
+use crate::{Env, invalid};
 
 /// `stored`, or the value in the settings that it was redacted from. The error is the key.
 fn url(stored: &str, setting: &Option<String>, key: &'static str) -> Result<String, &'static str> {
@@ -41,11 +41,11 @@ fn fill(mut traffic: Traffic, settings: &RouteSettings) -> Result<Traffic, &'sta
 }
 
 /// As a later process would: from the journal and the settings.
-pub fn from_settings(site: &Site, traffic: Traffic) -> Result<Traffic, Failure> {
+pub fn from_settings(env: &Env, traffic: Traffic) -> Result<Traffic, Failure> {
     let name = traffic.route.name.clone();
-    fill(traffic, &site.routes.get(&name).cloned().unwrap_or_default()).map_err(|key| {
+    fill(traffic, &env.routes.get(&name).cloned().unwrap_or_default()).map_err(|key| {
         let flag = key.trim_start_matches("ramp.").replace('_', "-");
-        mistake(
+        invalid(
             format!("the journal does not keep all of --{flag}, because it may hold a secret"),
             format!(
                 "Put the same value in the settings as `traffic.{name}.{key}`, or run `quorate traffic` again with the same options. A ramp goes on from its present share."
@@ -55,9 +55,9 @@ pub fn from_settings(site: &Site, traffic: Traffic) -> Result<Traffic, Failure> 
 }
 
 /// The job with its whole URLs and commands. Use it to make calls, and never store it.
-pub fn unredacted(site: &Site, traffic: &Traffic) -> Result<Traffic, Failure> {
+pub fn unredacted(env: &Env, traffic: &Traffic) -> Result<Traffic, Failure> {
     match traffic.unredacted.clone() {
         Some((route, gates)) => Ok(Traffic { route, gates, ..traffic.clone() }),
-        None => from_settings(site, traffic.clone()),
+        None => from_settings(env, traffic.clone()),
     }
 }

@@ -13,14 +13,14 @@ use tokio::time::Instant;
 
 use super::gates::{self, Tally, reading};
 use super::{asked, is_still_ours, set, unchanged};
-use crate::Site;
+use crate::Env;
 use crate::run::{Halt, Run};
 
 const POINTS_KEPT: usize = 600;
-const TELL_EVERY: Duration = Duration::from_secs(15);
+const REPORT_EVERY: Duration = Duration::from_secs(15);
 
 pub struct Soak<'a> {
-    site: &'a Site,
+    env: &'a Env,
     route: &'a Route,
     gates: &'a Gates,
     at: &'a Split,
@@ -35,17 +35,17 @@ fn listed<'a>(gates: impl IntoIterator<Item = &'a GateReading>) -> String {
 }
 
 impl<'a> Soak<'a> {
-    pub fn new(site: &'a Site, route: &'a Route, gates: &'a Gates, at: &'a Split, back: &'a Split) -> Self {
-        Self { site, route, gates, at, back, began: Instant::now(), tally: Tally::default(), probe_streak: 0 }
+    pub fn new(env: &'a Env, route: &'a Route, gates: &'a Gates, at: &'a Split, back: &'a Split) -> Self {
+        Self { env, route, gates, at, back, began: Instant::now(), tally: Tally::default(), probe_streak: 0 }
     }
 
-    pub async fn see_through(mut self, run: &mut Run) -> Result<String, Halt> {
+    pub async fn watch(mut self, run: &mut Run) -> Result<String, Halt> {
         let (soak, share) = (Duration::from_secs(self.gates.soak_seconds), asked(self.at));
         let mut told = (String::new(), Instant::now());
         loop {
-            let now = self.site.edges().read(self.route).await;
-            is_still_ours(self.site, self.route, run)?;
-            if self.mend_reload(&now, run).await? {
+            let now = self.env.edges().read(self.route).await;
+            is_still_ours(self.env, self.route, run)?;
+            if self.fix_reload(&now, run).await? {
                 continue;
             }
             let left = soak.saturating_sub(self.began.elapsed());
@@ -92,7 +92,7 @@ impl<'a> Soak<'a> {
                 }
                 None => {
                     let holders: String = with(Verdict::Unknown).map(|gate| gate.name.as_str()).collect();
-                    if holders != told.0 || told.1.elapsed() > TELL_EVERY {
+                    if holders != told.0 || told.1.elapsed() > REPORT_EVERY {
                         run.say(format!("Holding at {share}: {open}"));
                         told = (holders, Instant::now());
                     }
@@ -105,7 +105,7 @@ impl<'a> Soak<'a> {
     }
 
     /// A reload that raised the share is undone, and the soak begins again. Any other change is someone's, and stays.
-    async fn mend_reload(&mut self, now: &EdgeReading, run: &mut Run) -> Result<bool, Halt> {
+    async fn fix_reload(&mut self, now: &EdgeReading, run: &mut Run) -> Result<bool, Halt> {
         let (route, guard) = (self.route, unchanged(self.route, now, &[self.at]));
         if guard.passes() {
             return Ok(false);
@@ -120,13 +120,13 @@ impl<'a> Soak<'a> {
                 false => return Err(Halt::blocked(&[&guard])),
             }
         }
-        set(self.site, route, now.clone(), self.at, false, run).await?.without_conflict()?;
-        *self = Self::new(self.site, route, self.gates, self.at, self.back);
+        set(self.env, route, now.clone(), self.at, false, run).await?.without_conflict()?;
+        *self = Self::new(self.env, route, self.gates, self.at, self.back);
         Ok(true)
     }
 
     async fn judge(&mut self, now: &EdgeReading, has_soaked: bool) -> (Vec<GateReading>, RampPoint) {
-        let (site, gates, source) = (self.site, self.gates, self.gates.prometheus.as_ref());
+        let (env, gates, source) = (self.env, self.gates, self.gates.prometheus.as_ref());
         self.tally.add(self.route, now);
         let share = source.and_then(|source| Some(prometheus::value(source, source.share_query.as_ref()?)));
         let (query, share, probe) = tokio::join!(
@@ -140,7 +140,7 @@ impl<'a> Soak<'a> {
             matches!(self.route.edge, Edge::Haproxy { .. }).then(|| self.tally.gate(gates, has_soaked)),
             query,
             probe,
-            gates.known_findings.as_ref().map(|known| gates::findings(site, known)),
+            gates.known_findings.as_ref().map(|known| gates::findings(env, known)),
             gates.person.then(|| reading("person", Verdict::Unknown, "advance if all is well, or step back")),
         ];
         let point = RampPoint {
@@ -156,20 +156,20 @@ impl<'a> Soak<'a> {
         let (route, back) = (self.route, asked(self.back));
         run.say(&why);
         run.retreat();
-        if let Err(overtaken) = is_still_ours(self.site, route, run) {
-            return overtaken;
+        if let Err(write_conflict) = is_still_ours(self.env, route, run) {
+            return write_conflict;
         } else if route.edge == Edge::Manual {
             return Halt(outcome, format!("{why} Set {} back to {back} by hand, NOW.", route.name));
         }
         // A gate may have taken seconds, in which someone may have gone further down.
-        let mut now = self.site.edges().read(route).await;
+        let mut now = self.env.edges().read(route).await;
         let mut to = self.back.clone();
         for (instance, weights) in now.iter_mut().zip(&mut to.weights) {
             if let Some(it) = instance.as_ref().ok().filter(|it| !is_downward(route, it, weights)) {
                 *weights = it.weights(route);
             }
         }
-        match set(self.site, route, now, &to, false, run).await {
+        match set(self.env, route, now, &to, false, run).await {
             Ok(read_back) => {
                 let point =
                     RampPoint { at: Time::now(), asked: to.percent.unwrap_or(0.0), measured: None, errors: None };

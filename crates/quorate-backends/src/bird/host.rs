@@ -15,7 +15,7 @@ use crate::host::{Host, Session, UNIX};
 const EVERY: Duration = Duration::from_secs(2);
 /// Each new connection is a line in the node's sudo log.
 const RETRY_AFTER: Duration = Duration::from_secs(3);
-const ANSWER_WITHIN: Duration = Duration::from_secs(6);
+const REPLY_TIMEOUT: Duration = Duration::from_secs(6);
 
 pub async fn follow_host(host: Host, family: Family, detail: watch::Receiver<Detail>, sink: Sink) {
     let mut conversation = None;
@@ -44,7 +44,7 @@ async fn sample(
         Some(bird) => bird,
         None => Conversation::over(host.run(&UNIX, &[socket]).await?),
     };
-    let (problem, cause) = match timeout(ANSWER_WITHIN, bird.sample(family, detail)).await {
+    let (problem, cause) = match timeout(REPLY_TIMEOUT, bird.sample(family, detail)).await {
         Ok(Ok(sample)) => {
             *kept = Some(bird);
             return Ok(sample);

@@ -12,11 +12,11 @@ use tokio::net::UnixStream;
 
 use super::{Detail, MAX_IN_DETAIL, add_detail, name_of, protocols};
 
-const ANSWER_WITHIN: Duration = Duration::from_secs(3);
+const REPLY_TIMEOUT: Duration = Duration::from_secs(3);
 const MAX_REPLY: u64 = 32 << 20;
 
 pub async fn sample_socket(path: &Path, detail: Detail) -> Result<BirdSample, Failure> {
-    let outcome = tokio::time::timeout(ANSWER_WITHIN, converse(path, detail)).await;
+    let outcome = tokio::time::timeout(REPLY_TIMEOUT, converse(path, detail)).await;
     outcome.unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into())).map_err(|error| {
         let (problem, next_step) = match error.kind() {
             io::ErrorKind::ConnectionRefused => (Problem::Refused, "Check that BIRD is running."),

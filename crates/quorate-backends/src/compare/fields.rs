@@ -7,7 +7,7 @@ use quorate_core::model::text::{clean, count};
 use serde_json::{Map, Value};
 
 use crate::objects::LAST_APPLIED;
-use crate::secrets::{HIDDEN, Secrecy};
+use crate::secrets::{HIDDEN, Sensitivity};
 use crate::stored::schema;
 
 const MAX_FIELDS: usize = 40;
@@ -48,7 +48,7 @@ fn intent(json: &Value, ignores_body: bool) -> Value {
 pub fn between(before: &Value, after: &Value, has_unknown_fields: impl FnOnce() -> bool) -> Vec<FieldChange> {
     let (mut found, is_converted) = (Vec::new(), before["apiVersion"] != after["apiVersion"]);
     let intents = [before, after].map(|json| intent(json, is_converted));
-    walk(&mut Vec::new(), Secrecy::default(), &intents[0], &intents[1], &mut found);
+    walk(&mut Vec::new(), Sensitivity::default(), &intents[0], &intents[1], &mut found);
     let [old, new] = [before, after].map(|json| json["metadata"]["generation"].as_i64());
     // The generation also rises when a change is taken back, so it counts only where the fields cannot be compared.
     let why = if is_converted && (old.is_none() || old != new) {
@@ -69,11 +69,11 @@ fn by_name(items: &[Value]) -> Option<Map<String, Value>> {
     named.collect::<Option<Map<_, _>>>().filter(|map| map.len() == items.len())
 }
 
-fn walk(path: &mut Vec<String>, secrecy: Secrecy, before: &Value, after: &Value, found: &mut Vec<FieldChange>) {
+fn walk(path: &mut Vec<String>, secrecy: Sensitivity, before: &Value, after: &Value, found: &mut Vec<FieldChange>) {
     if before == after || found.len() == MAX_FIELDS {
         return;
     }
-    let mut below = |key: &str, secrecy: Secrecy, before: &Value, after: &Value| {
+    let mut below = |key: &str, secrecy: Sensitivity, before: &Value, after: &Value| {
         path.push(clean(key));
         walk(path, secrecy, before, after, found);
         path.pop();
@@ -110,13 +110,13 @@ fn walk(path: &mut Vec<String>, secrecy: Secrecy, before: &Value, after: &Value,
 }
 
 /// One side of a list whose length has changed: its length, and the items that the other side lacks.
-fn resized(secrecy: Secrecy, own: &[Value], other: &[Value]) -> String {
+fn resized(secrecy: Sensitivity, own: &[Value], other: &[Value]) -> String {
     let only_here: Vec<_> = own.iter().filter(|item| !other.contains(item)).cloned().collect();
     let items = Some(only_here).filter(|it| !it.is_empty()).and_then(|it| shown(secrecy, &it.into()));
     count(own.len(), "item") + &items.map(|items| format!(", including {items}")).unwrap_or_default()
 }
 
-fn shown(secrecy: Secrecy, value: &Value) -> Option<String> {
+fn shown(secrecy: Sensitivity, value: &Value) -> Option<String> {
     let mut value = value.clone();
     secrecy.hide(&mut value);
     let text = match value {

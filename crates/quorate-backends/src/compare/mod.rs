@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::inventory::Origin;
 use super::json::{items, text};
 use super::kubernetes::Api;
-use super::kubernetes::listing::{METADATA_ONLY, pages};
+use super::kubernetes::list::{METADATA_ONLY, pages};
 use super::snapshot::{Index, Opened};
 use crate::stored::{Depth, Entry, keys};
 use resources::Resource;
@@ -61,7 +61,7 @@ pub async fn compare(before: &Opened, after: &Origin) -> Result<Comparison, Fail
             names.extend(served.iter().map(|resource| resource.folder.clone()));
         }
     }
-    for name in names.iter().filter(|name| !keys::is_passing(name)) {
+    for name in names.iter().filter(|name| !keys::is_transient(name)) {
         let mut folder =
             Folder { name, before: index, seen: HashSet::new(), changes: &mut found.changes, failure: None };
         let listed = match (after, served.iter().find(|resource| resource.folder == *name)) {

@@ -4,7 +4,7 @@ use quorate_core::model::{Failure, group_of};
 use serde_json::Value;
 
 use crate::json::{items, text};
-use crate::kubernetes::listing::{Served, pages};
+use crate::kubernetes::list::{Served, pages};
 use crate::kubernetes::{Api, api_root, encode};
 use crate::stored::{keys, schema};
 

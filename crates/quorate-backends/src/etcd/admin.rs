@@ -13,8 +13,8 @@ use super::{Address, Credentials};
 use crate::gate::Permit;
 
 /// Longer than the 7 s after which etcd gives a proposal up.
-const PROPOSAL_WITHIN: Duration = Duration::from_secs(10);
-const PART_WITHIN: Duration = Duration::from_secs(20);
+const PROPOSAL_TIMEOUT: Duration = Duration::from_secs(10);
+const CHUNK_TIMEOUT: Duration = Duration::from_secs(20);
 pub const TEST_KEY: &str = "/quorate/write-test";
 
 pub struct Admin {
@@ -37,7 +37,7 @@ pub struct Download {
 impl Download {
     /// The next part, and how many bytes are left. The digest comes after that has reached 0.
     pub async fn next(&mut self) -> Result<Option<(Vec<u8>, u64)>, Failure> {
-        let part = limited(&self.url, PART_WITHIN, self.stream.message()).await?;
+        let part = limited(&self.url, CHUNK_TIMEOUT, self.stream.message()).await?;
         Ok(part.map(|part| (part.blob().to_vec(), part.remaining_bytes())))
     }
 }
@@ -52,12 +52,12 @@ impl Admin {
     }
 
     pub async fn snapshot(&mut self, _: &Permit) -> Result<Download, Failure> {
-        Ok(Download { stream: limited(&self.url, PART_WITHIN, self.client.snapshot()).await?, url: self.url.clone() })
+        Ok(Download { stream: limited(&self.url, CHUNK_TIMEOUT, self.client.snapshot()).await?, url: self.url.clone() })
     }
 
     /// It must be asked of the leader.
     pub async fn move_leader(&mut self, _: &Permit, to: u64) -> Result<(), Failure> {
-        limited(&self.url, PROPOSAL_WITHIN, self.client.move_leader(to)).await.map(drop)
+        limited(&self.url, PROPOSAL_TIMEOUT, self.client.move_leader(to)).await.map(drop)
     }
 
     /// Giving up on it does not stop it.
@@ -80,7 +80,7 @@ impl Admin {
             return Ok(true);
         }
         let options = GetOptions::new().with_revision(revision - 1);
-        match limited(&self.url, PROPOSAL_WITHIN, self.client.get(TEST_KEY, Some(options))).await {
+        match limited(&self.url, PROPOSAL_TIMEOUT, self.client.get(TEST_KEY, Some(options))).await {
             Err(failure) if is_compacted(&failure) => Ok(true),
             outcome => outcome.map(|_| false),
         }
@@ -89,12 +89,12 @@ impl Admin {
     /// There is no call here that could disarm CORRUPT.
     pub async fn disarm_nospace(&mut self, _: &Permit) -> Result<(), Failure> {
         let list = self.client.alarm(AlarmAction::Get, AlarmType::None, None);
-        let raised = limited(&self.url, PROPOSAL_WITHIN, list).await?;
+        let raised = limited(&self.url, PROPOSAL_TIMEOUT, list).await?;
         for alarm in raised.alarms().iter().filter(|alarm| alarm.alarm() == AlarmType::Nospace) {
             let mut options = AlarmOptions::new();
             options.with_member(alarm.member_id());
             let disarm = self.client.alarm(AlarmAction::Deactivate, AlarmType::Nospace, Some(options));
-            limited(&self.url, PROPOSAL_WITHIN, disarm).await?;
+            limited(&self.url, PROPOSAL_TIMEOUT, disarm).await?;
         }
         Ok(())
     }
@@ -102,9 +102,9 @@ impl Admin {
     /// Writes a key, reads it back and deletes it.
     pub async fn test_write(&mut self, _: &Permit) -> Result<(), Failure> {
         let value = format!("{:x}", fastrand::u64(..));
-        limited(&self.url, PROPOSAL_WITHIN, self.client.put(TEST_KEY, value.as_str(), None)).await?;
-        let read = limited(&self.url, PROPOSAL_WITHIN, self.client.get(TEST_KEY, None)).await?;
-        limited(&self.url, PROPOSAL_WITHIN, self.client.delete(TEST_KEY, None)).await?;
+        limited(&self.url, PROPOSAL_TIMEOUT, self.client.put(TEST_KEY, value.as_str(), None)).await?;
+        let read = limited(&self.url, PROPOSAL_TIMEOUT, self.client.get(TEST_KEY, None)).await?;
+        limited(&self.url, PROPOSAL_TIMEOUT, self.client.delete(TEST_KEY, None)).await?;
         match read.kvs().first().is_some_and(|stored| stored.value() == value.as_bytes()) {
             true => Ok(()),
             false => Err(Failure::new(Problem::Unreadable, "the test key did not read back", "Look at etcd's log.")),
@@ -115,17 +115,17 @@ impl Admin {
     pub async fn create(&mut self, _: &Permit, key: &str, value: &str) -> Result<bool, Failure> {
         let is_absent = Compare::version(key, CompareOp::Equal, 0);
         let create = Txn::new().when([is_absent]).and_then([TxnOp::put(key, value, None)]);
-        limited(&self.url, PROPOSAL_WITHIN, self.client.txn(create)).await?;
-        Ok(!limited(&self.url, PROPOSAL_WITHIN, self.client.get(key, None)).await?.kvs().is_empty())
+        limited(&self.url, PROPOSAL_TIMEOUT, self.client.txn(create)).await?;
+        Ok(!limited(&self.url, PROPOSAL_TIMEOUT, self.client.get(key, None)).await?.kvs().is_empty())
     }
 
     pub async fn count_keys(&mut self) -> Result<usize, Failure> {
         let all = self.client.get("", Some(GetOptions::new().with_all_keys().with_count_only()));
-        Ok(limited(&self.url, PROPOSAL_WITHIN, all).await?.count().try_into().unwrap_or(0))
+        Ok(limited(&self.url, PROPOSAL_TIMEOUT, all).await?.count().try_into().unwrap_or(0))
     }
 
     pub async fn peers(&mut self) -> Result<Vec<Peer>, Failure> {
-        let list = limited(&self.url, PROPOSAL_WITHIN, self.client.member_list()).await?;
+        let list = limited(&self.url, PROPOSAL_TIMEOUT, self.client.member_list()).await?;
         let peer = |it: &etcd_client::Member| {
             let url = Address::parse(it.peer_urls().first()?, true).ok()?.url;
             Some(Peer { id: it.id(), name: quorate_core::model::text::clean(it.name()), url, learner: it.is_learner() })
@@ -135,14 +135,14 @@ impl Admin {
 
     pub async fn add_learner(&mut self, _: &Permit, peer_url: &str) -> Result<(), Failure> {
         let add = self.client.member_add([peer_url], Some(MemberAddOptions::new().with_is_learner()));
-        limited(&self.url, PROPOSAL_WITHIN, add).await.map(drop)
+        limited(&self.url, PROPOSAL_TIMEOUT, add).await.map(drop)
     }
 
     pub async fn promote(&mut self, _: &Permit, member: u64) -> Result<(), Failure> {
-        limited(&self.url, PROPOSAL_WITHIN, self.client.member_promote(member)).await.map(drop)
+        limited(&self.url, PROPOSAL_TIMEOUT, self.client.member_promote(member)).await.map(drop)
     }
 
     pub async fn remove_member(&mut self, _: &Permit, member: u64) -> Result<(), Failure> {
-        limited(&self.url, PROPOSAL_WITHIN, self.client.member_remove(member)).await.map(drop)
+        limited(&self.url, PROPOSAL_TIMEOUT, self.client.member_remove(member)).await.map(drop)
     }
 }

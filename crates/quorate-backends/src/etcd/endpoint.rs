@@ -14,7 +14,7 @@ use tonic::Code;
 use super::{Address, Credentials, dial, fence};
 use crate::transport;
 
-const ANSWER_WITHIN: Duration = Duration::from_millis(2_500);
+const REPLY_TIMEOUT: Duration = Duration::from_millis(2_500);
 /// etcd gives a read up after 5 s and two election timeouts, and allows those to be 50 s.
 const MAX_READ: Duration = Duration::from_secs(110);
 /// Checking a password is costly for etcd.
@@ -59,7 +59,7 @@ impl Endpoint {
         }
         // TLS 1.3 reports a refused client certificate after the handshake, where gRPC loses the cause.
         if outcome.as_ref().is_err_and(|failure| failure.problem == Problem::Unreachable)
-            && let Ok(Err(error)) = timeout(ANSWER_WITHIN, dial::page(&self.address, credentials, "/version")).await
+            && let Ok(Err(error)) = timeout(REPLY_TIMEOUT, dial::page(&self.address, credentials, "/version")).await
         {
             outcome = Err(transport::failure(&error, &self.address.url, TLS_SETTINGS));
         }
@@ -147,7 +147,7 @@ impl Endpoint {
 impl Connection {
     async fn open_in_time(address: &Address, credentials: &Credentials) -> Result<Self, Failure> {
         // Through ssh it takes up to three times as many round trips.
-        let limit = ANSWER_WITHIN * if credentials.hosts.is_empty() { 1 } else { 2 };
+        let limit = REPLY_TIMEOUT * if credentials.hosts.is_empty() { 1 } else { 2 };
         limited(&address.url, limit, Self::open(address, credentials)).await
     }
 
@@ -208,7 +208,7 @@ pub(super) async fn connect(address: &Address, credentials: &Credentials) -> Res
 }
 
 pub(super) async fn within<T>(url: &str, call: impl Future<Output = Result<T, Error>>) -> Result<T, Failure> {
-    limited(url, ANSWER_WITHIN, call).await
+    limited(url, REPLY_TIMEOUT, call).await
 }
 
 pub(super) async fn limited<T>(
@@ -248,7 +248,7 @@ fn failure(url: &str, error: &Error) -> Failure {
 
 /// Before 3.6 the status does not carry the quota.
 async fn quota_from_metrics(address: &Address, credentials: &Credentials) -> Option<u64> {
-    let page = timeout(ANSWER_WITHIN, dial::page(address, credentials, "/metrics")).await.ok()?.ok()?;
+    let page = timeout(REPLY_TIMEOUT, dial::page(address, credentials, "/metrics")).await.ok()?.ok()?;
     let value = page.lines().find_map(|line| line.strip_prefix("etcd_server_quota_backend_bytes "))?;
     value.parse::<f64>().ok().filter(|bytes| *bytes > 0.0).map(|bytes| bytes as u64)
 }

@@ -39,19 +39,19 @@ pub struct Seeds {
 }
 
 /// `None` while it is not yet known where etcd is.
-pub type Whereabouts = Option<Result<Seeds, Failure>>;
+pub type EtcdLocation = Option<Result<Seeds, Failure>>;
 
 /// `members` are those remembered from an earlier run.
 pub async fn monitor(
     credentials: Credentials,
-    mut whereabouts: watch::Receiver<Whereabouts>,
+    mut location: watch::Receiver<EtcdLocation>,
     members: Vec<Member>,
     sink: Sink,
 ) {
     let mut poller = Poller::new(credentials, members);
     let mut first = true;
     loop {
-        let current = whereabouts.borrow_and_update().clone();
+        let current = location.borrow_and_update().clone();
         match current {
             Some(Ok(seeds)) => {
                 // A command that asks once needs a verdict. Later rounds must not hold the pane up.
@@ -67,7 +67,7 @@ pub async fn monitor(
             Some(Err(failure)) => sink.send(Event::Etcd(Err(failure))).await,
             None => {}
         }
-        if whereabouts.changed().await.is_err() {
+        if location.changed().await.is_err() {
             return;
         }
     }

@@ -11,7 +11,7 @@ use crate::stored::{Depth, Entry};
 
 const PAGE: i64 = 200;
 const PAGE_OF_KEYS: i64 = 5_000;
-const PAGE_WITHIN: Duration = Duration::from_secs(20);
+const PAGE_TIMEOUT: Duration = Duration::from_secs(20);
 /// A page of the largest values that etcd takes by default.
 const MAX_ANSWER: usize = 320 << 20;
 
@@ -57,7 +57,7 @@ impl Reader {
     async fn range(&self, from: Vec<u8>, options: GetOptions) -> Result<GetResponse, Failure> {
         let mut client = self.client.kv_client().max_decoding_message_size(MAX_ANSWER);
         let options = options.with_serializable().with_revision(self.revision);
-        limited(&self.url, PAGE_WITHIN, client.get(from, Some(options))).await
+        limited(&self.url, PAGE_TIMEOUT, client.get(from, Some(options))).await
     }
 
     pub async fn entry(&self, key: &str) -> Result<Option<Entry>, Failure> {

@@ -9,11 +9,11 @@ use super::{Address, Credentials, dial};
 use crate::json::{items, text};
 
 /// etcd answers at once, but closes the connection only after 5 s.
-const ANSWER_WITHIN: Duration = Duration::from_secs(12);
+const REPLY_TIMEOUT: Duration = Duration::from_secs(12);
 
 pub async fn members_at_peer_port(url: &str, credentials: &Credentials) -> Option<Vec<Member>> {
     let address = Address::parse(url, true).ok()?;
-    let page = tokio::time::timeout(ANSWER_WITHIN, dial::page(&address, credentials, "/members")).await;
+    let page = tokio::time::timeout(REPLY_TIMEOUT, dial::page(&address, credentials, "/members")).await;
     let list: Vec<Value> = serde_json::from_str(page.ok()?.ok()?.split_once("\r\n\r\n")?.1).ok()?;
     let member = |it: &Value| {
         let urls =

@@ -14,10 +14,10 @@ use tokio::time::{Instant, sleep};
 
 use super::objects::Reader;
 use super::{Address, CredentialFiles, Credentials};
-use crate::process::last_words;
+use crate::process::stderr_tail;
 use crate::snapshot::Opened;
 
-const START_WITHIN: Duration = Duration::from_secs(300);
+const START_TIMEOUT: Duration = Duration::from_secs(300);
 
 fn failed(what: &str, why: impl std::fmt::Display) -> Failure {
     Failure::new(Problem::Unreadable, format!("{what}: {why}"), "Check the tools, and the room in TMPDIR.")
@@ -114,7 +114,7 @@ impl Scratch {
         let output = restore.output().await.map_err(|error| failed(&tools.describe(), error))?;
         match output.status.success() {
             true => Ok(Self { process: None, folder, client_url, peer_url }),
-            false => Err(failed(&tools.describe(), last_words(&output.stderr))),
+            false => Err(failed(&tools.describe(), stderr_tail(&output.stderr))),
         }
     }
 
@@ -146,9 +146,9 @@ impl Scratch {
             match answer {
                 Ok(_) => return Ok(self.client_url.clone()),
                 Err(_) if has_ended => {
-                    return Err(failed("etcd ended", last_words(&std::fs::read(&log).unwrap_or_default())));
+                    return Err(failed("etcd ended", stderr_tail(&std::fs::read(&log).unwrap_or_default())));
                 }
-                Err(failure) if began.elapsed() > START_WITHIN || !failure.problem.is_transient() => {
+                Err(failure) if began.elapsed() > START_TIMEOUT || !failure.problem.is_transient() => {
                     return Err(failure);
                 }
                 Err(_) => sleep(Duration::from_millis(100)).await,

@@ -16,7 +16,7 @@ pub use private::{private_folder, replace_json};
 use quorate_core::model::text::{clean, stamp};
 use quorate_core::model::{Failure, Guard, Outcome, Overrides, Plan, Problem, Recipe, SharedRun, Time, blocking};
 
-const RETREAT: &str = "nothing blocks a step down";
+const STEP_DOWN_NOTE: &str = "nothing blocks a step down";
 
 /// Proof that a write was confirmed, has passed its guards and is in the journal.
 pub struct Permit(());
@@ -38,7 +38,7 @@ pub struct Consent {
 }
 
 /// An admitted run.
-pub struct Clearance {
+pub struct AdmittedRun {
     pub run: String,
     /// `None` only where the `journal` guard was overridden.
     log: Option<RunLog>,
@@ -97,10 +97,10 @@ impl Gate {
         LocalLock::take(&self.folder.clone().ok_or(std::io::ErrorKind::NotFound)?.join("locks"), name)
     }
 
-    pub fn admit(&self, plan: &Plan, consent: &Consent) -> Result<Clearance, Failure> {
+    pub fn admit(&self, plan: &Plan, consent: &Consent) -> Result<AdmittedRun, Failure> {
         let (typed, mut overrides) = (&consent.typed, consent.overrides.clone());
         if plan.recipe.job.is_retreat() && self.journal.check().is_err() {
-            overrides.insert("journal".into(), RETREAT.into());
+            overrides.insert("journal".into(), STEP_DOWN_NOTE.into());
         }
         let overrides = &overrides;
         if let Some(why) = &self.read_only {
@@ -123,18 +123,18 @@ impl Gate {
             }
             outcome => outcome.ok(),
         };
-        Ok(Clearance { run, log, overrides: overrides.clone(), step: None })
+        Ok(AdmittedRun { run, log, overrides: overrides.clone(), step: None })
     }
 }
 
-impl Clearance {
+impl AdmittedRun {
     pub fn overrides(&self) -> &Overrides {
         &self.overrides
     }
 
     /// From here on it only steps traffic down, which a failing journal must not stop.
     pub fn retreat(&mut self) {
-        self.overrides.insert("journal".into(), RETREAT.into());
+        self.overrides.insert("journal".into(), STEP_DOWN_NOTE.into());
     }
 
     fn record(&mut self, entry: Entry) -> Result<(), Failure> {

@@ -58,7 +58,7 @@ impl Change {
         if self.host.within(limit, ended).await? {
             return Ok(());
         }
-        let detail = format!("a command failed on {}: {}", self.host.name(), self.session.last_words().await);
+        let detail = format!("a command failed on {}: {}", self.host.name(), self.session.stderr_tail().await);
         Err(Failure::new(Problem::Unreadable, detail, "Fix that, then resume the run or roll it back."))
     }
 }

@@ -8,7 +8,7 @@ use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::ssh::{self, Manner};
+use super::ssh::{self, SshMode};
 use super::{Facts, Host, HostOptions, Session, Shared, session};
 use crate::Backoff;
 
@@ -83,7 +83,7 @@ impl Host {
         let alone = self.0.connecting.lock().await;
         let is_connected = |ssh: &ssh::Ssh| std::os::unix::net::UnixStream::connect(&ssh.socket).is_ok();
         let master =
-            if self.0.ssh.as_ref().is_some_and(is_connected) { None } else { self.connect(Manner::Prompting).await? };
+            if self.0.ssh.as_ref().is_some_and(is_connected) { None } else { self.connect(SshMode::Prompting).await? };
         states.mark_unchanged();
         let _ = self.0.retry.try_send(master);
         drop(alone);
@@ -91,23 +91,23 @@ impl Host {
         self.verdict().await.map(drop)
     }
 
-    async fn connect(&self, manner: Manner) -> Result<Option<Session>, Failure> {
+    async fn connect(&self, mode: SshMode) -> Result<Option<Session>, Failure> {
         let Some(ssh) = &self.0.ssh else { return Ok(None) };
         let _ = std::fs::remove_file(&ssh.socket);
         // It lives as long as our end of its input, so it cannot outlive us, however we end.
         let script = format!("{}; exec cat >/dev/null", session::announce());
-        let mut master = Session::spawn(self.name(), ssh.master(&["sh", "-c", &script], manner))?;
-        let limit = match manner {
-            Manner::Brisk => Duration::from_secs(12),
-            Manner::Patient => Duration::from_secs(45),
-            Manner::Prompting => Duration::MAX,
+        let mut master = Session::spawn(self.name(), ssh.master(&["sh", "-c", &script], mode))?;
+        let limit = match mode {
+            SshMode::FailFast => Duration::from_secs(12),
+            SshMode::Patient => Duration::from_secs(45),
+            SshMode::Prompting => Duration::MAX,
         };
-        self.within(limit, master.skip_to(session::BEGINS)).await.map(|()| Some(master))
+        self.within(limit, master.skip_to(session::START_MARKER)).await.map(|()| Some(master))
     }
 
     async fn keep(self, mut retries: mpsc::Receiver<Option<Session>>) {
         let (mut backoff, mut master) = (Backoff::up_to(Duration::from_secs(15)), None);
-        let (mut manner, mut was_reached) = (Manner::Brisk, false);
+        let (mut mode, mut was_reached) = (SshMode::FailFast, false);
         loop {
             let began = Instant::now();
             let connected = match master.take() {
@@ -117,13 +117,13 @@ impl Host {
                     Some(Some(given)) = retries.recv() => Ok(Some(given)),
                     connected = async {
                         let _alone = self.0.connecting.lock().await;
-                        self.connect(manner).await
+                        self.connect(mode).await
                     } => connected,
                 },
             };
             was_reached |= connected.is_ok();
             if !was_reached && began.elapsed() > Duration::from_secs(5) {
-                manner = Manner::Patient;
+                mode = SshMode::Patient;
             }
             let failure = match connected {
                 Ok(Some(mut master)) => tokio::select! {

@@ -58,7 +58,7 @@ impl Facts {
                 .concat();
         let session = host.start(&SCRIPT, &arguments, with_sudo).await?;
         let mut facts = Self::default();
-        host.answer(session, MAX_LINES, super::ANSWER_WITHIN).await?.iter().for_each(|line| facts.take(line));
+        host.answer(session, MAX_LINES, super::REPLY_TIMEOUT).await?.iter().for_each(|line| facts.take(line));
         let summary = &mut facts.summary;
         summary.uses_sudo = with_sudo;
         summary.manifests = facts.files.keys().filter_map(|path| path.strip_prefix("manifests/")).map(clean).collect();

@@ -150,7 +150,7 @@ impl Host {
 
     pub(super) async fn inspect_with(&self, sudo: bool, question: &str, arguments: &[&str]) -> Result<Answer, Failure> {
         let session = self.start(&SCRIPT, &[&[question], arguments].concat(), sudo).await?;
-        let lines = self.answer(session, MAX_LINES, 3 * super::ANSWER_WITHIN).await?;
+        let lines = self.answer(session, MAX_LINES, 3 * super::REPLY_TIMEOUT).await?;
         let pairs = lines.iter().map(|line| line.split_once(' ').unwrap_or((line, "")));
         Ok(Answer(pairs.map(|(word, value)| (word.into(), value.into())).collect()))
     }

@@ -31,7 +31,7 @@ pub use ssh::{is_host_name, lone_command};
 use super::Sink;
 use quorate_core::model::{Event, Failure, Problem};
 
-const ANSWER_WITHIN: Duration = Duration::from_secs(8);
+const REPLY_TIMEOUT: Duration = Duration::from_secs(8);
 
 const TCP: Script = Script { shell: "bash", text: include_str!("tcp.sh") };
 pub const UNIX: Script = Script { shell: "sh", text: include_str!("unix.sh") };
@@ -53,13 +53,13 @@ pub struct HostOptions {
 }
 
 /// `None` before the first attempt has ended.
-type Standing = Option<Result<Arc<Facts>, Failure>>;
+type HostState = Option<Result<Arc<Facts>, Failure>>;
 
 struct Shared {
     name: String,
     options: HostOptions,
     ssh: Option<ssh::Ssh>,
-    state: watch::Sender<Standing>,
+    state: watch::Sender<HostState>,
     /// Two attempts at once would fight over the socket.
     connecting: tokio::sync::Mutex<()>,
     /// Wakes the keeper, with a connection that the user has logged in to if one was needed.
@@ -105,7 +105,7 @@ impl Host {
     }
 
     pub async fn in_time<T>(&self, call: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
-        self.within(ANSWER_WITHIN, call).await
+        self.within(REPLY_TIMEOUT, call).await
     }
 
     /// The lines before `end`. A part of them would pass for the whole, so more than `most` is a failure.
@@ -138,7 +138,7 @@ impl Host {
         let code = script.text.lines().map(str::trim).filter(|line| !line.starts_with('#')).collect::<Vec<_>>();
         let code = format!("{}; export LC_ALL=C; {}", session::announce(), code.join("\n"));
         // If sudo refuses, what the login shell printed before that is not part of its complaint.
-        let before_sudo = format!(r#"echo {} >&2; exec "$@""#, session::BEGINS);
+        let before_sudo = format!(r#"echo {} >&2; exec "$@""#, session::START_MARKER);
         let sudo: &[&str] = if with_sudo { &["sh", "-c", &before_sudo, "sh", "sudo", "-n"] } else { &[] };
         let words = [sudo, &[script.shell, "-c", &code, "quorate"], arguments].concat();
         let command = match &self.0.ssh {
@@ -150,7 +150,7 @@ impl Host {
             }
         };
         let mut session = Session::spawn(self.name(), command)?;
-        self.in_time(session.skip_to(session::BEGINS)).await.map(|()| session)
+        self.in_time(session.skip_to(session::START_MARKER)).await.map(|()| session)
     }
 
     pub fn kubeadm_folder(&self) -> &str {

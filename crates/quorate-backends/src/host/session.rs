@@ -15,13 +15,13 @@ use tokio::time::timeout;
 use super::ssh;
 
 /// What a login shell or sudo prints before this line, on either stream, is not ours.
-pub const BEGINS: &str = "quorate-begins";
+pub const START_MARKER: &str = "quorate-begins";
 const MAX_LINE: u64 = 1 << 20;
-const COMPLAINT_KEPT: usize = 4 << 10;
+const MAX_STDERR: usize = 4 << 10;
 
-/// The commands that print `BEGINS`.
+/// The commands that print `START_MARKER`.
 pub fn announce() -> String {
-    format!("echo {BEGINS} >&2; echo; echo {BEGINS}")
+    format!("echo {START_MARKER} >&2; echo; echo {START_MARKER}")
 }
 
 /// The last line that is not a warning. ctr, for one, warns of deprecated settings on every call.
@@ -61,7 +61,7 @@ impl Session {
             while let Ok(n @ 1..) = errors.read(&mut buffer).await {
                 said.send_modify(|said| {
                     said.extend(&buffer[..n]);
-                    said.drain(..said.len().saturating_sub(COMPLAINT_KEPT));
+                    said.drain(..said.len().saturating_sub(MAX_STDERR));
                 });
             }
         });
@@ -101,7 +101,7 @@ impl Session {
         ssh::failure(&self.host, &said)
     }
 
-    pub async fn last_words(&mut self) -> String {
+    pub async fn stderr_tail(&mut self) -> String {
         last_error(self.complaint().await.lines()).into()
     }
 
@@ -109,7 +109,7 @@ impl Session {
         let closed = async { while self.complaint.changed().await.is_ok() {} };
         let _ = timeout(Duration::from_millis(300), closed).await;
         let said = String::from_utf8_lossy(&self.complaint.borrow()).into_owned();
-        said.rsplit(BEGINS).next().unwrap_or_default().into()
+        said.rsplit(START_MARKER).next().unwrap_or_default().into()
     }
 }
 

@@ -34,7 +34,7 @@ impl Listening {
 
 impl Host {
     pub async fn listening(&self) -> Result<Listening, Failure> {
-        let lines = self.answer(self.start(&SCRIPT, &[], false).await?, MAX_SOCKETS, super::ANSWER_WITHIN).await?;
+        let lines = self.answer(self.start(&SCRIPT, &[], false).await?, MAX_SOCKETS, super::REPLY_TIMEOUT).await?;
         Ok(Listening(lines.iter().filter_map(|line| socket(line)).collect()))
     }
 }

@@ -14,9 +14,9 @@ const MASTER: &str = "-oControlMaster=yes -oConnectTimeout=10 -oServerAliveInter
 const SHARING: &str = "-oControlMaster=no -oProxyCommand=false";
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Manner {
+pub enum SshMode {
     /// It gives up after about eight seconds of silence.
-    Brisk,
+    FailFast,
     Patient,
     /// Patient, and with the terminal.
     Prompting,
@@ -54,10 +54,10 @@ impl Ssh {
         command
     }
 
-    pub fn master(&self, words: &[&str], manner: Manner) -> Command {
-        let mut command = self.with(MASTER, manner == Manner::Prompting);
+    pub fn master(&self, words: &[&str], mode: SshMode) -> Command {
+        let mut command = self.with(MASTER, mode == SshMode::Prompting);
         // It also limits each step of the login, which a slow name lookup or a second factor can exceed.
-        command.arg(if manner == Manner::Brisk { "-oServerAliveCountMax=3" } else { "-oServerAliveCountMax=30" });
+        command.arg(if mode == SshMode::FailFast { "-oServerAliveCountMax=3" } else { "-oServerAliveCountMax=30" });
         self.running(command, words)
     }
 

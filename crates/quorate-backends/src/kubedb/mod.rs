@@ -17,7 +17,7 @@ use super::{Backoff, Sink};
 
 const DATABASES: &str = "kubedb.com/v1alpha2";
 pub const REQUESTS: &str = "ops.kubedb.com/v1alpha1";
-const LOOK_FOR_IT_EVERY: Duration = Duration::from_secs(30);
+const DISCOVER_EVERY: Duration = Duration::from_secs(30);
 const POLL_EVERY: Duration = Duration::from_secs(2);
 /// While a request runs, so that a member's short absence is seen.
 const POLL_CLOSELY_EVERY: Duration = Duration::from_millis(250);
@@ -48,12 +48,12 @@ pub async fn watch_objects(api: Api, sink: Sink) {
         "the API server has no KubeDB Etcd kind",
         "Nothing to do, unless it should: check --context.",
     );
-    let mut backoff = Backoff::up_to(LOOK_FOR_IT_EVERY);
+    let mut backoff = Backoff::up_to(DISCOVER_EVERY);
     loop {
         let (failure, wait) = match is_installed(&api).await {
             Ok(true) => break,
-            Ok(false) => (absent.clone(), LOOK_FOR_IT_EVERY),
-            Err(failure) if failure.problem == Problem::Forbidden => (absent.clone(), LOOK_FOR_IT_EVERY),
+            Ok(false) => (absent.clone(), DISCOVER_EVERY),
+            Err(failure) if failure.problem == Problem::Forbidden => (absent.clone(), DISCOVER_EVERY),
             Err(failure) => (failure, backoff.step()),
         };
         sink.send(Event::Databases(Update::Failed(failure.clone()))).await;

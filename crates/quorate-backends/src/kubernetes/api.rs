@@ -18,9 +18,9 @@ use super::failures::{self, Waits, too_slow, unreadable};
 use super::login::{Login, log_in};
 use crate::Sink;
 
-const ANSWER_WITHIN: Duration = Duration::from_secs(25);
+const REPLY_TIMEOUT: Duration = Duration::from_secs(25);
 /// On such a link, compressing a list takes the server longer than sending it whole.
-const NEAR: Duration = Duration::from_millis(40);
+const FAST_LINK_LATENCY: Duration = Duration::from_millis(40);
 const LOGIN_AT_MOST_EVERY: Duration = Duration::from_secs(15);
 const MAX_ANSWER: usize = 256 << 20;
 const MAX_EXEC_OUTPUT: u64 = 32 << 20;
@@ -53,7 +53,7 @@ pub struct Body {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Way {
+enum Encoding {
     Plain,
     Uncompressed,
     Watch,
@@ -82,7 +82,7 @@ impl Api {
     }
 
     /// The credential plugin, OIDC issuer or proxy that requests are waiting for.
-    pub(super) fn held_up_by(&self) -> Option<Failure> {
+    pub(super) fn blocked_on(&self) -> Option<Failure> {
         self.0.waits.oldest()
     }
 
@@ -126,33 +126,34 @@ impl Api {
     }
 
     pub async fn open_as(&self, path: &str, accept: &'static str) -> Result<Body, Failure> {
-        self.open_by(Way::Plain, path, accept).await
+        self.open_by(Encoding::Plain, path, accept).await
     }
 
     pub(super) async fn open_list(&self, path: &str, accept: &'static str) -> Result<Body, Failure> {
-        let is_near = timeout(NEAR, self.0.first_answer.wait()).await.is_ok_and(|took| *took < NEAR);
-        self.open_by(if is_near { Way::Uncompressed } else { Way::Plain }, path, accept).await
+        let is_near =
+            timeout(FAST_LINK_LATENCY, self.0.first_answer.wait()).await.is_ok_and(|took| *took < FAST_LINK_LATENCY);
+        self.open_by(if is_near { Encoding::Uncompressed } else { Encoding::Plain }, path, accept).await
     }
 
     pub(super) async fn open_watch(&self, path: &str) -> Result<Body, Failure> {
-        self.open_by(Way::Watch, path, Self::JSON).await
+        self.open_by(Encoding::Watch, path, Self::JSON).await
     }
 
-    async fn open_by(&self, way: Way, path: &str, accept: &'static str) -> Result<Body, Failure> {
+    async fn open_by(&self, way: Encoding, path: &str, accept: &'static str) -> Result<Body, Failure> {
         let (mut tries, pod) = (0, failures::pod_of(path));
         loop {
             let mut request = http::Request::get(path).header("accept", accept);
-            if way != Way::Plain {
+            if way != Encoding::Plain {
                 request = request.header("accept-encoding", "identity");
             }
             let request = request.body(kube::client::Body::empty()).map_err(unreadable)?;
             let (clients, asked) = (self.clients().await?, Instant::now());
-            let client = if way == Way::Watch { clients.watches } else { clients.requests };
-            let response = timeout(ANSWER_WITHIN, client.send(request)).await.map_err(|_| late(pod.as_deref()))?;
+            let client = if way == Encoding::Watch { clients.watches } else { clients.requests };
+            let response = timeout(REPLY_TIMEOUT, client.send(request)).await.map_err(|_| late(pod.as_deref()))?;
             let (head, body) =
                 Body::of(response.map_err(|error| failures::broken(pod.as_deref(), error))?, pod.clone());
             let _ = self.0.first_answer.set(asked.elapsed());
-            if way != Way::Watch && pod.is_none() {
+            if way != Encoding::Watch && pod.is_none() {
                 self.0.latency.store(asked.elapsed().as_millis() as u64, Ordering::Relaxed);
             }
             if head.status.is_success() {
@@ -182,7 +183,7 @@ impl Api {
     ) -> Result<(http::StatusCode, Vec<u8>), Failure> {
         let deadline = Instant::now() + limit;
         let clients = timeout_at(deadline, self.clients()).await;
-        let client = clients.map_err(|_| self.held_up_by().unwrap_or_else(too_slow))??.requests;
+        let client = clients.map_err(|_| self.blocked_on().unwrap_or_else(too_slow))??.requests;
         let exchange = async {
             let (head, body) = Body::of(client.send(request.map(Into::into)).await.map_err(failures::failure)?, None);
             Ok((head.status, body.whole().await?))
@@ -316,7 +317,7 @@ impl Body {
     }
 
     pub async fn chunk_in_time(&mut self) -> Result<Option<Bytes>, Failure> {
-        let chunk = timeout(ANSWER_WITHIN, self.chunk()).await;
+        let chunk = timeout(REPLY_TIMEOUT, self.chunk()).await;
         chunk.map_err(|_| late(self.pod.as_deref()))?
     }
 

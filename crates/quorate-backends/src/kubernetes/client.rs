@@ -12,7 +12,7 @@ use super::fence;
 
 /// Together they find a silent connection within 5 s.
 const PING_AFTER: Duration = Duration::from_millis(1_200);
-const PONG_WITHIN: Duration = Duration::from_secs(3);
+const PONG_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// None retries, since kube's retries would repeat writes too.
 #[derive(Clone)]
@@ -35,7 +35,7 @@ impl Clients {
                 .pool_timer(TokioTimer::new())
                 .pool_max_idle_per_host(idle_connections)
                 .http2_keep_alive_interval(PING_AFTER)
-                .http2_keep_alive_timeout(PONG_WITHIN)
+                .http2_keep_alive_timeout(PONG_TIMEOUT)
                 .build::<_, kube::client::Body>(dialler.connector(with_http2));
             let dialler = std::sync::Arc::new(dialler.clone());
             let service = ServiceBuilder::new()

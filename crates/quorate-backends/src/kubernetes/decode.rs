@@ -18,7 +18,7 @@ fn clean_labels(labels: &BTreeMap<String, String>) -> Labels {
 }
 
 /// Taints that mirror a node's condition, or its being drained.
-fn is_passing(key: &str) -> bool {
+fn is_transient(key: &str) -> bool {
     key.starts_with("node.kubernetes.io/") || key.ends_with("ClusterAutoscaler") || key == UNINITIALIZED
 }
 
@@ -85,7 +85,7 @@ fn lean_node(shapes::Node { metadata, spec, status }: shapes::Node) -> Node {
             .conditions
             .iter()
             .any(|condition| condition.kind == "Ready" && condition.status.eq_ignore_ascii_case("true")),
-        taints: spec.taints.iter().filter(|taint| !is_passing(&taint.key)).map(taint).collect(),
+        taints: spec.taints.iter().filter(|taint| !is_transient(&taint.key)).map(taint).collect(),
         kubelet: known(&status.node_info.kubelet_version),
         runtime: known(&status.node_info.container_runtime_version),
         runtime_socket: metadata

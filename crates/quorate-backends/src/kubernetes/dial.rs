@@ -21,7 +21,7 @@ use super::failures::Waits;
 use super::proxy::Proxy;
 use crate::transport;
 
-const CONNECT_WITHIN: Duration = Duration::from_secs(15);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 const TCP_KEEPALIVE: Duration = Duration::from_secs(20);
 
 type Stream = MaybeHttpsStream<TokioIo<tokio::net::TcpStream>>;
@@ -68,7 +68,7 @@ impl Dialler {
         let mut tcp = HttpConnector::new();
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
-        tcp.set_connect_timeout(Some(CONNECT_WITHIN));
+        tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
         tcp.set_keepalive(Some(TCP_KEEPALIVE));
         tcp.set_keepalive_interval(Some(TCP_KEEPALIVE / 4));
         let Some(proxy) = &self.proxy else {
@@ -81,7 +81,7 @@ impl Dialler {
         };
         let wait = self.waits.begin(failed(Problem::TimedOut, "it has not answered"));
         let is_forwarded = forwards(proxy, &server);
-        let stream = tokio::time::timeout(CONNECT_WITHIN, self.through(proxy, tcp, server)).await;
+        let stream = tokio::time::timeout(CONNECT_TIMEOUT, self.through(proxy, tcp, server)).await;
         let stream = stream.map_err(|_| Failure::clone(&wait))?.map_err(|error| {
             let tls = transport::find(&*error).map(transport::explain);
             failed(Problem::Unreachable, &tls.unwrap_or_else(|| transport::root_cause(&*error)))

@@ -98,8 +98,8 @@ impl Contexts {
 
     /// `NotConfigured` when there is no kubeconfig at all; anything else is a mistake in the one there is.
     pub async fn target(&self, wanted: Option<&str>) -> Result<Target, Failure> {
-        let is_meant = self.is_named || wanted.is_some() || !self.contexts.is_empty();
-        let Some(path) = self.first.as_deref().filter(|_| is_meant) else {
+        let looks_like_json = self.is_named || wanted.is_some() || !self.contexts.is_empty();
+        let Some(path) = self.first.as_deref().filter(|_| looks_like_json) else {
             let config = kube::Config::incluster().ok().filter(|_| wanted.is_none());
             return Target::in_cluster(config.ok_or_else(|| nowhere(&self.candidates))?);
         };
@@ -116,7 +116,7 @@ impl Contexts {
         let context: Context = named.parse()?;
         let cluster = self.clusters.iter().find(|it| it.name == context.cluster);
         let cluster =
-            cluster.ok_or_else(|| named.mistake(format!("the cluster \"{}\" is not defined", context.cluster)))?;
+            cluster.ok_or_else(|| named.invalid(format!("the cluster \"{}\" is not defined", context.cluster)))?;
         let credentials = self.users.iter().find(|it| Some(&it.name) == context.user.as_ref());
         let mut target = Target::of_cluster(text::clean(&named.name), cluster)?;
         target.user = context.user.as_deref().map(text::clean);
@@ -152,17 +152,17 @@ impl Target {
         let (cluster, ca): (Cluster, _) = (entry.parse()?, entry.bytes("certificate-authority")?);
         let is_insecure = cluster.insecure_skip_tls_verify;
         if is_insecure && ca.is_some() {
-            return Err(entry.mistake("both certificate-authority and insecure-skip-tls-verify are set; keep only one"));
+            return Err(entry.invalid("both certificate-authority and insecure-skip-tls-verify are set; keep only one"));
         }
-        let server = cluster.server.as_deref().ok_or_else(|| entry.mistake("server is not set"))?;
+        let server = cluster.server.as_deref().ok_or_else(|| entry.invalid("server is not set"))?;
         let url = server_url(server.trim(), is_insecure || ca.is_some());
-        let url = url.ok_or_else(|| entry.mistake("server is not a URL such as https://HOST:6443"))?;
+        let url = url.ok_or_else(|| entry.invalid("server is not a URL such as https://HOST:6443"))?;
         let proxy = match &cluster.proxy_url {
-            Some(proxy) => Some(Proxy::parse(proxy).map_err(|why| entry.mistake(format!("proxy-url {why}")))?),
+            Some(proxy) => Some(Proxy::parse(proxy).map_err(|why| entry.invalid(format!("proxy-url {why}")))?),
             None => Proxy::from_environment(&url)?,
         };
         let roots = ca.as_deref().map(tls::certificates).transpose();
-        let roots = roots.map_err(|why| entry.mistake(format!("certificate-authority is not valid: {why}")))?;
+        let roots = roots.map_err(|why| entry.invalid(format!("certificate-authority is not valid: {why}")))?;
         let is_for_plugins = |it: &&Value| it["name"] == "client.authentication.k8s.io/exec";
         let mut cluster_info = json!({
             "server": server, "tls-server-name": cluster.tls_server_name, "proxy-url": cluster.proxy_url,

@@ -126,7 +126,7 @@ fn drop_unset(value: &mut Value) {
 }
 
 impl Entry {
-    pub fn mistake(&self, cause: impl std::fmt::Display) -> Failure {
+    pub fn invalid(&self, cause: impl std::fmt::Display) -> Failure {
         unusable(&self.file, format!("cannot be used: in its {} {}, {cause}", self.kind, self.name))
     }
 
@@ -138,7 +138,7 @@ impl Entry {
             let mut fields = self.fields.as_object().into_iter().flatten();
             let wrong = fields.find(|(key, value)| T::deserialize(&json!({ *key: value })).is_err());
             let key = wrong.map_or(self.kind, |(key, _)| key);
-            self.mistake(format!("{key} has a value of the wrong type; a number or yes/no needs quotes to be text"))
+            self.invalid(format!("{key} has a value of the wrong type; a number or yes/no needs quotes to be text"))
         })
     }
 
@@ -153,13 +153,13 @@ impl Entry {
             (Value::Null, Value::Null) => Ok(None),
             (Value::Null, Value::String(path)) => {
                 let path = self.path(path);
-                let unread = |error| self.mistake(format!("{key} {} cannot be read: {error}", path.display()));
+                let unread = |error| self.invalid(format!("{key} {} cannot be read: {error}", path.display()));
                 std::fs::read(&path).map(Some).map_err(unread)
             }
-            (Value::Null, _) => Err(self.mistake(format!("{key} is not a path"))),
+            (Value::Null, _) => Err(self.invalid(format!("{key} is not a path"))),
             (data, _) => {
                 let bytes =
-                    data.as_str().and_then(base64).ok_or_else(|| self.mistake(format!("{key}-data is not base64")));
+                    data.as_str().and_then(base64).ok_or_else(|| self.invalid(format!("{key}-data is not base64")));
                 bytes.map(Some)
             }
         }

@@ -64,7 +64,7 @@ async fn log_in_as_user(
     }
     let token = secrets.token.as_deref().map(str::trim);
     if token.is_some_and(|token| token.contains(char::is_control)) {
-        return Err(entry.mistake("the token has a line break or another control character inside it"));
+        return Err(entry.invalid("the token has a line break or another control character inside it"));
     }
     (user.token, user.token_file, user.exec) = (token.map(|token| token.to_owned().into()), None, None);
     user.auth_provider.take_if(|provider| provider.name == "oidc");
@@ -75,13 +75,13 @@ async fn log_in_as_user(
     let identity = match (&secrets.certificate, &secrets.key) {
         (Some(certificate), Some(key)) => {
             let chain = tls::certificates(certificate);
-            let chain = chain.map_err(|why| entry.mistake(format!("the client certificate is not valid: {why}")))?;
+            let chain = chain.map_err(|why| entry.invalid(format!("the client certificate is not valid: {why}")))?;
             Some(
                 tls::identity(chain, key)
-                    .map_err(|why| entry.mistake(format!("the client key is not valid: {why}")))?,
+                    .map_err(|why| entry.invalid(format!("the client key is not valid: {why}")))?,
             )
         }
-        (Some(_), None) => return Err(entry.mistake("client-certificate is set without client-key")),
+        (Some(_), None) => return Err(entry.invalid("client-certificate is set without client-key")),
         (None, _) => None,
     };
     config.auth_info = user;

@@ -12,7 +12,7 @@ mod failures;
 mod fence;
 mod kubeconfig;
 mod kubeconfig_file;
-pub mod listing;
+pub mod list;
 mod login;
 pub mod marks;
 mod oidc;
@@ -30,7 +30,7 @@ pub use kubeconfig::{Contexts, Target, fingerprint};
 pub use oidc::wait_for_token_refresh;
 pub use probe::probe;
 pub use watch::{Resource, watch};
-pub use write::{Rejection, WRITE_WITHIN, Write};
+pub use write::{Rejection, WRITE_TIMEOUT, Write};
 
 use quorate_core::model::{Event, Failure, ObjectRef, PodQuery, Problem};
 use serde_json::Value;
@@ -89,7 +89,7 @@ impl Api {
         let filter = filter.map(|(name, selector)| format!("&{name}={}", encode(selector))).unwrap_or_default();
         let mut all = Vec::new();
         let path = format!("{}?{filter}", collection_path(kind));
-        match listing::pages(self, &path, Self::JSON, |object| all.push(object)).await {
+        match list::pages(self, &path, Self::JSON, |object| all.push(object)).await {
             Err(failure) if failure.problem != Problem::NotInstalled => Err(failure),
             _ => Ok(all),
         }

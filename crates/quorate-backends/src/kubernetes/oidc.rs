@@ -25,9 +25,9 @@ use crate::tls::{self, Trust};
 use crate::transport;
 
 const RENEW_SECONDS_BEFORE_EXPIRY: i64 = 10;
-const DISCOVERY_WITHIN: Duration = Duration::from_secs(8);
+const DISCOVERY_TIMEOUT: Duration = Duration::from_secs(8);
 /// Giving up on an answer may lose the new refresh token, so this is long.
-const TOKENS_WITHIN: Duration = Duration::from_secs(30);
+const TOKENS_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_EXIT_DELAY: Duration = Duration::from_secs(5);
 const MAX_ANSWER_BYTES: usize = 1 << 20;
 const LOG_IN_AGAIN: &str = "Log in again with the tool that wrote this kubeconfig.";
@@ -106,7 +106,7 @@ impl Issuer {
     /// Neither the cluster's CA nor its `proxy-url` applies to it.
     fn new(user: &Entry, settings: &Settings) -> Result<Self, Failure> {
         let url = settings.get("idp-issuer-url").filter(|_| settings.contains_key("client-id"));
-        let url = url.ok_or_else(|| user.mistake("the oidc auth-provider requires idp-issuer-url and client-id"))?;
+        let url = url.ok_or_else(|| user.invalid("the oidc auth-provider requires idp-issuer-url and client-id"))?;
         let ca = match (settings.get("idp-certificate-authority-data"), settings.get("idp-certificate-authority")) {
             (Some(data), _) => Some(base64(data).ok_or_else(|| "it is not base64".to_owned())),
             // As in kubectl, this one path starts at the working folder.
@@ -115,8 +115,8 @@ impl Issuer {
         };
         let trust = ca.map_or_else(|| Ok(Trust::system()), |pem| Ok(Trust::Roots(tls::certificates(&pem?)?)));
         let trust =
-            trust.map_err(|why: String| user.mistake(format!("idp-certificate-authority is not valid: {why}")))?;
-        let tls = tls::client_config(trust, None).map_err(|error| user.mistake(error))?;
+            trust.map_err(|why: String| user.invalid(format!("idp-certificate-authority is not valid: {why}")))?;
+        let tls = tls::client_config(trust, None).map_err(|error| user.invalid(error))?;
         Ok(Self { url: url.trim_end_matches('/').into(), tls })
     }
 
@@ -126,7 +126,7 @@ impl Issuer {
 
     async fn token_endpoint(&self) -> Result<String, Failure> {
         let request = Request::get(format!("{}/.well-known/openid-configuration", self.url));
-        let (status, answer) = self.send(request, String::new(), DISCOVERY_WITHIN).await?;
+        let (status, answer) = self.send(request, String::new(), DISCOVERY_TIMEOUT).await?;
         let endpoint = answer["token_endpoint"].as_str().filter(|_| status.is_success());
         endpoint.map(Into::into).ok_or_else(|| {
             self.failed(&format!("answered {status}, with no token_endpoint"), "Check the issuer, and idp-issuer-url.")
@@ -140,11 +140,11 @@ impl Issuer {
         let form = format!("grant_type=refresh_token&refresh_token={}", encode(refresh_token));
         let basic = format!("Basic {}", BASE64_STANDARD.encode(format!("{id}:{secret}")));
         let (mut status, mut answer) =
-            self.send(post().header(AUTHORIZATION, basic), form.clone(), TOKENS_WITHIN).await?;
+            self.send(post().header(AUTHORIZATION, basic), form.clone(), TOKENS_TIMEOUT).await?;
         // A second use of a token that the issuer has taken may end the whole session.
         if status.is_client_error() && answer["error"] != "invalid_grant" {
             let secret = if secret.is_empty() { secret } else { format!("&client_secret={secret}") };
-            (status, answer) = self.send(post(), format!("{form}&client_id={id}{secret}"), TOKENS_WITHIN).await?;
+            (status, answer) = self.send(post(), format!("{form}&client_id={id}{secret}"), TOKENS_TIMEOUT).await?;
         }
         // The description is left out, since some issuers quote the token in it.
         let code = answer["error"].as_str().filter(|code| code.len() < 40).map(|code| format!(" ({code})"));

@@ -15,8 +15,8 @@ use super::oidc::Settings;
 use crate::{manifests, text_file};
 
 /// Longer than another quorate may wait for its issuer.
-const TURN_WITHIN: Duration = Duration::from_secs(70);
-const LOCK_WITHIN: Duration = Duration::from_secs(2);
+const TURN_TIMEOUT: Duration = Duration::from_secs(70);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(2);
 const ROOM_FOR_TOKENS: usize = 64 << 10;
 
 pub struct Store {
@@ -44,7 +44,7 @@ impl Lock {
         let path = kubeconfig.with_added_extension("lock");
         let create = || OpenOptions::new().write(true).create_new(true).open(&path);
         let is_held = |outcome: &io::Result<_>| outcome.as_ref().is_err_and(|it| it.kind() == ErrorKind::AlreadyExists);
-        retry(LOCK_WITHIN, create, is_held)
+        retry(LOCK_TIMEOUT, create, is_held)
             .map_err(|error| io::Error::other(format!("{}: {error}", path.display())))?;
         Ok(Self(path))
     }
@@ -102,7 +102,7 @@ impl Store {
         let folder = fs::canonicalize(&self.path).ok().and_then(|path| fs::File::open(path.parent()?).ok());
         let is_held = |outcome: &_| matches!(outcome, Err(TryLockError::WouldBlock));
         // Some network file systems have no such locks. There we go on without, as kubectl does everywhere.
-        match folder.as_ref().is_some_and(|folder| is_held(&retry(TURN_WITHIN, || folder.try_lock(), is_held))) {
+        match folder.as_ref().is_some_and(|folder| is_held(&retry(TURN_TIMEOUT, || folder.try_lock(), is_held))) {
             true => Err(self.cannot_save("another program has locked its folder")),
             false => Ok(folder),
         }

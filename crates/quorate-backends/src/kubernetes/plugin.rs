@@ -12,7 +12,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 
 use super::Target;
 use super::failures::Waits;
-use crate::process::{Group, last_words};
+use crate::process::{Group, stderr_tail};
 
 /// A blank terminal for longer would look like our own hang.
 const SILENT_FOR: Duration = Duration::from_secs(4);
@@ -33,7 +33,7 @@ pub struct Credential {
 
 /// With `terminal`, it may ask the user questions.
 pub async fn run(plugin: &ExecConfig, target: &Target, terminal: bool, waits: &Waits) -> Result<Credential, Failure> {
-    let program = plugin.command.as_deref().ok_or_else(|| target.credentials.mistake("exec has no command"))?;
+    let program = plugin.command.as_deref().ok_or_else(|| target.credentials.invalid("exec has no command"))?;
     let failed = |what: String| {
         let next_step = "Log in again; in the console, the `login` command does that.";
         Failure::new(Problem::Unauthorized, format!("the credential plugin {program} {what}"), next_step)
@@ -83,7 +83,7 @@ pub async fn run(plugin: &ExecConfig, target: &Target, terminal: bool, waits: &W
     group.into_iter().for_each(Group::release);
     if !output.status.success() {
         // On a terminal, it has spoken for itself.
-        let said = if terminal { String::new() } else { last_words(&output.stderr) };
+        let said = if terminal { String::new() } else { stderr_tail(&output.stderr) };
         return Err(failed(format!("ended with {}. {said}", output.status)));
     }
     // Its output is a secret, so a parse error must not quote it.

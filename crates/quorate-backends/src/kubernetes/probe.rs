@@ -11,7 +11,7 @@ use crate::{Backoff, Sink};
 
 const EVERY: Duration = Duration::from_millis(1_500);
 /// Just short of when a silence is put down to the API server.
-const NAME_THE_WAIT_AFTER: Duration = Duration::from_millis(3_700);
+const REPORT_WAIT_AFTER: Duration = Duration::from_millis(3_700);
 const VERSION_EVERY: Duration = Duration::from_secs(60);
 
 pub async fn probe(api: Api, sink: Sink) {
@@ -48,7 +48,7 @@ async fn read_consistently(api: &Api, sink: &Sink, on_recovery: impl Fn()) {
         };
         let read = tokio::select! {
             read = read => read,
-            never = name_the_wait(api, sink, answered + NAME_THE_WAIT_AFTER), if !failing || is_rejected => match never {},
+            never = report_wait(api, sink, answered + REPORT_WAIT_AFTER), if !failing || is_rejected => match never {},
         };
         answered = Instant::now();
         let outcome = match read {
@@ -96,9 +96,9 @@ async fn read_consistently(api: &Api, sink: &Sink, on_recovery: impl Fn()) {
 }
 
 /// While a login or a proxy holds the probe up, the API server has not been asked, so it must not get the blame.
-async fn name_the_wait(api: &Api, sink: &Sink, at: Instant) -> std::convert::Infallible {
+async fn report_wait(api: &Api, sink: &Sink, at: Instant) -> std::convert::Infallible {
     tokio::time::sleep_until(at).await;
-    if let Some(why) = api.held_up_by() {
+    if let Some(why) = api.blocked_on() {
         sink.send(Event::Probe(Err(why))).await;
     }
     std::future::pending().await

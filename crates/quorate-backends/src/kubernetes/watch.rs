@@ -17,8 +17,8 @@ use crate::lines::Lines;
 const PAGE: usize = 500;
 const MAX_OBJECT: usize = 16 << 20;
 /// A restarting server denies for a moment that a kind exists or that we may read it.
-const DENIALS_BEFORE_BELIEF: usize = 4;
-const BETWEEN_DENIALS: Duration = Duration::from_millis(1_500);
+const MAX_DENIALS: usize = 4;
+const DENIAL_RETRY_DELAY: Duration = Duration::from_millis(1_500);
 /// Without pings, only the server's ending a watch on time shows that it was alive. So it is asked to end it soon.
 const SHORT_WATCH: Duration = Duration::from_secs(3);
 /// How late a watch may be, beyond the server's latency, before it no longer counts as live.
@@ -120,7 +120,7 @@ pub async fn watch<T, Sent: Future>(
             None => match list(api, &resource, decode, from_cache).await {
                 Ok((objects, listed_at)) => {
                     emit(Update::Listed(objects)).await;
-                    (position, doubts_left, from_cache) = (Some(listed_at), DENIALS_BEFORE_BELIEF, false);
+                    (position, doubts_left, from_cache) = (Some(listed_at), MAX_DENIALS, false);
                     continue;
                 }
                 Err(failure) => Err(failure),
@@ -146,7 +146,7 @@ pub async fn watch<T, Sent: Future>(
                     it.failures > 1
                 });
                 if failure.problem == Problem::NotInstalled && doubts_left > 0 {
-                    (doubts_left, pause) = (doubts_left - 1, Some(BETWEEN_DENIALS));
+                    (doubts_left, pause) = (doubts_left - 1, Some(DENIAL_RETRY_DELAY));
                     backoff.reset();
                     failure.problem = Problem::Unreachable;
                 }
@@ -334,6 +334,6 @@ async fn open<T, Sent: Future>(
             since = Instant::now();
         }
     }
-    let failure = api.held_up_by().unwrap_or_else(|| interrupted("has gone silent"));
+    let failure = api.blocked_on().unwrap_or_else(|| interrupted("has gone silent"));
     tokio::join!(opening, async { drop(emit(Update::Failed(failure)).await) }).0
 }

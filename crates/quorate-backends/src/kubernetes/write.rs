@@ -16,7 +16,7 @@ use crate::gate::Permit;
 use crate::json::items;
 
 /// Longer than the 34 s after which the API server gives a write up.
-pub const WRITE_WITHIN: Duration = Duration::from_secs(40);
+pub const WRITE_TIMEOUT: Duration = Duration::from_secs(40);
 
 #[derive(Clone, Debug)]
 pub struct Write {

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use quorate_core::model::{ContainerRef, LogOrigin, Time};
 
-use super::{Outlet, marker};
+use super::{LogSink, marker};
 
 const CURSORS_KEPT: usize = 1_024;
 
@@ -83,7 +83,7 @@ impl Resumed {
         Self { repeats_until: cursor.get(), cursor, may_have_missed }
     }
 
-    pub async fn pass(&mut self, origin: &Arc<LogOrigin>, time: Time, text: &str, outlet: &mut Outlet) {
+    pub async fn pass(&mut self, origin: &Arc<LogOrigin>, time: Time, text: &str, outlet: &mut LogSink) {
         let may_have_missed = std::mem::take(&mut self.may_have_missed);
         if is_repeat(&mut self.repeats_until, time) {
             return;

@@ -7,7 +7,7 @@ use quorate_core::model::{Level, LogLine, LogOrigin, LogSourceState, Time, Updat
 use serde_json::Value;
 use tokio::sync::mpsc;
 
-use super::{Outlet, line, marker};
+use super::{LogSink, line, marker};
 use crate::kubernetes::{Api, Resource, encode, watch};
 
 const VERSIONS_REMEMBERED: usize = 4_096;
@@ -15,7 +15,7 @@ const VERSIONS_REMEMBERED: usize = 4_096;
 /// The line, and what tells this occurrence from others.
 type Occurrence = (LogLine, String);
 
-pub async fn follow_events(api: Api, mut outlet: Outlet) {
+pub async fn follow_events(api: Api, mut outlet: LogSink) {
     // A narrow role may still read its own namespace's.
     let paths =
         vec!["/api/v1/events".into(), format!("/api/v1/namespaces/{}/events", encode(api.target().namespace()))];
@@ -58,7 +58,7 @@ pub async fn follow_events(api: Api, mut outlet: Outlet) {
                 order.pop_front().map(|oldest| seen.remove(&oldest));
             }
             if updates.is_empty() {
-                outlet.own_up().await;
+                outlet.report_dropped().await;
             }
             if let Some(state) = state {
                 outlet.state(state).await;

@@ -10,13 +10,13 @@ use quorate_core::model::{Failure, LogLine, LogOrigin, LogSourceState, Problem, 
 use tokio::fs::File;
 use tokio::io::{AsyncReadExt, AsyncSeekExt};
 
-use super::{MAX_LINE, Outlet, line};
+use super::{LogSink, MAX_LINE, line};
 use crate::lines::Lines;
 
-const LOOK_EVERY: Duration = Duration::from_millis(250);
+const POLL_EVERY: Duration = Duration::from_millis(250);
 const MAX_BACKLOG: u64 = 4 << 20;
 
-pub async fn follow_file(path: PathBuf, mut outlet: Outlet) {
+pub async fn follow_file(path: PathBuf, mut outlet: LogSink) {
     let place = text::clean(&path.file_name().unwrap_or(path.as_os_str()).to_string_lossy());
     let origin = Arc::new(LogOrigin { source: "file".into(), place, container: None });
     let mut from_start = false;
@@ -37,14 +37,14 @@ pub async fn follow_file(path: PathBuf, mut outlet: Outlet) {
                 if !outlet.extent.follow {
                     return;
                 }
-                tokio::time::sleep(4 * LOOK_EVERY).await;
+                tokio::time::sleep(4 * POLL_EVERY).await;
             }
         }
     }
 }
 
 /// Returns at the end of the file, or, when following, once the path no longer leads to what was read.
-async fn read(path: &Path, origin: &Arc<LogOrigin>, from_start: bool, outlet: &mut Outlet) -> io::Result<()> {
+async fn read(path: &Path, origin: &Arc<LogOrigin>, from_start: bool, outlet: &mut LogSink) -> io::Result<()> {
     // Opening a pipe would wait for a writer for ever.
     if !tokio::fs::metadata(path).await?.is_file() {
         return Err(io::Error::other("it is not a regular file"));
@@ -81,8 +81,8 @@ async fn read(path: &Path, origin: &Arc<LogOrigin>, from_start: bool, outlet: &m
             if replaced {
                 break;
             }
-            outlet.own_up().await;
-            tokio::time::sleep(LOOK_EVERY).await;
+            outlet.report_dropped().await;
+            tokio::time::sleep(POLL_EVERY).await;
         }
     }
     Ok(())

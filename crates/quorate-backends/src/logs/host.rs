@@ -11,7 +11,7 @@ use tokio::time::{sleep, timeout};
 
 use super::cursor::{Cursors, Resumed};
 use super::removal::{LINES_SEARCHED, Removal};
-use super::{MAX_LINE, Outlet, line};
+use super::{LogSink, MAX_LINE, line};
 use crate::host::{Host, LOGS};
 use crate::{Backoff, bird};
 
@@ -60,7 +60,7 @@ impl Reader {
     }
 }
 
-pub async fn follow_host(host: Host, cursors: Cursors, mut outlet: Outlet) {
+pub async fn follow_host(host: Host, cursors: Cursors, mut outlet: LogSink) {
     let (mut backoff, mut files) = (Backoff::up_to(Duration::from_secs(8)), HashMap::new());
     loop {
         let state = match read(&host, &cursors, &mut files, &mut outlet).await {
@@ -81,7 +81,7 @@ async fn read(
     host: &Host,
     cursors: &Cursors,
     files: &mut HashMap<Arc<LogOrigin>, String>,
-    outlet: &mut Outlet,
+    outlet: &mut LogSink,
 ) -> Result<(), Failure> {
     let mode = match (outlet.extent.follow, outlet.extent.previous) {
         (true, _) => "follow",
@@ -93,7 +93,7 @@ async fn read(
     outlet.state(LogSourceState::Following).await;
     loop {
         while timeout(Duration::from_secs(1), session.readable()).await.is_err() {
-            outlet.own_up().await;
+            outlet.report_dropped().await;
         }
         let raw = session.line().await?;
         if raw == "end" || raw == "again" {

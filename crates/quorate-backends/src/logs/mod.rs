@@ -38,7 +38,7 @@ pub struct Extent {
 }
 
 /// One source's way out: its lines and its state.
-pub struct Outlet {
+pub struct LogSink {
     name: String,
     extent: Extent,
     lines: mpsc::Sender<LogLine>,
@@ -49,7 +49,7 @@ pub struct Outlet {
     keys: line::KeyFilter,
 }
 
-impl Outlet {
+impl LogSink {
     pub fn new(name: String, extent: Extent, lines: mpsc::Sender<LogLine>, sink: Sink) -> Self {
         let (own_traces, keys) = Default::default();
         Self { name, extent, lines, sink, window: (Instant::now(), 0), dropped: None, own_traces, keys }
@@ -71,7 +71,7 @@ impl Outlet {
     async fn has_room(&mut self, origin: &Arc<LogOrigin>, time: Time) -> bool {
         if self.window.0.elapsed() > Duration::from_secs(1) {
             self.window = (Instant::now(), 0);
-            self.own_up().await;
+            self.report_dropped().await;
         }
         self.window.1 += 1;
         let is_over = self.extent.rate_limit.is_some_and(|limit| self.window.1 > limit.max(self.extent.tail));
@@ -83,7 +83,7 @@ impl Outlet {
     }
 
     /// Marks the lines dropped so far. Sources call it when they fall quiet, too.
-    async fn own_up(&mut self) {
+    async fn report_dropped(&mut self) {
         if let Some((origin, count, at)) = self.dropped.take() {
             let note = format!("{} dropped: too many a second", text::count(count, "line"));
             let _ = self.lines.send(marker(&origin, at, &note)).await;
@@ -91,7 +91,7 @@ impl Outlet {
     }
 
     async fn mark(&mut self, origin: &Arc<LogOrigin>, note: &str) {
-        self.own_up().await;
+        self.report_dropped().await;
         let _ = self.lines.send(marker(origin, Time::now(), note)).await;
     }
 

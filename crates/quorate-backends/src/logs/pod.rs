@@ -8,7 +8,7 @@ use tokio::time::{Instant, timeout};
 
 use super::cursor::{Cursor, Resumed};
 use super::removal::{LINES_SEARCHED, Removal};
-use super::{MAX_LINE, Outlet, line};
+use super::{LogSink, MAX_LINE, line};
 use crate::Backoff;
 use crate::kubernetes::{Api, encode};
 use crate::lines::Lines;
@@ -27,7 +27,7 @@ fn stamped(raw: &str) -> Option<(Time, &str)> {
 }
 
 /// With `restarted`, the end of the run before is fetched first, in case the restart cut it off.
-pub async fn follow_container(api: Api, origin: Arc<LogOrigin>, cursor: Cursor, restarted: bool, mut outlet: Outlet) {
+pub async fn follow_container(api: Api, origin: Arc<LogOrigin>, cursor: Cursor, restarted: bool, mut outlet: LogSink) {
     if restarted {
         if cursor.has_begun() {
             let _ = read(&api, &origin, &cursor, "previous=true", &mut outlet, &mut false).await;
@@ -64,7 +64,7 @@ async fn read(
     origin: &Arc<LogOrigin>,
     cursor: &Cursor,
     mode: &str,
-    outlet: &mut Outlet,
+    outlet: &mut LogSink,
     interrupted: &mut bool,
 ) -> Result<(), Failure> {
     let Some(container) = &origin.container else { return Ok(()) };
@@ -79,7 +79,7 @@ async fn read(
     while heard.elapsed() < MAX_SILENCE {
         let patience = if outlet.dropped.is_some() { Duration::from_secs(1) } else { MAX_SILENCE };
         let Ok(chunk) = timeout(patience, body.chunk()).await else {
-            outlet.own_up().await;
+            outlet.report_dropped().await;
             continue;
         };
         heard = Instant::now();
@@ -100,7 +100,7 @@ async fn read(
             break;
         }
     }
-    outlet.own_up().await;
+    outlet.report_dropped().await;
     Ok(())
 }
 

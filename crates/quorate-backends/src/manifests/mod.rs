@@ -92,7 +92,7 @@ impl Files {
         let mut sorted = Sorted::default();
         let mut seen = BTreeMap::new();
         for document in read.documents {
-            vet(&document, catalogue, &mut seen).map_err(|why| wrong(&document.origin, why))?;
+            validate(&document, catalogue, &mut seen).map_err(|why| wrong(&document.origin, why))?;
             let Document { object, origin } = document;
             sorted
                 .add(catalogue, object, Some(origin.clone()))
@@ -144,7 +144,7 @@ impl Files {
 }
 
 /// Refuses what would otherwise be passed over in silence, and so pass for fine.
-fn vet(
+fn validate(
     document: &Document,
     catalogue: &Catalogue,
     seen: &mut BTreeMap<String, (String, serde_json::Value)>,

@@ -11,7 +11,7 @@ pub use extract::{object, owner};
 pub use pod_spec::toleration;
 
 use crate::json::cleaned;
-use crate::secrets::Secrecy;
+use crate::secrets::Sensitivity;
 use quorate_core::model::text::{clean, reorders_text};
 use quorate_core::model::{Mention, ObjectRef, Syntax, Term};
 
@@ -115,7 +115,7 @@ fn hide_secrets(json: &mut Value) {
     for (part, key) in [("/metadata", "managedFields"), ("/metadata/annotations", LAST_APPLIED)] {
         json.pointer_mut(part).and_then(|part| part.as_object_mut()?.remove(key));
     }
-    Secrecy::default().hide(json);
+    Sensitivity::default().hide(json);
 }
 
 /// `None` for a selector that is unset or empty, and so restricts nothing.

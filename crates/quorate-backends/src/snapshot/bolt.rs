@@ -21,7 +21,7 @@ const LEAF: u64 = 0x02;
 const FREELIST: u64 = 0x10;
 const IS_BUCKET: u64 = 0x01;
 
-const DEEPEST: usize = 24;
+const MAX_DEPTH: usize = 24;
 /// etcd takes values of 1.5 MiB by default, and a leaf holds up to four of any size.
 const MAX_LEAF: u64 = 64 << 20;
 /// For the pages that stay in memory while those below them are read.
@@ -177,7 +177,7 @@ impl<'a> Database<'a> {
         let id = at / self.page_size;
         let place = |part: &[u8]| at + (part.as_ptr().addr() - page.as_ptr().addr()) as u64;
         let is_parent = bucket.is_none() || field(page, 8, 2) == Some(BRANCH);
-        if depth > DEEPEST || (is_parent && page.len() as u64 > MAX_PARENT) {
+        if depth > MAX_DEPTH || (is_parent && page.len() as u64 > MAX_PARENT) {
             return Err(bad_page(id, "does not fit into a tree of keys"));
         }
         for (key, element) in elements(page).ok_or_else(|| bad_page(id, "is not a page of keys"))? {

@@ -12,7 +12,7 @@ use quorate_core::model::text::{bytes, count};
 use super::{Fault, bolt};
 
 /// Eight times the size that etcd advises as its largest.
-const LARGEST: u64 = 64 << 30;
+const MAX_FILE_BYTES: u64 = 64 << 30;
 /// Enough for both header pages, at any page size.
 const HEAD_BYTES: u64 = 2 * bolt::MAX_PAGE_SIZE;
 
@@ -69,8 +69,10 @@ pub fn require_a_database(head: &[u8]) -> Result<(), Fault> {
 }
 
 pub fn require_within_limit(size: u64) -> Result<(), Fault> {
-    match size > LARGEST {
-        true => Err(Fault::Refused(format!("is larger than {}", bytes(LARGEST)), "Use `etcdutl snapshot status`.")),
+    match size > MAX_FILE_BYTES {
+        true => {
+            Err(Fault::Refused(format!("is larger than {}", bytes(MAX_FILE_BYTES)), "Use `etcdutl snapshot status`."))
+        }
         false => Ok(()),
     }
 }

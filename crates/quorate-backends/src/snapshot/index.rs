@@ -47,8 +47,8 @@ impl Places {
 
     /// Takes each write in the order of revisions. A deletion has no place.
     pub fn take(&mut self, key: &[u8], place: Option<Place>) {
-        let is_passing = |key: &&str| key.split_once("/registry/").is_some_and(|(_, rest)| keys::is_passing(rest));
-        let Some(key) = str::from_utf8(key).ok().filter(|key| !is_passing(key) && !self.overflowed) else { return };
+        let is_transient = |key: &&str| key.split_once("/registry/").is_some_and(|(_, rest)| keys::is_transient(rest));
+        let Some(key) = str::from_utf8(key).ok().filter(|key| !is_transient(key) && !self.overflowed) else { return };
         let cost = key.len() + BYTES_PER_KEY;
         match place {
             Some(place) => self.bytes += self.by_key.insert(key.into(), place).map_or(cost, |_| 0),

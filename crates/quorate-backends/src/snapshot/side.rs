@@ -11,7 +11,7 @@ use x509_parser::pem::Pem;
 
 use crate::host::{Facts, Manifest};
 
-const LARGEST: u64 = 32 << 20;
+const MAX_FILE_BYTES: u64 = 32 << 20;
 
 pub fn path_beside(snapshot: &Path) -> PathBuf {
     snapshot.with_added_extension("quorate.json")
@@ -22,7 +22,7 @@ pub fn read_beside(snapshot: &Path) -> Option<Result<SideFile, String>> {
     let unpacked = (snapshot.extension().is_some_and(|it| it == "gz")).then(|| snapshot.with_extension(""));
     let path = [snapshot].into_iter().chain(unpacked.as_deref()).map(path_beside).find(|path| path.is_file())?;
     let mut text = String::new();
-    let read = std::fs::File::open(&path).and_then(|file| file.take(LARGEST).read_to_string(&mut text));
+    let read = std::fs::File::open(&path).and_then(|file| file.take(MAX_FILE_BYTES).read_to_string(&mut text));
     let parsed = read.map_err(|error| error.to_string()).and_then(|_| parse(text.trim_start_matches('\u{feff}')));
     Some(parsed.map_err(|why| clean(&format!("{} cannot be read: {why}", path.display()))))
 }

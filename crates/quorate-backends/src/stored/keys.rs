@@ -16,7 +16,7 @@ const RENAMED: [(&str, &str); 6] = [
 ];
 
 /// What the cluster writes again by itself within moments, and what is no object.
-const PASSING: [&str; 8] = [
+const TRANSIENT: [&str; 8] = [
     "events/",
     "leases/",
     "masterleases/",
@@ -66,8 +66,8 @@ pub fn is_routine(folder: &str) -> bool {
     ROUTINE.contains(&plural(folder))
 }
 
-pub fn is_passing(key: &str) -> bool {
-    PASSING.iter().any(|folder| key.starts_with(folder))
+pub fn is_transient(key: &str) -> bool {
+    TRANSIENT.iter().any(|folder| key.starts_with(folder))
 }
 
 #[cfg(test)]

@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 
 use super::schema::{self, Field, METADATA, Shape};
 
-const DEEPEST: usize = 32;
+const MAX_DEPTH: usize = 32;
 /// Two bytes on the wire can become a whole map, so their number is bounded as well as the input.
 const MAX_VALUES: usize = 200_000;
 /// Every kind begins so, which is all that we know of one that is newer than the schema.
@@ -91,7 +91,7 @@ struct Decoder {
 
 impl Decoder {
     fn message(&mut self, mut rest: &[u8], fields: &[Field], depth: usize) -> Option<Map<String, Value>> {
-        (depth < DEEPEST).then_some(())?;
+        (depth < MAX_DEPTH).then_some(())?;
         let mut map = Map::new();
         while !rest.is_empty() {
             let (number, wire) = next_field(&mut rest)?;

@@ -11,7 +11,7 @@ use quorate_core::model::text::clean;
 use quorate_core::model::{Failure, Instance, Server, Weights};
 
 use super::alb_history::History;
-use super::{Conflict, Reweighing, overtaken, unfit};
+use super::{Conflict, WeightChange, misconfigured, write_conflict};
 use crate::gate::Permit;
 use crate::yandex::Client;
 use crate::yandex::api::apploadbalancer::v1::{
@@ -29,7 +29,7 @@ struct Field<'a> {
 }
 
 fn garbled(error: prost::DecodeError) -> Failure {
-    unfit(format!("the backend group cannot be decoded: {error}"), "Report this as a bug.")
+    misconfigured(format!("the backend group cannot be decoded: {error}"), "Report this as a bug.")
 }
 
 fn fields(mut rest: &[u8]) -> Result<Vec<Field<'_>>, Failure> {
@@ -58,7 +58,7 @@ fn open(mut group: BackendGroup, id: &str) -> Result<(BackendGroup, &'static str
         Some(Read::Http(bytes)) => Ok((group, "http", bytes)),
         Some(Read::Grpc(bytes)) => Ok((group, "grpc", bytes)),
         Some(Read::Stream(bytes)) => Ok((group, "stream", bytes)),
-        None => Err(unfit(format!("the backend group {id} has no backends"), "Check its ID.")),
+        None => Err(misconfigured(format!("the backend group {id} has no backends"), "Check its ID.")),
     }
 }
 
@@ -119,7 +119,7 @@ async fn has_healthy_target(
 }
 
 /// Every backend ends up with a weight, as the API wants of all or none.
-fn reweighed(group: &[u8], weights: &Weights) -> Result<Vec<u8>, Failure> {
+fn with_weights(group: &[u8], weights: &Weights) -> Result<Vec<u8>, Failure> {
     let mut out = Vec::new();
     for field in fields(group)? {
         if field.number != BACKENDS {
@@ -140,14 +140,14 @@ pub async fn write(
     permit: &Permit,
     client: &Client,
     id: &str,
-    change: &Reweighing<'_>,
+    change: &WeightChange<'_>,
 ) -> Result<Option<Conflict>, Failure> {
     let history = History::before_read(client, id).await;
     let (BackendGroup { name, description, labels, .. }, kind, group) = fetch(client, id).await?;
     if backends(&group)?.iter().any(|it| change.before.get(&it.name).is_some_and(|before| *before != weight(it))) {
-        return Err(overtaken());
+        return Err(write_conflict());
     }
-    let bytes = reweighed(&group, &change.writes.iter().cloned().collect())?;
+    let bytes = with_weights(&group, &change.writes.iter().cloned().collect())?;
     let request = alb::UpdateBackendGroupRequest {
         backend_group_id: id.into(),
         update_mask: Some(prost_types::FieldMask { paths: vec![kind.into()] }),
@@ -163,7 +163,7 @@ pub async fn write(
     };
     let operation = client.change(permit, &alb::BACKENDGROUP_UPDATE, request).await;
     let ours = operation.as_ref().ok().map(|it| it.id.clone());
-    let written = async { client.see_out(operation?, change.limit).await }.await;
+    let written = async { client.await_operation(operation?, change.limit).await }.await;
     // A write whose answer was lost may have landed too.
     match (history.conflict(ours, &group).await, written) {
         (Some(Conflict::Overwrote(what)), _) => Ok(Some(Conflict::Overwrote(what))),

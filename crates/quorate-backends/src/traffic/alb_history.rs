@@ -44,7 +44,7 @@ impl<'a> History<'a> {
         let mut all = list(client, group).await;
         if let Some(running) = all.iter().flatten().find(|it| !it.done).cloned() {
             // Whether it succeeded does not matter here.
-            let _ = client.see_out(running, RUNNING_OPERATION_TIMEOUT).await;
+            let _ = client.await_operation(running, RUNNING_OPERATION_TIMEOUT).await;
             all = list(client, group).await;
         }
         Self { client, group, ended: all.map(|all| all.into_iter().filter(|it| it.done).map(|it| it.id).collect()) }

@@ -8,12 +8,12 @@ use quorate_core::model::{Counters, Edge, Failure, Instance, Problem, Route, Ser
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpStream, UnixStream};
 
-use super::{Conflict, Reweighing, complete, unfit};
+use super::{Conflict, WeightChange, complete, misconfigured};
 use crate::gate::Permit;
 use crate::tls::Stream;
 use crate::transport;
 
-const ANSWER_WITHIN: Duration = Duration::from_secs(3);
+const REPLY_TIMEOUT: Duration = Duration::from_secs(3);
 const MAX_ANSWER: u64 = 16 << 20;
 
 /// The characters that HAProxy allows. Any other could end a command and begin another.
@@ -33,8 +33,8 @@ async fn ask(socket: &str, line: &str) -> Result<String, Failure> {
         stream.take(MAX_ANSWER).read_to_end(&mut answer).await?;
         Ok::<_, std::io::Error>(String::from_utf8_lossy(&answer).into_owned())
     };
-    let outcome = tokio::time::timeout(ANSWER_WITHIN, exchange).await;
-    outcome.map_err(|_| transport::too_slow(&who, ANSWER_WITHIN))?.map_err(|error| match error.kind() {
+    let outcome = tokio::time::timeout(REPLY_TIMEOUT, exchange).await;
+    outcome.map_err(|_| transport::too_slow(&who, REPLY_TIMEOUT))?.map_err(|error| match error.kind() {
         std::io::ErrorKind::PermissionDenied => {
             Failure::new(Problem::Forbidden, format!("{who} is closed to this user"), "Join its group, or use sudo.")
         }
@@ -44,7 +44,7 @@ async fn ask(socket: &str, line: &str) -> Result<String, Failure> {
 
 fn refuse_odd_names<'a>(mut names: impl Iterator<Item = &'a str>) -> Result<(), Failure> {
     let odd = names.find(|name| !is_name(name));
-    odd.map_or(Ok(()), |name| Err(unfit(format!("`{name}` cannot be a name in HAProxy"), "Correct it.")))
+    odd.map_or(Ok(()), |name| Err(misconfigured(format!("`{name}` cannot be a name in HAProxy"), "Correct it.")))
 }
 
 /// On one connection, so that all of it comes from one process.
@@ -55,7 +55,7 @@ pub async fn read(socket: &str, backend: &str, route: &Route) -> Result<Instance
         let answer = ask(socket, &format!("show info;show cli level;show stat {proxy} 6 -1{weights}")).await?;
         parse(&answer, route).map_err(|said| {
             let next_step = "Check `backend`, and that this is a `stats socket` of HAProxy 2.0 or later.";
-            unfit(format!("asked for the backend {backend}, HAProxy at {socket} answers: {said}"), next_step)
+            misconfigured(format!("asked for the backend {backend}, HAProxy at {socket} answers: {said}"), next_step)
         })
     };
     let mut instance = query(backend).await?;
@@ -64,7 +64,10 @@ pub async fn read(socket: &str, backend: &str, route: &Route) -> Result<Instance
         instance = query("-1").await?;
     }
     if instance.servers.is_empty() {
-        return Err(unfit(format!("HAProxy at {socket} has no backend {backend} with servers"), "Check `backend`."));
+        return Err(misconfigured(
+            format!("HAProxy at {socket} has no backend {backend} with servers"),
+            "Check `backend`.",
+        ));
     }
     complete(instance, route)
 }
@@ -146,7 +149,7 @@ pub async fn write(
     _: &Permit,
     socket: &str,
     backend: &str,
-    change: &Reweighing<'_>,
+    change: &WeightChange<'_>,
 ) -> Result<Option<Conflict>, Failure> {
     refuse_odd_names(change.writes.iter().map(|(server, _)| server.as_str()).chain([backend]))?;
     let mut overwritten = Vec::new();
@@ -157,7 +160,7 @@ pub async fn write(
         let (replaced, said) = answer.split_once('\n').unwrap_or(("", answer.as_str()));
         if !said.trim().is_empty() {
             let detail = format!("HAProxy at {socket} refuses a weight for {server}: {}", said.trim());
-            return Err(unfit(detail, "This requires `level admin` on the socket, and `balance roundrobin`."));
+            return Err(misconfigured(detail, "This requires `level admin` on the socket, and `balance roundrobin`."));
         }
         let replaced = replaced.split(' ').next().and_then(|number| number.parse::<u32>().ok());
         let theirs = replaced.filter(|it| it != weight && change.before.get(server).is_some_and(|read| read != it));

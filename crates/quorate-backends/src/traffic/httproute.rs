@@ -3,7 +3,7 @@
 use quorate_core::model::{Edge, Failure, Instance, ObjectRef, Route, Server, Weights};
 use serde_json::{Value, json};
 
-use super::{overtaken, unfit};
+use super::{misconfigured, write_conflict};
 use crate::json::{items, text};
 use crate::kubernetes::{Api, Write, endpoints};
 
@@ -16,10 +16,10 @@ struct Rule {
 impl Rule {
     async fn find(api: &Api, route: &Route) -> Result<Self, Failure> {
         let Edge::Httproute { namespace, name, rule } = &route.edge else {
-            return Err(unfit("this route is no HTTPRoute", "Report this as a bug."));
+            return Err(misconfigured("this route is no HTTPRoute", "Report this as a bug."));
         };
         let id = ObjectRef::of("gateway.networking.k8s.io/v1", "HTTPRoute", Some(namespace), name);
-        let absent = || unfit(format!("there is no {id}"), "Check its name, and --context.");
+        let absent = || misconfigured(format!("there is no {id}"), "Check its name, and --context.");
         let object = api.object(&id).await?.ok_or_else(absent)?;
         let holds_all =
             |rule: &Value| route.servers().all(|name| items(&rule["backendRefs"]).iter().any(|it| it["name"] == *name));
@@ -28,11 +28,11 @@ impl Rule {
             rules.filter(|(i, it)| rule.is_none_or(|rule| rule == *i) && holds_all(it)).map(|(i, _)| i).collect();
         match fitting[..] {
             [index] => Ok(Self { id, object, index }),
-            [] => Err(unfit(
+            [] => Err(misconfigured(
                 format!("no such rule of {id} has all of `live` and `standby` among its backendRefs"),
                 "Add the standby to the rule, with weight 0.",
             )),
-            _ => Err(unfit(format!("the rules {fitting:?} of {id} all fit"), "Choose one with --rule.")),
+            _ => Err(misconfigured(format!("the rules {fitting:?} of {id} all fit"), "Choose one with --rule.")),
         }
     }
 
@@ -123,7 +123,7 @@ pub async fn patch(
     for (i, backend) in rule.backends().iter().enumerate() {
         let name = backend["name"].as_str().unwrap_or_default();
         if before.get(name).is_some_and(|before| *before != weight(backend)) {
-            return Err(overtaken());
+            return Err(write_conflict());
         }
         let path = format!("/spec/rules/{}/backendRefs/{i}/weight", rule.index);
         let own = writes.iter().find(|(server, _)| server == name);

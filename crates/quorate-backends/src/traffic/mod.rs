@@ -13,13 +13,13 @@ use futures::future::join_all;
 use quorate_core::model::{Edge, EdgeReading, Failure, Instance, Problem, Route, Weights, public_url};
 
 use super::http;
-use super::kubernetes::{Api, WRITE_WITHIN};
+use super::kubernetes::{Api, WRITE_TIMEOUT};
 use super::yandex::Client;
 use crate::gate::Permit;
 
 pub use haproxy::is_name as is_haproxy_name;
 
-const PROBE_WITHIN: Duration = Duration::from_secs(3);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
 
 #[derive(Clone)]
 pub struct Edges {
@@ -29,7 +29,7 @@ pub struct Edges {
 }
 
 /// New weights for one instance.
-pub struct Reweighing<'a> {
+pub struct WeightChange<'a> {
     pub instance: usize,
     /// What was read a moment ago. An edge that is written whole refuses if it holds anything else.
     pub before: Weights,
@@ -44,12 +44,12 @@ pub enum Conflict {
     Unchecked(String),
 }
 
-fn unfit(detail: impl AsRef<str>, next_step: impl AsRef<str>) -> Failure {
+fn misconfigured(detail: impl AsRef<str>, next_step: impl AsRef<str>) -> Failure {
     Failure::new(Problem::Unreadable, detail, next_step)
 }
 
-fn overtaken() -> Failure {
-    unfit("someone changed the weights just before our write", "Look at `quorate status traffic`.")
+fn write_conflict() -> Failure {
+    misconfigured("someone changed the weights just before our write", "Look at `quorate status traffic`.")
 }
 
 impl Edges {
@@ -73,7 +73,7 @@ impl Edges {
         &self,
         permit: &Permit,
         route: &Route,
-        change: &Reweighing<'_>,
+        change: &WeightChange<'_>,
     ) -> Result<Option<Conflict>, Failure> {
         if !self.writable {
             return Err(Failure::stopped_by_read_only("the write"));
@@ -89,13 +89,13 @@ impl Edges {
                 let api = self.api.clone()?;
                 for _ in 0..4 {
                     let (write, _) = httproute::patch(&api, route, &change.before, change.writes).await?;
-                    match api.write(permit, &write, WRITE_WITHIN).await {
+                    match api.write(permit, &write, WRITE_TIMEOUT).await {
                         // Its controller writes the status.
                         Err(rejection) if rejection.code() == Some(409) => {}
                         outcome => return outcome.map(|_| None).map_err(|rejection| rejection.failure()),
                     }
                 }
-                Err(unfit("the HTTPRoute kept changing under the write", "Try again."))
+                Err(misconfigured("the HTTPRoute kept changing under the write", "Try again."))
             }
             Edge::Command { set, .. } => command::write(permit, set, route, change).await.map(|()| None),
             Edge::Manual => Ok(None),
@@ -108,12 +108,12 @@ fn complete(instance: Instance, route: &Route) -> Result<Instance, Failure> {
         None => Ok(instance),
         Some(name) => {
             let known = quorate_core::model::text::names(&instance.servers.keys().collect::<Vec<_>>(), 12);
-            Err(unfit(format!("the edge has no server {name}, only {known}"), "Correct `live` and `standby`."))
+            Err(misconfigured(format!("the edge has no server {name}, only {known}"), "Correct `live` and `standby`."))
         }
     }
 }
 
 /// The status that a URL answers with.
 pub async fn probe(url: &str) -> Result<u16, Failure> {
-    http::get(&public_url(url), url, &[], PROBE_WITHIN).await.map(|(status, _)| status)
+    http::get(&public_url(url), url, &[], PROBE_TIMEOUT).await.map(|(status, _)| status)
 }

@@ -12,8 +12,8 @@ use crate::json::items;
 use crate::kubernetes::encode;
 use crate::text_file::read_text;
 
-const ANSWER_WITHIN: Duration = Duration::from_secs(5);
-const OLDEST_SAMPLE_SECONDS: f64 = 120.0;
+const REPLY_TIMEOUT: Duration = Duration::from_secs(5);
+const MAX_SAMPLE_AGE_SECONDS: f64 = 120.0;
 const OPERATORS: [&str; 12] =
     ["and", "or", "unless", "bool", "offset", "atan2", "group_left", "group_right", "inf", "nan", "Inf", "NaN"];
 
@@ -40,7 +40,7 @@ pub async fn value(source: &Prometheus, query: &str) -> Result<f64, Failure> {
     let (base, own) = source.url.split_once('?').unwrap_or((source.url.as_str(), ""));
     let separator = if own.is_empty() { "" } else { "&" };
     let url = format!("{}/api/v1/query?query={}{separator}{own}", base.trim_end_matches('/'), encode(query));
-    let (status, body) = http::get("Prometheus", &url, &headers, ANSWER_WITHIN).await?;
+    let (status, body) = http::get("Prometheus", &url, &headers, REPLY_TIMEOUT).await?;
     let answer: Value = serde_json::from_slice(&body).unwrap_or_default();
     if answer["status"] != "success" {
         let problem = if status >= 500 { Problem::Unreachable } else { Problem::Unreadable };
@@ -87,7 +87,7 @@ pub async fn check_freshness(source: &Prometheus, step_began: Duration) -> Resul
             Err(failure) if failure.problem == Problem::NoData => continue,
             age => age?,
         };
-        if age > (seconds / 2.0).clamp(1.5, OLDEST_SAMPLE_SECONDS) {
+        if age > (seconds / 2.0).clamp(1.5, MAX_SAMPLE_AGE_SECONDS) {
             return Err(no_data(format!("the newest sample of {selector} is {age:.0} s old")));
         }
         let since = format!("max(count_over_time({selector}[{}ms])) or vector(0)", step_began.as_millis().max(1));

@@ -13,7 +13,7 @@ use super::survey::group;
 use crate::gate::Permit;
 
 /// A new operation may be unknown for a moment.
-const DENIALS_BEFORE_BELIEF: usize = 3;
+const MAX_DENIALS: usize = 3;
 
 fn targets(all: &BTreeSet<Target>) -> Vec<nlb::Target> {
     all.iter().map(|it| nlb::Target { subnet_id: it.subnet.clone(), address: it.address.clone() }).collect()
@@ -32,7 +32,7 @@ impl Client {
         limit: Duration,
     ) -> Result<(), Failure> {
         let request = nlb::AddTargetsRequest { target_group_id: id.into(), targets: targets(new) };
-        self.see_out(self.change(permit, &nlb::TARGETGROUP_ADD_TARGETS, request).await?, limit).await
+        self.await_operation(self.change(permit, &nlb::TARGETGROUP_ADD_TARGETS, request).await?, limit).await
     }
 
     pub async fn remove_targets(
@@ -43,11 +43,11 @@ impl Client {
         limit: Duration,
     ) -> Result<(), Failure> {
         let request = nlb::RemoveTargetsRequest { target_group_id: id.into(), targets: targets(old) };
-        self.see_out(self.change(permit, &nlb::TARGETGROUP_REMOVE_TARGETS, request).await?, limit).await
+        self.await_operation(self.change(permit, &nlb::TARGETGROUP_REMOVE_TARGETS, request).await?, limit).await
     }
 
     /// An error may show before the operation is done, while it is still being rolled back.
-    pub(crate) async fn see_out(&self, mut operation: Operation, limit: Duration) -> Result<(), Failure> {
+    pub(crate) async fn await_operation(&self, mut operation: Operation, limit: Duration) -> Result<(), Failure> {
         let (began, mut denials) = (Instant::now(), 0);
         let (id, what) = (operation.id.clone(), format!("the operation {}", operation.id));
         while !operation.done {
@@ -59,9 +59,7 @@ impl Client {
             match self.read(&operation::OPERATION_GET, GetOperationRequest { operation_id: id.clone() }).await {
                 Ok(now) => operation = now,
                 Err(failure) if failure.problem.is_transient() => {}
-                Err(failure) if failure.problem == Problem::NotInstalled && denials < DENIALS_BEFORE_BELIEF => {
-                    denials += 1
-                }
+                Err(failure) if failure.problem == Problem::NotInstalled && denials < MAX_DENIALS => denials += 1,
                 Err(failure) => return Err(failure),
             }
         }

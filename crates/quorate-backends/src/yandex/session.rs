@@ -17,7 +17,7 @@ use super::{Access, Identity, Method};
 use crate::{http, tls, transport};
 
 const WHO: &str = "Yandex Cloud";
-const ANSWER_WITHIN: Duration = Duration::from_secs(10);
+const REPLY_TIMEOUT: Duration = Duration::from_secs(10);
 const RENEW_EVERY: Duration = Duration::from_secs(3_600);
 const MAX_ANSWER: usize = 64 << 20;
 
@@ -51,7 +51,7 @@ fn channel(uri: ::http::Uri) -> Channel {
     });
     Endpoint::from_static("http://unused")
         .origin(origin)
-        .connect_timeout(ANSWER_WITHIN)
+        .connect_timeout(REPLY_TIMEOUT)
         .http2_keep_alive_interval(Duration::from_secs(30))
         .connect_with_connector_lazy(dial)
 }
@@ -87,7 +87,7 @@ impl Session {
         secret: &str,
     ) -> Result<A, Refusal> {
         let mut request = tonic::Request::new(request);
-        request.set_timeout(ANSWER_WITHIN + Duration::from_secs(1));
+        request.set_timeout(REPLY_TIMEOUT + Duration::from_secs(1));
         for (name, value) in headers.iter().filter_map(|(name, value)| Some((name, (*value)?))) {
             let garbled = |_| Failure::new(Problem::Unreadable, "the token holds stray characters", "Set it again.");
             let mut value: tonic::metadata::AsciiMetadataValue = value.parse().map_err(garbled)?;
@@ -100,10 +100,10 @@ impl Session {
             let path = ::http::uri::PathAndQuery::from_static(method.path);
             grpc.unary(request, path, tonic_prost::ProstCodec::default()).await
         };
-        match tokio::time::timeout(ANSWER_WITHIN, exchange).await {
+        match tokio::time::timeout(REPLY_TIMEOUT, exchange).await {
             Ok(Ok(answer)) => Ok(answer.into_inner()),
             Ok(Err(status)) => Err(self.refusal(method.name(), &status, secret)),
-            Err(_) => Err(Refusal(Code::DeadlineExceeded, transport::too_slow(WHO, ANSWER_WITHIN))),
+            Err(_) => Err(Refusal(Code::DeadlineExceeded, transport::too_slow(WHO, REPLY_TIMEOUT))),
         }
     }
 

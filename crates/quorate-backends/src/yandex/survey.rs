@@ -18,7 +18,7 @@ use super::api::vpc::v1::{self as vpc, security_group_rule as rule, static_route
 use crate::json::known;
 
 const PAGE: i64 = 1_000;
-const AT_ONCE: usize = 4;
+const MAX_CONCURRENT: usize = 4;
 /// Of each kind that is read one by one.
 const MAX_LOOKUPS: usize = 200;
 const NETWORKS_KEPT: Duration = Duration::from_secs(300);
@@ -76,7 +76,7 @@ async fn each<K: Clone + Ord, T, Read: Future<Output = Result<T, Failure>>>(
     let (mut found, mut failure) = (BTreeMap::new(), (keys.len() > MAX_LOOKUPS).then_some(too_many));
     let keys: Vec<_> = keys.into_iter().take(MAX_LOOKUPS).collect();
     let reads: Vec<_> = keys.iter().cloned().map(read).collect();
-    let mut outcomes = futures::stream::iter(reads).buffered(AT_ONCE).zip(futures::stream::iter(keys));
+    let mut outcomes = futures::stream::iter(reads).buffered(MAX_CONCURRENT).zip(futures::stream::iter(keys));
     while let Some((outcome, key)) = outcomes.next().await {
         match outcome {
             Ok(value) => drop(found.insert(key, value)),

@@ -6,7 +6,7 @@ use std::process::{Child, Stdio};
 use quorate_backends::host::{is_host_name, lone_command};
 use quorate_core::model::text::{clean, shell_word};
 
-use super::Outlet;
+use super::Destination;
 
 /// ssh gives a connection up after as long.
 const SECONDS_OF_SILENCE: &str = "30";
@@ -104,7 +104,7 @@ impl Drop for Bastion {
     }
 }
 
-impl Outlet for Bastion {
+impl Destination for Bastion {
     fn begin(&mut self, text: &str, room: u64) -> io::Result<()> {
         if self.connection.is_none() {
             self.connect(false)?;

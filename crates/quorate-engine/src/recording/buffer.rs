@@ -25,7 +25,7 @@ enum Place {
 }
 
 #[derive(Default)]
-pub struct Reel {
+pub struct RecordingBuffer {
     pub name: String,
     /// By the time of their checkpoint. None is empty.
     pub(super) segments: BTreeMap<Time, Vec<Packed>>,
@@ -37,7 +37,7 @@ pub struct Reel {
     kept: usize,
 }
 
-impl Reel {
+impl RecordingBuffer {
     pub fn named(name: &str) -> Self {
         Self { name: clean(name), ..Self::default() }
     }

@@ -10,11 +10,11 @@ use quorate_backends::gate::private_folder;
 use quorate_backends::snapshot::draft::folder_of;
 use quorate_core::model::text::bytes;
 
-use super::Outlet;
+use super::Destination;
 
 const SYNC_EVERY: Duration = Duration::from_secs(5);
 /// The journal needs room more than we do, and so does an etcd on the same disk.
-const LEFT_FREE: u64 = 64 << 20;
+const MIN_FREE_BYTES: u64 = 64 << 20;
 
 pub struct CappedFile {
     path: PathBuf,
@@ -39,8 +39,8 @@ impl CappedFile {
 
     fn check_room(&self) -> io::Result<()> {
         let disk = rustix::fs::statvfs(folder_of(&self.path))?;
-        match disk.f_blocks > 0 && disk.f_bavail.saturating_mul(disk.f_frsize) < LEFT_FREE {
-            true => Err(io::Error::other(format!("its disk has under {} free", bytes(LEFT_FREE)))),
+        match disk.f_blocks > 0 && disk.f_bavail.saturating_mul(disk.f_frsize) < MIN_FREE_BYTES {
+            true => Err(io::Error::other(format!("its disk has under {} free", bytes(MIN_FREE_BYTES)))),
             false => Ok(()),
         }
     }
@@ -62,7 +62,7 @@ impl CappedFile {
     }
 }
 
-impl Outlet for CappedFile {
+impl Destination for CappedFile {
     fn begin(&mut self, text: &str, room: u64) -> io::Result<()> {
         if self.file.is_none() {
             private_folder(folder_of(&self.path))?;

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use quorate_core::model::text::clock;
 use quorate_core::model::{Finding, LogLine, SESSION_HISTORY_POINTS, Time, World};
 
+use super::buffer::RecordingBuffer;
 use super::frame::{Frame, Unpacker};
-use super::reel::Reel;
 
 const LINES_KEPT: usize = 5_000;
 
@@ -33,28 +33,28 @@ pub struct Cursor {
 }
 
 impl Cursor {
-    pub fn at(reel: &Reel, time: Time) -> Self {
+    pub fn at(buffer: &RecordingBuffer, time: Time) -> Self {
         let mut cursor = Self::default();
-        cursor.seek(reel, time);
+        cursor.seek(buffer, time);
         cursor
     }
 
     /// Goes to the last frame at or before `to`, or else to the first.
-    pub fn seek(&mut self, reel: &Reel, to: Time) {
-        let Some(to) = reel.segments.keys().next().map(|first| to.max(*first)) else { return };
-        let mut recent = reel.segments.range(..=to).rev().map(|(began, _)| *began).take(2).peekable();
+    pub fn seek(&mut self, buffer: &RecordingBuffer, to: Time) {
+        let Some(to) = buffer.segments.keys().next().map(|first| to.max(*first)) else { return };
+        let mut recent = buffer.segments.range(..=to).rev().map(|(began, _)| *began).take(2).peekable();
         let wanted = recent.peek().copied();
         if to < self.at || !self.place.as_ref().is_some_and(|(own, ..)| recent.any(|began| began == *own)) {
             self.place = wanted.map(|began| (began, 0, Some(Unpacker::new())));
             (self.lines, self.lines_seen, self.jumps) = (Arc::default(), 0, self.jumps + 1);
         }
-        while self.step(reel, to) {}
+        while self.step(buffer, to) {}
     }
 
     /// Applies the next frame, unless that is later than `to`.
-    pub fn step(&mut self, reel: &Reel, to: Time) -> bool {
+    pub fn step(&mut self, buffer: &RecordingBuffer, to: Time) -> bool {
         let Some((began, applied, unpacker)) = &mut self.place else { return false };
-        let mut segments = reel.segments.range(*began..);
+        let mut segments = buffer.segments.range(*began..);
         let own = segments.next().and_then(|(_, frames)| frames.get(*applied)).filter(|_| unpacker.is_some());
         let Some(packed) = own.or_else(|| segments.next()?.1.first()).filter(|packed| packed.at <= to) else {
             return false;
@@ -97,10 +97,10 @@ impl Cursor {
     }
 
     /// What could not be read of that recording.
-    pub fn flaw(&self, reel: &Reel) -> Option<String> {
+    pub fn flaw(&self, buffer: &RecordingBuffer) -> Option<String> {
         let place =
-            reel.damage.first().map(|at| at.map_or("at its start".into(), |at| format!("after {}", clock(at, at))));
+            buffer.damage.first().map(|at| at.map_or("at its start".into(), |at| format!("after {}", clock(at, at))));
         let place = place.or(self.met_nonsense.then(|| "in places".into()))?;
-        Some(format!("{} is damaged {place}. It goes on at its next checkpoint.", reel.name))
+        Some(format!("{} is damaged {place}. It goes on at its next checkpoint.", buffer.name))
     }
 }

@@ -13,7 +13,7 @@ pub const ENDING: &str = "qrec";
 const ONE_INCIDENT_SECONDS: f64 = 86_400.0;
 const MAX_COMPARED: usize = 30;
 
-pub struct Shelf(PathBuf);
+pub struct RecordingFolder(PathBuf);
 
 fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
@@ -34,23 +34,23 @@ fn newest_first(folders: impl Iterator<Item = PathBuf>) -> Vec<PathBuf> {
 /// Several consoles are open in an incident, and the last to close may have seen none of it.
 pub fn of_the_last_incident(newest_first: &[PathBuf]) -> Option<&PathBuf> {
     let witness = |path| {
-        let reel = source::open(path, false).ok()?.reel;
-        let changes = reel.marked(Marks::FINDING).filter(|at| Some(*at) > reel.start()).count();
-        Some(Witness { span: reel.span().ok()?, changes })
+        let buffer = source::open(path, false).ok()?.reel;
+        let changes = buffer.marked(Marks::FINDING).filter(|at| Some(*at) > buffer.start()).count();
+        Some(Candidate { span: buffer.span().ok()?, changes })
     };
     let (paths, witnesses): (Vec<_>, Vec<_>) =
         newest_first.iter().take(MAX_COMPARED).filter_map(|path| Some((path, witness(path)?))).unzip();
     best(&witnesses).map(|i| paths[i]).or(newest_first.first())
 }
 
-struct Witness {
+struct Candidate {
     span: (Time, Time),
     /// How often findings came or went.
     changes: usize,
 }
 
 /// Of those that ran beside the newest one with a change, the one with the most.
-fn best(newest_first: &[Witness]) -> Option<usize> {
+fn best(newest_first: &[Candidate]) -> Option<usize> {
     let end = newest_first.first()?.span.1;
     let last =
         newest_first.iter().find(|it| it.changes > 0 && seconds_between(it.span.1, end) < ONE_INCIDENT_SECONDS)?;
@@ -58,7 +58,7 @@ fn best(newest_first: &[Witness]) -> Option<usize> {
     beside.rev().max_by_key(|(_, it)| it.changes).map(|(i, _)| i)
 }
 
-impl Shelf {
+impl RecordingFolder {
     pub fn in_state(state: &Path) -> Self {
         Self(state.join("recordings"))
     }
@@ -95,7 +95,7 @@ mod tests {
         best(
             &recordings
                 .iter()
-                .map(|&(from, to, changes)| Witness { span: (at(from), at(to)), changes })
+                .map(|&(from, to, changes)| Candidate { span: (at(from), at(to)), changes })
                 .collect::<Vec<_>>(),
         )
     }

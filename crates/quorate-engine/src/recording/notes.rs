@@ -26,12 +26,12 @@ struct Line {
 }
 
 #[derive(Clone)]
-pub struct Notebook {
+pub struct NotesFile {
     path: Option<PathBuf>,
     cluster: Option<ClusterId>,
 }
 
-impl Notebook {
+impl NotesFile {
     pub fn new(state: Option<&Path>, cluster: Option<ClusterId>) -> Self {
         Self { path: state.map(|state| state.join("notes.jsonl")), cluster }
     }

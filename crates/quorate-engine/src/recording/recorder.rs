@@ -35,7 +35,7 @@ pub struct Turn {
     pub has_logs: bool,
 }
 
-pub trait Outlet: Send {
+pub trait Destination: Send {
     /// Starts a segment. If it then holds more than `room` bytes, it first drops old segments.
     fn begin(&mut self, text: &str, room: u64) -> io::Result<()>;
 
@@ -44,7 +44,7 @@ pub trait Outlet: Send {
 
 pub struct Stdout;
 
-impl Outlet for Stdout {
+impl Destination for Stdout {
     fn begin(&mut self, text: &str, _: u64) -> io::Result<()> {
         self.append(text)
     }
@@ -84,10 +84,10 @@ pub struct Recorder {
 }
 
 impl Recorder {
-    pub fn start(outlet: impl Outlet + 'static, cap: u64, state: RecorderState) -> Self {
+    pub fn start(destination: impl Destination + 'static, cap: u64, state: RecorderState) -> Self {
         let ((turns, queue), (closing, closed)) = (sync_channel::<Option<Arc<Turn>>>(TURNS_QUEUED), sync_channel(1));
         let state = Arc::new(Mutex::new(state));
-        let (mut writer, shared) = (Writer::new(outlet, cap), state.clone());
+        let (mut writer, shared) = (Writer::new(destination, cap), state.clone());
         std::thread::spawn(move || {
             let mut failed: Option<Instant> = None;
             for turn in queue.iter().map_while(|turn| turn) {
@@ -131,7 +131,7 @@ struct Segment {
 }
 
 pub(super) struct Writer<O> {
-    pub(super) outlet: O,
+    pub(super) destination: O,
     cap: u64,
     /// `None` if the next frame has to be a checkpoint.
     segment: Option<Segment>,
@@ -151,10 +151,10 @@ fn alarms(findings: &[Finding]) -> impl Iterator<Item = (&String, Severity)> {
     findings.iter().filter(|it| it.severity < Severity::Info).map(|it| (&it.id, it.severity))
 }
 
-impl<O: Outlet> Writer<O> {
-    pub(super) fn new(outlet: O, cap: u64) -> Self {
+impl<O: Destination> Writer<O> {
+    pub(super) fn new(destination: O, cap: u64) -> Self {
         let (runs, findings) = Default::default();
-        Self { outlet, cap, segment: None, next_number: 0, last_at: Time::MIN, runs, findings, notes: 0 }
+        Self { destination, cap, segment: None, next_number: 0, last_at: Time::MIN, runs, findings, notes: 0 }
     }
 
     /// Readers tell frames apart by their time, so it rises even if the clock is set back.
@@ -175,13 +175,13 @@ impl<O: Outlet> Writer<O> {
         self.segment = Some(match open {
             Some(mut segment) => {
                 let line = segment.packer.line(at, marks, &frame)?;
-                self.outlet.append(&line)?;
+                self.destination.append(&line)?;
                 Segment { later_bytes: segment.later_bytes + line.len() as u64, ..segment }
             }
             None => {
                 let mut packer = Packer::new();
                 let text = format!("{MAGIC}{VERSION}\n{}", packer.line(at, marks, &frame)?);
-                self.outlet.begin(&text, self.cap - 2 * most_bytes)?;
+                self.destination.begin(&text, self.cap - 2 * most_bytes)?;
                 Segment { packer, began: at, checkpoint_bytes: text.len() as u64, later_bytes: 0 }
             }
         });
@@ -220,7 +220,8 @@ impl<O: Outlet> Writer<O> {
     pub(super) fn close(&mut self) {
         let at = self.stamp(Time::MIN);
         if let Some(mut segment) = self.segment.take() {
-            let _ = segment.packer.line(at, Marks::END, &Frame::default()).and_then(|line| self.outlet.append(&line));
+            let _ =
+                segment.packer.line(at, Marks::END, &Frame::default()).and_then(|line| self.destination.append(&line));
         }
     }
 }

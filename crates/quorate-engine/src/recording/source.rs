@@ -11,14 +11,14 @@ use quorate_core::model::text::clean;
 use quorate_core::model::{Failure, Problem, Time};
 use tokio::sync::mpsc;
 
-use super::Reel;
+use super::RecordingBuffer;
 use super::frame::MAGIC;
 
 const CHUNK: usize = 256 << 10;
-const LOOK_EVERY: Duration = Duration::from_millis(100);
+const POLL_EVERY: Duration = Duration::from_millis(100);
 
 pub struct Feed {
-    pub reel: Reel,
+    pub reel: RecordingBuffer,
     /// More bytes. It closes when there can be none.
     pub more: Option<mpsc::Receiver<Vec<u8>>>,
 }
@@ -39,8 +39,8 @@ pub fn is_recording(argument: &Path) -> bool {
 }
 
 /// `start`, `end`, a time of day in UTC, or a whole timestamp.
-pub fn moment(reel: &Reel, text: &str) -> Result<Time, Failure> {
-    let (began, ends) = reel.span()?;
+pub fn moment(buffer: &RecordingBuffer, text: &str) -> Result<Time, Failure> {
+    let (began, ends) = buffer.span()?;
     // A second that is named is meant up to its end, as the screen shows it.
     let whole_second = |at: Time| {
         at.checked_add(Duration::from_nanos(999_999_999)).ok().filter(|_| at.subsec_nanosecond() == 0).unwrap_or(at)
@@ -52,13 +52,13 @@ pub fn moment(reel: &Reel, text: &str) -> Result<Time, Failure> {
         [ends, began].into_iter().filter_map(on).map(whole_second).find(is_within)
     };
     let found = match text {
-        "start" => reel.start(),
+        "start" => buffer.start(),
         "end" => Some(ends),
         _ => text.parse().ok().map(whole_second).filter(is_within).or_else(of_day),
     };
     found.ok_or_else(|| {
         let [from, to] = [began, ends].map(|at| at.strftime("%FT%TZ"));
-        reel.refusal(
+        buffer.refusal(
             &format!("has no moment `{text}`"),
             &format!("It runs from {from} to {to}. Write start, end or 19:04:47."),
         )
@@ -87,24 +87,24 @@ pub fn open(path: &Path, goes_on: bool) -> Result<Feed, Failure> {
         false => File::open(path),
     };
     let mut file = file.map_err(|error| unreadable(path, &error))?;
-    let mut reel = Reel::named(&if is_stdin { "standard input".into() } else { path.to_string_lossy() });
+    let mut buffer = RecordingBuffer::named(&if is_stdin { "standard input".into() } else { path.to_string_lossy() });
     let is_file = file.metadata().is_ok_and(|it| it.is_file());
-    while is_file || !goes_on || reel.span().is_err() {
+    while is_file || !goes_on || buffer.span().is_err() {
         match chunk(&mut file).map_err(|error| unreadable(path, &error))? {
-            bytes if bytes.is_empty() && goes_on && reel.span().is_err() && is_fresh(&file) => {
-                std::thread::sleep(LOOK_EVERY)
+            bytes if bytes.is_empty() && goes_on && buffer.span().is_err() && is_fresh(&file) => {
+                std::thread::sleep(POLL_EVERY)
             }
             bytes if bytes.is_empty() => break,
-            bytes => reel.take(&bytes)?,
+            bytes => buffer.take(&bytes)?,
         }
     }
-    reel.span()?;
+    buffer.span()?;
     let more = goes_on.then(|| {
         let ((sender, more), path) = (mpsc::channel(64), (is_file && !is_stdin).then(|| path.to_owned()));
         std::thread::spawn(move || follow(file, path.as_deref(), is_file, &sender));
         more
     });
-    Ok(Feed { reel, more })
+    Ok(Feed { reel: buffer, more })
 }
 
 /// A feed that has just been replaced has yet to get its first checkpoint.
@@ -121,7 +121,7 @@ fn follow(mut file: File, path: Option<&Path>, is_file: bool, sender: &mpsc::Sen
         match successor {
             _ if !bytes.is_empty() => sender.blocking_send(bytes).ok()?,
             Some(successor) => file = successor,
-            None if is_file => std::thread::sleep(LOOK_EVERY),
+            None if is_file => std::thread::sleep(POLL_EVERY),
             None => break,
         }
     }

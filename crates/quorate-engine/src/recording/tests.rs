@@ -5,19 +5,19 @@ use quorate_core::analysis::Analysis;
 use quorate_core::fixtures::*;
 use quorate_core::model::*;
 
+use super::folder::RecordingFolder;
 use super::recorder::Writer;
-use super::shelf::Shelf;
 use super::source::{self, moment};
 use super::*;
 
 /// It fails while `is_full`.
 #[derive(Default)]
-struct Memory {
+struct CachedCluster {
     text: String,
     is_full: bool,
 }
 
-impl Outlet for Memory {
+impl Destination for CachedCluster {
     fn begin(&mut self, text: &str, _: u64) -> io::Result<()> {
         self.append(text)
     }
@@ -52,29 +52,29 @@ fn turns(seconds: i64) -> Vec<Turn> {
 }
 
 fn recorded(turns: &[Turn], cap: u64) -> String {
-    let mut writer = Writer::new(Memory::default(), cap);
+    let mut writer = Writer::new(CachedCluster::default(), cap);
     turns.iter().for_each(|turn| writer.write(turn).unwrap());
-    writer.outlet.text
+    writer.destination.text
 }
 
-fn reel(bytes: impl AsRef<[u8]>) -> Result<Reel, Failure> {
-    let mut reel = Reel::named("it");
-    reel.take(bytes.as_ref()).and_then(|()| reel.span()).map(|_| reel)
+fn buffer(bytes: impl AsRef<[u8]>) -> Result<RecordingBuffer, Failure> {
+    let mut buffer = RecordingBuffer::named("it");
+    buffer.take(bytes.as_ref()).and_then(|()| buffer.span()).map(|_| buffer)
 }
 
 #[track_caller]
-fn assert_replays(reel: &Reel, turn: &Turn) {
-    let cursor = Cursor::at(reel, turn.at);
+fn assert_replays(buffer: &RecordingBuffer, turn: &Turn) {
+    let cursor = Cursor::at(buffer, turn.at);
     assert_eq!(format!("{:?}", World { is_recorded: false, ..cursor.world }), format!("{:?}", turn.world));
 }
 
 #[test]
 fn every_moment_replays_to_the_world_that_was_recorded() {
     let turns = turns(40);
-    let reel = reel(recorded(&turns, 4_000)).unwrap();
-    assert!(reel.segments.len() > 3);
-    turns.iter().for_each(|turn| assert_replays(&reel, turn));
-    assert_eq!(reel.marked(Marks::FINDING).last(), Some(at(10)));
+    let buffer = buffer(recorded(&turns, 4_000)).unwrap();
+    assert!(buffer.segments.len() > 3);
+    turns.iter().for_each(|turn| assert_replays(&buffer, turn));
+    assert_eq!(buffer.marked(Marks::FINDING).last(), Some(at(10)));
 }
 
 #[test]
@@ -84,9 +84,9 @@ fn cut_at_any_byte_it_opens_up_to_the_cut() {
     for cut in 0..=text.len() {
         let is_new = text[..cut].ends_with('\n') && !text[..cut].ends_with("recording 1\n");
         frames += usize::from(is_new);
-        match reel(&text[..cut]) {
-            Ok(reel) if is_new => assert_replays(&reel, &turns[frames - 1]),
-            Ok(reel) => assert_eq!((reel.times().count(), Cursor::default().flaw(&reel)), (frames, None)),
+        match buffer(&text[..cut]) {
+            Ok(buffer) if is_new => assert_replays(&buffer, &turns[frames - 1]),
+            Ok(buffer) => assert_eq!((buffer.times().count(), Cursor::default().flaw(&buffer)), (frames, None)),
             Err(why) => assert!(frames == 0 && (why.detail.contains("before its first") || cut == 0), "{cut}: {why}"),
         }
     }
@@ -101,22 +101,22 @@ fn damage_costs_only_the_rest_of_its_segment_and_is_told() {
     for _ in 0..60 {
         let (mut bytes, at) = (text.clone().into_bytes(), random.usize(..last_segment));
         bytes[at] = if bytes[at] == b'A' { b'Q' } else { b'A' };
-        let reel = reel(bytes).unwrap();
-        reel.times().for_each(|time| assert_replays(&reel, turns.iter().find(|turn| turn.at == time).unwrap()));
-        assert_eq!(reel.span().unwrap().1, turns[29].at);
-        assert!(Cursor::default().flaw(&reel).is_some() || reel.times().count() == 30, "{at}");
+        let buffer = buffer(bytes).unwrap();
+        buffer.times().for_each(|time| assert_replays(&buffer, turns.iter().find(|turn| turn.at == time).unwrap()));
+        assert_eq!(buffer.span().unwrap().1, turns[29].at);
+        assert!(Cursor::default().flaw(&buffer).is_some() || buffer.times().count() == 30, "{at}");
     }
 }
 
 #[test]
 fn a_full_disk_or_a_dropped_turn_is_made_up_for_by_a_checkpoint() {
-    let (turns, mut writer) = (turns(20), Writer::new(Memory::default(), 1 << 20));
+    let (turns, mut writer) = (turns(20), Writer::new(CachedCluster::default(), 1 << 20));
     for turn in turns.iter().filter(|turn| turn.number != 10) {
-        writer.outlet.is_full = (3..6).contains(&turn.number);
-        assert_eq!(writer.write(turn).is_err(), writer.outlet.is_full);
+        writer.destination.is_full = (3..6).contains(&turn.number);
+        assert_eq!(writer.write(turn).is_err(), writer.destination.is_full);
     }
-    let reel = reel(writer.outlet.text).unwrap();
-    [2, 6, 11, 19].into_iter().for_each(|second| assert_replays(&reel, &turns[second]));
+    let buffer = buffer(writer.destination.text).unwrap();
+    [2, 6, 11, 19].into_iter().for_each(|second| assert_replays(&buffer, &turns[second]));
 }
 
 #[test]
@@ -125,36 +125,36 @@ fn a_file_stays_under_its_cap_and_a_follower_misses_nothing() {
     let path = folder.path().join("a.qrec");
     let mut writer = Writer::new(CappedFile::at(path.clone()), 24_000);
     writer.write(&turns[0]).unwrap();
-    let source::Feed { mut reel, more } = source::open(&path, true).unwrap();
+    let source::Feed { reel: mut buffer, more } = source::open(&path, true).unwrap();
     let mut more = more.unwrap();
     for batch in turns[1..].chunks(40) {
         for turn in batch {
             writer.write(turn).unwrap();
             assert!(path.metadata().unwrap().len() <= 24_000);
         }
-        while reel.span().unwrap().1 < batch[batch.len() - 1].at {
-            reel.take(&more.blocking_recv().unwrap()).unwrap();
+        while buffer.span().unwrap().1 < batch[batch.len() - 1].at {
+            buffer.take(&more.blocking_recv().unwrap()).unwrap();
         }
     }
-    assert_eq!((reel.times().count(), Cursor::default().flaw(&reel)), (400, None));
+    assert_eq!((buffer.times().count(), Cursor::default().flaw(&buffer)), (400, None));
     let kept = source::open(&path, false).unwrap().reel;
     assert!(kept.span().unwrap().0 > at(100));
-    [&reel, &kept].into_iter().for_each(|reel| assert_replays(reel, &turns[399]));
+    [&buffer, &kept].into_iter().for_each(|buffer| assert_replays(buffer, &turns[399]));
 }
 
 #[test]
 fn what_is_no_recording_of_ours_gets_a_clear_message() {
-    let why = |text: &str| reel(text).err().unwrap().to_string();
+    let why = |text: &str| buffer(text).err().unwrap().to_string();
     assert!(why("quorate-recording 2\nAAAA\n").contains("is in format 2, and this release reads up to format 1"));
     assert!(
         why("apiVersion: v1\n").contains("is not a recording")
             && why(&"x".repeat(1 << 17)).contains("is not a recording")
     );
     let text = recorded(&turns(3), 1 << 20);
-    assert_eq!(reel(format!("Welcome\r\n{}", text.replace('\n', "\r\n"))).unwrap().times().count(), 3);
-    let reel = reel(text).unwrap();
-    assert_eq!(Cursor::at(&reel, moment(&reel, "19:00:01Z").unwrap()).at, at(1));
-    assert!(moment(&reel, "20:00").unwrap_err().next_step.contains("runs from 2023-03-14T19:00:00Z"));
+    assert_eq!(buffer(format!("Welcome\r\n{}", text.replace('\n', "\r\n"))).unwrap().times().count(), 3);
+    let buffer = buffer(text).unwrap();
+    assert_eq!(Cursor::at(&buffer, moment(&buffer, "19:00:01Z").unwrap()).at, at(1));
+    assert!(moment(&buffer, "20:00").unwrap_err().next_step.contains("runs from 2023-03-14T19:00:00Z"));
 }
 
 #[test]
@@ -204,7 +204,7 @@ fn text_is_cleaned_on_the_way_in_and_secrets_are_left_out() {
     ] {
         turn.world.apply(event, at(0));
     }
-    let world = Cursor::at(&reel(recorded(&[turn], 1 << 20)).unwrap(), at(0)).world;
+    let world = Cursor::at(&buffer(recorded(&[turn], 1 << 20)).unwrap(), at(0)).world;
     assert!(!format!("{world:?}").contains("hunter2") && world.traffic.len() == 1);
     assert_eq!(world.version.unwrap(), r"\u{1b}[2J");
 }
@@ -212,9 +212,9 @@ fn text_is_cleaned_on_the_way_in_and_secrets_are_left_out() {
 #[test]
 fn the_oldest_recordings_make_room_but_not_one_that_is_growing() {
     let folder = tempfile::tempdir().unwrap();
-    let shelf = Shelf::in_state(folder.path());
+    let recordings = RecordingFolder::in_state(folder.path());
     let make = |cluster: &str, age: u64| {
-        let path = shelf.new_path(cluster);
+        let path = recordings.new_path(cluster);
         std::fs::create_dir_all(path.parent().unwrap()).unwrap();
         let file = std::fs::File::create(&path).unwrap();
         file.set_len(100)
@@ -224,34 +224,34 @@ fn the_oldest_recordings_make_room_but_not_one_that_is_growing() {
     };
     let all = [make("a", 1), make("a", 2), make("a", 3), make("a", 4), make("b", 5)];
     all[3].1.lock().unwrap();
-    shelf.prune(250);
+    recordings.prune(250);
     assert_eq!(all.map(|(path, _)| path.exists()), [true, true, false, true, true]);
 }
 
 /// Never record this file again: it stands for those that users keep.
 #[test]
 fn a_recording_of_format_1_opens_whole() {
-    let reel = reel(include_bytes!("format-1.qrec")).unwrap();
-    let mut cursor = Cursor::at(&reel, Time::MIN);
+    let buffer = buffer(include_bytes!("format-1.qrec")).unwrap();
+    let mut cursor = Cursor::at(&buffer, Time::MIN);
     let (mut outages, ids) = (0, |all: &[Finding]| {
         all.iter().filter(|it| it.code.starts_with("routes-")).map(|it| it.id.clone()).collect::<Vec<_>>()
     });
     let mut seen = Arc::default();
-    while cursor.step(&reel, Time::MAX) {
+    while cursor.step(&buffer, Time::MAX) {
         if !Arc::ptr_eq(&std::mem::replace(&mut seen, cursor.findings.clone()), &cursor.findings) {
             assert_eq!(ids(&Analysis::of(&cursor.world, cursor.at, None).findings), ids(&seen));
             outages += ids(&seen).len();
         }
     }
     let world = &cursor.world;
-    assert!(outages > 0 && reel.is_closed() && cursor.flaw(&reel).is_none());
+    assert!(outages > 0 && buffer.is_closed() && cursor.flaw(&buffer).is_none());
     assert_eq!((world.nodes.iter().count(), world.notes.len(), world.runs().count()), (9, 5, 6));
     assert!(
-        world.cloud.value.is_some() && world.guide.is_some() && cursor.lines_seen > 100 && reel.plans(None).len() > 5
+        world.cloud.value.is_some() && world.guide.is_some() && cursor.lines_seen > 100 && buffer.plans(None).len() > 5
     );
     // A renamed field would be read as blank, and written under its new name.
     let mut unpacker = super::frame::Unpacker::new();
-    for packed in reel.segments.values().next().unwrap() {
+    for packed in buffer.segments.values().next().unwrap() {
         let json = unpacker.json(packed).unwrap();
         let mut out = super::wire::Out::default();
         super::wire::Wire::write(&super::frame::Frame::of_json(&json).unwrap(), &mut out);
@@ -265,7 +265,7 @@ fn notes_of_format_1_are_read_by_their_cluster() {
     let line = r#"{"version":1,"at":"2023-03-14T19:00:00Z","who":"a@b","cluster":{"context":null,"server":"x","ca_fingerprint":"1","kube_system_uid":null},"text":"paged"}"#;
     std::fs::write(folder.path().join("notes.jsonl"), format!("{line}\n{{\"torn")).unwrap();
     let book = |ca: &str| {
-        notes::Notebook::new(
+        notes::NotesFile::new(
             Some(folder.path()),
             Some(ClusterId { ca_fingerprint: Some(ca.into()), ..ClusterId::default() }),
         )

@@ -14,7 +14,7 @@ use super::progress::Baseline;
 
 const MAX_UNREADY_PERCENT: usize = 5;
 
-pub struct Scene<'a> {
+pub struct StepContext<'a> {
     pub world: &'a World,
     pub analysis: &'a Analysis,
     pub evidence: &'a Evidence,
@@ -23,7 +23,7 @@ pub struct Scene<'a> {
     pub now: Time,
 }
 
-impl Scene<'_> {
+impl StepContext<'_> {
     pub fn is_loading(&self) -> bool {
         self.is_busy || !self.analysis.pending.is_empty()
     }

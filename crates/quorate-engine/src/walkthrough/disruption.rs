@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use quorate_core::model::text::{count, names};
 use quorate_core::model::{Finding, Severity, Time, seconds_between};
 
+use super::context::StepContext;
 use super::definition::Expectation;
 use super::progress::Baseline;
-use super::scene::Scene;
 
 /// Two looks that are a moment apart can show one node still down and the next down already.
 const EXCESS_FOR_SECONDS: f64 = 5.0;
@@ -39,8 +39,8 @@ impl Watch {
     }
 
     /// `own` are the step's nodes.
-    pub fn look(&mut self, scene: &Scene, expect: &Expectation, own: &[String], before: &Baseline) -> Option<Stop> {
-        let is_others = |name: &String| !own.is_empty() && !own.contains(name) && scene.world.nodes.get(name).is_some();
+    pub fn look(&mut self, ctx: &StepContext, expect: &Expectation, own: &[String], before: &Baseline) -> Option<Stop> {
+        let is_others = |name: &String| !own.is_empty() && !own.contains(name) && ctx.world.nodes.get(name).is_some();
         let mut excess = None;
         self.down.clear();
         let mut weigh = |noun: &str, down: BTreeSet<String>, earlier: &BTreeSet<String>, most: usize| {
@@ -53,28 +53,28 @@ impl Watch {
             }
             self.down.extend((!down.is_empty()).then_some(told));
         };
-        weigh("etcd member", scene.members_down(), &before.members_down, expect.members);
-        weigh("reflector", scene.reflectors_down(), &before.reflectors_down, expect.reflectors);
-        let unready = scene.nodes_where(|node| !node.ready && own.contains(&node.name));
+        weigh("etcd member", ctx.members_down(), &before.members_down, expect.members);
+        weigh("reflector", ctx.reflectors_down(), &before.reflectors_down, expect.reflectors);
+        let unready = ctx.nodes_where(|node| !node.ready && own.contains(&node.name));
         weigh("node", unready, &before.unready_nodes, own.len());
         let is_elsewhere = |name: &String| !own.contains(name) && !before.unready_nodes.contains(name);
-        if let Some(told) = scene.too_many_unready(&scene.nodes_where(|node| !node.ready && is_elsewhere(&node.name))) {
+        if let Some(told) = ctx.too_many_unready(&ctx.nodes_where(|node| !node.ready && is_elsewhere(&node.name))) {
             excess.get_or_insert(format!("{told}, which this step does not expect"));
             self.down.push(told);
         }
-        let api_is_away = !scene.is_loading() && !scene.world.api.freshness(scene.now).is_current();
-        self.down.extend(api_is_away.then(|| "the API server away".into()));
+        let api_is_down = !ctx.is_loading() && !ctx.world.api.freshness(ctx.now).is_current();
+        self.down.extend(api_is_down.then(|| "the API server away".into()));
 
-        let lasted = has_lasted(&mut self.disrupted_since, !self.down.is_empty(), scene.now);
-        let is_excessive = has_lasted(&mut self.excessive_since, excess.is_some(), scene.now) >= EXCESS_FOR_SECONDS;
+        let lasted = has_lasted(&mut self.disrupted_since, !self.down.is_empty(), ctx.now);
+        let is_excessive = has_lasted(&mut self.excessive_since, excess.is_some(), ctx.now) >= EXCESS_FOR_SECONDS;
         let is_expected = |it: &Finding| {
             it.code == "node-isolated"
-                && scene.isolated().all(|node| own.contains(node) || before.unready_nodes.contains(node))
+                && ctx.isolated().all(|node| own.contains(node) || before.unready_nodes.contains(node))
                 && it.subject.strip_prefix("Node/").is_some_and(|node| own.iter().any(|own| own == node))
         };
         let patience =
-            if api_is_away && !expect.api { MIN_PATIENCE_SECONDS } else { expect.seconds.max(MIN_PATIENCE_SECONDS) };
-        let (why, cause) = match scene
+            if api_is_down && !expect.api { MIN_PATIENCE_SECONDS } else { expect.seconds.max(MIN_PATIENCE_SECONDS) };
+        let (why, cause) = match ctx
             .causes(Severity::Critical)
             .find(|it| !before.findings.contains(&it.id) && !is_expected(it))
         {

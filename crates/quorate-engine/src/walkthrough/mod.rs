@@ -1,6 +1,7 @@
 //! Walkthroughs: steps that are loaded from TOML, and advanced by what the cluster shows. docs/walkthroughs.md has the format.
 
 mod condition;
+mod context;
 mod definition;
 mod disruption;
 pub mod evidence;
@@ -8,16 +9,15 @@ mod hand_edits;
 mod judge;
 pub mod markdown;
 mod progress;
-mod scene;
+mod state;
 mod steps;
 mod template;
 #[cfg(test)]
 mod tests;
-mod walk;
 
+pub use context::StepContext;
 pub use definition::Task;
 pub use definition::{Definition, listing};
-pub use progress::Keeper;
-pub use scene::Scene;
+pub use progress::ProgressStore;
+pub use state::{Order, WalkthroughState};
 pub use steps::{Inputs, parse_inputs};
-pub use walk::{Order, Walk};

@@ -51,13 +51,13 @@ pub struct Baseline {
 }
 
 /// One cluster's folder, which also holds what its walkthroughs save.
-pub struct Keeper {
+pub struct ProgressStore {
     folder: PathBuf,
     name: String,
     lock: Option<LocalLock>,
 }
 
-impl Keeper {
+impl ProgressStore {
     pub fn new(state: &Path, cluster: &str, name: &str) -> Self {
         Self { folder: state.join("walkthroughs").join(cluster), name: name.into(), lock: None }
     }

@@ -9,12 +9,12 @@ use quorate_core::model::{
 };
 
 use super::condition::Condition;
+use super::context::StepContext;
 use super::definition::{Definition, Task};
 use super::disruption::{Stop, Watch};
 use super::evidence::Question;
 use super::judge::Judge;
 use super::progress::{Baseline, Progress, Settled, VERSION};
-use super::scene::Scene;
 use super::steps::{Inputs, Step, tools};
 
 /// Earlier steps that are checked again at one time.
@@ -29,7 +29,7 @@ pub enum Order {
     Ran(Vec<String>, Option<String>),
 }
 
-pub struct Walk {
+pub struct WalkthroughState {
     definition: Definition,
     steps: Vec<Step>,
     pub progress: Progress,
@@ -48,19 +48,19 @@ pub struct Walk {
     pub news: Vec<(Severity, String)>,
 }
 
-impl Walk {
+impl WalkthroughState {
     /// `None` while what it is laid out by is still being read.
     pub fn progress(
         definition: &Definition,
         stored: Option<Progress>,
         inputs: &Inputs,
-        scene: &Scene,
+        ctx: &StepContext,
         folder: &Path,
     ) -> Option<Result<Progress, Failure>> {
-        let (world, refusal) = (scene.world, |detail: String| {
+        let (world, refusal) = (ctx.world, |detail: String| {
             Failure::new(Problem::Unreadable, detail, "Pass --start-over to begin afresh.")
         });
-        let (api, is_read) = (world.api.freshness(scene.now), world.nodes.value.is_some());
+        let (api, is_read) = (world.api.freshness(ctx.now), world.nodes.value.is_some());
         let is_coming = world.nodes.is_loading() || world.bgp_peers.is_loading() || world.version.is_none();
         (api != Freshness::Loading && !(api.is_current() && is_coming)).then_some(())?;
         let uid = world.cluster_id().kube_system_uid;
@@ -87,9 +87,9 @@ impl Walk {
             None if definition.needs_nodes() && !is_read => {
                 Err(Failure::new(Problem::Unreachable, "the nodes cannot be read", "`quorate doctor` says why."))
             }
-            None => definition.lay_out(inputs, world, scene.analysis, folder, scene.now).map(|layout| Progress {
+            None => definition.lay_out(inputs, world, ctx.analysis, folder, ctx.now).map(|layout| Progress {
                 version: VERSION,
-                began: scene.now,
+                began: ctx.now,
                 kube_system_uid: uid,
                 layout,
                 ..Progress::default()
@@ -102,9 +102,9 @@ impl Walk {
         progress: Progress,
         flags: &[Vec<String>; 2],
         who: &str,
-        scene: &Scene,
+        ctx: &StepContext,
     ) -> Result<Self, Failure> {
-        let steps = definition.unroll(&progress.layout, &tools(flags), scene.world)?;
+        let steps = definition.unroll(&progress.layout, &tools(flags), ctx.world)?;
         let was_done = |step: &Step| progress.settled.get(&step.shown.id).is_some_and(|it| it.skipped.is_none());
         let unchecked =
             (0..steps.len()).filter(|i| was_done(&steps[*i]) && steps[*i].conditions.iter().any(Condition::lasts));
@@ -162,7 +162,7 @@ impl Walk {
         (self.due, self.holding_since, self.watch) = (None, None, Watch::default());
     }
 
-    pub fn obey(&mut self, order: Order, now: Time) -> Result<(), &'static str> {
+    pub fn handle_command(&mut self, order: Order, now: Time) -> Result<(), &'static str> {
         let Some((i, due)) = self.current().zip(self.due.as_ref()) else {
             return if matches!(order, Order::Ran(..)) { Ok(()) } else { Err("No step is due") };
         };
@@ -190,20 +190,20 @@ impl Walk {
         Ok(())
     }
 
-    fn judge<'a>(&'a self, scene: &'a Scene) -> Judge<'a> {
-        Judge { scene, baseline: self.progress.baseline.as_ref(), offers: Vec::new() }
+    fn judge<'a>(&'a self, ctx: &'a StepContext) -> Judge<'a> {
+        Judge { ctx, baseline: self.progress.baseline.as_ref(), offers: Vec::new() }
     }
 
     /// The journal of steps is not trusted: one that the cluster contradicts is due again.
-    fn recheck(&mut self, scene: &Scene) {
+    fn recheck(&mut self, ctx: &StepContext) {
         self.unreadable.clear();
         for i in self.rechecked().collect::<Vec<_>>() {
-            let (all, own) = (&scene.world.nodes, &self.steps[i].nodes);
-            let are_deleted = scene.world.freshness(all, scene.now).is_current()
+            let (all, own) = (&ctx.world.nodes, &self.steps[i].nodes);
+            let are_deleted = ctx.world.freshness(all, ctx.now).is_current()
                 && !own.is_empty()
                 && own.iter().all(|name| all.get(name).is_none());
             let lasting = self.steps[i].conditions.iter().filter(|it| it.lasts());
-            let Some(worst) = lasting.map(|it| self.judge(scene).judge(it)).max_by_key(|it| it.verdict) else {
+            let Some(worst) = lasting.map(|it| self.judge(ctx).judge(it)).max_by_key(|it| it.verdict) else {
                 continue;
             };
             // Saved again now, it would pass for the state from before.
@@ -236,9 +236,9 @@ impl Walk {
     }
 
     /// A preflight that passed an hour ago says nothing now, so it has to hold until the first action begins.
-    fn recheck_preflight(&mut self, scene: &Scene) {
+    fn recheck_preflight(&mut self, ctx: &StepContext) {
         let Some(due) = self.current().filter(|i| self.steps[*i].action.is_some()) else { return };
-        let has_begun = !self.progress.runs.is_empty() || scene.world.runs().any(|run| run.live);
+        let has_begun = !self.progress.runs.is_empty() || ctx.world.runs().any(|run| run.live);
         if has_begun || !self.steps[..due].iter().all(|step| step.is_check) {
             return;
         }
@@ -246,7 +246,7 @@ impl Walk {
             let was_skipped = self.progress.settled.get(&step.shown.id).is_some_and(|it| it.skipped.is_some());
             let passing = step.conditions.iter().filter(|it| !was_skipped && !it.lasts() && it.questions().is_empty());
             if let Some(failed) = passing
-                .map(|it| self.judge(scene).judge(it))
+                .map(|it| self.judge(ctx).judge(it))
                 .find(|it| matches!(it.verdict, Judgement::Fails | Judgement::Unknown))
             {
                 self.news.push((Severity::Warning, format!("due again: {}. {}", step.shown.title, failed.detail)));
@@ -256,15 +256,14 @@ impl Walk {
     }
 
     /// Moves on as far as the scene allows.
-    pub fn advance(&mut self, scene: &Scene) {
-        self.recheck(scene);
-        self.recheck_preflight(scene);
+    pub fn advance(&mut self, ctx: &StepContext) {
+        self.recheck(ctx);
+        self.recheck_preflight(ctx);
         while let Some(i) = self.current() {
-            let due = self.assess(i, scene);
+            let due = self.assess(i, ctx);
             // A person who goes on past the step's notes takes the baseline too.
             let takes_baseline = self.steps[i].conditions.contains(&Condition::Baseline);
-            self.next_baseline =
-                (takes_baseline && (due.state == Stage::Done || due.by_word)).then(|| scene.baseline());
+            self.next_baseline = (takes_baseline && (due.state == Stage::Done || due.by_word)).then(|| ctx.baseline());
             if due.state != Stage::Done {
                 let was_stopped = self.due.as_ref().is_some_and(|it| it.state == Stage::Stopped);
                 let news = due.remark.iter().filter(|_| due.state == Stage::Stopped && !was_stopped);
@@ -272,17 +271,17 @@ impl Walk {
                 self.due = Some(due);
                 return;
             }
-            self.settle(i, None, scene.now);
+            self.settle(i, None, ctx.now);
         }
         if self.unchecked.is_empty() && self.progress.finished.is_none() {
-            self.progress.finished = Some(scene.now);
+            self.progress.finished = Some(ctx.now);
             self.news.push((Severity::Info, "finished".into()));
         }
     }
 
-    fn stop(&mut self, i: usize, scene: &Scene) -> Option<Stop> {
+    fn stop(&mut self, i: usize, ctx: &StepContext) -> Option<Stop> {
         let (step, nothing) = (&self.steps[i], Baseline::default());
-        self.watch.look(scene, step.expect.as_ref()?, &step.nodes, self.progress.baseline.as_ref().unwrap_or(&nothing))
+        self.watch.look(ctx, step.expect.as_ref()?, &step.nodes, self.progress.baseline.as_ref().unwrap_or(&nothing))
     }
 
     /// The restore of the snapshot that an earlier step saved.
@@ -299,10 +298,10 @@ impl Walk {
         })
     }
 
-    fn assess(&mut self, i: usize, scene: &Scene) -> GuideStep {
-        let stop = self.stop(i, scene);
+    fn assess(&mut self, i: usize, ctx: &StepContext) -> GuideStep {
+        let stop = self.stop(i, ctx);
         self.progress.baseline.iter().for_each(|before| self.steps[i].leave_cordoned(&before.cordoned_nodes));
-        let (step, mut judge) = (&self.steps[i], self.judge(scene));
+        let (step, mut judge) = (&self.steps[i], self.judge(ctx));
         let mut due = step.shown.clone();
         if let Some(Stop { why, cause }) = stop {
             // Its commands would take down yet more.
@@ -329,13 +328,13 @@ impl Walk {
         due.conditions = step.conditions.iter().map(|it| judge.judge(it)).collect();
         due.offers = step.offer().into_iter().chain(judge.offers).collect();
         due.remark = (!self.watch.down.is_empty()).then(|| format!("As expected: {}.", self.watch.down.join(", ")));
-        let run = self.progress.runs.get(&due.id).and_then(|id| scene.world.runs().find(|run| run.id == *id));
+        let run = self.progress.runs.get(&due.id).and_then(|id| ctx.world.runs().find(|run| run.id == *id));
         due.offers.splice(..0, run.filter(|run| run.is_unfinished()).into_iter().flat_map(|run| run.offers()));
         let worst = due.conditions.iter().map(|it| it.verdict).max();
         let holds = worst.is_some_and(|worst| worst <= Judgement::Mind);
         let (is_check, is_action, hold) = (step.is_check, step.action.is_some(), f64::from(step.hold));
-        self.holding_since = holds.then(|| self.holding_since.unwrap_or(scene.now));
-        let has_held = self.holding_since.is_some_and(|since| seconds_between(since, scene.now) >= hold);
+        self.holding_since = holds.then(|| self.holding_since.unwrap_or(ctx.now));
+        let has_held = self.holding_since.is_some_and(|since| seconds_between(since, ctx.now) >= hold);
         due.state = match worst {
             _ if run.is_some_and(|run| run.live) => Stage::Waiting,
             None if run.is_some_and(|run| run.is_done() && !run.undone) => Stage::Done,

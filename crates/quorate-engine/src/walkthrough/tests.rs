@@ -26,12 +26,12 @@ fn step(id: &str, rest: &str) -> String {
 struct Bench {
     world: World,
     evidence: Evidence,
-    walk: Walk,
+    walk: WalkthroughState,
 }
 
-fn with_scene<T>(world: &World, evidence: &Evidence, second: i64, look: impl FnOnce(&Scene) -> T) -> T {
+fn with_context<T>(world: &World, evidence: &Evidence, second: i64, look: impl FnOnce(&StepContext) -> T) -> T {
     let analysis = Analysis { pending: Vec::new(), ..Analysis::of(world, at(second), None) };
-    look(&Scene { world, analysis: &analysis, evidence, is_busy: false, now: at(second) })
+    look(&StepContext { world, analysis: &analysis, evidence, is_busy: false, now: at(second) })
 }
 
 impl Bench {
@@ -39,9 +39,10 @@ impl Bench {
         let (mut world, evidence) = (reflected(25, true), Evidence::default());
         poll_etcd(&mut world, etcd_round(&[Serves; 3]), 0);
         let inputs = parse_inputs(&inputs.iter().map(ToString::to_string).collect::<Vec<_>>()).unwrap();
-        let walk = with_scene(&world, &evidence, 0, |scene| {
-            let progress = Walk::progress(&definition, stored, &inputs, scene, Path::new("/state")).unwrap().unwrap();
-            Walk::new(definition, progress, &Default::default(), "me", scene).unwrap()
+        let walk = with_context(&world, &evidence, 0, |ctx| {
+            let progress =
+                WalkthroughState::progress(&definition, stored, &inputs, ctx, Path::new("/state")).unwrap().unwrap();
+            WalkthroughState::new(definition, progress, &Default::default(), "me", ctx).unwrap()
         });
         Self { world, evidence, walk }
     }
@@ -49,7 +50,7 @@ impl Bench {
     fn at(&mut self, second: i64, members: [Behaviour; 3]) -> GuideStep {
         probe(&mut self.world, second);
         poll_etcd(&mut self.world, etcd_round(&members), second);
-        with_scene(&self.world, &self.evidence, second, |scene| self.walk.advance(scene));
+        with_context(&self.world, &self.evidence, second, |ctx| self.walk.advance(ctx));
         self.walk.guide(None, false).step().cloned().unwrap_or_default()
     }
 }
@@ -140,9 +141,9 @@ fn a_skip_needs_a_reason_and_a_word_falls_on_no_other_step() {
     it.at(1, [Serves; 3]);
     let skip = |id: &str, reason: &str| Order::Skip(id.into(), reason.into());
     for order in [skip("restart@cp-1", " "), skip("baseline", "late"), Order::Confirm("restart@cp-1".into())] {
-        assert!(it.walk.obey(order, at(1)).is_err());
+        assert!(it.walk.handle_command(order, at(1)).is_err());
     }
-    it.walk.obey(skip("restart@cp-1", "done by hand"), at(1)).unwrap();
+    it.walk.handle_command(skip("restart@cp-1", "done by hand"), at(1)).unwrap();
     assert_eq!(it.at(2, [Serves; 3]).id, "restart@cp-2");
 }
 
@@ -221,7 +222,7 @@ fn a_node_that_was_cordoned_before_stays_so() {
             .apply(Event::Nodes(Update::Put(Node { cordoned: true, ..node(&format!("worker-{n}"), 10 + n) })), at(1));
         it.at(1, [Serves; 3]);
     }
-    it.walk.obey(Order::Confirm("drain".into()), at(1)).unwrap();
+    it.walk.handle_command(Order::Confirm("drain".into()), at(1)).unwrap();
     let due = it.at(2, [Serves; 3]);
     assert_eq!(
         (due.offers[0].arguments.join(" "), &*due.commands[0]),
@@ -242,7 +243,7 @@ fn a_lost_snapshot_is_saved_again_only_before_the_point_of_no_return() {
         let mut resumed = Bench::of(parse(&steps).unwrap(), &[], Some(it.walk.progress.clone()));
         resumed.evidence = file(false);
         assert_eq!(resumed.at(2, [Serves; 3]).id, due);
-        let _ = it.walk.obey(Order::Confirm("apply".into()), at(1));
+        let _ = it.walk.handle_command(Order::Confirm("apply".into()), at(1));
     }
 }
 

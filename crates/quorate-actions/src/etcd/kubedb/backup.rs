@@ -9,7 +9,7 @@ use super::{request_in, submit};
 use crate::etcd::guards;
 use crate::run::{Halt, Run};
 use crate::work::{Assessment, Work};
-use crate::{Site, admission};
+use crate::{Env, admission};
 
 const CORE: &str = "core.kubestash.com/v1alpha1";
 const STORAGE: &str = "storage.kubestash.com/v1alpha1";
@@ -49,20 +49,20 @@ fn session_of(recipe: &Recipe, host: &Host) -> ObjectRef {
     ObjectRef::of(CORE, "BackupSession", Some(host.namespace()), name)
 }
 
-pub fn recipe(site: &Site, host: Host) -> Recipe {
+pub fn recipe(env: &Env, host: Host) -> Recipe {
     let name = format!("{}-backup-{}", host.object.name, Time::now().strftime("%Y%m%d-%H%M%S"));
     let invoker =
         json!({ "apiGroup": "core.kubestash.com", "kind": "BackupConfiguration", "name": configuration(&host).name });
     let request = json!({
         "apiVersion": CORE, "kind": "BackupSession",
-        "metadata": { "name": name, "namespace": host.namespace(), "annotations": { "quorate/who": site.gate.who } },
+        "metadata": { "name": name, "namespace": host.namespace(), "annotations": { "quorate/who": env.gate.who } },
         "spec": { "invoker": invoker, "session": SESSION },
     });
     Recipe {
         title: format!("Back up etcd {} through KubeStash", host.key()),
         target: host.object.to_string(),
         confirm: host.object.name.clone(),
-        cluster: site.world().cluster_id(),
+        cluster: env.world().cluster_id(),
         steps: vec![
             Step::new(format!("Submit the BackupSession {name}"), Op::Submit { request }),
             Step::new("Follow it, and find its Snapshot", Op::Follow),
@@ -76,11 +76,11 @@ pub fn recipe(site: &Site, host: Host) -> Recipe {
 }
 
 pub async fn assess(work: &mut Work<'_>, host: &Host, finished: &[bool]) -> Result<Assessment, Failure> {
-    let (site, api, place) = (work.site, work.site.api()?, session_of(work.recipe, host));
+    let (env, api, place) = (work.env, work.env.api()?, session_of(work.recipe, host));
     if finished.first() == Some(&true) || api.object(&place).await?.is_some() {
         return Ok(Assessment { in_effect: vec![true, false], ..Assessment::default() });
     }
-    let (wanted, sight) = (configuration(host), work.link().await?.look().await?);
+    let (wanted, view) = (configuration(host), work.link().await?.look().await?);
     let supported = match api.object(&wanted).await? {
         None => Guard::fail(
             "supported",
@@ -95,20 +95,20 @@ pub async fn assess(work: &mut Work<'_>, host: &Host, finished: &[bool]) -> Resu
     let mut found = Assessment::default();
     if supported.passes() {
         let write = Write::create(&place, request_in(work.recipe).clone());
-        let admission = admission::judge(site, api, vec![(write, Value::Null)]).await;
+        let admission = admission::judge(env, api, vec![(write, Value::Null)]).await;
         (found.guards, found.first) = (vec![admission.dry_run, admission.rbac], admission.first);
     }
-    found.guards.splice(..0, [supported, guards::held(&sight), guards::corrupt(&sight.cluster)]);
+    found.guards.splice(..0, [supported, guards::held(&view), guards::corrupt(&view.cluster)]);
     Ok(found)
 }
 
 pub async fn perform(work: &Work<'_>, host: &Host, op: &Op, run: &mut Run) -> Result<String, Halt> {
-    let (api, place) = (work.site.api()?, session_of(work.recipe, host));
+    let (api, place) = (work.env.api()?, session_of(work.recipe, host));
     if let Op::Submit { request } = op {
         return submit(api, &place, request, run).await;
     }
     loop {
-        let Some(session) = run.ride_out(api.object(&place).await).await? else { continue };
+        let Some(session) = run.tolerate(api.object(&place).await).await? else { continue };
         let session = session.ok_or_else(|| Halt::failed(format!("{place} was deleted.")))?;
         match text(&session["status"]["phase"]).as_deref() {
             Some("Succeeded") => {

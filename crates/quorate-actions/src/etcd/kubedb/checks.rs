@@ -8,9 +8,9 @@ use quorate_core::model::text::names;
 use quorate_core::model::{Failure, Guard, Host, OpsRequest, Shift, resources};
 use serde_json::Value;
 
-use super::ask::{CONTAINER, replicas, size};
 use super::is_in_place;
-use crate::etcd::link::{Sight, Turn, pod_of};
+use super::spec::{CONTAINER, replicas, size};
+use crate::etcd::link::{EtcdView, MemberRole, pod_of};
 use crate::etcd::{capacity, guards};
 use crate::work::Assessment;
 
@@ -20,16 +20,16 @@ pub async fn of_members(
     request: &Value,
     change: Option<&Shift>,
     database: &Value,
-    sight: &Sight,
+    view: &EtcdView,
 ) {
     let kind = request["spec"]["type"].as_str().unwrap_or_default();
     if kind == "MoveLeader" {
-        let to = request["spec"]["moveLeader"]["newLeader"].as_str().and_then(|pod| sight.member(pod));
-        return found.guards.extend([guards::held(sight), guards::successor(to)]);
+        let to = request["spec"]["moveLeader"]["newLeader"].as_str().and_then(|pod| view.member(pod));
+        return found.guards.extend([guards::held(view), guards::successor(to)]);
     }
-    found.guards.push(guards::corrupt(&sight.cluster));
+    found.guards.push(guards::corrupt(&view.cluster));
     let vertical = change.filter(|_| kind == "VerticalScaling");
-    let pods: Vec<_> = sight.pods.iter().map(|(_, object)| object).collect();
+    let pods: Vec<_> = view.pods.iter().map(|(_, object)| object).collect();
     let evicts = kind == "Restart" || (vertical.is_some() && !is_in_place(request));
     let restarts =
         evicts || vertical.is_some_and(|shift| pods.iter().any(|pod| capacity::resize_restarts(pod, CONTAINER, shift)));
@@ -37,19 +37,19 @@ pub async fn of_members(
     found.guards.push(match change.and_then(|change| change.after.as_u64()) {
         Some(stay) => {
             let ordinal = |pod: &str| pod.rsplit('-').next()?.parse::<u64>().ok();
-            let mut leaving: Vec<_> = sight.voters().filter(|it| pod_of(it).and_then(ordinal) >= Some(stay)).collect();
+            let mut leaving: Vec<_> = view.voters().filter(|it| pod_of(it).and_then(ordinal) >= Some(stay)).collect();
             leaving.sort_by_key(|it| std::cmp::Reverse(pod_of(it).and_then(ordinal)));
-            if leaving.is_empty() { guards::held(sight) } else { guards::after_removal(sight, &leaving) }
+            if leaving.is_empty() { guards::held(view) } else { guards::after_removal(view, &leaving) }
         }
-        _ if vertical.is_some() => for_resizing(sight, restarts),
-        _ if restarts || kind == "Defragment" => guards::without(sight, None),
-        _ => guards::held(sight),
+        _ if vertical.is_some() => for_resizing(view, restarts),
+        _ if restarts || kind == "Defragment" => guards::without(view, None),
+        _ => guards::held(view),
     });
-    found.guards.extend((kind != "Compact").then(|| guards::members(sight, None)));
+    found.guards.extend((kind != "Compact").then(|| guards::members(view, None)));
     // The operator ends it by disarming every alarm.
-    let disarms = kind == "Defragment" && sight.cluster.alarms().contains(quorate_core::model::NOSPACE);
-    found.guards.extend(disarms.then(|| guards::room_to_disarm(&sight.cluster, |status| status.size_in_use)));
-    found.warnings.extend(guards::defragment_warning(&sight.cluster).filter(|_| kind == "Defragment"));
+    let disarms = kind == "Defragment" && view.cluster.alarms().contains(quorate_core::model::NOSPACE);
+    found.guards.extend(disarms.then(|| guards::room_to_disarm(&view.cluster, |status| status.size_in_use)));
+    found.warnings.extend(guards::defragment_warning(&view.cluster).filter(|_| kind == "Defragment"));
     if let Some(Shift { before, after }) = change.filter(|change| change.after.as_u64().is_some_and(|n| n < 3)) {
         let detail = format!("With {after} members instead of {before}, the loss of one is an outage.");
         found.guards.extend((before.as_u64() >= Some(3)).then(|| Guard::fail("redundancy", detail)));
@@ -67,28 +67,28 @@ pub async fn of_members(
         found.warnings.extend(warnings);
         if !evicts {
             found.guards.push(capacity::resize_support(api).await);
-            let exposed = !guards::without(sight, None).passes();
+            let exposed = !guards::without(view, None).passes();
             found.warnings.extend(exposed.then(|| {
                 "If a resize is Infeasible the operator restarts that pod, which now would be an outage.".into()
             }));
         }
     }
-    if let Some(pod) = sight.pods.iter().find(|(pod, _)| pod.ready).filter(|_| evicts) {
+    if let Some(pod) = view.pods.iter().find(|(pod, _)| pod.ready).filter(|_| evicts) {
         found.guards.extend([capacity::node(api, &pods).await, capacity::budget(api, pod).await]);
     }
 }
 
 /// More memory is the cure for members that run out of it, so a quorum that is already gone must not forbid it.
-fn for_resizing(sight: &Sight, restarts: bool) -> Guard {
-    let all_down = !sight.pods.is_empty() && sight.pods.iter().all(|(pod, _)| sight.turn(&pod.name) == Turn::Down);
-    let is_gone = sight.cluster.quorum == Quorum::Lost || all_down;
+fn for_resizing(view: &EtcdView, restarts: bool) -> Guard {
+    let all_down = !view.pods.is_empty() && view.pods.iter().all(|(pod, _)| view.turn(&pod.name) == MemberRole::Down);
+    let is_gone = view.cluster.quorum == Quorum::Lost || all_down;
     match (is_gone, restarts) {
         (true, false) => Guard::pass("quorum", "Quorum is already lost, and resizing takes no member down."),
         (true, true) => {
             Guard::fail("quorum", "Quorum is already lost, and the operator would restart any survivors too.")
         }
-        (false, false) => guards::held(sight),
-        (false, true) => match guards::without(sight, None) {
+        (false, false) => guards::held(view),
+        (false, true) => match guards::without(view, None) {
             guard if guard.passes() => guard,
             guard => Guard { detail: format!("{} --mode in-place restarts nobody.", guard.detail), ..guard },
         },

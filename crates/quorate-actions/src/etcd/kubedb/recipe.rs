@@ -6,27 +6,27 @@ use quorate_core::model::text::count;
 use quorate_core::model::{Failure, Host, Job, Op, Recipe, Shift, Step, Undo, resources};
 use serde_json::{Value, json};
 
-use super::ask::{Ask, CONTAINER, replicas, size};
 use super::checks::open_request;
-use super::rebuilding;
-use crate::Site;
+use super::restore;
+use super::spec::{CONTAINER, OpsSpec, replicas, size};
+use crate::Env;
 use crate::edit::Draft;
-use crate::etcd::link::{Link, Sight, pod_of};
+use crate::etcd::link::{EtcdView, Link, pod_of};
 use crate::etcd::{capacity, changed_since, is_reversible_in_place, resized, shift_back};
 use crate::request::{EtcdAction, Mode};
 
 /// Whether the members have this size, or are this many.
-pub fn has_come_about(sight: &Sight, wanted: &Value) -> bool {
+pub fn is_applied(view: &EtcdView, wanted: &Value) -> bool {
     let has_it = |pod: &Value| {
         resources::covers(capacity::granted(pod, CONTAINER), wanted) && capacity::is_resized(pod, CONTAINER)
     };
-    if wanted.is_u64() { *wanted == sight.cluster.voters } else { sight.pods.iter().all(|(_, pod)| has_it(pod)) }
+    if wanted.is_u64() { *wanted == view.cluster.voters } else { view.pods.iter().all(|(_, pod)| has_it(pod)) }
 }
 
-fn order(sight: &Sight) -> String {
-    let leader = sight.cluster.leader().filter(|_| sight.cluster.voters > 1).map(|leader| &leader.name);
+fn order(view: &EtcdView) -> String {
+    let leader = view.cluster.leader().filter(|_| view.cluster.voters > 1).map(|leader| &leader.name);
     let followers: Vec<_> =
-        sight.pods.iter().map(|(pod, _)| &pod.name).filter(|name| Some(*name) != leader).cloned().collect();
+        view.pods.iter().map(|(pod, _)| &pod.name).filter(|name| Some(*name) != leader).cloned().collect();
     format!(
         "{}{}",
         followers.join(", "),
@@ -34,9 +34,9 @@ fn order(sight: &Sight) -> String {
     )
 }
 
-fn vertical(sight: &Sight, change: Shift, in_place: bool) -> Ask {
+fn vertical(view: &EtcdView, change: Shift, in_place: bool) -> OpsSpec {
     let mode = if in_place { "InPlace" } else { "Restart" };
-    Ask {
+    OpsSpec {
         verb: "Scale",
         kind: "VerticalScaling",
         block: ("verticalScaling", json!({ "mode": mode, CONTAINER: { "resources": change.after } })),
@@ -45,21 +45,21 @@ fn vertical(sight: &Sight, change: Shift, in_place: bool) -> Ask {
         effect: match in_place {
             true => format!(
                 "Members keep running. The operator restarts those whose resize is Infeasible: {}.",
-                order(sight)
+                order(view)
             ),
-            false => format!("The operator restarts one member at a time: {}.", order(sight)),
+            false => format!("The operator restarts one member at a time: {}.", order(view)),
         },
     }
 }
 
-fn horizontal(change: Shift) -> Ask {
+fn horizontal(change: Shift) -> OpsSpec {
     let [before, after] = [&change.before, &change.after].map(|n| n.as_u64().unwrap_or(0) as usize);
     let how = match after < before {
         true => "The members with the highest ordinals are removed, and their volumes may be deleted.",
         false => "New members join as learners, and vote once they have caught up.",
     };
     let even = if after % 2 == 0 { " An even number tolerates no more than the odd one below it." } else { "" };
-    Ask {
+    OpsSpec {
         verb: "Scale",
         kind: "HorizontalScaling",
         block: ("horizontalScaling", json!({ "replicas": after })),
@@ -69,10 +69,10 @@ fn horizontal(change: Shift) -> Ask {
     }
 }
 
-pub async fn recipe(site: &Site, host: Host, database: &Value, action: &EtcdAction) -> Result<Recipe, Failure> {
-    let link = &mut Link::open(site, Some(&host)).await?;
-    let sight = if matches!(action, EtcdAction::Restore(_)) { link.with_quotas() } else { link }.look().await?;
-    let plain = |verb, kind, block, effect: &str| Ask {
+pub async fn recipe(env: &Env, host: Host, database: &Value, action: &EtcdAction) -> Result<Recipe, Failure> {
+    let link = &mut Link::open(env, Some(&host)).await?;
+    let view = if matches!(action, EtcdAction::Restore(_)) { link.with_quotas() } else { link }.look().await?;
+    let plain = |verb, kind, block, effect: &str| OpsSpec {
         verb,
         kind,
         block,
@@ -85,15 +85,15 @@ pub async fn recipe(site: &Site, host: Host, database: &Value, action: &EtcdActi
             Some(after) => horizontal(Shift { before: replicas(database), after: after.into() }),
             None => {
                 let change = Shift { before: size(database).clone(), after: resized(size(database), wanted)? };
-                vertical(&sight, change, wanted.mode == Mode::InPlace)
+                vertical(&view, change, wanted.mode == Mode::InPlace)
             }
         },
         EtcdAction::MoveLeader { to, .. } => {
-            let to = to.as_deref().map(|name| sight.find(name)).transpose()?.or(sight.successor());
+            let to = to.as_deref().map(|name| view.find(name)).transpose()?.or(view.successor());
             let block = to.and_then(pod_of).map_or(json!({}), |pod| json!({ "newLeader": pod }));
-            let from = sight.cluster.leader().map_or("none", |leader| &leader.name);
+            let from = view.cluster.leader().map_or("none", |leader| &leader.name);
             let diff = vec![format!("leader: {from} → {}", to.map_or("the operator's choice", |to| &to.name))];
-            Ask {
+            OpsSpec {
                 diff,
                 ..plain(
                     "Move the leader of",
@@ -103,12 +103,12 @@ pub async fn recipe(site: &Site, host: Host, database: &Value, action: &EtcdActi
                 )
             }
         }
-        EtcdAction::Restore(asked) => rebuilding::restore(site.api()?, &host, &asked.from_backup).await?,
-        EtcdAction::Recover { .. } => rebuilding::recover(&sight)?,
+        EtcdAction::Restore(asked) => restore::restore(env.api()?, &host, &asked.from_backup).await?,
+        EtcdAction::Recover { .. } => restore::recover(&view)?,
         EtcdAction::Defrag { .. } => {
             let effect = "Each member serves nothing during its turn, so it counts as down. At the end the operator disarms every alarm.";
-            let diff = sight.defragment_effect().into_iter().map(|(_, change)| change).collect();
-            Ask { diff, ..plain("Defragment", "Defragment", ("defragment", json!({})), effect) }
+            let diff = view.defragment_effect().into_iter().map(|(_, change)| change).collect();
+            OpsSpec { diff, ..plain("Defragment", "Defragment", ("defragment", json!({})), effect) }
         }
         EtcdAction::Compact { revision, .. } => {
             let block = revision.map_or(json!({}), |revision| json!({ "revision": revision }));
@@ -123,20 +123,20 @@ pub async fn recipe(site: &Site, host: Host, database: &Value, action: &EtcdActi
             "Restart",
             "Restart",
             ("restart", json!({})),
-            &format!("The operator restarts one member at a time: {}.", order(&sight)),
+            &format!("The operator restarts one member at a time: {}.", order(&view)),
         ),
     };
-    ask.recipe(site, host, database, &sight).await
+    ask.recipe(env, host, database, &view).await
 }
 
 pub async fn reversal(
-    site: &Site,
+    env: &Env,
     host: &Host,
     database: &Value,
     original: &Recipe,
     shift: &Shift,
 ) -> Result<Recipe, Failure> {
-    let sight = Link::open(site, Some(host)).await?.look().await?;
+    let view = Link::open(env, Some(host)).await?.look().await?;
     let ask = if shift.after.is_u64() {
         let present = replicas(database);
         if ![&shift.before, &shift.after].contains(&&present) {
@@ -144,29 +144,29 @@ pub async fn reversal(
         }
         horizontal(Shift { before: present, after: shift.before.clone() })
     } else {
-        let in_place = super::is_in_place(super::request_in(original)) && is_reversible_in_place(site, shift);
-        vertical(&sight, shift_back(host, shift, size(database))?, in_place)
+        let in_place = super::is_in_place(super::request_in(original)) && is_reversible_in_place(env, shift);
+        vertical(&view, shift_back(host, shift, size(database))?, in_place)
     };
-    ask.recipe(site, host.clone(), database, &sight).await
+    ask.recipe(env, host.clone(), database, &view).await
 }
 
-impl Ask {
-    async fn recipe(self, site: &Site, host: Host, database: &Value, sight: &Sight) -> Result<Recipe, Failure> {
+impl OpsSpec {
+    async fn recipe(self, env: &Env, host: Host, database: &Value, view: &EtcdView) -> Result<Recipe, Failure> {
         // The name is fixed now, so that a resumed run finds its request instead of making a second.
         let name = format!("{}-{}-{:04x}", host.object.name, self.kind.to_lowercase(), fastrand::u16(..));
         // By default a request waits for a Ready database, and so could never mend a sick one.
         let apply = if decode::database(database).phase == "Ready" { "IfReady" } else { "Always" };
         let mut request = json!({
             "apiVersion": REQUESTS, "kind": "EtcdOpsRequest",
-            "metadata": { "name": name, "namespace": host.namespace(), "annotations": { "quorate/who": site.gate.who } },
+            "metadata": { "name": name, "namespace": host.namespace(), "annotations": { "quorate/who": env.gate.who } },
             "spec": { "type": self.kind, "databaseRef": { "name": host.object.name }, "apply": apply, self.block.0: self.block.1 },
         });
-        if rebuilding::is_rebuild(&request["spec"]["type"]) {
-            let is_restore = self.kind == rebuilding::RESTORE;
+        if restore::is_rebuild(&request["spec"]["type"]) {
+            let is_restore = self.kind == restore::RESTORE;
             // A backup may be far larger than what the members hold now, but not larger than their quota.
             let size =
                 |it: &EtcdMember| it.status.as_ref().map(|status| status.size).max(it.quota.filter(|_| is_restore));
-            let timeout = rebuilding::timeout(sight.cluster.members.iter().filter_map(size));
+            let timeout = restore::timeout(view.cluster.members.iter().filter_map(size));
             (request["spec"]["apply"], request["spec"]["timeout"]) = ("Always".into(), timeout.into());
         }
         let mut steps = vec![
@@ -176,13 +176,10 @@ impl Ask {
         let mut diff: Vec<_> = self.diff.iter().map(|line| format!("{} {line}", host.object)).collect();
         if let Some(change) = &self.change {
             // The operator writes the spec first, so that alone does not show that a request has come about.
-            if diff.is_empty()
-                && has_come_about(sight, &change.after)
-                && open_request(site.api()?, &host).await?.is_none()
-            {
+            if diff.is_empty() && is_applied(view, &change.after) && open_request(env.api()?, &host).await?.is_none() {
                 steps.clear();
             }
-            diff.extend(capacity::lagging(&sight.pods, CONTAINER, change));
+            diff.extend(capacity::lagging(&view.pods, CONTAINER, change));
         }
         let mut blast_radius = vec![
             "Once submitted it cannot be aborted or paused. Stopping here only stops watching.".into(),
@@ -194,7 +191,7 @@ impl Ask {
             title: format!("{} etcd {} through KubeDB", self.verb, host.key()),
             target: host.object.to_string(),
             confirm: host.object.name.clone(),
-            cluster: site.world().cluster_id(),
+            cluster: env.world().cluster_id(),
             steps,
             diff,
             blast_radius,

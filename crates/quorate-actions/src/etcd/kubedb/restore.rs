@@ -9,13 +9,13 @@ use quorate_core::model::text::{age, count, number};
 use quorate_core::model::{Failure, Guard, Host, Problem, Time};
 use serde_json::{Value, json};
 
-use super::ask::{Ask, replicas};
 use super::backup::{repository, restorable};
-use crate::etcd::link::{Link, Sight, pod_of};
+use super::spec::{OpsSpec, replicas};
+use crate::etcd::link::{EtcdView, Link, pod_of};
 use crate::etcd::{guards, handover};
 use crate::request::FromBackup;
 use crate::run::{Halt, Run};
-use crate::{Site, mistake};
+use crate::{Env, invalid};
 
 pub const RESTORE: &str = "Restore";
 const RECOVER: &str = "RecoverFromQuorumLoss";
@@ -39,10 +39,10 @@ pub fn is_rebuild(kind: &Value) -> bool {
     *kind == RESTORE || *kind == RECOVER
 }
 
-pub async fn restore(api: &Api, host: &Host, wanted: &FromBackup) -> Result<Ask, Failure> {
+pub async fn restore(api: &Api, host: &Host, wanted: &FromBackup) -> Result<OpsSpec, Failure> {
     let place = repository(host, wanted.repository.as_deref());
     let found =
-        api.object(&place).await?.ok_or_else(|| mistake(format!("there is no {place}"), "Name it in --repository."))?;
+        api.object(&place).await?.ok_or_else(|| invalid(format!("there is no {place}"), "Name it in --repository."))?;
     let backup = restorable(api, &place).await?.into_iter().rfind(|backup| wanted.at.is_none_or(|at| backup.at <= at));
     let none = || {
         Failure::new(
@@ -61,7 +61,7 @@ pub async fn restore(api: &Api, host: &Host, wanted: &FromBackup) -> Result<Ask,
         "Every write of the last {} is lost. The revision goes back, so restart its watchers.",
         age(backup.at, Time::now())
     );
-    Ok(Ask {
+    Ok(OpsSpec {
         verb: "Restore",
         kind: RESTORE,
         block: ("restore", block),
@@ -71,12 +71,12 @@ pub async fn restore(api: &Api, host: &Host, wanted: &FromBackup) -> Result<Ask,
     })
 }
 
-fn survivor(sight: &Sight) -> Option<&str> {
-    let answering = sight.voters().filter_map(|member| Some((member.status.as_ref()?.applied_index, pod_of(member)?)));
+fn survivor(view: &EtcdView) -> Option<&str> {
+    let answering = view.voters().filter_map(|member| Some((member.status.as_ref()?.applied_index, pod_of(member)?)));
     answering.max().map(|(_, pod)| pod)
 }
 
-pub fn recover(sight: &Sight) -> Result<Ask, Failure> {
+pub fn recover(view: &EtcdView) -> Result<OpsSpec, Failure> {
     let none = || {
         Failure::new(
             Problem::NoData,
@@ -84,8 +84,8 @@ pub fn recover(sight: &Sight) -> Result<Ask, Failure> {
             "Use `etcd restore --kubedb`.",
         )
     };
-    let pod = survivor(sight).ok_or_else(none)?;
-    Ok(Ask {
+    let pod = survivor(view).ok_or_else(none)?;
+    Ok(OpsSpec {
         verb: "Recover",
         kind: RECOVER,
         // What is typed to run the plan is the confirmation that the operator asks for.
@@ -98,7 +98,7 @@ pub fn recover(sight: &Sight) -> Result<Ask, Failure> {
     })
 }
 
-pub fn guards(request: &Value, database: &Value, sight: &Sight) -> Vec<Guard> {
+pub fn guards(request: &Value, database: &Value, view: &EtcdView) -> Vec<Guard> {
     let storage = match database["spec"]["storageType"] == "Ephemeral" {
         true => Guard::fail("storage", "Its storage is Ephemeral, and the operator needs a volume to put the data on."),
         false => Guard::pass("storage", "Its storage is Durable."),
@@ -109,7 +109,7 @@ pub fn guards(request: &Value, database: &Value, sight: &Sight) -> Vec<Guard> {
     let chosen = request["spec"]["recoverFromQuorumLoss"]["member"].as_str();
     let is_told =
         items(&database["status"]["conditions"]).iter().any(|it| it["type"] == "QuorumLost" && it["status"] == "True");
-    let quorum = match sight.cluster.quorum {
+    let quorum = match view.cluster.quorum {
         Quorum::Held => Guard::fail("quorum", "It has quorum, so nothing needs rebuilding.").absolute(),
         Quorum::Unknown => Guard::unknown("quorum", "Quorum is not known to be lost."),
         Quorum::Lost if !is_told => Guard::fail(
@@ -118,31 +118,31 @@ pub fn guards(request: &Value, database: &Value, sight: &Sight) -> Vec<Guard> {
         ),
         Quorum::Lost => Guard::pass("quorum", "Quorum is lost, and the operator agrees."),
     };
-    let progress = |pod: Option<&str>| Some(sight.member(pod?)?.status.as_ref()?.applied_index);
-    let unchanged = match progress(chosen) >= progress(survivor(sight)) || sight.cluster.quorum == Quorum::Held {
+    let progress = |pod: Option<&str>| Some(view.member(pod?)?.status.as_ref()?.applied_index);
+    let unchanged = match progress(chosen) >= progress(survivor(view)) || view.cluster.quorum == Quorum::Held {
         true => Guard::pass("unchanged", "The survivor is still the furthest along."),
         false => Guard::fail("unchanged", "Another member is the furthest along now."),
     };
-    vec![storage.absolute(), quorum, unchanged.absolute(), guards::corrupt(&sight.cluster)]
+    vec![storage.absolute(), quorum, unchanged.absolute(), guards::corrupt(&view.cluster)]
 }
 
 /// The operator reports success with one member, and has been known to do so for an empty database.
-pub async fn verify(site: &Site, host: &Host, run: &mut Run) -> Result<String, Halt> {
+pub async fn verify(env: &Env, host: &Host, run: &mut Run) -> Result<String, Halt> {
     // It is another cluster now, so what was remembered of the old one must not count.
-    let (wanted, mut link) = (replicas(&crate::etcd::read(site, host).await?), Link::open(site, Some(host)).await?);
+    let (wanted, mut link) = (replicas(&crate::etcd::read(env, host).await?), Link::open(env, Some(host)).await?);
     let mut back = 0;
     loop {
-        let sight = handover::await_quorum(&mut link, run).await?;
-        let leader = sight.leader()?;
+        let view = handover::await_quorum(&mut link, run).await?;
+        let leader = view.leader()?;
         let counted = async { link.admin(leader).await?.count_keys().await }.await;
-        let Some(keys) = run.ride_out(counted).await? else { continue };
+        let Some(keys) = run.tolerate(counted).await? else { continue };
         if keys == 0 {
             return Err(Halt::failed("The operator reports success, but the database holds no key."));
         }
-        let is_ready = |pod: Option<&str>| pod.and_then(|pod| sight.pod(pod)).is_some_and(|(pod, _)| pod.ready);
-        let serving = sight.voters().filter(|member| member.is_well() && is_ready(pod_of(member))).count();
-        if wanted == serving && serving == sight.cluster.voters {
-            return Ok(format!("{} It holds {}.", handover::read_back(&sight), count(keys, "key")));
+        let is_ready = |pod: Option<&str>| pod.and_then(|pod| view.pod(pod)).is_some_and(|(pod, _)| pod.ready);
+        let serving = view.voters().filter(|member| member.is_well() && is_ready(pod_of(member))).count();
+        if wanted == serving && serving == view.cluster.voters {
+            return Ok(format!("{} It holds {}.", handover::read_back(&view), count(keys, "key")));
         } else if std::mem::replace(&mut back, serving) < serving {
             run.progressed();
         }

@@ -8,7 +8,7 @@ use crate::etcd::capacity;
 pub const CONTAINER: &str = "etcd";
 
 /// A request's type with its block, and what the plan says of it.
-pub struct Ask {
+pub struct OpsSpec {
     pub verb: &'static str,
     pub kind: &'static str,
     pub block: (&'static str, Value),

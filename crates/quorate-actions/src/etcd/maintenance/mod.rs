@@ -9,63 +9,63 @@ use quorate_core::analysis::quorum::{EtcdMember, MemberState};
 use quorate_core::model::text::bytes;
 use quorate_core::model::{Failure, Guard, Job, NOSPACE, Op, Outcome};
 
-use super::link::Sight;
+use super::link::EtcdView;
 use super::{guards, handover, kubedb};
-use crate::run::{Halt, Run, SETTLE_WITHIN};
+use crate::run::{Halt, Run, SETTLE_TIMEOUT};
 use crate::work::{Assessment, Work};
 
-fn is_in_effect(sight: &Sight, op: &Op) -> bool {
+fn is_in_effect(view: &EtcdView, op: &Op) -> bool {
     match op {
-        Op::MoveLeader { to, .. } => sight.member(to).is_some_and(|member| member.leads),
-        Op::RemoveMember { member } => sight.cluster.leader().is_some() && sight.member(member).is_none(),
+        Op::MoveLeader { to, .. } => view.member(to).is_some_and(|member| member.leads),
+        Op::RemoveMember { member } => view.cluster.leader().is_some() && view.member(member).is_none(),
         _ => false,
     }
 }
 
 pub async fn assess(work: &mut Work<'_>, finished: &[bool]) -> Result<Assessment, Failure> {
-    let (recipe, sight) = (work.recipe, work.link().await?.with_quotas().look().await?);
+    let (recipe, view) = (work.recipe, work.link().await?.with_quotas().look().await?);
     let due: Vec<_> = recipe.steps.iter().map(|step| &step.op).enumerate().filter(|(i, _)| !finished[*i]).collect();
     // Leadership may have moved since the plan, so the order among the members is decided now.
     let to_defragment =
         due.iter().filter_map(|(i, op)| if let Op::Defragment { member } = op { Some((*i, member)) } else { None });
-    let to_defragment = to_defragment.min_by_key(|(_, member)| sight.turn(member));
+    let to_defragment = to_defragment.min_by_key(|(_, member)| view.turn(member));
     let planned = if let Job::Upkeep { cluster_id, .. } = &recipe.job { Some(cluster_id.as_str()) } else { None };
     let mut found = Assessment {
-        in_effect: recipe.steps.iter().map(|step| is_in_effect(&sight, &step.op)).collect(),
-        guards: vec![guards::identity(&sight, planned)],
+        in_effect: recipe.steps.iter().map(|step| is_in_effect(&view, &step.op)).collect(),
+        guards: vec![guards::identity(&view, planned)],
         ..Assessment::default()
     };
     match due.first().map(|(_, op)| *op) {
-        Some(op) if is_in_effect(&sight, op) => found.guards.push(guards::held(&sight)),
+        Some(op) if is_in_effect(&view, op) => found.guards.push(guards::held(&view)),
         Some(Op::MoveLeader { to, .. }) => {
-            found.guards.extend([guards::held(&sight), guards::successor(sight.member(to))])
+            found.guards.extend([guards::held(&view), guards::successor(view.member(to))])
         }
         Some(Op::RemoveMember { member }) => {
-            let member = sight.member(member);
-            found.guards.extend([guards::after_removal(&sight, member.as_slice()), dead(member)]);
+            let member = view.member(member);
+            found.guards.extend([guards::after_removal(&view, member.as_slice()), dead(member)]);
         }
         next => {
-            found.guards.push(guards::corrupt(&sight.cluster));
+            found.guards.push(guards::corrupt(&view.cluster));
             match to_defragment {
                 Some((i, member)) => {
-                    found.guards.extend([guards::without(&sight, Some(member)), guards::members(&sight, Some(member))]);
-                    found.warnings.extend(guards::defragment_warning(&sight.cluster));
+                    found.guards.extend([guards::without(&view, Some(member)), guards::members(&view, Some(member))]);
+                    found.warnings.extend(guards::defragment_warning(&view.cluster));
                     found.next = matches!(next, Some(Op::Defragment { .. })).then_some(i);
                 }
-                None => found.guards.push(guards::held(&sight)),
+                None => found.guards.push(guards::held(&view)),
             }
             if due.iter().any(|(_, op)| **op == Op::Disarm) {
                 found.guards.push(match to_defragment {
                     Some(_) => Guard::pass("space", "It is checked after defragmenting, before the alarm is disarmed."),
-                    None => guards::room_to_disarm(&sight.cluster, |status| status.size),
+                    None => guards::room_to_disarm(&view.cluster, |status| status.size),
                 });
-                let stuck = to_defragment.is_some() && !guards::members(&sight, None).passes();
+                let stuck = to_defragment.is_some() && !guards::members(&view, None).passes();
                 found.warnings.extend(stuck.then(|| "If the members already have room, --skip-defrag disarms without taking one down. One that is gone for good can be removed.".into()));
             }
         }
     }
     if let Some(host) = recipe.job.host().filter(|host| host.is_kubedb()) {
-        found.guards.push(kubedb::checks::operator_is_idle(work.site.api()?, host).await);
+        found.guards.push(kubedb::checks::operator_is_idle(work.env.api()?, host).await);
     }
     Ok(found)
 }
@@ -83,15 +83,15 @@ fn dead(member: Option<&EtcdMember>) -> Guard {
     }
 }
 
-fn named<'a>(sight: &'a Sight, key: &str) -> Result<&'a EtcdMember, Halt> {
-    sight.member(key).ok_or_else(|| Halt::failed(format!("{key} is no longer a member.")))
+fn named<'a>(view: &'a EtcdView, key: &str) -> Result<&'a EtcdMember, Halt> {
+    view.member(key).ok_or_else(|| Halt::failed(format!("{key} is no longer a member.")))
 }
 
 pub async fn perform(work: &mut Work<'_>, op: &Op, run: &mut Run) -> Result<String, Halt> {
     let link = work.link().await?;
     if let Op::Defragment { member } = op {
-        let sight = handover::stand_down(link, member, run).await?;
-        let target = named(&sight, member)?;
+        let view = handover::hand_over(link, member, run).await?;
+        let target = named(&view, member)?;
         let mut admin = link.admin(target).await?;
         admin.defragment(&run.permit(format!("defragment {}", target.name))?, run.step_timeout).await?;
         loop {
@@ -103,11 +103,11 @@ pub async fn perform(work: &mut Work<'_>, op: &Op, run: &mut Run) -> Result<Stri
             run.wait(&format!("{} to serve again", target.name)).await?;
         }
     }
-    let sight = handover::await_quorum(link, run).await?;
-    let leader = sight.leader()?;
+    let view = handover::await_quorum(link, run).await?;
+    let leader = view.leader()?;
     match op {
         Op::MoveLeader { to, .. } => {
-            let to = named(&sight, to)?;
+            let to = named(&view, to)?;
             if !to.leads {
                 handover::transfer(link, leader, to, run).await?;
             }
@@ -124,7 +124,7 @@ pub async fn perform(work: &mut Work<'_>, op: &Op, run: &mut Run) -> Result<Stri
         Op::Disarm => {
             link.admin(leader).await?.disarm_nospace(&run.permit("disarm NOSPACE")?).await?;
             while handover::look(link, run).await?.cluster.alarms().contains(NOSPACE) {
-                if run.waited() > SETTLE_WITHIN {
+                if run.waited() > SETTLE_TIMEOUT {
                     return Err(Halt::failed("NOSPACE was raised again. Delete keys or raise the quota."));
                 }
                 run.wait("the alarm to clear").await?;
@@ -136,11 +136,11 @@ pub async fn perform(work: &mut Work<'_>, op: &Op, run: &mut Run) -> Result<Stri
             Ok("a write reads back".into())
         }
         Op::RemoveMember { member } => loop {
-            let sight = handover::await_quorum(link, run).await?;
-            let Some((target, leader)) = sight.member(member).zip(sight.cluster.leader()) else {
+            let view = handover::await_quorum(link, run).await?;
+            let Some((target, leader)) = view.member(member).zip(view.cluster.leader()) else {
                 return Ok("it is no longer a member".into());
             };
-            run.confirm(&[guards::after_removal(&sight, &[target]), dead(Some(target))])?;
+            run.confirm(&[guards::after_removal(&view, &[target]), dead(Some(target))])?;
             let mut admin = link.admin(leader).await?;
             match admin
                 .remove_member(
@@ -150,7 +150,7 @@ pub async fn perform(work: &mut Work<'_>, op: &Op, run: &mut Run) -> Result<Stri
                 .await
             {
                 // etcd wants the others to have been connected for 5 s.
-                Err(why) if why.detail.contains("unhealthy cluster") && run.waited() < SETTLE_WITHIN => {
+                Err(why) if why.detail.contains("unhealthy cluster") && run.waited() < SETTLE_TIMEOUT => {
                     tokio::time::sleep(std::time::Duration::from_secs(1)).await;
                     run.wait("etcd to count the other members as healthy").await?;
                 }

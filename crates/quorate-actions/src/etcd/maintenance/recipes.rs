@@ -5,84 +5,84 @@ use quorate_core::analysis::quorum::EtcdMember;
 use quorate_core::model::text::names;
 use quorate_core::model::{Failure, Host, Job, NOSPACE, Op, Problem, Recipe, Step, Undo};
 
-use crate::etcd::link::{Link, Sight, id_of};
+use crate::etcd::link::{EtcdView, Link, id_of};
 use crate::request::EtcdAction;
-use crate::{Site, mistake};
+use crate::{Env, invalid};
 
 /// A recipe without steps, and the look that it is based on.
-async fn blank(site: &Site, host: Option<Host>) -> Result<(Recipe, Sight), Failure> {
-    let sight = Link::open(site, host.as_ref()).await?.look().await?;
-    sight.silence().map_or(Ok(()), Err)?;
+async fn blank(env: &Env, host: Option<Host>) -> Result<(Recipe, EtcdView), Failure> {
+    let view = Link::open(env, host.as_ref()).await?.look().await?;
+    view.silence().map_or(Ok(()), Err)?;
     let [title, target, confirm] = crate::etcd::naming(host.as_ref());
     let recipe = Recipe {
         title,
         target,
         confirm,
-        cluster: site.world().cluster_id(),
-        job: Job::Upkeep { host, cluster_id: sight.id() },
+        cluster: env.world().cluster_id(),
+        job: Job::Upkeep { host, cluster_id: view.id() },
         steps: Vec::new(),
         diff: Vec::new(),
         blast_radius: Vec::new(),
         undo: Undo::none("No key or value changes, so there is nothing to undo."),
         undoes: None,
     };
-    Ok((recipe, sight))
+    Ok((recipe, view))
 }
 
-pub async fn recipe(site: &Site, host: Option<Host>, action: &EtcdAction) -> Result<Recipe, Failure> {
-    let (mut recipe, sight) = blank(site, host).await?;
+pub async fn recipe(env: &Env, host: Option<Host>, action: &EtcdAction) -> Result<Recipe, Failure> {
+    let (mut recipe, view) = blank(env, host).await?;
     let verb = match action {
         EtcdAction::MoveLeader { to, .. } => {
-            let lone = || mistake("etcd has no other voter", "There is nobody to hand over to.");
+            let lone = || invalid("etcd has no other voter", "There is nobody to hand over to.");
             let to = match to {
-                Some(name) => sight.find(name)?,
-                None => sight.successor().or_else(|| sight.voters().find(|member| !member.leads)).ok_or_else(lone)?,
+                Some(name) => view.find(name)?,
+                None => view.successor().or_else(|| view.voters().find(|member| !member.leads)).ok_or_else(lone)?,
             };
-            move_leader(&mut recipe, &sight, to);
+            move_leader(&mut recipe, &view, to);
             "Move the leader of".to_owned()
         }
         EtcdAction::Compact { revision, .. } => {
-            compact(&mut recipe, &sight, *revision)?;
+            compact(&mut recipe, &view, *revision)?;
             "Compact".into()
         }
         EtcdAction::RemoveMember { member, .. } => {
-            let member = sight.find(member)?;
+            let member = view.find(member)?;
             remove(&mut recipe, member);
             format!("Remove {} from", member.name)
         }
         EtcdAction::Reclaim { skip_defrag, .. } => {
-            compact(&mut recipe, &sight, None)?;
+            compact(&mut recipe, &view, None)?;
             if !skip_defrag {
-                defragment(&mut recipe, &sight);
+                defragment(&mut recipe, &view);
             }
             recipe.steps.push(Step::new("Disarm NOSPACE, and no other alarm", Op::Disarm));
             recipe.steps.push(Step::new(format!("Write, read and delete the key {TEST_KEY}"), Op::TestWrite));
-            recipe.diff.extend(sight.cluster.alarms().contains(NOSPACE).then(|| "alarm: NOSPACE → none".into()));
+            recipe.diff.extend(view.cluster.alarms().contains(NOSPACE).then(|| "alarm: NOSPACE → none".into()));
             "Reclaim space in".into()
         }
         _ => {
-            defragment(&mut recipe, &sight);
+            defragment(&mut recipe, &view);
             "Defragment".into()
         }
     };
     Ok(Recipe { title: format!("{verb} {}", recipe.title), ..recipe })
 }
 
-pub async fn reversal(site: &Site, original: &Recipe) -> Result<Recipe, Failure> {
+pub async fn reversal(env: &Env, original: &Recipe) -> Result<Recipe, Failure> {
     let Some(Op::MoveLeader { from, to }) = original.steps.first().map(|step| &step.op) else {
-        return Err(mistake("that run cannot be undone", &original.undo.how));
+        return Err(invalid("that run cannot be undone", &original.undo.how));
     };
-    let (mut recipe, sight) = blank(site, original.job.host().cloned()).await?;
-    if let Some(leader) = sight.cluster.leader().filter(|leader| ![from, to].contains(&&id_of(leader))) {
+    let (mut recipe, view) = blank(env, original.job.host().cloned()).await?;
+    if let Some(leader) = view.cluster.leader().filter(|leader| ![from, to].contains(&&id_of(leader))) {
         let detail = format!("leadership has moved on since that run, to {}", leader.name);
         return Err(Failure::new(Problem::NoData, detail, "Use `etcd move-leader --to NAME`."));
     }
-    move_leader(&mut recipe, &sight, sight.find(from)?);
+    move_leader(&mut recipe, &view, view.find(from)?);
     Ok(Recipe { job: original.job.clone(), ..recipe })
 }
 
-fn move_leader(recipe: &mut Recipe, sight: &Sight, to: &EtcdMember) {
-    let leader = sight.cluster.leader();
+fn move_leader(recipe: &mut Recipe, view: &EtcdView, to: &EtcdMember) {
+    let leader = view.cluster.leader();
     if !to.leads {
         let op = Op::MoveLeader { from: leader.map(id_of).unwrap_or_default(), to: id_of(to) };
         recipe.steps.push(Step::new(format!("Hand leadership to {}", to.name), op));
@@ -92,11 +92,11 @@ fn move_leader(recipe: &mut Recipe, sight: &Sight, to: &EtcdMember) {
     recipe.undo = Undo::by("`undo` moves it back, unless it has moved on.");
 }
 
-fn compact(recipe: &mut Recipe, sight: &Sight, wanted: Option<i64>) -> Result<(), Failure> {
+fn compact(recipe: &mut Recipe, view: &EtcdView, wanted: Option<i64>) -> Result<(), Failure> {
     // Without quorum there is no current revision, and the quorum guard blocks for good.
-    let current = sight.cluster.revision;
+    let current = view.cluster.revision;
     if let Some((wanted, current)) = wanted.zip(current).filter(|(wanted, current)| wanted > current) {
-        return Err(mistake(format!("revision {wanted} lies in the future"), format!("The current one is {current}.")));
+        return Err(invalid(format!("revision {wanted} lies in the future"), format!("The current one is {current}.")));
     }
     let revision = wanted.or(current).unwrap_or_default();
     recipe.steps.push(Step::new(format!("Compact to revision {revision}"), Op::Compact { revision }));
@@ -106,9 +106,9 @@ fn compact(recipe: &mut Recipe, sight: &Sight, wanted: Option<i64>) -> Result<()
     Ok(())
 }
 
-fn defragment(recipe: &mut Recipe, sight: &Sight) {
-    for (member, change) in sight.defragment_effect() {
-        let role = if member.leads && sight.cluster.voters > 1 { ", the leader, after a handover" } else { "" };
+fn defragment(recipe: &mut Recipe, view: &EtcdView) {
+    for (member, change) in view.defragment_effect() {
+        let role = if member.leads && view.cluster.voters > 1 { ", the leader, after a handover" } else { "" };
         recipe
             .steps
             .push(Step::new(format!("Defragment {}{role}", member.name), Op::Defragment { member: id_of(member) }));
@@ -118,7 +118,7 @@ fn defragment(recipe: &mut Recipe, sight: &Sight) {
         "Each member serves nothing during its turn, so it counts as down. It needs free disk of about its size in use.".into(),
     );
     let left_out: Vec<_> =
-        sight.cluster.members.iter().filter(|m| m.id.is_some() && (m.learner || m.status.is_none())).collect();
+        view.cluster.members.iter().filter(|m| m.id.is_some() && (m.learner || m.status.is_none())).collect();
     let left_out: Vec<_> = left_out.iter().map(|member| format!("{} ({})", member.name, member.state_word())).collect();
     recipe.blast_radius.extend((!left_out.is_empty()).then(|| format!("Left out: {}.", names(&left_out, 5))));
 }

@@ -10,7 +10,7 @@ use x509_parser::pem::Pem;
 
 use super::runbook;
 use super::survey::{Data, host};
-use crate::Site;
+use crate::Env;
 
 pub const FOLDER: &str = "clusterrolebindings/";
 const RBAC: &str = "rbac.authorization.k8s.io";
@@ -62,12 +62,12 @@ fn step(rebuild: &Rebuild, opened: &Opened, binding: &Binding) -> Step {
 
 /// The steps that create them, each with its line of the diff, and what has to be done by hand.
 pub async fn missing(
-    site: &Site,
+    env: &Env,
     rebuild: &Rebuild,
     opened: &Opened,
     live: Option<&Data>,
 ) -> Result<(Vec<(String, Step)>, Vec<String>), Failure> {
-    let hosts = rebuild.present().filter(|it| it.api_server.is_some()).map(|it| host(site, &it.host));
+    let hosts = rebuild.present().filter(|it| it.api_server.is_some()).map(|it| host(env, &it.host));
     let hosts: Vec<_> = hosts.collect::<Result<_, _>>()?;
     let certificates = try_join_all(hosts.into_iter().map(|host| host.client_certificates())).await?;
     let needed: Vec<_> = certificates.iter().flatten().filter_map(|pem| needed_by(pem)).collect();

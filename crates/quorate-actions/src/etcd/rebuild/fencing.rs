@@ -7,7 +7,7 @@ use quorate_core::model::{Guard, Machine, Rebuild, Task};
 use super::States;
 use super::commands::{DONE, SET_ASIDE};
 use super::survey::host;
-use crate::Site;
+use crate::Env;
 
 fn how_to_fence(missing: &[&String]) -> String {
     let all: Vec<_> = missing.iter().map(|name| name.as_str()).collect();
@@ -16,12 +16,12 @@ fn how_to_fence(missing: &[&String]) -> String {
 
 /// Reads every one of `machines`, and says whether that and the fenced ones account for the control plane.
 pub async fn hosts<'a>(
-    site: &Site,
+    env: &Env,
     rebuild: &Rebuild,
     machines: Vec<&'a Machine>,
     moves_data: bool,
 ) -> (States<'a>, Guard) {
-    let read = join_all(machines.iter().map(async |it| host(site, &it.host)?.state(it, &rebuild.token).await)).await;
+    let read = join_all(machines.iter().map(async |it| host(env, &it.host)?.state(it, &rebuild.token).await)).await;
     let (mut states, mut guard) = (Vec::new(), None);
     for (machine, state) in machines.into_iter().zip(read) {
         match state {
@@ -48,7 +48,7 @@ pub async fn hosts<'a>(
         Guard::unknown("hosts", format!("{detail} {}", how_to_fence(&missing)))
     });
     let fine = || Guard::pass("hosts", "Every member and API server is on a host that answers, or is fenced.");
-    let alive = moves_data.then(|| alive_though_fenced(site, rebuild).or_else(|| stray(rebuild, &states))).flatten();
+    let alive = moves_data.then(|| alive_though_fenced(env, rebuild).or_else(|| stray(rebuild, &states))).flatten();
     (states, alive.or(guard).or(unaccounted).unwrap_or_else(fine).absolute())
 }
 
@@ -75,14 +75,14 @@ pub fn current(rebuild: &Rebuild, states: &States, task: Option<Task>) -> Option
     states.iter().find_map(why).map(|detail| Guard::fail("unchanged", detail).absolute())
 }
 
-fn alive_though_fenced(site: &Site, rebuild: &Rebuild) -> Option<Guard> {
+fn alive_though_fenced(env: &Env, rebuild: &Rebuild) -> Option<Guard> {
     let fenced = rebuild
         .machines
         .iter()
         .filter(|it| rebuild.is_fenced(it))
         .filter_map(|it| Some((&it.host, &it.etcd.as_ref()?.client_url)));
     let absent = rebuild.absent.iter().flat_map(|it| it.client_urls.iter().map(|url| (&it.name, url)));
-    let round = site.world().etcd.value?;
+    let round = env.world().etcd.value?;
     let answers = |url: &String| round.endpoints.iter().any(|report| report.url == *url && report.status.is_ok());
     let (name, url) =
         fenced.chain(absent.filter(|(name, _)| rebuild.fenced.contains(name))).find(|(_, url)| answers(url))?;

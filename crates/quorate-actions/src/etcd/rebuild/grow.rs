@@ -7,48 +7,48 @@ use quorate_core::model::text::{count, number};
 use quorate_core::model::{CORRUPT, Failure, Rebuild, Runner};
 
 use super::on_host::OnHost;
-use crate::Site;
+use crate::Env;
 use crate::etcd::handover::{await_quorum, look};
 use crate::etcd::link::Link;
 use crate::run::{Halt, Run};
 
 /// It remembers nothing of the cluster that was there before.
-pub fn link(site: &Site, rebuild: &Rebuild) -> Result<Link, Failure> {
-    Link::at(site, rebuild.members().filter_map(|(_, etcd)| Address::parse(&etcd.client_url, true).ok()).collect())
+pub fn link(env: &Env, rebuild: &Rebuild) -> Result<Link, Failure> {
+    Link::at(env, rebuild.members().filter_map(|(_, etcd)| Address::parse(&etcd.client_url, true).ok()).collect())
 }
 
-pub async fn check(site: &Site, rebuild: &Rebuild, run: &mut Run) -> Result<String, Halt> {
-    let mut link = link(site, rebuild)?;
-    let sight = loop {
-        let sight = look(&mut link, run).await?;
-        match rebuild.founding_members().find(|(_, etcd)| !sight.is_well(&etcd.name)) {
-            _ if sight.split => return Err(Halt::failed("The members answer as more than one cluster. Roll back.")),
-            None if sight.cluster.quorum == Quorum::Held && sight.cluster.leader().is_some() => break sight,
+pub async fn check(env: &Env, rebuild: &Rebuild, run: &mut Run) -> Result<String, Halt> {
+    let mut link = link(env, rebuild)?;
+    let view = loop {
+        let view = look(&mut link, run).await?;
+        match rebuild.founding_members().find(|(_, etcd)| !view.is_well(&etcd.name)) {
+            _ if view.split => return Err(Halt::failed("The members answer as more than one cluster. Roll back.")),
+            None if view.cluster.quorum == Quorum::Held && view.cluster.leader().is_some() => break view,
             None => run.wait("a leader").await?,
             Some((machine, _)) => {
-                super::survey::host(site, &machine.host)?.verdict().await?;
+                super::survey::host(env, &machine.host)?.verdict().await?;
                 run.wait(&format!("etcd on {} to serve", machine.host)).await?
             }
         }
     };
-    let leader = sight.leader()?;
+    let leader = view.leader()?;
     let reader = link.reader(leader).await?;
     let revision = reader.newest_revision().await?;
     let data = super::survey::Data::of(&quorate_backends::registry::Store::Etcd(reader.into())).await?;
     if rebuild.expected.revision == 0 {
         // It was not known when the plan was made, and a later restore has to pass it.
         for (machine, _) in rebuild.founding_members() {
-            let on = OnHost::new(site, &rebuild.token, machine)?;
+            let on = OnHost::new(env, &rebuild.token, machine)?;
             on.run("note the revision", &[on.commands.note_revision(revision)], "", run).await?;
         }
     }
     let (expected, nodes) = (&rebuild.expected, data.nodes.len());
     let wrong = match () {
-        () if sight.cluster.voters != rebuild.founders.len() => {
-            format!("{}, not {}", count(sight.cluster.voters, "voter"), rebuild.founders.len())
+        () if view.cluster.voters != rebuild.founders.len() => {
+            format!("{}, not {}", count(view.cluster.voters, "voter"), rebuild.founders.len())
         }
         () if revision < rebuild.revision() => format!("revision {revision}, not {}", rebuild.revision()),
-        () if sight.cluster.alarms().contains(CORRUPT) => "the CORRUPT alarm".into(),
+        () if view.cluster.alarms().contains(CORRUPT) => "the CORRUPT alarm".into(),
         () if data.kube_system_uid.is_none() && data.nodes.is_empty() => "no cluster in it".into(),
         () if expected.kube_system_uid.as_ref().is_some_and(|uid| data.kube_system_uid.as_ref() != Some(uid)) => {
             "another kube-system UID".into()
@@ -72,14 +72,14 @@ pub async fn check(site: &Site, rebuild: &Rebuild, run: &mut Run) -> Result<Stri
 pub async fn join(on: &OnHost<'_>, rebuild: &Rebuild, run: &mut Run) -> Result<(), Halt> {
     let Some(etcd) = &on.commands.machine.etcd else { return Ok(()) };
     let Runner::Pod(pod) = &etcd.runner else { return Ok(()) };
-    let mut link = link(on.site, rebuild)?;
+    let mut link = link(on.env, rebuild)?;
     loop {
         let state = on.state().await?;
-        let sight = await_quorum(&mut link, run).await?;
-        let mut admin = link.admin(sight.leader()?).await?;
+        let view = await_quorum(&mut link, run).await?;
+        let mut admin = link.admin(view.leader()?).await?;
         let peers = admin.peers().await?;
         let refusal = match peers.iter().find(|peer| peer.url == etcd.peer_url) {
-            Some(own) if !own.learner && sight.is_well(&etcd.name) => return Ok(()),
+            Some(own) if !own.learner && view.is_well(&etcd.name) => return Ok(()),
             Some(own) if !own.learner => None,
             Some(_) if !state.manifests.contains(&pod.file) => {
                 let name = |peer: &quorate_backends::etcd::Peer| {
@@ -94,7 +94,7 @@ pub async fn join(on: &OnHost<'_>, rebuild: &Rebuild, run: &mut Run) -> Result<(
                 on.install(pod, &manifest.text(), run).await?;
                 continue;
             }
-            Some(own) if sight.member(&etcd.name).is_some_and(|member| member.status.is_some()) => {
+            Some(own) if view.member(&etcd.name).is_some_and(|member| member.status.is_some()) => {
                 admin.promote(&run.permit(format!("promote {}", etcd.name))?, own.id).await.err()
             }
             Some(_) => None,

@@ -27,13 +27,13 @@ use super::handover::{await_quorum, look, read_back};
 use super::link::Link;
 use crate::run::{Halt, Run};
 use crate::work::{Assessment, Work};
-use crate::{Site, edit};
+use crate::{Env, edit};
 use on_host::OnHost;
 
 pub type States<'a> = Vec<(&'a Machine, State)>;
 
 /// Longer than a kubelet takes to start a pod, and an election after that.
-const QUORUM_WITHIN: Duration = Duration::from_secs(45);
+const QUORUM_TIMEOUT: Duration = Duration::from_secs(45);
 
 /// A file that cannot be used ends the action as a guard would.
 async fn open(file: &str) -> Result<Opened, Failure> {
@@ -68,7 +68,7 @@ pub async fn assess(
     finished: &[bool],
     whole: bool,
 ) -> Result<Assessment, Failure> {
-    let (site, steps) = (work.site, &work.recipe.steps);
+    let (env, steps) = (work.env, &work.recipe.steps);
     let machine_of = |op: &Op| if let Op::OnHost { host, .. } = op { rebuild.machine(host) } else { None };
     let in_effect: Vec<_> =
         steps.iter().map(|step| machine_of(&step.op).is_some_and(|it| rebuild.is_fenced(it))).collect();
@@ -82,19 +82,20 @@ pub async fn assess(
     let needed = if is_late { machine_of(op).into_iter().collect() } else { rebuild.present().collect() };
     let is_past_etcd = is_late || op.task() >= Some(Task::StartApiServer);
     let moves_data = !is_past_etcd && steps.iter().any(|step| step.op.task() == Some(Task::Swap));
-    let (states, hosts) = fencing::hosts(site, rebuild, needed, moves_data || (!is_late && !rebuild.is_rollback)).await;
+    let (states, hosts) = fencing::hosts(env, rebuild, needed, moves_data || (!is_late && !rebuild.is_rollback)).await;
     let (is_reached, mut found) = (hosts.passes(), Assessment::default());
     let nothing_stopped = !rebuild.is_rollback && done().all(|op| op.task() == Some(Task::Stage));
     let is_open = states.iter().all(|(_, state)| !state.marks.contains(commands::DONE));
     if nothing_stopped && is_open && (whole || done().next().is_none()) && states.len() == rebuild.present().count() {
         let opened = planned_snapshot(work, rebuild).await?;
-        found = preflight::check(site, rebuild, &states, opened.as_ref()).await?;
+        found = preflight::check(env, rebuild, &states, opened.as_ref()).await?;
     }
     found.guards.extend([hosts, fencing::alone(rebuild, &states)]);
     found.warnings.extend(no_api_server(rebuild));
     found.guards.extend(fencing::enough(rebuild).filter(|_| !is_past_etcd));
-    let overtaken = progress::direction(rebuild, &states).or_else(|| fencing::current(rebuild, &states, op.task()));
-    if let Some(guard) = overtaken {
+    let write_conflict =
+        progress::direction(rebuild, &states).or_else(|| fencing::current(rebuild, &states, op.task()));
+    if let Some(guard) = write_conflict {
         return Ok(Assessment { in_effect, guards: vec![guard], ..Assessment::default() });
     }
     found.guards.extend(record::rival(work, &states).await);
@@ -107,10 +108,10 @@ pub async fn assess(
             found.guards.push(fencing::stopped(rebuild, &states, Task::StopEtcd, own));
         }
         (Some(Task::StartApiServer), Some(own)) if !rebuild.is_rollback => {
-            let sight = grow::link(site, rebuild)?.look().await?;
+            let view = grow::link(env, rebuild)?.look().await?;
             let is_new =
                 states.iter().all(|(it, state)| it.etcd.is_none() || state.marks.contains(commands::SET_ASIDE));
-            found.guards.extend([super::guards::held(&sight), super::guards::identity(&sight, None)]);
+            found.guards.extend([super::guards::held(&view), super::guards::identity(&view, None)]);
             found.guards.extend((!is_new).then(|| {
                 Guard::fail(
                     "stopped",
@@ -130,10 +131,10 @@ pub async fn assess(
 }
 
 /// A restored API server has no controller manager yet, so only the write itself is waited for.
-async fn calm(site: &Site, change: &ObjectEdit, run: &mut Run) -> Result<String, Halt> {
+async fn calm(env: &Env, change: &ObjectEdit, run: &mut Run) -> Result<String, Halt> {
     let attempt = async {
-        let api = site.api.as_ref().map_err(Failure::clone)?;
-        while run.ride_out(edit::look(api, change).await).await?.is_none() {}
+        let api = env.api.as_ref().map_err(Failure::clone)?;
+        while run.tolerate(edit::look(api, change).await).await?.is_none() {}
         edit::apply(api, change, run).await
     };
     match attempt.await {
@@ -148,10 +149,10 @@ async fn calm(site: &Site, change: &ObjectEdit, run: &mut Run) -> Result<String,
     }
 }
 
-async fn create_key(site: &Site, rebuild: &Rebuild, key: &str, value: &str, run: &mut Run) -> Result<String, Halt> {
-    let mut link = grow::link(site, rebuild)?;
-    let sight = await_quorum(&mut link, run).await?;
-    match link.admin(sight.leader()?).await?.create(&run.permit(format!("create {key}"))?, key, value).await? {
+async fn create_key(env: &Env, rebuild: &Rebuild, key: &str, value: &str, run: &mut Run) -> Result<String, Halt> {
+    let mut link = grow::link(env, rebuild)?;
+    let view = await_quorum(&mut link, run).await?;
+    match link.admin(view.leader()?).await?.create(&run.permit(format!("create {key}"))?, key, value).await? {
         true => Ok(format!("{key} reads back")),
         false => Err(Halt::failed(format!("{key} does not read back."))),
     }
@@ -173,7 +174,7 @@ async fn prepare_hosts(
     let is_no_return = task == Task::StartApiServer && steps.take(1).any(|first| first == own);
     let is_for_all = task < Task::StartApiServer || is_no_return;
     for machine in rebuild.present().filter(|machine| is_for_all || *machine == own) {
-        let (on, is_new) = (OnHost::new(work.site, &rebuild.token, machine)?, !work.held.contains_key(&machine.host));
+        let (on, is_new) = (OnHost::new(work.env, &rebuild.token, machine)?, !work.held.contains_key(&machine.host));
         record::note(work, machine, run).await?;
         if is_new && rebuild.uses_saved_manifests {
             let marks = on.state().await?.marks;
@@ -193,17 +194,17 @@ async fn prepare_hosts(
 }
 
 pub async fn perform(work: &mut Work<'_>, rebuild: &Rebuild, op: &Op, run: &mut Run) -> Result<String, Halt> {
-    let site = work.site;
+    let env = work.env;
     let (machine, task) = match op {
         Op::AwaitStop => {
             for machine in rebuild.present() {
-                OnHost::new(site, &rebuild.token, machine)?.await_stop(run).await?;
+                OnHost::new(env, &rebuild.token, machine)?.await_stop(run).await?;
             }
             return Ok("no process or port of the old cluster is left".into());
         }
-        Op::CheckEtcd => return grow::check(site, rebuild, run).await,
-        Op::CreateKey { key, value } => return create_key(site, rebuild, key, value, run).await,
-        Op::Edit(change) => return calm(site, change, run).await,
+        Op::CheckEtcd => return grow::check(env, rebuild, run).await,
+        Op::CreateKey { key, value } => return create_key(env, rebuild, key, value, run).await,
+        Op::Edit(change) => return calm(env, change, run).await,
         Op::OnHost { host, task } => (rebuild.machine(host), *task),
         _ => (None, Task::Finish),
     };
@@ -213,7 +214,7 @@ pub async fn perform(work: &mut Work<'_>, rebuild: &Rebuild, op: &Op, run: &mut 
     }
     prepare_hosts(work, rebuild, machine, task, run).await?;
     let opened = if task == Task::Stage { planned_snapshot(work, rebuild).await? } else { None };
-    OnHost::new(site, &rebuild.token, machine)?.perform(task, rebuild, opened.as_ref(), run).await
+    OnHost::new(env, &rebuild.token, machine)?.perform(task, rebuild, opened.as_ref(), run).await
 }
 
 /// The last look, at quorum if that comes in time.
@@ -224,23 +225,23 @@ async fn settled(
     run: &mut Run,
 ) -> Result<(bool, String), Halt> {
     loop {
-        let sight = look(link, run).await?;
-        let is_held = sight.cluster.quorum == Quorum::Held && sight.cluster.leader().is_some();
-        let are_back = started.iter().filter_map(|it| it.etcd.as_ref()).all(|etcd| sight.is_well(&etcd.name));
-        if (is_held && are_back) || !expects_quorum || run.waited() > QUORUM_WITHIN.min(run.step_timeout / 2) {
-            return Ok((is_held, read_back(&sight)));
+        let view = look(link, run).await?;
+        let is_held = view.cluster.quorum == Quorum::Held && view.cluster.leader().is_some();
+        let are_back = started.iter().filter_map(|it| it.etcd.as_ref()).all(|etcd| view.is_well(&etcd.name));
+        if (is_held && are_back) || !expects_quorum || run.waited() > QUORUM_TIMEOUT.min(run.step_timeout / 2) {
+            return Ok((is_held, read_back(&view)));
         }
         run.wait("quorum").await?;
     }
 }
 
-pub async fn verify(site: &Site, rebuild: &Rebuild, run: &mut Run) -> Result<String, Halt> {
+pub async fn verify(env: &Env, rebuild: &Rebuild, run: &mut Run) -> Result<String, Halt> {
     for machine in rebuild.present() {
-        let state = OnHost::new(site, &rebuild.token, machine)?.state().await?;
+        let state = OnHost::new(env, &rebuild.token, machine)?.state().await?;
         progress::fault(rebuild, machine, &state).map_or(Ok(()), |why| Err(Halt::failed(why)))?;
     }
     let (is_held, state) =
-        settled(&mut grow::link(site, rebuild)?, !rebuild.is_rollback || rebuild.had_quorum, &[], run).await?;
+        settled(&mut grow::link(env, rebuild)?, !rebuild.is_rollback || rebuild.had_quorum, &[], run).await?;
     let fenced_late = rebuild.machines.iter().filter(|it| rebuild.is_fenced(it)).map(|it| {
         format!("Keep {} off until it is wiped: it may hold either data. `etcd remove-member` takes its member out, by ID if it never started.", it.host)
     });
@@ -256,10 +257,10 @@ pub async fn verify(site: &Site, rebuild: &Rebuild, run: &mut Run) -> Result<Str
     }
 }
 
-pub async fn assess_revival(site: &Site, machines: &[Machine]) -> Result<Assessment, Failure> {
+pub async fn assess_revival(env: &Env, machines: &[Machine]) -> Result<Assessment, Failure> {
     let mut guards = Vec::new();
     for machine in machines {
-        let state = survey::host(site, &machine.host)?.state(machine, "none").await?;
+        let state = survey::host(env, &machine.host)?.state(machine, "none").await?;
         // A member that a restore has stopped must stay so.
         guards.extend(state.open_runs.first().map(|token| {
             Guard::fail("alone", format!("The run {token} began on {} and has not ended.", machine.host))
@@ -269,18 +270,18 @@ pub async fn assess_revival(site: &Site, machines: &[Machine]) -> Result<Assessm
     Ok(Assessment { guards, ..Assessment::default() })
 }
 
-pub async fn revive(site: &Site, machines: &[Machine], op: &Op, run: &mut Run) -> Result<String, Halt> {
+pub async fn revive(env: &Env, machines: &[Machine], op: &Op, run: &mut Run) -> Result<String, Halt> {
     for machine in machines.iter().filter(|machine| *op == Op::Revive { host: machine.host.clone() }) {
-        let on = OnHost::new(site, "", machine)?;
+        let on = OnHost::new(env, "", machine)?;
         on.run("start etcd", &Vec::from_iter(machine.etcd.iter().map(|etcd| on.commands.revive(etcd))), "", run)
             .await?;
     }
     Ok("it was told to start".into())
 }
 
-pub async fn verify_revival(site: &Site, machines: &[Machine], run: &mut Run) -> Result<String, Halt> {
+pub async fn verify_revival(env: &Env, machines: &[Machine], run: &mut Run) -> Result<String, Halt> {
     let urls = machines.iter().filter_map(|machine| Address::parse(&machine.etcd.as_ref()?.client_url, true).ok());
-    match settled(&mut Link::at(site, urls.collect())?, true, machines, run).await? {
+    match settled(&mut Link::at(env, urls.collect())?, true, machines, run).await? {
         (true, state) => Ok(state),
         (false, state) => Err(Halt::failed(format!(
             "Quorum has not returned: {state} The Logs pane may say why. `etcd recover --rebuild` makes a new cluster from a survivor."

@@ -7,20 +7,20 @@ use quorate_core::model::{Machine, StaticPod};
 
 use super::commands::Commands;
 use super::survey::host;
-use crate::Site;
+use crate::Env;
 use crate::run::{Halt, Run};
 
-pub const PART_WITHIN: Duration = Duration::from_secs(60);
+pub const CHUNK_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct OnHost<'a> {
-    pub site: &'a Site,
+    pub env: &'a Env,
     pub host: &'a Host,
     pub commands: Commands<'a>,
 }
 
 impl<'a> OnHost<'a> {
-    pub fn new(site: &'a Site, token: &'a str, machine: &'a Machine) -> Result<Self, Halt> {
-        Ok(Self { site, host: host(site, &machine.host)?, commands: Commands { token, machine } })
+    pub fn new(env: &'a Env, token: &'a str, machine: &'a Machine) -> Result<Self, Halt> {
+        Ok(Self { env, host: host(env, &machine.host)?, commands: Commands { token, machine } })
     }
 
     pub async fn begin(
@@ -42,7 +42,7 @@ impl<'a> OnHost<'a> {
 
     pub async fn run(&self, what: &str, commands: &[String], input: &str, run: &mut Run) -> Result<(), Halt> {
         let mut change = self.begin(what, commands, run).await?;
-        change.feed(input.as_bytes(), PART_WITHIN).await?;
+        change.feed(input.as_bytes(), CHUNK_TIMEOUT).await?;
         Ok(change.finish(run.step_timeout).await?)
     }
 

@@ -7,7 +7,7 @@ use quorate_core::model::{Rebuild, Task};
 use tokio::task::block_in_place;
 
 use super::grow;
-use super::on_host::{OnHost, PART_WITHIN};
+use super::on_host::{CHUNK_TIMEOUT, OnHost};
 use crate::run::{Halt, Run};
 
 const WITHOUT: &str = "(`resume --override ready` does not wait)";
@@ -18,7 +18,7 @@ impl OnHost<'_> {
         let mut change = self.begin("restore the snapshot beside the old data", commands, run).await?;
         for at in (0..opened.bytes).step_by(PART as usize) {
             let part = block_in_place(|| opened.read(at, PART.min(opened.bytes - at)))?;
-            if !change.feed(&part, PART_WITHIN).await? {
+            if !change.feed(&part, CHUNK_TIMEOUT).await? {
                 break;
             }
             run.measure(at + part.len() as u64, opened.bytes)?;

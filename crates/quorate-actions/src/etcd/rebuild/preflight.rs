@@ -11,7 +11,7 @@ use x509_parser::pem::Pem;
 
 use super::survey::{Live, host};
 use super::{States, saved_manifests};
-use crate::Site;
+use crate::Env;
 use crate::work::Assessment;
 
 /// A new member's log is made in two pieces of 64 MB.
@@ -22,19 +22,19 @@ fn all_of(name: &'static str, faults: Vec<String>, fine: impl AsRef<str>) -> Gua
 }
 
 pub async fn check(
-    site: &Site,
+    env: &Env,
     rebuild: &Rebuild,
     states: &States<'_>,
     opened: Option<&Opened>,
 ) -> Result<Assessment, Failure> {
-    let (live, mut found) = (Live::read(site, &rebuild.machines).await, Assessment::default());
+    let (live, mut found) = (Live::read(env, &rebuild.machines).await, Assessment::default());
     match opened {
         Some(opened) => {
             let (version, offer) = version(rebuild, opened).await?;
-            found.guards.extend([identity(site, rebuild, opened, &live).await?, snapshot(opened), version]);
-            found.guards.push(encryption(site, rebuild, opened).await?);
+            found.guards.extend([identity(env, rebuild, opened, &live).await?, snapshot(opened), version]);
+            found.guards.push(encryption(env, rebuild, opened).await?);
             if rebuild.uses_saved_manifests {
-                found.guards.push(saved_manifests::compare(site, rebuild, opened).await?.guard());
+                found.guards.push(saved_manifests::compare(env, rebuild, opened).await?.guard());
             }
             found.first = offer;
             found.warnings.extend(
@@ -54,10 +54,10 @@ pub async fn check(
     found.guards.extend(live.refusal().map(|why| Guard::unread("credentials", &why)));
     found.guards.extend([
         etcd_version(rebuild, opened),
-        tools(site, rebuild).await?,
+        tools(env, rebuild).await?,
         runtime(states),
         space(rebuild, states),
-        certificates(site, rebuild).await?,
+        certificates(env, rebuild).await?,
     ]);
     Ok(found)
 }
@@ -66,14 +66,14 @@ pub async fn check(
 fn quorum_is_lost(rebuild: &Rebuild, states: &States, live: &Live) -> Guard {
     let voters: Vec<_> = live.members.iter().flatten().filter(|it| !it.learner).map(|it| &it.name).collect();
     let is_out = |name: &String| {
-        let seen = live.sight.as_ref().and_then(|sight| sight.member(name));
+        let seen = live.view.as_ref().and_then(|view| view.member(name));
         let is_stopped = states.iter().any(|(machine, state)| {
             machine.etcd.as_ref().is_some_and(|etcd| etcd.name == *name && state.runs_etcd(etcd) == Some(false))
         });
         seen.is_some_and(EtcdMember::is_out) || is_stopped || rebuild.fenced.contains(name)
     };
     let (out, left): (Vec<&String>, Vec<&String>) = voters.iter().partition(|name| is_out(name));
-    match live.sight.as_ref().map(|sight| sight.cluster.quorum) {
+    match live.view.as_ref().map(|view| view.cluster.quorum) {
         Some(Quorum::Held) => Guard::fail("quorum", "etcd has quorum, so nothing needs rebuilding.").absolute(),
         _ if voters.is_empty() => Guard::unknown(
             "quorum",
@@ -91,10 +91,10 @@ fn quorum_is_lost(rebuild: &Rebuild, states: &States, live: &Live) -> Guard {
 
 /// If no member answers, the alarm is looked for once the new cluster runs.
 fn lost(rebuild: &Rebuild, states: &States, live: &Live) -> Vec<Guard> {
-    let answering = live.sight.iter().filter(|sight| sight.silence().is_none());
+    let answering = live.view.iter().filter(|view| view.silence().is_none());
     [quorum_is_lost(rebuild, states, live)]
         .into_iter()
-        .chain(answering.map(|sight| crate::etcd::guards::corrupt(&sight.cluster)))
+        .chain(answering.map(|view| crate::etcd::guards::corrupt(&view.cluster)))
         .collect()
 }
 
@@ -110,17 +110,17 @@ fn snapshot(opened: &Opened) -> Guard {
     }
 }
 
-async fn identity(site: &Site, rebuild: &Rebuild, opened: &Opened, live: &Live) -> Result<Guard, Failure> {
+async fn identity(env: &Env, rebuild: &Rebuild, opened: &Opened, live: &Live) -> Result<Guard, Failure> {
     let (ours, authorities) = (opened.facts.kube_system_uid.as_ref(), opened.store().authorities().await?);
     let mut same_ca = Vec::new();
     for machine in rebuild.present().filter(|_| !authorities.is_empty()) {
-        let facts = host(site, &machine.host)?.verdict().await?;
+        let facts = host(env, &machine.host)?.verdict().await?;
         let pem = facts.files.get("pki/ca.crt").and_then(|bytes| Pem::iter_from_buffer(bytes).next()?.ok());
         let sha256 = pem.map(|pem| hex(ring::digest::digest(&ring::digest::SHA256, &pem.contents).as_ref()));
         same_ca.extend(sha256.map(|sha256| authorities.iter().any(|it| it.sha256 == sha256)));
     }
     let data = live.data.as_ref();
-    let theirs = data.and_then(|data| data.kube_system_uid.clone()).or(site.world().kube_system_uid);
+    let theirs = data.and_then(|data| data.kube_system_uid.clone()).or(env.world().kube_system_uid);
     let has_our_ca = !same_ca.is_empty() && same_ca.iter().all(|same| *same);
     let is_newer =
         data.and_then(|data| data.founded).zip(opened.facts.as_of).is_some_and(|(founded, saved)| founded > saved);
@@ -226,7 +226,7 @@ async fn version(rebuild: &Rebuild, opened: &Opened) -> Result<(Guard, Option<Of
     Ok((guard, Some(Offer::new("Restore with the manifests that were saved with the snapshot", words))))
 }
 
-async fn encryption(site: &Site, rebuild: &Rebuild, opened: &Opened) -> Result<Guard, Failure> {
+async fn encryption(env: &Env, rebuild: &Rebuild, opened: &Opened) -> Result<Guard, Failure> {
     let keys: Vec<_> = opened.encryption_keys.iter().map(String::as_str).collect();
     if keys.is_empty() {
         return Ok(Guard::pass("encryption", "Nothing in the snapshot is encrypted."));
@@ -246,7 +246,7 @@ async fn encryption(site: &Site, rebuild: &Rebuild, opened: &Opened) -> Result<G
             ));
             continue;
         };
-        let known = host(site, &machine.host)?.mentions(&path, &keys).await?;
+        let known = host(env, &machine.host)?.mentions(&path, &keys).await?;
         let missing: Vec<_> = keys.iter().filter(|key| !known.contains(**key)).collect();
         faults.extend(
             (!missing.is_empty())
@@ -256,7 +256,7 @@ async fn encryption(site: &Site, rebuild: &Rebuild, opened: &Opened) -> Result<G
     Ok(all_of("encryption", faults, format!("Every API server's config names {}.", names(&keys, 4))))
 }
 
-async fn tools(site: &Site, rebuild: &Rebuild) -> Result<Guard, Failure> {
+async fn tools(env: &Env, rebuild: &Rebuild) -> Result<Guard, Failure> {
     let (mut faults, mut fine) = (Vec::new(), Vec::new());
     for (machine, etcd) in rebuild.members().filter(|(machine, _)| rebuild.founders.contains(&machine.host)) {
         match &etcd.tool {
@@ -264,7 +264,7 @@ async fn tools(site: &Site, rebuild: &Rebuild) -> Result<Guard, Failure> {
                 fine.push(format!("{}: {} {}", machine.host, tool.words.first().map_or("", |it| it), tool.version))
             }
             None => {
-                let why = host(site, &machine.host)?.find_tool(etcd, &rebuild.token).await?.err().unwrap_or_default();
+                let why = host(env, &machine.host)?.find_tool(etcd, &rebuild.token).await?.err().unwrap_or_default();
                 let release = etcd.version.as_deref().unwrap_or("the same release");
                 faults.push(format!(
                     "{} cannot restore ({why}). Put etcdutl of {release}, or before 3.5 etcdctl, in /usr/local/bin.",
@@ -328,7 +328,7 @@ fn covers(name: &str, host: &str) -> bool {
     same_address || below || name.eq_ignore_ascii_case(host)
 }
 
-async fn certificates(site: &Site, rebuild: &Rebuild) -> Result<Guard, Failure> {
+async fn certificates(env: &Env, rebuild: &Rebuild) -> Result<Guard, Failure> {
     let mut faults = Vec::new();
     for machine in rebuild.present() {
         let etcd = machine.etcd.iter().flat_map(|it| {
@@ -343,8 +343,7 @@ async fn certificates(site: &Site, rebuild: &Rebuild) -> Result<Guard, Failure> 
                 Some((path.as_deref()?, Address::parse(url?, true).ok().filter(|it| it.tls)?, phase))
             })
             .collect();
-        let files =
-            host(site, &machine.host)?.files(&wanted.iter().map(|(path, ..)| *path).collect::<Vec<_>>()).await?;
+        let files = host(env, &machine.host)?.files(&wanted.iter().map(|(path, ..)| *path).collect::<Vec<_>>()).await?;
         for (path, address, phase) in wanted {
             let pem = files.get(path).and_then(|text| Pem::iter_from_buffer(text.as_bytes()).next()?.ok());
             let why = match pem.and_then(|pem| certificate_names(&pem.contents)) {

@@ -7,7 +7,7 @@ use super::commands::{ABANDONED, DONE, OLD_MEMBER, SERVING, SET_ASIDE};
 use super::recipe::{await_stop, steps_of};
 use super::record::ROLLBACK;
 use super::{States, fencing};
-use crate::Site;
+use crate::Env;
 
 fn is_swapped(state: &State) -> bool {
     state.marks.contains(SET_ASIDE)
@@ -112,8 +112,8 @@ impl Phase {
 }
 
 /// For a host that does not answer, the journal's word stands, and the guard `hosts` decides whether that will do.
-pub async fn finished(site: &Site, rebuild: &Rebuild, steps: &[Step], recorded: &[bool]) -> Vec<bool> {
-    let (states, _) = fencing::hosts(site, rebuild, rebuild.present().collect(), false).await;
+pub async fn finished(env: &Env, rebuild: &Rebuild, steps: &[Step], recorded: &[bool]) -> Vec<bool> {
+    let (states, _) = fencing::hosts(env, rebuild, rebuild.present().collect(), false).await;
     let is_past_return = !rebuild.is_rollback && is_past_return(&states) && !awaits_etcd(&states);
     let any_done = states.iter().any(|(_, state)| state.marks.contains(DONE));
     let controllers_run =
@@ -143,10 +143,10 @@ pub async fn finished(site: &Site, rebuild: &Rebuild, steps: &[Step], recorded: 
 }
 
 /// If no data was moved, members that still run are left alone. `None` past the point of no return.
-pub async fn rollback(site: &Site, recipe: &Recipe, original: &Rebuild) -> Option<Recipe> {
+pub async fn rollback(env: &Env, recipe: &Recipe, original: &Rebuild) -> Option<Recipe> {
     let rebuild =
         Rebuild { is_rollback: true, uses_saved_manifests: false, afterwards: Vec::new(), ..original.clone() };
-    let (states, _) = fencing::hosts(site, &rebuild, rebuild.present().collect(), false).await;
+    let (states, _) = fencing::hosts(env, &rebuild, rebuild.present().collect(), false).await;
     if is_past_return(&states) {
         return None;
     }

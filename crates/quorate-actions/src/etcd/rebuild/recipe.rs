@@ -15,10 +15,10 @@ use super::commands::Commands;
 use super::survey::{Data, Survey, check_fenced, host};
 use super::{bindings, open, rehearsal, runbook, saved_manifests};
 use crate::etcd::CONTROL_PLANE;
-use crate::etcd::link::Sight;
+use crate::etcd::link::EtcdView;
 use crate::fixes::{autoscaler, webhooks};
 use crate::request::{Fenced, Restore};
-use crate::{Site, edit, mistake};
+use crate::{Env, edit, invalid};
 
 /// etcd's own advice. It covers a week of 1,500 writes a second that we did not see.
 const MARGIN: i64 = 1_000_000_000;
@@ -28,10 +28,10 @@ pub fn new_token() -> String {
 }
 
 /// A rebuild with every member as a founder.
-async fn blank(site: &Site, survey: &Survey, source: Source, expected: Expected) -> Result<Rebuild, Failure> {
+async fn blank(env: &Env, survey: &Survey, source: Source, expected: Expected) -> Result<Rebuild, Failure> {
     let (token, mut machines) = (new_token(), survey.machines.clone());
     let examine = async |machine: &mut Machine| {
-        let host = host(site, &machine.host)?;
+        let host = host(env, &machine.host)?;
         let revision = host.state(machine, &token).await?.restores.into_values().max().unwrap_or(0);
         if let Some(etcd) = &mut machine.etcd {
             etcd.tool = host.find_tool(etcd, &token).await?.ok();
@@ -39,7 +39,7 @@ async fn blank(site: &Site, survey: &Survey, source: Source, expected: Expected)
         Ok::<_, Failure>(revision)
     };
     let mut revisions = try_join_all(machines.iter_mut().map(examine)).await?;
-    let memory = site.world().etcd_memory;
+    let memory = env.world().etcd_memory;
     revisions.extend(memory.values().flat_map(|it| [it.revision, it.rewind.map_or(0, |rewind| rewind.from)]));
     let highest = revisions.into_iter().fold(survey.live.revision, i64::max);
     Ok(Rebuild {
@@ -52,7 +52,7 @@ async fn blank(site: &Site, survey: &Survey, source: Source, expected: Expected)
         bump: Some(highest.saturating_sub(expected.revision).max(0).saturating_add(MARGIN)),
         expected,
         uses_saved_manifests: false,
-        had_quorum: survey.live.sight.as_ref().is_some_and(|sight| sight.cluster.quorum == Quorum::Held),
+        had_quorum: survey.live.view.as_ref().is_some_and(|view| view.cluster.quorum == Quorum::Held),
         is_rollback: false,
         afterwards: Vec::new(),
     })
@@ -60,7 +60,7 @@ async fn blank(site: &Site, survey: &Survey, source: Source, expected: Expected)
 
 fn found_on(rebuild: &mut Rebuild, name: &str) -> Result<(), Failure> {
     let none = || {
-        mistake(format!("{name} is no host with an etcd member"), format!("There are {}.", names(&rebuild.founders, 9)))
+        invalid(format!("{name} is no host with an etcd member"), format!("There are {}.", names(&rebuild.founders, 9)))
     };
     let (machine, _) = rebuild.members().find(|(machine, _)| machine.is_named(name)).ok_or_else(none)?;
     rebuild.founders = vec![machine.host.clone()];
@@ -134,7 +134,7 @@ fn steps(rebuild: &Rebuild, edits: Vec<(String, ObjectEdit)>) -> Vec<Step> {
     all
 }
 
-fn finish(site: &Site, mut rebuild: Rebuild, title: String, edits: Vec<(String, ObjectEdit)>) -> Recipe {
+fn finish(env: &Env, mut rebuild: Rebuild, title: String, edits: Vec<(String, ObjectEdit)>) -> Recipe {
     let tools = rebuild.founders.iter().filter_map(|host| rebuild.machine(host)?.etcd.as_ref()?.tool.as_ref());
     let mut blast_radius = vec!["The API server is down meanwhile. Pods keep running.".to_owned()];
     if let Some(version) = tools.filter(|tool| !tool.can_bump).map(|tool| tool.version.clone()).next() {
@@ -175,7 +175,7 @@ fn finish(site: &Site, mut rebuild: Rebuild, title: String, edits: Vec<(String, 
         title,
         target: CONTROL_PLANE.into(),
         confirm: if matches!(rebuild.source, Source::Snapshot { .. }) { "restore" } else { "recover" }.into(),
-        cluster: site.world().cluster_id(),
+        cluster: env.world().cluster_id(),
         steps: steps(&rebuild, edits),
         job: Job::Rebuild(rebuild.into()),
         diff,
@@ -189,8 +189,8 @@ fn finish(site: &Site, mut rebuild: Rebuild, title: String, edits: Vec<(String, 
 
 /// The snapshot undoes emergency changes, so they are made again before any controller runs.
 /// Also returns what it could not find out.
-async fn calming(
-    site: &Site,
+async fn calm_steps(
+    env: &Env,
     opened: &Opened,
     live: Option<&Data>,
     asked: &Restore,
@@ -206,29 +206,29 @@ async fn calming(
     let again = live.iter().flat_map(|data| &data.bypassed).filter(|_| !asked.no_bypass);
     let again = again.filter(|name| drafts.iter().any(|draft| webhooks::has_hook(draft, name)));
     let hooks: Vec<_> = again.chain(&asked.bypass).cloned().collect();
-    let bypasses = webhooks::bypass(site, drafts, &hooks)?.drafts.into_iter().map(|draft| ("Bypass", draft));
-    let pauses = autoscalers.into_iter().map(|draft| ("Pause", autoscaler::paused(site, draft)));
+    let bypasses = webhooks::bypass(env, drafts, &hooks)?.drafts.into_iter().map(|draft| ("Bypass", draft));
+    let pauses = autoscalers.into_iter().map(|draft| ("Pause", autoscaler::paused(env, draft)));
     let edits = bypasses.chain(pauses).filter(|(_, draft)| draft.changes_anything());
     let edits = edits.map(|(verb, draft)| (format!("{verb} {}", draft.edit.object), draft.edit));
     Ok((edits.collect(), notes.into_iter().flatten().collect()))
 }
 
-pub async fn restore(site: &Site, file: &Path, asked: &Restore) -> Result<Recipe, Failure> {
+pub async fn restore(env: &Env, file: &Path, asked: &Restore) -> Result<Recipe, Failure> {
     let path = std::path::absolute(quorate_backends::user_files::at_home(file))
         .ok()
         .and_then(|it| it.to_str().map(String::from));
-    let file = path.ok_or_else(|| mistake("the snapshot needs a UTF-8 name", "Rename it."))?;
+    let file = path.ok_or_else(|| invalid("the snapshot needs a UTF-8 name", "Rename it."))?;
     let (opened, fenced) = (open(&file).await?, &asked.fenced.fenced);
-    let (survey, saved) = (Survey::of(site, fenced).await?, Data::of(&opened.store()).await?);
+    let (survey, saved) = (Survey::of(env, fenced).await?, Data::of(&opened.store()).await?);
     let source = Source::Snapshot { file: file.clone(), sha256: opened.sha256.clone(), bytes: opened.bytes };
     let expected = Expected {
         revision: opened.facts.revision,
         kube_system_uid: saved.kube_system_uid.clone(),
         nodes: Some(saved.nodes.len()),
     };
-    let mut rebuild = blank(site, &survey, source, expected).await?;
+    let mut rebuild = blank(env, &survey, source, expected).await?;
     rebuild.absent = survey.absent(Some((&opened.members, &saved)));
-    check_fenced(site, fenced, &rebuild.absent, &[])?;
+    check_fenced(env, fenced, &rebuild.absent, &[])?;
     (rebuild.fenced, rebuild.uses_saved_manifests) = (fenced.clone(), asked.saved_manifests);
     asked.onto.iter().try_for_each(|name| found_on(&mut rebuild, name))?;
 
@@ -250,9 +250,9 @@ pub async fn restore(site: &Site, file: &Path, asked: &Restore) -> Result<Recipe
     todo.extend(
         asked.saved_manifests.then(|| "If that took the API server back a release, take the kubelets back too.".into()),
     );
-    let (mut edits, unknown) = calming(site, &opened, live, asked).await?;
+    let (mut edits, unknown) = calm_steps(env, &opened, live, asked).await?;
     let titles = names(&edits.iter().map(|(title, _)| title).collect::<Vec<_>>(), 4);
-    let unreachable = (site.api.is_err() && !edits.is_empty())
+    let unreachable = (env.api.is_err() && !edits.is_empty())
         .then(|| format!("There is no kubeconfig, so this is left to you: {titles}."));
     if unreachable.is_some() {
         edits.clear();
@@ -263,12 +263,12 @@ pub async fn restore(site: &Site, file: &Path, asked: &Restore) -> Result<Recipe
     }
     todo.extend(unreachable.clone());
 
-    let (created, by_hand) = bindings::missing(site, &rebuild, &opened, live).await?;
+    let (created, by_hand) = bindings::missing(env, &rebuild, &opened, live).await?;
     rebuild.afterwards.extend(by_hand.iter().cloned());
-    let replaced = saved_manifests::compare(site, &rebuild, &opened).await?.changes;
+    let replaced = saved_manifests::compare(env, &rebuild, &opened).await?.changes;
 
     let name = Path::new(&file).file_name().unwrap_or_default().to_string_lossy();
-    let mut recipe = finish(site, rebuild, format!("Restore the control plane's etcd from {name}"), edits);
+    let mut recipe = finish(env, rebuild, format!("Restore the control plane's etcd from {name}"), edits);
     recipe.diff.extend(created.iter().map(|(change, _)| change.clone()).chain(replaced.into_iter().map(|it| it.text)));
     let checked = recipe.steps.iter().position(|step| step.op == Op::CheckEtcd).map_or(0, |i| i + 1);
     recipe.steps.splice(checked..checked, created.into_iter().map(|(_, step)| step));
@@ -277,15 +277,15 @@ pub async fn restore(site: &Site, file: &Path, asked: &Restore) -> Result<Recipe
     let since = saved_at.or(opened.facts.as_of).map_or("the snapshot".into(), |at| format!("about {}", date_time(at)));
     recipe.blast_radius.insert(0, format!("Every change since {since} is lost. `quorate diff` lists them."));
     recipe.blast_radius.extend(unreachable.into_iter().chain(unknown).chain(by_hand));
-    recipe.blast_radius.push(rehearsal::last(site, saved.kube_system_uid.as_deref(), opened.sha256.as_deref()));
+    recipe.blast_radius.push(rehearsal::last(env, saved.kube_system_uid.as_deref(), opened.sha256.as_deref()));
     Ok(recipe)
 }
 
-fn member_on<'a>(sight: &'a Sight, etcd: &EtcdSetup) -> Option<&'a EtcdMember> {
-    sight.member(&etcd.name).filter(|member| member.status.is_some())
+fn member_on<'a>(view: &'a EtcdView, etcd: &EtcdSetup) -> Option<&'a EtcdMember> {
+    view.member(&etcd.name).filter(|member| member.status.is_some())
 }
 
-fn revival(site: &Site, machines: Vec<Machine>) -> Recipe {
+fn revival(env: &Env, machines: Vec<Machine>) -> Recipe {
     let step = |machine: &Machine| {
         let commands = Commands { token: "", machine };
         let by_hand = machine.etcd.iter().map(|etcd| commands.revive(etcd)).collect::<Vec<_>>();
@@ -296,7 +296,7 @@ fn revival(site: &Site, machines: Vec<Machine>) -> Recipe {
         title: format!("Bring back {} of etcd", count(machines.len(), "stopped member")),
         target: CONTROL_PLANE.into(),
         confirm: "etcd".into(),
-        cluster: site.world().cluster_id(),
+        cluster: env.world().cluster_id(),
         steps: machines.iter().map(step).collect(),
         job: Job::Revive { machines },
         diff: Vec::new(),
@@ -307,14 +307,14 @@ fn revival(site: &Site, machines: Vec<Machine>) -> Recipe {
 }
 
 pub async fn recover(
-    site: &Site,
+    env: &Env,
     Fenced { fenced }: &Fenced,
     rebuilds: bool,
     from: Option<&str>,
 ) -> Result<Recipe, Failure> {
-    let survey = Survey::of(site, fenced).await?;
-    let sight = survey.live.sight.as_ref();
-    if sight.is_some_and(|sight| sight.cluster.quorum == Quorum::Held) {
+    let survey = Survey::of(env, fenced).await?;
+    let view = survey.live.view.as_ref();
+    if view.is_some_and(|view| view.cluster.quorum == Quorum::Held) {
         return Err(Failure::new(
             Problem::NoData,
             "etcd has quorum, so there is nothing to recover",
@@ -324,18 +324,18 @@ pub async fn recover(
     if let Some(why) = survey.live.refusal().filter(|_| from.is_none()) {
         return Err(Failure { detail: format!("etcd may be well, but cannot be asked: {}", why.detail), ..why });
     }
-    let answering = |machine: &Machine| member_on(sight?, machine.etcd.as_ref()?);
+    let answering = |machine: &Machine| member_on(view?, machine.etcd.as_ref()?);
     let stopped: Vec<_> =
         survey.machines.iter().filter(|it| it.etcd.is_some() && answering(it).is_none()).cloned().collect();
     if !stopped.is_empty() && !rebuilds && from.is_none() {
-        return Ok(revival(site, stopped));
+        return Ok(revival(env, stopped));
     }
     let progress =
         |machine: &&Machine| Some(answering(machine)?.status.as_ref().filter(|it| !it.learner)?.applied_index);
     let best = survey.machines.iter().filter(|it| progress(it).is_some()).max_by_key(progress);
     let named = |name: &str| {
         let found = survey.machines.iter().find(|it| it.etcd.is_some() && it.is_named(name));
-        found.ok_or_else(|| mistake(format!("{name} is no host with an etcd member"), "Name one of --ssh in --from."))
+        found.ok_or_else(|| invalid(format!("{name} is no host with an etcd member"), "Name one of --ssh in --from."))
     };
     let none = || {
         let next_step =
@@ -343,7 +343,7 @@ pub async fn recover(
         Failure::new(Problem::NoData, "no member on these hosts answers, so their progress is unknown", next_step)
     };
     let survivor = from.map(named).transpose()?.or(best).ok_or_else(none)?;
-    let bytes = host(site, &survivor.host)?.state(survivor, "none").await?.database_bytes;
+    let bytes = host(env, &survivor.host)?.state(survivor, "none").await?.database_bytes;
     let bytes = bytes.ok_or_else(|| {
         Failure::new(Problem::NoData, format!("{} has no etcd data", survivor.host), "Choose another with --from.")
     })?;
@@ -352,18 +352,17 @@ pub async fn recover(
         kube_system_uid: data.kube_system_uid.clone(),
         nodes: Some(data.nodes.len()),
     });
-    let mut rebuild = blank(site, &survey, Source::Survivor { bytes }, expected.unwrap_or_default()).await?;
+    let mut rebuild = blank(env, &survey, Source::Survivor { bytes }, expected.unwrap_or_default()).await?;
     (rebuild.absent, rebuild.fenced) = (survey.absent(None), fenced.clone());
-    check_fenced(site, fenced, &rebuild.absent, &[])?;
+    check_fenced(env, fenced, &rebuild.absent, &[])?;
     found_on(&mut rebuild, &survivor.host)?;
 
     let revision = rebuild.expected.revision;
-    let seen =
-        site.world().etcd_memory.values().map(|it| it.revision).max().filter(|seen| *seen > survey.live.revision);
+    let seen = env.world().etcd_memory.values().map(|it| it.revision).max().filter(|seen| *seen > survey.live.revision);
     let lost =
         seen.map_or("may be lost".into(), |seen| format!("are lost: revision {} was seen", number(seen as usize)));
     let mut recipe = finish(
-        site,
+        env,
         rebuild,
         format!("Rebuild the control plane's etcd from the data on {}", survivor.host),
         Vec::new(),

@@ -9,7 +9,7 @@ use super::States;
 use super::commands::{Commands, DONE};
 use super::on_host::OnHost;
 use super::survey::host;
-use crate::Site;
+use crate::Env;
 use crate::run::{Halt, Run};
 use crate::work::Work;
 
@@ -28,9 +28,9 @@ fn token_of(job: &Job) -> Option<&str> {
 
 /// Once for each process and host. It takes the run over from whoever had it.
 pub async fn note(work: &mut Work<'_>, machine: &Machine, run: &mut Run) -> Result<(), Halt> {
-    let (site, recipe) = (work.site, work.recipe);
+    let (env, recipe) = (work.env, work.recipe);
     let Some(token) = token_of(&recipe.job).filter(|_| !work.held.contains_key(&machine.host)) else { return Ok(()) };
-    let (on, shared) = (OnHost::new(site, token, machine)?, site.gate.shared(run.id(), recipe));
+    let (on, shared) = (OnHost::new(env, token, machine)?, env.gate.shared(run.id(), recipe));
     let (text, mut commands) = (serde_json::json!(shared).to_string(), vec![on.commands.claim()]);
     let is_rollback = matches!(&recipe.job, Job::Rebuild(rebuild) if rebuild.is_rollback);
     // Marked as done at once, since a scaling that stops half way keeps nobody from restoring.
@@ -54,7 +54,7 @@ pub async fn rival(work: &Work<'_>, states: &States<'_>) -> Option<Guard> {
     }
     for (machine, holder) in others {
         let (who, folder) = (who(holder), Commands { token, machine }.parked(""));
-        match host(work.site, &machine.host).ok()?.is_held(&folder).await {
+        match host(work.env, &machine.host).ok()?.is_held(&folder).await {
             Ok(Some(false)) => {}
             Ok(Some(true)) => {
                 let detail = format!("{who} is still running it. Overriding this stops them before their next step.");
@@ -72,14 +72,14 @@ pub async fn rival(work: &Work<'_>, states: &States<'_>) -> Option<Guard> {
 }
 
 /// A colleague may log in by other names. Only for a run whose note is on these very hosts.
-pub fn rename_hosts(site: &Site, recipe: &mut Recipe) {
+pub fn rename_hosts(env: &Env, recipe: &mut Recipe) {
     let new_name = |machine: &Machine| {
         let is_it = |host: &&quorate_backends::host::Host| {
             host.facts().is_some_and(|it| it.summary.hostname == machine.hostname)
         };
-        let same: Vec<_> = site.hosts.iter().filter(is_it).collect();
+        let same: Vec<_> = env.hosts.iter().filter(is_it).collect();
         let [only] = same[..] else { return None };
-        host(site, &machine.host).is_err().then(|| (machine.host.clone(), only.name().to_owned()))
+        host(env, &machine.host).is_err().then(|| (machine.host.clone(), only.name().to_owned()))
     };
     let renamed: Vec<_> = recipe.job.machines().iter().filter_map(new_name).collect();
     let mut names: Vec<&mut String> = match &mut recipe.job {
@@ -108,8 +108,8 @@ fn last_scaling(facts: &Facts) -> Option<String> {
 }
 
 /// The restores that have not ended, their rollbacks, and the latest scaling or restart.
-pub async fn find(site: &Site) -> Vec<RunRecord> {
-    let read = join_all(site.hosts.iter().map(async |host| Some((host, host.fresh_facts().await.ok()?)))).await;
+pub async fn find(env: &Env) -> Vec<RunRecord> {
+    let read = join_all(env.hosts.iter().map(async |host| Some((host, host.fresh_facts().await.ok()?)))).await;
     let hosts: Vec<_> = read.into_iter().flatten().collect();
     let mut tokens: Vec<_> = hosts.iter().filter_map(|(_, facts)| open_restore(facts)).collect();
     tokens.extend(hosts.iter().filter_map(|(_, facts)| last_scaling(facts)).max());
@@ -148,7 +148,7 @@ pub async fn find(site: &Site) -> Vec<RunRecord> {
             }
             _ => return None,
         }
-        rename_hosts(site, &mut run.recipe);
+        rename_hosts(env, &mut run.recipe);
         Some(run)
     };
     notes.into_iter().filter_map(record).collect()

@@ -12,7 +12,7 @@ use quorate_core::model::{Failure, Guard, Problem, Time};
 use serde::{Deserialize, Serialize};
 
 use super::survey::Data;
-use crate::{Request, Site, plan};
+use crate::{Env, Request, plan};
 
 const VERSION: u32 = 1;
 
@@ -58,18 +58,18 @@ impl Rehearsal {
     }
 }
 
-fn path(site: &Site, uid: Option<&str>) -> Option<PathBuf> {
-    Some(site.gate.folder()?.join("rehearsals").join(format!("{}.json", fingerprint(uid?.as_bytes()))))
+fn path(env: &Env, uid: Option<&str>) -> Option<PathBuf> {
+    Some(env.gate.folder()?.join("rehearsals").join(format!("{}.json", fingerprint(uid?.as_bytes()))))
 }
 
-pub fn kept(site: &Site, uid: Option<&str>) -> Option<Rehearsal> {
-    let last = serde_json::from_slice::<Rehearsal>(&std::fs::read(path(site, uid)?).ok()?).ok();
+pub fn kept(env: &Env, uid: Option<&str>) -> Option<Rehearsal> {
+    let last = serde_json::from_slice::<Rehearsal>(&std::fs::read(path(env, uid)?).ok()?).ok();
     last.filter(|last| last.version <= VERSION)
 }
 
 /// A sentence for the plan of a restore.
-pub fn last(site: &Site, uid: Option<&str>, sha256: Option<&str>) -> String {
-    match kept(site, uid) {
+pub fn last(env: &Env, uid: Option<&str>, sha256: Option<&str>) -> String {
+    match kept(env, uid) {
         None => {
             "A restore of this cluster was never rehearsed on this machine. `quorate etcd rehearse` does that.".into()
         }
@@ -84,8 +84,8 @@ pub fn last(site: &Site, uid: Option<&str>, sha256: Option<&str>) -> String {
     }
 }
 
-fn keep(site: &Site, rehearsal: &Rehearsal) -> std::io::Result<()> {
-    let Some(path) = path(site, rehearsal.kube_system_uid.as_deref()) else { return Ok(()) };
+fn keep(env: &Env, rehearsal: &Rehearsal) -> std::io::Result<()> {
+    let Some(path) = path(env, rehearsal.kube_system_uid.as_deref()) else { return Ok(()) };
     quorate_backends::gate::replace_json(&path, rehearsal)
 }
 
@@ -112,14 +112,14 @@ async fn read_back(scratch: &Scratch, opened: &Opened) -> Result<((), String), F
     ))
 }
 
-async fn preflight(site: &Site, file: &str) -> Result<((), String), Failure> {
+async fn preflight(env: &Env, file: &str) -> Result<((), String), Failure> {
     let words = ["etcd", "restore", "--", file].map(String::from);
     let request =
         Request::parse(&words).map_err(|why| Failure::new(Problem::Unreadable, why, "Report this as a bug."))?;
-    let mut planned = plan(site, &request).await?;
+    let mut planned = plan(env, &request).await?;
     // The remedy that the restore itself would take is part of what is rehearsed.
     if let Some(Ok(instead)) = planned.first.as_ref().map(|offer| Request::parse(&offer.arguments)) {
-        planned = plan(site, &instead).await?;
+        planned = plan(env, &instead).await?;
     }
     let guards: Vec<_> =
         planned.guards.iter().filter(|guard| !["read-only", "journal", "lock"].contains(&guard.name)).collect();
@@ -135,7 +135,7 @@ async fn preflight(site: &Site, file: &str) -> Result<((), String), Failure> {
 }
 
 /// It fails only if it cannot begin. The scratch etcd and its folder are gone however it ends.
-pub async fn rehearse(site: &Site, file: &Path, tools: Option<&Path>) -> Result<Rehearsal, Failure> {
+pub async fn rehearse(env: &Env, file: &Path, tools: Option<&Path>) -> Result<Rehearsal, Failure> {
     let (tools, name) = (Tools::find(tools).await?, file.to_string_lossy());
     let mut record = Rehearsal {
         version: VERSION,
@@ -170,14 +170,14 @@ pub async fn rehearse(site: &Site, file: &Path, tools: Option<&Path>) -> Result<
             .step("Clean up", async { scratch.remove().await.map(|()| ((), "the scratch folder is gone".into())) })
             .await;
     }
-    if !site.hosts.is_empty() {
+    if !env.hosts.is_empty() {
         record.hosts_checked = true;
-        record.step("Preflight", preflight(site, &name)).await;
+        record.step("Preflight", preflight(env, &name)).await;
     }
     let unkept = |error| {
         Failure::new(Problem::Unreadable, format!("the result cannot be kept: {error}"), "Check XDG_STATE_HOME.")
     };
-    if let Err(error) = keep(site, &record) {
+    if let Err(error) = keep(env, &record) {
         record.step::<()>("Keep the result", async { Err(unkept(error)) }).await;
     }
     Ok(record)

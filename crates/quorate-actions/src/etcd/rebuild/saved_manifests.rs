@@ -8,7 +8,7 @@ use quorate_core::model::{Failure, Guard, Machine, Rebuild, StaticPod};
 use super::commands::{Commands, saved_copy};
 use super::on_host::OnHost;
 use super::survey::host;
-use crate::Site;
+use crate::Env;
 use crate::run::{Halt, Run};
 
 #[derive(Default)]
@@ -27,14 +27,14 @@ pub fn text<'a>(opened: &'a Opened, machine: &Machine, pod: &StaticPod) -> Optio
 
 /// The host's own manifest, and the saved one with its hidden values taken from that.
 async fn pair(
-    site: &Site,
+    env: &Env,
     commands: &Commands<'_>,
     opened: &Opened,
     pod: &StaticPod,
 ) -> Result<Result<[Manifest; 2], String>, Failure> {
     let (machine, file) = (commands.machine, &pod.file);
     let paths = [format!("{}/manifests/{file}", machine.folder), commands.parked(file)];
-    let files = host(site, &machine.host)?.files(&paths.each_ref().map(String::as_str)).await?;
+    let files = host(env, &machine.host)?.files(&paths.each_ref().map(String::as_str)).await?;
     let own = paths.iter().find_map(|path| files.get(path)).and_then(|text| Manifest::parse(text));
     let host = &machine.host;
     Ok(match (own, text(opened, machine, pod).and_then(Manifest::parse)) {
@@ -49,13 +49,13 @@ async fn pair(
 }
 
 /// It is empty unless the saved manifests are used.
-pub async fn compare(site: &Site, rebuild: &Rebuild, opened: &Opened) -> Result<Comparison, Failure> {
+pub async fn compare(env: &Env, rebuild: &Rebuild, opened: &Opened) -> Result<Comparison, Failure> {
     let mut all = Comparison::default();
     for machine in rebuild.present().filter(|_| rebuild.uses_saved_manifests) {
         for pod in machine.pods() {
             let placed =
                 |it: Difference| Difference { text: format!("{} {} {}", machine.host, pod.file, it.text), ..it };
-            match pair(site, &Commands { token: &rebuild.token, machine }, opened, pod).await? {
+            match pair(env, &Commands { token: &rebuild.token, machine }, opened, pod).await? {
                 Ok([own, saved]) => all.changes.extend(own.differences(&saved).into_iter().map(placed)),
                 Err(why) => all.obstacles.push(why),
             }
@@ -82,7 +82,7 @@ impl Comparison {
 /// Puts them in the run's folder, so that the run can be finished without the side file.
 pub async fn upload(on: &OnHost<'_>, pods: &[&StaticPod], opened: &Opened, run: &mut Run) -> Result<(), Halt> {
     for pod in pods {
-        let [_, saved] = pair(on.site, &on.commands, opened, pod).await?.map_err(Halt::failed)?;
+        let [_, saved] = pair(on.env, &on.commands, opened, pod).await?.map_err(Halt::failed)?;
         let text = saved.text();
         on.run(&format!("store the saved {}", pod.file), &on.commands.store(&saved_copy(pod), &text), &text, run)
             .await?;

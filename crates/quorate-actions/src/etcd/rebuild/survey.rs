@@ -12,9 +12,9 @@ use quorate_core::model::text::names;
 use quorate_core::model::{Absent, Failure, Machine, MarkKind, Member, Problem, Time};
 
 use super::bindings;
-use crate::etcd::link::{Link, Sight};
+use crate::etcd::link::{EtcdView, Link};
 use crate::fixes::webhooks;
-use crate::{Site, mistake};
+use crate::{Env, invalid};
 
 pub struct Survey {
     pub machines: Vec<Machine>,
@@ -27,7 +27,7 @@ pub struct Survey {
 /// Everything in it is missing if no member answers.
 #[derive(Default)]
 pub struct Live {
-    pub sight: Option<Sight>,
+    pub view: Option<EtcdView>,
     /// Why etcd could not be asked.
     unasked: Option<Failure>,
     /// As etcd lists them, now or when it was last seen.
@@ -51,9 +51,9 @@ pub struct Data {
     pub webhooks_unread: Option<Failure>,
 }
 
-pub fn host<'a>(site: &'a Site, name: &str) -> Result<&'a Host, Failure> {
+pub fn host<'a>(env: &'a Env, name: &str) -> Result<&'a Host, Failure> {
     let missing = || Failure::new(Problem::NotConfigured, format!("{name} is not among the hosts"), "Add it to --ssh.");
-    site.hosts.iter().find(|host| host.name() == name).ok_or_else(missing)
+    env.hosts.iter().find(|host| host.name() == name).ok_or_else(missing)
 }
 
 async fn names_in(store: &Store, start: &str) -> Result<Vec<String>, Failure> {
@@ -90,49 +90,48 @@ impl Data {
 impl Live {
     /// Why etcd could not be asked or will not talk to us, if that is all we know of it.
     pub fn refusal(&self) -> Option<Failure> {
-        let unheard =
-            self.sight.iter().filter(|sight| sight.silence().is_some() && sight.cluster.quorum != Quorum::Lost);
-        let mut failures = unheard.flat_map(|sight| &sight.cluster.members).flat_map(|member| &member.failure);
+        let unheard = self.view.iter().filter(|view| view.silence().is_some() && view.cluster.quorum != Quorum::Lost);
+        let mut failures = unheard.flat_map(|view| &view.cluster.members).flat_map(|member| &member.failure);
         let refused =
             failures.find(|why| matches!(why.problem, Problem::Tls | Problem::Unauthorized | Problem::Forbidden));
         refused.or(self.unasked.as_ref()).cloned()
     }
 
-    async fn look(site: &Site, machines: &[Machine]) -> Result<(Link, Sight), Failure> {
+    async fn look(env: &Env, machines: &[Machine]) -> Result<(Link, EtcdView), Failure> {
         let urls = machines.iter().filter_map(|it| Address::parse(&it.etcd.as_ref()?.client_url, true).ok());
         let urls: Vec<_> = urls.collect();
-        let mut link = match Link::open(site, None).await {
-            Err(_) if !urls.is_empty() => Link::at(site, urls)?,
+        let mut link = match Link::open(env, None).await {
+            Err(_) if !urls.is_empty() => Link::at(env, urls)?,
             opened => opened?,
         };
-        link.look().await.map(|sight| (link, sight))
+        link.look().await.map(|view| (link, view))
     }
 
-    fn members_in(sight: &Sight) -> Option<Vec<Member>> {
-        let members = sight.cluster.members.iter().filter_map(|it| {
+    fn members_in(view: &EtcdView) -> Option<Vec<Member>> {
+        let members = view.cluster.members.iter().filter_map(|it| {
             let client_urls = it.url.iter().cloned().collect();
             Some(Member { id: it.id?, name: it.name.clone(), client_urls, learner: it.learner })
         });
-        sight.cluster.roster_known.then(|| members.collect())
+        view.cluster.roster_known.then(|| members.collect())
     }
 
-    async fn members_at_peer_ports(site: &Site, machines: &[Machine]) -> Option<Vec<Member>> {
-        if site.world().etcd_memory.values().any(|known| !known.members.is_empty()) {
+    async fn members_at_peer_ports(env: &Env, machines: &[Machine]) -> Option<Vec<Member>> {
+        if env.world().etcd_memory.values().any(|known| !known.members.is_empty()) {
             return None;
         }
-        let (credentials, etcds) = (site.etcd.as_ref().ok()?, machines.iter().filter_map(|it| it.etcd.as_ref()));
+        let (credentials, etcds) = (env.etcd.as_ref().ok()?, machines.iter().filter_map(|it| it.etcd.as_ref()));
         let lists = join_all(etcds.map(|etcd| members_at_peer_port(&etcd.peer_url, credentials))).await;
         lists.into_iter().flatten().max_by_key(Vec::len)
     }
 
-    pub async fn read(site: &Site, machines: &[Machine]) -> Self {
-        let (seen, listed) = tokio::join!(Self::look(site, machines), Self::members_at_peer_ports(site, machines));
-        let (link, sight) = match seen {
+    pub async fn read(env: &Env, machines: &[Machine]) -> Self {
+        let (seen, listed) = tokio::join!(Self::look(env, machines), Self::members_at_peer_ports(env, machines));
+        let (link, view) = match seen {
             Ok(seen) => seen,
             Err(why) => return Self { unasked: Some(why), members: listed, ..Self::default() },
         };
-        let mut live = Self { members: Self::members_in(&sight).or(listed), ..Self::default() };
-        let mut answering: Vec<_> = sight.cluster.members.iter().filter(|member| member.status.is_some()).collect();
+        let mut live = Self { members: Self::members_in(&view).or(listed), ..Self::default() };
+        let mut answering: Vec<_> = view.cluster.members.iter().filter(|member| member.status.is_some()).collect();
         answering.sort_by_key(|member| std::cmp::Reverse(member.status.as_ref().map(|status| status.applied_index)));
         for member in answering {
             let Ok(reader) = link.reader(member).await else { continue };
@@ -141,19 +140,19 @@ impl Live {
                 live.data = Data::of(&Store::Etcd(reader.into())).await.ok();
             }
         }
-        Self { sight: Some(sight), ..live }
+        Self { view: Some(view), ..live }
     }
 }
 
 impl Survey {
-    pub async fn of(site: &Site, fenced: &[String]) -> Result<Self, Failure> {
-        if site.hosts.is_empty() {
-            return Err(mistake("this works on the control plane's nodes", "Name each of them in --ssh."));
+    pub async fn of(env: &Env, fenced: &[String]) -> Result<Self, Failure> {
+        if env.hosts.is_empty() {
+            return Err(invalid("this works on the control plane's nodes", "Name each of them in --ssh."));
         }
-        let (setups, live) = (join_all(site.hosts.iter().map(Host::setup)).await, Live::default());
+        let (setups, live) = (join_all(env.hosts.iter().map(Host::setup)).await, Live::default());
         let mut survey = Self { machines: Vec::new(), unaccounted: Vec::new(), first_members: Vec::new(), live };
         let mut first_failure = None;
-        for (host, setup) in site.hosts.iter().zip(setups) {
+        for (host, setup) in env.hosts.iter().zip(setups) {
             match setup {
                 Ok((machine, _)) if fenced.iter().any(|name| machine.is_named(name)) => {}
                 Ok((machine, _))
@@ -176,12 +175,12 @@ impl Survey {
         if survey.machines.iter().all(|machine| machine.etcd.is_none()) {
             let detail = "no host that answers has a manifest or a service for etcd";
             let next_step = "Check --ssh. If a run has moved the manifests away, resume it or roll it back.";
-            return Err(first_failure.unwrap_or_else(|| mistake(detail, next_step)));
+            return Err(first_failure.unwrap_or_else(|| invalid(detail, next_step)));
         }
-        survey.live = Live::read(site, &survey.machines).await;
+        survey.live = Live::read(env, &survey.machines).await;
         // An image may have only a digest, and a unit's program may not be on the PATH.
         for etcd in survey.machines.iter_mut().filter_map(|it| it.etcd.as_mut()).filter(|etcd| etcd.version.is_none()) {
-            let member = survey.live.sight.as_ref().and_then(|sight| sight.member(&etcd.name));
+            let member = survey.live.view.as_ref().and_then(|view| view.member(&etcd.name));
             etcd.version = member.and_then(|it| Some(it.status.as_ref()?.version.clone()));
         }
         Ok(survey)
@@ -216,15 +215,15 @@ impl Survey {
 }
 
 /// A misspelt name must not pass for a promise.
-pub fn check_fenced(site: &Site, fenced: &[String], absent: &[Absent], machines: &[Machine]) -> Result<(), Failure> {
+pub fn check_fenced(env: &Env, fenced: &[String], absent: &[Absent], machines: &[Machine]) -> Result<(), Failure> {
     let is_known = |name: &&String| {
         absent.iter().any(|it| it.name == **name)
             || machines.iter().any(|it| it.is_named(name))
-            || host(site, name).is_ok()
+            || host(env, name).is_ok()
     };
     let Some(unknown) = fenced.iter().find(|name| !is_known(name)) else { return Ok(()) };
     let known: Vec<_> = absent.iter().map(|it| &it.name).chain(machines.iter().map(|it| &it.host)).collect();
-    Err(mistake(
+    Err(invalid(
         format!("--fenced names {unknown}, which is no member or host"),
         format!("There are {}.", names(&known, 12)),
     ))

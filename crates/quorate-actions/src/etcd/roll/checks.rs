@@ -6,7 +6,7 @@ use quorate_core::model::{Guard, Op, resources};
 use serde_json::Value;
 
 use super::{Roll, members, pod_in};
-use crate::etcd::link::{Sight, Turn, pod_ref};
+use crate::etcd::link::{EtcdView, MemberRole, pod_ref};
 use crate::etcd::stateful_set::{StatefulSet, revision_of};
 use crate::etcd::{capacity, guards};
 
@@ -15,38 +15,39 @@ pub async fn of_member(
     api: &Api,
     roll: &Roll<'_>,
     set: &StatefulSet<'_>,
-    sight: &Sight,
+    view: &EtcdView,
     next: Option<&Op>,
     open: &[&str],
 ) -> (Vec<Guard>, Vec<String>, Option<(Write, Value)>) {
     let name = next.and_then(pod_in);
-    let pod = name.and_then(|name| sight.pod(name));
+    let pod = name.and_then(|name| view.pod(name));
     let evicts = matches!(next, Some(Op::Restart { .. }));
     let restarts = evicts
         || pod.zip(roll.shift).is_some_and(|((_, pod), shift)| capacity::resize_restarts(pod, roll.container, shift));
-    let mut all = vec![guards::corrupt(&sight.cluster)];
+    let mut all = vec![guards::corrupt(&view.cluster)];
     all.extend(match name {
         None => ["quorum", "members"].map(|guard| Guard::pass(guard, "It is checked once the member in hand is back.")),
-        Some(_) if restarts => [guards::without(sight, name), guards::members(sight, name)],
-        Some(_) => [guards::held(sight), guards::members(sight, name)],
+        Some(_) if restarts => [guards::without(view, name), guards::members(view, name)],
+        Some(_) => [guards::held(view), guards::members(view, name)],
     });
-    if let Some((stranger, guard)) = stranger(sight).zip(all.iter_mut().find(|guard| guard.name == "members")) {
+    if let Some((non_member, guard)) = non_member(view).zip(all.iter_mut().find(|guard| guard.name == "members")) {
         let way = "Add it again with `etcdctl member add` and an empty volume, or lower the replicas.";
-        *guard =
-            Guard::fail("members", format!("{stranger} is not a member of the cluster, so it cannot come back. {way}"));
+        *guard = Guard::fail(
+            "members",
+            format!("{non_member} is not a member of the cluster, so it cannot come back. {way}"),
+        );
     }
-    all.extend([set.owner(), set.storage(), set.pending_changes(api, &sight.pods, roll.shift.is_some()).await]);
-    all.extend(name.filter(|_| evicts).map(|name| set.order(&sight.pods, name)));
+    all.extend([set.owner(), set.storage(), set.pending_changes(api, &view.pods, roll.shift.is_some()).await]);
+    all.extend(name.filter(|_| evicts).map(|name| set.order(&view.pods, name)));
     if evicts {
         // A member that is down has nothing to lose by staying Pending.
-        let healthy =
-            sight.pods.iter().filter(|(pod, _)| open.contains(&pod.name.as_str()) && sight.is_well(&pod.name));
+        let healthy = view.pods.iter().filter(|(pod, _)| open.contains(&pod.name.as_str()) && view.is_well(&pod.name));
         all.push(capacity::node(api, &healthy.map(|(_, object)| object).collect::<Vec<_>>()).await);
     }
     let mut warnings = Vec::new();
     if let Some(shift) = roll.shift {
         let growing: Vec<_> =
-            sight.pods.iter().filter(|(pod, _)| open.contains(&pod.name.as_str())).map(|(_, object)| object).collect();
+            view.pods.iter().filter(|(pod, _)| open.contains(&pod.name.as_str())).map(|(_, object)| object).collect();
         let pod_spec = growing.first().map_or(set.pod_spec(), |pod| &pod["spec"]);
         let after = capacity::shifted(capacity::resources_of(&pod_spec["containers"], roll.container), shift);
         let qos;
@@ -58,12 +59,12 @@ pub async fn of_member(
         let support = capacity::resize_support(api).await;
         can_write = evicts || support.passes();
         all.push(support);
-        if sight.cluster.voters < 3 && !restarts {
+        if view.cluster.voters < 3 && !restarts {
             warnings.push("If a pod cannot be resized, restarting it would be an outage. The run stops there, unless quorum is overridden.".into());
         }
     }
     all.push(match pod.filter(|_| evicts) {
-        Some((pod, _)) if sight.turn(&pod.name) == Turn::Down => {
+        Some((pod, _)) if view.turn(&pod.name) == MemberRole::Down => {
             Guard::pass("budget", format!("{} is down, so replacing it disrupts nothing.", pod.name))
         }
         Some(pod) => capacity::budget(api, pod).await,
@@ -81,13 +82,12 @@ pub async fn of_member(
 }
 
 /// A pod that the member list does not have, while every member is accounted for.
-fn stranger(sight: &Sight) -> Option<&str> {
-    (sight.cluster.roster_known && sight.voters().all(|member| member.url.is_some())).then_some(())?;
-    sight
-        .pods
+fn non_member(view: &EtcdView) -> Option<&str> {
+    (view.cluster.roster_known && view.voters().all(|member| member.url.is_some())).then_some(())?;
+    view.pods
         .iter()
         .map(|(pod, _)| pod.name.as_str())
-        .find(|pod| sight.member(pod).is_none_or(|member| member.id.is_none()))
+        .find(|pod| view.member(pod).is_none_or(|member| member.id.is_none()))
 }
 
 pub fn still_held(roll: &Roll, set: &StatefulSet) -> Guard {
@@ -102,7 +102,7 @@ pub fn still_held(roll: &Roll, set: &StatefulSet) -> Guard {
     .absolute()
 }
 
-pub fn all_current(roll: &Roll, set: &StatefulSet, sight: &Sight) -> Guard {
+pub fn all_current(roll: &Roll, set: &StatefulSet, view: &EtcdView) -> Guard {
     if roll.goal(set).is_none() {
         return Guard::fail(
             "template",
@@ -110,7 +110,7 @@ pub fn all_current(roll: &Roll, set: &StatefulSet, sight: &Sight) -> Guard {
         );
     }
     let behind =
-        sight.pods.iter().filter(|(_, object)| Some(revision_of(object)) != roll.goal(set)).map(|(pod, _)| &pod.name);
+        view.pods.iter().filter(|(_, object)| Some(revision_of(object)) != roll.goal(set)).map(|(pod, _)| &pod.name);
     match behind.collect::<Vec<_>>().as_slice() {
         [] => Guard::pass("template", "Every pod has the new revision, so the controller has nothing to roll."),
         behind => Guard::fail(

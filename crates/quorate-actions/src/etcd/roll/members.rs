@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use quorate_backends::json::{items, text};
-use quorate_backends::kubernetes::{Api, Rejection, WRITE_WITHIN, Write};
+use quorate_backends::kubernetes::{Api, Rejection, WRITE_TIMEOUT, Write};
 use quorate_core::analysis::quorum::Quorum;
 use quorate_core::model::{Guard, Op, Shift, resources};
 use serde_json::{Value, json};
@@ -12,7 +12,7 @@ use super::{Roll, pod_in};
 use crate::admission::is_too_large_for_node;
 use crate::edit::{self, Draft, TRIES_ON_CONFLICT};
 use crate::etcd::capacity::{self, condition, is_resized, resources_of};
-use crate::etcd::link::{Link, Sight, Turn, pod_ref};
+use crate::etcd::link::{EtcdView, Link, MemberRole, pod_ref};
 use crate::etcd::stateful_set::{REVISION_LABEL, StatefulSet, revision_of};
 use crate::etcd::{handover, read};
 use crate::run::{Halt, Run};
@@ -30,19 +30,19 @@ pub fn resize_write(roll: &Roll, pod: &Value, shift: &Shift) -> Write {
 }
 
 pub async fn perform(work: &mut Work<'_>, roll: &Roll<'_>, op: &Op, run: &mut Run) -> Result<String, Halt> {
-    let (api, name, object) = (work.site.api()?, pod_in(op).unwrap_or_default(), read(work.site, roll.host).await?);
+    let (api, name, object) = (work.env.api()?, pod_in(op).unwrap_or_default(), read(work.env, roll.host).await?);
     let set = StatefulSet::new(&object)?;
     let goal =
         roll.goal(&set).ok_or_else(|| Halt::failed("The StatefulSet has just been changed by something else."))?;
     let link = work.link().await?;
-    let sight = handover::look(link, run).await?;
-    let due = !roll.is_in_effect(op, Some(goal), &sight);
-    let (old, index) = (sight.pod(name).map(|(pod, _)| pod.uid.clone()), applied_index(&sight));
+    let view = handover::look(link, run).await?;
+    let due = !roll.is_in_effect(op, Some(goal), &view);
+    let (old, index) = (view.pod(name).map(|(pod, _)| pod.uid.clone()), applied_index(&view));
     match (op, roll.shift) {
         (Op::Resize { .. }, _) if !due => Ok(format!("{name} already has the new size")),
         (Op::Resize { .. }, Some(shift)) => resize(api, link, roll, shift, name, goal, run).await,
         (Op::Restart { uid, .. }, _)
-            if !due && sight.pod(name).is_some_and(|(pod, _)| pod.uid == *uid && !pod.terminating) =>
+            if !due && view.pod(name).is_some_and(|(pod, _)| pod.uid == *uid && !pod.terminating) =>
         {
             Ok(format!("{name} needs no restart"))
         }
@@ -56,27 +56,27 @@ pub async fn perform(work: &mut Work<'_>, roll: &Roll<'_>, op: &Op, run: &mut Ru
 }
 
 /// How far the cluster has come. A member that returns must have come at least as far.
-fn applied_index(sight: &Sight) -> u64 {
-    sight.cluster.members.iter().flat_map(|member| &member.status).map(|status| status.applied_index).max().unwrap_or(0)
+fn applied_index(view: &EtcdView) -> u64 {
+    view.cluster.members.iter().flat_map(|member| &member.status).map(|status| status.applied_index).max().unwrap_or(0)
 }
 
 /// Whether the pod may be deleted although a budget refuses its eviction.
-pub async fn is_past_the_budget(api: &Api, roll: &Roll<'_>, sight: &Sight, name: &str) -> bool {
-    sight.turn(name) == Turn::Down || capacity::is_eviction_granted(api, roll.host.namespace(), name).await
+pub async fn is_past_the_budget(api: &Api, roll: &Roll<'_>, view: &EtcdView, name: &str) -> bool {
+    view.turn(name) == MemberRole::Down || capacity::is_eviction_granted(api, roll.host.namespace(), name).await
 }
 
 async fn evict(api: &Api, link: &mut Link, roll: &Roll<'_>, name: &str, run: &mut Run) -> Result<(), Halt> {
-    let sight = handover::stand_down(link, name, run).await?;
-    let Some((pod, _)) = sight.pod(name) else { return Ok(()) };
+    let view = handover::hand_over(link, name, run).await?;
+    let Some((pod, _)) = view.pod(name) else { return Ok(()) };
     let object = pod_ref(roll.host.namespace(), name);
     let mut outcome =
-        api.write(&run.permit(format!("evict {object}"))?, &Write::evict(&object, &pod.uid), WRITE_WITHIN).await;
+        api.write(&run.permit(format!("evict {object}"))?, &Write::evict(&object, &pod.uid), WRITE_TIMEOUT).await;
     if let Err(Rejection::Refused { by_budget: true, message, .. }) = &outcome {
-        if !run.overrides("budget") && !is_past_the_budget(api, roll, &sight, name).await {
+        if !run.overrides("budget") && !is_past_the_budget(api, roll, &view, name).await {
             return Err(Halt::blocked(&[&Guard::fail("budget", message)]));
         }
         outcome =
-            api.write(&run.permit(format!("delete {object}"))?, &Write::delete(&object, &pod.uid), WRITE_WITHIN).await;
+            api.write(&run.permit(format!("delete {object}"))?, &Write::delete(&object, &pod.uid), WRITE_TIMEOUT).await;
     }
     let Err(rejection) = outcome else { return Ok(()) };
     // A write that failed late may still have landed.
@@ -97,10 +97,10 @@ async fn await_return(
     run: &mut Run,
 ) -> Result<String, Halt> {
     loop {
-        let sight = handover::look(link, run).await?;
-        let caught_up = sight.member(name).filter(|member| member.is_well()).and_then(|member| member.status.as_ref());
+        let view = handover::look(link, run).await?;
+        let caught_up = view.member(name).filter(|member| member.is_well()).and_then(|member| member.status.as_ref());
         let caught_up = caught_up.map(|status| status.applied_index).filter(|applied| *applied >= index);
-        let awaited = match (sight.pod(name), caught_up) {
+        let awaited = match (view.pod(name), caught_up) {
             (Some((pod, _)), _) if pod.terminating || Some(pod.uid.as_str()) == old => {
                 format!("the old pod {name} to stop")
             }
@@ -111,7 +111,7 @@ async fn await_return(
             }
             (Some(_), Some(_)) => format!("{name} to be Ready"),
             // With most members down, none can catch up until the next one is back too.
-            (Some(_), None) if sight.cluster.quorum != Quorum::Held && too_few_run(&sight) => {
+            (Some(_), None) if view.cluster.quorum != Quorum::Held && too_few_run(&view) => {
                 return Ok(format!("{name} runs, and waits for other members"));
             }
             (Some(_), None) => format!("{name} to catch up"),
@@ -120,8 +120,8 @@ async fn await_return(
     }
 }
 
-fn too_few_run(sight: &Sight) -> bool {
-    sight.pods.iter().filter(|(pod, _)| pod.running).count() <= sight.pods.len().max(sight.cluster.voters) / 2
+fn too_few_run(view: &EtcdView) -> bool {
+    view.pods.iter().filter(|(pod, _)| pod.running).count() <= view.pods.len().max(view.cluster.voters) / 2
 }
 
 /// Why a pod does not run, if it says.
@@ -149,7 +149,7 @@ async fn resize(
     let infeasible = |why: &str| Ok(format!("{name} cannot be resized in place ({why}), so it will be restarted"));
     let (mut tries, mut restarted_at, mut earlier, mut failed) = (0, None, None, None::<Rejection>);
     let pod = loop {
-        let Some(pod) = run.ride_out(api.object(&object).await).await? else { continue };
+        let Some(pod) = run.tolerate(api.object(&object).await).await? else { continue };
         let Some(pod) = pod.filter(|pod| pod["metadata"]["deletionTimestamp"].is_null()) else {
             return Ok(format!("{name} is being replaced anyway"));
         };
@@ -164,10 +164,10 @@ async fn resize(
                 return Err(Halt::failed(format!("{name} does not keep the size that it is given.")));
             }
             if capacity::resize_restarts(&pod, roll.container, shift) {
-                restarted_at = Some(applied_index(&handover::stand_down(link, name, run).await?));
+                restarted_at = Some(applied_index(&handover::hand_over(link, name, run).await?));
             }
             match api
-                .write(&run.permit(format!("resize {object}"))?, &resize_write(roll, &pod, shift), WRITE_WITHIN)
+                .write(&run.permit(format!("resize {object}"))?, &resize_write(roll, &pod, shift), WRITE_TIMEOUT)
                 .await
             {
                 Err(rejection) if is_too_large_for_node(&rejection) => return infeasible("its node is too small"),

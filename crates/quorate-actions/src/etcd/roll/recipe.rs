@@ -10,24 +10,24 @@ use serde_json::{Value, json};
 use super::Roll;
 use crate::edit::{self, Draft};
 use crate::etcd::capacity;
-use crate::etcd::link::{Link, Sight, Turn};
+use crate::etcd::link::{EtcdView, Link, MemberRole};
 use crate::etcd::stateful_set::StatefulSet;
-use crate::{Site, mistake};
+use crate::{Env, invalid};
 
 const STRATEGY: &str = "/spec/updateStrategy";
 
 /// Without `after`, the members are only restarted.
 pub async fn recipe(
-    site: &Site,
+    env: &Env,
     host: Host,
     object: Value,
     after: Option<Value>,
     in_place: bool,
 ) -> Result<Recipe, Failure> {
     let set = StatefulSet::new(&object)?;
-    let sight = Link::open(site, Some(&host)).await?.look().await?;
+    let view = Link::open(env, Some(&host)).await?.look().await?;
     // Members that are all down can still be scaled, but members that we cannot ask cannot be guarded.
-    if let Some(mut why) = sight.silence().filter(|why| why.problem != Problem::Refused) {
+    if let Some(mut why) = view.silence().filter(|why| why.problem != Problem::Refused) {
         if why.problem == Problem::Tls {
             why.next_step = "Pass --tls-secret with a Secret that holds ca.crt, tls.crt and tls.key.".into();
         }
@@ -36,14 +36,14 @@ pub async fn recipe(
     let (container, shift) =
         (set.container_name(), after.map(|after| Shift { before: set.resources().clone(), after }));
     let roll = Roll { host: &host, container: &container, shift: shift.as_ref(), in_place };
-    let mut steps = member_steps(&roll, &set, &sight);
+    let mut steps = member_steps(&roll, &set, &view);
     let mut draft = Draft::new("apps/v1", "StatefulSet", object.clone());
-    let mut blast_radius = vec![effect(&sight, in_place)];
+    let mut blast_radius = vec![effect(&view, in_place)];
     blast_radius.extend(draft.owner_warning().filter(|_| shift.is_some()));
     if let Some(shift) = &shift {
         let mark = StoredMark::on(&object, MarkKind::Held);
         if !steps.is_empty() || mark.is_some() {
-            let release = hold(site, &mut draft, &set, shift, mark)?;
+            let release = hold(env, &mut draft, &set, shift, mark)?;
             let strategy = release.fields.first().and_then(|field| field.after["type"].as_str()).unwrap_or_default();
             steps.push(Step::new(format!("Put the update strategy back to {strategy}"), Op::Edit(release)));
             steps.insert(
@@ -54,7 +54,7 @@ pub async fn recipe(
     }
     let mut diff = edit::diff(&draft.edit);
     diff.retain(|line| !line.contains("updateStrategy") && !line.contains(marks::key(MarkKind::Held)));
-    diff.extend(shift.iter().flat_map(|shift| capacity::lagging(&sight.pods, &container, shift)));
+    diff.extend(shift.iter().flat_map(|shift| capacity::lagging(&view.pods, &container, shift)));
     let changes_template = shift.as_ref().map(|shift| !resources::same(&shift.before, &shift.after));
     Ok(Recipe {
         title: match (&shift, in_place) {
@@ -64,7 +64,7 @@ pub async fn recipe(
         },
         target: host.object.to_string(),
         confirm: host.object.name.clone(),
-        cluster: site.world().cluster_id(),
+        cluster: env.world().cluster_id(),
         steps,
         diff,
         blast_radius,
@@ -78,8 +78,8 @@ pub async fn recipe(
     })
 }
 
-fn effect(sight: &Sight, in_place: bool) -> String {
-    match (in_place, sight.cluster.voters) {
+fn effect(view: &EtcdView, in_place: bool) -> String {
+    match (in_place, view.cluster.voters) {
         (true, _) => {
             "Members keep running. One whose node calls the resize Infeasible is restarted instead, the leader last."
                 .into()
@@ -93,23 +93,25 @@ fn effect(sight: &Sight, in_place: bool) -> String {
     }
 }
 
-fn member_steps(roll: &Roll, set: &StatefulSet, sight: &Sight) -> Vec<Step> {
+fn member_steps(roll: &Roll, set: &StatefulSet, view: &EtcdView) -> Vec<Step> {
     let name = set.pods().name;
     let first = set.object["spec"]["ordinals"]["start"].as_u64().unwrap_or(0) as usize;
     let mut pods: Vec<_> =
         (first..first + set.replicas().min(100)).map(|ordinal| format!("{name}-{ordinal}")).collect();
-    pods.sort_by_key(|pod| sight.turn(pod));
+    pods.sort_by_key(|pod| view.turn(pod));
     let (mut unwell, mut resizes, mut restarts) = (Vec::new(), Vec::new(), Vec::new());
     for pod in pods {
-        let uid = sight.pod(&pod).map(|(pod, _)| pod.uid.clone()).unwrap_or_default();
+        let uid = view.pod(&pod).map(|(pod, _)| pod.uid.clone()).unwrap_or_default();
         let op = Op::Restart { pod: pod.clone(), uid };
-        if roll.shift.is_some() && sight.pod(&pod).is_some() && roll.is_in_effect(&op, roll.goal(set), sight) {
+        if roll.shift.is_some() && view.pod(&pod).is_some() && roll.is_in_effect(&op, roll.goal(set), view) {
             continue;
         }
-        let leads = sight.turn(&pod) == Turn::Leader && sight.cluster.voters > 1;
+        let leads = view.turn(&pod) == MemberRole::Leader && view.cluster.voters > 1;
         let role = if leads { ", the leader, after a handover" } else { "" };
-        match sight.turn(&pod) {
-            Turn::Down | Turn::Unwell => unwell.push(Step::new(format!("Restart {pod}, which is already unwell"), op)),
+        match view.turn(&pod) {
+            MemberRole::Down | MemberRole::Unwell => {
+                unwell.push(Step::new(format!("Restart {pod}, which is already unwell"), op))
+            }
             _ if roll.in_place => {
                 restarts.push(Step::new(format!("Only if it could not be resized: restart {pod}{role}"), op));
                 resizes.push(Step::new(
@@ -125,7 +127,7 @@ fn member_steps(roll: &Roll, set: &StatefulSet, sight: &Sight) -> Vec<Step> {
 
 /// Fills in the edit that holds the StatefulSet, and returns the one that releases it.
 fn hold(
-    site: &Site,
+    env: &Env,
     draft: &mut Draft,
     set: &StatefulSet,
     shift: &Shift,
@@ -136,12 +138,12 @@ fn hold(
     let mark = match mark.filter(|_| strategy["type"] == "OnDelete") {
         Some(earlier) => earlier.filter(|mark| mark.original["updateStrategy"].is_object()).ok_or_else(|| {
             let key = marks::key(MarkKind::Held);
-            mistake(
+            invalid(
                 format!("the annotation {key} on {} cannot be read", draft.edit.object),
                 "Remove it, and the label of that name.",
             )
         })?,
-        None => StoredMark::new(&site.gate.who, json!({ "updateStrategy": strategy })),
+        None => StoredMark::new(&env.gate.who, json!({ "updateStrategy": strategy })),
     };
     draft.set(STRATEGY, json!({ "type": "OnDelete" }));
     draft.mark(MarkKind::Held, Some(&mark));

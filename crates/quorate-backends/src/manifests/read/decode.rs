@@ -1,9 +1,9 @@
 //! Bytes as text with plain line feeds and no byte-order marks.
 
-use super::mistake::Mistake;
+use super::error::ReadError;
 use crate::text_file;
 
-pub fn text(bytes: Vec<u8>) -> Result<String, Mistake> {
+pub fn text(bytes: Vec<u8>) -> Result<String, ReadError> {
     let mut text = text_file::decode(&bytes).map_err(not_text)?;
     if text.contains('\r') {
         text = text.replace("\r\n", "\n").replace('\r', "\n");
@@ -15,6 +15,6 @@ pub fn text(bytes: Vec<u8>) -> Result<String, Mistake> {
     Ok(text)
 }
 
-fn not_text(line: usize) -> Mistake {
-    Mistake::at(line, "this is not UTF-8 text", "Save the file as UTF-8, or unpack it if it is an archive.")
+fn not_text(line: usize) -> ReadError {
+    ReadError::at(line, "this is not UTF-8 text", "Save the file as UTF-8, or unpack it if it is an archive.")
 }

@@ -8,13 +8,13 @@ pub const NO_BREAK_SPACE: char = '\u{a0}';
 pub const SMART_QUOTES: [char; 5] = ['‘', '’', '“', '”', '„'];
 
 #[derive(Debug)]
-pub struct Mistake {
+pub struct ReadError {
     line: Option<usize>,
     cause: String,
     next_step: &'static str,
 }
 
-impl Mistake {
+impl ReadError {
     pub fn at(line: usize, cause: impl Into<String>, next_step: &'static str) -> Self {
         Self { line: Some(line), cause: cause.into(), next_step }
     }
@@ -59,7 +59,7 @@ impl Mistake {
     }
 }
 
-impl From<std::io::Error> for Mistake {
+impl From<std::io::Error> for ReadError {
     fn from(error: std::io::Error) -> Self {
         Self::whole(error.to_string(), "Check the path and its permissions.")
     }
@@ -70,31 +70,31 @@ pub fn names_selector(key: &str) -> bool {
 }
 
 /// A familiar cause for a syntax error. Parsers fail some way past it, so all of `first..=last` is searched.
-pub fn likely_cause(text: &str, first: usize, last: usize) -> Option<Mistake> {
+pub fn likely_cause(text: &str, first: usize, last: usize) -> Option<ReadError> {
     let mut suspects = (1..=last).zip(text.lines()).skip(first.saturating_sub(1));
     suspects.find_map(|(number, line)| cause_on_line(number, line))
 }
 
-fn cause_on_line(number: usize, line: &str) -> Option<Mistake> {
+fn cause_on_line(number: usize, line: &str) -> Option<ReadError> {
     let content = line.trim_start_matches([' ', '\t']);
     if content.is_empty() || content.starts_with('#') {
         None
     } else if content.starts_with("```") || content.starts_with("~~~") {
-        Some(Mistake::at(number, "this is a Markdown code fence", "Remove the fences and the text around them."))
+        Some(ReadError::at(number, "this is a Markdown code fence", "Remove the fences and the text around them."))
     } else if content.starts_with("//") || content.starts_with("/*") {
-        Some(Mistake::at(number, "neither YAML nor JSON has comments of this form", "Remove the comment."))
+        Some(ReadError::at(number, "neither YAML nor JSON has comments of this form", "Remove the comment."))
     } else if let Some((before, from_tag)) = split_at_custom_tag(content) {
-        Some(Mistake::tag(number, before, from_tag))
+        Some(ReadError::tag(number, before, from_tag))
     } else if content.contains("{{") {
-        Some(Mistake::template(number))
+        Some(ReadError::template(number))
     } else if line.trim_start_matches(' ').starts_with('\t') {
-        Some(Mistake::at(number, "the line is indented with a tab", "Indent YAML with spaces."))
+        Some(ReadError::at(number, "the line is indented with a tab", "Indent YAML with spaces."))
     } else if ["<<<<<<<", "=======", ">>>>>>>"].iter().any(|marker| line.starts_with(marker)) {
-        Some(Mistake::at(number, "this is a merge conflict marker", "Resolve the conflict."))
+        Some(ReadError::at(number, "this is a merge conflict marker", "Resolve the conflict."))
     } else if line.contains(NO_BREAK_SPACE) {
-        Some(Mistake::no_break_space(number))
+        Some(ReadError::no_break_space(number))
     } else if line.contains(SMART_QUOTES) {
-        Some(Mistake::smart_quotes(number))
+        Some(ReadError::smart_quotes(number))
     } else {
         None
     }

@@ -6,15 +6,15 @@ use std::fmt;
 use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::limits::{self, Budget, DEEPEST};
-use super::mistake::{CORRECT_IT, Mistake, SMART_QUOTES};
+use super::error::{CORRECT_IT, ReadError, SMART_QUOTES};
+use super::limits::{self, Budget, MAX_DEPTH};
 use super::scalar::Scalar;
 use super::tree::{self, Content, Entry, Node};
 
 const BLANKS: [char; 3] = [' ', '\t', '\n'];
 
 /// Broken JSON is not retried as YAML, which would take a `//` comment for part of the next key.
-pub fn is_meant(text: &str) -> bool {
+pub fn looks_like_json(text: &str) -> bool {
     let is_yaml_only = |line: &str| line.starts_with("---") || line.trim_start().starts_with('#');
     text.trim_start_matches(BLANKS).starts_with(['{', '[', '/'])
         && text.trim_start_matches(['{', '[', ' ', '\t', '\n']).starts_with(['"', '/', '}', ']', '“'])
@@ -22,7 +22,7 @@ pub fn is_meant(text: &str) -> bool {
         && !text.lines().any(is_yaml_only)
 }
 
-pub fn parse<'t>(text: &'t str, budget: &mut Budget) -> Result<Vec<Node<'t>>, Mistake> {
+pub fn parse<'t>(text: &'t str, budget: &mut Budget) -> Result<Vec<Node<'t>>, ReadError> {
     let mut reader = Reader { text, budget, offset: 0, line: 1, depth: 0, refusal: None };
     let mut roots = Vec::new();
     // A stream cannot carry our reader, so it only finds where each value lies.
@@ -36,15 +36,15 @@ pub fn parse<'t>(text: &'t str, budget: &mut Budget) -> Result<Vec<Node<'t>>, Mi
     Ok(roots)
 }
 
-fn explain(text: &str, error: &serde_json::Error, first_line: usize) -> Mistake {
+fn explain(text: &str, error: &serde_json::Error, first_line: usize) -> ReadError {
     let number = first_line + error.line().saturating_sub(1);
     let line = text.lines().nth(error.line().saturating_sub(1)).unwrap_or_default();
     let (before, from_error) = line.split_at(line.floor_char_boundary(error.column().saturating_sub(1)));
     if from_error.starts_with("{{") || (before.ends_with('{') && from_error.starts_with('{')) {
-        return Mistake::template(number);
+        return ReadError::template(number);
     }
     if from_error.starts_with(SMART_QUOTES) {
-        return Mistake::smart_quotes(number);
+        return ReadError::smart_quotes(number);
     }
     let message = error.to_string();
     let lines_before = text.lines().take(error.line().saturating_sub(1));
@@ -56,7 +56,7 @@ fn explain(text: &str, error: &serde_json::Error, first_line: usize) -> Mistake 
     } else {
         message.split(" at line ").next().unwrap_or_default()
     };
-    Mistake::at(number, format!("invalid JSON: {cause}"), CORRECT_IT)
+    ReadError::at(number, format!("invalid JSON: {cause}"), CORRECT_IT)
 }
 
 struct Reader<'t, 'b> {
@@ -67,7 +67,7 @@ struct Reader<'t, 'b> {
     line: usize,
     depth: usize,
     /// Our own reason to stop, which serde's error type cannot carry.
-    refusal: Option<Mistake>,
+    refusal: Option<ReadError>,
 }
 
 impl<'t> Reader<'t, '_> {
@@ -86,16 +86,16 @@ impl<'t> Reader<'t, '_> {
         self.line.saturating_sub(line_feeds(&before[before.trim_end_matches(BLANKS).len()..]))
     }
 
-    fn or_refuse<T, E: de::Error>(&mut self, outcome: Result<T, Mistake>) -> Result<T, E> {
-        outcome.map_err(|mistake| {
-            self.refusal = Some(mistake);
+    fn or_refuse<T, E: de::Error>(&mut self, outcome: Result<T, ReadError>) -> Result<T, E> {
+        outcome.map_err(|error| {
+            self.refusal = Some(error);
             E::custom("refused")
         })
     }
 
     fn descend<E: de::Error>(&mut self) -> Result<(), E> {
         self.depth += 1;
-        self.or_refuse(if self.depth > DEEPEST { Err(limits::too_deep(self.line)) } else { Ok(()) })
+        self.or_refuse(if self.depth > MAX_DEPTH { Err(limits::too_deep(self.line)) } else { Ok(()) })
     }
 
     fn scalar<E>(&self, scalar: Scalar<'t>) -> Result<Node<'t>, E> {

@@ -2,14 +2,14 @@
 
 use quorate_core::model::text;
 
-use super::mistake::Mistake;
+use super::error::ReadError;
 
 const MAX_BYTES: u64 = 256 << 20;
 const MAX_FILES: usize = 100_000;
 /// A value costs far more memory than the two bytes it can be written in.
 const MAX_VALUES: usize = 20_000_000;
 const MAX_ALIASED: Weight = Weight { values: 1_000_000, bytes: 32 << 20 };
-pub const DEEPEST: usize = 100;
+pub const MAX_DEPTH: usize = 100;
 
 const READ_LESS: &str = "Name fewer or smaller files.";
 
@@ -42,32 +42,32 @@ impl Default for Budget {
 }
 
 impl Budget {
-    pub fn spend_value(&mut self, line: usize) -> Result<(), Mistake> {
+    pub fn spend_value(&mut self, line: usize) -> Result<(), ReadError> {
         self.values = self.values.checked_sub(1).ok_or_else(|| {
-            Mistake::at(line, format!("the input holds more than {} values", text::number(MAX_VALUES)), READ_LESS)
+            ReadError::at(line, format!("the input holds more than {} values", text::number(MAX_VALUES)), READ_LESS)
         })?;
         Ok(())
     }
 
-    pub fn spend_alias(&mut self, weight: Weight, line: usize) -> Result<(), Mistake> {
+    pub fn spend_alias(&mut self, weight: Weight, line: usize) -> Result<(), ReadError> {
         let left = self.aliased.values.checked_sub(weight.values).zip(self.aliased.bytes.checked_sub(weight.bytes));
         let (values, bytes) = left.ok_or_else(|| {
             let (values, bytes) = (text::number(MAX_ALIASED.values), text::bytes(MAX_ALIASED.bytes as u64));
-            Mistake::at(line, format!("aliases expand to more than {values} values or {bytes}"), "Use fewer aliases.")
+            ReadError::at(line, format!("aliases expand to more than {values} values or {bytes}"), "Use fewer aliases.")
         })?;
         self.aliased = Weight { values, bytes };
         Ok(())
     }
 }
 
-pub fn too_large() -> Mistake {
-    Mistake::whole(format!("the input is larger than {} in all", text::bytes(MAX_BYTES)), READ_LESS)
+pub fn too_large() -> ReadError {
+    ReadError::whole(format!("the input is larger than {} in all", text::bytes(MAX_BYTES)), READ_LESS)
 }
 
-pub fn too_many_files() -> Mistake {
-    Mistake::whole(format!("there are more than {} files and folders", text::number(MAX_FILES)), READ_LESS)
+pub fn too_many_files() -> ReadError {
+    ReadError::whole(format!("there are more than {} files and folders", text::number(MAX_FILES)), READ_LESS)
 }
 
-pub fn too_deep(line: usize) -> Mistake {
-    Mistake::at(line, format!("values are nested more than {DEEPEST} deep"), "Flatten the file, or leave it out.")
+pub fn too_deep(line: usize) -> ReadError {
+    ReadError::at(line, format!("values are nested more than {MAX_DEPTH} deep"), "Flatten the file, or leave it out.")
 }

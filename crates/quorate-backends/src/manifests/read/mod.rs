@@ -1,10 +1,10 @@
 //! Manifest files, folders and standard input, read into Kubernetes objects.
 
 mod decode;
+mod error;
 mod helm;
 mod json;
 mod limits;
-mod mistake;
 mod objects;
 mod scalar;
 mod sources;
@@ -17,8 +17,8 @@ use std::path::PathBuf;
 
 use quorate_core::model::{Failure, Problem, text};
 
+use error::ReadError;
 use limits::Budget;
-use mistake::Mistake;
 use objects::Collector;
 use sources::Source;
 
@@ -47,21 +47,21 @@ pub fn read(inputs: &[PathBuf]) -> Result<Read, Failure> {
 pub fn values(bytes: Vec<u8>) -> Result<Vec<serde_json::Value>, String> {
     let parse = || {
         let (text, budget) = (decode::text(bytes)?, &mut Budget::default());
-        let roots = match json::is_meant(&text) {
+        let roots = match json::looks_like_json(&text) {
             // Some broken JSON, such as with a trailing comma, is still YAML.
-            true => json::parse(&text, budget).or_else(|mistake| yaml::parse(&text, budget).or(Err(mistake)))?,
+            true => json::parse(&text, budget).or_else(|error| yaml::parse(&text, budget).or(Err(error)))?,
             false => yaml::parse(&text, budget)?,
         };
         Ok(roots.iter().map(tree::Node::to_json).collect())
     };
-    parse().map_err(Mistake::described)
+    parse().map_err(ReadError::described)
 }
 
 fn read_within(inputs: &[PathBuf], mut budget: Budget) -> Result<Read, Failure> {
     let mut read = Read::default();
     let mut saw_list = false;
     for source in sources::find(inputs, &budget)? {
-        saw_list |= read_source(&source, &mut budget, &mut read).map_err(|mistake| mistake.in_file(&source.name))?;
+        saw_list |= read_source(&source, &mut budget, &mut read).map_err(|error| error.in_file(&source.name))?;
         read.files += 1;
     }
     if read.documents.is_empty() && !saw_list {
@@ -76,9 +76,9 @@ fn read_within(inputs: &[PathBuf], mut budget: Budget) -> Result<Read, Failure> 
 }
 
 /// Returns whether the source held a list, which is an answer even when it is empty.
-fn read_source(source: &Source, budget: &mut Budget, read: &mut Read) -> Result<bool, Mistake> {
+fn read_source(source: &Source, budget: &mut Budget, read: &mut Read) -> Result<bool, ReadError> {
     let text = helm::manifests_only(decode::text(source.bytes(budget)?)?);
-    let roots = if json::is_meant(&text) { json::parse(&text, budget)? } else { yaml::parse(&text, budget)? };
+    let roots = if json::looks_like_json(&text) { json::parse(&text, budget)? } else { yaml::parse(&text, budget)? };
     let mut collector = Collector { source, read, saw_list: false };
     roots.into_iter().try_for_each(|root| collector.add_document(&root))?;
     Ok(collector.saw_list)

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::mistake::{CORRECT_IT, Mistake, names_selector};
+use super::error::{CORRECT_IT, ReadError, names_selector};
 use super::sources::Source;
 use super::tree::{Content, Node};
 use super::{Document, Read};
@@ -24,12 +24,12 @@ struct ListOf<'n> {
 }
 
 impl Collector<'_> {
-    pub fn add_document(&mut self, root: &Node) -> Result<(), Mistake> {
+    pub fn add_document(&mut self, root: &Node) -> Result<(), ReadError> {
         self.saw_list |= !self.source.in_folder && root.items().is_some_and(<[_]>::is_empty);
         self.add(root, None)
     }
 
-    fn add(&mut self, node: &Node, list: Option<ListOf>) -> Result<(), Mistake> {
+    fn add(&mut self, node: &Node, list: Option<ListOf>) -> Result<(), ReadError> {
         if node.is_null() || node.entries().is_some_and(<[_]>::is_empty) {
             return Ok(());
         }
@@ -60,15 +60,15 @@ impl Collector<'_> {
         };
         let has_any = |keys: &[&str]| keys.iter().any(|key| node.get(key).is_some());
         if list.is_some() || (has_any(&["apiVersion", "kind"]) && has_any(&["spec", "metadata", "items"])) {
-            return Err(Mistake::at(node.line, format!("the object lacks a valid {missing}"), CORRECT_IT));
+            return Err(ReadError::at(node.line, format!("the object lacks a valid {missing}"), CORRECT_IT));
         }
         let next_step = "Give manifests, or the output of kubectl get with -o yaml or -o json.";
         self.skip_or_refuse(node, &format!("not a Kubernetes object, as it lacks {missing}"), next_step)
     }
 
-    fn skip_or_refuse(&mut self, node: &Node, why: &str, next_step: &'static str) -> Result<(), Mistake> {
+    fn skip_or_refuse(&mut self, node: &Node, why: &str, next_step: &'static str) -> Result<(), ReadError> {
         if !self.source.in_folder {
-            return Err(Mistake::at(node.line, why, next_step));
+            return Err(ReadError::at(node.line, why, next_step));
         }
         let note = format!("{}: {why}", self.source.name);
         // Each reason is noted once per file, and there are only a few reasons.
@@ -78,7 +78,7 @@ impl Collector<'_> {
         Ok(())
     }
 
-    fn keep(&mut self, node: &Node, api_version: &str, kind: &str) -> Result<(), Mistake> {
+    fn keep(&mut self, node: &Node, api_version: &str, kind: &str) -> Result<(), ReadError> {
         check_labels(node)?;
         check_rendered(node)?;
         let Value::Object(mut object) = node.to_json() else { return Ok(()) };
@@ -98,7 +98,7 @@ impl Collector<'_> {
 }
 
 /// `None` for an object whose kind merely ends in `List`, such as an `AccessList`.
-fn list_items<'n, 't>(node: &'n Node<'t>, item_kind: &str) -> Result<Option<&'n [Node<'t>]>, Mistake> {
+fn list_items<'n, 't>(node: &'n Node<'t>, item_kind: &str) -> Result<Option<&'n [Node<'t>]>, ReadError> {
     let has_name = node.get("metadata").is_some_and(|metadata| metadata.get("name").is_some());
     let may_be_object = !item_kind.is_empty() && (has_name || node.get("spec").is_some());
     let items = node.get("items");
@@ -106,28 +106,28 @@ fn list_items<'n, 't>(node: &'n Node<'t>, item_kind: &str) -> Result<Option<&'n 
         Some(items) if !may_be_object || items.iter().any(|item| item.get("metadata").is_some()) => Ok(Some(items)),
         _ if may_be_object => Ok(None),
         _ if items.is_some_and(Node::is_null) => Ok(Some(&[])),
-        _ => Err(Mistake::at(node.line, "the list's items are missing or are not a sequence", CORRECT_IT)),
+        _ => Err(ReadError::at(node.line, "the list's items are missing or are not a sequence", CORRECT_IT)),
     }
 }
 
-fn check_labels(object: &Node) -> Result<(), Mistake> {
+fn check_labels(object: &Node) -> Result<(), ReadError> {
     let labels = object.get("metadata").and_then(|metadata| metadata.get("labels"));
     let Some(labels) = labels.filter(|labels| !labels.is_null()) else { return Ok(()) };
     let wrong = match labels.entries() {
         Some(entries) => entries.iter().find(|e| !matches!(e.value.content, Content::Scalar(_))).map(|e| e.line),
         None => Some(labels.line),
     };
-    wrong.map_or(Ok(()), |line| Err(Mistake::at(line, "labels must be pairs of a name and one value", CORRECT_IT)))
+    wrong.map_or(Ok(()), |line| Err(ReadError::at(line, "labels must be pairs of a name and one value", CORRECT_IT)))
 }
 
 /// A quoted `"{{ … }}"` is valid YAML, and alert rules and policies use it, so only telling places are searched.
-fn check_rendered(object: &Node) -> Result<(), Mistake> {
+fn check_rendered(object: &Node) -> Result<(), ReadError> {
     let entries_of = |key| object.get(key).and_then(Node::entries).unwrap_or_default();
     let names = entries_of("metadata").iter().filter(|entry| ["name", "namespace", "labels"].contains(&&*entry.key));
     let selectors = entries_of("spec").iter().filter(|entry| names_selector(&entry.key));
     let types = ["apiVersion", "kind"].into_iter().filter_map(|key| object.get(key));
     let line = types.chain(names.chain(selectors).map(|entry| &entry.value)).find_map(template_line);
-    line.map_or(Ok(()), |line| Err(Mistake::template(line)))
+    line.map_or(Ok(()), |line| Err(ReadError::template(line)))
 }
 
 fn template_line(node: &Node) -> Option<usize> {

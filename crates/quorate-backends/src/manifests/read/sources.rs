@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 use quorate_core::model::{Failure, text};
 
+use super::error::{RENDER_IT, ReadError};
 use super::limits::{self, Budget};
-use super::mistake::{Mistake, RENDER_IT};
 
 pub struct Source {
     path: PathBuf,
@@ -19,7 +19,7 @@ pub struct Source {
 }
 
 impl Source {
-    pub fn bytes(&self, budget: &mut Budget) -> Result<Vec<u8>, Mistake> {
+    pub fn bytes(&self, budget: &mut Budget) -> Result<Vec<u8>, ReadError> {
         let reader: Box<dyn Read> =
             if is_stdin(&self.path) { Box::new(io::stdin().lock()) } else { Box::new(fs::File::open(&self.path)?) };
         let mut bytes = Vec::new();
@@ -40,7 +40,7 @@ pub fn find(inputs: &[PathBuf], budget: &Budget) -> Result<Vec<Source>, Failure>
     for input in inputs {
         let mut pending = vec![(input.clone(), false)];
         while let Some((path, in_folder)) = pending.pop() {
-            let children = search.visit(&path, in_folder).map_err(|mistake| mistake.in_file(&name(&path)))?;
+            let children = search.visit(&path, in_folder).map_err(|error| error.in_file(&name(&path)))?;
             pending.extend(children.into_iter().rev().map(|child| (child, true)));
         }
     }
@@ -57,7 +57,7 @@ struct Search<'b> {
 
 impl Search<'_> {
     /// Takes note of a file, or returns the entries of a folder.
-    fn visit(&mut self, path: &Path, in_folder: bool) -> Result<Vec<PathBuf>, Mistake> {
+    fn visit(&mut self, path: &Path, in_folder: bool) -> Result<Vec<PathBuf>, ReadError> {
         if is_stdin(path) {
             self.check_stdin()?;
         } else {
@@ -75,13 +75,13 @@ impl Search<'_> {
             }
             if metadata.is_dir() {
                 if real.ends_with("templates") && real.with_file_name("Chart.yaml").is_file() {
-                    return Err(Mistake::whole("these are the unrendered templates of a Helm chart", RENDER_IT));
+                    return Err(ReadError::whole("these are the unrendered templates of a Helm chart", RENDER_IT));
                 }
                 return Ok(visible_entries(path)?);
             }
             // Opening a pipe that nobody writes to would wait for ever.
             if in_folder && !metadata.is_file() {
-                return Err(Mistake::whole("this is not a regular file", "Remove it, or name it with its own -f."));
+                return Err(ReadError::whole("this is not a regular file", "Remove it, or name it with its own -f."));
             }
             self.bytes = self.bytes.saturating_add(metadata.len());
             if self.bytes > self.budget.bytes {
@@ -92,11 +92,11 @@ impl Search<'_> {
         Ok(Vec::new())
     }
 
-    fn check_stdin(&self) -> Result<(), Mistake> {
+    fn check_stdin(&self) -> Result<(), ReadError> {
         if self.found.iter().any(|source| is_stdin(&source.path)) {
-            Err(Mistake::whole("it can be read only once", "Give -f - only once."))
+            Err(ReadError::whole("it can be read only once", "Give -f - only once."))
         } else if io::stdin().is_terminal() {
-            Err(Mistake::whole("it is a terminal", "Pipe manifests in, or name a file or folder."))
+            Err(ReadError::whole("it is a terminal", "Pipe manifests in, or name a file or folder."))
         } else {
             Ok(())
         }

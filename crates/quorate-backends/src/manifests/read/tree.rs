@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use serde_json::{Map, Value};
 
-use super::mistake::{Mistake, SMART_QUOTES, names_selector};
+use super::error::{ReadError, SMART_QUOTES, names_selector};
 use super::scalar::Scalar;
 
 /// Collections are shared, so an alias costs nothing until its size has been checked.
@@ -109,12 +109,12 @@ fn object(entries: &[Entry], value: impl Fn(&Entry) -> Value) -> Value {
 }
 
 /// Refuses what is valid but would silently change a selector or lose an object.
-pub fn check_entries(entries: &[Entry], is_root: bool) -> Result<(), Mistake> {
+pub fn check_entries(entries: &[Entry], is_root: bool) -> Result<(), ReadError> {
     let mut seen = HashMap::new();
     for entry in entries {
         let is_selector = names_selector(&entry.key);
         if is_selector && entry.value.text().is_some_and(|text| text.starts_with(SMART_QUOTES)) {
-            return Err(Mistake::smart_quotes(entry.value.line));
+            return Err(ReadError::smart_quotes(entry.value.line));
         }
         if (is_selector || (is_root && ONE_PER_DOCUMENT.contains(&&*entry.key)))
             && let Some(earlier) = seen.insert(&entry.key, entry)
@@ -126,7 +126,7 @@ pub fn check_entries(entries: &[Entry], is_root: bool) -> Result<(), Mistake> {
                 (&*entry.key, "If these are two objects, a line with --- is missing between them.")
             };
             let cause = format!("{what} is given twice, on lines {} and {}", earlier.line, entry.line);
-            return Err(Mistake::at(entry.line, cause, next_step));
+            return Err(ReadError::at(entry.line, cause, next_step));
         }
     }
     Ok(())

@@ -5,8 +5,8 @@ use std::collections::HashMap;
 
 use granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError, Span, Tag};
 
-use super::limits::{self, Budget, DEEPEST, Weight};
-use super::mistake::{self, CORRECT_IT, Mistake, NO_BREAK_SPACE};
+use super::error::{self, CORRECT_IT, NO_BREAK_SPACE, ReadError};
+use super::limits::{self, Budget, MAX_DEPTH, Weight};
 use super::scalar::Scalar;
 use super::tree::{self, Content, Entry, Node};
 
@@ -14,7 +14,7 @@ const STANDARD_TAGS: [&str; 13] =
     ["str", "int", "float", "bool", "null", "binary", "timestamp", "merge", "map", "seq", "set", "omap", "pairs"];
 
 /// One tree for each document.
-pub fn parse<'t>(text: &'t str, budget: &mut Budget) -> Result<Vec<Node<'t>>, Mistake> {
+pub fn parse<'t>(text: &'t str, budget: &mut Budget) -> Result<Vec<Node<'t>>, ReadError> {
     let options = granit_parser::options! { emit_comments: false, block_scalar_eof_without_line_feed: true };
     let mut builder = Builder { text, budget, open: Vec::new(), anchors: HashMap::new(), roots: Vec::new() };
     let mut last_line = 1;
@@ -26,7 +26,7 @@ pub fn parse<'t>(text: &'t str, budget: &mut Budget) -> Result<Vec<Node<'t>>, Mi
     Ok(builder.roots)
 }
 
-fn explain(text: &str, error: &ScanError, last_good_line: usize) -> Mistake {
+fn explain(text: &str, error: &ScanError, last_good_line: usize) -> ReadError {
     let line = error.marker().line();
     let cause = match error.kind() {
         ErrorKind::RecursionLimitExceeded => return limits::too_deep(line),
@@ -34,9 +34,9 @@ fn explain(text: &str, error: &ScanError, last_good_line: usize) -> Mistake {
         ErrorKind::UnexpectedCharacter { .. } => "unexpected character".to_owned(),
         _ => error.info(),
     };
-    mistake::likely_cause(text, line, line)
-        .or_else(|| mistake::likely_cause(text, last_good_line.min(line), last_good_line.max(line)))
-        .unwrap_or_else(|| Mistake::at(line, format!("invalid YAML: {cause}"), CORRECT_IT))
+    error::likely_cause(text, line, line)
+        .or_else(|| error::likely_cause(text, last_good_line.min(line), last_good_line.max(line)))
+        .unwrap_or_else(|| ReadError::at(line, format!("invalid YAML: {cause}"), CORRECT_IT))
 }
 
 /// A finished value, with what an alias to it would cost.
@@ -64,7 +64,7 @@ struct Builder<'t, 'b> {
 }
 
 impl<'t> Builder<'t, '_> {
-    fn take(&mut self, event: Event<'t>, span: Span) -> Result<(), Mistake> {
+    fn take(&mut self, event: Event<'t>, span: Span) -> Result<(), ReadError> {
         let line = span.start.line();
         let tag = event.tag().map(|tag| self.standard_tag(tag, span)).transpose()?;
         if event.is_node() {
@@ -73,7 +73,7 @@ impl<'t> Builder<'t, '_> {
         match event {
             Event::Scalar(value, style, anchor_id, _) => self.add(scalar(value, style, tag, line)?, anchor_id),
             Event::SequenceStart(_, anchor_id, _) | Event::MappingStart(_, anchor_id, _) => {
-                if self.open.len() == DEEPEST {
+                if self.open.len() == MAX_DEPTH {
                     return Err(limits::too_deep(line));
                 }
                 self.open.push(Open { line, anchor: anchor_id, children: Vec::new() });
@@ -86,13 +86,13 @@ impl<'t> Builder<'t, '_> {
         Ok(())
     }
 
-    fn standard_tag(&self, tag: &Tag, span: Span) -> Result<&'static str, Mistake> {
+    fn standard_tag(&self, tag: &Tag, span: Span) -> Result<&'static str, ReadError> {
         let name = tag.suffix_in_namespace("tag:yaml.org,2002:");
         STANDARD_TAGS.into_iter().find(|known| name.as_deref() == Some(known)).ok_or_else(|| {
             let start = span.tag_start().unwrap_or(span.start);
             let line = self.text.lines().nth(start.line().saturating_sub(1)).unwrap_or_default();
             let (before, from_tag) = line.split_at(line.char_indices().nth(start.col()).map_or(0, |(at, _)| at));
-            Mistake::tag(start.line(), before, from_tag)
+            ReadError::tag(start.line(), before, from_tag)
         })
     }
 
@@ -109,19 +109,19 @@ impl<'t> Builder<'t, '_> {
         }
     }
 
-    fn repeat(&mut self, anchor: usize, line: usize) -> Result<(), Mistake> {
+    fn repeat(&mut self, anchor: usize, line: usize) -> Result<(), ReadError> {
         let Some(anchored) = self.anchors.get(&anchor) else {
-            return Err(Mistake::at(line, "an alias refers to a value that contains it", CORRECT_IT));
+            return Err(ReadError::at(line, "an alias refers to a value that contains it", CORRECT_IT));
         };
         self.budget.spend_alias(anchored.weight, line)?;
-        if self.open.len() + anchored.depth > DEEPEST {
+        if self.open.len() + anchored.depth > MAX_DEPTH {
             return Err(limits::too_deep(line));
         }
         self.add(anchored.clone(), 0);
         Ok(())
     }
 
-    fn close(&mut self, is_mapping: bool) -> Result<(), Mistake> {
+    fn close(&mut self, is_mapping: bool) -> Result<(), ReadError> {
         let Some(Open { line, anchor, children }) = self.open.pop() else { return Ok(()) };
         let mut weight = Weight { values: 1, bytes: 0 };
         children.iter().for_each(|child| weight += child.weight);
@@ -135,7 +135,7 @@ impl<'t> Builder<'t, '_> {
         Ok(())
     }
 
-    fn entries(&self, children: Vec<Measured<'t>>) -> Result<Vec<Entry<'t>>, Mistake> {
+    fn entries(&self, children: Vec<Measured<'t>>) -> Result<Vec<Entry<'t>>, ReadError> {
         let (mut merged, mut own) = (Vec::new(), Vec::with_capacity(children.len() / 2));
         let mut children = children.into_iter();
         while let (Some(key), Some(Measured { node: value, .. })) = (children.next(), children.next()) {
@@ -144,7 +144,7 @@ impl<'t> Builder<'t, '_> {
                 _ if key.is_merge_key => {
                     // The first of several merged mappings wins, so it goes last.
                     for source in value.items().unwrap_or(std::slice::from_ref(&value)).iter().rev() {
-                        let not_mapping = || Mistake::at(line, "<< can only merge mappings", CORRECT_IT);
+                        let not_mapping = || ReadError::at(line, "<< can only merge mappings", CORRECT_IT);
                         merged.extend_from_slice(source.entries().ok_or_else(not_mapping)?);
                     }
                 }
@@ -152,8 +152,8 @@ impl<'t> Builder<'t, '_> {
                 Content::Scalar(key) => own.push(Entry { key: key.into_text(), line, value }),
                 // `{{ .Values.x }}` is valid YAML: a mapping whose key is a mapping.
                 _ => {
-                    return Err(mistake::likely_cause(self.text, line, line)
-                        .unwrap_or_else(|| Mistake::at(line, "a key is a list or a mapping", CORRECT_IT)));
+                    return Err(error::likely_cause(self.text, line, line)
+                        .unwrap_or_else(|| ReadError::at(line, "a key is a list or a mapping", CORRECT_IT)));
                 }
             }
         }
@@ -163,16 +163,21 @@ impl<'t> Builder<'t, '_> {
     }
 }
 
-fn scalar<'t>(text: Cow<'t, str>, style: ScalarStyle, tag: Option<&str>, line: usize) -> Result<Measured<'t>, Mistake> {
+fn scalar<'t>(
+    text: Cow<'t, str>,
+    style: ScalarStyle,
+    tag: Option<&str>,
+    line: usize,
+) -> Result<Measured<'t>, ReadError> {
     let is_plain = matches!(style, ScalarStyle::Plain { .. });
     if is_plain && has_misplaced_no_break_space(&text) {
-        return Err(Mistake::no_break_space(line));
+        return Err(ReadError::no_break_space(line));
     }
     let weight = Weight { values: 1, bytes: text.len() };
     let is_merge_key = text == "<<" && tag.map_or(is_plain, |tag| tag == "merge");
     let scalar = match tag {
         Some(tag) => Scalar::tagged(tag, text)
-            .ok_or_else(|| Mistake::at(line, format!("the value does not fit its tag !!{tag}"), CORRECT_IT))?,
+            .ok_or_else(|| ReadError::at(line, format!("the value does not fit its tag !!{tag}"), CORRECT_IT))?,
         None if is_plain => Scalar::unquoted(text),
         None => Scalar::Text(text),
     };

@@ -14,7 +14,7 @@ use crate::walkthrough::evidence::{Answer, Question};
 
 impl Judge<'_> {
     pub(super) fn safe(&mut self, proposal: &Proposal) -> Verdict {
-        self.loaded().and(self.current(&self.scene.world.nodes))?;
+        self.loaded().and(self.current(&self.ctx.world.nodes))?;
         let Answer::Forecast(forecast) = self.answer(&Question::Forecast(proposal.clone()))? else {
             return Err(Judged::new(Awaited, "Asking."));
         };
@@ -27,7 +27,7 @@ impl Judge<'_> {
         self.failing(&blocking)?;
         // What the change is tried on counts, also if it could not be read before.
         let is_tried = |about: &About| matches!(about, About::Nodes | About::Calico | About::Reach | About::Other);
-        let is_new = |gap: &&Unchecked| !self.scene.analysis.unchecked.contains(gap);
+        let is_new = |gap: &&Unchecked| !self.ctx.analysis.unchecked.contains(gap);
         all_read(forecast.unchecked.iter().filter(|gap| is_new(gap) || is_tried(&gap.about)))?;
         let gaps = forecast.unchecked.iter().filter(is_new);
         let is_of_the_change = |it: &&Finding| it.introduced || it.code == "etcd-version-floor";
@@ -46,9 +46,9 @@ impl Judge<'_> {
     }
 
     pub(super) fn label_copied(&mut self, old: &str, new: &str) -> Verdict {
-        self.current(&self.scene.world.nodes)?;
+        self.current(&self.ctx.world.nodes)?;
         let mut lacking: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
-        for node in self.scene.world.nodes.iter().filter(|node| node.calico_label(new) != node.calico_label(old)) {
+        for node in self.ctx.world.nodes.iter().filter(|node| node.calico_label(new) != node.calico_label(old)) {
             node.calico_label(old).into_iter().for_each(|value| lacking.entry(value).or_default().push(&node.name));
         }
         for (value, nodes) in &lacking {
@@ -57,7 +57,7 @@ impl Judge<'_> {
             self.offers.push(Offer::new(format!("Label {} with {label}", names(nodes, 3)), words));
         }
         let has_one =
-            self.scene.world.nodes.iter().any(|node| [old, new].iter().any(|key| node.calico_label(key).is_some()));
+            self.ctx.world.nodes.iter().any(|node| [old, new].iter().any(|key| node.calico_label(key).is_some()));
         has_one.then_some(()).ok_or_else(|| Judged::new(Fails, format!("No node has {old} or {new}.")))?;
         let nodes: Vec<_> = lacking.into_values().flatten().collect();
         either(
@@ -68,9 +68,9 @@ impl Judge<'_> {
     }
 
     pub(super) fn peers_moved(&mut self, old: &str, new: &str) -> Verdict {
-        self.loaded().and(self.current(&self.scene.world.bgp_peers))?;
+        self.loaded().and(self.current(&self.ctx.world.bgp_peers))?;
         let uses: Vec<_> =
-            self.scene.analysis.network.selectors.iter().filter(|it| it.is_peering() && it.reads(old)).collect();
+            self.ctx.analysis.network.selectors.iter().filter(|it| it.is_peering() && it.reads(old)).collect();
         let mut peers = Vec::new();
         for fields in uses.chunk_by(|a, b| a.object() == b.object()) {
             let terms =

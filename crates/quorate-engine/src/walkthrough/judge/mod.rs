@@ -13,14 +13,14 @@ use quorate_core::model::{About, Finding, Freshness, Judged, Node, Offer, Severi
 use serde_json::Value;
 
 use super::condition::Condition;
+use super::context::StepContext;
 use super::evidence::{Answer, Question};
 use super::progress::Baseline;
-use super::scene::Scene;
 
 const MAX_LISTED: usize = 8;
 
 pub struct Judge<'a> {
-    pub scene: &'a Scene<'a>,
+    pub ctx: &'a StepContext<'a>,
     pub baseline: Option<&'a Baseline>,
     /// Actions that would make a failed condition hold.
     pub offers: Vec<Offer>,
@@ -97,14 +97,14 @@ impl<'a> Judge<'a> {
     }
 
     fn loaded(&self) -> Result<(), Judged> {
-        if self.scene.is_loading() { Err(Judged::new(Awaited, "Reading the cluster.")) } else { Ok(()) }
+        if self.ctx.is_loading() { Err(Judged::new(Awaited, "Reading the cluster.")) } else { Ok(()) }
     }
 
     fn current<T>(&self, kind: &Watched<T>) -> Result<(), Judged> {
-        match self.scene.world.freshness(kind, self.scene.now) {
+        match self.ctx.world.freshness(kind, self.ctx.now) {
             Freshness::Loading => Err(Judged::new(Awaited, "Reading the cluster.")),
             // They may yet come from etcd.
-            Freshness::Failed(_) if self.scene.is_busy => Err(Judged::new(Awaited, "Reading the cluster.")),
+            Freshness::Failed(_) if self.ctx.is_busy => Err(Judged::new(Awaited, "Reading the cluster.")),
             Freshness::Failed(why) | Freshness::Stale { why, .. } => {
                 Err(Judged::new(Unknown, format!("Not known: {}.", why.problem.label())))
             }
@@ -113,19 +113,19 @@ impl<'a> Judge<'a> {
     }
 
     fn network_read(&self) -> Result<(), Judged> {
-        self.loaded().and(self.current(&self.scene.world.nodes))?;
-        all_read(self.scene.analysis.unchecked.iter().filter(|gap| gap.about == About::Calico))
+        self.loaded().and(self.current(&self.ctx.world.nodes))?;
+        all_read(self.ctx.analysis.unchecked.iter().filter(|gap| gap.about == About::Calico))
     }
 
     /// DNS, webhooks and workloads are read some time after the watched kinds.
     fn surveyed(&self) -> Result<(), Judged> {
-        let world = self.scene.world;
-        let is_coming = world.api.freshness(self.scene.now).is_current() && world.vitals.is_none();
+        let world = self.ctx.world;
+        let is_coming = world.api.freshness(self.ctx.now).is_current() && world.vitals.is_none();
         if is_coming { Err(Judged::new(Awaited, "Reading the cluster.")) } else { self.loaded() }
     }
 
     fn answer(&self, question: &Question) -> Result<&'a Answer, Judged> {
-        let answer = self.scene.evidence.answer(question).ok_or_else(|| Judged::new(Awaited, "Asking."))?;
+        let answer = self.ctx.evidence.answer(question).ok_or_else(|| Judged::new(Awaited, "Asking."))?;
         answer.as_ref().map_err(|why| Judged::new(Unknown, why.to_string()))
     }
 
@@ -140,8 +140,8 @@ impl<'a> Judge<'a> {
             _ => return Err(Judged::new(Awaited, "Asking.")),
         };
         let (name, revision) = (&snapshot.name, number(snapshot.revision as usize));
-        let as_of = snapshot.as_of.map(|at| format!(", as of {}", clock(at, self.scene.now))).unwrap_or_default();
-        let (verdict, state) = match self.scene.world.known_uid().zip(snapshot.kube_system_uid.as_ref()) {
+        let as_of = snapshot.as_of.map(|at| format!(", as of {}", clock(at, self.ctx.now))).unwrap_or_default();
+        let (verdict, state) = match self.ctx.world.known_uid().zip(snapshot.kube_system_uid.as_ref()) {
             Some((ours, theirs)) if ours != *theirs => {
                 return Ok(Judged::new(Fails, format!("{name} is of another cluster.")));
             }
@@ -157,7 +157,7 @@ impl<'a> Judge<'a> {
     }
 
     fn api(&self) -> Verdict {
-        let state = self.scene.world.api.freshness(self.scene.now);
+        let state = self.ctx.world.api.freshness(self.ctx.now);
         self.loaded().and(either(
             state.is_current(),
             "The API server answers.",
@@ -176,33 +176,31 @@ impl<'a> Judge<'a> {
     }
 
     fn healthy(&mut self) -> Verdict {
-        let scene = self.scene;
+        let ctx = self.ctx;
         self.loaded()?;
-        self.failing(&scene.causes(Severity::Critical).collect::<Vec<_>>())?;
-        self.current(&scene.world.nodes)?;
-        self.surveyed().and(all_read(&scene.analysis.unchecked))?;
+        self.failing(&ctx.causes(Severity::Critical).collect::<Vec<_>>())?;
+        self.current(&ctx.world.nodes)?;
+        self.surveyed().and(all_read(&ctx.analysis.unchecked))?;
         let is_new = |it: &&Finding| self.baseline.is_none_or(|before| !before.findings.contains(&it.id));
         // A route's share is for `traffic-at` to judge.
         let is_new = |it: &&Finding| is_new(it) && it.code != "traffic-reduced";
-        let notes: Vec<_> =
-            scene.causes(Severity::Warning).filter(is_new).map(|it| format!("{}.", it.summary)).collect();
+        let notes: Vec<_> = ctx.causes(Severity::Warning).filter(is_new).map(|it| format!("{}.", it.summary)).collect();
         let (judgement, but) = if notes.is_empty() { (Holds, ".") } else { (Mind, ", but mind this:") };
         Ok(listing(Judged::new(judgement, format!("Nothing critical was found{but}")), notes))
     }
 
     fn no_finding(&mut self, code: &str) -> Verdict {
-        let scene = self.scene;
+        let ctx = self.ctx;
         self.failing(
-            &scene
-                .analysis
+            &ctx.analysis
                 .findings
                 .iter()
                 .filter(|it| it.code == code && it.severity < Severity::Info)
                 .collect::<Vec<_>>(),
         )?;
         self.surveyed()?;
-        let is_coming = scene.world.inventory.is_loading() && scene.world.api.freshness(scene.now).is_current();
-        Ok(match why_unknown(code, scene.world, &scene.analysis.unchecked) {
+        let is_coming = ctx.world.inventory.is_loading() && ctx.world.api.freshness(ctx.now).is_current();
+        Ok(match why_unknown(code, ctx.world, &ctx.analysis.unchecked) {
             Some(_) if is_coming => Judged::new(Awaited, "Reading the cluster."),
             Some(why) => Judged::new(Unknown, format!("Cannot rule out {code}: {}.", why.trim_end_matches('.'))),
             None => Judged::new(Holds, format!("There is no {code}.")),
@@ -211,12 +209,12 @@ impl<'a> Judge<'a> {
 
     /// The cluster, and whether its members are split into several.
     fn etcd(&self, database: Option<&String>) -> Result<(&'a EtcdCluster, bool), Judged> {
-        let (analysis, asking) = (self.scene.analysis, || Judged::new(Awaited, "Asking etcd."));
+        let (analysis, asking) = (self.ctx.analysis, || Judged::new(Awaited, "Asking etcd."));
         if let Some(cluster) = analysis.clusters().find(|it| it.database.as_ref() == database) {
             return Ok((cluster, database.is_none() && analysis.etcd.len() > 1));
         }
         self.loaded()?;
-        match (database, &self.scene.world.etcd.failure) {
+        match (database, &self.ctx.world.etcd.failure) {
             (Some(name), _) => match self.answer(&Question::Quorum(name.clone()))? {
                 Answer::Etcd(cluster, is_split) => Ok((cluster, *is_split)),
                 _ => Err(asking()),
@@ -247,12 +245,12 @@ impl<'a> Judge<'a> {
     }
 
     fn reflectors(&self) -> Verdict {
-        let scene = self.scene;
+        let ctx = self.ctx;
         self.network_read()?;
         let (mut short, mut unseen) = (Vec::new(), Vec::new());
         // A client that was down before is not waited for.
         let excused = self.baseline.map_or(0, |before| before.unready_nodes.len());
-        for row in scene.reflectors() {
+        for row in ctx.reflectors() {
             match () {
                 () if row.bird_is_dead() => short.push(format!("{} has no BIRD running", row.name)),
                 () if !row.is_seen() => unseen.push(&row.name),
@@ -260,7 +258,7 @@ impl<'a> Judge<'a> {
                 () => {}
             }
         }
-        Ok(match scene.reflectors().count() {
+        Ok(match ctx.reflectors().count() {
             0 => Judged::new(Holds, "There are no route reflectors."),
             _ if !short.is_empty() => Judged::new(Fails, format!("Reflector {}.", names(&short, 3))),
             _ if !unseen.is_empty() => {
@@ -271,15 +269,15 @@ impl<'a> Judge<'a> {
     }
 
     fn like_baseline(&mut self) -> Verdict {
-        let scene = self.scene;
+        let ctx = self.ctx;
         // If the baseline was skipped, no fault is known to be older.
         let faultless = Baseline::default();
         let before = self.baseline.unwrap_or(&faultless);
-        self.loaded().and(self.current(&scene.world.nodes))?;
+        self.loaded().and(self.current(&ctx.world.nodes))?;
         let is_new = |it: &&Finding| !before.findings.contains(&it.id);
-        self.failing(&scene.causes(Severity::Critical).filter(is_new).collect::<Vec<_>>())?;
+        self.failing(&ctx.causes(Severity::Critical).filter(is_new).collect::<Vec<_>>())?;
         self.network_read()?;
-        let now = scene.baseline();
+        let now = ctx.baseline();
         // With nodes coming and going one of the two counts moves. A label that leaves moves both.
         let shrunk = before.matches.iter().filter_map(|(key, (was, was_not))| {
             let (is, is_not) = now.matches.get(key).filter(|(is, is_not)| is < was && is_not > was_not)?;
@@ -293,7 +291,7 @@ impl<'a> Judge<'a> {
             return Ok(listing(Judged::new(Fails, "The network is not as it was at the baseline."), worse));
         }
         let nodes = self.enough_nodes_ready()?;
-        let warnings = scene.causes(Severity::Warning).filter(is_new).map(|it| format!("New: {}.", it.summary));
+        let warnings = ctx.causes(Severity::Warning).filter(is_new).map(|it| format!("New: {}.", it.summary));
         let notes: Vec<_> = warnings.chain((nodes.verdict == Mind).then(|| nodes.detail.clone())).collect();
         let judged = match self.baseline {
             _ if nodes.verdict == Fails => nodes,
@@ -308,7 +306,7 @@ impl<'a> Judge<'a> {
     fn traffic(&self, name: &str, wanted: f64) -> Verdict {
         let unknown = |why: String| Judged::new(Unknown, why);
         let (route, reading) =
-            self.scene.world.traffic.get(name).ok_or_else(|| unknown(format!("The settings have no route {name}.")))?;
+            self.ctx.world.traffic.get(name).ok_or_else(|| unknown(format!("The settings have no route {name}.")))?;
         reading.failure.as_ref().map_or(Ok(()), |why| Err(unknown(why.to_string())))?;
         let reading = reading.value.as_ref().ok_or_else(|| Judged::new(Awaited, "Asking."))?;
         for instance in reading.iter() {

@@ -15,10 +15,10 @@ const COMPONENTS: [&str; 3] = ["kube-apiserver", "kube-controller-manager", "kub
 impl Judge<'_> {
     /// All of them if none is named. One that was deleted no longer counts.
     pub(super) fn each_node(&self, wanted: &[String], what: &str, holds: impl Fn(&Node) -> bool) -> Verdict {
-        self.current(&self.scene.world.nodes)?;
-        self.scene.world.nodes.iter().next().ok_or_else(|| Judged::new(Unknown, "The cluster has no nodes."))?;
-        let behind = self.scene.nodes_where(|it| (wanted.is_empty() || wanted.contains(&it.name)) && !holds(it));
-        let absent: Vec<_> = wanted.iter().filter(|name| self.scene.world.nodes.get(name).is_none()).collect();
+        self.current(&self.ctx.world.nodes)?;
+        self.ctx.world.nodes.iter().next().ok_or_else(|| Judged::new(Unknown, "The cluster has no nodes."))?;
+        let behind = self.ctx.nodes_where(|it| (wanted.is_empty() || wanted.contains(&it.name)) && !holds(it));
+        let absent: Vec<_> = wanted.iter().filter(|name| self.ctx.world.nodes.get(name).is_none()).collect();
         if behind.is_empty() && !absent.is_empty() {
             // With none of them there, it is more likely a typing mistake.
             let verdict = if absent.len() == wanted.len() { Unknown } else { Mind };
@@ -30,10 +30,10 @@ impl Judge<'_> {
 
     /// Those that were not Ready at the baseline do not count.
     pub(super) fn enough_nodes_ready(&self) -> Verdict {
-        self.current(&self.scene.world.nodes)?;
+        self.current(&self.ctx.world.nodes)?;
         let is_excused = |name: &String| self.baseline.is_some_and(|before| before.unready_nodes.contains(name));
-        let unready = self.scene.nodes_where(|it| !it.ready && !is_excused(&it.name));
-        Ok(match self.scene.too_many_unready(&unready) {
+        let unready = self.ctx.nodes_where(|it| !it.ready && !is_excused(&it.name));
+        Ok(match self.ctx.too_many_unready(&unready) {
             Some(why) => Judged::new(Fails, format!("{why}.")),
             None if unready.is_empty() && self.baseline.is_some() => Judged::new(Holds, "No node has become NotReady."),
             None if unready.is_empty() => Judged::new(Holds, "Every node is Ready."),

@@ -44,7 +44,7 @@ impl Judge<'_> {
                 all.push(Component { name, version, is_on_control_plane: true });
             }
         }
-        for node in self.scene.world.nodes.iter() {
+        for node in self.ctx.world.nodes.iter() {
             let (name, is_on_control_plane) = (format!("the kubelet on {}", node.name), node.is_control_plane());
             match node.kubelet.as_deref().and_then(Version::parse) {
                 Some(version) => all.push(Component { name, version, is_on_control_plane }),
@@ -57,8 +57,8 @@ impl Judge<'_> {
 
     /// The API server that answers may be the only part that is upgraded, so every part is looked at.
     pub(super) fn next_minor(&self, to: Version) -> Verdict {
-        self.current(&self.scene.world.nodes)?;
-        let route = Route::of(self.scene.world, &Proposal { upgrade_to: Some(to), ..Proposal::default() });
+        self.current(&self.ctx.world.nodes)?;
+        let route = Route::of(self.ctx.world, &Proposal { upgrade_to: Some(to), ..Proposal::default() });
         let (from, installer) =
             route.and_then(|it| Some((it.from?, it.other_installer))).ok_or_else(|| Judged::new(Awaited, "Asking."))?;
         if let Some(mark) = installer {
@@ -98,11 +98,11 @@ impl Judge<'_> {
         let Answer::Manifests(hosts) = self.answer(&Question::Manifests)? else {
             return Err(Judged::new(Awaited, "Asking."));
         };
-        self.current(&self.scene.world.nodes)?;
+        self.current(&self.ctx.world.nodes)?;
         let unchecked = |why: &str| Judged::new(Unknown, format!("Hand edits to static pods are not checked: {why}."));
         let config =
             self.objects(&Question::KubeadmConfig)?.first().ok_or_else(|| unchecked("there is no kubeadm-config"))?;
-        let mut unread = self.scene.nodes_where(|it| it.is_control_plane());
+        let mut unread = self.ctx.nodes_where(|it| it.is_control_plane());
         let mut by_edit: BTreeMap<String, Vec<String>> = BTreeMap::new();
         let mut is_any_read = false;
         let mut check = |place: &str, component: &str, manifest: &Manifest| {
@@ -114,7 +114,7 @@ impl Judge<'_> {
         for (host, manifests) in hosts {
             for (component, manifest) in manifests.iter().flatten() {
                 check(host, component, manifest);
-                self.scene.world.node_of_host(host).map(|node| unread.remove(&node.name));
+                self.ctx.world.node_of_host(host).map(|node| unread.remove(&node.name));
             }
         }
         let without_ssh = unread.clone();

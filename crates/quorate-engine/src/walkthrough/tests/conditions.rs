@@ -8,7 +8,7 @@ const CONTROL_PLANE: &str = "node-role.kubernetes.io/control-plane";
 
 fn judged(world: &World, evidence: &Evidence, condition: &str) -> Judged {
     let condition = condition::Condition::parse(&shell_words::split(condition).unwrap()).unwrap();
-    with_scene(world, evidence, 0, |scene| judge::Judge { scene, baseline: None, offers: Vec::new() }.judge(&condition))
+    with_context(world, evidence, 0, |ctx| judge::Judge { ctx, baseline: None, offers: Vec::new() }.judge(&condition))
 }
 
 fn objects(question: Question, all: Vec<Value>) -> (Question, Result<Answer, Failure>) {
@@ -184,7 +184,7 @@ fn going_on_past_notes_takes_the_baseline() {
     let mut it = Bench::of(parse(&steps).unwrap(), &[], None);
     set_unready(&mut it.world, 1..=1);
     assert!(it.at(1, [Serves; 3]).by_word);
-    it.walk.obey(Order::Confirm("a".into()), at(1)).unwrap();
+    it.walk.handle_command(Order::Confirm("a".into()), at(1)).unwrap();
     assert_eq!(it.walk.progress.baseline.unwrap().unready_nodes, ["worker-1".to_owned()].into());
 }
 
@@ -199,7 +199,7 @@ fn a_resumed_walkthrough_waits_until_an_earlier_step_is_confirmed_or_skipped() {
     resumed.evidence = file(Err(failure(Problem::Forbidden)));
     let due = resumed.at(2, [Serves; 3]);
     assert_eq!((due.state, due.commands.len()), (Stage::Blocked, 0));
-    resumed.walk.obey(Order::Skip(due.id, "seen by hand".into()), at(2)).unwrap();
+    resumed.walk.handle_command(Order::Skip(due.id, "seen by hand".into()), at(2)).unwrap();
     assert_eq!(resumed.at(3, [Serves; 3]).commands, ["reboot"]);
     assert!(resumed.walk.progress.settled["save"].skipped.is_some());
 }
