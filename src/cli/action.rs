@@ -39,7 +39,7 @@ pub async fn execute(
     began: impl FnOnce(Option<String>),
 ) -> Result<Exit, Stop> {
     let (how, overrides) = (request.how(), overrides(request)?);
-    let (mut signals, called_off) = (Listener::for_a_run()?, || bad_input("it was called off", "Nothing was changed."));
+    let (mut signals, called_off) = (Listener::for_a_run()?, || bad_input("it was cancelled", "Nothing was changed."));
     let plan = tokio::select! {
         plan = engine.remote.plan(request) => plan.map_err(unplanned)?,
         _ = signals.next() => return Err(Stop(Exit::Critical, called_off())),
@@ -57,7 +57,7 @@ pub async fn execute(
         answer["outcome"] = "unneeded".into();
         return finish(
             &answer,
-            clean(&format!("{}: it is already so. Nothing was changed.", plan.recipe.title)),
+            clean(&format!("{}: already in that state. Nothing was changed.", plan.recipe.title)),
             Exit::Fine,
         );
     }
@@ -129,7 +129,7 @@ pub async fn execute(
     let next = if next.is_empty() {
         next
     } else {
-        format!("\n{}{next}", if outcome == Outcome::Done { "To take it back:" } else { "To go on, or back:" })
+        format!("\n{}{next}", if outcome == Outcome::Done { "To undo it:" } else { "To resume or undo:" })
     };
     let text = format!("{}: {detail}{next}", outcome.word().to_uppercase());
     finish(&answer, text, if outcome == Outcome::Done { Exit::Fine } else { Exit::Critical })
@@ -284,8 +284,8 @@ async fn show_progress(
                     (!is_taken).then(|| output::note(format!("That did nothing.{keys}")));
                     continue;
                 }
-                Pace::Go if now.ramp.is_some() => (Pace::Pause, "It holds at this step, and its gates still watch. Enter goes on."),
-                Pace::Go => (Pace::Pause, "It pauses after this step. Enter goes on."),
+                Pace::Go if now.ramp.is_some() => (Pace::Pause, "It holds at this step, and its gates still watch. Enter continues."),
+                Pace::Go => (Pace::Pause, "It pauses after this step. Enter continues."),
                 _ => (Pace::Go, "Going on."),
             },
             heard = signals.next() => {
@@ -293,11 +293,11 @@ async fn show_progress(
                 if asked == Pace::Abort && heard == Received::Stop {
                     let next_step = match now.meter {
                         Some(_) => "Delete the .partial file that it leaves.".into(),
-                        None => format!("Carry it on with `quorate resume {}`.", now.run),
+                        None => format!("Continue it with `quorate resume {}`.", now.run),
                     };
                     return Err(Stop(Exit::Critical, bad_input("the run was cut off in the middle of a step", next_step)));
                 }
-                (Pace::Abort, "Aborting once no write is in flight. Once more cuts it off now.")
+                (Pace::Abort, "Aborting once no write is in flight. A second signal stops it now.")
             }
         };
         pace.send_replace(next);

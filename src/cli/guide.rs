@@ -39,7 +39,7 @@ pub struct Arguments {
     /// Print every step as Markdown, and change nothing
     #[arg(long, requires = "name", conflicts_with_all = ["plain", "once", "start_over"])]
     markdown: bool,
-    /// Set the progress so far aside
+    /// Set the saved progress aside and start again
     #[arg(long, requires = "name")]
     start_over: bool,
     #[command(flatten)]
@@ -116,7 +116,7 @@ async fn export(sources: &Sources, opening: Opening) -> Result<Exit, Stop> {
         let (engine, view) = settle(sources, sources.everything(true).await?, drop).await?;
         engine.remote.whole_guide(opening, &view)?
     } else {
-        output::notify("there is no cluster to go by, so the placeholders stay");
+        output::notify("there is no cluster to read, so the placeholders stay");
         opening.definition.outline(&opening.inputs)?
     };
     if sources.wants_json() { output::print_json(&guide) } else { output::print(markdown::runbook(&guide, &about)) }
@@ -160,10 +160,10 @@ async fn once(sources: &Sources, mut guiding: GuideHandle) -> Result<Exit, Stop>
 
 fn keys(step: &GuideStep) -> String {
     let enter = match step.offers.len() {
-        _ if step.by_word => "Enter goes on. ",
+        _ if step.by_word => "Enter continues. ",
         0 => "",
-        1 => "Enter takes up 1. ",
-        _ => "Enter takes up 1, a number another. ",
+        1 => "Enter chooses 1. ",
+        _ => "Enter chooses 1, or type another number. ",
     };
     format!("{enter}Or type: skip REASON, do ACTION, quit.")
 }
@@ -227,7 +227,7 @@ async fn act(
 ) {
     let request = match Request::parse(&words) {
         Ok(request) => request,
-        Err(why) => return output::note(format!("That is no action: {why}")),
+        Err(why) => return output::note(format!("That is not an action: {why}")),
     };
     let notify = |run| drop(guiding.order(Order::Ran(words.clone(), run)));
     if let Err(Stop(_, failure)) = action::execute(sources, engine, &request, Some(lines), notify).await {

@@ -33,7 +33,7 @@ pub async fn run(Arguments { service, global }: Arguments) -> Result<Exit, Stop>
         let why = world.exposure.failure.clone().or(world.nodes.failure.clone()).or(world.api.probe.failure.clone());
         return Err(Stop(
             Exit::Unread,
-            why.unwrap_or_else(|| bad_input("the Services are unread", "Run `quorate doctor`.")),
+            why.unwrap_or_else(|| bad_input("the Services were not read", "Run `quorate doctor`.")),
         ));
     }
     let wanted = service.trim_start_matches("svc/").trim_start_matches("service/").trim_start_matches("Service/");

@@ -38,7 +38,7 @@ pub struct Arguments {
     /// Leave out lines below debug, info, warning or error
     #[arg(long, default_value = "debug")]
     level: Level,
-    /// Only lines that hold this text, in any case
+    /// Only lines that contain this text, ignoring case
     #[arg(long, value_name = "TEXT")]
     grep: Option<String>,
 }
@@ -57,7 +57,7 @@ pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> 
     {
         return Err(super::bad_input(
             "a recording holds only the lines that were read",
-            "Use --level and --grep alone.",
+            "Use only --level and --grep.",
         )
         .into());
     }
@@ -124,7 +124,9 @@ pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> 
     let mut lines = Vec::new();
     let view = gather_with(sources, options, |line| lines.extend(Some(line).filter(&wanted))).await?;
     if view.playhead.as_ref().is_some_and(|it| it.lines.is_none()) {
-        return Err(super::bad_input("log text is not in this recording", "It takes --record-logs at the time.").into());
+        return Err(
+            super::bad_input("log text is not in this recording", "Record with --record-logs to include it.").into()
+        );
     }
     lines.sort_by_key(|line| line.time);
     for line in &lines {

@@ -71,7 +71,7 @@ enum Command {
     Diff(diff::Arguments),
     /// Try each source, and say what to set or grant
     Doctor,
-    /// Print the network objects that nothing owns, as clean YAML
+    /// Print the network objects that have no owner, as clean YAML
     Export(export::Arguments),
     #[command(flatten)]
     Action(quorate_actions::Request),
@@ -88,7 +88,7 @@ enum Command {
     /// Print the sample settings, a theme or a keymap, to start a file from
     #[command(subcommand)]
     Print(print::Which),
-    /// Print the script that completes quorate's words in a shell
+    /// Print a shell completion script
     Completions { shell: clap_complete::Shell },
     /// Write the man pages into a folder
     Man { folder: std::path::PathBuf },
@@ -196,8 +196,8 @@ fn dispatch(asked: Parsed) -> Result<Exit, Stop> {
     }
     if command.is_some() && (follow || recording_flags != Default::default()) {
         return Err(bad_input(
-            "an option of the console stands before a command",
-            "Put it after the command, if that takes it.",
+            "a console option was given before a command",
+            "Put it after the command, if the command accepts it.",
         )
         .into());
     }

@@ -44,7 +44,7 @@ pub fn unwritable(error: impl Display) -> Stop {
         Failure::new(
             Problem::Unreadable,
             format!("the answer cannot be written: {error}"),
-            "Check where stdout leads.",
+            "Check where stdout is redirected.",
         ),
     )
 }

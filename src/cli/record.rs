@@ -36,7 +36,7 @@ pub async fn run(sources: &Sources, Arguments { file, flags }: Arguments) -> Res
     if sources.reads_files() {
         return Err(bad_input("only a live cluster is recorded", "Leave out -f, --snapshot and --recording.").into());
     } else if is_piped && std::io::IsTerminal::is_terminal(&std::io::stdout()) {
-        return Err(bad_input("a recording is not for reading on a terminal", "Pipe it, or name a file.").into());
+        return Err(bad_input("a recording cannot be written to a terminal", "Pipe it, or name a file.").into());
     }
     let options = sources.everything(false).await?;
     require_a_source(&options)?;
@@ -72,7 +72,7 @@ pub async fn run(sources: &Sources, Arguments { file, flags }: Arguments) -> Res
             continue;
         }
         if told.is_none() {
-            output::notify("the first reading is in; findings follow as they come and go");
+            output::notify("the first read is complete; findings follow as they come and go");
         }
         let (analysis, before) = (&view.analysis, told.replace(now).unwrap_or_default());
         if sources.wants_json() {

@@ -39,7 +39,7 @@ pub async fn run(Arguments { file, tools, global }: Arguments) -> Result<Exit, S
     let rehearsal = tokio::select! {
         rehearsal = engine.remote.rehearse(&file, tools.as_deref()) => rehearsal?,
         () = signal => {
-            return Err(Stop(Exit::Critical, bad_input("the rehearsal was called off", "Its scratch folder is gone.")));
+            return Err(Stop(Exit::Critical, bad_input("the rehearsal was cancelled", "Its scratch folder is gone.")));
         }
     };
     if sources.wants_json() {

@@ -64,6 +64,6 @@ fn parse(Arguments { expression, syntax }: &Arguments) -> Result<Selector, Failu
             Ok(_) => format!("It is valid with --syntax {other_name}."),
             Err(_) => format!("A selector looks like this: {example}"),
         };
-        bad_input(format!("the selector is wrong {error}"), next_step)
+        bad_input(format!("the selector is not valid {error}"), next_step)
     })
 }

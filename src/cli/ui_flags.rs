@@ -22,7 +22,7 @@ pub struct Flags {
     /// How many colours to use [default: none under NO_COLOR, or else as TERM and COLORTERM say]
     #[arg(long, alias = "colors", value_name = "COUNT")]
     colours: Option<Depth>,
-    /// Draw with ASCII alone
+    /// Draw with ASCII only
     #[arg(long)]
     ascii: bool,
 }

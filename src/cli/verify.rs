@@ -11,7 +11,7 @@ use serde_json::json;
 use super::{Exit, Stop, output};
 use crate::setup::{Format, Global};
 
-pub const ABOUT: &str = "Check a snapshot file, and say whose it is";
+pub const ABOUT: &str = "Check a snapshot file, and show which cluster it is from";
 pub const EXIT_CODES: &str =
     "Exit codes: 0 intact, 1 damaged or saved under the CORRUPT alarm, 2 not a snapshot, 3 integrity unproven.";
 
@@ -34,7 +34,7 @@ pub fn run(Arguments { file, global }: Arguments) -> Result<Exit, Stop> {
     };
     let belongs = |side: SideFile| match sha256 {
         Some(sha256) if *sha256 == side.sha256 => Ok(side),
-        _ => Err("it is of a snapshot with another digest, so it is ignored".to_owned()),
+        _ => Err("it belongs to a snapshot with another digest, so it is ignored".to_owned()),
     };
     let side = side_file_beside(&file).filter(|_| contents.is_some()).map(|side| side.and_then(belongs));
     if global.output == Format::Json {
@@ -63,9 +63,9 @@ fn verdict(name: &str, integrity: &Integrity) -> String {
         Integrity::Proven { contents, .. } | Integrity::Unproven(contents) if was_corrupt(contents) => format!(
             "✖ {name} was saved under etcd's CORRUPT alarm: its members disagreed about the data.\n  Use a snapshot from before the alarm."
         ),
-        Integrity::Proven { .. } => format!("✔ {name} is intact: its SHA-256 matches, and its pages are sound."),
+        Integrity::Proven { .. } => format!("✔ {name} is intact: its SHA-256 matches, and its pages are valid."),
         Integrity::Unproven(_) => format!(
-            "? {name}: integrity unproven. Its pages are sound, but it has no digest.\n  A changed value would not show, and a copy of member/snap/db may lack the\n  last writes. Prefer a file from `etcdctl snapshot save`."
+            "? {name}: integrity unproven. Its pages are valid, but it has no digest.\n  A changed value would not show, and a copy of member/snap/db may lack the\n  last writes. Prefer a file from `etcdctl snapshot save`."
         ),
         Integrity::Damaged(damage) => {
             format!("✖ {name} {damage}.\n  Do not restore from it. Fetch it again, or use another snapshot.")

@@ -67,7 +67,7 @@ pub struct Ending {
 
 impl Plan {
     pub(super) fn make(sources: Sources, words: &[String]) -> Result<Self, Failure> {
-        let wrong = |why| bad_input(why, "Correct the words.");
+        let wrong = |why| bad_input(why, "Fix the arguments.");
         let request = Request::parse(words).map_err(wrong)?;
         let (how, worker) = (request.how(), Worker::new()?);
         if how.dry_run || how.confirm.is_some() {
@@ -105,7 +105,7 @@ impl Plan {
     pub fn run(self, confirmation: &str) -> Result<Ending, Error> {
         let Prepared { plan, overrides, step_timeout, engine, _sources, worker } = self.prepared;
         if plan.recipe.steps.is_empty() {
-            return Ok(Ending { outcome: Outcome::Done, detail: "it is already so".into(), run: None });
+            return Ok(Ending { outcome: Outcome::Done, detail: "no change is needed".into(), run: None });
         } else if plan.recipe.job.traffic().is_some_and(|traffic| traffic.needs_a_person()) {
             return Err(Error::of(bad_input("a person has to answer each step", "Run it on the command line.")));
         }

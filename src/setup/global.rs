@@ -41,7 +41,7 @@ pub struct Global {
     /// Its key [default: ETCDCTL_KEY, then kubeadm's]
     #[arg(long, global = true, value_name = "FILE")]
     pub etcd_key: Option<PathBuf>,
-    /// An etcd user; better give the password in ETCDCTL_PASSWORD [default: ETCDCTL_USER]
+    /// An etcd user; preferably give the password in ETCDCTL_PASSWORD [default: ETCDCTL_USER]
     #[arg(long, global = true, value_name = "NAME[:PASSWORD]")]
     pub etcd_user: Option<String>,
     /// A local BIRD control socket; may be repeated [default: calico-node's, if it is here]
@@ -59,7 +59,7 @@ pub struct Global {
     /// How long a command waits for its sources [default: 60, or 15 for a silent API server]
     #[arg(long, global = true, value_name = "SECONDS", value_parser = parse_seconds)]
     pub timeout: Option<u64>,
-    /// The form of the answer
+    /// The output format
     #[arg(short, long, global = true, default_value = "text")]
     pub output: Format,
     #[command(flatten)]

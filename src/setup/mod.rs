@@ -283,7 +283,7 @@ fn check_acceptance(Acceptance { code, .. }: &Acceptance) -> Result<(), Failure>
 pub fn check_log_selector(chosen: &LogSelector) -> Result<(), Failure> {
     Selector::kubernetes(&chosen.selector).map(drop).map_err(|error| {
         bad_input(
-            format!("the pod selector `{}` is wrong {error}", chosen.selector),
+            format!("the pod selector `{}` is not valid {error}", chosen.selector),
             "Write it as for kubectl -l, such as app=web.",
         )
     })

@@ -31,7 +31,7 @@ pub struct Flags {
     /// The controller's YANDEX_CLUSTER_NAME [default: read from its workload]
     #[arg(long, global = true, value_name = "NAME")]
     yandex_cluster: Option<String>,
-    /// Where the API's servers are asked for [default: YC_ENDPOINT, then the public cloud]
+    /// The endpoint for API discovery [default: YC_ENDPOINT, then the public cloud]
     #[arg(long, global = true, value_name = "HOST:PORT")]
     yandex_endpoint: Option<String>,
 }

@@ -41,14 +41,14 @@ impl App {
 pub fn open_plan(app: &mut App, words: Vec<String>) -> Option<Effect> {
     let how = match Request::parse(&words).map(|request| request.how().clone()) {
         Ok(how) if how.confirm.is_some() => {
-            return app.notify(Tone::Warning, "Here the confirmation is typed after the plan");
+            return app.notify(Tone::Warning, "Leave out --confirm: the console asks after the plan");
         }
         Ok(how) => how,
-        Err(why) => return app.notify(Tone::Warning, format!("That is no action: {why}")),
+        Err(why) => return app.notify(Tone::Warning, format!("That is not an action: {why}")),
     };
     let overrides = match how.overrides() {
         Ok(overrides) => overrides,
-        Err(why) => return app.notify(Tone::Warning, format!("That is no action: {why}")),
+        Err(why) => return app.notify(Tone::Warning, format!("That is not an action: {why}")),
     };
     if app.view.world.is_offline() {
         return app.notify(Tone::Absent, "Actions need a live cluster; on files, what-if tries a change");
@@ -131,7 +131,7 @@ fn for_member(app: &App, key: &str) -> Vec<Offer> {
         (cluster.database.is_some() && listed("Restart"))
             .then(|| cluster.offer(format!("Restart {title}"), &["restart"])),
         (member.state == MemberState::Down && cluster.database.is_none())
-            .then(|| cluster.offer(format!("Remove {name}, if it is gone for good"), &["remove-member", name])),
+            .then(|| cluster.offer(format!("Remove {name}, if it is permanently gone"), &["remove-member", name])),
     ];
     all.into_iter().flatten().collect()
 }
@@ -148,7 +148,7 @@ pub fn proceed(app: &mut App) -> Option<Effect> {
         return app.notify(Tone::Warning, "It is a dry run. To run it, leave out --dry-run");
     }
     match (blocked_by(plan, &planning.overrides), &plan.first) {
-        _ if plan.recipe.steps.is_empty() => app.notify(Tone::Fine, "It is already so"),
+        _ if plan.recipe.steps.is_empty() => app.notify(Tone::Fine, "No change is needed"),
         (Some(_), Some(first)) => open_plan(app, first.arguments.clone()),
         (Some(guards), None) => app.notify(Tone::Warning, format!("Blocked by {guards}")),
         _ if app.running().is_some() => {
@@ -174,7 +174,7 @@ pub fn confirm(app: &mut App, planning: Planning, typed: &str) -> Option<Effect>
 /// The `override` key: fills in the first guard that could be overridden.
 pub fn suggest_override(app: &mut App) -> Option<Effect> {
     let planning = app.pages.last().map(|page| page.planning.clone()).unwrap_or_default();
-    let Some(plan) = planning.ready() else { return app.notify(Tone::Absent, "That key works on a plan") };
+    let Some(plan) = planning.ready() else { return app.notify(Tone::Absent, "That key works only on a plan") };
     match blocking(&plan.guards, &planning.overrides).into_iter().min_by_key(|guard| guard.overridable) {
         Some(guard) if guard.overridable => app.prompt = Some(Prompt::starting(&format!("override {} ", guard.name))),
         Some(guard) => return app.notify(Tone::Warning, format!("The guard {} cannot be overridden", guard.name)),
@@ -186,7 +186,7 @@ pub fn suggest_override(app: &mut App) -> Option<Effect> {
 pub fn add_override(app: &mut App, argument: &str) -> Option<Effect> {
     let (name, reason) = argument.split_once(' ').map_or((argument, ""), |(name, reason)| (name, reason.trim()));
     let Some(plan) = app.pages.last().and_then(|page| page.planning.ready().cloned()) else {
-        return app.notify(Tone::Absent, "That command works on a plan");
+        return app.notify(Tone::Absent, "That command works only on a plan");
     };
     if plan.guards.iter().all(|guard| guard.name != name) {
         return app.notify(Tone::Warning, format!("This plan has no guard {name}"));
@@ -218,8 +218,8 @@ pub fn ask_to_nudge(app: &mut App, nudge: Nudge) -> Option<Effect> {
     };
     let share = run.steps[step].0.split(':').next().unwrap_or_default();
     let question = match nudge {
-        Nudge::Advance => format!("Enter lets {share} pass, without the rest of its soak and gates. Esc leaves it."),
-        Nudge::Back => "Enter steps back from the share that it has then, and ends the ramp. Esc leaves it.".into(),
+        Nudge::Advance => format!("Enter lets {share} pass, without the rest of its soak and gates. Esc cancels."),
+        Nudge::Back => "Enter steps back from the share that it has then, and ends the ramp. Esc cancels.".into(),
     };
     app.prompt = Some(Prompt::asking(question, Effect::Nudge(Some(step).filter(|_| nudge == Nudge::Advance), nudge)));
     app.open(Screen::Run)

@@ -304,7 +304,7 @@ pub fn execute(app: &mut App, line: &str, now: Time) -> Option<Effect> {
                 app.logs.level = level;
                 app.open(Screen::Pane(Pane::Logs))
             }
-            Err(choices) => app.notify(Tone::Warning, format!("`{argument}` is no level: {choices}")),
+            Err(choices) => app.notify(Tone::Warning, format!("`{argument}` is not a level: {choices}")),
         },
         _ => app.notify(Tone::Warning, format!("`{name}` takes no argument")),
     }
@@ -319,7 +319,7 @@ fn follow_pods(app: &mut App, argument: &str) -> Option<Effect> {
         return app.notify(Tone::Warning, "There is no kubeconfig, so there are no pods to follow");
     }
     if let Err(error) = Selector::kubernetes(&selector) {
-        return app.notify(Tone::Warning, format!("The selector is wrong {error}"));
+        return app.notify(Tone::Warning, format!("The selector is not valid {error}"));
     }
     app.open(Screen::Pane(Pane::Logs));
     Some(Effect::EngineCommand(EngineCommand::FollowPods(LogSelector { selector, namespace })))

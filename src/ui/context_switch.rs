@@ -30,7 +30,7 @@ pub fn go(app: &mut App, context: String) -> Option<Effect> {
     } else if is_busy(app) {
         return None;
     } else if app.view.recorders.iter().any(|recorder| recorder.invitation.is_some()) {
-        let question = format!("Going to {name} ends the observers' feed. Enter goes, and Esc stays.");
+        let question = format!("Going to {name} ends the observers' feed. Enter switches, Esc cancels.");
         app.prompt = Some(Prompt::asking(question, Effect::SwitchContext(context)));
         return None;
     }

@@ -28,7 +28,7 @@ pub struct Diagnosis {
 pub fn of_view(view: &View, now: Time) -> Diagnosis {
     let mut diagnosis = diagnose(&view.analysis);
     if let Some(PlayState::Silent { seconds, is_closed }) = view.playhead.as_ref().map(|it| it.motion) {
-        let how = if is_closed { "The responder closed the feed" } else { "The feed fell silent" };
+        let how = if is_closed { "The responder closed the feed" } else { "The feed went silent" };
         let text = format!("{how} {} ago, so all of this is as of {}", span(seconds), clock(view.at, view.at));
         return Diagnosis {
             tone: Tone::Stale,

@@ -54,11 +54,11 @@ impl Prompt {
         if let Some((question, _)) = &self.asks {
             return Some(question.clone());
         } else if let Some(step) = &self.skips {
-            return Some(format!("Why is \"{}\" to be skipped? The reason is kept. Esc leaves it.", step.title));
+            return Some(format!("Why skip \"{}\"? The reason is saved. Esc cancels.", step.title));
         }
         let planning = self.confirms.as_ref()?;
-        let (recipe, again) = (&planning.ready()?.recipe, if planning.mistyped { "That was not it. " } else { "" });
-        Some(clean(&format!("{again}Type {} to run this on {}. Esc leaves it.", recipe.confirm, recipe.cluster.name())))
+        let (recipe, again) = (&planning.ready()?.recipe, if planning.mistyped { "That did not match. " } else { "" });
+        Some(clean(&format!("{again}Type {} to run this on {}. Esc cancels.", recipe.confirm, recipe.cluster.name())))
     }
 
     /// The palette covers the bottom of `body`.

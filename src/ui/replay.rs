@@ -27,7 +27,7 @@ impl App {
 pub fn control_player(app: &mut App, control_player: PlayerCommand) -> Option<Effect> {
     match app.view.playhead {
         Some(_) => Some(Effect::EngineCommand(EngineCommand::PlayerCommand(control_player))),
-        None => app.notify(Tone::Absent, "That works on a recording"),
+        None => app.notify(Tone::Absent, "That works only on a recording"),
     }
 }
 

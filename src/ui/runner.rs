@@ -218,7 +218,7 @@ impl Console {
                     Failure::new(
                         Problem::NotConfigured,
                         "the responder did not look at this plan",
-                        "A new one takes a live cluster.",
+                        "A new one requires a live cluster.",
                     )
                 };
                 let plan = playhead.plan(&words, self.app.view.at).map(|it| it.plan.clone()).ok_or_else(absent);
@@ -334,7 +334,7 @@ impl Console {
                 Ok(()) => self.app.notify(Tone::Fine, "The credentials are renewed"),
                 Err(failure) => self.app.notify(Tone::Warning, failure.detail),
             },
-            _ = self.interrupt.recv() => self.app.notify(Tone::Absent, "The login was called off"),
+            _ = self.interrupt.recv() => self.app.notify(Tone::Absent, "The login was cancelled"),
         };
     }
 }
@@ -349,7 +349,7 @@ async fn until(due: Instant) {
 async fn plan(remote: EngineHandle, words: Vec<String>) -> Planned {
     let plan = match Request::parse(&words) {
         Ok(request) => remote.plan(&request).await.map(Arc::new).inspect(|plan| remote.show(&words, plan)),
-        Err(why) => Err(Failure::new(Problem::Unreadable, why, "Correct the words.")),
+        Err(why) => Err(Failure::new(Problem::Unreadable, why, "Fix the arguments.")),
     };
     (words, plan)
 }

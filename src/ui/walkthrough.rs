@@ -58,7 +58,7 @@ pub fn proceed(app: &mut App) -> Option<Effect> {
 
 pub fn ask_to_skip(app: &mut App, reason: &str) -> Option<Effect> {
     let Some(step) = app.due_step().filter(|_| app.view.playhead.is_none()).cloned() else {
-        return app.notify(Tone::Absent, "That works on a walkthrough that is under way");
+        return app.notify(Tone::Absent, "That works only on a walkthrough that is under way");
     };
     if !reason.is_empty() {
         return Some(Effect::Order(Order::Skip(step.id, reason.into())));

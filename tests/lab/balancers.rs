@@ -259,7 +259,7 @@ fn nodes_leave_by_their_label_and_a_group_is_mended_only_without_the_controller(
         let plan = user.plan(&format!("{words} --override targets --reason try"));
         assert_eq!(
             (&plan["blocked"], text(&guard(&plan, "targets")["detail"])),
-            (&json!(true), "It takes the last healthy target of shop/edge.")
+            (&json!(true), "It removes the last healthy target of shop/edge.")
         );
     }
     assert_eq!(blockers(&lab.observer().plan("lb exclude worker-2")), ["targets"]);

@@ -33,7 +33,7 @@ impl Dialogue {
         let began = self.read;
         within(PATIENCE, || {
             let all = self.terminal.raw();
-            let (found, notes) = (all[self.read..].find(cue), all[self.read..].find("Enter goes on. Or"));
+            let (found, notes) = (all[self.read..].find(cue), all[self.read..].find("Enter continues. Or"));
             if let Some(at) = notes.filter(|at| found.is_none_or(|found| *at < found)) {
                 self.read += at + 1;
                 self.terminal.press("\r");
@@ -47,7 +47,7 @@ impl Dialogue {
     #[track_caller]
     fn take_up(&mut self, offer: &str) {
         self.until(offer);
-        self.until("Enter takes up 1");
+        self.until("Enter chooses 1");
         self.terminal.press("\r");
     }
 
@@ -165,7 +165,7 @@ fn past_a_skipped_preflight_it_stops_after_the_first_node_and_names_the_cause() 
     console.line(&["step 1 of", "blocked"]);
     console.line(&["1 BGP", "21 of 21"]);
     console.press("s");
-    console.line(&["Why is \"Preflight\" to be skipped?"]);
+    console.line(&["Why skip \"Preflight\"?"]);
     console.press("staging was fine\r");
     console.line(&["enter: Export"]);
     console.press("\r");

@@ -31,7 +31,7 @@ const NOT_TYPED: &[(&str, &str)] = &[
 /// Lines that end in exit code 1 on the lab, because it has what they look for or a guard is in the way.
 const FIND_SOMETHING: &str = r"check --(upgrade|remove)|diff |lb why|etcd recover|# fails at|guide .* --plain";
 /// Lines that go on until Ctrl-C, with what they say once they are under way.
-const GO_ON: [(&str, &str); 3] = [("logs --follow", ""), ("record incident", "first reading"), ("--plain", "1.")];
+const GO_ON: [(&str, &str); 3] = [("logs --follow", ""), ("record incident", "first read"), ("--plain", "1.")];
 
 fn commands(page: &str) -> Vec<String> {
     let text = std::fs::read_to_string(Path::new(ROOT).join(page)).unwrap().replace("\\\n", "");

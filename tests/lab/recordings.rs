@@ -64,7 +64,7 @@ fn a_feed_is_shared_with_a_group_and_goes_with_a_killed_publisher(user: &User) {
         (format!("cp-3:{}/", folder.display()), || folder.read_dir().unwrap().flatten().collect::<Vec<_>>());
     let publish = |group| user.console(&["record", "--publish", &place, "--publish-group", group]);
     let mut refused = publish("nobody-here");
-    within(PATIENCE, || refused.raw().contains("first reading is in").then_some(()).ok_or_else(|| refused.raw()));
+    within(PATIENCE, || refused.raw().contains("first read is complete").then_some(()).ok_or_else(|| refused.raw()));
     assert_holds(&refused.raw(), &["cannot be shared with the group nobody-here; the groups of ops there are: ops"]);
     refused.press("\x03");
     assert_eq!(refused.child.wait().unwrap().exit_code(), 2);
@@ -125,7 +125,7 @@ fn an_outage_is_recorded_followed_replayed_and_reported() {
     assert!(published.len() < 32 << 10 && !unpacked(&published).contains(r#"["Pointed""#));
 
     signal(responder.child.process_id().unwrap(), Signal::STOP);
-    [&by_ssh, &by_file].into_iter().for_each(|it| drop(it.line(&["The feed fell silent"])));
+    [&by_ssh, &by_file].into_iter().for_each(|it| drop(it.line(&["The feed went silent"])));
     by_ssh.title_within(PATIENCE, "1 BGP", "stale");
     signal(responder.child.process_id().unwrap(), Signal::CONT);
     by_ssh.line(&["OBSERVING"]);

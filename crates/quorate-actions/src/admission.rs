@@ -32,9 +32,9 @@ pub async fn judge(env: &Env, api: &Api, writes: Vec<(Write, Value)>) -> Admissi
     };
     if writes.is_empty() {
         (found.rbac, found.dry_run) =
-            (Guard::pass("rbac", "No write is due."), Guard::pass("dry-run", "No write is due."));
+            (Guard::pass("rbac", "No write is needed."), Guard::pass("dry-run", "No write is needed."));
     } else if env.gate.read_only.is_some() {
-        found.dry_run = Guard::unknown("dry-run", "None is sent in read-only mode.");
+        found.dry_run = Guard::unknown("dry-run", "No write is sent in read-only mode.");
         found.rbac = review(env, api, &writes).await.unwrap_or(found.rbac);
     } else {
         // A dry run is authorized like the write itself. An access review would only be one more thing to hang.
@@ -86,7 +86,7 @@ async fn explain(env: &Env, api: &Api, found: Admission, write: &Write, labels: 
         Rejection::Refused { code: 403, message, .. }
             if message.contains(" cannot ") && !message.contains("admission webhook") =>
         {
-            (denied(write), Guard::unknown("dry-run", "It did not get past RBAC."), Vec::new())
+            (denied(write), Guard::unknown("dry-run", "RBAC refused it."), Vec::new())
         }
         Rejection::Refused { message, .. } if message.contains("failed calling webhook") => {
             let mut hooks = covering(env, api, write, labels).await;
@@ -111,7 +111,7 @@ async fn explain(env: &Env, api: &Api, found: Admission, write: &Write, labels: 
             }
             let detail = match hooks.iter().map(|hook| hook.seconds).max() {
                 Some(longest) => format!(
-                    "Reads work, but this write got no answer in {waited} s. It must pass the admission webhook {}, which if dead holds each write for {longest} s. Bypass it first.",
+                    "Reads work, but this write got no answer in {waited} s. It must pass the admission webhook {}, which, if it is down, delays each write for {longest} s. Bypass it first.",
                     names(&hooks.iter().map(|hook| &hook.name).collect::<Vec<_>>(), 4),
                 ),
                 None => failure.to_string(),

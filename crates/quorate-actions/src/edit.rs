@@ -136,7 +136,7 @@ pub fn inverse(edit: &ObjectEdit) -> ObjectEdit {
 pub fn state(edit: &ObjectEdit, object: Option<Value>) -> State {
     let Some(object) = object else { return State::Changed(format!("{} no longer exists.", edit.object)) };
     if uid(&object) != edit.uid {
-        return State::Changed(format!("{} was deleted and made again.", edit.object));
+        return State::Changed(format!("{} was deleted and recreated.", edit.object));
     }
     let is = |field: &Field, expected: &Value| holds(field, at(&object, &field.pointer), expected);
     match edit.fields.iter().find(|field| !is(field, &field.before) && !is(field, &field.after)) {
@@ -207,7 +207,7 @@ pub async fn apply(api: &Api, edit: &ObjectEdit, run: &mut Run) -> Result<bool, 
             (_, Err(rejection)) if rejection.code().is_some() => Err(Halt::failed(rejection.failure().to_string())),
             (_, Err(rejection)) => Err(rejection.failure().into()),
             (_, Ok(_)) => Err(Halt::failed(format!(
-                "{} took the write but does not read back so. Something reverts it.",
+                "{} accepted the write but does not show the change. Something reverts it.",
                 edit.object
             ))),
         };

@@ -168,15 +168,15 @@ async fn judge(env: &Env, recipe: Recipe, resumed: Option<&RunRecord>) -> Plan {
         world.runs().filter(|run| run.is_unfinished() && lock::conflict(&run.recipe.job, &recipe.job)).filter(is_other);
     found.warnings.extend(left_open.map(|run| {
         format!(
-            "The run {} did not finish: {}. `resume` carries it on, and `undo` rolls it back.",
+            "The run {} did not finish: {}. `resume` continues it, and `undo` rolls it back.",
             run.id, run.recipe.title
         )
     }));
     let is_overtaken = found.guards.iter().any(|guard| guard.name == "unchanged" && !guard.passes());
     let closing = resumes.as_ref().filter(|_| is_overtaken);
-    found.warnings.extend(
-        closing.map(|run| format!("If someone has dealt with it, `quorate journal {run} --dismiss` closes it.")),
-    );
+    found
+        .warnings
+        .extend(closing.map(|run| format!("If someone has resolved it, `quorate journal {run} --dismiss` closes it.")));
     found.in_effect.resize(recipe.steps.len(), false);
     let work::Assessment { guards, warnings, first, in_effect, .. } = found;
     Plan { recipe, guards, warnings, first, lock, resumes, adopted: None, finished, in_effect }

@@ -106,7 +106,10 @@ fn rival(env: &Env, lease: Option<&Value>, run: Option<&str>) -> Option<Guard> {
     let note = |key: &str| lease["metadata"]["annotations"][key].as_str().unwrap_or("?");
     (left > 0.0).then(|| {
         let (who, what) = (note("quorate/who"), note("quorate/what"));
-        Guard::fail("lock", format!("{who} is running: {what}. If that has died, its Lease ends in {left:.0} s."))
+        Guard::fail(
+            "lock",
+            format!("{who} is running: {what}. If that process has died, its Lease expires in {left:.0} s."),
+        )
     })
 }
 
@@ -244,7 +247,7 @@ impl Lock {
                     false => Guard::pass("lock", "Nobody else holds it."),
                 }
             }),
-            // Work on the control plane's etcd takes the API server away itself, and has to go on without it.
+            // Work on the control plane's etcd takes the API server down itself, and has to go on without it.
             Err(why) if under_way && self.acquired && self.job.etcd_id().is_none() => {
                 Guard::unknown("evidence", format!("The run's Lease cannot be read: {why}.")).absolute()
             }

@@ -128,7 +128,7 @@ pub async fn recipe(env: &Env, run: &mut RunRecord, fenced: &[String]) -> Result
                     .into_iter()
                     .map(|edit| Step::new(format!("Put {} back", edit.object), Op::Edit(edit)))
                     .collect(),
-                blast_radius: vec![format!("It takes back what {} did in run {}.", run.who, run.id)],
+                blast_radius: vec![format!("It undoes what {} did in run {}.", run.who, run.id)],
                 undo: Undo::by("Undoing this run makes the change again."),
                 ..original.clone()
             }

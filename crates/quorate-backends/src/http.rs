@@ -15,9 +15,9 @@ type Error = Box<dyn std::error::Error + Send + Sync>;
 
 /// The URL is stored in the journal, so it may not hold a password.
 pub fn parse_url(url: &str) -> Result<http::Uri, &'static str> {
-    let uri: http::Uri = url.parse().map_err(|_| "it is no URL")?;
+    let uri: http::Uri = url.parse().map_err(|_| "it is not a URL")?;
     match (uri.scheme_str(), uri.authority()) {
-        (_, Some(authority)) if authority.as_str().contains('@') => Err("it may not hold a user or a password"),
+        (_, Some(authority)) if authority.as_str().contains('@') => Err("it must not contain a user or a password"),
         (Some("http" | "https"), Some(authority)) if !authority.host().is_empty() => Ok(uri),
         _ => Err("it must begin with http:// or https://"),
     }

@@ -25,5 +25,5 @@ impl Drop for Group {
 
 /// The last line of what it wrote to stderr.
 pub fn stderr_tail(said: &[u8]) -> String {
-    String::from_utf8_lossy(said).lines().rfind(|line| !line.trim().is_empty()).unwrap_or("it said nothing").into()
+    String::from_utf8_lossy(said).lines().rfind(|line| !line.trim().is_empty()).unwrap_or("it printed no error").into()
 }

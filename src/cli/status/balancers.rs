@@ -16,7 +16,7 @@ pub(super) fn answer(view: &View) -> Answer {
     let (world, bindings) = (&view.world, &view.analysis.balancers);
     let rows = report::tree(world, bindings, None, TARGETS_SHOWN);
     let headline =
-        if world.exposure.value.is_some() { report::headline(bindings) } else { "the Services are unread".into() };
+        if world.exposure.value.is_some() { report::headline(bindings) } else { "the Services were not read".into() };
     let mut text = vec![format!("Load balancers: {headline}")];
     text.extend((!rows.is_empty()).then(|| table(report::COLUMNS, rows.into_iter().map(|row| row.cells))));
     let findings: Vec<_> =

@@ -37,7 +37,7 @@ const CATALOGUE: [(&str, &str, &str); 24] = [
     ("Remove a dead etcd member", "etcd remove-member", "MEMBER"),
     ("Take nodes out of the balancers", "lb exclude", "NODE..."),
     ("Put nodes back in the balancers", "lb include", "NODE..."),
-    ("Bring a target group in line", "lb sync", ""),
+    ("Sync a target group", "lb sync", ""),
     ("Set a route's share of traffic", "traffic set", "NAME PERCENT"),
     ("Ramp a route's traffic up", "traffic ramp", "NAME"),
 ];
@@ -113,7 +113,7 @@ pub fn plan(context: &Context, words: &[String], planning: &Planning, width: usi
         clean(&format!("{}{}", if plan.resumes.is_some() { "Resume: " } else { "" }, recipe.title)),
     ));
     if recipe.steps.is_empty() {
-        content.verdict(Tone::Fine, "it is already so");
+        content.verdict(Tone::Fine, "no change is needed");
         return content;
     }
     let recorded = context.view.playhead.iter().flat_map(|it| it.plans.iter()).find(|it| Arc::ptr_eq(&it.plan, plan));

@@ -89,7 +89,7 @@ pub fn content(context: &Context, opening: Option<&Result<String, Failure>>, wid
     content.badge = (Tone::Warning, guide.preview.as_ref().map(|_| "preview".into()).unwrap_or_default());
     if let Some(step) = guide.step() {
         content.preface.push((Tone::Heading, step.title.clone()));
-        let confirm = step.by_word.then(|| format!("Press {} to go on.", context.key(Command::Open)));
+        let confirm = step.by_word.then(|| format!("Press {} to continue.", context.key(Command::Open)));
         content.preface.extend(confirm.map(|text| (Tone::Accent, text)));
         let fix = step
             .conditions

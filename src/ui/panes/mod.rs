@@ -109,7 +109,7 @@ pub fn content(page: &Page, context: &Context, width: usize) -> Content {
         }
         content.title = format!("{} /{}", content.title, page.filter);
         if content.rows.is_empty() {
-            content.preface.push((Tone::Faint, format!("No row holds `{}`.", page.filter)));
+            content.preface.push((Tone::Faint, format!("No row contains `{}`.", page.filter)));
         }
     }
     content

@@ -61,7 +61,7 @@ pub fn content(context: &Context, typed: &str, proposal: &Proposal) -> Content {
             return content;
         }
         None => {
-            content.verdict(Tone::Loading, "working it out");
+            content.verdict(Tone::Loading, "calculating");
             return content;
         }
     };

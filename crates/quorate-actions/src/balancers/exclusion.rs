@@ -85,7 +85,7 @@ pub async fn await_controller(env: &Env, edits: &[&ObjectEdit], run: &mut Run) -
     loop {
         let Some(evidence) = evidence_for(env, edits).await else { return String::new() };
         let Some(evidence) = evidence.ok().filter(|it| it.cloud.is_ok()) else {
-            return " Whether the targets followed could not be read.".into();
+            return " Could not check whether the targets changed.".into();
         };
         let (scene, leaving) = (evidence.scene(), moved(edits, true));
         let groups = groups_of(&scene);
@@ -101,7 +101,7 @@ pub async fn await_controller(env: &Env, edits: &[&ObjectEdit], run: &mut Run) -
         }
         run.say("Waiting for the controller to change the targets");
         if !run.rest((run.waited() / 2).max(Duration::from_secs(1))).await {
-            return " It was not waited for the targets to follow.".into();
+            return " quorate did not wait for the targets to change.".into();
         }
     }
 }

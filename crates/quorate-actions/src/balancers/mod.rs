@@ -39,7 +39,7 @@ fn targets_guard<'a>(scene: &Scene, group: Option<&str>, leaving: impl IntoItera
     match last_healthy(scene, group, &leaving.into_iter().collect()) {
         Ok(none) if none.is_empty() => Guard::pass("targets", "Each Service that has a healthy target keeps one."),
         Ok(stranded) => {
-            Guard::fail("targets", format!("It takes the last healthy target of {}.", names(&stranded, 8))).absolute()
+            Guard::fail("targets", format!("It removes the last healthy target of {}.", names(&stranded, 8))).absolute()
         }
         Err(service) => Guard::unknown("targets", format!("The health of the targets of {service} cannot be read.")),
     }

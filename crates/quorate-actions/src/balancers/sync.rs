@@ -33,7 +33,10 @@ fn choose(all: Vec<Comparison>, wanted: Option<&str>) -> Result<Comparison, Fail
             "the folder has no target group of this cluster",
             "Check --yandex-folder and --yandex-cluster.",
         )),
-        _ => Err(invalid("that names no single target group of this cluster", format!("Name one of: {known}."))),
+        _ => Err(invalid(
+            "that does not name exactly one target group of this cluster",
+            format!("Name one of: {known}."),
+        )),
     }
 }
 
@@ -42,14 +45,15 @@ pub async fn recipe(env: &Env, wanted: Option<&str>, only_adds: bool) -> Result<
     let (cloud, scene) = (evidence.cloud.as_ref().map_err(Failure::clone)?, evidence.scene());
     let it = choose(groups_of(&scene), wanted)?;
     if !it.is_compared {
-        let unknown = || Failure::new(Problem::NoData, "the group's network cannot be told", "Pass --yandex-cluster.");
+        let unknown =
+            || Failure::new(Problem::NoData, "the group's network cannot be determined", "Pass --yandex-cluster.");
         return Err(cloud.unread.first().map_or_else(unknown, |(_, why)| why.clone()));
     }
     let (name, surplus) = (&it.group.name, if only_adds { BTreeSet::new() } else { &it.stale | &it.foreign });
     let line = |sign: &str, target: &Target, why: &str| format!("{sign} {}{why}", scene.fleet.describe(target));
     let why = |target: &Target| match scene.fleet.behind(target) {
         (Some(_), Some(_)) => ", which should be out",
-        (Some(_), None) => ", which is no node of this cluster",
+        (Some(_), None) => ", which is not a node of this cluster",
         (None, _) => ", which no VM of the folder has",
     };
     let diff = it
@@ -106,7 +110,7 @@ fn controller(scene: &Scene) -> Guard {
         }
         (Some(finding), _) => Guard::pass("controller", format!("{}.", finding.summary)),
         (None, Some(_)) => {
-            Guard::fail("controller", "The controller runs. Restart it instead: it then does just this.")
+            Guard::fail("controller", "The controller runs. Restart it instead: it then makes the same changes.")
         }
         (None, None) => Guard::unknown("controller", "No controller was found, so none is known to be down."),
     }
@@ -159,7 +163,7 @@ pub async fn perform(work: &Work<'_>, group: &str, op: &Op, run: &mut Run) -> Re
     };
     let wanted = due().await?;
     if wanted.is_empty() {
-        return Ok("it was already so".into());
+        return Ok("no change was needed".into());
     }
     let addresses = names(&wanted.iter().map(|target| &target.address).collect::<Vec<_>>(), 8);
     let permit =
@@ -174,7 +178,7 @@ pub async fn perform(work: &Work<'_>, group: &str, op: &Op, run: &mut Run) -> Re
             Ok(format!("{} {}, and read back", count(wanted.len(), "target"), if *adds { "added" } else { "removed" }))
         }
         (_, Err(failure)) | (Err(failure), _) => Err(failure.into()),
-        (Ok(_), Ok(())) => Err(Halt::failed("The operation ended well, but the group does not read back so.")),
+        (Ok(_), Ok(())) => Err(Halt::failed("The operation succeeded, but the group does not show the change.")),
     }
 }
 

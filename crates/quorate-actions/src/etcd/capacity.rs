@@ -60,19 +60,19 @@ pub fn qos(pod_spec: &Value, container: &str, after: &Value, in_place: bool) -> 
     let throttled =
         cpu(after).is_some_and(|new| cpu(resources_of(&pod_spec["containers"], container)).is_none_or(|old| new < old));
     warnings.extend(throttled.then(|| "The CPU limit goes down. A member that is throttled misses heartbeats.".into()));
-    let guard = match was == is {
-        true => Guard::pass("qos", format!("The QoS class stays {is}.")),
-        false if in_place => {
-            Guard::fail("qos", format!("The QoS class would go from {was} to {is}, which needs --mode restart."))
-        }
-        false => {
-            warnings.extend(
-                (was == "Guaranteed")
-                    .then(|| "No longer Guaranteed, the pods can be evicted when their node is short.".into()),
-            );
-            Guard::pass("qos", format!("The QoS class goes from {was} to {is}."))
-        }
-    };
+    let guard =
+        match was == is {
+            true => Guard::pass("qos", format!("The QoS class stays {is}.")),
+            false if in_place => {
+                Guard::fail("qos", format!("The QoS class would go from {was} to {is}, which needs --mode restart."))
+            }
+            false => {
+                warnings.extend((was == "Guaranteed").then(|| {
+                    "No longer Guaranteed, the pods can be evicted when their node is low on resources.".into()
+                }));
+                Guard::pass("qos", format!("The QoS class goes from {was} to {is}."))
+            }
+        };
     (guard, warnings)
 }
 
@@ -83,7 +83,7 @@ pub async fn resize_support(api: &Api) -> Guard {
         }
         Ok(_) => Guard::fail(
             "resize",
-            "The API server has no pods/resize, which is on from Kubernetes 1.33. Use --mode restart.",
+            "The API server has no pods/resize, which is enabled from Kubernetes 1.33. Use --mode restart.",
         ),
         Err(failure) => Guard::unread("resize", &failure),
     }

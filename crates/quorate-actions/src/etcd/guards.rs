@@ -135,7 +135,7 @@ pub fn members(view: &EtcdView, touched: Option<&str>) -> Guard {
     match touched.filter(goes_first) {
         Some(key) => Guard::pass(
             "members",
-            format!("{} is already unwell, so it goes first.", view.member(key).map_or(key, |m| &m.name)),
+            format!("{} is already unhealthy, so it goes first.", view.member(key).map_or(key, |m| &m.name)),
         ),
         None if view.cluster.voters == 0 => Guard::unknown("members", "No member answers."),
         None if unwell.is_empty() => Guard::pass("members", "Every voter is up and caught up."),
@@ -195,7 +195,7 @@ pub fn defragment_warning(cluster: &EtcdCluster) -> Option<String> {
         .filter(|(minor, patch, _)| oldest.major == 3 && oldest.minor == *minor && oldest.patch < Some(*patch));
     let bugs: Vec<_> = open.map(|(minor, patch, what)| format!("{what} (fixed in 3.{minor}.{patch})")).collect();
     (!bugs.is_empty())
-        .then(|| format!("etcd {oldest} has known defragment bugs: {}. Have a fresh snapshot.", bugs.join("; ")))
+        .then(|| format!("etcd {oldest} has known defragment bugs: {}. Save a fresh snapshot first.", bugs.join("; ")))
 }
 
 pub fn successor(member: Option<&EtcdMember>) -> Guard {

@@ -71,7 +71,9 @@ fn destination(path: &Path) -> Guard {
     let taken = [path.to_owned(), side::path_beside(path)].into_iter().find(|it| it.symlink_metadata().is_ok());
     let guard = match (taken, access(folder_of(path), Access::WRITE_OK | Access::EXEC_OK)) {
         (Some(taken), _) => Guard::fail("file", format!("{} exists, and is never overwritten.", taken.display())),
-        (None, Err(error)) => Guard::fail("file", format!("{} takes no file: {error}.", folder_of(path).display())),
+        (None, Err(error)) => {
+            Guard::fail("file", format!("Cannot create a file in {}: {error}.", folder_of(path).display()))
+        }
         (None, Ok(())) => Guard::pass("file", "The name is free."),
     };
     guard.absolute()
@@ -124,8 +126,8 @@ pub async fn perform(work: &mut Work<'_>, op: &Op, run: &mut Run) -> Result<Stri
     run.say("Verifying its SHA-256 and its pages");
     let (sha256, contents) = match block_in_place(|| verify(draft.file.path()))?.integrity {
         Integrity::Proven { sha256, contents } => (sha256, contents),
-        Integrity::Unproven(_) => return Err(Halt::failed("It came without its digest. Nothing was kept.")),
-        Integrity::Damaged(damage) => return Err(Halt::failed(format!("What came {damage}. Nothing was kept."))),
+        Integrity::Unproven(_) => return Err(Halt::failed("The download has no digest. Nothing was kept.")),
+        Integrity::Damaged(damage) => return Err(Halt::failed(format!("The download {damage}. Nothing was kept."))),
     };
     let mut facts = describe(&view, member, sha256, &contents);
     if !is_hosted {

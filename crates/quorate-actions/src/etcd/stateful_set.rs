@@ -132,9 +132,9 @@ impl<'a> StatefulSet<'a> {
             ),
             Some(mount) if lasts(mount) => Guard::pass("storage", format!("{folder} outlives the pod.")),
             Some(mount) => {
-                Guard::fail("storage", format!("{folder} is on {}, an emptyDir or the like. {lost}", mount["name"]))
+                Guard::fail("storage", format!("{folder} is on {}, an emptyDir or similar. {lost}", mount["name"]))
             }
-            None => Guard::fail("storage", format!("{folder} is on no volume. {lost}")),
+            None => Guard::fail("storage", format!("{folder} is not on a volume. {lost}")),
         }
     }
 
@@ -155,11 +155,11 @@ impl<'a> StatefulSet<'a> {
             |pod: &&MemberPod| place.ordinal(&pod.name) < place.ordinal(replaced) && (!pod.ready || pod.terminating);
         let earlier = pods.iter().map(|(pod, _)| pod).find(is_in_the_way);
         match earlier.filter(|_| self.object["spec"]["podManagementPolicy"] != "Parallel") {
-            None => Guard::pass("order", "The controller will make the pod again at once."),
+            None => Guard::pass("order", "The controller will recreate the pod at once."),
             Some(pod) => Guard::fail(
                 "order",
                 format!(
-                    "Under OrderedReady, {replaced} would not be made again until {} is Ready. To lift that, delete the StatefulSet with --cascade=orphan and create it with podManagementPolicy: Parallel.",
+                    "Under OrderedReady, {replaced} would not be recreated until {} is Ready. To lift that, delete the StatefulSet with --cascade=orphan and create it with podManagementPolicy: Parallel.",
                     pod.name
                 ),
             ),

@@ -58,7 +58,7 @@ fn diff(steps: &[Step]) -> Vec<String> {
 pub async fn recipe(env: &Env, size: Option<&Size>) -> Result<Recipe, Failure> {
     if size.is_some_and(|size| size.replicas.is_some() || size.mode == Mode::InPlace) {
         return Err(invalid(
-            "a static pod can only be replaced, and members come by `kubeadm join`",
+            "a static pod can only be replaced, and members are added with `kubeadm join`",
             "Pass only --requests and --limits.",
         ));
     }

@@ -94,10 +94,10 @@ pub async fn assess(work: &Work<'_>, finished: &[bool], whole: bool) -> Result<A
 }
 
 pub async fn perform(work: &Work<'_>, op: &Op, run: &mut Run) -> Result<String, Halt> {
-    let (api, Op::Edit(edit)) = (work.env.api()?, op) else { return Err(Halt::failed("This step is no edit.")) };
+    let (api, Op::Edit(edit)) = (work.env.api()?, op) else { return Err(Halt::failed("This step is not an edit.")) };
     let wrote = edit::apply(api, edit, run).await?;
     autoscaler::await_stop(api, edit, run).await?;
-    Ok(format!("{} {}", edit.object, if wrote { "reads back as planned" } else { "was already so" }))
+    Ok(format!("{} {}", edit.object, if wrote { "reads back as planned" } else { "needed no change" }))
 }
 
 pub async fn verify(work: &Work<'_>, run: &mut Run) -> Result<String, Halt> {

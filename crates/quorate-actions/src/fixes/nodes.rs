@@ -67,7 +67,7 @@ pub async fn read(env: &Env, wanted: &Nodes) -> Result<Vec<Draft>, Failure> {
         wanted.names.iter().flat_map(|list| list.split(',')).filter(|name| !name.is_empty()).collect();
     chosen.sort_unstable();
     chosen.dedup();
-    let too_many = || invalid(format!("that is more than {}", count(MAX_NODES, "node")), "Take them in batches.");
+    let too_many = || invalid(format!("that is more than {}", count(MAX_NODES, "node")), "Change them in batches.");
     let objects = match (&wanted.selector, chosen.len()) {
         (Some(_), 1..) | (None, 0) => {
             return Err(invalid("give either nodes or a selector", "Name the nodes, or pass -l."));

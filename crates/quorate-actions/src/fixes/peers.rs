@@ -33,7 +33,7 @@ pub async fn recipe(env: &Env, action: &BgpAction) -> Result<Recipe, Failure> {
         // Writes to Calico's storage skip its validator, so its rules are applied here.
         let try_it = "`quorate select` tries a selector out.";
         let selector =
-            Selector::calico(text).map_err(|error| invalid(format!("the {field} is wrong {error}"), try_it))?;
+            Selector::calico(text).map_err(|error| invalid(format!("the {field} is not valid {error}"), try_it))?;
         if text.trim().is_empty() {
             return Err(invalid(format!("the {field} is empty"), "Write all() for every node."));
         }

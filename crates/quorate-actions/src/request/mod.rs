@@ -26,7 +26,7 @@ pub enum Request {
     Lb(WithOptions<LbAction>),
     /// Set the share of traffic that a route's live side gets, or ramp it up
     Traffic(WithOptions<TrafficAction>),
-    /// Carry on with a run that did not finish
+    /// Continue a run that did not finish
     Resume(RunArgs),
     /// Reverse a run, or roll back one that did not finish
     Undo(RunArgs),
@@ -84,7 +84,7 @@ pub enum NodeAction {
     },
     /// Keep new pods off nodes
     Cordon(Nodes),
-    /// Let them back on
+    /// Allow new pods on nodes again
     Uncordon(Nodes),
 }
 
@@ -114,7 +114,7 @@ pub enum BgpAction {
 
 #[derive(Clone, Debug, PartialEq, Subcommand)]
 pub enum WebhookAction {
-    /// Let writes past after 1 s without an answer
+    /// Allow writes after 1 s without an answer
     Bypass {
         /// Webhooks, or whole configurations by name or as KIND/NAME
         #[arg(required = true, value_name = "CONFIGURATION")]
@@ -152,7 +152,7 @@ pub enum LbAction {
     Exclude(Nodes),
     /// Put them back
     Include(Nodes),
-    /// Bring a target group in line with the nodes, while the controller is down
+    /// Sync a target group with the nodes, while the controller is down
     Sync {
         /// Its name or ID [default: the one there is]
         group: Option<String>,
@@ -201,7 +201,7 @@ impl Request {
     pub fn parse(words: &[String]) -> Result<Self, String> {
         Line::try_parse_from(words).map(|line| line.request).map_err(|error| {
             if error.kind() == clap::error::ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand {
-                return "it needs more words; the list of actions shows them".into();
+                return "it needs more arguments; the list of actions shows them".into();
             }
             let text = error.to_string();
             let lines = text.lines().take_while(|line| !line.is_empty()).map(str::trim);

@@ -71,7 +71,7 @@ impl Tally {
                 (Verdict::Unknown, format!(", above {} so far", percent(gates.max_error_percent)))
             }
             _ if requests < gates.min_requests.max(1) => {
-                (Verdict::Unknown, format!(", too few: it takes {}", number(gates.min_requests.max(1) as usize)))
+                (Verdict::Unknown, format!(", too few: it requires {}", number(gates.min_requests.max(1) as usize)))
             }
             _ => (Verdict::Pass, String::new()),
         };

@@ -49,10 +49,9 @@ pub async fn assess(work: &Work<'_>, traffic: &Traffic, finished: &[bool], whole
     if let Some(gates) = traffic.gates.as_ref().filter(|_| whole) {
         // Its ramp may be this one's, under a mistyped name.
         let partial = env.routes.iter().filter(|(name, it)| **name != route.name && it.route(name).is_err());
-        found.warnings.extend(
-            partial
-                .map(|(name, _)| format!("[traffic.{name}] in the settings is no whole route, and is not used here.")),
-        );
+        found.warnings.extend(partial.map(|(name, _)| {
+            format!("[traffic.{name}] in the settings is not a complete route, and is not used here.")
+        }));
         found.guards.extend(query(gates, &mut found.warnings).await);
     }
     if let (Edge::Httproute { .. }, [Ok(instance)], [after]) = (&route.edge, &reading[..], &next.weights[..]) {
@@ -96,7 +95,7 @@ fn edge(route: &Route, reading: &EdgeReading) -> Guard {
     Guard::pass(
         "edge",
         if reading.is_empty() {
-            "It cannot be read, so it is taken on trust."
+            "It cannot be read, so it is not checked."
         } else {
             "It answers, and accepts weights."
         },
@@ -108,7 +107,7 @@ pub async fn standby(route: &Route, reading: &EdgeReading) -> Guard {
     let instances =
         || route.edge.instances().into_iter().zip(reading).filter_map(|(place, it)| Some((place, it.as_ref().ok()?)));
     if route.rejects {
-        return Guard::pass(name, "The edge turns the rest away itself.");
+        return Guard::pass(name, "The edge rejects the rest itself.");
     } else if let Some((place, it)) = instances().find(|(_, it)| route.standby.iter().all(|name| it.is_down(name))) {
         let effect =
             if it.fails_over { "a live side with any weight gets everything" } else { "its share gets errors" };
@@ -129,10 +128,10 @@ pub async fn standby(route: &Route, reading: &EdgeReading) -> Guard {
             let other = match route.edge {
                 Edge::Haproxy { .. } => ", or give its servers a `check`",
                 Edge::YandexAlb { load_balancer: None, .. } => ", or --load-balancer",
-                Edge::Command { .. } | Edge::Manual => ", or --rejects if the edge turns the rest away itself",
+                Edge::Command { .. } | Edge::Manual => ", or --rejects if the edge rejects the rest itself",
                 _ => "",
             };
-            Guard::unknown(name, format!("Nothing shows the standby alive. Pass --standby-probe URL{other}."))
+            Guard::unknown(name, format!("Nothing shows that the standby is up. Pass --standby-probe URL{other}."))
         }
     }
 }

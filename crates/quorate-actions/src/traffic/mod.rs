@@ -53,7 +53,7 @@ fn asked(split: &Split) -> String {
 fn unchanged(route: &Route, reading: &EdgeReading, splits: &[&Split]) -> Guard {
     let mut instances = reading.iter().enumerate().filter_map(|(i, instance)| Some((i, instance.as_ref().ok()?)));
     match instances.find(|(i, it)| !is_among(route, *i, it, splits)) {
-        Some((i, it)) => Guard::fail("unchanged", format!("{}. Plan afresh from there.", how_changed(route, i, it))),
+        Some((i, it)) => Guard::fail("unchanged", format!("{}. Plan again from there.", how_changed(route, i, it))),
         None => Guard::pass("unchanged", "The weights are still those that the step starts from."),
     }
     .absolute()
@@ -64,7 +64,7 @@ fn is_still_ours(env: &Env, route: &Route, run: &Run) -> Result<(), Halt> {
     let runs = if route.edge.can_be_read() { Vec::new() } else { env.gate.journal.read(RUNS_SEARCHED).all };
     let has_written = runs.iter().any(|it| it.id == run.id() && !it.writes.is_empty());
     last_run(runs.iter(), route).filter(|last| has_written && last.id != run.id()).map_or(Ok(()), |last| {
-        let detail = format!("{} has since run: {}. Plan afresh from there.", last.who, last.recipe.title);
+        let detail = format!("{} has since run: {}. Plan again from there.", last.who, last.recipe.title);
         Err(Halt::blocked(&[&Guard::fail("unchanged", detail).absolute()]))
     })
 }

@@ -25,7 +25,7 @@ const MIN_REQUESTS: u64 = 150;
 
 fn wrong(name: &str, why: impl AsRef<str>) -> Failure {
     let next_step = format!("Give it as flags or under [traffic.{name}] in the settings; docs/traffic.md has both.");
-    invalid(format!("the route {name} will not do: {}", why.as_ref()), next_step)
+    invalid(format!("the route {name} is not valid: {}", why.as_ref()), next_step)
 }
 
 /// Also returns its settings, with the flags laid over them.
@@ -61,7 +61,7 @@ fn gates(env: &Env, route: &Route, ramp: RampSettings) -> Result<Gates, Failure>
     check_url(name, "prometheus", &ramp.prometheus).and(check_url(name, "probe", &ramp.probe))?;
     let RampSettings { prometheus, query, max, requests_query, share_query, probe, .. } = ramp;
     let prometheus = match (prometheus, query) {
-        _ if max.is_some_and(|max| !max.is_finite()) => return Err(wrong(name, "`max` is no number")),
+        _ if max.is_some_and(|max| !max.is_finite()) => return Err(wrong(name, "`max` is not a number")),
         (Some(url), Some(query)) => {
             let token_file = ramp.prometheus_token_file.map(|path| std::path::absolute(&path).unwrap_or(path));
             Some(Prometheus { url, token_file, query, max, requests_query, share_query })
@@ -71,7 +71,7 @@ fn gates(env: &Env, route: &Route, ramp: RampSettings) -> Result<Gates, Failure>
     };
     let max_error_percent = ramp.max_errors.unwrap_or(MAX_ERROR_PERCENT);
     if !(0.0..=100.0).contains(&max_error_percent) {
-        return Err(wrong(name, "`max_errors` is no percentage"));
+        return Err(wrong(name, "`max_errors` is not a percentage"));
     }
     let is_measured = prometheus.is_some() || probe.is_some() || matches!(route.edge, Edge::Haproxy { .. });
     Ok(Gates {
@@ -186,7 +186,7 @@ impl Start {
                 format!("{place}: {} ({}) → {last}", share_text(route, it), spelled(&it.weights(route)))
             }
             Some(Err(_)) => format!("{place}: unread → {last}"),
-            None => format!("{place}: {}, going by the journal → {last}", asked(&self.from)),
+            None => format!("{place}: {}, according to the journal → {last}", asked(&self.from)),
         });
         let mut blast_radius = vec![match route.edge.knows_only_percent() {
             true => format!("All traffic of {}. Open connections stay where they are.", route.name),
@@ -299,7 +299,7 @@ pub async fn recipe(env: &Env, action: &TrafficAction) -> Result<Recipe, Failure
             let is_even = start.from.weights.iter().all(|weights| Some(weights) == start.from.weights.first());
             if let Some(now) = start.from.percent.filter(|now| start.is_ours || (is_even && is_a_step(now))) {
                 steps.retain(|step| *step > now + tolerance(*step) / 4.0);
-                // "It is already so" needs evidence.
+                // "No change is needed" needs evidence.
                 if steps.is_empty() && !start.is_confirmed {
                     steps.push(now);
                 }

@@ -48,7 +48,7 @@ pub fn from_settings(env: &Env, traffic: Traffic) -> Result<Traffic, Failure> {
         invalid(
             format!("the journal does not keep all of --{flag}, because it may hold a secret"),
             format!(
-                "Put the same value in the settings as `traffic.{name}.{key}`, or run `quorate traffic` again with the same options. A ramp goes on from its present share."
+                "Put the same value in the settings as `traffic.{name}.{key}`, or run `quorate traffic` again with the same options. A ramp continues from its present share."
             ),
         )
     })

@@ -60,7 +60,7 @@ pub struct RouteSettings {
     /// A URL that answers while the standby is alive, where the edge cannot tell
     #[arg(long, value_name = "URL")]
     pub standby_probe: Option<String>,
-    /// command, manual: the edge turns the rest away itself, and has no standby
+    /// command, manual: the edge rejects the rest itself, and has no standby
     #[arg(long)]
     pub rejects: bool,
     #[arg(skip)]
@@ -96,7 +96,7 @@ pub struct RampSettings {
     /// The value of --query above which a step fails
     #[arg(long, value_name = "NUMBER")]
     pub max: Option<f64>,
-    /// The number of requests behind --query, held to --min-requests
+    /// The number of requests behind --query, compared with --min-requests
     #[arg(long, value_name = "PROMQL")]
     pub requests_query: Option<String>,
     /// The live side's share, from 0 to 1, for the chart
@@ -180,10 +180,10 @@ impl RouteSettings {
         let needed = |value: &Option<String>, key: &str| value.as_deref().map(clean).ok_or(format!("it needs `{key}`"));
         let words = |line: &String| match shell_words::split(line) {
             Ok(words) if words.first().is_some_and(|program| program.contains('=') && !Path::new(program).exists()) => {
-                Err("a command of it begins with NAME=VALUE, but no shell runs it; export the variable instead")
+                Err("one of its commands begins with NAME=VALUE, but no shell runs it; export the variable instead")
             }
             Ok(words) if !words.is_empty() => Ok(words),
-            _ => Err("a command of it is empty, or has a quote that is not closed"),
+            _ => Err("one of its commands is empty, or has a quote that is not closed"),
         };
         Ok(match driver {
             Driver::Haproxy if self.sockets.is_empty() => return Err("it needs `sockets`".into()),

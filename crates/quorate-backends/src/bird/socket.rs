@@ -60,7 +60,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Conversation<S> {
         if self.version.is_none() {
             let greeting = reply(&mut self.bird).await?.concat();
             let version =
-                greeting.strip_prefix("BIRD ").ok_or_else(|| io::Error::other("it does not greet like BIRD"))?;
+                greeting.strip_prefix("BIRD ").ok_or_else(|| io::Error::other("it did not send BIRD's greeting"))?;
             self.ask("restrict").await?;
             self.version = Some(version.into());
         }
@@ -104,7 +104,7 @@ async fn reply(bird: &mut BufReader<impl AsyncRead + Unpin>) -> io::Result<Vec<S
     loop {
         let mut raw = Vec::new();
         if limited.read_until(b'\n', &mut raw).await? == 0 {
-            return Err(io::Error::new(io::ErrorKind::UnexpectedEof, "its reply broke off"));
+            return Err(io::Error::new(io::ErrorKind::UnexpectedEof, "its reply was cut off"));
         }
         let line = String::from_utf8_lossy(&raw);
         let line = line.trim_end_matches('\n');

@@ -257,7 +257,7 @@ impl Api {
             let Some(status) = status else {
                 return Err(Failure::new(
                     Problem::Unreachable,
-                    format!("exec into {} broke off", pod.name),
+                    format!("exec into {} was interrupted", pod.name),
                     "It will be tried again.",
                 ));
             };

@@ -131,7 +131,7 @@ pub fn broken(pod: Option<&str>, error: kube::Error) -> Failure {
     match (pod, failure(error)) {
         (Some(pod), Failure { problem: Problem::Unreachable, .. }) if !never_connected => Failure::new(
             Problem::Unreachable,
-            format!("the stream from the pod {pod} broke off: {cause}"),
+            format!("the stream from the pod {pod} was interrupted: {cause}"),
             "If the API server still answers, check that pod and its node's kubelet.",
         ),
         (_, failure) => failure,
@@ -163,7 +163,7 @@ pub fn refusal(code: u16, message: &str) -> Failure {
         ),
         404 => Failure::new(Problem::NotInstalled, message, "It may have just been deleted."),
         429 => {
-            Failure::new(Problem::Throttled, "the API server is turning requests away (429)", "Wait: they are retried.")
+            Failure::new(Problem::Throttled, "the API server is throttling requests (429)", "Wait: they are retried.")
         }
         500.. => Failure::new(
             Problem::Unreachable,
@@ -173,7 +173,7 @@ pub fn refusal(code: u16, message: &str) -> Failure {
         _ => Failure::new(
             Problem::Unreadable,
             format!("the API server answered {code}: {message}"),
-            "Check what was asked for.",
+            "Check the request.",
         ),
     }
 }

@@ -125,7 +125,7 @@ impl Store {
         };
         let writer = prepare().map_err(|error: io::Error| self.cannot_save(error))?;
         let trial = edited(&File::read(&self.path)?, &self.user, &[("id-token", "a.b.c"), ("refresh-token", "d")]);
-        trial.map(|_| writer).ok_or_else(|| self.cannot_save("its form is not one that we can write"))
+        trial.map(|_| writer).ok_or_else(|| self.cannot_save("quorate cannot write its format"))
     }
 }
 
@@ -144,7 +144,7 @@ impl Writer<'_> {
         // Read again, to keep what others have changed meanwhile.
         let current = File::read(&self.store.path).map_err(|why| why.detail)?;
         self.store.settings_in(&current).map_err(|why| why.detail)?;
-        let text = edited(&current, &self.store.user, tokens).ok_or("its form is not one that we can write")?;
+        let text = edited(&current, &self.store.user, tokens).ok_or("quorate cannot write its format")?;
         let overwrite = |mut file: &fs::File| {
             file.rewind()?;
             file.write_all(text.as_bytes())?;

@@ -163,7 +163,7 @@ pub async fn watch<T, Sent: Future>(
 
 fn interrupted(how: &str) -> Failure {
     let next_step =
-        "It is being opened again. If this repeats, check the proxy or load balancer before the API server.";
+        "It is being opened again. If this repeats, check the proxy or load balancer in front of the API server.";
     Failure::new(Problem::TimedOut, format!("the watch for changes {how}"), next_step)
 }
 

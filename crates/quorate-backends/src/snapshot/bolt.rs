@@ -141,7 +141,7 @@ impl<'a> Database<'a> {
 
     fn page(&mut self, id: u64) -> Result<Vec<u8>, Fault> {
         if !(2..self.meta.pages).contains(&id) {
-            return Err(bad_page(id, "is pointed at, but lies outside the data"));
+            return Err(bad_page(id, "is referenced, but is outside the data"));
         }
         let mut page = vec![0; self.page_size as usize];
         self.file.read_exact_at(&mut page, id * self.page_size)?;

@@ -115,7 +115,7 @@ impl Replay<'_> {
     }
 
     fn replay(&mut self, key: &[u8], stored: &[u8], at: u64) -> Result<(), &'static str> {
-        let (main, is_deletion) = revision(key).ok_or("has a key that is no revision")?;
+        let (main, is_deletion) = revision(key).ok_or("has a key that is not a revision")?;
         self.contents.revision = self.contents.revision.max(main);
         // A restore that bumps the revision leaves such an entry.
         if stored.is_empty() {

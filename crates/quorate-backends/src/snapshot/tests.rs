@@ -138,7 +138,7 @@ fn a_broken_tree_is_named_by_its_page_with_or_without_a_digest() {
     let second_child = BRANCH * PAGE + 40;
     let cases = [
         (second_child, BRANCH as u8, "page 3 is used twice"),
-        (second_child, 200, "page 200 is pointed at"),
+        (second_child, 200, "page 200 is referenced"),
         (second_child, 7, "page 3 has a key out of order"),
         (5 * PAGE, 9, "page 5 does not carry its own number"),
         (5 * PAGE + 8, 4, "page 5 is not a page of keys"),

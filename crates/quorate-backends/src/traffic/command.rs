@@ -62,6 +62,6 @@ pub async fn read(words: &[String], route: &Route) -> Result<Instance, Failure> 
 
 pub async fn write(_: &Permit, words: &[String], route: &Route, change: &WeightChange<'_>) -> Result<(), Failure> {
     let live = change.writes.iter().find(|(side, _)| side == SIDES[0]);
-    let (_, hundredths) = live.ok_or_else(|| misconfigured("no share was worked out", "Report this as a bug."))?;
+    let (_, hundredths) = live.ok_or_else(|| misconfigured("no share was calculated", "Report this as a bug."))?;
     run(words, route, Some(percent(f64::from(*hundredths) / 100.0).trim_end_matches('%')), change.limit).await.map(drop)
 }

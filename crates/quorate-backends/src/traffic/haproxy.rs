@@ -35,9 +35,11 @@ async fn ask(socket: &str, line: &str) -> Result<String, Failure> {
     };
     let outcome = tokio::time::timeout(REPLY_TIMEOUT, exchange).await;
     outcome.map_err(|_| transport::too_slow(&who, REPLY_TIMEOUT))?.map_err(|error| match error.kind() {
-        std::io::ErrorKind::PermissionDenied => {
-            Failure::new(Problem::Forbidden, format!("{who} is closed to this user"), "Join its group, or use sudo.")
-        }
+        std::io::ErrorKind::PermissionDenied => Failure::new(
+            Problem::Forbidden,
+            format!("{who} denies access to this user"),
+            "Join its group, or use sudo.",
+        ),
         _ => transport::failure(&error, &who, ""),
     })
 }
@@ -95,7 +97,7 @@ pub fn parse(answer: &str, route: &Route) -> Result<Instance, String> {
     let process = info.lines().filter(|line| line.starts_with("Pid:") || line.starts_with("Start_time_sec:"));
     let mut instance = Instance { process: Some(process.collect()), fails_over: true, ..Instance::default() };
     if level != "admin" {
-        instance.flaws.push("its socket lacks `level admin`, which setting a weight takes".into());
+        instance.flaws.push("its socket lacks `level admin`, which is required to set a weight".into());
     }
     for line in lines {
         let row: BTreeMap<_, _> = header.iter().copied().zip(cells(line)).collect();

@@ -16,7 +16,7 @@ struct Rule {
 impl Rule {
     async fn find(api: &Api, route: &Route) -> Result<Self, Failure> {
         let Edge::Httproute { namespace, name, rule } = &route.edge else {
-            return Err(misconfigured("this route is no HTTPRoute", "Report this as a bug."));
+            return Err(misconfigured("this route is not an HTTPRoute", "Report this as a bug."));
         };
         let id = ObjectRef::of("gateway.networking.k8s.io/v1", "HTTPRoute", Some(namespace), name);
         let absent = || misconfigured(format!("there is no {id}"), "Check its name, and --context.");

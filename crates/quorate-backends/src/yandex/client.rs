@@ -95,7 +95,7 @@ impl Client {
             }
             token = next;
         }
-        let detail = format!("{} goes on past {MAX_PAGES} pages", method.name());
+        let detail = format!("{} has more than {MAX_PAGES} pages", method.name());
         Err(Failure::new(Problem::Unreadable, detail, "Check the folder."))
     }
 }

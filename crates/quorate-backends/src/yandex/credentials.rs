@@ -73,7 +73,7 @@ struct Profiles {
 
 fn unusable(origin: &str, why: impl AsRef<str>) -> Failure {
     let next_step = "Make an authorized key with: yc iam key create --service-account-name NAME --output key.json";
-    Failure::new(Problem::Unreadable, format!("{origin} is no authorized key: {}", why.as_ref()), next_step)
+    Failure::new(Problem::Unreadable, format!("{origin} is not an authorized key: {}", why.as_ref()), next_step)
 }
 
 impl Access {
@@ -115,7 +115,7 @@ impl Identity {
             Ok(PrivateKeyDer::Pkcs1(der)) => RsaKeyPair::from_der(der.secret_pkcs1_der()).ok(),
             _ => None,
         };
-        let pair = pair.ok_or_else(|| unusable(origin, "its private_key is no RSA key in PEM"))?;
+        let pair = pair.ok_or_else(|| unusable(origin, "its private_key is not an RSA key in PEM"))?;
         Ok(Self::Key(Arc::new(Key { id, account: service_account_id, pair })))
     }
 

@@ -52,7 +52,7 @@ impl Client {
         let (id, what) = (operation.id.clone(), format!("the operation {}", operation.id));
         while !operation.done {
             if began.elapsed() > limit {
-                let detail = format!("{what} had not ended after {} s, and may yet take effect", limit.as_secs());
+                let detail = format!("{what} had not ended after {} s, and may still take effect", limit.as_secs());
                 return Err(Failure::new(Problem::TimedOut, detail, format!("Follow it with: yc operation get {id}")));
             }
             sleep((began.elapsed() / 2).clamp(Duration::from_millis(200), Duration::from_secs(2))).await;

@@ -101,6 +101,6 @@ impl Cursor {
         let place =
             buffer.damage.first().map(|at| at.map_or("at its start".into(), |at| format!("after {}", clock(at, at))));
         let place = place.or(self.met_nonsense.then(|| "in places".into()))?;
-        Some(format!("{} is damaged {place}. It goes on at its next checkpoint.", buffer.name))
+        Some(format!("{} is damaged {place}. It continues at its next checkpoint.", buffer.name))
     }
 }

@@ -41,7 +41,7 @@ impl NotesFile {
         if text.is_empty() || text.chars().count() > MAX_NOTE {
             return Err(Failure::new(
                 Problem::Unreadable,
-                "a note takes 1 to 2,000 characters",
+                "a note must have 1 to 2,000 characters",
                 "Write a line or two.",
             ));
         }

@@ -61,9 +61,9 @@ pub const CONDITIONS: [(&str, &str); 22] = [
 /// The error says how it is written, or which there are.
 pub fn usage(name: &str) -> Result<String, String> {
     let known = CONDITIONS.iter().find(|(known, _)| *known == name);
-    known
-        .map(|(name, arguments)| format!("write it as `{}`", format!("{name} {arguments}").trim_end()))
-        .ok_or_else(|| format!("`{name}` is no condition; there are {}", CONDITIONS.map(|(name, _)| name).join(", ")))
+    known.map(|(name, arguments)| format!("write it as `{}`", format!("{name} {arguments}").trim_end())).ok_or_else(
+        || format!("`{name}` is not a condition; choose from {}", CONDITIONS.map(|(name, _)| name).join(", ")),
+    )
 }
 
 impl Condition {

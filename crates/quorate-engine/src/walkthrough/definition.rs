@@ -138,7 +138,7 @@ impl Kind {
             Self::Text => text.into(),
             Self::Version => proposal::version(text)?.to_string(),
             Self::Label => proposal::key(text)?,
-            Self::Number => text.parse::<std::num::NonZeroU16>().map_err(|_| "it is no number above 0")?.to_string(),
+            Self::Number => text.parse::<std::num::NonZeroU16>().map_err(|_| "it is not a number above 0")?.to_string(),
             Self::Path => {
                 std::path::absolute(at_home(Path::new(text))).map_err(|it| it.to_string())?.display().to_string()
             }
@@ -192,7 +192,7 @@ impl Definition {
             input.default.iter().try_for_each(|default| check_placeholders(default, &known))?;
             let name = input.name.as_ref();
             if template::placeholders(&format!("{{{name}}}")).next() != Some(name) || !known.insert(name.clone()) {
-                return Err((&input.name, format!("`{name}` is taken, or is not small letters, digits and `_`")));
+                return Err((&input.name, format!("`{name}` is taken, or is not lowercase letters, digits and `_`")));
             }
             known.extend(
                 ["minor", "package"].iter().filter(|_| input.kind == Kind::Version).map(|it| format!("{name}_{it}")),
@@ -253,10 +253,7 @@ impl StepDefinition {
         };
         mistake.map_or(Ok(()), |why| Err((&self.id, why.to_owned())))?;
         if let Some(command) = commands().find(|command| template::is_quoted(command.as_ref())) {
-            return Err((
-                command,
-                "a placeholder is quoted for the shell already, so it cannot stand in quotes".into(),
-            ));
+            return Err((command, "a placeholder is quoted for the shell already, so it must not be in quotes".into()));
         }
         for condition in conditions() {
             check_words(condition, |words, is_literal| match words.first().filter(|_| !is_literal) {

@@ -63,7 +63,7 @@ impl Watch {
             self.down.push(told);
         }
         let api_is_down = !ctx.is_loading() && !ctx.world.api.freshness(ctx.now).is_current();
-        self.down.extend(api_is_down.then(|| "the API server away".into()));
+        self.down.extend(api_is_down.then(|| "the API server down".into()));
 
         let lasted = has_lasted(&mut self.disrupted_since, !self.down.is_empty(), ctx.now);
         let is_excessive = has_lasted(&mut self.excessive_since, excess.is_some(), ctx.now) >= EXCESS_FOR_SECONDS;

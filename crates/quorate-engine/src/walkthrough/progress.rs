@@ -93,7 +93,7 @@ impl ProgressStore {
         };
         let value: serde_json::Value = serde_json::from_slice(&bytes).map_err(|error| damaged(&error))?;
         match value["version"].as_u64().filter(|version| *version > VERSION.into()) {
-            Some(later) => Err(unreadable(format!("is in format {later}"), "Go on with the release that wrote it.")),
+            Some(later) => Err(unreadable(format!("is in format {later}"), "Continue with the release that wrote it.")),
             None => serde_json::from_value(cleaned(&value)).map(Some).map_err(|error| damaged(&error)),
         }
     }

@@ -58,7 +58,7 @@ impl WalkthroughState {
         folder: &Path,
     ) -> Option<Result<Progress, Failure>> {
         let (world, refusal) = (ctx.world, |detail: String| {
-            Failure::new(Problem::Unreadable, detail, "Pass --start-over to begin afresh.")
+            Failure::new(Problem::Unreadable, detail, "Pass --start-over to start again.")
         });
         let (api, is_read) = (world.api.freshness(ctx.now), world.nodes.value.is_some());
         let is_coming = world.nodes.is_loading() || world.bgp_peers.is_loading() || world.version.is_none();
@@ -318,7 +318,7 @@ impl WalkthroughState {
             return GuideStep { state: Stage::Blocked, commands: Vec::new(), place: None, ..due };
         } else if !self.unchecked.is_empty() || self.watch.is_in_doubt() {
             let why = match self.watch.is_in_doubt() {
-                true => format!("More than expected: {}. Looking whether it lasts.", self.watch.down.join(", ")),
+                true => format!("More than expected: {}. Checking whether it lasts.", self.watch.down.join(", ")),
                 false => "Checking the earlier steps against the cluster.".into(),
             };
             due.conditions.push(Judged::new(Judgement::Awaited, why));

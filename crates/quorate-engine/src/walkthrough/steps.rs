@@ -73,8 +73,9 @@ fn wrong(detail: String, next_step: impl AsRef<str>) -> Failure {
 
 pub fn parse_inputs(words: &[String]) -> Result<Inputs, Failure> {
     let pair = |word: &String| {
-        let (name, value) =
-            word.split_once('=').ok_or_else(|| wrong(format!("`{word}` is no input"), "Write it as NAME=VALUE."))?;
+        let (name, value) = word
+            .split_once('=')
+            .ok_or_else(|| wrong(format!("`{word}` is not an input"), "Write it as NAME=VALUE."))?;
         Ok((name.into(), value.into()))
     };
     words.iter().map(pair).collect()
@@ -87,14 +88,17 @@ impl Definition {
         for (name, text) in inputs {
             let input = self.inputs.iter().find(|it| it.name.as_ref() == name).ok_or_else(|| {
                 let known: Vec<_> = self.inputs.iter().map(|it| it.name.as_ref()).collect();
-                let next_step =
-                    if known.is_empty() { "It takes none.".into() } else { format!("It takes {}.", names(&known, 12)) };
+                let next_step = if known.is_empty() {
+                    "It has no inputs.".into()
+                } else {
+                    format!("It takes {}.", names(&known, 12))
+                };
                 wrong(format!("{} has no input `{name}`", self.name), next_step)
             })?;
             let words = input
                 .kind
                 .parse(text)
-                .map_err(|why| wrong(format!("{name}={text} will not do: {why}"), &input.about))?;
+                .map_err(|why| wrong(format!("{name}={text} is not valid: {why}"), &input.about))?;
             if let Some(version) =
                 words.first().and_then(|it| Version::parse(it)).filter(|_| input.kind == Kind::Version)
             {
@@ -177,7 +181,8 @@ impl Definition {
                 let packages = kinds.next().flatten().filter(|first| kinds.all(|other| other == Some(*first)));
                 for definition in same {
                     let mut step = definition.step(&values, packages).map_err(|why| {
-                        let detail = format!("the step {} of {} will not do: {why}", definition.id.as_ref(), self.name);
+                        let detail =
+                            format!("the step {} of {} is not valid: {why}", definition.id.as_ref(), self.name);
                         wrong(detail, "Check the inputs.")
                     })?;
                     step.shown.id.extend(nodes.first().map(|node| format!("@{node}")));

@@ -83,7 +83,7 @@ fn every_built_in_walkthrough_lays_out_with_no_placeholder_left() {
 #[test]
 fn each_mistake_is_told_with_its_line() {
     for (rest, told) in [
-        ("check = ['helthy']", "line 7: `helthy` is no condition"),
+        ("check = ['helthy']", "line 7: `helthy` is not a condition"),
         ("check = ['drained']", "line 7: write it as `drained NODE...`"),
         ("chek = []", "line 7: unknown field `chek`"),
         ("run = ['echo {node}']", "line 7: {node} is not known here"),

@@ -129,7 +129,7 @@ pub async fn perform(work: &Work<'_>, host: &Host, op: &Op, run: &mut Run) -> Re
                     why.unwrap_or_else(|| "no reason is given.".into())
                 )));
             }
-            phase => run.wait(&format!("KubeStash ({})", phase.unwrap_or("not taken up yet"))).await?,
+            phase => run.wait(&format!("KubeStash ({})", phase.unwrap_or("not started yet"))).await?,
         }
     }
 }

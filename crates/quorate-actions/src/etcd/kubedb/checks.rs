@@ -144,7 +144,7 @@ pub async fn operator_is_idle(api: &Api, host: &Host) -> Guard {
     match open_request(api, host).await {
         Ok(Some(open)) => Guard::fail(
             "queue",
-            format!("{} ({}) is not over, and may take a member down meanwhile.", open.key, open.kind),
+            format!("{} ({}) has not finished, and may take a member down meanwhile.", open.key, open.kind),
         ),
         Ok(None) => Guard::pass("queue", "No request is waiting or running."),
         Err(failure) => Guard::unread("queue", &failure),
@@ -159,10 +159,13 @@ pub async fn queue(api: &Api, host: &Host, database: &Value) -> Guard {
     match open {
         Some(other) => Guard::fail(
             "queue",
-            format!("{} ({}) is not over. Ours would wait, and then run unguarded.", other.key, other.kind),
+            format!(
+                "{} ({}) has not finished. This request would wait, and then run unguarded.",
+                other.key, other.kind
+            ),
         ),
         None if decode::database(database).paused_since.is_some() => {
-            Guard::fail("queue", "The database was left Paused, so its operator does not look after it.")
+            Guard::fail("queue", "The database was left Paused, so its operator does not manage it.")
         }
         None => Guard::pass("queue", "No other request is waiting or running."),
     }

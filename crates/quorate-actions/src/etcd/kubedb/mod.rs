@@ -87,7 +87,7 @@ pub async fn perform(work: &mut Work<'_>, op: &Op, run: &mut Run) -> Result<Stri
             Outcome::Failed if run.waited() <= run.step_timeout => {
                 Halt(outcome, format!("{why} Repeat the action to submit another."))
             }
-            _ => Halt(outcome, format!("{why} Only the watching has stopped: {place} goes on.")),
+            _ => Halt(outcome, format!("{why} quorate only stopped watching: {place} continues.")),
         });
     };
     submit(api, &place, request, run).await

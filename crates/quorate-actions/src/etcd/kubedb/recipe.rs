@@ -197,10 +197,10 @@ impl OpsSpec {
             blast_radius,
             undo: match self.change {
                 Some(_) if self.diff.is_empty() => {
-                    Undo::none("Its spec has this size already. Undo the run that gave it, or scale again.")
+                    Undo::none("Its spec has this size already. Undo the run that set it, or scale again.")
                 }
                 Some(_) => Undo::by("`undo` submits another request, for the size that it has now."),
-                None => Undo::none("There is no request that takes this one back."),
+                None => Undo::none("No request can undo this one."),
             },
             undoes: None,
             job: Job::Request { host, change: self.change },

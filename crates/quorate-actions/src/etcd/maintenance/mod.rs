@@ -60,7 +60,7 @@ pub async fn assess(work: &mut Work<'_>, finished: &[bool]) -> Result<Assessment
                     None => guards::room_to_disarm(&view.cluster, |status| status.size),
                 });
                 let stuck = to_defragment.is_some() && !guards::members(&view, None).passes();
-                found.warnings.extend(stuck.then(|| "If the members already have room, --skip-defrag disarms without taking one down. One that is gone for good can be removed.".into()));
+                found.warnings.extend(stuck.then(|| "If the members already have room, --skip-defrag disarms without taking one down. One that is permanently gone can be removed.".into()));
             }
         }
     }
@@ -77,7 +77,7 @@ fn dead(member: Option<&EtcdMember>) -> Guard {
         }
         Some(member) if member.status.is_some() => Guard::fail(
             "dead",
-            format!("{} is alive ({}). A removed member shuts down for good.", member.name, member.state_word()),
+            format!("{} is alive ({}). A removed member shuts down permanently.", member.name, member.state_word()),
         ),
         _ => Guard::unknown("dead", "It does not answer us, but may only be out of our reach. Check on its node."),
     }
@@ -118,7 +118,7 @@ pub async fn perform(work: &mut Work<'_>, op: &Op, run: &mut Run) -> Result<Stri
             admin.compact(&run.permit(format!("compact to revision {revision}"))?, *revision, run.step_timeout).await?;
             match admin.is_compacted_to(*revision).await? {
                 true => Ok(format!("the history before revision {revision} is gone")),
-                false => Err(Halt::failed("etcd took the compaction, but older revisions still read.")),
+                false => Err(Halt::failed("etcd accepted the compaction, but older revisions can still be read.")),
             }
         }
         Op::Disarm => {

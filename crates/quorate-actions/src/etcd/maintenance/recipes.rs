@@ -96,7 +96,7 @@ fn compact(recipe: &mut Recipe, view: &EtcdView, wanted: Option<i64>) -> Result<
     // Without quorum there is no current revision, and the quorum guard blocks for good.
     let current = view.cluster.revision;
     if let Some((wanted, current)) = wanted.zip(current).filter(|(wanted, current)| wanted > current) {
-        return Err(invalid(format!("revision {wanted} lies in the future"), format!("The current one is {current}.")));
+        return Err(invalid(format!("revision {wanted} is in the future"), format!("The current one is {current}.")));
     }
     let revision = wanted.or(current).unwrap_or_default();
     recipe.steps.push(Step::new(format!("Compact to revision {revision}"), Op::Compact { revision }));
@@ -128,6 +128,6 @@ fn remove(recipe: &mut Recipe, member: &EtcdMember) {
     recipe.confirm.clone_from(&member.name);
     recipe.diff.push(format!("member {} ({id}): removed", member.name));
     recipe.steps.push(Step::new(format!("Remove the member {}", member.name), Op::RemoveMember { member: id }));
-    recipe.blast_radius.push("Its data can never rejoin. Whatever starts it will find it refused.".into());
+    recipe.blast_radius.push("Its data can never rejoin. If it is started again, the cluster refuses it.".into());
     recipe.undo = Undo::none("It can only be added again as a new member, with an empty data folder.");
 }

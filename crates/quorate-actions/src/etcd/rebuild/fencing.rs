@@ -101,7 +101,7 @@ pub fn alone(rebuild: &Rebuild, states: &States) -> Guard {
         Some((machine, token)) => Guard::fail(
             "alone",
             format!(
-                "Another run began on {} and has not ended. Anyone can `resume` or `undo` it. If it was dealt with: touch {}/{token}/done",
+                "Another run began on {} and has not ended. Anyone can `resume` or `undo` it. If it is resolved: touch {}/{token}/done",
                 machine.host, machine.folder
             ),
         ),

@@ -115,7 +115,7 @@ pub async fn assess(
             found.guards.extend((!is_new).then(|| {
                 Guard::fail(
                     "stopped",
-                    format!("A host still has the old data, so {} cannot go on. Fence that host.", own.host),
+                    format!("A host still has the old data, so {} cannot continue. Fence that host.", own.host),
                 )
                 .absolute()
             }));
@@ -143,7 +143,7 @@ async fn calm(env: &Env, change: &ObjectEdit, run: &mut Run) -> Result<String, H
         Err(Halt(outcome, why)) => Err(Halt(
             outcome,
             format!(
-                "{why} The controllers are still stopped. If a webhook is in the way, bypass it and resume; `--override calm` goes on without this step."
+                "{why} The controllers are still stopped. If a webhook is in the way, bypass it and resume; `--override calm` continues without this step."
             ),
         )),
     }

@@ -103,9 +103,9 @@ fn snapshot(opened: &Opened) -> Guard {
         _ if opened.alarms.contains(&CORRUPT) => {
             Guard::fail("snapshot", "It was saved under the CORRUPT alarm. Use an earlier one.").absolute()
         }
-        Some(_) => Guard::pass("snapshot", "Its SHA-256 matches, and its pages are sound."),
+        Some(_) => Guard::pass("snapshot", "Its SHA-256 matches, and its pages are valid."),
         None => {
-            Guard::unknown("snapshot", "Its pages are sound, but it has no digest, so a changed value would not show.")
+            Guard::unknown("snapshot", "Its pages are valid, but it has no digest, so a changed value would not show.")
         }
     }
 }
@@ -124,7 +124,8 @@ async fn identity(env: &Env, rebuild: &Rebuild, opened: &Opened, live: &Live) ->
     let has_our_ca = !same_ca.is_empty() && same_ca.iter().all(|same| *same);
     let is_newer =
         data.and_then(|data| data.founded).zip(opened.facts.as_of).is_some_and(|(founded, saved)| founded > saved);
-    let other = |why: String| Guard::fail("identity", format!("The snapshot is of another cluster: {why}.")).absolute();
+    let other =
+        |why: String| Guard::fail("identity", format!("The snapshot is from another cluster: {why}.")).absolute();
     Ok(match ours.zip(theirs.as_ref()) {
         Some((ours, theirs)) if ours == theirs => {
             Guard::pass("identity", "The snapshot has this cluster's kube-system UID.")
@@ -136,8 +137,8 @@ async fn identity(env: &Env, rebuild: &Rebuild, opened: &Opened, live: &Live) ->
         ),
         Some((ours, theirs)) => other(format!("its kube-system UID is {ours}, and this one's is {theirs}")),
         None if has_our_ca => Guard::pass("identity", "The snapshot has these hosts' CA."),
-        None if !same_ca.is_empty() => other("it has another CA than these hosts".into()),
-        None => Guard::unknown("identity", "Neither etcd nor a CA can tell whether the snapshot is of this cluster."),
+        None if !same_ca.is_empty() => other("its CA differs from that of these hosts".into()),
+        None => Guard::unknown("identity", "Neither etcd nor a CA can tell whether the snapshot is from this cluster."),
     })
 }
 
@@ -308,7 +309,7 @@ fn space(rebuild: &Rebuild, states: &States) -> Guard {
         let free = state.free_bytes.unwrap_or(0);
         faults.extend((free < needed).then(|| {
             format!(
-                "{} has {} free in {}, and needs {}. Earlier runs' quorate-* folders there may go.",
+                "{} has {} free in {}, and needs {}. Earlier runs' quorate-* folders there can be deleted.",
                 machine.host,
                 bytes(free),
                 etcd.data,

@@ -60,7 +60,10 @@ async fn blank(env: &Env, survey: &Survey, source: Source, expected: Expected) -
 
 fn found_on(rebuild: &mut Rebuild, name: &str) -> Result<(), Failure> {
     let none = || {
-        invalid(format!("{name} is no host with an etcd member"), format!("There are {}.", names(&rebuild.founders, 9)))
+        invalid(
+            format!("{name} is not a host with an etcd member"),
+            format!("There are {}.", names(&rebuild.founders, 9)),
+        )
     };
     let (machine, _) = rebuild.members().find(|(machine, _)| machine.is_named(name)).ok_or_else(none)?;
     rebuild.founders = vec![machine.host.clone()];
@@ -181,7 +184,7 @@ fn finish(env: &Env, mut rebuild: Rebuild, title: String, edits: Vec<(String, Ob
         diff,
         blast_radius,
         undo: Undo::by(
-            "Until an API server has been started, `undo` puts the old data back. After that there is none.",
+            "Until an API server has been started, `undo` puts the old data back. After that, undo is not possible.",
         ),
         undoes: None,
     }
@@ -258,7 +261,8 @@ pub async fn restore(env: &Env, file: &Path, asked: &Restore) -> Result<Recipe, 
         edits.clear();
     } else if !edits.is_empty() {
         todo.push(
-            "When all is calm: `quorate webhook restore` and `quorate autoscaler resume`, as far as they apply.".into(),
+            "When the cluster is stable: `quorate webhook restore` and `quorate autoscaler resume`, if they apply."
+                .into(),
         );
     }
     todo.extend(unreachable.clone());
@@ -322,7 +326,7 @@ pub async fn recover(
         ));
     }
     if let Some(why) = survey.live.refusal().filter(|_| from.is_none()) {
-        return Err(Failure { detail: format!("etcd may be well, but cannot be asked: {}", why.detail), ..why });
+        return Err(Failure { detail: format!("etcd may be healthy, but cannot be asked: {}", why.detail), ..why });
     }
     let answering = |machine: &Machine| member_on(view?, machine.etcd.as_ref()?);
     let stopped: Vec<_> =
@@ -335,7 +339,8 @@ pub async fn recover(
     let best = survey.machines.iter().filter(|it| progress(it).is_some()).max_by_key(progress);
     let named = |name: &str| {
         let found = survey.machines.iter().find(|it| it.etcd.is_some() && it.is_named(name));
-        found.ok_or_else(|| invalid(format!("{name} is no host with an etcd member"), "Name one of --ssh in --from."))
+        found
+            .ok_or_else(|| invalid(format!("{name} is not a host with an etcd member"), "Name one of --ssh in --from."))
     };
     let none = || {
         let next_step =
@@ -371,7 +376,7 @@ pub async fn recover(
         (0, Some(best)) => {
             format!("{} is the furthest along that answers. Writes that {} lacks are lost.", best.host, survivor.host)
         }
-        (0, None) => format!("Nobody can say how far {} had come. Writes that it lacks are lost.", survivor.host),
+        (0, None) => format!("The progress of {} is unknown. Writes that it lacks are lost.", survivor.host),
         _ => format!("Writes that the others took after revision {} {lost}.", number(revision as usize)),
     };
     recipe.blast_radius.insert(0, lost);

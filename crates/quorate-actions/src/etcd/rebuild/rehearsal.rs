@@ -150,7 +150,7 @@ pub async fn rehearse(env: &Env, file: &Path, tools: Option<&Path>) -> Result<Re
     let verified = async {
         let opened = super::open(&name).await?;
         let detail =
-            if opened.sha256.is_some() { "its SHA-256 matches" } else { "its pages are sound; it has no digest" };
+            if opened.sha256.is_some() { "its SHA-256 matches" } else { "its pages are valid; it has no digest" };
         Ok((opened, detail.into()))
     };
     let Some(opened) = record.step("Verify", verified).await else { return Ok(record) };

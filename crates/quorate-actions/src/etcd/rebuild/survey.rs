@@ -224,7 +224,7 @@ pub fn check_fenced(env: &Env, fenced: &[String], absent: &[Absent], machines: &
     let Some(unknown) = fenced.iter().find(|name| !is_known(name)) else { return Ok(()) };
     let known: Vec<_> = absent.iter().map(|it| &it.name).chain(machines.iter().map(|it| &it.host)).collect();
     Err(invalid(
-        format!("--fenced names {unknown}, which is no member or host"),
+        format!("--fenced names {unknown}, which is not a member or a host"),
         format!("There are {}.", names(&known, 12)),
     ))
 }

@@ -26,7 +26,7 @@ pub async fn of_member(
         || pod.zip(roll.shift).is_some_and(|((_, pod), shift)| capacity::resize_restarts(pod, roll.container, shift));
     let mut all = vec![guards::corrupt(&view.cluster)];
     all.extend(match name {
-        None => ["quorum", "members"].map(|guard| Guard::pass(guard, "It is checked once the member in hand is back.")),
+        None => ["quorum", "members"].map(|guard| Guard::pass(guard, "It is checked once the current member is back.")),
         Some(_) if restarts => [guards::without(view, name), guards::members(view, name)],
         Some(_) => [guards::held(view), guards::members(view, name)],
     });
@@ -68,7 +68,7 @@ pub async fn of_member(
             Guard::pass("budget", format!("{} is down, so replacing it disrupts nothing.", pod.name))
         }
         Some(pod) => capacity::budget(api, pod).await,
-        None => Guard::pass("budget", "No eviction is due."),
+        None => Guard::pass("budget", "No eviction is needed."),
     });
     // A pod on its way out needs no write, and may be gone before the dry run.
     let write = pod.filter(|(pod, _)| can_write && !pod.terminating).map(|(pod, object)| {

@@ -70,7 +70,7 @@ pub async fn recipe(
         blast_radius,
         undo: match changes_template {
             Some(true) => Undo::by("`undo` scales back, also from half way."),
-            Some(false) => Undo::none("The template has this size already. Undo the run that gave it, or scale again."),
+            Some(false) => Undo::none("The template has this size already. Undo the run that set it, or scale again."),
             None => Undo::none("A restart changes nothing that could be put back."),
         },
         undoes: None,
@@ -110,7 +110,7 @@ fn member_steps(roll: &Roll, set: &StatefulSet, view: &EtcdView) -> Vec<Step> {
         let role = if leads { ", the leader, after a handover" } else { "" };
         match view.turn(&pod) {
             MemberRole::Down | MemberRole::Unwell => {
-                unwell.push(Step::new(format!("Restart {pod}, which is already unwell"), op))
+                unwell.push(Step::new(format!("Restart {pod}, which is already unhealthy"), op))
             }
             _ if roll.in_place => {
                 restarts.push(Step::new(format!("Only if it could not be resized: restart {pod}{role}"), op));

@@ -37,11 +37,15 @@ impl ReadError {
     }
 
     pub fn no_break_space(line: usize) -> Self {
-        Self::at(line, "a non-breaking space stands where YAML needs a plain one", "Retype the spaces on that line.")
+        Self::at(
+            line,
+            "a non-breaking space is used where YAML requires a plain one",
+            "Retype the spaces on that line.",
+        )
     }
 
     pub fn smart_quotes(line: usize) -> Self {
-        Self::at(line, "smart quotes stand where plain ones are needed", "Retype the quotes as \" or '.")
+        Self::at(line, "smart quotes are used where plain ones are required", "Retype the quotes as \" or '.")
     }
 
     /// `from_tag` is the source from the `!` to the end of its line, and `before` is the line up to there.

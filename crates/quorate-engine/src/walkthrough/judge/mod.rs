@@ -143,14 +143,14 @@ impl<'a> Judge<'a> {
         let as_of = snapshot.as_of.map(|at| format!(", as of {}", clock(at, self.ctx.now))).unwrap_or_default();
         let (verdict, state) = match self.ctx.world.known_uid().zip(snapshot.kube_system_uid.as_ref()) {
             Some((ours, theirs)) if ours != *theirs => {
-                return Ok(Judged::new(Fails, format!("{name} is of another cluster.")));
+                return Ok(Judged::new(Fails, format!("{name} is from another cluster.")));
             }
             None => {
                 self.loaded()?;
-                (Unknown, "readable, but nothing shows that it is of this cluster")
+                (Unknown, "readable, but nothing shows that it is from this cluster")
             }
             _ if snapshot.possibly_stale => (Mind, "possibly stale, because it was saved without quorum"),
-            _ if !snapshot.proven => (Mind, "sound, though it has no digest"),
+            _ if !snapshot.proven => (Mind, "valid, but it has no digest"),
             _ => (Holds, "intact"),
         };
         Ok(Judged::new(verdict, format!("The snapshot is {state}: revision {revision}{as_of}.")))
@@ -185,7 +185,7 @@ impl<'a> Judge<'a> {
         // A route's share is for `traffic-at` to judge.
         let is_new = |it: &&Finding| is_new(it) && it.code != "traffic-reduced";
         let notes: Vec<_> = ctx.causes(Severity::Warning).filter(is_new).map(|it| format!("{}.", it.summary)).collect();
-        let (judgement, but) = if notes.is_empty() { (Holds, ".") } else { (Mind, ", but mind this:") };
+        let (judgement, but) = if notes.is_empty() { (Holds, ".") } else { (Mind, ", but note:") };
         Ok(listing(Judged::new(judgement, format!("Nothing critical was found{but}")), notes))
     }
 
@@ -322,7 +322,7 @@ impl<'a> Judge<'a> {
         Ok(match reading.is_empty() {
             true => Judged::new(
                 Mind,
-                format!("The edge of {name} cannot be read. See for yourself that it is at {}.", percent(wanted)),
+                format!("The edge of {name} cannot be read. Check by hand that it is at {}.", percent(wanted)),
             ),
             false => Judged::new(Holds, format!("{name} is at {}.", percent(wanted))),
         })
