@@ -8,7 +8,7 @@ fn main() -> std::process::ExitCode {
     quorate::run(std::env::args_os())
 }
 
-/// Once a large buffer has been freed, glibc keeps later ones for good: 10 MiB of them after listing 5,000 nodes.
+/// Once a large buffer has been freed, glibc keeps later ones permanently: 10 MiB of them after listing 5,000 nodes.
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 #[expect(unsafe_code, reason = "glibc can be told so only through mallopt")]
 fn give_large_buffers_back() {
@@ -39,7 +39,7 @@ fn load_no_library_of_the_host() {
         fn __nss_configure_lookup(database: *const libc::c_char, services: *const libc::c_char) -> libc::c_int;
     }
     for (database, built_in) in [(c"hosts", c"files dns"), (c"passwd", c"files")] {
-        // SAFETY: it takes two C strings, which live for good, and no other thread exists yet.
+        // SAFETY: it takes two C strings, which are static, and no other thread exists yet.
         unsafe { __nss_configure_lookup(database.as_ptr(), built_in.as_ptr()) };
     }
 }

@@ -30,7 +30,7 @@ fn overrides(request: &Request) -> Result<Overrides, Failure> {
     request.how().overrides().map_err(|why| bad_input(why, "Pass --override GUARD --reason TEXT."))
 }
 
-/// `typed` is stdin, if someone reads it already. `began` hears of the run's ID, or that none is needed.
+/// `typed` is stdin, if someone reads it already. `began` receives the run's ID, or that none is needed.
 pub async fn execute(
     sources: &Sources,
     engine: &Engine,

@@ -50,7 +50,7 @@ pub fn run(home: &Sources, mut start: Start, flags: &ui_flags::Flags) -> Result<
             Ok::<_, Failure>(show(sources, options, flags, arrival).await)
         });
         match (ended.map_err(cannot_start)?, way_back.take()) {
-            (Ok(Ok(Ended::ToVisit(next))), _) => way_back = Some(context.replace(next)),
+            (Ok(Ok(Ended::ToSwitch(next))), _) => way_back = Some(context.replace(next)),
             (Ok(ended), _) => return exit(ended),
             (Err(failure), None) => return Err(failure.into()),
             (Err(failure), Some(earlier)) => {
@@ -109,7 +109,7 @@ async fn show(
 
 fn exit(ended: std::io::Result<Ended>) -> Result<Exit, Stop> {
     match ended {
-        Ok(Ended::ByUser | Ended::ToVisit(_)) => Ok(Exit::Fine),
+        Ok(Ended::ByUser | Ended::ToSwitch(_)) => Ok(Exit::Fine),
         Ok(Ended::BySignal) => Ok(Exit::Terminated),
         Ok(Ended::EngineStopped) => Err(engine_stopped()),
         Err(error) => Err(bad_input(format!("the terminal failed: {error}"), NO_TERMINAL_HINT).into()),

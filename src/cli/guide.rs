@@ -96,7 +96,7 @@ fn list(sources: &Sources) -> Result<Exit, Stop> {
         let title = definition.as_ref().map_or_else(|why| why.detail.clone(), |it| clean(&it.title));
         let inputs: Vec<_> = definition.iter().flat_map(|it| &it.inputs).map(|it| clean(it.name.as_ref())).collect();
         answers.push(json!({ "name": name, "title": title, "inputs": inputs, "valid": definition.is_ok() }));
-        // The last column is not padded, so a long complaint does not widen the table.
+        // The last column is not padded, so a long error does not widen the table.
         rows.push(if definition.is_ok() {
             [name, title, inputs.join(", ")]
         } else {
@@ -191,7 +191,7 @@ async fn run_interactive(sources: &Sources, engine: &Engine, mut guiding: GuideH
                 return Ok(Exit::Fine);
             }
         }
-        // A run takes over Ctrl-C for good, so it has to be listened for.
+        // A run takes over Ctrl-C permanently, so it has to be listened for.
         let line = tokio::select! {
             changed = guiding.guide.changed() => { changed.map_err(|_| engine_stopped())?; continue }
             line = lines.recv() => line,

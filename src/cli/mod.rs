@@ -94,7 +94,7 @@ enum Command {
     Man { folder: std::path::PathBuf },
 }
 
-/// `etcd verify`, `etcd rehearse` and `lb why` stand apart: they are no actions, so the console cannot run them.
+/// `etcd verify`, `etcd rehearse` and `lb why` are separate: they are not actions, so the console cannot run them.
 enum Parsed {
     Rehearse(Box<rehearse::Arguments>),
     Verify(Box<verify::Arguments>),

@@ -25,7 +25,7 @@ pub fn overwrite(line: &str) {
     }
 }
 
-/// Returns whether anyone is still reading. A closed pipe, as after `| head`, is no error.
+/// Returns whether anyone is still reading. A closed pipe, as after `| head`, is not an error.
 pub fn print(text: impl Display) -> Result<bool, Stop> {
     match writeln!(io::stdout(), "{text}") {
         Ok(()) => Ok(true),

@@ -1,4 +1,4 @@
-//! Themes and keymaps are partial files. Each lies over the built-in one that it names as its `base`, or the default.
+//! Themes and keymaps are partial files. Each overrides the built-in one that it names as its `base`, or the default.
 
 use std::ops::Range;
 use std::path::Path;

@@ -24,7 +24,7 @@ fn flag(value: &toml::Value, place: &str) -> Option<String> {
     }
 }
 
-/// Whether `read_only` stands anywhere in it.
+/// Whether `read_only` appears anywhere in it.
 fn names_it(value: &toml::Value) -> bool {
     value.as_table().is_some_and(|table| table.contains_key("read_only") || table.values().any(names_it))
 }

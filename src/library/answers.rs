@@ -34,7 +34,7 @@ pub struct Finding {
     pub fix: String,
     /// The upgrade would cause it; it is not so yet.
     pub introduced: bool,
-    /// The actions that would mend it, the best first, each as words for [`Cluster::plan`](super::Cluster::plan).
+    /// The actions that would fix it, the best first, each as words for [`Cluster::plan`](super::Cluster::plan).
     pub actions: Vec<Vec<String>>,
 }
 

@@ -14,7 +14,7 @@ use crate::setup::{Global, Sources, Worker, bad_input, require_a_source};
 /// A cluster, or manifests that stand for one.
 ///
 /// What is not named is found as the `quorate` command finds it: in the environment, the user's settings and the
-/// kubeconfig. So `QUORATE_READ_ONLY` and a read-only context hold here too. Each question connects afresh.
+/// kubeconfig. So `QUORATE_READ_ONLY` and a read-only context hold here too. Each question opens a new connection.
 #[derive(Clone, Default)]
 #[must_use]
 pub struct Cluster {

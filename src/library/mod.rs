@@ -17,7 +17,7 @@ use quorate_core::model::Failure;
 pub struct Error {
     /// The cause.
     pub detail: String,
-    /// It names options as the command line spells them.
+    /// It names options as on the command line.
     pub next_step: String,
 }
 

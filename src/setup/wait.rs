@@ -1,4 +1,4 @@
-//! Runs the engine until it has an answer, or until waiting is no use.
+//! Runs the engine until it has an answer, or until waiting is pointless.
 
 use std::sync::Arc;
 use std::time::Duration;

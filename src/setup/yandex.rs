@@ -43,7 +43,7 @@ impl Flags {
         named || self.yandex_key.is_some() || self.yandex_metadata || *settings != YandexSettings::default()
     }
 
-    /// It reads files, and dials nothing. `wanted` lets yc's current profile stand in although no folder is named.
+    /// It reads files, and dials nothing. `wanted` lets yc's current profile be used although no folder is named.
     pub fn access(
         &self,
         settings: &YandexSettings,

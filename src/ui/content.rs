@@ -1,4 +1,4 @@
-//! What a screen has to say, apart from how it is drawn.
+//! What a screen shows, separate from how it is drawn.
 
 use quorate_core::model::text::age;
 use quorate_core::model::{Failure, Freshness, ObjectRef, Problem, Time};

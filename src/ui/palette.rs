@@ -1,4 +1,4 @@
-//! The list of commands that stands above the `:` line.
+//! The list of commands shown above the `:` line.
 
 use std::sync::LazyLock;
 

@@ -6,7 +6,7 @@ use ratatui::style::Color;
 use super::ui_config::UiConfig;
 use crate::config::theme::Tone;
 
-/// Each pair is a symbol and what stands in for it.
+/// Each pair is a symbol and its ASCII replacement.
 const IN_ASCII: &str = "·.×x…~→>←<─-│|┌+┐+└+┘+├+▁_▂_▃-▄-▅=▆=▇#█#░.✔+✖X▲!◌~○o★*−-≥>≤<";
 
 pub fn finish(buffer: &mut Buffer, config: &UiConfig) {

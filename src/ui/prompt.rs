@@ -49,7 +49,7 @@ impl Prompt {
         Self { sign: '>', skips: Some(step), ..Self::default() }
     }
 
-    /// What stands above the line that is typed on.
+    /// The question shown above the input line.
     pub fn question(&self) -> Option<String> {
         if let Some((question, _)) = &self.asks {
             return Some(question.clone());

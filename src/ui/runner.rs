@@ -38,7 +38,7 @@ pub enum Ended {
     BySignal,
     EngineStopped,
     /// Another context was picked.
-    ToVisit(String),
+    ToSwitch(String),
 }
 
 #[derive(Default)]
@@ -196,7 +196,7 @@ impl Console {
     async fn execute(&mut self, effect: Effect, terminal: &Terminal) -> io::Result<Option<Interruption>> {
         match effect {
             Effect::Quit => return Ok(Some(Interruption::Ended(Ended::ByUser))),
-            Effect::SwitchContext(context) => return Ok(Some(Interruption::Ended(Ended::ToVisit(context)))),
+            Effect::SwitchContext(context) => return Ok(Some(Interruption::Ended(Ended::ToSwitch(context)))),
             Effect::Theme(choice) => {
                 if let Err(failure) = self.app.config.change_theme(Path::new(&choice)) {
                     self.app.notify(Tone::Warning, failure.to_string());
@@ -292,7 +292,7 @@ impl Console {
         }
     }
 
-    /// Until the engine has heard of a new run, its views still show how the last one ended.
+    /// Until the engine knows of a new run, its views still show how the last one ended.
     fn show_own_run(&mut self) {
         let Some(own) = self.controls.as_ref().map(|controls| controls.progress.borrow()) else { return };
         if self.app.view.world.run.as_ref().is_none_or(|shown| shown.began != own.began) {

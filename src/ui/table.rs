@@ -1,4 +1,4 @@
-//! Draws a sheet's rows, and keeps the cursor on its row while the list changes.
+//! Draws a screen's rows, and keeps the cursor on its row while the list changes.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;

@@ -22,7 +22,7 @@ pub fn clip(text: &str, width: usize) -> String {
     }
 }
 
-/// Cuts the middle, for text whose end tells it from its neighbours.
+/// Cuts the middle, for text whose end distinguishes it from its neighbours.
 pub fn clip_middle(text: &str, width: usize) -> String {
     if text.width() <= width || width < 3 {
         return clip(text, width);

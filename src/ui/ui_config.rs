@@ -20,7 +20,7 @@ pub struct UiConfig {
 }
 
 impl UiConfig {
-    /// A typo in a theme must not keep anyone out during an incident, so the built-in one stands in.
+    /// A typo in a theme must not keep anyone out during an incident, so the built-in one is used.
     pub fn load(theme: Option<&Path>, keymap: Option<&Path>, folder: &Path) -> Self {
         fn or_built_in<T: Layered>(choice: Option<&Path>, folder: &Path, errors: &mut Vec<Failure>) -> T {
             choice.and_then(|it| T::find(it, folder).map_err(|why| errors.push(why)).ok()).unwrap_or_else(T::built_in)

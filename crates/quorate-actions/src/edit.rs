@@ -16,7 +16,7 @@ use super::run::{Halt, Run};
 /// A busy object, such as a Node, may change in other fields between our read and our write.
 pub const TRIES_ON_CONFLICT: usize = 5;
 
-/// An edit in the making, with the object as it was read.
+/// An edit being prepared, with the object as it was read.
 pub struct Draft {
     pub edit: ObjectEdit,
     pub read: Value,

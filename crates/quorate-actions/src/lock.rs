@@ -117,7 +117,7 @@ fn micro_time() -> String {
     format!("{:.6}", Time::now())
 }
 
-/// The Lease's unfinished runs, less this one and those that our journal knows to be dealt with.
+/// The Lease's unfinished runs, less this one and those that our journal knows to be resolved.
 fn other_runs(env: &Env, lease: Option<&Value>, own: &str) -> Vec<SharedRun> {
     let mut runs = lease.map(lease_runs::runs_in).unwrap_or_default();
     let is_closed = |id: &str| env.gate.journal.read_one(id).is_some_and(|run| run.is_done() || run.settled.is_some());

@@ -38,7 +38,7 @@ impl Controls {
     }
 }
 
-/// Why a run stopped short.
+/// Why a run stopped early.
 pub struct Halt(pub Outcome, pub String);
 
 impl From<Failure> for Halt {
@@ -130,7 +130,7 @@ impl Run {
         }
     }
 
-    /// The last word before a write that takes a member away.
+    /// The last check before a write that takes a member away.
     pub fn confirm(&mut self, guards: &[Guard]) -> Result<(), Halt> {
         if *self.pace.borrow() == Pace::Abort {
             return Err(Halt(Outcome::Aborted, "It was stopped before its next write.".into()));
@@ -209,7 +209,7 @@ impl Run {
         }
     }
 
-    /// Starts the step's time limit afresh.
+    /// Starts the step's time limit again.
     pub fn progressed(&mut self) {
         self.since = Instant::now();
     }
@@ -238,7 +238,7 @@ impl Run {
         }
     }
 
-    /// Rides out a failed read that may pass. `None` means: look again.
+    /// Tolerates a read failure that may be temporary. `None` means: read again.
     pub async fn tolerate<T>(&mut self, read: Result<T, Failure>) -> Result<Option<T>, Halt> {
         match read {
             Err(failure) if failure.problem.is_transient() && self.waited() <= self.step_timeout => {

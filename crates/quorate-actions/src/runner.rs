@@ -10,7 +10,7 @@ use super::lock::Lock;
 use super::run::{Controls, Halt, Run};
 use super::work::Work;
 
-/// Nothing has been written if this fails. The run goes on for as long as the future is polled.
+/// Nothing has been written if this fails. The run continues for as long as the future is polled.
 pub fn start(
     env: Env,
     plan: Plan,

@@ -3,7 +3,7 @@
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::process::Child;
 
-/// The process group that a child leads. Dropping it kills all in it, so that nothing goes on after we gave up.
+/// The process group that a child leads. Dropping it kills all in it, so that nothing keeps running after we gave up.
 pub struct Group(Option<Pid>);
 
 impl Group {

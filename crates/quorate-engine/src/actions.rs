@@ -1,4 +1,4 @@
-//! Plans and runs actions for the console and the command line, and keeps the World told of them.
+//! Plans and runs actions for the console and the command line, and reports them to the World.
 
 use std::path::Path;
 use std::time::Duration;

@@ -28,7 +28,7 @@ const MAX_TROUBLED: usize = 3;
 const SWEEP: usize = 12;
 const SELECTED_EVERY: Duration = Duration::from_secs(2);
 const WATCHED_EVERY: Duration = Duration::from_secs(5);
-/// Between two looks at reflectors and troubled nodes, and between two at other nodes.
+/// Between two samples of reflectors and troubled nodes, and between two at other nodes.
 const GAPS: [Duration; 2] = [Duration::from_millis(1_600), Duration::from_secs(3)];
 const IDLE_GAPS: [Duration; 2] = [Duration::from_secs(3), Duration::from_secs(5)];
 const IDLE_AFTER: Duration = Duration::from_secs(60);
@@ -180,7 +180,7 @@ impl BirdSampler {
             let addressed = |family: &Family| known.map_or(*family == Family::V4, |it| it.address(*family).is_some());
             let families = Family::BOTH.into_iter().filter(addressed).collect();
             let detail = match *self.detail.borrow() {
-                // Whether outside routers help is told by their route counts.
+                // Whether outside routers help is shown by their route counts.
                 _ if !has_many_sessions(world, analysis, &node) || analysis.network.in_doubt.is_some() => Detail::All,
                 wanted if self.options.node.as_ref() == Some(&node) => wanted,
                 _ => Detail::Of(None),

@@ -53,7 +53,7 @@ pub struct Driver {
     fallback: Option<EtcdFallback>,
     /// Where the objects come from, if not from the API server.
     pub store: watch::Sender<Option<Store>>,
-    /// Starts etcd for a command that needs it only if the API server is away.
+    /// Starts etcd for a command that needs it only if the API server is down.
     spare_etcd: Option<StartEtcd>,
     /// The watches of pods that the user asked to follow.
     chosen: JoinSet<()>,
@@ -155,7 +155,7 @@ impl Driver {
         driver
     }
 
-    /// Begins with whole lists, since what these watches sent during a detour was dropped.
+    /// Begins with whole lists, since what these watches sent during the etcd fallback was dropped.
     fn watch(&mut self) {
         let Some(api) = self.api.clone() else { return };
         self.watches = self.watched.watch(&api, &self.sink, &mut self.world);
@@ -258,7 +258,7 @@ impl Driver {
             let (world, proposal, earlier) = (self.world.clone(), self.proposal.clone(), views.borrow().clone());
             let at = Time::now();
             let analysing = tokio::task::spawn_blocking(move || analyse(&world, proposal.as_ref(), Some(&earlier), at));
-            // Ending closes the views, which tells their readers. A frozen picture would pass for a calm one.
+            // Ending closes the views, which tells their readers. A frozen view would look like a healthy cluster.
             let Ok((analysis, forecast)) = analysing.await else { return };
 
             self.dater.reconcile(&self.world, &analysis);

@@ -1,4 +1,4 @@
-//! Reads the objects from etcd while the API server is away, and hands back when it is well again.
+//! Reads the objects from etcd while the API server is down, and switches back when it recovers.
 
 use std::time::Duration;
 

@@ -68,7 +68,7 @@ pub struct Options {
     pub calico: bool,
     pub bird: Option<BirdOptions>,
     pub etcd: Option<EtcdOptions>,
-    /// Where to read the objects if the API server is away. It is not dialled before, unless `etcd` is set too.
+    /// Where to read the objects if the API server is down. It is not dialled before, unless `etcd` is set too.
     pub detour: Option<EtcdOptions>,
     pub hosts: Vec<Host>,
     pub kubedb: bool,
@@ -136,7 +136,7 @@ pub struct LogSelector {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum EngineCommand {
-    /// Keep a close eye on this node, and on its session with this peer.
+    /// Sample this node often, and its session with this peer.
     Sample(Option<String>, Option<std::net::IpAddr>),
     FollowPods(LogSelector),
     FollowFile(PathBuf),

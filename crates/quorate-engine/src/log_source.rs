@@ -1,4 +1,4 @@
-//! Keeps a bounded set of log streams open, the most telling ones first.
+//! Keeps a bounded set of log streams open, the most useful ones first.
 
 use std::collections::HashMap;
 use std::path::Path;

@@ -1,4 +1,4 @@
-//! Dates an outage that began before we were watching, from the logs of the former reflectors.
+//! Finds the start time of an outage that began before we were watching, from the logs of the former reflectors.
 
 use std::collections::HashSet;
 use std::time::Duration;

@@ -21,7 +21,7 @@ pub struct View {
     pub forecast: Option<Arc<Result<Forecast, Failure>>>,
     /// The inventory that the forecast needs is still being read.
     pub surveying: bool,
-    /// The API server is away, and etcd may yet give the objects.
+    /// The API server is down, and etcd may still provide the objects.
     pub detouring: bool,
     /// First samples, or a search of earlier logs, are still under way.
     pub busy: bool,

@@ -119,7 +119,7 @@ struct Driver {
     preview: Option<String>,
     evidence_source: EvidenceSource,
     tasks: JoinSet<Result<(), Failure>>,
-    /// How the task of this step stands.
+    /// The state of this step's task.
     said: Option<(String, String)>,
 }
 

@@ -9,7 +9,7 @@ pub struct WorldStore {
     world: World,
     /// `None` if nothing records.
     unrecorded: Option<Vec<(Event, Time)>>,
-    /// An Event was too large to copy, so a checkpoint has to stand for it.
+    /// An Event was too large to copy, so a checkpoint replaces it.
     has_gap: bool,
 }
 

@@ -137,7 +137,7 @@ pub fn plan(context: &Context, words: &[String], planning: &Planning, width: usi
     }
     content.write(Tone::Faint, "", &clean(&format!("On {}", recipe.cluster.name())), width);
     let mut sections = briefing::sections(plan, &planning.overrides);
-    // What stands in the way must not be below the fold.
+    // Whatever blocks must be visible without scrolling.
     let is_urgent = |weight: &Weight| !matches!(weight, Weight::Plain | Weight::Guard(Verdict::Pass));
     let urgent: Vec<_> = sections
         .iter_mut()

@@ -75,7 +75,7 @@ pub fn pane(context: &Context) -> Content {
         ),
         several => content.verdict(tone, format!("{} separate clusters", several.len())),
     }
-    // The headline and the rows already tell of quorum and of members that are down.
+    // The headline and the rows already report quorum and the members that are down.
     let told = ["etcd-quorum-lost", "etcd-member-down"];
     let notes = analysis
         .findings
@@ -89,7 +89,7 @@ pub fn pane(context: &Context) -> Content {
     content
 }
 
-/// The headline and the badge are the control plane's. KubeDB's clusters follow them, or stand in where it is not read.
+/// The headline and the badge are the control plane's. KubeDB's clusters follow, or replace it if it is not read.
 fn add_hosted(content: &mut Content, context: &Context, worst: Tone) {
     let (world, analysis) = (&context.view.world, &context.view.analysis);
     let all = world.kubedb.watched().count();

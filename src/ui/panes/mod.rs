@@ -1,4 +1,4 @@
-//! Each screen as a pure function from a View to a Content.
+//! Each screen as a pure function from a View to its Content.
 
 mod actions;
 mod balancers;

@@ -33,7 +33,7 @@ impl Context<'_> {
         self.config.keymap.keys(command).next().unwrap_or("(no key)")
     }
 
-    /// A sheet that the cluster leaves empty is drawn from the last recording, and says so.
+    /// Content that the cluster leaves empty is drawn from the last recording, and says so.
     pub fn or_last_known(&self, draw: impl Fn(&Context) -> Content) -> Content {
         let live = draw(self);
         let last = self.view.last_known.as_deref().filter(|_| live.rows.is_empty());

@@ -151,7 +151,7 @@ pub fn members(view: &EtcdView, touched: Option<&str>) -> Guard {
     }
 }
 
-/// The arithmetic of taking voters out for good, one after the other.
+/// The arithmetic of taking voters out permanently, one after the other.
 pub fn after_removal(view: &EtcdView, removed: &[&EtcdMember]) -> Guard {
     if !held(view).passes() {
         return held(view);

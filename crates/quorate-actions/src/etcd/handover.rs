@@ -1,4 +1,4 @@
-//! Getting a member ready to be away, and waiting for a cluster to be whole again.
+//! Preparing a member to go down, and waiting for the cluster to be healthy again.
 
 use quorate_core::analysis::quorum::{EtcdMember, Quorum};
 
@@ -8,7 +8,7 @@ use crate::run::{Halt, Run};
 
 const MAX_HANDOVERS: usize = 3;
 
-/// A look that rides out a lost connection.
+/// Reads the members, and retries after a lost connection.
 pub async fn look(link: &mut Link, run: &mut Run) -> Result<EtcdView, Halt> {
     loop {
         if let Some(view) = run.tolerate(link.look().await).await? {

@@ -28,7 +28,7 @@ enum Transport {
     Tunnels(Box<PodPoller>, Api),
 }
 
-/// One look at every member.
+/// One reading of every member.
 pub struct EtcdView {
     pub cluster: EtcdCluster,
     pub split: bool,
@@ -218,7 +218,7 @@ impl EtcdView {
 
     pub fn turn(&self, key: &str) -> MemberRole {
         match self.member(key) {
-            // The others go on naming a dead leader until they have elected another.
+            // The others keep naming a dead leader until they have elected another.
             Some(member)
                 if member.status.is_none()
                     && member.failure.as_ref().is_some_and(|why| why.problem == Problem::Refused) =>
@@ -226,7 +226,7 @@ impl EtcdView {
                 MemberRole::Down
             }
             Some(member) if member.leads => MemberRole::Leader,
-            // Without quorum, a survivor looks unwell through no fault of its own.
+            // Without quorum, a survivor looks unhealthy through no fault of its own.
             Some(member) if member.is_well() || (member.status.is_some() && self.cluster.quorum != Quorum::Held) => {
                 MemberRole::Follower
             }

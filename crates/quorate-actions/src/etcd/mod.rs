@@ -78,7 +78,7 @@ async fn replacing_data(env: &Env, action: &EtcdAction) -> Result<Recipe, Failur
     }
 }
 
-/// The recipe that takes an etcd action back, made from the cluster as it is now.
+/// The recipe that undoes an etcd action, made from the cluster as it is now.
 pub async fn reversal(env: &Env, original: &Recipe) -> Result<Recipe, Failure> {
     match &original.job {
         Job::Roll { host, resources: Some(shift), in_place, .. } => {

@@ -1,4 +1,4 @@
-//! The words of the actions on etcd.
+//! The arguments of the actions on etcd.
 
 use clap::{Args, Subcommand, ValueEnum};
 use quorate_core::model::resources::quantity;

@@ -1,4 +1,4 @@
-//! What must hold before the live side gets more. On the way down the same is only told.
+//! What must hold before the live side gets more. On the way down it is only reported.
 
 use quorate_backends::traffic::{httproute, probe, prometheus};
 use quorate_core::analysis::traffic::drift;
@@ -141,7 +141,7 @@ fn share(route: &Route, reading: &EdgeReading, due: &[&Split]) -> Guard {
         if route.live.iter().all(|name| instance.is_down(name)) {
             return Guard::fail("share", format!("The live side ({}) is down.", names(&route.live, 6)));
         }
-        // The `standby` guard tells of that.
+        // The `standby` guard reports that.
         let has_standby = route.standby.iter().any(|name| !instance.is_down(name));
         for (split, weights) in
             due.iter().filter(|_| has_standby).filter_map(|split| Some((split, split.weights.get(i)?)))

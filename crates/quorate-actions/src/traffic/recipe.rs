@@ -85,7 +85,7 @@ fn gates(env: &Env, route: &Route, ramp: RampSettings) -> Result<Gates, Failure>
     })
 }
 
-/// A route as it stands.
+/// A route's current state.
 struct Start {
     route: Route,
     reading: EdgeReading,

@@ -122,7 +122,7 @@ fn list_or<T: Clone>(first: &[T], second: &[T]) -> Vec<T> {
     if first.is_empty() { second } else { first }.to_vec()
 }
 
-/// HAProxy's own prefixes are understood. A path comes out absolute, which is what tells it from an address.
+/// HAProxy's own prefixes are understood. A path comes out absolute, which is what distinguishes it from an address.
 fn socket(text: &str, folder: &Path) -> String {
     let text = ["unix@", "ipv4@", "ipv6@", "unix://", "tcp://"]
         .iter()

@@ -30,7 +30,7 @@ const WHEN_ABSENT_EVERY: Duration = Duration::from_secs(30);
 pub struct CalicoEtcd {
     pub credentials: Credentials,
     pub addresses: Vec<Address>,
-    /// It was named as Calico's. Otherwise we only try the control plane's, and failing there is no news.
+    /// It was named as Calico's. Otherwise we only try the control plane's, and a failure there is not reported.
     pub named: bool,
 }
 

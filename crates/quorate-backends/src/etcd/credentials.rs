@@ -37,7 +37,7 @@ impl CredentialFiles {
     }
 }
 
-/// PEM text, with where it came from and what to check if it is no good.
+/// PEM text, with where it came from and what to check if it is not valid.
 pub(super) struct Pem {
     bytes: Vec<u8>,
     origin: String,

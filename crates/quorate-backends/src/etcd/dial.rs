@@ -30,7 +30,7 @@ async fn open(
     }
     let mut config = rustls::ClientConfig::clone(&credentials.borrowed(host).map_err(io::Error::other)?.tls);
     config.alpn_protocols = vec![protocol.to_vec()];
-    // A resumed session would go on showing the certificate from before a renewal.
+    // A resumed session would keep showing the certificate from before a renewal.
     config.resumption = rustls::client::Resumption::disabled();
     let connector = tokio_rustls::TlsConnector::from(Arc::new(config));
     let (mut name, mut others) = (address.host.clone(), other_names(address, credentials).into_iter());

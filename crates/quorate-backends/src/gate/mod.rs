@@ -82,7 +82,7 @@ impl Gate {
         SharedRun { version: SharedRun::VERSION, id: id.into(), who, began, plan, attempted: None }
     }
 
-    /// Tells this journal from those of other users and machines.
+    /// Distinguishes this journal from those of other users and machines.
     pub fn journal_place(&self) -> String {
         let login = self.who.split(" as ").next().unwrap_or_default();
         format!("{login}:{}", self.folder.as_ref().map(|folder| folder.to_string_lossy()).unwrap_or_default())

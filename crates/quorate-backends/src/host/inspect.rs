@@ -99,7 +99,7 @@ impl State {
         self.service_is_active || self.processes.values().any(is_kubelet)
     }
 
-    /// What shows that it is not stopped for good, if anything does.
+    /// What shows that it is not stopped permanently, if anything does.
     pub fn sign_of_life(&self, pod: &StaticPod, urls: &[&String]) -> Option<String> {
         let manifest = self.manifests.contains(&pod.file).then(|| format!("{} is in the manifests folder", pod.file));
         let process = self.processes_of(pod).first().map(|pid| format!("{} runs as process {pid}", pod.program));

@@ -57,7 +57,7 @@ impl Manifest {
         self.0["metadata"]["annotations"][key].as_str()
     }
 
-    /// Where a path in the container lies on the host. `None` if it is in a volume of another kind, or in none.
+    /// Where a path in the container is on the host. `None` if it is in a volume of another kind, or in none.
     pub fn on_host(&self, path: &str) -> Option<String> {
         let mounts = items(&self.container()["volumeMounts"]);
         let below = |mount: &Value| Some(Path::new(path).strip_prefix(mount["mountPath"].as_str()?).ok()?.to_owned());

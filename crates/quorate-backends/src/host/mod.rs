@@ -137,7 +137,7 @@ impl Host {
     async fn start(&self, script: &Script, arguments: &[&str], with_sudo: bool) -> Result<Session, Failure> {
         let code = script.text.lines().map(str::trim).filter(|line| !line.starts_with('#')).collect::<Vec<_>>();
         let code = format!("{}; export LC_ALL=C; {}", session::announce(), code.join("\n"));
-        // If sudo refuses, what the login shell printed before that is not part of its complaint.
+        // If sudo refuses, what the login shell printed before that is not part of its error message.
         let before_sudo = format!(r#"echo {} >&2; exec "$@""#, session::START_MARKER);
         let sudo: &[&str] = if with_sudo { &["sh", "-c", &before_sudo, "sh", "sudo", "-n"] } else { &[] };
         let words = [sudo, &[script.shell, "-c", &code, "quorate"], arguments].concat();
@@ -166,7 +166,7 @@ impl Host {
         Session::spawn(self.name(), self.0.ssh.as_ref()?.forward(host, port)).ok()
     }
 
-    /// The same by a command, which works where forwarding is off and tells a refusal from other failures.
+    /// The same by a command, which works where forwarding is off and distinguishes a refusal from other failures.
     pub async fn relay(&self, host: &str, port: u16) -> Result<Session, Failure> {
         let mut session = self.start(&TCP, &[host, &port.to_string()], false).await?;
         let Err(failure) = self.in_time(session.skip_to("connected")).await else { return Ok(session) };

@@ -1,4 +1,4 @@
-//! The command lines for the system's ssh, and what its complaints mean.
+//! The command lines for the system's ssh, and what its errors mean.
 
 use std::path::PathBuf;
 
@@ -72,7 +72,7 @@ impl Ssh {
     }
 }
 
-/// On a connection of its own, for a host that is no node.
+/// On a connection of its own, for a host that is not a node.
 pub fn lone_command(command: &[String], host: &str, words: &[&str], may_prompt: bool) -> std::process::Command {
     let ssh = Ssh { command: command.into(), host: host.into(), socket: "none".into() };
     let role = "-oControlMaster=no -oConnectTimeout=10 -oServerAliveInterval=3 -oServerAliveCountMax=10";
@@ -93,7 +93,7 @@ pub fn failure(host: &str, said: &str) -> Failure {
     } else {
         (Problem::Unreachable, by_hand)
     };
-    // A login banner comes before the complaint.
+    // A login banner comes before the error message.
     let mut lines: Vec<_> = said.lines().map(str::trim).filter(|line| !line.is_empty()).rev().take(2).collect();
     lines.reverse();
     let said = if lines.is_empty() { "the connection was closed".into() } else { lines.join(" ") };

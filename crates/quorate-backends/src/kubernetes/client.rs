@@ -19,7 +19,7 @@ const PONG_TIMEOUT: Duration = Duration::from_secs(3);
 pub struct Clients {
     /// HTTP/1.1, on which a large answer holds up nothing else.
     pub requests: kube::Client,
-    /// HTTP/2 if the other end has it, whose pings tell a dead watch from a quiet one.
+    /// HTTP/2 if the other end has it, whose pings distinguish a dead watch from a quiet one.
     pub watches: kube::Client,
     /// For exec and port-forward. After passing on a kubelet's refusal, the API server closes the connection without
     /// notice, which would fail the next request on it. So none is used twice.

@@ -74,7 +74,7 @@ impl Dialler {
         let Some(proxy) = &self.proxy else {
             return Ok(Link { stream: MaybeHttpsStream::Http(tcp.oneshot(server).await?), is_forwarded: false });
         };
-        // A proxy that refuses us is no evidence that the server is down.
+        // A proxy that refuses us is not evidence that the server is down.
         let failed = |problem, cause: &str| {
             let detail = format!("the proxy {} does not connect us to {}: {cause}", proxy.address(), self.who);
             Failure::new(problem, detail, format!("Check the proxy, and that it can reach {}.", self.who))

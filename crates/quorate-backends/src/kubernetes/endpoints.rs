@@ -1,4 +1,4 @@
-//! What stands behind a Service.
+//! The endpoints of a Service.
 
 use quorate_core::model::text::clean;
 use quorate_core::model::{Backend, Failure};

@@ -1,4 +1,4 @@
-//! The Services that ask for a load balancer, what stands behind them, and the controller that should build one.
+//! The Services that ask for a load balancer, their endpoints, and the controller that should build one.
 
 use futures::StreamExt;
 use quorate_core::model::text::clean;

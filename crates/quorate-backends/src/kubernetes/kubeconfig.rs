@@ -87,7 +87,7 @@ impl Contexts {
         wanted.or(self.current.as_deref()).or(in_a_pod.then_some(IN_CLUSTER))
     }
 
-    /// Each context's name, cluster and user, as the file spells them.
+    /// Each context's name, cluster and user, as written in the file.
     pub fn listed(&self) -> Vec<[String; 3]> {
         let row = |context: &Entry| {
             let field = |key: &str| context.fields[key].as_str().unwrap_or_default().to_owned();

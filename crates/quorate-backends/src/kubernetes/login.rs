@@ -85,7 +85,7 @@ async fn log_in_as_user(
         (None, _) => None,
     };
     config.auth_info = user;
-    // So that an audit log, or a rule of flow control, can tell us from others.
+    // So that an audit log, or a rule of flow control, can distinguish us from others.
     config.headers.push((USER_AGENT, AGENT));
     let clients = || {
         let tls = tls::client_config(trust.clone(), identity)?;

@@ -101,7 +101,7 @@ impl Store {
     pub fn wait_for_turn(&self) -> Result<Option<fs::File>, Failure> {
         let folder = fs::canonicalize(&self.path).ok().and_then(|path| fs::File::open(path.parent()?).ok());
         let is_held = |outcome: &_| matches!(outcome, Err(TryLockError::WouldBlock));
-        // Some network file systems have no such locks. There we go on without, as kubectl does everywhere.
+        // Some network file systems have no such locks. There we continue without one, as kubectl does everywhere.
         match folder.as_ref().is_some_and(|folder| is_held(&retry(TURN_TIMEOUT, || folder.try_lock(), is_held))) {
             true => Err(self.cannot_save("another program has locked its folder")),
             false => Ok(folder),

@@ -92,11 +92,11 @@ struct Envelope {
     message: String,
 }
 
-/// Where a watch goes on from.
+/// Where a watch resumes from.
 struct Position {
     path: String,
     version: String,
-    /// Pings vouch for the connection, so a watch can last long. Assumed until an answer shows otherwise.
+    /// Pings show that the connection is alive, so a watch can last long. Assumed until an answer shows otherwise.
     is_pinged: bool,
     /// Since the last watch was opened.
     failures: usize,
@@ -211,7 +211,7 @@ async fn list_at<T>(
             None => Some(json_page(&body.whole().await?, decode, &mut objects).map_err(unreadable)?),
         };
         match metadata {
-            // Such as text that is not UTF-8, which the server mends for JSON.
+            // Such as text that is not UTF-8, which the server repairs for JSON.
             None => {
                 objects.truncate(before);
                 binary = None;
@@ -278,7 +278,7 @@ async fn follow<T, Sent: Future>(
         resource.filter
     );
     let mut body = open(api, &path, emit).await?;
-    // It was asked to last long, but nothing vouches for it.
+    // It was asked to last long, but nothing shows that it is alive.
     let is_cut_short = position.is_pinged && !body.is_pinged;
     (position.is_pinged, position.failures) = (body.is_pinged, 0);
     let ends = Instant::now() + if is_cut_short { SHORT_WATCH } else { Duration::from_secs(seconds) };

@@ -74,7 +74,7 @@ fn is_repeat(resuming: &mut Option<Position>, time: Time) -> bool {
 pub struct Resumed {
     cursor: Cursor,
     repeats_until: Option<Position>,
-    /// Nothing has shown yet that it goes on from where the last one ended.
+    /// Nothing has shown yet that it continues from where the last one ended.
     may_have_missed: bool,
 }
 

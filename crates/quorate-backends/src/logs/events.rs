@@ -12,7 +12,7 @@ use crate::kubernetes::{Api, Resource, encode, watch};
 
 const VERSIONS_REMEMBERED: usize = 4_096;
 
-/// The line, and what tells this occurrence from others.
+/// The line, and what distinguishes this occurrence from others.
 type Occurrence = (LogLine, String);
 
 pub async fn follow_events(api: Api, mut outlet: LogSink) {

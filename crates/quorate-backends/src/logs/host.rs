@@ -18,7 +18,7 @@ use crate::{Backoff, bird};
 pub const ON_HOSTS: [&str; 5] =
     ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", bird::CONTAINER];
 
-/// Tells apart the files in tail's output, and the two formats that container runtimes write.
+/// Distinguishes the files in tail's output, and the two formats that container runtimes write.
 #[derive(Default)]
 pub struct Reader {
     node: String,

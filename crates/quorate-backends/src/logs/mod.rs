@@ -37,7 +37,7 @@ pub struct Extent {
     pub rate_limit: Option<usize>,
 }
 
-/// One source's way out: its lines and its state.
+/// Where one source sends its lines and its state.
 pub struct LogSink {
     name: String,
     extent: Extent,

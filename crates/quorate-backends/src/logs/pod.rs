@@ -86,7 +86,7 @@ async fn read(
         let chunk = chunk?;
         let batch = chunk.as_ref().map_or_else(Vec::new, |chunk| lines.feed(chunk));
         for raw in batch.into_iter().chain(chunk.is_none().then(|| lines.finish()).flatten()) {
-            // A line without a time is the kubelet's own complaint, not the container's.
+            // A line without a time is the kubelet's own error, not the container's.
             let Some((time, text)) = stamped(&raw) else {
                 return Err(Failure::new(
                     Problem::Unreadable,
@@ -131,7 +131,7 @@ pub async fn previous_container(api: &Api, origin: &Arc<LogOrigin>) -> Result<Ve
     Ok(lines)
 }
 
-/// When BIRD last began to drop its sessions for good, from this run of calico-node or the one before.
+/// When BIRD last began to drop its sessions permanently, from this run of calico-node or the one before.
 pub async fn sessions_removed_at(
     api: &Api,
     container: &ContainerRef,

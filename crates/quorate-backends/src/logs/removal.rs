@@ -1,4 +1,4 @@
-//! Finds in calico-node's log when BIRD began to drop its sessions for good.
+//! Finds in calico-node's log when BIRD began to drop its sessions permanently.
 
 use quorate_core::model::{Time, seconds_between};
 

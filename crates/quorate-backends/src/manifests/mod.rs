@@ -143,7 +143,7 @@ impl Files {
     }
 }
 
-/// Refuses what would otherwise be passed over in silence, and so pass for fine.
+/// Refuses what would otherwise be skipped silently, and so look fine.
 fn validate(
     document: &Document,
     catalogue: &Catalogue,

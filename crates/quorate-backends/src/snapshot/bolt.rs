@@ -97,7 +97,7 @@ impl Order {
     }
 }
 
-/// Takes a bucket's name, a key, its value and where in the file that lies. Its error completes "page N …".
+/// Takes a bucket's name, a key, its value and where in the file that is. Its error completes "page N …".
 pub type Visit<'a> = dyn FnMut(&[u8], &[u8], &[u8], u64) -> Result<(), &'static str> + 'a;
 
 fn bad_page(id: u64, why: &str) -> Fault {

@@ -1,4 +1,4 @@
-//! Where each live object lies in the file. Values stay on disk until they are asked for.
+//! Where each live object is in the file. Values stay on disk until they are asked for.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;

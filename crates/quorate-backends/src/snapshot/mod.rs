@@ -60,7 +60,7 @@ impl From<io::Error> for Fault {
     }
 }
 
-/// Reads the whole file. A damaged snapshot is an answer; a file that is no snapshot is a failure.
+/// Reads the whole file. A damaged snapshot is an answer; a file that is not a snapshot is a failure.
 pub fn verify(path: &Path) -> Result<Snapshot, Failure> {
     let mut gzipped = false;
     let integrity = match read(path, &mut gzipped, None) {

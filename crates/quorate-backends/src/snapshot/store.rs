@@ -87,7 +87,7 @@ impl Replay<'_> {
             (b"members", _) if contents.roster.len() < MAX_MEMBERS => {
                 let member: serde_json::Value =
                     serde_json::from_slice(value).map_err(|_| "has an unreadable member")?;
-                // A member that was added while running may be stored before it has told its name.
+                // A member that was added while running may be stored before it has reported its name.
                 contents.members.extend(text(&member["name"]).or_else(|| text(&member["peerURLs"][0])));
                 let urls = |field: &str| items(&member[field]).iter().filter_map(text).collect();
                 contents.roster.push(SavedMember {

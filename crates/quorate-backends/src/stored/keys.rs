@@ -15,7 +15,7 @@ const RENAMED: [(&str, &str); 6] = [
     ("podsecuritypolicies", "podsecuritypolicy"),
 ];
 
-/// What the cluster writes again by itself within moments, and what is no object.
+/// What the cluster writes again by itself within moments, and what is not an object.
 const TRANSIENT: [&str; 8] = [
     "events/",
     "leases/",
@@ -49,7 +49,7 @@ pub fn folder(group: &str, plural: &str) -> String {
     }
 }
 
-/// The folder that a key lies in.
+/// The folder that a key is in.
 pub fn folder_of(key: &str) -> Option<&str> {
     let (first, rest) = key.split_once('/')?;
     let second = if first.contains('.') || first == "services" { rest.find('/')? + 1 } else { 0 };

@@ -1,4 +1,4 @@
-//! The cryptography of every TLS connection, and connections to servers that this machine's own CAs vouch for.
+//! The cryptography of every TLS connection, and connections to servers that this machine's own CAs have signed.
 
 mod verify;
 

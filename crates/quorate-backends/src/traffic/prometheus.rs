@@ -1,4 +1,4 @@
-//! Instant queries. Anything but one fresh, finite number is no answer.
+//! Instant queries. Anything but one fresh, finite number is not an answer.
 
 use std::sync::LazyLock;
 use std::time::Duration;

@@ -64,7 +64,7 @@ impl Surveyor {
     }
 }
 
-/// What fails is left out, and told of once under `what`.
+/// What fails is left out, and reported once under `what`.
 async fn each<K: Clone + Ord, T, Read: Future<Output = Result<T, Failure>>>(
     what: &str,
     keys: BTreeSet<K>,

@@ -89,7 +89,7 @@ impl Bastion {
         Ok(())
     }
 
-    /// Returns ssh's complaint.
+    /// Returns ssh's error message.
     fn hang_up(&mut self) -> io::Error {
         let output = self.connection.take().and_then(|child| child.wait_with_output().ok());
         let said = output.map(|it| String::from_utf8_lossy(&it.stderr).into_owned()).unwrap_or_default();

@@ -46,7 +46,7 @@ record! {
     Planned { at plan } hiding { words },
 }
 
-/// What can be told of a frame without unpacking it.
+/// What is known about a frame without unpacking it.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub struct Marks(pub u8);
 

@@ -1,4 +1,4 @@
-//! Writes turns to an outlet on a thread of its own, so that a slow or full disk holds nothing up.
+//! Writes turns to a destination on a thread of its own, so that a slow or full disk holds nothing up.
 
 use std::collections::VecDeque;
 use std::io::{self, Write};
@@ -142,7 +142,7 @@ pub(super) struct Writer<O> {
     notes: usize,
 }
 
-/// Ages in a summary change every second, and are no news.
+/// Ages in a summary change every second, so they do not count as a change.
 fn gist(finding: &Finding) -> (&String, Severity, &Option<String>, String) {
     (&finding.id, finding.severity, &finding.caused_by, finding.summary.replace(|c: char| c.is_ascii_digit(), ""))
 }

@@ -1,4 +1,4 @@
-//! What a step can wait for or check, and what that takes beyond the World.
+//! What a step can wait for or check, and what that requires beyond the World.
 
 use quorate_core::analysis::findings;
 use quorate_core::analysis::what_if::proposal;

@@ -1,4 +1,4 @@
-//! Tells the disruption that a step declares from more than that.
+//! Detects more disruption than a step declares.
 
 use std::collections::BTreeSet;
 
@@ -9,7 +9,7 @@ use super::context::StepContext;
 use super::definition::Expectation;
 use super::progress::Baseline;
 
-/// Two looks that are a moment apart can show one node still down and the next down already.
+/// Two readings that are a moment apart can show one node still down and the next down already.
 const EXCESS_FOR_SECONDS: f64 = 5.0;
 /// As at an election, when a step that expects nothing may still see a hiccup.
 const MIN_PATIENCE_SECONDS: u32 = 30;

@@ -1,4 +1,4 @@
-//! What a step needs to know that no watch tells. The engine asks, and only for the steps that are being judged.
+//! What a step needs to know that no watch provides. The engine asks, and only for the steps that are being judged.
 
 use std::sync::Arc;
 

@@ -38,7 +38,7 @@ pub struct WalkthroughState {
     unchecked: BTreeSet<usize>,
     /// Those of them whose evidence cannot be read, and why.
     unreadable: BTreeMap<usize, String>,
-    /// How things stood when a step that takes the baseline last held.
+    /// The cluster's state when a step that takes the baseline last held.
     next_baseline: Option<Baseline>,
     /// The step that is due, as it was last judged.
     due: Option<GuideStep>,
@@ -255,13 +255,13 @@ impl WalkthroughState {
         }
     }
 
-    /// Moves on as far as the scene allows.
+    /// Moves on as far as the cluster's state allows.
     pub fn advance(&mut self, ctx: &StepContext) {
         self.recheck(ctx);
         self.recheck_preflight(ctx);
         while let Some(i) = self.current() {
             let due = self.assess(i, ctx);
-            // A person who goes on past the step's notes takes the baseline too.
+            // A person who continues past the step's notes takes the baseline too.
             let takes_baseline = self.steps[i].conditions.contains(&Condition::Baseline);
             self.next_baseline = (takes_baseline && (due.state == Stage::Done || due.by_word)).then(|| ctx.baseline());
             if due.state != Stage::Done {
@@ -395,7 +395,7 @@ impl WalkthroughState {
 }
 
 impl Definition {
-    /// As far as it can be told with no cluster.
+    /// As far as it is known with no cluster.
     pub fn outline(&self, inputs: &Inputs) -> Result<Guide, Failure> {
         let mut values = self.typed(inputs)?;
         values.extend(tools(&Default::default()));

@@ -154,7 +154,7 @@ impl OpsSpec {
     async fn recipe(self, env: &Env, host: Host, database: &Value, view: &EtcdView) -> Result<Recipe, Failure> {
         // The name is fixed now, so that a resumed run finds its request instead of making a second.
         let name = format!("{}-{}-{:04x}", host.object.name, self.kind.to_lowercase(), fastrand::u16(..));
-        // By default a request waits for a Ready database, and so could never mend a sick one.
+        // By default a request waits for a Ready database, and so could never fix a broken one.
         let apply = if decode::database(database).phase == "Ready" { "IfReady" } else { "Always" };
         let mut request = json!({
             "apiVersion": REQUESTS, "kind": "EtcdOpsRequest",

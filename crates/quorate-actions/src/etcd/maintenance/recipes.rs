@@ -93,7 +93,7 @@ fn move_leader(recipe: &mut Recipe, view: &EtcdView, to: &EtcdMember) {
 }
 
 fn compact(recipe: &mut Recipe, view: &EtcdView, wanted: Option<i64>) -> Result<(), Failure> {
-    // Without quorum there is no current revision, and the quorum guard blocks for good.
+    // Without quorum there is no current revision, and the quorum guard always blocks.
     let current = view.cluster.revision;
     if let Some((wanted, current)) = wanted.zip(current).filter(|(wanted, current)| wanted > current) {
         return Err(invalid(format!("revision {wanted} is in the future"), format!("The current one is {current}.")));

@@ -158,7 +158,7 @@ async fn create_key(env: &Env, rebuild: &Rebuild, key: &str, value: &str, run: &
     }
 }
 
-/// Leaves on the hosts all that someone else would need to go on, before `own` is changed.
+/// Leaves on the hosts all that someone else would need to continue, before `own` is changed.
 async fn prepare_hosts(
     work: &mut Work<'_>,
     rebuild: &Rebuild,

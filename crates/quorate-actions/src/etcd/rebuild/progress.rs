@@ -111,7 +111,7 @@ impl Phase {
     }
 }
 
-/// For a host that does not answer, the journal's word stands, and the guard `hosts` decides whether that will do.
+/// For a host that does not answer, the journal is trusted, and the guard `hosts` decides whether that is enough.
 pub async fn finished(env: &Env, rebuild: &Rebuild, steps: &[Step], recorded: &[bool]) -> Vec<bool> {
     let (states, _) = fencing::hosts(env, rebuild, rebuild.present().collect(), false).await;
     let is_past_return = !rebuild.is_rollback && is_past_return(&states) && !awaits_etcd(&states);

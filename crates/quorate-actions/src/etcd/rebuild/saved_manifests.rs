@@ -65,7 +65,7 @@ pub async fn compare(env: &Env, rebuild: &Rebuild, opened: &Opened) -> Result<Co
 }
 
 impl Comparison {
-    /// Nothing tells an edit by hand from one by the upgrade, so a person has to.
+    /// Nothing distinguishes an edit by hand from one by the upgrade, so a person has to.
     pub fn guard(&self) -> Guard {
         let edits: Vec<_> = self.changes.iter().filter(|it| !it.is_release).map(|it| &it.text).collect();
         if !self.obstacles.is_empty() {

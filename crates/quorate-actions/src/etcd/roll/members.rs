@@ -192,7 +192,7 @@ async fn resize(
             }
         }
     };
-    // The controller goes by this label alone, and would replace a pod that it takes for old.
+    // The controller goes by this label alone, and would replace a pod that it considers old.
     if revision_of(&pod) != goal {
         let mut draft = Draft::new("v1", "Pod", pod);
         draft.set(format!("/metadata/labels/{REVISION_LABEL}"), goal);

@@ -44,7 +44,7 @@ pub fn resource_from(json: &str) -> serde_json::Result<CalicoSettings> {
     serde_json::from_str(json).map(|object| resource(&object))
 }
 
-/// `None` for an object that is no part of the install.
+/// `None` for an object that is not part of the install.
 pub fn part(object: &Value) -> Option<(CalicoPart, CalicoSettings)> {
     let is_calico = CALICO_APIS.map(group_of).contains(&group_of(object["apiVersion"].as_str()?));
     match object["kind"].as_str()? {

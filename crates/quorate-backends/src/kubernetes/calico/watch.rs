@@ -26,7 +26,7 @@ pub async fn watch_calico(api: Api, sink: Sink) {
     tokio::join!(watch_daemon_set(&api, &sink, &uses_v3_crds), in_the_right_group);
 }
 
-/// A failure that may pass is no answer yet.
+/// A failure that may pass is not an answer yet.
 fn is_answer<T>(update: &Update<T>) -> bool {
     !matches!(update, Update::Failed(why) if why.problem.is_transient())
 }

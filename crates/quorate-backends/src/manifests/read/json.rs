@@ -71,7 +71,7 @@ struct Reader<'t, 'b> {
 }
 
 impl<'t> Reader<'t, '_> {
-    /// serde_json gives no positions, but a string that it lends out shows where it lies in the text.
+    /// serde_json gives no positions, but a string that it lends out shows where it is in the text.
     fn move_to(&mut self, lent: &str) {
         let offset = lent.as_ptr().addr().wrapping_sub(self.text.as_ptr().addr());
         if let Some(passed) = self.text.get(self.offset..offset) {

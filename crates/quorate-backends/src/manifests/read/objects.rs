@@ -7,7 +7,7 @@ use super::sources::Source;
 use super::tree::{Content, Node};
 use super::{Document, Read};
 
-/// A longer `apiVersion` or `kind` is no real one, and must not be copied into every item of a list.
+/// A longer `apiVersion` or `kind` is not a real one, and must not be copied into every item of a list.
 const MAX_TYPE_NAME: usize = 320;
 
 pub struct Collector<'a> {
@@ -120,7 +120,7 @@ fn check_labels(object: &Node) -> Result<(), ReadError> {
     wrong.map_or(Ok(()), |line| Err(ReadError::at(line, "labels must be pairs of a name and one value", CORRECT_IT)))
 }
 
-/// A quoted `"{{ … }}"` is valid YAML, and alert rules and policies use it, so only telling places are searched.
+/// A quoted `"{{ … }}"` is valid YAML, and alert rules and policies use it, so only the likely places are searched.
 fn check_rendered(object: &Node) -> Result<(), ReadError> {
     let entries_of = |key| object.get(key).and_then(Node::entries).unwrap_or_default();
     let names = entries_of("metadata").iter().filter(|entry| ["name", "namespace", "labels"].contains(&&*entry.key));

@@ -53,7 +53,7 @@ impl<'t> Scalar<'t> {
         }
     }
 
-    /// The scalar where only a string can stand: in a key, a label or an annotation.
+    /// The scalar where only a string is allowed: in a key, a label or an annotation.
     pub fn into_text(self) -> Cow<'t, str> {
         match self {
             Self::Null => "".into(),
