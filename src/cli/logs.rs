@@ -125,7 +125,7 @@ pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> 
     let view = gather_with(sources, options, |line| lines.extend(Some(line).filter(&wanted))).await?;
     if view.playhead.as_ref().is_some_and(|it| it.lines.is_none()) {
         return Err(
-            super::bad_input("log text is not in this recording", "Record with --record-logs to include it.").into()
+            super::bad_input("log text is not in this recording", "Record with --record-logs next time.").into()
         );
     }
     lines.sort_by_key(|line| line.time);

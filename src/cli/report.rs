@@ -69,10 +69,7 @@ fn replay(buffer: &RecordingBuffer, until: Time) -> Result<(Postmortem, bool), S
     let (mut cursor, mut episodes, mut gaps) = (Cursor::at(buffer, began), Episodes::default(), Vec::new());
     episodes.see(&cursor.findings, began);
     if cursor.world.api.first_asked.is_some_and(|opened| seconds_between(opened, began) > GAP_SECONDS) {
-        gaps.push(format!(
-            "Findings before {} were dropped to keep the file under its size limit.",
-            clock(began, began)
-        ));
+        gaps.push(format!("Findings before {} were dropped to limit the file's size.", clock(began, began)));
     }
     loop {
         let (before, seen) = (cursor.at, cursor.findings.clone());

@@ -106,10 +106,7 @@ fn rival(env: &Env, lease: Option<&Value>, run: Option<&str>) -> Option<Guard> {
     let note = |key: &str| lease["metadata"]["annotations"][key].as_str().unwrap_or("?");
     (left > 0.0).then(|| {
         let (who, what) = (note("quorate/who"), note("quorate/what"));
-        Guard::fail(
-            "lock",
-            format!("{who} is running: {what}. If that process has died, its Lease expires in {left:.0} s."),
-        )
+        Guard::fail("lock", format!("{who} is running: {what}. If it died, its Lease expires in {left:.0} s."))
     })
 }
 

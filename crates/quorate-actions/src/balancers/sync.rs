@@ -33,10 +33,7 @@ fn choose(all: Vec<Comparison>, wanted: Option<&str>) -> Result<Comparison, Fail
             "the folder has no target group of this cluster",
             "Check --yandex-folder and --yandex-cluster.",
         )),
-        _ => Err(invalid(
-            "that does not name exactly one target group of this cluster",
-            format!("Name one of: {known}."),
-        )),
+        _ => Err(invalid("that is not exactly one target group of this cluster", format!("Name one of: {known}."))),
     }
 }
 
@@ -45,8 +42,7 @@ pub async fn recipe(env: &Env, wanted: Option<&str>, only_adds: bool) -> Result<
     let (cloud, scene) = (evidence.cloud.as_ref().map_err(Failure::clone)?, evidence.scene());
     let it = choose(groups_of(&scene), wanted)?;
     if !it.is_compared {
-        let unknown =
-            || Failure::new(Problem::NoData, "the group's network cannot be determined", "Pass --yandex-cluster.");
+        let unknown = || Failure::new(Problem::NoData, "the group's network is not known", "Pass --yandex-cluster.");
         return Err(cloud.unread.first().map_or_else(unknown, |(_, why)| why.clone()));
     }
     let (name, surplus) = (&it.group.name, if only_adds { BTreeSet::new() } else { &it.stale | &it.foreign });

@@ -71,9 +71,7 @@ fn destination(path: &Path) -> Guard {
     let taken = [path.to_owned(), side::path_beside(path)].into_iter().find(|it| it.symlink_metadata().is_ok());
     let guard = match (taken, access(folder_of(path), Access::WRITE_OK | Access::EXEC_OK)) {
         (Some(taken), _) => Guard::fail("file", format!("{} exists, and is never overwritten.", taken.display())),
-        (None, Err(error)) => {
-            Guard::fail("file", format!("Cannot create a file in {}: {error}.", folder_of(path).display()))
-        }
+        (None, Err(error)) => Guard::fail("file", format!("Cannot write in {}: {error}.", folder_of(path).display())),
         (None, Ok(())) => Guard::pass("file", "The name is free."),
     };
     guard.absolute()

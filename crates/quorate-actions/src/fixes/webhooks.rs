@@ -120,8 +120,7 @@ pub fn bypass(env: &Env, mut drafts: Vec<Draft>, only: &[String]) -> Result<Fix,
         }
     }
     let blast_radius = vec![
-        "Writes that it does not answer within 1 s are let through: not validated and, if it mutates, not changed."
-            .into(),
+        "Writes that it does not answer in 1 s are allowed: not validated and, if it mutates, not changed.".into(),
         "It stays a finding on every console until someone puts it back.".into(),
     ];
     Ok(Fix {

@@ -35,11 +35,9 @@ async fn ask(socket: &str, line: &str) -> Result<String, Failure> {
     };
     let outcome = tokio::time::timeout(REPLY_TIMEOUT, exchange).await;
     outcome.map_err(|_| transport::too_slow(&who, REPLY_TIMEOUT))?.map_err(|error| match error.kind() {
-        std::io::ErrorKind::PermissionDenied => Failure::new(
-            Problem::Forbidden,
-            format!("{who} denies access to this user"),
-            "Join its group, or use sudo.",
-        ),
+        std::io::ErrorKind::PermissionDenied => {
+            Failure::new(Problem::Forbidden, format!("{who} denies this user access"), "Join its group, or use sudo.")
+        }
         _ => transport::failure(&error, &who, ""),
     })
 }

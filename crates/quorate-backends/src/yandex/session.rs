@@ -89,8 +89,7 @@ impl Session {
         let mut request = tonic::Request::new(request);
         request.set_timeout(REPLY_TIMEOUT + Duration::from_secs(1));
         for (name, value) in headers.iter().filter_map(|(name, value)| Some((name, (*value)?))) {
-            let garbled =
-                |_| Failure::new(Problem::Unreadable, "the token contains invalid characters", "Set it again.");
+            let garbled = |_| Failure::new(Problem::Unreadable, "the token has invalid characters", "Set it again.");
             let mut value: tonic::metadata::AsciiMetadataValue = value.parse().map_err(garbled)?;
             value.set_sensitive(true);
             request.metadata_mut().insert(*name, value);

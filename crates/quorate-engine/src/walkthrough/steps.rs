@@ -88,11 +88,8 @@ impl Definition {
         for (name, text) in inputs {
             let input = self.inputs.iter().find(|it| it.name.as_ref() == name).ok_or_else(|| {
                 let known: Vec<_> = self.inputs.iter().map(|it| it.name.as_ref()).collect();
-                let next_step = if known.is_empty() {
-                    "It has no inputs.".into()
-                } else {
-                    format!("It takes {}.", names(&known, 12))
-                };
+                let next_step =
+                    if known.is_empty() { "It has none.".into() } else { format!("It has {}.", names(&known, 12)) };
                 wrong(format!("{} has no input `{name}`", self.name), next_step)
             })?;
             let words = input

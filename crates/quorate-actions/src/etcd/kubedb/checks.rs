@@ -159,10 +159,7 @@ pub async fn queue(api: &Api, host: &Host, database: &Value) -> Guard {
     match open {
         Some(other) => Guard::fail(
             "queue",
-            format!(
-                "{} ({}) has not finished. This request would wait, and then run unguarded.",
-                other.key, other.kind
-            ),
+            format!("{} ({}) has not ended. This one would wait, then run unguarded.", other.key, other.kind),
         ),
         None if decode::database(database).paused_since.is_some() => {
             Guard::fail("queue", "The database was left Paused, so its operator does not manage it.")

@@ -60,10 +60,7 @@ async fn blank(env: &Env, survey: &Survey, source: Source, expected: Expected) -
 
 fn found_on(rebuild: &mut Rebuild, name: &str) -> Result<(), Failure> {
     let none = || {
-        invalid(
-            format!("{name} is not a host with an etcd member"),
-            format!("There are {}.", names(&rebuild.founders, 9)),
-        )
+        invalid(format!("{name} is not an etcd member's host"), format!("There are {}.", names(&rebuild.founders, 9)))
     };
     let (machine, _) = rebuild.members().find(|(machine, _)| machine.is_named(name)).ok_or_else(none)?;
     rebuild.founders = vec![machine.host.clone()];
@@ -261,8 +258,7 @@ pub async fn restore(env: &Env, file: &Path, asked: &Restore) -> Result<Recipe, 
         edits.clear();
     } else if !edits.is_empty() {
         todo.push(
-            "When the cluster is stable: `quorate webhook restore` and `quorate autoscaler resume`, if they apply."
-                .into(),
+            "Once it is stable: `quorate webhook restore` and `quorate autoscaler resume`, if they apply.".into(),
         );
     }
     todo.extend(unreachable.clone());
@@ -339,8 +335,7 @@ pub async fn recover(
     let best = survey.machines.iter().filter(|it| progress(it).is_some()).max_by_key(progress);
     let named = |name: &str| {
         let found = survey.machines.iter().find(|it| it.etcd.is_some() && it.is_named(name));
-        found
-            .ok_or_else(|| invalid(format!("{name} is not a host with an etcd member"), "Name one of --ssh in --from."))
+        found.ok_or_else(|| invalid(format!("{name} is not an etcd member's host"), "Name one of --ssh in --from."))
     };
     let none = || {
         let next_step =

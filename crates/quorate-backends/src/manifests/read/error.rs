@@ -37,11 +37,7 @@ impl ReadError {
     }
 
     pub fn no_break_space(line: usize) -> Self {
-        Self::at(
-            line,
-            "a non-breaking space is used where YAML requires a plain one",
-            "Retype the spaces on that line.",
-        )
+        Self::at(line, "a non-breaking space is used where YAML needs a plain one", "Retype the spaces on that line.")
     }
 
     pub fn smart_quotes(line: usize) -> Self {

@@ -102,10 +102,9 @@ impl Judge<'_> {
                 None if controlling_owner(pod).is_none() => {
                     Some(format!("{} has no controller, so nothing would replace it.", key(pod)))
                 }
-                None if items(&pod["spec"]["volumes"]).iter().any(|it| it["emptyDir"].is_object()) => Some(format!(
-                    "{} has an emptyDir. If its data can be deleted, add --delete-emptydir-data.",
-                    key(pod)
-                )),
+                None if items(&pod["spec"]["volumes"]).iter().any(|it| it["emptyDir"].is_object()) => {
+                    Some(format!("{} has an emptyDir. To delete its data, add --delete-emptydir-data.", key(pod)))
+                }
                 None => None,
             }
         };
