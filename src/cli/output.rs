@@ -9,7 +9,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::{Exit, Stop};
 
-pub fn tell(message: impl Display) {
+pub fn notify(message: impl Display) {
     let _ = writeln!(io::stderr(), "quorate: {message}");
 }
 
@@ -25,7 +25,7 @@ pub fn overwrite(line: &str) {
     }
 }
 
-/// Returns whether anyone is still reading. A closed pipe, as after `| head`, is no error.
+/// Returns whether anyone is still reading. A closed pipe, as after `| head`, is not an error.
 pub fn print(text: impl Display) -> Result<bool, Stop> {
     match writeln!(io::stdout(), "{text}") {
         Ok(()) => Ok(true),
@@ -44,7 +44,7 @@ pub fn unwritable(error: impl Display) -> Stop {
         Failure::new(
             Problem::Unreadable,
             format!("the answer cannot be written: {error}"),
-            "Check where stdout leads.",
+            "Check where stdout is redirected.",
         ),
     )
 }
@@ -70,6 +70,6 @@ pub fn unchecked_lines<'a>(all: impl IntoIterator<Item = &'a Unchecked>) -> Vec<
 }
 
 /// For the commands whose answer has no place for its source.
-pub fn tell_of_detour(world: &World) {
-    world.source_label().filter(|_| !world.is_offline()).into_iter().for_each(|label| tell(format!("read {label}")));
+pub fn warn_of_fallback(world: &World) {
+    world.source_label().filter(|_| !world.is_offline()).into_iter().for_each(|label| notify(format!("read {label}")));
 }

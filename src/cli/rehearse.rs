@@ -6,7 +6,7 @@ use clap::Args;
 use quorate_core::model::text::clean;
 use quorate_engine::Options;
 
-use super::gather::settle;
+use super::wait::settle;
 use super::{Exit, Stop, bad_input, output, signals};
 use crate::setup::Global;
 use crate::setup::Sources;
@@ -39,7 +39,7 @@ pub async fn run(Arguments { file, tools, global }: Arguments) -> Result<Exit, S
     let rehearsal = tokio::select! {
         rehearsal = engine.remote.rehearse(&file, tools.as_deref()) => rehearsal?,
         () = signal => {
-            return Err(Stop(Exit::Critical, bad_input("the rehearsal was called off", "Its scratch folder is gone.")));
+            return Err(Stop(Exit::Critical, bad_input("the rehearsal was cancelled", "Its scratch folder is gone.")));
         }
     };
     if sources.wants_json() {

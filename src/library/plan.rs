@@ -6,7 +6,7 @@ use quorate_actions::Request;
 use quorate_backends::gate::Consent;
 use quorate_core::model::text::clean;
 use quorate_core::model::{self, Failure, Job, Outcome, Overrides, blocking};
-use quorate_engine::{Demand, Engine};
+use quorate_engine::{Engine, EngineCommand};
 
 use super::Error;
 use crate::setup::{Sources, Worker, bad_input, engine_stopped};
@@ -67,7 +67,7 @@ pub struct Ending {
 
 impl Plan {
     pub(super) fn make(sources: Sources, words: &[String]) -> Result<Self, Failure> {
-        let wrong = |why| bad_input(why, "Correct the words.");
+        let wrong = |why| bad_input(why, "Fix the arguments.");
         let request = Request::parse(words).map_err(wrong)?;
         let (how, worker) = (request.how(), Worker::new()?);
         if how.dry_run || how.confirm.is_some() {
@@ -105,13 +105,13 @@ impl Plan {
     pub fn run(self, confirmation: &str) -> Result<Ending, Error> {
         let Prepared { plan, overrides, step_timeout, engine, _sources, worker } = self.prepared;
         if plan.recipe.steps.is_empty() {
-            return Ok(Ending { outcome: Outcome::Done, detail: "it is already so".into(), run: None });
+            return Ok(Ending { outcome: Outcome::Done, detail: "no change is needed".into(), run: None });
         } else if plan.recipe.job.traffic().is_some_and(|traffic| traffic.needs_a_person()) {
             return Err(Error::of(bad_input("a person has to answer each step", "Run it on the command line.")));
         }
         let running = async || {
             if matches!(plan.recipe.job, Job::Request { .. }) {
-                engine.remote.demand(Demand::KubeDb).await;
+                engine.remote.send_command(EngineCommand::KubeDb).await;
             }
             let consent = Consent { typed: confirmation.into(), overrides };
             let mut controls = engine.remote.start(plan, &consent, step_timeout)?;

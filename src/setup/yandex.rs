@@ -31,7 +31,7 @@ pub struct Flags {
     /// The controller's YANDEX_CLUSTER_NAME [default: read from its workload]
     #[arg(long, global = true, value_name = "NAME")]
     yandex_cluster: Option<String>,
-    /// Where the API's servers are asked for [default: YC_ENDPOINT, then the public cloud]
+    /// The endpoint for API discovery [default: YC_ENDPOINT, then the public cloud]
     #[arg(long, global = true, value_name = "HOST:PORT")]
     yandex_endpoint: Option<String>,
 }
@@ -43,7 +43,7 @@ impl Flags {
         named || self.yandex_key.is_some() || self.yandex_metadata || *settings != YandexSettings::default()
     }
 
-    /// It reads files, and dials nothing. `wanted` lets yc's current profile stand in although no folder is named.
+    /// It reads files, and dials nothing. `wanted` lets yc's current profile be used although no folder is named.
     pub fn access(
         &self,
         settings: &YandexSettings,

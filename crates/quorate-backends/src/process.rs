@@ -3,7 +3,7 @@
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::process::Child;
 
-/// The process group that a child leads. Dropping it kills all in it, so that nothing goes on after we gave up.
+/// The process group that a child leads. Dropping it kills all in it, so that nothing keeps running after we gave up.
 pub struct Group(Option<Pid>);
 
 impl Group {
@@ -24,6 +24,6 @@ impl Drop for Group {
 }
 
 /// The last line of what it wrote to stderr.
-pub fn last_words(said: &[u8]) -> String {
-    String::from_utf8_lossy(said).lines().rfind(|line| !line.trim().is_empty()).unwrap_or("it said nothing").into()
+pub fn stderr_tail(said: &[u8]) -> String {
+    String::from_utf8_lossy(said).lines().rfind(|line| !line.trim().is_empty()).unwrap_or("it printed no error").into()
 }

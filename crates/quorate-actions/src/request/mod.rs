@@ -13,46 +13,46 @@ use quorate_core::model::{GUARDS, Overrides, parse_percent, parse_seconds};
 #[derive(Clone, Debug, PartialEq, Subcommand)]
 pub enum Request {
     /// Scale, maintain, save, restore and recover etcd
-    Etcd(With<EtcdAction>),
+    Etcd(WithOptions<EtcdAction>),
     /// Label, cordon and uncordon nodes
-    Node(With<NodeAction>),
+    Node(WithOptions<NodeAction>),
     /// Rewrite a BGPPeer's selectors
-    Bgp(With<BgpAction>),
+    Bgp(WithOptions<BgpAction>),
     /// Bypass a dead admission webhook, and put it back
-    Webhook(With<WebhookAction>),
+    Webhook(WithOptions<WebhookAction>),
     /// Pause and resume the cluster autoscaler
-    Autoscaler(With<AutoscalerAction>),
+    Autoscaler(WithOptions<AutoscalerAction>),
     /// Explain a Service's load balancer, and change its targets
-    Lb(With<LbAction>),
+    Lb(WithOptions<LbAction>),
     /// Set the share of traffic that a route's live side gets, or ramp it up
-    Traffic(With<TrafficAction>),
-    /// Carry on with a run that did not finish
-    Resume(OfRun),
+    Traffic(WithOptions<TrafficAction>),
+    /// Continue a run that did not finish
+    Resume(RunArgs),
     /// Reverse a run, or roll back one that did not finish
-    Undo(OfRun),
+    Undo(RunArgs),
 }
 
 #[derive(Clone, Debug, PartialEq, Args)]
-pub struct With<T: Subcommand> {
+pub struct WithOptions<T: Subcommand> {
     #[command(subcommand)]
     pub action: T,
     #[command(flatten)]
-    how: How,
+    how: ActionOptions,
 }
 
 #[derive(Clone, Debug, PartialEq, Args)]
-pub struct OfRun {
+pub struct RunArgs {
     /// The run's ID, or the end of it [default: this cluster's latest that allows it]
     pub run: Option<String>,
     #[command(flatten)]
     pub fenced: Fenced,
     #[command(flatten)]
-    how: How,
+    how: ActionOptions,
 }
 
 #[derive(Clone, Debug, PartialEq, Args)]
 #[command(next_help_heading = "Options of every action")]
-pub struct How {
+pub struct ActionOptions {
     /// Print the plan and its guards, and change nothing
     #[arg(long, global = true)]
     pub dry_run: bool,
@@ -84,7 +84,7 @@ pub enum NodeAction {
     },
     /// Keep new pods off nodes
     Cordon(Nodes),
-    /// Let them back on
+    /// Allow new pods on nodes again
     Uncordon(Nodes),
 }
 
@@ -114,7 +114,7 @@ pub enum BgpAction {
 
 #[derive(Clone, Debug, PartialEq, Subcommand)]
 pub enum WebhookAction {
-    /// Let writes past after 1 s without an answer
+    /// Allow writes after 1 s without an answer
     Bypass {
         /// Webhooks, or whole configurations by name or as KIND/NAME
         #[arg(required = true, value_name = "CONFIGURATION")]
@@ -152,7 +152,7 @@ pub enum LbAction {
     Exclude(Nodes),
     /// Put them back
     Include(Nodes),
-    /// Bring a target group in line with the nodes, while the controller is down
+    /// Sync a target group with the nodes, while the controller is down
     Sync {
         /// Its name or ID [default: the one there is]
         group: Option<String>,
@@ -201,7 +201,7 @@ impl Request {
     pub fn parse(words: &[String]) -> Result<Self, String> {
         Line::try_parse_from(words).map(|line| line.request).map_err(|error| {
             if error.kind() == clap::error::ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand {
-                return "it needs more words; the list of actions shows them".into();
+                return "it needs more arguments; the list of actions shows them".into();
             }
             let text = error.to_string();
             let lines = text.lines().take_while(|line| !line.is_empty()).map(str::trim);
@@ -222,22 +222,22 @@ impl Request {
         line.get_subcommands().flat_map(of_family).collect()
     }
 
-    pub fn how(&self) -> &How {
+    pub fn how(&self) -> &ActionOptions {
         match self {
-            Self::Etcd(With { how, .. })
-            | Self::Node(With { how, .. })
-            | Self::Bgp(With { how, .. })
-            | Self::Webhook(With { how, .. })
-            | Self::Autoscaler(With { how, .. })
-            | Self::Lb(With { how, .. })
-            | Self::Traffic(With { how, .. })
-            | Self::Resume(OfRun { how, .. })
-            | Self::Undo(OfRun { how, .. }) => how,
+            Self::Etcd(WithOptions { how, .. })
+            | Self::Node(WithOptions { how, .. })
+            | Self::Bgp(WithOptions { how, .. })
+            | Self::Webhook(WithOptions { how, .. })
+            | Self::Autoscaler(WithOptions { how, .. })
+            | Self::Lb(WithOptions { how, .. })
+            | Self::Traffic(WithOptions { how, .. })
+            | Self::Resume(RunArgs { how, .. })
+            | Self::Undo(RunArgs { how, .. }) => how,
         }
     }
 }
 
-impl How {
+impl ActionOptions {
     pub fn overrides(&self) -> Result<Overrides, &'static str> {
         match (self.reason.as_deref().map(str::trim).filter(|reason| !reason.is_empty()), self.overrides.is_empty()) {
             (None, true) => Ok(Overrides::new()),

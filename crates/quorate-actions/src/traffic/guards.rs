@@ -1,4 +1,4 @@
-//! What must hold before the live side gets more. On the way down the same is only told.
+//! What must hold before the live side gets more. On the way down it is only reported.
 
 use quorate_backends::traffic::{httproute, probe, prometheus};
 use quorate_core::analysis::traffic::drift;
@@ -14,17 +14,17 @@ use crate::admission;
 use crate::work::{Assessment, Work};
 
 pub async fn assess(work: &Work<'_>, traffic: &Traffic, finished: &[bool], whole: bool) -> Result<Assessment, Failure> {
-    let traffic = &secrets::unredacted(work.site, traffic)?;
-    let (site, route, mut found) = (work.site, &traffic.route, Assessment::default());
+    let traffic = &secrets::unredacted(work.env, traffic)?;
+    let (env, route, mut found) = (work.env, &traffic.route, Assessment::default());
     let Some(step) = finished.iter().position(|done| !done) else { return Ok(found) };
     let due = work.recipe.steps[step..].iter().take(if whole { usize::MAX } else { 1 });
     let due: Vec<_> = due.filter_map(|step| step.op.split()).collect();
     let Some(next) = due.first() else { return Ok(found) };
-    let reading = site.edges().read(route).await;
+    let reading = env.edges().read(route).await;
     let (edge, standby) = (edge(route, &reading), standby(route, &reading).await);
-    found.warnings.extend(drift(&site.world(), route, &reading, Time::now()).map(|it| format!("{}.", it.summary)));
+    found.warnings.extend(drift(&env.world(), route, &reading, Time::now()).map(|it| format!("{}.", it.summary)));
     let critical =
-        super::gates::critical_findings(site).unwrap_or_default().into_iter().filter(|it| it.caused_by.is_none());
+        super::gates::critical_findings(env).unwrap_or_default().into_iter().filter(|it| it.caused_by.is_none());
     found
         .warnings
         .extend(critical.take(3).map(|it| format!("Critical already, so no gate will stop for it: {}.", it.summary)));
@@ -48,17 +48,16 @@ pub async fn assess(work: &Work<'_>, traffic: &Traffic, finished: &[bool], whole
     }
     if let Some(gates) = traffic.gates.as_ref().filter(|_| whole) {
         // Its ramp may be this one's, under a mistyped name.
-        let partial = site.routes.iter().filter(|(name, it)| **name != route.name && it.route(name).is_err());
-        found.warnings.extend(
-            partial
-                .map(|(name, _)| format!("[traffic.{name}] in the settings is no whole route, and is not used here.")),
-        );
+        let partial = env.routes.iter().filter(|(name, it)| **name != route.name && it.route(name).is_err());
+        found.warnings.extend(partial.map(|(name, _)| {
+            format!("[traffic.{name}] in the settings is not a complete route, and is not used here.")
+        }));
         found.guards.extend(query(gates, &mut found.warnings).await);
     }
     if let (Edge::Httproute { .. }, [Ok(instance)], [after]) = (&route.edge, &reading[..], &next.weights[..]) {
-        let (api, before) = (site.api()?, instance.weights(route));
+        let (api, before) = (env.api()?, instance.weights(route));
         let write = httproute::patch(api, route, &before, &order(route, &before, after)).await?;
-        let admission = admission::judge(site, api, vec![write]).await;
+        let admission = admission::judge(env, api, vec![write]).await;
         found.guards.extend([admission.dry_run, admission.rbac]);
         found.first = admission.first;
     }
@@ -66,7 +65,7 @@ pub async fn assess(work: &Work<'_>, traffic: &Traffic, finished: &[bool], whole
 }
 
 /// The servers that take traffic, and that the route does not name.
-pub fn strangers<'a>(route: &Route, instance: &'a Instance) -> Vec<&'a String> {
+pub fn unlisted_servers<'a>(route: &Route, instance: &'a Instance) -> Vec<&'a String> {
     let others =
         instance.servers.iter().filter(|(name, it)| it.weight > 0 && route.servers().all(|ours| ours != *name));
     others.map(|(name, _)| name).filter(|name| !instance.is_down(name)).collect()
@@ -78,11 +77,11 @@ fn edge(route: &Route, reading: &EdgeReading) -> Guard {
             Ok(instance) => instance,
             Err(failure) => return Guard::unread("edge", failure).absolute(),
         };
-        let strangers = strangers(route, instance);
+        let unlisted_servers = unlisted_servers(route, instance);
         if let Some(flaw) = instance.flaws.first() {
             return Guard::fail("edge", format!("On {place}, {flaw}."));
-        } else if !strangers.is_empty() {
-            let who = names(&strangers, 6);
+        } else if !unlisted_servers.is_empty() {
+            let who = names(&unlisted_servers, 6);
             return Guard::fail(
                 "edge",
                 format!("On {place}, traffic also goes to {who}. Add each to `live` or `standby`."),
@@ -96,7 +95,7 @@ fn edge(route: &Route, reading: &EdgeReading) -> Guard {
     Guard::pass(
         "edge",
         if reading.is_empty() {
-            "It cannot be read, so it is taken on trust."
+            "It cannot be read, so it is not checked."
         } else {
             "It answers, and accepts weights."
         },
@@ -108,7 +107,7 @@ pub async fn standby(route: &Route, reading: &EdgeReading) -> Guard {
     let instances =
         || route.edge.instances().into_iter().zip(reading).filter_map(|(place, it)| Some((place, it.as_ref().ok()?)));
     if route.rejects {
-        return Guard::pass(name, "The edge turns the rest away itself.");
+        return Guard::pass(name, "The edge rejects the rest itself.");
     } else if let Some((place, it)) = instances().find(|(_, it)| route.standby.iter().all(|name| it.is_down(name))) {
         let effect =
             if it.fails_over { "a live side with any weight gets everything" } else { "its share gets errors" };
@@ -129,10 +128,10 @@ pub async fn standby(route: &Route, reading: &EdgeReading) -> Guard {
             let other = match route.edge {
                 Edge::Haproxy { .. } => ", or give its servers a `check`",
                 Edge::YandexAlb { load_balancer: None, .. } => ", or --load-balancer",
-                Edge::Command { .. } | Edge::Manual => ", or --rejects if the edge turns the rest away itself",
+                Edge::Command { .. } | Edge::Manual => ", or --rejects if the edge rejects the rest itself",
                 _ => "",
             };
-            Guard::unknown(name, format!("Nothing shows the standby alive. Pass --standby-probe URL{other}."))
+            Guard::unknown(name, format!("Nothing shows that the standby is up. Pass --standby-probe URL{other}."))
         }
     }
 }
@@ -142,7 +141,7 @@ fn share(route: &Route, reading: &EdgeReading, due: &[&Split]) -> Guard {
         if route.live.iter().all(|name| instance.is_down(name)) {
             return Guard::fail("share", format!("The live side ({}) is down.", names(&route.live, 6)));
         }
-        // The `standby` guard tells of that.
+        // The `standby` guard reports that.
         let has_standby = route.standby.iter().any(|name| !instance.is_down(name));
         for (split, weights) in
             due.iter().filter(|_| has_standby).filter_map(|split| Some((split, split.weights.get(i)?)))

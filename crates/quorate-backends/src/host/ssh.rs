@@ -1,4 +1,4 @@
-//! The command lines for the system's ssh, and what its complaints mean.
+//! The command lines for the system's ssh, and what its errors mean.
 
 use std::path::PathBuf;
 
@@ -14,9 +14,9 @@ const MASTER: &str = "-oControlMaster=yes -oConnectTimeout=10 -oServerAliveInter
 const SHARING: &str = "-oControlMaster=no -oProxyCommand=false";
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Manner {
+pub enum SshMode {
     /// It gives up after about eight seconds of silence.
-    Brisk,
+    FailFast,
     Patient,
     /// Patient, and with the terminal.
     Prompting,
@@ -54,10 +54,10 @@ impl Ssh {
         command
     }
 
-    pub fn master(&self, words: &[&str], manner: Manner) -> Command {
-        let mut command = self.with(MASTER, manner == Manner::Prompting);
+    pub fn master(&self, words: &[&str], mode: SshMode) -> Command {
+        let mut command = self.with(MASTER, mode == SshMode::Prompting);
         // It also limits each step of the login, which a slow name lookup or a second factor can exceed.
-        command.arg(if manner == Manner::Brisk { "-oServerAliveCountMax=3" } else { "-oServerAliveCountMax=30" });
+        command.arg(if mode == SshMode::FailFast { "-oServerAliveCountMax=3" } else { "-oServerAliveCountMax=30" });
         self.running(command, words)
     }
 
@@ -72,7 +72,7 @@ impl Ssh {
     }
 }
 
-/// On a connection of its own, for a host that is no node.
+/// On a connection of its own, for a host that is not a node.
 pub fn lone_command(command: &[String], host: &str, words: &[&str], may_prompt: bool) -> std::process::Command {
     let ssh = Ssh { command: command.into(), host: host.into(), socket: "none".into() };
     let role = "-oControlMaster=no -oConnectTimeout=10 -oServerAliveInterval=3 -oServerAliveCountMax=10";
@@ -93,7 +93,7 @@ pub fn failure(host: &str, said: &str) -> Failure {
     } else {
         (Problem::Unreachable, by_hand)
     };
-    // A login banner comes before the complaint.
+    // A login banner comes before the error message.
     let mut lines: Vec<_> = said.lines().map(str::trim).filter(|line| !line.is_empty()).rev().take(2).collect();
     lines.reverse();
     let said = if lines.is_empty() { "the connection was closed".into() } else { lines.join(" ") };

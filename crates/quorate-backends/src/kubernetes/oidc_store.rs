@@ -15,8 +15,8 @@ use super::oidc::Settings;
 use crate::{manifests, text_file};
 
 /// Longer than another quorate may wait for its issuer.
-const TURN_WITHIN: Duration = Duration::from_secs(70);
-const LOCK_WITHIN: Duration = Duration::from_secs(2);
+const TURN_TIMEOUT: Duration = Duration::from_secs(70);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(2);
 const ROOM_FOR_TOKENS: usize = 64 << 10;
 
 pub struct Store {
@@ -44,7 +44,7 @@ impl Lock {
         let path = kubeconfig.with_added_extension("lock");
         let create = || OpenOptions::new().write(true).create_new(true).open(&path);
         let is_held = |outcome: &io::Result<_>| outcome.as_ref().is_err_and(|it| it.kind() == ErrorKind::AlreadyExists);
-        retry(LOCK_WITHIN, create, is_held)
+        retry(LOCK_TIMEOUT, create, is_held)
             .map_err(|error| io::Error::other(format!("{}: {error}", path.display())))?;
         Ok(Self(path))
     }
@@ -101,8 +101,8 @@ impl Store {
     pub fn wait_for_turn(&self) -> Result<Option<fs::File>, Failure> {
         let folder = fs::canonicalize(&self.path).ok().and_then(|path| fs::File::open(path.parent()?).ok());
         let is_held = |outcome: &_| matches!(outcome, Err(TryLockError::WouldBlock));
-        // Some network file systems have no such locks. There we go on without, as kubectl does everywhere.
-        match folder.as_ref().is_some_and(|folder| is_held(&retry(TURN_WITHIN, || folder.try_lock(), is_held))) {
+        // Some network file systems have no such locks. There we continue without one, as kubectl does everywhere.
+        match folder.as_ref().is_some_and(|folder| is_held(&retry(TURN_TIMEOUT, || folder.try_lock(), is_held))) {
             true => Err(self.cannot_save("another program has locked its folder")),
             false => Ok(folder),
         }
@@ -125,7 +125,7 @@ impl Store {
         };
         let writer = prepare().map_err(|error: io::Error| self.cannot_save(error))?;
         let trial = edited(&File::read(&self.path)?, &self.user, &[("id-token", "a.b.c"), ("refresh-token", "d")]);
-        trial.map(|_| writer).ok_or_else(|| self.cannot_save("its form is not one that we can write"))
+        trial.map(|_| writer).ok_or_else(|| self.cannot_save("quorate cannot write its format"))
     }
 }
 
@@ -144,7 +144,7 @@ impl Writer<'_> {
         // Read again, to keep what others have changed meanwhile.
         let current = File::read(&self.store.path).map_err(|why| why.detail)?;
         self.store.settings_in(&current).map_err(|why| why.detail)?;
-        let text = edited(&current, &self.store.user, tokens).ok_or("its form is not one that we can write")?;
+        let text = edited(&current, &self.store.user, tokens).ok_or("quorate cannot write its format")?;
         let overwrite = |mut file: &fs::File| {
             file.rewind()?;
             file.write_all(text.as_bytes())?;

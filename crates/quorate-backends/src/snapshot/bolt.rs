@@ -21,7 +21,7 @@ const LEAF: u64 = 0x02;
 const FREELIST: u64 = 0x10;
 const IS_BUCKET: u64 = 0x01;
 
-const DEEPEST: usize = 24;
+const MAX_DEPTH: usize = 24;
 /// etcd takes values of 1.5 MiB by default, and a leaf holds up to four of any size.
 const MAX_LEAF: u64 = 64 << 20;
 /// For the pages that stay in memory while those below them are read.
@@ -97,7 +97,7 @@ impl Order {
     }
 }
 
-/// Takes a bucket's name, a key, its value and where in the file that lies. Its error completes "page N …".
+/// Takes a bucket's name, a key, its value and where in the file that is. Its error completes "page N …".
 pub type Visit<'a> = dyn FnMut(&[u8], &[u8], &[u8], u64) -> Result<(), &'static str> + 'a;
 
 fn bad_page(id: u64, why: &str) -> Fault {
@@ -141,7 +141,7 @@ impl<'a> Database<'a> {
 
     fn page(&mut self, id: u64) -> Result<Vec<u8>, Fault> {
         if !(2..self.meta.pages).contains(&id) {
-            return Err(bad_page(id, "is pointed at, but lies outside the data"));
+            return Err(bad_page(id, "is referenced, but is outside the data"));
         }
         let mut page = vec![0; self.page_size as usize];
         self.file.read_exact_at(&mut page, id * self.page_size)?;
@@ -177,7 +177,7 @@ impl<'a> Database<'a> {
         let id = at / self.page_size;
         let place = |part: &[u8]| at + (part.as_ptr().addr() - page.as_ptr().addr()) as u64;
         let is_parent = bucket.is_none() || field(page, 8, 2) == Some(BRANCH);
-        if depth > DEEPEST || (is_parent && page.len() as u64 > MAX_PARENT) {
+        if depth > MAX_DEPTH || (is_parent && page.len() as u64 > MAX_PARENT) {
             return Err(bad_page(id, "does not fit into a tree of keys"));
         }
         for (key, element) in elements(page).ok_or_else(|| bad_page(id, "is not a page of keys"))? {

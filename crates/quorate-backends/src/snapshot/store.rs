@@ -87,7 +87,7 @@ impl Replay<'_> {
             (b"members", _) if contents.roster.len() < MAX_MEMBERS => {
                 let member: serde_json::Value =
                     serde_json::from_slice(value).map_err(|_| "has an unreadable member")?;
-                // A member that was added while running may be stored before it has told its name.
+                // A member that was added while running may be stored before it has reported its name.
                 contents.members.extend(text(&member["name"]).or_else(|| text(&member["peerURLs"][0])));
                 let urls = |field: &str| items(&member[field]).iter().filter_map(text).collect();
                 contents.roster.push(SavedMember {
@@ -115,7 +115,7 @@ impl Replay<'_> {
     }
 
     fn replay(&mut self, key: &[u8], stored: &[u8], at: u64) -> Result<(), &'static str> {
-        let (main, is_deletion) = revision(key).ok_or("has a key that is no revision")?;
+        let (main, is_deletion) = revision(key).ok_or("has a key that is not a revision")?;
         self.contents.revision = self.contents.revision.max(main);
         // A restore that bumps the revision leaves such an entry.
         if stored.is_empty() {

@@ -15,8 +15,8 @@ const RENAMED: [(&str, &str); 6] = [
     ("podsecuritypolicies", "podsecuritypolicy"),
 ];
 
-/// What the cluster writes again by itself within moments, and what is no object.
-const PASSING: [&str; 8] = [
+/// What the cluster writes again by itself within moments, and what is not an object.
+const TRANSIENT: [&str; 8] = [
     "events/",
     "leases/",
     "masterleases/",
@@ -49,7 +49,7 @@ pub fn folder(group: &str, plural: &str) -> String {
     }
 }
 
-/// The folder that a key lies in.
+/// The folder that a key is in.
 pub fn folder_of(key: &str) -> Option<&str> {
     let (first, rest) = key.split_once('/')?;
     let second = if first.contains('.') || first == "services" { rest.find('/')? + 1 } else { 0 };
@@ -66,8 +66,8 @@ pub fn is_routine(folder: &str) -> bool {
     ROUTINE.contains(&plural(folder))
 }
 
-pub fn is_passing(key: &str) -> bool {
-    PASSING.iter().any(|folder| key.starts_with(folder))
+pub fn is_transient(key: &str) -> bool {
+    TRANSIENT.iter().any(|folder| key.starts_with(folder))
 }
 
 #[cfg(test)]

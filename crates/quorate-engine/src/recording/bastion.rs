@@ -6,7 +6,7 @@ use std::process::{Child, Stdio};
 use quorate_backends::host::{is_host_name, lone_command};
 use quorate_core::model::text::{clean, shell_word};
 
-use super::Outlet;
+use super::Destination;
 
 /// ssh gives a connection up after as long.
 const SECONDS_OF_SILENCE: &str = "30";
@@ -89,7 +89,7 @@ impl Bastion {
         Ok(())
     }
 
-    /// Returns ssh's complaint.
+    /// Returns ssh's error message.
     fn hang_up(&mut self) -> io::Error {
         let output = self.connection.take().and_then(|child| child.wait_with_output().ok());
         let said = output.map(|it| String::from_utf8_lossy(&it.stderr).into_owned()).unwrap_or_default();
@@ -104,7 +104,7 @@ impl Drop for Bastion {
     }
 }
 
-impl Outlet for Bastion {
+impl Destination for Bastion {
     fn begin(&mut self, text: &str, room: u64) -> io::Result<()> {
         if self.connection.is_none() {
             self.connect(false)?;

@@ -26,12 +26,12 @@ struct Line {
 }
 
 #[derive(Clone)]
-pub struct Notebook {
+pub struct NotesFile {
     path: Option<PathBuf>,
     cluster: Option<ClusterId>,
 }
 
-impl Notebook {
+impl NotesFile {
     pub fn new(state: Option<&Path>, cluster: Option<ClusterId>) -> Self {
         Self { path: state.map(|state| state.join("notes.jsonl")), cluster }
     }
@@ -41,7 +41,7 @@ impl Notebook {
         if text.is_empty() || text.chars().count() > MAX_NOTE {
             return Err(Failure::new(
                 Problem::Unreadable,
-                "a note takes 1 to 2,000 characters",
+                "a note must have 1 to 2,000 characters",
                 "Write a line or two.",
             ));
         }

@@ -51,13 +51,13 @@ pub struct Baseline {
 }
 
 /// One cluster's folder, which also holds what its walkthroughs save.
-pub struct Keeper {
+pub struct ProgressStore {
     folder: PathBuf,
     name: String,
     lock: Option<LocalLock>,
 }
 
-impl Keeper {
+impl ProgressStore {
     pub fn new(state: &Path, cluster: &str, name: &str) -> Self {
         Self { folder: state.join("walkthroughs").join(cluster), name: name.into(), lock: None }
     }
@@ -93,7 +93,7 @@ impl Keeper {
         };
         let value: serde_json::Value = serde_json::from_slice(&bytes).map_err(|error| damaged(&error))?;
         match value["version"].as_u64().filter(|version| *version > VERSION.into()) {
-            Some(later) => Err(unreadable(format!("is in format {later}"), "Go on with the release that wrote it.")),
+            Some(later) => Err(unreadable(format!("is in format {later}"), "Continue with the release that wrote it.")),
             None => serde_json::from_value(cleaned(&value)).map(Some).map_err(|error| damaged(&error)),
         }
     }

@@ -1,0 +1,209 @@
+//! Runs a walkthrough beside the sources: judges each view, keeps the progress, and tells the World.
+
+use std::time::Duration;
+
+use quorate_core::model::text::clean;
+use quorate_core::model::{Event, Failure, Guide, Moment, Problem, Severity, Stage, Time};
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio::task::JoinSet;
+
+use super::evidence_source::EvidenceSource;
+use super::{EngineHandle, View};
+use crate::walkthrough::evidence::Evidence;
+use crate::walkthrough::{Definition, Inputs, Order, ProgressStore, StepContext, Task, WalkthroughState};
+
+/// Large clusters send views many times a second.
+const JUDGE_AT_MOST_EVERY: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Default)]
+pub struct GuideOptions {
+    /// It names the cluster's folder.
+    pub cluster: String,
+    /// Those that lead kubectl and quorate to this cluster.
+    pub flags: [Vec<String>; 2],
+}
+
+pub struct Opening {
+    pub definition: Definition,
+    pub inputs: Inputs,
+    pub starts_over: bool,
+}
+
+enum Message {
+    Order(Order, oneshot::Sender<Result<(), &'static str>>),
+    Do(Vec<String>),
+}
+
+/// Dropping it closes the walkthrough.
+pub struct GuideHandle {
+    pub guide: watch::Receiver<Guide>,
+    messages: mpsc::UnboundedSender<Message>,
+}
+
+impl GuideHandle {
+    pub fn order(&self, order: Order) -> impl Future<Output = Result<(), &'static str>> + use<> {
+        let (reply, answer) = oneshot::channel();
+        let _ = self.messages.send(Message::Order(order, reply));
+        async { answer.await.unwrap_or(Err("The walkthrough is closed")) }
+    }
+
+    /// Returns once its progress is free for another to open.
+    pub async fn close(self) {
+        let Self { mut guide, messages } = self;
+        drop(messages);
+        while guide.changed().await.is_ok() {}
+    }
+
+    /// Whether these words are a task, which the walkthrough now carries out, rather than an action.
+    pub fn start_task(&self, words: &[String]) -> bool {
+        Task::of(words).is_some() && self.messages.send(Message::Do(words.into())).is_ok()
+    }
+}
+
+fn ctx<'a>(view: &'a View, evidence: &'a Evidence) -> StepContext<'a> {
+    let is_busy = view.detouring || (view.busy && view.history.is_empty());
+    StepContext { world: &view.world, analysis: &view.analysis, evidence, is_busy, now: view.at }
+}
+
+impl EngineHandle {
+    pub async fn guide(&self, Opening { definition, inputs, starts_over }: Opening) -> Result<GuideHandle, Failure> {
+        let (gate, mut views) = (&self.env.gate, self.views.clone());
+        let stopped = |_| Failure::new(Problem::Unreadable, "the sources have stopped", "Start again.");
+        let state = gate.folder().cloned().unwrap_or_default();
+        let mut store = ProgressStore::new(&state, &self.guide_options.cluster, &definition.name);
+        let preview = match (&gate.read_only, gate.folder()) {
+            (Some(why), _) => Some(why.clone()),
+            (None, None) => Some("there is no home folder to keep its progress in".into()),
+            (None, Some(_)) => store.take().err(),
+        };
+        let stored = if starts_over { None } else { store.read()?.filter(|it| it.finished.is_none()) };
+        let (is_new, evidence) = (stored.is_none(), Evidence::default());
+        let walk = loop {
+            let view = views.borrow_and_update().clone();
+            let ctx = ctx(&view, &evidence);
+            if let Some(progress) =
+                WalkthroughState::progress(&definition, stored.clone(), &inputs, &ctx, store.folder())
+            {
+                break WalkthroughState::new(definition, progress?, &self.guide_options.flags, &gate.who, &ctx)?;
+            }
+            views.changed().await.map_err(stopped)?;
+        };
+        let kept = if is_new { store.set_aside().and_then(|()| store.write(&walk.progress)) } else { Ok(()) };
+        let preview = preview.or(kept.err().map(|error| format!("its progress cannot be kept: {error}")));
+        let ((publisher, guide), (messages, inbox)) =
+            (watch::channel(walk.guide(preview.clone(), false)), mpsc::unbounded_channel());
+        let evidence_source = EvidenceSource::new(self.clone());
+        let driver =
+            Driver { remote: self.clone(), walk, store, preview, evidence_source, tasks: JoinSet::new(), said: None };
+        tokio::spawn(driver.run(inbox, publisher));
+        Ok(GuideHandle { guide, messages })
+    }
+
+    /// Every round of it, with nothing judged, kept or run.
+    pub fn whole_guide(&self, Opening { definition, inputs, .. }: Opening, view: &View) -> Result<Guide, Failure> {
+        let state = self.env.gate.folder().cloned().unwrap_or_default();
+        let (store, evidence) =
+            (ProgressStore::new(&state, &self.guide_options.cluster, &definition.name), Evidence::default());
+        let (stored, ctx) = (store.read()?.filter(|it| it.finished.is_none()), ctx(view, &evidence));
+        let late = || Failure::new(Problem::TimedOut, "the cluster was not read in time", "Try a longer --timeout.");
+        let progress =
+            WalkthroughState::progress(&definition, stored, &inputs, &ctx, store.folder()).ok_or_else(late)??;
+        Ok(WalkthroughState::new(definition, progress, &self.guide_options.flags, "", &ctx)?.guide(None, true))
+    }
+}
+
+struct Driver {
+    remote: EngineHandle,
+    walk: WalkthroughState,
+    store: ProgressStore,
+    preview: Option<String>,
+    evidence_source: EvidenceSource,
+    tasks: JoinSet<Result<(), Failure>>,
+    /// The state of this step's task.
+    said: Option<(String, String)>,
+}
+
+impl Driver {
+    async fn run(mut self, mut inbox: mpsc::UnboundedReceiver<Message>, publisher: watch::Sender<Guide>) {
+        let (mut views, mut kept, mut has_told) = (self.remote.views.clone(), self.walk.progress.clone(), false);
+        loop {
+            let view = views.borrow_and_update().clone();
+            self.walk.advance(&ctx(&view, self.evidence_source.evidence()));
+            self.evidence_source.refresh(self.walk.questions(), &view);
+            if kept != self.walk.progress {
+                kept = self.walk.progress.clone();
+                let trouble = self.store.write(&kept).err();
+                self.walk
+                    .news
+                    .extend(trouble.map(|error| (Severity::Warning, format!("its progress was not kept: {error}"))));
+            }
+            let guide = self.guide();
+            for (severity, text) in std::mem::take(&mut self.walk.news).into_iter().filter(|_| self.preview.is_none()) {
+                let text = clean(&format!("{}: {text}", guide.name));
+                self.remote.sink.send(Event::Remark(Moment { at: Time::now(), topic: "guide", severity, text })).await;
+            }
+            if !std::mem::replace(&mut has_told, true) || guide != *publisher.borrow() {
+                self.remote.sink.send(Event::Guide(Some(guide.clone()))).await;
+                publisher.send_replace(guide);
+            }
+            tokio::select! {
+                message = inbox.recv() => match message {
+                    Some(Message::Order(order, reply)) => drop(reply.send(self.walk.handle_command(order, Time::now()))),
+                    Some(Message::Do(words)) => self.start(&words, &publisher.borrow()),
+                    None => {
+                        drop(self.store);
+                        return self.remote.sink.send(Event::Guide(None)).await;
+                    }
+                },
+                Some(Ok(outcome)) = self.tasks.join_next() => {
+                    self.said = self.said.take().zip(outcome.err()).map(|((step, _), why)| (step, why.to_string()));
+                    self.evidence_source.forget();
+                }
+                () = self.evidence_source.answered() => {}
+                changed = async { tokio::time::sleep(JUDGE_AT_MOST_EVERY).await; views.changed().await } => {
+                    if changed.is_err() {
+                        return;
+                    }
+                }
+            }
+        }
+    }
+
+    fn guide(&self) -> Guide {
+        let mut guide = self.walk.guide(self.preview.clone(), false);
+        let due = guide.current.and_then(|at| guide.steps.get_mut(at));
+        if let Some((due, (_, said))) = due.zip(self.said.as_ref()).filter(|(due, (step, _))| due.id == *step) {
+            due.remark = Some(said.clone());
+            if !self.tasks.is_empty() {
+                (due.state, due.offers) = (Stage::Waiting, Vec::new());
+            }
+        }
+        guide
+    }
+
+    fn start(&mut self, words: &[String], guide: &Guide) {
+        let Some((task, step)) = self.walk.task(words).zip(guide.step()).filter(|_| self.tasks.is_empty()) else {
+            return;
+        };
+        let refusal = self.preview.as_ref().map(|why| format!("A preview runs nothing: {why}."));
+        if refusal.is_none() {
+            self.tasks.spawn(perform(self.remote.clone(), task));
+        }
+        self.said = Some((step.id.clone(), refusal.unwrap_or("It is running.".into())));
+    }
+}
+
+async fn perform(remote: EngineHandle, task: Task) -> Result<(), Failure> {
+    match task {
+        Task::Export(file) => {
+            let export = remote.export(false).await?;
+            export.unread.clone().map_or_else(|| export.save(file.as_ref()), Err)
+        }
+        Task::Rehearse(file) => {
+            let rehearsal = remote.rehearse(file.as_ref(), None).await?;
+            let failed = rehearsal.steps.iter().find(|step| !step.passed);
+            failed
+                .map_or(Ok(()), |it| Err(Failure::new(Problem::Unreadable, format!("{}: {}", it.title, it.detail), "")))
+        }
+    }
+}
