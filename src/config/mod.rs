@@ -57,7 +57,7 @@ fn mistake(path: &Path, what: impl AsRef<str>) -> Failure {
     Failure::new(
         Problem::Unreadable,
         format!("{}: {}", path.display(), what.as_ref()),
-        "Correct the file; docs/settings.md describes it.",
+        "Correct the file; docs/reference/settings.md describes it.",
     )
 }
 

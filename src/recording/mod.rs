@@ -1,4 +1,4 @@
-//! The flight recorder: Events to and from a file. docs/recordings.md describes the format.
+//! The flight recorder: Events to and from a file. docs/reference/formats.md describes the format.
 
 mod bastion;
 mod capped_file;

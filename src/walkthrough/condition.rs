@@ -73,7 +73,7 @@ impl Condition {
             ("healthy", []) => Self::Healthy,
             ("no-finding", [code]) if findings::is_code(code) => Self::NoFinding(code.clone()),
             ("no-finding", [code]) => {
-                return Err(format!("no finding has the code `{code}`; docs/findings.md lists them"));
+                return Err(format!("no finding has the code `{code}`; docs/reference/findings.md lists them"));
             }
             ("quorum", [] | [_]) => Self::Quorum(rest.first().cloned()),
             ("reflectors", []) => Self::Reflectors,

@@ -155,9 +155,10 @@ impl Definition {
         match (if is_path { Some(at_home(Path::new(name))) } else { own }, BUILT_IN.iter().find(|it| it.0 == name)) {
             (Some(path), _) => {
                 read_text(&path).and_then(|text| Self::parse(&path, &text)).map_err(|failure| match path.exists() {
-                    true => {
-                        Failure { next_step: "Correct the file; docs/walkthroughs.md describes it.".into(), ..failure }
-                    }
+                    true => Failure {
+                        next_step: "Correct the file; docs/reference/walkthroughs.md describes it.".into(),
+                        ..failure
+                    },
                     false => failure,
                 })
             }

@@ -1,4 +1,4 @@
-//! Walkthroughs: steps that are loaded from TOML, and advanced by what the cluster shows. docs/walkthroughs.md has the format.
+//! Walkthroughs: steps that are loaded from TOML, and advanced by what the cluster shows. docs/reference/walkthroughs.md has the format.
 
 mod condition;
 mod definition;

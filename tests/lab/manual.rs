@@ -1,6 +1,6 @@
 //! The manual's commands, typed into a shell on the lab as a reader would type them.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use regex::Regex;
 
@@ -8,10 +8,13 @@ use crate::harness::{Lab, PATIENCE, QUORATE, Terminal, User, within};
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
-/// Between them, the two tours take every page that has commands.
-const ON_A_WHOLE_CLUSTER: &str = "what-if commands files actions ssh snapshots recordings walkthroughs upgrades settings \
-    install real-node restore";
-const AFTER_THE_README: &str = "etcd load-balancers lab-cloud traffic incident lab";
+/// Together, these lists name every page that has commands. A page can depend on what the earlier ones leave behind.
+const ON_A_WHOLE_CLUSTER: &str = "docs/reference/what-if docs/reference/commands docs/reference/actions \
+    docs/reference/sources docs/reference/snapshots docs/reference/recordings docs/reference/walkthroughs \
+    docs/upgrades docs/reference/settings docs/install docs/contributing/real-node docs/reference/restore";
+const BEFORE_A_ROUTE_IS_SET: &str =
+    "docs/practice README docs/reference/etcd docs/reference/load-balancers docs/contributing/lab-cloud";
+const AFTER_A_ROUTE_IS_SET: &str = "docs/reference/traffic docs/incident docs/contributing/lab";
 
 /// How such a line starts, and why it is not typed here.
 const NOT_TYPED: &[(&str, &str)] = &[
@@ -25,7 +28,6 @@ const NOT_TYPED: &[(&str, &str)] = &[
     ("quorate record - | ...", "it is a sketch"),
     ("quorate resume --ssh", "restoring runs it after a host is lost"),
     ("quorate undo --ssh", "restoring runs it after a host is lost"),
-    ("quorate etcd restore before.db --ssh cp-1,cp-2,cp-3  ", "the README has the same"),
 ];
 
 /// Lines that end in exit code 1 on the lab, because it has what they look for or a guard is in the way.
@@ -39,6 +41,11 @@ fn commands(page: &str) -> Vec<String> {
     let is_typed = |line: &&str| NOT_TYPED.iter().all(|(start, _)| !line.starts_with(start));
     let lines = blocks.flat_map(str::lines).filter(|line| !line.is_empty() && !line.starts_with('#'));
     lines.filter(is_typed).map(String::from).collect()
+}
+
+fn pages_under(folder: &Path) -> Vec<PathBuf> {
+    let entries = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    entries.flat_map(|path| if path.is_dir() { pages_under(&path) } else { vec![path] }).collect()
 }
 
 struct Reader {
@@ -76,7 +83,7 @@ impl Reader {
     }
 
     fn follows(&mut self, pages: &str) {
-        for line in pages.split_whitespace().flat_map(|page| commands(&format!("docs/{page}.md"))) {
+        for line in pages.split_whitespace().flat_map(|page| commands(&format!("{page}.md"))) {
             self.types(&line);
         }
     }
@@ -123,10 +130,11 @@ impl Reader {
 #[test]
 fn every_page_with_commands_is_on_a_tour_and_every_link_leads_somewhere() {
     let link = Regex::new(r"\]\(([^)#:]*)(?:#([^)]+))?\)").unwrap();
-    let docs = std::fs::read_dir(Path::new(ROOT).join("docs")).unwrap().map(|entry| entry.unwrap().path());
-    for page in docs.chain([Path::new(ROOT).join("README.md")]) {
-        let (name, text) = (page.file_stem().unwrap().to_str().unwrap(), std::fs::read_to_string(&page).unwrap());
-        let is_toured = ["README", ON_A_WHOLE_CLUSTER, AFTER_THE_README].join(" ").split(' ').any(|it| it == name);
+    let toured = [ON_A_WHOLE_CLUSTER, BEFORE_A_ROUTE_IS_SET, AFTER_A_ROUTE_IS_SET].join(" ");
+    for page in pages_under(&Path::new(ROOT).join("docs")).into_iter().chain([Path::new(ROOT).join("README.md")]) {
+        let name = page.strip_prefix(ROOT).unwrap().to_str().unwrap().trim_end_matches(".md");
+        let text = std::fs::read_to_string(&page).unwrap();
+        let is_toured = toured.split_whitespace().any(|it| it == name);
         assert_eq!(text.contains("```sh"), is_toured, "{name}");
         for found in link.captures_iter(&text) {
             let target = if found[1].is_empty() { page.clone() } else { page.with_file_name(&found[1]) };
@@ -160,13 +168,11 @@ fn the_pages_about_looking_and_upgrading_work_as_written() {
 fn the_readme_and_the_pages_about_mending_work_as_written() {
     let lab = Lab::up(&[]);
     let mut reader = Reader::at(&lab);
-    commands("README.md").iter().for_each(|line| reader.types(line));
-    let (pages, later) = AFTER_THE_README.split_once(" traffic ").unwrap();
-    reader.follows(pages);
+    reader.follows(BEFORE_A_ROUTE_IS_SET);
     let route =
         "sockets = ['$QUORATE_LAB/edge/0.sock'], backend = 'web', live = ['app1', 'app2'], standby = ['sorry1']";
     let ramp = "ramp = { steps = [50, 100], soak = 1, min_requests = 5 }";
     reader.types(&format!(r#"echo "traffic.web = {{ {route}, {ramp} }}" >> .config/quorate/config.toml"#));
     reader.types(r#"quorate-lab edge-fragile 100 && quorate-lab cloud-state '{"balancers": {"nlb-shop-front": {"status": "ACTIVE"}}}'"#);
-    reader.follows(&format!("traffic {later}"));
+    reader.follows(AFTER_A_ROUTE_IS_SET);
 }

@@ -122,9 +122,11 @@ impl Session {
             Code::Unauthenticated => {
                 (Problem::Unauthorized, "does not accept our credentials for", self.access.identity.how_to_renew())
             }
-            Code::PermissionDenied => {
-                (Problem::Forbidden, "forbids", "Check the folder, and the roles that docs/load-balancers.md lists.")
-            }
+            Code::PermissionDenied => (
+                Problem::Forbidden,
+                "forbids",
+                "Check the folder, and the roles that docs/reference/load-balancers.md lists.",
+            ),
             Code::ResourceExhausted if message.to_lowercase().contains("quota") => {
                 (Problem::Unreadable, "has no quota for", "Free some of that quota, or have it raised.")
             }

@@ -21,7 +21,8 @@ const MAX_ERROR_PERCENT: f64 = 2.0;
 const MIN_REQUESTS: u64 = 150;
 
 fn wrong(name: &str, why: impl AsRef<str>) -> Failure {
-    let next_step = format!("Give it as flags or under [traffic.{name}] in the settings; docs/traffic.md has both.");
+    let next_step =
+        format!("Give it as flags or under [traffic.{name}] in the settings; docs/reference/traffic.md has both.");
     mistake(format!("the route {name} will not do: {}", why.as_ref()), next_step)
 }
 

@@ -43,7 +43,8 @@ fn qualify(context: &Context, sheet: &mut Sheet) {
     let freshness = match (world.exposure.at, &world.exposure.failure) {
         _ if !world.wants_balancers && world.nodes.is_loading() && !world.is_offline() => Freshness::Loading,
         _ if !world.wants_balancers => {
-            let next_step = "For a live cluster there, pass --yandex-folder; docs/load-balancers.md has the rest.";
+            let next_step =
+                "For a live cluster there, pass --yandex-folder; docs/reference/load-balancers.md has the rest.";
             Freshness::Failed(Failure::new(Problem::NotConfigured, "no node is seen to be in Yandex Cloud", next_step))
         }
         (None, None) => Freshness::Loading,

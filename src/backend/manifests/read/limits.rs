@@ -1,4 +1,4 @@
-//! How much one run may read. docs/files.md states the same figures.
+//! How much one run may read. docs/reference/formats.md states the same figures.
 
 use super::mistake::Mistake;
 use crate::model::text;

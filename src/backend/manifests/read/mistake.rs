@@ -2,7 +2,7 @@
 
 use crate::model::{Failure, Problem};
 
-pub const CORRECT_IT: &str = "Correct the file; docs/files.md describes what is accepted.";
+pub const CORRECT_IT: &str = "Correct the file; docs/reference/formats.md describes what is accepted.";
 pub const RENDER_IT: &str = "Render it first: helm template CHART | quorate check -f -";
 pub const NO_BREAK_SPACE: char = '\u{a0}';
 pub const SMART_QUOTES: [char; 5] = ['‘', '’', '“', '”', '„'];
