@@ -31,7 +31,7 @@ pub fn invalid(path: &Path, what: impl AsRef<str>) -> Failure {
     Failure::new(
         Problem::Unreadable,
         format!("{}: {}", path.display(), what.as_ref()),
-        "Correct the file; docs/settings.md describes it.",
+        "Correct the file; docs/reference/settings.md describes it.",
     )
 }
 
