@@ -5,73 +5,48 @@ kind: ClusterRole
 metadata:
   name: quorate-observer
 rules:
-  - apiGroups: [""]
-    resources: [nodes, namespaces, pods, pods/log, events, services, endpoints, persistentvolumes]
-    verbs: &read [get, list, watch]
-  - apiGroups: [""]
-    resources: [configmaps]
-    resourceNames: [calico-config, kubeadm-config]
-    verbs: *read
-  - apiGroups: [apps]
-    resources: [daemonsets, deployments, statefulsets, controllerrevisions]
-    verbs: *read
-  - apiGroups: [batch]
-    resources: [cronjobs, jobs]
-    verbs: *read
-  - apiGroups: [policy]
-    resources: [poddisruptionbudgets]
-    verbs: *read
-  - apiGroups: [storage.k8s.io]
-    resources: [storageclasses]
-    verbs: *read
-  - apiGroups: [node.k8s.io]
-    resources: [runtimeclasses]
-    verbs: *read
-  - apiGroups: [discovery.k8s.io]
-    resources: [endpointslices]
-    verbs: *read
-  - apiGroups: [admissionregistration.k8s.io]
-    resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
-    verbs: *read
-  - apiGroups: [crd.projectcalico.org, projectcalico.org]
-    resources:
-      - bgppeers
-      - bgpconfigurations
-      - bgpfilters
-      - ippools
-      - caliconodestatuses
-      - clusterinformations
-      - felixconfigurations
-      - kubecontrollersconfigurations
-      - hostendpoints
-      - globalnetworkpolicies
-      - networkpolicies
-    verbs: *read
-  - apiGroups: [operator.tigera.io]
-    resources: [installations, apiservers]
-    verbs: *read
-  - apiGroups: [cilium.io]
-    resources: [ciliumbgpclusterconfigs, ciliumbgppeeringpolicies, ciliuml2announcementpolicies]
-    verbs: *read
-  - apiGroups: [gateway.networking.k8s.io]
-    resources: [httproutes]
-    verbs: *read
-  - apiGroups: [metallb.io]
-    resources: [bgppeers, bgpadvertisements, l2advertisements]
-    verbs: *read
-  - apiGroups: [kubedb.com, ops.kubedb.com]
-    resources: [etcds, etcdopsrequests]
-    verbs: *read
-  - apiGroups: [apiextensions.k8s.io]
-    resources: [customresourcedefinitions]
-    resourceNames: [etcdopsrequests.ops.kubedb.com]
-    verbs: [get]
-  - apiGroups: [coordination.k8s.io]
-    resources: [leases]
-    verbs: [get, list]
-  # /metrics says which deprecated APIs are still called. Most clusters let every user read the others.
-  - nonResourceURLs: [/metrics, /version, /api, /api/*, /apis, /apis/*]
-    verbs: [get]
+  # Generated from crates/quorate-core/src. Edit the rules and sources there.
+  # api-server
+  - {apiGroups: [''], resources: [namespaces], verbs: [get, list, watch]}
+  - {nonResourceURLs: [/version, /api, /api/*, /apis, /apis/*], verbs: [get]}
+  # nodes
+  - {apiGroups: [''], resources: [nodes], verbs: [get, list, watch]}
+  # calico
+  - {apiGroups: [crd.projectcalico.org, projectcalico.org], verbs: [get, list, watch], resources: [bgppeers, bgpconfigurations, bgpfilters, ippools, caliconodestatuses, clusterinformations, felixconfigurations]}
+  - {apiGroups: [''], resources: [configmaps], resourceNames: [calico-config], verbs: [get, list, watch]}
+  # bgp-sessions
+  - {apiGroups: [''], resources: [pods], verbs: [get, list, watch]}
+  # workloads
+  - {apiGroups: [''], resources: [pods, namespaces, services, persistentvolumes], verbs: [get, list, watch]}
+  - {apiGroups: [''], resources: [configmaps], resourceNames: [kubeadm-config], verbs: [get, list, watch]}
+  - {apiGroups: [apps], resources: [daemonsets, deployments, statefulsets], verbs: [get, list, watch]}
+  - {apiGroups: [batch], resources: [cronjobs, jobs], verbs: [get, list, watch]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get, list, watch]}
+  - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [get, list, watch]}
+  - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [get, list, watch]}
+  - {apiGroups: [crd.projectcalico.org, projectcalico.org], verbs: [get, list, watch], resources: [hostendpoints, kubecontrollersconfigurations, globalnetworkpolicies, networkpolicies]}
+  - {apiGroups: [operator.tigera.io], resources: [installations, apiservers], verbs: [get, list, watch]}
+  - {apiGroups: [cilium.io], verbs: [get, list, watch], resources: [ciliumbgpclusterconfigs, ciliumbgppeeringpolicies, ciliuml2announcementpolicies]}
+  - {apiGroups: [metallb.io], resources: [bgppeers, bgpadvertisements, l2advertisements], verbs: [get, list, watch]}
+  - {nonResourceURLs: [/metrics], verbs: [get]}
+  # dns-and-webhooks
+  - {apiGroups: [admissionregistration.k8s.io], verbs: [get, list, watch], resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]}
+  - {apiGroups: [''], resources: [services, endpoints], verbs: [get, list, watch]}
+  - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [get, list, watch]}
+  # api-server-log
+  - {apiGroups: [''], resources: [pods, pods/log], verbs: [get, list, watch]}
+  # kubedb
+  - {apiGroups: [kubedb.com, ops.kubedb.com], resources: [etcds, etcdopsrequests], verbs: [get, list, watch]}
+  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [get], resourceNames: [etcdopsrequests.ops.kubedb.com]}
+  # kubedb-etcd
+  - {apiGroups: [apps], resources: [statefulsets, controllerrevisions], verbs: [get, list, watch]}
+  # services
+  - {apiGroups: [''], resources: [services, endpoints, pods, events], verbs: [get, list, watch]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list]}
+  # traffic
+  - {apiGroups: [gateway.networking.k8s.io], resources: [httproutes], verbs: [get, list, watch]}
+  # logs
+  - {apiGroups: [''], resources: [pods, pods/log, events], verbs: [get, list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -2,8 +2,8 @@
 
 use clap::Args;
 use quorate_core::analysis::balancers::{Link, LinkState};
-use quorate_core::model::About;
 use quorate_core::model::text::{clean, names};
+use quorate_core::sources::{SERVICES, YANDEX_CLOUD, is_from};
 use quorate_engine::Options;
 use serde_json::json;
 
@@ -26,7 +26,7 @@ pub struct Arguments {
 
 pub async fn run(Arguments { service, global }: Arguments) -> Result<Exit, Stop> {
     let sources = Sources::new(global)?;
-    let options = Options { detour: None, ..sources.with_balancers(sources.calico().await?)? };
+    let options = Options { fallback: None, ..sources.with_balancers(sources.calico().await?)? };
     let view = gather(&sources, options).await?;
     let (world, all) = (&view.world, &view.analysis.balancers.services);
     if world.exposure.value.is_none() || world.nodes.value.is_none() {
@@ -51,7 +51,8 @@ pub async fn run(Arguments { service, global }: Arguments) -> Result<Exit, Stop>
         )
         .into());
     };
-    let unchecked: Vec<_> = view.analysis.unchecked.iter().filter(|gap| gap.about == About::Balancers).collect();
+    let unchecked: Vec<_> =
+        view.analysis.unchecked.iter().filter(|gap| is_from(gap, &[&SERVICES, &YANDEX_CLOUD])).collect();
     // The question is about the cloud, so a cloud that is not configured counts too.
     let is_incomplete = !unchecked.is_empty() || binding.links.iter().any(Link::lacks_evidence);
     let weakest = binding.weakest();

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use clap::Args;
-use quorate_core::analysis::unchecked::{host_gaps, log_gaps};
 use quorate_core::model::text::{clock, count};
-use quorate_core::model::{About, Level, LogLine, Time, Unchecked, World};
+use quorate_core::model::{Level, LogLine, Time, Unchecked, World};
+use quorate_core::sources::{hosts, logs};
 use quorate_engine::LogSelector;
 use quorate_engine::{Engine, Extent, LogOptions, Options, View};
 
@@ -146,8 +146,8 @@ pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> 
 
 /// A host that is not reached never becomes a log source.
 fn gaps(world: &World) -> Vec<Unchecked> {
-    let hosts = host_gaps(world).map(|(name, why)| Unchecked::new(About::Hosts, format!("Host {name}"), why));
-    log_gaps(world).into_iter().chain(hosts).collect()
+    let hosts = hosts::failures(world).map(|(name, why)| Unchecked::new(format!("Host {name}"), why));
+    logs::gaps(world, true).into_iter().chain(hosts).collect()
 }
 
 /// Says each thing once, until it stops being true.

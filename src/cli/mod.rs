@@ -18,6 +18,7 @@ mod record;
 mod recorders;
 mod rehearse;
 mod report;
+mod rules;
 mod select;
 mod signals;
 mod status;
@@ -71,6 +72,13 @@ enum Command {
     Diff(diff::Arguments),
     /// Try each source, and say what to set or grant
     Doctor,
+    /// List every finding that quorate can make
+    Rules,
+    /// Say what a finding means, and what to do about it
+    Explain {
+        /// As `quorate check` prints it in brackets
+        code: String,
+    },
     /// Print the network objects that have no owner, as clean YAML
     Export(export::Arguments),
     #[command(flatten)]
@@ -221,6 +229,8 @@ fn dispatch(asked: Parsed) -> Result<Exit, Stop> {
         Some(Command::Record(arguments)) => wait(async || record::run(&sources()?, arguments).await),
         Some(Command::Note(note)) => wait(async || record::note(&sources()?, note).await),
         Some(Command::Report(arguments)) => wait(async || report::run(&sources()?, arguments).await),
+        Some(Command::Rules) => rules::list(global.output),
+        Some(Command::Explain { code }) => rules::explain(&code, global.output),
         Some(Command::Print(which)) => print::run(which),
         Some(Command::Completions { shell }) => manual::completions(grammar(), shell),
         Some(Command::Man { folder }) => manual::pages(grammar(), &folder),

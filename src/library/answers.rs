@@ -104,7 +104,7 @@ impl Report {
     pub(super) fn of(view: &View) -> Result<Self, Failure> {
         let Checked { findings, unchecked, verdict, .. } = Checked::of(view)?;
         let findings = findings.iter().cloned().map(|it| Finding {
-            code: it.code.into(),
+            code: it.code.to_string(),
             severity: it.severity,
             subject: it.subject,
             summary: it.summary,

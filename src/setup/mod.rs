@@ -20,9 +20,9 @@ pub use wait::{WaitEvent, engine_stopped};
 pub use worker::{Worker, on_a_large_stack};
 
 use crate::config::{Scope, Settings, safety};
-use quorate_core::analysis::findings::codes;
 use quorate_core::analysis::selector::Selector;
 use quorate_core::model::{Acceptance, Failure, Problem, Route};
+use quorate_core::rules;
 use quorate_engine::LogSelector;
 use quorate_engine::recording::source;
 use quorate_engine::{
@@ -155,7 +155,7 @@ impl Sources {
             calico: false,
             bird: None,
             etcd: None,
-            detour: None,
+            fallback: None,
             hosts: Vec::new(),
             kubedb: false,
             balancers: None,
@@ -222,7 +222,7 @@ impl Sources {
     pub async fn everything(&self, once: bool) -> Result<Options, Failure> {
         let etcd = self.etcd()?;
         let calico = self.calico_beside(|| Ok(etcd.clone())).await?;
-        let mut options = Options { bird: self.bird(once, None), detour: etcd.clone(), etcd, kubedb: true, ..calico };
+        let mut options = Options { bird: self.bird(once, None), fallback: etcd.clone(), etcd, kubedb: true, ..calico };
         options.survey = SurveyOptions { inventory: true, vitals: true, once, ..options.survey };
         let insist = self.global.yandex.are_given(&self.settings.yandex);
         options.balancers = (!self.reads_files()).then(|| BalancerOptions { insist, routes: self.routes() });
@@ -231,7 +231,7 @@ impl Sources {
 
     /// The cluster and Calico's resources, wherever those are kept.
     pub async fn calico(&self) -> Result<Options, Failure> {
-        Ok(Options { detour: self.etcd().ok().flatten(), ..self.calico_beside(|| self.etcd()).await? })
+        Ok(Options { fallback: self.etcd().ok().flatten(), ..self.calico_beside(|| self.etcd()).await? })
     }
 
     /// Manifests, a snapshot or a recording. They open no socket, whatever the environment and the settings name.
@@ -267,16 +267,12 @@ fn no_cluster() -> Failure {
 }
 
 fn check_acceptance(Acceptance { code, .. }: &Acceptance) -> Result<(), Failure> {
-    if codes::all().any(|known| known == code) {
+    if rules::find(code).is_some() {
         return Ok(());
     }
-    let shared =
-        |known: &str| known.split('-').filter(|word| code.to_lowercase().contains(word)).map(str::len).sum::<usize>();
-    let nearest = codes::all().max_by_key(|known| shared(known)).filter(|known| shared(known) > 0);
-    let hint = nearest.map(|known| format!("Did you mean {known}? ")).unwrap_or_default();
     Err(bad_input(
         format!("[[accept]] in the settings names the code {code}, which no finding has"),
-        format!("{hint}`quorate check` prints each finding's code in brackets."),
+        format!("{}`quorate rules` lists the codes.", rules::suggestion(code)),
     ))
 }
 
@@ -290,7 +286,7 @@ pub fn check_log_selector(chosen: &LogSelector) -> Result<(), Failure> {
 }
 
 pub fn reads_a_cluster(options: &Options) -> bool {
-    let etcd = options.etcd.as_ref().or(options.detour.as_ref());
+    let etcd = options.etcd.as_ref().or(options.fallback.as_ref());
     options.cluster.is_ok()
         || etcd.is_some_and(|etcd| etcd.given.is_some() || !etcd.on_this_node.is_empty())
         || !options.hosts.is_empty()

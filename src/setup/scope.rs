@@ -27,7 +27,7 @@ impl Sources {
             false => self.cluster().await?,
         };
         options.survey.inventory = labels;
-        (options.etcd, options.detour) = (self.etcd()?, None);
+        (options.etcd, options.fallback) = (self.etcd()?, None);
         options.cloud = self.cloud(is_lb || of_a_run);
         require_a_source(&options)?;
         Ok(self.for_actions(options))

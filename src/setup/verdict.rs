@@ -2,7 +2,9 @@
 
 use quorate_core::analysis::report;
 use quorate_core::analysis::what_if::Forecast;
-use quorate_core::model::{About, Failure, Finding, Problem, Proposal, Severity, Unchecked, World};
+use quorate_core::model::{Failure, Finding, Problem, Proposal, Severity, Unchecked, World};
+use quorate_core::rules::{leftovers::run_unfinished, traffic::traffic_reduced};
+use quorate_core::sources::{WORKLOADS, workloads};
 use quorate_engine::{Options, View};
 
 use super::{Sources, require_a_source};
@@ -54,12 +56,10 @@ impl<'a> Checked<'a> {
                 "they were not read, because the API server is slow",
                 "Run this again when it is better.",
             );
-            unchecked.push(Unchecked::new(About::Other, "Workloads", &why));
+            unchecked.push(WORKLOADS.claim(Unchecked::new(workloads::LABEL, &why), &analysis.facts(world, view.now())));
         }
         let early = Failure::new(Problem::NoData, "the recording had no answer from it yet", "Name a later moment.");
-        unchecked.extend(
-            analysis.pending.iter().filter(|_| world.is_recorded).map(|it| Unchecked::new(About::Other, *it, &early)),
-        );
+        unchecked.extend(analysis.pending.iter().filter(|_| world.is_recorded).map(|it| Unchecked::new(*it, &early)));
 
         let is_empty = unchecked.iter().all(|gap| gap.problem.is_absence())
             && match forecast {
@@ -72,7 +72,7 @@ impl<'a> Checked<'a> {
                 true => ("nothing in the files can be judged by itself", "Add the Nodes, or pass --upgrade-to."),
                 false => ("none of what quorate checks was found", "`quorate doctor` says what each source needs."),
             };
-            unchecked.push(Unchecked::new(About::Other, "Everything", &Failure::new(Problem::NoData, why.0, why.1)));
+            unchecked.push(Unchecked::new("Everything", &Failure::new(Problem::NoData, why.0, why.1)));
         }
 
         // A what-if with no nodes to try it on has answered nothing, whatever the reason.
@@ -90,7 +90,7 @@ impl<'a> Checked<'a> {
 
 /// Such a finding does not show that anything in the cluster was checked.
 fn is_from_journal(finding: &Finding) -> bool {
-    finding.code == "run-unfinished" || (finding.code == "traffic-reduced" && finding.inferred)
+    finding.code == run_unfinished::CODE || (finding.code == traffic_reduced::CODE && finding.inferred)
 }
 
 fn holds_no_object(world: &World) -> bool {

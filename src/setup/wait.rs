@@ -5,9 +5,8 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use quorate_core::analysis::{Analysis, what_if};
-use quorate_core::model::{
-    About, Event, Failure, LogLine, LogSourceState, Problem, Time, Unchecked, Update, Vitals, World, seconds_between,
-};
+use quorate_core::model::{Failure, LogLine, LogSourceState, Problem, Time, Unchecked, World, seconds_between};
+use quorate_core::sources::{self, BGP_SESSIONS, SERVICES, TRAFFIC, YANDEX_CLOUD};
 use quorate_engine::{Engine, Host, Options, View};
 use tokio::time::{Instant, timeout};
 
@@ -112,17 +111,23 @@ impl Needs {
         (self.nodes && (world.nodes.is_loading() || world.api.probe.is_loading()))
             || (self.identity && world.api.probe.is_loading() && just_asked)
             || (self.calico && (calico.contains(&true) || extras.contains(&true)))
+            || world.kinds.values().any(|objects| objects.is_loading())
             || (pods_needed && world.pods.values().any(|pods| pods.is_loading()))
     }
 
     fn awaited(self, view: &View) -> Option<&'static str> {
         let world = &view.world;
+        let is_loading = |source| view.analysis.sources.get(source).is_some_and(|status| status.loading.is_some());
         [
             ("the API server", self.awaits_api(world)),
             ("ssh", world.hosts_loading()),
-            ("etcd", (self.etcd && world.etcd.is_loading()) || view.detouring),
+            ("etcd", (self.etcd && world.etcd.is_loading()) || view.is_falling_back),
             ("KubeDB", world.kubedb.is_loading() && world.api.freshness(Time::now()).is_current()),
-            ("the load balancers", world.balancers_loading(Time::now()) || (self.balancers && !world.wants_balancers)),
+            (
+                "the load balancers",
+                [&SERVICES, &YANDEX_CLOUD, &TRAFFIC].into_iter().any(is_loading)
+                    || (self.balancers && !world.wants_balancers),
+            ),
             ("BIRD", view.busy),
             ("the other objects", view.surveying),
             ("logs", world.log_sources.values().any(LogSourceState::is_unfinished)),
@@ -138,55 +143,21 @@ impl Needs {
             format!("no answer came in {} s", waited.as_secs()),
             "Try again with a longer --timeout.",
         );
-        let world: &World = &view.world;
-        let mut events = Vec::new();
-        let mut fail = |loading: bool, event: Event| events.extend(loading.then_some(event));
-        fail(world.nodes.is_loading(), Event::Nodes(Update::Failed(late.clone())));
-        fail(world.bgp_peers.is_loading(), Event::BgpPeers(Update::Failed(late.clone())));
-        fail(world.bgp_configs.is_loading(), Event::BgpConfigs(Update::Failed(late.clone())));
-        fail(world.ip_pools.is_loading(), Event::IpPools(Update::Failed(late.clone())));
-        fail(self.etcd && world.etcd.is_loading(), Event::Etcd(Err(late.clone())));
-        fail(view.surveying && world.inventory.is_loading(), Event::Inventory(Err(late.clone())));
-        let unread = vec![("DNS and admission webhooks", late.clone())];
-        fail(
-            self.vitals && view.surveying && world.vitals.is_none(),
-            Event::Vitals(Vitals { unread, ..Vitals::default() }),
-        );
-        fail(
-            self.calico_etcd && view.surveying && world.calico_store.is_loading(),
-            Event::CalicoStore(Err(late.clone())),
-        );
-        fail(
-            world.kubedb.wanted && world.kubedb.requests.is_loading(),
-            Event::OpsRequests(Update::Failed(late.clone())),
-        );
-        for database in world.kubedb.watched() {
-            let unasked = world.kubedb.clusters.get(&database.key).is_none_or(|etcd| etcd.reading.is_loading());
-            fail(unasked, Event::HostedEtcd(database.key.clone(), Err(late.clone())));
+        let is_asked = [
+            (&sources::ETCD, self.etcd),
+            (&sources::ETCD_OBJECTS, view.is_falling_back),
+            (&sources::WORKLOADS, view.surveying),
+            (&sources::DNS_AND_WEBHOOKS, self.vitals && view.surveying),
+            (&sources::CALICO_ETCD, self.calico_etcd && view.surveying),
+        ];
+        let (mut world, now) = (view.world.clone(), Time::now());
+        for source in sources::ALL.iter().filter(|source| !is_asked.contains(&(source, false))) {
+            source.time_out(&view.world, &late).into_iter().for_each(|event| world.apply(event, now));
         }
-        fail(world.wants_balancers && world.exposure.is_loading(), Event::Exposure(Err(late.clone())));
-        fail(world.wants_balancers && world.cloud.is_loading(), Event::Cloud(Err(late.clone())));
-        for (name, (_, reading)) in &world.traffic {
-            fail(
-                reading.is_loading(),
-                Event::Route { name: name.clone(), reading: vec![Err(late.clone())], asked: Time::now() },
-            );
-        }
-        fail(view.detouring, Event::Detour(Err(late.clone())));
-        for (name, host) in &world.hosts {
-            fail(host.is_loading(), Event::Host(name.clone(), Err(late.clone())));
-        }
-        for (query, pods) in &world.pods {
-            fail(pods.is_loading(), Event::Pods(query.clone(), Update::Failed(late.clone())));
-        }
-        for (name, state) in &world.log_sources {
-            fail(state.is_unfinished(), Event::LogSource(name.clone(), LogSourceState::Failed(late.clone())));
-        }
-        let (mut world, now) = (world.clone(), Time::now());
-        events.into_iter().for_each(|event| world.apply(event, now));
         let mut analysis = Analysis::of(&world, now, None);
-        if view.sampling && analysis.gap(&About::Sessions).is_none() {
-            analysis.unchecked.push(Unchecked::new(About::Sessions, "BGP sessions", &late));
+        if view.sampling && analysis.gap(&BGP_SESSIONS).is_none() {
+            let gap = Unchecked::new(sources::bgp_sessions::LABEL, &late);
+            analysis.unchecked.push(BGP_SESSIONS.claim(gap, &analysis.facts(&world, now)));
         }
         let forecast =
             view.proposal.as_ref().map(|proposal| Arc::new(what_if::forecast(&world, &analysis, proposal, now)));

@@ -7,6 +7,25 @@ use super::screen::Screen;
 use super::text_layout::wrap;
 use crate::config::theme::Tone;
 
+#[derive(Default, PartialEq)]
+pub enum Badge {
+    #[default]
+    None,
+    /// With what follows the word `live`.
+    Live(String),
+    Text(Tone, String),
+}
+
+impl Badge {
+    pub fn shown(&self) -> Option<(Tone, String)> {
+        match self {
+            Self::None => None,
+            Self::Live(rest) => Some((Tone::Faint, format!("live{rest}"))),
+            Self::Text(tone, text) => Some((*tone, text.clone())).filter(|_| !text.is_empty()),
+        }
+    }
+}
+
 #[derive(Default)]
 pub struct Content {
     pub title: String,
@@ -14,7 +33,7 @@ pub struct Content {
     pub tone: Tone,
     pub headline: String,
     /// How fresh it is.
-    pub badge: (Tone, String),
+    pub badge: Badge,
     /// Lines above the table.
     pub preface: Vec<(Tone, String)>,
     /// Counts over time, oldest first, with a caption.
@@ -116,10 +135,11 @@ impl Content {
     /// Sets the badge. Where the data cannot be trusted, that overrules the verdict.
     pub fn qualify(&mut self, freshness: &Freshness, now: Time) {
         match freshness {
-            Freshness::Live => self.badge = (Tone::Faint, "live".into()),
+            Freshness::Live => self.badge = Badge::Live(String::new()),
             Freshness::Slow { latency, throttled } => {
                 let late = if latency.as_secs() > 0 { format!(" {}s", latency.as_secs()) } else { String::new() };
-                self.badge = (Tone::Warning, format!("slow{late}{}", if *throttled { ", throttled" } else { "" }));
+                self.badge =
+                    Badge::Text(Tone::Warning, format!("slow{late}{}", if *throttled { ", throttled" } else { "" }));
             }
             Freshness::Stale { since, .. } => self.mark_stale(format!("stale {}", age(*since, now))),
             Freshness::Loading => self.verdict(Tone::Loading, "loading"),
@@ -132,7 +152,7 @@ impl Content {
 
     /// It was true once. Only what is critical keeps its weight.
     pub fn mark_stale(&mut self, badge: String) {
-        self.badge = (Tone::Stale, badge);
+        self.badge = Badge::Text(Tone::Stale, badge);
         if self.tone != Tone::Critical && !self.headline.starts_with("was: ") {
             self.verdict(Tone::Stale, format!("was: {}", self.headline));
         }

@@ -1,9 +1,10 @@
 //! The top line: what is wrong, why, since when, and what to do.
 
-use quorate_core::analysis::findings::selectors::NEXT_UPGRADE;
 use quorate_core::analysis::{Analysis, report};
 use quorate_core::model::text::{age, clean, clock, count, names, span};
-use quorate_core::model::{About, Finding, Severity, Time, Unchecked};
+use quorate_core::model::{Finding, Severity, Time, Unchecked};
+use quorate_core::rules::{etcd::etcd_member_down, selectors::label_leaves_next_upgrade};
+use quorate_core::sources::{API_SERVER, ETCD_QUORUM, is_from};
 use quorate_engine::{PlayState, View};
 
 use super::panes::severity_tone;
@@ -51,7 +52,7 @@ pub fn diagnose(analysis: &Analysis) -> Diagnosis {
     let causes = || analysis.findings.iter().filter(|f| f.caused_by.is_none() && f.severity < Severity::Info);
     let gaps = || analysis.unchecked.iter().filter(|gap| !gap.problem.is_absence());
     // Without the API server or a known quorum we are half blind, which matters more than any warning.
-    let blinding = gaps().find(|gap| matches!(gap.about, About::ApiServer | About::Quorum));
+    let blinding = gaps().find(|gap| is_from(gap, &[&API_SERVER, &ETCD_QUORUM]));
     let mut diagnosis = match (causes().next(), blinding, gaps().next()) {
         (Some(finding), ..) if finding.severity == Severity::Critical => of_finding(finding),
         (_, Some(gap), _) | (None, None, Some(gap)) => of_gap(gap, analysis.from_etcd),
@@ -60,14 +61,14 @@ pub fn diagnose(analysis: &Analysis) -> Diagnosis {
     };
     // What is wrong with etcd is the likeliest reason for a silent API server.
     if let Some(etcd) = causes()
-        .find(|finding| finding.code == "etcd-member-down")
+        .find(|finding| finding.code == etcd_member_down::CODE)
         .filter(|_| diagnosis.tone == Tone::Unknown && blinding.is_some())
     {
         diagnosis.advice = format!("Perhaps because of {}", etcd.summary.replacen("etcd ", "etcd: ", 1));
     }
     let others = (causes().count() + gaps().count()).saturating_sub(1);
     diagnosis.more = match blinding.filter(|_| diagnosis.tone == Tone::Critical) {
-        Some(gap) if gap.about == About::ApiServer => Some("no API server".into()),
+        Some(gap) if API_SERVER.owns(gap) => Some("no API server".into()),
         _ => (others > 0).then(|| format!("+{others} more")),
     };
     diagnosis
@@ -90,10 +91,10 @@ fn of_gap(gap: &Unchecked, from_etcd: bool) -> Diagnosis {
         tone: Tone::Unknown,
         text: format!(
             "Cannot check {}: {}",
-            match gap.about {
-                About::ApiServer if from_etcd => "everything",
-                About::ApiServer => "the cluster",
-                _ => &gap.source,
+            match API_SERVER.owns(gap) {
+                true if from_etcd => "everything",
+                true => "the cluster",
+                false => &gap.source,
             },
             gap.reason
         ),
@@ -108,7 +109,10 @@ fn of_gap(gap: &Unchecked, from_etcd: bool) -> Diagnosis {
 fn calm(analysis: &Analysis) -> Diagnosis {
     let left_out: Vec<_> =
         analysis.unchecked.iter().map(|gap| format!("{} ({})", gap.source, gap.problem.label())).collect();
-    let ahead = analysis.findings.iter().find(|finding| finding.code == NEXT_UPGRADE && finding.accepted.is_none());
+    let ahead = analysis
+        .findings
+        .iter()
+        .find(|finding| finding.code == label_leaves_next_upgrade::CODE && finding.accepted.is_none());
     let left_out = (!left_out.is_empty()).then(|| format!("Not checked: {}", names(&left_out, 4)));
     let advice =
         left_out.into_iter().chain(ahead.map(|finding| finding.summary.clone())).collect::<Vec<_>>().join(". ");

@@ -142,8 +142,7 @@ fn verdict(content: &Content, theme: &Theme) -> Span<'static> {
 }
 
 fn badge(content: &Content, theme: &Theme) -> Span<'static> {
-    let (tone, text) = &content.badge;
-    Span::styled(if text.is_empty() { String::new() } else { format!(" {text} ") }, theme.style(*tone))
+    content.badge.shown().map(|(tone, text)| Span::styled(format!(" {text} "), theme.style(tone))).unwrap_or_default()
 }
 
 fn boxed(

@@ -25,7 +25,7 @@ pub fn line(app: &App, width: u16, now: Time) -> Line<'static> {
     ];
     let mut api = Content::default();
     api.qualify(&world.api.freshness(now), now);
-    let (tone, state) = if api.badge.1.is_empty() { (api.tone, api.headline) } else { api.badge };
+    let (tone, state) = api.badge.shown().unwrap_or((api.tone, api.headline));
     // A run that went wrong stays up here, in case nobody was looking at it.
     let run = world.run.as_ref().filter(|run| {
         run.ending.as_ref().is_none_or(|it| it.outcome != Outcome::Done && seconds_between(it.at, now) < 60.0)

@@ -165,7 +165,7 @@ fn the_pages_about_looking_and_upgrading_work_as_written() {
 }
 
 #[test]
-fn the_readme_and_the_pages_about_mending_work_as_written() {
+fn the_readme_and_the_pages_about_fixing_work_as_written() {
     let lab = Lab::up(&[]);
     let mut reader = Reader::at(&lab);
     reader.follows(BEFORE_A_ROUTE_IS_SET);

@@ -47,12 +47,3 @@ pub fn controller(object: &Value) -> Option<String> {
 pub fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
-
-pub fn cleaned(value: &Value) -> Value {
-    match value {
-        Value::String(text) => clean(text).into(),
-        Value::Array(items) => items.iter().map(cleaned).collect(),
-        Value::Object(map) => Value::Object(map.iter().map(|(key, value)| (clean(key), cleaned(value))).collect()),
-        other => other.clone(),
-    }
-}

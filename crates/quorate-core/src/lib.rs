@@ -4,3 +4,5 @@ pub mod analysis;
 #[cfg(any(test, feature = "fixtures"))]
 pub mod fixtures;
 pub mod model;
+pub mod rules;
+pub mod sources;

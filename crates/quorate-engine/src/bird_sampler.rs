@@ -156,7 +156,7 @@ impl BirdSampler {
         let api_state = world.api.freshness(Time::now());
         let waiting = world.nodes.is_loading() || world.pods_loading(PodRole::Calico);
         let Some(api) = self.api.clone().filter(|_| !waiting) else { return };
-        if api_is_down(world) && (world.api.probe.value.is_some() || world.detour.value.is_some())
+        if api_is_down(world) && (world.api.probe.value.is_some() || world.fallback.value.is_some())
             || Instant::now() < self.resting_until
         {
             return self.queue.clear();

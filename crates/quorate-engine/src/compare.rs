@@ -89,7 +89,7 @@ impl EngineHandle {
         } else if let Freshness::Failed(why) | Freshness::Stale { why, .. } = world.source_freshness(now) {
             let mut statuses = world.etcd.value.iter().flat_map(|round| &round.endpoints).map(|it| it.status.clone());
             let of_etcd = world.etcd.failure.clone().or_else(|| statuses.find_map(Result::err));
-            return Err(world.detour.failure.clone().or(of_etcd.filter(|_| world.server.is_none())).unwrap_or(why));
+            return Err(world.fallback.failure.clone().or(of_etcd.filter(|_| world.server.is_none())).unwrap_or(why));
         } else if world.hosts_are_foreign() {
             let detail = "the hosts belong to another cluster than the kubeconfig";
             return Err(Failure::new(Problem::NoData, detail, "Check --ssh and --context."));

@@ -86,7 +86,7 @@ impl Driver {
         let (api, notes_file, lines) = (edges.api.clone(), options.notes_file(), recorders.tap(lines));
         let (watched, hosts) = (watches::Kinds::of(&options), options.hosts);
         let store = watch::Sender::new(options.survey.snapshot.as_ref().map(|opened| opened.store()));
-        let credentials = options.detour.as_ref().and_then(|etcd| etcd.credentials.clone().ok());
+        let credentials = options.fallback.as_ref().and_then(|etcd| etcd.credentials.clone().ok());
         let mut driver = Self {
             world: WorldStore::new(recorders.are_on()),
             api: api.as_ref().ok().cloned(),
@@ -143,7 +143,7 @@ impl Driver {
         let (target, folder, etcd_sink) = (options.cluster.ok(), options.state_folder, sink.clone());
         let start =
             move |etcd, world: &mut WorldStore| EtcdSource::start(etcd, target.as_ref(), folder, world, etcd_sink);
-        match (options.etcd, options.detour) {
+        match (options.etcd, options.fallback) {
             (Some(etcd), _) => driver.etcd = Some(start(etcd, &mut driver.world)),
             (None, Some(etcd)) => driver.spare_etcd = Some(Box::new(move |world| start(etcd, world))),
             (None, None) => {}
@@ -179,7 +179,7 @@ impl Driver {
         if matches!(&event, Event::Run(run) if run.ending.is_some()) {
             self.balancers.iter().for_each(BalancerSource::refresh);
         }
-        if (self.world.detour.value.is_none() || !event.can_detour()) && !self.world.knows_already(&event) {
+        if (self.world.fallback.value.is_none() || !event.can_come_from_etcd()) && !self.world.knows_already(&event) {
             self.world.apply(event, at);
         }
     }
@@ -292,7 +292,7 @@ impl Driver {
                 proposal: self.proposal.clone(),
                 forecast,
                 surveying,
-                detouring: self.fallback.as_ref().is_some_and(|fallback| fallback.is_awaited(&self.world)),
+                is_falling_back: self.fallback.as_ref().is_some_and(|fallback| fallback.is_awaited(&self.world)),
                 busy,
                 sampling,
                 recorders: self.recorders.states(),

@@ -5,7 +5,7 @@ use std::time::Duration;
 use quorate_backends::etcd::objects::Reader;
 use quorate_backends::etcd::{Address, Credentials};
 use quorate_backends::registry::{Feed, Store};
-use quorate_core::model::{Detour, EndpointReport, Event, Failure, Freshness, Problem, Time, World};
+use quorate_core::model::{EndpointReport, Event, Failure, Fallback, Freshness, Problem, Time, World};
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
@@ -57,7 +57,7 @@ impl EtcdFallback {
             None => None,
         };
         let Some(news) = news else { return std::future::pending().await };
-        if let Some(Event::Detour(Err(failure))) = news.first() {
+        if let Some(Event::Fallback(Err(failure))) = news.first() {
             let wait = if failure.problem.is_transient() { RETRY_AFTER } else { RETRY_ABSENT_AFTER };
             self.failed = self.following.take().map(|following| (following.url, Instant::now() + wait));
             self.store.send_replace(None);
@@ -67,7 +67,7 @@ impl EtcdFallback {
 
     /// Whether a first answer is still to come.
     pub fn is_awaited(&self, world: &World) -> bool {
-        api_is_down(world) && world.detour.is_loading() && (self.following.is_some() || world.etcd.is_loading())
+        api_is_down(world) && world.fallback.is_loading() && (self.following.is_some() || world.etcd.is_loading())
     }
 
     /// Returns whether the API server has taken over again.
@@ -78,15 +78,16 @@ impl EtcdFallback {
             |report: &&EndpointReport| report.kube_system_uid.as_ref().zip(uid.as_ref()).is_some_and(|(a, b)| a != b);
         let reports = || world.etcd.value.iter().flat_map(|round| &round.endpoints);
         if !api_is_down(world) {
-            let is_of_use =
-                world.detour.value.is_some() && world.detour.failure.is_none() && !reports().any(|it| is_foreign(&it));
+            let is_of_use = world.fallback.value.is_some()
+                && world.fallback.failure.is_none()
+                && !reports().any(|it| is_foreign(&it));
             if is_of_use && world.api.is_suspect(now) {
                 return false;
             }
-            let was_in_use = world.detour.value.is_some();
+            let was_in_use = world.fallback.value.is_some();
             (self.following, self.failed) = (None, None);
             self.store.send_replace(None);
-            world.apply(Event::DetourEnded, now);
+            world.apply(Event::FallbackEnded, now);
             return was_in_use;
         }
         let rank = |report: &&EndpointReport| {
@@ -115,7 +116,7 @@ impl EtcdFallback {
             let (credentials, feeds, store) = (self.credentials.clone(), self.feeds.clone(), self.store.clone());
             task.spawn(async move {
                 let Err(failure) = follow(&address, &credentials, &feeds, &expected, &store, &sender).await;
-                let _ = sender.send(vec![Event::Detour(Err(failure))]).await;
+                let _ = sender.send(vec![Event::Fallback(Err(failure))]).await;
             });
             self.following = Some(Following { url, news, _task: task });
         }
@@ -123,7 +124,7 @@ impl EtcdFallback {
     }
 }
 
-async fn identify(store: &Store, url: &str, expected: &Expected) -> Result<Detour, Failure> {
+async fn identify(store: &Store, url: &str, expected: &Expected) -> Result<Fallback, Failure> {
     let absent =
         |why: &str| Err(Failure::new(Problem::NotInstalled, format!("{url} {why}"), "Check --etcd-endpoints."));
     let uid = match store.kube_system_uid().await {
@@ -138,7 +139,7 @@ async fn identify(store: &Store, url: &str, expected: &Expected) -> Result<Detou
         (None, Some(ca)) => store.authorities().await?.iter().any(|stored| stored.sha256.starts_with(ca)),
         (None, None) => !expected.has_kubeconfig,
     };
-    Ok(Detour { url: url.into(), unconfirmed: !is_confirmed })
+    Ok(Fallback { url: url.into(), unconfirmed: !is_confirmed })
 }
 
 async fn follow(
@@ -151,9 +152,9 @@ async fn follow(
 ) -> Result<std::convert::Infallible, Failure> {
     let reader = Reader::connect(address, credentials).await?;
     let newest = Store::Etcd(reader.clone().into());
-    let detour = identify(&newest, &address.url, expected).await?;
+    let fallback = identify(&newest, &address.url, expected).await?;
     let send = async |mut news: EventBatch| {
-        news.insert(0, Event::Detour(Ok(detour.clone())));
+        news.insert(0, Event::Fallback(Ok(fallback.clone())));
         let _ = sender.send(news).await;
     };
     loop {

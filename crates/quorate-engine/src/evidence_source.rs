@@ -119,7 +119,7 @@ impl EngineHandle {
             Question::Budgets => self.listed("/apis/policy/v1/poddisruptionbudgets?resourceVersion=0").await,
             Question::KubeadmConfig => {
                 let id = ObjectRef::of("v1", "ConfigMap", Some("kube-system"), "kubeadm-config");
-                if view.detouring || self.env.api.is_err() {
+                if view.is_falling_back || self.env.api.is_err() {
                     let _ = tokio::time::timeout(API_TIMEOUT, self.store.clone().wait_for(Option::is_some)).await;
                 }
                 let map = match self.origin()? {

@@ -45,7 +45,7 @@ fn unread(world: &World) -> Option<Failure> {
         return Some(Failure::new(Problem::NoData, detail, "Save them with `calicoctl get KIND -o yaml`."));
     }
     let detail = "the etcd member that was read has no quorum, so the last writes may be missing";
-    world.detour_may_lag().then(|| Failure::new(Problem::NoData, detail, "Export again when etcd has quorum."))
+    world.fallback_may_lag().then(|| Failure::new(Problem::NoData, detail, "Export again when etcd has quorum."))
 }
 
 impl Export {

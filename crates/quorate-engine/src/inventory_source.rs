@@ -11,6 +11,7 @@ use quorate_backends::{Sink, etcd, vitals};
 use quorate_core::analysis::upgrade::{Route, data};
 use quorate_core::analysis::{Analysis, what_if};
 use quorate_core::model::{Event, Freshness, PodRole, Problem, Proposal, Time, World, group_of, seconds_between};
+use quorate_core::rules::{admission::webhook_dead, dns::dns_down, routes::routes_missing};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
@@ -145,7 +146,7 @@ impl InventorySource {
         let in_trouble = analysis
             .findings
             .iter()
-            .any(|finding| matches!(finding.code, "routes-missing" | "webhook-dead" | "dns-down"));
+            .any(|finding| [routes_missing::CODE, webhook_dead::CODE, dns_down::CODE].contains(&finding.code));
         // An action may have left a mark, or taken one away.
         let last_action = world.runs().filter_map(|run| Some(run.ended.as_ref()?.0)).max();
         let is_due = |at: Instant| {

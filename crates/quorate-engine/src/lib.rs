@@ -69,7 +69,7 @@ pub struct Options {
     pub bird: Option<BirdOptions>,
     pub etcd: Option<EtcdOptions>,
     /// Where to read the objects if the API server is down. It is not dialled before, unless `etcd` is set too.
-    pub detour: Option<EtcdOptions>,
+    pub fallback: Option<EtcdOptions>,
     pub hosts: Vec<Host>,
     pub kubedb: bool,
     pub balancers: Option<BalancerOptions>,

@@ -22,7 +22,7 @@ pub struct View {
     /// The inventory that the forecast needs is still being read.
     pub surveying: bool,
     /// The API server is down, and etcd may still provide the objects.
-    pub detouring: bool,
+    pub is_falling_back: bool,
     /// First samples, or a search of earlier logs, are still under way.
     pub busy: bool,
     /// Of those, the samples.
@@ -76,7 +76,7 @@ impl View {
             proposal: None,
             forecast: None,
             surveying: false,
-            detouring: false,
+            is_falling_back: false,
             busy: true,
             sampling: false,
             at,

@@ -5,7 +5,10 @@ use quorate_backends::kubernetes::{self, Api};
 use quorate_backends::registry::Feed;
 use quorate_backends::snapshot::Opened;
 use quorate_core::analysis::selector::Selector;
-use quorate_core::model::{CALICO_NAMESPACES, Event, Failure, Labels, PodQuery, PodRole, Problem, Time};
+use quorate_core::model::{
+    CALICO_NAMESPACES, Event, Failure, KUBEADM_LAYOUT, Labels, PodQuery, PodRole, Problem, Time,
+};
+use quorate_core::sources::watched::{self, Kind};
 use tokio::task::JoinSet;
 
 use super::Options;
@@ -15,6 +18,8 @@ pub struct Kinds {
     calico: bool,
     pub kubedb: bool,
     pods: Vec<PodQuery>,
+    /// Those that only rules read.
+    others: Vec<(&'static str, &'static Kind)>,
 }
 
 impl Kinds {
@@ -33,13 +38,14 @@ impl Kinds {
             );
         }
         if options.etcd.as_ref().is_some_and(|etcd| etcd.given.is_none()) || built_in_logs || options.survey.vitals {
-            pods.push(query(PodRole::ControlPlane, "kube-system", "tier=control-plane"));
+            pods.push(query(PodRole::ControlPlane, KUBEADM_LAYOUT.pods.0, KUBEADM_LAYOUT.pods.1));
         }
-        Self { calico: options.calico, kubedb: options.kubedb, pods }
+        let others = watched::kinds().filter(|_| options.survey.vitals).collect();
+        Self { calico: options.calico, kubedb: options.kubedb, pods, others }
     }
 
     pub fn of_the_network() -> Self {
-        Self { calico: true, kubedb: false, pods: Vec::new() }
+        Self { calico: true, kubedb: false, pods: Vec::new(), others: Vec::new() }
     }
 
     pub fn watch(&self, api: &Api, sink: &Sink, world: &mut WorldStore) -> JoinSet<()> {
@@ -52,6 +58,10 @@ impl Kinds {
             world.apply(Event::PodsWanted(query.clone()), Time::now());
             watches.spawn(kubernetes::watch_pods(api.clone(), query.clone(), sink.clone()));
         }
+        for &(source, kind) in &self.others {
+            world.apply(Event::KindWanted(source.into()), Time::now());
+            watches.spawn(kubernetes::watch_kind(api.clone(), source, kind, sink.clone()));
+        }
         watches
     }
 
@@ -63,16 +73,17 @@ impl Kinds {
         });
         let calico = Feed::calico().into_iter().filter(|_| self.calico);
         let kubedb = Feed::kubedb().into_iter().filter(|_| self.kubedb);
-        [Feed::nodes()].into_iter().chain(calico).chain(kubedb).chain(pods).collect()
+        let others = self.others.iter().map(|&(source, kind)| Feed::kind(source, kind));
+        [Feed::nodes()].into_iter().chain(calico).chain(kubedb).chain(pods).chain(others).collect()
     }
 
-    /// What a snapshot holds of them. Requests are left out, since an old one would pass for stuck.
+    /// What a snapshot holds of them. What rules judge by its age, such as a request, is left out.
     pub async fn in_snapshot(self, opened: &Opened) -> Vec<Event> {
         let no_etcd =
             Failure::new(Problem::NotConfigured, "a snapshot has no members to ask", "Check the live cluster too.");
         let mut events = vec![Event::Snapshot(opened.facts.clone()), Event::Etcd(Err(no_etcd))];
         events.extend(opened.store().versions().await.into_iter().flatten().next().map(Event::Version));
-        for feed in (Self { kubedb: false, ..self }).feeds() {
+        for feed in (Self { kubedb: false, others: Vec::new(), ..self }).feeds() {
             let feed = feed.found_in(&opened.store()).await.unwrap_or(feed);
             events.push(feed.list(&opened.store()).await.unwrap_or_else(|failure| feed.failed(failure)));
         }

@@ -4,6 +4,7 @@ use quorate_core::analysis::balancers::{Binding, Fleet, LinkState, report};
 use quorate_core::analysis::traffic;
 use quorate_core::analysis::weights::real_share;
 use quorate_core::model::{Attachment, Instance, Route};
+use quorate_core::rules;
 use quorate_engine::View;
 use serde_json::{Value, json};
 
@@ -19,8 +20,7 @@ pub(super) fn answer(view: &View) -> Answer {
         if world.exposure.value.is_some() { report::headline(bindings) } else { "the Services were not read".into() };
     let mut text = vec![format!("Load balancers: {headline}")];
     text.extend((!rows.is_empty()).then(|| table(report::COLUMNS, rows.into_iter().map(|row| row.cells))));
-    let findings: Vec<_> =
-        view.analysis.findings.iter().filter(|it| bindings.findings.iter().any(|own| own.id == it.id)).collect();
+    let findings: Vec<_> = view.analysis.findings_of(&rules::balancers::AREA).collect();
     text.extend(findings.iter().map(|it| finding_line(it)));
 
     let nodes = world.nodes.objects();
@@ -62,12 +62,12 @@ pub(super) fn answer(view: &View) -> Answer {
 
 pub(super) fn routes(view: &View) -> Answer {
     let (world, rows) = (&view.world, traffic::rows(&view.world));
-    let findings: Vec<_> = traffic::findings(world).collect();
+    let findings: Vec<_> = view.analysis.findings_of(&rules::traffic::AREA).collect();
     let mut text = vec![match rows.len() {
         0 => "Traffic: the settings have no [traffic.NAME]".into(),
         _ => table(traffic::COLUMNS, rows.into_iter().map(|(_, cells)| cells)),
     }];
-    text.extend(findings.iter().map(finding_line));
+    text.extend(findings.iter().copied().map(finding_line));
     let instance = |route: &Route, place: String, outcome: Option<&Result<Instance, _>>| match outcome {
         Some(Ok(it)) => {
             let down: Vec<_> = route.servers().filter(|name| it.is_down(name)).collect();

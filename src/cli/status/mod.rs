@@ -4,12 +4,13 @@ mod balancers;
 mod ops;
 
 use clap::{Args, Subcommand};
-use quorate_core::analysis::findings::{Area, area};
 use quorate_core::analysis::quorum::{EtcdCluster, EtcdMember};
 use quorate_core::analysis::report;
 use quorate_core::analysis::sessions::{NodeRow, SessionRow};
 use quorate_core::model::text::{clean, names};
-use quorate_core::model::{About, Time, Unchecked, hex_id};
+use quorate_core::model::{Time, Unchecked, hex_id};
+use quorate_core::rules;
+use quorate_core::sources;
 use quorate_engine::{BalancerOptions, Options, View};
 use serde_json::{Value, json};
 
@@ -64,7 +65,7 @@ pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> 
             options
         }
         Some(Pane::Etcd) => Options { etcd: sources.etcd()?, kubedb: true, ..sources.cluster().await? },
-        Some(Pane::Lb) => Options { detour: None, ..sources.with_balancers(sources.calico().await?)? },
+        Some(Pane::Lb) => Options { fallback: None, ..sources.with_balancers(sources.calico().await?)? },
         Some(Pane::Traffic) => {
             for (name, route) in &sources.settings.traffic {
                 quorate_actions::traffic::route(&Default::default(), name, route)?;
@@ -84,17 +85,7 @@ pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> 
         _ => gather(sources, options).await?,
     };
     let now = view.now();
-    let concerns = |gap: &&Unchecked| match &arguments.pane {
-        None => true,
-        Some(Pane::Bgp { .. }) => !gap.about.is_etcd(),
-        Some(Pane::Selectors { .. }) => !gap.about.is_etcd() && !matches!(gap.about, About::Sessions | About::Reach),
-        Some(Pane::Lb) => matches!(gap.about, About::Balancers | About::ApiServer | About::Nodes),
-        Some(Pane::Traffic) => gap.about == About::Traffic,
-        // KubeDB's clusters are found through the API server.
-        Some(Pane::Etcd) if gap.about == About::ApiServer => !gap.problem.is_absence(),
-        Some(Pane::Etcd) => gap.about.is_etcd() || gap.about == About::Hosts,
-        Some(Pane::Ops) => gap.about.is_kubedb() || gap.about == About::ApiServer,
-    };
+    let concerns = |gap: &&Unchecked| arguments.pane.as_ref().is_none_or(|pane| concerns(pane, gap));
     let unchecked: Vec<_> = view.analysis.unchecked.iter().filter(concerns).collect();
     let mut answer = match &arguments.pane {
         None => overview(&view, now)?,
@@ -114,6 +105,20 @@ pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> 
         output::print(answer.text.join("\n"))?;
     }
     Ok(Exit::Fine)
+}
+
+fn concerns(pane: &Pane, gap: &Unchecked) -> bool {
+    use sources::*;
+    let is_of_etcd = is_from(gap, &[&ETCD, &ETCD_QUORUM, &KUBEDB, &KUBEDB_ETCD]);
+    match pane {
+        Pane::Bgp { .. } => !is_of_etcd,
+        Pane::Selectors { .. } => !is_of_etcd && !is_from(gap, &[&BGP_SESSIONS, &ROUTE_REACH]),
+        Pane::Lb => is_from(gap, &[&SERVICES, &YANDEX_CLOUD, &API_SERVER, &NODES]),
+        Pane::Traffic => TRAFFIC.owns(gap),
+        // KubeDB's clusters are found through the API server.
+        Pane::Etcd => is_of_etcd || HOSTS.owns(gap) || (API_SERVER.owns(gap) && !gap.problem.is_absence()),
+        Pane::Ops => is_from(gap, &[&KUBEDB, &KUBEDB_ETCD, &API_SERVER]),
+    }
 }
 
 fn overview(view: &View, now: Time) -> Result<Answer, Stop> {
@@ -160,7 +165,12 @@ fn bgp(view: &View, node: Option<&str>, now: Time) -> Result<Answer, Stop> {
     let mut text = vec![match rows.len() {
         0 => "BGP: nothing to show".into(),
         _ => {
-            format!("BGP: {}; {}; {}", report::reach(analysis), report::sessions(analysis), report::coverage(analysis))
+            format!(
+                "BGP: {}; {}; {}",
+                report::reach(analysis),
+                report::sessions(analysis),
+                report::coverage(&analysis.sessions)
+            )
         }
     }];
     let Some(name) = node else {
@@ -242,7 +252,7 @@ fn etcd(view: &View, now: Time) -> Answer {
     if clusters.is_empty() {
         text.push("etcd: nothing to show".into());
     }
-    let findings: Vec<_> = view.analysis.findings.iter().filter(|it| area(it.code) == Some(Area::Etcd)).collect();
+    let findings: Vec<_> = view.analysis.findings_of(&rules::etcd::AREA).collect();
     text.extend(findings.iter().copied().map(output::finding_line));
     let origin = view.world.etcd.value.as_ref().map(|round| &round.origin);
     Answer {

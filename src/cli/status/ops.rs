@@ -2,6 +2,7 @@
 
 use quorate_core::analysis::report;
 use quorate_core::analysis::requests::RequestReport;
+use quorate_core::rules::kubedb::kubedb_paused;
 use quorate_engine::View;
 use serde_json::json;
 
@@ -19,7 +20,7 @@ pub(super) fn answer(view: &View) -> Answer {
     for running in analysis.requests.iter().filter(|it| it.request.is_running() && !it.grid.is_empty()) {
         text.push(format!("\n{}\n{}", running.request.key, report::request_grid(analysis, running).join("\n")));
     }
-    text.extend(analysis.findings.iter().filter(|finding| finding.code == "kubedb-paused").map(finding_line));
+    text.extend(analysis.findings.iter().filter(|finding| finding.code == kubedb_paused::CODE).map(finding_line));
     let request = |it: &RequestReport| {
         let steps = |states: &Vec<Option<bool>>| {
             let known = it

@@ -11,7 +11,7 @@ use quorate_engine::View;
 use super::render_context::Context;
 use crate::config::commands::Command;
 use crate::config::theme::Tone;
-use crate::ui::content::{Content, Row, columns};
+use crate::ui::content::{Badge, Content, Row, columns};
 use crate::ui::screen::{Planning, Screen};
 
 /// What each does, its first words, and the words to add.
@@ -106,7 +106,7 @@ pub fn plan(context: &Context, words: &[String], planning: &Planning, width: usi
     };
     let (recipe, blocked) = (&plan.recipe, blocked_by(plan, &planning.overrides));
     let nowhere = if recipe.job.is_outside_the_cluster() { "" } else { "no kubeconfig" };
-    content.badge = (Tone::Heading, clean(recipe.cluster.context.as_deref().unwrap_or(nowhere)));
+    content.badge = Badge::Text(Tone::Heading, clean(recipe.cluster.context.as_deref().unwrap_or(nowhere)));
     content.clipboard = Some(format!("quorate {}", Offer::new("", words).words()));
     content.preface.push((
         Tone::Heading,
@@ -205,8 +205,10 @@ pub fn run(context: &Context, width: usize) -> Content {
         return content;
     };
     (content.tone, content.headline) = standing(run);
-    content.badge =
-        (Tone::Faint, format!("{}, {}", run.run, age(run.began, run.ending.as_ref().map_or(now, |ending| ending.at))));
+    content.badge = Badge::Text(
+        Tone::Faint,
+        format!("{}, {}", run.run, age(run.began, run.ending.as_ref().map_or(now, |ending| ending.at))),
+    );
     content.preface.push((Tone::Heading, run.title.clone()));
     if let Some(ending) = &run.ending {
         content.preface.push((outcome_tone(ending.outcome), ending.detail.clone()));

@@ -1,14 +1,16 @@
 //! The pane of load balancers and traffic routes, and one Service's links.
 
 use quorate_core::analysis::balancers::report::{self, Branch};
-use quorate_core::analysis::balancers::{Link, LinkState, cloud_gap};
+use quorate_core::analysis::balancers::{Link, LinkState};
 use quorate_core::analysis::traffic;
 use quorate_core::model::text::age;
 use quorate_core::model::{Failure, Freshness, ObjectRef, Problem};
+use quorate_core::rules;
+use quorate_core::sources::yandex_cloud;
 
 use super::render_context::{Context, severity_tone};
 use crate::config::theme::Tone;
-use crate::ui::content::{Content, Row, columns, problem_tone};
+use crate::ui::content::{Badge, Content, Row, columns, problem_tone};
 use crate::ui::screen::Screen;
 
 /// Under each Service in the pane. Its own page lists all.
@@ -57,7 +59,7 @@ fn qualify(context: &Context, content: &mut Content) {
     if let Some(at) =
         [world.exposure.at, world.cloud.at].into_iter().flatten().min().filter(|_| freshness == Freshness::Live)
     {
-        content.badge = (Tone::Faint, age(at, context.now));
+        content.badge = Badge::Text(Tone::Faint, age(at, context.now));
     }
 }
 
@@ -88,7 +90,7 @@ pub fn pane(context: &Context, zoomed: bool) -> Content {
         .rows
         .extend(report::tree(world, bindings, None, if zoomed { TARGETS_SHOWN } else { 0 }).into_iter().map(row));
 
-    let is_ours = |code: &str| code.starts_with("traffic-") || bindings.findings.iter().any(|it| it.code == code);
+    let is_ours = |code| rules::traffic::AREA.has(code) || rules::balancers::AREA.has(code);
     let notes = analysis.findings.iter().filter(|it| is_ours(it.code) && !it.subject.starts_with("Service/"));
     let notes: Vec<_> = notes.map(|it| (severity_tone(it.severity), it.summary.clone())).collect();
     let rest = notes.len().saturating_sub(NOTES_SHOWN);
@@ -100,7 +102,7 @@ pub fn pane(context: &Context, zoomed: bool) -> Content {
         return content;
     }
     let is_cut_off = bindings.services.iter().any(|it| it.links.iter().any(|link| link.name == Link::POD_NETWORK));
-    let gap = cloud_gap(world);
+    let gap = yandex_cloud::failure(world);
     let calm = match &gap {
         _ if is_cut_off => Tone::Critical,
         Some(why) => problem_tone(why.problem),

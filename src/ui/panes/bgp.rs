@@ -1,15 +1,16 @@
 //! The BGP pane, and one node's sessions.
 
-use quorate_core::analysis::findings::{Area, area};
 use quorate_core::analysis::planes::needed_routes_missing;
+use quorate_core::analysis::report;
 use quorate_core::analysis::sessions::{BorrowedRow, NodeRow};
-use quorate_core::analysis::{report, unchecked};
 use quorate_core::model::text::{age, count, number};
-use quorate_core::model::{About, Freshness, ObjectRef};
+use quorate_core::model::{Freshness, ObjectRef};
+use quorate_core::rules::{routes, sessions};
+use quorate_core::sources::{ROUTE_REACH, bgp_sessions};
 
 use super::render_context::Context;
 use crate::config::theme::Tone;
-use crate::ui::content::{Content, Row, columns, problem_tone};
+use crate::ui::content::{Badge, Content, Row, columns, problem_tone};
 use crate::ui::screen::Screen;
 
 fn freshness(context: &Context) -> Freshness {
@@ -41,9 +42,8 @@ pub fn pane(context: &Context) -> Content {
     let nodes: Vec<_> = analysis.sessions.rows.iter().collect();
     content.fill(&nodes, context.focus, |node, key| node.name == key, |node| row(node));
 
-    let trouble = context.worst(|code| area(code) == Some(Area::Bgp));
-    let gap = unchecked::observation(&view.world, &analysis.network, &analysis.sessions, context.now)
-        .filter(|_| !content.rows.is_empty());
+    let trouble = context.worst(|code| routes::AREA.has(code) || sessions::AREA.has(code));
+    let gap = bgp_sessions::failure(&analysis.facts(&view.world, context.now)).filter(|_| !content.rows.is_empty());
     let calm = match analysis.sessions.nodes_seen {
         0 => Tone::Unknown,
         _ if gap.is_some() => Tone::Unknown,
@@ -54,7 +54,7 @@ pub fn pane(context: &Context) -> Content {
     match analysis.sessions.nodes_seen {
         _ if content.rows.is_empty() => {
             content.verdict(Tone::Absent, "BGP is not in use");
-            let why = analysis.gap(&About::Reach);
+            let why = analysis.gap(&ROUTE_REACH);
             content.preface.extend(why.map(|gap| (Tone::Plain, format!("There are no sessions: {}.", gap.reason))));
         }
         _ if missing => {
@@ -77,12 +77,12 @@ pub fn pane(context: &Context) -> Content {
                 trouble.unwrap_or(Tone::Unknown),
                 format!("{}; expected sessions unknown", report::sessions(analysis)),
             );
-            content.badge = (problem_tone(failure.problem), failure.problem.label().into());
+            content.badge = Badge::Text(problem_tone(failure.problem), failure.problem.label().into());
         }
         freshness => content.qualify(&freshness, context.now),
     }
     if view.history.iter().any(Option::is_some) {
-        content.sparkline = Some((view.history.iter().copied().collect(), report::coverage(analysis)));
+        content.sparkline = Some((view.history.iter().copied().collect(), report::coverage(&analysis.sessions)));
     }
     if let Some(gap) = gap {
         content.preface.push((problem_tone(gap.problem), format!("Not observed: {gap}")));
@@ -134,7 +134,7 @@ pub fn node(context: &Context, name: &str) -> Content {
     );
     if let Some(latest) = node.latest() {
         let (tone, prefix) = if latest.current { (Tone::Faint, "") } else { (Tone::Stale, "stale: ") };
-        content.badge = (tone, format!("{prefix}{} {} ago", latest.source, age(latest.at, now)));
+        content.badge = Badge::Text(tone, format!("{prefix}{} {} ago", latest.source, age(latest.at, now)));
     }
     if let Some((learns, lacks)) = node.reach {
         let text = format!(

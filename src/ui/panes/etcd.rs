@@ -1,14 +1,15 @@
 //! The etcd pane, and one member in full.
 
-use quorate_core::analysis::findings::{Area, area};
 use quorate_core::analysis::quorum::{EtcdCluster, EtcdMember, MemberState, Quorum};
 use quorate_core::analysis::{Analysis, report};
 use quorate_core::model::text::{age, bytes, clock, names};
-use quorate_core::model::{About, Failure, Freshness, Problem, pod_at, seconds_between};
+use quorate_core::model::{Failure, Freshness, Problem, pod_at, seconds_between};
+use quorate_core::rules::etcd::{AREA, etcd_member_down, etcd_quorum_lost};
+use quorate_core::sources::{ETCD_QUORUM, kubedb_etcd};
 
 use super::render_context::{Context, severity_tone};
 use crate::config::theme::Tone;
-use crate::ui::content::{Content, Row, columns};
+use crate::ui::content::{Badge, Content, Row, columns};
 use crate::ui::screen::Screen;
 
 /// A round in which every question times out still ends sooner.
@@ -36,7 +37,7 @@ fn qualify(content: &mut Content, context: &Context) {
         (None, Some(since)) if seconds_between(since, now) > STALE_AFTER_SECONDS => {
             content.qualify(&Freshness::Stale { since, why: Failure::new(Problem::TimedOut, "", "") }, now);
         }
-        (None, Some(at)) => content.badge = (Tone::Faint, format!("live {}", age(at, now))),
+        (None, Some(at)) => content.badge = Badge::Live(format!(" {}", age(at, now))),
     }
 }
 
@@ -63,11 +64,7 @@ pub fn pane(context: &Context) -> Content {
         }
     }
     let unknown = analysis.clusters().any(|cluster| cluster.quorum == Quorum::Unknown);
-    let tone = context.worst(|code| area(code) == Some(Area::Etcd)).unwrap_or(if unknown {
-        Tone::Unknown
-    } else {
-        Tone::Fine
-    });
+    let tone = context.worst(|code| AREA.has(code)).unwrap_or(if unknown { Tone::Unknown } else { Tone::Fine });
     match analysis.etcd.as_slice() {
         [only] => content.verdict(
             tone,
@@ -76,13 +73,10 @@ pub fn pane(context: &Context) -> Content {
         several => content.verdict(tone, format!("{} separate clusters", several.len())),
     }
     // The headline and the rows already report quorum and the members that are down.
-    let told = ["etcd-quorum-lost", "etcd-member-down"];
-    let notes = analysis
-        .findings
-        .iter()
-        .filter(|finding| area(finding.code) == Some(Area::Etcd) && !told.contains(&finding.code));
+    let told = [etcd_quorum_lost::CODE, etcd_member_down::CODE];
+    let notes = analysis.findings_of(&AREA).filter(|finding| !told.contains(&finding.code));
     content.preface.extend(notes.map(|finding| (severity_tone(finding.severity), finding.summary.clone())));
-    let doubt = analysis.gap(&About::Quorum);
+    let doubt = analysis.gap(&ETCD_QUORUM);
     content.preface.extend(doubt.map(|gap| (Tone::Unknown, gap.reason.clone())));
     qualify(&mut content, context);
     add_hosted(&mut content, context, tone);
@@ -103,7 +97,7 @@ fn add_hosted(content: &mut Content, context: &Context, worst: Tone) {
     }
     content.headline = format!("{}; KubeDB {held}/{all} held", content.headline);
     for database in world.kubedb.watched() {
-        let gap = analysis.gap(&About::Database(database.key.clone()));
+        let gap = kubedb_etcd::gap(analysis, &database.key);
         if content.tone == Tone::Fine && gap.is_some_and(|gap| !gap.problem.is_absence()) {
             content.tone = Tone::Unknown;
         }

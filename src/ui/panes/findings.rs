@@ -1,14 +1,15 @@
 //! The list of findings and gaps, and each in full.
 
 use quorate_core::analysis::report;
-use quorate_core::analysis::unchecked::{is_news, log_gaps};
 use quorate_core::model::text::{age, clean, clock, count};
 use quorate_core::model::{Finding, Unchecked};
+use quorate_core::rules;
+use quorate_core::sources::logs;
 
 use super::render_context::{Context, severity_tone};
 use crate::config::commands::Command;
 use crate::config::theme::Tone;
-use crate::ui::content::{Content, Row, columns, problem_tone};
+use crate::ui::content::{Badge, Content, Row, columns, problem_tone};
 use crate::ui::screen::Screen;
 
 pub fn row(context: &Context, finding: &Finding, opens: fn(String) -> Screen) -> Row {
@@ -28,7 +29,7 @@ pub fn row(context: &Context, finding: &Finding, opens: fn(String) -> Screen) ->
 
 fn gaps(context: &Context) -> Vec<Unchecked> {
     let world = &context.view.world;
-    let logs = log_gaps(world).into_iter().filter(|gap| is_news(gap, world.api.freshness(context.now).is_current()));
+    let logs = logs::gaps(world, world.api.freshness(context.now).is_current()).into_iter();
     let logs = logs.map(|gap| Unchecked { source: format!("Logs of {}", gap.source), ..gap });
     context.view.analysis.unchecked.iter().cloned().chain(logs).collect()
 }
@@ -67,7 +68,7 @@ pub fn one(context: &Context, findings: &[Finding], id: &str, width: usize) -> C
         return content;
     };
     content.verdict(severity_tone(finding.severity), format!("{} {}", finding.code, finding.subject));
-    content.badge = (
+    content.badge = Badge::Text(
         Tone::Faint,
         finding.since.map(|at| format!("since {}, {}", clock(at, now), age(at, now))).unwrap_or_default(),
     );
@@ -98,6 +99,10 @@ pub fn one(context: &Context, findings: &[Finding], id: &str, width: usize) -> C
     for (heading, lines) in sections.into_iter().filter(|(_, lines)| !lines.is_empty()) {
         content.section(heading, width);
         lines.into_iter().for_each(|line| content.write(Tone::Plain, "  - ", line, width));
+    }
+    if let Some(rule) = rules::find(finding.code.as_str()) {
+        content.section(&format!("About {}", rule.code), width);
+        rule.paragraphs().for_each(|text| content.write(Tone::Plain, "  ", &text, width));
     }
     content
 }

@@ -6,7 +6,7 @@ use quorate_core::model::{Failure, GuideStep, Judgement, Stage};
 use super::render_context::Context;
 use crate::config::commands::Command;
 use crate::config::theme::Tone;
-use crate::ui::content::{Content, Row, columns};
+use crate::ui::content::{Badge, Content, Row, columns};
 use crate::ui::screen::{GuideEntry, Screen};
 use crate::ui::text_layout::wrap_shell;
 
@@ -86,7 +86,7 @@ pub fn content(context: &Context, opening: Option<&Result<String, Failure>>, wid
     };
     content.title.clone_from(&guide.title);
     content.verdict(guide.step().map_or(Tone::Fine, |step| tone(step.state)), guide.standing());
-    content.badge = (Tone::Warning, guide.preview.as_ref().map(|_| "preview".into()).unwrap_or_default());
+    content.badge = Badge::Text(Tone::Warning, guide.preview.as_ref().map(|_| "preview".into()).unwrap_or_default());
     if let Some(step) = guide.step() {
         content.preface.push((Tone::Heading, step.title.clone()));
         let confirm = step.by_word.then(|| format!("Press {} to continue.", context.key(Command::Open)));

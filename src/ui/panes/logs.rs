@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use quorate_core::analysis::unchecked::{is_news, log_gaps};
 use quorate_core::model::text::{clock, count, number};
 use quorate_core::model::{Freshness, HOST_LOGS, Level, LogLine, LogSourceState, Time};
+use quorate_core::sources::logs;
 
 use super::render_context::Context;
 use crate::config::theme::Tone;
-use crate::ui::content::{Content, Row, columns, problem_tone};
+use crate::ui::content::{Badge, Content, Row, columns, problem_tone};
 use crate::ui::log_tail::Group;
 use crate::ui::screen::Screen;
 
@@ -73,7 +73,6 @@ pub fn pane(context: &Context, search: &str) -> Content {
     content.fill(&tail.groups(search), context.focus, |group, key| key.parse() == Ok(group.serial), row);
 
     let following = world.log_sources.values().filter(|state| **state == LogSourceState::Following).count();
-    let gaps = log_gaps(world);
     let facts = [
         Some(tail.waiting().map_or_else(
             || format!("following {}", count(following, "source")),
@@ -84,7 +83,7 @@ pub fn pane(context: &Context, search: &str) -> Content {
         tail.unfolded.then(|| "unfolded".into()),
         (tail.evicted() > 0).then(|| format!("{} dropped", count(tail.evicted(), "older line"))),
     ];
-    let unread = gaps.iter().any(|gap| !gap.problem.is_absence());
+    let unread = logs::gaps(world, true).iter().any(|gap| !gap.problem.is_absence());
     let tone = if tail.waiting().is_some() {
         Tone::Stale
     } else if unread {
@@ -104,27 +103,26 @@ pub fn pane(context: &Context, search: &str) -> Content {
     let opening = world.log_sources.values().any(|state| *state == LogSourceState::Opening)
         || world.pods.values().any(|p| p.is_loading());
     match &api {
-        _ if over_ssh && !api.is_current() => content.badge = (Tone::Faint, "live over ssh".into()),
+        _ if over_ssh && !api.is_current() => content.badge = Badge::Live(" over ssh".into()),
         _ if world.hosts_loading() && following == 0 => content.qualify(&Freshness::Loading, context.now),
         _ if files_only && (following > 0 || world.hosts.is_empty()) => content.qualify(&Freshness::Live, context.now),
         Freshness::Failed(why) if following > 0 => {
-            content.badge = (problem_tone(why.problem), format!("API {}", why.problem.label()))
+            content.badge = Badge::Text(problem_tone(why.problem), format!("API {}", why.problem.label()))
         }
         Freshness::Live | Freshness::Slow { .. } if following == 0 && opening => {
             content.qualify(&Freshness::Loading, context.now)
         }
         _ => content.qualify(&api, context.now),
     }
-    let worth_telling: Vec<_> = gaps.iter().filter(|gap| is_news(gap, api.is_current())).collect();
-    for gap in worth_telling.iter().take(GAPS_SHOWN) {
+    let gaps = logs::gaps(world, api.is_current());
+    for gap in gaps.iter().take(GAPS_SHOWN) {
         let line = format!("Not read: {}: {}.", gap.source, gap.reason);
         content.preface.push((problem_tone(gap.problem), line));
     }
-    if worth_telling.len() > GAPS_SHOWN {
-        content.preface.push((
-            Tone::Faint,
-            format!("And {} more; `quorate doctor` lists them.", worth_telling.len() - GAPS_SHOWN),
-        ));
+    if gaps.len() > GAPS_SHOWN {
+        content
+            .preface
+            .push((Tone::Faint, format!("And {} more; `quorate doctor` lists them.", gaps.len() - GAPS_SHOWN)));
     }
     if content.rows.is_empty() && search.is_empty() && content.tone != Tone::Loading && api.is_current() {
         content.preface.push((Tone::Faint, "No lines yet. The command `logs app=NAME` follows other pods.".into()));

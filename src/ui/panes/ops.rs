@@ -4,6 +4,7 @@ use quorate_core::analysis::report;
 use quorate_core::analysis::requests::{RequestReport, Standing};
 use quorate_core::model::text::clock;
 use quorate_core::model::{Failure, Freshness, ObjectRef, Problem};
+use quorate_core::rules::kubedb::{AREA, ops_failed};
 use quorate_engine::request_ref;
 
 use super::render_context::{Context, severity_tone};
@@ -38,11 +39,6 @@ fn freshness(context: &Context) -> Freshness {
     }
 }
 
-fn is_ours(code: &str) -> bool {
-    code.starts_with("ops-") || code.starts_with("kubedb-")
-}
-
-/// Zoomed, it has room for the grid of each running request.
 pub fn pane(context: &Context, zoomed: bool) -> Content {
     let analysis = &context.view.analysis;
     let mut content =
@@ -56,8 +52,8 @@ pub fn pane(context: &Context, zoomed: bool) -> Content {
     }));
     let running = || analysis.requests.iter().filter(|it| it.request.is_running());
     let calm = if running().next().is_some() { Tone::Loading } else { Tone::Fine };
-    content.verdict(context.worst(is_ours).unwrap_or(calm), report::requests(analysis));
-    let notes = analysis.findings.iter().filter(|finding| is_ours(finding.code) && finding.code != "ops-failed");
+    content.verdict(context.worst(|code| AREA.has(code)).unwrap_or(calm), report::requests(analysis));
+    let notes = analysis.findings_of(&AREA).filter(|finding| finding.code != ops_failed::CODE);
     content.preface.extend(notes.map(|finding| (severity_tone(finding.severity), finding.summary.clone())));
     for it in running().filter(|_| zoomed).take(2) {
         content.preface.extend(report::request_grid(analysis, it).into_iter().map(|line| (Tone::Plain, line)));

@@ -1,13 +1,13 @@
 //! What every pane is drawn from, and the helpers that panes share.
 
-use quorate_core::analysis::unchecked::calico_absence;
 use quorate_core::model::text::{age, clock, span};
-use quorate_core::model::{Freshness, ObjectRef, Problem, Severity, Time};
+use quorate_core::model::{Code, Freshness, ObjectRef, Problem, Severity, Time};
+use quorate_core::sources::calico;
 use quorate_engine::{PlayState, View};
 
 use crate::config::commands::Command;
 use crate::config::theme::Tone;
-use crate::ui::content::{Content, Focus};
+use crate::ui::content::{Badge, Content, Focus};
 use crate::ui::log_tail::LogTail;
 use crate::ui::ui_config::UiConfig;
 
@@ -54,20 +54,25 @@ impl Context<'_> {
         match self.view.playhead.as_ref().map(|it| it.motion) {
             Some(PlayState::Silent { seconds, .. }) => content.mark_stale(format!("stale {}", span(seconds))),
             None | Some(PlayState::Following(_)) => {}
-            Some(_) => content.badge.1 = content.badge.1.replacen("live", "recorded", 1),
+            Some(_) => {
+                if let Badge::Live(rest) = &content.badge {
+                    content.badge = Badge::Text(Tone::Faint, format!("recorded{rest}"));
+                }
+            }
         }
     }
 
     /// The worst finding among some codes, so that a pane never looks calmer than the top line.
-    pub fn worst(&self, concerns: impl Fn(&str) -> bool) -> Option<Tone> {
+    pub fn worst(&self, concerns: impl Fn(Code) -> bool) -> Option<Tone> {
         let findings = self.view.analysis.findings.iter().filter(|finding| concerns(finding.code));
         findings.map(|finding| finding.severity).min().filter(|worst| *worst < Severity::Info).map(severity_tone)
     }
 
     pub fn label_source(&self, content: &mut Content) {
         let world = &self.view.world;
-        if let Some(label) = world.source_label().filter(|_| content.badge.1 == "live") {
-            content.badge = (if world.detour_may_lag() { Tone::Warning } else { Tone::Faint }, label.into());
+        if let Some(label) = world.source_label().filter(|_| content.badge == Badge::Live(String::new())) {
+            content.badge =
+                Badge::Text(if world.fallback_may_lag() { Tone::Warning } else { Tone::Faint }, label.into());
         }
     }
 
@@ -86,7 +91,7 @@ impl Context<'_> {
     /// Of the nodes and BGPPeers together. Calico's absence is the answer even if the nodes are unread.
     pub fn calico_freshness(&self) -> Freshness {
         let world = &self.view.world;
-        match calico_absence(world).filter(|_| world.bgp_peers.problem() == Some(Problem::NotInstalled)) {
+        match calico::absence(world).filter(|_| world.bgp_peers.problem() == Some(Problem::NotInstalled)) {
             Some(absence) => Freshness::Failed(absence),
             None => world.freshness(&world.bgp_peers, self.now).worse(world.freshness(&world.nodes, self.now)),
         }

@@ -7,27 +7,27 @@ use quorate_core::analysis::report;
 use quorate_core::analysis::selector_uses::SelectorUse;
 use quorate_core::model::text::{age, count, number};
 use quorate_core::model::{Freshness, Node, ObjectRef, Selects};
+use quorate_core::rules;
 
 use super::render_context::{Context, severity_tone};
 use crate::Selector;
 use crate::SelectorError;
 use crate::config::commands::Command;
 use crate::config::theme::Tone;
-use crate::ui::content::{Content, Row, columns};
+use crate::ui::content::{Badge, Content, Row, columns};
 use crate::ui::screen::Screen;
 
 pub fn pane(context: &Context) -> Content {
     let (world, analysis) = (&context.view.world, &context.view.analysis);
     let mut content = Content { clip_middle: true, ..Content::titled("Selectors") };
-    let about_selectors = analysis.findings.iter().filter(|finding| finding.code.starts_with("selector-"));
-    let findings: HashMap<_, _> = about_selectors.map(|finding| (&finding.id[finding.code.len()..], finding)).collect();
-    let tone =
-        |usage: &SelectorUse| match findings.get(format!(":{}:{}", usage.object(), usage.dependency.field).as_str()) {
-            Some(finding) if finding.caused_by.is_some() => Tone::Critical,
-            Some(finding) => severity_tone(finding.severity),
-            None if usage.matches.is_some_and(|matches| matches > 0) => Tone::Fine,
-            None => Tone::Plain,
-        };
+    let about_selectors = analysis.findings_of(&rules::selectors::AREA);
+    let findings: HashMap<_, _> = about_selectors.map(|it| ((it.subject.clone(), it.parts.first()), it)).collect();
+    let tone = |usage: &SelectorUse| match findings.get(&(usage.object().to_string(), Some(&usage.dependency.field))) {
+        Some(finding) if finding.caused_by.is_some() => Tone::Critical,
+        Some(finding) => severity_tone(finding.severity),
+        None if usage.matches.is_some_and(|matches| matches > 0) => Tone::Fine,
+        None => Tone::Plain,
+    };
     let row = |usage: &SelectorUse| {
         let [object, field, matches, text, changed] = report::selector_cells(usage, context.now);
         let cells = vec![object, field, matches, changed, text];
@@ -65,7 +65,7 @@ pub fn pane(context: &Context) -> Content {
     if let Some(at) =
         world.inventory.at.filter(|_| others && freshness == Freshness::Live && world.source_label().is_none())
     {
-        content.badge.1 = format!("live; workloads {} old", age(at, context.now));
+        content.badge = Badge::Live(format!("; workloads {} old", age(at, context.now)));
     }
     content
 }
@@ -105,7 +105,7 @@ pub fn matches(context: &Context, key: &str) -> Content {
         if matching > 0 { Tone::Fine } else { Tone::Absent },
         format!("matches {}", count(matching, usage.dependency.selects.noun())),
     );
-    content.badge = (
+    content.badge = Badge::Text(
         Tone::Faint,
         context.view.world.inventory.at.map(|at| format!("read {} ago", age(at, context.now))).unwrap_or_default(),
     );

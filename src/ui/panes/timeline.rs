@@ -6,7 +6,7 @@ use quorate_core::model::text::{clock, count};
 
 use super::render_context::{Context, severity_tone};
 use crate::config::theme::Tone;
-use crate::ui::content::{Content, Row, columns};
+use crate::ui::content::{Badge, Content, Row, columns};
 
 pub fn content(context: &Context) -> Content {
     let (world, now) = (&context.view.world, context.now);
@@ -20,8 +20,10 @@ pub fn content(context: &Context) -> Content {
     });
     content.rows = rows.collect();
     content.headline = format!("{}, newest first", count(content.rows.len(), "event"));
-    content.badge =
-        (Tone::Faint, world.api.first_asked.map(|at| format!("watching since {}", clock(at, now))).unwrap_or_default());
+    content.badge = Badge::Text(
+        Tone::Faint,
+        world.api.first_asked.map(|at| format!("watching since {}", clock(at, now))).unwrap_or_default(),
+    );
     if content.rows.is_empty() {
         content.preface.push((
             Tone::Faint,

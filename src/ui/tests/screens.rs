@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use Behaviour::*;
-
 use super::*;
 
 fn with(mut world: World, events: impl IntoIterator<Item = Event>) -> World {

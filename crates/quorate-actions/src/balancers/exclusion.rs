@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use quorate_backends::objects::escaped;
-use quorate_core::analysis::balancers::{Scene, controller_finding, groups_of};
+use quorate_core::analysis::balancers::{LbState, groups_of};
 use quorate_core::model::text::names;
 use quorate_core::model::{EXCLUDED_FROM_BALANCERS, Failure, Guard, ObjectEdit, Target};
 
@@ -28,11 +28,11 @@ fn moved<'a>(edits: &[&'a ObjectEdit], out: bool) -> Vec<&'a String> {
 }
 
 /// Without the VMs, a node is known by its address.
-pub fn targets_of<'a>(scene: &Scene<'a>, looks_like_json: impl Fn(&String) -> bool) -> BTreeSet<&'a Target> {
-    let listed = scene.cloud.into_iter().flat_map(|cloud| &cloud.groups).flat_map(|group| &group.targets);
+pub fn targets_of<'a>(lb: &LbState<'a>, is_chosen: impl Fn(&String) -> bool) -> BTreeSet<&'a Target> {
+    let listed = lb.cloud.into_iter().flat_map(|cloud| &cloud.groups).flat_map(|group| &group.targets);
     // A group in another folder is not listed, but its balancer reports its targets.
-    let all = listed.chain(scene.balancers().flat_map(|(_, it)| &it.attached).flat_map(|it| it.serving()));
-    all.filter(|target| scene.fleet.behind(target).1.is_some_and(|node| looks_like_json(&node.name))).collect()
+    let all = listed.chain(lb.balancers().flat_map(|(_, it)| &it.attached).flat_map(|it| it.serving()));
+    all.filter(|target| lb.fleet.behind(target).1.is_some_and(|node| is_chosen(&node.name))).collect()
 }
 
 /// For any edit of the label, by whichever action, in a cluster that Yandex Cloud may serve.
@@ -48,16 +48,15 @@ pub async fn assess(env: &Env, edits: &[&ObjectEdit], warnings: &mut Vec<String>
         Ok(evidence) => evidence,
         Err(failure) => return (!leaving.is_empty()).then(|| Guard::unread("targets", &failure)),
     };
-    let scene = evidence.scene();
-    let idle = controller_finding(&scene);
-    warnings
-        .extend(idle.map(|it| format!("{}. Until it is back, the label does nothing without `lb sync`.", it.summary)));
+    let lb = evidence.state();
+    let idle = lb.controller_fault();
+    warnings.extend(idle.map(|it| format!("{it}. Until it is back, the label does nothing without `lb sync`.")));
     (!leaving.is_empty()).then_some(())?;
     let unbound = evidence
         .exposure
         .services
         .iter()
-        .zip(&scene.bound)
+        .zip(&lb.bound)
         .find(|(it, bound)| bound.is_none() && it.class.is_none() && !it.addresses.is_empty());
     Some(match (&evidence.cloud, unbound) {
         _ if evidence.exposure.services.is_empty() => Guard::pass("targets", "No Service has a load balancer."),
@@ -67,9 +66,8 @@ pub async fn assess(env: &Env, edits: &[&ObjectEdit], warnings: &mut Vec<String>
             let is_excluded = |name: &String| {
                 evidence.nodes.get(name).is_some_and(|it| it.labels.contains_key(EXCLUDED_FROM_BALANCERS))
             };
-            let guard =
-                targets_guard(&scene, None, targets_of(&scene, |name| leaving.contains(&name) || is_excluded(name)));
-            let is_unmatched = |name: &&&String| targets_of(&scene, |other| other == **name).is_empty();
+            let guard = targets_guard(&lb, None, targets_of(&lb, |name| leaving.contains(&name) || is_excluded(name)));
+            let is_unmatched = |name: &&&String| targets_of(&lb, |other| other == **name).is_empty();
             let unmatched = leaving.iter().filter(|_| !cloud.places_every_vm()).find(is_unmatched);
             let doubt = unbound
                 .map(|(it, _)| format!("The balancer of {} is not in this folder.", it.key))
@@ -87,16 +85,16 @@ pub async fn await_controller(env: &Env, edits: &[&ObjectEdit], run: &mut Run) -
         let Some(evidence) = evidence.ok().filter(|it| it.cloud.is_ok()) else {
             return " Could not check whether the targets changed.".into();
         };
-        let (scene, leaving) = (evidence.scene(), moved(edits, true));
-        let groups = groups_of(&scene);
+        let (lb, leaving) = (evidence.state(), moved(edits, true));
+        let groups = groups_of(&lb);
         let is_a_target = |name: &String| {
-            let own = targets_of(&scene, |other| other == name);
+            let own = targets_of(&lb, |other| other == name);
             groups.iter().any(|it| it.group.targets.iter().any(|target| own.contains(target)))
         };
         let behind: Vec<_> = nodes.iter().filter(|name| is_a_target(name) == leaving.contains(name)).collect();
         if behind.is_empty() || groups.is_empty() {
             return if groups.is_empty() { String::new() } else { " The target groups have followed.".into() };
-        } else if controller_finding(&scene).is_some() || run.waited() > CONTROLLER_TIMEOUT.min(run.step_timeout) {
+        } else if lb.controller_fault().is_some() || run.waited() > CONTROLLER_TIMEOUT.min(run.step_timeout) {
             return format!(" The target groups have NOT followed for {}: see `quorate status lb`.", names(&behind, 4));
         }
         run.say("Waiting for the controller to change the targets");

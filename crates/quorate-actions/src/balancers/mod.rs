@@ -5,7 +5,7 @@ pub mod sync;
 
 use quorate_backends::kubernetes::exposure;
 use quorate_backends::yandex::Surveyor;
-use quorate_core::analysis::balancers::{Scene, last_healthy};
+use quorate_core::analysis::balancers::{LbState, last_healthy};
 use quorate_core::model::text::names;
 use quorate_core::model::{Cloud, Exposure, Failure, Guard, Node, Objects, Problem, Target, Time};
 
@@ -29,14 +29,14 @@ impl Evidence {
         Ok(Self { exposure: exposure?, cloud, nodes })
     }
 
-    pub fn scene(&self) -> Scene<'_> {
-        Scene::new(&self.exposure, self.cloud.as_ref().ok(), &self.nodes, Time::now())
+    pub fn state(&self) -> LbState<'_> {
+        LbState::new(&self.exposure, self.cloud.as_ref().ok(), &self.nodes, Time::now())
     }
 }
 
 /// `group` is the one that they leave; `None` for all.
-fn targets_guard<'a>(scene: &Scene, group: Option<&str>, leaving: impl IntoIterator<Item = &'a Target>) -> Guard {
-    match last_healthy(scene, group, &leaving.into_iter().collect()) {
+fn targets_guard<'a>(lb: &LbState, group: Option<&str>, leaving: impl IntoIterator<Item = &'a Target>) -> Guard {
+    match last_healthy(lb, group, &leaving.into_iter().collect()) {
         Ok(none) if none.is_empty() => Guard::pass("targets", "Each Service that has a healthy target keeps one."),
         Ok(stranded) => {
             Guard::fail("targets", format!("It removes the last healthy target of {}.", names(&stranded, 8))).absolute()

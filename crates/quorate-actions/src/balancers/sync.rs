@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use quorate_core::analysis::balancers::{Comparison, Scene, controller_finding, groups_of};
+use quorate_core::analysis::balancers::{Comparison, LbState, groups_of};
 use quorate_core::model::text::{count, names};
 use quorate_core::model::{Failure, Guard, Job, MAX_TARGETS, Op, Problem, Recipe, RunRecord, Step, Target, Undo};
 
@@ -39,15 +39,15 @@ fn choose(all: Vec<Comparison>, wanted: Option<&str>) -> Result<Comparison, Fail
 
 pub async fn recipe(env: &Env, wanted: Option<&str>, only_adds: bool) -> Result<Recipe, Failure> {
     let evidence = Evidence::read(env).await?;
-    let (cloud, scene) = (evidence.cloud.as_ref().map_err(Failure::clone)?, evidence.scene());
-    let it = choose(groups_of(&scene), wanted)?;
+    let (cloud, lb) = (evidence.cloud.as_ref().map_err(Failure::clone)?, evidence.state());
+    let it = choose(groups_of(&lb), wanted)?;
     if !it.is_compared {
         let unknown = || Failure::new(Problem::NoData, "the group's network is not known", "Pass --yandex-cluster.");
         return Err(cloud.unread.first().map_or_else(unknown, |(_, why)| why.clone()));
     }
     let (name, surplus) = (&it.group.name, if only_adds { BTreeSet::new() } else { &it.stale | &it.foreign });
-    let line = |sign: &str, target: &Target, why: &str| format!("{sign} {}{why}", scene.fleet.describe(target));
-    let why = |target: &Target| match scene.fleet.behind(target) {
+    let line = |sign: &str, target: &Target, why: &str| format!("{sign} {}{why}", lb.fleet.describe(target));
+    let why = |target: &Target| match lb.fleet.behind(target) {
         (Some(_), Some(_)) => ", which should be out",
         (Some(_), None) => ", which is not a node of this cluster",
         (None, _) => ", which no VM of the folder has",
@@ -60,13 +60,13 @@ pub async fn recipe(env: &Env, wanted: Option<&str>, only_adds: bool) -> Result<
     let mut blast_radius: Vec<_> = it.services.iter().map(|key| format!("{key} shares the group.")).collect();
     let others = cloud.balancers.iter().filter(|other| {
         other.attached.iter().any(|own| own.group == it.group.id)
-            && scene.balancers().all(|(_, bound)| bound.id != other.id)
+            && lb.balancers().all(|(_, bound)| bound.id != other.id)
     });
     blast_radius.extend(others.map(|other| format!("The balancer {}, of no Service, shares the group.", other.name)));
     blast_radius.extend(
         it.claimed
             .iter()
-            .map(|(target, other)| format!("{} stays out, since {other} holds it.", scene.fleet.describe(target))),
+            .map(|(target, other)| format!("{} stays out, since {other} holds it.", lb.fleet.describe(target))),
     );
     let diff = diff.collect();
     let mut steps: Vec<_> = [step(it.missing.clone(), true), step(surplus, false)].into_iter().flatten().collect();
@@ -99,12 +99,12 @@ pub fn reversal(run: &RunRecord) -> Recipe {
     }
 }
 
-fn controller(scene: &Scene) -> Guard {
-    match (controller_finding(scene), &scene.exposure.controller) {
-        _ if scene.is_managed() => {
+fn controller(lb: &LbState) -> Guard {
+    match (lb.controller_fault(), &lb.exposure.controller) {
+        _ if lb.is_managed() => {
             Guard::fail("controller", "Managed Kubernetes owns this group, and warns against edits by hand.")
         }
-        (Some(finding), _) => Guard::pass("controller", format!("{}.", finding.summary)),
+        (Some(fault), _) => Guard::pass("controller", format!("{fault}.")),
         (None, Some(_)) => {
             Guard::fail("controller", "The controller runs. Restart it instead: it then makes the same changes.")
         }
@@ -114,10 +114,10 @@ fn controller(scene: &Scene) -> Guard {
 
 pub async fn assess(work: &Work<'_>, group: &str, finished: &[bool], whole: bool) -> Result<Assessment, Failure> {
     let evidence = Evidence::read(work.env).await?;
-    let (cloud, scene) = (evidence.cloud.as_ref().map_err(Failure::clone)?, evidence.scene());
+    let (cloud, lb) = (evidence.cloud.as_ref().map_err(Failure::clone)?, evidence.state());
     let gone = || invalid(format!("the folder {} has no target group {group}", cloud.folder), "Check --yandex-folder.");
     let mut held = cloud.group(group).ok_or_else(gone)?.targets.clone();
-    let compared = groups_of(&scene).into_iter().find(|it| it.group.id == group).unwrap_or_default();
+    let compared = groups_of(&lb).into_iter().find(|it| it.group.id == group).unwrap_or_default();
     let (mut in_effect, mut leaving, mut most, mut is_still_due) = (finished.to_vec(), BTreeSet::new(), 0, true);
     for (i, targets, adds) in
         changes(work.recipe).filter(|(i, ..)| !finished[*i]).take(if whole { usize::MAX } else { 1 })
@@ -134,7 +134,7 @@ pub async fn assess(work: &Work<'_>, group: &str, finished: &[bool], whole: bool
         true => Guard::pass("unchanged", "Each target is still to be added or removed."),
         false => Guard::fail("unchanged", "The nodes or VMs have changed since, or cannot be read. Plan again."),
     };
-    let mut targets = targets_guard(&scene, Some(group), leaving);
+    let mut targets = targets_guard(&lb, Some(group), leaving);
     if most > MAX_TARGETS {
         targets = Guard::fail(
             "targets",
@@ -143,11 +143,7 @@ pub async fn assess(work: &Work<'_>, group: &str, finished: &[bool], whole: bool
     } else if !targets.passes() && changes(work.recipe).any(|(i, _, adds)| adds && !finished[i]) {
         targets.detail += " Run it with --add-only first, and wait for the new ones to be healthy.";
     }
-    Ok(Assessment {
-        in_effect,
-        guards: vec![unchanged.absolute(), controller(&scene), targets],
-        ..Assessment::default()
-    })
+    Ok(Assessment { in_effect, guards: vec![unchanged.absolute(), controller(&lb), targets], ..Assessment::default() })
 }
 
 pub async fn perform(work: &Work<'_>, group: &str, op: &Op, run: &mut Run) -> Result<String, Halt> {

@@ -15,10 +15,10 @@ pub async fn recipe(env: &Env, wanted: &Nodes, out: bool) -> Result<Recipe, Fail
         let present = draft.read.pointer(&pointer()).cloned();
         draft.set(pointer(), out.then(|| present.unwrap_or("".into())));
     }
-    let (scene, who) = (evidence.scene(), nodes::listed(&drafts));
-    let own = targets_of(&scene, |name| drafts.iter().any(|draft| draft.edit.object.name == *name));
+    let (lb, who) = (evidence.state(), nodes::listed(&drafts));
+    let own = targets_of(&lb, |name| drafts.iter().any(|draft| draft.edit.object.name == *name));
     let mut blast_radius = Vec::new();
-    for (service, bound) in evidence.exposure.services.iter().zip(&scene.bound).filter(|(it, _)| it.class.is_none()) {
+    for (service, bound) in evidence.exposure.services.iter().zip(&lb.bound).filter(|(it, _)| it.class.is_none()) {
         let serving: Vec<_> = bound.iter().flat_map(|(it, _)| &it.attached).flat_map(|it| it.serving()).collect();
         let left = serving.iter().filter(|target| !own.contains(*target)).count();
         blast_radius.push(match (bound, out) {

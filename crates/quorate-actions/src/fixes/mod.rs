@@ -10,7 +10,7 @@ pub mod webhooks;
 use futures::{StreamExt, TryStreamExt};
 use quorate_backends::kubernetes::Api;
 use quorate_core::model::text::count;
-use quorate_core::model::{Failure, Job, ObjectEdit, Op, Recipe, Step, Undo};
+use quorate_core::model::{Failure, Job, ObjectEdit, Op, Recipe, Step, Time, Undo};
 
 use super::edit::{self, Draft, State};
 use super::run::{Halt, Run};
@@ -87,7 +87,8 @@ pub async fn assess(work: &Work<'_>, finished: &[bool], whole: bool) -> Result<A
     let (all, mut warnings) = (edits(work.recipe).map(|(_, edit)| edit).collect::<Vec<_>>(), Vec::new());
     let (admission, targets) =
         tokio::join!(admission::judge(env, api, writes), balancers::exclusion::assess(env, &all, &mut warnings));
-    let routes = routes::guard(env, &all).into_iter().chain(targets);
+    let (world, network) = (env.watched)();
+    let routes = routes::guard(&world, &network, &all, Time::now()).into_iter().chain(targets);
     let guards =
         [edit::unchanged(&states)].into_iter().chain(routes).chain([admission.dry_run, admission.rbac]).collect();
     Ok(Assessment { in_effect, guards, warnings, first: admission.first, ..Assessment::default() })

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use quorate_backends::objects::unescaped;
+use quorate_core::analysis::network::Network;
 use quorate_core::analysis::planes::needed_routes_missing;
 use quorate_core::analysis::routing::Routing;
 use quorate_core::model::text::{count, number};
-use quorate_core::model::{Freshness, Guard, Node, ObjectEdit, Objects, Problem, Selects, Time};
+use quorate_core::model::{Freshness, Guard, Node, ObjectEdit, Objects, Problem, Selects, Time, World};
 
 use crate::Env;
 
@@ -48,13 +49,12 @@ fn edited(routing: &Routing, edits: &[&ObjectEdit]) -> Routing {
 }
 
 /// `None` for edits that cannot touch routes.
-pub fn guard(env: &Env, edits: &[&ObjectEdit]) -> Option<Guard> {
+pub fn guard(world: &World, network: &Network, edits: &[&ObjectEdit], now: Time) -> Option<Guard> {
     let keys: Vec<_> = edits.iter().flat_map(|edit| labels(edit)).map(|(key, _)| key).collect();
     let edits_peers = edits.iter().any(|edit| edit.object.kind == "BGPPeer");
     (edits_peers || !keys.is_empty()).then_some(())?;
-    let ((world, network), now) = ((env.watched)(), Time::now());
     if world.bgp_peers.problem() == Some(Problem::NotInstalled) {
-        let absence = quorate_core::analysis::unchecked::calico_absence(&world).filter(|why| !why.problem.is_absence());
+        let absence = quorate_core::sources::calico::absence(world).filter(|why| !why.problem.is_absence());
         return Some(
             absence
                 .map_or_else(|| Guard::pass("routes", "Calico is not installed."), |why| Guard::unread("routes", &why)),
@@ -123,4 +123,35 @@ pub fn shifted_selectors(env: &Env, edits: &[&ObjectEdit]) -> Vec<String> {
         lines.push("No known selector matches other nodes afterwards.".into());
     }
     lines
+}
+
+#[cfg(test)]
+mod tests {
+    use quorate_core::fixtures::{NODE_NAMES, at, healthy, take_away};
+    use quorate_core::model::{Field, MASTER, ObjectRef, Verdict};
+    use quorate_core::sources::{ALL, API_SERVER, CALICO, NODES};
+
+    use super::*;
+
+    fn verdict(world: &World, label: &str) -> Verdict {
+        let pointer = format!("/metadata/labels/{}", label.replace('/', "~1"));
+        let fields = vec![Field { pointer, before: "".into(), after: serde_json::Value::Null }];
+        let edits = NODE_NAMES.map(|name| ObjectEdit {
+            object: ObjectRef::node(name),
+            uid: String::new(),
+            fields: fields.clone(),
+        });
+        guard(world, &Network::of(world), &edits.each_ref(), at(0)).unwrap().verdict
+    }
+
+    #[test]
+    fn without_a_source_that_it_needs_the_guard_does_not_pass() {
+        assert_eq!([MASTER, "rack"].map(|label| verdict(&healthy(), label)), [Verdict::Fail, Verdict::Pass]);
+        for source in ALL {
+            let world = take_away(&healthy(), source);
+            let is_needed = [&API_SERVER, &NODES, &CALICO].contains(source);
+            let wanted = if is_needed { [Verdict::Unknown; 2] } else { [Verdict::Fail, Verdict::Pass] };
+            assert_eq!([MASTER, "rack"].map(|label| verdict(&world, label)), wanted, "without {}", source.name);
+        }
+    }
 }

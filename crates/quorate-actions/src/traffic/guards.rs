@@ -1,12 +1,12 @@
 //! What must hold before the live side gets more. On the way down it is only reported.
 
 use quorate_backends::traffic::{httproute, probe, prometheus};
-use quorate_core::analysis::traffic::drift;
 use quorate_core::analysis::weights::{is_near, order, share_by_weight, why_inexact};
 use quorate_core::model::text::{names, percent};
 use quorate_core::model::{
     Edge, EdgeReading, Failure, Gates, Guard, Instance, Problem, Route, Split, Time, Traffic, public_url,
 };
+use quorate_core::rules::traffic::traffic_changed::drift;
 
 use super::recipe::goes_down;
 use super::{asked, secrets, unchanged};

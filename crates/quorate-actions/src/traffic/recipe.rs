@@ -2,7 +2,7 @@
 
 use quorate_backends::http::parse_url;
 use quorate_backends::traffic::is_haproxy_name;
-use quorate_core::analysis::traffic::{drift, is_among, last_run, left_by, meant_by, share_text, spelled};
+use quorate_core::analysis::traffic::{is_among, last_run, left_by, meant_by, share_text, spelled};
 use quorate_core::analysis::weights::{
     choose, is_downward, nominal_share, order, share_by_weight, tolerance, why_inexact,
 };
@@ -11,6 +11,7 @@ use quorate_core::model::{
     ClusterId, Edge, EdgeReading, Failure, Gates, Instance, Job, Op, Prometheus, Recipe, Route, RunRecord, Split, Step,
     Time, Traffic, Undo, Weights, public_url, sides,
 };
+use quorate_core::rules::traffic::traffic_changed::drift;
 
 use super::{asked, secrets, shortfall};
 use crate::request::TrafficAction;

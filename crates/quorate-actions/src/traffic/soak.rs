@@ -7,7 +7,7 @@ use quorate_backends::traffic::prometheus;
 use quorate_core::analysis::traffic::how_changed;
 use quorate_core::analysis::weights::is_downward;
 use quorate_core::model::{
-    Edge, EdgeReading, GateReading, Gates, Nudge, Outcome, RampPoint, Route, Split, Time, Verdict,
+    Edge, EdgeReading, GateReading, Gates, Nudge, Outcome, RampPoint, Route, STEPPED_BACK, Split, Time, Verdict,
 };
 use tokio::time::Instant;
 
@@ -177,7 +177,7 @@ impl<'a> Soak<'a> {
                     ramp.standing = format!("stepped back to {back}");
                     add_point(&mut ramp.points, point);
                 });
-                Halt(outcome, format!("{why} Stepped back to {back}: {}", read_back.text))
+                Halt(outcome, format!("{why}{STEPPED_BACK}{back}: {}", read_back.text))
             }
             Err(Halt(_, trouble)) => {
                 Halt(Outcome::Failed, format!("{why} It COULD NOT step back to {back}: {trouble}"))

@@ -2,10 +2,12 @@
 
 use std::path::Path;
 
+use quorate_core::model::KUBEADM_LAYOUT as LAYOUT;
+
 use super::{Address, CredentialFiles};
 use crate::host::{Manifest, endpoints_in};
 
-pub const DEFAULT_FOLDER: &str = "/etc/kubernetes";
+pub const DEFAULT_FOLDER: &str = LAYOUT.folder;
 
 /// The certificates for etcd, if this is such a node. They may still be unreadable without root.
 pub fn credential_files(folder: &Path) -> Option<CredentialFiles> {
@@ -22,21 +24,14 @@ pub fn credential_files(folder: &Path) -> Option<CredentialFiles> {
 }
 
 fn manifest(folder: &Path, component: &str) -> Option<Manifest> {
-    Manifest::parse(&std::fs::read_to_string(folder.join(format!("manifests/{component}.yaml"))).ok()?)
+    Manifest::parse(&std::fs::read_to_string(folder.join(format!("{}/{component}.yaml", LAYOUT.manifests))).ok()?)
 }
 
 fn usual_files(folder: &Path) -> Option<CredentialFiles> {
-    let pki = folder.join("pki");
-    let cacert = Some(pki.join("etcd/ca.crt")).filter(|path| path.exists())?;
-    // The first is there with stacked etcd; with external etcd only the API server's is.
-    ["etcd/healthcheck-client", "apiserver-etcd-client"].into_iter().find_map(|name| {
-        let cert = Some(pki.join(format!("{name}.crt"))).filter(|path| path.exists())?;
-        Some(CredentialFiles {
-            cacert: Some(cacert.clone()),
-            cert: Some(cert),
-            key: Some(pki.join(format!("{name}.key"))),
-        })
-    })
+    let cacert = Some(folder.join(LAYOUT.etcd_ca)).filter(|path| path.exists())?;
+    let file = |name: &str, ending: &str| folder.join(format!("{name}.{ending}"));
+    let name = LAYOUT.etcd_clients.iter().find(|name| file(name, "crt").exists())?;
+    Some(CredentialFiles { cacert: Some(cacert), cert: Some(file(name, "crt")), key: Some(file(name, "key")) })
 }
 
 /// The URLs in the node's static pod manifests, which need no API server.

@@ -33,6 +33,7 @@ pub use watch::{Resource, watch};
 pub use write::{Rejection, WRITE_TIMEOUT, Write};
 
 use quorate_core::model::{Event, Failure, ObjectRef, PodQuery, Problem};
+use quorate_core::sources::watched::Kind;
 use serde_json::Value;
 
 use super::Sink;
@@ -49,6 +50,13 @@ pub async fn watch_pods(api: Api, query: PodQuery, sink: Sink) {
         ..Resource::at(format!("/api/v1/namespaces/{}/pods", encode(&query.namespace)))
     };
     watch(&api, pods, decode::pod, |update| sink.send(Event::Pods(query.clone(), update))).await;
+}
+
+pub async fn watch_kind(api: Api, source: &str, kind: &Kind, sink: Sink) {
+    let namespace = kind.namespace.map(|name| format!("/namespaces/{name}")).unwrap_or_default();
+    let path = format!("{}{namespace}/{}", api_root(kind.api_version), kind.plural);
+    let objects = Resource { across_namespaces: true, ..Resource::at(path) };
+    watch(&api, objects, kind.keep, |update| sink.send(Event::Kind(source.into(), update))).await;
 }
 
 /// `/api/v1`, or `/apis/GROUP/VERSION`.

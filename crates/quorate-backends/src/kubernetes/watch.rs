@@ -298,10 +298,12 @@ async fn follow<T, Sent: Future>(
             let envelope: Envelope = serde_json::from_str(notice.object.get()).map_err(unreadable)?;
             let update = match notice.kind {
                 "ADDED" | "MODIFIED" => Some(Update::Put(decode(notice.object.get()).map_err(unreadable)?)),
-                "DELETED" if resource.across_namespaces => Some(Update::Deleted(text::clean(&format!(
-                    "{}/{}",
-                    envelope.metadata.namespace, envelope.metadata.name
-                )))),
+                "DELETED" if resource.across_namespaces && !envelope.metadata.namespace.is_empty() => {
+                    Some(Update::Deleted(text::clean(&format!(
+                        "{}/{}",
+                        envelope.metadata.namespace, envelope.metadata.name
+                    ))))
+                }
                 "DELETED" => Some(Update::Deleted(text::clean(&envelope.metadata.name))),
                 "ERROR" if envelope.code == 410 || envelope.message.contains("Too large resource version") => {
                     return Ok(Ended::TooOld);

@@ -10,8 +10,8 @@ pub use catalogue::{Catalogue, Kind, is_kind_name};
 pub use extract::{object, owner};
 pub use pod_spec::toleration;
 
-use crate::json::cleaned;
 use crate::secrets::Sensitivity;
+use quorate_core::model::text::clean_json;
 use quorate_core::model::text::{clean, reorders_text};
 use quorate_core::model::{Mention, ObjectRef, Syntax, Term};
 
@@ -127,7 +127,7 @@ fn term(pointer: String, syntax: Syntax, raw: &Value) -> Option<Term> {
         Value::Object(map) => map.is_empty() && !matches!(syntax, Syntax::NodeSelector | Syntax::NodeSelectorTerm),
         _ => false,
     };
-    (!unset).then(|| Term { pointer, syntax, raw: cleaned(raw) })
+    (!unset).then(|| Term { pointer, syntax, raw: clean_json(raw) })
 }
 
 #[cfg(test)]

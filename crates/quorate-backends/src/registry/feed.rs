@@ -6,6 +6,7 @@ use quorate_core::model::text::clean;
 use quorate_core::model::{
     CALICO_APIS, CALICO_NAMESPACES, CalicoPart, Event, Failure, Labels, PodQuery, Problem, Update, group_of,
 };
+use quorate_core::sources::watched::Kind;
 use serde_json::Value;
 
 use super::{Skipped, Store};
@@ -130,6 +131,15 @@ impl Feed {
             Self::custom("kubedb.com", "etcds", database, Event::Databases),
             Self::custom("ops.kubedb.com", "etcdopsrequests", request, Event::OpsRequests),
         ]
+    }
+
+    pub fn kind(source: &'static str, kind: &'static Kind) -> Self {
+        let is_wanted = |json: &Value| kind.namespace.is_none_or(|name| json["metadata"]["namespace"] == name);
+        let start = keys::folder(group_of(kind.api_version), kind.plural);
+        Self {
+            is_wanted: Arc::new(is_wanted),
+            ..Self::new(start, kind.keep, |update| Event::Kind(source.into(), update))
+        }
     }
 
     pub fn pods(query: PodQuery, selects: impl Fn(&Labels) -> bool + Send + Sync + 'static) -> Self {

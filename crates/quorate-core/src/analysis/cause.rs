@@ -80,7 +80,7 @@ fn suspects<'a>(what: &'a Changed, selectors: &[SelectorUse]) -> Vec<(Suspect, &
     }
 }
 
-pub fn may_mend(what: &Changed, selectors: &[SelectorUse]) -> bool {
+pub fn may_fix(what: &Changed, selectors: &[SelectorUse]) -> bool {
     match what {
         Changed::Node(Edit { before: None, after: Some(node), .. }) => node.cluster_id.is_some(),
         _ => suspects(what, selectors).iter().any(|(suspect, _)| *suspect != Suspect::NodesDeleted),

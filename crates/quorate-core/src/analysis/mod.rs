@@ -1,16 +1,14 @@
-//! Pure functions of a World. Time is an input.
+//! The computations that rules, panes and actions share. Each is a pure function of a World and a time.
 
 pub mod balancers;
 pub mod briefing;
 pub mod cause;
 pub mod diff;
-pub mod findings;
-mod flaws;
 pub mod install;
 pub mod network;
 pub mod peering;
 pub mod planes;
-mod pools;
+pub mod pools;
 pub mod postmortem;
 pub mod quorum;
 pub mod reach;
@@ -24,20 +22,21 @@ pub mod sessions;
 mod tests;
 pub mod timeline;
 pub mod traffic;
-pub mod unchecked;
 pub mod upgrade;
 pub mod weights;
 pub mod what_if;
 
 use std::sync::Arc;
 
-use crate::model::{About, Finding, Severity, Time, Unchecked, World};
+use crate::model::{Failure, Finding, Freshness, Severity, Time, Unchecked, Watched, World};
+use crate::rules::{self, Area, Context, Rule};
+use crate::sources::{Source, Statuses};
 use network::Network;
 use quorum::EtcdCluster;
 use requests::RequestReport;
 use sessions::Sessions;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Analysis {
     pub network: Arc<Network>,
     pub sessions: Arc<Sessions>,
@@ -49,6 +48,7 @@ pub struct Analysis {
     pub balancers: balancers::Bindings,
     /// Worst first, each cause before its symptoms.
     pub findings: Vec<Finding>,
+    pub sources: Statuses,
     pub unchecked: Vec<Unchecked>,
     /// Sources that have not given their first answer.
     pub pending: Vec<&'static str>,
@@ -58,38 +58,61 @@ pub struct Analysis {
     pub has_routes: bool,
 }
 
+/// What sources and rules judge: a World, a time, and what was worked out from them.
+#[derive(Clone, Copy)]
+pub struct Facts<'a> {
+    pub world: &'a World,
+    pub now: Time,
+    pub network: &'a Network,
+    pub sessions: &'a Sessions,
+    pub etcd: &'a [EtcdCluster],
+    pub hosted: &'a [EtcdCluster],
+    pub requests: &'a [RequestReport],
+}
+
+impl Facts<'_> {
+    pub fn failure_of<T>(&self, kind: &Watched<T>) -> Option<Failure> {
+        self.world.freshness(kind, self.now).failure()
+    }
+
+    pub fn is_loading<T>(&self, kind: &Watched<T>) -> bool {
+        self.world.freshness(kind, self.now) == Freshness::Loading
+    }
+}
+
 impl Analysis {
     /// `earlier` lends the work that depends only on configuration, if that has not changed.
     pub fn of(world: &World, now: Time, earlier: Option<&Self>) -> Self {
         let kept = earlier.map(|it| &it.network).filter(|network| network.generation == world.routing_generation);
         let network = kept.map_or_else(|| Arc::new(Network::of(world)), Arc::clone);
         let earlier = earlier.filter(|earlier| kept.is_some() || network.peers_like(&earlier.network));
-        let sessions = Sessions::of(world, &network, now, earlier.map(|earlier| &earlier.sessions));
-        let etcd = quorum::clusters(world);
-        let (hosted, requests) = (quorum::hosted(world, now), requests::all(world, now));
-        let pending = unchecked::pending(world, now);
-        let from_etcd = world.detour.value.is_some() && world.detour.failure.is_none();
-        let mut analysis = Self {
+        let shared = Self {
+            sessions: Sessions::of(world, &network, now, earlier.map(|earlier| &earlier.sessions)),
             network,
-            sessions,
-            etcd,
-            hosted,
-            requests,
-            balancers: Default::default(),
-            findings: Vec::new(),
-            unchecked: Vec::new(),
-            pending,
-            from_etcd,
+            etcd: quorum::clusters(world),
+            hosted: quorum::hosted(world, now),
+            requests: requests::all(world, now),
+            from_etcd: world.reads_from_etcd(),
             has_routes: !world.traffic.is_empty(),
+            ..Self::default()
         };
-        let mut found = findings::all(world, &analysis, now);
-        let outage = found.iter().find(|it| it.code == "routes-missing" && it.severity == Severity::Critical);
-        analysis.balancers = balancers::Bindings::of(world, outage, now);
-        found.extend(analysis.balancers.findings.iter().cloned().chain(traffic::findings(world)));
-        debug_assert_eq!(found.iter().map(|it| it.code).find(|code| !findings::is_code(code)), None);
-        analysis.findings = findings::in_order(world, found);
-        analysis.unchecked = unchecked::all(world, &analysis, now);
-        analysis
+        let sources = Statuses::of(&shared.facts(world, now));
+        let context = Context::new(shared.facts(world, now), &sources);
+        let (findings, balancers) = (rules::order(world, context.check(|_| true)), context.into_bindings());
+        let unchecked = sources.iter().flat_map(|status| status.gaps.clone()).collect();
+        let mut pending: Vec<_> = sources.iter().filter_map(|status| status.loading).collect();
+        pending.dedup();
+        Self { findings, balancers, sources, unchecked, pending, ..shared }
+    }
+
+    pub fn facts<'a>(&'a self, world: &'a World, now: Time) -> Facts<'a> {
+        let Self { network, sessions, etcd, hosted, requests, .. } = self;
+        Facts { world, now, network, sessions, etcd, hosted, requests }
+    }
+
+    /// Why the absence of that rule's finding proves nothing. `None` if everything that it rests on was read.
+    pub fn why_unchecked(&self, rule: &Rule) -> Option<&str> {
+        rule.sources().find_map(|source| self.sources.get(source)?.why_incomplete.as_deref())
     }
 
     /// The control plane's first.
@@ -101,8 +124,12 @@ impl Analysis {
         self.hosted.iter().find(|cluster| cluster.name == key)
     }
 
-    pub fn gap(&self, about: &About) -> Option<&Unchecked> {
-        self.unchecked.iter().find(|gap| gap.about == *about)
+    pub fn gap(&self, source: &Source) -> Option<&Unchecked> {
+        self.unchecked.iter().find(|gap| source.owns(gap))
+    }
+
+    pub fn findings_of(&self, area: &Area) -> impl Iterator<Item = &Finding> {
+        self.findings.iter().filter(|finding| area.has(finding.code))
     }
 
     pub fn has_critical(&self) -> bool {

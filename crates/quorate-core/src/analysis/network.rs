@@ -1,13 +1,14 @@
 //! What the configuration says about routing, worked out once per change.
 
-use std::sync::OnceLock;
+use std::collections::BTreeMap;
+use std::sync::{Mutex, OnceLock};
 
 use super::cause::{self, Cause};
 use super::planes::{Plane, needed_routes_missing};
 use super::routing::Routing;
 use super::selector_uses::{self, SelectorUse};
-use super::{flaws, pools, upgrade};
-use crate::model::{Family, Finding, World};
+use super::{pools, upgrade};
+use crate::model::{Code, Family, Finding, World};
 
 #[derive(Debug, Default)]
 pub struct Network {
@@ -18,9 +19,6 @@ pub struct Network {
     /// One for each address family in use.
     pub planes: Vec<Plane>,
     pub cause: Option<Cause>,
-    pub flaws: Vec<Finding>,
-    /// What is wrong with the IPPools themselves.
-    pub pool_faults: Vec<Finding>,
     /// The picture without outside routers, if some change has left routes to them that did not need them before.
     pub in_doubt: Option<Box<Network>>,
     pub derived: Derived,
@@ -32,6 +30,8 @@ pub struct Derived {
     without_address: OnceLock<Vec<String>>,
     in_trouble: OnceLock<Vec<usize>>,
     on_removed_labels: OnceLock<Vec<usize>>,
+    has_unrouted_pool: OnceLock<bool>,
+    findings: Mutex<BTreeMap<Code, Vec<Finding>>>,
 }
 
 impl Network {
@@ -41,8 +41,6 @@ impl Network {
         let planes = routing.as_ref().map(Routing::planes).unwrap_or_default();
         let missing = needed_routes_missing(&planes);
         let cause = routing.as_ref().filter(|_| missing > 0).and_then(|r| cause::find(world, r, &selectors, missing));
-        let flaws = routing.as_ref().map(|routing| flaws::all(world, routing, &planes)).unwrap_or_default();
-        let pool_faults = routing.as_ref().map(|routing| pools::findings(world, routing)).unwrap_or_default();
         let leans_outside =
             missing == 0 && planes.iter().flat_map(|plane| &plane.reach).any(|reach| reach.unknowable > 0);
         let in_doubt =
@@ -57,17 +55,7 @@ impl Network {
                     ..Self::default()
                 }))
             });
-        Self {
-            generation: world.routing_generation,
-            selectors,
-            routing,
-            planes,
-            cause,
-            flaws,
-            pool_faults,
-            in_doubt,
-            ..Self::default()
-        }
+        Self { generation: world.routing_generation, selectors, routing, planes, cause, in_doubt, ..Self::default() }
     }
 
     pub fn peers_like(&self, other: &Self) -> bool {
@@ -113,7 +101,13 @@ impl Network {
 
     /// Some pool's routes are programmed by nobody.
     pub fn has_unrouted_pool(&self) -> bool {
-        self.pool_faults.iter().any(|it| it.code == "routes-missing")
+        *self.derived.has_unrouted_pool.get_or_init(|| self.routing.iter().any(|it| !pools::unrouted(it).is_empty()))
+    }
+
+    /// For a rule that is slow on a large cluster, and reads only the routing. It runs once for each change.
+    pub fn cached(&self, code: Code, check: impl FnOnce(&Routing) -> Vec<Finding>) -> Vec<Finding> {
+        let (Some(routing), Ok(mut known)) = (&self.routing, self.derived.findings.lock()) else { return Vec::new() };
+        known.entry(code).or_insert_with(|| check(routing)).clone()
     }
 
     pub fn plane(&self, family: Family) -> Option<&Plane> {

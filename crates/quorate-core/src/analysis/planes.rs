@@ -38,3 +38,20 @@ pub fn needed_routes_missing(planes: &[Plane]) -> usize {
 pub fn node_pairs(planes: &[Plane]) -> usize {
     planes.iter().flat_map(|plane| &plane.reach).map(|reach| reach.pairs).sum()
 }
+
+/// The nodes that learn no routes in some family, by name.
+pub fn cut_off_nodes(planes: &[Plane]) -> Vec<&str> {
+    let mut nodes: Vec<_> = planes.iter().flat_map(cut_off_in).collect();
+    nodes.sort_unstable();
+    nodes.dedup();
+    nodes
+}
+
+fn cut_off_in(plane: &Plane) -> impl Iterator<Item = &str> {
+    let learns_nothing = |class: usize| {
+        let others = plane.topology.nodes.len().saturating_sub(1);
+        plane.reach.as_ref().is_some_and(|reach| reach.needed_missing > 0 && reach.classes[class].lacks == others)
+    };
+    let nodes = plane.topology.nodes.iter().zip(&plane.topology.class_of);
+    nodes.filter(move |(_, class)| learns_nothing(**class)).map(|(node, _)| node.name.as_str())
+}

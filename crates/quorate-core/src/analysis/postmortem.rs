@@ -3,12 +3,13 @@
 use serde::Serialize;
 
 use super::Analysis;
-use super::findings::selectors::NEXT_UPGRADE;
 use super::timeline::timeline;
 use super::upgrade;
 use crate::model::markdown::{code_block, plain, table};
 use crate::model::text::{clock, count};
 use crate::model::{Finding, Moment, RunRecord, Severity, Time, World, seconds_between};
+use crate::rules::routes::routes_missing;
+use crate::rules::selectors::label_leaves_next_upgrade;
 
 /// One unbroken stretch of a finding.
 #[derive(Serialize)]
@@ -122,7 +123,11 @@ impl Postmortem {
             let warned = self
                 .episodes
                 .iter()
-                .filter(|it| it.finding.code == NEXT_UPGRADE && it.from < *from && finding.code == "routes-missing")
+                .filter(|it| {
+                    it.finding.code == label_leaves_next_upgrade::CODE
+                        && it.from < *from
+                        && finding.code == routes_missing::CODE
+                })
                 .find(|it| {
                     upgrade::data()
                         .removed_labels()

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::selector::{Selector, SelectorError};
 use crate::model::{
-    CALICO_STORAGE, Changed, Dependency, Effect, Node, Object, ObjectRef, Provenance, Selects, Syntax, Term, Time,
-    World, plural_of,
+    CALICO_STORAGE, Changed, Code, Dependency, Effect, Finding, Node, Object, ObjectRef, Provenance, Selects, Severity,
+    Syntax, Term, Time, World, plural_of,
 };
 
 #[derive(Clone, Debug)]
@@ -33,6 +33,11 @@ impl SelectorUse {
 
     pub fn key(&self) -> String {
         format!("{} {}", self.holder.id, self.dependency.field)
+    }
+
+    pub fn finding(&self, code: Code, severity: Severity, summary: String) -> Finding {
+        let file = self.object().file.as_ref().map(|file| format!("It is in {file}."));
+        Finding::new(code, severity, self.object().to_string(), summary).part(&self.dependency.field).evidence(file)
     }
 
     pub fn has_key(&self, key: &str) -> bool {

@@ -6,13 +6,12 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
-use crate::model::{Node, Proposal, Version, World};
+use crate::model::{Node, Platform, Proposal, Version, World};
 
 #[derive(Deserialize)]
 pub struct Data {
     pub oldest: u32,
     pub newest: u32,
-    pub not_kubeadm: Vec<String>,
     pub deprecated_labels: BTreeMap<String, String>,
     pub etcd_floor: Vec<EtcdFloor>,
     pub release: Vec<Release>,
@@ -103,13 +102,11 @@ pub struct Route {
     /// `None` if neither the cluster nor the files tell.
     pub from: Option<Version>,
     pub to: Version,
-    /// The distribution's mark, if it is known not to use kubeadm.
-    pub other_installer: Option<&'static str>,
+    pub platform: &'static Platform,
 }
 
 impl Route {
     pub fn of(world: &World, proposal: &Proposal) -> Option<Self> {
-        let kubelets = || world.nodes.iter().filter_map(|node| node.kubelet.as_ref());
         // No kubelet is newer than its API server, so in files the newest is the best guess,
         // unless a node still has a label that only an older release leaves on it.
         let version = |node: &std::sync::Arc<Node>| Version::parse(node.kubelet.as_ref()?);
@@ -123,14 +120,7 @@ impl Route {
                 .filter(|_| world.source_label().is_some())
         };
         let from = proposal.upgrade_from.or_else(|| Version::parse(world.version.as_ref()?)).or_else(guess);
-        let marked = |mark: &&String| {
-            world.version.iter().chain(kubelets().take(1)).any(|version| version.contains(mark.as_str()))
-        };
-        Some(Self {
-            from,
-            to: proposal.upgrade_to?,
-            other_installer: data().not_kubeadm.iter().find(marked).map(String::as_str),
-        })
+        Some(Self { from, to: proposal.upgrade_to?, platform: Platform::of(world) })
     }
 
     /// The minors on the way for which we have data.

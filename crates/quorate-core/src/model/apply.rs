@@ -29,17 +29,18 @@ impl World {
                 (self.context, self.api.offline) = (Some(snapshot.name.clone()), true);
                 self.snapshot = Some(snapshot);
             }
-            Event::Detour(outcome) => {
+            Event::Fallback(outcome) => {
                 if outcome.is_ok() {
                     self.confirm_watches(at);
                 }
                 // Nothing renews these without the API server, so they would pass for current.
-                if let Some(vitals) = self.vitals.as_mut().filter(|_| outcome.is_ok() && self.detour.value.is_none()) {
+                if let Some(vitals) = self.vitals.as_mut().filter(|_| outcome.is_ok() && self.fallback.value.is_none())
+                {
                     *vitals = Vitals { marks: std::mem::take(&mut vitals.marks), ..Vitals::default() };
                 }
-                self.detour.record(outcome, at);
+                self.fallback.record(outcome, at);
             }
-            Event::DetourEnded => self.detour = Reading::default(),
+            Event::FallbackEnded => self.fallback = Reading::default(),
             Event::HostWanted(host) => drop(self.hosts.entry(host).or_default()),
             Event::Host(host, outcome) => self.hosts.entry(host).or_default().record(outcome, at),
             Event::Accepted(accepted) => self.accepted = accepted,
@@ -94,6 +95,8 @@ impl World {
                 self.routing_generation += u64::from(has_changed);
             }
             Event::NodeStatuses(update) => drop(self.node_statuses.update(update, at)),
+            Event::KindWanted(name) => drop(self.kinds.entry(name).or_default()),
+            Event::Kind(name, update) => drop(self.kinds.entry(name).or_default().update(update, at)),
             Event::PodsWanted(query) => drop(self.pods.entry(query).or_default()),
             Event::Pods(query, update) => {
                 let install = |world: &Self| (world.calico_backend().map(str::to_owned), world.has_calico_node());
@@ -166,6 +169,7 @@ impl World {
         match event {
             Event::Nodes(Update::Put(node)) => holds(&self.nodes, node),
             Event::Pods(query, Update::Put(pod)) => self.pods.get(query).is_some_and(|pods| holds(pods, pod)),
+            Event::Kind(name, Update::Put(object)) => self.kinds.get(name).is_some_and(|kind| holds(kind, object)),
             Event::JournalUnread(why) => self.journal_unread == *why,
             Event::KubeSystemUid(uid) => self.kube_system_uid.as_ref() == Some(uid),
             _ => false,
@@ -196,6 +200,7 @@ impl World {
         confirm(&mut self.bgp_configs, at);
         confirm(&mut self.ip_pools, at);
         confirm(&mut self.kubedb.requests, at);
+        self.kinds.values_mut().for_each(|kind| confirm(kind, at));
     }
 
     fn update_nodes(&mut self, mut update: Update<Node>, at: Time) {

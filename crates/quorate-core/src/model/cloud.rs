@@ -162,3 +162,9 @@ impl Attachment {
         self.states.iter().flatten().filter(|(_, state)| state.takes_traffic()).map(|(target, _)| target)
     }
 }
+
+impl std::fmt::Display for Listener {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}:{}/{} → {}", self.address, self.port, self.protocol, self.target_port)
+    }
+}

@@ -60,7 +60,7 @@ pub struct Member {
 
 /// The member that objects are read from while the API server is away.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Detour {
+pub struct Fallback {
     pub url: String,
     /// There is a kubeconfig, and nothing shows that this etcd belongs to its cluster.
     pub unconfirmed: bool,

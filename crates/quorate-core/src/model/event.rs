@@ -29,8 +29,8 @@ pub enum Event {
         notes: Vec<String>,
     },
     Snapshot(OpenSnapshot),
-    Detour(Result<Detour, Failure>),
-    DetourEnded,
+    Fallback(Result<Fallback, Failure>),
+    FallbackEnded,
     HostWanted(String),
     Host(String, Result<HostFacts, Failure>),
     Accepted(Vec<Acceptance>),
@@ -48,6 +48,9 @@ pub enum Event {
     NodeStatuses(Update<NodeStatus>),
     CalicoSettings(Update<CalicoSettings>),
     CalicoPart(CalicoPart, Update<CalicoSettings>),
+    /// By the name of its source.
+    KindWanted(String),
+    Kind(String, Update<KeptObject>),
     PodsWanted(PodQuery),
     Pods(PodQuery, Update<Pod>),
     Bird(BirdId, Result<BirdSample, Failure>),
@@ -111,19 +114,20 @@ impl Event {
                 | Self::CalicoSettings(Failed(_))
                 | Self::CalicoPart(_, Failed(_))
                 | Self::Pods(_, Failed(_))
+                | Self::Kind(_, Failed(_))
                 | Self::Databases(Failed(_))
                 | Self::OpsRequests(Failed(_))
         )
     }
 
     /// Of a kind that is read from etcd while the API server is away.
-    pub fn can_detour(&self) -> bool {
+    pub fn can_come_from_etcd(&self) -> bool {
         match self {
             Self::Pods(query, _) => query.role != PodRole::Chosen,
             Self::Nodes(_) | Self::BgpPeers(_) | Self::BgpConfigs(_) | Self::IpPools(_) | Self::CalicoSettings(_) => {
                 true
             }
-            _ => matches!(self, Self::CalicoPart(..) | Self::Databases(_) | Self::OpsRequests(_)),
+            _ => matches!(self, Self::CalicoPart(..) | Self::Kind(..) | Self::Databases(_) | Self::OpsRequests(_)),
         }
     }
 }

@@ -1,5 +1,7 @@
 //! The verdicts of analysis.
 
+use std::fmt;
+
 use serde::Serialize;
 
 use super::{Failure, Offer, Problem, Time};
@@ -26,16 +28,44 @@ impl Severity {
     }
 }
 
+/// The stable name of a kind of finding, such as `routes-missing`. Each rule declares one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Code(&'static str);
+
+impl Code {
+    /// Only for a rule, and for a recording, which may hold the codes of another release.
+    pub const fn declare(code: &'static str) -> Self {
+        Self(code)
+    }
+
+    pub fn as_str(self) -> &'static str {
+        self.0
+    }
+}
+
+impl fmt::Display for Code {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.0)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Finding {
+    /// `code:subject[:part]`.
     pub id: String,
-    pub code: &'static str,
+    pub code: Code,
     pub severity: Severity,
     /// `Kind/[namespace/]name`.
     pub subject: String,
     /// The others that it speaks for. It is accepted only if they all are.
     #[serde(skip)]
     pub other_subjects: Vec<String>,
+    /// What tells it apart from others of its code and subject, such as a selector's field.
+    #[serde(skip)]
+    pub parts: Vec<String>,
+    /// The KubeDB database that it is about. Such a finding comes after the control plane's.
+    #[serde(skip)]
+    pub database: Option<String>,
     pub summary: String,
     pub evidence: Vec<String>,
     pub fix: String,
@@ -49,7 +79,7 @@ pub struct Finding {
     pub patches: Vec<Patch>,
     /// The reason given in the settings for living with it.
     pub accepted: Option<String>,
-    /// Guarded actions that would mend it, the best first.
+    /// Guarded actions that would fix it, the best first.
     pub actions: Vec<Offer>,
 }
 
@@ -73,7 +103,7 @@ pub struct Acceptance {
 }
 
 impl Finding {
-    pub fn new(code: &'static str, severity: Severity, subject: impl Into<String>, summary: impl Into<String>) -> Self {
+    pub fn new(code: Code, severity: Severity, subject: impl Into<String>, summary: impl Into<String>) -> Self {
         let subject = subject.into();
         Self {
             id: format!("{code}:{subject}"),
@@ -81,6 +111,8 @@ impl Finding {
             severity,
             subject,
             other_subjects: Vec::new(),
+            parts: Vec::new(),
+            database: None,
             summary: summary.into(),
             evidence: Vec::new(),
             fix: String::new(),
@@ -94,13 +126,21 @@ impl Finding {
         }
     }
 
-    /// Tells apart findings of one code about one subject.
     pub fn part(mut self, part: &str) -> Self {
         self.id = format!("{}:{part}", self.id);
+        self.parts.push(part.into());
         self
     }
 
-    pub fn also_about(mut self, kind: &str, names: impl IntoIterator<Item = impl std::fmt::Display>) -> Self {
+    pub fn introduced(self) -> Self {
+        Self { introduced: true, ..self }
+    }
+
+    pub fn since(self, since: Option<Time>) -> Self {
+        Self { since, ..self }
+    }
+
+    pub fn also_about(mut self, kind: &str, names: impl IntoIterator<Item = impl fmt::Display>) -> Self {
         self.other_subjects.extend(names.into_iter().map(|name| format!("{kind}/{name}")));
         self
     }
@@ -128,50 +168,20 @@ pub struct Unchecked {
     pub problem: Problem,
     pub reason: String,
     pub fix: String,
+    /// The rules that could not be checked because of it.
+    pub rules: Vec<Code>,
+    /// The name of its source, or empty. Decisions go by this, and `source` is only for reading.
     #[serde(skip)]
-    pub about: About,
-}
-
-/// What a gap hides. Decisions go by this, and `source` is only for reading.
-#[derive(Clone, Debug, PartialEq)]
-pub enum About {
-    ApiServer,
-    Hosts,
-    Nodes,
-    Calico,
-    Reach,
-    Sessions,
-    Etcd,
-    Quorum,
-    KubeDb,
-    /// One of KubeDB's, by its key.
-    Database(String),
-    Balancers,
-    Traffic,
-    Journal,
-    /// Logs that need no API server: a file's or a host's.
-    DirectLogs,
-    /// The list of the pods whose logs are wanted.
-    LoggedPods,
-    PodLogs,
-    Events,
-    Other,
-}
-
-impl About {
-    pub fn is_kubedb(&self) -> bool {
-        matches!(self, Self::KubeDb | Self::Database(_))
-    }
-
-    /// The control plane's or KubeDB's.
-    pub fn is_etcd(&self) -> bool {
-        matches!(self, Self::Etcd | Self::Quorum) || self.is_kubedb()
-    }
+    pub source_name: &'static str,
 }
 
 impl Unchecked {
-    pub fn new(about: About, source: impl Into<String>, failure: &Failure) -> Self {
+    pub fn new(label: impl Into<String>, failure: &Failure) -> Self {
         let Failure { problem, detail, next_step } = failure.clone();
-        Self { source: source.into(), problem, reason: detail, fix: next_step, about }
+        Self { source: label.into(), problem, reason: detail, fix: next_step, rules: Vec::new(), source_name: "" }
+    }
+
+    pub fn failure(&self) -> Failure {
+        Failure { problem: self.problem, detail: self.reason.clone(), next_step: self.fix.clone() }
     }
 }

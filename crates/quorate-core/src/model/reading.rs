@@ -112,6 +112,15 @@ impl<T> Reading<T> {
     pub fn is_loading(&self) -> bool {
         self.value.is_none() && matches!(self.problem(), None | Some(Problem::Throttled))
     }
+
+    /// That something is not installed is an answer too.
+    pub fn is_answered(&self) -> bool {
+        self.value.is_some() || self.problem() == Some(Problem::NotInstalled)
+    }
+
+    pub fn fail_if_loading<U>(&self, why: &Failure) -> Option<Result<U, Failure>> {
+        self.is_loading().then(|| Err(why.clone()))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -135,6 +144,13 @@ pub enum Freshness {
 impl Freshness {
     pub fn is_current(&self) -> bool {
         matches!(self, Self::Live | Self::Slow { .. })
+    }
+
+    pub fn failure(self) -> Option<Failure> {
+        match self {
+            Self::Failed(why) | Self::Stale { why, .. } => Some(why),
+            _ => None,
+        }
     }
 
     /// The less trustworthy of the two.

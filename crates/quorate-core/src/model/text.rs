@@ -4,6 +4,8 @@ pub mod secrets;
 
 use std::fmt::Write;
 
+use serde_json::Value;
+
 use super::{Time, seconds_between};
 
 /// Spells out control and bidirectional characters, so that outside text cannot steer a terminal.
@@ -22,6 +24,15 @@ pub fn clean(text: &str) -> String {
         }
     }
     out
+}
+
+pub fn clean_json(value: &Value) -> Value {
+    match value {
+        Value::String(text) => clean(text).into(),
+        Value::Array(items) => items.iter().map(clean_json).collect(),
+        Value::Object(map) => Value::Object(map.iter().map(|(key, value)| (clean(key), clean_json(value))).collect()),
+        other => other.clone(),
+    }
 }
 
 pub fn reorders_text(c: char) -> bool {

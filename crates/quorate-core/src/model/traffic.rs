@@ -14,6 +14,9 @@ pub use redact::{is_redacted, public_url, redact_command, redact_url};
 /// The two sides of an edge that knows only a percentage. Their weights are hundredths of a point.
 pub const SIDES: [&str; 2] = ["live", "standby"];
 
+/// In a run's ending, it shows that the ramp stepped back in good order. Stored journals hold it, so it cannot change.
+pub const STEPPED_BACK: &str = " Stepped back to ";
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Route {
     pub name: String,

@@ -1,6 +1,6 @@
 //! Signs of trouble that a network failure brings with it, and that can also stand alone.
 
-use super::{Failure, Time};
+use super::{Failure, Time, text};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Vitals {
@@ -70,6 +70,18 @@ pub struct FailedCall {
     pub at: Time,
     /// Nothing came back, as opposed to a refusal or a bad certificate.
     pub unanswered: bool,
+}
+
+impl Backend {
+    pub fn describe(&self) -> String {
+        let Self { service, ready, unready, .. } = self;
+        match self.exists {
+            true => {
+                format!("The Service {service} has {} ready and {unready} not ready.", text::count(*ready, "endpoint"))
+            }
+            false => format!("The Service {service} does not exist."),
+        }
+    }
 }
 
 impl Vitals {

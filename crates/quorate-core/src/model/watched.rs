@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Named, Problem, Reading, Time, Update};
+use super::{Failure, Named, Problem, Reading, Time, Update};
 
 pub type Objects<T> = Arc<BTreeMap<String, Arc<T>>>;
 pub type Watched<T> = Reading<Objects<T>>;
@@ -15,7 +15,25 @@ pub struct Edit<T> {
     pub after: Option<Arc<T>>,
 }
 
+/// An object of a kind that only rules read.
+#[derive(Clone, Debug, PartialEq)]
+pub struct KeptObject {
+    /// `[namespace/]name`.
+    pub key: String,
+    pub fields: serde_json::Value,
+}
+
+impl Named for KeptObject {
+    fn name(&self) -> &str {
+        &self.key
+    }
+}
+
 impl<T> Watched<T> {
+    pub fn time_out(&self, late: &Failure) -> Option<Update<T>> {
+        self.is_loading().then(|| Update::Failed(late.clone()))
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = &Arc<T>> {
         self.value.iter().flat_map(|objects| objects.values())
     }

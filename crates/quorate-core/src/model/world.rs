@@ -17,7 +17,7 @@ pub struct World {
     pub remembered_uid: Option<String>,
     pub api: ApiHealth,
     /// Has a value while the objects come from etcd instead of the API server.
-    pub detour: Reading<Detour>,
+    pub fallback: Reading<Fallback>,
     pub snapshot: Option<OpenSnapshot>,
     /// By the name that ssh was given.
     pub hosts: BTreeMap<String, Reading<HostFacts>>,
@@ -29,6 +29,8 @@ pub struct World {
     pub calico_settings: Watched<CalicoSettings>,
     pub calico_parts: BTreeMap<CalicoPart, Watched<CalicoSettings>>,
     pub pods: BTreeMap<PodQuery, Watched<Pod>>,
+    /// The kinds that only rules read, by the name of their source.
+    pub kinds: BTreeMap<String, Watched<KeptObject>>,
     pub birds: BTreeMap<BirdId, Reading<Arc<BirdSample>>>,
     /// When each last failed. A reading's own time stays that of its sample.
     pub birds_failed: BTreeMap<BirdId, Time>,
@@ -112,11 +114,16 @@ impl World {
         self.api.offline
     }
 
+    /// The objects come from etcd, so a silent API server does not leave us blind.
+    pub fn reads_from_etcd(&self) -> bool {
+        self.fallback.value.is_some() && self.fallback.failure.is_none()
+    }
+
     /// The member that the objects come from cannot vouch that it has the newest.
-    pub fn detour_may_lag(&self) -> bool {
+    pub fn fallback_may_lag(&self) -> bool {
         let reports = self.etcd.value.iter().flat_map(|round| &round.endpoints);
         let mut serving = reports.filter(|report| report.read.is_ok());
-        self.detour.value.as_ref().is_some_and(|detour| !serving.any(|report| report.url == detour.url))
+        self.fallback.value.as_ref().is_some_and(|fallback| !serving.any(|report| report.url == fallback.url))
     }
 
     pub fn source_name(&self) -> &'static str {
@@ -124,15 +131,15 @@ impl World {
             _ if self.is_recorded => "recording",
             Some(_) => "snapshot",
             None if self.api.offline => "files",
-            None if self.detour.value.is_some() => "etcd",
+            None if self.fallback.value.is_some() => "etcd",
             None => "api-server",
         }
     }
 
     /// Where the objects come from, if not from the API server.
     pub fn source_label(&self) -> Option<&'static str> {
-        match &self.detour.value {
-            Some(_) if self.detour_may_lag() => Some("from etcd, may lag"),
+        match &self.fallback.value {
+            Some(_) if self.fallback_may_lag() => Some("from etcd, may lag"),
             Some(_) => Some("from etcd"),
             None if self.snapshot.is_some() => Some("from snapshot"),
             None => self.api.offline.then_some("from files"),
@@ -141,7 +148,7 @@ impl World {
 
     /// Of whatever the objects come from now.
     pub fn source_freshness(&self, now: Time) -> Freshness {
-        match (self.detour.at, &self.detour.failure) {
+        match (self.fallback.at, &self.fallback.failure) {
             (None, _) => self.api.freshness(now),
             (Some(since), Some(why)) => Freshness::Stale { since, why: why.clone() },
             (Some(_), None) => Freshness::Live,
@@ -208,12 +215,6 @@ impl World {
             (Some(_), None, api @ Freshness::Slow { .. }) => api,
             (Some(_), None, _) => Freshness::Live,
         }
-    }
-
-    pub fn balancers_loading(&self, now: Time) -> bool {
-        let of_services = self.exposure.is_loading() && self.api.freshness(now).is_current();
-        (self.wants_balancers && (of_services || (self.cloud.value.is_none() && self.cloud.failure.is_none())))
-            || self.traffic.values().any(|(_, reading)| reading.is_loading())
     }
 
     pub fn pods_of(&self, role: PodRole) -> impl Iterator<Item = &Arc<Pod>> {

@@ -199,7 +199,7 @@ fn text_is_cleaned_on_the_way_in_and_secrets_are_left_out() {
             }],
             ..Guide::default()
         })),
-        Event::Detour(Ok(Detour { url: "https://a:hunter2@b".into(), unconfirmed: false })),
+        Event::Fallback(Ok(Fallback { url: "https://a:hunter2@b".into(), unconfirmed: false })),
         Event::Version("\x1b[2J".into()),
     ] {
         turn.world.apply(event, at(0));
@@ -234,7 +234,10 @@ fn a_recording_of_format_1_opens_whole() {
     let buffer = buffer(include_bytes!("format-1.qrec")).unwrap();
     let mut cursor = Cursor::at(&buffer, Time::MIN);
     let (mut outages, ids) = (0, |all: &[Finding]| {
-        all.iter().filter(|it| it.code.starts_with("routes-")).map(|it| it.id.clone()).collect::<Vec<_>>()
+        all.iter()
+            .filter(|it| quorate_core::rules::routes::is_outage(it.code))
+            .map(|it| it.id.clone())
+            .collect::<Vec<_>>()
     });
     let mut seen = Arc::default();
     while cursor.step(&buffer, Time::MAX) {

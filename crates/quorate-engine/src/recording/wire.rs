@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use flate2::write::DeflateEncoder;
 use quorate_backends::secrets::{HIDDEN, hide_secrets};
-use quorate_core::model::text::clean;
+use quorate_core::model::text::{clean, clean_json};
 use quorate_core::model::{Labels, Time};
 use serde_json::Value;
 
@@ -96,21 +96,30 @@ impl Out {
     }
 }
 
+macro_rules! recorded_name {
+    ($name:ident) => {
+        stringify!($name)
+    };
+    ($name:ident $recorded:literal) => {
+        $recorded
+    };
+}
+
 /// Names every field of a struct: those to keep, those to keep with secrets hidden, and those to leave out.
 macro_rules! record {
-    ($($kind:ident $(<$generic:ident>)? { $($kept:ident)* } $(hiding { $($free:ident)* })? $(without { $($left:ident)* })?,)*) => {
+    ($($kind:ident $(<$generic:ident>)? { $($kept:ident $(= $name:literal)?)* } $(hiding { $($free:ident)* })? $(without { $($left:ident)* })?,)*) => {
         $(impl$(<$generic: Wire>)? Wire for $kind$(<$generic>)? {
             fn write(&self, out: &mut Out) {
                 let Self { $($kept,)* $($($free,)*)? $($($left: _,)*)? } = self;
                 out.text.push('{');
-                $(out.field(stringify!($kept), $kept, false);)*
+                $(out.field($crate::recording::wire::recorded_name!($kept $($name)?), $kept, false);)*
                 $($(out.field(stringify!($free), $free, true);)*)?
                 out.text.push('}');
             }
 
             fn read(value: &Value) -> Option<Self> {
                 Some(Self {
-                    $($kept: Wire::read(&value[stringify!($kept)])?,)*
+                    $($kept: Wire::read(&value[$crate::recording::wire::recorded_name!($kept $($name)?)])?,)*
                     $($($free: Wire::read(&value[stringify!($free)])?,)*)?
                     $($($left: Default::default(),)*)?
                 })
@@ -121,15 +130,15 @@ macro_rules! record {
 
 /// Names every variant of an enum. Each is a list of its name and its parts.
 macro_rules! choice {
-    ($($kind:ident $(<$($generic:ident)*>)? { $($variant:ident $(($($part:ident)*))? $({$($field:ident)*})?)* },)*) => {
+    ($($kind:ident $(<$($generic:ident)*>)? { $($variant:ident $(= $name:literal)? $(($($part:ident)*))? $({$($field:ident)*})?)* },)*) => {
         $(impl$(<$($generic: Wire),*>)? Wire for $kind$(<$($generic),*>)? {
             #[cfg(test)]
-            const VARIANTS: &[&str] = &[$(stringify!($variant)),*];
+            const VARIANTS: &[&str] = &[$($crate::recording::wire::recorded_name!($variant $($name)?)),*];
 
             fn write(&self, out: &mut Out) {
                 match self {
                     $(Self::$variant $(($($part),*))? $({$($field),*})? => {
-                        out.text += concat!("[\"", stringify!($variant), "\"");
+                        out.text += concat!("[\"", $crate::recording::wire::recorded_name!($variant $($name)?), "\"");
                         $($(out.item($part);)*)?
                         $($(out.item($field);)*)?
                     })*
@@ -140,7 +149,7 @@ macro_rules! choice {
             fn read(value: &Value) -> Option<Self> {
                 let mut parts = value.as_array()?.iter().chain(std::iter::repeat(&Value::Null));
                 match parts.next()?.as_str()? {
-                    $(stringify!($variant) => {
+                    $($crate::recording::wire::recorded_name!($variant $($name)?) => {
                         $($(let $part = Wire::read(parts.next()?)?;)*)?
                         $($(let $field = Wire::read(parts.next()?)?;)*)?
                         Some(Self::$variant $(($($part),*))? $({$($field),*})?)
@@ -152,7 +161,7 @@ macro_rules! choice {
     };
 }
 
-pub(super) use {choice, record};
+pub(super) use {choice, record, recorded_name};
 
 choice! {
     Result<T E> { Ok(value) Err(why) },
@@ -380,6 +389,6 @@ impl Wire for Value {
     }
 
     fn read(value: &Value) -> Option<Self> {
-        Some(quorate_backends::json::cleaned(value))
+        Some(clean_json(value))
     }
 }

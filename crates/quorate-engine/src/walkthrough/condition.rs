@@ -1,8 +1,8 @@
 //! What a step can wait for or check, and what that requires beyond the World.
 
-use quorate_core::analysis::findings;
 use quorate_core::analysis::what_if::proposal;
-use quorate_core::model::{Proposal, Version, parse_percent};
+use quorate_core::model::{Code, Proposal, Version, parse_percent};
+use quorate_core::rules;
 
 use super::evidence::Question;
 
@@ -10,7 +10,7 @@ use super::evidence::Question;
 pub enum Condition {
     Api,
     Healthy,
-    NoFinding(String),
+    NoFinding(Code),
     Quorum(Option<String>),
     Reflectors,
     NodesReady(Vec<String>),
@@ -72,9 +72,11 @@ impl Condition {
         Ok(match (name.as_str(), rest) {
             ("api", []) => Self::Api,
             ("healthy", []) => Self::Healthy,
-            ("no-finding", [code]) if findings::is_code(code) => Self::NoFinding(code.clone()),
+            ("no-finding", [code]) if let Some(rule) = rules::find(code).filter(|rule| rule.check.is_some()) => {
+                Self::NoFinding(rule.code)
+            }
             ("no-finding", [code]) => {
-                return Err(format!("no finding has the code `{code}`; docs/reference/findings.md lists them"));
+                return Err(format!("no finding has the code `{code}`; `quorate rules` lists them"));
             }
             ("quorum", [] | [_]) => Self::Quorum(rest.first().cloned()),
             ("reflectors", []) => Self::Reflectors,

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use quorate_core::model::text::{count, names};
 use quorate_core::model::{Finding, Severity, Time, seconds_between};
+use quorate_core::rules::sessions::node_isolated;
 
 use super::context::StepContext;
 use super::definition::Expectation;
@@ -68,7 +69,7 @@ impl Watch {
         let lasted = has_lasted(&mut self.disrupted_since, !self.down.is_empty(), ctx.now);
         let is_excessive = has_lasted(&mut self.excessive_since, excess.is_some(), ctx.now) >= EXCESS_FOR_SECONDS;
         let is_expected = |it: &Finding| {
-            it.code == "node-isolated"
+            it.code == node_isolated::CODE
                 && ctx.isolated().all(|node| own.contains(node) || before.unready_nodes.contains(node))
                 && it.subject.strip_prefix("Node/").is_some_and(|node| own.iter().any(|own| own == node))
         };

@@ -5,7 +5,7 @@ use std::io::{self};
 use std::path::{Path, PathBuf};
 
 use quorate_backends::gate::{LocalLock, replace_json};
-use quorate_backends::json::cleaned;
+use quorate_core::model::text::clean_json;
 use quorate_core::model::{Failure, Problem, Time};
 use serde::{Deserialize, Serialize};
 
@@ -94,7 +94,7 @@ impl ProgressStore {
         let value: serde_json::Value = serde_json::from_slice(&bytes).map_err(|error| damaged(&error))?;
         match value["version"].as_u64().filter(|version| *version > VERSION.into()) {
             Some(later) => Err(unreadable(format!("is in format {later}"), "Continue with the release that wrote it.")),
-            None => serde_json::from_value(cleaned(&value)).map(Some).map_err(|error| damaged(&error)),
+            None => serde_json::from_value(clean_json(&value)).map(Some).map_err(|error| damaged(&error)),
         }
     }
 

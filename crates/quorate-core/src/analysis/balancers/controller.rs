@@ -1,43 +1,49 @@
 //! Whether the cloud controller can work at all.
 
-use super::Scene;
-use crate::model::text::shell_word;
-use crate::model::{CONTROL_PLANE, Finding, MASTER, Node, Offer, Severity};
+use std::fmt;
 
-pub fn finding(scene: &Scene) -> Option<Finding> {
-    let (controller, nodes) = (scene.exposure.controller.as_ref()?, scene.fleet.nodes);
-    let fits = |node: &Node| controller.node_selector.iter().all(|(key, value)| node.labels.get(key) == Some(value));
-    let (kind, rest) = controller.subject.split_once('/')?;
-    let (namespace, name) = rest.split_once('/')?;
-    let look = format!("kubectl -n {} describe {} {}", shell_word(namespace), kind.to_lowercase(), shell_word(name));
-    let mut offer = None;
-    let (code, what, fix) = match &controller.unschedulable {
-        _ if !nodes.is_empty() && !nodes.values().any(|node| fits(node)) => {
-            let selector: Vec<_> =
-                controller.node_selector.iter().map(|(key, value)| format!("{key}={value}")).collect();
-            offer = controller.node_selector.get(MASTER).map(|value| {
-                let words = ["node", "label", "-l", CONTROL_PLANE, &format!("{MASTER}={value}")].map(str::to_owned);
-                Offer::new("Give the control-plane nodes the master label back", words)
-            });
-            let fix = "Give it a nodeSelector and tolerations that fit, or put the label back.".to_owned();
-            ("controller-unschedulable", format!("cannot be scheduled: no node has {}", selector.join(",")), fix)
+use super::LbState;
+use crate::model::{Controller, Labels, Node};
+
+pub enum ControllerFault<'a> {
+    /// With its nodeSelector.
+    NoNodeFits(&'a Labels),
+    /// With what the scheduler says.
+    Unschedulable(&'a str),
+    NoReadyPod,
+    NoLeader,
+}
+
+impl<'a> LbState<'a> {
+    pub fn controller_fault(&self) -> Option<ControllerFault<'a>> {
+        let Controller { node_selector, unschedulable, running, has_leader, .. } = self.exposure.controller.as_ref()?;
+        let fits = |node: &Node| node_selector.iter().all(|(key, value)| node.labels.get(key) == Some(value));
+        let nodes = self.fleet.nodes;
+        match (unschedulable, running, has_leader) {
+            _ if !nodes.is_empty() && !nodes.values().any(|node| fits(node)) => {
+                Some(ControllerFault::NoNodeFits(node_selector))
+            }
+            (Some(why), 0, _) => Some(ControllerFault::Unschedulable(why)),
+            // A current Lease outweighs a pod's status, which lags.
+            (.., Some(true)) => None,
+            (_, 0, _) => Some(ControllerFault::NoReadyPod),
+            (.., Some(false)) => Some(ControllerFault::NoLeader),
+            (.., None) => None,
         }
-        Some(why) if controller.running == 0 => {
-            ("controller-unschedulable", format!("cannot be scheduled: {why}"), look)
+    }
+}
+
+impl fmt::Display for ControllerFault<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("The cloud controller ")?;
+        match self {
+            Self::NoNodeFits(selector) => {
+                let labels: Vec<_> = selector.iter().map(|(key, value)| format!("{key}={value}")).collect();
+                write!(f, "cannot be scheduled: no node has {}", labels.join(","))
+            }
+            Self::Unschedulable(why) => write!(f, "cannot be scheduled: {why}"),
+            Self::NoReadyPod => f.write_str("has no ready pod"),
+            Self::NoLeader => f.write_str("has no leader: its Lease is not renewed"),
         }
-        // A current Lease outweighs a pod's status, which lags.
-        _ if controller.has_leader == Some(true) => return None,
-        _ if controller.running == 0 => ("controller-leaderless", "has no ready pod".into(), look),
-        _ if controller.has_leader == Some(false) => (
-            "controller-leaderless",
-            "has no leader: its Lease is not renewed".into(),
-            format!("Read its log, and: {look}"),
-        ),
-        _ => return None,
-    };
-    let finding = Finding::new(code, Severity::Warning, &controller.subject, format!("The cloud controller {what}"))
-        .evidence([
-            "Traffic goes on, but balancers, targets and routes stay as they are, and new nodes stay tainted.".into()
-        ]);
-    Some(finding.fix(fix).offer(offer))
+    }
 }

@@ -4,7 +4,7 @@ use std::net::Ipv4Addr;
 
 use ipnet::Ipv4Net;
 
-use super::Scene;
+use super::LbState;
 use crate::model::{Balancer, IngressRule, Listener, Target};
 
 pub const HEALTH_CHECKS_FROM: [&str; 2] = ["198.18.235.0/24", "198.18.248.0/24"];
@@ -39,8 +39,8 @@ pub struct Firewall<'a> {
 
 impl<'a> Firewall<'a> {
     /// `None` if any part of it is unread.
-    pub fn of(scene: &Scene<'a>, target: &Target) -> Option<Self> {
-        let (cloud, vm) = (scene.cloud?, scene.fleet.behind(target).0?);
+    pub fn of(lb: &LbState<'a>, target: &Target) -> Option<Self> {
+        let (cloud, vm) = (lb.cloud?, lb.fleet.behind(target).0?);
         let groups: Vec<_> = match &vm.interfaces.iter().find(|it| it.target == *target)?.security_groups[..] {
             [] => cloud.default_groups.get(cloud.network_of(target)?)?.iter().collect(),
             own => own.iter().collect(),

@@ -1,9 +1,8 @@
-//! One link of a Service's chain, and the findings that links make.
+//! One link of a Service's chain.
 
 use serde::Serialize;
 
-use super::Binding;
-use crate::model::{Finding, Severity};
+use crate::model::{Code, Finding, Severity};
 
 /// Worst first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -22,11 +21,12 @@ pub struct Link {
     pub state: LinkState,
     pub detail: String,
     pub fix: Option<String>,
-    /// The finding that it makes. A link that another finding tells of has none.
+    /// The finding that it makes. A link that another finding explains has none.
     #[serde(skip)]
-    pub(super) raises: Option<(&'static str, Severity)>,
+    pub(crate) raises: Option<(Code, Severity)>,
+    /// The ID of the finding that explains it.
     #[serde(skip)]
-    pub(super) cause: Option<String>,
+    pub(crate) cause: Option<String>,
 }
 
 use LinkState::{Broken, Fine, Suspect, Unread};
@@ -41,15 +41,15 @@ impl Link {
         self.state == Unread && self.name != Self::TARGET_PORT
     }
 
-    pub(super) fn new(name: &'static str, state: LinkState, detail: impl Into<String>) -> Self {
+    pub(crate) fn new(name: &'static str, state: LinkState, detail: impl Into<String>) -> Self {
         Self { name, state, detail: detail.into(), fix: None, raises: None, cause: None }
     }
 
-    pub(super) fn raising(self, code: &'static str, severity: Severity, fix: impl Into<String>) -> Self {
+    pub(crate) fn raising(self, code: Code, severity: Severity, fix: impl Into<String>) -> Self {
         Self { raises: Some((code, severity)), fix: Some(fix.into()), ..self }
     }
 
-    pub(super) fn told_by(name: &'static str, state: LinkState, finding: &Finding) -> Self {
+    pub(crate) fn explained_by(name: &'static str, state: LinkState, finding: &Finding) -> Self {
         Self {
             fix: Some(finding.fix.clone()),
             cause: Some(finding.id.clone()),
@@ -67,31 +67,4 @@ impl LinkState {
             Fine => "fine",
         }
     }
-}
-
-/// Unhealthy targets and missing endpoints follow from an earlier link that explains them.
-pub fn findings(binding: &Binding) -> Vec<Finding> {
-    let (key, mut all) = (&binding.service.key, Vec::<(Finding, LinkState)>::new());
-    for link in &binding.links {
-        let Some((code, severity)) = link.raises else { continue };
-        let explains = |(earlier, state): &&(Finding, LinkState)| match (code, earlier.code) {
-            ("lb-unhealthy", "lb-security-group") => *state <= link.state,
-            ("lb-unhealthy", "lb-no-endpoints") => binding.service.is_local,
-            ("lb-unhealthy", "lb-stopped" | "lb-no-targets") | ("lb-no-endpoints", "lb-target-port") => {
-                *state == Broken
-            }
-            _ => false,
-        };
-        let cause = all.iter().find(explains).map(|(cause, _)| cause);
-        let severity = cause.map_or(severity, |cause| severity.max(cause.severity));
-        let rest = binding.links.iter().map(|it| format!("{}: {}.", it.name, it.detail));
-        let finding = Finding::new(code, severity, format!("Service/{key}"), format!("Service {key}: {}", link.detail));
-        let finding = Finding {
-            caused_by: cause.map(|cause| cause.id.clone()).or(link.cause.clone()),
-            inferred: severity == Severity::Info,
-            ..finding.evidence(rest).fix(link.fix.clone().unwrap_or_default())
-        };
-        all.push((finding, link.state));
-    }
-    all.into_iter().map(|(finding, _)| finding).collect()
 }

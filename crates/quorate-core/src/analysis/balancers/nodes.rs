@@ -2,13 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::Scene;
-use crate::model::text::{names, shell_word};
-use crate::model::{
-    Cloud, Controller, EXCLUDED_FROM_BALANCERS, Finding, MASTER, Node, Objects, Offer, ProviderId, Severity, Target, Vm,
-};
-
-const ZONE: &str = "topology.kubernetes.io/zone";
+use crate::model::{Cloud, Controller, EXCLUDED_FROM_BALANCERS, MASTER, Node, Objects, ProviderId, Target, Vm};
 
 pub struct Fleet<'a> {
     pub nodes: &'a Objects<Node>,
@@ -81,89 +75,4 @@ impl<'a> Fleet<'a> {
             _ => Eligible::Yes,
         }
     }
-}
-
-/// One finding for all nodes that share a fault. Each comes with what is wrong with it.
-fn about(code: &'static str, all: Vec<(&Node, String)>, what: &str, fix: impl Fn(&Node) -> String) -> Option<Finding> {
-    let (first, _) = all.first()?;
-    let who = names(&all.iter().map(|(node, _)| &node.name).collect::<Vec<_>>(), 3);
-    let finding = Finding::new(code, Severity::Warning, format!("Node/{}", first.name), format!("{what}: {who}"))
-        .also_about("Node", all.iter().skip(1).map(|(node, _)| &node.name));
-    Some(finding.evidence(all.iter().take(20).map(|(node, fact)| format!("{} {fact}.", node.name))).fix(fix(first)))
-}
-
-pub fn findings(scene: &Scene, controller: Option<&Finding>) -> Vec<Finding> {
-    let fleet = &scene.fleet;
-    let those = |fault: &dyn Fn(&Node) -> Option<String>| -> Vec<_> {
-        fleet.nodes.values().filter_map(|node| Some((&**node, fault(node)?))).collect()
-    };
-    let vm = |node: &Node| fleet.vm(&node.name).map(|(vm, _)| vm);
-    let is_in_yandex = scene.exposure.controller.is_some() || fleet.nodes.values().any(|node| node.is_in_yandex());
-
-    let tainted = those(&|node| {
-        node.cloud.uninitialized.then(|| "has the taint node.cloudprovider.kubernetes.io/uninitialized".into())
-    });
-    let uninitialized = about("node-uninitialized", tainted, "The cloud controller has not initialized", |_| {
-        "The VM must have the Node's name and be in the controller's folder. Read the controller's log.".into()
-    });
-    let unidentified = those(&|node| match node.provider_id() {
-        ProviderId::Empty
-            if !node.cloud.uninitialized
-                && (vm(node).is_some() || (is_in_yandex && fleet.eligible(node) != Eligible::No)) =>
-        {
-            Some(
-                "has an empty providerID, at which v0.33.0 to v0.33.5 of the controller stop the sync of every Service"
-                    .into(),
-            )
-        }
-        // Another provider's node, in a hybrid cluster, is rightly passed over.
-        ProviderId::Other(id) if node.is_in_yandex() || vm(node).is_some() => {
-            Some(format!("has the providerID {id}, not yandex://ID"))
-        }
-        _ => None,
-    });
-    let provider_id = about("node-provider-id", unidentified, "A providerID is empty or wrong", |node| {
-        let patch = format!(r#"{{"spec":{{"providerID":"yandex://{}"}}}}"#, vm(node).map_or("ID", |vm| &vm.id));
-        match node.cloud.provider_id {
-            None => format!("kubectl patch node {} -p {}", shell_word(&node.name), shell_word(&patch)),
-            Some(_) => "A providerID cannot be changed: delete the Node, and let its kubelet register again.".into(),
-        }
-    });
-    let vanished = those(&|node| match (node.provider_id(), scene.cloud.filter(|it| it.vms.is_some())?) {
-        (ProviderId::Instance(id), cloud) => {
-            cloud.gone_vms.contains(id).then(|| format!("names the VM {id}, which does not exist"))
-        }
-        (ProviderId::Named { folder, name }, cloud) => (folder == cloud.folder && vm(node).is_none())
-            .then(|| format!("names the VM {name}, which the folder lacks")),
-        _ => None,
-    });
-    let gone = about("vm-gone", vanished, "A Node's VM is gone", |node| {
-        format!("kubectl delete node {}", shell_word(&node.name))
-    });
-    let halted = those(&|node| {
-        let vm = vm(node).filter(|vm| vm.is_halted())?;
-        Some(format!("is the VM {}, which is {}", vm.id, vm.status))
-    });
-    let take_out = halted.iter().find(|(node, _)| fleet.eligible(node) != Eligible::No).map(|(node, _)| {
-        Offer::new(format!("Take {} out of the load balancers", node.name), ["lb", "exclude", &node.name])
-    });
-    let stopped = about("vm-stopped", halted, "A Node's VM does not run", |node| {
-        format!("yc compute instance start {}", shell_word(vm(node).map_or("", |vm| &vm.id)))
-    });
-    let misplaced = those(&|node| {
-        let (vm, label) = (vm(node)?, node.labels.get(ZONE)?);
-        (*label != vm.zone).then(|| format!("is labelled {label}, but its VM is in {}", vm.zone))
-    });
-    let label = |node: &Node| format!("{ZONE}={}", vm(node).map_or("", |vm| &vm.zone));
-    let relabel = misplaced.first().map(|(node, _)| {
-        Offer::new(format!("Correct the zone label of {}", node.name), ["node", "label", &node.name, &label(node)])
-    });
-    let zone = about("node-zone", misplaced, "A zone label is wrong", |node| {
-        format!("quorate node label {} {}", shell_word(&node.name), shell_word(&label(node)))
-    });
-    let uninitialized = uninitialized.map(|it| Finding { caused_by: controller.map(|it| it.id.clone()), ..it });
-    [uninitialized, provider_id, gone, stopped.map(|it| it.offer(take_out)), zone.map(|it| it.offer(relabel))]
-        .into_iter()
-        .flatten()
-        .collect()
 }

@@ -1,6 +1,5 @@
 //! The tree in words, the same for the console and the command line.
 
-use super::chain::spelled;
 use super::{Binding, Bindings, Fleet, LinkState};
 use crate::model::text::count;
 use crate::model::{Balancer, Target, TargetState, World};
@@ -103,7 +102,7 @@ fn below<'a>(
     most: usize,
 ) -> Vec<Branch> {
     let mut rows: Vec<_> =
-        balancer.listeners.iter().map(|it| branch(None, ["  ├ listener", &spelled(it), "", ""])).collect();
+        balancer.listeners.iter().map(|it| branch(None, ["  ├ listener", &it.to_string(), "", ""])).collect();
     for attachment in &balancer.attached {
         let (compared, mut all) =
             (bindings.groups.iter().find(|it| it.group.id == attachment.group), targets(world, fleet, attachment));

@@ -13,8 +13,7 @@ use weight::Scene;
 
 use crate::model::text::{count, date_time, names, number};
 use crate::model::{
-    About, Comparison, Failure, FieldChange, ObjectChange, ObjectRef, Problem, Severity, Time, Unchecked, Verb,
-    Version, World,
+    Comparison, Failure, FieldChange, ObjectChange, ObjectRef, Problem, Severity, Time, Unchecked, Verb, Version, World,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -137,16 +136,16 @@ impl Diff {
                 "A snapshot was saved without quorum, so it is possibly stale.",
             ),
             (is_unproven, "A snapshot has no digest, so its integrity is unproven."),
-            (worlds[1].detour_may_lag(), "etcd has no quorum, so the live side may lack the last writes."),
+            (worlds[1].fallback_may_lag(), "etcd has no quorum, so the live side may lack the last writes."),
         ];
-        let lag = worlds[1].detour_may_lag().then(|| {
+        let lag = worlds[1].fallback_may_lag().then(|| {
             let why = "the etcd member that was read has no quorum";
             ("The last writes".to_owned(), Failure::new(Problem::NoData, why, "Compare again when etcd has quorum."))
         });
         let mut unread: Vec<_> = comparison.unread.iter().chain(&lag).collect();
         unread.sort_by_key(|(_, why)| why.problem.label());
         let gap = |alike: &[&(String, Failure)]| {
-            Unchecked::new(About::Other, names(&alike.iter().map(|(name, _)| name).collect::<Vec<_>>(), 4), &alike[0].1)
+            Unchecked::new(names(&alike.iter().map(|(name, _)| name).collect::<Vec<_>>(), 4), &alike[0].1)
         };
         Self {
             warnings: warnings.into_iter().filter(|(holds, _)| *holds).map(|(_, text)| text.into()).collect(),

@@ -11,9 +11,10 @@ use super::Analysis;
 use super::planes::needed_routes_missing;
 use super::quorum::{DEFAULT_QUOTA, EtcdMember, Quorum};
 use super::selector_uses::SelectorUse;
-use super::sessions::{NodeRow, SessionRow};
+use super::sessions::{NodeRow, SessionRow, Sessions};
 use crate::model::text::{age, bytes, clock, count, number};
-use crate::model::{About, Selects, Time};
+use crate::model::{Selects, Time};
+use crate::sources::{BGP_SESSIONS, ROUTE_REACH, TRAFFIC};
 
 pub const NOTHING_CHECKED: &str = "Nothing could be checked";
 const NOTHING: &str = "-";
@@ -25,13 +26,13 @@ fn or_nothing(cell: Option<String>) -> String {
 /// Names what was looked at, and claims no more.
 pub fn all_clear(analysis: &Analysis) -> Option<String> {
     let network = &analysis.network;
-    let is_read = |about| analysis.gap(&about).is_none();
-    let has_config = network.missing_routes().is_some() && is_read(About::Reach);
+    let is_read = |source| analysis.gap(source).is_none();
+    let has_config = network.missing_routes().is_some() && is_read(&ROUTE_REACH);
     let parts = [
         ("BGP config", has_config),
         (
             if has_config { "sessions" } else { "BGP sessions" },
-            analysis.sessions.nodes_seen > 0 && analysis.sessions.down.is_empty() && is_read(About::Sessions),
+            analysis.sessions.nodes_seen > 0 && analysis.sessions.down.is_empty() && is_read(&BGP_SESSIONS),
         ),
         ("selectors", network.selectors.iter().any(|usage| usage.matches.is_some())),
         ("control-plane etcd", analysis.etcd.iter().any(|cluster| cluster.quorum == Quorum::Held)),
@@ -41,7 +42,7 @@ pub fn all_clear(analysis: &Analysis) -> Option<String> {
         [] if analysis.hosted.iter().any(|it| it.quorum == Quorum::Held) => {
             Some("No problem found in KubeDB's etcd".into())
         }
-        [] if analysis.has_routes && is_read(About::Traffic) => Some("No problem found in traffic routes".into()),
+        [] if analysis.has_routes && is_read(&TRAFFIC) => Some("No problem found in traffic routes".into()),
         [] if !network.selectors.is_empty() => Some("No problem found in the syntax of the selectors".into()),
         [] => None,
         [only] => Some(format!("No problem found in {only}")),
@@ -80,8 +81,8 @@ pub fn sessions(analysis: &Analysis) -> String {
     }
 }
 
-pub fn coverage(analysis: &Analysis) -> String {
-    format!("BIRD seen on {} of {}", number(analysis.sessions.nodes_seen), count(analysis.sessions.rows.len(), "node"))
+pub fn coverage(sessions: &Sessions) -> String {
+    format!("BIRD seen on {} of {}", number(sessions.nodes_seen), count(sessions.rows.len(), "node"))
 }
 
 pub fn selectors(analysis: &Analysis) -> String {

@@ -52,11 +52,16 @@ fn taking_nodes_away_is_judged_by_what_remains() {
     poll_etcd(&mut world, etcd_round(&[Behaviour::Serves; 3]), 0);
     let caused = |change: &str| {
         let forecast = forecast(&world, &analyse(&world, 0), &proposal::parse(change).unwrap(), at(0)).unwrap();
-        forecast.findings.iter().filter(|f| f.introduced && f.caused_by.is_none()).map(|f| f.code).collect::<Vec<_>>()
+        forecast
+            .findings
+            .iter()
+            .filter(|f| f.introduced && f.caused_by.is_none())
+            .map(|f| f.code.as_str())
+            .collect::<Vec<_>>()
     };
     assert_eq!(caused("remove-nodes on n=1"), [""; 0]);
     assert_eq!(caused("remove-nodes on n in (1, 2)"), ["etcd-quorum-lost", "reflector-single-point"]);
-    assert_eq!(caused("remove-nodes on n"), ["routes-missing", "etcd-quorum-lost"]);
+    assert_eq!(caused("remove-nodes on n"), ["etcd-quorum-lost", "routes-missing"]);
 }
 
 #[test]
@@ -187,7 +192,7 @@ fn members_that_cannot_be_asked_still_count_when_their_nodes_would_go() {
     poll_etcd(&mut world, etcd_round(&[Behaviour::Serves, silent, silent]), 0);
     let loses_quorum = |change: &str| {
         let forecast = forecast(&world, &analyse(&world, 0), &proposal::parse(change).unwrap(), at(0)).unwrap();
-        forecast.findings.iter().any(|it| it.code == "etcd-quorum-lost")
+        forecast.findings.iter().any(|it| it.code.as_str() == "etcd-quorum-lost")
     };
     assert!(loses_quorum("remove-nodes on n in (2, 3)") && !loses_quorum("remove-nodes on n=3"));
 }
@@ -198,7 +203,7 @@ fn a_bird_that_goes_on_failing_goes_on_being_a_gap() {
     observe(&mut world, "cp-1", Ok(vec![]), 0);
     probe(&mut world, 200);
     observe(&mut world, "cp-1", Err(failure(Problem::Forbidden)), 200);
-    assert!(analyse(&world, 201).gap(&About::Sessions).is_some());
+    assert!(analyse(&world, 201).gap(&BGP_SESSIONS).is_some());
 }
 
 #[test]
@@ -222,7 +227,7 @@ fn the_api_is_down_only_once_every_server_is_seen_to_be() {
         let facts = HostFacts { hostname: host.into(), api_server_listens: Some(listens), ..HostFacts::default() };
         world.apply(Event::Host(host.into(), Ok(facts)), at(0));
         let analysis = Analysis::of(&world, at(0), None);
-        (analysis.findings[0].severity, analysis.gap(&About::Hosts).is_some())
+        (analysis.findings[0].severity, analysis.gap(&HOSTS).is_some())
     };
     assert_eq!(after("cp-1", false), (Severity::Warning, true));
     assert_eq!(after("cp-2", true), (Severity::Warning, false));

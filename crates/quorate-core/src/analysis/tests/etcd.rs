@@ -1,6 +1,5 @@
 //! Quorum's three values.
 
-use Behaviour::*;
 use Problem::{Refused, TimedOut, Unauthorized};
 
 use super::*;

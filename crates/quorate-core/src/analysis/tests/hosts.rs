@@ -1,5 +1,4 @@
 use super::*;
-use crate::fixtures::Behaviour::Serves;
 
 #[test]
 fn one_dead_api_server_is_the_outage_only_if_it_is_known_to_be_the_only_one() {
@@ -9,8 +8,8 @@ fn one_dead_api_server_is_the_outage_only_if_it_is_known_to_be_the_only_one() {
         world.apply(Event::Host("cp-1".into(), Ok(facts)), at(0));
         members.into_iter().for_each(|members| poll_etcd(&mut world, etcd_round(&[Serves; 3][..members]), 0));
         let analysis = Analysis::of(&world, at(0), None);
-        let down = analysis.findings.iter().find(|it| it.code == "api-server-down").unwrap();
-        (down.severity, analysis.gap(&About::Hosts).is_some())
+        let down = analysis.findings.iter().find(|it| it.code.as_str() == "api-server-down").unwrap();
+        (down.severity, analysis.gap(&HOSTS).is_some())
     };
     assert_eq!(verdict(Some(1)), (Severity::Critical, false));
     assert_eq!(verdict(Some(3)), (Severity::Warning, true));

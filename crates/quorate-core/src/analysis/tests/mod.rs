@@ -9,9 +9,10 @@ mod webhooks;
 mod weights;
 
 use super::Analysis;
-use super::findings::selectors::NEXT_UPGRADE;
 use crate::fixtures::*;
 use crate::model::*;
+use crate::rules::selectors::label_leaves_next_upgrade;
+use crate::sources::{BGP_SESSIONS, HOSTS};
 
 fn analyse(world: &World, second: i64) -> Analysis {
     let mut world = world.clone();
@@ -24,7 +25,7 @@ fn causes(world: &World, second: i64) -> Vec<(&'static str, Severity)> {
     analyse(world, second)
         .findings
         .iter()
-        .filter(|f| f.caused_by.is_none() && f.code != NEXT_UPGRADE)
-        .map(|f| (f.code, f.severity))
+        .filter(|f| f.caused_by.is_none() && f.code != label_leaves_next_upgrade::CODE)
+        .map(|f| (f.code.as_str(), f.severity))
         .collect()
 }

@@ -21,7 +21,7 @@ fn after_slow_writes(slow: &str) -> World {
 fn slow_writes_are_put_down_to_the_webhook_that_they_waited_for() {
     let blamed = |slow| {
         let finding =
-            analyse(&after_slow_writes(slow), 12).findings.into_iter().find(|it| it.code == "api-writes-slow");
+            analyse(&after_slow_writes(slow), 12).findings.into_iter().find(|it| it.code.as_str() == "api-writes-slow");
         finding.map(|it| (it.caused_by, it.fix.contains(slow))).unwrap()
     };
     assert_eq!(blamed("second"), (Some("webhook-dead:Hook/second:second".into()), true));

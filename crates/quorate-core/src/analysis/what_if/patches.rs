@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::Scene;
+use super::WhatIf;
 use super::imagined::OTHER_VALUE;
 use super::shift::Shift;
 use crate::analysis::selector::Selector;
@@ -15,9 +15,9 @@ use crate::model::{Finding, Node, Patch, Term};
 const NO_PATCH: &str = "Add other nodes that it accepts first, or leave these as they are.";
 
 /// Gives the finding its patch and a fix that applies it, where there is one.
-pub fn attach(mut finding: Finding, scene: &Scene, shift: &Shift) -> Finding {
-    finding.evidence.extend(shift.evidence(scene));
-    let Some(patch) = patch(scene, shift) else { return finding.fix(NO_PATCH) };
+pub fn attach(mut finding: Finding, what_if: &WhatIf, shift: &Shift) -> Finding {
+    finding.evidence.extend(shift.evidence(what_if));
+    let Some(patch) = patch(what_if, shift) else { return finding.fix(NO_PATCH) };
     let usage = shift.usage;
     let edits = patch.json_patch.as_array().into_iter().flatten().map(|edit| {
         let (path, value) = (edit["path"].as_str().unwrap_or_default(), &edit["value"]);
@@ -49,10 +49,10 @@ pub fn commands<'a>(patches: impl IntoIterator<Item = &'a Patch>) -> String {
     all.cloned().collect::<Vec<_>>().join(" && ")
 }
 
-fn patch(scene: &Scene, shift: &Shift) -> Option<Patch> {
+fn patch(what_if: &WhatIf, shift: &Shift) -> Option<Patch> {
     let (usage, id) = (shift.usage, shift.usage.object());
     let (terms, prepare) =
-        if shift.by_labels() { relabelled(scene, shift)? } else { (usage.dependency.terms.clone(), None) };
+        if shift.by_labels() { relabelled(what_if, shift)? } else { (usage.dependency.terms.clone(), None) };
     let changed = terms.iter().zip(&usage.dependency.terms).filter(|(new, old)| new != old);
     let mut edits: Vec<_> =
         changed.map(|(term, _)| json!({ "op": "replace", "path": term.pointer, "value": term.raw })).collect();
@@ -67,7 +67,7 @@ fn patch(scene: &Scene, shift: &Shift) -> Option<Patch> {
         }
     }
     let json_patch = Value::from(Some(edits).filter(|edits| !edits.is_empty())?);
-    let in_calicos_etcd = scene.world.calico_store.value.is_some() && id.group().ends_with("projectcalico.org");
+    let in_calicos_etcd = what_if.world.calico_store.value.is_some() && id.group().ends_with("projectcalico.org");
     let command = (id.file.is_none() && !usage.holder.immutable && !in_calicos_etcd).then(|| {
         let resource = format!("{}.{}", id.plural, id.group());
         let namespace =
@@ -80,8 +80,8 @@ fn patch(scene: &Scene, shift: &Shift) -> Option<Patch> {
 }
 
 /// The terms reading a label that the step leaves alone: its successor if that fits, or else a copy made beforehand.
-fn relabelled(scene: &Scene, shift: &Shift) -> Option<(Vec<Term>, Option<String>)> {
-    let keys: Vec<_> = scene.step().labels().filter(|key| shift.usage.reads(key)).collect();
+fn relabelled(what_if: &WhatIf, shift: &Shift) -> Option<(Vec<Term>, Option<String>)> {
+    let keys: Vec<_> = what_if.step().labels().filter(|key| shift.usage.reads(key)).collect();
     let rewritten = |new_name: &dyn Fn(&str) -> Option<String>, either| {
         let rename = |terms: Vec<Term>, old: &&str| {
             let new = new_name(old)?;
@@ -90,11 +90,11 @@ fn relabelled(scene: &Scene, shift: &Shift) -> Option<(Vec<Term>, Option<String>
         keys.iter().try_fold(shift.usage.dependency.terms.clone(), rename)
     };
     if let Some(terms) =
-        rewritten(&|old| data().successor(old).map(Into::into), true).filter(|terms| fits(scene, shift, terms, &[]))
+        rewritten(&|old| data().successor(old).map(Into::into), true).filter(|terms| fits(what_if, shift, terms, &[]))
     {
         return Some((terms, None));
     }
-    let terms = rewritten(&|old| Some(copy_of(old)), false).filter(|terms| fits(scene, shift, terms, &keys))?;
+    let terms = rewritten(&|old| Some(copy_of(old)), false).filter(|terms| fits(what_if, shift, terms, &keys))?;
     let mut commands = BTreeSet::new();
     for (key, (node, _)) in keys.iter().flat_map(|key| shift.pairs.iter().map(move |pair| (key, pair))) {
         let (from, to) = match node.labels.get(key) {
@@ -120,13 +120,13 @@ fn copy_of(key: &str) -> String {
 }
 
 /// Whether the new terms choose, today and on both sides of the step, the nodes that the old ones chose before it.
-fn fits(scene: &Scene, shift: &Shift, terms: &[Term], copied: &[&str]) -> bool {
+fn fits(what_if: &WhatIf, shift: &Shift, terms: &[Term], copied: &[&str]) -> bool {
     let (Ok(new), Some(old)) = (Selector::of_terms(terms), shift.selector()) else { return false };
     let agrees = |before: &Node, node: &Node| {
         let copy = |key: &str| copied.iter().find(|old| copy_of(old) == key).and_then(|old| before.labels.get(old));
         new.matches(|key| copy(key).or_else(|| new.label_of(node, key))) == old.selects(before)
     };
-    let today = shift.imagined || scene.world.nodes.iter().all(|node| agrees(node, node));
+    let today = shift.imagined || what_if.world.nodes.iter().all(|node| agrees(node, node));
     today
         && shift
             .pairs

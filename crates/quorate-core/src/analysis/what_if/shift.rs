@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Scene, imagined};
+use super::{WhatIf, imagined};
 use crate::analysis::selector::Selector;
 use crate::analysis::selector_uses::SelectorUse;
 use crate::model::text::{count, names};
-use crate::model::{Labels, Node, NodeEdit, Selects, Taint};
+use crate::model::{Effect, Labels, Node, NodeEdit, Selects, Taint};
 
 /// A node before the step, and after it unless it is taken away.
 pub type Pair = (Arc<Node>, Option<Arc<Node>>);
@@ -33,8 +33,8 @@ pub struct Shift<'a> {
 
 impl<'a> Shift<'a> {
     /// `None` if the step makes no difference to it.
-    pub fn of(scene: &Scene, usage: &'a SelectorUse, imagined: bool) -> Option<Self> {
-        let (selector, step) = (usage.parsed.as_ref().ok()?, scene.step());
+    pub fn of(what_if: &WhatIf, usage: &'a SelectorUse, imagined: bool) -> Option<Self> {
+        let (selector, step) = (usage.parsed.as_ref().ok()?, what_if.step());
         let concerns = |edit: &NodeEdit| match edit {
             NodeEdit::RemoveLabel(key) | NodeEdit::SetLabel(key, _) => usage.reads(key),
             NodeEdit::RemoveTaint(_) | NodeEdit::SetTaint(_) => usage.dependency.placement.is_some(),
@@ -42,22 +42,22 @@ impl<'a> Shift<'a> {
         };
         step.rules.iter().any(|rule| concerns(&rule.edit)).then_some(())?;
         let pairs: Vec<Pair> = if imagined {
-            imagined::nodes(selector, usage.dependency.placement.as_ref(), scene.steps)
+            imagined::nodes(selector, usage.dependency.placement.as_ref(), what_if.steps)
                 .into_iter()
                 .map(|node| (node.clone(), step.apply(&node)))
                 .collect()
         } else {
             // Most dependencies do not care about the few nodes that change, which is quick to see.
-            Self::over(scene, usage, scene.touched.to_vec(), false)?;
-            scene.before.values().map(|node| (node.clone(), scene.after.get(&node.name).cloned())).collect()
+            Self::over(what_if, usage, what_if.touched.to_vec(), false)?;
+            what_if.before.values().map(|node| (node.clone(), what_if.after.get(&node.name).cloned())).collect()
         };
-        Self::over(scene, usage, pairs, imagined)
+        Self::over(what_if, usage, pairs, imagined)
     }
 
-    fn over(scene: &Scene, usage: &'a SelectorUse, pairs: Vec<Pair>, imagined: bool) -> Option<Self> {
+    fn over(what_if: &WhatIf, usage: &'a SelectorUse, pairs: Vec<Pair>, imagined: bool) -> Option<Self> {
         let selector = usage.parsed.as_ref().ok()?;
         let own_labels =
-            if usage.dependency.selects == Selects::HostEndpoints { host_labels(scene) } else { BTreeMap::new() };
+            if usage.dependency.selects == Selects::HostEndpoints { host_labels(what_if) } else { BTreeMap::new() };
         let placement = usage.dependency.placement.as_ref();
         let matches = |node: &Node| {
             let own = |key: &str| own_labels.get(node.name.as_str())?.get(key);
@@ -129,9 +129,18 @@ impl<'a> Shift<'a> {
     }
 
     /// It matched nothing, and is given the label that it was waiting for.
-    pub fn is_mended(&self, scene: &Scene) -> bool {
-        let sets_labels = scene.step().rules.iter().all(|rule| matches!(rule.edit, NodeEdit::SetLabel(..)));
+    pub fn is_fixed(&self, what_if: &WhatIf) -> bool {
+        let sets_labels = what_if.step().rules.iter().all(|rule| matches!(rule.edit, NodeEdit::SetLabel(..)));
         sets_labels && self.lost().is_empty() && self.remaining == self.gained.len()
+    }
+
+    pub fn effect(&self) -> Effect {
+        self.usage.dependency.effect
+    }
+
+    /// A new taint drives its running pods out.
+    pub fn evicts(&self) -> bool {
+        self.taints.iter().any(|taint| taint.effect == "NoExecute")
     }
 
     pub fn by_labels(&self) -> bool {
@@ -142,7 +151,7 @@ impl<'a> Shift<'a> {
         if self.imagined { "the nodes it changes".into() } else { names(nodes, 3) }
     }
 
-    pub fn evidence(&self, scene: &Scene) -> Vec<String> {
+    pub fn evidence(&self, what_if: &WhatIf) -> Vec<String> {
         let usage = self.usage;
         let before = self.remaining + self.lost().len() - self.gained.len() - self.admitted.len();
         let counts = if self.imagined {
@@ -158,7 +167,7 @@ impl<'a> Shift<'a> {
                 None => format!("{} is {}.{counts}", usage.key(), usage.text),
             }),
             (!taints.is_empty()).then(|| format!("It does not tolerate {}.", names(&taints, 5))),
-            scene.step().explanation(),
+            what_if.step().explanation(),
             usage.holder.owner.as_ref().map(|owner| format!("{owner} owns it, and may undo a patch: change it there.")),
         ];
         lines.into_iter().flatten().collect()
@@ -170,10 +179,10 @@ impl<'a> Shift<'a> {
 }
 
 /// The labels that each automatic host endpoint has beyond its node's.
-fn host_labels<'a>(scene: &Scene<'a>) -> BTreeMap<&'a str, Labels> {
-    let endpoints = scene.world.objects().filter(|object| is_automatic_host_endpoint(object));
+fn host_labels<'a>(what_if: &WhatIf<'a>) -> BTreeMap<&'a str, Labels> {
+    let endpoints = what_if.world.objects().filter(|object| is_automatic_host_endpoint(object));
     let own = |endpoint: &'a Arc<crate::model::Object>| {
-        let node = scene.world.nodes.get(endpoint.node.as_ref()?)?;
+        let node = what_if.world.nodes.get(endpoint.node.as_ref()?)?;
         let beyond = endpoint.labels.iter().filter(|(key, value)| node.calico_label(key) != Some(value));
         Some((node.name.as_str(), beyond.collect()))
     };

@@ -28,7 +28,7 @@ pub fn all(proposal: &Proposal, route: Option<&Route>) -> Vec<Step> {
     let mut title = proposal.edits.iter().map(describe).collect::<Vec<_>>().join(" and ");
     title.get_mut(..1).into_iter().for_each(str::make_ascii_uppercase);
     let mut steps = vec![Step { title, rules, by_kubeadm: false }];
-    if let Some(route) = route.filter(|route| route.other_installer.is_none()) {
+    if let Some(route) = route.filter(|route| route.platform.upgrades_with_kubeadm) {
         steps.extend(data().releases(&route.minors()).map(|release| {
             let patch = route.to.patch.filter(|_| route.to.minor == release.minor);
             let rules = release.kubeadm.iter().filter_map(|change| rule(change, patch)).collect();

@@ -1,6 +1,7 @@
 //! The allowlist: all that a recording can hold. A new field in the model does not compile until it is named here.
 //!
-//! These names, and the order of a variant's parts, are the format. `format-1.qrec` pins them.
+//! These names, and the order of a variant's parts, are the format. `format-1.qrec` and `every-event.jsonl` pin
+//! them. To rename something in the model, keep its recorded name: `new_name = "old_name"`.
 
 mod actions;
 mod traffic;
@@ -15,11 +16,11 @@ use crate::recording::wire::{Out, Wire, choice, record};
 
 record! {
     World {
-        context ca_fingerprint version kube_system_uid remembered_uid api detour snapshot hosts nodes bgp_peers bgp_configs
+        context ca_fingerprint version kube_system_uid remembered_uid api fallback = "detour" snapshot hosts nodes bgp_peers bgp_configs
         ip_pools node_statuses calico_settings pods birds exec_disabled sessions_removed etcd etcd_memory kubedb
         wants_balancers exposure cloud traffic read_only journal run log_sources inventory vitals calico_store departed
         file_notes accepted moments changes routing_generation unready_calico notes guide birds_failed journal_unread
-        calico_parts
+        calico_parts kinds
     } hiding { server } without { is_recorded pod_generation watch_gap },
     Reading<T> { value at failure },
     Failure { problem } hiding { detail next_step },
@@ -31,13 +32,14 @@ record! {
     Note { at who } hiding { text },
     Acceptance { code subject } hiding { reason },
     Finding { id code severity subject caused_by inferred since } hiding { summary evidence fix accepted }
-        without { introduced patches actions other_subjects },
+        without { introduced patches actions other_subjects parts database },
 
     Node {
         name labels calico_labels ipv4 ipv6 as_number cluster_id only_vxlan_tunnel ready taints kubelet runtime
         runtime_socket cloud cordoned packages
     },
     NodeInCloud { provider_id internal_ip pod_cidr uninitialized leaving group_prefix },
+    KeptObject { key } hiding { fields },
     Taint { key value effect },
     Pod { name namespace uid node containers running unready_since restarts app calico_backend } hiding { etcd_urls },
     PodQuery { role namespace selector },
@@ -74,7 +76,7 @@ record! {
     EndpointReport { url status read members certificate_expires quota kube_system_uid },
     MemberStatus { cluster_id member_id leader leaderless version term index applied_index size size_in_use learner alarms },
     Member { id name client_urls learner },
-    Detour { url unconfirmed },
+    Fallback { url unconfirmed },
     EtcdMemory { members answered_at revision rewind },
     Rewind { from to noticed },
 
@@ -94,14 +96,15 @@ record! {
 
 choice! {
     Event {
-        Pointed { context server ca_fingerprint } NoCluster(why) Files { name notes } Snapshot(it) Detour(it) DetourEnded
+        Pointed { context server ca_fingerprint } NoCluster(why) Files { name notes } Snapshot(it) Fallback = "Detour" (it)
+        FallbackEnded = "DetourEnded"
         HostWanted(host) Host(host it) Accepted(it) Inventory(it) Vitals(it) CalicoStore(it) Probe(it) Throttled Version(it)
         KubeSystemUid(it) Nodes(it) BgpPeers(it) BgpConfigs(it) IpPools(it) NodeStatuses(it) CalicoSettings(it)
         PodsWanted(query) Pods(query it) Bird(id it) BirdUnchanged(id) ExecDisabled SessionsRemoved { node at } Etcd(it) EtcdRecalled(it)
         UidRecalled(it) KubeDbWanted Databases(it) OpsRequests(it) OpsTypes(it) HostedEtcd(key it) HostedPods(key it)
         HostedEtcdDropped(key) BalancersWanted Exposure(it) Cloud(it) RouteWanted(it) Route { name reading asked }
         ReadOnly(why) Journal(it) Run(it) LogSource(name it) LogSourceDropped(name) ChosenLogsDropped Notes(it) Guide(it)
-        Remark(it) JournalUnread(why) CalicoPart(part it)
+        Remark(it) JournalUnread(why) CalicoPart(part it) KindWanted(source) Kind(source it)
     },
     Update<T> { Listed(all) Put(it) Deleted(name) Resumed Failed(why) },
     Changed { Node(edit) BgpPeer(edit) BgpConfig(edit) Version { from to } },
@@ -123,6 +126,16 @@ choice! {
     Lapsed { MembersDown(pods) LeaderDeleted { pod still_led } },
     Level { Debug Info Warning Error },
     LogSourceState { Opening Following Finished Failed(why) },
+}
+
+impl Wire for Code {
+    fn write(&self, out: &mut Out) {
+        self.as_str().write(out);
+    }
+
+    fn read(value: &Value) -> Option<Self> {
+        Wire::read(value).map(Self::declare)
+    }
 }
 
 /// In the journal's own spelling.

@@ -6,7 +6,11 @@ use quorate_backends::json::items;
 use quorate_core::analysis::selector::Selector;
 use quorate_core::model::Judgement::{Awaited, Fails, Holds, Mind};
 use quorate_core::model::text::names;
-use quorate_core::model::{About, Finding, Judged, Offer, Proposal, Severity, Unchecked};
+use quorate_core::model::{Finding, Judged, Offer, Proposal, Severity, Unchecked};
+use quorate_core::rules::upgrade::{etcd_version_floor, upgrade_notes};
+use quorate_core::sources::{
+    CALICO, CALICO_ETCD, DNS_AND_WEBHOOKS, ETCD_OBJECTS, NODES, ROUTE_REACH, WORKLOADS, is_from,
+};
 use serde_json::Value;
 
 use super::{Judge, Verdict, all_read, either, listed, listing};
@@ -26,15 +30,15 @@ impl Judge<'_> {
         self.offers.extend(fixes(&blocking));
         self.failing(&blocking)?;
         // What the change is tried on counts, also if it could not be read before.
-        let is_tried = |about: &About| matches!(about, About::Nodes | About::Calico | About::Reach | About::Other);
+        let tried_on = [&NODES, &CALICO, &CALICO_ETCD, &ROUTE_REACH, &WORKLOADS, &DNS_AND_WEBHOOKS, &ETCD_OBJECTS];
         let is_new = |gap: &&Unchecked| !self.ctx.analysis.unchecked.contains(gap);
-        all_read(forecast.unchecked.iter().filter(|gap| is_new(gap) || is_tried(&gap.about)))?;
+        all_read(forecast.unchecked.iter().filter(|gap| is_new(gap) || is_from(gap, &tried_on)))?;
         let gaps = forecast.unchecked.iter().filter(is_new);
-        let is_of_the_change = |it: &&Finding| it.introduced || it.code == "etcd-version-floor";
+        let is_of_the_change = |it: &&Finding| it.introduced || it.code == etcd_version_floor::CODE;
         let mut notes = Vec::new();
         for finding in forecast.findings.iter().filter(is_of_the_change).filter(|it| it.caused_by.is_none()) {
             match finding.code {
-                "upgrade-notes" => notes.extend(finding.evidence.iter().cloned()),
+                upgrade_notes::CODE => notes.extend(finding.evidence.iter().cloned()),
                 _ => notes.extend((finding.severity == Severity::Warning).then(|| format!("{}.", finding.summary))),
             }
         }

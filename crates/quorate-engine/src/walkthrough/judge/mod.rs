@@ -4,12 +4,13 @@ mod changes;
 mod nodes;
 mod upgrade;
 
-use quorate_core::analysis::findings::codes::why_unknown;
 use quorate_core::analysis::quorum::{EtcdCluster, Quorum};
 use quorate_core::analysis::weights::{is_near, real_share, share_doubt};
 use quorate_core::model::Judgement::{Awaited, Fails, Holds, Mind, Unknown};
 use quorate_core::model::text::{clock, count, names, number, percent};
-use quorate_core::model::{About, Finding, Freshness, Judged, Node, Offer, Severity, Unchecked, Version, Watched};
+use quorate_core::model::{Code, Finding, Freshness, Judged, Node, Offer, Severity, Unchecked, Version, Watched};
+use quorate_core::rules::{self, traffic::traffic_reduced};
+use quorate_core::sources::{CALICO, CALICO_ETCD, is_from};
 use serde_json::Value;
 
 use super::condition::Condition;
@@ -62,7 +63,7 @@ impl<'a> Judge<'a> {
         let verdict = match condition {
             Condition::Api => self.api(),
             Condition::Healthy => self.healthy(),
-            Condition::NoFinding(code) => self.no_finding(code),
+            Condition::NoFinding(code) => self.no_finding(*code),
             Condition::Quorum(database) => self.quorum(database.as_ref()),
             Condition::Reflectors => self.reflectors(),
             Condition::NodesReady(nodes) => self.each_node(nodes, "Ready", |it| {
@@ -114,7 +115,7 @@ impl<'a> Judge<'a> {
 
     fn network_read(&self) -> Result<(), Judged> {
         self.loaded().and(self.current(&self.ctx.world.nodes))?;
-        all_read(self.ctx.analysis.unchecked.iter().filter(|gap| gap.about == About::Calico))
+        all_read(self.ctx.analysis.unchecked.iter().filter(|gap| is_from(gap, &[&CALICO, &CALICO_ETCD])))
     }
 
     /// DNS, webhooks and workloads are read some time after the watched kinds.
@@ -183,13 +184,13 @@ impl<'a> Judge<'a> {
         self.surveyed().and(all_read(&ctx.analysis.unchecked))?;
         let is_new = |it: &&Finding| self.baseline.is_none_or(|before| !before.findings.contains(&it.id));
         // A route's share is for `traffic-at` to judge.
-        let is_new = |it: &&Finding| is_new(it) && it.code != "traffic-reduced";
+        let is_new = |it: &&Finding| is_new(it) && it.code != traffic_reduced::CODE;
         let notes: Vec<_> = ctx.causes(Severity::Warning).filter(is_new).map(|it| format!("{}.", it.summary)).collect();
         let (judgement, but) = if notes.is_empty() { (Holds, ".") } else { (Mind, ", but note:") };
         Ok(listing(Judged::new(judgement, format!("Nothing critical was found{but}")), notes))
     }
 
-    fn no_finding(&mut self, code: &str) -> Verdict {
+    fn no_finding(&mut self, code: Code) -> Verdict {
         let ctx = self.ctx;
         self.failing(
             &ctx.analysis
@@ -200,7 +201,7 @@ impl<'a> Judge<'a> {
         )?;
         self.surveyed()?;
         let is_coming = ctx.world.inventory.is_loading() && ctx.world.api.freshness(ctx.now).is_current();
-        Ok(match why_unknown(code, ctx.world, &ctx.analysis.unchecked) {
+        Ok(match rules::find(code.as_str()).and_then(|rule| ctx.analysis.why_unchecked(rule)) {
             Some(_) if is_coming => Judged::new(Awaited, "Reading the cluster."),
             Some(why) => Judged::new(Unknown, format!("Cannot rule out {code}: {}.", why.trim_end_matches('.'))),
             None => Judged::new(Holds, format!("There is no {code}.")),

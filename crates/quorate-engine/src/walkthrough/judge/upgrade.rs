@@ -59,10 +59,11 @@ impl Judge<'_> {
     pub(super) fn next_minor(&self, to: Version) -> Verdict {
         self.current(&self.ctx.world.nodes)?;
         let route = Route::of(self.ctx.world, &Proposal { upgrade_to: Some(to), ..Proposal::default() });
-        let (from, installer) =
-            route.and_then(|it| Some((it.from?, it.other_installer))).ok_or_else(|| Judged::new(Awaited, "Asking."))?;
-        if let Some(mark) = installer {
-            let why = format!("The version has `{mark}` in it, so kubeadm did not install this cluster.");
+        let (from, platform) =
+            route.and_then(|it| Some((it.from?, it.platform))).ok_or_else(|| Judged::new(Awaited, "Asking."))?;
+        if !platform.upgrades_with_kubeadm {
+            let why =
+                format!("The version has `{}` in it, so kubeadm did not install this cluster.", platform.version_mark);
             return Ok(Judged::new(Fails, why));
         } else if from.major != to.major || to.minor.checked_sub(from.minor).is_none_or(|step| step > 1) {
             return Ok(Judged::new(Fails, format!("From {from}, kubeadm goes only to the next minor, not to {to}.")));

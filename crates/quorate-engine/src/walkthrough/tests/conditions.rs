@@ -38,6 +38,34 @@ fn set_unready(world: &mut World, workers: std::ops::RangeInclusive<usize>) {
 }
 
 #[test]
+fn without_a_source_no_condition_that_needs_it_holds() {
+    use quorate_core::sources::*;
+    let of_rules = quorate_core::rules::all().filter(|rule| rule.check.is_some());
+    let mut conditions: Vec<_> =
+        of_rules.map(|it| (format!("no-finding {}", it.code), it.sources().collect())).collect();
+    let read_unasked =
+        [&API_SERVER, &HOSTS, &NODES, &CALICO, &WORKLOADS, &DNS_AND_WEBHOOKS, &ETCD, &ETCD_QUORUM, &JOURNAL];
+    conditions.extend([
+        ("api".into(), vec![&API_SERVER]),
+        ("baseline".into(), vec![&API_SERVER, &NODES, &CALICO]),
+        ("reflectors".into(), vec![&API_SERVER, &NODES, &CALICO, &BGP_SESSIONS]),
+        ("quorum".into(), vec![&ETCD, &ETCD_QUORUM]),
+        ("traffic-at web 100".into(), vec![&TRAFFIC]),
+        ("healthy".into(), [&read_unasked[..], &[&KUBEDB, &KUBEDB_ETCD, &SERVICES, &YANDEX_CLOUD, &TRAFFIC]].concat()),
+    ]);
+    let holds = |world: &World, condition: &str| {
+        matches!(judged(world, &Evidence::default(), condition).verdict, Judgement::Holds | Judgement::Mind)
+    };
+    let mut wrong = Vec::new();
+    for (condition, sources) in conditions {
+        assert!(holds(&healthy(), &condition), "{condition}");
+        let passing = sources.into_iter().filter(|source| holds(&take_away(&healthy(), source), &condition));
+        wrong.extend(passing.map(|source| format!("{condition} holds without {}", source.name)));
+    }
+    assert_eq!(wrong, [""; 0]);
+}
+
+#[test]
 fn what_cannot_be_read_does_not_hold() {
     let mut world = connected();
     for event in [

@@ -1,0 +1,48 @@
+use super::*;
+use crate::rules::network_outage;
+use crate::rules::routes::routes_missing;
+use crate::rules::sessions::node_isolated;
+
+rule! {
+    /// The Service `kube-dns` has no ready endpoint, so pods cannot resolve names.
+    ///
+    /// It is critical. It follows from a network outage if its pods are on nodes that are cut off, and it was not dead
+    /// earlier.
+    ///
+    /// What to do: check the DNS pods with `kubectl -n kube-system get pods -l k8s-app=kube-dns -o wide`.
+    code: "dns-down",
+    needs: [DNS_AND_WEBHOOKS],
+    caused_by: [routes_missing, node_isolated] if follows,
+    runs: [check],
+}
+
+fn dead_service<'a>(cx: &Context<'a>) -> Option<&'a Backend> {
+    cx.world.vitals.as_ref()?.dns.as_ref().filter(|backend| backend.ready == 0)
+}
+
+fn check(cx: &Context) -> Option<Finding> {
+    let backend = dead_service(cx)?;
+    let finding =
+        Finding::new(CODE, Critical, format!("Service/{}", backend.service), "Cluster DNS has no ready endpoint");
+    Some(
+        finding
+            .evidence([backend.describe()])
+            .fix("Check the DNS pods: kubectl -n kube-system get pods -l k8s-app=kube-dns -o wide"),
+    )
+}
+
+fn follows(cx: &Context, _: &Finding, outage: &Finding) -> bool {
+    dead_service(cx).is_some_and(|backend| network_outage::explains(cx, outage, backend))
+}
+
+#[cfg(test)]
+fn scenarios(test: &mut Scenarios) {
+    let ready =
+        |ready| move |world: &mut World| world.edit_vitals(|it| it.dns = Some(backend("kube-system/kube-dns", ready)));
+    test.fires(Critical, "Cluster DNS has no ready endpoint", ready(0));
+    test.follows(routes_missing::CODE, |world| {
+        world.remove_the_label();
+        ready(0)(world);
+    });
+    test.quiet("one ready endpoint is enough", ready(1));
+}

@@ -1,0 +1,8 @@
+//! Cluster DNS.
+
+use super::prelude::*;
+
+area! {
+    "DNS":
+    dns_down,
+}

@@ -1,0 +1,54 @@
+use super::*;
+
+rule! {
+    /// A member's server certificate, or quorate's client certificate, has under 30 days left.
+    ///
+    /// It is a warning.
+    ///
+    /// What to do: renew the certificates, and restart one member at a time.
+    code: "etcd-certificate-expiring",
+    also_reads: [ETCD, ETCD_QUORUM, KUBEDB_ETCD],
+    runs: [check],
+}
+
+const WARNING_SECONDS: f64 = 30.0 * 86_400.0;
+
+fn check(cx: &Context) -> Vec<Finding> {
+    by_database(cx).filter_map(|parts| expiring(cx, parts)).collect()
+}
+
+fn expiring(cx: &Context, parts: &[EtcdCluster]) -> Option<Finding> {
+    let (world, now, cluster) = (cx.world, cx.now, parts.first()?);
+    let (round, command) = match &cluster.database {
+        None => (&**world.etcd.value.as_ref()?, Platform::of(world).renew_certificates),
+        Some(key) => (&world.kubedb.clusters.get(key)?.reading.value.as_ref()?.round, None),
+    };
+    let members = parts.iter().flat_map(|part| &part.members);
+    let mut expiring: Vec<_> = members
+        .filter_map(|member| Some((member.certificate_expires?, format!("{}'s server certificate", member.name))))
+        .chain(round.client_certificate_expires.map(|at| (at, "our client certificate".into())))
+        .filter(|(at, _)| seconds_between(now, *at) < WARNING_SECONDS)
+        .collect();
+    expiring.sort();
+    let (soonest, whose) = expiring.first()?;
+    let when = if *soonest < now { "has expired".into() } else { format!("expires in {}", age(now, *soonest)) };
+    let how = command.map(|command| format!(" (with {}: {command})", Platform::of(world).name)).unwrap_or_default();
+    let finding = about(cluster, CODE, Warning, format!("{}: {whose} {when}", cluster.title()))
+        .evidence(expiring.iter().map(|(at, whose)| format!("{whose} is valid until {}.", clock(*at, now))));
+    Some(finding.fix(format!("Renew the certificates{how} and restart one member at a time.")))
+}
+
+#[cfg(test)]
+fn scenarios(test: &mut Scenarios) {
+    let ends_in = |days: i64, version: &'static str| {
+        move |world: &mut World| {
+            world.version = Some(version.into());
+            world.edit_etcd(|round| round.endpoints[1].certificate_expires = Some(at(days * 86_400)));
+        }
+    };
+    assert!(
+        test.fires(Warning, "cp-2's server certificate expires in", ends_in(29, "v1.30.2")).fix.contains("kubeadm")
+    );
+    assert!(!test.fires(Warning, "has expired", ends_in(-1, "v1.30.2+k3s1")).fix.contains("kubeadm"));
+    test.quiet("31 days are enough", ends_in(31, "v1.30.2"));
+}

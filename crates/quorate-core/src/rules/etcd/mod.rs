@@ -1,0 +1,60 @@
+//! The control plane's etcd, and KubeDB's.
+
+use super::prelude::*;
+use crate::analysis::quorum::{EtcdCluster, EtcdMember, Quorum};
+use crate::model::text::bytes;
+
+area! {
+    "etcd":
+    restore_open,
+    etcd_split,
+    etcd_quorum_lost,
+    etcd_member_down,
+    etcd_revision_rewound,
+    etcd_foreign,
+    etcd_near_quota,
+    etcd_mixed_versions,
+    etcd_alarm,
+    etcd_certificate_expiring,
+}
+
+fn clusters<'a>(cx: &Context<'a>) -> impl Iterator<Item = &'a EtcdCluster> {
+    cx.etcd.iter().chain(cx.hosted)
+}
+
+/// The control plane's etcd, then each database. A split one has several parts.
+fn by_database<'a>(cx: &Context<'a>) -> impl Iterator<Item = &'a [EtcdCluster]> {
+    std::iter::once(cx.etcd).chain(cx.hosted.chunk_by(|a, b| a.database == b.database))
+}
+
+fn about(cluster: &EtcdCluster, code: Code, severity: Severity, summary: String) -> Finding {
+    let finding = Finding::new(code, severity, format!("Etcd/{}", cluster.name), summary);
+    Finding { database: cluster.database.clone(), ..finding }
+}
+
+fn same_etcd(_: &Context, symptom: &Finding, cause: &Finding) -> bool {
+    symptom.database == cause.database
+}
+
+fn unwell(cluster: &EtcdCluster) -> Vec<&EtcdMember> {
+    cluster.members.iter().filter(|member| member.id.is_some() && !member.is_well()).collect()
+}
+
+fn states(members: &[&EtcdMember]) -> String {
+    names(&members.iter().map(|member| format!("{} {}", member.name, member.state_word())).collect::<Vec<_>>(), 5)
+}
+
+fn why_unwell(member: &&EtcdMember) -> String {
+    let why = member.failure.as_ref().map_or("no endpoint of ours answers as this member", |why| &why.detail);
+    format!("{}: {why}.", member.name)
+}
+
+fn disk_usage(member: &EtcdMember) -> Option<String> {
+    let status = member.status.as_ref()?;
+    let quota = member.quota.map(|quota| format!(" of {}", bytes(quota))).unwrap_or_default();
+    Some(format!("{}: {}{quota}, {} in use.", member.name, bytes(status.size), bytes(status.size_in_use)))
+}
+
+fn reclaim(cluster: &EtcdCluster) -> Offer {
+    cluster.offer(format!("Reclaim space in {}", cluster.title()), &["reclaim"])
+}

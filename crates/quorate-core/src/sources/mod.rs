@@ -1,0 +1,258 @@
+//! Everything that quorate reads, a file for each. What was not checked, what is still loading, the rows of `doctor`
+//! and the observer's role all follow from this table.
+
+#[cfg(test)]
+mod tests;
+pub mod watched;
+
+use serde::Serialize;
+
+use crate::analysis::Facts;
+use crate::model::text::names;
+use crate::model::{Code, Event, Failure, Problem, Unchecked, Watched, World};
+use crate::rules;
+
+macro_rules! sources {
+    ($($file:ident::$source:ident,)*) => {
+        $(pub mod $file; pub use $file::$source;)*
+        pub static ALL: &[&Source] = &[$(&$source),*];
+    };
+}
+
+// In the order in which their gaps are listed.
+sources! {
+    api_server::API_SERVER,
+    hosts::HOSTS,
+    etcd_objects::ETCD_OBJECTS,
+    nodes::NODES,
+    calico::CALICO,
+    route_reach::ROUTE_REACH,
+    bgp_sessions::BGP_SESSIONS,
+    calico_etcd::CALICO_ETCD,
+    workloads::WORKLOADS,
+    dns_and_webhooks::DNS_AND_WEBHOOKS,
+    api_server_log::API_SERVER_LOG,
+    files::FILES,
+    etcd::ETCD,
+    etcd_quorum::ETCD_QUORUM,
+    journal::JOURNAL,
+    kubedb::KUBEDB,
+    kubedb_etcd::KUBEDB_ETCD,
+    services::SERVICES,
+    yandex_cloud::YANDEX_CLOUD,
+    traffic::TRAFFIC,
+    logs::LOGS,
+}
+
+/// What a source's file needs, as `use super::prelude::*`.
+mod prelude {
+    pub use super::{Row, Source, Status, Via};
+    pub use crate::analysis::Facts;
+    pub use crate::model::text::{count, names};
+    pub use crate::model::*;
+}
+
+pub struct Source {
+    /// As `quorate rules` prints it.
+    pub name: &'static str,
+    /// What it reads and how often, for the manual.
+    pub reads: &'static str,
+    pub via: Via,
+    /// The RBAC rules that it adds to the observer's role, in YAML.
+    pub permissions: &'static [&'static str],
+    /// Set for a kind of object that needs no more than a watch. The functions below then keep their defaults.
+    pub watches: Option<watched::Kind>,
+    status: fn(&Facts, &mut Status),
+    /// Its rows in `quorate doctor`. Without this, each gap is a row.
+    doctor: Option<fn(&Facts) -> Vec<Row>>,
+    /// The events that mark what is still loading as failed.
+    time_out: fn(&World, &Failure) -> Vec<Event>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Via {
+    Direct,
+    ApiServer,
+    /// From etcd while the API server is down.
+    ApiServerOrEtcd,
+}
+
+/// How far one source was read.
+#[derive(Clone, Debug, Default)]
+pub struct Status {
+    pub gaps: Vec<Unchecked>,
+    /// What the user is told that we wait for.
+    pub loading: Option<&'static str>,
+    /// Why the absence of a finding proves nothing.
+    pub why_incomplete: Option<String>,
+    /// It has given nothing to judge, so the rules that need it do not run. Old data still counts.
+    pub is_empty: bool,
+}
+
+/// A row of `quorate doctor`.
+#[derive(Serialize)]
+pub struct Row {
+    pub source: String,
+    /// `None` when all is well.
+    pub problem: Option<Problem>,
+    pub detail: String,
+    pub fix: Option<String>,
+    /// The RBAC permission that it requires.
+    pub needs: Option<&'static str>,
+}
+
+impl PartialEq for Source {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+    }
+}
+
+impl Source {
+    const DEFAULT: Self = Self {
+        name: "",
+        reads: "",
+        via: Via::Direct,
+        permissions: &[],
+        watches: None,
+        status: |_, _| {},
+        doctor: None,
+        time_out: |_, _| Vec::new(),
+    };
+
+    /// Its gaps are not listed while the way to it is down: the API server's gap stands for them.
+    fn is_reachable(&self, facts: &Facts) -> bool {
+        self.via == Via::Direct
+            || api_server::failure(facts).is_none()
+            || (self.via == Via::ApiServerOrEtcd && facts.world.reads_from_etcd())
+    }
+
+    pub fn status(&self, facts: &Facts) -> Status {
+        let mut status = Status::default();
+        (self.status)(facts, &mut status);
+        self.watches.iter().for_each(|kind| kind.status(self.name, facts, &mut status));
+        status.gaps = status.gaps.into_iter().map(|gap| self.claim(gap, facts)).collect();
+        if let Some(why) = api_server::failure(facts).filter(|_| !self.is_reachable(facts)) {
+            (status.gaps, status.why_incomplete) = (Vec::new(), Some(format!("API server: {}", why.detail)));
+        }
+        status
+    }
+
+    /// Makes the gap its own, and names the rules that the gap leaves unchecked.
+    pub fn claim(&self, gap: Unchecked, facts: &Facts) -> Unchecked {
+        let is_hidden = |source: &Source| source == self || (*self == API_SERVER && !source.is_reachable(facts));
+        let hidden = rules::all().filter(|rule| rule.check.is_some() && rule.sources().any(is_hidden));
+        let rules: Vec<Code> = hidden.filter(|_| gap.problem != Problem::NotInstalled).map(|rule| rule.code).collect();
+        Unchecked { source_name: self.name, rules, ..gap }
+    }
+
+    pub fn owns(&self, gap: &Unchecked) -> bool {
+        gap.source_name == self.name
+    }
+
+    pub fn doctor(&self, facts: &Facts) -> Vec<Row> {
+        match (self.doctor, &self.watches) {
+            _ if !self.is_reachable(facts) => Vec::new(),
+            (Some(rows), _) => rows(facts),
+            (None, Some(kind)) => kind.doctor(self.name, facts.world),
+            (None, None) => self.gap_rows(facts).collect(),
+        }
+    }
+
+    fn gap_rows(&self, facts: &Facts) -> impl Iterator<Item = Row> {
+        self.status(facts).gaps.into_iter().map(|gap| Row::new(&gap.source, Err(gap.failure())))
+    }
+
+    /// Whatever has not answered in time is marked as failed, so that it cannot pass for empty.
+    pub fn time_out(&self, world: &World, late: &Failure) -> Vec<Event> {
+        let of_kind = self.watches.as_ref().and_then(|_| watched::time_out(self.name, world, late));
+        (self.time_out)(world, late).into_iter().chain(of_kind).collect()
+    }
+}
+
+pub fn is_from(gap: &Unchecked, sources: &[&Source]) -> bool {
+    sources.iter().any(|source| source.owns(gap))
+}
+
+impl Status {
+    /// Lists what could not be read. What is not installed hides nothing.
+    fn gap(&mut self, label: impl Into<String>, failure: Option<Failure>) {
+        let Some(failure) = failure else { return };
+        let gap = Unchecked::new(label, &failure);
+        if gap.problem != Problem::NotInstalled {
+            self.why_incomplete.get_or_insert_with(|| format!("{}: {}", gap.source, gap.reason));
+        }
+        self.gaps.push(gap);
+    }
+
+    /// Parts that fail alike are one gap.
+    fn grouped_gaps<'a>(&mut self, parts: impl Iterator<Item = (&'a str, &'a Failure)>) {
+        let mut parts: Vec<_> = parts.collect();
+        parts.sort_by_key(|(_, failure)| failure.problem.label());
+        for alike in parts.chunk_by(|a, b| a.1.problem == b.1.problem) {
+            self.gap(names(&alike.iter().map(|(part, _)| part).collect::<Vec<_>>(), 3), Some(alike[0].1.clone()));
+        }
+    }
+
+    /// Without this, no finding of its rules can be ruled out.
+    fn incomplete_unless(&mut self, holds: bool, why: &str) {
+        if !holds {
+            self.why_incomplete.get_or_insert_with(|| why.into());
+        }
+    }
+
+    /// Without this, the rules that need it do not even run.
+    fn require(&mut self, has_data: bool, why: &str) {
+        self.is_empty |= !has_data;
+        self.incomplete_unless(has_data, why);
+    }
+
+    fn loading(&mut self, label: &'static str, is_loading: bool) {
+        if is_loading {
+            self.loading = Some(label);
+            self.why_incomplete.get_or_insert_with(|| format!("still reading {label}"));
+        }
+    }
+}
+
+/// The status of each source in `ALL`.
+#[derive(Clone, Debug, Default)]
+pub struct Statuses(Vec<Status>);
+
+impl Statuses {
+    pub fn of(facts: &Facts) -> Self {
+        Self(ALL.iter().map(|source| source.status(facts)).collect())
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Status> {
+        self.0.iter()
+    }
+
+    /// `None` for a source that is missing from `ALL`.
+    pub fn get(&self, source: &Source) -> Option<&Status> {
+        self.0.get(ALL.iter().position(|known| std::ptr::eq(*known, source))?)
+    }
+}
+
+impl Row {
+    fn new(source: &str, outcome: Result<String, Failure>) -> Self {
+        let (problem, detail, fix) = match outcome {
+            Ok(detail) => (None, detail, None),
+            Err(Failure { problem, detail, next_step }) => (Some(problem), detail, Some(next_step)),
+        };
+        Self { source: source.into(), problem, detail, fix, needs: None }
+    }
+
+    /// For a gap whose label belongs in the detail.
+    fn of_gap(source: &str, gap: &Unchecked) -> Self {
+        Self::new(source, Err(Failure { detail: format!("{}: {}", gap.source, gap.reason), ..gap.failure() }))
+    }
+
+    fn of_kind<T>(source: &str, kind: &Watched<T>) -> Self {
+        Self::new(source, kind.failure.clone().map_or_else(|| Ok(format!("{} read", kind.iter().count())), Err))
+    }
+
+    fn needs(self, permission: &'static str) -> Self {
+        let grant = (self.problem == Some(Problem::Forbidden)).then(|| format!("Grant: {permission}."));
+        Self { fix: grant.or(self.fix), needs: Some(permission), ..self }
+    }
+}

@@ -1,0 +1,47 @@
+use super::prelude::*;
+
+pub static WORKLOADS: Source = Source {
+    name: "workloads",
+    reads: "Each kind in `assets/selectors.toml`, for its selectors. Every 5 min. Pods, volumes and `/metrics` are read \
+            only for a what-if.",
+    via: Via::ApiServerOrEtcd,
+    permissions: &[
+        "{apiGroups: [''], resources: [pods, namespaces, services, persistentvolumes], verbs: [get, list, watch]}",
+        "{apiGroups: [''], resources: [configmaps], resourceNames: [kubeadm-config], verbs: [get, list, watch]}",
+        "{apiGroups: [apps], resources: [daemonsets, deployments, statefulsets], verbs: [get, list, watch]}",
+        "{apiGroups: [batch], resources: [cronjobs, jobs], verbs: [get, list, watch]}",
+        "{apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get, list, watch]}",
+        "{apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [get, list, watch]}",
+        "{apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [get, list, watch]}",
+        "{apiGroups: [crd.projectcalico.org, projectcalico.org], verbs: [get, list, watch], resources: [hostendpoints, \
+         kubecontrollersconfigurations, globalnetworkpolicies, networkpolicies]}",
+        "{apiGroups: [operator.tigera.io], resources: [installations, apiservers], verbs: [get, list, watch]}",
+        "{apiGroups: [cilium.io], verbs: [get, list, watch], resources: [ciliumbgpclusterconfigs, \
+         ciliumbgppeeringpolicies, ciliuml2announcementpolicies]}",
+        "{apiGroups: [metallb.io], resources: [bgppeers, bgpadvertisements, l2advertisements], verbs: [get, list, watch]}",
+        "{nonResourceURLs: [/metrics], verbs: [get]}",
+    ],
+    status,
+    doctor: Some(doctor),
+    time_out: |world, late| Vec::from_iter(world.inventory.fail_if_loading(late).map(Event::Inventory)),
+    ..Source::DEFAULT
+};
+
+pub const LABEL: &str = "Workloads";
+
+fn unread(world: &World) -> impl Iterator<Item = (&str, &Failure)> {
+    world.inventory.value.iter().flat_map(|inventory| &inventory.unread).map(|(kind, why)| (kind.as_str(), why))
+}
+
+fn status(&Facts { world, .. }: &Facts, status: &mut Status) {
+    status.gap(LABEL, world.inventory.failure.clone());
+    status.grouped_gaps(unread(world));
+    status.require(world.inventory.value.is_some(), "the workloads were not read");
+}
+
+fn doctor(&Facts { world, .. }: &Facts) -> Vec<Row> {
+    let read = world.inventory.value.iter().map(|it| Ok(format!("{} read", count(it.objects.len(), "object"))));
+    let whole = world.inventory.failure.clone().map(Err).into_iter().chain(read).map(|it| Row::new(LABEL, it));
+    let kinds = unread(world).map(|(kind, why)| Row::new(kind, Err(why.clone())).needs("list it in all namespaces"));
+    whole.chain(kinds).collect()
+}

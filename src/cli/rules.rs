@@ -1,0 +1,49 @@
+//! `quorate rules` and `quorate explain`.
+
+use quorate_core::model::text::clean;
+use quorate_core::rules::{self, AREAS, Rule};
+use serde_json::{Value, json};
+
+use super::{Exit, Stop, bad_input, output};
+use crate::setup::Format;
+
+fn needs(rule: &Rule) -> Vec<&'static str> {
+    rule.sources().map(|source| source.name).collect()
+}
+
+fn as_json(rule: &Rule) -> Value {
+    json!({ "code": rule.code, "summary": rule.summary(), "needs": needs(rule), "caused_by": rule.caused_by })
+}
+
+pub fn list(format: Format) -> Result<Exit, Stop> {
+    if format == Format::Json {
+        output::print_json(&json!({ "rules": rules::all().map(as_json).collect::<Value>() }))?;
+    } else {
+        let line = |rule: &&Rule| format!("  {:<27}{}\n", rule.code, rule.summary());
+        let areas =
+            AREAS.iter().map(|area| format!("{}\n{}\n", area.title, String::from_iter(area.rules.iter().map(line))));
+        output::print(String::from_iter(areas) + "`quorate explain CODE` says more about one.")?;
+    }
+    Ok(Exit::Fine)
+}
+
+/// It also takes a code in its brackets, or a finding's ID.
+pub fn explain(typed: &str, format: Format) -> Result<Exit, Stop> {
+    let code = typed.trim().trim_matches(['[', ']']).split(':').next().unwrap_or_default().to_lowercase();
+    let rule = rules::find(&code).ok_or_else(|| {
+        let next_step = format!("{}`quorate rules` lists the codes.", rules::suggestion(&code));
+        bad_input(format!("no finding has the code `{}`", clean(typed)), next_step)
+    })?;
+    let explanation = rule.paragraphs().collect::<Vec<_>>().join("\n\n");
+    if format == Format::Json {
+        let mut answer = as_json(rule);
+        answer["explanation"] = explanation.into();
+        output::print_json(&answer)?;
+    } else {
+        let causes: Vec<_> = rule.caused_by.iter().map(|code| code.as_str()).collect();
+        let causes =
+            if causes.is_empty() { String::new() } else { format!("\nMay follow from: {}", causes.join(", ")) };
+        output::print(format!("{code}: {explanation}\n\nReads: {}{causes}", needs(rule).join(", ")))?;
+    }
+    Ok(Exit::Fine)
+}
