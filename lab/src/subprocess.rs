@@ -51,6 +51,8 @@ pub fn isolated(program: &Path) -> Command {
     command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path))).env("TZ", "UTC");
     // Left alone, the Go programs spend much of their time collecting garbage and waking idle threads.
     command.env("GOGC", "400").env("GOMAXPROCS", "1");
+    // An idle etcd spends its time on heartbeats. The election timeout stays at its default.
+    command.env("ETCD_HEARTBEAT_INTERVAL", "200");
     command.process_group(0).stdin(Stdio::null()).kill_on_drop(true);
     command
 }

@@ -123,7 +123,7 @@ fn side_facts(side: Result<SideFile, String>) -> Vec<(&'static str, String)> {
         ("Saved", format!("{} from {}{node}, etcd {}", date_time(side.saved_at), side.member, side.etcd_version)),
         ("Kubernetes", side.kubernetes_versions.join(" and ")),
         ("Manifests", names(&hosts, 7)),
-        ("Mind", if side.possibly_stale { "possibly stale: it was saved without quorum" } else { "" }.into()),
+        ("Warning", if side.possibly_stale { "possibly stale: it was saved without quorum" } else { "" }.into()),
     ];
     facts.into_iter().filter(|(_, fact)| !fact.is_empty()).map(|(name, fact)| (name, clean(&fact))).collect()
 }

@@ -91,7 +91,7 @@ fn the_client_logs_in_every_way_and_tells_of_each_failure_without_a_secret() {
     assert!(code == 3 && tries.len() == 4 && answer.contains("is unavailable for TargetGroupService/List"), "{answer}");
     let (code, answer, _) = with_fault("InstanceService/List", json!({"code": "PERMISSION_DENIED"}), "check");
     assert!(
-        code == 3 && answer.contains("Balancers: VMs") && !answer.contains("vm-gone") && !answer.contains("lb-target"),
+        code == 3 && answer.contains("Balancers: VMs") && answer.contains(r#""findings":[]"#),
         "{answer}"
     );
 

@@ -58,7 +58,7 @@ impl Export {
 
     /// It replaces no file.
     pub fn save(&self, path: &Path) -> Result<(), Failure> {
-        let notes: String = self.notes.iter().map(|note| format!("# Mind: {note}.\n")).collect();
+        let notes: String = self.notes.iter().map(|note| format!("# Warning: {note}.\n")).collect();
         let text = format!("# The network objects that have no owner.\n{notes}{}", self.yaml()?);
         let write = || {
             let mut file = tempfile::NamedTempFile::new_in(folder_of(path))?;

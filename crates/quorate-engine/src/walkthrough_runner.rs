@@ -140,7 +140,10 @@ impl Driver {
             let guide = self.guide();
             for (severity, text) in std::mem::take(&mut self.walk.news).into_iter().filter(|_| self.preview.is_none()) {
                 let text = clean(&format!("{}: {text}", guide.name));
-                self.remote.sink.send(Event::Remark(Moment { at: Time::now(), topic: "guide", severity, text })).await;
+                self.remote
+                    .sink
+                    .send(Event::Remark(Moment { node: None, at: Time::now(), topic: "guide", severity, text }))
+                    .await;
             }
             if !std::mem::replace(&mut has_told, true) || guide != *publisher.borrow() {
                 self.remote.sink.send(Event::Guide(Some(guide.clone()))).await;

@@ -148,7 +148,7 @@ pub fn plan(context: &Context, words: &[String], planning: &Planning, width: usi
         ..0,
         [
             briefing::Section { heading: "Guards that do not pass", lines: guards },
-            briefing::Section { heading: "Mind", lines: warnings },
+            briefing::Section { heading: "Warnings", lines: warnings },
         ],
     );
     for section in sections.into_iter().filter(|section| !section.lines.is_empty()) {

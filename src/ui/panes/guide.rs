@@ -50,7 +50,7 @@ fn write_step(context: &Context, step: &GuideStep, content: &mut Content, width:
             Part::Alarm => (Tone::Critical, String::new()),
             Part::Caution => (Tone::Warning, String::new()),
             Part::Condition(Judgement::Holds) => (Tone::Plain, symbol(Tone::Fine)),
-            Part::Condition(Judgement::Mind) => (Tone::Warning, symbol(Tone::Warning)),
+            Part::Condition(Judgement::Warns) => (Tone::Warning, symbol(Tone::Warning)),
             Part::Condition(Judgement::Unknown) => (Tone::Unknown, symbol(Tone::Unknown)),
             Part::Condition(Judgement::Fails) if is_in_the_way => (Tone::Critical, symbol(Tone::Critical)),
             Part::Condition(_) => (Tone::Plain, symbol(Tone::Loading)),

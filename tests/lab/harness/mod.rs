@@ -1,4 +1,4 @@
-mod acting;
+mod actions;
 mod follower;
 mod lab;
 mod outside;
@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
 
-pub use acting::{blockers, guard, until};
+pub use actions::{blockers, guard, until};
 pub use follower::Follower;
 pub use lab::Lab;
 pub use outside::{joined, text};

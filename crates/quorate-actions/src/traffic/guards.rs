@@ -172,7 +172,7 @@ fn cautions(route: &Route, reading: &EdgeReading, next: &Split) -> Vec<String> {
                 .cautions
                 .iter()
                 .chain(why_inexact(route, instance, weights))
-                .map(|why| format!("Mind that {why}.")),
+                .map(|why| format!("Warns that {why}.")),
         );
         let down: Vec<_> = route.live.iter().filter(|name| instance.is_down(name)).collect();
         if !down.is_empty() && next.percent > Some(0.0) {

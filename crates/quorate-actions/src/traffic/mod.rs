@@ -18,7 +18,7 @@ use super::Env;
 use super::run::{Halt, Run};
 use super::work::Work;
 use quorate_backends::traffic::{Conflict, WeightChange};
-use quorate_core::analysis::traffic::{how_changed, is_among, last_run, share_text, spelled};
+use quorate_core::analysis::traffic::{how_changed, is_among, last_run, share_text, weights_text};
 use quorate_core::analysis::weights::{ceiling, order, share_by_weight, why_inexact};
 use quorate_core::model::text::{names, percent};
 use quorate_core::model::{Edge, EdgeReading, Guard, Instance, Nudge, Route, Split, Traffic, Weights};
@@ -131,7 +131,7 @@ async fn set(
             _ => Weights::new(),
         };
         let writes = order(route, &before, after);
-        let what = if route.edge.knows_only_percent() { asked(to) } else { spelled(after) };
+        let what = if route.edge.knows_only_percent() { asked(to) } else { weights_text(after) };
         if is_already_so {
             // The journal then has this share as the last word on the route.
             run.permit(format!("leave {place} set to {what}"))?;

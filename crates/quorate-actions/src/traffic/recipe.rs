@@ -2,7 +2,7 @@
 
 use quorate_backends::http::parse_url;
 use quorate_backends::traffic::is_haproxy_name;
-use quorate_core::analysis::traffic::{is_among, last_run, left_by, meant_by, share_text, spelled};
+use quorate_core::analysis::traffic::{is_among, last_run, left_by, meant_by, share_text, weights_text};
 use quorate_core::analysis::weights::{
     choose, is_downward, nominal_share, order, share_by_weight, tolerance, why_inexact,
 };
@@ -156,7 +156,7 @@ impl Start {
             };
             title += &format!(
                 ": {}{}",
-                spelled(weights),
+                weights_text(weights),
                 if real == title { String::new() } else { format!(", which gives {real}") }
             );
         }
@@ -185,7 +185,7 @@ impl Start {
         let diff = places.map(|(i, place)| match self.reading.get(i) {
             Some(Ok(it)) if route.edge.knows_only_percent() => format!("{place}: {} → {last}", share_text(route, it)),
             Some(Ok(it)) => {
-                format!("{place}: {} ({}) → {last}", share_text(route, it), spelled(&it.weights(route)))
+                format!("{place}: {} ({}) → {last}", share_text(route, it), weights_text(&it.weights(route)))
             }
             Some(Err(_)) => format!("{place}: unread → {last}"),
             None => format!("{place}: {}, according to the journal → {last}", asked(&self.from)),

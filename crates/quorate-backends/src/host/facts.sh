@@ -14,7 +14,9 @@ open() {
 send() {
   [ -f "$folder/$1" ] || return 1
   if [ -r "$folder/$1" ]; then
-    echo "file $(head -c 262144 "$folder/$1" | base64 | tr -dc 'A-Za-z0-9+/=') $1"
+    # shellcheck disable=SC2046
+    printf %s 'file ' $(head -c 262144 "$folder/$1" | base64) " $1"
+    echo
   else
     echo "denied $folder/$1"
   fi

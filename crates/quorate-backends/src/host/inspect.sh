@@ -63,7 +63,10 @@ state)
   echo "hostname $(uname -n)"
   grep -slE '^(etcd$|kubelet$|kube-(apis|cont|sche))' /proc/[0-9]*/comm | while read -r name; do
     process=${name%/comm}
-    echo "process ${process#/proc/} $(encoded 2>/dev/null <"$process/cmdline")"
+    # This is polled on a node that may be overloaded, so it starts one program for each process, and not three.
+    # shellcheck disable=SC2046
+    printf %s "process ${process#/proc/} " $(base64 2>/dev/null <"$process/cmdline")
+    echo
   done
   if [ -n "$unit" ]; then
     systemctl show "$unit" -p MainPID | sed -n 's/^MainPID=/service /p'
@@ -81,7 +84,7 @@ state)
   [ ! -f "$data/member/snap/db" ] || echo "database $(wc -c <"$data/member/snap/db")"
   while [ -n "$data" ] && [ ! -d "$data" ]; do data=$(dirname "$data"); done
   [ -z "$data" ] || df -Pk "$data" | awk '$4 ~ /^[0-9]+$/ && $5 ~ /%$/ { print "free " $4 }'
-  echo "memory $(awk '/^MemTotal/ { print $2 }' /proc/meminfo)"
+  read -r _ memory _ </proc/meminfo && echo "memory $memory"
   echo "cores $(nproc)"
   ;;
 esac

@@ -14,7 +14,7 @@ const MAX_SUSPECTS: usize = 12;
 pub enum Cause {
     /// We watched it happen. Holds the latest change of each object involved, newest first.
     Seen { suspect: Suspect, changes: Vec<Change> },
-    /// A label that selectors want is on no node. `former` are the reflectors, if giving it to them mends routes.
+    /// A label that selectors want is on no node. `former` are the reflectors, if giving it to them fixes routes.
     Inferred { key: String, value: String, former: Vec<String> },
 }
 

@@ -77,8 +77,15 @@ impl Postmortem {
         let mut all = timeline(&self.world, &Analysis::of(&self.world, self.span.1, None));
         for Episode { finding, from, until } in self.episodes.iter().filter(|it| it.finding.severity < Severity::Info) {
             let what = if finding.caused_by.is_some() { "symptom" } else { finding.severity.word() };
-            all.push(Moment { at: *from, topic: what, severity: finding.severity, text: finding.summary.clone() });
+            all.push(Moment {
+                node: None,
+                at: *from,
+                topic: what,
+                severity: finding.severity,
+                text: finding.summary.clone(),
+            });
             let cleared = |at| Moment {
+                node: None,
                 at,
                 topic: "cleared",
                 severity: Severity::Info,

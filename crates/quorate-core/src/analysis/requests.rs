@@ -58,7 +58,7 @@ pub fn all(world: &World, now: Time) -> Vec<RequestReport> {
     reports
 }
 
-fn spelled(condition: &OpsCondition) -> String {
+fn step_name(condition: &OpsCondition) -> String {
     format!("{}{}", condition.step, condition.about.as_ref().map(|pod| format!(" {pod}")).unwrap_or_default())
 }
 
@@ -147,7 +147,7 @@ fn standing(world: &World, request: &OpsRequest, last: Option<Time>, now: Time) 
             (Standing::Waiting, "it waits for someone to confirm the surviving member".into())
         }
         "Progressing" => {
-            let step = in_flight.or(request.conditions.last()).map(spelled).unwrap_or_default();
+            let step = in_flight.or(request.conditions.last()).map(step_name).unwrap_or_default();
             match idle(request.step_seconds.unwrap_or(STEP_SECONDS)) {
                 Some(age) => (Standing::Stuck, format!("no progress for {age}, at {step}")),
                 None => (Standing::Running, step),

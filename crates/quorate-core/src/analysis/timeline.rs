@@ -17,8 +17,9 @@ pub fn timeline(world: &World, analysis: &Analysis) -> Vec<Moment> {
         // It is listed under the time when it was seen.
         let late = change.blind_since.map(|since| format!("after {} (seen late): ", since.strftime("%H:%M:%SZ")));
         let dated = |text: String| format!("{}{text}", late.as_deref().unwrap_or_default());
-        let mut tell =
-            |topic, severity, text| moments.push(Moment { at: change.at, topic, severity, text: dated(text) });
+        let mut tell = |topic, severity, text| {
+            moments.push(Moment { node: None, at: change.at, topic, severity, text: dated(text) })
+        };
         match &change.what {
             Changed::Version { from, to } => {
                 tell("version", Severity::Info, format!("the API server went from {from} to {to}"))
@@ -46,6 +47,7 @@ pub fn timeline(world: &World, analysis: &Analysis) -> Vec<Moment> {
         }
     }
     moments.extend(batches.into_iter().map(|(at, topic, severity, text, nodes)| Moment {
+        node: None,
         at,
         topic,
         severity,
@@ -53,11 +55,12 @@ pub fn timeline(world: &World, analysis: &Analysis) -> Vec<Moment> {
     }));
     let inferred = analysis.findings.iter().filter(|finding| finding.inferred);
     moments.extend(inferred.filter_map(|f| {
-        Some(Moment { at: f.since?, topic: "inferred", severity: f.severity, text: f.summary.clone() })
+        Some(Moment { node: None, at: f.since?, topic: "inferred", severity: f.severity, text: f.summary.clone() })
     }));
     let since = world.api.first_asked.unwrap_or_default();
     moments.extend(world.runs().flat_map(of_run).filter(|moment| moment.at >= since));
     let note = |it: &Note| Moment {
+        node: None,
         at: it.at,
         topic: "note",
         severity: Severity::Info,
@@ -69,7 +72,7 @@ pub fn timeline(world: &World, analysis: &Analysis) -> Vec<Moment> {
 }
 
 fn of_run(run: &RunRecord) -> Vec<Moment> {
-    let moment = |at, severity, text: String| Moment { at, topic: "action", severity, text: clean(&text) };
+    let moment = |at, severity, text: String| Moment { node: None, at, topic: "action", severity, text: clean(&text) };
     let overriding: String =
         run.overrides.iter().map(|(guard, reason)| format!("; overriding {guard}: {reason}")).collect();
     let began = moment(run.began, Severity::Info, format!("{} began: {}{overriding}", run.who, run.recipe.title));
@@ -85,7 +88,7 @@ fn fold_sessions<'a>(all: impl Iterator<Item = &'a Moment>) -> Vec<Moment> {
     sessions.sort_by_key(|moment| (moment.severity, moment.at));
     let waves = sessions.chunk_by(|a, b| a.severity == b.severity && seconds_between(a.at, b.at) < ONE_WAVE_SECONDS);
     let fold = |wave: &[Moment]| {
-        let nodes: BTreeSet<_> = wave.iter().filter_map(|moment| Some(moment.text.split_once(": ")?.0)).collect();
+        let nodes: BTreeSet<_> = wave.iter().filter_map(|moment| moment.node.as_ref()).collect();
         if nodes.len() < 3 {
             return wave.to_vec();
         }

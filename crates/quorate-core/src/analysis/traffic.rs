@@ -5,7 +5,7 @@ use crate::model::text::{names, percent};
 use crate::model::{Instance, Job, Outcome, Route, RunRecord, Split, Weights, World};
 
 /// `app1=2 app2=2 sorry=16`.
-pub fn spelled(weights: &Weights) -> String {
+pub fn weights_text(weights: &Weights) -> String {
     weights.iter().map(|(name, weight)| format!("{name}={weight}")).collect::<Vec<_>>().join(" ")
 }
 
@@ -32,7 +32,7 @@ pub fn how_changed(route: &Route, index: usize, instance: &Instance) -> String {
         false => "has weights that someone else set",
     };
     let place = route.edge.instances().swap_remove(index);
-    format!("{place} {how}: {}, which is {}", spelled(&instance.weights(route)), share_text(route, instance))
+    format!("{place} {how}: {}, which is {}", weights_text(&instance.weights(route)), share_text(route, instance))
 }
 
 /// The last run that wrote to this edge.
@@ -57,8 +57,8 @@ pub fn left_by(run: &RunRecord) -> Vec<&Split> {
 pub fn meant_by(run: &RunRecord) -> Vec<&Split> {
     let (all, last_write) = (left_by(run), run.writes.last().map_or("", |(_, write)| write));
     let was_written = |split: &&Split| {
-        let mut spellings = split.weights.iter().map(spelled).chain(split.percent.map(percent));
-        spellings.any(|what| last_write.ends_with(&format!(" to {what}")))
+        let mut texts = split.weights.iter().map(weights_text).chain(split.percent.map(percent));
+        texts.any(|what| last_write.ends_with(&format!(" to {what}")))
     };
     let is_orderly = run.ended.as_ref().is_some_and(|(_, outcome, _)| *outcome != Outcome::Interrupted);
     all.iter().copied().find(was_written).filter(|_| is_orderly).map_or(all, |only| vec![only])
@@ -77,7 +77,7 @@ pub fn rows(world: &World) -> Vec<(bool, [String; 5])> {
                     let down = (!down.is_empty()).then(|| format!("down: {}", names(&down, 4)));
                     let doubt = share_doubt(route, it, &it.weights(route)).cloned();
                     let note = down.into_iter().chain(doubt).collect::<Vec<_>>().join("; ");
-                    (Some(share_text(route, it)), spelled(&it.weights(route)), note)
+                    (Some(share_text(route, it)), weights_text(&it.weights(route)), note)
                 }
                 Some(Some(Err(why))) => (None, String::new(), why.detail.clone()),
                 Some(None) => (None, String::new(), "this edge cannot be read".into()),

@@ -255,7 +255,8 @@ impl World {
     fn remark_on_api(&mut self, outcome: &Result<Duration, Failure>, at: Time) {
         let Freshness::Stale { since, .. } = self.api.freshness(at) else { return };
         if outcome.is_ok() {
-            let moment = |at, severity, text: &str| Moment { at, topic: "api", severity, text: text.into() };
+            let moment =
+                |at, severity, text: &str| Moment { node: None, at, topic: "api", severity, text: text.into() };
             self.remark(vec![
                 moment(since, Severity::Warning, "the API server's last answer before a gap"),
                 moment(at, Severity::Info, "the API server answers again"),

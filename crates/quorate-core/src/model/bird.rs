@@ -41,7 +41,7 @@ pub struct Session {
 }
 
 impl BirdSample {
-    /// BIRD works its times out anew for each listing, so they waver by a second.
+    /// BIRD works its times out again for each listing, so they waver by a second.
     pub fn says_the_same(&self, other: &Self) -> bool {
         fn facts(it: &Session) -> impl PartialEq + '_ {
             let Session { peer, state, since, last_error, imported, exported, holding_routes, is_brief } = it;

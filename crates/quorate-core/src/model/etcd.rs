@@ -58,7 +58,7 @@ pub struct Member {
     pub learner: bool,
 }
 
-/// The member that objects are read from while the API server is away.
+/// The member that objects are read from while the API server is down.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Fallback {
     pub url: String,

@@ -120,7 +120,7 @@ impl Event {
         )
     }
 
-    /// Of a kind that is read from etcd while the API server is away.
+    /// Of a kind that is read from etcd while the API server is down.
     pub fn can_come_from_etcd(&self) -> bool {
         match self {
             Self::Pods(query, _) => query.role != PodRole::Chosen,

@@ -72,7 +72,8 @@ pub struct Judged {
 pub enum Judgement {
     Holds,
     /// It holds, with something that a person should read.
-    Mind,
+    #[serde(rename = "mind")]
+    Warns,
     /// Its evidence has not come yet.
     Awaited,
     Unknown,

@@ -10,6 +10,8 @@ pub struct Moment {
     pub at: Time,
     pub topic: &'static str,
     pub severity: Severity,
+    /// Whose BGP sessions it is about.
+    pub node: Option<String>,
     pub text: String,
 }
 
@@ -37,6 +39,7 @@ pub(super) fn of_bird(node: &str, before: &BirdSample, after: &BirdSample, at: T
         let whom = if peers.len() <= 3 { format!(" ({})", names(&addresses, 3)) } else { String::new() };
         let text = format!("{node}: {} {verb}{whom}", count(peers.len(), "session"));
         (!peers.is_empty()).then(|| Moment {
+            node: Some(node.into()),
             at: dated.max().map_or(at, |own| own.min(at)),
             topic: "bgp",
             severity,
@@ -57,7 +60,7 @@ pub(super) fn of_request(edit: &Edit<OpsRequest>, at: Time) -> Option<Moment> {
         edit.after.as_ref().filter(|after| edit.before.as_ref().is_none_or(|before| before.phase != after.phase))?;
     let severity = if after.phase == "Failed" { Severity::Warning } else { Severity::Info };
     let phase = if after.phase.is_empty() { "created" } else { &after.phase };
-    Some(Moment { at, topic: "ops", severity, text: format!("{} {}: {phase}", after.kind, after.key) })
+    Some(Moment { node: None, at, topic: "ops", severity, text: format!("{} {}: {phase}", after.kind, after.key) })
 }
 
 pub(super) fn of_etcd(before: &EtcdRound, after: &EtcdRound, at: Time) -> Vec<Moment> {
@@ -86,5 +89,5 @@ pub(super) fn of_etcd(before: &EtcdRound, after: &EtcdRound, at: Time) -> Vec<Mo
         (false, true) => news.push((Severity::Info, "reads are served again".into())),
         _ => {}
     }
-    news.into_iter().map(|(severity, text)| Moment { at, topic: "etcd", severity, text }).collect()
+    news.into_iter().map(|(severity, text)| Moment { node: None, at, topic: "etcd", severity, text }).collect()
 }

@@ -119,7 +119,7 @@ impl World {
         self.fallback.value.is_some() && self.fallback.failure.is_none()
     }
 
-    /// The member that the objects come from cannot vouch that it has the newest.
+    /// The member that the objects come from cannot prove that it has the newest.
     pub fn fallback_may_lag(&self) -> bool {
         let reports = self.etcd.value.iter().flat_map(|round| &round.endpoints);
         let mut serving = reports.filter(|report| report.read.is_ok());

@@ -23,7 +23,7 @@ fn status(facts: &Facts, status: &mut Status) {
 /// Why no daemon is being observed, or why some attempts fail.
 pub fn failure(&Facts { world, now, network, sessions, .. }: &Facts) -> Option<Failure> {
     let failed = sessions.rows.observed().filter(|row| !row.bird_is_dead() && !row.is_seen());
-    // A node that is down cannot be exec'd into, and that is no gap in what we know.
+    // A node that is down cannot be exec'd into, and that is not a gap in what we know.
     let worth_asking = |name: &str| world.nodes.get(name).is_none_or(|node| node.ready);
     let failed: Vec<_> = failed
         .filter(|row| worth_asking(&row.name))

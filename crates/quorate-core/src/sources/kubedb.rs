@@ -20,8 +20,7 @@ pub static KUBEDB: Source = Source {
 fn status(facts: &Facts, status: &mut Status) {
     let kubedb = &facts.world.kubedb;
     let failure = facts.failure_of(&kubedb.requests).or_else(|| facts.failure_of(&kubedb.databases));
-    status
-        .gap("KubeDB", failure.filter(|why| kubedb.is_installed() && !why.problem.is_absence()).map(excuse_forbidden));
+    status.gap("KubeDB", failure.filter(|why| !why.problem.is_absence()).map(excuse_forbidden));
     let api_answers = facts.world.api.freshness(facts.now).is_current();
     status.loading("KubeDB", kubedb.is_installed() && kubedb.is_loading() && api_answers);
     status.require(kubedb.requests.is_answered(), "KubeDB's requests were not read");

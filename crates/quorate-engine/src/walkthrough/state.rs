@@ -214,7 +214,7 @@ impl WalkthroughState {
             let shown = &mut self.steps[i].shown;
             match worst.verdict {
                 Judgement::Awaited => continue,
-                Judgement::Holds | Judgement::Mind => {}
+                Judgement::Holds | Judgement::Warns => {}
                 Judgement::Unknown if are_deleted => shown.remark = Some(format!("Done earlier. {}", worst.detail)),
                 Judgement::Unknown => {
                     self.unreadable.insert(i, format!("\"{}\" cannot be confirmed. {}", shown.title, worst.detail));
@@ -331,7 +331,7 @@ impl WalkthroughState {
         let run = self.progress.runs.get(&due.id).and_then(|id| ctx.world.runs().find(|run| run.id == *id));
         due.offers.splice(..0, run.filter(|run| run.is_unfinished()).into_iter().flat_map(|run| run.offers()));
         let worst = due.conditions.iter().map(|it| it.verdict).max();
-        let holds = worst.is_some_and(|worst| worst <= Judgement::Mind);
+        let holds = worst.is_some_and(|worst| worst <= Judgement::Warns);
         let (is_check, is_action, hold) = (step.is_check, step.action.is_some(), f64::from(step.hold));
         self.holding_since = holds.then(|| self.holding_since.unwrap_or(ctx.now));
         let has_held = self.holding_since.is_some_and(|since| seconds_between(since, ctx.now) >= hold);
@@ -339,8 +339,8 @@ impl WalkthroughState {
             _ if run.is_some_and(|run| run.live) => Stage::Waiting,
             None if run.is_some_and(|run| run.is_done() && !run.undone) => Stage::Done,
             Some(Judgement::Holds) if has_held => Stage::Done,
-            Some(Judgement::Mind) if has_held => Stage::Asking,
-            Some(Judgement::Holds | Judgement::Mind) => Stage::Waiting,
+            Some(Judgement::Warns) if has_held => Stage::Asking,
+            Some(Judgement::Holds | Judgement::Warns) => Stage::Waiting,
             Some(Judgement::Awaited) if is_check || is_action => Stage::Waiting,
             // What a step expects to be down is only waited for.
             Some(_) if is_check && !self.watch.down.is_empty() => Stage::Waiting,

@@ -20,7 +20,7 @@ pub struct Comparison {
     pub claimed: BTreeMap<Target, String>,
     /// A node that should be out, or an address that no VM has.
     pub stale: BTreeSet<Target>,
-    /// A VM that is no node of this cluster.
+    /// A VM that is not a node of this cluster.
     pub foreign: BTreeSet<Target>,
 }
 

@@ -25,7 +25,7 @@ const OUTSIDE: [(&str, &str, &str, Test); 6] = [
     ("balancers-orphaned", "load balancer", "would be orphaned, and go on costing money", |it| {
         it.balancer[1].is_some() && (it.balancer[0].is_none() || it.verb == Verb::Replaced)
     }),
-    ("balancers-gone", "load balancer", "would be made anew, perhaps at another address", |it| {
+    ("balancers-gone", "load balancer", "would be made again, perhaps at another address", |it| {
         it.balancer[0].is_some() && (it.balancer[1].is_none() || it.verb == Verb::Replaced)
     }),
     ("nodes-gone", "node", "would be listed again, yet no longer exist", |it| {

@@ -25,7 +25,7 @@ impl Line {
         match self.part {
             Part::Command => "  $ ".into(),
             Part::Condition(Judgement::Holds) => "yes  ".into(),
-            Part::Condition(Judgement::Mind) => "mind ".into(),
+            Part::Condition(Judgement::Warns) => "warn ".into(),
             Part::Condition(Judgement::Awaited) => "...  ".into(),
             Part::Condition(Judgement::Unknown) => "?    ".into(),
             Part::Condition(Judgement::Fails) => "no   ".into(),

@@ -1,7 +1,7 @@
 //! Sessions observed, laid beside sessions expected.
 
-mod looks;
 mod rows;
+mod samples;
 
 use std::borrow::Borrow;
 use std::collections::{BTreeMap, HashMap};
@@ -16,7 +16,7 @@ use crate::model::{BirdSample, Failure, Family, Problem, Session, Time, World};
 
 pub const NODE_STATUS: &str = "CalicoNodeStatus";
 
-/// One look at one daemon.
+/// One sample of one daemon.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Sighting {
     pub source: &'static str,
@@ -54,7 +54,7 @@ pub struct SessionRow<Text = String, Seen = Session> {
 /// A reflector has thousands, so they are copied only where they are kept or shown.
 pub type BorrowedRow<'a> = SessionRow<&'a str, &'a Session>;
 
-/// An expected session that the latest look at either end found not working.
+/// An expected session that the latest sample of either end found not working.
 #[derive(Clone, Debug)]
 pub struct DownSession {
     pub node: String,
@@ -69,7 +69,7 @@ pub struct Sessions {
     pub established: usize,
     pub down: Vec<DownSession>,
     /// The rows of the nodes that were looked at, before anything was counted.
-    looks: BTreeMap<String, NodeRow>,
+    samples: BTreeMap<String, NodeRow>,
     tallies: BTreeMap<String, Arc<Tally>>,
 }
 
@@ -145,7 +145,7 @@ impl NodeRow {
         self.reach.is_some_and(|(_, lacks)| lacks > 0)
     }
 
-    /// The best look at a family: a current one, and then the newest.
+    /// The best sample of a family: a current one, and then the newest.
     fn sighting(&self, family: Family) -> Option<&Sighting> {
         let covering = self.sightings.iter().filter(|sighting| sighting.sample.families.contains(&family));
         covering.max_by_key(|sighting| (sighting.current, sighting.at))
@@ -201,17 +201,17 @@ impl NodeRow {
 impl Sessions {
     /// `earlier` must be of a network that peers alike. It serves again if no daemon has been looked at since.
     pub fn of(world: &World, network: &Network, now: Time, earlier: Option<&Arc<Self>>) -> Arc<Self> {
-        let looks = looks::looks(world, network, now);
-        if let Some(earlier) = earlier.filter(|earlier| earlier.looks == looks) {
+        let samples = samples::by_node(world, network, now);
+        if let Some(earlier) = earlier.filter(|earlier| earlier.samples == samples) {
             return earlier.clone();
         }
-        let (mut sessions, mut observed) = (Self::default(), Vec::from_iter(looks.values().cloned()));
+        let (mut sessions, mut observed) = (Self::default(), Vec::from_iter(samples.values().cloned()));
         let addresses = |row: &NodeRow| {
             let planes = network.planes.iter().map(|plane| &plane.topology);
             planes.filter_map(|it| it.nodes[it.index_of(&row.name)?].address(it.family)).collect::<Vec<_>>()
         };
         let by_address: BTreeMap<_, _> =
-            looks.values().flat_map(|row| addresses(row).into_iter().map(move |it| (it, row))).collect();
+            samples.values().flat_map(|row| addresses(row).into_iter().map(move |it| (it, row))).collect();
         for row in observed.iter_mut().filter(|row| !row.sightings.is_empty()) {
             let tally = Tally::of(row, network, earlier.and_then(|earlier| earlier.tallies.get(&row.name)));
             let looked = |row: &NodeRow, peer| row.sighting(Family::of(peer)).filter(|it| it.current).map(|it| it.at);
@@ -240,7 +240,7 @@ impl Sessions {
         sessions.nodes_seen = observed.iter().filter(|row| row.is_seen()).count();
         let configured = earlier.map_or_else(|| Arc::new(Configured::of(network)), |it| it.rows.configured.clone());
         let rows = Rows::new(configured, observed);
-        Arc::new(Self { rows, looks, ..sessions })
+        Arc::new(Self { rows, samples, ..sessions })
     }
 
     /// Whether routers outside the cluster are seen to bring routes in. `None` if their route counts were not read.

@@ -96,7 +96,7 @@ pub fn check(proposal: &Proposal) -> Result<(), String> {
     }
 }
 
-/// A change that touches nothing would pass every check, which is no answer to a typo.
+/// A change that touches nothing would pass every check, which would hide a typo.
 pub(super) fn check_against(world: &World, proposal: &Proposal, route: Option<&Route>) -> Result<(), Failure> {
     let refuse = |detail: String, next_step| Err(Failure::new(Problem::Unreadable, detail, next_step));
     if let Some(Route { from: Some(from), to, .. }) = route

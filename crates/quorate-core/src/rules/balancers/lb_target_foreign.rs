@@ -13,7 +13,7 @@ rule! {
 }
 
 fn check(cx: &Context) -> Vec<Finding> {
-    targets::differences(cx, CODE, |group| &group.foreign, "holds", " of no node of this cluster")
+    targets::differences(cx, CODE, |group| &group.foreign, "holds", " of a VM outside this cluster")
 }
 
 #[cfg(test)]

@@ -3,7 +3,7 @@ use super::*;
 rule! {
     /// The cloud controller has not initialized a Node, which still has the taint for that.
     ///
-    /// It is a warning. The node runs no ordinary pods, and is no target.
+    /// It is a warning. The node runs no ordinary pods, and is not a target.
     ///
     /// What to do: check that the VM has the Node's name and is in the controller's folder. Read the controller's log.
     code: "node-uninitialized",

@@ -1,7 +1,7 @@
 //! What a route's edge shows now, against what the journal says we left there.
 
 use super::prelude::*;
-use crate::analysis::traffic::{last_run, meant_by, spelled};
+use crate::analysis::traffic::{last_run, meant_by, weights_text};
 use crate::analysis::weights::share_by_weight;
 use crate::model::text::percent;
 

@@ -44,7 +44,7 @@ fn by_edge(world: &World, route: &Route, reading: &EdgeReading) -> Option<Findin
     let (_, lowest) = reduced.iter().min_by(|a, b| share(a.1).total_cmp(&share(b.1)))?;
     let summary = format!("Traffic {} is at {}; the rest goes to its standby", route.name, share_text(route, lowest));
     let weights =
-        reduced.iter().map(|(place, it)| format!("On {place} the weights are {}.", spelled(&it.weights(route))));
+        reduced.iter().map(|(place, it)| format!("On {place} the weights are {}.", weights_text(&it.weights(route))));
     Some(Finding::new(CODE, Warning, route.subject(), summary).evidence(weights).fix(fix(world, route)))
 }
 

@@ -19,7 +19,7 @@ fn check(cx: &Context) -> Vec<Finding> {
         let down: Vec<_> = route.servers().filter(|server| instance.is_down(server)).collect();
         let summary = format!("Traffic {name}: on {place}, no server that has a weight is up");
         let finding = Finding::new(CODE, Critical, route.subject(), summary)
-            .evidence([format!("The weights are {}.", spelled(&instance.weights(route)))])
+            .evidence([format!("The weights are {}.", weights_text(&instance.weights(route)))])
             .evidence((!down.is_empty()).then(|| format!("Down: {}.", names(&down, 8))));
         Some(finding.fix(format!(
             "Bring a server back, or give the weight to a side that is up: quorate traffic set {name} PERCENT"

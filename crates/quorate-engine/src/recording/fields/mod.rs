@@ -28,7 +28,7 @@ record! {
     OpenSnapshot { name proven possibly_stale revision as_of kube_system_uid },
     Change { at blind_since what },
     Edit<T> { name before after },
-    Moment { at topic severity } hiding { text },
+    Moment { at topic severity node } hiding { text },
     Note { at who } hiding { text },
     Acceptance { code subject } hiding { reason },
     Finding { id code severity subject caused_by inferred since } hiding { summary evidence fix accepted }

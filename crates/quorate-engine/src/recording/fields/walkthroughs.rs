@@ -14,5 +14,5 @@ record! {
 
 choice! {
     Stage { Ahead Waiting Asking Blocked Stopped Done Skipped },
-    Judgement { Holds Mind Awaited Unknown Fails },
+    Judgement { Holds Warns = "Mind" Awaited Unknown Fails },
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use quorate_backends::json::items;
 use quorate_core::analysis::selector::Selector;
-use quorate_core::model::Judgement::{Awaited, Fails, Holds, Mind};
+use quorate_core::model::Judgement::{Awaited, Fails, Holds, Warns};
 use quorate_core::model::text::names;
 use quorate_core::model::{Finding, Judged, Offer, Proposal, Severity, Unchecked};
 use quorate_core::rules::upgrade::{etcd_version_floor, upgrade_notes};
@@ -44,7 +44,7 @@ impl Judge<'_> {
         }
         notes.extend(gaps.map(|gap| format!("Not checked: {}: {}.", gap.source, gap.reason)));
         Ok(listing(
-            Judged::new(if notes.is_empty() { Holds } else { Mind }, "The change breaks nothing that was checked."),
+            Judged::new(if notes.is_empty() { Holds } else { Warns }, "The change breaks nothing that was checked."),
             notes,
         ))
     }

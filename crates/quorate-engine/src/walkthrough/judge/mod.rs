@@ -6,7 +6,7 @@ mod upgrade;
 
 use quorate_core::analysis::quorum::{EtcdCluster, Quorum};
 use quorate_core::analysis::weights::{is_near, real_share, share_doubt};
-use quorate_core::model::Judgement::{Awaited, Fails, Holds, Mind, Unknown};
+use quorate_core::model::Judgement::{Awaited, Fails, Holds, Unknown, Warns};
 use quorate_core::model::text::{clock, count, names, number, percent};
 use quorate_core::model::{Code, Finding, Freshness, Judged, Node, Offer, Severity, Unchecked, Version, Watched};
 use quorate_core::rules::{self, traffic::traffic_reduced};
@@ -150,8 +150,8 @@ impl<'a> Judge<'a> {
                 self.loaded()?;
                 (Unknown, "readable, but nothing shows that it is from this cluster")
             }
-            _ if snapshot.possibly_stale => (Mind, "possibly stale, because it was saved without quorum"),
-            _ if !snapshot.proven => (Mind, "valid, but it has no digest"),
+            _ if snapshot.possibly_stale => (Warns, "possibly stale, because it was saved without quorum"),
+            _ if !snapshot.proven => (Warns, "valid, but it has no digest"),
             _ => (Holds, "intact"),
         };
         Ok(Judged::new(verdict, format!("The snapshot is {state}: revision {revision}{as_of}.")))
@@ -186,7 +186,7 @@ impl<'a> Judge<'a> {
         // A route's share is for `traffic-at` to judge.
         let is_new = |it: &&Finding| is_new(it) && it.code != traffic_reduced::CODE;
         let notes: Vec<_> = ctx.causes(Severity::Warning).filter(is_new).map(|it| format!("{}.", it.summary)).collect();
-        let (judgement, but) = if notes.is_empty() { (Holds, ".") } else { (Mind, ", but note:") };
+        let (judgement, but) = if notes.is_empty() { (Holds, ".") } else { (Warns, ", but note:") };
         Ok(listing(Judged::new(judgement, format!("Nothing critical was found{but}")), notes))
     }
 
@@ -293,13 +293,14 @@ impl<'a> Judge<'a> {
         }
         let nodes = self.enough_nodes_ready()?;
         let warnings = ctx.causes(Severity::Warning).filter(is_new).map(|it| format!("New: {}.", it.summary));
-        let notes: Vec<_> = warnings.chain((nodes.verdict == Mind).then(|| nodes.detail.clone())).collect();
+        let notes: Vec<_> = warnings.chain((nodes.verdict == Warns).then(|| nodes.detail.clone())).collect();
         let judged = match self.baseline {
             _ if nodes.verdict == Fails => nodes,
-            None => Judged::new(Mind, "No fault was found, but no baseline was taken to compare the selectors with."),
-            Some(_) => {
-                Judged::new(if notes.is_empty() { Holds } else { Mind }, "Routes and selectors are as at the baseline.")
-            }
+            None => Judged::new(Warns, "No fault was found, but no baseline was taken to compare the selectors with."),
+            Some(_) => Judged::new(
+                if notes.is_empty() { Holds } else { Warns },
+                "Routes and selectors are as at the baseline.",
+            ),
         };
         Ok(listing(judged, notes))
     }
@@ -322,7 +323,7 @@ impl<'a> Judge<'a> {
         }
         Ok(match reading.is_empty() {
             true => Judged::new(
-                Mind,
+                Warns,
                 format!("The edge of {name} cannot be read. Check by hand that it is at {}.", percent(wanted)),
             ),
             false => Judged::new(Holds, format!("{name} is at {}.", percent(wanted))),

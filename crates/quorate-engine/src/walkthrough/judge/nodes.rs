@@ -2,7 +2,7 @@
 
 use quorate_actions::selects;
 use quorate_backends::json::{controlling_owner, is_ready, items, text};
-use quorate_core::model::Judgement::{Fails, Holds, Mind, Unknown};
+use quorate_core::model::Judgement::{Fails, Holds, Unknown, Warns};
 use quorate_core::model::text::{count, names};
 use quorate_core::model::{Judged, Node, Version, tag_version};
 use serde_json::Value;
@@ -21,7 +21,7 @@ impl Judge<'_> {
         let absent: Vec<_> = wanted.iter().filter(|name| self.ctx.world.nodes.get(name).is_none()).collect();
         if behind.is_empty() && !absent.is_empty() {
             // With none of them there, it is more likely a typing mistake.
-            let verdict = if absent.len() == wanted.len() { Unknown } else { Mind };
+            let verdict = if absent.len() == wanted.len() { Unknown } else { Warns };
             return Ok(Judged::new(verdict, format!("There is no node {}.", listed(absent))));
         }
         let who = if wanted.is_empty() { "Every node".into() } else { listed(wanted) };
@@ -37,7 +37,7 @@ impl Judge<'_> {
             Some(why) => Judged::new(Fails, format!("{why}.")),
             None if unready.is_empty() && self.baseline.is_some() => Judged::new(Holds, "No node has become NotReady."),
             None if unready.is_empty() => Judged::new(Holds, "Every node is Ready."),
-            None => Judged::new(Mind, format!("NotReady: {}.", listed(&unready))),
+            None => Judged::new(Warns, format!("NotReady: {}.", listed(&unready))),
         })
     }
 

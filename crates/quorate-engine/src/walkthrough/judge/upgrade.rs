@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use quorate_backends::host::Manifest;
 use quorate_backends::json::text;
 use quorate_core::analysis::upgrade::Route;
-use quorate_core::model::Judgement::{Awaited, Fails, Holds, Mind, Unknown};
+use quorate_core::model::Judgement::{Awaited, Fails, Holds, Unknown, Warns};
 use quorate_core::model::text::names;
 use quorate_core::model::{Judged, Proposal, Version, tag_version};
 use serde_json::Value;
@@ -87,9 +87,9 @@ impl Judge<'_> {
                 more: vec![
                     "A snapshot that is saved now does not lead back to the old version. Keep the earlier one.".into(),
                 ],
-                ..Judged::new(Mind, format!("The upgrade to {to} has already begun, and this continues it."))
+                ..Judged::new(Warns, format!("The upgrade to {to} has already begun, and this continues it."))
             },
-            (None, Some(behind)) => Judged::new(Mind, format!("From {from} to {to}, but {behind}.")),
+            (None, Some(behind)) => Judged::new(Warns, format!("From {from} to {to}, but {behind}.")),
             (None, None) => Judged::new(Holds, format!("From {from} to {to}.")),
         })
     }
@@ -136,7 +136,7 @@ impl Judge<'_> {
         } else if by_edit.is_empty() {
             Judged::new(Holds, "No hand edit was found in the static pods.")
         } else {
-            Judged::new(Mind, "kubeadm will erase these edits, unless kubeadm-config or its --patches hold them.")
+            Judged::new(Warns, "kubeadm will erase these edits, unless kubeadm-config or its --patches hold them.")
         };
         Ok(Judged { more, ..judged })
     }

@@ -54,7 +54,7 @@ fn without_a_source_no_condition_that_needs_it_holds() {
         ("healthy".into(), [&read_unasked[..], &[&KUBEDB, &KUBEDB_ETCD, &SERVICES, &YANDEX_CLOUD, &TRAFFIC]].concat()),
     ]);
     let holds = |world: &World, condition: &str| {
-        matches!(judged(world, &Evidence::default(), condition).verdict, Judgement::Holds | Judgement::Mind)
+        matches!(judged(world, &Evidence::default(), condition).verdict, Judgement::Holds | Judgement::Warns)
     };
     let mut wrong = Vec::new();
     for (condition, sources) in conditions {
@@ -150,16 +150,16 @@ fn a_log_that_leaves_out_slow_writes_does_not_rule_them_out() {
 
 #[test]
 fn the_next_minor_waits_until_the_last_upgrade_is_finished() {
-    use Judgement::{Fails, Holds, Mind};
+    use Judgement::{Fails, Holds, Warns};
     for (api_server, scheduler, kubelets, to, verdict) in [
         ("1.24.3", "1.24.3", ["1.24.3", "1.24.3"], "1.25", Holds),
         ("1.24.3", "1.24.3", ["1.24.3", "1.24.3"], "1.24.9", Holds),
         ("1.24.3", "1.23.6", ["1.24.3", "1.24.3"], "1.25", Fails),
         ("1.24.3", "1.24.3", ["1.24.3", "1.23.6"], "1.25", Fails),
-        ("1.24.3", "1.23.6", ["1.23.6", "1.23.6"], "1.24", Mind),
-        ("1.23.6", "1.24.3", ["1.23.6", "1.23.6"], "1.24", Mind),
+        ("1.24.3", "1.23.6", ["1.23.6", "1.23.6"], "1.24", Warns),
+        ("1.23.6", "1.24.3", ["1.23.6", "1.23.6"], "1.24", Warns),
         ("1.33.1", "1.33.1", ["1.32.1", "1.33.1"], "1.34", Fails),
-        ("1.33.1", "1.33.1", ["1.33.1", "1.32.1"], "1.34", Mind),
+        ("1.33.1", "1.33.1", ["1.33.1", "1.32.1"], "1.34", Warns),
     ] {
         let evidence =
             Evidence(vec![objects(Question::StaticPods, vec![static_pod("kube-scheduler", "cp-1", scheduler)])]);
@@ -191,7 +191,7 @@ fn without_ssh_hand_edits_are_read_from_the_mirror_pods() {
     ]);
     let expected = "cp-1: etcd has the image mirror.example/etcd:v1. cp-1: etcd has the volumes etcd-data. \
         cp-1: kube-apiserver has the flags --service-account-issuer, --etcd-servers.";
-    assert_eq!(verdict(vec![etcd, api]), (Judgement::Mind, expected.into()));
+    assert_eq!(verdict(vec![etcd, api]), (Judgement::Warns, expected.into()));
 }
 
 #[test]

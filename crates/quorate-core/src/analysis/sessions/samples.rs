@@ -14,8 +14,8 @@ fn row_for<'a>(rows: &'a mut BTreeMap<String, NodeRow>, name: &str) -> &'a mut N
     rows.entry(name.to_owned()).or_insert_with(|| NodeRow { name: name.to_owned(), ..NodeRow::default() })
 }
 
-/// A row for each node that was looked at, with nothing counted yet.
-pub fn looks(world: &World, network: &Network, now: Time) -> BTreeMap<String, NodeRow> {
+/// A row for each node that was sampled, with nothing counted yet.
+pub fn by_node(world: &World, network: &Network, now: Time) -> BTreeMap<String, NodeRow> {
     let mut rows = BTreeMap::new();
     let api_current = world.api.freshness(now).is_current();
     for (id, reading) in &world.birds {
