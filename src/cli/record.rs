@@ -1,6 +1,6 @@
 //! `quorate record` and `quorate note`.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
@@ -8,6 +8,7 @@ use quorate_backends::gate::Gate;
 use quorate_core::analysis::Analysis;
 use quorate_core::model::Severity;
 use quorate_core::model::text::clock;
+use quorate_core::sources;
 use quorate_engine::recording::RecorderState;
 use quorate_engine::{Engine, Options};
 use serde_json::json;
@@ -67,7 +68,7 @@ pub async fn run(sources: &Sources, Arguments { file, flags }: Arguments) -> Res
             Some(RecorderState { trouble: Some(why), .. }) => return Err(output::unwritable(why)),
             _ => {}
         }
-        let now = Reported::of(&view.analysis);
+        let now = told.as_ref().unwrap_or(&Reported::default()).next(&view.analysis);
         if is_piped || told.as_ref().map_or(!view.is_settled(), |before| *before == now) {
             continue;
         }
@@ -96,23 +97,34 @@ fn outcome(recorders: &[RecorderState]) -> Result<Exit, Stop> {
 #[derive(Default, PartialEq)]
 struct Reported {
     alarms: BTreeMap<String, Severity>,
-    gaps: BTreeSet<String>,
+    /// Each with the name of its source.
+    gaps: BTreeMap<String, &'static str>,
 }
 
 impl Reported {
-    fn of(analysis: &Analysis) -> Self {
+    fn next(&self, analysis: &Analysis) -> Self {
         let alarms = analysis.findings.iter().filter(|it| it.severity < Severity::Info);
         let gaps = analysis.unchecked.iter().filter(|gap| !gap.problem.is_absence());
+        // A gap that the API server's own now stands for has not ended.
+        let is_hidden = |name: &str| {
+            let source = sources::ALL.iter().find(|source| source.name == name);
+            source.and_then(|it| analysis.sources.get(it)).is_some_and(|it| it.why_incomplete.is_some())
+                && analysis.gap(&sources::API_SERVER).is_some()
+        };
+        let hidden = self.gaps.clone().into_iter().filter(|(_, name)| is_hidden(name));
         Self {
             alarms: alarms.map(|it| (it.id.clone(), it.severity)).collect(),
-            gaps: gaps.map(|gap| gap.source.clone()).collect(),
+            gaps: gaps.map(|gap| (gap.source.clone(), gap.source_name)).chain(hidden).collect(),
         }
     }
 
     fn news(&self, analysis: &Analysis) -> Vec<String> {
-        let now = Self::of(analysis);
-        let lost =
-            analysis.unchecked.iter().filter(|it| now.gaps.contains(&it.source) && !self.gaps.contains(&it.source));
+        let now = self.next(analysis);
+        let lost = analysis
+            .unchecked
+            .iter()
+            .filter(|it| now.gaps.contains_key(&it.source) && !self.gaps.contains_key(&it.source));
+        let back = self.gaps.keys().filter(|source| !now.gaps.contains_key(*source));
         let came = analysis
             .findings
             .iter()
@@ -120,7 +132,7 @@ impl Reported {
         // A finding also goes when its source does.
         let verb = if now.gaps.is_empty() { "cleared" } else { "no longer seen" };
         lost.map(|gap| format!("not checked: {}: {}", gap.source, gap.reason))
-            .chain(self.gaps.difference(&now.gaps).map(|source| format!("no longer failing: {source}")))
+            .chain(back.map(|source| format!("no longer failing: {source}")))
             .chain(came.map(|it| format!("{}: {}", it.severity.word(), it.summary)))
             .chain(self.alarms.keys().filter(|id| !now.alarms.contains_key(*id)).map(|id| format!("{verb}: {id}")))
             .collect()
@@ -137,10 +149,10 @@ pub async fn note(sources: &Sources, Note { text }: Note) -> Result<Exit, Stop> 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use quorate_core::fixtures::*;
 
     #[test]
     fn a_finding_that_goes_with_its_source_is_not_called_cleared() {
-        use quorate_core::fixtures::{at, reflected};
         let calm = |second| Analysis::of(&reflected(1, true), at(second), None);
         let before = Reported { alarms: [("bird-down:x".into(), Severity::Warning)].into(), ..Reported::default() };
         assert_eq!(before.news(&calm(0)), ["cleared: bird-down:x"]);
@@ -149,5 +161,15 @@ mod tests {
             blind[0].starts_with("not checked: API server") && blind[1] == "no longer seen: bird-down:x",
             "{blind:?}"
         );
+    }
+
+    #[test]
+    fn a_source_does_not_recover_by_the_api_server_failing_too() {
+        let mut world = take_away(&healthy(), &sources::NODES);
+        let before = Reported::default().next(&Analysis::of(&world, at(0), None));
+        world.put(quorate_core::model::Event::Probe(Err(failure(quorate_core::model::Problem::Refused))));
+        let news = before.news(&Analysis::of(&world, at(0), None));
+        assert!(matches!(&news[..], [only] if only.starts_with("not checked: API server")), "{news:?}");
+        assert_eq!(before.news(&Analysis::of(&healthy(), at(0), None)), ["no longer failing: Nodes"]);
     }
 }

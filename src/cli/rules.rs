@@ -19,7 +19,7 @@ pub fn list(format: Format) -> Result<Exit, Stop> {
     if format == Format::Json {
         output::print_json(&json!({ "rules": rules::all().map(as_json).collect::<Value>() }))?;
     } else {
-        let line = |rule: &&Rule| format!("  {:<27}{}\n", rule.code, rule.summary());
+        let line = |rule: &&Rule| format!("  {:<26} {}\n", rule.code, rule.summary());
         let areas =
             AREAS.iter().map(|area| format!("{}\n{}\n", area.title, String::from_iter(area.rules.iter().map(line))));
         output::print(String::from_iter(areas) + "`quorate explain CODE` says more about one.")?;

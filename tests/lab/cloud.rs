@@ -90,10 +90,7 @@ fn the_client_logs_in_every_way_and_tells_of_each_failure_without_a_secret() {
     let (code, answer, tries) = with_fault(list, json!({"code": "UNAVAILABLE", "message": "try later"}), why);
     assert!(code == 3 && tries.len() == 4 && answer.contains("is unavailable for TargetGroupService/List"), "{answer}");
     let (code, answer, _) = with_fault("InstanceService/List", json!({"code": "PERMISSION_DENIED"}), "check");
-    assert!(
-        code == 3 && answer.contains("Balancers: VMs") && answer.contains(r#""findings":[]"#),
-        "{answer}"
-    );
+    assert!(code == 3 && answer.contains("Balancers: VMs") && answer.contains(r#""findings":[]"#), "{answer}");
 
     let (code, answer, _) = with_fault("SecurityGroupService/Get", json!({"code": "NOT_FOUND"}), why);
     assert!(code == 3 && answer.contains("none could be read"), "{answer}");

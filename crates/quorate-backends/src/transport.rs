@@ -34,8 +34,11 @@ pub fn failure(error: &(dyn Error + 'static), who: &str, tls_settings: &str) -> 
             format!("Check {tls_settings}."),
         );
     }
-    let is =
-        |kind| chain(error).filter_map(|error| error.downcast_ref::<io::Error>()).any(|error| error.kind() == kind);
+    // HTTP/2 does not give its I/O error as a source.
+    let io_errors =
+        chain(error).filter_map(|it| it.downcast_ref().or_else(|| it.downcast_ref::<h2::Error>()?.get_io()));
+    let kinds: Vec<_> = io_errors.map(io::Error::kind).collect();
+    let is = |kind| kinds.contains(&kind);
     let check = "Check that it is running, and that this machine can reach it.";
     if is(io::ErrorKind::ConnectionRefused) {
         Failure::new(Problem::Refused, format!("{who} refuses connections"), check)

@@ -102,6 +102,7 @@ pub struct Area {
 }
 
 type Findings = Vec<Finding>;
+type CheckShift = fn((&WhatIf, &Shift)) -> Findings;
 
 pub struct Rule {
     pub code: Code,
@@ -118,7 +119,7 @@ pub struct Rule {
     /// Judges the cluster as it is.
     pub check: Option<fn(&Context) -> Findings>,
     /// Judges what a proposed change does to one selector. Only the first rule that finds something is heard.
-    pub check_shift: Option<fn((&WhatIf, &Shift)) -> Findings>,
+    pub check_shift: Option<CheckShift>,
     /// Judges one step of a proposed change as a whole.
     pub check_step: Option<fn(&WhatIf) -> Findings>,
     /// Judges a proposed upgrade, apart from its changes to labels and taints.

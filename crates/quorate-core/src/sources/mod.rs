@@ -98,7 +98,7 @@ pub struct Row {
     pub detail: String,
     pub fix: Option<String>,
     /// The RBAC permission that it requires.
-    pub needs: Option<&'static str>,
+    pub needs: Option<String>,
 }
 
 impl PartialEq for Source {
@@ -251,8 +251,8 @@ impl Row {
         Self::new(source, kind.failure.clone().map_or_else(|| Ok(format!("{} read", kind.iter().count())), Err))
     }
 
-    fn needs(self, permission: &'static str) -> Self {
+    fn needs(self, permission: &str) -> Self {
         let grant = (self.problem == Some(Problem::Forbidden)).then(|| format!("Grant: {permission}."));
-        Self { fix: grant.or(self.fix), needs: Some(permission), ..self }
+        Self { fix: grant.or(self.fix), needs: Some(permission.into()), ..self }
     }
 }

@@ -51,4 +51,7 @@ fn a_watched_kind_is_never_fine_unread() {
     world.put(Event::KindWanted("widgets".into()));
     assert_eq!(status(&world).loading, Some("Widgets"));
     assert_eq!(gaps(&take_away(&world, &WIDGETS)), [Problem::TimedOut]);
+    world.put(Event::Kind("widgets".into(), Update::Failed(failure(Problem::Forbidden))));
+    let rows = WIDGETS.doctor(&Analysis::default().facts(&world, at(0)));
+    assert_eq!(rows[0].fix.as_deref(), Some("Grant: list, watch widgets.example.com."));
 }

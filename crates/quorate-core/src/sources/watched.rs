@@ -52,7 +52,9 @@ impl Kind {
     }
 
     pub(super) fn doctor(&self, name: &str, world: &World) -> Vec<Row> {
-        Vec::from_iter(world.kinds.get(name).map(|objects| Row::of_kind(self.label, objects).needs("list, watch them")))
+        let permission = format!("list, watch {}.{}", self.plural, group_of(self.api_version));
+        let row = |objects| Row::of_kind(self.label, objects).needs(permission.trim_end_matches('.'));
+        Vec::from_iter(world.kinds.get(name).map(row))
     }
 }
 

@@ -105,7 +105,7 @@ pub struct Packer {
 }
 
 impl Packer {
-    pub fn new() -> Self {
+    pub(super) fn new() -> Self {
         let mut out = Out::default();
         out.deflater = Some(DeflateEncoder::new(Vec::new(), flate2::Compression::default()));
         Self { out, chain: 0 }
@@ -126,7 +126,7 @@ impl Packer {
 pub struct Unpacker(DeflateDecoder<Vec<u8>>);
 
 impl Unpacker {
-    pub fn new() -> Self {
+    pub(super) fn new() -> Self {
         Self(DeflateDecoder::new(Vec::new()))
     }
 

@@ -169,7 +169,7 @@ fn scalar<'t>(
     tag: Option<&str>,
     line: usize,
 ) -> Result<Measured<'t>, ReadError> {
-    let is_plain = matches!(style, ScalarStyle::Plain { .. });
+    let is_plain = matches!(style, ScalarStyle::Plain);
     if is_plain && has_misplaced_no_break_space(&text) {
         return Err(ReadError::no_break_space(line));
     }

@@ -3,6 +3,7 @@
 mod mismatches;
 pub mod outage;
 mod outage_forecast;
+mod remedies;
 
 use std::collections::{BTreeMap, BTreeSet};
 
