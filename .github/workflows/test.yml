@@ -41,5 +41,5 @@ jobs:
       - run: brew install protobuf
       - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
       - uses: Swatinem/rust-cache@v2
-      - run: 'cargo test --locked --lib -- analysis:: config:: ui::'
-      - run: cargo test --locked --test lab -- looks
+      - run: cargo test --locked --lib --package quorate --package quorate-core
+      - run: cargo test --locked --test lab -- themes

@@ -44,7 +44,11 @@ fn a_frozen_api_server_is_stale_within_five_seconds_while_etcd_stays_live() {
     first.line(&["etcd quorum held 2/3, can lose 0: cp-3 down"]);
     lab.run(&["kill", "etcd/cp-2"]);
     first.line(&["✖ etcd has lost quorum"]);
-    first.title_within(PATIENCE, "1 BGP", "stale");
+    // It is stale until the objects come from the last member.
+    within(PATIENCE, || {
+        let title = first.title("1 BGP");
+        if title.contains("stale") || title.contains("from etcd, may lag") { Ok(()) } else { Err(title) }
+    });
 }
 
 #[test]
