@@ -9,22 +9,28 @@ use crate::harness::{FIVE_SECONDS, Lab, PATIENCE, assert_holds, within};
 #[test]
 fn a_frozen_api_server_is_stale_within_five_seconds_while_etcd_stays_live() {
     let lab = Lab::up(&[]);
-    let user = lab.admin();
-    let first = user.console(&[]);
-    first.line(&["21 of 21 sessions up"]);
+    // With etcd's certificates the panes are stale only for a moment, and then read from etcd.
+    let (user, observer) = (lab.admin(), lab.observer());
+    let (first, without_etcd) = (user.console(&[]), observer.console(&[]));
     first.line(&["quorum held 3/3"]);
+    for console in [&first, &without_etcd] {
+        console.line(&["21 of 21 sessions up"]);
+    }
 
     lab.run(&["freeze", "api"]);
-    first.title_within(FIVE_SECONDS, "1 BGP", "stale");
-    assert_holds(&first.title("2 Selectors"), &["stale"]);
-    assert_holds(&first.title("4 Logs"), &["stale"]);
+    without_etcd.title_within(FIVE_SECONDS, "1 BGP", "stale");
+    assert_holds(&without_etcd.title("2 Selectors"), &["stale"]);
+    assert_holds(&without_etcd.title("4 Logs"), &["stale"]);
+    without_etcd.line(&["Cannot check the cluster: the API server has not answered"]);
+    first.title_within(PATIENCE, "1 BGP", "from etcd");
     assert_holds(&first.title("3 etcd"), &["quorum held 3/3", "live"]);
-    first.line(&["Cannot check the cluster: the API server has not answered"]);
 
+    let socket = ["--bird-socket", lab.fact("/nodes/0/bird_socket")];
+    let unrecorded = lab.observer();
+    unrecorded.console(&socket).title_within(PATIENCE, "1 BGP", "8 sessions seen up; expected sessions unknown");
     // Only the memory of the first run can tell this one where etcd is.
-    let second = user.console(&["--bird-socket", lab.fact("/nodes/0/bird_socket")]);
+    let second = user.console(&socket);
     second.title_within(PATIENCE, "3 etcd", "quorum held 3/3");
-    second.title_within(PATIENCE, "1 BGP", "8 sessions seen up; expected sessions unknown");
     let (_, etcd) = user.json(&["status", "etcd"]);
     assert_eq!(
         (&etcd["clusters"][0]["quorum"], &etcd["endpoints_from"]),
@@ -44,11 +50,7 @@ fn a_frozen_api_server_is_stale_within_five_seconds_while_etcd_stays_live() {
     first.line(&["etcd quorum held 2/3, can lose 0: cp-3 down"]);
     lab.run(&["kill", "etcd/cp-2"]);
     first.line(&["✖ etcd has lost quorum"]);
-    // It is stale until the objects come from the last member.
-    within(PATIENCE, || {
-        let title = first.title("1 BGP");
-        if title.contains("stale") || title.contains("from etcd, may lag") { Ok(()) } else { Err(title) }
-    });
+    without_etcd.title_within(PATIENCE, "1 BGP", "stale");
 }
 
 #[test]
