@@ -33,7 +33,7 @@ fn the_journal() {
 
 #[test]
 fn a_recording() {
-    let buffer = source::open(&path("incident.qrec"), false).unwrap().reel;
+    let buffer = source::open(&path("incident.qrec"), false).unwrap().buffer;
     let (_, end) = buffer.span().unwrap();
     let cursor = Cursor::at(&buffer, end);
     assert_eq!(cursor.flaw(&buffer), None);

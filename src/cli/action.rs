@@ -45,45 +45,32 @@ pub async fn execute(
         _ = signals.next() => return Err(Stop(Exit::Critical, called_off())),
     };
     // A command that is offered has to work when it is pasted.
-    let mut hosts = String::from_iter(
-        (!sources.global.ssh.is_empty()).then(|| format!(" --ssh {}", shell_word(&sources.global.ssh.join(",")))),
-    );
+    let ssh = &sources.global.ssh;
+    let mut hosts = if ssh.is_empty() { String::new() } else { format!(" --ssh {}", shell_word(&ssh.join(","))) };
     let mut answer = plan_json(&plan, &overrides);
-    let finish = |answer: &Value, text: String, exit| {
-        if sources.wants_json() { output::print_json(answer) } else { output::print(text) }.map(|_| exit)
-    };
+    let finish = |answer: &Value, text: String, exit| output::answer(sources, answer, text).map(|_| exit);
     if plan.recipe.steps.is_empty() {
         began(None);
         answer["outcome"] = "unneeded".into();
-        return finish(
-            &answer,
-            clean(&format!("{}: already in that state. Nothing was changed.", plan.recipe.title)),
-            Exit::Fine,
-        );
+        let text = clean(&format!("{}: already in that state. Nothing was changed.", plan.recipe.title));
+        return finish(&answer, text, Exit::Fine);
     }
+    let is_save = plan.recipe.job.is_save();
     let text = plan_text(&plan, &overrides) + &if how.dry_run { runbook(&plan) } else { String::new() };
     if let Some(guards) = blocked_by(&plan, &overrides) {
         answer["outcome"] = "blocked".into();
-        return finish(
-            &answer,
-            format!("{text}\n\nBLOCKED by {guards}. Nothing was changed.{}", next_step_hint(&plan, &overrides, &hosts)),
-            Exit::Critical,
-        );
+        let hint = next_step_hint(&plan, &overrides, &hosts);
+        return finish(&answer, format!("{text}\n\nBLOCKED by {guards}. Nothing was changed.{hint}"), Exit::Critical);
     } else if how.dry_run {
         answer["outcome"] = "planned".into();
         let confirm = shell_word(&plan.recipe.confirm);
-        let how = if plan.recipe.job.is_save() {
-            String::new()
-        } else {
-            format!(" To run it without being asked: --confirm {confirm}")
-        };
+        let how = if is_save { String::new() } else { format!(" To run it without being asked: --confirm {confirm}") };
         return finish(&answer, format!("{text}\n\nNothing was changed.{how}"), Exit::Fine);
     }
 
     if matches!(plan.recipe.job, Job::Request { .. }) {
         engine.remote.send_command(EngineCommand::KubeDb).await;
     }
-    let is_save = plan.recipe.job.is_save();
     if is_save {
         plan.warnings.iter().for_each(|warning| output::note(clean(warning)));
     } else {
@@ -117,20 +104,16 @@ pub async fn execute(
     let id = controls.progress.borrow().run.clone();
     began(Some(id.clone()));
     let Ending { outcome, detail, next, .. } = show_progress(controls, lines, keys, signals).await?;
-    for (field, value) in
-        [("run", json!(id)), ("outcome", json!(outcome)), ("detail", json!(detail)), ("next", json!(next))]
-    {
-        answer[field] = value;
-    }
+    answer["run"] = json!(id);
+    answer["outcome"] = json!(outcome);
+    answer["detail"] = json!(detail);
+    answer["next"] = json!(next);
     if let Job::Rebuild(rebuild) = &plan.recipe.job {
         hosts.extend(rebuild.fenced.iter().map(|name| format!(" --fenced {}", shell_word(name))));
     }
     let next: String = next.iter().map(|offer| format!("\n  quorate {}{hosts}", offer.words())).collect();
-    let next = if next.is_empty() {
-        next
-    } else {
-        format!("\n{}{next}", if outcome == Outcome::Done { "To undo it:" } else { "To resume or undo:" })
-    };
+    let lead = if outcome == Outcome::Done { "To undo it:" } else { "To resume or undo:" };
+    let next = if next.is_empty() { next } else { format!("\n{lead}{next}") };
     let text = format!("{}: {detail}{next}", outcome.word().to_uppercase());
     finish(&answer, text, if outcome == Outcome::Done { Exit::Fine } else { Exit::Critical })
 }
@@ -172,12 +155,10 @@ fn runbook(plan: &Plan) -> String {
 
 fn next_step_hint(plan: &Plan, overrides: &Overrides, hosts: &str) -> String {
     let in_the_way = blocking(&plan.guards, overrides);
+    let can_override = |guard: &&Guard| guard.overridable && (guard.name, guard.verdict) != ("rbac", Verdict::Fail);
     match &plan.first {
         Some(offer) => format!("\nFirst: {}\n  quorate {}{hosts}", clean(&offer.title), clean(&offer.words())),
-        None if in_the_way
-            .iter()
-            .all(|guard| guard.overridable && (guard.name, guard.verdict) != ("rbac", Verdict::Fail)) =>
-        {
+        None if in_the_way.iter().all(can_override) => {
             let names: Vec<_> = in_the_way.iter().map(|guard| guard.name).collect();
             format!("\nIf you are sure: --override {} --reason TEXT", names.join(","))
         }

@@ -9,7 +9,7 @@ use quorate_engine::{Engine, Opening, Options, Playback};
 
 use super::recorders::ConsoleFlags;
 use super::wait::engine_stopped;
-use super::{Exit, Stop, bad_input, cannot_start, output, ui_flags};
+use super::{Exit, Stop, bad_input, output, refuse, ui_flags, unread};
 use crate::setup::{Sources, Worker, require_a_source};
 use crate::ui::{self, Ended, Startup};
 
@@ -41,7 +41,7 @@ pub fn run(home: &Sources, mut start: Start, flags: &ui_flags::Flags) -> Result<
     let (mut context, mut way_back, mut notice) = (home.context().map(String::from), None, None);
     let mut is_first = true;
     loop {
-        let worker = Worker::new().map_err(cannot_start)?;
+        let worker = Worker::new().map_err(unread)?;
         let ended = worker.wait(async || {
             let visited = (!is_first).then(|| home.switch_context(context.as_deref())).transpose()?;
             let sources = visited.as_ref().unwrap_or(home);
@@ -49,7 +49,7 @@ pub fn run(home: &Sources, mut start: Start, flags: &ui_flags::Flags) -> Result<
             let arrival = Startup { guide: start.guide.take(), contexts: sources.contexts(), notice: notice.take() };
             Ok::<_, Failure>(show(sources, options, flags, arrival).await)
         });
-        match (ended.map_err(cannot_start)?, way_back.take()) {
+        match (ended.map_err(unread)?, way_back.take()) {
             (Ok(Ok(Ended::ToSwitch(next))), _) => way_back = Some(context.replace(next)),
             (Ok(ended), _) => return exit(ended),
             (Err(failure), None) => return Err(failure.into()),
@@ -82,7 +82,7 @@ pub fn demo(sources: &Sources, flags: &ui_flags::Flags) -> Result<Exit, Stop> {
     require_a_terminal(sources)?;
     let mut buffer = RecordingBuffer::named("The demo");
     buffer.take(include_bytes!("../../assets/demo.qrec"))?;
-    let playback = Playback { feed: Feed { reel: buffer, more: None }, at: None, follows: false, is_demo: true };
+    let playback = Playback { feed: Feed { buffer, more: None }, at: None, follows: false, is_demo: true };
     let options = Options { playback: Some(playback), ..sources.nothing() };
     super::wait(async || exit(show(sources, options, flags, Startup::default()).await))
 }
@@ -112,6 +112,6 @@ fn exit(ended: std::io::Result<Ended>) -> Result<Exit, Stop> {
         Ok(Ended::ByUser | Ended::ToSwitch(_)) => Ok(Exit::Fine),
         Ok(Ended::BySignal) => Ok(Exit::Terminated),
         Ok(Ended::EngineStopped) => Err(engine_stopped()),
-        Err(error) => Err(bad_input(format!("the terminal failed: {error}"), NO_TERMINAL_HINT).into()),
+        Err(error) => refuse(format!("the terminal failed: {error}"), NO_TERMINAL_HINT),
     }
 }

@@ -9,7 +9,7 @@ use quorate_core::model::text::count;
 use quorate_engine::{Earlier, Options};
 
 use super::wait::settle;
-use super::{Exit, Stop, bad_input, output};
+use super::{Exit, Stop, output, refuse, unread};
 use crate::setup::{Sources, require_a_source};
 
 /// Beyond these, the changes that do not matter are only counted.
@@ -32,28 +32,27 @@ pub struct Arguments {
 
 pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> {
     if !sources.global.files.is_empty() {
-        return Err(bad_input("diff compares a snapshot with a cluster or another snapshot", "Leave out -f.").into());
+        return refuse("diff compares a snapshot with a cluster or another snapshot", "Leave out -f.");
     }
     let before = Earlier::open(&arguments.before).await?;
     let mut options = Options { etcd: sources.etcd()?, ..sources.calico().await? };
     options.survey.inventory = true;
     require_a_source(&options)?;
     let (engine, _) = settle(sources, options, drop).await?;
-    let diff = engine.remote.diff(&before).await.map_err(|failure| Stop(Exit::Unread, failure))?;
-    if sources.wants_json() { output::print_json(&diff) } else { output::print(text(&diff, arguments.all)) }?;
+    let diff = engine.remote.diff(&before).await.map_err(unread)?;
+    output::answer(sources, &diff, text(&diff, arguments.all))?;
     Ok(if diff.is_whole() { Exit::Fine } else { Exit::Unread })
 }
 
-fn describe(change: &Difference, most_fields: usize) -> String {
-    let weight = if change.severity == Severity::Info {
-        String::new()
-    } else {
-        format!("{}: ", change.severity.word().to_uppercase())
+fn describe(change: &Difference, max_fields: usize) -> String {
+    let weight = match change.severity {
+        Severity::Info => String::new(),
+        severity => format!("{}: ", severity.word().to_uppercase()),
     };
     let mut lines = vec![format!("{weight}{}", change.summary)];
     lines.extend(change.effect.iter().map(|effect| format!("  {effect}.")));
-    lines.extend(change.fields.iter().take(most_fields).map(|field| format!("  {field}")));
-    let rest = change.fields.len().saturating_sub(most_fields);
+    lines.extend(change.fields.iter().take(max_fields).map(|field| format!("  {field}")));
+    let rest = change.fields.len().saturating_sub(max_fields);
     lines.extend((rest > 0).then(|| format!("  and {}", count(rest, "other field"))));
     lines.join("\n")
 }
@@ -63,8 +62,8 @@ fn text(diff: &Diff, all: bool) -> String {
         vec![format!("From {}\nto   {}: {}.", diff.before.describe(), diff.after.describe(), diff.headline())];
     blocks.extend(diff.warnings.iter().map(|warning| format!("MIND: {warning}")));
     let mattering = diff.changes.partition_point(|change| change.severity < Severity::Info);
-    let (listed, most_fields) = if all { (usize::MAX, usize::MAX) } else { (mattering.max(MAX_LISTED), MAX_FIELDS) };
-    let mut changes: Vec<_> = diff.changes.iter().take(listed).map(|change| describe(change, most_fields)).collect();
+    let (listed, max_fields) = if all { (usize::MAX, usize::MAX) } else { (mattering.max(MAX_LISTED), MAX_FIELDS) };
+    let mut changes: Vec<_> = diff.changes.iter().take(listed).map(|change| describe(change, max_fields)).collect();
     let rest = diff.changes.len() - changes.len();
     changes.extend((rest > 0).then(|| format!("And {}; --all lists them.", count(rest, "other change"))));
     blocks.extend((!changes.is_empty()).then(|| format!("== Changed since\n{}", changes.join("\n"))));

@@ -5,21 +5,19 @@ use quorate_core::sources::{ALL, Row};
 use quorate_engine::{Extent, Options};
 use serde_json::json;
 
-use super::wait::gather_with;
-use super::{Exit, Stop, output};
+use super::wait::settle;
+use super::{Exit, Stop, output, refuse};
 use crate::setup::Sources;
 
 pub async fn run(sources: &Sources) -> Result<Exit, Stop> {
     if sources.reads_files() {
-        return Err(
-            super::bad_input("doctor tries a live cluster", "Use `quorate check` for files and snapshots.").into()
-        );
+        return refuse("doctor tries a live cluster", "Use `quorate check` for files and snapshots.");
     }
     let logs = sources.logs(Extent { tail: 1, follow: false, previous: false, rate_limit: None })?;
     let options = sources.for_actions(Options { logs: Some(logs), ..sources.everything(true).await? });
     let mode = options.read_only.as_ref().map_or("on".into(), |why| format!("read-only: {why}"));
     let options = Options { read_only: Some(mode.clone()), ..options };
-    let view = gather_with(sources, options, drop).await?;
+    let (_, view) = settle(sources, options, drop).await?;
     let facts = view.analysis.facts(&view.world, view.now());
     let rows: Vec<_> = ALL.iter().flat_map(|source| source.doctor(&facts)).collect();
     #[cfg(feature = "tui")]
@@ -30,15 +28,12 @@ pub async fn run(sources: &Sources) -> Result<Exit, Stop> {
     for name in sources.settings.idle_tables(&contexts.iter().map(|[name, ..]| name.as_str()).collect::<Vec<_>>()) {
         output::notify(format!("[context.{name:?}] in the settings matches no context of the kubeconfig"));
     }
-    if sources.wants_json() {
-        output::print_json(&json!({ "sources": rows, "actions": mode }))?;
-    } else {
-        let describe = |row: &Row| {
-            let fix = row.fix.as_ref().map(|fix| format!("\n{:36}{fix}", "")).unwrap_or_default();
-            format!("{:<19} {:<16}{}{fix}", row.source, row.problem.map_or("ok", Problem::label), row.detail)
-        };
-        output::print(format!("{}\n\nActions are {mode}.", rows.iter().map(describe).collect::<Vec<_>>().join("\n")))?;
-    }
+    let describe = |row: &Row| {
+        let fix = row.fix.as_ref().map(|fix| format!("\n{:36}{fix}", "")).unwrap_or_default();
+        format!("{:<19} {:<16}{}{fix}", row.source, row.problem.map_or("ok", Problem::label), row.detail)
+    };
+    let text = format!("{}\n\nActions are {mode}.", rows.iter().map(describe).collect::<Vec<_>>().join("\n"));
+    output::answer(sources, &json!({ "sources": rows, "actions": mode }), text)?;
     let unread = rows.iter().filter_map(|row| row.problem).any(|problem| !problem.is_absence());
     Ok(if unread || rows.iter().all(|row| row.problem.is_some()) { Exit::Unread } else { Exit::Fine })
 }

@@ -13,9 +13,8 @@ use quorate_engine::{Engine, GuideHandle, Opening, Options};
 use serde_json::json;
 use tokio::sync::mpsc;
 
-use super::wait::log_in_where_asked;
-use super::wait::{engine_stopped, settle};
-use super::{Exit, Stop, action, bad_input, output, recorders};
+use super::wait::{engine_stopped, log_in_where_asked, settle};
+use super::{Exit, Stop, action, output, recorders, refuse};
 use crate::setup::{Format, Global, Sources, reads_a_cluster, require_a_source};
 
 const WAIT: Duration = Duration::from_secs(60);
@@ -73,9 +72,7 @@ pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> 
     if arguments.markdown {
         return export(sources, opening).await;
     } else if sources.reads_files() {
-        return Err(
-            bad_input("a walkthrough follows a live cluster", "Leave out the files, or pass --markdown.").into()
-        );
+        return refuse("a walkthrough follows a live cluster", "Leave out the files, or pass --markdown.");
     }
     let is_once = arguments.is_once(&sources.global);
     let options = sources.for_actions(sources.everything(false).await?);
@@ -103,11 +100,8 @@ fn list(sources: &Sources) -> Result<Exit, Stop> {
             [name, "cannot be used:".into(), title]
         });
     }
-    match sources.wants_json() {
-        true => output::print_json(&json!({ "walkthroughs": answers })),
-        false => output::print(output::table(["NAME", "WHAT", "INPUTS"], rows)),
-    }
-    .map(|_| Exit::Fine)
+    let text = output::table(["NAME", "WHAT", "INPUTS"], rows);
+    output::answer(sources, &json!({ "walkthroughs": answers }), text).map(|_| Exit::Fine)
 }
 
 async fn export(sources: &Sources, opening: Opening) -> Result<Exit, Stop> {
@@ -119,8 +113,7 @@ async fn export(sources: &Sources, opening: Opening) -> Result<Exit, Stop> {
         output::notify("there is no cluster to read, so the placeholders stay");
         opening.definition.outline(&opening.inputs)?
     };
-    if sources.wants_json() { output::print_json(&guide) } else { output::print(markdown::runbook(&guide, &about)) }
-        .map(|_| Exit::Fine)
+    output::answer(sources, &guide, markdown::runbook(&guide, &about)).map(|_| Exit::Fine)
 }
 
 fn exit(guide: &Guide) -> Exit {
@@ -150,11 +143,7 @@ async fn once(sources: &Sources, mut guiding: GuideHandle) -> Result<Exit, Stop>
     let limit = sources.global.timeout.map_or(WAIT, Duration::from_secs);
     let _ = tokio::time::timeout(limit, async { guiding.guide.wait_for(is_settled).await.map(drop) }).await;
     let guide = guiding.guide.borrow().clone();
-    if sources.wants_json() {
-        output::print_json(&guide)
-    } else {
-        output::print(format!("{}\n\n{}", heading(&guide), described(&guide).join("\n")))
-    }?;
+    output::answer(sources, &guide, format!("{}\n\n{}", heading(&guide), described(&guide).join("\n")))?;
     Ok(exit(&guide))
 }
 

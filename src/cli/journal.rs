@@ -6,7 +6,7 @@ use quorate_core::analysis::report;
 use quorate_core::model::{RunRecord, Time};
 use serde_json::{Value, json};
 
-use super::{Exit, Stop, bad_input, output};
+use super::{Exit, Stop, output, refuse};
 use crate::setup::Sources;
 
 #[derive(Args)]
@@ -30,9 +30,7 @@ pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> 
         if arguments.dismiss {
             let run = runs.find(id)?;
             if !run.is_unfinished() {
-                return Err(
-                    bad_input(format!("{} is not an unfinished run", run.id), "There is nothing to dismiss.").into()
-                );
+                return refuse(format!("{} is not an unfinished run", run.id), "There is nothing to dismiss.");
             }
             gate.journal.dismiss(run, &gate.who)?;
             runs = gate.journal.read(usize::MAX);
@@ -56,7 +54,7 @@ pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> 
         }
         (json!({ "runs": listed.into_iter().map(run_json).collect::<Vec<_>>() }), text.join("\n"))
     };
-    if sources.wants_json() { output::print_json(&json) } else { output::print(text) }.map(|_| Exit::Fine)
+    output::answer(sources, &json, text).map(|_| Exit::Fine)
 }
 
 fn run_json(run: &RunRecord) -> Value {

@@ -8,9 +8,8 @@ use quorate_engine::Options;
 use serde_json::json;
 
 use super::wait::gather;
-use super::{Exit, Stop, bad_input, output};
-use crate::setup::Global;
-use crate::setup::Sources;
+use super::{Exit, Stop, bad_input, output, refuse, unread};
+use crate::setup::{Global, Sources};
 
 pub const ABOUT: &str = "Name the first broken link between a Service and its clients";
 pub const EXIT_CODES: &str =
@@ -31,25 +30,16 @@ pub async fn run(Arguments { service, global }: Arguments) -> Result<Exit, Stop>
     let (world, all) = (&view.world, &view.analysis.balancers.services);
     if world.exposure.value.is_none() || world.nodes.value.is_none() {
         let why = world.exposure.failure.clone().or(world.nodes.failure.clone()).or(world.api.probe.failure.clone());
-        return Err(Stop(
-            Exit::Unread,
-            why.unwrap_or_else(|| bad_input("the Services were not read", "Run `quorate doctor`.")),
-        ));
+        return Err(unread(why.unwrap_or_else(|| bad_input("the Services were not read", "Run `quorate doctor`."))));
     }
     let wanted = service.trim_start_matches("svc/").trim_start_matches("service/").trim_start_matches("Service/");
     let mut fitting =
         all.iter().filter(|it| it.service.key == wanted || it.service.key.split('/').nth(1) == Some(wanted));
     let (Some(binding), None) = (fitting.next(), fitting.next()) else {
-        let known = if all.is_empty() {
-            "none".into()
-        } else {
-            names(&all.iter().map(|it| &it.service.key).collect::<Vec<_>>(), 12)
-        };
-        return Err(bad_input(
-            format!("{} does not name exactly one Service of type LoadBalancer", clean(wanted)),
-            format!("There are: {known}."),
-        )
-        .into());
+        let keys: Vec<_> = all.iter().map(|it| &it.service.key).collect();
+        let known = if keys.is_empty() { "none".into() } else { names(&keys, 12) };
+        let detail = format!("{} does not name exactly one Service of type LoadBalancer", clean(wanted));
+        return refuse(detail, format!("There are: {known}."));
     };
     let unchecked: Vec<_> =
         view.analysis.unchecked.iter().filter(|gap| is_from(gap, &[&SERVICES, &YANDEX_CLOUD])).collect();
@@ -73,10 +63,9 @@ pub async fn run(Arguments { service, global }: Arguments) -> Result<Exit, Stop>
             _ => format!("No broken link found for {key}."),
         };
         let rows = binding.links.iter().map(|link| [link.name.into(), link.state.word().into(), link.detail.clone()]);
-        let lines = [format!("{verdict}\n"), output::table(["LINK", "STATE", "WHAT IS SEEN"], rows)];
-        output::print(
-            lines.into_iter().chain(output::unchecked_lines(unchecked.clone())).collect::<Vec<_>>().join("\n"),
-        )?;
+        let mut lines = vec![format!("{verdict}\n"), output::table(["LINK", "STATE", "WHAT IS SEEN"], rows)];
+        lines.extend(output::unchecked_lines(unchecked));
+        output::print(lines.join("\n"))?;
     }
     Ok(match state {
         LinkState::Broken => Exit::Critical,

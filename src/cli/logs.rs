@@ -7,12 +7,10 @@ use clap::Args;
 use quorate_core::model::text::{clock, count};
 use quorate_core::model::{Level, LogLine, Time, Unchecked, World};
 use quorate_core::sources::{hosts, logs};
-use quorate_engine::LogSelector;
-use quorate_engine::{Engine, Extent, LogOptions, Options, View};
+use quorate_engine::{Engine, Extent, LogOptions, LogSelector, Options, View};
 
-use super::wait::log_in_where_asked;
-use super::wait::{engine_stopped, gather_with};
-use super::{Exit, Stop, output};
+use super::wait::{engine_stopped, log_in_where_asked, settle};
+use super::{Exit, Stop, bad_input, output, refuse};
 use crate::setup::{Sources, check_log_selector, require_a_source};
 
 #[derive(Args)]
@@ -44,68 +42,44 @@ pub struct Arguments {
 }
 
 pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> {
-    if sources.reads_files() && sources.global.recording.is_none() {
-        return Err(super::bad_input(
-            "manifests and snapshots have no logs",
-            "Leave out -f and --snapshot. --follow follows, and --log-file reads a file.",
-        )
-        .into());
-    }
+    let Arguments { follow, selector, namespace, log_file, tail, previous, level, grep } = arguments;
     let is_recorded = sources.global.recording.is_some();
-    if is_recorded
-        && (arguments.follow || arguments.previous || !arguments.selector.is_empty() || !arguments.log_file.is_empty())
-    {
-        return Err(super::bad_input(
-            "a recording holds only the lines that were read",
-            "Use only --level and --grep.",
-        )
-        .into());
+    let names_sources = !selector.is_empty() || !log_file.is_empty();
+    if sources.reads_files() && !is_recorded {
+        let next_step = "Leave out -f and --snapshot. --follow follows, and --log-file reads a file.";
+        return refuse("manifests and snapshots have no logs", next_step);
+    } else if is_recorded && (follow || previous || names_sources) {
+        return refuse("a recording holds only the lines that were read", "Use only --level and --grep.");
     }
-    let extent = Extent {
-        tail: arguments.tail as usize,
-        follow: arguments.follow,
-        previous: arguments.previous,
-        rate_limit: None,
-    };
-    let mut logs = sources.logs(extent)?;
-    if !arguments.selector.is_empty() || !arguments.log_file.is_empty() {
-        let chosen =
-            |selector: &String| LogSelector { selector: selector.clone(), namespace: arguments.namespace.clone() };
-        logs = LogOptions {
-            built_in: false,
-            pods: arguments.selector.iter().map(chosen).collect(),
-            files: arguments.log_file,
-            ..logs
-        };
+    let mut logs = sources.logs(Extent { tail: tail as usize, follow, previous, rate_limit: None })?;
+    if names_sources {
+        let pods = selector.iter().map(|it| LogSelector { selector: it.clone(), namespace: namespace.clone() });
+        logs = LogOptions { built_in: false, pods: pods.collect(), files: log_file, ..logs };
         logs.pods.iter().try_for_each(check_log_selector)?;
     }
-    if let Some(gone) = logs.files.iter().find(|path| !logs.built_in && !arguments.follow && !path.exists()) {
-        return Err(super::bad_input(format!("{} does not exist", gone.display()), "Check the path.").into());
+    if let Some(gone) = logs.files.iter().find(|path| !logs.built_in && !follow && !path.exists()) {
+        return refuse(format!("{} does not exist", gone.display()), "Check the path.");
     }
     let mut options = Options { logs: Some(logs), ..sources.cluster().await? };
     require_a_source(&options)?;
     if options.logs.as_ref().is_some_and(|logs| !logs.built_in && logs.pods.is_empty()) {
         options.hosts.clear();
-        options.cluster = Err(super::bad_input("only files were asked for", ""));
-    } else if let (Err(failure), false) = (&options.cluster, arguments.selector.is_empty()) {
+        options.cluster = Err(bad_input("only files were asked for", ""));
+    } else if let (Err(failure), false) = (&options.cluster, selector.is_empty()) {
         return Err(failure.clone().into());
     }
 
-    let needle = arguments.grep.unwrap_or_default().to_lowercase();
-    let wanted =
-        |line: &LogLine| line.marker || (line.level >= arguments.level && line.text.to_lowercase().contains(&needle));
-    let print = |line: &LogLine| match sources.wants_json() {
-        true => output::print(serde_json::to_string(line).map_err(output::unwritable)?),
-        false => output::print(format!(
-            "{} {} {} {}",
-            clock(line.time, Time::now()),
-            line.origin.source,
-            line.origin.place,
-            line.text
-        )),
+    let needle = grep.unwrap_or_default().to_lowercase();
+    let wanted = |line: &LogLine| line.marker || (line.level >= level && line.text.to_lowercase().contains(&needle));
+    let print = |line: &LogLine| {
+        if sources.wants_json() {
+            return output::print(serde_json::to_string(line).map_err(output::unwritable)?);
+        }
+        let time = clock(line.time, Time::now());
+        output::print(format!("{time} {} {} {}", line.origin.source, line.origin.place, line.text))
     };
     let mut told = BTreeSet::new();
-    if arguments.follow {
+    if follow {
         log_in_where_asked(&options.hosts).await;
         let mut engine = Engine::start(options).await;
         loop {
@@ -122,11 +96,9 @@ pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> 
     }
 
     let mut lines = Vec::new();
-    let view = gather_with(sources, options, |line| lines.extend(Some(line).filter(&wanted))).await?;
+    let (_, view) = settle(sources, options, |line| lines.extend(Some(line).filter(&wanted))).await?;
     if view.playhead.as_ref().is_some_and(|it| it.lines.is_none()) {
-        return Err(
-            super::bad_input("log text is not in this recording", "Record with --record-logs next time.").into()
-        );
+        return refuse("log text is not in this recording", "Record with --record-logs next time.");
     }
     lines.sort_by_key(|line| line.time);
     for line in &lines {
@@ -136,10 +108,10 @@ pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> 
     }
     report_gaps(&view, &mut told);
     // Without a selector, a large cluster is only sampled.
-    let is_cut = view.streams_left_out > 0 && !arguments.selector.is_empty();
+    let is_cut = view.streams_left_out > 0 && !selector.is_empty();
     let unread = is_cut || gaps(&view.world).iter().any(|gap| !gap.problem.is_absence());
     if view.world.log_sources.is_empty() && told.is_empty() {
-        output::notify(if arguments.previous { "no such container has restarted" } else { "no pod to read was found" });
+        output::notify(if previous { "no such container has restarted" } else { "no pod to read was found" });
     }
     Ok(if unread { Exit::Unread } else { Exit::Fine })
 }
@@ -155,10 +127,8 @@ fn report_gaps(view: &View, told: &mut BTreeSet<String>) {
     let mut news: BTreeSet<_> =
         gaps(&view.world).iter().map(|gap| format!("{}: {}. {}", gap.source, gap.reason, gap.fix)).collect();
     if view.streams_left_out > 0 {
-        news.insert(format!(
-            "{} left out; logs.max_streams in the settings raises the limit",
-            count(view.streams_left_out, "container")
-        ));
+        let containers = count(view.streams_left_out, "container");
+        news.insert(format!("{containers} left out; logs.max_streams in the settings raises the limit"));
     }
     news.difference(told).for_each(output::notify);
     *told = news;

@@ -141,19 +141,24 @@ pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> 
             Ok(if error.use_stderr() { Exit::BadInput } else { Exit::Fine })
         }
     });
-    let exit = ended.map_err(cannot_start).flatten().unwrap_or_else(|Stop(exit, failure)| {
+    let exit = ended.map_err(unread).flatten().unwrap_or_else(|Stop(exit, failure)| {
         output::notify(format!("{}.\n{}", failure.detail, failure.next_step));
         exit
     });
     ExitCode::from(exit as u8)
 }
 
-fn cannot_start(failure: Failure) -> Stop {
+/// Ends a command whose input or usage is wrong.
+fn refuse<T>(detail: impl AsRef<str>, next_step: impl AsRef<str>) -> Result<T, Stop> {
+    Err(bad_input(detail, next_step).into())
+}
+
+fn unread(failure: Failure) -> Stop {
     Stop(Exit::Unread, failure)
 }
 
 fn wait<F: Future<Output = Result<Exit, Stop>>>(command: impl FnOnce() -> F + Send) -> Result<Exit, Stop> {
-    Worker::new().and_then(|worker| worker.wait(command)).map_err(cannot_start)?
+    Worker::new().and_then(|worker| worker.wait(command)).map_err(unread)?
 }
 
 fn grammar() -> clap::Command {
@@ -203,11 +208,8 @@ fn dispatch(asked: Parsed) -> Result<Exit, Stop> {
         *(if is_recording { &mut global.recording } else { &mut global.snapshot }) = Some(after.clone());
     }
     if command.is_some() && (follow || recording_flags != Default::default()) {
-        return Err(bad_input(
-            "a console option was given before a command",
-            "Put it after the command, if the command accepts it.",
-        )
-        .into());
+        let next_step = "Put it after the command, if the command accepts it.";
+        return refuse("a console option was given before a command", next_step);
     }
     let sources = || Sources::new(global.clone());
     match command {
@@ -242,6 +244,6 @@ fn dispatch(asked: Parsed) -> Result<Exit, Stop> {
             console::run(&sources()?, start, &arguments.config)
         }
         #[cfg(not(feature = "tui"))]
-        None => Err(bad_input("this build has no console", "Give a command, such as `quorate check`.").into()),
+        None => refuse("this build has no console", "Give a command, such as `quorate check`."),
     }
 }

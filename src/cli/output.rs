@@ -3,11 +3,12 @@
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 
-use quorate_core::model::{Failure, Finding, Problem, Unchecked, World};
+use quorate_core::model::{Finding, Unchecked, World};
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
-use super::{Exit, Stop};
+use super::{Stop, bad_input};
+use crate::setup::Sources;
 
 pub fn notify(message: impl Display) {
     let _ = writeln!(io::stderr(), "quorate: {message}");
@@ -38,15 +39,13 @@ pub fn print_json(value: &impl Serialize) -> Result<bool, Stop> {
     print(serde_json::to_string_pretty(value).map_err(unwritable)?)
 }
 
+/// Prints the form that was asked for.
+pub fn answer(sources: &Sources, json: &impl Serialize, text: impl Display) -> Result<bool, Stop> {
+    if sources.wants_json() { print_json(json) } else { print(text) }
+}
+
 pub fn unwritable(error: impl Display) -> Stop {
-    Stop(
-        Exit::BadInput,
-        Failure::new(
-            Problem::Unreadable,
-            format!("the answer cannot be written: {error}"),
-            "Check where stdout is redirected.",
-        ),
-    )
+    bad_input(format!("the answer cannot be written: {error}"), "Check where stdout is redirected.").into()
 }
 
 pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {

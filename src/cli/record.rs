@@ -13,9 +13,8 @@ use quorate_engine::recording::RecorderState;
 use quorate_engine::{Engine, Options};
 use serde_json::json;
 
-use super::wait::engine_stopped;
-use super::wait::log_in_where_asked;
-use super::{Exit, Stop, bad_input, output, recorders, signals};
+use super::wait::{engine_stopped, log_in_where_asked};
+use super::{Exit, Stop, output, recorders, refuse, signals};
 use crate::setup::{Sources, require_a_source};
 
 #[derive(Args)]
@@ -35,15 +34,15 @@ pub struct Note {
 pub async fn run(sources: &Sources, Arguments { file, flags }: Arguments) -> Result<Exit, Stop> {
     let is_piped = file.as_deref() == Some(Path::new("-"));
     if sources.reads_files() {
-        return Err(bad_input("only a live cluster is recorded", "Leave out -f, --snapshot and --recording.").into());
+        return refuse("only a live cluster is recorded", "Leave out -f, --snapshot and --recording.");
     } else if is_piped && std::io::IsTerminal::is_terminal(&std::io::stdout()) {
-        return Err(bad_input("a recording cannot be written to a terminal", "Pipe it, or name a file.").into());
+        return refuse("a recording cannot be written to a terminal", "Pipe it, or name a file.");
     }
     let options = sources.everything(false).await?;
     require_a_source(&options)?;
     let mut record = flags.open(sources, &options, file.as_deref(), true)?;
     if record.recorders.is_empty() {
-        return Err(bad_input("there is no home folder to record in", "Name a file.").into());
+        return refuse("there is no home folder to record in", "Name a file.");
     }
     record.earlier.clear();
     let logs = record.logs.then(|| sources.followed_logs()).transpose()?;
@@ -90,7 +89,7 @@ pub async fn run(sources: &Sources, Arguments { file, flags }: Arguments) -> Res
 fn outcome(recorders: &[RecorderState]) -> Result<Exit, Stop> {
     let failing =
         recorders.iter().find_map(|it| Some(format!("{} was not written: {}", it.place, it.trouble.as_ref()?)));
-    failing.map_or(Ok(Exit::Fine), |detail| Err(bad_input(detail, "Fix that, and record again.").into()))
+    failing.map_or(Ok(Exit::Fine), |detail| refuse(detail, "Fix that, and record again."))
 }
 
 /// The warnings and critical findings by their IDs, and the sources that fail.
@@ -120,15 +119,11 @@ impl Reported {
 
     fn news(&self, analysis: &Analysis) -> Vec<String> {
         let now = self.next(analysis);
-        let lost = analysis
-            .unchecked
-            .iter()
-            .filter(|it| now.gaps.contains_key(&it.source) && !self.gaps.contains_key(&it.source));
+        let is_new_gap = |source| now.gaps.contains_key(source) && !self.gaps.contains_key(source);
+        let lost = analysis.unchecked.iter().filter(|it| is_new_gap(&it.source));
         let back = self.gaps.keys().filter(|source| !now.gaps.contains_key(*source));
-        let came = analysis
-            .findings
-            .iter()
-            .filter(|it| it.severity < Severity::Info && self.alarms.get(&it.id) != Some(&it.severity));
+        let alarms = analysis.findings.iter().filter(|it| it.severity < Severity::Info);
+        let came = alarms.filter(|it| self.alarms.get(&it.id) != Some(&it.severity));
         // A finding also goes when its source does.
         let verb = if now.gaps.is_empty() { "cleared" } else { "no longer seen" };
         lost.map(|gap| format!("not checked: {}: {}", gap.source, gap.reason))

@@ -78,11 +78,8 @@ impl RecordFlags {
         let (bastion, mut recorders) = (bastion.transpose()?, Vec::new());
         let path = match file {
             Some(file) if file == Path::new("-") => {
-                recorders.push(Recorder::start(
-                    Stdout,
-                    cap,
-                    RecorderState { place: "stdout".into(), ..RecorderState::default() },
-                ));
+                let state = RecorderState { place: "stdout".into(), ..RecorderState::default() };
+                recorders.push(Recorder::start(Stdout, cap, state));
                 None
             }
             Some(file) => Some(new_file(file)?),
@@ -114,13 +111,11 @@ impl RecordFlags {
 
 fn new_file(file: &Path) -> Result<PathBuf, Failure> {
     let path = std::path::absolute(file).map_err(|error| bad_input(error.to_string(), "Name a new file."))?;
-    match path.parent() {
-        _ if path.symlink_metadata().is_ok() => {
-            Err(bad_input(format!("{} exists", file.display()), "Name a new file."))
-        }
-        Some(folder) if !folder.is_dir() => {
-            Err(bad_input(format!("there is no folder {}", folder.display()), "Make it first."))
-        }
-        _ => Ok(path),
+    if path.symlink_metadata().is_ok() {
+        Err(bad_input(format!("{} exists", file.display()), "Name a new file."))
+    } else if let Some(folder) = path.parent().filter(|folder| !folder.is_dir()) {
+        Err(bad_input(format!("there is no folder {}", folder.display()), "Make it first."))
+    } else {
+        Ok(path)
     }
 }

@@ -4,12 +4,10 @@ use std::path::PathBuf;
 
 use clap::Args;
 use quorate_core::model::text::clean;
-use quorate_engine::Options;
 
 use super::wait::settle;
 use super::{Exit, Stop, bad_input, output, signals};
-use crate::setup::Global;
-use crate::setup::Sources;
+use crate::setup::{Global, Sources};
 
 pub const ABOUT: &str = "Restore a snapshot into a scratch etcd on this machine, and with --ssh check the hosts";
 pub const EXIT_CODES: &str = "Exit codes: 0 passed, 1 failed, 2 it could not begin.";
@@ -30,7 +28,7 @@ pub async fn run(Arguments { file, tools, global }: Arguments) -> Result<Exit, S
     if options.hosts.is_empty() {
         options.cluster = Err(bad_input("only the data is rehearsed", ""));
     } else {
-        options = Options { etcd: sources.etcd()?, ..options };
+        options.etcd = sources.etcd()?;
     }
     let (engine, _) = settle(&sources, options, drop).await?;
     let tools = tools.map(|folder| std::path::absolute(&folder).unwrap_or(folder));
@@ -42,19 +40,11 @@ pub async fn run(Arguments { file, tools, global }: Arguments) -> Result<Exit, S
             return Err(Stop(Exit::Critical, bad_input("the rehearsal was cancelled", "Its scratch folder is gone.")));
         }
     };
-    if sources.wants_json() {
-        output::print_json(&rehearsal)?;
-    } else {
-        let steps = rehearsal.steps.iter().map(|step| {
-            format!(
-                "{} {:10} {:5.1} s  {}\n",
-                if step.passed { "✔" } else { "✖" },
-                step.title,
-                step.seconds,
-                clean(&step.detail)
-            )
-        });
-        output::print(format!("{}\nThe rehearsal {}.", steps.collect::<String>(), rehearsal.summary()))?;
-    }
+    let steps = rehearsal.steps.iter().map(|step| {
+        let mark = if step.passed { "✔" } else { "✖" };
+        format!("{mark} {:10} {:5.1} s  {}\n", step.title, step.seconds, clean(&step.detail))
+    });
+    let text = format!("{}\nThe rehearsal {}.", steps.collect::<String>(), rehearsal.summary());
+    output::answer(&sources, &rehearsal, text)?;
     Ok(if rehearsal.passed { Exit::Fine } else { Exit::Critical })
 }

@@ -31,14 +31,10 @@ pub async fn run(sources: &Sources, Arguments { file }: Arguments) -> Result<Exi
         Some(file) => source::split(&file),
         None => (likeliest(sources).await?, None),
     };
-    let buffer = source::open(&path, false)?.reel;
+    let buffer = source::open(&path, false)?.buffer;
     let (mut draft, is_damaged) = replay(&buffer, source::moment(&buffer, time.as_deref().unwrap_or("end"))?)?;
-    let unread = add_from_this_machine(
-        &mut draft.world,
-        draft.span,
-        if time.is_some() { 0.0 } else { NOTES_WITHIN_SECONDS },
-        sources.nothing().state_folder,
-    );
+    let notes_within = if time.is_some() { 0.0 } else { NOTES_WITHIN_SECONDS };
+    let unread = add_from_this_machine(&mut draft.world, draft.span, notes_within, sources.nothing().state_folder);
     let is_whole = unread.is_empty() && !is_damaged;
     draft.gaps.extend(unread.iter().map(|why| format!("An action may be missing: {}.", why.detail)));
     if sources.wants_json() {

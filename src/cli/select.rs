@@ -35,10 +35,9 @@ pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> 
     let nodes = &view.world.nodes;
     let unread = nodes.failure.as_ref().or(view.world.api.probe.failure.as_ref());
     if let (None, Some(failure)) = (&nodes.value, unread) {
-        return Err(Stop(
-            if sources.reads_files() { Exit::BadInput } else { Exit::Unread },
-            Failure { detail: format!("the nodes cannot be read: {}", failure.detail), ..failure.clone() },
-        ));
+        let exit = if sources.reads_files() { Exit::BadInput } else { Exit::Unread };
+        let detail = format!("the nodes cannot be read: {}", failure.detail);
+        return Err(Stop(exit, Failure { detail, ..failure.clone() }));
     }
 
     output::warn_of_fallback(&view.world);

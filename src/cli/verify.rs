@@ -86,25 +86,18 @@ fn facts(contents: &Contents, now: Time) -> Vec<(&'static str, String)> {
             None => facts.push(("CA", "unknown: its ConfigMaps are missing or encrypted".into())),
         }
     }
-    facts.extend(
-        contents
-            .last_heartbeat
-            .map(|at| ("As of", format!("{}, {} ago, by its last Lease", date_time(at), age(at, now)))),
-    );
+    if let Some(at) = contents.last_heartbeat {
+        facts.push(("As of", format!("{}, {} ago, by its last Lease", date_time(at), age(at, now))));
+    }
     let keys = contents.keys.map_or("too many keys to count".into(), |keys| count(keys, "key"));
     let revision = number(contents.revision as usize);
     facts.push(("Data", format!("revision {revision}, {keys}, {}", bytes(contents.bytes))));
-    facts.extend(
-        contents
-            .encrypted
-            .filter(|n| *n > 0)
-            .map(|n| ("Encrypted", format!("{}; a restore needs the same encryption config", count(n, "value")))),
-    );
+    if let Some(n @ 1..) = contents.encrypted {
+        facts.push(("Encrypted", format!("{}; a restore needs the same encryption config", count(n, "value"))));
+    }
     let version = contents.etcd_version.as_deref().unwrap_or("of an unknown version");
-    facts.push((
-        "etcd",
-        format!("{version}, {}: {}", count(contents.members.len(), "member"), names(&contents.members, 7)),
-    ));
+    let members = count(contents.members.len(), "member");
+    facts.push(("etcd", format!("{version}, {members}: {}", names(&contents.members, 7))));
     if !contents.alarms.is_empty() {
         facts.push(("Alarms", format!("{}, which a restore brings back", contents.alarms.join(" and "))));
     }

@@ -6,20 +6,12 @@ use std::sync::Arc;
 use quorate_core::model::{LogLine, Problem};
 use quorate_engine::{Engine, Host, Options, View};
 
-use super::{Exit, Stop, output};
+use super::{Stop, output, unread};
 use crate::setup::{self, Sources, WaitEvent, require_a_source};
 
 pub async fn gather(sources: &Sources, options: Options) -> Result<Arc<View>, Stop> {
     require_a_source(&options)?;
-    gather_with(sources, options, drop).await
-}
-
-pub async fn gather_with(
-    sources: &Sources,
-    options: Options,
-    each_line: impl FnMut(LogLine),
-) -> Result<Arc<View>, Stop> {
-    Ok(settle(sources, options, each_line).await?.1)
+    Ok(settle(sources, options, drop).await?.1)
 }
 
 /// Also returns the engine, which keeps running.
@@ -36,7 +28,7 @@ pub async fn settle(
         }
         WaitEvent::Waiting(_) => {}
     });
-    let (engine, view) = settled.await.map_err(|failure| Stop(Exit::Unread, failure))?;
+    let (engine, view) = settled.await.map_err(unread)?;
     if let Some(playhead) = &view.playhead {
         output::notify(format!("{}, as of {}", playhead.name, view.at.strftime("%FT%TZ")));
         playhead.flaw.iter().for_each(output::notify);
@@ -46,7 +38,7 @@ pub async fn settle(
 }
 
 pub fn engine_stopped() -> Stop {
-    Stop(Exit::Unread, setup::engine_stopped())
+    unread(setup::engine_stopped())
 }
 
 /// At a terminal, ssh may ask for a password or about a new host key, for one host after the other.

@@ -51,8 +51,7 @@ pub trait Layered: Default {
     /// A file's path, or the name of one in `themes` or `keymaps` under the settings' `folder`, or of a built-in one.
     fn find(choice: &Path, folder: &Path) -> Result<Self, Failure> {
         let name = choice.to_string_lossy();
-        let recordings = folder.join(format!("{}s", Self::KIND));
-        let own = recordings.join(format!("{name}.toml"));
+        let own = folder.join(format!("{}s", Self::KIND)).join(format!("{name}.toml"));
         match Self::text_of(&name) {
             _ if super::is_a_path(choice) => Self::parse(choice, &read_text(&at_home(choice))?),
             _ if own.is_file() => Self::parse(&own, &read_text(&own)?),

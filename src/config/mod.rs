@@ -19,7 +19,7 @@ pub mod theme;
 use std::path::Path;
 
 pub use contexts::Scope;
-pub use settings::{Depth, SAMPLE, Settings, YandexSettings};
+pub use settings::{Depth, EtcdSettings, SAMPLE, Settings, YandexSettings};
 
 /// A theme or a keymap is a file if it has a folder or an extension, and otherwise a name.
 fn is_a_path(choice: &Path) -> bool {

@@ -18,7 +18,7 @@ pub const SAMPLE: &str = include_str!("../../assets/config.toml");
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
-    pub etcd: Etcd,
+    pub etcd: EtcdSettings,
     pub ssh: Ssh,
     pub bgp: Bgp,
     pub logs: Logs,
@@ -53,7 +53,7 @@ pub struct YandexSettings {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Calico {
-    pub etcd: Etcd,
+    pub etcd: EtcdSettings,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -65,7 +65,7 @@ pub struct Selectors {
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Etcd {
+pub struct EtcdSettings {
     pub endpoints: Vec<String>,
     pub cacert: Option<PathBuf>,
     pub cert: Option<PathBuf>,

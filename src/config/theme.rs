@@ -38,12 +38,12 @@ pub enum Tone {
 struct StyleSpec {
     attributes: Modifier,
     text: Vec<Color>,
-    ground: Vec<Color>,
+    background: Vec<Color>,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Theme {
-    config: BTreeMap<Tone, StyleSpec>,
+    styles: BTreeMap<Tone, StyleSpec>,
     symbols: BTreeMap<Tone, String>,
     pub depth: Depth,
 }
@@ -73,7 +73,7 @@ impl Layered for Theme {
     fn apply(&mut self, file: ThemeFile, place: &SourceFile) -> Result<(), Failure> {
         for (tone, words) in file.styles {
             let unknown = |word| place.invalid(words.span(), format!("`{word}` is not a colour or an attribute"));
-            self.config.insert(tone, look(words.get_ref()).map_err(unknown)?);
+            self.styles.insert(tone, parse_style(words.get_ref()).map_err(unknown)?);
         }
         for (tone, entry) in file.symbols {
             let symbol = entry.get_ref();
@@ -88,12 +88,12 @@ impl Layered for Theme {
 
 impl Theme {
     pub fn style(&self, tone: Tone) -> Style {
-        let Some(look) = self.config.get(&tone) else { return Style::new() };
-        let mut style = Style::new().add_modifier(look.attributes);
-        (style.fg, style.bg) = (self.depth.choose(&look.text), self.depth.choose(&look.ground));
+        let Some(spec) = self.styles.get(&tone) else { return Style::new() };
+        let mut style = Style::new().add_modifier(spec.attributes);
+        (style.fg, style.bg) = (self.depth.choose(&spec.text), self.depth.choose(&spec.background));
         // A band must still stand out where there is no colour for it.
-        let has_lost_its_ground = style.bg.is_none() && !look.ground.is_empty() && tone != Tone::Plain;
-        if has_lost_its_ground { style.reversed() } else { style }
+        let has_lost_its_background = style.bg.is_none() && !spec.background.is_empty() && tone != Tone::Plain;
+        if has_lost_its_background { style.reversed() } else { style }
     }
 
     pub fn symbol(&self, tone: Tone) -> &str {
@@ -102,19 +102,19 @@ impl Theme {
 }
 
 /// Fails with the word that it does not know.
-fn look(text: &str) -> Result<StyleSpec, &str> {
+fn parse_style(text: &str) -> Result<StyleSpec, &str> {
     fn colours(word: &str) -> Result<Vec<Color>, &str> {
         word.split('/').map(|colour| colour.parse().map_err(|_| word)).collect()
     }
-    let (mut words, mut look) = (text.split_whitespace(), StyleSpec::default());
+    let (mut words, mut spec) = (text.split_whitespace(), StyleSpec::default());
     while let Some(word) = words.next() {
         match Modifier::from_name(&word.to_uppercase()) {
-            Some(attribute) => look.attributes |= attribute,
-            None if word == "on" => look.ground = colours(words.next().ok_or(word)?)?,
-            None => look.text = colours(word)?,
+            Some(attribute) => spec.attributes |= attribute,
+            None if word == "on" => spec.background = colours(words.next().ok_or(word)?)?,
+            None => spec.text = colours(word)?,
         }
     }
-    Ok(look)
+    Ok(spec)
 }
 
 #[cfg(test)]
@@ -176,7 +176,7 @@ mod tests {
         let mut judged = 0;
         for (name, text) in Theme::BUILT_IN {
             let theme = theme(text).unwrap();
-            for tone in theme.config.keys().filter(|tone| **tone != Tone::Border) {
+            for tone in theme.styles.keys().filter(|tone| **tone != Tone::Border) {
                 let style = theme.style(Tone::Plain).patch(theme.style(*tone));
                 let Some(ratio) = style.fg.zip(style.bg).map(|(text, ground)| contrast(text, ground)) else { continue };
                 assert!(ratio >= if *name == "high-contrast" { 7.0 } else { 4.5 }, "{name} {tone:?}: {ratio}");

@@ -7,6 +7,7 @@ use quorate_core::model::Failure;
 use quorate_engine::{Address, CalicoEtcd, CredentialFiles, Credentials, EtcdOptions, Options, Seeds, kubeadm};
 
 use super::{Sources, bad_input};
+use crate::config::EtcdSettings;
 
 impl Sources {
     /// The cluster's `etcd` is asked for only if the settings name none for Calico.
@@ -23,14 +24,10 @@ impl Sources {
                 Some(CalicoEtcd { credentials: etcd.credentials.ok()?, addresses: etcd.given?.addresses, named: false })
             })
         } else {
-            let files = CredentialFiles { cacert: own.cacert.clone(), cert: own.cert.clone(), key: own.key.clone() };
-            let password = own.password_file.as_deref().map(read_password).transpose()?;
+            let (files, user) = (calico_files(own), calico_user(own)?);
             let addresses = seeds("[calico.etcd]", &own.endpoints, !files.is_empty())?.addresses;
-            Some(CalicoEtcd {
-                credentials: Credentials::load(&files, own.user.clone().zip(password))?,
-                addresses,
-                named: true,
-            })
+            let credentials = Credentials::load(&files, user)?;
+            Some(CalicoEtcd { credentials, addresses, named: true })
         };
         Ok(options)
     }
@@ -43,11 +40,8 @@ impl Sources {
         // The environment and the settings describe a way in from this machine, perhaps to another cluster.
         let from_here = flags.ssh.is_empty();
         let file = |flag: &Option<PathBuf>, name, setting: &Option<PathBuf>| {
-            flag.clone().or(self
-                .local_variable(name)
-                .map(PathBuf::from)
-                .or_else(|| setting.clone())
-                .filter(|_| from_here))
+            let local = self.local_variable(name).map(PathBuf::from).or_else(|| setting.clone());
+            flag.clone().or(local.filter(|_| from_here))
         };
         let named = CredentialFiles {
             cacert: file(&flags.etcd_cacert, "ETCDCTL_CACERT", &settings.cacert),
@@ -83,32 +77,36 @@ impl Sources {
 
     fn etcd_user(&self) -> Result<Option<(String, String)>, Failure> {
         let settings = &self.settings.etcd;
-        let Some(user) = self
-            .global
-            .etcd_user
-            .clone()
-            .or_else(|| self.local_variable("ETCDCTL_USER"))
-            .or_else(|| settings.user.clone())
-        else {
-            return Ok(None);
-        };
-        let pair = match (self.local_variable("ETCDCTL_PASSWORD"), user.split_once(':'), &settings.password_file) {
-            (_, Some((name, password)), _) => (name.to_owned(), password.to_owned()),
-            (Some(password), ..) => (user, password),
-            (None, None, Some(file)) => (user, read_password(file)?),
-            (None, None, None) => {
-                return Err(bad_input(
-                    format!("the etcd user {user} has no password"),
-                    "Set ETCDCTL_PASSWORD, or etcd.password_file in the settings.",
-                ));
-            }
-        };
-        Ok(Some(pair))
+        let user = self.global.etcd_user.clone().or_else(|| self.local_variable("ETCDCTL_USER"));
+        let Some(user) = user.or_else(|| settings.user.clone()) else { return Ok(None) };
+        let (password, file) = (self.local_variable("ETCDCTL_PASSWORD"), settings.password_file.as_deref());
+        with_password(user, password, file, "Set ETCDCTL_PASSWORD, or etcd.password_file in the settings.").map(Some)
     }
 }
 
-fn read_password(file: &Path) -> Result<String, Failure> {
-    Ok(read_text(file)?.trim_end_matches(['\r', '\n']).to_owned())
+fn calico_files(own: &EtcdSettings) -> CredentialFiles {
+    let named = CredentialFiles { cacert: own.cacert.clone(), cert: own.cert.clone(), key: own.key.clone() };
+    own.kubeadm_folder.as_deref().filter(|_| named.is_empty()).and_then(kubeadm::credential_files).unwrap_or(named)
+}
+
+/// ETCDCTL_PASSWORD is for the control plane's etcd, so it is not sent to this one.
+fn calico_user(own: &EtcdSettings) -> Result<Option<(String, String)>, Failure> {
+    let Some(user) = own.user.clone() else { return Ok(None) };
+    with_password(user, None, own.password_file.as_deref(), "Set calico.etcd.password_file in the settings.").map(Some)
+}
+
+fn with_password(
+    user: String,
+    given: Option<String>,
+    file: Option<&Path>,
+    how: &str,
+) -> Result<(String, String), Failure> {
+    match (user.split_once(':'), given, file) {
+        (Some((name, password)), ..) => Ok((name.to_owned(), password.to_owned())),
+        (None, Some(password), _) => Ok((user, password)),
+        (None, None, Some(file)) => Ok((user, read_text(file)?.trim_end_matches(['\r', '\n']).to_owned())),
+        (None, None, None) => Err(bad_input(format!("the etcd user {user} has no password"), how)),
+    }
 }
 
 fn seeds(origin: &str, lists: &[String], tls: bool) -> Result<Seeds, Failure> {
@@ -126,4 +124,37 @@ fn seeds(origin: &str, lists: &[String], tls: bool) -> Result<Seeds, Failure> {
         return Err(wrong(format!("{origin} names no endpoint")));
     }
     Ok(Seeds { origin: origin.into(), addresses })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn calicos_etcd_takes_a_user_as_the_control_planes_does() {
+        let folder = tempfile::tempdir().unwrap();
+        let file = folder.path().join("password");
+        std::fs::write(&file, "from-file\r\n").unwrap();
+        let user = |user: &str, password_file| {
+            calico_user(&EtcdSettings { user: Some(user.into()), password_file, ..EtcdSettings::default() })
+        };
+
+        assert_eq!(user("calico", Some(file)), Ok(Some(("calico".into(), "from-file".into()))));
+        assert_eq!(user("calico:inline", None), Ok(Some(("calico".into(), "inline".into()))));
+        assert_eq!(user("calico", None).unwrap_err().detail, "the etcd user calico has no password");
+    }
+
+    #[test]
+    fn calicos_etcd_takes_its_certificates_from_a_kubeadm_folder_unless_they_are_named() {
+        let folder = tempfile::tempdir().unwrap();
+        let pki = folder.path().join("pki/etcd");
+        std::fs::create_dir_all(&pki).unwrap();
+        for name in ["ca.crt", "healthcheck-client.crt", "healthcheck-client.key"] {
+            std::fs::write(pki.join(name), "").unwrap();
+        }
+        let own = EtcdSettings { kubeadm_folder: Some(folder.path().into()), ..EtcdSettings::default() };
+
+        assert_eq!(calico_files(&own).cert, Some(pki.join("healthcheck-client.crt")));
+        assert_eq!(calico_files(&EtcdSettings { cacert: Some("ca.pem".into()), ..own }).cert, None);
+    }
 }

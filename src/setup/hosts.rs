@@ -36,10 +36,8 @@ pub fn connections(flags: &Global, settings: &Settings) -> Result<Connections, F
     } else if flags.reads_files() {
         return Err(bad_input("--ssh reads a live cluster", "Leave it out, or leave out the snapshot or the files."));
     } else if names.len() > MAX_HOSTS {
-        return Err(bad_input(
-            format!("--ssh takes at most {MAX_HOSTS} hosts"),
-            "Name the control plane and a worker or two.",
-        ));
+        let detail = format!("--ssh takes at most {MAX_HOSTS} hosts");
+        return Err(bad_input(detail, "Name the control plane and a worker or two."));
     }
     let folder = settings.etcd.kubeadm_folder.as_ref().map(|folder| folder.display().to_string());
     let options = HostOptions {

@@ -23,11 +23,10 @@ use crate::config::{Scope, Settings, safety};
 use quorate_core::analysis::selector::Selector;
 use quorate_core::model::{Acceptance, Failure, Problem, Route};
 use quorate_core::rules;
-use quorate_engine::LogSelector;
 use quorate_engine::recording::source;
 use quorate_engine::{
     Access, BalancerOptions, BirdOptions, CALICO_SOCKETS, Catalogue, Connections, Contexts, Extent, Files,
-    GuideOptions, LogOptions, Options, Playback, SurveyOptions, Target, fingerprint, open_snapshot,
+    GuideOptions, LogOptions, LogSelector, Options, Playback, SurveyOptions, Target, fingerprint, open_snapshot,
 };
 
 const DEFAULT_STREAMS: usize = 24;
@@ -101,17 +100,15 @@ impl Sources {
         let snapshot =
             futures::future::OptionFuture::from(self.global.snapshot.clone().map(open_snapshot)).await.transpose()?;
         self.connections.open();
-        let cluster = match &self.kubeconfig {
+        let mut cluster = match &self.kubeconfig {
             Ok(contexts) => contexts.target(self.global.context.as_deref()).await,
             Err(failure) => Err(failure.clone()),
         };
-        let cluster = match cluster {
-            Err(failure) if failure.problem != Problem::NotConfigured => return Err(failure),
-            found => found.map(|mut target| {
-                target.timeout = self.global.timeout.map(std::time::Duration::from_secs);
-                target
-            }),
-        };
+        match &mut cluster {
+            Ok(target) => target.timeout = self.global.timeout.map(std::time::Duration::from_secs),
+            Err(failure) if failure.problem != Problem::NotConfigured => return Err(failure.clone()),
+            Err(_) => {}
+        }
         let survey =
             SurveyOptions { catalogue: Arc::new(catalogue), files, snapshot, once: true, ..SurveyOptions::default() };
         let guide = self.guide(cluster.as_ref().ok());
@@ -126,20 +123,17 @@ impl Sources {
             return Err(bad_input("--recording - reads a pipe, and this is a terminal", "Pipe a feed into it."));
         }
         let feed = source::open(&path, goes_on)?;
-        let at = time.map(|time| source::moment(&feed.reel, &time)).transpose()?;
+        let at = time.map(|time| source::moment(&feed.buffer, &time)).transpose()?;
         Ok(Some(Playback { feed, at, follows: is_stdin, is_demo: false }))
     }
 
     fn guide(&self, target: Option<&Target>) -> GuideOptions {
         let flags = &self.global;
-        let flag = |name: &str, value: Option<String>| {
-            value.into_iter().flat_map(|it| [format!("--{name}"), it]).collect::<Vec<_>>()
-        };
+        let flag = |name: &str, value: Option<String>| value.map_or(Vec::new(), |it| vec![format!("--{name}"), it]);
         let path = |path: &Option<PathBuf>| Some(std::path::absolute(path.as_ref()?).ok()?.display().to_string());
         let list = |all: &[String]| (!all.is_empty()).then(|| all.join(","));
-        let kubectl =
-            [flag("kubeconfig", path(&flags.kubeconfig)), flag("context", target.map(|it| it.context.clone()))]
-                .concat();
+        let context = target.map(|it| it.context.clone());
+        let kubectl = [flag("kubeconfig", path(&flags.kubeconfig)), flag("context", context)].concat();
         let quorate = [kubectl.clone(), flag("config", path(&flags.config)), flag("ssh", list(&flags.ssh))].concat();
         let mut ways = [&flags.ssh[..], &flags.etcd_endpoints].concat();
         ways.sort();
@@ -278,10 +272,8 @@ fn check_acceptance(Acceptance { code, .. }: &Acceptance) -> Result<(), Failure>
 
 pub fn check_log_selector(chosen: &LogSelector) -> Result<(), Failure> {
     Selector::kubernetes(&chosen.selector).map(drop).map_err(|error| {
-        bad_input(
-            format!("the pod selector `{}` is not valid {error}", chosen.selector),
-            "Write it as for kubectl -l, such as app=web.",
-        )
+        let detail = format!("the pod selector `{}` is not valid {error}", chosen.selector);
+        bad_input(detail, "Write it as for kubectl -l, such as app=web.")
     })
 }
 
@@ -302,12 +294,11 @@ pub fn require_a_source(options: &Options) -> Result<(), Failure> {
         options.balancers.as_ref().is_some_and(|it| !it.routes.is_empty() || (it.insist && options.cloud.is_ok()));
     match &options.cluster {
         Err(failure) if !(reads_a_cluster(options) || bird || files || offline || edges) => {
-            let alone = if options.etcd.is_some() {
-                " Without one, pass --ssh with a control-plane node, or --etcd-endpoints."
-            } else {
-                ""
-            };
-            Err(Failure { next_step: format!("{}{alone}", failure.next_step), ..failure.clone() })
+            let mut failure = failure.clone();
+            if options.etcd.is_some() {
+                failure.next_step += " Without one, pass --ssh with a control-plane node, or --etcd-endpoints.";
+            }
+            Err(failure)
         }
         _ => Ok(()),
     }

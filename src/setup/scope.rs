@@ -44,10 +44,8 @@ fn edge_of(sources: &Sources, request: &Request) -> Result<Option<(Edge, bool)>,
     Ok(match request {
         Request::Traffic(WithOptions { action, .. }) => {
             let (name, flags) = action.route();
-            Some((
-                traffic::route(&sources.settings.traffic, name, flags)?.0.edge,
-                matches!(action, TrafficAction::Ramp { .. }),
-            ))
+            let (route, _) = traffic::route(&sources.settings.traffic, name, flags)?;
+            Some((route.edge, matches!(action, TrafficAction::Ramp { .. })))
         }
         Request::Resume(of) => of_run(of, RunRecord::is_unfinished).map(|it| (it.route.edge, it.gates.is_some())),
         Request::Undo(of) => of_run(of, RunRecord::is_next_to_undo).map(|it| (it.route.edge, false)),
@@ -59,9 +57,9 @@ fn edge_of(sources: &Sources, request: &Request) -> Result<Option<(Edge, bool)>,
 async fn for_traffic(sources: &Sources, edge: &Edge, is_ramp: bool) -> Result<Options, Failure> {
     let whole = if is_ramp { Some(sources.everything(false).await?) } else { None };
     let options = match whole.filter(reads_a_cluster) {
-        Some(whole) => sources.for_actions(whole),
-        None if edge.is_in_cluster() => sources.for_actions(sources.cluster().await?),
-        None => sources.for_actions(sources.nothing()),
+        Some(whole) => whole,
+        None if edge.is_in_cluster() => sources.cluster().await?,
+        None => sources.nothing(),
     };
-    Ok(Options { cloud: sources.cloud(matches!(edge, Edge::YandexAlb { .. })), ..options })
+    Ok(Options { cloud: sources.cloud(matches!(edge, Edge::YandexAlb { .. })), ..sources.for_actions(options) })
 }

@@ -3,7 +3,8 @@
 use quorate_core::analysis::report;
 use quorate_core::analysis::what_if::Forecast;
 use quorate_core::model::{Failure, Finding, Problem, Proposal, Severity, Unchecked, World};
-use quorate_core::rules::{leftovers::run_unfinished, traffic::traffic_reduced};
+use quorate_core::rules::leftovers::run_unfinished;
+use quorate_core::rules::traffic::traffic_reduced;
 use quorate_core::sources::{WORKLOADS, workloads};
 use quorate_engine::{Options, View};
 
@@ -35,8 +36,9 @@ impl Sources {
         if let (Some(_), Err(failure)) = (&options.proposal, &options.cluster)
             && !self.reads_files()
             && options.hosts.is_empty()
+            && options.survey.calico_etcd.is_none()
         {
-            options.survey.calico_etcd.as_ref().ok_or_else(|| failure.clone())?;
+            return Err(failure.clone());
         }
         require_a_source(&options).map(|()| options)
     }
@@ -51,11 +53,8 @@ impl<'a> Checked<'a> {
             None => (&analysis.findings, analysis.unchecked.clone()),
         };
         if forecast.is_none() && world.inventory.is_loading() && world.api.probe.value.is_some() {
-            let why = Failure::new(
-                Problem::TimedOut,
-                "they were not read, because the API server is slow",
-                "Run this again when it is better.",
-            );
+            let detail = "they were not read, because the API server is slow";
+            let why = Failure::new(Problem::TimedOut, detail, "Run this again when it is better.");
             unchecked.push(WORKLOADS.claim(Unchecked::new(workloads::LABEL, &why), &analysis.facts(world, view.now())));
         }
         let early = Failure::new(Problem::NoData, "the recording had no answer from it yet", "Name a later moment.");

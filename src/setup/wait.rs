@@ -83,10 +83,8 @@ impl Sources {
                 while let Ok(line) = engine.lines.try_recv() {
                     tell(WaitEvent::Line(line));
                 }
-                return Ok((
-                    engine,
-                    if awaited.is_none() { view } else { Arc::new(needs.give_up(&view, began.elapsed())) },
-                ));
+                let view = if awaited.is_none() { view } else { Arc::new(needs.give_up(&view, began.elapsed())) };
+                return Ok((engine, view));
             }
             if began.elapsed() > EXPLAIN_WAITING_AFTER && !std::mem::replace(&mut explained, true) {
                 tell(WaitEvent::Waiting(awaited.unwrap_or_default()));
@@ -118,16 +116,13 @@ impl Needs {
     fn awaited(self, view: &View) -> Option<&'static str> {
         let world = &view.world;
         let is_loading = |source| view.analysis.sources.get(source).is_some_and(|status| status.loading.is_some());
+        let edges_loading = [&SERVICES, &YANDEX_CLOUD, &TRAFFIC].into_iter().any(is_loading);
         [
             ("the API server", self.awaits_api(world)),
             ("ssh", world.hosts_loading()),
             ("etcd", (self.etcd && world.etcd.is_loading()) || view.is_falling_back),
             ("KubeDB", world.kubedb.is_loading() && world.api.freshness(Time::now()).is_current()),
-            (
-                "the load balancers",
-                [&SERVICES, &YANDEX_CLOUD, &TRAFFIC].into_iter().any(is_loading)
-                    || (self.balancers && !world.wants_balancers),
-            ),
+            ("the load balancers", edges_loading || (self.balancers && !world.wants_balancers)),
             ("BIRD", view.busy),
             ("the other objects", view.surveying),
             ("logs", world.log_sources.values().any(LogSourceState::is_unfinished)),
@@ -138,11 +133,8 @@ impl Needs {
 
     /// Whatever has not answered is marked as such, so that it cannot pass for empty.
     fn give_up(self, view: &View, waited: Duration) -> View {
-        let late = Failure::new(
-            Problem::TimedOut,
-            format!("no answer came in {} s", waited.as_secs()),
-            "Try again with a longer --timeout.",
-        );
+        let detail = format!("no answer came in {} s", waited.as_secs());
+        let late = Failure::new(Problem::TimedOut, detail, "Try again with a longer --timeout.");
         let is_asked = [
             (&sources::ETCD, self.etcd),
             (&sources::ETCD_OBJECTS, view.is_falling_back),

@@ -1,5 +1,6 @@
 //! An async runtime that a caller who has none, or another, can wait on.
 
+use futures::future::LocalBoxFuture;
 use quorate_core::model::{Failure, Problem};
 use tokio::runtime::{Builder, Runtime};
 
@@ -16,6 +17,14 @@ impl Worker {
     }
 
     pub fn wait<T: Send, F: Future<Output = T>>(&self, work: impl FnOnce() -> F + Send) -> Result<T, Failure> {
+        self.wait_boxed(Box::new(|| Box::pin(work())))
+    }
+
+    /// With boxes, the thread and the runtime are compiled once, and not for each command.
+    fn wait_boxed<'a, T: Send>(
+        &self,
+        work: Box<dyn FnOnce() -> LocalBoxFuture<'a, T> + Send + 'a>,
+    ) -> Result<T, Failure> {
         let runtime = self.0.as_ref().expect("only dropping takes it");
         on_a_large_stack(|| runtime.block_on(work()))
     }

@@ -13,7 +13,7 @@ use quorate_core::model::{
 use super::app::App;
 use super::diagnosis::diagnose;
 use super::effect::Effect;
-use super::prompt::Prompt;
+use super::prompt::{Prompt, Purpose};
 use super::screen::{Planning, Screen};
 use crate::config::theme::Tone;
 
@@ -66,11 +66,11 @@ pub fn open_actions(app: &mut App, now: Time) -> Option<Effect> {
     let explained = diagnose(&view.analysis).explained_by;
     let screens = [app.screen(), row.and_then(|row| row.opens.as_ref()), Some(&explained)];
     let mut offers = app.due_step().map(|step| step.offers.clone()).unwrap_or_default();
+    let findings = || view.analysis.findings.iter();
     for screen in screens.into_iter().flatten() {
         match screen {
             Screen::Finding(id) => {
-                offers
-                    .extend(view.analysis.findings.iter().filter(|it| it.id == *id).flat_map(|it| it.actions.clone()));
+                offers.extend(findings().filter(|it| it.id == *id).flat_map(|it| it.actions.clone()))
             }
             Screen::Node(name) => offers.extend(for_node(app, name)),
             Screen::Member(key) => offers.extend(for_member(app, key)),
@@ -80,19 +80,13 @@ pub fn open_actions(app: &mut App, now: Time) -> Option<Effect> {
             _ => {}
         }
     }
-    offers.extend(view.analysis.findings.iter().flat_map(|finding| finding.actions.clone()));
+    offers.extend(findings().flat_map(|finding| finding.actions.clone()));
     for name in view.world.traffic.keys() {
         offers.push(Offer::new(format!("Send all of {name} to its standby"), ["traffic", "set", name, "0"]));
         offers.push(Offer::new(format!("Ramp {name} up"), ["traffic", "ramp", name]));
     }
-    offers.extend(
-        view.world
-            .runs()
-            .rev()
-            .find(|run| run.can_be_undone() && run.recipe.undoes.is_none())
-            .into_iter()
-            .flat_map(|run| run.offers()),
-    );
+    let undoable = view.world.runs().rfind(|run| run.can_be_undone() && run.recipe.undoes.is_none());
+    offers.extend(undoable.into_iter().flat_map(|run| run.offers()));
     if let Some(playhead) = &view.playhead {
         offers.retain(|offer| playhead.plan(&offer.arguments, now).is_some());
         offers.extend(playhead.plans.iter().map(|it| Offer::new(&it.plan.recipe.title, &it.words)));
@@ -105,17 +99,17 @@ pub fn open_actions(app: &mut App, now: Time) -> Option<Effect> {
 
 fn for_node(app: &App, name: &str) -> Vec<Offer> {
     let Some(node) = app.view.world.nodes.get(name) else { return Vec::new() };
-    let in_balancers =
-        app.view.world.wants_balancers.then(|| match node.labels.contains_key(EXCLUDED_FROM_BALANCERS) {
+    let mut offers = vec![
+        Offer::new(format!("Cordon {name}"), ["node", "cordon", name]),
+        Offer::new(format!("Uncordon {name}"), ["node", "uncordon", name]),
+    ];
+    if app.view.world.wants_balancers {
+        offers.push(match node.labels.contains_key(EXCLUDED_FROM_BALANCERS) {
             true => Offer::new(format!("Put {name} back in the load balancers"), ["lb", "include", name]),
             false => Offer::new(format!("Take {name} out of the load balancers"), ["lb", "exclude", name]),
         });
-    let for_pods = [("Cordon", "cordon"), ("Uncordon", "uncordon")];
-    for_pods
-        .map(|(verb, word)| Offer::new(format!("{verb} {name}"), ["node", word, name]))
-        .into_iter()
-        .chain(in_balancers)
-        .collect()
+    }
+    offers
 }
 
 fn for_member(app: &App, key: &str) -> Vec<Offer> {
@@ -154,10 +148,7 @@ pub fn proceed(app: &mut App) -> Option<Effect> {
         _ if app.running().is_some() => {
             app.notify(Tone::Warning, "Another action is running here. Let it end, or abort it")
         }
-        (None, _) => {
-            app.prompt = Some(Prompt::confirm(planning));
-            None
-        }
+        (None, _) => app.ask(Purpose::Confirm(planning)),
     }
 }
 
@@ -165,8 +156,7 @@ pub fn confirm(app: &mut App, planning: Planning, typed: &str) -> Option<Effect>
     let plan = planning.ready()?.clone();
     if typed != plan.recipe.confirm {
         // The prompt stays, or the second attempt would be taken for keys.
-        app.prompt = Some(Prompt::confirm(Planning { mistyped: true, ..planning }));
-        return None;
+        return app.ask(Purpose::Confirm(Planning { mistyped: true, ..planning }));
     }
     Some(Effect::Start(plan, Consent { typed: typed.into(), overrides: planning.overrides }, planning.step_timeout))
 }
@@ -221,7 +211,7 @@ pub fn ask_to_nudge(app: &mut App, nudge: Nudge) -> Option<Effect> {
         Nudge::Advance => format!("Enter lets {share} pass, without the rest of its soak and gates. Esc cancels."),
         Nudge::Back => "Enter steps back from the share that it has then, and ends the ramp. Esc cancels.".into(),
     };
-    app.prompt = Some(Prompt::asking(question, Effect::Nudge(Some(step).filter(|_| nudge == Nudge::Advance), nudge)));
+    app.ask(Purpose::Ask(question, Effect::Nudge(Some(step).filter(|_| nudge == Nudge::Advance), nudge)));
     app.open(Screen::Run)
 }
 

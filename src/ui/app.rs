@@ -13,7 +13,7 @@ use super::effect::Effect;
 use super::log_tail::LogTail;
 use super::page::Page;
 use super::panes::{self, Context};
-use super::prompt::Prompt;
+use super::prompt::{Prompt, Purpose};
 use super::screen::{Pane, Screen};
 use super::ui_config::UiConfig;
 use crate::config::theme::Tone;
@@ -132,11 +132,9 @@ impl App {
 
     pub fn deliver_diff(&mut self, file: String, diff: Result<Diff, Failure>) {
         let screen = Screen::Diff(file);
-        self.pages
-            .iter_mut()
-            .rfind(|page| page.screen == screen)
-            .into_iter()
-            .for_each(|page| page.diff = Some(diff.clone()));
+        if let Some(page) = self.pages.iter_mut().rfind(|page| page.screen == screen) {
+            page.diff = Some(diff);
+        }
     }
 
     /// The node that the user is looking at, which deserves fresh samples, and the peer under the cursor.
@@ -155,6 +153,11 @@ impl App {
             Screen::WhatIf(Some((_, proposal))) => Some(proposal.clone()),
             _ => None,
         })
+    }
+
+    pub fn ask(&mut self, purpose: Purpose) -> Option<Effect> {
+        self.prompt = Some(Prompt::new(purpose));
+        None
     }
 
     pub fn notify(&mut self, tone: Tone, text: impl AsRef<str>) -> Option<Effect> {

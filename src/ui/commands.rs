@@ -10,7 +10,7 @@ use quorate_engine::{EngineCommand, LogSelector, PlayerCommand};
 use super::app::App;
 use super::diagnosis::diagnose;
 use super::effect::Effect;
-use super::prompt::Prompt;
+use super::prompt::{Prompt, Purpose};
 use super::replay::control_player;
 use super::screen::{Pane, Screen};
 use super::{actions, context_switch, palette, walkthrough};
@@ -59,14 +59,11 @@ pub fn run(app: &mut App, command: Command, now: Time) -> Option<Effect> {
         Command::Redraw => return Some(Effect::Redraw),
         Command::Mouse => {
             app.config.mouse = !app.config.mouse;
-            app.notify(
-                Tone::Fine,
-                if app.config.mouse {
-                    "The console has the mouse"
-                } else {
-                    "The terminal has the mouse, for selecting text"
-                },
-            );
+            let notice = match app.config.mouse {
+                true => "The console has the mouse",
+                false => "The terminal has the mouse, for selecting text",
+            };
+            app.notify(Tone::Fine, notice);
             return Some(Effect::Mouse(app.config.mouse));
         }
         Command::Bgp => return app.open(Screen::Pane(Pane::Bgp)),
@@ -136,7 +133,7 @@ pub fn run(app: &mut App, command: Command, now: Time) -> Option<Effect> {
             if app.pages.is_empty() {
                 app.open(Screen::Pane(app.focus));
             }
-            app.prompt = Some(Prompt::filter());
+            return app.ask(Purpose::Filter);
         }
         Command::Prompt => app.prompt = Some(Prompt::starting("")),
         Command::Yaml => return yaml(app, now),
@@ -199,10 +196,8 @@ fn copy(app: &mut App, now: Time) -> Option<Effect> {
         None => app.notify(Tone::Absent, "There is nothing to copy here"),
         Some(text) if text.len() > MAX_COPY => app.notify(Tone::Warning, "That is too long for a terminal's clipboard"),
         Some(text) => {
-            app.notify(
-                Tone::Fine,
-                format!("Sent {} to the terminal's clipboard", count(text.chars().count(), "character")),
-            );
+            let characters = count(text.chars().count(), "character");
+            app.notify(Tone::Fine, format!("Sent {characters} to the terminal's clipboard"));
             Some(Effect::Copy(text))
         }
     }
@@ -316,7 +311,7 @@ fn follow_pods(app: &mut App, argument: &str) -> Option<Effect> {
     let namespace = flag.and_then(|at| words.drain(at..at + 2).nth(1)).map(clean);
     let selector = words.join(" ");
     if app.view.world.server.is_none() {
-        return app.notify(Tone::Warning, "There is no kubeconfig, so there are no pods to follow");
+        return app.notify(Tone::Warning, "No kubeconfig was found, so there are no pods to follow");
     }
     if let Err(error) = Selector::kubernetes(&selector) {
         return app.notify(Tone::Warning, format!("The selector is not valid {error}"));

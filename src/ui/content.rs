@@ -52,6 +52,8 @@ pub struct Content {
     pub object: Option<ObjectRef>,
     /// What `copy` takes, if not the row.
     pub clipboard: Option<String>,
+    /// Where running text is wrapped.
+    pub width: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -69,6 +71,20 @@ pub struct Row {
     pub cells: Vec<String>,
     pub opens: Option<Screen>,
     pub object: Option<ObjectRef>,
+}
+
+impl Row {
+    pub fn new(key: impl Into<String>, tone: Tone, cells: impl Into<Vec<String>>) -> Self {
+        Self { key: key.into(), tone, cells: cells.into(), opens: None, object: None }
+    }
+
+    pub fn opening(self, screen: impl Into<Option<Screen>>) -> Self {
+        Self { opens: screen.into(), ..self }
+    }
+
+    pub fn about(self, object: impl Into<Option<ObjectRef>>) -> Self {
+        Self { object: object.into(), ..self }
+    }
 }
 
 /// Where a table's cursor is, and how many rows around it may be drawn.
@@ -90,6 +106,14 @@ pub fn problem_tone(problem: Problem) -> Tone {
 impl Content {
     pub fn titled(title: impl Into<String>) -> Self {
         Self { title: title.into(), ..Self::default() }
+    }
+
+    pub fn table<const N: usize>(title: impl Into<String>, headings: [&'static str; N], ranks: [u8; N]) -> Self {
+        Self { columns: columns(headings, ranks), ..Self::titled(title) }
+    }
+
+    pub fn text(title: impl Into<String>, width: usize) -> Self {
+        Self { width, ..Self::titled(title) }
     }
 
     /// Makes the rows that are in reach of the cursor, or all if there is no `focus`.
@@ -123,13 +147,27 @@ impl Content {
         (self.tone, self.headline) = (tone, headline.into());
     }
 
+    pub fn with_verdict(self, tone: Tone, headline: impl Into<String>) -> Self {
+        Self { tone, headline: headline.into(), ..self }
+    }
+
+    pub fn with_failure(mut self, tone: Tone, headline: &str, failure: &Failure) -> Self {
+        self.explain(failure);
+        self.with_verdict(tone, headline)
+    }
+
+    /// Adds a line to the preface.
+    pub fn note(&mut self, tone: Tone, line: impl Into<String>) {
+        self.preface.push((tone, line.into()));
+    }
+
     pub fn explain(&mut self, failure: &Failure) {
         let mut letters = failure.detail.chars();
         // Names such as etcd, and URLs, keep their spelling.
         let plain_word = ["the ", "no ", "found "].iter().any(|word| failure.detail.starts_with(word));
         let first = letters.next().map(|c| if plain_word { c.to_ascii_uppercase() } else { c });
-        self.preface.push((Tone::Plain, format!("{}.", first.into_iter().chain(letters).collect::<String>())));
-        self.preface.push((Tone::Faint, failure.next_step.clone()));
+        self.note(Tone::Plain, format!("{}.", first.into_iter().chain(letters).collect::<String>()));
+        self.note(Tone::Faint, &failure.next_step);
     }
 
     /// Sets the badge. Where the data cannot be trusted, that overrules the verdict.
@@ -143,11 +181,14 @@ impl Content {
             }
             Freshness::Stale { since, .. } => self.mark_stale(format!("stale {}", age(*since, now))),
             Freshness::Loading => self.verdict(Tone::Loading, "loading"),
-            Freshness::Failed(failure) => {
-                self.verdict(problem_tone(failure.problem), failure.problem.label());
-                self.explain(failure);
-            }
+            Freshness::Failed(failure) => self.fail(failure),
         }
+    }
+
+    /// The source could not be read: that is the verdict, and the preface says why.
+    pub fn fail(&mut self, failure: &Failure) {
+        self.verdict(problem_tone(failure.problem), failure.problem.label());
+        self.explain(failure);
     }
 
     /// It was true once. Only what is critical keeps its weight.
@@ -160,20 +201,20 @@ impl Content {
     }
 
     /// Adds running text. Lines after the first hang under `lead`.
-    pub fn write(&mut self, tone: Tone, lead: &str, text: &str, width: usize) {
+    pub fn write(&mut self, tone: Tone, lead: &str, text: &str) {
         let indent = lead.chars().count();
-        for (i, line) in wrap(text, width.saturating_sub(indent)).into_iter().enumerate() {
+        for (i, line) in wrap(text, self.width.saturating_sub(indent)).into_iter().enumerate() {
             self.add_line(tone, format!("{:indent$}{line}", if i == 0 { lead } else { "" }));
         }
     }
 
     /// As it is, with its spaces.
     pub fn add_line(&mut self, tone: Tone, line: String) {
-        self.rows.push(Row { key: self.rows.len().to_string(), tone, cells: vec![line], ..Row::default() });
+        self.rows.push(Row::new(self.rows.len().to_string(), tone, [line]));
     }
 
-    pub fn section(&mut self, heading: &str, width: usize) {
-        self.write(Tone::Plain, "", "", width);
-        self.write(Tone::Heading, "", heading, width);
+    pub fn section(&mut self, heading: &str) {
+        self.write(Tone::Plain, "", "");
+        self.write(Tone::Heading, "", heading);
     }
 }

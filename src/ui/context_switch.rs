@@ -5,7 +5,7 @@ use quorate_core::model::text::clean;
 use super::actions::is_busy;
 use super::app::App;
 use super::effect::Effect;
-use super::prompt::Prompt;
+use super::prompt::Purpose;
 use super::screen::Screen;
 use crate::config::theme::Tone;
 
@@ -31,8 +31,7 @@ pub fn go(app: &mut App, context: String) -> Option<Effect> {
         return None;
     } else if app.view.recorders.iter().any(|recorder| recorder.invitation.is_some()) {
         let question = format!("Going to {name} ends the observers' feed. Enter switches, Esc cancels.");
-        app.prompt = Some(Prompt::asking(question, Effect::SwitchContext(context)));
-        return None;
+        return app.ask(Purpose::Ask(question, Effect::SwitchContext(context)));
     }
     Some(Effect::SwitchContext(context))
 }

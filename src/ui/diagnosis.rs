@@ -3,7 +3,8 @@
 use quorate_core::analysis::{Analysis, report};
 use quorate_core::model::text::{age, clean, clock, count, names, span};
 use quorate_core::model::{Finding, Severity, Time, Unchecked};
-use quorate_core::rules::{etcd::etcd_member_down, selectors::label_leaves_next_upgrade};
+use quorate_core::rules::etcd::etcd_member_down;
+use quorate_core::rules::selectors::label_leaves_next_upgrade;
 use quorate_core::sources::{API_SERVER, ETCD_QUORUM, is_from};
 use quorate_engine::{PlayState, View};
 
@@ -31,14 +32,8 @@ pub fn of_view(view: &View, now: Time) -> Diagnosis {
     if let Some(PlayState::Silent { seconds, is_closed }) = view.playhead.as_ref().map(|it| it.motion) {
         let how = if is_closed { "The responder closed the feed" } else { "The feed went silent" };
         let text = format!("{how} {} ago, so all of this is as of {}", span(seconds), clock(view.at, view.at));
-        return Diagnosis {
-            tone: Tone::Stale,
-            text,
-            advice: format!("Then: {}", diagnosis.text),
-            action: None,
-            more: None,
-            ..diagnosis
-        };
+        let advice = format!("Then: {}", diagnosis.text);
+        return Diagnosis { tone: Tone::Stale, text, advice, action: None, more: None, ..diagnosis };
     }
     let last =
         view.last_known.as_deref().filter(|last| last.analysis.has_critical() && diagnosis.tone == Tone::Unknown);
@@ -87,17 +82,14 @@ fn of_finding(finding: &Finding) -> Diagnosis {
 }
 
 fn of_gap(gap: &Unchecked, from_etcd: bool) -> Diagnosis {
+    let what = match API_SERVER.owns(gap) {
+        true if from_etcd => "everything",
+        true => "the cluster",
+        false => &gap.source,
+    };
     Diagnosis {
         tone: Tone::Unknown,
-        text: format!(
-            "Cannot check {}: {}",
-            match API_SERVER.owns(gap) {
-                true if from_etcd => "everything",
-                true => "the cluster",
-                false => &gap.source,
-            },
-            gap.reason
-        ),
+        text: format!("Cannot check {what}: {}", gap.reason),
         advice: gap.fix.clone(),
         fix: None,
         action: None,
@@ -109,10 +101,8 @@ fn of_gap(gap: &Unchecked, from_etcd: bool) -> Diagnosis {
 fn calm(analysis: &Analysis) -> Diagnosis {
     let left_out: Vec<_> =
         analysis.unchecked.iter().map(|gap| format!("{} ({})", gap.source, gap.problem.label())).collect();
-    let ahead = analysis
-        .findings
-        .iter()
-        .find(|finding| finding.code == label_leaves_next_upgrade::CODE && finding.accepted.is_none());
+    let mut unaccepted = analysis.findings.iter().filter(|finding| finding.accepted.is_none());
+    let ahead = unaccepted.find(|finding| finding.code == label_leaves_next_upgrade::CODE);
     let left_out = (!left_out.is_empty()).then(|| format!("Not checked: {}", names(&left_out, 4)));
     let advice =
         left_out.into_iter().chain(ahead.map(|finding| finding.summary.clone())).collect::<Vec<_>>().join(". ");

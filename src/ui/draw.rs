@@ -90,32 +90,27 @@ fn overview(app: &mut App, body: Rect, buffer: &mut Buffer, now: Time) {
     if !shown.contains(&app.focus) {
         app.focus = Pane::Bgp;
     }
-    let sheets: Vec<_> = shown.iter().map(|pane| panes::pane(*pane, "", &app.context(now), false)).collect();
+    let contents: Vec<_> = shown.iter().map(|pane| panes::pane(*pane, "", &app.context(now), false)).collect();
     let theme = &app.config.theme;
     if body.width < WIDE || body.height < TALL {
-        let [lines, rest] = Layout::vertical([Length(sheets.len() as u16), Fill(1)]).areas(body);
-        for ((pane, content), row) in shown.iter().copied().zip(&sheets).zip(lines.rows()) {
-            let name = Span::styled(
-                format!(
-                    " {}{}",
-                    if pane == app.focus { ">" } else { " " },
-                    pad(&content.title, sheets.iter().map(|it| it.title.width() + 2).max().unwrap_or(0))
-                ),
-                theme.style(if pane == app.focus { Tone::Accent } else { Tone::Plain }),
-            );
+        let [lines, rest] = Layout::vertical([Length(contents.len() as u16), Fill(1)]).areas(body);
+        let title_width = contents.iter().map(|it| it.title.width() + 2).max().unwrap_or(0);
+        for ((pane, content), row) in shown.iter().copied().zip(&contents).zip(lines.rows()) {
+            let (mark, tone) = if pane == app.focus { (">", Tone::Accent) } else { (" ", Tone::Plain) };
+            let name = Span::styled(format!(" {mark}{}", pad(&content.title, title_width)), theme.style(tone));
             spread(vec![name, verdict(content, theme)], vec![badge(content, theme)], row.width).render(row, buffer);
             app.areas.panes.push((row, pane));
         }
         let focused = shown.iter().position(|pane| *pane == app.focus).unwrap_or(0);
-        boxed(&sheets[focused], None, true, rest, buffer, theme);
+        boxed(&contents[focused], None, true, rest, buffer, theme);
         return app.areas.panes.push((rest, app.focus));
     }
     let wanted = |pane: Pane| {
-        let content = &sheets[pane as usize];
+        let content = &contents[pane as usize];
         (content.row_count() + 2 * content.preface.len() + 3).clamp(6, 200) as u16
     };
     let upper_height = wanted(Pane::Bgp).max(wanted(Pane::Selectors) + wanted(Pane::Etcd)).min(body.height * 2 / 3);
-    let extras = &sheets[Pane::Ops as usize..];
+    let extras = &contents[Pane::Ops as usize..];
     let extra_height = extras.iter().map(|it| it.rows.len() + it.preface.len() + 3 - usize::from(it.hide_header)).max();
     let extra_height = extra_height.unwrap_or(0).min(usize::from(body.height / 4)) as u16;
     let [upper, middle, logs] =
@@ -125,9 +120,8 @@ fn overview(app: &mut App, body: Rect, buffer: &mut Buffer, now: Time) {
     let [bgp, right] = Layout::horizontal([Fill(5), Fill(6)]).areas(upper);
     let [selectors, etcd] =
         Layout::vertical([Fill(1), Length(wanted(Pane::Etcd).min(upper.height * 3 / 5))]).areas(right);
-    for ((pane, content), area) in
-        shown.iter().copied().zip(&sheets).zip([bgp, selectors, etcd, logs].into_iter().chain(extras.iter().copied()))
-    {
+    let areas = [bgp, selectors, etcd, logs].into_iter().chain(extras.iter().copied());
+    for ((pane, content), area) in shown.iter().copied().zip(&contents).zip(areas) {
         boxed(content, None, pane == app.focus, area, buffer, theme);
         app.areas.panes.push((area, pane));
     }
@@ -135,10 +129,8 @@ fn overview(app: &mut App, body: Rect, buffer: &mut Buffer, now: Time) {
 
 fn verdict(content: &Content, theme: &Theme) -> Span<'static> {
     let text = format!("{} {}", theme.symbol(content.tone), content.headline);
-    Span::styled(
-        if content.headline.is_empty() { String::new() } else { format!("{} ", text.trim_start()) },
-        theme.style(content.tone),
-    )
+    let text = if content.headline.is_empty() { String::new() } else { format!("{} ", text.trim_start()) };
+    Span::styled(text, theme.style(content.tone))
 }
 
 fn badge(content: &Content, theme: &Theme) -> Span<'static> {

@@ -9,7 +9,7 @@ use ratatui::text::{Line, Span};
 use super::app::App;
 use super::content::Content;
 use super::diagnosis::of_view;
-use super::text_layout::{spread, wrap, wrap_at_most};
+use super::text_layout::{marked, spread, wrap, wrap_at_most};
 use super::{panes, replay};
 use crate::config::commands::Command;
 use crate::config::theme::Tone;
@@ -17,7 +17,7 @@ use crate::config::theme::Tone;
 pub fn line(app: &App, width: u16, now: Time) -> Line<'static> {
     let (world, theme) = (&app.view.world, &app.config.theme);
     let nodes = world.nodes.value.as_ref().map(|nodes| count(nodes.len(), "node"));
-    let hosts = (!world.hosts.is_empty()).then(|| format!("ssh {}", names(&world.hosts.keys().collect::<Vec<_>>(), 3)));
+    let hosts = (!world.hosts.is_empty()).then(|| format!("ssh {}", names(world.hosts.keys(), 3)));
     let (name, band) = (world.context.clone().or(hosts), theme.style(Tone::Header));
     let mut left = vec![
         Span::styled(" quorate  ", theme.style(Tone::Accent).patch(band)),
@@ -76,17 +76,12 @@ pub fn diagnosis_lines(app: &App, area: Rect, now: Time) -> Vec<Line<'static>> {
     let (diagnosis, theme) = (of_view(&app.view, now), &app.config.theme);
     let room = usize::from(area.width).saturating_sub(4);
     let text = wrap_at_most(&diagnosis.text, room, usize::from(area.height / 6).clamp(1, 4));
-    let mark = |i| if i == 0 { theme.symbol(diagnosis.tone) } else { " " };
-    let mut lines: Vec<_> = text
-        .iter()
-        .enumerate()
-        .map(|(i, line)| Line::styled(format!(" {} {line}", mark(i)), theme.style(diagnosis.tone)))
-        .collect();
+    let mut lines = marked(&text, diagnosis.tone, theme);
     let more = diagnosis.more.map(|more| Span::styled(format!("  {more} "), theme.style(Tone::Warning)));
     let room = room.saturating_sub(more.as_ref().map_or(0, Span::width));
     let most = if area.height > TALL { 2 } else { 1 };
     // Half a command is of no use.
-    let advice = match (diagnosis.action, app.config.keymap.keys(Command::Actions).next()) {
+    let advice = match (diagnosis.action, app.config.key(Command::Actions)) {
         (Some(action), Some(key)) if wrap(&diagnosis.advice, room).len() > most => {
             format!("Fix: press {key}. {action}.")
         }

@@ -7,8 +7,7 @@ use ratatui::text::{Line, Span};
 
 use super::app::App;
 use super::screen::{Pane, Screen};
-use super::text_layout::{spread, wrap_at_most};
-use super::ui_config::UiConfig;
+use super::text_layout::{marked, spread, wrap_at_most};
 use crate::config::commands::Command;
 use crate::config::theme::Tone;
 
@@ -18,12 +17,11 @@ pub fn lines(app: &App, area: Rect) -> Vec<Line<'static>> {
     let Some((tone, text)) = &app.notice else { return vec![keys(app, area.width)] };
     let (theme, most) = (&app.config.theme, (area.height / 6).clamp(1, MAX_NOTICE_LINES));
     let text = wrap_at_most(text, usize::from(area.width).saturating_sub(3), most.into());
-    let mark = |i| if i == 0 { theme.symbol(*tone) } else { " " };
-    text.iter().enumerate().map(|(i, line)| Line::styled(format!(" {} {line}", mark(i)), theme.style(*tone))).collect()
+    marked(&text, *tone, theme)
 }
 
 fn keys(app: &App, width: u16) -> Line<'static> {
-    let UiConfig { theme, keymap, .. } = &app.config;
+    let theme = &app.config.theme;
     use Command::*;
     let own: &[(Command, &str)] = match app.screen() {
         None if let Some(playhead) = &app.view.playhead => &[
@@ -128,7 +126,7 @@ fn keys(app: &App, width: u16) -> Line<'static> {
         Some(_) => &[(Back, "back"), (Down, "scroll"), (Filter, "filter"), (Copy, "copy")],
     };
     let hint = |(command, what): &(Command, &str)| {
-        let key = keymap.keys(*command).next()?;
+        let key = app.config.key(*command)?;
         Some([
             Span::styled(format!(" {key}"), theme.style(Tone::Accent)),
             Span::styled(format!(" {what} "), theme.style(Tone::Faint)),

@@ -1,6 +1,6 @@
 //! Keys and the mouse. Nothing here waits: what needs I/O comes back as an Effect.
 
-use crossterm::event::{Event, KeyCode, KeyEventKind, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
+use crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
 use quorate_core::model::Time;
 use quorate_core::model::text::clean;
 use quorate_engine::walkthrough::Order;
@@ -13,6 +13,7 @@ use super::app::App;
 use super::commands::{execute, open_row, run, step};
 use super::diagnosis::diagnose;
 use super::effect::Effect;
+use super::prompt::{Prompt, Purpose};
 use super::screen::{Pane, Screen};
 use crate::config::commands::Command;
 
@@ -21,36 +22,31 @@ const MAX_PASTE: usize = 2_000;
 pub fn handle(app: &mut App, event: &Event, now: Time) -> Option<Effect> {
     match event {
         Event::Key(key) if key.kind == KeyEventKind::Release => None,
-        // An Enter typed before the console had the terminal arrives as a line feed.
-        Event::Key(key) if key.code == KeyCode::Char('j') && key.modifiers == KeyModifiers::CONTROL => {
-            handle(app, &Event::Key(KeyCode::Enter.into()), now)
-        }
-        Event::Key(key) if key.code == KeyCode::Char('c') && key.modifiers == KeyModifiers::CONTROL => {
-            Some(Effect::Quit)
-        }
-        Event::Key(key)
-            if app.prompt.is_some()
-                && app.running().is_none()
-                && app.config.keymap.command(*key) == Some(Command::Suspend)
-                && !key.modifiers.is_empty() =>
-        {
-            Some(Effect::Suspend)
-        }
-        // As Ctrl-G does in the emacs keymap.
-        Event::Key(key)
-            if app.prompt.is_some()
-                && key.modifiers.contains(KeyModifiers::CONTROL)
-                && app.config.keymap.command(*key) == Some(Command::Back) =>
-        {
-            handle_prompt(app, &Event::Key(KeyCode::Esc.into()), now)
-        }
-        Event::Key(_) | Event::Paste(_) if app.prompt.is_some() => handle_prompt(app, event, now),
-        Event::Key(key) => {
-            app.notice = None;
-            run(app, app.config.keymap.command(*key)?, now)
-        }
+        Event::Key(key) => handle_key(app, *key, now),
+        Event::Paste(_) => handle_prompt(app, event, now),
         Event::Mouse(mouse) if app.prompt.is_none() => handle_mouse(app, *mouse, now),
         _ => None,
+    }
+}
+
+fn handle_key(app: &mut App, key: KeyEvent, now: Time) -> Option<Effect> {
+    match (key.modifiers, key.code) {
+        // An Enter typed before the console had the terminal arrives as a line feed.
+        (KeyModifiers::CONTROL, KeyCode::Char('j')) => return handle_key(app, KeyCode::Enter.into(), now),
+        (KeyModifiers::CONTROL, KeyCode::Char('c')) => return Some(Effect::Quit),
+        _ => {}
+    }
+    match app.config.keymap.command(key) {
+        command if app.prompt.is_none() => {
+            app.notice = None;
+            run(app, command?, now)
+        }
+        Some(Command::Suspend) if app.running().is_none() && !key.modifiers.is_empty() => Some(Effect::Suspend),
+        // As Ctrl-G does in the emacs keymap.
+        Some(Command::Back) if key.modifiers.contains(KeyModifiers::CONTROL) => {
+            handle_prompt(app, &Event::Key(KeyCode::Esc.into()), now)
+        }
+        _ => handle_prompt(app, &Event::Key(key), now),
     }
 }
 
@@ -68,20 +64,9 @@ fn handle_prompt(app: &mut App, event: &Event, now: Time) -> Option<Effect> {
             Some(command) => return run(app, command, now),
             None => prompt.input = Input::new(format!("{} ", entry.name)),
         },
-        (_, Some(KeyCode::Enter)) if prompt.sign == ':' => return execute(app, prompt.input.value().trim(), now),
-        (_, Some(KeyCode::Enter)) if prompt.skips.is_some() => {
-            return Some(Effect::Order(Order::Skip(prompt.skips?.id, prompt.input.value().into())));
-        }
-        // Whoever types something, such as "no", has not said yes.
-        (_, Some(KeyCode::Enter)) if prompt.asks.is_some() => {
-            return prompt
-                .asks
-                .filter(|_| ["", "y", "yes"].contains(&prompt.input.value().trim()))
-                .map(|(_, effect)| effect);
-        }
-        (_, Some(KeyCode::Enter)) => return actions::confirm(app, prompt.confirms?, prompt.input.value().trim()),
+        (_, Some(KeyCode::Enter)) => return submit(app, prompt, now),
         (_, Some(KeyCode::Esc)) => prompt.input.reset(),
-        (_, Some(KeyCode::Tab)) if prompt.sign == ':' => {
+        (_, Some(KeyCode::Tab)) if prompt.purpose == Purpose::Command => {
             if let Some(entry) = offers.get(chosen.unwrap_or(0)) {
                 prompt.input = Input::new(format!("{} ", entry.name));
             }
@@ -93,11 +78,23 @@ fn handle_prompt(app: &mut App, event: &Event, now: Time) -> Option<Effect> {
         }
         _ => drop(prompt.input.handle_event(event)),
     }
-    if let Some(page) = app.pages.last_mut().filter(|_| prompt.sign == '/') {
+    if let Some(page) = app.pages.last_mut().filter(|_| prompt.purpose == Purpose::Filter) {
         page.filter = clean(prompt.input.value());
     }
     app.prompt = Some(prompt).filter(|_| code != Some(KeyCode::Esc));
     None
+}
+
+fn submit(app: &mut App, prompt: Prompt, now: Time) -> Option<Effect> {
+    let typed = prompt.input.value();
+    match prompt.purpose {
+        Purpose::Filter => None,
+        Purpose::Command => execute(app, typed.trim(), now),
+        Purpose::Confirm(planning) => actions::confirm(app, planning, typed.trim()),
+        // Whoever types something, such as "no", has not said yes.
+        Purpose::Ask(_, effect) => ["", "y", "yes"].contains(&typed.trim()).then_some(effect),
+        Purpose::Skip { id, .. } => Some(Effect::Order(Order::Skip(id, typed.into()))),
+    }
 }
 
 fn handle_mouse(app: &mut App, mouse: MouseEvent, now: Time) -> Option<Effect> {

@@ -92,18 +92,13 @@ impl LogTail {
     /// The search sees every line, also those that folding would hide.
     fn group(&self, search: &str) -> Vec<Group> {
         let search = search.to_lowercase();
-        let found = |line: &LogLine| {
-            search.is_empty()
-                || format!("{} {} {}", line.origin.source, line.origin.place, line.text)
-                    .to_lowercase()
-                    .contains(&search)
-        };
+        let searched = |line: &LogLine| format!("{} {} {}", line.origin.source, line.origin.place, line.text);
+        let found = |line: &LogLine| search.is_empty() || searched(line).to_lowercase().contains(&search);
+        let is_shown = |line: &LogLine| (line.marker || line.level >= self.level) && found(line);
         let entries = self.frozen.as_ref().map_or(&self.entries, |(entries, _)| entries);
         let mut groups: Vec<Group> = Vec::new();
         let mut open = HashMap::new();
-        for entry in
-            entries.iter().filter(|entry| (entry.line.marker || entry.line.level >= self.level) && found(&entry.line))
-        {
+        for entry in entries.iter().filter(|entry| is_shown(&entry.line)) {
             match open.get(&entry.line.shape) {
                 Some(&(i, began)) if !self.unfolded && seconds_between(began, entry.order) < FOLD_WITHIN_SECONDS => {
                     let group: &mut Group = &mut groups[i];

@@ -60,11 +60,12 @@ pub fn offers(line: &str) -> Vec<Entry> {
         return named(word).into_iter().filter_map(usage).collect();
     }
     let (mut all, word) = (named(line.trim()), line.trim().to_lowercase());
-    let tells_of = |entry: &Entry| entry.name.contains(&word) || entry.does.to_lowercase().contains(&word);
-    let others: Vec<_> = entries().filter(|it| tells_of(it) && all.iter().all(|seen| seen.name != it.name)).collect();
+    let mentions_word = |entry: &Entry| entry.name.contains(&word) || entry.does.to_lowercase().contains(&word);
+    let others: Vec<_> =
+        entries().filter(|it| mentions_word(it) && all.iter().all(|seen| seen.name != it.name)).collect();
     all.extend(others);
     let (by_name, by_effect): (Vec<_>, Vec<_>) =
-        actions().filter(|it| word.len() > "do".len() && tells_of(it)).partition(|it| it.name.contains(&word));
+        actions().filter(|it| word.len() > "do".len() && mentions_word(it)).partition(|it| it.name.contains(&word));
     all.extend(by_name.into_iter().chain(by_effect));
     all
 }
@@ -89,19 +90,17 @@ pub fn draw(offers: &[Entry], chosen: Option<usize>, area: Rect, buffer: &mut Bu
         (None, Some(argument)) => format!("{} {argument}", entry.name),
         _ => entry.name.into(),
     };
-    let key = |entry: &Entry| entry.command.and_then(|it| config.keymap.keys(it).next()).unwrap_or_default();
+    let key = |entry: &Entry| entry.command.and_then(|it| config.key(it)).unwrap_or_default();
     let first = chosen.unwrap_or(0).saturating_sub(usize::from(rows) - 1);
     let shown = offers.iter().enumerate().skip(first).take(rows.into());
     let widths = shown.clone().map(|(_, entry)| (usage(entry).len() + 2, key(entry).len() + 2));
     let (name_width, key_width) = widths.fold((0, 0), |most, it| (most.0.max(it.0), most.1.max(it.1)));
     for ((i, entry), row) in shown.zip(inner.rows()) {
         let room = usize::from(row.width).saturating_sub(name_width + key_width + 2);
+        let key_tone = if chosen == Some(i) { Tone::Plain } else { Tone::Accent };
         let spans = vec![
             Span::raw(format!(" {}", pad(&usage(entry), name_width))),
-            Span::styled(
-                pad(key(entry), key_width),
-                theme.style(if chosen == Some(i) { Tone::Plain } else { Tone::Accent }),
-            ),
+            Span::styled(pad(key(entry), key_width), theme.style(key_tone)),
             Span::raw(clip(entry.does, room)),
         ];
         Line::from(spans).render(row, buffer);

@@ -1,6 +1,5 @@
 //! The `/` and `:` lines, and the confirmation of a plan.
 
-use quorate_core::model::GuideStep;
 use quorate_core::model::text::clean;
 use ratatui::Frame;
 use ratatui::layout::Rect;
@@ -13,60 +12,63 @@ use super::screen::Planning;
 use super::ui_config::UiConfig;
 use crate::config::theme::Tone;
 
-#[derive(Default)]
-pub struct Prompt {
-    pub sign: char,
-    pub input: Input,
-    /// The plan that is being confirmed. It is fixed when the prompt opens.
-    pub confirms: Option<Planning>,
+#[derive(PartialEq)]
+pub enum Purpose {
+    Filter,
+    Command,
+    /// The plan is fixed when the prompt opens.
+    Confirm(Planning),
     /// A question that Enter alone answers.
-    pub asks: Option<(String, Effect)>,
-    /// The step for which a reason is being typed.
-    pub skips: Option<GuideStep>,
+    Ask(String, Effect),
+    /// The reason to skip this step of a walkthrough.
+    Skip {
+        id: String,
+        title: String,
+    },
+}
+
+pub struct Prompt {
+    pub purpose: Purpose,
+    pub input: Input,
     /// The palette's row, once an arrow has picked one.
     pub chosen: Option<usize>,
 }
 
 impl Prompt {
-    pub fn filter() -> Self {
-        Self { sign: '/', ..Self::default() }
+    pub fn new(purpose: Purpose) -> Self {
+        Self { purpose, input: Input::default(), chosen: None }
     }
 
     /// The command line, with these words already in it.
     pub fn starting(words: &str) -> Self {
-        Self { sign: ':', input: Input::new(words.into()), ..Self::default() }
-    }
-
-    pub fn confirm(planning: Planning) -> Self {
-        Self { sign: '>', confirms: Some(planning), ..Self::default() }
-    }
-
-    pub fn asking(question: String, effect: Effect) -> Self {
-        Self { sign: '>', asks: Some((question, effect)), ..Self::default() }
-    }
-
-    pub fn skipping(step: GuideStep) -> Self {
-        Self { sign: '>', skips: Some(step), ..Self::default() }
+        Self { input: Input::new(words.into()), ..Self::new(Purpose::Command) }
     }
 
     /// The question shown above the input line.
     pub fn question(&self) -> Option<String> {
-        if let Some((question, _)) = &self.asks {
-            return Some(question.clone());
-        } else if let Some(step) = &self.skips {
-            return Some(format!("Why skip \"{}\"? The reason is saved. Esc cancels.", step.title));
-        }
-        let planning = self.confirms.as_ref()?;
-        let (recipe, again) = (&planning.ready()?.recipe, if planning.mistyped { "That did not match. " } else { "" });
-        Some(clean(&format!("{again}Type {} to run this on {}. Esc cancels.", recipe.confirm, recipe.cluster.name())))
+        Some(match &self.purpose {
+            Purpose::Filter | Purpose::Command => return None,
+            Purpose::Ask(question, _) => question.clone(),
+            Purpose::Skip { title, .. } => format!("Why skip \"{title}\"? The reason is saved. Esc cancels."),
+            Purpose::Confirm(planning) => {
+                let recipe = &planning.ready()?.recipe;
+                let again = if planning.mistyped { "That did not match. " } else { "" };
+                clean(&format!("{again}Type {} to run this on {}. Esc cancels.", recipe.confirm, recipe.cluster.name()))
+            }
+        })
     }
 
     /// The palette covers the bottom of `body`.
     pub fn draw(&self, frame: &mut Frame, area: Rect, body: Rect, config: &UiConfig) {
         palette::draw(&self.offers(), self.chosen, body, frame.buffer_mut(), config);
         let scroll = self.input.visual_scroll(usize::from(area.width).saturating_sub(4));
+        let sign = match self.purpose {
+            Purpose::Filter => " /",
+            Purpose::Command => " :",
+            _ => " >",
+        };
         let line = Line::from(vec![
-            Span::styled(format!(" {}", self.sign), config.theme.style(Tone::Accent)),
+            Span::styled(sign, config.theme.style(Tone::Accent)),
             Span::raw(clean(&self.input.value().chars().skip(scroll).collect::<String>())),
         ]);
         frame.render_widget(line, area);
@@ -74,6 +76,6 @@ impl Prompt {
     }
 
     pub fn offers(&self) -> Vec<palette::Entry> {
-        if self.sign == ':' { palette::offers(self.input.value()) } else { Vec::new() }
+        if self.purpose == Purpose::Command { palette::offers(self.input.value()) } else { Vec::new() }
     }
 }

@@ -17,16 +17,15 @@ impl App {
             self.logs = LogTail::like(&self.logs);
         }
         let new = if had_jumps == *jumps { seen.saturating_sub(had) } else { *seen };
-        lines
-            .iter()
-            .skip(lines.len().saturating_sub(new))
-            .for_each(|line| self.logs.push(LogLine::clone(line), self.view.at));
+        for line in lines.iter().skip(lines.len().saturating_sub(new)) {
+            self.logs.push(LogLine::clone(line), self.view.at);
+        }
     }
 }
 
-pub fn control_player(app: &mut App, control_player: PlayerCommand) -> Option<Effect> {
+pub fn control_player(app: &mut App, command: PlayerCommand) -> Option<Effect> {
     match app.view.playhead {
-        Some(_) => Some(Effect::EngineCommand(EngineCommand::PlayerCommand(control_player))),
+        Some(_) => Some(Effect::EngineCommand(EngineCommand::PlayerCommand(command))),
         None => app.notify(Tone::Absent, "That works only on a recording"),
     }
 }

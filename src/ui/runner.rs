@@ -13,7 +13,7 @@ use quorate_backends::gate::Consent;
 use quorate_backends::user_files::at_home;
 use quorate_core::analysis::diff::Diff;
 use quorate_core::model::text::clock;
-use quorate_core::model::{Failure, Plan, Problem, Time};
+use quorate_core::model::{Failure, LogLine, Plan, Problem, Time};
 use quorate_engine::walkthrough::{Order, listing};
 use quorate_engine::{Earlier, Engine, EngineCommand, EngineHandle, GuideHandle, Opening};
 use rustix::process::{self, Signal};
@@ -66,7 +66,7 @@ type Planned = (Vec<String>, Result<Arc<Plan>, Failure>);
 struct Console {
     app: App,
     engine: Engine,
-    own_lines: tokio::sync::mpsc::Receiver<quorate_core::model::LogLine>,
+    own_lines: tokio::sync::mpsc::Receiver<LogLine>,
     fetches: JoinSet<(Screen, Result<String, Failure>)>,
     plans: JoinSet<Planned>,
     diffs: JoinSet<(String, Result<Diff, Failure>)>,
@@ -207,20 +207,15 @@ impl Console {
             Effect::Redraw => return Ok(Some(Interruption::ToRedraw)),
             Effect::Mouse(on) => terminal.set_mouse(on)?,
             Effect::Copy(text) => terminal.copy(&text)?,
-            Effect::EngineCommand(send_command) => self.engine.remote.send_command(send_command).await,
+            Effect::EngineCommand(command) => self.engine.remote.send_command(command).await,
             Effect::Fetch(Screen::Diff(file)) => {
                 self.diffs = JoinSet::new();
                 self.diffs.spawn(diff(self.engine.remote.clone(), file));
             }
             Effect::Fetch(screen) => drop(self.fetches.spawn(fetch(self.engine.remote.clone(), screen))),
             Effect::Plan(words) if let Some(playhead) = &self.app.view.playhead => {
-                let absent = || {
-                    Failure::new(
-                        Problem::NotConfigured,
-                        "the responder did not look at this plan",
-                        "A new one requires a live cluster.",
-                    )
-                };
+                let detail = "the responder did not look at this plan";
+                let absent = || Failure::new(Problem::NotConfigured, detail, "A new one requires a live cluster.");
                 let plan = playhead.plan(&words, self.app.view.at).map(|it| it.plan.clone()).ok_or_else(absent);
                 self.app.deliver_plan(&words, &plan);
             }
@@ -360,15 +355,12 @@ async fn diff(remote: EngineHandle, file: String) -> (String, Result<Diff, Failu
 }
 
 async fn fetch(remote: EngineHandle, screen: Screen) -> (Screen, Result<String, Failure>) {
+    let dated = |line: &LogLine| format!("{} {}", clock(line.time, Time::now()), line.text);
     let text = match &screen {
         Screen::Yaml(object) => remote.yaml(object).await,
-        Screen::Previous(origin) => remote.previous_container(origin).await.map(|lines| {
-            lines
-                .iter()
-                .map(|line| format!("{} {}", clock(line.time, Time::now()), line.text))
-                .collect::<Vec<_>>()
-                .join("\n")
-        }),
+        Screen::Previous(origin) => {
+            remote.previous_container(origin).await.map(|lines| lines.iter().map(dated).collect::<Vec<_>>().join("\n"))
+        }
         _ => Ok(String::new()),
     };
     (screen, text)

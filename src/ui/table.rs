@@ -142,12 +142,9 @@ fn row_lines(content: &Content, row: &Row, widths: &[(usize, usize)], theme: &Th
 /// The columns that fit, with their widths. The last takes what is left.
 fn widths(content: &Content, room: usize) -> Vec<(usize, usize)> {
     let natural = |(i, column): (usize, &super::content::Column)| {
-        let cells = content
-            .rows
-            .iter()
-            .filter_map(|row| row.cells.get(i))
-            .map(|cell| cell[..cell.floor_char_boundary(4 * MAX_COLUMN_WIDTH)].width());
-        let widest = cells.max().filter(|widest| *widest > 0)?;
+        let cells = content.rows.iter().filter_map(|row| row.cells.get(i));
+        let widths = cells.map(|cell| cell[..cell.floor_char_boundary(4 * MAX_COLUMN_WIDTH)].width());
+        let widest = widths.max().filter(|widest| *widest > 0)?;
         Some((i, widest.max(if content.hide_header { 0 } else { column.title.len() })))
     };
     let mut widths: Vec<_> = content.columns.iter().enumerate().filter_map(natural).collect();

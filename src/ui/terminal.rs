@@ -40,8 +40,8 @@ impl Terminal {
         });
         // NO_COLOR has had its say in the theme's depth.
         crossterm::style::force_color_output(true);
-        let wire = Output::new(config.theme.depth == Depth::Sixteen);
-        let terminal = Self(ratatui::Terminal::new(CrosstermBackend::new(wire))?);
+        let output = Output::new(config.theme.depth == Depth::Sixteen);
+        let terminal = Self(ratatui::Terminal::new(CrosstermBackend::new(output))?);
         TAKEN.store(true, Ordering::SeqCst);
         enable_raw_mode()?;
         execute!(stdout(), EnterAlternateScreen, Clear(ClearType::All), EnableBracketedPaste)?;

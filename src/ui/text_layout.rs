@@ -3,6 +3,8 @@
 use ratatui::text::{Line, Span};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
+use crate::config::theme::{Theme, Tone};
+
 /// The longest start of `text` that fits.
 fn fitting(text: &str, width: usize) -> &str {
     let mut used = 0;
@@ -97,6 +99,12 @@ pub fn sparkline(points: &[Option<usize>], width: usize) -> String {
     // Each bar shows the worst of its points, so that a short drop stays visible.
     let bars = points.chunks(points.len().div_ceil(width.max(1)).max(1)).map(|span| span.iter().flatten().min());
     bars.map(|low| low.map_or('·', |low| BARS[low * (BARS.len() - 1) / highest])).collect()
+}
+
+/// With the tone's symbol before the first line.
+pub fn marked(lines: &[String], tone: Tone, theme: &Theme) -> Vec<Line<'static>> {
+    let mark = |i| if i == 0 { theme.symbol(tone) } else { " " };
+    lines.iter().enumerate().map(|(i, line)| Line::styled(format!(" {} {line}", mark(i)), theme.style(tone))).collect()
 }
 
 /// `left`, cut if need be, with `right` against the edge.

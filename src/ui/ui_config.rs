@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use quorate_core::model::Failure;
 
+use crate::config::commands::Command;
 use crate::config::keymap::Keymap;
 use crate::config::layers::Layered;
 use crate::config::theme::Theme;
@@ -28,6 +29,11 @@ impl UiConfig {
         let mut errors = Vec::new();
         let (keymap, theme) = (or_built_in(keymap, folder, &mut errors), or_built_in(theme, folder, &mut errors));
         Self { theme, keymap, mouse: true, ascii: false, errors, folder: folder.into() }
+    }
+
+    /// The first of the command's keys, which is the one that hints name.
+    pub fn key(&self, command: Command) -> Option<&str> {
+        self.keymap.keys(command).next()
     }
 
     pub(super) fn change_theme(&mut self, choice: &Path) -> Result<(), Failure> {

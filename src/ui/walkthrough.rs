@@ -8,7 +8,7 @@ use quorate_engine::walkthrough::{Definition, Order, Task, parse_inputs};
 use super::actions;
 use super::app::App;
 use super::effect::Effect;
-use super::prompt::Prompt;
+use super::prompt::Purpose;
 use super::screen::{GuideEntry, Screen};
 use crate::config::theme::Tone;
 
@@ -63,8 +63,7 @@ pub fn ask_to_skip(app: &mut App, reason: &str) -> Option<Effect> {
     if !reason.is_empty() {
         return Some(Effect::Order(Order::Skip(step.id, reason.into())));
     }
-    app.prompt = Some(Prompt::skipping(step));
-    None
+    app.ask(Purpose::Skip { id: step.id, title: step.title })
 }
 
 pub fn listed((name, definition): (String, Result<Definition, Failure>)) -> GuideEntry {

@@ -65,7 +65,7 @@ fn json_answers_keep_their_fields_and_values() {
 #[test]
 fn each_moment_of_a_recording_gets_the_same_verdict() {
     for (name, recording) in [("demo", DEMO), ("incident", INCIDENT)] {
-        let recording = source::open(&path(recording), false).unwrap().reel;
+        let recording = source::open(&path(recording), false).unwrap().buffer;
         let (mut cursor, mut verdicts) = (Cursor::at(&recording, Time::MIN), Vec::<(Time, String)>::new());
         while cursor.step(&recording, Time::MAX) {
             let analysis = Analysis::of(&cursor.world, cursor.at, None);

@@ -62,20 +62,17 @@ pub fn is_too_large_for_node(rejection: &Rejection) -> bool {
 
 fn denied(write: &Write) -> Guard {
     let place = write.object.namespace.as_ref().map(|namespace| format!(" in {namespace}")).unwrap_or_default();
-    Guard::fail(
-        "rbac",
-        format!("This user may not {} {}{place}. The operator role grants it.", write.verb().0, write.resource()),
-    )
+    let (verb, resource) = (write.verb().0, write.resource());
+    Guard::fail("rbac", format!("This user may not {verb} {resource}{place}. The operator role grants it."))
 }
 
 async fn review(env: &Env, api: &Api, writes: &[(Write, Value)]) -> Option<Guard> {
     for alike in writes.chunk_by(|a, b| a.0.resource() == b.0.resource()) {
-        match api.may(&alike[0].0, env.patience()).await {
+        let write = &alike[0].0;
+        match api.may(write, env.patience()).await {
             Ok(true) => {}
-            Ok(false) => return Some(denied(&alike[0].0)),
-            Err(failure) => {
-                return Some(Guard::unknown("rbac", format!("The access review failed: {}.", failure.detail)));
-            }
+            Ok(false) => return Some(denied(write)),
+            Err(why) => return Some(Guard::unknown("rbac", format!("The access review failed: {}.", why.detail))),
         }
     }
     None
@@ -112,15 +109,12 @@ async fn explain(env: &Env, api: &Api, found: Admission, write: &Write, labels: 
             let detail = match hooks.iter().map(|hook| hook.seconds).max() {
                 Some(longest) => format!(
                     "Reads work, but this write got no answer in {waited} s. It must pass the admission webhook {}, which, if it is down, delays each write for {longest} s. Bypass it first.",
-                    names(&hooks.iter().map(|hook| &hook.name).collect::<Vec<_>>(), 4),
+                    names(hooks.iter().map(|hook| &hook.name), 4),
                 ),
                 None => failure.to_string(),
             };
-            (
-                Guard::unknown("rbac", "It shows in the dry run, which got no answer."),
-                Guard::unknown("dry-run", detail),
-                hooks,
-            )
+            let rbac = Guard::unknown("rbac", "It shows in the dry run, which got no answer.");
+            (rbac, Guard::unknown("dry-run", detail), hooks)
         }
     };
     let first = (!suspects.is_empty())
@@ -148,12 +142,13 @@ async fn covering(env: &Env, api: &Api, write: &Write, labels: &Value) -> Vec<Ho
     for draft in configurations.into_iter().flatten().flatten() {
         for hook in items(&draft.read["webhooks"]).iter().filter(|hook| covers(hook, write, labels)) {
             let name = hook["name"].as_str().unwrap_or_default();
-            let backends = vitals.webhooks.iter().filter(|known| known.name == name).flat_map(|known| &known.backend);
+            let mut backends =
+                vitals.webhooks.iter().filter(|known| known.name == name).flat_map(|known| &known.backend);
             hooks.push(Hook {
                 subject: draft.edit.object.to_string(),
                 name: name.into(),
                 seconds: hook["timeoutSeconds"].as_u64().unwrap_or(10),
-                known_dead: backends.into_iter().any(|backend| backend.ready == 0)
+                known_dead: backends.any(|backend| backend.ready == 0)
                     || vitals.failed_calls.iter().any(|call| call.webhook == name && call.unanswered),
             });
         }

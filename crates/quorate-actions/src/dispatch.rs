@@ -76,7 +76,9 @@ impl Work<'_> {
             Some(Op::MoveLeader { .. } | Op::RemoveMember { .. }) => true,
             _ => matches!(recipe.job, Job::Traffic(_) | Job::Save { .. } | Job::Backup { .. }),
         };
-        finished.last_mut().filter(|_| reads_back).into_iter().for_each(|done| *done = false);
+        if reads_back && let Some(last) = finished.last_mut() {
+            *last = false;
+        }
         finished
     }
 

@@ -40,13 +40,8 @@ pub fn uid(object: &Value) -> String {
 
 impl Draft {
     pub fn new(api_version: &str, kind: &str, read: Value) -> Self {
-        let metadata = &read["metadata"];
-        let object = ObjectRef::of(
-            api_version,
-            kind,
-            metadata["namespace"].as_str(),
-            metadata["name"].as_str().unwrap_or_default(),
-        );
+        let (namespace, name) = (read["metadata"]["namespace"].as_str(), read["metadata"]["name"].as_str());
+        let object = ObjectRef::of(api_version, kind, namespace, name.unwrap_or_default());
         Self { edit: ObjectEdit { object, uid: uid(&read), fields: Vec::new() }, read }
     }
 
@@ -113,10 +108,8 @@ pub fn diff(edit: &ObjectEdit) -> Vec<String> {
         _ if holds(field, &field.before, &field.after) => Vec::new(),
         name if name.starts_with("metadata.labels.quorate/") => Vec::new(),
         name if name.starts_with("metadata.annotations.quorate/") => {
-            vec![format!(
-                "{name}: {}",
-                if field.after.is_null() { "removed" } else { "who, when and the original value" }
-            )]
+            let what = if field.after.is_null() { "removed" } else { "who, when and the original value" };
+            vec![format!("{name}: {what}")]
         }
         name if name.ends_with(".resources") => resources::differences(&field.before, &field.after),
         name => vec![format!("{name}: {} → {}", shown(&field.before), shown(&field.after))],
@@ -125,12 +118,9 @@ pub fn diff(edit: &ObjectEdit) -> Vec<String> {
 }
 
 pub fn inverse(edit: &ObjectEdit) -> ObjectEdit {
-    let back = |field: &Field| Field {
-        pointer: field.pointer.clone(),
-        before: field.after.clone(),
-        after: field.before.clone(),
-    };
-    ObjectEdit { fields: edit.fields.iter().map(back).collect(), ..edit.clone() }
+    let mut inverse = edit.clone();
+    inverse.fields.iter_mut().for_each(|field| std::mem::swap(&mut field.before, &mut field.after));
+    inverse
 }
 
 pub fn state(edit: &ObjectEdit, object: Option<Value>) -> State {
@@ -158,13 +148,12 @@ pub async fn look(api: &Api, edit: &ObjectEdit) -> Result<State, Failure> {
 
 /// What was confirmed is these fields of this object, so no override could make it apply to others.
 pub fn unchanged<'a>(states: impl IntoIterator<Item = &'a State>) -> Guard {
-    let changed = states.into_iter().find_map(|state| if let State::Changed(what) = state { Some(what) } else { None });
-    changed
-        .map_or_else(
-            || Guard::pass("unchanged", "The fields still hold what the diff starts from."),
-            |what| Guard::fail("unchanged", what),
-        )
-        .absolute()
+    for state in states {
+        if let State::Changed(what) = state {
+            return Guard::fail("unchanged", what).absolute();
+        }
+    }
+    Guard::pass("unchanged", "The fields still hold what the diff starts from.").absolute()
 }
 
 pub fn write(edit: &ObjectEdit, present: &Value) -> Write {
@@ -191,7 +180,7 @@ pub async fn apply(api: &Api, edit: &ObjectEdit, run: &mut Run) -> Result<bool, 
         let present = match look(api, edit).await? {
             State::InEffect => return Ok(false),
             State::Pending(present) => present,
-            changed => return Err(Halt::blocked(&[&unchanged([&changed])])),
+            changed => return Err(unchanged([&changed]).into()),
         };
         let permit = run.permit(format!("patch {}", edit.object))?;
         let written = api.write(&permit, &write(edit, &present), WRITE_TIMEOUT).await;

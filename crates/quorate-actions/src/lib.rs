@@ -18,6 +18,7 @@ mod work;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use serde_json::Value;
 
 pub use etcd::rebuild::rehearsal::{Rehearsal, kept as last_rehearsal, rehearse};
@@ -36,6 +37,7 @@ use quorate_backends::traffic::Edges;
 use quorate_backends::yandex;
 use quorate_core::analysis::network::Network;
 use quorate_core::analysis::selector::Selector;
+use quorate_core::model::text::names;
 use quorate_core::model::{
     Failure, Finding, Freshness, Job, Locking, Plan, Problem, Recipe, RunRecord, Syntax, Term, Time, World,
 };
@@ -90,6 +92,12 @@ fn invalid(detail: impl AsRef<str>, next_step: impl AsRef<str>) -> Failure {
     Failure::new(Problem::Unreadable, detail, next_step)
 }
 
+fn no_such(kind: &str, name: &str, known: &[&String]) -> Failure {
+    let next_step =
+        if known.is_empty() { "This cluster has none." } else { &format!("There are {}.", names(known, 12)) };
+    invalid(format!("there is no {kind} {name}"), next_step)
+}
+
 /// Whether a `LabelSelector` matches a map of labels.
 pub fn selects(selector: &Value, labels: &Value) -> bool {
     let term = Term { pointer: String::new(), syntax: Syntax::LabelSelector, raw: selector.clone() };
@@ -97,7 +105,12 @@ pub fn selects(selector: &Value, labels: &Value) -> bool {
 }
 
 /// A plan with no steps means that the cluster is already as asked.
-pub async fn plan(env: &Env, request: &Request) -> Result<Plan, Failure> {
+pub fn plan<'a>(env: &'a Env, request: &'a Request) -> BoxFuture<'a, Result<Plan, Failure>> {
+    // Without the box, every crate that awaits it would compile all the actions again.
+    Box::pin(make_plan(env, request))
+}
+
+async fn make_plan(env: &Env, request: &Request) -> Result<Plan, Failure> {
     let recipe = match request {
         Request::Etcd(with) => etcd::recipe(env, &with.action).await?,
         Request::Node(with) => fixes::nodes::recipe(env, &with.action).await?,
@@ -166,17 +179,15 @@ async fn judge(env: &Env, recipe: Recipe, resumed: Option<&RunRecord>) -> Plan {
     let is_other = |run: &&RunRecord| Some(&run.id) != resumes.as_ref() && Some(&run.id) != recipe.undoes.as_ref();
     let left_open =
         world.runs().filter(|run| run.is_unfinished() && lock::conflict(&run.recipe.job, &recipe.job)).filter(is_other);
-    found.warnings.extend(left_open.map(|run| {
-        format!(
-            "The run {} did not finish: {}. `resume` continues it, and `undo` rolls it back.",
-            run.id, run.recipe.title
-        )
-    }));
-    let is_overtaken = found.guards.iter().any(|guard| guard.name == "unchanged" && !guard.passes());
-    let closing = resumes.as_ref().filter(|_| is_overtaken);
-    found
-        .warnings
-        .extend(closing.map(|run| format!("If someone has resolved it, `quorate journal {run} --dismiss` closes it.")));
+    for RunRecord { id, recipe: Recipe { title, .. }, .. } in left_open {
+        let warning = format!("The run {id} did not finish: {title}. `resume` continues it, and `undo` rolls it back.");
+        found.warnings.push(warning);
+    }
+    if let Some(run) = &resumes
+        && found.guards.iter().any(|guard| guard.name == "unchanged" && !guard.passes())
+    {
+        found.warnings.push(format!("If someone has resolved it, `quorate journal {run} --dismiss` closes it."));
+    }
     found.in_effect.resize(recipe.steps.len(), false);
     let work::Assessment { guards, warnings, first, in_effect, .. } = found;
     Plan { recipe, guards, warnings, first, lock, resumes, adopted: None, finished, in_effect }

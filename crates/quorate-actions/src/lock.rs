@@ -73,7 +73,7 @@ async fn read(env: &Env, job: &Job) -> Result<Option<Value>, String> {
     } else if matches!(job, Job::Rebuild(_) | Job::Revive { .. }) {
         return Err("a Lease would be in the etcd that is being replaced".into());
     }
-    let api = env.api.as_ref().map_err(|_| "there is no kubeconfig")?;
+    let api = env.api.as_ref().map_err(|_| "no kubeconfig was found")?;
     let silent = || "the API server does not answer".to_owned();
     env.api_answers().then_some(()).ok_or_else(silent)?;
     // The control plane's etcd may be why the server is slow, and fixing it must not wait for that.
@@ -136,20 +136,13 @@ fn claim(env: &Env, recipe: &Recipe, run: &str, present: Option<&Value>) -> Writ
     let spec = json!({
         "holderIdentity": run, "leaseDurationSeconds": LEASE_SECONDS, "acquireTime": micro_time(), "renewTime": micro_time(),
     });
-    match present {
-        Some(present) => Write::patch(
-            &lease,
-            present,
-            vec![set("/spec", &spec), set("/metadata/annotations", &annotations), set("/metadata/labels", &labels)],
-        ),
-        None => {
-            let metadata = json!({ "name": lease.name, "labels": labels, "annotations": annotations });
-            Write::create(
-                &lease,
-                json!({ "apiVersion": lease.api_version, "kind": lease.kind, "metadata": metadata, "spec": spec }),
-            )
-        }
-    }
+    let Some(present) = present else {
+        let metadata = json!({ "name": lease.name, "labels": labels, "annotations": annotations });
+        let object = json!({ "apiVersion": lease.api_version, "kind": lease.kind, "metadata": metadata, "spec": spec });
+        return Write::create(&lease, object);
+    };
+    let edits = vec![set("/spec", &spec), set("/metadata/annotations", &annotations), set("/metadata/labels", &labels)];
+    Write::patch(&lease, present, edits)
 }
 
 fn why_no_lease(rejection: &Rejection) -> String {
@@ -193,7 +186,7 @@ impl Lock {
             return Ok(unheld);
         }
         let local = match lock_locally(env, recipe).await {
-            Err(guard) if !forced => return Err(Halt::blocked(&[&guard])),
+            Err(guard) if !forced => return Err(guard.into()),
             outcome => outcome.unwrap_or_default(),
         };
         let mut lock = Self { _local: local, ..unheld };
@@ -203,28 +196,20 @@ impl Lock {
             (_, _, Err(Failure { detail, .. })) => detail.clone(),
             (_, Ok(present), Ok(api)) => {
                 if let Some(guard) = rival(env, present.as_ref(), Some(&lock.run)).filter(|_| !forced) {
-                    return Err(Halt::blocked(&[&guard]));
+                    return Err(guard.into());
                 }
-                let permit = Arc::new(run.lease_permit(&name(&lease_of(&lock.job)))?);
+                let lease = lease_of(&lock.job);
+                let permit = Arc::new(run.clearance.lease_permit(&name(&lease))?);
                 let written =
                     api.write(&permit, &claim(env, recipe, &lock.run, present.as_ref()), env.patience()).await;
                 // Even a write that went unanswered may have made the Lease ours.
                 let mut renewal = JoinSet::new();
-                renewal.spawn(renew(
-                    api.clone(),
-                    permit.clone(),
-                    lease_of(&lock.job),
-                    lock.run.clone(),
-                    journal_id(env),
-                ));
+                renewal.spawn(renew(api.clone(), permit.clone(), lease, lock.run.clone(), journal_id(env)));
                 lock.held = Some((permit, renewal));
                 match written {
                     Ok(_) => return Ok(Self { acquired: true, ..lock }),
                     Err(rejection) if rejection.code() == Some(409) => {
-                        return Err(Halt::blocked(&[&Guard::fail(
-                            "lock",
-                            "Someone else took the Lease at the same moment.",
-                        )]));
+                        return Err(Guard::fail("lock", "Someone else took the Lease at the same moment.").into());
                     }
                     Err(rejection) => why_no_lease(&rejection),
                 }
@@ -234,16 +219,18 @@ impl Lock {
         Ok(lock)
     }
 
+    fn holds(&self, env: &Env, lease: &Value) -> bool {
+        is_ours(lease, Some(&self.run), &journal_id(env))
+    }
+
     /// Until the run is `under_way`, the answer that gave us the Lease is fresh enough.
     pub async fn guard(&self, env: &Env, under_way: bool) -> Guard {
         match read(env, &self.job).await {
-            Ok(present) => rival(env, present.as_ref(), Some(&self.run)).unwrap_or_else(|| {
-                match self.acquired && !present.is_some_and(|lease| is_ours(&lease, Some(&self.run), &journal_id(env)))
-                {
-                    true => Guard::fail("lock", "Someone has taken the Lease over since, and may have changed things."),
-                    false => Guard::pass("lock", "Nobody else holds it."),
-                }
-            }),
+            Ok(present) if let Some(held) = rival(env, present.as_ref(), Some(&self.run)) => held,
+            Ok(present) if self.acquired && !present.as_ref().is_some_and(|lease| self.holds(env, lease)) => {
+                Guard::fail("lock", "Someone has taken the Lease over since, and may have changed things.")
+            }
+            Ok(_) => Guard::pass("lock", "Nobody else holds it."),
             // Work on the control plane's etcd takes the API server down itself, and has to go on without it.
             Err(why) if under_way && self.acquired && self.job.etcd_id().is_none() => {
                 Guard::unknown("evidence", format!("The run's Lease cannot be read: {why}.")).absolute()
@@ -271,7 +258,7 @@ impl Lock {
         let (Some((permit, renewal)), Ok(api)) = (self.held.take(), &env.api) else { return };
         drop(renewal);
         if let Ok(Some(lease)) = read(env, &self.job).await
-            && is_ours(&lease, Some(&self.run), &journal_id(env))
+            && self.holds(env, &lease)
         {
             let (place, kept) = (lease_of(&self.job), self.unfinished(env, &lease, recipe, is_done));
             let release = match kept.is_empty() {

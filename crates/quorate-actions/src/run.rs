@@ -28,13 +28,10 @@ impl Controls {
     pub fn nudge(&self, step: Option<usize>, nudge: Nudge) -> bool {
         let progress = self.progress.borrow();
         let running = progress.running_step().filter(|own| progress.ramp.is_some() && step.is_none_or(|it| it == *own));
-        running
-            .inspect(|step| {
-                self.nudges.send_replace(Some((*step, nudge)));
-                self.pace
-                    .send_if_modified(|pace| *pace == Pace::Pause && std::mem::replace(pace, Pace::Go) == Pace::Pause);
-            })
-            .is_some()
+        let Some(step) = running else { return false };
+        self.nudges.send_replace(Some((step, nudge)));
+        self.pace.send_if_modified(|pace| *pace == Pace::Pause && std::mem::replace(pace, Pace::Go) == Pace::Pause);
+        true
     }
 }
 
@@ -44,6 +41,12 @@ pub struct Halt(pub Outcome, pub String);
 impl From<Failure> for Halt {
     fn from(failure: Failure) -> Self {
         Self(if failure.problem.is_transient() { Outcome::Interrupted } else { Outcome::Failed }, failure.to_string())
+    }
+}
+
+impl From<Guard> for Halt {
+    fn from(guard: Guard) -> Self {
+        Self::blocked(&[&guard])
     }
 }
 
@@ -104,9 +107,8 @@ impl Run {
         loop {
             let pace = *self.pace.borrow_and_update();
             let paused = pace == Pace::Pause;
-            if self.progress.send_if_modified(|progress| std::mem::replace(&mut progress.paused, paused) != paused)
-                && paused
-            {
+            let is_new = self.progress.send_if_modified(|it| std::mem::replace(&mut it.paused, paused) != paused);
+            if paused && is_new {
                 self.say("Paused between steps");
             }
             match pace {
@@ -121,13 +123,10 @@ impl Run {
     pub async fn let_settle(&mut self, guards: &[Guard]) -> Result<bool, Halt> {
         let in_the_way = blocking(guards, self.clearance.overrides());
         let may_settle = in_the_way.iter().all(|guard| LAGGING_GUARDS.contains(&guard.name));
-        match in_the_way
-            .first()
-            .filter(|_| may_settle && self.since.elapsed() < SETTLE_TIMEOUT.min(self.step_timeout / 2))
-        {
-            Some(guard) => self.wait(&format!("the guard {} to pass", guard.name)).await.map(|()| true),
-            None => Ok(false),
-        }
+        let has_time = self.waited() < SETTLE_TIMEOUT.min(self.step_timeout / 2);
+        let Some(guard) = in_the_way.first().filter(|_| may_settle && has_time) else { return Ok(false) };
+        self.wait(&format!("the guard {} to pass", guard.name)).await?;
+        Ok(true)
     }
 
     /// The last check before a write that takes a member away.
@@ -147,14 +146,6 @@ impl Run {
         let permit = self.clearance.permit(write.as_ref())?;
         self.say(format!("Writing: {}", write.as_ref()));
         Ok(permit)
-    }
-
-    pub fn retreat(&mut self) {
-        self.clearance.retreat();
-    }
-
-    pub fn lease_permit(&mut self, lease: &str) -> Result<Permit, Halt> {
-        Ok(self.clearance.lease_permit(lease)?)
     }
 
     pub fn id(&self) -> &str {
@@ -196,8 +187,8 @@ impl Run {
     /// Each is given once.
     pub fn nudge(&mut self) -> Option<Nudge> {
         let latest = self.nudges.borrow_and_update();
-        let looks_like_json = |(step, nudge): &(usize, Nudge)| *step == self.step || *nudge == Nudge::Back;
-        latest.filter(|it| latest.has_changed() && looks_like_json(it)).map(|(_, nudge)| nudge)
+        let is_for_this_step = |(step, nudge): &(usize, Nudge)| *step == self.step || *nudge == Nudge::Back;
+        latest.filter(|it| latest.has_changed() && is_for_this_step(it)).map(|(_, nudge)| nudge)
     }
 
     /// Sleeps, but wakes for a nudge. Returns false on an abort.
@@ -226,10 +217,8 @@ impl Run {
 
     pub async fn wait_quietly(&mut self, what: &str) -> Result<(), Halt> {
         if self.waited() > self.step_timeout {
-            return Err(Halt::failed(format!(
-                "After {} s it was still waiting for {what}.",
-                self.step_timeout.as_secs()
-            )));
+            let limit = self.step_timeout.as_secs();
+            return Err(Halt::failed(format!("After {limit} s it was still waiting for {what}.")));
         }
         let turn = (self.waited() / 10).clamp(Duration::from_millis(150), Duration::from_secs(2));
         match timeout(turn, self.pace.wait_for(|pace| *pace == Pace::Abort)).await {

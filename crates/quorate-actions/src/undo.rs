@@ -1,7 +1,7 @@
 //! Finding a run, in the journal or where a colleague left it, and the recipe that reverses it.
 
 use quorate_core::model::text::date_time;
-use quorate_core::model::{Failure, Guard, Job, Op, Plan, Recipe, RunRecord, SharedRun, Step, Undo};
+use quorate_core::model::{Failure, Guard, Job, ObjectEdit, Op, Plan, Recipe, RunRecord, SharedRun, Step, Undo};
 
 use super::etcd::rebuild::{progress, record};
 use super::work::Work;
@@ -35,8 +35,10 @@ async fn find(env: &Env, id: Option<&str>, verb: &str, allows: fn(&RunRecord) ->
         Some(_) => (Vec::new(), Ok(Vec::new())),
         None => tokio::join!(record::find(env), lease_runs::find(env)),
     };
-    let unread =
-        in_leases.as_ref().err().map(|why| format!(" A colleague's run may be in a Lease, but {}.", why.detail));
+    let mut next_step = "`quorate journal` lists your runs. A colleague's run on the nodes needs --ssh.".to_owned();
+    if let Err(why) = &in_leases {
+        next_step += &format!(" A colleague's run may be in a Lease, but {}.", why.detail);
+    }
     let world = env.world();
     for theirs in on_hosts.into_iter().chain(in_leases.into_iter().flatten().map(SharedRun::into_record)) {
         match runs.all.iter_mut().find(|own| own.id == theirs.id) {
@@ -54,26 +56,20 @@ async fn find(env: &Env, id: Option<&str>, verb: &str, allows: fn(&RunRecord) ->
     }
     // If the user gives no run ID, a colleague's finished run is the last choice.
     runs.all.sort_by_key(|run| (!(run.is_done() && adopted.contains(&run.id)), run.began));
-    let next_step = format!(
-        "`quorate journal` lists your runs. A colleague's run on the nodes needs --ssh.{}",
-        unread.unwrap_or_default()
-    );
     let none = || invalid(format!("no run to {verb} was found for this cluster"), &next_step);
     let run = match id {
         Some(id) => runs.find(id).map_err(|why| invalid(why.detail, &next_step))?,
         None => runs.all.iter().rev().find(|run| world.owns(run) && allows(run)).ok_or_else(none)?,
     };
-    match &run.settled {
-        _ if run.live => Err(invalid(format!("{} is still running", run.id), "Wait for it, or stop it where it runs.")),
-        Some(settled) if run.undone => Err(invalid(format!("{} was {settled}", run.id), "Nothing is left to do.")),
-        _ => match runs.all.iter().find(|other| is_rolling_back(other, run)) {
-            Some(rollback) => {
-                let next_step = format!("Finish that: `quorate resume {}`.", rollback.id);
-                Err(invalid(format!("{} is being rolled back", run.id), next_step))
-            }
-            None => Ok(FoundRun { run: run.clone(), is_adopted: adopted.contains(&run.id) }),
-        },
+    if run.live {
+        return Err(invalid(format!("{} is still running", run.id), "Wait for it, or stop it where it runs."));
+    } else if let Some(settled) = run.settled.as_ref().filter(|_| run.undone) {
+        return Err(invalid(format!("{} was {settled}", run.id), "Nothing is left to do."));
+    } else if let Some(rollback) = runs.all.iter().find(|other| is_rolling_back(other, run)) {
+        let next_step = format!("Finish that: `quorate resume {}`.", rollback.id);
+        return Err(invalid(format!("{} is being rolled back", run.id), next_step));
     }
+    Ok(FoundRun { run: run.clone(), is_adopted: adopted.contains(&run.id) })
 }
 
 /// Going both ways at once could start some members on the old data and some on the new.
@@ -122,12 +118,10 @@ pub async fn recipe(env: &Env, run: &mut RunRecord, fenced: &[String]) -> Result
             // A step that never wrote may since have been made by someone else, and is theirs.
             let edits = run.attempted.iter().rev().filter_map(|step| original.steps.get(*step)?.op.edit());
             let edits: Vec<_> = edits.map(edit::inverse).collect();
+            let put_back = |edit: ObjectEdit| Step::new(format!("Put {} back", edit.object), Op::Edit(edit));
             Recipe {
                 diff: edits.iter().flat_map(edit::diff).collect(),
-                steps: edits
-                    .into_iter()
-                    .map(|edit| Step::new(format!("Put {} back", edit.object), Op::Edit(edit)))
-                    .collect(),
+                steps: edits.into_iter().map(put_back).collect(),
                 blast_radius: vec![format!("It undoes what {} did in run {}.", run.who, run.id)],
                 undo: Undo::by("Undoing this run makes the change again."),
                 ..original.clone()

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures::StreamExt;
 use quorate_core::model::text::clean;
-use quorate_core::model::{CALICO_APIS, CALICO_STORAGE, Failure, Inventory, Mention, Object, Problem, group_of};
+use quorate_core::model::{CALICO_APIS, CALICO_STORAGE, Failure, Inventory, Object, Problem, group_of};
 use serde_json::Value;
 
 use super::kubernetes::Api;
@@ -34,7 +34,7 @@ pub enum Origin {
 }
 
 struct Lister<'a> {
-    way: Source<'a>,
+    source: Source<'a>,
     /// The API group that Calico has migrated away from. Its objects are still there, but nothing reads them.
     dead_group: Option<&'static str>,
 }
@@ -46,7 +46,7 @@ enum Source<'a> {
 
 impl<'a> Lister<'a> {
     async fn of(origin: &'a Origin) -> Result<Self, Failure> {
-        let (way, has_migrated) = match origin {
+        let (source, has_migrated) = match origin {
             Origin::Api(api) => {
                 let served = Served::discover(api).await?;
                 let serves_both = CALICO_APIS.iter().all(|it| served.0.contains_key(group_of(it)));
@@ -54,14 +54,14 @@ impl<'a> Lister<'a> {
             }
             Origin::Store(store) => (Source::Store(store), store.uses_v3_crds().await?),
         };
-        Ok(Self { way, dead_group: has_migrated.then(|| group_of(CALICO_STORAGE)) })
+        Ok(Self { source, dead_group: has_migrated.then(|| group_of(CALICO_STORAGE)) })
     }
 
     /// Calls `each` with every object of a kind and its API version.
     async fn each(&self, kind: &Kind, accept: &'static str, mut each: impl FnMut(&str, Value)) -> Result<(), Failure> {
         let mut kind = kind.clone();
         kind.groups.retain(|group| Some(group.as_str()) != self.dead_group);
-        let store = match &self.way {
+        let store = match &self.source {
             Source::Api(api, served) => return served.each(api, &kind, accept, each).await,
             Source::Store(store) => store,
         };
@@ -85,12 +85,8 @@ impl<'a> Lister<'a> {
 pub async fn read(origin: &Origin, catalogue: &Catalogue, survey: &Survey) -> Result<Inventory, Failure> {
     let lister = Lister::of(origin).await?;
     let mut inventory = Inventory { thorough: survey.thorough, ..Inventory::default() };
-    let mut kinds: Vec<_> = catalogue
-        .kinds
-        .iter()
-        .filter(|kind| survey.thorough || !kind.on_demand)
-        .map(|kind| (kind.clone(), Api::JSON))
-        .collect();
+    let wanted = catalogue.kinds.iter().filter(|kind| survey.thorough || !kind.on_demand);
+    let mut kinds: Vec<_> = wanted.map(|kind| (kind.clone(), Api::JSON)).collect();
     if let Some(removed) = &survey.removed {
         let unlisted =
             removed.iter().filter(|(group, kind)| catalogue.kinds.iter().all(|known| !known.is(group, kind)));
@@ -105,11 +101,8 @@ pub async fn read(origin: &Origin, catalogue: &Catalogue, survey: &Survey) -> Re
     let lister = &lister;
     let one = |(kind, accept): (Kind, &'static str)| async move {
         let mut objects = Vec::new();
-        let outcome = lister
-            .each(&kind, accept, |version, mut json| {
-                objects.push(Arc::new(objects::object(&kind, version, &mut json, None)))
-            })
-            .await;
+        let keep = |version: &str, mut json| objects.push(Arc::new(objects::object(&kind, version, &mut json, None)));
+        let outcome = lister.each(&kind, accept, keep).await;
         (kind.kind, objects, outcome)
     };
     let reads: Vec<_> = kinds.into_iter().map(one).collect();
@@ -128,21 +121,19 @@ async fn search(lister: &Lister<'_>, catalogue: &Catalogue, labels: &[String], i
     let mut kinds = Vec::new();
     let definitions = Kind::bare("apiextensions.k8s.io", "CustomResourceDefinition");
     let listed = lister.each(&definitions, Api::JSON, |_, json| {
-        let names = [&json["spec"]["group"], &json["spec"]["names"]["kind"], &json["spec"]["names"]["plural"]]
-            .map(|v| v.as_str().unwrap_or_default());
-        if catalogue.kinds.iter().all(|known| !known.is(names[0], names[1])) {
-            kinds.push(Kind::bare(names[0], names[1]).with_plural(names[2]));
+        let (group, names) = (&json["spec"]["group"], &json["spec"]["names"]);
+        let [group, kind, plural] = [group, &names["kind"], &names["plural"]].map(|it| it.as_str().unwrap_or_default());
+        if catalogue.kinds.iter().all(|known| !known.is(group, kind)) {
+            kinds.push(Kind::bare(group, kind).with_plural(plural));
         }
     });
     inventory.unread.extend(listed.await.err().map(|failure| (definitions.kind.clone(), failure)));
     for kind in kinds {
-        let mut found: Vec<Mention> = Vec::new();
         let searched = lister.each(&kind, Api::JSON, |version, mut json| {
             let Object { id, .. } = objects::object(&kind, version, &mut json, None);
-            found.extend(objects::mentions(&id, &json, labels));
+            inventory.mentions.extend(objects::mentions(&id, &json, labels));
         });
         inventory.unread.extend(searched.await.err().map(|failure| (clean(&kind.kind), failure)));
-        inventory.mentions.extend(found);
     }
 }
 

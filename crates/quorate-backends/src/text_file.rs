@@ -9,18 +9,15 @@ const MAX_FILE: u64 = 1 << 20;
 
 /// A small text file in UTF-8, or in UTF-16 with a byte-order mark, as PowerShell writes it.
 pub fn read_text(path: &Path) -> Result<String, Failure> {
+    let unreadable =
+        |why: &str, next_step| Failure::new(Problem::Unreadable, format!("{}: {why}", path.display()), next_step);
     let mut bytes = Vec::new();
-    std::fs::File::open(path).and_then(|file| file.take(MAX_FILE + 1).read_to_end(&mut bytes)).map_err(|error| {
-        Failure::new(Problem::Unreadable, format!("{}: {error}", path.display()), "Check the path.")
-    })?;
+    let read = std::fs::File::open(path).and_then(|file| file.take(MAX_FILE + 1).read_to_end(&mut bytes));
+    read.map_err(|error| unreadable(&error.to_string(), "Check the path."))?;
     if bytes.len() as u64 > MAX_FILE {
-        let detail = format!("{}: it is larger than 1 MiB", path.display());
-        return Err(Failure::new(Problem::Unreadable, detail, "Correct the file."));
+        return Err(unreadable("it is larger than 1 MiB", "Correct the file."));
     }
-    decode(&bytes).map_err(|line| {
-        let detail = format!("{}: line {line} is not UTF-8 text", path.display());
-        Failure::new(Problem::Unreadable, detail, "Save the file as UTF-8.")
-    })
+    decode(&bytes).map_err(|line| unreadable(&format!("line {line} is not UTF-8 text"), "Save the file as UTF-8."))
 }
 
 /// UTF-8, or what a byte-order mark says. The error is the first line that is not text.

@@ -28,23 +28,19 @@ pub fn failure(error: &(dyn Error + 'static), who: &str, tls_settings: &str) -> 
         return own.clone();
     }
     if let Some(tls) = find::<rustls::Error>(error) {
-        return Failure::new(
-            Problem::Tls,
-            format!("TLS with {who} failed: {}", explain(tls)),
-            format!("Check {tls_settings}."),
-        );
+        let detail = format!("TLS with {who} failed: {}", explain(tls));
+        return Failure::new(Problem::Tls, detail, format!("Check {tls_settings}."));
     }
     // HTTP/2 does not give its I/O error as a source.
     let io_errors =
         chain(error).filter_map(|it| it.downcast_ref().or_else(|| it.downcast_ref::<h2::Error>()?.get_io()));
     let kinds: Vec<_> = io_errors.map(io::Error::kind).collect();
     let is = |kind| kinds.contains(&kind);
+    let is_http_timeout = chain(error).filter_map(|it| it.downcast_ref()).any(hyper::Error::is_timeout);
     let check = "Check that it is running, and that this machine can reach it.";
     if is(io::ErrorKind::ConnectionRefused) {
         Failure::new(Problem::Refused, format!("{who} refuses connections"), check)
-    } else if is(io::ErrorKind::TimedOut)
-        || chain(error).filter_map(|it| it.downcast_ref()).any(hyper::Error::is_timeout)
-    {
+    } else if is(io::ErrorKind::TimedOut) || is_http_timeout {
         Failure::new(Problem::TimedOut, format!("{who} did not answer in time"), check)
     } else if is(io::ErrorKind::UnexpectedEof) || is(io::ErrorKind::ConnectionReset) {
         Failure::new(Problem::Unreachable, format!("the connection to {who} was closed"), check)
@@ -54,11 +50,8 @@ pub fn failure(error: &(dyn Error + 'static), who: &str, tls_settings: &str) -> 
 }
 
 pub fn too_slow(who: &str, limit: std::time::Duration) -> Failure {
-    Failure::new(
-        Problem::TimedOut,
-        format!("{who} did not answer in {} s", limit.as_secs()),
-        "Check that it can be reached.",
-    )
+    let detail = format!("{who} did not answer in {} s", limit.as_secs());
+    Failure::new(Problem::TimedOut, detail, "Check that it can be reached.")
 }
 
 pub fn explain(error: &rustls::Error) -> String {

@@ -28,11 +28,8 @@ pub fn invalid_at(path: &Path, text: &str, span: Option<Range<usize>>, what: &st
 }
 
 pub fn invalid(path: &Path, what: impl AsRef<str>) -> Failure {
-    Failure::new(
-        Problem::Unreadable,
-        format!("{}: {}", path.display(), what.as_ref()),
-        "Correct the file; docs/reference/settings.md describes it.",
-    )
+    let detail = format!("{}: {}", path.display(), what.as_ref());
+    Failure::new(Problem::Unreadable, detail, "Correct the file; docs/reference/settings.md describes it.")
 }
 
 /// For a path that no shell has seen: `~` at its start is the home folder.

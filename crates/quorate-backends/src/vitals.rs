@@ -12,11 +12,12 @@ use serde_json::Value;
 
 use super::kubernetes::endpoints::backend;
 use super::kubernetes::{Api, marks};
-use crate::json::items;
+use crate::json::{items, time};
 use crate::logs;
 
 const MAX_BACKENDS: usize = 40;
 const LOGS_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(10);
+const RECENT_LOGS: &str = "sinceSeconds=600&tailLines=3000";
 const SLOW_WRITE_SECONDS: f64 = 2.5;
 
 static FAILED_CALL: LazyLock<Option<Regex>> =
@@ -46,11 +47,8 @@ pub async fn read(api: &Api, api_servers: &[ContainerRef]) -> Vitals {
     }
     match webhooks {
         Ok((webhooks, all_seen)) => {
-            let too_many = Failure::new(
-                Problem::Unreadable,
-                format!("only {MAX_BACKENDS} of their Services were looked at"),
-                "Check the rest by hand.",
-            );
+            let detail = format!("only {MAX_BACKENDS} of their Services were looked at");
+            let too_many = Failure::new(Problem::Unreadable, detail, "Check the rest by hand.");
             vitals.unread.extend((!all_seen).then_some(("Admission webhooks", too_many)));
             vitals.webhooks = webhooks;
         }
@@ -59,9 +57,7 @@ pub async fn read(api: &Api, api_servers: &[ContainerRef]) -> Vitals {
     // Logs and Events only add evidence. The Logs pane says when they cannot be read.
     let scans = async {
         for container in api_servers {
-            let _ =
-                logs::scan(api, container, "sinceSeconds=600&tailLines=3000", |at, text| note(&mut vitals, at, text))
-                    .await;
+            let _ = logs::scan(api, container, RECENT_LOGS, |at, text| note(&mut vitals, at, text)).await;
         }
     };
     let _ = tokio::time::timeout(LOGS_TIMEOUT, scans).await;
@@ -69,7 +65,7 @@ pub async fn read(api: &Api, api_servers: &[ContainerRef]) -> Vitals {
         let events =
             api.json("/api/v1/events?fieldSelector=type%3DWarning&limit=500").await.ok().flatten().unwrap_or_default();
         for event in items(&events["items"]) {
-            let at = ["lastTimestamp", "eventTime"].into_iter().find_map(|field| event[field].as_str()?.parse().ok());
+            let at = time(&event["lastTimestamp"]).or_else(|| time(&event["eventTime"]));
             at.zip(event["message"].as_str()).into_iter().for_each(|(at, text)| note(&mut vitals, at, text));
         }
     }
@@ -82,18 +78,16 @@ fn note(vitals: &mut Vitals, at: Time, text: &str) {
         // The client hung up, which says nothing about the webhook.
         && !cause.contains("context canceled")
     {
-        let unanswered = ["deadline exceeded", "imeout", "no route to host", "no endpoints available"]
-            .iter()
-            .any(|sign| cause.contains(sign));
+        let signs = ["deadline exceeded", "imeout", "no route to host", "no endpoints available"];
+        let unanswered = signs.iter().any(|sign| cause.contains(sign));
         // One failure is logged on several lines.
         if vitals.failed_calls.last().is_none_or(|last| last.webhook != name || last.at.as_second() != at.as_second()) {
             vitals.failed_calls.push(FailedCall { webhook: clean(name), at, unanswered });
         }
     }
     let millis = TRACED_WRITE.as_ref().and_then(|pattern| pattern.captures(text)?[1].parse::<f64>().ok());
-    vitals
-        .slow_writes
-        .extend(millis.map(|millis| (at, millis / 1_000.0)).filter(|(_, seconds)| *seconds >= SLOW_WRITE_SECONDS));
+    let seconds = millis.map(|millis| millis / 1_000.0).filter(|seconds| *seconds >= SLOW_WRITE_SECONDS);
+    vitals.slow_writes.extend(seconds.map(|seconds| (at, seconds)));
 }
 
 async fn marked(api: &Api, kind: &str, mark: MarkKind) -> Result<Vec<Mark>, Failure> {
@@ -107,51 +101,44 @@ async fn webhooks(api: &Api, found: &mut Vec<Mark>) -> Result<(Vec<Webhook>, boo
     let mut all = Vec::new();
     let mut backends = BTreeMap::new();
     for kind in ["ValidatingWebhookConfiguration", "MutatingWebhookConfiguration"] {
-        let list = api
-            .json(&format!("/apis/admissionregistration.k8s.io/v1/{}s", kind.to_lowercase()))
-            .await?
-            .unwrap_or_default();
+        let path = format!("/apis/admissionregistration.k8s.io/v1/{}s", kind.to_lowercase());
+        let list = api.json(&path).await?.unwrap_or_default();
         found.extend(items(&list["items"]).iter().filter_map(|object| marks::read(object, kind, MarkKind::Bypassed)));
-        let hooks: Vec<_> = items(&list["items"])
-            .iter()
-            .flat_map(|c| items(&c["webhooks"]).iter().enumerate().map(move |hook| (c, hook)))
-            .collect();
-        for (configuration, (index, hook)) in hooks {
-            if hook["failurePolicy"] == "Ignore" || items(&hook["rules"]).is_empty() {
-                continue;
+        for configuration in items(&list["items"]) {
+            let subject = clean(&format!("{kind}/{}", configuration["metadata"]["name"].as_str().unwrap_or_default()));
+            for (index, hook) in items(&configuration["webhooks"]).iter().enumerate() {
+                if hook["failurePolicy"] == "Ignore" || items(&hook["rules"]).is_empty() {
+                    continue;
+                }
+                let field = |key: &str| hook["clientConfig"]["service"][key].as_str().map(str::to_owned);
+                let service = field("namespace").zip(field("name"));
+                if let Some(key) = service.as_ref().filter(|key| !backends.contains_key(*key)) {
+                    if backends.len() < MAX_BACKENDS {
+                        backends.insert(key.clone(), backend(api, &key.0, &key.1).await?);
+                    } else {
+                        all_seen = false;
+                    }
+                }
+                all.push(Webhook {
+                    subject: subject.clone(),
+                    name: clean(hook["name"].as_str().unwrap_or_default()),
+                    index,
+                    covers_nodes: covers(hook, "nodes"),
+                    covers_pods: covers(hook, "pods"),
+                    backend: service.and_then(|key| backends.get(&key)?.clone()),
+                });
             }
-            let service = &hook["clientConfig"]["service"];
-            let service = service["namespace"]
-                .as_str()
-                .zip(service["name"].as_str())
-                .map(|(namespace, name)| (namespace.to_owned(), name.to_owned()));
-            if let Some(key) =
-                service.clone().filter(|key| !backends.contains_key(key) && backends.len() < MAX_BACKENDS)
-            {
-                let found = backend(api, &key.0, &key.1).await?;
-                backends.insert(key, found);
-            }
-            all_seen &= service.as_ref().is_none_or(|key| backends.contains_key(key));
-            let core = |rule: &&Value| items(&rule["apiGroups"]).iter().any(|group| group == "" || group == "*");
-            let covers = |wanted: &str| {
-                let mut resources =
-                    items(&hook["rules"]).iter().filter(core).flat_map(|rule| items(&rule["resources"]));
-                resources.any(|resource| ["*", "*/*", wanted].iter().any(|name| resource == name))
-            };
-            // An object selector usually narrows a webhook to the few objects that ask for it.
-            let opt_in =
-                hook["objectSelector"].as_object().is_some_and(|selector| selector.contains_key("matchLabels"));
-            all.push(Webhook {
-                subject: clean(&format!("{kind}/{}", configuration["metadata"]["name"].as_str().unwrap_or_default())),
-                name: clean(hook["name"].as_str().unwrap_or_default()),
-                index,
-                covers_nodes: !opt_in && covers("nodes"),
-                covers_pods: !opt_in && covers("pods"),
-                backend: service.and_then(|key| backends.get(&key)?.clone()),
-            });
         }
     }
     Ok((all, all_seen))
+}
+
+fn covers(hook: &Value, wanted: &str) -> bool {
+    // An object selector usually narrows a webhook to the few objects that ask for it.
+    let opt_in = hook["objectSelector"].get("matchLabels").is_some();
+    let core = |rule: &&Value| items(&rule["apiGroups"]).iter().any(|group| group == "" || group == "*");
+    let mut resources = items(&hook["rules"]).iter().filter(core).flat_map(|rule| items(&rule["resources"]));
+    !opt_in && resources.any(|resource| ["*", "*/*", wanted].iter().any(|name| resource == name))
 }
 
 #[cfg(test)]

@@ -41,27 +41,20 @@ impl BalancerSource {
     pub fn start(options: BalancerOptions, edges: Edges, sink: Sink, world: &mut WorldStore) -> Self {
         let mut tasks = JoinSet::new();
         for route in options.routes {
-            world.apply(Event::RouteWanted(route.clone()), Time::now());
+            world.note(Event::RouteWanted(route.clone()));
             let (edges, sink) = (edges.clone(), sink.clone());
             tasks.spawn(async move {
                 loop {
                     // Stamped before it is read, so that it never seems to be from after a run's last write.
                     let asked = Time::now();
-                    sink.send(Event::Route { name: route.name.clone(), reading: edges.read(&route).await, asked })
-                        .await;
+                    let reading = edges.read(&route).await;
+                    sink.send(Event::Route { name: route.name.clone(), reading, asked }).await;
                     sleep(if matches!(route.edge, Edge::Haproxy { .. }) { HAPROXY_EVERY } else { POLL_EVERY }).await;
                 }
             });
         }
-        Self {
-            edges,
-            insist: options.insist,
-            generation: 0,
-            sink,
-            nodes: watch::Sender::default(),
-            refresh: watch::Sender::new(()),
-            tasks,
-        }
+        let (nodes, refresh) = Default::default();
+        Self { edges, insist: options.insist, generation: 0, sink, nodes, refresh, tasks }
     }
 
     pub fn refresh(&self) {
@@ -76,15 +69,11 @@ impl BalancerSource {
         } else if (self.insist && has_nodes_or_never)
             || (is_changed && world.nodes.iter().any(|node| node.is_in_yandex()))
         {
-            world.apply(Event::BalancersWanted, Time::now());
+            world.note(Event::BalancersWanted);
             self.nodes.send_replace(world.nodes.objects());
-            self.tasks.spawn(poll_services(self.edges.api.clone(), self.refresh.subscribe(), self.sink.clone()));
-            self.tasks.spawn(poll_cloud(
-                self.edges.cloud.clone(),
-                self.nodes.subscribe(),
-                self.refresh.subscribe(),
-                self.sink.clone(),
-            ));
+            let (Edges { api, cloud, .. }, refresh) = (self.edges.clone(), self.refresh.subscribe());
+            self.tasks.spawn(poll_services(api, refresh.clone(), self.sink.clone()));
+            self.tasks.spawn(poll_cloud(cloud, self.nodes.subscribe(), refresh, self.sink.clone()));
         }
     }
 }

@@ -70,14 +70,11 @@ impl BirdSampler {
         let now = Instant::now();
         let detail =
             watch::Sender::new(if options.once && options.node.is_some() { Detail::All } else { Detail::Of(None) });
+        let reader = |path: &PathBuf| read_socket(path.clone(), detail.subscribe(), sink.clone());
         Self {
             hosts,
             on_hosts: BTreeSet::new(),
-            sockets: options
-                .sockets
-                .iter()
-                .map(|path| read_socket(path.clone(), detail.subscribe(), sink.clone()))
-                .collect(),
+            sockets: options.sockets.iter().map(reader).collect(),
             api: api.filter(|_| options.exec),
             options,
             sink,
@@ -124,12 +121,8 @@ impl BirdSampler {
             let has_ipv6 = || world.node_of_host(host.name()).is_some_and(|node| node.ipv6.is_some());
             for family in families.copied().filter(|family| *family == Family::V4 || has_ipv6()) {
                 if world.runs_bird() && self.on_hosts.insert(BirdId::Host { host: host.name().into(), family }) {
-                    self.sockets.spawn(bird::follow_host(
-                        host.clone(),
-                        family,
-                        self.detail.subscribe(),
-                        self.sink.clone(),
-                    ));
+                    let detail = self.detail.subscribe();
+                    self.sockets.spawn(bird::follow_host(host.clone(), family, detail, self.sink.clone()));
                 }
             }
         }
@@ -208,11 +201,7 @@ impl BirdSampler {
         }
         self.expected_at_sweep = expected;
         if !std::mem::replace(&mut self.swept, true) || self.sweeps_due.pop_if(|due| *due <= now).is_some() {
-            selected
-                .as_deref()
-                .into_iter()
-                .chain(reflectors.iter().copied())
-                .for_each(|node| self.want(node, Duration::ZERO));
+            selected.as_deref().iter().chain(&reflectors).for_each(|node| self.want(node, Duration::ZERO));
             let others = if api_is_well || reflectors.is_empty() { SWEEP.min(pods.len()) } else { 0 };
             (0..others).for_each(|_| self.rotate(pods));
         }
@@ -273,12 +262,8 @@ fn has_many_sessions(world: &World, analysis: &Analysis, node: &str) -> bool {
 
 /// Those seen in trouble, then the far ends of sessions that are down. The rotation would take hours to reach them.
 fn troubled<'a>(world: &World, analysis: &'a Analysis) -> Vec<&'a str> {
-    let seen = analysis
-        .sessions
-        .rows
-        .observed()
-        .filter(|row| row.down > 0 || row.failure.is_some())
-        .map(|row| row.name.as_str());
+    let in_trouble = analysis.sessions.rows.observed().filter(|row| row.down > 0 || row.failure.is_some());
+    let seen = in_trouble.map(|row| row.name.as_str());
     let far_ends = analysis.sessions.down.iter().filter_map(|down| down.row.peer_node.as_deref());
     let mut troubled = Vec::new();
     for name in seen.chain(far_ends) {

@@ -100,11 +100,8 @@ impl CacheFile {
         };
         let etcd = stored.etcd.iter().map(|etcd| {
             let rewind = etcd.rewind.map(|(from, to, noticed)| Rewind { from, to, noticed });
-            let members = etcd.members.iter().map(member).collect();
-            (
-                etcd.cluster_id,
-                EtcdMemory { members, answered_at: etcd.answered_at.clone(), revision: etcd.revision, rewind },
-            )
+            let (members, answered_at) = (etcd.members.iter().map(member).collect(), etcd.answered_at.clone());
+            (etcd.cluster_id, EtcdMemory { members, answered_at, revision: etcd.revision, rewind })
         });
         CachedCluster {
             kube_system_uid: stored.kube_system_uid.clone(),

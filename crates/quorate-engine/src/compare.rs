@@ -9,7 +9,7 @@ use quorate_backends::inventory::{self, Origin, Survey};
 use quorate_backends::registry::Store;
 use quorate_backends::snapshot::Opened;
 use quorate_core::analysis::diff::{Diff, Side, worlds};
-use quorate_core::model::{Event, Failure, Freshness, Problem, Time, World};
+use quorate_core::model::{Event, Failure, Problem, Time, World};
 use tokio::task::block_in_place;
 
 use super::watches::Kinds;
@@ -50,7 +50,7 @@ impl Earlier {
         }
         block_in_place(|| {
             let (path, time) = source::split(argument);
-            let buffer = source::open(&path, false)?.reel;
+            let buffer = source::open(&path, false)?.buffer;
             let Cursor { world, at, .. } =
                 Cursor::at(&buffer, source::moment(&buffer, time.as_deref().unwrap_or("end"))?);
             Ok(Self::Recorded(world.into(), at))
@@ -86,7 +86,7 @@ impl EngineHandle {
         let (world, now) = (view.world.clone(), view.now());
         if world.is_recorded {
             return Ok(compare_recorded(before.world(&self.catalogue).await, (world, now)));
-        } else if let Freshness::Failed(why) | Freshness::Stale { why, .. } = world.source_freshness(now) {
+        } else if let Some(why) = world.source_freshness(now).failure() {
             let mut statuses = world.etcd.value.iter().flat_map(|round| &round.endpoints).map(|it| it.status.clone());
             let of_etcd = world.etcd.failure.clone().or_else(|| statuses.find_map(Result::err));
             return Err(world.fallback.failure.clone().or(of_etcd.filter(|_| world.server.is_none())).unwrap_or(why));

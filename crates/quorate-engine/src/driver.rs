@@ -11,8 +11,7 @@ use quorate_backends::gate::{Gate, Journal};
 use quorate_backends::kubernetes::{self, Api};
 use quorate_backends::registry::Store;
 use quorate_backends::traffic::Edges;
-use quorate_core::analysis::Analysis;
-use quorate_core::analysis::what_if;
+use quorate_core::analysis::{Analysis, what_if};
 use quorate_core::model::{
     Event, Failure, LogLine, PodQuery, PodRole, Proposal, Reading, SESSION_HISTORY_POINTS, Time, World, seconds_between,
 };
@@ -30,8 +29,7 @@ use super::log_source::LogSource;
 use super::outage_start::OutageDater;
 use super::recorders::{LastKnown, Recorders, follow_notes};
 use super::world_store::WorldStore;
-use super::{EngineCommand, Options, View, actions, watches};
-use crate::LogSelector;
+use super::{EngineCommand, LogSelector, Options, View, actions, watches};
 
 const TICK: Duration = Duration::from_millis(500);
 /// While nothing is awaited. It is just longer than a round of etcd, which starts a turn itself.
@@ -87,9 +85,10 @@ impl Driver {
         let (watched, hosts) = (watches::Kinds::of(&options), options.hosts);
         let store = watch::Sender::new(options.survey.snapshot.as_ref().map(|opened| opened.store()));
         let credentials = options.fallback.as_ref().and_then(|etcd| etcd.credentials.clone().ok());
+        let client = api.as_ref().ok().cloned();
         let mut driver = Self {
             world: WorldStore::new(recorders.are_on()),
-            api: api.as_ref().ok().cloned(),
+            api: client.clone(),
             sink: sink.clone(),
             sources: JoinSet::new(),
             watches: JoinSet::new(),
@@ -103,9 +102,9 @@ impl Driver {
             etcd: None,
             kubedb: None,
             balancers: None,
-            inventory_source: InventorySource::new(options.survey, api.as_ref().ok().cloned(), sink.clone()),
+            inventory_source: InventorySource::new(options.survey, client.clone(), sink.clone()),
             proposal: options.proposal,
-            dater: OutageDater::new(api.as_ref().ok().cloned(), hosts.clone(), sink.clone()),
+            dater: OutageDater::new(client, hosts.clone(), sink.clone()),
             recorders,
             journal: gate.journal.clone(),
             last_known: LastKnown::among(options.record.earlier),
@@ -114,27 +113,27 @@ impl Driver {
             Ok(api) => {
                 let target = api.target();
                 let (context, server, ca_fingerprint) = (target.context.clone(), target.server(), target.fingerprint());
-                driver.note(Event::Pointed { context, server, ca_fingerprint });
+                driver.world.note(Event::Pointed { context, server, ca_fingerprint });
                 driver.sources.spawn(kubernetes::probe(api.clone(), sink.clone()));
                 driver.watch();
             }
-            Err(failure) if known.is_empty() => driver.note(Event::NoCluster(failure)),
-            Err(_) => known.into_iter().for_each(|event| driver.note(event)),
+            Err(failure) if known.is_empty() => driver.world.note(Event::NoCluster(failure)),
+            Err(_) => known.into_iter().for_each(|event| driver.world.note(event)),
         }
-        driver.note(Event::Accepted(options.accepted));
-        driver.note(Event::ReadOnly(gate.read_only.clone()));
+        driver.world.note(Event::Accepted(options.accepted));
+        driver.world.note(Event::ReadOnly(gate.read_only.clone()));
         if !driver.world.is_offline() {
             driver.read_journal();
             driver.sources.spawn(actions::follow_journal(gate.journal.clone(), sink.clone()));
             driver.sources.spawn(follow_notes(notes_file, sink.clone()));
         }
         for host in &hosts {
-            driver.note(Event::HostWanted(host.name().into()));
+            driver.world.note(Event::HostWanted(host.name().into()));
             driver.sources.spawn(host.clone().report(sink.clone()));
         }
         if let Some(bird) = options.bird {
             if !bird.exec {
-                driver.note(Event::ExecDisabled);
+                driver.world.note(Event::ExecDisabled);
             }
             driver.sampler = Some(BirdSampler::start(bird, driver.api.clone(), hosts.clone(), sink.clone()));
         }
@@ -168,13 +167,11 @@ impl Driver {
         // New weights may be the work of a run that the journal has only just been told of.
         if let Event::Route { name, reading, .. } = &event
             && let Some((route, Reading { value: Some(known), .. })) = self.world.traffic.get(name)
-            && !known
-                .iter()
-                .flatten()
-                .map(|it| it.weights(route))
-                .eq(reading.iter().flatten().map(|it| it.weights(route)))
         {
-            self.read_journal();
+            let before = known.iter().flatten().map(|it| it.weights(route));
+            if !before.eq(reading.iter().flatten().map(|it| it.weights(route))) {
+                self.read_journal();
+            }
         }
         if matches!(&event, Event::Run(run) if run.ending.is_some()) {
             self.balancers.iter().for_each(BalancerSource::refresh);
@@ -199,16 +196,12 @@ impl Driver {
         }
     }
 
-    fn note(&mut self, event: Event) {
-        self.world.apply(event, Time::now());
-    }
-
     fn follow_pods(&mut self, chosen: &LogSelector) {
         let Some(api) = self.api.clone() else { return };
         let namespace = chosen.namespace.clone().unwrap_or_else(|| api.target().namespace().to_owned());
         let query = PodQuery { role: PodRole::Chosen, namespace, selector: chosen.selector.clone() };
         if !self.world.pods.contains_key(&query) {
-            self.note(Event::PodsWanted(query.clone()));
+            self.world.note(Event::PodsWanted(query.clone()));
             self.chosen.spawn(kubernetes::watch_pods(api, query, self.sink.clone()));
         }
     }
@@ -234,10 +227,10 @@ impl Driver {
                     sleep(DEBOUNCE).await;
                 }
                 Some(news) = OptionFuture::from(self.fallback.as_mut().map(EtcdFallback::news)) => {
-                    news.into_iter().for_each(|event| self.note(event));
+                    news.into_iter().for_each(|event| self.world.note(event));
                     sleep(DEBOUNCE).await;
                 }
-                Some(send_command) = commands.recv() => self.handle_command(send_command),
+                Some(command) = commands.recv() => self.handle_command(command),
                 () = sleep_until(tick) => {}
             }
             // Finished work is counted first, so that what it sent is in this view.
@@ -250,7 +243,7 @@ impl Driver {
                 }
             }
             while let Some(news) = self.fallback.as_mut().and_then(|it| it.news().now_or_never()) {
-                news.into_iter().for_each(|event| self.note(event));
+                news.into_iter().for_each(|event| self.world.note(event));
             }
             self.reconcile_etcd();
             self.balancers.iter_mut().for_each(|balancers| balancers.reconcile(&mut self.world));
@@ -271,10 +264,8 @@ impl Driver {
             self.sampler.iter_mut().for_each(|sampler| sampler.reconcile(&self.world, &analysis, &reflectors));
             self.kubedb.iter_mut().for_each(|kubedb| kubedb.reconcile(&mut self.world));
             let selected = self.sampler.as_ref().and_then(BirdSampler::selected);
-            let streams_left_out = self
-                .log_source
-                .as_mut()
-                .map_or(0, |log_source| log_source.reconcile(&mut self.world, selected, &reflectors));
+            let logs = self.log_source.as_mut();
+            let streams_left_out = logs.map_or(0, |logs| logs.reconcile(&mut self.world, selected, &reflectors));
 
             let sampling = self.sampler.as_ref().is_some_and(|sampler| sampler.is_busy(&self.world));
             let busy = sampling || self.dater.is_busy();
@@ -307,21 +298,20 @@ impl Driver {
         }
     }
 
-    fn handle_command(&mut self, send_command: EngineCommand) {
-        match send_command {
+    fn handle_command(&mut self, command: EngineCommand) {
+        match command {
             EngineCommand::Sample(node, peer) => {
                 self.sampler.iter_mut().for_each(|sampler| sampler.select(node.clone(), peer))
             }
             EngineCommand::Unfollow => {
                 self.chosen = JoinSet::new();
-                self.note(Event::ChosenLogsDropped);
+                self.world.note(Event::ChosenLogsDropped);
                 self.log_source.iter_mut().for_each(LogSource::drop_files);
             }
             EngineCommand::KubeDb => {
                 let start = |api| KubeDbSource::start(api, self.sink.clone(), &mut self.world);
                 self.kubedb = self.kubedb.take().or_else(|| self.api.clone().map(start));
             }
-
             EngineCommand::Survey => {
                 self.inventory_source.refresh(Duration::from_secs(5));
                 self.balancers.iter().for_each(BalancerSource::refresh);
@@ -336,7 +326,7 @@ impl Driver {
             EngineCommand::PlayerCommand(_) => {}
             EngineCommand::FollowPods(chosen) => self.follow_pods(&chosen),
             EngineCommand::FollowFile(path) => {
-                self.log_source.iter_mut().for_each(|log_source| log_source.add_file(&path, &mut self.world))
+                self.log_source.iter_mut().for_each(|logs| logs.add_file(&path, &mut self.world))
             }
         }
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use quorate_backends::etcd::objects::Reader;
 use quorate_backends::etcd::{Address, Credentials};
 use quorate_backends::registry::{Feed, Store};
-use quorate_core::model::{EndpointReport, Event, Failure, Fallback, Freshness, Problem, Time, World};
+use quorate_core::model::{EndpointReport, Event, Failure, Fallback, Problem, Time, World};
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
@@ -43,7 +43,7 @@ struct Expected {
 }
 
 pub fn api_is_down(world: &World) -> bool {
-    matches!(world.api.freshness(Time::now()), Freshness::Failed(_) | Freshness::Stale { .. })
+    world.api.freshness(Time::now()).failure().is_some()
 }
 
 impl EtcdFallback {
@@ -73,15 +73,8 @@ impl EtcdFallback {
     /// Returns whether the API server has taken over again.
     pub fn reconcile(&mut self, world: &mut WorldStore) -> bool {
         let now = Time::now();
-        let uid = world.kubeconfig_uid().cloned();
-        let is_foreign =
-            |report: &&EndpointReport| report.kube_system_uid.as_ref().zip(uid.as_ref()).is_some_and(|(a, b)| a != b);
-        let reports = || world.etcd.value.iter().flat_map(|round| &round.endpoints);
         if !api_is_down(world) {
-            let is_of_use = world.fallback.value.is_some()
-                && world.fallback.failure.is_none()
-                && !reports().any(|it| is_foreign(&it));
-            if is_of_use && world.api.is_suspect(now) {
+            if world.reads_from_etcd() && !world.etcd_is_foreign() && world.api.is_suspect(now) {
                 return false;
             }
             let was_in_use = world.fallback.value.is_some();
@@ -90,19 +83,21 @@ impl EtcdFallback {
             world.apply(Event::FallbackEnded, now);
             return was_in_use;
         }
+        let uid = world.kubeconfig_uid().cloned();
+        let is_foreign =
+            |report: &&EndpointReport| report.kube_system_uid.as_ref().zip(uid.as_ref()).is_some_and(|(a, b)| a != b);
+        let reports = world.etcd.value.iter().flat_map(|round| &round.endpoints);
         let rank = |report: &&EndpointReport| {
             let is_kept = self.following.as_ref().is_some_and(|it| it.url == report.url);
-            let has_failed = self
-                .failed
-                .as_ref()
-                .is_some_and(|(url, again)| *url == report.url && again.elapsed() < RETRY_ABSENT_AFTER);
+            let failed = self.failed.as_ref().filter(|(url, _)| *url == report.url);
+            let has_failed = failed.is_some_and(|(_, again)| again.elapsed() < RETRY_ABSENT_AFTER);
             let applied = report.status.as_ref().map_or(0, |status| status.applied_index);
             // Among those that serve, the one in use stays. Among the others, the furthest along wins.
             let serves = report.read.is_ok();
             (report.kube_system_uid.is_some(), serves, serves && is_kept, !has_failed, applied, is_kept)
         };
         let is_usable = |report: &&EndpointReport| report.status.as_ref().is_ok_and(|status| !status.learner);
-        let best = reports().filter(is_usable).filter(|report| !is_foreign(report)).max_by_key(rank);
+        let best = reports.filter(is_usable).filter(|report| !is_foreign(report)).max_by_key(rank);
         let is_due = self.failed.as_ref().is_none_or(|(_, again)| Instant::now() >= *again);
         let is_new = |best: &&EndpointReport| is_due && self.following.as_ref().is_none_or(|it| it.url != best.url);
         if let Some(address) = best.filter(is_new).and_then(|best| Address::parse(&best.url, true).ok()) {
@@ -179,9 +174,8 @@ async fn follow(
             match tokio::time::timeout_at(probe_at, changes.next()).await {
                 Ok(batch) => {
                     for (entry, deleted) in batch? {
-                        for (feed, failed) in
-                            feeds.iter().zip(&failed).filter(|(it, _)| entry.key.starts_with(&it.start))
-                        {
+                        let matching = feeds.iter().zip(&failed).filter(|(it, _)| entry.key.starts_with(&it.start));
+                        for (feed, failed) in matching {
                             // A kind that was absent or unreadable needs a whole list.
                             let Some(event) = feed.change(&entry, deleted).filter(|_| !failed) else { break 'watching };
                             news.push(event);

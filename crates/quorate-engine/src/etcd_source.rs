@@ -48,35 +48,26 @@ impl EtcdSource {
             None => (!named.is_empty()).then(|| CacheFile::for_endpoints(&folder, named)),
         });
         let memory = cache_file.as_ref().map(CacheFile::load).unwrap_or_default();
-        world.apply(Event::EtcdRecalled(memory.etcd.clone()), Time::now());
-        world.apply(Event::UidRecalled(memory.kube_system_uid.clone().filter(|_| target.is_some())), Time::now());
+        world.note(Event::EtcdRecalled(memory.etcd.clone()));
+        world.note(Event::UidRecalled(memory.kube_system_uid.clone().filter(|_| target.is_some())));
 
         // Remembered members are asked from the start only if they belong with the endpoints that were named.
         let belongs = |known: &&quorate_core::model::EtcdMemory| {
-            options
-                .given
-                .as_ref()
-                .is_some_and(|seeds| seeds.addresses.iter().any(|seed| known.answered_at.contains_key(&seed.url)))
+            let mut seeds = options.given.iter().flat_map(|seeds| &seeds.addresses);
+            seeds.any(|seed| known.answered_at.contains_key(&seed.url))
         };
         let members = memory.etcd.values().filter(belongs).flat_map(|known| known.members.clone()).collect();
         let (location, receiver) = watch::channel(None);
         let mut monitor = JoinSet::new();
         match options.credentials.clone() {
             Ok(credentials) => drop(monitor.spawn(etcd::monitor(credentials, receiver, members, sink))),
-            Err(failure) => world.apply(Event::Etcd(Err(failure)), Time::now()),
+            Err(failure) => world.note(Event::Etcd(Err(failure))),
         }
         let server = target.and_then(|target| Address::parse(&target.server(), true).ok());
         let server_is_local = server.is_some_and(|server| server.is_loopback());
-        let mut source = Self {
-            options,
-            server_is_local,
-            location,
-            _monitor: monitor,
-            cache_file,
-            memory,
-            saved: None,
-            began: Instant::now(),
-        };
+        let began = Instant::now();
+        let mut source =
+            Self { options, server_is_local, location, _monitor: monitor, cache_file, memory, saved: None, began };
         source.reconcile(world);
         source
     }
@@ -88,7 +79,7 @@ impl EtcdSource {
         {
             // Another cluster under the same CA or address: what we recalled is not about this one.
             next = CachedCluster { kube_system_uid: Some(uid.clone()), ..CachedCluster::default() };
-            world.apply(Event::EtcdRecalled(next.etcd.clone()), Time::now());
+            world.note(Event::EtcdRecalled(next.etcd.clone()));
         }
         let discovered = self.discover(world);
         if !discovered.is_empty() {
@@ -108,14 +99,10 @@ impl EtcdSource {
     }
 
     fn discover(&self, world: &World) -> Vec<Address> {
-        let urls_of = |app: &str| {
+        let urls_of = |app: &str| -> Vec<Address> {
             let urls = world.pods_of(PodRole::ControlPlane).filter(|pod| pod.app == app).flat_map(|pod| &pod.etcd_urls);
-            let mut found: Vec<_> = urls.filter_map(|url| Address::parse(url, true).ok()).collect();
             // A node's loopback is not ours.
-            found.retain(|address| self.server_is_local || !address.is_loopback());
-            found.sort_by(|a, b| a.url.cmp(&b.url));
-            found.dedup();
-            found
+            addresses(urls).into_iter().filter(|address| self.server_is_local || !address.is_loopback()).collect()
         };
         Some(urls_of("etcd")).filter(|stacked| !stacked.is_empty()).unwrap_or_else(|| urls_of("kube-apiserver"))
     }
@@ -131,12 +118,12 @@ impl EtcdSource {
             ("memory of an earlier run", remembered.to_vec()),
             ("this node's manifests", self.options.on_this_node.clone()),
         ];
-        if let Some((origin, addresses)) = candidates.into_iter().find(|(_, addresses)| !addresses.is_empty()) {
-            if !self.options.has_credentials && addresses.iter().all(|address| address.tls) {
-                let detail = format!("found {}, but no credentials for etcd", count(addresses.len(), "endpoint"));
+        if let Some(seeds) = first_found(candidates) {
+            if !self.options.has_credentials && seeds.addresses.iter().all(|address| address.tls) {
+                let detail = format!("found {}, but no credentials for etcd", count(seeds.addresses.len(), "endpoint"));
                 return Some(Err(Failure::new(Problem::NotConfigured, detail, PASS_CREDENTIALS)));
             }
-            return Some(Ok(Seeds { origin: origin.into(), addresses }));
+            return Some(Ok(seeds));
         }
         let mut watches = world.pods.iter().filter(|(query, _)| query.role == PodRole::ControlPlane);
         let (problem, why) = match watches.next().map(|(_, pods)| world.freshness(pods, Time::now())) {
@@ -160,18 +147,12 @@ impl EtcdSource {
             return None;
         }
         let facts = || world.hosts.values().filter_map(|host| host.value.as_ref());
-        let mut named: Vec<_> =
-            facts().flat_map(|it| &it.etcd_urls).filter_map(|url| Address::parse(url, true).ok()).collect();
-        named.sort_by(|a, b| a.url.cmp(&b.url));
-        named.dedup();
         let candidates = [
-            ("the nodes' manifests, over ssh", named),
+            ("the nodes' manifests, over ssh", addresses(facts().flat_map(|it| &it.etcd_urls))),
             ("the control-plane pods, over ssh", discovered),
             ("memory of an earlier run, over ssh", remembered.to_vec()),
         ];
-        let found = candidates.into_iter().find(|(_, addresses)| !addresses.is_empty());
-        let seeds =
-            self.options.given.clone().or(found.map(|(origin, addresses)| Seeds { origin: origin.into(), addresses }));
+        let seeds = self.options.given.clone().or(first_found(candidates));
         let is_open = |seeds: &Seeds| {
             self.options.has_credentials
                 || facts().any(|it| it.has_etcd_certificates)
@@ -196,4 +177,17 @@ impl EtcdSource {
             }
         }
     }
+}
+
+/// Sorted, and each once.
+fn addresses<'a>(urls: impl Iterator<Item = &'a String>) -> Vec<Address> {
+    let mut all: Vec<_> = urls.filter_map(|url| Address::parse(url, true).ok()).collect();
+    all.sort_by(|a, b| a.url.cmp(&b.url));
+    all.dedup();
+    all
+}
+
+fn first_found(candidates: [(&str, Vec<Address>); 3]) -> Option<Seeds> {
+    let (origin, addresses) = candidates.into_iter().find(|(_, addresses)| !addresses.is_empty())?;
+    Some(Seeds { origin: origin.into(), addresses })
 }

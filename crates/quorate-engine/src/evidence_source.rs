@@ -10,7 +10,7 @@ use quorate_backends::inventory::{self, Origin};
 use quorate_backends::json::items;
 use quorate_backends::kubernetes::encode;
 use quorate_core::analysis::quorum::EtcdCluster;
-use quorate_core::analysis::what_if;
+use quorate_core::analysis::{Analysis, what_if};
 use quorate_core::model::text::bytes;
 use quorate_core::model::{Event, Failure, Inventory, ObjectRef, OpenSnapshot, Problem, Proposal};
 use serde_json::Value;
@@ -19,8 +19,8 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout};
 
 use super::inventory_source::survey_for;
-use super::{EngineHandle, View, open_snapshot};
-use crate::walkthrough::evidence::{Answer, Evidence, Question};
+use super::{EngineHandle, Host, View, open_snapshot};
+use crate::walkthrough::evidence::{Answer, Evidence, Manifests, Question};
 
 const API_TIMEOUT: Duration = Duration::from_secs(10);
 /// It lists every pod.
@@ -41,8 +41,8 @@ type Verified = (OpenSnapshot, Option<String>);
 type FileVersion = (String, Option<(i64, i64)>);
 
 pub struct EvidenceSource {
-    remote: EngineHandle,
-    evidence: Evidence,
+    engine: EngineHandle,
+    pub evidence: Evidence,
     /// `None` while its answer is on the way.
     due: Vec<(Question, Option<Instant>)>,
     asking: JoinSet<(Question, Result<Answer, Failure>)>,
@@ -59,12 +59,8 @@ fn rest_after(question: &Question) -> Duration {
 }
 
 impl EvidenceSource {
-    pub fn new(remote: EngineHandle) -> Self {
-        Self { remote, evidence: Evidence::default(), due: Vec::new(), asking: JoinSet::new(), kept: Arc::default() }
-    }
-
-    pub fn evidence(&self) -> &Evidence {
-        &self.evidence
+    pub fn new(engine: EngineHandle) -> Self {
+        Self { engine, evidence: Evidence::default(), due: Vec::new(), asking: JoinSet::new(), kept: Arc::default() }
     }
 
     /// Something has just changed what the answers are.
@@ -80,8 +76,8 @@ impl EvidenceSource {
         for question in questions {
             if self.due.iter().all(|(other, _)| *other != question) {
                 self.due.push((question.clone(), None));
-                let (remote, view, kept) = (self.remote.clone(), view.clone(), self.kept.clone());
-                self.asking.spawn(async move { (question.clone(), remote.answer(&question, view, &kept).await) });
+                let (engine, view, kept) = (self.engine.clone(), view.clone(), self.kept.clone());
+                self.asking.spawn(async move { (question.clone(), engine.answer(&question, view, &kept).await) });
             }
         }
     }
@@ -101,11 +97,8 @@ impl EngineHandle {
             Question::Forecast(proposal) => self.forecast(proposal, view, kept).await,
             // From the watch cache, which has an index by node. etcd would read every pod.
             Question::Pods(node) => {
-                self.listed(&format!(
-                    "/api/v1/pods?resourceVersion=0&fieldSelector={}",
-                    encode(&format!("spec.nodeName={node}"))
-                ))
-                .await
+                let selector = encode(&format!("spec.nodeName={node}"));
+                self.listed(&format!("/api/v1/pods?resourceVersion=0&fieldSelector={selector}")).await
             }
             Question::StaticPods => {
                 let selector = encode(&format!("component in ({})", COMPONENTS.join(",")));
@@ -120,7 +113,7 @@ impl EngineHandle {
             Question::KubeadmConfig => {
                 let id = ObjectRef::of("v1", "ConfigMap", Some("kube-system"), "kubeadm-config");
                 if view.is_falling_back || self.env.api.is_err() {
-                    let _ = tokio::time::timeout(API_TIMEOUT, self.store.clone().wait_for(Option::is_some)).await;
+                    let _ = timeout(API_TIMEOUT, self.store.clone().wait_for(Option::is_some)).await;
                 }
                 let map = match self.origin()? {
                     Origin::Api(api) => in_time(api.object(&id)).await?,
@@ -138,17 +131,8 @@ impl EngineHandle {
             }
             Question::Manifests => {
                 let hosts = self.env.hosts.iter().filter(|_| !view.world.hosts_are_foreign());
-                Ok(Answer::Manifests(
-                    join_all(hosts.map(async |host| {
-                        let facts =
-                            host.fresh_facts().await.and_then(|it| it.summary.denied.clone().map_or(Ok(it), Err));
-                        let manifests = facts.map(|it| {
-                            COMPONENTS.iter().filter_map(|name| Some((*name, it.manifest(name)?.1))).collect()
-                        });
-                        (host.name().to_owned(), manifests)
-                    }))
-                    .await,
-                ))
+                let read = hosts.map(async |host| (host.name().to_owned(), manifests(host).await));
+                Ok(Answer::Manifests(join_all(read).await))
             }
             Question::Export(file) => Ok(match Path::new(file).metadata().ok().filter(|it| it.len() > 0) {
                 Some(it) => Answer::File(true, format!("{file} holds {}.", bytes(it.len().max(1 << 10)))),
@@ -187,11 +171,10 @@ impl EngineHandle {
 
     async fn forecast(&self, proposal: &Proposal, view: Arc<View>, kept: &Kept) -> Result<Answer, Failure> {
         let mut kept = kept.inventory.lock().await;
-        let inventory = match kept.take().filter(|(own, at, it)| {
-            own == proposal
-                && at.elapsed() < INVENTORY_EVERY
-                && it.unread.iter().all(|(_, why)| !why.problem.is_transient())
-        }) {
+        let is_whole = |it: &Inventory| it.unread.iter().all(|(_, why)| !why.problem.is_transient());
+        let recent =
+            kept.take().filter(|(own, at, it)| own == proposal && at.elapsed() < INVENTORY_EVERY && is_whole(it));
+        let inventory = match recent {
             Some(recent) => recent,
             None => {
                 let survey = survey_for(&view.world, Some(proposal), true);
@@ -201,7 +184,7 @@ impl EngineHandle {
         let (mut world, proposal) = (view.world.clone(), proposal.clone());
         world.apply(Event::Inventory(Ok(kept.insert(inventory).2.clone())), view.at);
         tokio::task::block_in_place(|| {
-            let analysis = quorate_core::analysis::Analysis::of(&world, view.at, None);
+            let analysis = Analysis::of(&world, view.at, None);
             what_if::forecast(&world, &analysis, &proposal, view.at).map(|it| Answer::Forecast(Arc::new(it)))
         })
     }
@@ -210,6 +193,14 @@ impl EngineHandle {
 async fn in_time<T>(call: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
     let late = |_| Err(Failure::new(Problem::TimedOut, "the API server has not answered", "It is asked again."));
     timeout(API_TIMEOUT, call).await.unwrap_or_else(late)
+}
+
+async fn manifests(host: &Host) -> Result<Manifests, Failure> {
+    let facts = host.fresh_facts().await?;
+    if let Some(why) = &facts.summary.denied {
+        return Err(why.clone());
+    }
+    Ok(COMPONENTS.iter().filter_map(|name| Some((*name, facts.manifest(name)?.1))).collect())
 }
 
 fn modified(file: &str) -> Option<Duration> {
@@ -223,14 +214,13 @@ async fn verified(file: &str, kept: &Kept) -> Result<Verified, String> {
     let outcome = match kept.take().filter(|(own, _)| *own == key) {
         Some((_, outcome)) => outcome,
         None if key.1.is_none() => return Err(format!("There is no {file} yet.")),
-        None => open_snapshot(file.into()).await.and_then(|opened| match opened.alarms.contains(&"CORRUPT") {
-            true => Err(Failure::new(
-                Problem::Unreadable,
-                format!("{file} was saved under the CORRUPT alarm"),
-                "Use another.",
-            )),
-            false => Ok((opened.facts, opened.sha256)),
-        }),
+        None => match open_snapshot(file.into()).await {
+            Ok(opened) if opened.alarms.contains(&"CORRUPT") => {
+                let detail = format!("{file} was saved under the CORRUPT alarm");
+                Err(Failure::new(Problem::Unreadable, detail, "Use another."))
+            }
+            outcome => outcome.map(|opened| (opened.facts, opened.sha256)),
+        },
     };
     kept.insert((key, outcome)).1.clone().map_err(|why| why.to_string())
 }

@@ -65,12 +65,7 @@ impl Export {
             file.write_all(text.as_bytes())?;
             std::io::Result::Ok(file.persist_noclobber(path).map(drop)?)
         };
-        write().map_err(|error| {
-            Failure::new(
-                Problem::Unreadable,
-                format!("{}: {error}", path.display()),
-                "Make room for it, or remove what is there.",
-            )
-        })
+        let next_step = "Make room for it, or remove what is there.";
+        write().map_err(|error| Failure::new(Problem::Unreadable, format!("{}: {error}", path.display()), next_step))
     }
 }

@@ -1,5 +1,6 @@
 //! Schedules the reads that are not watches: the inventory, the vitals and Calico's own etcd.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -143,10 +144,8 @@ impl InventorySource {
         let Some(api) = api.filter(|_| !from_store || api_state == Freshness::Live || self.options.once) else {
             return store_awaited || !self.inventory.is_empty();
         };
-        let in_trouble = analysis
-            .findings
-            .iter()
-            .any(|finding| [routes_missing::CODE, webhook_dead::CODE, dns_down::CODE].contains(&finding.code));
+        let troubles = [routes_missing::CODE, webhook_dead::CODE, dns_down::CODE];
+        let in_trouble = analysis.findings.iter().any(|finding| troubles.contains(&finding.code));
         // An action may have left a mark, or taken one away.
         let last_action = world.runs().filter_map(|run| Some(run.ended.as_ref()?.0)).max();
         let is_due = |at: Instant| {
@@ -172,28 +171,18 @@ impl InventorySource {
 
 pub fn survey_for(world: &World, proposal: Option<&Proposal>, thorough: bool) -> Survey {
     let removed = |route: Route| {
+        let mut kinds = BTreeSet::new();
         let minors = route.minors();
-        let removals = data()
-            .releases(&minors)
-            .flat_map(|release| &release.removed)
-            .filter(|removal| removal.stored != Some(false));
-        let mut kinds: Vec<_> = removals
-            .flat_map(|removal| {
-                removal.kinds.iter().map(|kind| {
-                    (group_of(removal.replacement.as_ref().unwrap_or(&removal.api)).to_owned(), kind.clone())
-                })
-            })
-            .collect();
-        kinds.sort();
-        kinds.dedup();
-        kinds
+        let removals = data().releases(&minors).flat_map(|release| &release.removed);
+        for removal in removals.filter(|removal| removal.stored != Some(false)) {
+            let group = group_of(removal.replacement.as_ref().unwrap_or(&removal.api));
+            kinds.extend(removal.kinds.iter().map(|kind| (group.to_owned(), kind.clone())));
+        }
+        Vec::from_iter(kinds)
     };
     Survey {
         thorough: thorough || proposal.is_some(),
         removed: proposal.and_then(|proposal| Route::of(world, proposal)).map(removed),
-        mentions: proposal
-            .filter(|proposal| proposal.mentions)
-            .map(|proposal| what_if::labels_at_stake(world, proposal))
-            .unwrap_or_default(),
+        mentions: proposal.filter(|it| it.mentions).map(|it| what_if::labels_at_stake(world, it)).unwrap_or_default(),
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use quorate_backends::kubernetes::Api;
 use quorate_backends::{Sink, kubedb};
-use quorate_core::model::{Database, Event, Time};
+use quorate_core::model::{Database, Event};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
@@ -31,9 +31,8 @@ fn access(database: &Database) -> (&str, &Option<String>, &str) {
 
 impl KubeDbSource {
     pub fn start(api: Api, sink: Sink, world: &mut WorldStore) -> Self {
-        world.apply(Event::KubeDbWanted, Time::now());
-        let mut watches = JoinSet::new();
-        watches.spawn(kubedb::watch_objects(api.clone(), sink.clone()));
+        world.note(Event::KubeDbWanted);
+        let watches = JoinSet::from_iter([kubedb::watch_objects(api.clone(), sink.clone())]);
         Self { api, sink, _watches: watches, monitors: BTreeMap::new() }
     }
 
@@ -42,7 +41,7 @@ impl KubeDbSource {
         self.monitors.retain(|key, own| wanted.iter().any(|it| it.key == *key && access(it) == access(&own.database)));
         let dropped: Vec<_> =
             world.kubedb.clusters.keys().filter(|key| !self.monitors.contains_key(*key)).cloned().collect();
-        dropped.into_iter().for_each(|key| world.apply(Event::HostedEtcdDropped(key), Time::now()));
+        dropped.into_iter().for_each(|key| world.note(Event::HostedEtcdDropped(key)));
         for database in wanted {
             let monitor = self.monitors.entry(database.key.clone()).or_insert_with(|| {
                 let ((busy, is_busy), mut task) = (watch::channel(false), JoinSet::new());

@@ -31,8 +31,7 @@ use tokio::sync::{mpsc, watch};
 pub use balancer_source::BalancerOptions;
 pub use compare::Earlier;
 pub use inventory_source::SurveyOptions;
-pub use player::Playback;
-pub use player::PlayerCommand;
+pub use player::{Playback, PlayerCommand};
 pub use quorate_backends::birdcl::CALICO_SOCKETS;
 pub use quorate_backends::etcd::calico::CalicoEtcd;
 pub use quorate_backends::etcd::{Address, CredentialFiles, Credentials, Seeds, kubeadm};
@@ -46,8 +45,7 @@ pub use quorate_backends::snapshot::side::read_beside as side_file_beside;
 pub use quorate_backends::snapshot::{open_in_background as open_snapshot, verify as verify_snapshot};
 pub use quorate_backends::yandex::{Access, Identity, Profile};
 pub use recorders::RecordOptions;
-pub use view::View;
-pub use view::{PlayState, Playhead};
+pub use view::{PlayState, Playhead, View};
 pub use walkthrough_runner::{GuideHandle, GuideOptions, Opening};
 
 use crate::recording::notes::NotesFile;
@@ -148,7 +146,7 @@ pub enum EngineCommand {
     Survey,
     /// Watch KubeDB from now on.
     KubeDb,
-    PlayerCommand(player::PlayerCommand),
+    PlayerCommand(PlayerCommand),
 }
 
 /// Dropping it stops everything it started.
@@ -177,17 +175,18 @@ impl Engine {
     /// A credential plugin may use the terminal during this call. Nothing waits for the network.
     pub async fn start(mut options: Options) -> Self {
         let (events, event_queue) = mpsc::channel(1_024);
-        let (commands, demand_queue) = mpsc::channel(64);
+        let (commands, command_queue) = mpsc::channel(64);
         let (line_sender, lines) = mpsc::channel(1_024);
         let sink = Sink(events);
         let user = options.cluster.as_ref().ok().and_then(|target| target.user.as_deref());
         let gate = Gate::new(options.read_only.clone(), options.state_folder.clone(), user);
+        let writable = gate.read_only.is_none();
         let unasked = || Err(Failure::new(Problem::NotConfigured, "etcd is not being read", "Pass --etcd-endpoints."));
         let mut etcd = options.etcd.as_ref().map_or_else(unasked, |etcd| etcd.credentials.clone());
-        etcd.iter_mut().for_each(|credentials| credentials.writable = gate.read_only.is_none());
+        etcd.iter_mut().for_each(|credentials| credentials.writable = writable);
         let api = match options.cluster.clone() {
             Ok(mut target) => {
-                target.writable = gate.read_only.is_none();
+                target.writable = writable;
                 Ok(Api::connect(target, sink.clone()).await)
             }
             Err(failure) => Err(failure),
@@ -197,23 +196,22 @@ impl Engine {
             None => options.survey.files.as_mut().map(|files| std::mem::take(&mut files.events)).unwrap_or_default(),
         };
         let (hosts, catalogue) = (options.hosts.clone(), options.survey.catalogue.clone());
-        let writable = gate.read_only.is_none();
         let cloud = options.cloud.clone().map(|access| yandex::Client::new(Access { writable, ..access }));
-        let (edges, routes) =
-            (Edges { api: api.clone(), cloud: cloud.clone(), writable: false }, Arc::new(options.routes.clone()));
+        let edges = Edges { api: api.clone(), cloud: cloud.clone(), writable: false };
+        let routes = Arc::new(options.routes.clone());
         let recorders = Arc::new(Recorders::new(std::mem::take(&mut options.record.recorders), options.record.logs));
         let (notes_file, guide_options) = (options.notes_file(), options.guide.clone());
         let (views, store, driver) = match options.playback.take() {
             Some(playback) => {
                 let mut player = player::Player::new(playback, options.proposal);
                 let (publisher, views) = watch::channel(Arc::new(player.view(None)));
-                (views, watch::channel(None).1, tokio::spawn(player.run(demand_queue, publisher)))
+                (views, watch::channel(None).1, tokio::spawn(player.run(command_queue, publisher)))
             }
             None => {
                 let driver =
                     driver::Driver::new(options, known, edges, &gate, sink.clone(), line_sender, recorders.clone());
                 let (publisher, views) = watch::channel(Arc::new(View::of(driver.world.clone(), Time::now())));
-                (views, driver.store.subscribe(), tokio::spawn(driver.run(event_queue, demand_queue, publisher)))
+                (views, driver.store.subscribe(), tokio::spawn(driver.run(event_queue, command_queue, publisher)))
             }
         };
         let latest = views.clone();
@@ -247,9 +245,9 @@ impl Drop for Engine {
 }
 
 impl EngineHandle {
-    pub async fn send_command(&self, send_command: EngineCommand) {
+    pub async fn send_command(&self, command: EngineCommand) {
         // The engine only stops listening at shutdown.
-        let _ = self.commands.send(send_command).await;
+        let _ = self.commands.send(command).await;
     }
 
     fn origin(&self) -> Result<Origin, Failure> {

@@ -10,7 +10,7 @@ use quorate_backends::logs::{self, Cursors, LogSink};
 use quorate_backends::{Sink, bird};
 use quorate_core::model::{
     CALICO_NAMESPACES, ContainerRef, EVENT_LOGS, Event, FILE_LOGS, HOST_LOGS, HostFacts, LogLine, LogOrigin,
-    LogSourceState, Pod, PodRole, Time, World, text,
+    LogSourceState, Pod, PodRole, World, text,
 };
 use tokio::sync::mpsc;
 use tokio::task::{AbortHandle, JoinSet};
@@ -57,7 +57,7 @@ impl LogSource {
         sink: Sink,
         world: &mut WorldStore,
     ) -> Self {
-        let files = options.files.clone();
+        let (files, follows_events) = (options.files.clone(), options.built_in && !options.extent.previous);
         let mut log_source = Self {
             hosts: if options.built_in { hosts } else { Vec::new() },
             options,
@@ -71,25 +71,23 @@ impl LogSource {
             choice: Default::default(),
         };
         files.iter().for_each(|path| log_source.add_file(path, world));
-        if let Some(api) =
-            log_source.api.clone().filter(|_| log_source.options.built_in && !log_source.options.extent.previous)
-        {
-            let outlet = log_source.outlet(EVENT_LOGS.into(), world);
-            log_source.tasks.spawn(logs::follow_events(api, outlet));
+        if let Some(api) = log_source.api.clone().filter(|_| follows_events) {
+            let log_sink = log_source.log_sink(EVENT_LOGS.into(), world);
+            log_source.tasks.spawn(logs::follow_events(api, log_sink));
         }
         log_source
     }
 
-    fn outlet(&self, name: String, world: &mut WorldStore) -> LogSink {
-        world.apply(Event::LogSource(name.clone(), LogSourceState::Opening), Time::now());
+    fn log_sink(&self, name: String, world: &mut WorldStore) -> LogSink {
+        world.note(Event::LogSource(name.clone(), LogSourceState::Opening));
         LogSink::new(name, self.options.extent, self.lines.clone(), self.sink.clone())
     }
 
     pub fn add_file(&mut self, path: &Path, world: &mut WorldStore) {
         let name = text::clean(&format!("{FILE_LOGS}{}", path.display()));
         if !world.log_sources.contains_key(&name) {
-            let outlet = self.outlet(name, world);
-            self.files.spawn(logs::follow_file(path.to_owned(), outlet));
+            let log_sink = self.log_sink(name, world);
+            self.files.spawn(logs::follow_file(path.to_owned(), log_sink));
         }
     }
 
@@ -101,14 +99,12 @@ impl LogSource {
     pub fn reconcile(&mut self, world: &mut WorldStore, selected: Option<&str>, reflectors: &[String]) -> usize {
         let has_logs = |host: &mut Host| world.reached_hosts().any(|(name, it)| name == host.name() && it.has_logs);
         for host in self.hosts.extract_if(.., has_logs).collect::<Vec<_>>() {
-            let outlet = self.outlet(source_name(host.name()), world);
-            self.tasks.spawn(logs::follow_host(host, self.cursors.clone(), outlet));
+            let log_sink = self.log_sink(source_name(host.name()), world);
+            self.tasks.spawn(logs::follow_host(host, self.cursors.clone(), log_sink));
         }
         // Without the nodes we cannot tell the reflectors from the rest, nor without the hosts what they cover.
         let is_early = self.options.built_in && (world.nodes.is_loading() || world.hosts_loading());
-        let Some(api) = self.api.clone().filter(|_| !is_early) else {
-            return 0;
-        };
+        let Some(api) = self.api.clone().filter(|_| !is_early) else { return 0 };
         while self.tasks.try_join_next().is_some() {}
         let inputs = StreamInputs {
             pod_generation: world.pod_generation,
@@ -125,7 +121,7 @@ impl LogSource {
             let keep = wanted.iter().any(|(wanted, pod, _)| wanted == name && pod.uid == stream.uid);
             if !keep {
                 stream.task.abort();
-                world.apply(Event::LogSourceDropped(name.clone()), Time::now());
+                world.note(Event::LogSourceDropped(name.clone()));
             }
             keep
         });
@@ -139,27 +135,20 @@ impl LogSource {
                 None => false,
             };
             let container = pod.container(&container);
-            let (cursor, outlet) = (self.cursors.of(&container), self.outlet(name.clone(), world));
-            let task = self.tasks.spawn(logs::follow_container(
-                api.clone(),
-                origin(&pod, container),
-                cursor,
-                restarted,
-                outlet,
-            ));
+            let (cursor, log_sink) = (self.cursors.of(&container), self.log_sink(name.clone(), world));
+            let origin = origin(&pod, container);
+            let task = self.tasks.spawn(logs::follow_container(api.clone(), origin, cursor, restarted, log_sink));
             self.streams.insert(name, Stream { task, uid: pod.uid.clone(), restarts: pod.restarts });
         }
         left_out
     }
 
     fn wanted(&self, world: &World, inputs: &StreamInputs) -> (Vec<(String, Arc<Pod>, String)>, usize) {
+        let is_followed = |role| self.options.built_in || role == PodRole::Chosen;
+        let has_a_log = |pod: &Pod| pod.node.is_some() && (pod.restarts > 0 || !self.options.extent.previous);
         let mut ranked = Vec::new();
-        for (query, pods) in
-            world.pods.iter().filter(|(query, _)| self.options.built_in || query.role == PodRole::Chosen)
-        {
-            for pod in
-                pods.iter().filter(|pod| pod.node.is_some() && (pod.restarts > 0 || !self.options.extent.previous))
-            {
+        for (query, pods) in world.pods.iter().filter(|(query, _)| is_followed(query.role)) {
+            for pod in pods.iter().filter(|pod| has_a_log(pod)) {
                 let node = pod.node.as_deref();
                 let rank = match query.role {
                     PodRole::Chosen => 0,
@@ -170,11 +159,8 @@ impl LogSource {
                 };
                 let containers =
                     pod.containers.iter().filter(|name| query.role != PodRole::Calico || *name == bird::CONTAINER);
-                ranked.extend(
-                    containers
-                        .filter(|name| !comes_over_ssh(&inputs.hosts, pod, name))
-                        .map(|container| (rank, pod, container)),
-                );
+                let streamed = containers.filter(|name| !comes_over_ssh(&inputs.hosts, pod, name));
+                ranked.extend(streamed.map(|container| (rank, pod, container)));
             }
         }
         ranked.sort_by_key(|(rank, ..)| *rank);

@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep};
 use super::driver::analyse;
 use super::view::{PlayState, Playhead};
 use super::{EngineCommand, View};
-use crate::recording::source::Feed;
+use crate::recording::source::{Feed, moment};
 use crate::recording::{Cursor, Marks, Planned, RecordingBuffer};
 
 const TICK: Duration = Duration::from_millis(100);
@@ -67,10 +67,10 @@ pub struct Player {
 
 impl Player {
     pub fn new(
-        Playback { feed: Feed { reel: buffer, more }, at, follows, is_demo }: Playback,
+        Playback { feed: Feed { buffer, more }, at, follows, is_demo }: Playback,
         proposal: Option<Proposal>,
     ) -> Self {
-        let ends = buffer.times().next_back().unwrap_or_default();
+        let ends = buffer.end();
         let is_growing = !buffer.is_closed() && seconds_between(ends, Time::now()).abs() < SILENT_AFTER.as_secs_f64();
         let follows = more.is_some() && at.is_none() && (follows || is_growing);
         let first = buffer.marked(Marks::NOTE).next().filter(|_| is_demo);
@@ -93,12 +93,8 @@ impl Player {
         }
     }
 
-    fn ends(&self) -> Time {
-        self.buffer.times().next_back().unwrap_or_default()
-    }
-
     fn motion(&self) -> PlayState {
-        let (behind, (last, first)) = (seconds_between(self.ends(), Time::now()).max(0.0) as u64, self.heard);
+        let (behind, (last, first)) = (seconds_between(self.buffer.end(), Time::now()).max(0.0) as u64, self.heard);
         // Frames that are old by our clock count only if they keep coming. Otherwise they may be all that is left.
         let is_alive =
             last.elapsed() < SILENT_AFTER && (behind < SILENT_AFTER.as_secs() || last - first > SILENT_AFTER / 2);
@@ -108,7 +104,7 @@ impl Player {
             Some(_) if self.follows => {
                 PlayState::Silent { seconds: behind.max(last.elapsed().as_secs()), is_closed: self.buffer.is_closed() }
             }
-            Some(_) if self.clock >= self.ends() => PlayState::AtEnd,
+            Some(_) if self.clock >= self.buffer.end() => PlayState::AtEnd,
             Some(speed) => PlayState::Playing(speed),
         }
     }
@@ -125,35 +121,24 @@ impl Player {
         let earlier =
             earlier.filter(|_| std::mem::replace(&mut self.checkpoints, cursor.checkpoints) == cursor.checkpoints);
         let (analysis, forecast) = analyse(&world, self.proposal.as_ref(), earlier, cursor.at);
+        let failure = self.mistake.as_ref().or(self.refusal.as_ref());
         let playhead = Playhead {
             name: self.buffer.name.clone(),
-            span: (self.buffer.times().next().unwrap_or_default(), self.ends()),
+            span: (self.buffer.times().next().unwrap_or_default(), self.buffer.end()),
             motion: self.motion(),
             is_demo: self.is_demo,
             caption: world.notes.last().filter(|_| self.is_demo).map(|note| note.text.clone()),
             lines: cursor.has_logs.then(|| (cursor.lines.clone(), cursor.lines_seen)),
             jumps: cursor.jumps,
             plans: self.plans.0.clone(),
-            flaw: self
-                .mistake
-                .as_ref()
-                .or(self.refusal.as_ref())
-                .map(ToString::to_string)
-                .or_else(|| cursor.flaw(&self.buffer)),
+            flaw: failure.map(ToString::to_string).or_else(|| cursor.flaw(&self.buffer)),
         };
-        let (history, proposal) = (cursor.history.clone(), self.proposal.clone());
-        View {
-            history,
-            proposal,
-            forecast,
-            busy: false,
-            playhead: Some(playhead),
-            ..View::with(world, analysis, cursor.at)
-        }
+        let (history, proposal, playhead) = (cursor.history.clone(), self.proposal.clone(), Some(playhead));
+        View { history, proposal, forecast, busy: false, playhead, ..View::with(world, analysis, cursor.at) }
     }
 
     fn take(&mut self, bytes: Option<Vec<u8>>) {
-        let before = self.ends();
+        let before = self.buffer.end();
         let mut next = bytes.or_else(|| self.more.take().and(None));
         while let Some(bytes) = next {
             if let Err(refusal) = self.buffer.take(&bytes) {
@@ -161,7 +146,7 @@ impl Player {
             }
             next = self.more.as_mut().and_then(|more| more.try_recv().ok());
         }
-        if self.ends() > before {
+        if self.buffer.end() > before {
             let is_unbroken = self.heard.0.elapsed() < SILENT_AFTER;
             self.heard = (Instant::now(), if is_unbroken { self.heard.1 } else { Instant::now() });
             self.follows |= self.speed.is_some() && self.clock >= before;
@@ -172,13 +157,12 @@ impl Player {
         let at = self.cursor.at;
         let to = match control {
             PlayerCommand::PauseOrPlay => {
-                (self.speed, self.follows) = (self.speed.xor(Some(self.resumes_at)).map(|_| self.resumes_at), false);
+                (self.speed, self.follows) = (self.speed.is_none().then_some(self.resumes_at), false);
                 return Ok(());
             }
             PlayerCommand::Faster | PlayerCommand::Slower => {
-                self.resumes_at =
-                    if control == PlayerCommand::Faster { self.resumes_at * 2 } else { self.resumes_at / 2 }
-                        .clamp(1, MAX_SPEED);
+                let speed = if control == PlayerCommand::Faster { self.resumes_at * 2 } else { self.resumes_at / 2 };
+                self.resumes_at = speed.clamp(1, MAX_SPEED);
                 self.speed = Some(self.resumes_at);
                 return Ok(());
             }
@@ -186,43 +170,36 @@ impl Player {
             PlayerCommand::Step(false) => {
                 self.buffer.times().rfind(|it| seconds_between(*it, at) >= 1.0).or(self.buffer.start())
             }
-            PlayerCommand::Jump(true) if self.is_demo => self.buffer.marked(Marks::NOTE).find(|it| *it > at),
-            PlayerCommand::Jump(false) if self.is_demo => {
-                self.buffer.marked(Marks::NOTE).rfind(|it| *it < at).or(self.buffer.start())
-            }
             PlayerCommand::Jump(true) => self.stops().into_iter().find(|it| *it > at),
             PlayerCommand::Jump(false) => self.stops().into_iter().rfind(|it| *it < at).or(self.buffer.start()),
-            PlayerCommand::To(text) => {
-                Some(crate::recording::source::moment(&self.buffer, &text)?).filter(|it| *it < self.ends())
-            }
+            PlayerCommand::To(text) => Some(moment(&self.buffer, &text)?).filter(|it| *it < self.buffer.end()),
         };
-        self.clock = to.unwrap_or(self.ends());
+        self.clock = to.unwrap_or(self.buffer.end());
         self.speed = to.is_none().then_some(self.resumes_at);
         self.follows = to.is_none() && self.more.is_some() && !self.buffer.is_closed() && self.heard.0 > self.heard.1;
         Ok(())
     }
 
-    /// The last frame of each wave of findings.
+    /// Where a jump stops: at the last frame of each wave of findings, or in the demo at each note.
     fn stops(&self) -> Vec<Time> {
-        let all: Vec<_> = self.buffer.marked(Marks::FINDING).filter(|at| Some(*at) > self.buffer.start()).collect();
-        all.chunk_by(|a, b| seconds_between(*a, *b) < ONE_WAVE_SECONDS)
-            .filter_map(|wave| wave.last().copied())
-            .collect()
+        if self.is_demo {
+            return self.buffer.marked(Marks::NOTE).collect();
+        }
+        let changes = self.buffer.finding_changes();
+        let waves = changes.chunk_by(|a, b| seconds_between(*a, *b) < ONE_WAVE_SECONDS);
+        waves.filter_map(|wave| wave.last().copied()).collect()
     }
 
     fn play(&mut self, elapsed: Duration) {
         if self.follows {
-            self.clock = self.ends();
+            self.clock = self.buffer.end();
         } else if let Some(speed) = self.speed {
-            let (from, ends) = (self.clock, self.ends());
-            let next = self
-                .buffer
-                .after(self.cursor.at)
-                .filter(|next| seconds_between(from, *next) > SILENT_AFTER.as_secs_f64());
+            let (from, ends) = (self.clock, self.buffer.end());
+            let is_after_a_gap = |next: &Time| seconds_between(from, *next) > SILENT_AFTER.as_secs_f64();
+            let next = self.buffer.after(self.cursor.at).filter(is_after_a_gap);
             self.clock = next.unwrap_or(from.checked_add(elapsed * speed).unwrap_or(ends)).min(ends);
-            if let Some(note) =
-                self.buffer.marked(Marks::NOTE).find(|at| self.is_demo && from < *at && *at <= self.clock)
-            {
+            let is_passed = |at: &Time| self.is_demo && from < *at && *at <= self.clock;
+            if let Some(note) = self.buffer.marked(Marks::NOTE).find(is_passed) {
                 (self.clock, self.speed) = (note, None);
             }
         }
@@ -235,7 +212,7 @@ impl Player {
             let mut has_news = true;
             tokio::select! {
                 Some(bytes) = OptionFuture::from(self.more.as_mut().map(mpsc::Receiver::recv)) => block_in_place(|| self.take(bytes)),
-                Some(send_command) = commands.recv() => match send_command {
+                Some(command) = commands.recv() => match command {
                     EngineCommand::Propose(proposal) => self.proposal = proposal,
                     EngineCommand::PlayerCommand(control) => {
                         self.mistake = self.control(control).err();

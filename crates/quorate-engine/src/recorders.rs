@@ -145,7 +145,7 @@ impl LastKnown {
 }
 
 fn load(path: &std::path::Path, live: &World) -> Option<View> {
-    let buffer = source::open(path, false).ok()?.reel;
+    let buffer = source::open(path, false).ok()?.buffer;
     let Cursor { world, at, .. } = Cursor::at(&buffer, buffer.marked(Marks::NODES).next_back()?);
     // Clusters can share a CA.
     let is_same = match live.kubeconfig_uid().zip(world.kube_system_uid.as_ref()) {

@@ -10,7 +10,7 @@ use quorate_core::model::{Failure, LogLine, Proposal, Time, World};
 use crate::recording::{Planned, RecorderState};
 
 /// One consistent picture.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct View {
     pub world: World,
     pub analysis: Analysis,
@@ -68,22 +68,7 @@ impl View {
     }
 
     pub(super) fn with(world: World, analysis: Analysis, at: Time) -> Self {
-        Self {
-            world,
-            analysis,
-            history: VecDeque::new(),
-            streams_left_out: 0,
-            proposal: None,
-            forecast: None,
-            surveying: false,
-            is_falling_back: false,
-            busy: true,
-            sampling: false,
-            at,
-            recorders: Vec::new(),
-            playhead: None,
-            last_known: None,
-        }
+        Self { world, analysis, at, busy: true, ..Self::default() }
     }
 }
 

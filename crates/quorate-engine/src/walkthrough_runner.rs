@@ -66,11 +66,15 @@ fn ctx<'a>(view: &'a View, evidence: &'a Evidence) -> StepContext<'a> {
 }
 
 impl EngineHandle {
+    fn progress_store(&self, definition: &Definition) -> ProgressStore {
+        let state = self.env.gate.folder().cloned().unwrap_or_default();
+        ProgressStore::new(&state, &self.guide_options.cluster, &definition.name)
+    }
+
     pub async fn guide(&self, Opening { definition, inputs, starts_over }: Opening) -> Result<GuideHandle, Failure> {
         let (gate, mut views) = (&self.env.gate, self.views.clone());
         let stopped = |_| Failure::new(Problem::Unreadable, "the sources have stopped", "Start again.");
-        let state = gate.folder().cloned().unwrap_or_default();
-        let mut store = ProgressStore::new(&state, &self.guide_options.cluster, &definition.name);
+        let mut store = self.progress_store(&definition);
         let preview = match (&gate.read_only, gate.folder()) {
             (Some(why), _) => Some(why.clone()),
             (None, None) => Some("there is no home folder to keep its progress in".into()),
@@ -94,16 +98,14 @@ impl EngineHandle {
             (watch::channel(walk.guide(preview.clone(), false)), mpsc::unbounded_channel());
         let evidence_source = EvidenceSource::new(self.clone());
         let driver =
-            Driver { remote: self.clone(), walk, store, preview, evidence_source, tasks: JoinSet::new(), said: None };
+            Driver { engine: self.clone(), walk, store, preview, evidence_source, tasks: JoinSet::new(), remark: None };
         tokio::spawn(driver.run(inbox, publisher));
         Ok(GuideHandle { guide, messages })
     }
 
     /// Every round of it, with nothing judged, kept or run.
     pub fn whole_guide(&self, Opening { definition, inputs, .. }: Opening, view: &View) -> Result<Guide, Failure> {
-        let state = self.env.gate.folder().cloned().unwrap_or_default();
-        let (store, evidence) =
-            (ProgressStore::new(&state, &self.guide_options.cluster, &definition.name), Evidence::default());
+        let (store, evidence) = (self.progress_store(&definition), Evidence::default());
         let (stored, ctx) = (store.read()?.filter(|it| it.finished.is_none()), ctx(view, &evidence));
         let late = || Failure::new(Problem::TimedOut, "the cluster was not read in time", "Try a longer --timeout.");
         let progress =
@@ -113,40 +115,37 @@ impl EngineHandle {
 }
 
 struct Driver {
-    remote: EngineHandle,
+    engine: EngineHandle,
     walk: WalkthroughState,
     store: ProgressStore,
     preview: Option<String>,
     evidence_source: EvidenceSource,
     tasks: JoinSet<Result<(), Failure>>,
     /// The state of this step's task.
-    said: Option<(String, String)>,
+    remark: Option<(String, String)>,
 }
 
 impl Driver {
     async fn run(mut self, mut inbox: mpsc::UnboundedReceiver<Message>, publisher: watch::Sender<Guide>) {
-        let (mut views, mut kept, mut has_told) = (self.remote.views.clone(), self.walk.progress.clone(), false);
+        let (mut views, mut kept, mut has_told) = (self.engine.views.clone(), self.walk.progress.clone(), false);
         loop {
             let view = views.borrow_and_update().clone();
-            self.walk.advance(&ctx(&view, self.evidence_source.evidence()));
+            self.walk.advance(&ctx(&view, &self.evidence_source.evidence));
             self.evidence_source.refresh(self.walk.questions(), &view);
             if kept != self.walk.progress {
                 kept = self.walk.progress.clone();
-                let trouble = self.store.write(&kept).err();
-                self.walk
-                    .news
-                    .extend(trouble.map(|error| (Severity::Warning, format!("its progress was not kept: {error}"))));
+                if let Err(error) = self.store.write(&kept) {
+                    self.walk.news.push((Severity::Warning, format!("its progress was not kept: {error}")));
+                }
             }
             let guide = self.guide();
             for (severity, text) in std::mem::take(&mut self.walk.news).into_iter().filter(|_| self.preview.is_none()) {
                 let text = clean(&format!("{}: {text}", guide.name));
-                self.remote
-                    .sink
-                    .send(Event::Remark(Moment { node: None, at: Time::now(), topic: "guide", severity, text }))
-                    .await;
+                let moment = Moment { node: None, at: Time::now(), topic: "guide", severity, text };
+                self.engine.sink.send(Event::Remark(moment)).await;
             }
             if !std::mem::replace(&mut has_told, true) || guide != *publisher.borrow() {
-                self.remote.sink.send(Event::Guide(Some(guide.clone()))).await;
+                self.engine.sink.send(Event::Guide(Some(guide.clone()))).await;
                 publisher.send_replace(guide);
             }
             tokio::select! {
@@ -155,11 +154,11 @@ impl Driver {
                     Some(Message::Do(words)) => self.start(&words, &publisher.borrow()),
                     None => {
                         drop(self.store);
-                        return self.remote.sink.send(Event::Guide(None)).await;
+                        return self.engine.sink.send(Event::Guide(None)).await;
                     }
                 },
                 Some(Ok(outcome)) = self.tasks.join_next() => {
-                    self.said = self.said.take().zip(outcome.err()).map(|((step, _), why)| (step, why.to_string()));
+                    self.remark = self.remark.take().zip(outcome.err()).map(|((step, _), why)| (step, why.to_string()));
                     self.evidence_source.forget();
                 }
                 () = self.evidence_source.answered() => {}
@@ -175,8 +174,8 @@ impl Driver {
     fn guide(&self) -> Guide {
         let mut guide = self.walk.guide(self.preview.clone(), false);
         let due = guide.current.and_then(|at| guide.steps.get_mut(at));
-        if let Some((due, (_, said))) = due.zip(self.said.as_ref()).filter(|(due, (step, _))| due.id == *step) {
-            due.remark = Some(said.clone());
+        if let Some((due, (_, remark))) = due.zip(self.remark.as_ref()).filter(|(due, (step, _))| due.id == *step) {
+            due.remark = Some(remark.clone());
             if !self.tasks.is_empty() {
                 (due.state, due.offers) = (Stage::Waiting, Vec::new());
             }
@@ -190,23 +189,22 @@ impl Driver {
         };
         let refusal = self.preview.as_ref().map(|why| format!("A preview runs nothing: {why}."));
         if refusal.is_none() {
-            self.tasks.spawn(perform(self.remote.clone(), task));
+            self.tasks.spawn(perform(self.engine.clone(), task));
         }
-        self.said = Some((step.id.clone(), refusal.unwrap_or("It is running.".into())));
+        self.remark = Some((step.id.clone(), refusal.unwrap_or("It is running.".into())));
     }
 }
 
-async fn perform(remote: EngineHandle, task: Task) -> Result<(), Failure> {
+async fn perform(engine: EngineHandle, task: Task) -> Result<(), Failure> {
     match task {
         Task::Export(file) => {
-            let export = remote.export(false).await?;
+            let export = engine.export(false).await?;
             export.unread.clone().map_or_else(|| export.save(file.as_ref()), Err)
         }
         Task::Rehearse(file) => {
-            let rehearsal = remote.rehearse(file.as_ref(), None).await?;
-            let failed = rehearsal.steps.iter().find(|step| !step.passed);
-            failed
-                .map_or(Ok(()), |it| Err(Failure::new(Problem::Unreadable, format!("{}: {}", it.title, it.detail), "")))
+            let rehearsal = engine.rehearse(file.as_ref(), None).await?;
+            let Some(failed) = rehearsal.steps.iter().find(|step| !step.passed) else { return Ok(()) };
+            Err(Failure::new(Problem::Unreadable, format!("{}: {}", failed.title, failed.detail), ""))
         }
     }
 }

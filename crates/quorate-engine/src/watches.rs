@@ -5,9 +5,7 @@ use quorate_backends::kubernetes::{self, Api};
 use quorate_backends::registry::Feed;
 use quorate_backends::snapshot::Opened;
 use quorate_core::analysis::selector::Selector;
-use quorate_core::model::{
-    CALICO_NAMESPACES, Event, Failure, KUBEADM_LAYOUT, Labels, PodQuery, PodRole, Problem, Time,
-};
+use quorate_core::model::{CALICO_NAMESPACES, Event, Failure, KUBEADM_LAYOUT, Labels, PodQuery, PodRole, Problem};
 use quorate_core::sources::watched::{self, Kind};
 use tokio::task::JoinSet;
 
@@ -32,10 +30,8 @@ impl Kinds {
         let built_in_logs = options.logs.as_ref().is_some_and(|logs| logs.built_in);
         let mut pods = Vec::new();
         if options.bird.is_some() || built_in_logs || options.survey.snapshot.is_some() {
-            let namespaces = CALICO_NAMESPACES;
-            pods.extend(
-                namespaces.map(|namespace| query(PodRole::Calico, namespace, "k8s-app in (calico-node,canal)")),
-            );
+            let selector = "k8s-app in (calico-node,canal)";
+            pods.extend(CALICO_NAMESPACES.map(|namespace| query(PodRole::Calico, namespace, selector)));
         }
         if options.etcd.as_ref().is_some_and(|etcd| etcd.given.is_none()) || built_in_logs || options.survey.vitals {
             pods.push(query(PodRole::ControlPlane, KUBEADM_LAYOUT.pods.0, KUBEADM_LAYOUT.pods.1));
@@ -55,11 +51,11 @@ impl Kinds {
             watches.spawn(kubernetes::watch_calico(api.clone(), sink.clone()));
         }
         for query in &self.pods {
-            world.apply(Event::PodsWanted(query.clone()), Time::now());
+            world.note(Event::PodsWanted(query.clone()));
             watches.spawn(kubernetes::watch_pods(api.clone(), query.clone(), sink.clone()));
         }
         for &(source, kind) in &self.others {
-            world.apply(Event::KindWanted(source.into()), Time::now());
+            world.note(Event::KindWanted(source.into()));
             watches.spawn(kubernetes::watch_kind(api.clone(), source, kind, sink.clone()));
         }
         watches

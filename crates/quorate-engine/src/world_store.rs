@@ -26,6 +26,11 @@ impl WorldStore {
         Self { unrecorded: is_recorded.then(Vec::new), ..Self::default() }
     }
 
+    /// Applies what has just happened.
+    pub fn note(&mut self, event: Event) {
+        self.apply(event, Time::now());
+    }
+
     pub fn apply(&mut self, event: Event, at: Time) {
         let known = |id| self.world.birds.get(id)?.value.as_ref();
         let event = match &event {

@@ -3,7 +3,7 @@
 use quorate_core::analysis::balancers::{Binding, Fleet, LinkState, report};
 use quorate_core::analysis::traffic;
 use quorate_core::analysis::weights::real_share;
-use quorate_core::model::{Attachment, Instance, Route};
+use quorate_core::model::{Attachment, Failure, Instance, Route};
 use quorate_core::rules;
 use quorate_engine::View;
 use serde_json::{Value, json};
@@ -68,14 +68,12 @@ pub(super) fn routes(view: &View) -> Answer {
         _ => table(traffic::COLUMNS, rows.into_iter().map(|(_, cells)| cells)),
     }];
     text.extend(findings.iter().copied().map(finding_line));
-    let instance = |route: &Route, place: String, outcome: Option<&Result<Instance, _>>| match outcome {
+    let instance = |route: &Route, place: String, outcome: Option<&Result<Instance, Failure>>| match outcome {
         Some(Ok(it)) => {
             let down: Vec<_> = route.servers().filter(|name| it.is_down(name)).collect();
             json!({ "name": place, "percent": real_share(route, it, &it.weights(route)), "weights": it.weights(route), "down": down })
         }
-        Some(Err(quorate_core::model::Failure { detail, .. })) => {
-            json!({ "name": place, "percent": null, "error": detail })
-        }
+        Some(Err(why)) => json!({ "name": place, "percent": null, "error": why.detail }),
         None => json!({ "name": place, "percent": null }),
     };
     let routes = world.traffic.values().map(|(route, reading)| {

@@ -9,14 +9,13 @@ use quorate_core::analysis::report;
 use quorate_core::analysis::sessions::{NodeRow, SessionRow};
 use quorate_core::model::text::{clean, names};
 use quorate_core::model::{Time, Unchecked, hex_id};
-use quorate_core::rules;
-use quorate_core::sources;
+use quorate_core::{rules, sources};
 use quorate_engine::{BalancerOptions, Options, View};
 use serde_json::{Value, json};
 
 use super::output::{self, table};
-use super::wait::{gather, gather_with};
-use super::{Exit, Stop, bad_input};
+use super::wait::{gather, settle};
+use super::{Exit, Stop, refuse};
 use crate::setup::Sources;
 
 #[derive(Args)]
@@ -81,7 +80,7 @@ pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> 
         Some(Pane::Ops) => Options { kubedb: true, ..sources.cluster().await? },
     };
     let view = match &arguments.pane {
-        Some(Pane::Traffic) => gather_with(sources, options, drop).await?,
+        Some(Pane::Traffic) => settle(sources, options, drop).await?.1,
         _ => gather(sources, options).await?,
     };
     let now = view.now();
@@ -162,16 +161,11 @@ fn bgp(view: &View, node: Option<&str>, now: Time) -> Result<Answer, Stop> {
         "nodes_observed": analysis.sessions.nodes_seen,
         "nodes": rows.iter().map(node_json).collect::<Vec<_>>(),
     });
-    let mut text = vec![match rows.len() {
-        0 => "BGP: nothing to show".into(),
-        _ => {
-            format!(
-                "BGP: {}; {}; {}",
-                report::reach(analysis),
-                report::sessions(analysis),
-                report::coverage(&analysis.sessions)
-            )
-        }
+    let mut text = vec![if rows.is_empty() {
+        "BGP: nothing to show".into()
+    } else {
+        let parts = [report::reach(analysis), report::sessions(analysis), report::coverage(&analysis.sessions)];
+        format!("BGP: {}", parts.join("; "))
     }];
     let Some(name) = node else {
         let cells = rows.iter().map(|row| report::node_cells(analysis, row, now));
@@ -181,19 +175,15 @@ fn bgp(view: &View, node: Option<&str>, now: Time) -> Result<Answer, Stop> {
     let row = analysis.sessions.row(name);
     if row.is_none() && view.world.nodes.value.is_some() && view.world.nodes.get(name).is_none() {
         let known: Vec<_> = view.world.nodes.iter().map(|node| &node.name).collect();
-        return Err(
-            bad_input(format!("there is no node {name}"), format!("The nodes are {}.", names(&known, 12))).into()
-        );
+        return refuse(format!("there is no node {name}"), format!("The nodes are {}.", names(&known, 12)));
     }
     let sessions = row.map(|row| row.sessions(network)).unwrap_or_default();
     json["sessions"] = sessions.iter().map(session_json).collect();
     text.extend(row.map(|row| table(report::NODE_COLUMNS, [report::node_cells(analysis, row, now)])));
+    let cells = sessions.iter().map(|row| report::session_cells(analysis, row, now));
     text.push(match sessions.len() {
         0 => format!("\nNo session of {} is known.", clean(name)),
-        _ => format!(
-            "\n{}",
-            table(report::SESSION_COLUMNS, sessions.iter().map(|row| report::session_cells(analysis, row, now)))
-        ),
+        _ => format!("\n{}", table(report::SESSION_COLUMNS, cells)),
     });
     Ok(Answer { json, text })
 }
@@ -227,10 +217,8 @@ fn selectors(view: &View, now: Time) -> Answer {
         })
     });
     let unread = all.is_empty() && view.world.bgp_peers.value.is_none();
-    let mut text = vec![format!(
-        "Selectors: {}",
-        if unread { "nothing to show".into() } else { report::selectors(&view.analysis) }
-    )];
+    let headline = if unread { "nothing to show".into() } else { report::selectors(&view.analysis) };
+    let mut text = vec![format!("Selectors: {headline}")];
     let cells = all.iter().map(|usage| report::selector_cells(usage, now)).map(|[a, b, c, d, _changed]| [a, b, c, d]);
     let [columns @ .., _changed] = report::SELECTOR_COLUMNS;
     text.extend((!all.is_empty()).then(|| table(columns, cells)));
@@ -244,10 +232,8 @@ fn etcd(view: &View, now: Time) -> Answer {
         let leader = cluster.leader().map(|member| format!("; leader {}", member.name)).unwrap_or_default();
         let alarms: String = cluster.alarms().iter().map(|alarm| format!("; alarm {alarm}")).collect();
         text.push(format!("{}: {}{leader}{alarms}", cluster.name, cluster.standing()));
-        text.push(table(
-            report::MEMBER_COLUMNS,
-            cluster.members.iter().map(|member| report::member_cells(member, now)),
-        ));
+        let cells = cluster.members.iter().map(|member| report::member_cells(member, now));
+        text.push(table(report::MEMBER_COLUMNS, cells));
     }
     if clusters.is_empty() {
         text.push("etcd: nothing to show".into());
@@ -255,10 +241,8 @@ fn etcd(view: &View, now: Time) -> Answer {
     let findings: Vec<_> = view.analysis.findings_of(&rules::etcd::AREA).collect();
     text.extend(findings.iter().copied().map(output::finding_line));
     let origin = view.world.etcd.value.as_ref().map(|round| &round.origin);
-    Answer {
-        json: json!({ "clusters": clusters.into_iter().map(cluster_json).collect::<Vec<_>>(), "endpoints_from": origin, "findings": findings }),
-        text,
-    }
+    let clusters: Vec<_> = clusters.into_iter().map(cluster_json).collect();
+    Answer { json: json!({ "clusters": clusters, "endpoints_from": origin, "findings": findings }), text }
 }
 
 fn cluster_json(cluster: &EtcdCluster) -> Value {

@@ -23,11 +23,8 @@ pub(super) fn answer(view: &View) -> Answer {
     text.extend(analysis.findings.iter().filter(|finding| finding.code == kubedb_paused::CODE).map(finding_line));
     let request = |it: &RequestReport| {
         let steps = |states: &Vec<Option<bool>>| {
-            let known = it
-                .steps
-                .iter()
-                .zip(states)
-                .filter_map(|(step, done)| Some((step.clone(), json!(if (*done)? { "done" } else { "running" }))));
+            let word = |done| json!(if done { "done" } else { "running" });
+            let known = it.steps.iter().zip(states).filter_map(|(step, done)| Some((step.clone(), done.map(word)?)));
             known.collect::<serde_json::Map<_, _>>()
         };
         json!({
@@ -42,13 +39,11 @@ pub(super) fn answer(view: &View) -> Answer {
             "warnings": it.lapses,
         })
     };
-    let databases = kubedb
+    let databases: Vec<_> = kubedb
         .databases
         .iter()
-        .map(|it| json!({ "name": it.key, "phase": it.phase, "paused": it.paused_since.is_some() }));
+        .map(|it| json!({ "name": it.key, "phase": it.phase, "paused": it.paused_since.is_some() }))
+        .collect();
     let requests: Vec<_> = analysis.requests.iter().map(request).collect();
-    Answer {
-        json: json!({ "installed": kubedb.is_installed(), "requests": requests, "databases": databases.collect::<Vec<_>>() }),
-        text,
-    }
+    Answer { json: json!({ "installed": kubedb.is_installed(), "requests": requests, "databases": databases }), text }
 }

@@ -11,7 +11,7 @@ use quorate_engine::View;
 use super::render_context::Context;
 use crate::config::commands::Command;
 use crate::config::theme::Tone;
-use crate::ui::content::{Badge, Content, Row, columns};
+use crate::ui::content::{Badge, Content, Row};
 use crate::ui::screen::{Planning, Screen};
 
 /// What each does, its first words, and the words to add.
@@ -53,18 +53,13 @@ fn is_recommended(view: &View, offer: &Offer) -> bool {
 }
 
 pub fn list(context: &Context, offers: &[Offer]) -> Content {
-    let mut content = Content { columns: columns(["ACTION", "COMMAND"], [0, 0]), ..Content::titled("Actions") };
-    let row = |tone, title: &str, words: String, opens| Row {
-        key: words.clone(),
-        tone,
-        cells: vec![clean(title), clean(&words)],
-        opens: Some(opens),
-        object: None,
-    };
-    let tone = |offer| if is_recommended(context.view, offer) { Tone::Accent } else { Tone::Plain };
-    content.rows.extend(
-        offers.iter().map(|offer| row(tone(offer), &offer.title, offer.words(), Screen::Plan(offer.arguments.clone()))),
-    );
+    let mut content = Content::table("Actions", ["ACTION", "COMMAND"], [0, 0]);
+    let row = |key: &str, tone, title: &str, words: &str| Row::new(key, tone, [clean(title), clean(words)]);
+    for offer in offers {
+        let tone = if is_recommended(context.view, offer) { Tone::Accent } else { Tone::Plain };
+        let words = offer.words();
+        content.rows.push(row(&words, tone, &offer.title, &words).opening(Screen::Plan(offer.arguments.clone())));
+    }
     if context.view.playhead.is_some() {
         content.headline = format!("{} that the responder looked at", count(offers.len(), "plan"));
         return content;
@@ -74,47 +69,35 @@ pub fn list(context: &Context, offers: &[Offer]) -> Content {
             "" => Screen::Plan(words.split(' ').map(Into::into).collect()),
             _ => Screen::Typing(format!("do {words} ")),
         };
-        content.rows.push(Row { key: title.into(), ..row(Tone::Plain, title, format!("{words} {rest}"), opens) });
+        content.rows.push(row(title, Tone::Plain, title, &format!("{words} {rest}")).opening(opens));
     }
     content.headline = "each opens a plan, and changes nothing yet".into();
-    content.preface.extend(
-        context
-            .view
-            .world
-            .read_only
-            .iter()
-            .map(|why| (Tone::Warning, format!("Read-only: {why}. Plans can only be previewed."))),
-    );
+    if let Some(why) = &context.view.world.read_only {
+        content.note(Tone::Warning, format!("Read-only: {why}. Plans can only be previewed."));
+    }
     content
 }
 
 pub fn plan(context: &Context, words: &[String], planning: &Planning, width: usize) -> Content {
-    let mut content = Content::titled("Plan");
+    let mut content = Content::text("Plan", width);
     let plan = match &planning.plan {
         Some(Ok(plan)) => plan,
         other => {
-            content.preface.push((Tone::Heading, clean(&words.join(" "))));
-            match other {
-                Some(Err(failure)) => {
-                    content.verdict(Tone::Warning, "it cannot be planned");
-                    content.explain(failure);
-                }
-                _ => content.verdict(Tone::Loading, "checking the guards"),
-            }
-            return content;
+            content.note(Tone::Heading, clean(&words.join(" ")));
+            return match other {
+                Some(Err(failure)) => content.with_failure(Tone::Warning, "it cannot be planned", failure),
+                _ => content.with_verdict(Tone::Loading, "checking the guards"),
+            };
         }
     };
     let (recipe, blocked) = (&plan.recipe, blocked_by(plan, &planning.overrides));
     let nowhere = if recipe.job.is_outside_the_cluster() { "" } else { "no kubeconfig" };
     content.badge = Badge::Text(Tone::Heading, clean(recipe.cluster.context.as_deref().unwrap_or(nowhere)));
     content.clipboard = Some(format!("quorate {}", Offer::new("", words).words()));
-    content.preface.push((
-        Tone::Heading,
-        clean(&format!("{}{}", if plan.resumes.is_some() { "Resume: " } else { "" }, recipe.title)),
-    ));
+    let resumed = if plan.resumes.is_some() { "Resume: " } else { "" };
+    content.note(Tone::Heading, clean(&format!("{resumed}{}", recipe.title)));
     if recipe.steps.is_empty() {
-        content.verdict(Tone::Fine, "no change is needed");
-        return content;
+        return content.with_verdict(Tone::Fine, "no change is needed");
     }
     let recorded = context.view.playhead.iter().flat_map(|it| it.plans.iter()).find(|it| Arc::ptr_eq(&it.plan, plan));
     match &blocked {
@@ -130,12 +113,10 @@ pub fn plan(context: &Context, words: &[String], planning: &Planning, width: usi
         None => content.verdict(Tone::Warning, format!("ready, with {}", count(planning.overrides.len(), "override"))),
     }
     if let Some(first) = plan.first.as_ref().filter(|_| blocked.is_some()) {
-        content.preface.push((
-            Tone::Accent,
-            clean(&format!("First: {}. Press {} for that plan.", first.title, context.key(Command::Open))),
-        ));
+        let key = context.key(Command::Open);
+        content.note(Tone::Accent, clean(&format!("First: {}. Press {key} for that plan.", first.title)));
     }
-    content.write(Tone::Faint, "", &clean(&format!("On {}", recipe.cluster.name())), width);
+    content.write(Tone::Faint, "", &clean(&format!("On {}", recipe.cluster.name())));
     let mut sections = briefing::sections(plan, &planning.overrides);
     // Whatever blocks must be visible without scrolling.
     let is_urgent = |weight: &Weight| !matches!(weight, Weight::Plain | Weight::Guard(Verdict::Pass));
@@ -144,15 +125,12 @@ pub fn plan(context: &Context, words: &[String], planning: &Planning, width: usi
         .flat_map(|it| it.lines.extract_if(.., |line| is_urgent(&line.0)).collect::<Vec<_>>())
         .collect();
     let (guards, warnings) = urgent.into_iter().partition(|line| line.0 != Weight::Warning);
-    sections.splice(
-        ..0,
-        [
-            briefing::Section { heading: "Guards that do not pass", lines: guards },
-            briefing::Section { heading: "Warnings", lines: warnings },
-        ],
-    );
-    for section in sections.into_iter().filter(|section| !section.lines.is_empty()) {
-        content.write(Tone::Heading, "", section.heading, width);
+    let on_top = [
+        briefing::Section { heading: "Guards that do not pass", lines: guards },
+        briefing::Section { heading: "Warnings", lines: warnings },
+    ];
+    for section in on_top.into_iter().chain(sections).filter(|section| !section.lines.is_empty()) {
+        content.write(Tone::Heading, "", section.heading);
         for (weight, lead, text) in section.lines {
             let tone = match weight {
                 Weight::Plain | Weight::Guard(Verdict::Pass) => Tone::Plain,
@@ -160,7 +138,7 @@ pub fn plan(context: &Context, words: &[String], planning: &Planning, width: usi
                 Weight::Guard(Verdict::Unknown) => Tone::Unknown,
                 Weight::Guard(Verdict::Fail) => Tone::Critical,
             };
-            content.write(tone, &format!("  {lead}"), &text, width);
+            content.write(tone, &format!("  {lead}"), &text);
         }
     }
     content
@@ -183,55 +161,43 @@ pub fn standing(run: &Progress) -> (Tone, String) {
         (None, Pace::Pause) => (Tone::Stale, if run.paused { "paused" } else { "pausing" }),
         (None, Pace::Abort) => (Tone::Warning, "aborting"),
     };
-    (
-        tone,
-        format!(
-            "{word} {}/{}",
-            run.steps.iter().filter(|(_, state)| *state == StepState::Done).count(),
-            run.steps.len()
-        ),
-    )
+    let done = run.steps.iter().filter(|(_, state)| *state == StepState::Done).count();
+    (tone, format!("{word} {done}/{}", run.steps.len()))
 }
 
 pub fn run(context: &Context, width: usize) -> Content {
-    let (mut content, now) = (Content::titled("Run"), context.now);
+    let (mut content, now) = (Content::text("Run", width), context.now);
     let own = context.view.world.run.as_ref();
     let is_elsewhere = |run: &&RunRecord| run.live && own.is_none_or(|own| own.ending.is_some() && own.run != run.id);
     if let Some(other) = context.view.world.runs().rfind(is_elsewhere) {
         return past_run(context, &other.id, width);
     }
     let Some(run) = own else {
-        content.verdict(Tone::Absent, "no action has been started in this console");
-        return content;
+        return content.with_verdict(Tone::Absent, "no action has been started in this console");
     };
     (content.tone, content.headline) = standing(run);
-    content.badge = Badge::Text(
-        Tone::Faint,
-        format!("{}, {}", run.run, age(run.began, run.ending.as_ref().map_or(now, |ending| ending.at))),
-    );
-    content.preface.push((Tone::Heading, run.title.clone()));
+    let elapsed = age(run.began, run.ending.as_ref().map_or(now, |ending| ending.at));
+    content.badge = Badge::Text(Tone::Faint, format!("{}, {elapsed}", run.run));
+    content.note(Tone::Heading, &run.title);
     if let Some(ending) = &run.ending {
-        content.preface.push((outcome_tone(ending.outcome), ending.detail.clone()));
+        content.note(outcome_tone(ending.outcome), &ending.detail);
         if ending.outcome != Outcome::Done && !ending.next.is_empty() {
-            content
-                .preface
-                .push((Tone::Accent, format!("Press {} to resume it or roll it back.", context.key(Command::Actions))));
+            let key = context.key(Command::Actions);
+            content.note(Tone::Accent, format!("Press {key} to resume it or roll it back."));
         }
     }
     match &run.ramp {
-        Some(ramp) => super::ramp::write(context, run, ramp, &mut content, width),
-        None => write_steps(context, run, &mut content, width),
+        Some(ramp) => super::ramp::write(context, run, ramp, &mut content),
+        None => write_steps(context, run, &mut content),
     }
-    content.section("Newest first", width);
-    run.log
-        .iter()
-        .rev()
-        .take(500)
-        .for_each(|(at, text)| content.write(Tone::Plain, &format!("{} ", clock(*at, now)), text, width));
+    content.section("Newest first");
+    for (at, text) in run.log.iter().rev().take(500) {
+        content.write(Tone::Plain, &format!("{} ", clock(*at, now)), text);
+    }
     content
 }
 
-fn write_steps(context: &Context, run: &Progress, content: &mut Content, width: usize) {
+fn write_steps(context: &Context, run: &Progress, content: &mut Content) {
     // A long list shows the part where the work is.
     let front = run.steps.iter().position(|(_, state)| *state != StepState::Done).unwrap_or(run.steps.len());
     for (i, (title, state)) in run.steps.iter().enumerate().skip(front.saturating_sub(8)).take(13) {
@@ -241,10 +207,10 @@ fn write_steps(context: &Context, run: &Progress, content: &mut Content, width: 
             StepState::Done => (Tone::Fine, Tone::Plain),
             StepState::Stopped => (Tone::Critical, Tone::Critical),
         };
-        content.write(tone, &format!("{:1} {}. ", context.config.theme.symbol(mark), i + 1), title, width);
+        content.write(tone, &format!("{:1} {}. ", context.config.theme.symbol(mark), i + 1), title);
     }
     let copying = run.meter.iter().filter(|(done, total)| done < total);
-    copying.for_each(|(done, total)| content.write(Tone::Accent, "     ", &meter(*done, *total), width));
+    copying.for_each(|(done, total)| content.write(Tone::Accent, "     ", &meter(*done, *total)));
 }
 
 fn record_tone(run: &RunRecord) -> Tone {
@@ -257,28 +223,24 @@ fn record_tone(run: &RunRecord) -> Tone {
 }
 
 pub fn journal(context: &Context) -> Content {
-    let mut content = Content { columns: columns(report::RUN_COLUMNS, [0, 2, 1, 0, 0]), ..Content::titled("Journal") };
-    content.rows.extend(context.view.world.runs().rev().map(|run| Row {
-        key: run.id.clone(),
-        tone: record_tone(run),
-        cells: report::run_cells(run).into(),
-        opens: Some(Screen::PastRun(run.id.clone())),
-        object: None,
-    }));
+    let mut content = Content::table("Journal", report::RUN_COLUMNS, [0, 2, 1, 0, 0]);
+    for run in context.view.world.runs().rev() {
+        let row = Row::new(&run.id, record_tone(run), report::run_cells(run));
+        content.rows.push(row.opening(Screen::PastRun(run.id.clone())));
+    }
     content.headline = format!("{} from this machine, newest first", count(content.rows.len(), "run"));
     content
 }
 
 pub fn past_run(context: &Context, id: &str, width: usize) -> Content {
-    let mut content = Content::titled(format!("Run {id}"));
+    let mut content = Content::text(format!("Run {id}"), width);
     let Some(run) = context.view.world.runs().find(|run| run.id == id) else {
-        content.verdict(Tone::Absent, "it is no longer in the journal");
-        return content;
+        return content.with_verdict(Tone::Absent, "it is no longer in the journal");
     };
     content.verdict(record_tone(run), run.state());
-    report::run_facts(run, context.now)
-        .iter()
-        .for_each(|(name, fact)| content.write(Tone::Plain, &format!("{name:10}"), fact, width));
+    for (name, fact) in report::run_facts(run, context.now) {
+        content.write(Tone::Plain, &format!("{name:10}"), &fact);
+    }
     content
 }
 

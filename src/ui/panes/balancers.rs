@@ -3,14 +3,14 @@
 use quorate_core::analysis::balancers::report::{self, Branch};
 use quorate_core::analysis::balancers::{Link, LinkState};
 use quorate_core::analysis::traffic;
-use quorate_core::model::text::age;
+use quorate_core::model::text::{age, names};
 use quorate_core::model::{Failure, Freshness, ObjectRef, Problem};
 use quorate_core::rules;
 use quorate_core::sources::yandex_cloud;
 
 use super::render_context::{Context, severity_tone};
 use crate::config::theme::Tone;
-use crate::ui::content::{Badge, Content, Row, columns, problem_tone};
+use crate::ui::content::{Badge, Content, Row, problem_tone};
 use crate::ui::screen::Screen;
 
 /// Under each Service in the pane. Its own page lists all.
@@ -26,18 +26,20 @@ fn tone(state: LinkState) -> Tone {
     }
 }
 
+/// Running text is coloured only where something is wrong.
+fn text_tone(state: LinkState) -> Tone {
+    if state == LinkState::Fine { Tone::Plain } else { tone(state) }
+}
+
 fn service_ref(key: &str) -> Option<ObjectRef> {
     key.split_once('/').map(|(namespace, name)| ObjectRef::of("v1", "Service", Some(namespace), name))
 }
 
 fn row(Branch { state, cells, service, node }: Branch) -> Row {
-    Row {
-        key: format!("{} {}", service.as_deref().unwrap_or_default(), cells[0]),
-        tone: state.map_or(Tone::Plain, tone),
-        object: node.as_deref().map(ObjectRef::node).or_else(|| service_ref(service.as_ref()?)),
-        opens: node.map(Screen::Node).or(service.map(Screen::Service)),
-        cells: cells.into(),
-    }
+    let key = format!("{} {}", service.as_deref().unwrap_or_default(), cells[0]);
+    let object = node.as_deref().map(ObjectRef::node).or_else(|| service_ref(service.as_ref()?));
+    let opens = node.map(Screen::Node).or(service.map(Screen::Service));
+    Row::new(key, state.map_or(Tone::Plain, tone), cells).opening(opens).about(object)
 }
 
 /// Both halves are polled, so the badge is the age of the older.
@@ -66,29 +68,19 @@ fn qualify(context: &Context, content: &mut Content) {
 pub fn pane(context: &Context, zoomed: bool) -> Content {
     let (world, analysis) = (&context.view.world, &context.view.analysis);
     let (bindings, routes) = (&analysis.balancers, traffic::rows(world));
-    let mut content = Content {
-        columns: columns(report::COLUMNS, [0, 0, 1, 2]),
-        hide_header: !zoomed,
-        ..Content::titled("Load balancers")
-    };
-    let shares: Vec<_> = routes.iter().map(|(_, cells)| format!("{} at {}", cells[0], cells[2])).collect();
+    let mut content =
+        Content { hide_header: !zoomed, ..Content::table("Load balancers", report::COLUMNS, [0, 0, 1, 2]) };
+    let mut shares: Vec<_> = routes.iter().map(|(_, cells)| format!("{} at {}", cells[0], cells[2])).collect();
+    shares.dedup();
     let is_all_read = routes.iter().all(|(is_read, _)| *is_read);
-    content.rows.extend(routes.into_iter().map(|(is_read, [name, place, share, weights, note])| Row {
-        key: format!("{name} {place}"),
-        tone: if !is_read {
-            Tone::Unknown
-        } else if note.is_empty() {
-            Tone::Plain
-        } else {
-            Tone::Warning
-        },
-        opens: Some(Screen::Typing(format!("do traffic set {name} "))),
-        cells: vec![format!("traffic {name}"), [share, weights, note].join("  ").trim().into(), place, String::new()],
-        object: None,
-    }));
-    content
-        .rows
-        .extend(report::tree(world, bindings, None, if zoomed { TARGETS_SHOWN } else { 0 }).into_iter().map(row));
+    for (is_read, [name, place, share, weights, note]) in routes {
+        let tone = if note.is_empty() { Tone::Plain } else { Tone::Warning };
+        let (key, opens) = (format!("{name} {place}"), Screen::Typing(format!("do traffic set {name} ")));
+        let cells = [format!("traffic {name}"), [share, weights, note].join("  ").trim().into(), place, String::new()];
+        content.rows.push(Row::new(key, if is_read { tone } else { Tone::Unknown }, cells).opening(opens));
+    }
+    let targets = if zoomed { TARGETS_SHOWN } else { 0 };
+    content.rows.extend(report::tree(world, bindings, None, targets).into_iter().map(row));
 
     let is_ours = |code| rules::traffic::AREA.has(code) || rules::balancers::AREA.has(code);
     let notes = analysis.findings.iter().filter(|it| is_ours(it.code) && !it.subject.starts_with("Service/"));
@@ -98,8 +90,7 @@ pub fn pane(context: &Context, zoomed: bool) -> Content {
     content.preface.extend((rest > 0).then(|| (Tone::Faint, format!("And {rest} more among the findings."))));
     if !world.wants_balancers && !shares.is_empty() {
         let calm = if is_all_read { Tone::Plain } else { Tone::Unknown };
-        content.verdict(context.worst(is_ours).unwrap_or(calm), quorate_core::model::text::names(&dedup(shares), 3));
-        return content;
+        return content.with_verdict(context.worst(is_ours).unwrap_or(calm), names(&shares, 3));
     }
     let is_cut_off = bindings.services.iter().any(|it| it.links.iter().any(|link| link.name == Link::POD_NETWORK));
     let gap = yandex_cloud::failure(world);
@@ -121,16 +112,11 @@ pub fn pane(context: &Context, zoomed: bool) -> Content {
     content
 }
 
-fn dedup(mut all: Vec<String>) -> Vec<String> {
-    all.dedup();
-    all
-}
-
 pub fn service(context: &Context, key: &str, width: usize) -> Content {
-    let (world, bindings, mut content) = (&context.view.world, &context.view.analysis.balancers, Content::titled(key));
+    let (world, bindings) = (&context.view.world, &context.view.analysis.balancers);
+    let mut content = Content::text(key, width);
     let Some(binding) = bindings.services.iter().find(|it| it.service.key == key) else {
-        content.verdict(Tone::Absent, "it no longer asks for a load balancer");
-        return content;
+        return content.with_verdict(Tone::Absent, "it no longer asks for a load balancer");
     };
     match binding.weakest() {
         Some(link) => content.verdict(tone(link.state), format!("{} at {}", link.state.word(), link.name)),
@@ -140,25 +126,15 @@ pub fn service(context: &Context, key: &str, width: usize) -> Content {
     content.preface.extend(content.clipboard.iter().map(|fix| (Tone::Accent, format!("Fix: {fix}"))));
     for link in &binding.links {
         let lead = format!("{:1} {:16}", context.config.theme.symbol(tone(link.state)), link.name);
-        content.write(
-            if link.state == LinkState::Fine { Tone::Plain } else { tone(link.state) },
-            &lead,
-            &link.detail,
-            width,
-        );
+        content.write(text_tone(link.state), &lead, &link.detail);
     }
     let tree = report::tree(world, bindings, Some(key), usize::MAX);
     if tree.len() > 1 {
-        content.section("In the cloud", width);
+        content.section("In the cloud");
     }
     for Branch { state, cells: [name, rest @ ..], .. } in tree.into_iter().skip(1) {
         let rest: Vec<_> = rest.into_iter().filter(|cell| !cell.is_empty()).collect();
-        content.write(
-            state.filter(|it| *it != LinkState::Fine).map_or(Tone::Plain, tone),
-            &format!("{name}  "),
-            &rest.join(", "),
-            width,
-        );
+        content.write(state.map_or(Tone::Plain, text_tone), &format!("{name}  "), &rest.join(", "));
     }
     qualify(context, &mut content);
     content

@@ -29,16 +29,13 @@ fn freshness(context: &Context) -> Freshness {
 
 pub fn pane(context: &Context) -> Content {
     let (view, analysis) = (context.view, &context.view.analysis);
-    let mut content = Content::titled("BGP");
+    let mut content = Content::table("BGP", report::NODE_COLUMNS, [0, 3, 0, 0, 2, 1]);
     let missing = needed_routes_missing(&analysis.network.planes) > 0;
-    let row = |node: &NodeRow| Row {
-        key: node.name.clone(),
-        tone: node_tone(node, missing),
-        cells: report::node_cells(analysis, node, context.now).into(),
-        opens: Some(Screen::Node(node.name.clone())),
-        object: view.world.nodes.get(&node.name).map(|node| ObjectRef::node(&node.name)),
+    let row = |node: &NodeRow| {
+        Row::new(&node.name, node_tone(node, missing), report::node_cells(analysis, node, context.now))
+            .opening(Screen::Node(node.name.clone()))
+            .about(view.world.nodes.get(&node.name).map(|node| ObjectRef::node(&node.name)))
     };
-    content.columns = columns(report::NODE_COLUMNS, [0, 3, 0, 0, 2, 1]);
     let nodes: Vec<_> = analysis.sessions.rows.iter().collect();
     content.fill(&nodes, context.focus, |node, key| node.name == key, |node| row(node));
 
@@ -51,32 +48,24 @@ pub fn pane(context: &Context) -> Content {
         _ if !analysis.sessions.down.is_empty() => Tone::Loading,
         _ => Tone::Fine,
     };
+    let tone = trouble.unwrap_or(calm);
+    let (reach, sessions) = (report::reach(analysis), report::sessions(analysis));
     match analysis.sessions.nodes_seen {
         _ if content.rows.is_empty() => {
             content.verdict(Tone::Absent, "BGP is not in use");
             let why = analysis.gap(&ROUTE_REACH);
             content.preface.extend(why.map(|gap| (Tone::Plain, format!("There are no sessions: {}.", gap.reason))));
         }
-        _ if missing => {
-            content.verdict(Tone::Critical, format!("{}; {}", report::reach(analysis), report::sessions(analysis)))
-        }
-        1.. if trouble.is_some() || calm != Tone::Fine => {
-            content.verdict(trouble.unwrap_or(calm), report::sessions(analysis))
-        }
-        0 if analysis.sessions.rows.observed().any(|row| !row.sightings.is_empty()) => {
-            content.verdict(trouble.unwrap_or(calm), report::reach(analysis))
-        }
-        0 => content.verdict(trouble.unwrap_or(calm), format!("{}; no session observed", report::reach(analysis))),
-        _ => content
-            .verdict(trouble.unwrap_or(calm), format!("{}; {}", report::sessions(analysis), report::reach(analysis))),
+        _ if missing => content.verdict(Tone::Critical, format!("{reach}; {sessions}")),
+        1.. if trouble.is_some() || calm != Tone::Fine => content.verdict(tone, &sessions),
+        0 if analysis.sessions.rows.observed().any(|row| !row.sightings.is_empty()) => content.verdict(tone, reach),
+        0 => content.verdict(tone, format!("{reach}; no session observed")),
+        _ => content.verdict(tone, format!("{sessions}; {reach}")),
     }
     match freshness(context) {
         // A local socket goes on answering when the configuration cannot be read.
         Freshness::Failed(failure) if !content.rows.is_empty() => {
-            content.verdict(
-                trouble.unwrap_or(Tone::Unknown),
-                format!("{}; expected sessions unknown", report::sessions(analysis)),
-            );
+            content.verdict(trouble.unwrap_or(Tone::Unknown), format!("{sessions}; expected sessions unknown"));
             content.badge = Badge::Text(problem_tone(failure.problem), failure.problem.label().into());
         }
         freshness => content.qualify(&freshness, context.now),
@@ -85,7 +74,7 @@ pub fn pane(context: &Context) -> Content {
         content.sparkline = Some((view.history.iter().copied().collect(), report::coverage(&analysis.sessions)));
     }
     if let Some(gap) = gap {
-        content.preface.push((problem_tone(gap.problem), format!("Not observed: {gap}")));
+        content.note(problem_tone(gap.problem), format!("Not observed: {gap}"));
     }
     content
 }
@@ -106,8 +95,7 @@ pub fn node(context: &Context, name: &str) -> Content {
     let mut content = Content::titled(format!("Sessions of {name}"));
     content.object = context.view.world.nodes.get(name).map(|node| ObjectRef::node(&node.name));
     let Some(node) = analysis.sessions.row(name) else {
-        content.verdict(Tone::Absent, "it takes no part in BGP");
-        return content;
+        return content.with_verdict(Tone::Absent, "it takes no part in BGP");
     };
     let current = node.is_seen();
     let row = |session: &BorrowedRow| Row {
@@ -128,26 +116,19 @@ pub fn node(context: &Context, name: &str) -> Content {
 
     let expected = analysis.network.routing.as_ref().map_or("?".into(), |_| number(node.expected));
     let up = if node.sightings.is_empty() { "not observed".into() } else { format!("{} up", number(node.up)) };
-    content.verdict(
-        node_tone(node, needed_routes_missing(&analysis.network.planes) > 0),
-        format!("{expected} expected, {up}"),
-    );
+    let missing = needed_routes_missing(&analysis.network.planes) > 0;
+    content.verdict(node_tone(node, missing), format!("{expected} expected, {up}"));
     if let Some(latest) = node.latest() {
         let (tone, prefix) = if latest.current { (Tone::Faint, "") } else { (Tone::Stale, "stale: ") };
         content.badge = Badge::Text(tone, format!("{prefix}{} {} ago", latest.source, age(latest.at, now)));
     }
     if let Some((learns, lacks)) = node.reach {
-        let text = format!(
-            "By configuration it learns the routes of {} and lacks those of {}.",
-            count(learns, "node"),
-            number(lacks)
-        );
-        content.preface.push((Tone::Plain, text));
+        let (learns, lacks) = (count(learns, "node"), number(lacks));
+        let text = format!("By configuration it learns the routes of {learns} and lacks those of {lacks}.");
+        content.note(Tone::Plain, text);
     }
     if node.latest().is_some_and(|it| it.sample.sessions.iter().any(|session| session.is_brief)) {
-        content
-            .preface
-            .push((Tone::Faint, "With so many sessions, route counts are read only for the selected one.".into()));
+        content.note(Tone::Faint, "With so many sessions, route counts are read only for the selected one.");
     }
     node.failure.iter().for_each(|failure| content.explain(failure));
     content

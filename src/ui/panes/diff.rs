@@ -4,9 +4,9 @@ use quorate_core::analysis::diff::Diff;
 use quorate_core::model::text::clean;
 use quorate_core::model::{Failure, Severity, Verb};
 
-use super::render_context::severity_tone;
+use super::render_context::{event_tone, severity_tone};
 use crate::config::theme::Tone;
-use crate::ui::content::{Content, Row, columns, problem_tone};
+use crate::ui::content::{Content, Row, problem_tone};
 use crate::ui::screen::Screen;
 
 const MAX_OBJECTS: usize = 2_000;
@@ -19,50 +19,33 @@ fn detail(title: &str, lines: impl Iterator<Item = String>, objects: &[String]) 
 }
 
 pub fn content(file: &str, diff: Option<&Result<Diff, Failure>>) -> Content {
-    let mut content = Content { columns: columns(["WHEN", "WHAT"], [0, 0]), wrap: true, ..Content::titled("Diff") };
+    let mut content = Content { wrap: true, ..Content::table("Diff", ["WHEN", "WHAT"], [0, 0]) };
     let diff = match diff {
         Some(Ok(diff)) => diff,
         Some(Err(failure)) => {
-            content.verdict(problem_tone(failure.problem), "it cannot be compared");
-            content.explain(failure);
-            return content;
+            return content.with_failure(problem_tone(failure.problem), "it cannot be compared", failure);
         }
-        None => {
-            content.verdict(Tone::Loading, format!("reading {}", clean(file)));
-            return content;
-        }
+        None => return content.with_verdict(Tone::Loading, format!("reading {}", clean(file))),
     };
     let worst = diff.changes.first().map(|it| it.severity).filter(|worst| *worst < Severity::Info).map(severity_tone);
     content.verdict(worst.unwrap_or(if diff.is_whole() { Tone::Plain } else { Tone::Unknown }), diff.headline());
-    content.preface.push((Tone::Faint, format!("From {} to {}", diff.before.describe(), diff.after.describe())));
+    content.note(Tone::Faint, format!("From {} to {}", diff.before.describe(), diff.after.describe()));
     content.preface.extend(diff.warnings.iter().map(|warning| (Tone::Warning, warning.clone())));
-    let gaps = diff.unchecked.iter();
-    content
-        .preface
-        .extend(gaps.map(|it| (problem_tone(it.problem), format!("Not compared: {}: {}.", it.source, it.reason))));
+    for gap in &diff.unchecked {
+        content.note(problem_tone(gap.problem), format!("Not compared: {}: {}.", gap.source, gap.reason));
+    }
     let changes = diff.changes.iter().map(|change| {
         let why = change.effect.clone().or_else(|| Some(change.fields.first()?.to_string()));
         let lines = change.effect.iter().cloned().chain(change.fields.iter().map(ToString::to_string));
-        Row {
-            key: change.summary.clone(),
-            tone: if change.routine {
-                Tone::Faint
-            } else if change.severity == Severity::Info {
-                Tone::Plain
-            } else {
-                severity_tone(change.severity)
-            },
-            cells: vec!["since".into(), why.map_or(change.summary.clone(), |why| format!("{}. {why}", change.summary))],
-            opens: Some(detail(&change.summary, lines, &change.objects)),
-            object: change.first.clone().filter(|it| change.verb != Verb::Deleted && it.kind != "Secret"),
-        }
+        let tone = if change.routine { Tone::Faint } else { event_tone(change.severity) };
+        let what = why.map_or(change.summary.clone(), |why| format!("{}. {why}", change.summary));
+        Row::new(&change.summary, tone, ["since".into(), what])
+            .opening(detail(&change.summary, lines, &change.objects))
+            .about(change.first.clone().filter(|it| change.verb != Verb::Deleted && it.kind != "Secret"))
     });
-    let losses = diff.restore.iter().map(|loss| Row {
-        key: loss.code.into(),
-        tone: Tone::Accent,
-        cells: vec!["restore".into(), loss.summary.clone()],
-        opens: Some(detail(&loss.summary, std::iter::empty(), &loss.objects)),
-        object: None,
+    let losses = diff.restore.iter().map(|loss| {
+        let opens = detail(&loss.summary, std::iter::empty(), &loss.objects);
+        Row::new(loss.code, Tone::Accent, ["restore".into(), loss.summary.clone()]).opening(opens)
     });
     content.rows = changes.collect();
     // What a restore would do must not lie below hundreds of lesser changes.

@@ -6,26 +6,23 @@ use quorate_core::model::{Failure, LogOrigin, ObjectRef};
 use super::render_context::Context;
 use crate::config::commands::{COMMANDS, WITH_ARGUMENT};
 use crate::config::theme::Tone;
-use crate::ui::content::{Content, problem_tone};
+use crate::ui::content::Content;
 
 type Fetched<'a> = Option<&'a Result<String, Failure>>;
 
 pub fn document(title: String, fetched: Fetched, width: usize) -> Content {
-    let mut content = Content::titled(title);
+    let mut content = Content::text(title, width);
     match fetched {
         None => content.verdict(Tone::Loading, "loading"),
         Some(Ok(text)) if text.is_empty() => content.verdict(Tone::Absent, "empty"),
-        Some(Ok(text)) => fill(&mut content, text, width),
-        Some(Err(failure)) => {
-            content.verdict(problem_tone(failure.problem), failure.problem.label());
-            content.explain(failure);
-        }
+        Some(Ok(text)) => fill(&mut content, text),
+        Some(Err(failure)) => content.fail(failure),
     }
     content
 }
 
-fn fill(content: &mut Content, text: &str, width: usize) {
-    text.lines().for_each(|line| content.write(Tone::Plain, "", &clean(line), width));
+fn fill(content: &mut Content, text: &str) {
+    text.lines().for_each(|line| content.write(Tone::Plain, "", &clean(line)));
     content.clipboard = Some(text.to_owned());
 }
 
@@ -41,18 +38,14 @@ pub fn yaml(context: &Context, object: &ObjectRef, fetched: Fetched, width: usiz
         _ => None,
     };
     if world.is_recorded {
-        content = Content {
-            tone: Tone::Absent,
-            headline: "a recording holds no YAML".into(),
-            ..Content::titled(object.to_string())
-        };
+        content = Content::text(object.to_string(), width).with_verdict(Tone::Absent, "a recording holds no YAML");
     } else if world.is_from_files() {
-        content = Content::titled(object.to_string());
+        content = Content::text(object.to_string(), width);
         content.preface.extend(object.file.iter().map(|file| (Tone::Plain, format!("It is in {file}."))));
     }
     if let Some(Ok(text)) = held {
-        content.preface.push((Tone::Stale, "Below is our own summary of it, not the object itself.".into()));
-        fill(&mut content, &text, width);
+        content.note(Tone::Stale, "Below is our own summary of it, not the object itself.");
+        fill(&mut content, &text);
     }
     content
 }
@@ -61,24 +54,24 @@ pub fn previous(origin: &LogOrigin, fetched: Fetched, width: usize) -> Content {
     let name = origin.container.as_ref().map(|container| format!("{}/{}", container.pod, container.name));
     let title = format!("Previous run of {}", name.unwrap_or_default());
     if matches!(fetched, Some(Err(failure)) if failure.detail.contains("previous terminated container")) {
-        return Content { tone: Tone::Absent, headline: "it has not restarted".into(), ..Content::titled(title) };
+        return Content::titled(title).with_verdict(Tone::Absent, "it has not restarted");
     }
     document(title, fetched, width)
 }
 
 pub fn help(context: &Context, width: usize) -> Content {
     let (keymap, theme) = (&context.config.keymap, &context.config.theme);
-    let mut content = Content::titled("Help");
-    content.write(Tone::Heading, "", &format!("{:19}{:15}{}", "Key", "Command", "Does"), width);
+    let mut content = Content::text("Help", width);
+    content.write(Tone::Heading, "", &format!("{:19}{:15}{}", "Key", "Command", "Does"));
     for (command, name, what) in COMMANDS {
         let keys = keymap.keys(*command).collect::<Vec<_>>().join(", ");
-        content.write(Tone::Plain, &format!("{keys:18} {name:15}"), what, width);
+        content.write(Tone::Plain, &format!("{keys:18} {name:15}"), what);
     }
-    content.section("Commands with an argument", width);
+    content.section("Commands with an argument");
     for (name, argument, what) in WITH_ARGUMENT {
-        content.write(Tone::Plain, &format!("{:34}", format!("{name} {argument}")), what, width);
+        content.write(Tone::Plain, &format!("{:34}", format!("{name} {argument}")), what);
     }
-    content.section("Symbols", width);
+    content.section("Symbols");
     for (tone, meaning) in [
         (Tone::Fine, "checked, and fine"),
         (Tone::Warning, "a warning"),
@@ -89,14 +82,10 @@ pub fn help(context: &Context, width: usize) -> Content {
         (Tone::Absent, "not configured or not installed"),
         (Tone::Accent, "etcd's leader"),
     ] {
-        content.write(tone, &format!("{}  ", theme.symbol(tone)), meaning, width);
+        content.write(tone, &format!("{}  ", theme.symbol(tone)), meaning);
     }
-    content.section("Mouse", width);
-    content.write(
-        Tone::Plain,
-        "",
-        "Click a pane to zoom it, a row to select it and again to open it. The right button goes back.",
-        width,
-    );
+    content.section("Mouse");
+    let mouse = "Click a pane to zoom it, a row to select it and again to open it. The right button goes back.";
+    content.write(Tone::Plain, "", mouse);
     content
 }

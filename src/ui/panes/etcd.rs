@@ -3,13 +3,13 @@
 use quorate_core::analysis::quorum::{EtcdCluster, EtcdMember, MemberState, Quorum};
 use quorate_core::analysis::{Analysis, report};
 use quorate_core::model::text::{age, bytes, clock, names};
-use quorate_core::model::{Failure, Freshness, Problem, pod_at, seconds_between};
+use quorate_core::model::{Failure, Freshness, Problem, hex_id, pod_at, seconds_between};
 use quorate_core::rules::etcd::{AREA, etcd_member_down, etcd_quorum_lost};
 use quorate_core::sources::{ETCD_QUORUM, kubedb_etcd};
 
 use super::render_context::{Context, severity_tone};
 use crate::config::theme::Tone;
-use crate::ui::content::{Badge, Content, Row, columns};
+use crate::ui::content::{Badge, Content, Row};
 use crate::ui::screen::Screen;
 
 /// A round in which every question times out still ends sooner.
@@ -32,7 +32,7 @@ fn tone(member: &EtcdMember) -> Tone {
 fn qualify(content: &mut Content, context: &Context) {
     let (etcd, now) = (&context.view.world.etcd, context.now);
     match (&etcd.failure, etcd.at) {
-        (Some(failure), _) => content.qualify(&Freshness::Failed(failure.clone()), now),
+        (Some(failure), _) => content.fail(failure),
         (None, None) => content.qualify(&Freshness::Loading, now),
         (None, Some(since)) if seconds_between(since, now) > STALE_AFTER_SECONDS => {
             content.qualify(&Freshness::Stale { since, why: Failure::new(Problem::TimedOut, "", "") }, now);
@@ -43,8 +43,7 @@ fn qualify(content: &mut Content, context: &Context) {
 
 pub fn pane(context: &Context) -> Content {
     let analysis = &context.view.analysis;
-    let mut content = Content::titled("etcd");
-    content.columns = columns(report::MEMBER_COLUMNS, [0, 0, 3, 2, 1, 6, 4, 5]);
+    let mut content = Content::table("etcd", report::MEMBER_COLUMNS, [0, 0, 3, 2, 1, 6, 4, 5]);
     for cluster in analysis.clusters() {
         for member in &cluster.members {
             let mut cells = report::member_cells(member, context.now);
@@ -53,14 +52,8 @@ pub fn pane(context: &Context) -> Content {
             } else if let Some((namespace, _)) = cluster.database.as_ref().and_then(|key| key.split_once('/')) {
                 cells[0] = format!("{namespace}/{}", member.url.as_deref().map_or(member.name.as_str(), pod_at));
             }
-            let opens = Some(Screen::Member(key(cluster, member)));
-            content.rows.push(Row {
-                key: key(cluster, member),
-                tone: tone(member),
-                cells: cells.into(),
-                opens,
-                object: None,
-            });
+            let key = key(cluster, member);
+            content.rows.push(Row::new(&key, tone(member), cells).opening(Screen::Member(key)));
         }
     }
     let unknown = analysis.clusters().any(|cluster| cluster.quorum == Quorum::Unknown);
@@ -112,23 +105,22 @@ pub fn find_member<'a>(analysis: &'a Analysis, wanted: &str) -> Option<(&'a Etcd
 }
 
 pub fn member(context: &Context, wanted: &str, width: usize) -> Content {
-    let mut content = Content::titled(wanted);
+    let mut content = Content::text(wanted, width);
     let Some((cluster, member)) = find_member(&context.view.analysis, wanted) else {
-        content.verdict(Tone::Absent, "no longer a member");
-        return content;
+        return content.with_verdict(Tone::Absent, "no longer a member");
     };
     content.verdict(tone(member), member.state_word());
     member.failure.iter().for_each(|failure| content.explain(failure));
-    let (status, hex) = (member.status.as_ref(), |id: u64| format!("{id:x}"));
+    let status = member.status.as_ref();
     let origin = match cluster.database {
         Some(_) => Some("KubeDB, by a port-forward".into()),
         None => context.view.world.etcd.value.as_ref().map(|round| round.origin.clone()),
     };
     let facts = [
         ("Cluster", Some(cluster.standing())),
-        ("Cluster ID", cluster.id.map(hex)),
+        ("Cluster ID", cluster.id.map(hex_id)),
         ("Revision", cluster.revision.map(|revision| revision.to_string())),
-        ("Member ID", member.id.map(hex)),
+        ("Member ID", member.id.map(hex_id)),
         ("Endpoint", member.url.clone()),
         ("Found through", origin),
         ("Votes", member.id.map(|_| if member.learner { "no, it is a learner" } else { "yes" }.into())),
@@ -145,7 +137,7 @@ pub fn member(context: &Context, wanted: &str, width: usize) -> Content {
         ("Certificate", member.certificate_expires.map(|at| format!("valid until {}", clock(at, context.now)))),
     ];
     for (name, fact) in facts {
-        content.write(Tone::Plain, &format!("{name:15}"), fact.as_deref().unwrap_or("unknown"), width);
+        content.write(Tone::Plain, &format!("{name:15}"), fact.as_deref().unwrap_or("unknown"));
     }
     if cluster.database.is_none() {
         qualify(&mut content, context);

@@ -6,12 +6,12 @@ use quorate_core::model::{Failure, GuideStep, Judgement, Stage};
 use super::render_context::Context;
 use crate::config::commands::Command;
 use crate::config::theme::Tone;
-use crate::ui::content::{Badge, Content, Row, columns};
+use crate::ui::content::{Badge, Content, Row};
 use crate::ui::screen::{GuideEntry, Screen};
 use crate::ui::text_layout::wrap_shell;
 
 pub fn list(context: &Context, all: &[GuideEntry]) -> Content {
-    let mut content = Content { columns: columns(["NAME", "WHAT"], [0, 0]), ..Content::titled("Walkthroughs") };
+    let mut content = Content::table("Walkthroughs", ["NAME", "WHAT"], [0, 0]);
     content.rows.extend(all.iter().map(|(name, title, typing)| Row {
         key: name.clone(),
         cells: vec![name.clone(), title.clone()],
@@ -35,15 +35,15 @@ fn tone(stage: Stage) -> Tone {
     }
 }
 
-fn write_step(context: &Context, step: &GuideStep, content: &mut Content, width: usize) {
+fn write_step(context: &Context, step: &GuideStep, content: &mut Content) {
     let symbol = |tone| format!("{:1} ", context.config.theme.symbol(tone));
     let is_in_the_way = matches!(step.state, Stage::Blocked | Stage::Stopped);
     for line in step_lines(step) {
         let (tone, lead) = match line.part {
             Part::Command => {
-                wrap_shell(&line.text, width.saturating_sub(2))
-                    .into_iter()
-                    .for_each(|it| content.add_line(Tone::Accent, format!("  {it}")));
+                for part in wrap_shell(&line.text, content.width.saturating_sub(2)) {
+                    content.add_line(Tone::Accent, format!("  {part}"));
+                }
                 continue;
             }
             Part::Text => (Tone::Plain, String::new()),
@@ -60,45 +60,34 @@ fn write_step(context: &Context, step: &GuideStep, content: &mut Content, width:
             }
             Part::Aside => (Tone::Faint, String::new()),
         };
-        content.write(tone, &lead, &line.text, width);
+        content.write(tone, &lead, &line.text);
     }
 }
 
 /// `opening` is the answer to opening one, until that has succeeded.
 pub fn content(context: &Context, opening: Option<&Result<String, Failure>>, width: usize) -> Content {
-    let mut content = Content::titled("Walkthrough");
+    let mut content = Content::text("Walkthrough", width);
     let guide = match (opening, context.view.world.guide.as_ref()) {
-        (Some(Err(failure)), _) => {
-            content.verdict(Tone::Warning, "it cannot be opened");
-            content.explain(failure);
-            return content;
-        }
+        (Some(Err(failure)), _) => return content.with_failure(Tone::Warning, "it cannot be opened", failure),
         (Some(Ok(name)), Some(guide)) if guide.name == *name => guide,
         (None, None) if context.view.playhead.is_some() => {
-            content.verdict(Tone::Absent, "none was open at this moment");
-            return content;
+            return content.with_verdict(Tone::Absent, "none was open at this moment");
         }
         (None, Some(guide)) if context.view.playhead.is_some() => guide,
-        _ => {
-            content.verdict(Tone::Loading, "reading the cluster");
-            return content;
-        }
+        _ => return content.with_verdict(Tone::Loading, "reading the cluster"),
     };
     content.title.clone_from(&guide.title);
     content.verdict(guide.step().map_or(Tone::Fine, |step| tone(step.state)), guide.standing());
     content.badge = Badge::Text(Tone::Warning, guide.preview.as_ref().map(|_| "preview".into()).unwrap_or_default());
     if let Some(step) = guide.step() {
-        content.preface.push((Tone::Heading, step.title.clone()));
+        content.note(Tone::Heading, &step.title);
         let confirm = step.by_word.then(|| format!("Press {} to continue.", context.key(Command::Open)));
         content.preface.extend(confirm.map(|text| (Tone::Accent, text)));
-        let fix = step
-            .conditions
-            .iter()
-            .flat_map(|it| it.more.iter().chain([&it.detail]))
-            .find_map(|it| it.strip_prefix("Fix: "));
+        let mut details = step.conditions.iter().flat_map(|it| it.more.iter().chain([&it.detail]));
+        let fix = details.find_map(|it| it.strip_prefix("Fix: "));
         content.clipboard = Some(step.commands.join("\n")).filter(|it| !it.is_empty()).or(fix.map(Into::into));
-        write_step(context, step, &mut content, width);
-        content.section("Steps", width);
+        write_step(context, step, &mut content);
+        content.section("Steps");
     }
     for step in &guide.steps {
         let mark = if step.state == Stage::Ahead { "" } else { context.config.theme.symbol(tone(step.state)) };
@@ -109,16 +98,16 @@ pub fn content(context: &Context, opening: Option<&Result<String, Failure>>, wid
             remark.map(String::as_str),
         ];
         let tone = if step.state == Stage::Done { Tone::Plain } else { tone(step.state) };
-        content.write(tone, &format!("{mark:1} "), &title.into_iter().flatten().collect::<Vec<_>>().join(". "), width);
+        content.write(tone, &format!("{mark:1} "), &title.into_iter().flatten().collect::<Vec<_>>().join(". "));
     }
-    content.section("Inputs", width);
-    guide.inputs.iter().for_each(|(name, value)| content.write(Tone::Plain, &format!("{name}="), value, width));
-    guide.preview.iter().for_each(|why| {
-        content.write(Tone::Warning, "", &format!("A preview, so nothing is kept or run: {why}."), width)
-    });
+    content.section("Inputs");
+    guide.inputs.iter().for_each(|(name, value)| content.write(Tone::Plain, &format!("{name}="), value));
+    if let Some(why) = &guide.preview {
+        content.write(Tone::Warning, "", &format!("A preview, so nothing is kept or run: {why}."));
+    }
     for step in guide.steps.iter().filter(|step| step.state == Stage::Ahead) {
-        content.section(&format!("Ahead: {}", step.title), width);
-        write_step(context, step, &mut content, width);
+        content.section(&format!("Ahead: {}", step.title));
+        write_step(context, step, &mut content);
     }
     content
 }

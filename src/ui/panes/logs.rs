@@ -8,9 +8,10 @@ use quorate_core::sources::logs;
 
 use super::render_context::Context;
 use crate::config::theme::Tone;
-use crate::ui::content::{Badge, Content, Row, columns, problem_tone};
+use crate::ui::content::{Badge, Content, Row, problem_tone};
 use crate::ui::log_tail::Group;
 use crate::ui::screen::Screen;
+use crate::ui::text_layout::clip;
 
 const GAPS_SHOWN: usize = 2;
 
@@ -29,10 +30,8 @@ fn row(key: String, lines: Vec<Arc<LogLine>>, now: Time) -> Row {
         Level::Error => Tone::Critical,
     };
     // One long pod name must not push every message off the screen.
-    let place = crate::ui::text_layout::clip(place.trim(), 22);
-    let cells =
-        vec![clock(first.time, now), crate::ui::text_layout::clip(&first.origin.source, 18), place, gist(&first.text)];
-    Row { key, tone, cells, opens: Some(Screen::Lines(lines)), object: None }
+    let cells = [clock(first.time, now), clip(&first.origin.source, 18), clip(place.trim(), 22), gist(&first.text)];
+    Row::new(key, tone, cells).opening(Screen::Lines(lines))
 }
 
 /// The message first: the time and level that a line begins with are on its row already.
@@ -48,26 +47,18 @@ fn gist(text: &str) -> String {
 }
 
 fn table(title: &str) -> Content {
-    Content {
-        columns: columns(["TIME", "SOURCE", "FROM", "TEXT"], [0; 4]),
-        hide_header: true,
-        ..Content::titled(title)
-    }
+    Content { hide_header: true, ..Content::table(title, ["TIME", "SOURCE", "FROM", "TEXT"], [0; 4]) }
 }
 
 pub fn pane(context: &Context, search: &str) -> Content {
     let (world, tail) = (&context.view.world, context.logs);
     let mut content = Content { wrap: tail.wrap, follow: tail.waiting().is_none(), ..table("Logs") };
     if world.is_offline() {
-        content.verdict(
-            Tone::Absent,
-            if world.is_from_files() { "manifests have no logs" } else { "a snapshot has no logs" },
-        );
-        return content;
+        let why = if world.is_from_files() { "manifests have no logs" } else { "a snapshot has no logs" };
+        return content.with_verdict(Tone::Absent, why);
     }
     if context.view.playhead.as_ref().is_some_and(|it| it.lines.is_none()) {
-        content.verdict(Tone::Absent, "log text is not in this recording");
-        return content;
+        return content.with_verdict(Tone::Absent, "log text is not in this recording");
     }
     let row = |group: &Group| row(group.serial.to_string(), group.lines.clone(), context.now);
     content.fill(&tail.groups(search), context.focus, |group, key| key.parse() == Ok(group.serial), row);
@@ -116,47 +107,34 @@ pub fn pane(context: &Context, search: &str) -> Content {
     }
     let gaps = logs::gaps(world, api.is_current());
     for gap in gaps.iter().take(GAPS_SHOWN) {
-        let line = format!("Not read: {}: {}.", gap.source, gap.reason);
-        content.preface.push((problem_tone(gap.problem), line));
+        content.note(problem_tone(gap.problem), format!("Not read: {}: {}.", gap.source, gap.reason));
     }
     if gaps.len() > GAPS_SHOWN {
-        content
-            .preface
-            .push((Tone::Faint, format!("And {} more; `quorate doctor` lists them.", gaps.len() - GAPS_SHOWN)));
+        content.note(Tone::Faint, format!("And {} more; `quorate doctor` lists them.", gaps.len() - GAPS_SHOWN));
     }
     if content.rows.is_empty() && search.is_empty() && content.tone != Tone::Loading && api.is_current() {
-        content.preface.push((Tone::Faint, "No lines yet. The command `logs app=NAME` follows other pods.".into()));
+        content.note(Tone::Faint, "No lines yet. The command `logs app=NAME` follows other pods.");
     }
     content
 }
 
 pub fn lines(context: &Context, lines: &[Arc<LogLine>], width: usize) -> Content {
-    let mut content = Content { wrap: true, ..table(&count(lines.len(), "log line")) };
     if let [only] = lines {
-        let container =
-            only.origin.container.as_ref().map(|c| format!(" ({}/{}, container {})", c.namespace, c.pod, c.name));
-        let about = format!(
-            "{} {} from {} {}{}",
-            only.time,
-            only.level.word(),
-            only.origin.source,
-            only.origin.place,
-            container.unwrap_or_default()
-        );
-        content = Content {
-            preface: vec![(Tone::Faint, about)],
-            clipboard: Some(only.text.clone()),
-            ..Content::titled("Log line")
-        };
-        content.write(Tone::Plain, "", &only.text, width);
-        return content;
+        return one_line(only, width);
     }
+    let mut content = Content { wrap: true, ..table(&count(lines.len(), "log line")) };
+    let numbered: Vec<_> = lines.iter().enumerate().collect();
     let row = |(i, line): &(usize, &Arc<LogLine>)| row(i.to_string(), vec![Arc::clone(line)], context.now);
-    content.fill(
-        &lines.iter().enumerate().collect::<Vec<_>>(),
-        context.focus,
-        |(i, _), key| key.parse() == Ok(*i),
-        row,
-    );
+    content.fill(&numbered, context.focus, |(i, _), key| key.parse() == Ok(*i), row);
+    content
+}
+
+fn one_line(line: &LogLine, width: usize) -> Content {
+    let mut content = Content { clipboard: Some(line.text.clone()), ..Content::text("Log line", width) };
+    let origin = &line.origin;
+    let container = origin.container.as_ref().map(|c| format!(" ({}/{}, container {})", c.namespace, c.pod, c.name));
+    let from = format!("{} {}{}", origin.source, origin.place, container.unwrap_or_default());
+    content.note(Tone::Faint, format!("{} {} from {from}", line.time, line.level.word()));
+    content.write(Tone::Plain, "", &line.text);
     content
 }

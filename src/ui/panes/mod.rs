@@ -47,13 +47,13 @@ pub fn pane(pane: Pane, search: &str, context: &Context, is_zoomed: bool) -> Con
         && world.hosts.is_empty()
         && !matches!(pane, Pane::Ops | Pane::Balancers);
     if unread && is_blind && content.preface.iter().all(|(_, line)| !line.contains("--ssh")) {
-        content.preface.push((Tone::Accent, "quorate --ssh HOST reads this from a control-plane node.".into()));
+        content.note(Tone::Accent, "quorate --ssh HOST reads this from a control-plane node.");
     }
     if !matches!(pane, Pane::Logs | Pane::Balancers) {
         context.label_source(&mut content);
     }
     context.label_recording(&mut content);
-    if let Some(key) = context.config.keymap.keys(command).next() {
+    if let Some(key) = context.config.key(command) {
         content.title = format!("{key} {}", content.title);
     }
     content
@@ -109,7 +109,7 @@ pub fn content(page: &Page, context: &Context, width: usize) -> Content {
         }
         content.title = format!("{} /{}", content.title, page.filter);
         if content.rows.is_empty() {
-            content.preface.push((Tone::Faint, format!("No row contains `{}`.", page.filter)));
+            content.note(Tone::Faint, format!("No row contains `{}`.", page.filter));
         }
     }
     content

@@ -27,7 +27,7 @@ fn bars(values: &[Option<f64>], top: f64, width: usize) -> [String; ROWS] {
     })
 }
 
-pub fn write(context: &Context, run: &Progress, ramp: &RampProgress, content: &mut Content, width: usize) {
+pub fn write(context: &Context, run: &Progress, ramp: &RampProgress, content: &mut Content) {
     let symbol = |tone| context.config.theme.symbol(tone);
     let step = |(title, state): &(String, StepState)| {
         let mark = match state {
@@ -38,7 +38,7 @@ pub fn write(context: &Context, run: &Progress, ramp: &RampProgress, content: &m
         };
         format!("{mark}{}", title.split(':').next().unwrap_or_default())
     };
-    content.write(Tone::Plain, "", &run.steps.iter().map(step).collect::<Vec<_>>().join("  "), width);
+    content.write(Tone::Plain, "", &run.steps.iter().map(step).collect::<Vec<_>>().join("  "));
     if run.ending.is_none() {
         content.headline = ramp.standing.clone();
     }
@@ -55,7 +55,7 @@ pub fn write(context: &Context, run: &Progress, ramp: &RampProgress, content: &m
         let now = values.last().copied().flatten().map_or("?".into(), |it| percent((it * 10.0).round() / 10.0));
         let top = top.max(5.0).ceil();
         let leads = [format!("{:>w$} ", percent(top), w = LEAD - 1), format!("{name:9}{now:7}")];
-        for (lead, row) in leads.iter().zip(bars(&values, top, width.saturating_sub(LEAD + 1).max(1))) {
+        for (lead, row) in leads.iter().zip(bars(&values, top, content.width.saturating_sub(LEAD + 1).max(1))) {
             content.add_line(tone, format!("{lead:LEAD$}│{row}"));
         }
     }
@@ -67,6 +67,6 @@ pub fn write(context: &Context, run: &Progress, ramp: &RampProgress, content: &m
             Verdict::Fail => Tone::Critical,
         };
         let lead = format!("{:1} {:w$}", symbol(tone), gate.name, w = LEAD - 2);
-        content.write(if tone == Tone::Fine { Tone::Plain } else { tone }, &lead, &gate.detail, width);
+        content.write(if tone == Tone::Fine { Tone::Plain } else { tone }, &lead, &gate.detail);
     }
 }

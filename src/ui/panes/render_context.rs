@@ -28,9 +28,14 @@ pub fn severity_tone(severity: Severity) -> Tone {
     }
 }
 
+/// For something that happened, which is ordinary unless it is a warning or worse.
+pub fn event_tone(severity: Severity) -> Tone {
+    if severity == Severity::Info { Tone::Plain } else { severity_tone(severity) }
+}
+
 impl Context<'_> {
     pub fn key(&self, command: Command) -> &str {
-        self.config.keymap.keys(command).next().unwrap_or("(no key)")
+        self.config.key(command).unwrap_or("(no key)")
     }
 
     /// Content that the cluster leaves empty is drawn from the last recording, and says so.
@@ -40,13 +45,8 @@ impl Context<'_> {
         let old = last.map(|view| (draw(&Context { view, now: view.at, ..*self }), view.at));
         let Some((mut content, at)) = old.filter(|(content, _)| !content.rows.is_empty()) else { return live };
         content.mark_stale(format!("last known, {} old", age(at, self.now)));
-        content.preface.insert(
-            0,
-            (
-                Tone::Stale,
-                format!("From the last recording, as of {}. It may have changed since.", clock(at, self.now)),
-            ),
-        );
+        let origin = format!("From the last recording, as of {}. It may have changed since.", clock(at, self.now));
+        content.preface.insert(0, (Tone::Stale, origin));
         content
     }
 
@@ -77,15 +77,12 @@ impl Context<'_> {
     }
 
     pub fn object_of(&self, subject: &str) -> Option<ObjectRef> {
-        let holders =
-            self.view.analysis.network.selectors.iter().map(|usage| &usage.holder).chain(self.view.world.objects());
-        let held = || {
-            holders
-                .map(|holder| &holder.id)
-                .find(|id| subject.ends_with(&id.name) && id.to_string() == subject)
-                .cloned()
-        };
-        subject.strip_prefix("Node/").map(ObjectRef::node).or_else(held)
+        if let Some(name) = subject.strip_prefix("Node/") {
+            return Some(ObjectRef::node(name));
+        }
+        let holders = self.view.analysis.network.selectors.iter().map(|usage| &usage.holder);
+        let mut ids = holders.chain(self.view.world.objects()).map(|holder| &holder.id);
+        ids.find(|id| subject.ends_with(&id.name) && id.to_string() == subject).cloned()
     }
 
     /// Of the nodes and BGPPeers together. Calico's absence is the answer even if the nodes are unread.

@@ -4,14 +4,13 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use quorate_core::analysis::report;
+use quorate_core::analysis::selector::{Selector, SelectorError};
 use quorate_core::analysis::selector_uses::SelectorUse;
 use quorate_core::model::text::{age, count, number};
 use quorate_core::model::{Freshness, Node, ObjectRef, Selects};
 use quorate_core::rules;
 
 use super::render_context::{Context, severity_tone};
-use crate::Selector;
-use crate::SelectorError;
 use crate::config::commands::Command;
 use crate::config::theme::Tone;
 use crate::ui::content::{Badge, Content, Row, columns};
@@ -31,13 +30,7 @@ pub fn pane(context: &Context) -> Content {
     let row = |usage: &SelectorUse| {
         let [object, field, matches, text, changed] = report::selector_cells(usage, context.now);
         let cells = vec![object, field, matches, changed, text];
-        Row {
-            key: usage.key(),
-            tone: tone(usage),
-            cells,
-            opens: Some(Screen::Matches(usage.key())),
-            object: Some(usage.object().clone()),
-        }
+        Row::new(usage.key(), tone(usage), cells).opening(Screen::Matches(usage.key())).about(usage.object().clone())
     };
     let [object, field, matches, text, changed] = report::SELECTOR_COLUMNS;
     content.columns = columns([object, field, matches, changed, text], [0, 0, 0, 1, 0]);
@@ -58,7 +51,7 @@ pub fn pane(context: &Context) -> Content {
         known => known.worse(world.freshness(&world.ip_pools, context.now)),
     };
     if content.rows.is_empty() && freshness.is_current() {
-        content.preface.push((Tone::Plain, "No object that was read has a selector.".into()));
+        content.note(Tone::Plain, "No object that was read has a selector.");
     }
     content.qualify(&freshness, context.now);
     let others = all.iter().any(|usage| !usage.object().group().ends_with("projectcalico.org"));
@@ -77,53 +70,42 @@ pub fn tried(context: &Context, text: &str) -> Content {
 pub fn matches(context: &Context, key: &str) -> Content {
     let mut content = Content::titled(key);
     let Some(usage) = context.view.analysis.network.selectors.iter().find(|usage| usage.has_key(key)) else {
-        content.verdict(Tone::Absent, "it no longer exists");
-        return content;
+        return content.with_verdict(Tone::Absent, "it no longer exists");
     };
     if usage.dependency.selects <= Selects::HostEndpoints || usage.parsed.is_err() {
         content.object = usage.parsed.is_err().then(|| usage.object().clone());
         return on_nodes(context, content, &usage.text, &usage.parsed);
     }
-    content.preface.push((Tone::Heading, usage.text.clone()));
+    content.note(Tone::Heading, &usage.text);
     let Some(matching) = usage.matches else {
-        let key = context.config.keymap.keys(Command::Refresh).next().unwrap_or(":refresh");
-        content.verdict(Tone::Absent, "not evaluated");
-        content.preface.push((Tone::Plain, format!("Pods are read only on demand: press {key}.")));
-        return content;
+        let key = context.config.key(Command::Refresh).unwrap_or(":refresh");
+        content.note(Tone::Plain, format!("Pods are read only on demand: press {key}."));
+        return content.with_verdict(Tone::Absent, "not evaluated");
     };
     let selected = usage.candidates(&context.view.world).filter(|object| usage.selects_object(object));
-    let row = |id: &ObjectRef, node: String| Row {
-        key: id.to_string(),
-        tone: Tone::Fine,
-        cells: vec![id.to_string(), node],
-        opens: None,
-        object: Some(id.clone()),
-    };
-    content.rows = selected.map(|object| row(&object.id, object.node.clone().unwrap_or_default())).collect();
+    for object in selected {
+        let cells = [object.id.to_string(), object.node.clone().unwrap_or_default()];
+        content.rows.push(Row::new(object.id.to_string(), Tone::Fine, cells).about(object.id.clone()));
+    }
     content.columns = columns(["OBJECT", "NODE"], [0, 1]);
-    content.verdict(
-        if matching > 0 { Tone::Fine } else { Tone::Absent },
-        format!("matches {}", count(matching, usage.dependency.selects.noun())),
-    );
-    content.badge = Badge::Text(
-        Tone::Faint,
-        context.view.world.inventory.at.map(|at| format!("read {} ago", age(at, context.now))).unwrap_or_default(),
-    );
+    let headline = format!("matches {}", count(matching, usage.dependency.selects.noun()));
+    content.verdict(if matching > 0 { Tone::Fine } else { Tone::Absent }, headline);
+    let read = context.view.world.inventory.at.map(|at| format!("read {} ago", age(at, context.now)));
+    content.badge = Badge::Text(Tone::Faint, read.unwrap_or_default());
     content
 }
 
 fn on_nodes(context: &Context, mut content: Content, text: &str, parsed: &Result<Selector, SelectorError>) -> Content {
     let world = &context.view.world;
-    content.preface.push((Tone::Heading, text.to_owned()));
+    content.note(Tone::Heading, text);
     let selector = match parsed {
         Ok(selector) => selector,
         Err(error) => {
-            content.verdict(Tone::Warning, "does not parse, so it matches nothing");
-            content
-                .preface
-                .extend((error.column() > 0).then(|| (Tone::Warning, format!("{}^", " ".repeat(error.column() - 1)))));
-            content.preface.push((Tone::Plain, format!("The error: {error}.")));
-            return content;
+            if error.column() > 0 {
+                content.note(Tone::Warning, format!("{}^", " ".repeat(error.column() - 1)));
+            }
+            content.note(Tone::Plain, format!("The error: {error}."));
+            return content.with_verdict(Tone::Warning, "does not parse, so it matches nothing");
         }
     };
     let (mut nodes, others): (Vec<_>, Vec<_>) = world.nodes.iter().partition(|node| selector.selects(node));
@@ -132,13 +114,9 @@ fn on_nodes(context: &Context, mut content: Content, text: &str, parsed: &Result
     let row = |node: &&Arc<Node>| {
         let reasons = selector.ruled_out_by(node);
         let (tone, verdict) = if reasons.is_empty() { (Tone::Fine, "yes") } else { (Tone::Absent, "no") };
-        Row {
-            key: node.name.clone(),
-            tone,
-            cells: vec![node.name.clone(), verdict.into(), reasons.join(" and ")],
-            opens: Some(Screen::Node(node.name.clone())),
-            object: Some(ObjectRef::node(&node.name)),
-        }
+        Row::new(&node.name, tone, [node.name.clone(), verdict.into(), reasons.join(" and ")])
+            .opening(Screen::Node(node.name.clone()))
+            .about(ObjectRef::node(&node.name))
     };
     content.fill(&nodes, context.focus, |node, key| node.name == key, row);
     content.columns = columns(["NODE", "MATCHES", "RULED OUT BY"], [0, 0, 0]);

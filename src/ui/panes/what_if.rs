@@ -8,62 +8,41 @@ use quorate_core::model::{Finding, Proposal, Severity, Version};
 use super::findings;
 use super::render_context::{Context, severity_tone};
 use crate::config::theme::Tone;
-use crate::ui::content::{Content, columns};
+use crate::ui::content::Content;
 use crate::ui::screen::Screen;
 
 pub fn findings<'a>(context: &Context<'a>) -> &'a [Finding] {
-    context
-        .view
-        .forecast
-        .as_deref()
-        .and_then(|forecast| forecast.as_ref().ok())
-        .map_or(&[], |forecast| &forecast.findings)
+    match context.view.forecast.as_deref() {
+        Some(Ok(forecast)) => &forecast.findings,
+        _ => &[],
+    }
 }
 
 pub fn usage(context: &Context, width: usize) -> Content {
-    let mut content = Content::titled("What if");
-    content.write(
-        Tone::Plain,
-        "",
-        "Name a change at the prompt. It is only tried on a model: the cluster is not touched.",
-        width,
-    );
-    content.section("Changes", width);
+    let mut content = Content::text("What if", width);
+    let intro = "Name a change at the prompt. It is only tried on a model: the cluster is not touched.";
+    content.write(Tone::Plain, "", intro);
+    content.section("Changes");
     for (word, argument, what) in WORDS {
-        content.write(Tone::Plain, &format!("  {:30}", format!("{word} {argument}")), what, width);
+        content.write(Tone::Plain, &format!("  {:30}", format!("{word} {argument}")), what);
     }
-    content.section("For example", width);
-    let next = context
-        .view
-        .world
-        .version
-        .as_deref()
-        .and_then(Version::parse)
-        .map_or(data().newest, |now| now.minor.saturating_add(1));
+    content.section("For example");
+    let present = context.view.world.version.as_deref().and_then(Version::parse);
+    let next = present.map_or(data().newest, |present| present.minor.saturating_add(1));
     for example in [&format!("upgrade 1.{next}"), "remove-label rack on topology.kubernetes.io/zone=a"] {
-        content.write(Tone::Accent, "  ", &format!("what-if {example}"), width);
+        content.write(Tone::Accent, "  ", &format!("what-if {example}"));
     }
     content
 }
 
 pub fn content(context: &Context, typed: &str, proposal: &Proposal) -> Content {
     let view = context.view;
-    let mut content = Content {
-        columns: columns(["WHEN", "KIND", "WHAT"], [0, 1, 0]),
-        wrap: true,
-        ..Content::titled(format!("What if: {typed}"))
-    };
+    let mut content =
+        Content { wrap: true, ..Content::table(format!("What if: {typed}"), ["WHEN", "KIND", "WHAT"], [0, 1, 0]) };
     let forecast = match view.forecast.as_deref().filter(|_| view.proposal.as_ref() == Some(proposal)) {
         Some(Ok(forecast)) => forecast,
-        Some(Err(failure)) => {
-            content.verdict(Tone::Warning, "it cannot be tried");
-            content.explain(failure);
-            return content;
-        }
-        None => {
-            content.verdict(Tone::Loading, "calculating");
-            return content;
-        }
+        Some(Err(failure)) => return content.with_failure(Tone::Warning, "it cannot be tried", failure),
+        None => return content.with_verdict(Tone::Loading, "calculating"),
     };
     content.preface.extend(forecast.steps.iter().map(|step| (Tone::Plain, step.clone())));
     let (caused, already): (Vec<_>, Vec<_>) = forecast.findings.iter().partition(|finding| finding.introduced);

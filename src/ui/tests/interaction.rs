@@ -1,6 +1,5 @@
 use crossterm::event::{KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
-use quorate_engine::EngineCommand;
-use quorate_engine::LogSelector;
+use quorate_engine::{EngineCommand, LogSelector};
 
 use super::*;
 use crate::ui::screen::{Pane, Screen};

@@ -43,8 +43,8 @@ async fn evidence_for(env: &Env, edits: &[&ObjectEdit]) -> Option<Result<Evidenc
 }
 
 pub async fn assess(env: &Env, edits: &[&ObjectEdit], warnings: &mut Vec<String>) -> Option<Guard> {
-    let (leaving, evidence) = (moved(edits, true), evidence_for(env, edits).await?);
-    let evidence = match evidence {
+    let leaving = moved(edits, true);
+    let evidence = match evidence_for(env, edits).await? {
         Ok(evidence) => evidence,
         Err(failure) => return (!leaving.is_empty()).then(|| Guard::unread("targets", &failure)),
     };
@@ -52,29 +52,25 @@ pub async fn assess(env: &Env, edits: &[&ObjectEdit], warnings: &mut Vec<String>
     let idle = lb.controller_fault();
     warnings.extend(idle.map(|it| format!("{it}. Until it is back, the label does nothing without `lb sync`.")));
     (!leaving.is_empty()).then_some(())?;
-    let unbound = evidence
-        .exposure
-        .services
-        .iter()
-        .zip(&lb.bound)
-        .find(|(it, bound)| bound.is_none() && it.class.is_none() && !it.addresses.is_empty());
-    Some(match (&evidence.cloud, unbound) {
-        _ if evidence.exposure.services.is_empty() => Guard::pass("targets", "No Service has a load balancer."),
-        (Err(failure), _) => Guard::unread("targets", failure),
-        (Ok(cloud), unbound) => {
-            // Those that were labelled a moment ago are still targets, and will go too.
-            let is_excluded = |name: &String| {
-                evidence.nodes.get(name).is_some_and(|it| it.labels.contains_key(EXCLUDED_FROM_BALANCERS))
-            };
-            let guard = targets_guard(&lb, None, targets_of(&lb, |name| leaving.contains(&name) || is_excluded(name)));
-            let is_unmatched = |name: &&&String| targets_of(&lb, |other| other == **name).is_empty();
-            let unmatched = leaving.iter().filter(|_| !cloud.places_every_vm()).find(is_unmatched);
-            let doubt = unbound
-                .map(|(it, _)| format!("The balancer of {} is not in this folder.", it.key))
-                .or(unmatched.map(|name| format!("The VMs cannot be read, so the targets of {name} are not known.")));
-            doubt.filter(|_| guard.passes()).map_or(guard, |why| Guard::unknown("targets", why))
-        }
-    })
+    if evidence.exposure.services.is_empty() {
+        return Some(Guard::pass("targets", "No Service has a load balancer."));
+    }
+    let cloud = match &evidence.cloud {
+        Ok(cloud) => cloud,
+        Err(failure) => return Some(Guard::unread("targets", failure)),
+    };
+    // Those that were labelled a moment ago are still targets, and will go too.
+    let is_excluded =
+        |name: &String| evidence.nodes.get(name).is_some_and(|it| it.labels.contains_key(EXCLUDED_FROM_BALANCERS));
+    let guard = targets_guard(&lb, None, targets_of(&lb, |name| leaving.contains(&name) || is_excluded(name)));
+    let mut services = evidence.exposure.services.iter().zip(&lb.bound);
+    let unbound = services.find(|(it, bound)| bound.is_none() && it.class.is_none() && !it.addresses.is_empty());
+    let is_unmatched = |name: &&&String| targets_of(&lb, |other| other == **name).is_empty();
+    let unmatched = leaving.iter().filter(|_| !cloud.places_every_vm()).find(is_unmatched);
+    let doubt = unbound
+        .map(|(it, _)| format!("The balancer of {} is not in this folder.", it.key))
+        .or(unmatched.map(|name| format!("The VMs cannot be read, so the targets of {name} are not known.")));
+    Some(doubt.filter(|_| guard.passes()).map_or(guard, |why| Guard::unknown("targets", why)))
 }
 
 /// What became of the targets, as a sentence to add to the result.

@@ -24,7 +24,7 @@ fn changes(recipe: &Recipe) -> impl Iterator<Item = (usize, &BTreeSet<Target>, b
 }
 
 fn choose(all: Vec<Comparison>, wanted: Option<&str>) -> Result<Comparison, Failure> {
-    let known = names(&all.iter().map(|it| &it.group.name).collect::<Vec<_>>(), 8);
+    let known = names(all.iter().map(|it| &it.group.name), 8);
     let mut fitting =
         all.into_iter().filter(|it| wanted.is_none_or(|name| name == it.group.name || name == it.group.id));
     match (fitting.next(), fitting.next()) {
@@ -52,23 +52,17 @@ pub async fn recipe(env: &Env, wanted: Option<&str>, only_adds: bool) -> Result<
         (Some(_), None) => ", which is not a node of this cluster",
         (None, _) => ", which no VM of the folder has",
     };
-    let diff = it
-        .missing
-        .iter()
-        .map(|target| line("+", target, ""))
-        .chain(surplus.iter().map(|target| line("-", target, why(target))));
+    let added = it.missing.iter().map(|target| line("+", target, ""));
+    let diff = added.chain(surplus.iter().map(|target| line("-", target, why(target)))).collect();
     let mut blast_radius: Vec<_> = it.services.iter().map(|key| format!("{key} shares the group.")).collect();
     let others = cloud.balancers.iter().filter(|other| {
         other.attached.iter().any(|own| own.group == it.group.id)
             && lb.balancers().all(|(_, bound)| bound.id != other.id)
     });
     blast_radius.extend(others.map(|other| format!("The balancer {}, of no Service, shares the group.", other.name)));
-    blast_radius.extend(
-        it.claimed
-            .iter()
-            .map(|(target, other)| format!("{} stays out, since {other} holds it.", lb.fleet.describe(target))),
-    );
-    let diff = diff.collect();
+    for (target, other) in &it.claimed {
+        blast_radius.push(format!("{} stays out, since {other} holds it.", lb.fleet.describe(target)));
+    }
     let mut steps: Vec<_> = [step(it.missing.clone(), true), step(surplus, false)].into_iter().flatten().collect();
     if it.group.targets.len() + it.missing.len() > MAX_TARGETS {
         steps.reverse();
@@ -136,10 +130,8 @@ pub async fn assess(work: &Work<'_>, group: &str, finished: &[bool], whole: bool
     };
     let mut targets = targets_guard(&lb, Some(group), leaving);
     if most > MAX_TARGETS {
-        targets = Guard::fail(
-            "targets",
-            format!("That makes {most} targets, and a group holds {MAX_TARGETS}. Exclude some nodes."),
-        );
+        let detail = format!("That makes {most} targets, and a group holds {MAX_TARGETS}. Exclude some nodes.");
+        targets = Guard::fail("targets", detail);
     } else if !targets.passes() && changes(work.recipe).any(|(i, _, adds)| adds && !finished[i]) {
         targets.detail += " Run it with --add-only first, and wait for the new ones to be healthy.";
     }
@@ -157,7 +149,7 @@ pub async fn perform(work: &Work<'_>, group: &str, op: &Op, run: &mut Run) -> Re
     if wanted.is_empty() {
         return Ok("no change was needed".into());
     }
-    let addresses = names(&wanted.iter().map(|target| &target.address).collect::<Vec<_>>(), 8);
+    let addresses = names(wanted.iter().map(|target| &target.address), 8);
     let permit =
         run.permit(format!("{} {addresses} in the target group {group}", if *adds { "add" } else { "remove" }))?;
     let written = match adds {
@@ -176,10 +168,8 @@ pub async fn perform(work: &Work<'_>, group: &str, op: &Op, run: &mut Run) -> Re
 
 pub async fn verify(work: &Work<'_>, group: &str) -> Result<String, Halt> {
     let now = work.env.cloud.clone()?.target_group(group).await?;
-    match changes(work.recipe)
-        .all(|(_, targets, adds)| targets.iter().all(|target| now.targets.contains(target) == adds))
-    {
-        true => Ok(format!("{} reads back as planned, with {}.", now.name, count(now.targets.len(), "target"))),
-        false => Err(Halt::failed(format!("{} has been changed again since.", now.name))),
+    if changes(work.recipe).any(|(_, targets, adds)| targets.iter().any(|it| now.targets.contains(it) != adds)) {
+        return Err(Halt::failed(format!("{} has been changed again since.", now.name)));
     }
+    Ok(format!("{} reads back as planned, with {}.", now.name, count(now.targets.len(), "target")))
 }

@@ -50,30 +50,24 @@ pub fn qos(pod_spec: &Value, container: &str, after: &Value, in_place: bool) -> 
     let all = || items(&pod_spec["containers"]).iter().chain(items(&pod_spec["initContainers"]));
     let was = qos_class(all().map(|it| &it["resources"]));
     let is = qos_class(all().map(|it| if it["name"] == container { after } else { &it["resources"] }));
-    let limit = |resources: &Value| amount(&resources["limits"]["memory"]);
-    let lowered = limit(after)
-        .is_some_and(|new| limit(resources_of(&pod_spec["containers"], container)).is_none_or(|old| new < old));
-    let mut warnings = Vec::from_iter(
-        lowered.then(|| "The memory limit goes down. A member that needs more will be killed.".to_owned()),
-    );
-    let cpu = |resources: &Value| amount(&resources["limits"]["cpu"]);
-    let throttled =
-        cpu(after).is_some_and(|new| cpu(resources_of(&pod_spec["containers"], container)).is_none_or(|old| new < old));
-    warnings.extend(throttled.then(|| "The CPU limit goes down. A member that is throttled misses heartbeats.".into()));
-    let guard =
-        match was == is {
-            true => Guard::pass("qos", format!("The QoS class stays {is}.")),
-            false if in_place => {
-                Guard::fail("qos", format!("The QoS class would go from {was} to {is}, which needs --mode restart."))
-            }
-            false => {
-                warnings.extend((was == "Guaranteed").then(|| {
-                    "No longer Guaranteed, the pods can be evicted when their node is low on resources.".into()
-                }));
-                Guard::pass("qos", format!("The QoS class goes from {was} to {is}."))
-            }
-        };
-    (guard, warnings)
+    let before = resources_of(&pod_spec["containers"], container);
+    let is_lowered = |name: &str| {
+        amount(&after["limits"][name]).is_some_and(|new| amount(&before["limits"][name]).is_none_or(|old| new < old))
+    };
+    let loses_guarantee = was == "Guaranteed" && was != is && !in_place;
+    let warnings = [
+        (is_lowered("memory"), "The memory limit goes down. A member that needs more will be killed."),
+        (is_lowered("cpu"), "The CPU limit goes down. A member that is throttled misses heartbeats."),
+        (loses_guarantee, "No longer Guaranteed, the pods can be evicted when their node is low on resources."),
+    ];
+    let guard = if was == is {
+        Guard::pass("qos", format!("The QoS class stays {is}."))
+    } else if in_place {
+        Guard::fail("qos", format!("The QoS class would go from {was} to {is}, which needs --mode restart."))
+    } else {
+        Guard::pass("qos", format!("The QoS class goes from {was} to {is}."))
+    };
+    (guard, warnings.into_iter().filter(|(applies, _)| *applies).map(|(_, text)| text.into()).collect())
 }
 
 pub async fn resize_support(api: &Api) -> Guard {
@@ -89,7 +83,7 @@ pub async fn resize_support(api: &Api) -> Guard {
     }
 }
 
-fn requested(resources: &Value, name: &str) -> i128 {
+pub fn requested(resources: &Value, name: &str) -> i128 {
     amount(&defaulted(resources)["requests"][name]).unwrap_or(0)
 }
 
@@ -114,12 +108,9 @@ pub fn lagging(pods: &[(MemberPod, Value)], container: &str, shift: &Shift) -> V
 /// Whether each pod's node would take its replacement. A running pod outlasts a cordon or a taint; a new one does not.
 pub async fn node(api: &Api, pods: &[&Value]) -> Guard {
     for (pod, name) in pods.iter().filter_map(|pod| Some((pod, text(&pod["spec"]["nodeName"])?))) {
-        match api.object(&ObjectRef::node(&name)).await {
-            Ok(node) => {
-                if let Some(why) = why_unschedulable(pod, &node.unwrap_or_default()) {
-                    return Guard::fail("node", format!("{name} {why}. {WOULD_STAY_PENDING}"));
-                }
-            }
+        match api.object(&ObjectRef::node(&name)).await.map(|node| why_unschedulable(pod, &node.unwrap_or_default())) {
+            Ok(None) => {}
+            Ok(Some(why)) => return Guard::fail("node", format!("{name} {why}. {WOULD_STAY_PENDING}")),
             Err(failure) => return Guard::unread("node", &failure),
         }
     }
@@ -160,20 +151,14 @@ pub async fn fit(api: &Api, pods: &[&Value], container: &str, after: &Value) -> 
         };
         if let Some(short) = (0..2).find(|i| sums[*i] > 0 && sums[*i] > free[*i]) {
             let show = |n: i128| if short == 0 { format!("{n}m") } else { bytes((n / 1_000).try_into().unwrap_or(0)) };
-            return Guard::fail(
-                "fit",
-                format!(
-                    "{node} has {} of {} free, and needs {} more. {WOULD_STAY_PENDING}",
-                    show(free[short].max(0)),
-                    COMPUTE[short],
-                    show(sums[short])
-                ),
-            );
+            let (name, free, more) = (COMPUTE[short], show(free[short].max(0)), show(sums[short]));
+            let detail = format!("{node} has {free} of {name} free, and needs {more} more. {WOULD_STAY_PENDING}");
+            return Guard::fail("fit", detail);
         }
     }
     match growth.is_empty() {
         true => Guard::pass("fit", "No request grows."),
-        false => Guard::pass("fit", format!("There is room on {}.", names(&growth.keys().collect::<Vec<_>>(), 5))),
+        false => Guard::pass("fit", format!("There is room on {}.", names(growth.keys(), 5))),
     }
 }
 
@@ -217,28 +202,22 @@ pub async fn budget(api: &Api, (pod, object): &(MemberPod, Value)) -> Guard {
     budgets.retain(|it| {
         !it["spec"]["selector"].is_null() && selects(&it["spec"]["selector"], &object["metadata"]["labels"])
     });
-    let name = |budget: &Value| text(&budget["metadata"]["name"]).unwrap_or_default();
+    let all: Vec<_> = budgets.iter().map(|budget| text(&budget["metadata"]["name"]).unwrap_or_default()).collect();
+    let (name, pod_name) = (names(&all, 4), &pod.name);
     match budgets.as_slice() {
         [] => Guard::pass("budget", "No disruption budget covers the pods."),
         [only] if only["status"]["disruptionsAllowed"].as_u64() > Some(0) => Guard::pass(
             "budget",
-            format!("The budget {} allows {} at a time.", name(only), only["status"]["disruptionsAllowed"]),
+            format!("The budget {name} allows {} at a time.", only["status"]["disruptionsAllowed"]),
         ),
-        [only] if has_granted(only, &pod.name) => {
-            Guard::pass("budget", format!("The budget {} has already allowed {} to go.", name(only), pod.name))
+        [only] if has_granted(only, pod_name) => {
+            Guard::pass("budget", format!("The budget {name} has already allowed {pod_name} to go."))
         }
-        [only] if !pod.ready => Guard::pass(
-            "budget",
-            format!("{} is not Ready, so it does not count for the budget {}.", pod.name, name(only)),
-        ),
-        [only] => Guard::fail("budget", format!("The budget {} allows no disruption now.", name(only))),
-        several => {
-            let all: Vec<_> = several.iter().map(name).collect();
-            Guard::fail(
-                "budget",
-                format!("The budgets {} all cover {}, so no eviction is possible.", names(&all, 4), pod.name),
-            )
+        [_] if !pod.ready => {
+            Guard::pass("budget", format!("{pod_name} is not Ready, so it does not count for the budget {name}."))
         }
+        [_] => Guard::fail("budget", format!("The budget {name} allows no disruption now.")),
+        _ => Guard::fail("budget", format!("The budgets {name} all cover {pod_name}, so no eviction is possible.")),
     }
 }
 
@@ -255,10 +234,8 @@ pub fn condition<'a>(pod: &'a Value, kind: &str) -> Option<&'a Value> {
 
 /// The spec is only the wish. Kubelets that cannot resize report no resources, and there the spec is the truth.
 pub fn is_resized(pod: &Value, container: &str) -> bool {
-    let (wish, actual) = (
-        resources_of(&pod["spec"]["containers"], container),
-        resources_of(&pod["status"]["containerStatuses"], container),
-    );
+    let wish = resources_of(&pod["spec"]["containers"], container);
+    let actual = resources_of(&pod["status"]["containerStatuses"], container);
     ["PodResizePending", "PodResizeInProgress"].iter().all(|kind| condition(pod, kind).is_none())
         && (actual.is_null() || resources::covers(actual, wish))
 }

@@ -6,8 +6,14 @@ use quorate_core::model::{CORRUPT, Guard, MemberStatus, NOSPACE, Verdict, Versio
 
 use super::link::{EtcdView, MemberRole};
 
-fn states<'a>(members: impl Iterator<Item = &'a EtcdMember>) -> String {
-    names(&members.map(|member| format!("{} ({})", member.name, member.state_word())).collect::<Vec<_>>(), 5)
+pub fn states<'a>(members: impl Iterator<Item = &'a EtcdMember>) -> String {
+    names(members.map(|member| format!("{} ({})", member.name, member.state_word())), 5)
+}
+
+/// Fails with all of the faults, and passes if there is none.
+pub fn fail_on(name: &'static str, faults: impl IntoIterator<Item = String>, fine: impl AsRef<str>) -> Guard {
+    let faults = Vec::from_iter(faults);
+    if faults.is_empty() { Guard::pass(name, fine) } else { Guard::fail(name, faults.join(" ")) }
 }
 
 /// The writes that have queued up would take a fuller database straight back over its quota.
@@ -19,27 +25,21 @@ pub fn room_to_disarm(cluster: &EtcdCluster, size: impl Fn(&MemberStatus) -> u64
         return Guard::pass("space", "NOSPACE is not raised.");
     }
     let judge = |member: &EtcdMember| {
-        let (name, size) = (&member.name, member.status.as_ref().map(&size));
-        match (size, member.quota) {
+        let name = &member.name;
+        let Some(size) = member.status.as_ref().map(&size) else {
             // One that is down applies no write, so it cannot raise the alarm.
-            (None, _) if member.state == MemberState::Down || member.id.is_none() => None,
-            (None, _) => {
-                Some(Guard::unknown("space", format!("The size of {name} is not known: {}.", member.state_word())))
-            }
-            (Some(size), None) => Some(Guard::unknown(
-                "space",
-                format!(
-                    "{name} holds {}. Its quota cannot be read; the default is {}.",
-                    bytes(size),
-                    bytes(DEFAULT_QUOTA)
-                ),
-            )),
-            (Some(size), Some(quota)) => (size > quota / 100 * MAX_PERCENT_TO_DISARM).then(|| {
-                let full =
-                    format!("{name} still holds {} of its {}, so the alarm would return", bytes(size), bytes(quota));
-                Guard::fail("space", format!("{full}. Delete keys or raise the quota, then reclaim again."))
-            }),
-        }
+            let may_write = member.state != MemberState::Down && member.id.is_some();
+            let detail = format!("The size of {name} is not known: {}.", member.state_word());
+            return may_write.then(|| Guard::unknown("space", detail));
+        };
+        let Some(quota) = member.quota else {
+            let unread = format!("Its quota cannot be read; the default is {}.", bytes(DEFAULT_QUOTA));
+            return Some(Guard::unknown("space", format!("{name} holds {}. {unread}", bytes(size))));
+        };
+        (size > quota / 100 * MAX_PERCENT_TO_DISARM).then(|| {
+            let full = format!("{name} still holds {} of its {}, so the alarm would return", bytes(size), bytes(quota));
+            Guard::fail("space", format!("{full}. Delete keys or raise the quota, then reclaim again."))
+        })
     };
     let worst = cluster.members.iter().filter_map(judge).min_by_key(|guard| guard.verdict != Verdict::Fail);
     worst.unwrap_or_else(|| Guard::pass("space", format!("No member is above {MAX_PERCENT_TO_DISARM}% of its quota.")))
@@ -63,14 +63,9 @@ pub fn identity(view: &EtcdView, planned: Option<&str>) -> Guard {
 }
 
 pub fn corrupt(cluster: &EtcdCluster) -> Guard {
-    match cluster.alarms().contains(CORRUPT) {
-        true => Guard::fail(
-            "corrupt",
-            "The CORRUPT alarm is raised. Replace the damaged member or restore the cluster first.",
-        ),
-        false => Guard::pass("corrupt", "No member reports the CORRUPT alarm."),
-    }
-    .absolute()
+    let raised = "The CORRUPT alarm is raised. Replace the damaged member or restore the cluster first.";
+    let fault = cluster.alarms().contains(CORRUPT).then(|| raised.into());
+    fail_on("corrupt", fault, "No member reports the CORRUPT alarm.").absolute()
 }
 
 /// For what goes through Raft but takes no member away.
@@ -106,8 +101,7 @@ pub fn without(view: &EtcdView, absent: Option<&str>) -> Guard {
     }
     let counts = absent.is_none() || member.is_some_and(|member| member.state == MemberState::Serving);
     let (left, voters) = (cluster.confirmed.saturating_sub(counts.into()), cluster.voters);
-    let sum =
-        format!("Without {name}, {left} of {} serve, and {} needed.", count(voters, "voter"), are(needed(voters)));
+    let sum = format!("Without {name}, {left} of {} serve, and {}.", count(voters, "voter"), are_needed(voters));
     let unseen = view.voters().filter(|other| other.state == MemberState::Unseen && other.name != name).count();
     match voters {
         _ if left >= needed(voters) => Guard::pass("quorum", sum).absolute(),
@@ -120,8 +114,8 @@ pub fn without(view: &EtcdView, absent: Option<&str>) -> Guard {
     }
 }
 
-fn are(n: usize) -> String {
-    format!("{n} {}", if n == 1 { "is" } else { "are" })
+fn are_needed(voters: usize) -> String {
+    format!("{} {} needed", needed(voters), if needed(voters) == 1 { "is" } else { "are" })
 }
 
 /// No healthy member is touched while another is down.
@@ -142,11 +136,8 @@ pub fn members(view: &EtcdView, touched: Option<&str>) -> Guard {
         None => {
             let verdict =
                 if unwell.iter().all(|it| it.state == MemberState::Unseen) { Verdict::Unknown } else { Verdict::Fail };
-            Guard::new(
-                "members",
-                verdict,
-                format!("No healthy member is touched while another is not: {}.", states(unwell.into_iter())),
-            )
+            let unwell = states(unwell.into_iter());
+            Guard::new("members", verdict, format!("No healthy member is touched while another is not: {unwell}."))
         }
     }
 }
@@ -161,12 +152,8 @@ pub fn after_removal(view: &EtcdView, removed: &[&EtcdMember]) -> Guard {
         (voters, serving) =
             (voters.saturating_sub(1), serving.saturating_sub((member.state == MemberState::Serving).into()));
         if serving < needed(voters) {
-            let detail = format!(
-                "Without {}, {serving} of {} would serve, and {} needed.",
-                member.name,
-                count(voters, "voter"),
-                are(needed(voters))
-            );
+            let left = format!("{serving} of {} would serve", count(voters, "voter"));
+            let detail = format!("Without {}, {left}, and {}.", member.name, are_needed(voters));
             return Guard::fail("quorum", detail).absolute();
         }
     }

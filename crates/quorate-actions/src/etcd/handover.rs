@@ -1,6 +1,6 @@
 //! Preparing a member to go down, and waiting for the cluster to be healthy again.
 
-use quorate_core::analysis::quorum::{EtcdMember, Quorum};
+use quorate_core::analysis::quorum::EtcdMember;
 
 use super::guards;
 use super::link::{EtcdView, Link, MemberRole, id_of};
@@ -62,7 +62,7 @@ pub async fn hand_over(link: &mut Link, key: &str, run: &mut Run) -> Result<Etcd
 pub async fn await_quorum(link: &mut Link, run: &mut Run) -> Result<EtcdView, Halt> {
     loop {
         let view = look(link, run).await?;
-        if view.cluster.quorum == Quorum::Held && view.cluster.leader().is_some() {
+        if view.has_quorum_and_leader() {
             return Ok(view);
         }
         run.wait("etcd to have a leader and serve reads").await?;

@@ -10,7 +10,7 @@ use quorate_backends::kubernetes::Api;
 use quorate_core::analysis::quorum::{self, EtcdCluster, EtcdMember, MemberState, Quorum};
 use quorate_core::model::text::{bytes, names};
 use quorate_core::model::{
-    EtcdMemory, Failure, Host, MemberPod, ObjectRef, Problem, Time, hex_id, pod_at, remember_round,
+    EtcdMemory, Failure, Host, Machine, MemberPod, ObjectRef, Problem, Time, hex_id, pod_at, remember_round,
 };
 use serde_json::Value;
 
@@ -54,11 +54,7 @@ impl Link {
             let round = world.etcd.value.as_ref().ok_or_else(|| world.etcd.failure.clone().unwrap_or_else(unknown))?;
             let addresses =
                 round.endpoints.iter().filter_map(|report| Address::parse(&report.url, true).ok()).collect();
-            let way = Transport::Direct(
-                Box::new(Poller::new(env.etcd.clone()?, Vec::new())),
-                Seeds { origin: round.origin.clone(), addresses },
-            );
-            return Ok(Self { way, memory: world.etcd_memory });
+            return Self::direct(env, Seeds { origin: round.origin.clone(), addresses }, world.etcd_memory);
         };
         let (api, object) = (env.api()?, super::read(env, host).await?);
         let mut poller = if host.is_kubedb() {
@@ -74,8 +70,11 @@ impl Link {
 
     /// To the control plane's members at these addresses, with no memory of what was there before.
     pub fn at(env: &Env, addresses: Vec<Address>) -> Result<Self, Failure> {
-        let (poller, origin) = (Poller::new(env.etcd.clone()?, Vec::new()), "the plan".into());
-        Ok(Self { way: Transport::Direct(poller.into(), Seeds { origin, addresses }), memory: BTreeMap::new() })
+        Self::direct(env, Seeds { origin: "the plan".into(), addresses }, BTreeMap::new())
+    }
+
+    fn direct(env: &Env, seeds: Seeds, memory: BTreeMap<u64, EtcdMemory>) -> Result<Self, Failure> {
+        Ok(Self { way: Transport::Direct(Poller::new(env.etcd.clone()?, Vec::new()).into(), seeds), memory })
     }
 
     /// From now on, each look also has the members' quotas.
@@ -151,6 +150,14 @@ async fn list(api: &Api, place: &Pods) -> Result<Vec<(MemberPod, Value)>, Failur
     Ok(pods)
 }
 
+pub fn client_addresses<'a>(machines: impl IntoIterator<Item = &'a Machine>) -> Vec<Address> {
+    machines.into_iter().filter_map(|machine| Address::parse(&machine.etcd.as_ref()?.client_url, true).ok()).collect()
+}
+
+pub fn applied_index(member: &EtcdMember) -> Option<u64> {
+    member.status.as_ref().map(|status| status.applied_index)
+}
+
 pub fn pod_ref(namespace: &str, name: &str) -> ObjectRef {
     ObjectRef::of("v1", "Pod", Some(namespace), name)
 }
@@ -197,6 +204,10 @@ impl EtcdView {
         members
     }
 
+    pub fn has_quorum_and_leader(&self) -> bool {
+        self.cluster.quorum == Quorum::Held && self.cluster.leader().is_some()
+    }
+
     pub fn leader(&self) -> Result<&EtcdMember, Halt> {
         self.cluster.leader().ok_or_else(|| Halt::failed("There is no leader."))
     }
@@ -238,14 +249,16 @@ impl EtcdView {
         self.member(key).is_some_and(EtcdMember::is_well)
     }
 
+    /// The index that the member has applied, if it is well and has reached `index`.
+    pub fn caught_up(&self, key: &str, index: u64) -> Option<u64> {
+        self.member(key).filter(|member| member.is_well()).and_then(applied_index).filter(|applied| *applied >= index)
+    }
+
     /// Why no member could be asked, if none could.
     pub fn silence(&self) -> Option<Failure> {
-        let members = || self.cluster.members.iter();
-        members().all(|member| member.status.is_none()).then(|| {
-            let why = members().find_map(|member| member.failure.clone());
-            why.unwrap_or_else(|| {
-                Failure::new(Problem::Unreachable, "etcd has no member to ask", "Check that its pods exist.")
-            })
-        })
+        let members = &self.cluster.members;
+        let nobody = || Failure::new(Problem::Unreachable, "etcd has no member to ask", "Check that its pods exist.");
+        let is_silent = members.iter().all(|member| member.status.is_none());
+        is_silent.then(|| members.iter().find_map(|member| member.failure.clone()).unwrap_or_else(nobody))
     }
 }

@@ -14,10 +14,11 @@ pub mod static_pods;
 
 use quorate_backends::kubedb::{database_ref, is_installed};
 use quorate_core::model::resources::{self, amount};
-use quorate_core::model::{Failure, Host, Job, ObjectRef, Problem, Recipe, Shift, Version};
+use quorate_core::model::{Failure, Host, Job, ObjectRef, Problem, Recipe, Shift, Undo, Version};
 use serde_json::Value;
 
 use super::request::{Cluster, EtcdAction, FromBackup, Mode, Restore, Size};
+use super::run::Halt;
 use super::{Env, edit, invalid};
 
 pub async fn recipe(env: &Env, action: &EtcdAction) -> Result<Recipe, Failure> {
@@ -110,21 +111,24 @@ fn is_reversible_in_place(env: &Env, Shift { before, after }: &Shift) -> bool {
     !added && (!grew || can_shrink)
 }
 
-/// `NoData` makes it end as a blocked action does, not as a mistake of the user's.
+/// It ends as a blocked action does, not as a mistake of the user's.
+fn no_data(detail: impl AsRef<str>, next_step: impl AsRef<str>) -> Failure {
+    Failure::new(Problem::NoData, detail, next_step)
+}
+
+fn foreign_step() -> Halt {
+    Halt::failed("This step belongs to another kind of action.")
+}
+
 fn changed_since(host: &Host, how: &str) -> Failure {
-    Failure::new(
-        Problem::NoData,
-        format!("{} has changed since that run: {how}", host.object),
-        "Scale it to what it should be. `quorate journal RUN --dismiss` closes an unfinished run.",
-    )
+    let next_step = "Scale it to what it should be. `quorate journal RUN --dismiss` closes an unfinished run.";
+    no_data(format!("{} has changed since that run: {how}", host.object), next_step)
 }
 
 /// The host's object, as long as it is the one that was planned for.
 async fn read(env: &Env, host: &Host) -> Result<Value, Failure> {
     let object = env.api()?.object(&host.object).await?.filter(|object| edit::uid(object) == host.uid);
-    object.ok_or_else(|| {
-        Failure::new(Problem::NoData, format!("{} was deleted since the plan was made", host.object), "Plan again.")
-    })
+    object.ok_or_else(|| no_data(format!("{} was deleted since the plan was made", host.object), "Plan again."))
 }
 
 impl Env {
@@ -180,12 +184,22 @@ fn resized(present: &Value, size: &Size) -> Result<Value, Failure> {
     Ok(after)
 }
 
-const CONTROL_PLANE: &str = "Etcd/etcd";
-
-/// What a plan calls that etcd: in its title, as its target, and as the word that confirms it.
-fn naming(host: Option<&Host>) -> [String; 3] {
-    match host {
+/// A recipe without steps. Its title is only the name of the job's etcd.
+fn empty_recipe(env: &Env, job: Job) -> Recipe {
+    let [title, target, confirm] = match job.host() {
         Some(host) => [format!("etcd {}", host.key()), host.object.to_string(), host.object.name.clone()],
-        None => ["the control plane's etcd", CONTROL_PLANE, "etcd"].map(Into::into),
+        None => ["the control plane's etcd", "Etcd/etcd", "etcd"].map(Into::into),
+    };
+    Recipe {
+        title,
+        target,
+        confirm,
+        cluster: env.world().cluster_id(),
+        job,
+        steps: Vec::new(),
+        diff: Vec::new(),
+        blast_radius: Vec::new(),
+        undo: Undo::none("Nothing needs undoing."),
+        undoes: None,
     }
 }

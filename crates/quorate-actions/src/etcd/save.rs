@@ -6,6 +6,7 @@ use futures::future::join_all;
 use quorate_backends::registry::Store;
 use quorate_backends::snapshot::draft::{Draft, folder_of};
 use quorate_backends::snapshot::{side, verify};
+use quorate_backends::stored::keys;
 use quorate_core::analysis::quorum::{EtcdMember, MemberState};
 use quorate_core::model::text::{bytes, number};
 use quorate_core::model::{
@@ -15,8 +16,8 @@ use quorate_core::model::{
 use rustix::fs::{Access, access, statvfs};
 use tokio::task::block_in_place;
 
-use super::guards;
-use super::link::{EtcdView, Link, id_of};
+use super::link::{EtcdView, Link, applied_index, id_of};
+use super::{empty_recipe, foreign_step, guards};
 use crate::run::{Halt, Run};
 use crate::work::{Assessment, Work};
 use crate::{Env, invalid};
@@ -26,7 +27,7 @@ fn source(view: &EtcdView) -> Result<&EtcdMember, Failure> {
     view.silence().map_or(Ok(()), Err)?;
     let rank = |member: &&EtcdMember| {
         let serves = member.state == MemberState::Serving;
-        (serves, serves && !member.leads, member.status.as_ref().map(|status| status.applied_index))
+        (serves, serves && !member.leads, applied_index(member))
     };
     let best = view.voters().filter(|member| member.status.is_some()).max_by_key(rank);
     best.ok_or_else(|| invalid("only a learner answers, and it gives no snapshot", "Pass a voter in --etcd-endpoints."))
@@ -52,18 +53,14 @@ pub async fn recipe(env: &Env, host: Option<Host>, file: &Path) -> Result<Recipe
     let file = file.ok_or_else(|| invalid("a snapshot needs a file with a UTF-8 name", "Name one, or a folder."))?;
     let view = Link::open(env, host.as_ref()).await?.look().await?;
     let size = bytes(size_of(source(&view)?));
-    let [name, target, confirm] = super::naming(host.as_ref());
+    let empty = empty_recipe(env, Job::Save { host, cluster_id: view.id() });
     Ok(Recipe {
-        title: format!("Save a snapshot of {name}"),
-        target,
-        confirm,
-        cluster: env.world().cluster_id(),
-        job: Job::Save { host, cluster_id: view.id() },
+        title: format!("Save a snapshot of {}", empty.title),
         steps: vec![Step::new("Fetch it, verify it and write it", Op::Save { file: file.into() })],
         diff: vec![format!("new: {file} ({size})"), format!("new: {}", side::path_beside(Path::new(file)).display())],
         blast_radius: vec!["The cluster is only read. The file holds every Secret, so only you may read it.".into()],
         undo: Undo::none("Delete the two files."),
-        undoes: None,
+        ..empty
     })
 }
 
@@ -108,7 +105,7 @@ pub async fn assess(work: &mut Work<'_>, cluster_id: &str) -> Result<Assessment,
 }
 
 pub async fn perform(work: &mut Work<'_>, op: &Op, run: &mut Run) -> Result<String, Halt> {
-    let Op::Save { file } = op else { return Err(Halt::failed("This step belongs to another kind of action.")) };
+    let Op::Save { file } = op else { return Err(foreign_step()) };
     let (env, is_hosted, link) = (work.env, work.recipe.job.host().is_some(), work.link().await?);
     let view = link.look().await?;
     let (member, path) = (source(&view)?, PathBuf::from(file));
@@ -144,11 +141,8 @@ pub async fn perform(work: &mut Work<'_>, op: &Op, run: &mut Run) -> Result<Stri
     let unread = facts.hosts.iter().filter_map(|(name, host)| Some((name, host.error.as_ref()?)));
     let unread: String = unread.map(|(name, why)| format!(" Without the manifests of {name}: {why}.")).collect();
     let stale = if facts.possibly_stale { " It is possibly stale: there was no quorum." } else { "" };
-    let (revision, size) = (number(contents.revision as usize), bytes(received));
-    Ok(format!(
-        "{file} holds revision {revision} from {} ({size}), and its SHA-256 matches.{stale}{unread}",
-        member.name
-    ))
+    let (revision, name, size) = (number(contents.revision as usize), &member.name, bytes(received));
+    Ok(format!("{file} holds revision {revision} from {name} ({size}), and its SHA-256 matches.{stale}{unread}"))
 }
 
 fn describe(view: &EtcdView, member: &EtcdMember, sha256: String, contents: &Contents) -> SideFile {
@@ -183,8 +177,7 @@ async fn add_nodes(env: &Env, link: &Link, member: &EtcdMember, facts: &mut Side
         let store = Store::Etcd(reader.into());
         facts.kubernetes_versions = store.versions().await.unwrap_or_default();
         // kubeadm names a member after its node.
-        let node =
-            store.entry(&format!("{}{}", quorate_backends::stored::keys::folder("", "nodes"), member.name)).await;
+        let node = store.entry(&format!("{}{}", keys::folder("", "nodes"), member.name)).await;
         facts.node = node.ok().flatten().map(|_| member.name.clone());
     }
     if facts.kubernetes_versions.is_empty() {

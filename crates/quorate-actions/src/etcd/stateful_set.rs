@@ -1,12 +1,15 @@
 //! What a StatefulSet says about the etcd in it.
 
+use std::collections::BTreeSet;
+
 use quorate_backends::etcd::hosted::Pods;
-use quorate_backends::json::{items, text};
+use quorate_backends::json::{controller, items, text};
 use quorate_backends::kubernetes::Api;
 use quorate_core::model::text::names;
 use quorate_core::model::{Failure, Guard, MemberPod, ObjectRef};
 use serde_json::Value;
 
+use super::guards::fail_on;
 use crate::invalid;
 
 pub const REVISION_LABEL: &str = "controller-revision-hash";
@@ -82,15 +85,14 @@ impl<'a> StatefulSet<'a> {
         let urls = self.setting("listen-client-urls").unwrap_or_default();
         let url = urls.split(',').next().unwrap_or_default();
         let labels = spec["selector"]["matchLabels"].as_object().into_iter().flatten();
+        let terms: Vec<_> =
+            labels.map(|(key, value)| format!("{key}={}", value.as_str().unwrap_or_default())).collect();
         let name = text(&metadata["name"]).unwrap_or_default();
         Pods {
             namespace: text(&metadata["namespace"]).unwrap_or_default(),
             service: text(&spec["serviceName"]).unwrap_or_else(|| name.clone()),
             name,
-            selector: labels
-                .map(|(key, value)| format!("{key}={}", value.as_str().unwrap_or_default()))
-                .collect::<Vec<_>>()
-                .join(","),
+            selector: terms.join(","),
             container: self.container_name(),
             port: url.rsplit(':').next().and_then(|port| port.parse().ok()).unwrap_or(2379),
             tls: url.starts_with("https") || (!url.starts_with("http") && self.setting("cert-file").is_some()),
@@ -102,16 +104,14 @@ impl<'a> StatefulSet<'a> {
         let is_claim = |name: &Value| {
             items(&self.object["spec"]["volumeClaimTemplates"]).iter().any(|it| it["metadata"]["name"] == *name)
         };
+        let is_of_kind = |mount: &Value, kind: &str| {
+            let volume = items(&self.pod_spec()["volumes"]).iter().find(|volume| volume["name"] == mount["name"]);
+            volume.is_some_and(|it| it[kind].is_object())
+        };
         let lasts = |mount: &Value| {
-            let volume = items(&self.pod_spec()["volumes"]).iter().find(|volume| volume["name"] == mount["name"]);
-            is_claim(&mount["name"])
-                || volume
-                    .is_some_and(|it| ["persistentVolumeClaim", "hostPath"].iter().any(|kind| it[kind].is_object()))
+            is_claim(&mount["name"]) || is_of_kind(mount, "persistentVolumeClaim") || is_of_kind(mount, "hostPath")
         };
-        let is_on_host = |mount: &Value| {
-            let volume = items(&self.pod_spec()["volumes"]).iter().find(|volume| volume["name"] == mount["name"]);
-            volume.is_some_and(|it| it["hostPath"].is_object()) && self.pod_spec()["nodeName"].is_null()
-        };
+        let is_on_host = |mount: &Value| is_of_kind(mount, "hostPath") && self.pod_spec()["nodeName"].is_null();
         let mounts = items(&self.container()["volumeMounts"]);
         let path = |mount: &'a Value| mount["mountPath"].as_str().unwrap_or_default().trim_end_matches('/');
         let lost = "A member that comes back empty cannot rejoin, and its data is gone.";
@@ -139,13 +139,9 @@ impl<'a> StatefulSet<'a> {
     }
 
     pub fn owner(&self) -> Guard {
-        match quorate_backends::json::controller(self.object) {
-            Some(owner) => Guard::fail(
-                "owner",
-                format!("{owner} controls it, and may revert it or roll the pods in its own order."),
-            ),
-            None => Guard::pass("owner", "No operator controls it."),
-        }
+        let fault = controller(self.object)
+            .map(|owner| format!("{owner} controls it, and may revert it or roll the pods in its own order."));
+        fail_on("owner", fault, "No operator controls it.")
     }
 
     /// Under `OrderedReady` a pod is made again only while all before it are Ready, and without quorum none is.
@@ -174,15 +170,10 @@ impl<'a> StatefulSet<'a> {
                 "The controller manager has not caught up with this StatefulSet. Is it running?",
             );
         };
-        let mut behind: Vec<_> =
-            pods.iter().map(|(_, pod)| revision_of(pod)).filter(|revision| *revision != wanted).collect();
-        behind.sort_unstable();
-        behind.dedup();
+        let behind: BTreeSet<_> = pods.iter().map(|(_, pod)| revision_of(pod)).filter(|it| *it != wanted).collect();
+        let template = |revision| self.template(api, revision, but_resources);
         for revision in behind {
-            let (old, new) = match tokio::try_join!(
-                self.template(api, revision, but_resources),
-                self.template(api, wanted, but_resources)
-            ) {
+            let (old, new) = match tokio::try_join!(template(revision), template(wanted)) {
                 Ok(both) => both,
                 Err(failure) => return Guard::unread("template", &failure),
             };
@@ -199,12 +190,8 @@ impl<'a> StatefulSet<'a> {
     async fn template(&self, api: &Api, revision: &str, but_resources: bool) -> Result<Value, Failure> {
         let stored =
             ObjectRef::of("apps/v1", "ControllerRevision", self.object["metadata"]["namespace"].as_str(), revision);
-        let gone = || {
-            invalid(
-                format!("the revision {revision} that a pod was made from is gone"),
-                "Compare the pods with the template.",
-            )
-        };
+        let detail = format!("the revision {revision} that a pod was made from is gone");
+        let gone = || invalid(detail, "Compare the pods with the template.");
         let mut template = api.object(&stored).await?.ok_or_else(gone)?["data"]["spec"]["template"].clone();
         if let Some(resources) =
             template.pointer_mut(&format!("/spec/containers/{}/resources", self.index)).filter(|_| but_resources)
@@ -220,15 +207,12 @@ fn differing(a: &Value, b: &Value, path: &str) -> Vec<String> {
     match (a, b) {
         _ if a == b => Vec::new(),
         (Value::Object(left), Value::Object(right)) => {
-            let keys: std::collections::BTreeSet<_> = left.keys().chain(right.keys()).collect();
+            let keys: BTreeSet<_> = left.keys().chain(right.keys()).collect();
             keys.into_iter().flat_map(|key| differing(&a[key], &b[key], &format!("{path}.{key}"))).collect()
         }
-        (Value::Array(left), Value::Array(right)) if left.len() == right.len() => left
-            .iter()
-            .zip(right)
-            .enumerate()
-            .flat_map(|(i, (a, b))| differing(a, b, &format!("{path}[{i}]")))
-            .collect(),
+        (Value::Array(left), Value::Array(right)) if left.len() == right.len() => {
+            (0..left.len()).flat_map(|i| differing(&left[i], &right[i], &format!("{path}[{i}]"))).collect()
+        }
         _ => vec![path.trim_start_matches('.').to_owned()],
     }
 }

@@ -79,11 +79,9 @@ pub async fn recipe(env: &Env, action: &AutoscalerAction) -> Result<Recipe, Fail
         blast_radius.push("It stays a finding on every console until someone resumes it.".into());
     } else if !pause && (mark.is_some() || replicas == 0) {
         let unknown = || {
-            let detail = format!("{} holds no record of its replicas", draft.edit.object);
-            invalid(
-                detail,
-                format!("Scale it with kubectl, and remove any annotation and label {}.", marks::key(MarkKind::Paused)),
-            )
+            let key = marks::key(MarkKind::Paused);
+            let next_step = format!("Scale it with kubectl, and remove any annotation and label {key}.");
+            invalid(format!("{} holds no record of its replicas", draft.edit.object), next_step)
         };
         let mark = mark.flatten().filter(|mark| mark.original["replicas"].is_u64()).ok_or_else(unknown)?;
         if replicas == 0 {

@@ -21,19 +21,14 @@ pub async fn recipe(env: &Env, wanted: &Nodes, out: bool) -> Result<Recipe, Fail
     for (service, bound) in evidence.exposure.services.iter().zip(&lb.bound).filter(|(it, _)| it.class.is_none()) {
         let serving: Vec<_> = bound.iter().flat_map(|(it, _)| &it.attached).flat_map(|it| it.serving()).collect();
         let left = serving.iter().filter(|target| !own.contains(*target)).count();
-        blast_radius.push(match (bound, out) {
-            (Some((it, _)), true) if it.attached.iter().any(|it| it.states.is_none()) => {
-                format!("{} shares the group. How many healthy targets it keeps is not known.", service.key)
+        let (key, healthy) = (&service.key, count(serving.len(), "healthy target"));
+        blast_radius.push(match bound {
+            None => format!("{key} may share the group."),
+            Some(_) if !out => format!("{key} shares the group, and has {healthy}."),
+            Some((it, _)) if it.attached.iter().any(|it| it.states.is_none()) => {
+                format!("{key} shares the group. How many healthy targets it keeps is not known.")
             }
-            (Some(_), true) => format!(
-                "{} shares the group, and keeps {left} of {}.",
-                service.key,
-                count(serving.len(), "healthy target")
-            ),
-            (Some(_), false) => {
-                format!("{} shares the group, and has {}.", service.key, count(serving.len(), "healthy target"))
-            }
-            (None, _) => format!("{} may share the group.", service.key),
+            Some(_) => format!("{key} shares the group, and keeps {left} of {healthy}."),
         });
     }
     blast_radius

@@ -63,21 +63,21 @@ fn edits(recipe: &Recipe) -> impl Iterator<Item = (usize, &ObjectEdit)> {
     recipe.steps.iter().enumerate().filter_map(|(i, step)| Some((i, step.op.edit()?)))
 }
 
-async fn states(api: &Api, edits: &[(usize, &ObjectEdit)]) -> Result<Vec<State>, Failure> {
-    let config: Vec<_> = edits.iter().map(|(_, edit)| edit::look(api, edit)).collect();
-    futures::stream::iter(config).buffered(MAX_CONCURRENT).try_collect().await
+async fn states(api: &Api, edits: &[&ObjectEdit]) -> Result<Vec<State>, Failure> {
+    let reads: Vec<_> = edits.iter().map(|edit| edit::look(api, edit)).collect();
+    futures::stream::iter(reads).buffered(MAX_CONCURRENT).try_collect().await
 }
 
 pub async fn assess(work: &Work<'_>, finished: &[bool], whole: bool) -> Result<Assessment, Failure> {
     let (env, api) = (work.env, work.env.api()?);
-    let due: Vec<_> =
-        edits(work.recipe).filter(|(i, _)| !finished[*i]).take(if whole { usize::MAX } else { 1 }).collect();
+    let (steps, due): (Vec<_>, Vec<_>) =
+        edits(work.recipe).filter(|(i, _)| !finished[*i]).take(if whole { usize::MAX } else { 1 }).unzip();
     let states = states(api, &due).await?;
     let mut in_effect = finished.to_vec();
     let mut writes = Vec::new();
-    for ((i, edit), state) in due.iter().zip(&states) {
+    for ((i, edit), state) in steps.into_iter().zip(due).zip(&states) {
         match state {
-            State::InEffect => in_effect[*i] = true,
+            State::InEffect => in_effect[i] = true,
             State::Pending(present) if writes.len() < PREVIEWED => {
                 writes.push((edit::write(edit, present), present["metadata"]["labels"].clone()));
             }
@@ -102,14 +102,11 @@ pub async fn perform(work: &Work<'_>, op: &Op, run: &mut Run) -> Result<String, 
 }
 
 pub async fn verify(work: &Work<'_>, run: &mut Run) -> Result<String, Halt> {
-    let all: Vec<_> = edits(work.recipe).collect();
+    let all: Vec<_> = edits(work.recipe).map(|(_, edit)| edit).collect();
     let states = states(work.env.api()?, &all).await?;
-    match all.iter().zip(&states).find(|(_, state)| !matches!(state, State::InEffect)) {
-        Some(((_, edit), _)) => Err(Halt::failed(format!("{} has been changed again since its step.", edit.object))),
-        None => {
-            let edits: Vec<_> = all.iter().map(|(_, edit)| *edit).collect();
-            let targets = balancers::exclusion::await_controller(work.env, &edits, run).await;
-            Ok(format!("Read back as planned: {}.{targets}", count(all.len(), "object")))
-        }
+    if let Some((edit, _)) = all.iter().zip(&states).find(|(_, state)| !matches!(state, State::InEffect)) {
+        return Err(Halt::failed(format!("{} has been changed again since its step.", edit.object)));
     }
+    let targets = balancers::exclusion::await_controller(work.env, &all, run).await;
+    Ok(format!("Read back as planned: {}.{targets}", count(all.len(), "object")))
 }

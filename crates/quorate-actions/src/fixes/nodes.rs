@@ -34,7 +34,7 @@ pub async fn recipe(env: &Env, action: &NodeAction) -> Result<Recipe, Failure> {
 }
 
 pub fn listed(drafts: &[Draft]) -> String {
-    names(&drafts.iter().map(|draft| &draft.edit.object.name).collect::<Vec<_>>(), 3)
+    names(drafts.iter().map(|draft| &draft.edit.object.name), 3)
 }
 
 async fn label(env: &Env, words: &[String], selector: &Option<String>) -> Result<Fix, Failure> {
@@ -79,13 +79,9 @@ pub async fn read(env: &Env, wanted: &Nodes) -> Result<Vec<Draft>, Failure> {
         (Some(selector), _) => {
             proposal::nodes(selector).map_err(|why| invalid(why, "Write it as for kubectl -l."))?;
             let found = api.list(&ObjectRef::node(""), Some(("labelSelector", selector))).await?;
+            let try_it = "`quorate select --syntax kubernetes` tries a selector.";
             match found.len() {
-                0 => {
-                    return Err(invalid(
-                        format!("no node matches {selector}"),
-                        "`quorate select --syntax kubernetes` tries a selector.",
-                    ));
-                }
+                0 => return Err(invalid(format!("no node matches {selector}"), try_it)),
                 n if n > MAX_NODES => return Err(too_many()),
                 _ => found,
             }

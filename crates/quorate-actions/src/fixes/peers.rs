@@ -7,7 +7,7 @@ use quorate_core::model::{CALICO_STORAGE, Failure, ObjectRef, Recipe};
 use super::Fix;
 use crate::edit::Draft;
 use crate::request::BgpAction;
-use crate::{Env, invalid};
+use crate::{Env, invalid, no_such};
 
 pub async fn recipe(env: &Env, action: &BgpAction) -> Result<Recipe, Failure> {
     let BgpAction::SetSelector { peer, node_selector, peer_selector } = action;
@@ -17,15 +17,8 @@ pub async fn recipe(env: &Env, action: &BgpAction) -> Result<Recipe, Failure> {
     }
     let served_as =
         world.bgp_peers.get(name).and_then(|peer| peer.source.api_version.as_deref()).unwrap_or(CALICO_STORAGE);
-    let read = env.api()?.object(&ObjectRef::of(served_as, "BGPPeer", None, name)).await?.ok_or_else(|| {
-        let known: Vec<_> = world.bgp_peers.iter().map(|peer| &peer.name).collect();
-        let next_step = if known.is_empty() {
-            "This cluster has none.".into()
-        } else {
-            format!("There are {}.", names(&known, 12))
-        };
-        invalid(format!("there is no BGPPeer {name}"), next_step)
-    })?;
+    let missing = || no_such("BGPPeer", name, &world.bgp_peers.iter().map(|peer| &peer.name).collect::<Vec<_>>());
+    let read = env.api()?.object(&ObjectRef::of(served_as, "BGPPeer", None, name)).await?.ok_or_else(missing)?;
     let mut draft = Draft::new(served_as, "BGPPeer", read);
     let mut blast_radius = Vec::new();
     for (field, rival, text) in [("nodeSelector", "node", node_selector), ("peerSelector", "peerIP", peer_selector)] {
@@ -38,10 +31,8 @@ pub async fn recipe(env: &Env, action: &BgpAction) -> Result<Recipe, Failure> {
             return Err(invalid(format!("the {field} is empty"), "Write all() for every node."));
         }
         if draft.read["spec"][rival].as_str().is_some_and(|value| !value.is_empty()) {
-            return Err(invalid(
-                format!("BGPPeer {name} has a {rival}, so Calico allows it no {field}"),
-                "Make another BGPPeer.",
-            ));
+            let detail = format!("BGPPeer {name} has a {rival}, so Calico allows it no {field}");
+            return Err(invalid(detail, "Make another BGPPeer."));
         }
         draft.set(format!("/spec/{field}"), text.as_str());
         let matching: Vec<_> =

@@ -7,7 +7,7 @@ use quorate_core::analysis::network::Network;
 use quorate_core::analysis::planes::needed_routes_missing;
 use quorate_core::analysis::routing::Routing;
 use quorate_core::model::text::{count, number};
-use quorate_core::model::{Freshness, Guard, Node, ObjectEdit, Objects, Problem, Selects, Time, World};
+use quorate_core::model::{Guard, Node, ObjectEdit, Objects, Problem, Selects, Time, World};
 
 use crate::Env;
 
@@ -24,10 +24,7 @@ fn labels(edit: &ObjectEdit) -> impl Iterator<Item = (String, Option<&str>)> {
 fn relabelled(mut nodes: Objects<Node>, edits: &[&ObjectEdit]) -> Objects<Node> {
     for (edit, (key, value)) in edits.iter().flat_map(|edit| labels(edit).map(move |label| (edit, label))) {
         if let Some(node) = Arc::make_mut(&mut nodes).get_mut(&edit.object.name).map(Arc::make_mut) {
-            match value {
-                Some(value) => node.labels.set(&key, Some(value)),
-                None => node.labels.set(&key, None),
-            };
+            node.labels.set(&key, value);
         }
     }
     nodes
@@ -55,22 +52,17 @@ pub fn guard(world: &World, network: &Network, edits: &[&ObjectEdit], now: Time)
     (edits_peers || !keys.is_empty()).then_some(())?;
     if world.bgp_peers.problem() == Some(Problem::NotInstalled) {
         let absence = quorate_core::sources::calico::absence(world).filter(|why| !why.problem.is_absence());
-        return Some(
-            absence
-                .map_or_else(|| Guard::pass("routes", "Calico is not installed."), |why| Guard::unread("routes", &why)),
-        );
+        let Some(why) = absence else { return Some(Guard::pass("routes", "Calico is not installed.")) };
+        return Some(Guard::unread("routes", &why));
     }
-    let routing = match world.freshness(&world.bgp_peers, now).worse(world.freshness(&world.nodes, now)) {
-        Freshness::Failed(why) | Freshness::Stale { why, .. } => return Some(Guard::unread("routes", &why)),
-        _ if !edits_peers
-            && world.bgp_peers.value.is_some()
-            && !network.selectors.iter().any(|usage| usage.is_peering() && keys.iter().any(|key| usage.reads(key))) =>
-        {
-            return Some(Guard::pass("routes", "No BGPPeer selects by these labels."));
-        }
-        _ => network.routing.as_ref(),
-    };
-    let Some(before) = routing else {
+    if let Some(why) = world.freshness(&world.bgp_peers, now).worse(world.freshness(&world.nodes, now)).failure() {
+        return Some(Guard::unread("routes", &why));
+    }
+    let are_used = network.selectors.iter().any(|usage| usage.is_peering() && keys.iter().any(|key| usage.reads(key)));
+    if !edits_peers && world.bgp_peers.value.is_some() && !are_used {
+        return Some(Guard::pass("routes", "No BGPPeer selects by these labels."));
+    }
+    let Some(before) = network.routing.as_ref() else {
         return Some(Guard::unknown("routes", "Calico's configuration has not all been read."));
     };
     let after = edited(before, edits);
@@ -103,10 +95,7 @@ pub fn shifted_selectors(env: &Env, edits: &[&ObjectEdit]) -> Vec<String> {
         .filter_map(|usage| {
             let selector = usage.parsed.as_ref().ok()?;
             let among = |nodes: &Objects<Node>| {
-                edits
-                    .iter()
-                    .filter(|edit| nodes.get(&edit.object.name).is_some_and(|node| selector.selects(node)))
-                    .count()
+                edits.iter().filter_map(|edit| nodes.get(&edit.object.name)).filter(|it| selector.selects(it)).count()
             };
             let (was, is, all) = (among(&before), among(&after), usage.matches?);
             (was != is).then(|| {

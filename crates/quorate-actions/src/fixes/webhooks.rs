@@ -14,7 +14,7 @@ use super::Fix;
 use crate::admission::{API, KINDS, configurations};
 use crate::edit::Draft;
 use crate::request::WebhookAction;
-use crate::{Env, invalid};
+use crate::{Env, invalid, no_such};
 
 fn bypassed() -> [(&'static str, Value); 2] {
     [("failurePolicy", "Ignore".into()), ("timeoutSeconds", 1.into())]
@@ -34,11 +34,8 @@ fn is_named(draft: &Draft, wanted: &str) -> bool {
 }
 
 fn hooks(draft: &Draft) -> Vec<(usize, String)> {
-    items(&draft.read["webhooks"])
-        .iter()
-        .map(|hook| hook["name"].as_str().unwrap_or_default().to_owned())
-        .enumerate()
-        .collect()
+    let name = |hook: &Value| hook["name"].as_str().unwrap_or_default().to_owned();
+    items(&draft.read["webhooks"]).iter().map(name).enumerate().collect()
 }
 
 pub fn has_hook(draft: &Draft, wanted: &str) -> bool {
@@ -46,16 +43,12 @@ pub fn has_hook(draft: &Draft, wanted: &str) -> bool {
 }
 
 fn mark_on(draft: &Draft) -> Result<Option<StoredMark>, Failure> {
-    let damaged = || {
+    let Some(mark) = StoredMark::on(&draft.read, MarkKind::Bypassed) else { return Ok(None) };
+    mark.filter(|mark| mark.original.is_object()).map(Some).ok_or_else(|| {
         let key = marks::key(MarkKind::Bypassed);
-        invalid(
-            format!("the annotation {key} on {} cannot be read", draft.edit.object),
-            "Put the webhook back by hand, and remove it.",
-        )
-    };
-    StoredMark::on(&draft.read, MarkKind::Bypassed)
-        .map(|mark| mark.filter(|mark| mark.original.is_object()).ok_or_else(damaged))
-        .transpose()
+        let detail = format!("the annotation {key} on {} cannot be read", draft.edit.object);
+        invalid(detail, "Put the webhook back by hand, and remove it.")
+    })
 }
 
 pub async fn recipe(env: &Env, action: &WebhookAction) -> Result<Recipe, Failure> {
@@ -68,12 +61,7 @@ pub async fn recipe(env: &Env, action: &WebhookAction) -> Result<Recipe, Failure
     let (hooks, configurations): (Vec<_>, Vec<_>) = wanted.iter().cloned().partition(is_hook);
     if let Some(unknown) = configurations.iter().find(|name| !drafts.iter().any(|draft| is_named(draft, name))) {
         let known: Vec<_> = drafts.iter().map(|draft| &draft.edit.object.name).collect();
-        let next_step = if known.is_empty() {
-            "This cluster has none.".into()
-        } else {
-            format!("There are {}.", names(&known, 12))
-        };
-        return Err(invalid(format!("there is no webhook configuration {unknown}"), next_step));
+        return Err(no_such("webhook configuration", unknown, &known));
     }
     drafts.retain(|draft| match wanted.is_empty() {
         true => StoredMark::on(&draft.read, MarkKind::Bypassed).is_some(),
@@ -123,13 +111,8 @@ pub fn bypass(env: &Env, mut drafts: Vec<Draft>, only: &[String]) -> Result<Fix,
         "Writes that it does not answer in 1 s are allowed: not validated and, if it mutates, not changed.".into(),
         "It stays a finding on every console until someone puts it back.".into(),
     ];
-    Ok(Fix {
-        title: format!("Bypass the admission webhook {}", names(only, 3)),
-        scope: "webhooks",
-        verb: "Bypass",
-        drafts,
-        blast_radius,
-    })
+    let title = format!("Bypass the admission webhook {}", names(only, 3));
+    Ok(Fix { title, scope: "webhooks", verb: "Bypass", drafts, blast_radius })
 }
 
 fn restore(mut drafts: Vec<Draft>) -> Result<Fix, Failure> {
@@ -137,12 +120,8 @@ fn restore(mut drafts: Vec<Draft>) -> Result<Fix, Failure> {
         vec!["If the webhook is still dead, the writes it covers are held and refused again.".to_owned()];
     for draft in &mut drafts {
         let Some(mark) = mark_on(draft)? else { continue };
-        blast_radius.push(format!(
-            "{} planned the bypass of {} at {}.",
-            mark.by,
-            draft.edit.object.name,
-            clock(mark.at, Time::now())
-        ));
+        let at = clock(mark.at, Time::now());
+        blast_radius.push(format!("{} planned the bypass of {} at {at}.", mark.by, draft.edit.object.name));
         for (i, name) in hooks(draft).into_iter().filter(|(_, name)| mark.original[name].is_object()) {
             draft.pin(format!("/webhooks/{i}/name"));
             for (field, value) in bypassed() {
@@ -155,10 +134,8 @@ fn restore(mut drafts: Vec<Draft>) -> Result<Fix, Failure> {
         draft.mark(MarkKind::Bypassed, None);
     }
     let listed: Vec<_> = drafts.iter().map(|draft| &draft.edit.object.name).collect();
-    let title = format!(
-        "Put back the admission webhooks of {}",
-        if listed.is_empty() { "every bypass".into() } else { names(&listed, 3) }
-    );
+    let whose = if listed.is_empty() { "every bypass".into() } else { names(&listed, 3) };
+    let title = format!("Put back the admission webhooks of {whose}");
     Ok(Fix { title, scope: "webhooks", verb: "Put back", drafts, blast_radius })
 }
 

@@ -63,16 +63,13 @@ impl Tally {
         let Counters { requests, errors } = self.live;
         let allowed = gates.max_error_percent / 100.0 * requests.max(gates.min_requests) as f64;
         let seen = format!("{} in {}", count(errors as usize, "error"), count(requests as usize, "live request"));
+        let (limit, needed) = (percent(gates.max_error_percent), gates.min_requests.max(1));
         let (verdict, more) = match errors as f64 {
             errors if errors > allowed * if has_soaked { 1.0 } else { 2.0 } => {
-                (Verdict::Fail, format!(", above {}", percent(gates.max_error_percent)))
+                (Verdict::Fail, format!(", above {limit}"))
             }
-            errors if errors > allowed => {
-                (Verdict::Unknown, format!(", above {} so far", percent(gates.max_error_percent)))
-            }
-            _ if requests < gates.min_requests.max(1) => {
-                (Verdict::Unknown, format!(", too few: it requires {}", number(gates.min_requests.max(1) as usize)))
-            }
+            errors if errors > allowed => (Verdict::Unknown, format!(", above {limit} so far")),
+            _ if requests < needed => (Verdict::Unknown, format!(", too few: it requires {}", number(needed as usize))),
             _ => (Verdict::Pass, String::new()),
         };
         reading("haproxy", verdict, seen + &more)
@@ -130,19 +127,18 @@ pub async fn query(source: &Prometheus, gates: &Gates, since: Duration) -> (Gate
     let (scale, limit) = source.max.map_or((100.0, gates.max_error_percent), |max| (1.0, max));
     let show =
         |value: f64| if source.max.is_some() { format!("{}", (value * 1e4).round() / 1e4) } else { percent(value) };
-    let (verdict, detail) = match value.and_then(|value| Ok((value * scale, requests?, fresh?))) {
-        Err(why) => return (reading("prometheus", Verdict::Unknown, why.detail), None),
+    let unknown = |why: String| (reading("prometheus", Verdict::Unknown, why), None);
+    match value.and_then(|value| Ok((value * scale, requests?, fresh?))) {
+        Err(why) => unknown(why.detail),
         Ok((_, Some(requests), ())) if requests < gates.min_requests as f64 => {
-            return (reading("prometheus", Verdict::Unknown, format!("{requests:.0} requests are too few")), None);
+            unknown(format!("{requests:.0} requests are too few"))
         }
-        Ok((value, ..)) if value > limit => (Verdict::Fail, (value, "above")),
-        Ok((value, ..)) => (Verdict::Pass, (value, "within")),
-    };
-    let (value, word) = detail;
-    (
-        reading("prometheus", verdict, format!("{}, {word} {}", show(value), show(limit))),
-        source.max.is_none().then_some(value),
-    )
+        Ok((value, ..)) => {
+            let (verdict, word) = if value > limit { (Verdict::Fail, "above") } else { (Verdict::Pass, "within") };
+            let detail = format!("{}, {word} {}", show(value), show(limit));
+            (reading("prometheus", verdict, detail), source.max.is_none().then_some(value))
+        }
+    }
 }
 
 /// `streak` counts answers in a row: good ones up from 0, bad ones down.

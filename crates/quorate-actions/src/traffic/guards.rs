@@ -4,12 +4,12 @@ use quorate_backends::traffic::{httproute, probe, prometheus};
 use quorate_core::analysis::weights::{is_near, order, share_by_weight, why_inexact};
 use quorate_core::model::text::{names, percent};
 use quorate_core::model::{
-    Edge, EdgeReading, Failure, Gates, Guard, Instance, Problem, Route, Split, Time, Traffic, public_url,
+    Edge, EdgeReading, Failure, Finding, Gates, Guard, Instance, Problem, Route, Split, Time, Traffic, public_url,
 };
 use quorate_core::rules::traffic::traffic_changed::drift;
 
 use super::recipe::goes_down;
-use super::{asked, secrets, unchanged};
+use super::{answering, asked, secrets, unchanged};
 use crate::admission;
 use crate::work::{Assessment, Work};
 
@@ -25,9 +25,8 @@ pub async fn assess(work: &Work<'_>, traffic: &Traffic, finished: &[bool], whole
     found.warnings.extend(drift(&env.world(), route, &reading, Time::now()).map(|it| format!("{}.", it.summary)));
     let critical =
         super::gates::critical_findings(env).unwrap_or_default().into_iter().filter(|it| it.caused_by.is_none());
-    found
-        .warnings
-        .extend(critical.take(3).map(|it| format!("Critical already, so no gate will stop for it: {}.", it.summary)));
+    let warning = |it: Finding| format!("Critical already, so no gate will stop for it: {}.", it.summary);
+    found.warnings.extend(critical.take(3).map(warning));
     found.warnings.extend(cautions(route, &reading, next));
 
     if traffic.is_retreat && goes_down(route, &reading, next) {
@@ -82,24 +81,18 @@ fn edge(route: &Route, reading: &EdgeReading) -> Guard {
             return Guard::fail("edge", format!("On {place}, {flaw}."));
         } else if !unlisted_servers.is_empty() {
             let who = names(&unlisted_servers, 6);
-            return Guard::fail(
-                "edge",
-                format!("On {place}, traffic also goes to {who}. Add each to `live` or `standby`."),
-            );
+            let detail = format!("On {place}, traffic also goes to {who}. Add each to `live` or `standby`.");
+            return Guard::fail("edge", detail);
         } else if let Some(why) = &instance.unconfirmed {
             return Guard::unknown("edge", format!("On {place}, {why}."));
         } else if let Some(why) = &instance.health_unread {
             return Guard::unknown("edge", format!("On {place}, the servers' health cannot be read: {why}."));
         }
     }
-    Guard::pass(
-        "edge",
-        if reading.is_empty() {
-            "It cannot be read, so it is not checked."
-        } else {
-            "It answers, and accepts weights."
-        },
-    )
+    match reading.is_empty() {
+        true => Guard::pass("edge", "It cannot be read, so it is not checked."),
+        false => Guard::pass("edge", "It answers, and accepts weights."),
+    }
 }
 
 pub async fn standby(route: &Route, reading: &EdgeReading) -> Guard {
@@ -137,27 +130,23 @@ pub async fn standby(route: &Route, reading: &EdgeReading) -> Guard {
 }
 
 fn share(route: &Route, reading: &EdgeReading, due: &[&Split]) -> Guard {
-    for (i, instance) in reading.iter().enumerate().filter_map(|(i, it)| Some((i, it.as_ref().ok()?))) {
+    for (i, instance) in answering(reading) {
         if route.live.iter().all(|name| instance.is_down(name)) {
             return Guard::fail("share", format!("The live side ({}) is down.", names(&route.live, 6)));
         }
         // The `standby` guard reports that.
         let has_standby = route.standby.iter().any(|name| !instance.is_down(name));
-        for (split, weights) in
-            due.iter().filter(|_| has_standby).filter_map(|split| Some((split, split.weights.get(i)?)))
-        {
+        for split in due.iter().filter(|_| has_standby) {
+            let Some(weights) = split.weights.get(i) else { continue };
+            let asked = asked(split);
             if let Some(why) = why_inexact(route, instance, weights) {
                 let advice = "Use `balance roundrobin` and an admin socket.";
-                return Guard::unknown("share", format!("{} cannot be promised: {why}. {advice}", asked(split)));
+                return Guard::unknown("share", format!("{asked} cannot be promised: {why}. {advice}"));
             }
-            let (real, wanted) =
-                (share_by_weight(route, instance, weights).unwrap_or(0.0), split.percent.unwrap_or(0.0));
-            if !is_near(real, wanted) {
+            let real = share_by_weight(route, instance, weights).unwrap_or(0.0);
+            if !is_near(real, split.percent.unwrap_or(0.0)) {
                 let advice = "Plan again if a server has come or gone; finer shares need more standby servers.";
-                return Guard::fail(
-                    "share",
-                    format!("The weights for {} give {}. {advice}", asked(split), percent(real)),
-                );
+                return Guard::fail("share", format!("The weights for {asked} give {}. {advice}", percent(real)));
             }
         }
     }
@@ -167,13 +156,8 @@ fn share(route: &Route, reading: &EdgeReading, due: &[&Split]) -> Guard {
 fn cautions(route: &Route, reading: &EdgeReading, next: &Split) -> Vec<String> {
     let mut all = Vec::new();
     for (instance, weights) in reading.iter().zip(&next.weights).filter_map(|(it, to)| Some((it.as_ref().ok()?, to))) {
-        all.extend(
-            instance
-                .cautions
-                .iter()
-                .chain(why_inexact(route, instance, weights))
-                .map(|why| format!("Warns that {why}.")),
-        );
+        let reasons = instance.cautions.iter().chain(why_inexact(route, instance, weights));
+        all.extend(reasons.map(|why| format!("Note that {why}.")));
         let down: Vec<_> = route.live.iter().filter(|name| instance.is_down(name)).collect();
         if !down.is_empty() && next.percent > Some(0.0) {
             let effect = if instance.fails_over { "Below 100% each keeps weight 0" } else { "Their part gets errors" };
@@ -196,4 +180,18 @@ async fn query(gates: &Gates, warnings: &mut Vec<String>) -> Option<Guard> {
         }
     }
     Some(Guard::pass("gates", "Prometheus takes the queries."))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_caution_of_the_edge_is_a_sentence() {
+        let (name, edge) = ("web".into(), Edge::Manual);
+        let route = Route { name, edge, live: Vec::new(), standby: Vec::new(), standby_probe: None, rejects: false };
+        let instance = Instance { cautions: vec!["session affinity is off".into()], ..Instance::default() };
+        let next = Split { percent: Some(0.0), weights: vec![Default::default()] };
+        assert_eq!(cautions(&route, &vec![Ok(instance)], &next), ["Note that session affinity is off."]);
+    }
 }

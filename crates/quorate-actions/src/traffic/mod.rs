@@ -21,7 +21,7 @@ use quorate_backends::traffic::{Conflict, WeightChange};
 use quorate_core::analysis::traffic::{how_changed, is_among, last_run, share_text, weights_text};
 use quorate_core::analysis::weights::{ceiling, order, share_by_weight, why_inexact};
 use quorate_core::model::text::{names, percent};
-use quorate_core::model::{Edge, EdgeReading, Guard, Instance, Nudge, Route, Split, Traffic, Weights};
+use quorate_core::model::{Edge, EdgeReading, Guard, Instance, Nudge, Outcome, Route, Split, Traffic, Weights};
 
 const RUNS_SEARCHED: usize = 20;
 const GATEWAY_TIMEOUT: Duration = Duration::from_secs(30);
@@ -49,10 +49,14 @@ fn asked(split: &Split) -> String {
     split.percent.map_or("an unknown share".into(), percent)
 }
 
+/// The instances that answered, each with its index.
+fn answering(reading: &EdgeReading) -> impl Iterator<Item = (usize, &Instance)> {
+    reading.iter().enumerate().filter_map(|(i, instance)| Some((i, instance.as_ref().ok()?)))
+}
+
 /// Fails if some instance holds weights that are none of `splits`.
 fn unchanged(route: &Route, reading: &EdgeReading, splits: &[&Split]) -> Guard {
-    let mut instances = reading.iter().enumerate().filter_map(|(i, instance)| Some((i, instance.as_ref().ok()?)));
-    match instances.find(|(i, it)| !is_among(route, *i, it, splits)) {
+    match answering(reading).find(|(i, it)| !is_among(route, *i, it, splits)) {
         Some((i, it)) => Guard::fail("unchanged", format!("{}. Plan again from there.", how_changed(route, i, it))),
         None => Guard::pass("unchanged", "The weights are still those that the step starts from."),
     }
@@ -65,7 +69,7 @@ fn is_still_ours(env: &Env, route: &Route, run: &Run) -> Result<(), Halt> {
     let has_written = runs.iter().any(|it| it.id == run.id() && !it.writes.is_empty());
     last_run(runs.iter(), route).filter(|last| has_written && last.id != run.id()).map_or(Ok(()), |last| {
         let detail = format!("{} has since run: {}. Plan again from there.", last.who, last.recipe.title);
-        Err(Halt::blocked(&[&Guard::fail("unchanged", detail).absolute()]))
+        Err(Guard::fail("unchanged", detail).into())
     })
 }
 
@@ -91,7 +95,7 @@ pub async fn perform(work: &Work<'_>, traffic: &Traffic, step: usize, run: &mut 
     let reading = env.edges().read(route).await;
     if !traffic.is_retreat {
         let still = unchanged(route, &reading, &around);
-        still.passes().then_some(()).ok_or_else(|| Halt::blocked(&[&still]))?;
+        still.passes().then_some(()).ok_or(still)?;
         reading.iter().find_map(|it| it.as_ref().err()).map_or(Ok(()), |failure| Err(failure.clone()))?;
     }
     is_still_ours(env, route, run)?;
@@ -151,14 +155,11 @@ async fn set(
         }
     }
     if !route.edge.can_be_read() {
-        return match trouble.pop() {
-            Some((_, failure)) => Err(failure.into()),
-            None => Ok(ReadBack::unread(format!(
-                "{} was told {}. Without a get command it is not read back.",
-                route.name,
-                asked(to)
-            ))),
-        };
+        if let Some((_, failure)) = trouble.pop() {
+            return Err(failure.into());
+        }
+        let text = format!("{} was told {}. Without a get command it is not read back.", route.name, asked(to));
+        return Ok(ReadBack::unread(text));
     }
     let (mut shares, mut reading) = (Vec::new(), edges.read(route).await);
     let is_pending = |it: &Instance| it.unconfirmed.is_some() && it.flaws.is_empty();
@@ -198,9 +199,7 @@ async fn set_by_hand(route: &Route, to: &Split, run: &mut Run) -> Result<String,
         run.wait(&what).await?;
         match run.nudge() {
             Some(Nudge::Advance) => return Ok(format!("A person says that {} is at {}.", route.name, asked(to))),
-            Some(Nudge::Back) => {
-                return Err(Halt(quorate_core::model::Outcome::Aborted, "The step was declined.".into()));
-            }
+            Some(Nudge::Back) => return Err(Halt(Outcome::Aborted, "The step was declined.".into())),
             None => {}
         }
     }

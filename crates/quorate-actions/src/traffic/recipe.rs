@@ -13,7 +13,7 @@ use quorate_core::model::{
 };
 use quorate_core::rules::traffic::traffic_changed::drift;
 
-use super::{asked, secrets, shortfall};
+use super::{answering, asked, secrets, shortfall};
 use crate::request::TrafficAction;
 use crate::traffic::{RampSettings, RouteSettings, Routes};
 use crate::{Env, invalid};
@@ -35,7 +35,7 @@ pub fn route(routes: &Routes, name: &str, flags: &RouteSettings) -> Result<(Rout
     let settings = match routes.get(name) {
         Some(stored) => flags.or(stored),
         None if *flags == RouteSettings::default() => {
-            let known = if routes.is_empty() { "none".into() } else { names(&routes.keys().collect::<Vec<_>>(), 8) };
+            let known = if routes.is_empty() { "none".into() } else { names(routes.keys(), 8) };
             return Err(wrong(name, format!("it is not among those in the settings ({known})")));
         }
         None => flags.clone(),
@@ -51,11 +51,8 @@ pub fn route(routes: &Routes, name: &str, flags: &RouteSettings) -> Result<(Rout
 }
 
 fn check_url(name: &str, key: &str, url: &Option<String>) -> Result<(), Failure> {
-    url.as_deref()
-        .map(parse_url)
-        .transpose()
-        .map(drop)
-        .map_err(|why| wrong(name, format!("its `{key}` is wrong: {why}")))
+    let Some(url) = url else { return Ok(()) };
+    parse_url(url).map(drop).map_err(|why| wrong(name, format!("its `{key}` is wrong: {why}")))
 }
 
 fn gates(env: &Env, route: &Route, ramp: RampSettings) -> Result<Gates, Failure> {
@@ -114,8 +111,7 @@ impl Start {
         let left = last.map(meant_by).unwrap_or_default();
         let at_least =
             last.into_iter().flat_map(left_by).map(|it| it.percent.unwrap_or(0.0)).reduce(f64::min).unwrap_or(0.0);
-        let read = || reading.iter().enumerate().filter_map(|(i, it)| Some((i, it.as_ref().ok()?)));
-        let is_ours = !left.is_empty() && read().all(|(i, it)| is_among(&route, i, it, &left));
+        let is_ours = !left.is_empty() && answering(&reading).all(|(i, it)| is_among(&route, i, it, &left));
         let from = match left[..] {
             [only] if reading.is_empty() => only.clone(),
             _ if reading.is_empty() => Split { percent: None, weights: vec![Weights::new()] },
@@ -124,7 +120,7 @@ impl Start {
                 let weights =
                     reading.iter().map(|it| it.as_ref().map(|it| it.weights(&route)).unwrap_or_default()).collect();
                 let as_asked = left.iter().find(|split| split.weights == weights).and_then(|split| split.percent);
-                Split { percent: as_asked.or(read().map(|(_, it)| share(it)).reduce(f64::max)), weights }
+                Split { percent: as_asked.or(reading.iter().flatten().map(share).reduce(f64::max)), weights }
             }
         };
         // After a run that did not finish, 100% is more likely a reload's doing than ours.
@@ -154,11 +150,8 @@ impl Start {
                 Some(_) => "an unknown share".into(),
                 None => share_by_weight(route, instance, weights).map_or("no server any traffic".into(), percent),
             };
-            title += &format!(
-                ": {}{}",
-                weights_text(weights),
-                if real == title { String::new() } else { format!(", which gives {real}") }
-            );
+            let gives = if real == title { String::new() } else { format!(", which gives {real}") };
+            title += &format!(": {}{gives}", weights_text(weights));
         }
         let mut by_hand = Vec::new();
         if let Edge::Haproxy { sockets, backend } = &route.edge {
@@ -180,7 +173,7 @@ impl Start {
             goes_down(&self.route, &self.reading, to) && (!self.reading.is_empty() || to.percent <= Some(self.at_least))
         });
         let floor = if starts_downward || self.from.percent.is_none() { self.split(0.0) } else { self.from.clone() };
-        let (route, last) = (&self.route, splits.last().map(asked).unwrap_or_default());
+        let (route, from, last) = (&self.route, asked(&self.from), splits.last().map(asked).unwrap_or_default());
         let places = route.edge.instances().into_iter().enumerate();
         let diff = places.map(|(i, place)| match self.reading.get(i) {
             Some(Ok(it)) if route.edge.knows_only_percent() => format!("{place}: {} → {last}", share_text(route, it)),
@@ -188,7 +181,7 @@ impl Start {
                 format!("{place}: {} ({}) → {last}", share_text(route, it), weights_text(&it.weights(route)))
             }
             Some(Err(_)) => format!("{place}: unread → {last}"),
-            None => format!("{place}: {}, according to the journal → {last}", asked(&self.from)),
+            None => format!("{place}: {from}, according to the journal → {last}"),
         });
         let mut blast_radius = vec![match route.edge.knows_only_percent() {
             true => format!("All traffic of {}. Open connections stay where they are.", route.name),
@@ -199,11 +192,9 @@ impl Start {
             ),
         }];
         blast_radius.extend(gates.iter().map(|gates| describe(route, gates)));
-        if let Some(first) =
-            splits.first().filter(|to| gates.is_some() && starts_downward && to.weights != self.from.weights)
-        {
-            blast_radius
-                .insert(0, format!("It begins by LOWERING the share from {} to {}.", asked(&self.from), asked(first)));
+        let is_lowered = |to: &&Split| gates.is_some() && starts_downward && to.weights != self.from.weights;
+        if let Some(first) = splits.first().filter(is_lowered) {
+            blast_radius.insert(0, format!("It begins by LOWERING the share from {from} to {}.", asked(first)));
         }
         if matches!(route.edge, Edge::Haproxy { .. }) {
             blast_radius
@@ -225,17 +216,16 @@ impl Start {
             confirm: route.name.clone(),
             cluster: match route.edge.is_in_cluster() {
                 true => env.world().cluster_id(),
-                false => ClusterId { server: names(&route.edge.instances(), 3), ..ClusterId::default() },
+                false => ClusterId { server: names(route.edge.instances(), 3), ..ClusterId::default() },
             },
             steps,
             diff: diff.collect(),
             blast_radius,
             undo: match is_known {
                 true if !has_commands => Undo::none(format!(
-                    "The journal does not keep a command's arguments. To go back to {}, run `traffic set` with the same options.",
-                    asked(&self.from)
+                    "The journal does not keep a command's arguments. To go back to {from}, run `traffic set` with the same options."
                 )),
-                true => Undo::by(format!("`undo` puts the weights for {} back in one step.", asked(&self.from))),
+                true => Undo::by(format!("`undo` puts the weights for {from} back in one step.")),
                 false => Undo::none("The present share is not known everywhere. `traffic set` sets any."),
             },
             undoes: None,
@@ -251,14 +241,12 @@ pub fn goes_down(route: &Route, reading: &EdgeReading, to: &Split) -> bool {
 
 fn describe(route: &Route, gates: &Gates) -> String {
     let errors = percent(gates.max_error_percent);
+    let limit = |source: &Prometheus| source.max.map_or(errors.clone(), |max| max.to_string());
     let all = [
         matches!(route.edge, Edge::Haproxy { .. }).then(|| {
             format!("at most {errors} errors in {} or more, by HAProxy", count(gates.min_requests as usize, "request"))
         }),
-        gates
-            .prometheus
-            .as_ref()
-            .map(|it| format!("Prometheus at most {}", it.max.map_or(errors.clone(), |max| max.to_string()))),
+        gates.prometheus.as_ref().map(|it| format!("Prometheus at most {}", limit(it))),
         gates.probe.as_ref().map(|url| format!("{} answers", public_url(url))),
         gates.known_findings.as_ref().map(|_| "no new critical finding".into()),
         gates.person.then(|| "a person".into()),
@@ -306,10 +294,8 @@ pub async fn recipe(env: &Env, action: &TrafficAction) -> Result<Recipe, Failure
                     steps.push(now);
                 }
             }
-            let (title, splits) = (
-                format!("Ramp traffic {} to {last}", start.route.name),
-                steps.iter().map(|it| start.split(*it)).collect(),
-            );
+            let title = format!("Ramp traffic {} to {last}", start.route.name);
+            let splits = steps.iter().map(|it| start.split(*it)).collect();
             Ok(start.recipe(env, title, splits, Some(gates)))
         }
     }

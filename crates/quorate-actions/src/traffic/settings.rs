@@ -113,9 +113,8 @@ pub struct RampSettings {
 /// `60`, `"60s"` or `"2m"`.
 fn seconds<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<u64>, D::Error> {
     let value = toml::Value::deserialize(from)?;
-    parse_seconds(&value.as_str().map_or_else(|| value.to_string(), Into::into))
-        .map(Some)
-        .map_err(serde::de::Error::custom)
+    let text = value.as_str().map_or_else(|| value.to_string(), Into::into);
+    parse_seconds(&text).map(Some).map_err(serde::de::Error::custom)
 }
 
 fn list_or<T: Clone>(first: &[T], second: &[T]) -> Vec<T> {
@@ -225,14 +224,8 @@ impl RouteSettings {
         } else if self.rejects && !edge.knows_only_percent() {
             return Err("`rejects` is only for the drivers command and manual".into());
         }
-        Ok(Route {
-            name: clean(name),
-            edge,
-            live,
-            standby,
-            standby_probe: self.standby_probe.clone(),
-            rejects: self.rejects,
-        })
+        let standby_probe = self.standby_probe.clone();
+        Ok(Route { name: clean(name), edge, live, standby, standby_probe, rejects: self.rejects })
     }
 }
 

@@ -63,13 +63,8 @@ impl<'a> Soak<'a> {
                 add_point(&mut ramp.points, point);
             });
             if with(Verdict::Fail).next().is_some() {
-                return Err(self
-                    .step_back(
-                        Outcome::Failed,
-                        format!("At {share} a gate failed: {}.", listed(with(Verdict::Fail))),
-                        run,
-                    )
-                    .await);
+                let why = format!("At {share} a gate failed: {}.", listed(with(Verdict::Fail)));
+                return Err(self.step_back(Outcome::Failed, why, run).await);
             }
             match run.nudge() {
                 Some(Nudge::Back) => {
@@ -77,18 +72,15 @@ impl<'a> Soak<'a> {
                 }
                 Some(Nudge::Advance) => {
                     let seen = listed(all.iter().filter(|gate| gate.name != "person"));
-                    return Ok(format!(
-                        "A person advanced it from {share} after {} s. {seen}",
-                        self.began.elapsed().as_secs()
-                    ));
+                    let soaked = self.began.elapsed().as_secs();
+                    return Ok(format!("A person advanced it from {share} after {soaked} s. {seen}"));
                 }
                 None if !left.is_zero() || run.is_held() => run.progressed(),
                 None if open.is_empty() => return Ok(format!("{share} passed{}. {}", measured(&point), listed(&all))),
                 None if run.waited() > run.step_timeout => {
-                    return Err(Halt::failed(format!(
-                        "It stays at {share}: after {} s it was still waiting on {open}.",
-                        run.waited().as_secs()
-                    )));
+                    let waited = run.waited().as_secs();
+                    let why = format!("It stays at {share}: after {waited} s it was still waiting on {open}.");
+                    return Err(Halt::failed(why));
                 }
                 None => {
                     let holders: String = with(Verdict::Unknown).map(|gate| gate.name.as_str()).collect();
@@ -117,7 +109,7 @@ impl<'a> Soak<'a> {
             match instance.weights(route) == *ours {
                 true => {}
                 false if was_reloaded && is_downward(route, instance, ours) => run.say(how_changed(route, i, instance)),
-                false => return Err(Halt::blocked(&[&guard])),
+                false => return Err(guard.into()),
             }
         }
         set(self.env, route, now.clone(), self.at, false, run).await?.without_conflict()?;
@@ -155,16 +147,16 @@ impl<'a> Soak<'a> {
     async fn step_back(&self, outcome: Outcome, why: String, run: &mut Run) -> Halt {
         let (route, back) = (self.route, asked(self.back));
         run.say(&why);
-        run.retreat();
-        if let Err(write_conflict) = is_still_ours(self.env, route, run) {
-            return write_conflict;
+        run.clearance.retreat();
+        if let Err(overtaken) = is_still_ours(self.env, route, run) {
+            return overtaken;
         } else if route.edge == Edge::Manual {
             return Halt(outcome, format!("{why} Set {} back to {back} by hand, NOW.", route.name));
         }
         // A gate may have taken seconds, in which someone may have gone further down.
-        let mut now = self.env.edges().read(route).await;
+        let now = self.env.edges().read(route).await;
         let mut to = self.back.clone();
-        for (instance, weights) in now.iter_mut().zip(&mut to.weights) {
+        for (instance, weights) in now.iter().zip(&mut to.weights) {
             if let Some(it) = instance.as_ref().ok().filter(|it| !is_downward(route, it, weights)) {
                 *weights = it.weights(route);
             }
@@ -179,9 +171,7 @@ impl<'a> Soak<'a> {
                 });
                 Halt(outcome, format!("{why}{STEPPED_BACK}{back}: {}", read_back.text))
             }
-            Err(Halt(_, trouble)) => {
-                Halt(Outcome::Failed, format!("{why} It COULD NOT step back to {back}: {trouble}"))
-            }
+            Err(Halt(_, trouble)) => Halt::failed(format!("{why} It COULD NOT step back to {back}: {trouble}")),
         }
     }
 }

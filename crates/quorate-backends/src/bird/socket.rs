@@ -16,7 +16,10 @@ const REPLY_TIMEOUT: Duration = Duration::from_secs(3);
 const MAX_REPLY: u64 = 32 << 20;
 
 pub async fn sample_socket(path: &Path, detail: Detail) -> Result<BirdSample, Failure> {
-    let outcome = tokio::time::timeout(REPLY_TIMEOUT, converse(path, detail)).await;
+    let named_for_v6 = path.file_name().is_some_and(|name| name.to_string_lossy().contains("bird6"));
+    let family = if named_for_v6 { Family::V6 } else { Family::V4 };
+    let sample = async { Conversation::over(UnixStream::connect(path).await?).sample(family, detail).await };
+    let outcome = tokio::time::timeout(REPLY_TIMEOUT, sample).await;
     outcome.unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into())).map_err(|error| {
         let (problem, next_step) = match error.kind() {
             io::ErrorKind::ConnectionRefused => (Problem::Refused, "Check that BIRD is running."),
@@ -26,13 +29,6 @@ pub async fn sample_socket(path: &Path, detail: Detail) -> Result<BirdSample, Fa
         };
         Failure::new(problem, format!("the BIRD socket {}: {error}", path.display()), next_step)
     })
-}
-
-async fn converse(path: &Path, detail: Detail) -> io::Result<BirdSample> {
-    let named_for_v6 = path.file_name().is_some_and(|name| name.to_string_lossy().contains("bird6"));
-    Conversation::over(UnixStream::connect(path).await?)
-        .sample(if named_for_v6 { Family::V6 } else { Family::V4 }, detail)
-        .await
 }
 
 pub struct Conversation<S> {

@@ -39,12 +39,10 @@ fn add(all: &mut Vec<Resource>, api_version: String, kind: &Value, plural: &Valu
 /// Also returns what could not be found out.
 pub async fn discover(api: &Api) -> Result<(Vec<Resource>, Vec<(String, Failure)>), Failure> {
     let (served, mut all, mut unread) = (Served::discover(api).await?, Vec::new(), Vec::new());
-    for (group, versions) in
-        served.0.iter().filter(|(it, _)| schema::is_built_in(it) || EXTENSIONS.contains(&it.as_str()))
-    {
-        for api_version in
-            versions.iter().map(|version| format!("{group}/{version}").trim_start_matches('/').to_owned())
-        {
+    let is_own = |group: &str| schema::is_built_in(group) || EXTENSIONS.contains(&group);
+    for (group, versions) in served.0.iter().filter(|(group, _)| is_own(group)) {
+        for version in versions {
+            let api_version = format!("{group}/{version}").trim_start_matches('/').to_owned();
             let listing = api.json(&api_root(&api_version)).await?.unwrap_or_default();
             // What cannot be watched is computed, not stored.
             let is_stored = |it: &&Value| items(&it["verbs"]).iter().any(|verb| verb == "watch");

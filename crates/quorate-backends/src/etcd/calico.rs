@@ -40,14 +40,9 @@ type Signature = Vec<(i64, i64)>;
 pub async fn follow(mut etcd: CalicoEtcd, catalogue: Arc<Catalogue>, sink: Sink) {
     let mut known: Option<(Signature, CalicoStore)> = None;
     let mut connection = None;
+    let next_step = "Check [calico.etcd] in the settings.";
+    let absent = || Failure::new(Problem::NotInstalled, "etcd holds no Calico resources", next_step);
     loop {
-        let absent = || {
-            Failure::new(
-                Problem::NotInstalled,
-                "etcd holds no Calico resources",
-                "Check [calico.etcd] in the settings.",
-            )
-        };
         let mut outcome = Err(absent());
         for _ in 0..etcd.addresses.len() {
             let address = &etcd.addresses[0];
@@ -82,11 +77,8 @@ async fn refresh(
 ) -> Result<(), Failure> {
     let mut signature = Vec::new();
     for plural in PLURALS {
-        let newest = GetOptions::new()
-            .with_prefix()
-            .with_keys_only()
-            .with_sort(SortTarget::Mod, SortOrder::Descend)
-            .with_limit(1);
+        let keys = GetOptions::new().with_prefix().with_keys_only();
+        let newest = keys.with_sort(SortTarget::Mod, SortOrder::Descend).with_limit(1);
         let answer = within(url, client.get(format!("{ROOT}/{plural}/"), Some(newest))).await?;
         signature.push((answer.count(), answer.kvs().first().map_or(0, |kv| kv.mod_revision())));
     }
@@ -98,21 +90,13 @@ async fn refresh(
         let mut from = format!("{ROOT}/{plural}/").into_bytes();
         loop {
             // `0` is the character after `/`, so this is the end of the prefix.
-            let page = within(
-                url,
-                client.get(from, Some(GetOptions::new().with_range(format!("{ROOT}/{plural}0")).with_limit(200))),
-            )
-            .await?;
+            let options = GetOptions::new().with_range(format!("{ROOT}/{plural}0")).with_limit(200);
+            let page = within(url, client.get(from, Some(options))).await?;
             for kv in page.kvs() {
-                serde_json::from_slice(kv.value()).and_then(|json| sorted.add(catalogue, json, None)).map_err(
-                    |_| {
-                        Failure::new(
-                            Problem::Unreadable,
-                            format!("{} is not JSON", String::from_utf8_lossy(kv.key())),
-                            "Look at it with calicoctl.",
-                        )
-                    },
-                )?;
+                if serde_json::from_slice(kv.value()).and_then(|json| sorted.add(catalogue, json, None)).is_err() {
+                    let detail = format!("{} is not JSON", String::from_utf8_lossy(kv.key()));
+                    return Err(Failure::new(Problem::Unreadable, detail, "Look at it with calicoctl."));
+                }
             }
             let Some(last) = page.kvs().last().filter(|_| page.more()) else { break };
             from = [last.key(), &[0]].concat();

@@ -65,17 +65,9 @@ impl Credentials {
                 return Err(Failure::new(Problem::Unreadable, detail, "Pass both --etcd-cert and --etcd-key."));
             }
         };
-        let tls = tls::client_config(trust, identity)
-            .map_err(|error| Failure::new(Problem::Tls, error.to_string(), "Report this as a bug."))?;
-        Ok(Self {
-            tls: Arc::new(tls),
-            user: None,
-            expires,
-            tunnel: None,
-            hosts: Vec::new(),
-            borrows: false,
-            writable: false,
-        })
+        let bug = |error: rustls::Error| Failure::new(Problem::Tls, error.to_string(), "Report this as a bug.");
+        let tls = Arc::new(tls::client_config(trust, identity).map_err(bug)?);
+        Ok(Self { tls, user: None, expires, tunnel: None, hosts: Vec::new(), borrows: false, writable: false })
     }
 
     pub fn through(self, hosts: Vec<Host>) -> Self {

@@ -10,8 +10,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 use super::Address;
-use super::credentials::Tunnel;
-use super::credentials::{Credentials, expiry};
+use super::credentials::{Credentials, Tunnel, expiry};
 use crate::host::Host;
 use crate::tls::Stream;
 
@@ -66,9 +65,8 @@ async fn connect(address: &Address, credentials: &Credentials, via: Option<&Host
         return Ok(Box::new(host.relay(&address.host, address.port).await.map_err(io::Error::other)?));
     }
     if let Some(Tunnel { api, namespace }) = &credentials.tunnel {
-        return Ok(Box::new(
-            api.tunnel(namespace, pod_at(&address.url), address.port).await.map_err(io::Error::other)?,
-        ));
+        let tunnel = api.tunnel(namespace, pod_at(&address.url), address.port).await.map_err(io::Error::other)?;
+        return Ok(Box::new(tunnel));
     }
     let tcp = TcpStream::connect((address.host.as_str(), address.port)).await?;
     tcp.set_nodelay(true)?;
@@ -105,10 +103,8 @@ pub async fn api_server_is_ready(host: &Host, url: &str) -> Result<bool, Failure
     };
     let credentials = Credentials::for_api_server(host, ca)?;
     let answer = tokio::time::timeout(std::time::Duration::from_secs(8), page(&address, &credentials, "/readyz")).await;
-    Ok(answer
-        .ok()
-        .and_then(Result::ok)
-        .is_some_and(|page| matches!(page.split(' ').nth(1), Some("200" | "401" | "403"))))
+    let Ok(Ok(page)) = answer else { return Ok(false) };
+    Ok(matches!(page.split(' ').nth(1), Some("200" | "401" | "403")))
 }
 
 /// Fetches a page from the client port.

@@ -121,10 +121,7 @@ impl Endpoint {
 
         let reported_quota =
             status.as_ref().ok().and_then(|status| u64::try_from(status.db_size_quota()).ok()).filter(|q| *q > 0);
-        let mut status = status.map(|status| member_status(&status));
-        if let Ok(status) = &mut status {
-            status.leaderless = connection.is_leaderless && status.leader.is_none() && read.is_err();
-        }
+        let status = status.map(|status| member_status(&status, connection.is_leaderless && read.is_err()));
         if self.wants_quota && reported_quota.is_none() && connection.quota.is_none() {
             connection.quota = Some(quota_from_metrics(&self.address, credentials).await);
         }
@@ -253,14 +250,14 @@ async fn quota_from_metrics(address: &Address, credentials: &Credentials) -> Opt
     value.parse::<f64>().ok().filter(|bytes| *bytes > 0.0).map(|bytes| bytes as u64)
 }
 
-fn member_status(status: &etcd_client::StatusResponse) -> MemberStatus {
+fn member_status(status: &etcd_client::StatusResponse, outlasted_election: bool) -> MemberStatus {
     // Asking for alarms needs quorum, but the status mentions them without it.
     let alarms = status.errors().iter().filter_map(|error| error.split_once("alarm:")?.1.split_whitespace().next());
     MemberStatus {
         cluster_id: status.header().map_or(0, |header| header.cluster_id()),
         member_id: status.header().map_or(0, |header| header.member_id()),
         leader: Some(status.leader()).filter(|id| *id != 0),
-        leaderless: false,
+        leaderless: outlasted_election && status.leader() == 0,
         version: clean(status.version()),
         term: status.raft_term(),
         index: status.raft_index(),

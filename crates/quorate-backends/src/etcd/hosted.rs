@@ -88,12 +88,8 @@ async fn secret(api: &Api, namespace: &str, name: &str) -> Result<BTreeMap<Strin
         || Failure::new(Problem::NotInstalled, format!("there is no Secret {namespace}/{name}"), "Check its name.");
     let decode = |value: &Value| base64::engine::general_purpose::STANDARD.decode(value.as_str()?).ok();
     let found = found.ok_or_else(missing)?;
-    Ok(found["data"]
-        .as_object()
-        .into_iter()
-        .flatten()
-        .filter_map(|(key, value)| Some((key.clone(), decode(value)?)))
-        .collect())
+    let data = found["data"].as_object().into_iter().flatten();
+    Ok(data.filter_map(|(key, value)| Some((key.clone(), decode(value)?))).collect())
 }
 
 impl PodPoller {
@@ -109,12 +105,10 @@ impl PodPoller {
         let mut credentials = match (tls_secret, fallback) {
             (Some(name), _) => {
                 let mut values = secret(api, namespace, name).await?;
-                let [ca, cert, key] = ["ca.crt", "tls.crt", "tls.key"].map(|key| {
-                    values
-                        .remove(key)
-                        .map(|bytes| Pem::in_secret(bytes, &format!("{key} in the Secret {namespace}/{name}")))
-                });
-                Credentials::from_pem(ca, cert, key)?
+                let mut pem = |key: &str| {
+                    Some(Pem::in_secret(values.remove(key)?, &format!("{key} in the Secret {namespace}/{name}")))
+                };
+                Credentials::from_pem(pem("ca.crt"), pem("tls.crt"), pem("tls.key"))?
             }
             (None, Some(fallback)) => fallback.clone(),
             (None, None) => Credentials::from_pem(None, None, None)?,
@@ -153,10 +147,8 @@ impl PodPoller {
             let pod = pods.iter().find(|pod| pod.name == pod_at(&report.url));
             // A tunnel that fails proves nothing alone, and neither does a pod's status. Together they do.
             if let Some(pod) = pod.filter(|pod| pod.terminating || !pod.running)
-                && report
-                    .status
-                    .as_ref()
-                    .is_err_and(|why| !matches!(why.problem, Problem::Forbidden | Problem::Unauthorized))
+                && let Err(why) = &report.status
+                && !matches!(why.problem, Problem::Forbidden | Problem::Unauthorized)
             {
                 *report = down(report.url.clone(), if pod.terminating { "is being deleted" } else { "is not running" });
             }

@@ -54,10 +54,9 @@ pub async fn monitor(
         let current = location.borrow_and_update().clone();
         match current {
             Some(Ok(seeds)) => {
-                // A command that asks once needs a verdict. Later rounds must not hold the pane up.
-                let is_first = std::mem::take(&mut first);
                 let mut round = poller.round_now(&seeds).await;
-                if is_first && is_undecided(&round) {
+                // A command that asks once needs a verdict. Later rounds must not hold the pane up.
+                if std::mem::take(&mut first) && is_undecided(&round) {
                     round = poller.round(&seeds).await;
                 }
                 sink.send(Event::Etcd(Ok(round))).await;

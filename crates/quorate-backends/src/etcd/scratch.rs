@@ -48,12 +48,9 @@ impl Tools {
                 return Ok(Self { etcd: path("etcd"), restorer, version });
             }
         }
+        let detail = "a rehearsal needs etcd, and etcdutl or etcdctl, on this machine";
         let next_step = "Install those of the cluster's release, or pass their folder in --tools.";
-        Err(Failure::new(
-            Problem::NotInstalled,
-            "a rehearsal needs etcd, and etcdutl or etcdctl, on this machine",
-            next_step,
-        ))
+        Err(Failure::new(Problem::NotInstalled, detail, next_step))
     }
 
     pub fn describe(&self) -> String {
@@ -99,17 +96,10 @@ impl Scratch {
         tokio::task::block_in_place(|| opened.copy_to(&folder.path().join("snapshot.db"))).map_err(unusable)?;
 
         let mut restore = command(&tools.restorer);
-        restore.current_dir(folder.path()).args([
-            "snapshot",
-            "restore",
-            "snapshot.db",
-            "--data-dir=data",
-            "--name=scratch",
-        ]);
-        restore.args([
-            format!("--initial-cluster=scratch={peer_url}"),
-            format!("--initial-advertise-peer-urls={peer_url}"),
-        ]);
+        restore.current_dir(folder.path()).args(["snapshot", "restore", "snapshot.db"]);
+        restore.args(["--data-dir=data", "--name=scratch"]);
+        restore.arg(format!("--initial-cluster=scratch={peer_url}"));
+        restore.arg(format!("--initial-advertise-peer-urls={peer_url}"));
         restore.args(opened.sha256.is_none().then_some("--skip-hash-check"));
         let output = restore.output().await.map_err(|error| failed(&tools.describe(), error))?;
         match output.status.success() {
@@ -122,18 +112,11 @@ impl Scratch {
     pub async fn start(&mut self, tools: &Tools) -> Result<String, Failure> {
         let (log, began) = (self.folder.path().join("log"), Instant::now());
         let mut etcd = command(&tools.etcd);
-        etcd.current_dir(self.folder.path()).args([
-            "--name=scratch",
-            "--data-dir=data",
-            "--quota-backend-bytes=68719476736",
-        ]);
-        for (flag, url) in [
-            ("listen-client", &self.client_url),
-            ("advertise-client", &self.client_url),
-            ("listen-peer", &self.peer_url),
-        ] {
-            etcd.arg(format!("--{flag}-urls={url}"));
-        }
+        etcd.current_dir(self.folder.path());
+        etcd.args(["--name=scratch", "--data-dir=data", "--quota-backend-bytes=68719476736"]);
+        etcd.arg(format!("--listen-client-urls={}", self.client_url));
+        etcd.arg(format!("--advertise-client-urls={}", self.client_url));
+        etcd.arg(format!("--listen-peer-urls={}", self.peer_url));
         for side in ["", "peer-"] {
             let flags = ["cert-file=own.crt", "key-file=own.key", "trusted-ca-file=ca.crt", "client-cert-auth"];
             etcd.args(flags.map(|flag| format!("--{side}{flag}")));

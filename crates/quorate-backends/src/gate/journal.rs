@@ -45,17 +45,13 @@ pub(super) struct StoredGuard {
     detail: String,
 }
 
-fn stored(guards: &[Guard]) -> Vec<StoredGuard> {
+pub(super) fn stored(guards: &[Guard]) -> Vec<StoredGuard> {
     let one =
         |g: &Guard| StoredGuard { name: g.name.into(), verdict: g.verdict.word().into(), detail: g.detail.clone() };
     guards.iter().map(one).collect()
 }
 
 impl Entry {
-    pub(super) fn checked(step: usize, guards: &[Guard]) -> Self {
-        Self::Guards { step, guards: stored(guards) }
-    }
-
     /// Free text may quote a command's output or a URL.
     fn hide_secrets(&mut self) {
         let hide_in = |guards: &mut Vec<StoredGuard>| guards.iter_mut().for_each(|guard| hide(&mut guard.detail));
@@ -229,11 +225,8 @@ impl Journal {
             && error.kind() != io::ErrorKind::NotFound
         {
             let detail = format!("the journal at {} cannot be read: {error}", folder.display());
-            runs.unread.push(Failure::new(
-                Problem::Unreadable,
-                detail,
-                "Make it a folder that you can read, or move it away.",
-            ));
+            let next_step = "Make it a folder that you can read, or move it away.";
+            runs.unread.push(Failure::new(Problem::Unreadable, detail, next_step));
         }
         for path in &self.files(newest) {
             match read_run(path) {
@@ -259,7 +252,7 @@ impl Runs {
             [only] => return Ok(only),
             [] => format!("the journal has no run {wanted}"),
             several => {
-                format!("{wanted} could be {}", names(&several.iter().map(|run| &run.id).collect::<Vec<_>>(), 4))
+                format!("{wanted} could be {}", names(several.iter().map(|run| &run.id), 4))
             }
         };
         Err(Failure::new(Problem::Unreadable, detail, "`quorate journal` lists the runs."))

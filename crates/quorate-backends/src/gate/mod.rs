@@ -63,14 +63,12 @@ impl Gate {
 
     /// The gate's own guards, which every plan carries.
     pub fn guards(&self) -> Vec<Guard> {
-        vec![match (&self.read_only, self.read_only.is_none().then(|| self.journal.check())) {
-            (Some(why), _) => {
-                Guard::fail("read-only", format!("Plans can be previewed but not run: {why}.")).absolute()
-            }
-            (_, Some(Err(failure))) => {
-                Guard::fail("journal", format!("{failure} Without it there is no resume or undo."))
-            }
-            _ => Guard::pass("journal", "Each write is recorded first."),
+        if let Some(why) = &self.read_only {
+            return vec![Guard::fail("read-only", format!("Plans can be previewed but not run: {why}.")).absolute()];
+        }
+        vec![match self.journal.check() {
+            Ok(()) => Guard::pass("journal", "Each write is recorded first."),
+            Err(failure) => Guard::fail("journal", format!("{failure} Without it there is no resume or undo.")),
         }]
     }
 
@@ -102,28 +100,27 @@ impl Gate {
         if plan.recipe.job.is_retreat() && self.journal.check().is_err() {
             overrides.insert("journal".into(), STEP_DOWN_NOTE.into());
         }
-        let overrides = &overrides;
+        let refuse = |detail: String| Err(refusal(detail, "Nothing was changed."));
         if let Some(why) = &self.read_only {
-            return Err(refusal(format!("quorate is read-only: {why}"), "Nothing was changed."));
+            return refuse(format!("quorate is read-only: {why}"));
         }
         if let Some((name, _)) = overrides.iter().find(|(_, reason)| reason.trim().is_empty()) {
-            return Err(refusal(format!("overriding {name} needs a reason"), "Nothing was changed."));
+            return refuse(format!("overriding {name} needs a reason"));
         }
-        if let Some(guard) = blocking(&plan.guards, overrides).first() {
-            return Err(refusal(format!("the guard {} blocks it", guard.name), "Nothing was changed."));
+        if let Some(guard) = blocking(&plan.guards, &overrides).first() {
+            return refuse(format!("the guard {} blocks it", guard.name));
         }
         if typed.trim() != plan.recipe.confirm {
-            let detail = format!("the confirmation is `{}`, not `{}`", plan.recipe.confirm, typed.trim());
-            return Err(refusal(detail, "Nothing was changed."));
+            return refuse(format!("the confirmation is `{}`, not `{}`", plan.recipe.confirm, typed.trim()));
         }
         let run = plan.resumes.clone().unwrap_or_else(|| stamp(Time::now(), fastrand::u16(..)));
-        let log = match self.journal.open(&run, &self.who, plan, overrides) {
+        let log = match self.journal.open(&run, &self.who, plan, &overrides) {
             Err(failure) if failure.problem == Problem::Refused || !overrides.contains_key("journal") => {
                 return Err(failure);
             }
             outcome => outcome.ok(),
         };
-        Ok(AdmittedRun { run, log, overrides: overrides.clone(), step: None })
+        Ok(AdmittedRun { run, log, overrides, step: None })
     }
 }
 
@@ -147,7 +144,7 @@ impl AdmittedRun {
     /// Opens a step for writes, if nothing among its guards blocks it.
     pub fn clear(&mut self, step: usize, guards: &[Guard]) -> Result<bool, Failure> {
         self.step = None;
-        self.record(Entry::checked(step, guards))?;
+        self.record(Entry::Guards { step, guards: journal::stored(guards) })?;
         self.step = blocking(guards, &self.overrides).is_empty().then_some(step);
         Ok(self.step.is_some())
     }

@@ -37,29 +37,17 @@ impl Connections {
         };
         let parent = Some(std::env::temp_dir()).filter(is_usable).unwrap_or_else(|| "/tmp".into());
         let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
-        let sockets =
-            tempfile::Builder::new().prefix("quorate-").permissions(private).tempdir_in(parent).map_err(|error| {
-                Failure::new(
-                    Problem::Unreadable,
-                    format!("there is no folder for ssh's sockets: {error}"),
-                    "Set TMPDIR.",
-                )
-            })?;
+        let sockets = tempfile::Builder::new().prefix("quorate-").permissions(private).tempdir_in(parent);
+        let sockets = sockets.map_err(|error| {
+            Failure::new(Problem::Unreadable, format!("there is no folder for ssh's sockets: {error}"), "Set TMPDIR.")
+        })?;
         let host = |(i, name): (usize, &String)| {
             let (command, socket) = (options.command.clone(), sockets.path().join(i.to_string()));
             let ssh = (name != LOCAL).then(|| ssh::Ssh { command, host: name.clone(), socket });
             let ((retry, retries), state) = (mpsc::channel(1), watch::Sender::new(None));
-            (
-                Host(Arc::new(Shared {
-                    name: name.clone(),
-                    options: options.clone(),
-                    ssh,
-                    state,
-                    connecting: Default::default(),
-                    retry,
-                })),
-                retries,
-            )
+            let connecting = tokio::sync::Mutex::new(());
+            let shared = Shared { name: name.clone(), options: options.clone(), ssh, state, connecting, retry };
+            (Host(Arc::new(shared)), retries)
         };
         let (hosts, unstarted) = names.iter().enumerate().map(host).unzip();
         Ok(Self { hosts, unstarted: Mutex::new(unstarted), keepers: Mutex::default(), _sockets: Some(sockets) })

@@ -40,11 +40,8 @@ impl Facts {
             None => match Self::ask(host, true).await {
                 Err(why) if why.problem != Problem::TimedOut => {
                     let detail = format!("{}, and only root may read {}", why.detail, names(&facts.denied, 1));
-                    Some(Failure::new(
-                        Problem::Forbidden,
-                        detail,
-                        "Allow sudo without a password there, or log in as root.",
-                    ))
+                    let next_step = "Allow sudo without a password there, or log in as root.";
+                    Some(Failure::new(Problem::Forbidden, detail, next_step))
                 }
                 outcome => return outcome,
             },
@@ -53,9 +50,8 @@ impl Facts {
     }
 
     async fn ask(host: &Host, with_sudo: bool) -> Result<Self, Failure> {
-        let arguments =
-            [&[host.kubeadm_folder(), if host.0.options.borrows_keys { "keys" } else { "" }], &CALICO_SOCKETS[..]]
-                .concat();
+        let keys = if host.0.options.borrows_keys { "keys" } else { "" };
+        let arguments = [&[host.kubeadm_folder(), keys], &CALICO_SOCKETS[..]].concat();
         let session = host.start(&SCRIPT, &arguments, with_sudo).await?;
         let mut facts = Self::default();
         host.answer(session, MAX_LINES, super::REPLY_TIMEOUT).await?.iter().for_each(|line| facts.take(line));

@@ -143,6 +143,20 @@ impl State {
     }
 }
 
+/// The command lines that may run one of etcd's tools: the node's own, then the one in etcd's image.
+fn ways_to_run(tool: &str, etcd: &EtcdSetup, token: &str) -> Vec<Vec<String>> {
+    let Runner::Pod(StaticPod { image, .. }) = &etcd.runner else { return vec![vec![tool.into()]] };
+    let data = &etcd.data;
+    let (mount, volume) = (format!("type=bind,src={data},dst={data},options=rbind:rw"), format!("{data}:{data}"));
+    let ways: [&[&str]; 4] = [
+        &[tool],
+        &["ctr", "-n", "k8s.io", "run", "--rm", "--mount", &mount, image, token, tool],
+        &["docker", "run", "--rm", "--pull=never", "--network=none", "-v", &volume, "--entrypoint", tool, image],
+        &["podman", "run", "--rm", "--pull=never", "--network=none", "-v", &volume, "--entrypoint", tool, image],
+    ];
+    ways.map(|words| words.iter().map(|word| word.to_string()).collect()).into()
+}
+
 impl Host {
     pub(super) async fn inspect(&self, question: &str, arguments: &[&str]) -> Result<Answer, Failure> {
         self.inspect_with(self.needs_sudo().await?, question, arguments).await
@@ -213,37 +227,9 @@ impl Host {
     /// One of etcd's own minor release, from the node or else from etcd's image. The error says what was tried.
     pub async fn find_tool(&self, etcd: &EtcdSetup, token: &str) -> Result<Result<Tool, String>, Failure> {
         let found = self.inspect("programs", &["etcdutl", "etcdctl", "ctr", "docker", "podman"]).await?.set("program");
-        let data = &etcd.data;
-        let ways = |tool: &str| {
-            let mut ways = vec![vec![tool.to_owned()]];
-            if let Runner::Pod(StaticPod { image, .. }) = &etcd.runner {
-                let (mount, volume) =
-                    (format!("type=bind,src={data},dst={data},options=rbind:rw"), format!("{data}:{data}"));
-                ways.push(
-                    ["ctr", "-n", "k8s.io", "run", "--rm", "--mount", &mount, image, token, tool]
-                        .map(Into::into)
-                        .into(),
-                );
-                let run = |runtime| {
-                    [
-                        runtime,
-                        "run",
-                        "--rm",
-                        "--pull=never",
-                        "--network=none",
-                        "-v",
-                        &volume,
-                        "--entrypoint",
-                        tool,
-                        image,
-                    ]
-                };
-                ways.extend(["docker", "podman"].map(|runtime| run(runtime).map(Into::into).into()));
-            }
-            ways
-        };
+        let commands = ["etcdutl", "etcdctl"].into_iter().flat_map(|tool: &str| ways_to_run(tool, etcd, token));
         let (mut tried, mut without_bump) = (Vec::new(), None);
-        for words in ["etcdutl", "etcdctl"].into_iter().flat_map(ways).filter(|words| found.contains(&words[0])) {
+        for words in commands.filter(|words| found.contains(&words[0])) {
             let answer = self.inspect("tool", &words.iter().map(String::as_str).collect::<Vec<_>>()).await?;
             let version_in = |line: &str| {
                 let said = line.strip_prefix("etcdutl version: ").or(line.strip_prefix("etcdctl version: "))?;

@@ -3,7 +3,9 @@
 question=$1
 shift
 PATH=$PATH:/usr/local/bin:/usr/local/sbin:/opt/bin
-encoded() { head -c 262144 | base64 | tr -dc 'A-Za-z0-9+/='; }
+# Unquoted, the lines of base64 are joined into one.
+# shellcheck disable=SC2046
+encoded() { printf %s $(head -c 262144 | base64); }
 case $question in
 service)
   for unit in etcd etcd-member; do

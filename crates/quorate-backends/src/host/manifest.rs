@@ -61,10 +61,8 @@ impl Manifest {
     pub fn on_host(&self, path: &str) -> Option<String> {
         let mounts = items(&self.container()["volumeMounts"]);
         let below = |mount: &Value| Some(Path::new(path).strip_prefix(mount["mountPath"].as_str()?).ok()?.to_owned());
-        let (mount, rest) = mounts
-            .iter()
-            .filter_map(|mount| Some((mount, below(mount)?)))
-            .min_by_key(|(_, rest)| rest.as_os_str().len())?;
+        let holding = mounts.iter().filter_map(|mount| Some((mount, below(mount)?)));
+        let (mount, rest) = holding.min_by_key(|(_, rest)| rest.as_os_str().len())?;
         let volume = items(&self.0["spec"]["volumes"]).iter().find(|volume| volume["name"] == mount["name"])?;
         let folder =
             Path::new(volume["hostPath"]["path"].as_str()?).join(mount["subPath"].as_str().unwrap_or_default());

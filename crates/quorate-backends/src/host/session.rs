@@ -37,7 +37,7 @@ pub struct Session {
     host: String,
     input: Option<ChildStdin>,
     output: BufReader<ChildStdout>,
-    complaint: watch::Receiver<Vec<u8>>,
+    stderr: watch::Receiver<Vec<u8>>,
     _child: Child,
 }
 
@@ -55,7 +55,7 @@ impl Session {
         else {
             return Err(unrunnable(io::ErrorKind::BrokenPipe.into()));
         };
-        let (said, complaint) = watch::channel(Vec::new());
+        let (said, stderr) = watch::channel(Vec::new());
         tokio::spawn(async move {
             let mut buffer = [0; 1_024];
             while let Ok(n @ 1..) = errors.read(&mut buffer).await {
@@ -65,7 +65,7 @@ impl Session {
                 });
             }
         });
-        Ok(Self { host: host.into(), input: Some(input), output: BufReader::new(output), complaint, _child: child })
+        Ok(Self { host: host.into(), input: Some(input), output: BufReader::new(output), stderr, _child: child })
     }
 
     /// Fails at the end of the output, with what the command said. A longer line comes in pieces.
@@ -97,18 +97,18 @@ impl Session {
 
     /// Why it ended.
     pub async fn failure(&mut self) -> Failure {
-        let said = self.complaint().await;
+        let said = self.read_stderr().await;
         ssh::failure(&self.host, &said)
     }
 
     pub async fn stderr_tail(&mut self) -> String {
-        last_error(self.complaint().await.lines()).into()
+        last_error(self.read_stderr().await.lines()).into()
     }
 
-    async fn complaint(&mut self) -> String {
-        let closed = async { while self.complaint.changed().await.is_ok() {} };
+    async fn read_stderr(&mut self) -> String {
+        let closed = async { while self.stderr.changed().await.is_ok() {} };
         let _ = timeout(Duration::from_millis(300), closed).await;
-        let said = String::from_utf8_lossy(&self.complaint.borrow()).into_owned();
+        let said = String::from_utf8_lossy(&self.stderr.borrow()).into_owned();
         said.rsplit(START_MARKER).next().unwrap_or_default().into()
     }
 }

@@ -7,9 +7,6 @@ use super::manifest::Manifest;
 use super::{Facts, Host};
 use crate::address::Address;
 
-/// A machine, and the members that its etcd was first set up with.
-pub type Setup = (Machine, Vec<String>);
-
 fn static_pod(facts: &Facts, program: &str, marks: &[&str]) -> Option<(StaticPod, Manifest)> {
     let (file, manifest) = facts.manifest(program)?;
     let mark = marks.iter().find_map(|flag| Some((flag.to_string(), manifest.flag(flag)?)));
@@ -38,15 +35,14 @@ fn etcd_setup(
         first.map(|address| address.url).ok_or_else(|| unsupported(&format!("has an unusable --{flag}")))
     };
     let data = on_host(&needed("data-dir")?).map(|path| path.trim_end_matches('/').to_owned());
+    let data = data.filter(|path| path.starts_with('/'));
     // One that is not on the host is kept, so that the preflight reports it as unreadable.
     let certificate = |flag: &str| setting(flag).map(|path| on_host(&path).unwrap_or(path));
     let setup = EtcdSetup {
         name: needed("name")?,
         peer_url: url("initial-advertise-peer-urls")?,
         client_url: url("advertise-client-urls")?,
-        data: data
-            .filter(|path| path.starts_with('/'))
-            .ok_or_else(|| unsupported("keeps its data in no folder of the host"))?,
+        data: data.ok_or_else(|| unsupported("keeps its data in no folder of the host"))?,
         server_certificate: certificate("cert-file"),
         peer_certificate: certificate("peer-cert-file"),
         version,
@@ -58,7 +54,8 @@ fn etcd_setup(
 }
 
 impl Host {
-    pub async fn setup(&self) -> Result<Setup, Failure> {
+    /// The machine, and the members that its etcd was first set up with.
+    pub async fn setup(&self) -> Result<(Machine, Vec<String>), Failure> {
         let facts = self.fresh_facts().await?;
         facts.summary.denied.clone().map_or(Ok(()), Err)?;
         let etcd = match static_pod(&facts, "etcd", &["initial-advertise-peer-urls"]) {

@@ -12,6 +12,7 @@ use tokio::time::{Instant, timeout};
 
 use super::etcd::hosted::{PodPoller, Pods, member_pod};
 use super::json::items;
+use super::kubernetes::decode::parsed;
 use super::kubernetes::{self, Api, Resource, encode};
 use super::{Backoff, Sink};
 
@@ -52,8 +53,7 @@ pub async fn watch_objects(api: Api, sink: Sink) {
     loop {
         let (failure, wait) = match is_installed(&api).await {
             Ok(true) => break,
-            Ok(false) => (absent.clone(), DISCOVER_EVERY),
-            Err(failure) if failure.problem == Problem::Forbidden => (absent.clone(), DISCOVER_EVERY),
+            Ok(false) | Err(Failure { problem: Problem::Forbidden, .. }) => (absent.clone(), DISCOVER_EVERY),
             Err(failure) => (failure, backoff.step()),
         };
         sink.send(Event::Databases(Update::Failed(failure.clone()))).await;
@@ -67,20 +67,12 @@ pub async fn watch_objects(api: Api, sink: Sink) {
         let definition = api.object(&definition_ref()).await.ok().flatten();
         sink.send(Event::OpsTypes(definition.as_ref().and_then(decode::request_types))).await;
     };
+    let databases = all(format!("/apis/{DATABASES}/etcds"), &absent);
+    let requests = all(format!("/apis/{REQUESTS}/etcdopsrequests"), &absent);
     tokio::join!(
         types,
-        kubernetes::watch(
-            &api,
-            all(format!("/apis/{DATABASES}/etcds"), &absent),
-            |json| Ok(decode::database(&serde_json::from_str(json)?)),
-            |update| sink.send(Event::Databases(update)),
-        ),
-        kubernetes::watch(
-            &api,
-            all(format!("/apis/{REQUESTS}/etcdopsrequests"), &absent),
-            |json| Ok(decode::request(&serde_json::from_str(json)?)),
-            |update| sink.send(Event::OpsRequests(update)),
-        ),
+        kubernetes::watch(&api, databases, parsed(decode::database), |it| sink.send(Event::Databases(it))),
+        kubernetes::watch(&api, requests, parsed(decode::request), |it| sink.send(Event::OpsRequests(it))),
     );
 }
 
@@ -136,13 +128,9 @@ async fn poll(
                 (_, Err(failure)) => Err(failure),
             };
             let is_refusal = |why: &Failure| !why.problem.is_transient();
-            is_stuck = match &outcome {
-                Ok(seen) => {
-                    seen.round.endpoints.iter().all(|report| report.read.as_ref().is_err_and(is_refusal))
-                        && !seen.pods.is_empty()
-                }
-                Err(failure) => is_refusal(failure),
-            };
+            is_stuck = outcome.as_ref().map_or_else(is_refusal, |seen| {
+                !seen.pods.is_empty() && seen.round.endpoints.iter().all(|it| it.read.as_ref().is_err_and(is_refusal))
+            });
             sink.send(Event::HostedEtcd(database.key.clone(), outcome)).await;
         }
         if is_stuck {

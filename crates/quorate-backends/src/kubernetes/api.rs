@@ -5,9 +5,11 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures::future::OptionFuture;
 use http_body_util::BodyExt;
 use kube::api::AttachParams;
 use quorate_core::model::{Event, Failure, Pod, Problem, Time};
+use serde_json::Value;
 use tokio::io::{AsyncRead, AsyncReadExt, DuplexStream};
 use tokio::sync::{Mutex, Notify, SetOnce};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
@@ -121,39 +123,35 @@ impl Api {
     }
 
     /// A GET whose body is read as it comes.
-    pub async fn open(&self, path: &str) -> Result<Body, Failure> {
-        self.open_as(path, Self::JSON).await
-    }
-
-    pub async fn open_as(&self, path: &str, accept: &'static str) -> Result<Body, Failure> {
-        self.open_by(Encoding::Plain, path, accept).await
+    pub async fn open(&self, path: &str, accept: &'static str) -> Result<Body, Failure> {
+        self.open_with(Encoding::Plain, path, accept).await
     }
 
     pub(super) async fn open_list(&self, path: &str, accept: &'static str) -> Result<Body, Failure> {
         let is_near =
             timeout(FAST_LINK_LATENCY, self.0.first_answer.wait()).await.is_ok_and(|took| *took < FAST_LINK_LATENCY);
-        self.open_by(if is_near { Encoding::Uncompressed } else { Encoding::Plain }, path, accept).await
+        self.open_with(if is_near { Encoding::Uncompressed } else { Encoding::Plain }, path, accept).await
     }
 
     pub(super) async fn open_watch(&self, path: &str) -> Result<Body, Failure> {
-        self.open_by(Encoding::Watch, path, Self::JSON).await
+        self.open_with(Encoding::Watch, path, Self::JSON).await
     }
 
-    async fn open_by(&self, way: Encoding, path: &str, accept: &'static str) -> Result<Body, Failure> {
+    async fn open_with(&self, encoding: Encoding, path: &str, accept: &'static str) -> Result<Body, Failure> {
         let (mut tries, pod) = (0, failures::pod_of(path));
         loop {
             let mut request = http::Request::get(path).header("accept", accept);
-            if way != Encoding::Plain {
+            if encoding != Encoding::Plain {
                 request = request.header("accept-encoding", "identity");
             }
             let request = request.body(kube::client::Body::empty()).map_err(unreadable)?;
             let (clients, asked) = (self.clients().await?, Instant::now());
-            let client = if way == Encoding::Watch { clients.watches } else { clients.requests };
-            let response = timeout(REPLY_TIMEOUT, client.send(request)).await.map_err(|_| late(pod.as_deref()))?;
+            let client = if encoding == Encoding::Watch { clients.watches } else { clients.requests };
+            let response = timeout(REPLY_TIMEOUT, client.send(request)).await.map_err(|_| too_slow(pod.as_deref()))?;
             let (head, body) =
                 Body::of(response.map_err(|error| failures::broken(pod.as_deref(), error))?, pod.clone());
             let _ = self.0.first_answer.set(asked.elapsed());
-            if way != Encoding::Watch && pod.is_none() {
+            if encoding != Encoding::Watch && pod.is_none() {
                 self.0.latency.store(asked.elapsed().as_millis() as u64, Ordering::Relaxed);
             }
             if head.status.is_success() {
@@ -161,7 +159,7 @@ impl Api {
             }
             let refusal = failures::of_answer(&head, &body.whole().await.unwrap_or_default(), pod.as_deref());
             tracing::debug!("GET {path}: {}", refusal.detail);
-            self.take_note(&refusal).await;
+            self.note_refusal(&refusal).await;
             tries += 1;
             if refusal.problem != Problem::Throttled || tries == TRIES_WHEN_THROTTLED {
                 return Err(refusal);
@@ -172,7 +170,11 @@ impl Api {
     }
 
     pub async fn get(&self, path: &str) -> Result<Vec<u8>, Failure> {
-        self.open(path).await?.whole().await
+        self.open(path, Self::JSON).await?.whole().await
+    }
+
+    pub(super) async fn get_json(&self, path: &str) -> Result<Value, Failure> {
+        serde_json::from_slice(&self.get(path).await?).map_err(unreadable)
     }
 
     /// One request, sent once. The limit covers the whole answer.
@@ -183,12 +185,12 @@ impl Api {
     ) -> Result<(http::StatusCode, Vec<u8>), Failure> {
         let deadline = Instant::now() + limit;
         let clients = timeout_at(deadline, self.clients()).await;
-        let client = clients.map_err(|_| self.blocked_on().unwrap_or_else(too_slow))??.requests;
+        let client = clients.map_err(|_| self.blocked_on().unwrap_or_else(|| too_slow(None)))??.requests;
         let exchange = async {
             let (head, body) = Body::of(client.send(request.map(Into::into)).await.map_err(failures::failure)?, None);
             Ok((head.status, body.whole().await?))
         };
-        timeout_at(deadline, exchange).await.map_err(|_| too_slow())?
+        timeout_at(deadline, exchange).await.map_err(|_| too_slow(None))?
     }
 
     /// A connection to a port of a pod.
@@ -218,7 +220,7 @@ impl Api {
         Ok(stream)
     }
 
-    async fn take_note(&self, refusal: &Failure) {
+    async fn note_refusal(&self, refusal: &Failure) {
         match refusal.problem {
             Problem::Throttled => {
                 self.0.throttled.fetch_add(1, Ordering::Relaxed);
@@ -249,39 +251,24 @@ impl Api {
                 process.map_err(|error| failures::of_stream(&format!("{}/{}", pod.namespace, pod.name), error))?;
             let status = process.take_status();
             let (output, mut errors) = tokio::join!(read_text(process.stdout()), read_text(process.stderr()));
-            let status = match status {
-                Some(status) => status.await,
-                None => None,
-            };
             // Without a status the output may be cut short, and missing sessions would look like dead ones.
-            let Some(status) = status else {
-                return Err(Failure::new(
-                    Problem::Unreachable,
-                    format!("exec into {} was interrupted", pod.name),
-                    "It will be tried again.",
-                ));
+            let Some(status) = OptionFuture::from(status).await.flatten() else {
+                let detail = format!("exec into {} was interrupted", pod.name);
+                return Err(Failure::new(Problem::Unreachable, detail, "It will be tried again."));
             };
             errors.extend(status.message);
             Ok((output, errors))
         };
         let outcome = timeout(limit, run).await.unwrap_or_else(|_| {
-            let detail = format!(
-                "{} in {} did not answer in {} s",
-                command.first().unwrap_or(&"exec"),
-                pod.name,
-                limit.as_secs()
-            );
+            let program = command.first().unwrap_or(&"exec");
+            let detail = format!("{program} in {} did not answer in {} s", pod.name, limit.as_secs());
             Err(Failure::new(Problem::TimedOut, detail, "Check that pod, its node's kubelet and the API server."))
         });
         if let Err(failure) = &outcome {
-            self.take_note(failure).await;
+            self.note_refusal(failure).await;
         }
         outcome
     }
-}
-
-fn late(pod: Option<&str>) -> Failure {
-    pod.map_or_else(too_slow, failures::pod_too_slow)
 }
 
 async fn read_text(stream: Option<impl AsyncRead + Unpin>) -> String {
@@ -297,13 +284,8 @@ impl Body {
     fn of(response: http::Response<kube::client::Body>, pod: Option<String>) -> (http::response::Parts, Self) {
         let (head, content) = response.into_parts();
         let kind = head.headers.get("content-type").and_then(|value| value.to_str().ok()).unwrap_or_default();
-        let body = Self {
-            content,
-            pod,
-            is_binary: kind.contains("protobuf"),
-            is_pinged: head.version == http::Version::HTTP_2,
-        };
-        (head, body)
+        let (is_binary, is_pinged) = (kind.contains("protobuf"), head.version == http::Version::HTTP_2);
+        (head, Self { content, pod, is_binary, is_pinged })
     }
 
     /// The next piece, or `None` at the end. It may wait for ever, so the caller sets a limit.
@@ -317,8 +299,7 @@ impl Body {
     }
 
     pub async fn chunk_in_time(&mut self) -> Result<Option<Bytes>, Failure> {
-        let chunk = timeout(REPLY_TIMEOUT, self.chunk()).await;
-        chunk.map_err(|_| late(self.pod.as_deref()))?
+        timeout(REPLY_TIMEOUT, self.chunk()).await.map_err(|_| too_slow(self.pod.as_deref()))?
     }
 
     pub async fn whole(mut self) -> Result<Vec<u8>, Failure> {

@@ -1,17 +1,19 @@
 //! Nodes and Pods, cut down to what we keep.
 
 use std::collections::BTreeMap;
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::IpAddr;
 
 use prost::Message;
 use quorate_core::model::text::clean;
 use quorate_core::model::{Labels, Node, NodeInCloud, Packages, Pod, Taint};
+use serde_json::Value;
 
-use super::calico::as_number;
+use super::calico::{as_number, cluster_id, interface_address};
 use super::shapes;
 use crate::json::known;
 
 const UNINITIALIZED: &str = "node.cloudprovider.kubernetes.io/uninitialized";
+const CRI_SOCKET: &str = "kubeadm.alpha.kubernetes.io/cri-socket";
 
 fn clean_labels(labels: &BTreeMap<String, String>) -> Labels {
     labels.iter().map(|(key, value)| (clean(key), clean(value))).collect()
@@ -31,6 +33,11 @@ fn packages(system: &str) -> Option<Packages> {
     let with_dnf =
         is_one_of(&["Red Hat Enterprise Linux", "CentOS Stream", "Rocky", "AlmaLinux", "Oracle Linux", "Fedora Linux"]);
     is_one_of(&["Debian", "Ubuntu"]).then_some(Packages::Apt).or(with_dnf.then_some(Packages::Dnf))
+}
+
+/// For a kind whose objects are few enough to be parsed whole.
+pub fn parsed<T>(read: fn(&Value) -> T) -> impl Fn(&str) -> serde_json::Result<T> {
+    move |json| Ok(read(&serde_json::from_str(json)?))
 }
 
 pub fn node(json: &str) -> serde_json::Result<Node> {
@@ -55,7 +62,7 @@ fn lean_node(shapes::Node { metadata, spec, status }: shapes::Node) -> Node {
         metadata.annotations.iter().filter_map(|(key, value)| Some((key.strip_prefix("projectcalico.org/")?, value)));
     let of_calico: BTreeMap<_, _> = of_calico.collect();
     let calico = |key: &str| of_calico.get(key);
-    let address = |key: &str| calico(key)?.split('/').next()?.parse::<IpAddr>().ok();
+    let address = |key: &str| interface_address(calico(key)?);
     let calico_labels = calico("labels").and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
     let has_taint = |key: &str| spec.taints.iter().any(|taint| taint.key == key);
     let internal = status.addresses.iter().find(|it| it.kind == "InternalIP" && !it.address.contains(':'));
@@ -79,19 +86,13 @@ fn lean_node(shapes::Node { metadata, spec, status }: shapes::Node) -> Node {
         ipv4: address("IPv4Address").filter(IpAddr::is_ipv4),
         ipv6: address("IPv6Address").filter(IpAddr::is_ipv6),
         as_number: calico("ASNumber").and_then(|text| as_number(text)),
-        cluster_id: calico("RouteReflectorClusterID").and_then(|id| id.parse::<Ipv4Addr>().ok()).map(u32::from),
+        cluster_id: calico("RouteReflectorClusterID").and_then(|id| cluster_id(id)),
         only_vxlan_tunnel: calico("IPv4VXLANTunnelAddr").is_some() && calico("IPv4IPIPTunnelAddr").is_none(),
-        ready: status
-            .conditions
-            .iter()
-            .any(|condition| condition.kind == "Ready" && condition.status.eq_ignore_ascii_case("true")),
+        ready: status.conditions.iter().any(|it| it.kind == "Ready" && it.status.eq_ignore_ascii_case("true")),
         taints: spec.taints.iter().filter(|taint| !is_transient(&taint.key)).map(taint).collect(),
         kubelet: known(&status.node_info.kubelet_version),
         runtime: known(&status.node_info.container_runtime_version),
-        runtime_socket: metadata
-            .annotations
-            .get("kubeadm.alpha.kubernetes.io/cri-socket")
-            .and_then(|socket| known(socket)),
+        runtime_socket: metadata.annotations.get(CRI_SOCKET).and_then(|socket| known(socket)),
     }
 }
 
@@ -103,6 +104,7 @@ fn lean_pod(shapes::Pod { metadata, spec, status }: shapes::Pod) -> Pod {
     let app =
         ["component", "k8s-app", "app.kubernetes.io/name", "app"].iter().find_map(|key| metadata.labels.get(*key));
     let mut variables = spec.containers.iter().flat_map(|container| &container.env);
+    let unready = status.conditions.iter().find(|it| it.kind == "Ready" && it.status == "False");
     Pod {
         name: clean(&metadata.name),
         namespace: clean(&metadata.namespace),
@@ -110,11 +112,7 @@ fn lean_pod(shapes::Pod { metadata, spec, status }: shapes::Pod) -> Pod {
         node: known(&spec.node_name),
         containers: spec.containers.iter().map(|container| clean(&container.name)).collect(),
         running: status.phase == "Running",
-        unready_since: status
-            .conditions
-            .iter()
-            .find(|c| c.kind == "Ready" && c.status == "False")
-            .and_then(|c| c.since.as_ref()?.time()),
+        unready_since: unready.and_then(|it| it.since.as_ref()?.time()),
         restarts: status.container_statuses.iter().fold(0, |sum, status| sum.saturating_add(status.restart_count)),
         app: clean(app.unwrap_or(&metadata.name)),
         calico_backend: variables.find(|v| v.name == "CALICO_NETWORKING_BACKEND").and_then(|v| known(&v.value)),

@@ -21,23 +21,21 @@ pub async fn backend(api: &Api, namespace: &str, name: &str) -> Result<Option<Ba
         "/apis/discovery.k8s.io/v1/namespaces/{namespace}/endpointslices?labelSelector=kubernetes.io%2Fservice-name%3D{name}"
     );
     let slices = api.json(&slices).await?.unwrap_or_default();
-    if !items(&slices["items"]).is_empty() {
-        items(&slices["items"])
-            .iter()
-            .flat_map(|slice| items(&slice["endpoints"]))
-            .for_each(|e| count(e["conditions"]["ready"] != false, e));
+    let slices = items(&slices["items"]);
+    if !slices.is_empty() {
+        for endpoint in slices.iter().flat_map(|slice| items(&slice["endpoints"])) {
+            count(endpoint["conditions"]["ready"] != false, endpoint);
+        }
         return Ok(Some(backend));
     }
-    let service = api.json(&format!("/api/v1/namespaces/{namespace}/services/{name}")).await?.unwrap_or_default();
-    if !service.is_null() {
-        let endpoints =
-            api.json(&format!("/api/v1/namespaces/{namespace}/endpoints/{name}")).await?.unwrap_or_default();
-        for (ready, list) in [(true, "addresses"), (false, "notReadyAddresses")] {
-            items(&endpoints["subsets"])
-                .iter()
-                .flat_map(|subset| items(&subset[list]))
-                .for_each(|address| count(ready, address));
-        }
+    let path = |plural: &str| format!("/api/v1/namespaces/{namespace}/{plural}/{name}");
+    let Some(service) = api.json(&path("services")).await? else {
+        return Ok(Some(Backend { exists: false, ..backend }));
+    };
+    let endpoints = api.json(&path("endpoints")).await?.unwrap_or_default();
+    for (ready, list) in [(true, "addresses"), (false, "notReadyAddresses")] {
+        let addresses = items(&endpoints["subsets"]).iter().flat_map(|subset| items(&subset[list]));
+        addresses.for_each(|address| count(ready, address));
     }
-    Ok((service["spec"]["type"] != "ExternalName").then_some(Backend { exists: !service.is_null(), ..backend }))
+    Ok((service["spec"]["type"] != "ExternalName").then_some(backend))
 }

@@ -37,7 +37,11 @@ pub async fn read(api: &Api) -> Result<Exposure, Failure> {
     }
     let behind: Vec<_> = all.iter().take(MAX_SERVICES).map(|object| behind(api, object)).collect();
     let behind = futures::stream::iter(behind).buffered(4).collect::<Vec<_>>();
-    let (behind, events, controller) = tokio::join!(behind, events(api, !all.is_empty()), controller(api));
+    let events = async {
+        let (kind, filter) = (ObjectRef::of("v1", "Event", None, ""), ("fieldSelector", "involvedObject.kind=Service"));
+        if all.is_empty() { Ok(Vec::new()) } else { api.list(&kind, Some(filter)).await }
+    };
+    let (behind, events, controller) = tokio::join!(behind, events, controller(api));
     let events = events.map_err(|why| note("the Services' Events", why)).unwrap_or_default();
     for (service, (endpoints, pods)) in exposure.services.iter_mut().zip(behind) {
         service.endpoints = endpoints.map_err(|why| note("endpoints", why)).ok().flatten();
@@ -73,6 +77,7 @@ fn service(object: &Value) -> Service {
             target: text(&it["targetPort"]).unwrap_or_else(|| port(&it["targetPort"]).unwrap_or(number).to_string()),
         }
     };
+    let ingress = items(&object["status"]["loadBalancer"]["ingress"]);
     Service {
         key: clean(&format!("{namespace}/{name}")),
         uid: text(&metadata["uid"]).unwrap_or_default(),
@@ -81,10 +86,7 @@ fn service(object: &Value) -> Service {
         is_local: spec["externalTrafficPolicy"] == "Local",
         health_check_port: port(&spec["healthCheckNodePort"]),
         ports: items(&spec["ports"]).iter().map(one_port).collect(),
-        addresses: items(&object["status"]["loadBalancer"]["ingress"])
-            .iter()
-            .filter_map(|it| text(&it["ip"]))
-            .collect(),
+        addresses: ingress.iter().filter_map(|it| text(&it["ip"])).collect(),
         group_prefix: annotation("target-group-name-prefix").unwrap_or_default(),
         group_network: annotation("target-group-network-id"),
         ..Service::default()
@@ -116,15 +118,11 @@ async fn behind(api: &Api, object: &Value) -> (Read<quorate_core::model::Backend
     (endpoints, selected)
 }
 
-async fn events(api: &Api, wanted: bool) -> Result<Vec<Value>, Failure> {
-    let kind = ObjectRef::of("v1", "Event", None, "");
-    if wanted { api.list(&kind, Some(("fieldSelector", "involvedObject.kind=Service"))).await } else { Ok(Vec::new()) }
-}
-
 fn complaint(events: &[Value], service: &Service) -> Option<String> {
     let reason = |event: &Value| text(&event["reason"]).unwrap_or_default();
     // Each retry begins with an Ensuring or a Deleting, which settles nothing.
-    let settles = |event: &&Value| reason(event).contains("LoadBalancer") && !reason(event).contains("ing");
+    let begins = |event: &Value| event["type"] != "Warning" && reason(event).contains("ing");
+    let settles = |event: &&Value| reason(event).contains("LoadBalancer") && !begins(event);
     let own = events.iter().filter(|event| event["involvedObject"]["uid"] == service.uid).filter(settles);
     let last = own.max_by_key(|it| (time(&it["lastTimestamp"]).or(time(&it["eventTime"])), it["type"] != "Warning"))?;
     let message = message(&last["message"]).filter(|_| last["type"] == "Warning")?;
@@ -185,4 +183,26 @@ fn is_held(lease: &Value) -> bool {
     let lasts = lease["leaseDurationSeconds"].as_f64().unwrap_or(15.0) + LEASE_SLACK_SECONDS;
     text(&lease["holderIdentity"]).is_some()
         && time(&lease["renewTime"]).is_some_and(|renewed| seconds_between(renewed, Time::now()) < lasts)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_failure_stands_until_a_retry_succeeds() {
+        let service = Service { uid: "u".into(), ..Service::default() };
+        let event = |second: u8, kind: &str, reason: &str| {
+            let at = format!("2026-01-01T00:00:0{second}Z");
+            json!({ "involvedObject": { "uid": "u" }, "lastTimestamp": at, "type": kind, "reason": reason, "message": "no quota" })
+        };
+        for failure in ["SyncLoadBalancerFailed", "CreatingLoadBalancerFailed"] {
+            let mut events = vec![event(1, "Warning", failure), event(2, "Normal", "EnsuringLoadBalancer")];
+            assert_eq!(complaint(&events, &service).as_deref(), Some("no quota"));
+            events.push(event(3, "Normal", "EnsuredLoadBalancer"));
+            assert_eq!(complaint(&events, &service), None);
+        }
+    }
 }

@@ -18,6 +18,7 @@ const KUBELET_ERRORS: [&str; 6] = [
 ];
 /// How it reports that a kubelet turned its own certificate away.
 const KUBELET_REFUSALS: [&str; 2] = ["resource=nodes, subresource", "asked for the client to provide credentials"];
+const LOG_IN_AGAIN: &str = "Log in again, or renew the kubeconfig.";
 
 /// What requests are waiting for before they can reach the API server.
 #[derive(Clone, Default)]
@@ -138,7 +139,12 @@ pub fn broken(pod: Option<&str>, error: kube::Error) -> Failure {
     }
 }
 
-pub fn pod_too_slow(pod: &str) -> Failure {
+/// `pod` is set if the answer was to come from its kubelet.
+pub fn too_slow(pod: Option<&str>) -> Failure {
+    let Some(pod) = pod else {
+        let next_step = "Check kube-apiserver on the control-plane nodes, and etcd's quorum.";
+        return Failure::new(Problem::TimedOut, "the API server did not answer in time", next_step);
+    };
     let next_step = "If the API server answers other requests, check that pod's node and its kubelet.";
     Failure::new(Problem::TimedOut, format!("the kubelet of the pod {pod} did not answer in time"), next_step)
 }
@@ -150,32 +156,21 @@ pub fn message(body: &[u8]) -> String {
 }
 
 pub fn refusal(code: u16, message: &str) -> Failure {
-    match code {
-        401 => Failure::new(
-            Problem::Unauthorized,
-            "the API server does not accept our credentials",
-            "Log in again, or renew the kubeconfig.",
-        ),
-        403 => Failure::new(
-            Problem::Forbidden,
-            message,
-            "Use a context with a wider role; `quorate doctor` lists the permissions needed.",
-        ),
-        404 => Failure::new(Problem::NotInstalled, message, "It may have just been deleted."),
-        429 => {
-            Failure::new(Problem::Throttled, "the API server is throttling requests (429)", "Wait: they are retried.")
-        }
-        500.. => Failure::new(
-            Problem::Unreachable,
-            format!("the API server answered {code}: {message}"),
-            "Check what that message names, and etcd's quorum.",
-        ),
-        _ => Failure::new(
-            Problem::Unreadable,
-            format!("the API server answered {code}: {message}"),
-            "Check the request.",
-        ),
-    }
+    let (problem, next_step) = match code {
+        401 => (Problem::Unauthorized, LOG_IN_AGAIN),
+        403 => (Problem::Forbidden, "Use a context with a wider role; `quorate doctor` lists the permissions needed."),
+        404 => (Problem::NotInstalled, "It may have just been deleted."),
+        429 => (Problem::Throttled, "Wait: they are retried."),
+        500.. => (Problem::Unreachable, "Check what that message names, and etcd's quorum."),
+        _ => (Problem::Unreadable, "Check the request."),
+    };
+    let detail = match code {
+        401 => "the API server does not accept our credentials",
+        403 | 404 => message,
+        429 => "the API server is throttling requests (429)",
+        _ => &format!("the API server answered {code}: {message}"),
+    };
+    Failure::new(problem, detail, next_step)
 }
 
 pub fn failure(error: kube::Error) -> Failure {
@@ -184,20 +179,12 @@ pub fn failure(error: kube::Error) -> Failure {
         _ if transport::find::<kube::client::AuthError>(&error).is_some() => Failure::new(
             Problem::Unauthorized,
             format!("the kubeconfig's auth-provider failed: {}", transport::root_cause(&error)),
-            "Log in again, or renew the kubeconfig.",
+            LOG_IN_AGAIN,
         ),
         other => {
             transport::failure(&other, "the API server", "the server, CA and client certificate in the kubeconfig")
         }
     }
-}
-
-pub fn too_slow() -> Failure {
-    Failure::new(
-        Problem::TimedOut,
-        "the API server did not answer in time",
-        "Check kube-apiserver on the control-plane nodes, and etcd's quorum.",
-    )
 }
 
 pub fn unreadable(cause: impl std::fmt::Display) -> Failure {

@@ -47,18 +47,16 @@ const IN_CLUSTER: &str = "in-cluster";
 
 impl Contexts {
     pub fn read(file: Option<&Path>) -> Result<Self, Failure> {
-        let listed: Vec<_> = std::env::var_os("KUBECONFIG")
-            .iter()
-            .flat_map(std::env::split_paths)
-            .filter(|path| !path.as_os_str().is_empty())
-            .collect();
-        let candidates = match file {
+        let mut candidates: Vec<PathBuf> = match file {
             Some(file) => vec![file.to_owned()],
-            None if listed.is_empty() => {
-                std::env::home_dir().map(|home| home.join(".kube/config")).into_iter().collect()
+            None => {
+                let listed = std::env::var_os("KUBECONFIG").unwrap_or_default();
+                std::env::split_paths(&listed).filter(|path| !path.as_os_str().is_empty()).collect()
             }
-            None => listed,
         };
+        if candidates.is_empty() {
+            candidates.extend(std::env::home_dir().map(|home| home.join(".kube/config")));
+        }
         let mut all = Self { candidates: candidates.clone(), is_named: file.is_some(), ..Self::default() };
         for path in candidates.iter().filter(|path| file.is_some() || path.exists()) {
             let next = File::read(path)?;
@@ -98,8 +96,8 @@ impl Contexts {
 
     /// `NotConfigured` when there is no kubeconfig at all; anything else is a mistake in the one there is.
     pub async fn target(&self, wanted: Option<&str>) -> Result<Target, Failure> {
-        let looks_like_json = self.is_named || wanted.is_some() || !self.contexts.is_empty();
-        let Some(path) = self.first.as_deref().filter(|_| looks_like_json) else {
+        let wants_a_file = self.is_named || wanted.is_some() || !self.contexts.is_empty();
+        let Some(path) = self.first.as_deref().filter(|_| wants_a_file) else {
             let config = kube::Config::incluster().ok().filter(|_| wanted.is_none());
             return Target::in_cluster(config.ok_or_else(|| nowhere(&self.candidates))?);
         };

@@ -83,16 +83,8 @@ impl File {
             if !document.is_object() || document["kind"].as_str().is_some_and(|kind| !["", "Config"].contains(&kind)) {
                 return Err(unusable(path, "is not a kubeconfig (kind: Config)"));
             }
-            for list in ["clusters", "users", "contexts"] {
-                let is_named =
-                    |entry: &Value| entry["name"].is_string() || (entry.is_object() && entry["name"].is_null());
-                if !(document[list].is_null() || document[list].as_array().is_some_and(|all| all.iter().all(is_named)))
-                {
-                    return Err(unusable(
-                        path,
-                        format!("is not valid: {list} must be a list, with names that are text"),
-                    ));
-                }
+            if let Some(list) = ["clusters", "users", "contexts"].iter().find(|list| !is_named_list(&document[list])) {
+                return Err(unusable(path, format!("is not valid: {list} must be a list, with names that are text")));
             }
         }
         Ok(Self { path: path.into(), bytes, documents })
@@ -111,6 +103,11 @@ impl File {
             Entry { name, file: self.path.clone(), kind, fields }
         })
     }
+}
+
+fn is_named_list(list: &Value) -> bool {
+    let is_named = |entry: &Value| entry["name"].is_string() || (entry.is_object() && entry["name"].is_null());
+    list.is_null() || list.as_array().is_some_and(|all| all.iter().all(is_named))
 }
 
 fn drop_unset(value: &mut Value) {
@@ -157,11 +154,10 @@ impl Entry {
                 std::fs::read(&path).map(Some).map_err(unread)
             }
             (Value::Null, _) => Err(self.invalid(format!("{key} is not a path"))),
-            (data, _) => {
-                let bytes =
-                    data.as_str().and_then(base64).ok_or_else(|| self.invalid(format!("{key}-data is not base64")));
-                bytes.map(Some)
-            }
+            (data, _) => match data.as_str().and_then(base64) {
+                None => Err(self.invalid(format!("{key}-data is not base64"))),
+                bytes => Ok(bytes),
+            },
         }
     }
 }

@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::failures::unreadable;
 use super::watch::json_page;
 use super::{Api, api_root, encode};
+use crate::json::items;
 use crate::lines::Lines;
 use crate::objects::Kind;
 
@@ -20,12 +21,9 @@ pub struct Served(pub BTreeMap<String, Vec<String>>);
 
 impl Served {
     pub async fn discover(api: &Api) -> Result<Self, Failure> {
-        let list: Value = serde_json::from_slice(&api.get("/apis").await?).map_err(unreadable)?;
-        let groups = list["groups"].as_array().into_iter().flatten().filter_map(|group| {
-            let versions = group["versions"]
-                .as_array()?
-                .iter()
-                .filter_map(|version| Some(version["version"].as_str()?.to_owned()));
+        let list = api.get_json("/apis").await?;
+        let groups = items(&list["groups"]).iter().filter_map(|group| {
+            let versions = group["versions"].as_array()?.iter().filter_map(|it| it["version"].as_str().map(Into::into));
             Some((group["name"].as_str()?.to_owned(), versions.collect()))
         });
         Ok(Self(groups.chain([(String::new(), vec!["v1".into()])]).collect()))
@@ -77,7 +75,7 @@ pub async fn pages(api: &Api, path: &str, accept: &'static str, mut each: impl F
 }
 
 pub async fn deprecated_calls(api: &Api) -> Result<Vec<DeprecatedCall>, Failure> {
-    let mut body = api.open_as("/metrics", "text/plain").await?;
+    let mut body = api.open("/metrics", "text/plain").await?;
     let (mut lines, mut calls) = (Lines::up_to(1_024), Vec::new());
     while let Some(chunk) = body.chunk_in_time().await? {
         calls.extend(lines.feed(&chunk).iter().filter_map(|line| deprecated_call(line)));

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures::future::{BoxFuture, TryFutureExt};
 use http::header::{HeaderValue, USER_AGENT};
 use kube::config::AuthInfo;
 use quorate_core::model::{Failure, Problem, Time};
@@ -34,13 +35,19 @@ struct Secrets {
 }
 
 /// With `terminal`, a plugin may ask the user questions. If nothing has changed, `earlier` keeps its connections.
-pub async fn log_in(target: &Target, terminal: bool, earlier: Option<&Login>, waits: &Waits) -> Result<Login, Failure> {
+pub fn log_in<'a>(
+    target: &'a Target,
+    terminal: bool,
+    earlier: Option<&'a Login>,
+    waits: &'a Waits,
+) -> BoxFuture<'a, Result<Login, Failure>> {
     // The other sources still work, and the file may yet be corrected.
     let not_logged_in = |why: Failure| match why.problem {
         Problem::Unreadable => Failure { problem: Problem::Unauthorized, ..why },
         _ => why,
     };
-    log_in_as_user(target, terminal, earlier, waits).await.map_err(not_logged_in)
+    // Every request may log in. Without the box, each would carry this large future.
+    Box::pin(log_in_as_user(target, terminal, earlier, waits).map_err(not_logged_in))
 }
 
 async fn log_in_as_user(
@@ -76,10 +83,8 @@ async fn log_in_as_user(
         (Some(certificate), Some(key)) => {
             let chain = tls::certificates(certificate);
             let chain = chain.map_err(|why| entry.invalid(format!("the client certificate is not valid: {why}")))?;
-            Some(
-                tls::identity(chain, key)
-                    .map_err(|why| entry.invalid(format!("the client key is not valid: {why}")))?,
-            )
+            let identity = tls::identity(chain, key);
+            Some(identity.map_err(|why| entry.invalid(format!("the client key is not valid: {why}")))?)
         }
         (Some(_), None) => return Err(entry.invalid("client-certificate is set without client-key")),
         (None, _) => None,

@@ -78,9 +78,9 @@ fn object_path(object: &ObjectRef) -> String {
 impl Api {
     /// `None` for what does not exist.
     pub async fn json(&self, path: &str) -> Result<Option<Value>, Failure> {
-        match self.get(path).await {
+        match self.get_json(path).await {
             Err(failure) if failure.problem == Problem::NotInstalled => Ok(None),
-            outcome => serde_json::from_slice(&outcome?).map_err(failures::unreadable),
+            outcome => Ok(Some(outcome?).filter(|json| !json.is_null())),
         }
     }
 
@@ -105,5 +105,5 @@ impl Api {
 }
 
 pub async fn fetch(api: &Api, object: &ObjectRef) -> Result<Value, Failure> {
-    serde_json::from_slice(&api.get(&object_path(object)).await?).map_err(failures::unreadable)
+    api.get_json(&object_path(object)).await
 }

@@ -148,17 +148,12 @@ impl Issuer {
         }
         // The description is left out, since some issuers quote the token in it.
         let code = answer["error"].as_str().filter(|code| code.len() < 40).map(|code| format!(" ({code})"));
-        match status.as_u16() {
-            200..300 => Ok(answer),
-            400..500 => {
-                Err(self
-                    .failed(&format!("refused to renew the login: {status}{}", code.unwrap_or_default()), LOG_IN_AGAIN))
-            }
-            _ => {
-                Err(self
-                    .failed(&format!("answered {status}"), "Check the issuer, or use a kubeconfig with a certificate."))
-            }
-        }
+        let (what, next_step) = match status.as_u16() {
+            200..300 => return Ok(answer),
+            400..500 => (format!("refused to renew the login: {status}{}", code.unwrap_or_default()), LOG_IN_AGAIN),
+            _ => (format!("answered {status}"), "Check the issuer, or use a kubeconfig with a certificate."),
+        };
+        Err(self.failed(&what, next_step))
     }
 
     async fn send(

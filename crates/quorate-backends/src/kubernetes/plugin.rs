@@ -69,14 +69,13 @@ pub async fn run(plugin: &ExecConfig, target: &Target, terminal: bool, waits: &W
     let group = (!terminal).then(|| Group::led_by(&child));
     let mut ended = std::pin::pin!(child.wait_with_output());
     let deadline = Instant::now() + limit;
-    let output = match timeout(SILENT_FOR.min(limit), &mut ended).await {
-        Err(_) if terminal && limit > SILENT_FOR && std::io::stderr().is_terminal() => {
+    let mut output = timeout(SILENT_FOR.min(limit), &mut ended).await;
+    if output.is_err() {
+        if terminal && limit > SILENT_FOR && std::io::stderr().is_terminal() {
             eprintln!("\nquorate: waiting up to {} s for the credential plugin {}", limit.as_secs(), clean(program));
-            timeout_at(deadline, &mut ended).await
         }
-        Err(_) => timeout_at(deadline, &mut ended).await,
-        in_time => in_time,
-    };
+        output = timeout_at(deadline, &mut ended).await;
+    }
     let output = output
         .map_err(|_| failed(format!("did not finish in {} s", limit.as_secs())))?
         .map_err(|error| failed(format!("failed: {error}")))?;

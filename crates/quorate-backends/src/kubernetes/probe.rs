@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use quorate_core::model::{Event, Problem, text};
-use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
 use super::{Api, encode};
@@ -18,14 +17,17 @@ pub async fn probe(api: Api, sink: Sink) {
     let (recovered, mut version_due) = tokio::sync::watch::channel(());
     let version = async {
         loop {
-            let answer = api.get("/version").await.ok().and_then(|body| serde_json::from_slice::<Value>(&body).ok());
-            if let Some(version) = answer.as_ref().and_then(|answer| answer["gitVersion"].as_str()) {
+            if let Some(version) = api.get_json("/version").await.unwrap_or_default()["gitVersion"].as_str() {
                 sink.send(Event::Version(text::clean(version))).await;
             }
             let _ = tokio::time::timeout(VERSION_EVERY, version_due.changed()).await;
         }
     };
-    tokio::join!(version, read_consistently(&api, &sink, || recovered.send_replace(())));
+    let on_recovery = || {
+        api.announce_recovery();
+        recovered.send_replace(());
+    };
+    tokio::join!(version, read_consistently(&api, &sink, on_recovery));
 }
 
 async fn read_consistently(api: &Api, sink: &Sink, on_recovery: impl Fn()) {
@@ -44,7 +46,7 @@ async fn read_consistently(api: &Api, sink: &Sink, on_recovery: impl Fn()) {
             // The time that a login takes is not the server's.
             api.clients().await?;
             asked = Instant::now();
-            api.get(&reads[rung]).await
+            api.get_json(&reads[rung]).await
         };
         let read = tokio::select! {
             read = read => read,
@@ -52,12 +54,11 @@ async fn read_consistently(api: &Api, sink: &Sink, on_recovery: impl Fn()) {
         };
         answered = Instant::now();
         let outcome = match read {
-            Ok(body) => {
-                let object = serde_json::from_slice::<Value>(&body).map_err(super::failures::unreadable);
-                if let Some(uid) = object.as_ref().ok().and_then(|object| object["metadata"]["uid"].as_str()) {
+            Ok(object) => {
+                if let Some(uid) = object["metadata"]["uid"].as_str() {
                     sink.send(Event::KubeSystemUid(text::clean(uid))).await;
                 }
-                object.map(|_| asked.elapsed())
+                Ok(asked.elapsed())
             }
             Err(failure) if matches!(failure.problem, Problem::Forbidden | Problem::NotInstalled) => {
                 rung = (rung + 1).min(reads.len() - 1);
@@ -68,14 +69,10 @@ async fn read_consistently(api: &Api, sink: &Sink, on_recovery: impl Fn()) {
         match &outcome {
             Ok(_) if failing => {
                 tracing::info!("the API server answers again");
-                api.announce_recovery();
                 on_recovery();
             }
             // A server that is being replaced may hold a request instead of failing it.
-            Ok(latency) if *latency > EVERY && !stalled => {
-                api.announce_recovery();
-                on_recovery();
-            }
+            Ok(latency) if *latency > EVERY && !stalled => on_recovery(),
             Err(failure) if !failing => tracing::warn!("{}", failure.detail),
             _ => {}
         }

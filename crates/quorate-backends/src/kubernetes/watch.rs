@@ -55,7 +55,6 @@ impl<T> Resource<T> {
     }
 }
 
-type Decode<T> = fn(&str) -> serde_json::Result<T>;
 type DecodeBinary<T> = fn(&[u8]) -> Option<T>;
 
 #[derive(Default, Deserialize)]
@@ -102,11 +101,17 @@ struct Position {
     failures: usize,
 }
 
+struct Watcher<'a, T, Decode> {
+    api: &'a Api,
+    resource: Resource<T>,
+    decode: Decode,
+}
+
 /// Runs until it is dropped.
 pub async fn watch<T, Sent: Future>(
     api: &Api,
     resource: Resource<T>,
-    decode: Decode<T>,
+    decode: impl Fn(&str) -> serde_json::Result<T>,
     mut emit: impl FnMut(Update<T>) -> Sent,
 ) {
     let mut backoff = Backoff::up_to(Duration::from_secs(30));
@@ -114,10 +119,11 @@ pub async fn watch<T, Sent: Future>(
     let mut doubts_left = 0;
     // Only at first: another server's cache may be behind what we have seen since.
     let mut from_cache = api.target().lists_from_cache && resource.binary.is_some();
+    let watcher = Watcher { api, resource, decode };
     loop {
         let began = Instant::now();
         let outcome = match &mut position {
-            None => match list(api, &resource, decode, from_cache).await {
+            None => match watcher.list(from_cache).await {
                 Ok((objects, listed_at)) => {
                     emit(Update::Listed(objects)).await;
                     (position, doubts_left, from_cache) = (Some(listed_at), MAX_DENIALS, false);
@@ -125,7 +131,7 @@ pub async fn watch<T, Sent: Future>(
                 }
                 Err(failure) => Err(failure),
             },
-            Some(position) => follow(api, &resource, position, decode, &mut emit).await,
+            Some(position) => watcher.follow(position, &mut emit).await,
         };
         let has_lasted = began.elapsed() > SHORT_WATCH - Duration::from_millis(500);
         if has_lasted && position.is_some() {
@@ -167,60 +173,115 @@ fn interrupted(how: &str) -> Failure {
     Failure::new(Problem::TimedOut, format!("the watch for changes {how}"), next_step)
 }
 
-async fn list<T>(
-    api: &Api,
-    resource: &Resource<T>,
-    decode: Decode<T>,
-    from_cache: bool,
-) -> Result<(Vec<T>, Position), Failure> {
-    let mut first_refusal = None;
-    for path in &resource.paths {
-        match list_at(api, resource, path, decode, from_cache).await {
-            Err(failure) if matches!(failure.problem, Problem::NotInstalled | Problem::Forbidden) => {
-                first_refusal.get_or_insert(failure);
-            }
-            Err(failure)
-                if first_refusal.as_ref().is_some_and(|first: &Failure| first.problem == Problem::Forbidden) =>
-            {
-                return Err(first_refusal.unwrap_or(failure));
-            }
-            outcome => return outcome,
-        }
-    }
-    let refusal = first_refusal.unwrap_or_else(|| unreadable("nothing was asked for"));
-    Err(resource.absent.clone().filter(|_| refusal.problem == Problem::NotInstalled).unwrap_or(refusal))
+enum Ended {
+    InTime,
+    /// The server no longer has the changes since our position.
+    TooOld,
 }
 
-async fn list_at<T>(
-    api: &Api,
-    resource: &Resource<T>,
-    path: &str,
-    decode: Decode<T>,
-    from_cache: bool,
-) -> Result<(Vec<T>, Position), Failure> {
-    let (mut objects, mut next_page, mut binary) = (Vec::new(), String::new(), resource.binary);
-    loop {
-        let start = match next_page.as_str() {
-            "" if from_cache && binary.is_some() => "resourceVersion=0".into(),
-            token => format!("limit={PAGE}&continue={}", encode(token)),
-        };
-        let (page, before) = (format!("{path}?{start}&{}", resource.filter), objects.len());
-        let body = api.open_list(&page, if binary.is_some() { binary::ACCEPT } else { Api::JSON }).await?;
-        let metadata = match binary.filter(|_| body.is_binary) {
-            Some(decode) => binary_page(body, decode, &mut objects).await?,
-            None => Some(json_page(&body.whole().await?, decode, &mut objects).map_err(unreadable)?),
-        };
-        match metadata {
-            // Such as text that is not UTF-8, which the server repairs for JSON.
-            None => {
-                objects.truncate(before);
-                binary = None;
+impl<T, Decode: Fn(&str) -> serde_json::Result<T>> Watcher<'_, T, Decode> {
+    async fn list(&self, from_cache: bool) -> Result<(Vec<T>, Position), Failure> {
+        let mut first_refusal: Option<Failure> = None;
+        for path in &self.resource.paths {
+            match self.list_at(path, from_cache).await {
+                Err(failure) if matches!(failure.problem, Problem::NotInstalled | Problem::Forbidden) => {
+                    first_refusal.get_or_insert(failure);
+                }
+                Err(failure) if first_refusal.as_ref().is_some_and(|first| first.problem == Problem::Forbidden) => {
+                    return Err(first_refusal.unwrap_or(failure));
+                }
+                outcome => return outcome,
             }
-            Some(last) if last.next_page.is_empty() || resource.first_page_only => {
-                let (path, version) = (path.to_owned(), last.resource_version);
-                return Ok((objects, Position { path, version, is_pinged: true, failures: 0 }));
+        }
+        let refusal = first_refusal.unwrap_or_else(|| unreadable("nothing was asked for"));
+        Err(self.resource.absent.clone().filter(|_| refusal.problem == Problem::NotInstalled).unwrap_or(refusal))
+    }
+
+    async fn list_at(&self, path: &str, from_cache: bool) -> Result<(Vec<T>, Position), Failure> {
+        let Self { api, resource, decode } = self;
+        let (mut objects, mut next_page, mut binary) = (Vec::new(), String::new(), resource.binary);
+        loop {
+            let start = match next_page.as_str() {
+                "" if from_cache && binary.is_some() => "resourceVersion=0".into(),
+                token => format!("limit={PAGE}&continue={}", encode(token)),
+            };
+            let (page, before) = (format!("{path}?{start}&{}", resource.filter), objects.len());
+            let body = api.open_list(&page, if binary.is_some() { binary::ACCEPT } else { Api::JSON }).await?;
+            let metadata = match binary.filter(|_| body.is_binary) {
+                Some(decode) => binary_page(body, decode, &mut objects).await?,
+                None => Some(json_page(&body.whole().await?, decode, &mut objects).map_err(unreadable)?),
+            };
+            match metadata {
+                // Such as text that is not UTF-8, which the server repairs for JSON.
+                None => {
+                    objects.truncate(before);
+                    binary = None;
+                }
+                Some(last) if last.next_page.is_empty() || resource.first_page_only => {
+                    let (path, version) = (path.to_owned(), last.resource_version);
+                    return Ok((objects, Position { path, version, is_pinged: true, failures: 0 }));
+                }
+                Some(metadata) => next_page = metadata.next_page,
             }
-            Some(metadata) => next_page = metadata.next_page,
+        }
+    }
+
+    async fn follow<Sent: Future>(
+        &self,
+        position: &mut Position,
+        emit: &mut impl FnMut(Update<T>) -> Sent,
+    ) -> Result<Ended, Failure> {
+        let Self { api, resource, decode } = self;
+        // The server ends each watch by then. One that outlasts it is dead, though it looks like a quiet one.
+        let seconds = match position.is_pinged {
+            true => fastrand::u64(90..135),
+            // Events carry their own time, and each watch of them costs etcd a search.
+            false if resource.first_page_only => fastrand::u64(30..45),
+            false => SHORT_WATCH.as_secs(),
+        };
+        let path = format!(
+            "{}?watch=true&allowWatchBookmarks=true&timeoutSeconds={seconds}&resourceVersion={}&{}",
+            position.path,
+            encode(&position.version),
+            resource.filter
+        );
+        let mut body = open(api, &path, emit).await?;
+        // It was asked to last long, but nothing shows that it is alive.
+        let is_cut_short = position.is_pinged && !body.is_pinged;
+        (position.is_pinged, position.failures) = (body.is_pinged, 0);
+        let ends = Instant::now() + if is_cut_short { SHORT_WATCH } else { Duration::from_secs(seconds) };
+        emit(Update::Resumed).await;
+        let mut lines = Lines::up_to(MAX_OBJECT);
+        loop {
+            let grace = api.latency() + if body.is_pinged { GRACE * 4 } else { GRACE };
+            let deadline = if is_cut_short { ends } else { ends.max(Instant::now()) + grace };
+            let chunk = match timeout_at(deadline, body.chunk()).await {
+                Ok(chunk) => chunk?,
+                Err(_) if is_cut_short => None,
+                Err(_) => return Err(interrupted("has gone silent")),
+            };
+            let Some(chunk) = chunk else { return Ok(Ended::InTime) };
+            for line in lines.feed(&chunk).into_iter().filter(|line| !line.is_empty()) {
+                let notice: Notice = serde_json::from_str(&line).map_err(unreadable)?;
+                let object = notice.object.get();
+                let Envelope { metadata, code, message } = serde_json::from_str(object).map_err(unreadable)?;
+                let update = match notice.kind {
+                    "ADDED" | "MODIFIED" => Some(Update::Put(decode(object).map_err(unreadable)?)),
+                    "DELETED" if resource.across_namespaces && !metadata.namespace.is_empty() => {
+                        Some(Update::Deleted(text::clean(&format!("{}/{}", metadata.namespace, metadata.name))))
+                    }
+                    "DELETED" => Some(Update::Deleted(text::clean(&metadata.name))),
+                    "ERROR" if code == 410 || message.contains("Too large resource version") => {
+                        return Ok(Ended::TooOld);
+                    }
+                    "ERROR" => return Err(refusal(code, &message)),
+                    _ => None,
+                };
+                if let Some(update) = update {
+                    emit(update).await;
+                }
+                position.version = metadata.resource_version;
+            }
         }
     }
 }
@@ -249,74 +310,6 @@ async fn binary_page<T>(
         }
     }
     Ok(reader.finish())
-}
-
-enum Ended {
-    InTime,
-    /// The server no longer has the changes since our position.
-    TooOld,
-}
-
-async fn follow<T, Sent: Future>(
-    api: &Api,
-    resource: &Resource<T>,
-    position: &mut Position,
-    decode: Decode<T>,
-    emit: &mut impl FnMut(Update<T>) -> Sent,
-) -> Result<Ended, Failure> {
-    // The server ends each watch by then. One that outlasts it is dead, though it looks like a quiet one.
-    let seconds = match position.is_pinged {
-        true => fastrand::u64(90..135),
-        // Events carry their own time, and each watch of them costs etcd a search.
-        false if resource.first_page_only => fastrand::u64(30..45),
-        false => SHORT_WATCH.as_secs(),
-    };
-    let path = format!(
-        "{}?watch=true&allowWatchBookmarks=true&timeoutSeconds={seconds}&resourceVersion={}&{}",
-        position.path,
-        encode(&position.version),
-        resource.filter
-    );
-    let mut body = open(api, &path, emit).await?;
-    // It was asked to last long, but nothing shows that it is alive.
-    let is_cut_short = position.is_pinged && !body.is_pinged;
-    (position.is_pinged, position.failures) = (body.is_pinged, 0);
-    let ends = Instant::now() + if is_cut_short { SHORT_WATCH } else { Duration::from_secs(seconds) };
-    emit(Update::Resumed).await;
-    let mut lines = Lines::up_to(MAX_OBJECT);
-    loop {
-        let grace = api.latency() + if body.is_pinged { GRACE * 4 } else { GRACE };
-        let deadline = if is_cut_short { ends } else { ends.max(Instant::now()) + grace };
-        let chunk = match timeout_at(deadline, body.chunk()).await {
-            Ok(chunk) => chunk?,
-            Err(_) if is_cut_short => None,
-            Err(_) => return Err(interrupted("has gone silent")),
-        };
-        let Some(chunk) = chunk else { return Ok(Ended::InTime) };
-        for line in lines.feed(&chunk).into_iter().filter(|line| !line.is_empty()) {
-            let notice: Notice = serde_json::from_str(&line).map_err(unreadable)?;
-            let envelope: Envelope = serde_json::from_str(notice.object.get()).map_err(unreadable)?;
-            let update = match notice.kind {
-                "ADDED" | "MODIFIED" => Some(Update::Put(decode(notice.object.get()).map_err(unreadable)?)),
-                "DELETED" if resource.across_namespaces && !envelope.metadata.namespace.is_empty() => {
-                    Some(Update::Deleted(text::clean(&format!(
-                        "{}/{}",
-                        envelope.metadata.namespace, envelope.metadata.name
-                    ))))
-                }
-                "DELETED" => Some(Update::Deleted(text::clean(&envelope.metadata.name))),
-                "ERROR" if envelope.code == 410 || envelope.message.contains("Too large resource version") => {
-                    return Ok(Ended::TooOld);
-                }
-                "ERROR" => return Err(refusal(envelope.code, &envelope.message)),
-                _ => None,
-            };
-            if let Some(update) = update {
-                emit(update).await;
-            }
-            position.version = envelope.metadata.resource_version;
-        }
-    }
 }
 
 /// Nothing is seen while a watch opens. If that takes too long it is reported, but not given up: the server may be slow.

@@ -17,9 +17,8 @@ type Occurrence = (LogLine, String);
 
 pub async fn follow_events(api: Api, mut outlet: LogSink) {
     // A narrow role may still read its own namespace's.
-    let paths =
-        vec!["/api/v1/events".into(), format!("/api/v1/namespaces/{}/events", encode(api.target().namespace()))];
-    let resource = Resource { first_page_only: true, ..Resource::among(paths) };
+    let own = format!("/api/v1/namespaces/{}/events", encode(api.target().namespace()));
+    let resource = Resource { first_page_only: true, ..Resource::among(vec!["/api/v1/events".into(), own]) };
     let (sender, mut updates) = mpsc::channel(64);
     let watching = watch(&api, resource, decode, |update| sender.send(update));
 

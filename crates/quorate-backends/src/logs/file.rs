@@ -1,6 +1,6 @@
 //! A local file, followed through rotation and truncation.
 
-use std::io::{self, SeekFrom};
+use std::io::{self, ErrorKind, SeekFrom};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -21,26 +21,22 @@ pub async fn follow_file(path: PathBuf, mut outlet: LogSink) {
     let origin = Arc::new(LogOrigin { source: "file".into(), place, container: None });
     let mut from_start = false;
     loop {
-        let outcome = read(&path, &origin, from_start, &mut outlet).await;
+        let outcome = read(&path, &origin, from_start, &mut outlet).await.map_err(unread);
         from_start = true;
         match outcome {
-            Ok(()) if !outlet.extent.follow => return outlet.state(LogSourceState::Finished).await,
+            _ if !outlet.extent.follow => return outlet.finish(outcome).await,
             Ok(()) => outlet.mark(&origin, "the file was rotated or truncated").await,
-            Err(error) => {
-                let problem = if error.kind() == io::ErrorKind::PermissionDenied {
-                    Problem::Forbidden
-                } else {
-                    Problem::Unreadable
-                };
-                let failure = Failure::new(problem, error.to_string(), "Check the path and its permissions.");
+            Err(failure) => {
                 outlet.state(LogSourceState::Failed(failure)).await;
-                if !outlet.extent.follow {
-                    return;
-                }
                 tokio::time::sleep(4 * POLL_EVERY).await;
             }
         }
     }
+}
+
+fn unread(error: io::Error) -> Failure {
+    let problem = if error.kind() == ErrorKind::PermissionDenied { Problem::Forbidden } else { Problem::Unreadable };
+    Failure::new(problem, error.to_string(), "Check the path and its permissions.")
 }
 
 /// Returns at the end of the file, or, when following, once the path no longer leads to what was read.

@@ -63,16 +63,14 @@ impl Reader {
 pub async fn follow_host(host: Host, cursors: Cursors, mut outlet: LogSink) {
     let (mut backoff, mut files) = (Backoff::up_to(Duration::from_secs(8)), HashMap::new());
     loop {
-        let state = match read(&host, &cursors, &mut files, &mut outlet).await {
-            Ok(()) if outlet.extent.follow => continue,
-            Ok(()) => LogSourceState::Finished,
-            Err(failure) => LogSourceState::Failed(failure),
-        };
-        outlet.state(state).await;
+        let outcome = read(&host, &cursors, &mut files, &mut outlet).await;
         if !outlet.extent.follow {
-            return;
+            return outlet.finish(outcome).await;
         }
-        sleep(backoff.step()).await;
+        if let Err(failure) = outcome {
+            outlet.state(LogSourceState::Failed(failure)).await;
+            sleep(backoff.step()).await;
+        }
     }
 }
 
@@ -124,12 +122,12 @@ async fn scan(
     let mut session = host.run(&LOGS, &[mode, &lines.to_string(), container]).await?;
     let (mut reader, mut keys) = (Reader::on(host).await?, line::KeyFilter::default());
     loop {
-        match host.in_time(session.line()).await? {
-            raw if raw == "end" => return Ok(()),
-            raw => reader
-                .take(&raw)
-                .into_iter()
-                .for_each(|(origin, time, text)| each(keys.apply(line(&origin, time, &text)))),
+        let raw = host.in_time(session.line()).await?;
+        if raw == "end" {
+            return Ok(());
+        }
+        if let Some((origin, time, text)) = reader.take(&raw) {
+            each(keys.apply(line(&origin, time, &text)));
         }
     }
 }

@@ -22,7 +22,7 @@ pub use line::{line, marker};
 pub use pod::{follow_container, previous_container, scan, sessions_removed_at};
 
 use super::Sink;
-use quorate_core::model::{Event, LogLine, LogOrigin, LogSourceState, Time, text};
+use quorate_core::model::{Event, Failure, LogLine, LogOrigin, LogSourceState, Time, text};
 
 const MAX_LINE: usize = 8 << 10;
 
@@ -93,6 +93,11 @@ impl LogSink {
     async fn mark(&mut self, origin: &Arc<LogOrigin>, note: &str) {
         self.report_dropped().await;
         let _ = self.lines.send(marker(origin, Time::now(), note)).await;
+    }
+
+    /// How a source that is not followed has ended.
+    async fn finish(&self, outcome: Result<(), Failure>) {
+        self.state(outcome.map_or_else(LogSourceState::Failed, |()| LogSourceState::Finished)).await;
     }
 
     async fn state(&self, state: LogSourceState) {

@@ -39,18 +39,15 @@ pub async fn follow_container(api: Api, origin: Arc<LogOrigin>, cursor: Cursor, 
     let mut interrupted = false;
     loop {
         let began = Instant::now();
-        match read(&api, &origin, &cursor, &mode, &mut outlet, &mut interrupted).await {
-            Ok(()) if !outlet.extent.follow => return outlet.state(LogSourceState::Finished).await,
-            Ok(()) => {}
-            Err(failure) => {
-                if outlet.extent.follow && cursor.has_begun() && !std::mem::replace(&mut interrupted, true) {
-                    outlet.mark(&origin, &format!("interrupted: {}", failure.detail)).await;
-                }
-                outlet.state(LogSourceState::Failed(failure)).await;
-                if !outlet.extent.follow {
-                    return;
-                }
+        let outcome = read(&api, &origin, &cursor, &mode, &mut outlet, &mut interrupted).await;
+        if !outlet.extent.follow {
+            return outlet.finish(outcome).await;
+        }
+        if let Err(failure) = outcome {
+            if cursor.has_begun() && !std::mem::replace(&mut interrupted, true) {
+                outlet.mark(&origin, &format!("interrupted: {}", failure.detail)).await;
             }
+            outlet.state(LogSourceState::Failed(failure)).await;
         }
         if began.elapsed() > Duration::from_secs(30) {
             backoff.reset();
@@ -72,7 +69,7 @@ async fn read(
         Some(time) => format!("sinceTime={}", time.strftime("%Y-%m-%dT%H:%M:%SZ")),
         None => format!("tailLines={}", outlet.extent.tail),
     };
-    let mut body = api.open(&path(container, &format!("{mode}&{start}"))).await?;
+    let mut body = api.open(&path(container, &format!("{mode}&{start}")), Api::JSON).await?;
     outlet.state(LogSourceState::Following).await;
     let mut resumed = Resumed::at(cursor.clone(), std::mem::take(interrupted));
     let (mut lines, mut heard) = (Lines::up_to(MAX_LINE), Instant::now());
@@ -84,15 +81,15 @@ async fn read(
         };
         heard = Instant::now();
         let chunk = chunk?;
-        let batch = chunk.as_ref().map_or_else(Vec::new, |chunk| lines.feed(chunk));
-        for raw in batch.into_iter().chain(chunk.is_none().then(|| lines.finish()).flatten()) {
+        let batch = match &chunk {
+            Some(chunk) => lines.feed(chunk),
+            None => Vec::from_iter(lines.finish()),
+        };
+        for raw in batch {
             // A line without a time is the kubelet's own error, not the container's.
             let Some((time, text)) = stamped(&raw) else {
-                return Err(Failure::new(
-                    Problem::Unreadable,
-                    format!("the kubelet says: {raw}"),
-                    "It will be tried again.",
-                ));
+                let detail = format!("the kubelet says: {raw}");
+                return Err(Failure::new(Problem::Unreadable, detail, "It will be tried again."));
             };
             resumed.pass(origin, time, text, outlet).await;
         }
@@ -110,7 +107,7 @@ pub async fn scan(
     parameters: &str,
     mut each: impl FnMut(Time, &str),
 ) -> Result<(), Failure> {
-    let mut body = api.open(&path(container, parameters)).await?;
+    let mut body = api.open(&path(container, parameters), Api::JSON).await?;
     let mut lines = Lines::up_to(MAX_LINE);
     while let Some(chunk) = body.chunk_in_time().await? {
         lines.feed(&chunk).iter().filter_map(|raw| stamped(raw)).for_each(|(time, text)| each(time, text));
@@ -123,10 +120,8 @@ pub async fn scan(
 pub async fn previous_container(api: &Api, origin: &Arc<LogOrigin>) -> Result<Vec<LogLine>, Failure> {
     let (mut lines, mut keys) = (Vec::new(), line::KeyFilter::default());
     if let Some(container) = &origin.container {
-        scan(api, container, "previous=true&tailLines=500", |time, text| {
-            lines.push(keys.apply(line(origin, time, text)))
-        })
-        .await?;
+        let keep = |time, text: &str| lines.push(keys.apply(line(origin, time, text)));
+        scan(api, container, "previous=true&tailLines=500", keep).await?;
     }
     Ok(lines)
 }

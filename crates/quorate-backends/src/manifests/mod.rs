@@ -6,14 +6,17 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use serde_json::Value;
+
 use read::Document;
 pub(super) use read::values;
 
 use super::kubernetes::{calico, decode};
 use super::objects::{self, Catalogue, Kind, is_kind_name};
-use quorate_core::model::text::{clean, names};
+use quorate_core::model::text::{clean, count, names};
 use quorate_core::model::{
-    CalicoPart, CalicoStore, Event, Failure, Inventory, Mention, Node, ObjectRef, Problem, Provenance, Update, group_of,
+    BgpPeer, CalicoPart, CalicoSettings, CalicoStore, Event, Failure, Inventory, IpPool, Node, ObjectRef, Problem,
+    Provenance, Update, group_of,
 };
 
 const CALICO_KINDS: [&str; 4] = ["Node", "BGPPeer", "BGPConfiguration", "IPPool"];
@@ -22,7 +25,7 @@ pub struct Files {
     pub events: Vec<Event>,
     inventory: Inventory,
     /// Objects of kinds that we know nothing about, kept to be searched.
-    unknown: Vec<(ObjectRef, serde_json::Value)>,
+    unknown: Vec<(ObjectRef, Value)>,
 }
 
 /// What has been made of some objects so far, from files or from Calico's etcd.
@@ -30,15 +33,15 @@ pub struct Files {
 pub(super) struct Sorted {
     pub calico: CalicoStore,
     nodes: Vec<Node>,
-    settings: Vec<quorate_core::model::CalicoSettings>,
-    unknown: Vec<(ObjectRef, serde_json::Value)>,
+    settings: Vec<CalicoSettings>,
+    unknown: Vec<(ObjectRef, Value)>,
 }
 
 impl Sorted {
     pub(super) fn add(
         &mut self,
         catalogue: &Catalogue,
-        mut json: serde_json::Value,
+        mut json: Value,
         file: Option<String>,
     ) -> serde_json::Result<()> {
         let [api_version, kind] =
@@ -49,18 +52,12 @@ impl Sorted {
         match (if group == "crd.projectcalico.org" { "projectcalico.org" } else { group }, kind.as_str()) {
             ("", "Node") => self.nodes.push(decode::node(&without_nulls(json).to_string())?),
             ("", "ConfigMap") if json["metadata"]["name"] == "calico-config" => {
-                self.settings.push(calico::settings(&json.to_string())?)
+                self.settings.push(calico::settings(&json))
             }
             ("projectcalico.org", "Node") => self.calico.nodes.push(calico::stored_node(&json)),
-            ("projectcalico.org", "BGPPeer") => {
-                self.calico.peers.push(quorate_core::model::BgpPeer { source, ..calico::bgp_peer(&json.to_string())? })
-            }
-            ("projectcalico.org", "IPPool") => {
-                self.calico.pools.push(quorate_core::model::IpPool { source, ..calico::ip_pool(&json.to_string())? })
-            }
-            ("projectcalico.org", "BGPConfiguration") => {
-                self.calico.configs.push(calico::bgp_config(&json.to_string())?)
-            }
+            ("projectcalico.org", "BGPPeer") => self.calico.peers.push(BgpPeer { source, ..calico::bgp_peer(&json) }),
+            ("projectcalico.org", "IPPool") => self.calico.pools.push(IpPool { source, ..calico::ip_pool(&json) }),
+            ("projectcalico.org", "BGPConfiguration") => self.calico.configs.push(calico::bgp_config(&json)),
             _ => {
                 let known = catalogue.find(&api_version, &kind);
                 let object = objects::object(known.unwrap_or(&Kind::bare(group, &kind)), &api_version, &mut json, file);
@@ -76,12 +73,12 @@ impl Sorted {
 }
 
 /// A key with nothing after it means the same as no key.
-fn without_nulls(value: serde_json::Value) -> serde_json::Value {
+fn without_nulls(value: Value) -> Value {
     match value {
-        serde_json::Value::Object(map) => {
+        Value::Object(map) => {
             map.into_iter().filter(|(_, v)| !v.is_null()).map(|(k, v)| (k, without_nulls(v))).collect()
         }
-        serde_json::Value::Array(items) => items.into_iter().map(without_nulls).collect(),
+        Value::Array(items) => items.into_iter().map(without_nulls).collect(),
         other => other,
     }
 }
@@ -112,11 +109,10 @@ impl Files {
             "the files hold no Nodes",
             "Add them, as from `kubectl get nodes -o yaml`, for counts and route reach.",
         );
-        let name = format!(
-            "{} ({})",
-            clean(&names(&inputs.iter().map(|path| path.to_string_lossy()).collect::<Vec<_>>(), 2)),
-            quorate_core::model::text::count(read.files, "file")
-        );
+        let no_etcd =
+            Failure::new(Problem::NotConfigured, "the files say nothing about it", "Check the live cluster too.");
+        let paths: Vec<_> = inputs.iter().map(|path| path.to_string_lossy()).collect();
+        let name = format!("{} ({})", clean(&names(&paths, 2)), count(read.files, "file"));
         let inventory = Inventory { objects: calico.others, thorough: true, ..Inventory::default() };
         let mut events = vec![
             Event::Files { name, notes: read.skipped },
@@ -126,19 +122,14 @@ impl Files {
             Event::IpPools(Update::Listed(calico.pools)),
             Event::CalicoSettings(Update::Listed(settings)),
             Event::Inventory(Ok(inventory.clone())),
-            Event::Etcd(Err(Failure::new(
-                Problem::NotConfigured,
-                "the files say nothing about it",
-                "Check the live cluster too.",
-            ))),
+            Event::Etcd(Err(no_etcd)),
         ];
         events.extend(parts);
         Ok(Self { events, inventory, unknown })
     }
 
     pub fn searched_for(&self, labels: &[String]) -> Inventory {
-        let mentions: Vec<Mention> =
-            self.unknown.iter().flat_map(|(id, json)| objects::mentions(id, json, labels)).collect();
+        let mentions = self.unknown.iter().flat_map(|(id, json)| objects::mentions(id, json, labels)).collect();
         Inventory { mentions, ..self.inventory.clone() }
     }
 }
@@ -147,7 +138,7 @@ impl Files {
 fn validate(
     document: &Document,
     catalogue: &Catalogue,
-    seen: &mut BTreeMap<String, (String, serde_json::Value)>,
+    seen: &mut BTreeMap<String, (String, Value)>,
 ) -> Result<(), String> {
     let json = &document.object;
     let [api_version, kind] = ["apiVersion", "kind"].map(|field| json[field].as_str().unwrap_or_default());
@@ -162,13 +153,12 @@ fn validate(
     if !CALICO_KINDS.contains(&kind) || !(is_calico || api_version == "v1") {
         return Ok(());
     }
-    let name = json["metadata"]["name"]
-        .as_str()
-        .filter(|name| !name.is_empty())
-        .ok_or(format!("this {kind} has no name, or one that needs quotes"))?;
+    let Some(name) = json["metadata"]["name"].as_str().filter(|name| !name.is_empty()) else {
+        return Err(format!("this {kind} has no name, or one that needs quotes"));
+    };
     let spec = &json["spec"];
     let is_wrong = |field: &&str| match (*field, &spec[*field]) {
-        (_, serde_json::Value::Null) => false,
+        (_, Value::Null) => false,
         ("asNumber", value) => calico::as_field(value).is_none(),
         ("nodeToNodeMeshEnabled" | "disabled", value) => !value.is_boolean(),
         (_, value) => !value.is_string(),

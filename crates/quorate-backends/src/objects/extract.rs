@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use quorate_core::model::text::clean;
-use quorate_core::model::{Dependency, Object, ObjectRef};
+use quorate_core::model::{Dependency, Labels, Object, ObjectRef};
 use serde_json::Value;
 
-use super::catalogue::{Kind, Layout, Place};
+use super::catalogue::{Kind, Layout, Path, Place};
 use super::{LAST_APPLIED, escaped, pod_spec, term, unpack_calico_metadata};
-use crate::json::{controller, items, text};
+use crate::json::{controller, items, labels, text};
 
 /// Kinds that other objects select by label.
 const SELECTED_KINDS: [&str; 3] = ["Pod", "Namespace", "HostEndpoint"];
@@ -30,8 +30,7 @@ pub fn object(kind: &Kind, api_version: &str, json: &mut Value, file: Option<Str
     unpack_calico_metadata(json);
     let (json, metadata) = (&*json, &json["metadata"]);
     let controller = controller(json);
-    let labels =
-        metadata["labels"].as_object().filter(|_| SELECTED_KINDS.contains(&kind.kind.as_str())).into_iter().flatten();
+    let is_selected = SELECTED_KINDS.contains(&kind.kind.as_str());
     let places = kind.selectors.iter().filter(|_| !kind.unless_controlled || controller.is_none());
     let finished = items(&json["status"]["conditions"])
         .iter()
@@ -48,7 +47,7 @@ pub fn object(kind: &Kind, api_version: &str, json: &mut Value, file: Option<Str
                 .unwrap_or_else(|| "unnamed".into()),
             file,
         },
-        labels: labels.map(|(key, value)| (clean(key), text(value).unwrap_or_default())).collect(),
+        labels: if is_selected { labels(&metadata["labels"]) } else { Labels::default() },
         dependencies: places.flat_map(|place| dependencies(place, json)).map(Arc::new).collect(),
         written_as: written_as(metadata),
         owner: owner(metadata).or_else(|| controller.clone()),
@@ -61,40 +60,35 @@ pub fn object(kind: &Kind, api_version: &str, json: &mut Value, file: Option<Str
     }
 }
 
-fn dependencies(place: &Place, json: &Value) -> Vec<Dependency> {
+/// The values that a path with wildcards leads to, each with its JSON pointer.
+fn matches<'a>(path: &Path, json: &'a Value) -> Vec<(String, &'a Value)> {
     let mut found = vec![(String::new(), json)];
-    for part in &place.path.0 {
+    for part in &path.0 {
         let fits = |key: &str| part.strip_prefix('*').map_or(key == part, |suffix| key.ends_with(suffix));
-        let below = |(pointer, value): (String, &'_ Value)| -> Vec<(String, String)> {
-            let keys: Vec<_> = match value {
-                Value::Object(map) => map.keys().cloned().collect(),
-                other => (0..items(other).len()).map(|i| i.to_string()).collect(),
-            };
-            keys.into_iter().filter(|key| fits(key)).map(|key| (pointer.clone(), key)).collect()
-        };
-        let pointers = found.into_iter().flat_map(below).map(|(pointer, key)| format!("{pointer}/{}", escaped(&key)));
-        found = pointers.filter_map(|pointer| json.pointer(&pointer).map(|value| (pointer, value))).collect();
+        for (parent, value) in std::mem::take(&mut found) {
+            let fields = value.as_object().into_iter().flatten().map(|(key, child)| (key.clone(), child));
+            let elements = items(value).iter().enumerate().map(|(i, child)| (i.to_string(), child));
+            let children = fields.chain(elements).filter(|(key, _)| fits(key));
+            found.extend(children.map(|(key, child)| (format!("{parent}/{}", escaped(&key)), child)));
+        }
     }
+    found
+}
+
+fn dependencies(place: &Place, json: &Value) -> Vec<Dependency> {
+    let (mut all, selects, effect) = (Vec::new(), place.selects, place.effect);
     let varies = place.path.0.iter().any(|part| part.starts_with('*'));
-    let each = |(pointer, value): (String, &Value)| match place.syntax {
-        Layout::One(syntax) => {
-            let terms: Vec<_> = term(pointer.clone(), syntax, value).into_iter().collect();
-            let field = field_name(&pointer);
-            (!terms.is_empty())
-                .then_some(Dependency { field, selects: place.selects, effect: place.effect, terms, placement: None })
-                .into_iter()
-                .collect()
+    for (pointer, value) in matches(&place.path, json) {
+        if let Layout::One(syntax) = place.syntax {
+            let Some(term) = term(pointer.clone(), syntax, value) else { continue };
+            all.push(Dependency { field: field_name(&pointer), selects, effect, terms: vec![term], placement: None });
+        } else {
+            let parent = pointer.trim_end_matches("/spec/template/spec");
+            let prefix = if varies { field_name(parent) + "." } else { String::new() };
+            all.extend(pod_spec::dependencies(&pointer, &prefix, value, effect, place.syntax == Layout::PodSpec));
         }
-        layout => {
-            let prefix = if varies {
-                format!("{}.", field_name(pointer.trim_end_matches("/spec/template/spec")))
-            } else {
-                String::new()
-            };
-            pod_spec::dependencies(&pointer, &prefix, value, place.effect, layout == Layout::PodSpec)
-        }
-    };
-    found.into_iter().flat_map(each).collect()
+    }
+    all
 }
 
 fn field_name(pointer: &str) -> String {
@@ -104,14 +98,10 @@ fn field_name(pointer: &str) -> String {
 }
 
 fn written_as(metadata: &Value) -> Vec<(String, String)> {
-    let managers = items(&metadata["managedFields"])
-        .iter()
-        .filter_map(|entry| text(&entry["apiVersion"]).zip(text(&entry["manager"])));
-    let applied =
-        metadata["annotations"][LAST_APPLIED].as_str().and_then(|json| serde_json::from_str::<Value>(json).ok());
-    let mut all: Vec<_> = managers
-        .chain(applied.and_then(|applied| Some((text(&applied["apiVersion"])?, "kubectl apply".into()))))
-        .collect();
+    let entry = |it: &Value| text(&it["apiVersion"]).zip(text(&it["manager"]));
+    let mut all: Vec<_> = items(&metadata["managedFields"]).iter().filter_map(entry).collect();
+    let applied = metadata["annotations"][LAST_APPLIED].as_str().and_then(|json| json.parse::<Value>().ok());
+    all.extend(applied.and_then(|applied| Some((text(&applied["apiVersion"])?, "kubectl apply".into()))));
     // Only alpha and beta versions have ever been removed.
     all.retain(|(version, _)| version.contains("beta") || version.contains("alpha"));
     all.dedup();
@@ -127,4 +117,18 @@ pub fn owner(metadata: &Value) -> Option<String> {
         .any(|entry| entry["manager"].as_str().is_some_and(|name| name.starts_with("argocd")));
     let known = marked.map(|(_, tool)| *tool).or(by_argo.then_some("Argo CD"));
     known.map(Into::into).or_else(|| text(&metadata["labels"]["app.kubernetes.io/managed-by"]))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_wildcard_finds_elements_and_keys_with_any_character() {
+        let json = json!({ "pools": [{ "a/b": 1, "c\td": 2 }] });
+        let found = matches(&Path(["pools", "*", "*"].map(Into::into).into()), &json);
+        assert_eq!(found, [("/pools/0/a~1b".into(), &json!(1)), ("/pools/0/c d".into(), &json!(2))]);
+    }
 }

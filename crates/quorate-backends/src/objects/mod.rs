@@ -4,6 +4,8 @@ mod catalogue;
 mod extract;
 mod pod_spec;
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 
 pub use catalogue::{Catalogue, Kind, is_kind_name};
@@ -11,8 +13,7 @@ pub use extract::{object, owner};
 pub use pod_spec::toleration;
 
 use crate::secrets::Sensitivity;
-use quorate_core::model::text::clean_json;
-use quorate_core::model::text::{clean, reorders_text};
+use quorate_core::model::text::{clean, clean_json, reorders_text};
 use quorate_core::model::{Mention, ObjectRef, Syntax, Term};
 
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
@@ -36,11 +37,8 @@ pub fn mentions(id: &ObjectRef, json: &Value, labels: &[String]) -> Vec<Mention>
             !continues(text[..i].chars().next_back()) && !continues(text[i + label.len()..].chars().next())
         })
     };
-    let body = json
-        .as_object()
-        .into_iter()
-        .flatten()
-        .filter(|(key, _)| !["metadata", "status", "apiVersion", "kind"].contains(&key.as_str()));
+    let is_body = |key: &str| !["metadata", "status", "apiVersion", "kind"].contains(&key);
+    let body = json.as_object().into_iter().flatten().filter(|(key, _)| is_body(key));
     let mut pending: Vec<_> = body.map(|(key, value)| (format!("/{}", escaped(key)), "", value)).collect();
     let mut found = Vec::new();
     while let Some((pointer, key, value)) = pending.pop() {
@@ -59,16 +57,18 @@ pub fn mentions(id: &ObjectRef, json: &Value, labels: &[String]) -> Vec<Mention>
     found
 }
 
+fn remove(json: &mut Value, parent: &str, key: &str) -> Option<Value> {
+    json.pointer_mut(parent)?.as_object_mut()?.remove(key)
+}
+
 /// Moves what Calico's v3 API tucked away back to where it belongs.
 fn unpack_calico_metadata(json: &mut Value) {
-    let annotations = json.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut);
-    let packed = annotations
-        .and_then(|annotations| serde_json::from_str::<Value>(annotations.remove(CALICO_METADATA)?.as_str()?).ok());
+    let packed =
+        remove(json, "/metadata/annotations", CALICO_METADATA).and_then(|it| it.as_str()?.parse::<Value>().ok());
     let Some((packed, metadata)) = packed.zip(json.get_mut("metadata").and_then(Value::as_object_mut)) else { return };
     for part in ["labels", "annotations"] {
-        if let Some((theirs, ours)) =
-            packed[part].as_object().zip(metadata.entry(part).or_insert_with(|| serde_json::json!({})).as_object_mut())
-        {
+        let ours = metadata.entry(part).or_insert_with(|| serde_json::json!({}));
+        if let (Value::Object(ours), Value::Object(theirs)) = (ours, &packed[part]) {
             ours.extend(theirs.clone());
         }
     }
@@ -77,8 +77,8 @@ fn unpack_calico_metadata(json: &mut Value) {
 /// The object as someone would keep it in Git: without what the server adds.
 pub fn for_export(mut json: Value) -> Value {
     unpack_calico_metadata(&mut json);
-    json.as_object_mut().map(|object| object.remove("status"));
-    json.pointer_mut("/metadata/annotations").and_then(|annotations| annotations.as_object_mut()?.remove(LAST_APPLIED));
+    remove(&mut json, "", "status");
+    remove(&mut json, "/metadata/annotations", LAST_APPLIED);
     if let Some(metadata) = json.get_mut("metadata").and_then(Value::as_object_mut) {
         let is_empty = |value: &Value| value.as_object().is_some_and(serde_json::Map::is_empty);
         metadata.retain(|key, value| {
@@ -90,15 +90,14 @@ pub fn for_export(mut json: Value) -> Value {
 
 /// YAML that is safe to print and still means the same: it lets bidirectional controls stand, so we escape them.
 pub fn as_yaml(json: &Value) -> Result<String, Box<dyn std::error::Error>> {
-    let (text, mut marked) = (json.to_string(), String::new());
+    let mut text = json.to_string();
+    let controls: BTreeSet<_> = text.chars().filter(|c| reorders_text(*c)).collect();
     // A control character before each forces the double quotes in which an escape works.
-    text.chars()
-        .for_each(|c| marked.extend(reorders_text(c).then_some(r"\u0001").into_iter().flat_map(str::chars).chain([c])));
-    let mut yaml = serde_saphyr::to_string(&serde_json::from_str::<Value>(&marked)?)?;
-    for c in text.chars().filter(|c| reorders_text(*c)).collect::<std::collections::BTreeSet<_>>() {
-        let forms = [c.to_string(), r"\L".into(), r"\P".into()];
-        let form = &forms[['\u{2028}', '\u{2029}'].iter().position(|it| *it == c).map_or(0, |at| at + 1)];
-        yaml = yaml.replace(&format!(r"\x01{form}"), &format!(r"\u{:04x}", u32::from(c)));
+    controls.iter().for_each(|c| text = text.replace(*c, &format!(r"\u0001{c}")));
+    let mut yaml = serde_saphyr::to_string(&text.parse::<Value>()?)?;
+    for c in controls {
+        let written = c.to_string().replace('\u{2028}', r"\L").replace('\u{2029}', r"\P");
+        yaml = yaml.replace(&format!(r"\x01{written}"), &format!(r"\u{:04x}", u32::from(c)));
     }
     Ok(yaml)
 }
@@ -112,9 +111,8 @@ pub fn shown_as_yaml(mut json: Value) -> String {
 
 /// Also drops the copies of the object that kubectl and the server keep in it.
 fn hide_secrets(json: &mut Value) {
-    for (part, key) in [("/metadata", "managedFields"), ("/metadata/annotations", LAST_APPLIED)] {
-        json.pointer_mut(part).and_then(|part| part.as_object_mut()?.remove(key));
-    }
+    remove(json, "/metadata", "managedFields");
+    remove(json, "/metadata/annotations", LAST_APPLIED);
     Sensitivity::default().hide(json);
 }
 

@@ -9,13 +9,11 @@ use quorate_core::model::{
 use quorate_core::sources::watched::Kind;
 use serde_json::Value;
 
-use super::{Skipped, Store};
+use super::Store;
 use crate::kubedb;
 use crate::kubernetes::calico::{self, install};
-use crate::kubernetes::decode;
+use crate::kubernetes::decode::{self, parsed};
 use crate::stored::{Entry, keys};
-
-type Wanted = dyn Fn(&Value) -> bool + Send + Sync;
 
 #[derive(Clone)]
 pub struct Feed {
@@ -25,11 +23,11 @@ pub struct Feed {
     definition: Option<String>,
     /// Another group that may hold the kind, with its plural.
     alternative: Option<(&'static str, &'static str)>,
-    is_wanted: Arc<Wanted>,
+    is_wanted: Arc<dyn Fn(&Value) -> bool + Send + Sync>,
     event: Arc<dyn Fn(Update<String>) -> Event + Send + Sync>,
 }
 
-fn typed<T>(update: Update<String>, decode: fn(&str) -> serde_json::Result<T>) -> Update<T> {
+fn typed<T>(update: Update<String>, decode: impl Fn(&str) -> serde_json::Result<T>) -> Update<T> {
     let one = |json: String| decode(&json);
     let decoded = match update {
         Update::Listed(all) => all.into_iter().map(one).collect::<Result<_, _>>().map(Update::Listed),
@@ -58,29 +56,25 @@ impl Store {
 impl Feed {
     fn new<T: 'static>(
         start: String,
-        decode: fn(&str) -> serde_json::Result<T>,
+        decode: impl Fn(&str) -> serde_json::Result<T> + Send + Sync + 'static,
         event: impl Fn(Update<T>) -> Event + Send + Sync + 'static,
     ) -> Self {
-        let event = Arc::new(move |update| event(typed(update, decode)));
+        let event = Arc::new(move |update| event(typed(update, &decode)));
         Self { start, definition: None, alternative: None, is_wanted: Arc::new(|_| true), event }
     }
 
-    fn custom<T: 'static>(
-        group: &str,
-        plural: &str,
-        decode: fn(&str) -> serde_json::Result<T>,
-        event: fn(Update<T>) -> Event,
-    ) -> Self {
-        Self { definition: Some(format!("{plural}.{group}")), ..Self::new(keys::folder(group, plural), decode, event) }
+    fn only(self, is_wanted: impl Fn(&Value) -> bool + Send + Sync + 'static) -> Self {
+        Self { is_wanted: Arc::new(is_wanted), ..self }
     }
 
-    fn of_calico<T: 'static>(
-        plural: &'static str,
-        decode: fn(&str) -> serde_json::Result<T>,
-        event: fn(Update<T>) -> Event,
-    ) -> Self {
+    fn custom<T: 'static>(group: &str, plural: &str, read: fn(&Value) -> T, event: fn(Update<T>) -> Event) -> Self {
+        let feed = Self::new(keys::folder(group, plural), parsed(read), event);
+        Self { definition: Some(format!("{plural}.{group}")), ..feed }
+    }
+
+    fn of_calico<T: 'static>(plural: &'static str, read: fn(&Value) -> T, event: fn(Update<T>) -> Event) -> Self {
         let [usual, native] = CALICO_APIS.map(group_of);
-        Self { alternative: Some((native, plural)), ..Self::custom(usual, plural, decode, event) }
+        Self { alternative: Some((native, plural)), ..Self::custom(usual, plural, read, event) }
     }
 
     /// For the group that this store has the kind in.
@@ -104,51 +98,40 @@ impl Feed {
     }
 
     pub fn calico() -> [Self; 7] {
-        let daemon_sets = Self::new(keys::folder("apps", "daemonsets"), install::daemon_set_from, |update| {
-            Event::CalicoPart(CalicoPart::DaemonSet, update)
-        });
-        let settings =
-            Self::new("configmaps/kube-system/calico-config".into(), calico::settings, Event::CalicoSettings);
+        let daemon_set = |update| Event::CalicoPart(CalicoPart::DaemonSet, update);
+        let version = |update| Event::CalicoPart(CalicoPart::ClusterInformation, update);
+        let felix = |update| Event::CalicoPart(CalicoPart::FelixConfiguration, update);
+        let config_map = "configmaps/kube-system/calico-config".into();
         [
             Self::of_calico("bgppeers", calico::bgp_peer, Event::BgpPeers),
             Self::of_calico("bgpconfigurations", calico::bgp_config, Event::BgpConfigs),
             Self::of_calico("ippools", calico::ip_pool, Event::IpPools),
-            Self { is_wanted: Arc::new(|json| json["metadata"]["name"] == "calico-config"), ..settings },
-            Self { is_wanted: Arc::new(|json| json["metadata"]["name"] == install::DAEMON_SET), ..daemon_sets },
-            Self::of_calico("clusterinformations", install::resource_from, |update| {
-                Event::CalicoPart(CalicoPart::ClusterInformation, update)
-            }),
-            Self::of_calico("felixconfigurations", install::resource_from, |update| {
-                Event::CalicoPart(CalicoPart::FelixConfiguration, update)
-            }),
+            Self::new(config_map, parsed(calico::settings), Event::CalicoSettings)
+                .only(|json| json["metadata"]["name"] == "calico-config"),
+            Self::new(keys::folder("apps", "daemonsets"), parsed(install::daemon_set), daemon_set)
+                .only(|json| json["metadata"]["name"] == install::DAEMON_SET),
+            Self::of_calico("clusterinformations", install::resource, version),
+            Self::of_calico("felixconfigurations", install::resource, felix),
         ]
     }
 
     pub fn kubedb() -> [Self; 2] {
-        let database = |json: &str| Ok(kubedb::decode::database(&serde_json::from_str(json)?));
-        let request = |json: &str| Ok(kubedb::decode::request(&serde_json::from_str(json)?));
         [
-            Self::custom("kubedb.com", "etcds", database, Event::Databases),
-            Self::custom("ops.kubedb.com", "etcdopsrequests", request, Event::OpsRequests),
+            Self::custom("kubedb.com", "etcds", kubedb::decode::database, Event::Databases),
+            Self::custom("ops.kubedb.com", "etcdopsrequests", kubedb::decode::request, Event::OpsRequests),
         ]
     }
 
     pub fn kind(source: &'static str, kind: &'static Kind) -> Self {
-        let is_wanted = |json: &Value| kind.namespace.is_none_or(|name| json["metadata"]["namespace"] == name);
         let start = keys::folder(group_of(kind.api_version), kind.plural);
-        Self {
-            is_wanted: Arc::new(is_wanted),
-            ..Self::new(start, kind.keep, |update| Event::Kind(source.into(), update))
-        }
+        Self::new(start, kind.keep, |update| Event::Kind(source.into(), update))
+            .only(|json| kind.namespace.is_none_or(|name| json["metadata"]["namespace"] == name))
     }
 
     pub fn pods(query: PodQuery, selects: impl Fn(&Labels) -> bool + Send + Sync + 'static) -> Self {
         let start = format!("{}{}/", keys::folder("", "pods"), query.namespace);
-        let is_wanted = move |json: &Value| {
-            selects(&serde_json::from_value(json["metadata"]["labels"].clone()).unwrap_or_default())
-        };
-        let event = move |update| Event::Pods(query.clone(), update);
-        Self { is_wanted: Arc::new(is_wanted), ..Self::new(start, decode::pod, event) }
+        Self::new(start, decode::pod, move |update| Event::Pods(query.clone(), update))
+            .only(move |json| selects(&serde_json::from_value(json["metadata"]["labels"].clone()).unwrap_or_default()))
     }
 
     /// Fails only if the store does. A kind that cannot be decoded whole is reported in its Event.
@@ -157,13 +140,12 @@ impl Feed {
             let absent = Failure::new(Problem::NotInstalled, format!("etcd holds no CRD {name}"), "Nothing to do.");
             return Ok(self.failed(absent));
         }
-        let (mut all, mut skipped) = (Vec::new(), Skipped::default());
-        let keep = |entry: Entry| {
-            let object = entry.object().map_err(|sealed| skipped.note(sealed)).ok();
-            all.extend(object.filter(|json| (self.is_wanted)(json)).map(slim));
+        let mut all = Vec::new();
+        let keep = |json| {
+            all.extend(Some(json).filter(|json| (self.is_wanted)(json)).map(slim));
             true
         };
-        store.scan(&self.start, crate::stored::Depth::Values, keep).await?;
+        let skipped = store.decodable(&self.start, keep).await?;
         Ok((self.event)(skipped.outcome(&self.start).map_or_else(Update::Failed, |()| Update::Listed(all))))
     }
 

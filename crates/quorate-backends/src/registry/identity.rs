@@ -30,11 +30,11 @@ impl Store {
     pub async fn versions(&self) -> Result<Vec<String>, Failure> {
         let mut versions = Vec::new();
         let start = format!("{}kube-system/kube-apiserver-", keys::folder("", "pods"));
-        self.scan(&start, crate::stored::Depth::Values, |entry| {
-            versions.extend(entry.object().ok().as_ref().and_then(image_version));
+        let note = |pod| {
+            versions.extend(image_version(&pod));
             versions.len() < 64
-        })
-        .await?;
+        };
+        self.decodable(&start, note).await?;
         if versions.is_empty() {
             let settings = self.get("configmaps/kube-system/kubeadm-config").await?.unwrap_or_default();
             let mut lines = settings["data"]["ClusterConfiguration"].as_str().unwrap_or_default().lines();

@@ -19,17 +19,17 @@ use quorate_core::model::{Failure, ObjectRef, Problem};
 
 /// Counts the values that had to be skipped.
 #[derive(Default)]
-pub struct Skipped {
+struct Skipped {
     encrypted: usize,
     undecodable: usize,
 }
 
 impl Skipped {
-    pub fn note(&mut self, sealed: Sealed) {
+    fn note(&mut self, sealed: Sealed) {
         *if sealed == Sealed::Encrypted { &mut self.encrypted } else { &mut self.undecodable } += 1;
     }
 
-    pub fn outcome(&self, folder: &str) -> Result<(), Failure> {
+    fn outcome(&self, folder: &str) -> Result<(), Failure> {
         let (n, how) = match (self.encrypted, self.undecodable) {
             (0, 0) => return Ok(()),
             (n, 0) => (n, "encrypted"),
@@ -76,11 +76,16 @@ impl Store {
     }
 
     /// A value that had to be skipped makes it a failure, after all the others were visited.
-    pub async fn objects(&self, folder: &str, mut each: impl FnMut(Value) -> bool) -> Result<(), Failure> {
+    pub async fn objects(&self, folder: &str, each: impl FnMut(Value) -> bool) -> Result<(), Failure> {
+        self.decodable(folder, each).await?.outcome(folder)
+    }
+
+    /// Visits the objects that can be decoded, and counts the others.
+    async fn decodable(&self, start: &str, mut each: impl FnMut(Value) -> bool) -> Result<Skipped, Failure> {
         let mut skipped = Skipped::default();
         let visit = |entry: Entry| entry.object().map_err(|sealed| skipped.note(sealed)).map_or(true, &mut each);
-        self.scan(folder, Depth::Values, visit).await?;
-        skipped.outcome(folder)
+        self.scan(start, Depth::Values, visit).await?;
+        Ok(skipped)
     }
 
     pub async fn object(&self, object: &ObjectRef) -> Result<Value, Failure> {

@@ -22,6 +22,8 @@ const FREELIST: u64 = 0x10;
 const IS_BUCKET: u64 = 0x01;
 
 const MAX_DEPTH: usize = 24;
+/// etcd has about ten.
+const MAX_BUCKETS: usize = 64;
 /// etcd takes values of 1.5 MiB by default, and a leaf holds up to four of any size.
 const MAX_LEAF: u64 = 64 << 20;
 /// For the pages that stay in memory while those below them are read.
@@ -72,6 +74,8 @@ pub struct Database<'a> {
     meta: Meta,
     /// No page is read twice, which rules out loops and bounds the work by the file's size.
     reached: Vec<bool>,
+    /// The names of those that the walk has come to.
+    buckets: Vec<Vec<u8>>,
 }
 
 enum Element<'a> {
@@ -123,7 +127,7 @@ impl<'a> Database<'a> {
             let [has, needs] = [size, needed].map(|n| number(n as usize));
             return Err(Fault::damaged(DamageCause::Truncated, format!("it has {has} of its {needs} bytes")));
         }
-        Ok(Self { file, page_size, reached: vec![false; meta.pages as usize], meta })
+        Ok(Self { file, page_size, reached: vec![false; meta.pages as usize], meta, buckets: Vec::new() })
     }
 
     /// Visits every entry of every bucket in the order of their keys, and returns the buckets' names.
@@ -132,11 +136,10 @@ impl<'a> Database<'a> {
         if freelist != NO_FREELIST && field(&self.page(freelist)?, 8, 2) != Some(FREELIST) {
             return Err(bad_page(freelist, "is not the list of free pages"));
         }
-        let mut walk = Walk { visit, buckets: Vec::new() };
         let root = self.meta.root;
         let page = self.page(root)?;
-        self.descend(&mut walk, root * self.page_size, &page, None, &mut Order::default(), 0)?;
-        Ok(walk.buckets)
+        self.descend(visit, root * self.page_size, &page, None, &mut Order::default(), 0)?;
+        Ok(self.buckets)
     }
 
     fn page(&mut self, id: u64) -> Result<Vec<u8>, Fault> {
@@ -167,7 +170,7 @@ impl<'a> Database<'a> {
     /// `bucket` is `None` in the root, which holds only buckets. etcd has none within another.
     fn descend(
         &mut self,
-        walk: &mut Walk,
+        visit: &mut Visit,
         at: u64,
         page: &[u8],
         bucket: Option<&[u8]>,
@@ -187,22 +190,22 @@ impl<'a> Database<'a> {
             match (element, bucket) {
                 (Element::Child(child), _) => {
                     let page = self.page(child)?;
-                    self.descend(walk, child * self.page_size, &page, bucket, order, depth + 1)?;
+                    self.descend(visit, child * self.page_size, &page, bucket, order, depth + 1)?;
                 }
                 (Element::Value(value), Some(bucket)) => {
-                    (walk.visit)(bucket, key, value, place(value)).map_err(|why| bad_page(id, why))?;
+                    visit(bucket, key, value, place(value)).map_err(|why| bad_page(id, why))?;
                 }
-                (Element::Bucket(header), None) if header.len() >= HEADER && walk.buckets.len() < MAX_BUCKETS => {
-                    walk.buckets.push(key.into());
+                (Element::Bucket(header), None) if header.len() >= HEADER && self.buckets.len() < MAX_BUCKETS => {
+                    self.buckets.push(key.into());
                     let order = &mut Order::default();
                     match field(header, 0, 8).filter(|root| *root != 0) {
                         None => {
                             let inline = &header[HEADER..];
-                            self.descend(walk, place(inline), inline, Some(key), order, depth + 1)?;
+                            self.descend(visit, place(inline), inline, Some(key), order, depth + 1)?;
                         }
                         Some(root) => {
                             let page = self.page(root)?;
-                            self.descend(walk, root * self.page_size, &page, Some(key), order, depth + 1)?;
+                            self.descend(visit, root * self.page_size, &page, Some(key), order, depth + 1)?;
                         }
                     }
                 }
@@ -211,14 +214,6 @@ impl<'a> Database<'a> {
         }
         Ok(())
     }
-}
-
-/// etcd has about ten.
-const MAX_BUCKETS: usize = 64;
-
-struct Walk<'a, 'b> {
-    visit: &'a mut Visit<'b>,
-    buckets: Vec<Vec<u8>>,
 }
 
 /// `None` unless each element begins where the one before it ends, as bbolt writes them.

@@ -16,23 +16,22 @@ const MAX_FILE_BYTES: u64 = 64 << 30;
 /// Enough for both header pages, at any page size.
 const HEAD_BYTES: u64 = 2 * bolt::MAX_PAGE_SIZE;
 
+pub const GZIP: &[u8] = b"\x1f\x8b";
 const OTHER_FORMATS: [(usize, &[u8], &str); 6] = [
     (257, b"ustar", "a tar archive"),
     (0, b"PK\x03\x04", "a zip archive"),
     (0, b"\xfd7zXZ", "packed with xz"),
     (0, b"\x28\xb5\x2f\xfd", "packed with zstd"),
     (0, b"BZh", "packed with bzip2"),
-    (0, b"\x1f\x8b", "gzipped twice"),
+    (0, GZIP, "gzipped twice"),
 ];
 
 pub fn open(path: &Path) -> Result<File, Fault> {
     // Asked first, because opening a pipe waits for its writer.
     let kind = path.metadata()?.file_type();
     if kind.is_dir() {
-        return Err(Fault::Refused(
-            "is a folder".into(),
-            "Name the snapshot in it. In etcd's data folder that is member/snap/db.",
-        ));
+        let next_step = "Name the snapshot in it. In etcd's data folder that is member/snap/db.";
+        return Err(Fault::Refused("is a folder".into(), next_step));
     }
     if !kind.is_file() {
         return Err(Fault::Refused("is a pipe or a device".into(), "Save it to a file first."));
@@ -43,10 +42,6 @@ pub fn open(path: &Path) -> Result<File, Fault> {
 pub fn head(file: &File) -> io::Result<Vec<u8>> {
     let mut head = vec![0; file.metadata()?.len().min(HEAD_BYTES) as usize];
     file.read_exact_at(&mut head, 0).map(|()| head)
-}
-
-pub fn is_gzip(file: &File) -> io::Result<bool> {
-    Ok(head(file)?.starts_with(b"\x1f\x8b"))
 }
 
 pub fn require_a_database(head: &[u8]) -> Result<(), Fault> {
@@ -69,12 +64,11 @@ pub fn require_a_database(head: &[u8]) -> Result<(), Fault> {
 }
 
 pub fn require_within_limit(size: u64) -> Result<(), Fault> {
-    match size > MAX_FILE_BYTES {
-        true => {
-            Err(Fault::Refused(format!("is larger than {}", bytes(MAX_FILE_BYTES)), "Use `etcdutl snapshot status`."))
-        }
-        false => Ok(()),
+    if size > MAX_FILE_BYTES {
+        let why = format!("is larger than {}", bytes(MAX_FILE_BYTES));
+        return Err(Fault::Refused(why, "Use `etcdutl snapshot status`."));
     }
+    Ok(())
 }
 
 /// The copy holds every Secret, so it has no name and is gone when it is closed.

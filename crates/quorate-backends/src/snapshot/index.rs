@@ -19,8 +19,8 @@ const BYTES_PER_KEY: usize = 72;
 pub struct Place {
     pub at: u64,
     pub length: u32,
-    /// Which of the encryption keys sealed it.
-    pub sealed_by: Option<u8>,
+    /// Which of the encryption keys it was encrypted with.
+    pub encrypted_by: Option<u8>,
 }
 
 #[derive(Default)]
@@ -41,7 +41,7 @@ impl Places {
 
     /// Those that a live value needs.
     pub fn encryption_keys(&self) -> Vec<String> {
-        let used: BTreeSet<_> = self.by_key.values().filter_map(|place| place.sealed_by).collect();
+        let used: BTreeSet<_> = self.by_key.values().filter_map(|place| place.encrypted_by).collect();
         used.into_iter().filter_map(|number| Some(clean(self.encryption_keys.get(usize::from(number))?))).collect()
     }
 

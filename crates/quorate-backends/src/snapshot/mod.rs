@@ -20,11 +20,10 @@ use ring::digest;
 
 pub use index::Index;
 use index::Places;
-pub use opened::open;
-pub use opened::{Opened, open_in_background};
+pub use opened::{Opened, open, open_in_background};
 
 use quorate_core::model::text::hex;
-use quorate_core::model::{Damage, DamageCause, Failure, Integrity, Problem, Snapshot};
+use quorate_core::model::{Contents, Damage, DamageCause, Failure, Integrity, Problem, Snapshot};
 
 const DIGEST_BYTES: u64 = 32;
 
@@ -64,40 +63,41 @@ impl From<io::Error> for Fault {
 pub fn verify(path: &Path) -> Result<Snapshot, Failure> {
     let mut gzipped = false;
     let integrity = match read(path, &mut gzipped, None) {
-        Ok((integrity, _)) => integrity,
+        Ok((_, contents, Some(sha256))) => Integrity::Proven { sha256, contents },
+        Ok((_, contents, None)) => Integrity::Unproven(contents),
         Err(Fault::Damaged(damage)) => Integrity::Damaged(damage),
         Err(fault) => return Err(fault.into_failure(path)),
     };
     Ok(Snapshot { gzipped, integrity })
 }
 
-fn read(path: &Path, gzipped: &mut bool, places: Option<&mut Places>) -> Result<(Integrity, File), Fault> {
-    let file = container::open(path)?;
-    *gzipped = container::is_gzip(&file)?;
-    let file = if *gzipped { container::unpack(file)? } else { file };
-    Ok((judge(&file, places)?, file))
-}
+/// The unpacked file, what it holds, and its SHA-256 if it ends in one.
+type Verified = (File, Contents, Option<String>);
 
-fn judge(file: &File, places: Option<&mut Places>) -> Result<Integrity, Fault> {
+fn read(path: &Path, gzipped: &mut bool, places: Option<&mut Places>) -> Result<Verified, Fault> {
+    let file = container::open(path)?;
+    *gzipped = container::head(&file)?.starts_with(container::GZIP);
+    let file = if *gzipped { container::unpack(file)? } else { file };
     let size = file.metadata()?.len();
-    container::require_a_database(&container::head(file)?)?;
+    container::require_a_database(&container::head(&file)?)?;
     container::require_within_limit(size)?;
-    let database = bolt::Database::open(file, size)?;
+    let database = bolt::Database::open(&file, size)?;
     let tail = size % database.page_size;
-    match tail {
-        0 => store::read(database, size, places).map(Integrity::Unproven),
+    let (contents, sha256) = match tail {
+        0 => store::read(database, size, places).map(|contents| (contents, None)),
         DIGEST_BYTES => std::thread::scope(|scope| {
-            let hashing = scope.spawn(|| matching_digest(file, size - tail));
+            let hashing = scope.spawn(|| matching_digest(&file, size - tail));
             let contents = store::read(database, size - tail, places);
             // The digest speaks first: bad pages under a good digest were bad in etcd already.
             let sha256 = hashing.join().map_err(|_| io::Error::other("hashing stopped"))??;
-            Ok(Integrity::Proven { sha256, contents: contents? })
+            Ok((contents?, Some(sha256)))
         }),
         1..DIGEST_BYTES => {
             Err(Fault::damaged(DamageCause::Truncated, format!("it ends after {tail} of its digest's 32 bytes")))
         }
         _ => Err(Fault::structure(format!("it ends {tail} bytes into a page, so something was cut off or added"))),
-    }
+    }?;
+    Ok((file, contents, sha256))
 }
 
 fn matching_digest(file: &File, length: u64) -> Result<String, Fault> {
@@ -110,10 +110,6 @@ fn matching_digest(file: &File, length: u64) -> Result<String, Fault> {
     }
     let mut stated = [0; DIGEST_BYTES as usize];
     file.read_exact_at(&mut stated, length)?;
-    match hash.finish().as_ref() == stated {
-        true => Ok(hex(&stated)),
-        false => {
-            Err(Fault::damaged(DamageCause::Digest, "its bytes do not match the SHA-256 that etcd put at its end"))
-        }
-    }
+    let mismatch = "its bytes do not match the SHA-256 that etcd put at its end";
+    if hash.finish().as_ref() == stated { Ok(hex(&stated)) } else { Err(Fault::damaged(DamageCause::Digest, mismatch)) }
 }

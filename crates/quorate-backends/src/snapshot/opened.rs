@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use quorate_core::model::text::clean;
-use quorate_core::model::{DEFAULT_PREFIX, Failure, Integrity, OpenSnapshot, Problem, SideFile};
+use quorate_core::model::{DEFAULT_PREFIX, Failure, OpenSnapshot, Problem, SideFile};
 
 use super::index::{Index, Places};
 use super::{Fault, read, side};
@@ -29,45 +29,30 @@ pub struct Opened {
 
 pub fn open(path: &Path) -> Result<Opened, Failure> {
     let mut places = Places::default();
-    let opened = read(path, &mut false, Some(&mut places)).and_then(|(integrity, file)| {
-        let (sha256, contents) = match integrity {
-            Integrity::Proven { sha256, contents } => (Some(sha256), contents),
-            Integrity::Unproven(contents) => (None, contents),
-            Integrity::Damaged(damage) => return Err(Fault::Damaged(damage)),
-        };
-        let refused = |why: String| Err(Fault::Refused(why, "`quorate etcd verify` says what it holds."));
-        let cluster = match (contents.cluster(), contents.clusters.as_slice()) {
-            _ if places.overflowed => return refused("has too many keys to open".into()),
-            (Some(cluster), _) => cluster,
-            (None, []) => return refused("holds no Kubernetes cluster".into()),
-            (None, _) => return refused(format!("holds several clusters, and none in {DEFAULT_PREFIX}")),
-        };
-        let side = side::read_beside(path).and_then(Result::ok).filter(|side| Some(&side.sha256) == sha256.as_ref());
-        let facts = OpenSnapshot {
-            name: clean(&path.to_string_lossy()),
-            proven: sha256.is_some(),
-            possibly_stale: side.as_ref().is_some_and(|side| side.possibly_stale),
-            revision: contents.revision,
-            as_of: contents.last_heartbeat.or(side.as_ref().map(|side| side.saved_at)),
-            kube_system_uid: cluster.kube_system_uid.clone(),
-        };
-        let (bytes, encryption_keys) = (file.metadata()?.len(), places.encryption_keys());
-        let index = Arc::new(Index { file, places, prefix: format!("{}/", cluster.prefix) });
-        let (members, alarms) = (contents.members, contents.alarms);
-        let etcd_version = contents.etcd_version.or(side.as_ref().map(|side| clean(&side.etcd_version)));
-        Ok(Opened {
-            facts,
-            sha256,
-            bytes,
-            etcd_version,
-            members,
-            alarms,
-            encryption_keys,
-            side: side.map(Arc::new),
-            index,
-        })
-    });
-    opened.map_err(|fault| fault.into_failure(path))
+    let failed = |fault: Fault| fault.into_failure(path);
+    let (file, contents, sha256) = read(path, &mut false, Some(&mut places)).map_err(failed)?;
+    let refused = |why: String| Err(failed(Fault::Refused(why, "`quorate etcd verify` says what it holds.")));
+    let cluster = match (contents.cluster(), contents.clusters.as_slice()) {
+        _ if places.overflowed => return refused("has too many keys to open".into()),
+        (Some(cluster), _) => cluster,
+        (None, []) => return refused("holds no Kubernetes cluster".into()),
+        (None, _) => return refused(format!("holds several clusters, and none in {DEFAULT_PREFIX}")),
+    };
+    let side = side::read_beside(path).and_then(Result::ok).filter(|side| Some(&side.sha256) == sha256.as_ref());
+    let facts = OpenSnapshot {
+        name: clean(&path.to_string_lossy()),
+        proven: sha256.is_some(),
+        possibly_stale: side.as_ref().is_some_and(|side| side.possibly_stale),
+        revision: contents.revision,
+        as_of: contents.last_heartbeat.or(side.as_ref().map(|side| side.saved_at)),
+        kube_system_uid: cluster.kube_system_uid.clone(),
+    };
+    let bytes = file.metadata().map_err(|error| failed(error.into()))?.len();
+    let encryption_keys = places.encryption_keys();
+    let index = Arc::new(Index { file, places, prefix: format!("{}/", cluster.prefix) });
+    let (members, alarms) = (contents.members, contents.alarms);
+    let etcd_version = contents.etcd_version.or(side.as_ref().map(|side| clean(&side.etcd_version)));
+    Ok(Opened { facts, sha256, bytes, etcd_version, members, alarms, encryption_keys, side: side.map(Arc::new), index })
 }
 
 pub async fn open_in_background(path: PathBuf) -> Result<Opened, Failure> {

@@ -43,9 +43,8 @@ pub fn read(database: Database, bytes: u64, places: Option<&mut Places>) -> Resu
     replay.contents.revision = 1;
     let buckets = database.walk(&mut |bucket, key, value, at| replay.take(bucket, key, value, at))?;
     if let Some(name) = ["key", "meta"].iter().find(|name| !buckets.iter().any(|found| found == name.as_bytes())) {
-        return Err(Fault::structure(format!(
-            "it lacks etcd's bucket `{name}`, and may be another program's database"
-        )));
+        let detail = format!("it lacks etcd's bucket `{name}`, and may be another program's database");
+        return Err(Fault::structure(detail));
     }
     let Replay { mut contents, identity, live, .. } = replay;
     contents.members.sort();
@@ -128,8 +127,8 @@ impl Replay<'_> {
         }
         self.identity.take(&entry.key, (!is_deletion).then_some(&entry.value));
         if let Some(places) = &mut self.places {
-            let sealed_by = encryption_key(&entry.value).and_then(|name| places.number_of(name));
-            places.take(&entry.key, (!is_deletion).then_some(Place { at, length: stored.len() as u32, sealed_by }));
+            let encrypted_by = encryption_key(&entry.value).and_then(|name| places.number_of(name));
+            places.take(&entry.key, (!is_deletion).then_some(Place { at, length: stored.len() as u32, encrypted_by }));
         }
         self.live.take_if(|live| live.len() > MAX_KEYS);
         if let Some(live) = &mut self.live {

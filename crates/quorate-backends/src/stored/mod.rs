@@ -44,7 +44,7 @@ pub fn encryption_key(stored: &[u8]) -> Option<&str> {
 
 pub fn decode(stored: &[u8]) -> Result<Value, Sealed> {
     let json = match stored.strip_prefix(b"k8s\0") {
-        Some(wrapped) => protobuf::object(wrapped),
+        Some(wrapped) => protobuf::decode(wrapped).map(|(object, _)| object),
         None if is_encrypted(stored) => return Err(Sealed::Encrypted),
         None => serde_json::from_slice(stored).ok(),
     };
@@ -54,7 +54,7 @@ pub fn decode(stored: &[u8]) -> Result<Value, Sealed> {
 impl Entry {
     /// Whether `object` leaves out something that is newer than our schema.
     pub fn has_unknown_fields(&self) -> bool {
-        self.value.strip_prefix(b"k8s\0").is_some_and(protobuf::has_unknown_fields)
+        self.value.strip_prefix(b"k8s\0").and_then(protobuf::decode).is_some_and(|(_, has_skipped)| has_skipped)
     }
 
     pub fn object(&self) -> Result<Value, Sealed> {

@@ -61,16 +61,8 @@ impl<'a> Wire<'a> {
     }
 }
 
-/// `wrapped` is what follows the magic `k8s\0`.
-pub fn object(wrapped: &[u8]) -> Option<Value> {
-    decode(wrapped).map(|(object, _)| object)
-}
-
-pub fn has_unknown_fields(wrapped: &[u8]) -> bool {
-    decode(wrapped).is_some_and(|(_, decoder)| decoder.has_skipped)
-}
-
-fn decode(wrapped: &[u8]) -> Option<(Value, Decoder)> {
+/// `wrapped` is what follows the magic `k8s\0`. Also returns whether a field that the schema lacks had a value.
+pub fn decode(wrapped: &[u8]) -> Option<(Value, bool)> {
     let [type_meta, raw] = parts(wrapped)?;
     let [api_version, kind] = parts(type_meta.bytes()?)?.map(Wire::text);
     let (api_version, kind) = (api_version?, kind?);
@@ -80,7 +72,7 @@ fn decode(wrapped: &[u8]) -> Option<(Value, Decoder)> {
     map.extend([("apiVersion".into(), api_version.into()), ("kind".into(), kind.into())]);
     let mut object = Value::Object(map);
     schema::trim(&mut object, fields);
-    Some((object, decoder))
+    Some((object, decoder.has_skipped))
 }
 
 struct Decoder {

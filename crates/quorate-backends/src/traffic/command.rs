@@ -32,9 +32,8 @@ async fn run(words: &[String], route: &Route, share: Option<&str>, limit: Durati
     let unrunnable = |error| misconfigured(format!("{program} cannot be run: {error}"), "Check the command.");
     let child = command.spawn().map_err(unrunnable)?;
     let group = Group::led_by(&child);
-    let output = tokio::time::timeout(limit, child.wait_with_output())
-        .await
-        .map_err(|_| transport::too_slow(&program, limit))?;
+    let too_slow = |_| transport::too_slow(&program, limit);
+    let output = tokio::time::timeout(limit, child.wait_with_output()).await.map_err(too_slow)?;
     group.release();
     let output = output.map_err(unrunnable)?;
     if !output.status.success() {
@@ -50,12 +49,9 @@ async fn run(words: &[String], route: &Route, share: Option<&str>, limit: Durati
 
 pub async fn read(words: &[String], route: &Route) -> Result<Instance, Failure> {
     let said = run(words, route, None, READ_TIMEOUT).await?;
-    let share = parse_percent(&said).map_err(|_| {
-        misconfigured(
-            "the get command did not print a percentage",
-            "Run it by hand. It must print only the live side's share.",
-        )
-    })?;
+    let next_step = "Run it by hand. It must print only the live side's share.";
+    let share =
+        parse_percent(&said).map_err(|_| misconfigured("the get command did not print a percentage", next_step))?;
     let servers = sides(share).into_iter().map(|(side, weight)| (side, Server { weight, ..Server::default() }));
     Ok(Instance { servers: servers.collect(), ..Instance::default() })
 }

@@ -64,10 +64,8 @@ pub async fn read(socket: &str, backend: &str, route: &Route) -> Result<Instance
         instance = query("-1").await?;
     }
     if instance.servers.is_empty() {
-        return Err(misconfigured(
-            format!("HAProxy at {socket} has no backend {backend} with servers"),
-            "Check `backend`.",
-        ));
+        let detail = format!("HAProxy at {socket} has no backend {backend} with servers");
+        return Err(misconfigured(detail, "Check `backend`."));
     }
     complete(instance, route)
 }

@@ -104,13 +104,9 @@ impl Edges {
 }
 
 fn complete(instance: Instance, route: &Route) -> Result<Instance, Failure> {
-    match route.servers().find(|name| !instance.servers.contains_key(*name)) {
-        None => Ok(instance),
-        Some(name) => {
-            let known = quorate_core::model::text::names(&instance.servers.keys().collect::<Vec<_>>(), 12);
-            Err(misconfigured(format!("the edge has no server {name}, only {known}"), "Correct `live` and `standby`."))
-        }
-    }
+    let Some(name) = route.servers().find(|name| !instance.servers.contains_key(*name)) else { return Ok(instance) };
+    let known = quorate_core::model::text::names(instance.servers.keys(), 12);
+    Err(misconfigured(format!("the edge has no server {name}, only {known}"), "Correct `live` and `standby`."))
 }
 
 /// The status that a URL answers with.

@@ -7,6 +7,7 @@ use quorate_core::model::{Failure, Problem, Prometheus};
 use regex::Regex;
 use serde_json::Value;
 
+use super::misconfigured;
 use crate::http;
 use crate::json::items;
 use crate::kubernetes::encode;
@@ -45,11 +46,8 @@ pub async fn value(source: &Prometheus, query: &str) -> Result<f64, Failure> {
     if answer["status"] != "success" {
         let problem = if status >= 500 { Problem::Unreachable } else { Problem::Unreadable };
         let said = answer["error"].as_str().unwrap_or("that is not its API");
-        return Err(Failure::new(
-            problem,
-            format!("Prometheus answers {status}: {said}"),
-            "Check the URL and the query.",
-        ));
+        let detail = format!("Prometheus answers {status}: {said}");
+        return Err(Failure::new(problem, detail, "Check the URL and the query."));
     }
     let result = &answer["data"]["result"];
     let sample = match (answer["data"]["resultType"].as_str(), items(result)) {
@@ -57,20 +55,11 @@ pub async fn value(source: &Prometheus, query: &str) -> Result<f64, Failure> {
         (Some("vector"), [only]) => &only["value"],
         (Some("vector"), []) => return Err(no_data("the query matches nothing")),
         (Some("vector"), several) => return Err(no_data(format!("the query gives {} series, not one", several.len()))),
-        _ => {
-            return Err(Failure::new(
-                Problem::Unreadable,
-                "the query gives a range, not a number",
-                "Wrap it in rate().",
-            ));
-        }
+        _ => return Err(misconfigured("the query gives a range, not a number", "Wrap it in rate().")),
     };
     let spelled = sample[1].as_str().unwrap_or_default();
-    spelled
-        .parse()
-        .ok()
-        .filter(|value: &f64| value.is_finite())
-        .ok_or_else(|| no_data(format!("the query gives {spelled}")))
+    let number = spelled.parse::<f64>().ok().filter(|value| value.is_finite());
+    number.ok_or_else(|| no_data(format!("the query gives {spelled}")))
 }
 
 pub fn selectors(query: &str) -> Vec<&str> {

@@ -19,10 +19,6 @@ const MAX_PAGES: usize = 200;
 #[derive(Clone)]
 pub struct Client(pub(super) Arc<Session>);
 
-fn stopped(call: &str) -> Failure {
-    Failure::stopped_by_read_only(call)
-}
-
 impl Client {
     pub fn new(access: Access) -> Self {
         Self(Arc::new(Session::new(access)))
@@ -38,9 +34,9 @@ impl Client {
         request: Q,
     ) -> Result<A, Failure> {
         if !method.only_reads() {
-            return Err(stopped(method.name()));
+            return Err(Failure::stopped_by_read_only(method.name()));
         }
-        self.persist(method, request, None).await
+        self.with_retries(method, request, None).await
     }
 
     /// `Ok` means accepted, not applied. Each attempt carries the same key, so the change is made once.
@@ -51,12 +47,12 @@ impl Client {
         request: Q,
     ) -> Result<Operation, Failure> {
         if !self.access().writable {
-            return Err(stopped(method.name()));
+            return Err(Failure::stopped_by_read_only(method.name()));
         }
-        self.persist(method, request, Some(&uuid::Uuid::new_v4().to_string())).await
+        self.with_retries(method, request, Some(&uuid::Uuid::new_v4().to_string())).await
     }
 
-    async fn persist<Q: Message + Clone + 'static, A: Message + Default + 'static>(
+    async fn with_retries<Q: Message + Clone + 'static, A: Message + Default + 'static>(
         &self,
         method: &Method<Q, A>,
         request: Q,

@@ -152,7 +152,7 @@ impl Profile {
         let Profiles { current, profiles } =
             serde_saphyr::from_str(yaml).map_err(|_| wrong("it is not the YAML that yc writes".into()))?;
         let name = name.unwrap_or(&current);
-        let known = || names(&profiles.keys().collect::<Vec<_>>(), 8);
+        let known = || names(profiles.keys(), 8);
         let found = profiles.get(name).ok_or_else(|| wrong(format!("it has no profile `{name}`, only {}", known())))?;
         Ok(found.clone().unwrap_or_default())
     }

@@ -45,8 +45,7 @@ impl<Request, Response> Method<Request, Response> {
     }
 
     fn only_reads(&self) -> bool {
-        ["/Get", "/List", "/ListOperations", "/GetTargetStates", "IamTokenService/Create"]
-            .iter()
-            .any(|end| self.path.ends_with(end))
+        let reads = ["/Get", "/List", "/ListOperations", "/GetTargetStates", "IamTokenService/Create"];
+        reads.iter().any(|end| self.path.ends_with(end))
     }
 }

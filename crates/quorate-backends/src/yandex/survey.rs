@@ -277,9 +277,6 @@ fn ingress_rule(it: &vpc::SecurityGroupRule) -> Option<IngressRule> {
 fn node_route(it: &vpc::StaticRoute) -> Option<NodeRoute> {
     let static_route::Destination::DestinationPrefix(destination) = it.destination.as_ref()?;
     let next_hop = it.next_hop.as_ref().map(|static_route::NextHop::NextHopAddress(address)| clean(address));
-    Some(NodeRoute {
-        node: clean(it.labels.get(ROUTE_LABEL)?),
-        destination: clean(destination),
-        next_hop: next_hop.unwrap_or_default(),
-    })
+    let node = clean(it.labels.get(ROUTE_LABEL)?);
+    Some(NodeRoute { node, destination: clean(destination), next_hop: next_hop.unwrap_or_default() })
 }

@@ -15,34 +15,38 @@ pub enum Weight {
     Overridden,
 }
 
+/// The second part is a lead, under which the rest of the text hangs.
+type Line = (Weight, String, String);
+
 pub struct Section {
     pub heading: &'static str,
-    /// Each has a lead, under which the rest of its text hangs.
-    pub lines: Vec<(Weight, String, String)>,
+    pub lines: Vec<Line>,
 }
 
-fn shortened(mut lines: Vec<(Weight, String, String)>, most: usize) -> Vec<(Weight, String, String)> {
+fn plain(text: impl Into<String>) -> Line {
+    (Weight::Plain, String::new(), text.into())
+}
+
+fn shortened(mut lines: Vec<Line>, most: usize) -> Vec<Line> {
     let rest = lines.len().saturating_sub(most);
     lines.truncate(most);
-    lines.extend((rest > 0).then(|| (Weight::Plain, String::new(), format!("and {rest} more; -o json lists all"))));
+    lines.extend((rest > 0).then(|| plain(format!("and {rest} more; -o json lists all"))));
     lines
 }
 
 /// Where all of it is about the target, that is named once.
-fn diff(recipe: &Recipe) -> Vec<(Weight, String, String)> {
+fn diff(recipe: &Recipe) -> Vec<Line> {
     let prefix = format!("{} ", recipe.target);
-    let line = |lead: &str, text: &str| (Weight::Plain, lead.to_owned(), text.to_owned());
-    match recipe.diff.iter().map(|text| text.strip_prefix(&prefix)).collect::<Option<Vec<_>>>() {
-        Some(own) if own.len() > 1 => {
-            [line("", &recipe.target)].into_iter().chain(own.iter().map(|text| line("  ", text))).collect()
-        }
-        _ => recipe.diff.iter().map(|text| line("", text)).collect(),
+    let indented = |text: &str| (Weight::Plain, "  ".to_owned(), text.to_owned());
+    match recipe.diff.iter().map(|text| text.strip_prefix(&prefix).map(indented)).collect::<Option<Vec<_>>>() {
+        Some(own) if own.len() > 1 => [plain(&recipe.target)].into_iter().chain(own).collect(),
+        _ => recipe.diff.iter().map(plain).collect(),
     }
 }
 
 pub fn sections(plan: &Plan, overrides: &Overrides) -> Vec<Section> {
     let recipe = &plan.recipe;
-    let plain = |text: &String| (Weight::Plain, String::new(), text.clone());
+    let warning = |text| (Weight::Warning, String::new(), text);
     let steps = recipe.steps.iter().enumerate().map(|(i, step)| {
         let state = if plan.finished[i] {
             " (done)"
@@ -57,36 +61,31 @@ pub fn sections(plan: &Plan, overrides: &Overrides) -> Vec<Section> {
     guards.sort_by_key(|guard| std::cmp::Reverse(guard.verdict));
     let widest = guards.iter().map(|guard| guard.name.len()).fold(10, usize::max);
     let guards = guards.into_iter().map(|guard| {
-        let reason = guard.overridden(overrides);
-        let (weight, word, more) = match reason {
+        let finality = if guard.passes() || guard.overridable { "" } else { " It cannot be overridden." };
+        let (weight, word, more) = match guard.overridden(overrides) {
             Some(reason) => (Weight::Overridden, "override", format!(" Overridden: {reason}")),
-            None if guard.passes() || guard.overridable => {
-                (Weight::Guard(guard.verdict), guard.verdict.word(), String::new())
-            }
-            None => (Weight::Guard(guard.verdict), guard.verdict.word(), " It cannot be overridden.".into()),
+            None => (Weight::Guard(guard.verdict), guard.verdict.word(), finality.into()),
         };
         (weight, format!("{word:9}{:widest$} ", guard.name), format!("{}{more}", guard.detail))
     });
     let lock = match &plan.lock {
-        Locking::Lease(lease) => plain(&format!("The Lease {lease} keeps other responders out.")),
-        Locking::None => plain(&"None is needed.".into()),
-        Locking::Local(why) => (
-            Weight::Warning,
-            String::new(),
-            format!("Locked on this machine only, because {why}. Tell other responders yourself."),
-        ),
+        Locking::Lease(lease) => plain(format!("The Lease {lease} keeps other responders out.")),
+        Locking::None => plain("None is needed."),
+        Locking::Local(why) => {
+            warning(format!("Locked on this machine only, because {why}. Tell other responders yourself."))
+        }
     };
     let undo = if recipe.undo.possible { recipe.undo.how.clone() } else { format!("None. {}", recipe.undo.how) };
-    let warnings = plan.warnings.iter().map(|text| (Weight::Warning, String::new(), text.clone()));
+    let warnings = plan.warnings.iter().cloned().map(warning);
     let all = [
         ("Changes", shortened(diff(recipe), DIFF_LINES)),
         ("Blast radius", recipe.blast_radius.iter().map(plain).chain(warnings).collect()),
         ("Steps", shortened(steps.collect(), STEP_LINES)),
         ("Guards", guards.collect()),
         ("Lock", vec![lock]),
-        ("Undo", vec![plain(&undo)]),
+        ("Undo", vec![plain(undo)]),
     ];
-    let section = |(heading, lines): (_, Vec<(Weight, String, String)>)| Section {
+    let section = |(heading, lines): (_, Vec<Line>)| Section {
         heading,
         lines: lines.into_iter().map(|(weight, lead, text)| (weight, lead, clean(&text))).collect(),
     };

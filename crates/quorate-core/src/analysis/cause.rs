@@ -133,17 +133,12 @@ fn alter(routing: &mut Routing, name: &str, edit: impl FnOnce(&mut Node)) {
 }
 
 fn inferred(routing: &Routing, selectors: &[SelectorUse], missing: usize) -> Option<Cause> {
-    let absent: BTreeMap<_, _> = selectors
-        .iter()
-        .filter(|usage| usage.is_empty() && usage.is_peering())
-        .flat_map(|usage| usage.parsed.iter().flat_map(|selector| selector.wanted_labels()))
-        .filter(|(key, value)| {
-            !routing
-                .nodes
-                .values()
-                .any(|node| node.calico_label(key).is_some_and(|has| value.is_empty() || has == *value))
-        })
-        .collect();
+    let is_on_a_node = |key: &str, value: &str| {
+        routing.nodes.values().filter_map(|node| node.calico_label(key)).any(|has| value.is_empty() || has == value)
+    };
+    let empty = selectors.iter().filter(|usage| usage.is_empty() && usage.is_peering());
+    let wanted = empty.flat_map(|usage| &usage.parsed).flat_map(|selector| selector.wanted_labels());
+    let absent: BTreeMap<_, _> = wanted.filter(|(key, value)| !is_on_a_node(key, value)).collect();
     let reflectors: Vec<_> =
         routing.nodes.values().filter(|n| n.cluster_id.is_some()).map(|n| n.name.clone()).collect();
     let missing_with = |key: &str, value: &str, nodes: &[String]| {

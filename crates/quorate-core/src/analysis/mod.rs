@@ -63,6 +63,8 @@ pub struct Analysis {
 pub struct Facts<'a> {
     pub world: &'a World,
     pub now: Time,
+    /// It refuses us, or has been silent for too long.
+    pub api_server_failed: bool,
     pub network: &'a Network,
     pub sessions: &'a Sessions,
     pub etcd: &'a [EtcdCluster],
@@ -107,7 +109,8 @@ impl Analysis {
 
     pub fn facts<'a>(&'a self, world: &'a World, now: Time) -> Facts<'a> {
         let Self { network, sessions, etcd, hosted, requests, .. } = self;
-        Facts { world, now, network, sessions, etcd, hosted, requests }
+        let api_server_failed = world.api.freshness(now).failure().is_some();
+        Facts { world, now, api_server_failed, network, sessions, etcd, hosted, requests }
     }
 
     /// Why the absence of that rule's finding proves nothing. `None` if everything that it rests on was read.

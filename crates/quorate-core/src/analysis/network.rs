@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Mutex, OnceLock};
 
 use super::cause::{self, Cause};
-use super::planes::{Plane, needed_routes_missing};
+use super::planes::{Plane, has_unknowable_routes, needed_routes_missing};
 use super::routing::Routing;
 use super::selector_uses::{self, SelectorUse};
 use super::{pools, upgrade};
@@ -41,20 +41,14 @@ impl Network {
         let planes = routing.as_ref().map(Routing::planes).unwrap_or_default();
         let missing = needed_routes_missing(&planes);
         let cause = routing.as_ref().filter(|_| missing > 0).and_then(|r| cause::find(world, r, &selectors, missing));
-        let leans_outside =
-            missing == 0 && planes.iter().flat_map(|plane| &plane.reach).any(|reach| reach.unknowable > 0);
-        let in_doubt =
-            routing.as_ref().filter(|_| leans_outside).map(Routing::without_outside_help).and_then(|alone| {
-                let planes = alone.planes();
-                let cause = Some(cause::find(world, &alone, &selectors, needed_routes_missing(&planes))?);
-                Some(Box::new(Self {
-                    selectors: selectors.clone(),
-                    routing: Some(alone),
-                    planes,
-                    cause,
-                    ..Self::default()
-                }))
-            });
+        let relies_on_outside = missing == 0 && has_unknowable_routes(&planes);
+        let in_doubt = routing.as_ref().filter(|_| relies_on_outside).and_then(|routing| {
+            let alone = routing.without_outside_help();
+            let planes = alone.planes();
+            let cause = Some(cause::find(world, &alone, &selectors, needed_routes_missing(&planes))?);
+            let selectors = selectors.clone();
+            Some(Box::new(Self { selectors, routing: Some(alone), planes, cause, ..Self::default() }))
+        });
         Self { generation: world.routing_generation, selectors, routing, planes, cause, in_doubt, ..Self::default() }
     }
 
@@ -77,10 +71,8 @@ impl Network {
 
     /// Those that read a label which some upgrade removes.
     pub fn selectors_on_removed_labels(&self) -> impl Iterator<Item = &SelectorUse> {
-        let removed: Vec<_> = upgrade::data().removed_labels().collect();
-        self.selectors_where(&self.derived.on_removed_labels, move |usage| {
-            removed.iter().any(|label| usage.reads(label))
-        })
+        let reads_removed = |usage: &SelectorUse| upgrade::data().removed_labels().any(|label| usage.reads(label));
+        self.selectors_where(&self.derived.on_removed_labels, reads_removed)
     }
 
     fn selectors_where<'a>(

@@ -94,12 +94,8 @@ struct Sides {
 
 impl Topology {
     pub fn of(routing: &Routing, family: Family) -> Self {
-        let nodes: Vec<_> = routing
-            .nodes
-            .values()
-            .filter(|node| routing.install.runs_bird() && node.address(family).is_some())
-            .cloned()
-            .collect();
+        let takes_part = |node: &&Arc<Node>| routing.install.runs_bird() && node.address(family).is_some();
+        let nodes: Vec<_> = routing.nodes.values().filter(takes_part).cloned().collect();
         let mut topology = Self { family, outside: vec![BTreeMap::new(); nodes.len()], nodes, ..Self::default() };
         let sides = topology.resolve(routing);
         topology.classify(routing, &sides);
@@ -161,20 +157,16 @@ impl Topology {
             let remote = match (&peer.peer_selector, peer.peer_ip.filter(|ip| Family::of(*ip) == self.family)) {
                 (Some(selector), _) => matching(selector),
                 (None, None) => continue,
-                (None, Some(address))
-                    if routing.departed.contains(&address) && !by_address.contains_key(&Some(address)) =>
-                {
-                    continue;
-                }
-                (None, Some(address)) => {
-                    let Some(node) = by_address.get(&Some(address)) else {
+                (None, Some(address)) => match by_address.get(&Some(address)) {
+                    Some(node) => Rc::from([*node]),
+                    None if routing.departed.contains(&address) => continue,
+                    None => {
                         for node in local.as_deref().map_or_else(|| (0..nodes.len()).collect(), <[usize]>::to_vec) {
                             self.outside[node].entry(address).or_insert_with(|| peer.clone());
                         }
                         continue;
-                    };
-                    Rc::from([*node])
-                }
+                    }
+                },
             };
             sides.push(Sides { peer: peer.clone(), local, remote });
         }
@@ -219,15 +211,13 @@ impl Topology {
         for Sides { peer, local, remote } in global.into_iter().chain(scoped) {
             let (from, to) = (self.classes_of(local.as_deref()), self.classes_of(Some(remote)));
             self.connect(&from, &to, &mut budget, |near, far| match peer.peer_selector {
-                Some(_) if routing.local_as_with_selectors => {
-                    explicit(peer, in_local_as(peer, near), far.port, far.as_number, far.cluster_id)
-                }
+                Some(_) if routing.local_as_with_selectors => explicit(peer, in_local_as(peer, near), far),
                 // confd reads localASNumber and numAllowedLocalASNumbers only beside a peerIP.
-                Some(_) => explicit(peer, near, far.port, far.as_number, far.cluster_id),
+                Some(_) => explicit(peer, near, far),
                 None => {
                     let port = peer.peer_port.or(far.port.filter(|_| names_as(peer, far)));
-                    let entry = explicit(peer, in_local_as(peer, near), port, peer.as_number, None);
-                    Entry { allows_own_as: peer.allows_own_as, ..entry }
+                    let named = Traits { port, as_number: peer.as_number, cluster_id: None, ..far };
+                    Entry { allows_own_as: peer.allows_own_as, ..explicit(peer, in_local_as(peer, near), named) }
                 }
             });
         }
@@ -239,9 +229,7 @@ impl Topology {
                 peer.peer_selector.is_some() || (names_as(peer, owner) && port_agrees)
             });
             let to = self.classes_of(local.as_deref());
-            self.connect(&owners, &to, &mut budget, |near, far| {
-                explicit(peer, near, far.port, far.as_number, far.cluster_id)
-            });
+            self.connect(&owners, &to, &mut budget, |near, far| explicit(peer, near, far));
         }
     }
 
@@ -281,13 +269,11 @@ impl Topology {
             let theirs = far.entries.get(&from)?;
             let dials =
                 |entry: &Entry, end: &Class| entry.port.unwrap_or(BGP_PORT) == end.traits.port.unwrap_or(BGP_PORT);
-            let (ours, theirs) = ours.iter().flat_map(|ours| theirs.iter().map(move |theirs| (ours, theirs))).find(
-                |(ours, theirs)| {
-                    ours.remote_as == theirs.local_as
-                        && theirs.remote_as == ours.local_as
-                        && (dials(ours, far) || dials(theirs, near))
-                },
-            )?;
+            let mut pairs = ours.iter().flat_map(|ours| theirs.iter().map(move |theirs| (ours, theirs)));
+            let (ours, theirs) = pairs.find(|(ours, theirs)| {
+                let numbers_agree = ours.remote_as == theirs.local_as && theirs.remote_as == ours.local_as;
+                numbers_agree && (dials(ours, far) || dials(theirs, near))
+            })?;
             Some(Link {
                 to,
                 local_as: ours.local_as,
@@ -344,7 +330,8 @@ fn in_local_as(peer: &BgpPeer, node: Traits) -> Traits {
     Traits { as_number: peer.local_as_number.filter(|number| *number != 0).unwrap_or(node.as_number), ..node }
 }
 
-fn explicit(peer: &Arc<BgpPeer>, near: Traits, port: Option<u16>, remote_as: u32, cluster_id: Option<u32>) -> Entry {
+fn explicit(peer: &Arc<BgpPeer>, near: Traits, far: Traits) -> Entry {
+    let Traits { port, as_number: remote_as, cluster_id, .. } = far;
     let client = near.cluster_id.is_some() && remote_as == near.as_number && cluster_id != near.cluster_id;
     Entry { via: Some(peer.clone()), port, local_as: near.as_number, remote_as, allows_own_as: false, client }
 }

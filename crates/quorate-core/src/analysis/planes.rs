@@ -15,10 +15,8 @@ pub struct Plane {
 impl Routing {
     pub fn planes(&self) -> Vec<Plane> {
         let topologies = Family::BOTH.into_iter().map(|family| Topology::of(self, family));
-        topologies
-            .filter(|topology| !topology.nodes.is_empty())
-            .map(|topology| Plane { reach: Reach::of(&topology), topology })
-            .collect()
+        let in_use = topologies.filter(|topology| !topology.nodes.is_empty());
+        in_use.map(|topology| Plane { reach: Reach::of(&topology), topology }).collect()
     }
 }
 
@@ -32,6 +30,11 @@ impl Plane {
 /// Ordered node pairs that certainly lack a route that BIRD must carry, over all families.
 pub fn needed_routes_missing(planes: &[Plane]) -> usize {
     planes.iter().filter_map(|plane| plane.reach.as_ref()).map(|reach| reach.needed_missing).sum()
+}
+
+/// Some routes depend on what we cannot see, such as a router outside the cluster.
+pub fn has_unknowable_routes(planes: &[Plane]) -> bool {
+    planes.iter().flat_map(|plane| &plane.reach).any(|reach| reach.unknowable > 0)
 }
 
 /// Ordered node pairs that were judged, over all families.

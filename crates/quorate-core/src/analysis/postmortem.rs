@@ -2,9 +2,8 @@
 
 use serde::Serialize;
 
-use super::Analysis;
-use super::timeline::timeline;
-use super::upgrade;
+use super::timeline::{moment, timeline};
+use super::{Analysis, upgrade};
 use crate::model::markdown::{code_block, plain, table};
 use crate::model::text::{clock, count};
 use crate::model::{Finding, Moment, RunRecord, Severity, Time, World, seconds_between};
@@ -62,6 +61,17 @@ fn lasting(from: Time, until: Time) -> String {
     }
 }
 
+fn bullets(lines: &[String]) -> String {
+    lines.iter().map(|line| format!("- {}", plain(line))).collect::<Vec<_>>().join("\n")
+}
+
+/// The warning names the label whose removal then cost the routes.
+fn warns_of(warning: &Finding, outage: &Finding) -> bool {
+    let both_name = |label| warning.summary.contains(label) && outage.summary.contains(label);
+    (warning.code, outage.code) == (label_leaves_next_upgrade::CODE, routes_missing::CODE)
+        && upgrade::data().removed_labels().any(both_name)
+}
+
 impl Postmortem {
     fn critical(&self) -> impl Iterator<Item = &Episode> {
         self.episodes.iter().filter(|it| it.finding.severity == Severity::Critical)
@@ -77,20 +87,9 @@ impl Postmortem {
         let mut all = timeline(&self.world, &Analysis::of(&self.world, self.span.1, None));
         for Episode { finding, from, until } in self.episodes.iter().filter(|it| it.finding.severity < Severity::Info) {
             let what = if finding.caused_by.is_some() { "symptom" } else { finding.severity.word() };
-            all.push(Moment {
-                node: None,
-                at: *from,
-                topic: what,
-                severity: finding.severity,
-                text: finding.summary.clone(),
-            });
-            let cleared = |at| Moment {
-                node: None,
-                at,
-                topic: "cleared",
-                severity: Severity::Info,
-                text: format!("{} of {}", finding.code, finding.subject),
-            };
+            all.push(moment(*from, what, finding.severity, finding.summary.clone()));
+            let cleared =
+                |at| moment(at, "cleared", Severity::Info, format!("{} of {}", finding.code, finding.subject));
             all.extend(until.map(cleared));
         }
         all.sort_by_key(|moment| moment.at);
@@ -114,50 +113,36 @@ impl Postmortem {
         ];
         let mut marks: Vec<_> = marks.into_iter().filter_map(|(what, at)| Some((what, at?))).collect();
         marks.sort_by_key(|(_, at)| *at);
-        Some(table(
-            ["What", "When", "After"],
-            marks.into_iter().map(|(what, at)| [what.into(), clock(at, self.span.0), lasting(began, at)]),
-        ))
+        let rows = marks.into_iter().map(|(what, at)| [what.into(), clock(at, self.span.0), lasting(began, at)]);
+        Some(table(["What", "When", "After"], rows))
     }
 
-    fn causes(&self) -> Vec<String> {
+    fn causes(&self) -> String {
         let mut blocks = Vec::new();
         for Episode { finding, from, until } in self.critical().filter(|it| it.finding.caused_by.is_none()) {
             let span =
                 until.map_or("to the end of the recording".into(), |until| format!("for {}", lasting(*from, until)));
             blocks.push(format!("**{}**", plain(&finding.summary)));
             let symptoms = self.episodes.iter().filter(|it| it.finding.caused_by.as_ref() == Some(&finding.id));
-            let warned = self
-                .episodes
-                .iter()
-                .filter(|it| {
-                    it.finding.code == label_leaves_next_upgrade::CODE
-                        && it.from < *from
-                        && finding.code == routes_missing::CODE
-                })
-                .find(|it| {
-                    upgrade::data()
-                        .removed_labels()
-                        .any(|label| it.finding.summary.contains(label) && finding.summary.contains(label))
-                });
-            let lines = [format!("Shown from {}, {span}.", clock(*from, self.span.0))]
-                .into_iter()
-                .chain(finding.evidence.iter().cloned());
-            let lines = lines.chain(symptoms.map(|it| format!("Symptom: {}.", it.finding.summary)));
-            let lines =
-                lines.chain(warned.map(|it| {
-                    format!("Shown beforehand, from {}: {}.", clock(it.from, self.span.0), it.finding.summary)
-                }));
-            blocks.push(lines.map(|line| format!("- {}", plain(&line))).collect::<Vec<_>>().join("\n"));
+            let mut lines = vec![format!("Shown from {}, {span}.", clock(*from, self.span.0))];
+            lines.extend(finding.evidence.iter().cloned());
+            lines.extend(symptoms.map(|it| format!("Symptom: {}.", it.finding.summary)));
+            if let Some(it) = self.episodes.iter().find(|it| it.from < *from && warns_of(&it.finding, finding)) {
+                lines.push(format!("Shown beforehand, from {}: {}.", clock(it.from, self.span.0), it.finding.summary));
+            }
+            blocks.push(bullets(&lines));
             blocks.extend(["The fix that was offered:".into(), code_block("text", std::slice::from_ref(&finding.fix))]);
         }
         if blocks.is_empty() {
             blocks.push("The recording shows no critical finding. That says nothing of what was not checked.".into());
         }
-        blocks
+        blocks.join("\n\n")
     }
 
-    fn actions(&self) -> Vec<String> {
+    fn actions(&self) -> String {
+        if self.runs().next().is_none() {
+            return "No action was run through quorate on this machine in that time.".into();
+        }
         let row = |run: &RunRecord| {
             let took = run.ended.as_ref().map(|(at, ..)| lasting(run.began, *at)).unwrap_or_default();
             let outcome =
@@ -168,59 +153,37 @@ impl Postmortem {
             run.overrides.iter().map(|(guard, reason)| [run.recipe.title.clone(), guard.clone(), reason.clone()])
         });
         let overrides: Vec<_> = overrides.collect();
-        match self.runs().next() {
-            None => vec!["No action was run through quorate on this machine in that time.".into()],
-            Some(_) => vec![
-                table(["Began", "Who", "What", "Outcome", "Took", "Run"], self.runs().map(row)),
-                if overrides.is_empty() {
-                    "No guard was overridden.".into()
-                } else {
-                    table(["Action", "Guard overridden", "Reason"], overrides)
-                },
-            ],
-        }
+        let overridden = match overrides.is_empty() {
+            true => "No guard was overridden.".into(),
+            false => table(["Action", "Guard overridden", "Reason"], overrides),
+        };
+        format!("{}\n\n{overridden}", table(["Began", "Who", "What", "Outcome", "Took", "Run"], self.runs().map(row)))
     }
 
     pub fn markdown(&self) -> String {
         let ((began, ends), id) = (self.span, self.world.cluster_id());
-        let heading = |text: &str| vec![format!("## {text}")];
-        let unchecked = Analysis::of(&self.world, ends, None).unchecked;
-        let unchecked =
-            unchecked.iter().map(|gap| format!("Not checked at the end: {} ({}).", gap.source, gap.problem.label()));
-        let gaps: Vec<_> =
-            self.gaps.iter().cloned().chain(unchecked).map(|line| format!("- {}", plain(&line))).collect();
-        let nodes = self
-            .world
-            .nodes
-            .value
-            .as_ref()
-            .map(|all| format!(", with {}", count(all.len(), "node")))
-            .unwrap_or_default();
+        let name = plain(id.context.as_ref().unwrap_or(&id.server));
+        let nodes = self.world.nodes.value.as_ref().map(|all| format!(", with {}", count(all.len(), "node")));
+        let (from, to, nodes) = (clock(began, began), clock(ends, began), nodes.unwrap_or_default());
+        let mut gaps = self.gaps.clone();
+        for gap in Analysis::of(&self.world, ends, None).unchecked {
+            gaps.push(format!("Not checked at the end: {} ({}).", gap.source, gap.problem.label()));
+        }
         let moments = self.moments().into_iter().map(|it| [clock(it.at, began), it.topic.into(), it.text]);
-        let parts = [
-            vec![format!(
-                "# Postmortem draft: {}, {}",
-                plain(id.context.as_ref().unwrap_or(&id.server)),
-                began.strftime("%F")
-            )],
-            vec![format!("Recorded from {} to {}{nodes}. Times are in UTC.", clock(began, began), clock(ends, began))],
-            heading("Cause"),
-            self.causes(),
-            self.durations().map(|table| [heading("Durations"), vec![table]].concat()).unwrap_or_default(),
-            heading("Timeline"),
-            vec![table(["Time", "About", "What"], moments)],
-            heading("Actions"),
-            self.actions(),
-            if gaps.is_empty() {
-                Vec::new()
-            } else {
-                [heading("What the recording lacks"), vec![gaps.join("\n")]].concat()
-            },
-            heading("For people to write"),
-            vec![
-                "- The impact on users\n- What went well, and what did not\n- What will be changed, and by whom".into(),
-            ],
+        let prompts = "- The impact on users\n- What went well, and what did not\n- What will be changed, and by whom";
+        let sections = [
+            ("Cause", Some(self.causes())),
+            ("Durations", self.durations()),
+            ("Timeline", Some(table(["Time", "About", "What"], moments))),
+            ("Actions", Some(self.actions())),
+            ("What the recording lacks", (!gaps.is_empty()).then(|| bullets(&gaps))),
+            ("For people to write", Some(prompts.into())),
         ];
-        parts.concat().join("\n\n")
+        let mut blocks = vec![
+            format!("# Postmortem draft: {name}, {}", began.strftime("%F")),
+            format!("Recorded from {from} to {to}{nodes}. Times are in UTC."),
+        ];
+        blocks.extend(sections.into_iter().filter_map(|(heading, body)| Some(format!("## {heading}\n\n{}", body?))));
+        blocks.join("\n\n")
     }
 }

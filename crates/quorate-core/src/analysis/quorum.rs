@@ -214,13 +214,13 @@ fn cluster(id: Option<u64>, memory: &EtcdMemory, round: &EtcdRound) -> EtcdClust
         member.lag = member.status.as_ref().map(|status| head.saturating_sub(status.applied_index));
     }
 
-    let voters_in = |states: &[MemberState]| members.iter().filter(|m| !m.learner && states.contains(&m.state)).count();
-    let voters = members.iter().filter(|member| !member.learner).count();
-    let (needed, confirmed) = (needed(voters), voters_in(&[MemberState::Serving]));
+    let voting = || members.iter().filter(|member| !member.learner);
+    let voters = voting().count();
+    let (needed, confirmed) = (needed(voters), voting().filter(|member| member.state == MemberState::Serving).count());
     let roster_known = !memory.members.is_empty();
     let quorum = if !serving.is_empty() {
         Quorum::Held
-    } else if roster_known && members.iter().filter(|member| !member.learner && member.is_out()).count() >= needed {
+    } else if roster_known && voting().filter(|member| member.is_out()).count() >= needed {
         Quorum::Lost
     } else {
         Quorum::Unknown
@@ -275,19 +275,13 @@ fn member_health(
     let advertised = |url: &String| {
         member.client_urls.contains(url) && memory.members.iter().filter(|m| m.client_urls.contains(url)).count() == 1
     };
-    let failed: Vec<_> = round
-        .endpoints
-        .iter()
-        .filter(|report| report.status.is_err())
-        .filter(|report| advertised(&report.url) || memory.answered_at.get(&report.url) == Some(&member.id))
-        .collect();
+    let is_its_url = |url: &String| advertised(url) || memory.answered_at.get(url) == Some(&member.id);
+    let failed: Vec<_> = round.endpoints.iter().filter(|it| it.status.is_err() && is_its_url(&it.url)).collect();
     let refuses = |report: &&EndpointReport| report.status.as_ref().is_err_and(|f| f.problem == Problem::Refused);
     let down = failed.iter().all(refuses) && failed.iter().any(|report| advertised(&report.url));
     let telling = failed.iter().find(|report| !refuses(report)).or(failed.first()).copied();
-    EtcdMember {
-        state: if down { MemberState::Down } else { MemberState::Unseen },
-        ..unseen(name, Some(member), telling)
-    }
+    let state = if down { MemberState::Down } else { MemberState::Unseen };
+    EtcdMember { state, ..unseen(name, Some(member), telling) }
 }
 
 fn unseen(name: String, member: Option<&Member>, report: Option<&EndpointReport>) -> EtcdMember {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::model::text::{age, clock, names};
-use crate::model::{Lapsed, OpsCondition, OpsRequest, Time, World, seconds_between};
+use crate::model::{Lapse, Lapsed, OpsCondition, OpsRequest, Time, World, seconds_between};
 
 /// An operator that is there takes a request up within seconds.
 const PICK_UP_SECONDS: f64 = 60.0;
@@ -77,11 +77,8 @@ pub fn report(world: &World, request: &OpsRequest, now: Time) -> RequestReport {
     // Only the leader has these, and it comes last, but they are the first of its steps.
     steps.sort_by_key(|step| !step.ends_with("Leader"));
     let seen = world.kubedb.clusters.get(&request.database).and_then(|etcd| etcd.reading.value.as_ref());
-    let pods = seen
-        .iter()
-        .flat_map(|seen| &seen.pods)
-        .map(|pod| &pod.name)
-        .filter(|_| !request.is_over() && !steps.is_empty());
+    let seen = seen.filter(|_| !request.is_over() && !steps.is_empty());
+    let pods = seen.iter().flat_map(|seen| &seen.pods).map(|pod| &pod.name);
     let mut grid: BTreeMap<_, _> =
         pods.chain(of_pods().map(|(_, pod)| pod)).map(|pod| (pod.clone(), vec![None; steps.len()])).collect();
     for (condition, pod) in of_pods() {
@@ -115,19 +112,13 @@ pub fn report(world: &World, request: &OpsRequest, now: Time) -> RequestReport {
 fn standing(world: &World, request: &OpsRequest, last: Option<Time>, now: Time) -> (Standing, String) {
     let idle = |limit: f64| last.filter(|at| seconds_between(*at, now) > limit).map(|at| age(at, now));
     let in_flight = request.conditions.iter().rev().find(|condition| !condition.holds);
-    let rivals = || {
-        world
-            .kubedb
-            .requests
-            .iter()
-            .filter(|it| it.database == request.database && it.key != request.key && !it.is_over())
-    };
+    let of_database = || world.kubedb.requests.iter().filter(|it| it.database == request.database);
+    let rivals = || of_database().filter(|it| it.key != request.key && !it.is_over());
     let ahead = rivals().find(|it| it.is_running()).or_else(|| rivals().find(|it| it.created < request.created));
-    let database = world.kubedb.databases.get(&request.database);
+    let database_phase = world.kubedb.databases.get(&request.database).map(|database| &database.phase);
     let has_only_just_come_up = || {
-        let others =
-            world.kubedb.requests.iter().filter(|it| it.database == request.database).flat_map(|it| &it.conditions);
-        others.filter_map(|condition| condition.at).any(|at| seconds_between(at, now) < PICK_UP_SECONDS)
+        let mut times = of_database().flat_map(|it| &it.conditions).filter_map(|condition| condition.at);
+        times.any(|at| seconds_between(at, now) < PICK_UP_SECONDS)
     };
     match request.phase.as_str() {
         "Successful" => (Standing::Over, String::new()),
@@ -135,12 +126,8 @@ fn standing(world: &World, request: &OpsRequest, last: Option<Time>, now: Time) 
         _ if request.is_over() => {
             let said =
                 request.conditions.iter().rev().find(|it| it.step == request.phase).or(request.conditions.last());
-            (
-                Standing::Over,
-                said.map(|it| it.message.clone())
-                    .filter(|text| !text.is_empty())
-                    .unwrap_or_else(|| "no reason is given".into()),
-            )
+            let reason = said.map(|it| it.message.as_str()).filter(|text| !text.is_empty());
+            (Standing::Over, reason.unwrap_or("no reason is given").into())
         }
         "WaitingForApproval" => (Standing::Waiting, "it waits for approval".into()),
         "Progressing" if in_flight.is_some_and(|it| it.step.ends_with("AwaitingConfirmation")) => {
@@ -153,14 +140,11 @@ fn standing(world: &World, request: &OpsRequest, last: Option<Time>, now: Time) 
                 None => (Standing::Running, step),
             }
         }
-        _ => match (ahead, database) {
+        _ => match (ahead, database_phase) {
             (Some(ahead), _) => (Standing::Queued, format!("behind {}", ahead.key)),
-            (_, Some(database)) if request.only_if_ready && database.phase != "Ready" => (
+            (_, Some(phase)) if request.only_if_ready && phase != "Ready" => (
                 Standing::Waiting,
-                format!(
-                    "it waits for the database to be Ready, and that is {}; a repair needs apply: Always",
-                    database.phase
-                ),
+                format!("it waits for the database to be Ready, and that is {phase}; a repair needs apply: Always"),
             ),
             _ => match idle(PICK_UP_SECONDS).filter(|_| !has_only_just_come_up()) {
                 Some(age) => (Standing::Stuck, format!("no operator has taken it up in {age}")),
@@ -180,15 +164,12 @@ fn lapses(world: &World, request: &OpsRequest, now: Time) -> Vec<String> {
     let mut own: Vec<_> = all.filter(|lapse| lapse.request == request.uid).collect();
     // One eviction may have been seen both ways.
     own.dedup_by(|a, b| matches!((&a.what, &b.what), (Lapsed::LeaderDeleted { pod, .. }, Lapsed::LeaderDeleted { pod: other, .. }) if pod == other && skipped_handover(pod)));
-    own.into_iter()
-        .filter_map(|lapse| match &lapse.what {
-            Lapsed::MembersDown(pods) => {
-                Some(format!("{} were down together at {}", names(pods, 5), clock(lapse.at, now)))
-            }
-            Lapsed::LeaderDeleted { pod, still_led } if *still_led || skipped_handover(pod) => {
-                Some(format!("the leader {pod} was evicted without a handover at {}", clock(lapse.at, now)))
-            }
-            Lapsed::LeaderDeleted { .. } => None,
-        })
-        .collect()
+    let describe = |lapse: &Lapse| match &lapse.what {
+        Lapsed::MembersDown(pods) => Some(format!("{} were down together at {}", names(pods, 5), clock(lapse.at, now))),
+        Lapsed::LeaderDeleted { pod, still_led } if *still_led || skipped_handover(pod) => {
+            Some(format!("the leader {pod} was evicted without a handover at {}", clock(lapse.at, now)))
+        }
+        Lapsed::LeaderDeleted { .. } => None,
+    };
+    own.into_iter().filter_map(describe).collect()
 }

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use super::install::{Install, Programmer};
-use crate::model::{BgpConfig, BgpPeer, IpPool, Node, Objects, Problem, World};
+use crate::model::{BgpConfig, BgpPeer, IpPool, Node, Objects, World};
 
 /// The objects that routing depends on. A changed copy answers "what if".
 #[derive(Clone, Debug, Default)]
@@ -23,9 +23,7 @@ pub struct Routing {
 
 impl Routing {
     pub(super) fn of(world: &World) -> Option<Self> {
-        let configs_known =
-            world.bgp_configs.value.is_some() || world.bgp_configs.problem() == Some(Problem::NotInstalled);
-        (configs_known && !world.ip_pools.is_loading()).then_some(())?;
+        (world.bgp_configs.is_answered() && !world.ip_pools.is_loading()).then_some(())?;
         Some(Self {
             nodes: world.nodes.value.clone()?,
             peers: world.bgp_peers.value.clone()?,

@@ -3,10 +3,12 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
+use serde_json::Value;
+
 use super::selector::{Selector, SelectorError};
 use crate::model::{
-    CALICO_STORAGE, Changed, Code, Dependency, Effect, Finding, Node, Object, ObjectRef, Provenance, Selects, Severity,
-    Syntax, Term, Time, World, plural_of,
+    CALICO_STORAGE, Changed, Code, Dependency, Edit, Effect, Finding, Node, Object, ObjectRef, Provenance, Selects,
+    Severity, Syntax, Term, Time, World, plural_of,
 };
 
 #[derive(Clone, Debug)]
@@ -100,20 +102,14 @@ pub fn parsed(world: &World) -> Vec<SelectorUse> {
         for dependency in &holder.dependencies {
             let parsed = Selector::of_terms(&dependency.terms);
             let text = match (dependency.terms.as_slice(), &parsed) {
-                ([Term { syntax: Syntax::Calico | Syntax::Kubernetes, raw, .. }], _) if raw.is_string() => {
-                    raw.as_str().unwrap_or_default().into()
+                ([Term { syntax: Syntax::Calico | Syntax::Kubernetes, raw: Value::String(text), .. }], _) => {
+                    text.clone()
                 }
                 (_, Ok(selector)) => selector.text(),
                 (terms, Err(_)) => terms.iter().map(|term| term.raw.to_string()).collect(),
             };
-            uses.push(SelectorUse {
-                holder: holder.clone(),
-                dependency: dependency.clone(),
-                text,
-                parsed,
-                matches: None,
-                change: None,
-            });
+            let (holder, dependency) = (holder.clone(), dependency.clone());
+            uses.push(SelectorUse { holder, dependency, text, parsed, matches: None, change: None });
         }
     }
     uses
@@ -148,10 +144,7 @@ pub fn all(world: &World) -> Vec<SelectorUse> {
     uses.retain(|usage| !usage.dependency.terms.is_empty());
     // Most policies are about pods. One concerns the hosts only if it reads a label that a node has, or had.
     if uses.iter().any(|usage| usage.dependency.selects == Selects::HostEndpoints) {
-        let former = world.changes.iter().filter_map(|change| match &change.what {
-            Changed::Node(edit) => edit.before.as_ref(),
-            _ => None,
-        });
+        let former = node_edits(world).filter_map(|(edit, _)| edit.before.as_ref());
         let keys: BTreeSet<_> =
             world.nodes.iter().chain(former).flat_map(|n| n.labels.keys().chain(n.calico_labels.keys())).collect();
         let on_hosts = |selector: &Selector| selector.labels().keys().any(|key| keys.contains(key));
@@ -182,6 +175,14 @@ pub fn all(world: &World) -> Vec<SelectorUse> {
     uses
 }
 
+/// Oldest first.
+fn node_edits(world: &World) -> impl DoubleEndedIterator<Item = (&Edit<Node>, Time)> {
+    world.changes.iter().filter_map(|change| match &change.what {
+        Changed::Node(edit) => Some((edit, change.at)),
+        _ => None,
+    })
+}
+
 type Count = (Option<usize>, Option<CountChange>);
 
 /// Each different selector once, and node by node, so that a node is fetched from memory once.
@@ -202,12 +203,8 @@ fn count_nodes<'a>(world: &World, uses: &'a [SelectorUse]) -> HashMap<(&'a str, 
 /// The count before its latest run of moves in one direction, so three removals read as 3→0.
 fn last_change(world: &World, selector: &Selector, matches: usize) -> Option<CountChange> {
     let counts = |node: &Option<Arc<Node>>| isize::from(node.as_ref().is_some_and(|node| selector.selects(node)));
-    let mut moves = world.changes.iter().rev().filter_map(|change| match &change.what {
-        Changed::Node(edit) => {
-            Some((counts(&edit.after) - counts(&edit.before), change.at)).filter(|(step, _)| *step != 0)
-        }
-        _ => None,
-    });
+    let steps = node_edits(world).rev().map(|(edit, at)| (counts(&edit.after) - counts(&edit.before), at));
+    let mut moves = steps.filter(|(step, _)| *step != 0);
     let (direction, at) = moves.next()?;
     let run = 1 + moves.take_while(|(step, _)| *step == direction).count();
     Some(CountChange { from: if direction < 0 { matches + run } else { matches.saturating_sub(run) }, at })

@@ -10,6 +10,11 @@ use crate::model::{Changed, Edit, Moment, Node, Note, RunRecord, Severity, Time,
 const ONE_BATCH_SECONDS: f64 = 30.0;
 const ONE_WAVE_SECONDS: f64 = 5.0;
 
+/// One that is about no node's sessions.
+pub(super) fn moment(at: Time, topic: &'static str, severity: Severity, text: String) -> Moment {
+    Moment { node: None, at, topic, severity, text }
+}
+
 pub fn timeline(world: &World, analysis: &Analysis) -> Vec<Moment> {
     let mut moments = fold_sessions(world.moments.iter());
     let mut batches: Vec<(Time, &'static str, Severity, String, Vec<&str>)> = Vec::new();
@@ -17,27 +22,16 @@ pub fn timeline(world: &World, analysis: &Analysis) -> Vec<Moment> {
         // It is listed under the time when it was seen.
         let late = change.blind_since.map(|since| format!("after {} (seen late): ", since.strftime("%H:%M:%SZ")));
         let dated = |text: String| format!("{}{text}", late.as_deref().unwrap_or_default());
-        let mut tell = |topic, severity, text| {
-            moments.push(Moment { node: None, at: change.at, topic, severity, text: dated(text) })
-        };
+        let mut add = |topic, text| moments.push(moment(change.at, topic, Severity::Info, dated(text)));
         match &change.what {
-            Changed::Version { from, to } => {
-                tell("version", Severity::Info, format!("the API server went from {from} to {to}"))
-            }
-            Changed::BgpPeer(edit) => {
-                tell("config", Severity::Info, format!("BGPPeer/{} was {}", edit.name, verb(edit)))
-            }
-            Changed::BgpConfig(edit) => {
-                tell("config", Severity::Info, format!("BGPConfiguration/{} was {}", edit.name, verb(edit)))
-            }
+            Changed::Version { from, to } => add("version", format!("the API server went from {from} to {to}")),
+            Changed::BgpPeer(edit) => add("config", format!("BGPPeer/{} was {}", edit.name, verb(edit))),
+            Changed::BgpConfig(edit) => add("config", format!("BGPConfiguration/{} was {}", edit.name, verb(edit))),
             Changed::Node(edit) => {
-                for (topic, severity, text) in node_news(edit) {
+                for (topic, severity, text) in node_changes(edit) {
                     let text = dated(text);
-                    let mut open = batches
-                        .iter_mut()
-                        .rev()
-                        .take_while(|(at, ..)| seconds_between(*at, change.at) < ONE_BATCH_SECONDS)
-                        .take(64);
+                    let is_recent = |at| seconds_between(at, change.at) < ONE_BATCH_SECONDS;
+                    let mut open = batches.iter_mut().rev().take_while(|(at, ..)| is_recent(*at)).take(64);
                     match open.find(|(.., other, nodes)| *other == text && !nodes.contains(&edit.name.as_str())) {
                         Some((.., nodes)) => nodes.push(&edit.name),
                         None => batches.push((change.at, topic, severity, text, vec![&edit.name])),
@@ -46,39 +40,27 @@ pub fn timeline(world: &World, analysis: &Analysis) -> Vec<Moment> {
             }
         }
     }
-    moments.extend(batches.into_iter().map(|(at, topic, severity, text, nodes)| Moment {
-        node: None,
-        at,
-        topic,
-        severity,
-        text: format!("{text} {}", names(&nodes, 4)),
-    }));
+    for (at, topic, severity, text, nodes) in batches {
+        moments.push(moment(at, topic, severity, format!("{text} {}", names(&nodes, 4))));
+    }
     let inferred = analysis.findings.iter().filter(|finding| finding.inferred);
-    moments.extend(inferred.filter_map(|f| {
-        Some(Moment { node: None, at: f.since?, topic: "inferred", severity: f.severity, text: f.summary.clone() })
-    }));
+    moments.extend(inferred.filter_map(|f| Some(moment(f.since?, "inferred", f.severity, f.summary.clone()))));
     let since = world.api.first_asked.unwrap_or_default();
     moments.extend(world.runs().flat_map(of_run).filter(|moment| moment.at >= since));
-    let note = |it: &Note| Moment {
-        node: None,
-        at: it.at,
-        topic: "note",
-        severity: Severity::Info,
-        text: format!("{}: {}", it.who, it.text),
-    };
+    let note = |it: &Note| moment(it.at, "note", Severity::Info, format!("{}: {}", it.who, it.text));
     moments.extend(world.notes.iter().map(note));
     moments.sort_by_key(|moment| moment.at);
     moments
 }
 
 fn of_run(run: &RunRecord) -> Vec<Moment> {
-    let moment = |at, severity, text: String| Moment { node: None, at, topic: "action", severity, text: clean(&text) };
+    let action = |at, severity, text: String| moment(at, "action", severity, clean(&text));
     let overriding: String =
         run.overrides.iter().map(|(guard, reason)| format!("; overriding {guard}: {reason}")).collect();
-    let began = moment(run.began, Severity::Info, format!("{} began: {}{overriding}", run.who, run.recipe.title));
+    let began = action(run.began, Severity::Info, format!("{} began: {}{overriding}", run.who, run.recipe.title));
     let severity = if run.is_done() { Severity::Info } else { Severity::Warning };
     let ended =
-        run.ended.as_ref().map(|(at, ..)| moment(*at, severity, format!("{}: {}", run.state(), run.recipe.title)));
+        run.ended.as_ref().map(|(at, ..)| action(*at, severity, format!("{}: {}", run.state(), run.recipe.title)));
     [began].into_iter().chain(ended).collect()
 }
 
@@ -93,10 +75,8 @@ fn fold_sessions<'a>(all: impl Iterator<Item = &'a Moment>) -> Vec<Moment> {
             return wave.to_vec();
         }
         let verb = if wave[0].severity == Severity::Info { "came up" } else { "dropped" };
-        vec![Moment {
-            text: format!("sessions {verb} on {}", names(&nodes.into_iter().collect::<Vec<_>>(), 4)),
-            ..wave[0].clone()
-        }]
+        let text = format!("sessions {verb} on {}", names(nodes, 4));
+        vec![Moment { text, ..wave[0].clone() }]
     };
     waves.flat_map(fold).chain(others).collect()
 }
@@ -110,11 +90,11 @@ fn verb<T>(edit: &Edit<T>) -> &'static str {
 }
 
 /// Each ends where the names of the nodes go.
-fn node_news(edit: &Edit<Node>) -> Vec<(&'static str, Severity, String)> {
+fn node_changes(edit: &Edit<Node>) -> Vec<(&'static str, Severity, String)> {
     let (Some(before), Some(after)) = (&edit.before, &edit.after) else {
         return vec![("node", Severity::Info, format!("{}:", verb(edit)))];
     };
-    let mut news: Vec<_> = before
+    let mut changes: Vec<_> = before
         .changed_labels(after)
         .map(|key| match after.calico_label(key) {
             Some(value) => ("label", Severity::Info, format!("{key}={value} was set on")),
@@ -122,22 +102,15 @@ fn node_news(edit: &Edit<Node>) -> Vec<(&'static str, Severity, String)> {
         })
         .collect();
     for (from, to, what) in [(before, after, "left"), (after, before, "was set on")] {
-        news.extend(
-            from.taints
-                .iter()
-                .filter(|taint| !to.taints.contains(taint))
-                .map(|taint| ("taint", Severity::Info, format!("{taint} {what}"))),
-        );
+        let taints = from.taints.iter().filter(|taint| !to.taints.contains(taint));
+        changes.extend(taints.map(|taint| ("taint", Severity::Info, format!("{taint} {what}"))));
     }
-    if before.kubelet != after.kubelet {
-        news.extend(
-            after.kubelet.iter().map(|version| ("version", Severity::Info, format!("the kubelet is {version} on"))),
-        );
+    if let Some(version) = after.kubelet.as_ref().filter(|_| before.kubelet != after.kubelet) {
+        changes.push(("version", Severity::Info, format!("the kubelet is {version} on")));
     }
     let bgp = |node: &Node| (node.ipv4, node.ipv6, node.as_number, node.cluster_id);
-    news.extend(
-        (bgp(before) != bgp(after))
-            .then(|| ("config", Severity::Info, "the BGP address, AS or cluster ID changed on".into())),
-    );
-    news
+    if bgp(before) != bgp(after) {
+        changes.push(("config", Severity::Info, "the BGP address, AS or cluster ID changed on".into()));
+    }
+    changes
 }

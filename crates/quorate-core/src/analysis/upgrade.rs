@@ -84,15 +84,17 @@ impl Data {
         self.release.iter().filter(|release| minors.contains(&release.minor))
     }
 
+    fn node_changes(&self) -> impl Iterator<Item = &NodeChange> {
+        self.release.iter().flat_map(|release| &release.kubeadm)
+    }
+
     pub fn removed_labels(&self) -> impl Iterator<Item = &str> {
-        self.release.iter().flat_map(|release| &release.kubeadm).filter_map(|change| change.remove_label.as_deref())
+        self.node_changes().filter_map(|change| change.remove_label.as_deref())
     }
 
     pub fn successor(&self, label: &str) -> Option<&str> {
-        let mut changes = self.release.iter().flat_map(|release| &release.kubeadm);
-        let renamed = changes
-            .find(|change| change.remove_label.as_deref() == Some(label))
-            .and_then(|change| change.successor.as_deref());
+        let removal = self.node_changes().find(|change| change.remove_label.as_deref() == Some(label));
+        let renamed = removal.and_then(|change| change.successor.as_deref());
         renamed.or_else(|| self.deprecated_labels.get(label).map(String::as_str))
     }
 }
@@ -112,13 +114,8 @@ impl Route {
         let version = |node: &std::sync::Arc<Node>| Version::parse(node.kubelet.as_ref()?);
         let behind =
             || world.nodes.iter().filter(|node| data().removed_labels().any(|label| node.labels.contains_key(label)));
-        let guess = || {
-            behind()
-                .filter_map(version)
-                .min()
-                .or_else(|| world.nodes.iter().filter_map(version).max())
-                .filter(|_| world.source_label().is_some())
-        };
+        let newest = || world.nodes.iter().filter_map(version).max();
+        let guess = || behind().filter_map(version).min().or_else(newest).filter(|_| world.source_label().is_some());
         let from = proposal.upgrade_from.or_else(|| Version::parse(world.version.as_ref()?)).or_else(guess);
         Some(Self { from, to: proposal.upgrade_to?, platform: Platform::of(world) })
     }

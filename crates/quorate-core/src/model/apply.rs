@@ -63,13 +63,11 @@ impl World {
                 }
                 self.api.record(outcome, at);
                 if self.api.troubled_at == Some(at) {
-                    let pods = self
-                        .birds
-                        .iter_mut()
-                        .filter(|(id, reading)| matches!(id, BirdId::Pod { .. }) && reading.value.is_some());
-                    pods.for_each(|(_, reading)| {
-                        drop(reading.failure.take_if(|failure| failure.problem.is_transient()))
-                    });
+                    for (id, reading) in &mut self.birds {
+                        if matches!(id, BirdId::Pod { .. }) && reading.value.is_some() {
+                            reading.failure.take_if(|failure| failure.problem.is_transient());
+                        }
+                    }
                 }
             }
             Event::Throttled => self.api.throttled_at = Some(at),
@@ -119,9 +117,8 @@ impl World {
             Event::Etcd(outcome) => {
                 if let Ok(round) = &outcome {
                     remember_round(&mut self.etcd_memory, round, at);
-                    self.remark(
-                        self.etcd.value.iter().flat_map(|before| moments::of_etcd(before, round, at)).collect(),
-                    );
+                    let news = self.etcd.value.as_ref().map(|before| moments::of_etcd(before, round, at));
+                    self.remark(news.unwrap_or_default());
                 }
                 self.etcd.record(outcome.map(Arc::new), at);
             }
@@ -180,15 +177,10 @@ impl World {
     pub fn is_routine(&self, event: &Event) -> bool {
         let is_quick = |latency: &Duration| latency.as_millis() < 500;
         match event {
-            Event::Probe(Ok(latency)) => {
-                is_quick(latency)
-                    && self.api.probe.failure.is_none()
-                    && self.api.probe.value.as_ref().is_some_and(is_quick)
+            Event::Probe(Ok(latency)) => is_quick(latency) && self.api.probe.value_if_ok().is_some_and(is_quick),
+            Event::Bird(id, Ok(sample)) => {
+                self.birds.get(id).and_then(Reading::value_if_ok).is_some_and(|known| known.says_the_same(sample))
             }
-            Event::Bird(id, Ok(sample)) => self
-                .birds
-                .get(id)
-                .is_some_and(|it| it.failure.is_none() && it.value.as_ref().is_some_and(|it| it.says_the_same(sample))),
             _ => false,
         }
     }
@@ -221,9 +213,7 @@ impl World {
     fn record_calico_store(&mut self, outcome: Result<CalicoStore, Failure>, at: Time) {
         let earlier = self.calico_store.value.clone();
         self.calico_store.record(outcome.map(Arc::new), at);
-        let Some(store) = self.calico_store.value.clone().filter(|_| self.calico_store.failure.is_none()) else {
-            return;
-        };
+        let Some(store) = self.calico_store.value_if_ok().cloned() else { return };
         // With no API server to ask, Calico's own Nodes are all there is.
         if self.context.is_none() {
             self.update_nodes(Update::Listed(store.nodes.iter().cloned().map(Node::alone).collect()), at);
@@ -315,25 +305,21 @@ impl World {
     fn record_bird(&mut self, id: BirdId, outcome: Result<BirdSample, Failure>, at: Time) {
         let (BirdId::Pod { node: name, .. } | BirdId::Host { host: name, .. } | BirdId::Socket(name)) = &id;
         let before = self.birds.get(&id).and_then(|reading| reading.value.as_deref());
-        let in_transit = outcome
-            .as_ref()
-            .is_err_and(|failure| failure.problem.is_transient() && failure.problem != Problem::Refused);
+        let problem = outcome.as_ref().err().map(|failure| failure.problem);
+        let in_transit = problem.is_some_and(|problem| problem.is_transient() && problem != Problem::Refused);
         if in_transit && before.is_some() && matches!(id, BirdId::Pod { .. }) && self.api.is_suspect(at) {
             return;
         }
-        self.remark(
-            before
-                .zip(outcome.as_ref().ok())
-                .map(|(before, after)| moments::of_bird(name, before, after, at))
-                .unwrap_or_default(),
-        );
+        if let (Some(before), Ok(after)) = (before, &outcome) {
+            self.remark(moments::of_bird(name, before, after, at));
+        }
         match outcome {
             Ok(_) => self.birds_failed.remove(&id),
             Err(_) => self.birds_failed.insert(id.clone(), at),
         };
         let reading = self.birds.entry(id).or_default();
         // A dead daemon has no sessions, whatever it said before. Other failures leave the sample to age.
-        if reading.value.is_none() || outcome.as_ref().is_err_and(|failure| failure.problem == Problem::Refused) {
+        if reading.value.is_none() || problem == Some(Problem::Refused) {
             (reading.value, reading.at) = (None, Some(at));
         }
         reading.record(outcome.map(Arc::new), at);
@@ -348,7 +334,7 @@ impl World {
 }
 
 fn confirm<T>(kind: &mut Watched<T>, at: Time) {
-    if kind.value.is_some() && kind.failure.is_none() {
+    if kind.value_if_ok().is_some() {
         kind.at = Some(at);
     }
 }

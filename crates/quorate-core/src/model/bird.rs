@@ -58,10 +58,9 @@ impl BirdSample {
 
 impl Session {
     pub fn new(peer: IpAddr, state: impl Into<String>) -> Self {
-        let state = state.into();
         Self {
             peer,
-            state,
+            state: state.into(),
             since: None,
             last_error: None,
             imported: None,

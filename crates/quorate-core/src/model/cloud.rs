@@ -40,6 +40,14 @@ impl Cloud {
         let needed = [Self::VMS, Self::OTHER_VMS, Self::SUBNETS];
         self.vms.is_some() && self.unread.iter().all(|(what, _)| !needed.contains(&what.as_str()))
     }
+
+    pub fn group(&self, id: &str) -> Option<&TargetGroup> {
+        self.groups.iter().find(|group| group.id == id)
+    }
+
+    pub fn network_of(&self, target: &Target) -> Option<&String> {
+        self.subnets.get(&target.subnet).map(|subnet| &subnet.network)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -129,16 +137,6 @@ pub struct NodeRoute {
     pub node: String,
     pub destination: String,
     pub next_hop: String,
-}
-
-impl Cloud {
-    pub fn group(&self, id: &str) -> Option<&TargetGroup> {
-        self.groups.iter().find(|group| group.id == id)
-    }
-
-    pub fn network_of(&self, target: &Target) -> Option<&String> {
-        self.subnets.get(&target.subnet).map(|subnet| &subnet.network)
-    }
 }
 
 impl Vm {

@@ -12,6 +12,13 @@ pub struct EtcdRound {
     pub client_certificate_expires: Option<Time>,
 }
 
+impl EtcdRound {
+    /// The endpoints that gave their status.
+    pub(super) fn answers(&self) -> impl Iterator<Item = (&EndpointReport, &MemberStatus)> {
+        self.endpoints.iter().filter_map(|report| Some((report, report.status.as_ref().ok()?)))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct EndpointReport {
     pub url: String,
@@ -85,15 +92,14 @@ pub struct Rewind {
 
 /// Brings the memory of each cluster, by cluster ID, up to date with a round.
 pub fn remember_round(memories: &mut BTreeMap<u64, EtcdMemory>, round: &EtcdRound, at: Time) {
-    let answers = || round.endpoints.iter().filter_map(|report| Some((report, report.status.as_ref().ok()?)));
     // A restore gives the cluster a new ID, so the revision to compare with follows the URL.
     let mut revisions: BTreeMap<u64, (i64, i64)> = BTreeMap::new();
-    for (report, status) in answers() {
+    for (report, status) in round.answers() {
         let Ok(revision) = report.read else { continue };
         let earlier = memories
             .iter()
             .filter(|(id, memory)| **id == status.cluster_id || memory.answered_at.contains_key(&report.url))
-            .filter(|(id, _)| **id == status.cluster_id || !answers().any(|(_, other)| other.cluster_id == **id))
+            .filter(|(id, _)| **id == status.cluster_id || !round.answers().any(|(_, other)| other.cluster_id == **id))
             .map(|(_, memory)| memory.revision)
             .max();
         let (before, now) = revisions.entry(status.cluster_id).or_default();
@@ -108,7 +114,7 @@ pub fn remember_round(memories: &mut BTreeMap<u64, EtcdMemory>, round: &EtcdRoun
         memory.revision = now;
     }
     // The member furthest along has the newest member list, so it goes last.
-    let mut ordered: Vec<_> = answers().collect();
+    let mut ordered: Vec<_> = round.answers().collect();
     ordered.sort_by_key(|(_, status)| status.applied_index);
     for (report, status) in ordered {
         for (id, memory) in memories.iter_mut() {
@@ -125,9 +131,9 @@ pub fn remember_round(memories: &mut BTreeMap<u64, EtcdMemory>, round: &EtcdRoun
         }
     }
     // A silent URL that a live cluster lists is that one's now, as after a restore that we did not see.
-    let listed = answers().flat_map(|(report, _)| report.members.iter().flatten()).flat_map(|it| &it.client_urls);
+    let listed = round.answers().flat_map(|(report, _)| report.members.iter().flatten()).flat_map(|it| &it.client_urls);
     for url in listed {
-        let silent = memories.iter_mut().filter(|(id, _)| answers().all(|(_, status)| status.cluster_id != **id));
+        let silent = memories.iter_mut().filter(|(id, _)| round.answers().all(|(_, status)| status.cluster_id != **id));
         silent.for_each(|(_, memory)| memory.answered_at.retain(|known, _| known != url));
     }
     memories.retain(|_, memory| !memory.answered_at.is_empty());

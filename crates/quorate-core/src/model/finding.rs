@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
+use super::text::names;
 use super::{Failure, Offer, Problem, Time};
 
 /// How much a finding matters. The worst sorts first.
@@ -179,6 +180,14 @@ impl Unchecked {
     pub fn new(label: impl Into<String>, failure: &Failure) -> Self {
         let Failure { problem, detail, next_step } = failure.clone();
         Self { source: label.into(), problem, reason: detail, fix: next_step, rules: Vec::new(), source_name: "" }
+    }
+
+    /// Parts that fail alike are one gap, which names the first `max_named` of them.
+    pub fn grouped<'a>(parts: impl Iterator<Item = (&'a str, &'a Failure)>, max_named: usize) -> Vec<Self> {
+        let mut parts: Vec<_> = parts.collect();
+        parts.sort_by_key(|(_, failure)| failure.problem.label());
+        let groups = parts.chunk_by(|a, b| a.1.problem == b.1.problem);
+        groups.map(|alike| Self::new(names(alike.iter().map(|it| it.0), max_named), alike[0].1)).collect()
     }
 
     pub fn failure(&self) -> Failure {

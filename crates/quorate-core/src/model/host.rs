@@ -41,10 +41,7 @@ impl HostFacts {
 impl World {
     /// Those that answer now.
     pub fn reached_hosts(&self) -> impl Iterator<Item = (&String, &HostFacts)> {
-        self.hosts
-            .iter()
-            .filter(|(_, it)| it.failure.is_none())
-            .filter_map(|(name, it)| Some((name, it.value.as_ref()?)))
+        self.hosts.iter().filter_map(|(name, host)| Some((name, host.value_if_ok()?)))
     }
 
     /// Their etcd holds another cluster than the API server, so a node of the same name is another node.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{EtcdMemory, EtcdRound, Failure, Member, Named, Problem, Reading, Time, Watched, remember_round};
+use super::{EtcdMemory, EtcdRound, Failure, Member, MemberStatus, Problem, Reading, Time, Watched, remember_round};
 
 /// Each one costs a pod watch and a tunnel for every member.
 pub const MAX_DATABASES: usize = 20;
@@ -102,18 +102,6 @@ pub enum Lapsed {
     },
 }
 
-impl Named for Database {
-    fn name(&self) -> &str {
-        &self.key
-    }
-}
-
-impl Named for OpsRequest {
-    fn name(&self) -> &str {
-        &self.key
-    }
-}
-
 impl OpsRequest {
     pub fn is_over(&self) -> bool {
         matches!(self.phase.as_str(), "Successful" | "Failed" | "Skipped" | "Denied")
@@ -135,10 +123,9 @@ pub fn pod_at(url: &str) -> &str {
 
 impl HostedRound {
     fn leader(&self) -> Option<&MemberPod> {
-        let answers = self.round.endpoints.iter().filter_map(|report| Some((report, report.status.as_ref().ok()?)));
-        let term = answers.clone().map(|(_, status)| status.term).max()?;
-        let (report, _) =
-            answers.clone().find(|(_, status)| status.term == term && status.leader == Some(status.member_id))?;
+        let term = self.round.answers().map(|(_, status)| status.term).max()?;
+        let leads = |status: &MemberStatus| status.term == term && status.leader == Some(status.member_id);
+        let (report, _) = self.round.answers().find(|(_, status)| leads(status))?;
         self.pods.iter().find(|pod| pod.name == pod_at(&report.url))
     }
 }
@@ -182,11 +169,8 @@ impl KubeDb {
         if let Ok(seen) = &outcome {
             remember_round(&mut etcd.memory, &seen.round, at);
             let still_leads = seen.leader().filter(|pod| pod.terminating);
-            etcd.note(
-                request,
-                still_leads.map(|pod| Lapsed::LeaderDeleted { pod: pod.name.clone(), still_led: true }),
-                at,
-            );
+            let lapse = still_leads.map(|pod| Lapsed::LeaderDeleted { pod: pod.name.clone(), still_led: true });
+            etcd.note(request, lapse, at);
         }
         etcd.reading.record(outcome.map(Arc::new), at);
     }
@@ -200,8 +184,7 @@ impl KubeDb {
         let mut down: Vec<_> =
             voters.filter(|name| !stays(name).is_some_and(|pod| pod.running)).map(String::from).collect();
         down.sort();
-        let leader =
-            etcd.reading.value.as_deref().filter(|_| etcd.reading.failure.is_none()).and_then(HostedRound::leader);
+        let leader = etcd.reading.value_if_ok().and_then(|round| round.leader());
         let deleted =
             leader.filter(|leader| !leader.terminating && stays(&leader.name).is_none_or(|pod| pod.uid != leader.uid));
         let deleted = deleted.map(|pod| Lapsed::LeaderDeleted { pod: pod.name.clone(), still_led: false });

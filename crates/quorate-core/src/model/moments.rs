@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::text::{count, names};
-use super::{BirdSample, Edit, EtcdRound, OpsRequest, Severity, Time};
+use super::{BirdSample, Edit, EtcdRound, OpsRequest, Severity, Time, hex_id};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Moment {
@@ -28,31 +28,18 @@ pub(super) fn of_bird(node: &str, before: &BirdSample, after: &BirdSample, at: T
         sample.sessions.iter().filter(|s| s.is_established()).map(|s| s.peer).collect::<BTreeSet<_>>()
     };
     let (was, is) = (up(before), up(after));
-    let moment = |(severity, verb, peers): (Severity, &str, Vec<_>)| {
+    let moment = |severity, verb: &str, peers: Vec<_>| {
         // BIRD's own time is better than that of our look, but a removed session leaves none.
-        let dated = after
-            .sessions
-            .iter()
-            .filter(|session| peers.binary_search(&&session.peer).is_ok())
-            .filter_map(|session| session.since);
-        let addresses: Vec<_> = peers.iter().take(4).map(ToString::to_string).collect();
-        let whom = if peers.len() <= 3 { format!(" ({})", names(&addresses, 3)) } else { String::new() };
+        let sessions = after.sessions.iter().filter(|session| peers.binary_search(&&session.peer).is_ok());
+        let at = sessions.filter_map(|session| session.since).max().map_or(at, |own| own.min(at));
+        let addresses = peers.iter().map(ToString::to_string);
+        let whom = if peers.len() <= 3 { format!(" ({})", names(addresses, 3)) } else { String::new() };
         let text = format!("{node}: {} {verb}{whom}", count(peers.len(), "session"));
-        (!peers.is_empty()).then(|| Moment {
-            node: Some(node.into()),
-            at: dated.max().map_or(at, |own| own.min(at)),
-            topic: "bgp",
-            severity,
-            text,
-        })
+        (!peers.is_empty()).then(|| Moment { node: Some(node.into()), at, topic: "bgp", severity, text })
     };
-    [
-        (Severity::Warning, "dropped", was.difference(&is).collect()),
-        (Severity::Info, "came up", is.difference(&was).collect()),
-    ]
-    .into_iter()
-    .filter_map(moment)
-    .collect()
+    let dropped = moment(Severity::Warning, "dropped", was.difference(&is).collect());
+    let came_up = moment(Severity::Info, "came up", is.difference(&was).collect());
+    dropped.into_iter().chain(came_up).collect()
 }
 
 pub(super) fn of_request(edit: &Edit<OpsRequest>, at: Time) -> Option<Moment> {
@@ -66,15 +53,9 @@ pub(super) fn of_request(edit: &Edit<OpsRequest>, at: Time) -> Option<Moment> {
 pub(super) fn of_etcd(before: &EtcdRound, after: &EtcdRound, at: Time) -> Vec<Moment> {
     let members =
         || [after, before].into_iter().flat_map(|round| &round.endpoints).flat_map(|r| r.members.iter().flatten());
-    let name = |id: u64| {
-        members().find(|member| member.id == id).map_or_else(|| format!("{id:x}"), |member| member.name.clone())
-    };
-    let reign = |round: &EtcdRound| {
-        round.endpoints.iter().flat_map(|r| &r.status).filter_map(|s| Some((s.term, s.leader?))).max()
-    };
-    let answering = |round: &EtcdRound| {
-        round.endpoints.iter().flat_map(|r| &r.status).map(|s| s.member_id).collect::<BTreeSet<_>>()
-    };
+    let name = |id: u64| members().find(|member| member.id == id).map_or_else(|| hex_id(id), |it| it.name.clone());
+    let reign = |round: &EtcdRound| round.answers().filter_map(|(_, status)| Some((status.term, status.leader?))).max();
+    let answering = |round: &EtcdRound| round.answers().map(|(_, status)| status.member_id).collect::<BTreeSet<_>>();
     let serves = |round: &EtcdRound| round.endpoints.iter().any(|report| report.read.is_ok());
 
     let (was, is) = (answering(before), answering(after));

@@ -5,23 +5,24 @@ use std::net::IpAddr;
 
 use serde::Serialize;
 
-use super::{Labels, NodeInCloud, Object, Session, Taint, Time};
+use super::{Database, KeptObject, Labels, NodeInCloud, Object, OpsRequest, Session, Taint, Time};
 
 pub trait Named {
     fn name(&self) -> &str;
 }
 
 macro_rules! named {
-    ($($kind:ty),*) => {
+    (by $field:ident: $($kind:ty),*) => {
         $(impl Named for $kind {
             fn name(&self) -> &str {
-                &self.name
+                &self.$field
             }
         })*
     };
 }
 
-named!(Node, BgpPeer, BgpConfig, IpPool, NodeStatus, CalicoSettings, Pod);
+named!(by name: Node, BgpPeer, BgpConfig, IpPool, NodeStatus, CalicoSettings, Pod);
+named!(by key: Database, OpsRequest, KeptObject);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Family {

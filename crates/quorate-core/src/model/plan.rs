@@ -165,10 +165,8 @@ impl Offer {
     pub fn bypass<'a>(webhooks: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
         let (mut configurations, hooks): (Vec<_>, Vec<_>) = webhooks.into_iter().unzip();
         configurations.dedup();
-        let arguments = ["webhook", "bypass"]
-            .into_iter()
-            .chain(configurations)
-            .chain(hooks.iter().flat_map(|hook| ["--only", hook]));
+        let only = hooks.iter().flat_map(|hook| ["--only", hook]);
+        let arguments = ["webhook", "bypass"].into_iter().chain(configurations).chain(only);
         Self::new(format!("Bypass the admission webhook {}", names(&hooks, 3)), arguments)
     }
 

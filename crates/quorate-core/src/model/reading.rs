@@ -104,6 +104,11 @@ impl<T> Reading<T> {
         }
     }
 
+    /// The value, unless the last attempt failed.
+    pub(crate) fn value_if_ok(&self) -> Option<&T> {
+        self.value.as_ref().filter(|_| self.failure.is_none())
+    }
+
     pub fn problem(&self) -> Option<Problem> {
         self.failure.as_ref().map(|failure| failure.problem)
     }

@@ -163,10 +163,8 @@ impl RunRecord {
 
     /// An API server may have served the new data, so that putting the old back would lose writes.
     pub fn is_past_return(&self) -> bool {
-        self.attempted
-            .iter()
-            .filter_map(|i| self.recipe.steps.get(*i)?.op.task())
-            .any(|task| task >= Task::StartApiServer)
+        let mut tasks = self.attempted.iter().filter_map(|i| self.recipe.steps.get(*i)?.op.task());
+        tasks.any(|task| task >= Task::StartApiServer)
     }
 
     /// It may have left the cluster half way.

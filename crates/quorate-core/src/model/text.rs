@@ -2,8 +2,6 @@
 
 pub mod secrets;
 
-use std::fmt::Write;
-
 use serde_json::Value;
 
 use super::{Time, seconds_between};
@@ -17,9 +15,7 @@ pub fn clean(text: &str) -> String {
     for c in text.chars() {
         match c {
             '\t' => out.push(' '),
-            c if c.is_control() || reorders_text(c) => {
-                let _ = write!(out, "{}", c.escape_default());
-            }
+            c if c.is_control() || reorders_text(c) => out.extend(c.escape_default()),
             c => out.push(c),
         }
     }
@@ -72,11 +68,12 @@ pub fn count(n: usize, noun: &str) -> String {
 }
 
 /// The first few names, and how many were left out.
-pub fn names<S: AsRef<str>>(all: &[S], at_most: usize) -> String {
-    let shown = all.iter().take(at_most).map(AsRef::as_ref).collect::<Vec<_>>().join(", ");
-    match all.len().saturating_sub(at_most) {
-        0 => shown,
-        rest => format!("{shown} and {} more", number(rest)),
+pub fn names(all: impl IntoIterator<Item = impl AsRef<str>>, at_most: usize) -> String {
+    let mut all = all.into_iter();
+    let shown: Vec<_> = all.by_ref().take(at_most).map(|name| name.as_ref().to_owned()).collect();
+    match all.count() {
+        0 => shown.join(", "),
+        rest => format!("{} and {} more", shown.join(", "), number(rest)),
     }
 }
 
@@ -151,6 +148,6 @@ mod tests {
     fn figures_read_well() {
         assert_eq!([number(0), number(999), number(12_497_500)], ["0", "999", "12,497,500"]);
         assert_eq!([bytes(20_480), bytes(2 << 30), bytes(1_181_116_006)], ["20 KiB", "2 GiB", "1.1 GiB"]);
-        assert_eq!(names(&["a", "b", "c"], 2), "a, b and 1 more");
+        assert_eq!(names(["a", "b", "c"], 2), "a, b and 1 more");
     }
 }

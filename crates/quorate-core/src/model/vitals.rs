@@ -75,12 +75,10 @@ pub struct FailedCall {
 impl Backend {
     pub fn describe(&self) -> String {
         let Self { service, ready, unready, .. } = self;
-        match self.exists {
-            true => {
-                format!("The Service {service} has {} ready and {unready} not ready.", text::count(*ready, "endpoint"))
-            }
-            false => format!("The Service {service} does not exist."),
+        if !self.exists {
+            return format!("The Service {service} does not exist.");
         }
+        format!("The Service {service} has {} ready and {unready} not ready.", text::count(*ready, "endpoint"))
     }
 }
 

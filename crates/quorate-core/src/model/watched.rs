@@ -23,12 +23,6 @@ pub struct KeptObject {
     pub fields: serde_json::Value,
 }
 
-impl Named for KeptObject {
-    fn name(&self) -> &str {
-        &self.key
-    }
-}
-
 impl<T> Watched<T> {
     pub fn time_out(&self, late: &Failure) -> Option<Update<T>> {
         self.is_loading().then(|| Update::Failed(late.clone()))

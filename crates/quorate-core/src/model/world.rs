@@ -116,7 +116,7 @@ impl World {
 
     /// The objects come from etcd, so a silent API server does not leave us blind.
     pub fn reads_from_etcd(&self) -> bool {
-        self.fallback.value.is_some() && self.fallback.failure.is_none()
+        self.fallback.value_if_ok().is_some()
     }
 
     /// The member that the objects come from cannot prove that it has the newest.
@@ -175,12 +175,8 @@ impl World {
     /// Whether a run was made on this cluster, or on its etcd or its nodes by another way.
     pub fn owns(&self, run: &RunRecord) -> bool {
         let is_our_etcd = |id: &String| self.etcd_memory.keys().any(|known| hex_id(*known) == *id);
-        let is_our_host = |it: &Machine| {
-            self.hosts
-                .get(&it.host)
-                .and_then(|host| host.value.as_ref())
-                .is_some_and(|facts| facts.hostname == it.hostname)
-        };
+        let hostname = |host: &str| Some(&self.hosts.get(host)?.value.as_ref()?.hostname);
+        let is_our_host = |machine: &Machine| hostname(&machine.host) == Some(&machine.hostname);
         let job = &run.recipe.job;
         run.recipe.cluster.is(&self.cluster_id())
             || (job.is_outside_the_cluster() && (run.recipe.cluster.context.is_none() || self.context.is_none()))

@@ -48,8 +48,7 @@ fn accept(world: &World, finding: &mut Finding) {
     if open.is_empty() {
         (finding.severity, finding.accepted) = (Severity::Info, Some(given.reason.clone()));
     } else {
-        let note =
-            format!("The settings accept it for {}, but not for {}.", given.subject, names(&Vec::from_iter(open), 5));
+        let note = format!("The settings accept it for {}, but not for {}.", given.subject, names(open, 5));
         finding.evidence.extend((!finding.evidence.contains(&note)).then_some(note));
     }
 }

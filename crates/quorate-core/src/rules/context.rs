@@ -15,7 +15,7 @@ pub struct Context<'a> {
     sources: &'a Statuses,
     /// `None` until the Services and the Nodes have been read.
     pub balancers: Option<LbState<'a>>,
-    pub target_groups: Vec<Comparison>,
+    target_groups: OnceCell<Vec<Comparison>>,
     services: OnceCell<Vec<Binding>>,
     found: Vec<(&'static Rule, OnceCell<Vec<Finding>>)>,
 }
@@ -31,9 +31,8 @@ impl<'a> Deref for Context<'a> {
 impl<'a> Context<'a> {
     pub fn new(facts: Facts<'a>, sources: &'a Statuses) -> Self {
         let balancers = LbState::of(facts.world, facts.now);
-        let target_groups = balancers.as_ref().map(groups_of).unwrap_or_default();
         let found = super::all().map(|rule| (rule, OnceCell::new())).collect();
-        Self { facts, sources, balancers, target_groups, services: OnceCell::new(), found }
+        Self { facts, sources, balancers, target_groups: OnceCell::new(), services: OnceCell::new(), found }
     }
 
     pub fn can_run(&self, rule: &Rule) -> bool {
@@ -63,8 +62,17 @@ impl<'a> Context<'a> {
         self.services.get_or_init(|| balancers::chain::of_services(self))
     }
 
-    pub fn into_bindings(self) -> Bindings {
+    /// Each of the cluster's target groups, compared with the Nodes.
+    pub fn target_groups(&self) -> &[Comparison] {
+        self.target_groups.get_or_init(|| self.balancers.as_ref().map(groups_of).unwrap_or_default())
+    }
+
+    pub fn into_bindings(mut self) -> Bindings {
         self.services();
-        Bindings { services: self.services.into_inner().unwrap_or_default(), groups: self.target_groups }
+        self.target_groups();
+        Bindings {
+            services: self.services.take().unwrap_or_default(),
+            groups: self.target_groups.take().unwrap_or_default(),
+        }
     }
 }

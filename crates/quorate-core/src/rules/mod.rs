@@ -1,15 +1,17 @@
 //! One file for each kind of finding. CONTRIBUTING.md shows how to add one.
 
 /// Declares the rule of a file. `runs` names its functions, which have the names of `Rule`'s fields.
-/// The file must also have `scenarios`, which become its test.
+/// `check = shared` calls `shared(cx, CODE)` instead. The file must also have `scenarios`, which become its test.
 macro_rules! rule {
+    (@run $input:ident, $own:ident) => { $own($input) };
+    (@run $input:ident, $own:ident = $shared:path) => { $shared($input, CODE) };
     (
         $(#[doc = $explanation:literal])+
         code: $code:literal,
         $(needs: [$($need:ident),+ $(,)?],)?
         $(also_reads: [$($also:ident),+ $(,)?],)?
         $(caused_by: [$($($cause:ident)::+),+ $(,)?] if $follows:expr,)?
-        runs: [$($check:ident),+],
+        runs: [$($check:ident $(= $shared:path)?),+],
     ) => {
         pub const CODE: Code = Code::declare($code);
 
@@ -20,7 +22,7 @@ macro_rules! rule {
             $(needs: &[$(&crate::sources::$need),+],)?
             $(also_reads: &[$(&crate::sources::$also),+],)?
             $(caused_by: &[$($($cause)::+::CODE),+], follows: $follows,)?
-            $($check: Some(|input| $check(input).into_iter().collect()),)+
+            $($check: Some(|input| rule!(@run input, $check $(= $shared)?).into_iter().collect()),)+
             ..Rule::DEFAULT
         };
 

@@ -11,10 +11,9 @@ pub static API_SERVER_LOG: Source = Source {
 
 fn status(&Facts { world, .. }: &Facts, status: &mut Status) {
     let has_pod = world.pods_of(PodRole::ControlPlane).any(|pod| pod.app == "kube-apiserver");
-    let logs_slow_writes = world.version.as_deref().and_then(Version::parse).is_some_and(|it| it.minor < 31);
+    let version = world.version.as_deref().and_then(Version::parse);
     status.incomplete_unless(has_pod, "the API server's log cannot be read");
-    status.incomplete_unless(
-        logs_slow_writes,
-        "from Kubernetes 1.31, the API server does not log slow writes by default",
-    );
+    status.incomplete_unless(version.is_some(), "the API server's version is not known");
+    let why = "from Kubernetes 1.31, the API server does not log slow writes by default";
+    status.incomplete_unless(version.is_none_or(|it| it.minor < 31), why);
 }

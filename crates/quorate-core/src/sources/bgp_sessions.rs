@@ -14,7 +14,7 @@ pub const LABEL: &str = "BGP sessions";
 
 fn status(facts: &Facts, status: &mut Status) {
     let world = facts.world;
-    let has_objects = super::api_server::failure(facts).is_none() || world.fallback.value.is_some();
+    let has_objects = !facts.api_server_failed || world.fallback.value.is_some();
     status.gap(LABEL, failure(facts).filter(|_| has_objects || !world.birds.is_empty()));
     let is_observed = facts.network.planes.is_empty() || facts.sessions.rows.observed().next().is_some();
     status.incomplete_unless(is_observed, "no BIRD has answered");
@@ -25,12 +25,10 @@ pub fn failure(&Facts { world, now, network, sessions, .. }: &Facts) -> Option<F
     let failed = sessions.rows.observed().filter(|row| !row.bird_is_dead() && !row.is_seen());
     // A node that is down cannot be exec'd into, and that is not a gap in what we know.
     let worth_asking = |name: &str| world.nodes.get(name).is_none_or(|node| node.ready);
-    let failed: Vec<_> = failed
-        .filter(|row| worth_asking(&row.name))
-        .filter_map(|row| Some((&row.name, row.failure.as_ref()?)))
-        .collect();
+    let failed = failed.filter(|row| worth_asking(&row.name));
+    let failed: Vec<_> = failed.filter_map(|row| Some((&row.name, row.failure.as_ref()?))).collect();
     if let Some((_, failure)) = failed.first() {
-        let nodes = names(&failed.iter().map(|(name, _)| name).collect::<Vec<_>>(), 3);
+        let nodes = names(failed.iter().map(|(name, _)| name), 3);
         let place = if failure.problem == Problem::Forbidden { String::new() } else { format!("on {nodes}, ") };
         return Some(Failure { detail: place + &failure.detail, ..(*failure).clone() });
     }
@@ -44,10 +42,8 @@ pub fn failure(&Facts { world, now, network, sessions, .. }: &Facts) -> Option<F
             .filter(|_| !is_on_its_way);
     }
     if world.exec_disabled {
-        return not_configured(
-            "exec into calico-node is turned off",
-            "Leave out --no-exec, or pass --ssh with a node.",
-        );
+        let next_step = "Leave out --no-exec, or pass --ssh with a node.";
+        return not_configured("exec into calico-node is turned off", next_step);
     }
     if world.pods_loading(PodRole::Calico) || world.pods_of(PodRole::Calico).any(|pod| pod.running) {
         return None;

@@ -22,7 +22,7 @@ fn unread(world: &World) -> impl Iterator<Item = (&str, &Failure)> {
 }
 
 fn status(&Facts { world, .. }: &Facts, status: &mut Status) {
-    status.grouped_gaps(unread(world));
+    status.add(Unchecked::grouped(unread(world), 3));
     status.require(world.vitals.is_some(), "DNS and the admission webhooks were not read");
 }
 

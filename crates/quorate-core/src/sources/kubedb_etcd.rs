@@ -24,17 +24,15 @@ pub fn gap<'a>(analysis: &'a Analysis, database: &str) -> Option<&'a Unchecked> 
 fn status(facts: &Facts, status: &mut Status) {
     let kubedb = &facts.world.kubedb;
     // On a cluster without KubeDB, the rules about etcd must work without the API server.
-    if super::api_server::failure(facts).is_some() {
+    if facts.api_server_failed {
         return status.incomplete_unless(!kubedb.is_installed(), "KubeDB's members are reached through the API server");
     }
     for (key, etcd) in &kubedb.clusters {
         status.gap(label(key), etcd.reading.failure.clone().map(excuse_forbidden));
     }
     for cluster in facts.hosted {
-        status.gap(
-            label(cluster.database.as_deref().unwrap_or_default()),
-            super::etcd_quorum::why_unknown(cluster).map(excuse_forbidden),
-        );
+        let why = super::etcd_quorum::why_unknown(cluster).map(excuse_forbidden);
+        status.gap(label(cluster.database.as_deref().unwrap_or_default()), why);
     }
     if kubedb.databases.iter().filter(|database| !database.halted).count() > MAX_DATABASES {
         let detail = format!("only the first {MAX_DATABASES} of KubeDB's databases are asked");

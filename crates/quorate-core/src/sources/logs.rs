@@ -47,11 +47,8 @@ fn with_permissions(world: &World) -> Vec<(Unchecked, Option<&'static str>)> {
 
 /// With the API server down every pod's log fails too, so then only the gaps of files and hosts are given.
 pub fn gaps(world: &World, api_answers: bool) -> Vec<Unchecked> {
-    with_permissions(world)
-        .into_iter()
-        .filter(|(_, needs)| api_answers || needs.is_none())
-        .map(|(gap, _)| gap)
-        .collect()
+    let shown = with_permissions(world).into_iter().filter(|(_, needs)| api_answers || needs.is_none());
+    shown.map(|(gap, _)| gap).collect()
 }
 
 fn doctor(facts: &Facts) -> Vec<Row> {
@@ -61,7 +58,7 @@ fn doctor(facts: &Facts) -> Vec<Row> {
     for (gap, needs) in with_permissions(facts.world) {
         match needs {
             None => rows.push(Row::of_gap("Logs", &gap)),
-            Some(_) if super::api_server::failure(facts).is_some() => {}
+            Some(_) if facts.api_server_failed => {}
             Some(permission) => rows.push(Row::of_gap("Logs", &gap).needs(permission)),
         }
     }

@@ -8,7 +8,6 @@ pub mod watched;
 use serde::Serialize;
 
 use crate::analysis::Facts;
-use crate::model::text::names;
 use crate::model::{Code, Event, Failure, Problem, Unchecked, Watched, World};
 use crate::rules;
 
@@ -122,7 +121,7 @@ impl Source {
     /// Its gaps are not listed while the way to it is down: the API server's gap stands for them.
     fn is_reachable(&self, facts: &Facts) -> bool {
         self.via == Via::Direct
-            || api_server::failure(facts).is_none()
+            || !facts.api_server_failed
             || (self.via == Via::ApiServerOrEtcd && facts.world.reads_from_etcd())
     }
 
@@ -131,7 +130,9 @@ impl Source {
         (self.status)(facts, &mut status);
         self.watches.iter().for_each(|kind| kind.status(self.name, facts, &mut status));
         status.gaps = status.gaps.into_iter().map(|gap| self.claim(gap, facts)).collect();
-        if let Some(why) = api_server::failure(facts).filter(|_| !self.is_reachable(facts)) {
+        if !self.is_reachable(facts)
+            && let Some(why) = api_server::failure(facts)
+        {
             (status.gaps, status.why_incomplete) = (Vec::new(), Some(format!("API server: {}", why.detail)));
         }
         status
@@ -164,7 +165,8 @@ impl Source {
 
     /// Whatever has not answered in time is marked as failed, so that it cannot pass for empty.
     pub fn time_out(&self, world: &World, late: &Failure) -> Vec<Event> {
-        let of_kind = self.watches.as_ref().and_then(|_| watched::time_out(self.name, world, late));
+        let update = self.watches.as_ref().and_then(|_| world.kinds.get(self.name)?.time_out(late));
+        let of_kind = update.map(|update| Event::Kind(self.name.into(), update));
         (self.time_out)(world, late).into_iter().chain(of_kind).collect()
     }
 }
@@ -174,22 +176,17 @@ pub fn is_from(gap: &Unchecked, sources: &[&Source]) -> bool {
 }
 
 impl Status {
-    /// Lists what could not be read. What is not installed hides nothing.
     fn gap(&mut self, label: impl Into<String>, failure: Option<Failure>) {
-        let Some(failure) = failure else { return };
-        let gap = Unchecked::new(label, &failure);
-        if gap.problem != Problem::NotInstalled {
-            self.why_incomplete.get_or_insert_with(|| format!("{}: {}", gap.source, gap.reason));
-        }
-        self.gaps.push(gap);
+        self.add(failure.map(|failure| Unchecked::new(label, &failure)));
     }
 
-    /// Parts that fail alike are one gap.
-    fn grouped_gaps<'a>(&mut self, parts: impl Iterator<Item = (&'a str, &'a Failure)>) {
-        let mut parts: Vec<_> = parts.collect();
-        parts.sort_by_key(|(_, failure)| failure.problem.label());
-        for alike in parts.chunk_by(|a, b| a.1.problem == b.1.problem) {
-            self.gap(names(&alike.iter().map(|(part, _)| part).collect::<Vec<_>>(), 3), Some(alike[0].1.clone()));
+    /// Lists what could not be read. What is not installed hides nothing.
+    fn add(&mut self, gaps: impl IntoIterator<Item = Unchecked>) {
+        for gap in gaps {
+            if gap.problem != Problem::NotInstalled {
+                self.why_incomplete.get_or_insert_with(|| format!("{}: {}", gap.source, gap.reason));
+            }
+            self.gaps.push(gap);
         }
     }
 

@@ -25,17 +25,20 @@ fn status(&Facts { world, network, .. }: &Facts, status: &mut Status) {
 
 pub fn why_unknown(network: &Network) -> Option<Failure> {
     let routing = network.routing.as_ref()?;
-    let beyond_us = |detail: &str, next_step| Some(Failure::new(Problem::NotConfigured, detail, next_step));
+    let not_configured = |detail: &str, next_step| Some(Failure::new(Problem::NotConfigured, detail, next_step));
     for pool in routing.pools.values().filter(|pool| pool.for_workloads) {
         if let Programmer::Unknown(why) = routing.programmer(pool) {
             return Some(why);
         }
     }
     if !routing.install.runs_bird() {
-        return beyond_us("Calico runs without BGP here", "Nothing to do.");
+        return not_configured("Calico runs without BGP here", "Nothing to do.");
     }
     if network.planes.is_empty() {
-        return beyond_us("no node has a Calico BGP address", "If Calico should use BGP, check the calico-node pods.");
+        return not_configured(
+            "no node has a Calico BGP address",
+            "If Calico should use BGP, check the calico-node pods.",
+        );
     }
     let unknowable = network.planes.iter().map(|plane| Some(plane.reach.as_ref()?.unknowable)).sum();
     match (unknowable, routing.peers.values().filter(|peer| peer.has_filters).count()) {
@@ -44,11 +47,11 @@ pub fn why_unknown(network: &Network) -> Option<Failure> {
             Some(Failure::new(Problem::Unreadable, detail, "Check the observed sessions instead."))
         }
         (Some(0), 0) => None,
-        (Some(0), filtered) => beyond_us(
+        (Some(0), filtered) => not_configured(
             &format!("BGPFilters on {} may hold routes back", count(filtered, "BGPPeer")),
             "Check the observed route counts instead.",
         ),
-        (Some(pairs), _) => beyond_us(
+        (Some(pairs), _) => not_configured(
             &format!("routes for {} node pairs depend on routers outside the cluster", text::number(pairs)),
             "Check the observed sessions and route counts instead.",
         ),

@@ -58,10 +58,6 @@ impl Kind {
     }
 }
 
-pub(super) fn time_out(name: &str, world: &World, late: &Failure) -> Option<Event> {
-    world.kinds.get(name)?.is_loading().then(|| Event::Kind(name.into(), Update::Failed(late.clone())))
-}
-
 impl Source {
     /// The objects of a watched kind, each with its `[namespace/]name`.
     pub fn objects<'a, T: DeserializeOwned>(&self, world: &'a World) -> impl Iterator<Item = (&'a str, T)> {

@@ -35,7 +35,7 @@ fn unread(world: &World) -> impl Iterator<Item = (&str, &Failure)> {
 
 fn status(&Facts { world, .. }: &Facts, status: &mut Status) {
     status.gap(LABEL, world.inventory.failure.clone());
-    status.grouped_gaps(unread(world));
+    status.add(Unchecked::grouped(unread(world), 3));
     status.require(world.inventory.value.is_some(), "the workloads were not read");
 }
 

@@ -47,10 +47,8 @@ impl RecordingBuffer {
     }
 
     fn foreign(&self) -> Failure {
-        self.refusal(
-            "is not a recording",
-            "The console and `quorate record` make them. For a snapshot, use --snapshot.",
-        )
+        let next_step = "The console and `quorate record` make them. For a snapshot, use --snapshot.";
+        self.refusal("is not a recording", next_step)
     }
 
     pub fn take(&mut self, bytes: &[u8]) -> Result<(), Failure> {
@@ -110,8 +108,9 @@ impl RecordingBuffer {
 
     /// The times of its first and last frame.
     pub fn span(&self) -> Result<(Time, Time), Failure> {
+        let first_word = &self.unfinished_line[..self.unfinished_line.len().min(MAGIC.len())];
         let is_foreign = matches!(self.place, Place::Preamble)
-            && (self.received > self.unfinished_line.len() || !MAGIC.starts_with(&*self.first_word()));
+            && (self.received > self.unfinished_line.len() || !MAGIC.as_bytes().starts_with(first_word));
         self.segments.keys().next().copied().zip(self.last().map(|last| last.at)).ok_or_else(|| match self.received {
             0 => self.refusal("is empty", "Check the path, or the command that should send the feed."),
             _ if is_foreign => self.foreign(),
@@ -119,12 +118,13 @@ impl RecordingBuffer {
         })
     }
 
-    fn first_word(&self) -> std::borrow::Cow<'_, str> {
-        String::from_utf8_lossy(&self.unfinished_line[..self.unfinished_line.len().min(MAGIC.len())])
-    }
-
     fn last(&self) -> Option<&Packed> {
         self.segments.values().next_back()?.last()
+    }
+
+    /// The time of its last frame.
+    pub fn end(&self) -> Time {
+        self.times().next_back().unwrap_or_default()
     }
 
     pub fn is_closed(&self) -> bool {
@@ -151,6 +151,11 @@ impl RecordingBuffer {
         Some(settled.filter(|at| quorate_core::model::seconds_between(began, *at) < 30.0).unwrap_or(began))
     }
 
+    /// When a warning or a critical finding came or went, after the start.
+    pub fn finding_changes(&self) -> Vec<Time> {
+        self.marked(Marks::FINDING).filter(|at| Some(*at) > self.start()).collect()
+    }
+
     /// The plans in frames after that time.
     pub fn plans(&self, after: Option<Time>) -> Vec<Planned> {
         let is_wanted = |it: &Packed| it.marks.has(Marks::PLAN) && Some(it.at) > after;
@@ -159,9 +164,9 @@ impl RecordingBuffer {
             let mut unpacker = Unpacker::new();
             for packed in frames.iter().take(frames.iter().rposition(is_wanted).map_or(0, |last| last + 1)) {
                 let Some(json) = unpacker.json(packed) else { break };
-                plans.extend(
-                    is_wanted(packed).then(|| Frame::of_json(&json)).flatten().into_iter().flat_map(|it| it.plans),
-                );
+                if is_wanted(packed) {
+                    plans.extend(Frame::of_json(&json).into_iter().flat_map(|frame| frame.plans));
+                }
             }
         }
         plans

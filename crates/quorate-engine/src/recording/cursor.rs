@@ -27,8 +27,8 @@ pub struct Cursor {
     /// It rises whenever the World is replaced whole.
     pub checkpoints: usize,
     /// A frame had a sound checksum, and made no sense.
-    pub met_nonsense: bool,
-    /// The segment, and the number of its frames that were applied. No unpacker is left after nonsense.
+    met_invalid_frame: bool,
+    /// The segment, and the number of its frames that were applied. No unpacker is left after an invalid frame.
     place: Option<(Time, usize, Option<Unpacker>)>,
 }
 
@@ -66,7 +66,7 @@ impl Cursor {
         let frame = unpacker.as_mut().and_then(|it| it.json(packed)).and_then(|json| Frame::of_json(&json));
         match frame.filter(|frame| frame.checkpoint.is_some() == (*applied == 1)) {
             Some(frame) => self.apply(frame, packed.at),
-            None => (*unpacker, self.met_nonsense) = (None, true),
+            None => (*unpacker, self.met_invalid_frame) = (None, true),
         }
         true
     }
@@ -100,7 +100,7 @@ impl Cursor {
     pub fn flaw(&self, buffer: &RecordingBuffer) -> Option<String> {
         let place =
             buffer.damage.first().map(|at| at.map_or("at its start".into(), |at| format!("after {}", clock(at, at))));
-        let place = place.or(self.met_nonsense.then(|| "in places".into()))?;
+        let place = place.or(self.met_invalid_frame.then(|| "in places".into()))?;
         Some(format!("{} is damaged {place}. It continues at its next checkpoint.", buffer.name))
     }
 }

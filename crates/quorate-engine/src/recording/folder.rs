@@ -6,10 +6,9 @@ use std::path::{Path, PathBuf};
 use quorate_core::model::text::stamp;
 use quorate_core::model::{Time, seconds_between};
 
-use super::frame::Marks;
 use super::source;
 
-pub const ENDING: &str = "qrec";
+const EXTENSION: &str = "qrec";
 const ONE_INCIDENT_SECONDS: f64 = 86_400.0;
 const MAX_COMPARED: usize = 30;
 
@@ -24,7 +23,7 @@ fn newest_first(folders: impl Iterator<Item = PathBuf>) -> Vec<PathBuf> {
     let is_ours = |path: &PathBuf| {
         let is_dated =
             path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(|c: char| c.is_ascii_digit()));
-        is_dated && path.extension().is_some_and(|it| it == ENDING)
+        is_dated && path.extension().is_some_and(|it| it == EXTENSION)
     };
     let mut all: Vec<_> = folders.flat_map(|folder| entries(&folder)).filter(is_ours).collect();
     all.sort_by_cached_key(|path| std::cmp::Reverse(path.metadata().and_then(|it| it.modified()).ok()));
@@ -33,14 +32,13 @@ fn newest_first(folders: impl Iterator<Item = PathBuf>) -> Vec<PathBuf> {
 
 /// Several consoles are open in an incident, and the last to close may have seen none of it.
 pub fn of_the_last_incident(newest_first: &[PathBuf]) -> Option<&PathBuf> {
-    let witness = |path| {
-        let buffer = source::open(path, false).ok()?.reel;
-        let changes = buffer.marked(Marks::FINDING).filter(|at| Some(*at) > buffer.start()).count();
-        Some(Candidate { span: buffer.span().ok()?, changes })
+    let candidate = |path| {
+        let buffer = source::open(path, false).ok()?.buffer;
+        Some(Candidate { span: buffer.span().ok()?, changes: buffer.finding_changes().len() })
     };
-    let (paths, witnesses): (Vec<_>, Vec<_>) =
-        newest_first.iter().take(MAX_COMPARED).filter_map(|path| Some((path, witness(path)?))).unzip();
-    best(&witnesses).map(|i| paths[i]).or(newest_first.first())
+    let (paths, candidates): (Vec<_>, Vec<_>) =
+        newest_first.iter().take(MAX_COMPARED).filter_map(|path| Some((path, candidate(path)?))).unzip();
+    best(&candidates).map(|i| paths[i]).or(newest_first.first())
 }
 
 struct Candidate {
@@ -64,7 +62,7 @@ impl RecordingFolder {
     }
 
     pub fn new_path(&self, cluster: &str) -> PathBuf {
-        let name = format!("{}.{ENDING}", stamp(Time::now(), fastrand::u16(..)));
+        let name = format!("{}.{EXTENSION}", stamp(Time::now(), fastrand::u16(..)));
         self.0.join(cluster).join(name)
     }
 
@@ -74,12 +72,12 @@ impl RecordingFolder {
     }
 
     /// Deletes the oldest until the rest fit. One that is still growing stays, and so does each cluster's newest.
-    pub fn prune(&self, most_bytes: u64) {
+    pub fn prune(&self, max_bytes: u64) {
         let (mut total, mut folders) = (0, std::collections::BTreeSet::new());
         for path in self.of(None) {
             total += path.metadata().map_or(0, |it| it.len());
             let is_newest = folders.insert(path.parent().map(Path::to_owned));
-            if total > most_bytes && !is_newest && File::open(&path).is_ok_and(|file| file.try_lock_shared().is_ok()) {
+            if total > max_bytes && !is_newest && File::open(&path).is_ok_and(|file| file.try_lock_shared().is_ok()) {
                 let _ = std::fs::remove_file(path);
             }
         }

@@ -39,19 +39,15 @@ impl NotesFile {
     pub fn add(&self, who: &str, text: &str) -> Result<(), Failure> {
         let text = text.trim();
         if text.is_empty() || text.chars().count() > MAX_NOTE {
-            return Err(Failure::new(
-                Problem::Unreadable,
-                "a note must have 1 to 2,000 characters",
-                "Write a line or two.",
-            ));
+            let detail = "a note must have 1 to 2,000 characters";
+            return Err(Failure::new(Problem::Unreadable, detail, "Write a line or two."));
         }
         let (who, cluster) = (who.into(), self.cluster.clone());
-        self.append(&Line { version: VERSION, at: Time::now(), who, cluster, text: hide_secrets(text).into() }).map_err(
-            |error| {
-                let next_step = "Make room in the state folder, or set XDG_STATE_HOME to another.";
-                Failure::new(Problem::Unreadable, format!("the note cannot be kept: {error}"), next_step)
-            },
-        )
+        let line = Line { version: VERSION, at: Time::now(), who, cluster, text: hide_secrets(text).into() };
+        self.append(&line).map_err(|error| {
+            let next_step = "Make room in the state folder, or set XDG_STATE_HOME to another.";
+            Failure::new(Problem::Unreadable, format!("the note cannot be kept: {error}"), next_step)
+        })
     }
 
     fn append(&self, line: &Line) -> io::Result<()> {

@@ -164,12 +164,12 @@ impl<O: Destination> Writer<O> {
     }
 
     pub(super) fn write(&mut self, turn: &Turn) -> io::Result<()> {
-        let (at, most_bytes) = (self.stamp(turn.at), self.cap / SEGMENTS_IN_CAP);
+        let (at, max_bytes) = (self.stamp(turn.at), self.cap / SEGMENTS_IN_CAP);
         let is_unbroken = std::mem::replace(&mut self.next_number, turn.number + 1) == turn.number;
         let open = self.segment.take().filter(|it| {
             let is_old =
                 seconds_between(it.began, at) > CHECKPOINT_EVERY_SECONDS && it.later_bytes > it.checkpoint_bytes;
-            is_unbroken && !is_old && it.later_bytes < most_bytes
+            is_unbroken && !is_old && it.later_bytes < max_bytes
         });
         let (frame, marks) = self.frame(turn, open.is_none());
         self.segment = Some(match open {
@@ -181,7 +181,7 @@ impl<O: Destination> Writer<O> {
             None => {
                 let mut packer = Packer::new();
                 let text = format!("{MAGIC}{VERSION}\n{}", packer.line(at, marks, &frame)?);
-                self.destination.begin(&text, self.cap - 2 * most_bytes)?;
+                self.destination.begin(&text, self.cap - 2 * max_bytes)?;
                 Segment { packer, began: at, checkpoint_bytes: text.len() as u64, later_bytes: 0 }
             }
         });

@@ -18,7 +18,7 @@ const CHUNK: usize = 256 << 10;
 const POLL_EVERY: Duration = Duration::from_millis(100);
 
 pub struct Feed {
-    pub reel: RecordingBuffer,
+    pub buffer: RecordingBuffer,
     /// More bytes. It closes when there can be none.
     pub more: Option<mpsc::Receiver<Vec<u8>>>,
 }
@@ -26,9 +26,10 @@ pub struct Feed {
 /// `FILE` or `FILE@TIME`. A file that has an `@` in its name comes first.
 pub fn split(argument: &Path) -> (PathBuf, Option<String>) {
     let parts = argument.to_str().and_then(|text| text.rsplit_once('@')).filter(|(_, time)| !time.contains('/'));
-    parts
-        .filter(|_| !argument.exists())
-        .map_or((argument.into(), None), |(file, time)| (file.into(), Some(time.into())))
+    match parts {
+        Some((file, time)) if !argument.exists() => (file.into(), Some(time.into())),
+        _ => (argument.into(), None),
+    }
 }
 
 pub fn is_recording(argument: &Path) -> bool {
@@ -58,15 +59,9 @@ pub fn moment(buffer: &RecordingBuffer, text: &str) -> Result<Time, Failure> {
     };
     found.ok_or_else(|| {
         let [from, to] = [began, ends].map(|at| at.strftime("%FT%TZ"));
-        buffer.refusal(
-            &format!("has no moment `{text}`"),
-            &format!("It runs from {from} to {to}. Write start, end or 19:04:47."),
-        )
+        let next_step = format!("It runs from {from} to {to}. Write start, end or 19:04:47.");
+        buffer.refusal(&format!("has no moment `{text}`"), &next_step)
     })
-}
-
-fn unreadable(path: &Path, error: &io::Error) -> Failure {
-    Failure::new(Problem::Unreadable, format!("{}: {error}", clean(&path.to_string_lossy())), "Check the path.")
 }
 
 fn chunk(from: &mut impl Read) -> io::Result<Vec<u8>> {
@@ -81,16 +76,19 @@ fn chunk(from: &mut impl Read) -> io::Result<Vec<u8>> {
 
 /// Reads what there is. If it `goes_on`, a pipe is read only to its first checkpoint, and the rest comes later.
 pub fn open(path: &Path, goes_on: bool) -> Result<Feed, Failure> {
+    let unreadable = |error: io::Error| {
+        Failure::new(Problem::Unreadable, format!("{}: {error}", clean(&path.to_string_lossy())), "Check the path.")
+    };
     let is_stdin = path == Path::new("-");
     let file = match is_stdin {
         true => std::os::fd::AsFd::as_fd(&io::stdin()).try_clone_to_owned().map(File::from),
         false => File::open(path),
     };
-    let mut file = file.map_err(|error| unreadable(path, &error))?;
+    let mut file = file.map_err(unreadable)?;
     let mut buffer = RecordingBuffer::named(&if is_stdin { "standard input".into() } else { path.to_string_lossy() });
     let is_file = file.metadata().is_ok_and(|it| it.is_file());
     while is_file || !goes_on || buffer.span().is_err() {
-        match chunk(&mut file).map_err(|error| unreadable(path, &error))? {
+        match chunk(&mut file).map_err(unreadable)? {
             bytes if bytes.is_empty() && goes_on && buffer.span().is_err() && is_fresh(&file) => {
                 std::thread::sleep(POLL_EVERY)
             }
@@ -104,7 +102,7 @@ pub fn open(path: &Path, goes_on: bool) -> Result<Feed, Failure> {
         std::thread::spawn(move || follow(file, path.as_deref(), is_file, &sender));
         more
     });
-    Ok(Feed { reel: buffer, more })
+    Ok(Feed { buffer, more })
 }
 
 /// A feed that has just been replaced has yet to get its first checkpoint.

@@ -12,12 +12,12 @@ use super::*;
 
 /// It fails while `is_full`.
 #[derive(Default)]
-struct CachedCluster {
+struct InMemory {
     text: String,
     is_full: bool,
 }
 
-impl Destination for CachedCluster {
+impl Destination for InMemory {
     fn begin(&mut self, text: &str, _: u64) -> io::Result<()> {
         self.append(text)
     }
@@ -52,7 +52,7 @@ fn turns(seconds: i64) -> Vec<Turn> {
 }
 
 fn recorded(turns: &[Turn], cap: u64) -> String {
-    let mut writer = Writer::new(CachedCluster::default(), cap);
+    let mut writer = Writer::new(InMemory::default(), cap);
     turns.iter().for_each(|turn| writer.write(turn).unwrap());
     writer.destination.text
 }
@@ -110,7 +110,7 @@ fn damage_costs_only_the_rest_of_its_segment_and_is_told() {
 
 #[test]
 fn a_full_disk_or_a_dropped_turn_is_made_up_for_by_a_checkpoint() {
-    let (turns, mut writer) = (turns(20), Writer::new(CachedCluster::default(), 1 << 20));
+    let (turns, mut writer) = (turns(20), Writer::new(InMemory::default(), 1 << 20));
     for turn in turns.iter().filter(|turn| turn.number != 10) {
         writer.destination.is_full = (3..6).contains(&turn.number);
         assert_eq!(writer.write(turn).is_err(), writer.destination.is_full);
@@ -125,7 +125,7 @@ fn a_file_stays_under_its_cap_and_a_follower_misses_nothing() {
     let path = folder.path().join("a.qrec");
     let mut writer = Writer::new(CappedFile::at(path.clone()), 24_000);
     writer.write(&turns[0]).unwrap();
-    let source::Feed { reel: mut buffer, more } = source::open(&path, true).unwrap();
+    let source::Feed { mut buffer, more } = source::open(&path, true).unwrap();
     let mut more = more.unwrap();
     for batch in turns[1..].chunks(40) {
         for turn in batch {
@@ -137,7 +137,7 @@ fn a_file_stays_under_its_cap_and_a_follower_misses_nothing() {
         }
     }
     assert_eq!((buffer.times().count(), Cursor::default().flaw(&buffer)), (400, None));
-    let kept = source::open(&path, false).unwrap().reel;
+    let kept = source::open(&path, false).unwrap().buffer;
     assert!(kept.span().unwrap().0 > at(100));
     [&buffer, &kept].into_iter().for_each(|buffer| assert_replays(buffer, &turns[399]));
 }

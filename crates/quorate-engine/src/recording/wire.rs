@@ -78,6 +78,15 @@ impl Out {
         value.write(self);
     }
 
+    fn list<T>(&mut self, items: impl IntoIterator<Item = T>, write: impl Fn(T, &mut Self)) {
+        self.text.push('[');
+        for item in items {
+            self.comma();
+            write(item, self);
+        }
+        self.text.push(']');
+    }
+
     fn string(&mut self, text: &str) {
         let end_of_option = |option: &&str| Some(text.find(option)? + option.len());
         let option = ["--set-command", "--get-command"].iter().filter(|_| self.hides).filter_map(end_of_option).min();
@@ -207,9 +216,7 @@ macro_rules! as_list {
     ($($kind:ident $(where $bound:ident)?,)*) => {
         $(impl<T: Wire $(+ $bound)?> Wire for $kind<T> {
             fn write(&self, out: &mut Out) {
-                out.text.push('[');
-                self.iter().for_each(|item| out.item(item));
-                out.text.push(']');
+                out.list(self, T::write);
             }
 
             fn read(value: &Value) -> Option<Self> {
@@ -259,12 +266,7 @@ impl<A: Wire, B: Wire, C: Wire> Wire for (A, B, C) {
 /// As pairs, since not every key is a text.
 impl<K: Wire + Ord, V: Wire> Wire for BTreeMap<K, V> {
     fn write(&self, out: &mut Out) {
-        out.text.push('[');
-        for (key, value) in self {
-            out.comma();
-            write_pair(key, value, out);
-        }
-        out.text.push(']');
+        out.list(self, |(key, value), out| write_pair(key, value, out));
     }
 
     fn read(value: &Value) -> Option<Self> {
@@ -278,16 +280,7 @@ impl<K: Wire + Ord, V: Wire> Wire for BTreeMap<K, V> {
 
 impl Wire for Labels {
     fn write(&self, out: &mut Out) {
-        out.text.push('[');
-        for (key, value) in self.iter() {
-            out.comma();
-            out.text.push('[');
-            out.string(key);
-            out.comma();
-            out.string(value);
-            out.text.push(']');
-        }
-        out.text.push(']');
+        out.list(self.iter(), |(key, value), out| out.list([key, value], |text, out| out.string(text)));
     }
 
     fn read(value: &Value) -> Option<Self> {

@@ -24,9 +24,8 @@ pub enum Condition {
     KubeletAt(Version, Vec<String>),
     Drained(Vec<String>),
     Uncordoned(Vec<String>),
-    Exported(String),
-    Snapshot(String),
-    Rehearsed(String),
+    /// The export, snapshot or rehearsal that the question names will do.
+    File(Question),
     LabelCopied(String, String),
     PeersMoved(String, String),
     TrafficAt(String, f64),
@@ -60,10 +59,10 @@ pub const CONDITIONS: [(&str, &str); 22] = [
 
 /// The error says how it is written, or which there are.
 pub fn usage(name: &str) -> Result<String, String> {
-    let known = CONDITIONS.iter().find(|(known, _)| *known == name);
-    known.map(|(name, arguments)| format!("write it as `{}`", format!("{name} {arguments}").trim_end())).ok_or_else(
-        || format!("`{name}` is not a condition; choose from {}", CONDITIONS.map(|(name, _)| name).join(", ")),
-    )
+    match CONDITIONS.iter().find(|(known, _)| *known == name) {
+        Some((_, arguments)) => Ok(format!("write it as `{}`", format!("{name} {arguments}").trim_end())),
+        None => Err(format!("`{name}` is not a condition; choose from {}", CONDITIONS.map(|it| it.0).join(", "))),
+    }
 }
 
 impl Condition {
@@ -93,9 +92,9 @@ impl Condition {
             ("kubelet-at", [version, nodes @ ..]) => Self::KubeletAt(proposal::version(version)?, nodes.into()),
             ("drained", [_, ..]) => Self::Drained(rest.into()),
             ("uncordoned", [_, ..]) => Self::Uncordoned(rest.into()),
-            ("exported", [file]) => Self::Exported(file.clone()),
-            ("snapshot", [file]) => Self::Snapshot(file.clone()),
-            ("rehearsed", [file]) => Self::Rehearsed(file.clone()),
+            ("exported", [file]) => Self::File(Question::Export(file.clone())),
+            ("snapshot", [file]) => Self::File(Question::Snapshot(file.clone())),
+            ("rehearsed", [file]) => Self::File(Question::Rehearsal(file.clone())),
             ("label-copied", [old, new]) => Self::LabelCopied(proposal::key(old)?, proposal::key(new)?),
             ("peers-moved", [old, new]) => Self::PeersMoved(proposal::key(old)?, proposal::key(new)?),
             ("traffic-at", [route, share]) => Self::TrafficAt(route.clone(), parse_percent(share)?),
@@ -106,26 +105,12 @@ impl Condition {
     /// Once true it should stay true, so it is checked again when the walkthrough is resumed.
     pub fn lasts(&self) -> bool {
         use Condition::*;
-        matches!(
-            self,
-            Safe(_)
-                | ControlPlaneAt(..)
-                | KubeletAt(..)
-                | Exported(_)
-                | Snapshot(_)
-                | Rehearsed(_)
-                | LabelCopied(..)
-                | PeersMoved(..)
-        )
+        matches!(self, Safe(_) | ControlPlaneAt(..) | KubeletAt(..) | File(_) | LabelCopied(..) | PeersMoved(..))
     }
 
     /// It is expected to fail until the action that it offers has run.
     pub fn is_a_change(&self) -> bool {
         matches!(self, Self::LabelCopied(..) | Self::PeersMoved(..))
-    }
-
-    pub fn is_of_a_file(&self) -> bool {
-        matches!(self, Self::Exported(_) | Self::Snapshot(_) | Self::Rehearsed(_))
     }
 
     pub fn questions(&self) -> Vec<Question> {
@@ -137,9 +122,7 @@ impl Condition {
             Self::NoHandEdits => vec![Question::KubeadmConfig, Question::Manifests, Question::StaticPods],
             Self::ControlPlaneAt(_, nodes) => [pods(nodes), vec![Question::KubeadmConfig]].concat(),
             Self::Drained(nodes) => [pods(nodes), vec![Question::Budgets]].concat(),
-            Self::Exported(file) => vec![Question::Export(file.clone())],
-            Self::Snapshot(file) => vec![Question::Snapshot(file.clone())],
-            Self::Rehearsed(file) => vec![Question::Rehearsal(file.clone())],
+            Self::File(question) => vec![question.clone()],
             _ => Vec::new(),
         }
     }

@@ -38,7 +38,7 @@ impl StepContext<'_> {
         let all = nodes.iter().count();
         let has_control_plane = unready.iter().filter_map(|name| nodes.get(name)).any(|it| it.is_control_plane());
         (has_control_plane || unready.len() > (all * MAX_UNREADY_PERCENT / 100).max(1)).then(|| {
-            let (verb, listed) = (if unready.len() == 1 { "is" } else { "are" }, names(&Vec::from_iter(unready), 4));
+            let (verb, listed) = (if unready.len() == 1 { "is" } else { "are" }, names(unready, 4));
             format!("{} of {} {verb} NotReady ({listed})", number(unready.len()), count(all, "node"))
         })
     }

@@ -152,23 +152,19 @@ impl Definition {
     pub fn find(name: &str) -> Result<Self, Failure> {
         let is_path = name.contains('/') || name.ends_with(".toml");
         let own = own_folder().map(|folder| folder.join(format!("{name}.toml"))).filter(|path| path.exists());
-        match (if is_path { Some(at_home(Path::new(name))) } else { own }, BUILT_IN.iter().find(|it| it.0 == name)) {
-            (Some(path), _) => {
-                read_text(&path).and_then(|text| Self::parse(&path, &text)).map_err(|failure| match path.exists() {
-                    true => Failure {
-                        next_step: "Correct the file; docs/reference/walkthroughs.md describes it.".into(),
-                        ..failure
-                    },
-                    false => failure,
-                })
-            }
-            (None, Some((name, text))) => Self::parse(Path::new(name), text),
-            (None, None) => Err(Failure::new(
-                Problem::Unreadable,
-                format!("there is no walkthrough {name}"),
-                format!("There are {}.", names(&all_names(), 12)),
-            )),
+        if let Some(path) = if is_path { Some(at_home(Path::new(name))) } else { own } {
+            return read_text(&path).and_then(|text| Self::parse(&path, &text)).map_err(|mut failure| {
+                if path.exists() {
+                    failure.next_step = "Correct the file; docs/reference/walkthroughs.md describes it.".into();
+                }
+                failure
+            });
         }
+        let Some((_, text)) = BUILT_IN.iter().find(|it| it.0 == name) else {
+            let next_step = format!("There are {}.", names(all_names(), 12));
+            return Err(Failure::new(Problem::Unreadable, format!("there is no walkthrough {name}"), next_step));
+        };
+        Self::parse(Path::new(name), text)
     }
 
     pub(super) fn parse(path: &Path, text: &str) -> Result<Self, Failure> {
@@ -214,7 +210,7 @@ impl Definition {
 
 fn check_placeholders<'a>(text: &'a Text, known: &BTreeSet<String>) -> Result<(), (&'a Text, String)> {
     let unknown = template::placeholders(text.as_ref()).find(|name| !known.contains(*name));
-    let all = || names(&known.iter().collect::<Vec<_>>(), 30);
+    let all = || names(known.iter(), 30);
     unknown.map_or(Ok(()), |name| Err((text, format!("{{{name}}} is not known here; there are {}", all()))))
 }
 

@@ -28,7 +28,8 @@ pub struct Watch {
     pub down: Vec<String>,
 }
 
-fn has_lasted(since: &mut Option<Time>, holds: bool, now: Time) -> f64 {
+/// For how many seconds it has held without a break.
+pub fn has_lasted(since: &mut Option<Time>, holds: bool, now: Time) -> f64 {
     *since = holds.then(|| since.unwrap_or(now));
     since.map_or(0.0, |since| seconds_between(since, now))
 }
@@ -75,10 +76,8 @@ impl Watch {
         };
         let patience =
             if api_is_down && !expect.api { MIN_PATIENCE_SECONDS } else { expect.seconds.max(MIN_PATIENCE_SECONDS) };
-        let (why, cause) = match ctx
-            .causes(Severity::Critical)
-            .find(|it| !before.findings.contains(&it.id) && !is_expected(it))
-        {
+        let critical = ctx.causes(Severity::Critical).find(|it| !before.findings.contains(&it.id) && !is_expected(it));
+        let (why, cause) = match critical {
             Some(cause) => (cause.summary.clone(), Some(cause.clone())),
             None if is_excessive => (excess?, None),
             None if lasted > f64::from(patience) => (format!("{} for over {patience} s", self.down.join(", ")), None),

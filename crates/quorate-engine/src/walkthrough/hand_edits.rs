@@ -122,9 +122,6 @@ pub fn of(component: &str, manifest: &Manifest, config: &Value) -> Vec<String> {
         ("the image", Vec::from_iter(image)),
         ("the containers", named(&spec["containers"]).into_iter().skip(1).collect()),
     ];
-    edits
-        .iter()
-        .filter(|(_, all)| !all.is_empty())
-        .map(|(what, all)| format!("{component} has {what} {}", names(all, 12)))
-        .collect()
+    let found = edits.iter().filter(|(_, all)| !all.is_empty());
+    found.map(|(what, all)| format!("{component} has {what} {}", names(all, 12))).collect()
 }

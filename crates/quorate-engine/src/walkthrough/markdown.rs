@@ -3,17 +3,17 @@
 use quorate_core::model::markdown::{code_block, plain, prose};
 use quorate_core::model::{Guide, Stage};
 
+fn bullets(facts: impl Iterator<Item = (String, String)>) -> String {
+    facts.map(|(name, fact)| format!("- {name}: {fact}")).collect::<Vec<_>>().join("\n")
+}
+
 pub fn runbook(guide: &Guide, about: &str) -> String {
     let mut blocks =
         vec![format!("# {}", plain(&guide.title)), plain(&about.split_whitespace().collect::<Vec<_>>().join(" "))];
     let inputs = guide.inputs.iter().filter(|(_, value)| !value.is_empty());
-    blocks.push(
-        inputs.map(|(name, value)| format!("- {}: {}", plain(name), plain(value))).collect::<Vec<_>>().join("\n"),
-    );
+    blocks.push(bullets(inputs.map(|(name, value)| (plain(name), plain(value)))));
     for (number, step) in (1..).zip(&guide.steps) {
-        let state = Some(step.state)
-            .filter(|it| matches!(it, Stage::Done | Stage::Skipped))
-            .map(|it| format!(" ({})", it.word()));
+        let state = matches!(step.state, Stage::Done | Stage::Skipped).then(|| format!(" ({})", step.state.word()));
         blocks.push(format!("## {number}. {}{}", plain(&step.title), state.unwrap_or_default()));
         blocks.extend(step.is_point_of_no_return.then(|| "**Point of no return.**".into()));
         blocks.push(prose(&step.text));
@@ -30,13 +30,7 @@ pub fn runbook(guide: &Guide, about: &str) -> String {
             ("Expect", step.expects.as_deref().map(plain)),
             ("To go back", Some(prose(&step.back))),
         ];
-        blocks.push(
-            facts
-                .iter()
-                .filter_map(|(name, fact)| Some(format!("- {name}: {}", fact.as_ref()?)))
-                .collect::<Vec<_>>()
-                .join("\n"),
-        );
+        blocks.push(bullets(facts.into_iter().filter_map(|(name, fact)| Some((name.into(), fact?)))));
     }
     blocks.retain(|block| !block.is_empty());
     blocks.join("\n\n")

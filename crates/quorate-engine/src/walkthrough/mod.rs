@@ -16,8 +16,7 @@ mod template;
 mod tests;
 
 pub use context::StepContext;
-pub use definition::Task;
-pub use definition::{Definition, listing};
+pub use definition::{Definition, Task, listing};
 pub use progress::ProgressStore;
 pub use state::{Order, WalkthroughState};
 pub use steps::{Inputs, parse_inputs};

@@ -1,7 +1,7 @@
 //! What is kept of a walkthrough between runs. Add fields with a default, but never rename or remove one.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{self};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use quorate_backends::gate::{LocalLock, replace_json};
@@ -9,7 +9,7 @@ use quorate_core::model::text::clean_json;
 use quorate_core::model::{Failure, Problem, Time};
 use serde::{Deserialize, Serialize};
 
-use super::steps::Layout;
+use super::steps::{Layout, Step};
 
 pub const VERSION: u32 = 1;
 
@@ -25,6 +25,16 @@ pub struct Progress {
     pub runs: BTreeMap<String, String>,
     pub baseline: Option<Baseline>,
     pub finished: Option<Time>,
+}
+
+impl Progress {
+    pub(super) fn is_done(&self, step: &Step) -> bool {
+        self.settled.get(&step.shown.id).is_some_and(|it| it.skipped.is_none())
+    }
+
+    pub(super) fn is_skipped(&self, step: &Step) -> bool {
+        self.settled.get(&step.shown.id).is_some_and(|it| it.skipped.is_some())
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -5,13 +5,13 @@ use std::path::Path;
 
 use quorate_core::model::text::clean;
 use quorate_core::model::{
-    Failure, Freshness, Guide, GuideStep, Judged, Judgement, Offer, Problem, Severity, Stage, Time, seconds_between,
+    Failure, Freshness, Guide, GuideStep, Judged, Judgement, Offer, Problem, Severity, Stage, Time,
 };
 
 use super::condition::Condition;
 use super::context::StepContext;
 use super::definition::{Definition, Task};
-use super::disruption::{Stop, Watch};
+use super::disruption::{Stop, Watch, has_lasted};
 use super::evidence::Question;
 use super::judge::Judge;
 use super::progress::{Baseline, Progress, Settled, VERSION};
@@ -57,9 +57,8 @@ impl WalkthroughState {
         ctx: &StepContext,
         folder: &Path,
     ) -> Option<Result<Progress, Failure>> {
-        let (world, refusal) = (ctx.world, |detail: String| {
-            Failure::new(Problem::Unreadable, detail, "Pass --start-over to start again.")
-        });
+        let world = ctx.world;
+        let refusal = |detail: String| Failure::new(Problem::Unreadable, detail, "Pass --start-over to start again.");
         let (api, is_read) = (world.api.freshness(ctx.now), world.nodes.value.is_some());
         let is_coming = world.nodes.is_loading() || world.bgp_peers.is_loading() || world.version.is_none();
         (api != Freshness::Loading && !(api.is_current() && is_coming)).then_some(())?;
@@ -87,7 +86,7 @@ impl WalkthroughState {
             None if definition.needs_nodes() && !is_read => {
                 Err(Failure::new(Problem::Unreachable, "the nodes cannot be read", "`quorate doctor` says why."))
             }
-            None => definition.lay_out(inputs, world, ctx.analysis, folder, ctx.now).map(|layout| Progress {
+            None => definition.lay_out(inputs, ctx, folder).map(|layout| Progress {
                 version: VERSION,
                 began: ctx.now,
                 kube_system_uid: uid,
@@ -105,22 +104,20 @@ impl WalkthroughState {
         ctx: &StepContext,
     ) -> Result<Self, Failure> {
         let steps = definition.unroll(&progress.layout, &tools(flags), ctx.world)?;
-        let was_done = |step: &Step| progress.settled.get(&step.shown.id).is_some_and(|it| it.skipped.is_none());
-        let unchecked =
-            (0..steps.len()).filter(|i| was_done(&steps[*i]) && steps[*i].conditions.iter().any(Condition::lasts));
-        let (unchecked, who, news) = (unchecked.collect(), who.into(), Vec::new());
+        let should_last = |step: &Step| progress.is_done(step) && step.conditions.iter().any(Condition::lasts);
+        let unchecked = (0..steps.len()).filter(|i| should_last(&steps[*i])).collect();
         Ok(Self {
             definition,
             steps,
             progress,
-            who,
+            who: who.into(),
             unchecked,
             unreadable: BTreeMap::new(),
             next_baseline: None,
             due: None,
             holding_since: None,
             watch: Watch::default(),
-            news,
+            news: Vec::new(),
         })
     }
 
@@ -134,11 +131,9 @@ impl WalkthroughState {
 
     pub fn questions(&self) -> Vec<Question> {
         let earlier = self.rechecked().flat_map(|i| &self.steps[i].conditions).filter(|it| it.lasts());
+        let due = self.current().into_iter().flat_map(|i| &self.steps[i].conditions);
         let mut all = Vec::new();
-        for question in earlier
-            .chain(self.current().into_iter().flat_map(|i| &self.steps[i].conditions))
-            .flat_map(Condition::questions)
-        {
+        for question in earlier.chain(due).flat_map(Condition::questions) {
             all.extend((!all.contains(&question)).then_some(question));
         }
         all
@@ -209,8 +204,8 @@ impl WalkthroughState {
             // Saved again now, it would pass for the state from before.
             let is_passed =
                 |it: &Step| it.shown.is_point_of_no_return && self.progress.settled.contains_key(&it.shown.id);
-            let is_too_late =
-                self.steps[i].conditions.iter().any(Condition::is_of_a_file) && self.steps[i..].iter().any(is_passed);
+            let is_of_a_file = self.steps[i].conditions.iter().any(|it| matches!(it, Condition::File(_)));
+            let is_too_late = is_of_a_file && self.steps[i..].iter().any(is_passed);
             let shown = &mut self.steps[i].shown;
             match worst.verdict {
                 Judgement::Awaited => continue,
@@ -243,12 +238,10 @@ impl WalkthroughState {
             return;
         }
         for step in &self.steps[..due] {
-            let was_skipped = self.progress.settled.get(&step.shown.id).is_some_and(|it| it.skipped.is_some());
+            let was_skipped = self.progress.is_skipped(step);
             let passing = step.conditions.iter().filter(|it| !was_skipped && !it.lasts() && it.questions().is_empty());
-            if let Some(failed) = passing
-                .map(|it| self.judge(ctx).judge(it))
-                .find(|it| matches!(it.verdict, Judgement::Fails | Judgement::Unknown))
-            {
+            let has_failed = |it: &Judged| matches!(it.verdict, Judgement::Fails | Judgement::Unknown);
+            if let Some(failed) = passing.map(|it| self.judge(ctx).judge(it)).find(has_failed) {
                 self.news.push((Severity::Warning, format!("due again: {}. {}", step.shown.title, failed.detail)));
                 self.progress.settled.remove(&step.shown.id);
             }
@@ -286,12 +279,9 @@ impl WalkthroughState {
 
     /// The restore of the snapshot that an earlier step saved.
     fn restore(&self, before: usize) -> Option<Offer> {
-        let saved = |step: &&Step| {
-            step.shown.remark.is_none()
-                && self.progress.settled.get(&step.shown.id).is_some_and(|it| it.skipped.is_none())
-        };
+        let saved = |step: &&Step| step.shown.remark.is_none() && self.progress.is_done(step);
         self.steps[..before].iter().rev().filter(saved).flat_map(|step| &step.conditions).find_map(|it| match it {
-            Condition::Snapshot(file) => {
+            Condition::File(Question::Snapshot(file)) => {
                 Some(Offer::new("Restore the snapshot from before", ["etcd", "restore", file, "--saved-manifests"]))
             }
             _ => None,
@@ -333,8 +323,7 @@ impl WalkthroughState {
         let worst = due.conditions.iter().map(|it| it.verdict).max();
         let holds = worst.is_some_and(|worst| worst <= Judgement::Warns);
         let (is_check, is_action, hold) = (step.is_check, step.action.is_some(), f64::from(step.hold));
-        self.holding_since = holds.then(|| self.holding_since.unwrap_or(ctx.now));
-        let has_held = self.holding_since.is_some_and(|since| seconds_between(since, ctx.now) >= hold);
+        let has_held = has_lasted(&mut self.holding_since, holds, ctx.now) >= hold;
         due.state = match worst {
             _ if run.is_some_and(|run| run.live) => Stage::Waiting,
             None if run.is_some_and(|run| run.is_done() && !run.undone) => Stage::Done,
@@ -375,9 +364,7 @@ impl WalkthroughState {
             let is_of_group = |other: &Step| other.group == step.group;
             let last = self.steps.partition_point(|other| other.group <= step.group) - 1;
             let nearest = self.steps.get(near.min(last)).filter(|it| is_of_group(it)).map_or(0, |it| it.round);
-            whole
-                || step.round == nearest
-                || self.progress.settled.get(&step.shown.id).is_some_and(|it| it.skipped.is_some())
+            whole || step.round == nearest || self.progress.is_skipped(step)
         };
         let shown: Vec<_> = (0..self.steps.len()).filter(is_shown).collect();
         let value = |name: &String| self.progress.layout.values.get(name).map(|words| (name.clone(), words.join(" ")));
@@ -400,13 +387,7 @@ impl Definition {
         let mut values = self.typed(inputs)?;
         values.extend(tools(&Default::default()));
         let (name, title, steps) = (self.name.clone(), clean(&self.title), self.sketch(&values));
-        Ok(Guide {
-            name,
-            title,
-            inputs: inputs.clone().into_iter().collect(),
-            total: steps.len(),
-            steps,
-            ..Guide::default()
-        })
+        let inputs = inputs.clone().into_iter().collect();
+        Ok(Guide { name, title, inputs, total: steps.len(), steps, ..Guide::default() })
     }
 }

@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use quorate_core::analysis::Analysis;
 use quorate_core::model::text::{count, names};
-use quorate_core::model::{Failure, GuideStep, Node, Offer, Packages, Problem, Time, Version, World};
+use quorate_core::model::{Failure, GuideStep, Node, Offer, Packages, Problem, Version, World};
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
 use super::condition::Condition;
+use super::context::StepContext;
 use super::definition::{Definition, Each, Expectation, Kind, StepDefinition, check_action};
 use super::template::{self, Values};
 
@@ -45,7 +45,8 @@ pub fn tools([kubectl, quorate]: &[Vec<String>; 2]) -> Values {
     [with("kubectl", kubectl), with("quorate", quorate)].into()
 }
 
-fn facts(world: &World, analysis: &Analysis, folder: &Path, now: Time) -> Values {
+fn facts(ctx: &StepContext, folder: &Path) -> Values {
+    let StepContext { world, analysis, now, .. } = ctx;
     let version = world.version.as_deref().and_then(Version::parse);
     let of_reflectors =
         analysis.network.selectors.iter().filter(|it| it.is_peering() && it.dependency.field == "peerSelector");
@@ -72,11 +73,9 @@ fn wrong(detail: String, next_step: impl AsRef<str>) -> Failure {
 }
 
 pub fn parse_inputs(words: &[String]) -> Result<Inputs, Failure> {
-    let pair = |word: &String| {
-        let (name, value) = word
-            .split_once('=')
-            .ok_or_else(|| wrong(format!("`{word}` is not an input"), "Write it as NAME=VALUE."))?;
-        Ok((name.into(), value.into()))
+    let pair = |word: &String| match word.split_once('=') {
+        Some((name, value)) => Ok((name.into(), value.into())),
+        None => Err(wrong(format!("`{word}` is not an input"), "Write it as NAME=VALUE.")),
     };
     words.iter().map(pair).collect()
 }
@@ -92,19 +91,15 @@ impl Definition {
                     if known.is_empty() { "It has none.".into() } else { format!("It has {}.", names(&known, 12)) };
                 wrong(format!("{} has no input `{name}`", self.name), next_step)
             })?;
-            let words = input
-                .kind
-                .parse(text)
-                .map_err(|why| wrong(format!("{name}={text} is not valid: {why}"), &input.about))?;
-            if let Some(version) =
-                words.first().and_then(|it| Version::parse(it)).filter(|_| input.kind == Kind::Version)
+            let not_valid = |why| wrong(format!("{name}={text} is not valid: {why}"), &input.about);
+            let words = input.kind.parse(text).map_err(not_valid)?;
+            if input.kind == Kind::Version
+                && let Some(version) = words.first().and_then(|it| Version::parse(it))
             {
                 let minor = Version { patch: None, ..version };
                 let package = if version.patch.is_some() { format!("{version}-*") } else { format!("{minor}.*") };
-                values.extend([
-                    (format!("{name}_minor"), vec![minor.to_string()]),
-                    (format!("{name}_package"), vec![package]),
-                ]);
+                values.insert(format!("{name}_minor"), vec![minor.to_string()]);
+                values.insert(format!("{name}_package"), vec![package]);
             }
             values.insert(name.clone(), words);
         }
@@ -115,27 +110,16 @@ impl Definition {
         self.steps.iter().any(|step| step.each.is_some())
     }
 
-    pub(super) fn lay_out(
-        &self,
-        inputs: &Inputs,
-        world: &World,
-        analysis: &Analysis,
-        folder: &Path,
-        now: Time,
-    ) -> Result<Layout, Failure> {
-        let mut values = facts(world, analysis, folder, now);
+    pub(super) fn lay_out(&self, inputs: &Inputs, ctx: &StepContext, folder: &Path) -> Result<Layout, Failure> {
+        let (world, mut values) = (ctx.world, facts(ctx, folder));
         values.extend(self.typed(inputs)?);
         for input in self.inputs.iter().filter(|it| !inputs.contains_key(it.name.as_ref())) {
             let name = input.name.as_ref();
-            let default = input.default.as_ref().map(Spanned::as_ref);
-            let default = default
-                .filter(|text| template::placeholders(text).all(|it| values.contains_key(it)))
-                .ok_or_else(|| {
-                    wrong(
-                        format!("{} needs the input `{name}`", self.name),
-                        format!("{} Give it as {name}=VALUE.", input.about),
-                    )
-                })?;
+            let can_be_filled = |text: &&String| template::placeholders(text).all(|it| values.contains_key(it));
+            let Some(default) = input.default.as_ref().map(Spanned::as_ref).filter(can_be_filled) else {
+                let next_step = format!("{} Give it as {name}=VALUE.", input.about);
+                return Err(wrong(format!("{} needs the input `{name}`", self.name), next_step));
+            };
             values.extend(self.typed(&[(name.clone(), template::text(default, &values))].into())?);
         }
         let size =
@@ -183,9 +167,9 @@ impl Definition {
                         wrong(detail, "Check the inputs.")
                     })?;
                     step.shown.id.extend(nodes.first().map(|node| format!("@{node}")));
-                    step.shown
-                        .title
-                        .extend((rounds.len() > 1).then(|| format!(" ({} of {})", round + 1, rounds.len())));
+                    if rounds.len() > 1 {
+                        step.shown.title += &format!(" ({} of {})", round + 1, rounds.len());
+                    }
                     steps.push(Step { nodes: nodes.clone(), group, round, ..step });
                 }
             }

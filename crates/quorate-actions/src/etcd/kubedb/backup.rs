@@ -5,8 +5,8 @@ use quorate_backends::kubernetes::{Api, Write};
 use quorate_core::model::{Failure, Guard, Host, Job, ObjectRef, Op, Recipe, Step, Time, Undo};
 use serde_json::{Value, json};
 
-use super::{request_in, submit};
-use crate::etcd::guards;
+use super::{request_in, request_name, submit};
+use crate::etcd::{empty_recipe, guards};
 use crate::run::{Halt, Run};
 use crate::work::{Assessment, Work};
 use crate::{Env, admission};
@@ -45,8 +45,7 @@ pub async fn restorable(api: &Api, repository: &ObjectRef) -> Result<Vec<Backup>
 }
 
 fn session_of(recipe: &Recipe, host: &Host) -> ObjectRef {
-    let name = request_in(recipe)["metadata"]["name"].as_str().unwrap_or_default();
-    ObjectRef::of(CORE, "BackupSession", Some(host.namespace()), name)
+    ObjectRef::of(CORE, "BackupSession", Some(host.namespace()), request_name(recipe))
 }
 
 pub fn recipe(env: &Env, host: Host) -> Recipe {
@@ -60,9 +59,6 @@ pub fn recipe(env: &Env, host: Host) -> Recipe {
     });
     Recipe {
         title: format!("Back up etcd {} through KubeStash", host.key()),
-        target: host.object.to_string(),
-        confirm: host.object.name.clone(),
-        cluster: env.world().cluster_id(),
         steps: vec![
             Step::new(format!("Submit the BackupSession {name}"), Op::Submit { request }),
             Step::new("Follow it, and find its Snapshot", Op::Follow),
@@ -70,8 +66,7 @@ pub fn recipe(env: &Env, host: Host) -> Recipe {
         diff: vec![format!("new: a Snapshot in {}", repository(&host, None))],
         blast_radius: vec!["The repository's retention policy may then drop its oldest Snapshot.".into()],
         undo: Undo::none("Delete the Snapshot."),
-        undoes: None,
-        job: Job::Backup { host },
+        ..empty_recipe(env, Job::Backup { host })
     }
 }
 
@@ -124,10 +119,8 @@ pub async fn perform(work: &Work<'_>, host: &Host, op: &Op, run: &mut Run) -> Re
             }
             Some(phase @ ("Failed" | "Skipped")) => {
                 let why = items(&session["status"]["conditions"]).iter().rev().find_map(|it| text(&it["message"]));
-                return Err(Halt::failed(format!(
-                    "{place} ended as {phase}: {}",
-                    why.unwrap_or_else(|| "no reason is given.".into())
-                )));
+                let why = why.as_deref().unwrap_or("no reason is given.");
+                return Err(Halt::failed(format!("{place} ended as {phase}: {why}")));
             }
             phase => run.wait(&format!("KubeStash ({})", phase.unwrap_or("not started yet"))).await?,
         }

@@ -118,11 +118,8 @@ pub async fn supported(api: &Api, request: &Value) -> Guard {
     let modes = &decode::spec_schema(&definition)["verticalScaling"]["properties"]["mode"];
     match decode::request_types(&definition) {
         Some(types) if !types.iter().any(|known| known == kind) => {
-            let direct = if matches!(kind, "MoveLeader" | "Defragment" | "Compact") {
-                " --direct does it without the operator."
-            } else {
-                ""
-            };
+            let can_be_direct = matches!(kind, "MoveLeader" | "Defragment" | "Compact");
+            let direct = if can_be_direct { " --direct does it without the operator." } else { "" };
             Guard::fail("supported", format!("The installed CRD has no {kind}, only {}.{direct}", names(&types, 14)))
         }
         // An unknown field is dropped without a word, and the members would be restarted after all.
@@ -152,18 +149,15 @@ pub async fn operator_is_idle(api: &Api, host: &Host) -> Guard {
 }
 
 pub async fn queue(api: &Api, host: &Host, database: &Value) -> Guard {
-    let open = match open_request(api, host).await {
-        Ok(open) => open,
-        Err(failure) => return Guard::unread("queue", &failure),
-    };
-    match open {
-        Some(other) => Guard::fail(
+    match open_request(api, host).await {
+        Ok(Some(other)) => Guard::fail(
             "queue",
             format!("{} ({}) has not ended. This one would wait, then run unguarded.", other.key, other.kind),
         ),
-        None if decode::database(database).paused_since.is_some() => {
+        Ok(None) if decode::database(database).paused_since.is_some() => {
             Guard::fail("queue", "The database was left Paused, so its operator does not manage it.")
         }
-        None => Guard::pass("queue", "No other request is waiting or running."),
+        Ok(None) => Guard::pass("queue", "No other request is waiting or running."),
+        Err(failure) => Guard::unread("queue", &failure),
     }
 }

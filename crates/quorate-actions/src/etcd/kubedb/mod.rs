@@ -30,6 +30,10 @@ fn request_in(recipe: &Recipe) -> &Value {
     found.unwrap_or(&Value::Null)
 }
 
+fn request_name(recipe: &Recipe) -> &str {
+    request_in(recipe)["metadata"]["name"].as_str().unwrap_or_default()
+}
+
 fn is_in_place(request: &Value) -> bool {
     request["spec"]["verticalScaling"]["mode"] == "InPlace"
 }
@@ -39,11 +43,7 @@ fn parts(recipe: &Recipe) -> Result<(&Host, Option<&Shift>, ObjectRef), Failure>
     let Job::Request { host, change } = &recipe.job else {
         return Err(invalid("this run is not KubeDB's", "Report this as a bug."));
     };
-    Ok((
-        host,
-        change.as_ref(),
-        request_ref(host.namespace(), request_in(recipe)["metadata"]["name"].as_str().unwrap_or_default()),
-    ))
+    Ok((host, change.as_ref(), request_ref(host.namespace(), request_name(recipe))))
 }
 
 pub async fn assess(work: &mut Work<'_>, finished: &[bool], whole: bool) -> Result<Assessment, Failure> {
@@ -95,9 +95,8 @@ pub async fn perform(work: &mut Work<'_>, op: &Op, run: &mut Run) -> Result<Stri
 
 async fn submit(api: &Api, place: &ObjectRef, request: &Value, run: &mut Run) -> Result<String, Halt> {
     if api.object(place).await?.is_none() {
-        let written = api
-            .write(&run.permit(format!("create {place}"))?, &Write::create(place, request.clone()), WRITE_TIMEOUT)
-            .await;
+        let permit = run.permit(format!("create {place}"))?;
+        let written = api.write(&permit, &Write::create(place, request.clone()), WRITE_TIMEOUT).await;
         // A write that failed late may still have landed.
         if let (Err(rejection), None) = (written, api.object(place).await?) {
             return Err(rejection.failure().into());
@@ -123,11 +122,8 @@ async fn follow(work: &Work<'_>, api: &Api, place: &ObjectRef, run: &mut Run) ->
         match report.standing {
             Standing::Over if request.has_succeeded() => return Ok("the operator reports success".into()),
             Standing::Over => {
-                return Err(Halt::failed(format!(
-                    "The request ended as {}: {}.",
-                    request.phase,
-                    report.detail.trim_end_matches('.')
-                )));
+                let why = report.detail.trim_end_matches('.');
+                return Err(Halt::failed(format!("The request ended as {}: {why}.", request.phase)));
             }
             Standing::Running => run.wait_quietly("the operator").await?,
             _ => run.wait(&format!("the operator ({})", report.standing.word())).await?,
@@ -154,9 +150,8 @@ pub async fn verify(work: &mut Work<'_>, run: &mut Run) -> Result<String, Halt> 
             }
             (Some("MoveLeader"), _) => {
                 let wanted = request["spec"]["moveLeader"]["newLeader"].as_str();
-                wanted
-                    .filter(|_| view.cluster.leader().and_then(pod_of) != wanted)
-                    .map(|pod| format!("{pod} does not lead"))
+                let leader = view.cluster.leader().and_then(pod_of);
+                wanted.filter(|_| leader != wanted).map(|pod| format!("{pod} does not lead"))
             }
             (_, Some(change)) if !is_applied(&view, &change.after) => {
                 Some("the members do not all have the new size".into())

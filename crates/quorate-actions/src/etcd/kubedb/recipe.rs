@@ -12,7 +12,7 @@ use super::spec::{CONTAINER, OpsSpec, replicas, size};
 use crate::Env;
 use crate::edit::Draft;
 use crate::etcd::link::{EtcdView, Link, pod_of};
-use crate::etcd::{capacity, changed_since, is_reversible_in_place, resized, shift_back};
+use crate::etcd::{capacity, changed_since, empty_recipe, is_reversible_in_place, resized, shift_back};
 use crate::request::{EtcdAction, Mode};
 
 /// Whether the members have this size, or are this many.
@@ -27,29 +27,25 @@ fn order(view: &EtcdView) -> String {
     let leader = view.cluster.leader().filter(|_| view.cluster.voters > 1).map(|leader| &leader.name);
     let followers: Vec<_> =
         view.pods.iter().map(|(pod, _)| &pod.name).filter(|name| Some(*name) != leader).cloned().collect();
-    format!(
-        "{}{}",
-        followers.join(", "),
-        leader.map(|name| format!(", then the leader {name} after a handover")).unwrap_or_default()
-    )
+    let last = leader.map(|name| format!(", then the leader {name} after a handover")).unwrap_or_default();
+    followers.join(", ") + &last
+}
+
+fn restart_effect(view: &EtcdView) -> String {
+    format!("The operator restarts one member at a time: {}.", order(view))
 }
 
 fn vertical(view: &EtcdView, change: Shift, in_place: bool) -> OpsSpec {
     let mode = if in_place { "InPlace" } else { "Restart" };
-    OpsSpec {
-        verb: "Scale",
-        kind: "VerticalScaling",
-        block: ("verticalScaling", json!({ "mode": mode, CONTAINER: { "resources": change.after } })),
-        diff: resources::differences(&change.before, &change.after),
-        change: Some(change),
-        effect: match in_place {
-            true => format!(
-                "Members keep running. The operator restarts those whose resize is Infeasible: {}.",
-                order(view)
-            ),
-            false => format!("The operator restarts one member at a time: {}.", order(view)),
-        },
-    }
+    let block = json!({ "mode": mode, CONTAINER: { "resources": change.after } });
+    let effect = match in_place {
+        true => {
+            format!("Members keep running. The operator restarts those whose resize is Infeasible: {}.", order(view))
+        }
+        false => restart_effect(view),
+    };
+    let diff = resources::differences(&change.before, &change.after);
+    OpsSpec { diff, change: Some(change), ..OpsSpec::new("Scale", "VerticalScaling", block, effect) }
 }
 
 fn horizontal(change: Shift) -> OpsSpec {
@@ -59,27 +55,17 @@ fn horizontal(change: Shift) -> OpsSpec {
         false => "New members join as learners, and vote once they have caught up.",
     };
     let even = if after % 2 == 0 { " An even number tolerates no more than the odd one below it." } else { "" };
+    let effect = format!("{how} With {} it can lose {}.{even}", count(after, "voter"), after.saturating_sub(1) / 2);
     OpsSpec {
-        verb: "Scale",
-        kind: "HorizontalScaling",
-        block: ("horizontalScaling", json!({ "replicas": after })),
         diff: Vec::from_iter((before != after).then(|| format!("replicas: {before} → {after}"))),
         change: Some(change),
-        effect: format!("{how} With {} it can lose {}.{even}", count(after, "voter"), after.saturating_sub(1) / 2),
+        ..OpsSpec::new("Scale", "HorizontalScaling", json!({ "replicas": after }), effect)
     }
 }
 
 pub async fn recipe(env: &Env, host: Host, database: &Value, action: &EtcdAction) -> Result<Recipe, Failure> {
     let link = &mut Link::open(env, Some(&host)).await?;
     let view = if matches!(action, EtcdAction::Restore(_)) { link.with_quotas() } else { link }.look().await?;
-    let plain = |verb, kind, block, effect: &str| OpsSpec {
-        verb,
-        kind,
-        block,
-        change: None,
-        diff: Vec::new(),
-        effect: effect.into(),
-    };
     let ask = match action {
         EtcdAction::Scale { size: wanted, .. } => match wanted.replicas {
             Some(after) => horizontal(Shift { before: replicas(database), after: after.into() }),
@@ -93,38 +79,21 @@ pub async fn recipe(env: &Env, host: Host, database: &Value, action: &EtcdAction
             let block = to.and_then(pod_of).map_or(json!({}), |pod| json!({ "newLeader": pod }));
             let from = view.cluster.leader().map_or("none", |leader| &leader.name);
             let diff = vec![format!("leader: {from} → {}", to.map_or("the operator's choice", |to| &to.name))];
-            OpsSpec {
-                diff,
-                ..plain(
-                    "Move the leader of",
-                    "MoveLeader",
-                    ("moveLeader", block),
-                    "Writes stall for the transfer, usually well under a second.",
-                )
-            }
+            let effect = "Writes stall for the transfer, usually well under a second.";
+            OpsSpec { diff, ..OpsSpec::new("Move the leader of", "MoveLeader", block, effect) }
         }
         EtcdAction::Restore(asked) => restore::restore(env.api()?, &host, &asked.from_backup).await?,
         EtcdAction::Recover { .. } => restore::recover(&view)?,
         EtcdAction::Defrag { .. } => {
             let effect = "Each member serves nothing during its turn, so it counts as down. At the end the operator disarms every alarm.";
             let diff = view.defragment_effect().into_iter().map(|(_, change)| change).collect();
-            OpsSpec { diff, ..plain("Defragment", "Defragment", ("defragment", json!({})), effect) }
+            OpsSpec { diff, ..OpsSpec::new("Defragment", "Defragment", json!({}), effect) }
         }
         EtcdAction::Compact { revision, .. } => {
             let block = revision.map_or(json!({}), |revision| json!({ "revision": revision }));
-            plain(
-                "Compact",
-                "Compact",
-                ("compact", block),
-                "History is dropped. Watchers that are behind must list again.",
-            )
+            OpsSpec::new("Compact", "Compact", block, "History is dropped. Watchers that are behind must list again.")
         }
-        _ => plain(
-            "Restart",
-            "Restart",
-            ("restart", json!({})),
-            &format!("The operator restarts one member at a time: {}.", order(&view)),
-        ),
+        _ => OpsSpec::new("Restart", "Restart", json!({}), restart_effect(&view)),
     };
     ask.recipe(env, host, database, &view).await
 }
@@ -156,10 +125,12 @@ impl OpsSpec {
         let name = format!("{}-{}-{:04x}", host.object.name, self.kind.to_lowercase(), fastrand::u16(..));
         // By default a request waits for a Ready database, and so could never fix a broken one.
         let apply = if decode::database(database).phase == "Ready" { "IfReady" } else { "Always" };
+        // Each type has its block, as `MoveLeader` has `moveLeader`.
+        let block_name = self.kind[..1].to_lowercase() + &self.kind[1..];
         let mut request = json!({
             "apiVersion": REQUESTS, "kind": "EtcdOpsRequest",
             "metadata": { "name": name, "namespace": host.namespace(), "annotations": { "quorate/who": env.gate.who } },
-            "spec": { "type": self.kind, "databaseRef": { "name": host.object.name }, "apply": apply, self.block.0: self.block.1 },
+            "spec": { "type": self.kind, "databaseRef": { "name": host.object.name }, "apply": apply, block_name: self.block },
         });
         if restore::is_rebuild(&request["spec"]["type"]) {
             let is_restore = self.kind == restore::RESTORE;
@@ -189,9 +160,6 @@ impl OpsSpec {
         blast_radius.extend(owned.owner_warning().filter(|_| self.change.is_some()));
         Ok(Recipe {
             title: format!("{} etcd {} through KubeDB", self.verb, host.key()),
-            target: host.object.to_string(),
-            confirm: host.object.name.clone(),
-            cluster: env.world().cluster_id(),
             steps,
             diff,
             blast_radius,
@@ -202,8 +170,7 @@ impl OpsSpec {
                 Some(_) => Undo::by("`undo` submits another request, for the size that it has now."),
                 None => Undo::none("No request can undo this one."),
             },
-            undoes: None,
-            job: Job::Request { host, change: self.change },
+            ..empty_recipe(env, Job::Request { host, change: self.change })
         })
     }
 }

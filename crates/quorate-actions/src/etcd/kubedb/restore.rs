@@ -6,13 +6,13 @@ use quorate_backends::json::items;
 use quorate_backends::kubernetes::Api;
 use quorate_core::analysis::quorum::Quorum;
 use quorate_core::model::text::{age, count, number};
-use quorate_core::model::{Failure, Guard, Host, Problem, Time};
+use quorate_core::model::{Failure, Guard, Host, Time};
 use serde_json::{Value, json};
 
 use super::backup::{repository, restorable};
 use super::spec::{OpsSpec, replicas};
-use crate::etcd::link::{EtcdView, Link, pod_of};
-use crate::etcd::{guards, handover};
+use crate::etcd::link::{EtcdView, Link, applied_index, pod_of};
+use crate::etcd::{guards, handover, no_data};
 use crate::request::FromBackup;
 use crate::run::{Halt, Run};
 use crate::{Env, invalid};
@@ -44,13 +44,7 @@ pub async fn restore(api: &Api, host: &Host, wanted: &FromBackup) -> Result<OpsS
     let found =
         api.object(&place).await?.ok_or_else(|| invalid(format!("there is no {place}"), "Name it in --repository."))?;
     let backup = restorable(api, &place).await?.into_iter().rfind(|backup| wanted.at.is_none_or(|at| backup.at <= at));
-    let none = || {
-        Failure::new(
-            Problem::NoData,
-            format!("{place} has no full backup that succeeded by then"),
-            "Give a later --at.",
-        )
-    };
+    let none = || no_data(format!("{place} has no full backup that succeeded by then"), "Give a later --at.");
     let backup = backup.ok_or_else(none)?;
     // Its own time, so that a backup that is made before the operator looks cannot take its place.
     let mut block = json!({ "fullDBRepository": { "name": place.name, "namespace": place.namespace }, "recoveryTimestamp": backup.at });
@@ -61,41 +55,23 @@ pub async fn restore(api: &Api, host: &Host, wanted: &FromBackup) -> Result<OpsS
         "Every write of the last {} is lost. The revision goes back, so restart its watchers.",
         age(backup.at, Time::now())
     );
-    Ok(OpsSpec {
-        verb: "Restore",
-        kind: RESTORE,
-        block: ("restore", block),
-        change: None,
-        diff: vec![format!("data: that of the Snapshot {} ({})", backup.name, backup.at)],
-        effect: format!("{lost} {DESTROYS}"),
-    })
+    let diff = vec![format!("data: that of the Snapshot {} ({})", backup.name, backup.at)];
+    Ok(OpsSpec { diff, ..OpsSpec::new("Restore", RESTORE, block, format!("{lost} {DESTROYS}")) })
 }
 
 fn survivor(view: &EtcdView) -> Option<&str> {
-    let answering = view.voters().filter_map(|member| Some((member.status.as_ref()?.applied_index, pod_of(member)?)));
+    let answering = view.voters().filter_map(|member| Some((applied_index(member)?, pod_of(member)?)));
     answering.max().map(|(_, pod)| pod)
 }
 
 pub fn recover(view: &EtcdView) -> Result<OpsSpec, Failure> {
-    let none = || {
-        Failure::new(
-            Problem::NoData,
-            "no member answers, so none is known to have usable data",
-            "Use `etcd restore --kubedb`.",
-        )
-    };
+    let none = || no_data("no member answers, so none is known to have usable data", "Use `etcd restore --kubedb`.");
     let pod = survivor(view).ok_or_else(none)?;
-    Ok(OpsSpec {
-        verb: "Recover",
-        kind: RECOVER,
-        // What is typed to run the plan is the confirmation that the operator asks for.
-        block: ("recoverFromQuorumLoss", json!({ "member": pod, "confirmMember": pod })),
-        change: None,
-        diff: vec![format!("data: that of {pod}, the furthest along of those that answer")],
-        effect: format!(
-            "Writes that {pod} had not applied are lost. First try to bring the other pods back. {DESTROYS}"
-        ),
-    })
+    // What is typed to run the plan is the confirmation that the operator asks for.
+    let block = json!({ "member": pod, "confirmMember": pod });
+    let diff = vec![format!("data: that of {pod}, the furthest along of those that answer")];
+    let lost = format!("Writes that {pod} had not applied are lost. First try to bring the other pods back.");
+    Ok(OpsSpec { diff, ..OpsSpec::new("Recover", RECOVER, block, format!("{lost} {DESTROYS}")) })
 }
 
 pub fn guards(request: &Value, database: &Value, view: &EtcdView) -> Vec<Guard> {
@@ -118,7 +94,7 @@ pub fn guards(request: &Value, database: &Value, view: &EtcdView) -> Vec<Guard> 
         ),
         Quorum::Lost => Guard::pass("quorum", "Quorum is lost, and the operator agrees."),
     };
-    let progress = |pod: Option<&str>| Some(view.member(pod?)?.status.as_ref()?.applied_index);
+    let progress = |pod: Option<&str>| applied_index(view.member(pod?)?);
     let unchanged = match progress(chosen) >= progress(survivor(view)) || view.cluster.quorum == Quorum::Held {
         true => Guard::pass("unchanged", "The survivor is still the furthest along."),
         false => Guard::fail("unchanged", "Another member is the furthest along now."),

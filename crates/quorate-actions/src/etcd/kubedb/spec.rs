@@ -11,10 +11,16 @@ pub const CONTAINER: &str = "etcd";
 pub struct OpsSpec {
     pub verb: &'static str,
     pub kind: &'static str,
-    pub block: (&'static str, Value),
+    pub block: Value,
     pub change: Option<Shift>,
     pub diff: Vec<String>,
     pub effect: String,
+}
+
+impl OpsSpec {
+    pub fn new(verb: &'static str, kind: &'static str, block: Value, effect: impl Into<String>) -> Self {
+        Self { verb, kind, block, change: None, diff: Vec::new(), effect: effect.into() }
+    }
 }
 
 pub fn replicas(database: &Value) -> Value {

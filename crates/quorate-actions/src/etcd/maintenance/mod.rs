@@ -7,7 +7,7 @@ pub use recipes::{recipe, reversal};
 
 use quorate_core::analysis::quorum::{EtcdMember, MemberState};
 use quorate_core::model::text::bytes;
-use quorate_core::model::{Failure, Guard, Job, NOSPACE, Op, Outcome};
+use quorate_core::model::{Failure, Guard, Job, NOSPACE, Op};
 
 use super::link::EtcdView;
 use super::{guards, handover, kubedb};
@@ -142,13 +142,8 @@ pub async fn perform(work: &mut Work<'_>, op: &Op, run: &mut Run) -> Result<Stri
             };
             run.confirm(&[guards::after_removal(&view, &[target]), dead(Some(target))])?;
             let mut admin = link.admin(leader).await?;
-            match admin
-                .remove_member(
-                    &run.permit(format!("remove the member {}", target.name))?,
-                    target.id.unwrap_or_default(),
-                )
-                .await
-            {
+            let permit = run.permit(format!("remove the member {}", target.name))?;
+            match admin.remove_member(&permit, target.id.unwrap_or_default()).await {
                 // etcd wants the others to have been connected for 5 s.
                 Err(why) if why.detail.contains("unhealthy cluster") && run.waited() < SETTLE_TIMEOUT => {
                     tokio::time::sleep(std::time::Duration::from_secs(1)).await;
@@ -158,7 +153,7 @@ pub async fn perform(work: &mut Work<'_>, op: &Op, run: &mut Run) -> Result<Stri
                 _ => run.wait("the member list to change").await?,
             }
         },
-        _ => Err(Halt(Outcome::Failed, "This step is not one of etcd's.".into())),
+        _ => Err(Halt::failed("This step is not one of etcd's.")),
     }
 }
 

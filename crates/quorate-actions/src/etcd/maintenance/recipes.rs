@@ -2,10 +2,10 @@
 
 use quorate_backends::etcd::TEST_KEY;
 use quorate_core::analysis::quorum::EtcdMember;
-use quorate_core::model::text::names;
-use quorate_core::model::{Failure, Host, Job, NOSPACE, Op, Problem, Recipe, Step, Undo};
+use quorate_core::model::{Failure, Host, Job, NOSPACE, Op, Recipe, Step, Undo};
 
 use crate::etcd::link::{EtcdView, Link, id_of};
+use crate::etcd::{empty_recipe, guards, no_data};
 use crate::request::EtcdAction;
 use crate::{Env, invalid};
 
@@ -13,20 +13,8 @@ use crate::{Env, invalid};
 async fn blank(env: &Env, host: Option<Host>) -> Result<(Recipe, EtcdView), Failure> {
     let view = Link::open(env, host.as_ref()).await?.look().await?;
     view.silence().map_or(Ok(()), Err)?;
-    let [title, target, confirm] = crate::etcd::naming(host.as_ref());
-    let recipe = Recipe {
-        title,
-        target,
-        confirm,
-        cluster: env.world().cluster_id(),
-        job: Job::Upkeep { host, cluster_id: view.id() },
-        steps: Vec::new(),
-        diff: Vec::new(),
-        blast_radius: Vec::new(),
-        undo: Undo::none("No key or value changes, so there is nothing to undo."),
-        undoes: None,
-    };
-    Ok((recipe, view))
+    let undo = Undo::none("No key or value changes, so there is nothing to undo.");
+    Ok((Recipe { undo, ..empty_recipe(env, Job::Upkeep { host, cluster_id: view.id() }) }, view))
 }
 
 pub async fn recipe(env: &Env, host: Option<Host>, action: &EtcdAction) -> Result<Recipe, Failure> {
@@ -75,7 +63,7 @@ pub async fn reversal(env: &Env, original: &Recipe) -> Result<Recipe, Failure> {
     let (mut recipe, view) = blank(env, original.job.host().cloned()).await?;
     if let Some(leader) = view.cluster.leader().filter(|leader| ![from, to].contains(&&id_of(leader))) {
         let detail = format!("leadership has moved on since that run, to {}", leader.name);
-        return Err(Failure::new(Problem::NoData, detail, "Use `etcd move-leader --to NAME`."));
+        return Err(no_data(detail, "Use `etcd move-leader --to NAME`."));
     }
     move_leader(&mut recipe, &view, view.find(from)?);
     Ok(Recipe { job: original.job.clone(), ..recipe })
@@ -109,18 +97,15 @@ fn compact(recipe: &mut Recipe, view: &EtcdView, wanted: Option<i64>) -> Result<
 fn defragment(recipe: &mut Recipe, view: &EtcdView) {
     for (member, change) in view.defragment_effect() {
         let role = if member.leads && view.cluster.voters > 1 { ", the leader, after a handover" } else { "" };
-        recipe
-            .steps
-            .push(Step::new(format!("Defragment {}{role}", member.name), Op::Defragment { member: id_of(member) }));
+        let op = Op::Defragment { member: id_of(member) };
+        recipe.steps.push(Step::new(format!("Defragment {}{role}", member.name), op));
         recipe.diff.push(change);
     }
     recipe.blast_radius.push(
         "Each member serves nothing during its turn, so it counts as down. It needs free disk of about its size in use.".into(),
     );
-    let left_out: Vec<_> =
-        view.cluster.members.iter().filter(|m| m.id.is_some() && (m.learner || m.status.is_none())).collect();
-    let left_out: Vec<_> = left_out.iter().map(|member| format!("{} ({})", member.name, member.state_word())).collect();
-    recipe.blast_radius.extend((!left_out.is_empty()).then(|| format!("Left out: {}.", names(&left_out, 5))));
+    let left_out = || view.cluster.members.iter().filter(|m| m.id.is_some() && (m.learner || m.status.is_none()));
+    recipe.blast_radius.extend(left_out().next().map(|_| format!("Left out: {}.", guards::states(left_out()))));
 }
 
 fn remove(recipe: &mut Recipe, member: &EtcdMember) {

@@ -166,11 +166,10 @@ impl Commands<'_> {
     fn start_etcd(&self, etcd: &EtcdSetup) -> Vec<String> {
         match &etcd.runner {
             Runner::Pod(pod) => vec![self.start(pod, &pod.file)],
-            Runner::Service { unit, enabled } => enabled
-                .then(|| format!("systemctl enable {}", word(unit)))
-                .into_iter()
-                .chain([self.revive(etcd)])
-                .collect(),
+            Runner::Service { unit, enabled: true } => {
+                vec![format!("systemctl enable {}", word(unit)), self.revive(etcd)]
+            }
+            Runner::Service { .. } => vec![self.revive(etcd)],
         }
     }
 
@@ -189,12 +188,9 @@ impl Commands<'_> {
             (Task::StartControllers, _) => machine.controllers.iter().map(start).collect(),
             (Task::RestartKubelet, _) => vec!["systemctl restart kubelet".into()],
             (Task::Finish, etcd) => {
-                let scratch =
-                    |etcd| ["snapshot.db", "restoring", "restored"].map(|name| self.work(etcd, name)).join(" ");
-                claim
-                    .chain(etcd.iter().map(|etcd| format!("rm -rf {}", scratch(etcd))))
-                    .chain([self.touch(DONE)])
-                    .collect()
+                let scratch = |etcd| ["snapshot.db", "restoring", "restored"].map(|name| self.work(etcd, name));
+                let remove = etcd.iter().map(|etcd| format!("rm -rf {}", scratch(etcd).join(" ")));
+                claim.chain(remove).chain([self.touch(DONE)]).collect()
             }
             (_, None) | (Task::Join, _) => Vec::new(),
             (Task::Stage, Some(etcd)) => self.stage(etcd, rebuild),

@@ -1,6 +1,7 @@
 //! The guards that keep two clusters from ever running. None can be overridden: a host is fenced by name instead.
 
 use futures::future::join_all;
+use quorate_backends::host::State;
 use quorate_core::model::text::names;
 use quorate_core::model::{Guard, Machine, Rebuild, Task};
 
@@ -8,6 +9,7 @@ use super::States;
 use super::commands::{DONE, SET_ASIDE};
 use super::survey::host;
 use crate::Env;
+use crate::etcd::guards::fail_on;
 
 fn how_to_fence(missing: &[&String]) -> String {
     let all: Vec<_> = missing.iter().map(|name| name.as_str()).collect();
@@ -27,16 +29,12 @@ pub async fn hosts<'a>(
         match state {
             Ok(state) if state.hostname == machine.hostname => states.push((machine, state)),
             Ok(state) => {
-                guard = Some(Guard::fail(
-                    "hosts",
-                    format!("{} is now {}, not {}.", machine.host, state.hostname, machine.hostname),
-                ))
+                let detail = format!("{} is now {}, not {}.", machine.host, state.hostname, machine.hostname);
+                guard = Some(Guard::fail("hosts", detail));
             }
             Err(why) => {
-                guard = Some({
-                    let fence = if why.problem.is_absence() { String::new() } else { how_to_fence(&[&machine.host]) };
-                    Guard::unknown("hosts", format!("{why} {fence}").trim_end())
-                })
+                let fence = if why.problem.is_absence() { String::new() } else { how_to_fence(&[&machine.host]) };
+                guard = Some(Guard::unknown("hosts", format!("{why} {fence}").trim_end()));
             }
         }
     }
@@ -65,7 +63,7 @@ fn stray(rebuild: &Rebuild, states: &States) -> Option<Guard> {
 
 /// A run that has ended on a host, or that a later restore has overtaken, must not touch what runs there now.
 pub fn current(rebuild: &Rebuild, states: &States, task: Option<Task>) -> Option<Guard> {
-    let why = |(machine, state): &(&Machine, quorate_backends::host::State)| {
+    let why = |(machine, state): &(&Machine, State)| {
         let later = state.restores.keys().find(|token| **token > rebuild.token && !state.open_runs.contains(*token));
         let ended = (state.marks.contains(DONE) && task != Some(Task::Finish)).then(|| "this run has ended".into());
         let why: String = ended
@@ -76,11 +74,8 @@ pub fn current(rebuild: &Rebuild, states: &States, task: Option<Task>) -> Option
 }
 
 fn alive_though_fenced(env: &Env, rebuild: &Rebuild) -> Option<Guard> {
-    let fenced = rebuild
-        .machines
-        .iter()
-        .filter(|it| rebuild.is_fenced(it))
-        .filter_map(|it| Some((&it.host, &it.etcd.as_ref()?.client_url)));
+    let fenced = rebuild.machines.iter().filter(|it| rebuild.is_fenced(it));
+    let fenced = fenced.filter_map(|it| Some((&it.host, &it.etcd.as_ref()?.client_url)));
     let absent = rebuild.absent.iter().flat_map(|it| it.client_urls.iter().map(|url| (&it.name, url)));
     let round = env.world().etcd.value?;
     let answers = |url: &String| round.endpoints.iter().any(|report| report.url == *url && report.status.is_ok());
@@ -96,16 +91,10 @@ pub fn alone(rebuild: &Rebuild, states: &States) -> Guard {
         |token: &String| states.iter().any(|(_, it)| it.restores.contains_key(token) && !it.open_runs.contains(token));
     let is_other = |token: &&String| **token != rebuild.token && !has_ended(token);
     let other = states.iter().find_map(|(machine, state)| Some((machine, state.open_runs.iter().find(is_other)?)));
-    match other {
-        None => Guard::pass("alone", "No other run has begun on these hosts."),
-        Some((machine, token)) => Guard::fail(
-            "alone",
-            format!(
-                "Another run began on {} and has not ended. Anyone can `resume` or `undo` it. If it is resolved: touch {}/{token}/done",
-                machine.host, machine.folder
-            ),
-        ),
-    }
+    let fault = other.map(|(Machine { host, folder, .. }, token)| {
+        format!("Another run began on {host} and has not ended. Anyone can `resume` or `undo` it. If it is resolved: touch {folder}/{token}/done")
+    });
+    fail_on("alone", fault, "No other run has begun on these hosts.")
 }
 
 /// Before data is moved, nothing may run on it. Before a member starts, nothing of the other cluster may run.
@@ -121,11 +110,7 @@ pub fn stopped(rebuild: &Rebuild, states: &States, task: Task, own: &Machine) ->
         let etcd = etcd.filter(|_| task != Task::StopEtcd);
         signs.extend(etcd.or(wrong_data).or(api).map(|sign| format!("On {}, {sign}.", machine.host)));
     }
-    match signs.is_empty() {
-        true => Guard::pass("stopped", "Nothing of the other cluster has a process, a port or a manifest."),
-        false => Guard::fail("stopped", signs.join(" ")),
-    }
-    .absolute()
+    fail_on("stopped", signs, "Nothing of the other cluster has a process, a port or a manifest.").absolute()
 }
 
 /// Founders that were fenced after the data was made still count as members.

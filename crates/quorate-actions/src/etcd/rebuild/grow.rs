@@ -1,20 +1,21 @@
 //! The new cluster as its members show it, and its growth by one learner.
 
-use quorate_backends::etcd::Address;
+use quorate_backends::etcd::Peer;
 use quorate_backends::host::Manifest;
-use quorate_core::analysis::quorum::Quorum;
+use quorate_backends::registry::Store;
 use quorate_core::model::text::{count, number};
 use quorate_core::model::{CORRUPT, Failure, Rebuild, Runner};
 
 use super::on_host::OnHost;
+use super::survey::{Data, host};
 use crate::Env;
 use crate::etcd::handover::{await_quorum, look};
-use crate::etcd::link::Link;
+use crate::etcd::link::{Link, client_addresses};
 use crate::run::{Halt, Run};
 
 /// It remembers nothing of the cluster that was there before.
 pub fn link(env: &Env, rebuild: &Rebuild) -> Result<Link, Failure> {
-    Link::at(env, rebuild.members().filter_map(|(_, etcd)| Address::parse(&etcd.client_url, true).ok()).collect())
+    Link::at(env, client_addresses(rebuild.present()))
 }
 
 pub async fn check(env: &Env, rebuild: &Rebuild, run: &mut Run) -> Result<String, Halt> {
@@ -23,10 +24,10 @@ pub async fn check(env: &Env, rebuild: &Rebuild, run: &mut Run) -> Result<String
         let view = look(&mut link, run).await?;
         match rebuild.founding_members().find(|(_, etcd)| !view.is_well(&etcd.name)) {
             _ if view.split => return Err(Halt::failed("The members answer as more than one cluster. Roll back.")),
-            None if view.cluster.quorum == Quorum::Held && view.cluster.leader().is_some() => break view,
+            None if view.has_quorum_and_leader() => break view,
             None => run.wait("a leader").await?,
             Some((machine, _)) => {
-                super::survey::host(env, &machine.host)?.verdict().await?;
+                host(env, &machine.host)?.verdict().await?;
                 run.wait(&format!("etcd on {} to serve", machine.host)).await?
             }
         }
@@ -34,7 +35,7 @@ pub async fn check(env: &Env, rebuild: &Rebuild, run: &mut Run) -> Result<String
     let leader = view.leader()?;
     let reader = link.reader(leader).await?;
     let revision = reader.newest_revision().await?;
-    let data = super::survey::Data::of(&quorate_backends::registry::Store::Etcd(reader.into())).await?;
+    let data = Data::of(&Store::Etcd(reader.into())).await?;
     if rebuild.expected.revision == 0 {
         // It was not known when the plan was made, and a later restore has to pass it.
         for (machine, _) in rebuild.founding_members() {
@@ -57,12 +58,8 @@ pub async fn check(env: &Env, rebuild: &Rebuild, run: &mut Run) -> Result<String
             format!("{}, which is not as planned", count(nodes, "Node"))
         }
         () => {
-            return Ok(format!(
-                "{} leads at revision {}, with {}",
-                leader.name,
-                number(revision as usize),
-                count(nodes, "Node")
-            ));
+            let (revision, nodes) = (number(revision as usize), count(nodes, "Node"));
+            return Ok(format!("{} leads at revision {revision}, with {nodes}", leader.name));
         }
     };
     Err(Halt::failed(format!("The new etcd has {wrong}. No API server was started: roll back.")))
@@ -82,9 +79,7 @@ pub async fn join(on: &OnHost<'_>, rebuild: &Rebuild, run: &mut Run) -> Result<(
             Some(own) if !own.learner && view.is_well(&etcd.name) => return Ok(()),
             Some(own) if !own.learner => None,
             Some(_) if !state.manifests.contains(&pod.file) => {
-                let name = |peer: &quorate_backends::etcd::Peer| {
-                    if peer.url == etcd.peer_url { etcd.name.clone() } else { peer.name.clone() }
-                };
+                let name = |peer: &Peer| if peer.url == etcd.peer_url { etcd.name.clone() } else { peer.name.clone() };
                 let cluster: Vec<_> = peers.iter().map(|peer| format!("{}={}", name(peer), peer.url)).collect();
                 let parked = on.commands.parked(&pod.file);
                 let manifest = on.host.files(&[&parked]).await?.get(&parked).and_then(|text| Manifest::parse(text));
@@ -100,22 +95,18 @@ pub async fn join(on: &OnHost<'_>, rebuild: &Rebuild, run: &mut Run) -> Result<(
             Some(_) => None,
             // etcd takes one learner at a time, and this one is of a host that was fenced since.
             None => match peers.iter().find(|peer| peer.learner) {
-                Some(other) => admin
-                    .remove_member(&run.permit(format!("remove the learner at {}", other.url))?, other.id)
-                    .await
-                    .err(),
-                None => admin
-                    .add_learner(&run.permit(format!("add {} as a learner", etcd.name))?, &etcd.peer_url)
-                    .await
-                    .err(),
+                Some(other) => {
+                    let permit = run.permit(format!("remove the learner at {}", other.url))?;
+                    admin.remove_member(&permit, other.id).await.err()
+                }
+                None => {
+                    let permit = run.permit(format!("add {} as a learner", etcd.name))?;
+                    admin.add_learner(&permit, &etcd.peer_url).await.err()
+                }
             },
         };
         // etcd refuses both for a few seconds after the last change.
-        run.wait(&format!(
-            "{} to join{}",
-            etcd.name,
-            refusal.map(|why| format!(": {}", why.detail)).unwrap_or_default()
-        ))
-        .await?;
+        let why = refusal.map(|why| format!(": {}", why.detail)).unwrap_or_default();
+        run.wait(&format!("{} to join{why}", etcd.name)).await?;
     }
 }

@@ -17,14 +17,13 @@ pub mod survey;
 
 use std::time::Duration;
 
-use quorate_backends::etcd::Address;
 use quorate_backends::host::State;
 use quorate_backends::snapshot::{self, Opened};
-use quorate_core::analysis::quorum::Quorum;
 use quorate_core::model::{Failure, Guard, Machine, ObjectEdit, Op, Problem, Rebuild, Source, Task};
 
 use super::handover::{await_quorum, look, read_back};
-use super::link::Link;
+use super::link::{Link, client_addresses};
+use super::{foreign_step, guards, no_data};
 use crate::run::{Halt, Run};
 use crate::work::{Assessment, Work};
 use crate::{Env, edit};
@@ -48,11 +47,8 @@ async fn planned_snapshot(work: &mut Work<'_>, rebuild: &Rebuild) -> Result<Opti
         None => open(file).await?,
     };
     if (&opened.sha256, opened.bytes, opened.facts.revision) != (sha256, *bytes, rebuild.expected.revision) {
-        return Err(Failure::new(
-            Problem::NoData,
-            format!("{file} is no longer the snapshot that was planned with"),
-            "Put it back, or roll back.",
-        ));
+        let detail = format!("{file} is no longer the snapshot that was planned with");
+        return Err(no_data(detail, "Put it back, or roll back."));
     }
     Ok(Some(work.snapshot.insert(opened).clone()))
 }
@@ -93,9 +89,8 @@ pub async fn assess(
     found.guards.extend([hosts, fencing::alone(rebuild, &states)]);
     found.warnings.extend(no_api_server(rebuild));
     found.guards.extend(fencing::enough(rebuild).filter(|_| !is_past_etcd));
-    let write_conflict =
-        progress::direction(rebuild, &states).or_else(|| fencing::current(rebuild, &states, op.task()));
-    if let Some(guard) = write_conflict {
+    let overtaken = progress::direction(rebuild, &states).or_else(|| fencing::current(rebuild, &states, op.task()));
+    if let Some(guard) = overtaken {
         return Ok(Assessment { in_effect, guards: vec![guard], ..Assessment::default() });
     }
     found.guards.extend(record::rival(work, &states).await);
@@ -111,14 +106,12 @@ pub async fn assess(
             let view = grow::link(env, rebuild)?.look().await?;
             let is_new =
                 states.iter().all(|(it, state)| it.etcd.is_none() || state.marks.contains(commands::SET_ASIDE));
-            found.guards.extend([super::guards::held(&view), super::guards::identity(&view, None)]);
-            found.guards.extend((!is_new).then(|| {
-                Guard::fail(
-                    "stopped",
-                    format!("A host still has the old data, so {} cannot continue. Fence that host.", own.host),
-                )
-                .absolute()
-            }));
+            found.guards.extend([guards::held(&view), guards::identity(&view, None)]);
+            if !is_new {
+                let detail =
+                    format!("A host still has the old data, so {} cannot continue. Fence that host.", own.host);
+                found.guards.push(Guard::fail("stopped", detail).absolute());
+            }
         }
         // It ends the run on the host, after which nothing can be put right.
         (Some(Task::Finish), _) => {
@@ -205,10 +198,9 @@ pub async fn perform(work: &mut Work<'_>, rebuild: &Rebuild, op: &Op, run: &mut 
         Op::CheckEtcd => return grow::check(env, rebuild, run).await,
         Op::CreateKey { key, value } => return create_key(env, rebuild, key, value, run).await,
         Op::Edit(change) => return calm(env, change, run).await,
-        Op::OnHost { host, task } => (rebuild.machine(host), *task),
-        _ => (None, Task::Finish),
+        Op::OnHost { host, task } => (rebuild.machine(host).ok_or_else(foreign_step)?, *task),
+        _ => return Err(foreign_step()),
     };
-    let machine = machine.ok_or_else(|| Halt::failed("This step belongs to another kind of action."))?;
     if rebuild.is_fenced(machine) {
         return Ok(format!("{} is fenced, so it is skipped", machine.host));
     }
@@ -226,7 +218,7 @@ async fn settled(
 ) -> Result<(bool, String), Halt> {
     loop {
         let view = look(link, run).await?;
-        let is_held = view.cluster.quorum == Quorum::Held && view.cluster.leader().is_some();
+        let is_held = view.has_quorum_and_leader();
         let are_back = started.iter().filter_map(|it| it.etcd.as_ref()).all(|etcd| view.is_well(&etcd.name));
         if (is_held && are_back) || !expects_quorum || run.waited() > QUORUM_TIMEOUT.min(run.step_timeout / 2) {
             return Ok((is_held, read_back(&view)));
@@ -257,17 +249,18 @@ pub async fn verify(env: &Env, rebuild: &Rebuild, run: &mut Run) -> Result<Strin
     }
 }
 
+pub fn open_run(machine: &Machine, state: &State) -> Option<String> {
+    state.open_runs.first().map(|token| format!("The run {token} began on {} and has not ended.", machine.host))
+}
+
 pub async fn assess_revival(env: &Env, machines: &[Machine]) -> Result<Assessment, Failure> {
-    let mut guards = Vec::new();
+    let mut fault = None;
     for machine in machines {
         let state = survey::host(env, &machine.host)?.state(machine, "none").await?;
         // A member that a restore has stopped must stay so.
-        guards.extend(state.open_runs.first().map(|token| {
-            Guard::fail("alone", format!("The run {token} began on {} and has not ended.", machine.host))
-        }));
+        fault = fault.or(open_run(machine, &state));
     }
-    guards.truncate(1);
-    Ok(Assessment { guards, ..Assessment::default() })
+    Ok(Assessment { guards: Vec::from_iter(fault.map(|why| Guard::fail("alone", why))), ..Assessment::default() })
 }
 
 pub async fn revive(env: &Env, machines: &[Machine], op: &Op, run: &mut Run) -> Result<String, Halt> {
@@ -280,8 +273,7 @@ pub async fn revive(env: &Env, machines: &[Machine], op: &Op, run: &mut Run) -> 
 }
 
 pub async fn verify_revival(env: &Env, machines: &[Machine], run: &mut Run) -> Result<String, Halt> {
-    let urls = machines.iter().filter_map(|machine| Address::parse(&machine.etcd.as_ref()?.client_url, true).ok());
-    match settled(&mut Link::at(env, urls.collect())?, true, machines, run).await? {
+    match settled(&mut Link::at(env, client_addresses(machines))?, true, machines, run).await? {
         (true, state) => Ok(state),
         (false, state) => Err(Halt::failed(format!(
             "Quorum has not returned: {state} The Logs pane may say why. `etcd recover --rebuild` makes a new cluster from a survivor."

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use quorate_backends::host::{Host, State};
+use quorate_backends::host::{Change, Host, State};
 use quorate_core::model::{Machine, StaticPod};
 
 use super::commands::Commands;
@@ -23,19 +23,13 @@ impl<'a> OnHost<'a> {
         Ok(Self { env, host: host(env, &machine.host)?, commands: Commands { token, machine } })
     }
 
-    pub async fn begin(
-        &self,
-        what: &str,
-        commands: &[String],
-        run: &mut Run,
-    ) -> Result<quorate_backends::host::Change, Halt> {
+    pub async fn begin(&self, what: &str, commands: &[String], run: &mut Run) -> Result<Change, Halt> {
         let machine = self.commands.machine;
         let permit = run.permit(format!("{what} on {}", machine.host))?;
         // An etcd host may have no kubeadm folder.
-        let lock = if machine.pods().next().is_some() {
-            &machine.folder
-        } else {
-            machine.etcd.as_ref().map_or(&machine.folder, |it| &it.data)
+        let lock = match &machine.etcd {
+            Some(etcd) if machine.pods().next().is_none() => &etcd.data,
+            _ => &machine.folder,
         };
         Ok(self.host.change(&permit, lock, commands).await?)
     }

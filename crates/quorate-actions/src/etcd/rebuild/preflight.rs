@@ -6,19 +6,22 @@ use quorate_backends::snapshot::Opened;
 use quorate_backends::snapshot::side::certificate_names;
 use quorate_core::analysis::quorum::{EtcdMember, Quorum, needed};
 use quorate_core::model::text::{bytes, hex, names, shell_word};
-use quorate_core::model::{CORRUPT, Failure, Guard, Machine, NOSPACE, Offer, Rebuild, Runner, Source, Time, Version};
+use quorate_core::model::{
+    ApiSetup, CORRUPT, Failure, Guard, Machine, NOSPACE, Offer, Rebuild, Source, Time, Version, tag_version,
+};
 use x509_parser::pem::Pem;
 
-use super::survey::{Live, host};
+use super::survey::{Live, etcd_pod, host};
 use super::{States, saved_manifests};
 use crate::Env;
+use crate::etcd::guards::{corrupt, fail_on};
 use crate::work::Assessment;
 
 /// A new member's log is made in two pieces of 64 MB.
 const LOG_BYTES: u64 = 128 << 20;
 
-fn all_of(name: &'static str, faults: Vec<String>, fine: impl AsRef<str>) -> Guard {
-    if faults.is_empty() { Guard::pass(name, fine) } else { Guard::fail(name, faults.join(" ")) }
+fn api_servers(rebuild: &Rebuild) -> impl Iterator<Item = (&Machine, &ApiSetup)> {
+    rebuild.present().filter_map(|machine| Some((machine, machine.api_server.as_ref()?)))
 }
 
 pub async fn check(
@@ -37,18 +40,19 @@ pub async fn check(
                 found.guards.push(saved_manifests::compare(env, rebuild, opened).await?.guard());
             }
             found.first = offer;
-            found.warnings.extend(
-                opened
-                    .alarms
-                    .contains(&NOSPACE)
-                    .then(|| "The snapshot carries the NOSPACE alarm. Run `etcd reclaim` afterwards.".into()),
-            );
-            let is_stale = opened.side.as_ref().is_some_and(|side| side.possibly_stale);
-            found
-                .warnings
-                .extend(is_stale.then(|| "The snapshot was saved without quorum, so it is possibly stale.".into()));
+            if opened.alarms.contains(&NOSPACE) {
+                found.warnings.push("The snapshot carries the NOSPACE alarm. Run `etcd reclaim` afterwards.".into());
+            }
+            if opened.side.as_ref().is_some_and(|side| side.possibly_stale) {
+                found.warnings.push("The snapshot was saved without quorum, so it is possibly stale.".into());
+            }
         }
-        None => found.guards.extend(lost(rebuild, states, &live)),
+        None => {
+            found.guards.push(quorum_is_lost(rebuild, states, &live));
+            // If no member answers, the alarm is looked for once the new cluster runs.
+            let answering = live.view.iter().filter(|view| view.silence().is_none());
+            found.guards.extend(answering.map(|view| corrupt(&view.cluster)));
+        }
     }
     // A healthy cluster would look lost, and the new one could not be verified.
     found.guards.extend(live.refusal().map(|why| Guard::unread("credentials", &why)));
@@ -87,15 +91,6 @@ fn quorum_is_lost(rebuild: &Rebuild, states: &States, live: &Live) -> Guard {
             format!("etcd may still have quorum: nothing shows that {} cannot serve. Check there.", names(&left, 7)),
         ),
     }
-}
-
-/// If no member answers, the alarm is looked for once the new cluster runs.
-fn lost(rebuild: &Rebuild, states: &States, live: &Live) -> Vec<Guard> {
-    let answering = live.view.iter().filter(|view| view.silence().is_none());
-    [quorum_is_lost(rebuild, states, live)]
-        .into_iter()
-        .chain(answering.map(|view| crate::etcd::guards::corrupt(&view.cluster)))
-        .collect()
 }
 
 fn snapshot(opened: &Opened) -> Guard {
@@ -181,50 +176,39 @@ async fn version(rebuild: &Rebuild, opened: &Opened) -> Result<(Guard, Option<Of
         let texts: Option<Vec<_>> = machine.pods().map(|pod| saved_manifests::text(opened, machine, pod)).collect();
         Manifest::parse(texts?.last()?)?.version()
     };
-    let servers = || rebuild.present().filter_map(|machine| Some((machine, machine.api_server.as_ref()?)));
     let mut faults = Vec::new();
-    for (machine, api) in servers() {
-        let version = if rebuild.uses_saved_manifests {
-            saved(machine)
-        } else {
-            quorate_core::model::tag_version(&api.pod.image)
-        };
+    for (machine, api) in api_servers(rebuild) {
+        let host = &machine.host;
+        let version = if rebuild.uses_saved_manifests { saved(machine) } else { tag_version(&api.pod.image) };
         faults.extend((!fits(&version)).then(|| match version {
-            None if rebuild.uses_saved_manifests => format!(
-                "The snapshot was not saved with {} in --ssh, so its manifests are not in the side file.",
-                machine.host
-            ),
-            version => format!("{} would run {}.", machine.host, version.as_deref().unwrap_or("an unknown version")),
+            None if rebuild.uses_saved_manifests => {
+                format!("The snapshot was not saved with {host} in --ssh, so its manifests are not in the side file.")
+            }
+            version => format!("{host} would run {}.", version.as_deref().unwrap_or("an unknown version")),
         }));
     }
     if faults.is_empty() {
-        return Ok((
-            Guard::pass("version", format!("Every API server will run the release that wrote it, {wanted}.")),
-            None,
-        ));
+        let fine = format!("Every API server will run the release that wrote it, {wanted}.");
+        return Ok((Guard::pass("version", fine), None));
     }
-    let (Source::Snapshot { file, .. }, true) = (&rebuild.source, servers().all(|(machine, _)| fits(&saved(machine))))
-    else {
+    let fail =
+        |remedy: &str| Guard::fail("version", format!("The snapshot is of {wanted}. {} {remedy}", faults.join(" ")));
+    let saved_ones_fit = api_servers(rebuild).all(|(machine, _)| fits(&saved(machine)));
+    let (Source::Snapshot { file, .. }, true) = (&rebuild.source, saved_ones_fit) else {
         let files = |it: &Machine| {
             it.pods().map(|pod| shell_word(&format!("{}/manifests/{}", it.folder, pod.file))).collect::<Vec<_>>()
         };
-        let files = servers().next().map(|(machine, _)| files(machine).join(" ")).unwrap_or_default();
+        let files = api_servers(rebuild).next().map(|(machine, _)| files(machine).join(" ")).unwrap_or_default();
         let remedy = format!("On each, as root: sed -i -E 's/(image: .*:)v[0-9][^ ]*/\\1{wanted}/' {files}");
-        return Ok((
-            Guard::fail("version", format!("The snapshot is of {wanted}. {} {remedy}", faults.join(" "))),
-            None,
-        ));
+        return Ok((fail(&remedy), None));
     };
     let mut words = vec!["etcd".to_owned(), "restore".into(), file.clone(), "--saved-manifests".into()];
     words.extend((!rebuild.fenced.is_empty()).then(|| format!("--fenced={}", rebuild.fenced.join(","))));
     words.extend(
         (rebuild.founders.len() < rebuild.members().count()).then(|| format!("--onto={}", rebuild.founders.join(","))),
     );
-    let guard = Guard::fail(
-        "version",
-        format!("The snapshot is of {wanted}. {} --saved-manifests restores the saved ones.", faults.join(" ")),
-    );
-    Ok((guard, Some(Offer::new("Restore with the manifests that were saved with the snapshot", words))))
+    let offer = Offer::new("Restore with the manifests that were saved with the snapshot", words);
+    Ok((fail("--saved-manifests restores the saved ones."), Some(offer)))
 }
 
 async fn encryption(env: &Env, rebuild: &Rebuild, opened: &Opened) -> Result<Guard, Failure> {
@@ -232,8 +216,8 @@ async fn encryption(env: &Env, rebuild: &Rebuild, opened: &Opened) -> Result<Gua
     if keys.is_empty() {
         return Ok(Guard::pass("encryption", "Nothing in the snapshot is encrypted."));
     }
-    let mut faults = Vec::new();
-    for (machine, api) in rebuild.present().filter_map(|machine| Some((machine, machine.api_server.as_ref()?))) {
+    let (mut faults, all) = (Vec::new(), names(&keys, 4));
+    for (machine, api) in api_servers(rebuild) {
         let saved = saved_manifests::text(opened, machine, &api.pod)
             .and_then(Manifest::parse)
             .filter(|_| rebuild.uses_saved_manifests);
@@ -241,25 +225,23 @@ async fn encryption(env: &Env, rebuild: &Rebuild, opened: &Opened) -> Result<Gua
             saved.map_or(api.encryption_config.clone(), |it| it.on_host(&it.flag("encryption-provider-config")?));
         let Some(path) = path else {
             faults.push(format!(
-                "{} has no --encryption-provider-config: give it the file that has {}.",
-                machine.host,
-                names(&keys, 4)
+                "{} has no --encryption-provider-config: give it the file that has {all}.",
+                machine.host
             ));
             continue;
         };
         let known = host(env, &machine.host)?.mentions(&path, &keys).await?;
         let missing: Vec<_> = keys.iter().filter(|key| !known.contains(**key)).collect();
-        faults.extend(
-            (!missing.is_empty())
-                .then(|| format!("Add the key {} back to {path} on {}.", names(&missing, 4), machine.host)),
-        );
+        if !missing.is_empty() {
+            faults.push(format!("Add the key {} back to {path} on {}.", names(&missing, 4), machine.host));
+        }
     }
-    Ok(all_of("encryption", faults, format!("Every API server's config names {}.", names(&keys, 4))))
+    Ok(fail_on("encryption", faults, format!("Every API server's config names {all}.")))
 }
 
 async fn tools(env: &Env, rebuild: &Rebuild) -> Result<Guard, Failure> {
     let (mut faults, mut fine) = (Vec::new(), Vec::new());
-    for (machine, etcd) in rebuild.members().filter(|(machine, _)| rebuild.founders.contains(&machine.host)) {
+    for (machine, etcd) in rebuild.founding_members() {
         match &etcd.tool {
             Some(tool) => {
                 fine.push(format!("{}: {} {}", machine.host, tool.words.first().map_or("", |it| it), tool.version))
@@ -274,18 +256,16 @@ async fn tools(env: &Env, rebuild: &Rebuild) -> Result<Guard, Failure> {
             }
         }
     }
-    Ok(all_of("tools", faults, format!("{}.", fine.join("; "))).absolute())
+    Ok(fail_on("tools", faults, format!("{}.", fine.join("; "))).absolute())
 }
 
 fn runtime(states: &States) -> Guard {
-    let has_pods = |machine: &Machine| {
-        machine.pods().next().is_some() || matches!(machine.etcd.as_ref().map(|it| &it.runner), Some(Runner::Pod(_)))
-    };
+    let has_pods = |machine: &Machine| machine.pods().next().is_some() || etcd_pod(machine).is_some();
     let idle = states.iter().filter(|(machine, state)| has_pods(machine) && !state.kubelet_runs());
     let faults = idle.map(|(it, _)| {
         format!("Nothing would stop or start the pods on {}: run `systemctl start containerd kubelet` there.", it.host)
     });
-    all_of("runtime", faults.collect(), "Every kubelet runs.")
+    fail_on("runtime", faults, "Every kubelet runs.")
 }
 
 fn space(rebuild: &Rebuild, states: &States) -> Guard {
@@ -296,28 +276,20 @@ fn space(rebuild: &Rebuild, states: &States) -> Guard {
     let mut faults = Vec::new();
     for (machine, state) in states.iter().filter(|(_, state)| !state.marks.contains("restored")) {
         let Some(etcd) = &machine.etcd else { continue };
-        let needed = size
-            .saturating_mul(if rebuild.founders.contains(&machine.host) { copies } else { 1 })
-            .saturating_add(LOG_BYTES);
+        let (host, data) = (&machine.host, &etcd.data);
+        let needed =
+            size.saturating_mul(if rebuild.founders.contains(host) { copies } else { 1 }).saturating_add(LOG_BYTES);
         if !state.has_data_folder {
-            faults.push(format!(
-                "{} has no {data}: install -d -m 700 -o ETCDS_USER {data}",
-                machine.host,
-                data = shell_word(&etcd.data)
-            ));
+            let data = shell_word(data);
+            faults.push(format!("{host} has no {data}: install -d -m 700 -o ETCDS_USER {data}"));
         }
         let free = state.free_bytes.unwrap_or(0);
-        faults.extend((free < needed).then(|| {
-            format!(
-                "{} has {} free in {}, and needs {}. Earlier runs' quorate-* folders there can be deleted.",
-                machine.host,
-                bytes(free),
-                etcd.data,
-                bytes(needed)
-            )
-        }));
+        if free < needed {
+            let short = format!("{host} has {} free in {data}, and needs {}.", bytes(free), bytes(needed));
+            faults.push(format!("{short} Earlier runs' quorate-* folders there can be deleted."));
+        }
     }
-    all_of("space", faults, "Every data folder has room for the new data beside the old.")
+    fail_on("space", faults, "Every data folder has room for the new data beside the old.")
 }
 
 fn covers(name: &str, host: &str) -> bool {
@@ -362,5 +334,5 @@ async fn certificates(env: &Env, rebuild: &Rebuild) -> Result<Guard, Failure> {
             faults.push(format!("On {}, {path} {why}. Reissue it there: {remedy}", machine.host));
         }
     }
-    Ok(all_of("certificates", faults, "Each host's certificates are valid for the addresses that it serves."))
+    Ok(fail_on("certificates", faults, "Each host's certificates are valid for the addresses that it serves."))
 }

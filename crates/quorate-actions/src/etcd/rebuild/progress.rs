@@ -6,6 +6,7 @@ use quorate_core::model::{Guard, Job, Machine, Op, Rebuild, Recipe, Runner, Stat
 use super::commands::{ABANDONED, DONE, OLD_MEMBER, SERVING, SET_ASIDE};
 use super::recipe::{await_stop, steps_of};
 use super::record::ROLLBACK;
+use super::survey::etcd_pod;
 use super::{States, fencing};
 use crate::Env;
 
@@ -58,17 +59,14 @@ pub fn direction(rebuild: &Rebuild, states: &States) -> Option<Guard> {
 /// Why a host is not as the whole run should leave it.
 pub fn fault(rebuild: &Rebuild, machine: &Machine, state: &State) -> Option<String> {
     let (host, etcd) = (&machine.host, machine.etcd.as_ref());
-    let etcd_pod = etcd.and_then(|etcd| if let Runner::Pod(pod) = &etcd.runner { Some(pod) } else { None });
     if rebuild.is_rollback && is_moved(state) {
         Some(format!("On {host}, the old data is not back in its place."))
     } else if !rebuild.is_rollback && etcd.is_some() && !is_swapped(state) {
         Some(format!("{host} still has the old data. If it was left out, keep it off and pass --fenced {host}."))
     } else {
-        let away = machine.pods().chain(etcd_pod).find(|pod| !state.manifests.contains(&pod.file))?;
-        Some(format!(
-            "On {host}, {} is not in the manifests folder. A copy is in {}/{}.",
-            away.file, machine.folder, rebuild.token
-        ))
+        let away = machine.pods().chain(etcd_pod(machine)).find(|pod| !state.manifests.contains(&pod.file))?;
+        let copy = format!("{}/{}", machine.folder, rebuild.token);
+        Some(format!("On {host}, {} is not in the manifests folder. A copy is in {copy}.", away.file))
     }
 }
 

@@ -4,18 +4,16 @@ use std::path::Path;
 
 use futures::future::try_join_all;
 use quorate_backends::snapshot::Opened;
-use quorate_core::analysis::quorum::{EtcdMember, Quorum};
+use quorate_core::analysis::quorum::Quorum;
 use quorate_core::model::text::{count, date_time, names, number, stamp};
 use quorate_core::model::{
-    EtcdSetup, Expected, Failure, Job, Machine, ObjectEdit, Op, Problem, Rebuild, Recipe, Runner, Source, Step, Task,
-    Time, Undo,
+    Expected, Failure, Job, Machine, ObjectEdit, Op, Rebuild, Recipe, Source, Step, Task, Time, Undo,
 };
 
 use super::commands::Commands;
-use super::survey::{Data, Survey, check_fenced, host};
+use super::survey::{Data, Survey, check_fenced, etcd_pod, host};
 use super::{bindings, open, rehearsal, runbook, saved_manifests};
-use crate::etcd::CONTROL_PLANE;
-use crate::etcd::link::EtcdView;
+use crate::etcd::{empty_recipe, no_data};
 use crate::fixes::{autoscaler, webhooks};
 use crate::request::{Fenced, Restore};
 use crate::{Env, edit, invalid};
@@ -68,7 +66,7 @@ fn found_on(rebuild: &mut Rebuild, name: &str) -> Result<(), Failure> {
 }
 
 fn joins(rebuild: &Rebuild, machine: &Machine) -> bool {
-    matches!(&machine.etcd, Some(EtcdSetup { runner: Runner::Pod(_), .. })) && !rebuild.founders.contains(&machine.host)
+    etcd_pod(machine).is_some() && !rebuild.founders.contains(&machine.host)
 }
 
 pub(super) fn steps_of(rebuild: &Rebuild, task: Task) -> impl Iterator<Item = Step> {
@@ -125,11 +123,9 @@ fn steps(rebuild: &Rebuild, edits: Vec<(String, ObjectEdit)>) -> Vec<Step> {
     let no_return = all.len();
     all.extend(of(&[StartApiServer]));
     all.get_mut(no_return).into_iter().for_each(|step| step.title += " (the point of no return)");
-    all.extend(
-        edits
-            .into_iter()
-            .map(|(title, edit)| Step { by_hand: runbook::of_edit(&edit), ..Step::new(title, Op::Edit(edit)) }),
-    );
+    for (title, edit) in edits {
+        all.push(Step { by_hand: runbook::of_edit(&edit), ..Step::new(title, Op::Edit(edit)) });
+    }
     all.extend(of(&[StartControllers, RestartKubelet, Finish]));
     all
 }
@@ -173,17 +169,14 @@ fn finish(env: &Env, mut rebuild: Rebuild, title: String, edits: Vec<(String, Ob
     ));
     Recipe {
         title,
-        target: CONTROL_PLANE.into(),
         confirm: if matches!(rebuild.source, Source::Snapshot { .. }) { "restore" } else { "recover" }.into(),
-        cluster: env.world().cluster_id(),
         steps: steps(&rebuild, edits),
-        job: Job::Rebuild(rebuild.into()),
         diff,
         blast_radius,
         undo: Undo::by(
             "Until an API server has been started, `undo` puts the old data back. After that, undo is not possible.",
         ),
-        undoes: None,
+        ..empty_recipe(env, Job::Rebuild(rebuild.into()))
     }
 }
 
@@ -214,13 +207,12 @@ async fn calm_steps(
 }
 
 pub async fn restore(env: &Env, file: &Path, asked: &Restore) -> Result<Recipe, Failure> {
-    let path = std::path::absolute(quorate_backends::user_files::at_home(file))
-        .ok()
-        .and_then(|it| it.to_str().map(String::from));
-    let file = path.ok_or_else(|| invalid("the snapshot needs a UTF-8 name", "Rename it."))?;
-    let (opened, fenced) = (open(&file).await?, &asked.fenced.fenced);
+    let path = std::path::absolute(quorate_backends::user_files::at_home(file)).ok();
+    let file = path.as_deref().and_then(Path::to_str);
+    let file = file.ok_or_else(|| invalid("the snapshot needs a UTF-8 name", "Rename it."))?;
+    let (opened, fenced) = (open(file).await?, &asked.fenced.fenced);
     let (survey, saved) = (Survey::of(env, fenced).await?, Data::of(&opened.store()).await?);
-    let source = Source::Snapshot { file: file.clone(), sha256: opened.sha256.clone(), bytes: opened.bytes };
+    let source = Source::Snapshot { file: file.into(), sha256: opened.sha256.clone(), bytes: opened.bytes };
     let expected = Expected {
         revision: opened.facts.revision,
         kube_system_uid: saved.kube_system_uid.clone(),
@@ -235,25 +227,25 @@ pub async fn restore(env: &Env, file: &Path, asked: &Restore) -> Result<Recipe, 
     let live = survey.live.data.as_ref();
     let missing_from =
         |all: &[String], other: &[String]| all.iter().filter(|it| !other.contains(it)).cloned().collect::<Vec<_>>();
-    let (new, gone) =
-        live.map(|live| (missing_from(&live.nodes, &saved.nodes), missing_from(&saved.nodes, &live.nodes))).unzip();
     let todo = &mut rebuild.afterwards;
-    todo.extend(
-        new.filter(|it| !it.is_empty())
-            .map(|it| format!("Restart the kubelet on {}, which the snapshot does not know.", names(&it, 8))),
-    );
-    todo.extend(
-        gone.filter(|it| !it.is_empty())
-            .map(|it| format!("Delete the Nodes {}, which no longer exist.", names(&it, 8))),
-    );
-    todo.extend(live.is_none().then(|| "Compare the Nodes with the machines that exist.".into()));
+    if let Some(live) = live {
+        let (new, gone) = (missing_from(&live.nodes, &saved.nodes), missing_from(&saved.nodes, &live.nodes));
+        if !new.is_empty() {
+            todo.push(format!("Restart the kubelet on {}, which the snapshot does not know.", names(&new, 8)));
+        }
+        if !gone.is_empty() {
+            todo.push(format!("Delete the Nodes {}, which no longer exist.", names(&gone, 8)));
+        }
+    } else {
+        todo.push("Compare the Nodes with the machines that exist.".into());
+    }
     todo.extend(
         asked.saved_manifests.then(|| "If that took the API server back a release, take the kubelets back too.".into()),
     );
     let (mut edits, unknown) = calm_steps(env, &opened, live, asked).await?;
-    let titles = names(&edits.iter().map(|(title, _)| title).collect::<Vec<_>>(), 4);
+    let titles = names(edits.iter().map(|(title, _)| title), 4);
     let unreachable = (env.api.is_err() && !edits.is_empty())
-        .then(|| format!("There is no kubeconfig, so this is left to you: {titles}."));
+        .then(|| format!("No kubeconfig was found, so this is left to you: {titles}."));
     if unreachable.is_some() {
         edits.clear();
     } else if !edits.is_empty() {
@@ -267,7 +259,7 @@ pub async fn restore(env: &Env, file: &Path, asked: &Restore) -> Result<Recipe, 
     rebuild.afterwards.extend(by_hand.iter().cloned());
     let replaced = saved_manifests::compare(env, &rebuild, &opened).await?.changes;
 
-    let name = Path::new(&file).file_name().unwrap_or_default().to_string_lossy();
+    let name = Path::new(file).file_name().unwrap_or_default().to_string_lossy();
     let mut recipe = finish(env, rebuild, format!("Restore the control plane's etcd from {name}"), edits);
     recipe.diff.extend(created.iter().map(|(change, _)| change.clone()).chain(replaced.into_iter().map(|it| it.text)));
     let checked = recipe.steps.iter().position(|step| step.op == Op::CheckEtcd).map_or(0, |i| i + 1);
@@ -281,10 +273,6 @@ pub async fn restore(env: &Env, file: &Path, asked: &Restore) -> Result<Recipe, 
     Ok(recipe)
 }
 
-fn member_on<'a>(view: &'a EtcdView, etcd: &EtcdSetup) -> Option<&'a EtcdMember> {
-    view.member(&etcd.name).filter(|member| member.status.is_some())
-}
-
 fn revival(env: &Env, machines: Vec<Machine>) -> Recipe {
     let step = |machine: &Machine| {
         let commands = Commands { token: "", machine };
@@ -294,15 +282,9 @@ fn revival(env: &Env, machines: Vec<Machine>) -> Recipe {
     };
     Recipe {
         title: format!("Bring back {} of etcd", count(machines.len(), "stopped member")),
-        target: CONTROL_PLANE.into(),
-        confirm: "etcd".into(),
-        cluster: env.world().cluster_id(),
         steps: machines.iter().map(step).collect(),
-        job: Job::Revive { machines },
-        diff: Vec::new(),
         blast_radius: vec!["No data is touched. If quorum does not return, `etcd recover --rebuild` is next.".into()],
-        undo: Undo::none("Nothing needs undoing."),
-        undoes: None,
+        ..empty_recipe(env, Job::Revive { machines })
     }
 }
 
@@ -315,23 +297,18 @@ pub async fn recover(
     let survey = Survey::of(env, fenced).await?;
     let view = survey.live.view.as_ref();
     if view.is_some_and(|view| view.cluster.quorum == Quorum::Held) {
-        return Err(Failure::new(
-            Problem::NoData,
-            "etcd has quorum, so there is nothing to recover",
-            "See `quorate status etcd`.",
-        ));
+        return Err(no_data("etcd has quorum, so there is nothing to recover", "See `quorate status etcd`."));
     }
     if let Some(why) = survey.live.refusal().filter(|_| from.is_none()) {
         return Err(Failure { detail: format!("etcd may be healthy, but cannot be asked: {}", why.detail), ..why });
     }
-    let answering = |machine: &Machine| member_on(view?, machine.etcd.as_ref()?);
+    let answering = |machine: &Machine| view?.member(&machine.etcd.as_ref()?.name)?.status.as_ref();
     let stopped: Vec<_> =
         survey.machines.iter().filter(|it| it.etcd.is_some() && answering(it).is_none()).cloned().collect();
     if !stopped.is_empty() && !rebuilds && from.is_none() {
         return Ok(revival(env, stopped));
     }
-    let progress =
-        |machine: &&Machine| Some(answering(machine)?.status.as_ref().filter(|it| !it.learner)?.applied_index);
+    let progress = |machine: &&Machine| answering(machine).filter(|it| !it.learner).map(|it| it.applied_index);
     let best = survey.machines.iter().filter(|it| progress(it).is_some()).max_by_key(progress);
     let named = |name: &str| {
         let found = survey.machines.iter().find(|it| it.etcd.is_some() && it.is_named(name));
@@ -340,13 +317,12 @@ pub async fn recover(
     let none = || {
         let next_step =
             "A member that was restarted without quorum does not. Choose one with --from HOST, or use `etcd restore`.";
-        Failure::new(Problem::NoData, "no member on these hosts answers, so their progress is unknown", next_step)
+        no_data("no member on these hosts answers, so their progress is unknown", next_step)
     };
     let survivor = from.map(named).transpose()?.or(best).ok_or_else(none)?;
     let bytes = host(env, &survivor.host)?.state(survivor, "none").await?.database_bytes;
-    let bytes = bytes.ok_or_else(|| {
-        Failure::new(Problem::NoData, format!("{} has no etcd data", survivor.host), "Choose another with --from.")
-    })?;
+    let empty = || no_data(format!("{} has no etcd data", survivor.host), "Choose another with --from.");
+    let bytes = bytes.ok_or_else(empty)?;
     let expected = survey.live.data.as_ref().filter(|_| Some(survivor) == best).map(|data| Expected {
         revision: survey.live.revision,
         kube_system_uid: data.kube_system_uid.clone(),
@@ -361,12 +337,8 @@ pub async fn recover(
     let seen = env.world().etcd_memory.values().map(|it| it.revision).max().filter(|seen| *seen > survey.live.revision);
     let lost =
         seen.map_or("may be lost".into(), |seen| format!("are lost: revision {} was seen", number(seen as usize)));
-    let mut recipe = finish(
-        env,
-        rebuild,
-        format!("Rebuild the control plane's etcd from the data on {}", survivor.host),
-        Vec::new(),
-    );
+    let title = format!("Rebuild the control plane's etcd from the data on {}", survivor.host);
+    let mut recipe = finish(env, rebuild, title, Vec::new());
     let lost = match (revision, best) {
         (0, Some(best)) => {
             format!("{} is the furthest along that answers. Writes that {} lacks are lost.", best.host, survivor.host)

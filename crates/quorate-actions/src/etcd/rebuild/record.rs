@@ -2,7 +2,7 @@
 //! resume the run or roll it back.
 
 use futures::future::join_all;
-use quorate_backends::host::Facts;
+use quorate_backends::host::{Facts, Host};
 use quorate_core::model::{Guard, Job, Machine, Op, Outcome, Recipe, RunRecord, SharedRun, is_run_id};
 
 use super::States;
@@ -61,10 +61,8 @@ pub async fn rival(work: &Work<'_>, states: &States<'_>) -> Option<Guard> {
                 return Some(Guard::fail("lock", detail));
             }
             _ => {
-                return Some(Guard::unknown(
-                    "lock",
-                    format!("{} cannot tell whether {who} still runs it.", machine.host),
-                ));
+                let detail = format!("{} cannot tell whether {who} still runs it.", machine.host);
+                return Some(Guard::unknown("lock", detail));
             }
         }
     }
@@ -74,9 +72,7 @@ pub async fn rival(work: &Work<'_>, states: &States<'_>) -> Option<Guard> {
 /// A colleague may log in by other names. Only for a run whose note is on these very hosts.
 pub fn rename_hosts(env: &Env, recipe: &mut Recipe) {
     let new_name = |machine: &Machine| {
-        let is_it = |host: &&quorate_backends::host::Host| {
-            host.facts().is_some_and(|it| it.summary.hostname == machine.hostname)
-        };
+        let is_it = |host: &&Host| host.facts().is_some_and(|it| it.summary.hostname == machine.hostname);
         let same: Vec<_> = env.hosts.iter().filter(is_it).collect();
         let [only] = same[..] else { return None };
         host(env, &machine.host).is_err().then(|| (machine.host.clone(), only.name().to_owned()))

@@ -8,11 +8,11 @@ use quorate_backends::kubernetes::fingerprint;
 use quorate_backends::registry::Store;
 use quorate_backends::snapshot::Opened;
 use quorate_core::model::text::{age, clean, count, number};
-use quorate_core::model::{Failure, Guard, Problem, Time};
+use quorate_core::model::{Failure, Problem, Time};
 use serde::{Deserialize, Serialize};
 
 use super::survey::Data;
-use crate::{Env, Request, plan};
+use crate::{Env, Request, invalid, plan};
 
 const VERSION: u32 = 1;
 
@@ -48,12 +48,8 @@ impl Rehearsal {
         let (began, outcome) = (Instant::now(), work.await);
         let detail = outcome.as_ref().map_or_else(ToString::to_string, |(_, detail)| detail.clone());
         self.passed &= outcome.is_ok();
-        self.steps.push(Timed {
-            title: title.into(),
-            seconds: began.elapsed().as_secs_f64(),
-            passed: outcome.is_ok(),
-            detail,
-        });
+        let seconds = began.elapsed().as_secs_f64();
+        self.steps.push(Timed { title: title.into(), seconds, passed: outcome.is_ok(), detail });
         outcome.ok().map(|(value, _)| value)
     }
 }
@@ -69,19 +65,12 @@ pub fn kept(env: &Env, uid: Option<&str>) -> Option<Rehearsal> {
 
 /// A sentence for the plan of a restore.
 pub fn last(env: &Env, uid: Option<&str>, sha256: Option<&str>) -> String {
-    match kept(env, uid) {
-        None => {
-            "A restore of this cluster was never rehearsed on this machine. `quorate etcd rehearse` does that.".into()
-        }
-        Some(last) => {
-            let with = if sha256.is_some() && last.sha256.as_deref() == sha256 { "this" } else { "another" };
-            format!(
-                "It was last rehearsed {} ago, with {with} snapshot: {}.",
-                age(last.at, Time::now()),
-                last.summary()
-            )
-        }
-    }
+    let Some(last) = kept(env, uid) else {
+        return "A restore of this cluster was never rehearsed on this machine. `quorate etcd rehearse` does that."
+            .into();
+    };
+    let with = if sha256.is_some() && last.sha256.as_deref() == sha256 { "this" } else { "another" };
+    format!("It was last rehearsed {} ago, with {with} snapshot: {}.", age(last.at, Time::now()), last.summary())
 }
 
 fn keep(env: &Env, rehearsal: &Rehearsal) -> std::io::Result<()> {
@@ -96,26 +85,15 @@ async fn read_back(scratch: &Scratch, opened: &Opened) -> Result<((), String), F
     if revision < opened.facts.revision
         || (&saved.kube_system_uid, &saved.nodes) != (&found.kube_system_uid, &found.nodes)
     {
-        return Err(Failure::new(
-            Problem::Unreadable,
-            "the restored etcd does not hold what the file does",
-            "Use another snapshot.",
-        ));
+        return Err(invalid("the restored etcd does not hold what the file does", "Use another snapshot."));
     }
-    Ok((
-        (),
-        format!(
-            "revision {}, {} and the kube-system UID are as in the file",
-            number(revision as usize),
-            count(found.nodes.len(), "Node")
-        ),
-    ))
+    let (revision, nodes) = (number(revision as usize), count(found.nodes.len(), "Node"));
+    Ok(((), format!("revision {revision}, {nodes} and the kube-system UID are as in the file")))
 }
 
 async fn preflight(env: &Env, file: &str) -> Result<((), String), Failure> {
     let words = ["etcd", "restore", "--", file].map(String::from);
-    let request =
-        Request::parse(&words).map_err(|why| Failure::new(Problem::Unreadable, why, "Report this as a bug."))?;
+    let request = Request::parse(&words).map_err(|why| invalid(why, "Report this as a bug."))?;
     let mut planned = plan(env, &request).await?;
     // The remedy that the restore itself would take is part of what is rehearsed.
     if let Some(Ok(instead)) = planned.first.as_ref().map(|offer| Request::parse(&offer.arguments)) {
@@ -123,15 +101,13 @@ async fn preflight(env: &Env, file: &str) -> Result<((), String), Failure> {
     }
     let guards: Vec<_> =
         planned.guards.iter().filter(|guard| !["read-only", "journal", "lock"].contains(&guard.name)).collect();
-    let told = |guard: &&&Guard| format!("{}: {}", guard.name, guard.detail);
-    match guards.iter().filter(|guard| !guard.passes()).map(|guard| told(&guard)).collect::<Vec<_>>() {
-        faults if faults.is_empty() => Ok(((), format!("{} pass", count(guards.len(), "guard")))),
-        faults => Err(Failure {
-            problem: Problem::NoData,
-            detail: faults.join(" ").trim_end_matches('.').into(),
-            next_step: String::new(),
-        }),
+    let failing = guards.iter().filter(|guard| !guard.passes());
+    let faults: Vec<_> = failing.map(|guard| format!("{}: {}", guard.name, guard.detail)).collect();
+    if faults.is_empty() {
+        return Ok(((), format!("{} pass", count(guards.len(), "guard"))));
     }
+    let detail = faults.join(" ").trim_end_matches('.').into();
+    Err(Failure { problem: Problem::NoData, detail, next_step: String::new() })
 }
 
 /// It fails only if it cannot begin. The scratch etcd and its folder are gone however it ends.
@@ -157,28 +133,20 @@ pub async fn rehearse(env: &Env, file: &Path, tools: Option<&Path>) -> Result<Re
     (record.sha256, record.kube_system_uid) = (opened.sha256.clone(), opened.facts.kube_system_uid.clone());
     let restored = async { Ok((Scratch::restore(&tools, &opened).await?, format!("with {}", tools.describe()))) };
     if let Some(mut scratch) = record.step("Restore", restored).await {
-        if record
-            .step("Start", async {
-                scratch.start(&tools).await.map(|url| ((), format!("at {url}, with throwaway mutual TLS")))
-            })
-            .await
-            .is_some()
-        {
+        let started = async { Ok(((), format!("at {}, with throwaway mutual TLS", scratch.start(&tools).await?))) };
+        if record.step("Start", started).await.is_some() {
             record.step("Read back", read_back(&scratch, &opened)).await;
         }
-        record
-            .step("Clean up", async { scratch.remove().await.map(|()| ((), "the scratch folder is gone".into())) })
-            .await;
+        let removed = async { scratch.remove().await.map(|()| ((), "the scratch folder is gone".into())) };
+        record.step("Clean up", removed).await;
     }
     if !env.hosts.is_empty() {
         record.hosts_checked = true;
         record.step("Preflight", preflight(env, &name)).await;
     }
-    let unkept = |error| {
-        Failure::new(Problem::Unreadable, format!("the result cannot be kept: {error}"), "Check XDG_STATE_HOME.")
-    };
     if let Err(error) = keep(env, &record) {
-        record.step::<()>("Keep the result", async { Err(unkept(error)) }).await;
+        let unkept = invalid(format!("the result cannot be kept: {error}"), "Check XDG_STATE_HOME.");
+        record.step::<()>("Keep the result", async { Err(unkept) }).await;
     }
     Ok(record)
 }

@@ -1,7 +1,7 @@
 //! Each step as a person would take it. The lines are for a shell; those with `#` say where, and what to wait for.
 
-use quorate_core::model::text::{number, shell_word as word};
-use quorate_core::model::{Machine, ObjectEdit, Rebuild, Runner, Source, Task};
+use quorate_core::model::text::{count, number, shell_word as word};
+use quorate_core::model::{Machine, ObjectEdit, Rebuild, Runner, Source, StaticPod, Task};
 use serde_json::{Value, json};
 
 use super::commands::{Commands, saved_copy};
@@ -10,14 +10,10 @@ pub fn on_host(machine: &Machine, commands: Vec<String>) -> Vec<String> {
     let mut lines = vec![format!("# On {}, as root:", machine.host)];
     // As in the run, a command that fails stops those after it.
     for part in commands.chunk_by(|a, b| a.starts_with('#') == b.starts_with('#')) {
-        let is_code = !part[0].starts_with('#');
-        lines.extend(
-            is_code
-                .then(|| "(set -e; umask 077".into())
-                .into_iter()
-                .chain(part.iter().cloned())
-                .chain(is_code.then(|| ")".into())),
-        );
+        match part[0].starts_with('#') {
+            true => lines.extend_from_slice(part),
+            false => lines.extend([&["(set -e; umask 077".into()], part, &[")".into()]].concat()),
+        }
     }
     lines
 }
@@ -32,47 +28,38 @@ fn etcdctl(rebuild: &Rebuild) -> String {
 }
 
 pub fn of_task(rebuild: &Rebuild, machine: &Machine, task: Task) -> Vec<String> {
-    let commands = Commands { token: &rebuild.token, machine };
+    let (host, commands) = (&machine.host, Commands { token: &rebuild.token, machine });
     let mut lines = commands.of(task, rebuild);
     match (task, &machine.etcd, &rebuild.source) {
         (Task::Stage, Some(etcd), Source::Snapshot { file, .. }) => {
-            let copy = format!(
-                "# From your machine: gzip -cdf {} | ssh {} sudo tee {} >/dev/null",
-                word(file),
-                machine.host,
-                commands.snapshot_path(etcd)
-            );
+            let (file, target) = (word(file), commands.snapshot_path(etcd));
+            let copy = format!("# From your machine: gzip -cdf {file} | ssh {host} sudo tee {target} >/dev/null");
             lines.iter_mut().filter(|line| line.starts_with("cat > ")).for_each(|line| line.clone_from(&copy));
         }
         (Task::Join, Some(etcd), _) => {
             let Runner::Pod(pod) = &etcd.runner else { return Vec::new() };
+            let etcdctl = etcdctl(rebuild);
             lines = vec![
-                format!(
-                    "{} member add {} --learner --peer-urls {}",
-                    etcdctl(rebuild),
-                    word(&etcd.name),
-                    word(&etcd.peer_url)
-                ),
+                format!("{etcdctl} member add {} --learner --peer-urls {}", word(&etcd.name), word(&etcd.peer_url)),
                 format!(
                     "# Copy {} into the manifests folder, with the --initial-cluster that was printed and --initial-cluster-state=existing.",
                     commands.parked(&pod.file)
                 ),
-                format!("# Repeat until it succeeds: {} member promote ID", etcdctl(rebuild)),
+                format!("# Repeat until it succeeds: {etcdctl} member promote ID"),
             ];
         }
         (Task::StartApiServer | Task::StartControllers, ..) if rebuild.uses_saved_manifests => {
             let pods = machine.pods().filter(|pod| (pod.program == "kube-apiserver") == (task == Task::StartApiServer));
             let Source::Snapshot { file, .. } = &rebuild.source else { return Vec::new() };
-            let copy = |pod: &quorate_core::model::StaticPod| {
+            let copy = |pod: &StaticPod| {
                 let part =
                     format!(".hosts[] | select(.hostname == {:?}) | .manifests[{:?}]", machine.hostname, pod.file);
                 let side = word(&format!("{}.quorate.json", file.trim_end_matches(".gz")));
                 let saved = word(&commands.parked(&saved_copy(pod)));
                 [
                     format!(
-                        "# From your machine: jq -j {} {side} | ssh {} sudo tee {saved} >/dev/null",
-                        word(&part),
-                        machine.host
+                        "# From your machine: jq -j {} {side} | ssh {host} sudo tee {saved} >/dev/null",
+                        word(&part)
                     ),
                     format!("# Where that says [hidden], fill in the value from {}.", commands.parked(&pod.file)),
                 ]
@@ -87,13 +74,10 @@ pub fn of_task(rebuild: &Rebuild, machine: &Machine, task: Task) -> Vec<String> 
 }
 
 pub fn of_check(rebuild: &Rebuild) -> Vec<String> {
+    let (members, revision) = (count(rebuild.founders.len(), "member"), number(rebuild.revision() as usize));
     vec![
         format!("{} endpoint status --cluster -w json", etcdctl(rebuild)),
-        format!(
-            "# Expect {} with one cluster ID and one leader, at revision {} or later.",
-            quorate_core::model::text::count(rebuild.founders.len(), "member"),
-            number(rebuild.revision() as usize)
-        ),
+        format!("# Expect {members} with one cluster ID and one leader, at revision {revision} or later."),
     ]
 }
 
@@ -107,10 +91,6 @@ pub fn of_edit(edit: &ObjectEdit) -> Vec<String> {
     let patch: Value =
         fields.map(|field| json!({ "op": "add", "path": field.pointer, "value": field.after })).collect();
     let namespace = edit.object.namespace.as_ref().map(|it| format!(" -n {}", word(it))).unwrap_or_default();
-    vec![format!(
-        "kubectl patch {} {}{namespace} --type=json -p {}",
-        edit.object.plural,
-        word(&edit.object.name),
-        word(&patch.to_string())
-    )]
+    let object = format!("{} {}{namespace}", edit.object.plural, word(&edit.object.name));
+    vec![format!("kubectl patch {object} --type=json -p {}", word(&patch.to_string()))]
 }

@@ -1,21 +1,22 @@
 //! What there is to rebuild: the machines, and whatever the present etcd can still tell.
 
 use futures::future::join_all;
-use quorate_backends::etcd::{Address, members_at_peer_port};
+use quorate_backends::etcd::members_at_peer_port;
 use quorate_backends::host::Host;
 use quorate_backends::json::text;
 use quorate_backends::kubernetes::marks::StoredMark;
 use quorate_backends::registry::Store;
-use quorate_backends::stored::{Depth, KUBE_SYSTEM, keys};
+use quorate_backends::stored::{Depth, Entry, KUBE_SYSTEM, keys};
 use quorate_core::analysis::quorum::Quorum;
-use quorate_core::model::text::names;
-use quorate_core::model::{Absent, Failure, Machine, MarkKind, Member, Problem, Time};
+use quorate_core::model::text::{clean, names};
+use quorate_core::model::{Absent, Failure, Machine, MarkKind, Member, Problem, Runner, StaticPod, Time};
 
 use super::bindings;
-use crate::etcd::link::{EtcdView, Link};
+use crate::etcd::link::{EtcdView, Link, applied_index, client_addresses};
 use crate::fixes::webhooks;
 use crate::{Env, invalid};
 
+#[derive(Default)]
 pub struct Survey {
     pub machines: Vec<Machine>,
     /// Named in `--ssh`, or in a machine's first member list, and on no machine.
@@ -56,10 +57,15 @@ pub fn host<'a>(env: &'a Env, name: &str) -> Result<&'a Host, Failure> {
     env.hosts.iter().find(|host| host.name() == name).ok_or_else(missing)
 }
 
+/// `None` if the machine has no etcd, or runs it as a service.
+pub fn etcd_pod(machine: &Machine) -> Option<&StaticPod> {
+    if let Runner::Pod(pod) = &machine.etcd.as_ref()?.runner { Some(pod) } else { None }
+}
+
 async fn names_in(store: &Store, start: &str) -> Result<Vec<String>, Failure> {
     let mut all = Vec::new();
-    let keep = |entry: quorate_backends::stored::Entry| {
-        all.push(quorate_core::model::text::clean(&entry.key[start.len()..]));
+    let keep = |entry: Entry| {
+        all.push(clean(&entry.key[start.len()..]));
         true
     };
     store.scan(start, Depth::Keys, keep).await.map(|()| all)
@@ -98,8 +104,7 @@ impl Live {
     }
 
     async fn look(env: &Env, machines: &[Machine]) -> Result<(Link, EtcdView), Failure> {
-        let urls = machines.iter().filter_map(|it| Address::parse(&it.etcd.as_ref()?.client_url, true).ok());
-        let urls: Vec<_> = urls.collect();
+        let urls = client_addresses(machines);
         let mut link = match Link::open(env, None).await {
             Err(_) if !urls.is_empty() => Link::at(env, urls)?,
             opened => opened?,
@@ -132,7 +137,7 @@ impl Live {
         };
         let mut live = Self { members: Self::members_in(&view).or(listed), ..Self::default() };
         let mut answering: Vec<_> = view.cluster.members.iter().filter(|member| member.status.is_some()).collect();
-        answering.sort_by_key(|member| std::cmp::Reverse(member.status.as_ref().map(|status| status.applied_index)));
+        answering.sort_by_key(|member| std::cmp::Reverse(applied_index(member)));
         for member in answering {
             let Ok(reader) = link.reader(member).await else { continue };
             live.revision = live.revision.max(reader.newest_revision().await.unwrap_or(0));
@@ -149,17 +154,13 @@ impl Survey {
         if env.hosts.is_empty() {
             return Err(invalid("this works on the control plane's nodes", "Name each of them in --ssh."));
         }
-        let (setups, live) = (join_all(env.hosts.iter().map(Host::setup)).await, Live::default());
-        let mut survey = Self { machines: Vec::new(), unaccounted: Vec::new(), first_members: Vec::new(), live };
-        let mut first_failure = None;
+        let setups = join_all(env.hosts.iter().map(Host::setup)).await;
+        let (mut survey, mut first_failure) = (Self::default(), None);
+        let is_same = |a: &Machine, b: &Machine| a.hostname == b.hostname && a.etcd == b.etcd;
         for (host, setup) in env.hosts.iter().zip(setups) {
             match setup {
                 Ok((machine, _)) if fenced.iter().any(|name| machine.is_named(name)) => {}
-                Ok((machine, _))
-                    if survey
-                        .machines
-                        .iter()
-                        .any(|known| known.hostname == machine.hostname && known.etcd == machine.etcd) => {}
+                Ok((machine, _)) if survey.machines.iter().any(|known| is_same(known, &machine)) => {}
                 Ok((machine, first_members)) => {
                     survey.machines.push(machine);
                     survey.first_members.extend(first_members);
@@ -223,8 +224,6 @@ pub fn check_fenced(env: &Env, fenced: &[String], absent: &[Absent], machines: &
     };
     let Some(unknown) = fenced.iter().find(|name| !is_known(name)) else { return Ok(()) };
     let known: Vec<_> = absent.iter().map(|it| &it.name).chain(machines.iter().map(|it| &it.host)).collect();
-    Err(invalid(
-        format!("--fenced names {unknown}, which is not a member or a host"),
-        format!("There are {}.", names(&known, 12)),
-    ))
+    let detail = format!("--fenced names {unknown}, which is not a member or a host");
+    Err(invalid(detail, format!("There are {}.", names(&known, 12))))
 }

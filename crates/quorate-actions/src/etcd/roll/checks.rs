@@ -24,30 +24,27 @@ pub async fn of_member(
     let evicts = matches!(next, Some(Op::Restart { .. }));
     let restarts = evicts
         || pod.zip(roll.shift).is_some_and(|((_, pod), shift)| capacity::resize_restarts(pod, roll.container, shift));
-    let mut all = vec![guards::corrupt(&view.cluster)];
-    all.extend(match name {
+    let [quorum, mut health] = match name {
         None => ["quorum", "members"].map(|guard| Guard::pass(guard, "It is checked once the current member is back.")),
         Some(_) if restarts => [guards::without(view, name), guards::members(view, name)],
         Some(_) => [guards::held(view), guards::members(view, name)],
-    });
-    if let Some((non_member, guard)) = non_member(view).zip(all.iter_mut().find(|guard| guard.name == "members")) {
+    };
+    if let Some(pod) = non_member(view) {
         let way = "Add it again with `etcdctl member add` and an empty volume, or lower the replicas.";
-        *guard = Guard::fail(
-            "members",
-            format!("{non_member} is not a member of the cluster, so it cannot come back. {way}"),
-        );
+        health = Guard::fail("members", format!("{pod} is not a member of the cluster, so it cannot come back. {way}"));
     }
+    let mut all = vec![guards::corrupt(&view.cluster), quorum, health];
     all.extend([set.owner(), set.storage(), set.pending_changes(api, &view.pods, roll.shift.is_some()).await]);
     all.extend(name.filter(|_| evicts).map(|name| set.order(&view.pods, name)));
+    let open_pods = || view.pods.iter().filter(|(pod, _)| open.contains(&pod.name.as_str()));
     if evicts {
         // A member that is down has nothing to lose by staying Pending.
-        let healthy = view.pods.iter().filter(|(pod, _)| open.contains(&pod.name.as_str()) && view.is_well(&pod.name));
+        let healthy = open_pods().filter(|(pod, _)| view.is_well(&pod.name));
         all.push(capacity::node(api, &healthy.map(|(_, object)| object).collect::<Vec<_>>()).await);
     }
     let mut warnings = Vec::new();
     if let Some(shift) = roll.shift {
-        let growing: Vec<_> =
-            view.pods.iter().filter(|(pod, _)| open.contains(&pod.name.as_str())).map(|(_, object)| object).collect();
+        let growing: Vec<_> = open_pods().map(|(_, object)| object).collect();
         let pod_spec = growing.first().map_or(set.pod_spec(), |pod| &pod["spec"]);
         let after = capacity::shifted(capacity::resources_of(&pod_spec["containers"], roll.container), shift);
         let qos;
@@ -84,10 +81,8 @@ pub async fn of_member(
 /// A pod that the member list does not have, while every member is accounted for.
 fn non_member(view: &EtcdView) -> Option<&str> {
     (view.cluster.roster_known && view.voters().all(|member| member.url.is_some())).then_some(())?;
-    view.pods
-        .iter()
-        .map(|(pod, _)| pod.name.as_str())
-        .find(|pod| view.member(pod).is_none_or(|member| member.id.is_none()))
+    let mut pods = view.pods.iter().map(|(pod, _)| pod.name.as_str());
+    pods.find(|pod| view.member(pod).is_none_or(|member| member.id.is_none()))
 }
 
 pub fn still_held(roll: &Roll, set: &StatefulSet) -> Guard {

@@ -12,7 +12,7 @@ use super::{Roll, pod_in};
 use crate::admission::is_too_large_for_node;
 use crate::edit::{self, Draft, TRIES_ON_CONFLICT};
 use crate::etcd::capacity::{self, condition, is_resized, resources_of};
-use crate::etcd::link::{EtcdView, Link, MemberRole, pod_ref};
+use crate::etcd::link::{EtcdView, Link, MemberRole, applied_index, pod_ref};
 use crate::etcd::stateful_set::{REVISION_LABEL, StatefulSet, revision_of};
 use crate::etcd::{handover, read};
 use crate::run::{Halt, Run};
@@ -37,7 +37,7 @@ pub async fn perform(work: &mut Work<'_>, roll: &Roll<'_>, op: &Op, run: &mut Ru
     let link = work.link().await?;
     let view = handover::look(link, run).await?;
     let due = !roll.is_in_effect(op, Some(goal), &view);
-    let (old, index) = (view.pod(name).map(|(pod, _)| pod.uid.clone()), applied_index(&view));
+    let (old, index) = (view.pod(name).map(|(pod, _)| pod.uid.clone()), highest_index(&view));
     match (op, roll.shift) {
         (Op::Resize { .. }, _) if !due => Ok(format!("{name} already has the new size")),
         (Op::Resize { .. }, Some(shift)) => resize(api, link, roll, shift, name, goal, run).await,
@@ -56,8 +56,8 @@ pub async fn perform(work: &mut Work<'_>, roll: &Roll<'_>, op: &Op, run: &mut Ru
 }
 
 /// How far the cluster has come. A member that returns must have come at least as far.
-fn applied_index(view: &EtcdView) -> u64 {
-    view.cluster.members.iter().flat_map(|member| &member.status).map(|status| status.applied_index).max().unwrap_or(0)
+fn highest_index(view: &EtcdView) -> u64 {
+    view.cluster.members.iter().filter_map(applied_index).max().unwrap_or(0)
 }
 
 /// Whether the pod may be deleted although a budget refuses its eviction.
@@ -98,9 +98,7 @@ async fn await_return(
 ) -> Result<String, Halt> {
     loop {
         let view = handover::look(link, run).await?;
-        let caught_up = view.member(name).filter(|member| member.is_well()).and_then(|member| member.status.as_ref());
-        let caught_up = caught_up.map(|status| status.applied_index).filter(|applied| *applied >= index);
-        let awaited = match (view.pod(name), caught_up) {
+        let awaited = match (view.pod(name), view.caught_up(name, index)) {
             (Some((pod, _)), _) if pod.terminating || Some(pod.uid.as_str()) == old => {
                 format!("the old pod {name} to stop")
             }
@@ -164,12 +162,10 @@ async fn resize(
                 return Err(Halt::failed(format!("{name} does not keep the size that it is given.")));
             }
             if capacity::resize_restarts(&pod, roll.container, shift) {
-                restarted_at = Some(applied_index(&handover::hand_over(link, name, run).await?));
+                restarted_at = Some(highest_index(&handover::hand_over(link, name, run).await?));
             }
-            match api
-                .write(&run.permit(format!("resize {object}"))?, &resize_write(roll, &pod, shift), WRITE_TIMEOUT)
-                .await
-            {
+            let permit = run.permit(format!("resize {object}"))?;
+            match api.write(&permit, &resize_write(roll, &pod, shift), WRITE_TIMEOUT).await {
                 Err(rejection) if is_too_large_for_node(&rejection) => return infeasible("its node is too small"),
                 written => failed = written.err().filter(|rejection| rejection.code() != Some(409)),
             }
@@ -184,11 +180,8 @@ async fn resize(
             Some(pending) if pending["reason"] == "Infeasible" => return infeasible(&said.unwrap_or_default()),
             _ if is_resized(&pod, roll.container) => break pod,
             _ => {
-                run.wait(&format!(
-                    "the kubelet to resize {name}{}",
-                    said.map(|why| format!(" ({why})")).unwrap_or_default()
-                ))
-                .await?
+                let why = said.map(|why| format!(" ({why})")).unwrap_or_default();
+                run.wait(&format!("the kubelet to resize {name}{why}")).await?
             }
         }
     };

@@ -105,13 +105,10 @@ pub async fn assess(work: &mut Work<'_>, finished: &[bool], whole: bool) -> Resu
         found.guards.push(checks::still_held(&roll, &set));
     }
     match member {
-        Some(_) => {
-            let open = due.iter().filter(|(i, _)| !found.in_effect[*i]);
-            let open: Vec<_> = open
-                .filter(|(i, _)| whole || Some(*i) == member.map(|(i, _)| i))
-                .filter_map(|(_, op)| pod_in(op))
-                .collect();
-            let next = member.filter(|(i, _)| !found.in_effect[*i]).map(|(_, op)| op);
+        Some((index, op)) => {
+            let open = due.iter().filter(|(i, _)| !found.in_effect[*i] && (whole || *i == index));
+            let open: Vec<_> = open.filter_map(|(_, op)| pod_in(op)).collect();
+            let next = (!found.in_effect[index]).then_some(op);
             let (guards, warnings, write) = checks::of_member(api, &roll, &set, &view, next, &open).await;
             found.guards.extend(guards);
             found.warnings = warnings;
@@ -128,9 +125,8 @@ pub async fn assess(work: &mut Work<'_>, finished: &[bool], whole: bool) -> Resu
         && !members::is_past_the_budget(api, &roll, &view, &pod.name).await
     {
         found.guards.retain(|guard| guard.name != "budget");
-        found
-            .guards
-            .push(Guard::fail("budget", format!("{refusal} Overriding this deletes the pod instead of evicting it.")));
+        let detail = format!("{refusal} Overriding this deletes the pod instead of evicting it.");
+        found.guards.push(Guard::fail("budget", detail));
     }
     found.guards.extend([admission.dry_run, admission.rbac]);
     Ok(Assessment { first: admission.first, ..found })
@@ -164,10 +160,8 @@ pub async fn verify(work: &mut Work<'_>, run: &mut Run) -> Result<String, Halt> 
     let object = super::read(env, roll.host).await?;
     let set = StatefulSet::new(&object)?;
     if let Some((pod, _)) = view.pods.iter().find(|(_, pod)| !roll.has_new_size(pod)) {
-        return Err(Halt::failed(format!(
-            "{} does not have the new size. An admission webhook may set another.",
-            pod.name
-        )));
+        let name = &pod.name;
+        return Err(Halt::failed(format!("{name} does not have the new size. An admission webhook may set another.")));
     }
     match checks::all_current(&roll, &set, &view) {
         guard if roll.shift.is_some() && !guard.passes() => Err(Halt::failed(guard.detail)),

@@ -9,9 +9,9 @@ use serde_json::{Value, json};
 
 use super::Roll;
 use crate::edit::{self, Draft};
-use crate::etcd::capacity;
 use crate::etcd::link::{EtcdView, Link, MemberRole};
 use crate::etcd::stateful_set::StatefulSet;
+use crate::etcd::{capacity, empty_recipe};
 use crate::{Env, invalid};
 
 const STRATEGY: &str = "/spec/updateStrategy";
@@ -46,10 +46,8 @@ pub async fn recipe(
             let release = hold(env, &mut draft, &set, shift, mark)?;
             let strategy = release.fields.first().and_then(|field| field.after["type"].as_str()).unwrap_or_default();
             steps.push(Step::new(format!("Put the update strategy back to {strategy}"), Op::Edit(release)));
-            steps.insert(
-                0,
-                Step::new("Write the new template, and hold the StatefulSet on OnDelete", Op::Edit(draft.edit.clone())),
-            );
+            let title = "Write the new template, and hold the StatefulSet on OnDelete";
+            steps.insert(0, Step::new(title, Op::Edit(draft.edit.clone())));
         }
     }
     let mut diff = edit::diff(&draft.edit);
@@ -62,9 +60,6 @@ pub async fn recipe(
             (Some(_), false) => format!("Scale etcd {} by restarting its members", host.key()),
             (Some(_), true) => format!("Scale etcd {} in place", host.key()),
         },
-        target: host.object.to_string(),
-        confirm: host.object.name.clone(),
-        cluster: env.world().cluster_id(),
         steps,
         diff,
         blast_radius,
@@ -73,8 +68,7 @@ pub async fn recipe(
             Some(false) => Undo::none("The template has this size already. Undo the run that set it, or scale again."),
             None => Undo::none("A restart changes nothing that could be put back."),
         },
-        undoes: None,
-        job: Job::Roll { host, container, resources: shift, in_place },
+        ..empty_recipe(env, Job::Roll { host, container, resources: shift, in_place })
     })
 }
 
@@ -85,8 +79,7 @@ fn effect(view: &EtcdView, in_place: bool) -> String {
                 .into()
         }
         (false, voters @ 3..) => {
-            let spare =
-                Some((voters - 1) / 2 - 1).filter(|spare| *spare > 0).map_or("no".into(), |spare| spare.to_string());
+            let spare = if voters < 5 { "no".into() } else { ((voters - 1) / 2 - 1).to_string() };
             format!("One of {} is down at a time. Meanwhile etcd can lose {spare} more.", count(voters, "voter"))
         }
         (false, _) => "etcd is unavailable while a member restarts.".into(),
@@ -114,10 +107,8 @@ fn member_steps(roll: &Roll, set: &StatefulSet, view: &EtcdView) -> Vec<Step> {
             }
             _ if roll.in_place => {
                 restarts.push(Step::new(format!("Only if it could not be resized: restart {pod}{role}"), op));
-                resizes.push(Step::new(
-                    format!("Resize {pod}{}", if leads { ", the leader" } else { "" }),
-                    Op::Resize { pod },
-                ));
+                let role = if leads { ", the leader" } else { "" };
+                resizes.push(Step::new(format!("Resize {pod}{role}"), Op::Resize { pod }));
             }
             _ => restarts.push(Step::new(format!("Restart {pod}{role}"), op)),
         }
@@ -137,11 +128,9 @@ fn hold(
     // An earlier run, perhaps someone else's, may have left it held. Its mark knows the true original.
     let mark = match mark.filter(|_| strategy["type"] == "OnDelete") {
         Some(earlier) => earlier.filter(|mark| mark.original["updateStrategy"].is_object()).ok_or_else(|| {
-            let key = marks::key(MarkKind::Held);
-            invalid(
-                format!("the annotation {key} on {} cannot be read", draft.edit.object),
-                "Remove it, and the label of that name.",
-            )
+            let detail =
+                format!("the annotation {} on {} cannot be read", marks::key(MarkKind::Held), draft.edit.object);
+            invalid(detail, "Remove it, and the label of that name.")
         })?,
         None => StoredMark::new(&env.gate.who, json!({ "updateStrategy": strategy })),
     };

@@ -36,14 +36,6 @@ pub fn resource(object: &Value) -> CalicoSettings {
     }
 }
 
-pub fn daemon_set_from(json: &str) -> serde_json::Result<CalicoSettings> {
-    serde_json::from_str(json).map(|object| daemon_set(&object))
-}
-
-pub fn resource_from(json: &str) -> serde_json::Result<CalicoSettings> {
-    serde_json::from_str(json).map(|object| resource(&object))
-}
-
 /// `None` for an object that is not part of the install.
 pub fn part(object: &Value) -> Option<(CalicoPart, CalicoSettings)> {
     let is_calico = CALICO_APIS.map(group_of).contains(&group_of(object["apiVersion"].as_str()?));

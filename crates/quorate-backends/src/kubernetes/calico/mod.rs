@@ -3,15 +3,14 @@
 pub mod install;
 pub(super) mod watch;
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
-use quorate_core::model::text::clean;
 use quorate_core::model::{
     BgpConfig, BgpPeer, CalicoSettings, Family, IpPool, Labels, Node, NodeStatus, Provenance, Session,
 };
 use serde_json::Value;
 
-use crate::json::text;
+use crate::json::{items, labels, text, time};
 
 fn name(object: &Value) -> String {
     text(&object["metadata"]["name"]).unwrap_or_default()
@@ -25,17 +24,25 @@ pub fn as_number(text: &str) -> Option<u32> {
     }
 }
 
+/// Without its prefix length.
+pub fn interface_address(text: &str) -> Option<IpAddr> {
+    text.split('/').next()?.parse().ok()
+}
+
+pub fn cluster_id(text: &str) -> Option<u32> {
+    text.parse::<Ipv4Addr>().ok().map(u32::from)
+}
+
 pub fn as_field(value: &Value) -> Option<u32> {
     value.as_str().map_or_else(|| value.as_u64()?.try_into().ok(), as_number)
 }
 
-pub fn bgp_peer(json: &str) -> serde_json::Result<BgpPeer> {
-    let object: Value = serde_json::from_str(json)?;
+pub fn bgp_peer(object: &Value) -> BgpPeer {
     let spec = &object["spec"];
     let address = spec["peerIP"].as_str().unwrap_or_default();
     let with_port = address.parse::<SocketAddr>().ok();
-    Ok(BgpPeer {
-        name: name(&object),
+    BgpPeer {
+        name: name(object),
         node: text(&spec["node"]),
         node_selector: text(&spec["nodeSelector"]),
         peer_selector: text(&spec["peerSelector"]),
@@ -46,16 +53,15 @@ pub fn bgp_peer(json: &str) -> serde_json::Result<BgpPeer> {
         local_as_number: as_field(&spec["localASNumber"]),
         allows_own_as: spec["numAllowedLocalASNumbers"].as_u64().is_some_and(|allowed| allowed > 0),
         manual_reverse: spec["reversePeering"] == "Manual",
-        has_filters: spec["filters"].as_array().is_some_and(|filters| !filters.is_empty()),
+        has_filters: !items(&spec["filters"]).is_empty(),
         source: Provenance { api_version: text(&object["apiVersion"]), file: None },
-    })
+    }
 }
 
-pub fn bgp_config(json: &str) -> serde_json::Result<BgpConfig> {
-    let object: Value = serde_json::from_str(json)?;
+pub fn bgp_config(object: &Value) -> BgpConfig {
     let spec = &object["spec"];
-    Ok(BgpConfig {
-        name: name(&object),
+    BgpConfig {
+        name: name(object),
         mesh: spec["nodeToNodeMeshEnabled"].as_bool(),
         as_number: as_field(&spec["asNumber"]),
         listen_port: spec["listenPort"].as_u64().and_then(|port| port.try_into().ok()).filter(|port| *port != 0),
@@ -63,15 +69,15 @@ pub fn bgp_config(json: &str) -> serde_json::Result<BgpConfig> {
             .iter()
             .any(|list| spec[*list].get(0).is_some()),
         program_cluster_routes: text(&spec["programClusterRoutes"]),
-    })
+    }
 }
 
-pub fn ip_pool(json: &str) -> serde_json::Result<IpPool> {
-    let object: Value = serde_json::from_str(json)?;
+pub fn ip_pool(object: &Value) -> IpPool {
     let spec = &object["spec"];
     let on = |mode: &Value| mode == "Always" || mode == "CrossSubnet";
-    Ok(IpPool {
-        name: name(&object),
+    let uses = items(&spec["allowedUses"]);
+    IpPool {
+        name: name(object),
         family: if spec["cidr"].as_str().is_some_and(|cidr| cidr.contains(':')) { Family::V6 } else { Family::V4 },
         node_selector: text(&spec["nodeSelector"]),
         namespace_selector: text(&spec["namespaceSelector"]),
@@ -81,27 +87,21 @@ pub fn ip_pool(json: &str) -> serde_json::Result<IpPool> {
         ipip: on(&spec["ipipMode"]),
         exported: spec["disableBGPExport"] != true,
         manual: spec["assignmentMode"] == "Manual",
-        for_workloads: spec["allowedUses"]
-            .as_array()
-            .is_none_or(|uses| uses.is_empty() || uses.iter().any(|u| u == "Workload")),
-    })
+        for_workloads: uses.is_empty() || uses.iter().any(|it| it == "Workload"),
+    }
 }
 
 /// Calico's own Node kind, as calicoctl prints it and its etcd datastore holds it.
 pub fn stored_node(object: &Value) -> Node {
     let (metadata, spec, bgp) = (&object["metadata"], &object["spec"], &object["spec"]["bgp"]);
-    let address = |field: &str| bgp[field].as_str()?.split('/').next()?.parse::<IpAddr>().ok();
+    let address = |field: &str| interface_address(bgp[field].as_str()?);
     let synced = metadata["annotations"]["projectcalico.org/kube-labels"]
         .as_str()
         .and_then(|json| serde_json::from_str::<Labels>(json).ok());
-    let all = metadata["labels"]
-        .as_object()
-        .into_iter()
-        .flatten()
-        .map(|(key, value)| (clean(key), text(value).unwrap_or_default()));
+    let all = labels(&metadata["labels"]);
     let (labels, calico_labels): (Vec<_>, Vec<_>) =
-        all.partition(|(key, _)| synced.as_ref().is_some_and(|synced| synced.contains_key(key)));
-    let in_kubernetes = spec["orchRefs"].as_array().into_iter().flatten().find(|known| known["orchestrator"] == "k8s");
+        all.iter().partition(|(key, _)| synced.as_ref().is_some_and(|synced| synced.contains_key(key)));
+    let in_kubernetes = items(&spec["orchRefs"]).iter().find(|known| known["orchestrator"] == "k8s");
     Node {
         name: in_kubernetes.and_then(|known| text(&known["nodeName"])).unwrap_or_else(|| name(object)),
         labels: labels.into_iter().collect(),
@@ -109,22 +109,18 @@ pub fn stored_node(object: &Value) -> Node {
         ipv4: address("ipv4Address").filter(IpAddr::is_ipv4),
         ipv6: address("ipv6Address").filter(IpAddr::is_ipv6),
         as_number: as_field(&bgp["asNumber"]),
-        cluster_id: bgp["routeReflectorClusterID"]
-            .as_str()
-            .and_then(|id| id.parse::<std::net::Ipv4Addr>().ok())
-            .map(u32::from),
+        cluster_id: bgp["routeReflectorClusterID"].as_str().and_then(cluster_id),
         only_vxlan_tunnel: spec["ipv4VXLANTunnelAddr"].is_string() && !bgp["ipv4IPIPTunnelAddr"].is_string(),
         ..Node::default()
     }
 }
 
-pub fn node_status(json: &str) -> serde_json::Result<NodeStatus> {
-    let object: Value = serde_json::from_str(json)?;
+pub fn node_status(object: &Value) -> NodeStatus {
     let (spec, status) = (&object["spec"], &object["status"]);
     let mut report = NodeStatus {
-        name: name(&object),
+        name: name(object),
         node: text(&spec["node"]).unwrap_or_default(),
-        updated: status["lastUpdated"].as_str().and_then(|time| time.parse().ok()),
+        updated: time(&status["lastUpdated"]),
         refreshing: spec["updatePeriodSeconds"].as_u64().is_some_and(|period| period > 0),
         ..NodeStatus::default()
     };
@@ -137,19 +133,13 @@ pub fn node_status(json: &str) -> serde_json::Result<NodeStatus> {
             Some(Session::new(address, text(&peer["state"]).unwrap_or_else(|| "Passive or Down".into())))
         }));
     }
-    Ok(report)
+    report
 }
 
-pub fn settings(json: &str) -> serde_json::Result<CalicoSettings> {
-    let object: Value = serde_json::from_str(json)?;
+pub fn settings(object: &Value) -> CalicoSettings {
     let data = &object["data"];
     let etcd_datastore = text(&data["etcd_endpoints"]).is_some();
-    Ok(CalicoSettings {
-        name: name(&object),
-        backend: text(&data["calico_backend"]),
-        etcd_datastore,
-        ..Default::default()
-    })
+    CalicoSettings { name: name(object), backend: text(&data["calico_backend"]), etcd_datastore, ..Default::default() }
 }
 
 #[cfg(test)]
@@ -158,7 +148,8 @@ mod tests {
 
     #[test]
     fn peers_are_read_in_every_spelling() {
-        let peer = |spec: &str| bgp_peer(&format!(r#"{{"metadata": {{"name": "p"}}, "spec": {spec}}}"#)).unwrap();
+        let peer =
+            |spec: &str| bgp_peer(&format!(r#"{{"metadata": {{"name": "p"}}, "spec": {spec}}}"#).parse().unwrap());
         let with_port = peer(r#"{"peerIP": "[fd00::1]:1179", "asNumber": "1.2"}"#);
         assert_eq!(
             (with_port.peer_ip, with_port.peer_port, with_port.as_number),

@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use quorate_core::model::{CALICO_APIS, CalicoPart, CalicoSettings, Event, Failure, Problem, Update};
 use tokio::sync::watch::Sender;
 
-use super::install;
+use super::{bgp_config, bgp_peer, install, ip_pool, node_status, settings};
 use crate::Sink;
+use crate::kubernetes::decode::parsed;
 use crate::kubernetes::{Api, Resource, watch};
 
 pub async fn watch_calico(api: Api, sink: Sink) {
@@ -51,7 +52,7 @@ async fn watch_daemon_set(api: &Api, sink: &Sink, uses_v3_crds: &Sender<Option<b
             uses_v3_crds.send_modify(|known| *known = answer.or(*known));
         }
     };
-    watch(api, resource, install::daemon_set_from, emit).await;
+    watch(api, resource, parsed(install::daemon_set), emit).await;
 }
 
 fn resource<T>(plural: &str, v3_only: bool) -> Resource<T> {
@@ -91,13 +92,14 @@ async fn watch_group(api: &Api, sink: &Sink, v3_only: bool, uses_v3_crds: &Sende
     };
     let version = |update| Event::CalicoPart(CalicoPart::ClusterInformation, update);
     let felix = |update| Event::CalicoPart(CalicoPart::FelixConfiguration, update);
+    let install = parsed(install::resource);
     tokio::join!(
-        watch(api, resource("bgppeers", v3_only), super::bgp_peer, |it| send(Event::BgpPeers(it))),
-        watch(api, resource("bgpconfigurations", v3_only), super::bgp_config, |it| send(Event::BgpConfigs(it))),
-        watch(api, resource("caliconodestatuses", v3_only), super::node_status, |it| send(Event::NodeStatuses(it))),
-        watch(api, resource("ippools", v3_only), super::ip_pool, &send_pools),
-        watch(api, config_map, super::settings, |it| send_setting(0, it, Event::CalicoSettings)),
-        watch(api, resource("clusterinformations", v3_only), install::resource_from, |it| send_setting(1, it, version)),
-        watch(api, resource("felixconfigurations", v3_only), install::resource_from, |it| send_setting(2, it, felix)),
+        watch(api, resource("bgppeers", v3_only), parsed(bgp_peer), |it| send(Event::BgpPeers(it))),
+        watch(api, resource("bgpconfigurations", v3_only), parsed(bgp_config), |it| send(Event::BgpConfigs(it))),
+        watch(api, resource("caliconodestatuses", v3_only), parsed(node_status), |it| send(Event::NodeStatuses(it))),
+        watch(api, resource("ippools", v3_only), parsed(ip_pool), &send_pools),
+        watch(api, config_map, parsed(settings), |it| send_setting(0, it, Event::CalicoSettings)),
+        watch(api, resource("clusterinformations", v3_only), &install, |it| send_setting(1, it, version)),
+        watch(api, resource("felixconfigurations", v3_only), &install, |it| send_setting(2, it, felix)),
     );
 }

@@ -14,17 +14,10 @@ pub const MAX_DEPTH: usize = 100;
 const READ_LESS: &str = "Name fewer or smaller files.";
 
 /// The size of a value once its aliases are written out.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct Weight {
     pub values: usize,
     pub bytes: usize,
-}
-
-impl std::ops::AddAssign for Weight {
-    fn add_assign(&mut self, other: Self) {
-        self.values += other.values;
-        self.bytes += other.bytes;
-    }
 }
 
 /// What is left for all remaining inputs together, so that many small files cannot add up past a limit.

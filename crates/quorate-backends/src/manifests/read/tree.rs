@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use super::error::{ReadError, SMART_QUOTES, names_selector};
 use super::scalar::Scalar;
@@ -101,11 +101,7 @@ impl<'t> Node<'t> {
 }
 
 fn object(entries: &[Entry], value: impl Fn(&Entry) -> Value) -> Value {
-    let mut object = Map::new();
-    for entry in entries {
-        object.insert(entry.key.to_string(), value(entry));
-    }
-    object.into()
+    entries.iter().map(|entry| (entry.key.as_ref(), value(entry))).collect()
 }
 
 /// Refuses what is valid but would silently change a selector or lose an object.

@@ -123,8 +123,8 @@ impl<'t> Builder<'t, '_> {
 
     fn close(&mut self, is_mapping: bool) -> Result<(), ReadError> {
         let Some(Open { line, anchor, children }) = self.open.pop() else { return Ok(()) };
-        let mut weight = Weight { values: 1, bytes: 0 };
-        children.iter().for_each(|child| weight += child.weight);
+        let values = 1 + children.iter().map(|child| child.weight.values).sum::<usize>();
+        let weight = Weight { values, bytes: children.iter().map(|child| child.weight.bytes).sum() };
         let depth = 1 + children.iter().map(|child| child.depth).max().unwrap_or(0);
         let node = if is_mapping {
             Node::mapping(line, self.entries(children)?)

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::LbState;
 use super::nodes::Eligible;
-use crate::model::{Cloud, ProviderId, Target, TargetGroup};
+use crate::model::{Cloud, Node, ProviderId, Target, TargetGroup};
 
 #[derive(Clone, Debug, Default)]
 pub struct Comparison {
@@ -45,11 +45,9 @@ pub fn compare(lb: &LbState) -> Vec<Comparison> {
         let services = users.iter().map(|service| service.key.clone()).collect();
         let mut found = Comparison { group: group.clone(), rule, services, ..Comparison::default() };
         let only_network = networks.first().copied().filter(|_| networks.len() == 1);
-        network
-            .or(only_network)
-            .filter(|_| cloud.places_every_vm())
-            .into_iter()
-            .for_each(|it| fill(lb, cloud, &mut found, prefix, it));
+        if let Some(network) = network.or(only_network).filter(|_| cloud.places_every_vm()) {
+            fill(lb, cloud, &mut found, prefix, network);
+        }
         Some(found)
     };
     cloud.groups.iter().filter_map(one).collect()
@@ -60,11 +58,8 @@ fn fill(lb: &LbState, cloud: &Cloud, found: &mut Comparison, prefix: &str, netwo
     let holder: BTreeMap<_, _> =
         cloud.groups.iter().flat_map(|group| group.targets.iter().map(move |it| (it, group))).collect();
     for node in fleet.nodes.values().filter(|node| node.cloud.group_prefix.as_deref().unwrap_or_default() == prefix) {
-        let (Some((vm, _)), eligible @ (Eligible::Yes | Eligible::Perhaps)) =
-            (fleet.vm(&node.name), fleet.eligible(node))
-        else {
-            continue;
-        };
+        let eligible = fleet.eligible(node);
+        let Some((vm, _)) = fleet.vm(&node.name).filter(|_| eligible != Eligible::No) else { continue };
         let targets = vm.interfaces.iter().map(|it| &it.target).filter(|it| cloud.network_of(it) == Some(network));
         for (i, target) in targets.enumerate() {
             tolerated.insert(target);
@@ -80,15 +75,12 @@ fn fill(lb: &LbState, cloud: &Cloud, found: &mut Comparison, prefix: &str, netwo
             }
         }
     }
+    let names_another_folder =
+        |node: &Node| matches!(node.provider_id(), ProviderId::Named { folder, .. } if folder != cloud.folder);
     for target in found.group.targets.iter().filter(|target| !tolerated.contains(target)) {
         match fleet.behind(target) {
             // Its VM may be in another folder.
-            (None, Some(node))
-                if fleet.eligible(node) != Eligible::No
-                    && matches!(node.provider_id(), ProviderId::Named { folder, .. } if folder != cloud.folder) =>
-            {
-                false
-            }
+            (None, Some(node)) if fleet.eligible(node) != Eligible::No && names_another_folder(node) => continue,
             (Some(_), None) => found.foreign.insert(target.clone()),
             _ => found.stale.insert(target.clone()),
         };

@@ -50,11 +50,8 @@ impl Link {
     }
 
     pub(crate) fn explained_by(name: &'static str, state: LinkState, finding: &Finding) -> Self {
-        Self {
-            fix: Some(finding.fix.clone()),
-            cause: Some(finding.id.clone()),
-            ..Self::new(name, state, &finding.summary)
-        }
+        let link = Self::new(name, state, &finding.summary);
+        Self { fix: Some(finding.fix.clone()), cause: Some(finding.id.clone()), ..link }
     }
 }
 

@@ -62,15 +62,8 @@ fn bind<'a>(cloud: &'a Cloud, service: &Service) -> Option<(&'a Balancer, &'stat
 impl<'a> LbState<'a> {
     pub fn new(exposure: &'a Exposure, cloud: Option<&'a Cloud>, nodes: &'a Objects<Node>, read_at: Time) -> Self {
         let bound = exposure.services.iter().map(|it| bind(cloud?, it).filter(|_| it.class.is_none())).collect();
-        Self {
-            exposure,
-            cloud,
-            fleet: Fleet::new(nodes, cloud, exposure.controller.as_ref()),
-            bound,
-            read_at,
-            cloud_lags: false,
-            is_current: true,
-        }
+        let fleet = Fleet::new(nodes, cloud, exposure.controller.as_ref());
+        Self { exposure, cloud, fleet, bound, read_at, cloud_lags: false, is_current: true }
     }
 
     pub fn of(world: &'a World, now: Time) -> Option<Self> {
@@ -83,11 +76,8 @@ impl<'a> LbState<'a> {
         let is_old = seconds_between(read_at, now) > STALE_AFTER_SECONDS;
         let cloud = world.cloud.value.as_deref().filter(|_| !is_old && is_current(&world.cloud, now));
         let cloud_lags = world.cloud.at.is_some_and(|at| seconds_between(at, read_at) > 2.0);
-        Some(Self {
-            cloud_lags,
-            is_current: is_current(&world.exposure, now),
-            ..Self::new(exposure, cloud, nodes, read_at)
-        })
+        let is_current = is_current(&world.exposure, now);
+        Some(Self { cloud_lags, is_current, ..Self::new(exposure, cloud, nodes, read_at) })
     }
 
     pub fn balancers(&self) -> impl Iterator<Item = (&'a Service, &'a Balancer)> {

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 pub use restore::Loss;
-use weight::Scene;
+use weight::Networks;
 
 use crate::model::text::{count, date_time, names, number};
 use crate::model::{
@@ -65,15 +65,15 @@ impl Side {
     }
 }
 
-/// If more of one kind were made or deleted, they are told as one.
-const MAX_TOLD_SINGLY: usize = 20;
+/// If more of one kind were made or deleted, they are listed as one change.
+const MAX_LISTED_SINGLY: usize = 20;
 
 fn short_names(group: &[&ObjectChange]) -> String {
     let short = |it: &&ObjectChange| it.object.to_string().split_once('/').map(|(_, name)| name.to_owned());
-    names(&group.iter().filter_map(short).collect::<Vec<_>>(), 4)
+    names(group.iter().filter_map(short), 4)
 }
 
-fn differences(scene: &Scene, changes: &[ObjectChange]) -> Vec<Difference> {
+fn differences(networks: &Networks, changes: &[ObjectChange]) -> Vec<Difference> {
     // One label leaving three nodes is one change.
     let mut on_nodes: BTreeMap<&FieldChange, Vec<&ObjectChange>> = BTreeMap::new();
     let mut by_kind: BTreeMap<(&str, Verb, bool), Vec<&ObjectChange>> = BTreeMap::new();
@@ -86,22 +86,22 @@ fn differences(scene: &Scene, changes: &[ObjectChange]) -> Vec<Difference> {
     }
     let mut all = Vec::new();
     for (field, nodes) in on_nodes {
-        let summary = match (&field.before, &field.after) {
-            _ if field.path[0] != "metadata" => format!("{} changed on {}", field.name(), short_names(&nodes)),
-            (_, None) => format!("{} left {}", field.name(), short_names(&nodes)),
-            (None, _) => format!("{} was added to {}", field.name(), short_names(&nodes)),
-            _ => format!("{} changed on {}", field.name(), short_names(&nodes)),
+        let what = match (field.path[0].as_str(), &field.before, &field.after) {
+            ("metadata", _, None) => "left",
+            ("metadata", None, _) => "was added to",
+            _ => "changed on",
         };
-        all.push(scene.difference(Verb::Changed, format!("Node {summary}"), &nodes, Some(field)));
+        let summary = format!("Node {} {what} {}", field.name(), short_names(&nodes));
+        all.push(networks.difference(Verb::Changed, summary, &nodes, Some(field)));
     }
     for ((kind, verb, routine), group) in by_kind {
         let single =
-            |it: &&ObjectChange| scene.difference(verb, format!("{} was {}", it.object, verb.word()), &[it], None);
-        let is_many = verb != Verb::Changed && (kind == "Node" || group.len() > MAX_TOLD_SINGLY);
+            |it: &&ObjectChange| networks.difference(verb, format!("{} was {}", it.object, verb.word()), &[it], None);
+        let is_many = verb != Verb::Changed && (kind == "Node" || group.len() > MAX_LISTED_SINGLY);
         if group.len() > 1 && (routine || is_many) {
             let summary =
                 format!("{} {kind} objects were {}: {}", number(group.len()), verb.word(), short_names(&group));
-            all.push(scene.difference(verb, summary, &group, None));
+            all.push(networks.difference(verb, summary, &group, None));
         } else {
             all.extend(group.iter().map(single));
         }
@@ -112,7 +112,7 @@ fn differences(scene: &Scene, changes: &[ObjectChange]) -> Vec<Difference> {
 
 impl Diff {
     pub fn of([before, after]: [Side; 2], worlds: [&World; 2], comparison: &Comparison) -> Self {
-        let mut changes = differences(&Scene::of(worlds[0], worlds[1]), &comparison.changes);
+        let mut changes = differences(&Networks::of(worlds[0], worlds[1]), &comparison.changes);
         let versions = before.version.as_ref().zip(after.version.as_ref());
         let versions = versions.filter(|(from, to)| Version::parse(from) != Version::parse(to));
         if let Some((from, to)) = versions {
@@ -124,17 +124,15 @@ impl Diff {
         }
         let is_other = before.kube_system_uid.as_ref().zip(after.kube_system_uid.as_ref()).is_some_and(|(a, b)| a != b);
         let is_reversed = before.revision.zip(after.revision).is_some_and(|(before, after)| before > after);
-        let is_unproven = worlds.iter().any(|world| world.snapshot.as_ref().is_some_and(|it| !it.proven));
+        let is_stale = worlds.iter().flat_map(|it| &it.snapshot).any(|it| it.possibly_stale);
+        let is_unproven = worlds.iter().flat_map(|it| &it.snapshot).any(|it| !it.proven);
         let warnings = [
             (is_other, "These are two different clusters: their kube-system UIDs differ."),
             (
                 is_reversed && !is_other,
                 "The first has the higher revision: it is the newer, or etcd was restored since.",
             ),
-            (
-                worlds.iter().flat_map(|it| &it.snapshot).any(|it| it.possibly_stale),
-                "A snapshot was saved without quorum, so it is possibly stale.",
-            ),
+            (is_stale, "A snapshot was saved without quorum, so it is possibly stale."),
             (is_unproven, "A snapshot has no digest, so its integrity is unproven."),
             (worlds[1].fallback_may_lag(), "etcd has no quorum, so the live side may lack the last writes."),
         ];
@@ -142,19 +140,14 @@ impl Diff {
             let why = "the etcd member that was read has no quorum";
             ("The last writes".to_owned(), Failure::new(Problem::NoData, why, "Compare again when etcd has quorum."))
         });
-        let mut unread: Vec<_> = comparison.unread.iter().chain(&lag).collect();
-        unread.sort_by_key(|(_, why)| why.problem.label());
-        let gap = |alike: &[&(String, Failure)]| {
-            Unchecked::new(names(&alike.iter().map(|(name, _)| name).collect::<Vec<_>>(), 4), &alike[0].1)
-        };
+        let is_recorded = worlds.iter().any(|it| it.is_recorded);
         Self {
             warnings: warnings.into_iter().filter(|(holds, _)| *holds).map(|(_, text)| text.into()).collect(),
-            restore: if worlds.iter().any(|it| it.is_recorded) {
-                Vec::new()
-            } else {
-                restore::losses(&comparison.changes, versions)
-            },
-            unchecked: unread.chunk_by(|a, b| a.1.problem == b.1.problem).map(gap).collect(),
+            restore: if is_recorded { Vec::new() } else { restore::losses(&comparison.changes, versions) },
+            unchecked: Unchecked::grouped(
+                comparison.unread.iter().chain(&lag).map(|(name, why)| (name.as_str(), why)),
+                4,
+            ),
             before,
             after,
             changes,

@@ -61,7 +61,7 @@ pub fn losses(changes: &[ObjectChange], versions: Option<(&String, &String)>) ->
             let address = it.balancer[usize::from(code == "balancers-orphaned")].as_ref().filter(|it| !it.is_empty());
             format!("{}{}", it.object, address.map(|address| format!(" ({address})")).unwrap_or_default())
         };
-        let listed = names(&found.iter().map(name).collect::<Vec<_>>(), 4);
+        let listed = names(found.iter().map(name), 4);
         add(code, &found, format!("{} {fate}: {listed}", count(found.len(), noun)));
     }
     for (code, fate, test) in INSIDE {

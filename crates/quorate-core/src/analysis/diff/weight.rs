@@ -11,19 +11,18 @@ use crate::model::{
 };
 
 /// The two networks, the later one as if we had watched it come about.
-pub struct Scene {
+pub struct Networks {
     before: Network,
     after: Network,
     routes_lost: usize,
 }
 
-impl Scene {
+impl Networks {
     pub fn of(before: &World, after: &World) -> Self {
         fn listed<T: Clone>(kind: &Watched<T>) -> Update<T> {
-            let unknown = || Failure::new(Problem::NotInstalled, "", "");
             match kind.value {
                 Some(_) => Update::Listed(kind.iter().map(|it| T::clone(it)).collect()),
-                None => Update::Failed(unknown()),
+                None => Update::Failed(Failure::new(Problem::NotInstalled, "", "")),
             }
         }
         let mut merged = World { inventory: after.inventory.clone(), ..before.clone() };
@@ -87,22 +86,18 @@ impl Scene {
         let is_network =
             ["projectcalico.org", "cilium.io", "metallb.io", "tigera.io"].iter().any(|it| object.group().ends_with(it));
         let effect = match (object.kind.as_str(), field) {
-            _ if readers.is_some() => readers,
+            _ if readers.is_some() => return (Severity::Warning, readers),
             ("Node", Some(field)) if field.path.get(1).is_some_and(|it| it == "taints") => {
-                Some("It decides where pods may run".into())
+                "It decides where pods may run"
             }
-            ("Node", None) if verb != Verb::Created => Some("Its pods and routes went with it".into()),
-            _ if is_network || is_calico_setting => Some("It configures the pod network".into()),
-            (kind, _) if kind.ends_with("WebhookConfiguration") => Some("It can block every write".into()),
-            ("Namespace" | "CustomResourceDefinition", _) if verb <= Verb::Replaced => {
-                Some("Its objects went with it".into())
-            }
-            ("PersistentVolume" | "PersistentVolumeClaim", _) if verb <= Verb::Replaced => {
-                Some("Its data may be gone".into())
-            }
-            _ => None,
+            ("Node", None) if verb != Verb::Created => "Its pods and routes went with it",
+            _ if is_network || is_calico_setting => "It configures the pod network",
+            (kind, _) if kind.ends_with("WebhookConfiguration") => "It can block every write",
+            ("Namespace" | "CustomResourceDefinition", _) if verb <= Verb::Replaced => "Its objects went with it",
+            ("PersistentVolume" | "PersistentVolumeClaim", _) if verb <= Verb::Replaced => "Its data may be gone",
+            _ => return (Severity::Info, None),
         };
-        (if effect.is_some() { Severity::Warning } else { Severity::Info }, effect)
+        (Severity::Warning, Some(effect.into()))
     }
 
     pub fn difference(
@@ -131,15 +126,7 @@ impl Scene {
             (None, _) => Vec::new(),
         };
         let first = objects.first().map(|it| ObjectRef::clone(it));
-        Difference {
-            severity,
-            verb,
-            summary,
-            effect,
-            objects: objects.iter().map(ToString::to_string).collect(),
-            fields,
-            routine,
-            first,
-        }
+        let objects = objects.iter().map(ToString::to_string).collect();
+        Difference { severity, verb, summary, effect, objects, fields, routine, first }
     }
 }

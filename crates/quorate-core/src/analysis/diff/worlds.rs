@@ -9,6 +9,8 @@ use crate::model::{
     Time, Verb, Watched, World,
 };
 
+const ANOTHER_MOMENT: &str = "Try another moment: FILE@TIME.";
+
 type Fields = BTreeMap<Vec<String>, String>;
 type Side = BTreeMap<String, (ObjectRef, Fields)>;
 
@@ -47,8 +49,7 @@ fn of_object(object: &Object) -> Fields {
 
 fn side<T: Named>(kind: &Watched<T>, name: &str, fields: fn(&T) -> Fields) -> Option<Side> {
     let id = |it: &T| ObjectRef::of(if name == "Node" { "v1" } else { CALICO_STORAGE }, name, None, it.name());
-    let is_known = kind.value.is_some() || kind.problem() == Some(Problem::NotInstalled);
-    is_known.then(|| kind.iter().map(|it| (it.name().to_owned(), (id(it), fields(it)))).collect())
+    kind.is_answered().then(|| kind.iter().map(|it| (it.name().to_owned(), (id(it), fields(it)))).collect())
 }
 
 fn changes(before: &Side, after: &Side) -> Vec<ObjectChange> {
@@ -83,7 +84,7 @@ fn gaps(world: &World, at: Time) -> Vec<(String, Failure)> {
     let stale = watched.into_iter().filter_map(|(name, freshness)| {
         let Freshness::Stale { why, .. } = freshness else { return None };
         let detail = format!("one side had only an earlier reading: {}", why.detail);
-        Some((name.into(), Failure::new(why.problem, detail, "Try another moment: FILE@TIME.")))
+        Some((name.into(), Failure::new(why.problem, detail, ANOTHER_MOMENT)))
     });
     stale.chain(world.inventory.value.iter().flat_map(|it| it.unread.clone())).collect()
 }
@@ -120,14 +121,12 @@ pub fn compare(worlds: [&World; 2], times: [Time; 2]) -> Comparison {
         "a recording holds only nodes, Calico's routing and selectors",
         "A snapshot holds all.",
     );
+    let not_read = Failure::new(Problem::NoData, "one side had not read them", ANOTHER_MOMENT);
     let mut comparison = Comparison { changes: Vec::new(), unread: vec![("Other objects and fields".into(), partial)] };
     for (name, sides) in all {
         match sides {
             [Some(before), Some(after)] => comparison.changes.extend(changes(&before, &after)),
-            _ => comparison.unread.push((
-                name.into(),
-                Failure::new(Problem::NoData, "one side had not read them", "Try another moment: FILE@TIME."),
-            )),
+            _ => comparison.unread.push((name.into(), not_read.clone())),
         }
     }
     for gap in worlds.into_iter().zip(times).flat_map(|(world, at)| gaps(world, at)) {

@@ -45,10 +45,9 @@ pub fn step_lines(step: &GuideStep) -> Vec<Line> {
         (remark, _) => add(Part::Caution, remark.clone().unwrap_or_default()),
     }
     if step.state != Stage::Stopped {
-        add(
-            Part::Caution,
-            if step.is_point_of_no_return { "This is the point of no return.".into() } else { String::new() },
-        );
+        if step.is_point_of_no_return {
+            add(Part::Caution, "This is the point of no return.".into());
+        }
         add(Part::Text, step.text.clone());
     }
     for (number, offer) in (1..).zip(&step.offers) {

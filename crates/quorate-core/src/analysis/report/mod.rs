@@ -28,26 +28,24 @@ pub fn all_clear(analysis: &Analysis) -> Option<String> {
     let network = &analysis.network;
     let is_read = |source| analysis.gap(source).is_none();
     let has_config = network.missing_routes().is_some() && is_read(&ROUTE_REACH);
+    let has_sessions = analysis.sessions.nodes_seen > 0 && analysis.sessions.down.is_empty() && is_read(&BGP_SESSIONS);
     let parts = [
         ("BGP config", has_config),
-        (
-            if has_config { "sessions" } else { "BGP sessions" },
-            analysis.sessions.nodes_seen > 0 && analysis.sessions.down.is_empty() && is_read(&BGP_SESSIONS),
-        ),
+        (if has_config { "sessions" } else { "BGP sessions" }, has_sessions),
         ("selectors", network.selectors.iter().any(|usage| usage.matches.is_some())),
         ("control-plane etcd", analysis.etcd.iter().any(|cluster| cluster.quorum == Quorum::Held)),
         ("load balancers", analysis.balancers.services.iter().any(|it| it.balancer.is_some())),
     ];
-    match parts.into_iter().filter_map(|(part, checked)| checked.then_some(part)).collect::<Vec<_>>().as_slice() {
-        [] if analysis.hosted.iter().any(|it| it.quorum == Quorum::Held) => {
-            Some("No problem found in KubeDB's etcd".into())
-        }
-        [] if analysis.has_routes && is_read(&TRAFFIC) => Some("No problem found in traffic routes".into()),
-        [] if !network.selectors.is_empty() => Some("No problem found in the syntax of the selectors".into()),
-        [] => None,
-        [only] => Some(format!("No problem found in {only}")),
-        [rest @ .., last] => Some(format!("No problem found in {} or {last}", rest.join(", "))),
-    }
+    let checked: Vec<_> = parts.into_iter().filter_map(|(part, checked)| checked.then_some(part)).collect();
+    let place = match checked.as_slice() {
+        [] if analysis.hosted.iter().any(|it| it.quorum == Quorum::Held) => "KubeDB's etcd",
+        [] if analysis.has_routes && is_read(&TRAFFIC) => "traffic routes",
+        [] if !network.selectors.is_empty() => "the syntax of the selectors",
+        [] => return None,
+        [only] => only,
+        [rest @ .., last] => &format!("{} or {last}", rest.join(", ")),
+    };
+    Some(format!("No problem found in {place}"))
 }
 
 pub fn reach(analysis: &Analysis) -> String {
@@ -62,20 +60,14 @@ pub fn reach(analysis: &Analysis) -> String {
 }
 
 pub fn sessions(analysis: &Analysis) -> String {
-    let (sessions, expected) = (&analysis.sessions, number(analysis.network.expected_sessions()));
-    let up = number(sessions.established);
+    let (sessions, due) = (&analysis.sessions, analysis.network.expected_sessions());
+    let (up, expected) = (number(sessions.established), number(due));
+    let unseen = due.saturating_sub(sessions.established + sessions.down.len());
     match (analysis.network.routing.is_some(), sessions.nodes_seen) {
         (true, 0) => format!("{expected} sessions expected, none observed"),
-        (true, _) if sessions.established > analysis.network.expected_sessions() => {
-            format!("{expected} sessions expected, {up} up")
-        }
-        (true, seen) if seen == sessions.rows.len() => format!("{up} of {expected} sessions up"),
-        (true, _) => {
-            match analysis.network.expected_sessions().saturating_sub(sessions.established + sessions.down.len()) {
-                0 => format!("{up} of {expected} sessions up"),
-                unseen => format!("{up} of {expected} sessions up, {} not observed", number(unseen)),
-            }
-        }
+        (true, _) if sessions.established > due => format!("{expected} sessions expected, {up} up"),
+        (true, seen) if seen == sessions.rows.len() || unseen == 0 => format!("{up} of {expected} sessions up"),
+        (true, _) => format!("{up} of {expected} sessions up, {} not observed", number(unseen)),
         (false, 0) => "no session observed".into(),
         (false, _) => format!("{} seen up", count(sessions.established, "session")),
     }
@@ -138,17 +130,15 @@ pub fn session_cells(analysis: &Analysis, row: &SessionRow, now: Time) -> [Strin
 pub const SELECTOR_COLUMNS: [&str; 5] = ["OBJECT", "FIELD", "MATCHES", "SELECTOR", "CHANGED"];
 
 pub fn selector_cells(usage: &SelectorUse, now: Time) -> [String; 5] {
-    let matches = match (usage.matches, usage.change) {
+    let mut matches = match (usage.matches, usage.change) {
         _ if usage.parsed.is_err() => "invalid".into(),
         (Some(matches), Some(change)) => format!("{}→{}", number(change.from), number(matches)),
         (Some(matches), None) => number(matches),
         (None, _) => "?".into(),
     };
-    let matches = if usage.dependency.selects > Selects::HostEndpoints {
-        format!("{matches} {}{}", usage.dependency.selects.noun(), if usage.matches == Some(1) { "" } else { "s" })
-    } else {
-        matches
-    };
+    if usage.dependency.selects > Selects::HostEndpoints {
+        matches += &format!(" {}{}", usage.dependency.selects.noun(), if usage.matches == Some(1) { "" } else { "s" });
+    }
     let changed = usage.change.map(|change| clock(change.at, now)).unwrap_or_default();
     [usage.object().to_string(), usage.dependency.field.clone(), matches, usage.text.clone(), changed]
 }

@@ -13,10 +13,8 @@ pub fn requests(analysis: &Analysis) -> String {
         let n = analysis.requests.iter().filter(|it| it.standing == standing).count();
         (n > 0).then(|| format!("{} {}", number(n), standing.word()))
     };
-    let parts: Vec<_> = [Standing::Running, Standing::Stuck, Standing::Queued, Standing::Waiting]
-        .into_iter()
-        .filter_map(tally)
-        .collect();
+    let open = [Standing::Running, Standing::Stuck, Standing::Queued, Standing::Waiting];
+    let parts: Vec<_> = open.into_iter().filter_map(tally).collect();
     match (parts.is_empty(), analysis.requests.len()) {
         (true, 0) => "none".into(),
         (true, over) => format!("none running, {} over", number(over)),
@@ -64,11 +62,8 @@ pub fn request_grid(analysis: &Analysis, report: &RequestReport) -> Vec<String> 
     let rows = report.grid.iter().map(|(pod, states)| {
         let cells =
             states.iter().map(|state| state.map_or(NOTHING, |done| if done { "done" } else { "now" })).collect();
-        line(
-            pod,
-            cells,
-            members().find(|it| it.url.as_deref().map(pod_at) == Some(pod)).map_or("not seen", |it| it.state_word()),
-        )
+        let member = members().find(|it| it.url.as_deref().map(pod_at) == Some(pod));
+        line(pod, cells, member.map_or("not seen", |it| it.state_word()))
     });
     let header =
         (!report.grid.is_empty()).then(|| line("Pod", titles.iter().map(String::as_str).collect(), "etcd shows"));

@@ -93,23 +93,26 @@ impl Selector {
     /// The terms that keep a node out: the first that fails in an `&&`, all of them in an `||`.
     #[doc(hidden)]
     pub fn ruled_out_by(&self, node: &Node) -> Vec<String> {
-        let mut terms = Vec::new();
-        self.expr.failing_terms(&|key| self.label_of(node, key), &mut terms);
-        terms
+        self.expr.failing_terms(&|key| self.label_of(node, key))
     }
 
     /// Each label that the selector asks for, with a value that would satisfy it.
     #[doc(hidden)]
     pub fn wanted_labels(&self) -> Vec<(&str, &str)> {
-        let mut wanted = Vec::new();
-        self.expr.wanted_labels(true, &mut wanted);
-        wanted
+        let tests = self.expr.tests(true).into_iter();
+        tests.filter_map(|(key, test, positive)| Some((key, test.wanted_value(positive)?))).collect()
     }
 
     /// `!all()`: matching nothing is what its author meant.
     #[doc(hidden)]
     pub fn is_never(&self) -> bool {
         matches!(&self.expr, Expr::Not(inner) if **inner == Expr::All)
+    }
+
+    /// In Calico's syntax, which also serves to show the structured selectors of Kubernetes on one line.
+    #[doc(hidden)]
+    pub fn text(&self) -> String {
+        self.expr.to_string()
     }
 }
 
@@ -150,42 +153,41 @@ impl Expr {
         }
     }
 
-    fn failing_terms(&self, label: Lookup, out: &mut Vec<String>) {
+    fn failing_terms(&self, label: Lookup) -> Vec<String> {
         match self {
-            _ if self.holds(label) => {}
-            Self::And(terms) => {
-                terms.iter().filter(|t| !t.holds(label)).take(1).for_each(|t| t.failing_terms(label, out))
-            }
-            Self::Or(terms) => terms.iter().for_each(|term| term.failing_terms(label, out)),
-            Self::Label(key, Test::Present) => out.push(format!("has({key})")),
-            Self::Label(key, _) => out.push(match label(key) {
-                Some(value) => format!("{self} (it is {})", quoted(value)),
-                None => format!("{self} (no such label)"),
-            }),
-            _ => out.push(self.to_string()),
+            _ if self.holds(label) => Vec::new(),
+            Self::And(terms) => terms.iter().find(|t| !t.holds(label)).map_or(Vec::new(), |t| t.failing_terms(label)),
+            Self::Or(terms) => terms.iter().flat_map(|term| term.failing_terms(label)).collect(),
+            Self::Label(key, test) if *test != Test::Present => match label(key) {
+                Some(value) => vec![format!("{self} (it is {})", quoted(value))],
+                None => vec![format!("{self} (no such label)")],
+            },
+            _ => vec![self.to_string()],
         }
     }
 
-    fn wanted_labels<'a>(&'a self, positive: bool, out: &mut Vec<(&'a str, &'a str)>) {
+    /// Each test in order, with its label and whether it is `positive`, which every `!` around it reverses.
+    fn tests(&self, positive: bool) -> Vec<(&str, &Test, bool)> {
         match self {
-            Self::All => {}
-            Self::Not(inner) => inner.wanted_labels(!positive, out),
-            Self::And(terms) | Self::Or(terms) => terms.iter().for_each(|term| term.wanted_labels(positive, out)),
-            Self::Label(key, test) => {
-                let value = match (test, positive) {
-                    (Test::Present, true) => Some(""),
-                    (Test::Equals(v) | Test::Contains(v) | Test::StartsWith(v) | Test::EndsWith(v), true)
-                    | (Test::Differs(v), false) => Some(v.as_str()),
-                    (Test::In(set), true) | (Test::NotIn(set), false) => set.first().map(String::as_str),
-                    _ => None,
-                };
-                out.extend(value.map(|value| (key.as_str(), value)));
-            }
+            Self::All => Vec::new(),
+            Self::Label(key, test) => vec![(key, test, positive)],
+            Self::Not(inner) => inner.tests(!positive),
+            Self::And(terms) | Self::Or(terms) => terms.iter().flat_map(|term| term.tests(positive)).collect(),
         }
     }
 }
 
 impl Test {
+    fn wanted_value(&self, positive: bool) -> Option<&str> {
+        match (self, positive) {
+            (Self::Present, true) => Some(""),
+            (Self::Equals(v) | Self::Contains(v) | Self::StartsWith(v) | Self::EndsWith(v), true)
+            | (Self::Differs(v), false) => Some(v),
+            (Self::In(set), true) | (Self::NotIn(set), false) => set.first().map(String::as_str),
+            _ => None,
+        }
+    }
+
     fn passes(&self, value: Option<&str>) -> bool {
         let Some(value) = value else {
             // An absent label passes the negative tests, so removing one can make a selector match more.
@@ -209,14 +211,6 @@ impl Test {
 fn quoted(value: &str) -> String {
     let quote = if value.contains('\'') { '"' } else { '\'' };
     format!("{quote}{}{quote}", text::clean(value))
-}
-
-impl Selector {
-    /// In Calico's syntax, which also serves to show the structured selectors of Kubernetes on one line.
-    #[doc(hidden)]
-    pub fn text(&self) -> String {
-        self.expr.to_string()
-    }
 }
 
 impl fmt::Display for Expr {

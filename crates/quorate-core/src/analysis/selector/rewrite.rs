@@ -12,24 +12,16 @@ impl Selector {
     #[doc(hidden)]
     pub fn labels(&self) -> BTreeMap<&str, BTreeSet<String>> {
         let mut labels = BTreeMap::<_, BTreeSet<_>>::new();
-        let mut pending = vec![&self.expr];
-        while let Some(expr) = pending.pop() {
-            match expr {
-                Expr::All => {}
-                Expr::Not(inner) => pending.push(inner),
-                Expr::And(terms) | Expr::Or(terms) => pending.extend(terms),
-                Expr::Label(key, test) => labels.entry(key.as_str()).or_default().extend(match test {
-                    Test::Present => Vec::new(),
-                    Test::Equals(v)
-                    | Test::Differs(v)
-                    | Test::Contains(v)
-                    | Test::StartsWith(v)
-                    | Test::EndsWith(v) => vec![v.clone()],
-                    Test::In(set) | Test::NotIn(set) => set.clone(),
-                    Test::Above(bound) => vec![bound.saturating_add(1).to_string()],
-                    Test::Below(bound) => vec![bound.saturating_sub(1).to_string()],
-                }),
-            }
+        for (key, test, _) in self.expr.tests(true) {
+            labels.entry(key).or_default().extend(match test {
+                Test::Present => Vec::new(),
+                Test::Equals(v) | Test::Differs(v) | Test::Contains(v) | Test::StartsWith(v) | Test::EndsWith(v) => {
+                    vec![v.clone()]
+                }
+                Test::In(set) | Test::NotIn(set) => set.clone(),
+                Test::Above(bound) => vec![bound.saturating_add(1).to_string()],
+                Test::Below(bound) => vec![bound.saturating_sub(1).to_string()],
+            });
         }
         labels
     }

@@ -68,16 +68,15 @@ impl Rows {
         observed.sort_by_key(rank);
         let (past, in_trouble) =
             (configured.rows.len(), observed.partition_point(|it| it.bird_is_dead() || it.down > 0));
-        let (mut places, mut unconfigured) = (Vec::new(), Vec::new());
+        let mut all: Vec<_> = (0..past).map(Some).collect();
+        let mut unconfigured = Vec::new();
         for (i, row) in observed.iter().enumerate() {
             let place = (i >= in_trouble).then_some(past + i);
             match configured.index_of(&row.name) {
-                Some(known) => places.push((known, place)),
+                Some(known) => all[known] = place,
                 None => unconfigured.extend(place),
             }
         }
-        let mut all: Vec<_> = (0..past).map(Some).collect();
-        places.into_iter().for_each(|(known, place)| all[known] = place);
         let calm = configured.order.iter().filter_map(|known| all[*known]);
         let order = (past..past + in_trouble).chain(calm).chain(unconfigured).collect();
         Self { configured, observed, order }

@@ -19,21 +19,17 @@ pub fn by_node(world: &World, network: &Network, now: Time) -> BTreeMap<String, 
     let mut rows = BTreeMap::new();
     let api_current = world.api.freshness(now).is_current();
     for (id, reading) in &world.birds {
+        let router = reading.value.as_ref().and_then(|sample| sample.router_id);
+        let by_router = || world.nodes.iter().find(|node| router.is_some() && node.ipv4 == router);
         let (name, source, reachable) = match id {
             BirdId::Pod { node, .. } if world.nodes.value.is_some() && world.nodes.get(node).is_none() => continue,
             BirdId::Pod { node, .. } => (node, "exec", api_current),
             BirdId::Host { .. } if world.hosts_are_foreign() => continue,
             BirdId::Host { host, .. } => {
-                let router = reading.value.as_ref().and_then(|sample| sample.router_id);
-                let by_router = || world.nodes.iter().find(|node| router.is_some() && node.ipv4 == router);
                 let is_reached = world.reached_hosts().any(|(name, _)| name == host);
                 (world.node_of_host(host).or_else(by_router).map_or(host, |node| &node.name), "ssh", is_reached)
             }
-            BirdId::Socket(path) => {
-                let router = reading.value.as_ref().and_then(|sample| sample.router_id);
-                let node = world.nodes.iter().find(|node| router.is_some() && node.ipv4 == router);
-                (node.map_or(path, |node| &node.name), "socket", true)
-            }
+            BirdId::Socket(path) => (by_router().map_or(path, |node| &node.name), "socket", true),
         };
         let Some(at) = reading.at else { continue };
         let recent = seconds_between(at, now) < CURRENT_SECONDS;
@@ -42,14 +38,8 @@ pub fn by_node(world: &World, network: &Network, now: Time) -> BTreeMap<String, 
         if reading.failure.is_some() && seconds_between(failed_at, now) < CURRENT_SECONDS && !row.bird_is_dead() {
             row.failure.clone_from(&reading.failure);
         }
-        if let Some(sample) = reading.value.clone() {
-            row.sightings.push(Sighting {
-                source,
-                at,
-                current: recent && reachable && reading.failure.is_none(),
-                sample,
-            });
-        }
+        let current = recent && reachable && reading.failure.is_none();
+        row.sightings.extend(reading.value.clone().map(|sample| Sighting { source, at, current, sample }));
     }
     for status in world.node_statuses.iter().filter(|status| !status.families.is_empty()) {
         let takes_part = network.planes.iter().any(|plane| plane.topology.index_of(&status.node).is_some());

@@ -37,7 +37,7 @@ pub fn forecast(world: &World, present: &Analysis, proposal: &Proposal, now: Tim
             Arc::new(nodes.iter().filter_map(|(name, node)| Some((name.clone(), step.apply(node)?))).collect());
         let pairs = nodes.values().map(|node| (node.clone(), after.get(&node.name).cloned()));
         let touched: &Vec<_> = &pairs.filter(|(before, after)| after.as_ref() != Some(before)).collect();
-        let listed = names(&touched.iter().map(|(node, _)| &node.name).collect::<Vec<_>>(), 5);
+        let listed = names(touched.iter().map(|(node, _)| &node.name), 5);
         // Files may hold no nodes, or only some. Then each selector is tried on nodes imagined for it.
         let imagine = world.is_from_files() && touched.is_empty() && !step.names_any_of(&nodes);
         let effect = match touched.len() {
@@ -58,11 +58,10 @@ pub fn forecast(world: &World, present: &Analysis, proposal: &Proposal, now: Tim
         nodes = after;
     }
     if let Some(route @ Route { from, to, .. }) = &route {
-        let same_minor = from.filter(|from| (from.major, from.minor) == (to.major, to.minor));
-        forecast.steps.extend(
-            same_minor
-                .map(|from| format!("The cluster is at {from} already, so no minor release lies on the way to {to}.")),
-        );
+        if let Some(from) = from.filter(|from| (from.major, from.minor) == (to.major, to.minor)) {
+            let step = format!("The cluster is at {from} already, so no minor release lies on the way to {to}.");
+            forecast.steps.push(step);
+        }
         let checks = rules::all().filter(|rule| context.can_run(rule)).filter_map(|rule| rule.check_upgrade);
         forecast.findings.extend(checks.flat_map(|check| check(&Upgrade { context, uses, route })));
         forecast.unchecked.extend(upgrade_gaps(world, route));
@@ -100,7 +99,7 @@ fn why_shallow(world: &World) -> Option<Failure> {
     } else if world.server.is_some() || world.source_label().is_some() {
         Failure::new(Problem::TimedOut, "pods, volumes and other objects have not been read yet", "Wait for them.")
     } else {
-        Failure::new(Problem::NotConfigured, "there is no kubeconfig", "Pass --kubeconfig.")
+        Failure::new(Problem::NotConfigured, "no kubeconfig was found", "Pass --kubeconfig.")
     })
 }
 
@@ -111,12 +110,8 @@ fn upgrade_gaps(world: &World, &Route { from, to, platform }: &Route) -> Vec<Unc
     };
     let read_notes = "Read the release notes: no data does not mean safe.";
     if to.major > 1 || to.minor > newest {
-        add(
-            "Upgrade",
-            Problem::NoData,
-            format!("there is no data past 1.{newest}, and the target is {to}"),
-            read_notes,
-        );
+        let detail = format!("there is no data past 1.{newest}, and the target is {to}");
+        add("Upgrade", Problem::NoData, detail, read_notes);
     }
     if from.map_or(to.minor, |from| from.minor.saturating_add(1)) < oldest && to.major == 1 {
         add("Upgrade", Problem::NoData, format!("there is no data before 1.{oldest}"), read_notes);

@@ -25,15 +25,11 @@ pub fn nodes(selector: &Selector, placement: Option<&Placement>, steps: &[Step])
             // A pod that asks for those nodes without tolerating the taint runs where they are untainted.
             let taint = Taint { key: old.into(), value: String::new(), effect: "NoSchedule".into() };
             let tainted = placement.is_none_or(|placement| placement.tolerations.iter().any(|t| t.tolerates(&taint)));
-            nodes.extend(values.into_iter().map(|value| {
-                Node {
-                    labels: std::iter::once((old.to_owned(), value))
-                        .chain(successor.map(|key| (key.to_owned(), String::new())))
-                        .collect(),
-                    taints: tainted.then(|| taint.clone()).into_iter().collect(),
-                    ..Node::default()
-                }
-            }));
+            let taints = Vec::from_iter(tainted.then_some(taint));
+            for value in &values {
+                let labels = [(old, value.as_str())].into_iter().chain(successor.map(|key| (key, ""))).collect();
+                nodes.push(Node { labels, taints: taints.clone(), ..Node::default() });
+            }
         }
     }
     let explicit = steps.iter().filter(|step| !step.by_kubeadm).flat_map(|step| &step.rules);
@@ -68,8 +64,6 @@ pub fn nodes(selector: &Selector, placement: Option<&Placement>, steps: &[Step])
         }
     }
     let earlier = &steps[..steps.len().saturating_sub(1)];
-    nodes
-        .into_iter()
-        .filter_map(|node| earlier.iter().try_fold(Arc::new(node), |node, step| step.apply(&node)))
-        .collect()
+    let after_earlier = |node| earlier.iter().try_fold(Arc::new(node), |node, step| step.apply(&node));
+    nodes.into_iter().filter_map(after_earlier).collect()
 }

@@ -64,18 +64,15 @@ impl WhatIf<'_> {
     /// With its evidence and its patch. `what` follows "would".
     pub fn finding(&self, shift: &Shift, code: Code, severity: Severity, what: &str) -> Finding {
         let severity = if shift.usage.holder.idle { severity.max(Severity::Warning) } else { severity };
-        let sessions = self.routes.as_ref().filter(|_| shift.usage.is_peering()).map(Outcome::sessions);
-        let finding =
-            (shift.usage.finding(code, severity, format!("{} would {what}", self.title()))).part("proposed").evidence(
-                sessions
-                    .map(|[before, after]| format!("BGP sessions go from {} to {}.", number(before), number(after))),
-            );
-        patches::attach(finding, self, shift)
+        let sessions = self.routes.as_ref().filter(|_| shift.usage.is_peering()).map(|it| it.sessions().map(number));
+        let evidence = sessions.map(|[before, after]| format!("BGP sessions go from {before} to {after}."));
+        let finding = shift.usage.finding(code, severity, format!("{} would {what}", self.title()));
+        patches::attach(finding.part("proposed").evidence(evidence), self, shift)
     }
 
     /// The shift is a BGPPeer's, and takes sessions away or adds some that nobody asked for.
     pub fn disturbs_peering(&self, shift: &Shift) -> bool {
-        shift.usage.is_peering() && (shift.by_labels() || shift.is_left_empty()) && !shift.is_fixed(self)
+        shift.changes_peering() && !shift.is_fixed(self)
     }
 }
 

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::WhatIf;
 use super::imagined::OTHER_VALUE;
-use super::shift::Shift;
+use super::shift::{Pair, Shift};
 use crate::analysis::selector::Selector;
 use crate::analysis::upgrade::data;
 use crate::model::text::shell_word;
@@ -41,12 +41,8 @@ pub fn attach(mut finding: Finding, what_if: &WhatIf, shift: &Shift) -> Finding 
 /// One shell line, with each command once.
 pub fn commands<'a>(patches: impl IntoIterator<Item = &'a Patch>) -> String {
     let mut seen = BTreeSet::new();
-    let all = patches
-        .into_iter()
-        .flat_map(|patch| [&patch.prepare, &patch.command])
-        .flatten()
-        .filter(|command| seen.insert(*command));
-    all.cloned().collect::<Vec<_>>().join(" && ")
+    let all = patches.into_iter().flat_map(|patch| [&patch.prepare, &patch.command]).flatten();
+    all.filter(|command| seen.insert(*command)).cloned().collect::<Vec<_>>().join(" && ")
 }
 
 fn patch(what_if: &WhatIf, shift: &Shift) -> Option<Patch> {
@@ -89,9 +85,8 @@ fn relabelled(what_if: &WhatIf, shift: &Shift) -> Option<(Vec<Term>, Option<Stri
         };
         keys.iter().try_fold(shift.usage.dependency.terms.clone(), rename)
     };
-    if let Some(terms) =
-        rewritten(&|old| data().successor(old).map(Into::into), true).filter(|terms| fits(what_if, shift, terms, &[]))
-    {
+    let with_successors = rewritten(&|old| data().successor(old).map(Into::into), true);
+    if let Some(terms) = with_successors.filter(|terms| fits(what_if, shift, terms, &[])) {
         return Some((terms, None));
     }
     let terms = rewritten(&|old| Some(copy_of(old)), false).filter(|terms| fits(what_if, shift, terms, &keys))?;
@@ -127,9 +122,7 @@ fn fits(what_if: &WhatIf, shift: &Shift, terms: &[Term], copied: &[&str]) -> boo
         new.matches(|key| copy(key).or_else(|| new.label_of(node, key))) == old.selects(before)
     };
     let today = shift.imagined || what_if.world.nodes.iter().all(|node| agrees(node, node));
-    today
-        && shift
-            .pairs
-            .iter()
-            .all(|(before, after)| agrees(before, before) && after.as_ref().is_none_or(|after| agrees(before, after)))
+    let agrees_across =
+        |(before, after): &Pair| agrees(before, before) && after.as_ref().is_none_or(|after| agrees(before, after));
+    today && shift.pairs.iter().all(agrees_across)
 }

@@ -102,10 +102,8 @@ pub(super) fn check_against(world: &World, proposal: &Proposal, route: Option<&R
     if let Some(Route { from: Some(from), to, .. }) = route
         && (to.major, to.minor) < (from.major, from.minor)
     {
-        return refuse(
-            format!("the cluster is at {from}, and {to} would be a downgrade"),
-            "Name a later version, or pass --upgrade-from.",
-        );
+        let detail = format!("the cluster is at {from}, and {to} would be a downgrade");
+        return refuse(detail, "Name a later version, or pass --upgrade-from.");
     }
     let chosen = proposal.nodes.as_deref().and_then(|text| Some((text, Selector::kubernetes(text).ok()?)));
     // Nodes that files do not hold can be imagined with a label, but not as gone.

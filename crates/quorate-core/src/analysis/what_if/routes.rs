@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::WhatIf;
-use crate::analysis::planes::{Plane, needed_routes_missing};
+use crate::analysis::planes::{Plane, has_unknowable_routes, needed_routes_missing};
 use crate::analysis::routing::Routing;
 use crate::model::BgpConfig;
 
@@ -25,20 +25,14 @@ impl Outcome {
     /// An assumption never clears a risk, so each is also tried the other way.
     pub fn worst(what_if: &WhatIf, routing: &Routing) -> Self {
         let plain = Self::of(what_if, routing, None);
+        if plain.loses_routes() {
+            return plain;
+        }
         let doubts = [
-            plain
-                .after
-                .iter()
-                .flat_map(|plane| &plane.reach)
-                .any(|reach| reach.unknowable > 0)
-                .then_some(Doubt::OutsideRouters),
+            has_unknowable_routes(&plain.after).then_some(Doubt::OutsideRouters),
             (what_if.world.is_from_files() && !routing.configs.contains_key("default")).then_some(Doubt::DefaultMesh),
         ];
-        let mut doubted = doubts
-            .into_iter()
-            .flatten()
-            .filter(|_| !plain.loses_routes())
-            .map(|doubt| Self::of(what_if, routing, Some(doubt)));
+        let mut doubted = doubts.into_iter().flatten().map(|doubt| Self::of(what_if, routing, Some(doubt)));
         doubted.find(Self::loses_routes).unwrap_or(plain)
     }
 
@@ -56,15 +50,12 @@ impl Outcome {
 
     /// Counted by node, so that fixing some routes cannot hide the loss of others.
     pub fn loses_routes(&self) -> bool {
-        needed_routes_missing(&self.after) > 0
-            && self.after.iter().any(|plane| {
-                let earlier = self.before.iter().find(|other| other.topology.family == plane.topology.family);
-                plane
-                    .topology
-                    .nodes
-                    .iter()
-                    .any(|node| plane.lacks(&node.name) > earlier.and_then(|other| other.lacks(&node.name)).or(Some(0)))
-            })
+        let is_worse = |plane: &Plane| {
+            let earlier = self.before.iter().find(|other| other.topology.family == plane.topology.family);
+            let lacked = |node: &str| earlier.and_then(|other| other.lacks(node)).unwrap_or(0);
+            plane.topology.nodes.iter().any(|node| plane.lacks(&node.name) > Some(lacked(&node.name)))
+        };
+        needed_routes_missing(&self.after) > 0 && self.after.iter().any(is_worse)
     }
 
     pub fn sessions(&self) -> [usize; 2] {

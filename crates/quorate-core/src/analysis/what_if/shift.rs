@@ -7,7 +7,7 @@ use super::{WhatIf, imagined};
 use crate::analysis::selector::Selector;
 use crate::analysis::selector_uses::SelectorUse;
 use crate::model::text::{count, names};
-use crate::model::{Effect, Labels, Node, NodeEdit, Selects, Taint};
+use crate::model::{Effect, Labels, Node, NodeEdit, Object, Selects, Taint};
 
 /// A node before the step, and after it unless it is taken away.
 pub type Pair = (Arc<Node>, Option<Arc<Node>>);
@@ -42,10 +42,8 @@ impl<'a> Shift<'a> {
         };
         step.rules.iter().any(|rule| concerns(&rule.edit)).then_some(())?;
         let pairs: Vec<Pair> = if imagined {
-            imagined::nodes(selector, usage.dependency.placement.as_ref(), what_if.steps)
-                .into_iter()
-                .map(|node| (node.clone(), step.apply(&node)))
-                .collect()
+            let nodes = imagined::nodes(selector, usage.dependency.placement.as_ref(), what_if.steps);
+            nodes.iter().map(|node| (node.clone(), step.apply(node))).collect()
         } else {
             // Most dependencies do not care about the few nodes that change, which is quick to see.
             Self::over(what_if, usage, what_if.touched.to_vec(), false)?;
@@ -68,15 +66,11 @@ impl<'a> Shift<'a> {
         let barriers = |node: &Node| -> Vec<Taint> {
             let Some(placement) = placement else { return Vec::new() };
             // A pod that names its node never meets the scheduler, which is what enforces NoSchedule.
-            let binds = |taint: &&Taint| {
+            let binds = |taint: &Taint| {
                 taint.effect == "NoExecute" || (taint.effect == "NoSchedule" && placement.node_name.is_none())
             };
-            node.taints
-                .iter()
-                .filter(binds)
-                .filter(|taint| !placement.tolerations.iter().any(|t| t.tolerates(taint)))
-                .cloned()
-                .collect()
+            let is_tolerated = |taint: &Taint| placement.tolerations.iter().any(|t| t.tolerates(taint));
+            node.taints.iter().filter(|taint| binds(taint) && !is_tolerated(taint)).cloned().collect()
         };
 
         let mut shift = Self {
@@ -126,6 +120,11 @@ impl<'a> Shift<'a> {
 
     pub fn is_left_empty(&self) -> bool {
         self.remaining == 0 && !self.lost().is_empty()
+    }
+
+    /// It is a BGPPeer's, and comes from labels or leaves no node. Removing one node of several does not count.
+    pub fn changes_peering(&self) -> bool {
+        self.usage.is_peering() && (self.by_labels() || self.is_left_empty())
     }
 
     /// It matched nothing, and is given the label that it was waiting for.
@@ -181,7 +180,7 @@ impl<'a> Shift<'a> {
 /// The labels that each automatic host endpoint has beyond its node's.
 fn host_labels<'a>(what_if: &WhatIf<'a>) -> BTreeMap<&'a str, Labels> {
     let endpoints = what_if.world.objects().filter(|object| is_automatic_host_endpoint(object));
-    let own = |endpoint: &'a Arc<crate::model::Object>| {
+    let own = |endpoint: &'a Arc<Object>| {
         let node = what_if.world.nodes.get(endpoint.node.as_ref()?)?;
         let beyond = endpoint.labels.iter().filter(|(key, value)| node.calico_label(key) != Some(value));
         Some((node.name.as_str(), beyond.collect()))
@@ -189,6 +188,6 @@ fn host_labels<'a>(what_if: &WhatIf<'a>) -> BTreeMap<&'a str, Labels> {
     endpoints.filter_map(own).collect()
 }
 
-pub fn is_automatic_host_endpoint(object: &crate::model::Object) -> bool {
+pub fn is_automatic_host_endpoint(object: &Object) -> bool {
     object.id.kind == "HostEndpoint" && object.labels.contains_key("projectcalico.org/created-by")
 }

@@ -41,13 +41,10 @@ pub fn all(proposal: &Proposal, route: Option<&Route>) -> Vec<Step> {
 
 fn rule(change: &NodeChange, patch: Option<u32>) -> Option<Rule> {
     let taint = |text: &Option<String>| proposal::taint(text.as_ref()?).ok();
+    let label = change.set_label.as_deref().and_then(|text| proposal::label(text).ok());
     let edits = [
         change.remove_label.clone().map(NodeEdit::RemoveLabel),
-        change
-            .set_label
-            .as_deref()
-            .and_then(|text| proposal::label(text).ok())
-            .map(|(key, value)| NodeEdit::SetLabel(key, value)),
+        label.map(|(key, value)| NodeEdit::SetLabel(key, value)),
         taint(&change.remove_taint).map(NodeEdit::RemoveTaint),
         taint(&change.set_taint).map(NodeEdit::SetTaint),
     ];
@@ -114,11 +111,7 @@ impl Step {
     pub fn explanation(&self) -> Option<String> {
         let condition = |rule: &Rule| if rule.tainted.is_some() { " where the old taint is" } else { "" };
         let edits: Vec<_> = self.rules.iter().map(|rule| describe(&rule.edit) + condition(rule)).collect();
-        self.by_kubeadm.then(|| {
-            format!(
-                "With kubeadm, which is assumed, that changes all control-plane nodes at once, {}.",
-                edits.join(" and ")
-            )
-        })
+        let edits = self.by_kubeadm.then(|| edits.join(" and "))?;
+        Some(format!("With kubeadm, which is assumed, that changes all control-plane nodes at once, {edits}."))
     }
 }

@@ -64,11 +64,8 @@ fn earlier_cause(binding: &Binding, code: Code) -> Option<(Code, Severity)> {
 impl Chain<'_> {
     fn links(&self, bound: Option<(&Balancer, &str)>) -> Vec<Link> {
         if let Some(class) = &self.service.class {
-            return vec![Link::new(
-                "service",
-                Unread,
-                format!("its loadBalancerClass is {class}, so another controller serves it"),
-            )];
+            let detail = format!("its loadBalancerClass is {class}, so another controller serves it");
+            return vec![Link::new("service", Unread, detail)];
         }
         let mut links = Vec::from_iter(self.controller());
         let nodes = lb_no_nodes::link(self);

@@ -8,11 +8,7 @@ rule! {
     /// What to do: change any annotation of the Service, which makes the controller sync it again.
     code: "lb-listener",
     needs: [SERVICES, NODES, YANDEX_CLOUD],
-    runs: [check],
-}
-
-fn check(cx: &Context) -> Vec<Finding> {
-    chain::findings(cx, CODE)
+    runs: [check = chain::findings],
 }
 
 pub(super) fn link(chain @ Chain { service, .. }: &Chain, Balancer { listeners, attached, .. }: &Balancer) -> Link {
@@ -32,7 +28,7 @@ pub(super) fn link(chain @ Chain { service, .. }: &Chain, Balancer { listeners, 
             let why = format!("health checks go to port {checked}, but the healthCheckNodePort is {own}");
             Link::new("listeners", Suspect, why).raising(CODE, Warning, chain.resync())
         }
-        _ => Link::new("listeners", Fine, names(&listeners.iter().map(ToString::to_string).collect::<Vec<_>>(), 4)),
+        _ => Link::new("listeners", Fine, names(listeners.iter().map(ToString::to_string), 4)),
     }
 }
 

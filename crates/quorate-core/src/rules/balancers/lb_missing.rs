@@ -12,7 +12,7 @@ rule! {
     needs: [SERVICES, NODES],
     also_reads: [YANDEX_CLOUD],
     caused_by: [controller_unschedulable, controller_leaderless, node_uninitialized, node_provider_id, vm_gone, vm_stopped] if chain::follows,
-    runs: [check],
+    runs: [check = chain::findings],
 }
 
 /// The time that a controller gets for a new Service.
@@ -32,10 +32,6 @@ const ADVICE: [(&str, &str); 5] = [
     ("no Nodes provided", "Every node is excluded. Put some back: quorate lb include NODE"),
     ("Quota limit", "Delete a balancer that is not used, or have that quota raised."),
 ];
-
-fn check(cx: &Context) -> Vec<Finding> {
-    chain::findings(cx, CODE)
-}
 
 pub(super) fn link(chain @ &Chain { lb, service, .. }: &Chain, cannot_be_built: bool) -> Link {
     let (name, addresses, ports) = ("balancer", service.addresses.join(", "), service.ports.len());
@@ -58,11 +54,8 @@ pub(super) fn link(chain @ &Chain { lb, service, .. }: &Chain, cannot_be_built: 
         }
         // The wrong folder would look the same, for every Service at once.
         (_, Some(Cloud { folder, .. })) if has_address && fleet.nodes.keys().all(|it| fleet.vm(it).is_none()) => {
-            return Link::new(
-                name,
-                Unread,
-                format!("the folder {folder} holds neither it nor any node; is it the right one?"),
-            );
+            let detail = format!("the folder {folder} holds neither it nor any node; is it the right one?");
+            return Link::new(name, Unread, detail);
         }
         (_, Some(Cloud { folder, .. })) if has_address => {
             (format!("it shows {addresses}, but the folder {folder} has no {}", computed_name(service)), chain.resync())
@@ -71,11 +64,8 @@ pub(super) fn link(chain @ &Chain { lb, service, .. }: &Chain, cannot_be_built: 
         _ => ("no controller has taken it up".into(), "Check that a cloud controller runs, and read its log.".into()),
     };
     // One that never had an address has never had traffic to lose.
-    Link::new(name, Broken, format!("it has no balancer: {why}")).raising(
-        CODE,
-        if has_address { Critical } else { Warning },
-        fix,
-    )
+    let severity = if has_address { Critical } else { Warning };
+    Link::new(name, Broken, format!("it has no balancer: {why}")).raising(CODE, severity, fix)
 }
 
 #[cfg(test)]

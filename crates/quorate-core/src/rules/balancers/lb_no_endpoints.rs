@@ -9,11 +9,7 @@ rule! {
     code: "lb-no-endpoints",
     needs: [SERVICES, NODES],
     caused_by: [lb_target_port] if chain::follows,
-    runs: [check],
-}
-
-fn check(cx: &Context) -> Vec<Finding> {
-    chain::findings(cx, CODE)
+    runs: [check = chain::findings],
 }
 
 pub(super) fn link(chain @ Chain { service, .. }: &Chain) -> Link {

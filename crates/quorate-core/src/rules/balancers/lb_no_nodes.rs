@@ -8,11 +8,7 @@ rule! {
     /// What to do: put some nodes back with `quorate lb include`.
     code: "lb-no-nodes",
     needs: [SERVICES, NODES],
-    runs: [check],
-}
-
-fn check(cx: &Context) -> Vec<Finding> {
-    chain::findings(cx, CODE)
+    runs: [check = chain::findings],
 }
 
 pub(super) fn link(chain @ &Chain { cx, lb, weight, .. }: &Chain) -> Link {

@@ -8,28 +8,19 @@ rule! {
     /// What to do: restart the cloud controller, or run `quorate lb sync`.
     code: "lb-no-targets",
     needs: [SERVICES, NODES, YANDEX_CLOUD],
-    runs: [check],
-}
-
-fn check(cx: &Context) -> Vec<Finding> {
-    chain::findings(cx, CODE)
+    runs: [check = chain::findings],
 }
 
 pub(super) fn link(chain: &Chain, balancer: &Balancer) -> Link {
     let groups: Vec<_> = balancer.attached.iter().filter_map(|it| chain.lb.cloud?.group(&it.group)).collect();
-    let (name, all) = ("target group", names(&groups.iter().map(|group| &group.name).collect::<Vec<_>>(), 3));
+    let (name, all) = ("target group", names(groups.iter().map(|group| &group.name), 3));
+    let broken = |detail: &str, fix: &str| Link::new(name, Broken, detail).raising(CODE, Critical, fix);
     match (balancer.attached.len(), groups.len(), groups.iter().map(|group| group.targets.len()).sum()) {
-        (0, ..) => Link::new(name, Broken, "no target group is attached to its balancer").raising(
-            CODE,
-            Critical,
-            chain.resync(),
-        ),
+        (0, ..) => broken("no target group is attached to its balancer", &chain.resync()),
         (_, 0, _) => Link::new(name, Unread, "it is in another folder"),
-        (.., 0) => Link::new(name, Broken, format!("its target group {all} is empty")).raising(
-            CODE,
-            Critical,
-            "Restart the cloud controller, or: quorate lb sync",
-        ),
+        (.., 0) => {
+            broken(&format!("its target group {all} is empty"), "Restart the cloud controller, or: quorate lb sync")
+        }
         (.., targets) => Link::new(name, Fine, format!("{all}, with {}", count(targets, "target"))),
     }
 }

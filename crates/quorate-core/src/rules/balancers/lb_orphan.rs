@@ -22,7 +22,7 @@ fn check(cx: &Context) -> Vec<Finding> {
     };
     // Another cluster in the folder names its balancers alike, but has its own targets.
     let is_ours = |group: &TargetGroup| {
-        cx.target_groups.iter().any(|own| own.group.id == group.id)
+        cx.target_groups().iter().any(|own| own.group.id == group.id)
             || group.targets.iter().any(|target| matches!(lb.fleet.behind(target), (Some(_), Some(_))))
     };
     let is_orphan = |it: &&Balancer| {
@@ -32,21 +32,16 @@ fn check(cx: &Context) -> Vec<Finding> {
             && it.created.is_none_or(|at| seconds_between(at, lb.read_at) > YOUNG_SECONDS)
             && lb.balancers().all(|(_, bound)| bound.id != it.id)
     };
+    let describe =
+        |it: &Listener| format!("{}:{} still goes to the nodes' port {}.", it.address, it.port, it.target_port);
     let finding = |Balancer { id, name, listeners, .. }: &Balancer| {
         let summary = format!("The balancer {name} leads to this cluster, but belongs to no Service");
+        let why = "A Service that is made again, or lost to a restore of etcd, leaves its balancer behind.";
+        let delete = format!("yc load-balancer network-load-balancer delete {}", shell_word(id));
         Finding::new(CODE, Warning, format!("NetworkLoadBalancer/{name}"), summary)
-            .evidence(
-                listeners
-                    .iter()
-                    .map(|it| format!("{}:{} still goes to the nodes' port {}.", it.address, it.port, it.target_port)),
-            )
-            .evidence(
-                ["A Service that is made again, or lost to a restore of etcd, leaves its balancer behind.".into()],
-            )
-            .fix(format!(
-                "If nothing uses its address: yc load-balancer network-load-balancer delete {}",
-                shell_word(id)
-            ))
+            .evidence(listeners.iter().map(describe))
+            .evidence([why.into()])
+            .fix(format!("If nothing uses its address: {delete}"))
     };
     cloud.balancers.iter().filter(is_orphan).map(finding).collect()
 }

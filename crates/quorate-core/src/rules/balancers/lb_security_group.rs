@@ -10,11 +10,7 @@ rule! {
     /// What to do: add the ingress rule that the finding gives.
     code: "lb-security-group",
     needs: [SERVICES, NODES, YANDEX_CLOUD],
-    runs: [check],
-}
-
-fn check(cx: &Context) -> Vec<Finding> {
-    chain::findings(cx, CODE)
+    runs: [check = chain::findings],
 }
 
 pub(super) fn link(&Chain { lb, service, .. }: &Chain, balancer: &Balancer) -> Link {
@@ -65,7 +61,7 @@ pub(super) fn link(&Chain { lb, service, .. }: &Chain, balancer: &Balancer) -> L
     let is_blocked = |target: &Target| blocked.iter().any(|(own, ..)| *own == target);
     let is_total = blocked.len() == judged
         && balancer.attached.iter().all(|it| it.states.is_some() && it.serving().all(is_blocked));
-    let who = names(&blocked.iter().map(|(target, ..)| lb.fleet.describe(target)).collect::<Vec<_>>(), 2);
+    let who = names(blocked.iter().map(|(target, ..)| lb.fleet.describe(target)), 2);
     let (state, severity) = if is_total { (Broken, Critical) } else { (Suspect, Warning) };
     let link = Link::new(name, state, format!("the security group {groups} blocks {what} at {who}"));
     link.raising(CODE, severity, format!("Add an ingress rule to {groups}: {rule}."))

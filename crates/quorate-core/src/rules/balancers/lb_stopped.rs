@@ -9,11 +9,7 @@ rule! {
     code: "lb-stopped",
     needs: [SERVICES, NODES, YANDEX_CLOUD],
     caused_by: [node_uninitialized, node_provider_id, vm_gone, vm_stopped] if chain::follows,
-    runs: [check],
-}
-
-fn check(cx: &Context) -> Vec<Finding> {
-    chain::findings(cx, CODE)
+    runs: [check = chain::findings],
 }
 
 pub(super) fn link(Balancer { id, name, status, .. }: &Balancer) -> Option<Link> {

@@ -13,11 +13,8 @@ rule! {
 
 fn check(cx: &Context) -> Vec<Finding> {
     let finding = |(_, it): (_, &Comparison)| {
-        let summary = format!(
-            "The target group {} needs {} targets, and holds at most {MAX_TARGETS}",
-            it.group.name,
-            number(it.wanted)
-        );
+        let (name, wanted) = (&it.group.name, number(it.wanted));
+        let summary = format!("The target group {name} needs {wanted} targets, and holds at most {MAX_TARGETS}");
         targets::about(it, CODE, summary)
             .fix("Every sync fails until some nodes are left out: quorate lb exclude -l SELECTOR")
     };

@@ -13,11 +13,7 @@ rule! {
         lb_stopped, lb_no_targets, lb_security_group, lb_no_endpoints, node_uninitialized, node_provider_id, vm_gone,
         vm_stopped, lb_target_missing, lb_target_claimed,
     ] if chain::follows,
-    runs: [check],
-}
-
-fn check(cx: &Context) -> Vec<Finding> {
-    chain::findings(cx, CODE)
+    runs: [check = chain::findings],
 }
 
 pub(super) fn link(&Chain { lb, service, .. }: &Chain, Balancer { attached, .. }: &Balancer) -> Link {
@@ -27,11 +23,8 @@ pub(super) fn link(&Chain { lb, service, .. }: &Chain, Balancer { attached, .. }
     }
     let states: Vec<_> = attached.iter().flat_map(|it| it.states.iter().flatten()).collect();
     let has_a_pod = |target: &Target| {
-        fleet
-            .behind(target)
-            .1
-            .zip(service.endpoints.as_ref())
-            .is_some_and(|(node, it)| it.ready_nodes.contains(&node.name))
+        let (_, node) = fleet.behind(target);
+        node.zip(service.endpoints.as_ref()).is_some_and(|(node, it)| it.ready_nodes.contains(&node.name))
     };
     // Under Local, only the nodes with a pod should pass. Which those are may be unread.
     let is_selective = service.is_local && service.endpoints.is_some();

@@ -8,11 +8,7 @@ rule! {
     /// What to do: unless that is meant, run `yc load-balancer network-load-balancer enable-zones`.
     code: "lb-zone-disabled",
     needs: [SERVICES, NODES, YANDEX_CLOUD],
-    runs: [check],
-}
-
-fn check(cx: &Context) -> Vec<Finding> {
-    chain::findings(cx, CODE)
+    runs: [check = chain::findings],
 }
 
 pub(super) fn link(balancer: &Balancer) -> Option<Link> {

@@ -45,15 +45,9 @@ fn always(_: &Context, _: &Finding, _: &Finding) -> bool {
 fn about_controller(cx: &Context, code: Code, fault: &ControllerFault) -> Option<Finding> {
     let subject = &cx.balancers.as_ref()?.exposure.controller.as_ref()?.subject;
     let [kind, namespace, name] = subject.splitn(3, '/').collect::<Vec<_>>()[..] else { return None };
-    let finding = Finding::new(code, Warning, subject, fault.to_string()).evidence([
-        "Traffic goes on, but balancers, targets and routes stay as they are, and new nodes stay tainted.".into(),
-    ]);
-    Some(finding.fix(format!(
-        "kubectl -n {} describe {} {}",
-        shell_word(namespace),
-        kind.to_lowercase(),
-        shell_word(name)
-    )))
+    let effect = "Traffic goes on, but balancers, targets and routes stay as they are, and new nodes stay tainted.";
+    let fix = format!("kubectl -n {} describe {} {}", shell_word(namespace), kind.to_lowercase(), shell_word(name));
+    Some(Finding::new(code, Warning, subject, fault.to_string()).evidence([effect.into()]).fix(fix))
 }
 
 /// One finding for all nodes that share a fault, and the first of them. `fault` says what is wrong with a node.

@@ -20,10 +20,8 @@ fn check(cx: &Context) -> Option<Finding> {
         (*label != vm.zone).then(|| format!("is labelled {label}, but its VM is in {}", vm.zone))
     };
     let (finding, Node { name, .. }) = about_nodes(lb, CODE, "A zone label is wrong", fault)?;
-    let relabel = Offer::new(
-        format!("Correct the zone label of {name}"),
-        ["node", "label", name, &format!("{ZONE}={}", lb.fleet.vm(name)?.0.zone)],
-    );
+    let label = format!("{ZONE}={}", lb.fleet.vm(name)?.0.zone);
+    let relabel = Offer::new(format!("Correct the zone label of {name}"), ["node", "label", name, &label]);
     Some(finding.fix(format!("quorate {}", relabel.words())).offer([relabel]))
 }
 

@@ -6,7 +6,7 @@ use super::*;
 
 /// The groups that can be judged. One over the limit gets no other finding, since every sync of it fails.
 pub fn groups<'a>(cx: &'a Context, is_over_limit: bool) -> impl Iterator<Item = (&'a LbState<'a>, &'a Comparison)> {
-    let groups = cx.target_groups.iter().filter(move |it| (it.wanted > MAX_TARGETS) == is_over_limit);
+    let groups = cx.target_groups().iter().filter(move |it| (it.wanted > MAX_TARGETS) == is_over_limit);
     groups.filter_map(|group| Some((cx.balancers.as_ref().filter(|lb| lb.is_current)?, group)))
 }
 
@@ -33,13 +33,11 @@ pub fn differences(
                 .any(|it| it.cloud.internal_ip.as_ref() == Some(&target.address)),
         };
         let due = pick(it).iter().filter(|target| is_controller_down || !has_just_changed(target));
-        let due =
-            Some(due.map(|target| lb.fleet.describe(target)).collect::<Vec<_>>()).filter(|due| !due.is_empty())?;
-        let finding = about(
-            it,
-            code,
-            format!("The target group {name} {verb} {}{which}: {}", count(due.len(), "target"), names(&due, 3)),
-        );
+        let due: Vec<_> = due.map(|target| lb.fleet.describe(target)).collect();
+        (!due.is_empty()).then_some(())?;
+        let summary =
+            format!("The target group {name} {verb} {}{which}: {}", count(due.len(), "target"), names(&due, 3));
+        let finding = about(it, code, summary);
         Some(if lb.is_managed() {
             finding.fix("Managed Kubernetes owns this group. If it stays so, ask Yandex Cloud's support.")
         } else if is_controller_down {
@@ -56,7 +54,8 @@ pub fn differences(
 
 /// The link of a Service whose group lacks some nodes.
 pub fn absent_link(chain: &Chain, balancer: &Balancer) -> Option<Link> {
-    let own = chain.cx.target_groups.iter().find(|it| balancer.attached.iter().any(|own| own.group == it.group.id))?;
+    let own =
+        chain.cx.target_groups().iter().find(|it| balancer.attached.iter().any(|own| own.group == it.group.id))?;
     let subject = format!("TargetGroup/{}", own.group.name);
     let mut findings =
         [lb_target_missing::CODE, lb_target_claimed::CODE].into_iter().flat_map(|code| chain.cx.found(code));

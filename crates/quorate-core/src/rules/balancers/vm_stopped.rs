@@ -24,9 +24,8 @@ fn check(cx: &Context) -> Option<Finding> {
         fleet.nodes.values().find(|it| halted_vm(lb, &it.name).is_some() && fleet.eligible(it) != Eligible::No);
     let exclude =
         target.map(|it| Offer::new(format!("Take {} out of the load balancers", it.name), ["lb", "exclude", &it.name]));
-    Some(
-        finding.fix(format!("yc compute instance start {}", shell_word(&halted_vm(lb, &node.name)?.id))).offer(exclude),
-    )
+    let vm = halted_vm(lb, &node.name)?;
+    Some(finding.fix(format!("yc compute instance start {}", shell_word(&vm.id))).offer(exclude))
 }
 
 #[cfg(test)]

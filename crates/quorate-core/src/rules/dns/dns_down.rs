@@ -22,13 +22,11 @@ fn dead_service<'a>(cx: &Context<'a>) -> Option<&'a Backend> {
 
 fn check(cx: &Context) -> Option<Finding> {
     let backend = dead_service(cx)?;
-    let finding =
-        Finding::new(CODE, Critical, format!("Service/{}", backend.service), "Cluster DNS has no ready endpoint");
-    Some(
-        finding
-            .evidence([backend.describe()])
-            .fix("Check the DNS pods: kubectl -n kube-system get pods -l k8s-app=kube-dns -o wide"),
-    )
+    let summary = "Cluster DNS has no ready endpoint";
+    let finding = Finding::new(CODE, Critical, format!("Service/{}", backend.service), summary)
+        .evidence([backend.describe()])
+        .fix("Check the DNS pods: kubectl -n kube-system get pods -l k8s-app=kube-dns -o wide");
+    Some(finding)
 }
 
 fn follows(cx: &Context, _: &Finding, outage: &Finding) -> bool {

@@ -17,7 +17,7 @@ fn check(cx: &Context) -> Vec<Finding> {
     let finding = |cluster: &EtcdCluster| {
         let versions: BTreeSet<_> = cluster.members.iter().flat_map(|it| &it.status).map(|it| &it.version).collect();
         (versions.len() > 1).then(|| {
-            let summary = format!("{}'s members run {}", cluster.title(), names(&Vec::from_iter(versions), 5));
+            let summary = format!("{}'s members run {}", cluster.title(), names(versions, 5));
             about(cluster, CODE, Info, summary).fix("Finish the upgrade, one member at a time.")
         })
     };

@@ -41,7 +41,7 @@ fn unwell(cluster: &EtcdCluster) -> Vec<&EtcdMember> {
 }
 
 fn states(members: &[&EtcdMember]) -> String {
-    names(&members.iter().map(|member| format!("{} {}", member.name, member.state_word())).collect::<Vec<_>>(), 5)
+    names(members.iter().map(|member| format!("{} {}", member.name, member.state_word())), 5)
 }
 
 fn why_unwell(member: &&EtcdMember) -> String {

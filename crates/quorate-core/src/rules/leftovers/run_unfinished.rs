@@ -34,12 +34,12 @@ fn of_run(run: &RunRecord, now: Time) -> Finding {
             (summary, format!("Continue it with `quorate resume {id}`{undo}."), run.offers())
         }
     };
+    let last_write =
+        run.writes.last().map(|(at, write)| format!("Its last write, at {}, was to {write}.", clock(*at, now)));
     Finding::new(CODE, Warning, clean(&run.recipe.target), clean(&summary))
         .part(id)
         .evidence([format!("{} began it at {}.", run.who, clock(run.began, now))])
-        .evidence(
-            run.writes.last().map(|(at, write)| format!("Its last write, at {}, was to {write}.", clock(*at, now))),
-        )
+        .evidence(last_write)
         .evidence(run.ended.iter().map(|(_, _, detail)| detail.clone()))
         .evidence([format!("If it was dealt with otherwise: quorate journal --dismiss {id}")])
         .fix(fix)

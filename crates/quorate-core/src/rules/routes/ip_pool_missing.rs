@@ -31,7 +31,7 @@ fn find(world: &World, routing: &Routing) -> Option<Finding> {
     let disabled: Vec<_> = routing.pools.values().filter(|pool| pool.for_workloads && pool.disabled).collect();
     Some(match disabled.first() {
         Some(pool) if open.is_empty() => {
-            let all = names(&disabled.iter().map(|pool| &pool.name).collect::<Vec<_>>(), 3);
+            let all = names(disabled.iter().map(|pool| &pool.name), 3);
             let summary = format!("New pods get no address: every IPPool is disabled ({all})");
             let fix = pools::patch_command(pool, r#""disabled":false"#);
             Finding::new(CODE, Critical, format!("IPPool/{}", pool.name), summary).fix(fix)

@@ -53,10 +53,8 @@ fn by_peer(topology: &Topology, wanted: Mismatch) -> BTreeMap<&str, Ends> {
                 let reply = answers.and_then(|theirs| theirs.first()).filter(|_| their_as != far.traits.as_number);
                 let by =
                     reply.and_then(|it| Some(format!(" by the localASNumber of BGPPeer {}", it.via.as_ref()?.name)));
-                (
-                    Mismatch::AsNumber,
-                    format!("AS {}, but they are in AS {their_as}{}", entry.remote_as, by.unwrap_or_default()),
-                )
+                let detail = format!("AS {}, but they are in AS {their_as}{}", entry.remote_as, by.unwrap_or_default());
+                (Mismatch::AsNumber, detail)
             } else if answers.is_some_and(|theirs| theirs.iter().all(|it| it.remote_as != entry.local_as)) {
                 // The far side's own entry is the wrong one, and is reported there.
                 continue;

@@ -40,5 +40,5 @@ fn for_each_family(cx: &Context, check: impl Fn(&Topology) -> Vec<Finding>) -> V
 /// The names of the nodes in those classes.
 fn members(topology: &Topology, classes: impl IntoIterator<Item = usize>) -> String {
     let nodes = classes.into_iter().flat_map(|class| &topology.classes[class].members);
-    names(&Vec::from_iter(BTreeSet::from_iter(nodes.map(|node| &topology.nodes[*node].name))), 3)
+    names(BTreeSet::from_iter(nodes.map(|node| &topology.nodes[*node].name)), 3)
 }

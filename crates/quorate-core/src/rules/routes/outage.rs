@@ -149,7 +149,7 @@ fn seen(finding: &mut Finding, cx: &Context, suspect: &Suspect, changes: &[Chang
     let edits = changes.iter().filter_map(|it| if let Changed::Node(edit) = &it.what { Some(edit) } else { None });
     let mut edits: Vec<_> = edits.collect();
     edits.sort_by_key(|edit| &edit.name);
-    let nodes = names(&edits.iter().map(|edit| &edit.name).collect::<Vec<_>>(), 3);
+    let nodes = names(edits.iter().map(|edit| &edit.name), 3);
     finding.evidence.push("Undoing this change in the model brings routes back.".into());
     let mut that_hour =
         cx.world.changes.iter().rev().filter(|it| (it.at.as_second() - last.at.as_second()).abs() < 3_600);
@@ -174,7 +174,7 @@ fn seen(finding: &mut Finding, cx: &Context, suspect: &Suspect, changes: &[Chang
             format!("{nodes} left the cluster {when}")
         }
         Suspect::BgpPeers | Suspect::BgpConfig => {
-            let objects = names(&changes.iter().map(subject_of).collect::<Vec<_>>(), 3);
+            let objects = names(changes.iter().map(subject_of), 3);
             let verb = match &last.what {
                 _ if changes.len() > 1 => "changed",
                 Changed::BgpPeer(Edit { after: None, .. }) | Changed::BgpConfig(Edit { after: None, .. }) => {

@@ -18,7 +18,7 @@ pub fn finding(what_if: &WhatIf, code: Code, outside_routers: bool) -> Option<Fi
         _ => format!("cut {} off the pod network", names(&cut_off, 3)),
     };
 
-    let shifts = what_if.shifts.iter().filter(|it| it.usage.is_peering() && (it.by_labels() || it.is_left_empty()));
+    let shifts = what_if.shifts.iter().filter(|it| it.changes_peering());
     let peers = Vec::from_iter(BTreeSet::from_iter(shifts.clone().map(|shift| &shift.usage.object().name)));
     let touched: Vec<_> = what_if.touched.iter().map(|(node, _)| &node.name).collect();
     let is_read = |key: &str| shifts.clone().any(|shift| shift.usage.reads(key));
@@ -27,10 +27,11 @@ pub fn finding(what_if: &WhatIf, code: Code, outside_routers: bool) -> Option<Fi
         NodeEdit::SetLabel(key, _) if is_read(key) => Some(format!("{key} changes on")),
         _ => None,
     });
+    let nodes = names(&touched, 3);
     let why = match (label, peers.len()) {
-        (Some(label), 1) => format!("{label} {}, and BGPPeer {} selects by it", names(&touched, 3), peers[0]),
-        (Some(label), _) => format!("{label} {}, and BGPPeers {} select by it", names(&touched, 3), names(&peers, 4)),
-        (None, _) => format!("routes pass through {}", names(&touched, 3)),
+        (Some(label), 1) => format!("{label} {nodes}, and BGPPeer {} selects by it", peers[0]),
+        (Some(label), _) => format!("{label} {nodes}, and BGPPeers {} select by it", names(&peers, 4)),
+        (None, _) => format!("routes pass through {nodes}"),
     };
     let subject = match peers.first() {
         Some(peer) => format!("BGPPeer/{peer}"),
@@ -43,14 +44,13 @@ pub fn finding(what_if: &WhatIf, code: Code, outside_routers: bool) -> Option<Fi
         Doubt::OutsideRouters => "That leaves out routers outside the cluster. They might carry the routes, but today nothing rests on them.".into(),
     });
     let unless = if outside_routers { ", unless outside routers step in" } else { "" };
-    let mut finding =
-        Finding::new(code, Critical, subject, format!("{} would {effect}{unless}: {why}", what_if.title()))
-            .part("proposed")
-            .evidence([format!("{} would lose routes: {}.", count(lacking.len(), "node"), names(&lacking, 20))])
-            .evidence([format!(
-                "BGP sessions go from {before} to {after}, and {missing} of {pairs} ordered node pairs lack a route."
-            )])
-            .evidence(what_if.step().explanation().into_iter().chain(doubt));
+    let summary = format!("{} would {effect}{unless}: {why}", what_if.title());
+    let sessions =
+        format!("BGP sessions go from {before} to {after}, and {missing} of {pairs} ordered node pairs lack a route.");
+    let mut finding = Finding::new(code, Critical, subject, summary)
+        .part("proposed")
+        .evidence([format!("{} would lose routes: {}.", count(lacking.len(), "node"), names(&lacking, 20)), sessions])
+        .evidence(what_if.step().explanation().into_iter().chain(doubt));
 
     let disturbed = shifts.filter(|shift| what_if.disturbs_peering(shift));
     let of_peers: Vec<_> = disturbed.map(|shift| what_if.finding(shift, code, Warning, "")).collect();

@@ -32,16 +32,10 @@ fn ignored_local_as(cx: &Context, routing: &Routing) -> Option<Finding> {
         "BGPPeer {name} has the localASNumber {number}, which its peers do not expect: as written, it loses {lost}"
     );
     // A cluster's sessions show whether it has come to that. Files cannot.
-    let finding = Finding::new(
-        CODE,
-        if cx.world.is_from_files() { Critical } else { Warning },
-        format!("BGPPeer/{name}"),
-        summary,
-    )
-    .part("localASNumber")
-    .evidence([
-        "Calico 3.31 and 3.32 ignore localASNumber beside a peerSelector, so there the sessions still come up.".into(),
-    ]);
+    let severity = if cx.world.is_from_files() { Critical } else { Warning };
+    let why = "Calico 3.31 and 3.32 ignore localASNumber beside a peerSelector, so there the sessions still come up.";
+    let finding =
+        Finding::new(CODE, severity, format!("BGPPeer/{name}"), summary).part("localASNumber").evidence([why.into()]);
     Some(finding.fix("Remove localASNumber, or peer by peerIP with the matching asNumber at the other end."))
 }
 

@@ -32,13 +32,11 @@ fn find(topology: &Topology) -> Vec<Finding> {
             ([first, other].map(|class| members(topology, [*class])), std::net::Ipv4Addr::from(id));
         let summary = format!("Reflectors {one} and {another} share the cluster ID {id} but not their clients");
         let subject = format!("Node/{}", topology.nodes[topology.classes[*first].members[0]].name);
-        let finding = Finding::new(CODE, Warning, subject, summary).evidence([format!(
-            "Only one side serves {}.",
-            members(topology, clients.symmetric_difference(others).copied())
-        )]);
-        Some(finding.fix(
-            "Peer every client with all reflectors of that ID, or give each group of reflectors an ID of its own.",
-        ))
+        let one_sided = members(topology, clients.symmetric_difference(others).copied());
+        let evidence = format!("Only one side serves {one_sided}.");
+        let fix =
+            "Peer every client with all reflectors of that ID, or give each group of reflectors an ID of its own.";
+        Some(Finding::new(CODE, Warning, subject, summary).evidence([evidence]).fix(fix))
     };
     by_id.into_iter().filter_map(finding).collect()
 }

@@ -29,11 +29,8 @@ fn check(cx: &Context) -> Vec<Finding> {
         }
         Some(_) => None,
     };
-    outage
-        .map(|finding| step_around_webhooks(cx, finding))
-        .into_iter()
-        .chain(cx.network.cached(CODE, of_pools))
-        .collect()
+    let outage = outage.map(|finding| step_around_webhooks(cx, finding));
+    outage.into_iter().chain(cx.network.cached(CODE, of_pools)).collect()
 }
 
 fn check_step(what_if: &WhatIf) -> Option<Finding> {
@@ -74,15 +71,11 @@ fn of_pools(routing: &Routing) -> Vec<Finding> {
             WhyNotBird::NotExported => ("it has disableBGPExport".into(), pools::patch_command(pool, r#""disableBGPExport":false"#)),
         };
         let summary = format!("Pods of IPPool {} cannot be reached from other nodes: {reason}", pool.name);
+        let users = count(users, "node");
+        let may_be_routed = "If the network under the nodes routes this range by itself, accept this finding.";
         let finding = Finding::new(CODE, Critical, format!("IPPool/{}", pool.name), summary)
-            .evidence([format!(
-                "Neither BIRD nor Felix programs its routes, and {} take addresses from it.",
-                count(users, "node")
-            )])
-            .evidence(
-                (!pool.ipip)
-                    .then(|| "If the network under the nodes routes this range by itself, accept this finding.".into()),
-            )
+            .evidence([format!("Neither BIRD nor Felix programs its routes, and {users} take addresses from it.")])
+            .evidence((!pool.ipip).then(|| may_be_routed.into()))
             .evidence(routing.assumed_version())
             .evidence(pool.source.file.as_ref().map(|file| format!("It is in {file}.")));
         Some(finding.fix(fix))

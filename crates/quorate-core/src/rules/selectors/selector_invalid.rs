@@ -15,12 +15,9 @@ rule! {
 fn check(cx: &Context) -> Vec<Finding> {
     let finding = |usage: &SelectorUse| {
         let error = usage.parsed.as_ref().err()?;
-        let finding = about(usage, CODE, Warning, "does not parse, so it matches nothing");
-        Some(
-            finding
-                .evidence([format!("The error: {error}.")])
-                .fix("Correct the selector. `quorate select` tries one out."),
-        )
+        let finding = about(usage, CODE, Warning, "does not parse, so it matches nothing")
+            .evidence([format!("The error: {error}.")]);
+        Some(finding.fix("Correct the selector. `quorate select` tries one out."))
     };
     cx.network.selectors_in_trouble().filter_map(finding).collect()
 }

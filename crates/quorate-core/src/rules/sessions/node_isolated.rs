@@ -28,9 +28,8 @@ fn check(cx: &Context) -> Option<Finding> {
     if let Some(first) = cut_off.first() {
         let why = if dead.is_empty() { "no BGP session is up" } else { &not_running };
         let summary = format!("Pod network cut off from {}: {why}{since}", names(&cut_off, 3));
-        return Some(
-            trouble.finding(cx, CODE, Critical, dead.first().unwrap_or(first), summary).also_about("Node", &cut_off),
-        );
+        let subject = dead.first().unwrap_or(first);
+        return Some(trouble.finding(cx, CODE, Critical, subject, summary).also_about("Node", &cut_off));
     }
     // Living nodes whose every peer is dead keep their routes only until graceful restart runs out.
     let living: Vec<_> = isolated.into_iter().filter(|node| !dead.contains(node)).collect();

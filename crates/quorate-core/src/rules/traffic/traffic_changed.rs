@@ -33,10 +33,7 @@ pub fn drift(world: &World, route: &Route, reading: &EdgeReading, read_at: Time)
     let places = route.edge.instances();
     let finding = Finding::new(CODE, Warning, route.subject(), summary)
         .evidence([format!("{} set it at {}, in run {}.", run.who, clock(ended, read_at), run.id)])
-        .evidence([format!(
-            "It differs on {}.",
-            names(&changed.iter().map(|(i, _)| &places[*i]).collect::<Vec<_>>(), 6)
-        )])
+        .evidence([format!("It differs on {}.", names(changed.iter().map(|(i, _)| &places[*i]), 6))])
         .fix(format!("Unless that was meant: quorate {}", offer.words()));
     // Someone may have stepped down on purpose, and then the way back is not to be recommended.
     let is_higher = |it: &Instance| share_by_weight(route, it, &it.weights(route)) >= Some(asked);

@@ -57,12 +57,9 @@ fn by_journal(world: &World) -> Vec<Finding> {
     let finding = |route: &Route| {
         let run = last_run(world.runs(), route).filter(|run| !run.is_unfinished())?;
         let share = percent(meant_by(run).first()?.percent.filter(|share| *share < 100.0)?);
-        let finding =
-            Finding::new(CODE, Warning, route.subject(), format!("Traffic {} was last set to {share}", route.name))
-                .evidence([format!(
-                    "{} set it in run {}. This is from the journal; the edge is not read.",
-                    run.who, run.id
-                )]);
+        let summary = format!("Traffic {} was last set to {share}", route.name);
+        let origin = format!("{} set it in run {}. This is from the journal; the edge is not read.", run.who, run.id);
+        let finding = Finding::new(CODE, Warning, route.subject(), summary).evidence([origin]);
         Some(Finding { inferred: true, ..finding.fix(fix(world, route)) })
     };
     let (written, mut seen) = (world.runs().rev().filter(|run| !run.writes.is_empty()), BTreeSet::new());

@@ -21,9 +21,8 @@ fn check(cx: &Context) -> Vec<Finding> {
         let finding = Finding::new(CODE, Critical, route.subject(), summary)
             .evidence([format!("The weights are {}.", weights_text(&instance.weights(route)))])
             .evidence((!down.is_empty()).then(|| format!("Down: {}.", names(&down, 8))));
-        Some(finding.fix(format!(
-            "Bring a server back, or give the weight to a side that is up: quorate traffic set {name} PERCENT"
-        )))
+        let command = format!("quorate traffic set {name} PERCENT");
+        Some(finding.fix(format!("Bring a server back, or give the weight to a side that is up: {command}")))
     };
     routes(cx).filter_map(finding).collect()
 }

@@ -25,11 +25,8 @@ fn check_upgrade(&Upgrade { context, route, .. }: &Upgrade) -> Vec<Finding> {
     findings
 }
 
-fn judge(
-    Object { id, written_as, .. }: &Object,
-    Removal { api, replacement, note, .. }: &Removal,
-    minor: u32,
-) -> Option<Finding> {
+fn judge(Object { id, written_as, .. }: &Object, removal: &Removal, minor: u32) -> Option<Finding> {
+    let Removal { api, replacement, note, .. } = removal;
     let writers: Vec<_> = written_as.iter().filter(|(written, _)| written == api).map(|(_, by)| by).collect();
     let (severity, what) = match &id.file {
         Some(file) if id.api_version == *api => (Critical, format!("in {file} uses")),

@@ -20,9 +20,8 @@ fn check_upgrade(&Upgrade { context, route, .. }: &Upgrade) -> Option<Finding> {
         let lowest = Version::parse(&floor.version)?;
         let if_below = |member: &EtcdMember| {
             let text = &member.status.as_ref()?.version;
-            Version::parse(text)
-                .filter(|own| own.minor == lowest.minor && *own < lowest)
-                .map(|_| format!("{} {text}", member.name))
+            let own = Version::parse(text)?;
+            (own.minor == lowest.minor && own < lowest).then(|| format!("{} {text}", member.name))
         };
         let old: Vec<_> = cluster.members.iter().filter_map(if_below).collect();
         let summary = format!("etcd is below {lowest} on {}: {}", names(&old, 3), floor.why);

@@ -23,17 +23,14 @@ fn judge(world: &World, minor: u32, rule: &RuntimeRule) -> Option<Finding> {
     let socket_has = |node: &Node, part: &Option<String>| {
         node.runtime_socket.as_ref().zip(part.as_ref()).is_some_and(|(socket, part)| socket.contains(part))
     };
-    let is_too_old = |version: &str| {
-        rule.below
-            .as_deref()
-            .is_none_or(|floor| Version::parse(version).is_some_and(|own| Some(own) < Version::parse(floor)))
-    };
+    let is_below = |version: &str, floor| Version::parse(version).is_some_and(|own| Some(own) < Version::parse(floor));
+    let is_too_old = |version: &str| rule.below.as_deref().is_none_or(|floor| is_below(version, floor));
     let is_affected = |node: &&Node| {
         let version = node.runtime.as_ref().and_then(|runtime| runtime.strip_prefix(&rule.name)?.strip_prefix("://"));
         version.is_some_and(is_too_old) && !socket_has(node, &rule.unless_socket)
     };
     let nodes: Vec<_> = world.nodes.iter().map(|node| &**node).filter(is_affected).collect();
-    let (first, listed) = (nodes.first()?, names(&nodes.iter().map(|node| &node.name).collect::<Vec<_>>(), 3));
+    let (first, listed) = (nodes.first()?, names(nodes.iter().map(|node| &node.name), 3));
     // cri-dockerd reports the same runtime as dockershim does, so only the socket can settle it.
     let is_sure = rule.sure_socket.is_none() || nodes.iter().any(|node| socket_has(node, &rule.sure_socket));
     let summary = format!("At 1.{minor} {}, and {listed} run {}", rule.why, first.runtime.as_deref()?);

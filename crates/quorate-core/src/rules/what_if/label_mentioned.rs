@@ -12,13 +12,12 @@ rule! {
 }
 
 fn check_step(what_if: &WhatIf) -> Vec<Finding> {
+    let fix = "Check what that field means. If it is a selector, add its kind to the selectors file in the settings.";
     let finding = |Mention { object, label, pointer }: &Mention| {
         Finding::new(CODE, Warning, object.to_string(), format!("{object} mentions {label} at {pointer}"))
             .part(pointer)
             .evidence(object.file.iter().map(|file| format!("It is in {file}.")))
-            .fix(
-                "Check what that field means. If it is a selector, add its kind to the selectors file in the settings.",
-            )
+            .fix(fix)
     };
     let mentions = what_if.world.inventory.value.iter().flat_map(|inventory| &inventory.mentions);
     mentions.filter(|mention| what_if.step().labels().any(|label| label == mention.label)).map(finding).collect()

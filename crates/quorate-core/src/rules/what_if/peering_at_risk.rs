@@ -16,7 +16,7 @@ rule! {
 
 fn check_step(what_if: &WhatIf) -> Vec<Finding> {
     let WhatIf { before, routes, touched, .. } = what_if;
-    let has_peerings = what_if.shifts.iter().any(|it| it.usage.is_peering() && (it.by_labels() || it.is_left_empty()));
+    let has_peerings = what_if.shifts.iter().any(|it| it.changes_peering());
     let is_judged = routes.as_ref().is_some_and(|routes| routes.loses_routes())
         || (what_if.step().names_any_of(before) && (routes.is_some() || !has_peerings));
     if !what_if.world.is_from_files() || !bird_carries_pod_routes(what_if.world) || is_judged {
@@ -29,10 +29,9 @@ fn check_step(what_if: &WhatIf) -> Vec<Finding> {
             usage.parsed.as_ref().is_ok_and(|selector| before.values().any(|node| selector.selects(node)));
         let shift = Shift::of(what_if, usage, true)?;
         (shift.by_labels() && !shift.is_fixed(what_if) && !(has_bystanders && selects_some)).then_some(())?;
-        let labels = names(&what_if.step().labels().filter(|key| usage.reads(key)).collect::<Vec<_>>(), 3);
+        let (key, labels) = (usage.key(), names(what_if.step().labels().filter(|key| usage.reads(key)), 3));
         let what = format!(
-            "change which nodes {} selects, because it reads {labels}; pod routes may go with their sessions",
-            usage.key()
+            "change which nodes {key} selects, because it reads {labels}; pod routes may go with their sessions"
         );
         let advice =
             "The files do not show this to be harmless. Add the Nodes, BGPConfiguration and IPPools for a full answer.";

@@ -26,17 +26,11 @@ fn check_shift((what_if, shift): (&WhatIf, &Shift)) -> Option<Finding> {
 
 fn without_a_pool(what_if: &WhatIf, shift: &Shift) -> Vec<String> {
     let family = |usage: &SelectorUse| {
-        what_if
-            .world
-            .ip_pools
-            .get(&usage.object().name)
-            .filter(|_| usage.object().kind == "IPPool")
-            .map(|pool| pool.family)
+        let id = usage.object();
+        what_if.world.ip_pools.get(&id.name).filter(|_| id.kind == "IPPool").map(|pool| pool.family)
     };
-    let pools = what_if
-        .uses
-        .iter()
-        .filter(|it| (it.dependency.effect, it.dependency.selects) == (Effect::Pool, Selects::Nodes));
+    let is_pool = |it: &Dependency| it.effect == Effect::Pool && it.selects == Selects::Nodes;
+    let pools = what_if.uses.iter().filter(|usage| is_pool(&usage.dependency));
     let pools = pools.filter(|usage| !usage.holder.idle && family(usage) == family(shift.usage));
     let covered = |node: &Node| pools.clone().flat_map(|usage| &usage.parsed).any(|selector| selector.selects(node));
     let bare =

@@ -31,7 +31,7 @@ fn check_step(what_if: &WhatIf) -> Vec<Finding> {
         (!pods.is_empty() && pods.iter().all(|pod| goes(pod))).then(|| {
             let summary = format!("{} would take every pod from behind {}", what_if.title(), usage.object());
             (usage.finding(CODE, Warning, summary))
-                .evidence([format!("They are {}.", names(&pods.iter().map(|pod| &pod.id.name).collect::<Vec<_>>(), 8))])
+                .evidence([format!("They are {}.", names(pods.iter().map(|pod| &pod.id.name), 8))])
                 .fix("Move or add pods first, or expect a gap until they are rescheduled.")
         })
     };

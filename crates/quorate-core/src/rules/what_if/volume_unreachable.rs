@@ -13,12 +13,8 @@ rule! {
 
 fn check_shift((what_if, shift): (&WhatIf, &Shift)) -> Option<Finding> {
     (shift.effect() == Effect::Storage && shift.is_left_empty()).then_some(())?;
-    Some(what_if.finding(
-        shift,
-        CODE,
-        Critical,
-        &format!("leave {} with no node that can use it", shift.usage.object()),
-    ))
+    let what = format!("leave {} with no node that can use it", shift.usage.object());
+    Some(what_if.finding(shift, CODE, Critical, &what))
 }
 
 #[cfg(test)]

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use quorate_backends::json::items;
 use quorate_core::analysis::selector::Selector;
-use quorate_core::model::Judgement::{Awaited, Fails, Holds, Warns};
+use quorate_core::model::Judgement::{Fails, Holds, Warns};
 use quorate_core::model::text::names;
 use quorate_core::model::{Finding, Judged, Offer, Proposal, Severity, Unchecked};
 use quorate_core::rules::upgrade::{etcd_version_floor, upgrade_notes};
@@ -13,14 +13,14 @@ use quorate_core::sources::{
 };
 use serde_json::Value;
 
-use super::{Judge, Verdict, all_read, either, listed, listing};
+use super::{Judge, Verdict, all_read, asking, either, listing};
 use crate::walkthrough::evidence::{Answer, Question};
 
 impl Judge<'_> {
     pub(super) fn safe(&mut self, proposal: &Proposal) -> Verdict {
         self.loaded().and(self.current(&self.ctx.world.nodes))?;
         let Answer::Forecast(forecast) = self.answer(&Question::Forecast(proposal.clone()))? else {
-            return Err(Judged::new(Awaited, "Asking."));
+            return Err(asking());
         };
         let caused = || forecast.findings.iter().filter(|it| it.introduced && it.caused_by.is_none());
         let of_peers = |it: &Finding| {
@@ -28,7 +28,7 @@ impl Judge<'_> {
         };
         let blocking: Vec<_> = caused().filter(|it| it.severity == Severity::Critical || of_peers(it)).collect();
         self.offers.extend(fixes(&blocking));
-        self.failing(&blocking)?;
+        self.failing(blocking)?;
         // What the change is tried on counts, also if it could not be read before.
         let tried_on = [&NODES, &CALICO, &CALICO_ETCD, &ROUTE_REACH, &WORKLOADS, &DNS_AND_WEBHOOKS, &ETCD_OBJECTS];
         let is_new = |gap: &&Unchecked| !self.ctx.analysis.unchecked.contains(gap);
@@ -43,10 +43,8 @@ impl Judge<'_> {
             }
         }
         notes.extend(gaps.map(|gap| format!("Not checked: {}: {}.", gap.source, gap.reason)));
-        Ok(listing(
-            Judged::new(if notes.is_empty() { Holds } else { Warns }, "The change breaks nothing that was checked."),
-            notes,
-        ))
+        let verdict = if notes.is_empty() { Holds } else { Warns };
+        Ok(listing(Judged::new(verdict, "The change breaks nothing that was checked."), notes))
     }
 
     pub(super) fn label_copied(&mut self, old: &str, new: &str) -> Verdict {
@@ -64,11 +62,8 @@ impl Judge<'_> {
             self.ctx.world.nodes.iter().any(|node| [old, new].iter().any(|key| node.calico_label(key).is_some()));
         has_one.then_some(()).ok_or_else(|| Judged::new(Fails, format!("No node has {old} or {new}.")))?;
         let nodes: Vec<_> = lacking.into_values().flatten().collect();
-        either(
-            nodes.is_empty(),
-            format!("Each node with {old} has {new} too."),
-            format!("{new} is not yet on {}.", names(&nodes, 4)),
-        )
+        let not_yet = format!("{new} is not yet on {}.", names(&nodes, 4));
+        either(nodes.is_empty(), format!("Each node with {old} has {new} too."), not_yet)
     }
 
     pub(super) fn peers_moved(&mut self, old: &str, new: &str) -> Verdict {
@@ -81,18 +76,12 @@ impl Judge<'_> {
                 fields.iter().flat_map(|it| &it.dependency.terms).map(|it| Selector::renamed(it, old, new, false));
             let terms: Vec<_> = terms.collect();
             let peer = &fields[0].object().name;
-            self.offers.push(Offer::set_selectors(
-                format!("Move BGPPeer {peer} to {new}"),
-                peer,
-                terms.iter().map(|it| (it.pointer.as_str(), &it.raw)),
-            ));
+            let selectors = terms.iter().map(|it| (it.pointer.as_str(), &it.raw));
+            self.offers.push(Offer::set_selectors(format!("Move BGPPeer {peer} to {new}"), peer, selectors));
             peers.push(peer);
         }
-        either(
-            peers.is_empty(),
-            format!("No BGPPeer selects by {old}."),
-            format!("Still selecting by {old}: {}.", listed(peers)),
-        )
+        let not_yet = format!("Still selecting by {old}: {}.", names(&peers, 4));
+        either(peers.is_empty(), format!("No BGPPeer selects by {old}."), not_yet)
     }
 }
 
@@ -100,12 +89,9 @@ impl Judge<'_> {
 fn fixes(findings: &[&Finding]) -> Vec<Offer> {
     let mut by_peer: BTreeMap<&str, BTreeMap<&str, &Value>> = BTreeMap::new();
     for patch in findings.iter().flat_map(|it| &it.patches).filter(|it| it.prepare.is_none() && it.command.is_some()) {
+        let Some(peer) = patch.subject.strip_prefix("BGPPeer/") else { continue };
         let edits = items(&patch.json_patch).iter().filter_map(|edit| Some((edit["path"].as_str()?, &edit["value"])));
-        patch
-            .subject
-            .strip_prefix("BGPPeer/")
-            .into_iter()
-            .for_each(|peer| by_peer.entry(peer).or_default().extend(edits.clone()));
+        by_peer.entry(peer).or_default().extend(edits);
     }
     let offer =
         |(peer, edits)| Offer::set_selectors(format!("Let BGPPeer {peer} accept the new label too"), peer, edits);

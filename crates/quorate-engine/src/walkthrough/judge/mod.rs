@@ -30,6 +30,14 @@ pub struct Judge<'a> {
 /// The error is a verdict too: one that was reached early.
 type Verdict = Result<Judged, Judged>;
 
+fn still_reading() -> Judged {
+    Judged::new(Awaited, "Reading the cluster.")
+}
+
+fn asking() -> Judged {
+    Judged::new(Awaited, "Asking.")
+}
+
 fn either(holds: bool, yes: impl AsRef<str>, no: impl AsRef<str>) -> Verdict {
     Ok(if holds { Judged::new(Holds, yes) } else { Judged::new(Fails, no) })
 }
@@ -43,7 +51,7 @@ fn listing(judged: Judged, lines: impl IntoIterator<Item = String>) -> Judged {
 }
 
 fn listed<'a>(all: impl IntoIterator<Item = &'a String>) -> String {
-    names(&all.into_iter().collect::<Vec<_>>(), 4)
+    names(all, 4)
 }
 
 /// A source that is not there at all hides nothing.
@@ -66,9 +74,7 @@ impl<'a> Judge<'a> {
             Condition::NoFinding(code) => self.no_finding(*code),
             Condition::Quorum(database) => self.quorum(database.as_ref()),
             Condition::Reflectors => self.reflectors(),
-            Condition::NodesReady(nodes) => self.each_node(nodes, "Ready", |it| {
-                it.ready || self.baseline.is_some_and(|before| before.unready_nodes.contains(&it.name))
-            }),
+            Condition::NodesReady(nodes) => self.each_node(nodes, "Ready", |it| it.ready || self.was_unready(it)),
             Condition::EnoughNodesReady => self.enough_nodes_ready(),
             Condition::Safe(proposal) => self.safe(proposal),
             Condition::NextMinor(to) => self.next_minor(*to),
@@ -87,9 +93,7 @@ impl<'a> Judge<'a> {
                 let stays = |it: &Node| self.baseline.is_some_and(|before| before.cordoned_nodes.contains(&it.name));
                 self.each_node(nodes, "uncordoned, or as before", |it| !it.cordoned || stays(it))
             }
-            Condition::Exported(_) | Condition::Snapshot(_) | Condition::Rehearsed(_) => {
-                self.file(&condition.questions()[0])
-            }
+            Condition::File(question) => self.file(question),
             Condition::LabelCopied(old, new) => self.label_copied(old, new),
             Condition::PeersMoved(old, new) => self.peers_moved(old, new),
             Condition::TrafficAt(route, share) => self.traffic(route, *share),
@@ -97,15 +101,19 @@ impl<'a> Judge<'a> {
         verdict.unwrap_or_else(|early| early)
     }
 
+    fn was_unready(&self, node: &Node) -> bool {
+        self.baseline.is_some_and(|before| before.unready_nodes.contains(&node.name))
+    }
+
     fn loaded(&self) -> Result<(), Judged> {
-        if self.ctx.is_loading() { Err(Judged::new(Awaited, "Reading the cluster.")) } else { Ok(()) }
+        if self.ctx.is_loading() { Err(still_reading()) } else { Ok(()) }
     }
 
     fn current<T>(&self, kind: &Watched<T>) -> Result<(), Judged> {
         match self.ctx.world.freshness(kind, self.ctx.now) {
-            Freshness::Loading => Err(Judged::new(Awaited, "Reading the cluster.")),
+            Freshness::Loading => Err(still_reading()),
             // They may yet come from etcd.
-            Freshness::Failed(_) if self.ctx.is_busy => Err(Judged::new(Awaited, "Reading the cluster.")),
+            Freshness::Failed(_) if self.ctx.is_busy => Err(still_reading()),
             Freshness::Failed(why) | Freshness::Stale { why, .. } => {
                 Err(Judged::new(Unknown, format!("Not known: {}.", why.problem.label())))
             }
@@ -122,11 +130,11 @@ impl<'a> Judge<'a> {
     fn surveyed(&self) -> Result<(), Judged> {
         let world = self.ctx.world;
         let is_coming = world.api.freshness(self.ctx.now).is_current() && world.vitals.is_none();
-        if is_coming { Err(Judged::new(Awaited, "Reading the cluster.")) } else { self.loaded() }
+        if is_coming { Err(still_reading()) } else { self.loaded() }
     }
 
     fn answer(&self, question: &Question) -> Result<&'a Answer, Judged> {
-        let answer = self.ctx.evidence.answer(question).ok_or_else(|| Judged::new(Awaited, "Asking."))?;
+        let answer = self.ctx.evidence.answer(question).ok_or_else(asking)?;
         answer.as_ref().map_err(|why| Judged::new(Unknown, why.to_string()))
     }
 
@@ -138,7 +146,7 @@ impl<'a> Judge<'a> {
         let snapshot = match self.answer(question)? {
             Answer::File(will_do, said) => return either(*will_do, said, said),
             Answer::Snapshot(snapshot) => snapshot,
-            _ => return Err(Judged::new(Awaited, "Asking.")),
+            _ => return Err(asking()),
         };
         let (name, revision) = (&snapshot.name, number(snapshot.revision as usize));
         let as_of = snapshot.as_of.map(|at| format!(", as of {}", clock(at, self.ctx.now))).unwrap_or_default();
@@ -158,28 +166,24 @@ impl<'a> Judge<'a> {
     }
 
     fn api(&self) -> Verdict {
+        self.loaded()?;
         let state = self.ctx.world.api.freshness(self.ctx.now);
-        self.loaded().and(either(
-            state.is_current(),
-            "The API server answers.",
-            format!("The API server: {}.", state.word()),
-        ))
+        either(state.is_current(), "The API server answers.", format!("The API server: {}.", state.word()))
     }
 
-    fn failing(&mut self, findings: &[&Finding]) -> Result<(), Judged> {
-        let Some(first) = findings.first() else { return Ok(()) };
+    fn failing<'f>(&mut self, findings: impl IntoIterator<Item = &'f Finding>) -> Result<(), Judged> {
+        let findings = Vec::from_iter(findings);
+        let Some((first, others)) = findings.split_first() else { return Ok(()) };
         self.offers.extend(findings.iter().flat_map(|it| it.actions.clone()));
-        let others = findings[1..].iter().map(|it| format!("{}.", it.summary));
-        Err(listing(
-            Judged::new(Fails, format!("{}.", first.summary)),
-            [format!("Fix: {}", first.fix)].into_iter().chain(others),
-        ))
+        let more =
+            [format!("Fix: {}", first.fix)].into_iter().chain(others.iter().map(|it| format!("{}.", it.summary)));
+        Err(listing(Judged::new(Fails, format!("{}.", first.summary)), more))
     }
 
     fn healthy(&mut self) -> Verdict {
         let ctx = self.ctx;
         self.loaded()?;
-        self.failing(&ctx.causes(Severity::Critical).collect::<Vec<_>>())?;
+        self.failing(ctx.causes(Severity::Critical))?;
         self.current(&ctx.world.nodes)?;
         self.surveyed().and(all_read(&ctx.analysis.unchecked))?;
         let is_new = |it: &&Finding| self.baseline.is_none_or(|before| !before.findings.contains(&it.id));
@@ -192,17 +196,11 @@ impl<'a> Judge<'a> {
 
     fn no_finding(&mut self, code: Code) -> Verdict {
         let ctx = self.ctx;
-        self.failing(
-            &ctx.analysis
-                .findings
-                .iter()
-                .filter(|it| it.code == code && it.severity < Severity::Info)
-                .collect::<Vec<_>>(),
-        )?;
+        self.failing(ctx.analysis.findings.iter().filter(|it| it.code == code && it.severity < Severity::Info))?;
         self.surveyed()?;
         let is_coming = ctx.world.inventory.is_loading() && ctx.world.api.freshness(ctx.now).is_current();
         Ok(match rules::find(code.as_str()).and_then(|rule| ctx.analysis.why_unchecked(rule)) {
-            Some(_) if is_coming => Judged::new(Awaited, "Reading the cluster."),
+            Some(_) if is_coming => still_reading(),
             Some(why) => Judged::new(Unknown, format!("Cannot rule out {code}: {}.", why.trim_end_matches('.'))),
             None => Judged::new(Holds, format!("There is no {code}.")),
         })
@@ -210,7 +208,7 @@ impl<'a> Judge<'a> {
 
     /// The cluster, and whether its members are split into several.
     fn etcd(&self, database: Option<&String>) -> Result<(&'a EtcdCluster, bool), Judged> {
-        let (analysis, asking) = (self.ctx.analysis, || Judged::new(Awaited, "Asking etcd."));
+        let (analysis, asking_etcd) = (self.ctx.analysis, || Judged::new(Awaited, "Asking etcd."));
         if let Some(cluster) = analysis.clusters().find(|it| it.database.as_ref() == database) {
             return Ok((cluster, database.is_none() && analysis.etcd.len() > 1));
         }
@@ -218,31 +216,26 @@ impl<'a> Judge<'a> {
         match (database, &self.ctx.world.etcd.failure) {
             (Some(name), _) => match self.answer(&Question::Quorum(name.clone()))? {
                 Answer::Etcd(cluster, is_split) => Ok((cluster, *is_split)),
-                _ => Err(asking()),
+                _ => Err(asking_etcd()),
             },
             (None, Some(why)) => Err(Judged::new(Unknown, format!("etcd cannot be asked: {why}"))),
-            (None, None) => Err(asking()),
+            (None, None) => Err(asking_etcd()),
         }
     }
 
     fn quorum(&self, database: Option<&String>) -> Verdict {
         let (cluster, is_split) = self.etcd(database)?;
-        let away: Vec<_> = cluster
-            .members
-            .iter()
-            .filter(|it| !it.is_well())
-            .map(|it| format!("{} is {}", it.name, it.state_word()))
-            .collect();
-        Ok(match cluster.quorum {
-            _ if is_split => Judged::new(Fails, "etcd is split into several clusters."),
-            Quorum::Held if away.is_empty() => {
-                Judged::new(Holds, format!("{}: {}.", cluster.title(), cluster.standing()))
-            }
-            quorum => Judged::new(
-                if quorum == Quorum::Unknown { Unknown } else { Fails },
-                format!("{}: {}; {}.", cluster.title(), cluster.standing(), names(&away, 3)),
-            ),
-        })
+        if is_split {
+            return Ok(Judged::new(Fails, "etcd is split into several clusters."));
+        }
+        let unwell = cluster.members.iter().filter(|it| !it.is_well());
+        let away: Vec<_> = unwell.map(|it| format!("{} is {}", it.name, it.state_word())).collect();
+        let state = format!("{}: {}", cluster.title(), cluster.standing());
+        if cluster.quorum == Quorum::Held && away.is_empty() {
+            return Ok(Judged::new(Holds, format!("{state}.")));
+        }
+        let verdict = if cluster.quorum == Quorum::Unknown { Unknown } else { Fails };
+        Ok(Judged::new(verdict, format!("{state}; {}.", names(&away, 3))))
     }
 
     fn reflectors(&self) -> Verdict {
@@ -276,7 +269,7 @@ impl<'a> Judge<'a> {
         let before = self.baseline.unwrap_or(&faultless);
         self.loaded().and(self.current(&ctx.world.nodes))?;
         let is_new = |it: &&Finding| !before.findings.contains(&it.id);
-        self.failing(&ctx.causes(Severity::Critical).filter(is_new).collect::<Vec<_>>())?;
+        self.failing(ctx.causes(Severity::Critical).filter(is_new))?;
         self.network_read()?;
         let now = ctx.baseline();
         // With nodes coming and going one of the two counts moves. A label that leaves moves both.
@@ -294,13 +287,11 @@ impl<'a> Judge<'a> {
         let nodes = self.enough_nodes_ready()?;
         let warnings = ctx.causes(Severity::Warning).filter(is_new).map(|it| format!("New: {}.", it.summary));
         let notes: Vec<_> = warnings.chain((nodes.verdict == Warns).then(|| nodes.detail.clone())).collect();
+        let verdict = if notes.is_empty() { Holds } else { Warns };
         let judged = match self.baseline {
             _ if nodes.verdict == Fails => nodes,
             None => Judged::new(Warns, "No fault was found, but no baseline was taken to compare the selectors with."),
-            Some(_) => Judged::new(
-                if notes.is_empty() { Holds } else { Warns },
-                "Routes and selectors are as at the baseline.",
-            ),
+            Some(_) => Judged::new(verdict, "Routes and selectors are as at the baseline."),
         };
         Ok(listing(judged, notes))
     }
@@ -310,7 +301,7 @@ impl<'a> Judge<'a> {
         let (route, reading) =
             self.ctx.world.traffic.get(name).ok_or_else(|| unknown(format!("The settings have no route {name}.")))?;
         reading.failure.as_ref().map_or(Ok(()), |why| Err(unknown(why.to_string())))?;
-        let reading = reading.value.as_ref().ok_or_else(|| Judged::new(Awaited, "Asking."))?;
+        let reading = reading.value.as_ref().ok_or_else(asking)?;
         for instance in reading.iter() {
             let instance = instance.as_ref().map_err(|why| unknown(why.to_string()))?;
             if let Some(why) = share_doubt(route, instance, &instance.weights(route)).or(instance.flaws.first()) {
@@ -321,12 +312,12 @@ impl<'a> Judge<'a> {
                 return Ok(Judged::new(Fails, format!("{name} is at {}.", share.map_or("no share".into(), percent))));
             }
         }
+        let share = percent(wanted);
         Ok(match reading.is_empty() {
-            true => Judged::new(
-                Warns,
-                format!("The edge of {name} cannot be read. Check by hand that it is at {}.", percent(wanted)),
-            ),
-            false => Judged::new(Holds, format!("{name} is at {}.", percent(wanted))),
+            true => {
+                Judged::new(Warns, format!("The edge of {name} cannot be read. Check by hand that it is at {share}."))
+            }
+            false => Judged::new(Holds, format!("{name} is at {share}.")),
         })
     }
 }

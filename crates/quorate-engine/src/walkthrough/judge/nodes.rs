@@ -31,8 +31,7 @@ impl Judge<'_> {
     /// Those that were not Ready at the baseline do not count.
     pub(super) fn enough_nodes_ready(&self) -> Verdict {
         self.current(&self.ctx.world.nodes)?;
-        let is_excused = |name: &String| self.baseline.is_some_and(|before| before.unready_nodes.contains(name));
-        let unready = self.ctx.nodes_where(|it| !it.ready && !is_excused(&it.name));
+        let unready = self.ctx.nodes_where(|it| !it.ready && !self.was_unready(it));
         Ok(match self.ctx.too_many_unready(&unready) {
             Some(why) => Judged::new(Fails, format!("{why}.")),
             None if unready.is_empty() && self.baseline.is_some() => Judged::new(Holds, "No node has become NotReady."),
@@ -43,15 +42,9 @@ impl Judge<'_> {
 
     pub(super) fn control_plane(&self, wanted: Version, nodes: &[String]) -> Verdict {
         for node in nodes {
-            let pods = self
-                .objects(&Question::Pods(node.clone()))?
-                .iter()
-                .filter(|it| it["metadata"]["namespace"] == "kube-system");
-            let pods: Vec<_> = pods
-                .filter_map(|it| {
-                    Some((*COMPONENTS.iter().find(|name| it["metadata"]["labels"]["component"] == **name)?, it))
-                })
-                .collect();
+            let all = self.objects(&Question::Pods(node.clone()))?;
+            let in_system = all.iter().filter(|it| it["metadata"]["namespace"] == "kube-system");
+            let pods: Vec<_> = in_system.filter_map(|pod| Some((component_of(pod)?, pod))).collect();
             pods.first().ok_or_else(|| Judged::new(Unknown, format!("{node} shows no pod of the control plane.")))?;
             // kubeadm replaces them in this order, and each pod is gone for a moment.
             let [.., last] = COMPONENTS;
@@ -61,10 +54,8 @@ impl Judge<'_> {
             for (component, pod) in pods {
                 let version = text(&pod["spec"]["containers"][0]["image"]).and_then(|image| tag_version(&image));
                 if !reaches(version.as_deref().and_then(Version::parse), wanted) {
-                    return Ok(Judged::new(
-                        Fails,
-                        format!("{component} on {node} is at {}.", version.unwrap_or("an unknown version".into())),
-                    ));
+                    let version = version.as_deref().unwrap_or("an unknown version");
+                    return Ok(Judged::new(Fails, format!("{component} on {node} is at {version}.")));
                 } else if !is_ready(pod) {
                     return Ok(Judged::new(Fails, format!("{component} on {node} is not Ready.")));
                 }
@@ -73,11 +64,8 @@ impl Judge<'_> {
         // kubeadm stores it after the pods are up, just before it edits the nodes.
         let version = |config: &Value| config["kubernetesVersion"].as_str().and_then(Version::parse);
         let is_stored = self.objects(&Question::KubeadmConfig)?.iter().all(|config| reaches(version(config), wanted));
-        either(
-            is_stored,
-            format!("The control plane on {} is at {wanted}.", listed(nodes)),
-            "kubeadm has not stored the new version yet.",
-        )
+        let done = format!("The control plane on {} is at {wanted}.", listed(nodes));
+        either(is_stored, done, "kubeadm has not stored the new version yet.")
     }
 
     pub(super) fn drained(&self, nodes: &[String]) -> Verdict {
@@ -108,17 +96,18 @@ impl Judge<'_> {
                 None => None,
             }
         };
-        let left = format!(
-            "{} still to leave: {}.",
-            count(staying.len(), "pod"),
-            names(&staying.iter().map(|it| key(it)).collect::<Vec<_>>(), 3)
-        );
+        let keys: Vec<_> = staying.iter().map(|it| key(it)).collect();
+        let left = format!("{} still to leave: {}.", count(keys.len(), "pod"), names(&keys, 3));
         Ok(match (staying.is_empty(), cordoned.verdict) {
             (true, Holds) => Judged::new(Holds, format!("{}: drained.", listed(nodes))),
             (true, _) => cordoned,
             (false, _) => listing(Judged::new(Fails, left), staying.iter().filter_map(obstacle)),
         })
     }
+}
+
+fn component_of(pod: &Value) -> Option<&'static str> {
+    COMPONENTS.into_iter().find(|name| pod["metadata"]["labels"]["component"] == *name)
 }
 
 /// As `kubectl drain --ignore-daemonsets` sees it.

@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use quorate_backends::host::Manifest;
 use quorate_backends::json::text;
 use quorate_core::analysis::upgrade::Route;
-use quorate_core::model::Judgement::{Awaited, Fails, Holds, Unknown, Warns};
+use quorate_core::model::Judgement::{Fails, Holds, Unknown, Warns};
 use quorate_core::model::text::names;
 use quorate_core::model::{Judged, Proposal, Version, tag_version};
 use serde_json::Value;
 
-use super::{Judge, Verdict, listed};
+use super::{Judge, Verdict, asking, listed};
 use crate::walkthrough::evidence::{Answer, Question};
 use crate::walkthrough::hand_edits;
 
@@ -59,8 +59,7 @@ impl Judge<'_> {
     pub(super) fn next_minor(&self, to: Version) -> Verdict {
         self.current(&self.ctx.world.nodes)?;
         let route = Route::of(self.ctx.world, &Proposal { upgrade_to: Some(to), ..Proposal::default() });
-        let (from, platform) =
-            route.and_then(|it| Some((it.from?, it.platform))).ok_or_else(|| Judged::new(Awaited, "Asking."))?;
+        let (from, platform) = route.and_then(|it| Some((it.from?, it.platform))).ok_or_else(asking)?;
         if !platform.upgrades_with_kubeadm {
             let why =
                 format!("The version has `{}` in it, so kubeadm did not install this cluster.", platform.version_mark);
@@ -97,7 +96,7 @@ impl Judge<'_> {
     /// From the manifests where ssh reads them, and elsewhere from the copies that the kubelets publish.
     pub(super) fn hand_edits(&self) -> Verdict {
         let Answer::Manifests(hosts) = self.answer(&Question::Manifests)? else {
-            return Err(Judged::new(Awaited, "Asking."));
+            return Err(asking());
         };
         self.current(&self.ctx.world.nodes)?;
         let unchecked = |why: &str| Judged::new(Unknown, format!("Hand edits to static pods are not checked: {why}."));
