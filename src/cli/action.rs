@@ -9,7 +9,8 @@ use quorate_backends::gate::Consent;
 use quorate_core::analysis::briefing::{self, Weight, blocked_by};
 use quorate_core::model::text::{clean, clock, meter, shell_word};
 use quorate_core::model::{
-    Ending, Failure, Guard, Job, Locking, Nudge, Outcome, Overrides, Pace, Plan, Problem, Step, Time, Verdict, blocking,
+    Ending, Failure, Guard, Job, Locking, Nudge, Outcome, Overrides, Pace, Plan, Problem, Step, Time, Verdict,
+    blocking, invalid,
 };
 use quorate_engine::{Engine, EngineCommand};
 use serde_json::{Value, json};
@@ -17,7 +18,7 @@ use tokio::sync::mpsc;
 
 use super::signals::{Listener, Received};
 use super::wait::{engine_stopped, settle};
-use super::{Exit, Stop, bad_input, output};
+use super::{Exit, Stop, output};
 use crate::setup::Sources;
 
 pub async fn run(sources: &Sources, request: Request) -> Result<Exit, Stop> {
@@ -27,7 +28,7 @@ pub async fn run(sources: &Sources, request: Request) -> Result<Exit, Stop> {
 }
 
 fn overrides(request: &Request) -> Result<Overrides, Failure> {
-    request.how().overrides().map_err(|why| bad_input(why, "Pass --override GUARD --reason TEXT."))
+    request.how().overrides().map_err(|why| invalid(why, "Pass --override GUARD --reason TEXT."))
 }
 
 /// `typed` is stdin, if someone reads it already. `began` receives the run's ID, or that none is needed.
@@ -39,7 +40,7 @@ pub async fn execute(
     began: impl FnOnce(Option<String>),
 ) -> Result<Exit, Stop> {
     let (how, overrides) = (request.how(), overrides(request)?);
-    let (mut signals, called_off) = (Listener::for_a_run()?, || bad_input("it was cancelled", "Nothing was changed."));
+    let (mut signals, called_off) = (Listener::for_a_run()?, || invalid("it was cancelled", "Nothing was changed."));
     let plan = tokio::select! {
         plan = engine.remote.plan(request) => plan.map_err(unplanned)?,
         _ = signals.next() => return Err(Stop(Exit::Critical, called_off())),
@@ -217,7 +218,7 @@ async fn confirmation(
         // It changes nothing, and belongs in scripts and timers.
         (None, _) if recipe.job.is_save() => Ok(recipe.confirm.clone()),
         (None, None) => {
-            Err(bad_input("it is not confirmed, and there is no terminal to ask on", format!("Pass --confirm {word}.")))
+            Err(invalid("it is not confirmed, and there is no terminal to ask on", format!("Pass --confirm {word}.")))
         }
         (None, Some(lines)) => {
             let place = recipe.cluster.context.as_ref().unwrap_or(&recipe.cluster.server);
@@ -276,7 +277,7 @@ async fn show_progress(
                         Some(_) => "Delete the .partial file that it leaves.".into(),
                         None => format!("Continue it with `quorate resume {}`.", now.run),
                     };
-                    return Err(Stop(Exit::Critical, bad_input("the run was cut off in the middle of a step", next_step)));
+                    return Err(Stop(Exit::Critical, invalid("the run was cut off in the middle of a step", next_step)));
                 }
                 (Pace::Abort, "Aborting once no write is in flight. A second signal stops it now.")
             }

@@ -3,11 +3,11 @@
 use clap::Args;
 use quorate_core::analysis::report;
 use quorate_core::analysis::what_if::proposal;
-use quorate_core::model::{Failure, Finding, NodeEdit, Proposal, Severity, Taint, Version};
+use quorate_core::model::{Failure, Finding, NodeEdit, Proposal, Severity, Taint, Version, invalid};
 use serde_json::json;
 
 use super::wait::gather;
-use super::{Exit, Stop, bad_input, output};
+use super::{Exit, Stop, output};
 use crate::setup::{Checked, Sources, Verdict};
 
 #[derive(Args, Default, PartialEq)]
@@ -53,7 +53,7 @@ impl Arguments {
             .chain(self.remove_nodes.then_some(NodeEdit::RemoveNode));
         let Self { upgrade_to, upgrade_from, nodes, mentions, .. } = self;
         let proposal = Proposal { edits: edits.collect(), nodes, upgrade_to, upgrade_from, mentions };
-        proposal::check(&proposal).map_err(|why| bad_input(why, "`quorate check --help` lists the changes."))?;
+        proposal::check(&proposal).map_err(|why| invalid(why, "`quorate check --help` lists the changes."))?;
         Ok(Some(proposal))
     }
 }

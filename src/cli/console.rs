@@ -2,14 +2,14 @@
 
 use std::io::IsTerminal;
 
-use quorate_core::model::Failure;
+use quorate_core::model::{Failure, invalid};
 use quorate_engine::recording::RecordingBuffer;
 use quorate_engine::recording::source::Feed;
 use quorate_engine::{Engine, Opening, Options, Playback};
 
 use super::recorders::ConsoleFlags;
 use super::wait::engine_stopped;
-use super::{Exit, Stop, bad_input, output, refuse, ui_flags, unread};
+use super::{Exit, Stop, output, refuse, ui_flags, unread};
 use crate::setup::{Sources, Worker, require_a_source};
 use crate::ui::{self, Ended, Startup};
 
@@ -21,9 +21,9 @@ pub fn has_a_screen() -> bool {
 
 fn require_a_terminal(sources: &Sources) -> Result<(), Failure> {
     if sources.wants_json() {
-        Err(bad_input("the console has no JSON form", NO_TERMINAL_HINT))
+        Err(invalid("the console has no JSON form", NO_TERMINAL_HINT))
     } else if !has_a_screen() || !(std::io::stdin().is_terminal() || sources.reads_files()) {
-        Err(bad_input("the console needs a terminal, and this is not one", NO_TERMINAL_HINT))
+        Err(invalid("the console needs a terminal, and this is not one", NO_TERMINAL_HINT))
     } else {
         Ok(())
     }

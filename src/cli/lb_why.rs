@@ -2,13 +2,14 @@
 
 use clap::Args;
 use quorate_core::analysis::balancers::{Link, LinkState};
+use quorate_core::model::invalid;
 use quorate_core::model::text::{clean, names};
 use quorate_core::sources::{SERVICES, YANDEX_CLOUD, is_from};
 use quorate_engine::Options;
 use serde_json::json;
 
 use super::wait::gather;
-use super::{Exit, Stop, bad_input, output, refuse, unread};
+use super::{Exit, Stop, output, refuse, unread};
 use crate::setup::{Global, Sources};
 
 pub const ABOUT: &str = "Name the first broken link between a Service and its clients";
@@ -30,7 +31,7 @@ pub async fn run(Arguments { service, global }: Arguments) -> Result<Exit, Stop>
     let (world, all) = (&view.world, &view.analysis.balancers.services);
     if world.exposure.value.is_none() || world.nodes.value.is_none() {
         let why = world.exposure.failure.clone().or(world.nodes.failure.clone()).or(world.api.probe.failure.clone());
-        return Err(unread(why.unwrap_or_else(|| bad_input("the Services were not read", "Run `quorate doctor`."))));
+        return Err(unread(why.unwrap_or_else(|| invalid("the Services were not read", "Run `quorate doctor`."))));
     }
     let wanted = service.trim_start_matches("svc/").trim_start_matches("service/").trim_start_matches("Service/");
     let mut fitting =

@@ -5,12 +5,12 @@ use std::path::PathBuf;
 
 use clap::Args;
 use quorate_core::model::text::{clock, count};
-use quorate_core::model::{Level, LogLine, Time, Unchecked, World};
+use quorate_core::model::{Level, LogLine, Time, Unchecked, World, invalid};
 use quorate_core::sources::{hosts, logs};
 use quorate_engine::{Engine, Extent, LogOptions, LogSelector, Options, View};
 
 use super::wait::{engine_stopped, log_in_where_asked, settle};
-use super::{Exit, Stop, bad_input, output, refuse};
+use super::{Exit, Stop, output, refuse};
 use crate::setup::{Sources, check_log_selector, require_a_source};
 
 #[derive(Args)]
@@ -64,7 +64,7 @@ pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> 
     require_a_source(&options)?;
     if options.logs.as_ref().is_some_and(|logs| !logs.built_in && logs.pods.is_empty()) {
         options.hosts.clear();
-        options.cluster = Err(bad_input("only files were asked for", ""));
+        options.cluster = Err(invalid("only files were asked for", ""));
     } else if let (Err(failure), false) = (&options.cluster, selector.is_empty()) {
         return Err(failure.clone().into());
     }

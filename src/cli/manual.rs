@@ -4,8 +4,9 @@ use std::path::Path;
 
 use clap::Command;
 use clap_complete::Shell;
+use quorate_core::model::invalid;
 
-use super::{Exit, Stop, bad_input, output};
+use super::{Exit, Stop, output};
 
 pub fn completions(mut grammar: Command, shell: Shell) -> Result<Exit, Stop> {
     let mut script = Vec::new();
@@ -16,6 +17,6 @@ pub fn completions(mut grammar: Command, shell: Shell) -> Result<Exit, Stop> {
 pub fn pages(grammar: Command, folder: &Path) -> Result<Exit, Stop> {
     std::fs::create_dir_all(folder)
         .and_then(|()| clap_mangen::generate_to(grammar, folder))
-        .map_err(|error| bad_input(format!("{}: {error}", folder.display()), "Name a folder that you can write to."))?;
+        .map_err(|error| invalid(format!("{}: {error}", folder.display()), "Name a folder that you can write to."))?;
     Ok(Exit::Fine)
 }

@@ -31,9 +31,9 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
-use quorate_core::model::Failure;
+use quorate_core::model::{Failure, invalid};
 
-use crate::setup::{Global, Sources, Worker, bad_input, on_a_large_stack};
+use crate::setup::{Global, Sources, Worker, on_a_large_stack};
 
 /// A terminal incident console for Kubernetes control planes. Without a command it opens the console.
 #[derive(Parser)]
@@ -150,7 +150,7 @@ pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> 
 
 /// Ends a command whose input or usage is wrong.
 fn refuse<T>(detail: impl AsRef<str>, next_step: impl AsRef<str>) -> Result<T, Stop> {
-    Err(bad_input(detail, next_step).into())
+    Err(invalid(detail, next_step).into())
 }
 
 fn unread(failure: Failure) -> Stop {

@@ -3,11 +3,11 @@
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 
-use quorate_core::model::{Finding, Unchecked, World};
+use quorate_core::model::{Finding, Unchecked, World, invalid};
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
-use super::{Stop, bad_input};
+use super::Stop;
 use crate::setup::Sources;
 
 pub fn notify(message: impl Display) {
@@ -45,7 +45,7 @@ pub fn answer(sources: &Sources, json: &impl Serialize, text: impl Display) -> R
 }
 
 pub fn unwritable(error: impl Display) -> Stop {
-    bad_input(format!("the answer cannot be written: {error}"), "Check where stdout is redirected.").into()
+    invalid(format!("the answer cannot be written: {error}"), "Check where stdout is redirected.").into()
 }
 
 pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {

@@ -4,13 +4,13 @@ use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use quorate_core::model::Failure;
 use quorate_core::model::text::clean;
+use quorate_core::model::{Failure, invalid};
 use quorate_engine::recording::folder::RecordingFolder;
 use quorate_engine::recording::{Bastion, CappedFile, Recorder, RecorderState, Stdout};
 use quorate_engine::{Options, RecordOptions};
 
-use super::{bad_input, output};
+use super::output;
 use crate::setup::Sources;
 
 #[derive(Args, Clone, Default, PartialEq)]
@@ -49,10 +49,10 @@ impl ConsoleFlags {
 
     pub fn open(&self, sources: &Sources, options: &Options) -> Result<RecordOptions, Failure> {
         if sources.reads_files() {
-            let refusal = || bad_input("only a live cluster is recorded", "Leave out the options for recording.");
+            let refusal = || invalid("only a live cluster is recorded", "Leave out the options for recording.");
             return (*self == Self::default() || self.no_record).then(RecordOptions::default).ok_or_else(refusal);
         } else if self.record.as_deref() == Some(Path::new("-")) {
-            return Err(bad_input("the console needs stdout for itself", "Use `quorate record -`."));
+            return Err(invalid("the console needs stdout for itself", "Use `quorate record -`."));
         }
         let is_wanted = self.record.is_some() || (!self.no_record && sources.settings.recording.enabled != Some(false));
         self.common.open(sources, options, self.record.as_deref(), is_wanted)
@@ -73,7 +73,7 @@ impl RecordFlags {
         let earlier = recordings.iter().flat_map(|recordings| recordings.of(Some(cluster))).collect();
         let bastion = self.publish.as_deref().map(|place| {
             Bastion::new(sources.ssh_command()?, place, self.publish_group.clone())
-                .map_err(|why| bad_input(format!("--publish {} is wrong", clean(place)), format!("As for scp, {why}.")))
+                .map_err(|why| invalid(format!("--publish {} is wrong", clean(place)), format!("As for scp, {why}.")))
         });
         let (bastion, mut recorders) = (bastion.transpose()?, Vec::new());
         let path = match file {
@@ -110,11 +110,11 @@ impl RecordFlags {
 }
 
 fn new_file(file: &Path) -> Result<PathBuf, Failure> {
-    let path = std::path::absolute(file).map_err(|error| bad_input(error.to_string(), "Name a new file."))?;
+    let path = std::path::absolute(file).map_err(|error| invalid(error.to_string(), "Name a new file."))?;
     if path.symlink_metadata().is_ok() {
-        Err(bad_input(format!("{} exists", file.display()), "Name a new file."))
+        Err(invalid(format!("{} exists", file.display()), "Name a new file."))
     } else if let Some(folder) = path.parent().filter(|folder| !folder.is_dir()) {
-        Err(bad_input(format!("there is no folder {}", folder.display()), "Make it first."))
+        Err(invalid(format!("there is no folder {}", folder.display()), "Make it first."))
     } else {
         Ok(path)
     }

@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use quorate_core::model::invalid;
 use quorate_core::model::text::clean;
 
 use super::wait::settle;
-use super::{Exit, Stop, bad_input, output, signals};
+use super::{Exit, Stop, output, signals};
 use crate::setup::{Global, Sources};
 
 pub const ABOUT: &str = "Restore a snapshot into a scratch etcd on this machine, and with --ssh check the hosts";
@@ -26,7 +27,7 @@ pub async fn run(Arguments { file, tools, global }: Arguments) -> Result<Exit, S
     let sources = Sources::new(global)?;
     let mut options = sources.cluster().await?;
     if options.hosts.is_empty() {
-        options.cluster = Err(bad_input("only the data is rehearsed", ""));
+        options.cluster = Err(invalid("only the data is rehearsed", ""));
     } else {
         options.etcd = sources.etcd()?;
     }
@@ -37,7 +38,7 @@ pub async fn run(Arguments { file, tools, global }: Arguments) -> Result<Exit, S
     let rehearsal = tokio::select! {
         rehearsal = engine.remote.rehearse(&file, tools.as_deref()) => rehearsal?,
         () = signal => {
-            return Err(Stop(Exit::Critical, bad_input("the rehearsal was cancelled", "Its scratch folder is gone.")));
+            return Err(Stop(Exit::Critical, invalid("the rehearsal was cancelled", "Its scratch folder is gone.")));
         }
     };
     let steps = rehearsal.steps.iter().map(|step| {

@@ -7,13 +7,13 @@ use clap::Args;
 use quorate_backends::gate::Journal;
 use quorate_core::analysis::postmortem::{Episodes, Postmortem};
 use quorate_core::model::text::{clean, clock};
-use quorate_core::model::{Failure, Time, World, seconds_between};
+use quorate_core::model::{Failure, Time, World, invalid, seconds_between};
 use quorate_engine::recording::folder::{self, RecordingFolder};
 use quorate_engine::recording::notes::NotesFile;
 use quorate_engine::recording::{Cursor, RecordingBuffer, as_recorded, source};
 use serde_json::json;
 
-use super::{Exit, Stop, bad_input, output};
+use super::{Exit, Stop, output};
 use crate::setup::Sources;
 
 const GAP_SECONDS: f64 = 15.0;
@@ -53,7 +53,7 @@ async fn likeliest(sources: &Sources) -> Result<PathBuf, Stop> {
     let all =
         options.state_folder.as_deref().map(|state| RecordingFolder::in_state(state).of(cluster)).unwrap_or_default();
     let path = folder::of_the_last_incident(&all)
-        .ok_or_else(|| bad_input("this machine has no recording of this cluster", "Name one: quorate report FILE."))?;
+        .ok_or_else(|| invalid("this machine has no recording of this cluster", "Name one: quorate report FILE."))?;
     let others = (all.len() > 1).then(|| format!("; {} more can be named instead", all.len() - 1));
     output::notify(format!("from {}{}", clean(&path.to_string_lossy()), others.unwrap_or_default()));
     Ok(path.clone())

@@ -1,10 +1,11 @@
 //! `quorate rules` and `quorate explain`.
 
+use quorate_core::model::invalid;
 use quorate_core::model::text::clean;
 use quorate_core::rules::{self, AREAS, Rule};
 use serde_json::{Value, json};
 
-use super::{Exit, Stop, bad_input, output};
+use super::{Exit, Stop, output};
 use crate::setup::Format;
 
 fn needs(rule: &Rule) -> Vec<&'static str> {
@@ -32,7 +33,7 @@ pub fn explain(typed: &str, format: Format) -> Result<Exit, Stop> {
     let code = typed.trim().trim_matches(['[', ']']).split(':').next().unwrap_or_default().to_lowercase();
     let rule = rules::find(&code).ok_or_else(|| {
         let next_step = format!("{}`quorate rules` lists the codes.", rules::suggestion(&code));
-        bad_input(format!("no finding has the code `{}`", clean(typed)), next_step)
+        invalid(format!("no finding has the code `{}`", clean(typed)), next_step)
     })?;
     let explanation = rule.paragraphs().collect::<Vec<_>>().join("\n\n");
     if format == Format::Json {

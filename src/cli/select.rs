@@ -2,12 +2,12 @@
 
 use clap::{Args, ValueEnum};
 use quorate_core::analysis::selector::Selector;
-use quorate_core::model::Failure;
 use quorate_core::model::text::count;
+use quorate_core::model::{Failure, invalid};
 use serde_json::json;
 
 use super::wait::gather;
-use super::{Exit, Stop, bad_input, output};
+use super::{Exit, Stop, output};
 use crate::setup::Sources;
 
 #[derive(Args)]
@@ -63,6 +63,6 @@ fn parse(Arguments { expression, syntax }: &Arguments) -> Result<Selector, Failu
             Ok(_) => format!("It is valid with --syntax {other_name}."),
             Err(_) => format!("A selector looks like this: {example}"),
         };
-        bad_input(format!("the selector is not valid {error}"), next_step)
+        invalid(format!("the selector is not valid {error}"), next_step)
     })
 }

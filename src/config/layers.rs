@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use quorate_backends::text_file::read_text;
-use quorate_backends::user_files::{at_home, invalid, invalid_at, parse_toml};
+use quorate_backends::user_files::{at_home, invalid_at, invalid_file, parse_toml};
 use quorate_core::model::Failure;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -58,7 +58,7 @@ pub trait Layered: Default {
             Some(text) => Self::parse(choice, text),
             None => Err(Failure {
                 next_step: format!("Name a file, or one of {}.", Self::names().join(", ")),
-                ..invalid(choice, format!("there is no such {}", Self::KIND))
+                ..invalid_file(choice, format!("there is no such {}", Self::KIND))
             }),
         }
     }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use clap::ValueEnum;
 use quorate_actions::traffic::Routes;
 use quorate_backends::text_file::read_text;
-use quorate_backends::user_files::{at_home, invalid, invalid_at, user_folder};
+use quorate_backends::user_files::{at_home, invalid_at, invalid_file, user_folder};
 use quorate_core::model::resources::quantity;
 use quorate_core::model::{Acceptance, Failure, text};
 use quorate_engine::LogSelector;
@@ -190,7 +190,7 @@ impl Settings {
         for acceptance in &mut settings.accept {
             acceptance.reason = text::clean(acceptance.reason.trim());
             if acceptance.reason.is_empty() {
-                return Err(invalid(path, format!("accepting {} needs a reason", acceptance.code)));
+                return Err(invalid_file(path, format!("accepting {} needs a reason", acceptance.code)));
             }
         }
         let folder = path.parent().unwrap_or(Path::new(""));

@@ -5,11 +5,11 @@ use std::path::Path;
 
 use clap::Parser;
 use quorate_core::analysis::what_if::proposal;
-use quorate_core::model::{Failure, Proposal};
+use quorate_core::model::{Failure, Proposal, invalid};
 use quorate_engine::{Options, View};
 
 use super::{Bgp, Error, Etcd, Plan, Report};
-use crate::setup::{Global, Sources, Worker, bad_input, require_a_source};
+use crate::setup::{Global, Sources, Worker, require_a_source};
 
 /// A cluster, or manifests that stand for one.
 ///
@@ -69,7 +69,7 @@ impl Cluster {
 
     /// What would be wrong after kubeadm had upgraded the cluster to a version such as `1.24`.
     pub fn check_upgrade(&self, version: &str) -> Result<Report, Error> {
-        let to = proposal::version(version).map_err(|why| Error::of(bad_input(why, "Write it as in 1.24.")))?;
+        let to = proposal::version(version).map_err(|why| Error::of(invalid(why, "Write it as in 1.24.")))?;
         let proposal = Proposal { upgrade_to: Some(to), ..Proposal::default() };
         self.ask(async |sources| sources.for_check(Some(proposal)).await, Report::of)
     }
@@ -95,7 +95,7 @@ impl Cluster {
         let wrong = |error: clap::Error| {
             let text = error.to_string();
             let cause = text.lines().next().unwrap_or_default().trim_start_matches("error: ");
-            bad_input(cause, "`quorate --help` lists the global options.")
+            invalid(cause, "`quorate --help` lists the global options.")
         };
         Sources::new(Line::try_parse_from(&self.options).map_err(wrong)?.global)
     }

@@ -5,11 +5,11 @@ use std::time::Duration;
 use quorate_actions::Request;
 use quorate_backends::gate::Consent;
 use quorate_core::model::text::clean;
-use quorate_core::model::{self, Failure, Job, Outcome, Overrides, blocking};
+use quorate_core::model::{self, Failure, Job, Outcome, Overrides, blocking, invalid};
 use quorate_engine::{Engine, EngineCommand};
 
 use super::Error;
-use crate::setup::{Sources, Worker, bad_input, engine_stopped};
+use crate::setup::{Sources, Worker, engine_stopped};
 
 /// What an action would do, and what its guards say. It stays bound to the cluster on which it was made.
 ///
@@ -67,7 +67,7 @@ pub struct Ending {
 
 impl Plan {
     pub(super) fn make(sources: Sources, words: &[String]) -> Result<Self, Failure> {
-        let wrong = |why| bad_input(why, "Fix the arguments.");
+        let wrong = |why| invalid(why, "Fix the arguments.");
         let request = Request::parse(words).map_err(wrong)?;
         let (how, worker) = (request.how(), Worker::new()?);
         if how.dry_run || how.confirm.is_some() {
@@ -107,7 +107,7 @@ impl Plan {
         if plan.recipe.steps.is_empty() {
             return Ok(Ending { outcome: Outcome::Done, detail: "no change is needed".into(), run: None });
         } else if plan.recipe.job.traffic().is_some_and(|traffic| traffic.needs_a_person()) {
-            return Err(Error::of(bad_input("a person has to answer each step", "Run it on the command line.")));
+            return Err(Error::of(invalid("a person has to answer each step", "Run it on the command line.")));
         }
         let running = async || {
             if matches!(plan.recipe.job, Job::Request { .. }) {

@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use quorate_backends::text_file::read_text;
-use quorate_core::model::Failure;
+use quorate_core::model::{Failure, invalid};
 use quorate_engine::{Address, CalicoEtcd, CredentialFiles, Credentials, EtcdOptions, Options, Seeds, kubeadm};
 
-use super::{Sources, bad_input};
+use super::Sources;
 use crate::config::EtcdSettings;
 
 impl Sources {
@@ -105,13 +105,13 @@ fn with_password(
         (Some((name, password)), ..) => Ok((name.to_owned(), password.to_owned())),
         (None, Some(password), _) => Ok((user, password)),
         (None, None, Some(file)) => Ok((user, read_text(file)?.trim_end_matches(['\r', '\n']).to_owned())),
-        (None, None, None) => Err(bad_input(format!("the etcd user {user} has no password"), how)),
+        (None, None, None) => Err(invalid(format!("the etcd user {user} has no password"), how)),
     }
 }
 
 fn seeds(origin: &str, lists: &[String], tls: bool) -> Result<Seeds, Failure> {
     let mut addresses = Vec::new();
-    let wrong = |why: String| bad_input(why, "Write each endpoint as https://HOST:2379, with commas between.");
+    let wrong = |why: String| invalid(why, "Write each endpoint as https://HOST:2379, with commas between.");
     for (i, url) in lists.iter().flat_map(|list| list.split(',')).filter(|url| !url.trim().is_empty()).enumerate() {
         // The text is not repeated, because it may hold a password.
         let address = Address::parse(url, tls)

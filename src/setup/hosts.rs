@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use quorate_core::model::Failure;
+use quorate_core::model::{Failure, invalid};
 use quorate_engine::{Connections, HostOptions, is_host_name, kubeadm};
 
-use super::{Global, Sources, bad_input};
+use super::{Global, Sources};
 use crate::config::Settings;
 
 const MAX_HOSTS: usize = 16;
@@ -24,7 +24,7 @@ impl Sources {
 fn ssh_command(flags: &Global, settings: &Settings) -> Result<Vec<String>, Failure> {
     let line = flags.ssh_command.as_ref().or(settings.ssh.command.as_ref()).map_or("ssh", String::as_str);
     let words =
-        shell_words::split(line).map_err(|_| bad_input("a quote in the ssh command is not closed", "Close it."))?;
+        shell_words::split(line).map_err(|_| invalid("a quote in the ssh command is not closed", "Close it."))?;
     Ok(words.iter().map(|word| quorate_backends::user_files::at_home(Path::new(word)).display().to_string()).collect())
 }
 
@@ -34,10 +34,10 @@ pub fn connections(flags: &Global, settings: &Settings) -> Result<Connections, F
     if names.is_empty() {
         return Ok(Connections::default());
     } else if flags.reads_files() {
-        return Err(bad_input("--ssh reads a live cluster", "Leave it out, or leave out the snapshot or the files."));
+        return Err(invalid("--ssh reads a live cluster", "Leave it out, or leave out the snapshot or the files."));
     } else if names.len() > MAX_HOSTS {
         let detail = format!("--ssh takes at most {MAX_HOSTS} hosts");
-        return Err(bad_input(detail, "Name the control plane and a worker or two."));
+        return Err(invalid(detail, "Name the control plane and a worker or two."));
     }
     let folder = settings.etcd.kubeadm_folder.as_ref().map(|folder| folder.display().to_string());
     let options = HostOptions {

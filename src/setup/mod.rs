@@ -21,7 +21,7 @@ pub use worker::{Worker, on_a_large_stack};
 
 use crate::config::{Scope, Settings, safety};
 use quorate_core::analysis::selector::Selector;
-use quorate_core::model::{Acceptance, Failure, Problem, Route};
+use quorate_core::model::{Acceptance, Failure, Problem, Route, invalid};
 use quorate_core::rules;
 use quorate_engine::recording::source;
 use quorate_engine::{
@@ -43,10 +43,6 @@ pub struct Sources {
 
 pub fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
-}
-
-pub fn bad_input(detail: impl AsRef<str>, next_step: impl AsRef<str>) -> Failure {
-    Failure::new(Problem::Unreadable, detail, next_step)
 }
 
 impl Sources {
@@ -120,7 +116,7 @@ impl Sources {
         let Some((path, time)) = self.global.recording.as_deref().map(source::split) else { return Ok(None) };
         let is_stdin = path == Path::new("-");
         if is_stdin && std::io::IsTerminal::is_terminal(&std::io::stdin()) {
-            return Err(bad_input("--recording - reads a pipe, and this is a terminal", "Pipe a feed into it."));
+            return Err(invalid("--recording - reads a pipe, and this is a terminal", "Pipe a feed into it."));
         }
         let feed = source::open(&path, goes_on)?;
         let at = time.map(|time| source::moment(&feed.buffer, &time)).transpose()?;
@@ -185,7 +181,7 @@ impl Sources {
         if options.playback.is_some() {
             return Ok(options);
         } else if self.reads_files() {
-            return Err(bad_input("load balancers are read from a live cluster", "Leave out -f and --snapshot."));
+            return Err(invalid("load balancers are read from a live cluster", "Leave out -f and --snapshot."));
         }
         let cloud = match self.cloud(true) {
             Err(failure) if !failure.problem.is_absence() => return Err(failure),
@@ -264,7 +260,7 @@ fn check_acceptance(Acceptance { code, .. }: &Acceptance) -> Result<(), Failure>
     if rules::find(code).is_some() {
         return Ok(());
     }
-    Err(bad_input(
+    Err(invalid(
         format!("[[accept]] in the settings names the code {code}, which no finding has"),
         format!("{}`quorate rules` lists the codes.", rules::suggestion(code)),
     ))
@@ -273,7 +269,7 @@ fn check_acceptance(Acceptance { code, .. }: &Acceptance) -> Result<(), Failure>
 pub fn check_log_selector(chosen: &LogSelector) -> Result<(), Failure> {
     Selector::kubernetes(&chosen.selector).map(drop).map_err(|error| {
         let detail = format!("the pod selector `{}` is not valid {error}", chosen.selector);
-        bad_input(detail, "Write it as for kubectl -l, such as app=web.")
+        invalid(detail, "Write it as for kubectl -l, such as app=web.")
     })
 }
 

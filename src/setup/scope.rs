@@ -3,15 +3,15 @@
 use quorate_actions::request::{NodeAction, RunArgs, TrafficAction, WithOptions};
 use quorate_actions::{Request, traffic};
 use quorate_backends::gate::Journal;
-use quorate_core::model::{Edge, Failure, RunRecord};
+use quorate_core::model::{Edge, Failure, RunRecord, invalid};
 use quorate_engine::Options;
 
-use super::{Sources, bad_input, reads_a_cluster, require_a_source};
+use super::{Sources, reads_a_cluster, require_a_source};
 
 impl Sources {
     pub async fn for_request(&self, request: &Request) -> Result<Options, Failure> {
         if self.reads_files() {
-            return Err(bad_input(
+            return Err(invalid(
                 "an action needs a live cluster",
                 "Leave out -f, --snapshot and --recording. To try a change on files, use `quorate check`.",
             ));

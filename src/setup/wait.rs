@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use quorate_core::analysis::{Analysis, what_if};
-use quorate_core::model::{Failure, LogLine, LogSourceState, Problem, Time, Unchecked, World, seconds_between};
+use quorate_core::model::{
+    Failure, LogLine, LogSourceState, Problem, Time, Unchecked, World, invalid, seconds_between,
+};
 use quorate_core::sources::{self, BGP_SESSIONS, SERVICES, TRAFFIC, YANDEX_CLOUD};
 use quorate_engine::{Engine, Host, Options, View};
 use tokio::time::{Instant, timeout};
@@ -94,7 +96,7 @@ impl Sources {
 }
 
 pub fn engine_stopped() -> Failure {
-    Failure::new(Problem::Unreadable, "the analysis stopped unexpectedly", "Report this as a bug.")
+    invalid("the analysis stopped unexpectedly", "Report this as a bug.")
 }
 
 impl Needs {

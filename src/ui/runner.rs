@@ -13,7 +13,7 @@ use quorate_backends::gate::Consent;
 use quorate_backends::user_files::at_home;
 use quorate_core::analysis::diff::Diff;
 use quorate_core::model::text::clock;
-use quorate_core::model::{Failure, LogLine, Plan, Problem, Time};
+use quorate_core::model::{Failure, LogLine, Plan, Problem, Time, invalid};
 use quorate_engine::walkthrough::{Order, listing};
 use quorate_engine::{Earlier, Engine, EngineCommand, EngineHandle, GuideHandle, Opening};
 use rustix::process::{self, Signal};
@@ -344,7 +344,7 @@ async fn until(due: Instant) {
 async fn plan(remote: EngineHandle, words: Vec<String>) -> Planned {
     let plan = match Request::parse(&words) {
         Ok(request) => remote.plan(&request).await.map(Arc::new).inspect(|plan| remote.show(&words, plan)),
-        Err(why) => Err(Failure::new(Problem::Unreadable, why, "Fix the arguments.")),
+        Err(why) => Err(invalid(why, "Fix the arguments.")),
     };
     (words, plan)
 }

@@ -1,6 +1,6 @@
 //! The three things that every family of actions can do: assess, perform a step, and verify.
 
-use quorate_core::model::{Failure, Guard, Job, Op, Recipe, Verdict, World};
+use quorate_core::model::{Failure, Guard, Job, Op, Recipe, Verdict, World, invalid};
 
 use super::etcd::{kubedb, maintenance, rebuild, roll, save, static_pods};
 use super::run::{Halt, Run};
@@ -54,7 +54,7 @@ impl Work<'_> {
         // Its rollback is another run, which would not meet this lock.
         if let Some(held) = found.guards.iter().find(|it| it.name == "lock" && it.verdict == Verdict::Fail) {
             let who_runs_it = held.detail.split(". ").next().unwrap_or_default();
-            return Err(super::invalid(who_runs_it, "Wait for it, or take it over with `quorate resume`."));
+            return Err(invalid(who_runs_it, "Wait for it, or take it over with `quorate resume`."));
         }
         Ok(Some(found.in_effect))
     }

@@ -39,7 +39,7 @@ use quorate_core::analysis::network::Network;
 use quorate_core::analysis::selector::Selector;
 use quorate_core::model::text::names;
 use quorate_core::model::{
-    Failure, Finding, Freshness, Job, Locking, Plan, Problem, Recipe, RunRecord, Syntax, Term, Time, World,
+    Failure, Finding, Freshness, Job, Locking, Plan, Recipe, RunRecord, Syntax, Term, Time, World, invalid,
 };
 
 /// Requests that one action has in flight.
@@ -86,10 +86,6 @@ impl Env {
     fn patience(&self) -> Duration {
         Duration::from_secs(3) + 2 * self.world().api.probe.value.unwrap_or_default()
     }
-}
-
-fn invalid(detail: impl AsRef<str>, next_step: impl AsRef<str>) -> Failure {
-    Failure::new(Problem::Unreadable, detail, next_step)
 }
 
 fn no_such(kind: &str, name: &str, known: &[&String]) -> Failure {

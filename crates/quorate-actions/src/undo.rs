@@ -1,11 +1,13 @@
 //! Finding a run, in the journal or where a colleague left it, and the recipe that reverses it.
 
 use quorate_core::model::text::date_time;
-use quorate_core::model::{Failure, Guard, Job, ObjectEdit, Op, Plan, Recipe, RunRecord, SharedRun, Step, Undo};
+use quorate_core::model::{
+    Failure, Guard, Job, ObjectEdit, Op, Plan, Recipe, RunRecord, SharedRun, Step, Undo, invalid,
+};
 
 use super::etcd::rebuild::{progress, record};
 use super::work::Work;
-use super::{Env, balancers, edit, etcd, invalid, lease_runs, traffic};
+use super::{Env, balancers, edit, etcd, lease_runs, traffic};
 
 pub struct FoundRun {
     pub run: RunRecord,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use http_body_util::{BodyExt, Empty, Limited};
 use hyper_util::rt::TokioIo;
-use quorate_core::model::{Failure, Problem};
+use quorate_core::model::{Failure, invalid};
 
 use super::{tls, transport};
 
@@ -25,8 +25,7 @@ pub fn parse_url(url: &str) -> Result<http::Uri, &'static str> {
 
 /// Returns the status and the body. `who` names the other side in a failure.
 pub async fn get(who: &str, url: &str, headers: &[(&str, &str)], limit: Duration) -> Result<(u16, Bytes), Failure> {
-    let uri =
-        parse_url(url).map_err(|why| Failure::new(Problem::Unreadable, format!("{who}: {why}"), "Correct it."))?;
+    let uri = parse_url(url).map_err(|why| invalid(format!("{who}: {why}"), "Correct it."))?;
     match tokio::time::timeout(limit, exchange(&uri, headers)).await {
         Ok(outcome) => outcome.map_err(|error| transport::failure(&*error, who, tls::SYSTEM_ROOTS)),
         Err(_) => Err(transport::too_slow(who, limit)),

@@ -3,14 +3,13 @@
 use std::io::Read;
 use std::path::Path;
 
-use quorate_core::model::{Failure, Problem};
+use quorate_core::model::{Failure, invalid};
 
 const MAX_FILE: u64 = 1 << 20;
 
 /// A small text file in UTF-8, or in UTF-16 with a byte-order mark, as PowerShell writes it.
 pub fn read_text(path: &Path) -> Result<String, Failure> {
-    let unreadable =
-        |why: &str, next_step| Failure::new(Problem::Unreadable, format!("{}: {why}", path.display()), next_step);
+    let unreadable = |why: &str, next_step| invalid(format!("{}: {why}", path.display()), next_step);
     let mut bytes = Vec::new();
     let read = std::fs::File::open(path).and_then(|file| file.take(MAX_FILE + 1).read_to_end(&mut bytes));
     read.map_err(|error| unreadable(&error.to_string(), "Check the path."))?;

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use quorate_core::model::{Failure, Problem};
+use quorate_core::model::{Failure, invalid};
 use serde::de::DeserializeOwned;
 
 use crate::text_file::read_text;
@@ -24,12 +24,12 @@ pub fn parse_toml<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T, Fai
 
 pub fn invalid_at(path: &Path, text: &str, span: Option<Range<usize>>, what: &str) -> Failure {
     let line = span.and_then(|span| text.get(..span.start)).map(|before| before.matches('\n').count() + 1);
-    invalid(path, format!("{}{what}", line.map(|line| format!("line {line}: ")).unwrap_or_default()))
+    invalid_file(path, format!("{}{what}", line.map(|line| format!("line {line}: ")).unwrap_or_default()))
 }
 
-pub fn invalid(path: &Path, what: impl AsRef<str>) -> Failure {
+pub fn invalid_file(path: &Path, what: impl AsRef<str>) -> Failure {
     let detail = format!("{}: {}", path.display(), what.as_ref());
-    Failure::new(Problem::Unreadable, detail, "Correct the file; docs/reference/settings.md describes it.")
+    invalid(detail, "Correct the file; docs/reference/settings.md describes it.")
 }
 
 /// For a path that no shell has seen: `~` at its start is the home folder.

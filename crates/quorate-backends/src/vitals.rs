@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use quorate_core::model::text::clean;
 use quorate_core::model::{
-    ContainerRef, FailedCall, Failure, Mark, MarkKind, ObjectRef, Problem, Time, Vitals, Webhook,
+    ContainerRef, FailedCall, Failure, Mark, MarkKind, ObjectRef, Problem, Time, Vitals, Webhook, invalid,
 };
 use regex::Regex;
 use serde_json::Value;
@@ -48,7 +48,7 @@ pub async fn read(api: &Api, api_servers: &[ContainerRef]) -> Vitals {
     match webhooks {
         Ok((webhooks, all_seen)) => {
             let detail = format!("only {MAX_BACKENDS} of their Services were looked at");
-            let too_many = Failure::new(Problem::Unreadable, detail, "Check the rest by hand.");
+            let too_many = invalid(detail, "Check the rest by hand.");
             vitals.unread.extend((!all_seen).then_some(("Admission webhooks", too_many)));
             vitals.webhooks = webhooks;
         }

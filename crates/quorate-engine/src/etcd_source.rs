@@ -7,7 +7,7 @@ use quorate_backends::Sink;
 use quorate_backends::etcd::{self, Address, EtcdLocation, Seeds};
 use quorate_backends::kubernetes::Target;
 use quorate_core::model::text::count;
-use quorate_core::model::{Event, Failure, Freshness, PodRole, Problem, Time, World};
+use quorate_core::model::{Event, Failure, Freshness, PodRole, Problem, Time, World, invalid};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
@@ -168,7 +168,7 @@ impl EtcdSource {
                     // An etcd that a host names is there, so not reading it is a gap.
                     if facts().any(|it| !it.etcd_urls.is_empty()) {
                         let detail = "the hosts use an etcd with TLS, but none has a client certificate for it";
-                        return Failure::new(Problem::Unreadable, detail, PASS_CREDENTIALS);
+                        return invalid(detail, PASS_CREDENTIALS);
                     }
                     let detail = "no host has kubeadm's manifests and certificates for etcd";
                     let next_step = "Add a control-plane node to --ssh, or pass --etcd-endpoints and the certificates.";

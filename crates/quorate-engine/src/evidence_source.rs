@@ -12,7 +12,7 @@ use quorate_backends::kubernetes::encode;
 use quorate_core::analysis::quorum::EtcdCluster;
 use quorate_core::analysis::{Analysis, what_if};
 use quorate_core::model::text::bytes;
-use quorate_core::model::{Event, Failure, Inventory, ObjectRef, OpenSnapshot, Problem, Proposal};
+use quorate_core::model::{Event, Failure, Inventory, ObjectRef, OpenSnapshot, Problem, Proposal, invalid};
 use serde_json::Value;
 use tokio::sync::Mutex;
 use tokio::task::JoinSet;
@@ -124,7 +124,7 @@ impl EngineHandle {
                         map["data"]["ClusterConfiguration"].as_str().and_then(|it| serde_saphyr::from_str(it).ok());
                     config.filter(Value::is_object).ok_or_else(|| {
                         let detail = "kubeadm-config has no readable ClusterConfiguration";
-                        Failure::new(Problem::Unreadable, detail, "Correct that ConfigMap in kube-system.")
+                        invalid(detail, "Correct that ConfigMap in kube-system.")
                     })
                 };
                 Ok(Answer::Objects(map.map(parse).transpose()?.into_iter().collect()))
@@ -216,8 +216,7 @@ async fn verified(file: &str, kept: &Kept) -> Result<Verified, String> {
         None if key.1.is_none() => return Err(format!("There is no {file} yet.")),
         None => match open_snapshot(file.into()).await {
             Ok(opened) if opened.alarms.contains(&"CORRUPT") => {
-                let detail = format!("{file} was saved under the CORRUPT alarm");
-                Err(Failure::new(Problem::Unreadable, detail, "Use another."))
+                Err(invalid(format!("{file} was saved under the CORRUPT alarm"), "Use another."))
             }
             outcome => outcome.map(|opened| (opened.facts, opened.sha256)),
         },

@@ -7,7 +7,7 @@ use quorate_backends::inventory;
 use quorate_backends::secrets::remove_secrets;
 use quorate_backends::snapshot::draft::folder_of;
 use quorate_core::model::text::clean;
-use quorate_core::model::{Failure, Problem, World};
+use quorate_core::model::{Failure, Problem, World, invalid};
 use serde_json::Value;
 
 use super::EngineHandle;
@@ -51,9 +51,7 @@ fn unread(world: &World) -> Option<Failure> {
 impl Export {
     pub fn yaml(&self) -> Result<String, Failure> {
         let documents: Result<Vec<_>, _> = self.objects.iter().map(quorate_backends::objects::as_yaml).collect();
-        documents
-            .map(|all| all.join("---\n"))
-            .map_err(|error| Failure::new(Problem::Unreadable, error.to_string(), "Try -o json."))
+        documents.map(|all| all.join("---\n")).map_err(|error| invalid(error.to_string(), "Try -o json."))
     }
 
     /// It replaces no file.
@@ -66,6 +64,6 @@ impl Export {
             std::io::Result::Ok(file.persist_noclobber(path).map(drop)?)
         };
         let next_step = "Make room for it, or remove what is there.";
-        write().map_err(|error| Failure::new(Problem::Unreadable, format!("{}: {error}", path.display()), next_step))
+        write().map_err(|error| invalid(format!("{}: {error}", path.display()), next_step))
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use quorate_core::model::text::clean;
-use quorate_core::model::{Event, Failure, Guide, Moment, Problem, Severity, Stage, Time};
+use quorate_core::model::{Event, Failure, Guide, Moment, Problem, Severity, Stage, Time, invalid};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::JoinSet;
 
@@ -73,7 +73,7 @@ impl EngineHandle {
 
     pub async fn guide(&self, Opening { definition, inputs, starts_over }: Opening) -> Result<GuideHandle, Failure> {
         let (gate, mut views) = (&self.env.gate, self.views.clone());
-        let stopped = |_| Failure::new(Problem::Unreadable, "the sources have stopped", "Start again.");
+        let stopped = |_| invalid("the sources have stopped", "Start again.");
         let mut store = self.progress_store(&definition);
         let preview = match (&gate.read_only, gate.folder()) {
             (Some(why), _) => Some(why.clone()),
@@ -204,7 +204,7 @@ async fn perform(engine: EngineHandle, task: Task) -> Result<(), Failure> {
         Task::Rehearse(file) => {
             let rehearsal = engine.rehearse(file.as_ref(), None).await?;
             let Some(failed) = rehearsal.steps.iter().find(|step| !step.passed) else { return Ok(()) };
-            Err(Failure::new(Problem::Unreadable, format!("{}: {}", failed.title, failed.detail), ""))
+            Err(invalid(format!("{}: {}", failed.title, failed.detail), ""))
         }
     }
 }

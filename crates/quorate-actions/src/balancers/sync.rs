@@ -4,12 +4,14 @@ use std::collections::BTreeSet;
 
 use quorate_core::analysis::balancers::{Comparison, LbState, groups_of};
 use quorate_core::model::text::{count, names};
-use quorate_core::model::{Failure, Guard, Job, MAX_TARGETS, Op, Problem, Recipe, RunRecord, Step, Target, Undo};
+use quorate_core::model::{
+    Failure, Guard, Job, MAX_TARGETS, Op, Problem, Recipe, RunRecord, Step, Target, Undo, invalid,
+};
 
 use super::{Evidence, targets_guard};
+use crate::Env;
 use crate::run::{Halt, Run};
 use crate::work::{Assessment, Work};
-use crate::{Env, invalid};
 
 fn step(targets: BTreeSet<Target>, adds: bool) -> Option<Step> {
     let title = format!("{} {}", if adds { "Add" } else { "Remove" }, count(targets.len(), "target"));

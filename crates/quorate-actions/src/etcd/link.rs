@@ -10,13 +10,13 @@ use quorate_backends::kubernetes::Api;
 use quorate_core::analysis::quorum::{self, EtcdCluster, EtcdMember, MemberState, Quorum};
 use quorate_core::model::text::{bytes, names};
 use quorate_core::model::{
-    EtcdMemory, Failure, Host, Machine, MemberPod, ObjectRef, Problem, Time, hex_id, pod_at, remember_round,
+    EtcdMemory, Failure, Host, Machine, MemberPod, ObjectRef, Problem, Time, hex_id, invalid, pod_at, remember_round,
 };
 use serde_json::Value;
 
 use super::stateful_set::StatefulSet;
+use crate::Env;
 use crate::run::Halt;
-use crate::{Env, invalid};
 
 pub struct Link {
     way: Transport,

@@ -14,12 +14,12 @@ pub mod static_pods;
 
 use quorate_backends::kubedb::{database_ref, is_installed};
 use quorate_core::model::resources::{self, amount};
-use quorate_core::model::{Failure, Host, Job, ObjectRef, Problem, Recipe, Shift, Undo, Version};
+use quorate_core::model::{Failure, Host, Job, ObjectRef, Problem, Recipe, Shift, Undo, Version, invalid};
 use serde_json::Value;
 
 use super::request::{Cluster, EtcdAction, FromBackup, Mode, Restore, Size};
 use super::run::Halt;
-use super::{Env, edit, invalid};
+use super::{Env, edit};
 
 pub async fn recipe(env: &Env, action: &EtcdAction) -> Result<Recipe, Failure> {
     let Some(cluster) = action.cluster() else { return replacing_data(env, action).await };

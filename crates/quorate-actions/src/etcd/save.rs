@@ -11,16 +11,16 @@ use quorate_core::analysis::quorum::{EtcdMember, MemberState};
 use quorate_core::model::text::{bytes, number};
 use quorate_core::model::{
     Contents, Failure, Guard, Host, Integrity, Job, Op, Recipe, SIDE_FILE_VERSION, SavedHost, SideFile, Step, Time,
-    Undo, Verdict,
+    Undo, Verdict, invalid,
 };
 use rustix::fs::{Access, access, statvfs};
 use tokio::task::block_in_place;
 
 use super::link::{EtcdView, Link, applied_index, id_of};
 use super::{empty_recipe, foreign_step, guards};
+use crate::Env;
 use crate::run::{Halt, Run};
 use crate::work::{Assessment, Work};
-use crate::{Env, invalid};
 
 /// A follower that serves spares the leader. Without quorum, the member that has applied the most has lost the least.
 fn source(view: &EtcdView) -> Result<&EtcdMember, Failure> {

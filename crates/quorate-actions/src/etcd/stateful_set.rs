@@ -6,11 +6,10 @@ use quorate_backends::etcd::hosted::Pods;
 use quorate_backends::json::{controller, items, text};
 use quorate_backends::kubernetes::Api;
 use quorate_core::model::text::names;
-use quorate_core::model::{Failure, Guard, MemberPod, ObjectRef};
+use quorate_core::model::{Failure, Guard, MemberPod, ObjectRef, invalid};
 use serde_json::Value;
 
 use super::guards::fail_on;
-use crate::invalid;
 
 pub const REVISION_LABEL: &str = "controller-revision-hash";
 

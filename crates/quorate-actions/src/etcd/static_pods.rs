@@ -3,7 +3,7 @@
 use quorate_backends::host::{Manifest, State};
 use quorate_core::model::text::{bytes, names};
 use quorate_core::model::{
-    Failure, Guard, Job, Machine, Op, Recipe, RunRecord, Shift, StaticPod, Step, Undo, resources,
+    Failure, Guard, Job, Machine, Op, Recipe, RunRecord, Shift, StaticPod, Step, Undo, invalid, resources,
 };
 
 use super::guards::fail_on;
@@ -15,10 +15,10 @@ use super::rebuild::recipe::new_token;
 use super::rebuild::record::{self, ANNOTATION};
 use super::rebuild::survey::{Survey, etcd_pod, host};
 use super::{capacity, empty_recipe, foreign_step, guards, handover, resized};
+use crate::Env;
 use crate::request::{Mode, Size};
 use crate::run::{Halt, Run};
 use crate::work::{Assessment, Work};
-use crate::{Env, invalid};
 
 /// Followed by the ID of the process that the new manifest replaces.
 const REPLACED: &str = "replaced-";

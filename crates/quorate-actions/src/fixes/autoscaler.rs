@@ -5,14 +5,14 @@ use quorate_backends::kubernetes::Api;
 use quorate_backends::kubernetes::marks::{self, StoredMark};
 use quorate_backends::registry::Store;
 use quorate_core::model::text::{clock, names};
-use quorate_core::model::{Failure, MarkKind, ObjectEdit, ObjectRef, Recipe, Time};
+use quorate_core::model::{Failure, MarkKind, ObjectEdit, ObjectRef, Recipe, Time, invalid};
 use serde_json::{Value, json};
 
 use super::Fix;
+use crate::Env;
 use crate::edit::Draft;
 use crate::request::AutoscalerAction;
 use crate::run::{Halt, Run};
-use crate::{Env, invalid};
 
 fn deployment(namespace: Option<&str>, name: &str) -> ObjectRef {
     ObjectRef::of("apps/v1", "Deployment", namespace, name)

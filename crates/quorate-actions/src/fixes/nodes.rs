@@ -4,13 +4,13 @@ use futures::{StreamExt, TryStreamExt};
 use quorate_backends::objects::escaped;
 use quorate_core::analysis::what_if::proposal;
 use quorate_core::model::text::{count, names, number};
-use quorate_core::model::{Failure, ObjectRef, Recipe};
+use quorate_core::model::{Failure, ObjectRef, Recipe, invalid};
 use serde_json::Value;
 
 use super::{Fix, MAX_CONCURRENT, routes};
+use crate::Env;
 use crate::edit::Draft;
 use crate::request::{NodeAction, Nodes};
-use crate::{Env, invalid};
 
 const MAX_NODES: usize = 1_000;
 

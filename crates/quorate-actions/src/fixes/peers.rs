@@ -2,12 +2,12 @@
 
 use quorate_core::analysis::selector::Selector;
 use quorate_core::model::text::{count, names};
-use quorate_core::model::{CALICO_STORAGE, Failure, ObjectRef, Recipe};
+use quorate_core::model::{CALICO_STORAGE, Failure, ObjectRef, Recipe, invalid};
 
 use super::Fix;
 use crate::edit::Draft;
 use crate::request::BgpAction;
-use crate::{Env, invalid, no_such};
+use crate::{Env, no_such};
 
 pub async fn recipe(env: &Env, action: &BgpAction) -> Result<Recipe, Failure> {
     let BgpAction::SetSelector { peer, node_selector, peer_selector } = action;

@@ -7,14 +7,14 @@ use quorate_backends::json::items;
 use quorate_backends::kubernetes::marks::{self, StoredMark};
 use quorate_backends::registry::Store;
 use quorate_core::model::text::{clock, names};
-use quorate_core::model::{Failure, MarkKind, Recipe, Time};
+use quorate_core::model::{Failure, MarkKind, Recipe, Time, invalid};
 use serde_json::{Value, json};
 
 use super::Fix;
 use crate::admission::{API, KINDS, configurations};
 use crate::edit::Draft;
 use crate::request::WebhookAction;
-use crate::{Env, invalid, no_such};
+use crate::{Env, no_such};
 
 fn bypassed() -> [(&'static str, Value); 2] {
     [("failurePolicy", "Ignore".into()), ("timeoutSeconds", 1.into())]

@@ -9,14 +9,14 @@ use quorate_core::analysis::weights::{
 use quorate_core::model::text::{count, names, percent, shell_word};
 use quorate_core::model::{
     ClusterId, Edge, EdgeReading, Failure, Gates, Instance, Job, Op, Prometheus, Recipe, Route, RunRecord, Split, Step,
-    Time, Traffic, Undo, Weights, public_url, sides,
+    Time, Traffic, Undo, Weights, invalid, public_url, sides,
 };
 use quorate_core::rules::traffic::traffic_changed::drift;
 
 use super::{answering, asked, secrets, shortfall};
+use crate::Env;
 use crate::request::TrafficAction;
 use crate::traffic::{RampSettings, RouteSettings, Routes};
-use crate::{Env, invalid};
 
 const STEPS: [f64; 8] = [1.0, 5.0, 10.0, 20.0, 35.0, 55.0, 80.0, 100.0];
 const SOAK_SECONDS: u64 = 60;

@@ -1,9 +1,9 @@
 //! Gets back the parts of a route that the journal does not keep.
 
-use quorate_core::model::{Edge, Failure, Traffic, is_redacted, redact_command, redact_url};
+use quorate_core::model::{Edge, Failure, Traffic, invalid, is_redacted, redact_command, redact_url};
 
+use crate::Env;
 use crate::traffic::RouteSettings;
-use crate::{Env, invalid};
 
 /// `stored`, or the value in the settings that it was redacted from. The error is the key.
 fn url(stored: &str, setting: &Option<String>, key: &'static str) -> Result<String, &'static str> {

@@ -12,7 +12,7 @@ pub use socket::sample_socket;
 
 use super::birdcl::{CALICO_SOCKETS, command};
 use super::kubernetes::Api;
-use quorate_core::model::{BirdSample, Failure, Family, Pod, Problem, Session, Time};
+use quorate_core::model::{BirdSample, Failure, Family, Pod, Problem, Session, Time, invalid};
 
 pub const CONTAINER: &str = "calico-node";
 
@@ -84,6 +84,6 @@ async fn ask_pod(
     Err(if said.contains("Unable to connect to server control socket") {
         Failure::new(Problem::Refused, format!("BIRD ({}) is not running in {}", family.label(), pod.name), next_step)
     } else {
-        Failure::new(Problem::Unreadable, format!("birdcl in {} said: {said}", pod.name), next_step)
+        invalid(format!("birdcl in {} said: {said}", pod.name), next_step)
     })
 }

@@ -6,7 +6,7 @@ pub(super) mod resources;
 use std::collections::{BTreeSet, HashSet};
 
 use quorate_core::model::text::clean;
-use quorate_core::model::{Comparison, Failure, ObjectChange, ObjectRef, Problem, Verb};
+use quorate_core::model::{Comparison, Failure, ObjectChange, ObjectRef, Problem, Verb, invalid};
 use serde_json::Value;
 
 use super::inventory::Origin;
@@ -177,8 +177,8 @@ impl Folder<'_> {
             _ => Verb::Changed,
         };
         if self.changes.len() == MAX_CHANGES {
-            let detail = "there are too many changes to list";
-            return self.failure = Some(Failure::new(Problem::Unreadable, detail, "Compare with a newer snapshot."));
+            return self.failure =
+                Some(invalid("there are too many changes to list", "Compare with a newer snapshot."));
         }
         let (json, by_name) = (new.or(old).unwrap_or(&Value::Null), BY_NAME.iter().find(|(it, ..)| *it == self.name));
         let name = key.strip_prefix(self.name).unwrap_or(key);

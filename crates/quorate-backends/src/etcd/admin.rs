@@ -6,7 +6,7 @@ use etcd_client::{
     AlarmAction, AlarmOptions, AlarmType, Client, CompactionOptions, Compare, CompareOp, GetOptions, MemberAddOptions,
     SnapshotStreaming, Txn, TxnOp,
 };
-use quorate_core::model::{Failure, Problem};
+use quorate_core::model::{Failure, invalid};
 
 use super::endpoint::{connect, limited};
 use super::{Address, Credentials};
@@ -107,7 +107,7 @@ impl Admin {
         limited(&self.url, PROPOSAL_TIMEOUT, self.client.delete(TEST_KEY, None)).await?;
         match read.kvs().first().is_some_and(|stored| stored.value() == value.as_bytes()) {
             true => Ok(()),
-            false => Err(Failure::new(Problem::Unreadable, "the test key did not read back", "Look at etcd's log.")),
+            false => Err(invalid("the test key did not read back", "Look at etcd's log.")),
         }
     }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use etcd_client::{Client, GetOptions, SortOrder, SortTarget};
-use quorate_core::model::{CalicoStore, Event, Failure, Problem};
+use quorate_core::model::{CalicoStore, Event, Failure, Problem, invalid};
 
 use super::endpoint::{connect, within};
 use super::{Address, Credentials};
@@ -95,7 +95,7 @@ async fn refresh(
             for kv in page.kvs() {
                 if serde_json::from_slice(kv.value()).and_then(|json| sorted.add(catalogue, json, None)).is_err() {
                     let detail = format!("{} is not JSON", String::from_utf8_lossy(kv.key()));
-                    return Err(Failure::new(Problem::Unreadable, detail, "Look at it with calicoctl."));
+                    return Err(invalid(detail, "Look at it with calicoctl."));
                 }
             }
             let Some(last) = page.kvs().last().filter(|_| page.more()) else { break };

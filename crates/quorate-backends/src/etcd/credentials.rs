@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use quorate_core::model::{Failure, Problem, Time};
+use quorate_core::model::{Failure, Problem, Time, invalid};
 use rustls::pki_types::CertificateDer;
 
 use crate::host::Host;
@@ -62,7 +62,7 @@ impl Credentials {
             }
             _ => {
                 let detail = "etcd's client certificate and key go together, and only one was given";
-                return Err(Failure::new(Problem::Unreadable, detail, "Pass both --etcd-cert and --etcd-key."));
+                return Err(invalid(detail, "Pass both --etcd-cert and --etcd-key."));
             }
         };
         let bug = |error: rustls::Error| Failure::new(Problem::Tls, error.to_string(), "Report this as a bug.");
@@ -132,7 +132,7 @@ impl Pem {
     }
 
     fn unusable(&self, cause: impl std::fmt::Display) -> Failure {
-        Failure::new(Problem::Unreadable, format!("{} cannot be used: {cause}", self.origin), &self.advice)
+        invalid(format!("{} cannot be used: {cause}", self.origin), &self.advice)
     }
 }
 

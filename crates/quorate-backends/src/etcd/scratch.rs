@@ -6,7 +6,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use quorate_core::model::text::clean;
-use quorate_core::model::{Failure, Problem};
+use quorate_core::model::{Failure, Problem, invalid};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
 use tempfile::TempDir;
 use tokio::process::{Child, Command};
@@ -20,7 +20,7 @@ use crate::snapshot::Opened;
 const START_TIMEOUT: Duration = Duration::from_secs(300);
 
 fn failed(what: &str, why: impl std::fmt::Display) -> Failure {
-    Failure::new(Problem::Unreadable, format!("{what}: {why}"), "Check the tools, and the room in TMPDIR.")
+    invalid(format!("{what}: {why}"), "Check the tools, and the room in TMPDIR.")
 }
 
 /// etcd reads its settings from variables too, and those are meant for another.

@@ -9,7 +9,9 @@ use std::time::Duration;
 
 use quorate_core::model::text::secrets::hide_secrets;
 use quorate_core::model::text::{clean, names};
-use quorate_core::model::{Failure, Guard, Outcome, Overrides, Plan, Problem, Recipe, RunRecord, Time, is_run_id};
+use quorate_core::model::{
+    Failure, Guard, Outcome, Overrides, Plan, Problem, Recipe, RunRecord, Time, invalid, is_run_id,
+};
 use serde::{Deserialize, Serialize};
 
 use super::private_folder;
@@ -104,7 +106,7 @@ pub struct Runs {
 
 fn unwritable(path: &Path, error: impl std::fmt::Display) -> Failure {
     let detail = format!("the journal cannot be written at {}: {error}", path.display());
-    Failure::new(Problem::Unreadable, detail, "Make room there, or set XDG_STATE_HOME to another folder.")
+    invalid(detail, "Make room there, or set XDG_STATE_HOME to another folder.")
 }
 
 impl RunLog {
@@ -225,14 +227,12 @@ impl Journal {
             && error.kind() != io::ErrorKind::NotFound
         {
             let detail = format!("the journal at {} cannot be read: {error}", folder.display());
-            let next_step = "Make it a folder that you can read, or move it away.";
-            runs.unread.push(Failure::new(Problem::Unreadable, detail, next_step));
+            runs.unread.push(invalid(detail, "Make it a folder that you can read, or move it away."));
         }
         for path in &self.files(newest) {
             match read_run(path) {
                 Ok(run) => runs.all.extend(run),
-                Err(why) => runs.unread.push(Failure::new(
-                    Problem::Unreadable,
+                Err(why) => runs.unread.push(invalid(
                     format!("{} cannot be read: {why}", path.display()),
                     "Use the release that wrote it, or read it as text and then move it away.",
                 )),
@@ -255,7 +255,7 @@ impl Runs {
                 format!("{wanted} could be {}", names(several.iter().map(|run| &run.id), 4))
             }
         };
-        Err(Failure::new(Problem::Unreadable, detail, "`quorate journal` lists the runs."))
+        Err(invalid(detail, "`quorate journal` lists the runs."))
     }
 }
 

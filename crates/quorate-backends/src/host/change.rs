@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use quorate_core::model::{Failure, Problem};
+use quorate_core::model::{Failure, invalid};
 use tokio::io::AsyncWriteExt;
 
 use super::{Host, Script, Session};
@@ -59,6 +59,6 @@ impl Change {
             return Ok(());
         }
         let detail = format!("a command failed on {}: {}", self.host.name(), self.session.stderr_tail().await);
-        Err(Failure::new(Problem::Unreadable, detail, "Fix that, then resume the run or roll it back."))
+        Err(invalid(detail, "Fix that, then resume the run or roll it back."))
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use quorate_core::model::{Failure, Problem};
+use quorate_core::model::{Failure, invalid};
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
@@ -38,9 +38,8 @@ impl Connections {
         let parent = Some(std::env::temp_dir()).filter(is_usable).unwrap_or_else(|| "/tmp".into());
         let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
         let sockets = tempfile::Builder::new().prefix("quorate-").permissions(private).tempdir_in(parent);
-        let sockets = sockets.map_err(|error| {
-            Failure::new(Problem::Unreadable, format!("there is no folder for ssh's sockets: {error}"), "Set TMPDIR.")
-        })?;
+        let sockets = sockets
+            .map_err(|error| invalid(format!("there is no folder for ssh's sockets: {error}"), "Set TMPDIR."))?;
         let host = |(i, name): (usize, &String)| {
             let (command, socket) = (options.command.clone(), sockets.path().join(i.to_string()));
             let ssh = (name != LOCAL).then(|| ssh::Ssh { command, host: name.clone(), socket });

@@ -29,7 +29,7 @@ pub use session::Session;
 pub use ssh::{is_host_name, lone_command};
 
 use super::Sink;
-use quorate_core::model::{Event, Failure, Problem};
+use quorate_core::model::{Event, Failure, Problem, invalid};
 
 const REPLY_TIMEOUT: Duration = Duration::from_secs(8);
 
@@ -117,8 +117,7 @@ impl Host {
                 line => lines.push(line),
             }
         }
-        let detail = format!("{} answered with more than {most} lines", self.name());
-        Err(Failure::new(Problem::Unreadable, detail, "Look at that node by hand."))
+        Err(invalid(format!("{} answered with more than {most} lines", self.name()), "Look at that node by hand."))
     }
 
     /// With sudo, if the node's files needed it.

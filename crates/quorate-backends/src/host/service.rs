@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use quorate_core::model::text::clean;
-use quorate_core::model::{Failure, Problem};
+use quorate_core::model::{Failure, invalid};
 use serde_json::Value;
 
 use super::Host;
@@ -93,7 +93,7 @@ impl Host {
             unit.config = read.files().remove(&path).and_then(|text| serde_saphyr::from_str(&text).ok());
             if unit.config.is_none() && unit.denied.is_empty() {
                 let detail = format!("etcd's config file {path} on {} cannot be read as YAML", self.name());
-                return Err(Failure::new(Problem::Unreadable, detail, "Correct it there."));
+                return Err(invalid(detail, "Correct it there."));
             }
         }
         Ok(Some(unit))

@@ -6,7 +6,7 @@ use std::process::Stdio;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use quorate_core::model::{Failure, Problem};
+use quorate_core::model::{Failure, invalid};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, BufReader, ReadBuf};
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 use tokio::sync::watch;
@@ -45,8 +45,7 @@ impl Session {
     pub fn spawn(host: &str, mut command: Command) -> Result<Self, Failure> {
         let program = command.as_std().get_program().to_string_lossy().into_owned();
         let unrunnable = |error: io::Error| {
-            let next_step = "Install OpenSSH's client, or check --ssh-command.";
-            Failure::new(Problem::Unreadable, format!("{program} cannot be run: {error}"), next_step)
+            invalid(format!("{program} cannot be run: {error}"), "Install OpenSSH's client, or check --ssh-command.")
         };
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = command.spawn().map_err(unrunnable)?;

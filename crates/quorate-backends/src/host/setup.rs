@@ -1,7 +1,7 @@
 //! How a node runs etcd and the rest of the control plane, from its manifests or from systemd.
 
 use quorate_core::model::text::clean;
-use quorate_core::model::{ApiSetup, EtcdSetup, Failure, Machine, Problem, Runner, StaticPod};
+use quorate_core::model::{ApiSetup, EtcdSetup, Failure, Machine, Runner, StaticPod, invalid};
 
 use super::manifest::Manifest;
 use super::{Facts, Host};
@@ -21,8 +21,7 @@ fn etcd_setup(
     setting: impl Fn(&str) -> Option<String>,
     on_host: impl Fn(&str) -> Option<String>,
 ) -> Result<(EtcdSetup, Vec<String>), Failure> {
-    let unsupported =
-        |why: &str| Failure::new(Problem::Unreadable, format!("etcd on {host} {why}"), "It has to be handled by hand.");
+    let unsupported = |why: &str| invalid(format!("etcd on {host} {why}"), "It has to be handled by hand.");
     if setting("wal-dir").is_some() {
         return Err(unsupported("keeps its log in a folder of its own"));
     }

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use http::response::Parts;
-use quorate_core::model::{Failure, Problem};
+use quorate_core::model::{Failure, Problem, invalid};
 
 use crate::transport;
 
@@ -61,8 +61,7 @@ pub fn of_answer(head: &Parts, body: &[u8], pod: Option<&str>) -> Failure {
 
 fn from_proxy(code: u16, message: &str) -> Failure {
     if message.contains("HTTP request to an HTTPS server") {
-        let next_step = "Write https:// in the kubeconfig's server.";
-        return Failure::new(Problem::Tls, "the API server requires TLS", next_step);
+        return Failure::new(Problem::Tls, "the API server requires TLS", "Write https:// in the kubeconfig's server.");
     }
     let problem = match refusal(code, message).problem {
         // It does not know what the cluster has.
@@ -87,8 +86,7 @@ fn about_pod(pod: &str, code: u16, message: &str) -> Failure {
         let detail = format!("the kubelet of the pod {pod} cannot be reached: {message}");
         Failure::new(Problem::Unreachable, detail, "Check that pod's node and its kubelet.")
     } else if code == 400 {
-        let detail = format!("the pod {pod} cannot be read: {message}");
-        Failure::new(Problem::Unreadable, detail, "Look at the pod's status and its Events.")
+        invalid(format!("the pod {pod} cannot be read: {message}"), "Look at the pod's status and its Events.")
     } else {
         refusal(code, message)
     }
@@ -189,5 +187,5 @@ pub fn failure(error: kube::Error) -> Failure {
 
 pub fn unreadable(cause: impl std::fmt::Display) -> Failure {
     let next_step = "Check that the kubeconfig's server is a Kubernetes API server.";
-    Failure::new(Problem::Unreadable, format!("the API server's answer cannot be read: {cause}"), next_step)
+    invalid(format!("the API server's answer cannot be read: {cause}"), next_step)
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::Uri;
-use quorate_core::model::{Failure, Problem, text};
+use quorate_core::model::{Failure, Problem, invalid, text};
 use serde_json::{Value, json};
 
 use super::kubeconfig_file::{Cluster, Context, Entry, File};
@@ -109,7 +109,7 @@ impl Contexts {
                 _ => format!("Pass --context with one of: {}.", text::names(&known, 12)),
             };
             let lack = wanted.map_or("names no current context".into(), |name| format!("has no context {name}"));
-            return Err(Failure::new(Problem::Unreadable, format!("{} {lack}", path.display()), choose));
+            return Err(invalid(format!("{} {lack}", path.display()), choose));
         };
         let context: Context = named.parse()?;
         let cluster = self.clusters.iter().find(|it| it.name == context.cluster);

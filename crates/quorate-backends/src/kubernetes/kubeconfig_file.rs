@@ -5,7 +5,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use quorate_core::model::{Failure, Problem};
+use quorate_core::model::{Failure, invalid};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -67,8 +67,7 @@ pub struct Provider {
 }
 
 fn unusable(path: &Path, cause: impl std::fmt::Display) -> Failure {
-    let detail = format!("the kubeconfig {} {cause}", path.display());
-    Failure::new(Problem::Unreadable, detail, "Correct it, or pass another with --kubeconfig.")
+    invalid(format!("the kubeconfig {} {cause}", path.display()), "Correct it, or pass another with --kubeconfig.")
 }
 
 impl File {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use quorate_core::model::text::{clean, number};
-use quorate_core::model::{DeprecatedCall, Failure, Problem, Version};
+use quorate_core::model::{DeprecatedCall, Failure, Problem, Version, invalid};
 use serde_json::Value;
 
 use super::failures::unreadable;
@@ -96,6 +96,5 @@ pub fn deprecated_call(line: &str) -> Option<DeprecatedCall> {
 }
 
 pub fn too_many() -> Failure {
-    let detail = format!("only the first {} were read", number(MAX_OF_A_KIND));
-    Failure::new(Problem::Unreadable, detail, "Check their manifests with -f.")
+    invalid(format!("only the first {} were read", number(MAX_OF_A_KIND)), "Check their manifests with -f.")
 }

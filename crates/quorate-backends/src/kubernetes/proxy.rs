@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::{HeaderValue, Uri};
 use ipnet::IpNet;
-use quorate_core::model::{Failure, Problem};
+use quorate_core::model::{Failure, invalid};
 
 #[derive(Clone)]
 pub struct Proxy {
@@ -47,7 +47,7 @@ impl Proxy {
         };
         let name = if server.scheme_str() == Some("https") { "HTTPS_PROXY" } else { "HTTP_PROXY" };
         let proxy = variable(name).filter(|_| !is_direct(server, &variable("NO_PROXY").unwrap_or_default()));
-        let unusable = |why| Failure::new(Problem::Unreadable, format!("{name} {why}"), "Correct it, or unset it.");
+        let unusable = |why| invalid(format!("{name} {why}"), "Correct it, or unset it.");
         proxy.map(|text| Self::parse(&text).map_err(unusable)).transpose()
     }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use quorate_core::model::{ContainerRef, Failure, LogLine, LogOrigin, LogSourceState, Problem, Time};
+use quorate_core::model::{ContainerRef, Failure, LogLine, LogOrigin, LogSourceState, Time, invalid};
 use tokio::time::{Instant, timeout};
 
 use super::cursor::{Cursor, Resumed};
@@ -88,8 +88,7 @@ async fn read(
         for raw in batch {
             // A line without a time is the kubelet's own error, not the container's.
             let Some((time, text)) = stamped(&raw) else {
-                let detail = format!("the kubelet says: {raw}");
-                return Err(Failure::new(Problem::Unreadable, detail, "It will be tried again."));
+                return Err(invalid(format!("the kubelet says: {raw}"), "It will be tried again."));
             };
             resumed.pass(origin, time, text, outlet).await;
         }

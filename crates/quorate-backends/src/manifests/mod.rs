@@ -16,7 +16,7 @@ use super::objects::{self, Catalogue, Kind, is_kind_name};
 use quorate_core::model::text::{clean, count, names};
 use quorate_core::model::{
     BgpPeer, CalicoPart, CalicoSettings, CalicoStore, Event, Failure, Inventory, IpPool, Node, ObjectRef, Problem,
-    Provenance, Update, group_of,
+    Provenance, Update, group_of, invalid,
 };
 
 const CALICO_KINDS: [&str; 4] = ["Node", "BGPPeer", "BGPConfiguration", "IPPool"];
@@ -178,5 +178,5 @@ fn validate(
 }
 
 fn wrong(origin: &str, why: String) -> Failure {
-    Failure::new(Problem::Unreadable, format!("{origin}: {why}"), "Correct the file, or leave it out.")
+    invalid(format!("{origin}: {why}"), "Correct the file, or leave it out.")
 }

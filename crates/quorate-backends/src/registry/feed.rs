@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use quorate_core::model::text::clean;
 use quorate_core::model::{
-    CALICO_APIS, CALICO_NAMESPACES, CalicoPart, Event, Failure, Labels, PodQuery, Problem, Update, group_of,
+    CALICO_APIS, CALICO_NAMESPACES, CalicoPart, Event, Failure, Labels, PodQuery, Problem, Update, group_of, invalid,
 };
 use quorate_core::sources::watched::Kind;
 use serde_json::Value;
@@ -36,7 +36,7 @@ fn typed<T>(update: Update<String>, decode: impl Fn(&str) -> serde_json::Result<
         Update::Resumed => Ok(Update::Resumed),
         Update::Failed(failure) => Ok(Update::Failed(failure)),
     };
-    let wrong = |error| Failure::new(Problem::Unreadable, format!("a stored object: {error}"), "Report this as a bug.");
+    let wrong = |error| invalid(format!("a stored object: {error}"), "Report this as a bug.");
     decoded.unwrap_or_else(|error| Update::Failed(wrong(error)))
 }
 

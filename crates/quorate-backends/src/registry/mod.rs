@@ -15,7 +15,7 @@ use super::etcd::objects::Reader;
 use super::snapshot::{Index, Opened};
 use super::stored::{Depth, Entry, Sealed, keys};
 use quorate_core::model::text::{clean, count};
-use quorate_core::model::{Failure, ObjectRef, Problem};
+use quorate_core::model::{Failure, ObjectRef, Problem, invalid};
 
 /// Counts the values that had to be skipped.
 #[derive(Default)]
@@ -36,7 +36,7 @@ impl Skipped {
             (encrypted, n) => (encrypted + n, "unreadable"),
         };
         let detail = format!("skipped {} in etcd's {}", count(n, &format!("{how} value")), clean(folder));
-        Err(Failure::new(Problem::Unreadable, detail, "Only the API server can read these."))
+        Err(invalid(detail, "Only the API server can read these."))
     }
 }
 

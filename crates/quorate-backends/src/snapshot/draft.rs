@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use quorate_core::model::{Failure, Problem};
+use quorate_core::model::{Failure, invalid};
 use tempfile::NamedTempFile;
 
 use crate::gate::Permit;
@@ -21,7 +21,7 @@ pub fn folder_of(path: &Path) -> &Path {
 
 fn unwritable(path: &Path, error: &io::Error) -> Failure {
     let next_step = "Nothing was overwritten. Give another name or folder.";
-    Failure::new(Problem::Unreadable, format!("{} cannot be written: {error}", path.display()), next_step)
+    invalid(format!("{} cannot be written: {error}", path.display()), next_step)
 }
 
 impl Draft {

@@ -7,7 +7,7 @@ use std::os::unix::fs::FileExt;
 
 use prost::Message;
 use quorate_core::model::text::clean;
-use quorate_core::model::{Failure, Problem};
+use quorate_core::model::{Failure, invalid};
 
 use crate::stored::{Depth, Entry, keys};
 
@@ -77,7 +77,7 @@ impl Index {
         let stored = self.file.read_exact_at(&mut bytes, place.at).ok().and_then(|()| KeyValue::decode(&*bytes).ok());
         let stored = stored.filter(|stored| stored.key.ends_with(key.as_bytes())).ok_or_else(|| {
             let next_step = "Copy it somewhere that nothing writes to, and open the copy.";
-            Failure::new(Problem::Unreadable, "the snapshot has changed since it was opened", next_step)
+            invalid("the snapshot has changed since it was opened", next_step)
         })?;
         let value = if depth == Depth::Values && !key.starts_with(keys::SECRETS) { stored.value } else { Vec::new() };
         Ok(Entry { key: key.into(), revision: stored.mod_revision, value })

@@ -23,7 +23,7 @@ use index::Places;
 pub use opened::{Opened, open, open_in_background};
 
 use quorate_core::model::text::hex;
-use quorate_core::model::{Contents, Damage, DamageCause, Failure, Integrity, Problem, Snapshot};
+use quorate_core::model::{Contents, Damage, DamageCause, Failure, Integrity, Snapshot, invalid};
 
 const DIGEST_BYTES: u64 = 32;
 
@@ -49,7 +49,7 @@ impl Fault {
             Self::Refused(why, next_step) => (why, next_step),
             Self::Io(error) => (format!("cannot be read: {error}"), "Check the path, and that this user may read it."),
         };
-        Failure::new(Problem::Unreadable, format!("{} {why}", path.display()), next_step)
+        invalid(format!("{} {why}", path.display()), next_step)
     }
 }
 

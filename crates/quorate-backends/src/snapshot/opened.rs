@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use quorate_core::model::text::clean;
-use quorate_core::model::{DEFAULT_PREFIX, Failure, OpenSnapshot, Problem, SideFile};
+use quorate_core::model::{DEFAULT_PREFIX, Failure, OpenSnapshot, SideFile, invalid};
 
 use super::index::{Index, Places};
 use super::{Fault, read, side};
@@ -57,7 +57,7 @@ pub fn open(path: &Path) -> Result<Opened, Failure> {
 
 pub async fn open_in_background(path: PathBuf) -> Result<Opened, Failure> {
     let opened = tokio::task::spawn_blocking(move || open(&path)).await;
-    opened.unwrap_or_else(|error| Err(Failure::new(Problem::Unreadable, error.to_string(), "Report this as a bug.")))
+    opened.unwrap_or_else(|error| Err(invalid(error.to_string(), "Report this as a bug.")))
 }
 
 impl Opened {

@@ -43,8 +43,9 @@ pub fn read(database: Database, bytes: u64, places: Option<&mut Places>) -> Resu
     replay.contents.revision = 1;
     let buckets = database.walk(&mut |bucket, key, value, at| replay.take(bucket, key, value, at))?;
     if let Some(name) = ["key", "meta"].iter().find(|name| !buckets.iter().any(|found| found == name.as_bytes())) {
-        let detail = format!("it lacks etcd's bucket `{name}`, and may be another program's database");
-        return Err(Fault::structure(detail));
+        return Err(Fault::structure(format!(
+            "it lacks etcd's bucket `{name}`, and may be another program's database"
+        )));
     }
     let Replay { mut contents, identity, live, .. } = replay;
     contents.members.sort();

@@ -8,10 +8,10 @@ use std::collections::BTreeMap;
 use prost::Message;
 use prost::encoding::{self, DecodeContext, WireType};
 use quorate_core::model::text::clean;
-use quorate_core::model::{Failure, Instance, Server, Weights};
+use quorate_core::model::{Failure, Instance, Server, Weights, invalid};
 
 use super::alb_history::History;
-use super::{Conflict, WeightChange, misconfigured, write_conflict};
+use super::{Conflict, WeightChange, write_conflict};
 use crate::gate::Permit;
 use crate::yandex::Client;
 use crate::yandex::api::apploadbalancer::v1::{
@@ -29,7 +29,7 @@ struct Field<'a> {
 }
 
 fn garbled(error: prost::DecodeError) -> Failure {
-    misconfigured(format!("the backend group cannot be decoded: {error}"), "Report this as a bug.")
+    invalid(format!("the backend group cannot be decoded: {error}"), "Report this as a bug.")
 }
 
 fn fields(mut rest: &[u8]) -> Result<Vec<Field<'_>>, Failure> {
@@ -58,7 +58,7 @@ fn open(mut group: BackendGroup, id: &str) -> Result<(BackendGroup, &'static str
         Some(Read::Http(bytes)) => Ok((group, "http", bytes)),
         Some(Read::Grpc(bytes)) => Ok((group, "grpc", bytes)),
         Some(Read::Stream(bytes)) => Ok((group, "stream", bytes)),
-        None => Err(misconfigured(format!("the backend group {id} has no backends"), "Check its ID.")),
+        None => Err(invalid(format!("the backend group {id} has no backends"), "Check its ID.")),
     }
 }
 

@@ -5,9 +5,9 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use quorate_core::model::text::percent;
-use quorate_core::model::{Failure, Instance, Route, SIDES, Server, parse_percent, sides};
+use quorate_core::model::{Failure, Instance, Route, SIDES, Server, invalid, parse_percent, sides};
 
-use super::{WeightChange, misconfigured};
+use super::WeightChange;
 use crate::gate::Permit;
 use crate::process::Group;
 use crate::transport;
@@ -29,7 +29,7 @@ async fn run(words: &[String], route: &Route, share: Option<&str>, limit: Durati
     command.args(words).env("QUORATE_ROUTE", &route.name).envs(share.map(|share| ("QUORATE_PERCENT", share)));
     // In a group of its own, Ctrl-C does not cut a write in half.
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
-    let unrunnable = |error| misconfigured(format!("{program} cannot be run: {error}"), "Check the command.");
+    let unrunnable = |error| invalid(format!("{program} cannot be run: {error}"), "Check the command.");
     let child = command.spawn().map_err(unrunnable)?;
     let group = Group::led_by(&child);
     let too_slow = |_| transport::too_slow(&program, limit);
@@ -42,7 +42,7 @@ async fn run(words: &[String], route: &Route, share: Option<&str>, limit: Durati
             Some(path) => format!("Its error output is in {}, which only you can read.", path.display()),
             None => "Run it by hand to see why.".into(),
         };
-        return Err(misconfigured(format!("{program} failed ({})", output.status), next_step));
+        return Err(invalid(format!("{program} failed ({})", output.status), next_step));
     }
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }
@@ -50,14 +50,13 @@ async fn run(words: &[String], route: &Route, share: Option<&str>, limit: Durati
 pub async fn read(words: &[String], route: &Route) -> Result<Instance, Failure> {
     let said = run(words, route, None, READ_TIMEOUT).await?;
     let next_step = "Run it by hand. It must print only the live side's share.";
-    let share =
-        parse_percent(&said).map_err(|_| misconfigured("the get command did not print a percentage", next_step))?;
+    let share = parse_percent(&said).map_err(|_| invalid("the get command did not print a percentage", next_step))?;
     let servers = sides(share).into_iter().map(|(side, weight)| (side, Server { weight, ..Server::default() }));
     Ok(Instance { servers: servers.collect(), ..Instance::default() })
 }
 
 pub async fn write(_: &Permit, words: &[String], route: &Route, change: &WeightChange<'_>) -> Result<(), Failure> {
     let live = change.writes.iter().find(|(side, _)| side == SIDES[0]);
-    let (_, hundredths) = live.ok_or_else(|| misconfigured("no share was calculated", "Report this as a bug."))?;
+    let (_, hundredths) = live.ok_or_else(|| invalid("no share was calculated", "Report this as a bug."))?;
     run(words, route, Some(percent(f64::from(*hundredths) / 100.0).trim_end_matches('%')), change.limit).await.map(drop)
 }

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use quorate_core::model::text::clean;
-use quorate_core::model::{Counters, Edge, Failure, Instance, Problem, Route, Server};
+use quorate_core::model::{Counters, Edge, Failure, Instance, Problem, Route, Server, invalid};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpStream, UnixStream};
 
-use super::{Conflict, WeightChange, complete, misconfigured};
+use super::{Conflict, WeightChange, complete};
 use crate::gate::Permit;
 use crate::tls::Stream;
 use crate::transport;
@@ -44,7 +44,7 @@ async fn ask(socket: &str, line: &str) -> Result<String, Failure> {
 
 fn refuse_odd_names<'a>(mut names: impl Iterator<Item = &'a str>) -> Result<(), Failure> {
     let odd = names.find(|name| !is_name(name));
-    odd.map_or(Ok(()), |name| Err(misconfigured(format!("`{name}` cannot be a name in HAProxy"), "Correct it.")))
+    odd.map_or(Ok(()), |name| Err(invalid(format!("`{name}` cannot be a name in HAProxy"), "Correct it.")))
 }
 
 /// On one connection, so that all of it comes from one process.
@@ -55,7 +55,7 @@ pub async fn read(socket: &str, backend: &str, route: &Route) -> Result<Instance
         let answer = ask(socket, &format!("show info;show cli level;show stat {proxy} 6 -1{weights}")).await?;
         parse(&answer, route).map_err(|said| {
             let next_step = "Check `backend`, and that this is a `stats socket` of HAProxy 2.0 or later.";
-            misconfigured(format!("asked for the backend {backend}, HAProxy at {socket} answers: {said}"), next_step)
+            invalid(format!("asked for the backend {backend}, HAProxy at {socket} answers: {said}"), next_step)
         })
     };
     let mut instance = query(backend).await?;
@@ -64,8 +64,7 @@ pub async fn read(socket: &str, backend: &str, route: &Route) -> Result<Instance
         instance = query("-1").await?;
     }
     if instance.servers.is_empty() {
-        let detail = format!("HAProxy at {socket} has no backend {backend} with servers");
-        return Err(misconfigured(detail, "Check `backend`."));
+        return Err(invalid(format!("HAProxy at {socket} has no backend {backend} with servers"), "Check `backend`."));
     }
     complete(instance, route)
 }
@@ -158,7 +157,7 @@ pub async fn write(
         let (replaced, said) = answer.split_once('\n').unwrap_or(("", answer.as_str()));
         if !said.trim().is_empty() {
             let detail = format!("HAProxy at {socket} refuses a weight for {server}: {}", said.trim());
-            return Err(misconfigured(detail, "This requires `level admin` on the socket, and `balance roundrobin`."));
+            return Err(invalid(detail, "This requires `level admin` on the socket, and `balance roundrobin`."));
         }
         let replaced = replaced.split(' ').next().and_then(|number| number.parse::<u32>().ok());
         let theirs = replaced.filter(|it| it != weight && change.before.get(server).is_some_and(|read| read != it));

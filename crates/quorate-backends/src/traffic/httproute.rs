@@ -1,9 +1,9 @@
 //! The weights of one rule of a Gateway API HTTPRoute.
 
-use quorate_core::model::{Edge, Failure, Instance, ObjectRef, Route, Server, Weights};
+use quorate_core::model::{Edge, Failure, Instance, ObjectRef, Route, Server, Weights, invalid};
 use serde_json::{Value, json};
 
-use super::{misconfigured, write_conflict};
+use super::write_conflict;
 use crate::json::{items, text};
 use crate::kubernetes::{Api, Write, endpoints};
 
@@ -16,10 +16,10 @@ struct Rule {
 impl Rule {
     async fn find(api: &Api, route: &Route) -> Result<Self, Failure> {
         let Edge::Httproute { namespace, name, rule } = &route.edge else {
-            return Err(misconfigured("this route is not an HTTPRoute", "Report this as a bug."));
+            return Err(invalid("this route is not an HTTPRoute", "Report this as a bug."));
         };
         let id = ObjectRef::of("gateway.networking.k8s.io/v1", "HTTPRoute", Some(namespace), name);
-        let absent = || misconfigured(format!("there is no {id}"), "Check its name, and --context.");
+        let absent = || invalid(format!("there is no {id}"), "Check its name, and --context.");
         let object = api.object(&id).await?.ok_or_else(absent)?;
         let holds_all =
             |rule: &Value| route.servers().all(|name| items(&rule["backendRefs"]).iter().any(|it| it["name"] == *name));
@@ -28,11 +28,11 @@ impl Rule {
             rules.filter(|(i, it)| rule.is_none_or(|rule| rule == *i) && holds_all(it)).map(|(i, _)| i).collect();
         match fitting[..] {
             [index] => Ok(Self { id, object, index }),
-            [] => Err(misconfigured(
+            [] => Err(invalid(
                 format!("no such rule of {id} has all of `live` and `standby` among its backendRefs"),
                 "Add the standby to the rule, with weight 0.",
             )),
-            _ => Err(misconfigured(format!("the rules {fitting:?} of {id} all fit"), "Choose one with --rule.")),
+            _ => Err(invalid(format!("the rules {fitting:?} of {id} all fit"), "Choose one with --rule.")),
         }
     }
 

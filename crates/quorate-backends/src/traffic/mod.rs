@@ -10,7 +10,7 @@ pub mod prometheus;
 use std::time::Duration;
 
 use futures::future::join_all;
-use quorate_core::model::{Edge, EdgeReading, Failure, Instance, Problem, Route, Weights, public_url};
+use quorate_core::model::{Edge, EdgeReading, Failure, Instance, Route, Weights, invalid, public_url};
 
 use super::http;
 use super::kubernetes::{Api, WRITE_TIMEOUT};
@@ -44,12 +44,8 @@ pub enum Conflict {
     Unchecked(String),
 }
 
-fn misconfigured(detail: impl AsRef<str>, next_step: impl AsRef<str>) -> Failure {
-    Failure::new(Problem::Unreadable, detail, next_step)
-}
-
 fn write_conflict() -> Failure {
-    misconfigured("someone changed the weights just before our write", "Look at `quorate status traffic`.")
+    invalid("someone changed the weights just before our write", "Look at `quorate status traffic`.")
 }
 
 impl Edges {
@@ -95,7 +91,7 @@ impl Edges {
                         outcome => return outcome.map(|_| None).map_err(|rejection| rejection.failure()),
                     }
                 }
-                Err(misconfigured("the HTTPRoute kept changing under the write", "Try again."))
+                Err(invalid("the HTTPRoute kept changing under the write", "Try again."))
             }
             Edge::Command { set, .. } => command::write(permit, set, route, change).await.map(|()| None),
             Edge::Manual => Ok(None),
@@ -106,7 +102,7 @@ impl Edges {
 fn complete(instance: Instance, route: &Route) -> Result<Instance, Failure> {
     let Some(name) = route.servers().find(|name| !instance.servers.contains_key(*name)) else { return Ok(instance) };
     let known = quorate_core::model::text::names(instance.servers.keys(), 12);
-    Err(misconfigured(format!("the edge has no server {name}, only {known}"), "Correct `live` and `standby`."))
+    Err(invalid(format!("the edge has no server {name}, only {known}"), "Correct `live` and `standby`."))
 }
 
 /// The status that a URL answers with.

@@ -3,11 +3,10 @@
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use quorate_core::model::{Failure, Problem, Prometheus};
+use quorate_core::model::{Failure, Problem, Prometheus, invalid};
 use regex::Regex;
 use serde_json::Value;
 
-use super::misconfigured;
 use crate::http;
 use crate::json::items;
 use crate::kubernetes::encode;
@@ -55,7 +54,7 @@ pub async fn value(source: &Prometheus, query: &str) -> Result<f64, Failure> {
         (Some("vector"), [only]) => &only["value"],
         (Some("vector"), []) => return Err(no_data("the query matches nothing")),
         (Some("vector"), several) => return Err(no_data(format!("the query gives {} series, not one", several.len()))),
-        _ => return Err(misconfigured("the query gives a range, not a number", "Wrap it in rate().")),
+        _ => return Err(invalid("the query gives a range, not a number", "Wrap it in rate().")),
     };
     let spelled = sample[1].as_str().unwrap_or_default();
     let number = spelled.parse::<f64>().ok().filter(|value| value.is_finite());

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use prost::Message;
-use quorate_core::model::{Failure, Problem};
+use quorate_core::model::{Failure, Problem, invalid};
 use tonic::Code;
 
 use super::api::operation::Operation;
@@ -91,7 +91,6 @@ impl Client {
             }
             token = next;
         }
-        let detail = format!("{} has more than {MAX_PAGES} pages", method.name());
-        Err(Failure::new(Problem::Unreadable, detail, "Check the folder."))
+        Err(invalid(format!("{} has more than {MAX_PAGES} pages", method.name()), "Check the folder."))
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use quorate_core::model::text::names;
-use quorate_core::model::{Failure, Problem, Time};
+use quorate_core::model::{Failure, Time, invalid};
 use ring::signature::{RSA_PSS_SHA256, RsaKeyPair};
 use rustls::pki_types::PrivateKeyDer;
 use rustls::pki_types::pem::PemObject;
@@ -73,7 +73,7 @@ struct Profiles {
 
 fn unusable(origin: &str, why: impl AsRef<str>) -> Failure {
     let next_step = "Make an authorized key with: yc iam key create --service-account-name NAME --output key.json";
-    Failure::new(Problem::Unreadable, format!("{origin} is not an authorized key: {}", why.as_ref()), next_step)
+    invalid(format!("{origin} is not an authorized key: {}", why.as_ref()), next_step)
 }
 
 impl Access {
@@ -82,8 +82,7 @@ impl Access {
         let text = text.unwrap_or(ENDPOINT).trim();
         let url = if text.contains("://") { text.to_owned() } else { format!("https://{text}") };
         let wrong = |why: &str| {
-            let detail = format!("the Yandex Cloud endpoint is wrong: {why}");
-            Failure::new(Problem::Unreadable, detail, format!("Write it as {ENDPOINT}."))
+            invalid(format!("the Yandex Cloud endpoint is wrong: {why}"), format!("Write it as {ENDPOINT}."))
         };
         let uri = parse_url(&url).map_err(wrong)?;
         let host = uri.host().unwrap_or_default().trim_matches(['[', ']']);
@@ -146,9 +145,7 @@ impl Key {
 impl Profile {
     /// Unnamed, it is the current one.
     pub fn find(yaml: &str, file: &Path, name: Option<&str>) -> Result<Self, Failure> {
-        let wrong = |why: String| {
-            Failure::new(Problem::Unreadable, format!("{}: {why}", file.display()), "Check `yc config profile list`.")
-        };
+        let wrong = |why: String| invalid(format!("{}: {why}", file.display()), "Check `yc config profile list`.");
         let Profiles { current, profiles } =
             serde_saphyr::from_str(yaml).map_err(|_| wrong("it is not the YAML that yc writes".into()))?;
         let name = name.unwrap_or(&current);

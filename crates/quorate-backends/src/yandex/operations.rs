@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use quorate_core::model::{Failure, Problem, Target, TargetGroup};
+use quorate_core::model::{Failure, Problem, Target, TargetGroup, invalid};
 use tokio::time::{Instant, sleep};
 
 use super::Client;
@@ -67,7 +67,7 @@ impl Client {
             None | Some(Ending::Response(_)) => Ok(()),
             Some(Ending::Error(error)) => {
                 let next_step = self.0.failure(&what, error.code.into(), &error.message).next_step;
-                Err(Failure::new(Problem::Unreadable, format!("{what} failed: {}", error.message), next_step))
+                Err(invalid(format!("{what} failed: {}", error.message), next_step))
             }
         }
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use hyper_util::rt::TokioIo;
 use prost::Message;
-use quorate_core::model::{Failure, Problem, Time};
+use quorate_core::model::{Failure, Problem, Time, invalid};
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 use tonic::transport::{Channel, Endpoint};
@@ -89,7 +89,7 @@ impl Session {
         let mut request = tonic::Request::new(request);
         request.set_timeout(REPLY_TIMEOUT + Duration::from_secs(1));
         for (name, value) in headers.iter().filter_map(|(name, value)| Some((name, (*value)?))) {
-            let garbled = |_| Failure::new(Problem::Unreadable, "the token has invalid characters", "Set it again.");
+            let garbled = |_| invalid("the token has invalid characters", "Set it again.");
             let mut value: tonic::metadata::AsciiMetadataValue = value.parse().map_err(garbled)?;
             value.set_sensitive(true);
             request.metadata_mut().insert(*name, value);
@@ -157,8 +157,7 @@ impl Session {
                 }
             }
         }
-        let unlisted =
-            || Failure::new(Problem::Unreadable, format!("{WHO} lists no server {id}"), "Check the endpoint.");
+        let unlisted = || invalid(format!("{WHO} lists no server {id}"), "Check the endpoint.");
         Ok(servers.get(id).cloned().ok_or_else(unlisted)?)
     }
 

@@ -73,6 +73,11 @@ impl Failure {
     }
 }
 
+/// What was typed, stored or answered cannot be used.
+pub fn invalid(detail: impl AsRef<str>, next_step: impl AsRef<str>) -> Failure {
+    Failure::new(Problem::Unreadable, detail, next_step)
+}
+
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}. {}", self.detail, self.next_step)

@@ -1,17 +1,21 @@
 //! One file for each kind of finding. CONTRIBUTING.md shows how to add one.
 
-/// Declares the rule of a file. `runs` names its functions, which have the names of `Rule`'s fields.
+/// Declares the rule of a file. `runs` names its functions, as in `Rule`'s fields; the default is `[check]`.
 /// `check = shared` calls `shared(cx, CODE)` instead. The file must also have `scenarios`, which become its test.
 macro_rules! rule {
     (@run $input:ident, $own:ident) => { $own($input) };
     (@run $input:ident, $own:ident = $shared:path) => { $shared($input, CODE) };
+    (@checks) => { Rule { check: Some(|cx| check(cx).into_iter().collect()), ..Rule::DEFAULT } };
+    (@checks $($check:ident $(= $shared:path)?),+) => {
+        Rule { $($check: Some(|it| rule!(@run it, $check $(= $shared)?).into_iter().collect()),)+ ..Rule::DEFAULT }
+    };
     (
         $(#[doc = $explanation:literal])+
         code: $code:literal,
         $(needs: [$($need:ident),+ $(,)?],)?
         $(also_reads: [$($also:ident),+ $(,)?],)?
         $(caused_by: [$($($cause:ident)::+),+ $(,)?] if $follows:expr,)?
-        runs: [$($check:ident $(= $shared:path)?),+],
+        $(runs: [$($runs:tt)+],)?
     ) => {
         pub const CODE: Code = Code::declare($code);
 
@@ -22,8 +26,7 @@ macro_rules! rule {
             $(needs: &[$(&crate::sources::$need),+],)?
             $(also_reads: &[$(&crate::sources::$also),+],)?
             $(caused_by: &[$($($cause)::+::CODE),+], follows: $follows,)?
-            $($check: Some(|input| rule!(@run input, $check $(= $shared)?).into_iter().collect()),)+
-            ..Rule::DEFAULT
+            ..rule!(@checks $($($runs)+)?)
         };
 
         #[test]

@@ -42,8 +42,10 @@ pub fn failure(&Facts { world, now, network, sessions, .. }: &Facts) -> Option<F
             .filter(|_| !is_on_its_way);
     }
     if world.exec_disabled {
-        let next_step = "Leave out --no-exec, or pass --ssh with a node.";
-        return not_configured("exec into calico-node is turned off", next_step);
+        return not_configured(
+            "exec into calico-node is turned off",
+            "Leave out --no-exec, or pass --ssh with a node.",
+        );
     }
     if world.pods_loading(PodRole::Calico) || world.pods_of(PodRole::Calico).any(|pod| pod.running) {
         return None;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use quorate_core::model::text::clean;
-use quorate_core::model::{Failure, Problem, Time};
+use quorate_core::model::{Failure, Time, invalid};
 
 use super::frame::{Frame, MAGIC, MAX_FRAME, Marks, Packed, Planned, Unpacker, VERSION};
 
@@ -43,7 +43,7 @@ impl RecordingBuffer {
     }
 
     pub fn refusal(&self, what: &str, next_step: &str) -> Failure {
-        Failure::new(Problem::Unreadable, format!("{} {what}", self.name), next_step)
+        invalid(format!("{} {what}", self.name), next_step)
     }
 
     fn foreign(&self) -> Failure {

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use quorate_backends::gate::private_folder;
 use quorate_backends::secrets::hide_secrets;
 use quorate_core::model::text::clean;
-use quorate_core::model::{ClusterId, Failure, Note, Problem, Time};
+use quorate_core::model::{ClusterId, Failure, Note, Time, invalid};
 use serde::{Deserialize, Serialize};
 
 const VERSION: u32 = 1;
@@ -39,14 +39,13 @@ impl NotesFile {
     pub fn add(&self, who: &str, text: &str) -> Result<(), Failure> {
         let text = text.trim();
         if text.is_empty() || text.chars().count() > MAX_NOTE {
-            let detail = "a note must have 1 to 2,000 characters";
-            return Err(Failure::new(Problem::Unreadable, detail, "Write a line or two."));
+            return Err(invalid("a note must have 1 to 2,000 characters", "Write a line or two."));
         }
         let (who, cluster) = (who.into(), self.cluster.clone());
         let line = Line { version: VERSION, at: Time::now(), who, cluster, text: hide_secrets(text).into() };
         self.append(&line).map_err(|error| {
             let next_step = "Make room in the state folder, or set XDG_STATE_HOME to another.";
-            Failure::new(Problem::Unreadable, format!("the note cannot be kept: {error}"), next_step)
+            invalid(format!("the note cannot be kept: {error}"), next_step)
         })
     }
 

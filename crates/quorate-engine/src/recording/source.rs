@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use jiff::tz::TimeZone;
 use quorate_core::model::text::clean;
-use quorate_core::model::{Failure, Problem, Time};
+use quorate_core::model::{Failure, Time, invalid};
 use tokio::sync::mpsc;
 
 use super::RecordingBuffer;
@@ -76,9 +76,8 @@ fn chunk(from: &mut impl Read) -> io::Result<Vec<u8>> {
 
 /// Reads what there is. If it `goes_on`, a pipe is read only to its first checkpoint, and the rest comes later.
 pub fn open(path: &Path, goes_on: bool) -> Result<Feed, Failure> {
-    let unreadable = |error: io::Error| {
-        Failure::new(Problem::Unreadable, format!("{}: {error}", clean(&path.to_string_lossy())), "Check the path.")
-    };
+    let unreadable =
+        |error: io::Error| invalid(format!("{}: {error}", clean(&path.to_string_lossy())), "Check the path.");
     let is_stdin = path == Path::new("-");
     let file = match is_stdin {
         true => std::os::fd::AsFd::as_fd(&io::stdin()).try_clone_to_owned().map(File::from),

@@ -8,7 +8,7 @@ use quorate_backends::text_file::read_text;
 use quorate_backends::user_files::{at_home, parse_toml, user_folder};
 use quorate_core::analysis::what_if::proposal;
 use quorate_core::model::text::{clean, names};
-use quorate_core::model::{Failure, Problem};
+use quorate_core::model::{Failure, invalid};
 use serde::Deserialize;
 use toml::Spanned;
 
@@ -162,13 +162,13 @@ impl Definition {
         }
         let Some((_, text)) = BUILT_IN.iter().find(|it| it.0 == name) else {
             let next_step = format!("There are {}.", names(all_names(), 12));
-            return Err(Failure::new(Problem::Unreadable, format!("there is no walkthrough {name}"), next_step));
+            return Err(invalid(format!("there is no walkthrough {name}"), next_step));
         };
         Self::parse(Path::new(name), text)
     }
 
     pub(super) fn parse(path: &Path, text: &str) -> Result<Self, Failure> {
-        let wrong = |what: String| Failure::new(Problem::Unreadable, format!("{}: {what}", path.display()), "");
+        let wrong = |what: String| invalid(format!("{}: {what}", path.display()), "");
         match parse_toml::<Versioned>(path, text)?.version {
             Some(VERSION) => {}
             Some(later @ 2..) => {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use quorate_backends::gate::{LocalLock, replace_json};
 use quorate_core::model::text::clean_json;
-use quorate_core::model::{Failure, Problem, Time};
+use quorate_core::model::{Failure, Time, invalid};
 use serde::{Deserialize, Serialize};
 
 use super::steps::{Layout, Step};
@@ -89,9 +89,8 @@ impl ProgressStore {
     }
 
     pub fn read(&self) -> Result<Option<Progress>, Failure> {
-        let unreadable = |why: String, next_step| {
-            Failure::new(Problem::Unreadable, format!("the progress in {} {why}", self.path().display()), next_step)
-        };
+        let unreadable =
+            |why: String, next_step| invalid(format!("the progress in {} {why}", self.path().display()), next_step);
         let damaged = |error: &dyn std::fmt::Display| {
             unreadable(format!("cannot be read: {error}"), "--start-over sets it aside.")
         };

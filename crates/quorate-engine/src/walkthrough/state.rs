@@ -5,7 +5,7 @@ use std::path::Path;
 
 use quorate_core::model::text::clean;
 use quorate_core::model::{
-    Failure, Freshness, Guide, GuideStep, Judged, Judgement, Offer, Problem, Severity, Stage, Time,
+    Failure, Freshness, Guide, GuideStep, Judged, Judgement, Offer, Problem, Severity, Stage, Time, invalid,
 };
 
 use super::condition::Condition;
@@ -58,7 +58,7 @@ impl WalkthroughState {
         folder: &Path,
     ) -> Option<Result<Progress, Failure>> {
         let world = ctx.world;
-        let refusal = |detail: String| Failure::new(Problem::Unreadable, detail, "Pass --start-over to start again.");
+        let refusal = |detail: String| invalid(detail, "Pass --start-over to start again.");
         let (api, is_read) = (world.api.freshness(ctx.now), world.nodes.value.is_some());
         let is_coming = world.nodes.is_loading() || world.bgp_peers.is_loading() || world.version.is_none();
         (api != Freshness::Loading && !(api.is_current() && is_coming)).then_some(())?;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use quorate_core::model::text::{count, names};
-use quorate_core::model::{Failure, GuideStep, Node, Offer, Packages, Problem, Version, World};
+use quorate_core::model::{Failure, GuideStep, Node, Offer, Packages, Version, World, invalid};
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
@@ -68,14 +68,10 @@ fn facts(ctx: &StepContext, folder: &Path) -> Values {
     all.into_iter().filter_map(|(name, value)| Some((name.to_owned(), vec![value?]))).collect()
 }
 
-fn wrong(detail: String, next_step: impl AsRef<str>) -> Failure {
-    Failure::new(Problem::Unreadable, detail, next_step)
-}
-
 pub fn parse_inputs(words: &[String]) -> Result<Inputs, Failure> {
     let pair = |word: &String| match word.split_once('=') {
         Some((name, value)) => Ok((name.into(), value.into())),
-        None => Err(wrong(format!("`{word}` is not an input"), "Write it as NAME=VALUE.")),
+        None => Err(invalid(format!("`{word}` is not an input"), "Write it as NAME=VALUE.")),
     };
     words.iter().map(pair).collect()
 }
@@ -89,9 +85,9 @@ impl Definition {
                 let known: Vec<_> = self.inputs.iter().map(|it| it.name.as_ref()).collect();
                 let next_step =
                     if known.is_empty() { "It has none.".into() } else { format!("It has {}.", names(&known, 12)) };
-                wrong(format!("{} has no input `{name}`", self.name), next_step)
+                invalid(format!("{} has no input `{name}`", self.name), next_step)
             })?;
-            let not_valid = |why| wrong(format!("{name}={text} is not valid: {why}"), &input.about);
+            let not_valid = |why| invalid(format!("{name}={text} is not valid: {why}"), &input.about);
             let words = input.kind.parse(text).map_err(not_valid)?;
             if input.kind == Kind::Version
                 && let Some(version) = words.first().and_then(|it| Version::parse(it))
@@ -118,7 +114,7 @@ impl Definition {
             let can_be_filled = |text: &&String| template::placeholders(text).all(|it| values.contains_key(it));
             let Some(default) = input.default.as_ref().map(Spanned::as_ref).filter(can_be_filled) else {
                 let next_step = format!("{} Give it as {name}=VALUE.", input.about);
-                return Err(wrong(format!("{} needs the input `{name}`", self.name), next_step));
+                return Err(invalid(format!("{} needs the input `{name}`", self.name), next_step));
             };
             values.extend(self.typed(&[(name.clone(), template::text(default, &values))].into())?);
         }
@@ -132,7 +128,7 @@ impl Definition {
             && self.steps.iter().flat_map(|step| step.each).any(|each| each != Each::WorkerBatch)
         {
             let next_step = "This walkthrough is for a cluster whose control plane runs on its own nodes.";
-            return Err(wrong("no node has a control-plane role".into(), next_step));
+            return Err(invalid("no node has a control-plane role", next_step));
         }
         let batches = reflectors.chunks(1).chain(plain.chunks(size.max(1))).map(named).collect();
         Ok(Layout { values, control_plane: named(&control_plane), batches })
@@ -164,7 +160,7 @@ impl Definition {
                     let mut step = definition.step(&values, packages).map_err(|why| {
                         let detail =
                             format!("the step {} of {} is not valid: {why}", definition.id.as_ref(), self.name);
-                        wrong(detail, "Check the inputs.")
+                        invalid(detail, "Check the inputs.")
                     })?;
                     step.shown.id.extend(nodes.first().map(|node| format!("@{node}")));
                     if rounds.len() > 1 {

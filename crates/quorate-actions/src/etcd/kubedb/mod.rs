@@ -16,13 +16,13 @@ pub use recipe::{recipe, reversal};
 
 use super::link::pod_of;
 use super::{guards, handover};
+use crate::admission;
 use crate::run::{Halt, Run};
 use crate::work::{Assessment, Work};
-use crate::{admission, invalid};
 use quorate_backends::kubedb::{decode, request_ref};
 use quorate_backends::kubernetes::{Api, WRITE_TIMEOUT, Write};
 use quorate_core::analysis::requests::{self, Standing};
-use quorate_core::model::{Failure, Guard, Host, Job, ObjectRef, Op, Outcome, Recipe, Shift, Time};
+use quorate_core::model::{Failure, Guard, Host, Job, ObjectRef, Op, Outcome, Recipe, Shift, Time, invalid};
 
 fn request_in(recipe: &Recipe) -> &Value {
     let found =

@@ -6,16 +6,16 @@ use quorate_backends::json::items;
 use quorate_backends::kubernetes::Api;
 use quorate_core::analysis::quorum::Quorum;
 use quorate_core::model::text::{age, count, number};
-use quorate_core::model::{Failure, Guard, Host, Time};
+use quorate_core::model::{Failure, Guard, Host, Time, invalid};
 use serde_json::{Value, json};
 
 use super::backup::{repository, restorable};
 use super::spec::{OpsSpec, replicas};
+use crate::Env;
 use crate::etcd::link::{EtcdView, Link, applied_index, pod_of};
 use crate::etcd::{guards, handover, no_data};
 use crate::request::FromBackup;
 use crate::run::{Halt, Run};
-use crate::{Env, invalid};
 
 pub const RESTORE: &str = "Restore";
 const RECOVER: &str = "RecoverFromQuorumLoss";

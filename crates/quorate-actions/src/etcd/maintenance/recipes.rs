@@ -2,12 +2,12 @@
 
 use quorate_backends::etcd::TEST_KEY;
 use quorate_core::analysis::quorum::EtcdMember;
-use quorate_core::model::{Failure, Host, Job, NOSPACE, Op, Recipe, Step, Undo};
+use quorate_core::model::{Failure, Host, Job, NOSPACE, Op, Recipe, Step, Undo, invalid};
 
+use crate::Env;
 use crate::etcd::link::{EtcdView, Link, id_of};
 use crate::etcd::{empty_recipe, guards, no_data};
 use crate::request::EtcdAction;
-use crate::{Env, invalid};
 
 /// A recipe without steps, and the look that it is based on.
 async fn blank(env: &Env, host: Option<Host>) -> Result<(Recipe, EtcdView), Failure> {

@@ -7,7 +7,7 @@ use quorate_backends::snapshot::Opened;
 use quorate_core::analysis::quorum::Quorum;
 use quorate_core::model::text::{count, date_time, names, number, stamp};
 use quorate_core::model::{
-    Expected, Failure, Job, Machine, ObjectEdit, Op, Rebuild, Recipe, Source, Step, Task, Time, Undo,
+    Expected, Failure, Job, Machine, ObjectEdit, Op, Rebuild, Recipe, Source, Step, Task, Time, Undo, invalid,
 };
 
 use super::commands::Commands;
@@ -16,7 +16,7 @@ use super::{bindings, open, rehearsal, runbook, saved_manifests};
 use crate::etcd::{empty_recipe, no_data};
 use crate::fixes::{autoscaler, webhooks};
 use crate::request::{Fenced, Restore};
-use crate::{Env, edit, invalid};
+use crate::{Env, edit};
 
 /// etcd's own advice. It covers a week of 1,500 writes a second that we did not see.
 const MARGIN: i64 = 1_000_000_000;

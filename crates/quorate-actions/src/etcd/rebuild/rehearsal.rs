@@ -8,11 +8,11 @@ use quorate_backends::kubernetes::fingerprint;
 use quorate_backends::registry::Store;
 use quorate_backends::snapshot::Opened;
 use quorate_core::model::text::{age, clean, count, number};
-use quorate_core::model::{Failure, Problem, Time};
+use quorate_core::model::{Failure, Problem, Time, invalid};
 use serde::{Deserialize, Serialize};
 
 use super::survey::Data;
-use crate::{Env, Request, invalid, plan};
+use crate::{Env, Request, plan};
 
 const VERSION: u32 = 1;
 

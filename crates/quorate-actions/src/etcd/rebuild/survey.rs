@@ -9,12 +9,12 @@ use quorate_backends::registry::Store;
 use quorate_backends::stored::{Depth, Entry, KUBE_SYSTEM, keys};
 use quorate_core::analysis::quorum::Quorum;
 use quorate_core::model::text::{clean, names};
-use quorate_core::model::{Absent, Failure, Machine, MarkKind, Member, Problem, Runner, StaticPod, Time};
+use quorate_core::model::{Absent, Failure, Machine, MarkKind, Member, Problem, Runner, StaticPod, Time, invalid};
 
 use super::bindings;
+use crate::Env;
 use crate::etcd::link::{EtcdView, Link, applied_index, client_addresses};
 use crate::fixes::webhooks;
-use crate::{Env, invalid};
 
 #[derive(Default)]
 pub struct Survey {

@@ -14,11 +14,11 @@ pub use recipe::recipe;
 use super::link::{EtcdView, MemberRole};
 use super::stateful_set::{StatefulSet, revision_of};
 use super::{capacity, guards, handover};
+use crate::admission;
 use crate::edit::{self, State};
 use crate::run::{Halt, Run};
 use crate::work::{Assessment, Work};
-use crate::{admission, invalid};
-use quorate_core::model::{Failure, Field, Guard, Host, Job, Op, Recipe, Shift, resources};
+use quorate_core::model::{Failure, Field, Guard, Host, Job, Op, Recipe, Shift, invalid, resources};
 
 /// The job's own facts.
 #[derive(Clone, Copy)]

@@ -3,16 +3,16 @@
 use quorate_backends::kubernetes::marks::{self, StoredMark};
 use quorate_core::model::text::count;
 use quorate_core::model::{
-    Failure, Field, Host, Job, MarkKind, ObjectEdit, Op, Problem, Recipe, Shift, Step, Undo, resources,
+    Failure, Field, Host, Job, MarkKind, ObjectEdit, Op, Problem, Recipe, Shift, Step, Undo, invalid, resources,
 };
 use serde_json::{Value, json};
 
 use super::Roll;
+use crate::Env;
 use crate::edit::{self, Draft};
 use crate::etcd::link::{EtcdView, Link, MemberRole};
 use crate::etcd::stateful_set::StatefulSet;
 use crate::etcd::{capacity, empty_recipe};
-use crate::{Env, invalid};
 
 const STRATEGY: &str = "/spec/updateStrategy";
 

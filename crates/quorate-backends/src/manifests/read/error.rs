@@ -1,6 +1,6 @@
 //! What is wrong with a file, and its likely cause. No message quotes the file, which may hold secrets.
 
-use quorate_core::model::{Failure, Problem};
+use quorate_core::model::{Failure, invalid};
 
 pub const CORRECT_IT: &str = "Correct the file; docs/reference/formats.md describes what is accepted.";
 pub const RENDER_IT: &str = "Render it first: helm template CHART | quorate check -f -";
@@ -25,7 +25,7 @@ impl ReadError {
 
     pub fn in_file(self, name: &str) -> Failure {
         let line = self.line.map(|line| format!(":{line}")).unwrap_or_default();
-        Failure::new(Problem::Unreadable, format!("{name}{line}: {}", self.cause), self.next_step)
+        invalid(format!("{name}{line}: {}", self.cause), self.next_step)
     }
 
     pub fn described(self) -> String {

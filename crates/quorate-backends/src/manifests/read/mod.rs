@@ -15,7 +15,7 @@ mod yaml;
 
 use std::path::PathBuf;
 
-use quorate_core::model::{Failure, Problem, text};
+use quorate_core::model::{Failure, invalid, text};
 
 use error::ReadError;
 use limits::Budget;
@@ -66,8 +66,7 @@ fn read_within(inputs: &[PathBuf], mut budget: Budget) -> Result<Read, Failure> 
     }
     if read.documents.is_empty() && !saw_list {
         let names: Vec<_> = inputs.iter().map(|input| sources::name(input)).collect();
-        return Err(Failure::new(
-            Problem::Unreadable,
+        return Err(invalid(
             format!("{}: no Kubernetes objects were found", text::names(&names, 3)),
             "Check the path, or the command that writes the input. Folders are searched for .yaml, .yml and .json.",
         ));

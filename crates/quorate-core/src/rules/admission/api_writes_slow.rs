@@ -11,7 +11,6 @@ rule! {
     needs: [DNS_AND_WEBHOOKS],
     also_reads: [API_SERVER_LOG],
     caused_by: [webhook_dead] if |cx, _, cause| waited_for(cx, &slow_writes(cx)).is_some_and(|(_, it)| cause.parts == [it]),
-    runs: [check],
 }
 
 const MIN_WRITES: usize = 3;

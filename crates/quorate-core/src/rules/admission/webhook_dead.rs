@@ -15,7 +15,6 @@ rule! {
     code: "webhook-dead",
     needs: [DNS_AND_WEBHOOKS],
     caused_by: [routes_missing, node_isolated] if follows,
-    runs: [check],
 }
 
 /// A webhook that has not failed for this long may be working again.

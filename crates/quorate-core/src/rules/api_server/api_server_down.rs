@@ -11,7 +11,6 @@ rule! {
     code: "api-server-down",
     needs: [HOSTS],
     caused_by: [restore_open] if |_, _, _| true,
-    runs: [check],
 }
 
 fn check(cx: &Context) -> Option<Finding> {

@@ -8,7 +8,6 @@ rule! {
     /// What to do: read its log, and describe its Deployment or DaemonSet.
     code: "controller-leaderless",
     needs: [SERVICES, NODES],
-    runs: [check],
 }
 
 fn check(cx: &Context) -> Option<Finding> {

@@ -9,7 +9,6 @@ rule! {
     /// What to do: give it a nodeSelector and tolerations that fit, or put the label back.
     code: "controller-unschedulable",
     needs: [SERVICES, NODES],
-    runs: [check],
 }
 
 fn check(cx: &Context) -> Option<Finding> {

@@ -8,7 +8,6 @@ rule! {
     /// What to do: if nothing uses its address, delete it with `yc load-balancer network-load-balancer delete`.
     code: "lb-orphan",
     needs: [SERVICES, NODES, YANDEX_CLOUD],
-    runs: [check],
 }
 
 /// The Services were read at another moment than the balancers.

@@ -8,7 +8,6 @@ rule! {
     /// What to do: take it out of the other group, or exclude the node with `quorate lb exclude`.
     code: "lb-target-claimed",
     needs: [SERVICES, NODES, YANDEX_CLOUD],
-    runs: [check],
 }
 
 fn check(cx: &Context) -> Vec<Finding> {

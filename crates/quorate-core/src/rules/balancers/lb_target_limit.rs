@@ -8,7 +8,6 @@ rule! {
     /// What to do: leave some nodes out with `quorate lb exclude -l SELECTOR`.
     code: "lb-target-limit",
     needs: [SERVICES, NODES, YANDEX_CLOUD],
-    runs: [check],
 }
 
 fn check(cx: &Context) -> Vec<Finding> {

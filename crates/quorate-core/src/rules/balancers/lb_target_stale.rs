@@ -9,7 +9,6 @@ rule! {
     code: "lb-target-stale",
     needs: [SERVICES, NODES, YANDEX_CLOUD],
     caused_by: [controller_unschedulable, controller_leaderless] if always,
-    runs: [check],
 }
 
 fn check(cx: &Context) -> Vec<Finding> {

@@ -10,7 +10,6 @@ rule! {
     code: "node-provider-id",
     needs: [SERVICES, NODES],
     also_reads: [YANDEX_CLOUD],
-    runs: [check],
 }
 
 fn check(cx: &Context) -> Option<Finding> {

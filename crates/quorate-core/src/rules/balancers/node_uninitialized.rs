@@ -9,7 +9,6 @@ rule! {
     code: "node-uninitialized",
     needs: [SERVICES, NODES],
     caused_by: [controller_unschedulable, controller_leaderless] if always,
-    runs: [check],
 }
 
 fn check(cx: &Context) -> Option<Finding> {

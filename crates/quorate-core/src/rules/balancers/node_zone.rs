@@ -8,7 +8,6 @@ rule! {
     /// What to do: correct the label with `quorate node label`.
     code: "node-zone",
     needs: [SERVICES, NODES, YANDEX_CLOUD],
-    runs: [check],
 }
 
 const ZONE: &str = "topology.kubernetes.io/zone";

@@ -8,7 +8,6 @@ rule! {
     /// What to do: delete the Node.
     code: "vm-gone",
     needs: [SERVICES, NODES, YANDEX_CLOUD],
-    runs: [check],
 }
 
 fn check(cx: &Context) -> Option<Finding> {

@@ -8,7 +8,6 @@ rule! {
     /// What to do: start the VM, or take the node out of the balancers with `quorate lb exclude`.
     code: "vm-stopped",
     needs: [SERVICES, NODES, YANDEX_CLOUD],
-    runs: [check],
 }
 
 pub(super) fn halted_vm<'a>(lb: &LbState<'a>, node: &str) -> Option<&'a Vm> {

@@ -8,7 +8,6 @@ rule! {
     /// What to do: remove those routes from the route table, and the controller makes them again.
     code: "vpc-route-stale",
     needs: [SERVICES, NODES, YANDEX_CLOUD],
-    runs: [check],
 }
 
 fn check(cx: &Context) -> Vec<Finding> {

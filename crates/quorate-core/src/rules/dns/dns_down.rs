@@ -13,7 +13,6 @@ rule! {
     code: "dns-down",
     needs: [DNS_AND_WEBHOOKS],
     caused_by: [routes_missing, node_isolated] if follows,
-    runs: [check],
 }
 
 fn dead_service<'a>(cx: &Context<'a>) -> Option<&'a Backend> {

@@ -9,7 +9,6 @@ rule! {
     /// cluster, and disarm the alarm last.
     code: "etcd-alarm",
     also_reads: [ETCD, ETCD_QUORUM, KUBEDB_ETCD],
-    runs: [check],
 }
 
 fn check(cx: &Context) -> Vec<Finding> {

@@ -8,7 +8,6 @@ rule! {
     /// What to do: renew the certificates, and restart one member at a time.
     code: "etcd-certificate-expiring",
     also_reads: [ETCD, ETCD_QUORUM, KUBEDB_ETCD],
-    runs: [check],
 }
 
 const WARNING_SECONDS: f64 = 30.0 * 86_400.0;

@@ -9,7 +9,6 @@ rule! {
     code: "etcd-foreign",
     needs: [ETCD],
     also_reads: [API_SERVER, ETCD_QUORUM],
-    runs: [check],
 }
 
 fn check(cx: &Context) -> Vec<Finding> {

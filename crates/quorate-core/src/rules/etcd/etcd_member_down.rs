@@ -11,7 +11,6 @@ rule! {
     code: "etcd-member-down",
     also_reads: [ETCD, ETCD_QUORUM, KUBEDB_ETCD],
     caused_by: [etcd_split, restore_open] if same_etcd,
-    runs: [check],
 }
 
 fn check(cx: &Context) -> Vec<Finding> {

@@ -10,7 +10,6 @@ rule! {
     /// What to do: finish the upgrade, one member at a time.
     code: "etcd-mixed-versions",
     also_reads: [ETCD, ETCD_QUORUM, KUBEDB_ETCD],
-    runs: [check],
 }
 
 fn check(cx: &Context) -> Vec<Finding> {

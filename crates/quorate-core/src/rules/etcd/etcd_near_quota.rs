@@ -8,7 +8,6 @@ rule! {
     /// What to do: run `quorate etcd reclaim`. If the size in use stays high, delete objects or raise the quota.
     code: "etcd-near-quota",
     also_reads: [ETCD, ETCD_QUORUM, KUBEDB_ETCD],
-    runs: [check],
 }
 
 fn check(cx: &Context) -> Vec<Finding> {

@@ -10,7 +10,6 @@ rule! {
     code: "etcd-revision-rewound",
     also_reads: [ETCD, ETCD_QUORUM, KUBEDB_ETCD],
     caused_by: [etcd_split] if same_etcd,
-    runs: [check],
 }
 
 const SHOWN_SECONDS: f64 = 3_600.0;

@@ -9,7 +9,6 @@ rule! {
     /// What to do: stop the API servers, keep the part with the right data, and join the other members to it.
     code: "etcd-split",
     also_reads: [ETCD, ETCD_QUORUM, KUBEDB_ETCD],
-    runs: [check],
 }
 
 fn check(cx: &Context) -> Vec<Finding> {

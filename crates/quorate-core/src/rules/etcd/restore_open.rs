@@ -8,7 +8,6 @@ rule! {
     /// What to do: run `quorate resume` or `quorate undo`, with the same `--ssh`. Anyone who can log in can do that.
     code: "restore-open",
     needs: [HOSTS],
-    runs: [check],
 }
 
 fn check(cx: &Context) -> Option<Finding> {

@@ -8,7 +8,6 @@ rule! {
     /// What to do: remove the Paused condition from the database's status.
     code: "kubedb-paused",
     needs: [KUBEDB],
-    runs: [check],
 }
 
 /// A request ends a moment before its database is resumed.

@@ -8,7 +8,6 @@ rule! {
     /// What to do: run `kubectl describe etcdopsrequest` on it, fix the cause, and submit a new one.
     code: "ops-failed",
     needs: [KUBEDB],
-    runs: [check],
 }
 
 fn check(cx: &Context) -> Vec<Finding> {

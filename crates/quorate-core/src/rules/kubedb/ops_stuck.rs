@@ -8,7 +8,6 @@ rule! {
     /// What to do: check KubeDB's ops manager, and run `kubectl describe etcdopsrequest` on the request.
     code: "ops-stuck",
     needs: [KUBEDB],
-    runs: [check],
 }
 
 fn check(cx: &Context) -> Vec<Finding> {

@@ -9,7 +9,6 @@ rule! {
     code: "ops-unsafe",
     needs: [KUBEDB],
     also_reads: [KUBEDB_ETCD],
-    runs: [check],
 }
 
 fn check(cx: &Context) -> Vec<Finding> {

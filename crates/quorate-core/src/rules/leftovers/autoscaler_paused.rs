@@ -8,7 +8,6 @@ rule! {
     /// What to do: once the incident is over, run `quorate autoscaler resume`.
     code: "autoscaler-paused",
     needs: [DNS_AND_WEBHOOKS],
-    runs: [check],
 }
 
 fn check(cx: &Context) -> Vec<Finding> {

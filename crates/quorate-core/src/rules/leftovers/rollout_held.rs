@@ -9,7 +9,6 @@ rule! {
     /// What to do: unless that run is still going, run `quorate etcd scale` again with the size that it should have.
     code: "rollout-held",
     needs: [DNS_AND_WEBHOOKS],
-    runs: [check],
 }
 
 fn check(cx: &Context) -> Vec<Finding> {

@@ -11,7 +11,6 @@ rule! {
     /// `quorate journal --dismiss ID`.
     code: "run-unfinished",
     needs: [JOURNAL],
-    runs: [check],
 }
 
 fn check(cx: &Context) -> Vec<Finding> {

@@ -8,7 +8,6 @@ rule! {
     /// What to do: once their backends answer again, run `quorate webhook restore`.
     code: "webhook-bypassed",
     needs: [DNS_AND_WEBHOOKS],
-    runs: [check],
 }
 
 fn check(cx: &Context) -> Vec<Finding> {

@@ -9,7 +9,6 @@ rule! {
     /// What to do: delete the Node that no longer exists, or correct calico-node's `IP_AUTODETECTION_METHOD`.
     code: "bgp-address-duplicate",
     needs: [NODES, CALICO],
-    runs: [check],
 }
 
 fn check(cx: &Context) -> Vec<Finding> {

@@ -10,7 +10,6 @@ rule! {
     /// What to do: enable or add a pool, or give the nodes the label that a pool's nodeSelector asks for.
     code: "ip-pool-missing",
     needs: [NODES, CALICO],
-    runs: [check],
 }
 
 fn check(cx: &Context) -> Vec<Finding> {

@@ -8,7 +8,6 @@ rule! {
     /// What to do: if the node is meant to run Calico, check its calico-node pod.
     code: "no-bgp-address",
     needs: [NODES, CALICO],
-    runs: [check],
 }
 
 fn check(cx: &Context) -> Option<Finding> {

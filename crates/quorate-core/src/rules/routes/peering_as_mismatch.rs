@@ -10,7 +10,6 @@ rule! {
     /// What to do: make the `asNumber` at each end agree with the AS, or the `localASNumber`, of the other.
     code: "peering-as-mismatch",
     needs: [NODES, CALICO],
-    runs: [check],
 }
 
 fn check(cx: &Context) -> Vec<Finding> {

@@ -8,7 +8,6 @@ rule! {
     /// What to do: turn the mesh off, or narrow the BGPPeer.
     code: "peering-duplicate",
     needs: [NODES, CALICO],
-    runs: [check],
 }
 
 fn check(cx: &Context) -> Vec<Finding> {

@@ -8,7 +8,6 @@ rule! {
     /// What to do: add the reverse BGPPeer, or drop `reversePeering: Manual`, and check the port in `peerIP`.
     code: "peering-one-sided",
     needs: [NODES, CALICO],
-    runs: [check],
 }
 
 fn check(cx: &Context) -> Vec<Finding> {

@@ -8,7 +8,6 @@ rule! {
     /// What to do: peer every client with all reflectors of that ID, or give each group an ID of its own.
     code: "reflector-clients-differ",
     needs: [NODES, CALICO],
-    runs: [check],
 }
 
 fn check(cx: &Context) -> Vec<Finding> {

@@ -9,7 +9,6 @@ rule! {
     /// What to do: add a second reflector for its clients before you restart or upgrade it.
     code: "reflector-single-point",
     needs: [NODES, CALICO],
-    runs: [check],
 }
 
 const MAX_REFLECTORS_TRIED: usize = 24;

@@ -8,7 +8,6 @@ rule! {
     /// What to do: run `quorate check --upgrade-to VERSION`. It says what would break, and gives the patches.
     code: "label-leaves-next-upgrade",
     also_reads: [NODES, CALICO, WORKLOADS],
-    runs: [check],
 }
 
 fn check(cx: &Context) -> Option<Finding> {

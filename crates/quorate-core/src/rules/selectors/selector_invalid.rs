@@ -9,7 +9,6 @@ rule! {
     code: "selector-invalid",
     also_reads: [NODES, CALICO, WORKLOADS],
     caused_by: [routes_missing, routes_in_doubt] if came_through,
-    runs: [check],
 }
 
 fn check(cx: &Context) -> Vec<Finding> {

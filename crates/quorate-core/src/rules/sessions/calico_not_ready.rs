@@ -11,7 +11,6 @@ rule! {
     needs: [NODES],
     also_reads: [CALICO, BGP_SESSIONS],
     caused_by: [routes_missing, node_isolated, bird_down, sessions_down] if follows,
-    runs: [check],
 }
 
 /// A pod is unready for a while at each restart, and for good on a node that is down.

@@ -11,7 +11,6 @@ rule! {
     code: "node-isolated",
     needs: [NODES, CALICO],
     also_reads: [BGP_SESSIONS],
-    runs: [check],
 }
 
 /// A calico-node that is only being replaced is back by then.

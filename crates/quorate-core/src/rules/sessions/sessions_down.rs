@@ -9,7 +9,6 @@ rule! {
     code: "sessions-down",
     needs: [NODES, CALICO],
     also_reads: [BGP_SESSIONS],
-    runs: [check],
 }
 
 fn check(cx: &Context) -> Option<Finding> {

@@ -9,7 +9,6 @@ rule! {
     /// What to do: set the share again with `quorate traffic set`. Setting the share that it has now accepts the change.
     code: "traffic-changed",
     needs: [TRAFFIC, JOURNAL],
-    runs: [check],
 }
 
 /// After that, whoever changes the weights has moved on from the incident.

@@ -12,7 +12,6 @@ rule! {
     /// What to do: when the live side is healthy, run `quorate traffic ramp NAME`.
     code: "traffic-reduced",
     also_reads: [TRAFFIC, JOURNAL],
-    runs: [check],
 }
 
 /// It offers no action, since the route may have been stepped down on purpose.

@@ -8,7 +8,6 @@ rule! {
     /// What to do: bring a server back, or give the weight to a side that is up with `quorate traffic set`.
     code: "traffic-unserved",
     needs: [TRAFFIC],
-    runs: [check],
 }
 
 fn check(cx: &Context) -> Vec<Finding> {
