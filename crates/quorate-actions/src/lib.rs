@@ -15,13 +15,14 @@ pub mod traffic;
 mod undo;
 mod work;
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
 use serde_json::Value;
 
-pub use etcd::rebuild::rehearsal::{Rehearsal, kept as last_rehearsal, rehearse};
+pub use etcd::rebuild::rehearsal::{Rehearsal, kept as last_rehearsal};
 pub use request::Request;
 use request::{EtcdAction, LbAction, WithOptions};
 pub use run::Controls;
@@ -104,6 +105,15 @@ pub fn selects(selector: &Value, labels: &Value) -> bool {
 pub fn plan<'a>(env: &'a Env, request: &'a Request) -> BoxFuture<'a, Result<Plan, Failure>> {
     // Without the box, every crate that awaits it would compile all the actions again.
     Box::pin(make_plan(env, request))
+}
+
+/// It fails only if it cannot begin. The scratch etcd and its folder are gone however it ends.
+pub fn rehearse<'a>(
+    env: &'a Env,
+    file: &'a Path,
+    tools: Option<&'a Path>,
+) -> BoxFuture<'a, Result<Rehearsal, Failure>> {
+    Box::pin(etcd::rebuild::rehearsal::run(env, file, tools))
 }
 
 async fn make_plan(env: &Env, request: &Request) -> Result<Plan, Failure> {

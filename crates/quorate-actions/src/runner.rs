@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use quorate_backends::gate::Consent;
 use quorate_core::model::{Failure, Pace, Plan, StepState};
 
@@ -16,7 +17,7 @@ pub fn start(
     plan: Plan,
     consent: &Consent,
     step_timeout: Duration,
-) -> Result<(Controls, impl Future<Output = ()> + Send + use<>), Failure> {
+) -> Result<(Controls, BoxFuture<'static, ()>), Failure> {
     let clearance = env.gate.admit(&plan, consent)?;
     let (mut run, controls) = Run::new(clearance, &plan, step_timeout);
     let work = async move {
@@ -30,7 +31,7 @@ pub fn start(
         };
         run.end(&env.gate.journal, result);
     };
-    Ok((controls, work))
+    Ok((controls, Box::pin(work)))
 }
 
 impl Run {

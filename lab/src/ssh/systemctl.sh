@@ -2,12 +2,12 @@
 # Stands in for systemctl: hands its arguments to the lab and prints the reply.
 set -eu
 
-call=$(mktemp /run/quorate-lab/systemd/XXXXXXXX)
+call=/run/quorate-lab/systemd/$$
 trap 'rm -f "$call" "$call.reply"' EXIT
 printf '%s\n' "$(id -u)" "$@" >"$call"
 # Renamed, so that the lab never reads half of it.
 mv "$call" "$call.request"
-until [ -e "$call.reply" ]; do sleep 0.02; done
+until [ -e "$call.reply" ]; do sleep 0.05; done
 
 {
   read -r code

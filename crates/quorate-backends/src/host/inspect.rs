@@ -13,7 +13,8 @@ use super::{Host, Script};
 use crate::address::Address;
 
 const SCRIPT: Script = Script { shell: "sh", text: include_str!("inspect.sh") };
-const MAX_LINES: usize = 2_000;
+/// Every port may have a socket.
+const MAX_LINES: usize = 75_000;
 
 /// Lines of a word and its value.
 pub(super) struct Answer(Vec<(String, String)>);
@@ -44,6 +45,17 @@ impl Answer {
 
 pub(super) fn decoded(text: &str) -> String {
     String::from_utf8_lossy(&BASE64_STANDARD.decode(text).unwrap_or_default()).into()
+}
+
+/// The words of each process, from what `grep -H` prints of the `cmdline` files. It names the file on every line.
+fn processes(text: &str) -> BTreeMap<u64, Vec<String>> {
+    let mut all = BTreeMap::<_, Vec<_>>::new();
+    for (pid, words) in text.lines().filter_map(|line| line.strip_prefix("/proc/")?.split_once("/cmdline:")) {
+        if let Ok(pid) = pid.parse() {
+            all.entry(pid).or_default().extend(words.split_terminator('\0').map(Into::into));
+        }
+    }
+    all
 }
 
 pub struct State {
@@ -169,6 +181,11 @@ impl Host {
         Ok(Answer(pairs.map(|(word, value)| (word.into(), value.into())).collect()))
     }
 
+    pub async fn listening(&self) -> Result<Listening, Failure> {
+        let answer = self.in_time(self.inspect_with(false, "sockets", &[])).await?;
+        Ok(Listening::of(answer.all("socket")))
+    }
+
     pub async fn state(&self, machine: &Machine, token: &str) -> Result<State, Failure> {
         let (data, unit) = match &machine.etcd {
             Some(EtcdSetup { data, runner: Runner::Service { unit, .. }, .. }) => (data.as_str(), unit.as_str()),
@@ -176,20 +193,16 @@ impl Host {
             None => ("", ""),
         };
         let answer = self.inspect("state", &[&machine.folder, token, data, unit]).await?;
-        let process = |line: &str| {
-            let (pid, words) = line.split_once(' ')?;
-            Some((pid.parse().ok()?, decoded(words).split_terminator('\0').map(Into::into).collect()))
-        };
         let restore = |line: &str| {
             line.split_once(' ').and_then(|(revision, token)| Some((clean(token), revision.parse().ok()?)))
         };
         Ok(State {
             hostname: clean(answer.first("hostname").unwrap_or_default()),
-            processes: answer.all("process").filter_map(process).collect(),
+            processes: processes(&decoded(&answer.all("processes").collect::<String>())),
             service_pid: answer.number("service"),
             service_is_enabled: answer.first("enabled").is_some(),
             service_is_active: answer.first("kubelet").is_some(),
-            listening: self.listening().await?,
+            listening: Listening::of(answer.all("socket")),
             manifests: answer.set("manifest"),
             marks: answer.set("mark"),
             holder: answer.first("holder").map(clean),
@@ -254,5 +267,28 @@ impl Host {
             true => "it has no etcdutl, etcdctl, ctr, docker or podman".into(),
             false => tried.join("; "),
         }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn processes_are_read_whether_or_not_grep_ends_a_line_at_each_word() {
+        let whole = "/proc/7/cmdline:etcd\0--name\0a\0\n/proc/80/cmdline:kubelet\0\n";
+        let split = "/proc/7/cmdline:etcd\n/proc/7/cmdline:--name\n/proc/7/cmdline:a\n/proc/80/cmdline:kubelet\n";
+        for text in [whole, split] {
+            let all = processes(text);
+            assert_eq!(all.len(), 2);
+            assert_eq!(all[&7], ["etcd", "--name", "a"]);
+            assert_eq!(all[&80], ["kubelet"]);
+        }
+    }
+
+    #[test]
+    fn an_argument_cannot_pass_for_another_process() {
+        let all = processes("/proc/7/cmdline:etcd\0x\n/proc/7/cmdline:/proc/8/cmdline:kubelet\0\n");
+        assert_eq!(Vec::from_iter(all.keys()), [&7]);
     }
 }

@@ -6,7 +6,13 @@ PATH=$PATH:/usr/local/bin:/usr/local/sbin:/opt/bin
 # Unquoted, the lines of base64 are joined into one.
 # shellcheck disable=SC2046
 encoded() { printf %s $(head -c 262144 | base64); }
+# The TCP sockets that listen, in the kernel's hex.
+sockets() {
+  [ -r /proc/net/tcp ] || exit
+  cat /proc/net/tcp /proc/net/tcp6 2>/dev/null | awk '$4 == "0A" { print "socket " $2 }'
+}
 case $question in
+sockets) sockets ;;
 service)
   for unit in etcd etcd-member; do
     text=$(systemctl cat "$unit" 2>/dev/null) || continue
@@ -63,13 +69,11 @@ programs)
 state)
   folder=$1 token=$2 data=$3 unit=$4
   echo "hostname $(uname -n)"
-  grep -slE '^(etcd$|kubelet$|kube-(apis|cont|sche))' /proc/[0-9]*/comm | while read -r name; do
-    process=${name%/comm}
-    # This is polled on a node that may be overloaded, so it starts one program for each process, and not three.
-    # shellcheck disable=SC2046
-    printf %s "process ${process#/proc/} " $(base64 2>/dev/null <"$process/cmdline")
-    echo
-  done
+  # This is polled on a node that may be overloaded, so it starts no program for each process.
+  files=$(grep -slE '^(etcd$|kubelet$|kube-(apis|cont|sche))' /proc/[0-9]*/comm | sed 's/comm$/cmdline/')
+  # shellcheck disable=SC2086
+  grep -asH '' $files /dev/null | base64 | sed 's/^/processes /'
+  sockets
   if [ -n "$unit" ]; then
     systemctl show "$unit" -p MainPID | sed -n 's/^MainPID=/service /p'
     ! systemctl is-enabled "$unit" >/dev/null 2>&1 || echo enabled

@@ -2,13 +2,7 @@
 
 use std::net::{IpAddr, SocketAddr};
 
-use quorate_core::model::Failure;
-
-use super::{Host, Script};
 use crate::address::Address;
-
-const SCRIPT: Script = Script { shell: "sh", text: include_str!("sockets.sh") };
-const MAX_SOCKETS: usize = 70_000;
 
 pub struct Listening(Vec<SocketAddr>);
 
@@ -23,19 +17,16 @@ pub fn socket(text: &str) -> Option<SocketAddr> {
 }
 
 impl Listening {
+    pub(super) fn of<'a>(sockets: impl Iterator<Item = &'a str>) -> Self {
+        Self(sockets.filter_map(socket).collect())
+    }
+
     /// For a name instead of an address, the port alone decides.
     pub fn serves(&self, url: &str) -> bool {
         let Ok(Address { host, port, .. }) = Address::parse(url, true) else { return false };
         let is_there =
             |ip: IpAddr| ip.is_unspecified() || host.parse::<IpAddr>().ok().is_none_or(|wanted| wanted == ip);
         self.0.iter().any(|socket| socket.port() == port && is_there(socket.ip()))
-    }
-}
-
-impl Host {
-    pub async fn listening(&self) -> Result<Listening, Failure> {
-        let lines = self.answer(self.start(&SCRIPT, &[], false).await?, MAX_SOCKETS, super::REPLY_TIMEOUT).await?;
-        Ok(Listening(lines.iter().filter_map(|line| socket(line)).collect()))
     }
 }
 
@@ -46,7 +37,7 @@ mod tests {
     #[test]
     fn a_port_counts_on_its_own_address_and_on_all() {
         let lines = ["0A0200C0:094B", "00000000000000000000000000000000:192B", "junk:é"];
-        let listening = Listening(lines.into_iter().filter_map(socket).collect());
+        let listening = Listening::of(lines.into_iter());
         let urls = ["192.0.2.10:2379", "192.0.2.11:2379", "192.0.2.11:6443", "etcd-1:2379", "192.0.2.10:2380"];
         assert_eq!(urls.map(|url| listening.serves(url)), [true, false, true, true, false]);
     }

@@ -110,8 +110,7 @@ async fn preflight(env: &Env, file: &str) -> Result<((), String), Failure> {
     Err(Failure { problem: Problem::NoData, detail, next_step: String::new() })
 }
 
-/// It fails only if it cannot begin. The scratch etcd and its folder are gone however it ends.
-pub async fn rehearse(env: &Env, file: &Path, tools: Option<&Path>) -> Result<Rehearsal, Failure> {
+pub async fn run(env: &Env, file: &Path, tools: Option<&Path>) -> Result<Rehearsal, Failure> {
     let (tools, name) = (Tools::find(tools).await?, file.to_string_lossy());
     let mut record = Rehearsal {
         version: VERSION,
