@@ -53,8 +53,7 @@ impl Work<'_> {
         };
         // Its rollback is another run, which would not meet this lock.
         if let Some(held) = found.guards.iter().find(|it| it.name == "lock" && it.verdict == Verdict::Fail) {
-            let who_runs_it = held.detail.split(". ").next().unwrap_or_default();
-            return Err(invalid(who_runs_it, "Wait for it, or take it over with `quorate resume`."));
+            return Err(invalid(&held.detail, "Wait for it, or take it over with `quorate resume`."));
         }
         Ok(Some(found.in_effect))
     }

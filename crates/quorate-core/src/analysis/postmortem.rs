@@ -65,7 +65,7 @@ fn bullets(lines: &[String]) -> String {
     lines.iter().map(|line| format!("- {}", plain(line))).collect::<Vec<_>>().join("\n")
 }
 
-/// The warning names the label whose removal then cost the routes.
+/// The warning names the label whose removal then cost the routes. A recording has it only in the summaries.
 fn warns_of(warning: &Finding, outage: &Finding) -> bool {
     let both_name = |label| warning.summary.contains(label) && outage.summary.contains(label);
     (warning.code, outage.code) == (label_leaves_next_upgrade::CODE, routes_missing::CODE)

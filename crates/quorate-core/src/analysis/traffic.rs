@@ -56,6 +56,7 @@ pub fn left_by(run: &RunRecord) -> Vec<&Split> {
 /// Those of them that it meant to leave. A ramp that stepped back did not mean the step that failed.
 pub fn meant_by(run: &RunRecord) -> Vec<&Split> {
     let (all, last_write) = (left_by(run), run.writes.last().map_or("", |(_, write)| write));
+    // The journal's format keeps a write only as text.
     let was_written = |split: &&Split| {
         let mut texts = split.weights.iter().map(weights_text).chain(split.percent.map(percent));
         texts.any(|what| last_write.ends_with(&format!(" to {what}")))

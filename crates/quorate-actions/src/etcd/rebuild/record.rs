@@ -57,7 +57,7 @@ pub async fn rival(work: &Work<'_>, states: &States<'_>) -> Option<Guard> {
         match host(work.env, &machine.host).ok()?.is_held(&folder).await {
             Ok(Some(false)) => {}
             Ok(Some(true)) => {
-                let detail = format!("{who} is still running it. Overriding this stops them before their next step.");
+                let detail = format!("{who} is still running it. Taking it over stops them before their next step.");
                 return Some(Guard::fail("lock", detail));
             }
             _ => {
