@@ -8,9 +8,11 @@ use futures::FutureExt;
 use futures::future::OptionFuture;
 use quorate_backends::Sink;
 use quorate_backends::gate::{Gate, Journal};
+use quorate_backends::host::Host;
 use quorate_backends::kubernetes::{self, Api};
 use quorate_backends::registry::Store;
 use quorate_backends::traffic::Edges;
+use quorate_core::analysis::quorum::MemberState;
 use quorate_core::analysis::{Analysis, what_if};
 use quorate_core::model::{
     Event, Failure, LogLine, PodQuery, PodRole, Proposal, Reading, SESSION_HISTORY_POINTS, Time, World, seconds_between,
@@ -44,6 +46,7 @@ pub struct Driver {
     pub world: WorldStore,
     api: Option<Api>,
     sink: Sink,
+    hosts: Vec<Host>,
     sources: JoinSet<()>,
     /// The watches of the kinds that can also come from etcd.
     watches: JoinSet<()>,
@@ -90,6 +93,7 @@ impl Driver {
             world: WorldStore::new(recorders.are_on()),
             api: client.clone(),
             sink: sink.clone(),
+            hosts: hosts.clone(),
             sources: JoinSet::new(),
             watches: JoinSet::new(),
             fallback: credentials.map(|credentials| EtcdFallback::new(credentials, watched.feeds(), store.clone())),
@@ -254,6 +258,10 @@ impl Driver {
             // Ending closes the views, which tells their readers. A frozen view would look like a healthy cluster.
             let Ok((analysis, forecast)) = analysing.await else { return };
 
+            // Only the hosts can say that a restore stopped them, and then they must not be started by hand.
+            if members_down(&analysis) > members_down(&views.borrow().analysis) {
+                self.hosts.iter().for_each(Host::refresh);
+            }
             self.dater.reconcile(&self.world, &analysis);
             let store = self.store.borrow().clone().filter(|_| self.world.source_label().is_some());
             let surveying = self.inventory_source.reconcile(&self.world, &analysis, self.proposal.as_ref(), store);
@@ -330,6 +338,10 @@ impl Driver {
             }
         }
     }
+}
+
+fn members_down(analysis: &Analysis) -> usize {
+    analysis.etcd.iter().flat_map(|cluster| &cluster.members).filter(|it| it.state == MemberState::Down).count()
 }
 
 type SharedForecast = Option<Arc<Result<what_if::Forecast, Failure>>>;

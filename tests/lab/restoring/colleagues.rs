@@ -3,7 +3,7 @@
 use rustix::process::Signal;
 
 use super::{SSH, assert_one_cluster, bare_cluster, cut_off, save, value};
-use crate::harness::{Lab, assert_holds, blockers, guard, signal, until};
+use crate::harness::{FIVE_SECONDS, Lab, PATIENCE, assert_holds, blockers, guard, signal, until};
 
 #[test]
 fn the_hosts_say_how_far_a_restore_came_and_anyone_can_finish_it_or_roll_it_back() {
@@ -49,4 +49,17 @@ fn the_hosts_say_how_far_a_restore_came_and_anyone_can_finish_it_or_roll_it_back
     let last = runs.as_array().unwrap().last().unwrap();
     assert!(last["state"] == "done" && last["who"].as_str().unwrap().starts_with("alice@"), "{runs:#}");
     assert_holds(&user.run(&["undo", "--ssh", "cp-1,cp-2,cp-3"]).err, &["cannot be undone"]);
+}
+
+#[test]
+fn an_open_console_blames_a_colleagues_restore_for_the_lost_quorum() {
+    let lab = Lab::up(&["--only", "etcd"]);
+    let (user, observer) = (lab.ssh_user(), lab.ssh_user());
+    bare_cluster(&lab, "ours");
+    save(&user, "ours.db");
+    let console = observer.console(&["--ssh", "cp-1,cp-2,cp-3"]);
+    console.title_within(PATIENCE, "3 etcd", "quorum held 3/3");
+    cut_off(&user, &format!("etcd restore ours.db {SSH} --confirm restore"), "Step 6: ");
+    console.line_within(4 * FIVE_SECONDS, &["✖ A restore of etcd has begun"]);
+    assert!(!console.screen().contains("Start the stopped members"), "{}", console.screen());
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use quorate_core::model::{Failure, invalid};
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep};
 
 use super::ssh::{self, SshMode};
 use super::{Facts, Host, HostOptions, Session, Shared, session};
@@ -44,9 +44,8 @@ impl Connections {
             let (command, socket) = (options.command.clone(), sockets.path().join(i.to_string()));
             let ssh = (name != LOCAL).then(|| ssh::Ssh { command, host: name.clone(), socket });
             let ((retry, retries), state) = (mpsc::channel(1), watch::Sender::new(None));
-            let connecting = tokio::sync::Mutex::new(());
-            let shared = Shared { name: name.clone(), options: options.clone(), ssh, state, connecting, retry };
-            (Host(Arc::new(shared)), retries)
+            let ((connecting, facts_outdated), name, options) = (Default::default(), name.clone(), options.clone());
+            (Host(Arc::new(Shared { name, options, ssh, state, connecting, retry, facts_outdated })), retries)
         };
         let (hosts, unstarted) = names.iter().enumerate().map(host).unzip();
         Ok(Self { hosts, unstarted: Mutex::new(unstarted), keepers: Mutex::default(), _sockets: Some(sockets) })
@@ -144,12 +143,17 @@ impl Host {
                 Some(url) => self.listening().await.ok().map(|listening| listening.serves(&url)),
                 None => None,
             };
-            let has_stopped = std::mem::replace(&mut facts.summary.api_server_listens, listens) == Some(true)
-                && listens == Some(false);
-            let is_changing = has_stopped || facts.summary.open_restore.is_some();
+            if std::mem::replace(&mut facts.summary.api_server_listens, listens) == Some(true) && listens == Some(false)
+            {
+                self.refresh();
+            }
             self.0.state.send_replace(Some(Ok(Arc::new(facts.clone()))));
-            let is_asked = timeout(PORT_EVERY, retries.recv()).await.is_ok();
-            if is_asked || is_changing || read_at.elapsed() > FACTS_EVERY {
+            let (is_due, is_asked) = tokio::select! {
+                _ = retries.recv() => (true, true),
+                () = self.0.facts_outdated.notified() => (true, false),
+                () = sleep(PORT_EVERY) => (facts.summary.open_restore.is_some() || read_at.elapsed() > FACTS_EVERY, false),
+            };
+            if is_due {
                 facts = Facts::read(self, Some(&facts).filter(|_| !is_asked)).await.unwrap_or(facts);
                 facts.summary.api_server_listens = listens;
                 read_at = Instant::now();

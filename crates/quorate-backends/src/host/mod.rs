@@ -16,7 +16,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::process::Command;
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{Notify, mpsc, watch};
 use tokio::time::timeout;
 
 pub use change::Change;
@@ -64,6 +64,7 @@ struct Shared {
     connecting: tokio::sync::Mutex<()>,
     /// Wakes the keeper, with a connection that the user has logged in to if one was needed.
     retry: mpsc::Sender<Option<Session>>,
+    facts_outdated: Notify,
 }
 
 #[derive(Clone)]
@@ -87,6 +88,11 @@ impl Host {
 
     pub async fn fresh_facts(&self) -> Result<Facts, Failure> {
         Facts::read(self, Some(&*self.verdict().await?)).await
+    }
+
+    /// Has the facts read again now, if the host is reached.
+    pub fn refresh(&self) {
+        self.0.facts_outdated.notify_one();
     }
 
     pub async fn report(self, sink: Sink) {

@@ -2,7 +2,7 @@ use super::prelude::*;
 
 pub static HOSTS: Source = Source {
     name: "hosts",
-    reads: "The manifests, open ports and sockets of each node in `--ssh`. The ports every 4 s, and the rest every 2 min.",
+    reads: "The manifests, open ports and sockets of each node in `--ssh`. The ports every 4 s, and the rest every 2 min, or when etcd or the API server stops.",
     status,
     doctor: Some(doctor),
     time_out,

@@ -42,8 +42,10 @@ impl OnHost<'_> {
                 self.upload(&commands, opened, run).await.map(|()| "the new data is ready")?
             }
             (Task::Stage, None) => plainly("copy the database", "the new data is ready", run).await?,
-            (Task::StopApiServer, _) => plainly("move the manifests away", "they are told to stop", run).await?,
-            (Task::StopEtcd, _) => plainly("stop etcd", "it is told to stop", run).await?,
+            (Task::StopApiServer, _) => {
+                plainly("move the manifests away", "the control plane is told to stop", run).await?
+            }
+            (Task::StopEtcd, _) => plainly("stop etcd", "etcd is told to stop", run).await?,
             (Task::Swap, _) => plainly("move the data", "the data is moved", run).await?,
             (Task::StartEtcd, _) => plainly("start etcd", "etcd is set to run", run).await?,
             (Task::Join, _) => grow::join(self, rebuild, run).await.map(|()| "it votes")?,
