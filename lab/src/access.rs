@@ -88,8 +88,17 @@ pub fn create_users(dir: &LabDir, network: &Network) -> Result<String> {
         let namespace = if user == SHOP_USER { "shop" } else { "default" };
         dir::write(&dir.path(file), kubeconfig(dir, network.front, user, &token, namespace)?)?;
     }
+    for user in ["system:kube-scheduler", "system:kube-controller-manager"] {
+        tokens += &format!("{},{user},{user}\n", token()?);
+    }
     dir::write(&dir.pki(TOKEN_FILE), tokens)?;
     Ok(lab)
+}
+
+pub fn token_of(dir: &LabDir, user: &str) -> Result<String> {
+    let tokens = fs::read_to_string(dir.pki(TOKEN_FILE))?;
+    let (token, _) = tokens.lines().find_map(|line| line.split_once(&format!(",{user},"))).context("no such user")?;
+    Ok(token.to_owned())
 }
 
 pub fn kubeconfig(dir: &LabDir, server: SocketAddr, user: &str, token: &str, namespace: &str) -> Result<String> {

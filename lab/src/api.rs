@@ -31,6 +31,17 @@ impl Api {
         Ok(serde_json::from_slice(&self.call(Method::GET, path, "application/json", None).await?)?)
     }
 
+    pub async fn page(&self, path: &str) -> Result<String> {
+        Ok(String::from_utf8(self.call(Method::GET, path, "application/json", None).await?)?)
+    }
+
+    /// For a service account.
+    pub async fn token_for(&self, namespace: &str, name: &str) -> Result<String> {
+        let (path, request) = (format!("/api/v1/namespaces/{namespace}/serviceaccounts/{name}/token"), json!({"spec": {"expirationSeconds": 604_800}}));
+        let answer = serde_json::from_slice(&self.call(Method::POST, &path, "application/json", Some(&request)).await?)?;
+        Ok(text(&answer, "/status/token").to_owned())
+    }
+
     pub async fn ready(&self) -> Result<()> {
         self.call(Method::GET, "/readyz", "application/json", None).await.map(drop)
     }

@@ -1,7 +1,7 @@
 //! The load balancer in front of the API server: a plain TCP relay, until it is told to be slow.
 
 use std::cell::{Cell, RefCell};
-use std::collections::{HashMap, HashSet};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::net::SocketAddr;
 use std::rc::Rc;
 use std::time::Duration;
@@ -30,6 +30,9 @@ pub struct Slowness {
 
 pub struct Balancer {
     upstream: http::Client,
+    /// They take turns.
+    servers: RefCell<VecDeque<SocketAddr>>,
+    is_down: Cell<bool>,
     tls: TlsAcceptor,
     slowness: watch::Sender<Option<Slowness>>,
     requests: Cell<u64>,
@@ -41,11 +44,35 @@ pub struct Balancer {
 
 impl Balancer {
     pub async fn start(address: SocketAddr, upstream: http::Client, tls: TlsAcceptor) -> Result<Rc<Self>> {
-        let (slowness, requests, pending_stall, expired) = Default::default();
-        let balancer = Rc::new(Self { upstream, tls, slowness, requests, pending_stall, expired });
+        let (is_down, slowness, requests, pending_stall, expired) = Default::default();
+        let servers = RefCell::new([upstream.address].into());
+        let balancer = Rc::new(Self { upstream, servers, is_down, tls, slowness, requests, pending_stall, expired });
         let shared = balancer.clone();
         http::listen(address, async move |stream| shared.handle_connection(stream).await).await?;
         Ok(balancer)
+    }
+
+    pub fn add_server(&self, address: SocketAddr) {
+        self.servers.borrow_mut().push_back(address);
+    }
+
+    /// While it is down, it closes every connection.
+    pub fn set_down(&self, is_down: bool) {
+        if self.is_down.replace(is_down) != is_down {
+            self.slowness.send_modify(|_| {});
+        }
+    }
+
+    /// Like a balancer that checks only TCP, it skips a server that refuses, but no other.
+    async fn connect(&self) -> Option<TcpStream> {
+        self.servers.borrow_mut().rotate_left(1);
+        let servers = self.servers.borrow().clone();
+        for address in servers.into_iter().filter(|_| !self.is_down.get()) {
+            if let Ok(server) = http::connect(address).await {
+                return Some(server);
+            }
+        }
+        None
     }
 
     pub fn slowness(&self) -> Option<Slowness> {
@@ -127,7 +154,7 @@ impl Balancer {
         let traffic = async {
             if let Some(slowness) = self.slowness() {
                 http::serve(client, &self.tls, async |request| self.answer(request, slowness).await).await;
-            } else if let Ok(mut server) = http::connect(self.upstream.address).await {
+            } else if let Some(mut server) = self.connect().await {
                 let _ = self.relay(&mut client, &mut server).await;
             }
         };

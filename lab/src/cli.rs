@@ -7,6 +7,7 @@ use std::time::Duration;
 use clap::{Args, Parser, Subcommand, ValueEnum, value_parser};
 use serde::{Deserialize, Serialize};
 
+use crate::outages::Outage;
 use crate::subprocess::Tether;
 
 /// A practice cluster on loopback: real kube-apiserver, etcd and BIRD, with faults by command.
@@ -33,7 +34,7 @@ pub enum Command {
 #[derive(Args)]
 pub struct Up {
     /// Version of the API server
-    #[arg(long, default_value = "1.23", value_parser = ["1.23", "1.24", "1.34"])]
+    #[arg(long, default_value = "1.23", default_value_if("controllers", "true", "1.34"), value_parser = ["1.23", "1.24", "1.34"])]
     pub kubernetes: String,
     /// Version of etcd
     #[arg(long, default_value = "3.5", value_parser = ["3.4", "3.5"])]
@@ -42,8 +43,11 @@ pub struct Up {
     #[arg(long, default_value = "1", value_parser = ["1", "2"])]
     pub bird: String,
     /// Omit Calico's objects, pods and BIRDs
-    #[arg(long)]
+    #[arg(long, default_value_if("controllers", "true", "true"))]
     pub no_calico: bool,
+    /// Run Kubernetes 1.34 with its scheduler and controller manager, and add-ons instead of Calico
+    #[arg(long, conflicts_with_all = ["kubernetes", "only"])]
+    pub controllers: bool,
     /// Start just this part
     #[arg(long, value_name = "PART", value_parser = ["etcd"])]
     pub only: Option<String>,
@@ -51,9 +55,9 @@ pub struct Up {
     #[arg(long, value_name = "SECONDS", default_value_t = 3, value_parser = value_parser!(u8).range(1..=30))]
     pub webhook_timeout: u8,
     /// Backend quota of the control plane's etcd members
-    #[arg(long, value_name = "BYTES", value_parser = value_parser!(i64).range(1..))]
+    #[arg(long, value_name = "BYTES", default_value_if("controllers", "true", "67108864"), value_parser = value_parser!(i64).range(1..))]
     pub etcd_quota: Option<i64>,
-    /// Run pi-day this long after the lab is ready
+    /// Run pi-day this long after the lab is ready; with --controllers, an outage picked at random
     #[arg(long, value_name = "SECONDS", value_parser = seconds, conflicts_with = "only")]
     pub break_after: Option<Duration>,
     /// End the lab when standard input closes
@@ -68,7 +72,7 @@ impl Up {
     /// The options that describe the cluster, as arguments for another `up`.
     pub fn cluster_arguments(&self) -> Vec<String> {
         let mut arguments = vec![
-            format!("--kubernetes={}", self.kubernetes),
+            if self.controllers { "--controllers".into() } else { format!("--kubernetes={}", self.kubernetes) },
             format!("--etcd={}", self.etcd),
             format!("--bird={}", self.bird),
         ];
@@ -89,6 +93,12 @@ pub enum Request {
     /// Run the same upgrade node by node, as with kubeadm
     #[command(subcommand)]
     Kubeadm(Kubeadm),
+    /// Cause an outage, in a lab with --controllers
+    Outage { outage: Outage },
+    /// Do one round of what happens on any healthy cluster, in a lab with --controllers
+    Untidy,
+    /// Start API servers on cp-2 and cp-3 too, in a lab with --controllers
+    ApiServers,
     /// Undo the faults and wait for the BGP sessions
     Heal,
     /// Kill processes
@@ -306,7 +316,7 @@ pub struct EtcdPods {
 
 #[derive(Debug, Args, Serialize, Deserialize)]
 pub struct Targets {
-    /// api, etcd/NODE, bird/NODE, ssh/NODE, host/NODE, pod/NAME, haproxy/INDEX or prometheus
+    /// api, api/NODE, scheduler/NODE, controller-manager, etcd/NODE, bird/NODE, ssh/NODE, host/NODE, pod/NAME, haproxy/INDEX or prometheus
     #[arg(required = true, value_name = "TARGET")]
     pub names: Vec<String>,
 }

@@ -15,6 +15,7 @@ use crate::access::{self, Manifest, NodeAccess};
 use crate::api::{self, Api};
 use crate::balancer::Balancer;
 use crate::cli::Up;
+use crate::control_plane::{self, ControlPlane};
 use crate::daemon::Daemon;
 use crate::data::{Data, provisioner::Provisioner, writer::Writers};
 use crate::dir::{self, LabDir};
@@ -35,6 +36,8 @@ pub struct Cluster {
     pub kubernetes: Option<Kubernetes>,
     /// Absent with `--only etcd` or `--no-calico`.
     pub confd: Option<Rc<Confd>>,
+    /// Only with `--controllers`.
+    pub control_plane: Option<ControlPlane>,
 }
 
 pub struct Kubernetes {
@@ -61,10 +64,13 @@ impl Cluster {
         let network = Network::claim()?;
         pki::generate(&dir, &network)?;
         let etcd = Etcd::new(&dir, &network, &options.etcd, options.etcd_quota)?;
-        let mut cluster = Self { dir, network, etcd, kubernetes: None, confd: None };
+        let mut cluster = Self { dir, network, etcd, kubernetes: None, confd: None, control_plane: None };
         if options.only.is_none() {
             cluster.confd = (!options.no_calico).then(|| cluster.prepare_calico(options)).transpose()?;
             cluster.kubernetes = Some(cluster.prepare_kubernetes(options).await?);
+        }
+        if options.controllers {
+            cluster.control_plane = Some(ControlPlane::prepare(&cluster, cluster.kubernetes()?).await?);
         }
         Ok(cluster)
     }
@@ -83,6 +89,9 @@ impl Cluster {
         let api = Api { client: client.clone(), token: access::create_users(dir, network)? };
         let server = ApiServer::new(dir, network, &options.kubernetes, &etcd.access().endpoints, api.clone())?;
 
+        if options.controllers {
+            server.daemon.launch.borrow_mut().arguments.extend(control_plane::api_server_flags(dir)?);
+        }
         let mut pods = vec![pods::api_server(&server.daemon, network)];
         pods.extend(etcd.members.iter().map(|member| pods::etcd(member, &etcd.version)));
         pods.extend(self.birds().iter().map(pods::calico_node));
@@ -138,8 +147,14 @@ impl Cluster {
         server.daemon.wait_for(async || api.get("/api/v1/namespaces/kube-system").await.map(drop)).await?;
         note("creating nodes and pods");
         tokio::try_join!(self.create_objects(kubernetes), server.wait_until_ready())?;
-        api.apply(&kubernetes.webhook_registration).await?;
         spawn_local(kubelet.clone().report_statuses(api.clone()));
+        match &self.control_plane {
+            Some(control_plane) => {
+                note("starting the scheduler, the controller manager and the add-ons");
+                control_plane.start(&self.network).await?;
+            }
+            None => api.apply(&kubernetes.webhook_registration).await?,
+        }
 
         if let Some(confd) = &self.confd {
             confd.follow(api);
@@ -178,6 +193,10 @@ impl Cluster {
 
     pub fn kubernetes(&self) -> Result<&Kubernetes> {
         self.kubernetes.as_ref().context("this lab runs only etcd")
+    }
+
+    pub fn control_plane(&self) -> Result<&ControlPlane> {
+        self.control_plane.as_ref().context("that requires a lab that was started with `up --controllers`")
     }
 
     /// Fails at once if a write could only time out.

@@ -5,7 +5,7 @@ use std::io::{BufRead, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::rc::Rc;
 
-use anyhow::{Context, Error, Result, ensure};
+use anyhow::{Context, Error, Result, bail, ensure};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::{Mutex, Notify};
@@ -18,6 +18,7 @@ use crate::edge::Edge;
 use crate::host::Host;
 use crate::journal::note;
 use crate::lab::Lab;
+use crate::outages::{self, Incident};
 use crate::standin::cloud::Cloud;
 use crate::standin::kubeadm;
 use crate::{faults, report};
@@ -108,6 +109,12 @@ impl Controller {
             &Request::Ssh { etcd_service } => {
                 return Ok(Some(lab.ssh.start(cluster, etcd_service).await?.to_string()));
             }
+            Request::PiDay | Request::Kubeadm(_) | Request::EtcdPods(_) | Request::Kubedb(_) if cluster.control_plane.is_some() => {
+                bail!("that requires a lab without --controllers")
+            }
+            Request::Outage { outage } => outage.cause(&Incident::new(cluster, &lab.damage)?).await?,
+            Request::Untidy => outages::be_untidy(&Incident::new(cluster, &lab.damage)?).await?,
+            Request::ApiServers => cluster.control_plane()?.start_api_servers(cluster).await?,
             Request::PiDay => faults::pi_day(lab).await?,
             Request::Kubeadm(command) => kubeadm::execute(lab, command).await?,
             Request::Heal => return faults::heal(lab).await,

@@ -16,6 +16,7 @@ use crate::journal::note;
 use crate::lab::Lab;
 use crate::network::Node;
 use crate::objects::{MASTER_LABEL, pods};
+use crate::outages::Incident;
 use crate::real::sshd::Sshd;
 use crate::wait;
 
@@ -58,6 +59,13 @@ pub async fn pi_day(lab: &Lab) -> Result<()> {
 
 /// Returns a note about the processes that it left alone because a login stopped them.
 pub async fn heal(lab: &Lab) -> Result<Option<String>> {
+    let Ok(incident) = Incident::new(&lab.cluster, &lab.damage) else { return heal_faults(lab).await };
+    incident.heal_processes().await?;
+    let remark = heal_faults(lab).await?;
+    incident.heal_objects().await.map(|()| remark)
+}
+
+async fn heal_faults(lab: &Lab) -> Result<Option<String>> {
     if let Some(kubernetes) = &lab.cluster.kubernetes {
         kubernetes.webhook.set_needs_routes(false);
         kubernetes.balancer.set_slowness(None);
@@ -95,7 +103,7 @@ pub async fn heal(lab: &Lab) -> Result<Option<String>> {
 
 async fn restore_routes(cluster: &Cluster) -> Result<()> {
     let Some(kubernetes) = &cluster.kubernetes else { return Ok(()) };
-    let masters = cluster.network.control_planes();
+    let masters = if cluster.control_plane.is_some() { &[] } else { cluster.network.control_planes() };
     for node in masters {
         wait::until("the label", async || set_master_label(kubernetes, node, "".into()).await).await?;
     }

@@ -10,6 +10,7 @@ use crate::cluster::Cluster;
 use crate::daemon::Daemon;
 use crate::dir;
 use crate::edge::Edge;
+use crate::outages::Damage;
 use crate::ssh::Ssh;
 use crate::standin::cloud::Cloud;
 use crate::synthetic::SyntheticLoad;
@@ -20,12 +21,13 @@ pub struct Lab {
     pub edge: OnceCell<Edge>,
     pub cloud: OnceCell<Cloud>,
     pub synthetic: SyntheticLoad,
+    pub damage: Damage,
 }
 
 impl Lab {
     pub fn new(cluster: Cluster) -> Self {
-        let (ssh, edge, cloud, synthetic) = Default::default();
-        Self { cluster: Rc::new(cluster), ssh, edge, cloud, synthetic }
+        let (ssh, edge, cloud, synthetic, damage) = Default::default();
+        Self { cluster: Rc::new(cluster), ssh, edge, cloud, synthetic, damage }
     }
 
     pub async fn stop(&self) -> Result<()> {
@@ -38,8 +40,9 @@ impl Lab {
         self.cluster.daemons().chain(self.ssh.servers().map(|server| &server.daemon)).chain(self.outside_daemons())
     }
 
-    /// The edge's and the cloud's.
+    /// Those that nothing has to wait for: the edge's, the cloud's, and what `--controllers` adds.
     pub fn outside_daemons(&self) -> impl Iterator<Item = &Daemon> {
-        self.edge.get().into_iter().flat_map(Edge::daemons).chain(self.cloud.get().map(|cloud| &cloud.daemon))
+        let components = self.cluster.control_plane.iter().flat_map(|plane| plane.components()).map(|it| &*it.daemon);
+        self.edge.get().into_iter().flat_map(Edge::daemons).chain(self.cloud.get().map(|cloud| &cloud.daemon)).chain(components)
     }
 }

@@ -1,14 +1,14 @@
 //! Certificates, laid out as kubeadm does, and the TLS settings of the lab's own parts.
 
 use std::sync::Arc;
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::Duration;
 
 use anyhow::Result;
 use rcgen::ExtendedKeyUsagePurpose::{self, ClientAuth, ServerAuth};
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, KeyUsagePurpose};
+use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa, Issuer, KeyPair, KeyUsagePurpose};
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
-use rustls::server::WebPkiClientVerifier;
+use rustls::server::{WebPkiClientVerifier, danger::ClientCertVerifier};
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
 use tokio_rustls::{TlsAcceptor, TlsConnector};
 
@@ -17,13 +17,17 @@ use crate::network::{Network, Node};
 
 pub const ETCD_CLIENT: &str = "etcd/healthcheck-client";
 
+/// When a certificate is valid, in days from now.
+pub type Days = std::ops::Range<i64>;
+pub const YEAR: Days = 0..365;
+
 pub fn generate(dir: &LabDir, network: &Network) -> Result<()> {
     let cluster = Authority::create(&dir.pki("ca"), "kubernetes")?;
-    let mut api_names = names_of(network.api_node());
-    api_names.extend([network.front.ip().to_string(), "kubernetes".into(), "kubernetes.default.svc".into()]);
-    cluster.issue(&dir.pki("apiserver"), "kube-apiserver", api_names, &[ServerAuth])?;
+    renew_api_server(dir, network, YEAR)?;
+    Authority::create(&dir.pki("front-proxy-ca"), "front-proxy-ca")?;
+    renew_front_proxy(dir, YEAR)?;
     cluster.issue(&dir.pki("apiserver-kubelet-client"), "kube-apiserver-kubelet-client", vec![], &[ClientAuth])?;
-    let addresses = network.nodes.iter().map(|node| node.address.to_string()).collect();
+    let addresses = network.nodes.iter().map(|node| node.address.to_string()).chain(["policy.policy.svc".into()]).collect();
     cluster.issue(&dir.pki("stand-in"), "stand-in", addresses, &[ServerAuth])?;
 
     let etcd = Authority::create(&dir.pki("etcd/ca"), "etcd-ca")?;
@@ -41,6 +45,26 @@ pub fn generate(dir: &LabDir, network: &Network) -> Result<()> {
     dir::write(&dir.pki("sa.pub"), service_accounts.public_key_pem())
 }
 
+pub fn renew_api_server(dir: &LabDir, network: &Network, days: Days) -> Result<()> {
+    let mut names = names_of(network.api_node());
+    names.extend(network.control_planes()[1..].iter().map(|node| node.address.to_string()));
+    names.extend([network.front.ip().to_string(), "kubernetes".into(), "kubernetes.default.svc".into()]);
+    let authority = Authority::load(&dir.pki("ca"), "kubernetes")?;
+    authority.sign(&dir.pki("apiserver"), params("kube-apiserver", names, days)?, &[ServerAuth])
+}
+
+pub fn renew_front_proxy(dir: &LabDir, days: Days) -> Result<()> {
+    let authority = Authority::load(&dir.pki("front-proxy-ca"), "front-proxy-ca")?;
+    authority.sign(&dir.pki("front-proxy-client"), params("front-proxy-client", vec![], days)?, &[ClientAuth])
+}
+
+/// In PEM.
+pub fn signing_request(user: &str, group: &str) -> Result<String> {
+    let mut params = params(user, vec![], YEAR)?;
+    params.distinguished_name.push(DnType::OrganizationName, group);
+    Ok(params.serialize_request(&new_key()?)?.pem()?)
+}
+
 /// A CA of its own for a cluster of pods, in `folder` under `pki`. The client is `root`, as with KubeDB.
 pub fn generate_for_pods(dir: &LabDir, folder: &str, cluster: &str, server_names: Vec<String>) -> Result<()> {
     let stem = |name: &str| dir.pki(&format!("{folder}/{name}"));
@@ -53,20 +77,32 @@ fn names_of(node: &Node) -> Vec<String> {
     vec![node.name.clone(), "localhost".into(), node.address.to_string(), "127.0.0.1".into(), "::1".into()]
 }
 
-struct Authority(CertifiedIssuer<'static, KeyPair>);
+struct Authority(Issuer<'static, KeyPair>);
 
 impl Authority {
-    fn create(stem: &str, common_name: &str) -> Result<Self> {
-        let mut params = params(common_name, vec![], 3650)?;
+    fn params(common_name: &str) -> Result<CertificateParams> {
+        let mut params = params(common_name, vec![], 0..3650)?;
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.key_usages.push(KeyUsagePurpose::KeyCertSign);
-        let issuer = CertifiedIssuer::self_signed(params, new_key()?)?;
-        save(stem, issuer.pem(), issuer.key())?;
-        Ok(Self(issuer))
+        Ok(params)
+    }
+
+    fn create(stem: &str, common_name: &str) -> Result<Self> {
+        let (params, key) = (Self::params(common_name)?, new_key()?);
+        save(stem, params.self_signed(&key)?.pem(), &key)?;
+        Ok(Self(Issuer::new(params, key)))
+    }
+
+    fn load(stem: &str, common_name: &str) -> Result<Self> {
+        let key = KeyPair::from_pem(&std::fs::read_to_string(format!("{stem}.key"))?)?;
+        Ok(Self(Issuer::new(Self::params(common_name)?, key)))
     }
 
     fn issue(&self, stem: &str, common_name: &str, names: Vec<String>, uses: &[ExtendedKeyUsagePurpose]) -> Result<()> {
-        let mut params = params(common_name, names, 365)?;
+        self.sign(stem, params(common_name, names, YEAR)?, uses)
+    }
+
+    fn sign(&self, stem: &str, mut params: CertificateParams, uses: &[ExtendedKeyUsagePurpose]) -> Result<()> {
         params.extended_key_usages = uses.to_vec();
         params.use_authority_key_identifier_extension = true;
         let key = new_key()?;
@@ -74,13 +110,15 @@ impl Authority {
     }
 }
 
-fn params(common_name: &str, names: Vec<String>, days: u64) -> Result<CertificateParams> {
-    let now = rcgen::date_time_ymd(1970, 1, 1) + UNIX_EPOCH.elapsed()?;
+fn params(common_name: &str, names: Vec<String>, days: Days) -> Result<CertificateParams> {
+    let after = |days: i64| {
+        let seconds = jiff::Timestamp::now().as_second() + days * 86_400;
+        rcgen::date_time_ymd(1970, 1, 1) + Duration::from_secs(seconds.unsigned_abs())
+    };
     let mut params = CertificateParams::new(names)?;
     params.distinguished_name.push(DnType::CommonName, common_name);
     params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
-    params.not_before = now - Duration::from_mins(5);
-    params.not_after = now + Duration::from_hours(24 * days);
+    (params.not_before, params.not_after) = (after(days.start) - Duration::from_mins(5), after(days.end));
     Ok(params)
 }
 
@@ -113,10 +151,15 @@ pub fn connector(dir: &LabDir, ca: &str, identity: Option<&str>) -> Result<TlsCo
 
 /// A TLS server that presents `identity` and may require a certificate from `client_ca`.
 pub fn acceptor(dir: &LabDir, identity: &str, client_ca: Option<&str>) -> Result<TlsAcceptor> {
-    let verifier = match client_ca {
-        Some(ca) => WebPkiClientVerifier::builder_with_provider(roots(dir, ca)?.into(), crypto()).build()?,
-        None => WebPkiClientVerifier::no_client_auth(),
-    };
+    let verifier = client_ca.map(|ca| client_verifier(dir, ca)).transpose()?;
+    acceptor_with(dir, identity, verifier.unwrap_or_else(WebPkiClientVerifier::no_client_auth))
+}
+
+pub fn client_verifier(dir: &LabDir, ca: &str) -> Result<Arc<dyn ClientCertVerifier>> {
+    Ok(WebPkiClientVerifier::builder_with_provider(roots(dir, ca)?.into(), crypto()).build()?)
+}
+
+pub fn acceptor_with(dir: &LabDir, identity: &str, verifier: Arc<dyn ClientCertVerifier>) -> Result<TlsAcceptor> {
     let builder = ServerConfig::builder_with_provider(crypto()).with_safe_default_protocol_versions()?;
     let builder = builder.with_client_cert_verifier(verifier);
     Ok(Arc::new(builder.with_single_cert(vec![certificate(dir, identity)?], key(dir, identity)?)?).into())

@@ -35,6 +35,7 @@ pub async fn status(lab: &Lab) -> String {
         faults.extend(mode.and_then(|mode| mode.to_possible_value()).map(|it| format!("operator {}", it.get_name())));
         faults.extend(kubernetes.balancer.slowness().map(|slow| format!("slow by {:?}", slow.latency)));
     }
+    faults.extend(lab.damage.outages.borrow().iter().map(|outage| outage.name()));
     faults.extend(cluster.etcd.is_split().then(|| "etcd split".to_owned()));
     if let Some(confd) = &cluster.confd {
         let (established, configured) = confd.sessions().await;

@@ -14,6 +14,7 @@ use crate::control::{self, Controller};
 use crate::dir::{self, LabDir};
 use crate::journal::{self, note};
 use crate::lab::Lab;
+use crate::outages::Outage;
 
 pub const READY: &str = "ready";
 
@@ -35,10 +36,11 @@ pub async fn run(dir: LabDir, options: Up) -> Result<()> {
         let controller = Controller::new(lab.clone());
         if let Some(delay) = options.break_after {
             let controller = controller.clone();
+            let fault = if options.controllers { Request::Outage { outage: Outage::random() } } else { Request::PiDay };
             tokio::task::spawn_local(async move {
                 tokio::time::sleep(delay).await;
-                if let Err(error) = controller.execute(&Request::PiDay).await {
-                    note(format!("pi-day failed: {error:#}"));
+                if let Err(error) = controller.execute(&fault).await {
+                    note(format!("the fault failed: {error:#}"));
                 }
             });
         }

@@ -13,7 +13,7 @@ pub fn find(name: &str) -> Result<PathBuf> {
     let path = absolute(folder.join("bin").join(name))?;
     ensure!(
         path.is_file(),
-        "{name} is missing at {}; install it with `scripts/install-tools lab outside`",
+        "{name} is missing at {}; install it with `scripts/install-tools lab outages outside`",
         path.display()
     );
     Ok(path)

@@ -9,6 +9,8 @@ use crate::network::{Network, Node};
 use crate::real::{bird::Bird, etcd::Member};
 use crate::standin::kubelet::pod::Pod;
 
+const API_SERVER_ENDPOINT: &str = "kubeadm.kubernetes.io/kube-apiserver.advertise-address.endpoint";
+
 pub fn calico_node(bird: &Bird) -> Pod {
     let letters = b"bcdfghjklmnpqrstvwxz2456789";
     let suffix: String = (0..5).map(|_| char::from(letters[fastrand::usize(..letters.len())])).collect();
@@ -37,8 +39,17 @@ pub fn etcd(member: &Member, version: &str) -> Pod {
 
 /// Its image is set once the server has reported its release.
 pub fn api_server(daemon: &Daemon, network: &Network) -> Pod {
-    let annotations = json!({"kubeadm.kubernetes.io/kube-apiserver.advertise-address.endpoint": network.api()});
+    let annotations = json!({API_SERVER_ENDPOINT: network.api()});
     static_pod("kube-apiserver", String::new(), annotations, daemon, network.api_node())
+}
+
+/// The mirror pod of a component that `--controllers` adds.
+pub fn component(name: &str, daemon: &Daemon, node: &Node, network: &Network) -> Value {
+    let mut annotations = json!({});
+    if name == "kube-apiserver" {
+        annotations[API_SERVER_ENDPOINT] = node.at(network.ports.api).to_string().into();
+    }
+    static_pod(name, format!("{name}:v1.34.3"), annotations, daemon, node).manifest()
 }
 
 pub fn api_server_image(release: &str) -> String {

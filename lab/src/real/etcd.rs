@@ -29,7 +29,7 @@ pub fn program(version: &str) -> Result<PathBuf> {
 pub struct Member {
     pub node: Node,
     pub daemon: Daemon,
-    client: http::Client,
+    pub client: http::Client,
 }
 
 impl Member {
@@ -233,19 +233,27 @@ impl Etcd {
 
     pub async fn snapshot(&self) -> Result<String> {
         let member = self.running().next().context("no etcd member is running; revive one first")?;
-        let (path, access) = (self.dir.path(dir::SNAPSHOT), self.access());
-        let arguments = [
-            format!("--endpoints={}", member.client_url()),
+        let path = self.dir.path(dir::SNAPSHOT);
+        self.etcdctl(&member.client_url(), ["snapshot", "save", &path]).await?;
+        Ok(path)
+    }
+
+    /// Runs etcdctl on all members. The words are split at spaces.
+    pub async fn control(&self, words: &str) -> Result<String> {
+        self.etcdctl(&self.access().endpoints.join(","), words.split(' ')).await
+    }
+
+    async fn etcdctl(&self, endpoints: &str, words: impl IntoIterator<Item = &str>) -> Result<String> {
+        let access = self.access();
+        let mut arguments = vec![
+            format!("--endpoints={endpoints}"),
             format!("--cacert={}", access.cacert),
             format!("--cert={}", access.cert),
             format!("--key={}", access.key),
             "--command-timeout=30s".to_owned(),
-            "snapshot".to_owned(),
-            "save".to_owned(),
-            path.clone(),
         ];
-        subprocess::run(&self.etcdctl, &arguments).await?;
-        Ok(path)
+        arguments.extend(words.into_iter().map(Into::into));
+        subprocess::run(&self.etcdctl, &arguments).await
     }
 
     pub async fn rewind(&self) -> Result<()> {

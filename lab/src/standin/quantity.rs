@@ -14,7 +14,7 @@ pub fn shortage(pod: &Value, allocatable: &Value) -> Option<&'static str> {
 }
 
 /// The API server has checked the syntax, so only a missing quantity comes out as zero.
-fn amount(quantity: &Value) -> f64 {
+pub fn amount(quantity: &Value) -> f64 {
     let text = quantity.as_str().unwrap_or_default();
     let number = text.trim_end_matches(char::is_alphabetic);
     let (value, suffix) = (number.parse().unwrap_or(0.0), &text[number.len()..]);

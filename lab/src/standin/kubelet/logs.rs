@@ -26,7 +26,8 @@ struct LogStream {
 }
 
 pub fn serve(pod: &Pod, query: &Query) -> Result<Response<Body>> {
-    let run = if query.flag("previous") {
+    // While a container waits to be restarted, its last run is also the previous one.
+    let run = if query.flag("previous") && pod.container.ready.get() {
         let (container, name) = (pod.container_name(), pod.name());
         let missing = || format!("previous terminated container {container:?} in pod {name:?} not found");
         pod.container.previous().with_context(missing)?

@@ -32,7 +32,7 @@ const STATUS_TICK: Duration = Duration::from_millis(200);
 pub struct Kubelet {
     pub pods: Vec<Pod>,
     /// By `namespace/name`. They come and go, and their workers report their status.
-    etcd_pods: RefCell<BTreeMap<String, Rc<Pod>>>,
+    started_pods: RefCell<BTreeMap<String, Rc<Pod>>>,
     /// The nodes whose host is down.
     unreachable: RefCell<BTreeSet<String>>,
     dir: LabDir,
@@ -42,8 +42,8 @@ pub struct Kubelet {
 
 impl Kubelet {
     pub async fn start(dir: &LabDir, network: &Network, pods: Vec<Pod>, birdcl: Option<PathBuf>) -> Result<Rc<Self>> {
-        let (etcd_pods, unreachable) = Default::default();
-        let kubelet = Rc::new(Self { pods, etcd_pods, unreachable, dir: dir.clone(), birdcl });
+        let (started_pods, unreachable) = Default::default();
+        let kubelet = Rc::new(Self { pods, started_pods, unreachable, dir: dir.clone(), birdcl });
         let tls = pki::acceptor(dir, "stand-in", Some("ca"))?;
         for node in &network.nodes {
             let (kubelet, tls, name) = (kubelet.clone(), tls.clone(), node.name.clone());
@@ -64,6 +64,14 @@ impl Kubelet {
         } else {
             unreachable.insert(node.to_owned());
         }
+    }
+
+    /// `None` when the pod has ended.
+    pub fn serve_logs(&self, id: &str, pod: Option<Pod>) {
+        match pod {
+            Some(pod) => self.started_pods.borrow_mut().insert(id.into(), Rc::new(pod)),
+            None => self.started_pods.borrow_mut().remove(id),
+        };
     }
 
     /// Finds a pod by `namespace/name`.
@@ -90,14 +98,14 @@ impl Kubelet {
         let segments: Vec<_> = uri.path().split('/').skip(1).collect();
         let [endpoint, namespace, name, ..] = segments[..] else { return not_found("404 page not found".into()) };
         let id = format!("{namespace}/{name}");
-        let etcd_pod = self.etcd_pods.borrow().get(&id).cloned();
+        let started = self.started_pods.borrow().get(&id).cloned();
         let serves_synthetic = |pod: &&Pod| {
             name.starts_with(crate::objects::SYNTHETIC_CALICO_POD)
                 && pod.node.name == node
                 && pod.container_name() == "calico-node"
         };
         let listed = || self.pod(&id).ok().or_else(|| self.pods.iter().find(serves_synthetic));
-        let Some(pod) = etcd_pod.as_deref().or_else(listed).filter(|pod| pod.node.name == node) else {
+        let Some(pod) = started.as_deref().or_else(|| listed().filter(|pod| pod.node.name == node)) else {
             return not_found(format!("pod {name:?} does not exist"));
         };
         let response = match endpoint {

@@ -15,7 +15,7 @@ use super::resize::{self, Decision};
 use super::status::Status;
 use crate::api::{is_terminating, text, uid_of};
 use crate::daemon::{Daemon, Launch, Role, State};
-use crate::data::cluster::{EtcdCluster, MemberConfig};
+use crate::data::cluster::{EtcdCluster, MemberConfig, NAMESPACE};
 use crate::data::member::{Instance, Member};
 use crate::data::{CORE, Data, event_log, faults};
 use crate::journal::note;
@@ -116,7 +116,7 @@ impl Worker {
         });
         let mut served = Pod::new(pod.clone(), node, instance.daemon.container.clone());
         served.address = member.address;
-        data.kubelet.etcd_pods.borrow_mut().insert(served.id(), Rc::new(served));
+        data.kubelet.serve_logs(&served.id(), Some(served));
         member.current.replace(Some(instance.clone()));
         Ok(PodState {
             instance,
@@ -194,7 +194,7 @@ impl Worker {
     async fn end(&self, state: PodState) -> Result<()> {
         let stopped = self.stop(&state.instance).await;
         self.member.current.take();
-        self.data.kubelet.etcd_pods.borrow_mut().retain(|_, pod| pod.name() != self.member.name);
+        self.data.kubelet.serve_logs(&format!("{NAMESPACE}/{}", self.member.name), None);
         // Ends the followers of its log.
         state.instance.daemon.container.restart();
         stopped.and(state.empty_dir.as_deref().map_or(Ok(()), dir::remove))

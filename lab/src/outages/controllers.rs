@@ -1,0 +1,46 @@
+//! Outages of the scheduler and the controller manager.
+
+use anyhow::Result;
+use futures::future::try_join_all;
+
+use super::Incident;
+use crate::api::text;
+
+/// It was removed in Kubernetes 1.24.
+pub const REMOVED_FLAG: &str = "--port=0";
+
+pub async fn scheduler_frozen(it: &Incident<'_>) -> Result<()> {
+    try_join_all(it.plane.schedulers.iter().map(|scheduler| scheduler.daemon.freeze())).await?;
+    it.until_lease_expires("kube-scheduler").await
+}
+
+pub async fn controller_manager_frozen(it: &Incident<'_>) -> Result<()> {
+    it.plane.controller_manager.daemon.freeze().await?;
+    it.until_lease_expires("kube-controller-manager").await
+}
+
+pub async fn bad_flag(it: &Incident<'_>) -> Result<()> {
+    for scheduler in &it.plane.schedulers {
+        scheduler.daemon.launch.borrow_mut().arguments.push(REMOVED_FLAG.into());
+        it.plane.run(scheduler, &it.cluster.network).await?;
+    }
+    it.until_crashing("component=kube-scheduler").await
+}
+
+pub async fn out_of_memory(it: &Incident<'_>) -> Result<()> {
+    it.plane.controller_manager.process.borrow().iter().for_each(|process| process.memory_limit.set(Some(20e6)));
+    it.until_crashing("component=kube-controller-manager").await
+}
+
+pub async fn rbac_deleted(it: &Incident<'_>) -> Result<()> {
+    it.kubectl("delete clusterrolebinding system:kube-scheduler").await?;
+    it.until_lease_expires("kube-scheduler").await
+}
+
+pub async fn kubelets_too_new(it: &Incident<'_>) -> Result<()> {
+    const RELEASE: &str = "v1.35.1";
+    for name in ["worker-2", "worker-4"] {
+        it.plane.kubelets.machine(name)?.kubelet_version.set(RELEASE);
+    }
+    it.until_items("/api/v1/nodes", 2, |node| text(node, "/status/nodeInfo/kubeletVersion") == RELEASE).await
+}
