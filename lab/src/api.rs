@@ -37,8 +37,12 @@ impl Api {
 
     /// For a service account.
     pub async fn token_for(&self, namespace: &str, name: &str) -> Result<String> {
-        let (path, request) = (format!("/api/v1/namespaces/{namespace}/serviceaccounts/{name}/token"), json!({"spec": {"expirationSeconds": 604_800}}));
-        let answer = serde_json::from_slice(&self.call(Method::POST, &path, "application/json", Some(&request)).await?)?;
+        let (path, request) = (
+            format!("/api/v1/namespaces/{namespace}/serviceaccounts/{name}/token"),
+            json!({"spec": {"expirationSeconds": 604_800}}),
+        );
+        let answer =
+            serde_json::from_slice(&self.call(Method::POST, &path, "application/json", Some(&request)).await?)?;
         Ok(text(&answer, "/status/token").to_owned())
     }
 

@@ -109,7 +109,9 @@ impl Controller {
             &Request::Ssh { etcd_service } => {
                 return Ok(Some(lab.ssh.start(cluster, etcd_service).await?.to_string()));
             }
-            Request::PiDay | Request::Kubeadm(_) | Request::EtcdPods(_) | Request::Kubedb(_) if cluster.control_plane.is_some() => {
+            Request::PiDay | Request::Kubeadm(_) | Request::EtcdPods(_) | Request::Kubedb(_)
+                if cluster.control_plane.is_some() =>
+            {
                 bail!("that requires a lab without --controllers")
             }
             Request::Outage { outage } => outage.cause(&Incident::new(cluster, &lab.damage)?).await?,

@@ -43,6 +43,11 @@ impl Lab {
     /// Those that nothing has to wait for: the edge's, the cloud's, and what `--controllers` adds.
     pub fn outside_daemons(&self) -> impl Iterator<Item = &Daemon> {
         let components = self.cluster.control_plane.iter().flat_map(|plane| plane.components()).map(|it| &*it.daemon);
-        self.edge.get().into_iter().flat_map(Edge::daemons).chain(self.cloud.get().map(|cloud| &cloud.daemon)).chain(components)
+        self.edge
+            .get()
+            .into_iter()
+            .flat_map(Edge::daemons)
+            .chain(self.cloud.get().map(|cloud| &cloud.daemon))
+            .chain(components)
     }
 }

@@ -27,7 +27,8 @@ pub fn generate(dir: &LabDir, network: &Network) -> Result<()> {
     Authority::create(&dir.pki("front-proxy-ca"), "front-proxy-ca")?;
     renew_front_proxy(dir, YEAR)?;
     cluster.issue(&dir.pki("apiserver-kubelet-client"), "kube-apiserver-kubelet-client", vec![], &[ClientAuth])?;
-    let addresses = network.nodes.iter().map(|node| node.address.to_string()).chain(["policy.policy.svc".into()]).collect();
+    let addresses =
+        network.nodes.iter().map(|node| node.address.to_string()).chain(["policy.policy.svc".into()]).collect();
     cluster.issue(&dir.pki("stand-in"), "stand-in", addresses, &[ServerAuth])?;
 
     let etcd = Authority::create(&dir.pki("etcd/ca"), "etcd-ca")?;

@@ -112,5 +112,6 @@ fn describe(finding: &Finding) -> String {
     let evidence = finding.evidence.iter().map(|line| format!("\n  - {line}")).collect::<String>();
     let offers = finding.actions.iter().filter(|offer| !finding.introduced && !finding.fix.contains(&offer.words()));
     let actions: String = offers.map(|offer| format!("\n  {}: quorate {}", offer.title, offer.words())).collect();
-    format!("{heading}{evidence}\n  Fix: {}{actions}", finding.fix)
+    let log: String = finding.log.iter().map(|line| format!("\n  | {line}")).collect();
+    format!("{heading}{evidence}{log}\n  Fix: {}{actions}", finding.fix)
 }

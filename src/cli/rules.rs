@@ -13,14 +13,14 @@ fn needs(rule: &Rule) -> Vec<&'static str> {
 }
 
 fn as_json(rule: &Rule) -> Value {
-    json!({ "code": rule.code, "summary": rule.summary(), "needs": needs(rule), "caused_by": rule.caused_by })
+    json!({ "code": rule.code, "summary": rule.summary(), "needs": needs(rule), "caused_by": Vec::from_iter(rule.causes()) })
 }
 
 pub fn list(format: Format) -> Result<Exit, Stop> {
     if format == Format::Json {
         output::print_json(&json!({ "rules": rules::all().map(as_json).collect::<Value>() }))?;
     } else {
-        let line = |rule: &&Rule| format!("  {:<26} {}\n", rule.code, rule.summary());
+        let line = |rule: &&Rule| format!("  {:<30} {}\n", rule.code, rule.summary());
         let areas =
             AREAS.iter().map(|area| format!("{}\n{}\n", area.title, String::from_iter(area.rules.iter().map(line))));
         output::print(String::from_iter(areas) + "`quorate explain CODE` says more about one.")?;
@@ -41,7 +41,7 @@ pub fn explain(typed: &str, format: Format) -> Result<Exit, Stop> {
         answer["explanation"] = explanation.into();
         output::print_json(&answer)?;
     } else {
-        let causes: Vec<_> = rule.caused_by.iter().map(|code| code.as_str()).collect();
+        let causes: Vec<_> = rule.causes().map(|code| code.as_str()).collect();
         let causes =
             if causes.is_empty() { String::new() } else { format!("\nMay follow from: {}", causes.join(", ")) };
         output::print(format!("{code}: {explanation}\n\nReads: {}{causes}", needs(rule).join(", ")))?;

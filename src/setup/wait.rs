@@ -127,6 +127,7 @@ impl Needs {
             ("the load balancers", edges_loading || (self.balancers && !world.wants_balancers)),
             ("BIRD", view.busy),
             ("the other objects", view.surveying),
+            ("the control plane", view.polling),
             ("logs", world.log_sources.values().any(LogSourceState::is_unfinished)),
         ]
         .into_iter()

@@ -34,6 +34,8 @@ pub struct App {
     /// Empty on the overview.
     pub pages: Vec<Page>,
     pub focus: Pane,
+    /// Until then the focus follows what is wrong.
+    pub has_chosen_focus: bool,
     pub prompt: Option<Prompt>,
     /// Shown in place of the hints until the next key.
     pub notice: Option<(Tone, String)>,
@@ -56,7 +58,8 @@ impl App {
             config,
             logs: LogTail::default(),
             pages: Vec::new(),
-            focus: Pane::Bgp,
+            focus: Pane::Logs,
+            has_chosen_focus: false,
             prompt: None,
             notice,
             areas: HitAreas::default(),
@@ -101,7 +104,7 @@ impl App {
             }
             _ => {}
         }
-        let fetch = matches!(screen, Screen::Yaml(_) | Screen::Previous(_) | Screen::Diff(_))
+        let fetch = matches!(screen, Screen::Yaml(_) | Screen::Describe(_) | Screen::Previous(_) | Screen::Diff(_))
             .then(|| Effect::Fetch(screen.clone()));
         self.push(screen);
         fetch
@@ -112,15 +115,17 @@ impl App {
         self.pages.push(Page { screen, cursor, filter: String::new(), fetched: None, diff: None, planning });
     }
 
-    /// Those on the overview. The last two take room there only where they have something to show.
+    /// Those on the overview. Ops and Balancers take room there only where they have something to show.
     pub fn panes(&self) -> Vec<Pane> {
         let (world, mut all) = (&self.view.world, vec![Pane::Bgp, Pane::Selectors, Pane::Etcd, Pane::Logs]);
         all.extend(world.kubedb.is_installed().then_some(Pane::Ops));
         all.extend((world.wants_balancers || !world.traffic.is_empty()).then_some(Pane::Balancers));
+        all.extend([Pane::ControlPlane, Pane::Nodes]);
         all
     }
 
     pub fn step_focus(&mut self, forward: bool) {
+        self.has_chosen_focus = true;
         let panes = self.panes();
         let at = panes.iter().position(|pane| *pane == self.focus).unwrap_or(0);
         self.focus = panes[(at + if forward { 1 } else { panes.len() - 1 }) % panes.len()];

@@ -42,6 +42,8 @@ pub fn run(app: &mut App, command: Command, now: Time) -> Option<Effect> {
         Command::Recording => return app.open(Screen::Recording),
         Command::Ops => return app.open(Screen::Pane(Pane::Ops)),
         Command::Balancers => return app.open(Screen::Pane(Pane::Balancers)),
+        Command::ControlPlane => return app.open(Screen::Pane(Pane::ControlPlane)),
+        Command::Nodes => return app.open(Screen::Pane(Pane::Nodes)),
         Command::Advance => return actions::ask_to_nudge(app, Nudge::Advance),
         Command::StepBack => return actions::ask_to_nudge(app, Nudge::Back),
         Command::Actions => return actions::open_actions(app, now),
@@ -87,7 +89,7 @@ pub fn run(app: &mut App, command: Command, now: Time) -> Option<Effect> {
             let chosen = inputs.filter(|(name, _)| name == "snapshot").map(|(_, file)| file.as_str()).next();
             app.prompt = Some(Prompt::starting(&format!("diff {}", chosen.or(saved).unwrap_or_default())));
         }
-        Command::Refresh if matches!(app.screen(), Some(Screen::Diff(_))) => {
+        Command::Refresh if matches!(app.screen(), Some(Screen::Diff(_) | Screen::Describe(_))) => {
             let screen = app.pages.pop()?.screen;
             return app.open(screen);
         }
@@ -165,6 +167,12 @@ pub fn step(app: &mut App, by: isize, now: Time) {
 
 pub fn open_row(app: &mut App, now: Time) -> Option<Effect> {
     let Some(content) = app.content(now) else { return app.open(diagnose(&app.view.analysis).explained_by) };
+    if matches!(app.screen(), Some(Screen::Finding(_))) {
+        return match content.object {
+            Some(object) => app.open(Screen::Describe(object)),
+            None => app.notify(Tone::Absent, "This finding is not about one object"),
+        };
+    }
     let screen = app.pages.last()?.cursor.row(&content)?.opens.clone()?;
     match screen {
         Screen::Plan(words) => walkthrough::open_offer(app, words),

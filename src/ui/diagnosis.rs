@@ -3,6 +3,7 @@
 use quorate_core::analysis::{Analysis, report};
 use quorate_core::model::text::{age, clean, clock, count, names, span};
 use quorate_core::model::{Finding, Severity, Time, Unchecked};
+use quorate_core::rules::api_server;
 use quorate_core::rules::etcd::etcd_member_down;
 use quorate_core::rules::selectors::label_leaves_next_upgrade;
 use quorate_core::sources::{API_SERVER, ETCD_QUORUM, is_from};
@@ -50,6 +51,10 @@ pub fn diagnose(analysis: &Analysis) -> Diagnosis {
     let blinding = gaps().find(|gap| is_from(gap, &[&API_SERVER, &ETCD_QUORUM]));
     let mut diagnosis = match (causes().next(), blinding, gaps().next()) {
         (Some(finding), ..) if finding.severity == Severity::Critical => of_finding(finding),
+        // It says why we are blind.
+        (Some(finding), Some(gap), _) if API_SERVER.owns(gap) && api_server::AREA.has(finding.code) => {
+            of_finding(finding)
+        }
         (_, Some(gap), _) | (None, None, Some(gap)) => of_gap(gap, analysis.from_etcd),
         (Some(finding), ..) => of_finding(finding),
         (None, None, None) => return calm(analysis),

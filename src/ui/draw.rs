@@ -4,12 +4,7 @@
 //!  quorate  context  version  nodes                        ACTIONS ON  clock
 //!  ✖ diagnosis
 //!    fix
-//! ┌1 BGP ───────────────────────────┐┌2 Selectors ─────────────────────────┐
-//! │                                 │└─────────────────────────────────────┘
-//! │                                 │┌3 etcd ──────────────────────────────┐
-//! └─────────────────────────────────┘└─────────────────────────────────────┘
-//! ┌4 Logs ─────────────────────────────────────────────────────────────────┐
-//! └────────────────────────────────────────────────────────────────────────┘
+//!  the panes, or a page
 //!  hints, a notice or the prompt
 //! ```
 
@@ -25,15 +20,11 @@ use unicode_width::UnicodeWidthStr;
 
 use super::app::{App, HitAreas};
 use super::content::Content;
-use super::header::TALL;
-use super::screen::{Pane, Screen};
+use super::screen::Screen;
 use super::table::{self, Cursor};
-use super::text_layout::{clip, pad, sparkline, spread, wrap};
-use super::{header, hints, panes, postprocess, trace};
+use super::text_layout::{clip, sparkline, wrap};
+use super::{header, hints, overview, postprocess, trace};
 use crate::config::theme::{Theme, Tone};
-
-/// Narrower than this, the panes become one status line each.
-const WIDE: u16 = 100;
 
 const ROOM_FOR_BOTH: u16 = 140;
 const MIN_GUIDE: u16 = 12;
@@ -62,7 +53,7 @@ pub fn draw(frame: &mut Frame, app: &mut App, now: Time) {
         (Some(content), Some(page)) => {
             app.areas.rows = boxed(&content, Some(&mut page.cursor), true, body, buffer, &app.config.theme)
         }
-        _ => overview(app, body, buffer, now),
+        _ => overview::draw(app, body, buffer, now),
     }
     match &app.prompt {
         Some(prompt) => prompt.draw(frame, footer, for_palette, &app.config),
@@ -80,64 +71,22 @@ fn beside_the_panes(app: &mut App, body: Rect, buffer: &mut Buffer, now: Time) -
             Layout::vertical([Length(lines.unwrap_or(0)), Fill(1)]).areas(body)
         }
     };
-    overview(app, panes, buffer, now);
+    overview::draw(app, panes, buffer, now);
     app.areas.body = guide;
     guide
 }
 
-fn overview(app: &mut App, body: Rect, buffer: &mut Buffer, now: Time) {
-    let shown = app.panes();
-    if !shown.contains(&app.focus) {
-        app.focus = Pane::Bgp;
-    }
-    let contents: Vec<_> = shown.iter().map(|pane| panes::pane(*pane, "", &app.context(now), false)).collect();
-    let theme = &app.config.theme;
-    if body.width < WIDE || body.height < TALL {
-        let [lines, rest] = Layout::vertical([Length(contents.len() as u16), Fill(1)]).areas(body);
-        let title_width = contents.iter().map(|it| it.title.width() + 2).max().unwrap_or(0);
-        for ((pane, content), row) in shown.iter().copied().zip(&contents).zip(lines.rows()) {
-            let (mark, tone) = if pane == app.focus { (">", Tone::Accent) } else { (" ", Tone::Plain) };
-            let name = Span::styled(format!(" {mark}{}", pad(&content.title, title_width)), theme.style(tone));
-            spread(vec![name, verdict(content, theme)], vec![badge(content, theme)], row.width).render(row, buffer);
-            app.areas.panes.push((row, pane));
-        }
-        let focused = shown.iter().position(|pane| *pane == app.focus).unwrap_or(0);
-        boxed(&contents[focused], None, true, rest, buffer, theme);
-        return app.areas.panes.push((rest, app.focus));
-    }
-    let wanted = |pane: Pane| {
-        let content = &contents[pane as usize];
-        (content.row_count() + 2 * content.preface.len() + 3).clamp(6, 200) as u16
-    };
-    let upper_height = wanted(Pane::Bgp).max(wanted(Pane::Selectors) + wanted(Pane::Etcd)).min(body.height * 2 / 3);
-    let extras = &contents[Pane::Ops as usize..];
-    let extra_height = extras.iter().map(|it| it.rows.len() + it.preface.len() + 3 - usize::from(it.hide_header)).max();
-    let extra_height = extra_height.unwrap_or(0).min(usize::from(body.height / 4)) as u16;
-    let [upper, middle, logs] =
-        Layout::vertical([Length(upper_height.min(body.height - extra_height - 4)), Length(extra_height), Fill(1)])
-            .areas(body);
-    let extras = Layout::horizontal(vec![Fill(1); extras.len()]).split(middle);
-    let [bgp, right] = Layout::horizontal([Fill(5), Fill(6)]).areas(upper);
-    let [selectors, etcd] =
-        Layout::vertical([Fill(1), Length(wanted(Pane::Etcd).min(upper.height * 3 / 5))]).areas(right);
-    let areas = [bgp, selectors, etcd, logs].into_iter().chain(extras.iter().copied());
-    for ((pane, content), area) in shown.iter().copied().zip(&contents).zip(areas) {
-        boxed(content, None, pane == app.focus, area, buffer, theme);
-        app.areas.panes.push((area, pane));
-    }
-}
-
-fn verdict(content: &Content, theme: &Theme) -> Span<'static> {
+pub fn verdict(content: &Content, theme: &Theme) -> Span<'static> {
     let text = format!("{} {}", theme.symbol(content.tone), content.headline);
     let text = if content.headline.is_empty() { String::new() } else { format!("{} ", text.trim_start()) };
     Span::styled(text, theme.style(content.tone))
 }
 
-fn badge(content: &Content, theme: &Theme) -> Span<'static> {
+pub fn badge(content: &Content, theme: &Theme) -> Span<'static> {
     content.badge.shown().map(|(tone, text)| Span::styled(format!(" {text} "), theme.style(tone))).unwrap_or_default()
 }
 
-fn boxed(
+pub fn boxed(
     content: &Content,
     cursor: Option<&mut Cursor>,
     focused: bool,

@@ -83,8 +83,16 @@ fn keys(app: &App, width: u16) -> Line<'static> {
         Some(Screen::WhatIf(_)) => {
             &[(Back, "back"), (Open, "open"), (WhatIf, "change"), (Filter, "filter"), (Yaml, "yaml")]
         }
-        Some(Screen::Finding(_)) => {
-            &[(Back, "back"), (Actions, "act"), (Copy, "copy fix"), (Yaml, "yaml"), (Findings, "findings")]
+        Some(Screen::Finding(_)) => &[
+            (Back, "back"),
+            (Open, "describe"),
+            (Actions, "act"),
+            (Copy, "copy fix"),
+            (Yaml, "yaml"),
+            (Findings, "findings"),
+        ],
+        Some(Screen::Describe(_)) => {
+            &[(Back, "back"), (Down, "scroll"), (Yaml, "yaml"), (Refresh, "read again"), (Copy, "copy")]
         }
         Some(Screen::Actions(_)) => &[(Back, "back"), (Open, "plan"), (Filter, "filter"), (Journal, "journal")],
         Some(Screen::Plan(_)) if app.view.playhead.is_some() => &[(Back, "back"), (Down, "scroll"), (Copy, "copy")],

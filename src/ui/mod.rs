@@ -13,6 +13,7 @@ mod hints;
 mod input;
 mod log_tail;
 mod output;
+mod overview;
 mod page;
 mod palette;
 mod panes;

@@ -358,6 +358,7 @@ async fn fetch(remote: EngineHandle, screen: Screen) -> (Screen, Result<String, 
     let dated = |line: &LogLine| format!("{} {}", clock(line.time, Time::now()), line.text);
     let text = match &screen {
         Screen::Yaml(object) => remote.yaml(object).await,
+        Screen::Describe(object) => remote.describe(object).await,
         Screen::Previous(origin) => {
             remote.previous_container(origin).await.map(|lines| lines.iter().map(dated).collect::<Vec<_>>().join("\n"))
         }

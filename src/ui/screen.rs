@@ -12,6 +12,8 @@ pub enum Pane {
     Logs,
     Ops,
     Balancers,
+    ControlPlane,
+    Nodes,
 }
 
 /// Screens name their subject rather than a row number, so that a list that moves cannot change what is shown.
@@ -34,6 +36,7 @@ pub enum Screen {
     Member(String),
     Lines(Vec<Arc<LogLine>>),
     Yaml(ObjectRef),
+    Describe(ObjectRef),
     Previous(Arc<LogOrigin>),
     /// An EtcdOpsRequest, by its key.
     Request(String),

@@ -9,13 +9,13 @@ pub mod gate;
 pub mod host;
 pub mod http;
 pub mod inventory;
-pub mod json;
 pub mod kubedb;
 pub mod kubernetes;
 mod lines;
 pub mod logs;
 pub mod manifests;
 pub mod objects;
+pub mod polls;
 mod process;
 pub mod registry;
 pub mod secrets;
@@ -31,6 +31,7 @@ pub mod yandex;
 
 use std::time::Duration;
 
+pub use quorate_core::model::json;
 use quorate_core::model::{Event, Time};
 use tokio::sync::mpsc;
 

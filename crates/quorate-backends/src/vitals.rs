@@ -3,25 +3,27 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+use quorate_core::analysis::selector::Selector;
 use quorate_core::model::text::clean;
 use quorate_core::model::{
-    ContainerRef, FailedCall, Failure, Mark, MarkKind, ObjectRef, Problem, Time, Vitals, Webhook, invalid,
+    CallFailure, ContainerRef, FailedCall, Failure, LastChange, Mark, MarkKind, ObjectRef, Problem, Time, Update,
+    Vitals, Webhook, invalid,
 };
 use regex::Regex;
 use serde_json::Value;
 
 use super::kubernetes::endpoints::backend;
-use super::kubernetes::{Api, marks};
-use crate::json::{items, time};
-use crate::logs;
+use super::kubernetes::{Api, Resource, encode, marks, watch};
+use crate::json::{self, items};
+use crate::{logs, tls};
 
+const KINDS: [&str; 2] = ["ValidatingWebhookConfiguration", "MutatingWebhookConfiguration"];
 const MAX_BACKENDS: usize = 40;
 const LOGS_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(10);
 const RECENT_LOGS: &str = "sinceSeconds=600&tailLines=3000";
 const SLOW_WRITE_SECONDS: f64 = 2.5;
 
-static FAILED_CALL: LazyLock<Option<Regex>> =
-    LazyLock::new(|| Regex::new(r#"failed calling webhook \\?"([^"\\]+)\\?"(.*)"#).ok());
 static TRACED_WRITE: LazyLock<Option<Regex>> =
     LazyLock::new(|| Regex::new(r#"Trace\[\d+\]: "(?:Create|Update|Patch|Delete)" .*\(total time: (\d+)ms\)"#).ok());
 
@@ -29,7 +31,7 @@ pub async fn read(api: &Api, api_servers: &[ContainerRef]) -> Vitals {
     let mut vitals = Vitals::default();
     let (dns, webhooks, paused, held) = tokio::join!(
         backend(api, "kube-system", "kube-dns"),
-        webhooks(api, &mut vitals.marks),
+        webhooks(api, &mut vitals.marks, &mut vitals.fail_open),
         marked(api, "Deployment", MarkKind::Paused),
         marked(api, "StatefulSet", MarkKind::Held),
     );
@@ -54,36 +56,48 @@ pub async fn read(api: &Api, api_servers: &[ContainerRef]) -> Vitals {
         }
         Err(failure) => vitals.unread.push(("Admission webhooks", failure)),
     }
-    // Logs and Events only add evidence. The Logs pane says when they cannot be read.
+    // Logs only add evidence. The Logs pane says when they cannot be read.
     let scans = async {
         for container in api_servers {
             let _ = logs::scan(api, container, RECENT_LOGS, |at, text| note(&mut vitals, at, text)).await;
         }
     };
     let _ = tokio::time::timeout(LOGS_TIMEOUT, scans).await;
-    if !vitals.webhooks.is_empty() {
-        let events =
-            api.json("/api/v1/events?fieldSelector=type%3DWarning&limit=500").await.ok().flatten().unwrap_or_default();
-        for event in items(&events["items"]) {
-            let at = time(&event["lastTimestamp"]).or_else(|| time(&event["eventTime"]));
-            at.zip(event["message"].as_str()).into_iter().for_each(|(at, text)| note(&mut vitals, at, text));
-        }
-    }
     vitals
 }
 
+/// Calls `changed` whenever a webhook's configuration or the endpoints of one of those Services change.
+pub async fn watch_for_changes(api: Api, services: Vec<String>, changed: impl Fn()) {
+    let names: Vec<_> = services.iter().filter_map(|key| key.rsplit('/').next()).collect();
+    let by_service =
+        format!("labelSelector={}", encode(&format!("kubernetes.io/service-name in ({})", names.join(","))));
+    let configurations = KINDS.map(|kind| (configurations(kind), String::new()));
+    let watches = configurations
+        .into_iter()
+        .chain([("/apis/discovery.k8s.io/v1/endpointslices".into(), by_service)])
+        .map(|(path, filter)| {
+            let resource = Resource { filter, is_patient: true, only_metadata: true, ..Resource::at(path) };
+            watch(
+                &api,
+                resource,
+                |_| Ok(()),
+                |update| std::future::ready(matches!(update, Update::Put(()) | Update::Deleted(_)).then(&changed)),
+            )
+        });
+    futures::future::join_all(watches).await;
+}
+
+fn configurations(kind: &str) -> String {
+    format!("/apis/admissionregistration.k8s.io/v1/{}s", kind.to_lowercase())
+}
+
 fn note(vitals: &mut Vitals, at: Time, text: &str) {
-    if let Some((_, [name, cause])) =
-        FAILED_CALL.as_ref().and_then(|pattern| pattern.captures(text)).map(|found| found.extract())
-        // The client hung up, which says nothing about the webhook.
-        && !cause.contains("context canceled")
-    {
-        let signs = ["deadline exceeded", "imeout", "no route to host", "no endpoints available"];
-        let unanswered = signs.iter().any(|sign| cause.contains(sign));
-        // One failure is logged on several lines.
-        if vitals.failed_calls.last().is_none_or(|last| last.webhook != name || last.at.as_second() != at.as_second()) {
-            vitals.failed_calls.push(FailedCall { webhook: clean(name), at, unanswered });
-        }
+    // One failure is logged on several lines.
+    let is_new = |(name, _): &(String, _)| {
+        vitals.failed_calls.last().is_none_or(|last| last.webhook != *name || last.at.as_second() != at.as_second())
+    };
+    if let Some((name, how)) = CallFailure::in_text(text).filter(is_new) {
+        vitals.failed_calls.push(FailedCall::new(name, how, at));
     }
     let millis = TRACED_WRITE.as_ref().and_then(|pattern| pattern.captures(text)?[1].parse::<f64>().ok());
     let seconds = millis.map(|millis| millis / 1_000.0).filter(|seconds| *seconds >= SLOW_WRITE_SECONDS);
@@ -96,22 +110,26 @@ async fn marked(api: &Api, kind: &str, mark: MarkKind) -> Result<Vec<Mark>, Fail
 }
 
 /// Also returns whether every backend was looked at.
-async fn webhooks(api: &Api, found: &mut Vec<Mark>) -> Result<(Vec<Webhook>, bool), Failure> {
+async fn webhooks(
+    api: &Api,
+    found: &mut Vec<Mark>,
+    fail_open: &mut Vec<Webhook>,
+) -> Result<(Vec<Webhook>, bool), Failure> {
     let mut all_seen = true;
     let mut all = Vec::new();
     let mut backends = BTreeMap::new();
-    for kind in ["ValidatingWebhookConfiguration", "MutatingWebhookConfiguration"] {
-        let path = format!("/apis/admissionregistration.k8s.io/v1/{}s", kind.to_lowercase());
-        let list = api.json(&path).await?.unwrap_or_default();
+    for kind in KINDS {
+        let list = api.json(&configurations(kind)).await?.unwrap_or_default();
         found.extend(items(&list["items"]).iter().filter_map(|object| marks::read(object, kind, MarkKind::Bypassed)));
         for configuration in items(&list["items"]) {
             let subject = clean(&format!("{kind}/{}", configuration["metadata"]["name"].as_str().unwrap_or_default()));
             for (index, hook) in items(&configuration["webhooks"]).iter().enumerate() {
-                if hook["failurePolicy"] == "Ignore" || items(&hook["rules"]).is_empty() {
+                if items(&hook["rules"]).is_empty() {
                     continue;
                 }
                 let field = |key: &str| hook["clientConfig"]["service"][key].as_str().map(str::to_owned);
-                let service = field("namespace").zip(field("name"));
+                let fails_open = hook["failurePolicy"] == "Ignore";
+                let service = field("namespace").zip(field("name")).filter(|_| !fails_open);
                 if let Some(key) = service.as_ref().filter(|key| !backends.contains_key(*key)) {
                     if backends.len() < MAX_BACKENDS {
                         backends.insert(key.clone(), backend(api, &key.0, &key.1).await?);
@@ -119,12 +137,16 @@ async fn webhooks(api: &Api, found: &mut Vec<Mark>) -> Result<(Vec<Webhook>, boo
                         all_seen = false;
                     }
                 }
-                all.push(Webhook {
+                if fails_open { &mut *fail_open } else { &mut all }.push(Webhook {
                     subject: subject.clone(),
                     name: clean(hook["name"].as_str().unwrap_or_default()),
                     index,
-                    covers_nodes: covers(hook, "nodes"),
-                    covers_pods: covers(hook, "pods"),
+                    covers_nodes: covers(hook, "", "nodes"),
+                    covers_pods: covers(hook, "", "pods"),
+                    covers_leases: covers(hook, "coordination.k8s.io", "leases") && !leaves_out_the_system(hook),
+                    timeout_seconds: hook["timeoutSeconds"].as_u64().unwrap_or(10),
+                    ca_expired: ca_expiry(hook).filter(|at| *at < Time::now()),
+                    changed: LastChange::of(configuration, "/f:webhooks"),
                     backend: service.and_then(|key| backends.get(&key)?.clone()),
                 });
             }
@@ -133,11 +155,25 @@ async fn webhooks(api: &Api, found: &mut Vec<Mark>) -> Result<(Vec<Webhook>, boo
     Ok((all, all_seen))
 }
 
-fn covers(hook: &Value, wanted: &str) -> bool {
+/// When the last CA in its bundle expires.
+fn ca_expiry(hook: &Value) -> Option<Time> {
+    let bundle = tls::certificates(&BASE64_STANDARD.decode(hook["clientConfig"]["caBundle"].as_str()?).ok()?).ok()?;
+    bundle.iter().filter_map(tls::expiry).max()
+}
+
+/// Whether its namespaceSelector matches neither kube-system nor kube-node-lease, judged by their names alone.
+fn leaves_out_the_system(hook: &Value) -> bool {
+    let Ok(selector) = Selector::kubernetes(&json::selector(&hook["namespaceSelector"])) else { return false };
+    !["kube-system", "kube-node-lease"]
+        .into_iter()
+        .any(|name| selector.matches(|key| (key == "kubernetes.io/metadata.name").then_some(name)))
+}
+
+fn covers(hook: &Value, group: &str, wanted: &str) -> bool {
     // An object selector usually narrows a webhook to the few objects that ask for it.
     let opt_in = hook["objectSelector"].get("matchLabels").is_some();
-    let core = |rule: &&Value| items(&rule["apiGroups"]).iter().any(|group| group == "" || group == "*");
-    let mut resources = items(&hook["rules"]).iter().filter(core).flat_map(|rule| items(&rule["resources"]));
+    let is_of_group = |rule: &&Value| items(&rule["apiGroups"]).iter().any(|own| own == group || own == "*");
+    let mut resources = items(&hook["rules"]).iter().filter(is_of_group).flat_map(|rule| items(&rule["resources"]));
     !opt_in && resources.any(|resource| ["*", "*/*", wanted].iter().any(|name| resource == name))
 }
 

@@ -1,6 +1,5 @@
 //! The files that are made from the tables of rules and sources. `UPDATE=1 cargo test -p quorate-core` rewrites them.
 
-use quorate_core::model::group_of;
 use quorate_core::rules::AREAS;
 use quorate_core::sources::{self, Source};
 
@@ -21,12 +20,9 @@ fn assert_current(file: &str, end: Option<&str>, generated: &str) {
 }
 
 fn permissions(source: &Source) -> Vec<String> {
-    let of_kind = source.watches.as_ref().map(|kind| {
-        format!(
-            "{{apiGroups: ['{}'], resources: [{}], verbs: [get, list, watch]}}",
-            group_of(kind.api_version),
-            kind.plural
-        )
+    let of_kind = source.watches.iter().map(|kind| {
+        let (plural, group) = kind.plural_and_group();
+        format!("{{apiGroups: ['{group}'], resources: [{plural}], verbs: [get, list, watch]}}")
     });
     source.permissions.iter().map(|rule| (*rule).into()).chain(of_kind).collect()
 }
@@ -44,8 +40,8 @@ fn the_page_of_findings() {
             page += &format!("\n### {}\n\n", rule.code);
             page.extend(rule.paragraphs().map(|text| text + "\n\n"));
             page += &format!("Reads: {}.", quoted(rule.sources().map(|source| source.name)));
-            if !rule.caused_by.is_empty() {
-                page += &format!(" May follow from: {}.", quoted(rule.caused_by.iter().map(|code| code.as_str())));
+            if rule.causes().next().is_some() {
+                page += &format!(" May follow from: {}.", quoted(rule.causes().map(|code| code.as_str())));
             }
             page += "\n";
         }

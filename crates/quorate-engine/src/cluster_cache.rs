@@ -18,6 +18,8 @@ pub struct CachedCluster {
     pub kube_system_uid: Option<String>,
     pub endpoints: Vec<Address>,
     pub etcd: BTreeMap<u64, EtcdMemory>,
+    /// The API servers' own addresses, for the day their load balancer fails.
+    pub api_servers: Vec<String>,
 }
 
 impl CachedCluster {
@@ -50,6 +52,8 @@ struct StoredCluster {
     kube_system_uid: Option<String>,
     endpoints: Vec<String>,
     etcd: Vec<StoredEtcd>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    api_servers: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -107,6 +111,7 @@ impl CacheFile {
             kube_system_uid: stored.kube_system_uid.clone(),
             endpoints: stored.endpoints.iter().filter_map(|url| Address::parse(url, true).ok()).collect(),
             etcd: etcd.collect(),
+            api_servers: stored.api_servers.iter().map(|address| clean(address)).collect(),
         }
     }
 
@@ -139,6 +144,7 @@ impl CacheFile {
             kube_system_uid: memory.kube_system_uid.clone(),
             endpoints: memory.endpoints.iter().map(|address| address.url.clone()).collect(),
             etcd: etcd.collect(),
+            api_servers: memory.api_servers.clone(),
         };
         let same_cluster =
             |other: &StoredCluster| other.kube_system_uid.is_some() && other.kube_system_uid == ours.kube_system_uid;
@@ -158,7 +164,12 @@ mod tests {
 
     fn memory(uid: &str, endpoint: &str) -> CachedCluster {
         let endpoints = vec![Address::parse(endpoint, true).unwrap()];
-        CachedCluster { kube_system_uid: Some(uid.into()), endpoints, etcd: [(u64::MAX, EtcdMemory::default())].into() }
+        CachedCluster {
+            kube_system_uid: Some(uid.into()),
+            endpoints,
+            etcd: [(u64::MAX, EtcdMemory::default())].into(),
+            api_servers: Vec::new(),
+        }
     }
 
     #[test]

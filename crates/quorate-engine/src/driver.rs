@@ -10,12 +10,14 @@ use quorate_backends::Sink;
 use quorate_backends::gate::{Gate, Journal};
 use quorate_backends::host::Host;
 use quorate_backends::kubernetes::{self, Api};
+use quorate_backends::polls::Access;
 use quorate_backends::registry::Store;
 use quorate_backends::traffic::Edges;
 use quorate_core::analysis::quorum::MemberState;
 use quorate_core::analysis::{Analysis, what_if};
 use quorate_core::model::{
-    Event, Failure, LogLine, PodQuery, PodRole, Proposal, Reading, SESSION_HISTORY_POINTS, Time, World, seconds_between,
+    Event, Failure, LogLine, PodQuery, PodRole, Problem, Proposal, Reading, SESSION_HISTORY_POINTS, Time, World,
+    seconds_between,
 };
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
@@ -23,17 +25,22 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::balancer_source::BalancerSource;
 use super::bird_sampler::BirdSampler;
+use super::cluster_cache::CacheFile;
 use super::etcd_fallback::{EtcdFallback, api_is_down};
 use super::etcd_source::EtcdSource;
 use super::inventory_source::InventorySource;
+use super::kind_watches::KindWatches;
 use super::kubedb_source::KubeDbSource;
 use super::log_source::LogSource;
 use super::outage_start::OutageDater;
+use super::polls::Polls;
 use super::recorders::{LastKnown, Recorders, follow_notes};
 use super::world_store::WorldStore;
 use super::{EngineCommand, LogSelector, Options, View, actions, watches};
 
 const TICK: Duration = Duration::from_millis(500);
+/// While a command waits for answers that may change nothing, and so start no turn.
+const POLLING_TICK: Duration = Duration::from_millis(150);
 /// While nothing is awaited. It is just longer than a round of etcd, which starts a turn itself.
 const IDLE_TICK: Duration = Duration::from_millis(1_100);
 /// A probe that is older is about to be missed.
@@ -51,6 +58,8 @@ pub struct Driver {
     /// The watches of the kinds that can also come from etcd.
     watches: JoinSet<()>,
     watched: watches::Kinds,
+    kind_watches: KindWatches,
+    polls: Option<Polls>,
     fallback: Option<EtcdFallback>,
     /// Where the objects come from, if not from the API server.
     pub store: watch::Sender<Option<Store>>,
@@ -88,7 +97,16 @@ impl Driver {
         let (watched, hosts) = (watches::Kinds::of(&options), options.hosts);
         let store = watch::Sender::new(options.survey.snapshot.as_ref().map(|opened| opened.store()));
         let credentials = options.fallback.as_ref().and_then(|etcd| etcd.credentials.clone().ok());
-        let client = api.as_ref().ok().cloned();
+        let (client, once) = (api.as_ref().ok().cloned(), options.survey.once);
+        let no_etcd = || Err(Failure::new(Problem::NotConfigured, "etcd is not being read", "Pass --etcd-endpoints."));
+        let cache = options.state_folder.as_ref().zip(options.cluster.as_ref().ok());
+        let access = Access {
+            api: api.clone(),
+            etcd: options.etcd.as_ref().map_or_else(no_etcd, |etcd| etcd.credentials.clone()),
+            remembered_servers: cache
+                .map(|(folder, it)| CacheFile::for_cluster(folder, it.authority(), it.server()).load().api_servers)
+                .unwrap_or_default(),
+        };
         let mut driver = Self {
             world: WorldStore::new(recorders.are_on()),
             api: client.clone(),
@@ -98,6 +116,8 @@ impl Driver {
             watches: JoinSet::new(),
             fallback: credentials.map(|credentials| EtcdFallback::new(credentials, watched.feeds(), store.clone())),
             watched,
+            kind_watches: KindWatches::default(),
+            polls: None,
             store,
             spare_etcd: None,
             chosen: JoinSet::new(),
@@ -127,6 +147,7 @@ impl Driver {
         driver.world.note(Event::Accepted(options.accepted));
         driver.world.note(Event::ReadOnly(gate.read_only.clone()));
         if !driver.world.is_offline() {
+            driver.polls = driver.watched.others.then(|| Polls::start(access, sink.clone(), once, &mut driver.world));
             driver.read_journal();
             driver.sources.spawn(actions::follow_journal(gate.journal.clone(), sink.clone()));
             driver.sources.spawn(follow_notes(notes_file, sink.clone()));
@@ -162,8 +183,16 @@ impl Driver {
     fn watch(&mut self) {
         let Some(api) = self.api.clone() else { return };
         self.watches = self.watched.watch(&api, &self.sink, &mut self.world);
+        self.kind_watches = KindWatches::default();
+        self.watch_kinds();
         if self.kubedb.take().is_some() || self.watched.kubedb {
             self.handle_command(EngineCommand::KubeDb);
+        }
+    }
+
+    fn watch_kinds(&mut self) {
+        if let Some(api) = self.api.as_ref().filter(|_| self.watched.others) {
+            self.kind_watches.reconcile(api, &self.sink, &mut self.world);
         }
     }
 
@@ -180,7 +209,12 @@ impl Driver {
         if matches!(&event, Event::Run(run) if run.ending.is_some()) {
             self.balancers.iter().for_each(BalancerSource::refresh);
         }
-        if (self.world.fallback.value.is_none() || !event.can_come_from_etcd()) && !self.world.knows_already(&event) {
+        let comes_from_etcd = self.world.fallback.value.is_some()
+            && match &event {
+                Event::Kind(name, _) => watches::stored_kinds().any(|kind| kind.resource == name),
+                other => other.can_come_from_etcd(),
+            };
+        if !comes_from_etcd && !self.world.knows_already(&event) {
             self.world.apply(event, at);
         }
     }
@@ -241,6 +275,7 @@ impl Driver {
             self.dater.reap();
             self.sampler.iter_mut().for_each(|sampler| sampler.reap(&self.world));
             self.inventory_source.reap();
+            self.polls.iter_mut().for_each(Polls::reap);
             for _ in 0..events.len() {
                 if let Ok((event, at)) = events.try_recv() {
                     self.take(event, at);
@@ -250,6 +285,7 @@ impl Driver {
                 news.into_iter().for_each(|event| self.world.note(event));
             }
             self.reconcile_etcd();
+            self.watch_kinds();
             self.balancers.iter_mut().for_each(|balancers| balancers.reconcile(&mut self.world));
 
             let (world, proposal, earlier) = (self.world.clone(), self.proposal.clone(), views.borrow().clone());
@@ -265,6 +301,7 @@ impl Driver {
             self.dater.reconcile(&self.world, &analysis);
             let store = self.store.borrow().clone().filter(|_| self.world.source_label().is_some());
             let surveying = self.inventory_source.reconcile(&self.world, &analysis, self.proposal.as_ref(), store);
+            let polling = self.polls.as_mut().is_some_and(|polls| polls.reconcile(&analysis.facts(&self.world, at)));
             if std::mem::replace(&mut generation, self.world.routing_generation) != generation {
                 let all = self.world.nodes.iter().filter(|node| node.cluster_id.is_some());
                 reflectors = all.map(|node| node.name.clone()).collect();
@@ -291,6 +328,7 @@ impl Driver {
                 proposal: self.proposal.clone(),
                 forecast,
                 surveying,
+                polling,
                 is_falling_back: self.fallback.as_ref().is_some_and(|fallback| fallback.is_awaited(&self.world)),
                 busy,
                 sampling,
@@ -300,7 +338,12 @@ impl Driver {
             };
             let is_answering =
                 self.world.api.probe.at.is_none_or(|last| seconds_between(last, at) < IDLE_WITHIN_SECONDS);
-            tick = Instant::now() + if view.is_settled() && is_answering { IDLE_TICK } else { TICK };
+            tick = Instant::now()
+                + match view.is_settled() && is_answering {
+                    _ if polling => POLLING_TICK,
+                    true => IDLE_TICK,
+                    false => TICK,
+                };
             self.recorders.record(self.world.take_unrecorded(), &view, history_grows);
             views.send_replace(Arc::new(view));
         }

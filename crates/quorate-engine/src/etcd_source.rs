@@ -8,6 +8,7 @@ use quorate_backends::etcd::{self, Address, EtcdLocation, Seeds};
 use quorate_backends::kubernetes::Target;
 use quorate_core::model::text::count;
 use quorate_core::model::{Event, Failure, Freshness, PodRole, Problem, Time, World, invalid};
+use quorate_core::sources::api_servers::Route;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
@@ -86,6 +87,9 @@ impl EtcdSource {
             next.endpoints.clone_from(&discovered);
         }
         next.etcd.clone_from(&world.etcd_memory);
+        let servers: Vec<_> =
+            world.all::<Route>().filter(|it| !it.is_kubeconfig).map(|it| it.address.clone()).collect();
+        next.api_servers = if servers.is_empty() { next.api_servers } else { servers };
 
         let location = self.locate(world, discovered, &next.endpoints);
         self.location.send_if_modified(|known| std::mem::replace(known, location.clone()) != location);

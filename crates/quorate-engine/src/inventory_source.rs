@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use quorate_backends::inventory::{self, Origin, Survey};
@@ -13,6 +14,8 @@ use quorate_core::analysis::upgrade::{Route, data};
 use quorate_core::analysis::{Analysis, what_if};
 use quorate_core::model::{Event, Freshness, PodRole, Problem, Proposal, Time, World, group_of, seconds_between};
 use quorate_core::rules::{admission::webhook_dead, dns::dns_down, routes::routes_missing};
+use quorate_core::sources::api_load;
+use quorate_core::sources::suspect_pods::DNS_SERVICE;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
@@ -22,6 +25,7 @@ const INVENTORY_EVERY: Duration = Duration::from_secs(300);
 const RETRY_AFTER: Duration = Duration::from_secs(30);
 const RETRY_SOON_AFTER: Duration = Duration::from_secs(4);
 const VITALS_EVERY: Duration = Duration::from_secs(30);
+const VITALS_AFTER_A_CHANGE: Duration = Duration::from_secs(2);
 const VITALS_IN_TROUBLE_EVERY: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
@@ -47,6 +51,9 @@ pub struct InventorySource {
     surveyed_store: bool,
     vitals: JoinSet<()>,
     vitals_read: Option<Instant>,
+    /// The Services whose endpoints are watched, beside the webhooks' configurations.
+    vitals_watch: (Vec<String>, JoinSet<()>),
+    have_vitals_changed: Arc<AtomicBool>,
     calico_etcd: JoinSet<()>,
 }
 
@@ -61,6 +68,8 @@ impl InventorySource {
             surveyed_store: false,
             vitals: JoinSet::new(),
             vitals_read: None,
+            vitals_watch: Default::default(),
+            have_vitals_changed: Arc::default(),
             calico_etcd: JoinSet::new(),
         }
     }
@@ -77,6 +86,21 @@ impl InventorySource {
             self.surveyed.iter_mut().for_each(|(_, at)| *at = Instant::now());
         }
         while self.vitals.try_join_next().is_some() {}
+    }
+
+    fn watch_vitals(&mut self, api: &Api, world: &World) {
+        let Some(vitals) = world.vitals.as_ref().filter(|it| it.unread.is_empty() && !self.options.once) else {
+            return;
+        };
+        let backends = vitals.webhooks.iter().flat_map(|hook| &hook.backend).map(|backend| backend.service.clone());
+        let services = Vec::from_iter(backends.chain([DNS_SERVICE.into()]).collect::<BTreeSet<_>>());
+        if services != self.vitals_watch.0 {
+            let (changed, mut watch) = (self.have_vitals_changed.clone(), JoinSet::new());
+            watch.spawn(vitals::watch_for_changes(api.clone(), services.clone(), move || {
+                changed.store(true, Ordering::Relaxed)
+            }));
+            self.vitals_watch = (services, watch);
+        }
     }
 
     /// Returns whether an answer that a command should wait for is still to come.
@@ -111,7 +135,9 @@ impl InventorySource {
             return store_awaited;
         };
         let from_store = matches!(origin, Origin::Store(_));
-        if !from_store && analysis.has_critical() && api_state != Freshness::Live && proposal.is_none() {
+        let is_crowded = api_load::is_crowded(world);
+        if !from_store && analysis.has_critical() && (api_state != Freshness::Live || is_crowded) && proposal.is_none()
+        {
             return store_awaited;
         }
         if !from_store && proposal.is_some_and(|proposal| proposal.upgrade_to.is_some()) && world.version.is_none() {
@@ -144,6 +170,7 @@ impl InventorySource {
         let Some(api) = api.filter(|_| !from_store || api_state == Freshness::Live || self.options.once) else {
             return store_awaited || !self.inventory.is_empty();
         };
+        self.watch_vitals(&api, world);
         let troubles = [routes_missing::CODE, webhook_dead::CODE, dns_down::CODE];
         let in_trouble = analysis.findings.iter().any(|finding| troubles.contains(&finding.code));
         // An action may have left a mark, or taken one away.
@@ -151,8 +178,12 @@ impl InventorySource {
         let is_due = |at: Instant| {
             let acted_since = last_action
                 .is_some_and(|ended| (0.0..at.elapsed().as_secs_f64()).contains(&seconds_between(ended, Time::now())));
-            !self.options.once
-                && (acted_since || at.elapsed() > if in_trouble { VITALS_IN_TROUBLE_EVERY } else { VITALS_EVERY })
+            let pause = match self.have_vitals_changed.load(Ordering::Relaxed) {
+                true => VITALS_AFTER_A_CHANGE,
+                false if in_trouble => VITALS_IN_TROUBLE_EVERY,
+                false => VITALS_EVERY,
+            };
+            !self.options.once && (acted_since || at.elapsed() > pause)
         };
         if self.options.vitals
             && self.vitals.is_empty()
@@ -160,6 +191,7 @@ impl InventorySource {
             && !world.pods_loading(PodRole::ControlPlane)
         {
             self.vitals_read = Some(Instant::now());
+            self.have_vitals_changed.store(false, Ordering::Relaxed);
             let servers = world.pods_of(PodRole::ControlPlane).filter(|pod| pod.app == "kube-apiserver").take(3);
             let container = |pod: &Arc<quorate_core::model::Pod>| Some(pod.container(pod.containers.first()?));
             let (servers, sink) = (servers.filter_map(container).collect::<Vec<_>>(), self.sink.clone());

@@ -11,10 +11,12 @@ mod etcd_source;
 mod evidence_source;
 mod export;
 mod inventory_source;
+mod kind_watches;
 mod kubedb_source;
 mod log_source;
 mod outage_start;
 mod player;
+mod polls;
 mod recorders;
 pub mod recording;
 mod view;
@@ -261,6 +263,10 @@ impl EngineHandle {
             Origin::Store(store) => store.object(object).await,
         };
         json.map(objects::shown_as_yaml)
+    }
+
+    pub async fn describe(&self, object: &ObjectRef) -> Result<String, Failure> {
+        kubernetes::describe(&self.env.api.clone()?, object).await
     }
 
     pub fn publishes(&self) -> bool {

@@ -21,6 +21,8 @@ pub struct View {
     pub forecast: Option<Arc<Result<Forecast, Failure>>>,
     /// The inventory that the forecast needs is still being read.
     pub surveying: bool,
+    /// For a command that asks once: a source that is polled has more to say.
+    pub polling: bool,
     /// The API server is down, and etcd may still provide the objects.
     pub is_falling_back: bool,
     /// First samples, or a search of earlier logs, are still under way.

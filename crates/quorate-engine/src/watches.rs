@@ -6,7 +6,7 @@ use quorate_backends::registry::Feed;
 use quorate_backends::snapshot::Opened;
 use quorate_core::analysis::selector::Selector;
 use quorate_core::model::{CALICO_NAMESPACES, Event, Failure, KUBEADM_LAYOUT, Labels, PodQuery, PodRole, Problem};
-use quorate_core::sources::watched::{self, Kind};
+use quorate_core::sources::{Via, kept};
 use tokio::task::JoinSet;
 
 use super::Options;
@@ -17,7 +17,12 @@ pub struct Kinds {
     pub kubedb: bool,
     pods: Vec<PodQuery>,
     /// Those that only rules read.
-    others: Vec<(&'static str, &'static Kind)>,
+    pub others: bool,
+}
+
+/// Of the kinds that only rules read, those that also come from etcd.
+pub fn stored_kinds() -> impl Iterator<Item = &'static kept::Kind> {
+    kept::kinds().filter(|(source, _)| source.via == Via::ApiServerOrEtcd).map(|(_, kind)| kind)
 }
 
 impl Kinds {
@@ -36,12 +41,11 @@ impl Kinds {
         if options.etcd.as_ref().is_some_and(|etcd| etcd.given.is_none()) || built_in_logs || options.survey.vitals {
             pods.push(query(PodRole::ControlPlane, KUBEADM_LAYOUT.pods.0, KUBEADM_LAYOUT.pods.1));
         }
-        let others = watched::kinds().filter(|_| options.survey.vitals).collect();
-        Self { calico: options.calico, kubedb: options.kubedb, pods, others }
+        Self { calico: options.calico, kubedb: options.kubedb, pods, others: options.survey.vitals }
     }
 
     pub fn of_the_network() -> Self {
-        Self { calico: true, kubedb: false, pods: Vec::new(), others: Vec::new() }
+        Self { calico: true, kubedb: false, pods: Vec::new(), others: false }
     }
 
     pub fn watch(&self, api: &Api, sink: &Sink, world: &mut WorldStore) -> JoinSet<()> {
@@ -54,10 +58,6 @@ impl Kinds {
             world.note(Event::PodsWanted(query.clone()));
             watches.spawn(kubernetes::watch_pods(api.clone(), query.clone(), sink.clone()));
         }
-        for &(source, kind) in &self.others {
-            world.note(Event::KindWanted(source.into()));
-            watches.spawn(kubernetes::watch_kind(api.clone(), source, kind, sink.clone()));
-        }
         watches
     }
 
@@ -69,7 +69,7 @@ impl Kinds {
         });
         let calico = Feed::calico().into_iter().filter(|_| self.calico);
         let kubedb = Feed::kubedb().into_iter().filter(|_| self.kubedb);
-        let others = self.others.iter().map(|&(source, kind)| Feed::kind(source, kind));
+        let others = stored_kinds().filter(|_| self.others).map(Feed::kind);
         [Feed::nodes()].into_iter().chain(calico).chain(kubedb).chain(pods).chain(others).collect()
     }
 
@@ -79,7 +79,7 @@ impl Kinds {
             Failure::new(Problem::NotConfigured, "a snapshot has no members to ask", "Check the live cluster too.");
         let mut events = vec![Event::Snapshot(opened.facts.clone()), Event::Etcd(Err(no_etcd))];
         events.extend(opened.store().versions().await.into_iter().flatten().next().map(Event::Version));
-        for feed in (Self { kubedb: false, others: Vec::new(), ..self }).feeds() {
+        for feed in (Self { kubedb: false, others: false, ..self }).feeds() {
             let feed = feed.found_in(&opened.store()).await.unwrap_or(feed);
             events.push(feed.list(&opened.store()).await.unwrap_or_else(|failure| feed.failed(failure)));
         }

@@ -80,7 +80,8 @@ impl ControlPlane {
 
     /// Creates the add-ons or undoes changes to them, and waits until they work.
     pub async fn restore_objects(&self, network: &Network) -> Result<()> {
-        let taint = json!({"spec": {"taints": [{"key": "node-role.kubernetes.io/control-plane", "effect": "NoSchedule"}]}});
+        let taint =
+            json!({"spec": {"taints": [{"key": "node-role.kubernetes.io/control-plane", "effect": "NoSchedule"}]}});
         for node in network.control_planes() {
             self.api.merge(&format!("/api/v1/nodes/{}", node.name), &taint).await?;
         }
@@ -97,11 +98,17 @@ impl ControlPlane {
     pub async fn wait_until_available(&self, object: &Value) -> Result<()> {
         wait::until(api::name_of(object), async || {
             let stored = self.api.get(&api::path_of(object)).await?;
-            let (status, is_seen) = (&stored["status"], stored["status"]["observedGeneration"] == stored["metadata"]["generation"]);
-            let all_equal = |wanted: &Value, counts: &[&str]| is_seen && counts.iter().all(|count| status[count] == *wanted);
+            let (status, is_seen) =
+                (&stored["status"], stored["status"]["observedGeneration"] == stored["metadata"]["generation"]);
+            let all_equal =
+                |wanted: &Value, counts: &[&str]| is_seen && counts.iter().all(|count| status[count] == *wanted);
             let is_available = match api::text(object, "/kind") {
-                "Deployment" => all_equal(&stored["spec"]["replicas"], &["replicas", "updatedReplicas", "availableReplicas"]),
-                "DaemonSet" => all_equal(&status["desiredNumberScheduled"], &["updatedNumberScheduled", "numberAvailable"]),
+                "Deployment" => {
+                    all_equal(&stored["spec"]["replicas"], &["replicas", "updatedReplicas", "availableReplicas"])
+                }
+                "DaemonSet" => {
+                    all_equal(&status["desiredNumberScheduled"], &["updatedNumberScheduled", "numberAvailable"])
+                }
                 "APIService" => api::condition(&stored, "Available").is_some_and(|it| it["status"] == "True"),
                 _ => true,
             };
@@ -150,7 +157,10 @@ impl ControlPlane {
 
     /// As the admin. The words are split at spaces.
     pub async fn kubectl(&self, words: &str) -> Result<String> {
-        let own = [format!("--kubeconfig={}", self.dir.path(dir::KUBECONFIG)), format!("--cache-dir={}", self.dir.on_node("cp-1", "kubectl"))];
+        let own = [
+            format!("--kubeconfig={}", self.dir.path(dir::KUBECONFIG)),
+            format!("--cache-dir={}", self.dir.on_node("cp-1", "kubectl")),
+        ];
         let arguments: Vec<_> = own.into_iter().chain(words.split(' ').map(Into::into)).collect();
         subprocess::run(&self.kubectl, &arguments).await.with_context(|| format!("kubectl {words}"))
     }

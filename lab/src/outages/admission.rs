@@ -49,7 +49,9 @@ pub async fn webhook_slow(it: &Incident<'_>) -> Result<()> {
     let pod = json!({"metadata": {"generateName": "job-"}, "spec": {"containers": [{"name": "job", "image": "job"}]}});
     for _ in 0..3 {
         let (api, pod) = (it.api.clone(), pod.clone());
-        it.repeat(Duration::from_millis(fastrand::u64(100..1_000)), async move || api.post("/api/v1/namespaces/shop/pods?dryRun=All", &pod).await);
+        it.repeat(Duration::from_millis(fastrand::u64(100..1_000)), async move || {
+            api.post("/api/v1/namespaces/shop/pods?dryRun=All", &pod).await
+        });
     }
     it.until_metric(&["apiserver_admission_webhook_admission_duration_seconds_count", "injector"]).await
 }
@@ -61,7 +63,8 @@ pub async fn webhook_on_leases(it: &Incident<'_>) -> Result<()> {
 
 pub async fn quota(it: &Incident<'_>) -> Result<()> {
     it.create("{apiVersion: v1, kind: ResourceQuota, metadata: {name: freeze, namespace: kube-system}, spec: {hard: {pods: '0'}}}").await?;
-    it.until("/api/v1/namespaces/kube-system/resourcequotas/freeze", |quota| quota["status"]["used"].is_object()).await?;
+    it.until("/api/v1/namespaces/kube-system/resourcequotas/freeze", |quota| quota["status"]["used"].is_object())
+        .await?;
     it.plane.kubelets.join("worker-7", it.cluster.network.shop_node()).await?;
     it.until_event("FailedCreate", "exceeded quota").await
 }
@@ -82,9 +85,13 @@ metadata: {name: everywhere}
 spec: {policyName: no-host-network, validationActions: [Deny]}",
     )
     .await?;
-    let pod = json!({"metadata": {"name": "a"}, "spec": {"hostNetwork": true, "containers": [{"name": "a", "image": "a"}]}});
+    let pod =
+        json!({"metadata": {"name": "a"}, "spec": {"hostNetwork": true, "containers": [{"name": "a", "image": "a"}]}});
     let is_refused = async || it.api.post("/api/v1/namespaces/shop/pods?dryRun=All", &pod).await.is_err();
-    crate::wait::until("the policy", async || is_refused().await.then_some(()).ok_or(anyhow::anyhow!("it is not in force"))).await?;
+    crate::wait::until("the policy", async || {
+        is_refused().await.then_some(()).ok_or(anyhow::anyhow!("it is not in force"))
+    })
+    .await?;
     it.kubectl("-n kube-system rollout restart daemonset cni").await?;
     it.until_event("FailedCreate", "no-host-network").await
 }

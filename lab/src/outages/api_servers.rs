@@ -74,14 +74,17 @@ spec:
 pub async fn hot_loop(it: &Incident<'_>) -> Result<()> {
     it.create(&webhook("Mutating", "stamper", "/stamp-template", "replicasets", "Fail")).await?;
     it.deploy("shop/search", 0, "", "").await?;
-    it.until("/apis/apps/v1/namespaces/shop/deployments/search", |it| it["status"]["collisionCount"].as_u64() > Some(5)).await
+    it.until("/apis/apps/v1/namespaces/shop/deployments/search", |it| it["status"]["collisionCount"].as_u64() > Some(5))
+        .await
 }
 
 pub async fn rival_controllers(it: &Incident<'_>) -> Result<()> {
     it.create("{apiVersion: v1, kind: ConfigMap, metadata: {name: routes, namespace: shop}}").await?;
     for manager in ["gitops", "mesh-operator"] {
         let (api, path) = (it.api.clone(), format!("/api/v1/namespaces/shop/configmaps/routes?fieldManager={manager}"));
-        it.repeat(Duration::from_millis(100), async move || api.merge(&path, &json!({"data": {"owner": manager}})).await);
+        it.repeat(Duration::from_millis(100), async move || {
+            api.merge(&path, &json!({"data": {"owner": manager}})).await
+        });
     }
     Ok(())
 }
@@ -91,7 +94,8 @@ pub async fn cut_off(it: &Incident<'_>) -> Result<()> {
     let ((server, link), mut api) = (&it.plane.api_servers[0], it.api.clone());
     link.is_cut.send_replace(true);
     api.client.address = server.node.at(it.cluster.network.ports.api);
-    wait::until("its /readyz to fail", async || api.ready().await.err().map(drop).ok_or(anyhow::anyhow!("it passes"))).await
+    wait::until("its /readyz to fail", async || api.ready().await.err().map(drop).ok_or(anyhow::anyhow!("it passes")))
+        .await
 }
 
 pub async fn balancer_down(it: &Incident<'_>) -> Result<()> {
@@ -100,7 +104,10 @@ pub async fn balancer_down(it: &Incident<'_>) -> Result<()> {
 }
 
 async fn until_metrics_api_fails(it: &Incident<'_>, part: &str) -> Result<()> {
-    it.until(METRICS_API, |api| condition(api, "Available").is_some_and(|it| it["status"] == "False" && text(it, "/message").contains(part))).await
+    it.until(METRICS_API, |api| {
+        condition(api, "Available").is_some_and(|it| it["status"] == "False" && text(it, "/message").contains(part))
+    })
+    .await
 }
 
 pub async fn aggregated_api_down(it: &Incident<'_>) -> Result<()> {
@@ -110,7 +117,12 @@ pub async fn aggregated_api_down(it: &Incident<'_>) -> Result<()> {
 
 pub async fn conversion_webhook_down(it: &Incident<'_>) -> Result<()> {
     let definition = |storage: &str, conversion: &str| {
-        let version = |name| format!("{{name: {name}, served: true, storage: {}, schema: {{openAPIV3Schema: {{type: object}}}}}}", name == storage);
+        let version = |name| {
+            format!(
+                "{{name: {name}, served: true, storage: {}, schema: {{openAPIV3Schema: {{type: object}}}}}}",
+                name == storage
+            )
+        };
         format!(
             "{{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {{name: issuers.example.com}},
   spec: {{group: example.com, scope: Cluster, names: {{kind: Issuer, plural: issuers}}, versions: [{}, {}], {conversion}}}}}",

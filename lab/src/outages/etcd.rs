@@ -53,8 +53,12 @@ pub async fn slow_disk(it: &Incident<'_>) -> Result<()> {
 pub async fn leader_flaps(it: &Incident<'_>) -> Result<()> {
     let etcd = &it.cluster.etcd;
     let members: Vec<_> = etcd.members.iter().map(|member| (member.client.clone(), member.daemon.pid())).collect();
-    let status = async |client: &crate::http::Client| client.post("/v3/maintenance/status", &json!({}), Duration::from_secs(1)).await;
-    let term = async || anyhow::Ok(status(&etcd.members[0].client).await?["raftTerm"].as_str().context("no term")?.parse::<u64>()?);
+    let status = async |client: &crate::http::Client| {
+        client.post("/v3/maintenance/status", &json!({}), Duration::from_secs(1)).await
+    };
+    let term = async || {
+        anyhow::Ok(status(&etcd.members[0].client).await?["raftTerm"].as_str().context("no term")?.parse::<u64>()?)
+    };
     let before = term().await?;
     it.repeat(Duration::from_secs(1), async move || {
         for (client, pid) in &members {

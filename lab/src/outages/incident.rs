@@ -59,8 +59,12 @@ impl<'a> Incident<'a> {
         let (namespace, name) = key.split_once('/').context("no namespace")?;
         let labels = format!("{{app: {name}}}");
         let pod = format!("{{containers: [{{name: main, image: '{name}:1.0', {container}}}], {more}}}");
-        let spec = format!("{{replicas: {replicas}, selector: {{matchLabels: {labels}}}, template: {{metadata: {{labels: {labels}}}, spec: {pod}}}}}");
-        let yaml = format!("{{apiVersion: apps/v1, kind: Deployment, metadata: {{name: {name}, namespace: {namespace}}}, spec: {spec}}}");
+        let spec = format!(
+            "{{replicas: {replicas}, selector: {{matchLabels: {labels}}}, template: {{metadata: {{labels: {labels}}}, spec: {pod}}}}}"
+        );
+        let yaml = format!(
+            "{{apiVersion: apps/v1, kind: Deployment, metadata: {{name: {name}, namespace: {namespace}}}, spec: {spec}}}"
+        );
         self.create(&yaml).await?.pop().context("no object")
     }
 
@@ -106,21 +110,29 @@ impl<'a> Incident<'a> {
 
     /// Waits until at least that many items of a list pass.
     pub async fn until_items(&self, path: &str, count: usize, passes: impl Fn(&Value) -> bool) -> Result<()> {
-        self.until(path, |list| list["items"].as_array().into_iter().flatten().filter(|it| passes(it)).count() >= count).await
+        self.until(path, |list| list["items"].as_array().into_iter().flatten().filter(|it| passes(it)).count() >= count)
+            .await
     }
 
     pub async fn until_event(&self, reason: &str, part: &str) -> Result<()> {
-        self.until_items(&format!("/api/v1/events?fieldSelector=reason={reason}"), 1, |it| text(it, "/message").contains(part)).await
+        self.until_items(&format!("/api/v1/events?fieldSelector=reason={reason}"), 1, |it| {
+            text(it, "/message").contains(part)
+        })
+        .await
     }
 
     pub async fn until_nodes(&self, count: usize, ready: &str) -> Result<()> {
-        self.until_items("/api/v1/nodes", count, |node| condition(node, "Ready").is_some_and(|it| it["status"] == ready)).await
+        self.until_items("/api/v1/nodes", count, |node| {
+            condition(node, "Ready").is_some_and(|it| it["status"] == ready)
+        })
+        .await
     }
 
     /// Until a system pod with that label has been restarted twice.
     pub async fn until_crashing(&self, label: &str) -> Result<()> {
         let path = format!("/api/v1/namespaces/kube-system/pods?labelSelector={label}");
-        self.until_items(&path, 1, |pod| pod["status"]["containerStatuses"][0]["restartCount"].as_u64() >= Some(2)).await
+        self.until_items(&path, 1, |pod| pod["status"]["containerStatuses"][0]["restartCount"].as_u64() >= Some(2))
+            .await
     }
 
     pub async fn until_lease_expires(&self, name: &str) -> Result<()> {
@@ -158,7 +170,9 @@ impl<'a> Incident<'a> {
         self.plane.kubelets.machines.borrow().iter().for_each(|machine| machine.repair());
         etcd::heal(self).await?;
         let needs_restart = [Outage::RbacDeleted, Outage::EtcdRestored, Outage::EtcdFull];
-        if self.damage.has_replaced_keys.get() || self.damage.outages.borrow().iter().any(|it| needs_restart.contains(it)) {
+        if self.damage.has_replaced_keys.get()
+            || self.damage.outages.borrow().iter().any(|it| needs_restart.contains(it))
+        {
             pki::renew_api_server(dir, network, pki::YEAR)?;
             pki::renew_front_proxy(dir, pki::YEAR)?;
             write_encryption_key(dir, "first")?;
@@ -193,7 +207,10 @@ impl<'a> Incident<'a> {
         if outages.contains(&Outage::DnsLoop) {
             // A pod reads its Corefile only when it starts.
             let restart = async {
-                self.until("/api/v1/namespaces/kube-system/configmaps/coredns", |it| !it["data"].to_string().contains("forward")).await?;
+                self.until("/api/v1/namespaces/kube-system/configmaps/coredns", |it| {
+                    !it["data"].to_string().contains("forward")
+                })
+                .await?;
                 self.kubectl("-n kube-system delete pods -l k8s-app=kube-dns --wait=false").await
             };
             return tokio::try_join!(restored, restart).map(drop);

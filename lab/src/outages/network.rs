@@ -10,7 +10,9 @@ use crate::api::Connection;
 pub async fn cni_rollout(it: &Incident<'_>) -> Result<()> {
     let container = json!({"name": "cni", "image": "cni:v4", "command": ["sh", "-c", "echo error: no such interface eth1; exit 1"]});
     let patch = json!({"spec": {"template": {"spec": {"containers": [container]}}}});
-    it.api.merge_strategically("/apis/apps/v1/namespaces/kube-system/daemonsets/cni?fieldManager=gitops", &patch).await?;
+    it.api
+        .merge_strategically("/apis/apps/v1/namespaces/kube-system/daemonsets/cni?fieldManager=gitops", &patch)
+        .await?;
     it.until_crashing("k8s-app=cni").await
 }
 

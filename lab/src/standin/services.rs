@@ -35,7 +35,8 @@ pub async fn start(dir: &LabDir, network: &Network) -> Result<()> {
     http::listen(metrics, async move |stream| {
         let verifier = Arc::new(Lenient { strict: strict.clone(), is_trusted: AtomicBool::new(false) });
         if let Ok(tls) = pki::acceptor_with(&dir, "stand-in", verifier.clone()) {
-            http::serve(stream, &tls, async |request| discovery(&request, verifier.is_trusted.load(Ordering::Relaxed))).await;
+            http::serve(stream, &tls, async |request| discovery(&request, verifier.is_trusted.load(Ordering::Relaxed)))
+                .await;
         }
     })
     .await
@@ -53,15 +54,20 @@ async fn review(request: Request<Incoming>) -> Response<Body> {
         "/stamp-template" => {
             let stamp = json!({"stamp": fastrand::u32(..).to_string()});
             let patch = json!([{"op": "add", "path": "/spec/template/metadata/annotations", "value": stamp}]);
-            (response["patchType"], response["patch"]) = ("JSONPatch".into(), BASE64_STANDARD.encode(patch.to_string()).into());
+            (response["patchType"], response["patch"]) =
+                ("JSONPatch".into(), BASE64_STANDARD.encode(patch.to_string()).into());
         }
         _ => {}
     }
-    http::json(StatusCode::OK, &json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}))
+    http::json(
+        StatusCode::OK,
+        &json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}),
+    )
 }
 
 fn discovery(request: &Request<Incoming>, is_trusted: bool) -> Response<Body> {
-    let nodes = json!({"name": "nodes", "singularName": "", "namespaced": false, "kind": "NodeMetrics", "verbs": ["get"]});
+    let nodes =
+        json!({"name": "nodes", "singularName": "", "namespaced": false, "kind": "NodeMetrics", "verbs": ["get"]});
     let version = request.uri().path().strip_prefix("/apis/").filter(|rest| rest.matches('/').count() == 1);
     match version {
         _ if !is_trusted => http::text(StatusCode::UNAUTHORIZED, "Unauthorized"),
@@ -89,16 +95,31 @@ impl ClientCertVerifier for Lenient {
         &[]
     }
 
-    fn verify_client_cert(&self, leaf: &CertificateDer, rest: &[CertificateDer], now: UnixTime) -> Result<ClientCertVerified, Error> {
+    fn verify_client_cert(
+        &self,
+        leaf: &CertificateDer,
+        rest: &[CertificateDer],
+        now: UnixTime,
+    ) -> Result<ClientCertVerified, Error> {
         self.is_trusted.store(self.strict.verify_client_cert(leaf, rest, now).is_ok(), Ordering::Relaxed);
         Ok(ClientCertVerified::assertion())
     }
 
-    fn verify_tls12_signature(&self, message: &[u8], leaf: &CertificateDer, signature: &DigitallySignedStruct) -> Result<HandshakeSignatureValid, Error> {
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        leaf: &CertificateDer,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
         self.strict.verify_tls12_signature(message, leaf, signature)
     }
 
-    fn verify_tls13_signature(&self, message: &[u8], leaf: &CertificateDer, signature: &DigitallySignedStruct) -> Result<HandshakeSignatureValid, Error> {
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        leaf: &CertificateDer,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
         self.strict.verify_tls13_signature(message, leaf, signature)
     }
 

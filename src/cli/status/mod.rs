@@ -1,6 +1,8 @@
 //! `quorate status`: the panes, printed once.
 
 mod balancers;
+mod control_plane;
+mod nodes;
 mod ops;
 
 use clap::{Args, Subcommand};
@@ -26,6 +28,10 @@ pub struct Arguments {
 
 #[derive(Subcommand)]
 enum Pane {
+    /// API servers, controllers, admission, DNS and system pods
+    ControlPlane,
+    /// The nodes, and what the failing ones have in common
+    Nodes,
     /// Sessions and route reach
     Bgp {
         /// List this node's sessions
@@ -57,6 +63,8 @@ struct Answer {
 pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> {
     let options = match &arguments.pane {
         None => sources.everything(true).await?,
+        // The cause of what these show can be anywhere.
+        Some(Pane::ControlPlane | Pane::Nodes) => Options { bird: None, ..sources.everything(true).await? },
         Some(Pane::Bgp { node }) => Options { bird: sources.bird(true, node.clone()), ..sources.calico().await? },
         Some(Pane::Selectors { all }) => {
             let mut options = sources.calico().await?;
@@ -91,6 +99,8 @@ pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> 
         Some(Pane::Bgp { node }) => bgp(&view, node.as_deref(), now)?,
         Some(Pane::Selectors { .. }) => selectors(&view, now),
         Some(Pane::Etcd) => etcd(&view, now),
+        Some(Pane::ControlPlane) => control_plane::answer(&view),
+        Some(Pane::Nodes) => nodes::answer(&view),
         Some(Pane::Ops) => ops::answer(&view),
         Some(Pane::Lb) => balancers::answer(&view),
         Some(Pane::Traffic) => balancers::routes(&view),
@@ -113,6 +123,9 @@ fn concerns(pane: &Pane, gap: &Unchecked) -> bool {
         Pane::Bgp { .. } => !is_of_etcd,
         Pane::Selectors { .. } => !is_of_etcd && !is_from(gap, &[&BGP_SESSIONS, &ROUTE_REACH]),
         Pane::Lb => is_from(gap, &[&SERVICES, &YANDEX_CLOUD, &API_SERVER, &NODES]),
+        Pane::ControlPlane | Pane::Nodes => {
+            !is_of_etcd && !is_from(gap, &[&CALICO, &BGP_SESSIONS, &ROUTE_REACH, &SERVICES, &YANDEX_CLOUD, &TRAFFIC])
+        }
         Pane::Traffic => TRAFFIC.owns(gap),
         // KubeDB's clusters are found through the API server.
         Pane::Etcd => is_of_etcd || HOSTS.owns(gap) || (API_SERVER.owns(gap) && !gap.problem.is_absence()),
@@ -122,8 +135,13 @@ fn concerns(pane: &Pane, gap: &Unchecked) -> bool {
 
 fn overview(view: &View, now: Time) -> Result<Answer, Stop> {
     let mut whole = Answer { json: json!({ "findings": view.analysis.findings }), text: Vec::new() };
-    for (name, part) in [("bgp", bgp(view, None, now)?), ("selectors", selectors(view, now)), ("etcd", etcd(view, now))]
-    {
+    for (name, part) in [
+        ("control_plane", control_plane::answer(view)),
+        ("nodes", nodes::answer(view)),
+        ("bgp", bgp(view, None, now)?),
+        ("selectors", selectors(view, now)),
+        ("etcd", etcd(view, now)),
+    ] {
         whole.json[name] = part.json;
         whole.text.extend(part.text.into_iter().next());
     }

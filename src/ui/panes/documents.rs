@@ -1,4 +1,4 @@
-//! Screens of running text: YAML, an earlier log, and the help.
+//! Screens of running text: YAML, an object's description, an earlier log, and the help.
 
 use quorate_core::model::text::clean;
 use quorate_core::model::{Failure, LogOrigin, ObjectRef};
@@ -48,6 +48,15 @@ pub fn yaml(context: &Context, object: &ObjectRef, fetched: Fetched, width: usiz
         fill(&mut content, &text);
     }
     content
+}
+
+pub fn describe(context: &Context, object: &ObjectRef, fetched: Fetched, width: usize) -> Content {
+    let (world, title) = (&context.view.world, object.to_string());
+    let content = match world.is_recorded || world.is_offline() {
+        true => Content::text(title, width).with_verdict(Tone::Absent, "its Events and logs need a live cluster"),
+        false => document(title, fetched, width),
+    };
+    Content { object: Some(object.clone()), ..content }
 }
 
 pub fn previous(origin: &LogOrigin, fetched: Fetched, width: usize) -> Content {

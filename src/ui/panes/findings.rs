@@ -20,7 +20,7 @@ pub fn row(context: &Context, finding: &Finding, opens: fn(String) -> Screen) ->
     };
     Row::new(&finding.id, severity_tone(finding.severity), [kind.into(), finding.summary.clone()])
         .opening(opens(finding.id.clone()))
-        .about(context.object_of(&finding.subject))
+        .about(context.object_of(finding))
 }
 
 fn gaps(context: &Context) -> Vec<Unchecked> {
@@ -59,7 +59,7 @@ pub fn one(context: &Context, findings: &[Finding], id: &str, width: usize) -> C
     content.verdict(severity_tone(finding.severity), format!("{} {}", finding.code, finding.subject));
     let since = finding.since.map(|at| format!("since {}, {}", clock(at, now), age(at, now)));
     content.badge = Badge::Text(Tone::Faint, since.unwrap_or_default());
-    content.object = context.object_of(&finding.subject);
+    content.object = context.object_of(finding);
     content.clipboard = Some(finding.fix.clone());
     content.write(Tone::Heading, "Fix", "");
     content.write(Tone::Accent, "  ", &finding.fix);
@@ -73,9 +73,10 @@ pub fn one(context: &Context, findings: &[Finding], id: &str, width: usize) -> C
     content.write(Tone::Plain, "  ", &finding.summary);
     let cause = findings.iter().filter(|other| finding.caused_by.as_ref() == Some(&other.id));
     let symptoms = findings.iter().filter(|other| other.caused_by.as_deref() == Some(id));
-    let sections: [(&str, Vec<&String>); 4] = [
+    let sections: [(&str, Vec<&String>); 5] = [
         ("Accepted because", finding.accepted.iter().collect()),
         ("Evidence", finding.evidence.iter().collect()),
+        ("Last log", finding.log.iter().collect()),
         ("Follows from", cause.map(|cause| &cause.summary).collect()),
         ("Symptoms", symptoms.map(|symptom| &symptom.summary).collect()),
     ];

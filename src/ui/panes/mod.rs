@@ -4,12 +4,14 @@ mod actions;
 mod balancers;
 mod bgp;
 mod contexts;
+mod control_plane;
 mod diff;
 mod documents;
 mod etcd;
 mod findings;
 mod guide;
 mod logs;
+mod nodes;
 mod ops;
 mod ramp;
 mod recording;
@@ -35,6 +37,8 @@ pub fn pane(pane: Pane, search: &str, context: &Context, is_zoomed: bool) -> Con
         Pane::Etcd => (context.or_last_known(etcd::pane), Command::Etcd),
         Pane::Ops => (ops::pane(context, is_zoomed), Command::Ops),
         Pane::Balancers => (balancers::pane(context, is_zoomed), Command::Balancers),
+        Pane::ControlPlane => (control_plane::pane(context), Command::ControlPlane),
+        Pane::Nodes => (context.or_last_known(nodes::pane), Command::Nodes),
         Pane::Logs => {
             // The overview shows the last lines even while the tail is paused.
             let focus = context.focus.map(|focus| if is_zoomed { focus } else { Focus { index: usize::MAX, ..focus } });
@@ -79,6 +83,7 @@ pub fn content(page: &Page, context: &Context, width: usize) -> Content {
         Screen::Member(key) => context.or_last_known(|it| etcd::member(it, key, width)),
         Screen::Lines(lines) => logs::lines(context, lines, width),
         Screen::Yaml(object) => documents::yaml(context, object, page.fetched.as_ref(), width),
+        Screen::Describe(object) => documents::describe(context, object, page.fetched.as_ref(), width),
         Screen::Previous(origin) => documents::previous(origin, page.fetched.as_ref(), width),
         Screen::Diff(file) => diff::content(file, page.diff.as_ref()),
         Screen::Text(title, text) => documents::document(title.to_string(), Some(&Ok(text.clone())), width),

@@ -1,7 +1,7 @@
 //! What every pane is drawn from, and the helpers that panes share.
 
 use quorate_core::model::text::{age, clock, span};
-use quorate_core::model::{Code, Freshness, ObjectRef, Problem, Severity, Time};
+use quorate_core::model::{Code, Finding, Freshness, ObjectRef, Problem, Severity, Time};
 use quorate_core::sources::calico;
 use quorate_engine::{PlayState, View};
 
@@ -76,13 +76,13 @@ impl Context<'_> {
         }
     }
 
-    pub fn object_of(&self, subject: &str) -> Option<ObjectRef> {
-        if let Some(name) = subject.strip_prefix("Node/") {
-            return Some(ObjectRef::node(name));
-        }
+    /// Its subject, or else the first thing that it affects.
+    pub fn object_of(&self, finding: &Finding) -> Option<ObjectRef> {
+        let subject = &finding.subject;
         let holders = self.view.analysis.network.selectors.iter().map(|usage| &usage.holder);
         let mut ids = holders.chain(self.view.world.objects()).map(|holder| &holder.id);
-        ids.find(|id| subject.ends_with(&id.name) && id.to_string() == subject).cloned()
+        let held = ids.find(|id| subject.ends_with(&id.name) && id.to_string() == *subject).cloned();
+        held.or_else(|| [subject].into_iter().chain(&finding.affects).find_map(|it| ObjectRef::of_subject(it)))
     }
 
     /// Of the nodes and BGPPeers together. Calico's absence is the answer even if the nodes are unread.

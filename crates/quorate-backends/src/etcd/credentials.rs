@@ -57,7 +57,7 @@ impl Credentials {
             (None, None) => (None, None),
             (Some(cert), Some(key)) => {
                 let chain = cert.certificates()?;
-                let expires = chain.first().and_then(expiry);
+                let expires = chain.first().and_then(tls::expiry);
                 (Some(tls::identity(chain, &key.bytes).map_err(|why| key.unusable(why))?), expires)
             }
             _ => {
@@ -107,11 +107,6 @@ impl Credentials {
         }
         Ok(self.clone())
     }
-}
-
-pub(super) fn expiry(certificate: &CertificateDer) -> Option<Time> {
-    let (_, parsed) = x509_parser::parse_x509_certificate(certificate).ok()?;
-    Time::from_second(parsed.validity().not_after.timestamp()).ok()
 }
 
 impl Pem {

@@ -10,9 +10,9 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 use super::Address;
-use super::credentials::{Credentials, Tunnel, expiry};
+use super::credentials::{Credentials, Tunnel};
 use crate::host::Host;
-use crate::tls::Stream;
+use crate::tls::{Stream, expiry};
 
 const MAX_METRICS_PAGE: u64 = 8 << 20;
 

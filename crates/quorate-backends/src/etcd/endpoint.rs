@@ -19,6 +19,7 @@ const REPLY_TIMEOUT: Duration = Duration::from_millis(2_500);
 const MAX_READ: Duration = Duration::from_secs(110);
 /// Checking a password is costly for etcd.
 const RETRY_PASSWORD_AFTER: Duration = Duration::from_secs(15);
+const SLOW_READ: Duration = Duration::from_millis(100);
 const TLS_SETTINGS: &str = "--etcd-cacert, --etcd-cert and --etcd-key";
 /// Reading this key proves quorum, and its value tells which Kubernetes cluster this etcd serves.
 const KUBE_SYSTEM_KEY: &str = "/registry/namespaces/kube-system";
@@ -87,10 +88,12 @@ impl Endpoint {
             Some(connection) => connection,
             None => Connection::open_in_time(&self.address, credentials).await?,
         };
+        let began = Instant::now();
         let mut status = match within(url, connection.client.status()).await {
             Err(failure) if failure.problem.is_transient() || failure.problem == Problem::Tls => return Err(failure),
             outcome => outcome,
         };
+        let round_trip = began.elapsed();
         let has_no_leader = status.as_ref().is_ok_and(|status| status.leader() == 0);
         connection.follow_election(has_no_leader);
         let login = connection.log_in(url, credentials).await;
@@ -102,6 +105,7 @@ impl Endpoint {
             };
         }
         let (mut reader, mut lister) = (connection.client.clone(), connection.client.clone());
+        let began = Instant::now();
         let (read, members) = tokio::join!(
             async {
                 login?;
@@ -115,6 +119,7 @@ impl Endpoint {
             },
             within(url, lister.member_list()),
         );
+        let is_slow = began.elapsed() > round_trip + SLOW_READ;
         if read.as_ref().is_err_and(|failure| failure.problem == Problem::Unauthorized) {
             connection.login.take_if(|(outcome, _)| outcome.is_ok());
         }
@@ -129,6 +134,7 @@ impl Endpoint {
         let report = EndpointReport {
             url: url.clone(),
             status,
+            is_slow,
             kube_system_uid: stored
                 .and_then(|kv| Some(String::from_utf8_lossy(UID.as_ref()?.find(kv.value())?.as_bytes()).into_owned())),
             read: read.map(|read| read.header().map_or(0, |header| header.revision())),
@@ -243,9 +249,13 @@ fn failure(url: &str, error: &Error) -> Failure {
     Failure::new(problem, format!("{url} says: {}", status.message()), next_step)
 }
 
+pub async fn metrics_page(address: &Address, credentials: &Credentials) -> Option<String> {
+    timeout(REPLY_TIMEOUT, dial::page(address, credentials, "/metrics")).await.ok()?.ok()
+}
+
 /// Before 3.6 the status does not carry the quota.
 async fn quota_from_metrics(address: &Address, credentials: &Credentials) -> Option<u64> {
-    let page = timeout(REPLY_TIMEOUT, dial::page(address, credentials, "/metrics")).await.ok()?.ok()?;
+    let page = metrics_page(address, credentials).await?;
     let value = page.lines().find_map(|line| line.strip_prefix("etcd_server_quota_backend_bytes "))?;
     value.parse::<f64>().ok().filter(|bytes| *bytes > 0.0).map(|bytes| bytes as u64)
 }

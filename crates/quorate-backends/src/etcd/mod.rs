@@ -23,6 +23,7 @@ pub use admin::{Admin, Peer, TEST_KEY};
 pub use credentials::{CredentialFiles, Credentials};
 pub use dial::{api_server_is_ready, certificate};
 use endpoint::Endpoint;
+pub use endpoint::metrics_page;
 pub use peer_port::members_at_peer_port;
 
 use super::Sink;

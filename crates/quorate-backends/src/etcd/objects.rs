@@ -64,6 +64,11 @@ impl Reader {
         Ok(self.range(whole(key).into(), GetOptions::new()).await?.kvs().first().map(entry))
     }
 
+    pub async fn count(&self, start: &str) -> Result<usize, Failure> {
+        let options = GetOptions::new().with_range(end_of(start)).with_count_only();
+        Ok(self.range(whole(start).into(), options).await?.count().try_into().unwrap_or(0))
+    }
+
     pub async fn key_from(&self, from: &str) -> Result<Option<String>, Failure> {
         let options = GetOptions::new().with_range(end_of("")).with_keys_only().with_limit(1);
         Ok(self.range(whole(from).into(), options).await?.kvs().first().map(|stored| entry(stored).key))

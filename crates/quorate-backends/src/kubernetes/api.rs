@@ -7,6 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures::future::OptionFuture;
 use http_body_util::BodyExt;
+use jiff::fmt::rfc2822::DateTimeParser;
 use kube::api::AttachParams;
 use quorate_core::model::{Event, Failure, Pod, Problem, Time};
 use serde_json::Value;
@@ -52,6 +53,40 @@ pub struct Body {
     pub is_binary: bool,
     /// It comes over HTTP/2.
     pub is_pinged: bool,
+    /// The server's time.
+    date: Option<Time>,
+}
+
+pub struct Answer {
+    pub status: u16,
+    pub date: Option<Time>,
+    pub body: Vec<u8>,
+    head: http::response::Parts,
+}
+
+impl Answer {
+    pub(super) async fn get(
+        client: &kube::Client,
+        path: &str,
+        accept: &'static str,
+        limit: Duration,
+    ) -> Result<Self, Failure> {
+        let request =
+            http::Request::get(path).header("accept", accept).body(kube::client::Body::empty()).map_err(unreadable)?;
+        let exchange = async {
+            let (head, body) = Body::of(client.send(request).await.map_err(failures::failure)?, None);
+            Ok(Self { status: head.status.as_u16(), date: body.date, body: body.whole().await?, head })
+        };
+        timeout(limit, exchange).await.map_err(|_| too_slow(None))?
+    }
+
+    pub fn message(&self) -> String {
+        failures::message(&self.body)
+    }
+
+    pub fn refusal(&self) -> Failure {
+        failures::of_answer(&self.head, &self.body, None)
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -100,8 +135,12 @@ impl Api {
         Ok(kube::Api::namespaced(self.clients().await?.streams, namespace))
     }
 
-    /// Logs in again first, if that is due.
     pub(super) async fn clients(&self) -> Result<Clients, Failure> {
+        Ok(self.login().await?.clients)
+    }
+
+    /// Logs in again first, if that is due.
+    pub(super) async fn login(&self) -> Result<Login, Failure> {
         let mut guard = self.0.login.lock().await;
         let (login, tried) = &mut *guard;
         let good = login.as_ref().is_ok_and(|login| login.expires.is_none_or(|at| at > Time::now()));
@@ -110,7 +149,7 @@ impl Api {
             *login = log_in(&self.0.target, false, login.as_ref().ok(), &self.0.waits).await;
             *tried = Instant::now();
         }
-        login.clone().map(|login| login.clients)
+        login.clone()
     }
 
     pub(super) fn announce_recovery(&self) {
@@ -133,8 +172,8 @@ impl Api {
         self.open_with(if is_near { Encoding::Uncompressed } else { Encoding::Plain }, path, accept).await
     }
 
-    pub(super) async fn open_watch(&self, path: &str) -> Result<Body, Failure> {
-        self.open_with(Encoding::Watch, path, Self::JSON).await
+    pub(super) async fn open_watch(&self, path: &str, accept: &'static str) -> Result<Body, Failure> {
+        self.open_with(Encoding::Watch, path, accept).await
     }
 
     async fn open_with(&self, encoding: Encoding, path: &str, accept: &'static str) -> Result<Body, Failure> {
@@ -175,6 +214,18 @@ impl Api {
 
     pub(super) async fn get_json(&self, path: &str) -> Result<Value, Failure> {
         serde_json::from_slice(&self.get(path).await?).map_err(unreadable)
+    }
+
+    /// With the API server's time.
+    pub async fn dated_json(&self, path: &str) -> Result<(Value, Time), Failure> {
+        let body = self.open(path, Self::JSON).await?;
+        let date = body.date.unwrap_or_else(Time::now);
+        Ok((serde_json::from_slice(&body.whole().await?).map_err(unreadable)?, date))
+    }
+
+    /// A GET whose refusal is an answer too. It is not retried, and says nothing about the API server as a whole.
+    pub async fn ask(&self, path: &str, accept: &'static str) -> Result<Answer, Failure> {
+        Answer::get(&self.clients().await?.requests, path, accept, REPLY_TIMEOUT).await
     }
 
     /// One request, sent once. The limit covers the whole answer.
@@ -285,7 +336,9 @@ impl Body {
         let (head, content) = response.into_parts();
         let kind = head.headers.get("content-type").and_then(|value| value.to_str().ok()).unwrap_or_default();
         let (is_binary, is_pinged) = (kind.contains("protobuf"), head.version == http::Version::HTTP_2);
-        (head, Self { content, pod, is_binary, is_pinged })
+        let date =
+            head.headers.get("date").and_then(|value| DateTimeParser::new().parse_timestamp(value.as_bytes()).ok());
+        (head, Self { content, pod, is_binary, is_pinged, date })
     }
 
     /// The next piece, or `None` at the end. It may wait for ever, so the caller sets a limit.

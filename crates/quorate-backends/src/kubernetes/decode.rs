@@ -5,12 +5,15 @@ use std::net::IpAddr;
 
 use prost::Message;
 use quorate_core::model::text::clean;
-use quorate_core::model::{Labels, Node, NodeInCloud, Packages, Pod, Taint};
+use quorate_core::model::{
+    ContainerFault, Exit, Labels, Node, NodeHealth, NodeInCloud, Packages, Pod, Taint, Time, Unready,
+};
 use serde_json::Value;
 
 use super::calico::{as_number, cluster_id, interface_address};
 use super::shapes;
 use crate::json::known;
+use crate::secrets::hide_secrets;
 
 const UNINITIALIZED: &str = "node.cloudprovider.kubernetes.io/uninitialized";
 const CRI_SOCKET: &str = "kubeadm.alpha.kubernetes.io/cri-socket";
@@ -78,6 +81,7 @@ fn lean_node(shapes::Node { metadata, spec, status }: shapes::Node) -> Node {
     };
     Node {
         cloud,
+        health: health(&metadata, &status),
         cordoned: spec.unschedulable,
         packages: packages(&status.node_info.os_image),
         name: clean(&metadata.name),
@@ -96,6 +100,60 @@ fn lean_node(shapes::Node { metadata, spec, status }: shapes::Node) -> Node {
     }
 }
 
+fn time(moment: &Option<shapes::Moment>) -> Option<Time> {
+    moment.as_ref()?.time()
+}
+
+fn free_text(text: &str) -> Option<String> {
+    known(&hide_secrets(text).chars().take(300).collect::<String>())
+}
+
+fn health(metadata: &shapes::Metadata, status: &shapes::NodeStatus) -> NodeHealth {
+    let unready =
+        status.conditions.iter().find(|it| it.kind == "Ready" && !it.status.eq_ignore_ascii_case("true")).map(|it| {
+            Unready {
+                is_unknown: it.status == "Unknown",
+                since: time(&it.since),
+                message: free_text(&it.message).unwrap_or_default(),
+            }
+        });
+    let pressure = status
+        .conditions
+        .iter()
+        .filter(|it| it.status == "True" && (it.kind.ends_with("Pressure") || it.kind == "NetworkUnavailable"));
+    NodeHealth {
+        created: time(&metadata.created),
+        unready: unready.map(Box::new),
+        pressure: pressure.map(|it| clean(&it.kind)).collect(),
+        system: known(&status.node_info.os_image),
+        kernel: known(&status.node_info.kernel_version),
+    }
+}
+
+/// `None` for a container that is merely being created, or has never exited but as it should.
+fn fault(status: &shapes::ContainerStatus) -> Option<ContainerFault> {
+    let waiting = status
+        .state
+        .waiting
+        .as_ref()
+        .filter(|it| !["", "ContainerCreating", "PodInitializing"].contains(&it.reason.as_str()));
+    let has_finished = status.state.terminated.as_ref().is_some_and(|it| it.exit_code == 0 && status.ready);
+    let exit = status.state.terminated.as_ref().or(status.last_state.terminated.as_ref()).filter(|_| !has_finished);
+    (waiting.is_some() || exit.is_some_and(|it| !status.ready || it.reason == "OOMKilled")).then(|| ContainerFault {
+        container: clean(&status.name),
+        restarts: status.restart_count,
+        is_ready: status.ready,
+        waiting: waiting.and_then(|it| known(&it.reason)),
+        waiting_message: waiting.filter(|it| it.reason != "CrashLoopBackOff").and_then(|it| free_text(&it.message)),
+        exit: exit.map(|it| Exit {
+            code: it.exit_code.into(),
+            reason: clean(&it.reason),
+            started: time(&it.started_at),
+            at: time(&it.finished_at),
+        }),
+    })
+}
+
 fn lean_pod(shapes::Pod { metadata, spec, status }: shapes::Pod) -> Pod {
     let words = || spec.containers.iter().flat_map(|container| container.command.iter().chain(&container.args));
     let flag = |name: &str| words().find_map(|word| word.strip_prefix(name));
@@ -105,7 +163,17 @@ fn lean_pod(shapes::Pod { metadata, spec, status }: shapes::Pod) -> Pod {
         ["component", "k8s-app", "app.kubernetes.io/name", "app"].iter().find_map(|key| metadata.labels.get(*key));
     let mut variables = spec.containers.iter().flat_map(|container| &container.env);
     let unready = status.conditions.iter().find(|it| it.kind == "Ready" && it.status == "False");
+    let own_address =
+        || Some(format!("{}:{}", flag("--advertise-address=")?, flag("--secure-port=").unwrap_or("6443")));
+    let api_address =
+        metadata.annotations.get("kubeadm.kubernetes.io/kube-apiserver.advertise-address.endpoint").cloned();
+    let faults = status.init_container_statuses.iter().chain(&status.container_statuses).filter_map(fault);
+    let is_api_server = app.is_some_and(|app| app == "kube-apiserver");
     Pod {
+        started: status.container_statuses.iter().filter_map(|it| time(&it.state.running.as_ref()?.started_at)).max(),
+        fault: faults.max_by_key(|it| (!it.is_ready, it.waiting.is_some(), it.restarts)).map(Box::new),
+        api_address: api_address.or_else(own_address).filter(|_| is_api_server).and_then(|it| known(&it)),
+        service_ranges: flag("--service-cluster-ip-range=").filter(|_| is_api_server).and_then(known),
         name: clean(&metadata.name),
         namespace: clean(&metadata.namespace),
         uid: clean(&metadata.uid),

@@ -184,6 +184,17 @@ impl Target {
         text::clean(&format!("{}://{host}{}", url.scheme_str().unwrap_or("https"), url.path().trim_end_matches('/')))
     }
 
+    /// The server's `host:port`.
+    pub fn address(&self) -> String {
+        let url = &self.config.cluster_url;
+        let port = url.port_u16().unwrap_or(if url.scheme_str() == Some("http") { 80 } else { 443 });
+        text::clean(&format!("{}:{port}", url.host().unwrap_or_default()))
+    }
+
+    pub fn verifies_server(&self) -> bool {
+        self.config.cluster_url.scheme_str() == Some("https") && !self.config.accept_invalid_certs
+    }
+
     pub fn namespace(&self) -> &str {
         &self.config.default_namespace
     }

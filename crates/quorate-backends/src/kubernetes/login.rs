@@ -1,18 +1,21 @@
 //! Turns a kubeconfig's user into clients that are logged in, choosing among its credentials as kubectl does.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::{BoxFuture, TryFutureExt};
 use http::header::{HeaderValue, USER_AGENT};
 use kube::config::AuthInfo;
 use quorate_core::model::{Failure, Problem, Time};
+use rustls::sign::CertifiedKey;
 
 use super::client::Clients;
 use super::dial::Dialler;
 use super::failures::Waits;
 use super::kubeconfig_file::User;
+use super::proxy::Proxy;
 use super::{Target, oidc, plugin};
-use crate::tls::{self, Trust};
+use crate::tls::{self, Presented, Trust};
 use crate::{text_file, transport};
 
 pub const AGENT: HeaderValue = HeaderValue::from_static(concat!("quorate/", env!("CARGO_PKG_VERSION")));
@@ -23,8 +26,16 @@ const READ_TOKEN_FILE_EVERY: Duration = Duration::from_secs(60);
 pub struct Login {
     pub clients: Clients,
     pub expires: Option<Time>,
+    pub connector: Arc<Connector>,
     secrets: Secrets,
-    trust: Trust,
+}
+
+/// All that it takes to make more clients with this login.
+pub struct Connector {
+    config: kube::Config,
+    pub trust: Trust,
+    pub identity: Option<CertifiedKey>,
+    proxy: Option<Proxy>,
 }
 
 #[derive(Clone, Default, PartialEq)]
@@ -66,7 +77,7 @@ async fn log_in_as_user(
         (Secrets::default(), None)
     };
     let trust = trust(&config);
-    if let Some(earlier) = earlier.filter(|it| it.secrets == secrets && it.trust == trust) {
+    if let Some(earlier) = earlier.filter(|it| it.secrets == secrets && it.connector.trust == trust) {
         return Ok(Login { expires, ..earlier.clone() });
     }
     let token = secrets.token.as_deref().map(str::trim);
@@ -92,19 +103,51 @@ async fn log_in_as_user(
     config.auth_info = user;
     // So that an audit log, or a rule of flow control, can distinguish us from others.
     config.headers.push((USER_AGENT, AGENT));
-    let clients = || {
-        let tls = tls::client_config(trust.clone(), identity)?;
-        let server_name = config.tls_server_name.clone().map(TryInto::try_into).transpose();
-        let server_name = server_name.map_err(|_| "tls-server-name is not a host name or an IP address")?;
-        let dialler =
-            Dialler { who: "the API server", proxy: target.proxy.clone(), tls, server_name, waits: waits.clone() };
-        Clients::new(&config, &dialler, target.writable)
-    };
-    let clients = clients().map_err(|error| {
-        let detail = format!("the kubeconfig cannot be used: {}", transport::root_cause(&*error));
-        Failure::new(Problem::Unauthorized, detail, "Check its user and its cluster.")
-    })?;
-    Ok(Login { clients, expires, secrets, trust })
+    let connector = Arc::new(Connector { config, trust, identity, proxy: target.proxy.clone() });
+    let clients = connector.clients(&connector.config, waits, target.writable, None)?;
+    Ok(Login { clients, connector, expires, secrets })
+}
+
+impl Connector {
+    fn clients(
+        &self,
+        config: &kube::Config,
+        waits: &Waits,
+        writable: bool,
+        observer: Option<Presented>,
+    ) -> Result<Clients, Failure> {
+        let clients = || {
+            let mut tls = tls::observed_client_config(
+                self.trust.clone(),
+                self.identity.clone(),
+                observer.clone().unwrap_or_default(),
+            )?;
+            if observer.is_some() {
+                // A resumed session would keep showing the certificate from before a renewal.
+                tls.resumption = rustls::client::Resumption::disabled();
+            }
+            let server_name = config.tls_server_name.clone().map(TryInto::try_into).transpose();
+            let server_name = server_name.map_err(|_| "tls-server-name is not a host name or an IP address")?;
+            let dialler =
+                Dialler { who: "the API server", proxy: self.proxy.clone(), tls, server_name, waits: waits.clone() };
+            Clients::new(config, &dialler, writable)
+        };
+        clients().map_err(|error| {
+            let detail = format!("the kubeconfig cannot be used: {}", transport::root_cause(&*error));
+            Failure::new(Problem::Unauthorized, detail, "Check its user and its cluster.")
+        })
+    }
+
+    /// Read-only ones that show the server's certificate. At another `address`, it must still be for the kubeconfig's host.
+    pub fn observed(&self, address: Option<&str>, presented: Presented) -> Result<Clients, Failure> {
+        let mut config = self.config.clone();
+        if let Some(address) = address {
+            let host = config.cluster_url.host().unwrap_or_default().trim_matches(['[', ']']).to_owned();
+            config.tls_server_name.get_or_insert(host);
+            config.cluster_url = format!("https://{address}").parse().map_err(super::failures::unreadable)?;
+        }
+        self.clients(&config, &Waits::default(), false, Some(presented))
+    }
 }
 
 /// And when to look for new ones.

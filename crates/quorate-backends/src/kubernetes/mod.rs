@@ -5,11 +5,14 @@ pub mod binary;
 pub(super) mod calico;
 mod client;
 pub mod decode;
+mod describe;
 mod dial;
+mod direct;
 pub mod endpoints;
 pub mod exposure;
 mod failures;
 mod fence;
+pub(crate) mod history;
 mod kubeconfig;
 mod kubeconfig_file;
 pub mod list;
@@ -26,6 +29,8 @@ mod write;
 
 pub use api::{Api, encode};
 pub use calico::watch::watch_calico;
+pub use describe::describe;
+pub use direct::Direct;
 pub use kubeconfig::{Contexts, Target, fingerprint};
 pub use oidc::wait_for_token_refresh;
 pub use probe::probe;
@@ -33,7 +38,7 @@ pub use watch::{Resource, watch};
 pub use write::{Rejection, WRITE_TIMEOUT, Write};
 
 use quorate_core::model::{Event, Failure, ObjectRef, PodQuery, Problem};
-use quorate_core::sources::watched::Kind;
+use quorate_core::sources::kept::Kind;
 use serde_json::Value;
 
 use super::Sink;
@@ -52,11 +57,28 @@ pub async fn watch_pods(api: Api, query: PodQuery, sink: Sink) {
     watch(&api, pods, decode::pod, |update| sink.send(Event::Pods(query.clone(), update))).await;
 }
 
-pub async fn watch_kind(api: Api, source: &str, kind: &Kind, sink: Sink) {
-    let namespace = kind.namespace.map(|name| format!("/namespaces/{name}")).unwrap_or_default();
-    let path = format!("{}{namespace}/{}", api_root(kind.api_version), kind.plural);
-    let objects = Resource { across_namespaces: true, ..Resource::at(path) };
-    watch(&api, objects, kind.keep, |update| sink.send(Event::Kind(source.into(), update))).await;
+pub async fn watch_kind(api: Api, kind: &'static Kind, sink: Sink) {
+    let ((plural, group), namespace) =
+        (kind.plural_and_group(), kind.namespace.map(|name| format!("/namespaces/{name}")));
+    let root = api_root(format!("{group}/{}", kind.version).trim_start_matches('/'));
+    let objects = Resource {
+        filter: Some(kind.field_selector)
+            .filter(|it| !it.is_empty())
+            .map(|it| format!("fieldSelector={}", encode(it)))
+            .unwrap_or_default(),
+        is_patient: true,
+        only_metadata: kind.only_metadata,
+        deleted: kind.with_deleted.then(|| Box::new(|json: &str| kind.decode(json, true)) as Box<_>),
+        across_namespaces: true,
+        ..Resource::at(format!("{root}{}/{plural}", namespace.unwrap_or_default()))
+    };
+    watch(
+        &api,
+        objects,
+        |json| kind.decode(json, false),
+        |update| sink.send(Event::Kind(kind.resource.into(), update.without_empty())),
+    )
+    .await;
 }
 
 /// `/api/v1`, or `/apis/GROUP/VERSION`.

@@ -38,6 +38,9 @@ pub struct Metadata {
     pub namespace: String,
     #[prost(string, tag = 5)]
     pub uid: String,
+    #[prost(message, optional, tag = 8)]
+    #[serde(rename = "creationTimestamp")]
+    pub created: Option<Moment>,
     #[prost(message, optional, tag = 9)]
     #[serde(rename = "deletionTimestamp")]
     pub deleted: Option<Moment>,
@@ -118,6 +121,10 @@ pub struct Condition {
     #[prost(message, optional, tag = 4)]
     #[serde(rename = "lastTransitionTime")]
     pub since: Option<Moment>,
+    /// A Node's and a Pod's conditions agree in this number too.
+    #[prost(string, tag = 6)]
+    #[serde(deserialize_with = "as_text")]
+    pub message: String,
 }
 
 #[derive(Deserialize, Message)]
@@ -133,6 +140,9 @@ pub struct Address {
 #[derive(Deserialize, Message)]
 #[serde(default, rename_all = "camelCase")]
 pub struct NodeInfo {
+    #[prost(string, tag = 4)]
+    #[serde(deserialize_with = "as_text")]
+    pub kernel_version: String,
     #[prost(string, tag = 5)]
     pub os_image: String,
     #[prost(string, tag = 6)]
@@ -183,13 +193,63 @@ pub struct PodStatus {
     pub conditions: Vec<Condition>,
     #[prost(message, repeated, tag = 8)]
     pub container_statuses: Vec<ContainerStatus>,
+    #[prost(message, repeated, tag = 10)]
+    pub init_container_statuses: Vec<ContainerStatus>,
 }
 
 #[derive(Deserialize, Message)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ContainerStatus {
+    #[prost(string, tag = 1)]
+    pub name: String,
+    #[prost(message, required, tag = 2)]
+    pub state: ContainerState,
+    #[prost(message, required, tag = 3)]
+    pub last_state: ContainerState,
+    #[prost(bool, tag = 4)]
+    pub ready: bool,
     #[prost(uint32, tag = 5)]
     pub restart_count: u32,
+}
+
+#[derive(Deserialize, Message)]
+#[serde(default)]
+pub struct ContainerState {
+    #[prost(message, optional, tag = 1)]
+    pub waiting: Option<Waiting>,
+    #[prost(message, optional, tag = 2)]
+    pub running: Option<Running>,
+    #[prost(message, optional, tag = 3)]
+    pub terminated: Option<Terminated>,
+}
+
+#[derive(Deserialize, Message)]
+#[serde(default)]
+pub struct Waiting {
+    #[prost(string, tag = 1)]
+    pub reason: String,
+    #[prost(string, tag = 2)]
+    pub message: String,
+}
+
+#[derive(Deserialize, Message)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Running {
+    #[prost(message, optional, tag = 1)]
+    pub started_at: Option<Moment>,
+}
+
+#[derive(Deserialize, Message)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Terminated {
+    #[prost(int32, tag = 1)]
+    pub exit_code: i32,
+    #[prost(string, tag = 3)]
+    pub reason: String,
+    #[prost(message, optional, tag = 5)]
+    pub started_at: Option<Moment>,
+    #[prost(message, optional, tag = 6)]
+    pub finished_at: Option<Moment>,
 }
 
 /// Files may leave a number or a boolean unquoted.

@@ -10,7 +10,8 @@ use tokio::time::{Instant, timeout, timeout_at};
 use super::api::Body;
 use super::binary::{self, ListMetadata, ListReader};
 use super::failures::{refusal, unreadable};
-use super::{Api, encode};
+use super::list::METADATA_ONLY;
+use super::{Api, encode, history};
 use crate::Backoff;
 use crate::lines::Lines;
 
@@ -32,6 +33,11 @@ pub struct Resource<T> {
     /// What to report if no path exists.
     pub absent: Option<Failure>,
     pub first_page_only: bool,
+    /// It is one of many, so without pings it is renewed less often, and its silence is noticed later.
+    pub is_patient: bool,
+    pub only_metadata: bool,
+    /// Reads an object that is gone, for a kind of which those are kept too.
+    pub deleted: Option<DecodeDeleted<T>>,
     /// Its objects go by `namespace/name`.
     pub across_namespaces: bool,
     /// Reads an item of a list in protobuf, for a kind of which there may be thousands.
@@ -49,12 +55,16 @@ impl<T> Resource<T> {
             filter: String::new(),
             absent: None,
             first_page_only: false,
+            is_patient: false,
+            only_metadata: false,
+            deleted: None,
             across_namespaces: false,
             binary: None,
         }
     }
 }
 
+type DecodeDeleted<T> = Box<dyn Fn(&str) -> serde_json::Result<T> + Send + Sync>;
 type DecodeBinary<T> = fn(&[u8]) -> Option<T>;
 
 #[derive(Default, Deserialize)]
@@ -200,13 +210,14 @@ impl<T, Decode: Fn(&str) -> serde_json::Result<T>> Watcher<'_, T, Decode> {
     async fn list_at(&self, path: &str, from_cache: bool) -> Result<(Vec<T>, Position), Failure> {
         let Self { api, resource, decode } = self;
         let (mut objects, mut next_page, mut binary) = (Vec::new(), String::new(), resource.binary);
+        let accept = if resource.only_metadata { METADATA_ONLY } else { Api::JSON };
         loop {
             let start = match next_page.as_str() {
                 "" if from_cache && binary.is_some() => "resourceVersion=0".into(),
                 token => format!("limit={PAGE}&continue={}", encode(token)),
             };
             let (page, before) = (format!("{path}?{start}&{}", resource.filter), objects.len());
-            let body = api.open_list(&page, if binary.is_some() { binary::ACCEPT } else { Api::JSON }).await?;
+            let body = api.open_list(&page, if binary.is_some() { binary::ACCEPT } else { accept }).await?;
             let metadata = match binary.filter(|_| body.is_binary) {
                 Some(decode) => binary_page(body, decode, &mut objects).await?,
                 None => Some(json_page(&body.whole().await?, decode, &mut objects).map_err(unreadable)?),
@@ -218,6 +229,9 @@ impl<T, Decode: Fn(&str) -> serde_json::Result<T>> Watcher<'_, T, Decode> {
                     binary = None;
                 }
                 Some(last) if last.next_page.is_empty() || resource.first_page_only => {
+                    if let Some(decode) = &resource.deleted {
+                        objects.extend(history::deleted(api, path).await?.iter().filter_map(|json| decode(json).ok()));
+                    }
                     let (path, version) = (path.to_owned(), last.resource_version);
                     return Ok((objects, Position { path, version, is_pinged: true, failures: 0 }));
                 }
@@ -236,7 +250,7 @@ impl<T, Decode: Fn(&str) -> serde_json::Result<T>> Watcher<'_, T, Decode> {
         let seconds = match position.is_pinged {
             true => fastrand::u64(90..135),
             // Events carry their own time, and each watch of them costs etcd a search.
-            false if resource.first_page_only => fastrand::u64(30..45),
+            false if resource.first_page_only || resource.is_patient => fastrand::u64(30..45),
             false => SHORT_WATCH.as_secs(),
         };
         let path = format!(
@@ -245,7 +259,8 @@ impl<T, Decode: Fn(&str) -> serde_json::Result<T>> Watcher<'_, T, Decode> {
             encode(&position.version),
             resource.filter
         );
-        let mut body = open(api, &path, emit).await?;
+        let mut body =
+            open(api, &path, if resource.only_metadata { history::ONLY_METADATA } else { Api::JSON }, emit).await?;
         // It was asked to last long, but nothing shows that it is alive.
         let is_cut_short = position.is_pinged && !body.is_pinged;
         (position.is_pinged, position.failures) = (body.is_pinged, 0);
@@ -267,6 +282,9 @@ impl<T, Decode: Fn(&str) -> serde_json::Result<T>> Watcher<'_, T, Decode> {
                 let Envelope { metadata, code, message } = serde_json::from_str(object).map_err(unreadable)?;
                 let update = match notice.kind {
                     "ADDED" | "MODIFIED" => Some(Update::Put(decode(object).map_err(unreadable)?)),
+                    "DELETED" if let Some(decode) = &resource.deleted => {
+                        Some(Update::Put(decode(object).map_err(unreadable)?))
+                    }
                     "DELETED" if resource.across_namespaces && !metadata.namespace.is_empty() => {
                         Some(Update::Deleted(text::clean(&format!("{}/{}", metadata.namespace, metadata.name))))
                     }
@@ -316,9 +334,10 @@ async fn binary_page<T>(
 async fn open<T, Sent: Future>(
     api: &Api,
     path: &str,
+    accept: &'static str,
     emit: &mut impl FnMut(Update<T>) -> Sent,
 ) -> Result<Body, Failure> {
-    let mut opening = std::pin::pin!(api.open_watch(path));
+    let mut opening = std::pin::pin!(api.open_watch(path, accept));
     let (mut since, mut throttled) = (Instant::now(), api.times_throttled());
     while since.elapsed() < GRACE * 2 + api.latency() * 2 {
         if let Ok(outcome) = timeout(GRACE / 6, &mut opening).await {

@@ -19,7 +19,7 @@ pub use events::follow_events;
 pub use file::follow_file;
 pub use host::{ON_HOSTS, follow_host, previous_on_host, sessions_removed_on_host};
 pub use line::{line, marker};
-pub use pod::{follow_container, previous_container, scan, sessions_removed_at};
+pub use pod::{follow_container, last_lines, previous_container, scan, sessions_removed_at};
 
 use super::Sink;
 use quorate_core::model::{Event, Failure, LogLine, LogOrigin, LogSourceState, Time, text};

@@ -117,11 +117,22 @@ pub async fn scan(
 
 /// The last lines of the run before the current one.
 pub async fn previous_container(api: &Api, origin: &Arc<LogOrigin>) -> Result<Vec<LogLine>, Failure> {
-    let (mut lines, mut keys) = (Vec::new(), line::KeyFilter::default());
-    if let Some(container) = &origin.container {
-        let keep = |time, text: &str| lines.push(keys.apply(line(origin, time, text)));
-        scan(api, container, "previous=true&tailLines=500", keep).await?;
+    match &origin.container {
+        Some(container) => last_lines(api, container, true, 500).await,
+        None => Ok(Vec::new()),
     }
+}
+
+/// Of the current run, or of the one before. Secrets in them are hidden.
+pub async fn last_lines(
+    api: &Api,
+    container: &ContainerRef,
+    previous: bool,
+    count: usize,
+) -> Result<Vec<LogLine>, Failure> {
+    let (origin, mut lines, mut keys) = (Arc::default(), Vec::new(), line::KeyFilter::default());
+    let keep = |time, text: &str| lines.push(keys.apply(line(&origin, time, text)));
+    scan(api, container, &format!("previous={previous}&tailLines={count}"), keep).await?;
     Ok(lines)
 }
 

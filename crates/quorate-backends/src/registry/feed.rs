@@ -6,7 +6,7 @@ use quorate_core::model::text::clean;
 use quorate_core::model::{
     CALICO_APIS, CALICO_NAMESPACES, CalicoPart, Event, Failure, Labels, PodQuery, Problem, Update, group_of, invalid,
 };
-use quorate_core::sources::watched::Kind;
+use quorate_core::sources::kept::Kind;
 use serde_json::Value;
 
 use super::Store;
@@ -122,9 +122,10 @@ impl Feed {
         ]
     }
 
-    pub fn kind(source: &'static str, kind: &'static Kind) -> Self {
-        let start = keys::folder(group_of(kind.api_version), kind.plural);
-        Self::new(start, kind.keep, |update| Event::Kind(source.into(), update))
+    pub fn kind(kind: &'static Kind) -> Self {
+        let (plural, group) = kind.plural_and_group();
+        let event = |update: Update<_>| Event::Kind(kind.resource.into(), update.without_empty());
+        Self::new(keys::folder(group, plural), |json| kind.decode(json, false), event)
             .only(|json| kind.namespace.is_none_or(|name| json["metadata"]["namespace"] == name))
     }
 

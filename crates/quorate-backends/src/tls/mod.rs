@@ -5,6 +5,7 @@ mod verify;
 use std::io;
 use std::sync::{Arc, LazyLock};
 
+use quorate_core::model::Time;
 use rustls::NamedGroup;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
@@ -12,7 +13,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use tokio::io::{AsyncRead, AsyncWrite};
 
-pub use verify::Trust;
+pub use verify::{Presented, Trust};
 
 use super::text_file;
 
@@ -67,8 +68,17 @@ pub fn identity(chain: Vec<CertificateDer<'static>>, key: &[u8]) -> Result<Certi
 
 /// For a server that kubectl or etcdctl would talk to.
 pub fn client_config(trust: Trust, identity: Option<CertifiedKey>) -> Result<rustls::ClientConfig, rustls::Error> {
+    observed_client_config(trust, identity, Presented::default())
+}
+
+pub fn observed_client_config(
+    trust: Trust,
+    identity: Option<CertifiedKey>,
+    presented: Presented,
+) -> Result<rustls::ClientConfig, rustls::Error> {
     let provider = provider();
-    let verifier = Arc::new(verify::Verifier { trust, algorithms: provider.signature_verification_algorithms });
+    let verifier =
+        Arc::new(verify::Verifier { trust, algorithms: provider.signature_verification_algorithms, presented });
     let builder = rustls::ClientConfig::builder_with_provider(Arc::new(provider))
         .with_safe_default_protocol_versions()?
         .dangerous()
@@ -93,4 +103,9 @@ pub async fn dial(uri: &http::Uri, protocol: &[u8]) -> io::Result<Box<dyn Stream
     config.alpn_protocols = vec![protocol.to_vec()];
     let name = host.to_owned().try_into().map_err(io::Error::other)?;
     Ok(Box::new(tokio_rustls::TlsConnector::from(Arc::new(config)).connect(name, tcp).await?))
+}
+
+pub fn expiry(certificate: &CertificateDer) -> Option<Time> {
+    let (_, parsed) = x509_parser::parse_x509_certificate(certificate).ok()?;
+    Time::from_second(parsed.validity().not_after.timestamp()).ok()
 }

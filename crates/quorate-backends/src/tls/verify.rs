@@ -3,7 +3,7 @@
 //! webpki differs both ways. It refuses a server certificate that is a CA or is itself trusted, and it does not check a
 //! root's dates or its right to sign. So the chain is built here, and webpki checks it too wherever it can.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use quorate_core::model::Time;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
@@ -35,6 +35,17 @@ impl Trust {
 pub struct Verifier {
     pub trust: Trust,
     pub algorithms: WebPkiSupportedAlgorithms,
+    pub presented: Presented,
+}
+
+/// The certificate that a server last showed, whether it was accepted or not.
+#[derive(Clone, Debug, Default)]
+pub struct Presented(Arc<Mutex<Option<CertificateDer<'static>>>>);
+
+impl Presented {
+    pub fn last(&self) -> Option<CertificateDer<'static>> {
+        self.0.lock().ok()?.clone()
+    }
 }
 
 struct Certificate<'a> {
@@ -148,6 +159,7 @@ impl ServerCertVerifier for Verifier {
         _: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
+        self.presented.0.lock().into_iter().for_each(|mut last| *last = Some(presented.clone().into_owned()));
         let Trust::Roots(roots) = &self.trust else { return Ok(ServerCertVerified::assertion()) };
         let is_trusted = roots.iter().any(|root| root.as_ref() == presented.as_ref());
         let leaf = Certificate::parse(presented, is_trusted).ok_or(CertificateError::BadEncoding)?;

@@ -3,9 +3,11 @@
 pub mod balancers;
 pub mod briefing;
 pub mod cause;
+pub mod common_factor;
 pub mod diff;
 pub mod install;
 pub mod network;
+pub mod node_states;
 pub mod peering;
 pub mod planes;
 pub mod pools;
@@ -28,9 +30,10 @@ pub mod what_if;
 
 use std::sync::Arc;
 
-use crate::model::{Failure, Finding, Freshness, Severity, Time, Unchecked, Watched, World};
+use crate::model::{Failure, Finding, Freshness, Severity, Time, Unchecked, Watched, World, seconds_between};
 use crate::rules::{self, Area, Context, Rule};
-use crate::sources::{Source, Statuses};
+use crate::sources::api_metrics::ApiMetrics;
+use crate::sources::{Source, Statuses, api_servers, kept};
 use network::Network;
 use quorum::EtcdCluster;
 use requests::RequestReport;
@@ -56,6 +59,8 @@ pub struct Analysis {
     pub from_etcd: bool,
     /// The settings have traffic routes.
     pub has_routes: bool,
+    /// Of the control plane and the nodes, those that were read whole.
+    pub checked_parts: Vec<&'static str>,
 }
 
 /// What sources and rules judge: a World, a time, and what was worked out from them.
@@ -72,7 +77,28 @@ pub struct Facts<'a> {
     pub requests: &'a [RequestReport],
 }
 
+/// What a leader may take to start again and get its Lease back, once the API server answers.
+const RECOVERY_SECONDS: f64 = 35.0;
+
 impl Facts<'_> {
+    /// By the API server's clock, which dates the objects. Ours may be wrong.
+    pub fn cluster_time(&self) -> Time {
+        let offset = api_servers::kubeconfig_route(self.world).map_or(0, |route| route.clock_offset);
+        self.now.checked_add(jiff::SignedDuration::from_secs(offset)).unwrap_or(self.now)
+    }
+
+    /// `at` is a time in an object.
+    pub fn seconds_since(&self, at: Time) -> f64 {
+        seconds_between(at, self.cluster_time())
+    }
+
+    /// No Lease could be renewed while it was away, so one that is late now says nothing about its holder.
+    pub fn has_api_just_returned(&self) -> bool {
+        let started = self.world.all::<ApiMetrics>().filter_map(|it| it.started).map(|at| self.seconds_since(at));
+        let failed = self.world.api.failed_at.map(|at| seconds_between(at, self.now));
+        started.chain(failed).any(|seconds| seconds < RECOVERY_SECONDS)
+    }
+
     pub fn failure_of<T>(&self, kind: &Watched<T>) -> Option<Failure> {
         self.world.freshness(kind, self.now).failure()
     }
@@ -101,9 +127,10 @@ impl Analysis {
         let sources = Statuses::of(&shared.facts(world, now));
         let context = Context::new(shared.facts(world, now), &sources);
         let (findings, balancers) = (rules::order(world, context.check(|_| true)), context.into_bindings());
-        let unchecked = sources.iter().flat_map(|status| status.gaps.clone()).collect();
+        let unchecked = kept::join_unrecorded(sources.iter().flat_map(|status| status.gaps.clone()));
         let mut pending: Vec<_> = sources.iter().filter_map(|status| status.loading).collect();
         pending.dedup();
+        let shared = Self { checked_parts: report::checked_parts(&shared.facts(world, now), &sources), ..shared };
         Self { findings, balancers, sources, unchecked, pending, ..shared }
     }
 
@@ -129,6 +156,13 @@ impl Analysis {
 
     pub fn gap(&self, source: &Source) -> Option<&Unchecked> {
         self.unchecked.iter().find(|gap| source.owns(gap))
+    }
+
+    /// Those that are wanted, and what they follow from.
+    pub fn findings_and_causes(&self, is_wanted: impl Fn(&Finding) -> bool) -> impl Iterator<Item = &Finding> {
+        let causes: Vec<_> =
+            self.findings.iter().filter(|it| is_wanted(it)).filter_map(|it| it.caused_by.as_ref()).collect();
+        self.findings.iter().filter(move |it| is_wanted(it) || causes.contains(&&it.id))
     }
 
     pub fn findings_of(&self, area: &Area) -> impl Iterator<Item = &Finding> {

@@ -9,6 +9,7 @@ use super::*;
 /// Enough to hold a relabelling of every node in the largest cluster, twice.
 const CHANGES_KEPT: usize = 10_000;
 const MOMENTS_KEPT: usize = 2_000;
+const TERMS_KEPT: usize = 32;
 const BIRD_SAMPLES_KEPT: usize = 96;
 /// The probe goes on confirming a silent watch until the silence is noticed.
 const SILENCE_NOTICED_WITHIN: Duration = Duration::from_secs(7);
@@ -117,6 +118,7 @@ impl World {
             Event::Etcd(outcome) => {
                 if let Ok(round) = &outcome {
                     remember_round(&mut self.etcd_memory, round, at);
+                    self.note_term(round, at);
                     let news = self.etcd.value.as_ref().map(|before| moments::of_etcd(before, round, at));
                     self.remark(news.unwrap_or_default());
                 }
@@ -167,6 +169,10 @@ impl World {
             Event::Nodes(Update::Put(node)) => holds(&self.nodes, node),
             Event::Pods(query, Update::Put(pod)) => self.pods.get(query).is_some_and(|pods| holds(pods, pod)),
             Event::Kind(name, Update::Put(object)) => self.kinds.get(name).is_some_and(|kind| holds(kind, object)),
+            Event::Kind(name, Update::Deleted(key)) => self.kinds.get(name).is_some_and(|kind| kind.get(key).is_none()),
+            Event::Kind(name, Update::Listed(all)) => self.kinds.get(name).is_some_and(|kind| {
+                kind.value_if_ok().is_some_and(|known| known.len() == all.len()) && all.iter().all(|it| holds(kind, it))
+            }),
             Event::JournalUnread(why) => self.journal_unread == *why,
             Event::KubeSystemUid(uid) => self.kube_system_uid.as_ref() == Some(uid),
             _ => false,
@@ -232,6 +238,15 @@ impl World {
         self.apply(Event::BgpPeers(Update::Listed(store.peers.clone())), at);
         self.apply(Event::BgpConfigs(Update::Listed(store.configs.clone())), at);
         self.apply(Event::IpPools(Update::Listed(store.pools.clone())), at);
+    }
+
+    fn note_term(&mut self, round: &EtcdRound, at: Time) {
+        let term = round
+            .reign()
+            .map(|(term, _)| term)
+            .filter(|term| self.etcd_terms.last().is_none_or(|(last, _)| last < term));
+        self.etcd_terms.extend(term.map(|term| (term, at)));
+        self.etcd_terms.drain(..self.etcd_terms.len().saturating_sub(TERMS_KEPT));
     }
 
     fn remark(&mut self, news: Vec<Moment>) {
@@ -344,7 +359,15 @@ impl Changed {
         match self {
             Self::Node(Edit { before: Some(before), after: Some(after), .. }) => {
                 let (ready, runtime, cloud) = (before.ready, before.runtime.clone(), before.cloud.clone());
-                **before != Node { ready, runtime, cloud, cordoned: before.cordoned, ..Node::clone(after) }
+                **before
+                    != Node {
+                        ready,
+                        runtime,
+                        cloud,
+                        cordoned: before.cordoned,
+                        health: before.health.clone(),
+                        ..Node::clone(after)
+                    }
             }
             _ => true,
         }

@@ -13,6 +13,11 @@ pub struct EtcdRound {
 }
 
 impl EtcdRound {
+    /// The newest term that has a leader, and that leader.
+    pub(super) fn reign(&self) -> Option<(u64, u64)> {
+        self.answers().filter_map(|(_, status)| Some((status.term, status.leader?))).max()
+    }
+
     /// The endpoints that gave their status.
     pub(super) fn answers(&self) -> impl Iterator<Item = (&EndpointReport, &MemberStatus)> {
         self.endpoints.iter().filter_map(|report| Some((report, report.status.as_ref().ok()?)))
@@ -25,6 +30,8 @@ pub struct EndpointReport {
     pub status: Result<MemberStatus, Failure>,
     /// The revision that a linearizable read returned.
     pub read: Result<i64, Failure>,
+    /// The read took 100 ms longer than the status, as when it has to wait for a disk.
+    pub is_slow: bool,
     pub members: Option<Vec<Member>>,
     pub certificate_expires: Option<Time>,
     pub quota: Option<u64>,
@@ -35,7 +42,16 @@ pub struct EndpointReport {
 impl EndpointReport {
     pub fn failed(url: String, failure: Failure) -> Self {
         let (status, read) = (Err(failure.clone()), Err(failure));
-        Self { url, status, read, members: None, certificate_expires: None, quota: None, kube_system_uid: None }
+        Self {
+            url,
+            status,
+            read,
+            is_slow: false,
+            members: None,
+            certificate_expires: None,
+            quota: None,
+            kube_system_uid: None,
+        }
     }
 }
 

@@ -48,7 +48,7 @@ pub enum Event {
     NodeStatuses(Update<NodeStatus>),
     CalicoSettings(Update<CalicoSettings>),
     CalicoPart(CalicoPart, Update<CalicoSettings>),
-    /// By the name of its source.
+    /// By its name in `World::kinds`.
     KindWanted(String),
     Kind(String, Update<KeptObject>),
     PodsWanted(PodQuery),
@@ -127,7 +127,7 @@ impl Event {
             Self::Nodes(_) | Self::BgpPeers(_) | Self::BgpConfigs(_) | Self::IpPools(_) | Self::CalicoSettings(_) => {
                 true
             }
-            _ => matches!(self, Self::CalicoPart(..) | Self::Kind(..) | Self::Databases(_) | Self::OpsRequests(_)),
+            _ => matches!(self, Self::CalicoPart(..) | Self::Databases(_) | Self::OpsRequests(_)),
         }
     }
 }

@@ -1,5 +1,6 @@
 //! The verdicts of analysis.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use serde::Serialize;
@@ -67,8 +68,13 @@ pub struct Finding {
     /// The KubeDB database that it is about. Such a finding comes after the control plane's.
     #[serde(skip)]
     pub database: Option<String>,
+    /// The subjects that suffer from it, by which their own findings are linked to it.
+    #[serde(skip)]
+    pub affects: BTreeSet<String>,
     pub summary: String,
     pub evidence: Vec<String>,
+    /// Lines of a container's log or of Events. Unlike the evidence, they are not recorded.
+    pub log: Vec<String>,
     pub fix: String,
     pub caused_by: Option<String>,
     /// It comes from a proposed change, not from the cluster as it is.
@@ -115,7 +121,9 @@ impl Finding {
             parts: Vec::new(),
             database: None,
             summary: summary.into(),
+            affects: BTreeSet::new(),
             evidence: Vec::new(),
+            log: Vec::new(),
             fix: String::new(),
             caused_by: None,
             introduced: false,
@@ -148,6 +156,16 @@ impl Finding {
 
     pub fn evidence(mut self, lines: impl IntoIterator<Item = String>) -> Self {
         self.evidence.extend(lines);
+        self
+    }
+
+    pub fn log(mut self, lines: impl IntoIterator<Item = String>) -> Self {
+        self.log.extend(lines.into_iter().filter(|line| !line.is_empty()));
+        self
+    }
+
+    pub fn affects(mut self, subjects: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.affects.extend(subjects.into_iter().map(Into::into));
         self
     }
 

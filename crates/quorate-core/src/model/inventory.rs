@@ -41,6 +41,31 @@ impl ObjectRef {
         Self::of("v1", "Node", None, name)
     }
 
+    /// The object that a finding's subject names, if its kind is one of those that rules name.
+    pub fn of_subject(subject: &str) -> Option<Self> {
+        let (kind, key) = subject.split_once('/')?;
+        let api_version = match kind {
+            "Node" | "Pod" | "Service" | "Namespace" | "ConfigMap" | "ResourceQuota" | "ServiceAccount" => "v1",
+            "Deployment" | "DaemonSet" | "ReplicaSet" | "StatefulSet" => "apps/v1",
+            "Job" => "batch/v1",
+            "Lease" => "coordination.k8s.io/v1",
+            "APIService" => "apiregistration.k8s.io/v1",
+            "CustomResourceDefinition" => "apiextensions.k8s.io/v1",
+            "CertificateSigningRequest" => "certificates.k8s.io/v1",
+            "ClusterRole" | "ClusterRoleBinding" => "rbac.authorization.k8s.io/v1",
+            "NetworkPolicy" | "ServiceCIDR" => "networking.k8s.io/v1",
+            "FlowSchema" | "PriorityLevelConfiguration" => "flowcontrol.apiserver.k8s.io/v1",
+            "GlobalNetworkPolicy" => CALICO_STORAGE,
+            "CiliumNetworkPolicy" | "CiliumClusterwideNetworkPolicy" => "cilium.io/v2",
+            "ValidatingAdmissionPolicy" | "ValidatingWebhookConfiguration" | "MutatingWebhookConfiguration" => {
+                "admissionregistration.k8s.io/v1"
+            }
+            _ => return None,
+        };
+        let (namespace, name) = key.split_once('/').map_or((None, key), |(namespace, name)| (Some(namespace), name));
+        Some(Self::of(api_version, kind, namespace, name))
+    }
+
     pub fn group(&self) -> &str {
         group_of(&self.api_version)
     }

@@ -54,7 +54,6 @@ pub(super) fn of_etcd(before: &EtcdRound, after: &EtcdRound, at: Time) -> Vec<Mo
     let members =
         || [after, before].into_iter().flat_map(|round| &round.endpoints).flat_map(|r| r.members.iter().flatten());
     let name = |id: u64| members().find(|member| member.id == id).map_or_else(|| hex_id(id), |it| it.name.clone());
-    let reign = |round: &EtcdRound| round.answers().filter_map(|(_, status)| Some((status.term, status.leader?))).max();
     let answering = |round: &EtcdRound| round.answers().map(|(_, status)| status.member_id).collect::<BTreeSet<_>>();
     let serves = |round: &EtcdRound| round.endpoints.iter().any(|report| report.read.is_ok());
 
@@ -62,7 +61,7 @@ pub(super) fn of_etcd(before: &EtcdRound, after: &EtcdRound, at: Time) -> Vec<Mo
     let mut news: Vec<_> =
         was.difference(&is).map(|id| (Severity::Warning, format!("{} stopped answering", name(*id)))).collect();
     news.extend(is.difference(&was).map(|id| (Severity::Info, format!("{} answers", name(*id)))));
-    if let Some((term, leader)) = reign(after).filter(|now| Some(*now) != reign(before)) {
+    if let Some((term, leader)) = after.reign().filter(|now| Some(*now) != before.reign()) {
         news.push((Severity::Info, format!("{} leads in term {term}", name(leader))));
     }
     match (serves(before), serves(after)) {

@@ -5,7 +5,9 @@ use std::net::IpAddr;
 
 use serde::Serialize;
 
-use super::{Database, KeptObject, Labels, NodeInCloud, Object, OpsRequest, Session, Taint, Time};
+use super::{
+    ContainerFault, Database, KeptObject, Labels, NodeHealth, NodeInCloud, Object, OpsRequest, Session, Taint, Time,
+};
 
 pub trait Named {
     fn name(&self) -> &str;
@@ -71,6 +73,8 @@ pub struct Node {
     pub cordoned: bool,
     #[serde(skip)]
     pub packages: Option<Packages>,
+    #[serde(skip)]
+    pub health: NodeHealth,
 }
 
 /// The package manager that a node's operating system suggests.
@@ -222,6 +226,12 @@ pub struct Pod {
     pub calico_backend: Option<String>,
     /// etcd client URLs that it serves or uses.
     pub etcd_urls: Vec<String>,
+    /// When the last of its running containers started.
+    pub started: Option<Time>,
+    pub fault: Option<Box<ContainerFault>>,
+    /// Of an API server: its own `host:port`, and the ranges of Services.
+    pub api_address: Option<String>,
+    pub service_ranges: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

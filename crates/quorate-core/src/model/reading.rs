@@ -3,11 +3,11 @@
 use std::fmt;
 use std::time::Duration;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{Time, seconds_between, text};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Problem {
     NotConfigured,
@@ -54,7 +54,7 @@ impl Problem {
 }
 
 /// Why a source could not be read, and what to do about it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Failure {
     pub problem: Problem,
     pub detail: String,
@@ -195,6 +195,8 @@ pub struct ApiHealth {
     pub throttled_at: Option<Time>,
     /// When a probe last failed or was slow.
     pub troubled_at: Option<Time>,
+    /// When one last failed.
+    pub failed_at: Option<Time>,
     /// There is no server: what was read from files stays as true as it was.
     pub offline: bool,
 }
@@ -208,6 +210,7 @@ impl ApiHealth {
         if !outcome.as_ref().is_ok_and(|latency| *latency <= SLOW_ABOVE) {
             self.troubled_at = Some(at);
         }
+        self.failed_at = outcome.is_err().then_some(at).or(self.failed_at);
         self.probe.record(outcome, at);
     }
 

@@ -44,6 +44,20 @@ pub fn shell_word(text: &str) -> String {
     }
 }
 
+/// `Deployment/shop/web` as `Deployment shop/web`.
+pub fn spoken(subject: &str) -> String {
+    subject.replacen('/', " ", 1)
+}
+
+/// The command for the object that a subject names, such as `kubectl -n shop edit deployment/web`.
+pub fn kubectl(verb: &str, subject: &str) -> String {
+    let (kind, key) = subject.split_once('/').unwrap_or_default();
+    let (namespace, name) = key
+        .split_once('/')
+        .map_or((String::new(), key), |(namespace, name)| (format!("-n {} ", shell_word(namespace)), name));
+    format!("kubectl {namespace}{verb} {}", shell_word(&format!("{}/{name}", kind.to_lowercase())))
+}
+
 /// `1203` as `1,203`.
 pub fn number(n: usize) -> String {
     let digits = n.to_string();

@@ -1,6 +1,8 @@
 //! Signs of trouble that a network failure brings with it, and that can also stand alone.
 
-use super::{Failure, Time, text};
+use serde::{Deserialize, Serialize};
+
+use super::{Failure, LastChange, Time, text};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Vitals {
@@ -8,6 +10,9 @@ pub struct Vitals {
     pub dns: Option<Backend>,
     /// Only those that refuse writes when they fail.
     pub webhooks: Vec<Webhook>,
+    /// Those that are skipped when they fail. Their backends are not looked at.
+    pub fail_open: Vec<Webhook>,
+    /// By the API server's log.
     pub failed_calls: Vec<FailedCall>,
     /// When each ended, and its seconds.
     pub slow_writes: Vec<(Time, f64)>,
@@ -60,6 +65,12 @@ pub struct Webhook {
     pub index: usize,
     pub covers_nodes: bool,
     pub covers_pods: bool,
+    /// Those of the scheduler, the controller manager or the nodes.
+    pub covers_leases: bool,
+    pub timeout_seconds: u64,
+    /// Set once every CA in its bundle has expired.
+    pub ca_expired: Option<Time>,
+    pub changed: Option<LastChange>,
     /// `None` for one that is called by URL.
     pub backend: Option<Backend>,
 }
@@ -70,6 +81,48 @@ pub struct FailedCall {
     pub at: Time,
     /// Nothing came back, as opposed to a refusal or a bad certificate.
     pub unanswered: bool,
+    pub bad_certificate: bool,
+    /// The tunnel from the API server to the nodes is down.
+    pub no_tunnel: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum CallFailure {
+    Unanswered,
+    BadCertificate,
+    NoTunnel,
+    Other,
+}
+
+/// What konnectivity says when it has no way to the nodes.
+pub const NO_TUNNEL: &str = "No agent available";
+
+impl CallFailure {
+    /// With the webhook's name, if a line of a log or an Event tells of such a call.
+    pub fn in_text(line: &str) -> Option<(String, Self)> {
+        let (name, cause) =
+            line.split_once("failed calling webhook ")?.1.trim_start_matches(['\\', '"']).split_once(['\\', '"'])?;
+        let says = |signs: &[&str]| signs.iter().any(|sign| cause.contains(sign));
+        let how = match () {
+            // The client hung up, which says nothing about the webhook.
+            () if says(&["context canceled"]) => return None,
+            () if says(&[NO_TUNNEL]) => Self::NoTunnel,
+            () if says(&["x509:", "tls:", "unable to load root certificates"]) => Self::BadCertificate,
+            () if says(&["deadline exceeded", "imeout", "no route to host", "no endpoints available"]) => {
+                Self::Unanswered
+            }
+            () => Self::Other,
+        };
+        Some((text::clean(name), how))
+    }
+}
+
+impl FailedCall {
+    pub fn new(webhook: String, how: CallFailure, at: Time) -> Self {
+        let [unanswered, bad_certificate, no_tunnel] =
+            [CallFailure::Unanswered, CallFailure::BadCertificate, CallFailure::NoTunnel].map(|it| it == how);
+        Self { webhook, at, unanswered, bad_certificate, no_tunnel }
+    }
 }
 
 impl Backend {
@@ -83,6 +136,10 @@ impl Backend {
 }
 
 impl Vitals {
+    pub fn all_webhooks(&self) -> impl Iterator<Item = &Webhook> {
+        self.webhooks.iter().chain(&self.fail_open)
+    }
+
     fn backends(&mut self) -> impl Iterator<Item = &mut Backend> {
         self.dns.iter_mut().chain(self.webhooks.iter_mut().flat_map(|webhook| &mut webhook.backend))
     }

@@ -15,14 +15,6 @@ pub struct Edit<T> {
     pub after: Option<Arc<T>>,
 }
 
-/// An object of a kind that only rules read.
-#[derive(Clone, Debug, PartialEq)]
-pub struct KeptObject {
-    /// `[namespace/]name`.
-    pub key: String,
-    pub fields: serde_json::Value,
-}
-
 impl<T> Watched<T> {
     pub fn time_out(&self, late: &Failure) -> Option<Update<T>> {
         self.is_loading().then(|| Update::Failed(late.clone()))

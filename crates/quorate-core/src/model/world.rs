@@ -29,7 +29,7 @@ pub struct World {
     pub calico_settings: Watched<CalicoSettings>,
     pub calico_parts: BTreeMap<CalicoPart, Watched<CalicoSettings>>,
     pub pods: BTreeMap<PodQuery, Watched<Pod>>,
-    /// The kinds that only rules read, by the name of their source.
+    /// What only rules read: each watched kind by its resource, and each polled source by its name.
     pub kinds: BTreeMap<String, Watched<KeptObject>>,
     pub birds: BTreeMap<BirdId, Reading<Arc<BirdSample>>>,
     /// When each last failed. A reading's own time stays that of its sample.
@@ -38,6 +38,8 @@ pub struct World {
     pub sessions_removed: BTreeMap<String, Option<Time>>,
     pub etcd: Reading<Arc<EtcdRound>>,
     pub etcd_memory: BTreeMap<u64, EtcdMemory>,
+    /// The last few terms of the control plane's etcd, each with when it was first seen.
+    pub etcd_terms: Vec<(u64, Time)>,
     pub kubedb: KubeDb,
     pub wants_balancers: bool,
     pub exposure: Reading<Arc<Exposure>>,

@@ -10,7 +10,7 @@ use crate::model::{Finding, Severity, World};
 pub fn link(cx: &Context, findings: &mut [Finding]) {
     for i in 0..findings.len() {
         let Some(rule) = super::find(findings[i].code.as_str()) else { continue };
-        let mut causes = rule.caused_by.iter().flat_map(|code| findings.iter().filter(move |it| it.code == *code));
+        let mut causes = rule.causes().flat_map(|code| findings.iter().filter(move |it| it.code == code));
         findings[i].caused_by =
             causes.find(|cause| (rule.follows)(cx, &findings[i], cause)).map(|cause| cause.id.clone());
     }

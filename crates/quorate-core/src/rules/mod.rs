@@ -14,7 +14,7 @@ macro_rules! rule {
         code: $code:literal,
         $(needs: [$($need:ident),+ $(,)?],)?
         $(also_reads: [$($also:ident),+ $(,)?],)?
-        $(caused_by: [$($($cause:ident)::+),+ $(,)?] if $follows:expr,)?
+        $(caused_by: [$($($cause:ident)::+),* $(,)?] $(+ $($more:ident)::+)? if $follows:expr,)?
         $(runs: [$($runs:tt)+],)?
     ) => {
         pub const CODE: Code = Code::declare($code);
@@ -25,7 +25,7 @@ macro_rules! rule {
             text: concat!($($explanation, "\n"),+),
             $(needs: &[$(&crate::sources::$need),+],)?
             $(also_reads: &[$(&crate::sources::$also),+],)?
-            $(caused_by: &[$($($cause)::+::CODE),+], follows: $follows,)?
+            $(caused_by: &[&[$($($cause)::+::CODE),*] $(, $($more)::+)?], follows: $follows,)?
             ..rule!(@checks $($($runs)+)?)
         };
 
@@ -49,11 +49,16 @@ pub mod api_server;
 pub mod balancers;
 mod causes;
 mod context;
+pub mod controllers;
+pub mod deletions;
 pub mod dns;
 pub mod etcd;
 pub mod kubedb;
 pub mod leftovers;
+mod links;
+pub mod network;
 mod network_outage;
+pub mod nodes;
 pub mod routes;
 #[cfg(test)]
 mod scenarios;
@@ -78,8 +83,12 @@ pub static AREAS: &[&Area] = &[
     &routes::AREA,
     &selectors::AREA,
     &api_server::AREA,
+    &controllers::AREA,
+    &deletions::AREA,
+    &nodes::AREA,
     &sessions::AREA,
     &admission::AREA,
+    &network::AREA,
     &dns::AREA,
     &kubedb::AREA,
     &leftovers::AREA,
@@ -97,7 +106,7 @@ mod prelude {
     #[cfg(test)]
     pub use crate::fixtures::*;
     pub use crate::model::Severity::{Critical, Info, Warning};
-    pub use crate::model::text::{age, clock, count, names, number, shell_word};
+    pub use crate::model::text::{age, clock, count, kubectl, names, number, shell_word, spoken};
     pub use crate::model::*;
 }
 
@@ -118,7 +127,7 @@ pub struct Rule {
     /// It can run without these, but a gap in any of them still leaves it unchecked.
     pub also_reads: &'static [&'static Source],
     /// The rules whose findings may explain its own, the likeliest first.
-    pub caused_by: &'static [Code],
+    caused_by: &'static [&'static [Code]],
     /// Whether the evidence links a symptom, the first finding, to a cause.
     follows: fn(&Context, &Finding, &Finding) -> bool,
     /// Judges the cluster as it is.
@@ -147,6 +156,10 @@ impl Rule {
 
     pub fn sources(&self) -> impl Iterator<Item = &'static Source> {
         self.needs.iter().chain(self.also_reads).copied()
+    }
+
+    pub fn causes(&self) -> impl Iterator<Item = Code> {
+        self.caused_by.iter().copied().flatten().copied()
     }
 
     pub fn paragraphs(&self) -> impl Iterator<Item = String> {

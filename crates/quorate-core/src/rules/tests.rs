@@ -54,9 +54,9 @@ fn each_rule_is_listed_named_after_its_file_and_explained() {
 #[test]
 fn no_finding_can_cause_itself() {
     fn walk(path: &mut Vec<Code>) {
-        for cause in find(path[path.len() - 1].as_str()).unwrap().caused_by {
-            assert!(!path.contains(cause), "a cycle of causes: {path:?}, then {cause}");
-            path.push(*cause);
+        for cause in find(path[path.len() - 1].as_str()).unwrap().causes() {
+            assert!(!path.contains(&cause), "a cycle of causes: {path:?}, then {cause}");
+            path.push(cause);
             walk(path);
             path.pop();
         }

@@ -3,7 +3,7 @@ use super::prelude::*;
 pub static DNS_AND_WEBHOOKS: Source = Source {
     name: "dns-and-webhooks",
     reads: "The endpoints of cluster DNS and of each admission webhook, and what emergency changes have left on \
-            objects. Every 30 s, or 10 s during trouble.",
+            objects. Every 30 s, 10 s during trouble, and when a watch shows a change.",
     via: Via::ApiServer,
     permissions: &[
         "{apiGroups: [admissionregistration.k8s.io], verbs: [get, list, watch], resources: \

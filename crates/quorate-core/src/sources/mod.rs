@@ -1,9 +1,9 @@
 //! Everything that quorate reads, a file for each. What was not checked, what is still loading, the rows of `doctor`
 //! and the observer's role all follow from this table.
 
+pub mod kept;
 #[cfg(test)]
 mod tests;
-pub mod watched;
 
 use serde::Serialize;
 
@@ -31,9 +31,35 @@ sources! {
     workloads::WORKLOADS,
     dns_and_webhooks::DNS_AND_WEBHOOKS,
     api_server_log::API_SERVER_LOG,
+    api_servers::API_SERVERS,
+    control_plane_pods::CONTROL_PLANE_PODS,
+    leader_leases::LEADER_LEASES,
+    node_leases::NODE_LEASES,
+    system_workloads::SYSTEM_WORKLOADS,
+    events::EVENTS,
+    api_services::API_SERVICES,
+    namespaces::NAMESPACES,
+    definitions::DEFINITIONS,
+    certificate_requests::CERTIFICATE_REQUESTS,
+    system_rbac::SYSTEM_RBAC,
+    network_policies::NETWORK_POLICIES,
+    api_load::API_LOAD,
+    api_metrics::API_METRICS,
+    hot_objects::HOT_OBJECTS,
+    watch_cache::WATCH_CACHE,
+    kubelets::KUBELETS,
+    conversions::CONVERSIONS,
+    service_ranges::SERVICE_RANGES,
+    suspect_pods::SUSPECT_PODS,
+    last_logs::LAST_LOGS,
+    stuck_objects::STUCK_OBJECTS,
+    preemptions::PREEMPTIONS,
+    taint_changes::TAINT_CHANGES,
     files::FILES,
     etcd::ETCD,
     etcd_quorum::ETCD_QUORUM,
+    etcd_metrics::ETCD_METRICS,
+    etcd_contents::ETCD_CONTENTS,
     journal::JOURNAL,
     kubedb::KUBEDB,
     kubedb_etcd::KUBEDB_ETCD,
@@ -45,6 +71,10 @@ sources! {
 
 /// What a source's file needs, as `use super::prelude::*`.
 mod prelude {
+    pub use serde::{Deserialize, Serialize};
+    pub use serde_json::Value;
+
+    pub use super::kept::{Kept, Kind};
     pub use super::{Row, Source, Status, Via};
     pub use crate::analysis::Facts;
     pub use crate::model::text::{count, names};
@@ -59,8 +89,12 @@ pub struct Source {
     pub via: Via,
     /// The RBAC rules that it adds to the observer's role, in YAML.
     pub permissions: &'static [&'static str],
-    /// Set for a kind of object that needs no more than a watch. The functions below then keep their defaults.
-    pub watches: Option<watched::Kind>,
+    /// The kinds that it watches for the rules. The functions below then keep their defaults.
+    pub watches: &'static [kept::Kind],
+    /// Or the label of what it polls for them.
+    pub polls: Option<&'static str>,
+    /// A provider may refuse it even to an admin, so a refusal counts as not configured.
+    may_be_hidden: bool,
     status: fn(&Facts, &mut Status),
     /// Its rows in `quorate doctor`. Without this, each gap is a row.
     doctor: Option<fn(&Facts) -> Vec<Row>>,
@@ -112,7 +146,9 @@ impl Source {
         reads: "",
         via: Via::Direct,
         permissions: &[],
-        watches: None,
+        watches: &[],
+        polls: None,
+        may_be_hidden: false,
         status: |_, _| {},
         doctor: None,
         time_out: |_, _| Vec::new(),
@@ -128,7 +164,7 @@ impl Source {
     pub fn status(&self, facts: &Facts) -> Status {
         let mut status = Status::default();
         (self.status)(facts, &mut status);
-        self.watches.iter().for_each(|kind| kind.status(self.name, facts, &mut status));
+        self.add_status_of_stores(facts, &mut status);
         status.gaps = status.gaps.into_iter().map(|gap| self.claim(gap, facts)).collect();
         if !self.is_reachable(facts)
             && let Some(why) = api_server::failure(facts)
@@ -151,10 +187,10 @@ impl Source {
     }
 
     pub fn doctor(&self, facts: &Facts) -> Vec<Row> {
-        match (self.doctor, &self.watches) {
+        match (self.doctor, self.stores().next()) {
             _ if !self.is_reachable(facts) => Vec::new(),
             (Some(rows), _) => rows(facts),
-            (None, Some(kind)) => kind.doctor(self.name, facts.world),
+            (None, Some(_)) => self.rows_of_stores(facts),
             (None, None) => self.gap_rows(facts).collect(),
         }
     }
@@ -165,8 +201,9 @@ impl Source {
 
     /// Whatever has not answered in time is marked as failed, so that it cannot pass for empty.
     pub fn time_out(&self, world: &World, late: &Failure) -> Vec<Event> {
-        let update = self.watches.as_ref().and_then(|_| world.kinds.get(self.name)?.time_out(late));
-        let of_kind = update.map(|update| Event::Kind(self.name.into(), update));
+        let of_kind = self
+            .stores()
+            .filter_map(|(name, _)| Some(Event::Kind(name.into(), world.kinds.get(name)?.time_out(late)?)));
         (self.time_out)(world, late).into_iter().chain(of_kind).collect()
     }
 }

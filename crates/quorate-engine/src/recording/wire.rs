@@ -323,6 +323,16 @@ impl<T: Wire> Wire for Arc<T> {
     }
 }
 
+impl<T: Wire> Wire for Box<T> {
+    fn write(&self, out: &mut Out) {
+        T::write(self, out);
+    }
+
+    fn read(value: &Value) -> Option<Self> {
+        T::read(value).map(Self::new)
+    }
+}
+
 impl Wire for Duration {
     fn write(&self, out: &mut Out) {
         (self.as_nanos() as u64).write(out);

@@ -60,7 +60,8 @@ impl Machine {
         let stored = kubelets.nodes.get(name);
         if self.renewed.get().is_none_or(|at| at.elapsed() > RENEW_EVERY) {
             self.renewed.set(Some(Instant::now()));
-            let owners = stored.iter().map(|it| json!({"apiVersion": "v1", "kind": "Node", "name": name, "uid": uid_of(it)}));
+            let owners =
+                stored.iter().map(|it| json!({"apiVersion": "v1", "kind": "Node", "name": name, "uid": uid_of(it)}));
             let lease = json!({
                 "apiVersion": "coordination.k8s.io/v1", "kind": "Lease",
                 "metadata": {"name": name, "namespace": "kube-node-lease", "ownerReferences": Vec::from_iter(owners)},
@@ -70,9 +71,11 @@ impl Machine {
         }
         let Some(stored) = stored else { return Ok(()) };
         let (holds, reason, message) = match self.health.get() {
-            Health::RuntimeStalled => {
-                ("False", "KubeletNotReady", "PLEG is not healthy: pleg was last seen active 3m2s ago; threshold is 3m0s")
-            }
+            Health::RuntimeStalled => (
+                "False",
+                "KubeletNotReady",
+                "PLEG is not healthy: pleg was last seen active 3m2s ago; threshold is 3m0s",
+            ),
             _ if self.lacks_network.get() || text(&stored, "/spec/podCIDR").is_empty() => (
                 "False",
                 "KubeletNotReady",

@@ -103,7 +103,12 @@ impl Kubelets {
     }
 
     pub fn machine(&self, name: &str) -> Result<Rc<Machine>> {
-        self.machines.borrow().iter().find(|it| it.node.name == name).cloned().with_context(|| format!("there is no node {name}"))
+        self.machines
+            .borrow()
+            .iter()
+            .find(|it| it.node.name == name)
+            .cloned()
+            .with_context(|| format!("there is no node {name}"))
     }
 
     /// A new worker, whose logs the kubelet of `model` serves.

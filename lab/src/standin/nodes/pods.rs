@@ -38,9 +38,7 @@ impl RunningPod {
     fn status(&self, pod: &Value) -> Value {
         let is_ready = self.process.is_ready();
         self.readiness.update(|before| if before.0 == is_ready { before } else { (is_ready, Timestamp::now()) });
-        let condition = |kind, (holds, since)| {
-            json!({"type": kind, "status": if holds { "True" } else { "False" }, "lastTransitionTime": seconds(since)})
-        };
+        let condition = |kind, (holds, since)| json!({"type": kind, "status": if holds { "True" } else { "False" }, "lastTransitionTime": seconds(since)});
         json!({
             "phase": self.process.phase(), "startTime": seconds(self.began),
             "podIP": self.address, "podIPs": [{"ip": self.address}],
@@ -58,7 +56,8 @@ impl Kubelets {
             self.server.serve_logs(&ended.id, None);
         }
         for pod in &pods {
-            let machine = self.machine(text(pod, "/spec/nodeName")).ok().filter(|it| it.health.get() == Health::Working);
+            let machine =
+                self.machine(text(pod, "/spec/nodeName")).ok().filter(|it| it.health.get() == Health::Working);
             if let Some(machine) = machine {
                 let mut pod = Value::clone(pod);
                 (pod["apiVersion"], pod["kind"]) = ("v1".into(), "Pod".into());
@@ -71,20 +70,27 @@ impl Kubelets {
     async fn sync_pod(&self, pod: &Value, machine: Rc<Machine>) -> Result<()> {
         let (uid, id) = (uid_of(pod), format!("{}/{}", text(pod, "/metadata/namespace"), name_of(pod)));
         if is_terminating(pod) {
-            return self.api.delete(&path_of(pod), &json!({"gracePeriodSeconds": 0, "preconditions": {"uid": uid}})).await;
+            return self
+                .api
+                .delete(&path_of(pod), &json!({"gracePeriodSeconds": 0, "preconditions": {"uid": uid}}))
+                .await;
         } else if self.server.pod(&id).is_ok() {
             return Ok(());
         }
         let known = self.running.borrow().get(uid).cloned();
         let Some(running) = known else { return self.start_pod(pod, id, machine).await };
-        if pod["metadata"]["labels"]["k8s-app"] == "cni" && (running.process.is_crashing() || running.process.is_ready()) {
+        if pod["metadata"]["labels"]["k8s-app"] == "cni"
+            && (running.process.is_crashing() || running.process.is_ready())
+        {
             machine.lacks_network.set(running.process.is_crashing());
         }
         let status = running.status(pod);
         // The node controller marks the pods of a lost node as not Ready.
         let is_overruled = condition(pod, "Ready").is_some_and(|it| it["status"] != status["conditions"][0]["status"]);
         if is_overruled || *running.reported.borrow() != status {
-            self.api.merge(&format!("{}/status", path_of(pod)), &json!({"metadata": {"uid": uid}, "status": status})).await?;
+            self.api
+                .merge(&format!("{}/status", path_of(pod)), &json!({"metadata": {"uid": uid}, "status": status}))
+                .await?;
             running.reported.replace(status);
         }
         Ok(())
@@ -92,7 +98,9 @@ impl Kubelets {
 
     async fn start_pod(&self, pod: &Value, id: String, machine: Rc<Machine>) -> Result<()> {
         let has_failed = pod["status"]["containerStatuses"].is_array();
-        if (has_failed && fastrand::u8(..RETRY_ONE_IN) > 0) || (machine.lacks_network.get() && pod["spec"]["hostNetwork"] != true) {
+        if (has_failed && fastrand::u8(..RETRY_ONE_IN) > 0)
+            || (machine.lacks_network.get() && pod["spec"]["hostNetwork"] != true)
+        {
             return Ok(());
         }
         let container = &pod["spec"]["containers"][0];
@@ -103,7 +111,9 @@ impl Kubelets {
                     "name": container["name"], "image": container["image"], "imageID": "", "ready": false, "restartCount": 0,
                     "state": {"waiting": {"reason": "ContainerCreating"}},
                 });
-                self.api.merge(&format!("{}/status", path_of(pod)), &json!({"status": {"containerStatuses": [creating]}})).await?;
+                self.api
+                    .merge(&format!("{}/status", path_of(pod)), &json!({"status": {"containerStatuses": [creating]}}))
+                    .await?;
                 return self.report_failed_sandbox(pod, &cause.to_string()).await;
             }
         };
@@ -112,14 +122,17 @@ impl Kubelets {
             Some(process) => process,
             None => {
                 let process = Restarting::start(self.program(pod, &machine).await?);
-                process.memory_limit.set(Some(amount(&container["resources"]["limits"]["memory"])).filter(|it| *it > 0.0));
+                process
+                    .memory_limit
+                    .set(Some(amount(&container["resources"]["limits"]["memory"])).filter(|it| *it > 0.0));
                 process.restarts_on_exit.set(pod["spec"]["restartPolicy"] != "Never");
                 process
             }
         };
         self.server.serve_logs(&id, Some(Pod::new(pod.clone(), &machine.node, process.container.clone())));
         let (began, reported) = (Timestamp::now(), RefCell::default());
-        let running = RunningPod { address, id, process, machine, began, readiness: Cell::new((false, began)), reported };
+        let running =
+            RunningPod { address, id, process, machine, began, readiness: Cell::new((false, began)), reported };
         self.running.borrow_mut().insert(uid_of(pod).to_owned(), Rc::new(running));
         Ok(())
     }
@@ -128,7 +141,8 @@ impl Kubelets {
     async fn program(&self, pod: &Value, machine: &Machine) -> Result<Program> {
         let container = &pod["spec"]["containers"][0];
         let words = ["command", "args"].into_iter().flat_map(|key| container[key].as_array()).flatten();
-        let (image, command) = (text(container, "/image"), words.filter_map(Value::as_str).collect::<Vec<_>>().join(" "));
+        let (image, command) =
+            (text(container, "/image"), words.filter_map(Value::as_str).collect::<Vec<_>>().join(" "));
         let after = |word: &str| Some(command.split_once(word)?.1.split(';').next()?.trim_matches([' ', '"', '\'']));
         Ok(match after("exit ").and_then(|code| code.parse().ok()) {
             _ if image.contains("missing") => Program::Missing,
@@ -146,6 +160,11 @@ impl Kubelets {
         let (busybox, coredns) = (self.busybox.display().to_string(), self.coredns.display().to_string());
         let script = r#""$0" ip link set lo up && exec "$1" -conf "$2""#;
         let arguments = ["unshare", "-Urn", "/bin/sh", "-c", script, &busybox, &coredns, &file("conf")].map(Into::into);
-        Ok(Daemon::new(name_of(pod).into(), Launch::new(self.busybox.clone(), arguments.into()), Role::Main, file("log")))
+        Ok(Daemon::new(
+            name_of(pod).into(),
+            Launch::new(self.busybox.clone(), arguments.into()),
+            Role::Main,
+            file("log"),
+        ))
     }
 }

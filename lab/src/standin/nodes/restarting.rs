@@ -49,9 +49,19 @@ impl Restarting {
     pub fn start(program: Program) -> Rc<Self> {
         let container = if let Program::Real(daemon) = &program { daemon.container.clone() } else { Container::new() };
         let (memory_limit, running_since, last_exit, starts, is_out_of_memory) = Default::default();
-        let (next_start, backoff, restarts_on_exit) = (Cell::new(Instant::now()), Cell::new(FIRST_BACKOFF), Cell::new(true));
+        let (next_start, backoff, restarts_on_exit) =
+            (Cell::new(Instant::now()), Cell::new(FIRST_BACKOFF), Cell::new(true));
         let process = Rc::new(Self {
-            container, memory_limit, running_since, last_exit, starts, next_start, backoff, is_out_of_memory, restarts_on_exit, program,
+            container,
+            memory_limit,
+            running_since,
+            last_exit,
+            starts,
+            next_start,
+            backoff,
+            is_out_of_memory,
+            restarts_on_exit,
+            program,
         });
         let weak = Rc::downgrade(&process);
         tokio::task::spawn_local(async move {
@@ -65,11 +75,17 @@ impl Restarting {
     fn tick(&self) {
         let is_due = Instant::now() >= self.next_start.get() && (self.restarts_on_exit.get() || self.starts.get() == 0);
         match (&self.program, self.running_since.get()) {
-            (Program::Real(daemon), Some(_)) if daemon.state() == State::Dead => self.ended(daemon.exit_code().unwrap_or(1)),
-            (Program::Real(daemon), Some(_)) if self.memory_limit.get().is_some_and(|limit| resident_bytes(daemon) > limit) => {
+            (Program::Real(daemon), Some(_)) if daemon.state() == State::Dead => {
+                self.ended(daemon.exit_code().unwrap_or(1))
+            }
+            (Program::Real(daemon), Some(_))
+                if self.memory_limit.get().is_some_and(|limit| resident_bytes(daemon) > limit) =>
+            {
                 self.is_out_of_memory.set(daemon.signal(Signal::KILL).is_ok());
             }
-            (Program::Real(daemon), None) if is_due && !daemon.killed.get() && daemon.ensure_running().is_ok() => self.began(),
+            (Program::Real(daemon), None) if is_due && !daemon.killed.get() && daemon.ensure_running().is_ok() => {
+                self.began()
+            }
             (Program::Idle, None) => self.began(),
             (Program::Exits(line, _), None) if is_due => {
                 if self.starts.get() > 0 {
@@ -100,7 +116,8 @@ impl Restarting {
             _ => "Error",
         };
         let started = seconds(self.container.current().started);
-        self.last_exit.replace(Some(json!({"exitCode": code, "reason": reason, "startedAt": started, "finishedAt": now()})));
+        self.last_exit
+            .replace(Some(json!({"exitCode": code, "reason": reason, "startedAt": started, "finishedAt": now()})));
         self.next_start.set(Instant::now() + self.backoff.get());
         self.backoff.update(|backoff| MAX_BACKOFF.min(backoff * 2));
     }
@@ -148,7 +165,9 @@ impl Restarting {
 }
 
 fn resident_bytes(daemon: &Daemon) -> f64 {
-    let status = daemon.pid().and_then(|pid| std::fs::read_to_string(format!("/proc/{pid}/status")).ok()).unwrap_or_default();
-    let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.split_whitespace().next()?.parse::<f64>().ok());
+    let status =
+        daemon.pid().and_then(|pid| std::fs::read_to_string(format!("/proc/{pid}/status")).ok()).unwrap_or_default();
+    let kibibytes =
+        status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.split_whitespace().next()?.parse::<f64>().ok());
     kibibytes.unwrap_or(0.0) * 1024.0
 }

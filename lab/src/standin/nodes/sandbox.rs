@@ -21,7 +21,10 @@ impl Kubelets {
         if pod["spec"]["hostNetwork"] == true {
             return Ok(machine.node.address);
         }
-        ensure!(!self.is_plugin_refused().await, r#"plugin type="calico" failed (add): error getting ClusterInformation: connection is unauthorized: Unauthorized"#);
+        ensure!(
+            !self.is_plugin_refused().await,
+            r#"plugin type="calico" failed (add): error getting ClusterInformation: connection is unauthorized: Unauthorized"#
+        );
         let node = self.nodes.get(&machine.node.name).context("the node is not registered")?;
         let block: Ipv4Addr = text(&node, "/spec/podCIDR").split('/').next().unwrap_or_default().parse()?;
         let [first, last] = [2, ADDRESSES_PER_NODE + 1].map(|offset| Ipv4Addr::from(u32::from(block) + offset));

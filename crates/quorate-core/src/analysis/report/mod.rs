@@ -1,9 +1,12 @@
 //! The sentences and table cells that the console and the commands share, so that they cannot disagree.
 
+pub mod control_plane;
 pub mod guide;
+pub mod nodes;
 mod requests;
 mod runs;
 
+pub use control_plane::checked_parts;
 pub use requests::*;
 pub use runs::*;
 
@@ -33,10 +36,14 @@ pub fn all_clear(analysis: &Analysis) -> Option<String> {
         ("BGP config", has_config),
         (if has_config { "sessions" } else { "BGP sessions" }, has_sessions),
         ("selectors", network.selectors.iter().any(|usage| usage.matches.is_some())),
-        ("control-plane etcd", analysis.etcd.iter().any(|cluster| cluster.quorum == Quorum::Held)),
+        (
+            if analysis.checked_parts.is_empty() { "control-plane etcd" } else { "etcd" },
+            analysis.etcd.iter().any(|cluster| cluster.quorum == Quorum::Held),
+        ),
         ("load balancers", analysis.balancers.services.iter().any(|it| it.balancer.is_some())),
     ];
-    let checked: Vec<_> = parts.into_iter().filter_map(|(part, checked)| checked.then_some(part)).collect();
+    let others = parts.into_iter().filter_map(|(part, checked)| checked.then_some(part));
+    let checked: Vec<_> = analysis.checked_parts.iter().copied().chain(others).collect();
     let place = match checked.as_slice() {
         [] if analysis.hosted.iter().any(|it| it.quorum == Quorum::Held) => "KubeDB's etcd",
         [] if analysis.has_routes && is_read(&TRAFFIC) => "traffic routes",

@@ -110,7 +110,7 @@ fn a_symptom_folds_only_where_the_evidence_links_it() {
             ..Vitals::default()
         })
     };
-    let call = |unanswered| vec![FailedCall { webhook: "x".into(), at: at(110), unanswered }];
+    let call = |unanswered| vec![FailedCall { unanswered, ..FailedCall::new("x".into(), CallFailure::Other, at(110)) }];
     let standing = |before: Option<Event>, after: Event| {
         let mut world = reflected(2, true);
         before.into_iter().for_each(|event| world.apply(event, at(10)));

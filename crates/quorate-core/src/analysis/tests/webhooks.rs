@@ -5,7 +5,10 @@ use super::*;
 /// Two webhooks that are called by URL. Three writes waited for `slow`, and all of it was logged at second 10.
 fn after_slow_writes(slow: &str) -> World {
     let hook = |name: &str| Webhook { subject: format!("Hook/{name}"), name: name.into(), ..Webhook::default() };
-    let call = |webhook: &str, unanswered| FailedCall { webhook: webhook.into(), at: at(10), unanswered };
+    let call = |webhook: &str, unanswered| FailedCall {
+        unanswered,
+        ..FailedCall::new(webhook.into(), CallFailure::Other, at(10))
+    };
     let vitals = Vitals {
         webhooks: vec![hook("first"), hook("second")],
         failed_calls: vec![call("first", false), call(slow, true)],

@@ -56,7 +56,7 @@ fn scenarios(test: &mut Scenarios) {
     test.fires(Warning, "3 writes took up to 10 s", slow(3));
     test.follows(webhook_dead::CODE, |world| {
         slow(3)(world);
-        let call = FailedCall { webhook: "opa.example".into(), at: at(-5), unanswered: true };
+        let call = FailedCall::new("opa.example".into(), CallFailure::Unanswered, at(-5));
         world.edit_vitals(|vitals| vitals.failed_calls.push(call));
     });
     test.quiet("two slow writes happen on any cluster", slow(2));

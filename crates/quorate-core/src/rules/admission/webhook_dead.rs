@@ -1,20 +1,25 @@
 use super::*;
+use crate::rules::api_server::kubelets_unreachable;
 use crate::rules::routes::routes_missing;
 use crate::rules::sessions::node_isolated;
+use crate::sources::events::What;
+use crate::sources::stuck_objects;
 
 rule! {
-    /// An admission webhook that fails closed has no ready backend, or its calls fail.
+    /// An admission webhook that fails closed has no ready backend or a bad certificate, or its calls fail.
     ///
-    /// It is critical if it has no backend and covers pods or nodes, and otherwise a warning. It is info once its calls
-    /// have not failed for 15 s more than they ever paused.
+    /// It is critical if a workload cannot create its pods because of it, or if it covers pods or nodes and surely
+    /// fails. Otherwise it is a warning. It is info once its calls have not failed for 15 s more than they ever paused.
     ///
     /// It follows from a network outage if its Service exists, its pods are on nodes that are cut off, and it was not
     /// dead earlier. Its failed calls must have timed out, and only since the outage began.
     ///
-    /// What to do: bring its backend back. Until then, `quorate webhook bypass` lets writes through.
+    /// What to do: bring its backend back, or have its certificate issued again. Until then, `quorate webhook bypass`
+    /// lets writes through.
     code: "webhook-dead",
     needs: [DNS_AND_WEBHOOKS],
-    caused_by: [routes_missing, node_isolated] if follows,
+    also_reads: [EVENTS, STUCK_OBJECTS, API_METRICS],
+    caused_by: [routes_missing, node_isolated, admission_blocks_leases, kubelets_unreachable] + links::STOPS_PODS if follows,
 }
 
 /// A webhook that has not failed for this long may be working again.
@@ -24,8 +29,8 @@ pub fn webhooks<'a>(cx: &Context<'a>) -> impl Iterator<Item = &'a Webhook> {
     cx.world.vitals.iter().flat_map(|vitals| &vitals.webhooks)
 }
 
-fn failed_calls<'a>(cx: &Context<'a>, hook: &Webhook, has_outage: impl Fn() -> bool) -> Vec<&'a FailedCall> {
-    let all = cx.world.vitals.iter().flat_map(|vitals| &vitals.failed_calls);
+fn failed_calls(cx: &Context, hook: &Webhook, has_outage: impl Fn() -> bool) -> Vec<FailedCall> {
+    let all = events::failed_calls(cx.world);
     let mut calls: Vec<_> = all.filter(|call| call.webhook == hook.name).collect();
     if !calls.is_empty() {
         let from = evidence_from(cx, has_outage());
@@ -35,7 +40,7 @@ fn failed_calls<'a>(cx: &Context<'a>, hook: &Webhook, has_outage: impl Fn() -> b
     calls
 }
 
-fn has_no_backend(hook: &Webhook) -> bool {
+pub(super) fn has_no_backend(hook: &Webhook) -> bool {
     hook.backend.as_ref().is_some_and(|backend| backend.ready == 0)
 }
 
@@ -55,45 +60,87 @@ fn check(cx: &Context) -> Vec<Finding> {
     webhooks(cx).filter_map(|hook| judge(cx, hook)).collect()
 }
 
+/// The workloads that still lack pods because of it. An Event from before its last change is about another webhook.
+fn blocked<'a>(cx: &Context<'a>, hook: &Webhook) -> Vec<(&'a String, &'a events::Notice, CallFailure)> {
+    let is_current = |at| hook.changed.as_ref().is_none_or(|change| seconds_between(change.at, at) >= 0.0);
+    let own = stuck_objects::with_reasons(cx).filter_map(|(stuck, notice)| match &notice.what {
+        What::WebhookFailed { webhook, how } if *webhook == hook.name && is_current(notice.last) => {
+            Some((&stuck.owner, notice, *how))
+        }
+        _ => None,
+    });
+    own.collect()
+}
+
 fn judge(cx: &Context, hook: &Webhook) -> Option<Finding> {
     let has_outage = || network_outage::find(cx).is_some();
-    let calls = failed_calls(cx, hook, has_outage);
+    let (calls, blocked) = (failed_calls(cx, hook, has_outage), blocked(cx, hook));
     let longest_pause = calls.windows(2).map(|pair| seconds_between(pair[0].at, pair[1].at)).fold(0.0, f64::max);
     let last = calls.last().map(|call| call.at);
+    let has_bad_certificate = hook.ca_expired.is_some()
+        || calls.last().is_some_and(|call| call.bad_certificate)
+        || blocked.iter().any(|(.., how)| *how == CallFailure::BadCertificate);
+    let surely = if hook.covers_nodes || hook.covers_pods || !blocked.is_empty() { Critical } else { Warning };
+    let how = if has_bad_certificate {
+        "has a certificate that the API server does not trust"
+    } else {
+        "has failed when called"
+    };
     let (severity, what) = match last {
-        _ if has_no_backend(hook) => (
-            if hook.covers_nodes || hook.covers_pods { Critical } else { Warning },
-            "has no ready backend, so the writes it covers are refused".into(),
-        ),
+        _ if has_no_backend(hook) => (surely, "has no ready backend, so the writes it covers are refused".into()),
+        _ if !blocked.is_empty() || is_failing(cx, hook) || hook.ca_expired.is_some() => {
+            (surely, format!("{how}, so the writes it covers are refused"))
+        }
         None => return None,
         // Only its failures are logged, so it is not known to be back.
         Some(at) if !has_outage() && seconds_between(at, cx.now) > QUIET_SECONDS + longest_pause => {
             (Info, format!("failed when called, but not since {}", clock(at, cx.now)))
         }
-        Some(_) => (Warning, "has failed when called, so the writes it covers may be refused".into()),
+        Some(_) => (Warning, format!("{how}, so the writes it covers may be refused")),
     };
+    let dead_service = hook.backend.iter().filter(|backend| backend.ready == 0);
     let finding = Finding::new(CODE, severity, &hook.subject, format!("Admission webhook {} {what}", hook.name))
         .part(&hook.name)
         .evidence(hook.backend.iter().map(Backend::describe))
-        .evidence(last.map(|at| format!("{} failed, the last at {}.", count(calls.len(), "call"), clock(at, cx.now))));
+        .evidence(dead_service.flat_map(|backend| links::state_of_pods(cx, &backend.service)))
+        .evidence(last.map(|at| format!("{} failed, the last at {}.", count(calls.len(), "call"), clock(at, cx.now))))
+        .evidence(
+            (!blocked.is_empty())
+                .then(|| format!("{} cannot create pods.", names(blocked.iter().map(|it| spoken(it.0)), 3))),
+        )
+        .evidence(facts_about(cx, hook))
+        .log(blocked.first().map(|(_, notice, _)| notice.message.clone()))
+        .since(blocked.iter().map(|(_, notice, _)| notice.first).min().or(hook.ca_expired));
     if severity == Info {
         return Some(finding.fix("To be sure that it works again, try a write that it covers with --dry-run=server."));
     }
-    let fix =
-        format!("Bring its backend back. Until then, this lets writes past it: {}", set_policy_command(hook, "Ignore"));
+    let first_step = if has_bad_certificate {
+        "Have its certificate issued again, and its caBundle set"
+    } else {
+        "Bring its backend back"
+    };
+    let fix = format!("{first_step}. Until then, this lets writes past it: {}", set_policy_command(hook, "Ignore"));
     Some(finding.fix(fix).offer([Offer::bypass([(hook.subject.as_str(), hook.name.as_str())])]))
 }
 
-fn follows(cx: &Context, symptom: &Finding, outage: &Finding) -> bool {
-    webhooks(cx).filter(|hook| hook.subject == symptom.subject && symptom.parts == [&*hook.name]).any(|hook| {
-        // Calls that went unanswered, and only once the routes were gone, point at the network.
-        let calls = failed_calls(cx, hook, || true);
-        calls.iter().all(|call| call.unanswered && !network_outage::began_after(outage, call.at))
-            && match &hook.backend {
-                Some(backend) => network_outage::explains(cx, outage, backend),
-                None => network_outage::is_total(cx) && outage.since.is_some(),
-            }
-    })
+fn follows(cx: &Context, symptom: &Finding, cause: &Finding) -> bool {
+    webhooks(cx).filter(|hook| hook.subject == symptom.subject && symptom.parts == [&*hook.name]).any(
+        |hook| match cause.code {
+            routes_missing::CODE | node_isolated::CODE => is_cut_off(cx, hook, cause),
+            admission_blocks_leases::CODE => is_same_webhook(cx, symptom, cause),
+            kubelets_unreachable::CODE => failed_calls(cx, hook, || true).iter().any(|call| call.no_tunnel),
+            _ => hook.backend.as_ref().is_some_and(|it| it.ready == 0 && links::stops_service(cx, cause, &it.service)),
+        },
+    )
+}
+
+/// Calls that went unanswered, and only once the routes were gone, point at the network.
+fn is_cut_off(cx: &Context, hook: &Webhook, outage: &Finding) -> bool {
+    failed_calls(cx, hook, || true).iter().all(|call| call.unanswered && !network_outage::began_after(outage, call.at))
+        && match &hook.backend {
+            Some(backend) => network_outage::explains(cx, outage, backend),
+            None => network_outage::is_total(cx) && outage.since.is_some(),
+        }
 }
 
 #[cfg(test)]
@@ -104,7 +151,7 @@ pub(crate) fn kill(world: &mut World) {
 #[cfg(test)]
 fn scenarios(test: &mut Scenarios) {
     let failed_at = |second| {
-        let call = FailedCall { webhook: "opa.example".into(), at: at(second), unanswered: true };
+        let call = FailedCall::new("opa.example".into(), CallFailure::Unanswered, at(second));
         move |world: &mut World| world.edit_vitals(|vitals| vitals.failed_calls.push(call))
     };
     test.fires(Critical, "opa.example has no ready backend", kill);
@@ -113,6 +160,19 @@ fn scenarios(test: &mut Scenarios) {
     test.follows(routes_missing::CODE, |world| {
         world.remove_the_label();
         kill(world);
+    });
+    test.fires(Critical, "a certificate that the API server does not trust", |world| {
+        world.report(
+            "ReplicaSet/shop/web",
+            "FailedCreate",
+            r#"failed calling webhook "opa.example": x509: unknown authority"#,
+        );
+    });
+    test.fires(Critical, "has failed when called", |world| {
+        webhook_slow::measure(world, Calls { count: 2, failed: 2, ..Calls::default() })
+    });
+    test.quiet("it denies a request", |world| {
+        webhook_slow::measure(world, Calls { count: 2, denied: 2, ..Calls::default() })
     });
     test.quiet("a call that failed long ago", failed_at(-90));
 }

@@ -1,7 +1,7 @@
 use super::*;
-use crate::rules::network_outage;
 use crate::rules::routes::routes_missing;
 use crate::rules::sessions::node_isolated;
+use crate::rules::{links, network_outage};
 
 rule! {
     /// The Service `kube-dns` has no ready endpoint, so pods cannot resolve names.
@@ -12,7 +12,7 @@ rule! {
     /// What to do: check the DNS pods with `kubectl -n kube-system get pods -l k8s-app=kube-dns -o wide`.
     code: "dns-down",
     needs: [DNS_AND_WEBHOOKS],
-    caused_by: [routes_missing, node_isolated] if follows,
+    caused_by: [routes_missing, node_isolated] + links::STOPS_PODS if follows,
 }
 
 fn dead_service<'a>(cx: &Context<'a>) -> Option<&'a Backend> {
@@ -24,12 +24,16 @@ fn check(cx: &Context) -> Option<Finding> {
     let summary = "Cluster DNS has no ready endpoint";
     let finding = Finding::new(CODE, Critical, format!("Service/{}", backend.service), summary)
         .evidence([backend.describe()])
+        .evidence(links::state_of_pods(cx, &backend.service))
         .fix("Check the DNS pods: kubectl -n kube-system get pods -l k8s-app=kube-dns -o wide");
     Some(finding)
 }
 
-fn follows(cx: &Context, _: &Finding, outage: &Finding) -> bool {
-    dead_service(cx).is_some_and(|backend| network_outage::explains(cx, outage, backend))
+fn follows(cx: &Context, _: &Finding, cause: &Finding) -> bool {
+    dead_service(cx).is_some_and(|backend| match cause.code {
+        routes_missing::CODE | node_isolated::CODE => network_outage::explains(cx, cause, backend),
+        _ => links::stops_service(cx, cause, &backend.service),
+    })
 }
 
 #[cfg(test)]

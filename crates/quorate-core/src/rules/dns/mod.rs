@@ -4,5 +4,6 @@ use super::prelude::*;
 
 area! {
     "DNS":
+    dns_config_invalid,
     dns_down,
 }

@@ -3,10 +3,10 @@ use super::*;
 rule! {
     /// etcd has raised its NOSPACE or CORRUPT alarm, and refuses writes.
     ///
-    /// It is critical. An alarm never clears by itself.
+    /// It is critical. An alarm never clears by itself. For NOSPACE, it names the resource that takes most of the room.
     ///
-    /// What to do: for NOSPACE, run `quorate etcd reclaim`. For CORRUPT, replace the damaged member or restore the
-    /// cluster, and disarm the alarm last.
+    /// What to do: for NOSPACE, stop what writes that resource, and run `quorate etcd reclaim`. For CORRUPT, replace
+    /// the damaged member or restore the cluster, and disarm the alarm last.
     code: "etcd-alarm",
     also_reads: [ETCD, ETCD_QUORUM, KUBEDB_ETCD],
 }
@@ -19,11 +19,17 @@ fn check(cx: &Context) -> Vec<Finding> {
             }
             _ => "Replace the damaged member or restore the cluster, and disarm the alarm last.",
         };
-        about(cluster, CODE, Critical, format!("{} refuses writes: its {alarm} alarm is raised", cluster.title()))
-            .part(alarm)
-            .evidence(cluster.members.iter().filter_map(disk_usage))
-            .fix(fix)
-            .offer((alarm == NOSPACE).then(|| reclaim(cluster)))
+        let filling = if alarm == NOSPACE && cluster.database.is_none() { what_fills(cx) } else { String::new() };
+        about(
+            cluster,
+            CODE,
+            Critical,
+            format!("{} refuses writes: its {alarm} alarm is raised{filling}", cluster.title()),
+        )
+        .part(alarm)
+        .evidence(cluster.members.iter().filter_map(disk_usage))
+        .fix(fix)
+        .offer((alarm == NOSPACE).then(|| reclaim(cluster)))
     };
     clusters(cx).flat_map(|cluster| cluster.alarms().into_iter().map(move |alarm| finding(cluster, alarm))).collect()
 }

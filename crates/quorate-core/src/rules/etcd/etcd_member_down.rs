@@ -10,7 +10,7 @@ rule! {
     /// What to do: bring that member back before you restart or upgrade any other.
     code: "etcd-member-down",
     also_reads: [ETCD, ETCD_QUORUM, KUBEDB_ETCD],
-    caused_by: [etcd_split, restore_open] if same_etcd,
+    caused_by: [etcd_split, restore_open, etcd_leader_flapping] if |cx, symptom, cause| same_etcd(cx, symptom, cause) && cause.severity < Info,
 }
 
 fn check(cx: &Context) -> Vec<Finding> {

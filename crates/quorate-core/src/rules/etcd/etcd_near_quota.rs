@@ -14,7 +14,8 @@ fn check(cx: &Context) -> Vec<Finding> {
     let percent = |member: &EtcdMember| member.status.as_ref()?.size.saturating_mul(100).checked_div(member.quota?);
     let finding = |cluster: &EtcdCluster| {
         let fullest = cluster.members.iter().filter_map(percent).max().filter(|percent| *percent >= 80)?;
-        let summary = format!("{}'s database is at {fullest}% of its quota", cluster.title());
+        let filling = if cluster.database.is_none() { what_fills(cx) } else { String::new() };
+        let summary = format!("{}'s database is at {fullest}% of its quota{filling}", cluster.title());
         let finding = about(cluster, CODE, Warning, summary)
             .evidence(cluster.members.iter().filter_map(disk_usage))
             .fix("Defragment each member in turn. If the size in use stays high, delete objects or raise the quota.");

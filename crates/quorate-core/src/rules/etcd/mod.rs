@@ -1,20 +1,25 @@
 //! The control plane's etcd, and KubeDB's.
 
+use super::links::ALL_LEASES;
 use super::prelude::*;
 use crate::analysis::quorum::{EtcdCluster, EtcdMember, Quorum};
 use crate::model::text::bytes;
+use crate::sources::api_metrics::{ApiMetrics, Largest};
 
 area! {
     "etcd":
     restore_open,
     etcd_split,
     etcd_quorum_lost,
+    etcd_slow,
+    etcd_leader_flapping,
     etcd_member_down,
     etcd_revision_rewound,
     etcd_foreign,
     etcd_near_quota,
     etcd_mixed_versions,
     etcd_alarm,
+    etcd_writes_failing,
     etcd_certificate_expiring,
 }
 
@@ -29,7 +34,7 @@ fn by_database<'a>(cx: &Context<'a>) -> impl Iterator<Item = &'a [EtcdCluster]> 
 
 fn about(cluster: &EtcdCluster, code: Code, severity: Severity, summary: String) -> Finding {
     let finding = Finding::new(code, severity, format!("Etcd/{}", cluster.name), summary);
-    Finding { database: cluster.database.clone(), ..finding }
+    Finding { database: cluster.database.clone(), ..finding.affects(cluster.database.is_none().then_some(ALL_LEASES)) }
 }
 
 fn same_etcd(_: &Context, symptom: &Finding, cause: &Finding) -> bool {
@@ -57,4 +62,10 @@ fn disk_usage(member: &EtcdMember) -> Option<String> {
 
 fn reclaim(cluster: &EtcdCluster) -> Offer {
     cluster.offer(format!("Reclaim space in {}", cluster.title()), &["reclaim"])
+}
+
+/// A sentence to end a summary with, if one resource takes most of the control plane's etcd.
+fn what_fills(cx: &Context) -> String {
+    let largest = cx.world.all::<Largest>().chain(cx.world.all::<ApiMetrics>().flat_map(|it| &it.largest)).next();
+    largest.map(|it| format!(". Most of it is {}", it.describe())).unwrap_or_default()
 }

@@ -19,12 +19,11 @@ record! {
         context ca_fingerprint version kube_system_uid remembered_uid api fallback = "detour" snapshot hosts nodes bgp_peers bgp_configs
         ip_pools node_statuses calico_settings pods birds exec_disabled sessions_removed etcd etcd_memory kubedb
         wants_balancers exposure cloud traffic read_only journal run log_sources inventory vitals calico_store departed
-        file_notes accepted moments changes routing_generation unready_calico notes guide birds_failed journal_unread
-        calico_parts kinds
+        file_notes accepted moments changes routing_generation unready_calico notes guide birds_failed journal_unread calico_parts kinds etcd_terms
     } hiding { server } without { is_recorded pod_generation watch_gap },
     Reading<T> { value at failure },
     Failure { problem } hiding { detail next_step },
-    ApiHealth { first_asked probe throttled_at troubled_at offline },
+    ApiHealth { first_asked probe throttled_at troubled_at failed_at offline },
     OpenSnapshot { name proven possibly_stale revision as_of kube_system_uid },
     Change { at blind_since what },
     Edit<T> { name before after },
@@ -32,16 +31,21 @@ record! {
     Note { at who } hiding { text },
     Acceptance { code subject } hiding { reason },
     Finding { id code severity subject caused_by inferred since } hiding { summary evidence fix accepted }
-        without { introduced patches actions other_subjects parts database },
+        without { introduced patches actions other_subjects parts database affects log },
 
     Node {
         name labels calico_labels ipv4 ipv6 as_number cluster_id only_vxlan_tunnel ready taints kubelet runtime
-        runtime_socket cloud cordoned packages
+        runtime_socket cloud cordoned packages health
     },
+    NodeHealth { created unready pressure system kernel },
+    Unready { is_unknown since } hiding { message },
+    ContainerFault { container restarts is_ready waiting exit } hiding { waiting_message },
+    Exit { code reason started at },
+    LastChange { at by },
     NodeInCloud { provider_id internal_ip pod_cidr uninitialized leaving group_prefix },
     KeptObject { key } hiding { fields },
     Taint { key value effect },
-    Pod { name namespace uid node containers running unready_since restarts app calico_backend } hiding { etcd_urls },
+    Pod { name namespace uid node containers running unready_since restarts app calico_backend started fault api_address service_ranges } hiding { etcd_urls },
     PodQuery { role namespace selector },
 
     BgpPeer {
@@ -66,14 +70,14 @@ record! {
     Toleration { key value effect },
     DeprecatedCall { api_version resource removed_in },
     Mention { label object pointer },
-    Vitals { dns webhooks failed_calls slow_writes marks unread },
+    Vitals { dns webhooks fail_open failed_calls slow_writes marks unread },
     Backend { service exists ready unready nodes ready_nodes dead_since },
-    Webhook { subject name index covers_nodes covers_pods backend },
-    FailedCall { webhook at unanswered },
+    Webhook { subject name index covers_nodes covers_pods backend covers_leases timeout_seconds ca_expired changed },
+    FailedCall { webhook at unanswered bad_certificate no_tunnel },
     Mark { kind object_kind name made in_force } hiding { original },
 
     EtcdRound { origin endpoints client_certificate_expires },
-    EndpointReport { url status read members certificate_expires quota kube_system_uid },
+    EndpointReport { url status read is_slow members certificate_expires quota kube_system_uid },
     MemberStatus { cluster_id member_id leader leaderless version term index applied_index size size_in_use learner alarms },
     Member { id name client_urls learner },
     Fallback { url unconfirmed },
@@ -126,6 +130,16 @@ choice! {
     Lapsed { MembersDown(pods) LeaderDeleted { pod still_led } },
     Level { Debug Info Warning Error },
     LogSourceState { Opening Following Finished Failed(why) },
+}
+
+impl Wire for Fields {
+    fn write(&self, out: &mut Out) {
+        self.to_json().write(out);
+    }
+
+    fn read(value: &Value) -> Option<Self> {
+        Some(Self::from_json(&Value::read(value)?))
+    }
 }
 
 impl Wire for Code {

@@ -1,0 +1,135 @@
+//! One object as `kubectl describe` would show it: its state, its Events, and its worst pod with the last log.
+
+use std::fmt::Write;
+
+use quorate_core::model::text::{age, clock};
+use quorate_core::model::{Failure, LastChange, ObjectRef, Time, json};
+use serde_json::Value;
+
+use super::{Api, decode, encode};
+use crate::{logs, polls};
+
+const MAX_EVENTS: usize = 15;
+const LOG_LINES: usize = 30;
+
+pub async fn describe(api: &Api, id: &ObjectRef) -> Result<String, Failure> {
+    let (mut text, object) = (String::new(), api.object(id).await?);
+    let Some(object) = object else {
+        events(api, id, &mut text).await;
+        return Ok(format!("It does not exist.\n{text}"));
+    };
+    summary(&object, &mut text);
+    events(api, id, &mut text).await;
+    let selector = json::selector(&object["spec"]["selector"]);
+    let pod = match id.namespace.as_deref().filter(|_| !selector.is_empty()) {
+        Some(namespace) => {
+            let pods = polls::selected(api, namespace, &selector, id.kind == "DaemonSet").await?;
+            let restarts = |pod: &Value| {
+                json::items(&pod["status"]["containerStatuses"]).iter().map(|it| json::count(&it["restartCount"])).max()
+            };
+            let worst = pods
+                .into_iter()
+                .filter(|pod| !json::is_ready(pod) || restarts(pod) > Some(0))
+                .max_by_key(|pod| (!json::is_ready(pod), restarts(pod)));
+            if let Some(pod) = &worst {
+                let name = json::text(&pod["metadata"]["name"]).unwrap_or_default();
+                let _ = writeln!(text, "\nIts worst pod is {name}.");
+                summary(pod, &mut text);
+                events(api, &ObjectRef::of("v1", "Pod", Some(namespace), &name), &mut text).await;
+            }
+            worst
+        }
+        None => Some(object).filter(|_| id.kind == "Pod"),
+    };
+    if let Some(pod) = pod {
+        last_log(api, &pod, &mut text).await;
+    }
+    Ok(text)
+}
+
+fn summary(object: &Value, text: &mut String) {
+    let (metadata, spec, status, now) = (&object["metadata"], &object["spec"], &object["status"], Time::now());
+    let dated = |value: &Value| json::time(value).map(|at| format!("{}, {} ago", clock(at, now), age(at, now)));
+    let joined = |all: Vec<String>| Some(all.join(", ")).filter(|all| !all.is_empty());
+    let taint = |it: &Value| Some(format!("{}:{}", json::text(&it["key"])?, json::text(&it["effect"])?));
+    let counts = status
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(_, value)| value.is_number())
+        .filter_map(|(name, value)| Some(format!("{} {value}", json::known(name)?)));
+    let containers = [spec, &spec["template"]["spec"]].into_iter().flat_map(|pod| json::items(&pod["containers"]));
+    let facts = [
+        ("Created", dated(&metadata["creationTimestamp"])),
+        ("Deleted", dated(&metadata["deletionTimestamp"])),
+        ("Last change", LastChange::of(object, "/f:spec").filter(|it| it.by.is_some()).map(|it| it.describe(now))),
+        ("Owner", json::controller(object)),
+        ("Node", json::text(&spec["nodeName"])),
+        ("Holder", json::text(&spec["holderIdentity"])),
+        ("Renewed", dated(&spec["renewTime"])),
+        ("Taints", joined(json::items(&spec["taints"]).iter().filter_map(taint).collect())),
+        ("Images", joined(containers.filter_map(|it| json::text(&it["image"])).collect())),
+        ("Phase", json::text(&status["phase"])),
+        ("Status", joined(counts.collect())),
+    ];
+    for (name, fact) in facts.into_iter().filter_map(|(name, fact)| Some((name, fact?))) {
+        let _ = writeln!(text, "{name}: {fact}");
+    }
+    for (index, condition) in json::items(&status["conditions"]).iter().enumerate() {
+        let [kind, holds, reason, message] =
+            ["type", "status", "reason", "message"].map(|field| json::message(&condition[field]).unwrap_or_default());
+        let since = json::time(&condition["lastTransitionTime"])
+            .map(|at| format!(" since {}", clock(at, now)))
+            .unwrap_or_default();
+        let _ = writeln!(
+            text,
+            "{}- {kind} is {holds}{since}. {reason} {message}",
+            if index == 0 { "\nConditions:\n" } else { "" }
+        );
+    }
+}
+
+async fn events(api: &Api, id: &ObjectRef, text: &mut String) {
+    // The Events of an object without a namespace are in `default`.
+    let selector = encode(&format!("involvedObject.kind={},involvedObject.name={}", id.kind, id.name));
+    let path = format!(
+        "/api/v1/namespaces/{}/events?limit=200&fieldSelector={selector}",
+        encode(id.namespace.as_deref().unwrap_or("default"))
+    );
+    let list = match api.json(&path).await {
+        Ok(list) => list.unwrap_or_default(),
+        Err(why) => return *text += &format!("\nEvents: not read: {}\n", why.detail),
+    };
+    let time = |event: &Value| {
+        ["/series/lastObservedTime", "/lastTimestamp", "/eventTime"]
+            .into_iter()
+            .find_map(|it| json::time(event.pointer(it)?))
+    };
+    let mut all: Vec<_> = json::items(&list["items"]).iter().filter_map(|event| Some((time(event)?, event))).collect();
+    all.sort_by_key(|(at, _)| *at);
+    *text += if all.is_empty() { "\nEvents: none\n" } else { "\nEvents:\n" };
+    for (at, event) in &all[all.len().saturating_sub(MAX_EVENTS)..] {
+        let [kind, reason, message] =
+            ["type", "reason", "message"].map(|field| json::message(&event[field]).unwrap_or_default());
+        let times = Some(json::count(&event["count"]))
+            .filter(|count| *count > 1)
+            .map(|count| format!(" (x{count})"))
+            .unwrap_or_default();
+        let _ = writeln!(text, "- {} {kind} {reason}{times}: {message}", clock(*at, Time::now()));
+    }
+}
+
+async fn last_log(api: &Api, object: &Value, text: &mut String) {
+    let Ok(pod) = decode::pod(&object.to_string()) else { return };
+    let Some(container) = pod.fault.as_ref().map(|fault| &fault.container).or(pod.containers.first()) else { return };
+    text.extend(pod.fault.iter().map(|fault| format!("\nThe {}.\n", fault.describe(Time::now()))));
+    let has_exited = pod.fault.as_ref().is_some_and(|fault| fault.exit.is_some());
+    let _ = match logs::last_lines(api, &pod.container(container), has_exited, LOG_LINES).await {
+        Ok(lines) => {
+            let lines: String =
+                lines.iter().map(|line| format!("{} {}\n", clock(line.time, Time::now()), line.text)).collect();
+            write!(text, "\nLast log of {container}{}:\n{lines}", if has_exited { ", before it exited" } else { "" })
+        }
+        Err(why) => writeln!(text, "\nLast log: not read: {}", why.detail),
+    };
+}

@@ -1,0 +1,197 @@
+//! Who fills the API server's priority levels, from the dumps of API Priority and Fairness.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use quorate_core::analysis::Facts;
+use quorate_core::model::text::clean;
+use quorate_core::model::{Failure, LastChange, Time, World, json};
+use quorate_core::sources::api_load::{CROWD, Client, FlowSchema, PriorityLevel};
+use serde_json::Value;
+use tokio::time::{Instant, sleep};
+
+use super::{Access, Answers, Poll, seconds};
+use crate::kubernetes::Api;
+
+const SAMPLES: usize = 4;
+/// A busy cluster always has many requests in flight.
+const LOOK_AT_BUSY_EVERY: Duration = seconds(60);
+
+#[derive(Default)]
+pub struct ApiLoad {
+    /// By priority level.
+    rejected: Option<BTreeMap<String, usize>>,
+    found: BTreeMap<String, Time>,
+    found_nothing_at: Option<Instant>,
+}
+
+/// A line of a dump, by its columns' titles.
+type Row = BTreeMap<String, String>;
+
+fn field<'a>(row: &'a Row, title: &str) -> &'a str {
+    row.get(title).map_or("", String::as_str)
+}
+
+fn number(row: &Row, title: &str) -> usize {
+    field(row, title).parse().unwrap_or(0)
+}
+
+async fn dump(api: &Api, name: &str) -> Result<Vec<Row>, Failure> {
+    let page = api.get(&format!("/debug/api_priority_and_fairness/{name}")).await?;
+    let page = String::from_utf8_lossy(&page);
+    let mut lines = page.lines().map(|line| line.split(',').map(|cell| clean(cell.trim())));
+    let titles: Vec<_> = lines.next().into_iter().flatten().collect();
+    Ok(lines.map(|cells| titles.iter().cloned().zip(cells).collect()).collect())
+}
+
+fn rejections(levels: &[Row]) -> BTreeMap<String, usize> {
+    levels.iter().map(|row| (field(row, "PriorityLevelName").into(), number(row, "RejectedRequests"))).collect()
+}
+
+impl Poll for ApiLoad {
+    type Answer = PriorityLevel;
+    type Question = ();
+
+    fn question(&mut self, _: &Facts) -> Option<()> {
+        Some(())
+    }
+
+    fn pause(&self, _: &Facts, _: Duration) -> Duration {
+        seconds(5)
+    }
+
+    async fn read(&mut self, access: &Access, _: &World, (): &()) -> Answers<Self> {
+        let api = access.api()?;
+        let levels = dump(api, "dump_priority_levels").await?;
+        let (before, earlier) = (rejections(&levels), self.rejected.take().unwrap_or_default());
+        let risen = |level: &String, from: &BTreeMap<String, usize>, to: &BTreeMap<String, usize>| {
+            to.get(level).unwrap_or(&0).saturating_sub(*from.get(level).unwrap_or(&0))
+        };
+        let looks_at_busy = self.found_nothing_at.is_none_or(|at| at.elapsed() > LOOK_AT_BUSY_EVERY);
+        let is_crowded = |row: &Row| {
+            number(row, "WaitingRequests") > 0 || (looks_at_busy && number(row, "ExecutingRequests") >= CROWD)
+        };
+        self.rejected = Some(before.clone());
+        if !levels.iter().any(is_crowded) && before.keys().all(|level| risen(level, &earlier, &before) == 0) {
+            self.found.clear();
+            return Ok(Vec::new());
+        }
+        let (began, mut samples) = (Instant::now(), Vec::new());
+        let requests = || dump(api, "dump_requests?includeRequestDetails=1");
+        while samples.is_empty() || (samples.len() < SAMPLES - 1 && began.elapsed() < seconds(1)) {
+            samples.push(tokio::join!(requests(), sleep(Duration::from_millis(600))).0?);
+        }
+        let (last, levels_after) = tokio::try_join!(requests(), dump(api, "dump_priority_levels"))?;
+        samples.push(last);
+        let after = rejections(&levels_after);
+        let mut found = Vec::new();
+        for name in after.keys() {
+            let of_level = |rows: &[Row]| {
+                rows.iter()
+                    .find(|row| field(row, "PriorityLevelName") == name)
+                    .map_or(0, |row| number(row, "WaitingRequests"))
+            };
+            // One burst is not a pattern.
+            let rejected = if risen(name, &earlier, &before) >= 2 { risen(name, &before, &after) } else { 0 };
+            let level = PriorityLevel {
+                name: name.clone(),
+                since: self.found.get(name).copied().unwrap_or_else(Time::now),
+                waiting: of_level(&levels)
+                    .min(of_level(&levels_after))
+                    .min(fewest(&samples, |row| is_in(row, name) && is_waiting(row))),
+                rejected_per_second: (rejected as f64 * 10.0 / began.elapsed().as_secs_f64()).ceil() / 10.0,
+                clients: clients(&samples, name),
+                schemas: Vec::new(),
+            };
+            let is_notable =
+                level.waiting > 0 || rejected > 0 || level.clients.first().is_some_and(|it| it.lists >= CROWD);
+            found.extend(is_notable.then_some(level));
+        }
+        self.found = found.iter().map(|level| (level.name.clone(), level.since)).collect();
+        (self.rejected, self.found_nothing_at) = (Some(after), found.is_empty().then(Instant::now));
+        // A storm needs no more explaining, and each request costs.
+        if found.iter().any(|level| level.clients.first().is_none_or(|it| it.lists < CROWD)) {
+            let schemas = flow_schemas(api).await;
+            found.iter_mut().for_each(|level| {
+                level.schemas = json::items(&schemas["items"]).iter().filter_map(|it| schema(it, &level.name)).collect()
+            });
+        }
+        Ok(found)
+    }
+}
+
+fn is_in(row: &Row, level: &str) -> bool {
+    field(row, "PriorityLevelName") == level
+        && field(row, "Verb") != "watch"
+        && !field(row, "APIPath").starts_with("/debug/")
+}
+
+fn is_waiting(row: &Row) -> bool {
+    !field(row, "RequestIndexInQueue").starts_with('-')
+}
+
+fn fewest(samples: &[Vec<Row>], counts: impl Fn(&Row) -> bool) -> usize {
+    samples.iter().map(|rows| rows.iter().filter(|row| counts(row)).count()).min().unwrap_or(0)
+}
+
+fn user(row: &Row) -> &str {
+    Some(field(row, "UserName")).filter(|name| !name.starts_with("system:node:")).unwrap_or("system:nodes")
+}
+
+fn clients(samples: &[Vec<Row>], level: &str) -> Vec<Client> {
+    let mut asked: BTreeMap<&str, BTreeMap<(&str, &str), usize>> = BTreeMap::new();
+    for row in samples.iter().flatten().filter(|row| is_in(row, level) && !user(row).is_empty()) {
+        *asked.entry(user(row)).or_default().entry((field(row, "Verb"), field(row, "Resource"))).or_default() += 1;
+    }
+    let client = |(name, asks): (&str, BTreeMap<(&str, &str), usize>)| Client {
+        user: name.into(),
+        requests: asks.values().sum::<usize>().div_ceil(samples.len()),
+        lists: fewest(samples, |row| is_in(row, level) && user(row) == name && field(row, "Verb") == "list"),
+        asks: asks
+            .into_iter()
+            .max_by_key(|(_, count)| *count)
+            .map(|((verb, resource), _)| format!("{verb} {resource}"))
+            .unwrap_or_default(),
+    };
+    let mut all: Vec<_> = asked.into_iter().map(client).collect();
+    all.sort_by_key(|client| std::cmp::Reverse(client.requests));
+    all.truncate(20);
+    all
+}
+
+/// They only add evidence.
+async fn flow_schemas(api: &Api) -> Value {
+    for version in ["v1", "v1beta3", "v1beta2", "v1beta1"] {
+        match api.json(&format!("/apis/flowcontrol.apiserver.k8s.io/{version}/flowschemas?resourceVersion=0")).await {
+            Ok(None) => {}
+            outcome => return outcome.ok().flatten().unwrap_or_default(),
+        }
+    }
+    Value::Null
+}
+
+fn schema(object: &Value, level: &str) -> Option<FlowSchema> {
+    (object["spec"]["priorityLevelConfiguration"]["name"] == level).then_some(())?;
+    let name_of = |subject: &Value| {
+        let account = &subject["serviceAccount"];
+        let of_account = || {
+            Some(format!(
+                "system:serviceaccount:{}:{}",
+                json::text(&account["namespace"])?,
+                json::text(&account["name"])?
+            ))
+        };
+        json::text(&subject["user"]["name"]).or_else(|| json::text(&subject["group"]["name"])).or_else(of_account)
+    };
+    let subjects = json::items(&object["spec"]["rules"])
+        .iter()
+        .flat_map(|rule| json::items(&rule["subjects"]))
+        .filter_map(name_of)
+        .collect();
+    let is_built_in = object["metadata"]["annotations"]["apf.kubernetes.io/autoupdate-spec"] == "true";
+    Some(FlowSchema {
+        name: json::key(object),
+        subjects,
+        changed: LastChange::of(object, "/f:spec").filter(|_| !is_built_in),
+    })
+}

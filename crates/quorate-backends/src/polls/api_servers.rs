@@ -1,0 +1,235 @@
+//! Asks for `/readyz` at the kubeconfig's address, and at each API server's own.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use futures::future::join_all;
+use quorate_core::analysis::Facts;
+use quorate_core::model::text::clean;
+use quorate_core::model::{Failure, Time, World, json, seconds_between};
+use quorate_core::sources::api_servers::{self, Route, State};
+use quorate_core::sources::leader_leases::Lease;
+use serde_json::Value;
+use tokio::time::{Instant, timeout};
+
+use super::{Access, Answers, Load, Poll, seconds};
+use crate::address::Address;
+use crate::kubernetes::{Api, Direct};
+
+const MAX_SERVERS: usize = 7;
+/// Private addresses are often out of reach, and must not hold a command up.
+const FIRST_CONTACT: Duration = Duration::from_millis(1_500);
+const CONTACT: Duration = seconds(3);
+/// Each of its two checks of etcd may take 2 s.
+const READYZ_TIMEOUT: Duration = seconds(6);
+const REFRESH_EVERY: Duration = seconds(60);
+/// A load balancer needs some time to notice that a server is back.
+const BALANCER_DELAY: Duration = seconds(20);
+const STARTING_CHECKS: [&str; 3] = ["poststarthook/", "informer-sync", "autoregister-completion"];
+
+#[derive(Default)]
+pub struct ApiServers {
+    front: Option<Contact>,
+    /// By address. One stays after the cluster has stopped listing it, since a balancer may not have.
+    servers: BTreeMap<String, Contact>,
+    /// The endpoints of the Service `kubernetes`, and when they were read.
+    listed: Option<(Vec<String>, Instant)>,
+    returned_at: Option<Instant>,
+}
+
+struct Contact {
+    direct: Direct,
+    route: Route,
+    asked: Option<Instant>,
+    answered: Option<Instant>,
+    version_read: Option<Instant>,
+}
+
+#[derive(Clone, PartialEq)]
+pub struct Question {
+    known: Vec<(String, Option<String>)>,
+    /// For each Lease of an API server, whether it is late.
+    leases: Vec<bool>,
+    is_api_down: bool,
+}
+
+impl Poll for ApiServers {
+    type Answer = Route;
+    type Question = Question;
+    const LOAD: Load = Load::None;
+
+    fn question(&mut self, facts: &Facts) -> Option<Question> {
+        let port =
+            self.listed.iter().flat_map(|(all, _)| all).find_map(|address| address.rsplit_once(':')?.1.parse().ok());
+        let leases = facts
+            .world
+            .all::<Lease>()
+            .filter(|it| it.api_server_host.is_some())
+            .map(|it| it.late_since.is_some())
+            .collect();
+        let known = api_servers::known_servers(facts.world, port);
+        facts.world.server.is_some().then_some(Question { known, leases, is_api_down: facts.api_server_failed })
+    }
+
+    fn pause(&self, facts: &Facts, _: Duration) -> Duration {
+        seconds(if self.is_undecided(facts) {
+            1
+        } else if facts.api_server_failed {
+            3
+        } else {
+            6
+        })
+    }
+
+    fn is_undecided(&self, _: &Facts) -> bool {
+        let has_ready = self.servers.values().any(|it| it.route.is_ready());
+        let routes = self.front.iter().chain(self.servers.values()).map(|contact| &contact.route);
+        let matters = |route: &Route| has_ready || route.answers() || route.is_partly_ready;
+        routes.filter(|it| it.since.is_some() && !it.is_confirmed).any(matters)
+            && self.returned_at.is_none_or(|at| at.elapsed() > BALANCER_DELAY)
+    }
+
+    async fn read(&mut self, access: &Access, _: &World, question: &Question) -> Answers<Self> {
+        let api = access.api()?;
+        let Ok(own) = Address::parse(&api.target().server(), true) else { return Ok(Vec::new()) };
+        let mut front = match self.front.take() {
+            Some(front) => front,
+            None => Contact::new(
+                api,
+                None,
+                Route { address: api.target().address(), is_kubeconfig: true, ..Route::default() },
+            ),
+        };
+        let is_in_doubt = front.asked.is_none() || !front.route.is_ready() || question.leases.contains(&true);
+        let servers = self.servers.len().max(question.leases.len());
+        let is_hidden = servers > 1 && self.servers.values().filter(|it| it.answered.is_some()).count() < servers;
+        // Each new connection may lead to another server.
+        let connections =
+            if is_hidden && (is_in_doubt || self.listed.as_ref().is_none_or(|(_, at)| at.elapsed() < seconds(3))) {
+                (servers * 2).min(6)
+            } else {
+                1
+            };
+        let lists = !question.is_api_down && self.listed.as_ref().is_none_or(|(_, at)| at.elapsed() > REFRESH_EVERY);
+        let listing = async { if lists { timeout(CONTACT, endpoints(api)).await.ok().flatten() } else { None } };
+        let ((), listed) = tokio::join!(front.ask(connections), listing);
+        if lists {
+            self.listed = Some((listed.unwrap_or_default(), Instant::now()));
+        }
+
+        let remembered = access.remembered_servers.iter().filter(|_| !front.route.answers());
+        let unnamed =
+            self.listed.iter().flat_map(|(all, _)| all).chain(remembered).map(|address| (address.clone(), None));
+        let known: BTreeMap<_, _> = unnamed.chain(question.known.iter().cloned()).collect();
+        front.route.node =
+            known.get(&front.route.address).map(|node| node.clone().unwrap_or_else(|| front.route.address.clone()));
+        self.servers.retain(|address, it| {
+            known.contains_key(address)
+                || question.is_api_down
+                || it.answered.is_some_and(|at| at.elapsed() < REFRESH_EVERY)
+        });
+        // A node's loopback is not ours, and credentials go only to a server that proves who it is.
+        let is_usable = |address: &String| {
+            api.target().verifies_server()
+                && Address::parse(address, true).is_ok_and(|it| own.is_loopback() || !it.is_loopback())
+        };
+        for (address, node) in known.into_iter().filter(|(address, _)| is_usable(address)).take(MAX_SERVERS) {
+            let route = Route { address: address.clone(), state: State::NotAsked, ..Route::default() };
+            let contact =
+                self.servers.entry(address.clone()).or_insert_with(|| Contact::new(api, Some(address), route));
+            contact.route.node = node.or(contact.route.node.take());
+        }
+
+        let is_needed = self.servers.len() > 1 || !front.route.answers();
+        let were_down = self.servers.values().all(|it| !it.route.is_ready())
+            && self.servers.values().any(|it| it.route.since.is_some());
+        let is_due = |it: &Contact| {
+            it.answered.is_some()
+                || !it.route.is_confirmed
+                || !front.route.answers()
+                || it.asked.is_none_or(|at| at.elapsed() > REFRESH_EVERY)
+        };
+        join_all(self.servers.values_mut().filter(|it| is_needed && is_due(it)).map(|contact| contact.ask(1))).await;
+        if !is_needed {
+            self.servers.values_mut().for_each(|it| {
+                (it.route.state, it.route.since, it.route.certificates) = (State::NotAsked, None, Vec::new())
+            });
+        } else if were_down && self.servers.values().any(|it| it.route.is_ready()) {
+            self.returned_at = Some(Instant::now());
+        }
+        front.route.is_confirmed &=
+            front.route.answers() || self.returned_at.is_none_or(|at| at.elapsed() > BALANCER_DELAY);
+        let routes = [&front].into_iter().chain(self.servers.values()).map(|contact| contact.route.clone()).collect();
+        self.front = Some(front);
+        Ok(routes)
+    }
+}
+
+async fn endpoints(api: &Api) -> Option<Vec<String>> {
+    let slice = api.json("/apis/discovery.k8s.io/v1/namespaces/default/endpointslices/kubernetes").await.ok()??;
+    let (port, hosts) = (
+        slice["ports"][0]["port"].as_u64()?,
+        json::items(&slice["endpoints"]).iter().filter_map(|it| json::text(&it["addresses"][0])),
+    );
+    Some(
+        hosts
+            .map(|host| if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") })
+            .collect(),
+    )
+}
+
+impl Contact {
+    fn new(api: &Api, address: Option<String>, route: Route) -> Self {
+        Self { direct: Direct::new(api.clone(), address), route, asked: None, answered: None, version_read: None }
+    }
+
+    /// `/version` needs no etcd, so it tells a server that is out of reach from one that is slow to say that it is not ready.
+    async fn readiness(&self, with_version: bool) -> Result<(State, Option<String>, Option<Time>), Failure> {
+        let mut version = None;
+        if with_version {
+            let limit = if self.answered.is_some() || self.route.is_kubeconfig { CONTACT } else { FIRST_CONTACT };
+            let answer = self.direct.get("/version", limit).await?;
+            version = serde_json::from_slice::<Value>(&answer.body).ok().and_then(|it| json::text(&it["gitVersion"]));
+        }
+        let answer = self.direct.get("/readyz", READYZ_TIMEOUT).await?;
+        let text = String::from_utf8_lossy(&answer.body);
+        let failing: Vec<_> =
+            text.lines().filter_map(|line| line.strip_prefix("[-]")?.split(' ').next()).map(clean).collect();
+        let (starting, others): (Vec<_>, Vec<_>) =
+            failing.into_iter().partition(|check| STARTING_CHECKS.iter().any(|it| check.starts_with(it)));
+        let state = match answer.status {
+            200 => State::Ready,
+            _ if others.iter().any(|check| check == "shutdown") => State::Stopping,
+            _ if !others.is_empty() => State::Failing(others),
+            _ if !starting.is_empty() => State::Starting,
+            502..=504 => return Err(answer.refusal()),
+            _ => State::Answers,
+        };
+        Ok((state, version, answer.date))
+    }
+
+    async fn ask(&mut self, connections: usize) {
+        let with_version = !self.route.is_ready()
+            || connections > 1
+            || self.version_read.is_none_or(|at| at.elapsed() > REFRESH_EVERY);
+        let mut outcomes = join_all((0..connections).map(|_| self.readiness(with_version))).await;
+        let is_ready = |it: &Result<(State, _, _), _>| matches!(it, Ok((State::Ready | State::Answers, ..)));
+        outcomes.sort_by_key(|outcome| (is_ready(outcome), outcome.is_err()));
+        let route = &mut self.route;
+        route.is_partly_ready = outcomes.iter().any(is_ready) && !outcomes.iter().all(is_ready);
+        route.version =
+            outcomes.iter().flatten().filter_map(|(_, version, _)| version.clone()).min().or(route.version.take());
+        if let Some(date) = outcomes.iter().flatten().find_map(|(.., date)| *date) {
+            let offset = seconds_between(Time::now(), date) as i64;
+            // The header has whole seconds, so a small change is none.
+            route.clock_offset = if (offset - route.clock_offset).abs() > 3 { offset } else { route.clock_offset };
+            self.answered = Some(Instant::now());
+        }
+        route.state = outcomes.swap_remove(0).map_or_else(State::NoAnswer, |(state, ..)| state);
+        route.is_confirmed = route.since.is_some() && !route.is_ready();
+        route.since = (!route.is_ready()).then(|| route.since.unwrap_or_else(Time::now));
+        route.certificates = self.direct.certificates(route.answers());
+        self.asked = Some(Instant::now());
+        self.version_read = with_version.then(Instant::now).or(self.version_read);
+    }
+}

@@ -1,0 +1,149 @@
+//! The pods of workloads and Services that are in trouble, and the last lines of those that crash.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use futures::future::{join_all, try_join_all};
+use quorate_core::analysis::Facts;
+use quorate_core::model::{ContainerRef, Failure, ObjectRef, Problem, World, json};
+use quorate_core::sources::last_logs::{self, LastLog};
+use quorate_core::sources::suspect_pods::{self, Group, SuspectPod};
+use serde_json::Value;
+
+use super::{Access, Answers, Poll, seconds, slowing};
+use crate::kubernetes::{Api, decode, encode};
+use crate::logs;
+
+const MAX_PODS: usize = 200;
+const LOG_TIMEOUT: Duration = seconds(3);
+
+#[derive(Default)]
+pub struct SuspectPods {
+    count: usize,
+    are_all_ready: bool,
+}
+
+/// Also for `kubernetes::describe`.
+pub async fn selected(api: &Api, namespace: &str, selector: &str, are_many: bool) -> Result<Vec<Value>, Failure> {
+    // The cache ignores a limit, and etcd would read the whole namespace to find a few.
+    let extent = if are_many { format!("limit={MAX_PODS}") } else { "resourceVersion=0".into() };
+    let list = api
+        .json(&format!("/api/v1/namespaces/{}/pods?labelSelector={}&{extent}", encode(namespace), encode(selector)))
+        .await?;
+    let mut items =
+        list.and_then(|mut list| Some(std::mem::take(list.get_mut("items")?.as_array_mut()?))).unwrap_or_default();
+    items.truncate(MAX_PODS);
+    Ok(items)
+}
+
+fn suspect(object: &Value, service: Option<&String>) -> Option<SuspectPod> {
+    let (metadata, status, pod) = (&object["metadata"], &object["status"], decode::pod(&object.to_string()).ok()?);
+    (metadata["deletionTimestamp"].is_null() && status["phase"] != "Succeeded" && status["phase"] != "Failed")
+        .then_some(())?;
+    let container = json::items(&object["spec"]["containers"])
+        .iter()
+        .find(|it| pod.fault.as_ref().is_some_and(|fault| it["name"] == *fault.container));
+    Some(SuspectPod {
+        owner: json::workload("Pod", object),
+        services: service.into_iter().cloned().collect(),
+        revision: ["pod-template-generation", "pod-template-hash"]
+            .into_iter()
+            .find_map(|label| json::text(&metadata["labels"][label])),
+        created: json::time(&metadata["creationTimestamp"]),
+        is_ready: json::is_ready(object),
+        unschedulable: json::condition(object, "PodScheduled")
+            .filter(|it| it["status"] == "False")
+            .and_then(|it| json::message(&it["message"])),
+        memory_limit: container.and_then(|it| json::text(&it["resources"]["limits"]["memory"])),
+        namespace: pod.namespace,
+        name: pod.name,
+        node: pod.node,
+        unready_since: pod.unready_since,
+        is_running: pod.running,
+        fault: pod.fault.map(|fault| *fault),
+    })
+}
+
+async fn group(api: &Api, group: &Group) -> Result<Vec<SuspectPod>, Failure> {
+    let (objects, service) = match group {
+        Group::Selected { namespace, selector, is_daemon_set, .. } => {
+            (selected(api, namespace, selector, *is_daemon_set).await?, None)
+        }
+        Group::Service(key, _) => {
+            let (namespace, name) = key.split_once('/').unwrap_or_default();
+            let service = api.object(&ObjectRef::of("v1", "Service", Some(namespace), name)).await?.unwrap_or_default();
+            let selector = json::selector(&service["spec"]["selector"]);
+            (
+                if selector.is_empty() { Vec::new() } else { selected(api, namespace, &selector, false).await? },
+                Some(key),
+            )
+        }
+    };
+    Ok(objects.iter().filter_map(|object| suspect(object, service)).collect())
+}
+
+impl Poll for SuspectPods {
+    type Answer = SuspectPod;
+    type Question = Vec<Group>;
+
+    fn question(&mut self, facts: &Facts) -> Option<Vec<Group>> {
+        Some(suspect_pods::suspects(facts)).filter(|groups| !groups.is_empty())
+    }
+
+    fn pause(&self, _: &Facts, age: Duration) -> Duration {
+        if self.are_all_ready { seconds(300) } else { slowing(age, seconds(60)).max(seconds(self.count as u64 / 10)) }
+    }
+
+    async fn read(&mut self, access: &Access, _: &World, groups: &Vec<Group>) -> Answers<Self> {
+        let (api, mut all) = (access.api()?, BTreeMap::<_, SuspectPod>::new());
+        for pod in try_join_all(groups.iter().map(|it| group(api, it))).await?.into_iter().flatten() {
+            all.entry((pod.namespace.clone(), pod.name.clone()))
+                .and_modify(|known| known.services.extend(pod.services.clone()))
+                .or_insert(pod);
+        }
+        (self.count, self.are_all_ready) =
+            (all.len(), groups.len() == 1 && !all.is_empty() && all.values().all(|pod| pod.is_ready));
+        Ok(all.into_values().collect())
+    }
+}
+
+#[derive(Default)]
+pub struct LastLogs;
+
+/// A log only adds evidence, so one that cannot be read is left out, unless the role forbids it.
+async fn last_log(api: &Api, container: &ContainerRef, is_previous: bool) -> Result<Option<LastLog>, Failure> {
+    for previous in [true, false].into_iter().filter(|previous| is_previous || !previous) {
+        match tokio::time::timeout(LOG_TIMEOUT, logs::last_lines(api, container, previous, 40)).await {
+            Ok(Err(why)) if why.problem == Problem::Forbidden => return Err(why),
+            Ok(Ok(lines)) if !lines.is_empty() => {
+                let lines: Vec<_> =
+                    lines.into_iter().map(|line| (line.time, line.text.chars().take(300).collect())).collect();
+                return Ok(Some(LastLog::of(format!("{}/{}", container.namespace, container.pod), &lines)));
+            }
+            _ => {}
+        }
+    }
+    Ok(None)
+}
+
+impl Poll for LastLogs {
+    type Answer = LastLog;
+    type Question = Vec<(ContainerRef, bool)>;
+
+    fn question(&mut self, facts: &Facts) -> Option<Self::Question> {
+        Some(last_logs::wanted(facts)).filter(|all| !all.is_empty())
+    }
+
+    fn pause(&self, _: &Facts, age: Duration) -> Duration {
+        slowing(age, seconds(300)).max(seconds(10))
+    }
+
+    async fn read(&mut self, access: &Access, _: &World, containers: &Self::Question) -> Answers<Self> {
+        let api = access.api()?;
+        join_all(containers.iter().map(|(container, is_previous)| last_log(api, container, *is_previous)))
+            .await
+            .into_iter()
+            .filter_map(Result::transpose)
+            .collect()
+    }
+}

@@ -1,0 +1,97 @@
+//! The nodes that are in trouble, in groups with one reason each.
+
+use std::collections::BTreeMap;
+
+use super::Facts;
+use super::common_factor::{self, Factor};
+use crate::model::{Node, Time, seconds_between};
+use crate::sources::node_leases::NodeLease;
+
+/// What a new node may take to become Ready.
+const JOIN_SECONDS: f64 = 180.0;
+/// What a kubelet may take to become Ready after a restart.
+const RESTART_SECONDS: f64 = 60.0;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum NodeState {
+    /// Its kubelet is silent.
+    Lost,
+    RuntimeDown,
+    NetworkNotReady,
+    NotReady,
+    /// With a condition such as `DiskPressure`.
+    Pressure(String),
+    Starting,
+    /// It is not Ready, but was cordoned or is being removed.
+    Retired,
+}
+
+impl NodeState {
+    pub fn word(&self) -> &str {
+        match self {
+            Self::Lost => "Lost",
+            Self::RuntimeDown => "RuntimeDown",
+            Self::NetworkNotReady => "NetworkPluginNotReady",
+            Self::NotReady => "NotReady",
+            Self::Pressure(condition) => condition,
+            Self::Starting => "Starting",
+            Self::Retired => "Retired",
+        }
+    }
+}
+
+pub struct NodeGroup<'a> {
+    pub state: NodeState,
+    pub nodes: Vec<&'a Node>,
+    /// Of the middle one, so that a node which failed long before does not date the rest.
+    pub since: Option<Time>,
+    pub factor: Option<Factor<'a>>,
+}
+
+/// `lease_expired` is its last renewal.
+fn state(facts: &Facts, node: &Node, lease_expired: Option<Time>) -> Option<(NodeState, Option<Time>)> {
+    let is_retired = node.cordoned || node.cloud.leaving;
+    let Some(unready) = node.health.unready.as_ref().filter(|it| it.is_unknown || lease_expired.is_none()) else {
+        let lost = lease_expired.map(|at| (if is_retired { NodeState::Retired } else { NodeState::Lost }, Some(at)));
+        return lost.or_else(|| Some((NodeState::Pressure(node.health.pressure.first()?.clone()), None)));
+    };
+    let says = |signs: &[&str]| signs.iter().any(|sign| unready.message.contains(sign));
+    let is_within = |seconds| unready.since.is_some_and(|since| facts.seconds_since(since) < seconds);
+    let was_never_ready =
+        node.health.created.zip(unready.since).is_some_and(|(created, since)| seconds_between(created, since) < 3.0);
+    let is_booting =
+        says(&["has yet to be successful", "may not have completed yet", "CSINode is not yet initialized"]);
+    let state = match () {
+        () if is_retired => NodeState::Retired,
+        () if unready.is_unknown => NodeState::Lost,
+        () if is_booting && is_within(RESTART_SECONDS) => NodeState::Starting,
+        () if says(&["PLEG is not healthy", "container runtime is down", "container runtime not ready"]) => {
+            NodeState::RuntimeDown
+        }
+        () if was_never_ready && is_within(JOIN_SECONDS) => NodeState::Starting,
+        () if says(&["NetworkPluginNotReady", "network not ready"]) => NodeState::NetworkNotReady,
+        () => NodeState::NotReady,
+    };
+    Some((state, unready.since))
+}
+
+/// The worst first. Files and snapshots have none, since they tell nothing about now.
+pub fn groups<'a>(facts: &Facts<'a>) -> Vec<NodeGroup<'a>> {
+    let world = facts.world;
+    // The node controller notices a silent kubelet too, unless it is down itself.
+    let leases = world.all::<NodeLease>().filter(|_| !facts.has_api_just_returned());
+    let expired: BTreeMap<_, _> = leases.filter_map(|lease| Some((&lease.node, lease.expired_since?))).collect();
+    let mut all: BTreeMap<NodeState, Vec<(Option<Time>, &Node)>> = BTreeMap::new();
+    for node in world.nodes.iter().filter(|_| !world.is_offline()) {
+        if let Some((state, since)) = state(facts, node, expired.get(&node.name).copied()) {
+            all.entry(state).or_default().push((since, node));
+        }
+    }
+    let group = |(state, members): (NodeState, Vec<(Option<Time>, &'a Node)>)| {
+        let (mut times, nodes): (Vec<_>, Vec<_>) = members.into_iter().unzip();
+        times.sort();
+        let factor = (state < NodeState::Starting).then(|| common_factor::of_nodes(world, &nodes)).flatten();
+        NodeGroup { state, since: times[(times.len() - 1) / 2], nodes, factor }
+    };
+    all.into_iter().map(group).collect()
+}

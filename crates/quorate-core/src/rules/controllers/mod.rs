@@ -1,0 +1,59 @@
+//! The scheduler, the controller manager, and the other static pods of the control plane.
+
+use super::links::{self, STOPS_LEASES};
+use super::prelude::*;
+use crate::sources::last_logs::{self, LastLog};
+use crate::sources::leader_leases::{self, CONTROLLER_MANAGER, SCHEDULER};
+
+area! { "Controllers":
+    system_rbac_missing,
+    component_crashing,
+    controller_manager_leaderless,
+    scheduler_leaderless,
+}
+
+/// A process that has just started waits for the old Lease to expire.
+const START_SECONDS: f64 = 25.0;
+
+fn pods<'a>(cx: &Context<'a>, component: &str) -> Vec<&'a Pod> {
+    cx.world.pods_of(PodRole::ControlPlane).filter(|pod| pod.app == component).map(|pod| &**pod).collect()
+}
+
+fn last_log<'a>(cx: &Context<'a>, pods: &[&Pod]) -> Option<&'a LastLog> {
+    last_logs::of_any(cx.world, pods.iter().map(|pod| (&pod.namespace, &pod.name)))
+}
+
+/// `summary` says what does not happen without that component.
+fn leaderless(cx: &Context, code: Code, component: &str, summary: &str) -> Option<Finding> {
+    let lease =
+        leader_leases::of(cx.world, component).filter(|lease| lease.is_expired && !cx.has_api_just_returned())?;
+    let (since, pods) = (lease.late_since?, pods(cx, component));
+    let is_starting = |pod: &&Pod| pod.started.is_some_and(|at| at > since && cx.seconds_since(at) < START_SECONDS);
+    if pods.iter().any(is_starting) && cx.seconds_since(since) < 3.0 * START_SECONDS {
+        return None;
+    }
+    let state = |pod: &&Pod| match &pod.fault {
+        Some(fault) if !fault.is_ready => format!("Pod {}: {}.", pod.name, fault.describe(cx.now)),
+        _ => format!("Pod {} is reported as running, so its process may hang, or its node be down.", pod.name),
+    };
+    let holder =
+        lease.holder.as_ref().map_or("Its last holder gave it up".into(), |holder| format!("{holder} last renewed it"));
+    let fix = match pods.first() {
+        Some(pod) => format!(
+            "Read its log, then restart it on its node: kubectl -n kube-system logs {} --tail=50",
+            shell_word(&pod.name)
+        ),
+        None => format!(
+            "Check the process {component} on the control-plane nodes, and restart it. On a managed cluster, call the provider."
+        ),
+    };
+    let finding = Finding::new(code, Critical, links::lease_of(component), summary)
+        .evidence([format!("The Lease {component} has expired. {holder} at {}.", clock(since, cx.now))])
+        .evidence(pods.iter().map(state))
+        .log(last_log(cx, &pods).into_iter().flat_map(|log| log.lines.clone()));
+    Some(finding.since(Some(since)).fix(fix))
+}
+
+fn stops_its_lease(_: &Context, symptom: &Finding, cause: &Finding) -> bool {
+    links::stops_lease(cause, symptom.subject.rsplit('/').next().unwrap_or_default())
+}

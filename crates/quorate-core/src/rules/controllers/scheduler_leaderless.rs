@@ -1,0 +1,45 @@
+use super::*;
+
+rule! {
+    /// No scheduler holds the leader Lease, so new pods stay Pending.
+    ///
+    /// It is critical. Running pods are not affected. It is raised 8 s after the Lease has expired, when another
+    /// scheduler would have taken over, but not just after the API server or the scheduler has started. A cluster
+    /// without that Lease raises nothing.
+    ///
+    /// What to do: read the scheduler's last log lines, then restart it.
+    code: "scheduler-leaderless",
+    needs: [LEADER_LEASES],
+    caused_by: [component_crashing] + STOPS_LEASES if stops_its_lease,
+}
+
+fn check(cx: &Context) -> Option<Finding> {
+    Some(
+        leaderless(cx, CODE, SCHEDULER, "kube-scheduler has no leader, so new pods stay Pending")?
+            .affects([links::SCHEDULING]),
+    )
+}
+
+#[cfg(test)]
+fn scenarios(test: &mut Scenarios) {
+    test.fires(Critical, "kube-scheduler has no leader", |world| world.expire_lease(SCHEDULER));
+    test.follows(component_crashing::CODE, |world| {
+        world.expire_lease(SCHEDULER);
+        component_crashing::crash(world, SCHEDULER, "OOMKilled");
+    });
+    test.follows(crate::rules::etcd::etcd_alarm::CODE, |world| {
+        world.expire_lease(SCHEDULER);
+        world.edit_etcd(|round| round.endpoints[0].status.as_mut().unwrap().alarms.push(NOSPACE.into()));
+    });
+    test.quiet("a managed cluster hides the Lease", |world| world.keep::<leader_leases::Lease>([]));
+    test.quiet("the API server has only just come back", |world| {
+        world.expire_lease(SCHEDULER);
+        world.apply(Event::Probe(Err(failure(Problem::Refused))), at(-10));
+        probe(world, 0);
+    });
+    test.quiet("it has just been restarted", |world| {
+        world.expire_lease(SCHEDULER);
+        let pod = Pod { started: Some(at(-10)), ..pod(SCHEDULER, "cp-1") };
+        world.put(Event::Pods(pods_with_role(PodRole::ControlPlane), Update::Put(pod)));
+    });
+}

@@ -1,0 +1,91 @@
+//! The two ways in which most outages spread: no Lease is renewed, or the pods behind a Service stop.
+
+use super::admission::{admission_blocks_leases, system_pods_refused};
+use super::api_server::{
+    api_balancer_down, api_cache_stale, api_certificate_expiring, api_list_storm, api_requests_rejected,
+};
+use super::api_server::{api_server_unready, objects_undecryptable};
+use super::controllers::{scheduler_leaderless, system_rbac_missing};
+use super::etcd::{etcd_alarm, etcd_leader_flapping, etcd_quorum_lost, etcd_slow, etcd_writes_failing};
+use super::network::{cni_unauthorized, pod_addresses_exhausted, pod_sandbox_failing, system_workload_failing};
+use super::nodes::{node_runtime_down, nodes_cordoned, nodes_deleted, nodes_lost, nodes_not_ready, nodes_tainted};
+use super::prelude::*;
+use crate::sources::suspect_pods::{self, SuspectPod};
+
+/// What a finding affects if it can keep anyone from renewing a Lease.
+pub const ALL_LEASES: &str = "Lease/*";
+/// And if it can keep pods from getting a node.
+pub const SCHEDULING: &str = "Pod/*";
+
+pub const STOPS_LEASES: &[Code] = &[
+    system_rbac_missing::CODE,
+    etcd_quorum_lost::CODE,
+    etcd_alarm::CODE,
+    admission_blocks_leases::CODE,
+    api_cache_stale::CODE,
+    etcd_leader_flapping::CODE,
+    etcd_slow::CODE,
+    etcd_writes_failing::CODE,
+    api_certificate_expiring::CODE,
+    api_balancer_down::CODE,
+    objects_undecryptable::CODE,
+    api_list_storm::CODE,
+    api_requests_rejected::CODE,
+    api_server_unready::CODE,
+];
+
+pub const STOPS_PODS: &[Code] = &[
+    system_workload_failing::CODE,
+    system_pods_refused::CODE,
+    nodes_lost::CODE,
+    node_runtime_down::CODE,
+    nodes_not_ready::CODE,
+    nodes_tainted::CODE,
+    nodes_deleted::CODE,
+    nodes_cordoned::CODE,
+    pod_addresses_exhausted::CODE,
+    cni_unauthorized::CODE,
+    pod_sandbox_failing::CODE,
+    scheduler_leaderless::CODE,
+];
+
+pub fn lease_of(component: &str) -> String {
+    format!("Lease/kube-system/{component}")
+}
+
+pub fn stops_lease(cause: &Finding, component: &str) -> bool {
+    cause.affects.contains(ALL_LEASES) || cause.affects.contains(&lease_of(component))
+}
+
+pub fn stops_pod(cause: &Finding, pod: &SuspectPod) -> bool {
+    let place = pod.node.as_ref().map_or(SCHEDULING.into(), |node| format!("Node/{node}"));
+    cause.affects.contains(&place) || cause.affects.contains(&pod.owner)
+}
+
+/// `service` is `namespace/name`. Without pods, it is enough that a workload of its namespace can create none.
+pub fn stops_service(cx: &Context, cause: &Finding, service: &str) -> bool {
+    let mut pods = suspect_pods::behind(cx.world, service).peekable();
+    let is_beside = |subject: &String| subject.split('/').nth(1) == service.split('/').next();
+    match pods.peek() {
+        Some(_) => pods.any(|pod| stops_pod(cause, pod)),
+        None => cause.code == system_pods_refused::CODE && cause.affects.iter().any(is_beside),
+    }
+}
+
+/// Why a Service has no ready pod, as far as its pods and the workloads of its namespace tell.
+pub fn state_of_pods(cx: &Context, service: &str) -> Vec<String> {
+    let now = cx.cluster_time();
+    let describe = |pod: &SuspectPod| {
+        let state = pod.fault.as_ref().map(|it| it.describe(now)).or(pod.unschedulable.clone());
+        format!("Pod {}: {}.", pod.name, state.unwrap_or("it is not Ready".into()).trim_end_matches('.'))
+    };
+    let pods = suspect_pods::behind(cx.world, service).filter(|pod| !pod.is_ready).take(3).map(describe);
+    let name = service.rsplit('/').next();
+    let workloads = cx.world.all::<crate::sources::system_workloads::Workload>();
+    let own = workloads.filter(|it| {
+        (Some(it.name.as_str()) == name || (it.is_dns() && service == suspect_pods::DNS_SERVICE)) && it.wanted == 0
+    });
+    let stopped = own
+        .filter_map(|it| Some(format!("{} was scaled to 0 {}.", it.subject(), it.changed.as_ref()?.describe(cx.now))));
+    pods.chain(stopped).collect()
+}

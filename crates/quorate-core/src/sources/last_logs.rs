@@ -1,0 +1,126 @@
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::prelude::*;
+use super::suspect_pods::SuspectPod;
+
+pub static LAST_LOGS: Source = Source {
+    name: "last-logs",
+    reads: "On suspicion, the last 40 lines of one crashed container of each failing system workload. A recording \
+            keeps only what quorate recognized in them.",
+    via: Via::ApiServer,
+    polls: Some("Logs of crashed containers"),
+    permissions: &["{apiGroups: [''], resources: [pods/log], verbs: [get]}"],
+    ..Source::DEFAULT
+};
+
+const MAX_CONTAINERS: usize = 6;
+const LINES_KEPT: usize = 5;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct LastLog {
+    /// `namespace/name`.
+    pub pod: String,
+    pub cause: Option<LoggedCause>,
+    /// It makes a log with other lines another answer.
+    pub last_line_at: Option<Time>,
+    #[serde(skip)]
+    pub lines: Vec<String>,
+}
+
+impl Kept for LastLog {
+    const SOURCE: &'static Source = &LAST_LOGS;
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum LoggedCause {
+    UnknownFlag(String),
+    UnknownFeatureGate(String),
+    DnsLoop,
+    BadCorefile,
+    /// The user that RBAC refused.
+    Forbidden(String),
+    CertificateExpired,
+    LostLease,
+}
+
+type Pattern = (Regex, fn(String) -> LoggedCause);
+
+/// The most telling first.
+static PATTERNS: LazyLock<Vec<Pattern>> = LazyLock::new(|| {
+    let all: [(_, fn(String) -> LoggedCause); 7] = [
+        (r"(?:unknown flag|flag provided but not defined): (--?[\w-]+)", LoggedCause::UnknownFlag),
+        (r"unrecognized feature gate: (\w+)", LoggedCause::UnknownFeatureGate),
+        (r"plugin/loop: Loop", |_| LoggedCause::DnsLoop),
+        (r"Unknown directive|Error during parsing|^plugin/\w+: ", |_| LoggedCause::BadCorefile),
+        (r#"is forbidden: User \\?"([\w:.@-]+)"#, LoggedCause::Forbidden),
+        (r"x509: certificate has expired", |_| LoggedCause::CertificateExpired),
+        (r"(?i)leader ?election lost", |_| LoggedCause::LostLease),
+    ];
+    all.into_iter().filter_map(|(pattern, cause)| Some((Regex::new(pattern).ok()?, cause))).collect()
+});
+
+impl LastLog {
+    pub fn of(pod: String, all: &[(Time, String)]) -> Self {
+        let recognized = PATTERNS.iter().find_map(|(pattern, cause)| {
+            let (index, found) =
+                all.iter().enumerate().rev().find_map(|(index, (_, line))| Some((index, pattern.captures(line)?)))?;
+            Some((index, cause(found.get(1).map_or("", |it| it.as_str()).into())))
+        });
+        let is_kept =
+            |index: usize| index + LINES_KEPT >= all.len() || recognized.as_ref().is_some_and(|(own, _)| *own == index);
+        let lines =
+            all.iter().enumerate().filter(|(index, _)| is_kept(*index)).map(|(_, (_, line))| line.clone()).collect();
+        Self { pod, cause: recognized.map(|(_, cause)| cause), last_line_at: all.last().map(|(at, _)| *at), lines }
+    }
+}
+
+impl LoggedCause {
+    pub fn describe(&self) -> String {
+        match self {
+            Self::UnknownFlag(flag) => format!("unknown flag {flag}"),
+            Self::UnknownFeatureGate(gate) => format!("unknown feature gate {gate}"),
+            Self::DnsLoop => "it forwards queries to itself".into(),
+            Self::BadCorefile => "its configuration is not valid".into(),
+            Self::Forbidden(user) => format!("RBAC forbids requests of {user}"),
+            Self::CertificateExpired => "a certificate has expired".into(),
+            Self::LostLease => "it lost its leader Lease".into(),
+        }
+    }
+}
+
+/// One container for each workload that fails, and whether it is the run before that tells.
+pub fn wanted(facts: &Facts) -> Vec<(ContainerRef, bool)> {
+    let (world, now) = (facts.world, facts.cluster_time());
+    let components =
+        world.pods_of(PodRole::ControlPlane).map(|pod| (&pod.app, &pod.namespace, &pod.name, pod.fault.as_deref()));
+    let others = world.all::<SuspectPod>().map(|pod| (&pod.owner, &pod.namespace, &pod.name, pod.fault.as_ref()));
+    let mut chosen = BTreeMap::new();
+    for (owner, namespace, pod, fault) in components.chain(others) {
+        if let Some(fault) = fault.filter(|it| matches!(it.crash(now), Some(Crash::Exits | Crash::OutOfMemory))) {
+            let container =
+                ContainerRef { namespace: namespace.clone(), pod: pod.clone(), name: fault.container.clone() };
+            chosen.entry(owner).or_insert((container, true));
+        }
+    }
+    let is_late = |pod: &Pod| super::leader_leases::of(world, &pod.app).is_some_and(|lease| lease.is_expired);
+    for pod in world.pods_of(PodRole::ControlPlane).filter(|pod| is_late(pod)) {
+        if let Some(name) = pod.containers.first() {
+            chosen.entry(&pod.app).or_insert((pod.container(name), false));
+        }
+    }
+    chosen.into_values().take(MAX_CONTAINERS).collect()
+}
+
+/// The first that was read of those pods, each `(namespace, name)`.
+pub fn of_any<'a, 'b>(
+    world: &'a World,
+    pods: impl IntoIterator<Item = (&'b String, &'b String)>,
+) -> Option<&'a LastLog> {
+    pods.into_iter().find_map(|(namespace, name)| {
+        world.all::<LastLog>().find(|log| log.pod.split_once('/') == Some((namespace, name)))
+    })
+}

@@ -1,0 +1,108 @@
+use super::prelude::*;
+
+pub static SYSTEM_WORKLOADS: Source = Source {
+    name: "system-workloads",
+    reads: "Every DaemonSet, and the Deployments in kube-system. Watched.",
+    via: Via::ApiServer,
+    watches: &[
+        Kind::new("DaemonSets", "daemonsets.apps", |json| keep("DaemonSet", json)),
+        Kind {
+            namespace: Some("kube-system"),
+            ..Kind::new("System Deployments", "deployments.apps", |json| keep("Deployment", json))
+        },
+    ],
+    ..Source::DEFAULT
+};
+
+/// Parts of the names of network plugins and of their helpers.
+const NETWORK_NAMES: [&str; 12] = [
+    "cni",
+    "calico-node",
+    "canal",
+    "cilium",
+    "flannel",
+    "weave",
+    "kube-proxy",
+    "aws-node",
+    "antrea",
+    "kindnet",
+    "ovn",
+    "kube-router",
+];
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Workload {
+    pub kind: String,
+    pub namespace: String,
+    pub name: String,
+    /// As for `kubectl -l`.
+    pub selector: String,
+    pub pod_labels: Labels,
+    pub wanted: usize,
+    pub available: usize,
+    pub updated: usize,
+    /// What a DaemonSet's newest pods have in their label `pod-template-generation`.
+    pub template_generation: Option<String>,
+    /// `None` if it is as it was created.
+    pub changed: Option<LastChange>,
+    pub is_network: bool,
+    /// An application's DaemonSet matters only for what it does to its nodes.
+    pub is_system: bool,
+}
+
+impl Kept for Workload {
+    const SOURCE: &'static Source = &SYSTEM_WORKLOADS;
+}
+
+pub fn is_system_namespace(name: &str) -> bool {
+    name.ends_with("-system") || ["kube-", "openshift-", "d8-", "tigera-"].iter().any(|start| name.starts_with(start))
+}
+
+fn keep(kind: &str, object: &Value) -> Option<Fields> {
+    let (spec, status, pod) = (&object["spec"], &object["status"], &object["spec"]["template"]["spec"]);
+    let (namespace, name) = (json::text(&object["metadata"]["namespace"])?, json::text(&object["metadata"]["name"])?);
+    let [wanted, available, updated] = match kind {
+        "DaemonSet" => {
+            [&status["desiredNumberScheduled"], &status["numberAvailable"], &status["updatedNumberScheduled"]]
+        }
+        _ => [&spec["replicas"], &status["availableReplicas"], &status["updatedReplicas"]],
+    }
+    .map(json::count);
+    let installs_plugin = json::items(&pod["volumes"]).iter().any(|it| it["hostPath"]["path"] == "/etc/cni/net.d");
+    let is_critical = pod["priorityClassName"].as_str().is_some_and(|class| class.starts_with("system-"));
+    let is_system = is_system_namespace(&namespace) || is_critical || installs_plugin;
+    Some(Fields::of(Workload {
+        kind: kind.into(),
+        selector: json::selector(&spec["selector"]),
+        pod_labels: json::labels(&spec["template"]["metadata"]["labels"]),
+        template_generation: json::text(&object["metadata"]["annotations"]["deprecated.daemonset.template.generation"]),
+        changed: LastChange::of(object, "/f:spec").filter(|_| object["metadata"]["generation"] != 1),
+        is_network: kind == "DaemonSet"
+            && is_system
+            && (installs_plugin || NETWORK_NAMES.iter().any(|it| name.contains(it))),
+        namespace,
+        name,
+        wanted,
+        available,
+        updated,
+        is_system,
+    }))
+}
+
+impl Workload {
+    pub fn subject(&self) -> String {
+        format!("{}/{}/{}", self.kind, self.namespace, self.name)
+    }
+
+    pub fn is_dns(&self) -> bool {
+        self.pod_labels.get("k8s-app") == Some("kube-dns")
+    }
+}
+
+/// Whether a network plugin with one of those words in its name is installed.
+pub fn has_plugin(world: &World, words: &[&str]) -> bool {
+    let has_name = |name: &str| words.iter().any(|word| name.contains(word));
+    (has_name("calico") && world.has_calico_node())
+        || world.all::<Workload>().any(|it| it.kind == "DaemonSet" && has_name(&it.name))
+}

@@ -1,0 +1,47 @@
+//! The Nodes pane.
+
+use quorate_core::analysis::node_states::{self, NodeState};
+use quorate_core::analysis::report::nodes;
+use quorate_core::model::{Node, ObjectRef, Severity};
+use quorate_core::rules::nodes::AREA;
+
+use super::render_context::{Context, severity_tone};
+use crate::config::theme::Tone;
+use crate::ui::content::{Content, Row};
+use crate::ui::screen::Screen;
+
+fn tone(node: &Node, state: Option<&NodeState>) -> Tone {
+    match state {
+        Some(NodeState::Pressure(_)) => Tone::Warning,
+        Some(_) => Tone::Critical,
+        None if !node.ready => Tone::Loading,
+        None if node.cordoned => Tone::Absent,
+        None => Tone::Fine,
+    }
+}
+
+pub fn pane(context: &Context) -> Content {
+    let (world, analysis) = (&context.view.world, &context.view.analysis);
+    let groups = node_states::groups(&analysis.facts(world, context.now));
+    let mut content = Content::table("Nodes", nodes::COLUMNS, [0, 0, 1, 2, 3, 4]);
+    let row = |(node, state): &(&Node, Option<&NodeState>)| {
+        let object = ObjectRef::node(&node.name);
+        Row::new(&node.name, tone(node, *state), nodes::cells(node, *state))
+            .opening(Screen::Describe(object.clone()))
+            .about(object)
+    };
+    content.fill(&nodes::in_order(world, &groups), context.focus, |(node, _), key| node.name == key, row);
+    content.preface.extend(groups.iter().map(|group| (Tone::Plain, nodes::describe(group, context.now))));
+    // The groups already say which nodes are not ready.
+    let notes = analysis.findings_of(&AREA).filter(|it| it.severity < Severity::Info && groups.is_empty());
+    content.preface.extend(notes.map(|finding| (severity_tone(finding.severity), finding.summary.clone())));
+    // A few nodes that are not ready are ordinary, but no reason for a green mark.
+    let calm = if world.nodes.iter().all(|node| node.ready) && groups.is_empty() && !content.rows.is_empty() {
+        Tone::Fine
+    } else {
+        Tone::Absent
+    };
+    content.verdict(context.worst(|code| AREA.has(code)).unwrap_or(calm), nodes::headline(world, &groups));
+    content.qualify(&world.freshness(&world.nodes, context.now), context.now);
+    content
+}
