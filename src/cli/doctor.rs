@@ -28,9 +28,10 @@ pub async fn run(sources: &Sources) -> Result<Exit, Stop> {
     for name in sources.settings.idle_tables(&contexts.iter().map(|[name, ..]| name.as_str()).collect::<Vec<_>>()) {
         output::notify(format!("[context.{name:?}] in the settings matches no context of the kubeconfig"));
     }
+    let width = rows.iter().map(|row| row.source.len()).max().unwrap_or(0).max(19);
     let describe = |row: &Row| {
-        let fix = row.fix.as_ref().map(|fix| format!("\n{:36}{fix}", "")).unwrap_or_default();
-        format!("{:<19} {:<16}{}{fix}", row.source, row.problem.map_or("ok", Problem::label), row.detail)
+        let fix = row.fix.as_ref().map(|fix| format!("\n{:width$} {:16}{fix}", "", "")).unwrap_or_default();
+        format!("{:<width$} {:<16}{}{fix}", row.source, row.problem.map_or("ok", Problem::label), row.detail)
     };
     let text = format!("{}\n\nActions are {mode}.", rows.iter().map(describe).collect::<Vec<_>>().join("\n"));
     output::answer(sources, &json!({ "sources": rows, "actions": mode }), text)?;

@@ -6,8 +6,9 @@ use std::time::Duration;
 use futures::future::join_all;
 use quorate_core::analysis::{Analysis, what_if};
 use quorate_core::model::{
-    Failure, LogLine, LogSourceState, Problem, Time, Unchecked, World, invalid, seconds_between,
+    Failure, LogLine, LogSourceState, Problem, Severity, Time, Unchecked, World, invalid, seconds_between,
 };
+use quorate_core::rules::api_server::{api_balancer_down, api_list_storm, api_server_unready};
 use quorate_core::sources::{self, BGP_SESSIONS, SERVICES, TRAFFIC, YANDEX_CLOUD};
 use quorate_engine::{Engine, Host, Options, View};
 use tokio::time::{Instant, timeout};
@@ -17,6 +18,8 @@ use super::Sources;
 const WAIT: Duration = Duration::from_secs(60);
 /// Longer than a struggling server takes to say anything at all.
 const FIRST_REPLY_TIMEOUT: Duration = Duration::from_secs(15);
+/// The cause is known, and requests may hang because of it.
+const WAIT_ONCE_EXPLAINED: Duration = Duration::from_secs(8);
 const EXPLAIN_WAITING_AFTER: Duration = Duration::from_secs(3);
 
 const IDENTITY_WITHIN_SECONDS: f64 = 4.0;
@@ -81,7 +84,12 @@ impl Sources {
             let view = engine.views.borrow_and_update().clone();
             let (awaited, api) = (needs.awaited(&view), &view.world.api);
             let silent = needs.awaits_api(&view.world) && api.probe.value.is_none() && api.throttled_at.is_none();
-            if awaited.is_none() || began.elapsed() > limit.unwrap_or(if silent { FIRST_REPLY_TIMEOUT } else { WAIT }) {
+            let patience = match () {
+                () if explains_the_wait(&view.analysis) => WAIT_ONCE_EXPLAINED,
+                () if silent => FIRST_REPLY_TIMEOUT,
+                () => WAIT,
+            };
+            if awaited.is_none() || began.elapsed() > limit.unwrap_or(patience) {
                 while let Ok(line) = engine.lines.try_recv() {
                     tell(WaitEvent::Line(line));
                 }
@@ -95,6 +103,14 @@ impl Sources {
     }
 }
 
+fn explains_the_wait(analysis: &Analysis) -> bool {
+    let codes = [api_server_unready::CODE, api_balancer_down::CODE, api_list_storm::CODE];
+    analysis
+        .findings
+        .iter()
+        .any(|it| it.severity < Severity::Info && it.caused_by.is_none() && codes.contains(&it.code))
+}
+
 pub fn engine_stopped() -> Failure {
     invalid("the analysis stopped unexpectedly", "Report this as a bug.")
 }
@@ -106,12 +122,13 @@ impl Needs {
         // Without endpoints, etcd waits on the pods that name them.
         let pods_needed = self.pods
             || (self.etcd && world.etcd.value.is_none() && world.etcd.problem() != Some(Problem::NotConfigured));
+        let has_failed = world.api.probe.problem().is_some_and(|problem| problem != Problem::Throttled);
         let just_asked =
             world.api.first_asked.is_some_and(|at| seconds_between(at, Time::now()) < IDENTITY_WITHIN_SECONDS);
         (self.nodes && (world.nodes.is_loading() || world.api.probe.is_loading()))
             || (self.identity && world.api.probe.is_loading() && just_asked)
             || (self.calico && (calico.contains(&true) || extras.contains(&true)))
-            || world.kinds.values().any(|objects| objects.is_loading())
+            || (world.kinds.values().any(|objects| objects.is_loading()) && !has_failed)
             || (pods_needed && world.pods.values().any(|pods| pods.is_loading()))
     }
 

@@ -24,6 +24,7 @@ mod maintenance;
 mod manual;
 mod missing;
 mod no_api;
+mod outages;
 mod pi_day;
 mod read_only;
 mod real_node;

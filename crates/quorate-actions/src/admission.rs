@@ -136,7 +136,8 @@ async fn covering(env: &Env, api: &Api, write: &Write, labels: &Value) -> Vec<Ho
     if KINDS.contains(&write.object.kind.as_str()) {
         return Vec::new();
     }
-    let vitals = env.world().vitals.unwrap_or_default();
+    let world = env.world();
+    let vitals = world.vitals.clone().unwrap_or_default();
     let configurations = tokio::time::timeout(env.patience(), configurations(api)).await;
     let mut hooks = Vec::new();
     for draft in configurations.into_iter().flatten().flatten() {
@@ -149,7 +150,8 @@ async fn covering(env: &Env, api: &Api, write: &Write, labels: &Value) -> Vec<Ho
                 name: name.into(),
                 seconds: hook["timeoutSeconds"].as_u64().unwrap_or(10),
                 known_dead: backends.any(|backend| backend.ready == 0)
-                    || vitals.failed_calls.iter().any(|call| call.webhook == name && call.unanswered),
+                    || quorate_core::sources::events::failed_calls(&world)
+                        .any(|call| call.webhook == name && call.unanswered),
             });
         }
     }

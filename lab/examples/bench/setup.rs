@@ -36,7 +36,7 @@ pub const CONSOLES: [Console; 3] = [
     Console {
         name: "quorate",
         first_frame: "1 BGP",
-        complete: &["14,994 of 14,994 sessions up", "in use, none empty", "Deployment/"],
+        complete: &["14,994 of 14,994 sessions up", "in use, none empty", "No problem found"],
     },
     Console { name: "sofka", first_frame: "nodes", complete: &["[5000]"] },
     Console { name: "k9s", first_frame: "Context:", complete: &["[5,000]"] },

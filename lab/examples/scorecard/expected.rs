@@ -3,6 +3,8 @@
 pub struct Expected {
     pub outage: &'static str,
     pub code: &'static str,
+    /// An open console has seen it happen, and may know a deeper cause.
+    pub in_console: &'static str,
     /// The thing to fix, which the finding's subject or summary must name.
     pub names: &'static str,
     /// A kubeconfig alone cannot show it.
@@ -10,22 +12,22 @@ pub struct Expected {
 }
 
 const fn cause(outage: &'static str, code: &'static str, names: &'static str) -> Expected {
-    Expected { outage, code, names, needs_etcd: false }
+    Expected { outage, code, in_console: code, names, needs_etcd: false }
 }
 
 const fn in_etcd(outage: &'static str, code: &'static str, names: &'static str) -> Expected {
-    Expected { outage, code, names, needs_etcd: true }
+    Expected { needs_etcd: true, ..cause(outage, code, names) }
 }
 
 pub const ALL: &[Expected] = &[
     cause("certificate-expiring", "api-certificate-expiring", "certificate"),
-    cause("certificate-expired", "api-server-down", "expired"),
-    cause("list-storm", "api-list-storm", "CLIENT"),
-    cause("starved-client", "api-requests-rejected", "CLIENT"),
+    cause("certificate-expired", "api-certificate-expiring", "expired"),
+    cause("list-storm", "api-list-storm", "telemetry"),
+    cause("starved-client", "api-requests-rejected", "autoscaler"),
     cause("hot-loop", "hot-loop", "ReplicaSet"),
-    cause("rival-controllers", "hot-loop", "ConfigMap"),
+    cause("rival-controllers", "hot-loop", "gitops, mesh-operator"),
     cause("api-server-cut-off", "api-server-unready", "etcd"),
-    cause("balancer-down", "api-balancer-down", "balancer"),
+    in_etcd("balancer-down", "api-balancer-down", "balancer"),
     cause("aggregated-api-down", "api-service-unavailable", "metrics"),
     cause("conversion-webhook-down", "conversion-webhook-failing", "conversion"),
     cause("front-proxy-expired", "front-proxy-rejected", "front"),
@@ -46,14 +48,14 @@ pub const ALL: &[Expected] = &[
     in_etcd("etcd-full", "etcd-alarm", "configmaps"),
     in_etcd("etcd-slow-disk", "etcd-slow", "disk"),
     in_etcd("etcd-leader-flaps", "etcd-leader-flapping", "leader"),
-    cause("etcd-restored", "api-cache-stale", "cache"),
+    Expected { in_console: "etcd-revision-rewound", ..cause("etcd-restored", "api-cache-stale", "cache") },
     cause("zone-lost", "nodes-lost", "zone-b"),
     cause("nodes-tainted", "nodes-tainted", "NoExecute"),
     cause("nodes-deleted", "nodes-deleted", "4 "),
     cause("runtime-stalled", "node-runtime-down", "kernel"),
     cause("csrs-pending", "node-certificates-pending", "certificate"),
     cause("clock-skew", "clock-skew", "worker-"),
-    cause("preemption", "pods-preempted", "priority"),
+    cause("preemption", "pods-preempted", "PriorityClass urgent"),
     cause("cni-rollout", "system-workload-failing", "DaemonSet/kube-system/cni"),
     cause("cni-token", "cni-unauthorized", "cni"),
     cause("pod-addresses", "pod-addresses-exhausted", "worker-"),

@@ -45,9 +45,13 @@ fn main() -> Result<ExitCode> {
 
 fn score_all(Arguments { programs, jobs, outages, .. }: &Arguments) -> Result<bool> {
     for name in outages {
-        ensure!(expected::ALL.iter().any(|it| it.outage == name), "there is no outage {name}; `quorate-lab outage --help` lists them");
+        ensure!(
+            expected::ALL.iter().any(|it| it.outage == name),
+            "there is no outage {name}; `quorate-lab outage --help` lists them"
+        );
     }
-    let chosen: Vec<_> = expected::ALL.iter().filter(|it| outages.is_empty() || outages.iter().any(|name| name == it.outage)).collect();
+    let chosen: Vec<_> =
+        expected::ALL.iter().filter(|it| outages.is_empty() || outages.iter().any(|name| name == it.outage)).collect();
     println!("| Outage | First finding | Cold check | With a kubeconfig alone | Console |\n|---|---|---|---|---|");
     let queue = Mutex::new(chosen.iter());
     let work = || {
@@ -56,7 +60,9 @@ fn score_all(Arguments { programs, jobs, outages, .. }: &Arguments) -> Result<bo
         });
         scores.filter(|score| matches!(score, Ok(true))).count()
     };
-    let passed: usize = scope(|threads| Vec::from_iter((0..*jobs).map(|_| threads.spawn(work))).into_iter().flat_map(|it| it.join()).sum());
+    let passed: usize = scope(|threads| {
+        Vec::from_iter((0..*jobs).map(|_| threads.spawn(work))).into_iter().flat_map(|it| it.join()).sum()
+    });
     println!("\n{passed} of {} named first", chosen.len());
     Ok(passed == chosen.len())
 }
@@ -65,7 +71,9 @@ fn score(programs: &Programs, expected: &Expected) -> Result<bool> {
     let trial = Trial::start(programs)?;
     trial.lab(&["outage", expected.outage])?;
     let began = Instant::now();
-    let is_open = |screen: &str| screen.lines().any(|line| line.contains("┌ Why") && line.contains(&format!(" {} ", expected.code)));
+    let is_open = |screen: &str| {
+        screen.lines().any(|line| line.contains("┌ Why") && line.contains(&format!(" {} ", expected.in_console)))
+    };
     let (console, alone, (answer, took)) = scope(|threads| {
         let console = threads.spawn(|| trial.wait_for(began, &OPEN_TOP_FINDING, is_open));
         let (alone, whole) = (threads.spawn(|| trial.check(false)), trial.check(true)?);
@@ -76,9 +84,12 @@ fn score(programs: &Programs, expected: &Expected) -> Result<bool> {
         let first = &answer["findings"][0];
         first["code"] == expected.code && format!("{} {}", first["subject"], first["summary"]).contains(expected.names)
     };
-    let code = |answer: &Value| answer["findings"][0]["code"].as_str().map_or("nothing".into(), |code| format!("`{code}`"));
+    let code =
+        |answer: &Value| answer["findings"][0]["code"].as_str().map_or("nothing".into(), |code| format!("`{code}`"));
     let seconds = |took: Duration| format!("{:.1} s", took.as_secs_f64());
-    let has_passed = is_named(&answer) && (expected.needs_etcd || is_named(&alone)) && console.is_some_and(|took| took <= CONSOLE_WITHIN);
+    let has_passed = is_named(&answer)
+        && (expected.needs_etcd || is_named(&alone))
+        && console.is_some_and(|took| took <= CONSOLE_WITHIN);
     let cells = [
         code(&answer) + if has_passed { "" } else { " MISSED" },
         seconds(took),
@@ -108,10 +119,20 @@ fn stays_calm(programs: &Programs, duration: Duration) -> Result<bool> {
             let findings = answer["findings"].as_array().into_iter().flatten().filter(|it| it["severity"] != "info");
             let mut seen: Vec<_> = findings.map(|it| format!("check: {} {}", it["code"], it["summary"])).collect();
             for _ in 0..10 {
-                let is_alarm = |line: &&str| line.starts_with('│') && [" warning ", " critical "].iter().any(|word| line.contains(word));
-                seen.extend(trial.screen(&["f"])?.lines().filter(is_alarm).map(|line| format!("console: {}", line.trim_matches(['│', ' ']))));
+                let is_alarm = |line: &&str| {
+                    line.starts_with('│') && [" warning ", " critical "].iter().any(|word| line.contains(word))
+                };
+                seen.extend(
+                    trial
+                        .screen(&["f"])?
+                        .lines()
+                        .filter(is_alarm)
+                        .map(|line| format!("console: {}", line.trim_matches(['│', ' ']))),
+                );
             }
-            seen.iter().filter(|alarm| alarms.insert((*alarm).clone())).for_each(|alarm| println!("{} s, {alarm}", began.elapsed().as_secs()));
+            seen.iter()
+                .filter(|alarm| alarms.insert((*alarm).clone()))
+                .for_each(|alarm| println!("{} s, {alarm}", began.elapsed().as_secs()));
         }
         rounds.join().map_err(|_| anyhow!("a thread panicked"))?
     })?;

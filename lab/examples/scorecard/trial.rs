@@ -60,8 +60,13 @@ impl<'a> Trial<'a> {
         let manifest: Value = serde_json::from_slice(&std::fs::read(self.folder.path().join("lab/lab.json"))?)?;
         let path = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         command.env_clear().envs([("PATH", "/usr/bin:/bin"), ("LANG", "C.UTF-8")]);
-        command.env("HOME", TempDir::new_in(self.folder.path())?.keep()).env("KUBECONFIG", path(&manifest["kubeconfig"]));
-        command.envs(ETCD_FILES.iter().filter(|_| with_etcd).map(|(name, field)| (name, path(&manifest["etcd"][field]))));
+        command
+            .env("HOME", TempDir::new_in(self.folder.path())?.keep())
+            .env("KUBECONFIG", path(&manifest["kubeconfig"]));
+        command
+            .envs(ETCD_FILES.iter().filter(|_| with_etcd).map(|(name, field)| (name, path(&manifest["etcd"][field]))));
+        let endpoints: Vec<_> = manifest["etcd"]["endpoints"].as_array().into_iter().flatten().map(path).collect();
+        command.envs(with_etcd.then(|| ("ETCDCTL_ENDPOINTS", endpoints.join(","))));
         Ok(())
     }
 
@@ -88,7 +93,12 @@ impl<'a> Trial<'a> {
     }
 
     /// How long after `began` the screen is as wanted. It gives up after half a minute.
-    pub fn wait_for(&self, began: Instant, keys: &[&str], is_wanted: impl Fn(&str) -> bool) -> Result<Option<Duration>> {
+    pub fn wait_for(
+        &self,
+        began: Instant,
+        keys: &[&str],
+        is_wanted: impl Fn(&str) -> bool,
+    ) -> Result<Option<Duration>> {
         while began.elapsed().as_secs() < 30 {
             if is_wanted(&self.screen(keys)?) {
                 return Ok(Some(began.elapsed()));

@@ -79,7 +79,8 @@ pub async fn hot_loop(it: &Incident<'_>) -> Result<()> {
 }
 
 pub async fn rival_controllers(it: &Incident<'_>) -> Result<()> {
-    it.create("{apiVersion: v1, kind: ConfigMap, metadata: {name: routes, namespace: shop}}").await?;
+    it.create("{apiVersion: v1, kind: ConfigMap, metadata: {name: routes, namespace: shop}, data: {owner: nobody}}")
+        .await?;
     for manager in ["gitops", "mesh-operator"] {
         let (api, path) = (it.api.clone(), format!("/api/v1/namespaces/shop/configmaps/routes?fieldManager={manager}"));
         it.repeat(Duration::from_millis(100), async move || {

@@ -33,8 +33,8 @@ pub async fn out_of_memory(it: &Incident<'_>) -> Result<()> {
 }
 
 pub async fn rbac_deleted(it: &Incident<'_>) -> Result<()> {
-    it.kubectl("delete clusterrolebinding system:kube-scheduler").await?;
-    it.until_lease_expires("kube-scheduler").await
+    // The scheduler keeps its Lease, which a Role in kube-system grants too.
+    it.kubectl("delete clusterrolebinding system:kube-scheduler").await.map(drop)
 }
 
 pub async fn kubelets_too_new(it: &Incident<'_>) -> Result<()> {

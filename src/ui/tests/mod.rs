@@ -91,6 +91,7 @@ impl Console {
 
 fn healthy() -> World {
     let mut world = reflected(2, true);
+    add_control_plane(&mut world);
     probe(&mut world, NOW);
     for n in 1..=3 {
         observe(

@@ -132,6 +132,27 @@ fn logs_pane_in_each_state() {
 }
 
 #[test]
+fn control_plane_pane_in_each_state() {
+    let mut states = api_states();
+    // Calico and the nodes make no difference to this pane.
+    states.retain(|(name, _)| !["not installed", "forbidden", "failing"].contains(name));
+    let mut leaderless = healthy();
+    leaderless.expire_lease("kube-scheduler");
+    states.push(("no scheduler, and hidden controllers", leaderless));
+    insta::assert_snapshot!(gallery("7", states));
+}
+
+#[test]
+fn nodes_pane_in_each_state() {
+    let mut states = api_states();
+    states.retain(|(name, _)| !["not installed", "failing"].contains(name));
+    let mut lost = healthy();
+    lost.fail_nodes(&["worker-1", "worker-2"], "");
+    states.push(("the workers are lost", lost));
+    insta::assert_snapshot!(gallery("8", states));
+}
+
+#[test]
 fn overview_narrow_and_wide() {
     let mut screens = Vec::new();
     for (world, history) in [(healthy(), [9, 9, 9, 9]), (pi_day(), [9, 9, 0, 0])] {

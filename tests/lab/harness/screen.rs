@@ -86,9 +86,11 @@ impl Terminal {
         self.line_within(PATIENCE, parts)
     }
 
-    /// The part of an overview's border that belongs to one pane.
+    /// The part of an overview's border, or its line, that belongs to one pane.
     pub fn title(&self, pane: &str) -> String {
-        self.screen().split(['┌', '┐']).find(|part| part.starts_with(&format!(" {pane} "))).unwrap_or_default().into()
+        let is_its = |part: &&str| part.trim_start_matches([' ', '>']).starts_with(&format!("{pane} "));
+        let words = self.screen().split(['┌', '┐', '\n']).find(is_its).unwrap_or_default().to_owned();
+        words.split(' ').filter(|word| !word.is_empty()).map(|word| format!(" {word}")).collect()
     }
 
     #[track_caller]

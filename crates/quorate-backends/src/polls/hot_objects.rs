@@ -17,7 +17,7 @@ use crate::kubernetes::{Api, api_root, encode, history};
 
 const REQUESTS: &str = "apiserver_request_total";
 const HOT_PER_SECOND: f64 = 2.5;
-const WATCH_SECONDS: u64 = 2;
+const WATCH_SECONDS: u64 = 1;
 /// They are rewritten all the time, grow with the number of pods, or are secret.
 const IGNORED: [&str; 6] = ["leases", "events", "endpoints", "endpointslices", "pods", "secrets"];
 const MAX_PAUSE: Duration = seconds(300);
@@ -52,7 +52,7 @@ impl Poll for HotObjects {
     }
 
     fn pause(&self, _: &Facts, _: Duration) -> Duration {
-        seconds(4)
+        seconds(3)
     }
 
     async fn read(&mut self, access: &Access, world: &World, (): &()) -> Answers<Self> {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use futures::future::{join_all, try_join_all};
 use quorate_core::analysis::Facts;
 use quorate_core::model::{ContainerRef, Failure, ObjectRef, Problem, World, json};
+use quorate_core::sources::api_services;
 use quorate_core::sources::last_logs::{self, LastLog};
 use quorate_core::sources::suspect_pods::{self, Group, SuspectPod};
 use serde_json::Value;
@@ -92,6 +93,10 @@ impl Poll for SuspectPods {
 
     fn pause(&self, _: &Facts, age: Duration) -> Duration {
         if self.are_all_ready { seconds(300) } else { slowing(age, seconds(60)).max(seconds(self.count as u64 / 10)) }
+    }
+
+    fn is_undecided(&self, facts: &Facts) -> bool {
+        api_services::has_just_failed(facts)
     }
 
     async fn read(&mut self, access: &Access, _: &World, groups: &Vec<Group>) -> Answers<Self> {

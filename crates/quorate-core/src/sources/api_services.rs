@@ -41,3 +41,11 @@ fn keep(object: &Value) -> Option<Fields> {
     let service = format!("{}/{}", json::text(&service["namespace"])?, json::text(&service["name"])?);
     Some(Fields::of(ApiService { name: json::key(object), service, unavailable }))
 }
+
+/// A backend that is replaced may be away for this long.
+pub const GAP_SECONDS: f64 = 5.0;
+
+pub fn has_just_failed(facts: &Facts) -> bool {
+    let mut failed = facts.world.all::<ApiService>().filter_map(|api| api.unavailable.as_ref()?.since);
+    failed.any(|at| facts.seconds_since(at) < GAP_SECONDS + 0.5)
+}

@@ -11,7 +11,7 @@ pub static LAST_LOGS: Source = Source {
     reads: "On suspicion, the last 40 lines of one crashed container of each failing system workload. A recording \
             keeps only what quorate recognized in them.",
     via: Via::ApiServer,
-    polls: Some("Logs of crashed containers"),
+    polls: Some("Crash logs"),
     permissions: &["{apiGroups: [''], resources: [pods/log], verbs: [get]}"],
     ..Source::DEFAULT
 };
@@ -47,11 +47,13 @@ pub enum LoggedCause {
     LostLease,
 }
 
-type Pattern = (Regex, fn(String) -> LoggedCause);
+type Pattern = (Regex, Make);
+
+type Make = fn(String) -> LoggedCause;
 
 /// The most telling first.
 static PATTERNS: LazyLock<Vec<Pattern>> = LazyLock::new(|| {
-    let all: [(_, fn(String) -> LoggedCause); 7] = [
+    let all: [(_, Make); 7] = [
         (r"(?:unknown flag|flag provided but not defined): (--?[\w-]+)", LoggedCause::UnknownFlag),
         (r"unrecognized feature gate: (\w+)", LoggedCause::UnknownFeatureGate),
         (r"plugin/loop: Loop", |_| LoggedCause::DnsLoop),

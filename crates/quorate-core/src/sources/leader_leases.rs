@@ -15,7 +15,7 @@ pub const CONTROLLER_MANAGER: &str = "kube-controller-manager";
 /// A holder that gives its Lease up leaves a duration of one second.
 const DEFAULT_DURATION_SECONDS: f64 = 15.0;
 /// A candidate looks every 2 s or so, first to see the last renewal, and then to see that it has expired.
-const HANDOVER_SECONDS: f64 = 8.0;
+const HANDOVER_SECONDS: f64 = 7.0;
 /// Below this, a difference between clocks may be the time that a request took.
 pub const CLOCK_TOLERANCE_SECONDS: f64 = 30.0;
 

@@ -129,7 +129,7 @@ fn states(facts: &Facts) -> [(&'static str, &'static Source, Option<String>); 9]
             &API_SERVERS,
             certificates.map(|it| it.until).min().map(|until| format!("valid for {}", age(facts.now, until))),
         ),
-        ("Deletions", &NAMESPACES, Some("no wave of namespaces, and no CRD".into())),
+        ("Deletions", &NAMESPACES, Some("no mass deletion seen".into())),
     ]
 }
 

@@ -17,6 +17,8 @@ rule! {
     needs: [EVENTS, STUCK_OBJECTS],
 }
 
+type Refused<'a> = Vec<(&'a Stuck, &'a Notice)>;
+
 fn check(cx: &Context) -> Vec<Finding> {
     let mut all: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for (stuck, notice) in stuck_objects::with_reasons(cx) {
@@ -27,7 +29,7 @@ fn check(cx: &Context) -> Vec<Finding> {
             all.entry(refuser(cx, by, stuck, namespace)).or_default().push((stuck, notice));
         }
     }
-    let finding = |((subject, who, fix), refused): ((String, String, String), Vec<(&Stuck, &Notice)>)| {
+    let finding = |((subject, who, fix), refused): ((String, String, String), Refused)| {
         let owners: std::collections::BTreeSet<_> = refused.iter().map(|(stuck, _)| &stuck.owner).collect();
         Finding::new(
             CODE,

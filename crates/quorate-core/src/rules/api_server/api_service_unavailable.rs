@@ -1,5 +1,5 @@
 use super::*;
-use crate::sources::api_services::{ApiService, Unavailable};
+use crate::sources::api_services::{ApiService, GAP_SECONDS, Unavailable};
 use crate::sources::namespaces::Namespace;
 use crate::sources::suspect_pods;
 
@@ -16,7 +16,6 @@ rule! {
     caused_by: [front_proxy_rejected, kubelets_unreachable] + links::STOPS_PODS if follows,
 }
 
-const GAP_SECONDS: f64 = 5.0;
 const START_SECONDS: f64 = 120.0;
 
 fn check(cx: &Context) -> Vec<Finding> {

@@ -11,7 +11,7 @@ rule! {
     code: "etcd-leader-flapping",
     needs: [ETCD],
     also_reads: [ETCD_METRICS],
-    caused_by: [etcd_slow] if |_, symptom, _| symptom.severity < Info,
+    caused_by: [etcd_slow] if |_, symptom, cause| symptom.severity < Info && etcd_slow::names_a_disk(cause),
 }
 
 const WINDOW_SECONDS: f64 = 120.0;

@@ -14,6 +14,11 @@ rule! {
 
 const VERY_SLOW_SECONDS: f64 = 0.25;
 
+/// Otherwise only the API server's waits are known, which elections and a storm also cause.
+pub fn names_a_disk(finding: &Finding) -> bool {
+    finding.subject.starts_with("EtcdMember/")
+}
+
 fn check(cx: &Context) -> Option<Finding> {
     let members = || cx.etcd.iter().flat_map(|cluster| &cluster.members);
     let slow = |it: &MemberMetrics| {
