@@ -35,6 +35,65 @@ rules:
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [get, list, watch]}
   # api-server-log
   - {apiGroups: [''], resources: [pods, pods/log], verbs: [get, list, watch]}
+  # api-servers
+  - {nonResourceURLs: [/readyz], verbs: [get]}
+  - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [get]}
+  # control-plane-pods
+  - {apiGroups: [''], resources: [pods], verbs: [get, list, watch]}
+  # leader-leases
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list]}
+  # node-leases
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list]}
+  # system-workloads
+  - {apiGroups: ['apps'], resources: [daemonsets], verbs: [get, list, watch]}
+  - {apiGroups: ['apps'], resources: [deployments], verbs: [get, list, watch]}
+  # events
+  - {apiGroups: [''], resources: [events], verbs: [get, list, watch]}
+  # api-services
+  - {apiGroups: ['apiregistration.k8s.io'], resources: [apiservices], verbs: [get, list, watch]}
+  # namespaces
+  - {apiGroups: [''], resources: [namespaces], verbs: [get, list, watch]}
+  # crds
+  - {apiGroups: ['apiextensions.k8s.io'], resources: [customresourcedefinitions], verbs: [get, list, watch]}
+  # certificate-requests
+  - {apiGroups: ['certificates.k8s.io'], resources: [certificatesigningrequests], verbs: [get, list, watch]}
+  # system-rbac
+  - {apiGroups: ['rbac.authorization.k8s.io'], resources: [clusterroles], verbs: [get, list, watch]}
+  - {apiGroups: ['rbac.authorization.k8s.io'], resources: [clusterrolebindings], verbs: [get, list, watch]}
+  # network-policies
+  - {apiGroups: ['networking.k8s.io'], resources: [networkpolicies], verbs: [get, list, watch]}
+  - {apiGroups: ['crd.projectcalico.org'], resources: [networkpolicies], verbs: [get, list, watch]}
+  - {apiGroups: ['crd.projectcalico.org'], resources: [globalnetworkpolicies], verbs: [get, list, watch]}
+  - {apiGroups: ['cilium.io'], resources: [ciliumnetworkpolicies], verbs: [get, list, watch]}
+  - {apiGroups: ['cilium.io'], resources: [ciliumclusterwidenetworkpolicies], verbs: [get, list, watch]}
+  # api-load
+  - {nonResourceURLs: [/debug/api_priority_and_fairness/*], verbs: [get]}
+  - {apiGroups: [flowcontrol.apiserver.k8s.io], resources: [flowschemas], verbs: [get, list]}
+  # api-metrics
+  - {nonResourceURLs: [/metrics], verbs: [get]}
+  # hot-objects
+  - {apiGroups: [apps], resources: [replicasets], verbs: [list, watch]}
+  # watch-cache
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list]}
+  # kubelets
+  - {apiGroups: [''], resources: [pods, pods/log], verbs: [get, list]}
+  # conversion-webhooks
+  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [get]}
+  # service-ranges
+  - {apiGroups: [networking.k8s.io], resources: [servicecidrs], verbs: [list]}
+  - {apiGroups: [''], resources: [services], verbs: [list]}
+  # suspect-pods
+  - {apiGroups: [''], resources: [pods, services], verbs: [get, list]}
+  # last-logs
+  - {apiGroups: [''], resources: [pods/log], verbs: [get]}
+  # stuck-objects
+  - {apiGroups: [''], resources: [pods], verbs: [get]}
+  - {apiGroups: [apps], resources: [replicasets, daemonsets, statefulsets], verbs: [get]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [get]}
+  # preemptions
+  - {apiGroups: [''], resources: [pods], verbs: [get, list]}
+  # taint-changes
+  - {apiGroups: [''], resources: [nodes], verbs: [get]}
   # kubedb
   - {apiGroups: [kubedb.com, ops.kubedb.com], resources: [etcds, etcdopsrequests], verbs: [get, list, watch]}
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [get], resourceNames: [etcdopsrequests.ops.kubedb.com]}

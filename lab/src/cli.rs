@@ -7,7 +7,7 @@ use std::time::Duration;
 use clap::{Args, Parser, Subcommand, ValueEnum, value_parser};
 use serde::{Deserialize, Serialize};
 
-use crate::outages::Outage;
+use crate::outages::kind::Outage;
 use crate::subprocess::Tether;
 
 /// A practice cluster on loopback: real kube-apiserver, etcd and BIRD, with faults by command.

@@ -70,7 +70,10 @@ impl Cluster {
             cluster.kubernetes = Some(cluster.prepare_kubernetes(options).await?);
         }
         if options.controllers {
-            cluster.control_plane = Some(ControlPlane::prepare(&cluster, cluster.kubernetes()?).await?);
+            let Kubernetes { api, server, kubelet, .. } = cluster.kubernetes()?;
+            cluster.control_plane = Some(
+                ControlPlane::prepare(&cluster.dir, &cluster.network, api, &server.daemon, kubelet.clone()).await?,
+            );
         }
         Ok(cluster)
     }

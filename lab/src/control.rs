@@ -114,9 +114,13 @@ impl Controller {
             {
                 bail!("that requires a lab without --controllers")
             }
-            Request::Outage { outage } => outage.cause(&Incident::new(cluster, &lab.damage)?).await?,
+            Request::Outage { outage } => {
+                Box::pin(outages::cause(*outage, &Incident::new(cluster, &lab.damage)?)).await?
+            }
             Request::Untidy => outages::be_untidy(&Incident::new(cluster, &lab.damage)?).await?,
-            Request::ApiServers => cluster.control_plane()?.start_api_servers(cluster).await?,
+            Request::ApiServers => {
+                cluster.control_plane()?.start_api_servers(&cluster.network, &cluster.kubernetes()?.balancer).await?
+            }
             Request::PiDay => faults::pi_day(lab).await?,
             Request::Kubeadm(command) => kubeadm::execute(lab, command).await?,
             Request::Heal => return faults::heal(lab).await,

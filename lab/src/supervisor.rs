@@ -14,7 +14,7 @@ use crate::control::{self, Controller};
 use crate::dir::{self, LabDir};
 use crate::journal::{self, note};
 use crate::lab::Lab;
-use crate::outages::Outage;
+use crate::outages::kind::Outage;
 
 pub const READY: &str = "ready";
 

@@ -276,12 +276,12 @@ pub fn execute(app: &mut App, line: &str, now: Time) -> Option<Effect> {
         ("seek", _) => control_player(app, PlayerCommand::To(clean(argument))),
         ("logs" | "file", _) if app.view.world.is_recorded => app.notify(Tone::Absent, "A recording has no more logs"),
         ("override", _) => actions::add_override(app, argument),
-        ("node", _)
+        ("node" | "nodes", _)
             if app.view.analysis.sessions.row(argument).is_some() || app.view.world.nodes.get(argument).is_some() =>
         {
             app.open(Screen::Node(argument.into()))
         }
-        ("node", _) => app.notify(Tone::Warning, format!("No node `{argument}` is known")),
+        ("node" | "nodes", _) => app.notify(Tone::Warning, format!("No node `{argument}` is known")),
         ("diff", _) if app.view.world.is_from_files() => {
             app.notify(Tone::Absent, "A snapshot cannot be compared with manifests")
         }

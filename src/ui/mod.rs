@@ -8,6 +8,7 @@ mod context_switch;
 mod diagnosis;
 mod draw;
 mod effect;
+mod frame;
 mod header;
 mod hints;
 mod input;

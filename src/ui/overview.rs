@@ -19,7 +19,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::app::App;
 use super::content::Content;
-use super::draw::{badge, boxed, verdict};
+use super::frame::{badge, boxed, verdict};
 use super::header::TALL;
 use super::panes;
 use super::screen::Pane;

@@ -2,7 +2,6 @@
 
 mod programs;
 
-use std::cell::RefCell;
 use std::fs;
 use std::path::PathBuf;
 use std::rc::Rc;
@@ -12,16 +11,16 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::future::try_join_all;
 use serde_json::{Value, json};
 
-pub use programs::{api_server_flags, write_encryption_key};
+pub use programs::{Component, api_server_flags, write_encryption_key};
 
 use crate::api::{self, Api};
-use crate::cluster::{Cluster, Kubernetes};
+use crate::balancer::Balancer;
 use crate::daemon::Daemon;
 use crate::dir::{self, LabDir};
-use crate::network::{Network, Node};
+use crate::network::Network;
 use crate::objects::pods;
 use crate::standin::nodes::{Kubelets, Program, Restarting};
-use crate::standin::{relay::Relay, services, tunnel::Tunnel};
+use crate::standin::{kubelet::Kubelet, relay::Relay, services, tunnel::Tunnel};
 use crate::{subprocess, tools, wait};
 
 const ADD_ONS: &str = include_str!("add_ons.yaml");
@@ -39,28 +38,25 @@ pub struct ControlPlane {
     kubectl: PathBuf,
 }
 
-/// A static pod.
-pub struct Component {
-    pub name: &'static str,
-    pub node: Node,
-    pub daemon: Rc<Daemon>,
-    pub process: RefCell<Option<Rc<Restarting>>>,
-}
-
 impl ControlPlane {
-    pub async fn prepare(cluster: &Cluster, kubernetes: &Kubernetes) -> Result<Self> {
-        let Cluster { dir, network, .. } = cluster;
-        let kubelets = Kubelets::new(dir, network, kubernetes)?;
+    pub async fn prepare(
+        dir: &LabDir,
+        network: &Network,
+        api: &Api,
+        first_server: &Daemon,
+        kubelet: Rc<Kubelet>,
+    ) -> Result<Self> {
+        let kubelets = Kubelets::new(dir, network, api.clone(), kubelet)?;
         services::start(dir, network).await?;
         let mut api_servers = Vec::new();
         for node in &network.control_planes()[1..] {
             let address = node.at(network.outside(0, programs::ETCD_RELAY_PORT).port());
             let relay = Relay::start(address, node.at(network.ports.etcd_client)).await?;
-            api_servers.push((programs::api_server(dir, node, &kubernetes.server.daemon, address), relay));
+            api_servers.push((programs::api_server(dir, node, first_server, address), relay));
         }
         let scheduler = |node| programs::scheduler(dir, network, node);
         Ok(Self {
-            api: kubernetes.api.clone(),
+            api: api.clone(),
             tunnel: Tunnel::start(dir, network, &kubelets)?,
             kubelets,
             controller_manager: programs::controller_manager(dir, network)?,
@@ -139,13 +135,13 @@ impl ControlPlane {
         self.api.apply(&pod).await
     }
 
-    pub async fn start_api_servers(&self, cluster: &Cluster) -> Result<()> {
+    pub async fn start_api_servers(&self, network: &Network, balancer: &Balancer) -> Result<()> {
         for (server, _) in self.api_servers.iter().filter(|(server, _)| !server.daemon.should_run.get()) {
-            self.run(server, &cluster.network).await?;
+            self.run(server, network).await?;
             let mut api = self.api.clone();
-            api.client.address = server.node.at(cluster.network.ports.api);
+            api.client.address = server.node.at(network.ports.api);
             wait::until(&server.daemon.name, async || api.ready().await).await?;
-            cluster.kubernetes()?.balancer.add_server(api.client.address);
+            balancer.add_server(api.client.address);
         }
         Ok(())
     }

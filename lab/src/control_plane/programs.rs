@@ -8,16 +8,23 @@ use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
 
-use super::Component;
 use crate::daemon::{Daemon, Launch, Role};
 use crate::dir::{self, LabDir};
 use crate::network::{Network, Node, POD_NETWORK};
-use crate::standin::tunnel;
+use crate::standin::{nodes::Restarting, tunnel};
 use crate::{access, tools};
 
 /// For `Network::outside`.
 pub const ETCD_RELAY_PORT: u16 = 60;
 const ENCRYPTION: &str = "encryption.json";
+
+/// A static pod.
+pub struct Component {
+    pub name: &'static str,
+    pub node: Node,
+    pub daemon: Rc<Daemon>,
+    pub process: RefCell<Option<Rc<Restarting>>>,
+}
 
 fn component(dir: &LabDir, name: &'static str, target: String, node: &Node, launch: Launch) -> Component {
     let daemon = Daemon::new(target, launch, Role::Main, dir.on_node(&node.name, &format!("{name}.log")));

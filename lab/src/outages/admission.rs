@@ -6,7 +6,7 @@ use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
 
-use super::Incident;
+use super::incident::Incident;
 
 /// A `Mutating` or `Validating` configuration, served by the pods of `policy`.
 pub fn webhook(kind: &str, name: &str, path: &str, resource: &str, policy: &str) -> String {

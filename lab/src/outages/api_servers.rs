@@ -5,8 +5,8 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use serde_json::json;
 
-use super::Incident;
 use super::admission::webhook;
+use super::incident::Incident;
 use crate::api::{condition, text};
 use crate::control_plane::write_encryption_key;
 use crate::{http, pki, wait};
@@ -91,7 +91,7 @@ pub async fn rival_controllers(it: &Incident<'_>) -> Result<()> {
 }
 
 pub async fn cut_off(it: &Incident<'_>) -> Result<()> {
-    it.plane.start_api_servers(it.cluster).await?;
+    it.plane.start_api_servers(&it.cluster.network, &it.kubernetes.balancer).await?;
     let ((server, link), mut api) = (&it.plane.api_servers[0], it.api.clone());
     link.is_cut.send_replace(true);
     api.client.address = server.node.at(it.cluster.network.ports.api);

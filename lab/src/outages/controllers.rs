@@ -3,7 +3,7 @@
 use anyhow::Result;
 use futures::future::try_join_all;
 
-use super::Incident;
+use super::incident::Incident;
 use crate::api::text;
 
 /// It was removed in Kubernetes 1.24.

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde_json::json;
 
-use super::Incident;
+use super::incident::Incident;
 
 pub async fn namespaces(it: &Incident<'_>) -> Result<()> {
     let names = ["billing", "catalog", "orders", "payments"];

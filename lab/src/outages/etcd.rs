@@ -7,7 +7,8 @@ use hyper::Method;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
-use super::{Incident, Outage};
+use super::incident::Incident;
+use super::kind::Outage;
 use crate::api::Connection;
 use crate::daemon::Launch;
 use crate::real::etcd::{self, Member};

@@ -4,7 +4,7 @@ use anyhow::Result;
 use hyper::Method;
 use serde_json::json;
 
-use super::Incident;
+use super::incident::Incident;
 use crate::api::Connection;
 
 pub async fn cni_rollout(it: &Incident<'_>) -> Result<()> {

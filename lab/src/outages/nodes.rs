@@ -5,7 +5,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
-use super::Incident;
+use super::incident::Incident;
 use crate::api::text;
 use crate::standin::nodes::Health;
 use crate::{dir, pki};

@@ -3,7 +3,8 @@
 use anyhow::Result;
 use serde_json::json;
 
-use super::{Incident, nodes};
+use super::incident::Incident;
+use super::nodes;
 use crate::journal::note;
 use crate::pki;
 use crate::standin::nodes::Health;

@@ -1,6 +1,7 @@
 //! The Control plane pane.
 
 use quorate_core::analysis::report::control_plane::{self, Health};
+use quorate_core::model::Freshness;
 
 use super::render_context::Context;
 use crate::config::theme::Tone;
@@ -25,12 +26,12 @@ pub fn pane(context: &Context) -> Content {
     let (health, headline) = control_plane::headline(&parts);
     let freshness = world.api.freshness(context.now);
     content.verdict(tone(health), &headline);
-    if health != Health::NotVisible {
-        content.qualify(&freshness, context.now);
-    }
+    content.qualify(&freshness, context.now);
     // Why the API server does not answer is this pane's own news.
     if health <= Health::Warning {
         content.verdict(tone(health), headline);
+    } else if let Freshness::Stale { why, .. } = &freshness {
+        content.fail(why);
     }
     for part in parts.into_iter().filter(|part| part.finding.is_some() || freshness.is_current()) {
         let row = Row::new(part.name, tone(part.health), [part.name.into(), part.detail]);

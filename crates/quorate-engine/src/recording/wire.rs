@@ -115,8 +115,9 @@ macro_rules! recorded_name {
 }
 
 /// Names every field of a struct: those to keep, those to keep with secrets hidden, and those to leave out.
+/// With `unless`, a value that equals that function's is not written at all.
 macro_rules! record {
-    ($($kind:ident $(<$generic:ident>)? { $($kept:ident $(= $name:literal)?)* } $(hiding { $($free:ident)* })? $(without { $($left:ident)* })?,)*) => {
+    ($($kind:ident $(<$generic:ident>)? { $($kept:ident $(= $name:literal)?)* } $(hiding { $($free:ident)* })? $(without { $($left:ident)* })? $(unless $blank:path)?,)*) => {
         $(impl$(<$generic: Wire>)? Wire for $kind$(<$generic>)? {
             fn write(&self, out: &mut Out) {
                 let Self { $($kept,)* $($($free,)*)? $($($left: _,)*)? } = self;
@@ -133,6 +134,10 @@ macro_rules! record {
                     $($($left: Default::default(),)*)?
                 })
             }
+
+            $(fn is_blank(&self) -> bool {
+                *self == $blank()
+            })?
         })*
     };
 }

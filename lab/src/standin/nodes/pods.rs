@@ -1,52 +1,24 @@
 //! Starts, reports and ends the pods that are bound to the nodes.
 
 use std::cell::{Cell, RefCell};
-use std::net::Ipv4Addr;
 use std::rc::Rc;
 
 use anyhow::Result;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{Health, Kubelets, Machine, Program, Restarting};
+use super::kubelets::Kubelets;
+use super::machine::{Health, Machine};
+use super::restarting::{Program, Restarting};
+use super::running_pod::RunningPod;
 use crate::api::{condition, is_terminating, name_of, path_of, text, uid_of};
 use crate::daemon::{Daemon, Launch, Role};
 use crate::dir;
-use crate::objects::seconds;
 use crate::standin::kubelet::pod::Pod;
 use crate::standin::quantity::amount;
 
 /// A sandbox that failed is tried again at one tick in so many.
 const RETRY_ONE_IN: u8 = 20;
-
-pub struct RunningPod {
-    pub address: Ipv4Addr,
-    id: String,
-    process: Rc<Restarting>,
-    machine: Rc<Machine>,
-    began: Timestamp,
-    /// Whether it is Ready, and since when.
-    readiness: Cell<(bool, Timestamp)>,
-    reported: RefCell<Value>,
-}
-
-impl RunningPod {
-    pub fn answers(&self) -> bool {
-        self.process.is_ready() && self.machine.health.get() != Health::Silent
-    }
-
-    fn status(&self, pod: &Value) -> Value {
-        let is_ready = self.process.is_ready();
-        self.readiness.update(|before| if before.0 == is_ready { before } else { (is_ready, Timestamp::now()) });
-        let condition = |kind, (holds, since)| json!({"type": kind, "status": if holds { "True" } else { "False" }, "lastTransitionTime": seconds(since)});
-        json!({
-            "phase": self.process.phase(), "startTime": seconds(self.began),
-            "podIP": self.address, "podIPs": [{"ip": self.address}],
-            "conditions": [condition("Ready", self.readiness.get()), condition("PodScheduled", (true, self.began))],
-            "containerStatuses": [self.process.status(&pod["spec"]["containers"][0])],
-        })
-    }
-}
 
 impl Kubelets {
     pub(super) async fn sync_pods(&self) {

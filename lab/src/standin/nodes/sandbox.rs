@@ -5,7 +5,8 @@ use std::net::Ipv4Addr;
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use super::{Kubelets, Machine};
+use super::kubelets::Kubelets;
+use super::machine::Machine;
 use crate::api::{Api, name_of, path_of, text, uid_of};
 use crate::objects::now;
 

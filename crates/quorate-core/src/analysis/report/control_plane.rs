@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use crate::analysis::{Analysis, Facts};
 use crate::model::text::{age, count, names, number};
-use crate::model::{Code, Finding, Problem, Severity, Vitals};
+use crate::model::{Code, Finding, Freshness, Problem, Severity, Vitals};
 use crate::rules::api_server::{
     api_certificate_expiring, api_service_unavailable, conversion_webhook_failing, front_proxy_rejected,
 };
@@ -145,6 +145,9 @@ pub fn parts<'a>(facts: &Facts, analysis: &'a Analysis) -> Vec<Part<'a>> {
                 (if it.severity == Severity::Critical { Health::Critical } else { Health::Warning }, it.summary.clone())
             }
             _ if facts.api_server_failed => (Health::Unknown, "not known without the API server".into()),
+            _ if name == "API server" && matches!(facts.world.api.freshness(facts.now), Freshness::Slow { .. }) => {
+                (Health::Warning, "slow or throttled".into())
+            }
             (_, Some(gap), _) => (Health::Unknown, format!("not checked: {}", gap.problem.label())),
             _ if status.loading.is_some() => (Health::Loading, "loading".into()),
             _ if status.is_empty => (Health::NotVisible, "not read".into()),
@@ -160,7 +163,12 @@ pub fn parts<'a>(facts: &Facts, analysis: &'a Analysis) -> Vec<Part<'a>> {
 
 /// The worst health, and the parts that have it.
 pub fn headline(parts: &[Part]) -> (Health, String) {
-    let worst = parts.first().map_or(Health::NotVisible, |part| part.health);
+    let is_read = parts.iter().any(|part| part.name == "API server" && part.health != Health::NotVisible);
+    let worst = parts
+        .first()
+        .map(|part| part.health)
+        .filter(|worst| is_read || *worst < Health::Ok)
+        .unwrap_or(Health::NotVisible);
     let with = |health| parts.iter().filter(move |part| part.health == health).map(|part| part.name);
     let hidden =
         with(Health::NotVisible).filter(|name| ["Scheduler", "Controllers"].contains(name)).collect::<Vec<_>>();

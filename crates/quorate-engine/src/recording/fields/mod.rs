@@ -37,7 +37,7 @@ record! {
         name labels calico_labels ipv4 ipv6 as_number cluster_id only_vxlan_tunnel ready taints kubelet runtime
         runtime_socket cloud cordoned packages health
     },
-    NodeHealth { created unready pressure system kernel },
+    NodeHealth { created unready pressure system kernel } unless Self::default,
     Unready { is_unknown since } hiding { message },
     ContainerFault { container restarts is_ready waiting exit } hiding { waiting_message },
     Exit { code reason started at },
