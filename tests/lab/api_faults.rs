@@ -42,7 +42,7 @@ fn a_frozen_api_server_is_stale_within_five_seconds_while_etcd_stays_live() {
 
     lab.run(&["revive", "api"]);
     for console in [&first, &second] {
-        console.line(&["✔ No problem found in BGP config, sessions, selectors or control-plane etcd"]);
+        console.line(&["✔ No problem found in the API server, nodes, BGP config, sessions, selectors or etcd"]);
         console.title_within(PATIENCE, "2 Selectors", "live");
     }
 
@@ -102,7 +102,8 @@ fn no_broken_watch_passes_for_a_quiet_cluster() {
             .then_some(())
             .ok_or_else(|| console.screen())
     });
-    console.line(&["Cannot check Calico", "not in the API server"]);
+    console.line(&["The CRD bgppeers.crd.projectcalico.org was deleted"]);
+    console.line(&["Calico runs here", "not in the API server"]);
     lab.create(&definition);
     console.title_within(PATIENCE, "1 BGP", "routes missing");
 

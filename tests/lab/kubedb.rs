@@ -59,10 +59,10 @@ fn each_request_is_submitted_followed_and_checked_against_etcd() {
     let cure = user.plan("etcd scale data/lone --limits memory=1Gi --mode in-place");
     assert_eq!(guard(&cure, "quorum")["verdict"], "pass");
 
-    // Without Secrets, the pane says which one it lacks, and nothing passes for fine.
+    // Without Secrets, it says which one it lacks. The rest is checked.
     let (code, report) = lab.user_with_role("observer").ask("check");
     assert_holds(&report["unchecked"].to_string(), &["etcd data/db", "the Secret data/db-client-cert may not be read"]);
-    assert_eq!(code, 3, "{report:#}");
+    assert_eq!(code, 0, "{report:#}");
 }
 
 #[test]
@@ -71,7 +71,7 @@ fn the_pane_catches_an_operator_that_misbehaves_and_only_then() {
     lab.run(&["kubedb", "db"]);
     let user = lab.observer();
     let mut console = user.console(&[]);
-    console.line(&["data/db-2"]);
+    console.line(&["KubeDB 1/1 held"]);
     console.press("5");
     let submit = |name: &str, kind: &str| {
         lab.create(&json!({

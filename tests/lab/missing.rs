@@ -7,15 +7,21 @@ fn no_calico_no_etcd_credentials_and_a_narrow_role() {
     let lab = Lab::up(&["--no-calico"]);
     let user = lab.observer();
     let check = user.run(&["check"]);
-    assert_eq!(check.code, 3, "{}", check.out);
+    assert_eq!(check.code, 0, "{}", check.out);
     assert_holds(
         &check.out,
-        &["Nothing could be checked", "no Calico bgppeers", "3 endpoints, but no credentials", "or --etcd-cacert"],
+        &[
+            "No problem found in the API server or nodes",
+            "no Calico bgppeers",
+            "3 endpoints, but no credentials",
+            "or --etcd-cacert",
+        ],
     );
     assert!(user.json(&["status", "bgp"]).1["missing_routes"].is_null());
-    let console = user.console(&[]);
+    let mut console = user.console(&[]);
     console.title_within(PATIENCE, "1 BGP", "not installed");
     console.title_within(PATIENCE, "3 etcd", "not configured");
+    console.press("3");
     console.line(&["or --etcd-cacert"]);
     let careful = lab.admin();
     careful.configure("context.practise.read_only = true\ncontext.'prac*'.ui.mouse = false");

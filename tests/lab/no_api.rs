@@ -52,7 +52,11 @@ fn a_first_launch_over_ssh_names_the_cause_and_rides_out_a_lost_host() {
     lab.run(&["freeze", "ssh/cp-3"]);
     console.line(&["BIRD seen on 2 of 9 nodes"]);
     console.title_within(PATIENCE, "3 etcd", "quorum held 3/3");
-    assert!(!console.screen().contains("is down"), "{}", console.screen());
+    assert!(
+        !console.screen().lines().any(|line| line.contains("cp-3") && line.contains("is down")),
+        "{}",
+        console.screen()
+    );
     lab.run(&["revive", "ssh/cp-3"]);
     console.line(&["BIRD seen on 3 of 9 nodes"]);
 

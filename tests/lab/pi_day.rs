@@ -21,7 +21,7 @@ fn an_open_console_names_the_cause_within_five_seconds_and_clears_after_heal() {
     let lab = Lab::up(&[]);
     let user = lab.admin();
     let mut console = user.console(&[]);
-    console.line(&["✔ No problem found in BGP config, sessions, selectors or control-plane etcd"]);
+    console.line(&["✔ No problem found in the API server, nodes, BGP config, sessions, selectors or etcd"]);
     console.line(&["21 of 21 sessions up"]);
 
     lab.run(&["pi-day"]);
@@ -43,7 +43,7 @@ fn an_open_console_names_the_cause_within_five_seconds_and_clears_after_heal() {
     console.press("0");
     console.resize(80, 24);
     console.line(&[" 3 etcd ", "quorum held 3/3, can lose 1"]);
-    within(PATIENCE, || console.title("3 etcd").is_empty().then_some(()).ok_or(console.screen()));
+    within(PATIENCE, || (!console.screen().contains("┌ 2 Selectors")).then_some(()).ok_or(console.screen()));
 
     lab.run(&["heal"]);
     console.line(&["✔ No problem found"]);

@@ -197,7 +197,7 @@ fn the_demo_shows_every_pane_and_answers_questions_with_no_cluster() {
     let user = User::new();
     let mut console = user.console(&["demo"]);
     console.line(&["DEMO PAUSED"]);
-    for part in ["21 of 21", "2 Selectors", "quorum held 3/3", "4 Logs", "Defragment", "2 bound", "Space plays on"] {
+    for part in ["21 of 21", "2 Selectors", "quorum held 3/3", "4 Logs", "1 over", "2 bound", "Space plays on"] {
         console.line(&[part]);
     }
     console.press("g");

@@ -207,7 +207,7 @@ fn the_demo_is_not_green_while_its_route_is_at_0() {
     console.line(&["Traffic is off"]);
     console.line(&["Traffic web is at 0%"]);
     assert!(!console.screen().contains("No problem found"), "{}", console.screen());
-    console.press("]");
+    console.press("]6");
     console.line(&["traffic web", "100%"]);
     console.line(&["No problem found"]);
 }

@@ -37,7 +37,10 @@ spec:
       nodeSelector: {node-role.kubernetes.io/control-plane: ""}
       tolerations: [{key: node-role.kubernetes.io/control-plane, effect: NoSchedule}]
       containers:
-        - {name: coredns, image: "coredns:1.8.4", resources: {requests: {memory: 5Mi}, limits: {memory: 170Mi}}}
+        - name: coredns
+          image: "coredns:1.8.4"
+          ports: [{containerPort: 53, protocol: UDP}]
+          resources: {requests: {memory: 5Mi}, limits: {memory: 170Mi}}
 ---
 apiVersion: v1
 kind: Service

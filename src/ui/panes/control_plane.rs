@@ -30,6 +30,7 @@ pub fn pane(context: &Context) -> Content {
     // Why the API server does not answer is this pane's own news.
     if health <= Health::Warning {
         content.verdict(tone(health), headline);
+        content.preface.clear();
     } else if let Freshness::Stale { why, .. } = &freshness {
         content.fail(why);
     }

@@ -59,6 +59,15 @@ fn summary(object: &Value, text: &mut String) {
         .filter(|(_, value)| value.is_number())
         .filter_map(|(name, value)| Some(format!("{} {value}", json::known(name)?)));
     let containers = [spec, &spec["template"]["spec"]].into_iter().flat_map(|pod| json::items(&pod["containers"]));
+    let service = |it: &Value| Some(format!("{}/{}", json::text(&it["namespace"])?, json::text(&it["name"])?));
+    let webhook = |it: &Value| {
+        let place = service(&it["clientConfig"]["service"]).map_or("a URL".into(), |key| format!("Service {key}"));
+        Some(format!(
+            "{} (calls {place}; failurePolicy {})",
+            json::text(&it["name"])?,
+            json::text(&it["failurePolicy"])?
+        ))
+    };
     let facts = [
         ("Created", dated(&metadata["creationTimestamp"])),
         ("Deleted", dated(&metadata["deletionTimestamp"])),
@@ -69,6 +78,16 @@ fn summary(object: &Value, text: &mut String) {
         ("Renewed", dated(&spec["renewTime"])),
         ("Taints", joined(json::items(&spec["taints"]).iter().filter_map(taint).collect())),
         ("Images", joined(containers.filter_map(|it| json::text(&it["image"])).collect())),
+        (
+            "Service",
+            service(&spec["service"]).or_else(|| service(&spec["conversion"]["webhook"]["clientConfig"]["service"])),
+        ),
+        (
+            "Selector",
+            json::known(&json::selector(&spec["selector"]))
+                .or_else(|| json::known(&json::selector(&spec["podSelector"]))),
+        ),
+        ("Webhooks", joined(json::items(&object["webhooks"]).iter().filter_map(webhook).collect())),
         ("Phase", json::text(&status["phase"])),
         ("Status", joined(counts.collect())),
     ];

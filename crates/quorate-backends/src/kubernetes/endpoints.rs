@@ -5,7 +5,7 @@ use quorate_core::model::{Backend, Failure};
 use serde_json::Value;
 
 use super::{Api, encode};
-use crate::json::items;
+use crate::json::{items, udp_ports};
 
 /// `None` for a Service that only names an outside host.
 pub async fn backend(api: &Api, namespace: &str, name: &str) -> Result<Option<Backend>, Failure> {
@@ -26,6 +26,7 @@ pub async fn backend(api: &Api, namespace: &str, name: &str) -> Result<Option<Ba
         for endpoint in slices.iter().flat_map(|slice| items(&slice["endpoints"])) {
             count(endpoint["conditions"]["ready"] != false, endpoint);
         }
+        backend.udp_port = slices.iter().find_map(|slice| udp_ports(slice, "port").next());
         return Ok(Some(backend));
     }
     let path = |plural: &str| format!("/api/v1/namespaces/{namespace}/{plural}/{name}");

@@ -10,6 +10,7 @@ use quorate_core::sources::api_load::{CROWD, Client, FlowSchema, PriorityLevel};
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
+use super::rejections::RareRejections;
 use super::{Access, Answers, Poll, seconds};
 use crate::kubernetes::Api;
 
@@ -21,6 +22,7 @@ const LOOK_AT_BUSY_EVERY: Duration = seconds(60);
 pub struct ApiLoad {
     /// By priority level.
     rejected: Option<BTreeMap<String, usize>>,
+    rare: RareRejections,
     found: BTreeMap<String, Time>,
     found_nothing_at: Option<Instant>,
 }
@@ -57,7 +59,11 @@ impl Poll for ApiLoad {
     }
 
     fn pause(&self, _: &Facts, _: Duration) -> Duration {
-        seconds(5)
+        seconds(if self.rare.is_undecided() { 1 } else { 5 })
+    }
+
+    fn is_undecided(&self, _: &Facts) -> bool {
+        self.found.is_empty() && self.rare.is_undecided()
     }
 
     async fn read(&mut self, access: &Access, _: &World, (): &()) -> Answers<Self> {
@@ -72,7 +78,9 @@ impl Poll for ApiLoad {
             number(row, "WaitingRequests") > 0 || (looks_at_busy && number(row, "ExecutingRequests") >= CROWD)
         };
         self.rejected = Some(before.clone());
-        if !levels.iter().any(is_crowded) && before.keys().all(|level| risen(level, &earlier, &before) == 0) {
+        self.rare.note(&before, Instant::now());
+        let is_calm = |level: &String| risen(level, &earlier, &before) == 0 && self.rare.per_second(level).is_none();
+        if !levels.iter().any(is_crowded) && before.keys().all(is_calm) {
             self.found.clear();
             return Ok(Vec::new());
         }
@@ -84,6 +92,7 @@ impl Poll for ApiLoad {
         let (last, levels_after) = tokio::try_join!(requests(), dump(api, "dump_priority_levels"))?;
         samples.push(last);
         let after = rejections(&levels_after);
+        self.rare.note(&after, Instant::now());
         let mut found = Vec::new();
         for name in after.keys() {
             let of_level = |rows: &[Row]| {
@@ -99,12 +108,14 @@ impl Poll for ApiLoad {
                 waiting: of_level(&levels)
                     .min(of_level(&levels_after))
                     .min(fewest(&samples, |row| is_in(row, name) && is_waiting(row))),
-                rejected_per_second: (rejected as f64 * 10.0 / began.elapsed().as_secs_f64()).ceil() / 10.0,
+                rejected_per_second: ((rejected as f64 * 10.0 / began.elapsed().as_secs_f64()).ceil() / 10.0)
+                    .max(self.rare.per_second(name).unwrap_or(0.0)),
                 clients: clients(&samples, name),
                 schemas: Vec::new(),
             };
-            let is_notable =
-                level.waiting > 0 || rejected > 0 || level.clients.first().is_some_and(|it| it.lists >= CROWD);
+            let is_notable = level.waiting > 0
+                || level.rejected_per_second > 0.0
+                || level.clients.first().is_some_and(|it| it.lists >= CROWD);
             found.extend(is_notable.then_some(level));
         }
         self.found = found.iter().map(|level| (level.name.clone(), level.since)).collect();

@@ -12,6 +12,7 @@ mod leases;
 mod lookups;
 mod metrics;
 mod pods;
+mod rejections;
 mod service_ranges;
 mod watch_cache;
 

@@ -94,3 +94,11 @@ pub fn selector(selector: &Value) -> String {
     });
     equal.iter().map(|(key, value)| format!("{key}={value}")).chain(expressions).collect::<Vec<_>>().join(",")
 }
+
+/// Of a container or an EndpointSlice. `field` holds the number.
+pub fn udp_ports<'a>(holder: &'a Value, field: &'a str) -> impl Iterator<Item = u16> {
+    items(&holder["ports"])
+        .iter()
+        .filter(|it| it["protocol"] == "UDP")
+        .filter_map(move |it| it[field].as_u64()?.try_into().ok())
+}

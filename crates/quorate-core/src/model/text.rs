@@ -119,6 +119,10 @@ pub fn meter(done: u64, total: u64) -> String {
     format!("[{bar:-<WIDTH$}] {}%, {} of {}", (share * 100.0) as u8, bytes(done), bytes(total))
 }
 
+pub fn shorten(text: String, characters: usize) -> String {
+    text.char_indices().nth(characters).map(|(end, _)| format!("{}…", &text[..end])).unwrap_or(text)
+}
+
 pub fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -52,6 +52,8 @@ pub struct Backend {
     pub unready: usize,
     pub nodes: Vec<String>,
     pub ready_nodes: Vec<String>,
+    /// Where it sends UDP on its pods.
+    pub udp_port: Option<u16>,
     /// When we first saw it with nothing ready.
     pub dead_since: Option<Time>,
 }

@@ -11,6 +11,7 @@ use super::network::{cni_unauthorized, pod_addresses_exhausted, pod_sandbox_fail
 use super::nodes::{node_runtime_down, nodes_cordoned, nodes_deleted, nodes_lost, nodes_not_ready, nodes_tainted};
 use super::prelude::*;
 use crate::sources::suspect_pods::{self, SuspectPod};
+use crate::sources::system_workloads::Workload;
 
 /// What a finding affects if it can keep anyone from renewing a Lease.
 pub const ALL_LEASES: &str = "Lease/*";
@@ -80,12 +81,32 @@ pub fn state_of_pods(cx: &Context, service: &str) -> Vec<String> {
         format!("Pod {}: {}.", pod.name, state.unwrap_or("it is not Ready".into()).trim_end_matches('.'))
     };
     let pods = suspect_pods::behind(cx.world, service).filter(|pod| !pod.is_ready).take(3).map(describe);
-    let name = service.rsplit('/').next();
-    let workloads = cx.world.all::<crate::sources::system_workloads::Workload>();
-    let own = workloads.filter(|it| {
-        (Some(it.name.as_str()) == name || (it.is_dns() && service == suspect_pods::DNS_SERVICE)) && it.wanted == 0
-    });
+    let own = workloads_of(cx, service).filter(|it| it.wanted == 0);
     let stopped = own
         .filter_map(|it| Some(format!("{} was scaled to 0 {}.", it.subject(), it.changed.as_ref()?.describe(cx.now))));
-    pods.chain(stopped).collect()
+    let unselected = unselected(cx, service).map(|it| {
+        format!("{} has {}, but the Service selects none of them.", it.subject(), count(it.available, "ready pod"))
+    });
+    pods.chain(stopped).chain(unselected).collect()
+}
+
+/// By their names, since a Service's selector may be what is wrong.
+fn workloads_of<'a>(cx: &Context<'a>, service: &'a str) -> impl Iterator<Item = &'a Workload> {
+    let is_its = move |it: &&Workload| {
+        service.split_once('/') == Some((&it.namespace, &it.name))
+            || (it.is_dns() && service == suspect_pods::DNS_SERVICE)
+    };
+    cx.world.all::<Workload>().filter(is_its)
+}
+
+fn unselected<'a>(cx: &Context<'a>, service: &'a str) -> Option<&'a Workload> {
+    let is_read = cx.world.kinds.get(crate::sources::SUSPECT_PODS.name).is_some_and(|it| it.value_if_ok().is_some());
+    workloads_of(cx, service)
+        .find(|it| it.available > 0 && is_read && suspect_pods::behind(cx.world, service).next().is_none())
+}
+
+/// For a Service without endpoints, if its pods are well.
+pub fn fix_of_selector(cx: &Context, service: &str) -> Option<String> {
+    let (selector, subject) = (&unselected(cx, service)?.selector, format!("Service/{service}"));
+    Some(format!("Its pods are ready, so check that its selector is {selector}: {}", kubectl("edit", &subject)))
 }

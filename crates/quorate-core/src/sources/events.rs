@@ -129,7 +129,7 @@ fn keep(event: &Value) -> Option<Fields> {
         node: json::text(&event["source"]["host"]),
         last: time(&["/series/lastObservedTime", "/lastTimestamp"]).unwrap_or(first),
         count: json::count(&event["count"]).max(json::count(&event["series"]["count"])).max(1),
-        message: json::message(&event["message"]).unwrap_or_default().chars().take(400).collect(),
+        message: text::shorten(json::message(&event["message"]).unwrap_or_default(), 400),
         object,
         what,
         first,

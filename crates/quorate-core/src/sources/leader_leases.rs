@@ -14,6 +14,8 @@ pub const CONTROLLER_MANAGER: &str = "kube-controller-manager";
 
 /// A holder that gives its Lease up leaves a duration of one second.
 const DEFAULT_DURATION_SECONDS: f64 = 15.0;
+/// A holder renews far more often than a longer duration says, so the renewals are judged instead.
+const LONGEST_DURATION_SECONDS: f64 = 300.0;
 /// A candidate looks every 2 s or so, first to see the last renewal, and then to see that it has expired.
 const HANDOVER_SECONDS: f64 = 7.0;
 /// Below this, a difference between clocks may be the time that a request took.
@@ -54,7 +56,7 @@ impl Lease {
         let is_api_server = labels["apiserver.kubernetes.io/identity"].is_string();
         let duration = spec["leaseDurationSeconds"]
             .as_f64()
-            .filter(|_| !is_api_server)
+            .filter(|seconds| *seconds <= LONGEST_DURATION_SECONDS && !is_api_server)
             .unwrap_or(45.0)
             .max(DEFAULT_DURATION_SECONDS);
         let age = seconds_between(renewed, now);
@@ -85,6 +87,13 @@ pub fn is_any_leader_late(world: &World) -> bool {
 mod tests {
     use super::*;
     use crate::fixtures::at;
+
+    #[test]
+    fn a_very_long_duration_does_not_hide_a_dead_holder() {
+        let spec = serde_json::json!({"renewTime": at(-60), "leaseDurationSeconds": 86_400});
+        let object = serde_json::json!({"metadata": {"name": "a"}, "spec": spec});
+        assert!(Lease::read(&object, at(0), None).unwrap().is_expired);
+    }
 
     #[test]
     fn a_wrong_clock_is_not_a_dead_holder() {

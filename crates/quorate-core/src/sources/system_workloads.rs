@@ -39,6 +39,10 @@ pub struct Workload {
     /// As for `kubectl -l`.
     pub selector: String,
     pub pod_labels: Labels,
+    pub node_selector: Labels,
+    pub udp_ports: Vec<u16>,
+    /// A provider keeps it, whether any node needs it or not.
+    pub is_add_on: bool,
     pub wanted: usize,
     pub available: usize,
     pub updated: usize,
@@ -76,6 +80,9 @@ fn keep(kind: &str, object: &Value) -> Option<Fields> {
         kind: kind.into(),
         selector: json::selector(&spec["selector"]),
         pod_labels: json::labels(&spec["template"]["metadata"]["labels"]),
+        node_selector: json::labels(&pod["nodeSelector"]),
+        udp_ports: json::items(&pod["containers"]).iter().flat_map(|it| json::udp_ports(it, "containerPort")).collect(),
+        is_add_on: object["metadata"]["labels"]["addonmanager.kubernetes.io/mode"].is_string(),
         template_generation: json::text(&object["metadata"]["annotations"]["deprecated.daemonset.template.generation"]),
         changed: LastChange::of(object, "/f:spec").filter(|_| object["metadata"]["generation"] != 1),
         is_network: kind == "DaemonSet"

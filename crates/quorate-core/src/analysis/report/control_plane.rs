@@ -188,7 +188,9 @@ pub fn checked_parts(facts: &Facts, sources: &Statuses) -> Vec<&'static str> {
     let is_read = |source| sources.get(source).is_some_and(|status| status.why_incomplete.is_none());
     let has_leaders = is_read(&LEADER_LEASES)
         && [SCHEDULER, CONTROLLER_MANAGER].iter().all(|it| leader_leases::of(facts.world, it).is_some());
-    let api = is_read(&API_SERVERS).then_some(if has_leaders { "the control plane" } else { "the API server" });
+    let answers = api_servers::kubeconfig_route(facts.world).is_some_and(Route::answers);
+    let api =
+        (is_read(&API_SERVERS) && answers).then_some(if has_leaders { "the control plane" } else { "the API server" });
     let has_nodes = is_read(&NODES) && is_read(&NODE_LEASES) && facts.world.nodes.iter().next().is_some();
     api.into_iter().chain(has_nodes.then_some("nodes")).collect()
 }

@@ -41,7 +41,8 @@ fn check(cx: &Context) -> Vec<Finding> {
                 format!("ValidatingAdmissionPolicy/{name}"),
                 format!("The admission policy {name} denies requests, and Leases are not renewed"),
             );
-            let fix = format!("Check whether it matches Leases: {}", kubectl("edit", &subject));
+            let fix =
+                format!("If it matches Leases, exclude them from its matchConstraints: {}", kubectl("edit", &subject));
             Finding { inferred: true, ..Finding::new(CODE, Critical, subject, summary).fix(fix) }
         });
     webhooks.chain(policies).map(|finding| finding.since(since).affects([links::ALL_LEASES])).collect()

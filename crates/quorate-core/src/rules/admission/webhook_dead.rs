@@ -9,12 +9,12 @@ rule! {
     /// An admission webhook that fails closed has no ready backend or a bad certificate, or its calls fail.
     ///
     /// It is critical if a workload cannot create its pods because of it, or if it covers pods or nodes and surely
-    /// fails. Otherwise it is a warning. It is info once its calls have not failed for 15 s more than they ever paused.
+    /// fails. Otherwise it is a warning. It is info once the failures have stopped.
     ///
     /// It follows from a network outage if its Service exists, its pods are on nodes that are cut off, and it was not
     /// dead earlier. Its failed calls must have timed out, and only since the outage began.
     ///
-    /// What to do: bring its backend back, or have its certificate issued again. Until then, `quorate webhook bypass`
+    /// What to do: bring its backend back, or correct its certificate or caBundle. Until then, `quorate webhook bypass`
     /// lets writes through.
     code: "webhook-dead",
     needs: [DNS_AND_WEBHOOKS],
@@ -115,7 +115,7 @@ fn judge(cx: &Context, hook: &Webhook) -> Option<Finding> {
         return Some(finding.fix("To be sure that it works again, try a write that it covers with --dry-run=server."));
     }
     let first_step = if has_bad_certificate {
-        "Have its certificate issued again, and its caBundle set"
+        "Set its caBundle to the CA that signed its certificate, and renew that certificate if it has expired"
     } else {
         "Bring its backend back"
     };

@@ -38,7 +38,9 @@ fn judge(cx: &Context, api: &ApiService, state: &Unavailable) -> Option<Finding>
         ),
         "MissingEndpoints" | "EndpointsNotFound" => (
             "has no ready pod",
-            format!("Bring its pods back: {}", kubectl("describe", &format!("Service/{}", api.service))),
+            links::fix_of_selector(cx, &api.service).unwrap_or_else(|| {
+                format!("Bring its pods back: {}", kubectl("describe", &format!("Service/{}", api.service)))
+            }),
         ),
         _ => ("does not answer as it should", "Check its pods, and that the API server can reach them.".into()),
     };
@@ -93,5 +95,18 @@ fn scenarios(test: &mut Scenarios) {
     test.follows(front_proxy_rejected::CODE, |world| {
         world.keep([api("FailedDiscoveryCheck", "bad status from x: 401", -1)])
     });
+    let unselected = test.fires(Critical, "has no ready pod", |world| {
+        let (namespace, name, selector) = ("kube-system".into(), "metrics".into(), "app=metrics".into());
+        world.keep([crate::sources::system_workloads::Workload {
+            namespace,
+            name,
+            selector,
+            wanted: 1,
+            available: 1,
+            ..Default::default()
+        }]);
+        world.keep([api("MissingEndpoints", "", -10)]);
+    });
+    assert!(unselected.fix.contains("check that its selector is app=metrics"));
     test.quiet("its new pod is starting", with_pod(None));
 }

@@ -36,7 +36,13 @@ fn check(cx: &Context) -> Vec<Finding> {
                     .iter()
                     .map(|change| format!("Its conversion was last changed {}.", change.describe(cx.now))),
             )
-            .fix("Bring the webhook back. Do not delete the CRD or set its conversion to None: both can lose data.")
+            .fix(format!(
+                "Do not delete the CRD or set its conversion to None: both can lose data. Bring the webhook back{}",
+                first
+                    .service
+                    .as_ref()
+                    .map_or(".".into(), |it| format!(": {}", kubectl("describe", &format!("Service/{it}"))))
+            ))
     };
     all.chunk_by(|a, b| a.service == b.service).map(finding).collect()
 }

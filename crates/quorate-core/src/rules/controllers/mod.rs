@@ -48,7 +48,7 @@ fn leaderless(cx: &Context, code: Code, component: &str, summary: &str) -> Optio
         ),
     };
     let finding = Finding::new(code, Critical, links::lease_of(component), summary)
-        .evidence([format!("The Lease {component} has expired. {holder} at {}.", clock(since, cx.now))])
+        .evidence([format!("The Lease {component} is no longer renewed. {holder} at {}.", clock(since, cx.now))])
         .evidence(pods.iter().map(state))
         .log(last_log(cx, &pods).into_iter().flat_map(|log| log.lines.clone()));
     Some(finding.since(Some(since)).fix(fix))

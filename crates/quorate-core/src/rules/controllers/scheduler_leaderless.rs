@@ -3,7 +3,7 @@ use super::*;
 rule! {
     /// No scheduler holds the leader Lease, so new pods stay Pending.
     ///
-    /// It is critical. Running pods are not affected. It is raised 8 s after the Lease has expired, when another
+    /// It is critical. Running pods are not affected. It is raised 7 s after the Lease has expired, when another
     /// scheduler would have taken over, but not just after the API server or the scheduler has started. A cluster
     /// without that Lease raises nothing.
     ///

@@ -25,7 +25,10 @@ fn check(cx: &Context) -> Option<Finding> {
     let finding = Finding::new(CODE, Critical, format!("Service/{}", backend.service), summary)
         .evidence([backend.describe()])
         .evidence(links::state_of_pods(cx, &backend.service))
-        .fix("Check the DNS pods: kubectl -n kube-system get pods -l k8s-app=kube-dns -o wide");
+        .fix(
+            links::fix_of_selector(cx, &backend.service)
+                .unwrap_or("Check the DNS pods: kubectl -n kube-system get pods -l k8s-app=kube-dns -o wide".into()),
+        );
     Some(finding)
 }
 

@@ -6,4 +6,5 @@ area! {
     "DNS":
     dns_config_invalid,
     dns_down,
+    dns_port_mismatch,
 }

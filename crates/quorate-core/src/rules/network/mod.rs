@@ -9,6 +9,7 @@ use crate::sources::system_workloads::{self, Workload};
 
 area! { "Network and system workloads":
     network_policy_blocks,
+    network_daemonset_empty,
     node_ranges_exhausted,
     cni_unauthorized,
     pod_addresses_exhausted,

@@ -45,8 +45,9 @@ fn check(cx: &Context) -> Vec<Finding> {
         .evidence([format!("The nodes are {}.", names(names_of(), 8))])
         .evidence((evicted > 0).then(|| format!("Since then, Events show {}.", count(evicted, "evicted pod"))))
         .fix(format!(
-            "Stop whatever sets it. Then, for each node: kubectl taint node {} {}",
-            shell_word(&nodes[0].name),
+            "Stop whatever sets it. Then{}: kubectl taint node {} {}",
+            if nodes.len() > 8 { ", also for the other nodes" } else { "" },
+            Vec::from_iter(nodes.iter().take(8).map(|node| shell_word(&node.name))).join(" "),
             shell_word(&format!("{taint}-"))
         ));
         Some(finding.affects(subjects(names_of())).affects([SCHEDULING]).since(Some(change.at)))
