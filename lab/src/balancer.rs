@@ -36,6 +36,8 @@ pub struct Balancer {
     tls: TlsAcceptor,
     slowness: watch::Sender<Option<Slowness>>,
     requests: Cell<u64>,
+    /// To clients, while it only relays.
+    pub bytes_sent: Cell<usize>,
     /// While a stall is armed: the bytes relayed since then, by client address.
     pending_stall: RefCell<Option<HashMap<SocketAddr, usize>>>,
     /// While watches expire: those that have had their 410.
@@ -44,9 +46,10 @@ pub struct Balancer {
 
 impl Balancer {
     pub async fn start(address: SocketAddr, upstream: http::Client, tls: TlsAcceptor) -> Result<Rc<Self>> {
-        let (is_down, slowness, requests, pending_stall, expired) = Default::default();
+        let (is_down, slowness, requests, bytes_sent, pending_stall, expired) = Default::default();
         let servers = RefCell::new([upstream.address].into());
-        let balancer = Rc::new(Self { upstream, servers, is_down, tls, slowness, requests, pending_stall, expired });
+        let balancer =
+            Rc::new(Self { upstream, servers, is_down, tls, slowness, requests, bytes_sent, pending_stall, expired });
         let shared = balancer.clone();
         http::listen(address, async move |stream| shared.handle_connection(stream).await).await?;
         Ok(balancer)
@@ -121,7 +124,10 @@ impl Balancer {
                 match from_server.read(&mut buffer).await? {
                     0 => return Ok(false),
                     bytes if self.triggers_stall(name, bytes) => return Ok(true),
-                    bytes => to_client.write_all(&buffer[..bytes]).await?,
+                    bytes => {
+                        self.bytes_sent.update(|sent| sent + bytes);
+                        to_client.write_all(&buffer[..bytes]).await?
+                    }
                 }
             }
         };

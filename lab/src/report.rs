@@ -29,6 +29,7 @@ pub async fn status(lab: &Lab) -> String {
     }
     if let Some(kubernetes) = &cluster.kubernetes {
         lines.push(format!("kubernetes: {} at https://{}", kubernetes.server.minor_version(), cluster.network.front));
+        lines.push(format!("bytes sent to clients: {}", kubernetes.balancer.bytes_sent.get()));
         faults.extend(kubernetes.pi_day.get().then(|| "pi-day".to_owned()));
         faults.extend((!kubernetes.webhook.is_answering()).then(|| "webhook not answering".to_owned()));
         let mode = Some(kubernetes.operator.mode.get()).filter(|&mode| mode != Mode::Correct);

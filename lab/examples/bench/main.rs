@@ -98,15 +98,15 @@ fn load(setup: &Setup, span: Duration) -> Result<()> {
     for console in &CONSOLES {
         let (terminal, name) = (setup.started(console)?, console.name);
         sleep(Duration::from_secs(10));
-        let asked = setup.requests(name)?;
+        let (asked, sent) = (setup.requests(name)?, setup.bytes_sent()?);
         let idle = usage::load(terminal.pid, span)?;
         let rate = (setup.requests(name)? - asked) as f64 / span.as_secs_f64();
+        let kilobytes = (setup.bytes_sent()? - sent) / 1e3 * 60.0 / span.as_secs_f64();
+        println!("{name}: idle, {:.0} requests and {kilobytes:.0} kB a minute", rate * 60.0);
         setup.run_lab(&["churn", "100"])?;
         let busy = usage::load(terminal.pid, span / 2)?;
         setup.run_lab(&["churn", "0"])?;
-        println!(
-            "{name}: idle {idle:.1}% of a core and {rate:.2} requests a second; {busy:.1}% with 100 node updates a second"
-        );
+        println!("{name}: idle {idle:.1}% of a core; {busy:.1}% with 100 node updates a second");
         print_peak(&terminal)?;
     }
     Ok(())

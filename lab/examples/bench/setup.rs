@@ -36,7 +36,7 @@ pub const CONSOLES: [Console; 3] = [
     Console {
         name: "quorate",
         first_frame: "1 BGP",
-        complete: &["14,994 of 14,994 sessions up", "in use, none empty", "No problem found"],
+        complete: &["14,994 of 14,994 sessions up", "in use, none empty", "; workloads "],
     },
     Console { name: "sofka", first_frame: "nodes", complete: &["[5000]"] },
     Console { name: "k9s", first_frame: "Context:", complete: &["[5,000]"] },
@@ -130,5 +130,15 @@ impl Setup {
     pub fn requests(&self, name: &str) -> Result<usize> {
         let (log, agent) = (std::fs::read_to_string(self.lab.join("audit.log"))?, format!(r#""userAgent":"{name}"#));
         Ok(log.lines().filter(|line| line.contains(r#""stage":"RequestReceived""#) && line.contains(&agent)).count())
+    }
+
+    /// From the API server to all its clients so far, with TLS.
+    pub fn bytes_sent(&self) -> Result<f64> {
+        let status = self.run_lab(&["status"])?;
+        Ok(status
+            .lines()
+            .find_map(|line| line.strip_prefix("bytes sent to clients: "))
+            .context("the lab counts no bytes")?
+            .parse()?)
     }
 }

@@ -32,6 +32,8 @@ pub async fn be_untidy(it: &Incident<'_>) -> Result<()> {
     kubelets.join(&joined, model).await?;
     let lost = kubelets.join(&spot, model).await?;
     it.until_nodes(11, "True").await?;
+    // Or the only pod of a webhook might go there, which would be a real outage.
+    it.kubectl(&format!("taint node {spot} spot:NoSchedule")).await?;
     lost.health.set(Health::Silent);
     nodes::request_certificate(it, "worker-2").await?;
 

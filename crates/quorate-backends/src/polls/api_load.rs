@@ -15,6 +15,7 @@ use super::{Access, Answers, Poll, seconds};
 use crate::kubernetes::Api;
 
 const SAMPLES: usize = 4;
+const LISTS_OF_EACH: usize = 4;
 /// A busy cluster always has many requests in flight.
 const LOOK_AT_BUSY_EVERY: Duration = seconds(60);
 
@@ -149,6 +150,15 @@ fn user(row: &Row) -> &str {
     Some(field(row, "UserName")).filter(|name| !name.starts_with("system:node:")).unwrap_or("system:nodes")
 }
 
+/// A client that starts, as quorate does, lists each of many resources once, and those lists pile up if etcd stalls.
+fn repeated_lists<'a>(rows: impl Iterator<Item = &'a Row>) -> usize {
+    let mut by_resource = BTreeMap::<_, usize>::new();
+    rows.filter(|row| field(row, "Verb") == "list")
+        .for_each(|row| *by_resource.entry(field(row, "Resource")).or_default() += 1);
+    let all = by_resource.values().sum();
+    if all >= by_resource.len() * LISTS_OF_EACH { all } else { by_resource.into_values().max().unwrap_or(0) }
+}
+
 fn clients(samples: &[Vec<Row>], level: &str) -> Vec<Client> {
     let mut asked: BTreeMap<&str, BTreeMap<(&str, &str), usize>> = BTreeMap::new();
     for row in samples.iter().flatten().filter(|row| is_in(row, level) && !user(row).is_empty()) {
@@ -157,7 +167,11 @@ fn clients(samples: &[Vec<Row>], level: &str) -> Vec<Client> {
     let client = |(name, asks): (&str, BTreeMap<(&str, &str), usize>)| Client {
         user: name.into(),
         requests: asks.values().sum::<usize>().div_ceil(samples.len()),
-        lists: fewest(samples, |row| is_in(row, level) && user(row) == name && field(row, "Verb") == "list"),
+        lists: samples
+            .iter()
+            .map(|rows| repeated_lists(rows.iter().filter(|row| is_in(row, level) && user(row) == name)))
+            .min()
+            .unwrap_or(0),
         asks: asks
             .into_iter()
             .max_by_key(|(_, count)| *count)
@@ -205,4 +219,14 @@ fn schema(object: &Value, level: &str) -> Option<FlowSchema> {
         subjects,
         changed: LastChange::of(object, "/f:spec").filter(|_| !is_built_in),
     })
+}
+
+#[test]
+fn one_list_of_each_resource_is_no_storm() {
+    let lists = |resources: usize, each: usize| {
+        let row =
+            |n: usize| Row::from([("Verb".into(), "list".into()), ("Resource".into(), (n % resources).to_string())]);
+        repeated_lists(Vec::from_iter((0..resources * each).map(row)).iter())
+    };
+    assert_eq!([lists(20, 1), lists(1, 20), lists(5, 4)], [1, 20, 20]);
 }

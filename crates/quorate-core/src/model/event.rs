@@ -111,6 +111,7 @@ impl Event {
                 | Self::BgpPeers(Failed(_))
                 | Self::BgpConfigs(Failed(_))
                 | Self::IpPools(Failed(_))
+                | Self::NodeStatuses(Failed(_))
                 | Self::CalicoSettings(Failed(_))
                 | Self::CalicoPart(_, Failed(_))
                 | Self::Pods(_, Failed(_))
@@ -130,4 +131,18 @@ impl Event {
             _ => matches!(self, Self::CalicoPart(..) | Self::Databases(_) | Self::OpsRequests(_)),
         }
     }
+}
+
+/// What is not a failure waits for Calico's DaemonSet, which a dead API server never shows.
+#[test]
+fn each_of_calicos_watches_can_fail_at_once() {
+    let why = || crate::fixtures::failure(super::Problem::Refused);
+    let events = [
+        Event::BgpPeers(Update::Failed(why())),
+        Event::BgpConfigs(Update::Failed(why())),
+        Event::IpPools(Update::Failed(why())),
+        Event::NodeStatuses(Update::Failed(why())),
+        Event::CalicoSettings(Update::Failed(why())),
+    ];
+    assert_eq!(events.map(|event| event.is_failed_update()), [true; 5]);
 }

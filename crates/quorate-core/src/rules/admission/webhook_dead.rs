@@ -4,12 +4,13 @@ use crate::rules::routes::routes_missing;
 use crate::rules::sessions::node_isolated;
 use crate::sources::events::What;
 use crate::sources::stuck_objects;
+use crate::sources::suspect_pods::{self, SuspectPod};
 
 rule! {
     /// An admission webhook that fails closed has no ready backend or a bad certificate, or its calls fail.
     ///
     /// It is critical if a workload cannot create its pods because of it, or if it covers pods or nodes and surely
-    /// fails. Otherwise it is a warning. It is info once the failures have stopped.
+    /// fails. Otherwise it is a warning. It is info while a new pod starts, and once the failures stop.
     ///
     /// It follows from a network outage if its Service exists, its pods are on nodes that are cut off, and it was not
     /// dead earlier. Its failed calls must have timed out, and only since the outage began.
@@ -24,6 +25,7 @@ rule! {
 
 /// A webhook that has not failed for this long may be working again.
 const QUIET_SECONDS: f64 = 15.0;
+const START_SECONDS: f64 = 45.0;
 
 pub fn webhooks<'a>(cx: &Context<'a>) -> impl Iterator<Item = &'a Webhook> {
     cx.world.vitals.iter().flat_map(|vitals| &vitals.webhooks)
@@ -72,6 +74,21 @@ fn blocked<'a>(cx: &Context<'a>, hook: &Webhook) -> Vec<(&'a String, &'a events:
     own.collect()
 }
 
+/// As when the node of its only pod is drained.
+fn is_being_replaced(cx: &Context, hook: &Webhook) -> bool {
+    let is_starting = |pod: &SuspectPod| {
+        let is_on_a_ready_node =
+            pod.node.as_ref().and_then(|name| cx.world.nodes.get(name)).is_none_or(|node| node.ready);
+        pod.created.is_some_and(|at| cx.seconds_since(at) < START_SECONDS)
+            && pod.fault.is_none()
+            && pod.unschedulable.is_none()
+            && is_on_a_ready_node
+    };
+    hook.backend
+        .iter()
+        .any(|backend| backend.ready == 0 && suspect_pods::behind(cx.world, &backend.service).any(is_starting))
+}
+
 fn judge(cx: &Context, hook: &Webhook) -> Option<Finding> {
     let has_outage = || network_outage::find(cx).is_some();
     let (calls, blocked) = (failed_calls(cx, hook, has_outage), blocked(cx, hook));
@@ -87,6 +104,9 @@ fn judge(cx: &Context, hook: &Webhook) -> Option<Finding> {
         "has failed when called"
     };
     let (severity, what) = match last {
+        _ if blocked.is_empty() && is_being_replaced(cx, hook) => {
+            (Info, "has no ready backend while its new pod starts".into())
+        }
         _ if has_no_backend(hook) => (surely, "has no ready backend, so the writes it covers are refused".into()),
         _ if !blocked.is_empty() || is_failing(cx, hook) || hook.ca_expired.is_some() => {
             (surely, format!("{how}, so the writes it covers are refused"))
@@ -155,6 +175,22 @@ fn scenarios(test: &mut Scenarios) {
         move |world: &mut World| world.edit_vitals(|vitals| vitals.failed_calls.push(call))
     };
     test.fires(Critical, "opa.example has no ready backend", kill);
+    test.fires(Info, "while its new pod starts", |world| {
+        kill(world);
+        let services = world
+            .vitals
+            .iter()
+            .flat_map(|it| &it.webhooks)
+            .flat_map(|it| &it.backend)
+            .map(|it| it.service.clone())
+            .collect();
+        world.keep([SuspectPod {
+            services,
+            created: Some(at(-3)),
+            is_ready: false,
+            ..suspect_pod("Deployment/opa", "worker-1")
+        }]);
+    });
     test.fires(Warning, "has failed when called", failed_at(-5));
     assert_eq!(test.fires(Info, "but not since", failed_at(-30)).actions, []);
     test.follows(routes_missing::CODE, |world| {
