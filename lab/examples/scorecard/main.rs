@@ -17,6 +17,8 @@ use expected::Expected;
 use trial::{Programs, Trial};
 
 const CONSOLE_WITHIN: Duration = Duration::from_secs(10);
+/// A scheduler that was killed every minute would really be crashing.
+const ROUND_EVERY: Duration = Duration::from_secs(300);
 /// To the overview, and from there to the finding on the top line.
 const OPEN_TOP_FINDING: [&str; 2] = ["0", "Enter"];
 
@@ -110,7 +112,11 @@ fn stays_calm(programs: &Programs, duration: Duration) -> Result<bool> {
     let (mut alarms, mut checks) = (BTreeSet::new(), 0);
     let rounds = scope(|threads| {
         let rounds = threads.spawn(|| {
-            let rounds = std::iter::from_fn(|| (began.elapsed() < duration).then(|| trial.lab(&["untidy"])));
+            let round = || {
+                let next = Instant::now() + ROUND_EVERY;
+                trial.lab(&["untidy"]).inspect(|_| std::thread::sleep(next - Instant::now()))
+            };
+            let rounds = std::iter::from_fn(|| (began.elapsed() < duration).then(round));
             Result::<Vec<_>>::from_iter(rounds).map(|all| all.len())
         });
         while !rounds.is_finished() {

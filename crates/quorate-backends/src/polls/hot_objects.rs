@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use quorate_core::analysis::Facts;
-use quorate_core::model::{Failure, Problem, Time, World, json};
+use quorate_core::model::{Failure, Problem, Time, World, json, seconds_between};
 use quorate_core::sources::hot_objects::HotObject;
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
@@ -17,6 +17,9 @@ use crate::kubernetes::{Api, api_root, encode, history};
 
 const REQUESTS: &str = "apiserver_request_total";
 const HOT_PER_SECOND: f64 = 2.5;
+/// Several controllers set a new object up, which is a burst of writes too.
+const NEW_SECONDS: f64 = 60.0;
+const HOT_IF_NEW_PER_SECOND: f64 = 6.0;
 const WATCH_SECONDS: u64 = 1;
 /// They are rewritten all the time, grow with the number of pods, or are secret.
 const IGNORED: [&str; 6] = ["leases", "events", "endpoints", "endpointslices", "pods", "secrets"];
@@ -147,6 +150,7 @@ async fn watch(
     )
     .await?;
     let mut objects: BTreeMap<(String, bool), (BTreeSet<String>, BTreeSet<String>)> = BTreeMap::new();
+    let mut new = BTreeSet::new();
     for (kind, object) in changes.iter().map(|change| (&change["type"], &change["object"])) {
         let metadata = &object["metadata"];
         let (key, write) = match () {
@@ -159,6 +163,12 @@ async fn watch(
             }
             () => ((json::key(object), false), &metadata["resourceVersion"]),
         };
+        if kind == "MODIFIED"
+            && json::time(&metadata["creationTimestamp"])
+                .is_some_and(|at| seconds_between(at, Time::now()) < NEW_SECONDS)
+        {
+            new.insert(key.clone());
+        }
         let (writes, writers) = objects.entry(key).or_default();
         writes.insert(write.to_string());
         let entries = json::items(&metadata["managedFields"])
@@ -168,7 +178,9 @@ async fn watch(
         writers.extend(entries.filter(|it| it["time"].as_str() == newest).filter_map(|it| json::text(&it["manager"])));
     }
     let window = since.elapsed().as_secs_f64();
-    objects.retain(|_, (writes, _)| writes.len() as f64 >= HOT_PER_SECOND * window);
+    objects.retain(|key, (writes, _)| {
+        writes.len() as f64 / window >= if new.contains(key) { HOT_IF_NEW_PER_SECOND } else { HOT_PER_SECOND }
+    });
     let discovery = if objects.is_empty() { Value::Null } else { api.json(&root).await?.unwrap_or_default() };
     let kind = json::items(&discovery["resources"])
         .iter()

@@ -94,9 +94,14 @@ impl Facts<'_> {
 
     /// No Lease could be renewed while it was away, so one that is late now says nothing about its holder.
     pub fn has_api_just_returned(&self) -> bool {
+        self.seconds_since_api_returned().is_some()
+    }
+
+    /// `None` unless that was just now.
+    pub fn seconds_since_api_returned(&self) -> Option<f64> {
         let started = self.world.all::<ApiMetrics>().filter_map(|it| it.started).map(|at| self.seconds_since(at));
         let failed = self.world.api.failed_at.map(|at| seconds_between(at, self.now));
-        started.chain(failed).any(|seconds| seconds < RECOVERY_SECONDS)
+        started.chain(failed).filter(|seconds| *seconds < RECOVERY_SECONDS).min_by(f64::total_cmp)
     }
 
     pub fn failure_of<T>(&self, kind: &Watched<T>) -> Option<Failure> {

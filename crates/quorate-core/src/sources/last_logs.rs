@@ -67,9 +67,15 @@ static PATTERNS: LazyLock<Vec<Pattern>> = LazyLock::new(|| {
 
 impl LastLog {
     pub fn of(pod: String, all: &[(Time, String)]) -> Self {
+        // Errors while it started, such as refusals before RBAC was ready, were overcome.
+        let started = all.iter().rposition(|(_, line)| line.contains("Caches are synced")).unwrap_or(0);
         let recognized = PATTERNS.iter().find_map(|(pattern, cause)| {
-            let (index, found) =
-                all.iter().enumerate().rev().find_map(|(index, (_, line))| Some((index, pattern.captures(line)?)))?;
+            let (index, found) = all
+                .iter()
+                .enumerate()
+                .skip(started)
+                .rev()
+                .find_map(|(index, (_, line))| Some((index, pattern.captures(line)?)))?;
             Some((index, cause(found.get(1).map_or("", |it| it.as_str()).into())))
         });
         let is_kept =
@@ -125,4 +131,14 @@ pub fn of_any<'a, 'b>(
     pods.into_iter().find_map(|(namespace, name)| {
         world.all::<LastLog>().find(|log| log.pod.split_once('/') == Some((namespace, name)))
     })
+}
+
+#[test]
+fn an_error_that_it_got_past_is_not_the_cause() {
+    let cause = |lines: [&str; 2]| LastLog::of(String::new(), &lines.map(|line| (Time::UNIX_EPOCH, line.into()))).cause;
+    let (refused, started) = (r#"pods is forbidden: User "a" cannot list"#, "Caches are synced");
+    assert_eq!(
+        [cause([refused, started]), cause([started, refused])],
+        [None, Some(LoggedCause::Forbidden("a".into()))]
+    );
 }

@@ -25,11 +25,11 @@ fn last_log<'a>(cx: &Context<'a>, pods: &[&Pod]) -> Option<&'a LastLog> {
 
 /// `summary` says what does not happen without that component.
 fn leaderless(cx: &Context, code: Code, component: &str, summary: &str) -> Option<Finding> {
-    let lease =
-        leader_leases::of(cx.world, component).filter(|lease| lease.is_expired && !cx.has_api_just_returned())?;
+    let lease = leader_leases::of(cx.world, component).filter(|lease| lease.is_expired)?;
     let (since, pods) = (lease.late_since?, pods(cx, component));
     let is_starting = |pod: &&Pod| pod.started.is_some_and(|at| at > since && cx.seconds_since(at) < START_SECONDS);
-    if pods.iter().any(is_starting) && cx.seconds_since(since) < 3.0 * START_SECONDS {
+    let has_missed_the_api = cx.seconds_since_api_returned().is_some_and(|seconds| seconds < cx.seconds_since(since));
+    if has_missed_the_api || (pods.iter().any(is_starting) && cx.seconds_since(since) < 3.0 * START_SECONDS) {
         return None;
     }
     let state = |pod: &&Pod| match &pod.fault {

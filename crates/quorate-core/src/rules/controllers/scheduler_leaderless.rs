@@ -37,6 +37,17 @@ fn scenarios(test: &mut Scenarios) {
         world.apply(Event::Probe(Err(failure(Problem::Refused))), at(-10));
         probe(world, 0);
     });
+    test.fires(Critical, "has no leader", |world| {
+        // It renewed its Lease once more after the API server had come back.
+        world.keep([leader_leases::Lease {
+            name: SCHEDULER.into(),
+            late_since: Some(at(-25)),
+            is_expired: true,
+            ..Default::default()
+        }]);
+        world.apply(Event::Probe(Err(failure(Problem::Refused))), at(-32));
+        probe(world, 0);
+    });
     test.quiet("it has just been restarted", |world| {
         world.expire_lease(SCHEDULER);
         let pod = Pod { started: Some(at(-10)), ..pod(SCHEDULER, "cp-1") };
