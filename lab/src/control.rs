@@ -135,6 +135,7 @@ impl Controller {
             Request::Fill(wanted) => lab.synthetic.fill(cluster, wanted).await?,
             &Request::Churn { rate } => lab.synthetic.churn(cluster, rate)?,
             &Request::Chatter { rate } => lab.synthetic.chatter(cluster, rate),
+            &Request::Storm { clients } => lab.synthetic.storm(cluster, clients).await?,
             Request::RestartPod { pod } => faults::restart_pod(cluster, pod).await?,
             Request::Say { pod, text, times } => faults::say(cluster, pod, text, *times).await?,
             Request::EtcdRewind => faults::reconfigure_etcd(lab, cluster.etcd.rewind()).await?,

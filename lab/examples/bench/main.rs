@@ -1,6 +1,7 @@
 //! quorate, sofka and k9s side by side on a filled lab. `scripts/bench` runs it, and docs/performance.md explains it.
 
 mod files;
+mod requests;
 mod setup;
 mod terminal;
 mod usage;
@@ -13,6 +14,7 @@ use anyhow::{Result, ensure};
 use clap::{Parser, ValueEnum};
 use serde_json::{Value, json};
 
+use requests::Traffic;
 use setup::{CONSOLES, NODES, Setup};
 use terminal::Terminal;
 
@@ -41,6 +43,8 @@ enum Part {
     /// It ends every BGP session, so it goes last
     Label,
     Soak,
+    /// It doubles the pods, so no other part can follow it
+    Requests,
 }
 
 fn main() -> Result<()> {
@@ -53,6 +57,7 @@ fn main() -> Result<()> {
         Part::Files => from_files(&setup),
         Part::Label => label(&setup),
         Part::Soak => soak(&setup),
+        Part::Requests => requests::measure(&setup, Duration::from_secs(seconds)),
     })
 }
 
@@ -98,11 +103,9 @@ fn load(setup: &Setup, span: Duration) -> Result<()> {
     for console in &CONSOLES {
         let (terminal, name) = (setup.started(console)?, console.name);
         sleep(Duration::from_secs(10));
-        let (asked, sent) = (setup.requests(name)?, setup.bytes_sent()?);
+        let before = Traffic::so_far(setup, name)?;
         let idle = usage::load(terminal.pid, span)?;
-        let rate = (setup.requests(name)? - asked) as f64 / span.as_secs_f64();
-        let kilobytes = (setup.bytes_sent()? - sent) / 1e3 * 60.0 / span.as_secs_f64();
-        println!("{name}: idle, {:.0} requests and {kilobytes:.0} kB a minute", rate * 60.0);
+        println!("{name}: idle, {}", before.since(setup)?);
         setup.run_lab(&["churn", "100"])?;
         let busy = usage::load(terminal.pid, span / 2)?;
         setup.run_lab(&["churn", "0"])?;
@@ -204,14 +207,14 @@ fn label(setup: &Setup) -> Result<()> {
 fn soak(setup: &Setup) -> Result<()> {
     let mut terminal = setup.started(&CONSOLES[0])?;
     setup.run_lab(&["churn", "100"]).and(setup.run_lab(&["chatter", "100"]))?;
-    let asked = setup.requests("quorate")?;
+    let before = Traffic::so_far(setup, "quorate")?;
     for minute in 1..=30 {
         sleep(Duration::from_secs(60));
         terminal.catch_up();
         terminal.shows(&["5,000 nodes", "API live"])?;
         println!("Minute {minute:>2}: {:.1} MiB", usage::mebibytes(terminal.pid, "VmRSS")?);
     }
-    println!("{:.2} requests a second", (setup.requests("quorate")? - asked) as f64 / 1_800.0);
+    println!("{}", before.since(setup)?);
     print_peak(&terminal)?;
     setup.run_lab(&["churn", "0"]).and(setup.run_lab(&["chatter", "0"])).map(drop)
 }

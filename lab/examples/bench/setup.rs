@@ -53,6 +53,10 @@ impl Setup {
         Ok(String::from_utf8(output(Command::new(&self.lab_program).arg("--dir").arg(&self.lab).args(words))?)?)
     }
 
+    pub fn kubeconfig(&self) -> PathBuf {
+        self.lab.join("kubeconfig")
+    }
+
     fn manifest(&self) -> Result<Value> {
         Ok(serde_json::from_slice(&std::fs::read(self.lab.join("lab.json"))?)?)
     }
@@ -90,7 +94,7 @@ impl Setup {
 
     /// A request to the API server, to which the caller can add options.
     pub fn curl(&self, path: &str) -> Result<Command> {
-        let kubeconfig: Value = serde_saphyr::from_str(&std::fs::read_to_string(self.lab.join("kubeconfig"))?)?;
+        let kubeconfig: Value = serde_saphyr::from_str(&std::fs::read_to_string(self.kubeconfig())?)?;
         let text = |at| kubeconfig.pointer(at).and_then(Value::as_str).context("the lab's kubeconfig has changed");
         let mut curl = Command::new("curl");
         curl.env_clear().args(["--silent", "--show-error", "--fail", "--cacert"]).arg(self.lab.join("pki/ca.crt"));

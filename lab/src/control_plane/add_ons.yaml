@@ -9,6 +9,7 @@ spec:
     metadata: {labels: {k8s-app: cni}}
     spec:
       hostNetwork: true
+      nodeSelector: {kubernetes.io/os: linux}
       priorityClassName: system-node-critical
       tolerations: [{operator: Exists}]
       containers: [{name: cni, image: "cni:v3", command: [cni]}]
@@ -45,7 +46,7 @@ spec:
 apiVersion: v1
 kind: Service
 metadata: {name: kube-dns, namespace: kube-system}
-spec: {selector: {k8s-app: kube-dns}, ports: [{name: dns, port: 53, protocol: UDP}]}
+spec: {selector: {k8s-app: kube-dns}, ports: [{name: dns, port: 53, targetPort: 53, protocol: UDP}]}
 ---
 apiVersion: apps/v1
 kind: Deployment

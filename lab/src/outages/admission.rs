@@ -58,7 +58,7 @@ pub async fn webhook_slow(it: &Incident<'_>) -> Result<()> {
 
 pub async fn webhook_on_leases(it: &Incident<'_>) -> Result<()> {
     it.create(&webhook("Validating", "audit", "/hang", "leases", "Ignore")).await?;
-    it.until_lease_expires("kube-controller-manager").await
+    it.until_lease_is_old("kube-controller-manager", 15).await
 }
 
 pub async fn quota(it: &Incident<'_>) -> Result<()> {

@@ -1,13 +1,16 @@
 //! Outages of the API servers, and of what they depend on.
 
+use std::cell::Cell;
+use std::rc::Rc;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
+use futures::future::join_all;
 use serde_json::json;
 
 use super::admission::webhook;
 use super::incident::Incident;
-use crate::api::{condition, text};
+use crate::api::{Api, condition, text};
 use crate::control_plane::write_encryption_key;
 use crate::{http, pki, wait};
 
@@ -44,7 +47,8 @@ pub async fn list_storm(it: &Incident<'_>) -> Result<()> {
     .await
 }
 
-pub async fn starved_client(it: &Incident<'_>) -> Result<()> {
+/// Returns a client whose priority level has no seats.
+async fn starve(it: &Incident<'_>) -> Result<Api> {
     let client = it.client("operators", "autoscaler").await?;
     it.create(
         "
@@ -64,11 +68,28 @@ spec:
       resourceRules: [{apiGroups: ['*'], resources: ['*'], verbs: ['*'], clusterScope: true, namespaces: ['*']}]",
     )
     .await?;
+    Ok(client)
+}
+
+pub async fn starved_client(it: &Incident<'_>) -> Result<()> {
+    let client = starve(it).await?;
     for _ in 0..8 {
         let client = client.clone();
         it.repeat(Duration::from_millis(100), async move || client.page("/api/v1/pods").await.map(drop));
     }
     it.until_metric(&["apiserver_flowcontrol_rejected_requests_total", "restricted"]).await
+}
+
+pub async fn starved_quiet_client(it: &Incident<'_>) -> Result<()> {
+    let (client, rejections) = (starve(it).await?, Rc::new(Cell::new(0)));
+    let counted = rejections.clone();
+    it.repeat(Duration::from_secs(4), async move || {
+        // A level without seats still serves one request at a time.
+        let answers = join_all([(); 4].map(|()| client.page("/api/v1/pods"))).await;
+        counted.update(|count| count + usize::from(answers.iter().any(Result::is_err)));
+        Ok(())
+    });
+    wait::until("a second rejection", async || (rejections.get() >= 2).then_some(()).context("there was none")).await
 }
 
 pub async fn hot_loop(it: &Incident<'_>) -> Result<()> {

@@ -11,12 +11,23 @@ pub const REMOVED_FLAG: &str = "--port=0";
 
 pub async fn scheduler_frozen(it: &Incident<'_>) -> Result<()> {
     try_join_all(it.plane.schedulers.iter().map(|scheduler| scheduler.daemon.freeze())).await?;
-    it.until_lease_expires("kube-scheduler").await
+    it.until_lease_is_old("kube-scheduler", 15).await
+}
+
+pub async fn scheduler_lease_held(it: &Incident<'_>) -> Result<()> {
+    it.create(&format!(
+        "{{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {{name: kube-scheduler, namespace: kube-system}},
+  spec: {{holderIdentity: old-cp_1, leaseDurationSeconds: 86400, renewTime: '{:.6}'}}}}",
+        jiff::Timestamp::now()
+    ))
+    .await?;
+    // Some distributions renew it only every 26 s.
+    it.until_lease_is_old("kube-scheduler", 45).await
 }
 
 pub async fn controller_manager_frozen(it: &Incident<'_>) -> Result<()> {
     it.plane.controller_manager.daemon.freeze().await?;
-    it.until_lease_expires("kube-controller-manager").await
+    it.until_lease_is_old("kube-controller-manager", 15).await
 }
 
 pub async fn bad_flag(it: &Incident<'_>) -> Result<()> {

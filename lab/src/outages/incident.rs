@@ -135,10 +135,10 @@ impl<'a> Incident<'a> {
             .await
     }
 
-    pub async fn until_lease_expires(&self, name: &str) -> Result<()> {
-        let has_expired = |at: Timestamp| Timestamp::now().duration_since(at) > SignedDuration::from_secs(15);
+    pub async fn until_lease_is_old(&self, name: &str, seconds: i64) -> Result<()> {
+        let is_old = |at: Timestamp| Timestamp::now().duration_since(at) > SignedDuration::from_secs(seconds);
         let path = format!("/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/{name}");
-        self.until(&path, |lease| text(lease, "/spec/renewTime").parse().is_ok_and(has_expired)).await
+        self.until(&path, |lease| text(lease, "/spec/renewTime").parse().is_ok_and(is_old)).await
     }
 
     /// Until a line of the API server's metrics has all those parts, and is above zero.

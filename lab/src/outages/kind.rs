@@ -13,6 +13,8 @@ pub enum Outage {
     ListStorm,
     /// A FlowSchema puts an operator into a priority level without seats
     StarvedClient,
+    /// The same, but the operator backs off, and asks only every few seconds
+    StarvedQuietClient,
     /// A webhook changes each new ReplicaSet, so the Deployment controller makes another
     HotLoop,
     /// Two clients undo each other's change to a ConfigMap
@@ -33,6 +35,8 @@ pub enum Outage {
     EncryptionKeyLost,
     /// Both schedulers hang
     SchedulerFrozen,
+    /// A scheduler that no longer runs holds the Lease, for a day
+    SchedulerLeaseHeld,
     /// The controller manager hangs
     ControllerManagerFrozen,
     /// Both schedulers get a flag that no longer exists
@@ -79,6 +83,8 @@ pub enum Outage {
     Preemption,
     /// The network plugin is rolled out with a command that fails
     CniRollout,
+    /// The network plugin gets a node selector that matches no node
+    CniOnNoNode,
     /// The network plugin's token is no longer valid
     CniToken,
     /// One node gets more pods than it has addresses
@@ -91,6 +97,10 @@ pub enum Outage {
     DnsOutOfMemory,
     /// CoreDNS forwards to itself
     DnsLoop,
+    /// The DNS Service gets a target port on which nothing listens
+    DnsPort,
+    /// The DNS Service gets a selector that matches no pod
+    DnsSelector,
     /// A NetworkPolicy denies all traffic into kube-system
     NetworkPolicy,
     /// Four namespaces with workloads are deleted at once

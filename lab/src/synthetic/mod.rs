@@ -25,8 +25,10 @@ const LOG_BURSTS_PER_SECOND: u32 = 100;
 #[derive(Default)]
 pub struct SyntheticLoad {
     nodes: Cell<usize>,
+    pods: Cell<usize>,
     churn: RefCell<JoinSet<Result<()>>>,
     chatter: RefCell<JoinSet<()>>,
+    storm: RefCell<JoinSet<()>>,
 }
 
 fn address(index: usize) -> Ipv4Addr {
@@ -56,25 +58,31 @@ impl SyntheticLoad {
     pub async fn fill(&self, cluster: &Cluster, wanted: &Fill) -> Result<()> {
         let (kubernetes, confd) =
             (cluster.writable()?, cluster.confd.as_ref().context("fill requires a lab with Calico")?);
-        ensure!(self.nodes.get() == 0, "this lab is already filled");
         let (api, model) = (&kubernetes.api, cluster.network.synthetic_model_node());
         let nodes = usize::from(wanted.nodes) - cluster.network.nodes.len();
+        ensure!([0, nodes].contains(&self.nodes.get()), "this lab is already filled, and can get only more pods");
         let workloads = usize::from(wanted.workloads);
-        let pods = (wanted.pods as usize).saturating_sub(nodes + kubernetes.kubelet.pods.len());
-        self.nodes.set(nodes);
+        let pods = (wanted.pods as usize).saturating_sub(nodes + kubernetes.kubelet.pods.len()).max(self.pods.get());
+        let (is_first, earlier) = (self.nodes.replace(nodes) == 0, self.pods.replace(pods));
 
         // It would double the time that each write takes.
         api.delete(&api::path_of(&kubernetes.webhook_registration), &json!({})).await?;
-        let release = kubernetes.server.release().await?;
-        let status = crate::objects::cluster::node_status(model, cluster.network.ports.kubelet, &release);
-        write_all(api, nodes, |i| creation(objects::node(i, address(i), &status))).await?;
-        write_all(api, objects::NAMESPACES, |i| creation(objects::namespace(i))).await?;
-        write_all(api, workloads, |i| creation(objects::deployment(i))).await?;
-        write_all(api, pods, |i| creation(objects::pod(i, i % workloads, i % nodes))).await?;
-        write_all(api, nodes, |i| creation(objects::calico_pod(i))).await?;
-        let running = |i| (Method::PATCH, api::path_of(&objects::calico_pod(i)) + "/status", objects::running());
-        write_all(api, nodes, running).await?;
+        if is_first {
+            let release = kubernetes.server.release().await?;
+            let status = crate::objects::cluster::node_status(model, cluster.network.ports.kubelet, &release);
+            write_all(api, nodes, |i| creation(objects::node(i, address(i), &status))).await?;
+            write_all(api, nodes, |i| creation(objects::node_lease(i))).await?;
+            write_all(api, objects::NAMESPACES, |i| creation(objects::namespace(i))).await?;
+            write_all(api, workloads, |i| creation(objects::deployment(i))).await?;
+            write_all(api, nodes, |i| creation(objects::calico_pod(i))).await?;
+            let running = |i| (Method::PATCH, api::path_of(&objects::calico_pod(i)) + "/status", objects::running());
+            write_all(api, nodes, running).await?;
+        }
+        write_all(api, pods - earlier, |i| creation(objects::pod(earlier + i, i % workloads, i % nodes))).await?;
         api.apply(&kubernetes.webhook_registration).await?;
+        if !is_first {
+            return Ok(());
+        }
 
         let addresses: Rc<[_]> = (0..nodes).map(address).collect();
         confd.add_synthetic_peers(model.address, addresses.clone()).await?;
@@ -109,6 +117,25 @@ impl SyntheticLoad {
             });
         }
         self.churn.replace(tasks);
+        Ok(())
+    }
+
+    /// Each client has the API server read every pod from etcd, again and again, to return none.
+    pub async fn storm(&self, cluster: &Cluster, clients: u32) -> Result<()> {
+        self.storm.take().abort_all();
+        let api = &cluster.kubernetes()?.api;
+        for object in objects::pod_reader().iter().filter(|_| clients > 0) {
+            api.apply(object).await?;
+        }
+        for _ in 0..clients {
+            let client = Api { token: api.token_for("default", objects::POD_READER).await?, ..api.clone() };
+            self.storm.borrow_mut().spawn_local(async move {
+                loop {
+                    let _ = client.page("/api/v1/pods?labelSelector=app=none").await;
+                    tokio::time::sleep(Duration::from_secs(1)).await;
+                }
+            });
+        }
         Ok(())
     }
 

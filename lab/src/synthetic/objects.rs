@@ -8,6 +8,7 @@ use crate::api::SYNTHETIC_LABEL;
 use crate::objects::{SYNTHETIC_CALICO_POD, now};
 
 pub const NAMESPACES: usize = 50;
+pub const POD_READER: &str = "log-agent";
 const IMAGES: usize = 30;
 
 pub fn node_name(index: usize) -> String {
@@ -75,6 +76,33 @@ pub fn node(index: usize, address: Ipv4Addr, model: &Value) -> Value {
 pub fn heartbeat() -> Value {
     let message = format!("kubelet is posting ready status {}", fastrand::u32(..));
     json!({"status": {"conditions": [{"type": "Ready", "lastHeartbeatTime": now(), "message": message}]}})
+}
+
+/// Nothing renews it.
+pub fn node_lease(index: usize) -> Value {
+    let (name, now) = (node_name(index), jiff::Timestamp::now());
+    let owner = json!({"apiVersion": "v1", "kind": "Node", "name": name, "uid": &digest(index)[..36]});
+    json!({
+        "apiVersion": "coordination.k8s.io/v1", "kind": "Lease",
+        "metadata": {"name": name, "namespace": "kube-node-lease", "ownerReferences": [owner]},
+        "spec": {"holderIdentity": name, "leaseDurationSeconds": 40, "renewTime": format!("{now:.6}")},
+    })
+}
+
+/// A service account that may list every pod.
+pub fn pod_reader() -> [Value; 3] {
+    let (group, version) = ("rbac.authorization.k8s.io", "rbac.authorization.k8s.io/v1");
+    let (name, account) = (json!({"name": POD_READER}), json!({"name": POD_READER, "namespace": "default"}));
+    let rule = json!({"apiGroups": [""], "resources": ["pods"], "verbs": ["list"]});
+    [
+        json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": account}),
+        json!({"apiVersion": version, "kind": "ClusterRole", "metadata": name, "rules": [rule]}),
+        json!({
+            "apiVersion": version, "kind": "ClusterRoleBinding", "metadata": name,
+            "roleRef": {"apiGroup": group, "kind": "ClusterRole", "name": POD_READER},
+            "subjects": [{"kind": "ServiceAccount", "name": POD_READER, "namespace": "default"}],
+        }),
+    ]
 }
 
 pub fn namespace(index: usize) -> Value {

@@ -1,6 +1,6 @@
 //! `quorate status nodes`.
 
-use quorate_core::analysis::node_states::{self, NodeGroup, NodeState};
+use quorate_core::analysis::node_states::{NodeGroup, NodeState};
 use quorate_core::analysis::report::nodes;
 use quorate_core::model::Node;
 use quorate_core::rules::nodes::AREA;
@@ -12,10 +12,10 @@ use crate::cli::output::{finding_line, table};
 
 pub fn answer(view: &View) -> Answer {
     let (world, now) = (&view.world, view.now());
-    let groups = node_states::groups(&view.analysis.facts(world, now));
-    let all = nodes::in_order(world, &groups);
+    let groups = &view.analysis.node_groups;
+    let all = nodes::in_order(world, groups);
     let findings: Vec<_> = view.analysis.findings_and_causes(|it| AREA.has(it.code)).collect();
-    let headline = if all.is_empty() { "nothing to show".into() } else { nodes::headline(world, &groups) };
+    let headline = if all.is_empty() { "nothing to show".into() } else { nodes::headline(world, groups) };
     let mut text = vec![format!("Nodes: {headline}")];
     text.extend(groups.iter().map(|group| nodes::describe(group, now)));
     text.extend(
@@ -31,7 +31,7 @@ fn group_json(group: &NodeGroup) -> Value {
     json!({
         "state": group.state.word(),
         "since": group.since,
-        "in_common": group.factor.as_ref().map(|factor| factor.describe()),
+        "in_common": group.factor.as_ref().map(|factor| &factor.description),
         "nodes": Vec::from_iter(group.nodes.iter().map(|node| &node.name)),
     })
 }
@@ -41,7 +41,7 @@ fn node_json((node, state): (&Node, Option<&NodeState>)) -> Value {
         "name": node.name,
         "state": nodes::state_word(node, state),
         "cordoned": node.cordoned,
-        "zone": nodes::zone(node),
+        "zone": node.zone(),
         "kubelet": node.kubelet,
         "runtime": node.runtime,
         "kernel": node.health.kernel,

@@ -1,6 +1,6 @@
 //! The Nodes pane.
 
-use quorate_core::analysis::node_states::{self, NodeState};
+use quorate_core::analysis::node_states::NodeState;
 use quorate_core::analysis::report::nodes;
 use quorate_core::model::{Node, ObjectRef, Severity};
 use quorate_core::rules::nodes::AREA;
@@ -22,7 +22,7 @@ fn tone(node: &Node, state: Option<&NodeState>) -> Tone {
 
 pub fn pane(context: &Context) -> Content {
     let (world, analysis) = (&context.view.world, &context.view.analysis);
-    let groups = node_states::groups(&analysis.facts(world, context.now));
+    let groups = &analysis.node_groups;
     let mut content = Content::table("Nodes", nodes::COLUMNS, [0, 0, 1, 2, 3, 4]);
     let row = |(node, state): &(&Node, Option<&NodeState>)| {
         let object = ObjectRef::node(&node.name);
@@ -30,7 +30,7 @@ pub fn pane(context: &Context) -> Content {
             .opening(Screen::Describe(object.clone()))
             .about(object)
     };
-    content.fill(&nodes::in_order(world, &groups), context.focus, |(node, _), key| node.name == key, row);
+    content.fill(&nodes::in_order(world, groups), context.focus, |(node, _), key| node.name == key, row);
     content.preface.extend(groups.iter().map(|group| (Tone::Plain, nodes::describe(group, context.now))));
     // The groups already say which nodes are not ready.
     let notes = analysis.findings_of(&AREA).filter(|it| it.severity < Severity::Info && groups.is_empty());
@@ -41,7 +41,7 @@ pub fn pane(context: &Context) -> Content {
     } else {
         Tone::Absent
     };
-    content.verdict(context.worst(|code| AREA.has(code)).unwrap_or(calm), nodes::headline(world, &groups));
+    content.verdict(context.worst(|code| AREA.has(code)).unwrap_or(calm), nodes::headline(world, groups));
     content.qualify(&world.freshness(&world.nodes, context.now), context.now);
     content
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures::future::join_all;
 use quorate_core::analysis::Facts;
 use quorate_core::model::text::clean;
-use quorate_core::model::{Failure, Time, World, json, seconds_between};
+use quorate_core::model::{Failure, Time, Version, World, json, seconds_between};
 use quorate_core::sources::api_servers::{self, Route, State};
 use quorate_core::sources::leader_leases::Lease;
 use serde_json::Value;
@@ -20,7 +20,7 @@ const MAX_SERVERS: usize = 7;
 /// Private addresses are often out of reach, and must not hold a command up.
 const FIRST_CONTACT: Duration = Duration::from_millis(1_500);
 const CONTACT: Duration = seconds(3);
-/// Each of its two checks of etcd may take 2 s.
+/// Its check of etcd may take 2 s, and so may that of a key service.
 const READYZ_TIMEOUT: Duration = seconds(6);
 const REFRESH_EVERY: Duration = seconds(60);
 /// A load balancer needs some time to notice that a server is back.
@@ -90,67 +90,36 @@ impl Poll for ApiServers {
     }
 
     async fn read(&mut self, access: &Access, _: &World, question: &Question) -> Answers<Self> {
-        let api = access.api()?;
-        let Ok(own) = Address::parse(&api.target().server(), true) else { return Ok(Vec::new()) };
-        let mut front = match self.front.take() {
-            Some(front) => front,
-            None => Contact::new(
-                api,
-                None,
-                Route { address: api.target().address(), is_kubeconfig: true, ..Route::default() },
-            ),
-        };
-        let is_in_doubt = front.asked.is_none() || !front.route.is_ready() || question.leases.contains(&true);
-        let servers = self.servers.len().max(question.leases.len());
-        let is_hidden = servers > 1 && self.servers.values().filter(|it| it.answered.is_some()).count() < servers;
-        // Each new connection may lead to another server.
-        let connections =
-            if is_hidden && (is_in_doubt || self.listed.as_ref().is_none_or(|(_, at)| at.elapsed() < seconds(3))) {
-                (servers * 2).min(6)
-            } else {
-                1
-            };
+        let (api, began) = (access.api()?, Instant::now());
+        if Address::parse(&api.target().server(), true).is_err() {
+            return Ok(Vec::new());
+        }
+        let mut front = self.front.take().unwrap_or_else(|| {
+            Contact::new(api, None, Route { address: api.target().address(), is_kubeconfig: true, ..Route::default() })
+        });
+        let connections = self.connections(&front, question);
+        let were_down = self.servers.values().all(|it| !it.route.is_ready())
+            && self.servers.values().any(|it| it.route.since.is_some());
         let lists = !question.is_api_down && self.listed.as_ref().is_none_or(|(_, at)| at.elapsed() > REFRESH_EVERY);
         let listing = async { if lists { timeout(CONTACT, endpoints(api)).await.ok().flatten() } else { None } };
-        let ((), listed) = tokio::join!(front.ask(connections), listing);
+
+        // A server that fails is slow to say so, so none waits for another.
+        self.learn_servers(api, question, &[], &mut front.route);
+        let front_answered = front.route.answers();
+        let ((), listed, ()) = tokio::join!(front.ask(connections), listing, self.ask_servers(front_answered, began));
         if lists {
             self.listed = Some((listed.unwrap_or_default(), Instant::now()));
         }
-
-        let remembered = access.remembered_servers.iter().filter(|_| !front.route.answers());
-        let unnamed =
-            self.listed.iter().flat_map(|(all, _)| all).chain(remembered).map(|address| (address.clone(), None));
-        let known: BTreeMap<_, _> = unnamed.chain(question.known.iter().cloned()).collect();
-        front.route.node =
-            known.get(&front.route.address).map(|node| node.clone().unwrap_or_else(|| front.route.address.clone()));
+        let remembered = if front.route.answers() { &[][..] } else { &access.remembered_servers };
+        let known = self.learn_servers(api, question, remembered, &mut front.route);
         self.servers.retain(|address, it| {
-            known.contains_key(address)
+            known.contains(address)
                 || question.is_api_down
                 || it.answered.is_some_and(|at| at.elapsed() < REFRESH_EVERY)
         });
-        // A node's loopback is not ours, and credentials go only to a server that proves who it is.
-        let is_usable = |address: &String| {
-            api.target().verifies_server()
-                && Address::parse(address, true).is_ok_and(|it| own.is_loopback() || !it.is_loopback())
-        };
-        for (address, node) in known.into_iter().filter(|(address, _)| is_usable(address)).take(MAX_SERVERS) {
-            let route = Route { address: address.clone(), state: State::NotAsked, ..Route::default() };
-            let contact =
-                self.servers.entry(address.clone()).or_insert_with(|| Contact::new(api, Some(address), route));
-            contact.route.node = node.or(contact.route.node.take());
-        }
+        self.ask_servers(front.route.answers(), began).await;
 
-        let is_needed = self.servers.len() > 1 || !front.route.answers();
-        let were_down = self.servers.values().all(|it| !it.route.is_ready())
-            && self.servers.values().any(|it| it.route.since.is_some());
-        let is_due = |it: &Contact| {
-            it.answered.is_some()
-                || !it.route.is_confirmed
-                || !front.route.answers()
-                || it.asked.is_none_or(|at| at.elapsed() > REFRESH_EVERY)
-        };
-        join_all(self.servers.values_mut().filter(|it| is_needed && is_due(it)).map(|contact| contact.ask(1))).await;
-        if !is_needed {
+        if self.servers.len() == 1 && front.route.answers() {
             self.servers.values_mut().for_each(|it| {
                 (it.route.state, it.route.since, it.route.certificates) = (State::NotAsked, None, Vec::new())
             });
@@ -162,6 +131,47 @@ impl Poll for ApiServers {
         let routes = [&front].into_iter().chain(self.servers.values()).map(|contact| contact.route.clone()).collect();
         self.front = Some(front);
         Ok(routes)
+    }
+}
+
+impl ApiServers {
+    /// How many to open to the kubeconfig's address. Each may lead to a server that we cannot ask directly.
+    fn connections(&self, front: &Contact, question: &Question) -> usize {
+        let servers = self.servers.len().max(question.leases.len());
+        let is_hidden = servers > 1 && self.servers.values().filter(|it| it.answered.is_some()).count() < servers;
+        let is_in_doubt = front.asked.is_none() || !front.route.is_ready() || question.leases.contains(&true);
+        let is_new = self.listed.as_ref().is_none_or(|(_, at)| at.elapsed() < seconds(3));
+        if is_hidden && (is_in_doubt || is_new) { (servers * 2).min(6) } else { 1 }
+    }
+
+    /// Returns every address that is known now.
+    fn learn_servers(&mut self, api: &Api, question: &Question, more: &[String], front: &mut Route) -> Vec<String> {
+        let unnamed = self.listed.iter().flat_map(|(all, _)| all).chain(more).map(|address| (address.clone(), None));
+        let known: BTreeMap<_, _> = unnamed.chain(question.known.iter().cloned()).collect();
+        front.node = known.get(&front.address).map(|node| node.clone().unwrap_or_else(|| front.address.clone()));
+        // A node's loopback is not ours, and credentials go only to a server that proves who it is.
+        let is_local = Address::parse(&api.target().server(), true).is_ok_and(|own| own.is_loopback());
+        let is_usable = |address: &String| {
+            api.target().verifies_server()
+                && Address::parse(address, true).is_ok_and(|it| is_local || !it.is_loopback())
+        };
+        for (address, node) in known.iter().filter(|(address, _)| is_usable(address)).take(MAX_SERVERS) {
+            let route = Route { address: address.clone(), state: State::NotAsked, ..Route::default() };
+            let new = || Contact::new(api, Some(address.clone()), route);
+            let route = &mut self.servers.entry(address.clone()).or_insert_with(new).route;
+            route.node = node.clone().or(route.node.take());
+        }
+        known.into_keys().collect()
+    }
+
+    /// Those that have not been asked in the round that `began` then.
+    async fn ask_servers(&mut self, front_answers: bool, began: Instant) {
+        let is_needed = self.servers.len() > 1 || !front_answers;
+        let is_due = |it: &Contact| {
+            let is_out_of_reach = it.answered.is_none() && it.route.is_confirmed && front_answers;
+            it.asked.is_none_or(|at| at < began && (!is_out_of_reach || at.elapsed() > REFRESH_EVERY))
+        };
+        join_all(self.servers.values_mut().filter(|it| is_needed && is_due(it)).map(|contact| contact.ask(1))).await;
     }
 }
 
@@ -191,7 +201,10 @@ impl Contact {
             let answer = self.direct.get("/version", limit).await?;
             version = serde_json::from_slice::<Value>(&answer.body).ok().and_then(|it| json::text(&it["gitVersion"]));
         }
-        let answer = self.direct.get("/readyz", READYZ_TIMEOUT).await?;
+        // From 1.25 it checks etcd twice, which takes twice as long if that fails.
+        let release = version.as_ref().or(self.route.version.as_ref()).and_then(|it| Version::parse(it));
+        let path = if release.is_some_and(|it| it.minor >= 25) { "/readyz?exclude=etcd-readiness" } else { "/readyz" };
+        let answer = self.direct.get(path, READYZ_TIMEOUT).await?;
         let text = String::from_utf8_lossy(&answer.body);
         let failing: Vec<_> =
             text.lines().filter_map(|line| line.strip_prefix("[-]")?.split(' ').next()).map(clean).collect();

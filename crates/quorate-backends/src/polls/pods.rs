@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use futures::future::{join_all, try_join_all};
 use quorate_core::analysis::Facts;
+use quorate_core::model::text::shorten;
 use quorate_core::model::{ContainerRef, Failure, ObjectRef, Problem, World, json};
 use quorate_core::sources::api_services;
 use quorate_core::sources::last_logs::{self, LastLog};
@@ -121,8 +122,7 @@ async fn last_log(api: &Api, container: &ContainerRef, is_previous: bool) -> Res
         match tokio::time::timeout(LOG_TIMEOUT, logs::last_lines(api, container, previous, 40)).await {
             Ok(Err(why)) if why.problem == Problem::Forbidden => return Err(why),
             Ok(Ok(lines)) if !lines.is_empty() => {
-                let lines: Vec<_> =
-                    lines.into_iter().map(|line| (line.time, line.text.chars().take(300).collect())).collect();
+                let lines: Vec<_> = lines.into_iter().map(|line| (line.time, shorten(line.text, 300))).collect();
                 return Ok(Some(LastLog::of(format!("{}/{}", container.namespace, container.pod), &lines)));
             }
             _ => {}

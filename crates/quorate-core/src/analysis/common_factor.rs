@@ -3,16 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::model::text::{count, number};
-use crate::model::{Node, World};
+use crate::model::{Node, World, ZONE_LABELS};
 use crate::sources::suspect_pods::SuspectPod;
 
-const ZONE_LABELS: [&str; 2] = ["topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone"];
 /// Parts of the names of the labels that providers give a pool.
 const POOL_WORDS: [&str; 5] = ["pool", "nodegroup", "node-group", "instancegroup", "deckhouse.io/group"];
 
 /// Of two that fit equally well, the earlier is the likelier cause.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Aspect<'a> {
+enum Aspect<'a> {
     /// With the DaemonSet, as a subject.
     Revision(&'a str),
     Zone,
@@ -30,22 +29,31 @@ type Trait<'a> = (Aspect<'a>, &'a str);
 type Revisions<'a> = BTreeMap<&'a str, Vec<Trait<'a>>>;
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Factor<'a> {
+pub struct Factor {
+    /// `Zone/b`.
+    pub subject: String,
+    /// `all in zone b`.
+    pub description: String,
+    pub evidence: Vec<String>,
+}
+
+/// How well some traits tell the failing nodes from the healthy ones.
+#[derive(Clone)]
+struct Fit<'a> {
     /// One, or two that fit only together.
-    pub traits: Vec<Trait<'a>>,
+    traits: Vec<Trait<'a>>,
     /// How many failing nodes have them, and how many healthy ones.
-    pub failing: usize,
-    pub healthy: usize,
+    failing: usize,
+    healthy: usize,
     /// The failing nodes that lack them.
-    pub unexplained: usize,
+    unexplained: usize,
     /// Others that fit just as well.
-    pub ties: Vec<Trait<'a>>,
+    ties: Vec<Trait<'a>>,
 }
 
 fn traits<'a>(node: &'a Node, revisions: &Revisions<'a>) -> impl Iterator<Item = Trait<'a>> {
-    let zone = ZONE_LABELS.iter().find_map(|key| node.labels.get(key));
     let own = [
-        (Aspect::Zone, zone),
+        (Aspect::Zone, node.zone()),
         (Aspect::Kernel, node.health.kernel.as_deref()),
         (Aspect::Runtime, node.runtime.as_deref()),
         (Aspect::Kubelet, node.kubelet.as_deref()),
@@ -62,7 +70,7 @@ fn traits<'a>(node: &'a Node, revisions: &Revisions<'a>) -> impl Iterator<Item =
 fn has(node: &Node, (aspect, value): Trait, revisions: &Revisions) -> bool {
     match aspect {
         Aspect::Revision(_) => revisions.get(node.name.as_str()).is_some_and(|all| all.contains(&(aspect, value))),
-        Aspect::Zone => ZONE_LABELS.iter().find_map(|key| node.labels.get(key)) == Some(value),
+        Aspect::Zone => node.zone() == Some(value),
         Aspect::Kernel => node.health.kernel.as_deref() == Some(value),
         Aspect::Runtime => node.runtime.as_deref() == Some(value),
         Aspect::Kubelet => node.kubelet.as_deref() == Some(value),
@@ -86,14 +94,14 @@ fn revisions(world: &World) -> Revisions<'_> {
 }
 
 /// Among all the nodes.
-pub fn of_nodes<'a>(world: &'a World, failing: &[&'a Node]) -> Option<Factor<'a>> {
+pub fn of_nodes(world: &World, failing: &[&Node]) -> Option<Factor> {
     let names: BTreeSet<_> = failing.iter().map(|node| &node.name).collect();
     let healthy = world.nodes.iter().filter(|node| !names.contains(&node.name) && node.health.unready.is_none());
     between(world, failing, &healthy.map(|node| &**node).collect::<Vec<_>>())
 }
 
 /// Three in four failing nodes must have it. Of the nodes that have it, half must fail, and twice the share of the others.
-pub fn between<'a>(world: &'a World, failing: &[&'a Node], healthy: &[&Node]) -> Option<Factor<'a>> {
+pub fn between<'a>(world: &'a World, failing: &[&'a Node], healthy: &[&Node]) -> Option<Factor> {
     (failing.len() >= 2 && !healthy.is_empty()).then_some(())?;
     let revisions = revisions(world);
     let mut shared: BTreeMap<Trait, usize> = BTreeMap::new();
@@ -102,11 +110,11 @@ pub fn between<'a>(world: &'a World, failing: &[&'a Node], healthy: &[&Node]) ->
         let with =
             |nodes: &[&Node]| nodes.iter().filter(|node| traits.iter().all(|it| has(node, *it, &revisions))).count();
         let (failing, healthy, unexplained) = (with(failing), with(healthy), failing.len() - with(failing));
-        Factor { traits, failing, healthy, unexplained, ties: Vec::new() }
+        Fit { traits, failing, healthy, unexplained, ties: Vec::new() }
     };
     let common = shared.into_iter().filter(|(_, count)| *count >= 2 && count * 4 >= failing.len() * 3);
     let singles: Vec<_> = common.map(|(it, _)| measure(vec![it])).filter(|it| it.healthy < healthy.len()).collect();
-    let mistakes = |factor: &Factor| factor.healthy + factor.unexplained;
+    let mistakes = |fit: &Fit| fit.healthy + fit.unexplained;
     let mut best = singles.iter().min_by_key(|it| mistakes(it))?.clone();
     best.ties = singles
         .iter()
@@ -121,7 +129,7 @@ pub fn between<'a>(world: &'a World, failing: &[&'a Node], healthy: &[&Node]) ->
     let share = |failing: usize, healthy: usize| failing as f64 / (failing + healthy).max(1) as f64;
     let (with, without) = (share(best.failing, best.healthy), share(best.unexplained, healthy.len() - best.healthy));
     let is_telling = if best.failing == 2 { best.healthy == 0 } else { with >= 0.5 && with >= 2.0 * without };
-    is_telling.then_some(best)
+    is_telling.then(|| Factor { subject: best.subject(), description: best.describe(), evidence: best.evidence() })
 }
 
 fn describe((aspect, value): &Trait) -> String {
@@ -138,8 +146,8 @@ fn describe((aspect, value): &Trait) -> String {
     }
 }
 
-impl Factor<'_> {
-    pub fn subject(&self) -> String {
+impl Fit<'_> {
+    fn subject(&self) -> String {
         match self.traits[0] {
             (Aspect::Revision(owner), _) => owner.into(),
             (Aspect::Zone, zone) => format!("Zone/{zone}"),
@@ -153,13 +161,12 @@ impl Factor<'_> {
         }
     }
 
-    /// `all in zone b`.
-    pub fn describe(&self) -> String {
+    fn describe(&self) -> String {
         let share = if self.unexplained == 0 { "all".into() } else { format!("{} of them", number(self.failing)) };
         format!("{share} {}", self.traits.iter().map(describe).collect::<Vec<_>>().join(" and "))
     }
 
-    pub fn evidence(&self) -> Vec<String> {
+    fn evidence(&self) -> Vec<String> {
         let traits = self.traits.iter().map(describe).collect::<Vec<_>>().join(" and ");
         let others = if self.unexplained == 0 {
             "No other node is".into()
@@ -195,7 +202,7 @@ mod tests {
         let chosen = |wanted: bool| {
             nodes.iter().enumerate().filter(|(n, _)| fails(*n) == wanted).map(|(_, it)| it).collect::<Vec<_>>()
         };
-        between(&world, &chosen(true), &chosen(false)).map(|factor| factor.describe())
+        between(&world, &chosen(true), &chosen(false)).map(|factor| factor.description)
     }
 
     #[test]

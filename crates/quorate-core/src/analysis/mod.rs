@@ -35,6 +35,7 @@ use crate::rules::{self, Area, Context, Rule};
 use crate::sources::api_metrics::ApiMetrics;
 use crate::sources::{Source, Statuses, api_servers, kept};
 use network::Network;
+use node_states::NodeGroup;
 use quorum::EtcdCluster;
 use requests::RequestReport;
 use sessions::Sessions;
@@ -48,6 +49,8 @@ pub struct Analysis {
     /// KubeDB's.
     pub hosted: Vec<EtcdCluster>,
     pub requests: Vec<RequestReport>,
+    /// The nodes that are in trouble.
+    pub node_groups: Vec<NodeGroup>,
     pub balancers: balancers::Bindings,
     /// Worst first, each cause before its symptoms.
     pub findings: Vec<Finding>,
@@ -75,6 +78,7 @@ pub struct Facts<'a> {
     pub etcd: &'a [EtcdCluster],
     pub hosted: &'a [EtcdCluster],
     pub requests: &'a [RequestReport],
+    pub node_groups: &'a [NodeGroup],
 }
 
 /// What a leader may take to start again and get its Lease back, once the API server answers.
@@ -129,6 +133,7 @@ impl Analysis {
             has_routes: !world.traffic.is_empty(),
             ..Self::default()
         };
+        let shared = Self { node_groups: node_states::groups(&shared.facts(world, now)), ..shared };
         let sources = Statuses::of(&shared.facts(world, now));
         let context = Context::new(shared.facts(world, now), &sources);
         let (findings, balancers) = (rules::order(world, context.check(|_| true)), context.into_bindings());
@@ -140,9 +145,9 @@ impl Analysis {
     }
 
     pub fn facts<'a>(&'a self, world: &'a World, now: Time) -> Facts<'a> {
-        let Self { network, sessions, etcd, hosted, requests, .. } = self;
+        let Self { network, sessions, etcd, hosted, requests, node_groups, .. } = self;
         let api_server_failed = world.api.freshness(now).failure().is_some();
-        Facts { world, now, api_server_failed, network, sessions, etcd, hosted, requests }
+        Facts { world, now, api_server_failed, network, sessions, etcd, hosted, requests, node_groups }
     }
 
     /// Why the absence of that rule's finding proves nothing. `None` if everything that it rests on was read.

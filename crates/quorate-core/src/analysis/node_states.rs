@@ -1,6 +1,7 @@
 //! The nodes that are in trouble, in groups with one reason each.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::Facts;
 use super::common_factor::{self, Factor};
@@ -40,12 +41,13 @@ impl NodeState {
     }
 }
 
-pub struct NodeGroup<'a> {
+#[derive(Clone, Debug)]
+pub struct NodeGroup {
     pub state: NodeState,
-    pub nodes: Vec<&'a Node>,
+    pub nodes: Vec<Arc<Node>>,
     /// Of the middle one, so that a node which failed long before does not date the rest.
     pub since: Option<Time>,
-    pub factor: Option<Factor<'a>>,
+    pub factor: Option<Factor>,
 }
 
 /// `lease_expired` is its last renewal.
@@ -76,21 +78,22 @@ fn state(facts: &Facts, node: &Node, lease_expired: Option<Time>) -> Option<(Nod
 }
 
 /// The worst first. Files and snapshots have none, since they tell nothing about now.
-pub fn groups<'a>(facts: &Facts<'a>) -> Vec<NodeGroup<'a>> {
+pub fn groups(facts: &Facts) -> Vec<NodeGroup> {
     let world = facts.world;
     // The node controller notices a silent kubelet too, unless it is down itself.
     let leases = world.all::<NodeLease>().filter(|_| !facts.has_api_just_returned());
     let expired: BTreeMap<_, _> = leases.filter_map(|lease| Some((&lease.node, lease.expired_since?))).collect();
-    let mut all: BTreeMap<NodeState, Vec<(Option<Time>, &Node)>> = BTreeMap::new();
+    let mut all: BTreeMap<NodeState, Vec<_>> = BTreeMap::new();
     for node in world.nodes.iter().filter(|_| !world.is_offline()) {
         if let Some((state, since)) = state(facts, node, expired.get(&node.name).copied()) {
-            all.entry(state).or_default().push((since, node));
+            all.entry(state).or_default().push((since, node.clone()));
         }
     }
-    let group = |(state, members): (NodeState, Vec<(Option<Time>, &'a Node)>)| {
-        let (mut times, nodes): (Vec<_>, Vec<_>) = members.into_iter().unzip();
+    let group = |(state, members): (NodeState, Vec<_>)| {
+        let (mut times, nodes): (Vec<Option<Time>>, Vec<_>) = members.into_iter().unzip();
         times.sort();
-        let factor = (state < NodeState::Starting).then(|| common_factor::of_nodes(world, &nodes)).flatten();
+        let failing: Vec<_> = nodes.iter().map(Arc::as_ref).collect();
+        let factor = (state < NodeState::Starting).then(|| common_factor::of_nodes(world, &failing)).flatten();
         NodeGroup { state, since: times[(times.len() - 1) / 2], nodes, factor }
     };
     all.into_iter().map(group).collect()

@@ -89,6 +89,10 @@ impl Node {
         [MASTER, CONTROL_PLANE].iter().any(|role| self.labels.contains_key(role))
     }
 
+    pub fn zone(&self) -> Option<&str> {
+        ZONE_LABELS.iter().find_map(|key| self.labels.get(key))
+    }
+
     /// This Kubernetes node, with what Calico stores about it in a Node of its own.
     pub fn with_calico(self, stored: &Self) -> Self {
         let Self { ipv4, ipv6, as_number, cluster_id, only_vxlan_tunnel, .. } = *stored;
@@ -269,5 +273,6 @@ pub struct Provenance {
 
 pub const MASTER: &str = "node-role.kubernetes.io/master";
 pub const CONTROL_PLANE: &str = "node-role.kubernetes.io/control-plane";
+pub const ZONE_LABELS: [&str; 2] = ["topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone"];
 
 pub const CALICO_NAMESPACES: [&str; 2] = ["kube-system", "calico-system"];

@@ -6,7 +6,6 @@ use std::ops::Deref;
 use super::{Rule, balancers, causes};
 use crate::analysis::Facts;
 use crate::analysis::balancers::{Binding, Bindings, Comparison, LbState, groups_of};
-use crate::analysis::node_states::{self, NodeGroup};
 use crate::model::{Code, Finding};
 use crate::sources::Statuses;
 
@@ -16,8 +15,6 @@ pub struct Context<'a> {
     sources: &'a Statuses,
     /// `None` until the Services and the Nodes have been read.
     pub balancers: Option<LbState<'a>>,
-    /// The nodes that are in trouble.
-    pub node_groups: Vec<NodeGroup<'a>>,
     target_groups: OnceCell<Vec<Comparison>>,
     services: OnceCell<Vec<Binding>>,
     found: Vec<(&'static Rule, OnceCell<Vec<Finding>>)>,
@@ -35,8 +32,7 @@ impl<'a> Context<'a> {
     pub fn new(facts: Facts<'a>, sources: &'a Statuses) -> Self {
         let balancers = LbState::of(facts.world, facts.now);
         let found = super::all().map(|rule| (rule, OnceCell::new())).collect();
-        let (node_groups, target_groups, services) = (node_states::groups(&facts), OnceCell::new(), OnceCell::new());
-        Self { facts, sources, balancers, node_groups, target_groups, services, found }
+        Self { facts, sources, balancers, target_groups: OnceCell::new(), services: OnceCell::new(), found }
     }
 
     pub fn can_run(&self, rule: &Rule) -> bool {

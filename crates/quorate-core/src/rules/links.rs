@@ -73,6 +73,15 @@ pub fn stops_service(cx: &Context, cause: &Finding, service: &str) -> bool {
     }
 }
 
+/// Whether a pod behind that Service is younger than that, and nothing is known to keep it from becoming ready.
+pub fn has_starting_pod(cx: &Context, service: &str, seconds: f64) -> bool {
+    suspect_pods::behind(cx.world, service).any(|pod| {
+        let node = pod.node.as_ref().and_then(|name| cx.world.nodes.get(name));
+        let is_held_up = pod.fault.is_some() || pod.unschedulable.is_some() || node.is_some_and(|node| !node.ready);
+        !pod.is_ready && !is_held_up && pod.created.is_some_and(|at| cx.seconds_since(at) < seconds)
+    })
+}
+
 /// Why a Service has no ready pod, as far as its pods and the workloads of its namespace tell.
 pub fn state_of_pods(cx: &Context, service: &str) -> Vec<String> {
     let now = cx.cluster_time();

@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 
 use quorate_core::model::text::{count, names};
-use quorate_core::model::{Finding, Severity, Time, seconds_between};
+use quorate_core::model::{Code, Finding, Severity, Time, seconds_between};
+use quorate_core::rules::api_server::{api_balancer_down, api_server_down, api_server_unready};
+use quorate_core::rules::etcd::etcd_quorum_lost;
 use quorate_core::rules::sessions::node_isolated;
 
 use super::context::StepContext;
@@ -14,6 +16,8 @@ use super::progress::Baseline;
 const EXCESS_FOR_SECONDS: f64 = 5.0;
 /// As at an election, when a step that expects nothing may still see a hiccup.
 const MIN_PATIENCE_SECONDS: u32 = 30;
+/// How the restart of an API server can look, by its host, its `/readyz` and the kubeconfig's address.
+const API_SERVER_AWAY: [Code; 3] = [api_server_down::CODE, api_server_unready::CODE, api_balancer_down::CODE];
 
 pub struct Stop {
     pub why: String,
@@ -32,6 +36,26 @@ pub struct Watch {
 pub fn has_lasted(since: &mut Option<Time>, holds: bool, now: Time) -> f64 {
     *since = holds.then(|| since.unwrap_or(now));
     since.map_or(0.0, |since| seconds_between(since, now))
+}
+
+/// Whether a finding only says that what the step may take down is down.
+fn is_expected(it: &Finding, ctx: &StepContext, expect: &Expectation, own: &[String], before: &Baseline) -> bool {
+    let is_own = |subject: &String| subject.strip_prefix("Node/").map(|node| own.iter().any(|own| own == node));
+    match it.code {
+        node_isolated::CODE => {
+            is_own(&it.subject) == Some(true)
+                && ctx.isolated().all(|node| own.contains(node) || before.unready_nodes.contains(node))
+        }
+        // A lone member cannot restart in any other way.
+        etcd_quorum_lost::CODE => {
+            expect.members > 0 && it.database.is_none() && ctx.analysis.etcd.iter().all(|cluster| cluster.voters == 1)
+        }
+        code if API_SERVER_AWAY.contains(&code) => {
+            let mut subjects = [&it.subject].into_iter().chain(&it.other_subjects).chain(&it.affects);
+            expect.api && (own.is_empty() || subjects.all(|subject| is_own(subject) != Some(false)))
+        }
+        _ => false,
+    }
 }
 
 impl Watch {
@@ -64,21 +88,19 @@ impl Watch {
             excess.get_or_insert(format!("{told}, which this step does not expect"));
             self.down.push(told);
         }
-        let api_is_down = !ctx.is_loading() && !ctx.world.api.freshness(ctx.now).is_current();
+        let is_new = |it: &&Finding| !before.findings.contains(&it.id);
+        let (expected, unexpected): (Vec<_>, Vec<_>) =
+            ctx.causes(Severity::Critical).filter(is_new).partition(|it| is_expected(it, ctx, expect, own, before));
+        let api_is_down = (!ctx.is_loading() && !ctx.world.api.freshness(ctx.now).is_current())
+            || expected.iter().any(|it| API_SERVER_AWAY.contains(&it.code));
         self.down.extend(api_is_down.then(|| "the API server down".into()));
 
         let lasted = has_lasted(&mut self.disrupted_since, !self.down.is_empty(), ctx.now);
         let is_excessive = has_lasted(&mut self.excessive_since, excess.is_some(), ctx.now) >= EXCESS_FOR_SECONDS;
-        let is_expected = |it: &Finding| {
-            it.code == node_isolated::CODE
-                && ctx.isolated().all(|node| own.contains(node) || before.unready_nodes.contains(node))
-                && it.subject.strip_prefix("Node/").is_some_and(|node| own.iter().any(|own| own == node))
-        };
         let patience =
             if api_is_down && !expect.api { MIN_PATIENCE_SECONDS } else { expect.seconds.max(MIN_PATIENCE_SECONDS) };
-        let critical = ctx.causes(Severity::Critical).find(|it| !before.findings.contains(&it.id) && !is_expected(it));
-        let (why, cause) = match critical {
-            Some(cause) => (cause.summary.clone(), Some(cause.clone())),
+        let (why, cause) = match unexpected.first() {
+            Some(&cause) => (cause.summary.clone(), Some(cause.clone())),
             None if is_excessive => (excess?, None),
             None if lasted > f64::from(patience) => (format!("{} for over {patience} s", self.down.join(", ")), None),
             None => return None,

@@ -7,6 +7,7 @@ use quorate_core::analysis::Analysis;
 use quorate_core::fixtures::Behaviour::{Electing, Fails, Serves};
 use quorate_core::fixtures::*;
 use quorate_core::model::*;
+use quorate_core::sources::api_servers::State;
 use serde_json::json;
 
 use super::evidence::{Answer, Evidence, Question};
@@ -47,9 +48,13 @@ impl Bench {
         Self { world, evidence, walk }
     }
 
-    fn at(&mut self, second: i64, members: [Behaviour; 3]) -> GuideStep {
+    fn at<const N: usize>(&mut self, second: i64, members: [Behaviour; N]) -> GuideStep {
         probe(&mut self.world, second);
         poll_etcd(&mut self.world, etcd_round(&members), second);
+        self.due(second)
+    }
+
+    fn due(&mut self, second: i64) -> GuideStep {
         with_context(&self.world, &self.evidence, second, |ctx| self.walk.advance(ctx));
         self.walk.guide(None, false).step().cloned().unwrap_or_default()
     }
@@ -111,8 +116,50 @@ fn a_value_stays_one_word() {
 }
 
 fn rolling() -> Bench {
-    let restart = "each = 'control-plane'\nrun = ['reboot']\nuntil = ['kubelet-at 1.24 {nodes}']\nexpect = { members = 1, seconds = 60 }";
-    Bench::of(parse(&(step("baseline", "check = ['baseline']") + &step("restart", restart))).unwrap(), &[], None)
+    rolling_with("members = 1")
+}
+
+fn rolling_with(expected: &str) -> Bench {
+    let restart = "each = 'control-plane'\nrun = ['reboot']\nuntil = ['kubelet-at 1.24 {nodes}']";
+    let restart = step("restart", &format!("{restart}\nexpect = {{ {expected}, seconds = 60 }}"));
+    Bench::of(parse(&(step("baseline", "check = ['baseline']") + &restart)).unwrap(), &[], None)
+}
+
+#[test]
+fn the_restart_of_its_own_api_server_stops_a_step_only_if_it_lasts() {
+    let stop: fn(&mut World, &str) = |world, node| {
+        let host = HostFacts { hostname: node.into(), api_server_listens: Some(false), ..HostFacts::default() };
+        world.put(Event::Host(node.into(), Ok(host)));
+        world
+            .put(Event::Pods(pods_with_role(PodRole::ControlPlane), Update::Listed(vec![pod("kube-apiserver", node)])));
+        world.put(Event::Probe(Err(failure(Problem::Refused))));
+    };
+    let lose_etcd: fn(&mut World, &str) = |world, node| {
+        world.keep([direct_route(node, State::Failing(vec!["etcd".into()])), direct_route("cp-3", State::Ready)]);
+    };
+    for restart in [stop, lose_etcd] {
+        let stops = |expected, node| {
+            let mut it = rolling_with(expected);
+            it.at(1, [Serves; 3]);
+            [2, 63].map(|second| {
+                probe(&mut it.world, second);
+                poll_etcd(&mut it.world, etcd_round(&[Serves; 3]), second);
+                restart(&mut it.world, node);
+                it.due(second).state == Stage::Stopped
+            })
+        };
+        assert_eq!(stops("api = true", "cp-1"), [false, true]);
+        assert_eq!([stops("api = true", "cp-2"), stops("members = 1", "cp-1")], [[true; 2]; 2]);
+    }
+}
+
+#[test]
+fn a_lone_etcd_member_may_restart() {
+    let mut it = rolling();
+    it.world.etcd = Default::default();
+    it.at(1, [Serves]);
+    assert_eq!(it.at(2, [DOWN]).remark.unwrap(), "As expected: 1 etcd member down (cp-1).");
+    assert_eq!(it.at(63, [DOWN]).state, Stage::Stopped);
 }
 
 #[test]

@@ -32,13 +32,13 @@ pub fn describe(group: &NodeGroup, now: Time) -> String {
     let which = group
         .factor
         .as_ref()
-        .map_or_else(|| names(group.nodes.iter().map(|node| &node.name), 3), |factor| factor.describe());
+        .map_or_else(|| names(group.nodes.iter().map(|node| &node.name), 3), |factor| factor.description.clone());
     format!("{} {}{since}: {which}", count(group.nodes.len(), "node"), group.state.word())
 }
 
 /// Every node with its state, those in trouble first.
-pub fn in_order<'a, 'b>(world: &'a World, groups: &'b [NodeGroup<'a>]) -> Vec<(&'a Node, Option<&'b NodeState>)> {
-    let failing = groups.iter().flat_map(|group| group.nodes.iter().map(|node| (*node, Some(&group.state))));
+pub fn in_order<'a>(world: &'a World, groups: &'a [NodeGroup]) -> Vec<(&'a Node, Option<&'a NodeState>)> {
+    let failing = groups.iter().flat_map(|group| group.nodes.iter().map(|node| (&**node, Some(&group.state))));
     let listed: BTreeMap<_, _> = failing.clone().map(|(node, state)| (&node.name, state)).collect();
     failing
         .chain(world.nodes.iter().filter(|node| !listed.contains_key(&node.name)).map(|node| (&**node, None)))
@@ -49,14 +49,10 @@ pub fn state_word<'a>(node: &Node, state: Option<&'a NodeState>) -> &'a str {
     state.map_or(if node.ready { "Ready" } else { "NotReady" }, NodeState::word)
 }
 
-pub fn zone(node: &Node) -> Option<&str> {
-    node.labels.get("topology.kubernetes.io/zone")
-}
-
 pub fn cells(node: &Node, state: Option<&NodeState>) -> [String; 6] {
     let state = format!("{}{}", state_word(node, state), if node.cordoned { ", cordoned" } else { "" });
     let [zone, kubelet, runtime, kernel] =
-        [zone(node), node.kubelet.as_deref(), node.runtime.as_deref(), node.health.kernel.as_deref()]
+        [node.zone(), node.kubelet.as_deref(), node.runtime.as_deref(), node.health.kernel.as_deref()]
             .map(|it| it.unwrap_or("-").into());
     [node.name.clone(), state, zone, kubelet, runtime, kernel]
 }

@@ -4,7 +4,6 @@ use crate::rules::routes::routes_missing;
 use crate::rules::sessions::node_isolated;
 use crate::sources::events::What;
 use crate::sources::stuck_objects;
-use crate::sources::suspect_pods::{self, SuspectPod};
 
 rule! {
     /// An admission webhook that fails closed has no ready backend or a bad certificate, or its calls fail.
@@ -76,17 +75,7 @@ fn blocked<'a>(cx: &Context<'a>, hook: &Webhook) -> Vec<(&'a String, &'a events:
 
 /// As when the node of its only pod is drained.
 fn is_being_replaced(cx: &Context, hook: &Webhook) -> bool {
-    let is_starting = |pod: &SuspectPod| {
-        let is_on_a_ready_node =
-            pod.node.as_ref().and_then(|name| cx.world.nodes.get(name)).is_none_or(|node| node.ready);
-        pod.created.is_some_and(|at| cx.seconds_since(at) < START_SECONDS)
-            && pod.fault.is_none()
-            && pod.unschedulable.is_none()
-            && is_on_a_ready_node
-    };
-    hook.backend
-        .iter()
-        .any(|backend| backend.ready == 0 && suspect_pods::behind(cx.world, &backend.service).any(is_starting))
+    hook.backend.iter().any(|it| it.ready == 0 && links::has_starting_pod(cx, &it.service, START_SECONDS))
 }
 
 fn judge(cx: &Context, hook: &Webhook) -> Option<Finding> {
@@ -184,7 +173,7 @@ fn scenarios(test: &mut Scenarios) {
             .flat_map(|it| &it.backend)
             .map(|it| it.service.clone())
             .collect();
-        world.keep([SuspectPod {
+        world.keep([crate::sources::suspect_pods::SuspectPod {
             services,
             created: Some(at(-3)),
             is_ready: false,

@@ -1,7 +1,6 @@
 use super::*;
 use crate::sources::api_services::{ApiService, GAP_SECONDS, Unavailable};
 use crate::sources::namespaces::Namespace;
-use crate::sources::suspect_pods;
 
 rule! {
     /// An aggregated API is not available.
@@ -23,11 +22,9 @@ fn check(cx: &Context) -> Vec<Finding> {
 }
 
 fn judge(cx: &Context, api: &ApiService, state: &Unavailable) -> Option<Finding> {
-    let is_young = |at: Option<Time>, seconds| at.is_some_and(|at| cx.seconds_since(at) < seconds);
-    let is_starting = suspect_pods::behind(cx.world, &api.service)
-        .any(|pod| is_young(pod.created, START_SECONDS) && !pod.is_ready && pod.fault.is_none() && pod.node.is_some());
+    let grace = if links::has_starting_pod(cx, &api.service, START_SECONDS) { START_SECONDS } else { GAP_SECONDS };
     let is_certain = state.reason == "ServiceNotFound" || front_proxy_rejected::is_rejected(api);
-    (is_certain || !is_young(state.since, if is_starting { START_SECONDS } else { GAP_SECONDS })).then_some(())?;
+    (is_certain || state.since.is_none_or(|at| cx.seconds_since(at) >= grace)).then_some(())?;
     let (why, fix) = match state.reason.as_str() {
         "ServiceNotFound" => (
             "does not exist",
@@ -77,7 +74,7 @@ fn scenarios(test: &mut Scenarios) {
     let with_pod = |fault: Option<ContainerFault>| {
         move |world: &mut World| {
             let (services, created) = (vec!["kube-system/metrics".into()], Some(at(-40)));
-            world.keep([suspect_pods::SuspectPod {
+            world.keep([crate::sources::suspect_pods::SuspectPod {
                 services,
                 created,
                 fault,

@@ -16,9 +16,8 @@ rule! {
 }
 
 fn check(cx: &Context) -> Option<Finding> {
-    let in_trouble = &cx.node_groups;
     let is_well =
-        |call: &&KubeletCall| in_trouble.iter().flat_map(|group| &group.nodes).all(|node| node.name != call.node);
+        |call: &&KubeletCall| cx.node_groups.iter().flat_map(|group| &group.nodes).all(|node| node.name != call.node);
     let (failed, passed): (Vec<_>, Vec<_>) =
         cx.world.all::<KubeletCall>().filter(is_well).partition(|call| call.failure.is_some());
     let first = failed.first().filter(|_| failed.len() >= 2 || cx.world.nodes.iter().count() == 1)?;
@@ -45,7 +44,7 @@ fn check(cx: &Context) -> Option<Finding> {
         calls.iter().filter_map(|call| Some(&**cx.world.nodes.get(&call.node)?)).collect::<Vec<_>>()
     };
     let factor = common_factor::between(cx.world, &nodes(&failed), &nodes(&passed))
-        .map(|it| format!("They are {}.", it.describe()));
+        .map(|it| format!("They are {}.", it.description));
     let (severity, which) = if passed.is_empty() { (Critical, "the") } else { (Warning, "some") };
     let finding = Finding::new(
         CODE,

@@ -10,7 +10,7 @@ rule! {
     needs: [SERVICES, NODES, YANDEX_CLOUD],
 }
 
-const ZONE: &str = "topology.kubernetes.io/zone";
+const ZONE: &str = ZONE_LABELS[0];
 
 fn check(cx: &Context) -> Option<Finding> {
     let lb = cx.balancers.as_ref()?;

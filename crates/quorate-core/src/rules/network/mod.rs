@@ -62,13 +62,13 @@ impl<'a> Sandboxes<'a> {
         let nodes: Vec<_> = self.nodes.iter().filter_map(|name| Some(&**cx.world.nodes.get(name)?)).collect();
         let factor = crate::analysis::common_factor::of_nodes(cx.world, &nodes).filter(|_| nodes.len() > 3);
         let node = self.nodes.first().map_or(self.notices[0].object.to_string(), |name| format!("Node/{name}"));
-        Finding::new(code, severity, subject.or(factor.as_ref().map(|it| it.subject())).unwrap_or(node), summary)
+        Finding::new(code, severity, subject.or(factor.as_ref().map(|it| it.subject.clone())).unwrap_or(node), summary)
             .evidence([format!(
                 "{} failed to get a sandbox, and stay in ContainerCreating. One is {}.",
                 count(self.pods, "pod"),
                 self.notices[0].object
             )])
-            .evidence(factor.iter().flat_map(|factor| factor.evidence()))
+            .evidence(factor.into_iter().flat_map(|factor| factor.evidence))
             .log([self.notices[0].message.clone()])
             .affects(self.owners.iter().copied())
             .since(self.notices.iter().map(|notice| notice.first).min())

@@ -69,7 +69,7 @@ fn judge(cx: &Context, owner: &str) -> Option<Finding> {
     let factor = common_factor::between(cx.world, &nodes(&failing), &nodes(&others));
     let circumstance = match (rollout, &factor) {
         (Some(change), _) => format!(" since its rollout {}", change.describe(cx.now)),
-        (None, Some(factor)) => format!(", {}", factor.describe()),
+        (None, Some(factor)) => format!(", {}", factor.description),
         (None, None) => String::new(),
     };
     let cause =
@@ -90,7 +90,7 @@ fn judge(cx: &Context, owner: &str) -> Option<Finding> {
     };
     let on_nodes = failing.iter().flat_map(|pod| &pod.node).filter(|_| workload.is_some_and(|it| it.is_network));
     let finding = Finding::new(CODE, severity, owner, summary)
-        .evidence(factor.iter().flat_map(|factor| factor.evidence()).chain(failing.iter().take(3).map(state)))
+        .evidence(factor.into_iter().flat_map(|factor| factor.evidence).chain(failing.iter().take(3).map(state)))
         .log(log.into_iter().flat_map(|log| log.lines.clone()))
         .affects(on_nodes.map(|node| format!("Node/{node}")).chain([owner.into()]));
     Some(

@@ -16,10 +16,7 @@ area! { "Nodes":
     pods_preempted,
 }
 
-fn groups<'a, 'b>(
-    cx: &'b Context<'a>,
-    is_wanted: impl Fn(&NodeState) -> bool,
-) -> impl Iterator<Item = &'b NodeGroup<'a>> {
+fn groups<'a>(cx: &Context<'a>, is_wanted: impl Fn(&NodeState) -> bool) -> impl Iterator<Item = &'a NodeGroup> {
     cx.node_groups.iter().filter(move |group| is_wanted(&group.state))
 }
 
@@ -30,7 +27,7 @@ fn subjects<'a>(names: impl IntoIterator<Item = &'a String>) -> impl Iterator<It
 /// By how much of the cluster it takes. A few scattered nodes are ordinary.
 fn severity(cx: &Context, group: &NodeGroup) -> Severity {
     let (failing, all) = (group.nodes.len(), cx.world.nodes.iter().count());
-    let subject = group.factor.as_ref().map(|factor| factor.subject());
+    let subject = group.factor.as_ref().map(|factor| &factor.subject);
     match subject {
         _ if failing == all || (failing >= 3 && failing * 3 >= all) => Critical,
         Some(subject) if subject.starts_with("Zone/") || (failing >= 3 && failing * 10 >= all) => Critical,
@@ -44,13 +41,13 @@ fn severity(cx: &Context, group: &NodeGroup) -> Severity {
 /// `one` and `many` end the sentence for one node and for several.
 fn about(cx: &Context, code: Code, severity: Severity, group: &NodeGroup, [one, many]: [&str; 2]) -> Finding {
     let (first, names_of) = (&group.nodes[0].name, || group.nodes.iter().map(|node| &node.name));
-    let shared = group.factor.as_ref().map(|factor| format!(", {}", factor.describe())).unwrap_or_default();
+    let shared = group.factor.as_ref().map(|factor| format!(", {}", factor.description)).unwrap_or_default();
     let summary = match group.nodes.len() {
         1 => format!("Node {first} {one}"),
         several => format!("{} of {} {many}{shared}", number(several), count(cx.world.nodes.iter().count(), "node")),
     };
     let finding = match &group.factor {
-        Some(factor) => Finding::new(code, severity, factor.subject(), summary).evidence(factor.evidence()),
+        Some(factor) => Finding::new(code, severity, &factor.subject, summary).evidence(factor.evidence.clone()),
         None => Finding::new(code, severity, format!("Node/{first}"), summary).also_about("Node", names_of()),
     };
     let said = group.nodes[0].health.unready.as_ref().map(|it| &it.message).filter(|message| !message.is_empty());

@@ -26,7 +26,7 @@ fn check(cx: &Context) -> Option<Finding> {
     let is_churn =
         group.nodes.iter().all(|node| is_spot(node)) && group.nodes.len() * 2 < cx.world.nodes.iter().count();
     let fix = match &group.factor {
-        Some(factor) if factor.subject().starts_with("Zone/") => {
+        Some(factor) if factor.subject.starts_with("Zone/") => {
             "Check that zone's machines and network. Pause anything that replaces nodes, and check that the other zones have room."
         }
         Some(_) => {

@@ -1,0 +1,61 @@
+//! What a console asks of the API server: at rest, with more pods, and in a LIST storm.
+
+use std::process::Command;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use serde_json::Value;
+
+use crate::setup::{CONSOLES, Setup};
+
+/// For the reads that only a console's start brings.
+const SETTLE: Duration = Duration::from_secs(20);
+const STORM_CLIENTS: &str = "60";
+
+pub struct Traffic {
+    console: &'static str,
+    requests: usize,
+    bytes: f64,
+    at: Instant,
+}
+
+impl Traffic {
+    pub fn so_far(setup: &Setup, console: &'static str) -> Result<Self> {
+        Ok(Self { console, requests: setup.requests(console)?, bytes: setup.bytes_sent()?, at: Instant::now() })
+    }
+
+    pub fn since(&self, setup: &Setup) -> Result<String> {
+        let now = Self::so_far(setup, self.console)?;
+        let minutes = (now.at - self.at).as_secs_f64() / 60.0;
+        let (requests, kilobytes) = ((now.requests - self.requests) as f64, (now.bytes - self.bytes) / 1e3);
+        Ok(format!("{:.0} requests and {:.0} kB a minute", requests / minutes, kilobytes / minutes))
+    }
+}
+
+pub fn measure(setup: &Setup, span: Duration) -> Result<()> {
+    let print = |when: &str| {
+        sleep(SETTLE);
+        let before = Traffic::so_far(setup, "quorate")?;
+        sleep(span);
+        before.since(setup).map(|traffic| println!("{when}: {traffic}"))
+    };
+    let mut terminal = setup.started(&CONSOLES[0])?;
+    print("At rest, with 20,000 pods")?;
+
+    let began = Instant::now();
+    setup.run_lab(&["storm", STORM_CLIENTS])?;
+    println!("A LIST storm is on screen after {:.1?}", terminal.shows(&["LIST storm", "log-agent"])? - began);
+    print("In the storm, with the bytes for its clients")?;
+    drop(terminal);
+    let (home, began) = (tempfile::tempdir()?, Instant::now());
+    let mut check = Command::new(&setup.quorate);
+    check.env_clear().env("HOME", home.path()).env("KUBECONFIG", setup.kubeconfig()).args(["check", "-o", "json"]);
+    let answer: Value = serde_json::from_slice(&check.output()?.stdout)?;
+    println!("A cold check in the storm takes {:.1?}: {}", began.elapsed(), answer["findings"][0]["summary"]);
+    setup.run_lab(&["storm", "0"])?;
+
+    setup.run_lab(&["fill", "--pods", "40000"])?;
+    let _terminal = setup.started(&CONSOLES[0])?;
+    print("At rest, with 40,000 pods")
+}
