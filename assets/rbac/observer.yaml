@@ -84,6 +84,7 @@ rules:
   - {apiGroups: [''], resources: [services], verbs: [list]}
   # suspect-pods
   - {apiGroups: [''], resources: [pods, services], verbs: [get, list]}
+  - {apiGroups: [apps], resources: [deployments], verbs: [get]}
   # last-logs
   - {apiGroups: [''], resources: [pods/log], verbs: [get]}
   # stuck-objects

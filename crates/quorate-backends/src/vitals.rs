@@ -137,6 +137,8 @@ async fn webhooks(
                         all_seen = false;
                     }
                 }
+                let backend = service.and_then(|key| backends.get(&key)?.clone());
+                let is_down = backend.as_ref().is_some_and(|it| it.ready == 0);
                 if fails_open { &mut *fail_open } else { &mut all }.push(Webhook {
                     subject: subject.clone(),
                     name: clean(hook["name"].as_str().unwrap_or_default()),
@@ -147,7 +149,8 @@ async fn webhooks(
                     timeout_seconds: hook["timeoutSeconds"].as_u64().unwrap_or(10),
                     ca_expired: ca_expiry(hook).filter(|at| *at < Time::now()),
                     changed: LastChange::of(configuration, "/f:webhooks"),
-                    backend: service.and_then(|key| backends.get(&key)?.clone()),
+                    selects_no_namespace: is_down && selects_no_namespace(api, hook).await,
+                    backend,
                 });
             }
         }
@@ -169,9 +172,16 @@ fn leaves_out_the_system(hook: &Value) -> bool {
         .any(|name| selector.matches(|key| (key == "kubernetes.io/metadata.name").then_some(name)))
 }
 
+async fn selects_no_namespace(api: &Api, hook: &Value) -> bool {
+    let selector = json::selector(&hook["namespaceSelector"]);
+    let path = format!("/api/v1/namespaces?limit=1&labelSelector={}", encode(&selector));
+    !selector.is_empty()
+        && matches!(api.json(&path).await, Ok(Some(list)) if items(&list["items"]).is_empty() && list["metadata"]["continue"].is_null())
+}
+
 fn covers(hook: &Value, group: &str, wanted: &str) -> bool {
     // An object selector usually narrows a webhook to the few objects that ask for it.
-    let opt_in = hook["objectSelector"].get("matchLabels").is_some();
+    let opt_in = Selector::kubernetes(&json::selector(&hook["objectSelector"])).is_ok_and(|it| !it.matches(|_| None));
     let is_of_group = |rule: &&Value| items(&rule["apiGroups"]).iter().any(|own| own == group || own == "*");
     let mut resources = items(&hook["rules"]).iter().filter(is_of_group).flat_map(|rule| items(&rule["resources"]));
     !opt_in && resources.any(|resource| ["*", "*/*", wanted].iter().any(|name| resource == name))

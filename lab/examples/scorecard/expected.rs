@@ -5,7 +5,7 @@ pub struct Expected {
     pub code: &'static str,
     /// An open console has seen it happen, and may know a deeper cause.
     pub in_console: &'static str,
-    /// The thing to fix, which the finding's subject or summary must name.
+    /// The thing to fix, which the finding's subject, summary or fix must name.
     pub names: &'static str,
     /// A kubeconfig alone cannot show it.
     pub needs_etcd: bool,
@@ -43,6 +43,7 @@ pub const ALL: &[Expected] = &[
     cause("kubelets-too-new", "version-skew", "kubelet"),
     cause("webhook-down", "webhook-dead", "WebhookConfiguration/"),
     cause("webhook-wrong-ca", "webhook-dead", "certificate"),
+    cause("webhook-selector", "webhook-dead", "selector is app=policy"),
     cause("webhook-slow", "webhook-slow", "WebhookConfiguration/"),
     cause("webhook-on-leases", "admission-blocks-leases", "WebhookConfiguration/"),
     cause("quota", "system-pods-refused", "ResourceQuota/"),
@@ -60,6 +61,7 @@ pub const ALL: &[Expected] = &[
     cause("preemption", "pods-preempted", "PriorityClass urgent"),
     cause("cni-rollout", "system-workload-failing", "DaemonSet/kube-system/cni"),
     cause("cni-on-no-node", "network-daemonset-empty", "DaemonSet/kube-system/cni"),
+    cause("cni-unschedulable", "system-workload-failing", "cni is unschedulable"),
     cause("cni-token", "cni-unauthorized", "cni"),
     cause("pod-addresses", "pod-addresses-exhausted", "worker-"),
     cause("node-ranges", "node-ranges-exhausted", "range"),
@@ -67,7 +69,7 @@ pub const ALL: &[Expected] = &[
     cause("dns-out-of-memory", "system-workload-failing", "memory"),
     cause("dns-loop", "dns-config-invalid", "coredns"),
     cause("dns-port", "dns-port-mismatch", "5353"),
-    cause("dns-selector", "dns-down", "Service/kube-system/kube-dns"),
+    cause("dns-selector", "dns-down", "selector is k8s-app=kube-dns"),
     cause("network-policy", "network-policy-blocks", "NetworkPolicy/kube-system/"),
     cause("namespaces-deleted", "namespaces-deleted", "4 "),
     cause("crd-deleted", "crds-deleted", "CustomResourceDefinition/"),

@@ -84,7 +84,8 @@ fn score(programs: &Programs, expected: &Expected) -> Result<bool> {
     })?;
     let is_named = |answer: &Value| {
         let first = &answer["findings"][0];
-        first["code"] == expected.code && format!("{} {}", first["subject"], first["summary"]).contains(expected.names)
+        first["code"] == expected.code
+            && ["subject", "summary", "fix"].iter().any(|field| first[field].to_string().contains(expected.names))
     };
     let code =
         |answer: &Value| answer["findings"][0]["code"].as_str().map_or("nothing".into(), |code| format!("`{code}`"));

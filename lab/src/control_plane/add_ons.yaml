@@ -12,7 +12,7 @@ spec:
       nodeSelector: {kubernetes.io/os: linux}
       priorityClassName: system-node-critical
       tolerations: [{operator: Exists}]
-      containers: [{name: cni, image: "cni:v3", command: [cni]}]
+      containers: [{name: cni, image: "cni:v3", command: [cni], resources: {requests: {cpu: "0"}}}]
       volumes: [{name: config, hostPath: {path: /etc/cni/net.d}}]
 ---
 apiVersion: v1

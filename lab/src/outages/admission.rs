@@ -44,6 +44,11 @@ pub async fn webhook_wrong_ca(it: &Incident<'_>) -> Result<()> {
     until_a_rollout_fails(it, "x509").await
 }
 
+pub async fn webhook_selector(it: &Incident<'_>) -> Result<()> {
+    it.kubectl("-n policy set selector service policy app=policy-v2").await?;
+    it.until_endpoints("policy", |slice| slice["endpoints"][0].is_null()).await
+}
+
 pub async fn webhook_slow(it: &Incident<'_>) -> Result<()> {
     it.create(&webhook("Mutating", "injector", "/slow", "pods", "Ignore")).await?;
     let pod = json!({"metadata": {"generateName": "job-"}, "spec": {"containers": [{"name": "job", "image": "job"}]}});

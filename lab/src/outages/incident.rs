@@ -121,6 +121,12 @@ impl<'a> Incident<'a> {
         .await
     }
 
+    pub async fn until_endpoints(&self, service: &str, passes: impl Fn(&Value) -> bool) -> Result<()> {
+        let path =
+            format!("/apis/discovery.k8s.io/v1/endpointslices?labelSelector=kubernetes.io/service-name={service}");
+        self.until_items(&path, 1, passes).await
+    }
+
     pub async fn until_nodes(&self, count: usize, ready: &str) -> Result<()> {
         self.until_items("/api/v1/nodes", count, |node| {
             condition(node, "Ready").is_some_and(|it| it["status"] == ready)

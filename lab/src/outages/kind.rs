@@ -51,6 +51,8 @@ pub enum Outage {
     WebhookDown,
     /// That webhook gets the wrong CA bundle
     WebhookWrongCa,
+    /// Its Service gets a selector that matches no pod
+    WebhookSelector,
     /// A webhook on pods takes 4 s for each call
     WebhookSlow,
     /// A webhook on Leases fails open, and never answers
@@ -85,6 +87,8 @@ pub enum Outage {
     CniRollout,
     /// The network plugin gets a node selector that matches no node
     CniOnNoNode,
+    /// The network plugin is rolled out with a request for more CPU than any node has
+    CniUnschedulable,
     /// The network plugin's token is no longer valid
     CniToken,
     /// One node gets more pods than it has addresses

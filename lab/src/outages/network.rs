@@ -8,8 +8,6 @@ use super::incident::Incident;
 use crate::api::Connection;
 
 const DNS_SERVICE: &str = "/api/v1/namespaces/kube-system/services/kube-dns";
-const DNS_ENDPOINTS: &str =
-    "/apis/discovery.k8s.io/v1/namespaces/kube-system/endpointslices?labelSelector=kubernetes.io/service-name=kube-dns";
 
 pub async fn cni_rollout(it: &Incident<'_>) -> Result<()> {
     let container = json!({"name": "cni", "image": "cni:v4", "command": ["sh", "-c", "echo error: no such interface eth1; exit 1"]});
@@ -25,6 +23,11 @@ pub async fn cni_on_no_node(it: &Incident<'_>) -> Result<()> {
     let patch = json!({"spec": {"template": {"spec": {"nodeSelector": {"kubernetes.io/os": "Linux"}}}}});
     it.api.merge(&format!("{path}?fieldManager=gitops"), &patch).await?;
     it.until(path, |set| set["status"]["desiredNumberScheduled"] == 0).await
+}
+
+pub async fn cni_unschedulable(it: &Incident<'_>) -> Result<()> {
+    it.kubectl("-n kube-system set resources daemonset cni --requests=cpu=250").await?;
+    it.until_event("FailedScheduling", "Insufficient cpu").await
 }
 
 pub async fn cni_token(it: &Incident<'_>) -> Result<()> {
@@ -83,12 +86,12 @@ pub async fn dns_loop(it: &Incident<'_>) -> Result<()> {
 pub async fn dns_port(it: &Incident<'_>) -> Result<()> {
     let port = json!({"name": "dns", "port": 53, "protocol": "UDP", "targetPort": 5353});
     it.api.merge(DNS_SERVICE, &json!({"spec": {"ports": [port]}})).await?;
-    it.until_items(DNS_ENDPOINTS, 1, |slice| slice["ports"][0]["port"] == 5353).await
+    it.until_endpoints("kube-dns", |slice| slice["ports"][0]["port"] == 5353).await
 }
 
 pub async fn dns_selector(it: &Incident<'_>) -> Result<()> {
     it.api.merge(DNS_SERVICE, &json!({"spec": {"selector": {"k8s-app": "coredns"}}})).await?;
-    it.until_items(DNS_ENDPOINTS, 1, |slice| slice["endpoints"][0].is_null()).await
+    it.until_endpoints("kube-dns", |slice| slice["endpoints"][0].is_null()).await
 }
 
 pub async fn policy(it: &Incident<'_>) -> Result<()> {

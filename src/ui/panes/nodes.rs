@@ -2,6 +2,7 @@
 
 use quorate_core::analysis::node_states::NodeState;
 use quorate_core::analysis::report::nodes;
+use quorate_core::model::text::count;
 use quorate_core::model::{Node, ObjectRef, Severity};
 use quorate_core::rules::nodes::AREA;
 
@@ -33,15 +34,17 @@ pub fn pane(context: &Context) -> Content {
     content.fill(&nodes::in_order(world, groups), context.focus, |(node, _), key| node.name == key, row);
     content.preface.extend(groups.iter().map(|group| (Tone::Plain, nodes::describe(group, context.now))));
     // The groups already say which nodes are not ready.
-    let notes = analysis.findings_of(&AREA).filter(|it| it.severity < Severity::Info && groups.is_empty());
-    content.preface.extend(notes.map(|finding| (severity_tone(finding.severity), finding.summary.clone())));
+    let notes: Vec<_> =
+        analysis.findings_of(&AREA).filter(|it| it.severity < Severity::Info && groups.is_empty()).collect();
+    let others = if notes.is_empty() { String::new() } else { format!(", but {}", count(notes.len(), "problem")) };
+    content.preface.extend(notes.iter().map(|finding| (severity_tone(finding.severity), finding.summary.clone())));
     // A few nodes that are not ready are ordinary, but no reason for a green mark.
     let calm = if world.nodes.iter().all(|node| node.ready) && groups.is_empty() && !content.rows.is_empty() {
         Tone::Fine
     } else {
         Tone::Absent
     };
-    content.verdict(context.worst(|code| AREA.has(code)).unwrap_or(calm), nodes::headline(world, groups));
+    content.verdict(context.worst(|code| AREA.has(code)).unwrap_or(calm), nodes::headline(world, groups) + &others);
     content.qualify(&world.freshness(&world.nodes, context.now), context.now);
     content
 }

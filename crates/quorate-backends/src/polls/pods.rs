@@ -38,7 +38,7 @@ pub async fn selected(api: &Api, namespace: &str, selector: &str, are_many: bool
     Ok(items)
 }
 
-fn suspect(object: &Value, service: Option<&String>) -> Option<SuspectPod> {
+fn suspect(object: &Value) -> Option<SuspectPod> {
     let (metadata, status, pod) = (&object["metadata"], &object["status"], decode::pod(&object.to_string()).ok()?);
     (metadata["deletionTimestamp"].is_null() && status["phase"] != "Succeeded" && status["phase"] != "Failed")
         .then_some(())?;
@@ -47,14 +47,15 @@ fn suspect(object: &Value, service: Option<&String>) -> Option<SuspectPod> {
         .find(|it| pod.fault.as_ref().is_some_and(|fault| it["name"] == *fault.container));
     Some(SuspectPod {
         owner: json::workload("Pod", object),
-        services: service.into_iter().cloned().collect(),
+        services: Vec::new(),
+        missed_by: None,
         revision: ["pod-template-generation", "pod-template-hash"]
             .into_iter()
             .find_map(|label| json::text(&metadata["labels"][label])),
         created: json::time(&metadata["creationTimestamp"]),
         is_ready: json::is_ready(object),
         unschedulable: json::condition(object, "PodScheduled")
-            .filter(|it| it["status"] == "False")
+            .filter(|it| it["status"] == "False" && status["nominatedNodeName"].is_null())
             .and_then(|it| json::message(&it["message"])),
         memory_limit: container.and_then(|it| json::text(&it["resources"]["limits"]["memory"])),
         namespace: pod.namespace,
@@ -66,22 +67,43 @@ fn suspect(object: &Value, service: Option<&String>) -> Option<SuspectPod> {
     })
 }
 
-async fn group(api: &Api, group: &Group) -> Result<Vec<SuspectPod>, Failure> {
-    let (objects, service) = match group {
-        Group::Selected { namespace, selector, is_daemon_set, .. } => {
-            (selected(api, namespace, selector, *is_daemon_set).await?, None)
-        }
-        Group::Service(key, _) => {
-            let (namespace, name) = key.split_once('/').unwrap_or_default();
-            let service = api.object(&ObjectRef::of("v1", "Service", Some(namespace), name)).await?.unwrap_or_default();
-            let selector = json::selector(&service["spec"]["selector"]);
-            (
-                if selector.is_empty() { Vec::new() } else { selected(api, namespace, &selector, false).await? },
-                Some(key),
-            )
-        }
+async fn pods(api: &Api, namespace: &str, selector: &str, is_daemon_set: bool) -> Result<Vec<SuspectPod>, Failure> {
+    Ok(selected(api, namespace, selector, is_daemon_set).await?.iter().filter_map(suspect).collect())
+}
+
+/// Those that an object's `spec.selector` matches, with that selector.
+async fn pods_of(api: &Api, object: ObjectRef) -> Result<(Vec<SuspectPod>, String), Failure> {
+    let selector = json::selector(&api.object(&object).await?.unwrap_or_default()["spec"]["selector"]);
+    let namespace = object.namespace.unwrap_or_default();
+    Ok((if selector.is_empty() { Vec::new() } else { pods(api, &namespace, &selector, false).await? }, selector))
+}
+
+async fn behind(api: &Api, service: &str) -> Result<Vec<SuspectPod>, Failure> {
+    let (namespace, name) = service.split_once('/').unwrap_or_default();
+    let (own, selector) = pods_of(api, ObjectRef::of("v1", "Service", Some(namespace), name)).await?;
+    if !own.is_empty() || selector.is_empty() {
+        return Ok(own.into_iter().map(|pod| SuspectPod { services: vec![service.into()], ..pod }).collect());
+    }
+    let name = match service {
+        suspect_pods::DNS_SERVICE => "coredns",
+        _ => name.trim_end_matches("-service").trim_end_matches("-svc"),
     };
-    Ok(objects.iter().filter_map(|object| suspect(object, service)).collect())
+    // They only add evidence.
+    let deployment = ObjectRef::of("apps/v1", "Deployment", Some(namespace), name);
+    let (missed, selector) = pods_of(api, deployment).await.unwrap_or_default();
+    Ok(missed
+        .into_iter()
+        .map(|pod| SuspectPod { missed_by: Some((service.into(), selector.clone())), ..pod })
+        .collect())
+}
+
+async fn group(api: &Api, group: &Group) -> Result<Vec<SuspectPod>, Failure> {
+    match group {
+        Group::Selected { namespace, selector, is_daemon_set, .. } => {
+            pods(api, namespace, selector, *is_daemon_set).await
+        }
+        Group::Service(service, _) => behind(api, service).await,
+    }
 }
 
 impl Poll for SuspectPods {
@@ -107,8 +129,10 @@ impl Poll for SuspectPods {
                 .and_modify(|known| known.services.extend(pod.services.clone()))
                 .or_insert(pod);
         }
-        (self.count, self.are_all_ready) =
-            (all.len(), groups.len() == 1 && !all.is_empty() && all.values().all(|pod| pod.is_ready));
+        (self.count, self.are_all_ready) = (
+            all.len(),
+            groups.len() == 1 && !all.is_empty() && all.values().all(|pod| pod.is_ready && pod.missed_by.is_none()),
+        );
         Ok(all.into_values().collect())
     }
 }

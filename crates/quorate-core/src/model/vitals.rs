@@ -69,6 +69,8 @@ pub struct Webhook {
     pub covers_pods: bool,
     /// Those of the scheduler, the controller manager or the nodes.
     pub covers_leases: bool,
+    /// Known only while its backend is down.
+    pub selects_no_namespace: bool,
     pub timeout_seconds: u64,
     /// Set once every CA in its bundle has expired.
     pub ca_expired: Option<Time>,

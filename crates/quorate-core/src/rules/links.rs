@@ -17,6 +17,8 @@ use crate::sources::system_workloads::Workload;
 pub const ALL_LEASES: &str = "Lease/*";
 /// And if it can keep pods from getting a node.
 pub const SCHEDULING: &str = "Pod/*";
+/// And if it keeps Deployments from getting pods.
+pub const REPLICAS: &str = "ReplicaSet/*";
 
 pub const STOPS_LEASES: &[Code] = &[
     system_rbac_missing::CODE,
@@ -48,6 +50,7 @@ pub const STOPS_PODS: &[Code] = &[
     cni_unauthorized::CODE,
     pod_sandbox_failing::CODE,
     scheduler_leaderless::CODE,
+    system_rbac_missing::CODE,
 ];
 
 pub fn lease_of(component: &str) -> String {
@@ -69,7 +72,8 @@ pub fn stops_service(cx: &Context, cause: &Finding, service: &str) -> bool {
     let is_beside = |subject: &String| subject.split('/').nth(1) == service.split('/').next();
     match pods.peek() {
         Some(_) => pods.any(|pod| stops_pod(cause, pod)),
-        None => cause.code == system_pods_refused::CODE && cause.affects.iter().any(is_beside),
+        None if cause.code == system_pods_refused::CODE => cause.affects.iter().any(is_beside),
+        None => cause.affects.contains(REPLICAS) && unselected(cx, service).is_none(),
     }
 }
 
@@ -84,22 +88,19 @@ pub fn has_starting_pod(cx: &Context, service: &str, seconds: f64) -> bool {
 
 /// Why a Service has no ready pod, as far as its pods and the workloads of its namespace tell.
 pub fn state_of_pods(cx: &Context, service: &str) -> Vec<String> {
-    let now = cx.cluster_time();
-    let describe = |pod: &SuspectPod| {
-        let state = pod.fault.as_ref().map(|it| it.describe(now)).or(pod.unschedulable.clone());
-        format!("Pod {}: {}.", pod.name, state.unwrap_or("it is not Ready".into()).trim_end_matches('.'))
-    };
-    let pods = suspect_pods::behind(cx.world, service).filter(|pod| !pod.is_ready).take(3).map(describe);
+    let pods = suspect_pods::behind(cx.world, service)
+        .filter(|pod| !pod.is_ready)
+        .take(3)
+        .map(|pod| pod.describe(cx.cluster_time()));
     let own = workloads_of(cx, service).filter(|it| it.wanted == 0);
     let stopped = own
         .filter_map(|it| Some(format!("{} was scaled to 0 {}.", it.subject(), it.changed.as_ref()?.describe(cx.now))));
-    let unselected = unselected(cx, service).map(|it| {
-        format!("{} has {}, but the Service selects none of them.", it.subject(), count(it.available, "ready pod"))
-    });
+    let unselected =
+        unselected(cx, service).map(|(pod, _)| format!("{} has ready pods, but the Service selects none.", pod.owner));
     pods.chain(stopped).chain(unselected).collect()
 }
 
-/// By their names, since a Service's selector may be what is wrong.
+/// By their names, since they may have no pods.
 fn workloads_of<'a>(cx: &Context<'a>, service: &'a str) -> impl Iterator<Item = &'a Workload> {
     let is_its = move |it: &&Workload| {
         service.split_once('/') == Some((&it.namespace, &it.name))
@@ -108,14 +109,18 @@ fn workloads_of<'a>(cx: &Context<'a>, service: &'a str) -> impl Iterator<Item = 
     cx.world.all::<Workload>().filter(is_its)
 }
 
-fn unselected<'a>(cx: &Context<'a>, service: &'a str) -> Option<&'a Workload> {
-    let is_read = cx.world.kinds.get(crate::sources::SUSPECT_PODS.name).is_some_and(|it| it.value_if_ok().is_some());
-    workloads_of(cx, service)
-        .find(|it| it.available > 0 && is_read && suspect_pods::behind(cx.world, service).next().is_none())
+/// A ready pod that it was probably meant to select, and the selector that would.
+fn unselected<'a>(cx: &Context<'a>, service: &str) -> Option<(&'a SuspectPod, &'a String)> {
+    cx.world.all::<SuspectPod>().filter(|pod| pod.is_ready).find_map(|pod| {
+        pod.missed_by.as_ref().filter(|(missed_by, _)| missed_by == service).map(|(_, selector)| (pod, selector))
+    })
 }
 
 /// For a Service without endpoints, if its pods are well.
 pub fn fix_of_selector(cx: &Context, service: &str) -> Option<String> {
-    let (selector, subject) = (&unselected(cx, service)?.selector, format!("Service/{service}"));
-    Some(format!("Its pods are ready, so check that its selector is {selector}: {}", kubectl("edit", &subject)))
+    let (selector, subject) = (unselected(cx, service)?.1, format!("Service/{service}"));
+    Some(format!(
+        "Its pods are ready, so check that the Service's selector is {selector}: {}",
+        kubectl("edit", &subject)
+    ))
 }

@@ -5,10 +5,13 @@ use super::system_workloads::Workload;
 pub static SUSPECT_PODS: Source = Source {
     name: "suspect-pods",
     reads: "The pods of cluster DNS. On suspicion, up to 200 pods each of a system workload that lacks some, and of \
-            a Service that the API server cannot reach.",
+            a Service that the API server cannot reach or the Deployment of its name.",
     via: Via::ApiServer,
     polls: Some("System pods"),
-    permissions: &["{apiGroups: [''], resources: [pods, services], verbs: [get, list]}"],
+    permissions: &[
+        "{apiGroups: [''], resources: [pods, services], verbs: [get, list]}",
+        "{apiGroups: [apps], resources: [deployments], verbs: [get]}",
+    ],
     ..Source::DEFAULT
 };
 
@@ -26,12 +29,14 @@ pub struct SuspectPod {
     pub owner: String,
     /// The Services, as `namespace/name`, for which it was read.
     pub services: Vec<String>,
+    /// A Service that is named after its Deployment, but selects no pod. With the selector that would match.
+    pub missed_by: Option<(String, String)>,
     pub revision: Option<String>,
     pub created: Option<Time>,
     pub is_ready: bool,
     pub unready_since: Option<Time>,
     pub is_running: bool,
-    /// The scheduler's reason.
+    /// The scheduler's reason, unless it is making room for it.
     pub unschedulable: Option<String>,
     pub fault: Option<ContainerFault>,
     pub memory_limit: Option<String>,
@@ -44,6 +49,12 @@ impl Kept for SuspectPod {
 impl SuspectPod {
     pub fn crash(&self, now: Time) -> Option<Crash> {
         self.fault.as_ref()?.crash(now)
+    }
+
+    /// Why it is not ready.
+    pub fn describe(&self, now: Time) -> String {
+        let state = self.fault.as_ref().map(|it| it.describe(now)).or(self.unschedulable.clone());
+        format!("Pod {}: {}.", self.name, state.as_deref().unwrap_or("it is not Ready").trim_end_matches('.'))
     }
 }
 

@@ -15,6 +15,7 @@ pub fn headline(world: &World, groups: &[NodeGroup]) -> String {
     let size = |groups: Vec<&NodeGroup>| groups.iter().map(|group| group.nodes.len()).sum::<usize>();
     let first = match size(unready) {
         0 => format!("{} of {} Ready", number(world.nodes.iter().filter(|node| node.ready).count()), number(all)),
+        some if world.nodes.iter().all(|node| node.ready) => format!("{} of {} silent", number(some), number(all)),
         some => format!("{} of {} NotReady", number(some), number(all)),
     };
     let rest =

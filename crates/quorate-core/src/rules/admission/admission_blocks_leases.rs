@@ -45,7 +45,13 @@ fn check(cx: &Context) -> Vec<Finding> {
                 format!("If it matches Leases, exclude them from its matchConstraints: {}", kubectl("edit", &subject));
             Finding { inferred: true, ..Finding::new(CODE, Critical, subject, summary).fix(fix) }
         });
-    webhooks.chain(policies).map(|finding| finding.since(since).affects([links::ALL_LEASES])).collect()
+    let late = cx.world.all::<Lease>().filter(|it| it.is_leader() && it.late_since.is_some()).map(|it| it.name.clone());
+    let late = names(late.chain(are_nodes_late.then(|| "most nodes".into())), 3);
+    let evidence = format!("These are late with their Leases: {late}.");
+    webhooks
+        .chain(policies)
+        .map(|finding| finding.evidence([evidence.clone()]).since(since).affects([links::ALL_LEASES]))
+        .collect()
 }
 
 fn fault(cx: &Context, hook: &Webhook) -> Option<&'static str> {

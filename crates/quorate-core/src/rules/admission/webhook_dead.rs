@@ -86,7 +86,8 @@ fn judge(cx: &Context, hook: &Webhook) -> Option<Finding> {
     let has_bad_certificate = hook.ca_expired.is_some()
         || calls.last().is_some_and(|call| call.bad_certificate)
         || blocked.iter().any(|(.., how)| *how == CallFailure::BadCertificate);
-    let surely = if hook.covers_nodes || hook.covers_pods || !blocked.is_empty() { Critical } else { Warning };
+    let covers_pods = hook.covers_pods && !hook.selects_no_namespace;
+    let surely = if hook.covers_nodes || covers_pods || !blocked.is_empty() { Critical } else { Warning };
     let how = if has_bad_certificate {
         "has a certificate that the API server does not trust"
     } else {
@@ -95,6 +96,9 @@ fn judge(cx: &Context, hook: &Webhook) -> Option<Finding> {
     let (severity, what) = match last {
         _ if blocked.is_empty() && is_being_replaced(cx, hook) => {
             (Info, "has no ready backend while its new pod starts".into())
+        }
+        _ if has_no_backend(hook) && hook.selects_no_namespace && surely == Warning => {
+            (Warning, "has no ready backend, though its namespaceSelector matches no namespace now".into())
         }
         _ if has_no_backend(hook) => (surely, "has no ready backend, so the writes it covers are refused".into()),
         _ if !blocked.is_empty() || is_failing(cx, hook) || hook.ca_expired.is_some() => {
@@ -124,9 +128,10 @@ fn judge(cx: &Context, hook: &Webhook) -> Option<Finding> {
         return Some(finding.fix("To be sure that it works again, try a write that it covers with --dry-run=server."));
     }
     let first_step = if has_bad_certificate {
-        "Set its caBundle to the CA that signed its certificate, and renew that certificate if it has expired"
+        "Set its caBundle to the CA that signed its certificate, and renew that certificate if it has expired".into()
     } else {
-        "Bring its backend back"
+        let of_selector = hook.backend.as_ref().and_then(|it| links::fix_of_selector(cx, &it.service));
+        of_selector.unwrap_or_else(|| "Bring its backend back".to_owned())
     };
     let fix = format!("{first_step}. Until then, this lets writes past it: {}", set_policy_command(hook, "Ignore"));
     Some(finding.fix(fix).offer([Offer::bypass([(hook.subject.as_str(), hook.name.as_str())])]))
@@ -159,6 +164,8 @@ pub(crate) fn kill(world: &mut World) {
 
 #[cfg(test)]
 fn scenarios(test: &mut Scenarios) {
+    use crate::sources::suspect_pods::SuspectPod;
+
     let failed_at = |second| {
         let call = FailedCall::new("opa.example".into(), CallFailure::Unanswered, at(second));
         move |world: &mut World| world.edit_vitals(|vitals| vitals.failed_calls.push(call))
@@ -173,13 +180,30 @@ fn scenarios(test: &mut Scenarios) {
             .flat_map(|it| &it.backend)
             .map(|it| it.service.clone())
             .collect();
-        world.keep([crate::sources::suspect_pods::SuspectPod {
+        world.keep([SuspectPod {
             services,
             created: Some(at(-3)),
             is_ready: false,
             ..suspect_pod("Deployment/opa", "worker-1")
         }]);
     });
+    test.fires(Warning, "its namespaceSelector matches no namespace", |world| {
+        kill(world);
+        world.edit_vitals(|it| {
+            it.webhooks[0] =
+                Webhook { covers_nodes: false, covers_pods: true, selects_no_namespace: true, ..it.webhooks[0].clone() }
+        });
+    });
+    let missed = test.fires(Critical, "has no ready backend", |world| {
+        kill(world);
+        let missed_by = Some(("opa/opa".into(), "app=opa".into()));
+        world.keep([SuspectPod { missed_by, ..suspect_pod("Deployment/opa", "worker-1") }]);
+    });
+    assert!(
+        missed.fix.starts_with("Its pods are ready, so check that the Service's selector is app=opa"),
+        "{}",
+        missed.fix
+    );
     test.fires(Warning, "has failed when called", failed_at(-5));
     assert_eq!(test.fires(Info, "but not since", failed_at(-30)).actions, []);
     test.follows(routes_missing::CODE, |world| {

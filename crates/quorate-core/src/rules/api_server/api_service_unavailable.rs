@@ -71,10 +71,12 @@ pub(super) fn api(reason: &str, message: &str, since: i64) -> ApiService {
 
 #[cfg(test)]
 fn scenarios(test: &mut Scenarios) {
+    use crate::sources::suspect_pods::SuspectPod;
+
     let with_pod = |fault: Option<ContainerFault>| {
         move |world: &mut World| {
             let (services, created) = (vec!["kube-system/metrics".into()], Some(at(-40)));
-            world.keep([crate::sources::suspect_pods::SuspectPod {
+            world.keep([SuspectPod {
                 services,
                 created,
                 fault,
@@ -93,17 +95,10 @@ fn scenarios(test: &mut Scenarios) {
         world.keep([api("FailedDiscoveryCheck", "bad status from x: 401", -1)])
     });
     let unselected = test.fires(Critical, "has no ready pod", |world| {
-        let (namespace, name, selector) = ("kube-system".into(), "metrics".into(), "app=metrics".into());
-        world.keep([crate::sources::system_workloads::Workload {
-            namespace,
-            name,
-            selector,
-            wanted: 1,
-            available: 1,
-            ..Default::default()
-        }]);
+        let missed_by = Some(("kube-system/metrics".into(), "app=metrics".into()));
+        world.keep([SuspectPod { missed_by, ..suspect_pod("Deployment/metrics", "worker-1") }]);
         world.keep([api("MissingEndpoints", "", -10)]);
     });
-    assert!(unselected.fix.contains("check that its selector is app=metrics"));
+    assert!(unselected.fix.contains("selector is app=metrics"));
     test.quiet("its new pod is starting", with_pod(None));
 }

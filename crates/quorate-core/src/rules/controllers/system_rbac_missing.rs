@@ -32,6 +32,8 @@ fn check(cx: &Context) -> Option<Finding> {
     }
     let (kind, name, user, state) = faults.first()?;
     let more = if faults.len() > 1 { format!(", and {} more", faults.len() - 1) } else { String::new() };
+    let stops_replicas =
+        faults.iter().any(|(_, name, ..)| name.contains(":replicaset-") || name.contains(":deployment-"));
     let finding = Finding::new(
         CODE,
         Critical,
@@ -44,14 +46,15 @@ fn check(cx: &Context) -> Option<Finding> {
             .take(8)
             .map(|(kind, name, _, state)| format!("{kind} {name} {state}. Kubernetes creates it by default.")),
     )
-    .affects(faults.iter().filter_map(|(_, name, ..)| name.strip_prefix("system:")).map(links::lease_of));
+    .affects(faults.iter().filter_map(|(_, name, ..)| name.strip_prefix("system:")).map(links::lease_of))
+    .affects(stops_replicas.then_some(links::REPLICAS));
     Some(finding.fix(
         "Restart one API server, which creates the default roles and bindings again. Then find what removed them.",
     ))
 }
 
 #[cfg(test)]
-pub(super) fn keep_all_but(world: &mut World, lost: &str) {
+pub(crate) fn keep_all_but(world: &mut World, lost: &str) {
     let grants = |(name, ..): (&str, _, _)| {
         [true, false].map(|is_binding| Grant { name: name.into(), is_binding, ..Grant::default() })
     };

@@ -41,11 +41,18 @@ fn follows(cx: &Context, _: &Finding, cause: &Finding) -> bool {
 
 #[cfg(test)]
 fn scenarios(test: &mut Scenarios) {
+    use crate::rules::controllers::system_rbac_missing;
+
     let ready =
         |ready| move |world: &mut World| world.edit_vitals(|it| it.dns = Some(backend("kube-system/kube-dns", ready)));
     test.fires(Critical, "Cluster DNS has no ready endpoint", ready(0));
     test.follows(routes_missing::CODE, |world| {
         world.remove_the_label();
+        ready(0)(world);
+    });
+    test.follows(system_rbac_missing::CODE, |world| {
+        system_rbac_missing::keep_all_but(world, "system:controller:replicaset-controller");
+        world.keep::<crate::sources::suspect_pods::SuspectPod>([]);
         ready(0)(world);
     });
     test.quiet("one ready endpoint is enough", ready(1));

@@ -10,7 +10,8 @@ rule! {
     ///
     /// It is a warning. For DNS, the network plugin and kube-proxy it is critical from half of the pods, or if every
     /// pod of a new revision fails. A system workload is a Deployment in kube-system, or a DaemonSet in a namespace
-    /// like it, with a system priority or with a network plugin. Pods on lost nodes do not count.
+    /// like it, with a system priority or with a network plugin. Pods on lost nodes do not count,
+    /// and pods that find no node count only after a rollout.
     ///
     /// What to do: if it began with a rollout, pause whatever deploys it, and roll back. If it runs out of memory,
     /// raise the limit first, and then the replicas.
@@ -21,9 +22,21 @@ rule! {
 }
 
 const UNREADY_SECONDS: f64 = 180.0;
+const SCHEDULING_SECONDS: f64 = 5.0;
 const RECENT_SECONDS: f64 = 3_600.0;
 
-/// `Some(None)` for a pod that runs, but has long been unready.
+/// A spare replica may stay Pending for good, and one of a Deployment may wait for a new node.
+fn finds_no_node(cx: &Context, pod: &SuspectPod, workload: &Workload) -> bool {
+    let is_urgent = workload.kind == "DaemonSet" || (workload.is_dns() && workload.available == 0);
+    let grace = if is_urgent { SCHEDULING_SECONDS } else { UNREADY_SECONDS };
+    let is_of_a_rollout = |created| {
+        let change = workload.changed.as_ref().filter(|change| cx.seconds_since(change.at) < RECENT_SECONDS);
+        change.is_some_and(|change| (-2.0..UNREADY_SECONDS).contains(&seconds_between(change.at, created)))
+    };
+    pod.unschedulable.is_some() && pod.created.is_some_and(|at| cx.seconds_since(at) > grace && is_of_a_rollout(at))
+}
+
+/// `Some(None)` for a pod that has long been unready, but does not crash.
 fn failure_of(cx: &Context, pod: &SuspectPod, workload: Option<&Workload>) -> Option<Option<Crash>> {
     let unready = pod.node.as_ref().and_then(|name| cx.world.nodes.get(name)?.health.unready.as_ref());
     // Only the network plugin can be why its node is not Ready.
@@ -32,7 +45,9 @@ fn failure_of(cx: &Context, pod: &SuspectPod, workload: Option<&Workload>) -> Op
     let is_unready = pod.is_running
         && !pod.owner.ends_with("/calico-node")
         && pod.unready_since.is_some_and(|at| cx.seconds_since(at) > UNREADY_SECONDS);
-    pod.crash(cx.cluster_time()).map(Some).or(is_unready.then_some(None))
+    pod.crash(cx.cluster_time())
+        .map(Some)
+        .or((is_unready || workload.is_some_and(|it| finds_no_node(cx, pod, it))).then_some(None))
 }
 
 fn check(cx: &Context) -> Vec<Finding> {
@@ -74,7 +89,8 @@ fn judge(cx: &Context, owner: &str) -> Option<Finding> {
     };
     let cause =
         log.and_then(|log| log.cause.as_ref()).map(|cause| format!(": {}", cause.describe())).unwrap_or_default();
-    let what = crash.map_or("is not ready", Crash::words);
+    let what =
+        crash.map_or(if first.unschedulable.is_some() { "is unschedulable" } else { "is not ready" }, Crash::words);
     let summary =
         format!("{} {what} in {} of {}{circumstance}{cause}", spoken(owner), number(failing.len()), count(all, "pod"));
     let limit = first.memory_limit.as_ref().map(|limit| format!(" of {limit}")).unwrap_or_default();
@@ -85,12 +101,14 @@ fn judge(cx: &Context, owner: &str) -> Option<Finding> {
         (_, Some(_)) => format!("Pause whatever deploys it, then roll back: {}", kubectl("rollout undo", owner)),
         _ => format!("Read why it fails: {}", kubectl("describe", &format!("Pod/{}/{}", first.namespace, first.name))),
     };
-    let state = |pod: &&SuspectPod| {
-        format!("Pod {}: {}.", pod.name, pod.fault.as_ref().map_or("it is not Ready".into(), |it| it.describe(cx.now)))
-    };
     let on_nodes = failing.iter().flat_map(|pod| &pod.node).filter(|_| workload.is_some_and(|it| it.is_network));
     let finding = Finding::new(CODE, severity, owner, summary)
-        .evidence(factor.into_iter().flat_map(|factor| factor.evidence).chain(failing.iter().take(3).map(state)))
+        .evidence(
+            factor
+                .into_iter()
+                .flat_map(|factor| factor.evidence)
+                .chain(failing.iter().take(3).map(|pod| pod.describe(cx.now))),
+        )
         .log(log.into_iter().flat_map(|log| log.lines.clone()))
         .affects(on_nodes.map(|node| format!("Node/{node}")).chain([owner.into()]));
     Some(
@@ -149,6 +167,16 @@ fn scenarios(test: &mut Scenarios) {
     test.follows(dns_config_invalid::CODE, |world| {
         dns_config_invalid::log(world, "[FATAL] plugin/loop: Loop (127.0.0.1:1 -> :53) detected")
     });
+    let pending = |created| {
+        move |world: &mut World| {
+            roll_out(world, &[]);
+            let (unschedulable, created) = (Some("Insufficient cpu".into()), Some(at(created)));
+            let pod = suspect_pod("DaemonSet/cni", "cp-1");
+            world.keep([SuspectPod { unschedulable, created, node: None, is_ready: false, is_running: false, ..pod }]);
+        }
+    };
+    test.fires(Critical, "is unschedulable in 1 of 5 pods since its rollout", pending(-65));
+    test.quiet("it was Pending before the rollout", pending(-9_000));
     test.quiet("their node is lost", |world| {
         roll_out(world, &["worker-1"]);
         world.fail_nodes(&["worker-1"], "");

@@ -34,12 +34,15 @@ fn check(cx: &Context) -> Option<Finding> {
         }
         None => "Check that the machines run, and their network and kubelets.",
     };
+    // kubectl still shows them as Ready, if the node controller cannot write either.
+    let many =
+        if group.nodes.iter().all(|node| node.ready) { "no longer renew their Leases" } else { "are lost (NotReady)" };
     let finding = about(
         cx,
         CODE,
         if is_churn { Info } else { severity(cx, group) },
         group,
-        ["is lost: its kubelet is silent", "are lost (NotReady)"],
+        ["is lost: its kubelet is silent", many],
     );
     Some(finding.fix(fix))
 }
@@ -67,13 +70,14 @@ fn scenarios(test: &mut Scenarios) {
     assert_eq!((zone.subject.as_str(), zone.since), ("Zone/b", Some(at(-60))));
     test.fires(Info, "2 of 5 nodes", lose_workers("karpenter.sh/capacity-type", "spot"));
     test.fires(Info, "Node worker-1 is lost", |world| world.fail_nodes(&["worker-1"], ""));
-    test.fires(Warning, "Node cp-1 is lost", |world| {
-        world.keep([crate::sources::node_leases::NodeLease {
-            node: "cp-1".into(),
-            expired_since: Some(at(-50)),
-            ..Default::default()
-        }]);
-    });
+    let expire = |nodes: &'static [&str]| {
+        use crate::sources::node_leases::NodeLease;
+        let lease =
+            |node: &&str| NodeLease { node: (*node).into(), expired_since: Some(at(-50)), ..Default::default() };
+        move |world: &mut World| world.keep(nodes.iter().map(lease))
+    };
+    test.fires(Warning, "Node cp-1 is lost", expire(&["cp-1"]));
+    test.fires(Critical, "5 of 5 nodes no longer renew their Leases", expire(&NODE_NAMES));
     test.follows(crate::rules::etcd::etcd_alarm::CODE, |world| {
         world.fail_nodes(&NODE_NAMES, "");
         world.edit_etcd(|round| round.endpoints[0].status.as_mut().unwrap().alarms.push(NOSPACE.into()));

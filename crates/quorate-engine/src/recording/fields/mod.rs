@@ -72,7 +72,7 @@ record! {
     Mention { label object pointer },
     Vitals { dns webhooks fail_open failed_calls slow_writes marks unread },
     Backend { service exists ready unready nodes ready_nodes dead_since udp_port },
-    Webhook { subject name index covers_nodes covers_pods backend covers_leases timeout_seconds ca_expired changed },
+    Webhook { subject name index covers_nodes covers_pods backend covers_leases timeout_seconds ca_expired changed selects_no_namespace },
     FailedCall { webhook at unanswered bad_certificate no_tunnel },
     Mark { kind object_kind name made in_force } hiding { original },
 
