@@ -126,7 +126,7 @@ pub enum Request {
     Churn { rate: u32 },
     /// Make the reflectors' pods log this many lines a second; 0 stops it
     Chatter { rate: u32 },
-    /// Make this many clients list every pod again and again; 0 stops it
+    /// Make this many clients list the pods of kube-system again and again; 0 stops it
     Storm { clients: u32 },
     /// Show processes, faults and established sessions
     Status,

@@ -14,6 +14,7 @@ use quorate_backends::{Sink, bird};
 use quorate_core::analysis::Analysis;
 use quorate_core::analysis::sessions::NodeRow;
 use quorate_core::model::{BirdId, Event, Family, Freshness, Pod, PodRole, Problem, Time, World};
+use quorate_core::sources::api_load;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
@@ -31,6 +32,8 @@ const WATCHED_EVERY: Duration = Duration::from_secs(5);
 /// Between two samples of reflectors and troubled nodes, and between two at other nodes.
 const GAPS: [Duration; 2] = [Duration::from_millis(1_600), Duration::from_secs(3)];
 const IDLE_GAPS: [Duration; 2] = [Duration::from_secs(3), Duration::from_secs(5)];
+/// While a client overloads the API server.
+const CROWDED_GAPS: [Duration; 2] = [Duration::from_secs(12), Duration::from_secs(20)];
 const IDLE_AFTER: Duration = Duration::from_secs(60);
 const SOCKET_EVERY: Duration = Duration::from_secs(2);
 /// A refused role stays refused, and each exec into a stuck BIRD leaves a stuck birdcl behind.
@@ -215,7 +218,11 @@ impl BirdSampler {
             self.want(&node, if has_many_sessions(world, analysis, &node) { WATCHED_EVERY } else { SELECTED_EVERY });
         }
         let troubled = troubled(world, analysis);
-        let [watched_gap, others_gap] = if troubled.is_empty() && now > self.restless_until { IDLE_GAPS } else { GAPS };
+        let [watched_gap, others_gap] = match () {
+            () if api_load::is_crowded(world) => CROWDED_GAPS,
+            () if troubled.is_empty() && now > self.restless_until => IDLE_GAPS,
+            () => GAPS,
+        };
         // One at a time, since each reflector sees the others fail.
         let watched = reflectors.into_iter().chain(troubled).filter(|node| pods.contains_key(*node));
         let next = watched.filter(|node| self.may_ask(node, WATCHED_EVERY)).min_by_key(|node| self.asked.get(*node));

@@ -29,7 +29,7 @@ struct Arguments {
     /// The length of each idle measurement. The busy one takes half that
     #[arg(long, default_value_t = 60)]
     seconds: u64,
-    #[arg(default_values = ["start", "load", "keys", "what-if", "files", "label"])]
+    #[arg(default_values = ["start", "load", "keys", "what-if", "files", "requests", "label"])]
     parts: Vec<Part>,
 }
 
@@ -40,11 +40,11 @@ enum Part {
     Keys,
     WhatIf,
     Files,
+    /// It doubles the pods, so only `label` can follow it
+    Requests,
     /// It ends every BGP session, so it goes last
     Label,
     Soak,
-    /// It doubles the pods, so no other part can follow it
-    Requests,
 }
 
 fn main() -> Result<()> {

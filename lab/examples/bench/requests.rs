@@ -7,11 +7,11 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use serde_json::Value;
 
-use crate::setup::{CONSOLES, Setup};
+use crate::setup::Setup;
 
-/// For the reads that only a console's start brings.
-const SETTLE: Duration = Duration::from_secs(20);
-const STORM_CLIENTS: &str = "60";
+/// A console looks more closely in its first minute.
+const SETTLE: Duration = Duration::from_secs(65);
+const STORM_CLIENTS: &str = "40";
 
 pub struct Traffic {
     console: &'static str,
@@ -35,12 +35,21 @@ impl Traffic {
 
 pub fn measure(setup: &Setup, span: Duration) -> Result<()> {
     let print = |when: &str| {
-        sleep(SETTLE);
         let before = Traffic::so_far(setup, "quorate")?;
         sleep(span);
         before.since(setup).map(|traffic| println!("{when}: {traffic}"))
     };
-    let mut terminal = setup.started(&CONSOLES[0])?;
+    let at_rest = |options: &[&str]| {
+        let mut terminal = setup.open("quorate", options)?;
+        terminal.press("\r")?;
+        terminal.shows(&["5,000 of 5,000 Ready"])?;
+        sleep(SETTLE);
+        anyhow::Ok(terminal)
+    };
+    let without_bird = at_rest(&["--no-exec"])?;
+    print("At rest, with 20,000 pods and --no-exec")?;
+    drop(without_bird);
+    let mut terminal = at_rest(&[])?;
     print("At rest, with 20,000 pods")?;
 
     let began = Instant::now();
@@ -56,6 +65,6 @@ pub fn measure(setup: &Setup, span: Duration) -> Result<()> {
     setup.run_lab(&["storm", "0"])?;
 
     setup.run_lab(&["fill", "--pods", "40000"])?;
-    let _terminal = setup.started(&CONSOLES[0])?;
+    let _terminal = at_rest(&[])?;
     print("At rest, with 40,000 pods")
 }

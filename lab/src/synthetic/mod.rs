@@ -120,7 +120,8 @@ impl SyntheticLoad {
         Ok(())
     }
 
-    /// Each client has the API server read every pod from etcd, again and again, to return none.
+    /// Each client has the API server read the pods of kube-system from etcd, again and again, to return none.
+    /// With the pods of all namespaces, it would need over 12 GB.
     pub async fn storm(&self, cluster: &Cluster, clients: u32) -> Result<()> {
         self.storm.take().abort_all();
         let api = &cluster.kubernetes()?.api;
@@ -131,7 +132,7 @@ impl SyntheticLoad {
             let client = Api { token: api.token_for("default", objects::POD_READER).await?, ..api.clone() };
             self.storm.borrow_mut().spawn_local(async move {
                 loop {
-                    let _ = client.page("/api/v1/pods?labelSelector=app=none").await;
+                    let _ = client.page("/api/v1/namespaces/kube-system/pods?labelSelector=app=none").await;
                     tokio::time::sleep(Duration::from_secs(1)).await;
                 }
             });

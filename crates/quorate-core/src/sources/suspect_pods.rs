@@ -17,6 +17,8 @@ pub static SUSPECT_PODS: Source = Source {
 
 const MAX_GROUPS: usize = 12;
 const RECENT_SECONDS: f64 = 3_600.0;
+/// A new pod may have to wait for the one that it replaces.
+pub const SCHEDULING_SECONDS: f64 = 5.0;
 pub const DNS_SERVICE: &str = "kube-system/kube-dns";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -104,4 +106,11 @@ pub fn suspects(facts: &Facts) -> Vec<Group> {
 
 pub fn behind<'a>(world: &'a World, service: &'a str) -> impl Iterator<Item = &'a SuspectPod> + Clone {
     world.all::<SuspectPod>().filter(move |pod| pod.services.iter().any(|it| it == service))
+}
+
+/// A moment later, it will be known whether that lasts.
+pub fn has_new_unschedulable(facts: &Facts) -> bool {
+    let created =
+        facts.world.all::<SuspectPod>().filter(|pod| pod.unschedulable.is_some()).filter_map(|pod| pod.created);
+    created.max().is_some_and(|at| facts.seconds_since(at) <= SCHEDULING_SECONDS)
 }

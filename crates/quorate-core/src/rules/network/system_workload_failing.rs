@@ -3,7 +3,7 @@ use crate::analysis::common_factor;
 use crate::rules::dns::dns_config_invalid;
 use crate::rules::routes::routes_missing;
 use crate::sources::last_logs;
-use crate::sources::suspect_pods::SuspectPod;
+use crate::sources::suspect_pods::{SCHEDULING_SECONDS, SuspectPod};
 
 rule! {
     /// Pods of a system workload keep crashing, run out of memory, cannot start, or stay unready for 3 minutes.
@@ -22,7 +22,6 @@ rule! {
 }
 
 const UNREADY_SECONDS: f64 = 180.0;
-const SCHEDULING_SECONDS: f64 = 5.0;
 const RECENT_SECONDS: f64 = 3_600.0;
 
 /// A spare replica may stay Pending for good, and one of a Deployment may wait for a new node.
