@@ -11,7 +11,7 @@ use crate::setup::Setup;
 
 /// A console looks more closely in its first minute.
 const SETTLE: Duration = Duration::from_secs(65);
-const STORM_CLIENTS: &str = "40";
+const STORM_CLIENTS: &str = "100";
 
 pub struct Traffic {
     console: &'static str,
@@ -39,18 +39,18 @@ pub fn measure(setup: &Setup, span: Duration) -> Result<()> {
         sleep(span);
         before.since(setup).map(|traffic| println!("{when}: {traffic}"))
     };
-    let at_rest = |options: &[&str]| {
+    let at_rest = |with: &str, options: &[&str]| {
         let mut terminal = setup.open("quorate", options)?;
         terminal.press("\r")?;
         terminal.shows(&["5,000 of 5,000 Ready"])?;
         sleep(SETTLE);
-        anyhow::Ok(terminal)
+        print(&format!("At rest, with {with}")).map(|()| terminal)
     };
-    let without_bird = at_rest(&["--no-exec"])?;
-    print("At rest, with 20,000 pods and --no-exec")?;
-    drop(without_bird);
-    let mut terminal = at_rest(&[])?;
-    print("At rest, with 20,000 pods")?;
+    at_rest("20,000 pods and --no-exec", &["--no-exec"])?;
+    at_rest("20,000 pods", &[])?;
+    setup.run_lab(&["fill", "--pods", "40000"])?;
+    at_rest("40,000 pods and --no-exec", &["--no-exec"])?;
+    let mut terminal = at_rest("40,000 pods", &[])?;
 
     let began = Instant::now();
     setup.run_lab(&["storm", STORM_CLIENTS])?;
@@ -62,9 +62,5 @@ pub fn measure(setup: &Setup, span: Duration) -> Result<()> {
     check.env_clear().env("HOME", home.path()).env("KUBECONFIG", setup.kubeconfig()).args(["check", "-o", "json"]);
     let answer: Value = serde_json::from_slice(&check.output()?.stdout)?;
     println!("A cold check in the storm takes {:.1?}: {}", began.elapsed(), answer["findings"][0]["summary"]);
-    setup.run_lab(&["storm", "0"])?;
-
-    setup.run_lab(&["fill", "--pods", "40000"])?;
-    let _terminal = at_rest(&[])?;
-    print("At rest, with 40,000 pods")
+    setup.run_lab(&["storm", "0"]).map(drop)
 }

@@ -96,22 +96,21 @@ impl Poll for ApiLoad {
         self.rare.note(&after, Instant::now());
         let mut found = Vec::new();
         for name in after.keys() {
-            let of_level = |rows: &[Row]| {
-                rows.iter()
-                    .find(|row| field(row, "PriorityLevelName") == name)
-                    .map_or(0, |row| number(row, "WaitingRequests"))
+            let in_both = |title| {
+                let own = |rows: &[Row]| {
+                    rows.iter().find(|row| field(row, "PriorityLevelName") == name).map_or(0, |row| number(row, title))
+                };
+                own(&levels).min(own(&levels_after))
             };
             // One burst is not a pattern.
             let rejected = if risen(name, &earlier, &before) >= 2 { risen(name, &before, &after) } else { 0 };
             let level = PriorityLevel {
                 name: name.clone(),
                 since: self.found.get(name).copied().unwrap_or_else(Time::now),
-                waiting: of_level(&levels)
-                    .min(of_level(&levels_after))
-                    .min(fewest(&samples, |row| is_in(row, name) && is_waiting(row))),
+                waiting: in_both("WaitingRequests").min(fewest(&samples, |row| is_in(row, name) && is_waiting(row))),
                 rejected_per_second: ((rejected as f64 * 10.0 / began.elapsed().as_secs_f64()).ceil() / 10.0)
                     .max(self.rare.per_second(name).unwrap_or(0.0)),
-                clients: clients(&samples, name),
+                clients: clients(&samples, name, in_both("ExecutingRequests")),
                 schemas: Vec::new(),
             };
             let is_notable = level.waiting > 0
@@ -159,7 +158,7 @@ fn repeated_lists<'a>(rows: impl Iterator<Item = &'a Row>) -> usize {
     if all >= by_resource.len() * LISTS_OF_EACH { all } else { by_resource.into_values().max().unwrap_or(0) }
 }
 
-fn clients(samples: &[Vec<Row>], level: &str) -> Vec<Client> {
+fn clients(samples: &[Vec<Row>], level: &str, executing: usize) -> Vec<Client> {
     let mut asked: BTreeMap<&str, BTreeMap<(&str, &str), usize>> = BTreeMap::new();
     for row in samples.iter().flatten().filter(|row| is_in(row, level) && !user(row).is_empty()) {
         *asked.entry(user(row)).or_default().entry((field(row, "Verb"), field(row, "Resource"))).or_default() += 1;
@@ -180,6 +179,14 @@ fn clients(samples: &[Vec<Row>], level: &str) -> Vec<Client> {
     };
     let mut all: Vec<_> = asked.into_iter().map(client).collect();
     all.sort_by_key(|client| std::cmp::Reverse(client.requests));
+    // Older API servers list only the requests that wait. Queuing is fair, so those are of the client that fills the level.
+    let (total, has_only_waiting) =
+        (all.iter().map(|it| it.requests).sum(), fewest(samples, |row| is_in(row, level) && !is_waiting(row)) == 0);
+    if let Some(first) =
+        all.first_mut().filter(|it| has_only_waiting && it.lists >= LISTS_OF_EACH && it.requests * 2 > total)
+    {
+        (first.lists, first.requests) = (first.lists + executing, first.requests + executing);
+    }
     all.truncate(20);
     all
 }
@@ -229,4 +236,17 @@ fn one_list_of_each_resource_is_no_storm() {
         repeated_lists(Vec::from_iter((0..resources * each).map(row)).iter())
     };
     assert_eq!([lists(20, 1), lists(1, 20), lists(5, 4)], [1, 20, 20]);
+}
+
+#[test]
+fn requests_that_run_unlisted_count_for_the_client_that_waits() {
+    let lists = |places: &[&str]| {
+        let row = |place: &&str| {
+            let cells =
+                [("PriorityLevelName", "low"), ("UserName", "a"), ("Verb", "list"), ("RequestIndexInQueue", place)];
+            cells.into_iter().map(|(title, cell)| (title.into(), cell.into())).collect()
+        };
+        clients(&[places.iter().map(row).collect()], "low", 25)[0].lists
+    };
+    assert_eq!([lists(&["0"; 4]), lists(&["0"]), lists(&["0", "0", "0", "-1"])], [29, 1, 4]);
 }
