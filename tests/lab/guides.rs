@@ -151,7 +151,8 @@ fn the_upgrade_blocks_takes_the_fix_and_finishes_through_a_kill() {
     }
     guide.until("Upgrade with kubeadm: finished.");
     said += &guide.terminal.raw();
-    assert!(!said.contains("STOPPED"), "{said}");
+    let stops: Vec<_> = said.lines().filter(|line| line.contains("STOPPED") || line.contains("Stopped:")).collect();
+    assert_eq!(stops, [""; 0]);
     assert_holds(&said, &["1 etcd member down (cp-", "1 node"]);
     assert_eq!(guide.terminal.child.wait().unwrap().exit_code(), 0);
     assert_eq!(lab.get("pods -n shop")["items"], json!([]));

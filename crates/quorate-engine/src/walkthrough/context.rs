@@ -53,6 +53,10 @@ impl StepContext<'_> {
         self.analysis.sessions.rows.iter().filter(|row| row.reflector)
     }
 
+    pub(super) fn reflectors_seen_since(&self, since: Time) -> bool {
+        self.reflectors().all(|row| row.latest().is_some_and(|sighting| sighting.at >= since))
+    }
+
     pub(super) fn reflectors_down(&self) -> BTreeSet<String> {
         let is_down = |row: &&NodeRow| row.bird_is_dead() || (row.is_seen() && row.up == 0 && row.expected > 0);
         self.reflectors().filter(is_down).map(|row| row.name.clone()).collect()

@@ -12,7 +12,8 @@ use super::context::StepContext;
 use super::definition::Expectation;
 use super::progress::Baseline;
 
-/// Two readings that are a moment apart can show one node still down and the next down already.
+/// Two readings that are a moment apart can show one node still down and the next down already, or what is back
+/// already as a fault. The step's commands are withheld meanwhile.
 const EXCESS_FOR_SECONDS: f64 = 5.0;
 /// As at an election, when a step that expects nothing may still see a hiccup.
 const MIN_PATIENCE_SECONDS: u32 = 30;
@@ -28,6 +29,8 @@ pub struct Stop {
 pub struct Watch {
     disrupted_since: Option<Time>,
     excessive_since: Option<Time>,
+    /// More is wrong than expected, though perhaps not for long enough to stop.
+    pub excess: Option<String>,
     /// What is down now, as expected.
     pub down: Vec<String>,
 }
@@ -59,11 +62,6 @@ fn is_expected(it: &Finding, ctx: &StepContext, expect: &Expectation, own: &[Str
 }
 
 impl Watch {
-    /// More is down than expected, though not yet for long enough to stop.
-    pub fn is_in_doubt(&self) -> bool {
-        self.excessive_since.is_some()
-    }
-
     /// `own` are the step's nodes.
     pub fn look(&mut self, ctx: &StepContext, expect: &Expectation, own: &[String], before: &Baseline) -> Option<Stop> {
         let is_others = |name: &String| !own.is_empty() && !own.contains(name) && ctx.world.nodes.get(name).is_some();
@@ -94,17 +92,19 @@ impl Watch {
         let api_is_down = (!ctx.is_loading() && !ctx.world.api.freshness(ctx.now).is_current())
             || expected.iter().any(|it| API_SERVER_AWAY.contains(&it.code));
         self.down.extend(api_is_down.then(|| "the API server down".into()));
+        let cause = unexpected.first().copied();
+        self.excess = cause.map(|it| it.summary.clone()).or(excess);
 
         let lasted = has_lasted(&mut self.disrupted_since, !self.down.is_empty(), ctx.now);
-        let is_excessive = has_lasted(&mut self.excessive_since, excess.is_some(), ctx.now) >= EXCESS_FOR_SECONDS;
+        let excess_lasted = has_lasted(&mut self.excessive_since, self.excess.is_some(), ctx.now);
         let patience =
             if api_is_down && !expect.api { MIN_PATIENCE_SECONDS } else { expect.seconds.max(MIN_PATIENCE_SECONDS) };
-        let (why, cause) = match unexpected.first() {
-            Some(&cause) => (cause.summary.clone(), Some(cause.clone())),
-            None if is_excessive => (excess?, None),
-            None if lasted > f64::from(patience) => (format!("{} for over {patience} s", self.down.join(", ")), None),
-            None => return None,
+        let is_overdue = lasted > f64::from(patience);
+        let why = match &self.excess {
+            Some(excess) if is_overdue || excess_lasted >= EXCESS_FOR_SECONDS => excess.clone(),
+            None if is_overdue => format!("{} for over {patience} s", self.down.join(", ")),
+            _ => return None,
         };
-        Some(Stop { why, cause })
+        Some(Stop { why, cause: cause.cloned() })
     }
 }

@@ -306,10 +306,10 @@ impl WalkthroughState {
                 Some("An earlier step cannot be confirmed. Skipping now skips that step, not this one.".into());
             self.holding_since = None;
             return GuideStep { state: Stage::Blocked, commands: Vec::new(), place: None, ..due };
-        } else if !self.unchecked.is_empty() || self.watch.is_in_doubt() {
-            let why = match self.watch.is_in_doubt() {
-                true => format!("More than expected: {}. Checking whether it lasts.", self.watch.down.join(", ")),
-                false => "Checking the earlier steps against the cluster.".into(),
+        } else if !self.unchecked.is_empty() || self.watch.excess.is_some() {
+            let why = match &self.watch.excess {
+                Some(excess) => format!("Not expected: {excess}. Checking whether it lasts."),
+                None => "Checking the earlier steps against the cluster.".into(),
             };
             due.conditions.push(Judged::new(Judgement::Awaited, why));
             self.holding_since = None;
@@ -323,7 +323,10 @@ impl WalkthroughState {
         let worst = due.conditions.iter().map(|it| it.verdict).max();
         let holds = worst.is_some_and(|worst| worst <= Judgement::Warns);
         let (is_check, is_action, hold) = (step.is_check, step.action.is_some(), f64::from(step.hold));
-        let has_held = has_lasted(&mut self.holding_since, holds, ctx.now) >= hold;
+        // A sample from before the step's restart or edit would pass for one from after it.
+        let needs_new_samples = step.expect.is_some() && step.conditions.contains(&Condition::Reflectors);
+        let has_held = has_lasted(&mut self.holding_since, holds, ctx.now) >= hold
+            && self.holding_since.is_some_and(|since| !needs_new_samples || ctx.reflectors_seen_since(since));
         due.state = match worst {
             _ if run.is_some_and(|run| run.live) => Stage::Waiting,
             None if run.is_some_and(|run| run.is_done() && !run.undone) => Stage::Done,

@@ -141,15 +141,15 @@ fn the_restart_of_its_own_api_server_stops_a_step_only_if_it_lasts() {
         let stops = |expected, node| {
             let mut it = rolling_with(expected);
             it.at(1, [Serves; 3]);
-            [2, 63].map(|second| {
+            [2, 7, 63].map(|second| {
                 probe(&mut it.world, second);
                 poll_etcd(&mut it.world, etcd_round(&[Serves; 3]), second);
                 restart(&mut it.world, node);
                 it.due(second).state == Stage::Stopped
             })
         };
-        assert_eq!(stops("api = true", "cp-1"), [false, true]);
-        assert_eq!([stops("api = true", "cp-2"), stops("members = 1", "cp-1")], [[true; 2]; 2]);
+        assert_eq!(stops("api = true", "cp-1"), [false, false, true]);
+        assert_eq!([stops("api = true", "cp-2"), stops("members = 1", "cp-1")], [[false, true, true]; 2]);
     }
 }
 
@@ -180,6 +180,31 @@ fn only_more_than_the_expected_disruption_stops_it() {
         (lost.state, &lost.offers[0].arguments[..2]),
         (Stage::Stopped, &["etcd", "recover"].map(String::from)[..])
     );
+}
+
+#[test]
+fn a_brief_critical_finding_withholds_the_commands_but_is_no_stop() {
+    let mut it = rolling();
+    it.at(1, [Serves; 3]);
+    let doubtful = it.at(2, [DOWN, DOWN, Electing]);
+    assert_eq!((doubtful.state, doubtful.commands.len()), (Stage::Waiting, 0));
+    assert!(doubtful.conditions[0].detail.contains("quorum"), "{doubtful:?}");
+    assert_eq!(it.at(3, [Serves; 3]).commands, ["reboot"]);
+    assert!(it.walk.news.iter().all(|(severity, _)| *severity == Severity::Info));
+}
+
+#[test]
+fn after_a_restart_only_new_samples_show_the_reflectors_back() {
+    let back = step("back", "check = ['reflectors']\nexpect = { reflectors = 1, seconds = 60 }");
+    let mut it = Bench::of(parse(&(back + &step("next", "run = []"))).unwrap(), &[], None);
+    it.world = healthy();
+    let due = [1, 2, 3].map(|n| {
+        let peers = [1, 2, 3, 11, 12].into_iter().filter(|other| *other != n).map(up);
+        let second = n as i64;
+        observe(&mut it.world, &format!("cp-{n}"), Ok(peers.collect()), second);
+        it.at(second, [Serves; 3]).id
+    });
+    assert_eq!(due, ["back", "back", "next"]);
 }
 
 #[test]
