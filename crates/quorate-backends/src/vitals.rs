@@ -99,6 +99,9 @@ fn note(vitals: &mut Vitals, at: Time, text: &str) {
     if let Some((name, how)) = CallFailure::in_text(text).filter(is_new) {
         vitals.failed_calls.push(FailedCall::new(name, how, at));
     }
+    if text.contains("] cacher (") && text.contains("failed to list") {
+        vitals.last_failed_list = vitals.last_failed_list.max(Some(at));
+    }
     let millis = TRACED_WRITE.as_ref().and_then(|pattern| pattern.captures(text)?[1].parse::<f64>().ok());
     let seconds = millis.map(|millis| millis / 1_000.0).filter(|seconds| *seconds >= SLOW_WRITE_SECONDS);
     vitals.slow_writes.extend(seconds.map(|seconds| (at, seconds)));
@@ -148,7 +151,7 @@ async fn webhooks(
                     covers_leases: covers(hook, "coordination.k8s.io", "leases") && !leaves_out_the_system(hook),
                     timeout_seconds: hook["timeoutSeconds"].as_u64().unwrap_or(10),
                     ca_expired: ca_expiry(hook).filter(|at| *at < Time::now()),
-                    changed: LastChange::of(configuration, "/f:webhooks"),
+                    changed: LastChange::if_recorded(configuration, "/f:webhooks"),
                     selects_no_namespace: is_down && selects_no_namespace(api, hook).await,
                     backend,
                 });

@@ -48,6 +48,14 @@ pub async fn rbac_deleted(it: &Incident<'_>) -> Result<()> {
     it.kubectl("delete clusterrolebinding system:kube-scheduler").await.map(drop)
 }
 
+pub async fn rbac_trimmed(it: &Incident<'_>) -> Result<()> {
+    let path = "/apis/rbac.authorization.k8s.io/v1/clusterroles/system:kube-scheduler";
+    let role = it.api.get(path).await?;
+    let rules =
+        role["rules"].as_array().into_iter().flatten().filter(|rule| !rule.to_string().contains("pods/binding"));
+    it.api.merge(path, &serde_json::json!({"rules": Vec::from_iter(rules)})).await.map(drop)
+}
+
 pub async fn kubelets_too_new(it: &Incident<'_>) -> Result<()> {
     const RELEASE: &str = "v1.35.1";
     for name in ["worker-2", "worker-4"] {

@@ -101,6 +101,15 @@ pub async fn restored(it: &Incident<'_>) -> Result<()> {
     it.until("/api/v1/namespaces/shop", |_| true).await
 }
 
+fn damaged_key(resource: &str) -> String {
+    format!("/registry/{resource}/shop/damaged")
+}
+
+pub async fn damage(it: &Incident<'_>, resource: &str) -> Result<()> {
+    it.cluster.etcd.control(&format!("put {} garbage", damaged_key(resource))).await?;
+    it.until_metric(&["apiserver_storage_decode_errors_total{", resource]).await
+}
+
 pub async fn heal(it: &Incident<'_>) -> Result<()> {
     let etcd = &it.cluster.etcd;
     let program = etcd::program(&etcd.version)?;
@@ -111,6 +120,11 @@ pub async fn heal(it: &Incident<'_>) -> Result<()> {
             launch.program = program.clone();
         })
         .await?;
+    }
+    for (outage, resource) in [(Outage::DamagedPod, "pods"), (Outage::DamagedConfigMap, "configmaps")] {
+        if it.damage.outages.borrow().contains(&outage) {
+            etcd.control(&format!("del {}", damaged_key(resource))).await?;
+        }
     }
     if it.damage.outages.borrow().contains(&Outage::EtcdFull) {
         let deleted: Value = etcd.control("del --prefix /registry/configmaps/reports/ -w json").await?.parse()?;

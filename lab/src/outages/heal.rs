@@ -20,7 +20,7 @@ impl Incident<'_> {
         self.plane.api_servers.iter().for_each(|(_, link)| link.is_cut.send_modify(|is_cut| *is_cut = false));
         self.plane.kubelets.machines.borrow().iter().for_each(|machine| machine.repair());
         etcd::heal(self).await?;
-        let needs_restart = [Outage::RbacDeleted, Outage::EtcdRestored, Outage::EtcdFull];
+        let needs_restart = [Outage::RbacDeleted, Outage::RbacTrimmed, Outage::EtcdRestored, Outage::EtcdFull];
         if self.damage.has_replaced_keys.get()
             || self.damage.outages.borrow().iter().any(|it| needs_restart.contains(it))
         {

@@ -45,6 +45,8 @@ pub enum Outage {
     OutOfMemory,
     /// The scheduler's ClusterRoleBinding is deleted
     RbacDeleted,
+    /// The scheduler's ClusterRole loses the right to bind pods
+    RbacTrimmed,
     /// Two kubelets are upgraded before the API server
     KubeletsTooNew,
     /// The backend of a webhook that fails closed is scaled to zero
@@ -69,6 +71,10 @@ pub enum Outage {
     EtcdLeaderFlaps,
     /// etcd is restored under a running API server, without a revision bump
     EtcdRestored,
+    /// etcd holds a pod that cannot be decoded
+    DamagedPod,
+    /// The same with a ConfigMap
+    DamagedConfigMap,
     /// The nodes of zone-b fall silent
     ZoneLost,
     /// Four workers get a NoExecute taint
@@ -99,6 +105,8 @@ pub enum Outage {
     ServiceRange,
     /// CoreDNS needs more memory than it may use
     DnsOutOfMemory,
+    /// A LimitRange gives CoreDNS less memory than it needs
+    DnsLimitRange,
     /// CoreDNS forwards to itself
     DnsLoop,
     /// The DNS Service gets a target port on which nothing listens

@@ -77,6 +77,16 @@ pub async fn dns_out_of_memory(it: &Incident<'_>) -> Result<()> {
     until_dns_crashes(it).await
 }
 
+pub async fn dns_limit_range(it: &Incident<'_>) -> Result<()> {
+    it.create(
+        "{apiVersion: v1, kind: LimitRange, metadata: {name: defaults, namespace: kube-system},
+  spec: {limits: [{type: Container, default: {memory: 10Mi}}]}}",
+    )
+    .await?;
+    it.kubectl("-n kube-system set resources deployment coredns --limits=memory=0 --requests=memory=0").await?;
+    until_dns_crashes(it).await
+}
+
 pub async fn dns_loop(it: &Incident<'_>) -> Result<()> {
     let patch = json!({"data": {"Corefile": ".:53 {\n  loop\n  forward . 127.0.0.1\n}\n"}});
     it.api.merge("/api/v1/namespaces/kube-system/configmaps/coredns", &patch).await?;

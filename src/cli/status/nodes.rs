@@ -19,7 +19,8 @@ pub fn answer(view: &View) -> Answer {
     let mut text = vec![format!("Nodes: {headline}")];
     text.extend(groups.iter().map(|group| nodes::describe(group, now)));
     text.extend(
-        (!all.is_empty()).then(|| table(nodes::COLUMNS, all.iter().map(|(node, state)| nodes::cells(node, *state)))),
+        (!all.is_empty())
+            .then(|| table(nodes::COLUMNS, all.iter().map(|(node, state)| nodes::cells(&view.analysis, node, *state)))),
     );
     text.extend(findings.iter().copied().map(finding_line));
     let (groups, all): (Value, Value) =

@@ -27,7 +27,9 @@ pub fn pane(context: &Context) -> Content {
     let mut content = Content::table("Nodes", nodes::COLUMNS, [0, 0, 1, 2, 3, 4]);
     let row = |(node, state): &(&Node, Option<&NodeState>)| {
         let object = ObjectRef::node(&node.name);
-        Row::new(&node.name, tone(node, *state), nodes::cells(node, *state))
+        let tainted = nodes::taint_finding(analysis, node).filter(|_| state.is_none());
+        let tone = tainted.map_or_else(|| tone(node, *state), |finding| severity_tone(finding.severity));
+        Row::new(&node.name, tone, nodes::cells(analysis, node, *state))
             .opening(Screen::Describe(object.clone()))
             .about(object)
     };

@@ -92,6 +92,7 @@ impl Console {
 fn healthy() -> World {
     let mut world = reflected(2, true);
     add_control_plane(&mut world);
+    world.put(Event::Vitals(Vitals { dns: Some(backend("kube-system/kube-dns", 2)), ..Vitals::default() }));
     probe(&mut world, NOW);
     for n in 1..=3 {
         observe(

@@ -196,15 +196,18 @@ impl Api {
             if head.status.is_success() {
                 return Ok(body);
             }
-            let refusal = failures::of_answer(&head, &body.whole().await.unwrap_or_default(), pod.as_deref());
+            let body = body.whole().await.unwrap_or_default();
+            let (refusal, is_filling) =
+                (failures::of_answer(&head, &body, pod.as_deref()), failures::is_filling_cache(&body));
             tracing::debug!("GET {path}: {}", refusal.detail);
             self.note_refusal(&refusal).await;
             tries += 1;
-            if refusal.problem != Problem::Throttled || tries == TRIES_WHEN_THROTTLED {
+            if !(refusal.problem == Problem::Throttled || is_filling) || tries == TRIES_WHEN_THROTTLED {
                 return Err(refusal);
             }
             let asked = head.headers.get("retry-after").and_then(|value| value.to_str().ok()?.parse().ok());
-            sleep(Duration::from_secs(asked.unwrap_or(1).clamp(1, 10)).mul_f64(1.0 + fastrand::f64() / 2.0)).await;
+            let longest = if is_filling { 1 } else { 10 };
+            sleep(Duration::from_secs(asked.unwrap_or(1).clamp(1, longest)).mul_f64(1.0 + fastrand::f64() / 2.0)).await;
         }
     }
 

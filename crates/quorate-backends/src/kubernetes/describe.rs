@@ -71,7 +71,10 @@ fn summary(object: &Value, text: &mut String) {
     let facts = [
         ("Created", dated(&metadata["creationTimestamp"])),
         ("Deleted", dated(&metadata["deletionTimestamp"])),
-        ("Last change", LastChange::of(object, "/f:spec").filter(|it| it.by.is_some()).map(|it| it.describe(now))),
+        (
+            "Last change",
+            LastChange::if_recorded(object, "/f:spec").filter(|it| it.by.is_some()).map(|it| it.describe(now)),
+        ),
         ("Owner", json::controller(object)),
         ("Node", json::text(&spec["nodeName"])),
         ("Holder", json::text(&spec["holderIdentity"])),

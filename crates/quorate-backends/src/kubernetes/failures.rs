@@ -18,6 +18,8 @@ const KUBELET_ERRORS: [&str; 6] = [
 ];
 /// How it reports that a kubelet turned its own certificate away.
 const KUBELET_REFUSALS: [&str; 2] = ["resource=nodes, subresource", "asked for the client to provide credentials"];
+/// From Kubernetes 1.31, the message of a 429 for a kind whose cache is not filled. From 1.34, a colon and the reason follow.
+const CACHE_NOT_READY: &str = "storage is (re)initializing";
 const LOG_IN_AGAIN: &str = "Log in again, or renew the kubeconfig.";
 
 /// What requests are waiting for before they can reach the API server.
@@ -153,7 +155,16 @@ pub fn message(body: &[u8]) -> String {
     status["message"].as_str().map_or_else(|| String::from_utf8_lossy(body).chars().take(200).collect(), str::to_owned)
 }
 
+/// Whether asking again in a moment may help, though the API server is not throttling.
+pub fn is_filling_cache(body: &[u8]) -> bool {
+    message(body).strip_prefix(CACHE_NOT_READY).is_some_and(|reason| !reason.contains("failed to list"))
+}
+
 pub fn refusal(code: u16, message: &str) -> Failure {
+    if message.starts_with(CACHE_NOT_READY) {
+        let detail = format!("the API server's cache of that kind is not ready: {message}");
+        return Failure::new(Problem::Unreachable, detail, "If it lasts, look for `cacher` in the API server's log.");
+    }
     let (problem, next_step) = match code {
         401 => (Problem::Unauthorized, LOG_IN_AGAIN),
         403 => (Problem::Forbidden, "Use a context with a wider role; `quorate doctor` lists the permissions needed."),
@@ -188,4 +199,14 @@ pub fn failure(error: kube::Error) -> Failure {
 pub fn unreadable(cause: impl std::fmt::Display) -> Failure {
     let next_step = "Check that the kubeconfig's server is a Kubernetes API server.";
     invalid(format!("the API server's answer cannot be read: {cause}"), next_step)
+}
+
+#[test]
+fn a_cache_that_is_not_ready_is_not_throttling() {
+    let broken = format!("{CACHE_NOT_READY}: failed to list *core.Pod: illegal base64 data");
+    let judge = |message: &str| (refusal(429, message).problem, is_filling_cache(message.as_bytes()));
+    assert_eq!(
+        [CACHE_NOT_READY, &broken, "Too many requests"].map(judge),
+        [(Problem::Unreachable, true), (Problem::Unreachable, false), (Problem::Throttled, false)]
+    );
 }

@@ -18,6 +18,7 @@ const WEBHOOK_REJECTIONS: &str = "apiserver_admission_webhook_rejection_count";
 const WEBHOOK_SKIPS: &str = "apiserver_admission_webhook_fail_open_count";
 const POLICY_CHECKS: &str = "apiserver_validating_admission_policy_check_total";
 const TRANSFORMATIONS: &str = "apiserver_storage_transformation_operations_total";
+const DECODE_ERRORS: &str = "apiserver_storage_decode_errors_total";
 const ETCD_CALLS: &str = "etcd_request_duration_seconds_count";
 const ETCD_SECONDS: &str = "etcd_request_duration_seconds_sum";
 const ETCD_ERRORS: &str = "etcd_request_errors_total";
@@ -26,13 +27,14 @@ const OBJECTS: &str = "apiserver_storage_objects";
 const RESOURCE_OBJECTS: &str = "apiserver_resource_objects";
 const RESOURCE_BYTES: &str = "apiserver_resource_size_estimate_bytes";
 const WRITTEN_BYTES: &str = "apiserver_request_body_size_bytes_sum";
-const NAMES: [&str; 14] = [
+const NAMES: [&str; 15] = [
     WEBHOOK_CALLS,
     WEBHOOK_SECONDS,
     WEBHOOK_REJECTIONS,
     WEBHOOK_SKIPS,
     POLICY_CHECKS,
     TRANSFORMATIONS,
+    DECODE_ERRORS,
     ETCD_CALLS,
     ETCD_SECONDS,
     ETCD_ERRORS,
@@ -96,13 +98,17 @@ impl Poll for ApiServerMetrics {
             self.samples.push_back((Instant::now(), latest));
             let is_suspect = |calls: &Calls| calls.failed > 0 || calls.mean_seconds() > 1.0;
             let only_webhooks = matches!(signs[..], [Sign::Webhooks(_)]);
-            let wants_rates = !only_webhooks || total.webhooks.iter().any(|it| is_suspect(&it.since_start));
+            let wants_rates = !only_webhooks
+                || !total.undecodable.is_empty()
+                || !total.undecryptable.is_empty()
+                || total.webhooks.iter().any(|it| is_suspect(&it.since_start));
             // While leaders wait for their Leases, few writes are tried.
             let has_few_writes = signs.contains(&Sign::LeaderLate)
                 && total.recent_etcd_writes.failed > 0
                 && answer.recent_etcd_writes.count < 3;
             if !(wants_rates && (recent.is_none() || has_few_writes)) || began.elapsed() > seconds(5) {
                 self.shows_trouble = !answer.undecryptable.is_empty()
+                    || !answer.undecodable.is_empty()
                     || answer
                         .webhooks
                         .iter()
@@ -135,6 +141,7 @@ fn summarize(total: &Metrics, recent: &Metrics) -> ApiMetrics {
             .by(TRANSFORMATIONS, |it| is_undecrypted(it).then(|| it.label("resource").into()))
             .into_keys()
             .collect(),
+        undecodable: recent.by(DECODE_ERRORS, resource).into_keys().collect(),
         recent_etcd_writes: etcd_calls(recent, &["create", "update"]),
         recent_etcd_reads: etcd_calls(recent, &["get"]),
         largest: largest(total, database_bytes),
@@ -159,10 +166,13 @@ fn etcd_calls(metrics: &Metrics, operations: &[&str]) -> Calls {
     Calls { count: sum(ETCD_CALLS) as usize, failed: sum(ETCD_ERRORS) as usize, denied: 0, seconds: sum(ETCD_SECONDS) }
 }
 
+/// Before Kubernetes 1.34, the group is part of the resource's label.
+fn resource(it: Series) -> Option<String> {
+    Some(format!("{}.{}", it.label("resource"), it.label("group")).trim_end_matches('.').to_owned())
+}
+
 /// The API server counts and measures its objects only once a minute, so a flood may show only in what was written.
 fn largest(metrics: &Metrics, database_bytes: Option<u64>) -> Option<Largest> {
-    let resource =
-        |it: Series| Some(format!("{}.{}", it.label("resource"), it.label("group")).trim_end_matches('.').to_owned());
     let top = |name| metrics.by(name, resource).into_iter().max_by(|a, b| a.1.total_cmp(&b.1));
     let objects = |wanted: &str| {
         [RESOURCE_OBJECTS, OBJECTS]

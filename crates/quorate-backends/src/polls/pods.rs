@@ -38,6 +38,12 @@ pub async fn selected(api: &Api, namespace: &str, selector: &str, are_many: bool
     Ok(items)
 }
 
+/// By a note such as `LimitRanger plugin set: cpu request for container a; cpu, memory limit for container a`.
+fn has_default_memory_limit(metadata: &Value, container: &str) -> bool {
+    let note = metadata["annotations"]["kubernetes.io/limit-ranger"].as_str().unwrap_or_default();
+    note.split(';').any(|part| part.contains("memory") && part.ends_with(&format!(" limit for container {container}")))
+}
+
 fn suspect(object: &Value) -> Option<SuspectPod> {
     let (metadata, status, pod) = (&object["metadata"], &object["status"], decode::pod(&object.to_string()).ok()?);
     (metadata["deletionTimestamp"].is_null() && status["phase"] != "Succeeded" && status["phase"] != "Failed")
@@ -58,6 +64,10 @@ fn suspect(object: &Value) -> Option<SuspectPod> {
             .filter(|it| it["status"] == "False" && status["nominatedNodeName"].is_null())
             .and_then(|it| json::message(&it["message"])),
         memory_limit: container.and_then(|it| json::text(&it["resources"]["limits"]["memory"])),
+        has_default_memory_limit: pod
+            .fault
+            .as_ref()
+            .is_some_and(|it| has_default_memory_limit(metadata, &it.container)),
         namespace: pod.namespace,
         name: pod.name,
         node: pod.node,

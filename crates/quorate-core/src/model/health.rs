@@ -122,6 +122,14 @@ impl LastChange {
         changes.max_by_key(|change| change.at).or_else(created)
     }
 
+    /// The same, but `None` if the object was edited and its record shows only its creation. An edit that only removes
+    /// fields, or scales to 0, leaves no record.
+    pub fn if_recorded(object: &Value, pointer: &str) -> Option<Self> {
+        let metadata = &object["metadata"];
+        let is_edited = metadata["generation"].as_u64() > Some(1);
+        Self::of(object, pointer).filter(|it| !is_edited || Some(it.at) > time(&metadata["creationTimestamp"]))
+    }
+
     /// `at 19:01:10Z by argocd`.
     pub fn describe(&self, now: Time) -> String {
         format!("at {}{}", clock(self.at, now), self.by.as_ref().map(|by| format!(" by {by}")).unwrap_or_default())

@@ -16,6 +16,8 @@ pub struct Vitals {
     pub failed_calls: Vec<FailedCall>,
     /// When each ended, and its seconds.
     pub slow_writes: Vec<(Time, f64)>,
+    /// When the API server last logged that it could not fill one of its caches.
+    pub last_failed_list: Option<Time>,
     pub marks: Vec<Mark>,
     pub unread: Vec<(&'static str, Failure)>,
 }

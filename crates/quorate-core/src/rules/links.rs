@@ -4,7 +4,7 @@ use super::admission::{admission_blocks_leases, system_pods_refused};
 use super::api_server::{
     api_balancer_down, api_cache_stale, api_certificate_expiring, api_list_storm, api_requests_rejected,
 };
-use super::api_server::{api_server_unready, objects_undecryptable};
+use super::api_server::{api_server_unready, objects_undecodable, objects_undecryptable};
 use super::controllers::{scheduler_leaderless, system_rbac_missing};
 use super::etcd::{etcd_alarm, etcd_leader_flapping, etcd_quorum_lost, etcd_slow, etcd_writes_failing};
 use super::network::{cni_unauthorized, pod_addresses_exhausted, pod_sandbox_failing, system_workload_failing};
@@ -32,6 +32,7 @@ pub const STOPS_LEASES: &[Code] = &[
     api_certificate_expiring::CODE,
     api_balancer_down::CODE,
     objects_undecryptable::CODE,
+    objects_undecodable::CODE,
     api_list_storm::CODE,
     api_requests_rejected::CODE,
     api_server_unready::CODE,
@@ -92,21 +93,19 @@ pub fn state_of_pods(cx: &Context, service: &str) -> Vec<String> {
         .filter(|pod| !pod.is_ready)
         .take(3)
         .map(|pod| pod.describe(cx.cluster_time()));
-    let own = workloads_of(cx, service).filter(|it| it.wanted == 0);
-    let stopped = own
-        .filter_map(|it| Some(format!("{} was scaled to 0 {}.", it.subject(), it.changed.as_ref()?.describe(cx.now))));
+    let stopped = scaled_to_zero(cx, service).map(|it| format!("{} is scaled to 0.", spoken(&it.subject())));
     let unselected =
         unselected(cx, service).map(|(pod, _)| format!("{} has ready pods, but the Service selects none.", pod.owner));
     pods.chain(stopped).chain(unselected).collect()
 }
 
-/// By their names, since they may have no pods.
-fn workloads_of<'a>(cx: &Context<'a>, service: &'a str) -> impl Iterator<Item = &'a Workload> {
-    let is_its = move |it: &&Workload| {
+/// Its Deployment, which is found by name, since it has no pods.
+fn scaled_to_zero<'a>(cx: &Context<'a>, service: &str) -> Option<&'a Workload> {
+    let is_its = |it: &&Workload| {
         service.split_once('/') == Some((&it.namespace, &it.name))
             || (it.is_dns() && service == suspect_pods::DNS_SERVICE)
     };
-    cx.world.all::<Workload>().filter(is_its)
+    cx.world.all::<Workload>().filter(|it| it.kind == "Deployment" && it.wanted == 0).find(is_its)
 }
 
 /// A ready pod that it was probably meant to select, and the selector that would.
@@ -116,8 +115,11 @@ fn unselected<'a>(cx: &Context<'a>, service: &str) -> Option<(&'a SuspectPod, &'
     })
 }
 
-/// For a Service without endpoints, if its pods are well.
-pub fn fix_of_selector(cx: &Context, service: &str) -> Option<String> {
+/// For a Service without endpoints, if no pod is at fault.
+pub fn fix_of_service(cx: &Context, service: &str) -> Option<String> {
+    if let Some(stopped) = scaled_to_zero(cx, service) {
+        return Some(format!("Scale it up again: {} --replicas=1", kubectl("scale", &stopped.subject())));
+    }
     let (selector, subject) = (unselected(cx, service)?.1, format!("Service/{service}"));
     Some(format!(
         "Its pods are ready, so check that the Service's selector is {selector}: {}",

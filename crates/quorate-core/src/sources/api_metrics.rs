@@ -2,7 +2,7 @@ use super::api_servers::{Route, State};
 use super::events::{self, What};
 use super::node_leases::NodeLease;
 use super::prelude::*;
-use super::{API_SERVER_LOG, leader_leases};
+use super::{API_SERVER_LOG, kept, leader_leases};
 
 pub static API_METRICS: Source = Source {
     name: "api-metrics",
@@ -25,6 +25,8 @@ pub struct ApiMetrics {
     pub denying_policies: Vec<String>,
     /// The resources that recently could not be decrypted. Before 1.31 the name is empty.
     pub undecryptable: Vec<String>,
+    /// Those of which an object recently could not be decoded, as kubectl takes them.
+    pub undecodable: Vec<String>,
     pub recent_etcd_writes: Calls,
     pub recent_etcd_reads: Calls,
     pub database_bytes: Option<u64>,
@@ -90,9 +92,19 @@ pub enum Sign {
     NodesLate,
     NotReady,
     SlowReads,
+    /// Our own, or those by which the API server fills its caches.
+    ListsFail,
     WebhookFailed,
     /// The cluster has webhooks, of which one was last changed then.
     Webhooks(Option<Time>),
+}
+
+fn do_lists_fail(facts: &Facts) -> bool {
+    let world = facts.world;
+    let kept = kept::kinds().filter_map(|(_, kind)| Some(&world.kinds.get(kind.resource)?.failure));
+    let failures = kept.chain(world.pods.iter().map(|(_, pods)| &pods.failure)).chain([&world.nodes.failure]);
+    (!facts.has_api_just_returned() && failures.flatten().any(|why| why.problem == Problem::Unreachable))
+        || world.vitals.iter().filter_map(|it| it.last_failed_list).any(|at| facts.seconds_since(at) < 60.0)
 }
 
 pub fn signs(facts: &Facts) -> Vec<Sign> {
@@ -110,6 +122,7 @@ pub fn signs(facts: &Facts) -> Vec<Sign> {
         ),
         (Sign::NotReady, world.all::<Route>().any(is_unready)),
         (Sign::SlowReads, world.api.probe.value.is_some_and(|latency| latency.as_millis() > 500)),
+        (Sign::ListsFail, do_lists_fail(facts)),
         (Sign::WebhookFailed, has_failed),
         (Sign::Webhooks(changed), webhooks().next().is_some() && !is_log_enough),
     ]

@@ -2,7 +2,7 @@ use super::prelude::*;
 
 pub static API_SERVER_LOG: Source = Source {
     name: "api-server-log",
-    reads: "The end of the API server's log, for slow writes and failed webhook calls. With `dns-and-webhooks`.",
+    reads: "The end of the API server's log, for slow writes, failed webhook calls and failed lists. With `dns-and-webhooks`.",
     via: Via::ApiServer,
     permissions: &["{apiGroups: [''], resources: [pods, pods/log], verbs: [get, list, watch]}"],
     status,

@@ -12,6 +12,7 @@ pub static CONTROL_PLANE_PODS: Source = Source {
 fn status(facts: &Facts, status: &mut Status) {
     let pods = facts.world.pods.iter().find(|(query, _)| query.role == PodRole::ControlPlane).map(|(_, pods)| pods);
     status.gap("Control-plane pods", pods.and_then(|pods| facts.failure_of(pods)));
+    status.loading("the control plane", pods.is_some_and(|pods| facts.is_loading(pods)));
     status.require(
         pods.is_some_and(Watched::is_answered) && !facts.world.is_offline(),
         "the control plane's pods were not read",

@@ -28,7 +28,7 @@ pub struct LastLog {
     /// It makes a log with other lines another answer.
     pub last_line_at: Option<Time>,
     #[serde(skip)]
-    pub lines: Vec<String>,
+    lines: Vec<(Time, String)>,
 }
 
 impl Kept for LastLog {
@@ -80,9 +80,16 @@ impl LastLog {
         });
         let is_kept =
             |index: usize| index + LINES_KEPT >= all.len() || recognized.as_ref().is_some_and(|(own, _)| *own == index);
-        let lines =
-            all.iter().enumerate().filter(|(index, _)| is_kept(*index)).map(|(_, (_, line))| line.clone()).collect();
+        let lines = all.iter().enumerate().filter(|(index, _)| is_kept(*index)).map(|(_, line)| line.clone()).collect();
         Self { pod, cause: recognized.map(|(_, cause)| cause), last_line_at: all.last().map(|(at, _)| *at), lines }
+    }
+
+    pub fn lines(&self) -> impl Iterator<Item = String> {
+        self.lines_since(Time::MIN)
+    }
+
+    pub fn lines_since(&self, since: Time) -> impl Iterator<Item = String> {
+        self.lines.iter().filter(move |(at, _)| *at >= since).map(|(_, line)| line.clone())
     }
 }
 

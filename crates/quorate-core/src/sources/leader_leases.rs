@@ -33,6 +33,8 @@ pub struct Lease {
     pub late_since: Option<Time>,
     /// Even a new leader would have taken over by now.
     pub is_expired: bool,
+    /// Its duration in seconds, if that is too long to wait for.
+    pub long_duration: Option<u64>,
     /// The seconds by which its holder's clock is ahead of the API server's, or 0 if they are few.
     pub clock_offset: i64,
 }
@@ -66,6 +68,7 @@ impl Lease {
             api_server_host: is_api_server.then(|| json::text(&labels["kubernetes.io/hostname"]).unwrap_or_default()),
             late_since: (age > duration * 2.0 / 3.0).then_some(renewed),
             is_expired: age > duration + HANDOVER_SECONDS,
+            long_duration: spec["leaseDurationSeconds"].as_u64().filter(|it| *it as f64 > LONGEST_DURATION_SECONDS),
             clock_offset: if is_skewed { (offset / 10.0).round() as i64 * 10 } else { 0 },
         })
     }
@@ -92,7 +95,8 @@ mod tests {
     fn a_very_long_duration_does_not_hide_a_dead_holder() {
         let spec = serde_json::json!({"renewTime": at(-60), "leaseDurationSeconds": 86_400});
         let object = serde_json::json!({"metadata": {"name": "a"}, "spec": spec});
-        assert!(Lease::read(&object, at(0), None).unwrap().is_expired);
+        let lease = Lease::read(&object, at(0), None).unwrap();
+        assert_eq!((lease.is_expired, lease.long_duration), (true, Some(86_400)));
     }
 
     #[test]

@@ -42,6 +42,8 @@ pub struct SuspectPod {
     pub unschedulable: Option<String>,
     pub fault: Option<ContainerFault>,
     pub memory_limit: Option<String>,
+    /// A LimitRange gave it that limit.
+    pub has_default_memory_limit: bool,
 }
 
 impl Kept for SuspectPod {

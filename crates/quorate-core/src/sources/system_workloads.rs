@@ -48,8 +48,10 @@ pub struct Workload {
     pub updated: usize,
     /// What a DaemonSet's newest pods have in their label `pod-template-generation`.
     pub template_generation: Option<String>,
-    /// `None` if it is as it was created.
+    /// `None` if it is as it was created, or its edit left no record.
     pub changed: Option<LastChange>,
+    /// Its last rollout has ended.
+    pub is_rolled_out: bool,
     pub is_network: bool,
     /// An application's DaemonSet matters only for what it does to its nodes.
     pub is_system: bool,
@@ -84,7 +86,9 @@ fn keep(kind: &str, object: &Value) -> Option<Fields> {
         udp_ports: json::items(&pod["containers"]).iter().flat_map(|it| json::udp_ports(it, "containerPort")).collect(),
         is_add_on: object["metadata"]["labels"]["addonmanager.kubernetes.io/mode"].is_string(),
         template_generation: json::text(&object["metadata"]["annotations"]["deprecated.daemonset.template.generation"]),
-        changed: LastChange::of(object, "/f:spec").filter(|_| object["metadata"]["generation"] != 1),
+        changed: LastChange::if_recorded(object, "/f:spec").filter(|_| object["metadata"]["generation"] != 1),
+        is_rolled_out: json::condition(object, "Progressing")
+            .map_or(updated >= wanted && kind == "DaemonSet", |it| it["reason"] == "NewReplicaSetAvailable"),
         is_network: kind == "DaemonSet"
             && is_system
             && (installs_plugin || NETWORK_NAMES.iter().any(|it| name.contains(it))),
@@ -112,4 +116,19 @@ pub fn has_plugin(world: &World, words: &[&str]) -> bool {
     let has_name = |name: &str| words.iter().any(|word| name.contains(word));
     (has_name("calico") && world.has_calico_node())
         || world.all::<Workload>().any(|it| it.kind == "DaemonSet" && has_name(&it.name))
+}
+
+#[test]
+fn an_edit_that_left_no_record_is_not_put_down_to_the_creator() {
+    use crate::fixtures::at;
+
+    let changed = |written| {
+        let entry = serde_json::json!({"manager": "helm", "time": at(written), "fieldsV1": {"f:spec": {}}});
+        let metadata = serde_json::json!({
+            "namespace": "a", "name": "b", "generation": 2, "creationTimestamp": at(-600), "managedFields": [entry]
+        });
+        let fields = keep("Deployment", &serde_json::json!({"metadata": metadata})).unwrap();
+        fields.get::<Workload>().unwrap().changed.as_ref().map(|it| it.at)
+    };
+    assert_eq!([changed(-600), changed(-60)], [None, Some(at(-60))]);
 }

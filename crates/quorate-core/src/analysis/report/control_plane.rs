@@ -91,7 +91,11 @@ fn states(facts: &Facts) -> [(&'static str, &'static Source, Option<String>); 9]
     let leader = |component| {
         let lease = leader_leases::of(world, component)?;
         let holder = lease.holder.as_deref().and_then(|holder| holder.split('_').next()).unwrap_or("nobody");
-        Some(if lease.late_since.is_some() { "its leader is changing".into() } else { format!("led by {holder}") })
+        Some(if lease.late_since.is_some() {
+            "its leader is changing".into()
+        } else {
+            format!("the leader is on {holder}")
+        })
     };
     let direct = api_servers::direct_routes(world).filter(|route| route.answers());
     let api = api_servers::kubeconfig_route(world).map(|front| match direct.clone().count() {
@@ -133,7 +137,7 @@ fn states(facts: &Facts) -> [(&'static str, &'static Source, Option<String>); 9]
     ]
 }
 
-/// The worst first.
+/// The worst first, and a cause before its symptoms.
 pub fn parts<'a>(facts: &Facts, analysis: &'a Analysis) -> Vec<Part<'a>> {
     let part = |(name, source, state): (_, &Source, Option<String>)| {
         let own = analysis.findings.iter().filter(|it| it.severity < Severity::Info && part_of(it) == Some(name));
@@ -157,7 +161,7 @@ pub fn parts<'a>(facts: &Facts, analysis: &'a Analysis) -> Vec<Part<'a>> {
         Part { name, health, detail, finding }
     };
     let mut all: Vec<_> = states(facts).into_iter().map(part).collect();
-    all.sort_by_key(|part| part.health);
+    all.sort_by_key(|part| (part.health, part.finding.is_some_and(|it| it.caused_by.is_some())));
     all
 }
 
@@ -189,8 +193,19 @@ pub fn checked_parts(facts: &Facts, sources: &Statuses) -> Vec<&'static str> {
     let has_leaders = is_read(&LEADER_LEASES)
         && [SCHEDULER, CONTROLLER_MANAGER].iter().all(|it| leader_leases::of(facts.world, it).is_some());
     let answers = api_servers::kubeconfig_route(facts.world).is_some_and(Route::answers);
+    let is_whole = has_leaders && facts.world.vitals.is_some();
     let api =
-        (is_read(&API_SERVERS) && answers).then_some(if has_leaders { "the control plane" } else { "the API server" });
+        (is_read(&API_SERVERS) && answers).then_some(if is_whole { "the control plane" } else { "the API server" });
     let has_nodes = is_read(&NODES) && is_read(&NODE_LEASES) && facts.world.nodes.iter().next().is_some();
     api.into_iter().chain(has_nodes.then_some("nodes")).collect()
+}
+
+#[test]
+fn the_control_plane_is_not_called_fine_before_dns_and_admission_are_read() {
+    use crate::fixtures::{at, healthy};
+
+    let mut world = healthy();
+    assert_eq!(Analysis::of(&world, at(0), None).checked_parts[0], "the control plane");
+    world.vitals = None;
+    assert_eq!(Analysis::of(&world, at(0), None).checked_parts[0], "the API server");
 }

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use crate::analysis::Analysis;
 use crate::analysis::node_states::{NodeGroup, NodeState};
 use crate::model::text::{clock, count, names, number};
-use crate::model::{Node, Time, World};
+use crate::model::{Finding, Node, Time, World};
+use crate::rules::nodes::nodes_tainted;
 
 pub const COLUMNS: [&str; 6] = ["NODE", "STATE", "ZONE", "KUBELET", "RUNTIME", "KERNEL"];
 
@@ -15,7 +17,7 @@ pub fn headline(world: &World, groups: &[NodeGroup]) -> String {
     let size = |groups: Vec<&NodeGroup>| groups.iter().map(|group| group.nodes.len()).sum::<usize>();
     let first = match size(unready) {
         0 => format!("{} of {} Ready", number(world.nodes.iter().filter(|node| node.ready).count()), number(all)),
-        some if world.nodes.iter().all(|node| node.ready) => format!("{} of {} silent", number(some), number(all)),
+        some if world.nodes.iter().all(|node| node.ready) => format!("{} of {} Lost", number(some), number(all)),
         some => format!("{} of {} NotReady", number(some), number(all)),
     };
     let rest =
@@ -50,8 +52,15 @@ pub fn state_word<'a>(node: &Node, state: Option<&'a NodeState>) -> &'a str {
     state.map_or(if node.ready { "Ready" } else { "NotReady" }, NodeState::word)
 }
 
-pub fn cells(node: &Node, state: Option<&NodeState>) -> [String; 6] {
-    let state = format!("{}{}", state_word(node, state), if node.cordoned { ", cordoned" } else { "" });
+/// The finding about a taint that was put on it.
+pub fn taint_finding<'a>(analysis: &'a Analysis, node: &Node) -> Option<&'a Finding> {
+    let mut all = analysis.findings.iter().filter(|it| it.code == nodes_tainted::CODE);
+    all.find(|it| it.affects.contains(&format!("Node/{}", node.name)))
+}
+
+pub fn cells(analysis: &Analysis, node: &Node, state: Option<&NodeState>) -> [String; 6] {
+    let marks = [node.cordoned.then_some("cordoned"), taint_finding(analysis, node).map(|_| "tainted")];
+    let state = Vec::from_iter([state_word(node, state)].into_iter().chain(marks.into_iter().flatten())).join(", ");
     let [zone, kubelet, runtime, kernel] =
         [node.zone(), node.kubelet.as_deref(), node.runtime.as_deref(), node.health.kernel.as_deref()]
             .map(|it| it.unwrap_or("-").into());

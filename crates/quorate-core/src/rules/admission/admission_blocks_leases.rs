@@ -47,7 +47,7 @@ fn check(cx: &Context) -> Vec<Finding> {
         });
     let late = cx.world.all::<Lease>().filter(|it| it.is_leader() && it.late_since.is_some()).map(|it| it.name.clone());
     let late = names(late.chain(are_nodes_late.then(|| "most nodes".into())), 3);
-    let evidence = format!("These are late with their Leases: {late}.");
+    let evidence = format!("Leases are not renewed by: {late}.");
     webhooks
         .chain(policies)
         .map(|finding| finding.evidence([evidence.clone()]).since(since).affects([links::ALL_LEASES]))

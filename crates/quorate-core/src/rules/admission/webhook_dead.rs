@@ -130,10 +130,13 @@ fn judge(cx: &Context, hook: &Webhook) -> Option<Finding> {
     let first_step = if has_bad_certificate {
         "Set its caBundle to the CA that signed its certificate, and renew that certificate if it has expired".into()
     } else {
-        let of_selector = hook.backend.as_ref().and_then(|it| links::fix_of_selector(cx, &it.service));
-        of_selector.unwrap_or_else(|| "Bring its backend back".to_owned())
+        let of_service = hook.backend.as_ref().and_then(|it| links::fix_of_service(cx, &it.service));
+        of_service.unwrap_or_else(|| "Bring its backend back".to_owned())
     };
-    let fix = format!("{first_step}. Until then, this lets writes past it: {}", set_policy_command(hook, "Ignore"));
+    let fix = format!(
+        "{first_step}. Until then, this turns its check off (set Fail again afterwards): {}",
+        set_policy_command(hook, "Ignore")
+    );
     Some(finding.fix(fix).offer([Offer::bypass([(hook.subject.as_str(), hook.name.as_str())])]))
 }
 

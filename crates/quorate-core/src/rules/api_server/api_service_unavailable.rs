@@ -35,8 +35,8 @@ fn judge(cx: &Context, api: &ApiService, state: &Unavailable) -> Option<Finding>
         ),
         "MissingEndpoints" | "EndpointsNotFound" => (
             "has no ready pod",
-            links::fix_of_selector(cx, &api.service).unwrap_or_else(|| {
-                format!("Bring its pods back: {}", kubectl("describe", &format!("Service/{}", api.service)))
+            links::fix_of_service(cx, &api.service).unwrap_or_else(|| {
+                format!("Find why it has no ready pod: {}", kubectl("describe", &format!("Service/{}", api.service)))
             }),
         ),
         _ => ("does not answer as it should", "Check its pods, and that the API server can reach them.".into()),
@@ -100,5 +100,11 @@ fn scenarios(test: &mut Scenarios) {
         world.keep([api("MissingEndpoints", "", -10)]);
     });
     assert!(unselected.fix.contains("selector is app=metrics"));
+    let stopped = test.fires(Critical, "has no ready pod", |world| {
+        let (kind, namespace, name) = ("Deployment".into(), "kube-system".into(), "metrics".into());
+        world.keep([crate::sources::system_workloads::Workload { kind, namespace, name, ..Default::default() }]);
+        world.keep([api("MissingEndpoints", "", -10)]);
+    });
+    assert!(stopped.fix.ends_with("scale deployment/metrics --replicas=1"));
     test.quiet("its new pod is starting", with_pod(None));
 }

@@ -9,6 +9,7 @@ area! { "API servers":
     api_balancer_down,
     api_cache_stale,
     objects_undecryptable,
+    objects_undecodable,
     api_list_storm,
     hot_loop,
     api_requests_rejected,

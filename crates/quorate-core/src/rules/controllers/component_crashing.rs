@@ -66,7 +66,7 @@ fn judge(cx: &Context, component: &str) -> Option<Finding> {
     .part(component)
     .also_about("Pod", crashing.iter().map(|(pod, ..)| format!("{}/{}", pod.namespace, pod.name)))
     .evidence(crashing.iter().map(|(pod, fault, _)| format!("Pod {}: {}.", pod.name, fault.describe(cx.now))))
-    .log(log.into_iter().flat_map(|log| log.lines.clone()))
+    .log(log.into_iter().flat_map(LastLog::lines))
     .affects([links::lease_of(component)]);
     Some(finding.since(crashing.iter().filter_map(|(pod, ..)| pod.unready_since).min()).fix(fix))
 }

@@ -32,9 +32,17 @@ fn leaderless(cx: &Context, code: Code, component: &str, summary: &str) -> Optio
     if has_missed_the_api || (pods.iter().any(is_starting) && cx.seconds_since(since) < 3.0 * START_SECONDS) {
         return None;
     }
+    let subject = links::lease_of(component);
+    if let Some((holder, seconds)) = lease.holder.as_ref().zip(lease.long_duration) {
+        let duration = text::span(seconds);
+        let summary = format!("{summary}: {holder} holds its Lease for {duration}, but does not renew it");
+        let fix = format!("Make sure that {holder} is stopped, and delete the Lease: {}", kubectl("delete", &subject));
+        let evidence = format!("No other {component} may take over for {duration}, even after a restart.");
+        return Some(Finding::new(code, Critical, subject, summary).evidence([evidence]).since(Some(since)).fix(fix));
+    }
     let state = |pod: &&Pod| match &pod.fault {
         Some(fault) if !fault.is_ready => format!("Pod {}: {}.", pod.name, fault.describe(cx.now)),
-        _ => format!("Pod {} is reported as running, so its process may hang, or its node be down.", pod.name),
+        _ => format!("Pod {} is reported as running. Its process may hang, or its node may be down.", pod.name),
     };
     let holder =
         lease.holder.as_ref().map_or("Its last holder gave it up".into(), |holder| format!("{holder} last renewed it"));
@@ -47,10 +55,12 @@ fn leaderless(cx: &Context, code: Code, component: &str, summary: &str) -> Optio
             "Check the process {component} on the control-plane nodes, and restart it. On a managed cluster, call the provider."
         ),
     };
-    let finding = Finding::new(code, Critical, links::lease_of(component), summary)
+    // A quiet process may have logged nothing since an earlier incident.
+    let log_from = since.checked_sub(jiff::SignedDuration::from_secs(30)).unwrap_or(since);
+    let finding = Finding::new(code, Critical, subject, summary)
         .evidence([format!("The Lease {component} is no longer renewed. {holder} at {}.", clock(since, cx.now))])
         .evidence(pods.iter().map(state))
-        .log(last_log(cx, &pods).into_iter().flat_map(|log| log.lines.clone()));
+        .log(last_log(cx, &pods).into_iter().flat_map(|log| log.lines_since(log_from)));
     Some(finding.since(Some(since)).fix(fix))
 }
 

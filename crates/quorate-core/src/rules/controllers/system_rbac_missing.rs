@@ -1,8 +1,10 @@
 use super::*;
-use crate::sources::system_rbac::{BINDINGS, DEFAULTS, Grant, ROLES};
+use crate::sources::api_servers;
+use crate::sources::system_rbac::{AUTOUPDATE, BINDINGS, DEFAULTS, Grant, ROLES};
 
 rule! {
-    /// A default ClusterRole or ClusterRoleBinding of the scheduler or of a controller is missing or emptied.
+    /// A default ClusterRole or ClusterRoleBinding of the scheduler or of a controller is missing, or has lost a
+    /// permission that they cannot work without.
     ///
     /// It is critical. Admins notice nothing, since their own access still works. A cluster that has none of these
     /// does not use RBAC, and raises nothing.
@@ -20,14 +22,10 @@ fn check(cx: &Context) -> Option<Finding> {
     for (kind, _, is_binding) in
         kinds.into_iter().filter(|(_, store, _)| cx.world.kinds.get(*store).is_some_and(|it| it.value.is_some()))
     {
-        for (name, user, needed) in DEFAULTS {
-            let state = match cx.world.all::<Grant>().find(|it| it.name == name && it.is_binding == is_binding) {
-                None => "is missing".into(),
-                Some(grant) if !grant.is_emptied => continue,
-                Some(_) if is_binding => "has no subjects".into(),
-                Some(_) => format!("no longer covers {needed}"),
-            };
-            faults.push((kind, name, user, state));
+        for (name, user, _) in DEFAULTS {
+            let grant = cx.world.all::<Grant>().find(|it| it.name == name && it.is_binding == is_binding);
+            let fault = grant.map_or(Some("is missing"), |it| it.fault.as_deref());
+            faults.extend(fault.map(|state| (kind, name, user, state)));
         }
     }
     let (kind, name, user, state) = faults.first()?;
@@ -44,13 +42,26 @@ fn check(cx: &Context) -> Option<Finding> {
         faults
             .iter()
             .take(8)
-            .map(|(kind, name, _, state)| format!("{kind} {name} {state}. Kubernetes creates it by default.")),
+            .map(|(kind, name, _, state)| format!("{kind} {name} {state}. It is a default of Kubernetes.")),
     )
     .affects(faults.iter().filter_map(|(_, name, ..)| name.strip_prefix("system:")).map(links::lease_of))
+    .affects(faults.iter().any(|(_, name, ..)| name.ends_with("-scheduler")).then_some(links::SCHEDULING))
     .affects(stops_replicas.then_some(links::REPLICAS));
-    Some(finding.fix(
-        "Restart one API server, which creates the default roles and bindings again. Then find what removed them.",
-    ))
+    Some(finding.fix(fix(cx)))
+}
+
+fn fix(cx: &Context) -> String {
+    let restart = match cx.world.all::<Grant>().any(|it| it.is_pinned && it.fault.is_some()) {
+        true => format!("set its annotation {AUTOUPDATE} to true, and restart"),
+        false => "restart".into(),
+    };
+    let risk = match api_servers::direct_routes(cx.world).filter(|route| route.is_ready()).count() {
+        0 | 1 => " If it is the only one, the API is down until it is back.",
+        _ => "",
+    };
+    format!(
+        "Apply a copy from a cluster of the same version. Or {restart} one API server, which repairs the defaults.{risk}"
+    )
 }
 
 #[cfg(test)]
@@ -66,6 +77,15 @@ fn scenarios(test: &mut Scenarios) {
     let summary =
         "RBAC locks the Job controller out: the ClusterRoleBinding system:controller:job-controller is missing";
     test.fires(Critical, summary, |world| keep_all_but(world, "system:controller:job-controller"));
+    let pinned = test.fires(Critical, "the ClusterRole system:kube-scheduler lacks a rule", |world| {
+        keep_all_but(world, "");
+        let mut grants: Vec<_> = world.all::<Grant>().cloned().collect();
+        for role in grants.iter_mut().filter(|it| it.name == "system:kube-scheduler" && !it.is_binding) {
+            (role.fault, role.is_pinned) = (Some("lacks a rule".into()), true);
+        }
+        world.keep(grants);
+    });
+    assert!(pinned.fix.contains(AUTOUPDATE) && pinned.affects.contains(links::SCHEDULING));
     test.quiet("all are there", |world| keep_all_but(world, ""));
     test.quiet("the cluster does not use RBAC", |world| world.keep::<Grant>([]));
 }

@@ -33,9 +33,12 @@ fn check(cx: &Context) -> Option<Finding> {
             log.pod,
             if crashing.len() == 1 { "1 pod is".into() } else { format!("{} pods are", crashing.len()) }
         )])
-        .log(log.lines.clone())
+        .log(log.lines())
         .affects(crashing.iter().map(|pod| &pod.owner))
-        .fix(format!("{first_step}. Do not restart the pods that still run. {}", kubectl("edit", subject)));
+        .fix(format!(
+            "{first_step}, and then delete the pods that crash. Do not restart those that still run. {}",
+            kubectl("edit", subject)
+        ));
     Some(finding.since(crashing.iter().filter_map(|pod| pod.unready_since).min()))
 }
 

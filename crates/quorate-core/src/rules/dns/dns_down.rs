@@ -26,7 +26,7 @@ fn check(cx: &Context) -> Option<Finding> {
         .evidence([backend.describe()])
         .evidence(links::state_of_pods(cx, &backend.service))
         .fix(
-            links::fix_of_selector(cx, &backend.service)
+            links::fix_of_service(cx, &backend.service)
                 .unwrap_or("Check the DNS pods: kubectl -n kube-system get pods -l k8s-app=kube-dns -o wide".into()),
         );
     Some(finding)

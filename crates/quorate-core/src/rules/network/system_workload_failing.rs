@@ -14,7 +14,7 @@ rule! {
     /// and pods that find no node count only after a rollout.
     ///
     /// What to do: if it began with a rollout, pause whatever deploys it, and roll back. If it runs out of memory,
-    /// raise the limit first, and then the replicas.
+    /// raise the limit. More replicas alone may not help.
     code: "system-workload-failing",
     needs: [SUSPECT_PODS],
     also_reads: [SYSTEM_WORKLOADS, DNS_AND_WEBHOOKS],
@@ -24,15 +24,17 @@ rule! {
 const UNREADY_SECONDS: f64 = 180.0;
 const RECENT_SECONDS: f64 = 3_600.0;
 
+fn is_from(change: &LastChange, pod: &SuspectPod) -> bool {
+    pod.created.is_some_and(|at| (-2.0..UNREADY_SECONDS).contains(&seconds_between(change.at, at)))
+}
+
 /// A spare replica may stay Pending for good, and one of a Deployment may wait for a new node.
 fn finds_no_node(cx: &Context, pod: &SuspectPod, workload: &Workload) -> bool {
     let is_urgent = workload.kind == "DaemonSet" || (workload.is_dns() && workload.available == 0);
     let grace = if is_urgent { SCHEDULING_SECONDS } else { UNREADY_SECONDS };
-    let is_of_a_rollout = |created| {
-        let change = workload.changed.as_ref().filter(|change| cx.seconds_since(change.at) < RECENT_SECONDS);
-        change.is_some_and(|change| (-2.0..UNREADY_SECONDS).contains(&seconds_between(change.at, created)))
-    };
-    pod.unschedulable.is_some() && pod.created.is_some_and(|at| cx.seconds_since(at) > grace && is_of_a_rollout(at))
+    pod.unschedulable.is_some()
+        && pod.created.is_some_and(|at| cx.seconds_since(at) > grace)
+        && workload.changed.iter().any(|change| cx.seconds_since(change.at) < RECENT_SECONDS && is_from(change, pod))
 }
 
 /// `Some(None)` for a pod that has long been unready, but does not crash.
@@ -72,6 +74,8 @@ fn judge(cx: &Context, owner: &str) -> Option<Finding> {
         let is_new = |pod: &&SuspectPod| pod.created.is_some_and(|at| seconds_between(change.at, at) > -2.0);
         cx.seconds_since(change.at) < RECENT_SECONDS
             && failing.iter().all(is_new)
+            // Pods that were created well after a finished rollout fail for another reason.
+            && (workload.is_some_and(|it| !it.is_rolled_out) || failing.iter().any(|pod| is_from(change, pod)))
             && !others.iter().any(|pod| is_new(pod) && pod.is_ready)
     });
     let all = workload.map_or(0, |it| it.wanted).max(failing.len() + others.len());
@@ -86,17 +90,23 @@ fn judge(cx: &Context, owner: &str) -> Option<Finding> {
         (None, Some(factor)) => format!(", {}", factor.description),
         (None, None) => String::new(),
     };
-    let cause =
-        log.and_then(|log| log.cause.as_ref()).map(|cause| format!(": {}", cause.describe())).unwrap_or_default();
+    let has_default_limit = crash == Some(Crash::OutOfMemory) && first.has_default_memory_limit;
+    let cause = match log.and_then(|log| log.cause.as_ref()) {
+        _ if has_default_limit => ": a LimitRange sets its limit".into(),
+        Some(cause) => format!(": {}", cause.describe()),
+        None => String::new(),
+    };
     let what =
         crash.map_or(if first.unschedulable.is_some() { "is unschedulable" } else { "is not ready" }, Crash::words);
     let summary =
         format!("{} {what} in {} of {}{circumstance}{cause}", spoken(owner), number(failing.len()), count(all, "pod"));
     let limit = first.memory_limit.as_ref().map(|limit| format!(" of {limit}")).unwrap_or_default();
     let fix = match (crash, rollout) {
-        (Some(Crash::OutOfMemory), _) => {
-            format!("Raise its memory limit{limit} first, and then the replicas: {}", kubectl("edit", owner))
-        }
+        _ if has_default_limit => format!(
+            "Raise the default memory limit{limit}, and then delete the pods that crash: kubectl -n {} edit limitrange",
+            shell_word(&first.namespace)
+        ),
+        (Some(Crash::OutOfMemory), _) => format!("Raise its memory limit{limit}: {}", kubectl("edit", owner)),
         (_, Some(_)) => format!("Pause whatever deploys it, then roll back: {}", kubectl("rollout undo", owner)),
         _ => format!("Read why it fails: {}", kubectl("describe", &format!("Pod/{}/{}", first.namespace, first.name))),
     };
@@ -108,7 +118,7 @@ fn judge(cx: &Context, owner: &str) -> Option<Finding> {
                 .flat_map(|factor| factor.evidence)
                 .chain(failing.iter().take(3).map(|pod| pod.describe(cx.now))),
         )
-        .log(log.into_iter().flat_map(|log| log.lines.clone()))
+        .log(log.into_iter().flat_map(last_logs::LastLog::lines))
         .affects(on_nodes.map(|node| format!("Node/{node}")).chain([owner.into()]));
     Some(
         finding
@@ -166,6 +176,32 @@ fn scenarios(test: &mut Scenarios) {
     test.follows(dns_config_invalid::CODE, |world| {
         dns_config_invalid::log(world, "[FATAL] plugin/loop: Loop (127.0.0.1:1 -> :53) detected")
     });
+    let edited = |edit: fn(&mut Workload, &mut SuspectPod)| {
+        move |world: &mut World| {
+            roll_out(world, &["cp-1"]);
+            let mut workload = world.all::<Workload>().next().unwrap().clone();
+            let mut pod = world.all::<SuspectPod>().find(|pod| !pod.is_ready).unwrap().clone();
+            edit(&mut workload, &mut pod);
+            world.keep([workload]);
+            world.keep([pod]);
+        }
+    };
+    let later = test.fires(
+        Critical,
+        "is crashing",
+        edited(|workload, _| {
+            (workload.is_rolled_out, workload.changed) = (true, Some(LastChange { at: at(-600), by: None }));
+        }),
+    );
+    assert!(!later.summary.contains("rollout"), "{later:?}");
+    let limited = test.fires(
+        Critical,
+        "a LimitRange sets its limit",
+        edited(|_, pod| {
+            (pod.fault, pod.has_default_memory_limit) = (Some(crashing("OOMKilled")), true);
+        }),
+    );
+    assert!(limited.fix.ends_with("edit limitrange"));
     let pending = |created| {
         move |world: &mut World| {
             roll_out(world, &[]);
