@@ -83,7 +83,8 @@ pub async fn dns_limit_range(it: &Incident<'_>) -> Result<()> {
   spec: {limits: [{type: Container, default: {memory: 10Mi}}]}}",
     )
     .await?;
-    it.kubectl("-n kube-system set resources deployment coredns --limits=memory=0 --requests=memory=0").await?;
+    let patch = json!([{"op": "remove", "path": "/spec/template/spec/containers/0/resources"}]);
+    it.kubectl(&format!("-n kube-system patch deployment coredns --type=json -p {patch}")).await?;
     until_dns_crashes(it).await
 }
 
