@@ -26,7 +26,8 @@ pub async fn tainted(it: &Incident<'_>) -> Result<()> {
 
 pub async fn deleted(it: &Incident<'_>) -> Result<()> {
     it.kubectl(&format!("delete nodes {FOUR_WORKERS}")).await?;
-    it.until_event("RemovingNode", "").await
+    // The controller manager looks every 5 s, and may report them in two rounds.
+    it.until_items("/api/v1/events?fieldSelector=reason=RemovingNode", 4, |_| true).await
 }
 
 pub async fn runtime_stalled(it: &Incident<'_>) -> Result<()> {
