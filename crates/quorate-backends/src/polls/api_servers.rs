@@ -8,7 +8,7 @@ use quorate_core::analysis::Facts;
 use quorate_core::model::text::clean;
 use quorate_core::model::{Failure, Time, Version, World, json, seconds_between};
 use quorate_core::sources::api_servers::{self, Route, State};
-use quorate_core::sources::leader_leases::Lease;
+use quorate_core::sources::leader_leases::{LEADER_LEASES, Lease};
 use serde_json::Value;
 use tokio::time::{Instant, timeout};
 
@@ -17,6 +17,9 @@ use crate::address::Address;
 use crate::kubernetes::{Api, Direct};
 
 const MAX_SERVERS: usize = 7;
+const MAX_CONNECTIONS: usize = 6;
+/// How many rounds look for a bad server when our requests fail although `/readyz` passes.
+const MAX_SEARCHES: u8 = 3;
 /// Private addresses are often out of reach, and must not hold a command up.
 const FIRST_CONTACT: Duration = Duration::from_millis(1_500);
 const CONTACT: Duration = seconds(3);
@@ -35,6 +38,9 @@ pub struct ApiServers {
     /// The endpoints of the Service `kubernetes`, and when they were read.
     listed: Option<(Vec<String>, Instant)>,
     returned_at: Option<Instant>,
+    /// Since our requests began to fail.
+    searches: u8,
+    first_round: Option<Instant>,
 }
 
 struct Contact {
@@ -51,6 +57,7 @@ pub struct Question {
     /// For each Lease of an API server, whether it is late.
     leases: Vec<bool>,
     is_api_down: bool,
+    requests_fail: bool,
 }
 
 impl Poll for ApiServers {
@@ -68,7 +75,8 @@ impl Poll for ApiServers {
             .map(|it| it.late_since.is_some())
             .collect();
         let known = api_servers::known_servers(facts.world, port);
-        facts.world.server.is_some().then_some(Question { known, leases, is_api_down: facts.api_server_failed })
+        let (is_api_down, requests_fail) = (facts.api_server_failed, self.requests_fail(facts));
+        facts.world.server.is_some().then_some(Question { known, leases, is_api_down, requests_fail })
     }
 
     fn pause(&self, facts: &Facts, _: Duration) -> Duration {
@@ -81,7 +89,10 @@ impl Poll for ApiServers {
         })
     }
 
-    fn is_undecided(&self, _: &Facts) -> bool {
+    fn is_undecided(&self, facts: &Facts) -> bool {
+        if self.front.as_ref().is_some_and(|front| self.should_search(&front.route, self.requests_fail(facts))) {
+            return true;
+        }
         let has_ready = self.servers.values().any(|it| it.route.is_ready());
         let routes = self.front.iter().chain(self.servers.values()).map(|contact| &contact.route);
         let matters = |route: &Route| has_ready || route.answers() || route.is_partly_ready;
@@ -98,6 +109,9 @@ impl Poll for ApiServers {
             Contact::new(api, None, Route { address: api.target().address(), is_kubeconfig: true, ..Route::default() })
         });
         let connections = self.connections(&front, question);
+        let is_search = self.should_search(&front.route, question.requests_fail);
+        self.first_round.get_or_insert(began);
+        self.searches = if question.requests_fail { self.searches + u8::from(is_search) } else { 0 };
         let were_down = self.servers.values().all(|it| !it.route.is_ready())
             && self.servers.values().any(|it| it.route.since.is_some());
         let lists = !question.is_api_down && self.listed.as_ref().is_none_or(|(_, at)| at.elapsed() > REFRESH_EVERY);
@@ -135,13 +149,37 @@ impl Poll for ApiServers {
 }
 
 impl ApiServers {
+    /// The Leases count too, because without them we may not know that there are several servers.
+    fn requests_fail(&self, facts: &Facts) -> bool {
+        let lacks_leases = facts.world.kinds.get(LEADER_LEASES.name).is_some_and(|it| it.is_loading());
+        facts.api_server_failed || lacks_leases && self.first_round.is_some_and(|at| at.elapsed() > CONTACT)
+    }
+
+    /// A balancer may have led our requests to a bad server, and `/readyz` to a good one.
+    fn should_search(&self, front: &Route, requests_fail: bool) -> bool {
+        requests_fail && front.state == State::Ready && self.searches < MAX_SEARCHES && !self.has_unready_server()
+    }
+
+    fn has_unready_server(&self) -> bool {
+        self.servers.values().any(|it| it.route.answers() && !it.route.is_ready())
+    }
+
     /// How many to open to the kubeconfig's address. Each may lead to a server that we cannot ask directly.
     fn connections(&self, front: &Contact, question: &Question) -> usize {
         let servers = self.servers.len().max(question.leases.len());
         let is_hidden = servers > 1 && self.servers.values().filter(|it| it.answered.is_some()).count() < servers;
         let is_in_doubt = front.asked.is_none() || !front.route.is_ready() || question.leases.contains(&true);
         let is_new = self.listed.as_ref().is_none_or(|(_, at)| at.elapsed() < seconds(3));
-        if is_hidden && (is_in_doubt || is_new) { (servers * 2).min(6) } else { 1 }
+        let may_be_one_of_several = matches!(front.route.state, State::Failing(_))
+            && (front.route.is_partly_ready || !front.route.is_confirmed)
+            && !self.has_unready_server();
+        if may_be_one_of_several || self.should_search(&front.route, question.requests_fail) {
+            MAX_CONNECTIONS
+        } else if is_hidden && (is_in_doubt || is_new) {
+            (servers * 2).min(MAX_CONNECTIONS)
+        } else {
+            1
+        }
     }
 
     /// Returns every address that is known now.
@@ -175,8 +213,10 @@ impl ApiServers {
     }
 }
 
+/// From the cache, so that a server that has lost etcd answers too.
 async fn endpoints(api: &Api) -> Option<Vec<String>> {
-    let slice = api.json("/apis/discovery.k8s.io/v1/namespaces/default/endpointslices/kubernetes").await.ok()??;
+    let path = "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices/kubernetes?resourceVersion=0";
+    let slice = api.json(path).await.ok()??;
     let (port, hosts) = (
         slice["ports"][0]["port"].as_u64()?,
         json::items(&slice["endpoints"]).iter().filter_map(|it| json::text(&it["addresses"][0])),
@@ -244,5 +284,22 @@ impl Contact {
         route.certificates = self.direct.certificates(route.answers());
         self.asked = Some(Instant::now());
         self.version_read = with_version.then(Instant::now).or(self.version_read);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bad_server_is_searched_for_only_while_requests_fail_and_readyz_passes() {
+        let searches = |searches, state, requests_fail| {
+            ApiServers { searches, ..ApiServers::default() }
+                .should_search(&Route { state, ..Route::default() }, requests_fail)
+        };
+        assert!(searches(0, State::Ready, true));
+        assert!(!searches(0, State::Ready, false));
+        assert!(!searches(MAX_SEARCHES, State::Ready, true), "an overloaded server must be left alone");
+        assert!(!searches(0, State::Answers, true), "a rejected login is the same on every server");
     }
 }
