@@ -102,7 +102,7 @@ pub enum Sign {
 fn do_lists_fail(facts: &Facts) -> bool {
     let world = facts.world;
     let kept = kept::kinds().filter_map(|(_, kind)| Some(&world.kinds.get(kind.resource)?.failure));
-    let failures = kept.chain(world.pods.iter().map(|(_, pods)| &pods.failure)).chain([&world.nodes.failure]);
+    let failures = kept.chain(world.pods.values().map(|pods| &pods.failure)).chain([&world.nodes.failure]);
     (!facts.has_api_just_returned() && failures.flatten().any(|why| why.problem == Problem::Unreachable))
         || world.vitals.iter().filter_map(|it| it.last_failed_list).any(|at| facts.seconds_since(at) < 60.0)
 }
