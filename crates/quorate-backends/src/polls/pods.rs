@@ -129,7 +129,7 @@ impl Poll for SuspectPods {
     }
 
     fn is_undecided(&self, facts: &Facts) -> bool {
-        api_services::has_just_failed(facts) || suspect_pods::has_new_unschedulable(facts)
+        api_services::has_just_failed(facts) || suspect_pods::has_new_unscheduled(facts)
     }
 
     async fn read(&mut self, access: &Access, _: &World, groups: &Vec<Group>) -> Answers<Self> {

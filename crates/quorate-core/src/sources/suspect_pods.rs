@@ -110,9 +110,8 @@ pub fn behind<'a>(world: &'a World, service: &'a str) -> impl Iterator<Item = &'
     world.all::<SuspectPod>().filter(move |pod| pod.services.iter().any(|it| it == service))
 }
 
-/// A moment later, it will be known whether that lasts.
-pub fn has_new_unschedulable(facts: &Facts) -> bool {
-    let created =
-        facts.world.all::<SuspectPod>().filter(|pod| pod.unschedulable.is_some()).filter_map(|pod| pod.created);
+/// A moment later, it will be known whether it finds a node. The scheduler may not have tried yet.
+pub fn has_new_unscheduled(facts: &Facts) -> bool {
+    let created = facts.world.all::<SuspectPod>().filter(|pod| pod.node.is_none()).filter_map(|pod| pod.created);
     created.max().is_some_and(|at| facts.seconds_since(at) <= SCHEDULING_SECONDS)
 }
