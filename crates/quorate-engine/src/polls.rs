@@ -186,8 +186,11 @@ impl<P: Poll> Scheduled for Schedule<P> {
         }
         let (question, rested) = (poll.question(facts), self.finished.elapsed());
         let slower = if is_overloaded && P::LOAD != Load::None { SLOWER_WHEN_OVERLOADED } else { 1 };
+        // A source that has used up its questions may still finish what it has begun.
+        let is_new = self.asked.as_ref().is_none_or(|(asked, _)| *asked != question)
+            && !(shared.once && self.questions >= MAX_QUESTIONS);
         let (is_due, is_awaited) = match &self.asked {
-            Some((asked, since)) if *asked == question => {
+            Some((_, since)) if !is_new => {
                 let pause = match self.problem {
                     Some(Problem::Forbidden | Problem::NotInstalled | Problem::NotConfigured) => RETRY_FORBIDDEN_AFTER,
                     Some(_) => RETRY_AFTER,
@@ -197,9 +200,8 @@ impl<P: Poll> Scheduled for Schedule<P> {
                     self.problem.is_none() && poll.is_undecided(facts) && since.elapsed() < MAX_UNDECIDED;
                 (question.is_some() && rested > pause * slower && (!shared.once || is_undecided), is_undecided)
             }
-            Some(_) if shared.once => (self.questions < MAX_QUESTIONS, false),
             // A reading that was slow is not repeated at once.
-            Some((Some(_), _)) if question.is_some() => {
+            Some((Some(_), _)) if question.is_some() && !shared.once => {
                 (rested > MIN_PAUSE.max(self.finished - self.began) * slower, false)
             }
             _ => (true, false),
@@ -208,7 +210,7 @@ impl<P: Poll> Scheduled for Schedule<P> {
             self.poll = Some(poll);
             return is_awaited;
         }
-        if self.asked.as_ref().is_none_or(|(asked, _)| *asked != question) {
+        if is_new {
             (self.asked, self.questions) = (Some((question.clone(), Instant::now())), self.questions.saturating_add(1));
         }
         self.run(shared, facts, poll, Ok(question))

@@ -18,13 +18,14 @@ use crate::kubernetes::{Api, Direct};
 
 const MAX_SERVERS: usize = 7;
 const MAX_CONNECTIONS: usize = 6;
-/// How many rounds look for a bad server when our requests fail although `/readyz` passes.
+/// How many rounds look for a bad server on suspicion, although `/readyz` passes.
 const MAX_SEARCHES: u8 = 3;
 /// Private addresses are often out of reach, and must not hold a command up.
 const FIRST_CONTACT: Duration = Duration::from_millis(1_500);
 const CONTACT: Duration = seconds(3);
 /// Its check of etcd may take 2 s, and so may that of a key service.
 const READYZ_TIMEOUT: Duration = seconds(6);
+const SLOW_START: Duration = seconds(5);
 const REFRESH_EVERY: Duration = seconds(60);
 /// A load balancer needs some time to notice that a server is back.
 const BALANCER_DELAY: Duration = seconds(20);
@@ -38,7 +39,7 @@ pub struct ApiServers {
     /// The endpoints of the Service `kubernetes`, and when they were read.
     listed: Option<(Vec<String>, Instant)>,
     returned_at: Option<Instant>,
-    /// Since our requests began to fail.
+    /// Since the suspicion began.
     searches: u8,
     first_round: Option<Instant>,
 }
@@ -57,7 +58,7 @@ pub struct Question {
     /// For each Lease of an API server, whether it is late.
     leases: Vec<bool>,
     is_api_down: bool,
-    requests_fail: bool,
+    suspects_one_server: bool,
 }
 
 impl Poll for ApiServers {
@@ -75,8 +76,8 @@ impl Poll for ApiServers {
             .map(|it| it.late_since.is_some())
             .collect();
         let known = api_servers::known_servers(facts.world, port);
-        let (is_api_down, requests_fail) = (facts.api_server_failed, self.requests_fail(facts));
-        facts.world.server.is_some().then_some(Question { known, leases, is_api_down, requests_fail })
+        let (is_api_down, suspects_one_server) = (facts.api_server_failed, self.suspects_one_server(facts));
+        facts.world.server.is_some().then_some(Question { known, leases, is_api_down, suspects_one_server })
     }
 
     fn pause(&self, facts: &Facts, _: Duration) -> Duration {
@@ -90,7 +91,7 @@ impl Poll for ApiServers {
     }
 
     fn is_undecided(&self, facts: &Facts) -> bool {
-        if self.front.as_ref().is_some_and(|front| self.should_search(&front.route, self.requests_fail(facts))) {
+        if self.front.as_ref().is_some_and(|front| self.should_search(&front.route, self.suspects_one_server(facts))) {
             return true;
         }
         let has_ready = self.servers.values().any(|it| it.route.is_ready());
@@ -109,9 +110,9 @@ impl Poll for ApiServers {
             Contact::new(api, None, Route { address: api.target().address(), is_kubeconfig: true, ..Route::default() })
         });
         let connections = self.connections(&front, question);
-        let is_search = self.should_search(&front.route, question.requests_fail);
+        let is_search = self.should_search(&front.route, question.suspects_one_server);
         self.first_round.get_or_insert(began);
-        self.searches = if question.requests_fail { self.searches + u8::from(is_search) } else { 0 };
+        self.searches = if question.suspects_one_server { self.searches + u8::from(is_search) } else { 0 };
         let were_down = self.servers.values().all(|it| !it.route.is_ready())
             && self.servers.values().any(|it| it.route.since.is_some());
         let lists = !question.is_api_down && self.listed.as_ref().is_none_or(|(_, at)| at.elapsed() > REFRESH_EVERY);
@@ -149,15 +150,23 @@ impl Poll for ApiServers {
 }
 
 impl ApiServers {
-    /// The Leases count too, because without them we may not know that there are several servers.
-    fn requests_fail(&self, facts: &Facts) -> bool {
+    /// A read that hangs is slow to fail. So a start that takes long counts too, unless we can ask every server.
+    fn suspects_one_server(&self, facts: &Facts) -> bool {
         let lacks_leases = facts.world.kinds.get(LEADER_LEASES.name).is_some_and(|it| it.is_loading());
-        facts.api_server_failed || lacks_leases && self.first_round.is_some_and(|at| at.elapsed() > CONTACT)
+        let leases = facts.world.all::<Lease>().filter(|it| it.api_server_host.is_some()).count();
+        let is_late = self.first_round.is_some_and(|at| at.elapsed() > SLOW_START);
+        facts.api_server_failed || is_late && (lacks_leases || self.has_hidden_server(leases))
+    }
+
+    /// Whether there are several, and one of them has never answered at its own address.
+    fn has_hidden_server(&self, leases: usize) -> bool {
+        let servers = self.servers.len().max(leases);
+        servers > 1 && self.servers.values().filter(|it| it.answered.is_some()).count() < servers
     }
 
     /// A balancer may have led our requests to a bad server, and `/readyz` to a good one.
-    fn should_search(&self, front: &Route, requests_fail: bool) -> bool {
-        requests_fail && front.state == State::Ready && self.searches < MAX_SEARCHES && !self.has_unready_server()
+    fn should_search(&self, front: &Route, suspects_one_server: bool) -> bool {
+        suspects_one_server && front.state == State::Ready && self.searches < MAX_SEARCHES && !self.has_unready_server()
     }
 
     fn has_unready_server(&self) -> bool {
@@ -167,15 +176,14 @@ impl ApiServers {
     /// How many to open to the kubeconfig's address. Each may lead to a server that we cannot ask directly.
     fn connections(&self, front: &Contact, question: &Question) -> usize {
         let servers = self.servers.len().max(question.leases.len());
-        let is_hidden = servers > 1 && self.servers.values().filter(|it| it.answered.is_some()).count() < servers;
         let is_in_doubt = front.asked.is_none() || !front.route.is_ready() || question.leases.contains(&true);
         let is_new = self.listed.as_ref().is_none_or(|(_, at)| at.elapsed() < seconds(3));
         let may_be_one_of_several = matches!(front.route.state, State::Failing(_))
             && (front.route.is_partly_ready || !front.route.is_confirmed)
             && !self.has_unready_server();
-        if may_be_one_of_several || self.should_search(&front.route, question.requests_fail) {
+        if may_be_one_of_several || self.should_search(&front.route, question.suspects_one_server) {
             MAX_CONNECTIONS
-        } else if is_hidden && (is_in_doubt || is_new) {
+        } else if self.has_hidden_server(question.leases.len()) && (is_in_doubt || is_new) {
             (servers * 2).min(MAX_CONNECTIONS)
         } else {
             1
@@ -292,10 +300,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_bad_server_is_searched_for_only_while_requests_fail_and_readyz_passes() {
-        let searches = |searches, state, requests_fail| {
+    fn a_bad_server_is_searched_for_only_on_suspicion_and_while_readyz_passes() {
+        let searches = |searches, state, suspects_one_server| {
             ApiServers { searches, ..ApiServers::default() }
-                .should_search(&Route { state, ..Route::default() }, requests_fail)
+                .should_search(&Route { state, ..Route::default() }, suspects_one_server)
         };
         assert!(searches(0, State::Ready, true));
         assert!(!searches(0, State::Ready, false));
