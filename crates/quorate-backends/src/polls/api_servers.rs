@@ -6,9 +6,9 @@ use std::time::Duration;
 use futures::future::join_all;
 use quorate_core::analysis::Facts;
 use quorate_core::model::text::clean;
-use quorate_core::model::{Failure, Time, Version, World, json, seconds_between};
+use quorate_core::model::{Failure, PodRole, Time, Version, World, json, seconds_between};
 use quorate_core::sources::api_servers::{self, Route, State};
-use quorate_core::sources::leader_leases::{LEADER_LEASES, Lease};
+use quorate_core::sources::leader_leases::Lease;
 use serde_json::Value;
 use tokio::time::{Instant, timeout};
 
@@ -150,12 +150,13 @@ impl Poll for ApiServers {
 }
 
 impl ApiServers {
-    /// A read that hangs is slow to fail. So a start that takes long counts too, unless we can ask every server.
+    /// A read that hangs is slow to fail, so one that is late counts too. It may be the one that says how many servers there are.
     fn suspects_one_server(&self, facts: &Facts) -> bool {
-        let lacks_leases = facts.world.kinds.get(LEADER_LEASES.name).is_some_and(|it| it.is_loading());
-        let leases = facts.world.all::<Lease>().filter(|it| it.api_server_host.is_some()).count();
-        let is_late = self.first_round.is_some_and(|at| at.elapsed() > SLOW_START);
-        facts.api_server_failed || is_late && (lacks_leases || self.has_hidden_server(leases))
+        let world = facts.world;
+        let is_loading = world.kinds.values().any(|it| it.is_loading())
+            || world.pods_loading(PodRole::ControlPlane)
+            || world.inventory.is_loading();
+        facts.api_server_failed || is_loading && self.first_round.is_some_and(|at| at.elapsed() > SLOW_START)
     }
 
     /// Whether there are several, and one of them has never answered at its own address.
