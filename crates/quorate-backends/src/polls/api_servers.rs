@@ -159,12 +159,6 @@ impl ApiServers {
         facts.api_server_failed || is_loading && self.first_round.is_some_and(|at| at.elapsed() > SLOW_START)
     }
 
-    /// Whether there are several, and one of them has never answered at its own address.
-    fn has_hidden_server(&self, leases: usize) -> bool {
-        let servers = self.servers.len().max(leases);
-        servers > 1 && self.servers.values().filter(|it| it.answered.is_some()).count() < servers
-    }
-
     /// A balancer may have led our requests to a bad server, and `/readyz` to a good one.
     fn should_search(&self, front: &Route, suspects_one_server: bool) -> bool {
         suspects_one_server && front.state == State::Ready && self.searches < MAX_SEARCHES && !self.has_unready_server()
@@ -177,6 +171,7 @@ impl ApiServers {
     /// How many to open to the kubeconfig's address. Each may lead to a server that we cannot ask directly.
     fn connections(&self, front: &Contact, question: &Question) -> usize {
         let servers = self.servers.len().max(question.leases.len());
+        let is_hidden = servers > 1 && self.servers.values().filter(|it| it.answered.is_some()).count() < servers;
         let is_in_doubt = front.asked.is_none() || !front.route.is_ready() || question.leases.contains(&true);
         let is_new = self.listed.as_ref().is_none_or(|(_, at)| at.elapsed() < seconds(3));
         let may_be_one_of_several = matches!(front.route.state, State::Failing(_))
@@ -184,7 +179,7 @@ impl ApiServers {
             && !self.has_unready_server();
         if may_be_one_of_several || self.should_search(&front.route, question.suspects_one_server) {
             MAX_CONNECTIONS
-        } else if self.has_hidden_server(question.leases.len()) && (is_in_doubt || is_new) {
+        } else if is_hidden && (is_in_doubt || is_new) {
             (servers * 2).min(MAX_CONNECTIONS)
         } else {
             1
