@@ -88,7 +88,8 @@ fn the_client_logs_in_every_way_and_tells_of_each_failure_without_a_secret() {
         assert_eq!((exit, tries.len()), (0, 2), "{answer}");
     }
     let (code, answer, tries) = with_fault(list, json!({"code": "UNAVAILABLE", "message": "try later"}), why);
-    assert!(code == 3 && tries.len() == 4 && answer.contains("is unavailable for TargetGroupService/List"), "{answer}");
+    assert_eq!((code, tries.len()), (3, 4), "{tries:?}\n{answer}");
+    assert_holds(&answer, &["is unavailable for TargetGroupService/List"]);
     let (code, answer, _) = with_fault("InstanceService/List", json!({"code": "PERMISSION_DENIED"}), "check");
     assert!(code == 3 && answer.contains("Balancers: VMs") && answer.contains(r#""findings":[]"#), "{answer}");
 
