@@ -1,9 +1,11 @@
 //! Injects faults and undoes them. Each function returns once its effect is in place.
 
 use std::rc::Rc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use futures::future::try_join_all;
+use futures::future::{join_all, try_join_all};
+use hyper::Request;
 use serde_json::{Value, json};
 
 use crate::api::name_of;
@@ -18,9 +20,10 @@ use crate::network::Node;
 use crate::objects::{MASTER_LABEL, pods};
 use crate::outages::Incident;
 use crate::real::sshd::Sshd;
-use crate::wait;
+use crate::{http, wait};
 
 const LINES_PER_TURN: u64 = 200;
+const ELECTION_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub async fn upgrade_api_server(lab: &Lab) -> Result<()> {
     let kubernetes @ Kubernetes { api, server, .. } = lab.cluster.kubernetes()?;
@@ -161,8 +164,24 @@ pub async fn kill(lab: &Lab, Targets { daemons, pods, hosts }: &Targets<'_>) -> 
         try_join_all(pods.iter().map(|pod| data::faults::wait_until_reported(data, pod, "waiting"))).await?;
     }
     hosts.iter().for_each(|host| host.switch_off());
-    let daemons = daemons.iter().copied().chain(hosts.iter().flat_map(|host| host.daemons()));
-    try_join_all(daemons.map(Daemon::kill)).await.map(drop)
+    let daemons: Vec<_> = daemons.iter().copied().chain(hosts.iter().flat_map(|host| host.daemons())).collect();
+    try_join_all(daemons.iter().map(|daemon| daemon.kill())).await?;
+
+    let mut survivors = lab.cluster.etcd.survivors_of(&daemons);
+    let clusters = lab.cluster.kubernetes.as_ref().map(|kubernetes| kubernetes.data.clusters()).unwrap_or_default();
+    survivors.extend(clusters.iter().flat_map(|cluster| cluster.survivors_of(pods)));
+    join_all(survivors.into_iter().map(wait_for_election)).await;
+    Ok(())
+}
+
+/// Without this, what follows a kill would depend on which member happened to be the leader.
+async fn wait_for_election(member: &http::Client) {
+    let has_leader = async || {
+        let health = member.fetch(Request::get("/health").body(http::body(""))?, Duration::from_secs(1)).await;
+        health.map(drop).or_else(|error| if error.to_string().contains("ALARM") { Ok(()) } else { Err(error) })
+    };
+    // In the middle of a restore, members that run may have no cluster yet.
+    wait::within(ELECTION_TIMEOUT, "a leader", has_leader).await.unwrap_or_else(|error| note(format!("{error:#}")));
 }
 
 pub async fn freeze(Targets { daemons, pods, hosts }: &Targets<'_>) -> Result<()> {

@@ -8,9 +8,9 @@ use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
-use super::member::{CLIENT_PORT, Member, PEER_PORT};
+use super::member::{CLIENT_PORT, Instance, Member, PEER_PORT};
 use crate::dir::LabDir;
-use crate::pki;
+use crate::{http, pki};
 
 pub const NAMESPACE: &str = "data";
 /// Addresses are set aside for this many members, so that the server certificate covers those that join later.
@@ -76,6 +76,13 @@ impl EtcdCluster {
 
     pub fn members(&self) -> &[Rc<Member>] {
         &self.slots[..self.size.get()]
+    }
+
+    /// The members that can elect a leader, if one of the killed was a member.
+    pub fn survivors_of(&self, killed: &[Rc<Instance>]) -> Vec<&http::Client> {
+        let mut instances = self.members().iter().filter_map(|member| member.instance());
+        let can_elect = instances.any(|own| killed.iter().any(|it| it.uid == own.uid)) && self.majority_runs();
+        self.members().iter().filter(|member| can_elect && member.runs()).map(|member| &member.client).collect()
     }
 
     pub fn majority_runs(&self) -> bool {

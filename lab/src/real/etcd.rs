@@ -158,6 +158,12 @@ impl Etcd {
         self.running().count() > if self.alone.get() { 0 } else { self.members.len() / 2 }
     }
 
+    /// The members that can elect a leader, if one of the killed was a member.
+    pub fn survivors_of(&self, killed: &[&Daemon]) -> Vec<&http::Client> {
+        let is_hit = self.members.iter().any(|member| killed.iter().any(|it| it.name == member.daemon.name));
+        self.running().filter(|_| is_hit && self.majority_runs()).map(|member| &member.client).collect()
+    }
+
     /// Two running members are a majority of any cluster here. Whether one is, only that member can tell.
     pub async fn detect_single_member(&self) {
         match self.running().collect::<Vec<_>>()[..] {
