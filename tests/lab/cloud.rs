@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Lab, User, assert_holds, text};
+use crate::harness::{Lab, PATIENCE, User, assert_holds, text, within};
 
 #[test]
 fn our_proto_files_agree_with_the_official_descriptors() {
@@ -83,12 +83,13 @@ fn the_client_logs_in_every_way_and_tells_of_each_failure_without_a_secret() {
         (code, answer.to_string(), calls(&lab, from, method))
     };
     let (list, add, why) = ("TargetGroupService/List", "TargetGroupService/AddTargets", "lb why shop/front");
+    // A slow command reads the cloud again, so only the tries of a write have an exact count.
     for code in ["UNAVAILABLE", "UNAUTHENTICATED"] {
         let (exit, answer, tries) = with_fault(list, json!({"code": code, "times": 1}), why);
-        assert_eq!((exit, tries.len()), (0, 2), "{answer}");
+        assert_eq!((exit, text(&tries[0]["code"]), text(&tries[1]["code"])), (0, code, "OK"), "{answer}");
     }
     let (code, answer, tries) = with_fault(list, json!({"code": "UNAVAILABLE", "message": "try later"}), why);
-    assert_eq!((code, tries.len()), (3, 4), "{tries:?}\n{answer}");
+    assert!(code == 3 && tries.len() >= 4, "exit {code}, {tries:?}\n{answer}");
     assert_holds(&answer, &["is unavailable for TargetGroupService/List"]);
     let (code, answer, _) = with_fault("InstanceService/List", json!({"code": "PERMISSION_DENIED"}), "check");
     assert!(code == 3 && answer.contains("Balancers: VMs") && answer.contains(r#""findings":[]"#), "{answer}");
@@ -107,6 +108,8 @@ fn the_client_logs_in_every_way_and_tells_of_each_failure_without_a_secret() {
         code == 1 && tries.len() == 1 && answer.contains("ylb.targets.count") && answer.contains("have it raised"),
         "{answer}"
     );
+    let (code, answer, tries) = with_fault(add, json!({"code": "UNAVAILABLE"}), sync);
+    assert_eq!((code, tries.len()), (1, 4), "{answer}");
     let (code, answer, _) =
         with_fault(add, json!({"code": "INTERNAL", "message": "it broke", "when": "operation"}), sync);
     assert!(code == 1 && answer.contains("failed: it broke") && answer.contains(r#""outcome":"failed""#), "{answer}");
@@ -115,14 +118,21 @@ fn the_client_logs_in_every_way_and_tells_of_each_failure_without_a_secret() {
     assert_eq!(text(&tries[0]["idempotency_key"]).len(), 36);
 
     // A console outlives its token, whether that runs out or is revoked.
-    lab.cloud_state(json!({"token_seconds": 4}));
     let mut console = user.console(&[]);
-    console.title_within(crate::harness::PATIENCE, "6 Load balancers", "2 bound");
-    lab.cloud_state(json!({"revoke_tokens": true, "balancers": {"nlb-shop-front": {"status": "STOPPED"}}}));
+    console.title_within(PATIENCE, "6 Load balancers", "2 bound");
+    let stopped = json!({"nlb-shop-front": {"status": "STOPPED"}});
+    let revoked_at = lab.log("cloud/calls.log").len();
+    lab.cloud_state(json!({"revoke_tokens": true, "token_seconds": 4, "balancers": stopped}));
     console.press("r");
     console.line(&["Service shop/front: its balancer", "is STOPPED"]);
     console.press("T");
     console.line(&["does not accept our credentials"]);
+    console.press("T");
+    within(PATIENCE, || {
+        console.press("r");
+        let logins = calls(&lab, revoked_at, "IamTokenService/Create").len();
+        (logins > 1).then_some(()).ok_or("the short token was not renewed".into())
+    });
 
     let expired = user.with("YC_SERVICE_ACCOUNT_KEY_FILE", "").with("YC_TOKEN", "t1.long.gone");
     let (code, answer) = expired.ask(why);
