@@ -80,7 +80,9 @@ fn opened_afterwards_it_infers_the_cause_even_through_a_slow_api_server() {
     lab.run(&["slow", "--latency", "8"]);
     let newcomer = lab.admin();
     let console = newcomer.console(&[]);
-    console.line_within(Duration::from_secs(30), &[&CAUSE[..], &["cp-3 (inferred)", "Z (inferred)"]].concat());
+    console.line_within(Duration::from_secs(30), &[&CAUSE[..], &["cp-3 (inferred)"]].concat());
+    // The time comes from a log, which is one more slow request and may be throttled several times.
+    console.line(&[&CAUSE[..], &["Z (inferred)"]].concat());
     console.title_within(PATIENCE, "1 BGP", "slow 8s");
     assert!(!console.screen().contains("stale"), "{}", console.screen());
     lab.run(&["freeze", "api"]);
