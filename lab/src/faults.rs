@@ -1,11 +1,9 @@
 //! Injects faults and undoes them. Each function returns once its effect is in place.
 
 use std::rc::Rc;
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use futures::future::{join_all, try_join_all};
-use hyper::Request;
 use serde_json::{Value, json};
 
 use crate::api::name_of;
@@ -19,11 +17,11 @@ use crate::lab::Lab;
 use crate::network::Node;
 use crate::objects::{MASTER_LABEL, pods};
 use crate::outages::Incident;
+use crate::real::etcd::wait_for_election;
 use crate::real::sshd::Sshd;
-use crate::{http, wait};
+use crate::wait;
 
 const LINES_PER_TURN: u64 = 200;
-const ELECTION_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub async fn upgrade_api_server(lab: &Lab) -> Result<()> {
     let kubernetes @ Kubernetes { api, server, .. } = lab.cluster.kubernetes()?;
@@ -172,16 +170,6 @@ pub async fn kill(lab: &Lab, Targets { daemons, pods, hosts }: &Targets<'_>) -> 
     survivors.extend(clusters.iter().flat_map(|cluster| cluster.survivors_of(pods)));
     join_all(survivors.into_iter().map(wait_for_election)).await;
     Ok(())
-}
-
-/// Without this, what follows a kill would depend on which member happened to be the leader.
-async fn wait_for_election(member: &http::Client) {
-    let has_leader = async || {
-        let health = member.fetch(Request::get("/health").body(http::body(""))?, Duration::from_secs(1)).await;
-        health.map(drop).or_else(|error| if error.to_string().contains("ALARM") { Ok(()) } else { Err(error) })
-    };
-    // In the middle of a restore, members that run may have no cluster yet.
-    wait::within(ELECTION_TIMEOUT, "a leader", has_leader).await.unwrap_or_else(|error| note(format!("{error:#}")));
 }
 
 pub async fn freeze(Targets { daemons, pods, hosts }: &Targets<'_>) -> Result<()> {

@@ -11,6 +11,7 @@ use tokio_rustls::TlsConnector;
 
 use crate::daemon::{Daemon, State};
 use crate::http;
+use crate::real::etcd;
 
 pub const CLIENT_PORT: u16 = 2379;
 pub const PEER_PORT: u16 = 2380;
@@ -74,12 +75,11 @@ impl Member {
     }
 
     pub async fn health(&self, time_limit: Duration) -> Result<()> {
-        self.client.fetch(Request::get("/health").body(http::body(""))?, time_limit).await.map(drop)
+        etcd::health(&self.client, time_limit).await
     }
 
-    /// Whether it answers `/health` with an alarm, which does not clear by itself.
     pub async fn is_alarmed(&self) -> bool {
-        self.health(ANSWER_TIMEOUT).await.is_err_and(|error| error.to_string().contains("ALARM"))
+        self.health(ANSWER_TIMEOUT).await.is_err_and(|error| etcd::is_alarm(&error))
     }
 
     /// Reads its metrics, which need no password.

@@ -9,21 +9,39 @@ use anyhow::{Context, Result, ensure};
 use futures::future::try_join_all;
 use hyper::Request;
 use serde_json::{Value, json};
-use tokio::time::timeout;
 
 use crate::access::EtcdAccess;
 use crate::daemon::{Daemon, Launch, Role};
 use crate::dir::{self, LabDir};
+use crate::journal::note;
 use crate::network::{Network, Node, Ports};
 use crate::{http, pki, subprocess, tools, wait};
 
 /// A member that has only just started may block a health check for seconds; asking again is quicker.
 const HEALTH_TIMEOUT: Duration = Duration::from_secs(1);
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
+const ELECTION_TIMEOUT: Duration = Duration::from_secs(10);
 const ALARM: &str = "/v3/maintenance/alarm";
 
 pub fn program(version: &str) -> Result<PathBuf> {
     tools::find(if version == "3.4" { "etcd-3.4" } else { "etcd" })
+}
+
+pub async fn health(member: &http::Client, time_limit: Duration) -> Result<()> {
+    member.fetch(Request::get("/health").body(http::body(""))?, time_limit).await.map(drop)
+}
+
+/// Whether `health` failed for an alarm, which does not clear by itself.
+pub fn is_alarm(error: &anyhow::Error) -> bool {
+    error.to_string().contains("ALARM")
+}
+
+/// Without this, what follows a kill would depend on which member happened to be the leader.
+pub async fn wait_for_election(member: &http::Client) {
+    let has_leader =
+        async || health(member, HEALTH_TIMEOUT).await.or_else(|error| is_alarm(&error).then_some(()).ok_or(error));
+    // In the middle of a restore, members that run may have no cluster yet.
+    wait::within(ELECTION_TIMEOUT, "a leader", has_leader).await.unwrap_or_else(|error| note(format!("{error:#}")));
 }
 
 pub struct Member {
@@ -47,9 +65,7 @@ impl Member {
     }
 
     async fn wait_until_healthy(&self) -> Result<()> {
-        let check =
-            async || http::success(self.client.send(Request::get("/health").body(http::body(""))?).await?).await;
-        self.daemon.wait_for(async || timeout(HEALTH_TIMEOUT, check()).await?.map(drop)).await
+        self.daemon.wait_for(async || health(&self.client, HEALTH_TIMEOUT).await).await
     }
 }
 
