@@ -31,7 +31,9 @@ fn newest_ends_with_current_nodes(user: &User) -> bool {
     let folders = std::fs::read_dir(user.path(".local/state/quorate/recordings")).unwrap();
     let files =
         folders.flat_map(|folder| std::fs::read_dir(folder.unwrap().path())).flatten().map(|file| file.unwrap().path());
-    let newest = files.filter(|file| file.extension() == Some("qrec".as_ref())).max().unwrap();
+    // Not by name: the names of two that began in the same second are in random order.
+    let recordings = files.filter(|file| file.extension() == Some("qrec".as_ref()));
+    let newest = recordings.max_by_key(|file| file.metadata().unwrap().modified().unwrap()).unwrap();
     let text = std::fs::read_to_string(newest).unwrap();
     let last = BASE64_STANDARD_NO_PAD.decode(text.lines().last().unwrap_or_default()).unwrap_or_default();
     last.get(12).is_some_and(|marks| marks & NODES_ARE_CURRENT != 0)
