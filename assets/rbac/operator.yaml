@@ -15,8 +15,21 @@ rules:
     resources: [httproutes]
     verbs: [patch]
   - apiGroups: [admissionregistration.k8s.io]
-    resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
+    resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations, validatingadmissionpolicybindings]
     verbs: [patch]
+  - apiGroups: [flowcontrol.apiserver.k8s.io]
+    resources: [flowschemas, prioritylevelconfigurations]
+    verbs: [create, delete]
+  - apiGroups: [apiregistration.k8s.io]
+    resources: [apiservices]
+    verbs: [create, delete]
+  - apiGroups: [certificates.k8s.io]
+    resources: [certificatesigningrequests/approval]
+    verbs: [patch]
+  - apiGroups: [certificates.k8s.io]
+    resources: [signers]
+    resourceNames: [kubernetes.io/kube-apiserver-client-kubelet, kubernetes.io/kubelet-serving]
+    verbs: [approve]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -26,7 +39,7 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: quorate-
 subjects:
   - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "quorate:operators"}
 ---
-# Bound below in kube-system. Bind it too where calico-node or the autoscaler runs, if that is elsewhere.
+# Bound below in kube-system. Bind it too where the network plugin or the autoscaler runs, if that is elsewhere.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -36,14 +49,30 @@ rules:
     resources: [pods/exec]
     verbs: [get, create]
   - apiGroups: [apps]
-    resources: [deployments]
+    resources: [daemonsets, deployments, statefulsets]
     verbs: [patch]
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [delete]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [create]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    resourceNames: [quorate-nodes, quorate-webhooks, quorate-autoscaler, quorate-etcd]
+    resourceNames:
+      - quorate-api-services
+      - quorate-autoscaler
+      - quorate-certificates
+      - quorate-etcd
+      - quorate-nodes
+      - quorate-policies
+      - quorate-rollback
+      - quorate-throttle
+      - quorate-undelete
+      - quorate-webhooks
     verbs: [patch, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -30,9 +30,9 @@ const RENAMED: [(&str, &str); 5] = [
     ("Name", "name"),
     ("Expression", "expression"),
 ];
-/// Never stored, or never to be read.
-const LEFT_OUT: [&str; 8] =
-    [".Secret", ".Binding", ".ComponentStatus", ".Eviction", ".Scale", ".RangeAllocation", ".Event", "Result"];
+/// Never stored, or never read.
+const LEFT_OUT: [&str; 7] =
+    [".Binding", ".ComponentStatus", ".Eviction", ".Scale", ".RangeAllocation", ".Event", "Result"];
 const PACKAGES_LEFT_OUT: [&str; 7] =
     ["alpha", "authentication", "authorization", "apidiscovery", "extensions", "apps.v1beta", "meta."];
 

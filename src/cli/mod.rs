@@ -1,9 +1,11 @@
 //! The command line: one file for each subcommand, in text and JSON.
 
 mod action;
+mod changes;
 mod check;
 #[cfg(feature = "tui")]
 mod console;
+mod deleted;
 mod diff;
 mod doctor;
 mod export;
@@ -31,6 +33,7 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+use quorate_actions::Request;
 use quorate_core::model::{Failure, invalid};
 
 use crate::setup::{Global, Sources, Worker, on_a_large_stack};
@@ -64,6 +67,10 @@ enum Command {
     Check(check::Arguments),
     /// Print one pane, or a line for each
     Status(status::Arguments),
+    /// List what has changed and who did it, newest first
+    Changes(changes::Arguments),
+    /// List the objects that are gone but can still be read
+    Deleted(deleted::Arguments),
     /// List the nodes that a selector matches
     Select(select::Arguments),
     /// Print the merged log tail
@@ -82,7 +89,7 @@ enum Command {
     /// Print the network objects that have no owner, as clean YAML
     Export(export::Arguments),
     #[command(flatten)]
-    Action(quorate_actions::Request),
+    Action(Request),
     /// List the actions that were run from this machine
     Journal(journal::Arguments),
     /// Walk through an upgrade, a restore or another procedure
@@ -207,6 +214,10 @@ fn dispatch(asked: Parsed) -> Result<Exit, Stop> {
         let is_recording = quorate_engine::recording::source::is_recording(after);
         *(if is_recording { &mut global.recording } else { &mut global.snapshot }) = Some(after.clone());
     }
+    // These have a --snapshot of their own, which they read beside the cluster.
+    if matches!(command, Some(Command::Deleted(_) | Command::Action(Request::Rollback(_) | Request::Undelete(_)))) {
+        global.snapshot = None;
+    }
     if command.is_some() && (follow || recording_flags != Default::default()) {
         let next_step = "Put it after the command, if the command accepts it.";
         return refuse("a console option was given before a command", next_step);
@@ -214,6 +225,8 @@ fn dispatch(asked: Parsed) -> Result<Exit, Stop> {
     let sources = || Sources::new(global.clone());
     match command {
         Some(Command::Check(arguments)) => wait(async || check::run(&sources()?, arguments).await),
+        Some(Command::Changes(arguments)) => wait(async || changes::run(&sources()?, arguments).await),
+        Some(Command::Deleted(arguments)) => wait(async || deleted::run(&sources()?, arguments).await),
         Some(Command::Diff(arguments)) => wait(async || diff::run(&sources()?, arguments).await),
         Some(Command::Export(arguments)) => wait(async || export::run(&sources()?, arguments).await),
         Some(Command::Status(arguments)) => wait(async || status::run(&sources()?, arguments).await),

@@ -22,7 +22,7 @@ impl Sources {
         let is_lb = matches!(request, Request::Lb(_));
         let labels = is_lb || matches!(request, Request::Node(WithOptions { action: NodeAction::Label { .. }, .. }));
         let of_a_run = matches!(request, Request::Resume(_) | Request::Undo(_));
-        let mut options = match labels || of_a_run || matches!(request, Request::Bgp(_)) {
+        let mut options = match labels || of_a_run || matches!(request, Request::Bgp(_) | Request::Rollback(_)) {
             true => self.calico().await?,
             false => self.cluster().await?,
         };

@@ -45,6 +45,12 @@ pub enum WaitEvent {
 }
 
 impl Sources {
+    /// For a command that asks the cluster itself.
+    pub async fn in_time<T>(&self, answer: impl Future<Output = T>) -> Result<T, Failure> {
+        let limit = self.global.timeout.map_or(WAIT, Duration::from_secs);
+        timeout(limit, answer).await.map_err(|_| no_answer(limit))
+    }
+
     /// Also returns the engine, which keeps running.
     pub async fn settle(
         &self,
@@ -103,6 +109,14 @@ impl Sources {
     }
 }
 
+fn no_answer(waited: Duration) -> Failure {
+    Failure::new(
+        Problem::TimedOut,
+        format!("no answer came in {} s", waited.as_secs()),
+        "Try again with a longer --timeout.",
+    )
+}
+
 fn explains_the_wait(analysis: &Analysis) -> bool {
     let codes = [api_server_unready::CODE, api_balancer_down::CODE, api_list_storm::CODE];
     analysis
@@ -153,8 +167,7 @@ impl Needs {
 
     /// Whatever has not answered is marked as such, so that it cannot pass for empty.
     fn give_up(self, view: &View, waited: Duration) -> View {
-        let detail = format!("no answer came in {} s", waited.as_secs());
-        let late = Failure::new(Problem::TimedOut, detail, "Try again with a longer --timeout.");
+        let late = no_answer(waited);
         let is_asked = [
             (&sources::ETCD, self.etcd),
             (&sources::ETCD_OBJECTS, view.is_falling_back),

@@ -77,7 +77,10 @@ pub fn run(app: &mut App, command: Command, now: Time) -> Option<Effect> {
             app.notify(Tone::Fine, "Only the built-in log sources are followed now");
             return Some(Effect::EngineCommand(EngineCommand::Unfollow));
         }
-        Command::Timeline => return app.open(Screen::Timeline),
+        Command::Timeline => {
+            app.open(Screen::Timeline);
+            return Some(Effect::EngineCommand(EngineCommand::ReadChanges));
+        }
         Command::Diff => {
             let saved = app.view.world.runs().rev().filter(|run| run.is_done()).find_map(|run| {
                 match &run.recipe.steps.first()?.op {

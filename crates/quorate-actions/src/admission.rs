@@ -8,6 +8,7 @@ use quorate_core::model::{Failure, Guard, ObjectRef, Offer};
 use serde_json::Value;
 
 use super::edit::Draft;
+use super::fixes::undelete::is_address_taken;
 use super::{Env, MAX_CONCURRENT, selects};
 
 pub const API: &str = "admissionregistration.k8s.io/v1";
@@ -47,7 +48,7 @@ pub async fn judge(env: &Env, api: &Api, writes: Vec<(Write, Value)>) -> Admissi
                 Err(Rejection::Refused { message, by_budget: true, .. }) => found.budget = Some(message),
                 // The object moved on since it was read; the real write reads it again.
                 Err(Rejection::Refused { code: 409, .. }) | Ok(_) => {}
-                Err(rejection) if is_too_large_for_node(&rejection) => {}
+                Err(rejection) if is_too_large_for_node(&rejection) || is_address_taken(&rejection) => {}
                 Err(rejection) => return explain(env, api, found, write, labels, rejection).await,
             }
         }

@@ -1,6 +1,7 @@
 //! Edits of single fields, bound to an object's UID and to what the fields held when they were planned.
 
-use quorate_backends::json::{controller, text};
+use quorate_backends::history::settings;
+use quorate_backends::json::text;
 use quorate_backends::kubernetes::marks::{self, StoredMark};
 use quorate_backends::kubernetes::{Api, WRITE_TIMEOUT, Write};
 use quorate_backends::objects::{self, escaped};
@@ -11,6 +12,7 @@ use quorate_core::model::{
 };
 use serde_json::{Value, json};
 
+use super::owners;
 use super::run::{Halt, Run};
 
 /// A busy object, such as a Node, may change in other fields between our read and our write.
@@ -43,6 +45,14 @@ impl Draft {
         let (namespace, name) = (read["metadata"]["namespace"].as_str(), read["metadata"]["name"].as_str());
         let object = ObjectRef::of(api_version, kind, namespace, name.unwrap_or_default());
         Self { edit: ObjectEdit { object, uid: uid(&read), fields: Vec::new() }, read }
+    }
+
+    /// The edit that gives an object the settings of another version of it.
+    pub fn towards(object: &ObjectRef, read: Value, wanted: &Value) -> Self {
+        let pointers = settings::pointers(&read, wanted);
+        let mut draft = Self { edit: ObjectEdit { object: object.clone(), uid: uid(&read), fields: Vec::new() }, read };
+        pointers.iter().for_each(|pointer| draft.set(pointer, at(wanted, pointer).clone()));
+        draft
     }
 
     /// One for each object of a kind that can be read in a store, and why the others cannot.
@@ -82,11 +92,7 @@ impl Draft {
 
     /// Who may put the object back as it was.
     pub fn owner_warning(&self) -> Option<String> {
-        // KubeDB labels its own kinds as managed by itself.
-        let owner = objects::owner(&self.read["metadata"])
-            .filter(|owner| owner != self.edit.object.group())
-            .or_else(|| controller(&self.read))?;
-        Some(format!("{owner} manages {} and may revert this. Change it there too, or suspend it.", self.edit.object))
+        owners::warning(&self.edit.object, &self.read)
     }
 }
 

@@ -20,6 +20,20 @@ const PREFIX: &str = "quorate/run.";
 const MAX_STORED_BYTES: usize = 200 << 10;
 const MAX_RUN_BYTES: u64 = 16 << 20;
 
+/// Their Leases are read by name where none may be listed.
+const USUAL_SCOPES: [&str; 10] = [
+    "nodes",
+    "webhooks",
+    "autoscaler",
+    "etcd",
+    "rollback",
+    "undelete",
+    "throttle",
+    "policies",
+    "api-services",
+    "certificates",
+];
+
 /// All actions on one etcd share a lock. A bypass has its own, so that what it unblocks cannot block it.
 pub fn lease_of(job: &Job) -> ObjectRef {
     let (namespace, scope) = match (job, job.host()) {
@@ -95,7 +109,7 @@ pub async fn find(env: &Env) -> Result<Vec<SharedRun>, Failure> {
     let leases = async {
         match api.list(&lease(None, ""), Some(("labelSelector", LABEL))).await {
             Err(why) if why.problem == Problem::Forbidden => {
-                let usual = ["nodes", "webhooks", "autoscaler", "etcd"].map(|scope| lease(Some("kube-system"), scope));
+                let usual = USUAL_SCOPES.map(|scope| lease(Some("kube-system"), scope));
                 Ok(try_join_all(usual.iter().map(|it| api.object(it))).await?.into_iter().flatten().collect())
             }
             listed => listed,

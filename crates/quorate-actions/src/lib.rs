@@ -8,6 +8,7 @@ mod etcd;
 mod fixes;
 mod lease_runs;
 mod lock;
+mod owners;
 pub mod request;
 mod run;
 mod runner;
@@ -24,7 +25,7 @@ use serde_json::Value;
 
 pub use etcd::rebuild::rehearsal::{Rehearsal, kept as last_rehearsal};
 pub use request::Request;
-use request::{EtcdAction, LbAction, WithOptions};
+use request::{ApiServiceAction, CsrAction, EtcdAction, LbAction, WithOptions};
 pub use run::Controls;
 pub use runner::start;
 use work::Work;
@@ -123,6 +124,17 @@ async fn make_plan(env: &Env, request: &Request) -> Result<Plan, Failure> {
         Request::Bgp(with) => fixes::peers::recipe(env, &with.action).await?,
         Request::Webhook(with) => fixes::webhooks::recipe(env, &with.action).await?,
         Request::Autoscaler(with) => fixes::autoscaler::recipe(env, &with.action).await?,
+        Request::Rollback(asked) => fixes::rollback::recipe(env, asked).await?,
+        Request::Undelete(asked) => fixes::undelete::recipe(env, asked).await?,
+        Request::Throttle(asked) => fixes::throttle::recipe(env, &asked.user).await?,
+        Request::Unthrottle(asked) => fixes::throttle::removal(env, &asked.user).await?,
+        Request::Policy(with) => fixes::policies::recipe(env, &with.action).await?,
+        Request::Apiservice(WithOptions { action: ApiServiceAction::Remove { name }, .. }) => {
+            fixes::api_services::recipe(env, name).await?
+        }
+        Request::Csr(WithOptions { action: CsrAction::Approve { names }, .. }) => {
+            fixes::certificates::recipe(env, names).await?
+        }
         Request::Lb(with) => match &with.action {
             LbAction::Exclude(nodes) => fixes::exclusion::recipe(env, nodes, true).await?,
             LbAction::Include(nodes) => fixes::exclusion::recipe(env, nodes, false).await?,

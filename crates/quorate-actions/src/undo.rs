@@ -1,13 +1,11 @@
 //! Finding a run, in the journal or where a colleague left it, and the recipe that reverses it.
 
 use quorate_core::model::text::date_time;
-use quorate_core::model::{
-    Failure, Guard, Job, ObjectEdit, Op, Plan, Recipe, RunRecord, SharedRun, Step, Undo, invalid,
-};
+use quorate_core::model::{Failure, Guard, Job, Plan, Recipe, RunRecord, SharedRun, Undo, invalid};
 
 use super::etcd::rebuild::{progress, record};
 use super::work::Work;
-use super::{Env, balancers, edit, etcd, lease_runs, traffic};
+use super::{Env, balancers, etcd, fixes, lease_runs, traffic};
 
 pub struct FoundRun {
     pub run: RunRecord,
@@ -118,12 +116,11 @@ pub async fn recipe(env: &Env, run: &mut RunRecord, fenced: &[String]) -> Result
     let reversal = match &original.job {
         Job::Objects { .. } => {
             // A step that never wrote may since have been made by someone else, and is theirs.
-            let edits = run.attempted.iter().rev().filter_map(|step| original.steps.get(*step)?.op.edit());
-            let edits: Vec<_> = edits.map(edit::inverse).collect();
-            let put_back = |edit: ObjectEdit| Step::new(format!("Put {} back", edit.object), Op::Edit(edit));
+            let taken = run.attempted.iter().rev().filter_map(|step| original.steps.get(*step));
+            let (steps, diffs): (Vec<_>, Vec<_>) = taken.filter_map(|step| fixes::steps::reversal(&step.op)).unzip();
             Recipe {
-                diff: edits.iter().flat_map(edit::diff).collect(),
-                steps: edits.into_iter().map(put_back).collect(),
+                diff: diffs.concat(),
+                steps,
                 blast_radius: vec![format!("It undoes what {} did in run {}.", run.who, run.id)],
                 undo: Undo::by("Undoing this run makes the change again."),
                 ..original.clone()

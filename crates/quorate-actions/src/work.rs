@@ -8,6 +8,7 @@ use quorate_core::model::{Failure, Guard, Offer, Recipe};
 
 use super::Env;
 use super::etcd::link::Link;
+use super::fixes::saved::Archive;
 
 /// What fresh evidence says.
 #[derive(Default)]
@@ -27,6 +28,7 @@ pub struct Work<'a> {
     link: Option<Link>,
     /// Opening it reads the whole file, so it is kept for the run.
     pub snapshot: Option<Opened>,
+    pub archive: Archive,
     /// The hosts on which this process has noted the run, each with the session that shows it to be alive.
     pub held: BTreeMap<String, Session>,
     /// What those notes call this process.
@@ -36,7 +38,7 @@ pub struct Work<'a> {
 impl<'a> Work<'a> {
     pub fn new(env: &'a Env, recipe: &'a Recipe) -> Self {
         let holder = format!("{:08x} {}", fastrand::u32(..), env.gate.who);
-        Self { env, recipe, link: None, snapshot: None, held: BTreeMap::new(), holder }
+        Self { env, recipe, link: None, snapshot: None, archive: Archive::default(), held: BTreeMap::new(), holder }
     }
 
     /// The connections to the job's etcd, kept for the whole run.

@@ -6,6 +6,7 @@ pub mod birdcl;
 pub mod compare;
 pub mod etcd;
 pub mod gate;
+pub mod history;
 pub mod host;
 pub mod http;
 pub mod inventory;

@@ -301,6 +301,9 @@ impl Driver {
             self.dater.reconcile(&self.world, &analysis);
             let store = self.store.borrow().clone().filter(|_| self.world.source_label().is_some());
             let surveying = self.inventory_source.reconcile(&self.world, &analysis, self.proposal.as_ref(), store);
+            if analysis.has_critical() {
+                self.handle_command(EngineCommand::ReadChanges);
+            }
             let polling = self.polls.as_mut().is_some_and(|polls| polls.reconcile(&analysis.facts(&self.world, at)));
             if std::mem::replace(&mut generation, self.world.routing_generation) != generation {
                 let all = self.world.nodes.iter().filter(|node| node.cluster_id.is_some());
@@ -363,6 +366,7 @@ impl Driver {
                 let start = |api| KubeDbSource::start(api, self.sink.clone(), &mut self.world);
                 self.kubedb = self.kubedb.take().or_else(|| self.api.clone().map(start));
             }
+            EngineCommand::ReadChanges => self.polls.iter_mut().for_each(|polls| polls.read_changes(&mut self.world)),
             EngineCommand::Survey => {
                 self.inventory_source.refresh(Duration::from_secs(5));
                 self.balancers.iter().for_each(BalancerSource::refresh);

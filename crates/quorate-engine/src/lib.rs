@@ -10,6 +10,7 @@ mod etcd_fallback;
 mod etcd_source;
 mod evidence_source;
 mod export;
+mod history;
 mod inventory_source;
 mod kind_watches;
 mod kubedb_source;
@@ -32,6 +33,7 @@ use tokio::sync::{mpsc, watch};
 
 pub use balancer_source::BalancerOptions;
 pub use compare::Earlier;
+pub use history::ChangesQuestion;
 pub use inventory_source::SurveyOptions;
 pub use player::{Playback, PlayerCommand};
 pub use quorate_backends::birdcl::CALICO_SOCKETS;
@@ -146,6 +148,8 @@ pub enum EngineCommand {
     Propose(Option<Proposal>),
     /// Read the inventory again, the on-demand kinds too.
     Survey,
+    /// Keep reading what the cluster remembers of its changes.
+    ReadChanges,
     /// Watch KubeDB from now on.
     KubeDb,
     PlayerCommand(PlayerCommand),

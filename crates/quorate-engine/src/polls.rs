@@ -8,7 +8,7 @@ use quorate_backends::polls::*;
 use quorate_core::analysis::Facts;
 use quorate_core::model::{Event, Failure, Freshness, Problem, Update};
 use quorate_core::sources::kept::Kept;
-use quorate_core::sources::{API_LOAD, api_load};
+use quorate_core::sources::{API_LOAD, CHANGES, api_load};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
@@ -84,11 +84,20 @@ impl Polls {
             schedule::<StuckObjects>(),
             schedule::<Preemptions>(),
             schedule::<TaintChanges>(),
+            schedule::<SuspectChanges>(),
             schedule::<EtcdMetrics>(),
             schedule::<EtcdContents>(),
         ];
         all.iter().for_each(|poll| world.note(Event::KindWanted(poll.name().into())));
         Self { all, shared: Shared { access: Arc::new(access), sink, once } }
+    }
+
+    /// It takes over a hundred requests, so it starts only once someone needs it.
+    pub fn read_changes(&mut self, world: &mut WorldStore) {
+        if !self.shared.once && !world.kinds.contains_key(CHANGES.name) {
+            world.note(Event::KindWanted(CHANGES.name.into()));
+            self.all.push(schedule::<Changes>());
+        }
     }
 
     pub fn reap(&mut self) {

@@ -144,7 +144,7 @@ impl LastKnown {
     }
 }
 
-fn load(path: &std::path::Path, live: &World) -> Option<View> {
+pub fn load(path: &std::path::Path, live: &World) -> Option<View> {
     let buffer = source::open(path, false).ok()?.buffer;
     let Cursor { world, at, .. } = Cursor::at(&buffer, buffer.marked(Marks::NODES).next_back()?);
     // Clusters can share a CA.

@@ -42,6 +42,7 @@ spec:
           image: "coredns:1.8.4"
           ports: [{containerPort: 53, protocol: UDP}]
           resources: {requests: {memory: 5Mi}, limits: {memory: 170Mi}}
+      volumes: [{name: config, configMap: {name: coredns}}]
 ---
 apiVersion: v1
 kind: Service

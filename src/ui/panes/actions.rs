@@ -15,7 +15,16 @@ use crate::ui::content::{Badge, Content, Row};
 use crate::ui::screen::{Planning, Screen};
 
 /// What each does, its first words, and the words to add.
-const CATALOGUE: [(&str, &str, &str); 24] = [
+const CATALOGUE: [(&str, &str, &str); 33] = [
+    ("Roll an object back", "rollback", "KIND/[NAMESPACE/]NAME"),
+    ("Bring a deleted object back", "undelete", "KIND/[NAMESPACE/]NAME [--snapshot FILE]"),
+    ("Throttle a client", "throttle", "USER"),
+    ("Stop throttling a client", "unthrottle", "USER"),
+    ("Suspend an admission policy", "policy suspend", "POLICY"),
+    ("Resume suspended policies", "policy resume", ""),
+    ("Remove a dead APIService", "apiservice remove", "NAME"),
+    ("Approve the CSRs of existing nodes", "csr approve", ""),
+    ("Remove a taint", "node untaint", "KEY[=VALUE][:EFFECT]"),
     ("Set or remove node labels", "node label", "NODE... KEY=VALUE|KEY-"),
     ("Cordon nodes", "node cordon", "NODE..."),
     ("Uncordon nodes", "node uncordon", "NODE..."),

@@ -1,24 +1,36 @@
-//! Actions that are only edits of Kubernetes objects: the fixes that a lost label and its aftermath need.
+//! Actions that only write Kubernetes objects, one in each step.
 
+pub mod api_services;
 pub mod autoscaler;
+pub mod certificates;
 pub mod exclusion;
 pub mod nodes;
 pub mod peers;
+pub mod policies;
+pub mod rollback;
 mod routes;
+pub mod saved;
+pub mod steps;
+pub mod throttle;
+pub mod undelete;
 pub mod webhooks;
 
-use futures::{StreamExt, TryStreamExt};
-use quorate_backends::kubernetes::Api;
-use quorate_core::model::text::count;
-use quorate_core::model::{Failure, Job, ObjectEdit, Op, Recipe, Step, Time, Undo};
+use std::collections::BTreeSet;
 
-use super::edit::{self, Draft, State};
+use futures::{StreamExt, TryStreamExt};
+use quorate_core::model::text::count;
+use quorate_core::model::{Failure, Job, ObjectEdit, ObjectRef, Op, Recipe, Step, Time, Undo};
+
+use super::edit::{self, Draft};
 use super::run::{Halt, Run};
 use super::work::{Assessment, Work};
-use super::{Env, MAX_CONCURRENT, admission, balancers};
+use super::{Env, MAX_CONCURRENT, admission, balancers, owners};
+use steps::Due;
 
 /// The objects that a preview tries. Each of the rest is tried before its own step.
 const PREVIEWED: usize = 24;
+const MAX_OWNER_WARNINGS: usize = 3;
+const UNDO_EDITS: &str = "`undo` puts each field back exactly, unless it has changed since.";
 
 pub struct Fix {
     pub title: String,
@@ -41,72 +53,106 @@ impl Fix {
         };
         let target = objects.first().map(ToString::to_string).unwrap_or_default();
         self.drafts.retain(Draft::changes_anything);
-        self.blast_radius.extend(self.drafts.iter().filter_map(Draft::owner_warning).take(3));
         let step =
             |draft: &Draft| Step::new(format!("{} {}", self.verb, draft.edit.object), Op::Edit(draft.edit.clone()));
         Recipe {
-            title: self.title,
             target,
             confirm,
-            cluster: env.world().cluster_id(),
-            job: Job::Objects { scope: self.scope.into() },
             steps: self.drafts.iter().map(step).collect(),
             diff: self.drafts.iter().flat_map(|draft| edit::diff(&draft.edit)).collect(),
             blast_radius: self.blast_radius,
-            undo: Undo::by("`undo` puts each field back exactly, unless it has changed since."),
-            undoes: None,
+            ..empty_recipe(env, self.scope, self.title, &ObjectRef::default())
         }
     }
 }
 
-fn edits(recipe: &Recipe) -> impl Iterator<Item = (usize, &ObjectEdit)> {
-    recipe.steps.iter().enumerate().filter_map(|(i, step)| Some((i, step.op.edit()?)))
+/// It has no steps yet. Runs of one scope exclude each other.
+fn empty_recipe(env: &Env, scope: &str, title: String, target: &ObjectRef) -> Recipe {
+    Recipe {
+        title,
+        target: target.to_string(),
+        confirm: target.name.clone(),
+        cluster: env.world().cluster_id(),
+        job: Job::Objects { scope: scope.into() },
+        steps: Vec::new(),
+        diff: Vec::new(),
+        blast_radius: Vec::new(),
+        undo: Undo::by(UNDO_EDITS),
+        undoes: None,
+    }
 }
 
-async fn states(api: &Api, edits: &[&ObjectEdit]) -> Result<Vec<State>, Failure> {
-    let reads: Vec<_> = edits.iter().map(|edit| edit::look(api, edit)).collect();
+fn edits(recipe: &Recipe) -> Vec<&ObjectEdit> {
+    recipe.steps.iter().filter_map(|step| step.op.edit()).collect()
+}
+
+async fn all_due(work: &Work<'_>, steps: &[usize]) -> Result<Vec<Due>, Failure> {
+    let reads: Vec<_> = steps.iter().map(|i| steps::due(work, &work.recipe.steps[*i].op)).collect();
     futures::stream::iter(reads).buffered(MAX_CONCURRENT).try_collect().await
 }
 
 pub async fn assess(work: &Work<'_>, finished: &[bool], whole: bool) -> Result<Assessment, Failure> {
     let (env, api) = (work.env, work.env.api()?);
-    let (steps, due): (Vec<_>, Vec<_>) =
-        edits(work.recipe).filter(|(i, _)| !finished[*i]).take(if whole { usize::MAX } else { 1 }).unzip();
-    let states = states(api, &due).await?;
-    let mut in_effect = finished.to_vec();
-    let mut writes = Vec::new();
-    for ((i, edit), state) in steps.into_iter().zip(due).zip(&states) {
-        match state {
-            State::InEffect => in_effect[i] = true,
-            State::Pending(present) if writes.len() < PREVIEWED => {
-                writes.push((edit::write(edit, present), present["metadata"]["labels"].clone()));
+    let left: Vec<_> = (0..finished.len()).filter(|i| !finished[*i]).take(if whole { usize::MAX } else { 1 }).collect();
+    let (mut in_effect, mut guards, mut writes, mut warnings) =
+        (finished.to_vec(), vec![edit::unchanged([])], Vec::new(), Vec::new());
+    // What goes into a Namespace or a CRD can be neither judged nor tried before that is there.
+    let mut lacks_holder = false;
+    for (i, due) in left.iter().zip(all_due(work, &left).await?) {
+        let op = &work.recipe.steps[*i].op;
+        let object = steps::object_of(op)?;
+        let is_holder =
+            matches!(op, Op::Create { .. }) && undelete::holds_others(object) && !matches!(due, Due::Nothing);
+        match due {
+            _ if lacks_holder => {}
+            // Its object may be one that an earlier step has yet to create.
+            Due::Nothing => in_effect[*i] = !matches!(op, Op::SetOwners { .. }) || writes.is_empty(),
+            Due::Wait(what) => warnings.push(format!("It first waits for {what}.")),
+            Due::Blocked(guard) => guards = vec![guard],
+            Due::Write(write, present) => {
+                let is_managed = object.kind != "Pod" && warnings.len() < MAX_OWNER_WARNINGS;
+                warnings.extend(owners::warning(object, &present).filter(|_| is_managed));
+                writes.extend((writes.len() < PREVIEWED).then(|| (*write, present["metadata"]["labels"].clone())));
             }
-            _ => {}
         }
+        lacks_holder |= is_holder;
     }
-    let (all, mut warnings) = (edits(work.recipe).map(|(_, edit)| edit).collect::<Vec<_>>(), Vec::new());
+    let all = edits(work.recipe);
     let (admission, targets) =
         tokio::join!(admission::judge(env, api, writes), balancers::exclusion::assess(env, &all, &mut warnings));
     let (world, network) = (env.watched)();
-    let routes = routes::guard(&world, &network, &all, Time::now()).into_iter().chain(targets);
-    let guards =
-        [edit::unchanged(&states)].into_iter().chain(routes).chain([admission.dry_run, admission.rbac]).collect();
+    guards.extend(routes::guard(&world, &network, &all, Time::now()).into_iter().chain(targets));
+    guards.extend([admission.dry_run, admission.rbac]);
     Ok(Assessment { in_effect, guards, warnings, first: admission.first, ..Assessment::default() })
 }
 
 pub async fn perform(work: &Work<'_>, op: &Op, run: &mut Run) -> Result<String, Halt> {
-    let (api, Op::Edit(edit)) = (work.env.api()?, op) else { return Err(Halt::failed("This step is not an edit.")) };
-    let wrote = edit::apply(api, edit, run).await?;
-    autoscaler::await_stop(api, edit, run).await?;
-    Ok(format!("{} {}", edit.object, if wrote { "reads back as planned" } else { "needed no change" }))
+    let (api, object) = (work.env.api()?, steps::object_of(op)?);
+    let wrote = match op {
+        Op::Edit(edit) => {
+            let wrote = edit::apply(api, edit, run).await?;
+            autoscaler::await_stop(api, edit, run).await.map(|()| wrote)?
+        }
+        _ => steps::take(work, op, run).await?,
+    };
+    let result = match op {
+        _ if wrote => "reads back as planned",
+        Op::Create { .. } => "exists, and was left as it is",
+        _ => "needed no change",
+    };
+    Ok(format!("{object} {result}"))
 }
 
 pub async fn verify(work: &Work<'_>, run: &mut Run) -> Result<String, Halt> {
-    let all: Vec<_> = edits(work.recipe).map(|(_, edit)| edit).collect();
-    let states = states(work.env.api()?, &all).await?;
-    if let Some((edit, _)) = all.iter().zip(&states).find(|(_, state)| !matches!(state, State::InEffect)) {
-        return Err(Halt::failed(format!("{} has been changed again since its step.", edit.object)));
+    let steps: Vec<_> = (0..work.recipe.steps.len()).collect();
+    let mut objects = BTreeSet::new();
+    for (step, due) in work.recipe.steps.iter().zip(all_due(work, &steps).await?) {
+        let object = steps::object_of(&step.op)?;
+        if !matches!(due, Due::Nothing) {
+            return Err(Halt::failed(format!("{object} has been changed again since its step.")));
+        }
+        objects.insert(object.to_string());
     }
-    let targets = balancers::exclusion::await_controller(work.env, &all, run).await;
-    Ok(format!("Read back as planned: {}.{targets}", count(all.len(), "object")))
+    let targets = balancers::exclusion::await_controller(work.env, &edits(work.recipe), run).await;
+    Ok(format!("Read back as planned: {}.{targets}", count(objects.len(), "object")))
 }

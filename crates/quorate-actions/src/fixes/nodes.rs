@@ -1,6 +1,7 @@
-//! `node label`, `node cordon` and `node uncordon`.
+//! `node label`, `node cordon`, `node uncordon` and `node untaint`.
 
 use futures::{StreamExt, TryStreamExt};
+use quorate_backends::json::items;
 use quorate_backends::objects::escaped;
 use quorate_core::analysis::what_if::proposal;
 use quorate_core::model::text::{count, names, number};
@@ -13,10 +14,20 @@ use crate::edit::Draft;
 use crate::request::{NodeAction, Nodes};
 
 const MAX_NODES: usize = 1_000;
+const CONDITION_TAINTS: [&str; 7] = [
+    "not-ready",
+    "unreachable",
+    "unschedulable",
+    "memory-pressure",
+    "disk-pressure",
+    "pid-pressure",
+    "network-unavailable",
+];
 
 pub async fn recipe(env: &Env, action: &NodeAction) -> Result<Recipe, Failure> {
     let fix = match action {
         NodeAction::Label { words, selector } => label(env, words, selector).await?,
+        NodeAction::Untaint { taint, nodes } => untaint(env, taint, nodes).await?,
         NodeAction::Cordon(nodes) | NodeAction::Uncordon(nodes) => {
             let cordon = matches!(action, NodeAction::Cordon(_));
             let mut drafts = read(env, nodes).await?;
@@ -59,6 +70,55 @@ async fn label(env: &Env, words: &[String], selector: &Option<String>) -> Result
     let blast_radius = routes::shifted_selectors(env, &drafts.iter().map(|draft| &draft.edit).collect::<Vec<_>>());
     let title = format!("Label {}: {}", listed(&drafts), changes.join(" "));
     Ok(Fix { title, scope: "nodes", verb: "Label", drafts, blast_radius })
+}
+
+async fn untaint(env: &Env, typed: &str, nodes: &Nodes) -> Result<Fix, Failure> {
+    // kubectl removes a taint by a dash at its end.
+    let typed = typed.trim_end_matches('-');
+    let (pair, effect) = typed.split_once(':').map_or((typed, None), |(pair, effect)| (pair, Some(effect)));
+    let (key, value) = pair.split_once('=').map_or((pair, None), |(key, value)| (key, Some(value)));
+    let is_it = |own_key: &str, own_value: &str, own_effect: &str| {
+        own_key == key && value.is_none_or(|it| it == own_value) && effect.is_none_or(|it| it == own_effect)
+    };
+    let (mut nodes, mut blast_radius) = (nodes.clone(), Vec::new());
+    if CONDITION_TAINTS.iter().any(|it| key.strip_prefix("node.kubernetes.io/") == Some(it)) {
+        let detail = format!("Kubernetes sets {key} from the state of a node, and would set it again");
+        return Err(invalid(detail, "Fix that state, or uncordon the node. `quorate status nodes` shows it."));
+    } else if nodes.names.is_empty() && nodes.selector.is_none() {
+        if key.starts_with("node-role.kubernetes.io/") {
+            return Err(invalid(
+                format!("{key} keeps applications off the nodes of that role"),
+                "To remove it anyway, name the nodes.",
+            ));
+        }
+        let world = env.world();
+        world
+            .nodes
+            .value
+            .as_ref()
+            .ok_or_else(|| invalid("the nodes have not been read", "Name them, or try again."))?;
+        let tainted =
+            world.nodes.iter().filter(|node| node.taints.iter().any(|it| is_it(&it.key, &it.value, &it.effect)));
+        nodes.names = tainted.map(|node| node.name.clone()).collect();
+        if nodes.names.len() > MAX_NODES {
+            blast_radius.push(format!("{} have it. Run this again for the rest.", count(nodes.names.len(), "node")));
+            nodes.names.truncate(MAX_NODES);
+        }
+    }
+    let mut drafts =
+        if nodes.names.is_empty() && nodes.selector.is_none() { Vec::new() } else { read(env, &nodes).await? };
+    for draft in &mut drafts {
+        let mut taints = items(&draft.read["spec"]["taints"]).to_vec();
+        let field = |taint: &Value, name: &str| taint[name].as_str().unwrap_or_default().to_owned();
+        taints.retain(|it| !is_it(&field(it, "key"), &field(it, "value"), &field(it, "effect")));
+        draft.set("/spec/taints", Some(taints).filter(|it| !it.is_empty()));
+    }
+    drafts.retain(Draft::changes_anything);
+    blast_radius.push(format!(
+        "{} will take the pods that it kept off. Whatever set it may set it again.",
+        count(drafts.len(), "node")
+    ));
+    Ok(Fix { title: format!("Remove the taint {typed}"), scope: "nodes", verb: "Untaint", drafts, blast_radius })
 }
 
 pub async fn read(env: &Env, wanted: &Nodes) -> Result<Vec<Draft>, Failure> {

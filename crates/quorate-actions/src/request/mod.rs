@@ -1,10 +1,12 @@
 //! What can be asked for. The command line, the console's prompt and the offers in findings share this one grammar.
 
 mod etcd;
+mod ways_back;
 
 use clap::{Args, Parser, Subcommand};
 
 pub use etcd::*;
+pub use ways_back::*;
 
 use crate::traffic::{RampSettings, RouteSettings};
 use quorate_core::model::text::clean;
@@ -12,9 +14,23 @@ use quorate_core::model::{GUARDS, Overrides, parse_percent, parse_seconds};
 
 #[derive(Clone, Debug, PartialEq, Subcommand)]
 pub enum Request {
+    /// Give a workload its previous revision, or any other object its value before the last edit
+    Rollback(RollbackArgs),
+    /// Create a deleted object again; a Namespace or a CRD with what it held
+    Undelete(UndeleteArgs),
+    /// Confine one client of the API server to a small priority level
+    Throttle(ClientArgs),
+    /// Let a throttled client go, whoever throttled it
+    Unthrottle(ClientArgs),
+    /// Suspend and resume an admission policy
+    Policy(WithOptions<PolicyAction>),
+    /// Remove a dead aggregated API
+    Apiservice(WithOptions<ApiServiceAction>),
+    /// Approve the certificate requests of kubelets
+    Csr(WithOptions<CsrAction>),
     /// Scale, maintain, save, restore and recover etcd
     Etcd(WithOptions<EtcdAction>),
-    /// Label, cordon and uncordon nodes
+    /// Label, cordon, uncordon and untaint nodes
     Node(WithOptions<NodeAction>),
     /// Rewrite a BGPPeer's selectors
     Bgp(WithOptions<BgpAction>),
@@ -86,6 +102,13 @@ pub enum NodeAction {
     Cordon(Nodes),
     /// Allow new pods on nodes again
     Uncordon(Nodes),
+    /// Remove a taint from the nodes that have it, or only from those that are named
+    Untaint {
+        #[arg(value_name = "KEY[=VALUE][:EFFECT]")]
+        taint: String,
+        #[command(flatten)]
+        nodes: Nodes,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Args)]
@@ -231,6 +254,13 @@ impl Request {
             | Self::Autoscaler(WithOptions { how, .. })
             | Self::Lb(WithOptions { how, .. })
             | Self::Traffic(WithOptions { how, .. })
+            | Self::Policy(WithOptions { how, .. })
+            | Self::Apiservice(WithOptions { how, .. })
+            | Self::Csr(WithOptions { how, .. })
+            | Self::Rollback(RollbackArgs { how, .. })
+            | Self::Undelete(UndeleteArgs { how, .. })
+            | Self::Throttle(ClientArgs { how, .. })
+            | Self::Unthrottle(ClientArgs { how, .. })
             | Self::Resume(RunArgs { how, .. })
             | Self::Undo(RunArgs { how, .. }) => how,
         }

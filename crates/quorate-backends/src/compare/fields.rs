@@ -14,7 +14,7 @@ const MAX_FIELDS: usize = 40;
 const MAX_VALUE: usize = 160;
 const BOOKKEEPING: [&str; 6] =
     ["uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink"];
-const NOISY_ANNOTATIONS: [&str; 6] = [
+pub const NOISY_ANNOTATIONS: [&str; 6] = [
     LAST_APPLIED,
     "autoscaling.alpha.kubernetes.io/conditions",
     "autoscaling.alpha.kubernetes.io/current-metrics",

@@ -1,6 +1,6 @@
 //! Compares a snapshot with another store or with an API server, one resource at a time.
 
-mod fields;
+pub(super) mod fields;
 pub(super) mod resources;
 
 use std::collections::{BTreeSet, HashSet};

@@ -35,6 +35,7 @@ const REPLY_TIMEOUT: Duration = Duration::from_secs(8);
 
 const TCP: Script = Script { shell: "bash", text: include_str!("tcp.sh") };
 pub const UNIX: Script = Script { shell: "sh", text: include_str!("unix.sh") };
+pub const AUDIT_LOG: Script = Script { shell: "sh", text: include_str!("audit_log.sh") };
 pub const LOGS: Script = Script { shell: "sh", text: include_str!("logs.sh") };
 
 /// What varies goes into its arguments.
@@ -129,6 +130,11 @@ impl Host {
     /// With sudo, if the node's files needed it.
     pub async fn run(&self, script: &Script, arguments: &[&str]) -> Result<Session, Failure> {
         self.start(script, arguments, self.verdict().await?.summary.uses_sudo).await
+    }
+
+    /// The answer of a script that only root can run, and that may search for a while.
+    pub async fn lines(&self, script: &Script, arguments: &[&str], most: usize) -> Result<Vec<String>, Failure> {
+        self.answer(self.as_root(script, arguments).await?, most, 4 * REPLY_TIMEOUT).await
     }
 
     async fn as_root(&self, script: &Script, arguments: &[&str]) -> Result<Session, Failure> {

@@ -20,6 +20,7 @@ use super::client::Clients;
 use super::failures::{self, Waits, too_slow, unreadable};
 use super::login::{Login, log_in};
 use crate::Sink;
+use crate::history::past::Captured;
 
 const REPLY_TIMEOUT: Duration = Duration::from_secs(25);
 /// On such a link, compressing a list takes the server longer than sending it whole.
@@ -43,6 +44,7 @@ struct Shared {
     throttled: AtomicU64,
     /// How long the first answer took, with connecting.
     first_answer: SetOnce<Duration>,
+    captured: Captured,
     sink: Sink,
 }
 
@@ -101,13 +103,17 @@ impl Api {
 
     /// Call this before taking over the terminal: a credential plugin may want it.
     pub async fn connect(target: Target, sink: Sink) -> Self {
-        let (waits, recovered, latency, throttled, first_answer) = Default::default();
+        let (waits, recovered, latency, throttled, first_answer, captured) = Default::default();
         let login = Mutex::new((log_in(&target, true, None, &waits).await, Instant::now()));
-        Self(Arc::new(Shared { target, login, recovered, waits, latency, throttled, first_answer, sink }))
+        Self(Arc::new(Shared { target, login, recovered, waits, latency, throttled, first_answer, captured, sink }))
     }
 
     pub fn target(&self) -> &Target {
         &self.0.target
+    }
+
+    pub fn captured(&self) -> &Captured {
+        &self.0.captured
     }
 
     /// Logs in with the terminal, which the caller has given back.

@@ -169,6 +169,7 @@ pub fn refusal(code: u16, message: &str) -> Failure {
         401 => (Problem::Unauthorized, LOG_IN_AGAIN),
         403 => (Problem::Forbidden, "Use a context with a wider role; `quorate doctor` lists the permissions needed."),
         404 => (Problem::NotInstalled, "It may have just been deleted."),
+        410 => (Problem::NoData, "Try again."),
         429 => (Problem::Throttled, "Wait: they are retried."),
         500.. => (Problem::Unreachable, "Check what that message names, and etcd's quorum."),
         _ => (Problem::Unreadable, "Check the request."),

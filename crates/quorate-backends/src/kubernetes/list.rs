@@ -55,19 +55,29 @@ impl Served {
 }
 
 /// `path` ends in a query, which may be empty.
-pub async fn pages(api: &Api, path: &str, accept: &'static str, mut each: impl FnMut(Value)) -> Result<(), Failure> {
-    let (mut next, mut read) = (String::new(), 0);
+pub async fn pages(api: &Api, path: &str, accept: &'static str, each: impl FnMut(Value)) -> Result<(), Failure> {
+    pages_from(api, path, "", accept, each).await.map(drop)
+}
+
+/// `start` is added to the query of the first page only. Returns the list's resource version.
+pub async fn pages_from(
+    api: &Api,
+    path: &str,
+    start: &str,
+    accept: &'static str,
+    mut each: impl FnMut(Value),
+) -> Result<String, Failure> {
+    let (mut place, mut read) = (start.to_owned(), 0);
     loop {
-        let body =
-            api.open_list(&format!("{path}&limit=500&continue={}", encode(&next)), accept).await?.whole().await?;
+        let body = api.open_list(&format!("{path}&limit=500{place}"), accept).await?.whole().await?;
         // One object at a time: as values, a whole page takes ten times its size.
         let decode =
             |json: &str| serde_json::from_str(json).map(|object: Value| object.is_object().then(|| each(object)));
         let mut items = Vec::new();
-        next = json_page(&body, decode, &mut items).map_err(unreadable)?.next_page;
-        read += items.len();
-        if next.is_empty() {
-            return Ok(());
+        let page = json_page(&body, decode, &mut items).map_err(unreadable)?;
+        (place, read) = (format!("&continue={}", encode(&page.next_page)), read + items.len());
+        if page.next_page.is_empty() {
+            return Ok(page.resource_version);
         } else if read >= MAX_OF_A_KIND {
             return Err(too_many());
         }

@@ -35,7 +35,11 @@ impl StoredMark {
 
     /// `Some(None)` if the annotation is there but cannot be read.
     pub fn on(object: &Value, kind: MarkKind) -> Option<Option<Self>> {
-        let annotation = object["metadata"]["annotations"][key(kind)].as_str()?;
+        Self::under(object, key(kind))
+    }
+
+    pub fn under(object: &Value, key: &str) -> Option<Option<Self>> {
+        let annotation = object["metadata"]["annotations"][key].as_str()?;
         Some(serde_json::from_str(annotation).ok().filter(|mark: &Self| mark.version <= VERSION))
     }
 

@@ -12,7 +12,6 @@ pub mod endpoints;
 pub mod exposure;
 mod failures;
 mod fence;
-pub(crate) mod history;
 mod kubeconfig;
 mod kubeconfig_file;
 pub mod list;
@@ -25,6 +24,7 @@ mod probe;
 mod proxy;
 mod shapes;
 mod watch;
+pub(crate) mod watch_cache;
 mod write;
 
 pub use api::{Api, encode};
@@ -87,7 +87,7 @@ pub fn api_root(api_version: &str) -> String {
     format!("/{}/{}", if parts.len() == 1 { "api" } else { "apis" }, parts.join("/"))
 }
 
-fn collection_path(object: &ObjectRef) -> String {
+pub(crate) fn collection_path(object: &ObjectRef) -> String {
     let namespace =
         object.namespace.as_ref().map(|namespace| format!("namespaces/{}/", encode(namespace))).unwrap_or_default();
     format!("{}/{namespace}{}", api_root(&object.api_version), encode(&object.plural))

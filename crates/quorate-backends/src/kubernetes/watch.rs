@@ -11,7 +11,7 @@ use super::api::Body;
 use super::binary::{self, ListMetadata, ListReader};
 use super::failures::{refusal, unreadable};
 use super::list::METADATA_ONLY;
-use super::{Api, encode, history};
+use super::{Api, encode, watch_cache};
 use crate::Backoff;
 use crate::lines::Lines;
 
@@ -230,7 +230,8 @@ impl<T, Decode: Fn(&str) -> serde_json::Result<T>> Watcher<'_, T, Decode> {
                 }
                 Some(last) if last.next_page.is_empty() || resource.first_page_only => {
                     if let Some(decode) = &resource.deleted {
-                        objects.extend(history::deleted(api, path).await?.iter().filter_map(|json| decode(json).ok()));
+                        objects
+                            .extend(watch_cache::deleted(api, path).await?.iter().filter_map(|json| decode(json).ok()));
                     }
                     let (path, version) = (path.to_owned(), last.resource_version);
                     return Ok((objects, Position { path, version, is_pinged: true, failures: 0 }));
@@ -260,7 +261,7 @@ impl<T, Decode: Fn(&str) -> serde_json::Result<T>> Watcher<'_, T, Decode> {
             resource.filter
         );
         let mut body =
-            open(api, &path, if resource.only_metadata { history::ONLY_METADATA } else { Api::JSON }, emit).await?;
+            open(api, &path, if resource.only_metadata { watch_cache::ONLY_METADATA } else { Api::JSON }, emit).await?;
         // It was asked to last long, but nothing shows that it is alive.
         let is_cut_short = position.is_pinged && !body.is_pinged;
         (position.is_pinged, position.failures) = (body.is_pinged, 0);

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use http::Method;
 use quorate_core::model::text::clean;
-use quorate_core::model::{Failure, ObjectRef};
+use quorate_core::model::{Failure, OWN_MANAGER, ObjectRef};
 use serde_json::{Value, json};
 
 use super::api::TRIES_WHEN_THROTTLED;
@@ -91,7 +91,7 @@ impl Write {
         let media = if self.method == Method::PATCH { "application/json-patch+json" } else { "application/json" };
         http::Request::builder()
             .method(self.method.clone())
-            .uri(format!("{path}?fieldManager=quorate{}", if dry_run { "&dryRun=All" } else { "" }))
+            .uri(format!("{path}?fieldManager={OWN_MANAGER}{}", if dry_run { "&dryRun=All" } else { "" }))
             .header("content-type", media)
             .body(body.to_string().into_bytes())
     }
@@ -148,6 +148,15 @@ impl Api {
         let request = http::Request::post(ACCESS_REVIEWS).header("content-type", "application/json");
         let answer = self.submit(request.body(review.to_string().into_bytes()), limit).await;
         Ok(answer.map_err(|rejection| rejection.failure())?["status"]["allowed"] == true)
+    }
+
+    /// The user that the API server takes us for.
+    pub async fn own_user(&self, limit: Duration) -> Result<String, Failure> {
+        let review = json!({ "apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview" });
+        let request = http::Request::post("/apis/authentication.k8s.io/v1/selfsubjectreviews");
+        let request = request.header("content-type", "application/json").body(review.to_string().into_bytes());
+        let answer = self.submit(request, limit).await.map_err(|rejection| rejection.failure())?;
+        crate::json::text(&answer["status"]["userInfo"]["username"]).ok_or_else(|| unreadable("it names no user"))
     }
 
     async fn submit(&self, request: http::Result<http::Request<Vec<u8>>>, limit: Duration) -> Result<Value, Rejection> {

@@ -7,6 +7,7 @@ use quorate_core::analysis::Facts;
 use quorate_core::model::text::clean;
 use quorate_core::model::{Failure, LastChange, Time, World, json};
 use quorate_core::sources::api_load::{CROWD, Client, FlowSchema, PriorityLevel};
+use quorate_core::sources::emergency_changes::THROTTLE_PREFIX;
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
@@ -44,7 +45,9 @@ async fn dump(api: &Api, name: &str) -> Result<Vec<Row>, Failure> {
     let page = String::from_utf8_lossy(&page);
     let mut lines = page.lines().map(|line| line.split(',').map(|cell| clean(cell.trim())));
     let titles: Vec<_> = lines.next().into_iter().flatten().collect();
-    Ok(lines.map(|cells| titles.iter().cloned().zip(cells).collect()).collect())
+    let rows = lines.map(|cells| titles.iter().cloned().zip(cells).collect());
+    // A throttled client waits because someone wants it to, and has a finding of its own.
+    Ok(rows.filter(|row| !field(row, "PriorityLevelName").starts_with(THROTTLE_PREFIX)).collect())
 }
 
 fn rejections(levels: &[Row]) -> BTreeMap<String, usize> {

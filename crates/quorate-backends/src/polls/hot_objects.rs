@@ -13,7 +13,7 @@ use super::leases::SYSTEM_LEASES;
 use super::metrics::{Metrics, Series};
 use super::{Access, Answers, Load, Poll, seconds};
 use crate::kubernetes::list::METADATA_ONLY;
-use crate::kubernetes::{Api, api_root, encode, history};
+use crate::kubernetes::{Api, api_root, encode, watch_cache};
 
 const REQUESTS: &str = "apiserver_request_total";
 const HOT_PER_SECOND: f64 = 2.5;
@@ -141,7 +141,7 @@ async fn watch(
     since: Instant,
 ) -> Result<Vec<HotObject>, Failure> {
     let root = api_root(format!("{group}/{version}").trim_start_matches('/'));
-    let changes = history::changes(
+    let changes = watch_cache::changes(
         api,
         &format!("{root}/{}", encode(plural)),
         &revision.to_string(),

@@ -3,6 +3,7 @@
 mod api_load;
 mod api_metrics;
 mod api_servers;
+mod changes;
 mod conversions;
 mod etcd_contents;
 mod etcd_metrics;
@@ -25,6 +26,7 @@ use quorate_core::sources::kept::Kept;
 pub use api_load::ApiLoad;
 pub use api_metrics::ApiServerMetrics;
 pub use api_servers::ApiServers;
+pub use changes::{Changes, SuspectChanges};
 pub use conversions::Conversions;
 pub use etcd_contents::EtcdContents;
 pub use etcd_metrics::EtcdMetrics;

@@ -1,4 +1,4 @@
-//! Kubernetes objects as etcd stores them, whether in a running member or in a snapshot. No Secret is ever read.
+//! Kubernetes objects as etcd stores them, whether in a running member or in a snapshot. Only `whole_object` reads a Secret.
 
 #[cfg(test)]
 mod against_the_api;
@@ -88,9 +88,37 @@ impl Store {
         Ok(skipped)
     }
 
+    /// The objects of `kind`'s kind and namespace, or only the one that it names.
+    pub async fn names(&self, kind: &ObjectRef) -> Result<Vec<ObjectRef>, Failure> {
+        let (folder, mut found) = (keys::folder(kind.group(), &kind.plural), Vec::new());
+        let note = |entry: Entry| {
+            let key = entry.key.strip_prefix(&folder).unwrap_or_default();
+            let (namespace, name) = key.split_once('/').map_or((None, key), |(space, name)| (Some(clean(space)), name));
+            let is_wanted = kind.name.is_empty() || kind.name == name;
+            found.extend(is_wanted.then(|| ObjectRef { namespace, name: clean(name), ..kind.clone() }));
+            true
+        };
+        self.scan(&keys::of(kind), Depth::Keys, note).await.map(|()| found)
+    }
+
+    /// For writing it back, so it fails rather than leave a field out.
+    pub async fn whole_object(&self, object: &ObjectRef) -> Result<Option<Value>, Failure> {
+        let entry = match self {
+            Self::Etcd(reader) => reader.entry(&keys::of(object)).await?,
+            Self::Snapshot(index) => index.get_even_a_secret(&keys::of(object), Depth::Values)?,
+        };
+        let Some(entry) = entry else { return Ok(None) };
+        let why = match entry.object() {
+            Ok(_) if entry.has_unknown_fields() => "has fields that are newer than this quorate",
+            Ok(value) => return Ok(Some(value)),
+            Err(Sealed::Encrypted) => "is encrypted at rest",
+            Err(Sealed::Undecodable) => "cannot be decoded",
+        };
+        Err(invalid(format!("{object} {why}"), "Only an API server can read it. Create it again from its source."))
+    }
+
     pub async fn object(&self, object: &ObjectRef) -> Result<Value, Failure> {
-        let namespace = object.namespace.as_ref().map(|namespace| format!("{namespace}/")).unwrap_or_default();
-        let key = format!("{}{namespace}{}", keys::folder(object.group(), &object.plural), object.name);
+        let key = keys::of(object);
         let missing = format!("{object} is not stored there, or is encrypted");
         self.get(&key).await?.ok_or_else(|| Failure::new(Problem::NotInstalled, missing, "Go back."))
     }

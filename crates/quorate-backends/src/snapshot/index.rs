@@ -65,6 +65,10 @@ pub struct Index {
     pub(super) prefix: String,
 }
 
+fn depth_for(key: &str, asked: Depth) -> Depth {
+    if key.starts_with(keys::SECRETS) { Depth::Keys } else { asked }
+}
+
 impl Index {
     fn from(&self, start: &str) -> impl Iterator<Item = (&str, Place)> {
         let start = format!("{}{start}", self.prefix);
@@ -79,11 +83,15 @@ impl Index {
             let next_step = "Copy it somewhere that nothing writes to, and open the copy.";
             invalid("the snapshot has changed since it was opened", next_step)
         })?;
-        let value = if depth == Depth::Values && !key.starts_with(keys::SECRETS) { stored.value } else { Vec::new() };
+        let value = if depth == Depth::Values { stored.value } else { Vec::new() };
         Ok(Entry { key: key.into(), revision: stored.mod_revision, value })
     }
 
     pub fn get(&self, key: &str, depth: Depth) -> Result<Option<Entry>, Failure> {
+        self.get_even_a_secret(key, depth_for(key, depth))
+    }
+
+    pub fn get_even_a_secret(&self, key: &str, depth: Depth) -> Result<Option<Entry>, Failure> {
         let found = self.from(key).next().filter(|(found, _)| *found == key);
         found.map(|(key, place)| self.read(key, place, depth)).transpose()
     }
@@ -94,7 +102,7 @@ impl Index {
 
     pub fn scan(&self, start: &str, depth: Depth, mut each: impl FnMut(Entry) -> bool) -> Result<(), Failure> {
         for (key, place) in self.from(start).take_while(|(key, _)| key.starts_with(start)) {
-            if !each(self.read(key, place, depth)?) {
+            if !each(self.read(key, place, depth_for(key, depth))?) {
                 break;
             }
         }

@@ -66,6 +66,17 @@ impl Opened {
         &self.index.prefix
     }
 
+    /// By the UID of its kube-system.
+    pub fn require_cluster(&self, uid: Option<&str>) -> Result<(), Failure> {
+        match self.facts.kube_system_uid.as_deref().zip(uid).is_some_and(|(own, other)| own != other) {
+            true => Err(invalid(
+                format!("{} is a snapshot of another cluster", self.facts.name),
+                "Check the file, and --context.",
+            )),
+            false => Ok(()),
+        }
+    }
+
     /// From the file that was verified, whatever has taken its name since.
     pub fn read(&self, at: u64, length: u64) -> Result<Vec<u8>, Failure> {
         let mut part = vec![0; length as usize];

@@ -1,5 +1,7 @@
 //! Where the API server keeps each resource, below its prefix.
 
+use quorate_core::model::ObjectRef;
+
 use super::schema::is_built_in;
 
 pub const SECRETS: &str = "secrets/";
@@ -47,6 +49,12 @@ pub fn folder(group: &str, plural: &str) -> String {
         true => format!("{}/", RENAMED.iter().find(|(name, _)| *name == plural).map_or(plural, |(_, folder)| folder)),
         false => format!("{group}/{plural}/"),
     }
+}
+
+/// Without a name, it is what the keys of that kind and namespace begin with.
+pub fn of(object: &ObjectRef) -> String {
+    let namespace = object.namespace.as_ref().map(|namespace| format!("{namespace}/")).unwrap_or_default();
+    format!("{}{namespace}{}", folder(object.group(), &object.plural), object.name)
 }
 
 /// The folder that a key is in.

@@ -3,6 +3,7 @@
 pub mod balancers;
 pub mod briefing;
 pub mod cause;
+pub mod changes;
 pub mod common_factor;
 pub mod diff;
 pub mod install;
@@ -79,6 +80,8 @@ pub struct Facts<'a> {
     pub hosted: &'a [EtcdCluster],
     pub requests: &'a [RequestReport],
     pub node_groups: &'a [NodeGroup],
+    /// Empty while the rules run.
+    pub findings: &'a [Finding],
 }
 
 /// What a leader may take to start again and get its Lease back, once the API server answers.
@@ -145,9 +148,9 @@ impl Analysis {
     }
 
     pub fn facts<'a>(&'a self, world: &'a World, now: Time) -> Facts<'a> {
-        let Self { network, sessions, etcd, hosted, requests, node_groups, .. } = self;
+        let Self { network, sessions, etcd, hosted, requests, node_groups, findings, .. } = self;
         let api_server_failed = world.api.freshness(now).failure().is_some();
-        Facts { world, now, api_server_failed, network, sessions, etcd, hosted, requests, node_groups }
+        Facts { world, now, api_server_failed, network, sessions, etcd, hosted, requests, node_groups, findings }
     }
 
     /// Why the absence of that rule's finding proves nothing. `None` if everything that it rests on was read.

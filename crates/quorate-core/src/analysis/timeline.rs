@@ -2,9 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use super::Analysis;
+use super::{Analysis, changes};
 use crate::model::text::{clean, names};
-use crate::model::{Changed, Edit, Moment, Node, Note, RunRecord, Severity, Time, World, seconds_between};
+use crate::model::{
+    ChangeReport, Changed, Edit, Moment, Node, Note, PastChange, RunRecord, Severity, Time, World, seconds_between,
+};
 
 /// The same edit on several nodes within this long is one entry.
 const ONE_BATCH_SECONDS: f64 = 30.0;
@@ -43,6 +45,7 @@ pub fn timeline(world: &World, analysis: &Analysis) -> Vec<Moment> {
     for (at, topic, severity, text, nodes) in batches {
         moments.push(moment(at, topic, severity, format!("{text} {}", names(&nodes, 4))));
     }
+    moments.extend(remembered(world).map(|change| moment(change.time, "change", Severity::Info, describe(change))));
     let inferred = analysis.findings.iter().filter(|finding| finding.inferred);
     moments.extend(inferred.filter_map(|f| Some(moment(f.since?, "inferred", f.severity, f.summary.clone()))));
     let since = world.api.first_asked.unwrap_or_default();
@@ -51,6 +54,19 @@ pub fn timeline(world: &World, analysis: &Analysis) -> Vec<Moment> {
     moments.extend(world.notes.iter().map(note));
     moments.sort_by_key(|moment| moment.at);
     moments
+}
+
+/// What the cluster remembers, without what this console saw for itself.
+pub fn remembered(world: &World) -> impl Iterator<Item = &PastChange> {
+    let watched = changes::watched(world);
+    let all = world.all::<ChangeReport>().flat_map(|report| &report.changes);
+    all.filter(move |change| !watched.iter().any(|seen| changes::are_the_same(seen, change)))
+}
+
+pub fn describe(change: &PastChange) -> String {
+    let by = change.author().map(|author| format!(" (by {author})")).unwrap_or_default();
+    let about = if change.time_inferred { " (the time is inferred)" } else { "" };
+    format!("{} {}{by}{about}", change.objects(), change.what)
 }
 
 fn of_run(run: &RunRecord) -> Vec<Moment> {
@@ -81,7 +97,7 @@ fn fold_sessions<'a>(all: impl Iterator<Item = &'a Moment>) -> Vec<Moment> {
     waves.flat_map(fold).chain(others).collect()
 }
 
-fn verb<T>(edit: &Edit<T>) -> &'static str {
+pub(super) fn verb<T>(edit: &Edit<T>) -> &'static str {
     match (&edit.before, &edit.after) {
         (None, _) => "created",
         (_, None) => "deleted",
@@ -90,7 +106,7 @@ fn verb<T>(edit: &Edit<T>) -> &'static str {
 }
 
 /// Each ends where the names of the nodes go.
-fn node_changes(edit: &Edit<Node>) -> Vec<(&'static str, Severity, String)> {
+pub(super) fn node_changes(edit: &Edit<Node>) -> Vec<(&'static str, Severity, String)> {
     let (Some(before), Some(after)) = (&edit.before, &edit.after) else {
         return vec![("node", Severity::Info, format!("{}:", verb(edit)))];
     };

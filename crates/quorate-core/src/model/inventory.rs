@@ -57,9 +57,10 @@ impl ObjectRef {
             "FlowSchema" | "PriorityLevelConfiguration" => "flowcontrol.apiserver.k8s.io/v1",
             "GlobalNetworkPolicy" => CALICO_STORAGE,
             "CiliumNetworkPolicy" | "CiliumClusterwideNetworkPolicy" => "cilium.io/v2",
-            "ValidatingAdmissionPolicy" | "ValidatingWebhookConfiguration" | "MutatingWebhookConfiguration" => {
-                "admissionregistration.k8s.io/v1"
-            }
+            "ValidatingAdmissionPolicy"
+            | "ValidatingAdmissionPolicyBinding"
+            | "ValidatingWebhookConfiguration"
+            | "MutatingWebhookConfiguration" => "admissionregistration.k8s.io/v1",
             _ => return None,
         };
         let (namespace, name) = key.split_once('/').map_or((None, key), |(namespace, name)| (Some(namespace), name));

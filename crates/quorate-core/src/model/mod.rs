@@ -20,6 +20,7 @@ mod log;
 pub mod markdown;
 mod moments;
 mod objects;
+mod past;
 mod plan;
 mod platform;
 mod proposal;
@@ -34,6 +35,8 @@ mod traffic;
 mod vitals;
 mod watched;
 mod world;
+
+use std::time::Duration;
 
 pub use bird::*;
 pub use cloud::*;
@@ -52,6 +55,7 @@ pub use labels::Labels;
 pub use log::*;
 pub use moments::{Moment, Note};
 pub use objects::*;
+pub use past::*;
 pub use plan::*;
 pub use platform::*;
 pub use proposal::*;
@@ -79,4 +83,11 @@ pub fn parse_seconds(text: &str) -> Result<u64, &'static str> {
     let (number, unit) = text.strip_suffix('m').map_or((text.trim_end_matches('s'), 1), |minutes| (minutes, 60));
     let seconds = number.parse::<u64>().ok().and_then(|number| number.checked_mul(unit));
     seconds.filter(|seconds| (1..=3_600).contains(seconds)).ok_or("write it as 30, 30s or 2m, up to an hour")
+}
+
+pub fn parse_duration(text: &str) -> Result<Duration, &'static str> {
+    let days = jiff::SpanRelativeTo::days_are_24_hours();
+    let duration = text.parse::<jiff::Span>().and_then(|span| span.to_duration(days)).and_then(Duration::try_from);
+    let is_usable = |it: &Duration| (1..=366 * 86_400).contains(&it.as_secs());
+    duration.ok().filter(is_usable).ok_or("write it as 90s, 15m, 6h or 2d, up to a year")
 }

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::text::{clean, names, shell_word};
+use super::text::{clean, names, shell_word, spoken};
 use super::{Failure, Recipe, RunRecord};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -181,6 +181,18 @@ impl Offer {
         let flags =
             selectors.into_iter().flat_map(|(pointer, text)| [flag(pointer), text.as_str().unwrap_or_default()]);
         Self::new(title, ["bgp", "set-selector", peer].into_iter().chain(flags.collect::<Vec<_>>()))
+    }
+
+    pub fn rollback(subject: &str) -> Self {
+        Self::new(format!("Roll back {}", spoken(subject)), ["rollback", subject])
+    }
+
+    pub fn undelete(subject: &str) -> Self {
+        Self::new(format!("Undelete {}", spoken(subject)), ["undelete", subject])
+    }
+
+    pub fn suspend_policy(name: &str) -> Self {
+        Self::new(format!("Suspend the admission policy {name}"), ["policy", "suspend", name])
     }
 
     /// The arguments, quoted for a shell.

@@ -47,7 +47,7 @@ pub struct Undo {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
 pub enum Job {
-    /// Edits of Kubernetes objects. Those of one `scope` exclude each other.
+    /// Writes of Kubernetes objects. Those of one `scope` exclude each other.
     Objects { scope: String },
     /// Calls to etcd itself. Without a host it is the control plane's.
     Upkeep { host: Option<Host>, cluster_id: String },
@@ -102,25 +102,118 @@ pub struct Step {
 #[serde(tag = "op", rename_all = "kebab-case")]
 pub enum Op {
     Edit(ObjectEdit),
-    MoveLeader { from: String, to: String },
-    Defragment { member: String },
-    Compact { revision: i64 },
+    /// It never overwrites. `without` has the pointers of fields to leave out.
+    Create {
+        object: ObjectRef,
+        saved: Saved,
+        without: Vec<String>,
+    },
+    /// Without a UID, only if quorate made it. With `saved`, it can be undone.
+    Delete {
+        object: ObjectRef,
+        uid: Option<String>,
+        saved: Option<Saved>,
+    },
+    /// An edit whose values may be secret, so they stay where they are.
+    Replace {
+        object: ObjectRef,
+        uid: String,
+        before: Saved,
+        after: Saved,
+    },
+    /// Gives an object its owner references, with the UIDs that those owners have now.
+    SetOwners {
+        object: ObjectRef,
+        owners: Vec<Value>,
+    },
+    /// Lets a PersistentVolume bind to a new claim with the name of the one that had this UID.
+    FreeVolume {
+        object: ObjectRef,
+        claim_uid: String,
+    },
+    /// A CertificateSigningRequest.
+    Approve {
+        object: ObjectRef,
+        uid: String,
+    },
+    MoveLeader {
+        from: String,
+        to: String,
+    },
+    Defragment {
+        member: String,
+    },
+    Compact {
+        revision: i64,
+    },
     Disarm,
     TestWrite,
-    RemoveMember { member: String },
-    Resize { pod: String },
-    Restart { pod: String, uid: String },
-    Submit { request: Value },
+    RemoveMember {
+        member: String,
+    },
+    Resize {
+        pod: String,
+    },
+    Restart {
+        pod: String,
+        uid: String,
+    },
+    Submit {
+        request: Value,
+    },
     Follow,
-    Save { file: String },
-    OnHost { host: String, task: Task },
+    Save {
+        file: String,
+    },
+    OnHost {
+        host: String,
+        task: Task,
+    },
     AwaitStop,
     CheckEtcd,
-    CreateKey { key: String, value: String },
-    Revive { host: String },
-    Rewrite { host: String, member: String, resources: Option<Shift> },
-    Targets { targets: BTreeSet<Target>, adds: bool },
+    CreateKey {
+        key: String,
+        value: String,
+    },
+    Revive {
+        host: String,
+    },
+    Rewrite {
+        host: String,
+        member: String,
+        resources: Option<Shift>,
+    },
+    Targets {
+        targets: BTreeSet<Target>,
+        adds: bool,
+    },
     Share(Split),
+}
+
+/// Where the content of an object is read when it is needed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "in", rename_all = "kebab-case")]
+pub enum Saved {
+    /// Only for what holds no secret.
+    Plan {
+        object: Value,
+    },
+    /// A past revision of etcd, through the API server.
+    History {
+        revision: i64,
+    },
+    /// The same, from etcd itself.
+    Etcd {
+        revision: i64,
+    },
+    Snapshot {
+        file: String,
+        revision: i64,
+    },
+    /// The pod template in a workload's ReplicaSet or ControllerRevision.
+    Revision {
+        name: String,
+    },
 }
 
 /// It applies only to the object with this UID, and only while each field still holds `before`.

@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 use std::ops::Deref;
 
-use super::{Rule, balancers, causes};
+use super::{Rule, balancers, causes, preceding_changes};
 use crate::analysis::Facts;
 use crate::analysis::balancers::{Binding, Bindings, Comparison, LbState, groups_of};
 use crate::model::{Code, Finding};
@@ -54,6 +54,7 @@ impl<'a> Context<'a> {
         let chosen = super::all().filter(|rule| is_chosen(rule));
         let mut findings: Vec<_> = chosen.flat_map(|rule| self.found(rule.code).to_vec()).collect();
         causes::link(self, &mut findings);
+        findings.iter_mut().for_each(|finding| preceding_changes::add(self, finding));
         findings
     }
 

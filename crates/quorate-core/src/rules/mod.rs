@@ -59,6 +59,7 @@ mod links;
 pub mod network;
 mod network_outage;
 pub mod nodes;
+mod preceding_changes;
 pub mod routes;
 #[cfg(test)]
 mod scenarios;

@@ -56,6 +56,11 @@ pub struct FlowSchema {
 /// More than any one well-behaved client has in flight.
 pub const CROWD: usize = 10;
 
+/// The API server, the controllers, the scheduler, kube-proxy and the kubelets. An account in kube-system may be an add-on's.
+pub fn is_control_plane_user(user: &str) -> bool {
+    user.starts_with("system:") && !user.starts_with("system:serviceaccount:") && user != "system:anonymous"
+}
+
 /// Clients keep a priority level full.
 pub fn is_crowded(world: &World) -> bool {
     world

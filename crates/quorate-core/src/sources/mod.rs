@@ -55,6 +55,9 @@ sources! {
     stuck_objects::STUCK_OBJECTS,
     preemptions::PREEMPTIONS,
     taint_changes::TAINT_CHANGES,
+    emergency_changes::EMERGENCY_CHANGES,
+    suspect_changes::SUSPECT_CHANGES,
+    changes::CHANGES,
     files::FILES,
     etcd::ETCD,
     etcd_quorum::ETCD_QUORUM,
@@ -95,6 +98,8 @@ pub struct Source {
     pub polls: Option<&'static str>,
     /// A provider may refuse it even to an admin, so a refusal counts as not configured.
     may_be_hidden: bool,
+    /// No rule needs it, so nothing is unchecked without it.
+    is_optional: bool,
     status: fn(&Facts, &mut Status),
     /// Its rows in `quorate doctor`. Without this, each gap is a row.
     doctor: Option<fn(&Facts) -> Vec<Row>>,
@@ -149,6 +154,7 @@ impl Source {
         watches: &[],
         polls: None,
         may_be_hidden: false,
+        is_optional: false,
         status: |_, _| {},
         doctor: None,
         time_out: |_, _| Vec::new(),
@@ -163,6 +169,9 @@ impl Source {
 
     pub fn status(&self, facts: &Facts) -> Status {
         let mut status = Status::default();
+        if self.is_optional {
+            return status;
+        }
         (self.status)(facts, &mut status);
         self.add_status_of_stores(facts, &mut status);
         status.gaps = status.gaps.into_iter().map(|gap| self.claim(gap, facts)).collect();
@@ -188,7 +197,7 @@ impl Source {
 
     pub fn doctor(&self, facts: &Facts) -> Vec<Row> {
         match (self.doctor, self.stores().next()) {
-            _ if !self.is_reachable(facts) => Vec::new(),
+            _ if !self.is_reachable(facts) || self.is_optional => Vec::new(),
             (Some(rows), _) => rows(facts),
             (None, Some(_)) => self.rows_of_stores(facts),
             (None, None) => self.gap_rows(facts).collect(),

@@ -43,7 +43,10 @@ fn check(cx: &Context) -> Vec<Finding> {
             );
             let fix =
                 format!("If it matches Leases, exclude them from its matchConstraints: {}", kubectl("edit", &subject));
-            Finding { inferred: true, ..Finding::new(CODE, Critical, subject, summary).fix(fix) }
+            Finding {
+                inferred: true,
+                ..Finding::new(CODE, Critical, subject, summary).fix(fix).offer([Offer::suspend_policy(name)])
+            }
         });
     let late = cx.world.all::<Lease>().filter(|it| it.is_leader() && it.late_since.is_some()).map(|it| it.name.clone());
     let late = names(late.chain(are_nodes_late.then(|| "most nodes".into())), 3);

@@ -12,7 +12,7 @@ rule! {
     /// kube-system or a namespace like it, or is a DaemonSet with a system priority or a network plugin. A tenant at
     /// its quota raises nothing.
     ///
-    /// What to do: exempt that namespace from the policy, or raise that one quota.
+    /// What to do: exempt that namespace from the policy, or raise that one quota. `quorate policy suspend` lifts a policy at once.
     code: "system-pods-refused",
     needs: [EVENTS, STUCK_OBJECTS],
 }
@@ -31,6 +31,7 @@ fn check(cx: &Context) -> Vec<Finding> {
     }
     let finding = |((subject, who, fix), refused): ((String, String, String), Refused)| {
         let owners: std::collections::BTreeSet<_> = refused.iter().map(|(stuck, _)| &stuck.owner).collect();
+        let suspend = subject.strip_prefix("ValidatingAdmissionPolicy/").map(Offer::suspend_policy);
         Finding::new(
             CODE,
             Critical,
@@ -43,6 +44,7 @@ fn check(cx: &Context) -> Vec<Finding> {
         .log(refused.first().map(|(_, notice)| notice.message.clone()))
         .since(refused.iter().map(|(_, notice)| notice.first).min())
         .affects(owners)
+        .offer(suspend)
         .fix(fix)
     };
     all.into_iter().map(finding).collect()

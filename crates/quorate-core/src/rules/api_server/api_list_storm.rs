@@ -1,5 +1,5 @@
 use super::*;
-use crate::sources::api_load::{CROWD, PriorityLevel};
+use crate::sources::api_load::{CROWD, PriorityLevel, is_control_plane_user};
 use crate::sources::system_workloads::Workload;
 
 rule! {
@@ -8,8 +8,8 @@ rule! {
     /// It is critical if requests wait or are rejected, or the API server is slow. Otherwise it is a warning. The
     /// kubelets count as one client. It is not raised in the 35 s after an API server returns, when every client lists.
     ///
-    /// What to do: stop or roll back the workload that uses that account. If it cannot be stopped, give it a
-    /// FlowSchema with a small priority level. That has no effect on members of `system:masters`.
+    /// What to do: run `quorate throttle USER`, and then stop or roll back the workload that uses that account.
+    /// Throttling has no effect on members of `system:masters`.
     code: "api-list-storm",
     needs: [API_LOAD],
 }
@@ -41,8 +41,12 @@ fn judge(cx: &Context, level: &PriorityLevel) -> Option<Finding> {
             "Stop or roll back the workload that uses this account. Find it with: kubectl -n {} get daemonsets,deployments",
             shell_word(name)
         ),
-        None => "Stop that client, or give it a FlowSchema with a small priority level.".into(),
+        None => "Stop that client.".into(),
     };
+    let throttle = (!is_control_plane_user(&client.user))
+        .then(|| Offer::new(format!("Throttle {}", client.user), ["throttle", &client.user]));
+    let fix =
+        throttle.iter().fold(fix, |then, offer| format!("For relief now: quorate {}. Then: {then}", offer.words()));
     let finding = Finding::new(CODE, if is_harmful { Critical } else { Warning }, &subject, summary)
         .part(&level.name)
         .evidence([format!(
@@ -55,7 +59,8 @@ fn judge(cx: &Context, level: &PriorityLevel) -> Option<Finding> {
             changed
                 .map(|(workload, change)| format!("{} was changed {}.", workload.subject(), change.describe(cx.now))),
         );
-    (!is_relisting).then(|| finding.fix(fix).affects(is_harmful.then_some(ALL_LEASES)).since(Some(level.since)))
+    (!is_relisting)
+        .then(|| finding.fix(fix).offer(throttle).affects(is_harmful.then_some(ALL_LEASES)).since(Some(level.since)))
 }
 
 #[cfg(test)]

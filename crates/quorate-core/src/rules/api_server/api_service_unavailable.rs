@@ -8,7 +8,7 @@ rule! {
     /// It is critical, since no namespace can then be deleted, and discovery fails in part. It is raised after 5 s,
     /// or after 2 minutes while a new pod of its Service is starting.
     ///
-    /// What to do: bring its backend back. If that was removed on purpose, save the APIService and delete it. Leave
+    /// What to do: bring its backend back. If that was removed on purpose, run `quorate apiservice remove`. Leave
     /// the finalizers of namespaces alone.
     code: "api-service-unavailable",
     needs: [API_SERVICES],
@@ -29,7 +29,7 @@ fn judge(cx: &Context, api: &ApiService, state: &Unavailable) -> Option<Finding>
         "ServiceNotFound" => (
             "does not exist",
             format!(
-                "Create the Service again. If it is gone for good, save the APIService and run: kubectl delete apiservice {}",
+                "Create the Service again. If it is gone for good, run: quorate apiservice remove {}",
                 shell_word(&api.name)
             ),
         ),
@@ -51,7 +51,10 @@ fn judge(cx: &Context, api: &ApiService, state: &Unavailable) -> Option<Finding>
             (!stuck.is_empty())
                 .then(|| format!("These namespaces cannot be deleted because of it: {}.", names(&stuck, 5))),
         );
-    Some(finding.since(state.since).fix(fix))
+    // Removing it would only hide that its backend is fine, and cannot be reached.
+    let is_dead = matches!(state.reason.as_str(), "ServiceNotFound" | "MissingEndpoints" | "EndpointsNotFound");
+    let remove = Offer::new(format!("Remove the dead APIService {}", api.name), ["apiservice", "remove", &api.name]);
+    Some(finding.since(state.since).fix(fix).offer(is_dead.then_some(remove)))
 }
 
 fn follows(cx: &Context, symptom: &Finding, cause: &Finding) -> bool {

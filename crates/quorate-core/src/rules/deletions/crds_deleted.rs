@@ -7,8 +7,8 @@ rule! {
     /// It is a warning for 15 minutes, and then info, since an uninstall looks the same. It is critical for as long
     /// as its objects are still being deleted, within the hour.
     ///
-    /// What to do: save a snapshot of etcd at once, and stop its operator. Then create the CRD and its objects again.
-    /// They get new UIDs, which breaks owner references.
+    /// What to do: stop its operator, and run `quorate undelete` at once. etcd keeps the objects for 5 to 10 minutes,
+    /// and after that it takes a snapshot.
     code: "crds-deleted",
     needs: [DEFINITIONS],
 }
@@ -25,17 +25,16 @@ fn check(cx: &Context) -> Option<Finding> {
     };
     let others = if deleted.len() > 1 { format!(", like {} more", deleted.len() - 1) } else { String::new() };
     let summary = format!("The CRD {} {state} with all its objects, at {}{others}", newest.name, clock(at, cx.now));
-    let finding = Finding::new(CODE, severity, format!("CustomResourceDefinition/{}", newest.name), summary)
+    let subject = |name: &str| format!("CustomResourceDefinition/{name}");
+    let finding = Finding::new(CODE, severity, subject(&newest.name), summary)
         .evidence(
             deleted
                 .iter()
                 .take(8)
                 .map(|(at, it)| format!("{}: its deletion began at {}.", it.name, clock(*at, cx.now))),
         )
-        .fix(format!(
-            "If that was not meant: {}. Stop its operator, then create the CRD and its objects again.",
-            SNAPSHOT_FIRST.replacen('S', "s", 1)
-        ));
+        .offer(deleted.iter().take(MAX_OFFERS).map(|(_, it)| Offer::undelete(&subject(&it.name))))
+        .fix(format!("If that was not meant, bring it back {}.", way_back(&subject(&newest.name))));
     Some(finding.also_about("CustomResourceDefinition", deleted.iter().map(|(_, it)| &it.name)).since(Some(at)))
 }
 

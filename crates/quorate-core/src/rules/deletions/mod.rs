@@ -9,4 +9,11 @@ area! { "Deletions":
 
 /// After this, a deletion that is complete is only a note, and after four times as long it is forgotten.
 const URGENT_SECONDS: f64 = 900.0;
-const SNAPSHOT_FIRST: &str = "Save a snapshot of etcd now, before it compacts them away (quorate etcd save FILE)";
+const MAX_OFFERS: usize = 8;
+
+fn way_back(subject: &str) -> String {
+    format!(
+        "within 5 minutes, while etcd has its history: quorate undelete {}. Later, add --snapshot FILE",
+        shell_word(subject)
+    )
+}

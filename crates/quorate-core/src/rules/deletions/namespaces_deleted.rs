@@ -8,8 +8,8 @@ rule! {
     /// old with a word such as `ci`, `pr`, `e2e` or `preview` in their name, and those under a day old in a cluster
     /// that is over a week old.
     ///
-    /// What to do: save a snapshot of etcd at once, stop the automation, and set their volumes to `Retain`. A deletion
-    /// cannot be cancelled, and only the audit log says who began it.
+    /// What to do: stop the automation, set their volumes to `Retain`, and run `quorate undelete` for each. etcd keeps
+    /// their objects for 5 to 10 minutes, and after that it takes a snapshot. Only the audit log says who deleted them.
     code: "namespaces-deleted",
     needs: [NAMESPACES],
 }
@@ -47,7 +47,8 @@ fn check(cx: &Context) -> Option<Finding> {
             "{} of them are gone, and the rest are Terminating. Only the audit log says who deleted them.",
             wave.iter().filter(|it| it.2).count()
         )])
-        .fix(format!("{SNAPSHOT_FIRST}. Stop the automation that deletes them, and set their volumes to Retain."));
+        .offer(names_of().take(MAX_OFFERS).map(|name| Offer::undelete(&format!("Namespace/{name}"))))
+        .fix(format!("Stop what deletes them. Bring each back {}.", way_back(&format!("Namespace/{}", wave[0].1))));
     Some(finding.also_about("Namespace", names_of()).since(Some(since)))
 }
 

@@ -1,6 +1,7 @@
 //! What actions have left behind: runs that did not finish, and emergency changes that are still in force.
 
 use super::prelude::*;
+use crate::sources::emergency_changes::EmergencyChange;
 
 area! {
     "What actions left behind":
@@ -8,6 +9,9 @@ area! {
     webhook_bypassed,
     autoscaler_paused,
     rollout_held,
+    client_throttled,
+    policy_suspended,
+    api_service_removed,
 }
 
 fn marks<'a>(cx: &Context<'a>, kind: MarkKind) -> impl Iterator<Item = &'a Mark> {
@@ -33,6 +37,14 @@ fn about(cx: &Context, mark: &Mark, code: Code, what: String, undo: Option<Offer
         .fix(undo.iter().map(|offer| format!("quorate {}", offer.words())).collect::<String>())
         .offer(undo)
         .since(mark.made.as_ref().map(|(_, at)| *at))
+}
+
+fn in_force(cx: &Context, code: Code, subject: String, what: String, it: &EmergencyChange, undo: Offer) -> Finding {
+    let made = it.made.as_ref().map(|made| format!(", {}", made.describe(cx.now).replacen("at", "since", 1)));
+    Finding::new(code, Warning, subject, format!("{what}{}", made.unwrap_or_default()))
+        .fix(format!("Once its fault is fixed: quorate {}", undo.words()))
+        .offer([undo])
+        .since(it.made.as_ref().map(|made| made.at))
 }
 
 #[cfg(test)]

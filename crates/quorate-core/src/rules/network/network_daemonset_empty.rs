@@ -37,7 +37,8 @@ fn check(cx: &Context) -> Vec<Finding> {
         let summary = format!("{} runs on no node: none has the label {selector}", spoken(&subject));
         let finding = Finding::new(CODE, Critical, &subject, summary)
             .evidence([format!("It was changed {}.", change.describe(cx.now))])
-            .fix(format!("Pause whatever deploys it, then roll back: {}", kubectl("rollout undo", &subject)));
+            .offer([Offer::rollback(&subject)])
+            .fix(format!("Pause whatever deploys it, then roll back: quorate rollback {}", shell_word(&subject)));
         Some(finding.since(Some(change.at)))
     };
     all().filter(|it| it.wanted == 0 && !it.is_add_on).filter_map(judge).collect()

@@ -107,7 +107,7 @@ fn judge(cx: &Context, owner: &str) -> Option<Finding> {
             shell_word(&first.namespace)
         ),
         (Some(Crash::OutOfMemory), _) => format!("Raise its memory limit{limit}: {}", kubectl("edit", owner)),
-        (_, Some(_)) => format!("Pause whatever deploys it, then roll back: {}", kubectl("rollout undo", owner)),
+        (_, Some(_)) => format!("Pause whatever deploys it, then roll back: quorate rollback {}", shell_word(owner)),
         _ => format!("Read why it fails: {}", kubectl("describe", &format!("Pod/{}/{}", first.namespace, first.name))),
     };
     let on_nodes = failing.iter().flat_map(|pod| &pod.node).filter(|_| workload.is_some_and(|it| it.is_network));
@@ -123,6 +123,7 @@ fn judge(cx: &Context, owner: &str) -> Option<Finding> {
     Some(
         finding
             .since(rollout.map(|change| change.at).or(failing.iter().filter_map(|pod| pod.unready_since).min()))
+            .offer(rollout.filter(|it| it.by.as_deref() != Some(OWN_MANAGER)).map(|_| Offer::rollback(owner)))
             .fix(fix),
     )
 }
@@ -171,7 +172,7 @@ fn scenarios(test: &mut Scenarios) {
     let found = test.fires(Critical, summary, |world| roll_out(world, &["cp-1", "worker-1"]));
     assert!(
         found.evidence[0].starts_with("2 of the 2 nodes with revision 8 of DaemonSet")
-            && found.fix.ends_with("rollout undo daemonset/cni")
+            && found.fix.ends_with("quorate rollback DaemonSet/kube-system/cni")
     );
     test.follows(dns_config_invalid::CODE, |world| {
         dns_config_invalid::log(world, "[FATAL] plugin/loop: Loop (127.0.0.1:1 -> :53) detected")

@@ -10,7 +10,7 @@ rule! {
     /// It is a warning, and critical through the nodes that are lost once their old certificates expire. A request
     /// counts only while its node exists and has no later certificate; that of a joining node counts for an hour.
     ///
-    /// What to do: check each requester against the real nodes, and approve it. A kubelet whose certificate has
+    /// What to do: run `quorate csr approve`, and check those that it leaves by hand. A kubelet whose certificate has
     /// expired must bootstrap again.
     code: "node-certificates-pending",
     needs: [CERTIFICATE_REQUESTS],
@@ -38,6 +38,9 @@ fn check(cx: &Context) -> Option<Finding> {
         true => {
             ("approved but not signed", "Check the controller manager, and its --cluster-signing-cert-file.".into())
         }
+        false if oldest.node().is_some() => {
+            ("pending", "Approve those that come from the cluster's own nodes: quorate csr approve".into())
+        }
         false => (
             "pending",
             format!(
@@ -59,7 +62,9 @@ fn check(cx: &Context) -> Option<Finding> {
                 "No ClusterRoleBinding grants the role selfnodeclient, by which renewals are approved.".into()
             }))
             .affects(users.iter().map(|node| format!("Node/{node}")));
-    Some(finding.since(Some(oldest.created)).fix(fix))
+    let approve = pending.iter().any(|it| !it.is_approved && it.node().is_some());
+    let approve = approve.then(|| Offer::new("Approve the CSRs of existing nodes", ["csr", "approve"]));
+    Some(finding.since(Some(oldest.created)).fix(fix).offer(approve))
 }
 
 #[cfg(test)]

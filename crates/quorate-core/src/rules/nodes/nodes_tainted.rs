@@ -44,12 +44,8 @@ fn check(cx: &Context) -> Vec<Finding> {
         )
         .evidence([format!("The nodes are {}.", names(names_of(), 8))])
         .evidence((evicted > 0).then(|| format!("Since then, Events show {}.", count(evicted, "evicted pod"))))
-        .fix(format!(
-            "Stop whatever sets it. Then{}: kubectl taint node {} {}",
-            if nodes.len() > 8 { ", also for the other nodes" } else { "" },
-            Vec::from_iter(nodes.iter().take(8).map(|node| shell_word(&node.name))).join(" "),
-            shell_word(&format!("{taint}-"))
-        ));
+        .offer([Offer::new(format!("Remove the taint {taint}"), ["node", "untaint", taint])])
+        .fix(format!("Stop whatever sets it. Then: quorate node untaint {}", shell_word(taint)));
         Some(finding.affects(subjects(names_of())).affects([SCHEDULING]).since(Some(change.at)))
     };
     cx.world.all().filter_map(judge).collect()

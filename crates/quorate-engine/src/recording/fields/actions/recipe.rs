@@ -24,7 +24,13 @@ pub fn name_every_field(recipe: &Recipe) {
             Op::Edit(ObjectEdit { object: _, uid: _, fields }) => {
                 fields.iter().for_each(|Field { pointer: _, before: _, after: _ }| {})
             }
-            Op::MoveLeader { from: _, to: _ }
+            Op::Create { object: _, saved, without: _ } => of_saved(saved),
+            Op::Delete { object: _, uid: _, saved } => saved.iter().for_each(of_saved),
+            Op::Replace { object: _, uid: _, before, after } => [before, after].into_iter().for_each(of_saved),
+            Op::SetOwners { object: _, owners: _ }
+            | Op::FreeVolume { object: _, claim_uid: _ }
+            | Op::Approve { object: _, uid: _ }
+            | Op::MoveLeader { from: _, to: _ }
             | Op::Defragment { member: _ }
             | Op::Compact { revision: _ }
             | Op::Disarm
@@ -45,6 +51,14 @@ pub fn name_every_field(recipe: &Recipe) {
             | Op::Share(_) => {}
         }
     }
+}
+
+fn of_saved(saved: &Saved) {
+    let (Saved::Plan { object: _ }
+    | Saved::History { revision: _ }
+    | Saved::Etcd { revision: _ }
+    | Saved::Snapshot { file: _, revision: _ }
+    | Saved::Revision { name: _ }) = saved;
 }
 
 fn of_host(Host { object, uid: _, tls_secret: _, auth_secret: _ }: &Host) {

@@ -1,0 +1,169 @@
+//! `undelete`: an object, a Namespace with its content, or a CRD with its objects.
+
+mod contents;
+mod renewal;
+
+use quorate_backends::history::{deleted, kinds};
+use quorate_backends::json::{self, items};
+use quorate_backends::kubernetes::Api;
+use quorate_backends::stored::schema::is_built_in;
+use quorate_core::model::text::{count, number, shell_word, spoken};
+use quorate_core::model::{Failure, ObjectRef, Op, Problem, Recipe, Saved, Step, Undo, invalid};
+use serde_json::Value;
+
+pub use renewal::{as_new, is_address_taken, without_taken_addresses};
+
+use super::saved::{self, Archive};
+use crate::Env;
+use crate::edit::uid;
+use crate::request::UndeleteArgs;
+use contents::Contents;
+
+const MAX_OBJECTS: usize = 5_000;
+pub const DEFINITION: &str = "CustomResourceDefinition";
+
+pub fn holds_others(object: &ObjectRef) -> bool {
+    ["Namespace", DEFINITION].contains(&object.kind.as_str())
+}
+
+/// To delete one of these again could take data, or newer objects, with it.
+pub fn outlasts_undo(object: &ObjectRef) -> bool {
+    ["Namespace", DEFINITION, "PersistentVolumeClaim", "PersistentVolume", "Node"].contains(&object.kind.as_str())
+}
+
+/// What a pod needs comes before what makes pods, and what an operator would generate anew before the operator's own
+/// objects. A new quota refuses everything until it has been counted, so it is last.
+fn rank(object: &ObjectRef) -> usize {
+    let first =
+        ["Namespace", DEFINITION, "ServiceAccount", "LimitRange", "Secret", "ConfigMap", "PersistentVolumeClaim"];
+    match object.kind.as_str() {
+        kind if let Some(place) = first.iter().position(|it| *it == kind) => place,
+        "ResourceQuota" => 30,
+        _ if !is_built_in(object.group()) => 20,
+        _ if ["apps", "batch", "autoscaling"].contains(&object.group()) => 11,
+        _ => 10,
+    }
+}
+
+fn is_alive(object: &Option<Value>) -> bool {
+    object.as_ref().is_some_and(|it| it["metadata"]["deletionTimestamp"].is_null())
+}
+
+async fn from_history(api: &Api, object: &ObjectRef, exists: bool) -> Result<Option<(Saved, String)>, Failure> {
+    match deleted::find(api, object).await? {
+        Some(alive) => Ok(Some((Saved::History { revision: alive.revision }, saved::deadline(alive.deleted)))),
+        None if exists => Ok(None),
+        None => Err(Failure::new(
+            Problem::NoData,
+            format!(
+                "etcd's history has no {}. If it was deleted over 5 minutes ago, it is too late",
+                spoken(&object.to_string())
+            ),
+            "Use a snapshot from before: add --snapshot FILE. `quorate deleted` lists what can still be read.",
+        )),
+    }
+}
+
+pub async fn recipe(env: &Env, asked: &UndeleteArgs) -> Result<Recipe, Failure> {
+    let api = env.api()?;
+    let object = kinds::resolve(api, &asked.object).await?;
+    let recipe = super::empty_recipe(env, "undelete", format!("Undelete {}", spoken(&object.to_string())), &object);
+    let exists = is_alive(&api.object(&object).await?);
+    let (archive, saved, origin) = match &asked.snapshot {
+        _ if exists && !holds_others(&object) => return Ok(recipe),
+        Some(file) => Archive::of_snapshot(env, file).await?,
+        None => match from_history(api, &object, exists).await? {
+            Some((saved, origin)) => (Archive::default(), saved, origin),
+            None => return Ok(recipe),
+        },
+    };
+    let value = archive.read(env, &object, &saved, &Value::Null).await?;
+    let mut contents = Contents::of(env, &archive, &object, &value, &saved, exists).await?;
+    contents.leave_out(&asked.exclude)?;
+    if exists {
+        contents.leave_existing(api).await?;
+    }
+    if contents.objects.len() > MAX_OBJECTS {
+        let detail = format!("it held more than {} objects", number(MAX_OBJECTS));
+        return Err(invalid(detail, "Leave kinds out with --exclude, or restore etcd. Save a snapshot now."));
+    }
+    let mut all: Vec<_> =
+        contents.objects.into_iter().map(|(object, value)| (object, value, contents.saved.clone())).collect();
+    all.extend((!exists).then(|| (object.clone(), value, saved)));
+    all.sort_by_key(|(object, ..)| (rank(object), object.to_string()));
+    let (mut steps, mut diff, mut notes) = (Vec::new(), Vec::new(), vec![origin]);
+    for (object, value, saved) in &all {
+        let volume = volume_of(api, object, value).await?;
+        let without = if volume.is_lost { vec!["/spec/volumeName".into()] } else { Vec::new() };
+        steps.extend(volume.step);
+        notes.extend(volume.note);
+        diff.push(format!("+ {object}"));
+        steps.push(Step::new(
+            format!("Create {object}"),
+            Op::Create { object: object.clone(), saved: saved.clone(), without },
+        ));
+    }
+    for (object, value, _) in &all {
+        let owners = items(&value["metadata"]["ownerReferences"]).to_vec();
+        let step =
+            |owners| Step::new(format!("Give {object} its owners"), Op::SetOwners { object: object.clone(), owners });
+        steps.extend((!owners.is_empty()).then(|| step(owners)));
+        notes.extend(renewal::what_stays_lost(object, value));
+    }
+    notes.extend(contents.notes);
+    notes.push(format!("It creates {} with new UIDs. What exists is left as it is.", count(all.len(), "object")));
+    notes.dedup();
+    let undo = match all.iter().all(|(object, ..)| outlasts_undo(object)) {
+        true => Undo::none("To delete it again could take data with it, so that is left to you."),
+        false => {
+            Undo::by("`undo` deletes what this created. Namespaces, CRDs and claims stay, since they may hold data.")
+        }
+    };
+    Ok(Recipe { steps, diff, blast_radius: notes, undo, ..recipe })
+}
+
+#[derive(Default)]
+struct Volume {
+    step: Option<Step>,
+    note: Option<String>,
+    is_lost: bool,
+}
+
+/// What becomes of the volume, if the object is a claim that had one.
+async fn volume_of(api: &Api, claim: &ObjectRef, value: &Value) -> Result<Volume, Failure> {
+    let Some(name) = json::text(&value["spec"]["volumeName"]).filter(|_| claim.kind == "PersistentVolumeClaim") else {
+        return Ok(Volume::default());
+    };
+    let object = ObjectRef::of("v1", "PersistentVolume", None, &name);
+    let volume = api.object(&object).await?;
+    let spec = volume.as_ref().map_or(&Value::Null, |it| &it["spec"]);
+    let holder = &spec["claimRef"];
+    let is_free = holder.is_null()
+        || (holder["name"] == claim.name && holder["namespace"].as_str() == claim.namespace.as_deref());
+    let lost = |why: &str| {
+        let note =
+            format!("The data of {claim} cannot return: its volume {name} {why}. The claim asks for a new, empty one.");
+        Ok(Volume { note: Some(note), is_lost: true, step: None })
+    };
+    match () {
+        () if !is_alive(&volume) => lost("was deleted"),
+        () if !is_free => lost("belongs to another claim now"),
+        () if spec["persistentVolumeReclaimPolicy"] != "Retain" && holder["uid"] == uid(value) => Err(invalid(
+            format!("the volume {name} of {claim} is about to be deleted, with its data"),
+            format!(
+                "Keep it now, and then plan again: kubectl patch pv {} -p '{{\"spec\":{{\"persistentVolumeReclaimPolicy\":\"Retain\"}}}}'",
+                shell_word(&name)
+            ),
+        )),
+        () => {
+            let op = |claim_uid| Op::FreeVolume { object: object.clone(), claim_uid };
+            let step =
+                json::text(&holder["uid"]).map(|it| Step::new(format!("Reserve {object} for its claim"), op(it)));
+            Ok(Volume {
+                step,
+                note: Some(format!("{claim} gets its volume {name} back, with the data.")),
+                is_lost: false,
+            })
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! The edits of one object: what it was before, when, and by which field manager.
+
+use quorate_core::model::text::shorten;
+use quorate_core::model::{ChangeKind, Failure, LastChange, ObjectRef, PastChange, Time, json, seconds_between};
+use serde_json::Value;
+
+use super::past::{self, is_compacted, revision_of};
+use super::{revisions, settings};
+use crate::kubernetes::Api;
+
+/// Parts of the names of the field managers that write as a matter of course.
+const ROUTINE_MANAGERS: [&str; 8] = [
+    "kube-apiserver",
+    "kube-controller-manager",
+    "kube-scheduler",
+    "kubelet",
+    "api-priority-and-fairness-config",
+    "clusterrole-aggregation-controller",
+    "cloud-controller",
+    "calico-node",
+];
+/// Between an edit of a workload and the revision that its controller makes of it.
+const REVISION_WITHIN_SECONDS: f64 = 30.0;
+
+pub struct Edit {
+    pub revision: i64,
+    pub before: Value,
+    pub after: Value,
+}
+
+pub fn is_routine(write: &LastChange) -> bool {
+    write.by.as_ref().is_some_and(|by| ROUTINE_MANAGERS.iter().any(|it| by.contains(it)))
+}
+
+/// The last write of each field manager, apart from writes of the status.
+pub fn writes(object: &Value) -> impl Iterator<Item = LastChange> {
+    // Before 1.22 a write of the status is told only by its fields.
+    let is_of_status = |it: &Value| {
+        it["subresource"] == "status" || it["fieldsV1"].as_object().is_some_and(|all| all.keys().eq(["f:status"]))
+    };
+    let entries = json::items(&object["metadata"]["managedFields"]).iter().filter(move |it| !is_of_status(it));
+    entries.filter_map(|it| Some(LastChange { at: json::time(&it["time"])?, by: json::text(&it["manager"]) }))
+}
+
+pub fn created(object: &Value) -> Option<LastChange> {
+    let at = json::time(&object["metadata"]["creationTimestamp"])?;
+    let creator = writes(object).filter(|write| seconds_between(write.at, at).abs() <= 1.0);
+    Some(LastChange { at, by: creator.min_by_key(is_routine).and_then(|write| write.by) })
+}
+
+/// The newest write after its creation that is not routine.
+fn last_recorded(object: &Value) -> Option<LastChange> {
+    let created = json::time(&object["metadata"]["creationTimestamp"]);
+    writes(object).filter(|it| !is_routine(it) && Some(it.at) > created).max_by_key(|it| it.at)
+}
+
+/// The edit that gave an object the settings of `version`. `None` if it was created with them.
+pub async fn last_edit(api: &Api, object: &ObjectRef, version: &Value) -> Result<Option<Edit>, Failure> {
+    let is_it = |other: &Value| other["metadata"]["uid"] == version["metadata"]["uid"];
+    let is_same = |other: &Value| is_it(other) && settings::are_same(other, version);
+    let captured = |revision: i64| {
+        let [before, after] = [revision - 1, revision].map(|it| api.captured().get(object, it));
+        Some(Edit { revision, before: before.filter(|it| is_it(it) && !is_same(it))?, after: after.filter(is_same)? })
+    };
+    let past::Earlier { ended, value } = match past::earlier(api, object, revision_of(version), is_same).await {
+        Err(why) if is_compacted(&why) => {
+            let earlier = api.captured().revisions(object).into_iter().filter(|it| *it <= revision_of(version));
+            return earlier.take(1).find_map(captured).map(Some).ok_or(why);
+        }
+        outcome => outcome?,
+    };
+    let Some(before) = value.filter(is_it) else { return Ok(None) };
+    let after = match ended == revision_of(version) {
+        true => version.clone(),
+        false => past::object_at(api, object, ended).await?.unwrap_or_else(|| version.clone()),
+    };
+    api.captured().put(object, ended, &after);
+    Ok(Some(Edit { revision: ended, before, after }))
+}
+
+impl Edit {
+    /// `None` for an edit that only removes fields, which leaves no record.
+    pub fn write(&self) -> Option<LastChange> {
+        writes(&self.after).filter(|write| !writes(&self.before).any(|it| it == *write)).max_by_key(|it| it.at)
+    }
+
+    pub async fn to_change(&self, api: &Api, object: &ObjectRef) -> PastChange {
+        let (write, mut way_back) = (self.write(), vec!["rollback".to_owned(), object.to_string()]);
+        let time = match &write {
+            Some(write) => Some(write.at),
+            None => past::time_of(api, self.revision).await.max(writes(&self.after).map(|it| it.at).max()),
+        };
+        let is_rollout = self.before["spec"]["template"] != self.after["spec"]["template"];
+        way_back.extend((revisions::has_revisions(object) && !is_rollout).then(|| "--last-edit".into()));
+        PastChange {
+            time_inferred: write.is_none(),
+            by: write.and_then(|it| it.by),
+            way_back: Some(way_back),
+            revision: self.revision,
+            ..edited(object, time.unwrap_or_default(), settings::differences(&self.before, &self.after))
+        }
+    }
+}
+
+pub fn edited(object: &ObjectRef, time: Time, fields: Vec<String>) -> PastChange {
+    let what = match &fields[..] {
+        [] => "changed; the old value is no longer known".into(),
+        [only] => only.clone(),
+        [first, rest @ ..] => format!("{} (and {} more)", shorten(first.clone(), 120), rest.len()),
+    };
+    PastChange { time, subject: object.to_string(), what, fields, ..PastChange::default() }
+}
+
+/// What is left to say once etcd has compacted the old value.
+pub async fn from_records(api: &Api, object: &ObjectRef, current: &Value) -> Option<PastChange> {
+    let LastChange { at, by } = last_recorded(current)?;
+    let all = revisions::of(api, object, current).await.unwrap_or_default();
+    let change = match &all[..] {
+        [newest, previous, ..] if seconds_between(at, newest.time).abs() < REVISION_WITHIN_SECONDS => PastChange {
+            way_back: Some(vec!["rollback".into(), object.to_string()]),
+            ..edited(object, at, settings::differences(&previous.applied_to(current), &newest.applied_to(current)))
+        },
+        _ => edited(object, at, Vec::new()),
+    };
+    Some(PastChange { by, revision: revision_of(current), ..change })
+}
+
+pub fn creation(object: &ObjectRef, LastChange { at, by }: LastChange) -> PastChange {
+    let (subject, what) = (object.to_string(), "created".into());
+    PastChange { time: at, subject, kind: ChangeKind::Created, what, by, ..PastChange::default() }
+}
+
+/// Its last edit, or else its creation.
+pub async fn last_change(api: &Api, object: &ObjectRef) -> Result<Option<PastChange>, Failure> {
+    let (Some(current), _) = past::object_now(api, object).await? else { return Ok(None) };
+    let change = match last_edit(api, object, &current).await {
+        Ok(Some(edit)) if edit.write().as_ref().is_some_and(is_routine) => return Ok(None),
+        Ok(Some(edit)) => Some(edit.to_change(api, object).await),
+        Ok(None) => None,
+        Err(_) => from_records(api, object, &current).await,
+    };
+    Ok(change.or_else(|| created(&current).filter(|it| !is_routine(it)).map(|write| creation(object, write))))
+}

@@ -1,0 +1,146 @@
+//! The part of an object that people set, as opposed to its status and its bookkeeping.
+
+use std::collections::BTreeSet;
+
+use quorate_core::model::text::{clean, shorten};
+use quorate_core::model::{FieldChange, json};
+use serde_json::{Value, json};
+
+use crate::compare::fields::{NOISY_ANNOTATIONS, between};
+use crate::objects::escaped;
+use crate::secrets::without_secrets;
+use crate::stored::schema;
+
+const MAX_LINES: usize = 6;
+
+fn settings(object: &Value) -> Value {
+    let mut object = object.clone();
+    let [api_version, kind] = ["apiVersion", "kind"].map(|field| json::text(&object[field]).unwrap_or_default());
+    schema::trim(&mut object, schema::fields_of_kind(&api_version, &kind).unwrap_or_default());
+    let Value::Object(mut all) = object else { return Value::Null };
+    let metadata = all.remove("metadata").unwrap_or_default();
+    let [labels, mut annotations] =
+        ["labels", "annotations"].map(|part| metadata[part].as_object().cloned().unwrap_or_default());
+    annotations.retain(|key, _| !NOISY_ANNOTATIONS.contains(&key.as_str()));
+    all.retain(|key, _| !["apiVersion", "kind", "status"].contains(&key.as_str()));
+    all.insert("metadata".into(), json!({ "labels": labels, "annotations": annotations }));
+    all.into()
+}
+
+pub fn are_same(a: &Value, b: &Value) -> bool {
+    settings(a) == settings(b)
+}
+
+/// Whether it has all that `wanted` sets. An API server may add defaults that an older one did not know.
+pub fn has_all(object: &Value, wanted: &Value) -> bool {
+    fn contains(whole: &Value, part: &Value) -> bool {
+        match (whole, part) {
+            (_, Value::Object(map)) => map.iter().all(|(key, it)| contains(&whole[key], it)),
+            (Value::Array(all), Value::Array(own)) => {
+                all.len() == own.len() && all.iter().zip(own).all(|(whole, part)| contains(whole, part))
+            }
+            _ => whole == part,
+        }
+    }
+    contains(&settings(object), &settings(wanted))
+}
+
+/// The pointers of the fields that differ. A list counts as one field.
+pub fn pointers(a: &Value, b: &Value) -> Vec<String> {
+    fn walk(pointer: String, a: &Value, b: &Value, found: &mut Vec<String>) {
+        match (a, b) {
+            _ if a == b => {}
+            (Value::Object(own), Value::Object(other)) => {
+                for key in own.keys().chain(other.keys()).collect::<BTreeSet<_>>() {
+                    walk(format!("{pointer}/{}", escaped(key)), &a[key], &b[key], found);
+                }
+            }
+            _ => found.push(pointer),
+        }
+    }
+    let mut found = Vec::new();
+    walk(String::new(), &settings(a), &settings(b), &mut found);
+    found
+}
+
+/// A line for each field that differs, with no secret in it.
+pub fn differences(before: &Value, after: &Value) -> Vec<String> {
+    if after["kind"] == "Secret" {
+        let name = |pointer: &String| clean(&crate::objects::unescaped(&pointer[1..].replace('/', ".")));
+        return pointers(before, after).iter().map(|it| format!("{}: changed (hidden)", name(it))).collect();
+    }
+    let [old, new] = [before, after].map(settings);
+    let describe = |field: FieldChange| match &field.path[..] {
+        [data, key]
+            if data == "data"
+                && let Some(lines) = changed_lines(&old, &new, key) =>
+        {
+            format!("{key}: {lines}")
+        }
+        [spec, taints, ..] if spec == "spec" && taints == "taints" => changed_taints(&old, &new),
+        _ => field.to_string().replacen("spec.template.spec.", "", 1),
+    };
+    let mut lines: Vec<_> = between(&old, &new, || false).into_iter().map(describe).collect();
+    lines.dedup();
+    // A new image says the most in the fewest words.
+    lines.sort_by_key(|line| !line.contains(".image: "));
+    lines
+}
+
+fn added_and_removed(old: &[String], new: &[String]) -> Vec<String> {
+    let only = |own: &[String], other: &[String], sign| -> Vec<_> {
+        own.iter().filter(|it| !other.contains(it)).map(|it| format!("{sign} {it}")).collect()
+    };
+    [only(new, old, "+"), only(old, new, "-")].concat()
+}
+
+/// For a file in a ConfigMap.
+fn changed_lines(old: &Value, new: &Value, key: &str) -> Option<String> {
+    let lines = |object: &Value| -> Option<Vec<_>> {
+        let shown = without_secrets(&json!({ key: object["data"][key] }));
+        Some(shown[key].as_str()?.lines().map(|line| shorten(clean(line.trim()), 80)).collect())
+    };
+    let (old, new) = lines(old).zip(lines(new)).filter(|(old, new)| old.len().max(new.len()) > 1)?;
+    let changed = added_and_removed(&old, &new);
+    (!changed.is_empty()).then(|| quorate_core::model::text::names(changed, MAX_LINES))
+}
+
+fn changed_taints(old: &Value, new: &Value) -> String {
+    let taint = |it: &Value| {
+        let [key, value, effect] = ["key", "value", "effect"].map(|field| json::text(&it[field]));
+        format!(
+            "{}{}:{}",
+            key.unwrap_or_default(),
+            value.map(|it| format!("={it}")).unwrap_or_default(),
+            effect.unwrap_or_default()
+        )
+    };
+    let [old, new] = [old, new].map(|node| json::items(&node["spec"]["taints"]).iter().map(taint).collect::<Vec<_>>());
+    format!("taints: {}", added_and_removed(&old, &new).join(", "))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_is_compared_by_its_lines_and_no_secret_is_shown() {
+        let of = |kind: &str, text: &str| json!({"apiVersion": "v1", "kind": kind, "metadata": {}, "data": {"a.conf": text}});
+        let (old, new) = (".:53 {\n  whoami\n}", ".:53 {\n  forward . 127.0.0.1\n  password=s3cret\n}");
+        assert_eq!(
+            differences(&of("ConfigMap", old), &of("ConfigMap", new)),
+            ["a.conf: + forward . 127.0.0.1, + password=[hidden], - whoami"]
+        );
+        assert_eq!(differences(&of("Secret", "YQ=="), &of("Secret", "Yg==")), ["data.a.conf: changed (hidden)"]);
+    }
+
+    #[test]
+    fn status_and_bookkeeping_are_not_settings() {
+        let node = |version: &str, labels: Value| {
+            let metadata = json!({"resourceVersion": version, "labels": labels, "finalizers": [version]});
+            json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata, "status": {"phase": version}})
+        };
+        assert!(are_same(&node("1", json!({})), &node("2", Value::Null)));
+        assert_eq!(pointers(&node("1", json!({"a/b": ""})), &node("2", Value::Null)), ["/metadata/labels/a~1b"]);
+    }
+}

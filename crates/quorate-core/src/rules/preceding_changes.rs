@@ -1,0 +1,67 @@
+//! Names, on a finding, the change to its subject that came just before it.
+
+use super::Context;
+use crate::model::text::{clock, spoken};
+use crate::model::{ChangeKind, Finding, OWN_MANAGER, PastChange, Severity, seconds_between};
+
+/// A bad setting may do no harm until a pod restarts.
+const LONGEST_DELAY_SECONDS: f64 = 3_600.0;
+/// Times in objects are whole seconds, and an inferred one is less exact.
+const TOLERANCE_SECONDS: f64 = 5.0;
+/// To create one of these can break what worked.
+const RESTRICTIONS: [&str; 5] = ["Policy/", "WebhookConfiguration/", "ResourceQuota/", "FlowSchema/", "APIService/"];
+
+fn may_explain(cx: &Context, change: &PastChange, finding: &Finding) -> bool {
+    let delay = seconds_between(change.time, finding.since.unwrap_or(cx.cluster_time()));
+    change.subject == finding.subject
+        && (-TOLERANCE_SECONDS..LONGEST_DELAY_SECONDS).contains(&delay)
+        // To offer the way back from our own fix would bring the outage back.
+        && change.by.as_deref() != Some(OWN_MANAGER)
+        && (change.kind != ChangeKind::Created || RESTRICTIONS.iter().any(|kind| change.subject.contains(kind)))
+}
+
+pub fn add(cx: &Context, finding: &mut Finding) {
+    let mut all = cx.world.all::<PastChange>().filter(|_| finding.severity < Severity::Info);
+    let Some(change) = all.find(|change| may_explain(cx, change, finding)) else { return };
+    let verb = if change.kind == ChangeKind::Created { "created" } else { "changed" };
+    let (subject, when_and_who) = (spoken(&change.subject), change.when_and_who(cx.now));
+    finding.evidence.push(format!("Inferred cause: {subject} was {verb} just before, {when_and_who}."));
+    finding.evidence.extend(change.fields.iter().take(5).map(|field| format!("That edit changed {field}")));
+    // A new object that is meant to exist is only a hint, so it stays out of the top line.
+    if change.kind != ChangeKind::Created && !finding.summary.contains(&clock(change.time, cx.now)) {
+        finding.summary += &format!(", probably since an edit {when_and_who}");
+        finding.inferred = true;
+    }
+    let is_offered = finding.actions.iter().any(|offer| offer.arguments[0] == "rollback");
+    finding.actions.extend(change.offer().filter(|_| !is_offered));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::analysis::Analysis;
+    use crate::fixtures::*;
+
+    #[test]
+    fn only_someone_elses_recent_edit_of_the_subject_is_named() {
+        let found = |subject: &str, second: i64, by: &str| {
+            let mut world = healthy();
+            world.edit_vitals(|it| it.dns = Some(backend("kube-system/kube-dns", 0)));
+            world.keep([PastChange {
+                time: at(second),
+                subject: subject.into(),
+                by: Some(by.into()),
+                way_back: Some(vec!["rollback".into(), subject.into()]),
+                ..PastChange::default()
+            }]);
+            let first = Analysis::of(&world, at(0), None).findings.remove(0);
+            (first.summary.contains(", probably since an edit at 18:5"), first.inferred, first.actions.len())
+        };
+        let service = "Service/kube-system/kube-dns";
+        assert_eq!(found(service, -300, "kubectl-edit"), (true, true, 1));
+        for unrelated in [(service, -9_000, "kubectl-edit"), (service, -300, "quorate"), ("Service/a/b", -300, "helm")]
+        {
+            assert_eq!(found(unrelated.0, unrelated.1, unrelated.2), (false, false, 0), "{unrelated:?}");
+        }
+    }
+}

@@ -1,0 +1,28 @@
+use super::prelude::*;
+
+pub static SUSPECT_CHANGES: Source = Source {
+    name: "suspect-changes",
+    reads: "For up to four objects that findings are about: the last edit, with the value before it.",
+    via: Via::ApiServer,
+    polls: Some("Last edits"),
+    is_optional: true,
+    ..Source::DEFAULT
+};
+
+const MAX_SUSPECTS: usize = 4;
+/// Programs write these all the time, or their findings are about a deletion.
+const NEVER_SUSPECT: [&str; 6] = ["Node", "Pod", "Lease", "Job", "ReplicaSet", "CertificateSigningRequest"];
+
+impl Kept for PastChange {
+    const SOURCE: &'static Source = &SUSPECT_CHANGES;
+}
+
+pub fn suspects(facts: &Facts) -> Vec<ObjectRef> {
+    let alarms = facts.findings.iter().filter(|it| it.severity < Severity::Info);
+    let objects = alarms.filter_map(|it| ObjectRef::of_subject(&it.subject));
+    let mut all = Vec::new();
+    for object in objects.filter(|it| !NEVER_SUSPECT.contains(&it.kind.as_str())) {
+        all.extend((!all.contains(&object) && all.len() < MAX_SUSPECTS).then_some(object));
+    }
+    all
+}
