@@ -95,6 +95,18 @@ rules:
   - {apiGroups: [''], resources: [pods], verbs: [get, list]}
   # taint-changes
   - {apiGroups: [''], resources: [nodes], verbs: [get]}
+  # admission-policies
+  - {apiGroups: ['admissionregistration.k8s.io'], resources: [validatingadmissionpolicybindings], verbs: [get, list, watch]}
+  - {apiGroups: ['admissionregistration.k8s.io'], resources: [validatingadmissionpolicies], verbs: [get, list, watch]}
+  # throttles
+  - {apiGroups: ['flowcontrol.apiserver.k8s.io'], resources: [flowschemas], verbs: [get, list, watch]}
+  # changes
+  - {apiGroups: [''], resources: [limitranges, resourcequotas, serviceaccounts], verbs: [get, list, watch]}
+  - {apiGroups: [''], resources: [configmaps], resourceNames: [coredns], verbs: [get, list, watch]}
+  - {apiGroups: [apps], resources: [controllerrevisions, replicasets, statefulsets], verbs: [get, list, watch]}
+  - {apiGroups: [rbac.authorization.k8s.io], resources: [roles, rolebindings], verbs: [get, list, watch]}
+  - {apiGroups: [flowcontrol.apiserver.k8s.io], resources: [prioritylevelconfigurations], verbs: [get, list, watch]}
+  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [get, list, watch]}
   # kubedb
   - {apiGroups: [kubedb.com, ops.kubedb.com], resources: [etcds, etcdopsrequests], verbs: [get, list, watch]}
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [get], resourceNames: [etcdopsrequests.ops.kubedb.com]}

@@ -25,7 +25,7 @@ commands! {
     ControlPlane "control-plane" "API servers, controllers, admission, DNS and system pods",
     Nodes "nodes" "The nodes, and what the failing ones have in common",
     Findings "findings" "Every finding, and what was not checked",
-    Timeline "timeline" "What was seen to happen, in order",
+    Timeline "timeline" "What changed and what happened, in order",
     WhatIf "what-if" "Try a change to the nodes, or an upgrade",
     Diff "diff" "Compare with a snapshot, and see what a restore would lose",
     Actions "actions" "What can be done, beginning with the fix for what is in view",

@@ -131,7 +131,7 @@ fn an_operator_can_make_each_fix_and_take_it_back_but_not_over_someone_elses_cha
     let marked = ["deployment scaler -n kube-system", "validatingwebhookconfiguration policy"];
     let originals = marked.map(|object| content(lab.get(object)));
     assert_holds(
-        &operator.act("autoscaler pause")["blast_radius"].to_string(),
+        &operator.act("autoscaler pause")["warnings"].to_string(),
         &["Flux manages Deployment/kube-system/scaler"],
     );
     operator.act("webhook bypass validate.policy.example.com");

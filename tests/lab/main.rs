@@ -37,3 +37,4 @@ mod themes;
 mod topologies;
 mod traffic;
 mod upgrade;
+mod ways_back;

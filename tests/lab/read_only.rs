@@ -5,9 +5,10 @@ use std::process::{Command, ExitCode};
 use serde_json::{Value, json};
 
 use crate::harness::{Lab, User, blockers, until};
+use crate::ways_back;
 
 /// With the word that confirms each.
-const ACTIONS: [(&str, &str); 22] = [
+const ACTIONS: [(&str, &str); 30] = [
     ("node label worker-1 a=b", "worker-1"),
     ("node cordon worker-2", "worker-2"),
     ("node uncordon worker-3", "worker-3"),
@@ -28,6 +29,14 @@ const ACTIONS: [(&str, &str); 22] = [
     ("etcd scale data/db --replicas 5", "db"),
     ("etcd restart data/db", "db"),
     ("etcd move-leader data/db --direct", "db"),
+    ("rollback ConfigMap/default/settings", "settings"),
+    ("undelete Secret/default/gone", "gone"),
+    ("throttle first", "first"),
+    ("unthrottle second", "second"),
+    ("policy suspend strict", "all"),
+    ("apiservice remove v1.dead.example.com", "v1.dead.example.com"),
+    ("csr approve", "1-csrs"),
+    ("node untaint frozen", "worker-4"),
     ("undo", "9-nodes"),
     ("resume", "9-nodes"),
 ];
@@ -44,7 +53,15 @@ fn prepare(lab: &Lab, user: &User) {
     for name in ["running", "paused"] {
         lab.kubectl(&["create", "deployment", name, "-n", "kube-system", "--image", "none"], "");
     }
-    for action in ["autoscaler pause paused", "webhook bypass policy", "node cordon worker-3"] {
+    lab.change("create configmap settings --from-literal a=1");
+    lab.change(r#"patch configmap settings -p '{"data": {"a": "2"}}'"#);
+    lab.change("create secret generic gone");
+    lab.change("delete secret gone");
+    lab.change("taint node worker-4 frozen:PreferNoSchedule");
+    lab.create(&ways_back::binding("strict"));
+    ways_back::create_a_dead_api_service(lab);
+    ways_back::request_a_certificate(lab, "worker-1", "worker-1");
+    for action in ["throttle second", "autoscaler pause paused", "webhook bypass policy", "node cordon worker-3"] {
         user.act(action);
     }
     lab.run(&["slow", "--latency", "0.05", "--reject-every", "0"]);

@@ -29,7 +29,7 @@ struct Arguments {
     /// The length of each idle measurement. The busy one takes half that
     #[arg(long, default_value_t = 60)]
     seconds: u64,
-    #[arg(default_values = ["start", "load", "keys", "what-if", "files", "requests", "label"])]
+    #[arg(default_values = ["start", "load", "keys", "what-if", "files", "changes", "requests", "label"])]
     parts: Vec<Part>,
 }
 
@@ -40,6 +40,7 @@ enum Part {
     Keys,
     WhatIf,
     Files,
+    Changes,
     /// It doubles the pods, so only `label` can follow it
     Requests,
     /// It ends every BGP session, so it goes last
@@ -55,6 +56,7 @@ fn main() -> Result<()> {
         Part::Keys => keys(&setup),
         Part::WhatIf => what_if(&setup),
         Part::Files => from_files(&setup),
+        Part::Changes => changes(&setup),
         Part::Label => label(&setup),
         Part::Soak => soak(&setup),
         Part::Requests => requests::measure(&setup, Duration::from_secs(seconds)),
@@ -97,6 +99,41 @@ fn start(setup: &Setup) -> Result<()> {
         print_times(&format!("{}: complete", console.name), complete);
     }
     Ok(())
+}
+
+/// With a taint on every tenth node, which must be the first row.
+fn changes(setup: &Setup) -> Result<()> {
+    let nodes = setup.get("/api/v1/nodes?resourceVersion=0")?;
+    let names: Vec<_> =
+        nodes["items"].as_array().into_iter().flatten().filter_map(|it| it["metadata"]["name"].as_str()).collect();
+    let tainted = || names.iter().filter(|name| !name.starts_with("cp-")).step_by(10);
+    let set = |taints: Value| {
+        tainted().try_for_each(|name| {
+            setup.patch(&format!("/api/v1/nodes/{name}"), &json!({"spec": {"taints": taints}})).map(drop)
+        })
+    };
+    set(json!([{"key": "bench", "effect": "PreferNoSchedule"}]))?;
+    let (mut times, before) = (Vec::new(), setup.requests("quorate")?);
+    for _ in 0..ROUNDS {
+        let (home, began) = (tempfile::tempdir()?, Instant::now());
+        let mut command = Command::new(&setup.quorate);
+        command
+            .env_clear()
+            .env("HOME", home.path())
+            .env("KUBECONFIG", setup.kubeconfig())
+            .args(["changes", "-o", "json"]);
+        let answer: Value = serde_json::from_slice(&command.output()?.stdout)?;
+        times.push(began.elapsed());
+        ensure!(
+            answer["changes"][0]["what"] == "taints: + bench:PreferNoSchedule",
+            "it missed the taint: {}",
+            answer["changes"][0]["what"]
+        );
+        rest();
+    }
+    print_times("quorate changes", times);
+    println!("  {} requests each", (setup.requests("quorate")? - before) / ROUNDS);
+    set(Value::Null)
 }
 
 fn load(setup: &Setup, span: Duration) -> Result<()> {

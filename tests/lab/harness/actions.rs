@@ -81,6 +81,21 @@ impl User {
         (Running(child), lines)
     }
 
+    /// Sends SIGKILL at the first line of progress, then at the second, and so on, and undoes each of those runs.
+    pub fn undo_after_each_kill(&self, words: &str, mut check: impl FnMut()) {
+        for lines_read in 0.. {
+            let (process, lines) = self.start(words);
+            let is_last = lines.map(Result::unwrap).filter(|line| line.contains("Z ")).nth(lines_read).is_none();
+            drop(process);
+            let (code, answer) = self.attempt("undo");
+            assert!(code == 0 && ["done", "unneeded"].iter().any(|it| answer["outcome"] == *it), "{answer:#}");
+            check();
+            if is_last {
+                return;
+            }
+        }
+    }
+
     /// Sends SIGKILL before each write, during each wait and after each step, and resumes each time.
     /// Returns what the run had last said at each of its deaths.
     pub fn act_through_kills(&self, words: &str) -> Vec<String> {

@@ -136,6 +136,7 @@ pub async fn perform(work: &Work<'_>, op: &Op, run: &mut Run) -> Result<String, 
         _ => steps::take(work, op, run).await?,
     };
     let result = match op {
+        Op::Delete { .. } if wrote => "is deleted",
         _ if wrote => "reads back as planned",
         Op::Create { .. } => "exists, and was left as it is",
         _ => "needed no change",
@@ -154,5 +155,6 @@ pub async fn verify(work: &Work<'_>, run: &mut Run) -> Result<String, Halt> {
         objects.insert(object.to_string());
     }
     let targets = balancers::exclusion::await_controller(work.env, &edits(work.recipe), run).await;
-    Ok(format!("Read back as planned: {}.{targets}", count(objects.len(), "object")))
+    let rest = undelete::what_is_left(work.recipe);
+    Ok(format!("Read back as planned: {}.{targets}{rest}", count(objects.len(), "object")))
 }

@@ -5,7 +5,7 @@ use quorate_backends::kubernetes::marks::StoredMark;
 use quorate_backends::objects::escaped;
 use quorate_core::model::text::names;
 use quorate_core::model::{Failure, ObjectRef, Recipe, invalid};
-use quorate_core::sources::emergency_changes::SUSPENDED_ANNOTATION;
+use quorate_core::sources::admission_policies::SUSPENDED_ANNOTATION;
 use serde_json::{Value, json};
 
 use super::Fix;

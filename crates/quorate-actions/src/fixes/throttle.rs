@@ -4,7 +4,7 @@ use quorate_backends::kubernetes::marks::StoredMark;
 use quorate_backends::kubernetes::{Api, WRITE_TIMEOUT, fingerprint};
 use quorate_core::model::{Failure, ObjectRef, Op, Recipe, Saved, Step, Undo, invalid};
 use quorate_core::sources::api_load::is_control_plane_user;
-use quorate_core::sources::emergency_changes::{THROTTLE_PREFIX, THROTTLED_ANNOTATION};
+use quorate_core::sources::throttles::{THROTTLE_PREFIX, THROTTLED_ANNOTATION};
 use serde_json::{Value, json};
 
 use super::undelete::as_new;

@@ -148,7 +148,7 @@ async fn edits_of(api: &Api, life: &Life, since: Time, calendar: &Calendar) -> V
             Ok(None) => return found,
             Err(_) => break,
         };
-        if !edit.write().as_ref().is_some_and(edits::is_routine) {
+        if !edit.is_routine() {
             let mut change = edit.to_change(api, object).await;
             change.time = change
                 .time
@@ -235,7 +235,7 @@ async fn sweep(api: &Api, question: &Question) -> Result<ChangeReport, Failure> 
         (stream::iter(reads).buffer_unordered(MAX_CONCURRENT), Calendar::default(), Vec::new());
     while let Some((kind, (own, failure))) = reads.next().await {
         own.iter().for_each(|life| calendar.note(life));
-        lives.extend(own.into_iter().filter(|it| namespaces.has(it) && !is_heartbeat(it)));
+        lives.extend(own.into_iter().filter(|it| namespaces.has(it) && !is_heartbeat(it) && !it.is_automatic()));
         report.unread.extend(failure.map(|why| (kind.all.plural.clone(), why)));
     }
     let calendar = &calendar.settled();
@@ -252,7 +252,8 @@ async fn sweep(api: &Api, question: &Question) -> Result<ChangeReport, Failure> 
             groups.entry(key).or_default().push(life);
         }
     }
-    for group in groups.into_values() {
+    for mut group in groups.into_values() {
+        group.sort_by_key(|it| &it.object.name);
         let time = edited_at(group[0], calendar).unwrap_or_default();
         let outlines = group.iter().filter_map(|life| outline(life, calendar)).collect();
         leads.push((time, outlines, edits_of_group(api, group, since, calendar).boxed()));

@@ -11,10 +11,12 @@ use super::MAX_CONCURRENT;
 use super::kinds::{self, Kind};
 use super::lives::{self, Life};
 use super::past::{self, Probe, is_compacted};
+use crate::json;
 use crate::kubernetes::Api;
 use crate::kubernetes::list::METADATA_ONLY;
 use crate::snapshot::Opened;
 use crate::stored::keys;
+use crate::stored::schema::is_built_in;
 
 /// Their controllers make them again.
 const MADE_BY_CONTROLLERS: [&str; 4] = ["pods", "replicasets", "controllerrevisions", "jobs"];
@@ -55,7 +57,7 @@ pub fn is_transient(kind: &ObjectRef) -> bool {
 }
 
 pub fn is_made_by_controllers(kind: &ObjectRef) -> bool {
-    MADE_BY_CONTROLLERS.contains(&kind.plural.as_str()) && crate::stored::schema::is_built_in(kind.group())
+    MADE_BY_CONTROLLERS.contains(&kind.plural.as_str()) && is_built_in(kind.group())
 }
 
 /// The revision just before its deletion began, when a Namespace or a CRD still had all its objects.
@@ -76,7 +78,7 @@ pub(super) async fn last_alive(api: &Api, life: &Life) -> Result<LastAlive, Fail
     let mut deleted = life.deleting_since();
     if let Some(terminating) = value.take_if(|it| is_deleting(it)) {
         let earlier = past::earlier(api, object, past::revision_of(&terminating), is_deleting).await?;
-        deleted = crate::json::time(&terminating["metadata"]["deletionTimestamp"]);
+        deleted = json::time(&terminating["metadata"]["deletionTimestamp"]);
         (revision, value) = (earlier.ended - 1, earlier.value);
     }
     let value = value.filter(is_it).ok_or_else(|| past::too_late(object))?;
@@ -116,7 +118,7 @@ pub async fn since_snapshot(api: &Api, snapshot: &Opened, namespace: Option<&str
     for (kind, scope) in scopes(&kinds::served(api, |_| true).await?, namespace) {
         let mut missing = snapshot.store().names(&scope).await?;
         let mut present = BTreeSet::new();
-        let note = |it: Value| _ = present.insert(format!("{}/{}", kind.all.kind, crate::json::key(&it)));
+        let note = |it: Value| _ = present.insert(format!("{}/{}", kind.all.kind, json::key(&it)));
         if !missing.is_empty()
             && let Err(why) = past::list_at(api, &scope, None, METADATA_ONLY, note).await
         {
@@ -146,7 +148,7 @@ pub async fn all(api: &Api, namespace: Option<&str>) -> Result<Deletions, Failur
         let mut lives =
             lives::read(api, kind, &scope, oldest, &scope).await.map_err(|why| (kind.all.plural.clone(), why))?;
         let present: Vec<_> = lives.iter().filter(|it| !is_deleted(it)).map(|it| it.object.to_string()).collect();
-        lives.retain(|it| is_deleted(it) && !present.contains(&it.object.to_string()));
+        lives.retain(|it| is_deleted(it) && !it.is_automatic() && !present.contains(&it.object.to_string()));
         Ok::<_, (String, Failure)>(lives)
     };
     let reads: Vec<_> = scopes(&kinds, namespace).map(read).collect();

@@ -1,7 +1,9 @@
 //! The edits of one object: what it was before, when, and by which field manager.
 
 use quorate_core::model::text::shorten;
-use quorate_core::model::{ChangeKind, Failure, LastChange, ObjectRef, PastChange, Time, json, seconds_between};
+use quorate_core::model::{
+    ChangeKind, Failure, LastChange, OWN_MANAGER, ObjectRef, PastChange, Time, json, seconds_between,
+};
 use serde_json::Value;
 
 use super::past::{self, is_compacted, revision_of};
@@ -19,8 +21,11 @@ const ROUTINE_MANAGERS: [&str; 8] = [
     "cloud-controller",
     "calico-node",
 ];
+const STATE_TAINTS: [&str; 2] = ["node.kubernetes.io/", "node.cloudprovider.kubernetes.io/"];
 /// Between an edit of a workload and the revision that its controller makes of it.
 const REVISION_WITHIN_SECONDS: f64 = 30.0;
+
+const MAX_SUMMARY: usize = 120;
 
 pub struct Edit {
     pub revision: i64,
@@ -84,6 +89,23 @@ impl Edit {
         writes(&self.after).filter(|write| !writes(&self.before).any(|it| it == *write)).max_by_key(|it| it.at)
     }
 
+    /// A controller made it, whether or not it left a record.
+    pub fn is_routine(&self) -> bool {
+        let is_by_a_controller = |pointer: &String| match pointer.as_str() {
+            "/rules" => self.after["aggregationRule"].is_object(),
+            "/spec/taints" => {
+                let is_of_its_state = |taint: &&Value| {
+                    taint["key"].as_str().is_some_and(|key| STATE_TAINTS.iter().any(|it| key.starts_with(it)))
+                };
+                let others = |node| json::items(node).iter().filter(|it| !is_of_its_state(it));
+                others(&self.before["spec"]["taints"]).eq(others(&self.after["spec"]["taints"]))
+            }
+            _ => false,
+        };
+        self.write().as_ref().is_some_and(is_routine)
+            || settings::pointers(&self.before, &self.after).iter().all(is_by_a_controller)
+    }
+
     pub async fn to_change(&self, api: &Api, object: &ObjectRef) -> PastChange {
         let (write, mut way_back) = (self.write(), vec!["rollback".to_owned(), object.to_string()]);
         let time = match &write {
@@ -92,12 +114,15 @@ impl Edit {
         };
         let is_rollout = self.before["spec"]["template"] != self.after["spec"]["template"];
         way_back.extend((revisions::has_revisions(object) && !is_rollout).then(|| "--last-edit".into()));
+        let (by, fields) = (write.clone().and_then(|it| it.by), settings::differences(&self.before, &self.after));
+        // Our own writes have `undo`, and a restart cannot be taken back.
+        let can_go_back = by.as_deref() != Some(OWN_MANAGER) && fields != [settings::RESTARTED];
         PastChange {
             time_inferred: write.is_none(),
-            by: write.and_then(|it| it.by),
-            way_back: Some(way_back),
+            by,
+            way_back: can_go_back.then_some(way_back),
             revision: self.revision,
-            ..edited(object, time.unwrap_or_default(), settings::differences(&self.before, &self.after))
+            ..edited(object, time.unwrap_or_default(), fields)
         }
     }
 }
@@ -105,8 +130,8 @@ impl Edit {
 pub fn edited(object: &ObjectRef, time: Time, fields: Vec<String>) -> PastChange {
     let what = match &fields[..] {
         [] => "changed; the old value is no longer known".into(),
-        [only] => only.clone(),
-        [first, rest @ ..] => format!("{} (and {} more)", shorten(first.clone(), 120), rest.len()),
+        [only] => shorten(only.clone(), MAX_SUMMARY),
+        [first, rest @ ..] => format!("{} (and {} more)", shorten(first.clone(), MAX_SUMMARY), rest.len()),
     };
     PastChange { time, subject: object.to_string(), what, fields, ..PastChange::default() }
 }
@@ -134,7 +159,7 @@ pub fn creation(object: &ObjectRef, LastChange { at, by }: LastChange) -> PastCh
 pub async fn last_change(api: &Api, object: &ObjectRef) -> Result<Option<PastChange>, Failure> {
     let (Some(current), _) = past::object_now(api, object).await? else { return Ok(None) };
     let change = match last_edit(api, object, &current).await {
-        Ok(Some(edit)) if edit.write().as_ref().is_some_and(is_routine) => return Ok(None),
+        Ok(Some(edit)) if edit.is_routine() => return Ok(None),
         Ok(Some(edit)) => Some(edit.to_change(api, object).await),
         Ok(None) => None,
         Err(_) => from_records(api, object, &current).await,

@@ -9,6 +9,7 @@ use super::MAX_CONCURRENT;
 use crate::json::{items, text};
 use crate::kubernetes::list::Served;
 use crate::kubernetes::{Api, api_root};
+use crate::stored::schema::is_built_in;
 
 const APISERVICES: &str = "/apis/apiregistration.k8s.io/v1/apiservices";
 
@@ -83,14 +84,17 @@ pub async fn resolve(api: &Api, subject: &str) -> Result<ObjectRef, Failure> {
     }
     .ok_or_else(|| invalid(format!("{subject} does not name an object"), usage))?;
     // The kinds that findings name need no discovery, which a struggling server may not finish.
-    let known = ObjectRef::of_subject(subject).filter(|it| crate::stored::schema::is_built_in(it.group()));
+    let known = ObjectRef::of_subject(subject).filter(|it| is_built_in(it.group()));
     let mut kinds = match known {
         Some(known) => in_version(api, &known.api_version).await?,
         None => served(api, |_| true).await?,
     };
     kinds.retain(|kind| kind.is_called(word));
-    if kinds.iter().any(|it| crate::stored::schema::is_built_in(it.all.group())) {
-        kinds.retain(|it| crate::stored::schema::is_built_in(it.all.group()));
+    if kinds.iter().any(|it| is_built_in(it.all.group())) {
+        kinds.retain(|it| is_built_in(it.all.group()));
+    }
+    if kinds.iter().any(|it| it.is_namespaced == namespace.is_some()) {
+        kinds.retain(|it| it.is_namespaced == namespace.is_some());
     }
     match &kinds[..] {
         [] => Err(invalid(

@@ -102,6 +102,11 @@ impl Life {
         self.versions.keys().next_back().copied().unwrap_or(0)
     }
 
+    /// The API server keeps an APIService for each group of CRDs.
+    pub fn is_automatic(&self) -> bool {
+        self.versions.values().any(|it| it.labels.contains_key("kube-aggregator.kubernetes.io/automanaged"))
+    }
+
     pub fn deleting_since(&self) -> Option<Time> {
         self.versions.values().find_map(|it| it.deleting)
     }

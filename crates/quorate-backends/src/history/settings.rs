@@ -2,16 +2,18 @@
 
 use std::collections::BTreeSet;
 
-use quorate_core::model::text::{clean, shorten};
+use quorate_core::model::text::{clean, names, shorten};
 use quorate_core::model::{FieldChange, json};
 use serde_json::{Value, json};
 
 use crate::compare::fields::{NOISY_ANNOTATIONS, between};
-use crate::objects::escaped;
+use crate::objects::{escaped, unescaped};
 use crate::secrets::without_secrets;
 use crate::stored::schema;
 
 const MAX_LINES: usize = 6;
+const RESTARTED_AT: &str = "kubectl.kubernetes.io/restartedAt";
+pub const RESTARTED: &str = "pods restarted";
 
 fn settings(object: &Value) -> Value {
     let mut object = object.clone();
@@ -66,10 +68,11 @@ pub fn pointers(a: &Value, b: &Value) -> Vec<String> {
 /// A line for each field that differs, with no secret in it.
 pub fn differences(before: &Value, after: &Value) -> Vec<String> {
     if after["kind"] == "Secret" {
-        let name = |pointer: &String| clean(&crate::objects::unescaped(&pointer[1..].replace('/', ".")));
+        let name = |pointer: &String| clean(&unescaped(&pointer[1..].replace('/', ".")));
         return pointers(before, after).iter().map(|it| format!("{}: changed (hidden)", name(it))).collect();
     }
     let [old, new] = [before, after].map(settings);
+    let is_not_a_mark = |field: &FieldChange| field.path.last().is_none_or(|key| !key.starts_with("quorate/"));
     let describe = |field: FieldChange| match &field.path[..] {
         [data, key]
             if data == "data"
@@ -78,9 +81,10 @@ pub fn differences(before: &Value, after: &Value) -> Vec<String> {
             format!("{key}: {lines}")
         }
         [spec, taints, ..] if spec == "spec" && taints == "taints" => changed_taints(&old, &new),
+        [.., key] if key == RESTARTED_AT => RESTARTED.into(),
         _ => field.to_string().replacen("spec.template.spec.", "", 1),
     };
-    let mut lines: Vec<_> = between(&old, &new, || false).into_iter().map(describe).collect();
+    let mut lines: Vec<_> = between(&old, &new, || false).into_iter().filter(is_not_a_mark).map(describe).collect();
     lines.dedup();
     // A new image says the most in the fewest words.
     lines.sort_by_key(|line| !line.contains(".image: "));
@@ -102,7 +106,7 @@ fn changed_lines(old: &Value, new: &Value, key: &str) -> Option<String> {
     };
     let (old, new) = lines(old).zip(lines(new)).filter(|(old, new)| old.len().max(new.len()) > 1)?;
     let changed = added_and_removed(&old, &new);
-    (!changed.is_empty()).then(|| quorate_core::model::text::names(changed, MAX_LINES))
+    (!changed.is_empty()).then(|| names(changed, MAX_LINES))
 }
 
 fn changed_taints(old: &Value, new: &Value) -> String {

@@ -7,7 +7,7 @@ use quorate_core::analysis::Facts;
 use quorate_core::model::text::clean;
 use quorate_core::model::{Failure, LastChange, Time, World, json};
 use quorate_core::sources::api_load::{CROWD, Client, FlowSchema, PriorityLevel};
-use quorate_core::sources::emergency_changes::THROTTLE_PREFIX;
+use quorate_core::sources::throttles::THROTTLE_PREFIX;
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use quorate_core::analysis::Facts;
+use quorate_core::analysis::changes::add_earlier;
 use quorate_core::model::{ChangeReport, ObjectRef, PastChange, Severity, Time, World};
 use quorate_core::sources::suspect_changes;
 use tokio::time::{Instant, timeout};
@@ -66,10 +67,7 @@ impl Poll for Changes {
         let since = world.api.first_asked.unwrap_or_else(Time::now) - LOOK_BACK;
         let mut report = changes::read(access.api()?, &changes::Question { since, ..Default::default() }).await?;
         // What was read before a compaction says more.
-        quorate_core::analysis::changes::add_earlier(
-            &mut report.changes,
-            world.all::<ChangeReport>().flat_map(|it| it.changes.clone()),
-        );
+        add_earlier(&mut report.changes, world.all::<ChangeReport>().flat_map(|it| it.changes.clone()));
         report.changes.truncate(MAX_KEPT);
         Ok(vec![report])
     }

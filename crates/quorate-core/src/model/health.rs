@@ -130,6 +130,12 @@ impl LastChange {
         Self::of(object, pointer).filter(|it| !is_edited || Some(it.at) > time(&metadata["creationTimestamp"]))
     }
 
+    /// Who made an emergency change and when, from its `quorate/` annotation.
+    pub fn of_mark(annotation: &str) -> Option<Self> {
+        let mark: Value = annotation.parse().ok()?;
+        Some(Self { at: time(&mark["at"])?, by: text(&mark["by"]) })
+    }
+
     /// `at 19:01:10Z by argocd`.
     pub fn describe(&self, now: Time) -> String {
         format!("at {}{}", clock(self.at, now), self.by.as_ref().map(|by| format!(" by {by}")).unwrap_or_default())

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::text::{clock, number, spoken};
-use super::{Failure, Offer, Time};
+use super::{Failure, Offer, Time, json};
 
 /// Recordings hold it as it serializes, so its field names are fixed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -53,6 +53,12 @@ pub struct ChangeReport {
 
 /// The field manager of quorate's own writes.
 pub const OWN_MANAGER: &str = "quorate";
+
+/// Whether `quorate undelete` has brought it back. If something else has created it again, it may be empty.
+pub fn is_undeleted(object: &serde_json::Value) -> bool {
+    let is_ours = json::items(&object["metadata"]["managedFields"]).iter().any(|it| it["manager"] == OWN_MANAGER);
+    is_ours && object["metadata"]["deletionTimestamp"].is_null()
+}
 
 impl PastChange {
     pub fn subjects(&self) -> impl Iterator<Item = &String> {

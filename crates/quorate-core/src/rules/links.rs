@@ -41,6 +41,7 @@ pub const STOPS_LEASES: &[Code] = &[
 pub const STOPS_PODS: &[Code] = &[
     system_workload_failing::CODE,
     system_pods_refused::CODE,
+    super::admission::policy_refuses_pods::CODE,
     nodes_lost::CODE,
     node_runtime_down::CODE,
     nodes_not_ready::CODE,

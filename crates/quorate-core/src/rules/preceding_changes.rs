@@ -33,7 +33,10 @@ pub fn add(cx: &Context, finding: &mut Finding) {
         finding.inferred = true;
     }
     let is_offered = finding.actions.iter().any(|offer| offer.arguments[0] == "rollback");
-    finding.actions.extend(change.offer().filter(|_| !is_offered));
+    if let Some(offer) = change.offer().filter(|_| !is_offered) {
+        finding.fix = format!("If that edit is the cause: quorate {}. Otherwise: {}", offer.words(), finding.fix);
+        finding.actions.insert(0, offer);
+    }
 }
 
 #[cfg(test)]

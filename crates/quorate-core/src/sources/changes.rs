@@ -13,7 +13,6 @@ pub static CHANGES: Source = Source {
         "{apiGroups: [''], resources: [configmaps], resourceNames: [coredns], verbs: [get, list, watch]}",
         "{apiGroups: [apps], resources: [controllerrevisions, replicasets, statefulsets], verbs: [get, list, watch]}",
         "{apiGroups: [rbac.authorization.k8s.io], resources: [roles, rolebindings], verbs: [get, list, watch]}",
-        "{apiGroups: [admissionregistration.k8s.io], resources: [validatingadmissionpolicies], verbs: [get, list, watch]}",
         "{apiGroups: [flowcontrol.apiserver.k8s.io], resources: [prioritylevelconfigurations], verbs: [get, list, watch]}",
         "{apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [get, list, watch]}",
     ],

@@ -19,6 +19,7 @@ pub struct Definition {
     /// When its deletion began.
     pub deleted: Option<Time>,
     pub is_gone: bool,
+    pub is_undeleted: bool,
 }
 
 impl Kept for Definition {
@@ -34,5 +35,6 @@ fn keep(object: &Value) -> Option<Fields> {
             .is_some_and(|it| it.by.is_some()),
         deleted: json::time(&object["metadata"]["deletionTimestamp"]),
         is_gone: object["gone"] == true,
+        is_undeleted: is_undeleted(object),
     }))
 }

@@ -8,7 +8,7 @@ pub static NAMESPACES: Source = Source {
     ..Source::DEFAULT
 };
 
-/// Only one that is deleted, and kube-system, which is as old as the cluster.
+/// Only one that is deleted or undeleted, and kube-system, which is as old as the cluster.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Namespace {
@@ -17,6 +17,7 @@ pub struct Namespace {
     /// When its deletion began.
     pub deleted: Option<Time>,
     pub is_gone: bool,
+    pub is_undeleted: bool,
     /// Its deletion waits for an API that does not answer.
     pub waits_for_an_api: bool,
 }
@@ -31,6 +32,7 @@ fn keep(object: &Value) -> Option<Fields> {
         ["creationTimestamp", "deletionTimestamp"].map(|field| json::time(&object["metadata"][field]));
     let waits_for_an_api =
         json::condition(object, "NamespaceDeletionDiscoveryFailure").is_some_and(|it| it["status"] == "True");
-    (deleted.is_some() || name == "kube-system")
-        .then(|| Fields::of(Namespace { name, created, deleted, is_gone, waits_for_an_api }))
+    let is_undeleted = is_undeleted(object);
+    (deleted.is_some() || is_undeleted || name == "kube-system")
+        .then(|| Fields::of(Namespace { name, created, deleted, is_gone, is_undeleted, waits_for_an_api }))
 }

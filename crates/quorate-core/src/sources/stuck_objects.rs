@@ -1,6 +1,7 @@
 use std::collections::BTreeSet;
 
-use super::events::{self, Notice, What};
+use super::admission_policies;
+use super::events::{self, Notice, Refuser, What};
 use super::prelude::*;
 use super::system_workloads::is_system_namespace;
 
@@ -60,11 +61,12 @@ impl Stuck {
 }
 
 /// Whether a rule would care that its object is stuck.
-fn matters(notice: &Notice) -> bool {
+fn matters(facts: &Facts, notice: &Notice) -> bool {
     let kinds = ["Pod", "ReplicaSet", "DaemonSet", "StatefulSet", "Job"];
     kinds.contains(&notice.object.kind.as_str())
-        && match notice.what {
+        && match &notice.what {
             What::SandboxFailed(_) | What::WebhookFailed { .. } => true,
+            What::PodRefused(Refuser::Policy(name)) if admission_policies::recent_change(facts, name).is_some() => true,
             What::PodRefused(_) => {
                 notice.object.kind == "DaemonSet" || notice.object.namespace.as_deref().is_some_and(is_system_namespace)
             }
@@ -74,7 +76,7 @@ fn matters(notice: &Notice) -> bool {
 
 /// The newest few for each reason.
 pub fn wanted(facts: &Facts) -> Vec<ObjectRef> {
-    let mut notices: Vec<_> = events::recent(facts, RECENT_SECONDS).filter(|it| matters(it)).collect();
+    let mut notices: Vec<_> = events::recent(facts, RECENT_SECONDS).filter(|it| matters(facts, it)).collect();
     notices.sort_by_key(|notice| std::cmp::Reverse(notice.last));
     let (mut chosen, mut seen): (Vec<&Notice>, _) = (Vec::new(), BTreeSet::new());
     for notice in notices {
@@ -89,7 +91,8 @@ pub fn wanted(facts: &Facts) -> Vec<ObjectRef> {
 
 /// Each object that is still stuck, with the last Event that says why.
 pub fn with_reasons<'a>(facts: &Facts<'a>) -> impl Iterator<Item = (&'a Stuck, &'a Notice)> + use<'a> {
-    let notices = events::recent(facts, RECENT_SECONDS).filter(|it| matters(it));
+    let facts = *facts;
+    let notices = events::recent(&facts, RECENT_SECONDS).filter(move |it| matters(&facts, it));
     facts.world.all::<Stuck>().filter_map(move |stuck| {
         Some((stuck, notices.clone().filter(|notice| notice.object == stuck.object).max_by_key(|notice| notice.last)?))
     })

@@ -19,6 +19,7 @@ pub struct Contents {
     pub saved: Saved,
     /// What will not return, and why.
     pub notes: Vec<String>,
+    pub needs_second_run: bool,
 }
 
 /// The objects of one kind, and why others of it cannot be read.
@@ -98,7 +99,10 @@ impl Contents {
         saved: &Saved,
         exists: bool,
     ) -> Result<Self, Failure> {
-        let (api, mut contents) = (env.api()?, Self { objects: Vec::new(), saved: saved.clone(), notes: Vec::new() });
+        let (api, mut contents) = (
+            env.api()?,
+            Self { objects: Vec::new(), saved: saved.clone(), notes: Vec::new(), needs_second_run: false },
+        );
         let kinds = match holder.kind.as_str() {
             "Namespace" => {
                 let is_wanted = |it: &&kinds::Kind| {
@@ -120,7 +124,7 @@ impl Contents {
                         contents
                             .notes
                             .push(format!("Its objects do NOT return in this run, because {}. {again}", why.detail));
-                        return Ok(contents);
+                        return Ok(Self { needs_second_run: true, ..contents });
                     }
                 }
                 let owned = "What its objects owned was deleted with them. Undelete their Secrets and claims before their operator runs.";

@@ -19,6 +19,7 @@ use crate::edit::uid;
 use crate::request::UndeleteArgs;
 use contents::Contents;
 
+const WITHOUT_OBJECTS: &str = ", not yet with its objects";
 const MAX_OBJECTS: usize = 5_000;
 pub const DEFINITION: &str = "CustomResourceDefinition";
 
@@ -42,6 +43,17 @@ fn rank(object: &ObjectRef) -> usize {
         _ if !is_built_in(object.group()) => 20,
         _ if ["apps", "batch", "autoscaling"].contains(&object.group()) => 11,
         _ => 10,
+    }
+}
+
+/// For the end of a run, since a warning in the plan is easily missed.
+pub fn what_is_left(recipe: &Recipe) -> String {
+    match recipe.title.ends_with(WITHOUT_OBJECTS) && recipe.undoes.is_none() {
+        true => format!(
+            " Its objects are NOT back yet. Run this again now: quorate undelete {}",
+            shell_word(&recipe.target)
+        ),
+        false => String::new(),
     }
 }
 
@@ -111,7 +123,7 @@ pub async fn recipe(env: &Env, asked: &UndeleteArgs) -> Result<Recipe, Failure> 
         notes.extend(renewal::what_stays_lost(object, value));
     }
     notes.extend(contents.notes);
-    notes.push(format!("It creates {} with new UIDs. What exists is left as it is.", count(all.len(), "object")));
+    notes.push(format!("It creates {}. UIDs are new, and what exists is left as it is.", count(all.len(), "object")));
     notes.dedup();
     let undo = match all.iter().all(|(object, ..)| outlasts_undo(object)) {
         true => Undo::none("To delete it again could take data with it, so that is left to you."),
@@ -119,7 +131,8 @@ pub async fn recipe(env: &Env, asked: &UndeleteArgs) -> Result<Recipe, Failure> 
             Undo::by("`undo` deletes what this created. Namespaces, CRDs and claims stay, since they may hold data.")
         }
     };
-    Ok(Recipe { steps, diff, blast_radius: notes, undo, ..recipe })
+    let title = recipe.title.clone() + if contents.needs_second_run { WITHOUT_OBJECTS } else { "" };
+    Ok(Recipe { title, steps, diff, blast_radius: notes, undo, ..recipe })
 }
 
 #[derive(Default)]
@@ -161,7 +174,7 @@ async fn volume_of(api: &Api, claim: &ObjectRef, value: &Value) -> Result<Volume
                 json::text(&holder["uid"]).map(|it| Step::new(format!("Reserve {object} for its claim"), op(it)));
             Ok(Volume {
                 step,
-                note: Some(format!("{claim} gets its volume {name} back, with the data.")),
+                note: Some(format!("{claim} is bound to {object} again, with its data.")),
                 is_lost: false,
             })
         }

@@ -15,6 +15,7 @@ area! {
     "Admission":
     admission_blocks_leases,
     system_pods_refused,
+    policy_refuses_pods,
     webhook_dead,
     webhook_slow,
     webhook_skipped,

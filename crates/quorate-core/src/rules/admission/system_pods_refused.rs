@@ -17,7 +17,7 @@ rule! {
     needs: [EVENTS, STUCK_OBJECTS],
 }
 
-type Refused<'a> = Vec<(&'a Stuck, &'a Notice)>;
+pub(super) type Refused<'a> = Vec<(&'a Stuck, &'a Notice)>;
 
 fn check(cx: &Context) -> Vec<Finding> {
     let mut all: BTreeMap<_, Vec<_>> = BTreeMap::new();

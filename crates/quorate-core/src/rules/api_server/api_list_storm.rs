@@ -45,8 +45,7 @@ fn judge(cx: &Context, level: &PriorityLevel) -> Option<Finding> {
     };
     let throttle = (!is_control_plane_user(&client.user))
         .then(|| Offer::new(format!("Throttle {}", client.user), ["throttle", &client.user]));
-    let fix =
-        throttle.iter().fold(fix, |then, offer| format!("For relief now: quorate {}. Then: {then}", offer.words()));
+    let fix = throttle.iter().fold(fix, |then, offer| format!("For relief now: quorate {}. {then}", offer.words()));
     let finding = Finding::new(CODE, if is_harmful { Critical } else { Warning }, &subject, summary)
         .part(&level.name)
         .evidence([format!(

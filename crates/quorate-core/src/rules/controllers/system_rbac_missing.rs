@@ -15,6 +15,8 @@ rule! {
     needs: [SYSTEM_RBAC],
 }
 
+const MISSING: &str = "is missing";
+
 fn check(cx: &Context) -> Option<Finding> {
     cx.world.all::<Grant>().find(|grant| !grant.approves_renewals)?;
     let kinds = [("ClusterRoleBinding", BINDINGS, true), ("ClusterRole", ROLES, false)];
@@ -24,7 +26,7 @@ fn check(cx: &Context) -> Option<Finding> {
     {
         for (name, user, _) in DEFAULTS {
             let grant = cx.world.all::<Grant>().find(|it| it.name == name && it.is_binding == is_binding);
-            let fault = grant.map_or(Some("is missing"), |it| it.fault.as_deref());
+            let fault = grant.map_or(Some(MISSING), |it| it.fault.as_deref());
             faults.extend(fault.map(|state| (kind, name, user, state)));
         }
     }
@@ -47,7 +49,8 @@ fn check(cx: &Context) -> Option<Finding> {
     .affects(faults.iter().filter_map(|(_, name, ..)| name.strip_prefix("system:")).map(links::lease_of))
     .affects(faults.iter().any(|(_, name, ..)| name.ends_with("-scheduler")).then_some(links::SCHEDULING))
     .affects(stops_replicas.then_some(links::REPLICAS));
-    Some(finding.fix(fix(cx)))
+    let missing = faults.iter().filter(|(.., state)| *state == MISSING).take(8);
+    Some(finding.fix(fix(cx)).offer(missing.map(|(kind, name, ..)| Offer::undelete(&format!("{kind}/{name}")))))
 }
 
 fn fix(cx: &Context) -> String {

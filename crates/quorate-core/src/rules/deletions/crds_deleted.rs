@@ -14,7 +14,12 @@ rule! {
 }
 
 fn check(cx: &Context) -> Option<Finding> {
-    let all = cx.world.all::<Definition>().filter_map(|it| Some((it.deleted?, it)));
+    let is_back = |name: &String| cx.world.all::<Definition>().any(|it| it.is_undeleted && it.name == *name);
+    let all = cx
+        .world
+        .all::<Definition>()
+        .filter(|it| it.deleted.is_some() && !is_back(&it.name))
+        .filter_map(|it| Some((it.deleted?, it)));
     let mut deleted: Vec<_> = all.filter(|(at, _)| cx.seconds_since(*at) < 4.0 * URGENT_SECONDS).collect();
     deleted.sort_by_key(|(at, it)| (std::cmp::Reverse(*at), &it.name));
     let (at, newest) = *deleted.first()?;
@@ -52,5 +57,9 @@ fn scenarios(test: &mut Scenarios) {
     };
     test.fires(Critical, "The CRD a.io is being deleted", delete(-30, false));
     test.fires(Warning, "The CRD a.io was deleted with all its objects", delete(-30, true));
+    test.quiet("it was undeleted", |world| {
+        let gone = Definition { name: "a.io".into(), deleted: Some(at(-30)), ..Definition::default() };
+        world.keep([Definition { deleted: None, is_undeleted: true, ..gone.clone() }, gone]);
+    });
     test.quiet("it was uninstalled yesterday", delete(-90_000, true));
 }

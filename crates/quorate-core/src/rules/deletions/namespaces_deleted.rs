@@ -34,11 +34,17 @@ fn check(cx: &Context) -> Option<Finding> {
     let is_dense =
         |wave: &&[(Time, _, _)]| wave.windows(3).any(|three| seconds_between(three[0].0, three[2].0) <= 60.0);
     let wave = deleted.chunk_by(|a, b| seconds_between(a.0, b.0) <= 60.0).rfind(is_dense)?;
-    let (since, names_of) = (wave[0].0, || wave.iter().map(|(_, name, _)| name));
+    let is_back = |name: &String| cx.world.all::<Namespace>().any(|it| it.is_undeleted && it.name == *name);
+    let wave: Vec<_> = wave.iter().filter(|(_, name, _)| !is_back(name)).collect();
+    let (since, names_of) = (wave.first()?.0, || wave.iter().map(|(_, name, _)| name));
     let severity = if cx.seconds_since(wave[wave.len() - 1].0) < URGENT_SECONDS { Critical } else { Info };
     let summary = format!(
-        "{} were deleted at once, at {}: {}",
-        count(wave.len(), "namespace"),
+        "{} deleted at once, at {}: {}",
+        if wave.len() == 1 {
+            "Not yet back of the namespaces".into()
+        } else {
+            count(wave.len(), "namespace") + " were"
+        },
         clock(since, cx.now),
         names(names_of(), 5)
     );

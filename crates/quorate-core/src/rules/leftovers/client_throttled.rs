@@ -1,5 +1,5 @@
 use super::*;
-use crate::sources::emergency_changes::{EmergencyChange, What};
+use crate::sources::throttles::Throttle;
 
 rule! {
     /// A client that `quorate throttle` confined to a small priority level is still confined.
@@ -8,17 +8,16 @@ rule! {
     ///
     /// What to do: fix or roll back the client, and then run `quorate unthrottle USER`.
     code: "client-throttled",
-    needs: [EMERGENCY_CHANGES],
+    needs: [THROTTLES],
 }
 
 fn check(cx: &Context) -> Vec<Finding> {
-    let finding = |it: &EmergencyChange| {
-        let What::Throttled { user } = &it.what else { return None };
+    let finding = |Throttle { name, user, made }: &Throttle| {
         let undo = Offer::new(format!("Stop throttling {user}"), ["unthrottle", user]);
-        let subject = format!("FlowSchema/{}", it.name);
-        Some(in_force(cx, CODE, subject, format!("The client {user} is throttled"), it, undo))
+        let subject = format!("FlowSchema/{name}");
+        in_force(cx, CODE, subject, format!("The client {user} is throttled"), made, undo)
     };
-    cx.world.all().filter_map(finding).collect()
+    cx.world.all().map(finding).collect()
 }
 
 #[cfg(test)]

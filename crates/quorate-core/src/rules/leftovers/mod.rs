@@ -1,7 +1,6 @@
 //! What actions have left behind: runs that did not finish, and emergency changes that are still in force.
 
 use super::prelude::*;
-use crate::sources::emergency_changes::EmergencyChange;
 
 area! {
     "What actions left behind":
@@ -39,12 +38,19 @@ fn about(cx: &Context, mark: &Mark, code: Code, what: String, undo: Option<Offer
         .since(mark.made.as_ref().map(|(_, at)| *at))
 }
 
-fn in_force(cx: &Context, code: Code, subject: String, what: String, it: &EmergencyChange, undo: Offer) -> Finding {
-    let made = it.made.as_ref().map(|made| format!(", {}", made.describe(cx.now).replacen("at", "since", 1)));
-    Finding::new(code, Warning, subject, format!("{what}{}", made.unwrap_or_default()))
+fn in_force(
+    cx: &Context,
+    code: Code,
+    subject: String,
+    what: String,
+    made: &Option<LastChange>,
+    undo: Offer,
+) -> Finding {
+    let by = made.as_ref().map(|made| format!(", {}", made.describe(cx.now).replacen("at", "since", 1)));
+    Finding::new(code, Warning, subject, format!("{what}{}", by.unwrap_or_default()))
         .fix(format!("Once its fault is fixed: quorate {}", undo.words()))
         .offer([undo])
-        .since(it.made.as_ref().map(|made| made.at))
+        .since(made.as_ref().map(|made| made.at))
 }
 
 #[cfg(test)]

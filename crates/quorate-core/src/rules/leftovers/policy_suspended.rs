@@ -1,5 +1,5 @@
 use super::*;
-use crate::sources::emergency_changes::{EmergencyChange, What};
+use crate::sources::admission_policies::Policy;
 
 rule! {
     /// An admission policy that `quorate policy suspend` suspended still denies nothing.
@@ -8,15 +8,15 @@ rule! {
     ///
     /// What to do: correct the policy, and then run `quorate policy resume`.
     code: "policy-suspended",
-    needs: [EMERGENCY_CHANGES],
+    needs: [ADMISSION_POLICIES],
 }
 
 fn check(cx: &Context) -> Vec<Finding> {
-    let finding = |it: &EmergencyChange| {
-        let What::Suspended { policy } = &it.what else { return None };
-        let subject = format!("ValidatingAdmissionPolicyBinding/{}", it.name);
+    let finding = |it: &Policy| {
+        let (policy, binding) = (&it.name, it.binding.as_ref().filter(|_| it.is_suspended)?);
+        let subject = format!("ValidatingAdmissionPolicyBinding/{binding}");
         let undo = Offer::new(format!("Enforce the admission policy {policy} again"), ["policy", "resume", &subject]);
-        Some(in_force(cx, CODE, subject, format!("The admission policy {policy} is suspended"), it, undo))
+        Some(in_force(cx, CODE, subject, format!("The admission policy {policy} is suspended"), &it.suspended, undo))
     };
     cx.world.all().filter_map(finding).collect()
 }
