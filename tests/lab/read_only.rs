@@ -8,7 +8,7 @@ use crate::harness::{Lab, User, blockers, until};
 use crate::ways_back;
 
 /// With the word that confirms each.
-const ACTIONS: [(&str, &str); 30] = [
+const ACTIONS: [(&str, &str); 27] = [
     ("node label worker-1 a=b", "worker-1"),
     ("node cordon worker-2", "worker-2"),
     ("node uncordon worker-3", "worker-3"),
@@ -31,9 +31,6 @@ const ACTIONS: [(&str, &str); 30] = [
     ("etcd move-leader data/db --direct", "db"),
     ("rollback ConfigMap/default/settings", "settings"),
     ("undelete Secret/default/gone", "gone"),
-    ("throttle first", "first"),
-    ("unthrottle second", "second"),
-    ("policy suspend strict", "all"),
     ("apiservice remove v1.dead.example.com", "v1.dead.example.com"),
     ("csr approve", "1-csrs"),
     ("node untaint frozen", "worker-4"),
@@ -58,10 +55,9 @@ fn prepare(lab: &Lab, user: &User) {
     lab.change("create secret generic gone");
     lab.change("delete secret gone");
     lab.change("taint node worker-4 frozen:PreferNoSchedule");
-    lab.create(&ways_back::binding("strict"));
     ways_back::create_a_dead_api_service(lab);
     ways_back::request_a_certificate(lab, "worker-1", "worker-1");
-    for action in ["throttle second", "autoscaler pause paused", "webhook bypass policy", "node cordon worker-3"] {
+    for action in ["autoscaler pause paused", "webhook bypass policy", "node cordon worker-3"] {
         user.act(action);
     }
     lab.run(&["slow", "--latency", "0.05", "--reject-every", "0"]);
@@ -79,6 +75,15 @@ fn etcd_state(lab: &Lab) -> Vec<Value> {
     members
         .map(|it| json!([it["Status"]["header"]["revision"], it["Status"]["leader"], it["Status"]["raftTerm"]]))
         .collect()
+}
+
+#[track_caller]
+pub fn assert_no_write(audit: &[Value]) {
+    let is_harmless = |event: &&Value| {
+        let resource = &event["objectRef"]["resource"];
+        ["get", "list", "watch"].iter().any(|verb| event["verb"] == *verb) || *resource == "selfsubjectaccessreviews"
+    };
+    assert_eq!(audit.iter().find(|event| !is_harmless(event)), None);
 }
 
 #[test]
@@ -139,11 +144,7 @@ fn no_action_changes_anything_by_any_route() {
 
     assert_eq!((etcd_state(&lab), user.ask("journal")), (before, journal));
     let audit = lab.log("audit.log").split_off(audited);
-    let is_harmless = |event: &&Value| {
-        let resource = &event["objectRef"]["resource"];
-        ["get", "list", "watch"].iter().any(|verb| event["verb"] == *verb) || *resource == "selfsubjectaccessreviews"
-    };
-    assert_eq!(audit.iter().find(|event| !is_harmless(event)), None);
+    assert_no_write(&audit);
     for seen in ["selfsubjectaccessreviews", "/portforward", "command=birdcl"] {
         assert!(audit.iter().any(|event| event["requestURI"].as_str().unwrap().contains(seen)), "{seen}");
     }

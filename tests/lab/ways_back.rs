@@ -13,7 +13,7 @@ const CNI: &str = "DaemonSet/kube-system/cni";
 const STORM: &str = "system:serviceaccount:telemetry:agent";
 const ADMISSION: &str = "admissionregistration.k8s.io/v1";
 
-pub fn binding(policy: &str) -> Value {
+fn binding(policy: &str) -> Value {
     let spec = json!({"policyName": policy, "validationActions": ["Deny"]});
     json!({"apiVersion": ADMISSION, "kind": "ValidatingAdmissionPolicyBinding", "metadata": {"name": "all"}, "spec": spec})
 }
@@ -175,7 +175,7 @@ fn an_operator_takes_five_outages_back_from_the_console() {
 
 #[test]
 fn each_action_resumes_or_undoes_wherever_it_is_killed() {
-    let lab = Lab::up(&[]);
+    let lab = Lab::up(&["--kubernetes", "1.34", "--no-calico"]);
     let user = lab.observer();
     lab.change("create secret generic db --from-literal word=swordfish");
     lab.change(r#"patch secret db -p '{"stringData": {"word": "marlin"}}'"#);
@@ -214,6 +214,10 @@ fn each_action_resumes_or_undoes_wherever_it_is_killed() {
         ),
     ];
     for (words, state, [before, after]) in actions {
+        let audited = lab.log("audit.log").len();
+        let (code, refused) = user.ask(&format!("{words} --read-only --confirm x"));
+        assert!(code == 1 && blockers(&refused).contains(&"read-only"), "{refused:#}");
+        crate::read_only::assert_no_write(&lab.log("audit.log")[audited..]);
         user.undo_after_each_kill(words, || assert_eq!(state(), before, "{words}"));
         user.act_through_kills(words);
         assert_eq!(state(), after, "{words}");

@@ -30,7 +30,8 @@ pub fn content(context: &Context) -> Content {
 
 /// How far the time before the console was opened has been read.
 fn notes(world: &World, is_empty: bool) -> Vec<(Tone, String)> {
-    let Some(reading) = world.kinds.get(CHANGES.name) else {
+    let Some(reading) = world.kinds.get(CHANGES.name).filter(|it| it.value.as_ref().is_none_or(|all| !all.is_empty()))
+    else {
         return Vec::from_iter(is_empty.then(|| (Tone::Faint, "No change was seen.".into())));
     };
     let report = world.all::<ChangeReport>().next();

@@ -30,6 +30,11 @@ pub fn until(lines: &mut impl Iterator<Item = std::io::Result<String>>, cue: &st
     );
 }
 
+/// The text of a line that begins with a time.
+fn progress(line: String) -> Option<String> {
+    line.get(8..)?.strip_prefix("Z ").map(Into::into)
+}
+
 fn split(words: &str) -> Vec<String> {
     shell_words::split(words).unwrap()
 }
@@ -85,7 +90,7 @@ impl User {
     pub fn undo_after_each_kill(&self, words: &str, mut check: impl FnMut()) {
         for lines_read in 0.. {
             let (process, lines) = self.start(words);
-            let is_last = lines.map(Result::unwrap).filter(|line| line.contains("Z ")).nth(lines_read).is_none();
+            let is_last = lines.map(Result::unwrap).filter_map(progress).nth(lines_read).is_none();
             drop(process);
             let (code, answer) = self.attempt("undo");
             assert!(code == 0 && ["done", "unneeded"].iter().any(|it| answer["outcome"] == *it), "{answer:#}");
@@ -103,7 +108,7 @@ impl User {
         let resume = format!("resume {}", &words[words.find("--confirm").unwrap()..]);
         loop {
             let (mut process, lines) = self.start(&words);
-            let said = lines.map(Result::unwrap).filter_map(|line| Some(line.split_once("Z ")?.1.to_owned()));
+            let said = lines.map(Result::unwrap).filter_map(progress);
             let Some(line) = said.filter(|line| !line.starts_with("Locked")).find(|line| !deaths.contains(line)) else {
                 let result = std::io::read_to_string(process.0.stdout.take().unwrap()).unwrap();
                 assert!(process.0.wait().unwrap().success(), "it did not finish after {deaths:#?}: {result}");

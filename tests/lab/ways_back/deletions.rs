@@ -85,6 +85,8 @@ fn a_namespace_and_a_crd_return_from_history_and_later_from_a_snapshot() {
     let snapshot = lab.path("before.db");
     lab.etcdctl_on_one_member(&["snapshot", "save", snapshot.to_str().unwrap()]);
 
+    // A GitOps tool may delete the content first.
+    lab.change("-n bank delete service web");
     lab.change("delete namespace bank");
     let subjects = |answer: Value| {
         answer["deleted"].as_array().unwrap().iter().map(|it| text(&it["subject"])).collect::<Vec<_>>().join(" ")

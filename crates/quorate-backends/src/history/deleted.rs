@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{StreamExt, stream};
-use quorate_core::model::{Failure, ObjectRef, Problem, Time};
+use quorate_core::model::{Failure, ObjectRef, Problem, Time, seconds_between};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -22,6 +22,7 @@ use crate::stored::schema::is_built_in;
 const MADE_BY_CONTROLLERS: [&str; 4] = ["pods", "replicasets", "controllerrevisions", "jobs"];
 /// Each takes a few requests to date.
 const MAX_DATED: usize = 60;
+const EMPTIED_WITHIN_SECONDS: f64 = 120.0;
 
 #[derive(Serialize)]
 pub struct Deleted {
@@ -140,9 +141,13 @@ pub async fn since_snapshot(api: &Api, snapshot: &Opened, namespace: Option<&str
     Ok(found)
 }
 
-/// Of every kind, apart from what controllers make.
-pub async fn all(api: &Api, namespace: Option<&str>) -> Result<Deletions, Failure> {
-    let (kinds, oldest) = tokio::try_join!(kinds::served(api, |_| true), past::oldest_revision(api))?;
+/// The last life under each name that nothing has now, by subject, and the kinds that could not be read.
+async fn gone(
+    api: &Api,
+    kinds: &[Kind],
+    namespace: Option<&str>,
+    oldest: i64,
+) -> (BTreeMap<String, Life>, Vec<(String, Failure)>) {
     let read = |(kind, scope)| async move {
         let kind: &Kind = kind;
         let mut lives =
@@ -151,8 +156,8 @@ pub async fn all(api: &Api, namespace: Option<&str>) -> Result<Deletions, Failur
         lives.retain(|it| is_deleted(it) && !it.is_automatic() && !present.contains(&it.object.to_string()));
         Ok::<_, (String, Failure)>(lives)
     };
-    let reads: Vec<_> = scopes(&kinds, namespace).map(read).collect();
-    let (mut found, mut lives) = (Deletions::default(), BTreeMap::new());
+    let reads: Vec<_> = scopes(kinds, namespace).map(read).collect();
+    let (mut lives, mut unread) = (BTreeMap::new(), Vec::new());
     for outcome in stream::iter(reads).buffer_unordered(MAX_CONCURRENT).collect::<Vec<_>>().await {
         match outcome {
             Ok(mut own) => {
@@ -160,9 +165,45 @@ pub async fn all(api: &Api, namespace: Option<&str>) -> Result<Deletions, Failur
                 lives.extend(own.into_iter().map(|it| (it.object.to_string(), it)));
             }
             Err((_, why)) if why.problem == Problem::NotInstalled => {}
-            Err(gap) => found.unread.push(gap),
+            Err(gap) => unread.push(gap),
         }
     }
+    (lives, unread)
+}
+
+/// A GitOps tool or Helm may empty a Namespace before it deletes it. `revision` is the last at which it was alive.
+pub async fn just_before(
+    api: &Api,
+    kinds: &[Kind],
+    namespace: &str,
+    revision: i64,
+) -> Result<Vec<(ObjectRef, LastAlive)>, Failure> {
+    let (oldest, end) = tokio::join!(past::oldest_revision(api), past::time_of(api, revision));
+    let (lives, _) = gone(api, kinds, Some(namespace), oldest?).await;
+    let earlier = lives
+        .values()
+        .filter(|it| it.object.namespace.is_some() && (it.seen_at < revision || it.deleting_since().is_some()));
+    let reads: Vec<_> = earlier.map(|life| async move { (life.object.clone(), last_alive(api, life).await) }).collect();
+    let mut found = Vec::new();
+    for (object, outcome) in stream::iter(reads).buffered(MAX_CONCURRENT).collect::<Vec<_>>().await {
+        match outcome {
+            Ok(alive) => {
+                let is_near =
+                    alive.deleted.zip(end).is_none_or(|(at, end)| seconds_between(at, end) < EMPTIED_WITHIN_SECONDS);
+                found.extend((alive.revision < revision && is_near).then_some((object, alive)));
+            }
+            Err(why) if is_compacted(&why) => {}
+            Err(why) => return Err(why),
+        }
+    }
+    Ok(found)
+}
+
+/// Of every kind, apart from what controllers make.
+pub async fn all(api: &Api, namespace: Option<&str>) -> Result<Deletions, Failure> {
+    let (kinds, oldest) = tokio::try_join!(kinds::served(api, |_| true), past::oldest_revision(api))?;
+    let (lives, unread) = gone(api, &kinds, namespace, oldest).await;
+    let mut found = Deletions { unread, ..Deletions::default() };
     let parent = |life: &Life| {
         Some(format!("Namespace/{}", life.object.namespace.as_ref()?)).filter(|it| lives.contains_key(it))
     };

@@ -84,11 +84,13 @@ pub async fn resolve(api: &Api, subject: &str) -> Result<ObjectRef, Failure> {
     }
     .ok_or_else(|| invalid(format!("{subject} does not name an object"), usage))?;
     // The kinds that findings name need no discovery, which a struggling server may not finish.
-    let known = ObjectRef::of_subject(subject).filter(|it| is_built_in(it.group()));
-    let mut kinds = match known {
+    let mut kinds = match ObjectRef::of_subject(subject) {
         Some(known) => in_version(api, &known.api_version).await?,
-        None => served(api, |_| true).await?,
+        None => Vec::new(),
     };
+    if !kinds.iter().any(|kind| kind.is_called(word)) {
+        kinds = served(api, |_| true).await?;
+    }
     kinds.retain(|kind| kind.is_called(word));
     if kinds.iter().any(|it| is_built_in(it.all.group())) {
         kinds.retain(|it| is_built_in(it.all.group()));

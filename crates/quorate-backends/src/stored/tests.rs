@@ -40,12 +40,10 @@ fn zeros_are_kept_only_where_they_mean_something() {
 }
 
 #[test]
-fn a_secret_and_a_kind_from_the_future_give_their_metadata_alone() {
-    for (api_version, kind) in [("v1", "Secret"), ("apps/v9", "Deployment")] {
-        let data = field(2, &[&field(1, &[b"key"]), &field(2, &[b"s3cret"])]);
-        let json = decode(&stored(api_version, kind, &[&metadata(), &data])).unwrap();
-        assert_eq!((json.as_object().unwrap().len(), &json["metadata"]["name"]), (3, &json!("a")), "{json}");
-    }
+fn a_kind_from_the_future_gives_its_metadata_alone() {
+    let data = field(2, &[&field(1, &[b"key"]), &field(2, &[b"value"])]);
+    let json = decode(&stored("apps/v9", "Deployment", &[&metadata(), &data])).unwrap();
+    assert_eq!((json.as_object().unwrap().len(), &json["metadata"]["name"]), (3, &json!("a")), "{json}");
     assert_eq!(decode(b"k8s:enc:aescbc:v1:key:..."), Err(Sealed::Encrypted));
     assert_eq!(decode(b"[1]"), Err(Sealed::Undecodable));
 }

@@ -56,11 +56,11 @@ pub fn timeline(world: &World, analysis: &Analysis) -> Vec<Moment> {
     moments
 }
 
-/// What the cluster remembers, without what this console saw for itself.
+/// What the cluster remembers, unless this console saw it too and it adds no author.
 pub fn remembered(world: &World) -> impl Iterator<Item = &PastChange> {
     let watched = changes::watched(world);
     let all = world.all::<ChangeReport>().flat_map(|report| &report.changes);
-    all.filter(move |change| !watched.iter().any(|seen| changes::are_the_same(seen, change)))
+    all.filter(move |change| change.by.is_some() || !watched.iter().any(|seen| changes::are_the_same(seen, change)))
 }
 
 pub fn describe(change: &PastChange) -> String {

@@ -1,7 +1,8 @@
 //! What a Namespace or a CRD held, and which of that should return.
 
 use futures::{StreamExt, TryStreamExt, stream};
-use quorate_backends::history::{deleted, kinds, past};
+use quorate_backends::history::kinds::{self, Kind};
+use quorate_backends::history::{deleted, past};
 use quorate_backends::json::{self, items};
 use quorate_backends::kubernetes::Api;
 use quorate_backends::registry::Store;
@@ -9,14 +10,19 @@ use quorate_core::model::text::names;
 use quorate_core::model::{Failure, ObjectRef, Problem, Saved, invalid};
 use serde_json::Value;
 
-use super::{DEFINITION, is_alive};
-use crate::fixes::saved::{Archive, too_late_if_compacted};
+use super::is_alive;
+use crate::fixes::saved::Archive;
 use crate::{Env, MAX_CONCURRENT};
 
-pub struct Contents {
-    pub objects: Vec<(ObjectRef, Value)>,
-    /// Where they are.
+pub struct Found {
+    pub object: ObjectRef,
+    pub value: Value,
     pub saved: Saved,
+}
+
+#[derive(Default)]
+pub struct Contents {
+    pub objects: Vec<Found>,
     /// What will not return, and why.
     pub notes: Vec<String>,
     pub needs_second_run: bool,
@@ -90,86 +96,98 @@ fn returns_by_itself(object: &ObjectRef, value: &Value, all: &[(ObjectRef, Value
     }
 }
 
+async fn listed(api: &Api, store: Option<&Store>, saved: &Saved, kinds: &[ObjectRef]) -> Result<Listing, Failure> {
+    let list = |kind| async move {
+        match (store, saved) {
+            (Some(store), _) => in_store(store, kind).await,
+            (None, Saved::History { revision }) => in_history(api, kind, *revision).await,
+            _ => Ok(Listing::default()),
+        }
+    };
+    let lists: Vec<_> = kinds.iter().map(list).collect();
+    let lists: Vec<_> = stream::iter(lists).buffered(MAX_CONCURRENT).try_collect().await?;
+    let (objects, unread): (Vec<_>, Vec<_>) = lists.into_iter().unzip();
+    Ok((objects.concat(), unread.concat()))
+}
+
 impl Contents {
-    pub async fn of(
-        env: &Env,
-        archive: &Archive,
-        holder: &ObjectRef,
-        value: &Value,
-        saved: &Saved,
-        exists: bool,
-    ) -> Result<Self, Failure> {
-        let (api, mut contents) = (
-            env.api()?,
-            Self { objects: Vec::new(), saved: saved.clone(), notes: Vec::new(), needs_second_run: false },
-        );
-        let kinds = match holder.kind.as_str() {
-            "Namespace" => {
-                let is_wanted = |it: &&kinds::Kind| {
-                    it.is_namespaced && (!deleted::is_transient(&it.all) || it.all.kind.starts_with("Endpoint"))
-                };
-                kinds::served(api, |_| true)
-                    .await?
-                    .iter()
-                    .filter(is_wanted)
-                    .map(|it| it.object(Some(&holder.name), ""))
-                    .collect()
+    pub async fn of_namespace(env: &Env, archive: &Archive, name: &str, saved: &Saved) -> Result<Self, Failure> {
+        let (api, mut contents) = (env.api()?, Self::default());
+        let served = kinds::served(api, |_| true).await?;
+        // Someone may have written the endpoints of a Service by hand.
+        let is_wanted =
+            |it: &&Kind| it.is_namespaced && (!deleted::is_transient(&it.all) || it.all.kind.starts_with("Endpoint"));
+        let kinds: Vec<_> = served.iter().filter(is_wanted).map(|it| it.object(Some(name), "")).collect();
+        contents.add(api, listed(api, archive.store(env, saved).await?, saved, &kinds).await?, saved);
+        let Saved::History { revision } = saved else { return Ok(contents) };
+        let known = contents.objects.len();
+        for (object, alive) in deleted::just_before(api, &served, name, *revision).await? {
+            if !contents.objects.iter().any(|it| it.object == object) {
+                contents.add(
+                    api,
+                    (vec![(object, alive.value)], Vec::new()),
+                    &Saved::History { revision: alive.revision },
+                );
             }
-            DEFINITION => {
-                // Without its CRD, the API server does not know the kind.
-                if let (Saved::History { revision }, false) = (saved, exists) {
-                    contents.saved = Saved::Etcd { revision: *revision };
-                    if let Err(why) = archive.store(env, &contents.saved).await {
-                        let again = "Run this again right afterwards: with the CRD back, the API server can read them.";
-                        contents
-                            .notes
-                            .push(format!("Its objects do NOT return in this run, because {}. {again}", why.detail));
-                        return Ok(Self { needs_second_run: true, ..contents });
-                    }
-                }
-                let owned = "What its objects owned was deleted with them. Undelete their Secrets and claims before their operator runs.";
-                contents.notes.push(owned.into());
-                vec![kind_of_definition(value)]
-            }
-            _ => Vec::new(),
-        };
-        let (store, saved) = (archive.store(env, &contents.saved).await?, &contents.saved);
-        let list = |kind| async move {
-            match (store, saved) {
-                (Some(store), _) => in_store(store, kind).await,
-                (None, Saved::History { revision }) => in_history(api, kind, *revision).await,
-                _ => Ok(Listing::default()),
-            }
-        };
-        let lists: Vec<_> = kinds.iter().map(list).collect();
-        let lists = stream::iter(lists).buffered(MAX_CONCURRENT).try_collect::<Vec<_>>().await;
-        let (objects, unread): (Vec<_>, Vec<_>) =
-            lists.map_err(|why| too_late_if_compacted(why, holder))?.into_iter().unzip();
-        contents.notes.extend(
-            Some(unread.concat())
-                .filter(|it| !it.is_empty())
-                .map(|it| format!("Not everything can return: {}.", names(it, 6))),
-        );
-        contents.take(api, &objects.concat());
+        }
+        if contents.objects.len() > known {
+            let early = names(contents.objects[known..].iter().map(|it| it.object.to_string()), 4);
+            contents
+                .notes
+                .push(format!("Included, since they were deleted just before it: {early}. --exclude leaves one out."));
+        }
         Ok(contents)
     }
 
-    fn take(&mut self, api: &Api, all: &[(ObjectRef, Value)]) {
-        let wanted = all.iter().filter(|(object, value)| {
-            value["metadata"]["deletionTimestamp"].is_null() && !returns_by_itself(object, value, all)
-        });
-        let (one_time, lasting): (Vec<_>, Vec<_>) = wanted.cloned().partition(|(object, _)| {
+    pub async fn of_definition(
+        env: &Env,
+        archive: &Archive,
+        definition: &Value,
+        saved: &Saved,
+        exists: bool,
+    ) -> Result<Self, Failure> {
+        // Without its CRD, the API server does not know the kind.
+        let saved = match saved {
+            Saved::History { revision } if !exists => &Saved::Etcd { revision: *revision },
+            other => other,
+        };
+        let (api, mut contents) = (env.api()?, Self::default());
+        let note = match archive.store(env, saved).await {
+            Ok(store) => {
+                contents.add(api, listed(api, store, saved, &[kind_of_definition(definition)]).await?, saved);
+                "What its objects owned was deleted too. Undelete their Secrets and claims before their operator runs."
+                    .into()
+            }
+            Err(why) => {
+                contents.needs_second_run = true;
+                let again = "Run this again right afterwards: with the CRD back, the API server can read them.";
+                format!("Its objects do NOT return in this run, because {}. {again}", why.detail)
+            }
+        };
+        contents.notes.push(note);
+        Ok(contents)
+    }
+
+    fn add(&mut self, api: &Api, (all, unread): Listing, saved: &Saved) {
+        self.notes.extend((!unread.is_empty()).then(|| format!("Not everything can return: {}.", names(unread, 6))));
+        let is_wanted = |(object, value): &&(ObjectRef, Value)| {
+            value["metadata"]["deletionTimestamp"].is_null() && !returns_by_itself(object, value, &all)
+        };
+        let runs_once = |(object, _): &&(ObjectRef, Value)| {
             ["Pod", "Job"].contains(&object.kind.as_str()) && deleted::is_made_by_controllers(object)
-        });
+        };
+        let (one_time, lasting): (Vec<_>, Vec<_>) = all.iter().filter(is_wanted).partition(runs_once);
         if !one_time.is_empty() {
             let listed = names(one_time.iter().map(|(object, _)| object.to_string()), 4);
             self.notes
                 .push(format!("Left out, since they would run again: {listed}. Each can be undeleted by its name."));
         }
-        if let Saved::History { revision } | Saved::Etcd { revision } = self.saved {
-            lasting.iter().for_each(|(object, value)| api.captured().put(object, revision, value));
+        for (object, value) in lasting.into_iter().cloned() {
+            if let Saved::History { revision } | Saved::Etcd { revision } = saved {
+                api.captured().put(&object, *revision, &value);
+            }
+            self.objects.push(Found { object, value, saved: saved.clone() });
         }
-        self.objects = lasting;
     }
 
     /// Each is `Kind`, `Kind/name` or `Kind/namespace/name`.
@@ -180,7 +198,7 @@ impl Contents {
                     .iter()
                     .any(|it| it.eq_ignore_ascii_case(pattern))
             };
-            if self.objects.extract_if(.., |(object, _)| is_it(object)).count() == 0 {
+            if self.objects.extract_if(.., |it| is_it(&it.object)).count() == 0 {
                 return Err(invalid(
                     format!("--exclude {pattern} matches nothing that it held"),
                     "Write it as Kind or Kind/name.",
@@ -191,7 +209,7 @@ impl Contents {
     }
 
     pub async fn leave_existing(&mut self, api: &Api) -> Result<(), Failure> {
-        let reads: Vec<_> = self.objects.iter().map(|(object, _)| api.object(object)).collect();
+        let reads: Vec<_> = self.objects.iter().map(|it| api.object(&it.object)).collect();
         let mut present = stream::iter(reads).buffered(MAX_CONCURRENT).try_collect::<Vec<_>>().await?.into_iter();
         self.objects.retain(|_| !is_alive(&present.next().flatten()));
         Ok(())

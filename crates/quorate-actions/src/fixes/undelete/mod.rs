@@ -17,7 +17,7 @@ use super::saved::{self, Archive};
 use crate::Env;
 use crate::edit::uid;
 use crate::request::UndeleteArgs;
-use contents::Contents;
+use contents::{Contents, Found};
 
 const WITHOUT_OBJECTS: &str = ", not yet with its objects";
 const MAX_OBJECTS: usize = 5_000;
@@ -90,7 +90,12 @@ pub async fn recipe(env: &Env, asked: &UndeleteArgs) -> Result<Recipe, Failure> 
         },
     };
     let value = archive.read(env, &object, &saved, &Value::Null).await?;
-    let mut contents = Contents::of(env, &archive, &object, &value, &saved, exists).await?;
+    let contents = match object.kind.as_str() {
+        "Namespace" => Contents::of_namespace(env, &archive, &object.name, &saved).await,
+        DEFINITION => Contents::of_definition(env, &archive, &value, &saved, exists).await,
+        _ => Ok(Contents::default()),
+    };
+    let mut contents = contents.map_err(|why| saved::too_late_if_compacted(why, &object))?;
     contents.leave_out(&asked.exclude)?;
     if exists {
         contents.leave_existing(api).await?;
@@ -99,12 +104,11 @@ pub async fn recipe(env: &Env, asked: &UndeleteArgs) -> Result<Recipe, Failure> 
         let detail = format!("it held more than {} objects", number(MAX_OBJECTS));
         return Err(invalid(detail, "Leave kinds out with --exclude, or restore etcd. Save a snapshot now."));
     }
-    let mut all: Vec<_> =
-        contents.objects.into_iter().map(|(object, value)| (object, value, contents.saved.clone())).collect();
-    all.extend((!exists).then(|| (object.clone(), value, saved)));
-    all.sort_by_key(|(object, ..)| (rank(object), object.to_string()));
+    let mut all = contents.objects;
+    all.extend((!exists).then(|| Found { object: object.clone(), value, saved }));
+    all.sort_by_key(|it| (rank(&it.object), it.object.to_string()));
     let (mut steps, mut diff, mut notes) = (Vec::new(), Vec::new(), vec![origin]);
-    for (object, value, saved) in &all {
+    for Found { object, value, saved } in &all {
         let volume = volume_of(api, object, value).await?;
         let without = if volume.is_lost { vec!["/spec/volumeName".into()] } else { Vec::new() };
         steps.extend(volume.step);
@@ -115,7 +119,7 @@ pub async fn recipe(env: &Env, asked: &UndeleteArgs) -> Result<Recipe, Failure> 
             Op::Create { object: object.clone(), saved: saved.clone(), without },
         ));
     }
-    for (object, value, _) in &all {
+    for Found { object, value, .. } in &all {
         let owners = items(&value["metadata"]["ownerReferences"]).to_vec();
         let step =
             |owners| Step::new(format!("Give {object} its owners"), Op::SetOwners { object: object.clone(), owners });
@@ -125,7 +129,7 @@ pub async fn recipe(env: &Env, asked: &UndeleteArgs) -> Result<Recipe, Failure> 
     notes.extend(contents.notes);
     notes.push(format!("It creates {}. UIDs are new, and what exists is left as it is.", count(all.len(), "object")));
     notes.dedup();
-    let undo = match all.iter().all(|(object, ..)| outlasts_undo(object)) {
+    let undo = match all.iter().all(|it| outlasts_undo(&it.object)) {
         true => Undo::none("To delete it again could take data with it, so that is left to you."),
         false => {
             Undo::by("`undo` deletes what this created. Namespaces, CRDs and claims stay, since they may hold data.")
