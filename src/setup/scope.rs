@@ -22,10 +22,12 @@ impl Sources {
         let is_lb = matches!(request, Request::Lb(_));
         let labels = is_lb || matches!(request, Request::Node(WithOptions { action: NodeAction::Label { .. }, .. }));
         let of_a_run = matches!(request, Request::Resume(_) | Request::Undo(_));
-        let mut options = match labels || of_a_run || matches!(request, Request::Bgp(_) | Request::Rollback(_)) {
-            true => self.calico().await?,
-            false => self.cluster().await?,
-        };
+        let untaints = matches!(request, Request::Node(WithOptions { action: NodeAction::Untaint { .. }, .. }));
+        let mut options =
+            match untaints || labels || of_a_run || matches!(request, Request::Bgp(_) | Request::Rollback(_)) {
+                true => self.calico().await?,
+                false => self.cluster().await?,
+            };
         options.survey.inventory = labels;
         (options.etcd, options.fallback) = (self.etcd()?, None);
         options.cloud = self.cloud(is_lb || of_a_run);

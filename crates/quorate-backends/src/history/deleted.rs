@@ -141,13 +141,8 @@ pub async fn since_snapshot(api: &Api, snapshot: &Opened, namespace: Option<&str
     Ok(found)
 }
 
-/// The last life under each name that nothing has now, by subject, and the kinds that could not be read.
-async fn gone(
-    api: &Api,
-    kinds: &[Kind],
-    namespace: Option<&str>,
-    oldest: i64,
-) -> (BTreeMap<String, Life>, Vec<(String, Failure)>) {
+/// The lives under names that nothing has now, newest first, and the kinds that could not be read.
+async fn gone(api: &Api, kinds: &[Kind], namespace: Option<&str>, oldest: i64) -> (Vec<Life>, Vec<(String, Failure)>) {
     let read = |(kind, scope)| async move {
         let kind: &Kind = kind;
         let mut lives =
@@ -157,17 +152,15 @@ async fn gone(
         Ok::<_, (String, Failure)>(lives)
     };
     let reads: Vec<_> = scopes(kinds, namespace).map(read).collect();
-    let (mut lives, mut unread) = (BTreeMap::new(), Vec::new());
+    let (mut lives, mut unread) = (Vec::new(), Vec::new());
     for outcome in stream::iter(reads).buffer_unordered(MAX_CONCURRENT).collect::<Vec<_>>().await {
         match outcome {
-            Ok(mut own) => {
-                own.sort_by_key(|it| it.seen_at);
-                lives.extend(own.into_iter().map(|it| (it.object.to_string(), it)));
-            }
+            Ok(own) => lives.extend(own),
             Err((_, why)) if why.problem == Problem::NotInstalled => {}
             Err(gap) => unread.push(gap),
         }
     }
+    lives.sort_by_key(|it| std::cmp::Reverse(it.seen_at));
     (lives, unread)
 }
 
@@ -181,7 +174,7 @@ pub async fn just_before(
     let (oldest, end) = tokio::join!(past::oldest_revision(api), past::time_of(api, revision));
     let (lives, _) = gone(api, kinds, Some(namespace), oldest?).await;
     let earlier = lives
-        .values()
+        .iter()
         .filter(|it| it.object.namespace.is_some() && (it.seen_at < revision || it.deleting_since().is_some()));
     let reads: Vec<_> = earlier.map(|life| async move { (life.object.clone(), last_alive(api, life).await) }).collect();
     let mut found = Vec::new();
@@ -203,6 +196,7 @@ pub async fn just_before(
 pub async fn all(api: &Api, namespace: Option<&str>) -> Result<Deletions, Failure> {
     let (kinds, oldest) = tokio::try_join!(kinds::served(api, |_| true), past::oldest_revision(api))?;
     let (lives, unread) = gone(api, &kinds, namespace, oldest).await;
+    let lives: BTreeMap<_, _> = lives.into_iter().rev().map(|it| (it.object.to_string(), it)).collect();
     let mut found = Deletions { unread, ..Deletions::default() };
     let parent = |life: &Life| {
         Some(format!("Namespace/{}", life.object.namespace.as_ref()?)).filter(|it| lives.contains_key(it))
