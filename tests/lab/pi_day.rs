@@ -70,6 +70,10 @@ fn opened_afterwards_it_infers_the_cause_even_through_a_slow_api_server() {
     let (code, report) = lab.admin().eventually(&["check"], |report| report["findings"][0]["since"].is_string());
     let [cause, symptoms @ ..] = report["findings"].as_array().unwrap().as_slice() else { panic!("{report}") };
     let summary = cause["summary"].as_str().unwrap();
+    // The removal left no record in the nodes, and the upgrade emptied the watch cache.
+    let changes = lab.observer().ask("changes").1;
+    let removal = changes["changes"].as_array().unwrap().iter().find(|it| it["subject"] == "Node/cp-1").unwrap();
+    assert_holds(&removal.to_string(), &[&format!("label {MASTER}: "), "→ none", r#"["Node/cp-2","Node/cp-3"]"#]);
     assert_holds(summary, &[&CAUSE[..], &["cp-3 (inferred)", "Z (inferred)"]].concat());
     assert!(names_the_time(summary, happened), "{summary} at {happened}");
     assert_eq!((code, &cause["severity"], &cause["inferred"]), (1, &"critical".into(), &true.into()));

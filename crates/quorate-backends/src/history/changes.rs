@@ -1,16 +1,16 @@
 //! What has changed among the objects that can take a cluster down.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use futures::future::{BoxFuture, FutureExt};
 use futures::{StreamExt, stream};
 use quorate_core::analysis::changes::in_order;
-use quorate_core::model::{ChangeKind, ChangeReport, Failure, ObjectRef, PastChange, Problem, Time, json};
+use quorate_core::model::{ChangeReport, Failure, ObjectRef, Problem, Time, json};
 use quorate_core::sources::system_workloads::is_system_namespace;
 
 use super::kinds::{self, Kind};
 use super::lives::{self, Calendar, Life};
-use super::{MAX_CONCURRENT, deleted, edits, extras, past};
+use super::{MAX_CONCURRENT, extras, leads, past};
 use crate::kubernetes::Api;
 
 /// By group. Those in a namespace count only in a system namespace, except for DaemonSets, which run on every node.
@@ -38,9 +38,6 @@ const KINDS: [(&str, &[&str]); 11] = [
     ),
     ("cilium.io", &["ciliumclusterwidenetworkpolicies"]),
 ];
-/// The objects whose old values are read. Each takes a few requests.
-const MAX_DETAILED: usize = 40;
-const MAX_EDITS_OF_ONE: usize = 3;
 /// An object that is written this often, and counts no generations, is a heartbeat.
 const HEARTBEAT_VERSIONS: usize = 10;
 const HEARTBEAT_ENDINGS: [&str; 4] = ["-status", "-lock", "-leader", "-election"];
@@ -110,106 +107,6 @@ fn is_heartbeat(life: &Life) -> bool {
             || HEARTBEAT_ENDINGS.iter().any(|it| life.object.name.ends_with(it)))
 }
 
-/// The time of its last edit, at the earliest. `None` if there is no sign of one.
-fn edited_at(life: &Life, calendar: &Calendar) -> Option<Time> {
-    let created = life.created.as_ref().map(|it| it.at);
-    let recorded = life.writes.iter().map(|it| it.at).filter(|at| Some(*at) > created).max();
-    let mut pairs = life.versions.values().zip(life.versions.iter().skip(1));
-    let is_edit = |(old, (_, new)): &(&lives::Version, (&i64, &lives::Version))| {
-        // Without a generation, any write may be an edit. Nodes have too many writes of their status for that.
-        old.generation != new.generation || (new.generation.is_none() && life.object.kind != "Node")
-    };
-    let unrecorded = pairs.by_ref().filter(is_edit).last().map(|(_, (revision, _))| *revision);
-    let unrecorded = unrecorded.max(life.lost_labels().map(|(revision, _)| revision));
-    recorded.max(unrecorded.and_then(|revision| calendar.not_before(revision)))
-}
-
-/// What the metadata alone says.
-fn outline(life: &Life, calendar: &Calendar) -> Option<PastChange> {
-    let created = life.created.as_ref().map(|it| it.at);
-    let write = life.writes.iter().filter(|it| Some(it.at) > created).max_by_key(|it| it.at);
-    let recorded = write.map(|it| PastChange { by: it.by.clone(), ..edits::edited(&life.object, it.at, Vec::new()) });
-    let unrecorded = life.lost_labels().and_then(|(revision, fields)| {
-        Some(PastChange { time_inferred: true, ..edits::edited(&life.object, calendar.not_before(revision)?, fields) })
-    });
-    let newest = recorded.into_iter().chain(unrecorded).max_by_key(|it| it.time);
-    newest.map(|it| PastChange { revision: life.revision(), ..it })
-}
-
-async fn edits_of(api: &Api, life: &Life, since: Time, calendar: &Calendar) -> Vec<PastChange> {
-    let (object, mut found) = (&life.object, Vec::new());
-    let Ok((Some(current), _)) = past::object_now(api, object).await else {
-        return outline(life, calendar).into_iter().collect();
-    };
-    let mut version = current.clone();
-    for i in 0..MAX_EDITS_OF_ONE {
-        let edit = match edits::last_edit(api, object, &version).await {
-            Ok(Some(edit)) => edit,
-            Ok(None) => return found,
-            Err(_) => break,
-        };
-        if !edit.is_routine() {
-            let mut change = edit.to_change(api, object).await;
-            change.time = change
-                .time
-                .max(calendar.not_before(edit.revision).filter(|_| change.time_inferred).unwrap_or_default());
-            // Only the last edit can be taken back.
-            change.way_back.take_if(|_| i > 0);
-            let is_last = change.time < since;
-            found.push(change);
-            if is_last {
-                return found;
-            }
-        }
-        version = edit.before;
-    }
-    if found.is_empty() {
-        let known = edits::from_records(api, object, &current).await.into_iter().chain(outline(life, calendar));
-        found.extend(known.max_by_key(|it| (it.time, !it.fields.is_empty(), it.way_back.is_some())));
-    }
-    found
-}
-
-/// Nodes that were edited alike are told apart by their metadata, and only one of each group is read.
-async fn edits_of_group(api: &Api, group: Vec<&Life>, since: Time, calendar: &Calendar) -> Vec<PastChange> {
-    let others: Vec<_> = group[1..].iter().map(|it| it.object.to_string()).collect();
-    let mut found = edits_of(api, group[0], since, calendar).await;
-    if !others.is_empty() {
-        found.truncate(1);
-        found.iter_mut().for_each(|it| (it.others, it.way_back) = (others.clone(), None));
-    }
-    found
-}
-
-fn deletion(life: &Life, calendar: &Calendar) -> Option<PastChange> {
-    let (recorded, revision) = (life.deleting_since(), life.deleted_at.unwrap_or(life.seen_at));
-    (life.is_gone || recorded.is_some()).then_some(())?;
-    Some(PastChange {
-        time: recorded.or(calendar.not_before(revision))?,
-        time_inferred: recorded.is_none(),
-        subject: life.object.to_string(),
-        kind: ChangeKind::Deleted,
-        what: if life.is_gone { "deleted" } else { "being deleted" }.into(),
-        revision,
-        ..PastChange::default()
-    })
-}
-
-async fn detailed_deletion(api: &Api, life: &Life, mut change: PastChange) -> Vec<PastChange> {
-    if let Ok(alive) = deleted::last_alive(api, life).await {
-        change.time = change.time.max(alive.deleted.unwrap_or_default());
-        change.way_back = Some(vec!["undelete".into(), change.subject.clone()]);
-    }
-    vec![change]
-}
-
-fn creation(life: &Life) -> Option<PastChange> {
-    let is_node = life.object.kind == "Node";
-    let created = life.created.clone().filter(|it| is_node || (it.by.is_some() && !edits::is_routine(it)))?;
-    let change = PastChange { revision: *life.versions.keys().next()?, ..edits::creation(&life.object, created) };
-    Some(if is_node { PastChange { what: "joined".into(), by: None, ..change } } else { change })
-}
-
 pub fn read<'a>(api: &'a Api, question: &'a Question) -> BoxFuture<'a, Result<ChangeReport, Failure>> {
     sweep(api, question).boxed()
 }
@@ -238,36 +135,12 @@ async fn sweep(api: &Api, question: &Question) -> Result<ChangeReport, Failure> 
         lives.extend(own.into_iter().filter(|it| namespaces.has(it) && !is_heartbeat(it) && !it.is_automatic()));
         report.unread.extend(failure.map(|why| (kind.all.plural.clone(), why)));
     }
-    let calendar = &calendar.settled();
-    let mut all: Vec<_> = lives.iter().filter_map(creation).collect();
-    // Each with its time, what the metadata says, and the reading that would say more.
-    let mut leads: Vec<(Time, Vec<PastChange>, BoxFuture<Vec<PastChange>>)> = Vec::new();
-    let mut groups: BTreeMap<_, Vec<&Life>> = BTreeMap::new();
-    for life in &lives {
-        if let Some(change) = deletion(life, calendar) {
-            leads.push((change.time, vec![change.clone()], detailed_deletion(api, life, change).boxed()));
-        } else if edited_at(life, calendar).is_some_and(|at| at >= since) {
-            let alike = outline(life, calendar).filter(|_| life.object.kind == "Node");
-            let key = alike.map(|it| (it.by, it.fields, it.time.as_second() / 60)).ok_or(&life.uid);
-            groups.entry(key).or_default().push(life);
-        }
-    }
-    for mut group in groups.into_values() {
-        group.sort_by_key(|it| &it.object.name);
-        let time = edited_at(group[0], calendar).unwrap_or_default();
-        let outlines = group.iter().filter_map(|life| outline(life, calendar)).collect();
-        leads.push((time, outlines, edits_of_group(api, group, since, calendar).boxed()));
-    }
-    leads.retain(|(time, ..)| *time >= since);
-    leads.sort_by_key(|(time, ..)| std::cmp::Reverse(*time));
-    all.extend(leads.drain(MAX_DETAILED.min(leads.len())..).flat_map(|(_, outlines, _)| outlines));
-    let readings: Vec<_> = leads.into_iter().map(|(.., reading)| reading).collect();
-    let (detailed, extras, history_since) = tokio::join!(
-        stream::iter(readings).buffer_unordered(MAX_CONCURRENT).concat(),
+    let calendar = calendar.settled();
+    let (mut all, extras, history_since) = tokio::join!(
+        leads::follow(api, &lives, since, &calendar),
         extras::read(api, question, &namespaces, &mut report.unread),
         past::time_of(api, oldest),
     );
-    all.extend(detailed);
     extras::merge(&mut all, extras);
     all.retain(|it| it.time >= since);
     report.changes = in_order(all);

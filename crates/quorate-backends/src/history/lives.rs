@@ -34,6 +34,8 @@ pub struct Life {
     /// The newest revision at which it is known to have existed.
     pub seen_at: i64,
     pub is_gone: bool,
+    /// etcd may have a version that is older than all of these.
+    pub has_gap: bool,
 }
 
 #[derive(Default)]
@@ -53,6 +55,7 @@ impl Lives {
             deleted_at: None,
             seen_at: 0,
             is_gone: true,
+            has_gap: true,
         });
         for write in edits::writes(object).filter(|it| !edits::is_routine(it)) {
             life.writes.extend((!life.writes.contains(&write)).then_some(write));
@@ -69,7 +72,7 @@ impl Lives {
     }
 }
 
-/// Where the watch cache does not reach back to `oldest`, the objects in `at_oldest` are listed as they were then.
+/// The objects in `at_oldest` are also listed as they were at `oldest`, since an event lacks what came before it.
 pub async fn read(
     api: &Api,
     kind: &Kind,
@@ -79,21 +82,24 @@ pub async fn read(
 ) -> Result<Vec<Life>, Failure> {
     let (mut lives, path) = (Lives::default(), collection_path(scope));
     let filter = if scope.name.is_empty() { String::new() } else { format!("metadata.name={}", scope.name) };
-    let cached_since = watch_cache::replay(api, &path, &filter, |event| {
+    watch_cache::replay(api, &path, &filter, |event| {
         let (object, is_deletion) = (&event["object"], event["type"] == "DELETED");
         let revision = revision_of(object);
-        lives.note(kind, object, revision - i64::from(is_deletion)).deleted_at = is_deletion.then_some(revision);
+        let life = lives.note(kind, object, revision - i64::from(is_deletion));
+        life.deleted_at = is_deletion.then_some(revision);
+        life.has_gap &= event["type"] != "ADDED";
     })
     .await?;
-    if cached_since.is_none_or(|since| since > oldest) {
-        let listed = list_at(api, at_oldest, Some(oldest), METADATA_ONLY, |it| _ = lives.note(kind, &it, oldest)).await;
-        listed.map(drop).or_else(|why| if is_compacted(&why) { Ok(()) } else { Err(why) })?;
-    }
+    let listed = list_at(api, at_oldest, Some(oldest), METADATA_ONLY, |it| _ = lives.note(kind, &it, oldest)).await;
+    listed.map(drop).or_else(|why| if is_compacted(&why) { Ok(()) } else { Err(why) })?;
     let now = list_at(api, scope, Some(0), METADATA_ONLY, |it| lives.note(kind, &it, revision_of(&it)).is_gone = false)
         .await?;
     // Another API server's cache may be behind the one that was watched.
-    let settle =
-        |life: Life| Life { is_gone: life.deleted_at.is_some() || (life.is_gone && life.seen_at < now), ..life };
+    let settle = |life: Life| Life {
+        is_gone: life.deleted_at.is_some() || (life.is_gone && life.seen_at < now),
+        has_gap: life.has_gap && life.versions.keys().all(|revision| *revision > oldest),
+        ..life
+    };
     Ok(lives.0.into_values().map(settle).collect())
 }
 

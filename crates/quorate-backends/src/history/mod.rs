@@ -10,6 +10,7 @@ pub mod deleted;
 pub mod edits;
 mod extras;
 pub mod kinds;
+mod leads;
 mod lives;
 pub mod past;
 pub mod revisions;

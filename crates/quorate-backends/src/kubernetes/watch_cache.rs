@@ -54,13 +54,8 @@ pub async fn changes(
     follow(api, &format!("{path}?"), version, seconds, pause, |event| all.push(event)).await.map(|()| all)
 }
 
-/// Hands on every event that is remembered. Returns the revision after which they begin, if the server says so.
-pub async fn replay(
-    api: &Api,
-    path: &str,
-    field_selector: &str,
-    mut each: impl FnMut(Value),
-) -> Result<Option<i64>, Failure> {
+/// Hands on every event that is remembered.
+pub async fn replay(api: &Api, path: &str, field_selector: &str, mut each: impl FnMut(Value)) -> Result<(), Failure> {
     let filter = if field_selector.is_empty() {
         String::new()
     } else {
@@ -73,7 +68,7 @@ pub async fn replay(
     };
     follow(api, &query, "1", 2, CAUGHT_UP_AFTER * 4, take).await?;
     // The refusal names the oldest version that it has: `too old resource version: 1 (420)`.
-    let oldest = refusal.and_then(|text| text.rsplit_once('(')?.1.trim_end_matches(')').parse::<i64>().ok());
+    let oldest = refusal.and_then(|text| text.rsplit_once('(')?.1.trim_end_matches(')').parse::<u64>().ok());
     if let Some(oldest) = oldest {
         let take = |event: Value| {
             if event["type"] != "ERROR" {
@@ -82,7 +77,7 @@ pub async fn replay(
         };
         follow(api, &query, &oldest.to_string(), 2, CAUGHT_UP_AFTER, take).await?;
     }
-    Ok(oldest)
+    Ok(())
 }
 
 /// The metadata of the objects that were deleted, as JSON.

@@ -1,5 +1,7 @@
 //! Puts changes from several places into one list.
 
+use std::collections::BTreeSet;
+
 use super::timeline::{node_changes, verb};
 use crate::model::{ChangeKind, ChangeReport, Changed, Edit, PastChange, World, seconds_between};
 
@@ -24,8 +26,9 @@ pub fn in_order(mut all: Vec<PastChange>) -> Vec<PastChange> {
         if batch.len() == 1 || (batch.len() < MIN_BATCH && kind_of(&batch[0].subject) != "Node") {
             return batch.to_vec();
         }
-        let others = batch.iter().flat_map(PastChange::subjects).skip(1).cloned().collect();
-        vec![PastChange { others, way_back: None, ..batch[0].clone() }]
+        let mut subjects: BTreeSet<_> = batch.iter().flat_map(PastChange::subjects).cloned().collect();
+        let subject = subjects.pop_first().unwrap_or_default();
+        vec![PastChange { subject, others: Vec::from_iter(subjects), way_back: None, ..batch[0].clone() }]
     };
     let mut folded: Vec<_> = batches.flat_map(fold).collect();
     newest_first(&mut folded);
