@@ -25,6 +25,9 @@ pub struct Arguments {
     /// Also the objects of applications, outside the system namespaces
     #[arg(short = 'A', long)]
     all_namespaces: bool,
+    /// Only this namespace, whatever runs in it
+    #[arg(short, long, value_name = "NAME", conflicts_with = "all_namespaces")]
+    namespace: Option<String>,
     /// An API server's audit log, which names the users; may be repeated [default: read over --ssh]
     #[arg(long, value_name = "FILE")]
     audit_log: Vec<PathBuf>,
@@ -53,9 +56,15 @@ pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> 
     let recordings = folder.map(|it| it.of(Some(&options.guide.cluster))).unwrap_or_default();
     let engine = Engine::start(options).await;
     let now = engine.views.borrow().now();
-    let Arguments { since, all_namespaces, audit_log: audit_logs } = arguments;
+    let Arguments { since, all_namespaces, namespace, audit_log: audit_logs } = arguments;
+    let all_namespaces = all_namespaces || namespace.is_some();
     let question = ChangesQuestion { since: now - since, all_namespaces, audit_logs, recordings };
-    let report = sources.in_time(engine.remote.changes(&question)).await.map_err(super::unread)??;
+    let mut report = sources.in_time(engine.remote.changes(&question)).await.map_err(super::unread)??;
+    if let Some(name) = namespace {
+        let is_in_it =
+            |subject: &String| *subject == format!("Namespace/{name}") || subject.contains(&format!("/{name}/"));
+        report.changes.retain(|it| it.subjects().any(is_in_it));
+    }
     let unchecked = gaps(&report.unread);
     let changes: Vec<_> = report.changes.iter().map(as_json).collect();
     let answer = json!({ "since": question.since, "history_since": report.history_since, "changes": changes, "unchecked": unchecked });

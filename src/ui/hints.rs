@@ -129,7 +129,9 @@ fn keys(app: &App, width: u16) -> Line<'static> {
         Some(Screen::Diff(_)) => {
             &[(Back, "back"), (Open, "open"), (Filter, "filter"), (Refresh, "compare again"), (Yaml, "yaml")]
         }
-        Some(Screen::Timeline) => &[(Back, "back"), (Note, "note"), (Filter, "filter"), (Copy, "copy")],
+        Some(Screen::Timeline) => {
+            &[(Back, "back"), (Open, "take back"), (Note, "note"), (Filter, "filter"), (Copy, "copy")]
+        }
         Some(Screen::Trace) => &[(Back, "back")],
         Some(_) => &[(Back, "back"), (Down, "scroll"), (Filter, "filter"), (Copy, "copy")],
     };

@@ -116,11 +116,14 @@ fn an_operator_takes_five_outages_back_from_the_console() {
 
     lab.run(&["outage", "dns-loop"]);
     assert_holds(text(&culprit(&operator, "ConfigMap/kube-system/coredns")["what"]), &["+ forward . 127.0.0.1"]);
+    // A later, harmless edit must not hide the cause.
+    lab.change("-n kube-system annotate configmap coredns note=looking");
     let mut console = operator.console(&[]);
     console.press("t");
     console.line(&["ConfigMap/kube-system/coredns Corefile: + forward"]);
     drop(console);
     recover(&operator, &["forwarding loop", "probably since an edit"], "coredns", "No problem found");
+    assert_eq!(lab.get("configmap coredns -n kube-system")["metadata"]["annotations"]["note"], "looking");
 
     lab.change("taint nodes --all frozen=yes:NoSchedule");
     let taint = culprit(&operator, "Node/cp-1");
@@ -144,7 +147,7 @@ fn an_operator_takes_five_outages_back_from_the_console() {
     within(PATIENCE, || is_refused().then_some(()).ok_or("the policy is not in force".into()));
     lab.change("-n shop scale deployment checkout --replicas=7");
     culprit(&operator, "ValidatingAdmissionPolicy/no-pods");
-    recover(&operator, &["no-pods refuses the pods of Deployment shop/checkout"], "all", "no-pods is suspended");
+    recover(&operator, &["no-pods refuses the pods of Deployment shop/checkout"], "no-pods", "no-pods is suspended");
     lab.change("-n shop rollout status deployment checkout");
     assert_eq!(
         admin.act("policy resume")["diff"][0],
@@ -232,6 +235,14 @@ fn each_action_resumes_or_undoes_wherever_it_is_killed() {
     let states =
         ["worker-1", "worker-2"].map(|name| lab.get(&format!("csr {name}"))["status"]["conditions"][0]["type"].clone());
     assert_eq!(states, [json!("Approved"), Value::Null]);
+
+    lab.change("create configmap settings --from-literal harmless=swordfish");
+    lab.change(r#"patch configmap settings -p '{"data": {"harmless": "marlin"}}'"#);
+    user.act("rollback cm/settings -n default");
+    assert_eq!(lab.get("configmap settings")["data"]["harmless"], "swordfish");
+    for typo in ["node untaint frozzen", "throttle ServiceAccount/default/typo", "undelete cm/settings"] {
+        assert_eq!(user.run(&typo.split(' ').collect::<Vec<_>>()).code, 2, "{typo}");
+    }
 
     // This lab does not encrypt its Secrets, so a snapshot has them.
     lab.run(&["heal"]);

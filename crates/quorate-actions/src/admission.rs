@@ -27,7 +27,7 @@ pub struct Admission {
 pub async fn judge(env: &Env, api: &Api, writes: Vec<(Write, Value)>) -> Admission {
     let mut found = Admission {
         rbac: Guard::pass("rbac", "This user may make the writes."),
-        dry_run: Guard::pass("dry-run", "The API server would accept them."),
+        dry_run: Guard::pass("dry-run", "The API server would accept the writes."),
         first: None,
         budget: None,
     };

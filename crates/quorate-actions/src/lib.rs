@@ -92,7 +92,7 @@ impl Env {
 
 fn no_such(kind: &str, name: &str, known: &[&String]) -> Failure {
     let next_step =
-        if known.is_empty() { "This cluster has none." } else { &format!("There are {}.", names(known, 12)) };
+        if known.is_empty() { "This cluster has none." } else { &format!("This cluster has {}.", names(known, 12)) };
     invalid(format!("there is no {kind} {name}"), next_step)
 }
 

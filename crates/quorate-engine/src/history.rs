@@ -6,7 +6,7 @@ use futures::future::join_all;
 use quorate_backends::history::deleted::{self, Deletions};
 use quorate_backends::history::{audit, changes};
 use quorate_backends::snapshot::Opened;
-use quorate_core::analysis::changes::{add_recorded, newest_first};
+use quorate_core::analysis::changes::{add_recorded, name_own_writes, newest_first};
 use quorate_core::model::{ChangeReport, Failure, Time};
 use tokio::task::block_in_place;
 
@@ -61,6 +61,7 @@ impl EngineHandle {
             add_recorded(&mut report.changes, &world);
         }
         report.changes.retain(|it| it.time >= since);
+        name_own_writes(&mut report.changes, &Vec::from_iter(world.runs().cloned()));
         audit::name_users(&mut report.changes, &writes);
         newest_first(&mut report.changes);
         Ok(report)

@@ -42,9 +42,11 @@ fn notes(world: &World, is_empty: bool) -> Vec<(Tone, String)> {
         ),
         (None, None) => (Tone::Loading, "Reading what changed in the hour before the console opened.".into()),
         (None, Some(_)) if is_empty => (Tone::Faint, "No change to the system was found in the last hour.".into()),
-        (None, Some(_)) => {
-            (Tone::Faint, "A change is by a program, not a person. Open one for the plan that takes it back.".into())
-        }
+        (None, Some(_)) => (
+            Tone::Faint,
+            "The name after `by` is a program, not a person. `quorate changes --help` says how to find the user."
+                .into(),
+        ),
     };
     let unread = report.map(|it| &it.unread).filter(|it| !it.is_empty());
     let unread =

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::{StreamExt, TryStreamExt, stream};
 use quorate_backends::json::{self, items};
-use quorate_core::model::text::{count, names};
+use quorate_core::model::text::names;
 use quorate_core::model::{Failure, ObjectRef, Op, Problem, Recipe, Step, Undo, invalid};
 use serde_json::Value;
 use x509_parser::prelude::{FromDer, GeneralName, ParsedExtension, X509CertificationRequest, parse_x509_pem};
@@ -103,7 +103,7 @@ pub async fn recipe(env: &Env, wanted: &[String]) -> Result<Recipe, Failure> {
     let mut blast_radius =
         vec!["Each was made by an existing node with its own credentials, and asks only for its own names.".to_owned()];
     blast_radius.extend((!unproven.is_empty()).then(|| format!("Left pending: {}.", names(unproven, 6))));
-    let title = format!("Approve {} of kubelets", count(steps.len(), "CSR"));
+    let title = "Approve the pending CSRs of kubelets".to_owned();
     let target = steps.first().and_then(|it| super::steps::object_of(&it.op).ok().cloned()).unwrap_or(reference(""));
     let (confirm, undo) = (format!("{}-csrs", steps.len()), Undo::none("Kubernetes cannot revoke a certificate."));
     Ok(Recipe { steps, diff, blast_radius, confirm, undo, ..super::empty_recipe(env, "certificates", title, &target) })

@@ -1,5 +1,7 @@
 //! `node label`, `node cordon`, `node uncordon` and `node untaint`.
 
+use std::collections::BTreeSet;
+
 use futures::{StreamExt, TryStreamExt};
 use quorate_backends::json::items;
 use quorate_backends::objects::escaped;
@@ -9,9 +11,9 @@ use quorate_core::model::{Failure, ObjectRef, Recipe, invalid};
 use serde_json::Value;
 
 use super::{Fix, MAX_CONCURRENT, routes};
-use crate::Env;
 use crate::edit::Draft;
 use crate::request::{NodeAction, Nodes};
+use crate::{Env, no_such};
 
 const MAX_NODES: usize = 1_000;
 const CONDITION_TAINTS: [&str; 7] = [
@@ -78,7 +80,9 @@ async fn untaint(env: &Env, typed: &str, nodes: &Nodes) -> Result<Fix, Failure> 
     let (pair, effect) = typed.split_once(':').map_or((typed, None), |(pair, effect)| (pair, Some(effect)));
     let (key, value) = pair.split_once('=').map_or((pair, None), |(key, value)| (key, Some(value)));
     let is_it = |own_key: &str, own_value: &str, own_effect: &str| {
-        own_key == key && value.is_none_or(|it| it == own_value) && effect.is_none_or(|it| it == own_effect)
+        own_key == key
+            && value.is_none_or(|it| it == own_value)
+            && effect.is_none_or(|it| it.eq_ignore_ascii_case(own_effect))
     };
     let (mut nodes, mut blast_radius) = (nodes.clone(), Vec::new());
     if CONDITION_TAINTS.iter().any(|it| key.strip_prefix("node.kubernetes.io/") == Some(it)) {
@@ -100,13 +104,16 @@ async fn untaint(env: &Env, typed: &str, nodes: &Nodes) -> Result<Fix, Failure> 
         let tainted =
             world.nodes.iter().filter(|node| node.taints.iter().any(|it| is_it(&it.key, &it.value, &it.effect)));
         nodes.names = tainted.map(|node| node.name.clone()).collect();
-        if nodes.names.len() > MAX_NODES {
+        if nodes.names.is_empty() {
+            let known: BTreeSet<_> =
+                world.nodes.iter().flat_map(|node| &node.taints).map(ToString::to_string).collect();
+            return Err(no_such("taint", typed, &Vec::from_iter(&known)));
+        } else if nodes.names.len() > MAX_NODES {
             blast_radius.push(format!("{} have it. Run this again for the rest.", count(nodes.names.len(), "node")));
             nodes.names.truncate(MAX_NODES);
         }
     }
-    let mut drafts =
-        if nodes.names.is_empty() && nodes.selector.is_none() { Vec::new() } else { read(env, &nodes).await? };
+    let mut drafts = read(env, &nodes).await?;
     for draft in &mut drafts {
         let mut taints = items(&draft.read["spec"]["taints"]).to_vec();
         let field = |taint: &Value, name: &str| taint[name].as_str().unwrap_or_default().to_owned();

@@ -74,7 +74,11 @@ pub async fn recipe(env: &Env, action: &PolicyAction) -> Result<Recipe, Failure>
         ),
         false => ("Resume", &["If the policy has not been corrected, it denies the same requests again."]),
     };
-    let title = format!("{verb} the admission policy {}", names(policies, 3)).trim_end().to_owned();
-    Ok(Fix { title, scope: "policies", verb, drafts, blast_radius: effects.iter().map(|it| it.to_string()).collect() }
-        .recipe(env))
+    let title = format!("{verb} the admission policy {}", names(&policies, 3)).trim_end().to_owned();
+    let blast_radius = effects.iter().map(|it| it.to_string()).collect();
+    let recipe = Fix { title, scope: "policies", verb, drafts, blast_radius }.recipe(env);
+    Ok(Recipe {
+        confirm: policies.first().filter(|_| policies.len() == 1).cloned().unwrap_or(recipe.confirm),
+        ..recipe
+    })
 }

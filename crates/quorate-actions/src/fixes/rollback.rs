@@ -1,12 +1,14 @@
 //! `rollback`: a workload to its previous revision, and any other object to what it was before its last edit.
 
+use quorate_backends::history::edits::Edit;
 use quorate_backends::history::revisions::{self, Revision};
 use quorate_backends::history::{edits, kinds, past, settings};
 use quorate_backends::json::{self, items};
 use quorate_backends::kubernetes::Api;
+use quorate_backends::objects::unescaped;
 use quorate_backends::secrets::without_secrets;
 use quorate_core::model::text::{clock, count, names, spoken};
-use quorate_core::model::{Failure, OWN_MANAGER, ObjectRef, Op, Recipe, Saved, Step, Time, Undo, invalid};
+use quorate_core::model::{Failure, ObjectRef, Op, Recipe, RunRecord, Saved, Step, Time, Undo, invalid};
 use quorate_core::sources::system_workloads::is_system_namespace;
 use serde_json::Value;
 
@@ -23,7 +25,7 @@ struct Target {
     value: Value,
     saved: Saved,
     /// Where the present value stays, for `undo`.
-    present: Saved,
+    present: Option<Saved>,
     /// Goes after the object's name.
     title: String,
     notes: Vec<String>,
@@ -33,7 +35,6 @@ async fn earlier_revision(
     api: &Api,
     object: &ObjectRef,
     current: &Value,
-    now: i64,
     number: Option<u64>,
 ) -> Result<Target, Failure> {
     let all = revisions::of(api, object, current).await?;
@@ -62,24 +63,51 @@ async fn earlier_revision(
     Ok(Target {
         value: chosen.applied_to(current),
         saved: Saved::Revision { name: chosen.name.clone() },
-        present: present.unwrap_or(Saved::History { revision: now }),
+        present,
         title: format!("to revision {}", chosen.number),
         notes: vec![effect.into()],
     })
 }
 
-async fn before_last_edit(api: &Api, object: &ObjectRef, current: &Value, now: i64) -> Result<Target, Failure> {
+async fn before_edit(api: &Api, object: &ObjectRef, current: &Value, revision: Option<i64>) -> Result<Target, Failure> {
     let unedited =
         || invalid(format!("{object} has not been edited since it was created"), "There is nothing to roll back to.");
-    let edit = edits::last_edit(api, object, current).await?.ok_or_else(unedited)?;
-    let change = edit.to_change(api, object).await;
+    let edit = match revision {
+        Some(revision) => Edit::at(api, object, revision).await?,
+        None => edits::last_edit(api, object, current).await?.ok_or_else(unedited)?,
+    };
+    let ([value, as_edited], change) = (edit.laid_over(current), edit.to_change(api, object, current).await);
+    if uid(&edit.after) != uid(current) || ![&value, &as_edited].iter().any(|it| settings::are_same(it, current)) {
+        let next_step = "Take the later edit back first. `quorate changes` lists them.";
+        return Err(invalid(format!("the fields of that edit of {object} have been changed again"), next_step));
+    }
     Ok(Target {
-        saved: Saved::History { revision: edit.revision - 1 },
-        value: edit.before,
-        present: Saved::History { revision: now },
+        value,
+        saved: Saved::BeforeEdit { revision: edit.revision },
+        present: Some(Saved::AfterEdit { revision: edit.revision }),
         title: format!("to before the edit {}", change.when_and_who(Time::now())),
         notes: Vec::new(),
     })
+}
+
+/// The user may have meant another edit than the one that the plan takes back.
+async fn other_edits(api: &Api, object: &ObjectRef, current: &Value, target: &Value) -> Vec<String> {
+    let mut notes = Vec::new();
+    for change in edits::recent(api, object, current, Time::MIN).await.unwrap_or_default() {
+        let (Some(offer), Ok(edit)) = (change.offer(), Edit::at(api, object, change.revision).await) else { continue };
+        if settings::are_same(&edit.laid_over(target)[1], target) && !edit.is_rollout() {
+            let fields = names(
+                settings::pointers(&edit.before, &edit.after).iter().map(|it| unescaped(&it[1..].replace('/', "."))),
+                3,
+            );
+            let when_and_who = change.when_and_who(Time::now());
+            notes.push(format!(
+                "The edit of {fields} {when_and_who} stays. To take that back: quorate {}",
+                offer.words()
+            ));
+        }
+    }
+    notes
 }
 
 /// A plan goes into the journal, a Lease and recordings. An application's ConfigMap may hold secrets that no filter knows.
@@ -95,7 +123,7 @@ fn may_be_in_a_plan(object: &ObjectRef, versions: [&Value; 2]) -> bool {
 
 pub async fn recipe(env: &Env, asked: &RollbackArgs) -> Result<Recipe, Failure> {
     let api = env.api()?;
-    let object = kinds::resolve(api, &asked.object).await?;
+    let object = kinds::resolve(api, &asked.object, asked.namespace.as_deref()).await?;
     let (current, now) = past::object_now(api, &object).await?;
     let current = current.ok_or_else(|| {
         invalid(format!("there is no {}", spoken(&object.to_string())), "If it was deleted, run `quorate undelete`.")
@@ -110,43 +138,48 @@ pub async fn recipe(env: &Env, asked: &RollbackArgs) -> Result<Recipe, Failure> 
             Target {
                 value,
                 saved,
-                present: Saved::History { revision: now },
+                present: Some(Saved::History { revision: now }),
                 title: "to the snapshot".into(),
                 notes: vec![origin],
             }
         }
-        None if revisions::has_revisions(&object) && !asked.last_edit => {
-            earlier_revision(api, &object, &current, now, asked.to_revision).await?
+        None if revisions::has_revisions(&object) && !asked.last_edit && asked.edit.is_none() => {
+            earlier_revision(api, &object, &current, asked.to_revision).await?
         }
         None if asked.to_revision.is_some() => {
             return Err(invalid(format!("a {} has no revisions", object.kind), "Leave out --to-revision."));
         }
-        None => before_last_edit(api, &object, &current, now).await?,
+        None => before_edit(api, &object, &current, asked.edit).await.map_err(|mut why| {
+            if past::is_compacted(&why) && revisions::has_revisions(&object) {
+                why.next_step += " For its previous pod template, run `rollback` with no option.";
+            }
+            why
+        })?,
     };
-    if let Some(ours) = edits::writes(&current)
-        .filter(|it| !edits::is_routine(it))
-        .max_by_key(|it| it.at)
-        .filter(|it| it.by.as_deref() == Some(OWN_MANAGER))
-    {
-        let at = clock(ours.at, Time::now());
-        target
-            .notes
-            .push(format!("quorate last wrote it, at {at}. If that was a rollback, this brings the fault back."));
+    if asked.edit.is_none() {
+        target.notes.extend(other_edits(api, &object, &current, &target.value).await);
     }
-    let is_in_history = |saved: &Saved| matches!(saved, Saved::History { .. });
-    let (op, undo) = match matches!(target.saved, Saved::Revision { .. })
-        || !may_be_in_a_plan(&object, [&current, &target.value])
-    {
-        true => {
-            api.captured().put(&object, now, &current);
-            target.notes.extend(is_in_history(&target.saved).then(|| saved::deadline(None)));
-            let limit =
-                if is_in_history(&target.present) { ", for the 5 to 10 minutes that etcd keeps it" } else { "" };
-            let op =
-                Op::Replace { object: object.clone(), uid: uid(&current), before: target.present, after: target.saved };
-            (op, format!("`undo` puts back what it has now{limit}."))
+    let is_earlier_rollback = |run: &&RunRecord| run.recipe.target == object.to_string() && run.is_next_to_undo();
+    if let Some(run) = env.world().runs().rfind(is_earlier_rollback).filter(|_| asked.edit.is_none()) {
+        let at = clock(run.began, Time::now());
+        target.notes.push(format!("You already changed it at {at}. If that fixed it, this may bring the fault back."));
+    }
+    let is_public = may_be_in_a_plan(&object, [&current, &target.value]);
+    let (op, undo) = match (target.saved, target.present) {
+        (Saved::BeforeEdit { .. } | Saved::Snapshot { .. }, _) if is_public => {
+            (Op::Edit(Draft::towards(&object, current.clone(), &target.value).edit), Undo::by(super::UNDO_EDITS))
         }
-        false => (Op::Edit(Draft::towards(&object, current.clone(), &target.value).edit), super::UNDO_EDITS.into()),
+        (after, present) => {
+            api.captured().put(&object, now, &current);
+            target.notes.extend(matches!(after, Saved::BeforeEdit { .. }).then(|| saved::deadline(None)));
+            let undo = match present {
+                Some(Saved::Revision { .. }) => Undo::by("`undo` rolls out the present revision again."),
+                Some(_) => Undo::by("`undo` puts back what it has now, for as long as etcd has that history."),
+                None => Undo::none("Its controller has not saved the present pod template as a revision."),
+            };
+            let before = present.unwrap_or(Saved::History { revision: now });
+            (Op::Replace { object: object.clone(), uid: uid(&current), before, after }, undo)
+        }
     };
     let title = format!("Roll back {} {}", spoken(&object.to_string()), target.title);
     let recipe = super::empty_recipe(env, "rollback", title, &object);
@@ -158,7 +191,7 @@ pub async fn recipe(env: &Env, asked: &RollbackArgs) -> Result<Recipe, Failure> 
         Ok(pods) if pods.is_empty() => {}
         Ok(pods) => {
             target.notes.push(format!(
-                "It deletes {} that use it and are not ready, so that they start again at once.",
+                "It also deletes {}. A failing pod that uses it would otherwise take minutes to start again.",
                 count(pods.len(), "pod")
             ));
             steps.extend(pods);
@@ -167,8 +200,10 @@ pub async fn recipe(env: &Env, asked: &RollbackArgs) -> Result<Recipe, Failure> 
             .notes
             .push(format!("The pods that use it were not read: {}. Delete those that crash yourself.", why.detail)),
     }
-    let diff = settings::differences(&current, &target.value).iter().map(|line| format!("{object} {line}")).collect();
-    Ok(Recipe { steps, diff, blast_radius: target.notes, undo: Undo::by(undo), ..recipe })
+    let is_private = object.kind == "ConfigMap" && !object.namespace.as_deref().is_some_and(is_system_namespace);
+    let differences = if is_private { settings::hidden_differences } else { settings::differences };
+    let diff = differences(&current, &target.value).iter().map(|line| format!("{object} {line}")).collect();
+    Ok(Recipe { steps, diff, blast_radius: target.notes, undo, ..recipe })
 }
 
 fn uses(pod: &Value, ObjectRef { kind, name, .. }: &ObjectRef) -> bool {

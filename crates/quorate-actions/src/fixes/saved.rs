@@ -4,6 +4,7 @@ use std::path::Path;
 
 use quorate_backends::etcd::Address;
 use quorate_backends::etcd::objects::Reader;
+use quorate_backends::history::edits::Edit;
 use quorate_backends::history::{past, revisions};
 use quorate_backends::registry::Store;
 use quorate_backends::snapshot::{Opened, open_in_background};
@@ -65,12 +66,16 @@ impl Archive {
         }
     }
 
-    /// A workload's revision is laid over `current`.
+    /// A workload's revision or an edit is laid over `current`.
     pub async fn read(&self, env: &Env, object: &ObjectRef, saved: &Saved, current: &Value) -> Result<Value, Failure> {
         let api = env.api()?;
         let found = match saved {
             Saved::Plan { object } => Some(object.clone()),
             Saved::History { revision } => past::object_at(api, object, *revision).await?,
+            Saved::BeforeEdit { revision } | Saved::AfterEdit { revision } => {
+                let [before, after] = Edit::at(api, object, *revision).await?.laid_over(current);
+                Some(if matches!(saved, Saved::BeforeEdit { .. }) { before } else { after })
+            }
             Saved::Revision { name } => {
                 revisions::named(api, object, current, name).await?.map(|it| it.applied_to(current))
             }
@@ -94,6 +99,7 @@ fn describe(saved: &Saved) -> String {
     match saved {
         Saved::Plan { .. } => "the plan".into(),
         Saved::History { revision } | Saved::Etcd { revision } => format!("etcd's revision {revision}"),
+        Saved::BeforeEdit { revision } | Saved::AfterEdit { revision } => format!("the edit {revision}"),
         Saved::Snapshot { file, .. } => file.clone(),
         Saved::Revision { name } => format!("the revision {name}, which may have been cleaned up"),
     }

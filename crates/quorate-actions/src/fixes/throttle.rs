@@ -27,7 +27,7 @@ fn user_name(typed: &str) -> Result<String, Failure> {
         _ => typed.into(),
     };
     match user.trim() {
-        "" | "*" => Err(invalid(
+        user if user.is_empty() || user.contains('*') => Err(invalid(
             "that is not the name of one user",
             "Give it as the finding does, such as system:serviceaccount:NAMESPACE:NAME.",
         )),
@@ -66,6 +66,14 @@ async fn check(env: &Env, api: &Api, user: &str) -> Result<(), Failure> {
         && api.object(&binding).await?.is_some()
     {
         return refuse("one of the control plane's controllers");
+    } else if let Some((namespace, name)) =
+        user.strip_prefix("system:serviceaccount:").map(|it| it.split_once(':').unwrap_or((it, "")))
+        && api.object(&ObjectRef::of("v1", "ServiceAccount", Some(namespace), name)).await?.is_none()
+    {
+        return Err(invalid(
+            format!("there is no ServiceAccount {namespace}/{name}"),
+            "Copy the name from the finding.",
+        ));
     } else if api.json(&format!("/apis/{API}")).await?.is_none() {
         return Err(invalid(
             "throttle needs Kubernetes 1.29 or later",
@@ -114,11 +122,14 @@ pub async fn recipe(env: &Env, typed: &str) -> Result<Recipe, Failure> {
         };
         Step::new(format!("Create {object}"), Op::Create { object, saved, without: Vec::new() })
     };
-    let blast_radius = vec![
+    let mut blast_radius = vec![
         "Each API server runs only a few of its requests at a time. The others wait, and fail with 429 if that takes long.".into(),
         "Every pod and program that uses this name is affected. A member of system:masters cannot be throttled.".into(),
         "It stays a finding on every console until someone runs `quorate unthrottle`.".into(),
     ];
+    if !user.starts_with("system:serviceaccount:") {
+        blast_radius.insert(0, format!("Kubernetes has no list of users, so the name {user} is not checked. For a ServiceAccount, write ServiceAccount/NAMESPACE/NAME."));
+    }
     let steps = [level, schema].into_iter().zip(specs).map(create).collect();
     Ok(Recipe { steps, diff, blast_radius, undo: Undo::by("`undo` deletes both objects."), ..recipe })
 }

@@ -10,6 +10,12 @@ use super::ActionOptions;
 pub struct RollbackArgs {
     #[arg(value_name = "KIND/[NAMESPACE/]NAME")]
     pub object: String,
+    /// Its namespace, if that is not part of its name
+    #[arg(short, long, value_name = "NAME")]
+    pub namespace: Option<String>,
+    /// Take back this one edit, as `quorate changes` names it, and keep the later ones
+    #[arg(long, value_name = "NUMBER", conflicts_with_all = ["to_revision", "last_edit", "snapshot"], value_parser = clap::value_parser!(i64).range(2..))]
+    pub edit: Option<i64>,
     /// For a workload: this revision [default: the previous one]
     #[arg(long, value_name = "NUMBER", conflicts_with_all = ["last_edit", "snapshot"])]
     pub to_revision: Option<u64>,
@@ -27,6 +33,9 @@ pub struct RollbackArgs {
 pub struct UndeleteArgs {
     #[arg(value_name = "KIND/[NAMESPACE/]NAME")]
     pub object: String,
+    /// Its namespace, if that is not part of its name
+    #[arg(short, long, value_name = "NAME")]
+    pub namespace: Option<String>,
     /// Take it from this etcd snapshot [default: etcd's history of the last 5 to 10 minutes]
     #[arg(long, value_name = "FILE")]
     pub snapshot: Option<PathBuf>,

@@ -112,11 +112,14 @@ fn walk(path: &mut Vec<String>, secrecy: Sensitivity, before: &Value, after: &Va
 /// One side of a list whose length has changed: its length, and the items that the other side lacks.
 fn resized(secrecy: Sensitivity, own: &[Value], other: &[Value]) -> String {
     let only_here: Vec<_> = own.iter().filter(|item| !other.contains(item)).cloned().collect();
-    let items = Some(only_here)
-        .filter(|it| !it.is_empty())
-        .and_then(|it| shown(secrecy, &it.into()))
-        .filter(|it| it != "hidden");
-    count(own.len(), "item") + &items.map(|items| format!(", including {items}")).unwrap_or_default()
+    let is_whole = only_here.len() == own.len();
+    let items = Some(only_here).filter(|it| !it.is_empty()).and_then(|it| shown(secrecy, &it.into()));
+    match items {
+        Some(items) if items == "hidden" => count(own.len(), "item") + " (hidden)",
+        Some(items) if is_whole && own.iter().all(Value::is_string) => items,
+        Some(items) => format!("{}, including {items}", count(own.len(), "item")),
+        None => count(own.len(), "item"),
+    }
 }
 
 fn shown(secrecy: Sensitivity, value: &Value) -> Option<String> {

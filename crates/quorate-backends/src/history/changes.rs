@@ -137,7 +137,7 @@ async fn sweep(api: &Api, question: &Question) -> Result<ChangeReport, Failure> 
     }
     let calendar = calendar.settled();
     let (mut all, extras, history_since) = tokio::join!(
-        leads::follow(api, &lives, since, &calendar),
+        leads::follow(api, &lives, since, oldest, &calendar),
         extras::read(api, question, &namespaces, &mut report.unread),
         past::time_of(api, oldest),
     );

@@ -88,6 +88,10 @@ pub(super) async fn last_alive(api: &Api, life: &Life) -> Result<LastAlive, Fail
     Ok(LastAlive { revision, value, deleted })
 }
 
+fn comes_with_its_namespace(object: &ObjectRef) -> bool {
+    [("ConfigMap", "kube-root-ca.crt"), ("ServiceAccount", "default")].contains(&(&object.kind, &object.name))
+}
+
 fn is_deleted(life: &Life) -> bool {
     life.is_gone || life.deleting_since().is_some()
 }
@@ -126,7 +130,7 @@ pub async fn since_snapshot(api: &Api, snapshot: &Opened, namespace: Option<&str
             found.unread.push((scope.plural, why));
             continue;
         }
-        missing.retain(|it| !present.contains(&it.to_string()));
+        missing.retain(|it| !comes_with_its_namespace(it) && !present.contains(&it.to_string()));
         gone.extend(missing);
     }
     let subjects: BTreeSet<_> = gone.iter().map(ToString::to_string).collect();
@@ -148,7 +152,12 @@ async fn gone(api: &Api, kinds: &[Kind], namespace: Option<&str>, oldest: i64) -
         let mut lives =
             lives::read(api, kind, &scope, oldest, &scope).await.map_err(|why| (kind.all.plural.clone(), why))?;
         let present: Vec<_> = lives.iter().filter(|it| !is_deleted(it)).map(|it| it.object.to_string()).collect();
-        lives.retain(|it| is_deleted(it) && !it.is_automatic() && !present.contains(&it.object.to_string()));
+        lives.retain(|it| {
+            is_deleted(it)
+                && !it.is_automatic()
+                && !comes_with_its_namespace(&it.object)
+                && !present.contains(&it.object.to_string())
+        });
         Ok::<_, (String, Failure)>(lives)
     };
     let reads: Vec<_> = scopes(kinds, namespace).map(read).collect();

@@ -2,7 +2,7 @@
 
 use quorate_core::model::text::shorten;
 use quorate_core::model::{
-    ChangeKind, Failure, LastChange, OWN_MANAGER, ObjectRef, PastChange, Time, json, seconds_between,
+    ChangeKind, Failure, LastChange, OWN_MANAGER, ObjectRef, Offer, PastChange, Time, invalid, json, seconds_between,
 };
 use serde_json::Value;
 
@@ -25,6 +25,7 @@ const STATE_TAINTS: [&str; 2] = ["node.kubernetes.io/", "node.cloudprovider.kube
 /// Between an edit of a workload and the revision that its controller makes of it.
 const REVISION_WITHIN_SECONDS: f64 = 30.0;
 
+const MAX_EDITS_OF_ONE: usize = 3;
 const MAX_SUMMARY: usize = 120;
 
 pub struct Edit {
@@ -106,21 +107,60 @@ impl Edit {
             || settings::pointers(&self.before, &self.after).iter().all(is_by_a_controller)
     }
 
-    pub async fn to_change(&self, api: &Api, object: &ObjectRef) -> PastChange {
-        let (write, mut way_back) = (self.write(), vec!["rollback".to_owned(), object.to_string()]);
+    /// The edit that etcd wrote at that revision.
+    pub async fn at(api: &Api, object: &ObjectRef, revision: i64) -> Result<Self, Failure> {
+        let (before, after) =
+            tokio::try_join!(past::object_at(api, object, revision - 1), past::object_at(api, object, revision))?;
+        let sides = before
+            .zip(after)
+            .filter(|(old, new)| old["metadata"]["uid"] == new["metadata"]["uid"] && !settings::are_same(old, new));
+        let missing = || {
+            invalid(format!("{object} has no edit {revision}"), "`quorate changes` prints the command for each edit.")
+        };
+        let (before, after) = sides.ok_or_else(missing)?;
+        api.captured().put(object, revision - 1, &before);
+        api.captured().put(object, revision, &after);
+        Ok(Self { revision, before, after })
+    }
+
+    /// `current`, with the fields of this edit as they were before it and after it.
+    pub fn laid_over(&self, current: &Value) -> [Value; 2] {
+        let pointers = settings::pointers(&self.before, &self.after);
+        [&self.before, &self.after].map(|side| settings::with_fields(current, &pointers, side))
+    }
+
+    pub fn is_rollout(&self) -> bool {
+        self.before["spec"]["template"] != self.after["spec"]["template"]
+    }
+
+    /// It names this edit, since another may follow before someone runs it.
+    fn way_back(&self, object: &ObjectRef, fields: &[String]) -> Vec<String> {
+        let added_taint = fields
+            .first()
+            .and_then(|it| it.strip_prefix("taints: + "))
+            .filter(|it| fields.len() == 1 && !it.contains(' '));
+        match added_taint {
+            Some(taint) => ["node", "untaint", taint].map(Into::into).into(),
+            None => vec!["rollback".into(), object.to_string(), format!("--edit={}", self.revision)],
+        }
+    }
+
+    /// Its way back is left out if `current` has other values in its fields.
+    pub async fn to_change(&self, api: &Api, object: &ObjectRef, current: &Value) -> PastChange {
+        let write = self.write();
         let time = match &write {
             Some(write) => Some(write.at),
             None => past::time_of(api, self.revision).await.max(writes(&self.after).map(|it| it.at).max()),
         };
-        let is_rollout = self.before["spec"]["template"] != self.after["spec"]["template"];
-        way_back.extend((revisions::has_revisions(object) && !is_rollout).then(|| "--last-edit".into()));
         let (by, fields) = (write.clone().and_then(|it| it.by), settings::differences(&self.before, &self.after));
         // Our own writes have `undo`, and a restart cannot be taken back.
-        let can_go_back = by.as_deref() != Some(OWN_MANAGER) && fields != [settings::RESTARTED];
+        let can_go_back = by.as_deref() != Some(OWN_MANAGER)
+            && fields != [settings::RESTARTED]
+            && settings::are_same(&self.laid_over(current)[1], current);
         PastChange {
             time_inferred: write.is_none(),
             by,
-            way_back: can_go_back.then_some(way_back),
+            way_back: can_go_back.then(|| self.way_back(object, &fields)),
             revision: self.revision,
             ..edited(object, time.unwrap_or_default(), fields)
         }
@@ -152,17 +192,38 @@ pub async fn from_records(api: &Api, object: &ObjectRef, current: &Value) -> Opt
 
 pub fn creation(object: &ObjectRef, LastChange { at, by }: LastChange) -> PastChange {
     let (subject, what) = (object.to_string(), "created".into());
-    PastChange { time: at, subject, kind: ChangeKind::Created, what, by, ..PastChange::default() }
+    let way_back = (object.kind == "ValidatingAdmissionPolicy").then(|| Offer::suspend_policy(&object.name).arguments);
+    PastChange { time: at, subject, kind: ChangeKind::Created, what, by, way_back, ..PastChange::default() }
 }
 
-/// Its last edit, or else its creation.
-pub async fn last_change(api: &Api, object: &ObjectRef) -> Result<Option<PastChange>, Failure> {
-    let (Some(current), _) = past::object_now(api, object).await? else { return Ok(None) };
-    let change = match last_edit(api, object, &current).await {
-        Ok(Some(edit)) if edit.is_routine() => return Ok(None),
-        Ok(Some(edit)) => Some(edit.to_change(api, object).await),
-        Ok(None) => None,
-        Err(_) => from_records(api, object, &current).await,
+/// Its last few edits that are not routine, newest first, up to one that is older than `since`. `None` if etcd has
+/// forgotten them.
+pub async fn recent(api: &Api, object: &ObjectRef, current: &Value, since: Time) -> Option<Vec<PastChange>> {
+    let (mut version, mut found) = (current.clone(), Vec::<PastChange>::new());
+    for _ in 0..MAX_EDITS_OF_ONE {
+        let edit = match last_edit(api, object, &version).await {
+            Ok(Some(edit)) => edit,
+            Ok(None) => return Some(found),
+            Err(_) => break,
+        };
+        if !edit.is_routine() {
+            found.push(edit.to_change(api, object, current).await);
+        }
+        if found.last().is_some_and(|it| !it.time_inferred && it.time < since) {
+            break;
+        }
+        version = edit.before;
+    }
+    Some(found).filter(|it| !it.is_empty())
+}
+
+/// Its last edits, and then its creation.
+pub async fn changes_of(api: &Api, object: &ObjectRef, since: Time) -> Result<Vec<PastChange>, Failure> {
+    let (Some(current), _) = past::object_now(api, object).await? else { return Ok(Vec::new()) };
+    let mut all = match recent(api, object, &current, since).await {
+        Some(all) => all,
+        None => Vec::from_iter(from_records(api, object, &current).await),
     };
-    Ok(change.or_else(|| created(&current).filter(|it| !is_routine(it)).map(|write| creation(object, write))))
+    all.extend(created(&current).filter(|it| !is_routine(it)).map(|write| creation(object, write)));
+    Ok(all)
 }

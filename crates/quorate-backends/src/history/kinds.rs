@@ -28,7 +28,7 @@ impl Kind {
     }
 
     /// As kubectl takes it: `Deployment`, `deployments`, `deploy`, or one of those with `.apps`.
-    fn is_called(&self, word: &str) -> bool {
+    pub fn is_called(&self, word: &str) -> bool {
         let (name, group) = word.split_once('.').map_or((word, None), |(name, group)| (name, Some(group)));
         group.is_none_or(|group| group == self.all.group())
             && [&self.all.kind, &self.all.plural]
@@ -74,12 +74,14 @@ pub async fn served(api: &Api, wants_group: impl Fn(&str) -> bool) -> Result<Vec
 }
 
 /// The object that `Kind/[namespace/]name` names, whether it exists or not.
-pub async fn resolve(api: &Api, subject: &str) -> Result<ObjectRef, Failure> {
+pub async fn resolve(api: &Api, subject: &str, given_namespace: Option<&str>) -> Result<ObjectRef, Failure> {
     let usage = "Write it as Kind/namespace/name, or as Kind/name for a kind that has no namespace.";
     let (word, namespace, name) = match subject.split('/').collect::<Vec<_>>()[..] {
         ref parts if parts.iter().any(|part| part.trim_matches('.').is_empty() || part.contains([',', '='])) => None,
-        [word, name] => Some((word, None, name)),
-        [word, namespace, name] => Some((word, Some(namespace), name)),
+        [word, name] => Some((word, given_namespace, name)),
+        [word, namespace, name] if given_namespace.is_none_or(|it| it == namespace) => {
+            Some((word, Some(namespace), name))
+        }
         _ => None,
     }
     .ok_or_else(|| invalid(format!("{subject} does not name an object"), usage))?;

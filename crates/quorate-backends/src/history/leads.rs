@@ -14,17 +14,19 @@ use crate::kubernetes::Api;
 const MAX_DETAILED: usize = 40;
 /// Those with no sign of an edit that are looked at all the same, because their earlier versions were not seen.
 const MAX_GAPS: usize = 12;
-const MAX_EDITS_OF_ONE: usize = 3;
 
 struct Lead<'a> {
+    /// At the earliest.
     time: Time,
+    /// etcd can tell its time, which may be much later.
+    is_datable: bool,
     /// What the metadata says.
     outlines: Vec<PastChange>,
     /// The reading that would say more.
     details: BoxFuture<'a, Vec<PastChange>>,
 }
 
-pub async fn follow(api: &Api, lives: &[Life], since: Time, calendar: &Calendar) -> Vec<PastChange> {
+pub async fn follow(api: &Api, lives: &[Life], since: Time, oldest: i64, calendar: &Calendar) -> Vec<PastChange> {
     let may_hide_an_edit =
         |it: &&Life| it.has_gap && !it.is_gone && it.versions.values().any(|it| it.generation != Some(1));
     let mut gaps: Vec<_> = lives.iter().filter(may_hide_an_edit).collect();
@@ -35,7 +37,12 @@ pub async fn follow(api: &Api, lives: &[Life], since: Time, calendar: &Calendar)
         let in_gap = gaps.iter().any(|it| it.uid == life.uid).then(|| calendar.not_before(life.revision())).flatten();
         if let Some(change) = deletion(life, calendar) {
             let (time, outlines) = (change.time, vec![change.clone()]);
-            leads.push(Lead { time, outlines, details: detailed_deletion(api, life, change).boxed() });
+            leads.push(Lead {
+                time,
+                is_datable: change.time_inferred && life.seen_at >= oldest,
+                outlines,
+                details: detailed_deletion(api, life, change).boxed(),
+            });
         } else if let Some(time) = edited_at(life, calendar).max(in_gap) {
             let alike = outline(life, calendar).filter(|_| life.object.kind == "Node" && in_gap.is_none());
             let key = alike.map(|it| (it.by, it.fields, it.time.as_second() / 60)).ok_or(&life.uid);
@@ -44,10 +51,12 @@ pub async fn follow(api: &Api, lives: &[Life], since: Time, calendar: &Calendar)
     }
     for (time, mut group) in groups.into_values() {
         group.sort_by_key(|it| &it.object.name);
+        let is_datable = group[0].revision() > oldest
+            && (group[0].object.kind != "Node" || group[0].has_gap || group[0].lost_labels().is_some());
         let outlines = group.iter().filter_map(|life| outline(life, calendar)).collect();
-        leads.push(Lead { time, outlines, details: edits_of_group(api, group, since, calendar).boxed() });
+        leads.push(Lead { time, is_datable, outlines, details: edits_of_group(api, group, since, calendar).boxed() });
     }
-    leads.retain(|it| it.time >= since);
+    leads.retain(|it| it.time >= since || it.is_datable);
     leads.sort_by_key(|it| std::cmp::Reverse(it.time));
     let outlined: Vec<_> = leads.drain(MAX_DETAILED.min(leads.len())..).flat_map(|it| it.outlines).collect();
     let readings: Vec<_> = leads.into_iter().map(|it| it.details).collect();
@@ -82,35 +91,14 @@ fn outline(life: &Life, calendar: &Calendar) -> Option<PastChange> {
 }
 
 async fn edits_of(api: &Api, life: &Life, since: Time, calendar: &Calendar) -> Vec<PastChange> {
-    let (object, mut found) = (&life.object, Vec::new());
-    let Ok((Some(current), _)) = past::object_now(api, object).await else {
-        return outline(life, calendar).into_iter().collect();
+    let (object, outline) = (&life.object, outline(life, calendar));
+    let Ok((Some(current), _)) = past::object_now(api, object).await else { return Vec::from_iter(outline) };
+    let Some(mut found) = edits::recent(api, object, &current, since).await else {
+        let known = edits::from_records(api, object, &current).await.into_iter().chain(outline);
+        return Vec::from_iter(known.max_by_key(|it| (it.time, !it.fields.is_empty(), it.way_back.is_some())));
     };
-    let mut version = current.clone();
-    for i in 0..MAX_EDITS_OF_ONE {
-        let edit = match edits::last_edit(api, object, &version).await {
-            Ok(Some(edit)) => edit,
-            Ok(None) => return found,
-            Err(_) => break,
-        };
-        if !edit.is_routine() {
-            let mut change = edit.to_change(api, object).await;
-            change.time = change
-                .time
-                .max(calendar.not_before(edit.revision).filter(|_| change.time_inferred).unwrap_or_default());
-            // Only the last edit can be taken back.
-            change.way_back.take_if(|_| i > 0);
-            let is_last = change.time < since;
-            found.push(change);
-            if is_last {
-                return found;
-            }
-        }
-        version = edit.before;
-    }
-    if found.is_empty() {
-        let known = edits::from_records(api, object, &current).await.into_iter().chain(outline(life, calendar));
-        found.extend(known.max_by_key(|it| (it.time, !it.fields.is_empty(), it.way_back.is_some())));
+    for change in found.iter_mut().filter(|it| it.time_inferred) {
+        change.time = change.time.max(calendar.not_before(change.revision).unwrap_or_default());
     }
     found
 }
@@ -125,7 +113,7 @@ async fn edits_of_group(api: &Api, group: Vec<&Life>, since: Time, calendar: &Ca
     };
     let own = found.iter().position(is_it).map(|i| found.remove(i)).or(shared.time_inferred.then_some(shared));
     let others: Vec<_> = group[1..].iter().map(|it| it.object.to_string()).collect();
-    found.extend(own.map(|it| PastChange { others, way_back: None, ..it }));
+    found.extend(own.map(|it| PastChange { others, way_back: it.shared_way_back(), ..it }));
     found
 }
 

@@ -65,11 +65,40 @@ pub fn pointers(a: &Value, b: &Value) -> Vec<String> {
     found
 }
 
+/// `current`, with those fields as `source` has them.
+pub fn with_fields(current: &Value, pointers: &[String], source: &Value) -> Value {
+    fn set(object: &mut Value, keys: &[String], value: Option<&Value>) {
+        if object.is_null() && value.is_some() {
+            *object = json!({});
+        }
+        let (Some(map), [key, deeper @ ..]) = (object.as_object_mut(), keys) else { return };
+        match (deeper.is_empty(), value) {
+            (true, Some(value)) => _ = map.insert(key.clone(), value.clone()),
+            (true, None) => _ = map.remove(key),
+            (false, _) if value.is_some() || map.contains_key(key) => {
+                set(map.entry(key).or_insert(Value::Null), deeper, value)
+            }
+            (false, _) => {}
+        }
+    }
+    let mut object = current.clone();
+    for pointer in pointers {
+        set(&mut object, &pointer.split('/').skip(1).map(unescaped).collect::<Vec<_>>(), source.pointer(pointer));
+    }
+    object
+}
+
+/// The names of the fields that differ, without their values.
+pub fn hidden_differences(before: &Value, after: &Value) -> Vec<String> {
+    let line =
+        |pointer: &String| format!("{} is different (hidden)", clean(&unescaped(&pointer[1..].replace('/', "."))));
+    pointers(before, after).iter().map(line).collect()
+}
+
 /// A line for each field that differs, with no secret in it.
 pub fn differences(before: &Value, after: &Value) -> Vec<String> {
     if after["kind"] == "Secret" {
-        let name = |pointer: &String| clean(&unescaped(&pointer[1..].replace('/', ".")));
-        return pointers(before, after).iter().map(|it| format!("{}: changed (hidden)", name(it))).collect();
+        return hidden_differences(before, after);
     }
     let [old, new] = [before, after].map(settings);
     let is_not_a_mark = |field: &FieldChange| field.path.last().is_none_or(|key| !key.starts_with("quorate/"));
@@ -135,7 +164,15 @@ mod tests {
             differences(&of("ConfigMap", old), &of("ConfigMap", new)),
             ["a.conf: + forward . 127.0.0.1, + password=[hidden], - whoami"]
         );
-        assert_eq!(differences(&of("Secret", "YQ=="), &of("Secret", "Yg==")), ["data.a.conf: changed (hidden)"]);
+        assert_eq!(differences(&of("Secret", "YQ=="), &of("Secret", "Yg==")), ["data.a.conf is different (hidden)"]);
+    }
+
+    #[test]
+    fn taking_one_edit_back_leaves_the_later_ones() {
+        let (before, after) = (json!({"data": {"a": "1", "gone": "x"}}), json!({"data": {"a": "2", "new": "y"}}));
+        let current = json!({"data": {"a": "2", "new": "y", "later": "z"}});
+        let expected = json!({"data": {"a": "1", "gone": "x", "later": "z"}});
+        assert_eq!(with_fields(&current, &pointers(&before, &after), &before), expected);
     }
 
     #[test]

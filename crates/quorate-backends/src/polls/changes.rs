@@ -36,8 +36,11 @@ impl Poll for SuspectChanges {
 
     async fn read(&mut self, access: &Access, _: &World, suspects: &Self::Question) -> Answers<Self> {
         let api = access.api()?;
-        let reads: Vec<_> = suspects.iter().map(|it| timeout(SUSPECT_TIMEOUT, edits::last_change(api, it))).collect();
-        Ok(join_all(reads).await.into_iter().filter_map(|outcome| outcome.ok()?.ok()?).collect())
+        let reads: Vec<_> = suspects
+            .iter()
+            .map(|it| timeout(SUSPECT_TIMEOUT, edits::changes_of(api, it, Time::now() - LOOK_BACK)))
+            .collect();
+        Ok(join_all(reads).await.into_iter().filter_map(|outcome| outcome.ok()?.ok()).flatten().collect())
     }
 }
 

@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::timeline::{node_changes, verb};
-use crate::model::{ChangeKind, ChangeReport, Changed, Edit, PastChange, World, seconds_between};
+use crate::model::{
+    ChangeKind, ChangeReport, Changed, Edit, OWN_MANAGER, PastChange, RunRecord, Time, World, seconds_between,
+};
 
 /// Between two objects of one batch.
 const ONE_BATCH_SECONDS: f64 = 30.0;
@@ -28,7 +30,12 @@ pub fn in_order(mut all: Vec<PastChange>) -> Vec<PastChange> {
         }
         let mut subjects: BTreeSet<_> = batch.iter().flat_map(PastChange::subjects).cloned().collect();
         let subject = subjects.pop_first().unwrap_or_default();
-        vec![PastChange { subject, others: Vec::from_iter(subjects), way_back: None, ..batch[0].clone() }]
+        vec![PastChange {
+            subject,
+            others: Vec::from_iter(subjects),
+            way_back: batch[0].shared_way_back(),
+            ..batch[0].clone()
+        }]
     };
     let mut folded: Vec<_> = batches.flat_map(fold).collect();
     newest_first(&mut folded);
@@ -61,7 +68,8 @@ pub fn watched(world: &World) -> Vec<PastChange> {
             Changed::BgpPeer(edit) => add(format!("BGPPeer/{}", edit.name), kind(edit), verb(edit).into()),
             Changed::BgpConfig(edit) => add(format!("BGPConfiguration/{}", edit.name), kind(edit), verb(edit).into()),
             Changed::Node(edit) => node_changes(edit).into_iter().for_each(|(_, _, text)| {
-                let what = text.trim_end_matches(':').trim_end_matches(" on").to_owned();
+                let text = text.trim_end_matches(':').trim_end_matches(" on");
+                let what = text.strip_suffix(" left").map_or(text.into(), |lost| format!("{lost} was removed"));
                 add(format!("Node/{}", edit.name), kind(edit), what)
             }),
         }
@@ -73,6 +81,19 @@ pub fn are_the_same(a: &PastChange, b: &PastChange) -> bool {
     a.kind == b.kind
         && seconds_between(a.time, b.time).abs() < SAME_CHANGE_SECONDS
         && (a.subjects().any(|it| *it == b.subject) || b.subjects().any(|it| *it == a.subject))
+}
+
+/// A write that removes something leaves no field manager, but the journal knows ours.
+pub fn name_own_writes(all: &mut [PastChange], runs: &[RunRecord]) {
+    for change in all.iter_mut().filter(|it| it.by.is_none()) {
+        let is_it = |(at, write): &(Time, String)| {
+            write.split_once(' ').is_some_and(|(_, subject)| subject == change.subject)
+                && (-1.0..SAME_CHANGE_SECONDS).contains(&seconds_between(change.time, *at))
+        };
+        if runs.iter().flat_map(|run| &run.writes).any(is_it) {
+            (change.by, change.way_back) = (Some(OWN_MANAGER.into()), None);
+        }
+    }
 }
 
 /// Adds what a recording knows and the cluster has forgotten.
@@ -119,6 +140,9 @@ mod tests {
         let mut all = vec![change(-900, "ConfigMap/x/a", "changed")];
         add_recorded(&mut all, &recorded);
         let texts: Vec<_> = all.iter().map(|it| format!("{} {}", it.objects(), it.what)).collect();
-        assert_eq!(texts, ["Node/cp-1 and 2 more node-role.kubernetes.io/master left", "ConfigMap/x/a a: 1 → 2"]);
+        assert_eq!(
+            texts,
+            ["Node/cp-1 and 2 more node-role.kubernetes.io/master was removed", "ConfigMap/x/a a: 1 → 2"]
+        );
     }
 }

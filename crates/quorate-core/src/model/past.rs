@@ -85,8 +85,17 @@ impl PastChange {
         format!("at {}{}{by}", if self.time_inferred { "about " } else { "" }, clock(self.time, now))
     }
 
+    /// Only a way back that is not about this one object holds for others with the same change.
+    pub fn shared_way_back(&self) -> Option<Vec<String>> {
+        self.way_back.clone().filter(|words| words.starts_with(&["node".into(), "untaint".into()]))
+    }
+
     pub fn offer(&self) -> Option<Offer> {
-        let verb = if self.kind == ChangeKind::Deleted { "Undelete" } else { "Roll back" };
-        self.way_back.as_ref().map(|words| Offer::new(format!("{verb} {}", spoken(&self.subject)), words))
+        let title = match self.kind {
+            ChangeKind::Deleted => "Undelete",
+            ChangeKind::Created => "Suspend",
+            ChangeKind::Edited => "Take back that edit of",
+        };
+        self.way_back.as_ref().map(|words| Offer::new(format!("{title} {}", spoken(&self.objects())), words))
     }
 }

@@ -202,7 +202,14 @@ pub enum Saved {
     History {
         revision: i64,
     },
-    /// The same, from etcd itself.
+    /// Only the fields that the edit at this revision changed, as they were before it.
+    BeforeEdit {
+        revision: i64,
+    },
+    AfterEdit {
+        revision: i64,
+    },
+    /// A past revision, from etcd itself.
     Etcd {
         revision: i64,
     },

@@ -74,7 +74,9 @@ pub fn stops_service(cx: &Context, cause: &Finding, service: &str) -> bool {
     let is_beside = |subject: &String| subject.split('/').nth(1) == service.split('/').next();
     match pods.peek() {
         Some(_) => pods.any(|pod| stops_pod(cause, pod)),
-        None if cause.code == system_pods_refused::CODE => cause.affects.iter().any(is_beside),
+        None if cause.code == system_pods_refused::CODE => {
+            cause.affects.iter().any(is_beside) && scaled_to_zero(cx, service).is_none()
+        }
         None => cause.affects.contains(REPLICAS) && unselected(cx, service).is_none(),
     }
 }

@@ -13,16 +13,18 @@ const RESTRICTIONS: [&str; 5] = ["Policy/", "WebhookConfiguration/", "ResourceQu
 
 fn may_explain(cx: &Context, change: &PastChange, finding: &Finding) -> bool {
     let delay = seconds_between(change.time, finding.since.unwrap_or(cx.cluster_time()));
-    change.subject == finding.subject
-        && (-TOLERANCE_SECONDS..LONGEST_DELAY_SECONDS).contains(&delay)
-        // To offer the way back from our own fix would bring the outage back.
-        && change.by.as_deref() != Some(OWN_MANAGER)
+    (-TOLERANCE_SECONDS..LONGEST_DELAY_SECONDS).contains(&delay)
         && (change.kind != ChangeKind::Created || RESTRICTIONS.iter().any(|kind| change.subject.contains(kind)))
 }
 
 pub fn add(cx: &Context, finding: &mut Finding) {
-    let mut all = cx.world.all::<PastChange>().filter(|_| finding.severity < Severity::Info);
-    let Some(change) = all.find(|change| may_explain(cx, change, finding)) else { return };
+    let own =
+        cx.world.all::<PastChange>().filter(|it| finding.severity < Severity::Info && it.subject == finding.subject);
+    let is_only_a_note =
+        |it: &PastChange| !it.fields.is_empty() && it.fields.iter().all(|field| field.starts_with("annotation "));
+    // Newest first. What came before our own fix has been dealt with, and to go back from that would bring it back.
+    let mut suspects = own.take_while(|it| it.by.as_deref() != Some(OWN_MANAGER)).filter(|it| !is_only_a_note(it));
+    let Some(change) = suspects.find(|change| may_explain(cx, change, finding)) else { return };
     let verb = if change.kind == ChangeKind::Created { "created" } else { "changed" };
     let (subject, when_and_who) = (spoken(&change.subject), change.when_and_who(cx.now));
     finding.evidence.push(format!("Inferred cause: {subject} was {verb} just before, {when_and_who}."));
@@ -32,9 +34,9 @@ pub fn add(cx: &Context, finding: &mut Finding) {
         finding.summary += &format!(", probably since an edit {when_and_who}");
         finding.inferred = true;
     }
-    let is_offered = finding.actions.iter().any(|offer| offer.arguments[0] == "rollback");
+    let is_offered = finding.actions.iter().any(|offer| ["rollback", "policy"].contains(&offer.arguments[0].as_str()));
     if let Some(offer) = change.offer().filter(|_| !is_offered) {
-        finding.fix = format!("If that edit is the cause: quorate {}. Otherwise: {}", offer.words(), finding.fix);
+        finding.fix = format!("If that change is the cause: quorate {}. Otherwise: {}", offer.words(), finding.fix);
         finding.actions.insert(0, offer);
     }
 }

@@ -2,7 +2,7 @@ use super::prelude::*;
 
 pub static SUSPECT_CHANGES: Source = Source {
     name: "suspect-changes",
-    reads: "For up to four objects that findings are about: the last edit, with the value before it.",
+    reads: "For up to four objects that findings are about: the last edits, with the values before them.",
     via: Via::ApiServer,
     polls: Some("Last edits"),
     is_optional: true,

@@ -48,7 +48,7 @@ pub struct Workload {
     pub updated: usize,
     /// What a DaemonSet's newest pods have in their label `pod-template-generation`.
     pub template_generation: Option<String>,
-    /// `None` if it is as it was created, or its edit left no record.
+    /// Of its pod template. `None` if it is as it was created, or its edit left no record.
     pub changed: Option<LastChange>,
     /// Its last rollout has ended.
     pub is_rolled_out: bool,
@@ -86,7 +86,8 @@ fn keep(kind: &str, object: &Value) -> Option<Fields> {
         udp_ports: json::items(&pod["containers"]).iter().flat_map(|it| json::udp_ports(it, "containerPort")).collect(),
         is_add_on: object["metadata"]["labels"]["addonmanager.kubernetes.io/mode"].is_string(),
         template_generation: json::text(&object["metadata"]["annotations"]["deprecated.daemonset.template.generation"]),
-        changed: LastChange::if_recorded(object, "/f:spec").filter(|_| object["metadata"]["generation"] != 1),
+        changed: LastChange::if_recorded(object, "/f:spec/f:template")
+            .filter(|_| object["metadata"]["generation"] != 1),
         is_rolled_out: json::condition(object, "Progressing")
             .map_or(updated >= wanted && kind == "DaemonSet", |it| it["reason"] == "NewReplicaSetAvailable"),
         is_network: kind == "DaemonSet"
@@ -123,7 +124,8 @@ fn an_edit_that_left_no_record_is_not_put_down_to_the_creator() {
     use crate::fixtures::at;
 
     let changed = |written| {
-        let entry = serde_json::json!({"manager": "helm", "time": at(written), "fieldsV1": {"f:spec": {}}});
+        let entry =
+            serde_json::json!({"manager": "helm", "time": at(written), "fieldsV1": {"f:spec": {"f:template": {}}}});
         let metadata = serde_json::json!({
             "namespace": "a", "name": "b", "generation": 2, "creationTimestamp": at(-600), "managedFields": [entry]
         });

@@ -191,12 +191,14 @@ impl Contents {
     }
 
     /// Each is `Kind`, `Kind/name` or `Kind/namespace/name`.
-    pub fn leave_out(&mut self, patterns: &[String]) -> Result<(), Failure> {
+    pub async fn leave_out(&mut self, api: &Api, patterns: &[String]) -> Result<(), Failure> {
+        let served = if patterns.is_empty() { Vec::new() } else { kinds::served(api, |_| true).await? };
         for pattern in patterns {
+            let (word, key) = pattern.split_once('/').map_or((pattern.as_str(), None), |(word, key)| (word, Some(key)));
             let is_it = |it: &ObjectRef| {
-                [it.kind.clone(), format!("{}/{}", it.kind, it.name), it.to_string()]
-                    .iter()
-                    .any(|it| it.eq_ignore_ascii_case(pattern))
+                let is_its_kind = |kind: &Kind| kind.all.kind == it.kind && kind.is_called(word);
+                (it.kind.eq_ignore_ascii_case(word) || served.iter().any(is_its_kind))
+                    && key.is_none_or(|key| it.to_string().ends_with(&format!("/{key}")))
             };
             if self.objects.extract_if(.., |it| is_it(&it.object)).count() == 0 {
                 return Err(invalid(

@@ -67,18 +67,15 @@ async fn from_history(api: &Api, object: &ObjectRef, exists: bool) -> Result<Opt
         None if exists => Ok(None),
         None => Err(Failure::new(
             Problem::NoData,
-            format!(
-                "etcd's history has no {}. If it was deleted over 5 minutes ago, it is too late",
-                spoken(&object.to_string())
-            ),
-            "Use a snapshot from before: add --snapshot FILE. `quorate deleted` lists what can still be read.",
+            format!("etcd's history has no {}: the name is wrong, or it is too late", spoken(&object.to_string())),
+            "`quorate deleted` lists what can still be read. For anything older, use a snapshot: add --snapshot FILE.",
         )),
     }
 }
 
 pub async fn recipe(env: &Env, asked: &UndeleteArgs) -> Result<Recipe, Failure> {
     let api = env.api()?;
-    let object = kinds::resolve(api, &asked.object).await?;
+    let object = kinds::resolve(api, &asked.object, asked.namespace.as_deref()).await?;
     let recipe = super::empty_recipe(env, "undelete", format!("Undelete {}", spoken(&object.to_string())), &object);
     let exists = is_alive(&api.object(&object).await?);
     let (archive, saved, origin) = match &asked.snapshot {
@@ -96,7 +93,7 @@ pub async fn recipe(env: &Env, asked: &UndeleteArgs) -> Result<Recipe, Failure> 
         _ => Ok(Contents::default()),
     };
     let mut contents = contents.map_err(|why| saved::too_late_if_compacted(why, &object))?;
-    contents.leave_out(&asked.exclude)?;
+    contents.leave_out(api, &asked.exclude).await?;
     if exists {
         contents.leave_existing(api).await?;
     }

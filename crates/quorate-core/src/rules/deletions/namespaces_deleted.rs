@@ -39,7 +39,7 @@ fn check(cx: &Context) -> Option<Finding> {
     let (since, names_of) = (wave.first()?.0, || wave.iter().map(|(_, name, _)| name));
     let severity = if cx.seconds_since(wave[wave.len() - 1].0) < URGENT_SECONDS { Critical } else { Info };
     let summary = format!(
-        "{} deleted at once, at {}: {}",
+        "{} deleted in a row, from {}: {}",
         if wave.len() == 1 {
             "Not yet back of the namespaces".into()
         } else {
@@ -50,8 +50,8 @@ fn check(cx: &Context) -> Option<Finding> {
     );
     let finding = Finding::new(CODE, severity, format!("Namespace/{}", wave[0].1), summary)
         .evidence([format!(
-            "{} of them are gone, and the rest are Terminating. Only the audit log says who deleted them.",
-            wave.iter().filter(|it| it.2).count()
+            "Still Terminating: {}. Only the audit log says who deleted them.",
+            wave.iter().filter(|it| !it.2).count()
         )])
         .offer(names_of().take(MAX_OFFERS).map(|name| Offer::undelete(&format!("Namespace/{name}"))))
         .fix(format!("Stop what deletes them. Bring each back {}.", way_back(&format!("Namespace/{}", wave[0].1))));
@@ -71,7 +71,7 @@ fn scenarios(test: &mut Scenarios) {
     };
     test.fires(
         Critical,
-        "3 namespaces were deleted at once, at 18:59:30Z: shop-30, shop-29, shop-10",
+        "3 namespaces were deleted in a row, from 18:59:30Z: shop-30, shop-29, shop-10",
         delete("shop", [-30, -29, -10]),
     );
     test.fires(Info, "3 namespaces", delete("shop", [-1_002, -1_001, -1_000]));

@@ -56,6 +56,8 @@ pub fn name_every_field(recipe: &Recipe) {
 fn of_saved(saved: &Saved) {
     let (Saved::Plan { object: _ }
     | Saved::History { revision: _ }
+    | Saved::BeforeEdit { revision: _ }
+    | Saved::AfterEdit { revision: _ }
     | Saved::Etcd { revision: _ }
     | Saved::Snapshot { file: _, revision: _ }
     | Saved::Revision { name: _ }) = saved;
