@@ -244,6 +244,18 @@ fn each_action_resumes_or_undoes_wherever_it_is_killed() {
         assert_eq!(user.run(&typo.split(' ').collect::<Vec<_>>()).code, 2, "{typo}");
     }
 
+    // Its API server's Lease is all that can date a deletion here.
+    lab.change("delete validatingadmissionpolicybinding all");
+    let host = lab.ssh_user().with("KUBECONFIG", lab.fact("/kubeconfig"));
+    let (_, answer) = host.ask("changes --ssh cp-1");
+    let deletion =
+        answer["changes"].as_array().unwrap().iter().find(|it| it["subject"] == "ValidatingAdmissionPolicyBinding/all");
+    assert_eq!(
+        deletion.map(|it| [&it["kind"], &it["user"]]),
+        Some([&json!("deleted"), &json!("kubernetes-admin")]),
+        "{answer:#}"
+    );
+
     // This lab does not encrypt its Secrets, so a snapshot has them.
     lab.run(&["heal"]);
     let snapshot = lab.path("before.db");

@@ -55,12 +55,11 @@ impl EngineHandle {
         };
         for path in question.recordings.iter().filter(is_recent).take(MAX_RECORDINGS) {
             let earlier = block_in_place(|| recorders::load(path, &world));
-            earlier.iter().for_each(|it| add_recorded(&mut report.changes, &it.world));
+            earlier.iter().for_each(|it| add_recorded(&mut report.changes, &it.world, since));
         }
         if world.is_recorded {
-            add_recorded(&mut report.changes, &world);
+            add_recorded(&mut report.changes, &world, since);
         }
-        report.changes.retain(|it| it.time >= since);
         name_own_writes(&mut report.changes, &Vec::from_iter(world.runs().cloned()));
         audit::name_users(&mut report.changes, &writes);
         newest_first(&mut report.changes);

@@ -136,13 +136,15 @@ async fn sweep(api: &Api, question: &Question) -> Result<ChangeReport, Failure> 
         report.unread.extend(failure.map(|why| (kind.all.plural.clone(), why)));
     }
     let calendar = calendar.settled();
-    let (mut all, extras, history_since) = tokio::join!(
+    let (mut all, extras, history_since, last_renewal) = tokio::join!(
         leads::follow(api, &lives, since, oldest, &calendar),
         extras::read(api, question, &namespaces, &mut report.unread),
         past::time_of(api, oldest),
+        past::time_of(api, past::FROM_CACHE),
     );
     extras::merge(&mut all, extras);
-    all.retain(|it| it.time >= since);
+    // Without Leases to date it by, a change in etcd's history may be much later than its inferred time.
+    all.retain(|it| it.time >= since || (it.time_inferred && it.revision > oldest && last_renewal.is_none()));
     report.changes = in_order(all);
     extras::add_kubelet_versions(api, &mut report.changes).await;
     report.unread.sort_by(|a, b| a.0.cmp(&b.0));

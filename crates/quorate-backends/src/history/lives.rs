@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::edits;
 use super::kinds::Kind;
-use super::past::{is_compacted, list_at, revision_of};
+use super::past::{FROM_CACHE, is_compacted, list_at, revision_of};
 use crate::kubernetes::list::METADATA_ONLY;
 use crate::kubernetes::{Api, collection_path, watch_cache};
 
@@ -92,8 +92,10 @@ pub async fn read(
     .await?;
     let listed = list_at(api, at_oldest, Some(oldest), METADATA_ONLY, |it| _ = lives.note(kind, &it, oldest)).await;
     listed.map(drop).or_else(|why| if is_compacted(&why) { Ok(()) } else { Err(why) })?;
-    let now = list_at(api, scope, Some(0), METADATA_ONLY, |it| lives.note(kind, &it, revision_of(&it)).is_gone = false)
-        .await?;
+    let now = list_at(api, scope, Some(FROM_CACHE), METADATA_ONLY, |it| {
+        lives.note(kind, &it, revision_of(&it)).is_gone = false
+    })
+    .await?;
     // Another API server's cache may be behind the one that was watched.
     let settle = |life: Life| Life {
         is_gone: life.deleted_at.is_some() || (life.is_gone && life.seen_at < now),

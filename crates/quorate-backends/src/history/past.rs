@@ -9,6 +9,8 @@ use serde_json::Value;
 use crate::kubernetes::list::pages_from;
 use crate::kubernetes::{Api, collection_path, encode};
 
+/// As a revision: the newest that the API server's cache has, which spares etcd.
+pub const FROM_CACHE: i64 = 0;
 const MAX_CAPTURED_BYTES: usize = 16 << 20;
 
 /// Old values that were read in time, so that they outlast etcd's compaction. They stay in memory.
@@ -69,8 +71,7 @@ pub async fn list_at(
     let name = if kind.name.is_empty() { String::new() } else { encode(&format!("metadata.name={}", kind.name)) };
     let start = match revision {
         None => String::new(),
-        // The API server's cache, which spares etcd.
-        Some(0) => "&resourceVersion=0".into(),
+        Some(FROM_CACHE) => "&resourceVersion=0".into(),
         Some(revision) => format!("&resourceVersionMatch=Exact&resourceVersion={revision}"),
     };
     let path = format!("{}?fieldSelector={name}", collection_path(kind));

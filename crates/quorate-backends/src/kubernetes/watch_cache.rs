@@ -12,6 +12,8 @@ use crate::lines::Lines;
 
 pub const ONLY_METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1, application/json";
 const MAX_CHANGES: usize = 5_000;
+/// The oldest come first, so a limit would lose those that matter most.
+const REPLAY_SECONDS: u64 = 3;
 const MAX_OBJECT: usize = 4 << 20;
 /// What is remembered comes at once, so a pause means that it is all there.
 const CAUGHT_UP_AFTER: Duration = Duration::from_millis(250);
@@ -26,16 +28,14 @@ async fn follow(
     mut each: impl FnMut(Value),
 ) -> Result<(), Failure> {
     let path = format!("{query}watch=true&timeoutSeconds={seconds}&resourceVersion={}", super::encode(version));
-    let (mut body, mut lines, mut count) = (api.open_watch(&path, ONLY_METADATA).await?, Lines::up_to(MAX_OBJECT), 0);
+    let (mut body, mut lines) = (api.open_watch(&path, ONLY_METADATA).await?, Lines::up_to(MAX_OBJECT));
     while let Ok(chunk) = timeout(pause, body.chunk()).await
         && let Some(chunk) = chunk?
-        && count < MAX_CHANGES
     {
         for line in lines.feed(&chunk).iter().filter(|line| !line.is_empty()) {
             let mut change: Value = serde_json::from_str(line).map_err(unreadable)?;
             // It may hold a copy of the whole object.
             change.pointer_mut("/object/metadata/annotations").map(Value::take);
-            count += 1;
             each(change);
         }
     }
@@ -51,7 +51,11 @@ pub async fn changes(
     pause: Duration,
 ) -> Result<Vec<Value>, Failure> {
     let mut all = Vec::new();
-    follow(api, &format!("{path}?"), version, seconds, pause, |event| all.push(event)).await.map(|()| all)
+    follow(api, &format!("{path}?"), version, seconds, pause, |event| {
+        all.extend((all.len() < MAX_CHANGES).then_some(event))
+    })
+    .await
+    .map(|()| all)
 }
 
 /// Hands on every event that is remembered.
@@ -75,7 +79,7 @@ pub async fn replay(api: &Api, path: &str, field_selector: &str, mut each: impl 
                 each(event)
             }
         };
-        follow(api, &query, &oldest.to_string(), 2, CAUGHT_UP_AFTER, take).await?;
+        follow(api, &query, &oldest.to_string(), REPLAY_SECONDS, CAUGHT_UP_AFTER, take).await?;
     }
     Ok(())
 }

@@ -97,9 +97,12 @@ pub fn name_own_writes(all: &mut [PastChange], runs: &[RunRecord]) {
 }
 
 /// Adds what a recording knows and the cluster has forgotten.
-pub fn add_recorded(all: &mut Vec<PastChange>, recorded: &World) {
+pub fn add_recorded(all: &mut Vec<PastChange>, recorded: &World, since: Time) {
     let read_then = recorded.all::<ChangeReport>().flat_map(|report| report.changes.clone());
-    add_earlier(all, read_then.chain(watched(recorded)).map(|it| PastChange { way_back: None, ..it }));
+    add_earlier(
+        all,
+        read_then.chain(watched(recorded)).filter(|it| it.time >= since).map(|it| PastChange { way_back: None, ..it }),
+    );
 }
 
 /// Of two records of one change, the one that has the old values stays.
@@ -138,7 +141,7 @@ mod tests {
         recorded.keep([ChangeReport { changes: vec![detailed], ..ChangeReport::default() }]);
         recorded.remove_the_label();
         let mut all = vec![change(-900, "ConfigMap/x/a", "changed")];
-        add_recorded(&mut all, &recorded);
+        add_recorded(&mut all, &recorded, at(-1_000));
         let texts: Vec<_> = all.iter().map(|it| format!("{} {}", it.objects(), it.what)).collect();
         assert_eq!(
             texts,
