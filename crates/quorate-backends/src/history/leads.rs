@@ -113,6 +113,7 @@ async fn edits_of_group(api: &Api, group: Vec<&Life>, since: Time, calendar: &Ca
     };
     let own = found.iter().position(is_it).map(|i| found.remove(i)).or(shared.time_inferred.then_some(shared));
     let others: Vec<_> = group[1..].iter().map(|it| it.object.to_string()).collect();
+    found.iter_mut().for_each(|it| it.what += " (other nodes may have this too)");
     found.extend(own.map(|it| PastChange { others, way_back: it.shared_way_back(), ..it }));
     found
 }

@@ -56,10 +56,10 @@ pub fn timeline(world: &World, analysis: &Analysis) -> Vec<Moment> {
     moments
 }
 
-/// What the cluster remembers, unless this console saw it too and it adds no author.
+/// What the cluster remembers, oldest first, unless this console saw it too and it adds no author.
 pub fn remembered(world: &World) -> impl Iterator<Item = &PastChange> {
     let watched = changes::watched(world);
-    let all = world.all::<ChangeReport>().flat_map(|report| &report.changes);
+    let all = world.all::<ChangeReport>().flat_map(|report| report.changes.iter().rev());
     all.filter(move |change| change.by.is_some() || !watched.iter().any(|seen| changes::are_the_same(seen, change)))
 }
 
