@@ -92,7 +92,7 @@ impl Archive {
 }
 
 pub fn too_late_if_compacted(why: Failure, object: &ObjectRef) -> Failure {
-    if past::is_compacted(&why) || why.detail.contains("has been compacted") { past::too_late(object) } else { why }
+    if past::is_compacted(&why) { past::too_late(object) } else { why }
 }
 
 fn describe(saved: &Saved) -> String {

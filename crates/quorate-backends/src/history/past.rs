@@ -49,7 +49,8 @@ pub fn revision_of(object: &Value) -> i64 {
 }
 
 pub fn is_compacted(failure: &Failure) -> bool {
-    failure.problem == Problem::NoData
+    // etcd says so in words, and an older API server passes those on as a 500.
+    failure.problem == Problem::NoData || failure.detail.contains("required revision has been compacted")
 }
 
 pub fn too_late(what: impl std::fmt::Display) -> Failure {

@@ -47,9 +47,7 @@ async fn in_store(store: &Store, kind: &ObjectRef) -> Result<Listing, Failure> {
     for object in store.names(kind).await? {
         match store.whole_object(&object).await {
             Ok(value) => objects.extend(value.map(|value| (reference(kind, &value), value))),
-            Err(why) if why.problem == Problem::Unreadable && !why.detail.contains("compacted") => {
-                unread.push(why.detail)
-            }
+            Err(why) if why.problem == Problem::Unreadable && !past::is_compacted(&why) => unread.push(why.detail),
             Err(why) => return Err(why),
         }
     }
