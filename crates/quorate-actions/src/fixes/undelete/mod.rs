@@ -32,6 +32,13 @@ pub fn outlasts_undo(object: &ObjectRef) -> bool {
     ["Namespace", DEFINITION, "PersistentVolumeClaim", "PersistentVolume", "Node"].contains(&object.kind.as_str())
 }
 
+/// The garbage collector deletes a claim with its owner, and a controller or an operator may delete what it manages.
+fn undo_may_lose_data(Found { object, value, .. }: &Found) -> bool {
+    (outlasts_undo(object) && !items(&value["metadata"]["ownerReferences"]).is_empty())
+        || value["spec"]["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete"
+        || (object.namespace.is_some() && !is_built_in(object.group()))
+}
+
 /// What a pod needs comes before what makes pods, and what an operator would generate anew before the operator's own
 /// objects. A new quota refuses everything until it has been counted, so it is last.
 fn rank(object: &ObjectRef) -> usize {
@@ -126,7 +133,7 @@ pub async fn recipe(env: &Env, asked: &UndeleteArgs) -> Result<Recipe, Failure> 
     notes.extend(contents.notes);
     notes.push(format!("It creates {}. UIDs are new, and what exists is left as it is.", count(all.len(), "object")));
     notes.dedup();
-    let undo = match all.iter().all(|it| outlasts_undo(&it.object)) {
+    let undo = match all.iter().all(|it| outlasts_undo(&it.object)) || all.iter().any(undo_may_lose_data) {
         true => Undo::none("To delete it again could take data with it, so that is left to you."),
         false => {
             Undo::by("`undo` deletes what this created. Namespaces, CRDs and claims stay, since they may hold data.")
@@ -180,4 +187,22 @@ async fn volume_of(api: &Api, claim: &ObjectRef, value: &Value) -> Result<Volume
             })
         }
     }
+}
+
+#[test]
+fn there_is_no_undo_where_deleting_again_could_take_a_claim_along() {
+    use serde_json::json;
+
+    let is_risky = |api_version, kind, value| {
+        let object = ObjectRef::of(api_version, kind, Some("a"), "b");
+        undo_may_lose_data(&Found { object, value, saved: Saved::History { revision: 1 } })
+    };
+    let owned = json!({"metadata": {"ownerReferences": [{"name": "db"}]}});
+    let retention = |policy: &str| json!({"spec": {"persistentVolumeClaimRetentionPolicy": {"whenDeleted": policy}}});
+    assert!(is_risky("v1", "PersistentVolumeClaim", owned.clone()));
+    assert!(is_risky("apps/v1", "StatefulSet", retention("Delete")));
+    assert!(is_risky("example.com/v1", "Database", json!({})));
+    assert!(!is_risky("v1", "PersistentVolumeClaim", json!({})));
+    assert!(!is_risky("apps/v1", "StatefulSet", retention("Retain")));
+    assert!(!is_risky("v1", "ConfigMap", owned));
 }
