@@ -101,7 +101,7 @@ fn holds(field: &Field, actual: &Value, expected: &Value) -> bool {
 }
 
 /// `metadata.labels.zone`.
-fn dotted_path(pointer: &str) -> String {
+pub fn dotted_path(pointer: &str) -> String {
     objects::unescaped(&pointer.trim_start_matches('/').replace('/', "."))
 }
 

@@ -5,7 +5,6 @@ use quorate_backends::history::revisions::{self, Revision};
 use quorate_backends::history::{edits, kinds, past, settings};
 use quorate_backends::json::{self, items};
 use quorate_backends::kubernetes::Api;
-use quorate_backends::objects::unescaped;
 use quorate_backends::secrets::without_secrets;
 use quorate_core::model::text::{clock, count, names, spoken};
 use quorate_core::model::{Failure, ObjectRef, Op, Recipe, RunRecord, Saved, Step, Time, Undo, invalid};
@@ -14,7 +13,7 @@ use serde_json::Value;
 
 use super::saved::{self, Archive};
 use crate::Env;
-use crate::edit::{Draft, uid};
+use crate::edit::{Draft, dotted_path, uid};
 use crate::request::RollbackArgs;
 
 /// The rest are restarted by their kubelets, within 5 minutes.
@@ -96,10 +95,7 @@ async fn other_edits(api: &Api, object: &ObjectRef, current: &Value, target: &Va
     for change in edits::recent(api, object, current, Time::MIN).await.unwrap_or_default() {
         let (Some(offer), Ok(edit)) = (change.offer(), Edit::at(api, object, change.revision).await) else { continue };
         if settings::are_same(&edit.laid_over(target)[1], target) && !edit.is_rollout() {
-            let fields = names(
-                settings::pointers(&edit.before, &edit.after).iter().map(|it| unescaped(&it[1..].replace('/', "."))),
-                3,
-            );
+            let fields = names(settings::pointers(&edit.before, &edit.after).iter().map(|it| dotted_path(it)), 3);
             let when_and_who = change.when_and_who(Time::now());
             notes.push(format!(
                 "The edit of {fields} {when_and_who} stays. To take that back: quorate {}",

@@ -183,14 +183,14 @@ mod tests {
     #[tokio::test]
     async fn the_start_of_a_state_is_found_exactly_and_a_near_one_at_once() {
         let latest = 3_000_000_000;
-        for (start, most_probes) in [(latest, 1), (latest - 5, 6), (latest - 700_000, 32), (2, 48), (1, 48)] {
+        for (start, max_probes) in [(latest, 1), (latest - 5, 6), (latest - 700_000, 32), (2, 48), (1, 48)] {
             let probes = &Cell::new(0);
             let probe = |revision| async move {
                 probes.set(probes.get() + 1);
                 Ok(if revision >= start { Probe::Since(revision) } else { Probe::Before(revision) })
             };
             assert_eq!(start_of(latest, false, probe).await.unwrap(), (start, (start > 1).then(|| start - 1)));
-            assert!(probes.get() <= most_probes, "{} probes for {start}", probes.get());
+            assert!(probes.get() <= max_probes, "{} probes for {start}", probes.get());
         }
     }
 }
