@@ -1,4 +1,5 @@
 use super::prelude::*;
+use crate::rules::leftovers;
 
 pub static SUSPECT_CHANGES: Source = Source {
     name: "suspect-changes",
@@ -18,11 +19,23 @@ impl Kept for PastChange {
 }
 
 pub fn suspects(facts: &Facts) -> Vec<ObjectRef> {
-    let alarms = facts.findings.iter().filter(|it| it.severity < Severity::Info);
+    // What quorate has left in force names its own change.
+    let alarms = facts.findings.iter().filter(|it| it.severity < Severity::Info && !leftovers::AREA.has(it.code));
     let objects = alarms.filter_map(|it| ObjectRef::of_subject(&it.subject));
     let mut all = Vec::new();
     for object in objects.filter(|it| !NEVER_SUSPECT.contains(&it.kind.as_str())) {
         all.extend((!all.contains(&object) && all.len() < MAX_SUSPECTS).then_some(object));
     }
     all
+}
+
+#[test]
+fn an_emergency_change_of_our_own_is_no_suspect() {
+    use crate::fixtures::{at, healthy};
+    use crate::rules::dns::dns_down;
+
+    let findings = [(leftovers::client_throttled::CODE, "FlowSchema/a"), (dns_down::CODE, "Service/b/c")]
+        .map(|(code, subject)| Finding::new(code, Severity::Warning, subject, ""));
+    let analysis = crate::analysis::Analysis { findings: findings.into(), ..Default::default() };
+    assert_eq!(suspects(&analysis.facts(&healthy(), at(0))), [ObjectRef::of("v1", "Service", Some("b"), "c")]);
 }
