@@ -78,7 +78,7 @@ fn bird(bytes: &[u8], text: &str) {
 }
 
 fn manifests(bytes: &[u8]) {
-    match CATALOGUE.with(|catalogue| manifests::Files::load(&[file("a.yaml", bytes)], catalogue)) {
+    match CATALOGUE.with(|catalogue| manifests::Files::load(&[file("a.yaml", bytes)], &Default::default(), catalogue)) {
         Ok(files) => {
             let mut world = World::default();
             files.events.into_iter().for_each(|event| world.apply(event, NOW));

@@ -2,22 +2,24 @@
 
 use clap::Args;
 use quorate_core::analysis::report;
-use quorate_core::analysis::what_if::proposal;
-use quorate_core::model::{Failure, Finding, NodeEdit, Proposal, Severity, Taint, Version, invalid};
-use serde_json::json;
+use quorate_core::analysis::what_if::proposal::{self, Release};
+use quorate_core::model::text::names;
+use quorate_core::model::{Failure, Finding, NodeEdit, Proposal, Severity, Taint, World, invalid};
+use quorate_engine::View;
+use serde_json::{Value, json};
 
 use super::wait::gather;
-use super::{Exit, Stop, output};
-use crate::setup::{Checked, Sources, Verdict};
+use super::{Exit, Stop, annotations, output};
+use crate::setup::{Checked, Format, Sources, Verdict};
 
 #[derive(Args, Default, PartialEq)]
 pub struct Arguments {
-    /// What if kubeadm upgraded the cluster to this version
-    #[arg(long, value_name = "VERSION", value_parser = proposal::version)]
-    upgrade_to: Option<Version>,
+    /// What if the cluster were upgraded to this version; a suffix such as +k3s1 names the platform
+    #[arg(long, value_name = "VERSION", value_parser = proposal::release)]
+    upgrade_to: Option<Release>,
     /// The version it starts from [default: the API server's, or a kubelet's in files]
-    #[arg(long, value_name = "VERSION", value_parser = proposal::version, requires = "upgrade_to")]
-    upgrade_from: Option<Version>,
+    #[arg(long, value_name = "VERSION", value_parser = proposal::release, requires = "upgrade_to")]
+    upgrade_from: Option<Release>,
     /// What if the nodes lost this label; may be repeated, like the next three
     #[arg(long, value_name = "KEY", value_parser = proposal::key)]
     remove_label: Vec<String>,
@@ -52,7 +54,9 @@ impl Arguments {
             .chain(self.set_taint.into_iter().map(NodeEdit::SetTaint))
             .chain(self.remove_nodes.then_some(NodeEdit::RemoveNode));
         let Self { upgrade_to, upgrade_from, nodes, mentions, .. } = self;
-        let proposal = Proposal { edits: edits.collect(), nodes, upgrade_to, upgrade_from, mentions };
+        let platform = [upgrade_to, upgrade_from].into_iter().find_map(|release| release?.1);
+        let [upgrade_to, upgrade_from] = [upgrade_to, upgrade_from].map(|release| Some(release?.0));
+        let proposal = Proposal { edits: edits.collect(), nodes, upgrade_to, upgrade_from, platform, mentions };
         proposal::check(&proposal).map_err(|why| invalid(why, "`quorate check --help` lists the changes."))?;
         Ok(Some(proposal))
     }
@@ -60,48 +64,74 @@ impl Arguments {
 
 pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> {
     let view = gather(sources, sources.for_check(arguments.proposal()?).await?).await?;
-    let (analysis, Checked { findings, unchecked, forecast, verdict, is_empty }) =
-        (&view.analysis, Checked::of(&view)?);
-    let steps = forecast.map(|forecast| &forecast.steps);
-    if sources.wants_json() {
-        let mut answer =
-            json!({ "findings": findings, "unchecked": unchecked, "objects_from": view.world.source_name() });
-        steps.into_iter().for_each(|steps| answer["steps"] = json!(steps));
-        output::print_json(&answer)?;
-    } else {
-        let ssh = sources.global.ssh_option();
-        let describe = |finding| describe(finding, &ssh);
-        let mut blocks: Vec<_> =
-            steps.filter(|steps| !steps.is_empty()).map(|steps| steps.join("\n")).into_iter().collect();
-        if is_empty {
-            blocks.push(report::NOTHING_CHECKED.into());
-            blocks.extend(findings.iter().filter(|_| forecast.is_none()).map(describe));
-        } else if forecast.is_some() {
-            let (caused, already): (Vec<_>, Vec<_>) = findings.iter().partition(|finding| finding.introduced);
-            let harmless = caused.iter().all(|finding| finding.severity == Severity::Info);
-            blocks.push(
-                if harmless { "The change causes no problem in what was checked." } else { "== Caused by the change" }
-                    .into(),
-            );
-            blocks.extend(caused.into_iter().map(describe));
-            blocks.extend((!already.is_empty()).then(|| "== Already so".into()));
-            blocks.extend(already.into_iter().map(describe));
-        } else if unchecked.iter().any(|gap| !gap.problem.is_absence()) && !analysis.has_critical() {
-            blocks.push("INCOMPLETE: not everything could be read, so the cluster is not known to be fine.".into());
-            blocks.extend(findings.iter().map(describe));
-        } else {
-            let calm = findings.iter().all(|finding| finding.severity == Severity::Info);
-            blocks.extend(report::all_clear(analysis).filter(|_| calm));
-            blocks.extend(findings.iter().map(describe));
+    let checked @ Checked { findings, unchecked, verdict, .. } = &Checked::of(&view)?;
+    match sources.global.output {
+        Format::Text => output::print(as_text(&view, checked, &sources.global.ssh_option())),
+        Format::Json => output::print_json(&as_json(&view.world, checked)),
+        Format::Github => output::print(annotations::github(findings, unchecked)),
+        Format::Sarif => {
+            let input = sources.global.files.first().map_or(".".into(), |path| path.to_string_lossy());
+            output::print_json(&annotations::sarif(findings, unchecked, &input))
         }
-        blocks.extend(output::unchecked_lines(&unchecked));
-        output::print(blocks.join("\n\n"))?;
-    }
+    }?;
     Ok(match verdict {
         Verdict::Fine => Exit::Fine,
         Verdict::Critical => Exit::Critical,
         Verdict::Incomplete => Exit::Unread,
     })
+}
+
+fn rendered(world: &World) -> &[(String, String)] {
+    world.inventory.value.as_ref().map_or(&[], |inventory| &inventory.rendered)
+}
+
+fn as_json(world: &World, Checked { findings, unchecked, forecast, .. }: &Checked) -> Value {
+    let mut answer = json!({ "findings": findings, "unchecked": unchecked, "objects_from": world.source_name() });
+    forecast.iter().for_each(|forecast| answer["steps"] = json!(forecast.steps));
+    if world.is_from_files() {
+        let skipped =
+            world.skipped_files().chain(world.left_out().map(|(file, why)| (file.as_str(), why.detail.as_str())));
+        answer["skipped"] = skipped.map(|(file, reason)| json!({ "file": file, "reason": reason })).collect();
+        answer["rendered"] = rendered(world).iter().map(|(folder, by)| json!({ "folder": folder, "by": by })).collect();
+    }
+    answer
+}
+
+fn as_text(
+    view: &View,
+    &Checked { findings, ref unchecked, forecast, verdict, is_empty }: &Checked,
+    ssh: &str,
+) -> String {
+    let describe = |finding| describe(finding, ssh);
+    let folders = rendered(&view.world).iter().map(|(folder, _)| folder);
+    let mut opening = Vec::from_iter((folders.len() > 0).then(|| format!("Rendered {}.", names(folders, 3))));
+    opening.extend(forecast.iter().flat_map(|forecast| forecast.steps.clone()));
+    let mut blocks = Vec::from_iter((!opening.is_empty()).then(|| opening.join("\n")));
+    let is_incomplete = verdict == Verdict::Incomplete && !is_empty;
+    blocks.extend(
+        is_incomplete
+            .then(|| "INCOMPLETE: not everything could be read, so the cluster is not known to be fine.".into()),
+    );
+    if is_empty {
+        blocks.push(report::NOTHING_CHECKED.into());
+        blocks.extend(findings.iter().filter(|_| forecast.is_none()).map(describe));
+    } else if forecast.is_some() {
+        let (caused, already): (Vec<_>, Vec<_>) = findings.iter().partition(|finding| finding.introduced);
+        let harmless = caused.iter().all(|finding| finding.severity == Severity::Info);
+        blocks.push(
+            if harmless { "The change causes no problem in what was checked." } else { "== Caused by the change" }
+                .into(),
+        );
+        blocks.extend(caused.into_iter().map(describe));
+        blocks.extend((!already.is_empty()).then(|| "== Already so".into()));
+        blocks.extend(already.into_iter().map(describe));
+    } else {
+        let calm = !is_incomplete && findings.iter().all(|finding| finding.severity == Severity::Info);
+        blocks.extend(report::all_clear(&view.analysis).filter(|_| calm));
+        blocks.extend(findings.iter().map(describe));
+    }
+    blocks.extend(output::unchecked_lines(unchecked));
+    blocks.join("\n\n")
 }
 
 /// `ssh` is the option that an offered command needs too.

@@ -1,6 +1,7 @@
 //! The command line: one file for each subcommand, in text and JSON.
 
 mod action;
+mod annotations;
 mod certs;
 mod changes;
 mod check;
@@ -37,7 +38,7 @@ use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use quorate_actions::Request;
 use quorate_core::model::{Failure, invalid};
 
-use crate::setup::{Global, Sources, Worker, on_a_large_stack};
+use crate::setup::{Format, Global, Sources, Worker, on_a_large_stack};
 
 /// A terminal incident console for Kubernetes control planes. Without a command it opens the console.
 #[derive(Parser)]
@@ -198,6 +199,10 @@ fn grammar() -> clap::Command {
 fn parse(words: Vec<OsString>) -> Result<Parsed, clap::Error> {
     let mut grammar = grammar();
     let matches = grammar.try_get_matches_from_mut(words)?;
+    let is_for_check = |format: &Format| [Format::Sarif, Format::Github].contains(format);
+    if matches.get_one("output").is_some_and(is_for_check) && matches.subcommand_name() != Some("check") {
+        return Err(grammar.error(clap::error::ErrorKind::InvalidValue, "-o sarif and -o github are only for `check`"));
+    }
     let asked = match matches.subcommand().and_then(|(_, family)| family.subcommand()) {
         Some(("verify", own)) => FromArgMatches::from_arg_matches(own).map(Parsed::Verify),
         Some(("rehearse", own)) => FromArgMatches::from_arg_matches(own).map(Parsed::Rehearse),

@@ -28,6 +28,10 @@ pub struct Finding {
     pub severity: Severity,
     /// `Kind/[namespace/]name`.
     pub subject: String,
+    /// The file that it is written in, if it comes from one.
+    pub file: Option<String>,
+    /// The line in that file.
+    pub line: Option<usize>,
     /// One sentence.
     pub summary: String,
     /// What to do.
@@ -107,6 +111,8 @@ impl Report {
             code: it.code.to_string(),
             severity: it.severity,
             subject: it.subject,
+            file: it.file,
+            line: it.line,
             summary: it.summary,
             fix: it.fix,
             introduced: it.introduced,

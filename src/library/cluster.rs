@@ -5,7 +5,7 @@ use std::path::Path;
 
 use clap::Parser;
 use quorate_core::analysis::what_if::proposal;
-use quorate_core::model::{Failure, Proposal, invalid};
+use quorate_core::model::{Failure, invalid};
 use quorate_engine::{Options, View};
 
 use super::{Bgp, Error, Etcd, Plan, Report};
@@ -69,8 +69,7 @@ impl Cluster {
 
     /// What would be wrong after kubeadm had upgraded the cluster to a version such as `1.24`.
     pub fn check_upgrade(&self, version: &str) -> Result<Report, Error> {
-        let to = proposal::version(version).map_err(|why| Error::of(invalid(why, "Write it as in 1.24.")))?;
-        let proposal = Proposal { upgrade_to: Some(to), ..Proposal::default() };
+        let proposal = proposal::upgrade_to(version).map_err(|why| Error::of(invalid(why, "Write it as in 1.24.")))?;
         self.ask(async |sources| sources.for_check(Some(proposal)).await, Report::of)
     }
 

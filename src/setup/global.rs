@@ -17,6 +17,9 @@ pub struct Global {
     /// Manifests to read instead of a cluster: a file, a folder, or - for stdin; may be repeated
     #[arg(short = 'f', long = "filename", global = true, value_name = "PATH", conflicts_with_all = ["kubeconfig", "context", "etcd_endpoints", "bird_socket", "ssh"])]
     pub files: Vec<PathBuf>,
+    /// With -f: leave out the files and folders that match, as a line of .gitignore would; may be repeated
+    #[arg(long, global = true, value_name = "GLOB")]
+    pub exclude: Vec<String>,
     /// An etcd snapshot to read instead of a cluster
     #[arg(long, global = true, value_name = "FILE", conflicts_with_all = ["files", "kubeconfig", "context", "etcd_endpoints", "bird_socket", "ssh"])]
     pub snapshot: Option<PathBuf>,
@@ -83,4 +86,8 @@ pub enum Format {
     #[default]
     Text,
     Json,
+    /// Only for `check`
+    Sarif,
+    /// Only for `check`: annotations for GitHub Actions
+    Github,
 }

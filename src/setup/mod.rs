@@ -25,7 +25,7 @@ use quorate_core::model::{Acceptance, Failure, Problem, Route, invalid};
 use quorate_core::rules;
 use quorate_engine::recording::source;
 use quorate_engine::{
-    Access, BalancerOptions, BirdOptions, CALICO_SOCKETS, Catalogue, Connections, Contexts, Extent, Files,
+    Access, BalancerOptions, BirdOptions, CALICO_SOCKETS, Catalogue, Connections, Contexts, Extent, FileOptions, Files,
     GuideOptions, LogOptions, LogSelector, Options, Playback, SurveyOptions, Target, fingerprint, open_snapshot,
 };
 
@@ -39,6 +39,8 @@ pub struct Sources {
     kubeconfig: Result<Arc<Contexts>, Failure>,
     /// The context was picked in the console. The environment and this machine then describe another cluster.
     is_visited: bool,
+    /// The version that charts are rendered for.
+    upgrade_to: std::sync::OnceLock<quorate_core::model::Version>,
 }
 
 pub fn variable(name: &str) -> Option<String> {
@@ -62,7 +64,14 @@ impl Sources {
         let file = global.config.clone().or_else(|| variable("QUORATE_CONFIG").map(PathBuf::from));
         let settings = Settings::load(file.as_deref(), Scope { context, is_visited })?;
         settings.accept.iter().try_for_each(check_acceptance)?;
-        Ok(Self { connections: hosts::connections(&global, &settings)?, settings, global, kubeconfig, is_visited })
+        Ok(Self {
+            connections: hosts::connections(&global, &settings)?,
+            settings,
+            global,
+            kubeconfig,
+            is_visited,
+            upgrade_to: Default::default(),
+        })
     }
 
     /// One of the variables that lead to a cluster.
@@ -92,7 +101,10 @@ impl Sources {
         for path in &self.settings.selectors.files {
             catalogue.extend(quorate_backends::user_files::read_toml(path)?);
         }
-        let files = (!self.global.files.is_empty()).then(|| Files::load(&self.global.files, &catalogue)).transpose()?;
+        let options = FileOptions { exclude: self.global.exclude.clone(), version: self.upgrade_to.get().copied() };
+        let files = (!self.global.files.is_empty())
+            .then(|| Files::load(&self.global.files, &options, &catalogue))
+            .transpose()?;
         let snapshot =
             futures::future::OptionFuture::from(self.global.snapshot.clone().map(open_snapshot)).await.transpose()?;
         self.connections.open();

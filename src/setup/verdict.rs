@@ -32,6 +32,7 @@ pub struct Checked<'a> {
 
 impl Sources {
     pub async fn for_check(&self, proposal: Option<Proposal>) -> Result<Options, Failure> {
+        proposal.iter().flat_map(|proposal| proposal.upgrade_to).for_each(|to| _ = self.upgrade_to.set(to));
         let options = Options { proposal, ..self.everything(true).await? };
         if let (Some(_), Err(failure)) = (&options.proposal, &options.cluster)
             && !self.reads_files()

@@ -3,15 +3,18 @@
 use std::sync::Arc;
 
 use futures::StreamExt;
+use futures::future::join_all;
 use quorate_core::model::text::clean;
-use quorate_core::model::{CALICO_APIS, CALICO_STORAGE, Failure, Inventory, Object, Problem, group_of};
+use quorate_core::model::{CALICO_APIS, CALICO_STORAGE, Failure, Inventory, Object, ObjectRef, Problem, group_of};
 use serde_json::Value;
 
 use super::kubernetes::Api;
 use super::kubernetes::calico::install;
-use super::kubernetes::list::{MAX_OF_A_KIND, METADATA_ONLY, Served, deprecated_calls, too_many};
-use super::objects::{self, Catalogue, Kind};
+use super::kubernetes::list::{MAX_OF_A_KIND, METADATA_ONLY, Served, deprecated_calls, pages_of, too_many};
+use super::objects::{self, Catalogue, Kind, helm_release};
 use super::registry::Store;
+use crate::host::Host;
+use crate::json;
 use crate::stored::keys;
 
 const MAX_CONCURRENT: usize = 4;
@@ -22,6 +25,8 @@ pub struct Survey {
     pub thorough: bool,
     /// Group and kind of those whose API an upgrade removes. `None` if no upgrade is in question.
     pub removed: Option<Vec<(String, String)>>,
+    /// The minor that such an upgrade starts from.
+    pub minor: Option<u32>,
     /// Labels to look for in all other custom resources.
     pub mentions: Vec<String>,
 }
@@ -82,7 +87,12 @@ impl<'a> Lister<'a> {
     }
 }
 
-pub async fn read(origin: &Origin, catalogue: &Catalogue, survey: &Survey) -> Result<Inventory, Failure> {
+pub async fn read(
+    origin: &Origin,
+    hosts: &[Host],
+    catalogue: &Catalogue,
+    survey: &Survey,
+) -> Result<Inventory, Failure> {
     let lister = Lister::of(origin).await?;
     let mut inventory = Inventory { thorough: survey.thorough, ..Inventory::default() };
     let wanted = catalogue.kinds.iter().filter(|kind| survey.thorough || !kind.on_demand);
@@ -111,10 +121,59 @@ pub async fn read(origin: &Origin, catalogue: &Catalogue, survey: &Survey) -> Re
         inventory.objects.extend(objects);
         inventory.unread.extend(outcome.err().map(|failure| (kind, failure)));
     }
+    if survey.removed.is_some() {
+        config_maps(origin, survey.minor, &mut inventory).await;
+        helm_releases(origin, &mut inventory).await;
+        for (host, outcome) in hosts.iter().zip(join_all(hosts.iter().map(Host::settings)).await) {
+            match outcome {
+                Ok(objects) => inventory.objects.extend(objects.into_iter().map(Arc::new)),
+                Err(why) => inventory.left_out.push((format!("The settings on {}", host.name()), why)),
+            }
+        }
+    }
     if !survey.mentions.is_empty() {
         search(lister, catalogue, &survey.mentions, &mut inventory).await;
     }
     Ok(inventory)
+}
+
+/// Those that configure the programs which an upgrade replaces.
+async fn config_maps(origin: &Origin, minor: Option<u32>, inventory: &mut Inventory) {
+    let of_kubelet = minor.filter(|minor| *minor < 24).map(|minor| format!("kubelet-config-1.{minor}"));
+    for name in ["kubeadm-config", of_kubelet.as_deref().unwrap_or("kubelet-config"), "kube-proxy", "coredns"] {
+        let id = ObjectRef::of("v1", "ConfigMap", Some("kube-system"), name);
+        let outcome = match origin {
+            Origin::Api(api) => api.object(&id).await,
+            Origin::Store(store) => store.get(&keys::of(&id)).await,
+        };
+        let object = |mut json| Arc::new(objects::object(&Kind::bare("", "ConfigMap"), "v1", &mut json, None));
+        match outcome {
+            Ok(json) => inventory.objects.extend(json.map(object)),
+            Err(why) => inventory.left_out.push((id.to_string(), why)),
+        }
+    }
+}
+
+/// They are Secrets, which no role that quorate ships may list. So a refusal is stated, and does not fail the check.
+async fn helm_releases(origin: &Origin, inventory: &mut Inventory) {
+    const DEPLOYED: &str = "/api/v1/secrets?labelSelector=owner%3Dhelm,status%3Ddeployed";
+    let passed_over = |detail: &str| {
+        Failure::new(Problem::NotConfigured, detail, "Check each release: helm get manifest NAME | quorate check -f -")
+    };
+    let keep = |secret: Value| match helm_release::object(&secret) {
+        Ok(release) => inventory.objects.extend(release.map(Arc::new)),
+        Err(why) => inventory.left_out.push((format!("Secret/{}", json::key(&secret)), passed_over(&why))),
+    };
+    let why = match origin {
+        // One may have a megabyte.
+        Origin::Api(api) => match pages_of(20, api, DEPLOYED, "", Api::JSON, keep).await {
+            Ok(_) => return,
+            Err(why) if why.problem == Problem::Forbidden => passed_over("it requires the right to list Secrets"),
+            Err(why) => why,
+        },
+        Origin::Store(_) => passed_over("Secrets are only read from an API server"),
+    };
+    inventory.left_out.push(("Helm's stored releases".into(), why));
 }
 
 async fn search(lister: &Lister<'_>, catalogue: &Catalogue, labels: &[String], inventory: &mut Inventory) {

@@ -4,6 +4,7 @@ pub mod address;
 pub mod bird;
 pub mod birdcl;
 pub mod compare;
+mod documents;
 pub mod etcd;
 pub mod gate;
 pub mod history;

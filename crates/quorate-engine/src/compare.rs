@@ -30,7 +30,7 @@ fn side(world: &World, source: &'static str, revision: Option<i64>, now: Time) -
 
 async fn world_of(opened: &Opened, catalogue: &Catalogue) -> World {
     let mut world = World::default();
-    let inventory = inventory::read(&Origin::Store(opened.store()), catalogue, &Survey::default()).await;
+    let inventory = inventory::read(&Origin::Store(opened.store()), &[], catalogue, &Survey::default()).await;
     let events = Kinds::of_the_network().in_snapshot(opened).await.into_iter().chain([Event::Inventory(inventory)]);
     events.for_each(|event| world.apply(event, Time::now()));
     world

@@ -127,7 +127,7 @@ impl Driver {
             etcd: None,
             kubedb: None,
             balancers: None,
-            inventory_source: InventorySource::new(options.survey, client.clone(), sink.clone()),
+            inventory_source: InventorySource::new(options.survey, client.clone(), hosts.clone(), sink.clone()),
             proposal: options.proposal,
             dater: OutageDater::new(client, hosts.clone(), sink.clone()),
             recorders,

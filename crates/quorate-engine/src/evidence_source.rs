@@ -192,7 +192,11 @@ impl EngineHandle {
             Some(recent) => recent,
             None => {
                 let survey = survey_for(&view.world, Some(proposal), true);
-                (proposal.clone(), Instant::now(), inventory::read(&self.origin()?, &self.catalogue, &survey).await?)
+                (
+                    proposal.clone(),
+                    Instant::now(),
+                    inventory::read(&self.origin()?, &self.env.hosts, &self.catalogue, &survey).await?,
+                )
             }
         };
         let (mut world, proposal) = (view.world.clone(), proposal.clone());

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use quorate_backends::host::Host;
 use quorate_backends::inventory::{self, Origin, Survey};
 use quorate_backends::kubernetes::Api;
 use quorate_backends::registry::Store;
@@ -46,6 +47,7 @@ pub struct SurveyOptions {
 pub struct InventorySource {
     options: SurveyOptions,
     api: Option<Api>,
+    hosts: Vec<Host>,
     sink: Sink,
     inventory: JoinSet<()>,
     surveyed: Option<(Survey, Instant)>,
@@ -59,10 +61,11 @@ pub struct InventorySource {
 }
 
 impl InventorySource {
-    pub fn new(options: SurveyOptions, api: Option<Api>, sink: Sink) -> Self {
+    pub fn new(options: SurveyOptions, api: Option<Api>, hosts: Vec<Host>, sink: Sink) -> Self {
         Self {
             options,
             api,
+            hosts,
             sink,
             inventory: JoinSet::new(),
             surveyed: None,
@@ -163,10 +166,10 @@ impl InventorySource {
             let again = !is_new && proposal.is_none() && std::mem::take(&mut self.options.thorough);
             let survey = if again { survey_for(world, None, false) } else { survey };
             self.surveyed = Some((survey.clone(), Instant::now()));
-            let (catalogue, sink) = (self.options.catalogue.clone(), self.sink.clone());
+            let (catalogue, hosts, sink) = (self.options.catalogue.clone(), self.hosts.clone(), self.sink.clone());
             self.inventory = JoinSet::new();
             self.inventory.spawn(async move {
-                sink.send(Event::Inventory(inventory::read(&origin, &catalogue, &survey).await)).await
+                sink.send(Event::Inventory(inventory::read(&origin, &hosts, &catalogue, &survey).await)).await
             });
         }
         let Some(api) = api.filter(|_| !from_store || api_state == Freshness::Live || self.options.once) else {
@@ -215,9 +218,11 @@ pub fn survey_for(world: &World, proposal: Option<&Proposal>, thorough: bool) ->
         }
         Vec::from_iter(kinds)
     };
+    let route = proposal.and_then(|proposal| Route::of(world, proposal));
     Survey {
+        minor: route.as_ref().and_then(|route| route.from).map(|from| from.minor),
         thorough: thorough || proposal.is_some(),
-        removed: proposal.and_then(|proposal| Route::of(world, proposal)).map(removed),
+        removed: route.map(removed),
         mentions: proposal.filter(|it| it.mentions).map(|it| what_if::labels_at_stake(world, it)).unwrap_or_default(),
     }
 }

@@ -43,7 +43,7 @@ pub use quorate_backends::host::{Connections, Host, HostOptions, is_host_name};
 pub use quorate_backends::kubedb::request_ref;
 pub use quorate_backends::kubernetes::{Contexts, Target, fingerprint};
 pub use quorate_backends::logs::{Extent, line as log_line};
-pub use quorate_backends::manifests::Files;
+pub use quorate_backends::manifests::{FileOptions, Files};
 pub use quorate_backends::objects::Catalogue;
 pub use quorate_backends::snapshot::side::read_beside as side_file_beside;
 pub use quorate_backends::snapshot::{open_in_background as open_snapshot, verify as verify_snapshot};

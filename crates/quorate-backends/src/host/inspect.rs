@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use quorate_core::model::text::clean;
-use quorate_core::model::{EtcdSetup, Failure, Machine, Runner, StaticPod, Tool};
+use quorate_core::model::text::{clean, names};
+use quorate_core::model::{EtcdSetup, Failure, Machine, Problem, Runner, StaticPod, Tool};
 
 use super::manifest::flag_in;
 use super::session::last_error;
@@ -194,6 +194,12 @@ impl Host {
         let lines = self.answer(session, MAX_LINES, 3 * super::REPLY_TIMEOUT).await?;
         let pairs = lines.iter().map(|line| line.split_once(' ').unwrap_or((line, "")));
         Ok(Answer(pairs.map(|(word, value)| (word.into(), value.into())).collect()))
+    }
+
+    pub(super) fn denial(&self, answer: &Answer) -> Option<Failure> {
+        let denied = Some(answer.set("denied")).filter(|denied| !denied.is_empty())?;
+        let detail = format!("only root may read {} on {}", names(&denied, 2), self.name());
+        Some(Failure::new(Problem::Forbidden, detail, "Log in as root."))
     }
 
     pub async fn listening(&self) -> Result<Listening, Failure> {

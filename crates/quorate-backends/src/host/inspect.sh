@@ -4,6 +4,7 @@ question=$1
 shift
 case $question in
 sockets) sockets ;;
+processes) processes ;;
 # How the control plane is started here, apart from manifests. The arguments are units.
 launches)
   units "$@"

@@ -12,6 +12,7 @@ mod manifest;
 mod manifest_fields;
 mod service;
 mod session;
+mod settings;
 mod setup;
 pub mod sockets;
 mod ssh;

@@ -10,8 +10,8 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use crate::documents;
 use crate::json::items;
-use crate::manifests;
 
 const MAX_BYTES: u64 = 64 << 20;
 
@@ -77,7 +77,7 @@ impl File {
         if read.map_err(|error| unusable(path, format!("cannot be read: {error}")))? as u64 > MAX_BYTES {
             return Err(unusable(path, "is larger than 64 MiB"));
         }
-        let documents = manifests::values(bytes.clone()).map_err(|why| unusable(path, why))?;
+        let documents = documents::values(&bytes).map_err(|why| unusable(path, why))?;
         for document in documents.iter().filter(|document| !document.is_null()) {
             if !document.is_object() || document["kind"].as_str().is_some_and(|kind| !["", "Config"].contains(&kind)) {
                 return Err(unusable(path, "is not a kubeconfig (kind: Config)"));

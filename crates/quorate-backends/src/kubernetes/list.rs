@@ -65,11 +65,22 @@ pub async fn pages_from(
     path: &str,
     start: &str,
     accept: &'static str,
+    each: impl FnMut(Value),
+) -> Result<String, Failure> {
+    pages_of(500, api, path, start, accept, each).await
+}
+
+pub async fn pages_of(
+    size: usize,
+    api: &Api,
+    path: &str,
+    start: &str,
+    accept: &'static str,
     mut each: impl FnMut(Value),
 ) -> Result<String, Failure> {
     let (mut place, mut read) = (start.to_owned(), 0);
     loop {
-        let body = api.open_list(&format!("{path}&limit=500{place}"), accept).await?.whole().await?;
+        let body = api.open_list(&format!("{path}&limit={size}{place}"), accept).await?.whole().await?;
         // One object at a time: as values, a whole page takes ten times its size.
         let decode =
             |json: &str| serde_json::from_str(json).map(|object: Value| object.is_object().then(|| each(object)));

@@ -12,7 +12,7 @@ use tempfile::NamedTempFile;
 
 use super::kubeconfig_file::{Entry, File, User};
 use super::oidc::Settings;
-use crate::{manifests, text_file};
+use crate::{documents, text_file};
 
 /// Longer than another quorate may wait for its issuer.
 const TURN_TIMEOUT: Duration = Duration::from_secs(70);
@@ -166,7 +166,7 @@ impl Writer<'_> {
 fn edited(file: &File, user: &str, tokens: &[(&str, &str)]) -> Option<String> {
     let mut wanted = file.documents.clone();
     let mut text = text_file::decode(&file.bytes).ok();
-    let reads_as = |text: &str, wanted: &[Value]| manifests::values(text.into()).is_ok_and(|read| read == wanted);
+    let reads_as = |text: &str, wanted: &[Value]| documents::values(text.as_bytes()).is_ok_and(|read| read == wanted);
     for (key, token) in tokens {
         let users = wanted.iter_mut().filter_map(|document| document.get_mut("users")?.as_array_mut()).flatten();
         let entry = users.filter(|entry| entry["name"] == user).last()?;

@@ -61,6 +61,8 @@ pub enum Layout {
     PodSpec,
     /// A pod spec whose tolerations an operator fills in, so that those written say nothing.
     PodSelectors,
+    /// Helm values or kustomize patches, with pod specs anywhere inside.
+    Values,
     One(Syntax),
 }
 
@@ -98,9 +100,10 @@ impl TryFrom<String> for Layout {
         match name.as_str() {
             "pod-spec" => Ok(Self::PodSpec),
             "pod-selectors" => Ok(Self::PodSelectors),
+            "values" => Ok(Self::Values),
             _ => Syntax::deserialize(name.into_deserializer())
                 .map(Self::One)
-                .map_err(|error: serde::de::value::Error| format!("{error}, `pod-spec`, `pod-selectors`")),
+                .map_err(|error: serde::de::value::Error| format!("{error}, `pod-spec`, `pod-selectors`, `values`")),
         }
     }
 }

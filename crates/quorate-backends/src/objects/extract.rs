@@ -7,7 +7,7 @@ use quorate_core::model::{Dependency, Labels, Object, ObjectRef};
 use serde_json::Value;
 
 use super::catalogue::{Kind, Layout, Path, Place};
-use super::{LAST_APPLIED, escaped, pod_spec, term, unpack_calico_metadata};
+use super::{LAST_APPLIED, escaped, features, field_name, pod_spec, term, unpack_calico_metadata, values};
 use crate::json::{controller, items, labels, text};
 
 /// Kinds that other objects select by label.
@@ -36,7 +36,7 @@ pub fn object(kind: &Kind, api_version: &str, json: &mut Value, file: Option<Str
         .iter()
         .any(|c| c["status"] == "True" && (c["type"] == "Complete" || c["type"] == "Failed"));
     let spent = ["Succeeded", "Failed", "Released"].iter().any(|phase| json["status"]["phase"] == *phase);
-    Object {
+    let mut object = Object {
         id: ObjectRef {
             api_version: clean(api_version),
             kind: clean(&kind.kind),
@@ -57,7 +57,11 @@ pub fn object(kind: &Kind, api_version: &str, json: &mut Value, file: Option<Str
         network: kind.network,
         makes_host_endpoints: json["spec"]["controllers"]["node"]["hostEndpoint"]["autoCreate"] == "Enabled",
         controller,
-    }
+        ..Object::default()
+    };
+    let pod_specs = kind.selectors.iter().filter(|place| place.syntax == Layout::PodSpec);
+    features::add(&mut object, json, pod_specs.flat_map(|place| matches(&place.path, json)));
+    object
 }
 
 /// The values that a path with wildcards leads to, each with its JSON pointer.
@@ -81,7 +85,15 @@ fn dependencies(place: &Place, json: &Value) -> Vec<Dependency> {
     for (pointer, value) in matches(&place.path, json) {
         if let Layout::One(syntax) = place.syntax {
             let Some(term) = term(pointer.clone(), syntax, value) else { continue };
-            all.push(Dependency { field: field_name(&pointer), selects, effect, terms: vec![term], placement: None });
+            all.push(Dependency {
+                field: field_name(&pointer),
+                selects,
+                effect,
+                terms: vec![term],
+                ..Dependency::default()
+            });
+        } else if place.syntax == Layout::Values {
+            all.extend(values::dependencies(&pointer, value, effect));
         } else {
             let parent = pointer.trim_end_matches("/spec/template/spec");
             let prefix = if varies { field_name(parent) + "." } else { String::new() };
@@ -89,12 +101,6 @@ fn dependencies(place: &Place, json: &Value) -> Vec<Dependency> {
         }
     }
     all
-}
-
-fn field_name(pointer: &str) -> String {
-    let short = pointer.strip_prefix("/spec/").or_else(|| pointer.strip_prefix("/metadata/")).unwrap_or(pointer);
-    super::unescaped(&short.trim_start_matches('/').replace('/', "."))
-        .replace("requiredDuringSchedulingIgnoredDuringExecution", "required")
 }
 
 fn written_as(metadata: &Value) -> Vec<(String, String)> {

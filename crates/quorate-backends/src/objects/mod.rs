@@ -2,7 +2,11 @@
 
 mod catalogue;
 mod extract;
+mod features;
+pub mod helm_release;
 mod pod_spec;
+pub mod settings;
+pub mod values;
 
 use std::collections::BTreeSet;
 
@@ -14,7 +18,7 @@ pub use pod_spec::toleration;
 
 use crate::secrets::Sensitivity;
 use quorate_core::model::text::{clean, clean_json, reorders_text};
-use quorate_core::model::{Mention, ObjectRef, Syntax, Term};
+use quorate_core::model::{Mention, Object, ObjectRef, Syntax, Term};
 
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 /// Where Calico's v3 API keeps the labels and annotations of an object that it stores as v1.
@@ -27,6 +31,24 @@ pub fn escaped(key: &str) -> String {
 
 pub fn unescaped(part: &str) -> String {
     part.replace("~1", "/").replace("~0", "~")
+}
+
+fn field_name(pointer: &str) -> String {
+    let short = pointer.strip_prefix("/spec/").or_else(|| pointer.strip_prefix("/metadata/")).unwrap_or(pointer);
+    unescaped(&short.trim_start_matches('/').replace('/', "."))
+        .replace("requiredDuringSchedulingIgnoredDuringExecution", "required")
+}
+
+/// The fields of a map or the items of a list, each with its pointer.
+fn children<'a>(pointer: &str, value: &'a Value) -> impl Iterator<Item = (String, &'a str, &'a Value)> {
+    let fields = value.as_object().into_iter().flatten().map(|(key, child)| (escaped(key), key.as_str(), child));
+    let items = value.as_array().into_iter().flatten().enumerate().map(|(i, child)| (i.to_string(), "", child));
+    fields.chain(items).map(move |(part, key, child)| (format!("{pointer}/{part}"), key, child))
+}
+
+/// Stands for a file or a process that is not a Kubernetes object.
+pub fn outside_the_api(kind: &str, name: &str) -> Object {
+    Object { id: ObjectRef { kind: kind.into(), name: clean(name), ..ObjectRef::default() }, ..Object::default() }
 }
 
 /// Where the labels are named, outside the object's metadata and status.
@@ -45,14 +67,7 @@ pub fn mentions(id: &ObjectRef, json: &Value, labels: &[String]) -> Vec<Mention>
         let named =
             labels.iter().filter(|label| key == *label || value.as_str().is_some_and(|text| names(text, label)));
         found.extend(named.map(|label| Mention { label: label.clone(), object: id.clone(), pointer: pointer.clone() }));
-        match value {
-            Value::Object(map) => pending
-                .extend(map.iter().map(|(key, value)| (format!("{pointer}/{}", escaped(key)), key.as_str(), value))),
-            Value::Array(items) => {
-                pending.extend(items.iter().enumerate().map(|(i, value)| (format!("{pointer}/{i}"), "", value)))
-            }
-            _ => {}
-        }
+        pending.extend(children(&pointer, value));
     }
     found
 }

@@ -56,13 +56,14 @@ pub fn dependencies(pointer: &str, prefix: &str, spec: &Value, effect: Effect, w
         effect,
         terms: required.into_iter().flat_map(|(_, terms)| terms).collect(),
         placement,
+        ..Dependency::default()
     };
     let preference = |(i, term): (usize, Term)| Dependency {
         field: format!("{prefix}preference.{i}"),
         selects: Selects::Nodes,
         effect: Effect::Preference,
         terms: vec![term],
-        placement: None,
+        ..Dependency::default()
     };
     std::iter::once(main).chain(preferred.into_iter().flatten().enumerate().map(preference)).collect()
 }

@@ -1,5 +1,7 @@
 //! Which nodes take pod addresses from which IPPool.
 
+use ipnet::IpNet;
+
 use super::install::{Programmer, WhyNotBird};
 use super::routing::Routing;
 use super::selector::Selector;
@@ -13,6 +15,10 @@ pub struct OpenPool<'a> {
 }
 
 impl OpenPool<'_> {
+    pub fn range(&self) -> Option<IpNet> {
+        self.pool.cidr.as_ref()?.parse().ok()
+    }
+
     pub fn serves(&self, node: &Node) -> bool {
         node.address(self.pool.family).is_some() && self.selector.as_ref().is_none_or(|it| it.selects(node))
     }

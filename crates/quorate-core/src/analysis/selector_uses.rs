@@ -38,8 +38,8 @@ impl SelectorUse {
     }
 
     pub fn finding(&self, code: Code, severity: Severity, summary: String) -> Finding {
-        let file = self.object().file.as_ref().map(|file| format!("It is in {file}."));
-        Finding::new(code, severity, self.object().to_string(), summary).part(&self.dependency.field).evidence(file)
+        let finding = self.holder.finding(&self.dependency.pointer(), code, severity, summary);
+        finding.part(&self.dependency.field).in_doubt(self.dependency.doubt.as_ref())
     }
 
     pub fn has_key(&self, key: &str) -> bool {
@@ -125,7 +125,7 @@ fn calico_object(
 ) -> Arc<Object> {
     let dependency = |(field, text, selects): &(&str, Option<&str>, Selects)| {
         let terms = vec![Term { pointer: format!("/spec/{field}"), syntax: Syntax::Calico, raw: (*text)?.into() }];
-        Some(Arc::new(Dependency { field: (*field).into(), selects: *selects, effect, terms, placement: None }))
+        Some(Arc::new(Dependency { field: (*field).into(), selects: *selects, effect, terms, ..Dependency::default() }))
     };
     let id = ObjectRef {
         api_version: source.api_version.clone().unwrap_or_else(|| CALICO_STORAGE.into()),

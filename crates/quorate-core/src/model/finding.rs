@@ -71,6 +71,9 @@ pub struct Finding {
     /// The subjects that suffer from it, by which their own findings are linked to it.
     #[serde(skip)]
     pub affects: BTreeSet<String>,
+    /// Where it is written, if it comes from a file.
+    pub file: Option<String>,
+    pub line: Option<usize>,
     pub summary: String,
     pub evidence: Vec<String>,
     /// Lines of a container's log or of Events. Unlike the evidence, they are not recorded.
@@ -120,6 +123,8 @@ impl Finding {
             other_subjects: Vec::new(),
             parts: Vec::new(),
             database: None,
+            file: None,
+            line: None,
             summary: summary.into(),
             affects: BTreeSet::new(),
             evidence: Vec::new(),
@@ -141,8 +146,25 @@ impl Finding {
         self
     }
 
+    /// Objects of one name in several files share an ID until the findings are put in order.
+    pub fn key(&self) -> (&str, Option<&str>, Option<usize>) {
+        (&self.id, self.file.as_deref(), self.line)
+    }
+
     pub fn introduced(self) -> Self {
         Self { introduced: true, ..self }
+    }
+
+    /// `place` is `path:line`.
+    pub fn at(self, place: Option<&str>) -> Self {
+        let Some((file, line)) = place.and_then(|place| place.rsplit_once(':')) else { return self };
+        Self { file: Some(file.into()), line: line.parse().ok(), ..self }
+    }
+
+    /// With a doubt, which is a sentence, it is a warning at most.
+    pub fn in_doubt(self, doubt: Option<&String>) -> Self {
+        let Some(doubt) = doubt else { return self };
+        Self { severity: self.severity.max(Severity::Warning), ..self }.evidence([doubt.clone()])
     }
 
     pub fn since(self, since: Option<Time>) -> Self {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Failure, Labels, Taint};
+use super::{Code, Detail, Failure, Feature, Finding, Labels, Severity, Taint};
 
 pub const CALICO_STORAGE: &str = "crd.projectcalico.org/v1";
 /// The second is an aggregated server's, or where Calico stores it natively.
@@ -111,10 +111,31 @@ pub struct Object {
     pub network: bool,
     /// It tells Calico to make a host endpoint for every node.
     pub makes_host_endpoints: bool,
+    /// Each with the JSON pointer of the field that asks for it.
+    pub features: Vec<(Feature, String)>,
+    pub detail: Option<Arc<Detail>>,
+    /// In a file, the `path:line` of each pointer that a finding may be about.
+    pub places: Vec<(String, String)>,
+    /// Why what is deployed may have another API version or other features. A sentence.
+    pub doubt: Option<String>,
+}
+
+impl Object {
+    pub fn place(&self, pointer: &str) -> Option<&str> {
+        let exact = self.places.iter().find(|(own, _)| own == pointer).map(|(_, place)| place);
+        exact.or(self.id.file.as_ref()).map(String::as_str)
+    }
+
+    /// A finding about the field at that pointer.
+    pub fn finding(&self, pointer: &str, code: Code, severity: Severity, summary: String) -> Finding {
+        let place = self.place(pointer);
+        let finding = Finding::new(code, severity, self.id.to_string(), summary);
+        finding.at(place).evidence(place.map(|place| format!("It is in {place}.")))
+    }
 }
 
 /// One way in which an object depends on labels or taints.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Dependency {
     pub field: String,
     pub selects: Selects,
@@ -122,6 +143,20 @@ pub struct Dependency {
     /// All of them must hold.
     pub terms: Vec<Term>,
     pub placement: Option<Placement>,
+    /// It is inside a string, where no JSON patch reaches.
+    pub is_in_text: bool,
+    /// Set if a program applies it though nobody wrote it: what to do instead of changing it.
+    pub implied_fix: Option<String>,
+    /// Why what is deployed may differ. A sentence.
+    pub doubt: Option<String>,
+}
+
+impl Dependency {
+    /// The field that a finding points at.
+    pub fn pointer(&self) -> String {
+        let tolerations = || self.placement.as_ref().map(|placement| format!("{}/tolerations", placement.pointer));
+        self.terms.first().map(|term| term.pointer.clone()).or_else(tolerations).unwrap_or_default()
+    }
 }
 
 /// A selector as it was written, and where.
@@ -222,6 +257,10 @@ pub struct Inventory {
     /// What the API server's own metric says; `None` if it was not asked.
     pub deprecated_calls: Option<Result<Vec<DeprecatedCall>, Failure>>,
     pub mentions: Vec<Mention>,
+    /// What could hide a finding and was not read: files, or what only an upgrade check asks a cluster for.
+    pub left_out: Vec<(String, Failure)>,
+    /// The folders of kustomizations and charts, each with the program that rendered it.
+    pub rendered: Vec<(String, String)>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

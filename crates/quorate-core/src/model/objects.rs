@@ -166,6 +166,11 @@ pub struct IpPool {
     pub name: String,
     #[serde(skip)]
     pub family: Family,
+    #[serde(skip)]
+    pub cidr: Option<String>,
+    /// The prefix length of the blocks that nodes take from it, if that is not the default.
+    #[serde(skip)]
+    pub block_size: Option<u32>,
     pub node_selector: Option<String>,
     pub namespace_selector: Option<String>,
     pub disabled: bool,

@@ -71,6 +71,8 @@ pub struct PlatformMarks {
     node: Vec<String>,
     /// The start of a control-plane pod's flag or annotation.
     pod: Vec<String>,
+    /// The endings of API groups. In files they are only a hint, since a repository may serve several clusters.
+    api: Vec<String>,
     /// Paths that any user can see.
     pub host: Vec<String>,
 }
@@ -198,6 +200,14 @@ impl Platform {
     /// `words` are its flags, and the keys of its annotations.
     pub fn of_pod<'a>(words: impl Iterator<Item = &'a String> + Clone) -> Option<&'static str> {
         Self::marked(|marks| marks.pod.iter().any(|mark| words.clone().any(|word| word.starts_with(mark))))
+    }
+
+    pub fn of_version(version: &str) -> Option<&'static str> {
+        Self::marked(|marks| marks.version.as_ref().is_some_and(|mark| version.contains(mark)))
+    }
+
+    pub fn has_api_group(&self, group: &str) -> bool {
+        self.marks.api.iter().any(|ending| group.ends_with(ending))
     }
 
     pub fn of_host(has_path: impl Fn(&str) -> bool) -> Option<&'static str> {

@@ -36,6 +36,8 @@ pub struct Proposal {
     pub upgrade_to: Option<Version>,
     /// Outweighs what the cluster or the files say.
     pub upgrade_from: Option<Version>,
+    /// The ID of the platform that a version names, as `v1.24.3+k3s1` does.
+    pub platform: Option<&'static str>,
     /// Search other custom resources for the labels' names.
     pub mentions: bool,
 }
@@ -54,6 +56,10 @@ impl Version {
         let (major, minor) = (numbers.next()?.parse().ok()?, numbers.next()?.parse().ok()?);
         let patch = numbers.next().filter(|patch| *patch != "x").map(str::parse).transpose().ok()?;
         numbers.next().is_none().then_some(Self { major, minor, patch })
+    }
+
+    pub fn of_image(image: &str) -> Option<Self> {
+        Self::parse(&tag_version(image)?)
     }
 }
 

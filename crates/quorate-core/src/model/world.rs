@@ -63,6 +63,7 @@ pub struct World {
     pub calico_store: Reading<Arc<CalicoStore>>,
     /// The addresses of deleted nodes, which a BGPPeer that still names one must not pass off as a router's.
     pub departed: BTreeSet<IpAddr>,
+    /// The files that were skipped, each as `path: reason`.
     pub file_notes: Vec<String>,
     pub accepted: Vec<Acceptance>,
     pub moments: Arc<VecDeque<Moment>>,
@@ -102,6 +103,15 @@ pub enum Changed {
 impl World {
     pub fn is_from_files(&self) -> bool {
         self.api.offline && self.snapshot.is_none()
+    }
+
+    /// Each with its reason.
+    pub fn skipped_files(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.file_notes.iter().map(|note| note.rsplit_once(": ").unwrap_or((note, "")))
+    }
+
+    pub fn left_out(&self) -> impl Iterator<Item = &(String, Failure)> {
+        self.inventory.value.iter().flat_map(|inventory| &inventory.left_out)
     }
 
     pub fn kubeconfig_uid(&self) -> Option<&String> {

@@ -1,6 +1,6 @@
 //! Links symptoms to their causes, and puts the findings in order.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::Context;
 use crate::model::text::names;
@@ -18,6 +18,9 @@ pub fn link(cx: &Context, findings: &mut [Finding]) {
 
 /// Applies the settings' acceptances, then puts the worst causes first, each before its symptoms.
 pub fn order(world: &World, mut findings: Vec<Finding>) -> Vec<Finding> {
+    if world.is_offline() || findings.iter().any(|finding| finding.introduced) {
+        findings = told_apart(world, findings);
+    }
     findings.iter_mut().for_each(|finding| accept(world, finding));
     // A symptom must not hide behind a cause that is gone or accepted.
     let standing: BTreeSet<_> = findings.iter().filter(|it| it.accepted.is_none()).map(|it| it.id.clone()).collect();
@@ -29,6 +32,25 @@ pub fn order(world: &World, mut findings: Vec<Finding>) -> Vec<Finding> {
     chains.extend(symptoms.into_iter().map(|symptom| vec![Finding { caused_by: None, ..symptom }]));
     chains.sort_by_key(|chain| (chain[0].severity, !chain[0].introduced, chain[0].database.is_some()));
     chains.into_iter().flatten().collect()
+}
+
+/// Each finding once, with an ID of its own. Overlays repeat their base, and files may hold two objects of one name.
+fn told_apart(world: &World, findings: Vec<Finding>) -> Vec<Finding> {
+    let peers = world.bgp_peers.iter().map(|it| (format!("BGPPeer/{}", it.name), &it.source));
+    let pools = world.ip_pools.iter().map(|it| (format!("IPPool/{}", it.name), &it.source));
+    let sources: BTreeMap<_, _> = peers.chain(pools).collect();
+    let (mut ids, mut keys, mut all) = (BTreeSet::new(), BTreeSet::new(), Vec::new());
+    for finding in findings {
+        let source = sources.get(&finding.subject).filter(|_| finding.file.is_none());
+        let mut finding = finding.at(source.and_then(|source| source.file.as_deref()));
+        if keys.insert((finding.id.clone(), finding.file.clone(), finding.line, finding.summary.clone())) {
+            if let (false, Some(file), Some(line)) = (ids.insert(finding.id.clone()), &finding.file, finding.line) {
+                finding.id = format!("{}:{file}:{line}", finding.id);
+            }
+            all.push(finding);
+        }
+    }
+    all
 }
 
 /// The cause, as severe as the worst of its symptoms, and then those.

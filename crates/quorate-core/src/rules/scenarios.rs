@@ -2,9 +2,9 @@
 
 use super::Rule;
 use crate::analysis::Analysis;
-use crate::analysis::what_if::forecast;
+use crate::analysis::what_if::{forecast, proposal};
 use crate::fixtures::{at, healthy, take_away};
-use crate::model::{Code, Finding, NodeEdit, Proposal, Severity, Version, World};
+use crate::model::{Code, Finding, NodeEdit, Proposal, Severity, World};
 use crate::sources;
 
 pub struct Scenarios {
@@ -28,7 +28,7 @@ impl Scenarios {
     }
 
     pub fn propose_upgrade(&mut self, to: &str) {
-        self.proposal = Some(Proposal { upgrade_to: Version::parse(to), ..Proposal::default() });
+        self.proposal = proposal::upgrade_to(to).ok();
     }
 
     /// After `change`, the rule has a finding of that severity whose summary contains `text`.

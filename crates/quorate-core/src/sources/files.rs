@@ -20,7 +20,17 @@ fn status(&Facts { world, .. }: &Facts, status: &mut Status) {
         }
         let next_step = "Check the live cluster too.";
         status.gap("The rest of the cluster", partial(detail, next_step));
-        status.gap("Skipped", partial(names(&world.file_notes, 3), next_step).filter(|_| !world.file_notes.is_empty()));
+        let mut skipped: Vec<_> = world.skipped_files().collect();
+        skipped.sort_by_key(|(_, reason)| *reason);
+        for alike in skipped.chunk_by(|a, b| a.1 == b.1) {
+            let detail = format!("{} ({})", names(alike.iter().map(|(file, _)| file), 3), alike[0].1);
+            status.gap("Skipped", partial(detail, "`quorate check -o json` lists every file."));
+        }
+        let mut left_out: Vec<_> = world.left_out().collect();
+        left_out.sort_by_key(|(_, why)| (why.problem.is_absence(), &why.detail));
+        for alike in left_out.chunk_by(|a, b| a.1 == b.1) {
+            status.gap(names(alike.iter().map(|(file, _)| file), 3), Some(alike[0].1.clone()));
+        }
     }
     if let Some(snapshot) = &world.snapshot {
         let taken = snapshot.as_of.map(|at| format!(", as of {}", text::date_time(at))).unwrap_or_default();

@@ -9,7 +9,7 @@ mod routes;
 use std::collections::{BTreeMap, BTreeSet};
 
 use quorate_core::model::program::{API_SERVER, CONTROL_PLANE, ETCD};
-use quorate_core::model::text::{clean, names};
+use quorate_core::model::text::clean;
 use quorate_core::model::{Failure, Problem, Time};
 use quorate_core::sources::host_checks::{Fault, HostCheck};
 
@@ -48,7 +48,7 @@ impl Host {
 
     pub async fn certificates(&self, facts: &Facts) -> Result<Certificates, Failure> {
         let answer = self.read(facts, &certificates::arguments(facts)).await?;
-        denial(self, &answer).map_or_else(|| Ok(Certificates::of(facts, &answer)), Err)
+        self.denial(&answer).map_or_else(|| Ok(Certificates::of(facts, &answer)), Err)
     }
 
     pub async fn running(&self, facts: &Facts) -> Result<Running, Failure> {
@@ -80,7 +80,7 @@ impl Host {
         let check = HostCheck {
             host: self.name().into(),
             hostname: facts.summary.hostname.clone(),
-            failure: denial(self, &answer).or(routes.as_ref().err().cloned()),
+            failure: self.denial(&answer).or(routes.as_ref().err().cloned()),
             programs: programs.map(Into::into).collect(),
             etcd_member: etcd.and_then(|etcd| etcd.setting("name")).into_iter().chain(facts.own_etcd_urls()).collect(),
             is_api_server_ready: is_ready == Some(true),
@@ -113,12 +113,6 @@ impl Host {
         }
         failure
     }
-}
-
-fn denial(host: &Host, answer: &Answer) -> Option<Failure> {
-    let denied = Some(answer.set("denied")).filter(|denied| !denied.is_empty())?;
-    let detail = format!("only root may read {} on {}", names(&denied, 2), host.name());
-    Some(Failure::new(Problem::Forbidden, detail, "Log in as root."))
 }
 
 /// Its clock was read at some moment between the two.

@@ -79,6 +79,8 @@ pub fn ip_pool(object: &Value) -> IpPool {
     IpPool {
         name: name(object),
         family: if spec["cidr"].as_str().is_some_and(|cidr| cidr.contains(':')) { Family::V6 } else { Family::V4 },
+        cidr: text(&spec["cidr"]),
+        block_size: spec["blockSize"].as_u64().and_then(|size| size.try_into().ok()).filter(|size| *size > 0),
         node_selector: text(&spec["nodeSelector"]),
         namespace_selector: text(&spec["namespaceSelector"]),
         source: Provenance { api_version: text(&object["apiVersion"]), file: None },

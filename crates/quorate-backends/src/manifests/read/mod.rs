@@ -1,84 +1,188 @@
 //! Manifest files, folders and standard input, read into Kubernetes objects.
 
-mod decode;
-mod error;
-mod helm;
-mod json;
-mod limits;
+mod document;
 mod objects;
-mod scalar;
-mod sources;
 #[cfg(test)]
 mod tests;
-mod tree;
-mod yaml;
 
 use std::path::PathBuf;
 
-use quorate_core::model::{Failure, invalid, text};
+use quorate_core::model::{Failure, Problem, Version, invalid, text};
+use serde_json::json;
 
-use error::ReadError;
-use limits::Budget;
+pub use document::{Content, Document, Origin, Take};
 use objects::Collector;
-use sources::Source;
 
-/// One object, with a string `apiVersion` and `kind` and a `metadata` object.
-#[derive(Clone, Debug)]
-pub struct Document {
-    pub object: serde_json::Value,
-    /// `path:line`, safe to show.
-    pub origin: String,
+use super::render::{self, Rendered, Role};
+use super::sources::{self, Source};
+use crate::documents::limits::{MAX_ALIASED, Weight};
+use crate::documents::{self, Fault, Input, ReadError, outlines};
+
+const TEMPLATE: &str = "a template, of which only the API versions are checked";
+
+#[derive(Default)]
+pub struct FileOptions {
+    /// As lines of a .gitignore.
+    pub exclude: Vec<String>,
+    /// The version of Kubernetes to render charts for.
+    pub version: Option<Version>,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Debug, Default)]
 pub struct Read {
-    pub documents: Vec<Document>,
     pub files: usize,
-    /// What a folder holds besides Kubernetes objects, each as `path: why`.
-    pub skipped: Vec<String>,
+    /// What is no manifest, or was not wanted, each with its reason.
+    pub skipped: Vec<(String, &'static str)>,
+    /// What may be a manifest, but could not be read.
+    pub left_out: Vec<(String, Failure)>,
+    pub rendered: Vec<(String, String)>,
+    objects: usize,
+    /// A list is an answer even when it is empty.
+    saw_list: bool,
 }
 
-/// Reads every input, or stops at the first mistake. `-` is standard input.
-pub fn read(inputs: &[PathBuf]) -> Result<Read, Failure> {
-    read_within(inputs, Budget::default())
-}
-
-/// The documents of any YAML or JSON file, as kubectl reads them. The error follows the file's name, and quotes nothing.
-pub fn values(bytes: Vec<u8>) -> Result<Vec<serde_json::Value>, String> {
-    let parse = || {
-        let (text, budget) = (decode::text(bytes)?, &mut Budget::default());
-        let roots = match json::looks_like_json(&text) {
-            // Some broken JSON, such as with a trailing comma, is still YAML.
-            true => json::parse(&text, budget).or_else(|error| yaml::parse(&text, budget).or(Err(error)))?,
-            false => yaml::parse(&text, budget)?,
-        };
-        Ok(roots.iter().map(tree::Node::to_json).collect())
-    };
-    parse().map_err(ReadError::described)
-}
-
-fn read_within(inputs: &[PathBuf], mut budget: Budget) -> Result<Read, Failure> {
-    let mut read = Read::default();
-    let mut saw_list = false;
-    for source in sources::find(inputs, &budget)? {
-        saw_list |= read_source(&source, &mut budget, &mut read).map_err(|error| error.in_file(&source.name))?;
-        read.files += 1;
+impl Read {
+    /// Each reason is noted once for a file, and there are only a few reasons.
+    fn skip(&mut self, file: &str, reason: &'static str) {
+        if !self.skipped.iter().rev().take(5).any(|noted| (noted.0.as_str(), noted.1) == (file, reason)) {
+            self.skipped.push((file.into(), reason));
+        }
     }
-    if read.documents.is_empty() && !saw_list {
+
+    fn leave_out(&mut self, file: &str, error: ReadError) {
+        self.left_out.push((error.place(file), invalid(error.cause, error.next_step)));
+    }
+}
+
+/// A mistake stops the reading only in a file that is named. `-` is standard input.
+pub fn read(inputs: &[PathBuf], options: &FileOptions, take: Take) -> Result<Read, Failure> {
+    let found = sources::find(inputs, &options.exclude)?;
+    let read = Read { files: found.sources.len(), skipped: found.skipped, ..Read::default() };
+    let mut reader = Reader { read, aliased: MAX_ALIASED, take };
+    found.unreadable.into_iter().for_each(|(file, error)| reader.read.leave_out(&file, error));
+    let (roles, not_rendered) = render::all(&found.sources, options.version, &mut |it| reader.read_rendered(it))?;
+    for source in &found.sources {
+        let role = roles.get(&source.real).filter(|_| source.in_folder).copied();
+        reader.read_file(source, role).map_err(|error| error.in_file(&source.name))?;
+    }
+    let Reader { mut read, .. } = reader;
+    let is_empty = read.objects == 0 && !read.saw_list;
+    // With nothing else to check, the answer is not just less complete.
+    let problem = if is_empty { Problem::NoData } else { Problem::NotConfigured };
+    read.left_out.extend(not_rendered.into_iter().map(|(folder, why)| (folder, Failure { problem, ..why })));
+    if is_empty && read.left_out.is_empty() {
         let names: Vec<_> = inputs.iter().map(|input| sources::name(input)).collect();
+        let first = read.skipped.first().map(|(file, reason)| format!(", and {file} was skipped ({reason})"));
         return Err(invalid(
-            format!("{}: no Kubernetes objects were found", text::names(&names, 3)),
+            format!("{}: no Kubernetes objects were found{}", text::names(&names, 3), first.unwrap_or_default()),
             "Check the path, or the command that writes the input. Folders are searched for .yaml, .yml and .json.",
         ));
     }
     Ok(read)
 }
 
-/// Returns whether the source held a list, which is an answer even when it is empty.
-fn read_source(source: &Source, budget: &mut Budget, read: &mut Read) -> Result<bool, ReadError> {
-    let text = helm::manifests_only(decode::text(source.bytes(budget)?)?);
-    let roots = if json::looks_like_json(&text) { json::parse(&text, budget)? } else { yaml::parse(&text, budget)? };
-    let mut collector = Collector { source, read, saw_list: false };
-    roots.into_iter().try_for_each(|root| collector.add_document(&root))?;
-    Ok(collector.saw_list)
+struct Reader<'a> {
+    read: Read,
+    aliased: Weight,
+    take: Take<'a>,
+}
+
+impl Reader<'_> {
+    /// Returns the lines of the objects that it has read, and whether there is a template among the others.
+    fn collect(
+        &mut self,
+        source: &Source,
+        role: Option<Role>,
+        rendered: Option<&Rendered>,
+    ) -> (Result<(), ReadError>, Vec<usize>, bool) {
+        let mut collector = Collector::new(source, role, rendered, &mut self.read, self.take);
+        let outcome = documents::parse(source, &mut self.aliased, &mut |part| collector.add_part(part));
+        (outcome, collector.lines, collector.saw_template)
+    }
+
+    fn read_rendered(&mut self, rendered: &Rendered) -> Result<(), Failure> {
+        self.read.rendered.push((rendered.output.name.clone(), rendered.by.into()));
+        match self.collect(&rendered.output, None, Some(rendered)).0 {
+            Err(error) if error.fault == Fault::Limit => return Err(error.in_file(&rendered.output.name)),
+            Err(error) => {
+                self.read.leave_out(&format!("What {} renders of {}", rendered.by, rendered.output.name), error)
+            }
+            Ok(()) => {}
+        }
+        Ok(())
+    }
+
+    fn read_file(&mut self, source: &Source, role: Option<Role>) -> Result<(), ReadError> {
+        let outcome = match (role, sources::program_of_script(source.name.as_ref())) {
+            (Some(Role::Rendered), _) => Ok(()),
+            (Some(Role::Template), _) => self.read_template(source, &[]),
+            (_, Some(program)) => self.read_script(source, program),
+            _ => self.read_documents(source, role),
+        };
+        match outcome {
+            Err(error) if source.in_folder && error.fault != Fault::Limit => {
+                self.read.leave_out(&source.name, error);
+                Ok(())
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn read_documents(&mut self, source: &Source, role: Option<Role>) -> Result<(), ReadError> {
+        let (outcome, lines, saw_template) = self.collect(source, role, None);
+        let is_template = match outcome {
+            Ok(()) => saw_template,
+            Err(error) if !source.in_folder || [Fault::Limit, Fault::Access].contains(&error.fault) => {
+                return Err(error);
+            }
+            Err(_) if !has_manifest(&source.head()?) && lines.is_empty() => {
+                self.read.skip(&source.name, "not a manifest");
+                false
+            }
+            Err(error) if error.fault == Fault::Template || source.name.ends_with(".j2") => true,
+            Err(error) => return Err(error),
+        };
+        if is_template {
+            self.read.skip(&source.name, TEMPLATE);
+            self.read_template(source, &lines)?;
+        }
+        Ok(())
+    }
+
+    /// Takes each object whose type is written out, unless it starts on one of those lines.
+    fn read_template(&mut self, source: &Source, read_already: &[usize]) -> Result<(), ReadError> {
+        for outline in outlines(&source.head()?) {
+            let lines = outline.line..=outline.line + outline.text.matches('\n').count();
+            let Some((api_version, kind)) = outline.plain("apiVersion").zip(outline.plain("kind")) else { continue };
+            let is_prerelease = api_version.contains("alpha") || api_version.contains("beta");
+            if is_prerelease && !read_already.iter().any(|line| lines.contains(line)) {
+                let name = outline.name().filter(|name| !name.contains('{')).unwrap_or(source.file_name());
+                let line = outline.line + documents::line_with(outline.text, "/apiVersion").unwrap_or(0);
+                let place = &|_: &str| format!("{}:{line}", source.name);
+                let api_doubt = Some("It is in a template, which may leave it out.");
+                let origin = &Origin { name: &source.name, place, api_doubt, selector_doubt: None };
+                let object = json!({ "apiVersion": api_version, "kind": kind, "metadata": { "name": name } });
+                // What is wrong with it may be put right by the template.
+                let _ = (self.take)(Document { content: Content::Object(object), origin });
+            }
+        }
+        Ok(())
+    }
+
+    fn read_script(&mut self, source: &Source, program: &'static str) -> Result<(), ReadError> {
+        let place = &|pointer: &str| format!("{}:{}", source.name, pointer.strip_prefix('/').unwrap_or("1"));
+        let origin = &Origin { name: &source.name, place, api_doubt: None, selector_doubt: None };
+        self.read.objects += 1;
+        let content = Content::Script { program, text: &source.head()? };
+        (self.take)(Document { content, origin }).map_err(|why| ReadError::at(1, why, documents::CORRECT_IT))
+    }
+}
+
+/// Whether a text that cannot be parsed was meant to hold Kubernetes objects.
+fn has_manifest(text: &str) -> bool {
+    // UTF-16 without a byte-order mark has a zero beside each letter.
+    let text = text.replace('\0', "");
+    // Deeper in, it is more likely part of a playbook or a pipeline.
+    text.lines().any(|line| line.find("apiVersion:").is_some_and(|column| column <= 2 && !line.starts_with('#')))
+        || (text.contains("\"apiVersion\"") && text.contains("\"metadata\""))
 }

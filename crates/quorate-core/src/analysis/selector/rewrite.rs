@@ -26,6 +26,23 @@ impl Selector {
         labels
     }
 
+    /// Whether some node that lacks this label could match.
+    #[doc(hidden)]
+    pub fn can_match_without(&self, label: &str) -> bool {
+        fn can_be(expr: &Expr, wanted: bool, absent: &str) -> bool {
+            let can = |expr: &Expr| can_be(expr, wanted, absent);
+            match expr {
+                Expr::Label(key, _) if key != absent => true,
+                Expr::All | Expr::Label(..) => expr.holds(&|_| None) == wanted,
+                Expr::Not(inner) => can_be(inner, !wanted, absent),
+                Expr::And(all) if wanted => all.iter().all(can),
+                Expr::Or(all) if !wanted => all.iter().all(can),
+                Expr::And(all) | Expr::Or(all) => all.iter().any(can),
+            }
+        }
+        can_be(&self.expr, true, label)
+    }
+
     /// The term, reading `new` where it read `old`. With `either`, Calico's go on accepting `old` too.
     #[doc(hidden)]
     pub fn renamed(term: &Term, old: &str, new: &str, either: bool) -> Term {

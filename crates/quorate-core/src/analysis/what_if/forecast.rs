@@ -1,5 +1,6 @@
 //! Takes a proposal's steps in turn, and asks the rules about each.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::{Outcome, Shift, Upgrade, WhatIf, proposal, steps};
@@ -11,7 +12,7 @@ use crate::model::text::{count, names};
 use crate::model::{Failure, Finding, Node, Objects, Problem, Proposal, Selects, Time, Unchecked, World};
 use crate::rules::routes::{self, ip_pool_missing, is_outage, no_bgp_address};
 use crate::rules::selectors::label_leaves_next_upgrade;
-use crate::rules::{self, Context, Rule};
+use crate::rules::{self, Context, Rule, upgrade};
 use crate::sources::{CALICO, NODES, ROUTE_REACH, WORKLOADS, route_reach, workloads};
 
 #[derive(Clone, Debug)]
@@ -27,7 +28,7 @@ pub struct Forecast {
 pub fn forecast(world: &World, present: &Analysis, proposal: &Proposal, now: Time) -> Result<Forecast, Failure> {
     let route = Route::of(world, proposal);
     proposal::check_against(world, proposal, route.as_ref())?;
-    let (steps, uses) = (steps::all(proposal, route.as_ref()), &selector_uses::parsed(world));
+    let (steps, uses) = (steps::all(world, proposal, route.as_ref()), &selector_uses::parsed(world));
     let context = &Context::new(present.facts(world, now), &present.sources);
     let mut forecast = Forecast { findings: Vec::new(), unchecked: present.unchecked.clone(), steps: Vec::new() };
 
@@ -48,8 +49,9 @@ pub fn forecast(world: &World, present: &Analysis, proposal: &Proposal, now: Tim
         forecast.steps.push(format!("{}: {effect}.", step.title));
         let (steps, shifts) = (&steps[..=i], Vec::new());
         let what_if = WhatIf { context, uses, steps, before: &nodes, after: &after, touched, shifts, routes: None };
+        let of_earlier_steps = forecast.findings.len();
         for finding in check_step(what_if, imagine) {
-            match forecast.findings.iter_mut().find(|earlier| earlier.id == finding.id) {
+            match forecast.findings[..of_earlier_steps].iter_mut().find(|earlier| earlier.key() == finding.key()) {
                 Some(earlier) if finding.severity < earlier.severity => *earlier = finding,
                 Some(_) => {}
                 None => forecast.findings.push(finding),
@@ -67,7 +69,7 @@ pub fn forecast(world: &World, present: &Analysis, proposal: &Proposal, now: Tim
         forecast.unchecked.extend(upgrade_gaps(world, route));
     }
     forecast.unchecked.extend(why_shallow(world).map(|why| Unchecked::new(workloads::LABEL, &why)));
-    carry_over(&mut forecast, context, present, nodes);
+    carry_over(&mut forecast, context, present, nodes, route.is_some());
     forecast.findings = rules::order(world, forecast.findings);
     Ok(forecast)
 }
@@ -103,7 +105,7 @@ fn why_shallow(world: &World) -> Option<Failure> {
     })
 }
 
-fn upgrade_gaps(world: &World, &Route { from, to, platform }: &Route) -> Vec<Unchecked> {
+fn upgrade_gaps(world: &World, &Route { from, to, platform, .. }: &Route) -> Vec<Unchecked> {
     let (oldest, newest, mut gaps) = (data().oldest, data().newest, Vec::new());
     let mut add = |label, problem, detail: String, next_step| {
         gaps.push(Unchecked::new(label, &Failure::new(problem, detail, next_step)));
@@ -128,11 +130,12 @@ fn upgrade_gaps(world: &World, &Route { from, to, platform }: &Route) -> Vec<Unc
     let metric =
         world.inventory.value.as_ref().and_then(|inventory| inventory.deprecated_calls.as_ref()?.as_ref().err());
     gaps.extend(metric.map(|failure| Unchecked::new("Calls to removed APIs", failure)));
+    gaps.extend(world.left_out().filter(|_| !world.is_from_files()).map(|(what, why)| Unchecked::new(what, why)));
     gaps
 }
 
 /// Adds what is wrong already, less what the change fixes, and the weaknesses that the change leaves behind.
-fn carry_over(forecast: &mut Forecast, facts: &Facts, present: &Analysis, nodes: Objects<Node>) {
+fn carry_over(forecast: &mut Forecast, facts: &Facts, present: &Analysis, nodes: Objects<Node>, is_upgrade: bool) {
     let mut later = facts.world.clone();
     let gone = facts.world.nodes.iter().filter(|node| !nodes.contains_key(&node.name));
     later.departed.extend(gone.flat_map(|node| [node.ipv4, node.ipv6]).flatten());
@@ -169,6 +172,12 @@ fn carry_over(forecast: &mut Forecast, facts: &Facts, present: &Analysis, nodes:
         let new = after.iter().filter(is_weakness).filter(|it| !is_among(it, &before));
         forecast.findings.extend(new.cloned().map(Finding::introduced));
     }
-    let standing = present.findings.iter().filter(|finding| finding.code != label_leaves_next_upgrade::CODE);
+    // The upgrade has judged some of them again, with what is right for its target.
+    let again: HashSet<_> = forecast.findings.iter().map(|finding| finding.id.clone()).collect();
+    let is_standing =
+        |it: &&Finding| it.code != label_leaves_next_upgrade::CODE && (is_outage(it.code) || !again.contains(&it.id));
+    let is_judged_again =
+        |it: &Finding| is_upgrade && facts.world.is_from_files() && upgrade::BY_VERSION.contains(&it.code);
+    let standing = present.findings.iter().filter(is_standing).filter(|it| !is_judged_again(it));
     forecast.findings.extend(standing.filter(|finding| !is_fixed(finding) && !has_fixed_cause(finding)).cloned());
 }

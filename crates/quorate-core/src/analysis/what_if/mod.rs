@@ -18,7 +18,7 @@ pub use shift::{Shift, is_automatic_host_endpoint};
 use super::selector_uses::SelectorUse;
 use super::upgrade::Route;
 use crate::model::text::number;
-use crate::model::{Code, Finding, Node, Objects, Proposal, Severity, World};
+use crate::model::{Code, Feature, Finding, Node, Object, Objects, Proposal, Severity, World};
 use crate::rules::Context;
 use steps::Step;
 
@@ -41,6 +41,25 @@ pub struct Upgrade<'a> {
     pub context: &'a Context<'a>,
     pub uses: &'a [SelectorUse],
     pub route: &'a Route,
+}
+
+impl Upgrade<'_> {
+    /// Judges files by the version that they show, with no upgrade proposed.
+    pub fn staying(context: &Context, check: fn(&Upgrade) -> Vec<Finding>) -> Vec<Finding> {
+        let uses = &context.network.selectors;
+        Route::staying(context.world).map(|route| check(&Upgrade { context, uses, route: &route })).unwrap_or_default()
+    }
+
+    /// With the object that relies on it, and the pointer of the field.
+    pub fn features(&self) -> impl Iterator<Item = (&Object, &Feature, &str)> {
+        let objects = self.context.world.objects();
+        objects.flat_map(|object| object.features.iter().map(move |(it, pointer)| (&**object, it, pointer.as_str())))
+    }
+
+    /// Completes a finding about something that this minor removes.
+    pub fn removed_in(&self, minor: u32, object: &Object, finding: Finding) -> Finding {
+        Finding { introduced: self.route.is_ahead(minor), ..finding }.in_doubt(object.doubt.as_ref())
+    }
 }
 
 impl<'a> Deref for WhatIf<'a> {
@@ -67,7 +86,7 @@ impl WhatIf<'_> {
         let sessions = self.routes.as_ref().filter(|_| shift.usage.is_peering()).map(|it| it.sessions().map(number));
         let evidence = sessions.map(|[before, after]| format!("BGP sessions go from {before} to {after}."));
         let finding = shift.usage.finding(code, severity, format!("{} would {what}", self.title()));
-        patches::attach(finding.part("proposed").evidence(evidence), self, shift)
+        patches::attach(finding.part("proposed").evidence(evidence).in_doubt(self.step().doubt.as_ref()), self, shift)
     }
 
     /// The shift is a BGPPeer's, and takes sessions away or adds some that nobody asked for.
@@ -78,6 +97,6 @@ impl WhatIf<'_> {
 
 /// The label names that a proposal takes away or changes.
 pub fn labels_at_stake(world: &World, proposal: &Proposal) -> Vec<String> {
-    let steps = steps::all(proposal, Route::of(world, proposal).as_ref());
+    let steps = steps::all(world, proposal, Route::of(world, proposal).as_ref());
     steps.iter().flat_map(Step::labels).map(str::to_owned).collect::<BTreeSet<_>>().into_iter().collect()
 }

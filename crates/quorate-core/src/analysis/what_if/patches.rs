@@ -17,8 +17,11 @@ const NO_PATCH: &str = "Add other nodes that it accepts first, or leave these as
 /// Gives the finding its patch and a fix that applies it, where there is one.
 pub fn attach(mut finding: Finding, what_if: &WhatIf, shift: &Shift) -> Finding {
     finding.evidence.extend(shift.evidence(what_if));
-    let Some(patch) = patch(what_if, shift) else { return finding.fix(NO_PATCH) };
     let usage = shift.usage;
+    if let Some(fix) = &usage.dependency.implied_fix {
+        return finding.fix(fix);
+    }
+    let Some(patch) = patch(what_if, shift) else { return finding.fix(NO_PATCH) };
     let edits = patch.json_patch.as_array().into_iter().flatten().map(|edit| {
         let (path, value) = (edit["path"].as_str().unwrap_or_default(), &edit["value"]);
         path.strip_suffix("/-")
@@ -26,7 +29,11 @@ pub fn attach(mut finding: Finding, what_if: &WhatIf, shift: &Shift) -> Finding 
     });
     let edits = edits.collect::<Vec<_>>().join(", and ");
     let first = patch.prepare.as_ref().map(|command| format!("Run `{command}`. ")).unwrap_or_default();
-    finding.fix = match (&patch.command, &usage.object().file) {
+    let place = usage.holder.place(&usage.dependency.pointer());
+    if usage.dependency.is_in_text {
+        return finding.fix(format!("{first}In {}, {edits}", place.map_or(usage.object().to_string(), Into::into)));
+    }
+    finding.fix = match (&patch.command, place) {
         (Some(_), _) => commands([&patch]),
         (None, Some(file)) => format!("{first}In {file}, {edits}"),
         (None, None) if usage.holder.immutable => {

@@ -3,7 +3,7 @@
 use crate::analysis::selector::Selector;
 use crate::analysis::upgrade::Route;
 use crate::model::text::clean;
-use crate::model::{Failure, NodeEdit, Problem, Proposal, Taint, Version, World};
+use crate::model::{Failure, NodeEdit, Platform, Problem, Proposal, Taint, Version, World};
 
 const EFFECTS: [&str; 3] = ["NoSchedule", "PreferNoSchedule", "NoExecute"];
 
@@ -59,6 +59,17 @@ pub fn version(text: &str) -> Result<Version, String> {
     Version::parse(text).filter(|version| version.major > 0).ok_or_else(|| "write a version as 1.24 or v1.24.3".into())
 }
 
+/// A version, with the ID of the platform that its suffix names.
+pub type Release = (Version, Option<&'static str>);
+
+pub fn release(text: &str) -> Result<Release, String> {
+    Ok((version(text)?, Platform::of_version(text)))
+}
+
+pub fn upgrade_to(text: &str) -> Result<Proposal, String> {
+    release(text).map(|(version, platform)| Proposal { upgrade_to: Some(version), platform, ..Proposal::default() })
+}
+
 pub fn nodes(text: &str) -> Result<String, String> {
     Selector::kubernetes(text).map(|_| text.into()).map_err(|error| format!("{error}; write it as for kubectl -l"))
 }
@@ -66,11 +77,11 @@ pub fn nodes(text: &str) -> Result<String, String> {
 /// The console's form, as in `remove-label rack on zone=a`.
 pub fn parse(line: &str) -> Result<Proposal, String> {
     let mut proposal = Proposal::default();
-    let mut words = line.split_whitespace();
+    let (mut words, mut target) = (line.split_whitespace(), None);
     while let Some(word) = words.next() {
         let mut argument = || words.next().ok_or_else(|| format!("`{}` needs an argument", clean(word)));
         match word.trim_start_matches('-') {
-            "upgrade" | "upgrade-to" => proposal.upgrade_to = Some(version(argument()?)?),
+            "upgrade" | "upgrade-to" => target = Some(release(argument()?)?),
             "remove-label" => proposal.edits.push(NodeEdit::RemoveLabel(key(argument()?)?)),
             "set-label" => proposal.edits.push(label(argument()?).map(|(key, value)| NodeEdit::SetLabel(key, value))?),
             "remove-taint" => proposal.edits.push(NodeEdit::RemoveTaint(taint(argument()?)?)),
@@ -78,10 +89,11 @@ pub fn parse(line: &str) -> Result<Proposal, String> {
             "remove-nodes" => proposal.edits.push(NodeEdit::RemoveNode),
             "mentions" => proposal.mentions = true,
             "on" | "nodes" => proposal.nodes = Some(nodes(&words.by_ref().collect::<Vec<_>>().join(" "))?),
-            _ if word.starts_with(['1', 'v']) => proposal.upgrade_to = Some(version(word)?),
+            _ if word.starts_with(['1', 'v']) => target = Some(release(word)?),
             _ => return Err(format!("`{}` is not a change", clean(word))),
         }
     }
+    (proposal.upgrade_to, proposal.platform) = (target.map(|it| it.0), target.and_then(|it| it.1));
     check(&proposal).map(|()| proposal)
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::proposal;
 use crate::analysis::selector::Selector;
 use crate::analysis::upgrade::Route;
-use crate::model::{Node, NodeChange, NodeEdit, Objects, Proposal, Taint};
+use crate::model::{Node, NodeChange, NodeEdit, Objects, Proposal, Taint, World};
 
 pub struct Step {
     /// As the subject of a sentence: `Upgrading to 1.24`.
@@ -13,6 +13,8 @@ pub struct Step {
     pub rules: Vec<Rule>,
     /// Set for an upgrade: how the platform makes the changes.
     pub by_platform: Option<&'static str>,
+    /// Why the cluster may be of a platform that does not make them. A sentence.
+    pub doubt: Option<String>,
 }
 
 pub struct Rule {
@@ -22,14 +24,15 @@ pub struct Rule {
 }
 
 /// The explicit edits come first, so that "label these nodes, then upgrade" can be tried.
-pub fn all(proposal: &Proposal, route: Option<&Route>) -> Vec<Step> {
+pub fn all(world: &World, proposal: &Proposal, route: Option<&Route>) -> Vec<Step> {
     let nodes = proposal.nodes.as_deref().and_then(|text| Selector::kubernetes(text).ok());
     let rules: Vec<_> =
         proposal.edits.iter().map(|edit| Rule { edit: edit.clone(), nodes: nodes.clone(), tainted: None }).collect();
     let mut title = proposal.edits.iter().map(describe).collect::<Vec<_>>().join(" and ");
     title.get_mut(..1).into_iter().for_each(str::make_ascii_uppercase);
-    let mut steps = vec![Step { title, rules, by_platform: None }];
+    let mut steps = vec![Step { title, rules, by_platform: None, doubt: None }];
     if let Some(route) = route {
+        let doubt = route.platform_doubt(world);
         steps.extend(route.node_changes().into_iter().map(|(minor, changes)| {
             let patch = route.to.patch.filter(|_| route.to.minor == minor);
             let rules = changes.iter().filter_map(|change| rule(change, patch)).collect();
@@ -37,6 +40,7 @@ pub fn all(proposal: &Proposal, route: Option<&Route>) -> Vec<Step> {
                 title: format!("Upgrading to 1.{minor}"),
                 rules,
                 by_platform: route.platform.label_change.as_deref(),
+                doubt: doubt.clone(),
             }
         }));
     }

@@ -1,3 +1,5 @@
+use std::collections::BTreeMap;
+
 use super::*;
 
 rule! {
@@ -8,7 +10,7 @@ rule! {
     ///
     /// What to do: move the copy out of that folder.
     code: "manifest-duplicate",
-    needs: [HOST_CHECKS],
+    also_reads: [HOST_CHECKS, WORKLOADS],
 }
 
 fn check(cx: &Context) -> Vec<Finding> {
@@ -29,7 +31,30 @@ fn check(cx: &Context) -> Vec<Finding> {
             .affects(host.runs(name).then(|| effects(cx, &[host], name)).into_iter().flatten());
         Some(finding.fix(format!("Move it out of that folder, as root there: mv {} /root/", paths.join(" "))))
     };
-    hosts(cx).flat_map(|host| host.duplicate_manifests.iter().filter_map(move |it| judge(host, it))).collect()
+    let on_hosts = hosts(cx).flat_map(|host| host.duplicate_manifests.iter().filter_map(move |it| judge(host, it)));
+    on_hosts.chain(in_files(cx.world)).collect()
+}
+
+/// In a copy of a node's /etc/kubernetes.
+fn in_files(world: &World) -> Vec<Finding> {
+    let mut by_pod: BTreeMap<_, Vec<(&str, &Object)>> = BTreeMap::new();
+    for pod in world.objects().filter(|object| world.is_from_files() && object.id.kind == "Pod") {
+        let path = pod.id.file.as_ref().and_then(|place| place.rsplit_once(':')).map_or("", |(path, _)| path);
+        let (folder, file) = path.rsplit_once('/').unwrap_or_default();
+        if folder.ends_with("manifests") && pod.id.namespace.as_deref() == Some("kube-system") {
+            by_pod.entry((folder, &pod.id.name)).or_default().push((file, pod));
+        }
+    }
+    let mut findings = Vec::new();
+    for ((folder, _), mut files) in by_pod {
+        files.sort_by_key(|(file, _)| file.len());
+        let original = files[0].0;
+        findings.extend(files.iter().filter(|(file, _)| *file != original).map(|(copy, pod)| {
+            let summary = format!("{copy} in {folder} is a copy that the kubelet may run instead of {original}");
+            pod.finding("", CODE, Warning, summary).fix("Move it out of the manifests folder.")
+        }));
+    }
+    findings
 }
 
 #[cfg(test)]
@@ -45,4 +70,22 @@ fn scenarios(test: &mut Scenarios) {
     });
     assert!(found.fix.ends_with("mv /etc/kubernetes/manifests/kube-apiserver.yaml.bak /root/"), "{}", found.fix);
     test.quiet("each pod has one file", |_| {});
+    let in_files = |paths: [&'static str; 2]| {
+        move |world: &mut World| {
+            world.read_as_files();
+            for path in paths {
+                let id = ObjectRef::of("v1", "Pod", Some("kube-system"), "etcd");
+                world.add_object(Object {
+                    id: ObjectRef { file: Some(format!("{path}:1")), ..id },
+                    ..Object::default()
+                });
+            }
+        }
+    };
+    test.fires(
+        Warning,
+        "etcd.yaml.bak in a/manifests",
+        in_files(["a/manifests/etcd.yaml.bak", "a/manifests/etcd.yaml"]),
+    );
+    test.quiet("they are of two nodes", in_files(["a/manifests/etcd.yaml", "b/manifests/etcd.yaml"]));
 }

@@ -18,6 +18,8 @@ area! {
     routes_missing,
     routes_in_doubt,
     ip_pool_missing,
+    ip_pool_too_small,
+    ip_pool_overlaps,
     peering_as_mismatch,
     peering_duplicate,
     peering_one_sided,

@@ -134,7 +134,13 @@ fn unexplained(finding: &mut Finding, cx: &Context, has_no_sessions: bool) -> St
         None if has_no_sessions => ("the node mesh is off and no BGPPeer connects any nodes", None),
         None => ("the configured sessions do not carry routes between all nodes", None),
     };
-    let usual_fix = "Give every node a session to a route reflector that all others share, or turn the node mesh on.";
+    let usual_fix = match cx.network.routing.as_ref().is_some_and(|routing| routing.mesh()) {
+        true => {
+            "A route reflector is not part of the node mesh. Add BGPPeers between the reflectors and all other nodes, \
+             or remove the annotation projectcalico.org/RouteReflectorClusterID."
+        }
+        false => "Give every node a session to a route reflector that all others share, or turn the node mesh on.",
+    };
     finding.fix = fix.unwrap_or(usual_fix).into();
     why.into()
 }

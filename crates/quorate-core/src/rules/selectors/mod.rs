@@ -1,4 +1,4 @@
-//! Selectors that match nothing, do not parse, or are about to break. On their own they are warnings at most.
+//! Selectors that match nothing, do not parse, or are about to break.
 
 use super::prelude::*;
 use super::routes::outage::came_through;

@@ -1,5 +1,5 @@
 use super::*;
-use crate::analysis::what_if::{Shift, WhatIf};
+use crate::analysis::what_if::{Shift, Upgrade, WhatIf};
 use crate::rules::what_if::announcement_lost;
 
 rule! {
@@ -8,13 +8,16 @@ rule! {
     /// It is a warning. `!all()`, disabled pools and DaemonSets may be empty. For other workloads it is info, unless a
     /// label was seen to go or is one that an upgrade removes.
     ///
+    /// In files and in an upgrade check, it is critical for a workload that asks for a label which an earlier upgrade
+    /// removed, or only for control-plane nodes whose taint it does not tolerate.
+    ///
     /// In a what-if, the change takes all nodes from a BGPPeer.
     ///
     /// What to do: label the nodes that it is meant for, or change the selector.
     code: "selector-empty",
     also_reads: [NODES, CALICO, WORKLOADS],
     caused_by: [routes_missing, routes_in_doubt] if came_through,
-    runs: [check, check_shift],
+    runs: [check, check_shift, check_upgrade],
 }
 
 fn check(cx: &Context) -> Vec<Finding> {
@@ -22,9 +25,54 @@ fn check(cx: &Context) -> Vec<Finding> {
         let before =
             usage.change.map(|it| format!("It matched {} until {}.", count(it.from, "node"), clock(it.at, cx.now)));
         let finding = about(usage, CODE, severity(cx.world, usage)?, "matches no node").evidence(before);
-        Some(finding.fix("Label the nodes that it is meant for, or change the selector."))
+        let usual = "Label the nodes that it is meant for, or change the selector.";
+        Some(finding.fix(usage.dependency.implied_fix.as_deref().unwrap_or(usual)))
     };
-    cx.network.selectors_in_trouble().filter(|usage| usage.is_empty()).filter_map(finding).collect()
+    let mut findings = Upgrade::staying(cx, check_upgrade);
+    let others = cx.network.selectors_in_trouble().filter(|usage| usage.is_empty()).filter_map(finding);
+    let others: Vec<_> = others.filter(|it| findings.iter().all(|worse| worse.key() != it.key())).collect();
+    findings.extend(others);
+    findings
+}
+
+/// Pods that run now hide it, until a drain or a new deployment needs a node for them.
+fn check_upgrade(&Upgrade { context, route, .. }: &Upgrade) -> Vec<Finding> {
+    let world = context.world;
+    let control_plane: Vec<_> = world.nodes.iter().filter(|node| node.is_control_plane()).collect();
+    let platform_doubt = route.platform_doubt(world);
+    let wants_removed_label = |usage: &SelectorUse| {
+        let (minor, label) = route.labels_removed_earlier().find(|(_, label)| usage.reads(label))?;
+        // Without the control plane's nodes, files say nothing about their labels.
+        let is_empty = match control_plane.is_empty() {
+            true => world.is_from_files() && !usage.parsed.as_ref().ok()?.can_match_without(label),
+            false => usage.is_empty(),
+        };
+        let finding = about(usage, CODE, Critical, "matches no node")
+            .evidence([format!("The upgrade to 1.{minor} removed {label}.")])
+            .in_doubt(platform_doubt.as_ref());
+        is_empty.then(|| finding.fix(format!("Select {} instead.", data().successor(label).unwrap_or("another label"))))
+    };
+    let is_kept_out = |usage: &SelectorUse| {
+        let placement = usage.dependency.placement.as_ref().filter(|it| it.node_name.is_none())?;
+        let selector = usage.parsed.as_ref().ok()?;
+        let bars = |taint: &&Taint| {
+            [MASTER, CONTROL_PLANE].contains(&taint.key.as_str())
+                && taint.effect == "NoSchedule"
+                && !placement.tolerations.iter().any(|it| it.tolerates(taint))
+        };
+        let selected = control_plane.iter().filter(|node| selector.selects(node));
+        let barriers: Vec<_> = selected.filter_map(|node| node.taints.iter().find(bars)).collect();
+        let taint = barriers.first().filter(|_| usage.matches == Some(barriers.len()))?;
+        // On a cluster that only has control-plane nodes so far, any selector would be reported.
+        [MASTER, CONTROL_PLANE].iter().find(|label| usage.reads(label))?;
+        let finding = about(usage, CODE, Critical, &format!("matches only nodes with the taint {taint}"));
+        Some(finding.fix(format!("Add a toleration for {taint}.")))
+    };
+    let is_in_force = |usage: &&SelectorUse| {
+        !usage.holder.idle && [Effect::Schedule, Effect::Daemon].contains(&usage.dependency.effect)
+    };
+    let in_force = context.network.selectors.iter().filter(is_in_force);
+    in_force.filter_map(|usage| wants_removed_label(usage).or_else(|| is_kept_out(usage))).collect()
 }
 
 /// A workload for a kind of node that is absent is normal, and so are node groups that scale to zero.
@@ -57,4 +105,23 @@ fn scenarios(test: &mut Scenarios) {
 
     test.propose_upgrade("1.24");
     test.follows(routes_missing::CODE, |_| {});
+
+    let at_1_24 = |effect| {
+        move |world: &mut World| {
+            world.version = Some("v1.24.3".into());
+            for name in ["cp-1", "cp-2", "cp-3"] {
+                world.edit_node(name, |node| node.labels = Labels::from_iter([(CONTROL_PLANE, "")]));
+            }
+            world.add_workload("Deployment", effect, MASTER);
+        }
+    };
+    test.propose_upgrade("1.25");
+    assert!(!test.fires(Critical, "Deployment/shop/it selector matches no node", at_1_24(Effect::Schedule)).introduced);
+    test.fires(Critical, "matches only nodes with the taint", |world| {
+        let taint = Taint { key: MASTER.into(), value: String::new(), effect: "NoSchedule".into() };
+        for name in ["cp-1", "cp-2", "cp-3"] {
+            world.edit_node(name, |node| node.taints = vec![taint.clone()]);
+        }
+        world.add_workload("Deployment", Effect::Schedule, MASTER);
+    });
 }

@@ -21,6 +21,7 @@ area! {
     selector_shrinks,
     selector_starts_matching,
     service_loses_pods,
+    control_plane_untainted,
     label_mentioned,
 }
 

@@ -50,7 +50,7 @@ fn bird_carries_pod_routes(world: &World) -> bool {
 #[cfg(test)]
 fn scenarios(test: &mut Scenarios) {
     let files_without_nodes = |world: &mut World| {
-        world.put(Event::Files { name: "repo".into(), notes: Vec::new() });
+        world.read_as_files();
         world.put(Event::Nodes(Update::Listed(Vec::new())));
     };
     test.propose_upgrade("1.24");

@@ -32,7 +32,7 @@ record! {
     Note { at who } hiding { text },
     Acceptance { code subject } hiding { reason },
     Finding { id code severity subject caused_by inferred since } hiding { summary evidence fix accepted }
-        without { introduced patches actions other_subjects parts database affects log },
+        without { introduced patches actions other_subjects parts database affects log file line },
 
     Node {
         name labels calico_labels ipv4 ipv6 as_number cluster_id only_vxlan_tunnel ready taints kubelet runtime
@@ -54,7 +54,7 @@ record! {
         manual_reverse has_filters source
     },
     BgpConfig { name mesh as_number listen_port program_cluster_routes announces_services },
-    IpPool { name family node_selector namespace_selector disabled vxlan ipip exported for_workloads manual source },
+    IpPool { name family cidr block_size node_selector namespace_selector disabled vxlan ipip exported for_workloads manual source },
     Provenance { api_version file },
     NodeStatus { name node updated refreshing families sessions },
     CalicoSettings { name backend etcd_datastore version felix_routes uses_v3_crds },
@@ -62,10 +62,10 @@ record! {
     BirdSample { router_id families sessions },
     Session { peer state since imported exported holding_routes is_brief } hiding { last_error },
 
-    Inventory { objects unread thorough deprecated_calls mentions },
-    Object { id labels dependencies written_as owner controller node idle immutable network makes_host_endpoints },
+    Inventory { objects unread thorough deprecated_calls mentions left_out rendered },
+    Object { id labels dependencies written_as owner controller node idle immutable network makes_host_endpoints features detail places doubt },
     ObjectRef { api_version kind plural namespace name file },
-    Dependency { field selects effect terms placement },
+    Dependency { field selects effect terms placement is_in_text implied_fix doubt },
     Term { pointer syntax raw },
     Placement { pointer tolerations node_name },
     Toleration { key value effect },
@@ -128,6 +128,14 @@ choice! {
     },
     Selects { Nodes HostEndpoints Namespaces Pods },
     Effect { Peering Pool Announce Policy Daemon Schedule Storage Pod Config Preference },
+    Feature {
+        Flag { program name value } Gate { program name is_on } AdmissionPlugin(name) ConfigApi(api)
+        ScaleTarget { api_version kind name } Released { api_version kind name } VolumePlugin(name) DnsPlugin(name)
+    },
+    Detail {
+        Pods { replicas labels image } Budget { min_available max_unavailable expected } Autoscaler { min_replicas }
+        StrictAffinity
+    },
     MarkKind { Bypassed Paused Held },
     Lapsed { MembersDown(pods) LeaderDeleted { pod still_led } },
     Level { Debug Info Warning Error },

@@ -1,52 +1,54 @@
 //! Parsed values that remember their lines. YAML and JSON both become these.
 
-use std::borrow::Cow;
-use std::collections::HashMap;
 use std::rc::Rc;
 
 use serde_json::Value;
 
 use super::error::{ReadError, SMART_QUOTES, names_selector};
+use super::outline::line_with;
 use super::scalar::Scalar;
 
 /// Collections are shared, so an alias costs nothing until its size has been checked.
 #[derive(Clone)]
-pub enum Content<'t> {
-    Scalar(Scalar<'t>),
-    Sequence(Rc<[Node<'t>]>),
+pub enum Content {
+    Scalar(Scalar),
+    Sequence(Rc<[Node]>),
     /// Of entries with the same key, the last counts.
-    Mapping(Rc<[Entry<'t>]>),
+    Mapping(Rc<[Entry]>),
 }
 
 #[derive(Clone)]
-pub struct Node<'t> {
+pub struct Node {
     pub line: usize,
-    pub content: Content<'t>,
+    pub content: Content,
+    /// It is a `|` block, whose lines are those of the file.
+    pub is_literal: bool,
 }
 
 #[derive(Clone)]
-pub struct Entry<'t> {
-    pub key: Cow<'t, str>,
+pub struct Entry {
+    pub key: String,
     pub line: usize,
-    pub value: Node<'t>,
+    pub value: Node,
 }
 
-/// With two of one of these in a document, letting the last win would lose a whole object.
-const ONE_PER_DOCUMENT: [&str; 5] = ["apiVersion", "kind", "metadata", "spec", "items"];
+impl Node {
+    pub fn new(line: usize, content: Content) -> Self {
+        Self { line, content, is_literal: false }
+    }
 
-impl<'t> Node<'t> {
     /// A mapping of entries that have passed [`check_entries`].
-    pub fn mapping(line: usize, mut entries: Vec<Entry<'t>>) -> Self {
+    pub fn mapping(line: usize, mut entries: Vec<Entry>) -> Self {
         // Most of a Node's bytes, and of no use to any check.
         for (bulk, sibling) in [("fieldsV1", "fieldsType"), ("images", "nodeInfo")] {
             if entries.iter().any(|entry| entry.key == sibling) {
                 entries.retain(|entry| entry.key != bulk);
             }
         }
-        Self { line, content: Content::Mapping(entries.into()) }
+        Self::new(line, Content::Mapping(entries.into()))
     }
 
-    pub fn entries(&self) -> Option<&[Entry<'t>]> {
+    pub fn entries(&self) -> Option<&[Entry]> {
         if let Content::Mapping(entries) = &self.content { Some(entries) } else { None }
     }
 
@@ -64,6 +66,23 @@ impl<'t> Node<'t> {
 
     pub fn get(&self, key: &str) -> Option<&Self> {
         self.entries()?.iter().rfind(|entry| entry.key == key).map(|entry| &entry.value)
+    }
+
+    /// The line of the field at a JSON pointer, or of as much of the pointer as exists.
+    pub fn line_of(&self, pointer: &str) -> usize {
+        let (mut node, mut line) = (self, self.line);
+        for part in pointer.split('/').skip(1).map(|part| part.replace("~1", "/").replace("~0", "~")) {
+            let entry = node.entries().and_then(|all| all.iter().rfind(|entry| entry.key == part));
+            let item = || node.items()?.get(part.parse::<usize>().ok()?);
+            match entry.map(|entry| (&entry.value, entry.line)).or_else(|| item().map(|item| (item, item.line))) {
+                Some(child) => (node, line) = child,
+                None => {
+                    let in_text = node.text().filter(|_| node.is_literal).and_then(|text| line_with(text, pointer));
+                    return in_text.map_or(line, |before| node.line + 1 + before);
+                }
+            }
+        }
+        line
     }
 
     pub fn to_json(&self) -> Value {
@@ -85,7 +104,7 @@ impl<'t> Node<'t> {
 
     fn to_label(&self) -> String {
         match &self.content {
-            Content::Scalar(scalar) => scalar.clone().into_text().into_owned(),
+            Content::Scalar(scalar) => scalar.clone().into_text(),
             _ => self.to_plain_json().to_string(),
         }
     }
@@ -101,29 +120,25 @@ impl<'t> Node<'t> {
 }
 
 fn object(entries: &[Entry], value: impl Fn(&Entry) -> Value) -> Value {
-    entries.iter().map(|entry| (entry.key.as_ref(), value(entry))).collect()
+    entries.iter().map(|entry| (entry.key.as_str(), value(entry))).collect()
 }
 
 /// Refuses what is valid but would silently change a selector or lose an object.
 pub fn check_entries(entries: &[Entry], is_root: bool) -> Result<(), ReadError> {
-    let mut seen = HashMap::new();
-    for entry in entries {
-        let is_selector = names_selector(&entry.key);
-        if is_selector && entry.value.text().is_some_and(|text| text.starts_with(SMART_QUOTES)) {
-            return Err(ReadError::smart_quotes(entry.value.line));
-        }
-        if (is_selector || (is_root && ONE_PER_DOCUMENT.contains(&&*entry.key)))
-            && let Some(earlier) = seen.insert(&entry.key, entry)
-            && earlier.value.to_json() != entry.value.to_json()
-        {
-            let (what, next_step) = if is_selector {
-                ("the selector", "Keep one of the two; only the last would count.")
-            } else {
-                (&*entry.key, "If these are two objects, a line with --- is missing between them.")
-            };
-            let cause = format!("{what} is given twice, on lines {} and {}", earlier.line, entry.line);
-            return Err(ReadError::at(entry.line, cause, next_step));
-        }
+    let has_smart_quotes = |it: &&Entry| it.value.text().is_some_and(|text| text.starts_with(SMART_QUOTES));
+    if let Some(entry) = entries.iter().filter(has_smart_quotes).find(|entry| names_selector(&entry.key)) {
+        return Err(ReadError::smart_quotes(entry.value.line));
     }
-    Ok(())
+    let twice = |key: &str| {
+        let mut same = entries.iter().filter(|entry| is_root && entry.key == key);
+        same.next().zip(same.next_back())
+    };
+    let differs = |(first, last): (&Entry, &Entry)| first.value.to_json() != last.value.to_json();
+    match twice("kind") {
+        Some((first, last)) if ["kind", "metadata", "items"].into_iter().filter_map(twice).any(differs) => {
+            let cause = format!("kind is given twice, on lines {} and {}", first.line, last.line);
+            Err(ReadError::at(last.line, cause, "If these are two objects, a line with --- is missing between them."))
+        }
+        _ => Ok(()),
+    }
 }

@@ -1,21 +1,19 @@
 //! What a scalar means to kubectl and calicoctl, which read YAML 1.1 with go-yaml v2.
 
-use std::borrow::Cow;
-
 use base64::Engine;
 use serde_json::{Number, Value};
 
 #[derive(Clone)]
-pub enum Scalar<'t> {
+pub enum Scalar {
     Null,
     Bool(bool),
     Integer(Number),
     Float(f64),
-    Text(Cow<'t, str>),
+    Text(String),
 }
 
-impl<'t> Scalar<'t> {
-    pub fn unquoted(text: Cow<'t, str>) -> Self {
+impl Scalar {
+    pub fn unquoted(text: String) -> Self {
         match &*text {
             "" | "~" | "null" | "Null" | "NULL" => Self::Null,
             "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" | "true" | "True" | "TRUE" => Self::Bool(true),
@@ -25,19 +23,19 @@ impl<'t> Scalar<'t> {
     }
 
     /// `None` if the text does not fit the standard tag, such as `int` for `!!int`.
-    pub fn tagged(tag: &str, text: Cow<'t, str>) -> Option<Self> {
+    pub fn tagged(tag: &str, text: String) -> Option<Self> {
         match (tag, Self::unquoted(text.clone())) {
-            ("str" | "timestamp" | "merge", _) => Some(Self::Text(text)),
             ("binary", _) => {
                 let bytes = base64::prelude::BASE64_STANDARD.decode(text.replace(['\n', ' '], "")).ok()?;
-                Some(Self::Text(String::from_utf8_lossy(&bytes).into_owned().into()))
+                Some(Self::Text(String::from_utf8_lossy(&bytes).into_owned()))
             }
             ("float", Self::Integer(number)) => number.as_f64().map(Self::Float),
             ("null", fitting @ Self::Null)
             | ("bool", fitting @ Self::Bool(_))
             | ("int", fitting @ Self::Integer(_))
             | ("float", fitting @ Self::Float(_)) => Some(fitting),
-            _ => None,
+            ("null" | "bool" | "int" | "float", _) => None,
+            _ => Some(Self::Text(text)),
         }
     }
 
@@ -49,23 +47,23 @@ impl<'t> Scalar<'t> {
             // Go writes 3.0 as 3, so integer fields accept it.
             Self::Float(float) if float.fract() == 0.0 && float.abs() < 1e15 => (*float as i64).into(),
             Self::Float(float) => (*float).into(),
-            Self::Text(text) => text.as_ref().into(),
+            Self::Text(text) => text.as_str().into(),
         }
     }
 
     /// The scalar where only a string is allowed: in a key, a label or an annotation.
-    pub fn into_text(self) -> Cow<'t, str> {
+    pub fn into_text(self) -> String {
         match self {
             Self::Null => "".into(),
-            Self::Bool(truth) => truth.to_string().into(),
-            Self::Integer(number) => number.to_string().into(),
-            Self::Float(float) => float_as_go_writes_it(float as f32).into(),
+            Self::Bool(truth) => truth.to_string(),
+            Self::Integer(number) => number.to_string(),
+            Self::Float(float) => float_as_go_writes_it(float as f32),
             Self::Text(text) => text,
         }
     }
 }
 
-fn number(text: &str) -> Option<Scalar<'static>> {
+fn number(text: &str) -> Option<Scalar> {
     if !text.starts_with(|c: char| c.is_ascii_digit() || "+-.".contains(c)) {
         return None;
     }
