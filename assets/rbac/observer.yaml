@@ -19,6 +19,16 @@ rules:
   # workloads
   - {apiGroups: [''], resources: [pods, namespaces, services, persistentvolumes], verbs: [get, list, watch]}
   - {apiGroups: [''], resources: [configmaps], resourceNames: [kubeadm-config], verbs: [get, list, watch]}
+  - {apiGroups: [''], resources: [configmaps], verbs: [get], resourceNames: [kube-proxy, kubelet-config, kubelet-config-1.20, kubelet-config-1.21, kubelet-config-1.22, kubelet-config-1.23]}
+  - {apiGroups: [''], resources: [replicationcontrollers], verbs: [list]}
+  - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list]}
+  - {apiGroups: [argoproj.io], resources: [applications, applicationsets, rollouts], verbs: [list]}
+  - {apiGroups: [helm.toolkit.fluxcd.io, helm.fluxcd.io], resources: [helmreleases], verbs: [list]}
+  - {apiGroups: [kustomize.toolkit.fluxcd.io], resources: [kustomizations], verbs: [list]}
+  - {apiGroups: [helm.cattle.io], resources: [helmcharts, helmchartconfigs], verbs: [list]}
+  - {apiGroups: [upgrade.cattle.io], resources: [plans], verbs: [list]}
+  - {apiGroups: [storage.k8s.io], resources: [csidrivers], verbs: [list]}
+  - {apiGroups: [crd.projectcalico.org], resources: [ipamconfigs], verbs: [list]}
   - {apiGroups: [apps], resources: [daemonsets, deployments, statefulsets], verbs: [get, list, watch]}
   - {apiGroups: [batch], resources: [cronjobs, jobs], verbs: [get, list, watch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get, list, watch]}

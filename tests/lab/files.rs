@@ -184,7 +184,7 @@ fn each_kind_has_its_own_consequence_and_its_patch_takes_that_away() {
         let (code, report) = check(&objects, &UPGRADE);
         assert_eq!((code, caused(&report)), (1, expected.map(String::from).into()), "{report:#}");
         let (code, after) = check(&patched(&objects, &report), &["--upgrade-to", "1.25"]);
-        assert_eq!((code, caused(&after)), (0, vec![]), "{after:#}");
+        assert!(code == 0 && caused(&after).iter().all(|it| it.contains("version-skew")), "{after:#}");
     }
 }
 
@@ -278,7 +278,7 @@ fn several_minors_are_walked_and_past_the_data_is_never_safe() {
     .concat();
     let to = |version| check(&objects, &["--upgrade-to", version]);
     assert_eq!(caused(&to("1.24").1), [""; 0]);
-    assert_eq!(caused(&to("v1.25.3").1), ["critical api-removed CronJob/nightly"]);
+    assert_eq!(caused(&to("v1.25.3").1), ["critical api-removed CronJob/nightly", "warning version-skew Node/cp-1"]);
     let far = [
         "critical api-removed CronJob/nightly",
         "critical api-removed HorizontalPodAutoscaler/web",

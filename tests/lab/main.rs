@@ -30,6 +30,8 @@ mod platforms;
 mod read_only;
 mod real_node;
 mod recordings;
+mod releases;
+mod repositories;
 mod restoring;
 mod scaling;
 mod snapshots;

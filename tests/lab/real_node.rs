@@ -55,9 +55,29 @@ fn a_kubeadm_node_serves_exec_logs_and_tunnels_and_its_etcd_is_restored_and_scal
     bird_is_observed_and_its_log_followed_across_a_restart(&node, &user);
     an_etcd_pod_is_evicted_and_an_infeasible_resize_is_told(&node, &user);
     a_webhooks_own_certificate_is_listed(&node, &user);
+    settings_on_the_node_are_checked_for_an_upgrade(&node, &user);
     node.run("kubectl delete statefulset/kv --wait=false");
     static_pods_are_restored_and_scaled(&node);
     a_stopped_kubelet_is_named_and_restarted(&node);
+}
+
+fn settings_on_the_node_are_checked_for_an_upgrade(node: &Node, user: &User) {
+    let ssh = node.ssh();
+    let words = ["check", "--upgrade-to", "1.37", "--ssh", "node-1", "--ssh-command", ssh.to_str().unwrap()];
+    let refused = || {
+        let (_, report) = user.json(&words);
+        assert!(!report["unchecked"].to_string().contains("The settings on"), "{report:#}");
+        let is_about_settings = |it: &&Value| it["code"] == "setting-removed" || it["code"] == "config-api-removed";
+        let findings = report["findings"].as_array().unwrap().iter().filter(is_about_settings);
+        findings.map(|it| it["summary"].as_str().unwrap().to_owned()).collect::<Vec<_>>()
+    };
+    node.run("mkdir -p /etc/default && echo 'KUBELET_EXTRA_ARGS=--register-schedulable' >/etc/default/kubelet");
+    // What kubeadm itself has written, it also changes.
+    assert_eq!(
+        refused(),
+        ["kubelet 1.34 does not start with --register-schedulable, which File/node-1:/etc/default/kubelet sets"]
+    );
+    node.run("rm /etc/default/kubelet");
 }
 
 fn start_bird_and_etcd(node: &Node) {

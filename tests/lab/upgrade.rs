@@ -66,6 +66,25 @@ fn the_check_fails_before_the_upgrade_and_its_patches_keep_every_real_session() 
     assert_eq!((lab.run(&["routes"]), &user.json(&["status", "bgp"]).1["sessions_established"]), (routes, &json!(21)));
 }
 
+fn settings_and_helm_releases_are_read(lab: &Lab) {
+    let config =
+        "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\nfeatureGates: {IPv6DualStack: true}";
+    let in_kube_system = |name| json!({ "name": name, "namespace": "kube-system" });
+    lab.create(&json!({ "apiVersion": "v1", "kind": "ConfigMap", "metadata": in_kube_system("kubelet-config-1.23"), "data": { "kubelet": config } }));
+    lab.create(&crate::repositories::helm_release(
+        "shop",
+        "apiVersion: batch/v1beta1\nkind: CronJob\nmetadata:\n  name: a\n",
+    ));
+    let to_1_25 = ["check", "--upgrade-to", "1.25"];
+    let (_, report) = lab.observer().json(&to_1_25);
+    assert_eq!(find(&report, "setting-removed")["subject"], "ConfigMap/kube-system/kubelet-config-1.23", "{report:#}");
+    assert_holds(&report["unchecked"].to_string(), &["the right to list Secrets"]);
+    assert!(!report["unchecked"].to_string().contains("kubelet-config"), "{report:#}");
+    let (_, report) = lab.admin().json(&to_1_25);
+    assert_holds(&report["findings"].to_string(), &["Helm cannot upgrade Release/shop/queue"]);
+    assert!(!report.to_string().contains("s3cret"));
+}
+
 #[test]
 fn live_workloads_apis_and_custom_resources_are_checked_on_a_cluster_without_calico() {
     let lab = Lab::up(&["--no-calico"]);
@@ -101,6 +120,8 @@ fn live_workloads_apis_and_custom_resources_are_checked_on_a_cluster_without_cal
         .find(|s| s["subject"] == "PodDisruptionBudget/shop/web")
         .unwrap();
     assert_eq!((&budget["selects"], &budget["matches"]), (&json!("pods"), &json!(1)));
+
+    settings_and_helm_releases_are_read(&lab);
 
     // Calico in its etcd datastore, with the Kubernetes labels synced onto its own Nodes.
     let put = |plural: &str, kind: &str, name: &str, spec: Value| {

@@ -42,6 +42,13 @@ pub fn signal(process: u32, signal: Signal) {
     kill_process(Pid::from_raw(process as i32).unwrap(), signal).unwrap();
 }
 
+/// One of the programs that scripts/install-tools has installed.
+pub fn tool(name: &str) -> std::path::PathBuf {
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/install-tools");
+    let folder = String::from_utf8(std::process::Command::new(script).output().unwrap().stdout).unwrap();
+    std::path::Path::new(folder.trim_end()).join("bin").join(name)
+}
+
 pub fn free_port() -> u16 {
     std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }

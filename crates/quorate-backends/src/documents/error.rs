@@ -100,7 +100,7 @@ pub(super) fn cause_on_line(number: usize, line: &str, fault: Fault, is_json: bo
         Some(ReadError::at(number, "comments of this form are not allowed", "Remove the comment."))
     } else if is_negation(content) {
         Some(ReadError::negation(number))
-    } else if ["{{", "{%", "{#", "<%", "%{"].iter().any(|marker| content.contains(marker)) {
+    } else if has_placeholder(content) {
         Some(ReadError::template(number))
     } else if !is_json && line.trim_start_matches(' ').starts_with('\t') {
         Some(ReadError::at(number, "the line is indented with a tab", "Indent YAML with spaces."))
@@ -113,6 +113,13 @@ pub(super) fn cause_on_line(number: usize, line: &str, fault: Fault, is_json: bo
     } else {
         None
     }
+}
+
+/// As Go, Jinja, ERB, Terraform, envsubst and sed scripts write them.
+fn has_placeholder(content: &str) -> bool {
+    let is_name = |part: &str| !part.is_empty() && part.chars().all(|c| c.is_ascii_uppercase() || c == '_');
+    ["{{", "{%", "{#", "<%", "%{", "${"].iter().any(|marker| content.contains(marker))
+        || content.rsplit_once('%').is_some_and(|(before, _)| before.split('%').skip(1).any(is_name))
 }
 
 /// A selector that starts with `!` and has no quotes.

@@ -47,6 +47,10 @@ impl Input for Source {
 }
 
 impl Source {
+    pub fn is_jinja(&self) -> bool {
+        self.name.ends_with(".j2")
+    }
+
     pub fn file_name(&self) -> &str {
         self.name.rsplit('/').next().unwrap_or_default()
     }

@@ -2,13 +2,13 @@
 
 mod document;
 mod objects;
+mod template;
 #[cfg(test)]
 mod tests;
 
 use std::path::PathBuf;
 
 use quorate_core::model::{Failure, Problem, Version, invalid, text};
-use serde_json::json;
 
 pub use document::{Content, Document, Origin, Take};
 use objects::Collector;
@@ -16,9 +16,9 @@ use objects::Collector;
 use super::render::{self, Rendered, Role};
 use super::sources::{self, Source};
 use crate::documents::limits::{MAX_ALIASED, Weight};
-use crate::documents::{self, Fault, Input, ReadError, outlines};
+use crate::documents::{self, Fault, Input, ReadError};
 
-const TEMPLATE: &str = "a template, of which only the API versions are checked";
+const TEMPLATE: &str = "a template, searched only for removed APIs and labels";
 
 #[derive(Default)]
 pub struct FileOptions {
@@ -115,7 +115,7 @@ impl Reader<'_> {
     fn read_file(&mut self, source: &Source, role: Option<Role>) -> Result<(), ReadError> {
         let outcome = match (role, sources::program_of_script(source.name.as_ref())) {
             (Some(Role::Rendered), _) => Ok(()),
-            (Some(Role::Template), _) => self.read_template(source, &[]),
+            (Some(Role::Template), _) => template::read(source, &[], self.take),
             (_, Some(program)) => self.read_script(source, program),
             _ => self.read_documents(source, role),
         };
@@ -139,32 +139,12 @@ impl Reader<'_> {
                 self.read.skip(&source.name, "not a manifest");
                 false
             }
-            Err(error) if error.fault == Fault::Template || source.name.ends_with(".j2") => true,
+            Err(error) if error.fault == Fault::Template || source.is_jinja() => true,
             Err(error) => return Err(error),
         };
         if is_template {
             self.read.skip(&source.name, TEMPLATE);
-            self.read_template(source, &lines)?;
-        }
-        Ok(())
-    }
-
-    /// Takes each object whose type is written out, unless it starts on one of those lines.
-    fn read_template(&mut self, source: &Source, read_already: &[usize]) -> Result<(), ReadError> {
-        for outline in outlines(&source.head()?) {
-            let lines = outline.line..=outline.line + outline.text.matches('\n').count();
-            let Some((api_version, kind)) = outline.plain("apiVersion").zip(outline.plain("kind")) else { continue };
-            let is_prerelease = api_version.contains("alpha") || api_version.contains("beta");
-            if is_prerelease && !read_already.iter().any(|line| lines.contains(line)) {
-                let name = outline.name().filter(|name| !name.contains('{')).unwrap_or(source.file_name());
-                let line = outline.line + documents::line_with(outline.text, "/apiVersion").unwrap_or(0);
-                let place = &|_: &str| format!("{}:{line}", source.name);
-                let api_doubt = Some("It is in a template, which may leave it out.");
-                let origin = &Origin { name: &source.name, place, api_doubt, selector_doubt: None };
-                let object = json!({ "apiVersion": api_version, "kind": kind, "metadata": { "name": name } });
-                // What is wrong with it may be put right by the template.
-                let _ = (self.take)(Document { content: Content::Object(object), origin });
-            }
+            template::read(source, &lines, self.take)?;
         }
         Ok(())
     }

@@ -111,7 +111,7 @@ impl<'a> Collector<'a> {
     fn add_or_note(&mut self, node: &Node, list: Option<ListOf>) -> Result<(), ReadError> {
         match self.add(node, list) {
             Err(error) if !self.source.in_folder || error.fault == Fault::Limit => return Err(error),
-            Err(error) if error.fault == Fault::Template => self.saw_template = true,
+            Err(error) if error.fault == Fault::Template || self.source.is_jinja() => self.saw_template = true,
             Err(error) => match self.rendered {
                 Some(rendered) => self
                     .read

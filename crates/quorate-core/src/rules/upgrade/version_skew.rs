@@ -102,8 +102,9 @@ fn ahead(&Upgrade { context, route, .. }: &Upgrade) -> Vec<Finding> {
 fn check_upgrade(upgrade @ &Upgrade { context, route, .. }: &Upgrade) -> Vec<Finding> {
     let finding = |(minor, nodes): (u32, Vec<&str>)| {
         let supported_until = first_too_new(minor);
-        let by_kubeadm = Some(minor.saturating_add(2)).filter(|minor| route.platform.uses_kubeadm && *minor < 29);
-        let too_new = by_kubeadm.unwrap_or(supported_until).max(*route.minors().start());
+        let on_the_way = |minor: u32| minor.max(*route.minors().start());
+        let by_kubeadm = Some(on_the_way(minor.saturating_add(2))).filter(|it| route.platform.uses_kubeadm && *it < 29);
+        let too_new = by_kubeadm.unwrap_or(on_the_way(supported_until));
         route.minors().contains(&too_new).then_some(())?;
         // Between two minors there is time to upgrade the kubelets; before the first there is none.
         let severity = if too_new == *route.minors().start() { Critical } else { Warning };

@@ -46,6 +46,21 @@ fn lists_are_flattened_and_items_keep_their_own_lines() {
 }
 
 #[test]
+fn a_list_may_be_larger_than_one_object_may_be() {
+    let item = json!({ "metadata": {}, "spec": vec![0; 1_000] });
+    let json = json!({ "apiVersion": "v1", "items": vec![item; 600], "kind": "PodList" }).to_string();
+    assert_eq!(objects(&json).len(), 600);
+    assert_eq!(objects(format!("---\n{json}")).len(), 600);
+}
+
+#[test]
+fn the_logs_in_a_dump_are_left_out() {
+    let log =
+        "==== START logs for container a of pod b/c ====\n---\n{\n\0==== END logs for container a of pod b/c ====\n";
+    assert_eq!(outline(&format!("{NODE_JSON}\n{log}{NODE_JSON}")), ["f:1 v1 Node", "f:6 v1 Node"]);
+}
+
+#[test]
 fn an_empty_list_is_an_answer_and_an_empty_file_is_not() {
     for list in ["kind: List\nitems: []", "apiVersion: v3\nkind: BGPPeerList\nitems: null", "[]"] {
         assert!(objects(list).is_empty());
@@ -98,18 +113,15 @@ fn labels_and_annotations_are_strings_at_any_depth() {
 }
 
 #[test]
-fn own_keys_outweigh_merged_ones_and_the_first_merge_outweighs_the_second() {
-    let found = spec("[&a {selector: a, x: a}, &b {x: b, z: b}, {selector: own, <<: [*a, *b]}, {'<<': *b}]");
-    assert_eq!(found[2], json!({"selector": "own", "x": "a", "z": "b"}));
+fn a_merge_outweighs_the_keys_before_it_and_the_first_merge_outweighs_the_second() {
+    let found = spec("[&a {selector: a, x: a}, &b {x: b, z: b}, {selector: own, <<: [*a, *b], z: own}, {'<<': *b}]");
+    assert_eq!(found[2], json!({"selector": "a", "x": "a", "z": "own"}));
     assert_eq!(found[3], json!({"<<": {"x": "b", "z": "b"}}));
 }
 
 #[test]
 fn harmless_duplicates_and_quoted_oddities_are_read() {
-    assert_eq!(
-        spec("{a: 1, a: 2, selector: '!has(x)', selector: \"!has(x)\"}"),
-        json!({"a": 2, "selector": "!has(x)"})
-    );
+    assert_eq!(spec("{a: 1, a: 2, selector: b, selector: \"!has(x)\"}"), json!({"a": 2, "selector": "!has(x)"}));
     assert_eq!(spec("{summary: '{{ $labels.node }} is down'}")["summary"], "{{ $labels.node }} is down");
 }
 

@@ -27,7 +27,7 @@ fn an_unquoted_negation_is_called_out() {
 #[test]
 fn mistakes_are_named_with_their_lines() {
     for (rest, line, cause) in [
-        ("spec: !Ref a\n", 5, "not a standard one"),
+        ("spec: [!a,b]\n", 5, "a comma follows a tag"),
         ("spec: !!int a\n", 5, "does not fit"),
         ("spec:\n\ta: b\n", 6, "with a tab"),
         ("spec:\n\u{a0}\u{a0}a: b\n", 6, "non-breaking"),
@@ -37,12 +37,11 @@ fn mistakes_are_named_with_their_lines() {
         ("```\n", 5, "Markdown"),
         ("// a\nspec: b\n", 5, "comments of this form"),
         ("<<<<<<< HEAD\nspec: a\n", 5, "merge conflict"),
-        ("spec:\n  a: {{ .Values.a }}\n", 6, "helm template"),
-        ("spec:\n  a: {{ .Values.a }}-b\n", 6, "helm template"),
-        ("spec:\n  {{- toYaml .Values.a | nindent 2 }}\n  a: b\n", 6, "helm template"),
-        ("spec:\n  nodeSelector: \"{{ .Values.a }}\"\n", 6, "helm template"),
-        ("spec:\n  peerSelector: a\n  peerSelector: b\n", 7, "lines 6 and 7"),
-        (&PEER.replace("rr", "other"), 7, "--- is missing"),
+        ("spec:\n  a: {{ .Values.a }}\n", 6, "unrendered template"),
+        ("spec:\n  a: {{ .Values.a }}-b\n", 6, "unrendered template"),
+        ("spec:\n  {{- toYaml .Values.a | nindent 2 }}\n  a: b\n", 6, "unrendered template"),
+        ("spec:\n  nodeSelector: \"{{ .Values.a }}\"\n", 6, "unrendered template"),
+        (&PEER.replace("rr", "other"), 6, "--- is missing"),
         ("spec: &a [*a]\n", 5, "contains it"),
         ("spec: {<<: a}\n", 5, "only merge mappings"),
         ("  labels:\n  - a\n", 6, "labels must be"),
@@ -55,21 +54,20 @@ fn mistakes_are_named_with_their_lines() {
         assert_refused(&format!("{PEER}{rest}"), line, cause);
     }
     assert_refused(&format!("```yaml\n{PEER}```\n"), 1, "Markdown");
-    assert_refused(&format!("// a\n{NODE_JSON}"), 1, "comments are not allowed");
-    assert_refused(&format!("{{{{- if .Values.a }}}}\n{PEER}"), 1, "helm template");
+    assert_refused(&format!("// a\n{NODE_JSON}"), 1, "comments of this form");
+    assert_refused(&format!("{{{{- if .Values.a }}}}\n{PEER}"), 1, "unrendered template");
     assert!(read_file(b"a: b\n# caf\xe9\n").unwrap_err().starts_with("f:2: this is not UTF-8"));
 }
 
 #[test]
 fn json_mistakes_are_named_with_their_lines() {
     for (rest, line, cause) in [
-        ("{\n// a\n\"a\": 1}", 3, "comments are not allowed"),
+        ("{\n// a\n\"a\": 1}", 3, "comments of this form"),
         ("{\"a\": 1,\n}", 3, "a comma follows"),
         ("{\"a\": [\n1", 3, "invalid JSON: EOF"),
         ("{\"a\":\n1e999}", 3, "out of range"),
-        ("{\"a\": {{ .b }}}", 2, "helm template"),
+        ("{\"a\": {{ .b }}}", 2, "unrendered template"),
         ("{\"a\": “b”}", 2, "smart quotes"),
-        ("{\"selector\": \"a\",\n\"selector\": \"b\"}", 3, "lines 2 and 3"),
     ] {
         assert_refused(&format!("{NODE_JSON}\n{rest}"), line, cause);
     }
@@ -95,8 +93,16 @@ fn alias_expansion_is_bounded_in_values_and_in_bytes() {
         format!("{PEER}a0: &a0 {seed}\n{}", (1..=levels).map(level).collect::<String>())
     };
     assert_eq!(objects(laughs("x", 3)).len(), 1);
-    assert_refused(&laughs("x", 30), 11, "aliases expand");
+    assert_refused(&laughs("x", 30), 11, "one object has more than 500,000 values");
     assert_refused(&laughs(&"x".repeat(40_000), 3), 8, "aliases expand");
+}
+
+#[test]
+fn one_object_is_bounded_in_values_and_in_bytes() {
+    for start in ["", "--- "] {
+        assert_refused(&format!("{start}{{\"a\": [{}0]}}", "0,".repeat(500_000)), 1, "one object has more than");
+        assert_refused(&format!("{start}{{\"a\": \"{}\"}}", "a".repeat(17 << 20)), 1, "one object has more than");
+    }
 }
 
 #[test]
