@@ -76,7 +76,7 @@ fn settings_and_helm_releases_are_read(lab: &Lab) {
         "apiVersion: batch/v1beta1\nkind: CronJob\nmetadata:\n  name: a\n",
     ));
     let to_1_25 = ["check", "--upgrade-to", "1.25"];
-    let (_, report) = lab.observer().json(&to_1_25);
+    let (_, report) = lab.user_with_role("observer").json(&to_1_25);
     assert_eq!(find(&report, "setting-removed")["subject"], "ConfigMap/kube-system/kubelet-config-1.23", "{report:#}");
     assert_holds(&report["unchecked"].to_string(), &["the right to list Secrets"]);
     assert!(!report["unchecked"].to_string().contains("kubelet-config"), "{report:#}");

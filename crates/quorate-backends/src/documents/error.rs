@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use quorate_core::model::{Failure, invalid};
 
-pub const CORRECT_IT: &str = "Correct the file; docs/reference/formats.md describes what is accepted.";
+pub const CORRECT_IT: &str = "Correct the file; docs/reference/manifests.md describes what is accepted.";
 pub const NO_BREAK_SPACE: char = '\u{a0}';
 pub const SMART_QUOTES: [char; 5] = ['‘', '’', '“', '”', '„'];
 

@@ -1,4 +1,4 @@
-//! How much one object may take. docs/reference/formats.md states the same figures.
+//! How much one object may take. docs/reference/manifests.md states the same figures.
 
 use quorate_core::model::text;
 

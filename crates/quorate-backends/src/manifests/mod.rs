@@ -2,6 +2,7 @@
 
 mod read;
 mod render;
+mod search;
 mod sorted;
 mod sources;
 

@@ -1,6 +1,6 @@
 //! The flags, feature gates and admission plugins that Kubernetes' programs are given, wherever they are written.
 
-use quorate_core::analysis::upgrade::KUBEADM;
+use quorate_core::analysis::upgrade::{KUBEADM, data};
 use quorate_core::model::program::{API_SERVER, CONTROLLER_MANAGER, ETCD, KUBELET, PROXY, SCHEDULER};
 use quorate_core::model::text::clean;
 use quorate_core::model::{Feature, group_of};
@@ -21,8 +21,6 @@ const SECTIONS: [(&str, &[&str]); 6] = [
     (PROXY, &["proxy", "kubeProxy", "kubeproxy"]),
     (ETCD, &["etcd"]),
 ];
-/// Any other flag's value may be a secret.
-const VALUES_KEPT: [&str; 2] = ["cloud-provider", "node-labels"];
 
 /// The program at that path, if it is one of these.
 pub fn program(path: &str) -> Option<&'static str> {
@@ -32,7 +30,7 @@ pub fn program(path: &str) -> Option<&'static str> {
 /// Whether objects of this API configure the programs.
 pub fn is_config_api(api_version: &str) -> bool {
     let group = group_of(api_version);
-    ["kubeadm.k8s.io", "audit.k8s.io", "kind.x-k8s.io", "kops.k8s.io"].contains(&group)
+    ["kubeadm.k8s.io", "audit.k8s.io", "apiserver.k8s.io", "kind.x-k8s.io", "kops.k8s.io"].contains(&group)
         || (group.ends_with(".config.k8s.io") && !group.starts_with("kustomize"))
         || ["controlplane.cluster.x-k8s.io", "bootstrap.cluster.x-k8s.io"].contains(&group)
 }
@@ -57,8 +55,12 @@ fn flag(program: &str, name: &str, value: &str, pointer: &str) -> Features {
         "enable-admission-plugins" | "disable-admission-plugins" | "admission-control" => {
             listed.map(|plugin| Feature::AdmissionPlugin(clean(plugin))).collect()
         }
+        "runtime-config" => {
+            let api = |item: &str| Some(clean(&item.split(['=', '/']).take(2).collect::<Vec<_>>().join("/")));
+            listed.map(|item| Feature::Flag { program: program.into(), name: name.clone(), value: api(item) }).collect()
+        }
         _ => {
-            let value = VALUES_KEPT.contains(&name.as_str()).then(|| clean(value));
+            let value = data().flag_values.contains_key(&name).then(|| clean(value));
             vec![Feature::Flag { program: program.into(), name, value }]
         }
     };
@@ -128,6 +130,7 @@ fn walk(pointer: &str, json: &Value, section: Option<&'static str>, found: &mut 
     let section = match json["kind"].as_str() {
         Some("KubeletConfiguration") => Some(KUBELET),
         Some("KubeProxyConfiguration") => Some(PROXY),
+        Some("KubeSchedulerConfiguration") => Some(SCHEDULER),
         Some("ClusterConfiguration") => Some(KUBEADM),
         Some("Cluster") if json["featureGates"].is_object() => Some(API_SERVER),
         _ => section,
@@ -151,6 +154,13 @@ fn walk(pointer: &str, json: &Value, section: Option<&'static str>, found: &mut 
                     let (name, value) = it["name"].as_str().map_or((name, it), |name| (name, &it["value"]));
                     found.extend(flag(program, name, &written(value), &at));
                 })
+            }
+            ("mode", Some(PROXY), _) => found.extend(flag(PROXY, "proxy-mode", &written(value), &pointer)),
+            ("resourceLock", Some(program), _) => {
+                found.extend(flag(program, "leader-elect-resource-lock", &written(value), &pointer))
+            }
+            ("kms", ..) if value["endpoint"].is_string() && value["apiVersion"] != "v2" => {
+                found.push((Feature::ConfigApi("KMS v1".into()), pointer.clone()))
             }
             ("featureGates", Some(program), _) => {
                 found.extend(entries().map(|(at, name, it)| (gate(program, name, &written(it)), at)))
@@ -208,6 +218,12 @@ mod tests {
                 "kubelet A=false /machine/kubelet/extraConfig/featureGates/A",
             ),
             ("kube-apiserver-arg: [enable-admission-plugins=A]", "AdmissionPlugin(\"A\") /kube-apiserver-arg/0"),
+            (
+                "kube-apiserver-arg: runtime-config=a/v1/b=true",
+                "kube-apiserver --runtime-config a/v1 /kube-apiserver-arg",
+            ),
+            ("{kind: KubeProxyConfiguration, mode: ipvs}", "kube-proxy --proxy-mode ipvs /mode"),
+            ("providers: [{kms: {endpoint: a}}]", "ConfigApi(\"KMS v1\") /providers/0/kms"),
             ("kubelet-arg: --a=b", "kubelet --a  /kubelet-arg"),
         ] {
             assert_eq!(spelled(of_config("", &documents::values(config.as_bytes()).unwrap()[0])), [expected]);

@@ -1,6 +1,7 @@
 //! Manifest files, folders and standard input, read into Kubernetes objects.
 
 mod document;
+mod mistakes;
 mod objects;
 mod template;
 #[cfg(test)]
@@ -14,6 +15,7 @@ pub use document::{Content, Document, Origin, Take};
 use objects::Collector;
 
 use super::render::{self, Rendered, Role};
+use super::search;
 use super::sources::{self, Source};
 use crate::documents::limits::{MAX_ALIASED, Weight};
 use crate::documents::{self, Fault, Input, ReadError};
@@ -56,7 +58,7 @@ impl Read {
 
 /// A mistake stops the reading only in a file that is named. `-` is standard input.
 pub fn read(inputs: &[PathBuf], options: &FileOptions, take: Take) -> Result<Read, Failure> {
-    let found = sources::find(inputs, &options.exclude)?;
+    let found = search::find(inputs, &options.exclude)?;
     let read = Read { files: found.sources.len(), skipped: found.skipped, ..Read::default() };
     let mut reader = Reader { read, aliased: MAX_ALIASED, take };
     found.unreadable.into_iter().for_each(|(file, error)| reader.read.leave_out(&file, error));

@@ -5,13 +5,14 @@ use serde_json::Value;
 
 use super::Read;
 use super::document::{Content, Document, Origin, Take};
+use super::mistakes::{check_labels, check_rendered};
 use crate::documents::limits::MAX_ALIASED;
-use crate::documents::{self, CORRECT_IT, Fault, Node, Part, ReadError, names_selector};
+use crate::documents::{self, CORRECT_IT, Fault, Node, Part, ReadError};
 use crate::manifests::render::{Rendered, Role};
 use crate::manifests::sources::{Source, too_much};
 use crate::objects::{helm_release, settings};
 
-/// docs/reference/formats.md states the same figure.
+/// docs/reference/manifests.md states the same figure.
 const MAX_OBJECTS: usize = 200_000;
 /// A longer `apiVersion` or `kind` is not a real one, and must not be copied into every item of a list.
 const MAX_TYPE_NAME: usize = 320;
@@ -236,35 +237,5 @@ fn list_items<'n>(node: &'n Node, item_kind: &str) -> Result<Option<&'n [Node]>,
         _ if may_be_object => Ok(None),
         _ if items.is_some_and(Node::is_null) => Ok(Some(&[])),
         _ => Err(ReadError::at(node.line, "the list's items are missing or are not a sequence", CORRECT_IT)),
-    }
-}
-
-fn check_labels(object: &Node) -> Result<(), ReadError> {
-    let labels = object.get("metadata").and_then(|metadata| metadata.get("labels"));
-    let Some(labels) = labels.filter(|labels| !labels.is_null()) else { return Ok(()) };
-    let wrong = match labels.entries() {
-        Some(entries) => {
-            entries.iter().find(|e| !matches!(e.value.content, documents::Content::Scalar(_))).map(|e| e.line)
-        }
-        None => Some(labels.line),
-    };
-    wrong.map_or(Ok(()), |line| Err(ReadError::at(line, "labels must be pairs of a name and one value", CORRECT_IT)))
-}
-
-/// A quoted `"{{ … }}"` is valid YAML, and alert rules and policies use it, so only the likely places are searched.
-fn check_rendered(object: &Node) -> Result<(), ReadError> {
-    let entries_of = |key| object.get(key).and_then(Node::entries).unwrap_or_default();
-    let names =
-        entries_of("metadata").iter().filter(|entry| ["name", "namespace", "labels"].contains(&entry.key.as_str()));
-    let selectors = entries_of("spec").iter().filter(|entry| names_selector(&entry.key));
-    let types = ["apiVersion", "kind"].into_iter().filter_map(|key| object.get(key));
-    let line = types.chain(names.chain(selectors).map(|entry| &entry.value)).find_map(template_line);
-    line.map_or(Ok(()), |line| Err(ReadError::template(line)))
-}
-
-fn template_line(node: &Node) -> Option<usize> {
-    match node.entries() {
-        Some(entries) => entries.iter().find_map(|entry| template_line(&entry.value)),
-        None => node.text()?.contains("{{").then_some(node.line),
     }
 }

@@ -13,6 +13,7 @@ pub struct Data {
     pub oldest: u32,
     pub newest: u32,
     pub deprecated_labels: BTreeMap<String, String>,
+    pub flag_values: BTreeMap<String, String>,
     pub etcd_floor: Vec<EtcdFloor>,
     pub dns_plugin: Vec<DnsPlugin>,
     /// Oldest first. A minor may have an entry from each file.
@@ -70,6 +71,8 @@ pub struct ConfigRemoval {
     pub program: String,
     #[serde(rename = "use")]
     pub replacement: String,
+    /// The gate that brings it back.
+    pub unless_gate: Option<String>,
 }
 
 #[derive(Deserialize)]

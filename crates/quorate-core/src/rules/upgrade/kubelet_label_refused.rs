@@ -38,7 +38,7 @@ fn check(cx: &Context) -> Vec<Finding> {
         let label = keys.find(|key| name == "node-labels" && is_refused(key))?;
         let summary = format!("The kubelet does not start with --node-labels={label}, which {} sets", object.id);
         let finding = object.finding(pointer, CODE, Critical, summary).part(label).in_doubt(object.doubt.as_ref());
-        Some(finding.fix("Remove it there, and set it with `kubectl label node`."))
+        Some(finding.fix(data().flag_values.get(name)?))
     };
     cx.world.objects().flat_map(|object| object.features.iter().filter_map(|it| judge(object, it))).collect()
 }

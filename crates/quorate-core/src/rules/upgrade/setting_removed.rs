@@ -22,15 +22,19 @@ fn check_upgrade(upgrade: &Upgrade) -> Vec<Finding> {
     let stored = upgrade.context.world.objects().find(|object| is_kubeadm_config(object));
     let judge = |(object, feature, pointer): (&Object, &Feature, &str)| {
         let minor = data().releases(&route.up_to_target()).find(|release| release.refuses(feature))?.minor;
+        let (program, setting, fix) = describe(feature, minor)?;
+        // etcd has versions of its own, so one that runs with the flag shows nothing about the cluster's.
+        (program != program::ETCD || route.is_ahead(minor)).then_some(())?;
         let is_pod = object.id.kind == "Pod";
         let is_stored_too = stored.is_some_and(|it| it.features.iter().any(|(own, _)| own == feature));
-        (!(is_pod && is_stored_too) && !is_dropped_by_kubeadm(upgrade, object, feature)).then_some(())?;
+        if (is_pod && is_stored_too) || is_dropped_by_kubeadm(upgrade, object, feature) {
+            return None;
+        }
         let doubt = match route.platform {
             _ if !is_pod => None,
             it if !it.uses_kubeadm => Some(format!("{} writes this pod, and may drop the setting by itself.", it.name)),
             _ => stored.map(|it| format!("kubeadm writes this pod again from {}, which lacks the setting.", it.id)),
         };
-        let (program, setting, fix) = describe(feature, minor)?;
         let release = if program == program::ETCD { "of Kubernetes 1" } else { "1" };
         let summary = format!("{program} {release}.{minor} does not start with {setting}, which {} sets", object.id);
         let finding = object.finding(pointer, CODE, Critical, summary).part(&format!("{program} {setting}"));
@@ -51,10 +55,8 @@ fn is_dropped_by_kubeadm(&Upgrade { route, .. }: &Upgrade, object: &Object, feat
 /// The program, the setting, and what to do.
 fn describe(feature: &Feature, minor: u32) -> Option<(&str, String, String)> {
     Some(match feature {
-        Feature::Flag { program, name, value: Some(value) } if name == "cloud-provider" && value != "external" => {
-            let fix = "Install the cloud's own controller manager, and then use --cloud-provider=external. \
-                       The API server needs no such flag.";
-            (program, format!("--{name}={value}"), fix.into())
+        Feature::Flag { program, name, value: Some(value) } => {
+            (program, format!("--{name}={value}"), data().flag_values.get(name)?.clone())
         }
         Feature::Flag { program, name, .. } => {
             (program, format!("--{name}"), format!("Remove --{name}. The release notes say what replaces it."))
