@@ -1,8 +1,7 @@
 - id: quorate
   name: quorate
   description: Checks Kubernetes manifests for what an upgrade would break. It requires quorate on the PATH.
-  entry: quorate check
-  args: [-f, .]
+  entry: quorate check -f .
   language: system
   pass_filenames: false
-  files: '\.(ya?ml|json|env|conf|service|tpl)$'
+  files: '\.(ya?ml|json|env|conf|service|tpl)\b|/kubelet$|Kustomization$'

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use quorate_core::model::{Finding, Severity, Unchecked};
+use quorate_core::model::{Finding, Severity, Unchecked, World};
 use quorate_core::rules;
 use serde_json::{Value, json};
 
@@ -23,24 +23,32 @@ fn relative(file: &str) -> &str {
 }
 
 /// The commands that a step of GitHub Actions prints, one on each line.
-pub fn github(findings: &[Finding], unchecked: &[Unchecked]) -> String {
+pub fn github(world: &World, findings: &[Finding], unchecked: &[Unchecked]) -> String {
     let text = |text: &str| text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A");
     let property = |value: &str| text(value).replace(':', "%3A").replace(',', "%2C");
+    let command = |level: &str, place: Option<(&str, usize)>, title: &str, message: &str| {
+        let place = place.map(|(file, line)| format!("file={},line={line},", property(relative(file))));
+        format!("::{level} {}title={title}::{}", place.unwrap_or_default(), text(message))
+    };
     let of_finding = |finding: &Finding| {
         let level = match finding.severity {
             Severity::Critical => "error",
             Severity::Warning => "warning",
             Severity::Info => "notice",
         };
-        let place = finding.file.as_deref().zip(finding.line);
-        let place = place.map(|(file, line)| format!("file={},line={line},", property(relative(file))));
-        format!("::{level} {}title={}::{}", place.unwrap_or_default(), finding.code, text(&message(finding)))
+        command(level, finding.file.as_deref().zip(finding.line), finding.code.as_str(), &message(finding))
     };
+    let is_about_a_file = |gap: &&Unchecked| world.left_out().any(|(_, why)| why.detail == gap.reason);
+    let (notable, usual): (Vec<_>, Vec<_>) =
+        unchecked.iter().partition(|it| !it.problem.is_absence() || is_about_a_file(it));
     let of_gap = |gap: &Unchecked| {
-        let level = if gap.problem.is_absence() { "notice" } else { "error" };
-        format!("::{level} title=not-checked::{}", text(&gap_message(gap)))
+        let level = if gap.problem.is_absence() { "warning" } else { "error" };
+        let place = gap.source.rsplit_once(':').and_then(|(file, line)| Some((file, line.parse().ok()?)));
+        command(level, place, "not-checked", &gap_message(gap))
     };
-    findings.iter().map(of_finding).chain(unchecked.iter().map(of_gap)).collect::<Vec<_>>().join("\n")
+    let usual: Vec<_> = usual.into_iter().map(gap_message).collect();
+    let usual = (!usual.is_empty()).then(|| command("notice", None, "not-checked", &usual.join("\n")));
+    findings.iter().map(of_finding).chain(notable.into_iter().map(of_gap)).chain(usual).collect::<Vec<_>>().join("\n")
 }
 
 /// SARIF 2.1.0. GitHub refuses a result without a place, so one about the whole cluster is put at `input`.

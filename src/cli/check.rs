@@ -68,7 +68,7 @@ pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> 
     match sources.global.output {
         Format::Text => output::print(as_text(&view, checked, &sources.global.ssh_option())),
         Format::Json => output::print_json(&as_json(&view.world, checked)),
-        Format::Github => output::print(annotations::github(findings, unchecked)),
+        Format::Github => output::print(annotations::github(&view.world, findings, unchecked)),
         Format::Sarif => {
             let input = sources.global.files.first().map_or(".".into(), |path| path.to_string_lossy());
             output::print_json(&annotations::sarif(findings, unchecked, &input))

@@ -75,7 +75,7 @@ fn overlays_are_built_and_findings_land_where_they_are_written() {
         (code, found),
         (
             1,
-            [&apis[..], &["critical workload-unschedulable other/kustomization.yaml:1"]]
+            [&apis[..], &["critical workload-unschedulable other/place.yaml:9"]]
                 .concat()
                 .iter()
                 .map(|it| it.to_string())
@@ -96,12 +96,54 @@ fn overlays_are_built_and_findings_land_where_they_are_written() {
 }
 
 #[test]
+fn what_cannot_be_rendered_hides_nothing_and_what_is_excluded_stays_out() {
+    let to_v1 = "resources: [../base]\npatches: [{target: {kind: CronJob}, patch: '[{op: replace, path: /apiVersion, value: batch/v1}]'}]";
+    let user = repository(
+        &[("kubectl", "kubectl-1.34"), ("helm", "helm")],
+        &[
+            ("base/kustomization.yaml", "resources: [job.yaml]"),
+            ("base/job.yaml", CRON_JOB),
+            ("dev/kustomization.yaml", to_v1),
+            ("prod/kustomization.yaml", "resources: [../base, missing.yaml]"),
+            ("old/Chart.yaml", "apiVersion: v2\nname: a\nversion: 1.0.0\nkubeVersion: <1.25.0-0\n"),
+            ("web/Chart.yaml", "apiVersion: v2\nname: a\nversion: 1.0.0\n"),
+            ("web/templates/tests/job.yaml", CRON_JOB),
+        ],
+    );
+    let (_, found, report) = check(&user, &format!("{TO_1_25} --exclude tests/"));
+    assert_eq!(found, ["critical api-removed base/job.yaml:1"]);
+    assert_holds(
+        &report["skipped"].to_string(),
+        &["names missing.yaml, which does not exist", "does not allow the target"],
+    );
+    let (_, alone) = user.json(&["check", "-f", "prod", "--upgrade-to", "1.25"]);
+    assert_eq!(alone["findings"][0]["file"], "base/job.yaml");
+}
+
+#[test]
+fn a_selector_that_is_broken_already_stays_a_finding_until_its_pods_can_run() {
+    let pod = |label: &str, taint: &str| {
+        let spec = format!(
+            "{{nodeSelector: {{node-role.kubernetes.io/{label}: ''}}, tolerations: [{{key: node-role.kubernetes.io/{taint}, operator: Exists}}]}}"
+        );
+        let user = repository(&[], &[("a.yaml", &deployment("a", &spec))]);
+        ["1.31", "1.31-eks"].map(|to| check(&user, &format!("--upgrade-from 1.30 --upgrade-to {to}")).0)
+    };
+    assert_eq!(
+        [pod("master", "master"), pod("control-plane", "master"), pod("control-plane", "control-plane")],
+        [[1, 0], [1, 0], [0, 0]]
+    );
+}
+
+#[test]
 fn a_chart_is_rendered_for_the_target_or_else_only_searched() {
     let by_version = "apiVersion: {{ semverCompare \">=1.25\" .Capabilities.KubeVersion.Version | ternary \"policy/v1\" \"policy/v1beta1\" }}\n\
                       kind: PodDisruptionBudget\nmetadata: {name: a}\n";
     let files = [
         ("web/Chart.yaml", "apiVersion: v2\nname: site\nversion: 1.0.0\n"),
         ("web/values.yaml", &format!("nodeSelector:\n  {MASTER}: ''\n")),
+        ("web/templates/monitor.yaml", "{{- if .Capabilities.APIVersions.Has \"a/v1\" }}{{ end }}"),
+        ("web/templates/off.yaml", &format!("{{{{- if .Values.on }}}}\n{CRON_JOB}{{{{- end }}}}\n")),
         ("web/templates/budget.yaml", by_version),
         ("web/templates/job.yaml", &format!("{{{{- if true }}}}\n{CRON_JOB}{{{{- end }}}}\n")),
         ("web/templates/web.yaml", &deployment("web", "\n      nodeSelector: {{ toJson .Values.nodeSelector }}")),
@@ -109,13 +151,21 @@ fn a_chart_is_rendered_for_the_target_or_else_only_searched() {
     let (code, found, _) = check(&repository(&[("helm", "helm")], &files), TO_1_25);
     assert_eq!(
         found,
-        ["critical api-removed web/templates/job.yaml:2", "critical workload-unschedulable web/templates/web.yaml:8"]
+        [
+            "critical api-removed web/templates/job.yaml:2",
+            "critical workload-unschedulable web/values.yaml:2",
+            "warning api-removed web/templates/off.yaml:2"
+        ]
     );
     assert_eq!(code, 1);
     let (code, found, report) = check(&repository(&[], &files), TO_1_25);
     assert_eq!(
         found,
-        ["warning api-removed web/templates/job.yaml:2", "warning workload-unschedulable web/values.yaml:1"]
+        [
+            "warning api-removed web/templates/job.yaml:2",
+            "warning api-removed web/templates/off.yaml:2",
+            "warning workload-unschedulable web/values.yaml:1"
+        ]
     );
     assert_eq!(code, 3, "nothing else was there to check: {report:#}");
 }
@@ -150,6 +200,14 @@ fn selectors_and_apis_are_found_wherever_tools_keep_them() {
                 "spec:\n  scaleTargetRef: {apiVersion: extensions/v1beta1, kind: Deployment}",
             ),
         ),
+        (
+            "inside.yaml",
+            object(
+                "helm.toolkit.fluxcd.io/v2",
+                "HelmRelease",
+                "spec:\n  values:\n    extraObjects:\n    - {apiVersion: batch/v1beta1, kind: CronJob, metadata: {name: b}}",
+            ),
+        ),
         ("jinja.yaml.j2", deployment("{{ name }}-a", &on_master())),
         ("release.json", helm_release("shop", CRON_JOB).to_string()),
         ("set.yaml", deployment("a", &on_master()).replace("Deployment", "ReplicaSet")),
@@ -158,6 +216,7 @@ fn selectors_and_apis_are_found_wherever_tools_keep_them() {
     let (_, found, report) = check(&user, TO_1_25);
     let expected = [
         "critical api-removed hpa.yaml:5",
+        "critical api-removed inside.yaml:7",
         "critical workload-unschedulable argo.yaml:9",
         "critical workload-unschedulable flux.yaml:7",
         "critical workload-unschedulable set.yaml:8",
@@ -190,6 +249,7 @@ fn a_copy_of_a_nodes_settings_is_checked() {
             ("etc/kubernetes/audit.yaml", "apiVersion: audit.k8s.io/v1beta1\nkind: Policy\n"),
             ("etc/kubernetes/manifests/kube-scheduler.yaml", pod),
             ("etc/kubernetes/manifests/kube-scheduler.yaml.bak", &pod.replace("--port=0", "--v=2")),
+            ("k3s.service", "ExecStart=/bin/k3s server \\\n  '--kubelet-arg' 'cni-bin-dir=/a'\n"),
             ("kubeadm.yaml", kubeadm),
             ("second-scheduler.yaml", &deployment("a", "{containers: [{command: [kube-scheduler, --port=0]}]}")),
             ("var/lib/kubelet/kubeadm-flags.env", "# --cni-bin-dir\nKUBELET_KUBEADM_ARGS=\"--network-plugin=cni\"\n"),
@@ -198,6 +258,7 @@ fn a_copy_of_a_nodes_settings_is_checked() {
     let expected = [
         "critical config-api-removed etc/kubernetes/audit.yaml:1",
         "critical setting-removed etc/kubernetes/manifests/kube-scheduler.yaml:8",
+        "critical setting-removed k3s.service:2",
         "critical setting-removed kubeadm.yaml:5",
         "critical setting-removed var/lib/kubelet/kubeadm-flags.env:2",
         "warning manifest-duplicate etc/kubernetes/manifests/kube-scheduler.yaml.bak:1",
@@ -238,7 +299,7 @@ fn findings_of_one_name_keep_their_own_lines_in_every_format() {
         &[
             "::error file=a%2C b/web.yaml,line=8,title=workload-unschedulable::Upgrading",
             "%0AFix: ",
-            "::error title=not-checked::Not checked: d.yaml:4",
+            "::error file=d.yaml,line=4,title=not-checked::",
         ],
     );
     assert!(github.code == 1 && github.out.lines().all(|line| line.starts_with("::")));

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use super::error::{CORRECT_IT, Fault, ReadError, names_selector};
+use super::error::{CORRECT_IT, ReadError, names_selector};
 use super::limits::{self, MAX_DEPTH, MAX_OBJECT, Weight};
 use super::scalar::Scalar;
 use super::text::Progress;
@@ -171,7 +171,7 @@ fn entries(children: Vec<Measured>, is_root: bool) -> Result<Vec<Entry>, ReadErr
             Content::Scalar(Scalar::Null) => entries.push(Entry { key: "null".into(), line, value }),
             Content::Scalar(key) => entries.push(Entry { key: key.into_text(), line, value }),
             // `{{ .Values.x }}` is valid YAML: a mapping whose key is a mapping.
-            _ => return Err(ReadError::syntax(line..=line, "a key is a list or a mapping", Fault::Syntax)),
+            _ => return Err(ReadError::syntax(line..=line, "a key is a list or a mapping")),
         }
     }
     tree::check_entries(&entries, is_root && !has_merged)?;

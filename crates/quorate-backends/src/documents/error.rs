@@ -21,7 +21,6 @@ pub struct ReadError {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fault {
     Syntax,
-    Encoding,
     Template,
     /// The bytes could not be had.
     Access,
@@ -38,9 +37,9 @@ impl ReadError {
         Self { line: None, cause: cause.into(), next_step, fault, suspects: None }
     }
 
-    pub(super) fn syntax(suspects: RangeInclusive<usize>, cause: impl Into<String>, fault: Fault) -> Self {
+    pub(super) fn syntax(suspects: RangeInclusive<usize>, cause: impl Into<String>) -> Self {
         let error = Self::at(*suspects.end(), cause, CORRECT_IT);
-        Self { suspects: Some(suspects), fault, ..error }
+        Self { suspects: Some(suspects), ..error }
     }
 
     pub fn place(&self, name: &str) -> String {
@@ -84,15 +83,15 @@ pub fn names_selector(key: &str) -> bool {
     key.ends_with("Selector") || key.ends_with("selector")
 }
 
-pub(super) fn cause_on_line(number: usize, line: &str, fault: Fault, is_json: bool) -> Option<ReadError> {
+pub(super) fn cause_on_line(number: usize, line: &str, is_json: bool) -> Option<ReadError> {
     let content = line.trim_matches([' ', '\t', '\n']);
-    if line.contains('\0') || (fault == Fault::Encoding && line.contains(char::REPLACEMENT_CHARACTER)) {
+    if line.contains('\0') {
         Some(ReadError::at(
             number,
             "this is not UTF-8 text",
             "Save the file as UTF-8, or unpack it if it is an archive.",
         ))
-    } else if content.is_empty() || content.starts_with('#') || fault == Fault::Encoding {
+    } else if content.is_empty() || content.starts_with('#') {
         None
     } else if content.starts_with("```") || content.starts_with("~~~") {
         Some(ReadError::at(number, "this is a Markdown code fence", "Remove the fences and the text around them."))

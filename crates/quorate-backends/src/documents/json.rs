@@ -6,7 +6,7 @@ use std::io::{BufReader, Read};
 use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
 
 use super::builder::Builder;
-use super::error::{Fault, ReadError};
+use super::error::ReadError;
 use super::limits;
 use super::scalar::Scalar;
 use super::tree::{Content, Node};
@@ -36,12 +36,9 @@ fn explain(error: serde_json::Error, line: usize) -> ReadError {
         return limits::unread(error.into(), line);
     }
     let message = error.to_string();
-    let (cause, fault) = match message.split(" at line ").next().unwrap_or_default() {
-        "trailing comma" => ("a comma follows the last entry", Fault::Syntax),
-        cause @ "invalid unicode code point" => (cause, Fault::Encoding),
-        cause => (cause, Fault::Syntax),
-    };
-    ReadError::syntax(line..=line, format!("invalid JSON: {cause}"), fault)
+    let cause = message.split(" at line ").next().unwrap_or_default();
+    let cause = if cause == "trailing comma" { "a comma follows the last entry" } else { cause };
+    ReadError::syntax(line..=line, format!("invalid JSON: {cause}"))
 }
 
 struct Reader<'a, 'b> {

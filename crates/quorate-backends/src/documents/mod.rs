@@ -95,7 +95,7 @@ impl Format {
             if line > *suspects.end() {
                 break;
             } else if suspects.contains(&line) {
-                let cause = error::cause_on_line(line, &String::from_utf8_lossy(piece), error.fault, self.is_json);
+                let cause = error::cause_on_line(line, &String::from_utf8_lossy(piece), self.is_json);
                 likeliest = if Some(line) == error.line { cause.or(likeliest) } else { likeliest.or(cause) };
             }
             text.consume(length);

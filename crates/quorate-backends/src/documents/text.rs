@@ -5,6 +5,7 @@ use std::cell::Cell;
 use std::io::{self, BufRead, BufReader, Read};
 use std::rc::Rc;
 
+use encoding_rs::UTF_8;
 use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
 use memchr::{memchr2, memmem};
 
@@ -44,8 +45,10 @@ enum Section {
 
 impl<R: Read> Text<R> {
     pub fn new(input: R, is_release: bool) -> Self {
+        // As in kubectl, a byte that is not UTF-8 becomes U+FFFD.
+        let decoded = DecodeReaderBytesBuilder::new().encoding(Some(UTF_8)).bom_override(true).build(input);
         Self {
-            input: BufReader::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input)),
+            input: BufReader::new(decoded),
             piece: Vec::new(),
             used: 0,
             is_inside_line: false,

@@ -4,10 +4,10 @@ use std::io::{self, BufRead};
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Once;
 
-use libyaml_safer::{Encoding, Error, ErrorKind, Event, EventData, Parser, ScalarStyle};
+use libyaml_safer::{Encoding, Error, Event, EventData, Parser, ScalarStyle};
 
 use super::builder::Builder;
-use super::error::{CORRECT_IT, Fault, NO_BREAK_SPACE, ReadError};
+use super::error::{CORRECT_IT, NO_BREAK_SPACE, ReadError};
 use super::limits;
 use super::scalar::Scalar;
 use super::tree::{Content, Node};
@@ -43,15 +43,12 @@ fn next_event(parser: &mut Parser<impl BufRead>) -> Result<Event, Option<Error>>
 
 fn explain(error: Option<Error>, last_good_line: usize, read_up_to: usize) -> ReadError {
     let Some(error) = error else {
-        return ReadError::syntax(last_good_line..=read_up_to, "invalid YAML: a comma follows a tag", Fault::Syntax);
+        return ReadError::syntax(last_good_line..=read_up_to, "invalid YAML: a comma follows a tag");
     };
     let line = error.problem_mark().map_or(read_up_to, |mark| read_up_to.min(mark.line as usize + 1));
-    let fault = if error.kind() == ErrorKind::Reader { Fault::Encoding } else { Fault::Syntax };
     match io::Error::try_from(error) {
         Ok(error) => limits::unread(error, line),
-        Err(error) => {
-            ReadError::syntax(last_good_line.min(line)..=line, format!("invalid YAML: {}", error.problem()), fault)
-        }
+        Err(error) => ReadError::syntax(last_good_line.min(line)..=line, format!("invalid YAML: {}", error.problem())),
     }
 }
 

@@ -19,6 +19,8 @@ fn too_large() -> ReadError {
     too_much(format!("the input is larger than {} in all", text::bytes(MAX_BYTES)))
 }
 
+pub const EXCLUDED: &str = "--exclude matches it";
+
 #[derive(Default)]
 pub struct Found {
     pub sources: Vec<Source>,
@@ -35,8 +37,14 @@ pub fn find(inputs: &[PathBuf], exclude: &[String]) -> Result<Found, Failure> {
         .iter()
         .try_for_each(|glob| patterns.add_line(None, glob.trim_start_matches("./")).map(drop))
         .map_err(wrong)?;
-    let mut search =
-        Search { excluded: patterns.build().map_err(wrong)?, found: Found::default(), seen: HashSet::new(), bytes: 0 };
+    let has_absolute_pattern = exclude.iter().any(|glob| glob.starts_with('/'));
+    let mut search = Search {
+        excluded: patterns.build().map_err(wrong)?,
+        has_absolute_pattern,
+        found: Found::default(),
+        seen: HashSet::new(),
+        bytes: 0,
+    };
     for input in inputs {
         let mut walk = Walk::new(input);
         search.visit(&mut walk, input.clone()).map_err(|(path, error)| error.in_file(&name(&path)))?;
@@ -75,6 +83,7 @@ impl<'a> Walk<'a> {
 
 struct Search {
     excluded: Gitignore,
+    has_absolute_pattern: bool,
     found: Found,
     /// Real paths. However many links lead to a file or folder, it is read once.
     seen: HashSet<PathBuf>,
@@ -133,13 +142,17 @@ impl Search {
         Ok(Vec::new())
     }
 
-    /// A pattern may start at the input, or at the working folder.
+    /// A pattern may start at the input, at the working folder, or at the root.
     fn why_skipped(&self, walk: &Walk, path: &Path, in_folder: bool, is_folder: bool) -> Option<&'static str> {
-        let spellings =
-            [path.strip_prefix(".").ok().or(Some(path)), path.strip_prefix(walk.input).ok().filter(|_| in_folder)];
+        let absolute = walk.absolute(path);
+        let spellings = [
+            path.strip_prefix(".").ok().or(Some(path)),
+            absolute.strip_prefix("/").ok().filter(|_| self.has_absolute_pattern),
+            path.strip_prefix(walk.input).ok().filter(|_| in_folder),
+        ];
         let is_excluded =
             |path: &Path| path.file_name().is_some() && self.excluded.matched(path, is_folder).is_ignore();
-        let excluded = spellings.into_iter().flatten().any(is_excluded).then_some("--exclude matches it");
+        let excluded = spellings.into_iter().flatten().any(is_excluded).then_some(EXCLUDED);
         excluded.or_else(|| (in_folder && walk.is_ignored(path, is_folder)).then_some("a .gitignore matches it"))
     }
 
@@ -195,7 +208,7 @@ impl Search {
                 .ancestors()
                 .any(|it| it.file_name().is_some() && self.excluded.matched(it, it != inner).is_ignore())
             {
-                self.found.skipped.push((name(&inner), "--exclude matches it"));
+                self.found.skipped.push((name(&inner), EXCLUDED));
             } else {
                 self.add(&inner, name(&inner), true, Some(&mut entry))?;
             }

@@ -13,6 +13,8 @@ use crate::objects::settings;
 /// docs/reference/manifests.md states the same figure.
 pub const MAX_BYTES: u64 = 256 << 20;
 
+const TEMPLATE_ENDINGS: [&str; 5] = [".j2", ".tpl", ".tmpl", ".gotmpl", ".template"];
+
 pub fn too_much(what: String) -> ReadError {
     ReadError::whole(what, "Name fewer or smaller files, or use --exclude.", Fault::Limit)
 }
@@ -38,8 +40,32 @@ impl Input for Source {
 }
 
 impl Source {
-    pub fn is_jinja(&self) -> bool {
-        self.name.ends_with(".j2")
+    pub fn on_disk(real: &Path, name: String) -> Self {
+        Self { real: real.into(), name, in_folder: true, bytes: None }
+    }
+
+    pub fn is_template(&self) -> bool {
+        TEMPLATE_ENDINGS.iter().any(|ending| self.name.ends_with(ending))
+    }
+
+    pub fn folder_name(&self) -> &str {
+        self.name.rsplit_once('/').map_or(".", |(folder, _)| folder)
+    }
+
+    /// Of another file, spelled as this one is: from the same folder, or from the working folder.
+    pub fn name_of(&self, real: &Path) -> String {
+        let mut shown = PathBuf::from(&self.name);
+        for folder in self.real.ancestors() {
+            if let Ok(rest) = real.strip_prefix(folder) {
+                shown.extend(rest);
+                break;
+            } else if shown.file_name().is_some() {
+                shown.pop();
+            } else {
+                shown.push("..");
+            }
+        }
+        name(&shown)
     }
 
     pub fn file_name(&self) -> &str {
@@ -58,6 +84,7 @@ pub fn program_of_script(path: &Path) -> Option<&'static str> {
     let folder = path.parent().and_then(Path::file_name).and_then(|name| name.to_str()).unwrap_or("");
     match ending {
         "env" | "conf" if stem.starts_with("kubeadm-flags") || stem.ends_with("-kubeadm") => Some(KUBELET),
+        "service" if ["k3s", "k3s-agent", "rke2-server", "rke2-agent"].contains(&stem) => Some("k3s"),
         "env" | "service" => settings::program(stem),
         "conf" => settings::program(folder.strip_suffix(".service.d")?),
         "" if ["default", "sysconfig"].contains(&folder) => settings::program(stem),
@@ -71,7 +98,10 @@ pub fn is_wanted(path: &Path) -> bool {
     let is_static_pod = path.parent().is_some_and(|folder| folder.ends_with("kubernetes/manifests"));
     let has = |ending: &&str| if is_static_pod { name.contains(ending) } else { name.ends_with(ending) };
     [".yaml", ".yml", ".json"].iter().any(has)
-        || [".yaml.j2", ".yml.j2"].iter().any(|ending| name.ends_with(ending))
+        || TEMPLATE_ENDINGS
+            .iter()
+            .filter_map(|it| name.strip_suffix(it))
+            .any(|it| it.ends_with(".yaml") || it.ends_with(".yml"))
         || name == "kustomization"
         || program_of_script(path).is_some()
 }

@@ -65,6 +65,7 @@ pub fn add<'a>(object: &mut Object, json: &Value, pod_specs: impl Iterator<Item 
             detail = Some(Detail::Autoscaler { min_replicas: number(&spec["minReplicas"]).unwrap_or(1) });
         }
         "IPAMConfig" | "IPAMConfiguration" if spec["strictAffinity"] == true => detail = Some(Detail::StrictAffinity),
+        "HelmRelease" | "Application" | "Template" => contained("", json, &mut object.features),
         "ConfigMap" => {
             for (pointer, key, value) in children("/data", &json["data"]) {
                 let content = value.as_str().unwrap_or_default();
@@ -85,6 +86,18 @@ pub fn add<'a>(object: &mut Object, json: &Value, pod_specs: impl Iterator<Item 
         _ => {}
     }
     object.detail = detail.map(Arc::new);
+}
+
+/// As a chart's `extraObjects`, or the `objects` of an OpenShift Template.
+fn contained(pointer: &str, json: &Value, found: &mut Features) {
+    for (pointer, _, child) in children(pointer, json).filter(|(_, key, _)| !["metadata", "status"].contains(key)) {
+        match [&child["apiVersion"], &child["kind"], &child["metadata"]["name"]].map(text) {
+            [Some(api_version), Some(kind), Some(name)] => {
+                found.push((Feature::Contained { api_version, kind, name }, format!("{pointer}/apiVersion")))
+            }
+            _ => contained(&pointer, child, found),
+        }
+    }
 }
 
 fn volume_plugins(pointer: &str, volume: &Value) -> Features {

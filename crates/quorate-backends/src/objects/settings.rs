@@ -37,8 +37,7 @@ pub fn is_config_api(api_version: &str) -> bool {
 
 /// Whether a document without an API version is the configuration of Talos, k3s, RKE2 or RKE.
 pub fn is_platform_config(json: &Value) -> bool {
-    let is_list_of_flags = |key: &str| key.strip_suffix("-arg").and_then(program).is_some() || key == "node-label";
-    json.as_object().is_some_and(|fields| fields.keys().any(|key| is_list_of_flags(key)))
+    json.as_object().is_some_and(|fields| fields.keys().any(|key| is_passed_on(key)))
         || json["machine"]["kubelet"].is_object()
         || (json["version"] == "v1alpha1" && json["machine"].is_object())
         || ["apiServer", "controllerManager", "scheduler"]
@@ -47,8 +46,21 @@ pub fn is_platform_config(json: &Value) -> bool {
         || json["services"]["kube-api"].is_object()
 }
 
+/// A setting of k3s or RKE2 that holds flags of one of the programs. With a `+`, it adds to an earlier file's.
+fn is_passed_on(key: &str) -> bool {
+    let key = key.trim_end_matches('+');
+    key == "node-label" || key.strip_suffix("-arg").and_then(program).is_some()
+}
+
 fn flag(program: &str, name: &str, value: &str, pointer: &str) -> Features {
     let name = clean(&name.trim_start_matches('-').trim_end_matches('+').replace('_', "-"));
+    // k3s and RKE2 pass these on.
+    if let Some(program) = name.strip_suffix("-arg").and_then(self::program) {
+        let (name, value) = value.split_once('=').unwrap_or((value, ""));
+        return if name.ends_with("-arg") { Vec::new() } else { flag(program, name, value, pointer) };
+    } else if name == "node-label" {
+        return flag(KUBELET, "node-labels", value, pointer);
+    }
     let listed = value.split(',').map(str::trim).filter(|item| !item.is_empty());
     let features = match name.as_str() {
         "feature-gates" => listed.filter_map(|it| it.split_once('=')).map(|(it, on)| gate(program, it, on)).collect(),
@@ -139,30 +151,27 @@ fn walk(pointer: &str, json: &Value, section: Option<&'static str>, found: &mut 
         let entries = || children(&pointer, value);
         // k3s takes one string in place of a list.
         let list = || entries().map(|(at, _, it)| (at, it)).chain(value.is_string().then(|| (pointer.clone(), value)));
-        match (key, section, key.trim_end_matches('+').strip_suffix("-arg").and_then(program)) {
-            (.., Some(program)) => list().for_each(|(at, it)| {
-                let word = written(it);
-                let (name, value) = word.split_once('=').unwrap_or((&word, ""));
-                found.extend(flag(program, name, value, &at));
+        match (key, section) {
+            _ if is_passed_on(key) => list().for_each(|(at, it)| found.extend(flag("", key, &written(it), &at))),
+            ("kubeadmConfigPatches", _) => list().for_each(|(at, it)| {
+                let patches = documents::values(written(it).as_bytes()).unwrap_or_default();
+                patches.iter().filter(|it| it[key].is_null()).for_each(|patch| walk(&at, patch, None, found));
             }),
-            ("node-label", ..) => {
-                list().for_each(|(at, it)| found.extend(flag(KUBELET, "node-labels", &written(it), &at)))
-            }
-            ("extraArgs" | "kubeletExtraArgs" | "extra_args", Some(program), _) => {
+            ("extraArgs" | "kubeletExtraArgs" | "extra_args", Some(program)) => {
                 entries().for_each(|(at, name, it)| {
                     // From v1beta4, kubeadm has a list of names and values.
                     let (name, value) = it["name"].as_str().map_or((name, it), |name| (name, &it["value"]));
                     found.extend(flag(program, name, &written(value), &at));
                 })
             }
-            ("mode", Some(PROXY), _) => found.extend(flag(PROXY, "proxy-mode", &written(value), &pointer)),
-            ("resourceLock", Some(program), _) => {
+            ("mode", Some(PROXY)) => found.extend(flag(PROXY, "proxy-mode", &written(value), &pointer)),
+            ("resourceLock", Some(program)) => {
                 found.extend(flag(program, "leader-elect-resource-lock", &written(value), &pointer))
             }
             ("kms", ..) if value["endpoint"].is_string() && value["apiVersion"] != "v2" => {
                 found.push((Feature::ConfigApi("KMS v1".into()), pointer.clone()))
             }
-            ("featureGates", Some(program), _) => {
+            ("featureGates", Some(program)) => {
                 found.extend(entries().map(|(at, name, it)| (gate(program, name, &written(it)), at)))
             }
             ("enableAdmissionPlugins" | "appendAdmissionPlugins", ..) => {
@@ -224,6 +233,11 @@ mod tests {
             ),
             ("{kind: KubeProxyConfiguration, mode: ipvs}", "kube-proxy --proxy-mode ipvs /mode"),
             ("providers: [{kms: {endpoint: a}}]", "ConfigApi(\"KMS v1\") /providers/0/kms"),
+            (
+                "kubeadmConfigPatches: ['scheduler: {extraArgs: {a: b}}']",
+                "kube-scheduler --a  /kubeadmConfigPatches/0/scheduler/extraArgs/a",
+            ),
+            ("kubelet-arg+: [a]", "kubelet --a  /kubelet-arg+/0"),
             ("kubelet-arg: --a=b", "kubelet --a  /kubelet-arg"),
         ] {
             assert_eq!(spelled(of_config("", &documents::values(config.as_bytes()).unwrap()[0])), [expected]);

@@ -28,6 +28,12 @@ pub enum Feature {
         kind: String,
         name: String,
     },
+    /// An object inside this one, which is deployed with it.
+    Contained {
+        api_version: String,
+        kind: String,
+        name: String,
+    },
     /// By its field in a volume, such as `glusterfs`.
     VolumePlugin(String),
     /// A plugin in a Corefile, or a plugin and one of its options.

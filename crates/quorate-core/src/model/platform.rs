@@ -202,8 +202,11 @@ impl Platform {
         Self::marked(|marks| marks.pod.iter().any(|mark| words.clone().any(|word| word.starts_with(mark))))
     }
 
+    /// The ID of the one that a version has a mark of, or names, as `1.31-eks` does.
     pub fn of_version(version: &str) -> Option<&'static str> {
+        let is_named = |id: &&str| version.split(['-', '+']).skip(1).any(|part| part.starts_with(id));
         Self::marked(|marks| marks.version.as_ref().is_some_and(|mark| version.contains(mark)))
+            .or_else(|| Self::all().iter().map(|platform| platform.id.as_str()).find(is_named))
     }
 
     pub fn has_api_group(&self, group: &str) -> bool {

@@ -28,7 +28,7 @@ fn status(&Facts { world, .. }: &Facts, status: &mut Status) {
         }
         let mut left_out: Vec<_> = world.left_out().collect();
         left_out.sort_by_key(|(_, why)| (why.problem.is_absence(), &why.detail));
-        for alike in left_out.chunk_by(|a, b| a.1 == b.1) {
+        for alike in left_out.chunk_by(|a, b| a.1 == b.1 && a.1.problem.is_absence()) {
             status.gap(names(alike.iter().map(|(file, _)| file), 3), Some(alike[0].1.clone()));
         }
     }

@@ -7,6 +7,7 @@ mod template;
 #[cfg(test)]
 mod tests;
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 use quorate_core::model::{Failure, Problem, Version, invalid, text};
@@ -51,6 +52,12 @@ impl Read {
         }
     }
 
+    /// `place` is `path:line`.
+    fn is_excluded(&self, place: &str) -> bool {
+        let holds = |path: &String| place.strip_prefix(path).is_some_and(|rest| rest.starts_with(['/', ':']));
+        self.skipped.iter().any(|(path, reason)| *reason == search::EXCLUDED && holds(path))
+    }
+
     fn leave_out(&mut self, file: &str, error: ReadError) {
         self.left_out.push((error.place(file), invalid(error.cause, error.next_step)));
     }
@@ -62,21 +69,28 @@ pub fn read(inputs: &[PathBuf], options: &FileOptions, take: Take) -> Result<Rea
     let read = Read { files: found.sources.len(), skipped: found.skipped, ..Read::default() };
     let mut reader = Reader { read, aliased: MAX_ALIASED, take };
     found.unreadable.into_iter().for_each(|(file, error)| reader.read.leave_out(&file, error));
-    let (roles, not_rendered) = render::all(&found.sources, options.version, &mut |it| reader.read_rendered(it))?;
-    for source in &found.sources {
-        let role = roles.get(&source.real).filter(|_| source.in_folder).copied();
+    let rendering = render::all(&found.sources, options.version, &mut |it| reader.read_rendered(it))?;
+    // An overlay that could not be built still deploys its base, which may lie outside the inputs.
+    let folders: Vec<_> = inputs.iter().filter_map(|input| std::fs::canonicalize(input).ok()).collect();
+    let outside = rendering.roles.iter().filter(|(path, _)| !folders.iter().any(|folder| path.starts_with(folder)));
+    let outside: Vec<_> = outside.map(|(path, (_, name))| Source::on_disk(path, name.clone())).collect();
+    let listed: HashSet<_> = found.sources.iter().map(|source| &source.real).collect();
+    for source in found.sources.iter().chain(outside.iter().filter(|source| !listed.contains(&source.real))) {
+        let role = rendering.roles.get(&source.real).filter(|_| source.in_folder).map(|(role, _)| *role);
         reader.read_file(source, role).map_err(|error| error.in_file(&source.name))?;
     }
     let Reader { mut read, .. } = reader;
     let is_empty = read.objects == 0 && !read.saw_list;
-    // With nothing else to check, the answer is not just less complete.
-    let problem = if is_empty { Problem::NoData } else { Problem::NotConfigured };
-    read.left_out.extend(not_rendered.into_iter().map(|(folder, why)| (folder, Failure { problem, ..why })));
+    for (folder, why) in rendering.not_rendered {
+        // With nothing else to check, the answer is not just less complete.
+        read.left_out.push((folder, if is_empty { Failure { problem: Problem::NoData, ..why } } else { why }));
+    }
     if is_empty && read.left_out.is_empty() {
         let names: Vec<_> = inputs.iter().map(|input| sources::name(input)).collect();
-        let first = read.skipped.first().map(|(file, reason)| format!(", and {file} was skipped ({reason})"));
+        let skipped = text::names(read.skipped.iter().map(|(file, reason)| format!("{file} ({reason})")), 3);
+        let skipped = if skipped.is_empty() { skipped } else { format!(". Skipped: {skipped}") };
         return Err(invalid(
-            format!("{}: no Kubernetes objects were found{}", text::names(&names, 3), first.unwrap_or_default()),
+            format!("{}: no Kubernetes objects were found{}", text::names(&names, 3), skipped),
             "Check the path, or the command that writes the input. Folders are searched for .yaml, .yml and .json.",
         ));
     }
@@ -141,7 +155,7 @@ impl Reader<'_> {
                 self.read.skip(&source.name, "not a manifest");
                 false
             }
-            Err(error) if error.fault == Fault::Template || source.is_jinja() => true,
+            Err(error) if error.fault == Fault::Template || source.is_template() => true,
             Err(error) => return Err(error),
         };
         if is_template {

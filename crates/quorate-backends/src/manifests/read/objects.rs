@@ -112,7 +112,7 @@ impl<'a> Collector<'a> {
     fn add_or_note(&mut self, node: &Node, list: Option<ListOf>) -> Result<(), ReadError> {
         match self.add(node, list) {
             Err(error) if !self.source.in_folder || error.fault == Fault::Limit => return Err(error),
-            Err(error) if error.fault == Fault::Template || self.source.is_jinja() => self.saw_template = true,
+            Err(error) if error.fault == Fault::Template || self.source.is_template() => self.saw_template = true,
             Err(error) => match self.rendered {
                 Some(rendered) => self
                     .read
@@ -140,8 +140,9 @@ impl<'a> Collector<'a> {
             return items.iter().try_for_each(|item| self.add_or_note(item, Some(of)));
         }
         let has_any = |keys: &[&str]| keys.iter().any(|key| node.get(key).is_some());
+        let is_kustomization = self.source.file_name().starts_with("kustomization.");
         let missing = match (api_version, kind, node.get("metadata").and_then(Node::entries)) {
-            (Some(version), ..) if version.starts_with("kustomize.config.k8s.io/") => {
+            (version, ..) if version.map_or(is_kustomization, |it| it.starts_with("kustomize.config.k8s.io/")) => {
                 return self.skip_or_refuse(
                     node,
                     "a kustomization, not a Kubernetes object",
@@ -194,8 +195,10 @@ impl<'a> Collector<'a> {
 
     fn keep(&mut self, node: &Node, api_version: &str, kind: &str) -> Result<(), ReadError> {
         check_labels(node)?;
-        if self.rendered.is_none() {
-            check_rendered(node)?;
+        match self.rendered {
+            Some(rendered) if self.read.is_excluded(&rendered.place(node, "")) => return Ok(()),
+            Some(_) => {}
+            None => check_rendered(node)?,
         }
         let mut object = node.to_json();
         (object["apiVersion"], object["kind"]) = (api_version.into(), kind.into());
@@ -220,7 +223,7 @@ impl<'a> Collector<'a> {
             Some(rendered) => rendered.place(node, pointer),
             None => format!("{name}:{}", node.line_of(pointer).max(node.line)),
         };
-        let api_doubt = self.rendered.and_then(|rendered| rendered.api_doubt);
+        let api_doubt = self.rendered.and_then(|rendered| rendered.api_doubt(node));
         let origin = &Origin { name, place, api_doubt, selector_doubt };
         (self.take)(Document { content, origin })
             .map_err(|why| ReadError::at(node.line, why, "Correct the file, or leave it out."))

@@ -11,7 +11,8 @@ const DOUBT: Option<&str> = Some("It is in a template, which may leave it out.")
 
 /// Passes over the objects that start on one of those lines.
 pub fn read(source: &Source, read_already: &[usize], take: Take) -> Result<(), ReadError> {
-    for outline in outlines(&source.head()?) {
+    let text = source.head()?;
+    for outline in outlines(&text) {
         let lines = outline.line..=outline.line + outline.text.matches('\n').count();
         if read_already.iter().any(|line| lines.contains(line)) {
             continue;
@@ -24,8 +25,10 @@ pub fn read(source: &Source, read_already: &[usize], take: Take) -> Result<(), R
             let _ = take(Document { content, origin });
         };
         let prerelease = outline.plain("apiVersion").filter(|api| api.contains("alpha") || api.contains("beta"));
+        // One that looks at the cluster's version has most likely thought of this.
+        let prerelease = prerelease.filter(|_| !text.contains(".Capabilities."));
         if let Some((api_version, kind)) = prerelease.zip(outline.plain("kind")) {
-            let name = outline.name().filter(|name| !name.contains('{')).unwrap_or(source.file_name());
+            let name = outline.name().filter(|name| !name.contains('{')).unwrap_or("unnamed");
             let object = json!({ "apiVersion": api_version, "kind": kind, "metadata": { "name": name } });
             give(Content::Object(object), "/apiVersion");
         }

@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use quorate_core::analysis::upgrade::data;
-use quorate_core::model::{Failure, Version, invalid};
+use quorate_core::model::{Failure, Problem, Version};
 
 use super::program::{self, Failed};
 use super::{Rendered, Role, Root};
@@ -55,39 +55,62 @@ impl Root for Chart<'_> {
         let words =
             ["template".as_ref(), self.folder.as_os_str()].into_iter().chain(flags.split_whitespace().map(OsStr::new));
         let output = program::run("helm", &words.collect::<Vec<_>>()).map_err(|failed| {
-            let (why, next_step) = match failed {
-                Failed::NotInstalled => ("helm is not installed", "Install helm."),
-                Failed::Said(said) if said.contains("missing in charts/") => {
-                    ("its dependencies are not in charts/", "Run `helm dependency build` there first.")
-                }
+            let (problem, why, next_step) = match failed {
+                Failed::NotInstalled => (Problem::NotConfigured, "helm is not installed", "Install helm."),
+                Failed::Said(said) if said.contains("missing in charts/") => (
+                    Problem::NotConfigured,
+                    "its dependencies are not in charts/",
+                    "Run `helm dependency build` there first.",
+                ),
+                Failed::Said(said) if said.contains("requires kubeVersion") && version.is_some() => (
+                    Problem::Unreadable,
+                    "its kubeVersion does not allow the target",
+                    "Move to a chart that supports it.",
+                ),
                 Failed::Said(_) => (
+                    Problem::NotConfigured,
                     "`helm template` fails with its default values",
                     "Render it with yours: helm template CHART -f VALUES | quorate check -f -",
                 ),
             };
-            invalid(format!("the chart was not rendered, because {why}"), next_step)
+            Failure::new(problem, format!("the chart was not rendered, because {why}"), next_step)
         })?;
         let source = |(number, line): (usize, &str)| {
             let (_, inside) = line.strip_prefix("# Source: ")?.split_once('/')?;
             Some((number, self.folder.join(inside)))
         };
         let sections = (1..).zip(String::from_utf8_lossy(&output).lines()).filter_map(source).collect();
-        let helpers = std::fs::read_dir(self.folder.join("templates")).into_iter().flatten().flatten();
-        let helpers = helpers
-            .filter_map(|entry| crate::text_file::read_text(&Some(entry.path()).filter(|it| it.is_file())?).ok());
-        let mut texts = self.files.iter().filter_map(|file| file.head().ok()).chain(helpers);
-        let asks_the_cluster = texts.any(|text| text.contains("Capabilities.APIVersions"));
-        let api_doubt =
-            asks_the_cluster.then_some("The chart asks the cluster for its APIs, and may choose another there.");
-        Ok(Rendered { sections, api_doubt, ..Rendered::new(self.file, "helm", output) })
+        let mut rendered = Rendered::new(self.file, "helm", output);
+        (rendered.sections, rendered.undecided) = (sections, self.undecided_templates());
+        rendered.additions = vec![self.folder.join("values.yaml")];
+        Ok(rendered)
     }
 
-    fn roles(&self, is_rendered: bool) -> Vec<(PathBuf, Role)> {
+    /// A template that the default values leave empty may be turned on by others.
+    fn roles(&self, rendered: Option<&Rendered>) -> Vec<(PathBuf, Role)> {
         let role = |file: &&Source| {
             let is_template = file.real.strip_prefix(self.folder).ok()?.iter().any(|part| part == "templates");
-            let is_covered = is_rendered || file.file_name() == "Chart.yaml";
-            Some((file.real.clone(), if is_covered { Role::Rendered } else { is_template.then_some(Role::Template)? }))
+            let role = match rendered {
+                Some(it) if !is_template || it.sections.iter().any(|(_, path)| *path == file.real) => Role::Rendered,
+                _ if is_template => Role::Template,
+                _ if file.file_name() == "Chart.yaml" => Role::Rendered,
+                _ => Role::Plain,
+            };
+            Some((file.real.clone(), role))
         };
         self.files.iter().filter_map(role).collect()
+    }
+}
+
+impl Chart<'_> {
+    /// Helm claims to serve every API that it knows, the removed ones too. A helper may choose one for a template.
+    fn undecided_templates(&self) -> Vec<PathBuf> {
+        let is_undecided = |text: String| {
+            let from_helper = |line: &str| {
+                line.starts_with("apiVersion:") && (line.contains("include ") || line.contains("template "))
+            };
+            text.contains("Capabilities.APIVersions") || text.lines().any(from_helper)
+        };
+        self.files.iter().filter(|file| file.head().is_ok_and(is_undecided)).map(|file| file.real.clone()).collect()
     }
 }

@@ -6,12 +6,12 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use quorate_core::model::{Failure, Version, invalid};
+use quorate_core::model::{Failure, Problem, Version, invalid};
 use serde_json::{Value, json};
 
 use super::program::{self, Failed};
 use super::{Rendered, Role, Root};
-use crate::documents::{self, Node};
+use crate::documents;
 use crate::json::items;
 use crate::manifests::sources::Source;
 use crate::objects::values::mentions_placement;
@@ -30,10 +30,17 @@ struct Kustomization {
     patches: Vec<PathBuf>,
     folders: Vec<PathBuf>,
     has_remote_resource: bool,
+    /// The first file that it names and that does not exist.
+    missing: Option<String>,
     may_move_pods: bool,
 }
 
 impl Kustomization {
+    /// It may hold some itself.
+    fn own_patches(&self) -> impl Iterator<Item = &PathBuf> {
+        self.patches.iter().chain([&self.file])
+    }
+
     /// `None` for another file of that name, such as Flux's.
     fn read(folder: &Path) -> Option<Self> {
         let file = FILE_NAMES.iter().map(|name| folder.join(name)).find(|file| file.is_file())?;
@@ -48,7 +55,9 @@ impl Kustomization {
                     Ok(path) if path.is_dir() => own.folders.push(path),
                     Ok(path) if RESOURCES.contains(key) => own.resources.push(path),
                     Ok(path) => own.patches.push(path),
-                    Err(_) => own.has_remote_resource |= is_remote(name),
+                    Err(_) if name.contains(['\n', '{']) => {}
+                    Err(_) if is_remote(name) => own.has_remote_resource = true,
+                    Err(_) => drop(own.missing.get_or_insert_with(|| name.into())),
                 }
             }
         }
@@ -59,10 +68,10 @@ impl Kustomization {
     }
 }
 
+/// A repository may be named by its host alone, as in `example.com/team/repository`.
 fn is_remote(name: &str) -> bool {
-    !name.contains('\n')
-        && (["://", "?ref=", ".git/"].iter().any(|sign| name.contains(sign))
-            || ["github.com/", "git@"].iter().any(|start| name.starts_with(start)))
+    let has_host = name.split_once('/').is_some_and(|(host, _)| host.trim_start_matches('.').contains('.'));
+    has_host || name.contains("://") || name.starts_with("git@")
 }
 
 /// A kustomization with all that it includes, itself first.
@@ -91,14 +100,6 @@ pub fn roots<'a>(sources: &[&'a Source]) -> Vec<Build<'a>> {
     let included: BTreeSet<_> = by_others.map(|part| part.file.clone()).collect();
     all.retain(|build| !included.contains(&build.parts[0].file));
     all
-}
-
-/// The file that kustomize says an object came from.
-pub fn origin(object: &Node) -> Option<PathBuf> {
-    let origin = object.get("metadata")?.get("annotations")?.get("config.kubernetes.io/origin")?.text()?;
-    let origin = documents::values(origin.as_bytes()).ok()?.pop()?;
-    let path = origin["path"].as_str().or(origin["configuredIn"].as_str())?;
-    Some(Path::new("/").join(path.trim_start_matches("../")))
 }
 
 impl Build<'_> {
@@ -130,33 +131,42 @@ impl Root for Build<'_> {
 
     fn render(&self, _: Option<Version>) -> Result<Rendered, Failure> {
         let by_hand = "For the whole answer: kustomize build FOLDER | quorate check -f -";
+        if let Some((part, name)) = self.parts.iter().find_map(|part| Some((part, part.missing.as_ref()?))) {
+            let detail = format!("{} names {name}, which does not exist", self.file.name_of(&part.file));
+            return Err(invalid(detail, "Correct the kustomization, or create that file before the check."));
+        }
         let (why, next_step) = if self.parts[0].is_component {
             ("it is a component that no kustomization here uses", "Check the folder that uses it too.")
         } else if self.parts.iter().any(|part| part.has_remote_resource) {
             ("it needs the network", by_hand)
         } else {
             match self.run() {
-                Ok((by, output)) => return Ok(Rendered::new(self.file, by, output)),
+                Ok((by, output)) => {
+                    let mut rendered = Rendered::new(self.file, by, output);
+                    rendered.additions = self.parts.iter().flat_map(|part| part.own_patches()).cloned().collect();
+                    return Ok(rendered);
+                }
                 Err(Failed::NotInstalled) => ("neither kustomize nor kubectl is installed", "Install one of them."),
-                Err(Failed::Said(_)) => ("kustomize fails without plugins and the network", by_hand),
+                Err(Failed::Said(said)) if said.contains("plugins disabled") || said.contains("--enable-helm") => {
+                    ("it needs a plugin or Helm", by_hand)
+                }
+                Err(Failed::Said(_)) => ("`kustomize build` fails", "Run that in its folder to see why."),
             }
         };
-        Err(invalid(
-            format!("the kustomization was not built, because {why}. Its files were checked one by one"),
-            next_step,
-        ))
+        let detail = format!("the kustomization was not built, because {why}. Its files were checked one by one");
+        Err(Failure::new(Problem::NotConfigured, detail, next_step))
     }
 
-    fn roles(&self, is_rendered: bool) -> Vec<(PathBuf, Role)> {
-        let may_move_pods = self.parts.iter().any(|part| part.may_move_pods);
-        let [of_resources, of_patches] = match is_rendered {
-            true => [Some(Role::Rendered); 2],
-            false => [may_move_pods.then_some(Role::Patched), Some(Role::Patch)],
+    fn roles(&self, rendered: Option<&Rendered>) -> Vec<(PathBuf, Role)> {
+        let [of_resources, of_patches] = match rendered {
+            Some(_) => [Role::Rendered; 2],
+            None if self.parts.iter().any(|part| part.may_move_pods) => [Role::Patched, Role::Patch],
+            None => [Role::Plain, Role::Patch],
         };
         let files = self.parts.iter().flat_map(|part| {
-            let patches = part.patches.iter().chain([&part.file]).map(|path| (path, of_patches));
-            patches.chain(part.resources.iter().map(|path| (path, of_resources)))
+            let patches = part.own_patches().map(|path| (path.clone(), of_patches));
+            patches.chain(part.resources.iter().map(|path| (path.clone(), of_resources)))
         });
-        files.filter_map(|(path, role)| Some((path.clone(), role?))).collect()
+        files.collect()
     }
 }

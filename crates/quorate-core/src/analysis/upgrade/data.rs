@@ -81,6 +81,7 @@ pub struct VolumeRemoval {
     pub name: String,
     /// The CSI driver that takes over its volumes, if one does.
     pub driver: Option<String>,
+    pub advice: Option<String>,
 }
 
 pub const KUBEADM: &str = "kubeadm";

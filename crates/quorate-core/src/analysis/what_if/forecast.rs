@@ -42,7 +42,10 @@ pub fn forecast(world: &World, present: &Analysis, proposal: &Proposal, now: Tim
         // Files may hold no nodes, or only some. Then each selector is tried on nodes imagined for it.
         let imagine = world.is_from_files() && touched.is_empty() && !step.names_any_of(&nodes);
         let effect = match touched.len() {
-            0 if imagine => "no such node is in the files, so each selector is tried on nodes like them".into(),
+            0 if imagine => {
+                "the files hold no Node that it changes, so each selector is tested on every combination of its labels"
+                    .into()
+            }
             0 => "no node changes".into(),
             n => format!("{} ({listed})", count(n, "node")),
         };

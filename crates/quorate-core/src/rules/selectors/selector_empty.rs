@@ -40,39 +40,55 @@ fn check_upgrade(&Upgrade { context, route, .. }: &Upgrade) -> Vec<Finding> {
     let world = context.world;
     let control_plane: Vec<_> = world.nodes.iter().filter(|node| node.is_control_plane()).collect();
     let platform_doubt = route.platform_doubt(world);
+    let is_unseen = control_plane.is_empty() && world.is_from_files();
+    let taint = |key: &str| Taint { key: key.into(), value: String::new(), effect: "NoSchedule".into() };
+    let tolerates = |usage: &SelectorUse, taint: &Taint| {
+        let placement = usage.dependency.placement.as_ref().filter(|it| it.node_name.is_none());
+        placement.is_none_or(|placement| placement.tolerations.iter().any(|it| it.tolerates(taint)))
+    };
+    let needs = |usage: &SelectorUse, label| usage.parsed.as_ref().is_ok_and(|it| !it.can_match_without(label));
+    // Whoever tolerates the old taint expects the control plane to be tainted.
+    let has_only_old_toleration = |usage: &SelectorUse| {
+        route.platform.uses_kubeadm && tolerates(usage, &taint(MASTER)) && !tolerates(usage, &taint(CONTROL_PLANE))
+    };
     let wants_removed_label = |usage: &SelectorUse| {
         let (minor, label) = route.labels_removed_earlier().find(|(_, label)| usage.reads(label))?;
-        // Without the control plane's nodes, files say nothing about their labels.
-        let is_empty = match control_plane.is_empty() {
-            true => world.is_from_files() && !usage.parsed.as_ref().ok()?.can_match_without(label),
-            false => usage.is_empty(),
+        let severity = match usage.dependency.effect {
+            Effect::Schedule | Effect::Daemon if usage.is_empty() || (is_unseen && needs(usage, label)) => Critical,
+            Effect::Preference | Effect::Pod => return None,
+            _ if is_unseen && needs(usage, label) => Warning,
+            _ => return None,
         };
-        let finding = about(usage, CODE, Critical, "matches no node")
-            .evidence([format!("The upgrade to 1.{minor} removed {label}.")])
-            .in_doubt(platform_doubt.as_ref());
-        is_empty.then(|| finding.fix(format!("Select {} instead.", data().successor(label).unwrap_or("another label"))))
+        let toleration = if has_only_old_toleration(usage) { ", and tolerate the taint of that name" } else { "" };
+        let finding = about(usage, CODE, severity, "matches no node")
+            .evidence([format!("The upgrade to 1.{minor} removed {label}.")]);
+        Some(finding.fix(format!("Select {} instead{toleration}.", data().successor(label)?)))
     };
     let is_kept_out = |usage: &SelectorUse| {
-        let placement = usage.dependency.placement.as_ref().filter(|it| it.node_name.is_none())?;
-        let selector = usage.parsed.as_ref().ok()?;
-        let bars = |taint: &&Taint| {
-            [MASTER, CONTROL_PLANE].contains(&taint.key.as_str())
-                && taint.effect == "NoSchedule"
-                && !placement.tolerations.iter().any(|it| it.tolerates(taint))
-        };
-        let selected = control_plane.iter().filter(|node| selector.selects(node));
-        let barriers: Vec<_> = selected.filter_map(|node| node.taints.iter().find(bars)).collect();
-        let taint = barriers.first().filter(|_| usage.matches == Some(barriers.len()))?;
-        // On a cluster that only has control-plane nodes so far, any selector would be reported.
+        // On a cluster that only has control-plane nodes so far, any other selector would be reported too.
         [MASTER, CONTROL_PLANE].iter().find(|label| usage.reads(label))?;
-        let finding = about(usage, CODE, Critical, &format!("matches only nodes with the taint {taint}"));
-        Some(finding.fix(format!("Add a toleration for {taint}.")))
+        let selector = usage
+            .parsed
+            .as_ref()
+            .ok()
+            .filter(|_| [Effect::Schedule, Effect::Daemon].contains(&usage.dependency.effect))?;
+        let barrier = |node: &Node| {
+            [MASTER, CONTROL_PLANE].map(taint).into_iter().find(|it| node.taints.contains(it) && !tolerates(usage, it))
+        };
+        let mut barriers: Vec<_> =
+            control_plane.iter().filter(|it| selector.selects(it)).filter_map(|it| barrier(it)).collect();
+        let has_new_taint = is_unseen && route.labels_removed_earlier().next().is_some();
+        let barrier = match has_new_taint && needs(usage, CONTROL_PLANE) && has_only_old_toleration(usage) {
+            true => taint(CONTROL_PLANE),
+            false => barriers.pop().filter(|_| usage.matches == Some(barriers.len() + 1))?,
+        };
+        let finding = about(usage, CODE, Critical, &format!("matches only nodes with the taint {barrier}"));
+        Some(finding.fix(format!("Add a toleration for {barrier}.")))
     };
-    let is_in_force = |usage: &&SelectorUse| {
-        !usage.holder.idle && [Effect::Schedule, Effect::Daemon].contains(&usage.dependency.effect)
-    };
-    let in_force = context.network.selectors.iter().filter(is_in_force);
-    in_force.filter_map(|usage| wants_removed_label(usage).or_else(|| is_kept_out(usage))).collect()
+    let in_force =
+        context.network.selectors.iter().filter(|it| !it.holder.idle && it.dependency.selects == Selects::Nodes);
+    let findings = in_force.filter_map(|usage| wants_removed_label(usage).or_else(|| is_kept_out(usage)));
+    findings.map(|finding| finding.in_doubt(platform_doubt.as_ref())).collect()
 }
 
 /// A workload for a kind of node that is absent is normal, and so are node groups that scale to zero.

@@ -54,8 +54,9 @@ fn by_writers(upgrade: &Upgrade, object: &Object) -> Vec<Finding> {
 }
 
 fn by_name(upgrade: &Upgrade, object: &Object, feature: &Feature, pointer: &str) -> Option<Finding> {
-    let (Feature::ScaleTarget { api_version: api, kind, name } | Feature::Released { api_version: api, kind, name }) =
-        feature
+    let (Feature::ScaleTarget { api_version: api, kind, name }
+    | Feature::Released { api_version: api, kind, name }
+    | Feature::Contained { api_version: api, kind, name }) = feature
     else {
         return None;
     };
@@ -68,6 +69,7 @@ fn by_name(upgrade: &Upgrade, object: &Object, feature: &Feature, pointer: &str)
             (Info, format!("{id} names its target by {gone}. It still finds it"), advice)
         }
         Feature::ScaleTarget { .. } => (Critical, format!("{id} cannot scale {kind} {name} through {gone}"), advice),
+        Feature::Contained { .. } => (Critical, format!("{kind} {name} in {id} uses {gone}"), advice),
         _ => {
             let when = match upgrade.route.is_ahead(minor) {
                 true => format!("Before 1.{minor}, upgrade the release to a chart that no longer uses it."),

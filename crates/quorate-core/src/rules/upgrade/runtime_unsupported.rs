@@ -33,7 +33,8 @@ fn judge(world: &World, minor: u32, rule: &RuntimeRule) -> Option<Finding> {
     let (first, listed) = (nodes.first()?, names(nodes.iter().map(|node| &node.name), 3));
     // cri-dockerd reports the same runtime as dockershim does, so only the socket can settle it.
     let is_sure = rule.sure_socket.is_none() || nodes.iter().any(|node| socket_has(node, &rule.sure_socket));
-    let summary = format!("At 1.{minor} {}, and {listed} run {}", rule.why, first.runtime.as_deref()?);
+    let verb = if nodes.len() == 1 { "runs" } else { "run" };
+    let summary = format!("At 1.{minor} {}, and {listed} {verb} {}", rule.why, first.runtime.as_deref()?);
     let shim = rule.unless_socket.as_ref().filter(|_| !is_sure);
     let finding = Finding::new(CODE, if is_sure { Critical } else { Warning }, format!("Node/{}", first.name), summary)
         .part(&rule.name)
@@ -51,6 +52,6 @@ fn scenarios(test: &mut Scenarios) {
         move |world: &mut World| world.edit_node("worker-1", edit)
     };
     test.propose_upgrade("1.24");
-    test.fires(Critical, "worker-1 run docker://20.10.7", docker_at("/var/run/dockershim.sock"));
+    test.fires(Critical, "worker-1 runs docker://20.10.7", docker_at("/var/run/dockershim.sock"));
     test.quiet("cri-dockerd is supported", docker_at("unix:///var/run/cri-dockerd.sock"));
 }

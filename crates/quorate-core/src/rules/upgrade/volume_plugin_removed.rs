@@ -34,8 +34,11 @@ fn check_upgrade(upgrade: &Upgrade) -> Vec<Finding> {
             ),
             None => (
                 if object.idle { Warning } else { Critical },
-                format!("which 1.{minor} no longer has"),
-                "Move the data to a volume of another type, such as one of a CSI driver.".into(),
+                format!("which 1.{minor} no longer mounts"),
+                removal
+                    .advice
+                    .clone()
+                    .unwrap_or("Move the data to a volume of another type, such as one of a CSI driver.".into()),
             ),
         };
         let finding = object.finding(pointer, CODE, severity, format!("{id} uses the volume plugin {plugin}, {what}"));
@@ -50,7 +53,7 @@ fn scenarios(test: &mut Scenarios) {
         move |world: &mut World| world.add_feature("PersistentVolume", Feature::VolumePlugin(plugin.into()))
     };
     test.propose_upgrade("1.26");
-    test.fires(Critical, "glusterfs, which 1.26 no longer has", uses("glusterfs"));
+    test.fires(Critical, "glusterfs, which 1.26 no longer mounts", uses("glusterfs"));
     test.quiet("a later release removes it", uses("rbd"));
     test.fires(Critical, "needs the CSI driver file.csi.azure.com", uses("azureFile"));
     test.quiet("its driver is installed", |world| {

@@ -130,7 +130,8 @@ choice! {
     Effect { Peering Pool Announce Policy Daemon Schedule Storage Pod Config Preference },
     Feature {
         Flag { program name value } Gate { program name is_on } AdmissionPlugin(name) ConfigApi(api)
-        ScaleTarget { api_version kind name } Released { api_version kind name } VolumePlugin(name) DnsPlugin(name)
+        ScaleTarget { api_version kind name } Released { api_version kind name } Contained { api_version kind name }
+        VolumePlugin(name) DnsPlugin(name)
     },
     Detail {
         Pods { replicas labels image } Budget { min_available max_unavailable expected } Autoscaler { min_replicas }

@@ -56,7 +56,6 @@ fn mistakes_are_named_with_their_lines() {
     assert_refused(&format!("```yaml\n{PEER}```\n"), 1, "Markdown");
     assert_refused(&format!("// a\n{NODE_JSON}"), 1, "comments of this form");
     assert_refused(&format!("{{{{- if .Values.a }}}}\n{PEER}"), 1, "unrendered template");
-    assert!(read_file(b"a: b\n# caf\xe9\n").unwrap_err().starts_with("f:2: this is not UTF-8"));
 }
 
 #[test]
