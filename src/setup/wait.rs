@@ -139,8 +139,10 @@ impl Needs {
         let has_failed = world.api.probe.problem().is_some_and(|problem| problem != Problem::Throttled);
         let just_asked =
             world.api.first_asked.is_some_and(|at| seconds_between(at, Time::now()) < IDENTITY_WITHIN_SECONDS);
+        // Some platforms leave their mark only on the Nodes, and an action on the hosts depends on the platform.
+        let awaits_platform = !world.hosts.is_empty() && world.nodes.is_loading() && !has_failed;
         (self.nodes && (world.nodes.is_loading() || world.api.probe.is_loading()))
-            || (self.identity && world.api.probe.is_loading() && just_asked)
+            || (self.identity && (world.api.probe.is_loading() || awaits_platform) && just_asked)
             || (self.calico && (calico.contains(&true) || extras.contains(&true)))
             || (world.kinds.values().any(|objects| objects.is_loading()) && !has_failed)
             || (pods_needed && world.pods.values().any(|pods| pods.is_loading()))
