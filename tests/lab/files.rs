@@ -348,6 +348,7 @@ fn calicos_own_nodes_and_loose_yaml_are_read_and_mistakes_are_placed() {
         (peer("node: a").replace("BGPPeer", "BgpPeer"), "written BGPPeer"),
         (format!("{}---\n{}", peer("node: a"), peer("node: b")), "differs from the one at"),
         (peer("node: a").replace("BGPPeer", "BGPPeer."), "only letters and digits"),
+        ("{apiVersion: v1, kind: configmap, metadata: {name: a}}".into(), "written ConfigMap"),
         (String::new(), "bad.yaml"),
     ];
     for (text, cause) in cases {

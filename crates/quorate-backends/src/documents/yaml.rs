@@ -1,8 +1,7 @@
 //! YAML, through a port of libyaml, from which kubectl's parser descends too.
 
-use std::io::{self, BufRead};
-use std::panic::{self, AssertUnwindSafe};
-use std::sync::Once;
+use std::collections::VecDeque;
+use std::io::{self, BufRead, BufReader, Read};
 
 use libyaml_safer::{Encoding, Error, Event, EventData, Parser, ScalarStyle};
 
@@ -14,11 +13,11 @@ use super::tree::{Content, Node};
 
 pub fn parse(text: impl BufRead, builder: &mut Builder) -> Result<(), ReadError> {
     let mut parser = Parser::new();
-    parser.set_input(text);
+    parser.set_input(BufReader::new(Spaced { text, is_after_tag_mark: false, pending: VecDeque::new() }));
     parser.set_encoding(Encoding::Utf8);
     let mut last_line = 1;
     loop {
-        let event = next_event(&mut parser).map_err(|error| explain(error, last_line, builder.line()))?;
+        let event = parser.parse().map_err(|error| explain(error, last_line, builder.line()))?;
         last_line = event.end_mark.line as usize + 1;
         if event.data == EventData::StreamEnd {
             return Ok(());
@@ -27,24 +26,37 @@ pub fn parse(text: impl BufRead, builder: &mut Builder) -> Result<(), ReadError>
     }
 }
 
-/// The parser panics at a comma that directly follows a tag, as in `[!a,b]`. That is `Err(None)`, and is not printed.
-fn next_event(parser: &mut Parser<impl BufRead>) -> Result<Event, Option<Error>> {
-    static QUIET: Once = Once::new();
-    QUIET.call_once(|| {
-        let usual = panic::take_hook();
-        panic::set_hook(Box::new(move |panic| {
-            if !panic.location().is_some_and(|place| place.file().contains("libyaml-safer")) {
-                usual(panic);
-            }
-        }));
-    });
-    panic::catch_unwind(AssertUnwindSafe(|| parser.parse())).or(Err(None))?.map_err(Some)
+/// The parser panics at a comma that directly follows a tag, as in `[!a,b]`. So it gets this noncharacter before each
+/// such comma, which after a tag is a syntax error, and is taken out of a string again.
+const SPACER: &str = "\u{fdd0}";
+
+struct Spaced<R> {
+    text: R,
+    is_after_tag_mark: bool,
+    /// What is left to give of the last piece.
+    pending: VecDeque<u8>,
 }
 
-fn explain(error: Option<Error>, last_good_line: usize, read_up_to: usize) -> ReadError {
-    let Some(error) = error else {
-        return ReadError::syntax(last_good_line..=read_up_to, "invalid YAML: a comma follows a tag");
-    };
+impl<R: BufRead> Read for Spaced<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.pending.is_empty() {
+            let piece = self.text.fill_buf()?;
+            if !self.is_after_tag_mark && !piece.contains(&b'!') {
+                return self.text.read(buffer);
+            }
+            for &byte in piece {
+                self.pending.extend(if self.is_after_tag_mark && byte == b',' { SPACER.as_bytes() } else { &[] });
+                self.pending.push_back(byte);
+                self.is_after_tag_mark = byte == b'!' || (self.is_after_tag_mark && !b" \t\n,".contains(&byte));
+            }
+            let length = piece.len();
+            self.text.consume(length);
+        }
+        self.pending.read(buffer)
+    }
+}
+
+fn explain(error: Error, last_good_line: usize, read_up_to: usize) -> ReadError {
     let line = error.problem_mark().map_or(read_up_to, |mark| read_up_to.min(mark.line as usize + 1));
     match io::Error::try_from(error) {
         Ok(error) => limits::unread(error, line),
@@ -63,6 +75,7 @@ fn take(builder: &mut Builder, event: Event) -> Result<(), ReadError> {
     }
     match event.data {
         EventData::Scalar { anchor, tag, value, style, .. } => {
+            let value = if value.is_ascii() { value } else { value.replace(SPACER, "") };
             let is_plain = style == ScalarStyle::Plain;
             let is_merge_key = value == "<<" && tag.as_ref().map_or(is_plain, |tag| tag.ends_with(":merge"));
             let node = Node::new(line, Content::Scalar(scalar(value, is_plain, tag.as_deref(), line)?));

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
+use quorate_core::analysis::upgrade::data;
 use quorate_core::model::text::clean;
 use quorate_core::model::{
     BgpPeer, CalicoSettings, CalicoStore, Dependency, Effect, IpPool, Node, Object, ObjectRef, Provenance, group_of,
@@ -91,7 +92,9 @@ impl Sorted {
     /// Refuses what would otherwise be skipped silently, and so look fine.
     fn validate(&mut self, json: &Value, origin: &Origin, catalogue: &Catalogue) -> Result<(), String> {
         let [api_version, kind] = ["apiVersion", "kind"].map(|field| json[field].as_str().unwrap_or_default());
-        let mut known = catalogue.kinds.iter().map(|known| known.kind.as_str()).chain(CALICO_KINDS);
+        let removed = data().release.iter().flat_map(|release| &release.removed).flat_map(|it| &it.kinds);
+        let also_judged = removed.map(String::as_str).chain(["ConfigMap", "Secret"]);
+        let mut known = catalogue.kinds.iter().map(|known| known.kind.as_str()).chain(CALICO_KINDS).chain(also_judged);
         if let Some(meant) = known.find(|known| known.eq_ignore_ascii_case(kind.trim())).filter(|meant| *meant != kind)
         {
             return Err(format!("the kind should be written {meant}"));

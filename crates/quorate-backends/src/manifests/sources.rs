@@ -82,7 +82,7 @@ pub fn name(path: &Path) -> String {
 pub fn program_of_script(path: &Path) -> Option<&'static str> {
     let [stem, ending] = [path.file_stem(), path.extension()].map(|part| part.and_then(|it| it.to_str()).unwrap_or(""));
     let folder = path.parent().and_then(Path::file_name).and_then(|name| name.to_str()).unwrap_or("");
-    match ending {
+    match ending.to_lowercase().as_str() {
         "env" | "conf" if stem.starts_with("kubeadm-flags") || stem.ends_with("-kubeadm") => Some(KUBELET),
         "service" if ["k3s", "k3s-agent", "rke2-server", "rke2-agent"].contains(&stem) => Some("k3s"),
         "env" | "service" => settings::program(stem),

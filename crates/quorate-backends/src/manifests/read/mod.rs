@@ -168,8 +168,9 @@ impl Reader<'_> {
     fn read_script(&mut self, source: &Source, program: &'static str) -> Result<(), ReadError> {
         let place = &|pointer: &str| format!("{}:{}", source.name, pointer.strip_prefix('/').unwrap_or("1"));
         let origin = &Origin { name: &source.name, place, api_doubt: None, selector_doubt: None };
-        self.read.objects += 1;
-        let content = Content::Script { program, text: &source.head()? };
+        let text = &source.head()?;
+        self.read.objects += usize::from(!text.trim().is_empty());
+        let content = Content::Script { program, text };
         (self.take)(Document { content, origin }).map_err(|why| ReadError::at(1, why, documents::CORRECT_IT))
     }
 }

@@ -13,7 +13,7 @@ use crate::manifests::sources::{Source, too_much};
 use crate::objects::{helm_release, settings};
 
 /// docs/reference/manifests.md states the same figure.
-const MAX_OBJECTS: usize = 200_000;
+const MAX_OBJECTS: usize = 150_000;
 /// A longer `apiVersion` or `kind` is not a real one, and must not be copied into every item of a list.
 const MAX_TYPE_NAME: usize = 320;
 /// An older support bundle says what its lists hold only by their paths.

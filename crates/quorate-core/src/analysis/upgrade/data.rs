@@ -189,3 +189,28 @@ impl Data {
         renamed.or_else(|| self.deprecated_labels.get(label).map(String::as_str))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_was_read_from_source_is_refused_by_the_next_programs_that_were_asked() {
+        let mut compared = 0;
+        for read in data().release.iter().filter(|release| release.probed.is_none()) {
+            let is_next = |it: &&Release| it.probed.is_some() && it.minor >= read.minor;
+            let Some(asked) = data().release.iter().find(is_next) else { continue };
+            // The programs are not asked about values, and etcd is not asked at all.
+            let own = read.flags.iter().filter(|(program, _)| *program != "etcd");
+            for (program, flag) in own.flat_map(|(program, all)| all.iter().map(move |flag| (program, flag))) {
+                assert!(flag.contains('=') || asked.flags[program].contains(flag), "{program} --{flag}");
+            }
+            for gate in read.gates.iter().chain(&read.locked_gates) {
+                let name = gate.split('=').next().unwrap().to_owned();
+                assert!(asked.gates.contains(&name) || asked.locked_gates.contains(gate), "{gate}");
+                compared += 1;
+            }
+        }
+        assert!(compared > 50);
+    }
+}

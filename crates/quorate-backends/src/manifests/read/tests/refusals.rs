@@ -27,7 +27,7 @@ fn an_unquoted_negation_is_called_out() {
 #[test]
 fn mistakes_are_named_with_their_lines() {
     for (rest, line, cause) in [
-        ("spec: [!a,b]\n", 5, "a comma follows a tag"),
+        ("spec: [!a,b]\n", 5, "invalid YAML"),
         ("spec: !!int a\n", 5, "does not fit"),
         ("spec:\n\ta: b\n", 6, "with a tab"),
         ("spec:\n\u{a0}\u{a0}a: b\n", 6, "non-breaking"),
@@ -102,6 +102,18 @@ fn one_object_is_bounded_in_values_and_in_bytes() {
         assert_refused(&format!("{start}{{\"a\": [{}0]}}", "0,".repeat(500_000)), 1, "one object has more than");
         assert_refused(&format!("{start}{{\"a\": \"{}\"}}", "a".repeat(17 << 20)), 1, "one object has more than");
     }
+}
+
+#[test]
+fn no_mix_of_the_syntax_makes_the_parser_panic() {
+    let parts = [
+        "a", "b: ", "- ", "\n", " ", "|", ">", "\"", "'", "\\", "!", "!!", "!<", "%C3", "&a", "*a", "[", "{", ",", "?",
+        "\r",
+    ];
+    let mut random = fastrand::Rng::with_seed(21);
+    let text = |_| (0..random.u8(1..8)).map(|_| *random.choice(&parts).unwrap()).collect::<String>();
+    let read = (0..30_000).map(text).filter(|text| documents::values(text.as_bytes()).is_ok()).count();
+    assert!((1_000..29_000).contains(&read), "{read}");
 }
 
 #[test]
