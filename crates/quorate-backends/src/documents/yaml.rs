@@ -13,7 +13,7 @@ use super::tree::{Content, Node};
 
 pub fn parse(text: impl BufRead, builder: &mut Builder) -> Result<(), ReadError> {
     let mut parser = Parser::new();
-    parser.set_input(BufReader::new(Spaced { text, is_after_tag_mark: false, pending: VecDeque::new() }));
+    parser.set_input(BufReader::new(Spaced { text, pending: VecDeque::new() }));
     parser.set_encoding(Encoding::Utf8);
     let mut last_line = 1;
     loop {
@@ -26,13 +26,12 @@ pub fn parse(text: impl BufRead, builder: &mut Builder) -> Result<(), ReadError>
     }
 }
 
-/// The parser panics at a comma that directly follows a tag, as in `[!a,b]`. So it gets this noncharacter before each
-/// such comma, which after a tag is a syntax error, and is taken out of a string again.
+/// The parser panics at a comma that directly follows a tag, as in `[!a,b]`. So it gets this noncharacter after each
+/// `!` in such a word. In a tag that is a syntax error, and it is taken out of a string again.
 const SPACER: &str = "\u{fdd0}";
 
 struct Spaced<R> {
     text: R,
-    is_after_tag_mark: bool,
     /// What is left to give of the last piece.
     pending: VecDeque<u8>,
 }
@@ -41,13 +40,23 @@ impl<R: BufRead> Read for Spaced<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.pending.is_empty() {
             let piece = self.text.fill_buf()?;
-            if !self.is_after_tag_mark && !piece.contains(&b'!') {
+            if !piece.contains(&b'!') {
                 return self.text.read(buffer);
             }
-            for &byte in piece {
-                self.pending.extend(if self.is_after_tag_mark && byte == b',' { SPACER.as_bytes() } else { &[] });
-                self.pending.push_back(byte);
-                self.is_after_tag_mark = byte == b'!' || (self.is_after_tag_mark && !b" \t\n,".contains(&byte));
+            for word in piece.split_inclusive(u8::is_ascii_whitespace) {
+                // A long line may be cut before its comma. A tag in full, as `!<tag:yaml.org,2002:str>`, has its own.
+                let is_cut = !word.last().is_some_and(u8::is_ascii_whitespace);
+                let last_comma = if is_cut { word.len() } else { word.iter().rposition(|it| *it == b',').unwrap_or(0) };
+                let is_full_tag = word.starts_with(b"!<") && word.trim_ascii_end().ends_with(b">");
+                let is_full_tag = is_full_tag && !is_cut && word.iter().filter(|byte| **byte == b'>').count() == 1;
+                for (at, &byte) in word.iter().enumerate() {
+                    self.pending.push_back(byte);
+                    self.pending.extend(if byte == b'!' && at < last_comma && !is_full_tag {
+                        SPACER.as_bytes()
+                    } else {
+                        &[]
+                    });
+                }
             }
             let length = piece.len();
             self.text.consume(length);

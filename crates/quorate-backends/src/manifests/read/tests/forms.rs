@@ -123,7 +123,10 @@ fn a_merge_outweighs_the_keys_before_it_and_the_first_merge_outweighs_the_second
 fn harmless_duplicates_and_quoted_oddities_are_read() {
     assert_eq!(spec("{a: 1, a: 2, selector: b, selector: \"!has(x)\"}"), json!({"a": 2, "selector": "!has(x)"}));
     assert_eq!(objects([PEER.as_bytes(), b"# caf\xe9\n"].concat()).len(), 1);
-    assert_eq!(spec("['a,!b,c', x!y,z]"), json!(["a,!b,c", "x!y", "z"]));
+    assert_eq!(
+        spec("['a,!b,c', 'd !e', x!y,!!str 1, !<tag:yaml.org,2002:str> 2]"),
+        json!(["a,!b,c", "d !e", "x!y", "1", "2"])
+    );
     assert_eq!(spec("{summary: '{{ $labels.node }} is down'}")["summary"], "{{ $labels.node }} is down");
 }
 

@@ -107,8 +107,8 @@ fn one_object_is_bounded_in_values_and_in_bytes() {
 #[test]
 fn no_mix_of_the_syntax_makes_the_parser_panic() {
     let parts = [
-        "a", "b: ", "- ", "\n", " ", "|", ">", "\"", "'", "\\", "!", "!!", "!<", "%C3", "&a", "*a", "[", "{", ",", "?",
-        "\r",
+        "a", "b: ", "- ", "\n", " ", "|", ">", "\"", "'", "\\", "!", "!!", "!<", "a>", "%C3", "&a", "*a", "[", "{",
+        ",", "?", "\r",
     ];
     let mut random = fastrand::Rng::with_seed(21);
     let text = |_| (0..random.u8(1..8)).map(|_| *random.choice(&parts).unwrap()).collect::<String>();
