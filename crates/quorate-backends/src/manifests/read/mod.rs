@@ -34,7 +34,7 @@ pub struct FileOptions {
 #[derive(Debug, Default)]
 pub struct Read {
     pub files: usize,
-    /// What is no manifest, or was not wanted, each with its reason.
+    /// The files that are not manifests or were excluded, each with its reason.
     pub skipped: Vec<(String, &'static str)>,
     /// What may be a manifest, but could not be read.
     pub left_out: Vec<(String, Failure)>,
