@@ -1,5 +1,7 @@
 //! Every action: print the plan, ask, run, report.
 
+mod recovery;
+
 use std::io::{IsTerminal, Write};
 use std::time::Duration;
 
@@ -55,17 +57,25 @@ pub async fn execute(
         return finish(&answer, text, Exit::Fine);
     }
     let is_save = plan.recipe.job.is_save();
+    let before = engine.views.borrow().clone();
     let text = plan_text(&plan, &overrides)
         + &if how.dry_run && !plan.recipe.job.is_manual() { runbook(&plan) } else { String::new() };
     if let Some(guards) = blocked_by(&plan, &overrides) {
         answer["outcome"] = "blocked".into();
         let hint = next_step_hint(&plan, &overrides, &hosts);
-        return finish(&answer, format!("{text}\n\nBLOCKED by {guards}. Nothing was changed.{hint}"), Exit::Critical);
+        let why = |guard: &&Guard| format!("\n  {}: {}", guard.name, guard.detail);
+        let why: String = blocking(&plan.guards, &overrides).iter().map(why).collect();
+        return finish(
+            &answer,
+            format!("BLOCKED by {guards}. Nothing was changed.{why}{hint}\n\n{text}"),
+            Exit::Critical,
+        );
     } else if how.dry_run {
         answer["outcome"] = "planned".into();
         let confirm = shell_word(&plan.recipe.confirm);
-        let how = if is_save { String::new() } else { format!(" To run it without being asked: --confirm {confirm}") };
-        return finish(&answer, format!("{text}\n\nNothing was changed.{how}"), Exit::Fine);
+        let how = if is_save { String::new() } else { format!("\nTo run it without being asked: --confirm {confirm}") };
+        let verdict = format!("READY: no guard blocks it. Nothing was changed.\n{}", briefing::stakes(&plan.recipe));
+        return finish(&answer, format!("{verdict}{how}\n\n{text}"), Exit::Fine);
     }
 
     if matches!(plan.recipe.job, Job::Request { .. }) {
@@ -114,7 +124,12 @@ pub async fn execute(
     let next: String = next.iter().map(|offer| format!("\n  quorate {}{hosts}", offer.words())).collect();
     let lead = if outcome == Outcome::Done { "To undo it:" } else { "To resume or undo:" };
     let next = if next.is_empty() { next } else { format!("\n{lead}{next}") };
-    let text = format!("{}: {detail}{next}", outcome.word().to_uppercase());
+    let mut text = format!("{}: {detail}{next}", outcome.word().to_uppercase());
+    if matches!(request, Request::Fix(_)) && outcome == Outcome::Done {
+        let (is_over, state) = recovery::wait(sources, &before).await;
+        (answer["recovered"], answer["state"]) = (is_over.into(), state.clone().into());
+        text += &format!("\n\n{state}");
+    }
     finish(&answer, text, if outcome == Outcome::Done { Exit::Fine } else { Exit::Critical })
 }
 
@@ -157,6 +172,11 @@ fn next_step_hint(plan: &Plan, overrides: &Overrides, hosts: &str) -> String {
     let in_the_way = blocking(&plan.guards, overrides);
     let can_override = |guard: &&Guard| guard.overridable && (guard.name, guard.verdict) != ("rbac", Verdict::Fail);
     match &plan.first {
+        Some(offer)
+            if offer.is_stopgap() && matches!(plan.recipe.job, Job::Objects { .. }) && plan.resumes.is_none() =>
+        {
+            "\nTo bypass the webhook for this action only, add --bypass-dead-webhooks.".into()
+        }
         Some(offer) => format!("\nFirst: {}\n  quorate {}{hosts}", clean(&offer.title), clean(&offer.words())),
         None if in_the_way.iter().all(can_override) => {
             let names: Vec<_> = in_the_way.iter().map(|guard| guard.name).collect();
@@ -183,6 +203,7 @@ fn plan_json(plan: &Plan, overrides: &Overrides) -> Value {
         "steps": recipe.steps.iter().enumerate().map(step).collect::<Vec<_>>(),
         "diff": recipe.diff,
         "blast_radius": recipe.blast_radius,
+        "losses": recipe.losses,
         "warnings": plan.warnings,
         "guards": plan.guards.iter().map(guard).collect::<Vec<_>>(),
         "blocked": blocked_by(plan, overrides).is_some(),
@@ -221,8 +242,8 @@ async fn confirmation(
         }
         (None, Some(lines)) => {
             let place = recipe.cluster.context.as_ref().unwrap_or(&recipe.cluster.server);
-            let _ =
-                write!(std::io::stderr(), "{}", clean(&format!("Type {} to run this on {place}: ", recipe.confirm)));
+            let question = clean(&format!("Type {} to run this on {place}: ", recipe.confirm));
+            let _ = write!(std::io::stderr(), "{}\n{question}", briefing::stakes(recipe));
             Ok(lines.recv().await.unwrap_or_default())
         }
     }

@@ -16,7 +16,10 @@ impl Sources {
                 "Leave out -f, --snapshot and --recording. To try a change on files, use `quorate check`.",
             ));
         }
-        if let Some((edge, is_ramp)) = edge_of(self, request)? {
+        if matches!(request, Request::Fix(_)) {
+            let options = self.everything(true).await?;
+            return require_a_source(&options).map(|()| self.for_actions(options));
+        } else if let Some((edge, is_ramp)) = edge_of(self, request)? {
             return for_traffic(self, &edge, is_ramp).await;
         }
         let is_lb = matches!(request, Request::Lb(_));

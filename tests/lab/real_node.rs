@@ -167,7 +167,7 @@ fn static_pods_are_restored_and_scaled(node: &Node) {
     assert_eq!(user.ask("etcd save before.db --ssh node-1").0, 0);
     node.run("kubectl create configmap later");
 
-    let done = user.act("etcd restore before.db --ssh node-1 --confirm restore --step-timeout 150");
+    let done = user.act("etcd restore before.db --ssh node-1 --step-timeout 150");
     assert_holds(guard(&done, "tools")["detail"].as_str().unwrap(), &["node-1: ctr 3.5"]);
     let names = node.run("kubectl get configmaps -o name");
     assert!(names.contains("saved") && !names.contains("later"), "{names}");

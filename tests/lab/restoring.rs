@@ -112,7 +112,7 @@ fn a_restore_undoes_pi_day_and_never_moves_the_revision_back() {
         &["last rehearsed", "with this snapshot", "Runbook", "--bump-revision", "kubectl patch deployments"],
     );
     let before = revision(&lab);
-    let done = user.act(&format!("{restore} --confirm restore --step-timeout 150"));
+    let done = user.act(&format!("{restore} --confirm practice --step-timeout 150"));
     assert_eq!(done["next"], json!([]), "there is no way back past an API server");
     within(PATIENCE, || {
         Some(lab.run(&["status"])).filter(|it| it.contains("21 established")).ok_or("no sessions".into())
@@ -134,7 +134,7 @@ fn a_restore_undoes_pi_day_and_never_moves_the_revision_back() {
     // Another person, who has seen nothing, finds every member dead.
     lab.run(&["kill", "api", "etcd/cp-1", "etcd/cp-2", "etcd/cp-3"]);
     let file = user.path("before.db");
-    lab.ssh_user().act(&format!("etcd restore {} --onto cp-2 {SSH} --confirm restore", file.display()));
+    lab.ssh_user().act(&format!("etcd restore {} --onto cp-2 {SSH} --confirm cp-1", file.display()));
     assert!(revision(&lab) > first && statuses(&lab).len() == 3, "{:#?}", statuses(&lab));
     assert_one_cluster(&lab);
     assert!(HOSTS.iter().all(|host| old_data(&lab, host).len() == 2));
@@ -180,7 +180,7 @@ fn recovery_starts_what_has_stopped_and_else_rebuilds_from_the_survivor() {
     let plan = user.plan(&format!("etcd recover {SSH} --fenced cp-2 --override hosts --reason try"));
     assert_eq!((blockers(&plan), &plan["blocked"]), (vec!["hosts"], &json!(true)));
     assert_holds(guard(&plan, "hosts")["detail"].as_str().unwrap(), &["--fenced cp-3"]);
-    let done = user.act(&format!("etcd recover {SSH} --fenced cp-2,cp-3 --confirm recover"));
+    let done = user.act(&format!("etcd recover {SSH} --fenced cp-2,cp-3 --confirm cp-1"));
     assert_holds(done["detail"].as_str().unwrap(), &["quorum held 1/1", "Keep cp-2, cp-3 off"]);
     within(PATIENCE, || {
         lab.try_kubectl(&["get", "configmap", "last-word", "-n", "shop"]).then_some(()).ok_or("no answer".into())
@@ -211,7 +211,7 @@ fn a_survivor_that_has_restarted_can_be_named_as_the_source() {
 
     lab.run(&["kill", "host/cp-1", "host/cp-2", "host/cp-3"]);
     lab.run(&["revive", "host/cp-2"]);
-    let recover = format!("etcd recover {SSH} --fenced cp-1,cp-3 --confirm recover");
+    let recover = format!("etcd recover {SSH} --fenced cp-1,cp-3 --confirm cp-2");
     let refused = user.run(&format!("{recover} --rebuild").split(' ').collect::<Vec<_>>());
     assert_holds(&refused.err, &["--from HOST"]);
     user.act(&format!("{recover} --from cp-2"));
@@ -229,7 +229,7 @@ fn what_would_fail_half_way_is_refused_before_anything_is_stopped() {
     let state = || (statuses(&lab), std::fs::read_dir(lab.path("nodes/cp-1/root/etc/kubernetes")).unwrap().count());
     let before = state();
     let refuses = |file: &str, more: &str, name: &str, remedy: &str| {
-        let (code, answer) = user.ask(&format!("etcd restore {file} {more} --confirm restore"));
+        let (code, answer) = user.ask(&format!("etcd restore {file} {more} --confirm cp-1"));
         assert_eq!((code, &answer["outcome"], blockers(&answer)), (1, &json!("blocked"), vec![name]), "{answer:#}");
         assert_holds(guard(&answer, name)["detail"].as_str().unwrap(), &[remedy]);
     };
@@ -251,7 +251,7 @@ fn what_would_fail_half_way_is_refused_before_anything_is_stopped() {
     let mut damaged = std::fs::read(user.path("ours.db")).unwrap();
     damaged[9_000] ^= 1;
     std::fs::write(user.path("damaged.db"), damaged).unwrap();
-    let refused = user.run(&["etcd", "restore", "damaged.db", "--ssh", "cp-1,cp-2,cp-3", "--confirm", "restore"]);
+    let refused = user.run(&["etcd", "restore", "damaged.db", "--ssh", "cp-1,cp-2,cp-3", "--confirm", "cp-1"]);
     assert_eq!(refused.code, 1);
     assert_holds(&refused.err, &["is damaged"]);
     std::fs::copy(lab.path("pki/etcd/cp-1/peer.crt"), lab.path("pki/etcd/cp-3/peer.crt")).unwrap();
@@ -266,7 +266,7 @@ fn a_host_lost_at_any_step_leaves_one_cluster_and_a_way_on_or_back() {
     bare_cluster(&lab, "ours");
     lab.etcdctl(&["put", "/word", "saved"]);
     save(&user, "ours.db");
-    let restore = format!("etcd restore ours.db {SSH} --confirm restore");
+    let restore = format!("etcd restore ours.db {SSH} --confirm cp-1");
     let steps = user.plan(&restore)["steps"].as_array().unwrap().clone();
     // With the variable, both ways at every step. Otherwise one way, for one host's turn at each task.
     let is_thorough = std::env::var_os("QUORATE_EVERY_STEP").is_some();
@@ -299,7 +299,7 @@ fn a_host_lost_at_any_step_leaves_one_cluster_and_a_way_on_or_back() {
         }
         let resumes = resumes || is_past_return;
         user.act(&if resumes {
-            format!("resume {SSH} --confirm restore")
+            format!("resume {SSH} --confirm cp-1")
         } else {
             format!("undo {SSH} --confirm rollback")
         });
@@ -325,7 +325,7 @@ fn a_host_lost_at_any_step_leaves_one_cluster_and_a_way_on_or_back() {
     lab.run(&["kill", "host/cp-3"]);
     assert_eq!(blockers(&user.plan(&format!("resume {SSH}"))), ["hosts"]);
     // The steps that it leaves out do not close a colleague's way back.
-    let (colleague, resume) = (lab.ssh_user(), format!("resume {SSH} --fenced cp-3 --confirm restore"));
+    let (colleague, resume) = (lab.ssh_user(), format!("resume {SSH} --fenced cp-3 --confirm cp-1"));
     cut_off(&colleague, &resume, "Writing: ");
     assert_holds(&colleague.plan(&format!("undo {SSH} --fenced cp-3"))["title"].to_string(), &["Roll back"]);
     let done = colleague.act(&resume);

@@ -67,7 +67,7 @@ fn denied(write: &Write) -> Guard {
     Guard::fail("rbac", format!("This user may not {verb} {resource}{place}. The operator role grants it."))
 }
 
-async fn review(env: &Env, api: &Api, writes: &[(Write, Value)]) -> Option<Guard> {
+pub async fn review(env: &Env, api: &Api, writes: &[(Write, Value)]) -> Option<Guard> {
     for alike in writes.chunk_by(|a, b| a.0.resource() == b.0.resource()) {
         let write = &alike[0].0;
         match api.may(write, env.patience()).await {
@@ -159,7 +159,7 @@ async fn covering(env: &Env, api: &Api, write: &Write, labels: &Value) -> Vec<Ho
     hooks
 }
 
-fn covers(hook: &Value, write: &Write, labels: &Value) -> bool {
+pub fn covers(hook: &Value, write: &Write, labels: &Value) -> bool {
     let lists = |list: &Value, wanted: &str| items(list).iter().any(|entry| entry == "*" || entry == wanted);
     let names_it = |entry: &Value| {
         let entry = entry.as_str().unwrap_or_default();

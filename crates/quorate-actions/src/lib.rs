@@ -5,10 +5,12 @@ mod balancers;
 mod dispatch;
 mod edit;
 mod etcd;
+mod finding_fix;
 mod fixes;
 mod hosts;
 mod lease_runs;
 mod lock;
+mod marks;
 mod owners;
 pub mod request;
 mod run;
@@ -25,6 +27,7 @@ use futures::future::BoxFuture;
 use serde_json::Value;
 
 pub use etcd::rebuild::rehearsal::{Rehearsal, kept as last_rehearsal};
+use finding_fix::Chosen;
 pub use request::Request;
 use request::{ApiServiceAction, CertsAction, CsrAction, EtcdAction, LbAction, WithOptions};
 pub use run::Controls;
@@ -106,7 +109,13 @@ pub fn selects(selector: &Value, labels: &Value) -> bool {
 /// A plan with no steps means that the cluster is already as asked.
 pub fn plan<'a>(env: &'a Env, request: &'a Request) -> BoxFuture<'a, Result<Plan, Failure>> {
     // Without the box, every crate that awaits it would compile all the actions again.
-    Box::pin(make_plan(env, request))
+    let may_bypass = request.how().bypass_dead_webhooks || matches!(request, Request::Fix(_));
+    Box::pin(make_plan(env, request, may_bypass))
+}
+
+/// As with `--bypass-dead-webhooks`.
+pub fn plan_around_webhooks<'a>(env: &'a Env, request: &'a Request) -> BoxFuture<'a, Result<Plan, Failure>> {
+    Box::pin(make_plan(env, request, true))
 }
 
 /// It fails only if it cannot begin. The scratch etcd and its folder are gone however it ends.
@@ -118,8 +127,8 @@ pub fn rehearse<'a>(
     Box::pin(etcd::rebuild::rehearsal::run(env, file, tools))
 }
 
-async fn make_plan(env: &Env, request: &Request) -> Result<Plan, Failure> {
-    let recipe = match request {
+async fn recipe(env: &Env, request: &Request) -> Result<Recipe, Failure> {
+    Ok(match request {
         Request::Etcd(with) => etcd::recipe(env, &with.action).await?,
         Request::Restart(asked) => hosts::restart(env, &asked.program, &asked.host).await?,
         Request::Certs(WithOptions { action: CertsAction::Renew { hosts }, .. }) => hosts::renewal(env, hosts).await?,
@@ -144,15 +153,27 @@ async fn make_plan(env: &Env, request: &Request) -> Result<Plan, Failure> {
             LbAction::Sync { group, add_only } => balancers::sync::recipe(env, group.as_deref(), *add_only).await?,
         },
         Request::Traffic(with) => traffic::recipe(env, &with.action).await?,
+        Request::Fix(_) | Request::Undo(_) | Request::Resume(_) => {
+            return Err(invalid("this action cannot be part of another", "Run it by itself."));
+        }
+    })
+}
+
+async fn make_plan(env: &Env, request: &Request, may_bypass: bool) -> Result<Plan, Failure> {
+    let recipe = match request {
+        Request::Fix(asked) => match finding_fix::choose(env, asked, request.how())? {
+            Chosen::One(request) => return plan_around_webhooks(env, &request).await,
+            Chosen::Several { title, parts } => finding_fix::joined(env, title, &parts).await?,
+        },
         Request::Undo(of) => {
             let mut found = undo::to_undo(env, of.run.as_deref()).await?;
-            let plan = judge(env, undo::recipe(env, &mut found.run, &of.fenced.fenced).await?, None).await;
+            let plan = judge(env, undo::recipe(env, &mut found.run, &of.fenced.fenced).await?, None, may_bypass).await;
             return Ok(found.add_to(plan));
         }
         Request::Resume(of) => {
             let mut found = undo::to_resume(env, of.run.as_deref()).await?;
             let recipe = undo::with_fenced(env, found.run.recipe.clone(), &of.fenced.fenced)?;
-            let plan = judge(env, recipe, Some(&found.run)).await;
+            let plan = judge(env, recipe, Some(&found.run), false).await;
             if found.run.ended.is_none() {
                 // A restore counts the steps of a fenced host as in effect, though nobody took them.
                 let effects_count = !matches!(plan.recipe.job, Job::Rebuild(_));
@@ -161,8 +182,9 @@ async fn make_plan(env: &Env, request: &Request) -> Result<Plan, Failure> {
             }
             return Ok(found.add_to(plan));
         }
+        _ => recipe(env, request).await?,
     };
-    let mut plan = judge(env, recipe, None).await;
+    let mut plan = judge(env, recipe, None, may_bypass).await;
     // The recipe holds only the edits that came of these flags, so an offer made from it would lose them.
     if let Request::Etcd(WithOptions { action: EtcdAction::Restore(asked), .. }) = request
         && let Some(offer) =
@@ -174,7 +196,7 @@ async fn make_plan(env: &Env, request: &Request) -> Result<Plan, Failure> {
     Ok(plan)
 }
 
-async fn judge(env: &Env, recipe: Recipe, resumed: Option<&RunRecord>) -> Plan {
+async fn judge(env: &Env, mut recipe: Recipe, resumed: Option<&RunRecord>, may_bypass: bool) -> Plan {
     let mut finished: Vec<_> =
         (0..recipe.steps.len()).map(|i| resumed.is_some_and(|run| run.finished.contains(&i))).collect();
     let resumes = resumed.map(|run| run.id.clone());
@@ -186,6 +208,12 @@ async fn judge(env: &Env, recipe: Recipe, resumed: Option<&RunRecord>) -> Plan {
         true => (Default::default(), (Locking::Local("there is nothing to do".into()), None)),
         false => tokio::join!(work.assess(&finished, true), lock::preview(env, &recipe, resumes.as_deref())),
     };
+    if let Some(bypass) = found.first.as_ref().filter(|_| may_bypass)
+        && let Some(whole) = fixes::temporary_bypass::around(env, &recipe, bypass).await
+    {
+        (finished, recipe) = (vec![false; whole.steps.len()], whole);
+        found = Work::new(env, &recipe).assess(&finished, true).await;
+    }
     if !recipe.steps.is_empty() {
         let is_held_on_a_host = found.guards.iter().any(|guard| guard.name == "lock");
         found.guards.extend(lock_guard.filter(|_| !is_held_on_a_host));

@@ -14,10 +14,13 @@ use super::work::Work;
 /// Nothing has been written if this fails. The run continues for as long as the future is polled.
 pub fn start(
     env: Env,
-    plan: Plan,
+    mut plan: Plan,
     consent: &Consent,
     step_timeout: Duration,
 ) -> Result<(Controls, BoxFuture<'static, ()>), Failure> {
+    if plan.resumes.is_none() && plan.recipe.undoes.is_none() {
+        super::marks::date(&mut plan.recipe);
+    }
     let clearance = env.gate.admit(&plan, consent)?;
     let (mut run, controls) = Run::new(clearance, &plan, step_timeout);
     let work = async move {

@@ -134,7 +134,13 @@ pub async fn recipe(env: &Env, run: &mut RunRecord, fenced: &[String]) -> Result
         _ => etcd::reversal(env, original).await?,
     };
     let title = format!("{}: {}", if run.is_done() { "Undo" } else { "Roll back" }, original.title);
-    Ok(Recipe { title, undoes: Some(run.id.clone()), cluster: original.cluster.clone(), ..reversal })
+    Ok(Recipe {
+        title,
+        losses: Vec::new(),
+        undoes: Some(run.id.clone()),
+        cluster: original.cluster.clone(),
+        ..reversal
+    })
 }
 
 /// A host that was lost during a run is fenced when the run is resumed or rolled back.

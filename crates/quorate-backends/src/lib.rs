@@ -14,6 +14,7 @@ pub mod inventory;
 pub mod kubedb;
 pub mod kubernetes;
 mod lines;
+pub mod listing;
 pub mod logs;
 pub mod manifests;
 pub mod objects;

@@ -23,6 +23,11 @@ impl EngineHandle {
         self.recorders.note_plan(words, plan);
     }
 
+    /// For the console, where a dead webhook is stepped around within the plan.
+    pub async fn plan_around_webhooks(&self, request: &Request) -> Result<Plan, Failure> {
+        quorate_actions::plan_around_webhooks(&self.env, request).await
+    }
+
     pub async fn rehearse(&self, file: &Path, tools: Option<&Path>) -> Result<quorate_actions::Rehearsal, Failure> {
         quorate_actions::rehearse(&self.env, file, tools).await
     }

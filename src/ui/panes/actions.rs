@@ -262,7 +262,7 @@ mod tests {
     #[test]
     fn the_catalogue_holds_every_action_that_starts_a_run() {
         let mut all: Vec<_> = quorate_actions::Request::all().into_iter().map(|(words, _)| words).collect();
-        all.retain(|words| !["resume", "undo"].contains(&words.as_str()));
+        all.retain(|words| !["fix", "resume", "undo"].contains(&words.as_str()));
         all.sort();
         let mut listed = CATALOGUE.map(|(_, words, _)| words);
         listed.sort_unstable();

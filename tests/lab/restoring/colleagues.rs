@@ -13,7 +13,7 @@ fn the_hosts_say_how_far_a_restore_came_and_anyone_can_finish_it_or_roll_it_back
     lab.etcdctl(&["put", "/word", "saved"]);
     save(&user, "ours.db");
     lab.etcdctl(&["put", "/word", "live"]);
-    let restore = format!("etcd restore ours.db {SSH} --confirm restore");
+    let restore = format!("etcd restore ours.db {SSH} --confirm cp-1");
 
     // Every data folder is swapped, and the journal knows of the first step only.
     cut_off(&user, &restore, "Step 10: ");
@@ -40,7 +40,7 @@ fn the_hosts_say_how_far_a_restore_came_and_anyone_can_finish_it_or_roll_it_back
     let plan = colleague.plan(&format!("resume {theirs}"));
     assert_eq!(blockers(&plan), ["lock"]);
     assert_holds(guard(&plan, "lock")["detail"].as_str().unwrap(), &["alice@", "is still running it"]);
-    colleague.act(&format!("resume {theirs} --override lock --reason asleep --confirm restore"));
+    colleague.act(&format!("resume {theirs} --override lock --reason asleep --confirm cp-1"));
     signal(process.0.id(), Signal::CONT);
     lines.for_each(drop);
     assert_eq!((process.0.wait().unwrap().code(), value(&lab, "/word").as_str()), (Some(1), "saved"));
@@ -59,7 +59,7 @@ fn an_open_console_blames_a_colleagues_restore_for_the_lost_quorum() {
     save(&user, "ours.db");
     let console = observer.console(&["--ssh", "cp-1,cp-2,cp-3"]);
     console.title_within(PATIENCE, "3 etcd", "quorum held 3/3");
-    cut_off(&user, &format!("etcd restore ours.db {SSH} --confirm restore"), "Step 6: ");
+    cut_off(&user, &format!("etcd restore ours.db {SSH} --confirm cp-1"), "Step 6: ");
     console.line_within(4 * FIVE_SECONDS, &["✖ A restore of etcd has begun"]);
     assert!(!console.screen().contains("Start the stopped members"), "{}", console.screen());
 }

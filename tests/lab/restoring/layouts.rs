@@ -56,7 +56,7 @@ fn etcd_3_4_as_a_service_with_certificates_elsewhere_is_found_and_restored() {
 
     save(&user, "ours.db");
     lab.etcdctl(&["put", "/word", "later"]);
-    cut_off(&user, &format!("etcd restore ours.db {SSH} --confirm restore"), "Step 8: ");
+    cut_off(&user, &format!("etcd restore ours.db {SSH} --confirm cp-1"), "Step 8: ");
     // A unit that keeps crashing looks stopped between two starts, so only the journal shows that it was.
     let is_stopped = |user: &User| {
         let steps = user.plan(&format!("resume {SSH}"))["steps"].take();
@@ -64,7 +64,7 @@ fn etcd_3_4_as_a_service_with_certificates_elsewhere_is_found_and_restored() {
     };
     let colleague = lab.ssh_user();
     assert_eq!([is_stopped(&user), is_stopped(&colleague)], [true, false]);
-    let done = colleague.act(&format!("resume {SSH} --confirm restore"));
+    let done = colleague.act(&format!("resume {SSH} --confirm cp-1"));
     assert_holds(&done.to_string(), &["cannot bump the revision", "their caches are stale", "quorum held 3/3"]);
     assert_eq!((value(&lab, "/word"), old_data(&lab, "cp-3").len()), (String::new(), 1));
 }
@@ -120,21 +120,21 @@ fn saved_manifests_hold_no_secret_and_overwrite_no_edit_and_warnings_are_not_ans
     let warning = r#"echo 'WARN[0000] DEPRECATION: The `mirrors` property is deprecated' >&2"#;
     let failure = format!("echo 'Error: token=hunter2-s3cret is refused' >&2; {warning}; exit 1");
     wrap_tools(&lab, "cp-3", &format!("{warning}; echo Welcome\ncase $* in *--data-dir*) {failure};; esac"));
-    let (_, failed) = user.attempt(&format!("{restore} --confirm restore"));
+    let (_, failed) = user.attempt(&format!("{restore} --confirm cp-1"));
     assert_holds(&failed["detail"].to_string(), &["a command failed on cp-3: Error: token="]);
     let journal = user.path(&format!(".local/state/quorate/journal/{}.jsonl", failed["run"].as_str().unwrap()));
     assert!(!std::fs::read_to_string(journal).unwrap().contains("s3cret"));
 
     // The hosts have all that is needed by then, so a colleague can finish without the files.
     wrap_tools(&lab, "cp-3", warning);
-    cut_off(&user, &format!("resume {SSH} --confirm restore"), "Step 4: ");
+    cut_off(&user, &format!("resume {SSH} --confirm cp-1"), "Step 4: ");
     std::fs::remove_file(user.path("ours.db")).unwrap();
-    lab.ssh_user().act(&format!("resume {SSH} --confirm restore"));
+    lab.ssh_user().act(&format!("resume {SSH} --confirm cp-1"));
     assert_holds(&std::fs::read_to_string(&path).unwrap(), &["v1.34.3", "second-s3cret"]);
 
     // Someone starts the API server by hand, with the new data in place and etcd still stopped.
     lab.etcdctl(&["put", "/word", "later"]);
-    let restore = format!("etcd restore old.db {SSH} --confirm restore");
+    let restore = format!("etcd restore old.db {SSH} --confirm cp-1");
     let steps = user.plan(&restore)["steps"].take();
     let last_swap = steps
         .as_array()
@@ -144,7 +144,7 @@ fn saved_manifests_hold_no_secret_and_overwrite_no_edit_and_warnings_are_not_ans
     cut_off(&user, &restore, &format!("Step {}: ", last_swap.unwrap() + 1));
     std::fs::write(&path, saved.to_string()).unwrap();
     assert_holds(&user.run(&["undo", "--ssh", "cp-1,cp-2,cp-3"]).err, &["cannot be undone"]);
-    user.act(&format!("resume {SSH} --confirm restore"));
+    user.act(&format!("resume {SSH} --confirm cp-1"));
     assert_eq!(value(&lab, "/word"), "");
 }
 
@@ -162,7 +162,7 @@ fn a_platforms_own_restore_is_waited_for_and_verified() {
 
     let (mut run, mut progress) = user.start(&restore("ours.db"));
     until(&mut progress, "etcd still has the old data");
-    by_hand.act(&format!("etcd restore ours.db {SSH} --confirm restore"));
+    by_hand.act(&format!("etcd restore ours.db {SSH} --confirm cp-1"));
     until(&mut progress, "Step 1: ");
     let result = std::io::read_to_string(run.0.stdout.take().unwrap()).unwrap();
     assert_holds(&result, &["DONE", "quorum held 3/3", "It holds this cluster at revision 1,000,0"]);

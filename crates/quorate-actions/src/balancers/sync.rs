@@ -72,6 +72,7 @@ pub async fn recipe(env: &Env, wanted: Option<&str>, only_adds: bool) -> Result<
     Ok(Recipe {
         title: format!("Bring the target group {name} in line"),
         target: format!("TargetGroup/{name}"),
+        losses: Vec::new(),
         confirm: name.clone(),
         cluster: env.world().cluster_id(),
         job: Job::Targets { group: it.group.id.clone() },

@@ -201,6 +201,7 @@ pub fn empty_recipe(env: &Env, job: Job) -> Recipe {
         steps: Vec::new(),
         diff: Vec::new(),
         blast_radius: Vec::new(),
+        losses: Vec::new(),
         undo: Undo::none("Nothing needs undoing."),
         undoes: None,
     }

@@ -11,15 +11,17 @@ pub mod rollback;
 mod routes;
 pub mod saved;
 pub mod steps;
+pub mod temporary_bypass;
 pub mod throttle;
 pub mod undelete;
+mod webhook_probe;
 pub mod webhooks;
 
 use std::collections::BTreeSet;
 
 use futures::{StreamExt, TryStreamExt};
 use quorate_core::model::text::count;
-use quorate_core::model::{Failure, Job, ObjectEdit, ObjectRef, Op, Recipe, Step, Time, Undo};
+use quorate_core::model::{Failure, Guard, Job, ObjectEdit, ObjectRef, Op, Recipe, Step, Time, Undo, Verdict};
 
 use super::edit::{self, Draft};
 use super::run::{Halt, Run};
@@ -77,6 +79,7 @@ fn empty_recipe(env: &Env, scope: &str, title: String, target: &ObjectRef) -> Re
         steps: Vec::new(),
         diff: Vec::new(),
         blast_radius: Vec::new(),
+        losses: Vec::new(),
         undo: Undo::by(UNDO_EDITS),
         undoes: None,
     }
@@ -98,6 +101,8 @@ pub async fn assess(work: &Work<'_>, finished: &[bool], whole: bool) -> Result<A
         (finished.to_vec(), vec![edit::unchanged([])], Vec::new(), Vec::new());
     // What goes into a Namespace or a CRD can be neither judged nor tried before that is there.
     let mut lacks_holder = false;
+    // Nor can a write be tried while the webhook that holds it up is not yet bypassed.
+    let (bypasses, mut awaits_bypass, mut untried) = (temporary_bypass::pairs(work.recipe), false, Vec::new());
     for (i, due) in left.iter().zip(all_due(work, &left).await?) {
         let op = &work.recipe.steps[*i].op;
         let object = steps::object_of(op)?;
@@ -106,20 +111,34 @@ pub async fn assess(work: &Work<'_>, finished: &[bool], whole: bool) -> Result<A
         match due {
             _ if lacks_holder => {}
             // Its object may be one that an earlier step has yet to create.
-            Due::Nothing => in_effect[*i] = !matches!(op, Op::SetOwners { .. }) || writes.is_empty(),
+            Due::Nothing => in_effect[*i] = !matches!(op, Op::SetOwners { .. }) || writes.len() + untried.len() == 0,
             Due::Wait(what) => warnings.push(format!("It first waits for {what}.")),
             Due::Blocked(guard) => guards = vec![guard],
             Due::Write(write, present) => {
                 let is_managed = object.kind != "Pod" && warnings.len() < MAX_OWNER_WARNINGS;
                 warnings.extend(owners::warning(object, &present).filter(|_| is_managed));
-                writes.extend((writes.len() < PREVIEWED).then(|| (*write, present["metadata"]["labels"].clone())));
+                let is_bypass = bypasses.iter().any(|(bypass, _)| bypass == i);
+                let list = if awaits_bypass && !is_bypass { &mut untried } else { &mut writes };
+                list.extend((list.len() < PREVIEWED).then(|| (*write, present["metadata"]["labels"].clone())));
+                awaits_bypass |= is_bypass;
             }
         }
         lacks_holder |= is_holder;
     }
+    if whole {
+        temporary_bypass::correct(work.recipe, &mut in_effect);
+    }
     let all = edits(work.recipe);
-    let (admission, targets) =
-        tokio::join!(admission::judge(env, api, writes), balancers::exclusion::assess(env, &all, &mut warnings));
+    let (mut admission, denied, targets) = tokio::join!(
+        admission::judge(env, api, writes),
+        admission::review(env, api, &untried),
+        balancers::exclusion::assess(env, &all, &mut warnings)
+    );
+    if !untried.is_empty() && admission.dry_run.passes() {
+        admission.dry_run =
+            Guard::pass("dry-run", "The bypass would be accepted. Each later write is tried before its step.");
+        admission.rbac = denied.filter(|guard| guard.verdict == Verdict::Fail).unwrap_or(admission.rbac);
+    }
     let (world, network) = (env.watched)();
     guards.extend(routes::guard(&world, &network, &all, Time::now()).into_iter().chain(targets));
     guards.extend([admission.dry_run, admission.rbac]);
@@ -129,6 +148,7 @@ pub async fn assess(work: &Work<'_>, finished: &[bool], whole: bool) -> Result<A
 pub async fn perform(work: &Work<'_>, op: &Op, run: &mut Run) -> Result<String, Halt> {
     let (api, object) = (work.env.api()?, steps::object_of(op)?);
     let wrote = match op {
+        Op::AwaitWebhooks { webhooks, .. } => return temporary_bypass::wait(work, object, webhooks, run).await,
         Op::Edit(edit) => {
             let wrote = edit::apply(api, edit, run).await?;
             autoscaler::await_stop(api, edit, run).await.map(|()| wrote)?
@@ -145,16 +165,17 @@ pub async fn perform(work: &Work<'_>, op: &Op, run: &mut Run) -> Result<String, 
 }
 
 pub async fn verify(work: &Work<'_>, run: &mut Run) -> Result<String, Halt> {
-    let steps: Vec<_> = (0..work.recipe.steps.len()).collect();
+    let bypasses = temporary_bypass::pairs(work.recipe);
+    let lasting: Vec<_> = (0..work.recipe.steps.len()).filter(|i| bypasses.iter().all(|it| it.0 != *i)).collect();
     let mut objects = BTreeSet::new();
-    for (step, due) in work.recipe.steps.iter().zip(all_due(work, &steps).await?) {
-        let object = steps::object_of(&step.op)?;
+    for (i, due) in lasting.iter().zip(all_due(work, &lasting).await?) {
+        let object = steps::object_of(&work.recipe.steps[*i].op)?;
         if !matches!(due, Due::Nothing) {
             return Err(Halt::failed(format!("{object} has been changed again since its step.")));
         }
         objects.insert(object.to_string());
     }
     let targets = balancers::exclusion::await_controller(work.env, &edits(work.recipe), run).await;
-    let rest = undelete::what_is_left(work.recipe);
+    let rest = temporary_bypass::outcome(work).await + &undelete::what_is_left(work.recipe);
     Ok(format!("Read back as planned: {}.{targets}{rest}", count(objects.len(), "object")))
 }

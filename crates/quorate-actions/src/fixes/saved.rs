@@ -11,13 +11,13 @@ use quorate_backends::snapshot::{Opened, open_in_background};
 use quorate_core::model::text::clock;
 use quorate_core::model::{Failure, ObjectRef, Problem, Saved, Time, invalid};
 use serde_json::Value;
-use tokio::sync::OnceCell;
+use tokio::sync::Mutex;
 
 use crate::Env;
 
-/// A plan has at most one snapshot or revision of etcd, which is opened once.
+/// Each snapshot or revision of etcd is opened once.
 #[derive(Default)]
-pub struct Archive(OnceCell<Store>);
+pub struct Archive(Mutex<Vec<(Saved, Store)>>);
 
 async fn etcd(env: &Env) -> Result<Reader, Failure> {
     let world = env.world();
@@ -44,26 +44,27 @@ impl Archive {
         let file = std::path::absolute(file).unwrap_or(file.into()).to_string_lossy().into();
         let as_of = facts.as_of.map(|at| format!(", as of {}", clock(at, Time::now()))).unwrap_or_default();
         let origin = format!("It comes from the snapshot {}{as_of}. Later changes are not in it.", facts.name);
-        Ok((Self(opened.store().into()), Saved::Snapshot { file, revision: facts.revision }, origin))
+        let saved = Saved::Snapshot { file, revision: facts.revision };
+        Ok((Self(vec![(saved.clone(), opened.store())].into()), saved, origin))
     }
 
     /// `None` unless it is in a snapshot or in etcd itself.
-    pub async fn store(&self, env: &Env, saved: &Saved) -> Result<Option<&Store>, Failure> {
-        let open = async || match saved {
+    pub async fn store(&self, env: &Env, saved: &Saved) -> Result<Option<Store>, Failure> {
+        let mut open = self.0.lock().await;
+        let store = match saved {
+            _ if let Some((_, store)) = open.iter().find(|(own, _)| own == saved) => return Ok(Some(store.clone())),
             Saved::Snapshot { file, revision } => match open_in_background(file.into()).await? {
-                opened if opened.facts.revision == *revision => Ok(opened.store()),
-                _ => Err(invalid(
-                    format!("{file} is no longer the snapshot that was planned with"),
-                    "Plan the action again.",
-                )),
+                opened if opened.facts.revision == *revision => opened.store(),
+                _ => {
+                    let detail = format!("{file} is no longer the snapshot that was planned with");
+                    return Err(invalid(detail, "Plan the action again."));
+                }
             },
-            Saved::Etcd { revision } => Ok(Store::Etcd(etcd(env).await?.at(*revision).into())),
-            _ => Err(invalid("it is not in a store", "Report this as a bug.")),
+            Saved::Etcd { revision } => Store::Etcd(etcd(env).await?.at(*revision).into()),
+            _ => return Ok(None),
         };
-        match saved {
-            Saved::Snapshot { .. } | Saved::Etcd { .. } => self.0.get_or_try_init(open).await.map(Some),
-            _ => Ok(None),
-        }
+        open.push((saved.clone(), store.clone()));
+        Ok(Some(store))
     }
 
     /// A workload's revision or an edit is laid over `current`.

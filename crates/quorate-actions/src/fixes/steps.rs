@@ -36,6 +36,7 @@ pub fn object_of(op: &Op) -> Result<&ObjectRef, Failure> {
         | Op::Replace { object, .. }
         | Op::SetOwners { object, .. }
         | Op::FreeVolume { object, .. }
+        | Op::AwaitWebhooks { object, .. }
         | Op::Approve { object, .. } => Ok(object),
         _ => Err(invalid("this step writes no object", "Plan the action again.")),
     }

@@ -11,6 +11,7 @@ use quorate_core::model::{Failure, MarkKind, Recipe, Time, invalid};
 use serde_json::{Value, json};
 
 use super::Fix;
+use super::webhook_probe::{Answer, probe_all};
 use crate::admission::{API, KINDS, configurations};
 use crate::edit::Draft;
 use crate::request::WebhookAction;
@@ -76,7 +77,7 @@ pub async fn recipe(env: &Env, action: &WebhookAction) -> Result<Recipe, Failure
             let chosen: Vec<_> = only.iter().cloned().chain(hooks).chain(of_whole).collect();
             bypass(env, drafts, &chosen)?
         }
-        WebhookAction::Restore { .. } => restore(drafts)?,
+        WebhookAction::Restore { .. } => restore(env, drafts).await?,
     };
     Ok(fix.recipe(env))
 }
@@ -115,13 +116,17 @@ pub fn bypass(env: &Env, mut drafts: Vec<Draft>, only: &[String]) -> Result<Fix,
     Ok(Fix { title, scope: "webhooks", verb: "Bypass", drafts, blast_radius })
 }
 
-fn restore(mut drafts: Vec<Draft>) -> Result<Fix, Failure> {
-    let mut blast_radius =
-        vec!["If the webhook is still dead, the writes it covers are held and refused again.".to_owned()];
+async fn restore(env: &Env, mut drafts: Vec<Draft>) -> Result<Fix, Failure> {
+    let mut blast_radius = Vec::new();
     for draft in &mut drafts {
         let Some(mark) = mark_on(draft)? else { continue };
+        let bypassed_hooks: Vec<_> = mark.original.as_object().into_iter().flat_map(|it| it.keys().cloned()).collect();
+        for (answer, told) in probe_all(env, &draft.edit.object, &bypassed_hooks, &[]).await? {
+            let effect = if answer == Answer::No { " The writes that it checks will be refused again." } else { "" };
+            blast_radius.push(format!("{told}{effect}"));
+        }
         let at = clock(mark.at, Time::now());
-        blast_radius.push(format!("{} planned the bypass of {} at {at}.", mark.by, draft.edit.object.name));
+        blast_radius.push(format!("{} bypassed {} at {at}.", mark.by, draft.edit.object.name));
         for (i, name) in hooks(draft).into_iter().filter(|(_, name)| mark.original[name].is_object()) {
             draft.pin(format!("/webhooks/{i}/name"));
             for (field, value) in bypassed() {

@@ -16,6 +16,8 @@ use quorate_core::model::{GUARDS, Overrides, parse_percent, parse_seconds};
 
 #[derive(Clone, Debug, PartialEq, Subcommand)]
 pub enum Request {
+    /// Plan and run the whole fix of a finding
+    Fix(FixArgs),
     /// Give a workload its previous revision, or any other object its value before the last edit
     Rollback(RollbackArgs),
     /// Create a deleted object again; a Namespace or a CRD with what it held
@@ -58,6 +60,14 @@ pub enum Request {
 pub struct WithOptions<T: Subcommand> {
     #[command(subcommand)]
     pub action: T,
+    #[command(flatten)]
+    how: ActionOptions,
+}
+
+#[derive(Clone, Debug, PartialEq, Args)]
+pub struct FixArgs {
+    /// Its code or its ID, as `quorate check` prints them [default: the worst]
+    pub finding: Option<String>,
     #[command(flatten)]
     how: ActionOptions,
 }
@@ -107,6 +117,9 @@ pub struct ActionOptions {
     /// Why, for the journal
     #[arg(long, global = true, value_name = "TEXT")]
     pub reason: Option<String>,
+    /// If a dead admission webhook blocks it, bypass that first and restore it afterwards
+    #[arg(long, global = true)]
+    pub bypass_dead_webhooks: bool,
     /// How long one step may wait for its effect
     #[arg(long, global = true, value_name = "SECONDS", default_value = "10m", value_parser = parse_seconds)]
     pub step_timeout: u64,
@@ -284,6 +297,7 @@ impl Request {
             | Self::Apiservice(WithOptions { how, .. })
             | Self::Csr(WithOptions { how, .. })
             | Self::Certs(WithOptions { how, .. })
+            | Self::Fix(FixArgs { how, .. })
             | Self::Restart(RestartArgs { how, .. })
             | Self::Rollback(RollbackArgs { how, .. })
             | Self::Undelete(UndeleteArgs { how, .. })

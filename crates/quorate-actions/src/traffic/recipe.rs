@@ -213,6 +213,7 @@ impl Start {
         Recipe {
             title,
             target: route.subject(),
+            losses: Vec::new(),
             confirm: route.name.clone(),
             cluster: match route.edge.is_in_cluster() {
                 true => env.world().cluster_id(),

@@ -116,7 +116,7 @@ impl Gate {
         if let Some(guard) = blocking(&plan.guards, &overrides).first() {
             return refuse(format!("the guard {} blocks it", guard.name));
         }
-        if typed.trim() != plan.recipe.confirm {
+        if !plan.recipe.is_confirmed_by(typed) {
             return refuse(format!("the confirmation is `{}`, not `{}`", plan.recipe.confirm, typed.trim()));
         }
         let run = plan.resumes.clone().unwrap_or_else(|| stamp(Time::now(), fastrand::u16(..)));

@@ -36,6 +36,7 @@ pub use hot_objects::HotObjects;
 pub use kubelets::Kubelets;
 pub use leases::{LeaderLeases, NodeLeases};
 pub use lookups::{Preemptions, StuckObjects, TaintChanges};
+pub use metrics::Metrics;
 pub(crate) use pods::selected;
 pub use pods::{LastLogs, SuspectPods};
 pub use service_ranges::ServiceRanges;

@@ -1,10 +1,13 @@
 //! A plan in words, the same for the console and the command line.
 
-use crate::model::text::{clean, names};
-use crate::model::{Locking, Overrides, Plan, Recipe, Verdict, blocking};
+use std::collections::BTreeSet;
+
+use crate::model::text::{clean, count, names};
+use crate::model::{Job, Locking, ObjectRef, Op, Overrides, Plan, Recipe, Verdict, blocking};
 
 const DIFF_LINES: usize = 30;
 const STEP_LINES: usize = 30;
+const LEADING_STEPS: usize = 10;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Weight {
@@ -91,7 +94,40 @@ pub fn sections(plan: &Plan, overrides: &Overrides) -> Vec<Section> {
         heading,
         lines: lines.into_iter().map(|(weight, lead, text)| (weight, lead, clean(&text))).collect(),
     };
-    all.into_iter().filter(|(_, lines)| !lines.is_empty()).map(section).collect()
+    let mut all: Vec<_> = all.into_iter().filter(|(_, lines)| !lines.is_empty()).map(section).collect();
+    // A few steps are the best summary. Many would push the rest off the screen.
+    all.sort_by_key(|it| it.heading != "Steps" || it.lines.len() > LEADING_STEPS);
+    all
+}
+
+/// What stands beside the confirmation: what is lost, how much changes, and whether there is a way back.
+pub fn stakes(recipe: &Recipe) -> String {
+    let objects = |verb: &str, of: fn(&Op) -> Option<&ObjectRef>| {
+        let all: BTreeSet<_> = recipe.steps.iter().filter_map(|step| of(&step.op)).map(ToString::to_string).collect();
+        (!all.is_empty()).then(|| format!("{verb} {}", count(all.len(), "object")))
+    };
+    let effects = [
+        objects("changes", |op| match op {
+            Op::Edit(edit) => Some(&edit.object),
+            Op::Replace { object, .. } | Op::Approve { object, .. } => Some(object),
+            _ => None,
+        }),
+        objects("creates", |op| if let Op::Create { object, .. } = op { Some(object) } else { None }),
+        objects("deletes", |op| if let Op::Delete { object, .. } = op { Some(object) } else { None }),
+    ];
+    let effects: Vec<_> = effects.into_iter().flatten().collect();
+    let extent = match &recipe.job {
+        _ if !recipe.losses.is_empty() => recipe.losses.join(" "),
+        Job::Objects { .. } if !effects.is_empty() => format!("It {}.", effects.join(" and ")),
+        _ => format!("It has {}.", count(recipe.steps.len(), "step")),
+    };
+    let way_back = match (&recipe.job, recipe.undo.possible) {
+        (Job::Rebuild(_), true) => "Once an API server starts, it cannot be undone.",
+        (Job::Save { .. } | Job::Backup { .. } | Job::Manual(_), _) => "It changes no data.",
+        (_, true) => "It can be undone.",
+        (_, false) => "It cannot be undone.",
+    };
+    clean(&format!("{extent} {way_back}"))
 }
 
 /// The names of the guards that block, if any do.

@@ -91,6 +91,9 @@ pub struct Finding {
     pub accepted: Option<String>,
     /// Guarded actions that would fix it, the best first.
     pub actions: Vec<Offer>,
+    /// The actions that `quorate fix` joins into one plan, in order.
+    #[serde(skip)]
+    pub fix_parts: Vec<Offer>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -137,6 +140,7 @@ impl Finding {
             patches: Vec::new(),
             accepted: None,
             actions: Vec::new(),
+            fix_parts: Vec::new(),
         }
     }
 
@@ -193,6 +197,15 @@ impl Finding {
 
     pub fn offer(mut self, offers: impl IntoIterator<Item = Offer>) -> Self {
         self.actions.extend(offers);
+        self
+    }
+
+    /// Offers one plan with all of these actions, before any other. The ID must be complete by now.
+    pub fn offer_together(mut self, title: impl Into<String>, parts: impl IntoIterator<Item = Offer>) -> Self {
+        self.fix_parts = parts.into_iter().collect();
+        if !self.fix_parts.is_empty() {
+            self.actions.insert(0, Offer::new(title, ["fix", &self.id]));
+        }
         self
     }
 

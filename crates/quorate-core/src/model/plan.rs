@@ -195,6 +195,23 @@ impl Offer {
         Self::new(format!("Suspend the admission policy {name}"), ["policy", "suspend", name])
     }
 
+    fn begins_with(&self, words: &str) -> bool {
+        let words: Vec<_> = words.split(' ').collect();
+        self.arguments.iter().take(words.len()).eq(words)
+    }
+
+    /// It lifts an effect and leaves the cause, so it has to be ended later.
+    pub fn is_stopgap(&self) -> bool {
+        ["webhook bypass", "policy suspend", "throttle", "autoscaler pause", "apiservice remove"]
+            .iter()
+            .any(|words| self.begins_with(words))
+    }
+
+    /// The others go through ssh, etcd, an edge or the journal.
+    pub fn needs_the_api_server(&self) -> bool {
+        !["etcd", "restart", "certs", "traffic", "resume", "undo"].iter().any(|word| self.begins_with(word))
+    }
+
     /// The arguments, quoted for a shell.
     pub fn words(&self) -> String {
         self.arguments.iter().map(|word| shell_word(word)).collect::<Vec<_>>().join(" ")

@@ -22,6 +22,9 @@ pub struct Recipe {
     pub steps: Vec<Step>,
     pub diff: Vec<String>,
     pub blast_radius: Vec<String>,
+    /// What is lost for good. It is shown beside the confirmation.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub losses: Vec<String>,
     pub undo: Undo,
     /// The run that this one reverses.
     pub undoes: Option<String>,
@@ -139,6 +142,11 @@ pub enum Op {
     Approve {
         object: ObjectRef,
         uid: String,
+    },
+    /// Gives bypassed webhooks of a configuration time to answer again. It writes nothing.
+    AwaitWebhooks {
+        object: ObjectRef,
+        webhooks: Vec<String>,
     },
     MoveLeader {
         from: String,
@@ -259,6 +267,14 @@ pub struct Field {
 }
 
 impl Recipe {
+    /// A list may be typed with commas, spaces or both.
+    pub fn is_confirmed_by(&self, typed: &str) -> bool {
+        fn words(text: &str) -> impl Iterator<Item = &str> {
+            text.split(|c: char| c == ',' || c.is_whitespace()).filter(|word| !word.is_empty())
+        }
+        words(typed).eq(words(&self.confirm))
+    }
+
     /// The splits that may hold while a step is unfinished. The first is the one that it steps back to.
     pub fn splits_around<'a>(&'a self, traffic: &'a Traffic, step: usize) -> Vec<&'a Split> {
         let of = |step: usize| self.steps.get(step).and_then(|step| step.op.split());
@@ -274,6 +290,14 @@ impl ClusterId {
         equal(&self.kube_system_uid, &other.kube_system_uid)
             .or_else(|| equal(&self.ca_fingerprint, &other.ca_fingerprint))
             .unwrap_or(self.server == other.server)
+    }
+
+    /// The context without what kubeadm and the clouds put before the cluster's name.
+    pub fn short_name(&self) -> Option<&str> {
+        let context = self.context.as_deref()?;
+        let context = context.strip_prefix("gke_").and_then(|rest| rest.splitn(3, '_').last()).unwrap_or(context);
+        let context = context.split_once(":cluster/").map_or(context, |(_, name)| name);
+        context.rsplit('@').find(|name| !name.trim().is_empty())
     }
 
     pub fn name(&self) -> String {
@@ -375,5 +399,29 @@ impl Op {
 impl Step {
     pub fn new(title: impl Into<String>, op: Op) -> Self {
         Self { title: title.into(), by_hand: Vec::new(), op }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_confirmation_forgives_spaces_but_no_missing_name() {
+        let recipe = Recipe { confirm: "cp-1,cp-2".into(), ..crate::fixtures::plan(Vec::new()).recipe };
+        let confirms = |typed| recipe.is_confirmed_by(typed);
+        assert_eq!(["cp-1,cp-2", " cp-1, cp-2 ", "cp-1 cp-2"].map(confirms), [true; 3]);
+        assert_eq!(["", "cp-1", "cp-1cp-2", "cp-1,cp-2,cp-3"].map(confirms), [false; 4]);
+    }
+
+    #[test]
+    fn a_cluster_is_confirmed_by_its_own_name() {
+        for context in ["prod_a", "admin@prod_a", "arn:aws:eks:eu-west-1:1:cluster/prod_a", "gke_shop_us-east1_prod_a"]
+        {
+            assert_eq!(
+                ClusterId { context: Some(context.into()), ..ClusterId::default() }.short_name(),
+                Some("prod_a")
+            );
+        }
     }
 }

@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 use std::ops::Deref;
 
-use super::{Rule, balancers, causes, preceding_changes};
+use super::{Rule, balancers, causes, preceding_changes, without_api_server};
 use crate::analysis::Facts;
 use crate::analysis::balancers::{Binding, Bindings, Comparison, LbState, groups_of};
 use crate::model::{Code, Finding};
@@ -55,6 +55,7 @@ impl<'a> Context<'a> {
         let mut findings: Vec<_> = chosen.flat_map(|rule| self.found(rule.code).to_vec()).collect();
         causes::link(self, &mut findings);
         findings.iter_mut().for_each(|finding| preceding_changes::add(self, finding));
+        without_api_server::adjust(self, &mut findings);
         findings
     }
 

@@ -71,6 +71,7 @@ mod tests;
 pub mod traffic;
 pub mod upgrade;
 pub mod what_if;
+pub mod without_api_server;
 
 pub use causes::{link, order};
 pub use context::Context;

@@ -163,6 +163,7 @@ impl OpsSpec {
             steps,
             diff,
             blast_radius,
+            losses: self.losses,
             undo: match self.change {
                 Some(_) if self.diff.is_empty() => {
                     Undo::none("Its spec has this size already. Undo the run that set it, or scale again.")

@@ -56,7 +56,11 @@ pub async fn restore(api: &Api, host: &Host, wanted: &FromBackup) -> Result<OpsS
         age(backup.at, Time::now())
     );
     let diff = vec![format!("data: that of the Snapshot {} ({})", backup.name, backup.at)];
-    Ok(OpsSpec { diff, ..OpsSpec::new("Restore", RESTORE, block, format!("{lost} {DESTROYS}")) })
+    Ok(OpsSpec {
+        diff,
+        losses: vec![lost.clone()],
+        ..OpsSpec::new("Restore", RESTORE, block, format!("{lost} {DESTROYS}"))
+    })
 }
 
 fn survivor(view: &EtcdView) -> Option<&str> {
@@ -71,7 +75,11 @@ pub fn recover(view: &EtcdView) -> Result<OpsSpec, Failure> {
     let block = json!({ "member": pod, "confirmMember": pod });
     let diff = vec![format!("data: that of {pod}, the furthest along of those that answer")];
     let lost = format!("Writes that {pod} had not applied are lost. First try to bring the other pods back.");
-    Ok(OpsSpec { diff, ..OpsSpec::new("Recover", RECOVER, block, format!("{lost} {DESTROYS}")) })
+    Ok(OpsSpec {
+        diff,
+        losses: vec![lost.clone()],
+        ..OpsSpec::new("Recover", RECOVER, block, format!("{lost} {DESTROYS}"))
+    })
 }
 
 pub fn guards(request: &Value, database: &Value, view: &EtcdView) -> Vec<Guard> {

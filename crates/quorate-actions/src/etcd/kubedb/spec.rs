@@ -15,11 +15,12 @@ pub struct OpsSpec {
     pub change: Option<Shift>,
     pub diff: Vec<String>,
     pub effect: String,
+    pub losses: Vec<String>,
 }
 
 impl OpsSpec {
     pub fn new(verb: &'static str, kind: &'static str, block: Value, effect: impl Into<String>) -> Self {
-        Self { verb, kind, block, change: None, diff: Vec::new(), effect: effect.into() }
+        Self { verb, kind, block, change: None, diff: Vec::new(), effect: effect.into(), losses: Vec::new() }
     }
 }
 

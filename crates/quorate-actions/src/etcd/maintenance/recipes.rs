@@ -90,6 +90,7 @@ fn compact(recipe: &mut Recipe, view: &EtcdView, wanted: Option<i64>) -> Result<
     recipe.steps.push(Step::new(format!("Compact to revision {revision}"), Op::Compact { revision }));
     recipe.diff.push(format!("history before revision {revision}: dropped"));
     recipe.blast_radius.push("Current values stay. Watchers that are behind that revision must list again.".into());
+    recipe.losses.push("etcd's history is lost, and with it `undelete` and `rollback` of earlier edits.".into());
     recipe.undo = Undo::none("Dropped history cannot be brought back.");
     Ok(())
 }
@@ -114,5 +115,6 @@ fn remove(recipe: &mut Recipe, member: &EtcdMember) {
     recipe.diff.push(format!("member {} ({id}): removed", member.name));
     recipe.steps.push(Step::new(format!("Remove the member {}", member.name), Op::RemoveMember { member: id }));
     recipe.blast_radius.push("Its data can never rejoin. If it is started again, the cluster refuses it.".into());
+    recipe.losses.push(format!("etcd loses 1 member, {}, for good.", member.name));
     recipe.undo = Undo::none("It can only be added again as a new member, with an empty data folder.");
 }

@@ -3,12 +3,17 @@
 use std::path::Path;
 
 use futures::future::try_join_all;
+use quorate_backends::compare::compare;
+use quorate_backends::inventory::Origin;
+use quorate_backends::registry::Store;
 use quorate_backends::snapshot::Opened;
 use quorate_core::analysis::quorum::Quorum;
-use quorate_core::model::text::{count, date_time, names, number, stamp};
+use quorate_core::model::text::{clean, count, date_time, names, number, stamp};
 use quorate_core::model::{
-    Expected, Failure, Job, Machine, ObjectEdit, Op, Platform, Rebuild, Recipe, Source, Step, Task, Time, Undo, invalid,
+    Expected, Failure, Job, Machine, ObjectEdit, Op, Platform, Rebuild, Recipe, Source, Step, Task, Time, Undo, Verb,
+    invalid,
 };
+use tokio::time::timeout;
 
 use super::commands::Commands;
 use super::survey::{Data, Survey, check_fenced, etcd_pod, host};
@@ -20,6 +25,7 @@ use crate::{Env, edit};
 
 /// etcd's own advice. It covers a week of 1,500 writes a second that we did not see.
 const MARGIN: i64 = 1_000_000_000;
+const COUNT_FOR: std::time::Duration = std::time::Duration::from_secs(10);
 
 pub fn new_token() -> String {
     format!("quorate-{}", stamp(Time::now(), fastrand::u16(..)))
@@ -130,6 +136,27 @@ fn steps(rebuild: &Rebuild, edits: Vec<(String, ObjectEdit)>) -> Vec<Step> {
     all
 }
 
+/// Without a kubeconfig, the cluster is known only by its hosts.
+fn cluster_name(env: &Env, rebuild: &Rebuild) -> String {
+    let first_host = || rebuild.machines.iter().map(|it| it.hostname.as_str()).min().unwrap_or("etcd");
+    clean(env.world().cluster_id().short_name().unwrap_or_else(first_host))
+}
+
+/// A large cluster takes too long to compare, and a restore must not wait for that.
+async fn count_losses(opened: &Opened, live: Option<&Store>) -> String {
+    let Some(live) = live else { return "No etcd member answers, so they cannot be counted.".into() };
+    let Ok(Ok(found)) = timeout(COUNT_FOR, compare(opened, &Origin::Store(live.clone()))).await else {
+        return "`quorate diff` counts them.".into();
+    };
+    let number_of = |verbs: &[Verb]| found.changes.iter().filter(|it| !it.routine && verbs.contains(&it.verb)).count();
+    format!(
+        "{} will go, {} will be reverted, and {} will come back. `quorate diff` lists them.",
+        count(number_of(&[Verb::Created, Verb::Replaced]), "newer object"),
+        number(number_of(&[Verb::Changed])),
+        number(number_of(&[Verb::Deleted])),
+    )
+}
+
 fn finish(env: &Env, mut rebuild: Rebuild, title: String, edits: Vec<(String, ObjectEdit)>) -> Recipe {
     let tools = rebuild.founders.iter().filter_map(|host| rebuild.machine(host)?.etcd.as_ref()?.tool.as_ref());
     let mut blast_radius = vec!["The API server is down meanwhile. Pods keep running.".to_owned()];
@@ -169,7 +196,7 @@ fn finish(env: &Env, mut rebuild: Rebuild, title: String, edits: Vec<(String, Ob
     ));
     Recipe {
         title,
-        confirm: if matches!(rebuild.source, Source::Snapshot { .. }) { "restore" } else { "recover" }.into(),
+        confirm: cluster_name(env, &rebuild),
         steps: steps(&rebuild, edits),
         diff,
         blast_radius,
@@ -273,7 +300,9 @@ pub async fn restore(env: &Env, file: &Path, asked: &Restore) -> Result<Recipe, 
     // Without a side file, the last Lease in it is the closest time that is known.
     let saved_at = opened.side.as_ref().filter(|side| !side.possibly_stale).map(|side| side.saved_at);
     let since = saved_at.or(opened.facts.as_of).map_or("the snapshot".into(), |at| format!("about {}", date_time(at)));
-    recipe.blast_radius.insert(0, format!("Every change since {since} is lost. `quorate diff` lists them."));
+    recipe.losses =
+        vec![format!("Every change since {since} is lost."), count_losses(&opened, survey.live.store.as_ref()).await];
+    recipe.blast_radius.insert(0, recipe.losses.join(" "));
     recipe.blast_radius.extend(unreachable.into_iter().chain(unknown).chain(by_hand));
     recipe.blast_radius.push(rehearsal::last(env, saved.kube_system_uid.as_deref(), opened.sha256.as_deref()));
     Ok(recipe)
@@ -355,6 +384,7 @@ pub async fn recover(
         (0, None) => format!("The progress of {} is unknown. Writes that it lacks are lost.", survivor.host),
         _ => format!("Writes that the others took after revision {} {lost}.", number(revision as usize)),
     };
-    recipe.blast_radius.insert(0, lost);
+    recipe.blast_radius.insert(0, lost.clone());
+    recipe.losses.push(lost);
     Ok(recipe)
 }

@@ -35,6 +35,8 @@ pub struct Live {
     pub members: Option<Vec<Member>>,
     pub revision: i64,
     pub data: Option<Data>,
+    /// Where that was read.
+    pub store: Option<Store>,
 }
 
 /// What matters of a store's contents.
@@ -138,7 +140,8 @@ impl Live {
             let Ok(reader) = link.reader(member).await else { continue };
             live.revision = live.revision.max(reader.newest_revision().await.unwrap_or(0));
             if live.data.is_none() {
-                live.data = Data::of(&Store::Etcd(reader.into())).await.ok();
+                let store = live.store.insert(Store::Etcd(reader.into()));
+                live.data = Data::of(store).await.ok();
             }
         }
         Self { view: Some(view), ..live }

@@ -116,7 +116,7 @@ impl Contents {
         let is_wanted =
             |it: &&Kind| it.is_namespaced && (!deleted::is_transient(&it.all) || it.all.kind.starts_with("Endpoint"));
         let kinds: Vec<_> = served.iter().filter(is_wanted).map(|it| it.object(Some(name), "")).collect();
-        contents.add(api, listed(api, archive.store(env, saved).await?, saved, &kinds).await?, saved);
+        contents.add(api, listed(api, archive.store(env, saved).await?.as_ref(), saved, &kinds).await?, saved);
         let Saved::History { revision } = saved else { return Ok(contents) };
         let known = contents.objects.len();
         for (object, alive) in deleted::just_before(api, &served, name, *revision).await? {
@@ -152,7 +152,7 @@ impl Contents {
         let (api, mut contents) = (env.api()?, Self::default());
         let note = match archive.store(env, saved).await {
             Ok(store) => {
-                contents.add(api, listed(api, store, saved, &[kind_of_definition(definition)]).await?, saved);
+                contents.add(api, listed(api, store.as_ref(), saved, &[kind_of_definition(definition)]).await?, saved);
                 "What its objects owned was deleted too. Undelete their Secrets and claims before their operator runs."
                     .into()
             }

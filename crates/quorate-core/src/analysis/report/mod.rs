@@ -3,6 +3,7 @@
 pub mod control_plane;
 pub mod guide;
 pub mod nodes;
+pub mod recovery;
 mod requests;
 mod runs;
 

@@ -50,7 +50,12 @@ fn check(cx: &Context) -> Option<Finding> {
     .affects(faults.iter().any(|(_, name, ..)| name.ends_with("-scheduler")).then_some(links::SCHEDULING))
     .affects(stops_replicas.then_some(links::REPLICAS));
     let missing = faults.iter().filter(|(.., state)| *state == MISSING).take(8);
-    Some(finding.fix(fix(cx)).offer(missing.map(|(kind, name, ..)| Offer::undelete(&format!("{kind}/{name}")))))
+    let offers: Vec<_> = missing.map(|(kind, name, ..)| Offer::undelete(&format!("{kind}/{name}"))).collect();
+    let finding = finding.fix(fix(cx));
+    Some(match offers.len() {
+        0 | 1 => finding.offer(offers),
+        several => finding.offer_together(format!("Undelete {several} RBAC objects"), offers),
+    })
 }
 
 fn fix(cx: &Context) -> String {

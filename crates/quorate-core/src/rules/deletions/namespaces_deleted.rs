@@ -18,6 +18,9 @@ const TEMPORARY_WORDS: [&str; 12] =
     ["ci", "pr", "mr", "e2e", "test", "tests", "tmp", "temp", "preview", "review", "ephemeral", "sandbox"];
 const DAY: f64 = 86_400.0;
 
+/// Each takes a search of etcd's history, which does not last.
+const MAX_TOGETHER: usize = 20;
+
 fn check(cx: &Context) -> Option<Finding> {
     let all = cx.world.all::<Namespace>();
     let is_old_cluster =
@@ -48,12 +51,18 @@ fn check(cx: &Context) -> Option<Finding> {
         clock(since, cx.now),
         names(names_of(), 5)
     );
+    let undelete = |name| Offer::undelete(&format!("Namespace/{name}"));
+    let together = || names_of().take(MAX_TOGETHER);
     let finding = Finding::new(CODE, severity, format!("Namespace/{}", wave[0].1), summary)
         .evidence([format!(
             "Still Terminating: {}. Only the audit log says who deleted them.",
             wave.iter().filter(|it| !it.2).count()
         )])
-        .offer(names_of().take(MAX_OFFERS).map(|name| Offer::undelete(&format!("Namespace/{name}"))))
+        .offer(names_of().take(MAX_OFFERS).map(undelete))
+        .offer_together(
+            format!("Undelete the namespaces {}", names(together(), 3)),
+            together().map(undelete).filter(|_| wave.len() > 1),
+        )
         .fix(format!("Stop what deletes them. Bring each back {}.", way_back(&format!("Namespace/{}", wave[0].1))));
     Some(finding.also_about("Namespace", names_of()).since(Some(since)))
 }

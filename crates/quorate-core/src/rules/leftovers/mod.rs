@@ -11,6 +11,22 @@ area! {
     client_throttled,
     policy_suspended,
     api_service_removed,
+    peering_on_removed_label,
+}
+
+/// For a list of what is still in force.
+pub fn short_name(code: Code) -> &'static str {
+    match code {
+        run_unfinished::CODE => "an unfinished action",
+        webhook_bypassed::CODE => "a webhook bypass",
+        autoscaler_paused::CODE => "a paused autoscaler",
+        rollout_held::CODE => "a held rollout",
+        client_throttled::CODE => "a throttle",
+        policy_suspended::CODE => "a suspended policy",
+        api_service_removed::CODE => "a removed APIService",
+        peering_on_removed_label::CODE => "the old label, as a stopgap",
+        other => other.as_str(),
+    }
 }
 
 fn marks<'a>(cx: &Context<'a>, kind: MarkKind) -> impl Iterator<Item = &'a Mark> {
@@ -22,7 +38,7 @@ fn subject(mark: &Mark) -> String {
 }
 
 fn about(cx: &Context, mark: &Mark, code: Code, what: String, undo: Option<Offer>) -> Finding {
-    let made = mark.made.as_ref().map(|(by, at)| format!(" (by {by}, planned at {})", clock(*at, cx.now)));
+    let made = mark.made.as_ref().map(|(by, at)| format!(" (by {by} at {})", clock(*at, cx.now)));
     let (made, subject) = (made.unwrap_or_default(), subject(mark));
     let (severity, summary) = match mark.in_force {
         true => (Warning, format!("{what}{made}")),

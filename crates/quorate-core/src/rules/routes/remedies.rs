@@ -7,20 +7,23 @@ use crate::analysis::selector::Selector;
 use crate::analysis::selector_uses::SelectorUse;
 use crate::analysis::upgrade;
 
-/// Gives the finding the commands, and the actions, that give each node its earlier value back.
+/// Gives the finding the commands, and the one plan, that give each node its earlier value back.
 pub fn relabel(finding: &mut Finding, key: &str, mut nodes: Vec<(&str, Option<&str>)>) {
     nodes.sort_by_key(|(_, value)| *value);
+    let mut parts = Vec::new();
     let command = |group: &[(&str, Option<&str>)]| {
         let label = group[0].1.map_or_else(|| format!("{key}-"), |value| format!("{key}={value}"));
         let nodes: Vec<_> = group.iter().map(|(name, _)| *name).collect();
         let arguments = ["node", "label"].iter().chain(&nodes).copied().chain([label.as_str()]);
-        finding.actions.push(Offer::new(format!("Restore the label on {}", names(&nodes, 3)), arguments));
+        parts.push(Offer::new(format!("Restore the label on {}", names(&nodes, 3)), arguments));
         let names: Vec<_> = nodes.into_iter().map(shell_word).collect();
         // A label in a selector may begin with a dash, and must not be taken for a flag.
         let end_of_flags = if key.starts_with('-') { "-- " } else { "" };
         format!("kubectl label --overwrite node {} {end_of_flags}{}", names.join(" "), shell_word(&label))
     };
     finding.fix = nodes.chunk_by(|a, b| a.1 == b.1).map(command).collect::<Vec<_>>().join(" && ");
+    let title = format!("Restore the label on {}", names(nodes.iter().map(|(name, _)| name), 3));
+    *finding = finding.clone().offer_together(title, parts);
 }
 
 /// The other way out: let the BGPPeers accept the label that has taken the lost one's place.

@@ -39,7 +39,7 @@ fn check_step(what_if: &WhatIf) -> Option<Finding> {
 
 /// A webhook that died with the network also refuses the label that would fix the network.
 fn step_around_webhooks(cx: &Context, mut outage: Finding) -> Finding {
-    let sets_label = outage.actions.iter().any(|offer| offer.arguments.starts_with(&["node".into(), "label".into()]));
+    let sets_label = !outage.fix_parts.is_empty();
     let in_the_way = webhooks(cx).filter(|hook| sets_label && hook.covers_nodes);
     let (dead, doubtful): (Vec<_>, Vec<_>) = in_the_way.partition(|hook| fails_in_an_outage(cx, hook));
     let warnings = doubtful.iter().map(|hook| {
@@ -49,7 +49,6 @@ fn step_around_webhooks(cx: &Context, mut outage: Finding) -> Finding {
     outage.evidence.splice(..0, warnings);
     if !dead.is_empty() {
         let all = |policy| dead.iter().map(|hook| set_policy_command(hook, policy)).collect::<Vec<_>>().join(" && ");
-        outage.actions.insert(0, Offer::bypass(dead.iter().map(|hook| (hook.subject.as_str(), hook.name.as_str()))));
         outage.fix = format!("{} && {}; {}", all("Ignore"), outage.fix, all("Fail"));
         let why = "A dead webhook would refuse the label, so the fix steps around it and then puts it back.";
         outage.evidence.insert(0, why.into());
@@ -90,7 +89,8 @@ fn scenarios(test: &mut Scenarios) {
             world.remove_the_label();
             crate::rules::admission::webhook_dead::kill(world);
         });
-    assert_eq!(outage.actions.iter().map(|it| &it.arguments[1]).collect::<Vec<_>>(), ["bypass", "label"]);
+    assert_eq!(outage.actions, [Offer::new("Restore the label on cp-1, cp-2, cp-3", ["fix", &outage.id])]);
+    assert_eq!(outage.fix_parts[0].words(), format!("node label cp-1 cp-2 cp-3 {MASTER}="));
     test.fires(Critical, "it has disableBGPExport", |world| world.put_pool(IpPool { exported: false, ..pool() }));
     test.quiet("Felix programs the routes of a VXLAN pool", |world| {
         world.put_pool(IpPool { vxlan: true, ipip: false, ..pool() });

@@ -32,7 +32,7 @@ record! {
     Note { at who } hiding { text },
     Acceptance { code subject } hiding { reason },
     Finding { id code severity subject caused_by inferred since } hiding { summary evidence fix accepted }
-        without { introduced patches actions other_subjects parts database affects log file line },
+        without { introduced patches actions fix_parts other_subjects parts database affects log file line },
 
     Node {
         name labels calico_labels ipv4 ipv6 as_number cluster_id only_vxlan_tunnel ready taints kubelet runtime

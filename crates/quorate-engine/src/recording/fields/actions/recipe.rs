@@ -4,8 +4,19 @@
 use quorate_core::model::*;
 
 pub fn name_every_field(recipe: &Recipe) {
-    let Recipe { title: _, target: _, confirm: _, cluster, job, steps, diff: _, blast_radius: _, undo, undoes: _ } =
-        recipe;
+    let Recipe {
+        title: _,
+        target: _,
+        confirm: _,
+        cluster,
+        job,
+        steps,
+        diff: _,
+        blast_radius: _,
+        losses: _,
+        undo,
+        undoes: _,
+    } = recipe;
     let ClusterId { context: _, server: _, ca_fingerprint: _, kube_system_uid: _ } = cluster;
     let Undo { possible: _, how: _ } = undo;
     match job {
@@ -35,6 +46,7 @@ pub fn name_every_field(recipe: &Recipe) {
             Op::SetOwners { object: _, owners: _ }
             | Op::FreeVolume { object: _, claim_uid: _ }
             | Op::Approve { object: _, uid: _ }
+            | Op::AwaitWebhooks { object: _, webhooks: _ }
             | Op::MoveLeader { from: _, to: _ }
             | Op::Defragment { member: _ }
             | Op::Compact { revision: _ }

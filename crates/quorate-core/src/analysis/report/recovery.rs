@@ -1,0 +1,228 @@
+//! Follows an outage to its end, to say what came back and how long it was down.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::analysis::Analysis;
+use crate::model::text::{clock, span};
+use crate::model::{Code, Finding, Severity, Time, seconds_between};
+use crate::rules::{self, Area, admission, api_server, balancers, controllers, deletions, dns, etcd, hosts, kubedb};
+use crate::rules::{leftovers, network, nodes, routes, selectors, sessions, traffic};
+use crate::sources::{self, API_SERVER};
+
+const SHOWN_SECONDS: f64 = 1_800.0;
+/// An outage that returns this soon had not ended.
+const RELAPSE_SECONDS: f64 = 60.0;
+/// A cause that only lost its urgency may end by age, which would prove nothing.
+const LINGERING_SECONDS: f64 = 180.0;
+/// A shorter silence of the API server is not worth a line.
+const MIN_SILENCE_SECONDS: f64 = 10.0;
+/// These tell of something that happened, and end by age alone.
+const END_BY_AGE: [Code; 2] = [nodes::nodes_deleted::CODE, etcd::etcd_revision_rewound::CODE];
+
+const API: &str = "the API server";
+const POD_NETWORK: &str = "the pod network";
+static PARTS: [(&Area, &str); 14] = [
+    (&hosts::AREA, "the hosts"),
+    (&etcd::AREA, "etcd"),
+    (&kubedb::AREA, "etcd"),
+    (&api_server::AREA, API),
+    (&routes::AREA, POD_NETWORK),
+    (&sessions::AREA, POD_NETWORK),
+    (&selectors::AREA, POD_NETWORK),
+    (&network::AREA, "the system pods"),
+    (&controllers::AREA, "the scheduler and controllers"),
+    (&deletions::AREA, "the deleted objects"),
+    (&nodes::AREA, "the nodes"),
+    (&admission::AREA, "admission"),
+    (&dns::AREA, "DNS"),
+    (&balancers::AREA, "the load balancers"),
+];
+
+#[derive(Clone, Debug, Default)]
+pub struct OutageTracker {
+    /// So the next outage is seen to begin.
+    has_seen_calm: bool,
+    outage: Option<Outage>,
+}
+
+#[derive(Clone, Debug)]
+struct Outage {
+    began: Time,
+    /// Otherwise it was under way when we first looked.
+    is_dated: bool,
+    last_critical: Time,
+    parts: Vec<&'static str>,
+    /// By ID: each finding's code, and whether it was a cause.
+    findings: BTreeMap<String, (Code, bool)>,
+    /// The sources that were unread all along. The findings did not come from those.
+    unread: BTreeSet<&'static str>,
+    ended: Option<Time>,
+}
+
+fn part(code: Code) -> Option<&'static str> {
+    match code {
+        controllers::scheduler_leaderless::CODE => Some("the scheduler"),
+        controllers::controller_manager_leaderless::CODE => Some("the controller manager"),
+        code if traffic::AREA.has(code) => Some("traffic"),
+        code => PARTS.iter().find(|(area, _)| area.has(code)).map(|(_, part)| *part),
+    }
+}
+
+/// The critical findings and all their symptoms.
+fn critical_chains(analysis: &Analysis) -> impl Iterator<Item = &Finding> {
+    let chains = analysis.findings.chunk_by(|_, next| next.caused_by.is_some());
+    chains.filter(|chain| chain[0].severity == Severity::Critical).flatten().filter(|it| it.severity < Severity::Info)
+}
+
+impl OutageTracker {
+    pub fn observe(&mut self, analysis: &Analysis, now: Time) {
+        // A replay may go back in time.
+        self.outage.take_if(|it| now < it.ended.unwrap_or(it.last_critical));
+        let is_silent = analysis.gap(&API_SERVER).is_some_and(|gap| gap.problem.is_transient());
+        if analysis.has_critical() || is_silent {
+            self.outage.take_if(|it| it.ended.is_some_and(|at| seconds_between(at, now) > RELAPSE_SECONDS));
+            let outage = self.outage.get_or_insert_with(|| Outage::new(now, self.has_seen_calm));
+            return outage.goes_on(analysis, is_silent, now);
+        }
+        self.has_seen_calm |= analysis.pending.is_empty();
+        self.outage.take_if(|it| it.ended.is_none() && it.has_no_clear_end(analysis, now));
+        if let Some(outage) = self.outage.as_mut().filter(|it| it.ended.is_none() && it.is_over(analysis)) {
+            outage.ended = Some(now);
+        }
+    }
+
+    /// Nothing is critical now, but not everything is known to be back.
+    pub fn is_recovering(&self, analysis: &Analysis) -> bool {
+        !analysis.has_critical() && self.outage.as_ref().is_some_and(|it| it.ended.is_none())
+    }
+
+    /// Two sentences, for a while after the outage.
+    pub fn recovery(&self, analysis: &Analysis, now: Time) -> Option<String> {
+        let outage = self.outage.as_ref()?;
+        let ended = outage.ended.filter(|at| seconds_between(*at, now) < SHOWN_SECONDS)?;
+        let lasted = span(seconds_between(outage.began, ended).round().max(1.0) as u64);
+        let lasted = if outage.is_dated { lasted } else { format!("{lasted} or more") };
+        let parts = match outage.parts.as_slice() {
+            [] => "everything".to_owned(),
+            [only] => (*only).to_owned(),
+            [rest @ .., last] => format!("{} and {last}", rest.join(", ")),
+        };
+        Some(format!("Recovered at {}, after {lasted}: {parts}. {}", clock(ended, now), in_force(analysis)))
+    }
+}
+
+fn in_force(analysis: &Analysis) -> String {
+    let left =
+        analysis.findings_of(&leftovers::AREA).filter(|it| it.severity < Severity::Info || it.accepted.is_some());
+    let mut left: Vec<_> = left.map(|finding| leftovers::short_name(finding.code)).collect();
+    left.dedup();
+    let mut may_be_left =
+        leftovers::AREA.rules.iter().filter_map(|rule| rule.sources().find_map(|it| analysis.gap(it)));
+    match left.as_slice() {
+        [] if may_be_left.any(|gap| !gap.problem.is_absence()) => "No stopgap is known to be in force.".into(),
+        [] => "No stopgap is in force.".into(),
+        left => format!("Still in force: {}.", left.join(", ")),
+    }
+}
+
+impl Outage {
+    fn new(now: Time, is_dated: bool) -> Self {
+        let (parts, findings) = Default::default();
+        let unread = sources::ALL.iter().map(|source| source.name).collect();
+        Self { began: now, is_dated, last_critical: now, parts, findings, unread, ended: None }
+    }
+
+    fn goes_on(&mut self, analysis: &Analysis, is_silent: bool, now: Time) {
+        (self.last_critical, self.ended) = (now, None);
+        let is_unread = |name: &&str| analysis.unchecked.iter().any(|gap| gap.source_name == *name);
+        self.unread.retain(|name| !analysis.pending.is_empty() || is_unread(name));
+        let parts = critical_chains(analysis).filter_map(|it| part(it.code)).chain(is_silent.then_some(API));
+        for part in parts {
+            self.parts.extend((!self.parts.contains(&part)).then_some(part));
+        }
+        for finding in critical_chains(analysis) {
+            self.findings.insert(finding.id.clone(), (finding.code, finding.caused_by.is_none()));
+            // A cause may have been harmless for days before we saw the outage begin.
+            let is_near = |since: &Time| !self.is_dated || seconds_between(*since, self.began) < LINGERING_SECONDS;
+            if let Some(since) = finding.since.filter(|since| *since <= now && is_near(since)) {
+                (self.began, self.is_dated) = (self.began.min(since), true);
+            }
+        }
+    }
+
+    fn has_no_clear_end(&self, analysis: &Analysis, now: Time) -> bool {
+        let lingers = |finding: &Finding| self.findings.get(&finding.id).is_some_and(|(_, is_cause)| *is_cause);
+        (self.findings.is_empty() && seconds_between(self.began, self.last_critical) < MIN_SILENCE_SECONDS)
+            || self.findings.values().any(|(code, _)| END_BY_AGE.contains(code))
+            || (seconds_between(self.last_critical, now) > LINGERING_SECONDS && analysis.findings.iter().any(lingers))
+    }
+
+    /// A finding that is silenced, or whose source is unread, has not gone.
+    fn is_over(&self, analysis: &Analysis) -> bool {
+        let remains = |finding: &Finding| {
+            let mut earlier = self.findings.iter().filter(|(_, (code, _))| *code == finding.code);
+            earlier.any(|(id, (_, is_cause))| {
+                *id == finding.id && (*is_cause || finding.severity < Severity::Info || finding.accepted.is_some())
+            })
+        };
+        let is_unread = |code: &Code| {
+            let mut sources = rules::find(code.as_str()).into_iter().flat_map(|rule| rule.sources());
+            sources.any(|source| analysis.gap(source).is_some() && !self.unread.contains(source.name))
+        };
+        let sessions = &analysis.sessions;
+        let lacks_sessions = self.parts.contains(&POD_NETWORK)
+            && sessions.nodes_seen > 0
+            && (!sessions.down.is_empty() || (sessions.established == 0 && analysis.network.expected_sessions() > 0));
+        analysis.pending.is_empty()
+            && analysis.gap(&API_SERVER).is_none_or(|gap| gap.problem.is_absence())
+            && !lacks_sessions
+            && !analysis.findings.iter().any(remains)
+            && !self.findings.values().any(|(code, _)| is_unread(code))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::*;
+    use crate::model::{Acceptance, World};
+    use crate::sources::DNS_AND_WEBHOOKS;
+
+    fn without_dns() -> World {
+        let mut world = healthy();
+        world.edit_vitals(|it| it.dns = Some(backend("kube-system/kube-dns", 0)));
+        world
+    }
+
+    /// Each World is seen 20 s after the one before.
+    fn said_after(worlds: &[World]) -> Option<String> {
+        let (mut tracker, mut said) = (OutageTracker::default(), None);
+        for (turn, world) in (0..).zip(worlds) {
+            let analysis = Analysis::of(world, at(0), None);
+            tracker.observe(&analysis, at(20 * turn));
+            said = tracker.recovery(&analysis, at(20 * turn));
+        }
+        said
+    }
+
+    #[test]
+    fn it_says_what_came_back_and_after_how_long() {
+        let seen_whole = said_after(&[healthy(), without_dns(), without_dns(), healthy()]).unwrap();
+        assert!(seen_whole.ends_with("after 40s: DNS. No stopgap is in force."), "{seen_whole}");
+        let opened_late = said_after(&[without_dns(), healthy()]).unwrap();
+        assert!(opened_late.contains("after 20s or more"), "{opened_late}");
+        let relapsed = said_after(&[healthy(), without_dns(), healthy(), without_dns(), healthy()]).unwrap();
+        assert!(relapsed.contains("after 60s"), "{relapsed}");
+    }
+
+    #[test]
+    fn a_finding_that_is_accepted_or_unread_has_not_recovered() {
+        let mut accepted = without_dns();
+        let subject = "Service/kube-system/kube-dns".into();
+        accepted.accepted.push(Acceptance { code: "dns-down".into(), subject, reason: "known".into() });
+        for last in [without_dns(), accepted, take_away(&healthy(), &DNS_AND_WEBHOOKS)] {
+            assert_eq!(said_after(&[healthy(), without_dns(), last]), None);
+        }
+        assert_eq!(said_after(&[healthy(), healthy()]), None);
+    }
+}
