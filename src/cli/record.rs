@@ -40,11 +40,10 @@ pub async fn run(sources: &Sources, Arguments { file, flags }: Arguments) -> Res
     }
     let options = sources.everything(false).await?;
     require_a_source(&options)?;
-    let mut record = flags.open(sources, &options, file.as_deref(), true)?;
+    let record = flags.open(sources, &options, file.as_deref(), true)?;
     if record.recorders.is_empty() {
         return refuse("there is no home folder to record in", "Name a file.");
     }
-    record.earlier.clear();
     let logs = record.logs.then(|| sources.followed_logs()).transpose()?;
     log_in_where_asked(&options.hosts).await;
     let mut stop = std::pin::pin!(signals::any()?);
@@ -125,11 +124,17 @@ impl Reported {
         let alarms = analysis.findings.iter().filter(|it| it.severity < Severity::Info);
         let came = alarms.filter(|it| self.alarms.get(&it.id) != Some(&it.severity));
         // A finding also goes when its source does.
-        let verb = if now.gaps.is_empty() { "cleared" } else { "no longer seen" };
+        let verb = |id| match analysis.silence_of(id) {
+            Some(_) => "silenced",
+            None if now.gaps.is_empty() => "cleared",
+            None => "no longer seen",
+        };
         lost.map(|gap| format!("not checked: {}: {}", gap.source, gap.reason))
             .chain(back.map(|source| format!("no longer failing: {source}")))
             .chain(came.map(|it| format!("{}: {}", it.severity.word(), it.summary)))
-            .chain(self.alarms.keys().filter(|id| !now.alarms.contains_key(*id)).map(|id| format!("{verb}: {id}")))
+            .chain(
+                self.alarms.keys().filter(|id| !now.alarms.contains_key(*id)).map(|id| format!("{}: {id}", verb(id))),
+            )
             .collect()
     }
 }

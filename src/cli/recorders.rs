@@ -8,7 +8,7 @@ use quorate_core::model::text::clean;
 use quorate_core::model::{Failure, invalid};
 use quorate_engine::recording::folder::RecordingFolder;
 use quorate_engine::recording::{Bastion, CappedFile, Recorder, RecorderState, Stdout};
-use quorate_engine::{Options, RecordOptions};
+use quorate_engine::{Options, PublishOptions, RecordOptions};
 
 use super::output;
 use crate::setup::Sources;
@@ -96,16 +96,11 @@ impl RecordFlags {
             let trouble = bastion.connect(std::io::stdin().is_terminal()).err().map(|error| clean(&error.to_string()));
             output::notify(bastion.readers());
             output::notify(format!("observers paste:\n{}", bastion.invitation()));
-            let state = RecorderState {
-                place: bastion.place(),
-                invitation: Some(bastion.invitation()),
-                readers: Some(bastion.readers()),
-                trouble,
-                is_unheard: false,
-            };
+            let state = bastion.state(trouble);
             recorders.push(Recorder::start(bastion, cap, state));
         }
-        Ok(RecordOptions { recorders, logs: self.record_logs || settings.logs, earlier })
+        let publish = sources.ssh_command().ok().map(|ssh| PublishOptions { ssh, cap });
+        Ok(RecordOptions { recorders, logs: self.record_logs || settings.logs, earlier, publish })
     }
 }
 

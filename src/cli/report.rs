@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use clap::Args;
 use quorate_backends::gate::Journal;
-use quorate_core::analysis::postmortem::{Episodes, Postmortem};
+use quorate_core::analysis::postmortem::Postmortem;
 use quorate_core::model::text::{clean, clock};
-use quorate_core::model::{Failure, Time, World, invalid, seconds_between};
+use quorate_core::model::{Episode, EpisodeEnd, Failure, Finding, Time, World, invalid, seconds_between};
 use quorate_engine::recording::folder::{self, RecordingFolder};
 use quorate_engine::recording::notes::NotesFile;
 use quorate_engine::recording::{Cursor, RecordingBuffer, as_recorded, source};
@@ -40,7 +40,7 @@ pub async fn run(sources: &Sources, Arguments { file }: Arguments) -> Result<Exi
     if sources.wants_json() {
         let moments = draft.moments().into_iter().map(|it| json!({ "at": it.at, "about": it.topic, "severity": it.severity, "text": it.text }));
         let (began, ends, timeline) = (draft.span.0, draft.span.1, moments.collect::<Vec<_>>());
-        output::print_json(&json!({ "began": began, "ends": ends, "findings": draft.episodes, "timeline": timeline, "gaps": draft.gaps }))
+        output::print_json(&json!({ "began": began, "ends": ends, "findings": *draft.world.episodes, "timeline": timeline, "gaps": draft.gaps }))
     } else {
         output::print(draft.markdown())
     }
@@ -62,8 +62,12 @@ async fn likeliest(sources: &Sources) -> Result<PathBuf, Stop> {
 /// Also returns whether the recording is damaged.
 fn replay(buffer: &RecordingBuffer, until: Time) -> Result<(Postmortem, bool), Stop> {
     let began = buffer.span()?.0;
-    let (mut cursor, mut episodes, mut gaps) = (Cursor::at(buffer, began), Episodes::default(), Vec::new());
-    episodes.see(&cursor.findings, began);
+    let (mut cursor, mut episodes, mut gaps) = (Cursor::at(buffer, began), Vec::new(), Vec::new());
+    let mut see = |findings: &[Finding], at| {
+        let changes = Episode::changes(&episodes, findings, at, |_| EpisodeEnd::Cleared);
+        Episode::merge(&mut episodes, changes);
+    };
+    see(&cursor.findings, began);
     if cursor.world.api.first_asked.is_some_and(|opened| seconds_between(opened, began) > GAP_SECONDS) {
         gaps.push(format!("Findings before {} were dropped to limit the file's size.", clock(began, began)));
     }
@@ -72,7 +76,7 @@ fn replay(buffer: &RecordingBuffer, until: Time) -> Result<(Postmortem, bool), S
         if !cursor.step(buffer, until) {
             break;
         } else if !Arc::ptr_eq(&seen, &cursor.findings) {
-            episodes.see(&cursor.findings, cursor.at);
+            see(&cursor.findings, cursor.at);
         }
         if seconds_between(before, cursor.at) > GAP_SECONDS {
             gaps.push(format!("Nothing was recorded from {} to {}.", clock(before, began), clock(cursor.at, began)));
@@ -80,7 +84,7 @@ fn replay(buffer: &RecordingBuffer, until: Time) -> Result<(Postmortem, bool), S
     }
     let flaw = cursor.flaw(buffer);
     gaps.extend(flaw.clone());
-    Ok((Postmortem { span: (began, cursor.at), world: cursor.world, episodes: episodes.0, gaps }, flaw.is_some()))
+    Ok((Postmortem::new(cursor.world, (began, cursor.at), episodes, gaps), flaw.is_some()))
 }
 
 /// The journal knows how a run ended after the recording did, and notes may have been added since.

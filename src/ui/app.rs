@@ -74,6 +74,11 @@ impl App {
         Context { view: &self.view, logs: &self.logs, config: &self.config, now, focus }
     }
 
+    /// Not files, a snapshot or a recording.
+    pub fn is_live(&self) -> bool {
+        !self.view.world.is_offline() && !self.view.world.is_recorded
+    }
+
     pub fn screen(&self) -> Option<&Screen> {
         self.pages.last().map(|page| &page.screen)
     }

@@ -3,7 +3,7 @@
 use quorate_backends::user_files::at_home;
 use quorate_core::analysis::selector::Selector;
 use quorate_core::analysis::what_if::proposal;
-use quorate_core::model::text::{clean, count, names};
+use quorate_core::model::text::{clean, names};
 use quorate_core::model::{LogLine, Nudge, Op, Pace, Time};
 use quorate_engine::{EngineCommand, LogSelector, PlayerCommand};
 
@@ -13,12 +13,9 @@ use super::effect::Effect;
 use super::prompt::{Prompt, Purpose};
 use super::replay::control_player;
 use super::screen::{Pane, Screen};
-use super::{actions, context_switch, palette, walkthrough};
+use super::{actions, context_switch, palette, sharing, silence, walkthrough};
 use crate::config::commands::Command;
 use crate::config::theme::Tone;
-
-/// Terminals drop longer OSC 52 sequences without a word.
-const MAX_COPY: usize = 70_000;
 
 pub fn run(app: &mut App, command: Command, now: Time) -> Option<Effect> {
     let page_rows = app.areas.body.height.saturating_sub(4).max(1) as isize;
@@ -39,6 +36,10 @@ pub fn run(app: &mut App, command: Command, now: Time) -> Option<Effect> {
         Command::Skip => return walkthrough::ask_to_skip(app, ""),
         Command::Open if app.screen() == Some(&Screen::Guide) => return walkthrough::proceed(app),
         Command::Note => app.prompt = Some(Prompt::starting("note ")),
+        Command::Silence => return silence::toggle(app, now),
+        Command::Handover => return sharing::hand_over(app, now),
+        Command::Publish => return sharing::toggle_feed(app),
+        Command::Save => return sharing::save(app, "", now),
         Command::Recording => return app.open(Screen::Recording),
         Command::Ops => return app.open(Screen::Pane(Pane::Ops)),
         Command::Balancers => return app.open(Screen::Pane(Pane::Balancers)),
@@ -142,7 +143,7 @@ pub fn run(app: &mut App, command: Command, now: Time) -> Option<Effect> {
         }
         Command::Prompt => app.prompt = Some(Prompt::starting("")),
         Command::Yaml => return yaml(app, now),
-        Command::Copy => return copy(app, now),
+        Command::Copy => return sharing::copy(app, now),
         Command::Pause | Command::Level | Command::Wrap | Command::Fold | Command::Previous => {
             return adjust_logs(app, command, now);
         }
@@ -192,25 +193,6 @@ fn yaml(app: &mut App, now: Time) -> Option<Effect> {
     match object {
         Some(object) => app.open(Screen::Yaml(object)),
         None => app.notify(Tone::Absent, "Select a node, or an object with a selector, first"),
-    }
-}
-
-fn copy(app: &mut App, now: Time) -> Option<Effect> {
-    let text = match app.content(now).zip(app.pages.last()) {
-        Some((content, page)) => content.clipboard.clone().or_else(|| match content.columns.is_empty() {
-            true => Some(content.rows.iter().flat_map(|row| row.cells.clone()).collect::<Vec<_>>().join("\n")),
-            false => Some(page.cursor.row(&content)?.cells.join("  ").trim().to_owned()),
-        }),
-        None => diagnose(&app.view.analysis).fix,
-    };
-    match text.filter(|text| !text.is_empty()) {
-        None => app.notify(Tone::Absent, "There is nothing to copy here"),
-        Some(text) if text.len() > MAX_COPY => app.notify(Tone::Warning, "That is too long for a terminal's clipboard"),
-        Some(text) => {
-            let characters = count(text.chars().count(), "character");
-            app.notify(Tone::Fine, format!("Sent {characters} to the terminal's clipboard"));
-            Some(Effect::Copy(text))
-        }
     }
 }
 
@@ -276,6 +258,9 @@ pub fn execute(app: &mut App, line: &str, now: Time) -> Option<Effect> {
             app.notify(Tone::Absent, "Notes are added on a live cluster")
         }
         ("note", _) => Some(Effect::Note(argument.into())),
+        ("silence", _) => silence::add(app, argument, now),
+        ("publish", _) => sharing::publish(app, argument),
+        ("save", _) => sharing::save(app, argument, now),
         ("seek", _) => control_player(app, PlayerCommand::To(clean(argument))),
         ("logs" | "file", _) if app.view.world.is_recorded => app.notify(Tone::Absent, "A recording has no more logs"),
         ("override", _) => actions::add_override(app, argument),

@@ -2,7 +2,7 @@
 
 use quorate_core::analysis::{Analysis, report};
 use quorate_core::model::text::{age, clean, clock, count, names, span};
-use quorate_core::model::{Finding, Severity, Time, Unchecked};
+use quorate_core::model::{Finding, Severity, Silence, Time, Unchecked};
 use quorate_core::rules::api_server;
 use quorate_core::rules::etcd::etcd_member_down;
 use quorate_core::rules::selectors::label_leaves_next_upgrade;
@@ -69,7 +69,8 @@ pub fn diagnose(analysis: &Analysis) -> Diagnosis {
     let others = (causes().count() + gaps().count()).saturating_sub(1);
     diagnosis.more = match blinding.filter(|_| diagnosis.tone == Tone::Critical) {
         Some(gap) if API_SERVER.owns(gap) => Some("no API server".into()),
-        _ => (others > 0).then(|| format!("+{others} more")),
+        _ if others > 0 => Some(format!("+{others} more")),
+        _ => (!analysis.silenced.is_empty()).then(|| format!("{} silenced", analysis.silenced.len())),
     };
     diagnosis
 }
@@ -113,9 +114,14 @@ fn calm(analysis: &Analysis) -> Diagnosis {
         left_out.into_iter().chain(ahead.map(|finding| finding.summary.clone())).collect::<Vec<_>>().join(". ");
     let (tone, text) = match report::all_clear(analysis) {
         _ if !analysis.pending.is_empty() => (Tone::Loading, format!("Reading {}", analysis.pending.join(", "))),
+        Some(text) if !analysis.silenced.is_empty() => (Tone::Stale, text),
         Some(text) => (Tone::Fine, text),
         None => (Tone::Absent, report::NOTHING_CHECKED.into()),
     };
+    let silenced = analysis.findings.iter().find_map(|it| analysis.silence_of(&it.id));
+    let until = |it: &Silence| format!("Silenced until {}: {}", clock(it.until, it.at), it.scope.summary);
+    let advice =
+        silenced.map(until).into_iter().chain((!advice.is_empty()).then_some(advice)).collect::<Vec<_>>().join(". ");
     let more = (!analysis.findings.is_empty()).then(|| count(analysis.findings.len(), "note"));
     Diagnosis { tone, text, advice, fix: None, action: None, more, explained_by: Screen::Findings }
 }

@@ -1,9 +1,11 @@
 //! The I/O that a key asks the runner for.
 
+use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use quorate_backends::gate::Consent;
-use quorate_core::model::{Nudge, Pace, Plan};
+use quorate_core::model::{Nudge, Pace, Plan, SilenceScope};
 use quorate_engine::EngineCommand;
 use quorate_engine::walkthrough::Order;
 
@@ -19,6 +21,7 @@ pub enum Effect {
     Redraw,
     Mouse(bool),
     Copy(String),
+    Save(PathBuf, String),
     EngineCommand(EngineCommand),
     Fetch(Screen),
     Plan(Vec<String>),
@@ -26,6 +29,12 @@ pub enum Effect {
     Start(Arc<Plan>, Consent, u64),
     Pace(Pace),
     Note(String),
+    /// With the reason.
+    Silence(SilenceScope, Duration, String),
+    EndSilence(String),
+    /// `HOST[:PATH]`, and the group that may read the feed.
+    Publish(String, Option<String>),
+    StopPublishing,
     ListGuides,
     /// Its name, then its inputs.
     OpenGuide(Vec<String>),

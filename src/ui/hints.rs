@@ -23,6 +23,8 @@ pub fn lines(app: &App, area: Rect) -> Vec<Line<'static>> {
 fn keys(app: &App, width: u16) -> Line<'static> {
     let theme = &app.config.theme;
     use Command::*;
+    let is_live = app.is_live();
+    let silence = (Silence, if is_live && super::silence::would_end(app) { "end silence" } else { "silence" });
     let own: &[(Command, &str)] = match app.screen() {
         None if let Some(playhead) = &app.view.playhead => &[
             match playhead.motion {
@@ -31,7 +33,11 @@ fn keys(app: &App, width: u16) -> Line<'static> {
                 _ => (Pause, "pause"),
             },
             (Open, "why"),
-            if playhead.motion == PlayState::AtEnd { (PriorFinding, "rewind") } else { (NextFinding, "next finding") },
+            match playhead.motion {
+                PlayState::AtEnd => (PriorFinding, "rewind"),
+                _ if playhead.is_demo => (NextFinding, "next scene"),
+                _ => (NextFinding, "next finding"),
+            },
             (Actions, "plans"),
             (WhatIf, "what-if"),
             (Timeline, "timeline"),
@@ -57,6 +63,7 @@ fn keys(app: &App, width: u16) -> Line<'static> {
             (Findings, "findings"),
             (WhatIf, "what-if"),
             (Timeline, "timeline"),
+            (Handover, "hand over"),
             (Guides, "guides"),
             (Copy, "copy fix"),
             (Prompt, "command"),
@@ -71,6 +78,18 @@ fn keys(app: &App, width: u16) -> Line<'static> {
             (Open, "open"),
             (Fold, "fold"),
         ],
+        Some(Screen::Findings) if is_live => {
+            &[(Back, "back"), (Open, "open"), (Actions, "act"), silence, (Handover, "hand over"), (Filter, "filter")]
+        }
+        Some(Screen::Silence(_)) if is_live => &[(Back, "back"), silence, (Copy, "copy")],
+        Some(Screen::Handover(_)) => &[(Back, "back"), (Down, "scroll"), (Handover, "update"), (Copy, "copy again")],
+        Some(Screen::Recording) if is_live => {
+            let is_publishing = app.view.recorders.iter().any(|it| it.invitation.is_some());
+            &[(Back, "back"), (Publish, if is_publishing { "stop publishing" } else { "publish" }), (Copy, "copy")]
+        }
+        Some(Screen::Finding(_)) if is_live => {
+            &[(Back, "back"), (Open, "describe"), (Actions, "act"), silence, (Copy, "copy fix"), (Yaml, "yaml")]
+        }
         Some(Screen::Pane(_) | Screen::Findings | Screen::Matches(_) | Screen::Tried(_) | Screen::Node(_)) => &[
             (Back, "back"),
             (Open, "open"),

@@ -8,13 +8,13 @@ use ratatui::layout::Position;
 use tui_input::backend::crossterm::EventHandler;
 use tui_input::{Input, InputRequest};
 
-use super::actions;
 use super::app::App;
 use super::commands::{execute, open_row, run, step};
 use super::diagnosis::diagnose;
 use super::effect::Effect;
 use super::prompt::{Prompt, Purpose};
 use super::screen::{Pane, Screen};
+use super::{actions, silence};
 use crate::config::commands::Command;
 
 const MAX_PASTE: usize = 2_000;
@@ -93,6 +93,7 @@ fn submit(app: &mut App, prompt: Prompt, now: Time) -> Option<Effect> {
         Purpose::Confirm(planning) => actions::confirm(app, planning, typed.trim()),
         // Whoever types something, such as "no", has not said yes.
         Purpose::Ask(_, effect) => ["", "y", "yes"].contains(&typed.trim()).then_some(effect),
+        Purpose::Silence(scope, _) => silence::submit(app, scope, typed),
         Purpose::Skip { id, .. } => Some(Effect::Order(Order::Skip(id, typed.into()))),
     }
 }

@@ -2,6 +2,7 @@
 
 mod actions;
 mod app;
+mod clipboard;
 mod commands;
 mod content;
 mod context_switch;
@@ -23,6 +24,8 @@ mod prompt;
 mod replay;
 mod runner;
 mod screen;
+mod sharing;
+mod silence;
 mod table;
 mod terminal;
 #[cfg(test)]

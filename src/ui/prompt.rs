@@ -1,5 +1,6 @@
 //! The `/` and `:` lines, and the confirmation of a plan.
 
+use quorate_core::model::SilenceScope;
 use quorate_core::model::text::clean;
 use ratatui::Frame;
 use ratatui::layout::Rect;
@@ -7,9 +8,9 @@ use ratatui::text::{Line, Span};
 use tui_input::Input;
 
 use super::effect::Effect;
-use super::palette;
 use super::screen::Planning;
 use super::ui_config::UiConfig;
+use super::{palette, silence};
 use crate::config::theme::Tone;
 
 #[derive(PartialEq)]
@@ -20,6 +21,8 @@ pub enum Purpose {
     Confirm(Planning),
     /// A question that Enter alone answers.
     Ask(String, Effect),
+    /// How long and why. The scope is fixed when the prompt opens. With what was wrong with the last answer.
+    Silence(SilenceScope, Option<&'static str>),
     /// The reason to skip this step of a walkthrough.
     Skip {
         id: String,
@@ -49,6 +52,7 @@ impl Prompt {
         Some(match &self.purpose {
             Purpose::Filter | Purpose::Command => return None,
             Purpose::Ask(question, _) => question.clone(),
+            Purpose::Silence(scope, mistake) => silence::question(scope, *mistake),
             Purpose::Skip { title, .. } => format!("Why skip \"{title}\"? The reason is saved. Esc cancels."),
             Purpose::Confirm(planning) => {
                 let recipe = &planning.ready()?.recipe;

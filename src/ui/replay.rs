@@ -24,10 +24,14 @@ impl App {
 }
 
 pub fn control_player(app: &mut App, command: PlayerCommand) -> Option<Effect> {
-    match app.view.playhead {
-        Some(_) => Some(Effect::EngineCommand(EngineCommand::PlayerCommand(command))),
-        None => app.notify(Tone::Absent, "That works only on a recording"),
+    let Some(playhead) = &app.view.playhead else { return app.notify(Tone::Absent, "That works only on a recording") };
+    let goes_on = matches!(command, PlayerCommand::Jump(_))
+        || (command == PlayerCommand::PauseOrPlay && playhead.motion == PlayState::Paused);
+    // The next caption is about the overview, which a page would cover.
+    if playhead.is_demo && goes_on {
+        app.pages.clear();
     }
+    Some(Effect::EngineCommand(EngineCommand::PlayerCommand(command)))
 }
 
 /// For the header.

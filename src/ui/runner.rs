@@ -1,6 +1,6 @@
 //! The console's loop: the only part of the UI that does I/O.
 
-use std::io;
+use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,7 +12,7 @@ use quorate_actions::{Controls, Request};
 use quorate_backends::gate::Consent;
 use quorate_backends::user_files::at_home;
 use quorate_core::analysis::diff::Diff;
-use quorate_core::model::text::clock;
+use quorate_core::model::text::{clean, clock};
 use quorate_core::model::{Failure, LogLine, Plan, Problem, Time, invalid};
 use quorate_engine::walkthrough::{Order, listing};
 use quorate_engine::{Earlier, Engine, EngineCommand, EngineHandle, GuideHandle, Opening};
@@ -27,7 +27,7 @@ use super::screen::{Pane, Screen};
 use super::terminal::Terminal;
 use super::ui_config::UiConfig;
 use super::walkthrough::{listed, opening};
-use super::{draw, input, trace};
+use super::{clipboard, draw, input, trace};
 use crate::config::theme::Tone;
 
 /// News is drawn at most this often. Keys are drawn at once.
@@ -57,6 +57,7 @@ enum Interruption {
         told: bool,
     },
     ToLogIn,
+    ToPublish(String, Option<String>),
     ToRedraw,
 }
 
@@ -113,6 +114,7 @@ pub async fn run(engine: Engine, config: UiConfig, Startup { guide, contexts, no
             Interruption::Ended(ended) => return Ok(ended),
             Interruption::ToSuspend { told } => console.suspend(told).await?,
             Interruption::ToLogIn => console.log_in().await,
+            Interruption::ToPublish(place, group) => console.publish(&place, group).await,
             Interruption::ToRedraw => {}
         }
     }
@@ -206,7 +208,26 @@ impl Console {
             Effect::LogIn => return Ok(Some(Interruption::ToLogIn)),
             Effect::Redraw => return Ok(Some(Interruption::ToRedraw)),
             Effect::Mouse(on) => terminal.set_mouse(on)?,
-            Effect::Copy(text) => terminal.copy(&text)?,
+            Effect::Copy(text) => {
+                let notice = clipboard::copy(terminal, &text).await?;
+                self.app.notify(Tone::Fine, notice);
+            }
+            Effect::Save(path, text) => self.report(clipboard::save(&path, &text)),
+            Effect::Publish(place, group) => return Ok(Some(Interruption::ToPublish(place, group))),
+            Effect::StopPublishing => {
+                self.engine.remote.stop_publishing().await;
+                self.app.notify(Tone::Fine, "The feed is closed");
+            }
+            Effect::Silence(scope, duration, reason) => {
+                let silence = self.engine.remote.silence(scope, duration, &reason).await;
+                self.report(
+                    silence.map(|it| format!("Silenced until {}, or until it gets worse", clock(it.until, it.at))),
+                );
+            }
+            Effect::EndSilence(id) => {
+                let silence = self.engine.remote.end_silence(&id).await;
+                self.report(silence.map(|_| "The silence has ended".into()));
+            }
             Effect::EngineCommand(command) => self.engine.remote.send_command(command).await,
             Effect::Fetch(Screen::Diff(file)) => {
                 self.diffs = JoinSet::new();
@@ -243,6 +264,25 @@ impl Console {
             }
         }
         Ok(None)
+    }
+
+    fn report(&mut self, outcome: Result<String, Failure>) {
+        match outcome {
+            Ok(text) => self.app.notify(Tone::Fine, text),
+            Err(failure) => self.app.notify(Tone::Warning, failure.to_string()),
+        };
+    }
+
+    async fn publish(&mut self, place: &str, group: Option<String>) {
+        let _ = writeln!(io::stderr(), "quorate: connecting to {}; Ctrl-C cancels", clean(place));
+        tokio::select! {
+            biased;
+            _ = self.interrupt.recv() => self.app.notify(Tone::Absent, "Cancelled; nothing is published"),
+            outcome = self.engine.remote.publish(place, group) => match outcome {
+                Ok(()) => self.app.open(Screen::Recording),
+                Err(failure) => self.app.notify(Tone::Warning, failure.to_string()),
+            },
+        };
     }
 
     fn open_guide(&mut self, opening: Result<Opening, Failure>) {

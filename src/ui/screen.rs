@@ -23,6 +23,8 @@ pub enum Screen {
     Findings,
     Finding(String),
     Unchecked(String),
+    /// By its ID.
+    Silence(String),
     Node(String),
     /// A Calico selector that the user typed.
     Tried(String),
@@ -60,6 +62,8 @@ pub enum Screen {
     Opening(Vec<String>),
     Guide,
     Recording,
+    /// The lines as they were copied.
+    Handover(Vec<String>),
     Contexts(Vec<[String; 3]>),
     /// No page, but the way to the context with this name.
     SwitchContext(String),

@@ -79,6 +79,44 @@ fn a_feed_is_shared_with_a_group_and_goes_with_a_killed_publisher(user: &User) {
     within(PATIENCE, || files().is_empty().then_some(()).ok_or("the feed is still there".into()));
 }
 
+fn a_late_observer_of_a_reopened_console_gets_the_timeline(console: &mut Terminal, user: &User) {
+    let feed = user.path("later-feed");
+    console.press("Pcp-3:/no/such/folder/feed\r");
+    console.line(&["nothing is published"]);
+    console.press(&format!("Pcp-3:{}\r", feed.display()));
+    console.line(&["Observers paste this"]);
+    let observer = User::new();
+    let mut late = observer.console(&["--recording", feed.to_str().unwrap(), "--follow"]);
+    late.line(&["OBSERVING"]);
+    late.press("H");
+    for part in ["- From", "Pod network down", "webhook restore", "(done, by", "paged |"] {
+        late.line(&[part]);
+    }
+    console.press("P\r");
+    late.line(&["The responder closed the feed"]);
+    within(PATIENCE, || (!feed.exists()).then_some(()).ok_or("the feed is still there".into()));
+}
+
+#[test]
+fn a_silence_is_followed_by_other_consoles_and_by_check_until_it_expires_or_things_get_worse() {
+    let lab = Lab::up(&["--only", "etcd"]);
+    let user = lab.etcd_user(&lab.endpoints());
+    let (mut console, other) = (user.console(&[]), user.console(&[]));
+    [&console, &other].into_iter().for_each(|it| drop(it.line(&["quorum held 3/3"])));
+    lab.run(&["kill", "etcd/cp-1"]);
+    console.line(&["▲ etcd", "cp-1"]);
+    console.press("m3s a drill\r");
+    other.line(&["1 finding is silenced"]);
+    other.line(&["▲ etcd", "cp-1"]);
+    console.line(&["▲ etcd", "cp-1"]);
+    console.press("m1h a new disk\r");
+    other.line(&["1 finding is silenced"]);
+    assert_holds(&user.run(&["check"]).out, &["1 finding is silenced", "a new disk"]);
+    lab.run(&["kill", "etcd/cp-2"]);
+    other.line(&["✖", "quorum"]);
+    assert_eq!(user.run(&["check"]).code, 1);
+}
+
 #[test]
 fn an_outage_is_recorded_followed_replayed_and_reported() {
     let lab = Lab::up(&[]);
@@ -159,11 +197,13 @@ fn an_outage_is_recorded_followed_replayed_and_reported() {
         &[
             "**Pod network down",
             "The last critical finding cleared",
-            r"it was password=\[hidden\]",
-            "| dry-run | in-a-hurry |",
-            r"paged \| \<b\>everyone\</b\> \[now\](x)",
+            "it was `password=[hidden]`",
+            "The guard `dry-run` was overridden: in-a-hurry.",
+            "paged `|` `<b>everyone</b>` `[now](x)`",
         ],
     );
+    let undo = report.split('`').rfind(|part| part.starts_with("quorate undo ")).unwrap();
+    assert_holds(&user.run(&["undo", &undo["quorate undo ".len()..], "--dry-run"]).out, &["cp-1"]);
 
     let of_console = user.run(&["report"]);
     let path = of_console.err.trim().strip_prefix("quorate: from ").unwrap().split(';').next().unwrap();
@@ -184,8 +224,9 @@ fn an_outage_is_recorded_followed_replayed_and_reported() {
     a_feed_is_shared_with_a_group_and_goes_with_a_killed_publisher(&user);
 
     // The responder's tiny cap may have kept only the moments after its freeze, in which nothing was current.
-    let earlier = user.console(&[]);
+    let mut earlier = user.console(&[]);
     earlier.line(&["21 of 21"]);
+    a_late_observer_of_a_reopened_console_gets_the_timeline(&mut earlier, &user);
     within(PATIENCE, || newest_ends_with_current_nodes(&user).then_some(()).ok_or("it has not settled".into()));
     drop(earlier);
     lab.run(&["kill", "api", "etcd/cp-1", "etcd/cp-2", "etcd/cp-3"]);

@@ -26,6 +26,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use super::balancer_source::BalancerSource;
 use super::bird_sampler::BirdSampler;
 use super::cluster_cache::CacheFile;
+use super::episode_tracker::EpisodeTracker;
 use super::etcd_fallback::{EtcdFallback, api_is_down};
 use super::etcd_source::EtcdSource;
 use super::inventory_source::InventorySource;
@@ -35,6 +36,7 @@ use super::log_source::LogSource;
 use super::outage_start::OutageDater;
 use super::polls::Polls;
 use super::recorders::{LastKnown, Recorders, follow_notes};
+use super::silences::SilenceFollower;
 use super::world_store::WorldStore;
 use super::{EngineCommand, LogSelector, Options, View, actions, watches};
 
@@ -78,6 +80,8 @@ pub struct Driver {
     recorders: Arc<Recorders>,
     last_known: LastKnown,
     journal: Journal,
+    silences: SilenceFollower,
+    episodes: EpisodeTracker,
 }
 
 type StartEtcd = Box<dyn FnOnce(&mut WorldStore) -> EtcdSource + Send>;
@@ -132,6 +136,11 @@ impl Driver {
             dater: OutageDater::new(client, hosts.clone(), sink.clone()),
             recorders,
             journal: gate.journal.clone(),
+            silences: SilenceFollower::new(options.state_folder.as_deref()),
+            episodes: EpisodeTracker::after(
+                &options.record.earlier,
+                options.cluster.as_ref().ok().map(|it| it.server()),
+            ),
             last_known: LastKnown::among(options.record.earlier),
         };
         match api {
@@ -152,7 +161,7 @@ impl Driver {
             driver.polls = driver.watched.others.then(|| Polls::start(access, sink.clone(), once, &mut driver.world));
             driver.read_journal();
             driver.sources.spawn(actions::follow_journal(gate.journal.clone(), sink.clone()));
-            driver.sources.spawn(follow_notes(notes_file, sink.clone()));
+            driver.sources.spawn(follow_notes(notes_file, sink.clone(), &mut driver.world));
         }
         for host in &hosts {
             driver.world.note(Event::HostWanted(host.name().into()));
@@ -293,6 +302,7 @@ impl Driver {
             self.reconcile_etcd();
             self.watch_kinds();
             self.balancers.iter_mut().for_each(|balancers| balancers.reconcile(&mut self.world));
+            self.silences.news(&self.world).into_iter().for_each(|event| self.world.note(event));
 
             let (world, proposal, earlier) = (self.world.clone(), self.proposal.clone(), views.borrow().clone());
             let at = Time::now();
@@ -331,6 +341,9 @@ impl Driver {
                 history.push_back((analysis.sessions.nodes_seen > 0).then_some(analysis.sessions.established));
                 history.drain(..history.len().saturating_sub(SESSION_HISTORY_POINTS));
             }
+            let is_settled = analysis.pending.is_empty() && !busy && !surveying;
+            let episodes = self.episodes.news(&self.world, &analysis, at, is_settled);
+            episodes.into_iter().for_each(|event| self.world.note(event));
             let view = View {
                 history: history.clone(),
                 streams_left_out,
@@ -353,7 +366,7 @@ impl Driver {
                     true => IDLE_TICK,
                     false => TICK,
                 };
-            self.recorders.record(self.world.take_unrecorded(), &view, history_grows);
+            self.recorders.record(self.world.take_unrecorded(self.recorders.are_on()), &view, history_grows);
             views.send_replace(Arc::new(view));
         }
     }
@@ -384,7 +397,7 @@ impl Driver {
                 }
                 self.proposal = proposal;
             }
-            EngineCommand::PlayerCommand(_) => {}
+            EngineCommand::Wake | EngineCommand::PlayerCommand(_) => {}
             EngineCommand::FollowPods(chosen) => self.follow_pods(&chosen),
             EngineCommand::FollowFile(path) => {
                 self.log_source.iter_mut().for_each(|logs| logs.add_file(&path, &mut self.world))
@@ -410,7 +423,8 @@ pub fn analyse(
     let unchanged = earlier.filter(|earlier| {
         earlier.proposal.as_ref() == proposal
             && (earlier.world.routing_generation, &earlier.world.version) == (world.routing_generation, &world.version)
-            && (&earlier.analysis.findings, &earlier.analysis.unchecked) == (&analysis.findings, &analysis.unchecked)
+            && earlier.analysis.unsilenced().findings == analysis.unsilenced().findings
+            && earlier.analysis.unchecked == analysis.unchecked
             && earlier.analysis.pending == analysis.pending
     });
     let forecast = match unchanged {

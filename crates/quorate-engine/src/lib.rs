@@ -6,6 +6,7 @@ mod bird_sampler;
 mod cluster_cache;
 mod compare;
 mod driver;
+mod episode_tracker;
 mod etcd_fallback;
 mod etcd_source;
 mod evidence_source;
@@ -14,12 +15,15 @@ mod history;
 mod inventory_source;
 mod kind_watches;
 mod kubedb_source;
+mod lines_file;
 mod log_source;
 mod outage_start;
 mod player;
 mod polls;
+mod publishing;
 mod recorders;
 pub mod recording;
+pub mod silences;
 mod view;
 pub mod walkthrough;
 mod walkthrough_runner;
@@ -36,6 +40,7 @@ pub use compare::Earlier;
 pub use history::ChangesQuestion;
 pub use inventory_source::SurveyOptions;
 pub use player::{Playback, PlayerCommand};
+pub use publishing::PublishOptions;
 pub use quorate_backends::birdcl::CALICO_SOCKETS;
 pub use quorate_backends::etcd::calico::CalicoEtcd;
 pub use quorate_backends::etcd::{Address, CredentialFiles, Credentials, Seeds, kubeadm};
@@ -66,6 +71,7 @@ use quorate_core::model::{
     Acceptance, ClusterId, Failure, LogLine, LogOrigin, ObjectRef, Platform, Problem, Proposal, Time,
 };
 use recorders::Recorders;
+use silences::SilencesFile;
 
 /// What to read. A part that is `None` is left alone.
 pub struct Options {
@@ -157,6 +163,8 @@ pub enum EngineCommand {
     ReadChanges,
     /// Watch KubeDB from now on.
     KubeDb,
+    /// Make a new view now, because a silence or a recorder has changed.
+    Wake,
     PlayerCommand(PlayerCommand),
 }
 
@@ -178,7 +186,9 @@ pub struct EngineHandle {
     sink: Sink,
     views: watch::Receiver<Arc<View>>,
     recorders: Arc<Recorders>,
+    publish_options: Option<PublishOptions>,
     notes_file: NotesFile,
+    silences_file: SilencesFile,
     guide_options: GuideOptions,
 }
 
@@ -212,6 +222,8 @@ impl Engine {
         let routes = Arc::new(options.routes.clone());
         let recorders = Arc::new(Recorders::new(std::mem::take(&mut options.record.recorders), options.record.logs));
         let (notes_file, guide_options) = (options.notes_file(), options.guide.clone());
+        let (silences_file, publish_options) =
+            (SilencesFile::new(options.state_folder.as_deref()), options.record.publish.take());
         let (views, store, driver) = match options.playback.take() {
             Some(playback) => {
                 let mut player = player::Player::new(playback, options.proposal);
@@ -231,7 +243,7 @@ impl Engine {
             (view.world.clone(), view.analysis.network.clone())
         });
         let latest = views.clone();
-        let findings = Arc::new(move || latest.borrow().analysis.findings.clone());
+        let findings = Arc::new(move || latest.borrow().analysis.unsilenced().findings.clone());
         let env = Env { api, etcd, hosts, cloud, routes, gate, watched, findings };
         let remote = EngineHandle {
             commands,
@@ -241,7 +253,9 @@ impl Engine {
             sink,
             views: views.clone(),
             recorders,
+            publish_options,
             notes_file,
+            silences_file,
             guide_options,
         };
         Self { views, lines, remote, driver }
@@ -280,10 +294,6 @@ impl EngineHandle {
 
     pub async fn webhook_certificates(&self) -> Result<WebhookCertificates, Failure> {
         webhook_certificates::read(&self.env.api.clone()?).await
-    }
-
-    pub fn publishes(&self) -> bool {
-        self.recorders.states().iter().any(|it| it.invitation.is_some())
     }
 
     pub fn note(&self, text: &str) -> Result<(), Failure> {

@@ -19,6 +19,8 @@ const TICK: Duration = Duration::from_millis(100);
 /// A recorder writes about twice a second.
 const SILENT_AFTER: Duration = Duration::from_secs(4);
 const MAX_SPEED: u32 = 64;
+/// Most of the time between two captions is spent waiting.
+const DEMO_SPEED: u32 = 4;
 /// Findings that come within this of each other are one stop.
 const ONE_WAVE_SECONDS: f64 = 1.0;
 
@@ -79,7 +81,7 @@ impl Player {
             cursor: Cursor::at(&buffer, clock),
             speed: (at.is_none() && !is_demo).then_some(1),
             heard: (Instant::now(), Instant::now()),
-            resumes_at: 1,
+            resumes_at: if is_demo { DEMO_SPEED } else { 1 },
             plans: Default::default(),
             refusal: None,
             mistake: None,
@@ -122,12 +124,14 @@ impl Player {
             earlier.filter(|_| std::mem::replace(&mut self.checkpoints, cursor.checkpoints) == cursor.checkpoints);
         let (analysis, forecast) = analyse(&world, self.proposal.as_ref(), earlier, cursor.at);
         let failure = self.mistake.as_ref().or(self.refusal.as_ref());
+        // A caption is true only of its own moment.
+        let is_at_note = self.motion() == PlayState::AtEnd || self.buffer.marked(Marks::NOTE).any(|at| at == cursor.at);
         let playhead = Playhead {
             name: self.buffer.name.clone(),
             span: (self.buffer.times().next().unwrap_or_default(), self.buffer.end()),
             motion: self.motion(),
             is_demo: self.is_demo,
-            caption: world.notes.last().filter(|_| self.is_demo).map(|note| note.text.clone()),
+            caption: world.notes.last().filter(|_| self.is_demo && is_at_note).map(|note| note.text.clone()),
             lines: cursor.has_logs.then(|| (cursor.lines.clone(), cursor.lines_seen)),
             jumps: cursor.jumps,
             plans: self.plans.0.clone(),
@@ -171,7 +175,11 @@ impl Player {
                 self.buffer.times().rfind(|it| seconds_between(*it, at) >= 1.0).or(self.buffer.start())
             }
             PlayerCommand::Jump(true) => self.stops().into_iter().find(|it| *it > at),
-            PlayerCommand::Jump(false) => self.stops().into_iter().rfind(|it| *it < at).or(self.buffer.start()),
+            PlayerCommand::Jump(false) => {
+                let stops = self.stops();
+                let first = stops.first().copied().filter(|_| self.is_demo).or(self.buffer.start());
+                stops.into_iter().rfind(|it| *it < at).or(first)
+            }
             PlayerCommand::To(text) => Some(moment(&self.buffer, &text)?).filter(|it| *it < self.buffer.end()),
         };
         self.clock = to.unwrap_or(self.buffer.end());

@@ -1,15 +1,16 @@
 //! Feeds the recorders, and finds the last recording when the cluster cannot be read.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use quorate_backends::Sink;
-use quorate_core::model::{Event, Freshness, LogLine, Plan, Time, World, seconds_between};
+use quorate_core::model::{Event, Freshness, LogLine, Plan, TIMELINE_REACH, Time, World, seconds_between};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
-use super::View;
+use super::world_store::WorldStore;
+use super::{PublishOptions, View};
 use crate::recording::notes::NotesFile;
 use crate::recording::{Cursor, Marks, Planned, Recorder, RecorderState, Turn, source};
 
@@ -24,12 +25,14 @@ pub struct RecordOptions {
     pub logs: bool,
     /// This cluster's earlier recordings, newest first.
     pub earlier: Vec<PathBuf>,
+    /// For a feed that is started later.
+    pub publish: Option<PublishOptions>,
 }
 
 /// What is recorded besides Events waits here for the next turn.
 #[derive(Default)]
 pub struct Recorders {
-    all: Vec<Recorder>,
+    all: Mutex<Vec<Recorder>>,
     has_logs: bool,
     next: Mutex<Turn>,
     /// Since when turns have been left out.
@@ -38,19 +41,32 @@ pub struct Recorders {
 
 impl Recorders {
     pub fn new(all: Vec<Recorder>, has_logs: bool) -> Self {
-        Self { has_logs: has_logs && !all.is_empty(), all, ..Self::default() }
+        Self { has_logs, all: Mutex::new(all), ..Self::default() }
+    }
+
+    fn all(&self) -> MutexGuard<'_, Vec<Recorder>> {
+        self.all.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// It begins with a checkpoint.
+    pub fn add(&self, recorder: Recorder) {
+        self.all().push(recorder);
+    }
+
+    pub fn take_feeds(&self) -> Vec<Recorder> {
+        self.all().extract_if(.., |it| it.state().invitation.is_some()).collect()
     }
 
     pub fn are_on(&self) -> bool {
-        !self.all.is_empty()
+        !self.all().is_empty()
     }
 
     pub fn states(&self) -> Vec<RecorderState> {
-        self.all.iter().map(Recorder::state).collect()
+        self.all().iter().map(Recorder::state).collect()
     }
 
     pub fn close(&self) {
-        self.all.iter().for_each(Recorder::close);
+        self.all().iter().for_each(Recorder::close);
     }
 
     pub fn note_plan(&self, words: &[String], plan: &Arc<Plan>) {
@@ -69,7 +85,8 @@ impl Recorders {
         let ((sender, mut lines), recorders) = (mpsc::channel::<LogLine>(64), self.clone());
         tokio::spawn(async move {
             while let Some(line) = lines.recv().await {
-                if let Some(mut next) = recorders.next.lock().ok().filter(|next| next.lines.len() < LINES_IN_A_TURN) {
+                let has_room = |next: &MutexGuard<Turn>| recorders.are_on() && next.lines.len() < LINES_IN_A_TURN;
+                if let Some(mut next) = recorders.next.lock().ok().filter(has_room) {
                     next.lines.push(Arc::new(line.clone()));
                 }
                 let _ = onward.send(line).await;
@@ -96,23 +113,27 @@ impl Recorders {
             at: view.at,
             events,
             world: view.world.clone(),
-            findings: view.analysis.findings.clone(),
+            findings: view.analysis.unsilenced().findings.clone(),
             history: view.history.clone(),
             history_grew,
             is_settled: view.is_settled(),
             has_logs: self.has_logs,
             ..std::mem::replace(&mut *next, following)
         });
-        self.all.iter().for_each(|recorder| recorder.offer(turn.clone()));
+        self.all().iter().for_each(|recorder| recorder.offer(turn.clone()));
     }
 }
 
-pub async fn follow_notes(notes_file: NotesFile, sink: Sink) {
-    let (began, mut seen) = (Time::now(), notes_file.extent());
-    loop {
-        tokio::time::sleep(POLL_NOTES_EVERY).await;
-        if std::mem::replace(&mut seen, notes_file.extent()) != seen {
-            sink.send(Event::Notes(notes_file.since(began))).await;
+/// Those written so far are in the World before this returns.
+pub fn follow_notes(file: NotesFile, sink: Sink, world: &mut WorldStore) -> impl Future<Output = ()> + use<> {
+    let (since, mut seen) = (Time::now().checked_sub(TIMELINE_REACH).unwrap_or_default(), file.stamp());
+    Some(file.since(since)).filter(|it| !it.is_empty()).into_iter().for_each(|it| world.note(Event::Notes(it)));
+    async move {
+        loop {
+            tokio::time::sleep(POLL_NOTES_EVERY).await;
+            if std::mem::replace(&mut seen, file.stamp()) != seen {
+                sink.send(Event::Notes(file.since(since))).await;
+            }
         }
     }
 }

@@ -60,7 +60,8 @@ impl View {
             let (world, analysis) = (&view.world, &view.analysis);
             let of_sessions = (analysis.sessions.established, analysis.sessions.down.len());
             let verdicts = (&analysis.findings, &analysis.unchecked, of_sessions, world.api.freshness(view.at).word());
-            let parts = (world.moments.back(), &world.log_sources, world.notes.len(), &view.recorders);
+            let parts =
+                (world.moments.back(), &world.log_sources, world.notes.len(), &analysis.silences, &view.recorders);
             (verdicts, parts, world.routing_generation, view.is_settled())
         }
         let is_followed = |view: &View| {

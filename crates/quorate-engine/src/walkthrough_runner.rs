@@ -65,7 +65,7 @@ impl GuideHandle {
 
 fn ctx<'a>(view: &'a View, evidence: &'a Evidence) -> StepContext<'a> {
     let is_busy = view.is_falling_back || (view.busy && view.history.is_empty());
-    StepContext { world: &view.world, analysis: &view.analysis, evidence, is_busy, now: view.at }
+    StepContext { world: &view.world, analysis: view.analysis.unsilenced(), evidence, is_busy, now: view.at }
 }
 
 impl EngineHandle {

@@ -48,9 +48,9 @@ impl WorldStore {
         self.world.apply(event, at);
     }
 
-    /// `None` if only the whole World can tell what has happened.
-    pub fn take_unrecorded(&mut self) -> Option<Vec<(Event, Time)>> {
-        let events = self.unrecorded.as_mut().map(std::mem::take).unwrap_or_default();
-        (!std::mem::take(&mut self.has_gap)).then_some(events)
+    /// `None` if only the whole World can tell what has happened, as when the first recorder has just started.
+    pub fn take_unrecorded(&mut self, is_recorded: bool) -> Option<Vec<(Event, Time)>> {
+        let has_gap = std::mem::take(&mut self.has_gap);
+        std::mem::replace(&mut self.unrecorded, is_recorded.then(Vec::new)).filter(|_| !has_gap)
     }
 }

@@ -14,6 +14,7 @@ use crate::ui::screen::Screen;
 
 pub fn row(context: &Context, finding: &Finding, opens: fn(String) -> Screen) -> Row {
     let kind = match (&finding.accepted, &finding.caused_by) {
+        (Some(_), _) if context.view.analysis.silence_of(&finding.id).is_some() => "info",
         (Some(_), _) => "accepted",
         (None, Some(_)) => "└ symptom",
         (None, None) => finding.severity.word(),
@@ -39,6 +40,7 @@ pub fn list(context: &Context) -> Content {
     let analysis = &context.view.analysis;
     let mut content = Content { wrap: true, ..Content::table("Findings", ["KIND", "WHAT"], [0, 0]) };
     content.rows.extend(analysis.findings.iter().map(|finding| row(context, finding, Screen::Finding)));
+    content.rows.extend(super::silences::rows(context));
     let gaps = gaps(context);
     content.rows.extend(gaps.iter().map(gap_row));
     content.headline = format!("{}, {} not checked", count(analysis.findings.len(), "finding"), gaps.len());
@@ -73,8 +75,9 @@ pub fn one(context: &Context, findings: &[Finding], id: &str, width: usize) -> C
     content.write(Tone::Plain, "  ", &finding.summary);
     let cause = findings.iter().filter(|other| finding.caused_by.as_ref() == Some(&other.id));
     let symptoms = findings.iter().filter(|other| other.caused_by.as_deref() == Some(id));
+    let is_silenced = context.view.analysis.silence_of(id).is_some();
     let sections: [(&str, Vec<&String>); 5] = [
-        ("Accepted because", finding.accepted.iter().collect()),
+        (if is_silenced { "Silenced" } else { "Accepted because" }, finding.accepted.iter().collect()),
         ("Evidence", finding.evidence.iter().collect()),
         ("Last log", finding.log.iter().collect()),
         ("Follows from", cause.map(|cause| &cause.summary).collect()),

@@ -10,6 +10,7 @@ mod documents;
 mod etcd;
 mod findings;
 mod guide;
+mod handover;
 mod logs;
 mod nodes;
 mod ops;
@@ -17,6 +18,7 @@ mod ramp;
 mod recording;
 mod render_context;
 mod selectors;
+mod silences;
 mod timeline;
 mod what_if;
 
@@ -98,6 +100,8 @@ pub fn content(page: &Page, context: &Context, width: usize) -> Content {
         Screen::Guides(all) => guide::list(context, all),
         Screen::Guide => guide::content(context, page.fetched.as_ref(), width),
         Screen::Recording => recording::content(context, width),
+        Screen::Handover(lines) => handover::content(lines, width),
+        Screen::Silence(id) => silences::one(context, id, width),
         Screen::Contexts(all) => contexts::list(context, all),
         Screen::Trace | Screen::Typing(_) | Screen::Opening(_) | Screen::SwitchContext(_) => Content::default(),
     };

@@ -36,8 +36,11 @@ pub fn pane(context: &Context) -> Content {
     content.fill(&nodes::in_order(world, groups), context.focus, |(node, _), key| node.name == key, row);
     content.preface.extend(groups.iter().map(|group| (Tone::Plain, nodes::describe(group, context.now))));
     // The groups already say which nodes are not ready.
-    let notes: Vec<_> =
-        analysis.findings_of(&AREA).filter(|it| it.severity < Severity::Info && groups.is_empty()).collect();
+    let notes: Vec<_> = analysis
+        .unsilenced()
+        .findings_of(&AREA)
+        .filter(|it| it.severity < Severity::Info && groups.is_empty())
+        .collect();
     let others = if notes.is_empty() { String::new() } else { format!(", but {}", count(notes.len(), "problem")) };
     content.preface.extend(notes.iter().map(|finding| (severity_tone(finding.severity), finding.summary.clone())));
     // A few nodes that are not ready are ordinary, but no reason for a green mark.

@@ -34,10 +34,14 @@ pub fn content(context: &Context, width: usize) -> Content {
         content.section(&format!("Observers paste this; {} copies it", context.key(Command::Copy)));
         wrap_shell(invitation, width).into_iter().for_each(|line| content.add_line(Tone::Accent, line));
         content.clipboard = Some(invitation.clone());
+        return content;
     } else if let Some(state) = view.recorders.first() {
-        let hint = "`quorate report` drafts a postmortem from it. --publish HOST shares it with observers.";
-        content.write(Tone::Faint, "", hint);
+        content.write(Tone::Faint, "", "`quorate report` drafts a postmortem from it.");
         content.clipboard = Some(state.place.clone());
+    }
+    if !view.world.is_offline() {
+        let hint = format!("Press {} to publish a live feed for observers.", context.key(Command::Publish));
+        content.write(Tone::Plain, "", &hint);
     }
     content
 }

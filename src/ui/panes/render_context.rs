@@ -62,9 +62,9 @@ impl Context<'_> {
         }
     }
 
-    /// The worst finding among some codes, so that a pane never looks calmer than the top line.
+    /// The worst finding among some codes, so that a pane never looks calmer than the top line. A silence does not calm it.
     pub fn worst(&self, concerns: impl Fn(Code) -> bool) -> Option<Tone> {
-        let findings = self.view.analysis.findings.iter().filter(|finding| concerns(finding.code));
+        let findings = self.view.analysis.unsilenced().findings.iter().filter(|finding| concerns(finding.code));
         findings.map(|finding| finding.severity).min().filter(|worst| *worst < Severity::Info).map(severity_tone)
     }
 

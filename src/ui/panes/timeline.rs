@@ -14,7 +14,7 @@ pub fn content(context: &Context) -> Content {
     let (world, now) = (&context.view.world, context.now);
     let mut content = Content { wrap: true, ..Content::table("Timeline", ["TIME", "ABOUT", "WHAT"], [0, 1, 0]) };
     let ways_back: Vec<_> =
-        remembered(world).filter_map(|it| Some((it.time, describe(it), it.way_back.clone()?))).collect();
+        remembered(world).filter_map(|it| Some((it.time, describe(&it), it.way_back.clone()?))).collect();
     for moment in timeline(world, &context.view.analysis).into_iter().rev() {
         let way_back = ways_back.iter().find(|(at, text, _)| (*at, text) == (moment.at, &moment.text));
         let key = format!("{} {}", moment.at, moment.text);

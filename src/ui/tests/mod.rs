@@ -3,6 +3,7 @@
 mod actions;
 mod interaction;
 mod screens;
+mod sharing;
 
 use std::sync::Arc;
 

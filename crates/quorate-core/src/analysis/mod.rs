@@ -7,6 +7,8 @@ pub mod certificates;
 pub mod changes;
 pub mod common_factor;
 pub mod diff;
+pub mod episodes;
+pub mod handover;
 pub mod install;
 pub mod network;
 pub mod node_states;
@@ -22,6 +24,7 @@ pub mod routing;
 pub mod selector;
 pub mod selector_uses;
 pub mod sessions;
+pub mod silences;
 #[cfg(test)]
 mod tests;
 pub mod timeline;
@@ -30,9 +33,10 @@ pub mod upgrade;
 pub mod weights;
 pub mod what_if;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::model::{Failure, Finding, Freshness, Severity, Time, Unchecked, Watched, World, seconds_between};
+use crate::model::{Failure, Finding, Freshness, Severity, Silence, Time, Unchecked, Watched, World, seconds_between};
 use crate::rules::{self, Area, Context, Rule};
 use crate::sources::api_metrics::ApiMetrics;
 use crate::sources::{Source, Statuses, api_servers, kept};
@@ -66,6 +70,12 @@ pub struct Analysis {
     pub has_routes: bool,
     /// Of the control plane and the nodes, those that were read whole.
     pub checked_parts: Vec<&'static str>,
+    /// Those in force, even if their finding is not there now.
+    pub silences: Vec<Silence>,
+    /// By the finding's ID.
+    pub silenced: BTreeMap<String, Silence>,
+    /// Read it through `unsilenced`.
+    pub before_silences: Option<Arc<Self>>,
 }
 
 /// What sources and rules judge: a World, a time, and what was worked out from them.
@@ -141,15 +151,16 @@ impl Analysis {
         let sources = Statuses::of(&shared.facts(world, now));
         let context = Context::new(shared.facts(world, now), &sources);
         let (findings, balancers) = (rules::order(world, context.check(|_| true)), context.into_bindings());
-        let unchecked = kept::join_unrecorded(sources.iter().flat_map(|status| status.gaps.clone()));
+        let mut unchecked = kept::join_unrecorded(sources.iter().flat_map(|status| status.gaps.clone()));
+        unchecked.extend(world.silences_unread.iter().map(|why| Unchecked::new("Silences", why)));
         let mut pending: Vec<_> = sources.iter().filter_map(|status| status.loading).collect();
         pending.dedup();
         let shared = Self { checked_parts: report::checked_parts(&shared.facts(world, now), &sources), ..shared };
-        Self { findings, balancers, sources, unchecked, pending, ..shared }
+        silences::apply(Self { findings, balancers, sources, unchecked, pending, ..shared }, world, now)
     }
 
     pub fn facts<'a>(&'a self, world: &'a World, now: Time) -> Facts<'a> {
-        let Self { network, sessions, etcd, hosted, requests, node_groups, findings, .. } = self;
+        let Self { network, sessions, etcd, hosted, requests, node_groups, findings, .. } = self.unsilenced();
         let api_server_failed = world.api.freshness(now).failure().is_some();
         Facts { world, now, api_server_failed, network, sessions, etcd, hosted, requests, node_groups, findings }
     }
@@ -183,7 +194,8 @@ impl Analysis {
         self.findings.iter().filter(|finding| area.has(finding.code))
     }
 
+    /// Silenced or not.
     pub fn has_critical(&self) -> bool {
-        self.findings.iter().any(|finding| finding.severity == Severity::Critical)
+        self.unsilenced().findings.iter().any(|finding| finding.severity == Severity::Critical)
     }
 }

@@ -2,22 +2,40 @@
 
 use std::collections::BTreeSet;
 
-use super::{Analysis, changes};
-use crate::model::text::{clean, names};
+use super::{Analysis, changes, episodes};
+use crate::model::text::{clean, clock, lasting, names};
 use crate::model::{
-    ChangeReport, Changed, Edit, Moment, Node, Note, PastChange, RunRecord, Severity, Time, World, seconds_between,
+    ChangeReport, Changed, Edit, Episode, EpisodeEnd, Finding, Moment, Node, Note, PastChange, RunRecord, Severity,
+    Silence, TIMELINE_REACH, Time, World, seconds_between,
 };
 
 /// The same edit on several nodes within this long is one entry.
 const ONE_BATCH_SECONDS: f64 = 30.0;
 const ONE_WAVE_SECONDS: f64 = 5.0;
+/// A run that is done sooner is one entry.
+const SHORT_RUN_SECONDS: f64 = 10.0;
 
 /// One that is about no node's sessions.
-pub(super) fn moment(at: Time, topic: &'static str, severity: Severity, text: String) -> Moment {
+fn moment(at: Time, topic: &'static str, severity: Severity, text: String) -> Moment {
     Moment { node: None, at, topic, severity, text }
 }
 
+/// Where the timeline begins.
+pub fn since(world: &World) -> Time {
+    world.api.first_asked.and_then(|opened| opened.checked_sub(TIMELINE_REACH).ok()).unwrap_or_default()
+}
+
+/// `ops@bastion`, without the Kubernetes user.
+pub(super) fn who(whole: &str) -> &str {
+    whole.split(" as ").next().unwrap_or(whole)
+}
+
 pub fn timeline(world: &World, analysis: &Analysis) -> Vec<Moment> {
+    timeline_since(world, analysis, since(world))
+}
+
+/// `since` limits what people did: actions, notes and silences.
+pub fn timeline_since(world: &World, analysis: &Analysis, since: Time) -> Vec<Moment> {
     let mut moments = fold_sessions(world.moments.iter());
     let mut batches: Vec<(Time, &'static str, Severity, String, Vec<&str>)> = Vec::new();
     for change in world.changes.iter() {
@@ -45,22 +63,69 @@ pub fn timeline(world: &World, analysis: &Analysis) -> Vec<Moment> {
     for (at, topic, severity, text, nodes) in batches {
         moments.push(moment(at, topic, severity, format!("{text} {}", names(&nodes, 4))));
     }
-    moments.extend(remembered(world).map(|change| moment(change.time, "change", Severity::Info, describe(change))));
-    let inferred = analysis.findings.iter().filter(|finding| finding.inferred);
-    moments.extend(inferred.filter_map(|f| Some(moment(f.since?, "inferred", f.severity, f.summary.clone()))));
-    let since = world.api.first_asked.unwrap_or_default();
-    moments.extend(world.runs().flat_map(of_run).filter(|moment| moment.at >= since));
+    moments.extend(remembered(world).map(|change| moment(change.time, "change", Severity::Info, describe(&change))));
     let note = |it: &Note| moment(it.at, "note", Severity::Info, format!("{}: {}", it.who, it.text));
-    moments.extend(world.notes.iter().map(note));
+    let by_people = (world.runs().flat_map(of_run))
+        .chain(world.notes.iter().map(note))
+        .chain(world.silences.iter().flat_map(|it| of_silence(it, analysis)));
+    moments.extend(by_people.filter(|moment| moment.at >= since));
+    // Recordings of earlier releases have no episodes.
+    let is_new = |it: &&Finding| it.inferred && world.episodes.iter().all(|known| known.finding.id != it.id);
+    let inferred = analysis.unsilenced().findings.iter().filter(is_new);
+    moments.extend(inferred.filter_map(|f| Some(moment(f.since?, "inferred", f.severity, f.summary.clone()))));
+    let alarms = world.episodes.iter().filter(|it| it.finding.severity < Severity::Info);
+    moments.extend(alarms.flat_map(|it| of_episode(world, it)));
     moments.sort_by_key(|moment| moment.at);
     moments
 }
 
 /// What the cluster remembers, oldest first, unless this console saw it too and it adds no author.
-pub fn remembered(world: &World) -> impl Iterator<Item = &PastChange> {
+pub fn remembered(world: &World) -> impl Iterator<Item = PastChange> {
     let watched = changes::watched(world);
     let all = world.all::<ChangeReport>().flat_map(|report| report.changes.iter().rev());
-    all.filter(move |change| change.by.is_some() || !watched.iter().any(|seen| changes::are_the_same(seen, change)))
+    all.filter_map(move |change| {
+        let same = watched.iter().filter(|seen| changes::are_the_same(seen, change));
+        match same.min_by_key(|seen| seen.time.duration_since(change.time).abs()) {
+            Some(_) if change.by.is_none() => None,
+            // One event has one time.
+            Some(seen) if !seen.time_inferred => {
+                Some(PastChange { time: seen.time, time_inferred: false, ..change.clone() })
+            }
+            _ => Some(change.clone()),
+        }
+    })
+}
+
+fn of_episode(world: &World, episode: &Episode) -> Vec<Moment> {
+    let (Finding { severity, summary, caused_by, inferred, .. }, began) =
+        (&episode.finding, episodes::began(world, episode));
+    let topic = match caused_by {
+        Some(_) => "symptom",
+        None if *inferred => "inferred",
+        None => severity.word(),
+    };
+    let went = episode.until.and_then(|at| {
+        let (topic, how) = match episode.end {
+            EpisodeEnd::Cleared => ("cleared", format!("after {}", lasting(began, at))),
+            EpisodeEnd::Unwatched => ("cleared", "earlier, while no console was open".into()),
+            EpisodeEnd::Unseen => ("unknown", "it cannot be checked any more".into()),
+            EpisodeEnd::Worsened => return None,
+        };
+        Some(moment(at, topic, Severity::Info, format!("{how}: {summary}")))
+    });
+    [moment(began, topic, *severity, summary.clone())].into_iter().chain(went).collect()
+}
+
+fn of_silence(silence: &Silence, analysis: &Analysis) -> Vec<Moment> {
+    let Silence { at, until, who, reason, scope, .. } = silence;
+    let entry = |at, text| moment(at, "silence", Severity::Info, text);
+    let made = entry(*at, format!("{who} silenced \"{}\" until {}: {reason}", scope.summary, clock(*until, *at)));
+    let ended = match &silence.ended {
+        Some((at, who)) => Some(entry(*at, format!("{who} ended the silence of \"{}\"", scope.summary))),
+        None if analysis.silences.contains(silence) => None,
+        None => Some(entry(*until, format!("the silence of \"{}\" expired", scope.summary))),
+    };
+    [made].into_iter().chain(ended).collect()
 }
 
 pub fn describe(change: &PastChange) -> String {
@@ -73,11 +138,18 @@ fn of_run(run: &RunRecord) -> Vec<Moment> {
     let action = |at, severity, text: String| moment(at, "action", severity, clean(&text));
     let overriding: String =
         run.overrides.iter().map(|(guard, reason)| format!("; overriding {guard}: {reason}")).collect();
-    let began = action(run.began, Severity::Info, format!("{} began: {}{overriding}", run.who, run.recipe.title));
-    let severity = if run.is_done() { Severity::Info } else { Severity::Warning };
-    let ended =
-        run.ended.as_ref().map(|(at, ..)| action(*at, severity, format!("{}: {}", run.state(), run.recipe.title)));
-    [began].into_iter().chain(ended).collect()
+    let (who, title, id) = (&run.who, &run.recipe.title, &run.id);
+    let start = |verb| action(run.began, Severity::Info, format!("{who} {verb}: {title} (run `{id}`){overriding}"));
+    match &run.ended {
+        None => vec![start("began")],
+        Some((at, ..)) if run.is_done() && seconds_between(run.began, *at) < SHORT_RUN_SECONDS => vec![start("ran")],
+        Some((at, ..)) => {
+            let severity = if run.is_done() { Severity::Info } else { Severity::Warning };
+            let how = if run.is_done() { "succeeded".into() } else { format!("ended as {}", run.state()) };
+            let text = format!("the run {how} after {}: {title}", lasting(run.began, *at));
+            vec![start("began"), action(*at, severity, text)]
+        }
+    }
 }
 
 /// One change drops sessions on every node, and a line for each would bury it.

@@ -9,6 +9,7 @@ use super::*;
 /// Enough to hold a relabelling of every node in the largest cluster, twice.
 const CHANGES_KEPT: usize = 10_000;
 const MOMENTS_KEPT: usize = 2_000;
+const EPISODES_KEPT: usize = 300;
 const TERMS_KEPT: usize = 32;
 const BIRD_SAMPLES_KEPT: usize = 96;
 /// The probe goes on confirming a silent watch until the silence is noticed.
@@ -159,6 +160,17 @@ impl World {
                 self.log_sources.retain(|name, _| !name.starts_with(FILE_LOGS));
             }
             Event::Notes(notes) => self.notes = Arc::new(notes),
+            Event::Silences(outcome) => {
+                self.silences_unread = outcome.as_ref().err().cloned();
+                self.silences = Arc::new(outcome.unwrap_or_default());
+            }
+            Event::Episodes(changes) => {
+                let all = Arc::make_mut(&mut self.episodes);
+                Episode::merge(all, changes);
+                // One that is open would only begin again.
+                let excess = all.iter().filter(|it| it.until.is_some()).count().saturating_sub(EPISODES_KEPT);
+                all.extract_if(.., |it| it.until.is_some()).take(excess).for_each(drop);
+            }
             Event::Guide(guide) => self.guide = guide.map(Arc::new),
             Event::Remark(moment) => self.remark(vec![moment]),
             Event::LogSourceDropped(name) => drop(self.log_sources.remove(&name)),

@@ -94,6 +94,10 @@ pub enum Event {
     LogSourceDropped(String),
     ChosenLogsDropped,
     Notes(Vec<Note>),
+    /// This cluster's, with those that ended lately.
+    Silences(Result<Vec<Silence>, Failure>),
+    /// Those that are new or have changed.
+    Episodes(Vec<Episode>),
     Guide(Option<Guide>),
     Remark(Moment),
 }

@@ -4,6 +4,7 @@ mod apply;
 mod bird;
 mod cloud;
 mod difference;
+mod episode;
 mod etcd;
 mod event;
 mod exposure;
@@ -31,6 +32,7 @@ mod rebuild;
 mod recipe;
 pub mod resources;
 mod run;
+mod silence;
 mod snapshot;
 pub mod text;
 mod traffic;
@@ -43,6 +45,7 @@ use std::time::Duration;
 pub use bird::*;
 pub use cloud::*;
 pub use difference::*;
+pub use episode::*;
 pub use etcd::*;
 pub use event::*;
 pub use exposure::*;
@@ -66,6 +69,7 @@ pub use reading::*;
 pub use rebuild::*;
 pub use recipe::*;
 pub use run::*;
+pub use silence::*;
 pub use snapshot::*;
 pub use traffic::*;
 pub use vitals::*;
@@ -76,6 +80,9 @@ pub type Time = jiff::Timestamp;
 
 /// The counts of established sessions that are kept for the chart.
 pub const SESSION_HISTORY_POINTS: usize = 150;
+
+/// How far the timeline reaches back before the console was opened.
+pub const TIMELINE_REACH: Duration = Duration::from_secs(86_400);
 
 /// Seconds from `earlier` to `later`, negative when the clocks disagree.
 pub fn seconds_between(earlier: Time, later: Time) -> f64 {

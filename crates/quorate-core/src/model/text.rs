@@ -111,6 +111,16 @@ pub fn span(seconds: u64) -> String {
     }
 }
 
+/// `42 s`, `3 min 5 s`, `2 h 10 min`.
+pub fn lasting(from: Time, until: Time) -> String {
+    // Whole seconds, so that it is the difference of the two times as they are shown.
+    match (until.as_second() - from.as_second()).max(0) {
+        s @ ..60 => format!("{s} s"),
+        s @ ..3_600 => format!("{} min {} s", s / 60, s % 60),
+        s => format!("{} h {} min", s / 3_600, s % 3_600 / 60),
+    }
+}
+
 /// `[####------] 40%, 8 MiB of 20 MiB`.
 pub fn meter(done: u64, total: u64) -> String {
     const WIDTH: usize = 30;

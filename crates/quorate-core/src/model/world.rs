@@ -78,6 +78,12 @@ pub struct World {
     /// The calico-node pods that are not Ready, which spares each turn a search of thousands.
     pub unready_calico: Arc<Vec<Arc<Pod>>>,
     pub notes: Arc<Vec<Note>>,
+    /// Also those that ended lately, for the timeline.
+    pub silences: Arc<Vec<Silence>>,
+    /// Why they cannot be read. None applies then.
+    pub silences_unread: Option<Failure>,
+    /// The warnings and critical findings that were seen, also by earlier consoles. Oldest first.
+    pub episodes: Arc<Vec<Episode>>,
     /// The walkthrough that is open.
     pub guide: Option<Arc<Guide>>,
     /// It comes from a recording, so nothing more can be asked.

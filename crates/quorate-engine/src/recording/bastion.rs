@@ -6,7 +6,7 @@ use std::process::{Child, Stdio};
 use quorate_backends::host::{is_host_name, lone_command};
 use quorate_core::model::text::{clean, shell_word};
 
-use super::Destination;
+use super::{Destination, RecorderState};
 
 /// ssh gives a connection up after as long.
 const SECONDS_OF_SILENCE: &str = "30";
@@ -47,8 +47,9 @@ impl Bastion {
         Ok(Self { ssh, host: host.into(), path, account: None, group, connection: None, length: 0, is_ours: false })
     }
 
-    pub fn place(&self) -> String {
-        format!("{}:{}", self.host, self.path)
+    pub fn state(&self, trouble: Option<String>) -> RecorderState {
+        let (invitation, readers) = (Some(self.invitation()), Some(self.readers()));
+        RecorderState { place: format!("{}:{}", self.host, self.path), invitation, readers, trouble, is_unheard: false }
     }
 
     pub fn readers(&self) -> String {

@@ -3,9 +3,12 @@
 use std::collections::BTreeMap;
 
 use quorate_core::model::text::clean;
-use quorate_core::model::{Failure, Time, invalid};
+use quorate_core::model::{Episode, Event, Failure, Time, invalid};
+use serde::Deserialize;
+use serde_json::Value;
 
 use super::frame::{Frame, MAGIC, MAX_FRAME, Marks, Packed, Planned, Unpacker, VERSION};
+use super::wire::Wire;
 
 /// Past this, the oldest segments make room.
 const MAX_BYTES: usize = 512 << 20;
@@ -154,6 +157,31 @@ impl RecordingBuffer {
     /// When a warning or a critical finding came or went, after the start.
     pub fn finding_changes(&self) -> Vec<Time> {
         self.marked(Marks::FINDING).filter(|at| Some(*at) > self.start()).collect()
+    }
+
+    /// The API server's address and the episodes at the end. A `Cursor` would build the whole World for them.
+    pub fn last_episodes(&self) -> Option<(Option<String>, Vec<Episode>)> {
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Part {
+            checkpoint: Option<Box<Part>>,
+            events: Vec<(Value, Value)>,
+            server: Value,
+            episodes: Value,
+        }
+        let (mut unpacker, mut frames) = (Unpacker::new(), self.segments.values().next_back()?.iter());
+        let checkpoint = serde_json::from_slice::<Part>(&unpacker.json(frames.next()?)?).ok()?.checkpoint?;
+        let mut episodes = Vec::read(&checkpoint.episodes)?;
+        for json in frames.map_while(|packed| unpacker.json(packed)) {
+            let is_wanted = str::from_utf8(&json).is_ok_and(|text| text.contains("[\"Episodes\""));
+            let frame = is_wanted.then(|| serde_json::from_slice::<Part>(&json).ok()).flatten();
+            for (event, _) in frame.into_iter().flat_map(|frame| frame.events) {
+                if let Some(Event::Episodes(changes)) = Event::read(&event) {
+                    Episode::merge(&mut episodes, changes);
+                }
+            }
+        }
+        Some((Wire::read(&checkpoint.server)?, episodes))
     }
 
     /// The plans in frames after that time.

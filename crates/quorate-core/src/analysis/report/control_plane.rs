@@ -140,6 +140,7 @@ fn states(facts: &Facts) -> [(&'static str, &'static Source, Option<String>); 9]
 
 /// The worst first, and a cause before its symptoms.
 pub fn parts<'a>(facts: &Facts, analysis: &'a Analysis) -> Vec<Part<'a>> {
+    let analysis = analysis.unsilenced();
     let part = |(name, source, state): (_, &Source, Option<String>)| {
         let own = analysis.findings.iter().filter(|it| it.severity < Severity::Info && part_of(it) == Some(name));
         let (finding, status) =

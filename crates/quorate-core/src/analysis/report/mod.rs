@@ -53,7 +53,7 @@ pub fn all_clear(analysis: &Analysis) -> Option<String> {
         [only] => only,
         [rest @ .., last] => &format!("{} or {last}", rest.join(", ")),
     };
-    Some(format!("No problem found in {place}"))
+    super::silences::all_clear(analysis, place).or_else(|| Some(format!("No problem found in {place}")))
 }
 
 pub fn reach(analysis: &Analysis) -> String {

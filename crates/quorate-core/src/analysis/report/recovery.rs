@@ -76,6 +76,7 @@ fn critical_chains(analysis: &Analysis) -> impl Iterator<Item = &Finding> {
 
 impl OutageTracker {
     pub fn observe(&mut self, analysis: &Analysis, now: Time) {
+        let analysis = analysis.unsilenced();
         // A replay may go back in time.
         self.outage.take_if(|it| now < it.ended.unwrap_or(it.last_critical));
         let is_silent = analysis.gap(&API_SERVER).is_some_and(|gap| gap.problem.is_transient());

@@ -26,6 +26,7 @@ pub struct Forecast {
 
 /// Fails if the proposal makes no sense for this cluster.
 pub fn forecast(world: &World, present: &Analysis, proposal: &Proposal, now: Time) -> Result<Forecast, Failure> {
+    let present = present.unsilenced();
     let route = Route::of(world, proposal);
     proposal::check_against(world, proposal, route.as_ref())?;
     let (steps, uses) = (steps::all(world, proposal, route.as_ref()), &selector_uses::parsed(world));

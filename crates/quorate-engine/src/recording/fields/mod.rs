@@ -20,7 +20,7 @@ record! {
         ip_pools node_statuses calico_settings pods birds exec_disabled sessions_removed etcd etcd_memory kubedb
         wants_balancers exposure cloud traffic read_only journal run log_sources inventory vitals calico_store departed
         file_notes accepted moments changes routing_generation unready_calico notes guide birds_failed journal_unread calico_parts kinds etcd_terms
-        chosen_platform
+        chosen_platform silences silences_unread episodes
     } hiding { server } without { is_recorded pod_generation watch_gap },
     Reading<T> { value at failure },
     Failure { problem } hiding { detail next_step },
@@ -30,6 +30,10 @@ record! {
     Edit<T> { name before after },
     Moment { at topic severity node } hiding { text },
     Note { at who } hiding { text },
+    Silence { id at until who scope ended } hiding { reason },
+    SilenceScope { finding covers } hiding { summary },
+    Covered { code parts subjects critical affected },
+    Episode { finding from until end },
     Acceptance { code subject } hiding { reason },
     Finding { id code severity subject caused_by inferred since } hiding { summary evidence fix accepted }
         without { introduced patches actions fix_parts other_subjects parts database affects log file line },
@@ -110,7 +114,7 @@ choice! {
         HostedEtcdDropped(key) BalancersWanted Exposure(it) Cloud(it) RouteWanted(it) Route { name reading asked }
         ReadOnly(why) Journal(it) Run(it) LogSource(name it) LogSourceDropped(name) ChosenLogsDropped Notes(it) Guide(it)
         Remark(it) JournalUnread(why) CalicoPart(part it) KindWanted(source) Kind(source it) PlatformChosen(id)
-        EtcdStatefulSets(it)
+        EtcdStatefulSets(it) Silences(it) Episodes(it)
     },
     Update<T> { Listed(all) Put(it) Deleted(name) Resumed Failed(why) },
     Changed { Node(edit) BgpPeer(edit) BgpConfig(edit) Version { from to } },
@@ -118,6 +122,7 @@ choice! {
         NotConfigured NotInstalled Forbidden Unauthorized Refused Unreachable TimedOut Throttled Tls Unreadable NoData
     },
     Severity { Critical Warning Info },
+    EpisodeEnd { Cleared Unseen Unwatched Worsened },
     Family { V4 V6 },
     CalicoPart { DaemonSet ClusterInformation FelixConfiguration },
     Packages { Apt Dnf },

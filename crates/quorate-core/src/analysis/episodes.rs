@@ -1,0 +1,64 @@
+//! Follows the warnings and critical findings over time, for the timeline.
+
+use super::Analysis;
+use crate::model::{Episode, EpisodeEnd, Finding, Severity, Time, World};
+use crate::rules::{self, leftovers};
+
+/// What `World::episodes` lacks. `is_first_look` if the open ones come from an earlier console.
+pub fn changes(world: &World, analysis: &Analysis, now: Time, is_first_look: bool) -> Vec<Episode> {
+    let alarms = analysis.unsilenced().findings.iter().filter(|it| it.severity < Severity::Info);
+    let alarms: Vec<_> = alarms.map(in_brief).collect();
+    let is_blind = analysis.unchecked.iter().any(|gap| !gap.problem.is_absence());
+    let end = |finding: &Finding| match rules::find(finding.code.as_str()) {
+        Some(rule) if is_blind && analysis.why_unchecked(rule).is_some() => EpisodeEnd::Unseen,
+        _ if is_first_look => EpisodeEnd::Unwatched,
+        _ => EpisodeEnd::Cleared,
+    };
+    Episode::changes(&world.episodes, &alarms, now, end)
+}
+
+fn in_brief(finding: &Finding) -> Finding {
+    let Finding { id, code, severity, subject, summary, caused_by, inferred, since, .. } = finding;
+    let brief = Finding::new(*code, *severity, subject, summary).since(*since);
+    Finding { id: id.clone(), caused_by: caused_by.clone(), inferred: *inferred, ..brief }
+}
+
+/// The one time that an episode has everywhere: when the cluster says that it began, or else when it was first seen.
+pub fn began(world: &World, episode: &Episode) -> Time {
+    let Episode { finding, from, .. } = episode;
+    let is_repeat = |since: &Time| {
+        world.episodes.iter().any(|it| it.finding.id == finding.id && it.from < *from && it.until >= Some(*since))
+    };
+    let Some(since) = finding.since.filter(|since| since < from && !is_repeat(since)) else { return *from };
+    // An emergency change carries the time of its plan, which ran later.
+    let run = world.runs().find(|run| leftovers::AREA.has(finding.code) && (since..=*from).contains(&run.began));
+    run.map_or(since, |run| run.began)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::analysis::timeline::timeline;
+    use crate::fixtures::*;
+    use crate::model::Event;
+    use crate::sources::DNS_AND_WEBHOOKS;
+
+    /// The topics in the timeline after DNS was down, and then the cluster looked like `later`.
+    fn topics(later: World, is_first_look: bool) -> Vec<&'static str> {
+        let mut world = healthy();
+        world.edit_vitals(|it| it.dns = Some(backend("kube-system/kube-dns", 0)));
+        world.put(Event::Episodes(changes(&world, &Analysis::of(&world, at(0), None), at(0), true)));
+        let mut world = World { episodes: world.episodes, ..later };
+        let analysis = Analysis::of(&world, at(0), None);
+        world.put(Event::Episodes(changes(&world, &analysis, at(30), is_first_look)));
+        let about_dns = timeline(&world, &analysis).into_iter().filter(|it| it.text.contains("DNS"));
+        about_dns.map(|it| if it.text.contains("no console") { "unwatched" } else { it.topic }).collect()
+    }
+
+    #[test]
+    fn a_finding_is_called_cleared_only_if_that_was_seen() {
+        assert_eq!(topics(healthy(), false), ["critical", "cleared"]);
+        assert_eq!(topics(healthy(), true), ["critical", "unwatched"]);
+        assert_eq!(topics(take_away(&healthy(), &DNS_AND_WEBHOOKS), false), ["critical", "unknown"]);
+    }
+}
