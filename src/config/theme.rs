@@ -26,6 +26,7 @@ pub enum Tone {
     Stale,
     Loading,
     Absent,
+    Info,
     Faint,
     Heading,
     Accent,

@@ -51,7 +51,7 @@ pub fn open_plan(app: &mut App, words: Vec<String>) -> Option<Effect> {
         Err(why) => return app.notify(Tone::Warning, format!("That is not an action: {why}")),
     };
     if app.view.world.is_offline() {
-        return app.notify(Tone::Absent, "Actions need a live cluster; on files, what-if tries a change");
+        return app.notify(Tone::Info, "Actions need a live cluster; on files, what-if tries a change");
     }
     app.push(Screen::Plan(words));
     app.pages.last_mut()?.planning =
@@ -155,9 +155,13 @@ pub fn proceed(app: &mut App) -> Option<Effect> {
 
 pub fn confirm(app: &mut App, planning: Planning, typed: &str) -> Option<Effect> {
     let plan = planning.ready()?.clone();
-    if typed != plan.recipe.confirm {
+    if !plan.recipe.is_confirmed_by(typed) {
         // The prompt stays, or the second attempt would be taken for keys.
-        return app.ask(Purpose::Confirm(Planning { mistyped: true, ..planning }));
+        app.prompt = Some(Prompt {
+            purpose: Purpose::Confirm(Planning { mistyped: true, ..planning }),
+            ..Prompt::starting(typed)
+        });
+        return None;
     }
     Some(Effect::Start(plan, Consent { typed: typed.into(), overrides: planning.overrides }, planning.step_timeout))
 }
@@ -165,7 +169,7 @@ pub fn confirm(app: &mut App, planning: Planning, typed: &str) -> Option<Effect>
 /// The `override` key: fills in the first guard that could be overridden.
 pub fn suggest_override(app: &mut App) -> Option<Effect> {
     let planning = app.pages.last().map(|page| page.planning.clone()).unwrap_or_default();
-    let Some(plan) = planning.ready() else { return app.notify(Tone::Absent, "That key works only on a plan") };
+    let Some(plan) = planning.ready() else { return app.notify(Tone::Info, "That key works only on a plan") };
     match blocking(&plan.guards, &planning.overrides).into_iter().min_by_key(|guard| guard.overridable) {
         Some(guard) if guard.overridable => app.prompt = Some(Prompt::starting(&format!("override {} ", guard.name))),
         Some(guard) => return app.notify(Tone::Warning, format!("The guard {} cannot be overridden", guard.name)),
@@ -177,7 +181,7 @@ pub fn suggest_override(app: &mut App) -> Option<Effect> {
 pub fn add_override(app: &mut App, argument: &str) -> Option<Effect> {
     let (name, reason) = argument.split_once(' ').map_or((argument, ""), |(name, reason)| (name, reason.trim()));
     let Some(plan) = app.pages.last().and_then(|page| page.planning.ready().cloned()) else {
-        return app.notify(Tone::Absent, "That command works only on a plan");
+        return app.notify(Tone::Info, "That command works only on a plan");
     };
     if plan.guards.iter().all(|guard| guard.name != name) {
         return app.notify(Tone::Warning, format!("This plan has no guard {name}"));
@@ -193,7 +197,7 @@ pub fn add_override(app: &mut App, argument: &str) -> Option<Effect> {
 /// `None` toggles between pausing and going on.
 pub fn set_pace(app: &mut App, pace: Option<Pace>) -> Option<Effect> {
     match app.running().map(|run| run.pace) {
-        None => app.notify(Tone::Absent, "No action is running"),
+        None => app.notify(Tone::Info, "No action is running"),
         Some(_) if app.screen() != Some(&Screen::Run) => app.open(Screen::Run),
         Some(Pace::Abort) => None,
         Some(present) => Some(Effect::Pace(pace.unwrap_or(if present == Pace::Go { Pace::Pause } else { Pace::Go }))),
@@ -205,7 +209,7 @@ pub fn ask_to_nudge(app: &mut App, nudge: Nudge) -> Option<Effect> {
     let Some((step, run)) =
         app.running().filter(|run| run.ramp.is_some()).and_then(|run| run.running_step().zip(Some(run)))
     else {
-        return app.notify(Tone::Absent, "No ramp is at a step");
+        return app.notify(Tone::Info, "No ramp is at a step");
     };
     let share = run.steps[step].0.split(':').next().unwrap_or_default();
     let question = match nudge {

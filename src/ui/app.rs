@@ -4,6 +4,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use quorate_core::analysis::diff::Diff;
+use quorate_core::analysis::report::recovery::OutageTracker;
 use quorate_core::model::{Failure, Proposal, Time};
 use quorate_engine::View;
 use ratatui::layout::Rect;
@@ -29,6 +30,7 @@ pub struct HitAreas {
 
 pub struct App {
     pub view: Arc<View>,
+    pub outage: OutageTracker,
     pub config: UiConfig,
     pub logs: LogTail,
     /// Empty on the overview.
@@ -53,8 +55,11 @@ impl App {
         let errors: Vec<_> = config.errors.iter().map(|why| why.detail.as_str()).collect();
         let notice =
             (!errors.is_empty()).then(|| (Tone::Warning, format!("Using the defaults. {}", errors.join("; "))));
+        let mut outage = OutageTracker::default();
+        outage.observe(&view.analysis, view.at);
         Self {
             view,
+            outage,
             config,
             logs: LogTail::default(),
             pages: Vec::new(),
@@ -69,6 +74,17 @@ impl App {
         }
     }
 
+    /// Returns the view before.
+    pub fn show(&mut self, view: Arc<View>) -> Arc<View> {
+        let jumps = |view: &View| view.playhead.as_ref().map(|it| it.jumps);
+        // After a jump in a replay, the outage's end would be dated by where the jump landed.
+        if jumps(&view) != jumps(&self.view) {
+            self.outage = OutageTracker::default();
+        }
+        self.outage.observe(&view.analysis, view.at);
+        std::mem::replace(&mut self.view, view)
+    }
+
     pub fn context(&self, now: Time) -> Context<'_> {
         let focus = Some(Focus { key: None, index: 0, reach: usize::from(self.areas.body.height) + 1 });
         Context { view: &self.view, logs: &self.logs, config: &self.config, now, focus }
@@ -77,6 +93,10 @@ impl App {
     /// Not files, a snapshot or a recording.
     pub fn is_live(&self) -> bool {
         !self.view.world.is_offline() && !self.view.world.is_recorded
+    }
+
+    pub fn can_act(&self) -> bool {
+        self.is_live() && self.view.world.read_only.is_none()
     }
 
     pub fn screen(&self) -> Option<&Screen> {
@@ -96,7 +116,10 @@ impl App {
         }
         match screen {
             Screen::Opening(_) if self.view.world.is_offline() || self.view.world.is_recorded => {
-                return self.notify(Tone::Absent, "A walkthrough needs a live cluster");
+                return self.notify(Tone::Info, "A walkthrough needs a live cluster");
+            }
+            Screen::Listing(..) | Screen::PodLog(_) if !self.is_live() => {
+                return self.notify(Tone::Info, "That needs a live cluster");
             }
             Screen::Opening(words) => return Some(Effect::OpenGuide(words)),
             Screen::Typing(words) => {
@@ -109,15 +132,31 @@ impl App {
             }
             _ => {}
         }
-        let fetch = matches!(screen, Screen::Yaml(_) | Screen::Describe(_) | Screen::Previous(_) | Screen::Diff(_))
-            .then(|| Effect::Fetch(screen.clone()));
+        let fetch = matches!(
+            screen,
+            Screen::Yaml(_)
+                | Screen::Describe(_)
+                | Screen::Previous(_)
+                | Screen::Diff(_)
+                | Screen::Listing(..)
+                | Screen::PodLog(_)
+        )
+        .then(|| Effect::Fetch(screen.clone()));
         self.push(screen);
         fetch
     }
 
     pub fn push(&mut self, screen: Screen) {
         let (cursor, planning) = Default::default();
-        self.pages.push(Page { screen, cursor, filter: String::new(), fetched: None, diff: None, planning });
+        self.pages.push(Page {
+            screen,
+            cursor,
+            filter: String::new(),
+            fetched: None,
+            diff: None,
+            listing: None,
+            planning,
+        });
     }
 
     /// Those on the overview. Ops and Balancers take room there only where they have something to show.

@@ -1,5 +1,6 @@
 //! Runs a command, whether it came from a key or from the `:` line.
 
+use quorate_backends::listing::Listed;
 use quorate_backends::user_files::at_home;
 use quorate_core::analysis::selector::Selector;
 use quorate_core::analysis::what_if::proposal;
@@ -13,7 +14,7 @@ use super::effect::Effect;
 use super::prompt::{Prompt, Purpose};
 use super::replay::control_player;
 use super::screen::{Pane, Screen};
-use super::{actions, context_switch, palette, sharing, silence, walkthrough};
+use super::{actions, context_switch, keys, listing, palette, sharing, silence, walkthrough};
 use crate::config::commands::Command;
 use crate::config::theme::Tone;
 
@@ -93,7 +94,10 @@ pub fn run(app: &mut App, command: Command, now: Time) -> Option<Effect> {
             let chosen = inputs.filter(|(name, _)| name == "snapshot").map(|(_, file)| file.as_str()).next();
             app.prompt = Some(Prompt::starting(&format!("diff {}", chosen.or(saved).unwrap_or_default())));
         }
-        Command::Refresh if matches!(app.screen(), Some(Screen::Diff(_) | Screen::Describe(_))) => {
+        Command::Refresh if matches!(app.screen(), Some(Screen::Listing(..))) => {
+            return app.screen().cloned().map(Effect::Fetch);
+        }
+        Command::Refresh if matches!(app.screen(), Some(Screen::Diff(_) | Screen::Describe(_) | Screen::PodLog(_))) => {
             let screen = app.pages.pop()?.screen;
             return app.open(screen);
         }
@@ -110,7 +114,15 @@ pub fn run(app: &mut App, command: Command, now: Time) -> Option<Effect> {
             app.prompt = Some(Prompt::starting(&format!("what-if {typed}")));
             return app.open(Screen::WhatIf(None));
         }
-        Command::Help => return app.open(Screen::Help),
+        Command::Help if matches!(app.screen(), Some(Screen::Help(_))) => drop(app.pages.pop()),
+        Command::Help => return app.open(Screen::Help(keys::of_screen(app, app.content(now).as_ref()))),
+        Command::Pods => return listing::open(app, Listed::Pods, ""),
+        Command::Events => return listing::open(app, Listed::Events, ""),
+        Command::Describe => return listing::open_object(app, Screen::Describe, now),
+        Command::Level if matches!(app.screen(), Some(Screen::Listing(..))) => match app.object_in_view(now) {
+            Some(pod) if pod.kind == "Pod" => return app.open(Screen::PodLog(pod)),
+            _ => return app.notify(Tone::Info, "Select a pod first"),
+        },
         Command::Trace => return app.open(Screen::Trace),
         Command::Zoom if app.pages.is_empty() => return app.open(Screen::Pane(app.focus)),
         Command::Zoom | Command::Overview => app.pages.clear(),
@@ -142,7 +154,7 @@ pub fn run(app: &mut App, command: Command, now: Time) -> Option<Effect> {
             return app.ask(Purpose::Filter);
         }
         Command::Prompt => app.prompt = Some(Prompt::starting("")),
-        Command::Yaml => return yaml(app, now),
+        Command::Yaml => return listing::open_object(app, Screen::Yaml, now),
         Command::Copy => return sharing::copy(app, now),
         Command::Pause | Command::Level | Command::Wrap | Command::Fold | Command::Previous => {
             return adjust_logs(app, command, now);
@@ -174,7 +186,7 @@ pub fn open_row(app: &mut App, now: Time) -> Option<Effect> {
     if matches!(app.screen(), Some(Screen::Finding(_))) {
         return match content.object {
             Some(object) => app.open(Screen::Describe(object)),
-            None => app.notify(Tone::Absent, "This finding is not about one object"),
+            None => app.notify(Tone::Info, "This finding is not about one object"),
         };
     }
     let screen = app.pages.last()?.cursor.row(&content)?.opens.clone()?;
@@ -185,27 +197,16 @@ pub fn open_row(app: &mut App, now: Time) -> Option<Effect> {
     }
 }
 
-fn yaml(app: &mut App, now: Time) -> Option<Effect> {
-    let object = app
-        .content(now)
-        .zip(app.pages.last())
-        .and_then(|(content, page)| content.object.clone().or_else(|| page.cursor.row(&content)?.object.clone()));
-    match object {
-        Some(object) => app.open(Screen::Yaml(object)),
-        None => app.notify(Tone::Absent, "Select a node, or an object with a selector, first"),
-    }
-}
-
 fn adjust_logs(app: &mut App, command: Command, now: Time) -> Option<Effect> {
     if command == Command::Previous {
         return match line_in_view(app, now).map(|line| line.origin).filter(|origin| origin.container.is_some()) {
             Some(origin) => app.open(Screen::Previous(origin)),
-            None => app.notify(Tone::Absent, "Select a line of a container in the logs first"),
+            None => app.notify(Tone::Info, "Select a line of a container in the logs first"),
         };
     }
     // A key pressed by mistake elsewhere must not leave the tail paused or filtered unseen.
     if app.screen().map_or(app.focus != Pane::Logs, |screen| *screen != Screen::Pane(Pane::Logs)) {
-        return app.notify(Tone::Absent, "That key works in the Logs pane");
+        return app.notify(Tone::Info, "That key works in the Logs pane");
     }
     match command {
         Command::Pause => app.logs.pause(app.logs.waiting().is_none()),
@@ -231,7 +232,7 @@ pub fn execute(app: &mut App, line: &str, now: Time) -> Option<Effect> {
         _ if word.is_empty() => return None,
         [only] => *only,
         [] => {
-            let near: Vec<_> = palette::offers(word).iter().map(|entry| format!("`{}`", entry.name)).collect();
+            let near: Vec<_> = palette::near(word).iter().map(|name| format!("`{name}`")).collect();
             let hint = if near.is_empty() { "`help` lists them".into() } else { format!("try {}", names(&near, 3)) };
             return app.notify(Tone::Warning, format!("There is no command `{word}`; {hint}"));
         }
@@ -244,6 +245,8 @@ pub fn execute(app: &mut App, line: &str, now: Time) -> Option<Effect> {
         (_, Some(command)) if argument.is_empty() => run(app, command, now),
         _ if argument.is_empty() => app.notify(Tone::Warning, format!("Write it as: {name} {}", wanted?)),
         ("context", _) => context_switch::pick(app, argument),
+        ("pods", _) => listing::open(app, Listed::Pods, argument),
+        ("events", _) => listing::open(app, Listed::Events, argument),
         ("theme", _) => Some(Effect::Theme(argument.into())),
         ("do", _) => match shell_words::split(argument.trim_start_matches("quorate ")) {
             Ok(words) => actions::open_plan(app, words),
@@ -255,14 +258,14 @@ pub fn execute(app: &mut App, line: &str, now: Time) -> Option<Effect> {
         },
         ("skip", _) => walkthrough::ask_to_skip(app, argument),
         ("note", _) if app.view.world.is_offline() || app.view.world.is_recorded => {
-            app.notify(Tone::Absent, "Notes are added on a live cluster")
+            app.notify(Tone::Info, "Notes are added on a live cluster")
         }
         ("note", _) => Some(Effect::Note(argument.into())),
         ("silence", _) => silence::add(app, argument, now),
         ("publish", _) => sharing::publish(app, argument),
         ("save", _) => sharing::save(app, argument, now),
         ("seek", _) => control_player(app, PlayerCommand::To(clean(argument))),
-        ("logs" | "file", _) if app.view.world.is_recorded => app.notify(Tone::Absent, "A recording has no more logs"),
+        ("logs" | "file", _) if app.view.world.is_recorded => app.notify(Tone::Info, "A recording has no more logs"),
         ("override", _) => actions::add_override(app, argument),
         ("node" | "nodes", _)
             if app.view.analysis.sessions.row(argument).is_some() || app.view.world.nodes.get(argument).is_some() =>
@@ -271,7 +274,7 @@ pub fn execute(app: &mut App, line: &str, now: Time) -> Option<Effect> {
         }
         ("node" | "nodes", _) => app.notify(Tone::Warning, format!("No node `{argument}` is known")),
         ("diff", _) if app.view.world.is_from_files() => {
-            app.notify(Tone::Absent, "A snapshot cannot be compared with manifests")
+            app.notify(Tone::Info, "A snapshot cannot be compared with manifests")
         }
         ("diff", _) => {
             app.pages.retain(|page| !matches!(page.screen, Screen::Diff(_)));

@@ -36,8 +36,7 @@ pub struct Content {
     pub badge: Badge,
     /// Lines above the table.
     pub preface: Vec<(Tone, String)>,
-    /// Counts over time, oldest first, with a caption.
-    pub sparkline: Option<(Vec<Option<usize>>, String)>,
+    pub sparkline: Option<Sparkline>,
     /// Empty for running text, which scrolls but has no cursor.
     pub columns: Vec<Column>,
     pub rows: Vec<Row>,
@@ -56,6 +55,15 @@ pub struct Content {
     pub width: usize,
 }
 
+pub struct Sparkline {
+    /// What it shows, with its span and its scale.
+    pub label: String,
+    /// Oldest first.
+    pub points: Vec<Option<usize>>,
+    /// Left out where there is no room.
+    pub caption: String,
+}
+
 #[derive(Clone, Copy)]
 pub struct Column {
     pub title: &'static str,
@@ -68,6 +76,7 @@ pub struct Row {
     /// The cursor holds on to this, not to a position.
     pub key: String,
     pub tone: Tone,
+    /// A single one spans the whole table.
     pub cells: Vec<String>,
     pub opens: Option<Screen>,
     pub object: Option<ObjectRef>,

@@ -12,7 +12,7 @@ use crate::config::theme::Tone;
 /// Goes to the context that is `typed` in full, or else lists those whose row holds it.
 pub fn pick(app: &mut App, typed: &str) -> Option<Effect> {
     if app.contexts.is_empty() {
-        return app.notify(Tone::Absent, "No kubeconfig is being read, so there is no context to go to");
+        return app.notify(Tone::Info, "No kubeconfig is being read, so there is no context to go to");
     } else if app.contexts.iter().any(|[name, ..]| name == typed) {
         return go(app, typed.into());
     }

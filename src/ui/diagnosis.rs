@@ -1,11 +1,11 @@
 //! The top line: what is wrong, why, since when, and what to do.
 
 use quorate_core::analysis::{Analysis, report};
-use quorate_core::model::text::{age, clean, clock, count, names, span};
-use quorate_core::model::{Finding, Severity, Silence, Time, Unchecked};
-use quorate_core::rules::api_server;
+use quorate_core::model::text::{age, clock, count, names, span};
+use quorate_core::model::{Finding, Offer, Severity, Silence, Time, Unchecked};
 use quorate_core::rules::etcd::etcd_member_down;
 use quorate_core::rules::selectors::label_leaves_next_upgrade;
+use quorate_core::rules::{api_server, without_api_server};
 use quorate_core::sources::{API_SERVER, ETCD_QUORUM, is_from};
 use quorate_engine::{PlayState, View};
 
@@ -20,8 +20,10 @@ pub struct Diagnosis {
     pub advice: String,
     /// The fix in that advice, to copy.
     pub fix: Option<String>,
-    /// The action to name where the advice is too long to show whole.
-    pub action: Option<String>,
+    /// The action that carries out that advice.
+    pub action: Option<Offer>,
+    /// A critical finding that has to wait until the API server is back.
+    pub waiting: Option<String>,
     /// What else there is to see.
     pub more: Option<String>,
     pub explained_by: Screen,
@@ -49,7 +51,10 @@ pub fn diagnose(analysis: &Analysis) -> Diagnosis {
     let gaps = || analysis.unchecked.iter().filter(|gap| !gap.problem.is_absence());
     // Without the API server or a known quorum we are half blind, which matters more than any warning.
     let blinding = gaps().find(|gap| is_from(gap, &[&API_SERVER, &ETCD_QUORUM]));
-    let mut diagnosis = match (causes().next(), blinding, gaps().next()) {
+    // Nothing else can be fixed without the API server, so only what may explain its absence comes before it.
+    let lacks_api = blinding.is_some_and(|gap| API_SERVER.owns(gap));
+    let can_lead = |finding: &&Finding| !lacks_api || without_api_server::may_explain(finding, &analysis.findings);
+    let mut diagnosis = match (causes().find(can_lead), blinding, gaps().next()) {
         (Some(finding), ..) if finding.severity == Severity::Critical => of_finding(finding),
         // It says why we are blind.
         (Some(finding), Some(gap), _) if API_SERVER.owns(gap) && api_server::AREA.has(finding.code) => {
@@ -66,7 +71,9 @@ pub fn diagnose(analysis: &Analysis) -> Diagnosis {
     {
         diagnosis.advice = format!("Perhaps because of {}", etcd.summary.replacen("etcd ", "etcd: ", 1));
     }
-    let others = (causes().count() + gaps().count()).saturating_sub(1);
+    let waiting = causes().find(|finding| finding.severity == Severity::Critical && !can_lead(finding));
+    diagnosis.waiting = waiting.map(|finding| finding.summary.clone());
+    let others = (causes().count() + gaps().count()).saturating_sub(1 + usize::from(waiting.is_some()));
     diagnosis.more = match blinding.filter(|_| diagnosis.tone == Tone::Critical) {
         Some(gap) if API_SERVER.owns(gap) => Some("no API server".into()),
         _ if others > 0 => Some(format!("+{others} more")),
@@ -81,7 +88,8 @@ fn of_finding(finding: &Finding) -> Diagnosis {
         text: finding.summary.clone(),
         advice: format!("Fix: {}", finding.fix),
         fix: Some(finding.fix.clone()),
-        action: finding.actions.first().map(|offer| clean(&offer.title)),
+        action: finding.actions.first().cloned(),
+        waiting: None,
         more: None,
         explained_by: Screen::Finding(finding.id.clone()),
     }
@@ -99,6 +107,7 @@ fn of_gap(gap: &Unchecked, from_etcd: bool) -> Diagnosis {
         advice: gap.fix.clone(),
         fix: None,
         action: None,
+        waiting: None,
         more: None,
         explained_by: Screen::Unchecked(gap.source.clone()),
     }
@@ -123,5 +132,5 @@ fn calm(analysis: &Analysis) -> Diagnosis {
     let advice =
         silenced.map(until).into_iter().chain((!advice.is_empty()).then_some(advice)).collect::<Vec<_>>().join(". ");
     let more = (!analysis.findings.is_empty()).then(|| count(analysis.findings.len(), "note"));
-    Diagnosis { tone, text, advice, fix: None, action: None, more, explained_by: Screen::Findings }
+    Diagnosis { tone, text, advice, fix: None, action: None, waiting: None, more, explained_by: Screen::Findings }
 }

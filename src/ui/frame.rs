@@ -7,10 +7,12 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, Padding, Widget};
 use unicode_width::UnicodeWidthStr;
 
-use super::content::Content;
+use super::content::{Content, Sparkline};
 use super::table::{self, Cursor};
-use super::text_layout::{clip, sparkline, wrap};
+use super::text_layout::{clip, clip_words, sparkline, wrap};
 use crate::config::theme::{Theme, Tone};
+
+const MIN_BARS: usize = 8;
 
 pub fn verdict(content: &Content, theme: &Theme) -> Span<'static> {
     let text = format!("{} {}", theme.symbol(content.tone), content.headline);
@@ -34,7 +36,7 @@ pub fn boxed(
     let room = usize::from(area.width).saturating_sub(badge.width() + 2);
     let title = clip(&format!(" {} ", content.title), room);
     let mut verdict = verdict(content, theme);
-    verdict.content = clip(&verdict.content, room.saturating_sub(title.width())).into();
+    verdict.content = clip_words(&verdict.content, room.saturating_sub(title.width())).into();
     let block = Block::bordered()
         .border_style(theme.style(if focused { Tone::Accent } else { Tone::Border }))
         .title_style(ratatui::style::Style::reset())
@@ -46,9 +48,12 @@ pub fn boxed(
 
     let width = usize::from(inner.width);
     let mut above = Vec::new();
-    if let Some((points, caption)) = &content.sparkline {
-        let bars = sparkline(points, width.saturating_sub(caption.width() + 2).clamp(8, 60));
-        above.push(Line::from(vec![Span::styled(format!("{bars}  "), theme.style(Tone::Accent)), Span::raw(caption)]));
+    if let Some(Sparkline { label, points, caption }) = &content.sparkline {
+        let room = width.saturating_sub(label.width() + 1);
+        let caption = Some(caption.as_str()).filter(|it| it.width() + 2 + MIN_BARS <= room).unwrap_or_default();
+        let bars = sparkline(points, room.saturating_sub(caption.width() + 2).clamp(MIN_BARS, 60));
+        let bars = Span::styled(format!(" {bars}  "), theme.style(Tone::Accent));
+        above.push(Line::from(vec![Span::raw(label), bars, Span::raw(caption)]));
     }
     for (tone, text) in &content.preface {
         above.extend(wrap(text, width).into_iter().map(|line| Line::styled(line, theme.style(*tone))));

@@ -1,14 +1,17 @@
 //! The lines above the panes: which cluster this is, the diagnosis, and a recording's caption.
 
-use quorate_core::model::text::{age, clock, count, names};
-use quorate_core::model::{Outcome, Platform, Time, seconds_between};
+use quorate_core::analysis::Analysis;
+use quorate_core::model::text::{age, clean, clock, count, names};
+use quorate_core::model::{Outcome, Platform, Severity, Time, Unchecked, seconds_between};
+use quorate_core::rules::api_server;
+use quorate_core::sources::{self, API_SERVER, Via};
 use quorate_engine::PlayState;
 use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
 
 use super::app::App;
-use super::content::Content;
-use super::diagnosis::of_view;
+use super::content::{Badge, Content};
+use super::diagnosis::{Diagnosis, of_view};
 use super::text_layout::{marked, spread, wrap, wrap_at_most};
 use super::{panes, replay};
 use crate::config::commands::Command;
@@ -25,7 +28,10 @@ pub fn line(app: &App, width: u16, now: Time) -> Line<'static> {
     ];
     let mut api = Content::default();
     api.qualify(&world.api.freshness(now), now);
-    let (tone, state) = api.badge.shown().unwrap_or((api.tone, api.headline));
+    let (tone, state) = match api.badge {
+        Badge::Live(_) if is_api_degraded(&app.view.analysis) => (Tone::Warning, "degraded".into()),
+        _ => api.badge.shown().unwrap_or((api.tone, api.headline)),
+    };
     // A run that went wrong stays up here, in case nobody was looking at it.
     let run = world.run.as_ref().filter(|run| {
         run.ending.as_ref().is_none_or(|it| it.outcome != Outcome::Done && seconds_between(it.at, now) < 60.0)
@@ -76,26 +82,54 @@ pub fn line(app: &App, width: u16, now: Time) -> Line<'static> {
     spread(left, right, width)
 }
 
+/// The probe gets its answer, but other requests do not.
+fn is_api_degraded(analysis: &Analysis) -> bool {
+    let through_it = |gap: &Unchecked| sources::ALL.iter().any(|source| source.via != Via::Direct && source.owns(gap));
+    analysis.unchecked.iter().any(|gap| gap.problem.is_transient() && (API_SERVER.owns(gap) || through_it(gap)))
+        || analysis.findings_of(&api_server::AREA).any(|finding| finding.severity == Severity::Critical)
+}
+
+/// The same words from the first sight of a finding to its end, so that nobody has to read them twice.
+fn advice(app: &App, diagnosis: &Diagnosis, fits: impl Fn(&str) -> bool) -> String {
+    let key = |command| app.config.key(command);
+    match (&diagnosis.action, key(Command::Actions), key(Command::Open)) {
+        _ if let Some(run) = app.running() => clean(&format!("Under way: {}.", run.title)),
+        (Some(offer), Some(key), _) if app.can_act() => {
+            let what = if offer.is_stopgap() { "For now" } else { "Fix" };
+            clean(&format!("{what}: press {key}. {}.", offer.title))
+        }
+        // Half a command is of no use.
+        (Some(offer), _, Some(key)) if !fits(&diagnosis.advice) => {
+            clean(&format!("Fix: {}. Press {key} for the command.", offer.title))
+        }
+        _ => diagnosis.advice.clone(),
+    }
+}
+
 pub fn diagnosis_lines(app: &App, area: Rect, now: Time) -> Vec<Line<'static>> {
     let (diagnosis, theme) = (of_view(&app.view, now), &app.config.theme);
     let room = usize::from(area.width).saturating_sub(4);
-    let text = wrap_at_most(&diagnosis.text, room, usize::from(area.height / 6).clamp(1, 4));
-    let mut lines = marked(&text, diagnosis.tone, theme);
-    let more = diagnosis.more.map(|more| Span::styled(format!("  {more} "), theme.style(Tone::Warning)));
+    let block =
+        |text: &str, tone| marked(&wrap_at_most(text, room, usize::from(area.height / 6).clamp(1, 4)), tone, theme);
+    let analysis = &app.view.analysis;
+    let mut lines = match app.outage.recovery(analysis, app.view.at) {
+        Some(text) => block(&text, Tone::Fine),
+        None if app.outage.is_recovering(analysis) && diagnosis.tone == Tone::Fine => {
+            block("The cause is gone. Waiting to see everything come back", Tone::Loading)
+        }
+        None => Vec::new(),
+    };
+    lines.extend(block(&diagnosis.text, diagnosis.tone));
+    let more = diagnosis.more.as_ref().map(|more| Span::styled(format!("  {more} "), theme.style(Tone::Warning)));
     let room = room.saturating_sub(more.as_ref().map_or(0, Span::width));
     let most = if area.height > TALL { 2 } else { 1 };
-    // Half a command is of no use.
-    let advice = match (diagnosis.action, app.config.key(Command::Actions)) {
-        (Some(action), Some(key)) if wrap(&diagnosis.advice, room).len() > most => {
-            format!("Fix: press {key}. {action}.")
-        }
-        _ => diagnosis.advice,
-    };
+    let advice = advice(app, &diagnosis, |text| wrap(text, room).len() <= most);
     let advice = wrap_at_most(&advice, room, most);
     for (line, left) in advice.iter().zip((0..advice.len()).rev()) {
         let more = more.iter().filter(|_| left == 0).cloned().collect();
         lines.push(spread(vec![Span::raw(format!("   {line}"))], more, area.width));
     }
+    lines.extend(diagnosis.waiting.iter().flat_map(|text| block(text, Tone::Critical)));
     let playhead = app.view.playhead.as_ref();
     let caption = playhead
         .and_then(|it| Some((Tone::Warning, it.flaw.as_ref()?)))

@@ -13,6 +13,8 @@ mod frame;
 mod header;
 mod hints;
 mod input;
+mod keys;
+mod listing;
 mod log_tail;
 mod output;
 mod overview;

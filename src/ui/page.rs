@@ -1,5 +1,6 @@
 //! A screen that is open, with what the user has done on it.
 
+use quorate_backends::listing::Listing;
 use quorate_core::analysis::diff::Diff;
 use quorate_core::model::Failure;
 
@@ -13,5 +14,6 @@ pub struct Page {
     /// The text of a screen that has to be fetched.
     pub fetched: Option<Result<String, Failure>>,
     pub diff: Option<Result<Diff, Failure>>,
+    pub listing: Option<Result<Listing, Failure>>,
     pub planning: Planning,
 }

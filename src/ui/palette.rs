@@ -15,7 +15,11 @@ use crate::config::theme::Tone;
 
 const MAX_ROWS: u16 = 8;
 /// As k9s has them.
-const SHORT_NAMES: [(&str, &str); 1] = [("ctx", "context")];
+const SHORT_NAMES: [(&str, &str); 6] =
+    [("ctx", "context"), ("no", "nodes"), ("po", "pods"), ("pod", "pods"), ("ev", "events"), ("q", "quit")];
+/// These lose data, so they are listed only for someone who has typed the word itself.
+const DESTRUCTIVE: [&str; 3] = ["do etcd restore", "do etcd recover", "do etcd remove-member"];
+const MIN_SIMILARITY: f64 = 0.8;
 
 #[derive(Clone, Copy)]
 pub struct Entry {
@@ -51,6 +55,11 @@ pub fn named(word: &str) -> Vec<Entry> {
     exact.map_or_else(|| entries().filter(|entry| entry.name.starts_with(word)).collect(), |entry| vec![entry])
 }
 
+/// The commands whose name is like a mistyped one. No action is among them.
+pub fn near(word: &str) -> Vec<&'static str> {
+    entries().map(|entry| entry.name).filter(|name| strsim::jaro(name, word) > MIN_SIMILARITY).collect()
+}
+
 /// What the line may mean, the likeliest first. Once an argument follows, it is how to write that.
 pub fn offers(line: &str) -> Vec<Entry> {
     if let Some((word, _)) = line.trim_start().split_once(' ') {
@@ -64,8 +73,11 @@ pub fn offers(line: &str) -> Vec<Entry> {
     let others: Vec<_> =
         entries().filter(|it| mentions_word(it) && all.iter().all(|seen| seen.name != it.name)).collect();
     all.extend(others);
-    let (by_name, by_effect): (Vec<_>, Vec<_>) =
-        actions().filter(|it| word.len() > "do".len() && mentions_word(it)).partition(|it| it.name.contains(&word));
+    let is_meant = |entry: &Entry| match DESTRUCTIVE.contains(&entry.name) {
+        true => entry.name.rsplit(' ').next() == Some(&word),
+        false => word.len() > "do".len() && mentions_word(entry),
+    };
+    let (by_name, by_effect): (Vec<_>, Vec<_>) = actions().filter(is_meant).partition(|it| it.name.contains(&word));
     all.extend(by_name.into_iter().chain(by_effect));
     all
 }

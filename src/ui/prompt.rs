@@ -1,5 +1,6 @@
 //! The `/` and `:` lines, and the confirmation of a plan.
 
+use quorate_core::analysis::briefing;
 use quorate_core::model::SilenceScope;
 use quorate_core::model::text::clean;
 use ratatui::Frame;
@@ -57,7 +58,9 @@ impl Prompt {
             Purpose::Confirm(planning) => {
                 let recipe = &planning.ready()?.recipe;
                 let again = if planning.mistyped { "That did not match. " } else { "" };
-                clean(&format!("{again}Type {} to run this on {}. Esc cancels.", recipe.confirm, recipe.cluster.name()))
+                let request =
+                    format!("{again}Type {} to run this on {}. Esc cancels.", recipe.confirm, recipe.cluster.name());
+                format!("{}\n{}", briefing::stakes(recipe), clean(&request))
             }
         })
     }

@@ -24,7 +24,7 @@ impl App {
 }
 
 pub fn control_player(app: &mut App, command: PlayerCommand) -> Option<Effect> {
-    let Some(playhead) = &app.view.playhead else { return app.notify(Tone::Absent, "That works only on a recording") };
+    let Some(playhead) = &app.view.playhead else { return app.notify(Tone::Info, "That works only on a recording") };
     let goes_on = matches!(command, PlayerCommand::Jump(_))
         || (command == PlayerCommand::PauseOrPlay && playhead.motion == PlayState::Paused);
     // The next caption is about the overview, which a page would cover.

@@ -10,6 +10,7 @@ use futures::StreamExt;
 use futures::future::OptionFuture;
 use quorate_actions::{Controls, Request};
 use quorate_backends::gate::Consent;
+use quorate_backends::listing::Listing;
 use quorate_backends::user_files::at_home;
 use quorate_core::analysis::diff::Diff;
 use quorate_core::model::text::{clean, clock};
@@ -69,6 +70,7 @@ struct Console {
     engine: Engine,
     own_lines: tokio::sync::mpsc::Receiver<LogLine>,
     fetches: JoinSet<(Screen, Result<String, Failure>)>,
+    listings: JoinSet<(Screen, Result<Listing, Failure>)>,
     plans: JoinSet<Planned>,
     diffs: JoinSet<(String, Result<Diff, Failure>)>,
     controls: Option<Controls>,
@@ -90,6 +92,7 @@ pub async fn run(engine: Engine, config: UiConfig, Startup { guide, contexts, no
         engine,
         own_lines: trace::capture(),
         fetches: JoinSet::new(),
+        listings: JoinSet::new(),
         plans: JoinSet::new(),
         diffs: JoinSet::new(),
         controls: None,
@@ -159,7 +162,7 @@ impl Console {
                     if changed.is_err() {
                         return Ok(Interruption::Ended(Ended::EngineStopped));
                     }
-                    let earlier = std::mem::replace(&mut self.app.view, self.engine.views.borrow_and_update().clone());
+                    let earlier = self.app.show(self.engine.views.borrow_and_update().clone());
                     // A credential plugin may have written on the terminal meanwhile.
                     let [was, is] = [&earlier, &self.app.view].map(|view| &view.world.api.probe.failure);
                     if was != is && [was, is].into_iter().flatten().any(|it| it.problem == Problem::Unauthorized) {
@@ -175,6 +178,7 @@ impl Console {
                 Some(Ok(opened)) = self.opening.join_next() => self.keep_guide(opened),
                 Some(Ok(Err(refusal))) = self.orders.join_next() => drop(self.app.notify(Tone::Warning, refusal)),
                 Some(Ok((screen, text))) = self.fetches.join_next() => self.app.deliver(&screen, &text),
+                Some(Ok((screen, listing))) = self.listings.join_next() => self.app.deliver_listing(&screen, listing),
                 Some(Ok((words, plan))) = self.plans.join_next() => {
                     if plan.as_ref().is_ok_and(|plan| plan.recipe.steps.is_empty()) {
                         self.order(Order::Ran(words.clone(), None));
@@ -233,6 +237,7 @@ impl Console {
                 self.diffs = JoinSet::new();
                 self.diffs.spawn(diff(self.engine.remote.clone(), file));
             }
+            Effect::Fetch(screen @ Screen::Listing(..)) => self.list(screen),
             Effect::Fetch(screen) => drop(self.fetches.spawn(fetch(self.engine.remote.clone(), screen))),
             Effect::Plan(words) if let Some(playhead) = &self.app.view.playhead => {
                 let detail = "the responder did not look at this plan";
@@ -277,7 +282,7 @@ impl Console {
         let _ = writeln!(io::stderr(), "quorate: connecting to {}; Ctrl-C cancels", clean(place));
         tokio::select! {
             biased;
-            _ = self.interrupt.recv() => self.app.notify(Tone::Absent, "Cancelled; nothing is published"),
+            _ = self.interrupt.recv() => self.app.notify(Tone::Info, "Cancelled; nothing is published"),
             outcome = self.engine.remote.publish(place, group) => match outcome {
                 Ok(()) => self.app.open(Screen::Recording),
                 Err(failure) => self.app.notify(Tone::Warning, failure.to_string()),
@@ -335,7 +340,16 @@ impl Console {
         }
     }
 
+    fn list(&mut self, screen: Screen) {
+        let (remote, Screen::Listing(what, namespace)) = (self.engine.remote.clone(), screen.clone()) else { return };
+        self.listings = JoinSet::new();
+        self.listings.spawn(async move { (screen, remote.list(what, namespace.as_deref()).await) });
+    }
+
     async fn request_visible_data(&mut self) {
+        if let Some(screen) = self.app.outdated_listing(Time::now()).filter(|_| self.listings.is_empty()) {
+            self.list(screen);
+        }
         let proposal = self.app.proposal();
         if proposal != self.proposed {
             self.proposed.clone_from(&proposal);
@@ -351,7 +365,7 @@ impl Console {
     async fn suspend(&mut self, told: bool) -> io::Result<()> {
         // As after `ssh -t host quorate`: nothing would ever wake us.
         if process::getsid(None)? == process::getpgrp() {
-            self.app.notify(Tone::Absent, "There is no shell to go back to");
+            self.app.notify(Tone::Info, "There is no shell to go back to");
             return Ok(());
         }
         if !told {
@@ -369,7 +383,7 @@ impl Console {
                 Ok(()) => self.app.notify(Tone::Fine, "The credentials are renewed"),
                 Err(failure) => self.app.notify(Tone::Warning, failure.detail),
             },
-            _ = self.interrupt.recv() => self.app.notify(Tone::Absent, "The login was cancelled"),
+            _ = self.interrupt.recv() => self.app.notify(Tone::Info, "The login was cancelled"),
         };
     }
 }
@@ -383,7 +397,9 @@ async fn until(due: Instant) {
 
 async fn plan(remote: EngineHandle, words: Vec<String>) -> Planned {
     let plan = match Request::parse(&words) {
-        Ok(request) => remote.plan(&request).await.map(Arc::new).inspect(|plan| remote.show(&words, plan)),
+        Ok(request) => {
+            remote.plan_around_webhooks(&request).await.map(Arc::new).inspect(|plan| remote.show(&words, plan))
+        }
         Err(why) => Err(invalid(why, "Fix the arguments.")),
     };
     (words, plan)
@@ -399,6 +415,9 @@ async fn fetch(remote: EngineHandle, screen: Screen) -> (Screen, Result<String, 
     let text = match &screen {
         Screen::Yaml(object) => remote.yaml(object).await,
         Screen::Describe(object) => remote.describe(object).await,
+        Screen::PodLog(pod) => {
+            remote.pod_log(pod).await.map(|lines| lines.iter().rev().map(dated).collect::<Vec<_>>().join("\n"))
+        }
         Screen::Previous(origin) => {
             remote.previous_container(origin).await.map(|lines| lines.iter().map(dated).collect::<Vec<_>>().join("\n"))
         }

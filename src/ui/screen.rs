@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
+use quorate_backends::listing::Listed;
 use quorate_core::model::{Failure, LogLine, LogOrigin, ObjectRef, Offer, Overrides, Plan, Proposal};
+
+use crate::config::commands::Command;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Pane {
@@ -40,6 +43,9 @@ pub enum Screen {
     Yaml(ObjectRef),
     Describe(ObjectRef),
     Previous(Arc<LogOrigin>),
+    /// With a namespace, or else those of the system.
+    Listing(Listed, Option<String>),
+    PodLog(ObjectRef),
     /// An EtcdOpsRequest, by its key.
     Request(String),
     /// A Service of type LoadBalancer, by its key.
@@ -67,7 +73,8 @@ pub enum Screen {
     Contexts(Vec<[String; 3]>),
     /// No page, but the way to the context with this name.
     SwitchContext(String),
-    Help,
+    /// With the keys of the screen that it was opened from.
+    Help(Vec<(Command, &'static str)>),
     Trace,
 }
 

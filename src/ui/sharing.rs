@@ -38,7 +38,7 @@ fn text_in_view(app: &App, is_whole: bool, now: Time) -> Option<String> {
 
 pub fn copy(app: &mut App, now: Time) -> Option<Effect> {
     match text_in_view(app, false, now) {
-        None => app.notify(Tone::Absent, "There is nothing to copy here"),
+        None => app.notify(Tone::Info, "There is nothing to copy here"),
         Some(text) if text.len() > MAX_COPY => {
             app.notify(Tone::Warning, "That is too long for a terminal's clipboard; :save writes it to a file")
         }
@@ -48,7 +48,7 @@ pub fn copy(app: &mut App, now: Time) -> Option<Effect> {
 
 pub fn save(app: &mut App, file: &str, now: Time) -> Option<Effect> {
     let Some(text) = text_in_view(app, true, now) else {
-        return app.notify(Tone::Absent, "There is nothing to save here");
+        return app.notify(Tone::Info, "There is nothing to save here");
     };
     let dated = Time::now().strftime("quorate-%Y%m%d-%H%M%S.txt").to_string();
     Some(Effect::Save(at_home(Path::new(if file.is_empty() { dated.as_str() } else { file })), text))
@@ -69,7 +69,7 @@ fn feed(app: &App) -> Option<String> {
 /// Says why not. ssh may take the terminal, and a run's keys with it.
 fn can_publish(app: &mut App) -> bool {
     if !app.is_live() {
-        app.notify(Tone::Absent, "Only a live cluster is published");
+        app.notify(Tone::Info, "Only a live cluster is published");
     }
     app.is_live() && !actions::is_busy(app)
 }

@@ -73,7 +73,7 @@ fn scope_in_view(app: &mut App, now: Time) -> Option<SilenceScope> {
         Some(Screen::Unchecked(_)) => "What could not be checked cannot be silenced".into(),
         _ => format!("Select a finding first; {} lists them", app.context(now).key(Command::Findings)),
     };
-    app.notify(Tone::Absent, refusal);
+    app.notify(Tone::Info, refusal);
     None
 }
 

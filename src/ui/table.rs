@@ -7,7 +7,7 @@ use ratatui::text::{Line, Span};
 use unicode_width::UnicodeWidthStr;
 
 use super::content::{Content, Focus, Row};
-use super::text_layout::{clip, clip_middle, pad, wrap};
+use super::text_layout::{clip_middle, clip_words, pad, wrap};
 use crate::config::theme::{Theme, Tone};
 
 const GAP: usize = 2;
@@ -123,26 +123,45 @@ fn body_style(row: &Row, theme: &Theme) -> Style {
 
 fn row_lines(content: &Content, row: &Row, widths: &[(usize, usize)], theme: &Theme) -> Vec<Line<'static>> {
     let cell = |column: usize| row.cells.get(column).map_or("", String::as_str);
+    let room = widths.iter().map(|(_, width)| width + GAP).sum::<usize>().saturating_sub(GAP);
+    let spanning = [(0, room)];
+    let widths = if row.cells.len() == 1 { &spanning } else { widths };
     let Some(((last, last_width), leading)) = widths.split_last() else { return vec![Line::default()] };
     let body = body_style(row, theme);
-    let cut = if content.clip_middle { clip_middle } else { clip };
+    let cut = if content.clip_middle { clip_middle } else { clip_words };
     let start: String = leading.iter().map(|(column, width)| pad(&cut(cell(*column), *width), width + GAP)).collect();
-    let ends = if content.wrap { wrap(cell(*last), *last_width) } else { vec![cut(cell(*last), *last_width)] };
+    // A word that its column cannot hold goes below the row, where it has the whole width.
+    let goes_below = content.wrap && !leading.is_empty() && longest_word(cell(*last)) > *last_width;
+    let indent = if goes_below { GAP } else { start.width() };
+    let ends = match content.wrap {
+        true if goes_below => [vec![String::new()], wrap(cell(*last), room.saturating_sub(GAP))].concat(),
+        true => wrap(cell(*last), *last_width),
+        false => vec![cut(cell(*last), *last_width)],
+    };
     let line = |(i, end): (usize, String)| match i {
         0 => Line::from(vec![
             Span::styled(format!("{} ", theme.symbol(row.tone)), theme.style(row.tone)),
             Span::styled(start.clone(), if content.hide_header { theme.style(Tone::Faint) } else { body }),
             Span::styled(end, body),
         ]),
-        _ => Line::styled(format!("{:1$}{end}", "", start.width() + 2), body),
+        _ => Line::styled(format!("{:1$}{end}", "", indent + 2), body),
     };
     ends.into_iter().enumerate().map(line).collect()
 }
 
+fn longest_word(text: &str) -> usize {
+    text.split(' ').map(UnicodeWidthStr::width).max().unwrap_or(0)
+}
+
 /// The columns that fit, with their widths. The last takes what is left.
 fn widths(content: &Content, room: usize) -> Vec<(usize, usize)> {
+    let last = content.columns.len().saturating_sub(1);
     let natural = |(i, column): (usize, &super::content::Column)| {
-        let cells = content.rows.iter().filter_map(|row| row.cells.get(i));
+        let cells = content
+            .rows
+            .iter()
+            .filter(|row| row.cells.len() > 1 || i == last)
+            .filter_map(|row| row.cells.get(i).or(row.cells.first().filter(|_| row.cells.len() == 1)));
         let widths = cells.map(|cell| cell[..cell.floor_char_boundary(4 * MAX_COLUMN_WIDTH)].width());
         let widest = widths.max().filter(|widest| *widest > 0)?;
         Some((i, widest.max(if content.hide_header { 0 } else { column.title.len() })))

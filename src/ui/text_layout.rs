@@ -24,6 +24,13 @@ pub fn clip(text: &str, width: usize) -> String {
     }
 }
 
+/// Like `clip`, but at the end of a word where that keeps most of the text.
+pub fn clip_words(text: &str, width: usize) -> String {
+    let kept = fitting(text, width.saturating_sub(1));
+    let end = text[..text.ceil_char_boundary(kept.len() + 1)].rfind(' ').filter(|end| *end > kept.len() / 2);
+    end.filter(|_| text.width() > width).map_or_else(|| clip(text, width), |end| format!("{}…", &text[..end]))
+}
+
 /// Cuts the middle, for text whose end distinguishes it from its neighbours.
 pub fn clip_middle(text: &str, width: usize) -> String {
     if text.width() <= width || width < 3 {
@@ -40,7 +47,7 @@ pub fn pad(text: &str, width: usize) -> String {
     format!("{clipped}{:gap$}", "")
 }
 
-/// Breaks at spaces where it can. There is always at least one line.
+/// Breaks at spaces. A word that no line can hold breaks after one of its separators. There is always at least one line.
 pub fn wrap(mut text: &str, width: usize) -> Vec<String> {
     let mut lines = Vec::new();
     loop {
@@ -50,7 +57,10 @@ pub fn wrap(mut text: &str, width: usize) -> Vec<String> {
             return lines;
         }
         let at_a_space = text[line.len()..].starts_with(' ');
-        let end = line.rfind(' ').filter(|i| !at_a_space && !line[..*i].trim().is_empty()).unwrap_or(line.len());
+        let space = line.rfind(' ').filter(|i| !line[..*i].trim().is_empty());
+        let separator =
+            || line.rfind(['/', ',', '.', '-', '=', ':', '_']).map(|i| i + 1).filter(|end| *end > line.len() / 3);
+        let end = space.or_else(separator).filter(|_| !at_a_space).unwrap_or(line.len());
         // No character is wider than the line, but a line must hold one even if that proves wrong.
         let end = end.max(text.ceil_char_boundary(1));
         lines.push(text[..end].to_owned());
@@ -65,7 +75,7 @@ pub fn wrap_at_most(text: &str, width: usize, most: usize) -> Vec<String> {
     }
     if lines.len() > most {
         let rest = lines.split_off(most.saturating_sub(1)).join(" ");
-        lines.push(clip(&rest, width));
+        lines.push(clip_words(&rest, width));
     }
     lines
 }
@@ -111,7 +121,7 @@ pub fn marked(lines: &[String], tone: Tone, theme: &Theme) -> Vec<Line<'static>>
 pub fn spread<'a>(mut left: Vec<Span<'a>>, right: Vec<Span<'a>>, width: u16) -> Line<'a> {
     let mut room = usize::from(width).saturating_sub(right.iter().map(Span::width).sum());
     for span in &mut left {
-        span.content = clip(&span.content, room).into();
+        span.content = clip_words(&span.content, room).into();
         room = room.saturating_sub(span.width());
     }
     left.push(Span::raw(" ".repeat(room)));
@@ -128,6 +138,13 @@ mod tests {
         assert_eq!(clip_middle("has(node-role/master)", 14), "has(no…master)");
         assert_eq!(pad("节点节点", 6), "节点… ");
         assert_eq!(wrap("ab cd 节点节点节", 5), ["ab cd", "节点", "节点", "节"]);
+    }
+
+    #[test]
+    fn words_stay_whole() {
+        assert_eq!(clip_words("no member serves reads", 18), "no member serves…");
+        assert_eq!(clip_words("no member serves reads", 15), "no member…");
+        assert_eq!(wrap("has(node-role.kubernetes.io/master)", 30), ["has(node-role.kubernetes.io/", "master)"]);
     }
 
     #[test]

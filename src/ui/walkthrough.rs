@@ -42,7 +42,7 @@ pub fn open_offer(app: &mut App, words: Vec<String>) -> Option<Effect> {
         app.pages.pop_if(|page| matches!(page.screen, Screen::Actions(_)));
         return Some(Effect::Task(words));
     } else if Task::of(&words).is_some() && app.view.playhead.is_some() {
-        return app.notify(Tone::Absent, "That step needs a live cluster, and this is a recording");
+        return app.notify(Tone::Info, "That step needs a live cluster, and this is a recording");
     }
     actions::open_plan(app, words)
 }
@@ -52,13 +52,13 @@ pub fn proceed(app: &mut App) -> Option<Effect> {
     match step.offers.first() {
         _ if step.by_word && app.view.playhead.is_none() => Some(Effect::Order(Order::Confirm(step.id))),
         Some(offer) => open_offer(app, offer.arguments.clone()),
-        None => app.notify(Tone::Absent, "This step ends when the cluster shows it done"),
+        None => app.notify(Tone::Info, "This step ends when the cluster shows it done"),
     }
 }
 
 pub fn ask_to_skip(app: &mut App, reason: &str) -> Option<Effect> {
     let Some(step) = app.due_step().filter(|_| app.view.playhead.is_none()).cloned() else {
-        return app.notify(Tone::Absent, "That works only on a walkthrough that is under way");
+        return app.notify(Tone::Info, "That works only on a walkthrough that is under way");
     };
     if !reason.is_empty() {
         return Some(Effect::Order(Order::Skip(step.id, reason.into())));

@@ -1,7 +1,5 @@
 //! The actions that edit objects, from the console and from the command line.
 
-use std::time::{Duration, Instant};
-
 use serde_json::{Value, json};
 
 use crate::harness::{Lab, MASTER, PATIENCE, Terminal, User, assert_holds, blockers, guard, until, within};
@@ -19,63 +17,61 @@ fn content(mut object: Value) -> Value {
 }
 
 #[test]
-fn pi_day_is_mended_from_the_console_within_a_minute_through_a_webhook_that_holds_writes_for_30_s() {
+fn pi_day_is_fixed_by_one_plan_and_15_keys_through_a_webhook_that_holds_writes_for_30_s() {
     let lab = Lab::up(&["--webhook-timeout", "30"]);
     let user = lab.admin();
     let mut console = user.console(&[]);
-    console.line(&["ACTIONS ON"]);
+    console.resize(80, 24);
     console.line(&["21 of 21 sessions up"]);
-    lab.run(&["pi-day"]);
-    let began = Instant::now();
-    let webhook = content(lab.get("validatingwebhookconfiguration policy"));
-    within(PATIENCE, || {
-        lab.run(&["status"]).contains("webhook not answering").then_some(()).ok_or("it still answers".into())
-    });
+    let break_it = |how: &dyn Fn()| {
+        how();
+        within(PATIENCE, || {
+            lab.run(&["status"]).contains("webhook not answering").then_some(()).ok_or("it still answers".into())
+        });
+    };
+    break_it(&|| drop(lab.run(&["pi-day"])));
+    let webhook = || content(lab.get("validatingwebhookconfiguration policy"));
+    let original = webhook();
 
-    console.line(&["Pod network down"]);
-    console.press("a");
-    console.line(&["Restore the label on cp-1, cp-2, cp-3"]);
-    // Once a write has failed, the bypass is offered above it.
-    console.press("/Restore the label\r\r");
-    console.line(&["blocked until another action has run"]);
-    console.line(&["dry-run", "validate.policy.example.com"]);
-    console.line(&["30 s. Bypass it first"]);
-    console.line(&["First: Bypass the admission webhook"]);
-    console.press("\r");
-    console.line(&["failurePolicy", "Ignore"]);
-    console.line(&["Locked on this machine only, because writing a Lease gets no answer"]);
-    console.press("\r");
-    console.line(&["Type policy to run this on practice"]);
-    console.press("policy\r");
-    console.line(&["done 1/1"]);
-    console.press("\r");
-    console.line(&["Missing pod routes would go from 72 to 0"]);
-    console.line(&["every guard passes"]);
-    console.press("\rcp-1,cp-2,cp-3\r");
-    console.line(&["done 3/3"]);
-    within(Duration::from_secs(60).saturating_sub(began.elapsed()), || {
-        Some(lab.run(&["status"])).filter(|status| !status.contains("21 established of 21")).map_or(Ok(()), Err)
-    });
+    let pressed = std::cell::Cell::new(0);
+    let press = |console: &mut Terminal, keys: &str, expected: &[&str]| {
+        pressed.set(pressed.get() + keys.len());
+        console.press(keys);
+        expected.iter().for_each(|text| drop(console.line(&[text])));
+    };
+    console.line(&["Fix: press a. Restore the label on cp-1, cp-2, cp-3."]);
+    press(&mut console, "a", &["★ Restore the label on cp-1, cp-2, cp-3"]);
+    press(&mut console, "\r", &["every guard passes", "1. Bypass the dead webhook", "6. Restore the webhook"]);
+    press(&mut console, "\r", &["It changes 4 objects. It can be undone.", "Type practice to run this on practice"]);
+    press(&mut console, "practice\r", &["done 6/6", "✔ Recovered at", "Still in force: the old label"]);
+    assert!(pressed.get() <= 15 && webhook() == original, "{pressed:?} keys, {:#}", webhook());
+    assert_holds(&lab.run(&["status"]), &["21 established of 21"]);
 
-    console.press("\rt");
-    console.line(&["action", "done: Label cp-1, cp-2, cp-3"]);
-    console.line(&["▲ The admission webhooks of policy are bypassed"]);
-    let elsewhere = finding(&lab.observer(), "webhook-bypassed").unwrap();
-    assert_holds(
-        &elsewhere.to_string(),
-        &["as kubernetes-admin", r#"\"timeoutSeconds\":30"#, r#"["webhook","restore""#],
-    );
-    let runs = user.ask("journal").1["runs"].take();
-    assert!(
-        runs.as_array().unwrap().iter().all(|run| run["state"] == "done" && run["overrides"] == json!({})),
-        "{runs:#}"
-    );
-
-    // The latest run is the label, and taking that back would be the outage again.
+    // Taking it back would be the outage again.
     assert_eq!(blockers(&user.plan("undo")), ["routes"]);
-    user.act(&format!("undo {}", runs[0]["id"].as_str().unwrap()));
-    assert_eq!(content(lab.get("validatingwebhookconfiguration policy")), webhook);
-    console.line(&["✔ No problem found"]);
+    break_it(&|| drop(user.act("undo --override routes --reason drill")));
+    assert_eq!(webhook(), original);
+    console.line(&["✖ Pod network down"]);
+
+    // A run that dies after the bypass leaves a finding, and a later one ends with the webhook restored.
+    let (process, mut lines) = user.start("fix routes-missing --confirm practice");
+    until(&mut lines, "Step 1: ");
+    drop(process);
+    assert_holds(&finding(&lab.observer(), "webhook-bypassed").unwrap().to_string(), &["as kubernetes-admin"]);
+    assert_holds(&user.act("resume")["detail"].to_string(), &["validate.policy.example.com answers again"]);
+    assert_eq!(webhook(), original);
+
+    press(&mut console, "0", &["▲ The next upgrade within 1.24 removes"]);
+    press(&mut console, "a\r", &["every guard passes", "2. Edit BGPPeer/rr-mesh"]);
+    press(&mut console, "\rpractice\r", &["done 2/2", "No stopgap is in force", "✔ No problem found"]);
+    lab.change(&format!("label node cp-1 cp-2 cp-3 {MASTER}-"));
+    assert_eq!(user.ask("status bgp").1["missing_routes"], 0);
+
+    press(&mut console, ":pods\r", &["Pods of the system's namespaces"]);
+    press(&mut console, "/etcd-cp-2\r", &["Running"]);
+    press(&mut console, "d", &["Node: cp-2"]);
+    press(&mut console, ":events\r", &["newest first", "FailedCreate"]);
+    press(&mut console, "a/Scale etcd\r\r", &["control plane  3"]);
 }
 
 #[test]
@@ -114,6 +110,8 @@ fn an_operator_can_make_each_fix_and_take_it_back_but_not_over_someone_elses_cha
     assert_eq!(operator.run(&["bgp", "set-selector", "rr-clients", "--peer-selector", "has("]).code, 2);
     operator.act(&format!("{unlabel} --override routes --reason 'a drill'"));
     let outage = finding(&operator, "routes-missing").unwrap();
+    assert_eq!(operator.run(&["fix", "--confirm", "practice"]).code, 2);
+    assert!(operator.run(&["fix", "--dry-run"]).out.starts_with("READY"));
     for offer in &outage["actions"].as_array().unwrap()[1..] {
         operator
             .act(&shell_words::join(offer["arguments"].as_array().unwrap().iter().map(|word| word.as_str().unwrap())));
@@ -139,7 +137,7 @@ fn an_operator_can_make_each_fix_and_take_it_back_but_not_over_someone_elses_cha
     // The colleague has no journal of these. The objects themselves know what they were.
     assert_holds(finding(&colleague, "autoscaler-paused").unwrap()["summary"].as_str().unwrap(), &["as operator"]);
     colleague.act("autoscaler resume");
-    colleague.act("webhook restore");
+    assert_holds(&colleague.act("webhook restore")["blast_radius"].to_string(), &["answers again"]);
     assert_eq!(marked.map(|object| content(lab.get(object))), originals);
 
     let observer = lab.user_with_role("observer");

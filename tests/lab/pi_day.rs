@@ -30,7 +30,7 @@ fn an_open_console_names_the_cause_within_five_seconds_and_clears_after_heal() {
     assert!(names_the_time(&line, happened) && !line.contains("inferred"), "{line} at {happened}");
     console.line(&["quorate", "v1.24.3"]);
     console.line(&["rr-mesh", "3→0"]);
-    console.line(&["0 of 0 sessions up"]);
+    console.line(&["21 → 0 sessions up"]);
 
     console.press("c");
     let fix = base64::engine::general_purpose::STANDARD
@@ -46,7 +46,7 @@ fn an_open_console_names_the_cause_within_five_seconds_and_clears_after_heal() {
     within(PATIENCE, || (!console.screen().contains("┌ 2 Selectors")).then_some(()).ok_or(console.screen()));
 
     lab.run(&["heal"]);
-    console.line(&["✔ No problem found"]);
+    console.line(&["✔ Recovered at", "the pod network"]);
     console.line(&["21 of 21 sessions up"]);
     console.press("q");
     assert!(console.child.wait().unwrap().success());

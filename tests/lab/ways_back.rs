@@ -73,12 +73,8 @@ fn recover(user: &User, top_line: &[&str], confirm: &str, afterwards: &str) {
     console.press("0");
     within(2 * PATIENCE, || {
         let screen = console.screen();
-        screen
-            .lines()
-            .nth(1)
-            .is_some_and(|top| top.contains(afterwards) && !top.contains('✖'))
-            .then_some(())
-            .ok_or(screen)
+        let top: String = screen.lines().skip(1).take(3).collect();
+        (top.contains(afterwards) && !top.contains('✖')).then_some(()).ok_or(screen)
     });
     println!("{top_line:?}: recovered in {:.1?}", began.elapsed());
 }

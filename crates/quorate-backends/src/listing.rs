@@ -1,24 +1,29 @@
 //! The pods and Events of the system's namespaces, as `kubectl get` lists them. They are read only while on screen.
 
+mod etcd_sizes;
+
 use futures::StreamExt;
 use quorate_core::model::text::{age, clean};
-use quorate_core::model::{Failure, ObjectRef, Time};
+use quorate_core::model::{Failure, LogLine, ObjectRef, Time, World, invalid};
 use quorate_core::sources::system_workloads::is_system_namespace;
 use serde_json::Value;
 
 use crate::json::{self, items};
-use crate::kubernetes::{Api, encode};
+use crate::kubernetes::{Api, decode, encode, fetch};
 
 /// Of one request. A large cluster has thousands of pods in kube-system, and its API server may be struggling.
 const LIMIT: usize = 500;
 const MAX_NAMESPACES: usize = 40;
 const MAX_CONCURRENT: usize = 4;
+const LOG_LINES: usize = 200;
 const AS_TABLE: &str = "application/json;as=Table;g=meta.k8s.io;v=v1";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Listed {
     Pods,
     Events,
+    /// The etcd clusters that can be scaled. A row's key is the arguments for its present size.
+    Etcds,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -41,10 +46,14 @@ pub struct ListedRow {
 }
 
 pub const POD_COLUMNS: [&str; 7] = ["NAMESPACE", "NAME", "READY", "STATUS", "RESTARTS", "AGE", "NODE"];
+pub const ETCD_COLUMNS: [&str; 4] = ["ETCD", "MEMBERS", "REQUESTS", "LIMITS"];
 pub const EVENT_COLUMNS: [&str; 5] = ["AGE", "TYPE", "REASON", "OBJECT", "MESSAGE"];
 
 /// Without a namespace, it reads those of the system.
-pub async fn read(api: &Api, what: Listed, namespace: Option<&str>) -> Result<Listing, Failure> {
+pub async fn read(api: &Api, world: &World, what: Listed, namespace: Option<&str>) -> Result<Listing, Failure> {
+    if what == Listed::Etcds {
+        return Ok(etcd_sizes::read(api, world).await);
+    }
     let namespaces = match namespace {
         Some(one) => vec![one.to_owned()],
         None => system_namespaces(api).await,
@@ -65,7 +74,7 @@ pub async fn read(api: &Api, what: Listed, namespace: Option<&str>) -> Result<Li
             queries = queries.into_iter().flat_map(split).collect();
         }
         // The Events of nodes are in `default`.
-        Listed::Events => {
+        _ => {
             queries.extend(namespace.is_none().then(|| ("default".into(), "&fieldSelector=involvedObject.kind%3DNode")))
         }
     }
@@ -90,6 +99,16 @@ pub async fn read(api: &Api, what: Listed, namespace: Option<&str>) -> Result<Li
     Ok(listing)
 }
 
+/// Of its container that is worst off, or else its first. If that has crashed, it is the run before.
+pub async fn pod_log(api: &Api, pod: &ObjectRef) -> Result<Vec<LogLine>, Failure> {
+    let pod =
+        decode::pod(&fetch(api, pod).await?.to_string()).map_err(|error| invalid(error.to_string(), "Try again."))?;
+    let container = pod.fault.as_ref().map(|fault| &fault.container).or(pod.containers.first());
+    let container = pod.container(container.map_or("", String::as_str));
+    let has_crashed = pod.fault.as_ref().is_some_and(|fault| fault.exit.is_some() && fault.waiting.is_some());
+    crate::logs::last_lines(api, &container, has_crashed, LOG_LINES).await
+}
+
 async fn system_namespaces(api: &Api) -> Vec<String> {
     let all = api.list(&ObjectRef::of("v1", "Namespace", None, ""), None).await.unwrap_or_default();
     let names = all.iter().filter_map(|it| json::text(&it["metadata"]["name"]));
@@ -104,13 +123,12 @@ async fn page(api: &Api, what: Listed, namespace: &str, filter: &str) -> Result<
     let (resource, accept) = if what == Listed::Pods { ("pods", AS_TABLE) } else { ("events", "application/json") };
     let path = format!("/api/v1/namespaces/{}/{resource}?limit={LIMIT}&includeObject=None{filter}", encode(namespace));
     let body = api.open(&path, accept).await?.whole().await?;
-    let list: Value =
-        serde_json::from_slice(&body).map_err(|error| quorate_core::model::invalid(error.to_string(), "Try again."))?;
+    let list: Value = serde_json::from_slice(&body).map_err(|error| invalid(error.to_string(), "Try again."))?;
     let rows = match what {
         Listed::Pods => {
             items(&list["rows"]).iter().map(|row| pod(namespace, &list["columnDefinitions"], row)).collect()
         }
-        Listed::Events => items(&list["items"]).iter().filter_map(event).collect(),
+        _ => items(&list["items"]).iter().filter_map(event).collect(),
     };
     Ok((rows, json::text(&list["metadata"]["continue"]).is_some_and(|token| !token.is_empty())))
 }

@@ -47,6 +47,7 @@ pub use quorate_backends::etcd::{Address, CredentialFiles, Credentials, Seeds, k
 pub use quorate_backends::host::{Connections, Host, HostOptions, is_host_name};
 pub use quorate_backends::kubedb::request_ref;
 pub use quorate_backends::kubernetes::{Contexts, Target, fingerprint};
+use quorate_backends::listing::{self, Listed, Listing};
 pub use quorate_backends::logs::{Extent, line as log_line};
 pub use quorate_backends::manifests::{FileOptions, Files};
 pub use quorate_backends::objects::Catalogue;
@@ -290,6 +291,15 @@ impl EngineHandle {
 
     pub async fn describe(&self, object: &ObjectRef) -> Result<String, Failure> {
         kubernetes::describe(&self.env.api.clone()?, object).await
+    }
+
+    pub async fn list(&self, what: Listed, namespace: Option<&str>) -> Result<Listing, Failure> {
+        let world = self.views.borrow().world.clone();
+        listing::read(&self.env.api.clone()?, &world, what, namespace).await
+    }
+
+    pub async fn pod_log(&self, pod: &ObjectRef) -> Result<Vec<LogLine>, Failure> {
+        listing::pod_log(&self.env.api.clone()?, pod).await
     }
 
     pub async fn webhook_certificates(&self) -> Result<WebhookCertificates, Failure> {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use quorate_backends::listing::Listed;
 use quorate_core::analysis::briefing::{self, Weight, blocked_by};
 use quorate_core::analysis::report;
 use quorate_core::model::text::{age, clean, clock, count, meter};
@@ -53,23 +54,23 @@ const CATALOGUE: [(&str, &str, &str); 35] = [
     ("Ramp a route's traffic up", "traffic ramp", "NAME"),
 ];
 
-/// Only what fixes the worst that is wrong now, or what the walkthrough asks for. An undo may bring an outage back.
+/// Only the first action of the worst cause, or what the walkthrough asks for. An undo may bring an outage back.
 fn is_recommended(view: &View, offer: &Offer) -> bool {
     let findings = &view.analysis.findings;
     let worst = findings.iter().map(|finding| finding.severity).min().filter(|worst| *worst < Severity::Info);
-    let of_findings = findings.iter().filter(|it| Some(it.severity) == worst).flat_map(|it| &it.actions);
+    let causes = findings.iter().filter(|it| Some(it.severity) == worst && it.caused_by.is_none());
+    let of_findings = causes.filter_map(|it| it.actions.first());
     let of_step = view.world.guide.iter().flat_map(|guide| guide.step()).flat_map(|step| &step.offers);
     offer.arguments.first().is_some_and(|word| word != "undo")
         && of_findings.chain(of_step).any(|it| it.arguments == offer.arguments)
 }
 
 pub fn list(context: &Context, offers: &[Offer]) -> Content {
-    let mut content = Content::table("Actions", ["ACTION", "COMMAND"], [0, 0]);
-    let row = |key: &str, tone, title: &str, words: &str| Row::new(key, tone, [clean(title), clean(words)]);
+    let mut content = Content { wrap: true, ..Content::table("Actions", ["ACTION", "COMMAND"], [0, 0]) };
     for offer in offers {
         let tone = if is_recommended(context.view, offer) { Tone::Accent } else { Tone::Plain };
-        let words = offer.words();
-        content.rows.push(row(&words, tone, &offer.title, &words).opening(Screen::Plan(offer.arguments.clone())));
+        let title = clean(&format!("{}{}", offer.title, if offer.is_stopgap() { " (a stopgap)" } else { "" }));
+        content.rows.push(Row::new(offer.words(), tone, [title]).opening(Screen::Plan(offer.arguments.clone())));
     }
     if context.view.playhead.is_some() {
         content.headline = format!("{} that the responder looked at", count(offers.len(), "plan"));
@@ -77,10 +78,11 @@ pub fn list(context: &Context, offers: &[Offer]) -> Content {
     }
     for (title, words, rest) in CATALOGUE {
         let opens = match rest {
+            _ if words == "etcd scale" => Screen::Listing(Listed::Etcds, None),
             "" => Screen::Plan(words.split(' ').map(Into::into).collect()),
             _ => Screen::Typing(format!("do {words} ")),
         };
-        content.rows.push(row(title, Tone::Plain, title, &format!("{words} {rest}")).opening(opens));
+        content.rows.push(Row::new(title, Tone::Plain, [title.into(), format!("{words} {rest}")]).opening(opens));
     }
     content.headline = "each opens a plan, and changes nothing yet".into();
     if let Some(why) = &context.view.world.read_only {
@@ -94,7 +96,9 @@ pub fn plan(context: &Context, words: &[String], planning: &Planning, width: usi
     let plan = match &planning.plan {
         Some(Ok(plan)) => plan,
         other => {
-            content.note(Tone::Heading, clean(&words.join(" ")));
+            let mut offers = context.view.analysis.findings.iter().flat_map(|finding| &finding.actions);
+            let offer = offers.find(|offer| offer.arguments == words);
+            content.note(Tone::Heading, clean(&offer.map_or(words.join(" "), |offer| offer.title.clone())));
             return match other {
                 Some(Err(failure)) => content.with_failure(Tone::Warning, "it cannot be planned", failure),
                 _ => content.with_verdict(Tone::Loading, "checking the guards"),
@@ -168,8 +172,8 @@ pub fn standing(run: &Progress) -> (Tone, String) {
     let (tone, word) = match (&run.ending, run.pace) {
         (Some(ending), _) => (outcome_tone(ending.outcome), ending.outcome.word()),
         (None, Pace::Go) => (Tone::Loading, "running"),
-        (None, Pace::Pause) if run.ramp.is_some() => (Tone::Stale, "held"),
-        (None, Pace::Pause) => (Tone::Stale, if run.paused { "paused" } else { "pausing" }),
+        (None, Pace::Pause) if run.ramp.is_some() => (Tone::Warning, "held"),
+        (None, Pace::Pause) => (Tone::Warning, if run.paused { "paused" } else { "pausing" }),
         (None, Pace::Abort) => (Tone::Warning, "aborting"),
     };
     let done = run.steps.iter().filter(|(_, state)| *state == StepState::Done).count();
@@ -229,7 +233,7 @@ fn record_tone(run: &RunRecord) -> Tone {
         _ if run.live => Tone::Loading,
         _ if run.is_unfinished() => Tone::Warning,
         Some((_, Outcome::Done, _)) if run.settled.is_none() => Tone::Fine,
-        _ => Tone::Absent,
+        _ => Tone::Info,
     }
 }
 

@@ -3,14 +3,14 @@
 use quorate_core::analysis::planes::needed_routes_missing;
 use quorate_core::analysis::report;
 use quorate_core::analysis::sessions::{BorrowedRow, NodeRow};
-use quorate_core::model::text::{age, count, number};
+use quorate_core::model::text::{age, count, number, span};
 use quorate_core::model::{Freshness, ObjectRef};
 use quorate_core::rules::{routes, sessions};
 use quorate_core::sources::{ROUTE_REACH, bgp_sessions};
 
 use super::render_context::Context;
 use crate::config::theme::Tone;
-use crate::ui::content::{Badge, Content, Row, columns, problem_tone};
+use crate::ui::content::{Badge, Content, Row, Sparkline, columns, problem_tone};
 use crate::ui::screen::Screen;
 
 fn freshness(context: &Context) -> Freshness {
@@ -49,7 +49,13 @@ pub fn pane(context: &Context) -> Content {
         _ => Tone::Fine,
     };
     let tone = trouble.unwrap_or(calm);
-    let (reach, sessions) = (report::reach(analysis), report::sessions(analysis));
+    let (peak, up) = (view.history.iter().flatten().max().copied().unwrap_or(0), analysis.sessions.established);
+    let sessions = match analysis.network.expected_sessions() {
+        _ if peak <= up || trouble.is_none() || analysis.sessions.nodes_seen == 0 => report::sessions(analysis),
+        0 => format!("{} → {} sessions up", number(peak), number(up)),
+        _ => format!("{} → {}", number(peak), report::sessions(analysis)),
+    };
+    let reach = report::reach(analysis);
     match analysis.sessions.nodes_seen {
         _ if content.rows.is_empty() => {
             content.verdict(Tone::Absent, "BGP is not in use");
@@ -71,7 +77,9 @@ pub fn pane(context: &Context) -> Content {
         freshness => content.qualify(&freshness, context.now),
     }
     if view.history.iter().any(Option::is_some) {
-        content.sparkline = Some((view.history.iter().copied().collect(), report::coverage(&analysis.sessions)));
+        let label = format!("Sessions up, last {} (0 to {})", span(2 * view.history.len() as u64), number(peak));
+        let (points, caption) = (view.history.iter().copied().collect(), report::coverage(&analysis.sessions));
+        content.sparkline = Some(Sparkline { label, points, caption });
     }
     if let Some(gap) = gap {
         content.note(problem_tone(gap.problem), format!("Not observed: {gap}"));

@@ -45,7 +45,7 @@ pub fn content(file: &str, diff: Option<&Result<Diff, Failure>>) -> Content {
     });
     let losses = diff.restore.iter().map(|loss| {
         let opens = detail(&loss.summary, std::iter::empty(), &loss.objects);
-        Row::new(loss.code, Tone::Accent, ["restore".into(), loss.summary.clone()]).opening(opens)
+        Row::new(loss.code, Tone::Info, ["restore".into(), loss.summary.clone()]).opening(opens)
     });
     content.rows = changes.collect();
     // What a restore would do must not lie below hundreds of lesser changes.

@@ -1,10 +1,9 @@
-//! Screens of running text: YAML, an object's description, an earlier log, and the help.
+//! Screens of running text: YAML, an object's description, and an earlier log.
 
 use quorate_core::model::text::clean;
 use quorate_core::model::{Failure, LogOrigin, ObjectRef};
 
 use super::render_context::Context;
-use crate::config::commands::{COMMANDS, WITH_ARGUMENT};
 use crate::config::theme::Tone;
 use crate::ui::content::Content;
 
@@ -66,35 +65,4 @@ pub fn previous(origin: &LogOrigin, fetched: Fetched, width: usize) -> Content {
         return Content::titled(title).with_verdict(Tone::Absent, "it has not restarted");
     }
     document(title, fetched, width)
-}
-
-pub fn help(context: &Context, width: usize) -> Content {
-    let (keymap, theme) = (&context.config.keymap, &context.config.theme);
-    let mut content = Content::text("Help", width);
-    content.write(Tone::Heading, "", &format!("{:19}{:15}{}", "Key", "Command", "Does"));
-    for (command, name, what) in COMMANDS {
-        let keys = keymap.keys(*command).collect::<Vec<_>>().join(", ");
-        content.write(Tone::Plain, &format!("{keys:18} {name:15}"), what);
-    }
-    content.section("Commands with an argument");
-    for (name, argument, what) in WITH_ARGUMENT {
-        content.write(Tone::Plain, &format!("{:34}", format!("{name} {argument}")), what);
-    }
-    content.section("Symbols");
-    for (tone, meaning) in [
-        (Tone::Fine, "checked, and fine"),
-        (Tone::Warning, "a warning"),
-        (Tone::Critical, "critical"),
-        (Tone::Unknown, "could not be read, so it is not known to be fine"),
-        (Tone::Stale, "stale or paused: true once, perhaps not now"),
-        (Tone::Loading, "loading"),
-        (Tone::Absent, "not configured or not installed"),
-        (Tone::Accent, "etcd's leader"),
-    ] {
-        content.write(tone, &format!("{}  ", theme.symbol(tone)), meaning);
-    }
-    content.section("Mouse");
-    let mouse = "Click a pane to zoom it, a row to select it and again to open it. The right button goes back.";
-    content.write(Tone::Plain, "", mouse);
-    content
 }

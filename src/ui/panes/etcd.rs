@@ -21,7 +21,6 @@ fn key(cluster: &EtcdCluster, member: &EtcdMember) -> String {
 
 fn tone(member: &EtcdMember) -> Tone {
     match member.state {
-        MemberState::Serving if member.leads => Tone::Accent,
         MemberState::Serving | MemberState::Learning => Tone::Fine,
         MemberState::NotServing | MemberState::NoLeader => Tone::Warning,
         MemberState::Down => Tone::Critical,

@@ -11,6 +11,8 @@ mod etcd;
 mod findings;
 mod guide;
 mod handover;
+mod help;
+mod listing;
 mod logs;
 mod nodes;
 mod ops;
@@ -89,7 +91,13 @@ pub fn content(page: &Page, context: &Context, width: usize) -> Content {
         Screen::Previous(origin) => documents::previous(origin, page.fetched.as_ref(), width),
         Screen::Diff(file) => diff::content(file, page.diff.as_ref()),
         Screen::Text(title, text) => documents::document(title.to_string(), Some(&Ok(text.clone())), width),
-        Screen::Help => documents::help(context, width),
+        Screen::Help(keys) => help::content(context, keys, width),
+        Screen::Listing(what, namespace) => {
+            listing::content(context, *what, namespace.as_deref(), page.listing.as_ref())
+        }
+        Screen::PodLog(pod) => {
+            documents::document(format!("Log of {}, newest first", pod.name), page.fetched.as_ref(), width)
+        }
         Screen::Request(key) => ops::request(context, key, width),
         Screen::Service(key) => balancers::service(context, key, width),
         Screen::Actions(offers) => actions::list(context, offers),
@@ -108,7 +116,7 @@ pub fn content(page: &Page, context: &Context, width: usize) -> Content {
     if page.screen != Screen::Pane(Pane::Logs) {
         context.label_source(&mut content);
     }
-    if !matches!(page.screen, Screen::Pane(_) | Screen::Help | Screen::Recording) {
+    if !matches!(page.screen, Screen::Pane(_) | Screen::Help(_) | Screen::Recording) {
         context.label_recording(&mut content);
     }
     if !page.filter.is_empty() {

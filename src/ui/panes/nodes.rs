@@ -2,8 +2,8 @@
 
 use quorate_core::analysis::node_states::NodeState;
 use quorate_core::analysis::report::nodes;
-use quorate_core::model::text::count;
-use quorate_core::model::{Node, ObjectRef, Severity};
+use quorate_core::model::text::{count, number};
+use quorate_core::model::{Changed, Node, ObjectRef, Severity, World};
 use quorate_core::rules::nodes::AREA;
 
 use super::render_context::{Context, severity_tone};
@@ -16,7 +16,7 @@ fn tone(node: &Node, state: Option<&NodeState>) -> Tone {
         Some(NodeState::Pressure(_)) => Tone::Warning,
         Some(_) => Tone::Critical,
         None if !node.ready => Tone::Loading,
-        None if node.cordoned => Tone::Absent,
+        None if node.cordoned => Tone::Info,
         None => Tone::Fine,
     }
 }
@@ -47,9 +47,21 @@ pub fn pane(context: &Context) -> Content {
     let calm = if world.nodes.iter().all(|node| node.ready) && groups.is_empty() && !content.rows.is_empty() {
         Tone::Fine
     } else {
-        Tone::Absent
+        Tone::Info
     };
-    content.verdict(context.worst(|code| AREA.has(code)).unwrap_or(calm), nodes::headline(world, groups) + &others);
+    content.verdict(
+        context.worst(|code| AREA.has(code)).unwrap_or(calm),
+        nodes::headline(world, groups) + &others + &fall(world),
+    );
     content.qualify(&world.freshness(&world.nodes, context.now), context.now);
     content
+}
+
+/// `; nodes 9 → 5`, if some were seen to go.
+fn fall(world: &World) -> String {
+    let edits =
+        world.changes.iter().filter_map(|it| if let Changed::Node(edit) = &it.what { Some(edit) } else { None });
+    let gone = edits.map(|edit| isize::from(edit.after.is_none()) - isize::from(edit.before.is_none())).sum::<isize>();
+    let now = world.nodes.value.as_ref().map_or(0, |all| all.len());
+    if gone > 0 { format!("; nodes {} → {}", number(now + gone.unsigned_abs()), number(now)) } else { String::new() }
 }

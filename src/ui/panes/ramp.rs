@@ -59,6 +59,13 @@ pub fn write(context: &Context, run: &Progress, ramp: &RampProgress, content: &m
             content.add_line(tone, format!("{lead:LEAD$}│{row}"));
         }
     }
+    if !ramp.points.is_empty() {
+        let width = ramp.points.len().min(content.width.saturating_sub(LEAD + 1)).max("start now".len());
+        content.add_line(
+            Tone::Faint,
+            format!("{:>w$} └start{:>rest$}", "0%", "now", w = LEAD - 1, rest = width - "start".len()),
+        );
+    }
     // Once it has ended, a gate that passed speaks of a share that may be gone.
     for gate in ramp.gates.iter().filter(|gate| run.ending.is_none() || gate.verdict != Verdict::Pass) {
         let tone = match gate.verdict {

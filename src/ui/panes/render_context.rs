@@ -24,7 +24,7 @@ pub fn severity_tone(severity: Severity) -> Tone {
     match severity {
         Severity::Critical => Tone::Critical,
         Severity::Warning => Tone::Warning,
-        Severity::Info => Tone::Absent,
+        Severity::Info => Tone::Info,
     }
 }
 

@@ -18,7 +18,7 @@ use crate::ui::screen::Screen;
 
 pub fn pane(context: &Context) -> Content {
     let (world, analysis) = (&context.view.world, &context.view.analysis);
-    let mut content = Content { clip_middle: true, ..Content::titled("Selectors") };
+    let mut content = Content { clip_middle: true, wrap: true, ..Content::titled("Selectors") };
     let about_selectors = analysis.findings_of(&rules::selectors::AREA);
     let findings: HashMap<_, _> = about_selectors.map(|it| ((it.subject.clone(), it.parts.first()), it)).collect();
     let tone = |usage: &SelectorUse| match findings.get(&(usage.object().to_string(), Some(&usage.dependency.field))) {
@@ -113,7 +113,7 @@ fn on_nodes(context: &Context, mut content: Content, text: &str, parsed: &Result
     nodes.extend(others);
     let row = |node: &&Arc<Node>| {
         let reasons = selector.ruled_out_by(node);
-        let (tone, verdict) = if reasons.is_empty() { (Tone::Fine, "yes") } else { (Tone::Absent, "no") };
+        let (tone, verdict) = if reasons.is_empty() { (Tone::Fine, "yes") } else { (Tone::Plain, "no") };
         Row::new(&node.name, tone, [node.name.clone(), verdict.into(), reasons.join(" and ")])
             .opening(Screen::Node(node.name.clone()))
             .about(ObjectRef::node(&node.name))

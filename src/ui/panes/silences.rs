@@ -12,7 +12,7 @@ pub fn rows(context: &Context) -> Vec<Row> {
     let row = |it: &Silence| {
         let code = it.scope.covers.first().map_or("", |it| &it.code);
         let text = format!("{code}, {} left: {}", age(context.now, it.until), it.reason);
-        Row::new(&it.id, Tone::Stale, ["silence".into(), text]).opening(Screen::Silence(it.id.clone()))
+        Row::new(&it.id, Tone::Info, ["silence".into(), text]).opening(Screen::Silence(it.id.clone()))
     };
     context.view.analysis.silences.iter().map(row).collect()
 }
@@ -22,7 +22,7 @@ pub fn one(context: &Context, id: &str, width: usize) -> Content {
     let Some(silence) = context.view.analysis.silences.iter().find(|it| it.id == id) else {
         return content.with_verdict(Tone::Absent, "it has ended");
     };
-    content.verdict(Tone::Stale, format!("until {}", clock(silence.until, context.now)));
+    content.verdict(Tone::Info, format!("until {}", clock(silence.until, context.now)));
     content.write(Tone::Heading, "", &format!("Made at {} by {}", clock(silence.at, context.now), silence.who));
     content.write(Tone::Plain, "  ", &silence.reason);
     content.section("The finding at that time");

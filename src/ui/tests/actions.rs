@@ -88,11 +88,11 @@ fn actions_plans_and_runs() {
 #[test]
 fn what_is_confirmed_is_the_plan_that_was_on_screen_when_the_prompt_opened() {
     let mut console = planned(&healthy(), passing());
-    assert_eq!(console.press("\ncp-2\n"), None);
+    assert_eq!(console.press("\ncp-\n"), None);
     assert!(console.screen().contains("That did not match. Type cp-1"));
     console.app.pages[0].planning.plan = Some(Ok(Arc::new(blocked())));
     let consent = Consent { typed: "cp-1".into(), ..Consent::default() };
-    assert_eq!(console.press("cp-1\n"), Some(Effect::Start(Arc::new(passing()), consent, 600)));
+    assert_eq!(console.press("1\n"), Some(Effect::Start(Arc::new(passing()), consent, 600)));
 }
 
 #[test]

@@ -37,7 +37,7 @@ impl Console {
     }
 
     fn show(&mut self, world: &World) {
-        self.app.view = Arc::new(View::of(world.clone(), at(NOW)));
+        self.app.show(Arc::new(View::of(world.clone(), at(NOW))));
     }
 
     fn screen(&mut self) -> String {

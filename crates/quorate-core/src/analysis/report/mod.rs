@@ -72,6 +72,7 @@ pub fn sessions(analysis: &Analysis) -> String {
     let (up, expected) = (number(sessions.established), number(due));
     let unseen = due.saturating_sub(sessions.established + sessions.down.len());
     match (analysis.network.routing.is_some(), sessions.nodes_seen) {
+        (true, _) if due == 0 && sessions.established == 0 => "no session is configured".into(),
         (true, 0) => format!("{expected} sessions expected, none observed"),
         (true, _) if sessions.established > due => format!("{expected} sessions expected, {up} up"),
         (true, seen) if seen == sessions.rows.len() || unseen == 0 => format!("{up} of {expected} sessions up"),
