@@ -2,17 +2,20 @@
 
 use quorate_core::analysis::briefing;
 use quorate_core::model::SilenceScope;
-use quorate_core::model::text::clean;
+use quorate_core::model::text::{clean, count, shorten};
 use ratatui::Frame;
 use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
 use tui_input::Input;
 
 use super::effect::Effect;
+use super::palette;
 use super::screen::Planning;
 use super::ui_config::UiConfig;
-use super::{palette, silence};
 use crate::config::theme::Tone;
+
+/// Of a finding that a question quotes.
+pub const SUMMARY_CHARACTERS: usize = 130;
 
 #[derive(PartialEq)]
 pub enum Purpose {
@@ -53,7 +56,7 @@ impl Prompt {
         Some(match &self.purpose {
             Purpose::Filter | Purpose::Command => return None,
             Purpose::Ask(question, _) => question.clone(),
-            Purpose::Silence(scope, mistake) => silence::question(scope, *mistake),
+            Purpose::Silence(scope, mistake) => silence_question(scope, *mistake),
             Purpose::Skip { title, .. } => format!("Why skip \"{title}\"? The reason is saved. Esc cancels."),
             Purpose::Confirm(planning) => {
                 let recipe = &planning.ready()?.recipe;
@@ -85,4 +88,12 @@ impl Prompt {
     pub fn offers(&self) -> Vec<palette::Entry> {
         if self.purpose == Purpose::Command { palette::offers(self.input.value()) } else { Vec::new() }
     }
+}
+
+fn silence_question(scope: &SilenceScope, mistake: Option<&str>) -> String {
+    let symptoms = scope.covers.len().checked_sub(1).filter(|n| *n > 0);
+    let symptoms = symptoms.map(|n| format!(" and its {}", count(n, "symptom"))).unwrap_or_default();
+    let summary = shorten(scope.summary.clone(), SUMMARY_CHARACTERS);
+    let request = mistake.unwrap_or("Type how long and why.");
+    format!("Silence \"{summary}\"{symptoms}? {request} Example: 2h new disk on order. Esc cancels.")
 }

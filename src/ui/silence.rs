@@ -1,7 +1,7 @@
 //! Silencing the finding in view, and ending a silence.
 
 use quorate_core::analysis::silences::scope;
-use quorate_core::model::text::{count, shorten};
+use quorate_core::model::text::shorten;
 use quorate_core::model::{Silence, SilenceScope, Time, parse_duration};
 use quorate_engine::silences::MAX_DURATION;
 use tui_input::Input;
@@ -9,12 +9,10 @@ use tui_input::Input;
 use super::app::App;
 use super::diagnosis::diagnose;
 use super::effect::Effect;
-use super::prompt::{Prompt, Purpose};
+use super::prompt::{Prompt, Purpose, SUMMARY_CHARACTERS};
 use super::screen::Screen;
 use crate::config::commands::Command;
 use crate::config::theme::Tone;
-
-const SUMMARY_CHARACTERS: usize = 130;
 
 /// The finding or the silence on this page, under the cursor, or in the top line.
 fn in_view(app: &App, now: Time) -> Option<Screen> {
@@ -75,14 +73,6 @@ fn scope_in_view(app: &mut App, now: Time) -> Option<SilenceScope> {
     };
     app.notify(Tone::Info, refusal);
     None
-}
-
-pub fn question(scope: &SilenceScope, mistake: Option<&str>) -> String {
-    let symptoms = scope.covers.len().checked_sub(1).filter(|n| *n > 0);
-    let symptoms = symptoms.map(|n| format!(" and its {}", count(n, "symptom"))).unwrap_or_default();
-    let summary = shorten(scope.summary.clone(), SUMMARY_CHARACTERS);
-    let request = mistake.unwrap_or("Type how long and why.");
-    format!("Silence \"{summary}\"{symptoms}? {request} Example: 2h new disk on order. Esc cancels.")
 }
 
 /// After a mistake it asks again, and keeps what was typed.

@@ -249,11 +249,18 @@ fn the_demo_shows_every_pane_and_answers_questions_with_no_cluster() {
     console.line(&["would take the pod network down"]);
     console.press("0 ");
     console.line(&["Someone skips the preflight"]);
-    console.press("++++");
+    console.press("wupgrade 1.24\r");
+    console.line(&["would take the pod network down"]);
+    console.press(" ++++");
     console.line(&["The upgrade took one label"]);
-    console.line(&["Pod network down"]);
-    console.press("a\r");
-    console.line(&["as it was planned at"]);
+    console.title_within(PATIENCE, "1 BGP", "routes missing");
+    let outages = [("", "Pod network down"), ("0]]]", "locks the scheduler out"), ("0]]", "NOSPACE alarm is raised")];
+    for (keys, top_line) in outages {
+        console.press(keys);
+        console.line(&["✖", top_line]);
+        console.press("a\r");
+        console.line(&["as it was planned at"]);
+    }
     console.press("0:seek end\r");
     console.line(&["DEMO ENDED"]);
     console.press("[[[[[[[[[[[[[[[[");

@@ -205,6 +205,7 @@ fn the_demo_is_not_green_while_its_route_is_at_0() {
         console.press("]");
     }
     console.line(&["Traffic is off"]);
+    console.press("f");
     console.line(&["Traffic web is at 0%"]);
     assert!(!console.screen().contains("No problem found"), "{}", console.screen());
     console.press("]6");

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::OptionFuture;
-use quorate_core::model::{Failure, Proposal, Time, seconds_between};
+use quorate_core::model::{Failure, Job, Proposal, Time, seconds_between};
 use tokio::sync::{mpsc, watch};
 use tokio::task::block_in_place;
 use tokio::time::{Instant, sleep};
@@ -126,6 +126,14 @@ impl Player {
         let failure = self.mistake.as_ref().or(self.refusal.as_ref());
         // A caption is true only of its own moment.
         let is_at_note = self.motion() == PlayState::AtEnd || self.buffer.marked(Marks::NOTE).any(|at| at == cursor.at);
+        let mut plans = self.plans.0.clone();
+        if self.is_demo {
+            // It has one cluster after another.
+            Arc::make_mut(&mut plans).retain(|it| match &it.plan.recipe.job {
+                Job::Traffic(job) => world.traffic.contains_key(&job.route.name),
+                _ => it.plan.recipe.cluster.is(&world.cluster_id()),
+            });
+        }
         let playhead = Playhead {
             name: self.buffer.name.clone(),
             span: (self.buffer.times().next().unwrap_or_default(), self.buffer.end()),
@@ -134,7 +142,7 @@ impl Player {
             caption: world.notes.last().filter(|_| self.is_demo && is_at_note).map(|note| note.text.clone()),
             lines: cursor.has_logs.then(|| (cursor.lines.clone(), cursor.lines_seen)),
             jumps: cursor.jumps,
-            plans: self.plans.0.clone(),
+            plans,
             flaw: failure.map(ToString::to_string).or_else(|| cursor.flaw(&self.buffer)),
         };
         let (history, proposal, playhead) = (cursor.history.clone(), self.proposal.clone(), Some(playhead));

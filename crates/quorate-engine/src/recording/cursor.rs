@@ -74,6 +74,10 @@ impl Cursor {
     fn apply(&mut self, frame: Frame, at: Time) {
         self.at = at;
         if let Some(world) = frame.checkpoint {
+            // Recordings can be joined, and one cluster's log must not pass for the next one's.
+            if self.checkpoints > 0 && world.server != self.world.server {
+                (self.lines, self.lines_seen, self.jumps) = (Arc::default(), 0, self.jumps + 1);
+            }
             (self.world, self.has_logs) = (World { is_recorded: true, ..world }, frame.has_logs);
             self.history.clear();
             self.checkpoints += 1;
