@@ -17,6 +17,11 @@ use super::{panes, replay};
 use crate::config::commands::Command;
 use crate::config::theme::Tone;
 
+/// It ends the header's line.
+pub fn clock_span(app: &App, now: Time) -> Span<'static> {
+    Span::styled(format!("{} ", clock(now, now)), app.config.theme.style(Tone::Faint))
+}
+
 pub fn line(app: &App, width: u16, now: Time) -> Line<'static> {
     let (world, theme) = (&app.view.world, &app.config.theme);
     let nodes = world.nodes.value.as_ref().map(|nodes| count(nodes.len(), "node"));
@@ -65,7 +70,8 @@ pub fn line(app: &App, width: u16, now: Time) -> Line<'static> {
         Span::styled(failing, theme.style(Tone::Warning)),
         Span::styled(source, theme.style(tone)),
         Span::styled(format!("  {}", mode.to_uppercase()), theme.style(mode_tone)),
-        Span::styled(format!("  {} ", clock(now, now)), theme.style(Tone::Faint)),
+        Span::raw("  "),
+        clock_span(app, now),
     ];
     // A fact is shown whole or not at all: a cut number would be a wrong one.
     let platform = Platform::found(world).map(|it| it.name.clone());

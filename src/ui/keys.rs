@@ -31,7 +31,7 @@ pub fn of_screen(app: &App, content: Option<&Content>) -> Vec<Hint> {
             let is_long = content.columns.is_empty()
                 && content.row_count() + content.preface.len() + 2 > app.areas.body.height.into();
             let back = if page.screen == Screen::Run && app.running().is_some() { "leave it running" } else { "back" };
-            let (first, rest) = own.split_at(own.len().min(3));
+            let (first, rest) = own.split_at(own.len().min(if page.screen == Screen::Run { 4 } else { 3 }));
             [first, &[Some((Back, back)), when(is_long, Down, "scroll")], rest].concat()
         }
     };
@@ -168,7 +168,7 @@ fn opening(screen: &Screen) -> &'static str {
         Screen::Describe(_) => "describe",
         Screen::Lines(_) => "full lines",
         Screen::Plan(_) => "show plan",
-        Screen::Typing(_) => "fill in",
+        Screen::Typing(_) => "type the rest",
         Screen::Listing(..) => "choose",
         Screen::SwitchContext(_) => "switch",
         Screen::Opening(_) => "start",

@@ -55,9 +55,11 @@ pub fn named(word: &str) -> Vec<Entry> {
     exact.map_or_else(|| entries().filter(|entry| entry.name.starts_with(word)).collect(), |entry| vec![entry])
 }
 
-/// The commands whose name is like a mistyped one. No action is among them.
+/// The commands whose name is like a mistyped one, and the harmless actions that have this very word.
 pub fn near(word: &str) -> Vec<&'static str> {
-    entries().map(|entry| entry.name).filter(|name| strsim::jaro(name, word) > MIN_SIMILARITY).collect()
+    let commands = entries().map(|entry| entry.name).filter(|name| strsim::jaro(name, word) > MIN_SIMILARITY);
+    let has_word = |name: &&str| name.split(' ').any(|own| own == word) && !DESTRUCTIVE.contains(name);
+    commands.chain(actions().map(|entry| entry.name).filter(has_word)).collect()
 }
 
 /// What the line may mean, the likeliest first. Once an argument follows, it is how to write that.

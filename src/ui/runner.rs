@@ -28,11 +28,13 @@ use super::screen::{Pane, Screen};
 use super::terminal::Terminal;
 use super::ui_config::UiConfig;
 use super::walkthrough::{listed, opening};
-use super::{clipboard, draw, input, trace};
+use super::{clipboard, draw, header, input, trace};
 use crate::config::theme::Tone;
 
 /// News is drawn at most this often. Keys are drawn at once.
 const FRAME: Duration = Duration::from_millis(33);
+/// On the overview of a calm cluster, only the clock is drawn in between.
+const CALM_FRAME: Duration = Duration::from_secs(5);
 
 pub enum Ended {
     ByUser,
@@ -127,7 +129,7 @@ impl Console {
     async fn hold_terminal(&mut self) -> io::Result<Interruption> {
         let mut terminal = Terminal::take(&self.app.config)?;
         let mut events = EventStream::new();
-        let (mut drawn, mut due) = (Instant::now(), Instant::now());
+        let (mut drawn, mut due, mut has_news) = (Instant::now(), Instant::now(), true);
         loop {
             tokio::select! {
                 biased;
@@ -151,10 +153,15 @@ impl Console {
                 }
                 () = until(due) => {
                     let now = self.app.view.now();
-                    terminal.0.draw(|frame| draw::draw(frame, &mut self.app, now))?;
-                    drawn = Instant::now();
+                    let is_calm = self.app.pages.is_empty() && self.app.prompt.is_none() && self.app.view.is_calm();
+                    if std::mem::take(&mut has_news) || !is_calm || drawn.elapsed() > CALM_FRAME {
+                        terminal.draw(|frame| draw::draw(frame, &mut self.app, now))?;
+                        drawn = Instant::now();
+                    } else {
+                        terminal.draw_top_right(&header::clock_span(&self.app, now), &self.app.config)?;
+                    }
                     // Ages and the clock move even when nothing happens.
-                    due = drawn + Duration::from_millis(1_001 - u64::from(Time::now().subsec_millisecond().unsigned_abs()));
+                    due = Instant::now() + Duration::from_millis(1_001 - u64::from(Time::now().subsec_millisecond().unsigned_abs()));
                     self.request_visible_data().await;
                     continue;
                 }
@@ -191,11 +198,12 @@ impl Console {
                     self.app.logs.push(line, Time::now());
                     // Elsewhere a busy log would have the whole screen drawn all the time.
                     if self.app.screen() != Some(&Screen::Pane(Pane::Logs)) && self.app.view.is_settled() {
+                        has_news = true;
                         continue;
                     }
                 }
             }
-            due = due.min(drawn + FRAME);
+            (due, has_news) = (due.min(drawn + FRAME), true);
         }
     }
 

@@ -10,10 +10,16 @@ use crossterm::style::Print;
 use crossterm::terminal::{
     Clear, ClearType, EnterAlternateScreen, LeaveAlternateScreen, disable_raw_mode, enable_raw_mode,
 };
-use crossterm::{cursor, execute};
-use ratatui::backend::CrosstermBackend;
+use crossterm::{cursor, execute, queue};
+use ratatui::Frame;
+use ratatui::backend::{Backend, CrosstermBackend};
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::text::Span;
+use ratatui::widgets::Widget;
 
 use super::output::Output;
+use super::postprocess;
 use super::ui_config::UiConfig;
 use crate::config::Depth;
 
@@ -22,7 +28,11 @@ const REPORT_CLICKS: &str = "\x1b[?1000h\x1b[?1006h";
 
 static TAKEN: AtomicBool = AtomicBool::new(false);
 
-pub struct Terminal(pub ratatui::Terminal<CrosstermBackend<Output>>);
+pub struct Terminal {
+    screen: ratatui::Terminal<CrosstermBackend<Output>>,
+    /// What was drawn since the last frame, which ratatui does not know of.
+    patched: Option<Rect>,
+}
 
 impl Terminal {
     pub fn take(config: &UiConfig) -> io::Result<Self> {
@@ -41,12 +51,37 @@ impl Terminal {
         // NO_COLOR has had its say in the theme's depth.
         crossterm::style::force_color_output(true);
         let output = Output::new(config.theme.depth == Depth::Sixteen);
-        let terminal = Self(ratatui::Terminal::new(CrosstermBackend::new(output))?);
+        let terminal = Self { screen: ratatui::Terminal::new(CrosstermBackend::new(output))?, patched: None };
         TAKEN.store(true, Ordering::SeqCst);
         enable_raw_mode()?;
         execute!(stdout(), EnterAlternateScreen, Clear(ClearType::All), EnableBracketedPaste)?;
         terminal.set_mouse(config.mouse)?;
         Ok(terminal)
+    }
+
+    pub fn draw(&mut self, render: impl FnOnce(&mut Frame)) -> io::Result<()> {
+        let frame = self.screen.draw(render)?;
+        let Some(area) = self.patched.take().map(|area| area.intersection(frame.area)) else { return Ok(()) };
+        let content = area.positions().map(|place| frame.buffer[place].clone()).collect();
+        self.patch(&Buffer { area, content })
+    }
+
+    /// Much cheaper than a frame.
+    pub fn draw_top_right(&mut self, text: &Span, config: &UiConfig) -> io::Result<()> {
+        let (screen, width) = (self.screen.get_frame().area(), text.width() as u16);
+        let mut buffer = Buffer::empty(Rect::new(screen.width.saturating_sub(width), 0, width, 1).intersection(screen));
+        text.render(buffer.area, &mut buffer);
+        postprocess::finish(&mut buffer, config);
+        self.patched = Some(buffer.area);
+        self.patch(&buffer)
+    }
+
+    fn patch(&mut self, buffer: &Buffer) -> io::Result<()> {
+        let backend = self.screen.backend_mut();
+        // The cursor may be in a prompt.
+        queue!(backend, cursor::SavePosition)?;
+        backend.draw(buffer.area.positions().map(|place| (place.x, place.y, &buffer[place])))?;
+        execute!(backend, cursor::RestorePosition)
     }
 
     pub fn set_mouse(&self, on: bool) -> io::Result<()> {
@@ -55,7 +90,7 @@ impl Terminal {
 
     /// The next frame is drawn whole.
     pub fn repaint(&mut self) -> io::Result<()> {
-        self.0.swap_buffers();
+        self.screen.swap_buffers();
         execute!(stdout(), Clear(ClearType::All))
     }
 

@@ -31,7 +31,7 @@ const SELECTED_EVERY: Duration = Duration::from_secs(2);
 const WATCHED_EVERY: Duration = Duration::from_secs(5);
 /// Between two samples of reflectors and troubled nodes, and between two at other nodes.
 const GAPS: [Duration; 2] = [Duration::from_millis(1_600), Duration::from_secs(3)];
-const IDLE_GAPS: [Duration; 2] = [Duration::from_secs(3), Duration::from_secs(5)];
+const IDLE_GAPS: [Duration; 2] = [Duration::from_secs(5), Duration::from_secs(10)];
 /// While a client overloads the API server.
 const CROWDED_GAPS: [Duration; 2] = [Duration::from_secs(12), Duration::from_secs(20)];
 const IDLE_AFTER: Duration = Duration::from_secs(60);

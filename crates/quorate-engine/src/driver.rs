@@ -43,8 +43,10 @@ use super::{EngineCommand, LogSelector, Options, View, actions, watches};
 const TICK: Duration = Duration::from_millis(500);
 /// While a command waits for answers that may change nothing, and so start no turn.
 const POLLING_TICK: Duration = Duration::from_millis(150);
-/// While nothing is awaited. It is just longer than a round of etcd, which starts a turn itself.
-const IDLE_TICK: Duration = Duration::from_millis(1_100);
+/// While nothing is awaited.
+const IDLE_TICK: Duration = Duration::from_millis(1_500);
+/// Without news, the findings on a calm cluster can change only by the time that passes.
+const ANALYSIS_LASTS: Duration = Duration::from_secs(5);
 /// A probe that is older is about to be missed.
 const IDLE_WITHIN_SECONDS: f64 = 2.0;
 /// Lets a burst of events, such as one label leaving three nodes, be judged as a whole.
@@ -80,6 +82,8 @@ pub struct Driver {
     recorders: Arc<Recorders>,
     last_known: LastKnown,
     journal: Journal,
+    /// For a command that waits for one answer.
+    asks_once: bool,
     silences: SilenceFollower,
     episodes: EpisodeTracker,
 }
@@ -136,6 +140,7 @@ impl Driver {
             dater: OutageDater::new(client, hosts.clone(), sink.clone()),
             recorders,
             journal: gate.journal.clone(),
+            asks_once: once,
             silences: SilenceFollower::new(options.state_folder.as_deref()),
             episodes: EpisodeTracker::after(
                 &options.record.earlier,
@@ -268,11 +273,13 @@ impl Driver {
         let mut history = VecDeque::new();
         let mut next_point = Instant::now();
         let (mut reflectors, mut generation) = (Vec::new(), 0);
-        let mut tick = Instant::now() + TICK;
+        let (mut tick, mut analysed) = (Instant::now() + TICK, Instant::now());
         loop {
+            let mut has_command = false;
             tokio::select! {
                 Some((event, at)) = events.recv() => {
-                    let can_wait = self.world.knows_already(&event) || self.world.is_routine(&event);
+                    let is_awaited = matches!(event, Event::Etcd(_)) && !views.borrow().is_calm();
+                    let can_wait = self.world.knows_already(&event) || (self.world.is_routine(&event) && !is_awaited);
                     self.take(event, at);
                     if can_wait {
                         continue;
@@ -283,7 +290,10 @@ impl Driver {
                     news.into_iter().for_each(|event| self.world.note(event));
                     sleep(DEBOUNCE).await;
                 }
-                Some(command) = commands.recv() => self.handle_command(command),
+                Some(command) = commands.recv() => {
+                    self.handle_command(command);
+                    has_command = true;
+                }
                 () = sleep_until(tick) => {}
             }
             // Finished work is counted first, so that what it sent is in this view.
@@ -300,15 +310,30 @@ impl Driver {
                 news.into_iter().for_each(|event| self.world.note(event));
             }
             self.reconcile_etcd();
-            self.watch_kinds();
             self.balancers.iter_mut().for_each(|balancers| balancers.reconcile(&mut self.world));
             self.silences.news(&self.world).into_iter().for_each(|event| self.world.note(event));
 
-            let (world, proposal, earlier) = (self.world.clone(), self.proposal.clone(), views.borrow().clone());
-            let at = Time::now();
-            let analysing = tokio::task::spawn_blocking(move || analyse(&world, proposal.as_ref(), Some(&earlier), at));
-            // Ending closes the views, which tells their readers. A frozen view would look like a healthy cluster.
-            let Ok((analysis, forecast)) = analysing.await else { return };
+            let (earlier, at) = (views.borrow().clone(), Time::now());
+            let is_answering =
+                self.world.api.probe.at.is_none_or(|last| seconds_between(last, at) < IDLE_WITHIN_SECONDS);
+            let is_at_rest = !self.world.take_has_news()
+                && !has_command
+                && !self.asks_once
+                && is_answering
+                && earlier.is_calm()
+                && analysed.elapsed() < ANALYSIS_LASTS;
+            let (analysis, forecast) = if is_at_rest {
+                (earlier.analysis.clone(), None)
+            } else {
+                self.watch_kinds();
+                let (world, proposal) = (self.world.clone(), self.proposal.clone());
+                let analysing =
+                    tokio::task::spawn_blocking(move || analyse(&world, proposal.as_ref(), Some(&earlier), at));
+                analysed = Instant::now();
+                // Ending closes the views, which tells their readers. A frozen view would look like a healthy cluster.
+                let Ok(result) = analysing.await else { return };
+                result
+            };
 
             // Only the hosts can say that a restore stopped them, and then they must not be started by hand.
             if members_down(&analysis) > members_down(&views.borrow().analysis) {
@@ -320,7 +345,8 @@ impl Driver {
             if analysis.has_critical() {
                 self.handle_command(EngineCommand::ReadChanges);
             }
-            let polling = self.polls.as_mut().is_some_and(|polls| polls.reconcile(&analysis.facts(&self.world, at)));
+            let polling =
+                self.polls.as_mut().is_some_and(|polls| polls.reconcile(&analysis.facts(&self.world, at), is_at_rest));
             if std::mem::replace(&mut generation, self.world.routing_generation) != generation {
                 let all = self.world.nodes.iter().filter(|node| node.cluster_id.is_some());
                 reflectors = all.map(|node| node.name.clone()).collect();
@@ -358,10 +384,8 @@ impl Driver {
                 last_known: self.last_known.reconcile(&self.world),
                 ..View::with(self.world.clone(), analysis, at)
             };
-            let is_answering =
-                self.world.api.probe.at.is_none_or(|last| seconds_between(last, at) < IDLE_WITHIN_SECONDS);
             tick = Instant::now()
-                + match view.is_settled() && is_answering {
+                + match (view.is_settled() || is_at_rest) && is_answering {
                     _ if polling => POLLING_TICK,
                     true => IDLE_TICK,
                     false => TICK,

@@ -38,7 +38,7 @@ trait Scheduled: Send {
     fn name(&self) -> &'static str;
     fn reap(&mut self);
     /// Returns whether an answer is still to come.
-    fn reconcile(&mut self, shared: &Shared, facts: &Facts, is_overloaded: bool) -> bool;
+    fn reconcile(&mut self, shared: &Shared, facts: &Facts, is_overloaded: bool, is_at_rest: bool) -> bool;
 }
 
 struct Schedule<P: Poll> {
@@ -108,13 +108,13 @@ impl Polls {
         self.all.iter_mut().for_each(|poll| poll.reap());
     }
 
-    /// Returns whether a command that asks once should wait.
-    pub fn reconcile(&mut self, facts: &Facts) -> bool {
+    /// Returns whether a command that asks once should wait. At rest, each question is taken to be the same.
+    pub fn reconcile(&mut self, facts: &Facts, is_at_rest: bool) -> bool {
         let is_overloaded = api_load::is_overloaded(facts.world, facts.now);
         let busy = self
             .all
             .iter_mut()
-            .map(|poll| poll.reconcile(&self.shared, facts, is_overloaded))
+            .map(|poll| poll.reconcile(&self.shared, facts, is_overloaded, is_at_rest))
             .filter(|is_busy| *is_busy);
         busy.count() > 0 && self.shared.once
     }
@@ -187,7 +187,7 @@ impl<P: Poll> Scheduled for Schedule<P> {
         }
     }
 
-    fn reconcile(&mut self, shared: &Shared, facts: &Facts, is_overloaded: bool) -> bool {
+    fn reconcile(&mut self, shared: &Shared, facts: &Facts, is_overloaded: bool, is_at_rest: bool) -> bool {
         let Some(mut poll) = self.poll.take() else { return true };
         if let Some(obstacle) = Self::obstacle(facts) {
             // An earlier answer stays, and ages with the API server's.
@@ -198,7 +198,8 @@ impl<P: Poll> Scheduled for Schedule<P> {
             self.poll = Some(poll);
             return false;
         }
-        let (question, rested) = (poll.question(facts), self.finished.elapsed());
+        let same = self.asked.as_ref().filter(|_| is_at_rest).map(|(question, _)| question.clone());
+        let (question, rested) = (same.unwrap_or_else(|| poll.question(facts)), self.finished.elapsed());
         let slower = if is_overloaded && P::LOAD != Load::None { SLOWER_WHEN_OVERLOADED } else { 1 };
         // A source that has used up its questions may still finish what it has begun.
         let is_new = self.asked.as_ref().is_none_or(|(asked, _)| *asked != question)

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use quorate_core::analysis::Analysis;
 use quorate_core::analysis::what_if::Forecast;
-use quorate_core::model::{Failure, LogLine, Proposal, Time, World};
+use quorate_core::model::{Failure, LogLine, Proposal, Severity, Time, World};
 
 use crate::recording::{Planned, RecorderState};
 
@@ -54,20 +54,36 @@ impl View {
         self.analysis.pending.is_empty() && !self.busy && !self.surveying
     }
 
+    /// Nothing is wrong or under way, so without news there is little to work out or to draw.
+    pub fn is_calm(&self) -> bool {
+        let (world, analysis) = (&self.world, &self.analysis);
+        analysis.pending.is_empty()
+            && analysis.findings.iter().all(|finding| finding.severity == Severity::Info)
+            && analysis.unchecked.iter().all(|gap| !gap.problem.is_transient())
+            && analysis.sessions.down.is_empty()
+            && !(self.surveying || self.polling || self.proposal.is_some() || self.playhead.is_some())
+            && (world.guide.is_none() && world.run.as_ref().is_none_or(|run| run.ending.is_some()))
+    }
+
     /// Whether it differs in more than ages and counters, and so should not wait for the clock to be drawn.
     pub fn differs_from(&self, earlier: &Self) -> bool {
+        // On a calm cluster, a sample of BIRD that is under way changes nothing on the screen.
+        fn is_waiting(view: &View) -> bool {
+            !view.is_settled() && !view.is_calm()
+        }
         fn gist(view: &View) -> impl PartialEq + '_ {
             let (world, analysis) = (&view.world, &view.analysis);
             let of_sessions = (analysis.sessions.established, analysis.sessions.down.len());
             let verdicts = (&analysis.findings, &analysis.unchecked, of_sessions, world.api.freshness(view.at).word());
             let parts =
                 (world.moments.back(), &world.log_sources, world.notes.len(), &analysis.silences, &view.recorders);
-            (verdicts, parts, world.routing_generation, view.is_settled())
+            (verdicts, parts, world.routing_generation, is_waiting(view))
         }
         let is_followed = |view: &View| {
-            view.playhead.is_some() || view.proposal.is_some() || view.world.guide.is_some() || view.world.run.is_some()
+            let is_running = view.world.run.as_ref().is_some_and(|run| run.ending.is_none());
+            view.playhead.is_some() || view.proposal.is_some() || view.world.guide.is_some() || is_running
         };
-        !self.is_settled() || is_followed(self) || is_followed(earlier) || gist(self) != gist(earlier)
+        is_waiting(self) || is_followed(self) || is_followed(earlier) || gist(self) != gist(earlier)
     }
 
     pub(super) fn with(world: World, analysis: Analysis, at: Time) -> Self {

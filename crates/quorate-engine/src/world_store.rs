@@ -11,6 +11,8 @@ pub struct WorldStore {
     unrecorded: Option<Vec<(Event, Time)>>,
     /// An Event was too large to copy, so a checkpoint replaces it.
     has_gap: bool,
+    /// An Event has said more than that all is as it was.
+    has_news: bool,
 }
 
 impl std::ops::Deref for WorldStore {
@@ -32,6 +34,7 @@ impl WorldStore {
     }
 
     pub fn apply(&mut self, event: Event, at: Time) {
+        self.has_news |= !self.world.is_routine(&event);
         let known = |id| self.world.birds.get(id)?.value.as_ref();
         let event = match &event {
             Event::Bird(id, Ok(sample)) if known(id).is_some_and(|it| it.says_the_same(sample)) => {
@@ -46,6 +49,10 @@ impl WorldStore {
         };
         self.unrecorded.iter_mut().filter(|_| !self.has_gap).for_each(|events| events.push((event.clone(), at)));
         self.world.apply(event, at);
+    }
+
+    pub fn take_has_news(&mut self) -> bool {
+        std::mem::take(&mut self.has_news)
     }
 
     /// `None` if only the whole World can tell what has happened, as when the first recorder has just started.

@@ -23,7 +23,7 @@ fn row(key: String, lines: Vec<Arc<LogLine>>, now: Time) -> Row {
         n => format!("×{}", number(n)),
     };
     let tone = match first.level {
-        _ if first.marker => Tone::Stale,
+        _ if first.marker => Tone::Info,
         Level::Debug => Tone::Faint,
         Level::Info => Tone::Plain,
         Level::Warning => Tone::Warning,

@@ -19,7 +19,7 @@ fn tone(report: &RequestReport) -> Tone {
         (Standing::Stuck, _) | (_, "Failed") => Tone::Warning,
         (Standing::Over, _) => Tone::Absent,
         (Standing::Running, _) => Tone::Loading,
-        (Standing::Queued | Standing::Waiting, _) => Tone::Stale,
+        (Standing::Queued | Standing::Waiting, _) => Tone::Info,
     }
 }
 
@@ -38,7 +38,8 @@ fn freshness(context: &Context) -> Freshness {
 
 pub fn pane(context: &Context, zoomed: bool) -> Content {
     let analysis = &context.view.analysis;
-    let mut content = Content::table("Ops requests", report::REQUEST_COLUMNS, [0, 4, 0, 3, 2, 1, 0]);
+    let mut content =
+        Content { wrap: true, ..Content::table("Ops requests", report::REQUEST_COLUMNS, [0, 4, 0, 3, 2, 1, 0]) };
     for it in &analysis.requests {
         let row = Row::new(&it.request.key, tone(it), report::request_cells(analysis, it));
         content.rows.push(row.opening(Screen::Request(it.request.key.clone())).about(object(it)));

@@ -124,3 +124,44 @@ fn the_palette_finds_a_command_by_what_it_does_and_runs_only_a_chosen_one() {
     console.press(":cordon\n");
     assert!(console.screen().contains("try `do node cordon`"), "{}", console.screen());
 }
+
+#[test]
+fn no_mistyped_command_suggests_a_restore() {
+    for typed in ["pod", "events", "store", "rest", "re", "snap", "etc", "deploy", "svc"] {
+        let mut console = Console::new(&healthy(), 80, 24);
+        for keys in [format!(":{typed}"), "\n".into()] {
+            console.press(&keys);
+            assert!(!console.screen().contains("etcd restore"), "{}", console.screen());
+        }
+    }
+}
+
+#[test]
+fn hints_offer_only_what_works() {
+    let hints = |world: &World, keys: &str| {
+        let mut console = Console::new(world, 160, 24);
+        console.press(keys);
+        console.screen().lines().last().unwrap().to_owned()
+    };
+    let (mut recorded, mut read_only) = (pi_day(), pi_day());
+    recorded.is_recorded = true;
+    read_only.apply(Event::ReadOnly(Some("--read-only was given".into())), at(NOW));
+    assert!(hints(&pi_day(), "t").contains("n note") && !hints(&recorded, "t").contains("note"));
+    assert!(hints(&pi_day(), "").contains("a fix") && hints(&read_only, "").contains("a preview actions"));
+    assert!(!hints(&healthy(), "").contains("copy fix") && !hints(&healthy(), "R").contains("abort"));
+}
+
+#[test]
+fn the_header_and_the_top_line_agree_about_the_api_server() {
+    let top =
+        |world: &World| Console::new(world, 160, 24).screen().lines().take(4).map(String::from).collect::<Vec<_>>();
+    let mut watch_failed = healthy();
+    watch_failed.apply(Event::Nodes(Update::Failed(failure(Problem::Unreachable))), at(NOW));
+    assert!(top(&watch_failed)[0].contains("API degraded"), "{:#?}", top(&watch_failed));
+
+    let mut dead = pi_day();
+    dead.apply(Event::Probe(Err(failure(Problem::Refused))), at(NOW));
+    let lines = top(&dead);
+    assert!(lines[1].contains("Cannot check the cluster") && lines[3].contains("✖ Pod network down"), "{lines:#?}");
+    assert!(lines.iter().all(|line| !line.contains("kubectl") && !line.contains("press a")), "{lines:#?}");
+}

@@ -33,6 +33,9 @@ use super::Sink;
 use quorate_core::model::{EndpointReport, EtcdRound, Event, Failure, Member, Problem};
 
 const EVERY: Duration = Duration::from_secs(1);
+/// Once every member has served for `CALM_ROUNDS` in a row.
+const EVERY_WHEN_CALM: Duration = Duration::from_secs(2);
+const CALM_ROUNDS: usize = 10;
 const MAX_ENDPOINTS: usize = 32;
 
 /// Where to start. The members that these endpoints list are asked too.
@@ -53,7 +56,7 @@ pub async fn monitor(
     sink: Sink,
 ) {
     let mut poller = Poller::new(credentials, members);
-    let mut first = true;
+    let (mut first, mut earlier, mut calm_rounds) = (true, EtcdRound::default(), 0);
     loop {
         let current = location.borrow_and_update().clone();
         match current {
@@ -63,8 +66,10 @@ pub async fn monitor(
                 if std::mem::take(&mut first) && is_undecided(&round) {
                     round = poller.round(&seeds).await;
                 }
+                calm_rounds = if round.is_as_healthy_as(&earlier) { calm_rounds + 1 } else { 0 };
+                earlier = round.clone();
                 sink.send(Event::Etcd(Ok(round))).await;
-                tokio::time::sleep(EVERY).await;
+                tokio::time::sleep(if calm_rounds < CALM_ROUNDS { EVERY } else { EVERY_WHEN_CALM }).await;
                 continue;
             }
             Some(Err(failure)) => sink.send(Event::Etcd(Err(failure))).await,

@@ -1,5 +1,6 @@
-//! A list in Kubernetes' protobuf, read as it arrives. It costs the API server a fraction of the same list in JSON.
+//! Lists and watches in Kubernetes' protobuf, read as they arrive. They cost both sides a fraction of the same in JSON.
 
+use bytes::{Buf, Bytes, BytesMut};
 use prost::Message;
 use prost::encoding::{WireType, decode_key, decode_varint};
 
@@ -75,19 +76,80 @@ impl ListReader {
     }
 }
 
+/// The part that all objects have in common.
+#[derive(Message)]
+pub struct Object {
+    #[prost(message, required, tag = 1)]
+    pub metadata: Identity,
+}
+
+#[derive(Message)]
+pub struct Identity {
+    #[prost(string, tag = 1)]
+    pub name: String,
+    #[prost(string, tag = 3)]
+    pub namespace: String,
+    #[prost(string, tag = 6)]
+    pub resource_version: String,
+}
+
+#[derive(Message)]
+pub struct Status {
+    #[prost(string, tag = 3)]
+    pub message: String,
+    #[prost(int32, tag = 6)]
+    pub code: i32,
+}
+
+#[derive(Message)]
+struct Envelope {
+    #[prost(bytes = "bytes", tag = 2)]
+    content: Bytes,
+}
+
+fn unwrapped(mut bytes: Bytes) -> Option<Bytes> {
+    bytes.starts_with(MAGIC).then(|| bytes.advance(MAGIC.len()))?;
+    Some(Envelope::decode(bytes).ok()?.content)
+}
+
+/// Each notice of a watch comes after its length.
+#[derive(Default)]
+pub struct WatchReader(BytesMut);
+
+impl WatchReader {
+    /// `notice` gets the type and the object. `None` if the bytes are malformed, or if it says so.
+    pub fn feed<T>(&mut self, bytes: &[u8], notice: impl Fn(String, &[u8]) -> Option<T>) -> Option<Vec<T>> {
+        #[derive(Message)]
+        struct Notice {
+            #[prost(string, tag = 1)]
+            kind: String,
+            #[prost(message, required, tag = 2)]
+            object: Raw,
+        }
+        #[derive(Message)]
+        struct Raw {
+            #[prost(bytes = "bytes", tag = 1)]
+            bytes: Bytes,
+        }
+        self.0.extend_from_slice(bytes);
+        let mut all = Vec::new();
+        while let Some(length) = self.0.first_chunk().map(|head| u32::from_be_bytes(*head)) {
+            (u64::from(length) <= MAX_ITEM).then_some(())?;
+            if self.0.len() < size_of::<u32>() + length as usize {
+                break;
+            }
+            self.0.advance(size_of::<u32>());
+            let Notice { kind, object } = Notice::decode(self.0.split_to(length as usize).freeze()).ok()?;
+            all.push(notice(kind, &unwrapped(object.bytes)?)?);
+        }
+        Some(all)
+    }
+}
+
 /// A refusal comes in the form that was asked for.
 pub fn status(body: &[u8]) -> Option<serde_json::Value> {
-    #[derive(Message)]
-    struct Envelope {
-        #[prost(message, required, tag = 2)]
-        status: Status,
-    }
-    #[derive(Message)]
-    struct Status {
-        #[prost(string, tag = 3)]
-        message: String,
-    }
-    Some(serde_json::json!({ "message": Envelope::decode(body.strip_prefix(MAGIC)?).ok()?.status.message }))
+    let status = Status::decode(unwrapped(Bytes::copy_from_slice(body))?).ok()?;
+    Some(serde_json::json!({ "message": status.message }))
 }
 
 #[cfg(test)]
@@ -105,6 +167,17 @@ mod tests {
             })?;
         }
         Some((items, reader.finish()?.resource_version))
+    }
+
+    #[test]
+    fn a_watch_survives_any_chunking() {
+        let notice = b"\0\0\0\x13\x0a\x05ADDED\x12\x0a\x0a\x08k8s\0\x12\x02hi";
+        for at_once in 1..=2 * notice.len() {
+            let (mut reader, stream) = (WatchReader::default(), notice.repeat(2));
+            let read = |chunk| reader.feed(chunk, |kind, object| Some((kind, object.to_vec()))).unwrap();
+            assert_eq!(Vec::from_iter(stream.chunks(at_once).flat_map(read)), vec![("ADDED".into(), b"hi".into()); 2]);
+        }
+        assert_eq!(WatchReader::default().feed(br#"{"type": "ADDED"}"#, |_, _| Some(())), None);
     }
 
     #[test]

@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
+use prost::Message;
 use quorate_core::model::{Failure, Problem, Update, text};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::api::Body;
-use super::binary::{self, ListMetadata, ListReader};
+use super::binary::{self, ListMetadata, ListReader, WatchReader};
 use super::failures::{refusal, unreadable};
 use super::list::METADATA_ONLY;
 use super::{Api, encode, watch_cache};
@@ -40,7 +41,7 @@ pub struct Resource<T> {
     pub deleted: Option<DecodeDeleted<T>>,
     /// Its objects go by `namespace/name`.
     pub across_namespaces: bool,
-    /// Reads an item of a list in protobuf, for a kind of which there may be thousands.
+    /// Reads an object in protobuf, for a kind of which there may be thousands.
     pub binary: Option<DecodeBinary<T>>,
 }
 
@@ -107,6 +108,8 @@ struct Position {
     version: String,
     /// Pings show that the connection is alive, so a watch can last long. Assumed until an answer shows otherwise.
     is_pinged: bool,
+    /// Until an object comes that cannot be read in protobuf.
+    takes_binary: bool,
     /// Since the last watch was opened.
     failures: usize,
 }
@@ -234,7 +237,10 @@ impl<T, Decode: Fn(&str) -> serde_json::Result<T>> Watcher<'_, T, Decode> {
                             .extend(watch_cache::deleted(api, path).await?.iter().filter_map(|json| decode(json).ok()));
                     }
                     let (path, version) = (path.to_owned(), last.resource_version);
-                    return Ok((objects, Position { path, version, is_pinged: true, failures: 0 }));
+                    return Ok((
+                        objects,
+                        Position { path, version, is_pinged: true, takes_binary: binary.is_some(), failures: 0 },
+                    ));
                 }
                 Some(metadata) => next_page = metadata.next_page,
             }
@@ -246,7 +252,7 @@ impl<T, Decode: Fn(&str) -> serde_json::Result<T>> Watcher<'_, T, Decode> {
         position: &mut Position,
         emit: &mut impl FnMut(Update<T>) -> Sent,
     ) -> Result<Ended, Failure> {
-        let Self { api, resource, decode } = self;
+        let Self { api, resource, .. } = self;
         // The server ends each watch by then. One that outlasts it is dead, though it looks like a quiet one.
         let seconds = match position.is_pinged {
             true => fastrand::u64(90..135),
@@ -260,14 +266,18 @@ impl<T, Decode: Fn(&str) -> serde_json::Result<T>> Watcher<'_, T, Decode> {
             encode(&position.version),
             resource.filter
         );
-        let mut body =
-            open(api, &path, if resource.only_metadata { watch_cache::ONLY_METADATA } else { Api::JSON }, emit).await?;
+        let accept = match resource.only_metadata {
+            true => watch_cache::ONLY_METADATA,
+            false if position.takes_binary => binary::ACCEPT,
+            false => Api::JSON,
+        };
+        let mut body = open(api, &path, accept, emit).await?;
         // It was asked to last long, but nothing shows that it is alive.
         let is_cut_short = position.is_pinged && !body.is_pinged;
         (position.is_pinged, position.failures) = (body.is_pinged, 0);
         let ends = Instant::now() + if is_cut_short { SHORT_WATCH } else { Duration::from_secs(seconds) };
         emit(Update::Resumed).await;
-        let mut lines = Lines::up_to(MAX_OBJECT);
+        let (mut lines, mut frames) = (Lines::up_to(MAX_OBJECT), WatchReader::default());
         loop {
             let grace = api.latency() + if body.is_pinged { GRACE * 4 } else { GRACE };
             let deadline = if is_cut_short { ends } else { ends.max(Instant::now()) + grace };
@@ -277,15 +287,23 @@ impl<T, Decode: Fn(&str) -> serde_json::Result<T>> Watcher<'_, T, Decode> {
                 Err(_) => return Err(interrupted("has gone silent")),
             };
             let Some(chunk) = chunk else { return Ok(Ended::InTime) };
-            for line in lines.feed(&chunk).into_iter().filter(|line| !line.is_empty()) {
-                let notice: Notice = serde_json::from_str(&line).map_err(unreadable)?;
-                let object = notice.object.get();
-                let Envelope { metadata, code, message } = serde_json::from_str(object).map_err(unreadable)?;
-                let update = match notice.kind {
-                    "ADDED" | "MODIFIED" => Some(Update::Put(decode(object).map_err(unreadable)?)),
-                    "DELETED" if let Some(decode) = &resource.deleted => {
-                        Some(Update::Put(decode(object).map_err(unreadable)?))
+            let notices = match resource.binary.filter(|_| body.is_binary) {
+                None => {
+                    let lines = lines.feed(&chunk).into_iter().filter(|line| !line.is_empty());
+                    lines.map(|line| self.json_notice(&line)).collect::<Result<_, _>>().map_err(unreadable)?
+                }
+                Some(decode) => match frames.feed(&chunk, |kind, object| binary_notice(kind, object, decode)) {
+                    Some(notices) => notices,
+                    // Such as text that is not UTF-8, which the server repairs for JSON.
+                    None => {
+                        position.takes_binary = false;
+                        return Ok(Ended::InTime);
                     }
+                },
+            };
+            for (kind, Envelope { metadata, code, message }, object) in notices {
+                let update = match kind.as_str() {
+                    _ if let Some(object) = object => Some(Update::Put(object)),
                     "DELETED" if resource.across_namespaces && !metadata.namespace.is_empty() => {
                         Some(Update::Deleted(text::clean(&format!("{}/{}", metadata.namespace, metadata.name))))
                     }
@@ -303,6 +321,31 @@ impl<T, Decode: Fn(&str) -> serde_json::Result<T>> Watcher<'_, T, Decode> {
             }
         }
     }
+
+    fn json_notice(&self, line: &str) -> serde_json::Result<Decoded<T>> {
+        let Notice { kind, object } = serde_json::from_str(line)?;
+        let kept = match kind {
+            "ADDED" | "MODIFIED" => Some((self.decode)(object.get())?),
+            "DELETED" if let Some(decode) = &self.resource.deleted => Some(decode(object.get())?),
+            _ => None,
+        };
+        Ok((kind.into(), serde_json::from_str(object.get())?, kept))
+    }
+}
+
+/// A notice's type, what its object says of itself, and the object if it is to be kept.
+type Decoded<T> = (String, Envelope, Option<T>);
+
+fn binary_notice<T>(kind: String, object: &[u8], decode: DecodeBinary<T>) -> Option<Decoded<T>> {
+    if kind == "ERROR" {
+        let binary::Status { message, code } = Message::decode(object).ok()?;
+        return Some((kind, Envelope { code: code.try_into().ok()?, message, ..Envelope::default() }, None));
+    }
+    let binary::Identity { name, namespace, resource_version } = binary::Object::decode(object).ok()?.metadata;
+    let envelope =
+        Envelope { metadata: Metadata { name, namespace, resource_version, next_page: None }, ..Envelope::default() };
+    let kept = if ["ADDED", "MODIFIED"].contains(&kind.as_str()) { Some(decode(object)?) } else { None };
+    Some((kind, envelope, kept))
 }
 
 pub(super) fn json_page<T>(

@@ -204,6 +204,7 @@ impl World {
             Event::Bird(id, Ok(sample)) => {
                 self.birds.get(id).and_then(Reading::value_if_ok).is_some_and(|known| known.says_the_same(sample))
             }
+            Event::Etcd(Ok(round)) => self.etcd.value_if_ok().is_some_and(|known| round.is_as_healthy_as(known)),
             _ => false,
         }
     }

@@ -13,6 +13,20 @@ pub struct EtcdRound {
 }
 
 impl EtcdRound {
+    /// Every member serves as it did then. Only its counters and its size may differ.
+    pub fn is_as_healthy_as(&self, earlier: &Self) -> bool {
+        let gist = |report: &EndpointReport| {
+            let status = report.status.as_ref().ok().filter(|it| it.alarms.is_empty() && !report.is_slow)?;
+            let status = MemberStatus { index: 0, applied_index: 0, size: 0, size_in_use: 0, ..status.clone() };
+            Some(EndpointReport { status: Ok(status), read: Ok(0), ..report.clone() })
+        };
+        let goes_on = |(now, then): (&EndpointReport, &EndpointReport)| {
+            matches!((&now.read, &then.read), (Ok(now), Ok(then)) if now >= then)
+                && gist(now).is_some_and(|it| Some(it) == gist(then))
+        };
+        self.endpoints.len() == earlier.endpoints.len() && self.endpoints.iter().zip(&earlier.endpoints).all(goes_on)
+    }
+
     /// The newest term that has a leader, and that leader.
     pub(super) fn reign(&self) -> Option<(u64, u64)> {
         self.answers().filter_map(|(_, status)| Some((status.term, status.leader?))).max()

@@ -28,7 +28,8 @@ impl Kept for TaintChange {
 pub fn wide_taints(world: &World) -> Vec<(String, Vec<&Node>)> {
     let workers = || world.nodes.iter().filter(|node| !node.is_control_plane());
     let mut all: BTreeMap<_, Vec<&Node>> = BTreeMap::new();
-    for (node, taint) in workers().flat_map(|node| node.taints.iter().map(move |taint| (node, taint))) {
+    let tainted = world.nodes.iter().filter(|node| !node.taints.is_empty() && !node.is_control_plane());
+    for (node, taint) in tainted.flat_map(|node| node.taints.iter().map(move |taint| (node, taint))) {
         all.entry((&taint.effect, &taint.key, &taint.value)).or_default().push(node);
     }
     let is_wide = |effect: &str, nodes: usize| {

@@ -17,8 +17,8 @@ rule! {
 const RECENT_SECONDS: f64 = 900.0;
 
 fn check(cx: &Context) -> Vec<Finding> {
-    let workers = cx.world.nodes.iter().filter(|node| !node.is_control_plane()).count();
     let judge = |TaintChange { taint, change }: &TaintChange| {
+        let workers = cx.world.nodes.iter().filter(|node| !node.is_control_plane()).count();
         let (_, nodes) = taint_changes::wide_taints(cx.world).into_iter().find(|(own, _)| own == taint)?;
         let evicts = taint.ends_with("NoExecute");
         let evicted = events::recent(cx, RECENT_SECONDS)
