@@ -20,7 +20,7 @@
 //! Every call blocks, on threads and an async runtime of its own. From async code, use `spawn_blocking`.
 #![warn(missing_docs)]
 #![cfg_attr(
-    not(feature = "tui"),
+    not(all(feature = "tui", feature = "mcp")),
     allow(dead_code, unused_imports, reason = "the whole build finds what is really unused")
 )]
 

@@ -7,10 +7,11 @@ use clap::Args;
 use quorate_core::model::text::{clock, span};
 use quorate_core::model::{ChangeReport, Failure, PastChange, Time, Unchecked, parse_duration};
 use quorate_engine::recording::folder::RecordingFolder;
-use quorate_engine::{ChangesQuestion, Engine};
+use quorate_engine::{ChangesQuestion, Engine, Options};
 use serde_json::{Value, json};
 
-use super::{Exit, Stop, output, refuse};
+use super::output::{self, Answer};
+use super::{Exit, Stop, refuse};
 use crate::setup::Sources;
 
 const MAX_LISTED: usize = 50;
@@ -21,16 +22,16 @@ const MAX_WAYS_BACK: usize = 3;
 pub struct Arguments {
     /// How far to look back, such as 15m, 6h or 2d
     #[arg(long, value_name = "DURATION", default_value = "1h", value_parser = parse_duration)]
-    since: Duration,
+    pub since: Duration,
     /// Also the objects of applications, outside the system namespaces
     #[arg(short = 'A', long)]
-    all_namespaces: bool,
+    pub all_namespaces: bool,
     /// Only this namespace, whatever runs in it
     #[arg(short, long, value_name = "NAME", conflicts_with = "all_namespaces")]
-    namespace: Option<String>,
+    pub namespace: Option<String>,
     /// An API server's audit log, which names the users; may be repeated [default: read over --ssh]
     #[arg(long, value_name = "FILE")]
-    audit_log: Vec<PathBuf>,
+    pub audit_log: Vec<PathBuf>,
 }
 
 pub fn gaps(unread: &[(String, Failure)]) -> Vec<Unchecked> {
@@ -41,7 +42,13 @@ pub fn exit(gaps: &[Unchecked]) -> Exit {
     if gaps.iter().all(|gap| gap.problem.is_absence()) { Exit::Fine } else { Exit::Unread }
 }
 
-pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> {
+/// Those that consoles on this machine have made of the cluster, newest first.
+pub fn recordings(options: &Options) -> Vec<PathBuf> {
+    let folder = options.state_folder.as_deref().filter(|_| options.playback.is_none()).map(RecordingFolder::in_state);
+    folder.map(|it| it.of(Some(&options.guide.cluster))).unwrap_or_default()
+}
+
+pub async fn answer(sources: &Sources, arguments: Arguments) -> Result<Answer, Stop> {
     if sources.reads_files() && sources.global.recording.is_none() {
         return refuse(
             "changes needs a live cluster or a recording",
@@ -52,8 +59,7 @@ pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> 
     if let (Err(why), None) = (&options.cluster, &options.playback) {
         return Err(why.clone().into());
     }
-    let folder = options.state_folder.as_deref().filter(|_| options.playback.is_none()).map(RecordingFolder::in_state);
-    let recordings = folder.map(|it| it.of(Some(&options.guide.cluster))).unwrap_or_default();
+    let recordings = recordings(&options);
     let engine = Engine::start(options).await;
     let now = engine.views.borrow().now();
     let Arguments { since, all_namespaces, namespace, audit_log: audit_logs } = arguments;
@@ -67,9 +73,8 @@ pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> 
     }
     let unchecked = gaps(&report.unread);
     let changes: Vec<_> = report.changes.iter().map(as_json).collect();
-    let answer = json!({ "since": question.since, "history_since": report.history_since, "changes": changes, "unchecked": unchecked });
-    output::answer(sources, &answer, text(&report, &unchecked, &question, now))?;
-    Ok(exit(&unchecked))
+    let json = json!({ "since": question.since, "history_since": report.history_since, "changes": changes, "unchecked": unchecked });
+    Ok(Answer { json, text: text(&report, &unchecked, &question, now), exit: exit(&unchecked) })
 }
 
 fn as_json(change: &PastChange) -> Value {

@@ -1,19 +1,41 @@
 //! `quorate check`.
 
+use std::path::{Path, PathBuf};
+
 use clap::Args;
 use quorate_core::analysis::report;
 use quorate_core::analysis::what_if::proposal::{self, Release};
-use quorate_core::model::text::names;
+use quorate_core::model::text::{clean, names};
 use quorate_core::model::{Failure, Finding, NodeEdit, Proposal, Severity, Taint, World, invalid};
+use quorate_core::sources::Source;
 use quorate_engine::View;
 use serde_json::{Value, json};
 
 use super::wait::gather;
-use super::{Exit, Stop, annotations, output};
-use crate::setup::{Checked, Format, Sources, Verdict};
+use super::{Exit, Stop, annotations, fleet, output, prometheus};
+use crate::setup::{CheckReport, Checked, Criteria, Format, Global, Grade, Sources, Verdict, source_named};
+
+#[derive(Args)]
+#[command(after_help = "Exit codes: 0 fine; 1 a finding fails it; 2 bad input; 3 a source could not be read.")]
+pub struct Arguments {
+    /// Exit with 1 on a finding of this severity, or a worse one
+    #[arg(long, value_name = "SEVERITY", default_value = "critical", value_parser = ["critical", "warning", "info"])]
+    fail_on: String,
+    /// Exit with 3 unless this source is read, such as etcd; may be repeated
+    #[arg(long, value_name = "SOURCE,...", value_delimiter = ',', value_parser = source_named)]
+    require: Vec<&'static Source>,
+    /// Check every context of the kubeconfig at once, and exit with the worst verdict
+    #[arg(long)]
+    all_contexts: bool,
+    /// Replace this file with the answer in one step, instead of printing it
+    #[arg(long, value_name = "FILE")]
+    output_file: Option<PathBuf>,
+    #[command(flatten)]
+    what_if: WhatIf,
+}
 
 #[derive(Args, Default, PartialEq)]
-pub struct Arguments {
+struct WhatIf {
     /// What if the cluster were upgraded to this version; a suffix such as +k3s1 names the platform
     #[arg(long, value_name = "VERSION", value_parser = proposal::release)]
     upgrade_to: Option<Release>,
@@ -43,7 +65,7 @@ pub struct Arguments {
     mentions: bool,
 }
 
-impl Arguments {
+impl WhatIf {
     fn proposal(self) -> Result<Option<Proposal>, Failure> {
         if self == Self::default() {
             return Ok(None);
@@ -62,32 +84,80 @@ impl Arguments {
     }
 }
 
-pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> {
-    let view = gather(sources, sources.for_check(arguments.proposal()?).await?).await?;
-    let checked @ Checked { findings, unchecked, verdict, .. } = &Checked::of(&view)?;
-    match sources.global.output {
-        Format::Text => output::print(as_text(&view, checked, &sources.global.ssh_option())),
-        Format::Json => output::print_json(&as_json(&view.world, checked)),
-        Format::Github => output::print(annotations::github(&view.world, findings, unchecked)),
+fn severity(word: &str) -> Severity {
+    [Severity::Warning, Severity::Info].into_iter().find(|it| it.word() == word).unwrap_or(Severity::Critical)
+}
+
+impl From<Grade> for Exit {
+    fn from(grade: Grade) -> Self {
+        match grade {
+            Grade::Failed(_) => Self::Critical,
+            Grade::Incomplete => Self::Unread,
+            Grade::Fine => Self::Fine,
+        }
+    }
+}
+
+pub async fn run(global: &Global, arguments: Arguments) -> Result<Exit, Stop> {
+    let Arguments { fail_on, require, all_contexts, output_file, what_if } = arguments;
+    let (criteria, file) = (Criteria { fail_on: severity(&fail_on), required: require }, output_file.as_deref());
+    let (proposal, sources) = (what_if.proposal()?, Sources::new(global.clone()));
+    let ended = match &sources {
+        Ok(sources) if all_contexts => fleet::run(sources, proposal.as_ref(), &criteria, file).await,
+        Ok(sources) => check_one(sources, proposal.as_ref(), &criteria, file).await,
+        Err(failure) => Err(failure.clone().into()),
+    };
+    // The last run's metrics must not stay, and say that all is fine.
+    if let (Err(Stop(_, why)), Format::Prometheus) = (&ended, global.output) {
+        let context = sources.as_ref().ok().and_then(Sources::context).or(global.context.as_deref());
+        let report = CheckReport::failed(context.filter(|_| !all_contexts).map(clean), None, why);
+        let _ = deliver(file, &prometheus::metrics([&report], proposal.as_ref()));
+    }
+    ended
+}
+
+async fn check_one(
+    sources: &Sources,
+    proposal: Option<&Proposal>,
+    criteria: &Criteria,
+    file: Option<&Path>,
+) -> Result<Exit, Stop> {
+    let view = gather(sources, sources.for_check(proposal.cloned()).await?).await?;
+    let checked @ Checked { findings, unchecked, .. } = &Checked::requiring(&view, &criteria.required)?;
+    let report = CheckReport::of(&view, checked, criteria.fail_on);
+    let text = match sources.global.output {
+        Format::Text => as_text(&view, checked, &sources.global.ssh_option()),
+        Format::Json => format!("{:#}", as_json(&view.world, &report)),
+        Format::Prometheus => prometheus::metrics([&report], proposal),
+        Format::Github => annotations::github(&view.world, findings, unchecked),
         Format::Sarif => {
             let input = sources.global.files.first().map_or(".".into(), |path| path.to_string_lossy());
-            output::print_json(&annotations::sarif(findings, unchecked, &input))
+            format!("{:#}", annotations::sarif(findings, unchecked, &input))
         }
-    }?;
-    Ok(match verdict {
-        Verdict::Fine => Exit::Fine,
-        Verdict::Critical => Exit::Critical,
-        Verdict::Incomplete => Exit::Unread,
-    })
+    };
+    deliver(file, &text).map(|()| report.grade.into())
+}
+
+pub fn deliver(file: Option<&Path>, text: &str) -> Result<(), Stop> {
+    file.map_or_else(|| output::print(text).map(drop), |file| output::replace_file(file, text))
 }
 
 fn rendered(world: &World) -> &[(String, String)] {
     world.inventory.value.as_ref().map_or(&[], |inventory| &inventory.rendered)
 }
 
-fn as_json(world: &World, Checked { findings, unchecked, forecast, .. }: &Checked) -> Value {
-    let mut answer = json!({ "findings": findings, "unchecked": unchecked, "objects_from": world.source_name() });
-    forecast.iter().for_each(|forecast| answer["steps"] = json!(forecast.steps));
+pub fn report_json(report: &CheckReport) -> Value {
+    let CheckReport { context, server, time, grade, summary, findings, unchecked, objects_from, .. } = report;
+    let mut answer = json!({
+        "context": context, "server": server, "time": time, "verdict": grade.word(), "summary": summary,
+        "findings": findings, "unchecked": unchecked, "objects_from": objects_from,
+    });
+    report.steps.iter().for_each(|steps| answer["steps"] = json!(steps));
+    answer
+}
+
+pub fn as_json(world: &World, report: &CheckReport) -> Value {
+    let mut answer = report_json(report);
     if world.is_from_files() {
         let skipped =
             world.skipped_files().chain(world.left_out().map(|(file, why)| (file.as_str(), why.detail.as_str())));
@@ -99,7 +169,7 @@ fn as_json(world: &World, Checked { findings, unchecked, forecast, .. }: &Checke
 
 fn as_text(
     view: &View,
-    &Checked { findings, ref unchecked, forecast, verdict, is_empty }: &Checked,
+    &Checked { findings, ref unchecked, forecast, verdict, is_empty, .. }: &Checked,
     ssh: &str,
 ) -> String {
     let describe = |finding| describe(finding, ssh);

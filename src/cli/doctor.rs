@@ -14,7 +14,7 @@ pub async fn run(sources: &Sources) -> Result<Exit, Stop> {
     if sources.reads_files() {
         return refuse("doctor tries a live cluster", "Use `quorate check` for files and snapshots.");
     }
-    let logs = sources.logs(Extent { tail: 1, follow: false, previous: false, rate_limit: None })?;
+    let logs = sources.logs(Extent { tail: 1, since: None, follow: false, previous: false, rate_limit: None })?;
     let options = sources.for_actions(Options { logs: Some(logs), ..sources.everything(true).await? });
     let mode = options.read_only.as_ref().map_or("on".into(), |why| format!("read-only: {why}"));
     let options = Options { read_only: Some(mode.clone()), ..options };

@@ -2,16 +2,20 @@
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::Args;
 use quorate_core::model::text::{clock, count};
-use quorate_core::model::{Level, LogLine, Time, Unchecked, World, invalid};
+use quorate_core::model::{Level, LogLine, Time, Unchecked, World, invalid, parse_duration};
 use quorate_core::sources::{hosts, logs};
 use quorate_engine::{Engine, Extent, LogOptions, LogSelector, Options, View};
 
 use super::wait::{engine_stopped, log_in_where_asked, settle};
 use super::{Exit, Stop, output, refuse};
 use crate::setup::{Sources, check_log_selector, require_a_source};
+
+const DEFAULT_TAIL: u32 = 50;
+const MAX_TAIL: u32 = 10_000;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -27,9 +31,12 @@ pub struct Arguments {
     /// A local file to read instead; may be repeated
     #[arg(long, value_name = "FILE")]
     log_file: Vec<PathBuf>,
-    /// Earlier lines to print from each source
-    #[arg(long, default_value = "50", value_name = "N", value_parser = clap::value_parser!(u32).range(..=10_000))]
-    tail: u32,
+    /// Earlier lines to print from each source [default: 50, or 10000 with --since]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(..=i64::from(MAX_TAIL)))]
+    tail: Option<u32>,
+    /// Only lines that are newer than this, such as 15m, 6h or 2d
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    since: Option<Duration>,
     /// Read the run before each container's last restart
     #[arg(long, conflicts_with = "follow")]
     previous: bool,
@@ -42,16 +49,18 @@ pub struct Arguments {
 }
 
 pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> {
-    let Arguments { follow, selector, namespace, log_file, tail, previous, level, grep } = arguments;
+    let Arguments { follow, selector, namespace, log_file, tail, since, previous, level, grep } = arguments;
     let is_recorded = sources.global.recording.is_some();
     let names_sources = !selector.is_empty() || !log_file.is_empty();
     if sources.reads_files() && !is_recorded {
         let next_step = "Leave out -f and --snapshot. --follow follows, and --log-file reads a file.";
         return refuse("manifests and snapshots have no logs", next_step);
     } else if is_recorded && (follow || previous || names_sources) {
-        return refuse("a recording holds only the lines that were read", "Use only --level and --grep.");
+        return refuse("a recording holds only the lines that were read", "Use only --since, --level and --grep.");
     }
-    let mut logs = sources.logs(Extent { tail: tail as usize, follow, previous, rate_limit: None })?;
+    let tail = tail.unwrap_or(if since.is_some() { MAX_TAIL } else { DEFAULT_TAIL }) as usize;
+    let extent = Extent { tail, since: since.map(|it| Time::now() - it), follow, previous, rate_limit: None };
+    let mut logs = sources.logs(extent)?;
     if names_sources {
         let pods = selector.iter().map(|it| LogSelector { selector: it.clone(), namespace: namespace.clone() });
         logs = LogOptions { built_in: false, pods: pods.collect(), files: log_file, ..logs };
@@ -100,7 +109,10 @@ pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> 
     if view.playhead.as_ref().is_some_and(|it| it.lines.is_none()) {
         return refuse("log text is not in this recording", "Record with --record-logs next time.");
     }
-    lines.sort_by_key(|line| line.time);
+    if let Some(since) = since.filter(|_| is_recorded) {
+        lines.retain(|line| line.time >= view.now() - since);
+    }
+    lines.sort_by_key(|line| (line.time, !line.marker));
     for line in &lines {
         if !print(line)? {
             break;

@@ -11,13 +11,17 @@ mod deleted;
 mod diff;
 mod doctor;
 mod export;
+mod fleet;
 mod guide;
 mod journal;
 mod lb_why;
 mod logs;
 mod manual;
+#[cfg(feature = "mcp")]
+mod mcp;
 mod output;
 mod print;
+mod prometheus;
 mod record;
 mod recorders;
 mod rehearse;
@@ -25,7 +29,9 @@ mod report;
 mod rules;
 mod select;
 mod signals;
+mod silence;
 mod status;
+mod timeline;
 #[cfg(feature = "tui")]
 mod ui_flags;
 mod verify;
@@ -38,7 +44,7 @@ use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use quorate_actions::Request;
 use quorate_core::model::{Failure, invalid};
 
-use crate::setup::{Format, Global, Sources, Worker, on_a_large_stack};
+use crate::setup::{Format, Global, Sources, Worker, on_a_large_stack, wait_for_own_workers};
 
 /// A terminal incident console for Kubernetes control planes. Without a command it opens the console.
 #[derive(Parser)]
@@ -71,6 +77,8 @@ enum Command {
     Status(status::Arguments),
     /// List what has changed and who did it, newest first
     Changes(changes::Arguments),
+    /// List findings, changes, actions and notes by time, newest first
+    Timeline(timeline::Arguments),
     /// List the objects that are gone but can still be read
     Deleted(deleted::Arguments),
     /// List the nodes that a selector matches
@@ -100,8 +108,13 @@ enum Command {
     Record(record::Arguments),
     /// Add a note to the timeline
     Note(record::Note),
+    /// Put a finding aside for a time; list and end silences
+    Silence(silence::Arguments),
     /// Draft a postmortem in Markdown from a recording and the journal
     Report(report::Arguments),
+    /// Serve findings, changes and plans to an assistant, by MCP on stdin and stdout; it can change nothing
+    #[cfg(feature = "mcp")]
+    Mcp,
     /// Print the sample settings, a theme or a keymap, to start a file from
     #[command(subcommand)]
     Print(print::Which),
@@ -151,6 +164,7 @@ pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> 
             Ok(if error.use_stderr() { Exit::BadInput } else { Exit::Fine })
         }
     });
+    wait_for_own_workers();
     let exit = ended.map_err(unread).flatten().unwrap_or_else(|Stop(exit, failure)| {
         output::notify(format!("{}.\n{}", failure.detail, failure.next_step));
         exit
@@ -169,6 +183,16 @@ fn unread(failure: Failure) -> Stop {
 
 fn wait<F: Future<Output = Result<Exit, Stop>>>(command: impl FnOnce() -> F + Send) -> Result<Exit, Stop> {
     Worker::new().and_then(|worker| worker.wait(command)).map_err(unread)?
+}
+
+fn print_answer(
+    global: &Global,
+    answer: impl AsyncFnOnce(&Sources) -> Result<output::Answer, Stop> + Send,
+) -> Result<Exit, Stop> {
+    wait(async || {
+        let sources = Sources::new(global.clone())?;
+        answer(&sources).await?.print(&sources)
+    })
 }
 
 fn grammar() -> clap::Command {
@@ -199,9 +223,10 @@ fn grammar() -> clap::Command {
 fn parse(words: Vec<OsString>) -> Result<Parsed, clap::Error> {
     let mut grammar = grammar();
     let matches = grammar.try_get_matches_from_mut(words)?;
-    let is_for_check = |format: &Format| [Format::Sarif, Format::Github].contains(format);
+    let is_for_check = |format: &Format| [Format::Sarif, Format::Github, Format::Prometheus].contains(format);
     if matches.get_one("output").is_some_and(is_for_check) && matches.subcommand_name() != Some("check") {
-        return Err(grammar.error(clap::error::ErrorKind::InvalidValue, "-o sarif and -o github are only for `check`"));
+        let message = "-o prometheus, -o sarif and -o github are only for `check`";
+        return Err(grammar.error(clap::error::ErrorKind::InvalidValue, message));
     }
     let asked = match matches.subcommand().and_then(|(_, family)| family.subcommand()) {
         Some(("verify", own)) => FromArgMatches::from_arg_matches(own).map(Parsed::Verify),
@@ -238,12 +263,14 @@ fn dispatch(asked: Parsed) -> Result<Exit, Stop> {
     }
     let sources = || Sources::new(global.clone());
     match command {
-        Some(Command::Check(arguments)) => wait(async || check::run(&sources()?, arguments).await),
-        Some(Command::Changes(arguments)) => wait(async || changes::run(&sources()?, arguments).await),
+        Some(Command::Check(arguments)) => wait(async || check::run(&global, arguments).await),
+        Some(Command::Changes(arguments)) => print_answer(&global, async |it| changes::answer(it, arguments).await),
+        Some(Command::Timeline(arguments)) => print_answer(&global, async |it| timeline::answer(it, arguments).await),
+        Some(Command::Silence(arguments)) => print_answer(&global, async |it| silence::answer(it, arguments).await),
         Some(Command::Deleted(arguments)) => wait(async || deleted::run(&sources()?, arguments).await),
         Some(Command::Diff(arguments)) => wait(async || diff::run(&sources()?, arguments).await),
         Some(Command::Export(arguments)) => wait(async || export::run(&sources()?, arguments).await),
-        Some(Command::Status(arguments)) => wait(async || status::run(&sources()?, arguments).await),
+        Some(Command::Status(arguments)) => print_answer(&global, async |it| status::answer(it, arguments).await),
         Some(Command::Select(arguments)) => wait(async || select::run(&sources()?, arguments).await),
         Some(Command::Logs(arguments)) => wait(async || logs::run(&sources()?, arguments).await),
         Some(Command::Action(request)) => wait(async || action::run(&sources()?, request).await),
@@ -258,6 +285,8 @@ fn dispatch(asked: Parsed) -> Result<Exit, Stop> {
         Some(Command::Record(arguments)) => wait(async || record::run(&sources()?, arguments).await),
         Some(Command::Note(note)) => wait(async || record::note(&sources()?, note).await),
         Some(Command::Report(arguments)) => wait(async || report::run(&sources()?, arguments).await),
+        #[cfg(feature = "mcp")]
+        Some(Command::Mcp) => wait(|| mcp::run(global)),
         Some(Command::Rules) => rules::list(global.output),
         Some(Command::Explain { code }) => rules::explain(&code, global.output),
         Some(Command::Print(which)) => print::run(which),

@@ -2,13 +2,29 @@
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 
+use quorate_core::model::text::clean;
 use quorate_core::model::{Finding, Unchecked, World, invalid};
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
-use super::Stop;
+use super::{Exit, Stop};
 use crate::setup::Sources;
+
+/// A command's answer in both forms.
+pub struct Answer {
+    pub json: serde_json::Value,
+    pub text: String,
+    pub exit: Exit,
+}
+
+impl Answer {
+    pub fn print(self, sources: &Sources) -> Result<Exit, Stop> {
+        answer(sources, &self.json, self.text).map(|_| self.exit)
+    }
+}
 
 pub fn notify(message: impl Display) {
     let _ = writeln!(io::stderr(), "quorate: {message}");
@@ -42,6 +58,29 @@ pub fn print_json(value: &impl Serialize) -> Result<bool, Stop> {
 /// Prints the form that was asked for.
 pub fn answer(sources: &Sources, json: &impl Serialize, text: impl Display) -> Result<bool, Stop> {
     if sources.wants_json() { print_json(json) } else { print(text) }
+}
+
+/// A reader sees the old file or the new one, never a part.
+pub fn replace_file(path: &Path, text: &str) -> Result<(), Stop> {
+    let replace = || {
+        let path = std::fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+        let earlier = path.metadata().ok();
+        let folder = path.parent().filter(|_| earlier.as_ref().is_none_or(|it| it.is_file()));
+        let folder = folder.ok_or_else(|| io::Error::other("it is not a regular file"))?;
+        // Its reader is often another user, so the umask decides, as for `>`.
+        let mut file = tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o666)).tempfile_in(folder)?;
+        earlier.map(|it| file.as_file().set_permissions(it.permissions())).transpose()?;
+        writeln!(file, "{text}")?;
+        file.as_file().sync_data()?;
+        file.persist(&path).map(drop).map_err(io::Error::from)
+    };
+    replace().map_err(|error: io::Error| {
+        // The temporary file's name would only confuse.
+        let cause = error.to_string();
+        let cause = cause.split(" at path ").next().unwrap_or_default();
+        let detail = clean(&format!("{} cannot be written: {cause}", path.display()));
+        invalid(detail, "Name a file in a folder that exists, and that you may write to.").into()
+    })
 }
 
 pub fn unwritable(error: impl Display) -> Stop {

@@ -1,7 +1,7 @@
 //! `quorate rules` and `quorate explain`.
 
-use quorate_core::model::invalid;
 use quorate_core::model::text::clean;
+use quorate_core::model::{Failure, invalid};
 use quorate_core::rules::{self, AREAS, Rule};
 use serde_json::{Value, json};
 
@@ -29,18 +29,30 @@ pub fn list(format: Format) -> Result<Exit, Stop> {
 }
 
 /// It also takes a code in its brackets, or a finding's ID.
-pub fn explain(typed: &str, format: Format) -> Result<Exit, Stop> {
+pub fn find(typed: &str) -> Result<&'static Rule, Failure> {
     let code = typed.trim().trim_matches(['[', ']']).split(':').next().unwrap_or_default().to_lowercase();
-    let rule = rules::find(&code).ok_or_else(|| {
+    rules::find(&code).ok_or_else(|| {
         let next_step = format!("{}`quorate rules` lists the codes.", rules::suggestion(&code));
         invalid(format!("no finding has the code `{}`", clean(typed)), next_step)
-    })?;
-    let explanation = rule.paragraphs().collect::<Vec<_>>().join("\n\n");
+    })
+}
+
+fn explanation(rule: &Rule) -> String {
+    rule.paragraphs().collect::<Vec<_>>().join("\n\n")
+}
+
+pub fn explained_json(rule: &Rule) -> Value {
+    let mut answer = as_json(rule);
+    answer["explanation"] = explanation(rule).into();
+    answer
+}
+
+pub fn explain(typed: &str, format: Format) -> Result<Exit, Stop> {
+    let rule = find(typed)?;
     if format == Format::Json {
-        let mut answer = as_json(rule);
-        answer["explanation"] = explanation.into();
-        output::print_json(&answer)?;
+        output::print_json(&explained_json(rule))?;
     } else {
+        let (code, explanation) = (rule.code, explanation(rule));
         let causes: Vec<_> = rule.causes().map(|code| code.as_str()).collect();
         let causes =
             if causes.is_empty() { String::new() } else { format!("\nMay follow from: {}", causes.join(", ")) };

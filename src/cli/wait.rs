@@ -20,13 +20,15 @@ pub async fn settle(
     options: Options,
     mut each_line: impl FnMut(LogLine),
 ) -> Result<(Engine, Arc<View>), Stop> {
-    log_in_where_asked(&options.hosts).await;
+    if !sources.is_unattended {
+        log_in_where_asked(&options.hosts).await;
+    }
     let settled = sources.settle(options, |news| match news {
         WaitEvent::Line(line) => each_line(line),
         WaitEvent::Waiting(source) if std::io::stderr().is_terminal() => {
             output::notify(format!("waiting for {source}"))
         }
-        WaitEvent::Waiting(_) => {}
+        WaitEvent::Waiting(_) | WaitEvent::Answered => {}
     });
     let (engine, view) = settled.await.map_err(unread)?;
     if let Some(playhead) = &view.playhead {

@@ -1,4 +1,4 @@
-//! The sources of a context that was picked in the console.
+//! The sources of a context that was picked in the console, or that is one of a fleet.
 
 use quorate_core::model::Failure;
 
@@ -6,6 +6,7 @@ use super::{Global, Sources, no_cluster};
 
 impl Sources {
     /// For the demo, which reads no kubeconfig.
+    #[cfg(feature = "tui")]
     pub fn without_a_cluster(global: Global) -> Result<Self, Failure> {
         Self::of(global, Err(no_cluster()), false)
     }
@@ -21,5 +22,10 @@ impl Sources {
         let global =
             Global { context, kubeconfig, ssh_command, no_exec, read_only, config, timeout, ..Global::default() };
         Self::of(global, self.kubeconfig.clone(), true)
+    }
+
+    /// As `switch_context`, for a question that nobody is watching.
+    pub fn unattended(&self, context: Option<&str>) -> Result<Self, Failure> {
+        Ok(Self { is_unattended: true, ..self.switch_context(context)? })
     }
 }

@@ -76,6 +76,14 @@ impl Global {
         if self.ssh.is_empty() { String::new() } else { format!(" --ssh {hosts}") }
     }
 
+    /// Whether a flag is given that a change of context leaves behind.
+    pub fn leads_to_one_cluster(&self) -> bool {
+        let files = [&self.etcd_cacert, &self.etcd_cert, &self.etcd_key].iter().any(|file| file.is_some());
+        let lists = !(self.ssh.is_empty() && self.etcd_endpoints.is_empty() && self.bird_socket.is_empty());
+        let yandex = self.yandex.are_given(&Default::default());
+        files || lists || yandex || self.etcd_user.is_some() || self.context.is_some()
+    }
+
     pub fn reads_files(&self) -> bool {
         !self.files.is_empty() || self.snapshot.is_some() || self.recording.is_some()
     }
@@ -90,4 +98,6 @@ pub enum Format {
     Sarif,
     /// Only for `check`: annotations for GitHub Actions
     Github,
+    /// Only for `check`: metrics for the node exporter's textfile collector
+    Prometheus,
 }

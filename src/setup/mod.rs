@@ -1,10 +1,12 @@
 //! Turns flags, the environment and the settings, in that order of weight, into what the engine should read.
 
-#[cfg(feature = "tui")]
+mod check_report;
 mod context_switch;
 mod etcd;
+mod fleet;
 mod global;
 mod hosts;
+mod required;
 mod scope;
 mod verdict;
 mod wait;
@@ -14,10 +16,12 @@ mod yandex;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub use check_report::{CheckReport, Criteria, Grade};
 pub use global::{Format, Global};
+pub use required::source_named;
 pub use verdict::{Checked, Verdict};
 pub use wait::{WaitEvent, engine_stopped};
-pub use worker::{Worker, on_a_large_stack};
+pub use worker::{Worker, on_a_large_stack, on_its_own_worker, wait_for_own_workers};
 
 use crate::config::{Scope, Settings, safety};
 use quorate_core::analysis::selector::Selector;
@@ -39,6 +43,10 @@ pub struct Sources {
     kubeconfig: Result<Arc<Contexts>, Failure>,
     /// The context was picked in the console. The environment and this machine then describe another cluster.
     is_visited: bool,
+    /// Nobody can answer ssh or a credential plugin.
+    pub is_unattended: bool,
+    /// The end of a time limit that is shared with other contexts.
+    deadline: Option<tokio::time::Instant>,
     /// The version that charts are rendered for.
     upgrade_to: std::sync::OnceLock<quorate_core::model::Version>,
 }
@@ -70,6 +78,8 @@ impl Sources {
             global,
             kubeconfig,
             is_visited,
+            is_unattended: false,
+            deadline: None,
             upgrade_to: Default::default(),
         })
     }
@@ -113,7 +123,7 @@ impl Sources {
             Err(failure) => Err(failure.clone()),
         };
         match &mut cluster {
-            Ok(target) => target.timeout = self.global.timeout.map(std::time::Duration::from_secs),
+            Ok(target) => (target.timeout, target.is_unattended) = (self.plugin_timeout(), self.is_unattended),
             Err(failure) if failure.problem != Problem::NotConfigured => return Err(failure.clone()),
             Err(_) => {}
         }
@@ -253,7 +263,7 @@ impl Sources {
     }
 
     pub fn followed_logs(&self) -> Result<LogOptions, Failure> {
-        self.logs(Extent { tail: 50, follow: true, previous: false, rate_limit: Some(500) })
+        self.logs(Extent { tail: 50, since: None, follow: true, previous: false, rate_limit: Some(500) })
     }
 
     /// The built-in sources and those in the settings.

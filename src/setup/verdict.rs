@@ -5,10 +5,10 @@ use quorate_core::analysis::what_if::Forecast;
 use quorate_core::model::{Failure, Finding, Problem, Proposal, Severity, Unchecked, World};
 use quorate_core::rules::leftovers::run_unfinished;
 use quorate_core::rules::traffic::traffic_reduced;
-use quorate_core::sources::{WORKLOADS, workloads};
+use quorate_core::sources::{Source, WORKLOADS, workloads};
 use quorate_engine::{Options, View};
 
-use super::{Sources, require_a_source};
+use super::{Sources, require_a_source, required};
 
 /// What a check comes to. Only `Fine` means that nothing critical is there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,6 +28,8 @@ pub struct Checked<'a> {
     pub verdict: Verdict,
     /// The sources that answered held nothing to judge.
     pub is_empty: bool,
+    /// Every source that is there or is required was read.
+    pub is_complete: bool,
 }
 
 impl Sources {
@@ -47,6 +49,11 @@ impl Sources {
 
 impl<'a> Checked<'a> {
     pub fn of(view: &'a View) -> Result<Self, Failure> {
+        Self::requiring(view, &[])
+    }
+
+    /// A `required` source counts as unread even if it is not configured or not installed.
+    pub fn requiring(view: &'a View, required: &[&Source]) -> Result<Self, Failure> {
         let (world, analysis) = (&view.world, &view.analysis);
         let forecast = view.forecast.as_deref().map(Result::as_ref).transpose().map_err(Failure::clone)?;
         let (findings, mut unchecked) = match forecast {
@@ -75,16 +82,19 @@ impl<'a> Checked<'a> {
             unchecked.push(Unchecked::new("Everything", &Failure::new(Problem::NoData, why.0, why.1)));
         }
 
+        required.iter().for_each(|source| required::add_gap(source, view, &mut unchecked));
+
         // A what-if with no nodes to try it on has answered nothing, whatever the reason.
         let is_blind = forecast.is_some() && world.nodes.value.is_none() && !world.is_from_files();
+        let is_complete = !is_blind && unchecked.iter().all(|gap| gap.problem.is_absence());
         let verdict = if findings.iter().any(|finding| finding.severity == Severity::Critical) {
             Verdict::Critical
-        } else if is_blind || unchecked.iter().any(|gap| !gap.problem.is_absence()) {
+        } else if !is_complete {
             Verdict::Incomplete
         } else {
             Verdict::Fine
         };
-        Ok(Self { findings, unchecked, forecast, verdict, is_empty })
+        Ok(Self { findings, unchecked, forecast, verdict, is_empty, is_complete })
     }
 }
 

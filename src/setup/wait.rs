@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::join_all;
+use futures::future::{OptionFuture, join_all};
 use quorate_core::analysis::{Analysis, what_if};
 use quorate_core::model::{
     Failure, LogLine, LogSourceState, Problem, Severity, Time, Unchecked, World, invalid, seconds_between,
@@ -11,7 +11,7 @@ use quorate_core::model::{
 use quorate_core::rules::api_server::{api_balancer_down, api_list_storm, api_server_unready};
 use quorate_core::sources::{self, BGP_SESSIONS, SERVICES, TRAFFIC, YANDEX_CLOUD};
 use quorate_engine::{Engine, Host, Options, View};
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep_until, timeout};
 
 use super::Sources;
 
@@ -40,14 +40,30 @@ struct Needs {
 
 pub enum WaitEvent {
     Line(LogLine),
+    /// Said once, when the API server first answers.
+    Answered,
     /// Said once, when this source is slow.
     Waiting(&'static str),
 }
 
 impl Sources {
+    /// The longest that a command waits for its sources.
+    pub fn time_limit(&self) -> Duration {
+        self.global.timeout.map_or(WAIT, Duration::from_secs)
+    }
+
+    /// Unattended, a plugin is stopped before the command gives up, so that the answer can name it.
+    pub(super) fn plugin_timeout(&self) -> Option<Duration> {
+        let given = self.global.timeout.map(Duration::from_secs);
+        let left = self.deadline.map_or(Duration::MAX, |at| at.saturating_duration_since(Instant::now()));
+        let second = Duration::from_secs(1);
+        let shortened = given.unwrap_or(FIRST_REPLY_TIMEOUT).min(left).saturating_sub(second).max(second);
+        if self.is_unattended { Some(shortened) } else { given }
+    }
+
     /// For a command that asks the cluster itself.
     pub async fn in_time<T>(&self, answer: impl Future<Output = T>) -> Result<T, Failure> {
-        let limit = self.global.timeout.map_or(WAIT, Duration::from_secs);
+        let limit = self.time_limit();
         timeout(limit, answer).await.map_err(|_| no_answer(limit))
     }
 
@@ -78,7 +94,10 @@ impl Sources {
         // An answer that is given once must rest on every host that there is.
         let _ = timeout(limit.unwrap_or(WAIT) / 2, join_all(options.hosts.iter().map(Host::verdict))).await;
         let mut engine = Engine::start(options).await;
-        let mut explained = false;
+        let (mut explained, mut has_answered) = (false, false);
+        let deadline = self.deadline.or_else(|| began.checked_add(limit?));
+        // If logging in has used up the time, the engine still gets one turn.
+        let alarm = deadline.filter(|at| *at > Instant::now());
         loop {
             tokio::select! {
                 Some(line) = engine.lines.recv() => {
@@ -86,6 +105,7 @@ impl Sources {
                     continue;
                 }
                 changed = engine.views.changed() => changed.map_err(|_| engine_stopped())?,
+                Some(()) = OptionFuture::from(alarm.map(sleep_until)) => {}
             }
             let view = engine.views.borrow_and_update().clone();
             let (awaited, api) = (needs.awaited(&view), &view.world.api);
@@ -95,7 +115,12 @@ impl Sources {
                 () if silent => FIRST_REPLY_TIMEOUT,
                 () => WAIT,
             };
-            if awaited.is_none() || began.elapsed() > limit.unwrap_or(patience) {
+            if api.probe.value.is_some() && !std::mem::replace(&mut has_answered, true) {
+                tell(WaitEvent::Answered);
+            }
+            let is_late =
+                deadline.is_some_and(|at| at <= Instant::now()) || began.elapsed() > limit.unwrap_or(patience);
+            if awaited.is_none() || is_late {
                 while let Ok(line) = engine.lines.try_recv() {
                     tell(WaitEvent::Line(line));
                 }
@@ -109,7 +134,7 @@ impl Sources {
     }
 }
 
-fn no_answer(waited: Duration) -> Failure {
+pub(super) fn no_answer(waited: Duration) -> Failure {
     Failure::new(
         Problem::TimedOut,
         format!("no answer came in {} s", waited.as_secs()),

@@ -13,7 +13,7 @@ use serde_json::Value;
 const DEMO: &str = "crates/quorate-engine/src/recording/format-1.qrec";
 const INCIDENT: &str = "tests/formats/1/incident.qrec";
 /// The fields that hold sentences.
-const PROSE: [&str; 8] = ["summary", "evidence", "fix", "reason", "detail", "title", "next_step", "steps"];
+const PROSE: [&str; 9] = ["summary", "text", "evidence", "fix", "reason", "detail", "title", "next_step", "steps"];
 
 fn path(file: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(file)
@@ -60,6 +60,12 @@ fn json_answers_keep_their_fields_and_values() {
         let answers: Vec<_> = commands.clone().map(|command| answer(recording, command)).collect();
         insta::assert_snapshot!(format!("json-{name}"), answers.join("\n"));
     }
+}
+
+#[test]
+fn the_timeline_keeps_its_fields_and_values() {
+    let answers = ["timeline", "timeline --since 20s"].map(|command| answer(DEMO, command));
+    insta::assert_snapshot!("json-timeline", answers.join("\n"));
 }
 
 #[test]

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::harness::{Lab, PATIENCE, User, within};
 
 /// The lab's cluster, user and context, all under that name.
-fn entries(lab: &Lab, name: &str) -> [Value; 3] {
+pub fn entries(lab: &Lab, name: &str) -> [Value; 3] {
     let own: Value = lab.kubectl(&["config", "view", "--flatten", "--minify", "-o", "json"], "").parse().unwrap();
     [
         json!({ "name": name, "cluster": own["clusters"][0]["cluster"] }),
@@ -34,6 +34,13 @@ fn nothing_of_one_cluster_shows_or_runs_on_the_next() {
     );
     user.act("node cordon worker-1");
     staging.run(&["pi-day"]);
+    // The variables and flags for etcd are staging's, so prod's etcd is not read.
+    let fleet = ["check", "--all-contexts", "--no-exec", "--require", "etcd", "--etcd-endpoints", &staging.endpoints()];
+    let (code, fleet) = user.json(&fleet);
+    let verdicts = fleet["contexts"].as_array().unwrap().iter().map(|it| json!([it["name"], it["verdict"]]));
+    let expected = json!([["staging", "critical"], ["dangling", "incomplete"], ["prod", "incomplete"]]);
+    assert_eq!((code, verdicts.collect::<Value>()), (1, expected), "{fleet:#}");
+    assert!(fleet["contexts"][2].to_string().contains("no credentials for etcd"), "{fleet:#}");
     let log = user.write("own.log", "a line of staging\n");
     let red_band = "48;5;124";
 

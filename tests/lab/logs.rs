@@ -71,6 +71,20 @@ fn a_file_is_followed_through_rotation_with_no_cluster() {
 }
 
 #[test]
+fn since_reads_past_the_usual_tail_and_says_when_it_is_cut() {
+    let (user, now) = (User::new(), jiff::Timestamp::now());
+    let line = |minutes, text| format!("{} {text}\n", now - jiff::SignedDuration::from_mins(minutes));
+    let path = user.write("app.log", &(line(90, "old\n  its stack") + &line(5, "new\n  its stack").repeat(40)));
+    let read = |more: &[&str]| user.run(&[&["logs", "--log-file", &path, "--since"], more].concat());
+    let hour = read(&["1h"]).out;
+    assert!(hour.lines().count() == 80 && !hour.contains("old"), "{hour}");
+    assert_eq!(read(&["1h", "--tail", "81"]).out, hour);
+    assert_eq!(read(&["2h"]).out.lines().count(), 82);
+    assert_holds(read(&["1h", "--tail", "10"]).out.lines().next().unwrap(), &["earlier lines may be missing"]);
+    assert_eq!(read(&["yesterday"]).code, 2);
+}
+
+#[test]
 fn secrets_in_a_log_are_hidden_and_error_messages_are_not() {
     let user = User::new();
     let secrets = [

@@ -9,7 +9,7 @@ use crate::harness::{Lab, PATIENCE, QUORATE, Terminal, User, within};
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
 /// Together, these lists name every page that has commands. A page can depend on what the earlier ones leave behind.
-const ON_A_WHOLE_CLUSTER: &str = "docs/reference/what-if docs/reference/commands docs/reference/actions \
+const ON_A_WHOLE_CLUSTER: &str = "docs/reference/what-if docs/reference/commands docs/reference/unattended docs/reference/actions \
     docs/reference/changes docs/reference/sources docs/reference/snapshots docs/reference/recordings docs/reference/walkthroughs \
     docs/upgrades docs/reference/hosts docs/reference/settings docs/install docs/contributing/real-cluster docs/reference/restore";
 const BEFORE_A_ROUTE_IS_SET: &str =

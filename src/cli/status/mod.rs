@@ -23,11 +23,11 @@ use crate::setup::Sources;
 #[derive(Args)]
 pub struct Arguments {
     #[command(subcommand)]
-    pane: Option<Pane>,
+    pub pane: Option<Pane>,
 }
 
 #[derive(Subcommand)]
-enum Pane {
+pub enum Pane {
     /// API servers, controllers, admission, DNS and system pods
     ControlPlane,
     /// The nodes, and what the failing ones have in common
@@ -60,7 +60,7 @@ struct Answer {
     text: Vec<String>,
 }
 
-pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> {
+pub async fn answer(sources: &Sources, arguments: Arguments) -> Result<output::Answer, Stop> {
     let options = match &arguments.pane {
         None => sources.everything(true).await?,
         // The cause of what these show can be anywhere.
@@ -105,15 +105,10 @@ pub async fn run(sources: &Sources, arguments: Arguments) -> Result<Exit, Stop> 
         Some(Pane::Lb) => balancers::answer(&view),
         Some(Pane::Traffic) => balancers::routes(&view),
     };
-    if sources.wants_json() {
-        answer.json["unchecked"] = json!(unchecked);
-        answer.json["objects_from"] = json!(view.world.source_name());
-        output::print_json(&answer.json)?;
-    } else {
-        answer.text.extend(output::unchecked_lines(unchecked));
-        output::print(answer.text.join("\n"))?;
-    }
-    Ok(Exit::Fine)
+    answer.json["unchecked"] = json!(unchecked);
+    answer.json["objects_from"] = json!(view.world.source_name());
+    answer.text.extend(output::unchecked_lines(unchecked));
+    Ok(output::Answer { json: answer.json, text: answer.text.join("\n"), exit: Exit::Fine })
 }
 
 fn concerns(pane: &Pane, gap: &Unchecked) -> bool {

@@ -104,7 +104,7 @@ impl Api {
     /// Call this before taking over the terminal: a credential plugin may want it.
     pub async fn connect(target: Target, sink: Sink) -> Self {
         let (waits, recovered, latency, throttled, first_answer, captured) = Default::default();
-        let login = Mutex::new((log_in(&target, true, None, &waits).await, Instant::now()));
+        let login = Mutex::new((log_in(&target, !target.is_unattended, None, &waits).await, Instant::now()));
         Self(Arc::new(Shared { target, login, recovered, waits, latency, throttled, first_answer, captured, sink }))
     }
 

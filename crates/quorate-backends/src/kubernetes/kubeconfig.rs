@@ -23,6 +23,8 @@ pub struct Target {
     pub lists_from_cache: bool,
     /// `--timeout`, which also limits a credential plugin that is not asking the user.
     pub timeout: Option<std::time::Duration>,
+    /// Nobody can answer a credential plugin, so it never gets the terminal.
+    pub is_unattended: bool,
     pub(super) config: kube::Config,
     pub(super) credentials: Entry,
     pub(super) proxy: Option<Proxy>,
@@ -136,7 +138,19 @@ fn server_url(text: &str, uses_tls: bool) -> Option<Uri> {
 impl Target {
     pub(super) fn new(context: String, config: kube::Config) -> Self {
         let (user, writable, lists_from_cache, timeout, credentials, proxy, cluster_info) = Default::default();
-        Self { context, user, writable, lists_from_cache, timeout, config, credentials, proxy, cluster_info }
+        let is_unattended = false;
+        Self {
+            context,
+            user,
+            writable,
+            lists_from_cache,
+            timeout,
+            is_unattended,
+            config,
+            credentials,
+            proxy,
+            cluster_info,
+        }
     }
 
     fn in_cluster(config: kube::Config) -> Result<Self, Failure> {

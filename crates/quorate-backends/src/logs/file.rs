@@ -10,7 +10,7 @@ use quorate_core::model::{Failure, LogLine, LogOrigin, LogSourceState, Problem, 
 use tokio::fs::File;
 use tokio::io::{AsyncReadExt, AsyncSeekExt};
 
-use super::{LogSink, MAX_LINE, line};
+use super::{LogSink, MAX_LINE, line, marker};
 use crate::lines::Lines;
 
 const POLL_EVERY: Duration = Duration::from_millis(250);
@@ -58,8 +58,18 @@ async fn read(path: &Path, origin: &Arc<LogOrigin>, from_start: bool, outlet: &m
     let unwanted = if from_start { 0 } else { backlog.len().saturating_sub(outlet.extent.tail) };
     let modified = Time::from_second(opened.mtime()).unwrap_or_else(|_| Time::now());
     let mut clock = None;
+    let mut is_cut = start > 0 && unwanted == 0;
+    // A line without a time may follow one that is left out.
+    if outlet.extent.since.is_some() {
+        clock = backlog[..unwanted].iter().rev().find_map(|raw| raw.split_once(' ')?.0.parse().ok());
+    }
     for raw in backlog.iter().skip(unwanted.max(usize::from(start > 0))) {
-        outlet.line(dated(origin, raw, &mut clock, modified)).await;
+        let line = dated(origin, raw, &mut clock, modified);
+        if std::mem::take(&mut is_cut) && outlet.extent.since.is_some_and(|since| line.time >= since) {
+            let note = format!("earlier lines are missing: only the last {} were read", text::bytes(MAX_BACKLOG));
+            outlet.line(marker(origin, line.time, &note)).await;
+        }
+        outlet.line(line).await;
     }
     if outlet.extent.follow {
         outlet.state(LogSourceState::Following).await;

@@ -6,6 +6,7 @@ pub mod file;
 pub mod host;
 pub mod journal;
 pub mod line;
+mod period;
 mod pod;
 mod removal;
 
@@ -32,6 +33,8 @@ const MAX_LINE: usize = 8 << 10;
 #[derive(Clone, Copy, Debug)]
 pub struct Extent {
     pub tail: usize,
+    /// Earlier lines are left out.
+    pub since: Option<Time>,
     pub follow: bool,
     /// Read each container's previous run instead.
     pub previous: bool,
@@ -49,25 +52,39 @@ pub struct LogSink {
     dropped: Option<(Arc<LogOrigin>, usize, Time)>,
     own_traces: line::OwnTraces,
     keys: line::KeyFilter,
+    period: Option<period::Period>,
 }
 
 impl LogSink {
     pub fn new(name: String, extent: Extent, lines: mpsc::Sender<LogLine>, sink: Sink) -> Self {
         let (own_traces, keys) = Default::default();
-        Self { name, extent, lines, sink, window: (Instant::now(), 0), dropped: None, own_traces, keys }
+        let period = extent.since.map(|since| period::Period::new(since, extent.tail));
+        Self { name, extent, lines, sink, window: (Instant::now(), 0), dropped: None, own_traces, keys, period }
     }
 
     async fn line(&mut self, line: LogLine) {
-        if self.has_room(&line.origin, line.time).await {
+        if !line.marker && !self.is_in_period(&line.origin, line.time).await {
+            // The next line may be the end of a key that begins here.
+            self.keys.apply(line);
+        } else if self.has_room(&line.origin, line.time).await {
             let _ = self.lines.send(self.keys.apply(line)).await;
         }
     }
 
     /// A line that is dropped is not looked into, so a flood costs little.
     async fn text(&mut self, origin: &Arc<LogOrigin>, time: Time, text: &str) {
-        if !self.own_traces.holds(text) && self.has_room(origin, time).await {
+        let (is_wanted, is_own) = (self.is_in_period(origin, time).await, self.own_traces.holds(text));
+        if is_wanted && !is_own && self.has_room(origin, time).await {
             let _ = self.lines.send(self.keys.apply(line(origin, time, text))).await;
         }
+    }
+
+    async fn is_in_period(&mut self, origin: &Arc<LogOrigin>, time: Time) -> bool {
+        let Some(period) = &mut self.period else { return true };
+        if let Some(cut) = period.count(origin, time) {
+            let _ = self.lines.send(cut).await;
+        }
+        period.includes(time)
     }
 
     async fn has_room(&mut self, origin: &Arc<LogOrigin>, time: Time) -> bool {

@@ -65,9 +65,11 @@ async fn read(
     interrupted: &mut bool,
 ) -> Result<(), Failure> {
     let Some(container) = &origin.container else { return Ok(()) };
-    let start = match cursor.time() {
-        Some(time) => format!("sinceTime={}", time.strftime("%Y-%m-%dT%H:%M:%SZ")),
-        None => format!("tailLines={}", outlet.extent.tail),
+    let since = |time: Time| format!("sinceTime={}", time.strftime("%Y-%m-%dT%H:%M:%SZ"));
+    let start = match (cursor.time(), outlet.extent.since) {
+        (Some(time), _) => since(time),
+        (None, Some(time)) => format!("tailLines={}&{}", outlet.extent.tail, since(time)),
+        (None, None) => format!("tailLines={}", outlet.extent.tail),
     };
     let mut body = api.open(&path(container, &format!("{mode}&{start}")), Api::JSON).await?;
     outlet.state(LogSourceState::Following).await;
