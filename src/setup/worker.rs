@@ -67,6 +67,9 @@ pub fn on_its_own_worker<T: Send + 'static>(
     let (mut sender, outcome) = oneshot::channel();
     let started = std::thread::Builder::new().spawn(move || {
         let _running = OWN_WORKERS.read();
+        // Many of these would starve a console or an API server on this machine. Elsewhere it is not for one thread.
+        #[cfg(target_os = "linux")]
+        let _ = rustix::process::nice(10);
         let worker = match Worker::new() {
             Ok(worker) => worker,
             Err(failure) => return drop(sender.send(Err(failure))),

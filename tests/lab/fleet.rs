@@ -46,7 +46,7 @@ pub fn five_of_fifty_hold_up_no_other(lab: &Lab) {
     let outcome = user.run(&["check", "--all-contexts", "--no-exec", "--fail-on", "info"]);
     let (took, out) = (began.elapsed(), &outcome.out);
     println!("50 contexts took {took:?}, with {} incomplete", out.matches("INCOMPLETE").count());
-    assert!(outcome.code == 1 && outcome.err.is_empty() && took < Duration::from_secs(65), "{took:?}: {out}");
+    assert!(outcome.code == 1 && outcome.err.is_empty() && took < Duration::from_secs(68), "{took:?}: {out}");
     let places =
         BROKEN.map(|[name, ..]| out.find(&format!("INCOMPLETE  {name} ")).unwrap_or_else(|| panic!("{name}: {out}")));
     assert!(places[2..].iter().max() < places[..2].iter().min(), "the first two held up the next: {out}");
