@@ -46,7 +46,12 @@ pub fn run(home: &Sources, mut start: Start, flags: &ui_flags::Flags) -> Result<
             let visited = (!is_first).then(|| home.switch_context(context.as_deref())).transpose()?;
             let sources = visited.as_ref().unwrap_or(home);
             let options = options(sources, &start).await?;
-            let arrival = Startup { guide: start.guide.take(), contexts: sources.contexts(), notice: notice.take() };
+            let arrival = Startup {
+                home: Some(home),
+                guide: start.guide.take(),
+                contexts: sources.contexts(),
+                notice: notice.take(),
+            };
             Ok::<_, Failure>(show(sources, options, flags, arrival).await)
         });
         match (ended.map_err(unread)?, way_back.take()) {
@@ -91,7 +96,7 @@ async fn show(
     sources: &Sources,
     options: Options,
     flags: &ui_flags::Flags,
-    arrival: Startup,
+    arrival: Startup<'_>,
 ) -> std::io::Result<Ended> {
     let config = flags.config(&sources.settings);
     let engine = Engine::start(options).await;

@@ -147,7 +147,7 @@ impl App {
     }
 
     pub fn push(&mut self, screen: Screen) {
-        let (cursor, planning) = Default::default();
+        let (cursor, reports, planning) = Default::default();
         self.pages.push(Page {
             screen,
             cursor,
@@ -155,6 +155,7 @@ impl App {
             fetched: None,
             diff: None,
             listing: None,
+            reports,
             planning,
         });
     }

@@ -56,6 +56,7 @@ pub fn run(app: &mut App, command: Command, now: Time) -> Option<Effect> {
         Command::Pause if app.screen() == Some(&Screen::Run) => return actions::set_pace(app, None),
         Command::Open if app.screen() == Some(&Screen::Run) => return actions::leave_run(app),
         Command::Open if on_a_plan => return actions::proceed(app),
+        Command::Refresh if matches!(app.screen(), Some(Screen::Contexts(_))) => return Some(Effect::CheckContexts),
         Command::Refresh if on_a_plan => return app.plan_again(),
         Command::Quit => return Some(Effect::Quit),
         Command::Suspend => return Some(Effect::Suspend),

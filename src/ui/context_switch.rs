@@ -19,7 +19,7 @@ pub fn pick(app: &mut App, typed: &str) -> Option<Effect> {
     app.open(Screen::Contexts(app.contexts.clone()));
     let page = app.pages.last_mut()?;
     (page.filter, page.cursor.key) = (clean(typed), app.view.world.context.clone());
-    None
+    Some(Effect::CheckContexts)
 }
 
 pub fn go(app: &mut App, context: String) -> Option<Effect> {

@@ -15,6 +15,7 @@ use super::screen::Screen;
 pub enum Effect {
     Quit,
     SwitchContext(String),
+    CheckContexts,
     Theme(String),
     Suspend,
     LogIn,

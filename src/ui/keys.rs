@@ -253,6 +253,7 @@ fn of_page(app: &App, screen: &Screen, content: &Content) -> Vec<Option<Hint>> {
             };
             vec![enter, does.map(|does| (Actions, does)), filter]
         }
+        Screen::Contexts(_) => vec![enter, filter, Some((Refresh, "check again"))],
         Screen::Diff(_) => vec![enter, filter, again("compare again"), yaml],
         Screen::Timeline => vec![enter.map(|_| (Open, "take back")), when(is_live, Note, "note"), filter, copy],
         Screen::Help(_) => vec![Some((Filter, "search"))],

@@ -1,11 +1,14 @@
 //! A screen that is open, with what the user has done on it.
 
+use std::collections::BTreeMap;
+
 use quorate_backends::listing::Listing;
 use quorate_core::analysis::diff::Diff;
 use quorate_core::model::Failure;
 
 use super::screen::{Planning, Screen};
 use super::table::Cursor;
+use crate::setup::CheckReport;
 
 pub struct Page {
     pub screen: Screen,
@@ -15,5 +18,7 @@ pub struct Page {
     pub fetched: Option<Result<String, Failure>>,
     pub diff: Option<Result<Diff, Failure>>,
     pub listing: Option<Result<Listing, Failure>>,
+    /// By context.
+    pub reports: BTreeMap<String, CheckReport>,
     pub planning: Planning,
 }

@@ -8,6 +8,7 @@ use std::time::Duration;
 use crossterm::event::EventStream;
 use futures::StreamExt;
 use futures::future::OptionFuture;
+use futures::stream::BoxStream;
 use quorate_actions::{Controls, Request};
 use quorate_backends::gate::Consent;
 use quorate_backends::listing::Listing;
@@ -30,6 +31,7 @@ use super::ui_config::UiConfig;
 use super::walkthrough::{listed, opening};
 use super::{clipboard, draw, header, input, trace};
 use crate::config::theme::Tone;
+use crate::setup::{CheckReport, Criteria, Sources};
 
 /// News is drawn at most this often. Keys are drawn at once.
 const FRAME: Duration = Duration::from_millis(33);
@@ -45,7 +47,9 @@ pub enum Ended {
 }
 
 #[derive(Default)]
-pub struct Startup {
+pub struct Startup<'a> {
+    /// Those that the console was started with, from which every context is checked.
+    pub home: Option<&'a Sources>,
     pub guide: Option<Opening>,
     /// Each context's name, cluster and user.
     pub contexts: Vec<[String; 3]>,
@@ -67,7 +71,10 @@ enum Interruption {
 /// The words that asked for a plan, and the answer.
 type Planned = (Vec<String>, Result<Arc<Plan>, Failure>);
 
-struct Console {
+struct Console<'a> {
+    home: Option<&'a Sources>,
+    /// While the list of contexts is open.
+    fleet: Option<BoxStream<'static, (String, CheckReport)>>,
     app: App,
     engine: Engine,
     own_lines: tokio::sync::mpsc::Receiver<LogLine>,
@@ -87,9 +94,15 @@ struct Console {
     stop: unix::Signal,
 }
 
-pub async fn run(engine: Engine, config: UiConfig, Startup { guide, contexts, notice }: Startup) -> io::Result<Ended> {
+pub async fn run(
+    engine: Engine,
+    config: UiConfig,
+    Startup { home, guide, contexts, notice }: Startup<'_>,
+) -> io::Result<Ended> {
     let view = engine.views.borrow().clone();
     let mut console = Console {
+        home,
+        fleet: None,
         app: App { contexts, ..App::new(view, config) },
         engine,
         own_lines: trace::capture(),
@@ -125,7 +138,7 @@ pub async fn run(engine: Engine, config: UiConfig, Startup { guide, contexts, no
     }
 }
 
-impl Console {
+impl Console<'_> {
     async fn hold_terminal(&mut self) -> io::Result<Interruption> {
         let mut terminal = Terminal::take(&self.app.config)?;
         let mut events = EventStream::new();
@@ -185,6 +198,10 @@ impl Console {
                 Some(Ok(opened)) = self.opening.join_next() => self.keep_guide(opened),
                 Some(Ok(Err(refusal))) = self.orders.join_next() => drop(self.app.notify(Tone::Warning, refusal)),
                 Some(Ok((screen, text))) = self.fetches.join_next() => self.app.deliver(&screen, &text),
+                Some(Some((name, report))) = OptionFuture::from(self.fleet.as_mut().map(StreamExt::next)) => {
+                    let list = self.app.pages.iter_mut().rfind(|page| matches!(page.screen, Screen::Contexts(_)));
+                    list.map(|page| page.reports.insert(name, report));
+                }
                 Some(Ok((screen, listing))) = self.listings.join_next() => self.app.deliver_listing(&screen, listing),
                 Some(Ok((words, plan))) = self.plans.join_next() => {
                     if plan.as_ref().is_ok_and(|plan| plan.recipe.steps.is_empty()) {
@@ -211,6 +228,7 @@ impl Console {
         match effect {
             Effect::Quit => return Ok(Some(Interruption::Ended(Ended::ByUser))),
             Effect::SwitchContext(context) => return Ok(Some(Interruption::Ended(Ended::ToSwitch(context)))),
+            Effect::CheckContexts => self.check_contexts(),
             Effect::Theme(choice) => {
                 if let Err(failure) = self.app.config.change_theme(Path::new(&choice)) {
                     self.app.notify(Tone::Warning, failure.to_string());
@@ -348,6 +366,14 @@ impl Console {
         }
     }
 
+    fn check_contexts(&mut self) {
+        self.app.pages.iter_mut().for_each(|page| page.reports.clear());
+        match self.home.map(|home| home.check_all_contexts(None, &Criteria::default())).transpose() {
+            Ok(reports) => self.fleet = reports.map(|reports| reports.fuse().boxed()),
+            Err(failure) => drop(self.app.notify(Tone::Warning, failure.to_string())),
+        }
+    }
+
     fn list(&mut self, screen: Screen) {
         let (remote, Screen::Listing(what, namespace)) = (self.engine.remote.clone(), screen.clone()) else { return };
         self.listings = JoinSet::new();
@@ -355,6 +381,7 @@ impl Console {
     }
 
     async fn request_visible_data(&mut self) {
+        self.fleet.take_if(|_| self.app.pages.iter().all(|page| !matches!(page.screen, Screen::Contexts(_))));
         if let Some(screen) = self.app.outdated_listing(Time::now()).filter(|_| self.listings.is_empty()) {
             self.list(screen);
         }

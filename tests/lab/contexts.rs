@@ -54,7 +54,9 @@ fn nothing_of_one_cluster_shows_or_runs_on_the_next() {
     assert!(!console.raw().contains(red_band));
 
     console.press("C");
-    console.line(&["dangling", "gone"]);
+    console.line(&["? dangling", "gone", "Not checked"]);
+    console.line(&["✖ staging (open)", "Pod network down"]);
+    console.line(&["✔ prod", "No problem found"]);
     console.press("j\r");
     console.line(&["quorate  prod", "API live", "READ-ONLY"]);
     let mut seen = console.screen();

@@ -70,7 +70,7 @@ fn pi_day_is_fixed_by_one_plan_and_15_keys_through_a_webhook_that_holds_writes_f
     press(&mut console, ":pods\r", &["Pods of the system's namespaces"]);
     press(&mut console, "/etcd-cp-2\r", &["Running"]);
     press(&mut console, "d", &["Node: cp-2"]);
-    press(&mut console, ":events\r", &["newest first", "FailedCreate"]);
+    press(&mut console, ":events shop\r", &["newest first", "Pod/web-1"]);
     press(&mut console, "a/Scale etcd\r\r", &["control plane  3"]);
 }
 

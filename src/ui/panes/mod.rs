@@ -110,7 +110,7 @@ pub fn content(page: &Page, context: &Context, width: usize) -> Content {
         Screen::Recording => recording::content(context, width),
         Screen::Handover(lines) => handover::content(lines, width),
         Screen::Silence(id) => silences::one(context, id, width),
-        Screen::Contexts(all) => contexts::list(context, all),
+        Screen::Contexts(all) => contexts::list(context, all, &page.reports),
         Screen::Trace | Screen::Typing(_) | Screen::Opening(_) | Screen::SwitchContext(_) => Content::default(),
     };
     if page.screen != Screen::Pane(Pane::Logs) {
