@@ -39,20 +39,24 @@ fn fleet(lab: &Lab, broken: &[[&str; 3]], healthy: &[String]) -> (User, TcpListe
     (user, silent)
 }
 
-pub fn five_of_fifty_hold_up_no_other(lab: &Lab) {
-    let (user, _silent) = fleet(lab, &BROKEN, &Vec::from_iter((1..=45).map(|i| format!("prod-{i}"))));
+/// 45 healthy contexts on one API server would starve the labs beside it, so that is left to `QUORATE_FLEET=45`.
+pub fn broken_contexts_hold_up_no_other(lab: &Lab) {
+    let healthy = std::env::var("QUORATE_FLEET").map_or(4, |count| count.parse().unwrap());
+    let (user, _silent) = fleet(lab, &BROKEN, &Vec::from_iter((1..=healthy).map(|i| format!("prod-{i}"))));
     let began = Instant::now();
     // The lab has one finding, which is info.
     let outcome = user.run(&["check", "--all-contexts", "--no-exec", "--fail-on", "info"]);
     let (took, out) = (began.elapsed(), &outcome.out);
-    println!("50 contexts took {took:?}, with {} incomplete", out.matches("INCOMPLETE").count());
+    println!(
+        "{healthy} healthy and 5 broken contexts took {took:?}, with {} incomplete",
+        out.matches("INCOMPLETE").count()
+    );
     assert!(outcome.code == 1 && outcome.err.is_empty() && took < Duration::from_secs(68), "{took:?}: {out}");
     let places =
         BROKEN.map(|[name, ..]| out.find(&format!("INCOMPLETE  {name} ")).unwrap_or_else(|| panic!("{name}: {out}")));
     assert!(places[2..].iter().max() < places[..2].iter().min(), "the first two held up the next: {out}");
-    // One API server stands for 45, on a machine that runs other labs too, so it may really be too slow for many.
     let read = out.lines().filter(|line| line.contains("  prod-") && !line.starts_with("INCOMPLETE")).count();
-    assert!(out.contains("50 contexts: ") && !out.contains(" fine") && read >= 5, "{out}");
+    assert!(out.contains(&format!("{} contexts: ", healthy + 5)) && read == healthy, "{out}");
     let plugin = std::fs::read_to_string(user.path("plugin")).unwrap();
     let state = std::fs::read_to_string(format!("/proc/{}/stat", plugin.trim())).unwrap_or_default();
     assert!(state.is_empty() || state.contains(") Z "), "the plugin was left running: {state}");

@@ -67,7 +67,7 @@ fn scripts_fleets_and_assistants_get_the_truth() {
     mcp::a_real_client_reads_and_plans_and_nothing_is_written(&lab);
     fleet::each_context_has_its_own_settings(&lab);
     fleet::a_timeout_ends_those_that_hang(&lab);
-    fleet::five_of_fifty_hold_up_no_other(&lab);
+    fleet::broken_contexts_hold_up_no_other(&lab);
     a_silence_is_added_listed_and_ended(&lab);
 }
 

@@ -107,11 +107,13 @@ impl CacheFile {
             let (members, answered_at) = (etcd.members.iter().map(member).collect(), etcd.answered_at.clone());
             (etcd.cluster_id, EtcdMemory { members, answered_at, revision: etcd.revision, rewind })
         });
+        // Another cluster under this CA may be the only one here. Its servers being ready says nothing about ours.
+        let is_ours = stored.server == self.server || stored.api_servers.iter().any(|own| self.server.ends_with(own));
         CachedCluster {
             kube_system_uid: stored.kube_system_uid.clone(),
             endpoints: stored.endpoints.iter().filter_map(|url| Address::parse(url, true).ok()).collect(),
             etcd: etcd.collect(),
-            api_servers: stored.api_servers.iter().map(|address| clean(address)).collect(),
+            api_servers: stored.api_servers.iter().filter(|_| is_ours).map(|address| clean(address)).collect(),
         }
     }
 
@@ -183,6 +185,17 @@ mod tests {
         cache_file("ca", "https://second").store(&memory("two", "b:1"));
         assert_eq!(cache_file("ca", "https://balancer").load(), memory("one", "a:1"));
         assert_eq!(cache_file("ca", "https://node").load(), CachedCluster::default());
+    }
+
+    #[test]
+    fn the_api_servers_of_one_cluster_are_not_taken_for_those_of_another_under_the_same_ca() {
+        let folder = tempfile::tempdir().unwrap();
+        let cache_file = |server: &str| CacheFile::for_cluster(folder.path(), Some("ca".into()), server.into());
+        cache_file("https://balancer")
+            .store(&CachedCluster { api_servers: vec!["a:6443".into()], ..memory("one", "a:1") });
+        let servers =
+            ["https://balancer", "https://a:6443", "https://other"].map(|it| cache_file(it).load().api_servers.len());
+        assert_eq!(servers, [1, 1, 0]);
     }
 
     #[test]
