@@ -14,7 +14,22 @@ pub fn changes(world: &World, analysis: &Analysis, now: Time, is_first_look: boo
         _ if is_first_look => EpisodeEnd::Unwatched,
         _ => EpisodeEnd::Cleared,
     };
-    Episode::changes(&world.episodes, &alarms, now, end)
+    // One that the cluster dates later than an earlier console saw it has cleared and come back since then.
+    let has_returned = |old: &Episode| {
+        let since = alarms.iter().find(|it| it.id == old.finding.id)?.since?;
+        (is_first_look && old.until.is_none() && since > old.from).then(|| Episode {
+            until: Some(since.min(now)),
+            end: EpisodeEnd::Unwatched,
+            ..old.clone()
+        })
+    };
+    let ended: Vec<_> = world.episodes.iter().filter_map(has_returned).collect();
+    if ended.is_empty() {
+        return Episode::changes(&world.episodes, &alarms, now, end);
+    }
+    let mut known = world.episodes.to_vec();
+    Episode::merge(&mut known, ended.clone());
+    [ended, Episode::changes(&known, &alarms, now, end)].concat()
 }
 
 fn in_brief(finding: &Finding) -> Finding {
@@ -27,12 +42,12 @@ fn in_brief(finding: &Finding) -> Finding {
 pub fn began(world: &World, episode: &Episode) -> Time {
     let Episode { finding, from, .. } = episode;
     let is_repeat = |since: &Time| {
-        world.episodes.iter().any(|it| it.finding.id == finding.id && it.from < *from && it.until >= Some(*since))
+        world.episodes.iter().any(|it| it.finding.id == finding.id && it.from < *from && it.until > Some(*since))
     };
     let Some(since) = finding.since.filter(|since| since < from && !is_repeat(since)) else { return *from };
     // An emergency change carries the time of its plan, which ran later.
-    let run = world.runs().find(|run| leftovers::AREA.has(finding.code) && (since..=*from).contains(&run.began));
-    run.map_or(since, |run| run.began)
+    let run = || world.runs().find(|run| (since..=*from).contains(&run.began));
+    leftovers::AREA.has(finding.code).then(run).flatten().map_or(since, |run| run.began)
 }
 
 #[cfg(test)]
@@ -53,6 +68,19 @@ mod tests {
         world.put(Event::Episodes(changes(&world, &analysis, at(30), is_first_look)));
         let about_dns = timeline(&world, &analysis).into_iter().filter(|it| it.text.contains("DNS"));
         about_dns.map(|it| if it.text.contains("no console") { "unwatched" } else { it.topic }).collect()
+    }
+
+    #[test]
+    fn an_outage_that_returned_unwatched_is_not_dated_from_the_first_one() {
+        let mut world = healthy();
+        remove_the_label(&mut world, 0);
+        let analysis = Analysis::of(&world, at(0), None);
+        let finding = analysis.findings[0].clone().since(Some(at(-9_000)));
+        world.put(Event::Episodes(vec![Episode { finding, from: at(-9_000), until: None, end: EpisodeEnd::Cleared }]));
+        world.put(Event::Episodes(changes(&world, &analysis, at(30), true)));
+        let own = world.episodes.iter().filter(|it| it.finding.id == analysis.findings[0].id);
+        let spans: Vec<_> = own.map(|it| (began(&world, it), it.until)).collect();
+        assert_eq!(spans, [(at(-9_000), Some(at(0))), (at(0), None)]);
     }
 
     #[test]
