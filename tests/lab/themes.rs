@@ -11,7 +11,7 @@ fn drawn(user: &User, options: &[&str]) -> String {
     let mut console = user.console(&[&["demo"], options].concat());
     console.line(&["quorum held"]);
     console.press(":help\r");
-    console.line(&["Key", "Command", "Does"]);
+    console.line(&["Keys on this screen"]);
     console.raw()
 }
 
@@ -53,7 +53,7 @@ fn a_bad_theme_is_named_by_line_and_the_console_opens() {
     console.line(&["Using the defaults", "nano: there is no such keymap", "bad.toml: line 2: `grene`"]);
     console.line(&["quorum held"]);
     console.press(":theme dark\r:help\r");
-    console.line(&["Key", "Command", "Does"]);
+    console.line(&["Keys on this screen"]);
     assert!(console.raw().contains("48;5;234"));
 }
 

@@ -73,6 +73,7 @@ pub fn list(context: &Context, offers: &[Offer]) -> Content {
         content.rows.push(Row::new(offer.words(), tone, [title]).opening(Screen::Plan(offer.arguments.clone())));
     }
     if context.view.playhead.is_some() {
+        content.columns.truncate(1);
         content.headline = format!("{} that the responder looked at", count(offers.len(), "plan"));
         return content;
     }

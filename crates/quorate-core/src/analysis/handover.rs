@@ -38,7 +38,7 @@ fn shortened(mut items: Vec<String>) -> Vec<String> {
     items
 }
 
-fn is_left_in_force(finding: &Finding) -> bool {
+pub fn is_left_in_force(finding: &Finding) -> bool {
     leftovers::AREA.has(finding.code) || [traffic_reduced::CODE, kubedb_paused::CODE].contains(&finding.code)
 }
 

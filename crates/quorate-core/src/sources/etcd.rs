@@ -2,7 +2,7 @@ use super::prelude::*;
 
 pub static ETCD: Source = Source {
     name: "etcd",
-    reads: "The status of each member of the control plane's etcd, and a linearizable read. Every second.",
+    reads: "The status of each member of the control plane's etcd, and a linearizable read. Every second, or every 2 s while all serve.",
     status,
     doctor: Some(doctor),
     time_out: |world, late| Vec::from_iter(world.etcd.fail_if_loading(late).map(Event::Etcd)),

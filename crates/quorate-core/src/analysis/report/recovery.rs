@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::analysis::Analysis;
+use crate::analysis::{Analysis, handover};
 use crate::model::text::{clock, span};
 use crate::model::{Code, Finding, Severity, Time, seconds_between};
 use crate::rules::{self, Area, admission, api_server, balancers, controllers, deletions, dns, etcd, hosts, kubedb};
@@ -113,9 +113,9 @@ impl OutageTracker {
 }
 
 fn in_force(analysis: &Analysis) -> String {
-    let left =
-        analysis.findings_of(&leftovers::AREA).filter(|it| it.severity < Severity::Info || it.accepted.is_some());
-    let mut left: Vec<_> = left.map(|finding| leftovers::short_name(finding.code)).collect();
+    let left = analysis.unsilenced().findings.iter().filter(|finding| handover::is_left_in_force(finding));
+    let left = left.filter(|it| it.severity < Severity::Info || it.accepted.is_some());
+    let mut left: Vec<_> = left.map(|finding| stopgap(finding.code)).collect();
     left.dedup();
     let mut may_be_left =
         leftovers::AREA.rules.iter().filter_map(|rule| rule.sources().find_map(|it| analysis.gap(it)));
@@ -123,6 +123,22 @@ fn in_force(analysis: &Analysis) -> String {
         [] if may_be_left.any(|gap| !gap.problem.is_absence()) => "No stopgap is known to be in force.".into(),
         [] => "No stopgap is in force.".into(),
         left => format!("Still in force: {}.", left.join(", ")),
+    }
+}
+
+fn stopgap(code: Code) -> &'static str {
+    match code {
+        leftovers::run_unfinished::CODE => "an unfinished action",
+        leftovers::webhook_bypassed::CODE => "a webhook bypass",
+        leftovers::autoscaler_paused::CODE => "a paused autoscaler",
+        leftovers::rollout_held::CODE => "a held rollout",
+        leftovers::client_throttled::CODE => "a throttle",
+        leftovers::policy_suspended::CODE => "a suspended policy",
+        leftovers::api_service_removed::CODE => "a removed APIService",
+        leftovers::peering_on_removed_label::CODE => "the old label, as a stopgap",
+        traffic::traffic_reduced::CODE => "reduced traffic",
+        kubedb::kubedb_paused::CODE => "a paused database",
+        other => other.as_str(),
     }
 }
 

@@ -35,7 +35,17 @@ fn evidence_from(cx: &Context, has_outage: bool) -> Time {
     fixed.map_or(recent, |change| recent.max(change.at + SignedDuration::from_secs_f64(CLOCK_SLACK_SECONDS)))
 }
 
+/// When our own change, the last to it, ended a bypass. That time is in whole seconds.
+fn restored_at(hook: &Webhook) -> Option<Time> {
+    let own = hook.changed.as_ref().filter(|change| change.by.as_deref() == Some(OWN_MANAGER));
+    own.map(|change| change.at + SignedDuration::from_secs(1))
+}
+
+/// The recent calls in the counters may be from this long ago.
+const COUNTED_SECONDS: f64 = 30.0;
+
 fn calls_of<'a>(cx: &Context<'a>, hook: &Webhook) -> Option<&'a WebhookCalls> {
+    restored_at(hook).is_none_or(|at| cx.seconds_since(at) > COUNTED_SECONDS).then_some(())?;
     cx.world.all::<ApiMetrics>().flat_map(|metrics| &metrics.webhooks).find(|calls| calls.name == hook.name)
 }
 

@@ -34,10 +34,7 @@ fn failed_calls(cx: &Context, hook: &Webhook, has_outage: impl Fn() -> bool) -> 
     let all = events::failed_calls(cx.world);
     let mut calls: Vec<_> = all.filter(|call| call.webhook == hook.name).collect();
     if !calls.is_empty() {
-        // Our own last change ended a bypass. Its time is in whole seconds.
-        let restored = hook.changed.as_ref().filter(|change| change.by.as_deref() == Some(OWN_MANAGER));
-        let restored = restored.map(|change| change.at + SignedDuration::from_secs(1));
-        let from = evidence_from(cx, has_outage()).max(restored.unwrap_or(Time::MIN));
+        let from = evidence_from(cx, has_outage()).max(restored_at(hook).unwrap_or(Time::MIN));
         calls.retain(|call| call.at > from);
     }
     calls.sort_by_key(|call| call.at);
@@ -231,6 +228,7 @@ fn scenarios(test: &mut Scenarios) {
     });
     test.quiet("a call that failed before its bypass was ended", |world| {
         failed_at(-5)(world);
+        webhook_slow::measure(world, Calls { count: 2, failed: 2, ..Calls::default() });
         world.edit_vitals(|it| it.webhooks[0].changed = Some(LastChange { at: at(-3), by: Some(OWN_MANAGER.into()) }));
     });
     test.quiet("a call that failed long ago", failed_at(-90));

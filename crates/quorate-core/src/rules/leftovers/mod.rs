@@ -14,21 +14,6 @@ area! {
     peering_on_removed_label,
 }
 
-/// For a list of what is still in force.
-pub fn short_name(code: Code) -> &'static str {
-    match code {
-        run_unfinished::CODE => "an unfinished action",
-        webhook_bypassed::CODE => "a webhook bypass",
-        autoscaler_paused::CODE => "a paused autoscaler",
-        rollout_held::CODE => "a held rollout",
-        client_throttled::CODE => "a throttle",
-        policy_suspended::CODE => "a suspended policy",
-        api_service_removed::CODE => "a removed APIService",
-        peering_on_removed_label::CODE => "the old label, as a stopgap",
-        other => other.as_str(),
-    }
-}
-
 fn marks<'a>(cx: &Context<'a>, kind: MarkKind) -> impl Iterator<Item = &'a Mark> {
     cx.world.vitals.iter().flat_map(|vitals| &vitals.marks).filter(move |mark| mark.kind == kind)
 }
