@@ -135,6 +135,10 @@ pub fn run(app: &mut App, command: Command, now: Time) -> Option<Effect> {
         }
         Command::Open => return open_row(app, now),
         Command::Back => match app.pages.last_mut() {
+            // The first action is the recommended one, which the next Enter is meant for.
+            Some(page) if !page.filter.is_empty() && matches!(page.screen, Screen::Actions(_)) => {
+                (page.filter, page.cursor) = Default::default();
+            }
             Some(page) if !page.filter.is_empty() => page.filter.clear(),
             _ => {
                 app.pages.pop();

@@ -98,11 +98,17 @@ fn is_api_degraded(analysis: &Analysis) -> bool {
 /// The same words from the first sight of a finding to its end, so that nobody has to read them twice.
 fn advice(app: &App, diagnosis: &Diagnosis, fits: impl Fn(&str) -> bool) -> String {
     let key = |command| app.config.key(command);
+    let ending = app.view.world.run.as_ref().and_then(|run| run.ending.as_ref());
+    let has_just_acted =
+        ending.is_some_and(|it| it.outcome == Outcome::Done && seconds_between(it.at, app.view.at) < EFFECT_SECONDS);
     match (&diagnosis.action, key(Command::Actions), key(Command::Open)) {
         _ if let Some(run) = app.running() => clean(&format!("Under way: {}.", run.title)),
         (Some(offer), Some(key), _) if app.can_act() => {
             let what = if offer.is_stopgap() { "For now" } else { "Fix" };
             clean(&format!("{what}: press {key}. {}.", offer.title))
+        }
+        (None, ..) if has_just_acted && diagnosis.tone == Tone::Critical => {
+            "The action is done. Wait a moment for its effect.".into()
         }
         // Half a command is of no use.
         (Some(offer), _, Some(key)) if !fits(&diagnosis.advice) => {
@@ -147,5 +153,7 @@ pub fn diagnosis_lines(app: &App, area: Rect, now: Time) -> Vec<Line<'static>> {
     lines
 }
 
+/// New pods and sessions take about this long.
+const EFFECT_SECONDS: f64 = 30.0;
 /// A screen with fewer rows gets the short forms.
 pub const TALL: u16 = 18;

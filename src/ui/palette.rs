@@ -55,10 +55,11 @@ pub fn named(word: &str) -> Vec<Entry> {
     exact.map_or_else(|| entries().filter(|entry| entry.name.starts_with(word)).collect(), |entry| vec![entry])
 }
 
-/// The commands whose name is like a mistyped one, and the harmless actions that have this very word.
+/// The commands whose name is like a mistyped one, and the harmless actions with a word like it.
 pub fn near(word: &str) -> Vec<&'static str> {
     let commands = entries().map(|entry| entry.name).filter(|name| strsim::jaro(name, word) > MIN_SIMILARITY);
-    let has_word = |name: &&str| name.split(' ').any(|own| own == word) && !DESTRUCTIVE.contains(name);
+    let has_word =
+        |name: &&str| name.split(' ').any(|own| strsim::jaro(own, word) > 0.9) && !DESTRUCTIVE.contains(name);
     commands.chain(actions().map(|entry| entry.name).filter(has_word)).collect()
 }
 

@@ -43,7 +43,7 @@ fn pi_day_is_fixed_by_one_plan_and_15_keys_through_a_webhook_that_holds_writes_f
     press(&mut console, "a", &["★ Restore the label on cp-1, cp-2, cp-3"]);
     press(&mut console, "\r", &["every guard passes", "1. Bypass the dead webhook", "6. Restore the webhook"]);
     press(&mut console, "\r", &["It changes 4 objects. It can be undone.", "Type practice to run this on practice"]);
-    press(&mut console, "practice\r", &["done 6/6", "✔ Recovered at", "Still in force: the old label"]);
+    press(&mut console, "practice\r", &["done 6/6", "✔ Recovered at", "Still in force"]);
     assert!(pressed.get() <= 15 && webhook() == original, "{pressed:?} keys, {:#}", webhook());
     assert_holds(&lab.run(&["status"]), &["21 established of 21"]);
 
@@ -63,7 +63,7 @@ fn pi_day_is_fixed_by_one_plan_and_15_keys_through_a_webhook_that_holds_writes_f
 
     press(&mut console, "0", &["▲ The next upgrade within 1.24 removes"]);
     press(&mut console, "a\r", &["every guard passes", "2. Edit BGPPeer/rr-mesh"]);
-    press(&mut console, "\rpractice\r", &["done 2/2", "No stopgap is in force", "✔ No problem found"]);
+    press(&mut console, "\rpractice\r", &["done 2/2", "No temporary fix", "✔ No problem found"]);
     lab.change(&format!("label node cp-1 cp-2 cp-3 {MASTER}-"));
     assert_eq!(user.ask("status bgp").1["missing_routes"], 0);
 

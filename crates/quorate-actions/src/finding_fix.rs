@@ -27,6 +27,18 @@ pub fn choose(env: &Env, asked: &FixArgs, how: &ActionOptions) -> Result<Chosen,
     })
 }
 
+/// What the finding that offers this asks for beforehand, such as to stop whatever would cause it again.
+pub fn precaution(env: &Env, request: &Request) -> Option<String> {
+    let findings = (env.findings)();
+    let finding = match request {
+        Request::Fix(asked) => find(&findings, asked.finding.as_deref()).ok()?,
+        _ => findings.iter().find(|it| it.actions.first().is_some_and(|offer| parse(offer).as_ref() == Ok(request)))?,
+    };
+    let first =
+        finding.fix.split(['.', ',', ':']).next().filter(|it| it.starts_with("Stop ") || it.starts_with("Pause "))?;
+    Some(format!("{first}, or it can happen again. This plan does not do that."))
+}
+
 fn parse(offer: &Offer) -> Result<Request, Failure> {
     Request::parse(&offer.arguments).map_err(|why| invalid(why, "Report this as a bug."))
 }

@@ -185,6 +185,7 @@ async fn make_plan(env: &Env, request: &Request, may_bypass: bool) -> Result<Pla
         _ => recipe(env, request).await?,
     };
     let mut plan = judge(env, recipe, None, may_bypass).await;
+    plan.warnings.extend(finding_fix::precaution(env, request));
     // The recipe holds only the edits that came of these flags, so an offer made from it would lose them.
     if let Request::Etcd(WithOptions { action: EtcdAction::Restore(asked), .. }) = request
         && let Some(offer) =

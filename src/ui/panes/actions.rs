@@ -69,7 +69,7 @@ pub fn list(context: &Context, offers: &[Offer]) -> Content {
     let mut content = Content { wrap: true, ..Content::table("Actions", ["ACTION", "COMMAND"], [0, 0]) };
     for offer in offers {
         let tone = if is_recommended(context.view, offer) { Tone::Accent } else { Tone::Plain };
-        let title = clean(&format!("{}{}", offer.title, if offer.is_stopgap() { " (a stopgap)" } else { "" }));
+        let title = clean(&format!("{}{}", offer.title, if offer.is_stopgap() { " (temporary)" } else { "" }));
         content.rows.push(Row::new(offer.words(), tone, [title]).opening(Screen::Plan(offer.arguments.clone())));
     }
     if context.view.playhead.is_some() {

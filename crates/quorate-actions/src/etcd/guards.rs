@@ -181,8 +181,12 @@ pub fn defragment_warning(cluster: &EtcdCluster) -> Option<String> {
         .iter()
         .filter(|(minor, patch, _)| oldest.major == 3 && oldest.minor == *minor && oldest.patch < Some(*patch));
     let bugs: Vec<_> = open.map(|(minor, patch, what)| format!("{what} (fixed in 3.{minor}.{patch})")).collect();
-    (!bugs.is_empty())
-        .then(|| format!("etcd {oldest} has known defragment bugs: {}. Save a fresh snapshot first.", bugs.join("; ")))
+    (!bugs.is_empty()).then(|| {
+        format!(
+            "etcd {oldest} has known defragment bugs: {}. Save a fresh snapshot first, with the action `etcd save`.",
+            bugs.join("; ")
+        )
+    })
 }
 
 pub fn successor(member: Option<&EtcdMember>) -> Guard {

@@ -7,7 +7,7 @@ use quorate_backends::history::{deleted, kinds};
 use quorate_backends::json::{self, items};
 use quorate_backends::kubernetes::Api;
 use quorate_backends::stored::schema::is_built_in;
-use quorate_core::model::text::{count, number, shell_word, spoken};
+use quorate_core::model::text::{number, shell_word, spoken};
 use quorate_core::model::{Failure, ObjectRef, Op, Problem, Recipe, Saved, Step, Undo, invalid};
 use serde_json::Value;
 
@@ -131,7 +131,7 @@ pub async fn recipe(env: &Env, asked: &UndeleteArgs) -> Result<Recipe, Failure> 
         notes.extend(renewal::what_stays_lost(object, value));
     }
     notes.extend(contents.notes);
-    notes.push(format!("It creates {}. UIDs are new, and what exists is left as it is.", count(all.len(), "object")));
+    notes.push("UIDs are new, and what exists is left as it is.".into());
     notes.dedup();
     let undo = match all.iter().all(|it| outlasts_undo(&it.object)) || all.iter().any(undo_may_lose_data) {
         true => Undo::none("To delete it again could take data with it, so that is left to you."),

@@ -120,8 +120,8 @@ fn in_force(analysis: &Analysis) -> String {
     let mut may_be_left =
         leftovers::AREA.rules.iter().filter_map(|rule| rule.sources().find_map(|it| analysis.gap(it)));
     match left.as_slice() {
-        [] if may_be_left.any(|gap| !gap.problem.is_absence()) => "No stopgap is known to be in force.".into(),
-        [] => "No stopgap is in force.".into(),
+        [] if may_be_left.any(|gap| !gap.problem.is_absence()) => "No temporary fix is known to be in force.".into(),
+        [] => "No temporary fix is in force.".into(),
         left => format!("Still in force: {}.", left.join(", ")),
     }
 }
@@ -135,7 +135,7 @@ fn stopgap(code: Code) -> &'static str {
         leftovers::client_throttled::CODE => "a throttle",
         leftovers::policy_suspended::CODE => "a suspended policy",
         leftovers::api_service_removed::CODE => "a removed APIService",
-        leftovers::peering_on_removed_label::CODE => "the old label, as a stopgap",
+        leftovers::peering_on_removed_label::CODE => "the old label, as a temporary fix",
         traffic::traffic_reduced::CODE => "reduced traffic",
         kubedb::kubedb_paused::CODE => "a paused database",
         other => other.as_str(),
@@ -225,7 +225,7 @@ mod tests {
     #[test]
     fn it_says_what_came_back_and_after_how_long() {
         let seen_whole = said_after(&[healthy(), without_dns(), without_dns(), healthy()]).unwrap();
-        assert!(seen_whole.ends_with("after 40s: DNS. No stopgap is in force."), "{seen_whole}");
+        assert!(seen_whole.ends_with("after 40s: DNS. No temporary fix is in force."), "{seen_whole}");
         let opened_late = said_after(&[without_dns(), healthy()]).unwrap();
         assert!(opened_late.contains("after 20s or more"), "{opened_late}");
         let relapsed = said_after(&[healthy(), without_dns(), healthy(), without_dns(), healthy()]).unwrap();

@@ -60,7 +60,7 @@ fn check(cx: &Context) -> Option<Finding> {
         )])
         .offer(names_of().take(MAX_OFFERS).map(undelete))
         .offer_together(
-            format!("Undelete the namespaces {}", names(together(), 3)),
+            format!("Undelete the namespaces {}", names(together(), 6)),
             together().map(undelete).filter(|_| wave.len() > 1),
         )
         .fix(format!("Stop what deletes them. Bring each back {}.", way_back(&format!("Namespace/{}", wave[0].1))));

@@ -10,16 +10,32 @@ rule! {
     also_reads: [ETCD, ETCD_QUORUM, KUBEDB_ETCD],
 }
 
+/// Until then, little new history has built up.
+const RECLAIM_LASTS_SECONDS: f64 = 900.0;
+
+fn was_just_reclaimed(cx: &Context, cluster: &EtcdCluster) -> bool {
+    let is_recent = |run: &&RunRecord| run.is_done() && seconds_between(run.began, cx.now) < RECLAIM_LASTS_SECONDS;
+    let mut own =
+        cx.world.runs().filter(is_recent).filter(|run| run.recipe.job.host().map(Host::key) == cluster.database);
+    own.any(|run| {
+        let ops = || run.recipe.steps.iter().map(|step| &step.op);
+        ops().any(|op| matches!(op, Op::Compact { .. })) && ops().any(|op| matches!(op, Op::Defragment { .. }))
+    })
+}
+
 fn check(cx: &Context) -> Vec<Finding> {
     let percent = |member: &EtcdMember| member.status.as_ref()?.size.saturating_mul(100).checked_div(member.quota?);
     let finding = |cluster: &EtcdCluster| {
         let fullest = cluster.members.iter().filter_map(percent).max().filter(|percent| *percent >= 80)?;
         let filling = if cluster.database.is_none() { what_fills(cx) } else { String::new() };
         let summary = format!("{}'s database is at {fullest}% of its quota{filling}", cluster.title());
-        let finding = about(cluster, CODE, Warning, summary)
-            .evidence(cluster.members.iter().filter_map(disk_usage))
-            .fix("Defragment each member in turn. If the size in use stays high, delete objects or raise the quota.");
-        Some(finding.offer([reclaim(cluster)]))
+        let finding = about(cluster, CODE, Warning, summary).evidence(cluster.members.iter().filter_map(disk_usage));
+        Some(match was_just_reclaimed(cx, cluster) {
+            true => finding.fix("To reclaim again would not help. Delete objects that are not needed, or raise etcd's --quota-backend-bytes."),
+            false => finding
+                .fix("Defragment each member in turn. If the size in use stays high, delete objects or raise the quota.")
+                .offer([reclaim(cluster)]),
+        })
     };
     clusters(cx).filter(|cluster| !cluster.alarms().contains(NOSPACE)).filter_map(finding).collect()
 }
@@ -28,5 +44,12 @@ fn check(cx: &Context) -> Vec<Finding> {
 fn scenarios(test: &mut Scenarios) {
     let quota = |mib: u64| move |world: &mut World| world.edit_etcd(|round| round.endpoints[0].quota = Some(mib << 20));
     test.fires(Warning, "is at 80% of its quota", quota(375));
+    let reclaimed = test.fires(Warning, "is at 80% of its quota", |world| {
+        quota(375)(world);
+        let steps = [Op::Compact { revision: 9 }, Op::Defragment { member: "1".into() }].map(|op| Step::new("", op));
+        let done = run(Recipe { steps: steps.into(), ..plan(Vec::new()).recipe }, Outcome::Done);
+        world.put(Event::Journal(vec![RunRecord { began: at(-60), ..done }]));
+    });
+    assert!(reclaimed.actions.is_empty() && reclaimed.fix.contains("Delete objects"), "{reclaimed:?}");
     test.quiet("79% is below the limit", quota(376));
 }
