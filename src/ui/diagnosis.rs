@@ -52,7 +52,8 @@ pub fn diagnose(analysis: &Analysis) -> Diagnosis {
     // Without the API server or a known quorum we are half blind, which matters more than any warning.
     let blinding = gaps().find(|gap| is_from(gap, &[&API_SERVER, &ETCD_QUORUM]));
     // Nothing else can be fixed without the API server, so only what may explain its absence comes before it.
-    let lacks_api = blinding.is_some_and(|gap| API_SERVER.owns(gap));
+    let is_all_down = |it: &Finding| it.code == api_server::api_server_down::CODE && it.severity == Severity::Critical;
+    let lacks_api = blinding.is_some_and(|gap| API_SERVER.owns(gap)) || analysis.findings.iter().any(is_all_down);
     let can_lead = |finding: &&Finding| !lacks_api || without_api_server::may_explain(finding, &analysis.findings);
     let mut diagnosis = match (causes().find(can_lead), blinding, gaps().next()) {
         (Some(finding), ..) if finding.severity == Severity::Critical => of_finding(finding),

@@ -158,7 +158,7 @@ fn past_a_skipped_preflight_it_stops_after_the_first_node_and_names_the_cause() 
     assert!(code == 1 && due["state"] == "stopped" && text(&due["id"]).ends_with("@cp-1"), "{again:#}");
     assert_holds(
         &user.run(&["report"]).out,
-        &["skipped \"Preflight\": staging was fine", "stopped at", "Shown beforehand"],
+        &["skipped \"Preflight\": staging was fine", "stopped at", "The console had warned of it"],
     );
     assert_holds(&user.run(&["guide", "upgrade", "to=1.25"]).err, &["is under way with to=1.24", "--start-over"]);
     assert_holds(

@@ -29,6 +29,7 @@ fn a_first_launch_over_ssh_names_the_cause_and_rides_out_a_lost_host() {
 
     let mut console = user.console(&["--ssh", "cp-1-locked,cp-2-via-cp-1,cp-3"]);
     console.line(&["✖ Pod network down", MASTER, "left cp-1, cp-2, cp-3", "Z (inferred)"]);
+    console.line(&["Fix: press a. Restart kube-apiserver"]);
     console.title_within(PATIENCE, "1 BGP", "from etcd");
     console.title_within(PATIENCE, "2 Selectors", "from etcd");
     console.title_within(PATIENCE, "3 etcd", "quorum held 3/3");
