@@ -112,6 +112,9 @@ fn an_operator_can_make_each_fix_and_take_it_back_but_not_over_someone_elses_cha
     let outage = finding(&operator, "routes-missing").unwrap();
     assert_eq!(operator.run(&["fix", "--confirm", "practice"]).code, 2);
     assert!(operator.run(&["fix", "--dry-run"]).out.starts_with("READY"));
+    let fixed = operator.act("fix routes-missing");
+    assert!(fixed["recovered"] == true && fixed["state"].to_string().contains("the pod network"), "{fixed:#}");
+    operator.act("undo --override routes --reason 'a drill'");
     for offer in &outage["actions"].as_array().unwrap()[1..] {
         operator
             .act(&shell_words::join(offer["arguments"].as_array().unwrap().iter().map(|word| word.as_str().unwrap())));

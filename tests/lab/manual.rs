@@ -26,6 +26,7 @@ const NOT_TYPED: &[(&str, &str)] = &[
     ("ctr ", "real_node runs it"),
     ("target/debug/quorate-lab up", "the lab is up"),
     ("quorate record - | ...", "it is a sketch"),
+    ("quorate fix", "fixes runs it in an outage"),
     ("quorate resume --ssh", "restoring runs it after a host is lost"),
     ("quorate undo --ssh", "restoring runs it after a host is lost"),
 ];
