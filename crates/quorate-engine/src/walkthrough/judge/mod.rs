@@ -11,6 +11,7 @@ use quorate_core::model::text::{clock, count, names, number, percent};
 use quorate_core::model::{
     Code, Finding, Freshness, Judged, Node, Offer, Platform, Severity, Unchecked, Version, Watched,
 };
+use quorate_core::rules::leftovers::peering_on_removed_label;
 use quorate_core::rules::{self, traffic::traffic_reduced};
 use quorate_core::sources::{CALICO, CALICO_ETCD, is_from};
 use serde_json::Value;
@@ -192,8 +193,9 @@ impl<'a> Judge<'a> {
         self.current(&ctx.world.nodes)?;
         self.surveyed().and(all_read(&ctx.analysis.unchecked))?;
         let is_new = |it: &&Finding| self.baseline.is_none_or(|before| !before.findings.contains(&it.id));
-        // A route's share is for `traffic-at` to judge.
-        let is_new = |it: &&Finding| is_new(it) && it.code != traffic_reduced::CODE;
+        // A route's share is for `traffic-at` to judge, and the loss of a label for `safe`.
+        let is_new =
+            |it: &&Finding| is_new(it) && ![traffic_reduced::CODE, peering_on_removed_label::CODE].contains(&it.code);
         let notes: Vec<_> = ctx.causes(Severity::Warning).filter(is_new).map(|it| format!("{}.", it.summary)).collect();
         let (judgement, but) = if notes.is_empty() { (Holds, ".") } else { (Warns, ", but note:") };
         Ok(listing(Judged::new(judgement, format!("Nothing critical was found{but}")), notes))
