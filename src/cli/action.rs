@@ -186,7 +186,7 @@ fn next_step_hint(plan: &Plan, overrides: &Overrides, hosts: &str) -> String {
     }
 }
 
-fn plan_json(plan: &Plan, overrides: &Overrides) -> Value {
+pub fn plan_json(plan: &Plan, overrides: &Overrides) -> Value {
     let recipe = &plan.recipe;
     let step = |(i, step): (usize, &Step)| json!({ "title": step.title, "done": plan.finished[i] || plan.in_effect[i], "by_hand": step.by_hand });
     let guard = |guard: &Guard| {

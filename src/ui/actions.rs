@@ -55,7 +55,7 @@ pub fn open_plan(app: &mut App, words: Vec<String>) -> Option<Effect> {
     }
     app.push(Screen::Plan(words));
     app.pages.last_mut()?.planning =
-        Planning { plan: None, overrides, step_timeout: how.step_timeout, is_dry_run: how.dry_run, mistyped: false };
+        Planning { plan: None, overrides, step_timeout: how.step_timeout, is_dry_run: how.dry_run };
     app.plan_again()
 }
 
@@ -156,12 +156,13 @@ pub fn proceed(app: &mut App) -> Option<Effect> {
 pub fn confirm(app: &mut App, planning: Planning, typed: &str) -> Option<Effect> {
     let plan = planning.ready()?.clone();
     if !plan.recipe.is_confirmed_by(typed) {
-        // The prompt stays, or the second attempt would be taken for keys.
-        app.prompt = Some(Prompt {
-            purpose: Purpose::Confirm(Planning { mistyped: true, ..planning }),
-            ..Prompt::starting(typed)
-        });
+        app.prompt = Some(Prompt::again(Purpose::Confirm(planning), typed, "That did not match."));
         return None;
+    }
+    if let Some(Screen::Plan(words)) = app.screen() {
+        let analysis = app.view.analysis.unsilenced();
+        let fixed = analysis.findings.iter().filter(|it| it.actions.iter().any(|offer| offer.arguments == *words));
+        app.last_fix = (words.clone(), fixed.flat_map(|it| analysis.chain(it)).map(|it| it.id.clone()).collect());
     }
     Some(Effect::Start(plan, Consent { typed: typed.into(), overrides: planning.overrides }, planning.step_timeout))
 }

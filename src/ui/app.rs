@@ -48,6 +48,8 @@ pub struct App {
     pub replayed: (usize, usize),
     /// Each context's name, cluster and user.
     pub contexts: Vec<[String; 3]>,
+    /// The words of the last action that was confirmed, and the IDs of the findings that it should end.
+    pub last_fix: (Vec<String>, Vec<String>),
 }
 
 impl App {
@@ -71,6 +73,7 @@ impl App {
             guide: None,
             replayed: (0, 0),
             contexts: Vec::new(),
+            last_fix: Default::default(),
         }
     }
 
@@ -115,7 +118,7 @@ impl App {
             return None;
         }
         match screen {
-            Screen::Opening(_) if self.view.world.is_offline() || self.view.world.is_recorded => {
+            Screen::Opening(_) if !self.is_live() => {
                 return self.notify(Tone::Info, "A walkthrough needs a live cluster");
             }
             Screen::Listing(..) | Screen::PodLog(_) if !self.is_live() => {

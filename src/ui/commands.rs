@@ -262,9 +262,7 @@ pub fn execute(app: &mut App, line: &str, now: Time) -> Option<Effect> {
             Err(_) => app.notify(Tone::Warning, "A quote is not closed"),
         },
         ("skip", _) => walkthrough::ask_to_skip(app, argument),
-        ("note", _) if app.view.world.is_offline() || app.view.world.is_recorded => {
-            app.notify(Tone::Info, "Notes are added on a live cluster")
-        }
+        ("note", _) if !app.is_live() => app.notify(Tone::Info, "Notes are added on a live cluster"),
         ("note", _) => Some(Effect::Note(argument.into())),
         ("silence", _) => silence::add(app, argument, now),
         ("publish", _) => sharing::publish(app, argument),

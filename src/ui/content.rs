@@ -60,7 +60,7 @@ pub struct Sparkline {
     pub label: String,
     /// Oldest first.
     pub points: Vec<Option<usize>>,
-    /// Left out where there is no room.
+    /// Hidden if the pane is too narrow.
     pub caption: String,
 }
 

@@ -12,6 +12,7 @@ use ratatui::text::{Line, Span};
 use super::app::App;
 use super::content::{Badge, Content};
 use super::diagnosis::{Diagnosis, of_view};
+use super::screen::Screen;
 use super::text_layout::{marked, spread, wrap, wrap_at_most};
 use super::{panes, replay};
 use crate::config::commands::Command;
@@ -98,17 +99,12 @@ fn is_api_degraded(analysis: &Analysis) -> bool {
 /// The same words from the first sight of a finding to its end, so that nobody has to read them twice.
 fn advice(app: &App, diagnosis: &Diagnosis, fits: impl Fn(&str) -> bool) -> String {
     let key = |command| app.config.key(command);
-    let ending = app.view.world.run.as_ref().and_then(|run| run.ending.as_ref());
-    let has_just_acted =
-        ending.is_some_and(|it| it.outcome == Outcome::Done && seconds_between(it.at, app.view.at) < EFFECT_SECONDS);
     match (&diagnosis.action, key(Command::Actions), key(Command::Open)) {
         _ if let Some(run) = app.running() => clean(&format!("Under way: {}.", run.title)),
+        _ if awaits_effect(app, diagnosis) => "The action is done. Wait a moment for its effect.".into(),
         (Some(offer), Some(key), _) if app.can_act() => {
             let what = if offer.is_stopgap() { "For now" } else { "Fix" };
             clean(&format!("{what}: press {key}. {}.", offer.title))
-        }
-        (None, ..) if has_just_acted && diagnosis.tone == Tone::Critical => {
-            "The action is done. Wait a moment for its effect.".into()
         }
         // Half a command is of no use.
         (Some(offer), _, Some(key)) if !fits(&diagnosis.advice) => {
@@ -116,6 +112,16 @@ fn advice(app: &App, diagnosis: &Diagnosis, fits: impl Fn(&str) -> bool) -> Stri
         }
         _ => diagnosis.advice.clone(),
     }
+}
+
+/// Its fix has just run, and it offers no other.
+fn awaits_effect(app: &App, diagnosis: &Diagnosis) -> bool {
+    let (words, findings) = &app.last_fix;
+    let ending = app.view.world.run.as_ref().and_then(|run| run.ending.as_ref());
+    ending.is_some_and(|it| it.outcome == Outcome::Done && seconds_between(it.at, app.view.at) < EFFECT_SECONDS)
+        && matches!(&diagnosis.explained_by, Screen::Finding(id) if findings.contains(id))
+        && diagnosis.tone == Tone::Critical
+        && diagnosis.action.as_ref().is_none_or(|offer| offer.arguments == *words)
 }
 
 pub fn diagnosis_lines(app: &App, area: Rect, now: Time) -> Vec<Line<'static>> {

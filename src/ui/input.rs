@@ -16,6 +16,7 @@ use super::prompt::{Prompt, Purpose};
 use super::screen::{Pane, Screen};
 use super::{actions, silence};
 use crate::config::commands::Command;
+use crate::config::theme::Tone;
 
 const MAX_PASTE: usize = 2_000;
 
@@ -89,13 +90,25 @@ fn submit(app: &mut App, prompt: Prompt, now: Time) -> Option<Effect> {
     let typed = prompt.input.value();
     match prompt.purpose {
         Purpose::Filter => None,
-        Purpose::Command => execute(app, typed.trim(), now),
+        Purpose::Command => submit_command(app, typed, now),
         Purpose::Confirm(planning) => actions::confirm(app, planning, typed.trim()),
         // Whoever types something, such as "no", has not said yes.
         Purpose::Ask(_, effect) => ["", "y", "yes"].contains(&typed.trim()).then_some(effect),
-        Purpose::Silence(scope, _) => silence::submit(app, scope, typed),
+        Purpose::Silence(scope) => silence::submit(app, scope, typed),
         Purpose::Skip { id, .. } => Some(Effect::Order(Order::Skip(id, typed.into()))),
     }
+}
+
+/// A command that is refused stays on the line, to be corrected.
+fn submit_command(app: &mut App, typed: &str, now: Time) -> Option<Effect> {
+    let (screen, unseen) = (app.screen().cloned(), app.notice.take());
+    let effect = execute(app, typed.trim(), now);
+    let is_unchanged = app.prompt.is_none() && app.screen() == screen.as_ref();
+    if let Some((_, refusal)) = app.notice.take_if(|(tone, _)| *tone == Tone::Warning && is_unchanged) {
+        app.prompt = Some(Prompt::again(Purpose::Command, typed, refusal));
+    }
+    app.notice = app.notice.take().or(unseen);
+    effect
 }
 
 fn handle_mouse(app: &mut App, mouse: MouseEvent, now: Time) -> Option<Effect> {

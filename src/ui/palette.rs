@@ -20,6 +20,8 @@ const SHORT_NAMES: [(&str, &str); 6] =
 /// These lose data, so they are listed only for someone who has typed the word itself.
 const DESTRUCTIVE: [&str; 3] = ["do etcd restore", "do etcd recover", "do etcd remove-member"];
 const MIN_SIMILARITY: f64 = 0.8;
+/// Stricter, since an action changes the cluster.
+const MIN_ACTION_SIMILARITY: f64 = 0.9;
 
 #[derive(Clone, Copy)]
 pub struct Entry {
@@ -58,8 +60,9 @@ pub fn named(word: &str) -> Vec<Entry> {
 /// The commands whose name is like a mistyped one, and the harmless actions with a word like it.
 pub fn near(word: &str) -> Vec<&'static str> {
     let commands = entries().map(|entry| entry.name).filter(|name| strsim::jaro(name, word) > MIN_SIMILARITY);
-    let has_word =
-        |name: &&str| name.split(' ').any(|own| strsim::jaro(own, word) > 0.9) && !DESTRUCTIVE.contains(name);
+    let has_word = |name: &&str| {
+        name.split(' ').any(|own| strsim::jaro(own, word) > MIN_ACTION_SIMILARITY) && !DESTRUCTIVE.contains(name)
+    };
     commands.chain(actions().map(|entry| entry.name).filter(has_word)).collect()
 }
 

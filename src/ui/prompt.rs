@@ -25,8 +25,8 @@ pub enum Purpose {
     Confirm(Planning),
     /// A question that Enter alone answers.
     Ask(String, Effect),
-    /// How long and why. The scope is fixed when the prompt opens. With what was wrong with the last answer.
-    Silence(SilenceScope, Option<&'static str>),
+    /// How long and why. The scope is fixed when the prompt opens.
+    Silence(SilenceScope),
     /// The reason to skip this step of a walkthrough.
     Skip {
         id: String,
@@ -39,11 +39,18 @@ pub struct Prompt {
     pub input: Input,
     /// The palette's row, once an arrow has picked one.
     pub chosen: Option<usize>,
+    /// What was wrong with the last answer.
+    mistake: Option<String>,
 }
 
 impl Prompt {
     pub fn new(purpose: Purpose) -> Self {
-        Self { purpose, input: Input::default(), chosen: None }
+        Self { purpose, input: Input::default(), chosen: None, mistake: None }
+    }
+
+    /// Asks again, and keeps what was typed. If the prompt closed, the second attempt would be taken for keys.
+    pub fn again(purpose: Purpose, typed: &str, mistake: impl Into<String>) -> Self {
+        Self { input: Input::new(typed.into()), mistake: Some(mistake.into()), ..Self::new(purpose) }
     }
 
     /// The command line, with these words already in it.
@@ -54,13 +61,14 @@ impl Prompt {
     /// The question shown above the input line.
     pub fn question(&self) -> Option<String> {
         Some(match &self.purpose {
-            Purpose::Filter | Purpose::Command => return None,
+            Purpose::Filter => return None,
+            Purpose::Command => format!("{}. Esc cancels.", self.mistake.as_ref()?.trim_end_matches('.')),
             Purpose::Ask(question, _) => question.clone(),
-            Purpose::Silence(scope, mistake) => silence_question(scope, *mistake),
+            Purpose::Silence(scope) => silence_question(scope, self.mistake.as_deref()),
             Purpose::Skip { title, .. } => format!("Why skip \"{title}\"? The reason is saved. Esc cancels."),
             Purpose::Confirm(planning) => {
                 let recipe = &planning.ready()?.recipe;
-                let again = if planning.mistyped { "That did not match. " } else { "" };
+                let again = self.mistake.as_ref().map(|it| format!("{it} ")).unwrap_or_default();
                 let request =
                     format!("{again}Type {} to run this on {}. Esc cancels.", recipe.confirm, recipe.cluster.name());
                 format!("{}\n{}", briefing::stakes(recipe), clean(&request))

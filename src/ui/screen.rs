@@ -88,7 +88,6 @@ pub struct Planning {
     pub overrides: Overrides,
     pub step_timeout: u64,
     pub is_dry_run: bool,
-    pub mistyped: bool,
 }
 
 impl Planning {

@@ -4,7 +4,6 @@ use quorate_core::analysis::silences::scope;
 use quorate_core::model::text::shorten;
 use quorate_core::model::{Silence, SilenceScope, Time, parse_duration};
 use quorate_engine::silences::MAX_DURATION;
-use tui_input::Input;
 
 use super::app::App;
 use super::diagnosis::diagnose;
@@ -51,7 +50,7 @@ pub fn toggle(app: &mut App, now: Time) -> Option<Effect> {
         return app.ask(Purpose::Ask(question, Effect::EndSilence(id.clone())));
     }
     let scope = scope_in_view(app, now)?;
-    app.ask(Purpose::Silence(scope, None))
+    app.ask(Purpose::Silence(scope))
 }
 
 /// `:silence TIME REASON`.
@@ -84,7 +83,7 @@ pub fn submit(app: &mut App, scope: SilenceScope, typed: &str) -> Option<Effect>
         Ok(_) if reason.is_empty() => "Add the reason.",
         Ok(duration) => return Some(Effect::Silence(scope, duration, reason.trim().into())),
     };
-    let input = Input::new(if reason.is_empty() && !time.is_empty() { format!("{time} ") } else { typed.into() });
-    app.prompt = Some(Prompt { input, ..Prompt::new(Purpose::Silence(scope, Some(mistake))) });
+    let typed = if reason.is_empty() && !time.is_empty() { &format!("{time} ") } else { typed };
+    app.prompt = Some(Prompt::again(Purpose::Silence(scope), typed, mistake));
     None
 }

@@ -21,9 +21,9 @@ pub fn choose(env: &Env, asked: &FixArgs, how: &ActionOptions) -> Result<Chosen,
     let no_action =
         || Failure::new(Problem::NoData, format!("quorate has no action for this: {}", finding.summary), &finding.fix);
     let offer = finding.actions.first().ok_or_else(no_action)?;
-    Ok(match offer.arguments.first().is_some_and(|word| word == "fix") {
-        true => Chosen::Several { title: offer.title.clone(), parts: finding.fix_parts.clone() },
-        false => Chosen::One(parse(offer)?.into()),
+    Ok(match finding.fix_parts.is_empty() {
+        true => Chosen::One(parse(offer)?.into()),
+        false => Chosen::Several { title: offer.title.clone(), parts: finding.fix_parts.clone() },
     })
 }
 
@@ -34,16 +34,14 @@ pub fn precaution(env: &Env, request: &Request) -> Option<String> {
         Request::Fix(asked) => find(&findings, asked.finding.as_deref()).ok()?,
         _ => findings.iter().find(|it| it.actions.first().is_some_and(|offer| parse(offer).as_ref() == Ok(request)))?,
     };
-    let first =
-        finding.fix.split(['.', ',', ':']).next().filter(|it| it.starts_with("Stop ") || it.starts_with("Pause "))?;
-    Some(format!("{first}, or it can happen again. This plan does not do that."))
+    Some(format!("{}, or it can happen again. This plan does not do that.", finding.precaution?))
 }
 
 fn parse(offer: &Offer) -> Result<Request, Failure> {
     Request::parse(&offer.arguments).map_err(|why| invalid(why, "Report this as a bug."))
 }
 
-/// Unnamed, it is the first cause. To pass over that for a lesser finding would fix the wrong thing.
+/// Unnamed, it is the first cause that is not silenced. To pass over that for a lesser finding would fix the wrong thing.
 fn find<'a>(findings: &'a [Finding], name: Option<&str>) -> Result<&'a Finding, Failure> {
     let gone = |what: String| Failure::new(Problem::NoData, what, "`quorate check` lists what is wrong now.");
     let Some(name) = name else {

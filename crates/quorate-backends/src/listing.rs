@@ -9,7 +9,7 @@ use quorate_core::sources::system_workloads::is_system_namespace;
 use serde_json::Value;
 
 use crate::json::{self, items};
-use crate::kubernetes::{Api, decode, encode, fetch};
+use crate::kubernetes::{Api, EventRow, decode, encode, fetch};
 
 /// Of one request. A large cluster has thousands of pods in kube-system, and its API server may be struggling.
 const LIMIT: usize = 500;
@@ -99,14 +99,12 @@ pub async fn read(api: &Api, world: &World, what: Listed, namespace: Option<&str
     Ok(listing)
 }
 
-/// Of its container that is worst off, or else its first. If that has crashed, it is the run before.
+/// Of its worst container. If that is waiting after a crash, it is the run before.
 pub async fn pod_log(api: &Api, pod: &ObjectRef) -> Result<Vec<LogLine>, Failure> {
     let pod =
         decode::pod(&fetch(api, pod).await?.to_string()).map_err(|error| invalid(error.to_string(), "Try again."))?;
-    let container = pod.fault.as_ref().map(|fault| &fault.container).or(pod.containers.first());
-    let container = pod.container(container.map_or("", String::as_str));
     let has_crashed = pod.fault.as_ref().is_some_and(|fault| fault.exit.is_some() && fault.waiting.is_some());
-    crate::logs::last_lines(api, &container, has_crashed, LOG_LINES).await
+    crate::logs::last_lines(api, &pod.worst_container(), has_crashed, LOG_LINES).await
 }
 
 async fn system_namespaces(api: &Api) -> Vec<String> {
@@ -156,22 +154,12 @@ fn event(event: &Value) -> Option<ListedRow> {
         ["apiVersion", "kind", "name"].map(|field| json::text(&about[field]).unwrap_or_default());
     let version = if version.is_empty() { "v1" } else { &version };
     let namespace = json::text(&about["namespace"]).filter(|it| !it.is_empty());
-    let times = ["/series/lastObservedTime", "/lastTimestamp", "/eventTime", "/metadata/creationTimestamp"];
-    let time = times.into_iter().find_map(|it| json::time(event.pointer(it)?))?;
-    let [level, reason, message] =
-        ["type", "reason", "message"].map(|field| json::message(&event[field]).unwrap_or_default());
-    let repeats = Some(json::count(&event["count"])).filter(|count| *count > 1).map(|count| format!(" (×{count})"));
+    let EventRow { time, level, reason, message } = EventRow::read(event)?;
     Some(ListedRow {
         key: json::text(&event["metadata"]["uid"])?,
         object: ObjectRef::of(version, &kind, namespace.as_deref(), &name),
         is_troubled: level == "Warning",
-        cells: vec![
-            age(time, Time::now()),
-            level,
-            reason,
-            format!("{kind}/{name}"),
-            message + &repeats.unwrap_or_default(),
-        ],
+        cells: vec![age(time, Time::now()), level, reason, format!("{kind}/{name}"), message],
         time: Some(time),
     })
 }

@@ -261,7 +261,7 @@ fn has_many_sessions(world: &World, analysis: &Analysis, node: &str) -> bool {
     let seen = row.and_then(NodeRow::latest).map(|sighting| sighting.sample.sessions.len());
     // Until the peerings or the node itself have been read, it may peer with every other.
     let expected = match analysis.network.routing {
-        None if seen.is_none() => world.nodes.iter().count(),
+        None if seen.is_none() => world.nodes.count(),
         _ => row.map_or(0, |row| row.expected),
     };
     expected.max(seen.unwrap_or(0)) > bird::MAX_IN_DETAIL

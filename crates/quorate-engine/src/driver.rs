@@ -1,6 +1,5 @@
 //! The engine's loop: apply what arrived, analyse, start what is now wanted, publish.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,8 +15,7 @@ use quorate_backends::traffic::Edges;
 use quorate_core::analysis::quorum::MemberState;
 use quorate_core::analysis::{Analysis, what_if};
 use quorate_core::model::{
-    Event, Failure, LogLine, PodQuery, PodRole, Problem, Proposal, Reading, SESSION_HISTORY_POINTS, Time, World,
-    seconds_between,
+    Event, Failure, LogLine, PodQuery, PodRole, Problem, Proposal, Reading, Time, World, seconds_between,
 };
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
@@ -36,6 +34,7 @@ use super::log_source::LogSource;
 use super::outage_start::OutageDater;
 use super::polls::Polls;
 use super::recorders::{LastKnown, Recorders, follow_notes};
+use super::session_chart::SessionChart;
 use super::silences::SilenceFollower;
 use super::world_store::WorldStore;
 use super::{EngineCommand, LogSelector, Options, View, actions, watches};
@@ -51,7 +50,6 @@ const ANALYSIS_LASTS: Duration = Duration::from_secs(5);
 const IDLE_WITHIN_SECONDS: f64 = 2.0;
 /// Lets a burst of events, such as one label leaving three nodes, be judged as a whole.
 const DEBOUNCE: Duration = Duration::from_millis(20);
-const HISTORY_STEP: Duration = Duration::from_secs(2);
 
 pub struct Driver {
     pub world: WorldStore,
@@ -86,6 +84,8 @@ pub struct Driver {
     asks_once: bool,
     silences: SilenceFollower,
     episodes: EpisodeTracker,
+    /// Their names, and the World's routing generation when they were gathered.
+    reflectors: (Vec<String>, u64),
 }
 
 type StartEtcd = Box<dyn FnOnce(&mut WorldStore) -> EtcdSource + Send>;
@@ -135,6 +135,7 @@ impl Driver {
             etcd: None,
             kubedb: None,
             balancers: None,
+            reflectors: Default::default(),
             inventory_source: InventorySource::new(options.survey, client.clone(), hosts.clone(), sink.clone()),
             proposal: options.proposal,
             dater: OutageDater::new(client, hosts.clone(), sink.clone()),
@@ -270,9 +271,7 @@ impl Driver {
         mut commands: mpsc::Receiver<EngineCommand>,
         views: watch::Sender<Arc<View>>,
     ) {
-        let mut history = VecDeque::new();
-        let mut next_point = Instant::now();
-        let (mut reflectors, mut generation) = (Vec::new(), 0);
+        let mut chart = SessionChart::default();
         let (mut tick, mut analysed) = (Instant::now() + TICK, Instant::now());
         loop {
             let mut has_command = false;
@@ -296,22 +295,7 @@ impl Driver {
                 }
                 () = sleep_until(tick) => {}
             }
-            // Finished work is counted first, so that what it sent is in this view.
-            self.dater.reap();
-            self.sampler.iter_mut().for_each(|sampler| sampler.reap(&self.world));
-            self.inventory_source.reap();
-            self.polls.iter_mut().for_each(Polls::reap);
-            for _ in 0..events.len() {
-                if let Ok((event, at)) = events.try_recv() {
-                    self.take(event, at);
-                }
-            }
-            while let Some(news) = self.fallback.as_mut().and_then(|it| it.news().now_or_never()) {
-                news.into_iter().for_each(|event| self.world.note(event));
-            }
-            self.reconcile_etcd();
-            self.balancers.iter_mut().for_each(|balancers| balancers.reconcile(&mut self.world));
-            self.silences.news(&self.world).into_iter().for_each(|event| self.world.note(event));
+            self.catch_up(&mut events);
 
             let (earlier, at) = (views.borrow().clone(), Time::now());
             let is_answering =
@@ -339,59 +323,76 @@ impl Driver {
             if members_down(&analysis) > members_down(&views.borrow().analysis) {
                 self.hosts.iter().for_each(Host::refresh);
             }
-            self.dater.reconcile(&self.world, &analysis);
-            let store = self.store.borrow().clone().filter(|_| self.world.source_label().is_some());
-            let surveying = self.inventory_source.reconcile(&self.world, &analysis, self.proposal.as_ref(), store);
-            if analysis.has_critical() {
-                self.handle_command(EngineCommand::ReadChanges);
+            let mut view = View { forecast, ..self.reconcile(analysis, at, is_at_rest) };
+            let chart_grows = chart.update(&view.analysis.sessions, view.busy);
+            view.history.clone_from(&chart.points);
+            if let Some(event) = self.episodes.news(&self.world, &view.analysis, at, view.is_settled()) {
+                self.world.note(event);
+                view.world = self.world.clone();
             }
-            let polling =
-                self.polls.as_mut().is_some_and(|polls| polls.reconcile(&analysis.facts(&self.world, at), is_at_rest));
-            if std::mem::replace(&mut generation, self.world.routing_generation) != generation {
-                let all = self.world.nodes.iter().filter(|node| node.cluster_id.is_some());
-                reflectors = all.map(|node| node.name.clone()).collect();
-            }
-            self.sampler.iter_mut().for_each(|sampler| sampler.reconcile(&self.world, &analysis, &reflectors));
-            self.kubedb.iter_mut().for_each(|kubedb| kubedb.reconcile(&mut self.world));
-            let selected = self.sampler.as_ref().and_then(BirdSampler::selected);
-            let logs = self.log_source.as_mut();
-            let streams_left_out = logs.map_or(0, |logs| logs.reconcile(&mut self.world, selected, &reflectors));
-
-            let sampling = self.sampler.as_ref().is_some_and(|sampler| sampler.is_busy(&self.world));
-            let busy = sampling || self.dater.is_busy();
-            // A first sweep that is half done would draw a dip that never was.
-            let is_charted = (analysis.sessions.nodes_seen > 0 && !busy) || !history.is_empty();
-            let history_grows = Instant::now() >= next_point && is_charted;
-            if history_grows {
-                next_point = (next_point + HISTORY_STEP).max(Instant::now() + HISTORY_STEP / 2);
-                history.push_back((analysis.sessions.nodes_seen > 0).then_some(analysis.sessions.established));
-                history.drain(..history.len().saturating_sub(SESSION_HISTORY_POINTS));
-            }
-            let is_settled = analysis.pending.is_empty() && !busy && !surveying;
-            let episodes = self.episodes.news(&self.world, &analysis, at, is_settled);
-            episodes.into_iter().for_each(|event| self.world.note(event));
-            let view = View {
-                history: history.clone(),
-                streams_left_out,
-                proposal: self.proposal.clone(),
-                forecast,
-                surveying,
-                polling,
-                is_falling_back: self.fallback.as_ref().is_some_and(|fallback| fallback.is_awaited(&self.world)),
-                busy,
-                sampling,
-                recorders: self.recorders.states(),
-                last_known: self.last_known.reconcile(&self.world),
-                ..View::with(self.world.clone(), analysis, at)
-            };
             tick = Instant::now()
                 + match (view.is_settled() || is_at_rest) && is_answering {
-                    _ if polling => POLLING_TICK,
+                    _ if view.polling => POLLING_TICK,
                     true => IDLE_TICK,
                     false => TICK,
                 };
-            self.recorders.record(self.world.take_unrecorded(self.recorders.are_on()), &view, history_grows);
+            self.recorders.record(self.world.take_unrecorded(self.recorders.are_on()), &view, chart_grows);
             views.send_replace(Arc::new(view));
+        }
+    }
+
+    /// Applies all that has arrived.
+    fn catch_up(&mut self, events: &mut mpsc::Receiver<(Event, Time)>) {
+        // Finished work is counted first, so that what it sent is in this view.
+        self.dater.reap();
+        self.sampler.iter_mut().for_each(|sampler| sampler.reap(&self.world));
+        self.inventory_source.reap();
+        self.polls.iter_mut().for_each(Polls::reap);
+        for _ in 0..events.len() {
+            if let Ok((event, at)) = events.try_recv() {
+                self.take(event, at);
+            }
+        }
+        while let Some(news) = self.fallback.as_mut().and_then(|it| it.news().now_or_never()) {
+            news.into_iter().for_each(|event| self.world.note(event));
+        }
+        self.reconcile_etcd();
+        self.balancers.iter_mut().for_each(|balancers| balancers.reconcile(&mut self.world));
+        self.silences.news(&self.world).into_iter().for_each(|event| self.world.note(event));
+    }
+
+    /// Starts and stops sources as the analysis calls for. The View says which of them are still awaited.
+    fn reconcile(&mut self, analysis: Analysis, at: Time, is_at_rest: bool) -> View {
+        self.dater.reconcile(&self.world, &analysis);
+        let store = self.store.borrow().clone().filter(|_| self.world.source_label().is_some());
+        let surveying = self.inventory_source.reconcile(&self.world, &analysis, self.proposal.as_ref(), store);
+        if analysis.has_critical() {
+            self.handle_command(EngineCommand::ReadChanges);
+        }
+        let polling =
+            self.polls.as_mut().is_some_and(|polls| polls.reconcile(&analysis.facts(&self.world, at), is_at_rest));
+        if self.reflectors.1 != self.world.routing_generation {
+            let all = self.world.nodes.iter().filter(|node| node.cluster_id.is_some());
+            self.reflectors = (all.map(|node| node.name.clone()).collect(), self.world.routing_generation);
+        }
+        let reflectors = &self.reflectors.0;
+        self.sampler.iter_mut().for_each(|sampler| sampler.reconcile(&self.world, &analysis, reflectors));
+        self.kubedb.iter_mut().for_each(|kubedb| kubedb.reconcile(&mut self.world));
+        let selected = self.sampler.as_ref().and_then(BirdSampler::selected);
+        let logs = self.log_source.as_mut();
+        let streams_left_out = logs.map_or(0, |logs| logs.reconcile(&mut self.world, selected, reflectors));
+        let sampling = self.sampler.as_ref().is_some_and(|sampler| sampler.is_busy(&self.world));
+        View {
+            streams_left_out,
+            proposal: self.proposal.clone(),
+            surveying,
+            polling,
+            is_falling_back: self.fallback.as_ref().is_some_and(|fallback| fallback.is_awaited(&self.world)),
+            busy: sampling || self.dater.is_busy(),
+            sampling,
+            recorders: self.recorders.states(),
+            last_known: self.last_known.reconcile(&self.world),
+            ..View::with(self.world.clone(), analysis, at)
         }
     }
 

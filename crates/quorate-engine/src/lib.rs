@@ -23,6 +23,7 @@ mod polls;
 mod publishing;
 mod recorders;
 pub mod recording;
+mod session_chart;
 pub mod silences;
 mod view;
 pub mod walkthrough;
@@ -244,7 +245,7 @@ impl Engine {
             (view.world.clone(), view.analysis.network.clone())
         });
         let latest = views.clone();
-        let findings = Arc::new(move || latest.borrow().analysis.unsilenced().findings.clone());
+        let findings = Arc::new(move || latest.borrow().analysis.findings.clone());
         let env = Env { api, etcd, hosts, cloud, routes, gate, watched, findings };
         let remote = EngineHandle {
             commands,

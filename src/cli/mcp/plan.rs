@@ -2,11 +2,12 @@
 
 use quorate_actions::Request;
 use quorate_core::model::text::{clean, clean_json, shell_word};
-use quorate_core::model::{Failure, Guard, Overrides, Plan, Step, Verdict, blocking, invalid};
+use quorate_core::model::{Failure, Guard, Overrides, Plan, Verdict, blocking, invalid};
 use quorate_engine::Options;
 use serde_json::{Value, json};
 
 use crate::cli::Stop;
+use crate::cli::action::plan_json;
 use crate::cli::wait::settle;
 use crate::setup::Sources;
 
@@ -105,15 +106,14 @@ fn as_json(plan: &Plan, command: &str) -> Value {
         () if blocked_by.is_empty() => "planned",
         () => "blocked",
     };
-    let step =
-        |(i, step): (usize, &Step)| json!({ "title": step.title, "done": plan.finished[i] || plan.in_effect[i] });
-    json!({
-        "outcome": outcome, "title": recipe.title, "target": recipe.target,
-        "context": recipe.cluster.context, "server": recipe.cluster.server,
-        "steps": recipe.steps.iter().enumerate().map(step).collect::<Value>(),
-        "diff": recipe.diff, "blast_radius": recipe.blast_radius, "losses": recipe.losses, "warnings": warnings,
-        "guards": guards, "blocked_by": blocked_by, "first": plan.first, "undo": recipe.undo, "command": command,
-    })
+    let mut answer = plan_json(&Plan { guards: guards.clone(), warnings, ..plan.clone() }, &Overrides::new());
+    if let Some(fields) = answer.as_object_mut() {
+        // An assistant is given nothing to confirm with, and `blocked` would count the writes that were not tried.
+        fields.retain(|name, _| !["confirm", "blocked"].contains(&name.as_str()));
+        let own = [("outcome", json!(outcome)), ("blocked_by", json!(blocked_by)), ("command", json!(command))];
+        fields.extend(own.map(|(name, value)| (name.to_owned(), value)));
+    }
+    answer
 }
 
 #[cfg(test)]

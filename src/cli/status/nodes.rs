@@ -30,7 +30,7 @@ pub fn answer(view: &View) -> Answer {
 
 fn group_json(group: &NodeGroup) -> Value {
     json!({
-        "state": group.state.word(),
+        "state": group.word(),
         "since": group.since,
         "in_common": group.factor.as_ref().map(|factor| &factor.description),
         "nodes": Vec::from_iter(group.nodes.iter().map(|node| &node.name)),

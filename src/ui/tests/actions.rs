@@ -105,6 +105,7 @@ fn an_override_needs_a_reason_and_a_guard_that_allows_one() {
     ] {
         console.press(keys);
         assert!(console.screen().contains(answer), "{}", console.screen());
+        console.app.prompt = None;
     }
     let mut console = planned(&healthy(), plan(vec![Guard::fail("members", "")]));
     let Some(Effect::Start(_, consent, _)) = console.press("oit is fenced\n\ncp-1\n") else {
@@ -194,4 +195,28 @@ fn only_what_fixes_the_worst_finding_is_recommended() {
     world.apply(Event::Vitals(Vitals { marks: vec![paused], ..Vitals::default() }), at(NOW));
     let (stars, screen) = starred(&world);
     assert!(stars.contains("Restore the label") && !stars.contains("Resume the autoscaler"), "{screen}");
+}
+
+#[test]
+fn only_the_finding_that_an_action_fixes_says_to_wait_for_it() {
+    let done = Ending { at: at(299), outcome: Outcome::Done, detail: String::new(), next: Vec::new() };
+    let mut afterwards = pi_day();
+    afterwards.run = running(Some(done)).run;
+    let says_to_wait = |keys| {
+        let mut console = Console::new(&pi_day(), 80, 24);
+        let Some(Effect::Plan(words)) = console.press(keys) else { panic!("{}", console.screen()) };
+        console.app.deliver_plan(&words, &Ok(Arc::new(passing())));
+        assert!(matches!(console.press("\ncp-1\n"), Some(Effect::Start(..))));
+        console.show(&afterwards);
+        console.screen().contains("Wait a moment")
+    };
+    assert!(says_to_wait("a\n") && !says_to_wait(CORDON));
+}
+
+#[test]
+fn a_command_that_is_refused_stays_to_be_corrected() {
+    let mut console = Console::new(&healthy(), 80, 24);
+    assert_eq!(console.press(":do node cord\n"), None);
+    assert!(console.screen().contains("That is not an action"), "{}", console.screen());
+    assert_eq!(console.press("on cp-1\n"), Some(Effect::Plan(words())));
 }

@@ -52,6 +52,7 @@ fn commands_complete_and_mistakes_are_explained() {
     {
         console.press(typed);
         assert!(console.screen().contains(answer), "{}", console.screen());
+        console.press("\x1b");
     }
     assert_eq!(console.press(":q\n"), Some(Effect::Quit));
 }
@@ -117,7 +118,6 @@ fn the_palette_finds_a_command_by_what_it_does_and_runs_only_a_chosen_one() {
     assert!(screen.lines().any(|line| line.starts_with("│ etcd ") && line.contains(" 3 ")), "{screen}");
     console.press("\n");
     assert!(console.screen().contains("There is no command `quorum`"));
-    console.press(":quorum");
     input::handle(&mut console.app, &Input::Key(KeyCode::Down.into()), at(NOW));
     console.press("\n");
     assert_eq!(console.app.screen(), Some(&Screen::Pane(Pane::Etcd)));

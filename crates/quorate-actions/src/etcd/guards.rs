@@ -181,9 +181,11 @@ pub fn defragment_warning(cluster: &EtcdCluster) -> Option<String> {
         .iter()
         .filter(|(minor, patch, _)| oldest.major == 3 && oldest.minor == *minor && oldest.patch < Some(*patch));
     let bugs: Vec<_> = open.map(|(minor, patch, what)| format!("{what} (fixed in 3.{minor}.{patch})")).collect();
+    let save = cluster.offer(String::new(), &["save", "before.db"]).words();
     (!bugs.is_empty()).then(|| {
         format!(
-            "etcd {oldest} has known defragment bugs: {}. Save a fresh snapshot first, with the action `etcd save`.",
+            "etcd {oldest} has known defragment bugs: {}. This plan saves no snapshot. To save one first, run \
+             `quorate {save}`, or `:do {save}` in the console.",
             bugs.join("; ")
         )
     })

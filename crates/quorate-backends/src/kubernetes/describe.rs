@@ -6,7 +6,7 @@ use quorate_core::model::text::{age, clock};
 use quorate_core::model::{Failure, LastChange, ObjectRef, Time, json};
 use serde_json::Value;
 
-use super::{Api, decode, encode};
+use super::{Api, EventRow, decode, encode};
 use crate::{logs, polls};
 
 const MAX_EVENTS: usize = 15;
@@ -122,35 +122,28 @@ async fn events(api: &Api, id: &ObjectRef, text: &mut String) {
         Ok(list) => list.unwrap_or_default(),
         Err(why) => return *text += &format!("\nEvents: not read: {}\n", why.detail),
     };
-    let time = |event: &Value| {
-        ["/series/lastObservedTime", "/lastTimestamp", "/eventTime"]
-            .into_iter()
-            .find_map(|it| json::time(event.pointer(it)?))
-    };
-    let mut all: Vec<_> = json::items(&list["items"]).iter().filter_map(|event| Some((time(event)?, event))).collect();
-    all.sort_by_key(|(at, _)| *at);
+    let mut all: Vec<_> = json::items(&list["items"]).iter().filter_map(EventRow::read).collect();
+    all.sort_by_key(|event| event.time);
     *text += if all.is_empty() { "\nEvents: none\n" } else { "\nEvents:\n" };
-    for (at, event) in &all[all.len().saturating_sub(MAX_EVENTS)..] {
-        let [kind, reason, message] =
-            ["type", "reason", "message"].map(|field| json::message(&event[field]).unwrap_or_default());
-        let times = Some(json::count(&event["count"]))
-            .filter(|count| *count > 1)
-            .map(|count| format!(" (x{count})"))
-            .unwrap_or_default();
-        let _ = writeln!(text, "- {} {kind} {reason}{times}: {message}", clock(*at, Time::now()));
+    for EventRow { time, level, reason, message } in &all[all.len().saturating_sub(MAX_EVENTS)..] {
+        let _ = writeln!(text, "- {} {level} {reason}: {message}", clock(*time, Time::now()));
     }
 }
 
 async fn last_log(api: &Api, object: &Value, text: &mut String) {
     let Ok(pod) = decode::pod(&object.to_string()) else { return };
-    let Some(container) = pod.fault.as_ref().map(|fault| &fault.container).or(pod.containers.first()) else { return };
+    let (container, has_exited) = (pod.worst_container(), pod.fault.as_ref().is_some_and(|fault| fault.exit.is_some()));
     text.extend(pod.fault.iter().map(|fault| format!("\nThe {}.\n", fault.describe(Time::now()))));
-    let has_exited = pod.fault.as_ref().is_some_and(|fault| fault.exit.is_some());
-    let _ = match logs::last_lines(api, &pod.container(container), has_exited, LOG_LINES).await {
+    let _ = match logs::last_lines(api, &container, has_exited, LOG_LINES).await {
         Ok(lines) => {
             let lines: String =
                 lines.iter().map(|line| format!("{} {}\n", clock(line.time, Time::now()), line.text)).collect();
-            write!(text, "\nLast log of {container}{}:\n{lines}", if has_exited { ", before it exited" } else { "" })
+            write!(
+                text,
+                "\nLast log of {}{}:\n{lines}",
+                container.name,
+                if has_exited { ", before it exited" } else { "" }
+            )
         }
         Err(why) => writeln!(text, "\nLast log: not read: {}", why.detail),
     };

@@ -68,7 +68,7 @@ impl Poll for HotObjects {
         let rate = now.saturating_sub(before) as f64 / (at - then).as_secs_f64();
         self.usual = self.usual.min(rate);
         // Each node renews its Lease every 10 s.
-        let is_high = rate > (self.usual * 1.3).max(2.0 + world.nodes.iter().count() as f64 * 0.15) + HOT_PER_SECOND;
+        let is_high = rate > (self.usual * 1.3).max(2.0 + world.nodes.count() as f64 * 0.15) + HOT_PER_SECOND;
         let may_search = self.fruitless.is_none_or(|(at, pause)| at.elapsed() > pause);
         if !is_high
             || !may_search

@@ -190,6 +190,17 @@ impl Analysis {
         self.findings.iter().filter(move |it| is_wanted(it) || causes.contains(&&it.id))
     }
 
+    /// That finding, and the warnings and critical findings that follow from it.
+    pub fn chain<'a>(&'a self, cause: &'a Finding) -> Vec<&'a Finding> {
+        let mut chain = vec![cause];
+        for finding in self.findings.iter().filter(|it| it.severity < Severity::Info) {
+            if chain.iter().any(|cause| finding.caused_by.as_ref() == Some(&cause.id)) {
+                chain.push(finding);
+            }
+        }
+        chain
+    }
+
     pub fn findings_of(&self, area: &Area) -> impl Iterator<Item = &Finding> {
         self.findings.iter().filter(|finding| area.has(finding.code))
     }

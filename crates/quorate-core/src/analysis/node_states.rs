@@ -28,6 +28,11 @@ pub enum NodeState {
 }
 
 impl NodeState {
+    /// If no Lease can be written, every node would be called lost, though kubectl shows each as Ready.
+    pub fn word_for(&self, node: &Node) -> &str {
+        if *self == Self::Lost && node.ready { "LeaseExpired" } else { self.word() }
+    }
+
     pub fn word(&self) -> &str {
         match self {
             Self::Lost => "Lost",
@@ -48,6 +53,12 @@ pub struct NodeGroup {
     /// Of the middle one, so that a node which failed long before does not date the rest.
     pub since: Option<Time>,
     pub factor: Option<Factor>,
+}
+
+impl NodeGroup {
+    pub fn word(&self) -> &str {
+        self.state.word_for(self.nodes.iter().find(|node| !node.ready).unwrap_or(&self.nodes[0]))
+    }
 }
 
 /// `lease_expired` is its last renewal.
@@ -84,7 +95,10 @@ pub fn groups(facts: &Facts) -> Vec<NodeGroup> {
     let leases = world.all::<NodeLease>().filter(|_| !facts.has_api_just_returned());
     let expired: BTreeMap<_, _> = leases.filter_map(|lease| Some((&lease.node, lease.expired_since?))).collect();
     let mut all: BTreeMap<NodeState, Vec<_>> = BTreeMap::new();
-    for node in world.nodes.iter().filter(|_| !world.is_offline()) {
+    let summary = world.node_summary();
+    let suspects = summary.unhealthy.iter().chain(expired.keys().filter_map(|name| world.nodes.get(name)));
+    let suspects: BTreeMap<_, _> = suspects.map(|node| (&node.name, node)).collect();
+    for node in suspects.into_values().filter(|_| !world.is_offline()) {
         if let Some((state, since)) = state(facts, node, expired.get(&node.name).copied()) {
             all.entry(state).or_default().push((since, node.clone()));
         }

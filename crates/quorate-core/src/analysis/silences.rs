@@ -7,27 +7,16 @@ use super::Analysis;
 use crate::model::text::{clock, count, names};
 use crate::model::{Covered, Failure, Finding, Severity, Silence, SilenceScope, Time, World, invalid};
 
-/// The finding at `index`, and the warnings and critical findings that follow from it.
-fn chain(findings: &[Finding], index: usize) -> Vec<&Finding> {
-    let mut chain = vec![&findings[index]];
-    for later in findings[index + 1..].iter().filter(|it| it.severity < Severity::Info) {
-        if chain.iter().any(|cause| later.caused_by.as_ref() == Some(&cause.id)) {
-            chain.push(later);
-        }
-    }
-    chain
-}
-
 /// What a silence of that finding would cover.
 pub fn scope(analysis: &Analysis, finding_id: &str) -> Result<SilenceScope, Failure> {
-    let findings = &analysis.unsilenced().findings;
-    let index = findings.iter().position(|it| it.id == finding_id);
-    let index = index.ok_or_else(|| invalid("that finding is not reported now", "Choose one that is."))?;
-    if findings[index].severity == Severity::Info {
+    let analysis = analysis.unsilenced();
+    let finding = analysis.findings.iter().find(|it| it.id == finding_id);
+    let finding = finding.ok_or_else(|| invalid("that finding is not reported now", "Choose one that is."))?;
+    if finding.severity == Severity::Info {
         return Err(invalid("that finding is only info", "Silence a warning or a critical finding."));
     }
-    let covers = chain(findings, index).into_iter().map(Covered::of).collect();
-    Ok(SilenceScope { finding: finding_id.into(), summary: findings[index].summary.clone(), covers })
+    let covers = analysis.chain(finding).into_iter().map(Covered::of).collect();
+    Ok(SilenceScope { finding: finding_id.into(), summary: finding.summary.clone(), covers })
 }
 
 /// How a finding goes beyond what was silenced, if it does.
@@ -54,7 +43,7 @@ pub(super) fn apply(plain: Analysis, world: &World, now: Time) -> Analysis {
     for (index, finding) in plain.findings.iter().enumerate().filter(|(_, it)| it.severity < Severity::Info) {
         let own = Covered::of(finding);
         for silence in silences.iter().filter(|it| it.scope.covers.first().is_some_and(|it| it.overlaps(&own))) {
-            let chain = chain(&plain.findings, index);
+            let chain = plain.chain(finding);
             match chain.iter().find_map(|it| excess(&silence.scope.covers, it)) {
                 None => silenced.extend(chain.iter().map(|it| (it.id.clone(), silence.clone()))),
                 Some(excess) => {

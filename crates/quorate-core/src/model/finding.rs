@@ -94,6 +94,9 @@ pub struct Finding {
     /// The actions that `quorate fix` joins into one plan, in order.
     #[serde(skip)]
     pub fix_parts: Vec<Offer>,
+    /// What a person should do before the actions, so that it does not happen again. `fix` starts with it.
+    #[serde(skip)]
+    pub precaution: Option<&'static str>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -141,6 +144,7 @@ impl Finding {
             accepted: None,
             actions: Vec::new(),
             fix_parts: Vec::new(),
+            precaution: None,
         }
     }
 
@@ -212,6 +216,10 @@ impl Finding {
     pub fn fix(mut self, fix: impl Into<String>) -> Self {
         self.fix = fix.into();
         self
+    }
+
+    pub fn fix_after(self, precaution: &'static str, fix: impl fmt::Display) -> Self {
+        Self { precaution: Some(precaution), fix: format!("{precaution}. Then {fix}"), ..self }
     }
 }
 

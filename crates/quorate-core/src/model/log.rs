@@ -96,4 +96,10 @@ impl super::Pod {
     pub fn container(&self, name: &str) -> ContainerRef {
         ContainerRef { namespace: self.namespace.clone(), pod: self.name.clone(), name: name.into() }
     }
+
+    /// The one with a fault, or else the first.
+    pub fn worst_container(&self) -> ContainerRef {
+        let name = self.fault.as_ref().map(|fault| &fault.container).or(self.containers.first());
+        self.container(name.map_or("", String::as_str))
+    }
 }

@@ -169,11 +169,10 @@ impl Platform {
         }
         let versions = || world.version.iter().chain(world.nodes.iter().find_map(|node| node.kubelet.as_ref()));
         let hosts = world.hosts.values().filter(|_| !world.hosts_are_foreign());
-        let mut marked: Vec<_> = (world.nodes.iter().filter_map(|node| node.platform))
+        let marked: Vec<_> = (world.node_summary().platforms.iter().copied())
             .chain(world.pods_of(PodRole::ControlPlane).filter_map(|pod| pod.platform))
             .chain(hosts.filter_map(|host| host.value.as_ref()?.platform))
             .collect();
-        marked.dedup();
         Self::all().iter().find(|platform| {
             marked.contains(&platform.id.as_str())
                 || platform.marks.version.as_ref().is_some_and(|mark| versions().any(|it| it.contains(mark)))

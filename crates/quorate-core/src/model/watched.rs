@@ -24,6 +24,10 @@ impl<T> Watched<T> {
         self.value.iter().flat_map(|objects| objects.values())
     }
 
+    pub fn count(&self) -> usize {
+        self.value.as_ref().map_or(0, |objects| objects.len())
+    }
+
     pub fn get(&self, name: &str) -> Option<&Arc<T>> {
         self.value.as_ref()?.get(name)
     }

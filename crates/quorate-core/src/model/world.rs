@@ -24,6 +24,7 @@ pub struct World {
     /// By the name that ssh was given.
     pub hosts: BTreeMap<String, Reading<HostFacts>>,
     pub nodes: Watched<Node>,
+    pub node_summary_cache: NodeSummaryCache,
     pub bgp_peers: Watched<BgpPeer>,
     pub bgp_configs: Watched<BgpConfig>,
     pub ip_pools: Watched<IpPool>,

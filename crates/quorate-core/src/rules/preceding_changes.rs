@@ -35,7 +35,8 @@ pub fn add(cx: &Context, finding: &mut Finding) {
         finding.inferred = true;
     }
     let is_offered = finding.actions.iter().any(|offer| ["rollback", "policy"].contains(&offer.arguments[0].as_str()));
-    if let Some(offer) = change.offer().filter(|_| !is_offered) {
+    // A joined fix must stay first, since `fix ID` runs the first action.
+    if let Some(offer) = change.offer().filter(|_| !is_offered && finding.fix_parts.is_empty()) {
         finding.fix = format!("If that change is the cause: quorate {}. Otherwise: {}", offer.words(), finding.fix);
         finding.actions.insert(0, offer);
     }

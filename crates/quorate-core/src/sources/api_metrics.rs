@@ -118,7 +118,7 @@ pub fn signs(facts: &Facts) -> Vec<Sign> {
         (Sign::LeaderLate, leader_leases::is_any_leader_late(world)),
         (
             Sign::NodesLate,
-            world.all::<NodeLease>().filter(|it| it.expired_since.is_some()).count() * 2 > world.nodes.iter().count(),
+            world.all::<NodeLease>().filter(|it| it.expired_since.is_some()).count() * 2 > world.nodes.count(),
         ),
         (Sign::NotReady, world.all::<Route>().any(is_unready)),
         (Sign::SlowReads, world.api.probe.value.is_some_and(|latency| latency.as_millis() > 500)),

@@ -72,7 +72,8 @@ pub enum Group {
 /// The pods that are worth reading now, the most important first.
 pub fn suspects(facts: &Facts) -> Vec<Group> {
     let world = facts.world;
-    let unready = || world.nodes.iter().filter_map(|node| node.health.unready.as_ref());
+    let nodes = world.node_summary();
+    let unready = || nodes.unhealthy.iter().filter_map(|node| node.health.unready.as_ref());
     let (unready, lost) = (unready().count(), unready().filter(|it| it.is_unknown).count());
     let is_suspect = |it: &&Workload| {
         let is_fresh = it.changed.as_ref().is_some_and(|change| facts.seconds_since(change.at) < RECENT_SECONDS);

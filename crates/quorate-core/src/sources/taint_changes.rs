@@ -28,7 +28,9 @@ impl Kept for TaintChange {
 pub fn wide_taints(world: &World) -> Vec<(String, Vec<&Node>)> {
     let workers = || world.nodes.iter().filter(|node| !node.is_control_plane());
     let mut all: BTreeMap<_, Vec<&Node>> = BTreeMap::new();
-    let tainted = world.nodes.iter().filter(|node| !node.taints.is_empty() && !node.is_control_plane());
+    let summary = world.node_summary();
+    let tainted = summary.tainted.iter().filter_map(|node| world.nodes.get(&node.name));
+    let tainted = tainted.filter(|node| !node.is_control_plane());
     for (node, taint) in tainted.flat_map(|node| node.taints.iter().map(move |taint| (node, taint))) {
         all.entry((&taint.effect, &taint.key, &taint.value)).or_default().push(node);
     }

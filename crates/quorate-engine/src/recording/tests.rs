@@ -248,7 +248,7 @@ fn a_recording_of_format_1_opens_whole() {
     }
     let world = &cursor.world;
     assert!(outages > 0 && buffer.is_closed() && cursor.flaw(&buffer).is_none());
-    assert_eq!((world.nodes.iter().count(), world.notes.len(), world.runs().count()), (9, 5, 6));
+    assert_eq!((world.nodes.count(), world.notes.len(), world.runs().count()), (9, 5, 6));
     assert!(
         world.cloud.value.is_some() && world.guide.is_some() && cursor.lines_seen > 100 && buffer.plans(None).len() > 5
     );

@@ -76,7 +76,7 @@ impl StepContext<'_> {
 
     pub(super) fn matches(&self) -> BTreeMap<String, (usize, usize)> {
         let (all, peerings) =
-            (self.world.nodes.iter().count(), self.analysis.network.selectors.iter().filter(|it| it.is_peering()));
+            (self.world.nodes.count(), self.analysis.network.selectors.iter().filter(|it| it.is_peering()));
         peerings.filter_map(|it| Some((it.key(), (it.matches?, all.saturating_sub(it.matches?))))).collect()
     }
 

@@ -7,11 +7,11 @@ use quorate_backends::compare::compare;
 use quorate_backends::inventory::Origin;
 use quorate_backends::registry::Store;
 use quorate_backends::snapshot::Opened;
+use quorate_core::analysis::diff::restore;
 use quorate_core::analysis::quorum::Quorum;
 use quorate_core::model::text::{clean, count, date_time, names, number, stamp};
 use quorate_core::model::{
-    Expected, Failure, Job, Machine, ObjectEdit, Op, Platform, Rebuild, Recipe, Source, Step, Task, Time, Undo, Verb,
-    invalid,
+    Expected, Failure, Job, Machine, ObjectEdit, Op, Platform, Rebuild, Recipe, Source, Step, Task, Time, Undo, invalid,
 };
 use tokio::time::timeout;
 
@@ -148,12 +148,12 @@ async fn count_losses(opened: &Opened, live: Option<&Store>) -> String {
     let Ok(Ok(found)) = timeout(COUNT_FOR, compare(opened, &Origin::Store(live.clone()))).await else {
         return "`quorate diff` counts them.".into();
     };
-    let number_of = |verbs: &[Verb]| found.changes.iter().filter(|it| !it.routine && verbs.contains(&it.verb)).count();
+    let [lost, reverted, back] = restore::counts(&found.changes);
     format!(
         "{} will go, {} will be reverted, and {} will come back. `quorate diff` lists them.",
-        count(number_of(&[Verb::Created, Verb::Replaced]), "newer object"),
-        number(number_of(&[Verb::Changed])),
-        number(number_of(&[Verb::Deleted])),
+        count(lost, "newer object"),
+        number(reverted),
+        number(back),
     )
 }
 

@@ -1,6 +1,6 @@
 //! What has changed since a snapshot, the changes that matter first.
 
-mod restore;
+pub mod restore;
 mod weight;
 pub mod worlds;
 

@@ -45,6 +45,11 @@ const INSIDE: [(&str, &str, Test); 3] = [
     ("objects-back", "deleted since would come back", |it| it.verb == Verb::Deleted),
 ];
 
+/// The objects that would be lost, be reverted, and come back.
+pub fn counts(changes: &[ObjectChange]) -> [usize; 3] {
+    INSIDE.map(|(.., test)| changes.iter().filter(|it| test(it) && !it.routine).count())
+}
+
 pub fn losses(changes: &[ObjectChange], versions: Option<(&String, &String)>) -> Vec<Loss> {
     let mut losses = Vec::from_iter(versions.map(|(from, to)| Loss {
         code: "version",

@@ -182,7 +182,7 @@ pub fn headline(parts: &[Part]) -> (Health, String) {
         Health::Critical | Health::Warning => names(with(Health::Critical).chain(with(Health::Warning)), 4),
         Health::Unknown => format!("not checked: {}", names(with(worst), 3)),
         Health::Ok if hidden.is_empty() => "API server, scheduler and controllers work".into(),
-        Health::Ok => format!("API server works; {} not visible here", hidden.join(" and ").to_lowercase()),
+        Health::Ok => format!("API works; {} not visible", hidden.join(" and ").to_lowercase()),
         Health::Loading => "loading".into(),
         Health::NotVisible => "not read".into(),
     };

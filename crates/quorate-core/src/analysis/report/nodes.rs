@@ -11,13 +11,15 @@ use crate::rules::nodes::nodes_tainted;
 pub const COLUMNS: [&str; 6] = ["NODE", "STATE", "ZONE", "KUBELET", "RUNTIME", "KERNEL"];
 
 pub fn headline(world: &World, groups: &[NodeGroup]) -> String {
-    let (all, cordoned) = (world.nodes.iter().count(), world.nodes.iter().filter(|node| node.cordoned).count());
+    let (all, cordoned) = (world.nodes.count(), world.node_summary().cordoned.len());
     let (under_pressure, unready): (Vec<_>, Vec<_>) =
         groups.iter().partition(|it| matches!(it.state, NodeState::Pressure(_)));
     let size = |groups: Vec<&NodeGroup>| groups.iter().map(|group| group.nodes.len()).sum::<usize>();
     let first = match size(unready) {
         0 => format!("{} of {} Ready", number(world.nodes.iter().filter(|node| node.ready).count()), number(all)),
-        some if world.nodes.iter().all(|node| node.ready) => format!("{} of {} Lost", number(some), number(all)),
+        some if world.nodes.iter().all(|node| node.ready) => {
+            format!("{} of {} do not renew their Leases", number(some), number(all))
+        }
         some => format!("{} of {} NotReady", number(some), number(all)),
     };
     let rest =
@@ -36,7 +38,7 @@ pub fn describe(group: &NodeGroup, now: Time) -> String {
         .factor
         .as_ref()
         .map_or_else(|| names(group.nodes.iter().map(|node| &node.name), 3), |factor| factor.description.clone());
-    format!("{} {}{since}: {which}", count(group.nodes.len(), "node"), group.state.word())
+    format!("{} {}{since}: {which}", count(group.nodes.len(), "node"), group.word())
 }
 
 /// Every node with its state, those in trouble first.
@@ -49,7 +51,7 @@ pub fn in_order<'a>(world: &'a World, groups: &'a [NodeGroup]) -> Vec<(&'a Node,
 }
 
 pub fn state_word<'a>(node: &Node, state: Option<&'a NodeState>) -> &'a str {
-    state.map_or(if node.ready { "Ready" } else { "NotReady" }, NodeState::word)
+    state.map_or(if node.ready { "Ready" } else { "NotReady" }, |state| state.word_for(node))
 }
 
 /// The finding about a taint that was put on it.

@@ -70,8 +70,8 @@ fn part(code: Code) -> Option<&'static str> {
 
 /// The critical findings and all their symptoms.
 fn critical_chains(analysis: &Analysis) -> impl Iterator<Item = &Finding> {
-    let chains = analysis.findings.chunk_by(|_, next| next.caused_by.is_some());
-    chains.filter(|chain| chain[0].severity == Severity::Critical).flatten().filter(|it| it.severity < Severity::Info)
+    let causes = analysis.findings.iter().filter(|it| it.caused_by.is_none() && it.severity == Severity::Critical);
+    causes.flat_map(|cause| analysis.chain(cause))
 }
 
 impl OutageTracker {

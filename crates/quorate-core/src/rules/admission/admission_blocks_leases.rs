@@ -17,7 +17,7 @@ rule! {
 
 fn check(cx: &Context) -> Vec<Finding> {
     let lost_nodes = cx.world.all::<NodeLease>().filter_map(|lease| lease.expired_since);
-    let are_nodes_late = lost_nodes.clone().count() * 2 > cx.world.nodes.iter().count();
+    let are_nodes_late = lost_nodes.clone().count() * 2 > cx.world.nodes.count();
     if !(leader_leases::is_any_leader_late(cx.world) || are_nodes_late) {
         return Vec::new();
     }

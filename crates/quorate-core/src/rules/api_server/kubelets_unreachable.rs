@@ -20,7 +20,7 @@ fn check(cx: &Context) -> Option<Finding> {
         |call: &&KubeletCall| cx.node_groups.iter().flat_map(|group| &group.nodes).all(|node| node.name != call.node);
     let (failed, passed): (Vec<_>, Vec<_>) =
         cx.world.all::<KubeletCall>().filter(is_well).partition(|call| call.failure.is_some());
-    let first = failed.first().filter(|_| failed.len() >= 2 || cx.world.nodes.iter().count() == 1)?;
+    let first = failed.first().filter(|_| failed.len() >= 2 || cx.world.nodes.count() == 1)?;
     let detail = &first.failure.as_ref()?.detail;
     let pending = cx.world.all::<CertificateRequest>().filter(|it| it.is_for_serving && !it.is_issued).count();
     let (why, fix) = match () {

@@ -63,7 +63,10 @@ fn check(cx: &Context) -> Option<Finding> {
             format!("Undelete the namespaces {}", names(together(), 6)),
             together().map(undelete).filter(|_| wave.len() > 1),
         )
-        .fix(format!("Stop what deletes them. Bring each back {}.", way_back(&format!("Namespace/{}", wave[0].1))));
+        .fix_after(
+            "Stop what deletes them",
+            format!("bring each back {}.", way_back(&format!("Namespace/{}", wave[0].1))),
+        );
     Some(finding.also_about("Namespace", names_of()).since(Some(since)))
 }
 

@@ -20,8 +20,9 @@ fn check(cx: &Context) -> Option<Finding> {
     });
     let nodes: BTreeSet<_> = notices.clone().map(|notice| &notice.object.name).collect();
     let summary = format!("The cluster's pod CIDR has run out: there is no range left for {}", names(&nodes, 3));
+    let first = nodes.first()?;
     let with_range = cx.world.nodes.iter().filter(|node| node.cloud.pod_cidr.is_some()).count();
-    let finding = Finding::new(CODE, Critical, format!("Node/{}", nodes.first()?), summary)
+    let finding = Finding::new(CODE, Critical, format!("Node/{first}"), summary)
         .evidence([format!(
             "{} got the Event CIDRNotAvailable, and no spec.podCIDR. {} hold a range.",
             count(nodes.len(), "node"),

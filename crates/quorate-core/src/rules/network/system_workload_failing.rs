@@ -101,14 +101,21 @@ fn judge(cx: &Context, owner: &str) -> Option<Finding> {
     let summary =
         format!("{} {what} in {} of {}{circumstance}{cause}", spoken(owner), number(failing.len()), count(all, "pod"));
     let limit = first.memory_limit.as_ref().map(|limit| format!(" of {limit}")).unwrap_or_default();
-    let fix = match (crash, rollout) {
-        _ if has_default_limit => format!(
+    let with_fix = |finding: Finding| match (crash, rollout) {
+        _ if has_default_limit => finding.fix(format!(
             "Raise the default memory limit{limit}, and then delete the pods that crash: kubectl -n {} edit limitrange",
             shell_word(&first.namespace)
-        ),
-        (Some(Crash::OutOfMemory), _) => format!("Raise its memory limit{limit}: {}", kubectl("edit", owner)),
-        (_, Some(_)) => format!("Pause whatever deploys it, then roll back: quorate rollback {}", shell_word(owner)),
-        _ => format!("Read why it fails: {}", kubectl("describe", &format!("Pod/{}/{}", first.namespace, first.name))),
+        )),
+        (Some(Crash::OutOfMemory), _) => {
+            finding.fix(format!("Raise its memory limit{limit}: {}", kubectl("edit", owner)))
+        }
+        (_, Some(_)) => {
+            finding.fix_after("Pause whatever deploys it", format!("roll back: quorate rollback {}", shell_word(owner)))
+        }
+        _ => {
+            let pod = format!("Pod/{}/{}", first.namespace, first.name);
+            finding.fix(format!("Read why it fails: {}", kubectl("describe", &pod)))
+        }
     };
     let on_nodes = failing.iter().flat_map(|pod| &pod.node).filter(|_| workload.is_some_and(|it| it.is_network));
     let finding = Finding::new(CODE, severity, owner, summary)
@@ -121,10 +128,9 @@ fn judge(cx: &Context, owner: &str) -> Option<Finding> {
         .log(log.into_iter().flat_map(last_logs::LastLog::lines))
         .affects(on_nodes.map(|node| format!("Node/{node}")).chain([owner.into()]));
     Some(
-        finding
+        with_fix(finding)
             .since(rollout.map(|change| change.at).or(failing.iter().filter_map(|pod| pod.unready_since).min()))
-            .offer(rollout.filter(|it| it.by.as_deref() != Some(OWN_MANAGER)).map(|_| Offer::rollback(owner)))
-            .fix(fix),
+            .offer(rollout.filter(|it| it.by.as_deref() != Some(OWN_MANAGER)).map(|_| Offer::rollback(owner))),
     )
 }
 

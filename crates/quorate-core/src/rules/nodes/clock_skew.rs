@@ -26,9 +26,10 @@ fn offsets(cx: &Context) -> Vec<(String, i64)> {
         .map(|it| (format!("Node/{}", it.node), it.clock_offset))
         .collect();
     let is_alike = |offset: i64| nodes.iter().filter(|(_, own)| (own - offset).abs() <= 20).count();
-    if let Some((_, offset)) = nodes.first().filter(|(_, offset)| {
-        is_alike(*offset) >= 3 && is_alike(*offset) * 5 >= cx.world.nodes.iter().count().min(500) * 4
-    }) {
+    if let Some((_, offset)) = nodes
+        .first()
+        .filter(|(_, offset)| is_alike(*offset) >= 3 && is_alike(*offset) * 5 >= cx.world.nodes.count().min(500) * 4)
+    {
         return vec![("APIServer/kube-apiserver".into(), -offset)];
     }
     let mut servers: Vec<_> = api_servers::direct_routes(cx.world).filter(|route| route.answers()).collect();

@@ -26,7 +26,7 @@ fn subjects<'a>(names: impl IntoIterator<Item = &'a String>) -> impl Iterator<It
 
 /// By how much of the cluster it takes. A few scattered nodes are ordinary.
 fn severity(cx: &Context, group: &NodeGroup) -> Severity {
-    let (failing, all) = (group.nodes.len(), cx.world.nodes.iter().count());
+    let (failing, all) = (group.nodes.len(), cx.world.nodes.count());
     let subject = group.factor.as_ref().map(|factor| &factor.subject);
     match subject {
         _ if failing == all || (failing >= 3 && failing * 3 >= all) => Critical,
@@ -44,7 +44,7 @@ fn about(cx: &Context, code: Code, severity: Severity, group: &NodeGroup, [one, 
     let shared = group.factor.as_ref().map(|factor| format!(", {}", factor.description)).unwrap_or_default();
     let summary = match group.nodes.len() {
         1 => format!("Node {first} {one}"),
-        several => format!("{} of {} {many}{shared}", number(several), count(cx.world.nodes.iter().count(), "node")),
+        several => format!("{} of {} {many}{shared}", number(several), count(cx.world.nodes.count(), "node")),
     };
     let finding = match &group.factor {
         Some(factor) => Finding::new(code, severity, &factor.subject, summary).evidence(factor.evidence.clone()),

@@ -13,7 +13,7 @@ rule! {
 fn check(cx: &Context) -> Option<Finding> {
     let workers = || cx.world.nodes.iter().filter(|node| !node.is_control_plane() && !cx.world.is_offline());
     // Labels are slow to read on thousands of nodes.
-    cx.world.nodes.iter().find(|node| node.cordoned)?;
+    cx.world.node_summary().cordoned.first()?;
     let (cordoned, all): (Vec<_>, _) =
         (workers().filter(|node| node.cordoned).map(|node| &node.name).collect(), workers().count());
     (cordoned.len() >= 2 && cordoned.len() * 5 >= all * 4).then_some(())?;

@@ -36,7 +36,7 @@ fn removed<'a>(cx: &Context<'a>) -> BTreeMap<&'a String, Time> {
     let gone =
         events::recent(cx, RECENT_SECONDS).filter(|it| it.what == What::NodeRemoved && !is_there(&it.object.name));
     let gone: BTreeMap<_, _> = gone.map(|it| (&it.object.name, it.last)).collect();
-    let is_many = gone.len() * 2 >= cx.world.nodes.iter().count();
+    let is_many = gone.len() * 2 >= cx.world.nodes.count();
     gone.into_iter().filter(|(name, _)| is_many && !is_planned(name)).collect()
 }
 
@@ -49,7 +49,7 @@ fn check(cx: &Context) -> Option<Finding> {
             .map(|(name, _)| *name)
             .collect::<Vec<_>>()
     };
-    let left = cx.world.nodes.iter().count();
+    let left = cx.world.nodes.count();
     let (since, mut gone) = removed
         .values()
         .map(|start| (Some(*start), wave(start)))

@@ -23,8 +23,7 @@ fn is_spot(node: &Node) -> bool {
 
 fn check(cx: &Context) -> Option<Finding> {
     let group = groups(cx, |state| *state == NodeState::Lost).next()?;
-    let is_churn =
-        group.nodes.iter().all(|node| is_spot(node)) && group.nodes.len() * 2 < cx.world.nodes.iter().count();
+    let is_churn = group.nodes.iter().all(|node| is_spot(node)) && group.nodes.len() * 2 < cx.world.nodes.count();
     let fix = match &group.factor {
         Some(factor) if factor.subject.starts_with("Zone/") => {
             "Check that zone's machines and network. Pause anything that replaces nodes, and check that the other zones have room."
@@ -48,7 +47,7 @@ fn check(cx: &Context) -> Option<Finding> {
 }
 
 fn follows(cx: &Context, symptom: &Finding, cause: &Finding) -> bool {
-    let is_everywhere = symptom.affects.len() * 3 >= cx.world.nodes.iter().count() * 2;
+    let is_everywhere = symptom.affects.len() * 3 >= cx.world.nodes.count() * 2;
     has_same_nodes(cx, symptom, cause) || (is_everywhere && cause.affects.contains(links::ALL_LEASES))
 }
 
@@ -78,6 +77,9 @@ fn scenarios(test: &mut Scenarios) {
     };
     test.fires(Warning, "Node cp-1 is lost", expire(&["cp-1"]));
     test.fires(Critical, "5 of 5 nodes no longer renew their Leases", expire(&NODE_NAMES));
+    let mut unwritten = healthy();
+    expire(&NODE_NAMES)(&mut unwritten);
+    assert_eq!(crate::analysis::Analysis::of(&unwritten, at(0), None).node_groups[0].word(), "LeaseExpired");
     test.follows(crate::rules::etcd::etcd_alarm::CODE, |world| {
         world.fail_nodes(&NODE_NAMES, "");
         world.edit_etcd(|round| round.endpoints[0].status.as_mut().unwrap().alarms.push(NOSPACE.into()));

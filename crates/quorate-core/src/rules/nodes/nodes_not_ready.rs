@@ -25,7 +25,7 @@ fn check(cx: &Context) -> Vec<Finding> {
             _ => ["is", "are"].map(|verb| format!("{verb} NotReady")),
         };
         let is_blip = group.since.is_some_and(|at| cx.seconds_since(at) < BLIP_SECONDS)
-            && group.nodes.len() * 2 < cx.world.nodes.iter().count();
+            && group.nodes.len() * 2 < cx.world.nodes.count();
         let finding = about(cx, CODE, if is_blip { Info } else { severity(cx, group) }, group, [&words[0], &words[1]]);
         finding.part(word).fix(format!("Read its conditions, its pods and its Events: {}", kubectl("describe", &node)))
     };

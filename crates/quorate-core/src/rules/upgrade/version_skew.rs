@@ -36,19 +36,15 @@ fn check(cx: &Context) -> Vec<Finding> {
         .filter_map(|it| Version::parse(it));
     let Some(oldest) = servers.map(|it| it.minor).min() else { return Vec::new() };
     let mut skewed: BTreeMap<u32, Vec<&str>> = BTreeMap::new();
-    let mut parsed = (None, None);
-    for node in cx.world.nodes.iter() {
-        // Most nodes have the version of the one before.
-        if parsed.0 != node.kubelet.as_ref() {
-            parsed = (node.kubelet.as_ref(), node.kubelet.as_deref().and_then(Version::parse));
-        }
-        let is_newer = |minor| minor > oldest && (minor > oldest + 1 || !node.is_control_plane());
-        if let Some(minor) =
-            parsed.1.map(|it| it.minor).filter(|minor| is_newer(*minor) || oldest >= first_too_new(*minor))
-        {
+    for version in &cx.world.node_summary().kubelet_versions {
+        let minor = Version::parse(version).map(|it| it.minor);
+        let Some(minor) = minor.filter(|minor| *minor > oldest || oldest >= first_too_new(*minor)) else { continue };
+        let nodes = cx.world.nodes.iter().filter(|node| node.kubelet.as_ref() == Some(version));
+        for node in nodes.filter(|node| minor != oldest + 1 || !node.is_control_plane()) {
             skewed.entry(minor).or_default().push(&node.name);
         }
     }
+    skewed.values_mut().for_each(|nodes| nodes.sort());
     let finding = |(minor, nodes): (u32, Vec<&str>)| {
         let (severity, how, fix) = match minor > oldest {
             true => (

@@ -21,7 +21,7 @@ record! {
         wants_balancers exposure cloud traffic read_only journal run log_sources inventory vitals calico_store departed
         file_notes accepted moments changes routing_generation unready_calico notes guide birds_failed journal_unread calico_parts kinds etcd_terms
         chosen_platform silences silences_unread episodes
-    } hiding { server } without { is_recorded pod_generation watch_gap },
+    } hiding { server } without { is_recorded pod_generation watch_gap node_summary_cache },
     Reading<T> { value at failure },
     Failure { problem } hiding { detail next_step },
     ApiHealth { first_asked probe throttled_at troubled_at failed_at offline },
@@ -36,7 +36,7 @@ record! {
     Episode { finding from until end },
     Acceptance { code subject } hiding { reason },
     Finding { id code severity subject caused_by inferred since } hiding { summary evidence fix accepted }
-        without { introduced patches actions fix_parts other_subjects parts database affects log file line },
+        without { introduced patches actions fix_parts precaution other_subjects parts database affects log file line },
 
     Node {
         name labels calico_labels ipv4 ipv6 as_number cluster_id only_vxlan_tunnel ready taints kubelet runtime
