@@ -219,7 +219,7 @@ impl Lock {
                 }
             }
         };
-        run.say(format!("Locked on this machine only, because {obstacle}"));
+        run.say(format!("Others can run an action at the same time, because {obstacle}"));
         Ok(lock)
     }
 

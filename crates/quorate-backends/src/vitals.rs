@@ -44,6 +44,7 @@ pub async fn read(api: &Api, dns_service: &str, api_servers: &[ContainerRef]) ->
             Err(failure) => vitals.unread.push(("Paused workloads", failure)),
         }
     }
+    vitals.unread.dedup_by_key(|(part, _)| *part);
     match dns {
         Ok(dns) => vitals.dns = dns.filter(|dns| dns.exists),
         Err(failure) => vitals.unread.push(("DNS endpoints", failure)),

@@ -73,6 +73,17 @@ struct StoredMember {
     learner: bool,
 }
 
+impl StoredCluster {
+    /// In an outage people point at one control-plane node instead of the load balancer.
+    fn has_node(&self, server: &str) -> bool {
+        let host_of = |url: &str| Address::parse(url, true).ok().map(|address| address.host);
+        let Some(host) = host_of(server) else { return false };
+        let mut names = self.etcd.iter().flat_map(|etcd| &etcd.members).map(|member| &member.name);
+        self.endpoints.iter().chain(&self.api_servers).any(|url| host_of(url).as_ref() == Some(&host))
+            || names.any(|name| *name == host)
+    }
+}
+
 impl CacheFile {
     pub fn for_cluster(folder: &Path, authority: Option<Vec<u8>>, server: String) -> Self {
         let fingerprint = fingerprint(authority.as_deref().unwrap_or(server.as_bytes()));
@@ -91,9 +102,8 @@ impl CacheFile {
 
     pub fn load(&self) -> CachedCluster {
         let file = self.read();
-        // In an outage people point at one control-plane node instead of the load balancer.
-        let only = file.clusters.first().filter(|_| file.clusters.len() == 1);
-        let Some(stored) = file.clusters.iter().find(|cluster| cluster.server == self.server).or(only) else {
+        let exact = file.clusters.iter().find(|cluster| cluster.server == self.server);
+        let Some(stored) = exact.or_else(|| file.clusters.iter().find(|cluster| cluster.has_node(&self.server))) else {
             return CachedCluster::default();
         };
         let member = |m: &StoredMember| Member {
@@ -107,13 +117,11 @@ impl CacheFile {
             let (members, answered_at) = (etcd.members.iter().map(member).collect(), etcd.answered_at.clone());
             (etcd.cluster_id, EtcdMemory { members, answered_at, revision: etcd.revision, rewind })
         });
-        // Another cluster under this CA may be the only one here. Its servers being ready says nothing about ours.
-        let is_ours = stored.server == self.server || stored.api_servers.iter().any(|own| self.server.ends_with(own));
         CachedCluster {
             kube_system_uid: stored.kube_system_uid.clone(),
             endpoints: stored.endpoints.iter().filter_map(|url| Address::parse(url, true).ok()).collect(),
             etcd: etcd.collect(),
-            api_servers: stored.api_servers.iter().filter(|_| is_ours).map(|address| clean(address)).collect(),
+            api_servers: stored.api_servers.iter().map(|address| clean(address)).collect(),
         }
     }
 
@@ -175,27 +183,18 @@ mod tests {
     }
 
     #[test]
-    fn a_cluster_is_known_by_its_ca_under_any_address_until_another_shares_that_ca() {
+    fn a_cluster_is_known_at_its_nodes_and_is_not_taken_for_another_under_the_same_ca() {
         let folder = tempfile::tempdir().unwrap();
         let cache_file = |ca: &str, server: &str| CacheFile::for_cluster(folder.path(), Some(ca.into()), server.into());
-        cache_file("ca", "https://balancer").store(&memory("one", "a:1"));
-        assert_eq!(cache_file("ca", "https://node").load(), memory("one", "a:1"));
+        let one = CachedCluster { api_servers: vec!["10.0.0.1:6443".into()], ..memory("one", "a:1") };
+        cache_file("ca", "https://balancer").store(&one);
+        assert_eq!(cache_file("ca", "https://second").load(), CachedCluster::default());
         assert_eq!(cache_file("other ca", "https://balancer").load(), CachedCluster::default());
 
         cache_file("ca", "https://second").store(&memory("two", "b:1"));
-        assert_eq!(cache_file("ca", "https://balancer").load(), memory("one", "a:1"));
-        assert_eq!(cache_file("ca", "https://node").load(), CachedCluster::default());
-    }
-
-    #[test]
-    fn the_api_servers_of_one_cluster_are_not_taken_for_those_of_another_under_the_same_ca() {
-        let folder = tempfile::tempdir().unwrap();
-        let cache_file = |server: &str| CacheFile::for_cluster(folder.path(), Some("ca".into()), server.into());
-        cache_file("https://balancer")
-            .store(&CachedCluster { api_servers: vec!["a:6443".into()], ..memory("one", "a:1") });
-        let servers =
-            ["https://balancer", "https://a:6443", "https://other"].map(|it| cache_file(it).load().api_servers.len());
-        assert_eq!(servers, [1, 1, 0]);
+        for server in ["https://balancer", "https://a:6443", "https://10.0.0.1:6443"] {
+            assert_eq!(cache_file("ca", server).load(), one, "{server}");
+        }
     }
 
     #[test]

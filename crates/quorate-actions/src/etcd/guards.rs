@@ -1,8 +1,10 @@
 //! What may be done to an etcd cluster in the state that it is seen in.
 
 use quorate_core::analysis::quorum::{DEFAULT_QUOTA, EtcdCluster, EtcdMember, MemberState, Quorum, needed};
-use quorate_core::model::text::{bytes, count, names};
-use quorate_core::model::{CORRUPT, Guard, MemberStatus, NOSPACE, Verdict, Version, hex_id};
+use quorate_core::model::text::{bytes, clock, count, names};
+use quorate_core::model::{
+    CORRUPT, Guard, Host, MemberStatus, NOSPACE, Time, Verdict, Version, World, hex_id, seconds_between,
+};
 
 use super::link::{EtcdView, MemberRole};
 
@@ -175,20 +177,30 @@ const DEFRAGMENT_FIXES: [(u32, u32, &str); 4] = [
     (6, 5, "a Raft snapshot arriving during it can corrupt the member"),
 ];
 
-pub fn defragment_warning(cluster: &EtcdCluster) -> Option<String> {
+const SNAPSHOT_IS_FRESH_SECONDS: f64 = 900.0;
+
+pub fn defragment_warning(world: &World, cluster: &EtcdCluster) -> Option<String> {
     let oldest = cluster.members.iter().filter_map(|member| Version::parse(&member.status.as_ref()?.version)).min()?;
     let open = DEFRAGMENT_FIXES
         .iter()
         .filter(|(minor, patch, _)| oldest.major == 3 && oldest.minor == *minor && oldest.patch < Some(*patch));
     let bugs: Vec<_> = open.map(|(minor, patch, what)| format!("{what} (fixed in 3.{minor}.{patch})")).collect();
-    let save = cluster.offer(String::new(), &["save", "before.db"]).words();
     (!bugs.is_empty()).then(|| {
-        format!(
-            "etcd {oldest} has known defragment bugs: {}. This plan saves no snapshot. To save one first, run \
-             `quorate {save}`, or `:do {save}` in the console.",
-            bugs.join("; ")
-        )
+        format!("etcd {oldest} has known defragment bugs: {}. {}", bugs.join("; "), snapshot_advice(world, cluster))
     })
+}
+
+fn snapshot_advice(world: &World, cluster: &EtcdCluster) -> String {
+    let now = Time::now();
+    let mut saves = world.runs().rev().filter(|run| run.is_done() && run.recipe.job.is_save());
+    let last = saves.find(|run| run.recipe.job.host().map(Host::key) == cluster.database);
+    match last.filter(|run| seconds_between(run.began, now) < SNAPSHOT_IS_FRESH_SECONDS) {
+        Some(run) => format!("A snapshot was saved at {}.", clock(run.began, now)),
+        None => {
+            let save = cluster.offer(String::new(), &["save", "before.db"]).words();
+            format!("To save a snapshot first, run `quorate {save}`, or `:do {save}` in the console.")
+        }
+    }
 }
 
 pub fn successor(member: Option<&EtcdMember>) -> Guard {

@@ -74,9 +74,9 @@ pub fn sections(plan: &Plan, overrides: &Overrides) -> Vec<Section> {
     let lock = match &plan.lock {
         Locking::Lease(lease) => plain(format!("The Lease {lease} keeps other responders out.")),
         Locking::None => plain("None is needed."),
-        Locking::Local(why) => {
-            warning(format!("Locked on this machine only, because {why}. Tell other responders yourself."))
-        }
+        Locking::Local(why) => warning(format!(
+            "Others can run an action at the same time, because {why}. Tell other responders yourself."
+        )),
     };
     let undo = if recipe.undo.possible { recipe.undo.how.clone() } else { format!("None. {}", recipe.undo.how) };
     let warnings = plan.warnings.iter().cloned().map(warning);
@@ -100,20 +100,25 @@ pub fn sections(plan: &Plan, overrides: &Overrides) -> Vec<Section> {
     all
 }
 
+fn deleted(op: &Op) -> Option<&ObjectRef> {
+    if let Op::Delete { object, .. } = op { Some(object) } else { None }
+}
+
 /// What stands beside the confirmation: what is lost, how much changes, and whether there is a way back.
 pub fn stakes(recipe: &Recipe) -> String {
-    let objects = |verb: &str, of: fn(&Op) -> Option<&ObjectRef>| {
+    let objects = |verb: &str, noun: &str, of: fn(&Op) -> Option<&ObjectRef>| {
         let all: BTreeSet<_> = recipe.steps.iter().filter_map(|step| of(&step.op)).map(ToString::to_string).collect();
-        (!all.is_empty()).then(|| format!("{verb} {}", count(all.len(), "object")))
+        (!all.is_empty()).then(|| format!("{verb} {}", count(all.len(), noun)))
     };
     let effects = [
-        objects("changes", |op| match op {
+        objects("changes", "object", |op| match op {
             Op::Edit(edit) => Some(&edit.object),
             Op::Replace { object, .. } | Op::Approve { object, .. } => Some(object),
             _ => None,
         }),
-        objects("creates", |op| if let Op::Create { object, .. } = op { Some(object) } else { None }),
-        objects("deletes", |op| if let Op::Delete { object, .. } = op { Some(object) } else { None }),
+        objects("creates", "object", |op| if let Op::Create { object, .. } = op { Some(object) } else { None }),
+        objects("deletes", "object", |op| deleted(op).filter(|object| object.kind != "Pod")),
+        objects("restarts", "pod", |op| deleted(op).filter(|object| object.kind == "Pod")),
     ];
     let effects: Vec<_> = effects.into_iter().flatten().collect();
     let extent = match &recipe.job {

@@ -49,7 +49,6 @@ pub async fn of_members(
     // The operator ends it by disarming every alarm.
     let disarms = kind == "Defragment" && view.cluster.alarms().contains(quorate_core::model::NOSPACE);
     found.guards.extend(disarms.then(|| guards::room_to_disarm(&view.cluster, |status| status.size_in_use)));
-    found.warnings.extend(guards::defragment_warning(&view.cluster).filter(|_| kind == "Defragment"));
     if let Some(Shift { before, after }) = change.filter(|change| change.after.as_u64().is_some_and(|n| n < 3)) {
         let detail = format!("With {after} members instead of {before}, the loss of one is an outage.");
         found.guards.extend((before.as_u64() >= Some(3)).then(|| Guard::fail("redundancy", detail)));

@@ -71,6 +71,9 @@ pub async fn assess(work: &mut Work<'_>, finished: &[bool], whole: bool) -> Resu
         true => found.guards.extend(restore::guards(request, &database, &view)),
         false => checks::of_members(api, &mut found, request, change, &database, &view).await,
     }
+    if request["spec"]["type"] == "Defragment" {
+        found.warnings.extend(guards::defragment_warning(&env.world(), &view.cluster));
+    }
     let admission = admission::judge(env, api, vec![(Write::create(&place, request.clone()), Value::Null)]).await;
     found.guards.extend([admission.dry_run, admission.rbac]);
     Ok(Assessment { first: admission.first, ..found })

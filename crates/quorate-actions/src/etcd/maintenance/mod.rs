@@ -49,7 +49,7 @@ pub async fn assess(work: &mut Work<'_>, finished: &[bool]) -> Result<Assessment
             match to_defragment {
                 Some((i, member)) => {
                     found.guards.extend([guards::without(&view, Some(member)), guards::members(&view, Some(member))]);
-                    found.warnings.extend(guards::defragment_warning(&view.cluster));
+                    found.warnings.extend(guards::defragment_warning(&work.env.world(), &view.cluster));
                     found.next = matches!(next, Some(Op::Defragment { .. })).then_some(i);
                 }
                 None => found.guards.push(guards::held(&view)),

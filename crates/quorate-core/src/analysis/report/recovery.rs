@@ -56,6 +56,8 @@ struct Outage {
     findings: BTreeMap<String, (Code, bool)>,
     /// The sources that were unread all along. The findings did not come from those.
     unread: BTreeSet<&'static str>,
+    /// quorate cannot see whether anyone took it.
+    precaution: Option<&'static str>,
     ended: Option<Time>,
 }
 
@@ -97,7 +99,7 @@ impl OutageTracker {
         !analysis.has_critical() && self.outage.as_ref().is_some_and(|it| it.ended.is_none())
     }
 
-    /// Two sentences, for a while after the outage.
+    /// What came back and what is left, for a while after the outage.
     pub fn recovery(&self, analysis: &Analysis, now: Time) -> Option<String> {
         let outage = self.outage.as_ref()?;
         let ended = outage.ended.filter(|at| seconds_between(*at, now) < SHOWN_SECONDS)?;
@@ -108,7 +110,8 @@ impl OutageTracker {
             [only] => (*only).to_owned(),
             [rest @ .., last] => format!("{} and {last}", rest.join(", ")),
         };
-        Some(format!("Recovered at {}, after {lasted}: {parts}. {}", clock(ended, now), in_force(analysis)))
+        let reminder = outage.precaution.map(|it| format!(" {it}, or it can happen again.")).unwrap_or_default();
+        Some(format!("Recovered at {}, after {lasted}: {parts}. {}{reminder}", clock(ended, now), in_force(analysis)))
     }
 }
 
@@ -146,7 +149,7 @@ impl Outage {
     fn new(now: Time, is_dated: bool) -> Self {
         let (parts, findings) = Default::default();
         let unread = sources::ALL.iter().map(|source| source.name).collect();
-        Self { began: now, is_dated, last_critical: now, parts, findings, unread, ended: None }
+        Self { began: now, is_dated, last_critical: now, parts, findings, unread, precaution: None, ended: None }
     }
 
     fn goes_on(&mut self, analysis: &Analysis, is_silent: bool, now: Time) {
@@ -159,6 +162,7 @@ impl Outage {
         }
         for finding in critical_chains(analysis) {
             self.findings.insert(finding.id.clone(), (finding.code, finding.caused_by.is_none()));
+            self.precaution = self.precaution.or(finding.precaution);
             // A cause may have been harmless for days before we saw the outage begin.
             let is_near = |since: &Time| !self.is_dated || seconds_between(*since, self.began) < LINGERING_SECONDS;
             if let Some(since) = finding.since.filter(|since| *since <= now && is_near(since)) {
@@ -230,6 +234,15 @@ mod tests {
         assert!(opened_late.contains("after 20s or more"), "{opened_late}");
         let relapsed = said_after(&[healthy(), without_dns(), healthy(), without_dns(), healthy()]).unwrap();
         assert!(relapsed.contains("after 60s"), "{relapsed}");
+    }
+
+    #[test]
+    fn it_repeats_what_has_to_be_stopped() {
+        let (calm, mut tracker) = (Analysis::of(&healthy(), at(0), None), OutageTracker::default());
+        let tainted = Finding::new(nodes::nodes_tainted::CODE, Severity::Critical, "Taint/a", "");
+        tracker.observe(&Analysis { findings: vec![tainted.fix_after("Stop the bot", "")], ..calm.clone() }, at(0));
+        tracker.observe(&calm, at(20));
+        assert!(tracker.recovery(&calm, at(20)).unwrap().ends_with("Stop the bot, or it can happen again."));
     }
 
     #[test]

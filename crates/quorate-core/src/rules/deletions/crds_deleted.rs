@@ -8,7 +8,7 @@ rule! {
     /// as its objects are still being deleted, within the hour.
     ///
     /// What to do: stop its operator, and run `quorate undelete` at once. etcd keeps the objects for 5 to 10 minutes,
-    /// and after that it takes a snapshot.
+    /// and after that you need a snapshot.
     code: "crds-deleted",
     needs: [DEFINITIONS],
 }

@@ -9,7 +9,7 @@ rule! {
     /// that is over a week old.
     ///
     /// What to do: stop the automation, set their volumes to `Retain`, and run `quorate undelete` for each. etcd keeps
-    /// their objects for 5 to 10 minutes, and after that it takes a snapshot. Only the audit log says who deleted them.
+    /// their objects for 5 to 10 minutes, and after that you need a snapshot. Only the audit log says who deleted them.
     code: "namespaces-deleted",
     needs: [NAMESPACES],
 }
@@ -64,7 +64,7 @@ fn check(cx: &Context) -> Option<Finding> {
             together().map(undelete).filter(|_| wave.len() > 1),
         )
         .fix_after(
-            "Stop what deletes them",
+            "Stop whatever deletes namespaces",
             format!("bring each back {}.", way_back(&format!("Namespace/{}", wave[0].1))),
         );
     Some(finding.also_about("Namespace", names_of()).since(Some(since)))

@@ -23,6 +23,13 @@ fn was_just_reclaimed(cx: &Context, cluster: &EtcdCluster) -> bool {
     })
 }
 
+fn list_largest(cx: &Context) -> Option<String> {
+    // A key in etcd names a custom resource as `group/resource`, which kubectl does not accept.
+    let largest = largest(cx).filter(|it| !it.resource.contains('/'))?;
+    let place = largest.namespace.as_ref().map_or("-A".into(), |namespace| format!("-n {}", shell_word(namespace)));
+    Some(format!(" List them: kubectl get {} {place}", shell_word(&largest.resource)))
+}
+
 fn check(cx: &Context) -> Vec<Finding> {
     let percent = |member: &EtcdMember| member.status.as_ref()?.size.saturating_mul(100).checked_div(member.quota?);
     let finding = |cluster: &EtcdCluster| {
@@ -31,9 +38,14 @@ fn check(cx: &Context) -> Vec<Finding> {
         let summary = format!("{}'s database is at {fullest}% of its quota{filling}", cluster.title());
         let finding = about(cluster, CODE, Warning, summary).evidence(cluster.members.iter().filter_map(disk_usage));
         Some(match was_just_reclaimed(cx, cluster) {
-            true => finding.fix("To reclaim again would not help. Delete objects that are not needed, or raise etcd's --quota-backend-bytes."),
+            true => {
+                let list = cluster.database.is_none().then(|| list_largest(cx)).flatten().unwrap_or_default();
+                finding.fix(format!("Delete objects that are not needed, or raise etcd's --quota-backend-bytes. To reclaim again would not help.{list}"))
+            }
             false => finding
-                .fix("Defragment each member in turn. If the size in use stays high, delete objects or raise the quota.")
+                .fix(
+                    "Defragment each member in turn. If the size in use stays high, delete objects or raise the quota.",
+                )
                 .offer([reclaim(cluster)]),
         })
     };

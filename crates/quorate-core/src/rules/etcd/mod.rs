@@ -71,8 +71,12 @@ fn reclaim(cluster: &EtcdCluster) -> Offer {
     cluster.offer(format!("Reclaim space in {}", cluster.title()), &["reclaim"])
 }
 
-/// A sentence to end a summary with, if one resource takes most of the control plane's etcd.
+/// The resource that takes most of the control plane's etcd, if one does.
+fn largest<'a>(cx: &Context<'a>) -> Option<&'a Largest> {
+    cx.world.all::<Largest>().chain(cx.world.all::<ApiMetrics>().flat_map(|it| &it.largest)).next()
+}
+
+/// A sentence to end a summary with.
 fn what_fills(cx: &Context) -> String {
-    let largest = cx.world.all::<Largest>().chain(cx.world.all::<ApiMetrics>().flat_map(|it| &it.largest)).next();
-    largest.map(|it| format!(". Most of it is {}", it.describe())).unwrap_or_default()
+    largest(cx).map(|it| format!(". Most of it is {}", it.describe())).unwrap_or_default()
 }

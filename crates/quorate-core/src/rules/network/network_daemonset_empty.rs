@@ -38,7 +38,10 @@ fn check(cx: &Context) -> Vec<Finding> {
         let finding = Finding::new(CODE, Critical, &subject, summary)
             .evidence([format!("It was changed {}.", change.describe(cx.now))])
             .offer([Offer::rollback(&subject)])
-            .fix_after("Pause whatever deploys it", format!("roll back: quorate rollback {}", shell_word(&subject)));
+            .fix_after(
+                "Pause whatever deploys the workload",
+                format!("roll back: quorate rollback {}", shell_word(&subject)),
+            );
         Some(finding.since(Some(change.at)))
     };
     all().filter(|it| it.wanted == 0 && !it.is_add_on).filter_map(judge).collect()

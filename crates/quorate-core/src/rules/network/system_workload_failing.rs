@@ -109,9 +109,10 @@ fn judge(cx: &Context, owner: &str) -> Option<Finding> {
         (Some(Crash::OutOfMemory), _) => {
             finding.fix(format!("Raise its memory limit{limit}: {}", kubectl("edit", owner)))
         }
-        (_, Some(_)) => {
-            finding.fix_after("Pause whatever deploys it", format!("roll back: quorate rollback {}", shell_word(owner)))
-        }
+        (_, Some(_)) => finding.fix_after(
+            "Pause whatever deploys the workload",
+            format!("roll back: quorate rollback {}", shell_word(owner)),
+        ),
         _ => {
             let pod = format!("Pod/{}/{}", first.namespace, first.name);
             finding.fix(format!("Read why it fails: {}", kubectl("describe", &pod)))

@@ -45,7 +45,7 @@ fn check(cx: &Context) -> Vec<Finding> {
         .evidence([format!("The nodes are {}.", names(names_of(), 8))])
         .evidence((evicted > 0).then(|| format!("Since then, Events show {}.", count(evicted, "evicted pod"))))
         .offer([Offer::new(format!("Remove the taint {taint}"), ["node", "untaint", taint])])
-        .fix_after("Stop whatever sets it", format!("remove it: quorate node untaint {}", shell_word(taint)));
+        .fix_after("Stop whatever sets the taint", format!("remove it: quorate node untaint {}", shell_word(taint)));
         Some(finding.affects(subjects(names_of())).affects([SCHEDULING]).since(Some(change.at)))
     };
     cx.world.all().filter_map(judge).collect()
