@@ -109,7 +109,9 @@ impl User {
         loop {
             let (mut process, lines) = self.start(&words);
             let said = lines.map(Result::unwrap).filter_map(progress);
-            let Some(line) = said.filter(|line| !line.starts_with("Locked")).find(|line| !deaths.contains(line)) else {
+            // The line about the lock comes before any write, so there would be nothing to resume.
+            let mut said = said.filter(|line| !line.starts_with("Others can run an action"));
+            let Some(line) = said.find(|line| !deaths.contains(line)) else {
                 let result = std::io::read_to_string(process.0.stdout.take().unwrap()).unwrap();
                 assert!(process.0.wait().unwrap().success(), "it did not finish after {deaths:#?}: {result}");
                 return deaths;
