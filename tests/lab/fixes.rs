@@ -61,7 +61,7 @@ fn pi_day_is_fixed_by_one_plan_and_15_keys_through_a_webhook_that_holds_writes_f
     assert_holds(&user.act("resume")["detail"].to_string(), &["validate.policy.example.com answers again"]);
     assert_eq!(webhook(), original);
 
-    press(&mut console, "0", &["▲ The next upgrade within 1.24 removes"]);
+    press(&mut console, "0", &["▲ The label node-role.kubernetes.io/master is only a temporary fix"]);
     press(&mut console, "a\r", &["every guard passes", "2. Edit BGPPeer/rr-mesh"]);
     press(&mut console, "\rpractice\r", &["done 2/2", "No temporary fix", "✔ No problem found"]);
     lab.change(&format!("label node cp-1 cp-2 cp-3 {MASTER}-"));

@@ -219,7 +219,7 @@ impl Lock {
                 }
             }
         };
-        run.say(format!("Others can run an action at the same time, because {obstacle}"));
+        run.say(Locking::warning(&obstacle));
         Ok(lock)
     }
 

@@ -36,15 +36,16 @@ pub async fn read(api: &Api, dns_service: &str, api_servers: &[ContainerRef]) ->
         marked(api, "Deployment", MarkKind::Paused),
         marked(api, "StatefulSet", MarkKind::Held),
     );
+    let mut unread = None;
     for outcome in [paused, held] {
         match outcome {
             Ok(marks) => vitals.marks.extend(marks),
             // The inventory reports that these kinds may not be listed.
             Err(failure) if failure.problem == Problem::Forbidden => {}
-            Err(failure) => vitals.unread.push(("Paused workloads", failure)),
+            Err(failure) => unread = Some(("Paused workloads", failure)),
         }
     }
-    vitals.unread.dedup_by_key(|(part, _)| *part);
+    vitals.unread.extend(unread);
     match dns {
         Ok(dns) => vitals.dns = dns.filter(|dns| dns.exists),
         Err(failure) => vitals.unread.push(("DNS endpoints", failure)),

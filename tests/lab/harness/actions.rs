@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader, Lines};
 use std::process::{ChildStderr, Stdio};
 
+use quorate_core::model::Locking;
 use serde_json::Value;
 
 use super::{Running, User};
@@ -110,7 +111,7 @@ impl User {
             let (mut process, lines) = self.start(&words);
             let said = lines.map(Result::unwrap).filter_map(progress);
             // The line about the lock comes before any write, so there would be nothing to resume.
-            let mut said = said.filter(|line| !line.starts_with("Others can run an action"));
+            let mut said = said.filter(|line| !line.starts_with(&Locking::warning("")));
             let Some(line) = said.find(|line| !deaths.contains(line)) else {
                 let result = std::io::read_to_string(process.0.stdout.take().unwrap()).unwrap();
                 assert!(process.0.wait().unwrap().success(), "it did not finish after {deaths:#?}: {result}");

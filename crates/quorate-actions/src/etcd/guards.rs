@@ -219,10 +219,12 @@ pub fn successor(member: Option<&EtcdMember>) -> Guard {
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use super::*;
     use quorate_core::analysis::quorum;
-    use quorate_core::fixtures::{Behaviour, etcd_round, poll_etcd};
-    use quorate_core::model::{Problem, World};
+    use quorate_core::fixtures::{Behaviour, connected, etcd_round, plan, poll_etcd, run};
+    use quorate_core::model::{Event, Job, Outcome, Problem, Recipe, RunRecord, World};
 
     const DEAD: Behaviour = Behaviour::Fails(Problem::Refused);
 
@@ -256,6 +258,21 @@ mod tests {
                 }
             }
         }
+    }
+
+    #[test]
+    fn only_a_recent_finished_snapshot_replaces_the_advice_to_save_one() {
+        let advice = |outcome, seconds_ago| {
+            let job = Job::Save { host: None, cluster_id: String::new() };
+            let save = run(Recipe { job, ..plan(Vec::new()).recipe }, outcome);
+            let mut world = connected();
+            let began = Time::now() - Duration::from_secs(seconds_ago);
+            world.put(Event::Journal(vec![RunRecord { began, ..save }]));
+            snapshot_advice(&world, &view(&[Behaviour::Serves]).cluster)
+        };
+        assert!(advice(Outcome::Done, 60).starts_with("A snapshot was saved at"));
+        assert!(advice(Outcome::Done, 3_600).contains("`quorate etcd save before.db`"));
+        assert!(advice(Outcome::Failed, 60).contains("`quorate etcd save before.db`"));
     }
 
     #[test]

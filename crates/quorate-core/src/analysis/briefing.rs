@@ -74,9 +74,7 @@ pub fn sections(plan: &Plan, overrides: &Overrides) -> Vec<Section> {
     let lock = match &plan.lock {
         Locking::Lease(lease) => plain(format!("The Lease {lease} keeps other responders out.")),
         Locking::None => plain("None is needed."),
-        Locking::Local(why) => warning(format!(
-            "Others can run an action at the same time, because {why}. Tell other responders yourself."
-        )),
+        Locking::Local(why) => warning(format!("{}. Tell other responders yourself.", Locking::warning(why))),
     };
     let undo = if recipe.undo.possible { recipe.undo.how.clone() } else { format!("None. {}", recipe.undo.how) };
     let warnings = plan.warnings.iter().cloned().map(warning);

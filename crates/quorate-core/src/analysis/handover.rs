@@ -74,10 +74,8 @@ fn in_force(world: &World, analysis: &Analysis, now: Time) -> Vec<String> {
     let findings = analysis.unsilenced().findings.iter();
     let left = findings.filter(|it| is_left_in_force(it) && (it.severity < Severity::Info || it.accepted.is_some()));
     let with_way_out = |finding: &Finding| {
-        let is_label = finding.code == leftovers::peering_on_removed_label::CODE;
-        let what = if is_label { "The old label is only a temporary fix. " } else { "" };
         let next = finding.actions.first().map(|offer| format!(". Next: quorate {}", offer.words()));
-        format!("{what}{}{}", finding.summary, next.unwrap_or_default())
+        format!("{}{}", finding.summary, next.unwrap_or_default())
     };
     let mut items: Vec<_> = left.map(with_way_out).collect();
     items.extend(world.runs().filter(|run| run.live).map(|run| format!("Running: {}", run.recipe.title)));

@@ -34,6 +34,13 @@ pub enum Locking {
     None,
 }
 
+impl Locking {
+    /// What a plan and a run say when no Lease keeps others out.
+    pub fn warning(why: &str) -> String {
+        format!("Others can run an action at the same time, because {why}")
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Verdict {

@@ -56,12 +56,19 @@ fn check(cx: &Context) -> Vec<Finding> {
 fn scenarios(test: &mut Scenarios) {
     let quota = |mib: u64| move |world: &mut World| world.edit_etcd(|round| round.endpoints[0].quota = Some(mib << 20));
     test.fires(Warning, "is at 80% of its quota", quota(375));
-    let reclaimed = test.fires(Warning, "is at 80% of its quota", |world| {
-        quota(375)(world);
-        let steps = [Op::Compact { revision: 9 }, Op::Defragment { member: "1".into() }].map(|op| Step::new("", op));
-        let done = run(Recipe { steps: steps.into(), ..plan(Vec::new()).recipe }, Outcome::Done);
-        world.put(Event::Journal(vec![RunRecord { began: at(-60), ..done }]));
-    });
-    assert!(reclaimed.actions.is_empty() && reclaimed.fix.contains("Delete objects"), "{reclaimed:?}");
+    let reclaimed = |resource: &'static str| {
+        move |world: &mut World| {
+            quota(375)(world);
+            let steps =
+                [Op::Compact { revision: 9 }, Op::Defragment { member: "1".into() }].map(|op| Step::new("", op));
+            let done = run(Recipe { steps: steps.into(), ..plan(Vec::new()).recipe }, Outcome::Done);
+            world.put(Event::Journal(vec![RunRecord { began: at(-60), ..done }]));
+            world.keep([Largest { resource: resource.into(), namespace: Some("ci".into()), ..Largest::default() }]);
+        }
+    };
+    let built_in = test.fires(Warning, "is at 80% of its quota", reclaimed("configmaps"));
+    assert!(built_in.actions.is_empty() && built_in.fix.ends_with("kubectl get configmaps -n ci"), "{built_in:?}");
+    let custom = test.fires(Warning, "is at 80% of its quota", reclaimed("example.com/reports"));
+    assert!(custom.fix.starts_with("Delete objects") && !custom.fix.contains("kubectl"), "{custom:?}");
     test.quiet("79% is below the limit", quota(376));
 }

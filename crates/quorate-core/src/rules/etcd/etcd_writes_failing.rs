@@ -21,6 +21,11 @@ fn was_just_disarmed(cx: &Context) -> bool {
     alarms.any(|it| it.until.is_none_or(|until| seconds_between(until, cx.now) < COUNTS_LAG_SECONDS))
 }
 
+fn is_known_to_have_no_alarm(cx: &Context) -> bool {
+    let mut answering = cx.etcd.iter().filter(|cluster| cluster.database.is_none() && cluster.revision.is_some());
+    cx.world.etcd.failure.is_none() && answering.any(|cluster| cluster.alarms().is_empty())
+}
+
 fn check(cx: &Context) -> Option<Finding> {
     let metrics = cx.world.all::<ApiMetrics>().next()?;
     let (writes, reads) = (metrics.recent_etcd_writes, metrics.recent_etcd_reads);
@@ -29,9 +34,7 @@ fn check(cx: &Context) -> Option<Finding> {
         && writes.mean_seconds() < 1.0
         && reads.failed * 2 <= reads.count)
         .then_some(())?;
-    let has_no_alarm =
-        |cluster: &EtcdCluster| cluster.database.is_none() && cluster.revision.is_some() && cluster.alarms().is_empty();
-    let (summary, fix) = if cx.etcd.iter().any(has_no_alarm) && cx.world.etcd.failure.is_none() {
+    let (summary, fix) = if is_known_to_have_no_alarm(cx) {
         (!was_just_disarmed(cx)).then_some(())?;
         (
             "etcd refuses the API server's writes, though it has no alarm".into(),

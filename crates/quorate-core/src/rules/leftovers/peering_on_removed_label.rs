@@ -37,17 +37,18 @@ fn of_label(cx: &Context, label: &str, minor: u32, goes_again: bool) -> Option<F
     let peers: Vec<_> = by_peer().map(|fields| &fields[0].object().name).collect();
     let (listed, verb) = (names(&peers, 3), if peers.len() == 1 { "BGPPeer" } else { "BGPPeers" });
     let (severity, danger) = match goes_again {
-        true => (Warning, format!("The next upgrade within 1.{minor} removes {label} again")),
-        false => (Info, format!("A new control-plane node will lack {label}")),
+        true => (Warning, format!("The next upgrade within 1.{minor} removes it again")),
+        false => (Info, "A new control-plane node will lack it".into()),
     };
-    let finding =
-        Finding::new(CODE, severity, first, format!("{danger}, and the {verb} {listed} cannot do without it"))
-            .also_about("BGPPeer", &peers)
-            .evidence(uses.iter().map(|usage| format!("{} is {}", usage.key(), usage.text)))
-            .evidence([format!(
-                "kubeadm has not set it since 1.{minor}. It is on {}.",
-                names(labelled().map(|it| &it.name), 6)
-            )]);
+    let summary =
+        format!("The label {label} is only a temporary fix. {danger}, and the {verb} {listed} cannot do without it");
+    let finding = Finding::new(CODE, severity, first, summary)
+        .also_about("BGPPeer", &peers)
+        .evidence(uses.iter().map(|usage| format!("{} is {}", usage.key(), usage.text)))
+        .evidence([format!(
+            "kubeadm has not set it since 1.{minor}. It is on {}.",
+            names(labelled().map(|it| &it.name), 6)
+        )]);
 
     if cx.world.nodes.iter().any(|node| node.calico_label(label) != node.calico_label(successor)) {
         return Some(
@@ -85,7 +86,7 @@ fn scenarios(test: &mut Scenarios) {
     };
     let found = test.fires(
         Warning,
-        "The next upgrade within 1.24 removes node-role.kubernetes.io/master again",
+        "master is only a temporary fix. The next upgrade within 1.24 removes it again",
         runs("v1.24.3"),
     );
     let moves: Vec<_> = found.fix_parts.iter().map(Offer::words).collect();
