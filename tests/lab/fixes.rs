@@ -58,10 +58,11 @@ fn pi_day_is_fixed_by_one_plan_and_15_keys_through_a_webhook_that_holds_writes_f
     until(&mut lines, "Step 1: ");
     drop(process);
     assert_holds(&finding(&lab.observer(), "webhook-bypassed").unwrap().to_string(), &["as kubernetes-admin"]);
+    assert_holds(&blockers(&user.plan("webhook restore")).join(" "), &["webhook"]);
     assert_holds(&user.act("resume")["detail"].to_string(), &["validate.policy.example.com answers again"]);
     assert_eq!(webhook(), original);
 
-    press(&mut console, "0", &["▲ The label node-role.kubernetes.io/master is only a temporary fix"]);
+    press(&mut console, "0", &["▲ BGPPeers rr-clients, rr-mesh still need the old label"]);
     press(&mut console, "a\r", &["every guard passes", "2. Edit BGPPeer/rr-mesh"]);
     press(&mut console, "\rpractice\r", &["done 2/2", "No temporary fix", "✔ No problem found"]);
     lab.change(&format!("label node cp-1 cp-2 cp-3 {MASTER}-"));
@@ -140,7 +141,7 @@ fn an_operator_can_make_each_fix_and_take_it_back_but_not_over_someone_elses_cha
     // The colleague has no journal of these. The objects themselves know what they were.
     assert_holds(finding(&colleague, "autoscaler-paused").unwrap()["summary"].as_str().unwrap(), &["as operator"]);
     colleague.act("autoscaler resume");
-    assert_holds(&colleague.act("webhook restore")["blast_radius"].to_string(), &["answers again"]);
+    assert_holds(&colleague.act("webhook restore")["guards"].to_string(), &["answers again"]);
     assert_eq!(marked.map(|object| content(lab.get(object))), originals);
 
     let observer = lab.user_with_role("observer");

@@ -126,8 +126,10 @@ async fn webhooks(
     let mut backends = BTreeMap::new();
     for kind in KINDS {
         let list = api.json(&configurations(kind)).await?.unwrap_or_default();
-        found.extend(items(&list["items"]).iter().filter_map(|object| marks::read(object, kind, MarkKind::Bypassed)));
         for configuration in items(&list["items"]) {
+            let mark = marks::read(configuration, kind, MarkKind::Bypassed);
+            let is_bypassed = mark.is_some();
+            found.extend(mark);
             let subject = clean(&format!("{kind}/{}", configuration["metadata"]["name"].as_str().unwrap_or_default()));
             for (index, hook) in items(&configuration["webhooks"]).iter().enumerate() {
                 if items(&hook["rules"]).is_empty() {
@@ -135,7 +137,7 @@ async fn webhooks(
                 }
                 let field = |key: &str| hook["clientConfig"]["service"][key].as_str().map(str::to_owned);
                 let fails_open = hook["failurePolicy"] == "Ignore";
-                let service = field("namespace").zip(field("name")).filter(|_| !fails_open);
+                let service = field("namespace").zip(field("name")).filter(|_| !fails_open || is_bypassed);
                 if let Some(key) = service.as_ref().filter(|key| !backends.contains_key(*key)) {
                     if backends.len() < MAX_BACKENDS {
                         backends.insert(key.clone(), backend(api, &key.0, &key.1).await?);

@@ -32,6 +32,8 @@ const WATCHED_EVERY: Duration = Duration::from_secs(5);
 /// Between two samples of reflectors and troubled nodes, and between two at other nodes.
 const GAPS: [Duration; 2] = [Duration::from_millis(1_600), Duration::from_secs(3)];
 const IDLE_GAPS: [Duration; 2] = [Duration::from_secs(5), Duration::from_secs(10)];
+/// At rest, where a reflector has many sessions. To list 5,000 of them, it sends 400 kB through the API server.
+const IDLE_LARGE_GAPS: [Duration; 2] = [Duration::from_secs(10); 2];
 /// While a client overloads the API server.
 const CROWDED_GAPS: [Duration; 2] = [Duration::from_secs(12), Duration::from_secs(20)];
 const IDLE_AFTER: Duration = Duration::from_secs(60);
@@ -218,9 +220,11 @@ impl BirdSampler {
             self.want(&node, if has_many_sessions(world, analysis, &node) { WATCHED_EVERY } else { SELECTED_EVERY });
         }
         let troubled = troubled(world, analysis);
+        let is_idle = troubled.is_empty() && now > self.restless_until;
         let [watched_gap, others_gap] = match () {
             () if api_load::is_crowded(world) => CROWDED_GAPS,
-            () if troubled.is_empty() && now > self.restless_until => IDLE_GAPS,
+            () if is_idle && reflectors.iter().any(|node| has_many_sessions(world, analysis, node)) => IDLE_LARGE_GAPS,
+            () if is_idle => IDLE_GAPS,
             () => GAPS,
         };
         // One at a time, since each reflector sees the others fail.

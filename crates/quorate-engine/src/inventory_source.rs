@@ -96,7 +96,7 @@ impl InventorySource {
         let Some(vitals) = world.vitals.as_ref().filter(|it| it.unread.is_empty() && !self.options.once) else {
             return;
         };
-        let backends = vitals.webhooks.iter().flat_map(|hook| &hook.backend).map(|backend| backend.service.clone());
+        let backends = vitals.all_webhooks().flat_map(|hook| &hook.backend).map(|backend| backend.service.clone());
         let services =
             Vec::from_iter(backends.chain([Platform::of(world).dns_service().into()]).collect::<BTreeSet<_>>());
         if services != self.vitals_watch.0 {

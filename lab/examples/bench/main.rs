@@ -146,7 +146,7 @@ fn load(setup: &Setup, span: Duration) -> Result<()> {
         setup.run_lab(&["churn", "100"])?;
         let busy = usage::load(terminal.pid, span / 2)?;
         setup.run_lab(&["churn", "0"])?;
-        println!("{name}: idle {idle:.1}% of a core; {busy:.1}% with 100 node updates a second");
+        println!("{name}: idle {idle:.2}% of a core; {busy:.1}% with 100 node updates a second");
         print_peak(&terminal)?;
     }
     Ok(())

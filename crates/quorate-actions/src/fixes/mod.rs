@@ -141,6 +141,9 @@ pub async fn assess(work: &Work<'_>, finished: &[bool], whole: bool) -> Result<A
     }
     let (world, network) = (env.watched)();
     guards.extend(routes::guard(&world, &network, &all, Time::now()).into_iter().chain(targets));
+    if whole {
+        guards.extend(webhooks::guard(env, work.recipe).await?);
+    }
     guards.extend([admission.dry_run, admission.rbac]);
     Ok(Assessment { in_effect, guards, warnings, first: admission.first, ..Assessment::default() })
 }

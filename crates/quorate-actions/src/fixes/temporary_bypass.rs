@@ -23,7 +23,7 @@ pub async fn around(env: &Env, recipe: &Recipe, bypass: &Offer) -> Option<Recipe
         return None;
     };
     let bypass = webhooks::recipe(env, &action).await.ok()?;
-    let edits: Vec<_> = super::edits(&bypass).into_iter().map(|edit| (edit, webhooks_in(edit))).collect();
+    let edits: Vec<_> = super::edits(&bypass).into_iter().map(|edit| (edit, webhooks::changed_by(edit))).collect();
     let listed = names(edits.iter().flat_map(|(_, webhooks)| webhooks), 3);
     let each = |step: &dyn Fn(&ObjectEdit, &[String], String) -> Step| {
         edits.iter().map(|(edit, webhooks)| step(edit, webhooks, names(webhooks, 3))).collect::<Vec<_>>()
@@ -43,12 +43,6 @@ pub async fn around(env: &Env, recipe: &Recipe, bypass: &Offer) -> Option<Recipe
         .blast_radius
         .push(format!("Until the last step, a write that {listed} does not answer in 1 s passes unchecked."));
     (!edits.is_empty()).then_some(whole)
-}
-
-/// A bypass pins each webhook that it changes by its name.
-fn webhooks_in(bypass: &ObjectEdit) -> Vec<String> {
-    let pins = bypass.fields.iter().filter(|it| it.pointer.starts_with("/webhooks/") && it.pointer.ends_with("/name"));
-    pins.filter_map(|field| field.before.as_str().map(Into::into)).collect()
 }
 
 /// Each step that a later one takes back, with that later one.

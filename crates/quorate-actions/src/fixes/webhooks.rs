@@ -7,11 +7,11 @@ use quorate_backends::json::items;
 use quorate_backends::kubernetes::marks::{self, StoredMark};
 use quorate_backends::registry::Store;
 use quorate_core::model::text::{clock, names};
-use quorate_core::model::{Failure, MarkKind, Recipe, Time, invalid};
+use quorate_core::model::{Failure, Field, Guard, MarkKind, ObjectEdit, Recipe, Time, invalid};
 use serde_json::{Value, json};
 
-use super::Fix;
 use super::webhook_probe::{Answer, probe_all};
+use super::{Fix, temporary_bypass};
 use crate::admission::{API, KINDS, configurations};
 use crate::edit::Draft;
 use crate::request::WebhookAction;
@@ -77,7 +77,7 @@ pub async fn recipe(env: &Env, action: &WebhookAction) -> Result<Recipe, Failure
             let chosen: Vec<_> = only.iter().cloned().chain(hooks).chain(of_whole).collect();
             bypass(env, drafts, &chosen)?
         }
-        WebhookAction::Restore { .. } => restore(env, drafts).await?,
+        WebhookAction::Restore { .. } => restore(drafts)?,
     };
     Ok(fix.recipe(env))
 }
@@ -116,15 +116,10 @@ pub fn bypass(env: &Env, mut drafts: Vec<Draft>, only: &[String]) -> Result<Fix,
     Ok(Fix { title, scope: "webhooks", verb: "Bypass", drafts, blast_radius })
 }
 
-async fn restore(env: &Env, mut drafts: Vec<Draft>) -> Result<Fix, Failure> {
+fn restore(mut drafts: Vec<Draft>) -> Result<Fix, Failure> {
     let mut blast_radius = Vec::new();
     for draft in &mut drafts {
         let Some(mark) = mark_on(draft)? else { continue };
-        let bypassed_hooks: Vec<_> = mark.original.as_object().into_iter().flat_map(|it| it.keys().cloned()).collect();
-        for (answer, told) in probe_all(env, &draft.edit.object, &bypassed_hooks, &[]).await? {
-            let effect = if answer == Answer::No { " The writes that it checks will be refused again." } else { "" };
-            blast_radius.push(format!("{told}{effect}"));
-        }
         let at = clock(mark.at, Time::now());
         blast_radius.push(format!("{} bypassed {} at {at}.", mark.by, draft.edit.object.name));
         for (i, name) in hooks(draft).into_iter().filter(|(_, name)| mark.original[name].is_object()) {
@@ -142,6 +137,29 @@ async fn restore(env: &Env, mut drafts: Vec<Draft>) -> Result<Fix, Failure> {
     let whose = if listed.is_empty() { "every bypass".into() } else { names(&listed, 3) };
     let title = format!("Put back the admission webhooks of {whose}");
     Ok(Fix { title, scope: "webhooks", verb: "Put back", drafts, blast_radius })
+}
+
+/// A bypass, and the edit that ends it, pin each webhook that they change by its name.
+pub fn changed_by(edit: &ObjectEdit) -> Vec<String> {
+    let pins = edit.fields.iter().filter(|it| it.pointer.starts_with("/webhooks/") && it.pointer.ends_with("/name"));
+    pins.filter_map(|field| field.before.as_str().map(Into::into)).collect()
+}
+
+/// To end the bypass of a dead webhook would bring its outage back. A bypass within one plan always ends.
+pub async fn guard(env: &Env, recipe: &Recipe) -> Result<Option<Guard>, Failure> {
+    let fails_closed =
+        |it: &Field| it.pointer.ends_with("/failurePolicy") && it.before == "Ignore" && it.after != "Ignore";
+    let mut answers = Vec::new();
+    if temporary_bypass::pairs(recipe).is_empty() {
+        for edit in super::edits(recipe).into_iter().filter(|edit| edit.fields.iter().any(fails_closed)) {
+            answers.extend(probe_all(env, &edit.object, &changed_by(edit), &[]).await?);
+        }
+    }
+    let told = answers.iter().map(|(_, told)| told.as_str()).collect::<Vec<_>>().join(" ");
+    Ok(match answers.iter().any(|(answer, _)| *answer == Answer::No) {
+        true => Some(Guard::fail("webhook", format!("{told} The writes that it checks would be refused again."))),
+        false => (!answers.is_empty()).then(|| Guard::pass("webhook", told)),
+    })
 }
 
 #[cfg(test)]

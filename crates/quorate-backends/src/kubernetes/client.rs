@@ -10,8 +10,8 @@ use tower_http::decompression::DecompressionLayer;
 use super::dial::Dialler;
 use super::fence;
 
-/// Together they find a silent connection within 5 s.
-const PING_AFTER: Duration = Duration::from_millis(1_200);
+/// Together they find a silent connection within 5 s. The probe comes sooner, so a live one needs no ping.
+const PING_AFTER: Duration = Duration::from_millis(1_650);
 const PONG_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// None retries, since kube's retries would repeat writes too.

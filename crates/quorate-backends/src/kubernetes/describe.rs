@@ -51,6 +51,7 @@ fn summary(object: &Value, text: &mut String) {
     let (metadata, spec, status, now) = (&object["metadata"], &object["spec"], &object["status"], Time::now());
     let dated = |value: &Value| json::time(value).map(|at| format!("{}, {} ago", clock(at, now), age(at, now)));
     let joined = |all: Vec<String>| Some(all.join(", ")).filter(|all| !all.is_empty());
+    let label = |(key, value): (&String, &Value)| json::known(&format!("{key}={}", value.as_str()?));
     let taint = |it: &Value| Some(format!("{}:{}", json::text(&it["key"])?, json::text(&it["effect"])?));
     let counts = status
         .as_object()
@@ -79,6 +80,7 @@ fn summary(object: &Value, text: &mut String) {
         ("Node", json::text(&spec["nodeName"])),
         ("Holder", json::text(&spec["holderIdentity"])),
         ("Renewed", dated(&spec["renewTime"])),
+        ("Labels", joined(metadata["labels"].as_object().into_iter().flatten().filter_map(label).collect())),
         ("Taints", joined(json::items(&spec["taints"]).iter().filter_map(taint).collect())),
         ("Images", joined(containers.filter_map(|it| json::text(&it["image"])).collect())),
         (

@@ -1,7 +1,7 @@
 //! Follows the warnings and critical findings over time, for the timeline.
 
 use super::Analysis;
-use crate::model::{Episode, EpisodeEnd, Finding, Severity, Time, World};
+use crate::model::{Episode, EpisodeEnd, Finding, Severity, Time, World, seconds_between};
 use crate::rules::{self, leftovers};
 
 /// What `World::episodes` lacks. `is_first_look` if the open ones come from an earlier console.
@@ -36,6 +36,21 @@ fn in_brief(finding: &Finding) -> Finding {
     let Finding { id, code, severity, subject, summary, caused_by, inferred, since, .. } = finding;
     let brief = Finding::new(*code, *severity, subject, summary).since(*since);
     Finding { id: id.clone(), caused_by: caused_by.clone(), inferred: *inferred, ..brief }
+}
+
+/// A symptom may outlast its cause by this long.
+const AFTERMATH_SECONDS: f64 = 60.0;
+
+/// Critical, and neither a symptom nor the short rest of one whose cause was fixed.
+pub fn is_cause(world: &World, episode: &Episode) -> bool {
+    let Episode { finding, from, until, end } = episode;
+    let was_symptom =
+        |it: &Episode| it.finding.code == finding.code && it.finding.caused_by.is_some() && it.until == Some(*from);
+    let is_short =
+        *end == EpisodeEnd::Cleared && until.is_some_and(|at| seconds_between(*from, at) < AFTERMATH_SECONDS);
+    finding.severity == Severity::Critical
+        && finding.caused_by.is_none()
+        && !(is_short && world.episodes.iter().any(was_symptom))
 }
 
 /// The one time that an episode has everywhere: when the cluster says that it began, or else when it was first seen.

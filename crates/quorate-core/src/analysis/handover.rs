@@ -74,8 +74,8 @@ fn in_force(world: &World, analysis: &Analysis, now: Time) -> Vec<String> {
     let findings = analysis.unsilenced().findings.iter();
     let left = findings.filter(|it| is_left_in_force(it) && (it.severity < Severity::Info || it.accepted.is_some()));
     let with_way_out = |finding: &Finding| {
-        let next = finding.actions.first().map(|offer| format!(". Next: quorate {}", offer.words()));
-        format!("{}{}", finding.summary, next.unwrap_or_default())
+        let next = finding.actions.first().map_or(finding.fix.clone(), |offer| format!("quorate {}", offer.words()));
+        format!("{}. Next: {next}", finding.summary)
     };
     let mut items: Vec<_> = left.map(with_way_out).collect();
     items.extend(world.runs().filter(|run| run.live).map(|run| format!("Running: {}", run.recipe.title)));
@@ -90,9 +90,7 @@ fn in_force(world: &World, analysis: &Analysis, now: Time) -> Vec<String> {
 
 fn over(world: &World, now: Time) -> Vec<String> {
     let is_open = |id: &String| world.episodes.iter().any(|it| it.finding.id == *id && it.until.is_none());
-    let outages = world.episodes.iter().rev().filter(|it| {
-        it.finding.severity == Severity::Critical && it.finding.caused_by.is_none() && !is_open(&it.finding.id)
-    });
+    let outages = world.episodes.iter().rev().filter(|it| episodes::is_cause(world, it) && !is_open(&it.finding.id));
     let lines = outages.filter_map(|it| {
         let (began, until) = (episodes::began(world, it), it.until?);
         let how = match it.end {
@@ -114,7 +112,7 @@ fn of_run(run: &RunRecord, now: Time) -> String {
 mod tests {
     use super::*;
     use crate::fixtures::*;
-    use crate::model::{Event, Mark, MarkKind, Outcome, Problem};
+    use crate::model::{Episode, Event, Mark, MarkKind, Outcome, Problem};
 
     fn text(world: &World) -> String {
         lines(world, &Analysis::of(world, at(0), None), at(0)).join("\n")
@@ -137,6 +135,25 @@ mod tests {
         for part in ["- CRITICAL since 19:00:00Z", "Next: quorate webhook restore", "did not finish", "(failed, by "] {
             assert!(text.contains(part), "{part}: {text}");
         }
+    }
+
+    #[test]
+    fn a_symptom_that_briefly_outlasts_its_cause_is_no_outage_of_its_own() {
+        let is_listed = |lasts: i64| {
+            let rest =
+                Finding::new(crate::rules::dns::dns_down::CODE, Severity::Critical, "Service/a/b", "DNS is down");
+            let symptom = Finding { caused_by: Some("routes-missing".into()), ..rest.clone() };
+            let ended = |finding, from, until| Episode {
+                finding,
+                from: at(from),
+                until: Some(at(until)),
+                end: EpisodeEnd::Cleared,
+            };
+            let mut world = healthy();
+            world.put(Event::Episodes(vec![ended(symptom, -400, -300), ended(rest, -300, lasts - 300)]));
+            text(&world).contains("DNS is down")
+        };
+        assert_eq!([is_listed(5), is_listed(200)], [false, true]);
     }
 
     #[test]

@@ -96,7 +96,7 @@ impl Network {
         *self.derived.has_unrouted_pool.get_or_init(|| self.routing.iter().any(|it| !pools::unrouted(it).is_empty()))
     }
 
-    /// For a rule that is slow on a large cluster, and reads only the routing. It runs once for each change.
+    /// For a rule that is slow on a large cluster, and reads only the routing and the inventory. It runs once for each change.
     pub fn cached(&self, code: Code, check: impl FnOnce(&Routing) -> Vec<Finding>) -> Vec<Finding> {
         let (Some(routing), Ok(mut known)) = (&self.routing, self.derived.findings.lock()) else { return Vec::new() };
         known.entry(code).or_insert_with(|| check(routing)).clone()

@@ -128,7 +128,7 @@ impl Postmortem {
 
     fn causes(&self) -> String {
         let (mut blocks, all) = (Vec::new(), &self.world.episodes);
-        for episode in self.critical().filter(|it| it.finding.caused_by.is_none()) {
+        for episode in all.iter().filter(|it| episodes::is_cause(&self.world, it)) {
             let (Episode { finding, from, until, end }, began) = (episode, episodes::began(&self.world, episode));
             let span = match (until, end) {
                 (None, _) => "was still there at the end of the recording".into(),

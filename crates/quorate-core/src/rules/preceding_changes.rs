@@ -3,6 +3,7 @@
 use super::Context;
 use crate::model::text::{clock, spoken};
 use crate::model::{ChangeKind, Finding, OWN_MANAGER, PastChange, Severity, seconds_between};
+use crate::sources::suspect_changes;
 
 /// A bad setting may do no harm until a pod restarts.
 const LONGEST_DELAY_SECONDS: f64 = 3_600.0;
@@ -17,14 +18,25 @@ fn may_explain(cx: &Context, change: &PastChange, finding: &Finding) -> bool {
         && (change.kind != ChangeKind::Created || RESTRICTIONS.iter().any(|kind| change.subject.contains(kind)))
 }
 
-pub fn add(cx: &Context, finding: &mut Finding) {
-    let own =
-        cx.world.all::<PastChange>().filter(|it| finding.severity < Severity::Info && it.subject == finding.subject);
+/// The last change to the Deployment behind a webhook, if it took all of its pods away.
+fn scale_to_zero<'a>(cx: &Context<'a>, finding: &Finding) -> Option<&'a PastChange> {
+    let workload = suspect_changes::backend_workload(cx.world, finding)?;
+    let last = cx.world.all::<PastChange>().find(|it| it.subject == workload)?;
+    last.fields.iter().any(|field| field.starts_with("spec.replicas:") && field.ends_with("→ 0")).then_some(last)
+}
+
+fn edit_of_subject<'a>(cx: &Context<'a>, finding: &Finding) -> Option<&'a PastChange> {
+    let own = cx.world.all::<PastChange>().filter(|it| it.subject == finding.subject);
     let is_only_a_note =
         |it: &PastChange| !it.fields.is_empty() && it.fields.iter().all(|field| field.starts_with("annotation "));
     // Newest first. What came before our own fix has been dealt with, and to go back from that would bring it back.
     let mut suspects = own.take_while(|it| it.by.as_deref() != Some(OWN_MANAGER)).filter(|it| !is_only_a_note(it));
-    let Some(change) = suspects.find(|change| may_explain(cx, change, finding)) else { return };
+    suspects.find(|change| may_explain(cx, change, finding))
+}
+
+pub fn add(cx: &Context, finding: &mut Finding) {
+    let suspect = || scale_to_zero(cx, finding).or_else(|| edit_of_subject(cx, finding));
+    let Some(change) = (finding.severity < Severity::Info).then(suspect).flatten() else { return };
     let verb = if change.kind == ChangeKind::Created { "created" } else { "changed" };
     let (subject, when_and_who) = (spoken(&change.subject), change.when_and_who(cx.now));
     finding.evidence.push(format!("Inferred cause: {subject} was {verb} just before, {when_and_who}."));
@@ -47,6 +59,7 @@ mod tests {
     use super::*;
     use crate::analysis::Analysis;
     use crate::fixtures::*;
+    use crate::model::Backend;
 
     #[test]
     fn only_someone_elses_recent_edit_of_the_subject_is_named() {
@@ -69,5 +82,24 @@ mod tests {
         {
             assert_eq!(found(unrelated.0, unrelated.1, unrelated.2), (false, false, 0), "{unrelated:?}");
         }
+    }
+
+    #[test]
+    fn a_webhook_without_pods_is_put_down_only_to_a_scale_to_zero() {
+        let first_action = |field: &str| {
+            let (mut world, subject) = (healthy(), "Deployment/opa/opa".to_owned());
+            world.edit_vitals(|it| it.webhooks[0].backend = Some(Backend { unready: 0, ..backend("opa/opa", 0) }));
+            let way_back = Some(vec!["rollback".into(), subject.clone()]);
+            world.keep([PastChange {
+                time: at(-9),
+                subject,
+                fields: vec![field.into()],
+                way_back,
+                ..PastChange::default()
+            }]);
+            Analysis::of(&world, at(0), None).findings[0].actions[0].words()
+        };
+        assert_eq!(first_action("spec.replicas: 2 → 0"), "rollback Deployment/opa/opa");
+        assert!(first_action("spec.replicas: 2 → 10").starts_with("webhook bypass"));
     }
 }

@@ -1,4 +1,5 @@
 use super::prelude::*;
+use crate::model::Vitals;
 use crate::rules::leftovers;
 
 pub static SUSPECT_CHANGES: Source = Source {
@@ -18,10 +19,21 @@ impl Kept for PastChange {
     const SOURCE: &'static Source = &SUSPECT_CHANGES;
 }
 
+/// For a finding about a webhook whose Service has no pod: the Deployment of the same name, which may be scaled to 0.
+pub fn backend_workload(world: &World, finding: &Finding) -> Option<String> {
+    let hooks = world.vitals.iter().flat_map(Vitals::all_webhooks).filter(|hook| hook.subject == finding.subject);
+    let empty = hooks.flat_map(|hook| &hook.backend).find(|it| it.exists && it.ready + it.unready == 0)?;
+    Some(format!("Deployment/{}", empty.service))
+}
+
 pub fn suspects(facts: &Facts) -> Vec<ObjectRef> {
-    // What quorate has left in force names its own change.
-    let alarms = facts.findings.iter().filter(|it| it.severity < Severity::Info && !leftovers::AREA.has(it.code));
-    let objects = alarms.filter_map(|it| ObjectRef::of_subject(&it.subject));
+    let subjects = |finding: &Finding| {
+        // What quorate has left in force names its own change.
+        let own = (!leftovers::AREA.has(finding.code)).then(|| finding.subject.clone());
+        own.into_iter().chain(backend_workload(facts.world, finding))
+    };
+    let alarms = facts.findings.iter().filter(|it| it.severity < Severity::Info);
+    let objects = alarms.flat_map(subjects).filter_map(|subject| ObjectRef::of_subject(&subject));
     let mut all = Vec::new();
     for object in objects.filter(|it| !NEVER_SUSPECT.contains(&it.kind.as_str())) {
         all.extend((!all.contains(&object) && all.len() < MAX_SUSPECTS).then_some(object));

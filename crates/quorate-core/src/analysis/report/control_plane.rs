@@ -17,6 +17,8 @@ use crate::sources::leader_leases;
 use crate::sources::system_workloads::Workload;
 use crate::sources::*;
 
+use crate::rules::leftovers::webhook_bypassed;
+
 pub const COLUMNS: [&str; 2] = ["PART", "STATE"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -78,7 +80,7 @@ pub fn part_of(finding: &Finding) -> Option<&'static str> {
         {
             "API server"
         }
-        () if admission::AREA.has(finding.code) => "Admission",
+        () if admission::AREA.has(finding.code) || is_one_of(&[webhook_bypassed::CODE]) => "Admission",
         () if dns::AREA.has(finding.code) => "DNS",
         () if network::AREA.has(finding.code) => "System pods",
         () if deletions::AREA.has(finding.code) => "Deletions",

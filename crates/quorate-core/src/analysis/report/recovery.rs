@@ -12,6 +12,8 @@ use crate::sources::{self, API_SERVER};
 const SHOWN_SECONDS: f64 = 1_800.0;
 /// An outage that returns this soon had not ended.
 const RELAPSE_SECONDS: f64 = 60.0;
+/// Another finding this soon after an outage is still part of it.
+const AFTERMATH_SECONDS: f64 = 10.0;
 /// A cause that only lost its urgency may end by age, which would prove nothing.
 const LINGERING_SECONDS: f64 = 180.0;
 /// A shorter silence of the API server is not worth a line.
@@ -83,7 +85,7 @@ impl OutageTracker {
         self.outage.take_if(|it| now < it.ended.unwrap_or(it.last_critical));
         let is_silent = analysis.gap(&API_SERVER).is_some_and(|gap| gap.problem.is_transient());
         if analysis.has_critical() || is_silent {
-            self.outage.take_if(|it| it.ended.is_some_and(|at| seconds_between(at, now) > RELAPSE_SECONDS));
+            self.outage.take_if(|it| !it.takes_in(analysis, is_silent, now));
             let outage = self.outage.get_or_insert_with(|| Outage::new(now, self.has_seen_calm));
             return outage.goes_on(analysis, is_silent, now);
         }
@@ -150,6 +152,14 @@ impl Outage {
         let (parts, findings) = Default::default();
         let unread = sources::ALL.iter().map(|source| source.name).collect();
         Self { began: now, is_dated, last_critical: now, parts, findings, unread, precaution: None, ended: None }
+    }
+
+    /// Whether what is critical now belongs to it.
+    fn takes_in(&self, analysis: &Analysis, is_silent: bool, now: Time) -> bool {
+        let has_returned = (is_silent && self.parts.contains(&API))
+            || critical_chains(analysis).any(|it| self.findings.contains_key(&it.id));
+        let limit = if has_returned { RELAPSE_SECONDS } else { AFTERMATH_SECONDS };
+        self.ended.is_none_or(|at| seconds_between(at, now) <= limit)
     }
 
     fn goes_on(&mut self, analysis: &Analysis, is_silent: bool, now: Time) {
@@ -234,6 +244,10 @@ mod tests {
         assert!(opened_late.contains("after 20s or more"), "{opened_late}");
         let relapsed = said_after(&[healthy(), without_dns(), healthy(), without_dns(), healthy()]).unwrap();
         assert!(relapsed.contains("after 60s"), "{relapsed}");
+        let mut other = healthy();
+        admission::webhook_dead::kill(&mut other);
+        let second = said_after(&[healthy(), without_dns(), healthy(), other, healthy()]).unwrap();
+        assert!(second.contains("after 20s: admission."), "{second}");
     }
 
     #[test]

@@ -35,13 +35,17 @@ fn of_label(cx: &Context, label: &str, minor: u32, goes_again: bool) -> Option<F
 
     let by_peer = || uses.chunk_by(|a, b| a.object() == b.object());
     let peers: Vec<_> = by_peer().map(|fields| &fields[0].object().name).collect();
-    let (listed, verb) = (names(&peers, 3), if peers.len() == 1 { "BGPPeer" } else { "BGPPeers" });
+    let listed = names(&peers, 3);
+    let who = if peers.len() == 1 {
+        format!("BGPPeer {listed} still needs")
+    } else {
+        format!("BGPPeers {listed} still need")
+    };
     let (severity, danger) = match goes_again {
-        true => (Warning, format!("The next upgrade within 1.{minor} removes it again")),
+        true => (Warning, format!("The next upgrade within 1.{minor} removes it")),
         false => (Info, "A new control-plane node will lack it".into()),
     };
-    let summary =
-        format!("The label {label} is only a temporary fix. {danger}, and the {verb} {listed} cannot do without it");
+    let summary = format!("{who} the old label {label}. {danger}");
     let finding = Finding::new(CODE, severity, first, summary)
         .also_about("BGPPeer", &peers)
         .evidence(uses.iter().map(|usage| format!("{} is {}", usage.key(), usage.text)))
@@ -86,13 +90,13 @@ fn scenarios(test: &mut Scenarios) {
     };
     let found = test.fires(
         Warning,
-        "master is only a temporary fix. The next upgrade within 1.24 removes it again",
+        "the old label node-role.kubernetes.io/master. The next upgrade within 1.24 removes it",
         runs("v1.24.3"),
     );
     let moves: Vec<_> = found.fix_parts.iter().map(Offer::words).collect();
     assert!(moves.len() == 2 && moves.iter().all(|it| it.contains(CONTROL_PLANE) && !it.contains(MASTER)), "{moves:?}");
     test.fires(Info, "A new control-plane node will lack", runs("v1.30.1"));
-    let other_nodes = test.fires(Warning, "cannot do without it", |world| {
+    let other_nodes = test.fires(Warning, "still need", |world| {
         runs("v1.24.3")(world);
         world.edit_node("worker-1", |node| node.labels.set(CONTROL_PLANE, Some("")));
     });

@@ -19,8 +19,10 @@ fn blocks(open: &OpenPool) -> Option<usize> {
 }
 
 fn check(cx: &Context) -> Vec<Finding> {
-    let is_strict = || cx.world.objects().any(|object| object.detail.as_deref() == Some(&Detail::StrictAffinity));
-    let found = cx.network.cached(CODE, |routing| {
+    cx.network.cached(CODE, |routing| {
+        if !cx.world.objects().any(|object| object.detail.as_deref() == Some(&Detail::StrictAffinity)) {
+            return Vec::new();
+        }
         let open: Vec<_> = pools::open(routing).into_iter().filter(|it| !it.pool.manual).collect();
         // Nodes that can choose between the same pools share their blocks.
         let mut users: BTreeMap<Vec<usize>, usize> = BTreeMap::new();
@@ -39,8 +41,7 @@ fn check(cx: &Context) -> Vec<Finding> {
             (blocks < nodes).then(|| finding.fix("Add a pool, or replace this one with a pool of a larger blockSize."))
         };
         users.into_iter().filter_map(finding).collect()
-    });
-    if found.is_empty() || is_strict() { found } else { Vec::new() }
+    })
 }
 
 #[cfg(test)]
