@@ -50,7 +50,7 @@ pub enum Verdict {
 }
 
 /// Every guard's name. Scripts pass them to `--override`, so none is ever renamed.
-pub const GUARDS: [&str; 48] = [
+pub const GUARDS: [&str; 49] = [
     "read-only",
     "journal",
     "lock",
@@ -61,6 +61,7 @@ pub const GUARDS: [&str; 48] = [
     "rbac",
     "dry-run",
     "routes",
+    "webhook",
     "quorum",
     "members",
     "corrupt",
