@@ -2,8 +2,9 @@
 
 use quorate_core::analysis::{Analysis, report};
 use quorate_core::model::text::{age, clock, count, names, span};
-use quorate_core::model::{Finding, Offer, Severity, Silence, Time, Unchecked};
+use quorate_core::model::{Code, Finding, Offer, Severity, Silence, Time, Unchecked};
 use quorate_core::rules::etcd::etcd_member_down;
+use quorate_core::rules::nodes::{nodes_lost, nodes_not_ready};
 use quorate_core::rules::selectors::label_leaves_next_upgrade;
 use quorate_core::rules::{api_server, without_api_server};
 use quorate_core::sources::{API_SERVER, ETCD_QUORUM, is_from};
@@ -117,11 +118,13 @@ fn of_gap(gap: &Unchecked, from_etcd: bool) -> Diagnosis {
 fn calm(analysis: &Analysis) -> Diagnosis {
     let left_out: Vec<_> =
         analysis.unchecked.iter().map(|gap| format!("{} ({})", gap.source, gap.problem.label())).collect();
-    let mut unaccepted = analysis.findings.iter().filter(|finding| finding.accepted.is_none());
-    let ahead = unaccepted.find(|finding| finding.code == label_leaves_next_upgrade::CODE);
+    let note = |codes: &[Code]| {
+        let found = analysis.findings.iter().find(|it| it.accepted.is_none() && codes.contains(&it.code));
+        found.map(|finding| finding.summary.clone())
+    };
+    // A few nodes are no alarm, but an outage may begin with them.
+    let nodes = note(&[nodes_lost::CODE, nodes_not_ready::CODE]);
     let left_out = (!left_out.is_empty()).then(|| format!("Not checked: {}", names(&left_out, 4)));
-    let advice =
-        left_out.into_iter().chain(ahead.map(|finding| finding.summary.clone())).collect::<Vec<_>>().join(". ");
     let (tone, text) = match report::all_clear(analysis) {
         _ if !analysis.pending.is_empty() => (Tone::Loading, format!("Reading {}", analysis.pending.join(", "))),
         Some(text) if !analysis.silenced.is_empty() => (Tone::Stale, text),
@@ -130,8 +133,8 @@ fn calm(analysis: &Analysis) -> Diagnosis {
     };
     let silenced = analysis.findings.iter().find_map(|it| analysis.silence_of(&it.id));
     let until = |it: &Silence| format!("Silenced until {}: {}", clock(it.until, it.at), it.scope.summary);
-    let advice =
-        silenced.map(until).into_iter().chain((!advice.is_empty()).then_some(advice)).collect::<Vec<_>>().join(". ");
+    let advice = [silenced.map(until), nodes, left_out, note(&[label_leaves_next_upgrade::CODE])];
+    let advice = advice.into_iter().flatten().collect::<Vec<_>>().join(". ");
     let more = (!analysis.findings.is_empty()).then(|| count(analysis.findings.len(), "note"));
     Diagnosis { tone, text, advice, fix: None, action: None, waiting: None, more, explained_by: Screen::Findings }
 }

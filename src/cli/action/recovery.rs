@@ -43,6 +43,5 @@ fn what_is_left(view: &View) -> Option<String> {
             .filter(|_| is_whole)
             .or(Some("`quorate check` lists what was not checked.".into()));
     };
-    let next = worst.actions.first().map_or(worst.fix.clone(), |offer| format!("quorate {}", offer.words()));
-    Some(format!("{}\n  Next: {next}", output::finding_line(worst)))
+    Some(format!("{}\n  Next: {}", output::finding_line(worst), worst.next_step()))
 }

@@ -153,6 +153,15 @@ fn nodes_pane_in_each_state() {
 }
 
 #[test]
+fn a_lost_node_is_named_under_a_calm_top_line() {
+    let mut world = quorate_core::fixtures::healthy();
+    world.fail_nodes(&["worker-1"], "");
+    let diagnosis = crate::ui::diagnosis::diagnose(&quorate_core::analysis::Analysis::of(&world, at(0), None));
+    assert!(diagnosis.text.starts_with("No problem found"), "{}", diagnosis.text);
+    assert!(diagnosis.advice.starts_with("Node worker-1 is lost"), "{}", diagnosis.advice);
+}
+
+#[test]
 fn overview_narrow_and_wide() {
     let mut screens = Vec::new();
     for (world, history) in [(healthy(), [9, 9, 9, 9]), (pi_day(), [9, 9, 0, 0])] {

@@ -42,6 +42,10 @@ pub fn is_left_in_force(finding: &Finding) -> bool {
     leftovers::AREA.has(finding.code) || [traffic_reduced::CODE, kubedb_paused::CODE].contains(&finding.code)
 }
 
+fn with_next_step(finding: &Finding) -> String {
+    format!("{}. Next: {}", finding.summary, finding.next_step())
+}
+
 fn state(world: &World, analysis: &Analysis, now: Time) -> Vec<String> {
     let is_cause = |it: &&Finding| it.severity < Severity::Info && it.caused_by.is_none() && !is_left_in_force(it);
     let describe = |finding: &Finding| {
@@ -52,7 +56,7 @@ fn state(world: &World, analysis: &Analysis, now: Time) -> Vec<String> {
             None => String::new(),
         };
         let silenced = if analysis.silence_of(&finding.id).is_some() { " (silenced)" } else { "" };
-        format!("{}{silenced}{since}: {}", finding.severity.word().to_uppercase(), finding.summary)
+        format!("{}{silenced}{since}: {}", finding.severity.word().to_uppercase(), with_next_step(finding))
     };
     let mut items = shortened(analysis.unsilenced().findings.iter().filter(is_cause).map(describe).collect());
     let gaps = analysis.unchecked.iter().filter(|gap| !gap.problem.is_absence());
@@ -73,11 +77,7 @@ fn state(world: &World, analysis: &Analysis, now: Time) -> Vec<String> {
 fn in_force(world: &World, analysis: &Analysis, now: Time) -> Vec<String> {
     let findings = analysis.unsilenced().findings.iter();
     let left = findings.filter(|it| is_left_in_force(it) && (it.severity < Severity::Info || it.accepted.is_some()));
-    let with_way_out = |finding: &Finding| {
-        let next = finding.actions.first().map_or(finding.fix.clone(), |offer| format!("quorate {}", offer.words()));
-        format!("{}. Next: {next}", finding.summary)
-    };
-    let mut items: Vec<_> = left.map(with_way_out).collect();
+    let mut items: Vec<_> = left.map(with_next_step).collect();
     items.extend(world.runs().filter(|run| run.live).map(|run| format!("Running: {}", run.recipe.title)));
     items.extend(analysis.silences.iter().map(|it| format!("Silence of \"{}\" {}", it.scope.summary, it.terms(now))));
     match leftovers::AREA.rules.iter().find_map(|rule| analysis.why_unchecked(rule)) {
@@ -135,6 +135,7 @@ mod tests {
         for part in ["- CRITICAL since 19:00:00Z", "Next: quorate webhook restore", "did not finish", "(failed, by "] {
             assert!(text.contains(part), "{part}: {text}");
         }
+        assert!(text.lines().any(|it| it.starts_with("- CRITICAL") && it.contains(". Next: quorate ")), "{text}");
     }
 
     #[test]

@@ -221,6 +221,13 @@ impl Finding {
     pub fn fix_after(self, precaution: &'static str, fix: impl fmt::Display) -> Self {
         Self { precaution: Some(precaution), fix: format!("{precaution}. Then {fix}"), ..self }
     }
+
+    /// The command of its first action, or else its fix.
+    pub fn next_step(&self) -> String {
+        let Some(offer) = self.actions.first() else { return self.fix.clone() };
+        let precaution = self.precaution.map(|it| format!("{it}. Then ")).unwrap_or_default();
+        format!("{precaution}quorate {}", offer.words())
+    }
 }
 
 /// Something that was not checked, and so is not known to be fine.

@@ -101,15 +101,15 @@ fn judge(cx: &Context, owner: &str) -> Option<Finding> {
     let summary =
         format!("{} {what} in {} of {}{circumstance}{cause}", spoken(owner), number(failing.len()), count(all, "pod"));
     let limit = first.memory_limit.as_ref().map(|limit| format!(" of {limit}")).unwrap_or_default();
-    let with_fix = |finding: Finding| match (crash, rollout) {
+    // Before our own rollback lies the revision that broke it.
+    let can_roll_back = rollout.is_some_and(|it| it.by.as_deref() != Some(OWN_MANAGER));
+    let with_fix = |finding: Finding| match crash {
         _ if has_default_limit => finding.fix(format!(
             "Raise the default memory limit{limit}, and then delete the pods that crash: kubectl -n {} edit limitrange",
             shell_word(&first.namespace)
         )),
-        (Some(Crash::OutOfMemory), _) => {
-            finding.fix(format!("Raise its memory limit{limit}: {}", kubectl("edit", owner)))
-        }
-        (_, Some(_)) => finding.fix_after(
+        Some(Crash::OutOfMemory) => finding.fix(format!("Raise its memory limit{limit}: {}", kubectl("edit", owner))),
+        _ if can_roll_back => finding.fix_after(
             "Pause whatever deploys the workload",
             format!("roll back: quorate rollback {}", shell_word(owner)),
         ),
@@ -131,7 +131,7 @@ fn judge(cx: &Context, owner: &str) -> Option<Finding> {
     Some(
         with_fix(finding)
             .since(rollout.map(|change| change.at).or(failing.iter().filter_map(|pod| pod.unready_since).min()))
-            .offer(rollout.filter(|it| it.by.as_deref() != Some(OWN_MANAGER)).map(|_| Offer::rollback(owner))),
+            .offer(can_roll_back.then(|| Offer::rollback(owner))),
     )
 }
 
@@ -202,6 +202,12 @@ fn scenarios(test: &mut Scenarios) {
         }),
     );
     assert!(!later.summary.contains("rollout"), "{later:?}");
+    let rolled_back = test.fires(
+        Critical,
+        "is crashing",
+        edited(|workload, _| workload.changed = Some(LastChange { at: at(-70), by: Some(OWN_MANAGER.into()) })),
+    );
+    assert!(rolled_back.actions.is_empty() && rolled_back.fix.starts_with("Read why it fails"), "{rolled_back:?}");
     let limited = test.fires(
         Critical,
         "a LimitRange sets its limit",
