@@ -28,7 +28,7 @@ fn an_open_console_names_the_cause_within_five_seconds_and_clears_after_heal() {
     let happened = Timestamp::now();
     let line = console.line_within(Duration::from_secs(5), &CAUSE);
     assert!(names_the_time(&line, happened) && !line.contains("inferred"), "{line} at {happened}");
-    console.line(&["quorate", "v1.24.3"]);
+    console.line_within(Duration::from_secs(15), &["quorate", "v1.24.3"]);
     console.line(&["rr-mesh", "3→0"]);
     console.line(&["21 → 0 sessions up"]);
 

@@ -86,6 +86,16 @@ impl Terminal {
         self.line_within(PATIENCE, parts)
     }
 
+    /// Waits for those words, wherever their line wraps.
+    #[track_caller]
+    pub fn says(&self, words: &str) {
+        within(PATIENCE, || {
+            let screen = self.screen();
+            let unwrapped = screen.split_whitespace().collect::<Vec<_>>().join(" ");
+            unwrapped.contains(words).then_some(()).ok_or_else(|| format!("it does not say {words:?}:\n{screen}"))
+        })
+    }
+
     /// The part of an overview's border, or its line, that belongs to one pane.
     pub fn title(&self, pane: &str) -> String {
         let is_its = |part: &&str| part.trim_start_matches([' ', '>']).starts_with(&format!("{pane} "));

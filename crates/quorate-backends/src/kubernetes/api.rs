@@ -37,6 +37,8 @@ struct Shared {
     target: Target,
     login: Mutex<(Result<Login, Failure>, Instant)>,
     recovered: Notify,
+    /// Another server may answer now, as in an upgrade.
+    may_be_replaced: Notify,
     waits: Waits,
     /// In milliseconds: how long the last GET waited for its answer.
     latency: AtomicU64,
@@ -103,9 +105,20 @@ impl Api {
 
     /// Call this before taking over the terminal: a credential plugin may want it.
     pub async fn connect(target: Target, sink: Sink) -> Self {
-        let (waits, recovered, latency, throttled, first_answer, captured) = Default::default();
+        let (waits, recovered, may_be_replaced, latency, throttled, first_answer, captured) = Default::default();
         let login = Mutex::new((log_in(&target, !target.is_unattended, None, &waits).await, Instant::now()));
-        Self(Arc::new(Shared { target, login, recovered, waits, latency, throttled, first_answer, captured, sink }))
+        Self(Arc::new(Shared {
+            target,
+            login,
+            recovered,
+            may_be_replaced,
+            waits,
+            latency,
+            throttled,
+            first_answer,
+            captured,
+            sink,
+        }))
     }
 
     pub fn target(&self) -> &Target {
@@ -160,6 +173,16 @@ impl Api {
 
     pub(super) fn announce_recovery(&self) {
         self.0.recovered.notify_waiters();
+        self.note_interruption();
+    }
+
+    pub(super) fn note_interruption(&self) {
+        self.0.may_be_replaced.notify_one();
+    }
+
+    /// Returns at once if there was one since the last call. It serves one caller.
+    pub(super) async fn interruption(&self) {
+        self.0.may_be_replaced.notified().await;
     }
 
     /// Waits out a backoff, but no longer than until the server is seen to be back.

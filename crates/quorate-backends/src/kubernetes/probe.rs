@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use quorate_core::model::{Event, Problem, text};
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::{Api, encode};
 use crate::{Backoff, Sink};
@@ -14,23 +14,29 @@ const REPORT_WAIT_AFTER: Duration = Duration::from_millis(3_700);
 const VERSION_EVERY: Duration = Duration::from_secs(60);
 
 pub async fn probe(api: Api, sink: Sink) {
-    let (recovered, mut version_due) = tokio::sync::watch::channel(());
-    let version = async {
-        loop {
-            if let Some(version) = api.get_json("/version").await.unwrap_or_default()["gitVersion"].as_str() {
-                sink.send(Event::Version(text::clean(version))).await;
-            }
-            let _ = tokio::time::timeout(VERSION_EVERY, version_due.changed()).await;
-        }
-    };
-    let on_recovery = || {
-        api.announce_recovery();
-        recovered.send_replace(());
-    };
-    tokio::join!(version, read_consistently(&api, &sink, on_recovery));
+    tokio::join!(read_version(&api, &sink), read_consistently(&api, &sink));
 }
 
-async fn read_consistently(api: &Api, sink: &Sink, on_recovery: impl Fn()) {
+/// A server can be replaced between two probes. Only the watches notice that.
+async fn read_version(api: &Api, sink: &Sink) {
+    let mut backoff = Backoff::up_to(VERSION_EVERY);
+    loop {
+        let wait = match api.get_json("/version").await {
+            Err(failure) if failure.problem.is_transient() => backoff.step(),
+            answer => {
+                if let Some(version) = answer.unwrap_or_default()["gitVersion"].as_str() {
+                    sink.send(Event::Version(text::clean(version))).await;
+                }
+                backoff.reset();
+                VERSION_EVERY
+            }
+        };
+        // The watches break one by one.
+        let _ = tokio::join!(sleep(EVERY), timeout(wait, api.interruption()));
+    }
+}
+
+async fn read_consistently(api: &Api, sink: &Sink) {
     // Narrow roles are refused the first ones. If all are refused, the refusal itself is the best sign of life.
     let reads = [
         "/api/v1/namespaces/kube-system".to_owned(),
@@ -69,10 +75,10 @@ async fn read_consistently(api: &Api, sink: &Sink, on_recovery: impl Fn()) {
         match &outcome {
             Ok(_) if failing => {
                 tracing::info!("the API server answers again");
-                on_recovery();
+                api.announce_recovery();
             }
             // A server that is being replaced may hold a request instead of failing it.
-            Ok(latency) if *latency > EVERY && !stalled => on_recovery(),
+            Ok(latency) if *latency > EVERY && !stalled => api.announce_recovery(),
             Err(failure) if !failing => tracing::warn!("{}", failure.detail),
             _ => {}
         }

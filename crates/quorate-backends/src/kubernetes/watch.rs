@@ -159,6 +159,9 @@ pub async fn watch<T, Sent: Future>(
                 if matches!(failure.problem, Problem::NotInstalled | Problem::Unreadable) {
                     position = None;
                 }
+                if position.is_some() && failure.problem != Problem::Throttled {
+                    api.note_interruption();
+                }
                 // A server that was away may be back with a restored etcd, and would not object to a revision ahead of it.
                 position.take_if(|it| {
                     it.failures += usize::from(failure.problem != Problem::Throttled);

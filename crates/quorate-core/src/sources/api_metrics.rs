@@ -95,9 +95,14 @@ pub enum Sign {
     /// Our own, or those by which the API server fills its caches.
     ListsFail,
     WebhookFailed,
+    /// If clients give up before a dead webhook times out, the log shows nothing else.
+    SlowWrites,
     /// The cluster has webhooks, of which one was last changed then.
     Webhooks(Option<Time>),
 }
+
+/// In a minute. Fewer happen on any cluster.
+pub const MIN_SLOW_WRITES: usize = 3;
 
 fn do_lists_fail(facts: &Facts) -> bool {
     let world = facts.world;
@@ -112,6 +117,7 @@ pub fn signs(facts: &Facts) -> Vec<Sign> {
     let webhooks = || world.vitals.iter().flat_map(Vitals::all_webhooks);
     let is_unready = |route: &Route| matches!(route.state, State::Failing(_) | State::Starting);
     let has_failed = events::recent(facts, 1_200.0).any(|it| matches!(it.what, What::WebhookFailed { .. }));
+    let slow_writes = world.vitals.iter().flat_map(|it| &it.slow_writes).filter(|it| facts.seconds_since(it.0) < 60.0);
     let is_log_enough = API_SERVER_LOG.status(facts).why_incomplete.is_none();
     let changed = webhooks().filter_map(|hook| Some(hook.changed.as_ref()?.at)).max();
     [
@@ -124,9 +130,22 @@ pub fn signs(facts: &Facts) -> Vec<Sign> {
         (Sign::SlowReads, world.api.probe.value.is_some_and(|latency| latency.as_millis() > 500)),
         (Sign::ListsFail, do_lists_fail(facts)),
         (Sign::WebhookFailed, has_failed),
+        (Sign::SlowWrites, webhooks().next().is_some() && slow_writes.count() >= MIN_SLOW_WRITES),
         (Sign::Webhooks(changed), webhooks().next().is_some() && !is_log_enough),
     ]
     .into_iter()
     .filter_map(|(sign, shows)| shows.then_some(sign))
     .collect()
+}
+
+#[test]
+fn slow_writes_beside_a_webhook_are_a_reason_to_read_them() {
+    use crate::fixtures::{at, healthy};
+
+    let is_suspect = |ended| {
+        let mut world = healthy();
+        world.edit_vitals(|it| it.slow_writes = vec![(at(ended), 10.0); MIN_SLOW_WRITES]);
+        signs(&crate::analysis::Analysis::of(&world, at(0), None).facts(&world, at(0))).contains(&Sign::SlowWrites)
+    };
+    assert_eq!([is_suspect(-5), is_suspect(-300)], [true, false]);
 }

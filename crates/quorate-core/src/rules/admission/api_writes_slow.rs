@@ -1,19 +1,19 @@
 use super::*;
+use crate::sources::api_metrics::MIN_SLOW_WRITES;
 
 rule! {
     /// The API server logged three or more writes of over 2.5 s in the last minute.
     ///
     /// It is a warning. From Kubernetes 1.31, slow writes are logged only with `-v=2`, so a walkthrough cannot rule
-    /// this out. It follows from a dead webhook if most of those writes ended when a call to it timed out.
+    /// this out. It follows from a dead webhook if most of those writes ended when a call to it timed out, or
+    /// if its calls are slow too.
     ///
     /// What to do: check the admission webhooks, and etcd's disks.
     code: "api-writes-slow",
     needs: [DNS_AND_WEBHOOKS],
     also_reads: [API_SERVER_LOG],
-    caused_by: [webhook_dead] if |cx, _, cause| waited_for(cx, &slow_writes(cx)).is_some_and(|(_, it)| cause.parts == [it]),
+    caused_by: [webhook_dead] if follows,
 }
-
-const MIN_WRITES: usize = 3;
 
 /// When each ended, and its seconds.
 fn slow_writes(cx: &Context) -> Vec<(Time, f64)> {
@@ -33,8 +33,13 @@ fn waited_for<'a>(cx: &Context<'a>, writes: &[(Time, f64)]) -> Option<(usize, &'
     suspects.into_iter().map(|name| (held_by(name), name)).max().filter(|(held, _)| held * 2 > writes.len())
 }
 
+fn follows(cx: &Context, _: &Finding, cause: &Finding) -> bool {
+    waited_for(cx, &slow_writes(cx)).is_some_and(|(_, name)| cause.parts == [name])
+        || cx.found(webhook_slow::CODE).iter().any(|slow| slow.severity < Info && is_same_webhook(cx, slow, cause))
+}
+
 fn check(cx: &Context) -> Option<Finding> {
-    let writes = Some(slow_writes(cx)).filter(|writes| writes.len() >= MIN_WRITES)?;
+    let writes = Some(slow_writes(cx)).filter(|writes| writes.len() >= MIN_SLOW_WRITES)?;
     let longest = writes.iter().map(|(_, seconds)| *seconds).fold(0.0, f64::max);
     let summary = format!("API writes are slow: {} took up to {longest:.0} s", count(writes.len(), "write"));
     let mut finding = Finding::new(CODE, Warning, "APIServer/kube-apiserver", summary)
@@ -58,6 +63,10 @@ fn scenarios(test: &mut Scenarios) {
         slow(3)(world);
         let call = FailedCall::new("opa.example".into(), CallFailure::Unanswered, at(-5));
         world.edit_vitals(|vitals| vitals.failed_calls.push(call));
+    });
+    test.follows(webhook_dead::CODE, |world| {
+        slow(3)(world);
+        webhook_slow::measure(world, Calls { count: 3, failed: 3, seconds: 30.0, ..Calls::default() });
     });
     test.quiet("two slow writes happen on any cluster", slow(2));
 }
