@@ -1,6 +1,6 @@
 //! The top line: what is wrong, why, since when, and what to do.
 
-use quorate_core::analysis::{Analysis, report};
+use quorate_core::analysis::{Analysis, handover, report};
 use quorate_core::model::text::{age, clock, count, names, span};
 use quorate_core::model::{Code, Finding, Offer, Severity, Silence, Time, Unchecked};
 use quorate_core::rules::etcd::etcd_member_down;
@@ -23,6 +23,8 @@ pub struct Diagnosis {
     pub fix: Option<String>,
     /// The action that carries out that advice.
     pub action: Option<Offer>,
+    /// What must be done before that action ends a temporary fix.
+    pub first: Option<&'static str>,
     /// A critical finding that has to wait until the API server is back.
     pub waiting: Option<String>,
     /// What else there is to see.
@@ -91,6 +93,7 @@ fn of_finding(finding: &Finding) -> Diagnosis {
         advice: format!("Fix: {}", finding.fix),
         fix: Some(finding.fix.clone()),
         action: finding.actions.first().cloned(),
+        first: finding.precaution.filter(|_| handover::is_left_in_force(finding)),
         waiting: None,
         more: None,
         explained_by: Screen::Finding(finding.id.clone()),
@@ -109,6 +112,7 @@ fn of_gap(gap: &Unchecked, from_etcd: bool) -> Diagnosis {
         advice: gap.fix.clone(),
         fix: None,
         action: None,
+        first: None,
         waiting: None,
         more: None,
         explained_by: Screen::Unchecked(gap.source.clone()),
@@ -136,5 +140,15 @@ fn calm(analysis: &Analysis) -> Diagnosis {
     let advice = [silenced.map(until), nodes, left_out, note(&[label_leaves_next_upgrade::CODE])];
     let advice = advice.into_iter().flatten().collect::<Vec<_>>().join(". ");
     let more = (!analysis.findings.is_empty()).then(|| count(analysis.findings.len(), "note"));
-    Diagnosis { tone, text, advice, fix: None, action: None, waiting: None, more, explained_by: Screen::Findings }
+    Diagnosis {
+        tone,
+        text,
+        advice,
+        fix: None,
+        action: None,
+        first: None,
+        waiting: None,
+        more,
+        explained_by: Screen::Findings,
+    }
 }

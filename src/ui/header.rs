@@ -103,8 +103,12 @@ fn advice(app: &App, diagnosis: &Diagnosis, fits: impl Fn(&str) -> bool) -> Stri
         _ if let Some(run) = app.running() => clean(&format!("Under way: {}.", run.title)),
         _ if awaits_effect(app, diagnosis) => "The action is done. Wait a moment for its effect.".into(),
         (Some(offer), Some(key), _) if app.can_act() => {
-            let what = if offer.is_stopgap() { "For now" } else { "Fix" };
-            clean(&format!("{what}: press {key}. {}.", offer.title))
+            let start = match diagnosis.first {
+                Some(first) => format!("{first} first. Then"),
+                None if offer.is_stopgap() => "For now:".into(),
+                None => "Fix:".into(),
+            };
+            clean(&format!("{start} press {key}. {}.", offer.title))
         }
         // Half a command is of no use.
         (Some(offer), _, Some(key)) if !fits(&diagnosis.advice) => {

@@ -198,6 +198,16 @@ fn only_what_fixes_the_worst_finding_is_recommended() {
 }
 
 #[test]
+fn to_end_a_temporary_fix_is_not_called_the_fix() {
+    use quorate_core::sources::throttles::Throttle;
+
+    let mut world = healthy();
+    world.keep([Throttle { name: "a".into(), user: "bot".into(), made: None }]);
+    let screen = Console::new(&world, 100, 30).screen();
+    assert!(screen.contains("Fix or roll back the client first. Then press a. Stop throttling bot."), "{screen}");
+}
+
+#[test]
 fn only_the_finding_that_an_action_fixes_says_to_wait_for_it() {
     let done = Ending { at: at(299), outcome: Outcome::Done, detail: String::new(), next: Vec::new() };
     let mut afterwards = pi_day();

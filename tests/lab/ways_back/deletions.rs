@@ -93,6 +93,7 @@ fn a_namespace_and_a_crd_return_from_history_and_later_from_a_snapshot() {
     };
     assert_holds(&subjects(user.ask("deleted").1), &["Namespace/bank", "Secret/bank/db", "Deployment/bank/web"]);
     assert_holds(&joined(&user.plan("undelete ns/bank")["blast_radius"]), &["5 to 10 minutes: until", "with its data"]);
+    assert_holds(&user.run(&["undelete", "ns/bank", "--dry-run"]).out, &["It can be undone only in part."]);
     lab.run(&["slow", "--latency", "0.02", "--reject-every", "0"]);
     assert!(user.act_through_kills("undelete Namespace/bank").len() >= 6);
     user.act("undo");

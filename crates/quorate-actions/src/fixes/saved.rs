@@ -116,5 +116,5 @@ pub fn deadline(ended: Option<Time>) -> String {
         Some(_) => ", so it may be gone at any moment".into(),
         None => String::new(),
     };
-    format!("It comes from etcd's history. By default that lasts 5 to 10 minutes{until}.")
+    format!("What it restores is in etcd's history, which by default keeps it for 5 to 10 minutes{until}.")
 }

@@ -211,7 +211,7 @@ pub fn reversal(op: &Op) -> Option<(Step, Vec<String>)> {
             let diff = vec![format!("{object} gets back what it had before that run")];
             (format!("Put {object} back"), diff, Op::Replace { object, uid, before: after, after: before })
         }
-        Op::Create { saved, .. } if !undelete::outlasts_undo(&object) => (
+        Op::Create { saved, .. } if !object.outlasts_undo() => (
             format!("Delete {object}"),
             vec![format!("- {object}")],
             Op::Delete { object, uid: None, saved: Some(saved) },

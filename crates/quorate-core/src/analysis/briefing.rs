@@ -124,9 +124,11 @@ pub fn stakes(recipe: &Recipe) -> String {
         Job::Objects { .. } if !effects.is_empty() => format!("It {}.", effects.join(" and ")),
         _ => format!("It has {}.", count(recipe.steps.len(), "step")),
     };
+    let stays = |op: &Op| matches!(op, Op::Create { object, .. } if object.outlasts_undo());
     let way_back = match (&recipe.job, recipe.undo.possible) {
         (Job::Rebuild(_), true) => "Once an API server starts, it cannot be undone.",
         (Job::Save { .. } | Job::Backup { .. } | Job::Manual(_), _) => "It changes no data.",
+        (_, true) if recipe.steps.iter().any(|step| stays(&step.op)) => "It can be undone only in part.",
         (_, true) => "It can be undone.",
         (_, false) => "It cannot be undone.",
     };

@@ -99,6 +99,22 @@ mod tests {
     }
 
     #[test]
+    fn objects_that_come_back_one_by_one_are_one_episode() {
+        let mut known = Vec::new();
+        for (second, left) in
+            [(0, Some(("a", -1))), (30, Some(("b", 1))), (31, Some(("b", 1))), (40, Some(("c", 39))), (50, None)]
+        {
+            let code = rules::deletions::namespaces_deleted::CODE;
+            let found =
+                left.map(|(name, since)| Finding::new(code, Severity::Critical, name, "").since(Some(at(since))));
+            let changes = Episode::changes(&known, &found, at(second), |_| EpisodeEnd::Cleared);
+            Episode::merge(&mut known, changes);
+        }
+        let spans: Vec<_> = known.iter().map(|it| (it.from, it.until)).collect();
+        assert_eq!(spans, [(at(0), Some(at(40))), (at(40), Some(at(50)))]);
+    }
+
+    #[test]
     fn a_finding_is_called_cleared_only_if_that_was_seen() {
         assert_eq!(topics(healthy(), false), ["critical", "cleared"]);
         assert_eq!(topics(healthy(), true), ["critical", "unwatched"]);

@@ -43,10 +43,11 @@ impl Episode {
         let all: Vec<_> = findings.into_iter().collect();
         let (mut new, mut changes) = (all.clone(), Vec::new());
         for open in known.iter().filter(|it| it.until.is_none()) {
-            let Some(i) = new.iter().position(|it| it.id == open.finding.id) else {
+            let is_new = |it: &&Finding| known.iter().all(|old| old.until.is_some() || old.finding.id != it.id);
+            let same = new.iter().position(|it| it.id == open.finding.id);
+            let Some(i) = same.or_else(|| new.iter().position(|it| open.goes_on_as(it) && is_new(it))) else {
                 let is_worse =
                     |it: &&Finding| it.subject == open.finding.subject && it.severity < open.finding.severity;
-                let is_new = |it: &&Finding| known.iter().all(|old| old.until.is_some() || old.finding.id != it.id);
                 let is_replaced = all.iter().any(|it| is_worse(it) && is_new(it));
                 let end = if is_replaced { EpisodeEnd::Worsened } else { end(&open.finding) };
                 changes.push(Self { until: Some(at), end, ..open.clone() });
@@ -58,12 +59,18 @@ impl Episode {
                 continue;
             }
             let now = new.remove(i);
-            if is_young && now.severity <= open.finding.severity && *now != open.finding {
+            if is_young && same.is_some() && now.severity <= open.finding.severity && *now != open.finding {
                 changes.push(Self { finding: now.clone(), ..open.clone() });
             }
         }
         let begun = |it: &Finding| Self { finding: it.clone(), from: at, until: None, end: EpisodeEnd::default() };
         changes.into_iter().chain(new.into_iter().map(begun)).collect()
+    }
+
+    /// A finding about several objects is named after the first, so its ID changes as they come back one by one.
+    fn goes_on_as(&self, rest: &Finding) -> bool {
+        (rest.code, rest.severity) == (self.finding.code, self.finding.severity)
+            && rest.since.is_some_and(|since| seconds_between(self.from, since) < SETTLES_WITHIN_SECONDS)
     }
 
     pub fn merge(known: &mut Vec<Self>, changes: Vec<Self>) {

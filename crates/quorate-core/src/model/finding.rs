@@ -225,7 +225,7 @@ impl Finding {
     /// The command of its first action, or else its fix.
     pub fn next_step(&self) -> String {
         let Some(offer) = self.actions.first() else { return self.fix.clone() };
-        let precaution = self.precaution.map(|it| format!("{it}. Then ")).unwrap_or_default();
+        let precaution = self.precaution.map(|it| format!("{it}. Then run: ")).unwrap_or_default();
         format!("{precaution}quorate {}", offer.words())
     }
 }

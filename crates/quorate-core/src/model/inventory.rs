@@ -37,6 +37,12 @@ impl ObjectRef {
         }
     }
 
+    /// To delete one of these again could take data, or newer objects, with it.
+    pub fn outlasts_undo(&self) -> bool {
+        ["Namespace", "CustomResourceDefinition", "PersistentVolumeClaim", "PersistentVolume", "Node"]
+            .contains(&self.kind.as_str())
+    }
+
     pub fn node(name: &str) -> Self {
         Self::of("v1", "Node", None, name)
     }

@@ -58,6 +58,8 @@ pub struct Backend {
     pub udp_port: Option<u16>,
     /// When we first saw it with nothing ready.
     pub dead_since: Option<Time>,
+    /// When we first saw it ready after that.
+    pub back_since: Option<Time>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -150,11 +152,15 @@ impl Vitals {
         self.dns.iter_mut().chain(self.webhooks.iter_mut().flat_map(|webhook| &mut webhook.backend))
     }
 
-    /// Carries over since when each backend has been dead.
+    /// Carries over since when each backend has been dead, or back.
     pub fn following(mut self, mut earlier: Self, at: Time) -> Self {
-        for backend in self.backends().filter(|backend| backend.ready == 0) {
+        for backend in self.backends() {
             let before = earlier.backends().find(|other| other.service == backend.service);
-            backend.dead_since = before.and_then(|other| other.dead_since).or(Some(at));
+            if backend.ready == 0 {
+                backend.dead_since = before.and_then(|other| other.dead_since).or(Some(at));
+            } else {
+                backend.back_since = before.and_then(|other| other.dead_since.map(|_| at).or(other.back_since));
+            }
         }
         self
     }

@@ -43,7 +43,8 @@ pub fn add(cx: &Context, finding: &mut Finding) {
     finding.evidence.extend(change.fields.iter().take(5).map(|field| format!("That edit changed {field}")));
     // A new object that is meant to exist is only a hint, so it stays out of the top line.
     if change.kind != ChangeKind::Created && !finding.summary.contains(&clock(change.time, cx.now)) {
-        finding.summary += &format!(", probably since an edit {when_and_who}");
+        let what = if change.subject == finding.subject { "an edit" } else { "a scaling to 0" };
+        finding.summary += &format!(", probably since {what} {when_and_who}");
         finding.inferred = true;
     }
     let is_offered = finding.actions.iter().any(|offer| ["rollback", "policy"].contains(&offer.arguments[0].as_str()));

@@ -27,14 +27,9 @@ pub fn holds_others(object: &ObjectRef) -> bool {
     ["Namespace", DEFINITION].contains(&object.kind.as_str())
 }
 
-/// To delete one of these again could take data, or newer objects, with it.
-pub fn outlasts_undo(object: &ObjectRef) -> bool {
-    ["Namespace", DEFINITION, "PersistentVolumeClaim", "PersistentVolume", "Node"].contains(&object.kind.as_str())
-}
-
 /// The garbage collector deletes a claim with its owner, and a controller or an operator may delete what it manages.
 fn undo_may_lose_data(Found { object, value, .. }: &Found) -> bool {
-    (outlasts_undo(object) && !items(&value["metadata"]["ownerReferences"]).is_empty())
+    (object.outlasts_undo() && !items(&value["metadata"]["ownerReferences"]).is_empty())
         || value["spec"]["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete"
         || (object.namespace.is_some() && !is_built_in(object.group()))
 }
@@ -133,7 +128,7 @@ pub async fn recipe(env: &Env, asked: &UndeleteArgs) -> Result<Recipe, Failure> 
     notes.extend(contents.notes);
     notes.push("UIDs are new, and what exists is left as it is.".into());
     notes.dedup();
-    let undo = match all.iter().all(|it| outlasts_undo(&it.object)) || all.iter().any(undo_may_lose_data) {
+    let undo = match all.iter().all(|it| it.object.outlasts_undo()) || all.iter().any(undo_may_lose_data) {
         true => Undo::none("To delete it again could take data with it, so that is left to you."),
         false => {
             Undo::by("`undo` deletes what this created. Namespaces, CRDs and claims stay, since they may hold data.")

@@ -35,10 +35,12 @@ fn evidence_from(cx: &Context, has_outage: bool) -> Time {
     fixed.map_or(recent, |change| recent.max(change.at + SignedDuration::from_secs_f64(CLOCK_SLACK_SECONDS)))
 }
 
-/// When our own change, the last to it, ended a bypass. That time is in whole seconds.
+/// When its backend came back, or our own change ended a bypass. Failures from before then are over.
 fn restored_at(hook: &Webhook) -> Option<Time> {
     let own = hook.changed.as_ref().filter(|change| change.by.as_deref() == Some(OWN_MANAGER));
-    own.map(|change| change.at + SignedDuration::from_secs(1))
+    // That time is in whole seconds.
+    let own = own.map(|change| change.at + SignedDuration::from_secs(1));
+    own.max(hook.backend.as_ref().and_then(|backend| backend.back_since))
 }
 
 /// The recent calls in the counters may be from this long ago.

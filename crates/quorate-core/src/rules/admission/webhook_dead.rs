@@ -61,9 +61,10 @@ fn check(cx: &Context) -> Vec<Finding> {
     webhooks(cx).filter_map(|hook| judge(cx, hook)).collect()
 }
 
-/// The workloads that still lack pods because of it. An Event from before its last change is about another webhook.
+/// The workloads that still lack pods because of it. An Event from before its last change or its return is out of date.
 fn blocked<'a>(cx: &Context<'a>, hook: &Webhook) -> Vec<(&'a String, &'a events::Notice, CallFailure)> {
-    let is_current = |at| hook.changed.as_ref().is_none_or(|change| seconds_between(change.at, at) >= 0.0);
+    let back = hook.backend.as_ref().and_then(|backend| backend.back_since);
+    let is_current = |at| Some(at) >= hook.changed.as_ref().map(|change| change.at).max(back);
     let own = stuck_objects::with_reasons(cx).filter_map(|(stuck, notice)| match &notice.what {
         What::WebhookFailed { webhook, how } if *webhook == hook.name && is_current(notice.last) => {
             Some((&stuck.owner, notice, *how))
@@ -230,6 +231,15 @@ fn scenarios(test: &mut Scenarios) {
         failed_at(-5)(world);
         webhook_slow::measure(world, Calls { count: 2, failed: 2, ..Calls::default() });
         world.edit_vitals(|it| it.webhooks[0].changed = Some(LastChange { at: at(-3), by: Some(OWN_MANAGER.into()) }));
+    });
+    test.quiet("its backend has come back since the last failure", |world| {
+        failed_at(-5)(world);
+        world.report("ReplicaSet/shop/web", "FailedCreate", r#"failed calling webhook "opa.example": no endpoints"#);
+        let mut vitals = world.vitals.clone().unwrap();
+        for (second, ready) in [(-4, 0), (0, 1), (1, 1)] {
+            vitals.webhooks[0].backend = Some(backend("opa/opa", ready));
+            world.apply(Event::Vitals(vitals.clone()), at(second));
+        }
     });
     test.quiet("a call that failed long ago", failed_at(-90));
 }

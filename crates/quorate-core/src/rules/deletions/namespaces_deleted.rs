@@ -36,21 +36,15 @@ fn check(cx: &Context) -> Option<Finding> {
     deleted.sort();
     let is_dense =
         |wave: &&[(Time, _, _)]| wave.windows(3).any(|three| seconds_between(three[0].0, three[2].0) <= 60.0);
-    let wave = deleted.chunk_by(|a, b| seconds_between(a.0, b.0) <= 60.0).rfind(is_dense)?;
+    let whole = deleted.chunk_by(|a, b| seconds_between(a.0, b.0) <= 60.0).rfind(is_dense)?;
     let is_back = |name: &String| cx.world.all::<Namespace>().any(|it| it.is_undeleted && it.name == *name);
-    let wave: Vec<_> = wave.iter().filter(|(_, name, _)| !is_back(name)).collect();
+    let wave: Vec<_> = whole.iter().filter(|(_, name, _)| !is_back(name)).collect();
     let (since, names_of) = (wave.first()?.0, || wave.iter().map(|(_, name, _)| name));
     let severity = if cx.seconds_since(wave[wave.len() - 1].0) < URGENT_SECONDS { Critical } else { Info };
-    let summary = format!(
-        "{} deleted in a row, from {}: {}",
-        if wave.len() == 1 {
-            "Not yet back of the namespaces".into()
-        } else {
-            count(wave.len(), "namespace") + " were"
-        },
-        clock(since, cx.now),
-        names(names_of(), 5)
-    );
+    let deleted =
+        format!("{} were deleted in a row, from {}", count(whole.len(), "namespace"), clock(whole[0].0, cx.now));
+    let still = if wave.len() < whole.len() { ". Not yet back" } else { "" };
+    let summary = format!("{deleted}{still}: {}", names(names_of(), 5));
     let undelete = |name| Offer::undelete(&format!("Namespace/{name}"));
     let together = || names_of().take(MAX_TOGETHER);
     let finding = Finding::new(CODE, severity, format!("Namespace/{}", wave[0].1), summary)

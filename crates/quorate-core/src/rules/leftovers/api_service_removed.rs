@@ -21,8 +21,8 @@ fn check(cx: &Context) -> Vec<Finding> {
         let summary =
             format!("The aggregated API {} is removed (by {}, at {})", object.name, run.who, clock(run.began, cx.now));
         let finding = Finding::new(CODE, severity, text::clean(&object.to_string()), text::clean(&summary));
-        let fix = format!("Once its backend works again: quorate undo {}", run.id);
-        Some(finding.fix(fix).offer(run.offers()).since(Some(run.began)))
+        let finding = finding.fix_after("Bring its backend back", format!("run: quorate undo {}", run.id));
+        Some(finding.offer(run.offers()).since(Some(run.began)))
     };
     cx.world.runs().rev().filter(|run| run.is_done() && !run.undone).filter_map(finding).collect()
 }

@@ -15,7 +15,15 @@ fn check(cx: &Context) -> Vec<Finding> {
     let finding = |Throttle { name, user, made }: &Throttle| {
         let undo = Offer::new(format!("Stop throttling {user}"), ["unthrottle", user]);
         let subject = format!("FlowSchema/{name}");
-        in_force(cx, CODE, subject, format!("The client {user} is throttled"), made, undo)
+        in_force(
+            cx,
+            CODE,
+            subject,
+            format!("The client {user} is throttled"),
+            made,
+            "Fix or roll back the client",
+            undo,
+        )
     };
     cx.world.all().map(finding).collect()
 }

@@ -39,17 +39,19 @@ fn about(cx: &Context, mark: &Mark, code: Code, what: String, undo: Option<Offer
         .since(mark.made.as_ref().map(|(_, at)| *at))
 }
 
+/// `first` is what must be done before the undo, and what quorate cannot check.
 fn in_force(
     cx: &Context,
     code: Code,
     subject: String,
     what: String,
     made: &Option<LastChange>,
+    first: &'static str,
     undo: Offer,
 ) -> Finding {
     let by = made.as_ref().map(|made| format!(", {}", made.describe(cx.now).replacen("at", "since", 1)));
     Finding::new(code, Warning, subject, format!("{what}{}", by.unwrap_or_default()))
-        .fix(format!("Once its fault is fixed: quorate {}", undo.words()))
+        .fix_after(first, format!("run: quorate {}", undo.words()))
         .offer([undo])
         .since(made.as_ref().map(|made| made.at))
 }

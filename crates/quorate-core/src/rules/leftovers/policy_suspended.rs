@@ -16,7 +16,15 @@ fn check(cx: &Context) -> Vec<Finding> {
         let (policy, binding) = (&it.name, it.binding.as_ref().filter(|_| it.is_suspended)?);
         let subject = format!("ValidatingAdmissionPolicyBinding/{binding}");
         let undo = Offer::new(format!("Enforce the admission policy {policy} again"), ["policy", "resume", &subject]);
-        Some(in_force(cx, CODE, subject, format!("The admission policy {policy} is suspended"), &it.suspended, undo))
+        Some(in_force(
+            cx,
+            CODE,
+            subject,
+            format!("The admission policy {policy} is suspended"),
+            &it.suspended,
+            "Correct the policy",
+            undo,
+        ))
     };
     cx.world.all().filter_map(finding).collect()
 }
@@ -29,6 +37,7 @@ fn scenarios(test: &mut Scenarios) {
         let object = serde_json::json!({"metadata": metadata, "spec": spec});
         move |world: &mut World| world.put_object("validatingadmissionpolicybindings", object)
     };
-    test.fires(Warning, "The admission policy strict is suspended", binding("Warn"));
+    let found = test.fires(Warning, "The admission policy strict is suspended", binding("Warn"));
+    assert!(found.next_step().starts_with("Correct the policy. Then run: quorate policy resume"), "{found:?}");
     test.quiet("something has made it deny again", binding("Deny"));
 }

@@ -76,7 +76,7 @@ record! {
     DeprecatedCall { api_version resource removed_in },
     Mention { label object pointer },
     Vitals { dns webhooks fail_open failed_calls slow_writes last_failed_list marks unread },
-    Backend { service exists ready unready nodes ready_nodes dead_since udp_port },
+    Backend { service exists ready unready nodes ready_nodes dead_since udp_port back_since },
     Webhook { subject name index covers_nodes covers_pods backend covers_leases timeout_seconds ca_expired changed selects_no_namespace },
     FailedCall { webhook at unanswered bad_certificate no_tunnel },
     Mark { kind object_kind name made in_force } hiding { original },
