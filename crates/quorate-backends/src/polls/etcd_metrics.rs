@@ -18,6 +18,10 @@ const SYNC_BUCKETS: &str = "etcd_disk_wal_fsync_duration_seconds_bucket";
 const LEADER_CHANGES: &str = "etcd_server_leader_changes_seen_total";
 const QUICK_BUCKET: &str = "0.032";
 const SLOW_SECONDS: f64 = 0.04;
+/// They are a second apart. A spike is over by then.
+const MIN_LOOKS: u32 = 3;
+/// A quiet cluster takes longer to sync three times.
+const MAX_LOOKS: u32 = 8;
 /// How long a command waits to see an election, where the counters say that there are many.
 const AWAIT_ELECTION: Duration = seconds(7);
 
@@ -45,15 +49,15 @@ async fn member(url: &str, credentials: &Credentials) -> Option<MemberMetrics> {
         ))
     };
     let (first, mut slow_sync_seconds) = (sample().await?, None);
-    // A spike is over by the last look.
-    for _ in (0..3).filter(|_| slow_syncs(&first) >= 3.0) {
+    for look in (1..=MAX_LOOKS).filter(|_| slow_syncs(&first) >= 3.0) {
         sleep(seconds(1)).await;
         let rise = sample().await?.since(&first)?;
         let (syncs, spent) = (rise.sum(SYNCS, |_| true), rise.sum(SYNC_SECONDS, |_| true));
         let is_slow = slow_syncs(&rise) * 2.0 > syncs && spent >= syncs * SLOW_SECONDS;
         slow_sync_seconds =
             (is_slow && (syncs >= 3.0 || spent >= 1.0)).then(|| (spent / syncs * 100.0).round() / 100.0);
-        if !is_slow && syncs > 0.0 {
+        let needs_more_syncs = is_slow && slow_sync_seconds.is_none();
+        if (!is_slow && syncs > 0.0) || (look >= MIN_LOOKS && !needs_more_syncs) {
             break;
         }
     }
