@@ -37,13 +37,15 @@ fn pi_day_is_fixed_by_one_plan_and_15_keys_through_a_webhook_that_holds_writes_f
     let press = |console: &mut Terminal, keys: &str, expected: &[&str]| {
         pressed.set(pressed.get() + keys.len());
         console.press(keys);
-        expected.iter().for_each(|text| console.says(text));
+        expected.iter().for_each(|text| drop(console.line(&[text])));
     };
     console.line(&["Fix: press a. Restore the label on cp-1, cp-2, cp-3."]);
     press(&mut console, "a", &["★ Restore the label on cp-1, cp-2, cp-3"]);
     press(&mut console, "\r", &["every guard passes", "1. Bypass the dead webhook", "6. Restore the webhook"]);
     press(&mut console, "\r", &["It changes 4 objects. It can be undone.", "Type practice to run this on practice"]);
-    press(&mut console, "practice\r", &["done 6/6", "✔ Recovered at", "Still in force: the old label"]);
+    press(&mut console, "practice\r", &["done 6/6", "✔ Recovered at"]);
+    // Where that line wraps depends on how long the outage took.
+    console.says("Still in force: the old label");
     assert!(pressed.get() <= 15 && webhook() == original, "{pressed:?} keys, {:#}", webhook());
     assert_holds(&lab.run(&["status"]), &["21 established of 21"]);
 
@@ -64,7 +66,8 @@ fn pi_day_is_fixed_by_one_plan_and_15_keys_through_a_webhook_that_holds_writes_f
 
     press(&mut console, "0", &["▲ BGPPeers rr-clients, rr-mesh still need the old label"]);
     press(&mut console, "a\r", &["every guard passes", "2. Edit BGPPeer/rr-mesh"]);
-    press(&mut console, "\rpractice\r", &["done 2/2", "No temporary fix", "✔ No problem found"]);
+    press(&mut console, "\rpractice\r", &["done 2/2", "✔ No problem found"]);
+    console.says("No temporary fix");
     lab.change(&format!("label node cp-1 cp-2 cp-3 {MASTER}-"));
     assert_eq!(user.ask("status bgp").1["missing_routes"], 0);
 
@@ -72,7 +75,7 @@ fn pi_day_is_fixed_by_one_plan_and_15_keys_through_a_webhook_that_holds_writes_f
     press(&mut console, "/etcd-cp-2\r", &["Running"]);
     press(&mut console, "d", &["Node: cp-2"]);
     press(&mut console, ":events shop\r", &["newest first", "Pod/web-1"]);
-    press(&mut console, "a/Scale etcd\r\r", &["control plane 3"]);
+    press(&mut console, "a/Scale etcd\r\r", &["control plane  3"]);
 }
 
 #[test]
